@@ -1,0 +1,1 @@
+"""trimtab keeps a cluster level and the right size."""

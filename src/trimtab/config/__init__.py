@@ -1,0 +1,1 @@
+"""The one settings value, and the readers that produce it."""

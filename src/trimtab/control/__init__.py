@@ -1,0 +1,1 @@
+"""Carries plans out and keeps the journal. Sees platforms through protocols only."""

@@ -1,0 +1,1 @@
+"""Frozen values and their JSON. Imports nothing else of trimtab."""

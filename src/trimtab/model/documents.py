@@ -1,0 +1,73 @@
+"""Snapshots and plans as JSON."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from trimtab.model.errors import InputError
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.validation import input_error, validated
+from trimtab.model.wording import suggestion
+
+T = TypeVar("T")
+
+MAX_DOCUMENT_BYTES = 256 * 2**20
+
+
+def parse_snapshot(content: bytes, source: str = "snapshot") -> Snapshot:
+    snapshot = _parse(Snapshot, "trimtab-snapshot/1", content, source)
+    if problems := list(_inconsistencies(snapshot)):
+        raise input_error(source, problems)
+    return snapshot
+
+
+def parse_plan(content: bytes, source: str = "plan") -> Plan:
+    return _parse(Plan, "trimtab-plan/1", content, source)
+
+
+def to_json(value: object) -> Any:
+    """One of our values as JSON data. Absent optional fields are left out; unknown amounts stay null."""
+    return TypeAdapter(type(value)).dump_python(value, mode="json", by_alias=True, exclude_none=True)
+
+
+def _parse(kind: type[T], expected: str, content: bytes, source: str) -> T:
+    if len(content) > MAX_DOCUMENT_BYTES:
+        raise InputError(f"{source}: larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
+    try:
+        data = json.loads(content)
+    except RecursionError:
+        raise InputError(f"{source}: nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"{source}: not valid JSON: {error}") from None
+    if isinstance(data, dict) and data.get("format", expected) != expected:
+        raise InputError(f"{source}: format: is {data['format']!r:.40}, and this needs '{expected}'")
+    return validated(TypeAdapter(kind), data, source)
+
+
+def _inconsistencies(snapshot: Snapshot) -> Iterator[str]:
+    nodes, workloads = snapshot.node_by_name, snapshot.workload_by_id
+    yield from _repeats("nodes", "name", (node.name for node in snapshot.nodes))
+    yield from _repeats("workloads", "id", (workload.id for workload in snapshot.workloads))
+    for index, workload in enumerate(snapshot.workloads):
+        for key, name in (("node", workload.node), ("moving_to", workload.moving_to)):
+            if name is not None and name not in nodes:
+                hint = suggestion(name, nodes) if len(nodes) * index < 10_000 else ""
+                yield f"workloads[{index}].{key}: there is no node '{name}'{hint}"
+        for pin in workload.pins:
+            if isinstance(pin.nodes, str) and pin.nodes not in snapshot.node_sets:
+                yield f"workloads[{index}].pins: there is no node set '{pin.nodes}'"
+    for index, rule in enumerate(snapshot.rules):
+        yield from _repeats(f"rules[{index}].workloads", "id", rule.workloads)
+        for member in rule.workloads:
+            if member not in workloads:
+                yield f"rules[{index}].workloads: there is no workload '{member}'"
+
+
+def _repeats(key: str, what: str, names: Iterable[str]) -> Iterator[str]:
+    for name, count in Counter(names).items():
+        if count > 1:
+            yield f"{key}: the {what} '{name}' occurs {count} times"

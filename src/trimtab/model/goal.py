@@ -1,0 +1,35 @@
+"""What a plan is asked to achieve, and within which bounds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field
+
+from trimtab.model.snapshot import Amount, Mode
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hold:
+    """Keeps a workload where it is or, with `node`, away from that one node."""
+
+    workload: str
+    reason: str
+    node: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Goal:
+    balance: tuple[str, ...] = ("memory",)  # empty: make no move for balance
+    mode: Mode = "used"
+    tolerance: Amount = 10  # points of spread
+    repair_rules: bool = True
+    repair_pins: bool = True
+    drain: tuple[str, ...] = ()  # nodes to empty, besides those the snapshot has in maintenance
+    relax: tuple[str, ...] = ()  # rules and pins that may bend for a drain or an overload
+    holds: tuple[Hold, ...] = ()
+    bring_back: Mapping[str, str] = field(default_factory=dict)  # workload to node: only these moves
+    failover: Annotated[int, Field(ge=0)] = 0  # nodes that may fail at once
+    max_moves: Annotated[int, Field(ge=0)] | None = None
+    max_cost: Amount | None = None
+    seed: Annotated[int, Field(ge=0)] = 0

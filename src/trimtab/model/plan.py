@@ -1,0 +1,68 @@
+"""Moves in safe waves, and what they leave undone. docs/formats.md describes each field."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import Field, with_config
+
+from trimtab.model.goal import Goal
+from trimtab.model.snapshot import FILE_RULES, Amount
+
+Purpose = Literal["drain", "relieve", "repair", "failover", "balance", "make-room", "return"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Move:
+    workload: str
+    name: str = ""
+    source: Annotated[str, Field(alias="from")]
+    target: Annotated[str, Field(alias="to")]
+    reason: str = ""
+    purpose: Purpose = "balance"
+    cost: Amount = 1
+    downtime: bool = False
+    group: str | None = None  # moves of one wave that share it go one straight after the other
+    platform: str = ""
+    action: Literal["migrate"] = "migrate"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unresolved:
+    """Something left undone, with its cause and, where known, what would lift it."""
+
+    workload: str | None = None
+    node: str | None = None
+    rule: str | None = None
+    reason: str
+    purpose: Purpose = "balance"
+    proven: bool = False  # no plan could do it, as opposed to none being found
+
+
+@with_config(FILE_RULES)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    format: Literal["trimtab-plan/1"] = "trimtab-plan/1"
+    verdict: str = ""
+    goal: Goal = field(default_factory=Goal)
+    waves: tuple[tuple[Move, ...], ...]
+    unresolved: tuple[Unresolved, ...] = ()
+    warnings: tuple[str, ...] = ()
+    spread_before: Mapping[str, float] = field(default_factory=dict)
+    spread_after: Mapping[str, float] = field(default_factory=dict)
+    cost: float = 0
+    floor: float | None = None  # no plan that reaches every goal costs less
+    cut_short: Literal["budget", "deadline"] | None = None
+
+    @property
+    def moves(self) -> list[Move]:
+        return [move for wave in self.waves for move in wave]
+
+    @property
+    def destinations(self) -> dict[str, str]:
+        """Where each moved workload ends up."""
+        return {move.workload: move.target for move in self.moves}
+
+    @property
+    def undrained(self) -> list[Unresolved]:
+        return [entry for entry in self.unresolved if entry.purpose == "drain"]

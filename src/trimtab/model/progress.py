@@ -1,0 +1,16 @@
+"""How far a requested move has come, as its platform sees it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """`arrived` and `failed` are final, and are given only once the workload's place has been read again.
+
+    `absent` answers a look without a handle: the request left no trace, so it never took effect.
+    """
+
+    state: Literal["running", "arrived", "failed", "absent"]
+    node: str | None = None  # where the workload is; None if it is gone or not known
+    detail: str = ""  # the stage, or the platform's own words for what went wrong

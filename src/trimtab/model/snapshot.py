@@ -1,0 +1,110 @@
+"""A cluster at one moment, whatever its platform. docs/formats.md describes each field."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, with_config
+
+Amount = Annotated[float, Field(ge=0, le=1e21, allow_inf_nan=False)]
+Amounts = Mapping[str, Amount | None]  # an absent resource is 0; None is unknown
+Name = Annotated[str, Field(min_length=1)]
+Mode = Literal["used", "assigned"]
+NodeState = Literal["online", "maintenance", "cordoned", "offline"]
+
+MODES: tuple[Mode, ...] = ("used", "assigned")
+# A misspelt key must not pass for an absent one. Ids may be written as numbers.
+FILE_RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Node:
+    name: Name
+    state: NodeState = "online"
+    reason: str = ""  # why it is not online
+    capacity: Mapping[str, Amount]
+    overhead: Amounts = field(default_factory=dict)
+    limits: Mapping[Mode, Mapping[str, Amount]] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pin:
+    """One reason why a workload belongs on some nodes only."""
+
+    nodes: tuple[str, ...] | str  # or the name of one of the snapshot's node sets
+    reason: str  # a clause that stands alone: "only a has storage fast-a"
+    strict: bool = True  # otherwise a preference, which yields to a drain or an overload
+    name: str = ""  # only a pin with a name can be relaxed; physical limits have none
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Workload:
+    id: Name
+    name: str = ""
+    node: Name
+    kind: str = ""  # the platform's word for it
+    owner: str = ""  # what outlives a move, where the id does not
+    running: bool = True
+    used: Amounts = field(default_factory=dict)
+    assigned: Amounts = field(default_factory=dict)
+    cost: Amount = 1
+    movable: bool = True
+    drain_only: bool = False
+    reason: str = ""  # why it may not move, or only for a drain
+    downtime: bool = False  # a move restarts it
+    allowed_nodes: tuple[str, ...] | None = None
+    pins: tuple[Pin, ...] = ()
+    moving_to: str | None = None  # a move under way: it holds room there too
+
+    @property
+    def label(self) -> str:
+        """How messages name it: names are not unique, so the id is always there."""
+        return f"{self.name} ({self.id})" if self.name not in ("", self.id) else self.id
+
+    def amounts(self, mode: Mode) -> Amounts:
+        return self.used if mode == "used" else self.assigned
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rule:
+    name: Name
+    kind: Literal["together", "apart"]
+    workloads: tuple[str, ...]
+    strict: bool = True
+    reason: str = ""  # where it comes from
+    topology: str | None = None  # a node label whose values are the domains; otherwise each node is one
+    max_per_domain: Annotated[int, Field(ge=1)] = 1  # of an apart rule
+    relaxable: bool = True  # false where the platform itself enforces it
+
+
+@with_config(FILE_RULES)
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    format: Literal["trimtab-snapshot/1"] = "trimtab-snapshot/1"
+    platform: str = ""
+    nodes: tuple[Node, ...]
+    workloads: tuple[Workload, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    node_sets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()  # what the reader could not see or had to leave out
+
+    @cached_property
+    def node_by_name(self) -> Mapping[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def workload_by_id(self) -> Mapping[str, Workload]:
+        return {workload.id: workload for workload in self.workloads}
+
+    def nodes_of(self, pin: Pin) -> tuple[str, ...]:
+        return self.node_sets[pin.nodes] if isinstance(pin.nodes, str) else pin.nodes
+
+    def with_placement(self, nodes: Mapping[str, str]) -> "Snapshot":
+        """The cluster once these workloads have arrived on these nodes."""
+        workloads = tuple(
+            replace(workload, node=nodes[workload.id], moving_to=None) if workload.id in nodes else workload
+            for workload in self.workloads
+        )
+        return replace(self, workloads=workloads)

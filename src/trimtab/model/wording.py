@@ -1,0 +1,44 @@
+"""Amounts, durations and lists as messages write them."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+BYTE_UNITS = (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
+
+
+def amount_text(resource: str, amount: float) -> str:
+    if resource in ("memory", "disk") or resource.startswith("storage:"):
+        unit, size = next((pair for pair in BYTE_UNITS if amount >= pair[1]), ("bytes", 1))
+        return f"{number_text(amount / size)} {unit}"
+    text = number_text(amount, digits=2)
+    return f"{text} {'core' if text == '1' else 'cores'}" if resource == "cpu" else text
+
+
+def number_text(number: float, digits: int = 1) -> str:
+    return f"{number:,.{digits}f}".rstrip("0").rstrip(".")
+
+
+def duration_text(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], joiner: str = "and", most: int = 5) -> str:
+    """`a, b and c`, cut short where the list is long."""
+    items = list(names)
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1:,} more"]
+    return f"{', '.join(items[:-1])} {joiner} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A hint to append to a message, or nothing if no known word is close."""
+    by_folded = {name.casefold(): name for name in known}
+    close = get_close_matches(word.casefold(), by_folded, n=1)
+    return f"; did you mean '{by_folded[close[0]]}'?" if close else ""

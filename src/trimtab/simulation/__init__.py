@@ -1,0 +1,1 @@
+"""Stand-ins for outside systems. Only the command line and tests import this."""

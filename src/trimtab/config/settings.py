@@ -90,6 +90,7 @@ class SearchSettings(Section):
     seed: Annotated[int, Field(ge=0)] = 0
     max_moves: Annotated[int, Field(ge=0)] | None = None
     max_cost: Amount | None = None
+    drain: Names = ()  # unlike nodes.maintenance, a name that matches nothing is an error
     relax: Names = ()
 
 
@@ -116,7 +117,7 @@ class Settings(Section):
             tolerance=self.balance.tolerance,
             repair_rules=self.balance.repair_rules,
             repair_pins=self.balance.repair_pins,
-            drain=self.nodes.maintenance,
+            drain=self.search.drain,
             relax=self.search.relax,
             failover=self.failover,
             max_moves=self.search.max_moves,

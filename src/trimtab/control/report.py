@@ -1,0 +1,81 @@
+"""What control hands back. `model.documents.to_json` prints any of these."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from trimtab.model.plan import Move, Plan, Unresolved
+from trimtab.model.snapshot import Snapshot
+
+MoveState = Literal[
+    "running",  # requested, and not seen to end
+    "arrived",
+    "failed",  # it began and went wrong
+    "refused",  # the platform said no, and nothing began
+    "unsent",  # the request never took effect
+    "stale",  # it did not pass the check just before its start, and was not requested
+]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Proposal:
+    """A plan, with the cluster as it was read for it. `planning.scope.scoped` applies the plan's goal."""
+
+    snapshot: Snapshot
+    plan: Plan
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outcome:
+    move: Move
+    state: MoveState
+    node: str | None = None  # where the workload was last seen
+    detail: str = ""
+    seconds: float = 0
+
+    @property
+    def went_wrong(self) -> bool:
+        return self.state in ("failed", "refused")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    format: Literal["trimtab-report/1"] = "trimtab-report/1"
+    verdict: str  # one line
+    ok: bool
+    moves: tuple[Outcome, ...] = ()  # in the order they ended; those still running come last
+    not_started: tuple[Move, ...] = ()  # what was left of the last plan
+    unresolved: tuple[Unresolved, ...] = ()  # with purpose "drain": each workload that stays, and why
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def running(self) -> list[Outcome]:
+        return [outcome for outcome in self.moves if outcome.state == "running"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Undrained:
+    node: str
+    verdict: str  # one line
+    still_in_maintenance: str | None = None  # the reason, where it is not trimtab's to lift
+    offer: Plan | None = None  # brings back what the drain took off; None if nothing is away
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Entry:
+    """One row of the journal. Times are seconds since the epoch."""
+
+    id: int
+    cluster: str
+    move: Move
+    state: MoveState
+    node: str | None = None
+    detail: str = ""
+    requested_at: float
+    ended_at: float | None = None
+    handle: str | None = None  # the platform's name for the task
+
+
+def move_text(move: Move) -> str:
+    """`db-1 (100) from a to b`"""
+    label = f"{move.name} ({move.workload})" if move.name not in ("", move.workload) else move.workload
+    return f"{label} from {move.source} to {move.target}"

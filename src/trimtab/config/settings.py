@@ -1,17 +1,19 @@
 """The one settings value. The config file and the flags are merged into it before anything reads them."""
 
+import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ByteSize, ConfigDict, Field, SecretStr
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
+from trimtab.config.values import Count, Fingerprints, Hosts, Name, Names, RateLimit, Resources, Seconds, Size
 from trimtab.model.goal import Goal
-from trimtab.model.snapshot import Mode
+from trimtab.model.snapshot import Amount, Mode
+from trimtab.model.wording import listed
 
-Names = tuple[str, ...]
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Count = Annotated[int, Field(ge=1)]
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+VERSION = 1
+SECRETS = ("token_secret", "password")
+LOGIN_KEYS = tuple(secret + suffix for secret in SECRETS for suffix in ("", "_file", "_env"))
 
 
 class Section(BaseModel):
@@ -19,21 +21,71 @@ class Section(BaseModel):
 
 
 class ProxmoxSettings(Section):
-    hosts: Annotated[Names, Field(min_length=1)]  # host, host:port, [v6] or [v6]:port; 8006 by default
-    user: str
-    # The loader fills these two from the keys ending in _file and _env.
+    hosts: Hosts  # host, host:port, [v6] or [v6]:port; 8006 by default
+    user: Name
+    # The loader fills these two from the keys ending in _file and _env, and clears those.
     password: SecretStr | None = None
     token_secret: SecretStr | None = None
-    token_id: str | None = None
+    password_file: Path | None = None
+    password_env: Name | None = None
+    token_secret_file: Path | None = None
+    token_secret_env: Name | None = None
+    token_id: Name | None = None  # the token's own name, without the user
     verify_tls: bool = True
     ca_file: Path | None = None
-    fingerprints: Names = ()  # SHA-256 of the hosts' certificates; any one is accepted
+    fingerprints: Fingerprints = ()  # SHA-256 of the hosts' certificates; any one is accepted
     timeout: Seconds = 10
     retries: Annotated[int, Field(ge=0, le=20)] = 2  # further rounds over the hosts
 
+    @model_validator(mode="before")
+    @classmethod
+    def _split_full_token_id(cls, data: object) -> object:
+        """Proxmox shows a token as user@realm!name, and people paste that under either key."""
+        if not isinstance(data, dict):
+            return data
+        for key in ("token_id", "user"):
+            if isinstance(full := data.get(key), str) and "!" in full:
+                user, _, name = full.rpartition("!")
+                if data.get("user") not in (None, full, user) or data.get("token_id") not in (
+                    None,
+                    full,
+                    name,
+                ):
+                    raise ValueError("user and token_id disagree about which token is meant")
+                return {**data, "user": user, "token_id": name}
+        return data
+
+    @field_validator("user")
+    @classmethod
+    def _user_has_realm(cls, user: str) -> str:
+        if not re.fullmatch(r"[^\s:/]+@[\w.-]+", user):
+            raise ValueError("should be NAME@REALM, such as trimtab@pve")
+        return user
+
+    @field_validator("token_id")
+    @classmethod
+    def _token_id_is_a_name(cls, name: str | None) -> str | None:
+        # Messages name the token, so a secret pasted after it must not get through.
+        if name is not None and not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+            raise ValueError("should be NAME or USER@REALM!NAME, without the secret")
+        return name
+
+    @model_validator(mode="after")
+    def _one_way_to_log_in(self) -> Self:
+        given = [key for key in LOGIN_KEYS if getattr(self, key) is not None]
+        if not given:
+            raise ValueError(f"needs a secret to log in with: one of {listed(LOGIN_KEYS, 'or', most=6)}")
+        if len(given) > 1:
+            raise ValueError(f"has {listed(given, most=6)}; keep only one way to log in")
+        if given[0].startswith("token") and not self.token_id:
+            raise ValueError(f"{given[0]} needs token_id too")
+        if given[0].startswith("password") and self.token_id:
+            raise ValueError(f"has token_id and {given[0]}; a token's secret goes under token_secret")
+        return self
+
 
 class BalanceSettings(Section):
-    resources: Names = ("memory",)
+    resources: Resources = ("memory",)
     mode: Mode = "used"
     tolerance: Amount = 10
     repair_rules: bool = True
@@ -41,9 +93,9 @@ class BalanceSettings(Section):
 
 
 class Reserve(Section):
-    memory: ByteSize | None = None
+    memory: Size | None = None
     cpu: Amount | None = None
-    disk: ByteSize | None = None
+    disk: Size | None = None
 
 
 class Overcommit(Section):
@@ -70,7 +122,7 @@ class PoolSettings(Section):
 
 class GuestSettings(Section):
     ignore: Names = ()  # VMIDs or names; * is a wildcard
-    own: str | None = None  # VMID or name of the guest that trimtab runs in
+    own: Name | None = None  # VMID or name of the guest that trimtab runs in
     move_vms: Literal["always", "drain", "never"] = "always"
     move_containers: Literal["always", "drain", "never"] = "drain"
     pools: dict[str, PoolSettings] = {}
@@ -79,7 +131,7 @@ class GuestSettings(Section):
 class MoveSettings(Section):
     parallel: Count = 4
     parallel_per_node: Count = 2  # arrivals and departures together
-    bandwidth: ByteSize | None = None  # per second and move
+    bandwidth: RateLimit = None  # per second and move
     timeout: Seconds = 3600  # beyond a move's estimated time
     local_disks: bool = True
     conntrack: bool = True
@@ -99,7 +151,7 @@ class DaemonSettings(Section):
 
 
 class Settings(Section):
-    version: Literal[1] = 1
+    version: Annotated[int, Field(ge=1, le=VERSION)] = VERSION
     proxmox: ProxmoxSettings | None = None
     balance: BalanceSettings = BalanceSettings()
     failover: Annotated[int, Field(ge=0)] = 0

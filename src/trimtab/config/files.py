@@ -1,0 +1,18 @@
+"""Reads the files that a user names."""
+
+from pathlib import Path
+
+from trimtab.model.errors import InputError
+from trimtab.model.wording import amount_text
+
+
+def read_bounded(path: Path, limit: int, source: str) -> bytes:
+    """`source` is what an error calls the file."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{source}: cannot be read: {error.strerror}") from None
+    if len(content) > limit:
+        raise InputError(f"{source}: larger than the limit of {amount_text('disk', limit)}")
+    return content

@@ -1,0 +1,98 @@
+"""Finds a config file and turns it into settings, with its secrets and paths resolved."""
+
+import os
+import re
+from pathlib import Path
+
+from pydantic import SecretStr, TypeAdapter
+
+from trimtab.config.files import read_bounded
+from trimtab.config.settings import SECRETS, VERSION, ProxmoxSettings, Settings
+from trimtab.config.yaml_text import parse_yaml
+from trimtab.model.errors import InputError
+from trimtab.model.validation import validated
+from trimtab.model.wording import listed
+
+USUAL_PLACES = (Path("trimtab.yaml"), Path("/etc/trimtab/trimtab.yaml"))
+MAX_CONFIG_BYTES = 2**20
+MAX_SECRET_BYTES = 2**12
+
+
+def find_config(given: Path | None) -> Path:
+    if given:
+        return given
+    if named := os.environ.get("TRIMTAB_CONFIG"):
+        return Path(named)
+    for place in USUAL_PLACES:
+        if place.exists():
+            return place
+    places = listed(map(str, USUAL_PLACES), "or")
+    raise InputError(
+        f"no config file: give -c CONFIG, set TRIMTAB_CONFIG, or write {places} with `trimtab init`"
+    )
+
+
+def load_settings(path: Path) -> Settings:
+    settings = _parse(read_bounded(path, MAX_CONFIG_BYTES, str(path)), str(path))
+    return settings.model_copy(
+        update={
+            "proxmox": settings.proxmox and _resolved(settings.proxmox, path),
+            "state_dir": settings.state_dir and _beside(path, settings.state_dir),
+        }
+    )
+
+
+def _parse(content: bytes, source: str) -> Settings:
+    data = parse_yaml(content, source) or {}
+    # Checked first: a newer file's keys would otherwise all be reported as misspelt.
+    version = data.get("version") if isinstance(data, dict) else None
+    if isinstance(version, str) and re.fullmatch(r"[0-9]{1,9}", version) and int(version) > VERSION:
+        raise InputError(
+            f"{source}: version: is {version}, and this trimtab reads up to {VERSION}; upgrade it"
+        )
+    return validated(TypeAdapter(Settings), data, source)
+
+
+def _beside(config: Path, path: Path) -> Path:
+    return config.absolute().parent / os.path.expanduser(path)  # noqa: PTH111 (Path's raises for an unknown user)
+
+
+def _resolved(proxmox: ProxmoxSettings, config: Path) -> ProxmoxSettings:
+    update: dict[str, object] = {}
+    for key in SECRETS:
+        update |= {key: _secret(proxmox, key, config), f"{key}_file": None, f"{key}_env": None}
+    if proxmox.ca_file:
+        update["ca_file"] = ca_file = _beside(config, proxmox.ca_file)
+        if not ca_file.is_file():
+            raise InputError(f"{config}: proxmox.ca_file: there is no file {ca_file}")
+    return proxmox.model_copy(update=update)
+
+
+def _secret(proxmox: ProxmoxSettings, key: str, config: Path) -> SecretStr | None:
+    """Errors name the key only, as people put the secret itself where its file or variable belongs."""
+    source = f"{config}: proxmox.{key}"
+    if file := getattr(proxmox, f"{key}_file"):
+        source += "_file"
+        text = _secret_in_file(_beside(config, file), source)
+    elif variable := getattr(proxmox, f"{key}_env"):
+        source += "_env"
+        text = os.environ.get(variable, "")
+        if not text:
+            raise InputError(f"{source}: the environment variable that it names is empty or not set")
+    elif written := getattr(proxmox, key):
+        text = written.get_secret_value()
+    else:
+        return None
+    text = text.strip() if key == "token_secret" else text.rstrip("\r\n")
+    if not text:
+        raise InputError(f"{source}: the secret is empty")
+    if key == "token_secret" and not re.fullmatch(r"[!-~]+", text):
+        raise InputError(f"{source}: should hold the token's value alone, without spaces or further lines")
+    return SecretStr(text)
+
+
+def _secret_in_file(path: Path, source: str) -> str:
+    try:
+        return read_bounded(path, MAX_SECRET_BYTES, source).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{source}: the file is not UTF-8 text") from None

@@ -1,0 +1,49 @@
+# trimtab's settings. A line that is commented out shows an example; every key is described in
+# docs/configuration.md.
+version: 1
+
+proxmox:
+  # Any nodes of the cluster. They are tried in turn, so list more than one.
+  hosts: [pve1.example.net, pve2.example.net]
+  user: $user
+  token_id: $token_id
+  # Holds the token's value and nothing else. token_secret_env names a variable instead.
+  token_secret_file: $secret_file
+  # Certificates are verified. For Proxmox's own, copy /etc/pve/pve-root-ca.pem from a node,
+  # or list the SHA-256 fingerprints that `pvenode cert info` shows.
+  # ca_file: pve-root-ca.pem
+  # fingerprints: []
+
+balance:
+  # Any of memory, cpu and disk; or none, to move guests only for drains and rules.
+  resources: [memory]
+  # used: what guests really use. assigned: what they were given.
+  mode: used
+  # Points of load between the fullest and the emptiest node that are good enough.
+  tolerance: 10
+
+nodes:
+  # Emptied, and kept empty.
+  # maintenance: [pve3]
+  # Nothing moves to or from these.
+  # ignore: ["backup-*"]
+  # Kept free for the host.
+  # reserve: {default: {memory: 4GiB}}
+
+guests:
+  # VMIDs or names that stay where they are.
+  # ignore: [100, "db-*"]
+  # The guest that trimtab itself runs in.
+  # own: trimtab
+  # Moving a container restarts it. One of always, drain and never.
+  move_containers: drain
+
+moves:
+  parallel: 4
+  parallel_per_node: 2
+  # For each move, per second.
+  # bandwidth: 200MiB
+
+daemon:
+  # Unattended runs only report what they would do. `apply` and `drain` are not affected.
+  observe_only: true

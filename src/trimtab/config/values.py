@@ -1,0 +1,78 @@
+"""The kinds of value that settings hold, each accepting the ways people write it."""
+
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, StringConstraints
+
+SIZE = re.compile(r"(\d*\.?\d+) *(?:([kmgt])(i?)(b|bit)?|(b))?", re.IGNORECASE)
+# A smaller number without a unit is far more likely to mean GiB, MiB or KiB than bytes.
+SMALLEST_BARE_SIZE = 16 * 2**20
+
+
+def _as_list(value: object) -> object:
+    if isinstance(value, str):
+        return [item for item in value.split(",") if item.strip()]
+    return [value] if isinstance(value, int) else value
+
+
+def _resources(names: tuple[str, ...]) -> tuple[str, ...]:
+    if [name.casefold() for name in names] == ["none"]:
+        return ()
+    return tuple(dict.fromkeys(names))
+
+
+def _size(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    match = SIZE.fullmatch(value.strip())
+    if not match:
+        raise ValueError("should be a size such as 512MiB or 1.5GiB")
+    number, prefix, binary, suffix, in_bytes = match.groups(default="")
+    if prefix:  # 4G and 4Gi are 4GiB, as in Proxmox VE
+        return f"{number}{prefix}{binary}{suffix}" if suffix else f"{number}{prefix}iB"
+    if not in_bytes and 0 < float(number) < SMALLEST_BARE_SIZE:
+        raise ValueError("needs a unit, as in 512MiB or 4GiB")
+    return number
+
+
+def _per_second(value: object) -> object:
+    return _size(value.strip().removesuffix("/s")) if isinstance(value, str) else value
+
+
+def _rate_limit(rate: ByteSize | None) -> ByteSize | None:
+    if rate and rate < 1024:
+        raise ValueError("should be at least 1KiB a second, or 0 for no limit")
+    return rate or None
+
+
+def _host(written: str) -> str:
+    """Also takes the address as a browser shows it."""
+    try:
+        parts = urlsplit(written if "://" in written else f"https://{written}")
+        usable = parts.scheme == "https" and parts.port != 0 and parts.path in ("", "/")
+    except ValueError:
+        usable = False
+    if not usable or not re.fullmatch(r"([\w.-]+|\[[\w:.%]+\])(:\d+)?", parts.netloc):
+        raise ValueError("should be HOST, HOST:PORT or [IPV6]:PORT; the API is served over https only")
+    return parts.netloc
+
+
+def _fingerprint(written: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", written.replace(":", "")):
+        raise ValueError("should be a SHA-256 fingerprint: 32 pairs of hex digits, such as 5E:0A:...")
+    return written
+
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Resources = Annotated[Names, AfterValidator(_resources)]
+Hosts = Annotated[
+    tuple[Annotated[Name, AfterValidator(_host)], ...], Field(min_length=1), BeforeValidator(_as_list)
+]
+Fingerprints = Annotated[tuple[Annotated[Name, AfterValidator(_fingerprint)], ...], BeforeValidator(_as_list)]
+Size = Annotated[ByteSize, Field(le=2**60), BeforeValidator(_size)]
+RateLimit = Annotated[Size | None, BeforeValidator(_per_second), AfterValidator(_rate_limit)]
+Seconds = Annotated[float, Field(gt=0, le=10**9, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1)]

@@ -1,0 +1,209 @@
+"""The one judge of whether a step is safe. Planning and execution both ask it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from trimtab.model.load import unmeasured_nodes
+from trimtab.model.snapshot import Mode, Rule, Snapshot, Workload
+from trimtab.model.wording import amount_text, listed
+from trimtab.planning.rules import (
+    SLACK,
+    breach,
+    demand,
+    domain_of,
+    relax_hint,
+    state_text,
+    unmet_pin,
+    why_fixed,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Shortage:
+    mode: Mode
+    resource: str
+    amount: float
+
+    def __str__(self) -> str:
+        kind = "" if self.mode == "used" else "assignable "
+        return f"{amount_text(self.resource, self.amount)} more {kind}{self.resource}"
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    kind: Literal["gone", "moving", "immovable", "state", "pin", "limit", "rule"]
+    reason: str
+    shortage: Shortage | None = None
+    rule: Rule | None = None
+
+
+class Placement:
+    """Where workloads are while moves begin and end. A moving workload holds room on both of its nodes."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._unmeasured = unmeasured_nodes(snapshot)
+        self._node = {workload.id: workload.node for workload in snapshot.workloads}
+        self._arriving: dict[str, str] = {}
+        self._holders: dict[str, dict[str, Workload]] = {node.name: {} for node in snapshot.nodes}
+        self._totals: dict[str, dict[tuple[Mode, str], float]] = defaultdict(dict)
+        self._rules: dict[str, list[Rule]] = defaultdict(list)
+        for workload in snapshot.workloads:
+            self._holders[workload.node][workload.id] = workload
+            if workload.moving_to is not None and workload.moving_to != workload.node:
+                self.begin(workload.id, workload.moving_to)
+        for rule in snapshot.rules:
+            for member in rule.workloads:
+                self._rules[member].append(rule)
+
+    def node_of(self, workload_id: str) -> str:
+        return self._node[workload_id]
+
+    def bound_for(self, workload_id: str) -> str:
+        """Where it will be once the moves under way have ended."""
+        return self._arriving.get(workload_id) or self._node[workload_id]
+
+    def residents(self, node: str) -> list[Workload]:
+        """All that hold room there, arrivals included."""
+        return list(self._holders[node].values())
+
+    def rules_of(self, workload_id: str) -> list[Rule]:
+        return self._rules.get(workload_id, [])
+
+    def total(self, node: str, mode: Mode, resource: str) -> float:
+        """The known part of what is held on a node."""
+        totals = self._totals[node]
+        if (mode, resource) not in totals:
+            overhead = self.snapshot.node_by_name[node].overhead.get(resource) if mode == "used" else None
+            demands = (demand(workload, mode, resource) or 0.0 for workload in self._holders[node].values())
+            totals[mode, resource] = (overhead or 0.0) + sum(demands)
+        return totals[mode, resource]
+
+    def overruns(self, node: str) -> Iterator[Shortage]:
+        """The limits that a node is over."""
+        for mode, resource, limit in self._limits(node):
+            if (total := self.total(node, mode, resource)) > limit * SLACK:
+                yield Shortage(mode, resource, total - limit)
+
+    def begin(self, workload_id: str, target: str) -> None:
+        if workload_id in self._arriving:
+            self.abort(workload_id)
+        if target != self._node[workload_id]:
+            self._arriving[workload_id] = target
+            self._book(workload_id, target, +1)
+
+    def finish(self, workload_id: str) -> None:
+        if workload_id in self._arriving:
+            self._book(workload_id, self._node[workload_id], -1)
+            self._node[workload_id] = self._arriving.pop(workload_id)
+
+    def abort(self, workload_id: str) -> None:
+        if workload_id in self._arriving:
+            self._book(workload_id, self._arriving.pop(workload_id), -1)
+
+    def refusal(self, workload_id: str, target: str) -> Refusal | None:
+        """Why this move may not begin now. `together` rules are for `group_refusal`."""
+        workload = self.snapshot.workload_by_id.get(workload_id)
+        if workload is None:
+            return Refusal("gone", "it no longer exists")
+        if workload_id in self._arriving:
+            return Refusal("moving", f"it is already moving to {self._arriving[workload_id]}")
+        # Judged by where it set out, so that a drain may take it through a third node.
+        if reason := why_fixed(workload, self.snapshot.node_by_name[workload.node]):
+            return Refusal("immovable", reason)
+        if target == self._node[workload_id]:
+            return Refusal("state", f"it is already on {target}")
+        return next(self.objections(workload, target), None)
+
+    def objections(self, workload: Workload, target: str) -> Iterator[Refusal]:
+        """Everything that speaks against its arrival on a node, whether or not it may leave its own."""
+        node = self.snapshot.node_by_name.get(target)
+        if node is None:
+            yield Refusal("state", f"there is no node {target}")
+        elif node.state != "online":
+            yield Refusal("state", state_text(node))
+        elif target in self._unmeasured:
+            yield Refusal("state", f"the load on {target} is unknown")
+        else:
+            if pin := unmet_pin(self.snapshot, workload, target, strict=True):
+                yield Refusal("pin", pin.reason + relax_hint(pin))
+            yield from self._partners_in_the_way(workload, target)
+            yield from self._lack_of_room(workload, target)
+
+    def group_refusal(self, moves: Mapping[str, str]) -> Refusal | None:
+        """Why these moves may not begin as one."""
+        begun = []
+        try:
+            for workload_id, target in moves.items():
+                if refusal := self.refusal(workload_id, target):
+                    return refusal
+                self.begin(workload_id, target)
+                begun.append(workload_id)
+            return self._split(moves)
+        finally:
+            for workload_id in begun:
+                self.abort(workload_id)
+
+    def _split(self, moves: Mapping[str, str]) -> Refusal | None:
+        def without_these(member: str) -> str:
+            return self._node[member] if member in moves else self.bound_for(member)
+
+        rules = {id(rule): rule for member in moves for rule in self.rules_of(member)}
+        for rule in rules.values():
+            if rule.kind != "together" or not rule.strict:
+                continue
+            if breach(self.snapshot, rule, self.bound_for) > breach(self.snapshot, rule, without_these):
+                others = self._labels([member for member in rule.workloads if member not in moves])
+                reason = f"rule {rule.name} keeps it with {others or 'the others'}{relax_hint(rule)}"
+                return Refusal("rule", reason, rule=rule)
+        return None
+
+    def _partners_in_the_way(self, workload: Workload, target: str) -> Iterator[Refusal]:
+        nodes = self.snapshot.node_by_name
+        for rule in self.rules_of(workload.id):
+            if rule.kind != "apart" or not rule.strict:
+                continue
+            domain = domain_of(nodes[target], rule.topology)
+            if domain == domain_of(nodes[self._node[workload.id]], rule.topology):
+                continue
+            there = [
+                member
+                for member in rule.workloads
+                if domain == domain_of(nodes[self._node[member]], rule.topology)
+                or domain == domain_of(nodes[self.bound_for(member)], rule.topology)
+            ]
+            if len(there) >= rule.max_per_domain:
+                place = f"on {domain}" if domain == target else f"in {domain}"
+                reason = (
+                    f"rule {rule.name} keeps it apart from {self._labels(there)} {place}{relax_hint(rule)}"
+                )
+                yield Refusal("rule", reason, rule=rule)
+
+    def _lack_of_room(self, workload: Workload, target: str) -> Iterator[Refusal]:
+        for mode, resource, limit in self._limits(target):
+            amount = demand(workload, mode, resource)
+            if amount is None:
+                yield Refusal("limit", f"its need of {resource} is unknown, and {target} has a limit on that")
+            elif amount and (total := self.total(target, mode, resource) + amount) > limit * SLACK:
+                shortage = Shortage(mode, resource, total - limit)
+                yield Refusal("limit", f"it needs {shortage} on {target}", shortage)
+
+    def _limits(self, node: str) -> Iterator[tuple[Mode, str, float]]:
+        for mode, limits in self.snapshot.node_by_name[node].limits.items():
+            for resource, limit in limits.items():
+                yield mode, resource, limit
+
+    def _labels(self, workload_ids: list[str]) -> str:
+        return listed(self.snapshot.workload_by_id[workload_id].label for workload_id in workload_ids)
+
+    def _book(self, workload_id: str, node: str, sign: int) -> None:
+        workload = self.snapshot.workload_by_id[workload_id]
+        if sign > 0:
+            self._holders[node][workload_id] = workload
+        else:
+            del self._holders[node][workload_id]
+        totals = self._totals[node]
+        for mode, resource in totals:
+            totals[mode, resource] += sign * (demand(workload, mode, resource) or 0.0)

@@ -1,0 +1,75 @@
+"""Writes a goal's drains, relaxations and holds into the snapshot, so that nothing else treats them specially."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+
+from trimtab.model.errors import InputError
+from trimtab.model.goal import Goal, Hold
+from trimtab.model.names import match_node
+from trimtab.model.snapshot import Node, Pin, Snapshot, Workload
+from trimtab.model.wording import listed, suggestion
+
+
+def scoped(snapshot: Snapshot, goal: Goal) -> Snapshot:
+    if goal.drain:
+        draining = {find_node(snapshot, name).name for name in goal.drain}
+        nodes = tuple(_in_maintenance(node) if node.name in draining else node for node in snapshot.nodes)
+        snapshot = replace(snapshot, nodes=nodes)
+    if goal.relax:
+        snapshot = _relaxed(snapshot, goal.relax)
+    if goal.holds:
+        snapshot = _held(snapshot, goal.holds)
+    return snapshot
+
+
+def find_node(snapshot: Snapshot, written: str) -> Node:
+    names = snapshot.node_by_name
+    name = match_node(written, names)
+    if name is None:
+        hint = suggestion(written, names) or f"; the nodes are {listed(names, most=8)}"
+        raise InputError(f"there is no node '{written}'{hint}")
+    return names[name]
+
+
+def _in_maintenance(node: Node) -> Node:
+    if node.state in ("offline", "maintenance"):
+        return node
+    return replace(node, state="maintenance", reason="it is to be drained")
+
+
+def _relaxed(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
+    known = {rule.name for rule in snapshot.rules}
+    known |= {pin.name for workload in snapshot.workloads for pin in workload.pins if pin.name}
+    for name in names:
+        if name not in known:
+            raise InputError(f"there is no rule or pin '{name}' to relax{suggestion(name, known)}")
+    for rule in snapshot.rules:
+        if rule.name in names and not rule.relaxable:
+            raise InputError(f"rule {rule.name} cannot be relaxed: the cluster itself enforces it")
+    rules = tuple(replace(rule, strict=False) if rule.name in names else rule for rule in snapshot.rules)
+    workloads = tuple(_unpinned(workload, names) for workload in snapshot.workloads)
+    return replace(snapshot, rules=rules, workloads=workloads)
+
+
+def _unpinned(workload: Workload, names: Collection[str]) -> Workload:
+    if not any(pin.name in names for pin in workload.pins):
+        return workload
+    pins = tuple(replace(pin, strict=False) if pin.name in names else pin for pin in workload.pins)
+    return replace(workload, pins=pins, allowed_nodes=None)  # it only summed up the pins
+
+
+def _held(snapshot: Snapshot, holds: Collection[Hold]) -> Snapshot:
+    by_workload = defaultdict(list)
+    for hold in holds:
+        by_workload[hold.workload].append(hold)
+    workloads = []
+    for workload in snapshot.workloads:
+        for hold in by_workload.get(workload.id, ()):
+            if hold.node is None and workload.movable:
+                workload = replace(workload, movable=False, reason=hold.reason)
+            elif hold.node not in (None, workload.node):
+                others = tuple(node.name for node in snapshot.nodes if node.name != hold.node)
+                workload = replace(workload, pins=(*workload.pins, Pin(nodes=others, reason=hold.reason)))
+        workloads.append(workload)
+    return replace(snapshot, workloads=tuple(workloads))

@@ -1,45 +1,53 @@
-"""Finds a config file and turns it into settings, with its secrets and paths resolved."""
+"""Turns a config file and the flags into settings, with secrets and paths resolved."""
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import SecretStr, TypeAdapter
 
 from trimtab.config.files import read_bounded
+from trimtab.config.override import Override
 from trimtab.config.settings import SECRETS, VERSION, ProxmoxSettings, Settings
 from trimtab.config.yaml_text import parse_yaml
 from trimtab.model.errors import InputError
 from trimtab.model.validation import validated
-from trimtab.model.wording import listed
 
 USUAL_PLACES = (Path("trimtab.yaml"), Path("/etc/trimtab/trimtab.yaml"))
 MAX_CONFIG_BYTES = 2**20
 MAX_SECRET_BYTES = 2**12
 
 
-def find_config(given: Path | None) -> Path:
+def find_config(given: Path | None) -> Path | None:
     if given:
         return given
     if named := os.environ.get("TRIMTAB_CONFIG"):
         return Path(named)
-    for place in USUAL_PLACES:
-        if place.exists():
-            return place
-    places = listed(map(str, USUAL_PLACES), "or")
-    raise InputError(
-        f"no config file: give -c CONFIG, set TRIMTAB_CONFIG, or write {places} with `trimtab init`"
-    )
+    return next((place for place in USUAL_PLACES if place.exists()), None)
 
 
 def load_settings(path: Path) -> Settings:
+    settings = load_without_login(path)
+    return settings.model_copy(update={"proxmox": settings.proxmox and _with_login(settings.proxmox, path)})
+
+
+def load_without_login(path: Path) -> Settings:
+    """For commands that never reach the cluster: no secret or certificate has to be at hand."""
     settings = _parse(read_bounded(path, MAX_CONFIG_BYTES, str(path)), str(path))
-    return settings.model_copy(
-        update={
-            "proxmox": settings.proxmox and _resolved(settings.proxmox, path),
-            "state_dir": settings.state_dir and _beside(path, settings.state_dir),
-        }
-    )
+    return settings.model_copy(update={"state_dir": settings.state_dir and _beside(path, settings.state_dir)})
+
+
+def overridden(settings: Settings, overrides: Iterable[Override]) -> Settings:
+    """Each value is checked as it would be in a file, and an error names its flag."""
+    for override in overrides:
+        section_name, name = override.key.split(".")
+        alone = validated(TypeAdapter(Settings), {section_name: {name: override.value}}, override.flag)
+        section, value = getattr(settings, section_name), getattr(getattr(alone, section_name), name)
+        if isinstance(override.value, list):
+            value = tuple(dict.fromkeys((*getattr(section, name), *value)))
+        settings = settings.model_copy(update={section_name: section.model_copy(update={name: value})})
+    return settings
 
 
 def _parse(content: bytes, source: str) -> Settings:
@@ -57,7 +65,7 @@ def _beside(config: Path, path: Path) -> Path:
     return config.absolute().parent / os.path.expanduser(path)  # noqa: PTH111 (Path's raises for an unknown user)
 
 
-def _resolved(proxmox: ProxmoxSettings, config: Path) -> ProxmoxSettings:
+def _with_login(proxmox: ProxmoxSettings, config: Path) -> ProxmoxSettings:
     update: dict[str, object] = {}
     for key in SECRETS:
         update |= {key: _secret(proxmox, key, config), f"{key}_file": None, f"{key}_env": None}

@@ -38,7 +38,7 @@ def _size(value: object) -> object:
 
 
 def _per_second(value: object) -> object:
-    return _size(value.strip().removesuffix("/s")) if isinstance(value, str) else value
+    return value.strip().removesuffix("/s") if isinstance(value, str) else value
 
 
 def _rate_limit(rate: ByteSize | None) -> ByteSize | None:

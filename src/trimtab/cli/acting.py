@@ -1,0 +1,147 @@
+"""The commands that change the cluster: show, confirm, carry out, report."""
+
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import typer
+from rich.text import Text
+
+from trimtab.cli import output
+from trimtab.cli.inputs import connect
+from trimtab.cli.progress import ProgressDisplay
+from trimtab.cli.views.moves import report_lines
+from trimtab.cli.views.plan import plan_lines
+from trimtab.cli.views.text import line
+from trimtab.config.settings import Settings
+from trimtab.control.operator import Operator
+from trimtab.control.report import Proposal, Report
+from trimtab.control.stop import Stop
+from trimtab.model.documents import to_json
+from trimtab.model.errors import InputError
+from trimtab.model.names import match_node
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, listed
+
+DECLINED = "not confirmed; nothing was changed"
+
+
+class Session:
+    """One command's dealings with the cluster and with the person who gave it."""
+
+    def __init__(self, settings: Settings, *, yes: bool, as_json: bool) -> None:
+        self._settings, self._yes, self._as_json = settings, yes, as_json
+        self._stop = Stop()
+        self._progress = ProgressDisplay()
+        self._operator = Operator(connect(settings), settings, time, listener=self._progress, stop=self._stop)
+        self._reviewed: Proposal | None = None
+        self._warned: set[str] = set()
+
+    def apply(self, saved: Plan | None = None) -> Report:
+        return self._after_adopting(partial(self._apply, saved))
+
+    def drain(self) -> Report:
+        return self._after_adopting(self._drain)
+
+    def undrain(self, node: str, *, bring_back: bool) -> Report:
+        return self._after_adopting(partial(self._undrain, node, bring_back))
+
+    def finish(self, report: Report) -> None:
+        self.present(report)
+        if self._as_json:
+            output.show_json(to_json(report))
+        if not report.ok:
+            raise typer.Exit(1)
+
+    def present(self, report: Report) -> None:
+        """Ends with the verdict, and does not repeat what the plan has just said."""
+        self._warn(report.warnings)
+        snapshot, plan = (self._reviewed.snapshot, self._reviewed.plan) if self._reviewed else (None, None)
+        if not plan or report.verdict != plan.verdict:
+            self.say(report_lines(report, snapshot))
+
+    def say(self, lines: Iterable[Text]) -> None:
+        (output.tell if self._as_json else output.show)(lines)
+
+    def _after_adopting(self, act: Callable[[], Report]) -> Report:
+        with self._operator.acting():
+            with self._moving(expected=0):
+                adopted = self._operator.adopt()
+            if self._stop.requested:
+                return replace(adopted, ok=False)
+            report = act()
+        followed = {outcome.move for outcome in report.moves}
+        earlier = tuple(one for one in adopted.moves if one.state != "running" or one.move not in followed)
+        return replace(report, moves=earlier + report.moves, warnings=adopted.warnings + report.warnings)
+
+    def _apply(self, saved: Plan | None) -> Report:
+        plan = self._review(self._operator.review(saved) if saved else self._operator.plan())
+        if not plan.moves:
+            return Report(verdict=plan.verdict, ok=not plan.undrained, unresolved=plan.unresolved)
+        if not self._confirmed(f"Make {counted(len(plan.moves), 'move')}"):
+            return Report(verdict=DECLINED, ok=False)
+        with self._moving(len(plan.moves)):
+            return self._operator.apply(plan, replan=not saved)
+
+    def _drain(self) -> Report:
+        plan = self._review(self._operator.plan())
+        nodes = listed(plan.goal.drain)
+        if not self._confirmed(f"Put {nodes} in maintenance and make {counted(len(plan.moves), 'move')}"):
+            return Report(verdict=DECLINED, ok=False)
+        with self._moving(len(plan.moves)):
+            return self._operator.drain(plan)
+
+    def _undrain(self, node: str, bring_back: bool) -> Report:
+        in_service = _is_online(node, self._operator.observe())
+        if not in_service and not self._confirmed(f"End the maintenance of {node}"):
+            return Report(verdict=DECLINED, ok=False)
+        ended = self._operator.undrain(node)
+        only_ended = Report(verdict=ended.verdict, ok=not ended.still_in_maintenance)
+        if not (bring_back and ended.offer):
+            return only_ended
+        self.say([line(ended.verdict), line()])
+        plan = self._review(self._operator.review(ended.offer))
+        if not plan.moves or not self._confirmed(f"Bring {counted(len(plan.destinations), 'guest')} back"):
+            return replace(only_ended, unresolved=plan.unresolved)
+        with self._moving(len(plan.moves)):
+            return self._operator.apply(plan)
+
+    def _review(self, proposal: Proposal) -> Plan:
+        self._reviewed = proposal
+        self._warn((*proposal.snapshot.warnings, *proposal.plan.warnings))
+        self.say(plan_lines(proposal, self._settings.moves))
+        return proposal.plan
+
+    def _warn(self, warnings: Iterable[str]) -> None:
+        fresh = [warning for warning in warnings if warning not in self._warned]
+        self._warned.update(fresh)
+        output.warn(fresh)
+
+    def _confirmed(self, action: str) -> bool:
+        if self._yes:
+            return True
+        if not (sys.stdin and sys.stdin.isatty()):
+            raise InputError(f"{action}? There is no terminal to ask on; add --yes to go ahead")
+        return output.ask(f"{action}? [y/N] ").casefold() in ("y", "yes")
+
+    @contextmanager
+    def _moving(self, expected: int) -> Iterator[None]:
+        """Meanwhile Ctrl-C and SIGTERM ask the executor to stop, so that it can say what is still running."""
+        signals = (signal.SIGINT, signal.SIGTERM)
+        before = [signal.signal(number, lambda *_: self._stop.request()) for number in signals]
+        try:
+            with self._progress.showing(expected):
+                yield
+        finally:
+            for number, handler in zip(signals, before, strict=True):
+                signal.signal(number, handler)
+
+
+def _is_online(written: str, snapshot: Snapshot) -> bool:
+    name = match_node(written, snapshot.node_by_name)
+    return name is not None and snapshot.node_by_name[name].state == "online"

@@ -1,0 +1,175 @@
+"""Every command's name, flags and help. The work is imported only when it runs, so that --help is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trimtab.cli.options import (
+    MEASURING,
+    MOVING,
+    PLANNING,
+    Config,
+    Json,
+    SnapshotFile,
+    Yes,
+    with_setting_flags,
+)
+from trimtab.config.override import Override
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"trimtab {version('trimtab')}")
+        raise typer.Exit
+
+
+@app.callback()
+def trimtab(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Keep a cluster level: rebalance and drain it with the cheapest safe moves."""
+
+
+@app.command()
+def demo(as_json: Json = False) -> None:
+    """Balance and drain a simulated cluster."""
+    from trimtab.cli.demo import demo
+
+    demo(as_json)
+
+
+@app.command()
+def init(
+    config: Annotated[
+        Path, typer.Option("-c", "--config", metavar="CONFIG", help="The file to write.")
+    ] = Path("trimtab.yaml"),
+    as_json: Json = False,
+) -> None:
+    """Write a first config, and print how to make its token."""
+    from trimtab.cli.init import init
+
+    init(config, as_json)
+
+
+@app.command()
+@with_setting_flags(*MEASURING)
+def status(
+    overrides: list[Override], config: Config = None, snapshot: SnapshotFile = None, as_json: Json = False
+) -> None:
+    """Show each node's load, and what is wrong now."""
+    from trimtab.cli import inputs, looking
+
+    looking.status(inputs.cluster(config, snapshot, overrides), as_json)
+
+
+@app.command()
+def snapshot(config: Config = None, as_json: Json = False) -> None:
+    """Print the live cluster as JSON, for --snapshot."""
+    from trimtab.cli import inputs, looking
+
+    looking.snapshot(inputs.cluster(config, None, ()))
+
+
+@app.command()
+@with_setting_flags(*PLANNING)
+def plan(
+    overrides: list[Override], config: Config = None, snapshot: SnapshotFile = None, as_json: Json = False
+) -> None:
+    """Show the moves that would be made, and why."""
+    from trimtab.cli import inputs, looking
+
+    looking.plan(inputs.cluster(config, snapshot, overrides), as_json)
+
+
+@app.command()
+@with_setting_flags(*PLANNING, *MOVING)
+def apply(
+    overrides: list[Override],
+    config: Config = None,
+    plan: Annotated[
+        Path | None,
+        typer.Option("--plan", metavar="FILE", help="Make exactly the moves saved by `plan --json`."),
+    ] = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Plan, confirm, and make the moves."""
+    from trimtab.cli import acting, inputs
+
+    saved = inputs.saved_plan(plan, overrides) if plan else None
+    session = acting.Session(inputs.settings(config, overrides), yes=yes, as_json=as_json)
+    session.finish(session.apply(saved))
+
+
+@app.command()
+@with_setting_flags(*PLANNING, *MOVING)
+def drain(
+    overrides: list[Override],
+    nodes: Annotated[list[str], typer.Argument(metavar="NODE", help="The nodes to empty.")],
+    config: Config = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Empty nodes, and keep them in maintenance until undrain."""
+    from trimtab.cli import acting, inputs
+
+    settings = inputs.settings(config, [Override("NODE", "search.drain", nodes), *overrides])
+    session = acting.Session(settings, yes=yes, as_json=as_json)
+    session.finish(session.drain())
+
+
+@app.command()
+@with_setting_flags(*MOVING)
+def undrain(
+    overrides: list[Override],
+    node: Annotated[str, typer.Argument(metavar="NODE", help="A node that `drain` emptied.")],
+    config: Config = None,
+    no_return: Annotated[bool, typer.Option("--no-return", help="Leave the guests where they are.")] = False,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """End a node's maintenance, and offer to bring its guests back."""
+    from trimtab.cli import acting, inputs
+
+    session = acting.Session(inputs.settings(config, overrides), yes=yes, as_json=as_json)
+    session.finish(session.undrain(node, bring_back=not no_return))
+
+
+@app.command()
+def history(
+    config: Config = None,
+    limit: Annotated[
+        int, typer.Option("--limit", metavar="N", min=1, max=10**9, help="Show this many moves.")
+    ] = 50,
+    workload: Annotated[
+        str | None, typer.Option("--workload", metavar="ID|NAME", help="Only this guest's moves.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List the moves made from this machine, newest first."""
+    from trimtab.cli import inputs, looking
+
+    looking.history(inputs.journal_settings(config), limit, workload, as_json)
+
+
+@app.command("best-node")
+@with_setting_flags(*MEASURING)
+def best_node(
+    overrides: list[Override], config: Config = None, snapshot: SnapshotFile = None, as_json: Json = False
+) -> None:
+    """Print the name of the best node for a new guest."""
+    from trimtab.cli import inputs, looking
+
+    looking.best_node(inputs.cluster(config, snapshot, overrides), as_json)

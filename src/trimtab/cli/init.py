@@ -1,0 +1,53 @@
+"""`trimtab init`: a first config, and the commands that make its token."""
+
+import os
+import shlex
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from trimtab.cli import output
+from trimtab.cli.views.text import heading, line
+from trimtab.model.errors import InputError
+from trimtab.platforms.proxmox.privileges import token_commands
+
+USER = "trimtab@pve"
+TOKEN_ID = "trimtab"
+SECRET_FILE = "trimtab.secret"
+
+
+def init(path: Path, as_json: bool) -> None:
+    starter = Template(files("trimtab.config").joinpath("starter.yaml").read_text("utf-8"))
+    _create(path, starter.substitute(user=USER, token_id=TOKEN_ID, secret_file=SECRET_FILE))
+    commands, secret_file = list(token_commands(USER, TOKEN_ID)), path.parent / SECRET_FILE
+    if as_json:
+        output.show_json({"config": str(path), "secret_file": str(secret_file), "commands": commands})
+        return
+    output.show(
+        [
+            heading(f"Wrote {path}"),
+            line(),
+            line("1. As root on any node, make a token with the least privileges that trimtab needs:"),
+            line(),
+            *(line(f"   {command}") for command in commands),
+            line(),
+            line(f"2. Save the token's value as {secret_file}, readable by you alone."),
+            line(f"3. In {path}, name your hosts and, if their certificates are self-signed, the CA."),
+            line(f"4. Look, without changing anything: trimtab plan -c {shlex.quote(str(path))}"),
+        ]
+    )
+
+
+def _create(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except OSError as error:
+        cause = (
+            "exists already, and is left as it is"
+            if path.exists()
+            else f"cannot be written: {error.strerror}"
+        )
+        raise InputError(f"{path}: {cause}") from None
+    with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+        file.write(text)

@@ -1,0 +1,50 @@
+"""The entry point, where every failure becomes a message and an exit code."""
+
+import io
+import os
+import sys
+import traceback
+from pathlib import Path
+
+from trimtab.cli.commands import app
+from trimtab.model.errors import InputError, TrimtabError
+
+FAILED = 1
+BAD_INPUT = 2
+TYPER_INTERRUPTED = 130
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="trimtab")
+    except SystemExit as ending:
+        if ending.code != TYPER_INTERRUPTED:
+            raise
+        _report("interrupted")
+        sys.exit(FAILED)
+    except TrimtabError as error:
+        _report(str(error))
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+    except Exception as error:  # noqa: BLE001 (users never see a traceback)
+        _report(_unexpected(error))
+        sys.exit(FAILED)
+
+
+def _unexpected(error: Exception) -> str:
+    """Leaves out the exception's own text, which a library may have built from a secret."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    frames = traceback.extract_tb(error.__traceback__)
+    what = f"unexpected {type(error).__name__} at {Path(frames[-1].filename).name}:{frames[-1].lineno}"
+    if os.environ.get("TRIMTAB_DEBUG"):
+        return f"{what}\n{''.join(frames.format())}"
+    return f"{what}; this is a bug in trimtab, and TRIMTAB_DEBUG=1 shows how it got there"
+
+
+def _report(message: str) -> None:
+    from trimtab.cli import output
+
+    output.error(message)

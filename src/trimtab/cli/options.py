@@ -1,0 +1,91 @@
+"""The options that commands share, each declared once."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from trimtab.config.override import Override
+
+Command = Callable[..., None]
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        "-c",
+        "--config",
+        metavar="CONFIG",
+        help="The config file. Without it: $TRIMTAB_CONFIG, ./trimtab.yaml, /etc/trimtab/trimtab.yaml.",
+    ),
+]
+SnapshotFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--snapshot", metavar="FILE", help="A saved cluster instead of a live one; - is standard input."
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask before changing the cluster.")]
+
+
+@dataclass(frozen=True, slots=True)
+class SettingFlag:
+    """Takes text, which the settings check exactly as they check a file."""
+
+    flag: str
+    key: str
+    metavar: str
+    help: str
+    repeatable: bool = False
+
+    @property
+    def parameter(self) -> inspect.Parameter:
+        option = typer.Option(self.flag, metavar=self.metavar, help=self.help)
+        annotation = Annotated[list[str] | None, option] if self.repeatable else Annotated[str | None, option]
+        name = self.key.replace(".", "_")
+        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+MEASURING = (
+    SettingFlag("--balance", "balance.resources", "RESOURCES", "What to level, such as memory,cpu; or none."),
+    SettingFlag("--mode", "balance.mode", "used|assigned", "Count what guests use, or what they were given."),
+    SettingFlag("--tolerance", "balance.tolerance", "POINTS", "The spread of load that is good enough."),
+)
+PLANNING = (
+    *MEASURING,
+    SettingFlag("--drain", "search.drain", "NODE", "Empty this node. Repeatable.", repeatable=True),
+    SettingFlag(
+        "--relax", "search.relax", "RULE", "Let a drain bend this rule. Repeatable.", repeatable=True
+    ),
+    SettingFlag("--seconds", "search.seconds", "N", "Search for at most this long."),
+    SettingFlag("--seed", "search.seed", "N", "The same seed and snapshot give the same plan."),
+    SettingFlag("--max-moves", "search.max_moves", "N", "Make at most this many moves."),
+    SettingFlag("--max-cost", "search.max_cost", "SECONDS", "Spend at most this much migration time."),
+)
+MOVING = (
+    SettingFlag("--parallel", "moves.parallel", "N", "Run at most this many moves at once."),
+    SettingFlag("--bandwidth", "moves.bandwidth", "SIZE", "Limit each move, such as 100MiB a second."),
+)
+
+
+def with_setting_flags(*flags: SettingFlag) -> Callable[[Command], Command]:
+    """Gives a command these flags in place of `overrides`, which receives those that are used."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_overrides(**arguments: Any) -> None:
+            given = [(flag, arguments.pop(flag.parameter.name)) for flag in flags]
+            overrides = [Override(flag.flag, flag.key, value) for flag, value in given if value is not None]
+            command(overrides=overrides, **arguments)
+
+        own = [one for one in inspect.signature(command).parameters.values() if one.name != "overrides"]
+        parameters = [*own, *(flag.parameter for flag in flags)]
+        with_overrides.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_overrides.__annotations__ = {one.name: one.annotation for one in parameters}
+        return with_overrides
+
+    return decorate

@@ -1,0 +1,60 @@
+"""The two streams. Results go to standard output, and everything else to standard error."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable
+from functools import cache
+from typing import TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from trimtab.cli.views.text import line
+
+
+def show(lines: Iterable[Text]) -> None:
+    _print(sys.stdout, lines)
+
+
+def tell(lines: Iterable[Text]) -> None:
+    _print(sys.stderr, lines)
+
+
+def show_json(document: object) -> None:
+    _write(sys.stdout, json.dumps(document, indent=2) + "\n")
+
+
+def warn(warnings: Iterable[str]) -> None:
+    tell(line(("warning: ", "yellow"), warning) for warning in dict.fromkeys(warnings))
+
+
+def error(message: str) -> None:
+    tell(line(("error: ", "bold red"), part) for part in message.rstrip("\n").split("\n"))
+
+
+def ask(question: str) -> str:
+    _write(sys.stderr, line(question).plain)
+    return sys.stdin.buffer.readline().decode(errors="replace").strip()
+
+
+@cache
+def console(stream: TextIO) -> Console:
+    return Console(file=stream, soft_wrap=True)
+
+
+def _print(stream: TextIO, lines: Iterable[Text]) -> None:
+    if stream.isatty():
+        for text in lines:
+            console(stream).print(text)
+    else:
+        _write(stream, "".join(f"{text.plain}\n" for text in lines))
+
+
+def _write(stream: TextIO, text: str) -> None:
+    try:
+        stream.write(text)
+        stream.flush()
+    except BrokenPipeError:
+        # A reader that has seen enough must not abandon moves under way, or change the exit code.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,0 +1,1 @@
+"""Values as lines for people and documents for scripts. Nothing here prints."""

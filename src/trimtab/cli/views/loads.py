@@ -1,0 +1,69 @@
+"""Load bars, one row per node."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from rich.text import Text
+
+from trimtab.cli.views.text import Part, columns, heading, line
+from trimtab.model.goal import Goal
+from trimtab.model.load import compared_loads, loads, spread
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, number_text
+
+Loads = Mapping[str, float | None]
+
+BAR_CELLS = 20
+MOST_NODES = 40
+EXTREMES = 5
+
+
+def shown_resources(snapshot: Snapshot, goal: Goal) -> list[str]:
+    """The balanced ones; with balancing off, what a person would look at first."""
+    present = {resource for node in snapshot.nodes for resource in node.capacity}
+    return [resource for resource in goal.balance or ("memory", "cpu") if resource in present]
+
+
+def load_bars(stages: Sequence[Snapshot], goal: Goal) -> Iterator[Text]:
+    """`stages` is the cluster now, or before and after."""
+    for resource in shown_resources(stages[0], goal):
+        spreads = [number_text(spread(compared_loads(stage, goal.mode, resource))) for stage in stages]
+        tolerance = f", tolerance {number_text(goal.tolerance)}" if goal.balance else ""
+        yield line(heading(f"{resource} {goal.mode}"), f": spread {' -> '.join(spreads)} points{tolerance}")
+        yield from _rows(stages[0], [loads(stage, goal.mode, resource) for stage in stages])
+        yield line()
+
+
+def _rows(snapshot: Snapshot, stages: Sequence[Loads]) -> Iterator[Text]:
+    names = list(stages[0]) if len(stages[0]) <= MOST_NODES else _extremes(snapshot, stages)
+    rows: list[list[Part]] = []
+    for name in names:
+        node = snapshot.node_by_name[name]
+        state = "" if node.state == "online" else ": ".join(filter(None, (node.state, node.reason)))
+        rows.append([name, line(" -> ").join(_bar(stage[name]) for stage in stages), (state, "yellow")])
+    yield from columns(rows)
+    if hidden := len(stages[0]) - len(names):
+        yield line((f"  and {counted(hidden, 'more node')}; these are the extremes", "dim"))
+
+
+def _extremes(snapshot: Snapshot, stages: Sequence[Loads]) -> list[str]:
+    """The fullest and emptiest at each stage, then a few of those that spread leaves out."""
+    compared = {
+        name: load
+        for name, load in stages[0].items()
+        if load is not None and snapshot.node_by_name[name].state == "online"
+    }
+    chosen: set[str] = set()
+    for stage in stages:
+        ranked = sorted((stage[name] or 0, name) for name in compared)
+        chosen.update(name for _, name in ranked[:EXTREMES] + ranked[-EXTREMES:])
+    others = [name for name in stages[0] if name not in compared]
+    others.sort(key=lambda name: snapshot.node_by_name[name].state != "maintenance")
+    return sorted(chosen, key=lambda name: (-compared[name], name)) + others[: 2 * EXTREMES]
+
+
+def _bar(load: float | None) -> Text:
+    if load is None:
+        return line(("unknown".ljust(BAR_CELLS + 9), "yellow"))
+    filled = round(min(load, 100) * BAR_CELLS / 100)
+    colour = "red" if load >= 90 else "yellow" if load >= 75 else "green"
+    return line("[", ("#" * filled, colour), ("." * (BAR_CELLS - filled), "dim"), f"] {load:5.1f}%")

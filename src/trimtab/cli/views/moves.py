@@ -1,0 +1,70 @@
+"""Moves that were tried: as they end, in a report, and in the journal."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from rich.text import Text
+
+from trimtab.cli.views.plan import move_label, route, unresolved_lines
+from trimtab.cli.views.text import Part, columns, line
+from trimtab.control.report import Entry, MoveState, Outcome, Report
+from trimtab.model.plan import Move
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import duration_text
+
+STYLES = {"arrived": "green", "failed": "bold red", "refused": "bold red"}
+
+
+def move_line(word: str, move: Move, remark: Part = "") -> Text:
+    text = line((f"{word:8}", STYLES.get(word, "")), f"{move_label(move)}  {route(move)}  ", remark)
+    text.rstrip()
+    return text
+
+
+def outcome_line(outcome: Outcome) -> Text:
+    arrived = outcome.state == "arrived"
+    took = f"in {duration_text(outcome.seconds)}" if arrived and not outcome.detail else ""
+    return move_line(
+        outcome.state, outcome.move, took or _remark(outcome.state, outcome.detail, outcome.node)
+    )
+
+
+def report_lines(report: Report, snapshot: Snapshot | None) -> Iterator[Text]:
+    """What needs attention, then the verdict. The moves that went well were shown as they ended."""
+    sections: dict[str, list[list[Part]]] = {
+        "Did not arrive": [_row(one) for one in report.moves if one.state not in ("arrived", "running")],
+        "Still running; the next apply or drain follows them to their end": list(map(_row, report.running)),
+        "Not started": [[move_label(move), route(move)] for move in report.not_started],
+    }
+    for title, rows in sections.items():
+        if rows:
+            yield line((title, "bold yellow"))
+            yield from columns(rows)
+            yield line()
+    yield from unresolved_lines("Left undone", report.unresolved, snapshot)
+    yield line((report.verdict, "bold green" if report.ok else "bold red"))
+
+
+def history_lines(entries: Sequence[Entry]) -> Iterator[Text]:
+    titles = [(title, "bold") for title in ("Requested", "Workload", "Move", "Result", "Took", "Why")]
+    return columns([titles, *map(_entry_row, entries)])
+
+
+def _row(outcome: Outcome) -> list[Part]:
+    remark = _remark(outcome.state, outcome.detail, outcome.node)
+    return [move_label(outcome.move), route(outcome.move), _state(outcome.state), remark]
+
+
+def _entry_row(entry: Entry) -> list[Part]:
+    when = datetime.fromtimestamp(entry.requested_at).strftime("%Y-%m-%d %H:%M:%S")
+    took = "" if entry.ended_at is None else duration_text(max(entry.ended_at - entry.requested_at, 0))
+    why = "; ".join(filter(None, (entry.move.reason, _remark(entry.state, entry.detail, entry.node))))
+    return [when, move_label(entry.move), route(entry.move), _state(entry.state), took, why]
+
+
+def _state(state: MoveState) -> Part:
+    return state, STYLES.get(state, "yellow")
+
+
+def _remark(state: MoveState, detail: str, node: str | None) -> str:
+    return f"{detail} (now on {node})".lstrip() if state == "failed" and node else detail

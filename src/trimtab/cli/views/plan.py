@@ -1,0 +1,81 @@
+"""A plan as a person reviews it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from trimtab.cli.views.loads import load_bars
+from trimtab.cli.views.text import Part, columns, heading, line
+from trimtab.config.settings import MoveSettings
+from trimtab.control.report import Proposal
+from trimtab.model.plan import Move, Plan, Unresolved
+from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.wording import counted, duration_text
+from trimtab.planning.scope import scoped
+
+
+def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:
+    plan, snapshot = proposal.plan, scoped(proposal.snapshot, proposal.plan.goal)
+    stages = [snapshot, snapshot.with_placement(plan.destinations)] if plan.moves else [snapshot]
+    yield from load_bars(stages, plan.goal)
+    if plan.moves:
+        yield from _moves(plan, limits)
+    yield from unresolved_lines("Left undone", plan.unresolved, snapshot)
+    yield heading(plan.verdict)
+
+
+def unresolved_lines(title: str, entries: Sequence[Unresolved], snapshot: Snapshot | None) -> Iterator[Text]:
+    if entries:
+        yield line((title, "bold yellow"))
+        yield from columns([[_subject(entry, snapshot), entry.reason] for entry in entries])
+        yield line()
+
+
+def move_label(move: Move) -> str:
+    return Workload(id=move.workload, name=move.name, node=move.source).label
+
+
+def route(move: Move) -> str:
+    return f"{move.source} -> {move.target}"
+
+
+def why(move: Move) -> Text:
+    return line(("DOWNTIME: ", "bold red") if move.downtime else "", move.reason)
+
+
+def _moves(plan: Plan, limits: MoveSettings) -> Iterator[Text]:
+    rows = columns([_move_row(move) for move in plan.moves])
+    for number, wave in enumerate(plan.waves, 1):
+        yield heading(f"Wave {number}" if len(plan.waves) > 1 else "Moves")
+        yield from (next(rows) for _ in wave)
+    seconds = sum(_wave_seconds(wave, limits) for wave in plan.waves)
+    restarts = sum(move.downtime for move in plan.moves)
+    downtime = f"; {counted(restarts, 'move')} with downtime" if restarts else ""
+    pace = f"up to {counted(limits.parallel, 'move')} at a time"
+    yield line(f"Estimated time: {duration_text(seconds)}, {pace}", (downtime, "red"))
+    yield line()
+
+
+def _move_row(move: Move) -> list[Part]:
+    return [move_label(move), route(move), (duration_text(move.cost), "dim"), why(move)]
+
+
+def _wave_seconds(wave: Sequence[Move], limits: MoveSettings) -> float:
+    """Whichever takes longest: one move, the busiest node's moves, or all of them."""
+    by_node: defaultdict[str, float] = defaultdict(float)
+    for move in wave:
+        by_node[move.source] += move.cost
+        by_node[move.target] += move.cost
+    return max(
+        sum(move.cost for move in wave) / limits.parallel,
+        max(by_node.values(), default=0) / limits.parallel_per_node,
+        max((move.cost for move in wave), default=0),
+    )
+
+
+def _subject(entry: Unresolved, snapshot: Snapshot | None) -> str:
+    if entry.workload:
+        workload = snapshot.workload_by_id.get(entry.workload) if snapshot else None
+        return workload.label if workload else entry.workload
+    return f"rule {entry.rule}" if entry.rule else entry.node or entry.purpose

@@ -1,0 +1,44 @@
+import re
+from pathlib import Path
+
+from trimtab.config.settings import Settings
+
+PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text("utf-8")
+ROWS = {
+    key: default.strip() for key, default in re.findall(r"^\| `([\w.]+)` \|([^|]*)\|", PAGE, re.MULTILINE)
+}
+SCHEMA = Settings.model_json_schema()
+
+
+def section_of(schema):
+    references = [option["$ref"] for option in schema.get("anyOf", [schema]) if "$ref" in option]
+    return SCHEMA["$defs"][references[0].rpartition("/")[2]] if references else None
+
+
+def settings_in(section, prefix=""):
+    for name, schema in section["properties"].items():
+        if inner := section_of(schema):
+            yield from settings_in(inner, f"{prefix}{name}.")
+        elif inner := section_of(schema.get("additionalProperties", {})):
+            yield from settings_in(inner, f"{prefix}{name}.NAME.")
+        else:
+            yield prefix + name, schema.get("default")
+
+
+def test_the_page_lists_every_key_and_no_other():
+    assert set(ROWS) == set(dict(settings_in(SCHEMA)))
+
+
+def test_the_page_gives_the_real_defaults():
+    for key, default in settings_in(SCHEMA):
+        written = ", ".join(default) if isinstance(default, list) else str(default).lower()
+        if default in (None, [], {}):
+            assert "`" not in ROWS[key], key
+        else:
+            assert ROWS[key] == f"`{written}`", key
+
+
+def test_the_examples_load(load, monkeypatch):
+    monkeypatch.setenv("TRIMTAB_TOKEN", "secret")
+    examples = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+    assert [load(example).proxmox.user for example in examples] == ["root@pam", "trimtab@pve"]

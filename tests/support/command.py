@@ -1,0 +1,84 @@
+"""Runs trimtab as a user does: a process of its own, with pipes or on a terminal."""
+
+import json
+import os
+import pty
+import select
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+TIMEOUT = 120
+
+
+def command_line(*arguments):
+    return [sys.executable, "-m", "trimtab", *map(str, arguments)]
+
+
+def trimtab(*arguments, expect=0, stdin="", env=None, cwd=None):
+    """Checks the exit code, and that no traceback was printed."""
+    result = subprocess.run(
+        command_line(*arguments),
+        input=stdin,
+        capture_output=True,
+        encoding="utf-8",
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        timeout=TIMEOUT,
+    )
+    assert result.returncode == expect, result.stdout + result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def trimtab_json(*arguments, **options):
+    return json.loads(trimtab(*arguments, "--json", **options).stdout)
+
+
+class Terminal:
+    def __init__(self, process, descriptor):
+        self.process, self._descriptor = process, descriptor
+        self._seen = b""
+
+    @property
+    def screen(self):
+        return self._seen.decode(errors="replace")
+
+    def wait_for(self, text):
+        deadline = time.monotonic() + TIMEOUT
+        while text not in self.screen:
+            assert self._read(deadline), f"never printed {text!r}:\n{self.screen}"
+
+    def type(self, text):
+        os.write(self._descriptor, text.encode())
+
+    def exit_code(self):
+        deadline = time.monotonic() + TIMEOUT
+        while self._read(deadline):
+            pass
+        return self.process.wait(TIMEOUT)
+
+    def _read(self, deadline):
+        if not select.select([self._descriptor], [], [], max(deadline - time.monotonic(), 0))[0]:
+            return False
+        try:
+            chunk = os.read(self._descriptor, 65536)
+        except OSError:  # how Linux says that the other end has closed
+            return False
+        self._seen += chunk
+        return bool(chunk)
+
+
+@contextmanager
+def on_terminal(*arguments):
+    ours, theirs = pty.openpty()
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    process = subprocess.Popen(command_line(*arguments), stdin=theirs, stdout=theirs, stderr=theirs, env=env)
+    os.close(theirs)
+    try:
+        yield Terminal(process, ours)
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)

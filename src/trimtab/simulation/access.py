@@ -1,0 +1,106 @@
+"""Who is asking, and what they may do."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from trimtab.simulation.cluster import Cluster, Guest, Privileges
+from trimtab.simulation.messages import ApiError, Row
+from trimtab.simulation.timeline import Timeline
+
+TICKET_SECONDS = 2 * 3600
+TOKEN_PREFIX = "PVEAPIToken="
+
+
+@dataclass(frozen=True)
+class Caller:
+    login: str  # user@realm, or user@realm!token
+    grants: tuple[Privileges, ...]  # a token with separate privileges has two, and both must allow
+
+    def privileges(self, path: str, pool: str | None = None) -> set[str]:
+        """A guest also has the privileges granted on its pool."""
+        held = [
+            _granted(acl, path) | (_granted(acl, f"/pool/{pool}", above="/") if pool else set())
+            if acl.get(path, True)
+            else set()
+            for acl in self.grants
+        ]
+        return set.intersection(*held) if held else set()
+
+    def may(self, privilege: str, path: str, pool: str | None = None) -> bool:
+        return privilege in self.privileges(path, pool)
+
+    def sees(self, guest: Guest) -> bool:
+        return self.may("VM.Audit", f"/vms/{guest.vmid}", guest.pool)
+
+    def require(self, privilege: str, path: str, pool: str | None = None) -> None:
+        if not self.may(privilege, path, pool):
+            raise ApiError(f"Permission check failed ({path}, {privilege})", 403)
+
+
+def _granted(acl: Privileges, path: str, above: str | None = None) -> set[str]:
+    """By the longest ACL path that covers `path`, stopping short of `above`."""
+    while path != above:
+        if path in acl or path == "/":
+            return set(acl.get(path, ()))
+        path = path.rpartition("/")[0] or "/"
+    return set()
+
+
+@dataclass(frozen=True)
+class Ticket:
+    user: str
+    issued: float
+    csrf: str
+
+
+class Logins:
+    def __init__(self, cluster: Cluster, timeline: Timeline) -> None:
+        self._cluster = cluster
+        self._timeline = timeline
+        self._tickets: dict[str, Ticket] = {}
+
+    def expire_tickets(self) -> None:
+        self._tickets.clear()
+
+    def log_in(self, name: str, password: str) -> Row:
+        user, renewed = self._cluster.users.get(name), self._valid(password)
+        if not user or not (password == user.password or (renewed and renewed.user == name)):
+            raise ApiError("authentication failure", 401)
+        stamp = f"{int(self._timeline.epoch):08X}"
+        text, csrf = f"PVE:{name}:{stamp}::{secrets.token_hex(24)}+/==", f"{stamp}:{secrets.token_hex(16)}"
+        self._tickets[text] = Ticket(name, self._timeline.now, csrf)
+        return {"username": name, "ticket": text, "CSRFPreventionToken": csrf, "cap": {}}
+
+    def identify(self, method: str, headers: Mapping[str, str], cookie: str | None) -> Caller:
+        authorization = headers.get("authorization", "")
+        if authorization.startswith(TOKEN_PREFIX):
+            return self._by_token(authorization.removeprefix(TOKEN_PREFIX))
+        if not cookie:
+            raise ApiError("No ticket", 401)
+        ticket = self._valid(cookie)
+        if not ticket or ticket.user not in self._cluster.users:
+            raise ApiError("Authentication failed!", 401)
+        if method != "GET" and not self._is_csrf_of(ticket.user, headers.get("csrfpreventiontoken")):
+            raise ApiError("Permission denied - invalid csrf token", 401)
+        return Caller(ticket.user, (self._cluster.users[ticket.user].privileges,))
+
+    def _is_csrf_of(self, user: str, csrf: str | None) -> bool:
+        """It is bound to the user and its age, not to one ticket."""
+        return any(
+            t.csrf == csrf and t.user == user and self._valid(text) for text, t in self._tickets.items()
+        )
+
+    def _valid(self, text: str) -> Ticket | None:
+        ticket = self._tickets.get(text)
+        return ticket if ticket and self._timeline.now - ticket.issued < TICKET_SECONDS else None
+
+    def _by_token(self, text: str) -> Caller:
+        login, _, secret = text.partition("=")
+        name, _, token_id = login.partition("!")
+        user = self._cluster.users.get(name)
+        token = user.tokens.get(token_id) if user else None
+        if not user or not token or token.secret != secret:
+            raise ApiError("Authentication failed!", 401)
+        own = () if token.privileges is None else (token.privileges,)
+        return Caller(login, (user.privileges, *own))

@@ -1,0 +1,138 @@
+"""/cluster, less HA, history and tasks; and /storage."""
+
+from collections import Counter
+from functools import partial
+
+from trimtab.simulation.api.parameters import one_of, text
+from trimtab.simulation.api.routing import SYS_AUDIT, Call, Route
+from trimtab.simulation.api.rows import digest, guest_row, node_row, storage_row, visible_storages
+from trimtab.simulation.messages import Row, present
+
+DEVICE_PATHS = {"pci": "path=0000:01:00.0,id=10de:20b5", "usb": "id=0529:0001"}
+
+
+def resources(call: Call) -> list[Row]:
+    call.state.statistics.look()
+    kind, nodes = call.values.get("type"), call.cluster.nodes.values()
+    rows = []
+    if kind in (None, "vm"):
+        rows += [guest_row(call, guest) for guest in call.cluster.guests.values() if call.caller.sees(guest)]
+    if kind is None:
+        rows += _pool_rows(call, rows)
+    if kind in (None, "node"):
+        ha = call.state.ha
+        states = {node.name: {"hastate": ha.node_state(node.name)} for node in nodes} if ha.has_run else {}
+        rows += [node_row(call, node) | {"cgroup-mode": 2} | states.get(node.name, {}) for node in nodes]
+    if kind in (None, "storage"):
+        storages = visible_storages(call)
+        rows += [storage_row(call, s, node) for node in nodes for s in storages if s.is_on(node.name)]
+    if kind in (None, "sdn") and call.caller.may("SDN.Audit", "/sdn/zones/localnetwork"):
+        zone = {"type": "sdn", "sdn": "localnetwork", "status": "ok"}
+        rows += [zone | {"id": f"sdn/{node.name}/localnetwork", "node": node.name} for node in nodes]
+    return rows
+
+
+def _pool_rows(call: Call, guests: list[Row]) -> list[Row]:
+    pools: dict[str, Row] = {
+        name: {"id": f"/pool/{name}", "type": "pool", "pool": name}
+        for name in call.cluster.pools
+        if call.caller.may("Pool.Audit", f"/pool/{name}")
+    }
+    for guest in guests:
+        if guest.get("uptime") and (pool := pools.get(guest.get("pool", ""))):
+            for key in ("mem", "maxmem", "maxcpu"):
+                pool[key] = pool.get(key, 0) + guest[key]
+    return list(pools.values())
+
+
+def status(call: Call) -> list[Row]:
+    cluster = call.cluster
+    nodes = [
+        {
+            "type": "node",
+            "id": f"node/{node.name}",
+            "name": node.name,
+            "nodeid": number,
+            "online": int(node.online),
+            "local": int(node is call.node),
+            "level": "",
+        }
+        for number, node in enumerate(cluster.nodes.values(), start=1 if cluster.name else 0)
+    ]
+    if cluster.name is None:
+        return nodes
+    head = {"type": "cluster", "id": "cluster", "name": cluster.name, "quorate": int(cluster.quorate)}
+    return [head | {"nodes": len(nodes), "version": len(nodes)}, *nodes]
+
+
+def options(call: Call) -> Row:
+    shown: Row = {"keyboard": "en-us", "allowed-tags": []}
+    if call.cluster.crs and call.caller.may(*SYS_AUDIT):
+        shown["crs"] = {key: str(value) for key, value in call.cluster.crs.items()}
+    return shown
+
+
+def replication(call: Call) -> list[Row]:
+    rows = []
+    numbers: Counter[int] = Counter()
+    for job in call.cluster.replications:
+        guest = call.cluster.guests.get(job.vmid)
+        if guest and call.caller.sees(guest):
+            row = {"id": f"{job.vmid}-{numbers[job.vmid]}", "jobnum": numbers[job.vmid], "type": "local"}
+            row |= {"guest": job.vmid, "source": guest.node, "target": job.target, "schedule": "*/15"}
+            rows.append(present(row | {"disable": 1 if job.disabled else None}))
+            numbers[job.vmid] += 1
+    return rows
+
+
+def backup_jobs(call: Call) -> list[Row]:
+    return [
+        {
+            "id": job.name,
+            "type": "vzdump",
+            "schedule": job.schedule,
+            "enabled": int(job.enabled),
+            "mode": "snapshot",
+        }
+        | ({"all": 1} if job.vmids is None else {"vmid": ",".join(map(str, job.vmids))})
+        for job in call.cluster.backup_jobs
+    ]
+
+
+def mappings(kind: str, call: Call) -> list[Row]:
+    return [
+        {"id": mapping.name, "map": [f"node={node},{DEVICE_PATHS[kind]}" for node in sorted(mapping.nodes)]}
+        | ({"live-migration-capable": 1} if mapping.live_migration else {})
+        for mapping in call.cluster.mappings
+        if mapping.kind == kind and call.caller.may("Mapping.Audit", f"/mapping/{kind}/{mapping.name}")
+    ]
+
+
+def storages(call: Call) -> list[Row]:
+    return [
+        present(
+            {
+                "storage": storage.name,
+                "type": storage.type,
+                "content": storage.content,
+                "shared": 1 if storage.is_shared else None,
+                "nodes": None if storage.nodes is None else ",".join(sorted(storage.nodes)),
+                "disable": 1 if storage.disabled else None,
+                "digest": digest(storage.name),
+            }
+        )
+        for storage in visible_storages(call)
+        if call.values.get("type") in (None, storage.type)
+    ]
+
+
+ROUTES = [
+    Route("GET", "/cluster/resources", resources, optional={"type": one_of("vm", "storage", "node", "sdn")}),
+    Route("GET", "/cluster/status", status, SYS_AUDIT),
+    Route("GET", "/cluster/options", options),
+    Route("GET", "/cluster/replication", replication),
+    Route("GET", "/cluster/backup", backup_jobs, SYS_AUDIT),
+    Route("GET", "/cluster/mapping/pci", partial(mappings, "pci"), optional={"check-node": text}),
+    Route("GET", "/cluster/mapping/usb", partial(mappings, "usb"), optional={"check-node": text}),
+    Route("GET", "/storage", storages, optional={"type": text}),
+]

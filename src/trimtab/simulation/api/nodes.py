@@ -1,0 +1,103 @@
+"""/nodes and what one node says of itself."""
+
+import math
+
+from trimtab.simulation.api.parameters import boolean, one_of, text
+from trimtab.simulation.api.routing import NODE_AUDIT, Call, Route
+from trimtab.simulation.api.rows import digest, node_row, visible_storages, within
+from trimtab.simulation.cluster import Node
+from trimtab.simulation.messages import Row
+
+PACKAGE_VERSIONS = {"8.4": "8.4.21", "9.0": "9.0.11", "9.1": "9.1.6", "9.2": "9.2.11"}
+BRIDGE_TYPES = ("bridge", "any_bridge", "any_local_bridge")
+OTHER_TYPES = ("eth", "bond", "alias", "vlan", "vnet", "OVSBridge", "OVSBond", "OVSPort", "OVSIntPort")
+
+
+def nodes(call: Call) -> list[Row]:
+    call.state.statistics.look()
+    return [
+        node_row(call, node) | {"ssl_fingerprint": bytes.fromhex(digest(node.name) * 2)[:32].hex(":").upper()}
+        for node in call.cluster.nodes.values()
+    ]
+
+
+def version(call: Call) -> Row:
+    package = PACKAGE_VERSIONS.get(call.node.version, call.node.version)
+    return {"version": package, "release": "{}.{}".format(*call.node.release), "repoid": digest(package)[:16]}
+
+
+def status(call: Call) -> Row:
+    """Read on the spot, unlike the lists."""
+    node, statistics = call.node, call.state.statistics
+    statistics.look()
+    now = math.nextafter(call.state.timeline.now, math.inf)
+    use = statistics.node_use(node.name, [now])[0]
+    cpu, used = within(node, use)
+    memory = {"total": node.memory, "used": used, "free": node.memory - used}
+    if node.release >= (9, 0):
+        memory["available"] = node.memory - used
+    free_disk = node.disk - node.disk_used
+    return {
+        "cpu": cpu,
+        "wait": 0,
+        "loadavg": [f"{use.cpu:.2f}"] * 3,
+        "uptime": statistics.node_uptime(node.name, call.state.timeline.now),
+        "pveversion": "pve-manager/{version}/{repoid}".format_map(version(call)),
+        "kversion": "Linux 6.14.11-4-pve" if node.release >= (9, 0) else "Linux 6.8.12-15-pve",
+        "memory": memory,
+        "swap": {"total": 0, "used": 0, "free": 0},
+        "rootfs": {"total": node.disk, "used": node.disk_used, "free": free_disk, "avail": free_disk},
+        "ksm": {"shared": 0},
+        "cpuinfo": _cpu_info(node),
+    }
+
+
+def _cpu_info(node: Node) -> Row:
+    info = {"cpus": node.threads, "cores": max(1, node.threads // 2), "sockets": 1, "mhz": "3000.000"}
+    info |= {"model": node.cpu_model, "flags": node.cpu_flags}
+    return info | ({"vendor": node.cpu_vendor} if node.release >= (9, 2) else {})
+
+
+def network(call: Call) -> list[Row]:
+    kind = call.values.get("type")
+    cards = [{"iface": "eno1", "type": "eth", "active": 1}] if kind in (None, "eth") else []
+    return cards + [
+        {"iface": bridge, "type": "bridge", "active": 1, "autostart": 1}
+        for bridge in sorted(call.node.bridges)
+        if kind in (None, *BRIDGE_TYPES) and call.caller.may("SDN.Audit", f"/sdn/zones/localnetwork/{bridge}")
+    ]
+
+
+def storages(call: Call) -> list[Row]:
+    rows = []
+    for storage in visible_storages(call):
+        active = storage.is_on(call.node.name)
+        wanted = call.values.get("storage") in (None, storage.name) and (
+            active or not call.values.get("enabled")
+        )
+        if wanted and call.values.get("content") in (None, *storage.content.split(",")):
+            total, used = (storage.size, storage.used) if active else (0, 0)
+            row: Row = {"storage": storage.name, "type": storage.type, "content": storage.content}
+            row |= {"shared": int(storage.is_shared), "active": int(active), "enabled": int(active)}
+            rows.append(row | {"total": total, "used": used, "avail": total - used})
+    return rows
+
+
+def migration_capabilities(_: Call) -> Row:
+    return {"has-dbus-vmstate": True}
+
+
+ROUTES = [
+    Route("GET", "/version", version),
+    Route("GET", "/nodes", nodes),
+    Route("GET", "/nodes/{node}/version", version),
+    Route("GET", "/nodes/{node}/status", status, NODE_AUDIT),
+    Route("GET", "/nodes/{node}/network", network, optional={"type": one_of(*BRIDGE_TYPES, *OTHER_TYPES)}),
+    Route(
+        "GET",
+        "/nodes/{node}/storage",
+        storages,
+        optional={"content": text, "storage": text, "enabled": boolean},
+    ),
+    Route("GET", "/nodes/{node}/capabilities/qemu/migration", migration_capabilities, NODE_AUDIT, since=9),
+]

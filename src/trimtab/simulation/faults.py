@@ -1,0 +1,191 @@
+"""What can be made to go wrong. Pass one to `Simulator.inject`, or write it as text for `parse_fault`."""
+
+import random
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import ConfigDict, Field, TypeAdapter, with_config
+
+from trimtab.model.errors import InputError
+from trimtab.model.validation import validated
+from trimtab.model.wording import listed, suggestion
+
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(kw_only=True)
+class Fault:
+    pass
+
+
+@dataclass(kw_only=True)
+class Recurring(Fault):
+    """Strikes at every chance, unless `times` or `rate` say otherwise."""
+
+    times: Annotated[int, Field(ge=0)] | None = None  # counts down; 0 switches it off
+    rate: Annotated[float, Field(ge=0, le=1)] = 1
+    seed: int = 0
+
+    @cached_property
+    def _dice(self) -> random.Random:
+        return random.Random(self.seed)
+
+    def strikes(self) -> bool:
+        if self.times == 0 or self._dice.random() >= self.rate:
+            return False
+        if self.times is not None:
+            self.times -= 1
+        return True
+
+
+@dataclass
+class GuestFault(Recurring):
+    vmid: int | None = None  # None is any guest
+
+
+@dataclass
+class FailedMigration(GuestFault):
+    """`early`: the guest stays. `late`: it has moved. `crash`: the worker dies and leaves the lock."""
+
+    when: Literal["early", "late", "crash"] = "early"
+
+
+@dataclass
+class StuckMigration(GuestFault):
+    """The task runs until it is cancelled."""
+
+
+@dataclass
+class WarnedMigration(GuestFault):
+    """It succeeds, with the exit status `WARNINGS: 1`."""
+
+
+@dataclass
+class RefusedMigration(GuestFault):
+    """The POST gets a 500 and nothing starts."""
+
+    message: str = "migration refused by a simulated fault"
+
+
+@dataclass
+class VanishingGuest(GuestFault):
+    """Just as its config is asked for, it is destroyed, or turns up on the node `to`."""
+
+    to: str | None = None
+
+
+@dataclass
+class RequestFault(Recurring):
+    path: str = "*"  # below /api2/json; * is a wildcard
+    method: str = "*"
+
+    def covers(self, method: str, path: str) -> bool:
+        return self.method.upper() in ("*", method) and fnmatchcase(path, self.path)
+
+
+@dataclass
+class HttpError(RequestFault):
+    """The request is not carried out."""
+
+    status: Annotated[int, Field(ge=400, le=599)] = 500
+    message: str = "simulated fault"
+
+
+@dataclass
+class LostReply(RequestFault):
+    """The request is carried out. Then the connection is cut or, given a `status` such as 596, that comes."""
+
+    path: str = "*/migrate"
+    method: str = "POST"
+    status: Annotated[int, Field(ge=400, le=599)] | None = None
+
+
+@dataclass
+class BrokenHost(Recurring):
+    """The host accepts TCP and then cuts the connection."""
+
+    host: Annotated[int, Field(ge=0)] = 0  # counted as the ports are
+
+
+@dataclass(kw_only=True)
+class Timed(Fault):
+    after: Seconds = 0  # on the clock, whatever the speed
+
+
+@dataclass(kw_only=True)
+class Outage(Timed):
+    seconds: Seconds | None = None  # None is for good
+
+
+@dataclass
+class LostQuorum(Outage):
+    pass
+
+
+@dataclass
+class NodeLoss(Outage):
+    node: str
+
+
+@dataclass
+class StalledStatistics(Outage):
+    node: str
+
+
+@dataclass
+class ExpiredTickets(Timed):
+    """Every ticket issued until then stops working."""
+
+
+KINDS: dict[str, type[Fault]] = {
+    "failed-migration": FailedMigration,
+    "stuck-migration": StuckMigration,
+    "warned-migration": WarnedMigration,
+    "refused-migration": RefusedMigration,
+    "vanishing-guest": VanishingGuest,
+    "http-error": HttpError,
+    "lost-reply": LostReply,
+    "broken-host": BrokenHost,
+    "lost-quorum": LostQuorum,
+    "node-loss": NodeLoss,
+    "stalled-statistics": StalledStatistics,
+    "expired-tickets": ExpiredTickets,
+}
+
+ForGuest = TypeVar("ForGuest", bound=GuestFault)
+ForRequest = TypeVar("ForRequest", bound=RequestFault)
+
+
+@dataclass
+class Faults:
+    """The recurring faults in force. Asking for one uses up one of its strikes."""
+
+    active: list[Recurring] = field(default_factory=list)
+
+    def for_guest(self, kind: type[ForGuest], vmid: int) -> ForGuest | None:
+        found = (fault for fault in self.active if isinstance(fault, kind) and fault.vmid in (None, vmid))
+        return next((fault for fault in found if fault.strikes()), None)
+
+    def for_request(self, kind: type[ForRequest], method: str, path: str) -> ForRequest | None:
+        found = (fault for fault in self.active if isinstance(fault, kind) and fault.covers(method, path))
+        return next((fault for fault in found if fault.strikes()), None)
+
+    def break_host(self, host: int) -> bool:
+        return any(isinstance(f, BrokenHost) and f.host == host and f.strikes() for f in self.active)
+
+
+def parse_fault(text: str) -> Fault:
+    """From `KIND` or `KIND:key=value,key=value`."""
+    name, _, options = text.partition(":")
+    if name not in KINDS:
+        hint = suggestion(name, KINDS) or f"; there are {listed(KINDS, most=len(KINDS))}"
+        raise InputError(f"--fault: there is no fault '{name}'{hint}")
+    pairs = [option.partition("=") for option in options.split(",") if option]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise InputError(f"--fault {name}: write '{key}' as key=value")
+    values = {key.strip(): value.strip() for key, _, value in pairs}
+    return validated(TypeAdapter(KINDS[name]), values, f"--fault {name}")

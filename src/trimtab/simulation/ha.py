@@ -1,0 +1,203 @@
+"""The HA manager: it takes requests, decides in rounds, and has the source node do the move."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+from trimtab.simulation.cluster import ROOT, Cluster, Guest
+from trimtab.simulation.ha_rules import (
+    best_nodes,
+    companions,
+    is_available,
+    is_managed,
+    rivals,
+    stable_nodes,
+)
+from trimtab.simulation.messages import Row
+from trimtab.simulation.migrations import Migration, Migrations
+from trimtab.simulation.tasks import Task
+
+ROUND_SECONDS = 10
+REQUEST_SECONDS = 1
+PICK_UP_SECONDS = 5  # until the source node's own loop sees the manager's decision
+FENCE_SECONDS = 120
+MAX_WORKERS = 4
+
+
+@dataclass
+class Service:
+    """What the manager remembers of a guest."""
+
+    requested: str | None = None
+    target: str | None = None  # set while its state is `migrate`
+    source: str | None = None
+    migration: Migration | None = None
+    maintenance_node: str | None = None
+
+
+class HaManager:
+    def __init__(self, cluster: Cluster, migrations: Migrations) -> None:
+        self._cluster = cluster
+        self._migrations = migrations
+        self._timeline = migrations.timeline
+        self._services: dict[int, Service] = {}
+        self._lost_at: dict[str, float] = {}
+        self._timeline.after(ROUND_SECONDS, self._round)
+
+    @property
+    def has_run(self) -> bool:
+        return bool(self._cluster.ha) or any(node.maintenance for node in self._cluster.nodes.values())
+
+    def service(self, vmid: int) -> Service:
+        return self._services.setdefault(vmid, Service())
+
+    def guest_state(self, guest: Guest) -> str | None:
+        if (resource := self._cluster.ha.get(guest.vmid)) is None:
+            return None
+        if not is_managed(self._cluster, guest.vmid):
+            return "ignored"
+        if self.service(guest.vmid).target:
+            return "migrate"
+        if resource.state == "error":
+            return "error"
+        if self._cluster.ha_disarmed:
+            return "freeze"
+        if resource.state == "started" and self._is_fenced(guest.node):
+            return "recovery"
+        return "started" if self._is_started(guest) else "stopped"
+
+    def node_state(self, name: str) -> str:
+        node = self._cluster.nodes[name]
+        if not node.online:
+            return "unknown"
+        return "maintenance" if node.maintenance else "online"
+
+    def blockers(self, guest: Guest, target: str) -> list[Row]:
+        """The rules that make HA refuse a request outright."""
+        found = [
+            {"sid": rival.sid, "cause": "resource-affinity"}
+            for rival in rivals(self._cluster, guest.vmid)
+            if target in (rival.node, self.service(rival.vmid).target)
+        ]
+        checks_nodes = self._cluster.nodes[guest.node].release >= (9, 2) and is_available(
+            self._cluster, target
+        )
+        if checks_nodes and target not in stable_nodes(self._cluster, guest.vmid, set()):
+            found.append({"sid": guest.sid, "cause": "node-affinity"})
+        return found
+
+    def request(self, guest: Guest, target: str, login: str) -> Task:
+        """The task only queues the request, and ends long before the guest moves."""
+        tasks = self._migrations.tasks
+        task = tasks.begin(guest.node, "hamigrate", guest.vmid, login)
+        task.log.append(f"Requesting HA migration for {guest.sid.upper().replace(':', ' ')} to node {target}")
+        problems = [
+            f"cannot migrate resource '{guest.sid}' to node '{target}': {row['cause']} of '{row['sid']}'"
+            for row in self.blockers(guest, target)
+        ]
+        if self._cluster.ha[guest.vmid].state == "error":
+            problems.append(f"service '{guest.sid}' in error state, must be disabled and fixed first")
+        task.log += problems
+        if not problems:
+            self.service(guest.vmid).requested = target
+        failure = f"command 'ha-manager migrate {guest.sid} {target}' failed: exit code 255"
+        self._timeline.after(REQUEST_SECONDS, partial(tasks.end, task, failure if problems else "OK"))
+        return task
+
+    def _round(self) -> None:
+        cluster, timeline = self._cluster, self._timeline
+        busy = False
+        if cluster.ha and cluster.quorate and not cluster.ha_disarmed:
+            self._lost_at = {
+                name: self._lost_at.get(name, timeline.now)
+                for name, node in cluster.nodes.items()
+                if not node.online
+            }
+            managed = [cluster.guests[vmid] for vmid in cluster.ha if is_managed(cluster, vmid)]
+            for guest in managed:
+                busy |= self._manage(guest)
+            busy |= not all(map(self._is_fenced, self._lost_at))
+        if busy:
+            timeline.after(PICK_UP_SECONDS, self._start_workers)
+        since = timeline.now if busy else timeline.quiet_until
+        timeline.at(timeline.beat(ROUND_SECONDS, since, 1), self._round)
+
+    def _manage(self, guest: Guest) -> bool:
+        """Says whether anything is under way."""
+        service = self.service(guest.vmid)
+        if self._is_fenced(guest.node):
+            return self._recover(guest)
+        if service.target:
+            if service.migration and service.migration.ended is not None:
+                service.target = service.source = service.migration = None
+            return True
+        requested, service.requested = service.requested, None
+        if requested and is_available(self._cluster, requested) and not self.blockers(guest, requested):
+            self._send_with_companions(guest, requested)
+        elif self._is_started(guest) and self._cluster.nodes[guest.node].online:
+            if target := self._better_node(guest):
+                self._send_with_companions(guest, target)
+        return service.target is not None
+
+    def _is_started(self, guest: Guest) -> bool:
+        return self._cluster.ha[guest.vmid].state == "started" and guest.running
+
+    def _is_fenced(self, node: str) -> bool:
+        if self._cluster.nodes[node].online or node not in self._lost_at:
+            return False
+        return (self._timeline.now - self._lost_at[node]) * self._timeline.speed >= FENCE_SECONDS
+
+    def _recover(self, guest: Guest) -> bool:
+        target = self._better_node(guest) if self._is_started(guest) else None
+        if target:
+            self._services[guest.vmid] = Service()
+            guest.node, guest.lock = target, None
+            self._migrations.statistics.record(guest)
+        return target is not None
+
+    def _heading(self, guest: Guest) -> str:
+        return self.service(guest.vmid).target or guest.node
+
+    def _better_node(self, guest: Guest) -> str | None:
+        cluster, service = self._cluster, self.service(guest.vmid)
+        barred = {self._heading(rival) for rival in rivals(cluster, guest.vmid)}
+        stable = stable_nodes(cluster, guest.vmid, barred)
+        if service.maintenance_node and is_available(cluster, service.maintenance_node):
+            home, service.maintenance_node = service.maintenance_node, None
+            if home in stable and home != guest.node:
+                return home
+        group = [guest, *companions(cluster, guest.vmid)]
+        places = Counter(sorted(place for member in group if (place := self._heading(member)) in stable))
+        if places:
+            place = places.most_common(1)[0][0]
+            return None if place == guest.node else place
+        hosted = Counter(self._heading(cluster.guests[vmid]) for vmid in cluster.ha if vmid in cluster.guests)
+        return min(
+            best_nodes(cluster, guest.vmid, barred), key=lambda name: (hosted[name], name), default=None
+        )
+
+    def _send_with_companions(self, guest: Guest, target: str) -> None:
+        for member in (guest, *companions(self._cluster, guest.vmid)):
+            service = self.service(member.vmid)
+            if member.node != target and not service.target:
+                service.source, service.target = member.node, target
+                if self._cluster.nodes[member.node].maintenance:
+                    service.maintenance_node = member.node
+
+    def _start_workers(self) -> None:
+        moving = {vmid: s for vmid, s in self._services.items() if s.target and vmid in self._cluster.guests}
+        working = Counter(s.source for s in moving.values() if s.migration and s.migration.ended is None)
+        for vmid, service in moving.items():
+            guest = self._cluster.guests[vmid]
+            free = working[guest.node] < MAX_WORKERS and self._cluster.nodes[guest.node].online
+            if service.target and not service.migration and free:
+                working[guest.node] += 1
+                attempt = self._migrations.attempt(guest, service.target, _own_options(guest))
+                service.migration = self._migrations.start(attempt, ROOT, by_ha=True)
+
+
+def _own_options(guest: Guest) -> Row:
+    """Whatever the request asked for is dropped."""
+    if guest.kind == "lxc":
+        return {"restart": True, "timeout": 60}
+    return {"online": True, "force": True, "with-local-disks": True}

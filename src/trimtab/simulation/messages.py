@@ -1,0 +1,64 @@
+"""Requests and replies, whatever carries them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+BASE_PATH = "/api2/json"
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    target: str  # path and query, as sent
+    headers: Mapping[str, str] = field(default_factory=dict)  # asked for by lower-case names
+    body: bytes = b""
+    host: int = 0
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    reason: str
+    body: bytes
+    delay: float = 0  # for the transport to wait before sending
+
+
+@dataclass
+class LoggedRequest:
+    time: float
+    host: int
+    method: str
+    path: str  # below /api2/json
+    parameters: Row = field(default_factory=dict)  # as sent, less the password and those in the path
+    route: str = ""  # "/nodes/{node}/status"
+    login: str = ""
+    status: int = 0
+    reason: str = ""
+
+
+class ApiError(Exception):
+    def __init__(self, message: str, status: int = 500, errors: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.errors = errors
+
+    def reply(self, delay: float = 0) -> Reply:
+        body: Row = {"data": None, "message": f"{self}\n"}
+        if self.errors:
+            body["errors"] = self.errors
+        first_line = str(self).partition("\n")[0]
+        reason = "".join(letter if " " <= letter <= "~" else "?" for letter in first_line)
+        return Reply(self.status, reason, json.dumps(body).encode(), delay)
+
+
+def bad_parameters(errors: Mapping[str, str]) -> ApiError:
+    return ApiError("Parameter verification failed.", 400, errors)
+
+
+def present(row: Row) -> Row:
+    """Proxmox leaves out what is unset rather than send null."""
+    return {key: value for key, value in row.items() if value is not None}

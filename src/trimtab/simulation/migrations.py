@@ -1,0 +1,153 @@
+"""Migrations as tasks that take time, hold the lock and can fail at each stage."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from trimtab.simulation.cluster import Cluster, Guest
+from trimtab.simulation.faults import FailedMigration, Faults, StuckMigration, WarnedMigration
+from trimtab.simulation.messages import Row
+from trimtab.simulation.obstacles import Attempt
+from trimtab.simulation.statistics import Statistics, amount
+from trimtab.simulation.tasks import Task, Tasks
+from trimtab.simulation.timeline import Timeline
+
+CHECK_SECONDS = 1
+REPLICATION_LOCK_SECONDS = 10
+ABORTED = "migration aborted"
+PROBLEMS = "migration problems"
+WORKER_DIED = "unexpected status"
+
+
+@dataclass
+class Migration:
+    """One qmigrate or vzmigrate. `ended` and `status` are None while it runs."""
+
+    vmid: int
+    source: str
+    target: str
+    parameters: Row
+    task: Task
+    by_ha: bool
+    moved: bool = False
+    holds_lock: bool = False
+
+    @property
+    def started(self) -> float:
+        return self.task.started
+
+    @property
+    def ended(self) -> float | None:
+        return self.task.ended
+
+    @property
+    def status(self) -> str | None:
+        return self.task.exit_status
+
+
+@dataclass
+class Migrations:
+    cluster: Cluster
+    timeline: Timeline
+    statistics: Statistics
+    tasks: Tasks
+    faults: Faults
+
+    def __post_init__(self) -> None:
+        self.log: list[Migration] = []
+
+    def attempt(self, guest: Guest, target: str, parameters: Row) -> Attempt:
+        nodes = self.cluster.nodes
+        return Attempt(self.cluster, guest, nodes[guest.node], nodes[target], parameters)
+
+    def start(self, attempt: Attempt, login: str, by_ha: bool = False) -> Migration:
+        guest, target = attempt.guest, attempt.target.name
+        task = self.tasks.begin(
+            guest.node, "qmigrate" if guest.kind == "qemu" else "vzmigrate", guest.vmid, login
+        )
+        migration = Migration(guest.vmid, guest.node, target, attempt.parameters, task, by_ha)
+        self.log.append(migration)
+        task.on_cancel = partial(self._fail, migration, guest, "interrupted by signal")
+        if any(job.syncing and job.vmid == guest.vmid for job in self.cluster.replications):
+            cause = f"can't lock file '/var/lock/pve-manager/pve-migrate-{guest.vmid}' - got timeout"
+            self._later(REPLICATION_LOCK_SECONDS, migration, partial(self._fail, migration, guest, cause))
+        elif problem := next(attempt.failed_checks(), None):
+            self._later(CHECK_SECONDS, migration, partial(self._fail, migration, guest, problem))
+        else:
+            guest.lock, migration.holds_lock = "migrate", True
+            task.log.append(f"starting migration of {guest.sid.upper().replace(':', ' ')} to node '{target}'")
+            self._copy(migration, attempt)
+        return migration
+
+    def _later(self, seconds: float, migration: Migration, step: Callable[[], None]) -> None:
+        self.timeline.after(seconds, lambda: step() if migration.ended is None else None)
+
+    def _copy(self, migration: Migration, attempt: Attempt) -> None:
+        guest, seconds = attempt.guest, self._duration(attempt)
+        if guest.kind == "qemu" and (problem := next(attempt.failures_to_start(), None)):
+            step = partial(self._fail, migration, guest, f"[{migration.target}] {problem}", PROBLEMS)
+            self._later(min(seconds, CHECK_SECONDS), migration, step)
+            return
+        if self.faults.for_guest(StuckMigration, guest.vmid):
+            return
+        fault = self.faults.for_guest(FailedMigration, guest.vmid)
+        if fault and fault.when != "late":
+            status = ABORTED if fault.when == "early" else WORKER_DIED
+            step = partial(self._fail, migration, guest, "connection to the target was lost", status)
+            self._later(seconds / 2, migration, step)
+        else:
+            self._later(seconds, migration, partial(self._finish, migration, attempt, fault is not None))
+
+    def _duration(self, attempt: Attempt) -> float:
+        guest = attempt.guest
+        if not (limit := attempt.parameters.get("bwlimit")):
+            return guest.migration_seconds
+        live = guest.running and guest.kind == "qemu"
+        memory = amount(guest.memory_used, self.timeline.now) if live else 0
+        copied = memory + sum(volume.size for volume in attempt.local_volumes)
+        return max(guest.migration_seconds, copied / (1024 * float(limit)))
+
+    def _finish(self, migration: Migration, attempt: Attempt, fails_late: bool) -> None:
+        guest = attempt.guest
+        if not attempt.source.online:
+            self._fail(migration, guest, "the node went down", WORKER_DIED)
+        elif not attempt.target.online:
+            self._fail(migration, guest, "connection to the target was lost", PROBLEMS)
+        elif not self.cluster.quorate:
+            self._fail(migration, guest, "failed to move config to the target: Permission denied", PROBLEMS)
+        else:
+            self._arrive(migration, attempt, fails_late)
+
+    def _arrive(self, migration: Migration, attempt: Attempt, fails_late: bool) -> None:
+        guest = attempt.guest
+        problem = next(attempt.failures_to_start(), None)
+        if problem or attempt.crashes_on_arrival:
+            guest.running = False
+        self._hand_over(attempt)
+        migration.moved = True
+        if problem or fails_late:
+            self._fail(migration, guest, problem or "cleanup on the source failed", PROBLEMS)
+            return
+        guest.lock = None
+        migration.task.log.append("migration finished successfully")
+        warned = self.faults.for_guest(WarnedMigration, guest.vmid)
+        self.tasks.end(migration.task, "WARNINGS: 1" if warned else "OK")
+
+    def _hand_over(self, attempt: Attempt) -> None:
+        guest = attempt.guest
+        for volume in attempt.local_volumes:
+            if volume.key in guest.config and (storage := attempt.storage_for(volume)):
+                line = str(guest.config[volume.key])
+                guest.config[volume.key] = line.replace(f"{volume.storage}:", f"{storage}:", 1)
+        for job in self.cluster.replications:
+            if (job.vmid, job.target) == (guest.vmid, attempt.target.name):
+                job.target = attempt.source.name
+        guest.node = attempt.target.name
+        self.statistics.record(guest)
+
+    def _fail(self, migration: Migration, guest: Guest, cause: str, status: str = ABORTED) -> None:
+        if status != WORKER_DIED:
+            migration.task.log.append(f"ERROR: {cause}")
+            if migration.holds_lock:
+                guest.lock = None
+        self.tasks.end(migration.task, status)

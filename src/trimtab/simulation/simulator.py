@@ -1,0 +1,137 @@
+"""The Proxmox VE API as a function from request to reply. Time passes only when the clock is read."""
+
+import json
+import threading
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from urllib.parse import unquote
+
+from trimtab.model.clock import Clock
+from trimtab.model.errors import InputError
+from trimtab.model.wording import suggestion
+from trimtab.simulation.api.dispatch import dispatch
+from trimtab.simulation.cluster import Cluster
+from trimtab.simulation.faults import (
+    ExpiredTickets,
+    Fault,
+    GuestFault,
+    HttpError,
+    LostQuorum,
+    LostReply,
+    NodeLoss,
+    Outage,
+    Recurring,
+    StalledStatistics,
+    VanishingGuest,
+)
+from trimtab.simulation.messages import BASE_PATH, ApiError, LoggedRequest, Reply, Request
+from trimtab.simulation.migrations import Migration
+from trimtab.simulation.state import State
+
+UNAUTHORIZED_DELAY = 3
+MOST_LOGGED_REQUESTS = 200_000
+
+
+class Simulator:
+    """Safe to call from several threads. Hold `lock` to change the cluster while requests are in flight."""
+
+    def __init__(self, cluster: Cluster, clock: Clock, speed: float = 1) -> None:
+        self.cluster = cluster
+        self.speed = speed
+        self.lock = threading.RLock()
+        self._state = State(cluster, clock, speed)
+        self._requests: deque[LoggedRequest] = deque(maxlen=MOST_LOGGED_REQUESTS)
+
+    @property
+    def requests(self) -> list[LoggedRequest]:
+        with self.lock:
+            return list(self._requests)
+
+    @property
+    def migrations(self) -> list[Migration]:
+        """Every migration so far, HA's own included, in the order in which they began."""
+        with self.lock:
+            self._state.timeline.advance()
+            return list(self._state.migrations.log)
+
+    def advance(self) -> None:
+        """Catch up with the clock, so that `cluster` can be inspected without a request."""
+        with self.lock:
+            self._state.timeline.advance()
+            self._state.statistics.look()
+
+    def inject(self, *faults: Fault) -> None:
+        with self.lock:
+            self.advance()
+            timeline = self._state.timeline
+            for fault in faults:
+                self._check_names(fault)
+                if isinstance(fault, Recurring):
+                    self._state.faults.active.append(fault)
+                elif isinstance(fault, ExpiredTickets):
+                    timeline.at(timeline.now + fault.after, self._state.logins.expire_tickets)
+                elif isinstance(fault, Outage):
+                    timeline.at(timeline.now + fault.after, partial(self._switch, fault, broken=True))
+                    if fault.seconds is not None:
+                        end = timeline.now + fault.after + fault.seconds
+                        timeline.at(end, partial(self._switch, fault, broken=False))
+            timeline.advance()
+
+    def after(self, seconds: float, change: Callable[[], None]) -> None:
+        """Change the cluster that many seconds from now on the clock, whatever the speed."""
+        with self.lock:
+            timeline = self._state.timeline
+            timeline.advance()
+            timeline.at(timeline.now + seconds, lambda: self._change(change))
+
+    def accepts(self, host: int) -> bool:
+        """Whether the host will talk at all. A transport asks before each request."""
+        with self.lock:
+            return not self._state.faults.break_host(host)
+
+    def handle(self, request: Request) -> Reply | None:
+        """None means that the connection is cut without a reply."""
+        with self.lock:
+            self._state.timeline.advance()
+            path = unquote(request.target.partition("?")[0]).removeprefix(BASE_PATH)
+            entry = LoggedRequest(self._state.timeline.epoch, request.host, request.method, path)
+            self._requests.append(entry)
+            reply = self._reply(request, entry)
+            entry.status, entry.reason = reply.status, reply.reason
+            if lost := self._state.faults.for_request(LostReply, request.method, path):
+                return ApiError("Connection timed out", lost.status).reply() if lost.status else None
+            return reply
+
+    def _reply(self, request: Request, entry: LoggedRequest) -> Reply:
+        try:
+            if fault := self._state.faults.for_request(HttpError, entry.method, entry.path):
+                raise ApiError(fault.message, fault.status)
+            data = dispatch(self._state, request, entry)
+        except ApiError as error:
+            return error.reply(UNAUTHORIZED_DELAY / self.speed if error.status == 401 else 0)
+        return Reply(200, "OK", json.dumps({"data": data}, separators=(",", ":")).encode())
+
+    def _change(self, change: Callable[[], None]) -> None:
+        self._state.statistics.look()  # so that the change is dated now
+        change()
+        self._state.statistics.look()
+
+    def _switch(self, outage: Outage, broken: bool) -> None:
+        def change() -> None:
+            if isinstance(outage, LostQuorum):
+                self.cluster.quorate = not broken
+            elif isinstance(outage, NodeLoss):
+                self.cluster.nodes[outage.node].online = not broken
+            elif isinstance(outage, StalledStatistics):
+                self.cluster.nodes[outage.node].stalled = broken
+
+        self._change(change)
+
+    def _check_names(self, fault: Fault) -> None:
+        node = fault.node if isinstance(fault, NodeLoss | StalledStatistics) else None
+        node = fault.to if isinstance(fault, VanishingGuest) else node
+        if node is not None and node not in self.cluster.nodes:
+            raise InputError(f"--fault: there is no node '{node}'{suggestion(node, self.cluster.nodes)}")
+        if isinstance(fault, GuestFault) and fault.vmid is not None and fault.vmid not in self.cluster.guests:
+            raise InputError(f"--fault: there is no guest {fault.vmid}")

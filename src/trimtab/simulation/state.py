@@ -1,0 +1,23 @@
+"""A cluster in motion: its description and everything that happens to it."""
+
+from trimtab.model.clock import Clock
+from trimtab.simulation.access import Logins
+from trimtab.simulation.cluster import Cluster
+from trimtab.simulation.faults import Faults
+from trimtab.simulation.ha import HaManager
+from trimtab.simulation.migrations import Migrations
+from trimtab.simulation.statistics import Statistics
+from trimtab.simulation.tasks import Tasks
+from trimtab.simulation.timeline import Timeline
+
+
+class State:
+    def __init__(self, cluster: Cluster, clock: Clock, speed: float) -> None:
+        self.cluster = cluster
+        self.timeline = Timeline(clock, speed)
+        self.faults = Faults()
+        self.logins = Logins(cluster, self.timeline)
+        self.statistics = Statistics(cluster, self.timeline)
+        self.tasks = Tasks(self.timeline)
+        self.migrations = Migrations(cluster, self.timeline, self.statistics, self.tasks, self.faults)
+        self.ha = HaManager(cluster, self.migrations)

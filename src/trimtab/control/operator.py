@@ -10,13 +10,25 @@
 Any call may raise a TrimtabError before the first move. From then on trouble ends in a Report.
 """
 
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 from trimtab.config.settings import Settings
+from trimtab.control import maintenance, view
+from trimtab.control.context import Context
+from trimtab.control.database import Database
+from trimtab.control.errors import StalePlan
 from trimtab.control.events import Listener
+from trimtab.control.journal import Journal, read_history
 from trimtab.control.platform import Platform
+from trimtab.control.proposing import propose
 from trimtab.control.report import Entry, Proposal, Report, Undrained
+from trimtab.control.review import reviewed
+from trimtab.control.run import Run
+from trimtab.control.state import sole_actor, state_directory
 from trimtab.control.stop import Stop
+from trimtab.control.verdict import drained_nodes
 from trimtab.model.clock import Clock
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
@@ -25,7 +37,7 @@ from trimtab.model.snapshot import Snapshot
 
 def history(settings: Settings, *, limit: int | None = None, workload: str | None = None) -> list[Entry]:
     """The journal's moves, newest first; `workload` is an id or a name. Needs no cluster, changes nothing."""
-    raise NotImplementedError
+    return read_history(Database(state_directory(settings)), limit, workload)
 
 
 class Operator:
@@ -38,46 +50,82 @@ class Operator:
         listener: Listener = lambda event: None,
         stop: Stop | None = None,
     ) -> None:
-        raise NotImplementedError
+        self._directory = state_directory(settings)
+        self._database = Database(self._directory)
+        journal = Journal(self._database, platform.cluster_id)
+        self._context = Context(platform, settings, clock, journal, listener, stop or Stop())
+        self._is_acting = False
 
     def observe(self) -> Snapshot:
         """The cluster, with the drains and running moves that only the journal knows. Changes nothing."""
-        raise NotImplementedError
+        return self._look()
 
     def plan(self, goal: Goal | None = None) -> Proposal:
         """Observe and plan, by default for the settings' goal. Changes nothing."""
-        raise NotImplementedError
+        snapshot = self._look()
+        return Proposal(
+            snapshot=snapshot, plan=propose(self._context, snapshot, goal or self._context.settings.goal())
+        )
 
     def plan_drain(self, node: str) -> Proposal:
         """The plan to confirm before `drain`. Changes nothing."""
-        raise NotImplementedError
+        goal = self._context.settings.goal()
+        return self.plan(replace(goal, drain=tuple(dict.fromkeys((*goal.drain, node)))))
 
     def review(self, plan: Plan) -> Proposal:
         """Check a saved plan against the cluster, or raise StalePlan. Changes nothing.
 
         The result has names and estimates filled in, and lacks the moves that are already made.
         """
-        raise NotImplementedError
+        snapshot = self._look({move.workload for move in plan.moves})
+        return Proposal(snapshot=snapshot, plan=reviewed(plan, snapshot, self._context.platform.name))
 
-    def acting(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def acting(self) -> Iterator[None]:
         """Be the one process that acts on this cluster, or raise Busy.
 
         The methods below do this themselves. Hold it around them so that nobody acts in between.
         """
-        raise NotImplementedError
+        if self._is_acting:
+            yield
+            return
+        with sole_actor(self._directory, self._context.platform.cluster_id()):
+            self._database.prepare()
+            self._is_acting = True
+            try:
+                yield
+            finally:
+                self._is_acting = False
 
     def adopt(self) -> Report:
         """Follow what an earlier run left in flight to its end. Starts nothing. Call it before planning."""
-        raise NotImplementedError
+        with self.acting():
+            nothing = Plan(waves=(), verdict="nothing was left running")
+            return Run(self._context, nothing, replan=False).follow_only()
 
     def apply(self, plan: Plan, *, replan: bool = True) -> Report:
-        """Carry a plan out. Without `replan`: exactly these moves, ending at the first stale or failed one."""
-        raise NotImplementedError
+        """Carry a plan out. Without `replan`: exactly these moves, up to the first stale or failed one."""
+        with self.acting():
+            if not replan:
+                try:
+                    plan = self.review(plan).plan
+                except StalePlan as error:
+                    return Report(verdict=f"{error}; no move made", ok=False, not_started=tuple(plan.moves))
+            return Run(self._context, plan, replan=replan).carry_out()
 
     def drain(self, plan: Plan) -> Report:
         """Record the maintenance, then apply a plan from `plan_drain`. Call it even if that has no moves."""
-        raise NotImplementedError
+        with self.acting():
+            for node in drained_nodes(self._context.platform.observe(), plan.goal):
+                if warning := maintenance.begin(self._context, node):
+                    self._context.notice(warning)
+                    plan = replace(plan, warnings=(*plan.warnings, warning))
+            return self.apply(plan)
 
     def undrain(self, node: str) -> Undrained:
         """End the maintenance that `drain` recorded. Moves nothing: confirm the offer, then `apply` it."""
-        raise NotImplementedError
+        with self.acting():
+            return maintenance.end(self._context, node)
+
+    def _look(self, afresh: Collection[str] = ()) -> Snapshot:
+        return view.look(self._context, view.journalled_flights(self._context), afresh)

@@ -36,6 +36,12 @@ class Outcome:
     def went_wrong(self) -> bool:
         return self.state in ("failed", "refused")
 
+    @property
+    def trouble(self) -> str:
+        """`failed: the cause`, to follow "the move"."""
+        verb = "failed" if self.state == "failed" else f"was {self.state}"
+        return f"{verb}: {self.detail}" if self.detail else verb
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:

@@ -1,0 +1,62 @@
+"""What every part of a run works with, and how it waits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from trimtab.config.settings import Settings
+from trimtab.control.events import Listener, Notice
+from trimtab.control.journal import Journal
+from trimtab.control.platform import Platform
+from trimtab.control.stop import Stop
+from trimtab.model.clock import Clock
+from trimtab.model.errors import Transient, Uncertain
+from trimtab.model.wording import duration_text
+
+T = TypeVar("T")
+
+PATIENCE = 120  # seconds for which a cluster may fail to answer
+SHORTEST_PAUSE = 0.02
+LONGEST_PAUSE = 3
+STOP_CHECK = 0.25  # a signal does not end a sleep, so sleeps are short
+
+
+def pause_after(waited: float) -> float:
+    """A quick move is seen to end quickly, and a long one is not asked about all the time."""
+    return min(max(waited / 3, SHORTEST_PAUSE), LONGEST_PAUSE)
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    platform: Platform
+    settings: Settings
+    clock: Clock
+    journal: Journal
+    emit: Listener
+    stop: Stop
+
+    def notice(self, text: str) -> None:
+        self.emit(Notice(text=text))
+
+    def sleep_until(self, *moments: float) -> None:
+        """Until the first of these moments, or a further request to stop."""
+        asked = (self.stop.requested, self.stop.insisted)
+        while (left := min(moments) - self.clock.monotonic()) > 0:
+            self.clock.sleep(min(max(left, 0.001), STOP_CHECK))
+            if asked != (self.stop.requested, self.stop.insisted):
+                return
+
+    def patiently(self, call: Callable[[], T]) -> T:
+        """Outlive a short outage. Only for calls that do no harm when repeated."""
+        began, told = self.clock.monotonic(), False
+        while True:
+            try:
+                return call()
+            except (Transient, Uncertain) as error:
+                now = self.clock.monotonic()
+                if self.stop.requested or now - began >= PATIENCE:
+                    raise
+                if not told:
+                    self.notice(f"{error}; trying again for up to {duration_text(PATIENCE)}")
+                    told = True
+                self.sleep_until(now + pause_after(now - began + 1))

@@ -1,0 +1,99 @@
+"""The journal's file: its tables, its version and how it is opened."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from trimtab.control.errors import JournalError
+
+FILE_NAME = "journal.sqlite"
+VERSION = 1
+LOCK_SECONDS = 10
+SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS moves (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    cluster TEXT NOT NULL,
+    platform TEXT NOT NULL,
+    action TEXT NOT NULL,
+    workload TEXT NOT NULL,
+    name TEXT NOT NULL,
+    source TEXT NOT NULL,
+    target TEXT NOT NULL,
+    purpose TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    cost REAL NOT NULL,
+    downtime INTEGER NOT NULL,
+    batch TEXT,                     -- shared by the moves of one together group
+    batch_size INTEGER,
+    state TEXT NOT NULL,
+    handle TEXT,                    -- null until the platform has answered the request
+    node TEXT,                      -- where the workload was found at the end
+    detail TEXT NOT NULL DEFAULT '',
+    requested_at REAL NOT NULL,
+    ended_at REAL
+);
+CREATE INDEX IF NOT EXISTS moves_by_workload ON moves (cluster, workload);
+CREATE INDEX IF NOT EXISTS moves_by_batch ON moves (batch) WHERE batch IS NOT NULL;
+CREATE INDEX IF NOT EXISTS moves_running ON moves (cluster) WHERE state = 'running';
+CREATE TABLE IF NOT EXISTS drains (
+    cluster TEXT NOT NULL,
+    node TEXT NOT NULL,
+    after_move INTEGER NOT NULL,    -- the last move before the node's latest drain began
+    state TEXT NOT NULL,            -- where the maintenance is recorded: cluster or local; or ended
+    PRIMARY KEY (cluster, node)
+);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+class Database:
+    """Each statement is a transaction of its own, and is on disk when it returns."""
+
+    def __init__(self, directory: Path) -> None:
+        self._path = directory.absolute() / FILE_NAME
+
+    def prepare(self) -> None:
+        with self._connect("write", "rwc") as connection:
+            if not self._version(connection):
+                connection.executescript(SCHEMA)
+
+    def read(self, query: str, **values: Any) -> list[sqlite3.Row]:
+        """Creates nothing: a journal that is not there yet has no rows."""
+        try:
+            self._path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise JournalError(f"cannot read the journal {self._path}: {error.strerror}") from error
+        # Not "ro": that could not roll back a write which a kill cut short.
+        with self._connect("read", "rw") as connection:
+            return connection.execute(query, values).fetchall() if self._version(connection) else []
+
+    def write(self, statement: str, **values: Any) -> int:
+        """Returns the id of the row, if one was inserted."""
+        with self._connect("write", "rw") as connection:
+            connection.execute("PRAGMA synchronous = EXTRA")
+            return connection.execute(statement, values).lastrowid or 0
+
+    @contextmanager
+    def _connect(self, verb: str, mode: str) -> Iterator[sqlite3.Connection]:
+        uri = f"{self._path.as_uri()}?mode={mode}"
+        try:
+            with closing(sqlite3.connect(uri, LOCK_SECONDS, isolation_level=None, uri=True)) as connection:
+                connection.row_factory = sqlite3.Row
+                yield connection
+        except sqlite3.Error as error:
+            raise JournalError(f"cannot {verb} the journal {self._path}: {error}") from error
+
+    def _version(self, connection: sqlite3.Connection) -> int:
+        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > VERSION:
+            raise JournalError(
+                f"the journal {self._path} has version {version}, and this trimtab knows only {VERSION}; "
+                "upgrade trimtab"
+            )
+        return version

@@ -1,0 +1,153 @@
+"""Works through one plan: looks, starts what is safe, and refills slots as they free."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from trimtab.control.context import Context
+from trimtab.control.dispatch import Choice, choose, next_in_line
+from trimtab.control.flights import Flights
+from trimtab.control.report import Outcome
+from trimtab.control.setbacks import Setbacks
+from trimtab.control.steps import Slots, Step, steps_of
+from trimtab.model.errors import TrimtabError
+from trimtab.model.plan import Move, Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.planning.scope import scoped
+
+MOST_REQUESTS = 4  # for a move whose requests never take effect
+
+Look = Callable[[Collection[str]], Snapshot]
+
+
+@dataclass(frozen=True, slots=True)
+class Leftover:
+    not_started: tuple[Move, ...]
+    upset: Outcome | None  # the first move that went wrong or stale
+    error: TrimtabError | None  # why nothing more could be started
+
+
+class Executor:
+    """With `setbacks` a new plan will follow. Without, the first upset ends the work."""
+
+    def __init__(
+        self, context: Context, flights: Flights, look: Look, plan: Plan, setbacks: Setbacks | None
+    ) -> None:
+        self._context = context
+        self._flights = flights
+        self._look = look
+        self._goal = plan.goal
+        self._setbacks = setbacks
+        self._steps = steps_of(plan.waves)
+        self._dropped: list[Move] = []
+        self._step_of: dict[str, Step] = {}  # for each workload that this plan has in flight
+        self._unsent: Counter[str] = Counter()
+        self._next_dispatch: float | None = 0  # None: not before a move ends
+        self._upset: Outcome | None = None
+        self._error: TrimtabError | None = None
+
+    def run(self) -> Leftover:
+        stop, told = self._context.stop, False
+        while True:
+            for outcome in self._flights.poll():
+                self._learn(outcome)
+            if self._next_dispatch is not None and self._next_dispatch <= self._context.clock.monotonic():
+                self._dispatch()
+            waiting = bool(self._eligible())
+            if stop.requested and not waiting:
+                break
+            retries = [self._next_dispatch] if waiting and self._next_dispatch is not None else []
+            if not retries and not self._flights.awaited:
+                break
+            if stop.requested and not told:
+                self._context.notice("stopping once the rest of a half-moved group is under way")
+                told = True
+            self._context.sleep_until(*self._flights.next_looks, *retries)
+        left = (*self._dropped, *(move for step in self._steps for move in step.waiting))
+        return Leftover(left, self._upset, self._error or self._flights.journal_error)
+
+    def _eligible(self) -> list[Step]:
+        return [step for step in self._steps if step.waiting and self._may_go_on(step)]
+
+    def _may_go_on(self, step: Step) -> bool:
+        stop = self._context.stop
+        if self._error or self._flights.journal_error or stop.insisted:
+            return False
+        return step.begun or not stop.requested
+
+    def _dispatch(self) -> None:
+        self._next_dispatch = None
+        afresh = next_in_line(self._eligible(), self._slots())
+        try:
+            while afresh:
+                snapshot = scoped(self._look(afresh), self._goal)
+                choices = choose(snapshot, self._eligible(), self._slots())
+                chosen = {workload for choice in choices for workload in choice.step.workloads}
+                if chosen <= afresh:
+                    self._act(choices)
+                    return
+                afresh |= chosen  # a step had to wait, and others moved up
+        except TrimtabError as error:
+            self._error = error
+
+    def _slots(self) -> Slots:
+        return Slots(self._context.settings.moves, self._flights.moves)
+
+    def _act(self, choices: list[Choice]) -> None:
+        for choice in choices:
+            step, move = choice.step, choice.move
+            if not self._may_go_on(step):
+                continue
+            if choice.kind == "made":
+                self._flights.found_made(move, step.batch)
+                step.waiting.remove(move)
+                self._next_dispatch = 0
+                continue
+            if choice.kind == "stale":
+                ended: Outcome | None = self._flights.report(
+                    Outcome(move=move, state="stale", detail=choice.reason)
+                )
+            else:
+                ended = self._flights.launch(move, step.batch)
+            step.waiting.remove(move)
+            self._step_of[move.workload] = step
+            if ended:
+                self._learn(ended)
+                return  # the other choices counted on this move
+
+    def _learn(self, outcome: Outcome) -> None:
+        self._next_dispatch = self._next_dispatch or 0
+        step = self._step_of.pop(outcome.move.workload, None)
+        if outcome.state == "unsent":
+            if step is None or self._ask_again(step, outcome.move):
+                return
+            detail = f"{MOST_REQUESTS} requests took no effect: {outcome.detail}"
+            outcome = self._flights.report(Outcome(move=outcome.move, state="refused", detail=detail))
+        if self._setbacks:
+            self._setbacks.note(outcome)
+        if outcome.state != "arrived":
+            self._upset = self._upset or outcome
+            self._drop_after(outcome.move, step)
+
+    def _ask_again(self, step: Step, move: Move) -> bool:
+        self._unsent[move.workload] += 1
+        if self._unsent[move.workload] >= MOST_REQUESTS:
+            return False
+        self._next_dispatch = self._context.clock.monotonic() + 2 ** (self._unsent[move.workload] - 1)
+        if step not in self._steps:
+            self._dropped.append(move)
+            return True
+        step.waiting.insert(0, move)
+        if self._upset:
+            self._drop_after(self._upset.move, None)
+        return True
+
+    def _drop_after(self, upset: Move, its_step: Step | None) -> None:
+        """Keep what is needed whatever the next plan says: other half-moved groups, and a drain's moves."""
+        astray = {upset.workload}
+        for step in list(self._steps):
+            wanted = self._setbacks is not None and all(map(self._setbacks.still_wanted, step.waiting))
+            if step is its_step or astray & step.workloads or not (step.begun or wanted):
+                astray |= step.workloads
+                self._dropped += step.waiting
+                self._steps.remove(step)

@@ -1,0 +1,129 @@
+"""What was asked of a cluster, and what came of it."""
+
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from trimtab.control.database import Database
+from trimtab.control.report import Entry, Outcome
+from trimtab.model.plan import Move
+
+DrainState = Literal["cluster", "local", "ended"]
+
+MOVE_COLUMNS = ("platform", "action", "workload", "name", "source", "target", "purpose", "reason", "cost")
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Ties the rows of a group together, so that a later run can tell that some are missing."""
+
+    id: str
+    size: int
+
+
+def read_history(database: Database, limit: int | None, workload: str | None) -> list[Entry]:
+    rows = database.read(
+        "SELECT * FROM moves WHERE :workload IS NULL OR :workload IN (workload, name)"
+        " ORDER BY id DESC LIMIT :limit",
+        workload=workload,
+        limit=-1 if limit is None else min(limit, 2**62),
+    )
+    return [_entry(row) for row in rows]
+
+
+class Journal:
+    """The rows of one cluster."""
+
+    def __init__(self, database: Database, cluster_id: Callable[[], str]) -> None:
+        self._database = database
+        self._cluster_id = cache(cluster_id)
+
+    def intend(self, move: Move, batch: Batch | None, now: float) -> int:
+        return self._write(
+            f"INSERT INTO moves (cluster, {', '.join(MOVE_COLUMNS)}, downtime, batch, batch_size, state,"
+            f" requested_at) VALUES (:cluster, :{', :'.join(MOVE_COLUMNS)}, :downtime, :batch, :batch_size,"
+            " 'running', :now)",
+            **{column: getattr(move, column) for column in MOVE_COLUMNS},
+            downtime=move.downtime,
+            batch=batch and batch.id,
+            batch_size=batch and batch.size,
+            now=now,
+        )
+
+    def attach(self, row: int, handle: str) -> None:
+        self._write("UPDATE moves SET handle = :handle WHERE id = :row", row=row, handle=handle)
+
+    def close(self, row: int, outcome: Outcome, now: float) -> None:
+        self._write(
+            "UPDATE moves SET state = :state, node = :node, detail = :detail, ended_at = :now"
+            " WHERE id = :row",
+            row=row,
+            state=outcome.state,
+            node=outcome.node,
+            detail=outcome.detail,
+            now=now,
+        )
+
+    def running(self) -> list[Entry]:
+        rows = self._read("SELECT * FROM moves WHERE cluster = :cluster AND state = 'running' ORDER BY id")
+        return [_entry(row) for row in rows]
+
+    def gone_ahead(self) -> set[str]:
+        """Workloads whose last move was part of a group that did not all get there."""
+        rows = self._read(
+            """WITH made AS NOT MATERIALIZED (
+                   SELECT * FROM moves WHERE cluster = :cluster AND (state = 'running' OR node = target))
+               SELECT workload FROM made AS one
+               WHERE batch_size > (SELECT count(*) FROM made WHERE batch = one.batch)
+                 AND id = (SELECT max(id) FROM made WHERE workload = one.workload)"""
+        )
+        return {row["workload"] for row in rows}
+
+    def drains(self) -> dict[str, DrainState]:
+        rows = self._read("SELECT node, state FROM drains WHERE cluster = :cluster")
+        return {row["node"]: row["state"] for row in rows}
+
+    def begin_drain(self, node: str) -> None:
+        """A drain that is taken up again keeps its first beginning."""
+        self._write(
+            """INSERT INTO drains
+               VALUES (:cluster, :node, (SELECT coalesce(max(id), 0) FROM moves), 'cluster')
+               ON CONFLICT (cluster, node) DO UPDATE SET after_move = excluded.after_move, state = 'cluster'
+               WHERE state = 'ended'""",
+            node=node,
+        )
+
+    def mark_drain(self, node: str, state: DrainState) -> None:
+        self._write(
+            "UPDATE drains SET state = :state WHERE cluster = :cluster AND node = :node",
+            node=node,
+            state=state,
+        )
+
+    def taken_off(self, node: str) -> list[str]:
+        """The workloads that the node's latest drain moved away, and that no later move brought back."""
+        rows = self._read(
+            """SELECT DISTINCT workload FROM moves AS away
+               WHERE cluster = :cluster AND source = :node AND purpose = 'drain'
+                 AND (state = 'running' OR node != source)
+                 AND id > (SELECT total(after_move) FROM drains WHERE cluster = :cluster AND node = :node)
+                 AND NOT EXISTS (SELECT * FROM moves WHERE cluster = :cluster AND workload = away.workload
+                                                       AND id > away.id AND node = :node)
+               ORDER BY id""",
+            node=node,
+        )
+        return [row["workload"] for row in rows]
+
+    def _read(self, query: str, **values: object) -> list[sqlite3.Row]:
+        return self._database.read(query, cluster=self._cluster_id(), **values)
+
+    def _write(self, statement: str, **values: object) -> int:
+        return self._database.write(statement, cluster=self._cluster_id(), **values)
+
+
+def _entry(row: sqlite3.Row) -> Entry:
+    move = Move(**{column: row[column] for column in MOVE_COLUMNS}, downtime=bool(row["downtime"]))
+    columns = ("id", "cluster", "state", "node", "detail", "requested_at", "ended_at", "handle")
+    return Entry(move=move, **{column: row[column] for column in columns})

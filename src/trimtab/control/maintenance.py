@@ -1,0 +1,62 @@
+"""Records that a node is being drained, until `undrain`."""
+
+from dataclasses import replace
+
+from trimtab.control import view
+from trimtab.control.context import Context
+from trimtab.control.proposing import propose
+from trimtab.control.report import Undrained
+from trimtab.model.errors import NotPermitted
+from trimtab.model.names import match_node
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted
+from trimtab.planning.scope import find_node
+
+
+def begin(context: Context, node: str) -> str | None:
+    """Returns a warning if the cluster could not be told."""
+    context.journal.begin_drain(node)
+    try:
+        context.patiently(lambda: context.platform.record_maintenance(node))
+    except NotPermitted as error:
+        context.journal.mark_drain(node, "local")
+        return (
+            f"the maintenance of {node} is recorded on this machine only, so other instances cannot see it "
+            f"and may move workloads onto {node}: {error}"
+        )
+    context.journal.mark_drain(node, "cluster")
+    return None
+
+
+def end(context: Context, written: str) -> Undrained:
+    before, drains = context.platform.observe(), context.journal.drains()
+    # A node may have left the cluster since it was drained.
+    node = match_node(written, {*before.node_by_name, *drains}) or find_node(before, written).name
+    local = drains.get(node) == "local"
+    try:
+        cleared = context.patiently(lambda: context.platform.clear_maintenance(node))
+    except NotPermitted:
+        if not local:
+            raise
+        cleared = False
+    context.journal.mark_drain(node, "ended")
+    snapshot = view.look(context, view.journalled_flights(context))
+    found = snapshot.node_by_name.get(node)
+    reason = (found.reason or "the cluster says so") if found and found.state == "maintenance" else None
+    offer = _offer(context, snapshot, node) if found and not reason else None
+    clauses = [f"the drain of {node} is ended" if cleared or local else f"{node} had no drain to end"]
+    if reason:
+        clauses.append(f"it is still in maintenance ({reason})")
+    if offer:
+        away = counted(len(offer.goal.bring_back), "workload")
+        clauses.append(f"{len(offer.destinations):,} of the {away} that left it can return")
+    return Undrained(node=node, verdict="; ".join(clauses), still_in_maintenance=reason, offer=offer)
+
+
+def _offer(context: Context, snapshot: Snapshot, node: str) -> Plan | None:
+    known = snapshot.workload_by_id
+    away = {key: node for key in context.journal.taken_off(node) if key in known and known[key].node != node}
+    if not away:
+        return None
+    return propose(context, snapshot, replace(context.settings.goal(), drain=(), bring_back=away))

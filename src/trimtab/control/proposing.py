@@ -1,0 +1,78 @@
+"""Asks the planner, having first seen to any group that an earlier move left split."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+
+from trimtab.control.context import Context
+from trimtab.model.goal import Goal, Hold
+from trimtab.model.plan import Move, Plan
+from trimtab.model.snapshot import Rule, Snapshot
+from trimtab.model.wording import counted, listed
+from trimtab.planning.placement import Placement
+from trimtab.planning.planner import make_plan
+from trimtab.planning.rules import breach
+from trimtab.planning.scope import scoped
+
+
+def propose(context: Context, snapshot: Snapshot, goal: Goal) -> Plan:
+    time_left = _countdown(context)
+    torn = torn_rules(scoped(snapshot, goal), context.journal.gone_ahead())
+    reunion = make_plan(snapshot, _reunion_goal(snapshot, goal, torn), time_left) if torn else None
+    if reunion is None or not reunion.moves:
+        return make_plan(snapshot, goal, time_left)
+    rest = make_plan(
+        snapshot.with_placement(reunion.destinations), less_spent(goal, reunion.moves), time_left
+    )
+    first = f"{counted(len(reunion.moves), 'move')} to reunite {listed(rule.name for rule in torn)}"
+    return replace(
+        rest,
+        verdict=f"{first}; after that, {rest.verdict}",
+        goal=goal,
+        waves=reunion.waves + rest.waves,
+        spread_before=make_plan(snapshot, replace(goal, max_moves=0)).spread_before,
+        cost=reunion.cost + rest.cost,
+        floor=None,
+    )
+
+
+def torn_rules(snapshot: Snapshot, gone_ahead: Collection[str]) -> list[Rule]:
+    """The strict `together` rules that our own moves have left split."""
+    if not gone_ahead:
+        return []
+    placement = Placement(snapshot)
+    return [
+        rule
+        for rule in snapshot.rules
+        if rule.kind == "together"
+        and rule.strict
+        and any(member in gone_ahead for member in rule.workloads)
+        and breach(snapshot, rule, placement.bound_for)
+    ]
+
+
+def less_spent(goal: Goal, moves: Iterable[Move]) -> Goal:
+    costs = [move.cost for move in moves]
+    return replace(
+        goal,
+        max_moves=None if goal.max_moves is None else max(goal.max_moves - len(costs), 0),
+        max_cost=None if goal.max_cost is None else max(goal.max_cost - sum(costs), 0),
+    )
+
+
+def _reunion_goal(snapshot: Snapshot, goal: Goal, torn: Iterable[Rule]) -> Goal:
+    """Holding all others lets these rules be repaired even where the goal repairs none."""
+    members = {member for rule in torn for member in rule.workloads}
+    others = tuple(
+        Hold(workload=workload.id, reason="it is not of the split group")
+        for workload in snapshot.workloads
+        if workload.id not in members
+    )
+    return replace(goal, balance=(), repair_rules=True, bring_back={}, holds=goal.holds + others)
+
+
+def _countdown(context: Context) -> Callable[[], float] | None:
+    seconds = context.settings.search.seconds
+    if seconds is None:
+        return None
+    deadline = context.clock.monotonic() + seconds
+    return lambda: 0 if context.stop.requested else deadline - context.clock.monotonic()

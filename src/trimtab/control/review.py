@@ -1,0 +1,109 @@
+"""Checks a saved plan, as a whole, against the cluster as it is now."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from trimtab.control.dispatch import objection
+from trimtab.control.errors import StalePlan
+from trimtab.control.report import move_text
+from trimtab.control.steps import groups_of
+from trimtab.model.errors import InputError
+from trimtab.model.plan import Move, Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted
+from trimtab.planning.placement import Placement
+from trimtab.planning.scope import scoped
+
+Waves = Sequence[Sequence[Move]]
+
+
+def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
+    """The moves that are still to be made, with what a minimal file leaves out. Raises StalePlan."""
+    _check_form(plan.waves, platform)
+    snapshot = scoped(observed, plan.goal)
+    placement = Placement(snapshot)
+    waves = tuple(
+        tuple(_described(move, snapshot) for move in _grouped(wave, snapshot))
+        for wave in _still_to_make(plan.waves, snapshot)
+    )
+    for wave in waves:
+        _replay(wave, placement)
+    left = replace(plan, waves=waves)
+    if made := len(plan.moves) - len(left.moves):
+        verdict = f"{made:,} of the plan's {counted(len(plan.moves), 'move')} already made"
+        left = replace(left, verdict=verdict)
+    return replace(left, cost=sum(move.cost for move in left.moves))
+
+
+def _check_form(waves: Waves, platform: str) -> None:
+    for index, wave in enumerate(waves):
+        counts = Counter(move.workload for move in wave)
+        for move in wave:
+            where = f"plan: waves[{index}]: the move of {move_text(move)}"
+            if move.platform not in ("", platform):
+                raise InputError(f"{where} is for {move.platform}, and this cluster is {platform}")
+            if move.source == move.target:
+                raise InputError(f"{where} goes nowhere")
+            if counts[move.workload] > 1:
+                raise InputError(f"{where} is not the only move of that workload in its wave")
+
+
+def _still_to_make(waves: Waves, snapshot: Snapshot) -> list[list[Move]]:
+    """A plan that was interrupted can be given again."""
+    stops: dict[str, list[tuple[int, str]]] = defaultdict(list)  # each wave and the node after it
+    for index, wave in enumerate(waves):
+        for move in wave:
+            stops[move.workload] = stops[move.workload] or [(-1, move.source)]
+            stops[move.workload].append((index, move.target))
+    fits = {
+        key: [index for index, node in route if workload and node == workload.node] or [-1]
+        for key, route in stops.items()
+        for workload in [snapshot.workload_by_id.get(key)]
+    }
+    # One that steps aside and comes back is at home before and after: how far the others are tells which.
+    next_waves = (
+        next((index for index, _ in stops[key] if index > found[0]), len(waves))
+        for key, found in fits.items()
+        if len(found) == 1
+    )
+    reached = min(next_waves, default=0)
+    done = {key: max((i for i in found if i < reached), default=found[0]) for key, found in fits.items()}
+    left = ([move for move in wave if index > done[move.workload]] for index, wave in enumerate(waves))
+    return [wave for wave in left if wave]
+
+
+def _grouped(wave: Sequence[Move], snapshot: Snapshot) -> list[Move]:
+    """Members of a `together` rule that move in one wave go as one, whether or not the file says so."""
+    moves = {move.workload: move for move in wave}
+    for rule in snapshot.rules:
+        members = [moves[key] for key in rule.workloads if key in moves]
+        if rule.kind != "together" or not rule.strict or len(members) < 2:
+            continue
+        joined = {move.group for move in members if move.group}
+        name = min(joined, default=rule.name)
+        for key, move in moves.items():
+            if key in rule.workloads or move.group in joined:
+                moves[key] = replace(move, group=name)
+    return list(moves.values())
+
+
+def _described(move: Move, snapshot: Snapshot) -> Move:
+    workload = snapshot.workload_by_id.get(move.workload)
+    if workload is None:
+        return move
+    return replace(move, name=workload.name, cost=workload.cost, downtime=workload.downtime)
+
+
+def _replay(wave: Sequence[Move], placement: Placement) -> None:
+    for group in groups_of(wave):
+        if found := objection(placement, group):
+            raise StalePlan(stale_text(found[0], found[1].reason))
+        for move in group:
+            placement.begin(move.workload, move.target)
+    for move in wave:
+        placement.finish(move.workload)
+
+
+def stale_text(move: Move, reason: str) -> str:
+    return f"the plan is stale at the move of {move_text(move)}: {reason}"

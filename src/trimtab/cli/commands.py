@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from trimtab.cli import simulate
 from trimtab.cli.options import (
     MEASURING,
     MOVING,
@@ -23,6 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.add_typer(simulate.app, name="simulate")
 
 
 def _print_version(asked: bool) -> None:

@@ -13,6 +13,7 @@ Sizes are bytes and CPU use is in cores. As on a real cluster, a change of use o
 shows only with the next statistics sample; location, lock, tags, pool and config show at once.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, Self
@@ -43,7 +44,7 @@ Privileges = dict[str, set[str] | frozenset[str]]
 class Node:
     name: str
     memory: int = 100 * GIB
-    threads: int = 32
+    threads: float = 32  # a fraction is unreal, but keeps the loads of a snapshot that has one
     version: str = "9.2"  # 8.4, 9.0, 9.1 or 9.2
     cpu_model: str = "AMD EPYC 7313 16-Core Processor"
     cpu_vendor: str = "AuthenticAMD"
@@ -65,6 +66,10 @@ class Node:
     def release(self) -> tuple[int, int]:
         major, minor = self.version.split(".")[:2]
         return int(major), int(minor)
+
+    @property
+    def whole_threads(self) -> int:
+        return math.ceil(self.threads)
 
 
 @dataclass

@@ -3,14 +3,18 @@
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 
 from trimtab.model import snapshot as model
-from trimtab.model.load import unmeasured_nodes
+from trimtab.model.load import loads, unmeasured_nodes
 from trimtab.model.validation import input_error
+from trimtab.model.wording import listed
 from trimtab.simulation.cluster import GIB, MIB, Cluster, Guest, Node
+from trimtab.simulation.messages import plain_number
 
 VMID = re.compile(r"[1-9][0-9]{2,8}")
-NODE_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?")
+NODE_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?")
+RESOURCES = {"memory", "cpu", "disk"}
 RULE_PREFIXES = {"together": "plb_affinity_", "apart": "plb_anti_affinity_"}
 # For what the snapshot leaves out.
 SPARE_THREADS = 64
@@ -25,21 +29,63 @@ def cluster_from(snapshot: model.Snapshot, version: str = "9.2", source: str = "
     nodes = [
         _node(node, version, max(SPARE_THREADS, widest), node.name in unmeasured) for node in snapshot.nodes
     ]
-    fewest_threads = min(node.threads for node in nodes)
+    threads = {node.name: node.whole_threads for node in nodes}
+    fewest_threads = min(threads.values())
     rule_tags = _rule_tags(snapshot)
     guests = [
-        _guest(workload, fewest_threads, rule_tags[workload.id] + _own_tags(snapshot, workload))
+        _guest(
+            workload,
+            _vcpus(workload, threads[workload.node], fewest_threads),
+            rule_tags[workload.id] + _own_tags(snapshot, workload),
+        )
         for workload in snapshot.workloads
     ]
     return Cluster().add(*nodes, *guests)
 
 
+def differences(snapshot: model.Snapshot) -> Iterator[str]:
+    """Where the simulated cluster is not quite what the snapshot says."""
+    nodes, workloads, rules = snapshot.nodes, snapshot.workloads, snapshot.rules
+    threads = {node.name: math.ceil(node.capacity.get("cpu") or 0) or math.inf for node in nodes}
+    found = {
+        "Proxmox cannot cordon a node, so these are online": [n.name for n in nodes if n.state == "cordoned"],
+        "Proxmox does not report these resources": sorted({r for n in nodes for r in n.capacity} - RESOURCES),
+        "a node cannot use more than it has, so these show 100%": sorted(
+            {
+                name
+                for r in ("memory", "cpu")
+                for name, load in loads(snapshot, "used", r).items()
+                if (load or 0) > 100
+            }
+        ),
+        "Proxmox starts no VM with more vCPUs than its node has threads, so these have fewer": [
+            w.label for w in workloads if (w.assigned.get("cpu") or 0) > threads[w.node]
+        ],
+        "a tag holds strictly and between single nodes, so these rules now do": [
+            rule.name for rule in rules if not rule.strict or rule.topology or rule.max_per_domain > 1
+        ],
+        "a tag cannot say 'preferably' or 'only for a drain', so that is dropped for": [
+            w.label
+            for w in workloads
+            if (w.drain_only and w.kind != "ct") or not all(p.strict for p in w.pins)
+        ],
+        "moves under way are dropped for": [w.label for w in workloads if w.moving_to],
+    }
+    return (f"{what}: {listed(names)}" for what, names in found.items() if names)
+
+
 def _problems(snapshot: model.Snapshot) -> list[str]:
     problems = [] if snapshot.nodes else ["nodes: a Proxmox cluster needs at least one"]
     problems += [
-        f"nodes[{index}].name: '{node.name}' cannot be a host name"
+        f"nodes[{index}].name: '{node.name}' cannot name a Proxmox node: use letters, digits and hyphens"
         for index, node in enumerate(snapshot.nodes)
         if not NODE_NAME.fullmatch(node.name)
+    ]
+    first_spelling = {node.name.lower(): node.name for node in reversed(snapshot.nodes)}
+    problems += [
+        f"nodes[{index}].name: '{node.name}' and '{other}' are the same host name"
+        for index, node in enumerate(snapshot.nodes)
+        if (other := first_spelling[node.name.lower()]) != node.name
     ]
     return problems + [
         f"workloads[{index}].id: '{workload.id}' cannot be a VMID, which is a number from 100 to 999999999"
@@ -53,7 +99,7 @@ def _node(node: model.Node, version: str, spare_threads: int, unmeasured: bool) 
         node.name,
         version=version,
         memory=math.ceil(node.capacity.get("memory") or SPARE_MEMORY),
-        threads=math.ceil(node.capacity.get("cpu") or spare_threads),
+        threads=plain_number(node.capacity.get("cpu") or spare_threads),
         disk=math.ceil(node.capacity.get("disk") or Node.disk),
         memory_overhead=node.overhead.get("memory") or 0,
         cpu_overhead=node.overhead.get("cpu") or 0,
@@ -64,10 +110,15 @@ def _node(node: model.Node, version: str, spare_threads: int, unmeasured: bool) 
     )
 
 
-def _guest(workload: model.Workload, fewest_threads: int, tags: list[str]) -> Guest:
+def _vcpus(workload: model.Workload, own_threads: int, fewest_threads: int) -> float:
+    """A size that we have to make up must not keep the guest off any node."""
+    if assigned := workload.assigned.get("cpu"):
+        return assigned if assigned <= own_threads else fewest_threads
+    return min(max(1, math.ceil(workload.used.get("cpu") or 0)), fewest_threads)
+
+
+def _guest(workload: model.Workload, vcpus: float, tags: list[str]) -> Guest:
     cpu_used, memory_used = workload.used.get("cpu") or 0, workload.used.get("memory") or 0
-    # A size that the snapshot does not give must not keep the guest off any node.
-    vcpus = workload.assigned.get("cpu") or min(max(1, math.ceil(cpu_used)), fewest_threads)
     return Guest(
         int(workload.id),
         workload.node,
@@ -90,7 +141,8 @@ def _rule_tags(snapshot: model.Snapshot) -> defaultdict[str, list[str]]:
     tags = defaultdict(list)
     taken = set()
     for index, rule in enumerate(snapshot.rules):
-        tag = RULE_PREFIXES[rule.kind] + re.sub(r"[^a-z0-9_+.-]", "_", rule.name.lower())
+        prefix = RULE_PREFIXES[rule.kind]
+        tag = prefix + re.sub(r"[^a-z0-9_+.-]", "_", rule.name.lower()).removeprefix(prefix)
         while tag in taken:  # two names may differ only in what a tag cannot hold
             tag += f"_{index}"
         taken.add(tag)

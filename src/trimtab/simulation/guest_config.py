@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from trimtab.simulation.cluster import MIB, Cluster, Guest, Node
-from trimtab.simulation.messages import Row, present
+from trimtab.simulation.messages import Row, plain_number, present
 
 DISK_KEY = re.compile(r"(ide|sata|scsi|virtio|efidisk|tpmstate|unused|mp)\d+|rootfs")
 DEVICE_KEY = re.compile(r"(hostpci|usb|serial|parallel)\d+|ivshmem")
@@ -136,7 +136,9 @@ def vcpus_of(guest: Guest) -> float:
 
 def max_cpu_of(guest: Guest, host: Node) -> float:
     """What the API's `cpu` is a fraction of."""
-    if guest.kind == "qemu":
-        return int(guest.config.get("vcpus", min(vcpus_of(guest), host.threads)))
-    count = vcpus_of(guest) or host.threads
-    return int(count) if count == int(count) else count
+    if guest.kind == "lxc":
+        count = vcpus_of(guest) or host.threads
+    else:
+        size = vcpus_of(guest) if guest.config.keys() & {"sockets", "cores"} else guest.vcpus
+        count = float(guest.config.get("vcpus", min(size, host.whole_threads)))
+    return plain_number(count)

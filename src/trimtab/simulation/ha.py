@@ -135,9 +135,15 @@ class HaManager:
         if requested and is_available(self._cluster, requested) and not self.blockers(guest, requested):
             self._send_with_companions(guest, requested)
         elif self._is_started(guest) and self._cluster.nodes[guest.node].online:
-            if target := self._better_node(guest):
-                self._send_with_companions(guest, target)
+            self._put_right(guest)
         return service.target is not None
+
+    def _put_right(self, guest: Guest) -> None:
+        """Only a guest that HA itself takes off a maintenance node is brought back."""
+        if target := self._better_node(guest):
+            for member in self._send_with_companions(guest, target):
+                if self._cluster.nodes[member.node].maintenance:
+                    self.service(member.vmid).maintenance_node = member.node
 
     def _is_started(self, guest: Guest) -> bool:
         return self._cluster.ha[guest.vmid].state == "started" and guest.running
@@ -176,13 +182,14 @@ class HaManager:
             best_nodes(cluster, guest.vmid, barred), key=lambda name: (hosted[name], name), default=None
         )
 
-    def _send_with_companions(self, guest: Guest, target: str) -> None:
+    def _send_with_companions(self, guest: Guest, target: str) -> list[Guest]:
+        sent = []
         for member in (guest, *companions(self._cluster, guest.vmid)):
             service = self.service(member.vmid)
             if member.node != target and not service.target:
                 service.source, service.target = member.node, target
-                if self._cluster.nodes[member.node].maintenance:
-                    service.maintenance_node = member.node
+                sent.append(member)
+        return sent
 
     def _start_workers(self) -> None:
         moving = {vmid: s for vmid, s in self._services.items() if s.target and vmid in self._cluster.guests}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 BASE_PATH = "/api2/json"
+WORKERS = 3
 
 Row = dict[str, Any]
 
@@ -57,6 +58,11 @@ class ApiError(Exception):
 
 def bad_parameters(errors: Mapping[str, str]) -> ApiError:
     return ApiError("Parameter verification failed.", 400, errors)
+
+
+def plain_number(number: float) -> float:
+    """Perl writes 4, never 4.0."""
+    return int(number) if number == int(number) else number
 
 
 def present(row: Row) -> Row:

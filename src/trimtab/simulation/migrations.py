@@ -1,5 +1,6 @@
 """Migrations as tasks that take time, hold the lock and can fail at each stage."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -71,19 +72,32 @@ class Migrations:
         if any(job.syncing and job.vmid == guest.vmid for job in self.cluster.replications):
             cause = f"can't lock file '/var/lock/pve-manager/pve-migrate-{guest.vmid}' - got timeout"
             self._later(REPLICATION_LOCK_SECONDS, migration, partial(self._fail, migration, guest, cause))
-        elif problem := next(attempt.failed_checks(), None):
-            self._later(CHECK_SECONDS, migration, partial(self._fail, migration, guest, problem))
         else:
-            guest.lock, migration.holds_lock = "migrate", True
-            task.log.append(f"starting migration of {guest.sid.upper().replace(':', ' ')} to node '{target}'")
-            self._copy(migration, attempt)
+            seconds = self._duration(attempt)
+            checking = min(CHECK_SECONDS, seconds / 2)
+            self._later(checking, migration, partial(self._check, migration, attempt, seconds - checking))
         return migration
+
+    def _check(self, migration: Migration, attempt: Attempt, seconds_left: float) -> None:
+        """Until now the task has run without the lock, and its log has not named the target."""
+        guest = attempt.guest
+        if problem := next(attempt.failed_checks(), None):
+            self._fail(migration, guest, problem)
+            return
+        guest.lock, migration.holds_lock = "migrate", True
+        label = guest.sid.upper().replace(":", " ")
+        self._write(migration, f"starting migration of {label} to node '{migration.target}'")
+        self._copy(migration, attempt, seconds_left)
+
+    def _write(self, migration: Migration, text: str) -> None:
+        stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(self.timeline.epoch))
+        migration.task.log.append(f"{stamp} {text}")
 
     def _later(self, seconds: float, migration: Migration, step: Callable[[], None]) -> None:
         self.timeline.after(seconds, lambda: step() if migration.ended is None else None)
 
-    def _copy(self, migration: Migration, attempt: Attempt) -> None:
-        guest, seconds = attempt.guest, self._duration(attempt)
+    def _copy(self, migration: Migration, attempt: Attempt, seconds: float) -> None:
+        guest = attempt.guest
         if guest.kind == "qemu" and (problem := next(attempt.failures_to_start(), None)):
             step = partial(self._fail, migration, guest, f"[{migration.target}] {problem}", PROBLEMS)
             self._later(min(seconds, CHECK_SECONDS), migration, step)
@@ -129,7 +143,7 @@ class Migrations:
             self._fail(migration, guest, problem or "cleanup on the source failed", PROBLEMS)
             return
         guest.lock = None
-        migration.task.log.append("migration finished successfully")
+        self._write(migration, "migration finished successfully")
         warned = self.faults.for_guest(WarnedMigration, guest.vmid)
         self.tasks.end(migration.task, "WARNINGS: 1" if warned else "OK")
 
@@ -147,7 +161,7 @@ class Migrations:
 
     def _fail(self, migration: Migration, guest: Guest, cause: str, status: str = ABORTED) -> None:
         if status != WORKER_DIED:
-            migration.task.log.append(f"ERROR: {cause}")
+            self._write(migration, f"ERROR: {cause}")
             if migration.holds_lock:
                 guest.lock = None
         self.tasks.end(migration.task, status)

@@ -1,5 +1,6 @@
 """Why Proxmox will not move a guest, in its own words and at the stage where it notices."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -26,6 +27,11 @@ def mapping_of(device: Device, cluster: Cluster) -> Mapping | None:
 
 def lock_message(guest: Guest) -> str:
     return f"{'VM' if guest.kind == 'qemu' else 'CT'} is locked ({guest.lock})"
+
+
+def missing_config(node: str, kind: str, vmid: int) -> str:
+    folder = "qemu-server" if kind == "qemu" else "lxc"
+    return f"Configuration file 'nodes/{node}/{folder}/{vmid}.conf' does not exist"
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,8 @@ class Attempt:
 
     def failed_checks(self) -> Iterator[str]:
         """Found by the task before it locks the guest."""
+        if self.guest.node != self.source.name:
+            yield missing_config(self.source.name, self.guest.kind, self.guest.vmid)
         if self.guest.lock:
             yield lock_message(self.guest)
         if not self.target.online:
@@ -86,8 +94,8 @@ class Attempt:
             yield f"bridge '{bridge}' does not exist"
         if guest.kind == "lxc":
             return
-        if vcpus_of(guest) > target.threads:
-            yield f"MAX {target.threads} vcpus allowed per VM on this node"
+        if vcpus_of(guest) > target.whole_threads:
+            yield f"MAX {target.whole_threads} vcpus allowed per VM on this node"
         if target.release < self.source.release:
             yield "Installed QEMU version is too old to run machine type 'pc+pve0', please upgrade this node"
 
@@ -157,6 +165,15 @@ class Attempt:
         for key in self.guest.config:
             if key.startswith("virtiofs") or key in ("amd-sev", "intel-tdx"):
                 yield f"can't live migrate VM which uses {key}"
+        replicated = any(job.vmid == self.guest.vmid for job in self.cluster.replications)
+        if "parent" in self.guest.config and self.local_volumes and not replicated:
+            yield "online storage migration not possible if non-replicated snapshot exists"
         clipboard = options_of(self.guest.config.get("vga", "")).get("clipboard")
-        if clipboard == "vnc" and self.source.release < (9, 1):
+        if clipboard == "vnc" and self._machine_version() < (10, 1):
             yield "VMs with 'clipboard' set to 'vnc' are not live migratable"
+
+    def _machine_version(self) -> tuple[int, int]:
+        """The one that the config names, or else the newest that the node's QEMU knows."""
+        if named := re.search(r"-(\d+)\.(\d+)", str(self.guest.config.get("machine", ""))):
+            return int(named[1]), int(named[2])
+        return (10, 1) if self.source.release >= (9, 1) else (9, 2)

@@ -50,6 +50,7 @@ TAGS = {
     112: "plb_affinity_erp",
 }
 HA_GUEST = 123
+DRAINABLE_NODE = "pve4"
 
 
 def sample_cluster(version: str = "9.2") -> Cluster:

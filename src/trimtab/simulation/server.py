@@ -14,10 +14,9 @@ from typing import Any, Self
 
 from trimtab.model.errors import InputError
 from trimtab.simulation.certificate import ADDRESS, Certificate
-from trimtab.simulation.messages import ApiError, Reply, Request
+from trimtab.simulation.messages import WORKERS, ApiError, Reply, Request
 from trimtab.simulation.simulator import Simulator
 
-WORKERS = 3
 REQUESTS_PER_CONNECTION = 100
 IDLE_SECONDS = 5
 MAX_BODY_BYTES = 512 * 1024

@@ -1,5 +1,7 @@
 """A cluster in motion: its description and everything that happens to it."""
 
+from collections import Counter
+
 from trimtab.model.clock import Clock
 from trimtab.simulation.access import Logins
 from trimtab.simulation.cluster import Cluster
@@ -16,6 +18,7 @@ class State:
         self.cluster = cluster
         self.timeline = Timeline(clock, speed)
         self.faults = Faults()
+        self.listings: Counter[tuple[str, str]] = Counter()  # guest lists served, by node and kind
         self.logins = Logins(cluster, self.timeline)
         self.statistics = Statistics(cluster, self.timeline)
         self.tasks = Tasks(self.timeline)

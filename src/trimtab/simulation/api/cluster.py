@@ -6,6 +6,7 @@ from functools import partial
 from trimtab.simulation.api.parameters import one_of, text
 from trimtab.simulation.api.routing import SYS_AUDIT, Call, Route
 from trimtab.simulation.api.rows import digest, guest_row, node_row, storage_row, visible_storages
+from trimtab.simulation.cluster import Node
 from trimtab.simulation.messages import Row, present
 
 DEVICE_PATHS = {"pci": "path=0000:01:00.0,id=10de:20b5", "usb": "id=0529:0001"}
@@ -22,14 +23,22 @@ def resources(call: Call) -> list[Row]:
     if kind in (None, "node"):
         ha = call.state.ha
         states = {node.name: {"hastate": ha.node_state(node.name)} for node in nodes} if ha.has_run else {}
-        rows += [node_row(call, node) | {"cgroup-mode": 2} | states.get(node.name, {}) for node in nodes]
+        host = {"cgroup-mode": 2} | ({"host-arch": "x86_64"} if call.node.release >= (9, 2) else {})
+        rows += [node_row(call, node) | host | states.get(node.name, {}) for node in nodes]
     if kind in (None, "storage"):
         storages = visible_storages(call)
         rows += [storage_row(call, s, node) for node in nodes for s in storages if s.is_on(node.name)]
     if kind in (None, "sdn") and call.caller.may("SDN.Audit", "/sdn/zones/localnetwork"):
-        zone = {"type": "sdn", "sdn": "localnetwork", "status": "ok"}
-        rows += [zone | {"id": f"sdn/{node.name}/localnetwork", "node": node.name} for node in nodes]
+        rows += [_zone_row(node) for node in nodes]
     return rows
+
+
+def _zone_row(node: Node) -> Row:
+    row = {"node": node.name, "status": "ok"}
+    if node.release < (9, 1):
+        return row | {"id": f"sdn/{node.name}/localnetwork", "type": "sdn", "sdn": "localnetwork"}
+    row |= {"id": f"network/{node.name}/zone/localnetwork", "type": "network"}
+    return row | {"network": "localnetwork", "network-type": "zone"}
 
 
 def _pool_rows(call: Call, guests: list[Row]) -> list[Row]:
@@ -102,6 +111,7 @@ def backup_jobs(call: Call) -> list[Row]:
 def mappings(kind: str, call: Call) -> list[Row]:
     return [
         {"id": mapping.name, "map": [f"node={node},{DEVICE_PATHS[kind]}" for node in sorted(mapping.nodes)]}
+        | {"description": ""}
         | ({"live-migration-capable": 1} if mapping.live_migration else {})
         for mapping in call.cluster.mappings
         if mapping.kind == kind and call.caller.may("Mapping.Audit", f"/mapping/{kind}/{mapping.name}")

@@ -9,7 +9,7 @@ from trimtab.simulation.cluster import ROOT, Guest
 from trimtab.simulation.faults import RefusedMigration, VanishingGuest
 from trimtab.simulation.guest_config import config_of, devices_of, volumes_of
 from trimtab.simulation.ha_rules import companions, is_managed
-from trimtab.simulation.messages import ApiError, Row, bad_parameters, present
+from trimtab.simulation.messages import WORKERS, ApiError, Row, bad_parameters, present
 from trimtab.simulation.obstacles import NO_QUORUM, lock_message, mapping_of
 from trimtab.simulation.statistics import amount, state_of
 
@@ -18,10 +18,11 @@ ROOT_ONLY = ("force", "migration_type", "migration_network")
 
 
 def listing(kind: str, call: Call) -> list[Row]:
-    guests = (guest for guest in call.cluster.guests_on(call.node.name) if guest.kind == kind)
-    return [
-        _status(call, guest, call.values.get("full", False)) for guest in guests if call.caller.sees(guest)
-    ]
+    """A worker measures CPU use against its own last reading, so its first one is 0."""
+    guests = (g for g in call.cluster.guests_on(call.node.name) if g.kind == kind and call.caller.sees(g))
+    rows = [_status(call, guest, call.values.get("full", False)) for guest in guests]
+    call.state.listings[call.node.name, kind] += 1
+    return rows if call.state.listings[call.node.name, kind] > WORKERS else [row | {"cpu": 0} for row in rows]
 
 
 def current_status(kind: str, call: Call) -> Row:

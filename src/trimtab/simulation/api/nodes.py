@@ -15,10 +15,14 @@ OTHER_TYPES = ("eth", "bond", "alias", "vlan", "vnet", "OVSBridge", "OVSBond", "
 
 def nodes(call: Call) -> list[Row]:
     call.state.statistics.look()
-    return [
-        node_row(call, node) | {"ssl_fingerprint": bytes.fromhex(digest(node.name) * 2)[:32].hex(":").upper()}
-        for node in call.cluster.nodes.values()
-    ]
+    return [_listed(call, node) for node in call.cluster.nodes.values()]
+
+
+def _listed(call: Call, node: Node) -> Row:
+    row = node_row(call, node) | {
+        "ssl_fingerprint": bytes.fromhex(digest(node.name) * 2)[:32].hex(":").upper()
+    }
+    return row | {"maxcpu": node.whole_threads} if "maxcpu" in row else row
 
 
 def version(call: Call) -> Row:
@@ -37,13 +41,16 @@ def status(call: Call) -> Row:
     if node.release >= (9, 0):
         memory["available"] = node.memory - used
     free_disk = node.disk - node.disk_used
+    kernel = "6.14.11-4-pve" if node.release >= (9, 0) else "6.8.12-15-pve"
     return {
         "cpu": cpu,
         "wait": 0,
         "loadavg": [f"{use.cpu:.2f}"] * 3,
         "uptime": statistics.node_uptime(node.name, call.state.timeline.now),
         "pveversion": "pve-manager/{version}/{repoid}".format_map(version(call)),
-        "kversion": "Linux 6.14.11-4-pve" if node.release >= (9, 0) else "Linux 6.8.12-15-pve",
+        "kversion": f"Linux {kernel}",
+        "current-kernel": {"sysname": "Linux", "release": kernel, "version": "#1 SMP", "machine": "x86_64"},
+        "boot-info": {"mode": "efi", "secureboot": 0},
         "memory": memory,
         "swap": {"total": 0, "used": 0, "free": 0},
         "rootfs": {"total": node.disk, "used": node.disk_used, "free": free_disk, "avail": free_disk},
@@ -53,7 +60,12 @@ def status(call: Call) -> Row:
 
 
 def _cpu_info(node: Node) -> Row:
-    info = {"cpus": node.threads, "cores": max(1, node.threads // 2), "sockets": 1, "mhz": "3000.000"}
+    info = {
+        "cpus": node.whole_threads,
+        "cores": max(1, node.whole_threads // 2),
+        "sockets": 1,
+        "mhz": "3000.000",
+    }
     info |= {"model": node.cpu_model, "flags": node.cpu_flags}
     return info | ({"vendor": node.cpu_vendor} if node.release >= (9, 2) else {})
 

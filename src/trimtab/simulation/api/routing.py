@@ -10,6 +10,7 @@ from trimtab.simulation.access import Caller
 from trimtab.simulation.api.parameters import Check
 from trimtab.simulation.cluster import Cluster, Guest, Node
 from trimtab.simulation.messages import ApiError, Row
+from trimtab.simulation.obstacles import missing_config
 from trimtab.simulation.state import State
 
 SYS_AUDIT = ("Sys.Audit", "/")
@@ -32,8 +33,7 @@ class Call:
         vmid = self.values["vmid"]
         guest = self.cluster.guests.get(vmid)
         if guest is None or (guest.node, guest.kind) != (self.node.name, kind):
-            folder = "qemu-server" if kind == "qemu" else "lxc"
-            raise ApiError(f"Configuration file 'nodes/{self.node.name}/{folder}/{vmid}.conf' does not exist")
+            raise ApiError(missing_config(self.node.name, kind, vmid))
         return guest
 
 

@@ -1,0 +1,132 @@
+"""`trimtab simulate`: its flags, and a server that runs until it is told to stop."""
+
+import signal
+import threading
+import time
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trimtab.cli.options import Json
+from trimtab.model.errors import InputError
+
+if TYPE_CHECKING:
+    from trimtab.simulation.cluster import Cluster
+    from trimtab.simulation.server import Server
+
+SLOWEST, FASTEST = 0.001, 1_000_000
+VERSIONS = {"8": "8.4", "9": "9.2"}
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Serve a simulated cluster.")
+
+
+class Major(StrEnum):
+    EIGHT = "8"
+    NINE = "9"
+
+
+@app.command()
+def proxmox(
+    snapshot: Annotated[
+        Path | None,
+        typer.Option("--snapshot", metavar="FILE", help="The cluster to serve. Without it: a sample."),
+    ] = None,
+    port: Annotated[
+        int, typer.Option("--port", metavar="N", min=0, max=65535, help="On 127.0.0.1; 0 picks a free one.")
+    ] = 8006,
+    latency_ms: Annotated[
+        float, typer.Option("--latency-ms", metavar="N", help="Each request holds a worker this long.")
+    ] = 0,
+    speed: Annotated[
+        float, typer.Option("--speed", metavar="N", help="Shorten migrations and the lag of statistics.")
+    ] = 1,
+    pve: Annotated[Major, typer.Option("--pve", help="The major version of Proxmox VE.")] = Major.NINE,
+    faults: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--fault",
+            metavar="KIND[:KEY=VALUE,...]",
+            help="Make something go wrong, such as failed-migration:times=1. Repeatable.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Serve the Proxmox VE API over HTTPS, and print a config for it."""
+    from tempfile import TemporaryDirectory
+
+    from trimtab.simulation.faults import BrokenHost, parse_fault
+    from trimtab.simulation.server import Server
+    from trimtab.simulation.simulator import Simulator
+
+    _require_within("--speed", speed, SLOWEST, FASTEST)
+    _require_within("--latency-ms", latency_ms, 0, 3_600_000)
+    parsed = [parse_fault(text) for text in faults or ()]
+    if any(isinstance(fault, BrokenHost) and fault.host for fault in parsed):
+        raise InputError("--fault broken-host: there is only host 0")
+    simulator = Simulator(_cluster(snapshot, VERSIONS[pve]), time, speed)
+    simulator.inject(*parsed)
+    # SIGINT too: a shell starts background jobs with it ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    with (
+        suppress(KeyboardInterrupt),
+        TemporaryDirectory(prefix="trimtab-simulated-") as state_dir,
+        Server(simulator, [port], latency_ms / 1000) as server,
+    ):
+        _announce(server, state_dir, VERSIONS[pve], as_json)
+        threading.Event().wait()
+
+
+def config_for(server: "Server", state_dir: str) -> dict[str, object]:
+    """With state of its own, so that simulated moves stay out of the real journal."""
+    from trimtab.simulation.cluster import PASSWORD, ROOT
+
+    login = {"hosts": server.hosts, "user": ROOT, "password": PASSWORD}
+    return {"proxmox": login | {"fingerprints": [server.certificate.fingerprint]}, "state_dir": state_dir}
+
+
+def _require_within(flag: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:  # typer's own ranges let NaN through
+        raise InputError(f"{flag}: should be from {least:,} to {most:,}")
+
+
+def _cluster(path: Path | None, version: str) -> "Cluster":
+    from trimtab.cli import inputs, output
+    from trimtab.simulation.from_snapshot import cluster_from, differences
+    from trimtab.simulation.sample import sample_cluster
+
+    if path is None:
+        return sample_cluster(version)
+    snapshot = inputs.cluster(None, path, ()).observe()
+    cluster = cluster_from(snapshot, version, str(path))
+    output.warn(differences(snapshot))
+    return cluster
+
+
+def _announce(server: "Server", state_dir: str, version: str, as_json: bool) -> None:
+    import json
+
+    import yaml
+
+    from trimtab.cli import output
+    from trimtab.cli.views.text import heading, line
+    from trimtab.model.wording import counted
+
+    cluster, config = server.simulator.cluster, config_for(server, state_dir)
+    url = f"https://{server.hosts[0]}"
+    if as_json:
+        # On one line, as its reader cannot wait for the end of the stream.
+        output.show([line(json.dumps({"url": url, "config": config}))])
+        return
+    size = f"{counted(len(cluster.nodes), 'node')} and {counted(len(cluster.guests), 'guest')}"
+    output.tell(
+        [
+            heading(f"Simulating Proxmox VE {version} with {size} at {url}. Ctrl-C ends it."),
+            line("With this config saved as simulated.yaml, try: trimtab plan -c simulated.yaml"),
+            line(),
+        ]
+    )
+    output.show(map(line, yaml.safe_dump(config, sort_keys=False).splitlines()))

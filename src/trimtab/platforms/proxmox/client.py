@@ -1,0 +1,192 @@
+"""Requests to whichever host answers, with errors classed by what may be done next."""
+
+import json
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
+
+import httpx
+
+from trimtab.config.settings import ProxmoxSettings
+from trimtab.model.clock import Clock
+from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
+from trimtab.platforms.proxmox.login import Headers, Login
+from trimtab.platforms.proxmox.tls import distrust, tls_context
+from trimtab.platforms.proxmox.wire import Row
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+PORT = 8006
+CONNECTIONS = 4  # pveproxy has three workers
+IDLE_SECONDS = 2  # pveproxy hangs up after 5, and a request that crosses that would be lost
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 4
+MAX_REPLY_BYTES = 256 * 2**20
+MAX_MESSAGE = 400
+NOT_FORWARDED = (503, 595)
+NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+
+
+class Absent(Refused):
+    """What was asked about is not there, or not in this version."""
+
+
+class Unreachable(Transient):
+    """No host answered, so other requests would fail too."""
+
+
+class _Distrusted(Refused):
+    pass
+
+
+class _LoginRejected(NotPermitted):
+    pass
+
+
+class Client:
+    """Safe to call from several threads."""
+
+    def __init__(
+        self, settings: ProxmoxSettings, clock: Clock, transport: httpx.BaseTransport | None
+    ) -> None:
+        self.hosts = [host if urlsplit(f"//{host}").port else f"{host}:{PORT}" for host in settings.hosts]
+        self.login = Login(settings, clock)
+        self._settings = settings
+        self._clock = clock
+        self._preferred = 0
+        limits = httpx.Limits(max_keepalive_connections=CONNECTIONS, keepalive_expiry=IDLE_SECONDS)
+        self._http = httpx.Client(
+            transport=transport or httpx.HTTPTransport(verify=tls_context(settings), limits=limits),
+            timeout=settings.timeout,
+            trust_env=False,
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def prefer_next_host(self) -> None:
+        self._preferred = (self._preferred + 1) % len(self.hosts)
+
+    def row(self, path: str, query: Row | None = None, *, retry: bool = True) -> Row:
+        data = self._request("GET", path, query or {}, retry)
+        if not isinstance(data, dict):
+            raise Transient(f"the reply to GET {path} is not an object")
+        return data
+
+    def rows(self, path: str, query: Row | None = None) -> list[Row]:
+        data = self._request("GET", path, query or {})
+        if not isinstance(data, list) or not all(isinstance(row, dict) for row in data):
+            raise Transient(f"the reply to GET {path} is not a list of objects")
+        return data
+
+    def change(self, method: str, path: str, values: Row) -> object:
+        """Sent again only where it is certain that nothing was done."""
+        return self._request(method, path, values)
+
+    def each(self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Several at once. The first error ends it."""
+        pool = ThreadPoolExecutor(CONNECTIONS)
+        try:
+            return list(pool.map(read, items))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _request(self, method: str, path: str, values: Row, retry: bool = True) -> Any:
+        failures: dict[str, PlatformError] = {}
+        hosts = self.hosts[self._preferred :] + self.hosts[: self._preferred]
+        for round_ in range(1 + self._settings.retries if retry else 1):
+            hosts = [host for host in hosts if not isinstance(failures.get(host), Refused)]
+            if round_ and hosts:
+                self._clock.sleep(min(FIRST_PAUSE * 2 ** (round_ - 1), LONGEST_PAUSE))
+            for host in hosts:
+                try:
+                    data = self._logged_in(host, method, path, values)
+                except (Transient, _Distrusted, _LoginRejected) as error:
+                    failures[host] = error
+                except Uncertain:
+                    self.prefer_next_host()
+                    raise
+                else:
+                    self._preferred = self.hosts.index(host)
+                    return data
+        raise _summed_up(failures)
+
+    def _logged_in(self, host: str, method: str, path: str, values: Row) -> Any:
+        ask_for_ticket = partial(self._exchange, host, "POST", "/access/ticket", {}, harmless=True)
+        send = partial(self._exchange, host, method, path, values=values, harmless=method == "GET")
+        headers = self.login.headers(ask_for_ticket)
+        try:
+            return send(headers)
+        except _LoginRejected:
+            if not self.login.discard(headers):
+                raise
+        return send(self.login.headers(ask_for_ticket))
+
+    def _exchange(
+        self, host: str, method: str, path: str, headers: Headers, values: Row, harmless: bool
+    ) -> Any:
+        what = f"{method} {unquote(path)}"
+        body, query = (values, None) if method == "POST" else (None, values)
+        url = f"https://{host}/api2/json{path}"
+        try:
+            with self._http.stream(method, url, headers=headers, params=query, data=body) as response:
+                reply = self._reply(response)
+        except httpx.RequestError as error:
+            if cause := distrust(error):
+                raise _Distrusted(cause) from None
+            cause = self._quoted(str(error) or type(error).__name__)
+            if harmless or isinstance(error, NEVER_SENT):
+                raise Unreachable(cause) from None
+            raise Uncertain(f"{host} sent no reply to {what}: {cause}") from None
+        if response.status_code != 200:
+            raise self._error(response, reply, what, harmless)
+        if "data" not in reply:
+            raise (Unreachable if harmless else Uncertain)(f"the reply to {what} is not one of Proxmox VE's")
+        return reply["data"]
+
+    def _reply(self, response: httpx.Response) -> Row:
+        """The library's timeout is for each read, which would let a trickle go on for ever."""
+        deadline, content = self._clock.monotonic() + 6 * self._settings.timeout, bytearray()
+        for chunk in response.iter_bytes():
+            content += chunk
+            if len(content) > MAX_REPLY_BYTES or self._clock.monotonic() > deadline:
+                raise httpx.ReadTimeout("the reply does not end")
+        try:
+            reply = json.loads(content)
+        except (ValueError, RecursionError):
+            return {}
+        return reply if isinstance(reply, dict) else {}
+
+    def _error(self, response: httpx.Response, reply: Row, what: str, harmless: bool) -> PlatformError:
+        status, details = response.status_code, reply.get("errors")
+        said = str(reply.get("message") or response.reason_phrase)
+        if isinstance(details, dict):
+            said += "".join(f" {name}: {text}" for name, text in details.items())
+        words = self._quoted(said)
+        text = f"{words} (HTTP {status} to {what})"
+        if status == 401:
+            return _LoginRejected(f"the login of {self.login.name} was rejected: {words}")
+        if status == 403:
+            return NotPermitted(f"{self.login.name} lacks a privilege: {text}")
+        if status == 501 or (status == 500 and ("does not exist" in said or "migrated to rules" in said)):
+            return Absent(text)
+        if status in NOT_FORWARDED or status == 429 or "no quorum" in said or (harmless and status >= 500):
+            return Transient(text)
+        return Uncertain(text) if status > 500 else Refused(text)
+
+    def _quoted(self, said: str) -> str:
+        text = " ".join(self.login.without_secrets(said).split())
+        return "".join(filter(str.isprintable, text[:MAX_MESSAGE]))
+
+
+def _summed_up(failures: dict[str, PlatformError]) -> PlatformError:
+    """What a host said tells more than the silence of others."""
+    for kind in (Transient, _LoginRejected):
+        for error in failures.values():
+            if type(error) is kind:
+                return error
+    text = "cannot reach Proxmox VE: " + "; ".join(f"{host}: {error}" for host, error in failures.items())
+    hopeless = all(isinstance(error, _Distrusted) for error in failures.values())
+    return Refused(text) if hopeless else Unreachable(text)

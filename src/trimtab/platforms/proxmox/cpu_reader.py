@@ -1,0 +1,54 @@
+"""Keeps the recent history of CPU use up to date."""
+
+import math
+from collections.abc import Collection, Mapping
+
+from trimtab.model.clock import Clock
+from trimtab.model.errors import PlatformError
+from trimtab.platforms.proxmox.client import Client
+from trimtab.platforms.proxmox.history import CpuAverages, Samples, averages, extended, window_for
+from trimtab.platforms.proxmox.reading import Guest
+from trimtab.platforms.proxmox.tasks import Task, migration_tasks
+from trimtab.platforms.proxmox.wire import path
+
+KEPT_SECONDS = 30
+OVERLAP_SECONDS = 20  # nodes report at different moments
+MOST_TASKS = 1000
+
+
+class CpuReader:
+    def __init__(self, client: Client, clock: Clock, balances_cpu: bool) -> None:
+        self._client = client
+        self._clock = clock
+        self._balances_cpu = balances_cpu
+        self._samples: Samples = {}
+        self._averages = CpuAverages()
+        self._read_at = -math.inf
+        self._read_until = 0.0
+        self.trouble: str | None = None
+
+    def read(self, nodes: Collection[str], guests: Mapping[str, Guest], tasks: list[Task]) -> CpuAverages:
+        if self._clock.monotonic() - self._read_at < KEPT_SECONDS:
+            return self._averages
+        now = self._clock.time()
+        since = now - window_for(len(guests), self._balances_cpu)
+        query = {"history": 1, "start-time": int(max(since, self._read_until - OVERLAP_SECONDS))}
+        try:
+            points = self._client.row("/cluster/metrics/export", query, retry=False).get("data") or []
+            # The cluster's list holds only each node's last few tasks.
+            recent = {"since": int(since), "limit": MOST_TASKS}
+            lists = self._client.each(
+                lambda node: self._client.rows(path("nodes", node, "tasks"), recent), nodes
+            )
+        except PlatformError as error:
+            self.trouble = str(error)  # the last averages are still better than a single sample
+            if self._read_until < since:
+                self._averages = CpuAverages()
+        else:
+            self.trouble, self._read_until = None, now
+            self._samples = extended(self._samples, points, since)
+            places = {vmid: guest.node for vmid, guest in guests.items()}
+            ended = tasks + migration_tasks(row for rows in lists for row in rows)
+            self._averages = averages(self._samples, places, ended)
+        self._read_at = self._clock.monotonic()
+        return self._averages

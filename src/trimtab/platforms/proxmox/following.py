@@ -1,0 +1,126 @@
+"""Finds out how far a move has come. It keeps nothing in memory, so any process can follow any move."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+from trimtab.model.clock import Clock
+from trimtab.model.errors import PlatformError
+from trimtab.model.plan import Move
+from trimtab.model.progress import Progress
+from trimtab.platforms.proxmox.client import Client
+from trimtab.platforms.proxmox.ha import parse_manager
+from trimtab.platforms.proxmox.reading import Guest, guests_in
+from trimtab.platforms.proxmox.tasks import Task, cause_in, migration_tasks
+from trimtab.platforms.proxmox.wire import path
+
+HA_PATIENCE = 90  # the manager decides every 10 s, and drops some requests without a word
+LATE_REQUEST_SECONDS = 5  # beyond the timeout, a request that got no reply may still be carried out
+MOST_LOG_LINES = 50_000
+MOST_TASKS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Handle:
+    """Journals keep it as `running:UPID` or `stopped:UPID`. There is no UPID if we made no request."""
+
+    was_running: bool
+    upid: str = ""
+
+    def __str__(self) -> str:
+        return f"{'running' if self.was_running else 'stopped'}:{self.upid}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        state, _, upid = text.partition(":")
+        return cls(state == "running", upid)
+
+
+class Follower:
+    def __init__(self, client: Client, clock: Clock, timeout: float) -> None:
+        self._client = client
+        self._clock = clock
+        self._timeout = timeout
+
+    def locate(self, vmid: str) -> Guest | None:
+        return guests_in(self._client.rows("/cluster/resources", {"type": "vm"})).get(vmid)
+
+    def is_running(self, guest: Guest) -> bool:
+        status = self._client.row(path("nodes", guest.node, guest.kind, guest.vmid, "status", "current"))
+        return status.get("status") == "running"
+
+    def ha_target(self, vmid: str) -> str | None:
+        return parse_manager(self._client.row("/cluster/ha/status/manager_status")).target_of(vmid)
+
+    def tasks_of(self, move: Move) -> list[Task]:
+        query = {"vmid": move.workload, "source": "all", "limit": MOST_TASKS}
+        return migration_tasks(self._client.rows(path("nodes", move.source, "tasks"), query))
+
+    def progress(self, move: Move, handle: Handle | None, requested_at: float) -> Progress:
+        own = next(iter(migration_tasks([{"upid": handle.upid}])), None) if handle else None
+        if own is None:
+            return self._trace(move, handle, requested_at, (int(requested_at), 0, 0))
+        status = self._client.row(f"{own.path}/status")
+        if status.get("status") != "stopped":
+            return Progress("running", move.source, "asking HA" if own.is_request else "migrating")
+        own = replace(own, outcome=str(status.get("exitstatus")))
+        if own.is_request and own.succeeded:
+            return self._trace(move, handle, requested_at, own.order)
+        return self._conclude(move, handle, own, self.locate(move.workload))
+
+    def _trace(
+        self, move: Move, handle: Handle | None, requested_at: float, since: tuple[int, int, int]
+    ) -> Progress:
+        """For a move whose task we were not told. Read in the order in which things happen."""
+        ha_target = self.ha_target(move.workload)
+        tasks = self.tasks_of(move)
+        if any(task.outcome is None and not task.is_request for task in tasks):
+            return Progress("running", move.source, "migrating")
+        if ha_target or any(task.outcome is None for task in tasks):
+            return Progress("running", None, "waiting for HA")
+        last = tasks[-1] if tasks and tasks[-1].order >= since else None
+        guest = self.locate(move.workload)
+        if last and not (last.is_request and last.succeeded):
+            return self._conclude(move, handle, last, guest)
+        if guest is None or guest.node != move.source:
+            # Its task may have begun and ended between the two reads.
+            made = [task for task in self.tasks_of(move) if not task.is_request]
+            if made and made[-1].outcome is None:
+                return Progress("running", move.source, "migrating")
+            return self._conclude(move, handle, made[-1] if made and made[-1].order >= since else None, guest)
+        waited = self._clock.time() - requested_at
+        if handle is None and last is None:
+            may_come = waited < self._timeout + LATE_REQUEST_SECONDS
+            return (
+                Progress("running", guest.node, "looking for its task")
+                if may_come
+                else Progress("absent", guest.node)
+            )
+        if waited < HA_PATIENCE:
+            return Progress("running", guest.node, "waiting for HA")
+        cause = f"HA did not act on the request, as when {move.target} is offline or in maintenance"
+        return Progress("failed", guest.node, cause)
+
+    def _conclude(
+        self, move: Move, handle: Handle | None, task: Task | None, guest: Guest | None
+    ) -> Progress:
+        if guest is None:
+            return Progress("failed", None, "the guest no longer exists")
+        if task and not task.succeeded:
+            return Progress("failed", guest.node, self._cause(task))
+        if guest.node != move.target:
+            return Progress("failed", guest.node, f"its migration has ended, but it is on {guest.node}")
+        if handle and handle.was_running and not self.is_running(guest):
+            # HA starts a container in a later round.
+            if guest.in_ha and task and task.ended and self._clock.time() - task.ended < HA_PATIENCE:
+                return Progress("running", guest.node, "waiting for HA to start it")
+            return Progress("failed", guest.node, f"it reached {guest.node}, but is no longer running")
+        return Progress("arrived", guest.node, "" if not task or task.outcome == "OK" else str(task.outcome))
+
+    def _cause(self, task: Task) -> str:
+        outcome = str(task.outcome)
+        with suppress(PlatformError):
+            cause = cause_in(self._client.rows(f"{task.path}/log", {"limit": MOST_LOG_LINES}))
+            if cause and cause not in outcome:
+                return f"{outcome}: {cause}"
+        return outcome

@@ -1,0 +1,147 @@
+"""What Proxmox HA is doing, and what it would undo or refuse."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from trimtab.model.snapshot import Pin, Rule
+from trimtab.model.wording import listed
+from trimtab.platforms.proxmox.wire import Row, flag, options, words
+
+MOVING_STATES = ("migrate", "relocate")
+STUCK_STATES = ("error", "fence", "recovery", "freeze")
+UNLISTED = -1
+
+
+def vmid_of(sid: object) -> str:
+    return str(sid).rpartition(":")[2]
+
+
+@dataclass(frozen=True, slots=True)
+class Manager:
+    """Of /cluster/ha/status/manager_status, which is empty where HA has never run."""
+
+    services: Mapping[str, Row] = field(default_factory=dict)
+    maintenance: Collection[str] = ()
+    disarmed: str | None = None  # freeze or ignore
+
+    def target_of(self, vmid: str) -> str | None:
+        service = self.services.get(vmid, {})
+        match service.get("cmd"):
+            case [command, str(target), *_] if command in MOVING_STATES:
+                return target
+        return service.get("target") if service.get("state") in MOVING_STATES else None
+
+
+def parse_manager(reply: Row) -> Manager:
+    def part(row: Row, key: str) -> Row:
+        return value if isinstance(value := row.get(key), dict) else {}
+
+    status = part(reply, "manager_status")
+    requests, modes = part(status, "node_request"), part(reply, "lrm_status")
+    maintenance = {name for name, state in part(status, "node_status").items() if state == "maintenance"}
+    maintenance |= {name for name in requests if flag(part(requests, name).get("maintenance"))}
+    maintenance |= {name for name in modes if part(modes, name).get("mode") == "maintenance"}
+    services = {vmid_of(sid): service for sid, service in part(status, "service_status").items()}
+    return Manager(services, maintenance, part(status, "disarm").get("mode"))
+
+
+@dataclass(frozen=True, slots=True)
+class _Preference:
+    origin: str
+    priorities: Mapping[str, int]
+    strict: bool
+    failback: bool
+
+
+@dataclass(frozen=True, slots=True)
+class HighAvailability:
+    manager: Manager = field(default_factory=Manager)
+    resources: Mapping[str, Row] = field(default_factory=dict)  # by VMID, those that HA manages
+    groups: Mapping[str, Row] = field(default_factory=dict)
+    rules: Collection[Row] = ()  # those in force
+    balances: bool = False
+
+    def why_stuck(self, vmid: str) -> str | None:
+        if vmid not in self.resources:
+            return None
+        if self.manager.disarmed:
+            return "HA is disarmed, and moves nothing"
+        state = self.manager.services.get(vmid, {}).get("state")
+        return f"its HA state is {state}" if state in STUCK_STATES else None
+
+    def is_balanced_by_proxmox(self, vmid: str) -> bool:
+        return (
+            self.balances and vmid in self.resources and flag(self.resources[vmid].get("auto-rebalance", 1))
+        )
+
+    def pins(self, vmid: str, node: str, nodes: Collection[str], online: Collection[str]) -> Iterator[Pin]:
+        """Its own node is always among them: bringing a guest home is HA's job."""
+        for wish in self._preferences(vmid, nodes):
+            ranks = {name: wish.priorities.get(name, UNLISTED) for name in nodes}
+            if wish.strict:
+                ranks = {name: rank for name, rank in ranks.items() if name in wish.priorities}
+                reason = f"{wish.origin} allows only {listed(ranks, 'or') or 'nodes that are gone'}"
+                yield Pin(nodes=tuple(sorted({*ranks, node})), reason=reason)
+            usable = {
+                n: rank for n, rank in ranks.items() if n in online and n not in self.manager.maintenance
+            }
+            top = max(usable.values(), default=UNLISTED)
+            best = [name for name, rank in usable.items() if rank == top]
+            if wish.failback and len(best) < len(usable):
+                reason = (
+                    f"{wish.origin} prefers {listed(best, 'or')}, and HA would move it back "
+                    "(HA maintenance there, or failback off, would lift that)"
+                )
+                yield Pin(nodes=tuple(sorted({*best, node})), reason=reason)
+
+    def affinities(self) -> Iterator[Rule]:
+        for rule in self.rules:
+            if rule.get("type") == "resource-affinity":
+                yield Rule(
+                    name=f"ha:{rule.get('rule')}",
+                    kind="apart" if rule.get("affinity") == "negative" else "together",
+                    workloads=tuple(vmid for vmid in _members(rule) if vmid in self.resources),
+                    reason=f"HA rule {rule.get('rule')}",
+                    relaxable=False,
+                )
+
+    def companions(self, vmid: str) -> set[str]:
+        """The guests that HA takes along. Rules that share a member act as one."""
+        groups = [set(rule.workloads) for rule in self.affinities() if rule.kind == "together"]
+        found = {vmid}
+        while joined := [group for group in groups if group & found and group - found]:
+            found = found.union(*joined)
+        return found - {vmid}
+
+    def _preferences(self, vmid: str, nodes: Collection[str]) -> Iterator[_Preference]:
+        if (resource := self.resources.get(vmid)) is None:
+            return
+        if group := self.groups.get(resource.get("group", "")):
+            strict, failback = flag(group.get("restricted")), not flag(group.get("nofailback"))
+            yield _Preference(f"HA group {group['group']}", _priorities(group), strict, failback)
+        for rule in self.rules:
+            if rule.get("type") == "node-affinity" and vmid in _members(rule):
+                priorities = _priorities(rule)
+                if rule.get("affinity") == "negative":
+                    priorities = {name: 0 for name in nodes if name not in priorities}
+                strict, failback = flag(rule.get("strict")), flag(resource.get("failback", 1))
+                yield _Preference(f"HA rule {rule.get('rule')}", priorities, strict, failback)
+
+
+def in_force(rules: Iterable[Row]) -> list[Row]:
+    return [rule for rule in rules if not flag(rule.get("disable")) and not rule.get("errors")]
+
+
+def balancer_is_on(cluster_options: Row) -> bool:
+    given = cluster_options.get("crs", "")
+    scheduler = given if isinstance(given, dict) else options(given)
+    return flag(scheduler.get("ha-auto-rebalance")) and scheduler.get("ha") in ("static", "dynamic")
+
+
+def _members(rule: Row) -> list[str]:
+    return sorted({vmid_of(sid) for sid in words(rule.get("resources"))})
+
+
+def _priorities(row: Row) -> dict[str, int]:
+    entries = (entry.partition(":") for entry in words(row.get("nodes")))
+    return {name: int(priority) if priority.isdecimal() else 0 for name, _, priority in entries}

@@ -1,0 +1,165 @@
+"""Nodes: their state, their size after reservations, and the load that belongs to no guest."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+
+from trimtab.config.settings import NodeSettings
+from trimtab.model.names import match_node
+from trimtab.model.snapshot import Mode, Node, NodeState, Workload
+from trimtab.model.wording import amount_text, suggestion
+from trimtab.platforms.proxmox.maintenance import recorded_nodes
+from trimtab.platforms.proxmox.reading import Reading, Storage
+from trimtab.platforms.proxmox.wire import number
+from trimtab.platforms.proxmox.workloads import latest_cores
+
+DEFAULT = "default"
+GUEST_CONTENT = frozenset({"images", "rootdir"})
+
+
+class Nodes:
+    def __init__(self, reading: Reading, settings: NodeSettings, workloads: Mapping[str, Workload]) -> None:
+        self._reading = reading
+        self._settings = settings
+        self._workloads = workloads
+        self._warnings: list[str] = []
+        self._recorded = recorded_nodes(reading.pools)
+        self._listed = {self._find("maintenance", written) for written in settings.maintenance}
+        self._ignored = {name for pattern in settings.ignore for name in self._matching(pattern)}
+        self._labels = {self._find("labels", written): labels for written, labels in settings.labels.items()}
+        self._reserves = {
+            self._find("reserve", written): reserve
+            for written, reserve in settings.reserve.items()
+            if written != DEFAULT
+        }
+        self._needed = {
+            key for one in workloads.values() for key in one.assigned if key.startswith("storage:")
+        }
+
+    def translated(self) -> tuple[tuple[Node, ...], list[str]]:
+        """With warnings."""
+        return tuple(map(self._node, self._reading.nodes)), self._warnings
+
+    def _node(self, name: str) -> Node:
+        state, reason = self._state(name)
+        capacity = {
+            resource: size - self._reserved(name, resource, size) for resource, size in self._sizes(name)
+        }
+        limits: dict[Mode, dict[str, float]] = defaultdict(dict)
+        if "memory" in capacity:
+            limits["used"]["memory"] = capacity["memory"]
+        for resource, factor in self._settings.overcommit:
+            if factor is not None and resource in capacity:
+                limits["assigned"][resource] = factor * capacity[resource]
+        for storage_name, storage in self._local_storages(name).items():
+            if (
+                (key := f"storage:{storage_name}") in self._needed
+                and storage.size
+                and storage.used is not None
+            ):
+                # Thin disks may add up to more than the storage, so only arrivals must fit what is free.
+                held = sum(
+                    self._workloads[g.vmid].assigned.get(key) or 0 for g in self._reading.residents[name]
+                )
+                capacity[key] = storage.size
+                limits["assigned"][key] = held + max(storage.size - storage.used, 0)
+        overhead = self._overhead(name)
+        if state != "offline" and name in self._reading.silent:
+            self._warnings.append(
+                f"{name} could not be read, and takes no guests: {self._reading.silent[name]}"
+            )
+        elif state != "offline" and None in overhead.values():
+            self._warnings.append(f"{name} or a guest on it reports no statistics, so it takes no guests")
+        labels = self._labels.get(name, {})
+        return Node(
+            name=name,
+            state=state,
+            reason=reason,
+            capacity=capacity,
+            overhead=overhead,
+            limits=dict(limits),
+            labels=labels,
+        )
+
+    def _state(self, name: str) -> tuple[NodeState, str]:
+        row = self._reading.nodes[name]
+        if name in self._ignored:
+            return "offline", "nodes.ignore lists it"
+        if row.get("status") == "offline":
+            return "offline", ""
+        causes = {
+            "nodes.maintenance lists it": name in self._listed,
+            "Proxmox HA": name in self._reading.ha.manager.maintenance or row.get("hastate") == "maintenance",
+            "trimtab drain": name in self._recorded,
+        }
+        if reason := "; ".join(cause for cause, holds in causes.items() if holds):
+            return "maintenance", reason
+        if row.get("hastate") == "fence":
+            return "offline", "HA is fencing it"
+        return "online", ""
+
+    def _sizes(self, name: str) -> Iterator[tuple[str, float]]:
+        row, host = self._reading.nodes[name], self._reading.hosts.get(name)
+        sizes = {
+            "memory": host.memory if host else number(row.get("maxmem")),
+            "cpu": host.threads if host else number(row.get("maxcpu")),
+            "disk": self._disk(name)[0],
+        }
+        return ((resource, size) for resource, size in sizes.items() if size)
+
+    def _reserved(self, name: str, resource: str, size: float) -> float:
+        for reserve in (self._reserves.get(name), self._settings.reserve.get(DEFAULT)):
+            amount: float | None = getattr(reserve, resource, None)
+            if amount is not None and amount < size:
+                return amount
+            if amount is not None:
+                self._warnings.append(
+                    f"nodes.reserve: {amount_text(resource, amount)} would leave {name} no {resource}, "
+                    "and is passed over"
+                )
+        return 0
+
+    def _overhead(self, name: str) -> dict[str, float | None]:
+        reading = self._reading
+        row, host = reading.nodes[name], reading.hosts.get(name)
+        if host is None or row.get("status") != "online":
+            return {"memory": None, "cpu": None}
+        cpu = reading.cpu.overheads.get(name)
+        if cpu is None and (fraction := number(row.get("cpu"))) is not None:
+            cpu = max(fraction * host.threads - sum(latest_cores(g) or 0 for g in reading.residents[name]), 0)
+        # Disk figures lag, but a disk is on the target before its move ends and on the source until then.
+        counted = {guest.vmid for guest in reading.residents[name]}
+        counted |= {vmid for vmid, source in reading.just_left.items() if source == name}
+        disks = sum(
+            self._workloads[vmid].used.get("disk") or 0 for vmid in counted if vmid in self._workloads
+        )
+        return {"memory": host.memory_overhead, "cpu": cpu, "disk": max(self._disk(name)[1] - disks, 0)}
+
+    def _local_storages(self, name: str) -> dict[str, Storage]:
+        storages = self._reading.storages.get(name, {})
+        return {key: one for key, one in storages.items() if not one.shared and one.content & GUEST_CONTENT}
+
+    def _disk(self, name: str) -> tuple[float, float]:
+        """Size and use of the space that moves can change. A node without any has no `disk`."""
+        known = [one for one in self._local_storages(name).values() if one.size and one.used is not None]
+        return sum(one.size or 0 for one in known), sum(one.used or 0 for one in known)
+
+    def _matching(self, pattern: str) -> list[str]:
+        """A pattern may also carry a domain that the nodes' names lack."""
+        if "*" not in pattern:
+            return [name] if (name := self._find("ignore", pattern)) else []
+        forms = (pattern.casefold(), pattern.casefold().partition(".")[0])
+        for form in forms:
+            found = [name for name in self._reading.nodes if fnmatchcase(name.casefold(), form)]
+            if found and (form != "*" or form == pattern):
+                return found
+        self._warnings.append(f"nodes.ignore: '{pattern}' matches no node")
+        return []
+
+    def _find(self, key: str, written: str) -> str | None:
+        name = match_node(written, self._reading.nodes)
+        if name is None:
+            self._warnings.append(
+                f"nodes.{key}: '{written}' matches no node{suggestion(written, self._reading.nodes)}"
+            )
+        return name

@@ -1,0 +1,147 @@
+"""Fetches a Reading, with a number of requests that grows with the nodes once the guests are known."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from trimtab.model.clock import Clock
+from trimtab.model.errors import PlatformError, Transient
+from trimtab.platforms.proxmox import ha
+from trimtab.platforms.proxmox.client import Absent, Client
+from trimtab.platforms.proxmox.config_reader import ConfigReader
+from trimtab.platforms.proxmox.cpu_reader import CpuReader
+from trimtab.platforms.proxmox.guest_config import GuestConfig
+from trimtab.platforms.proxmox.host_reader import HostReader
+from trimtab.platforms.proxmox.privileges import shortfalls
+from trimtab.platforms.proxmox.reading import DeviceMapping, Guest, Host, Reading, guests_in, storages_in
+from trimtab.platforms.proxmox.tasks import Task, migration_tasks, target_in
+from trimtab.platforms.proxmox.wire import Row, flag, options
+
+STATISTICS_LAG = 20
+
+
+class Reader:
+    def __init__(self, client: Client, clock: Clock, balances_cpu: bool) -> None:
+        self._client = client
+        self._clock = clock
+        self._hosts = HostReader(client, clock)
+        self._configs = ConfigReader(client, clock)
+        self._cpu = CpuReader(client, clock, balances_cpu)
+        self._targets: dict[str, str] = {}  # of running tasks
+
+    def read(self, afresh: Collection[str], requested: Mapping[str, str]) -> Reading:
+        """`requested` holds the targets of our own latest moves, which the cluster may not show yet."""
+        warnings = shortfalls(self._client.login.name, self._client.row("/access/permissions"))
+        self._require_quorum()
+        reading, outdated = self._read(afresh, requested, warnings)
+        return self._read((), requested, warnings)[0] if outdated else reading
+
+    def _read(
+        self, afresh: Collection[str], requested: Mapping[str, str], warnings: list[str]
+    ) -> tuple[Reading, bool]:
+        """Also says whether a guest left its node meanwhile."""
+        # Moves are read before places, so that one that ends in between is still seen as under way.
+        manager = ha.parse_manager(self._client.row("/cluster/ha/status/manager_status"))
+        tasks = migration_tasks(self._client.rows("/cluster/tasks"))
+        rows = self._client.rows("/cluster/resources")
+        nodes = {str(row.get("node")): row for row in rows if row.get("type") == "node"}
+        if not nodes:
+            raise Transient("Proxmox VE lists no nodes")
+        guests = {vmid: guest for vmid, guest in guests_in(rows).items() if guest.node in nodes}
+        online = sorted(name for name, row in nodes.items() if row.get("status") != "offline")
+        running = [t for t in tasks if t.ended is None and not t.is_request and t.node in online]
+        moving = self._moving(guests, running, manager)
+        busy = {task.node for task in running}
+        for vmid, target in (*moving.items(), *requested.items()):
+            busy |= {guests[vmid].node, target or ""} if vmid in guests else set()
+        hosts, silent = self._hosts.read(online, guests, busy, reuse=bool(afresh))
+        cpu = self._cpu.read(hosts, guests, tasks)
+        failures = self._configs.update(guests, hosts, afresh)
+        configs, settled = self._configs.configs, self._clock.time() - STATISTICS_LAG
+        if self._cpu.trouble:
+            warnings = [*warnings, f"the history of CPU use could not be read: {self._cpu.trouble}"]
+        reading = Reading(
+            nodes=dict(sorted(nodes.items())),
+            hosts=hosts,
+            silent=silent,
+            guests=guests,
+            memory={vmid: self._hosts.memory_of(guest) for vmid, guest in guests.items()},
+            configs=configs,
+            unread={vmid: str(error) for vmid, error in failures.items()},
+            storages=storages_in(rows),
+            pools={str(row.get("pool")) for row in rows if row.get("type") == "pool"},
+            mappings=self._mappings(configs.values()),
+            replicas=self._replicas(),
+            ha=self._ha(manager, guests, hosts.values()),
+            cpu=cpu,
+            moving=moving,
+            just_left={t.vmid: t.node for t in tasks if not t.is_request and (t.ended or settled) >= settled},
+            warnings=tuple(warnings),
+        )
+        return reading, any(isinstance(error, Absent) for error in failures.values())
+
+    def _require_quorum(self) -> None:
+        """A host that is cut off still answers, with a view that is out of date."""
+        for _ in self._client.hosts:
+            rows = self._client.rows("/cluster/status")
+            if all(flag(row.get("quorate")) for row in rows if row.get("type") == "cluster"):
+                return
+            self._client.prefer_next_host()
+        raise Transient("the cluster has no quorum, as far as the configured hosts can see")
+
+    def _moving(
+        self, guests: Mapping[str, Guest], running: list[Task], manager: ha.Manager
+    ) -> dict[str, str | None]:
+        moving: dict[str, str | None] = {vmid: to for vmid in guests if (to := manager.target_of(vmid))}
+        self._targets = {
+            task.upid: self._targets[task.upid] for task in running if task.upid in self._targets
+        }
+        for task in running:
+            if task.vmid in guests and task.vmid not in moving:
+                with suppress(PlatformError):
+                    if task.upid not in self._targets and (
+                        to := target_in(self._client.rows(f"{task.path}/log"))
+                    ):
+                        self._targets[task.upid] = to
+                moving[task.vmid] = self._targets.get(task.upid)
+        return moving
+
+    def _ha(
+        self, manager: ha.Manager, guests: Mapping[str, Guest], hosts: Collection[Host]
+    ) -> ha.HighAvailability:
+        if manager.disarmed == "ignore" or not any(guest.in_ha for guest in guests.values()):
+            return ha.HighAvailability(manager)
+        resources = {
+            vmid: row
+            for row in self._client.rows("/cluster/ha/resources")
+            if (vmid := ha.vmid_of(row.get("sid"))) in guests and row.get("state") != "ignored"
+        }
+        groups: list[Row] = []
+        rules: list[Row] = []
+        # Groups turn into rules some time after the last node's upgrade to 9.
+        if any(row.get("group") for row in resources.values()):
+            with suppress(Absent):
+                groups = self._client.rows("/cluster/ha/groups")
+        if any(host.release >= (9, 0) for host in hosts):
+            with suppress(Absent):
+                rules = ha.in_force(self._client.rows("/cluster/ha/rules"))
+        balances = ha.balancer_is_on(self._client.row("/cluster/options"))
+        return ha.HighAvailability(manager, resources, {row["group"]: row for row in groups}, rules, balances)
+
+    def _mappings(self, configs: Collection[GuestConfig]) -> dict[str, DeviceMapping]:
+        used = {device.mapping for config in configs for device in config.devices if device.mapping}
+        return {
+            f"{kind}/{row.get('id')}": DeviceMapping(
+                frozenset(options(entry).get("node", "") for entry in row.get("map", ())),
+                live=flag(row.get("live-migration-capable")),
+            )
+            for kind in sorted({name.partition("/")[0] for name in used})
+            for row in self._client.rows(f"/cluster/mapping/{kind}")
+        }
+
+    def _replicas(self) -> dict[str, dict[str, bool]]:
+        found: dict[str, dict[str, bool]] = defaultdict(dict)
+        for job in self._client.rows("/cluster/replication"):
+            if not job.get("remove_job"):
+                found[str(job.get("guest"))][str(job.get("target"))] = not flag(job.get("disable"))
+        return dict(found)

@@ -1,0 +1,151 @@
+"""All that was read from the cluster at one moment. The reader fills it in, and pure code does the rest."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from trimtab.platforms.proxmox.guest_config import GuestConfig
+from trimtab.platforms.proxmox.ha import HighAvailability
+from trimtab.platforms.proxmox.history import CpuAverages
+from trimtab.platforms.proxmox.wire import Row, flag, number, words
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Guest:
+    """A row of /cluster/resources. Its place, lock, tags and pool are current; its figures lag."""
+
+    vmid: str
+    kind: str  # qemu or lxc
+    node: str
+    name: str
+    status: str
+    template: bool
+    lock: str
+    tags: str
+    pool: str
+    in_ha: bool
+    max_memory: float | None
+    max_cpu: float | None
+    max_disk: float | None
+    memory: float | None  # a VM's own view, if it has a balloon driver
+    host_memory: float | None
+    cpu: float | None  # a fraction of max_cpu
+    uptime: float | None
+
+    @property
+    def is_vm(self) -> bool:
+        return self.kind == "qemu"
+
+    @property
+    def running(self) -> bool:
+        """One of unknown status may well be."""
+        return self.status != "stopped"
+
+
+def guests_in(rows: Iterable[Row]) -> dict[str, Guest]:
+    guests = (
+        Guest(
+            vmid=str(row["vmid"]),
+            kind=row["type"],
+            node=str(row["node"]),
+            name=str(row.get("name", "")),
+            status=str(row.get("status", "unknown")),
+            template=flag(row.get("template")),
+            lock=str(row.get("lock") or ""),
+            tags=str(row.get("tags") or ""),
+            pool=str(row.get("pool") or ""),
+            in_ha=row.get("hastate") not in (None, "ignored"),
+            max_memory=number(row.get("maxmem")),
+            max_cpu=number(row.get("maxcpu")),
+            max_disk=number(row.get("maxdisk")),
+            memory=number(row.get("mem")),
+            host_memory=number(row.get("memhost")) or None,
+            cpu=number(row.get("cpu")),
+            uptime=number(row.get("uptime")),
+        )
+        for row in rows
+        if row.get("type") in ("qemu", "lxc") and "vmid" in row and "node" in row
+    )
+    return {guest.vmid: guest for guest in sorted(guests, key=lambda guest: guest.vmid.zfill(9))}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Storage:
+    """As one node has it."""
+
+    shared: bool
+    active: bool
+    content: frozenset[str]
+    size: float | None
+    used: float | None
+
+
+def storages_in(rows: Iterable[Row]) -> dict[str, dict[str, Storage]]:
+    """By node, then by name."""
+    found: dict[str, dict[str, Storage]] = defaultdict(dict)
+    for row in rows:
+        if row.get("type") == "storage":
+            found[str(row.get("node"))][str(row.get("storage"))] = Storage(
+                shared=flag(row.get("shared")),
+                active=row.get("status") == "available",
+                content=frozenset(words(row.get("content"))),
+                size=number(row.get("maxdisk")),
+                used=number(row.get("disk")),
+            )
+    return found
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Host:
+    """What a node says of itself when asked."""
+
+    release: tuple[int, int]
+    threads: float
+    memory: float
+    cpu_vendor: str
+    cpu_flags: frozenset[str]
+    bridges: frozenset[str]
+    memory_overhead: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceMapping:
+    nodes: frozenset[str]
+    live: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    nodes: Mapping[str, Row]
+    hosts: Mapping[str, Host]  # the nodes that answered
+    silent: Mapping[str, str]  # why the other online nodes did not
+    guests: Mapping[str, Guest]
+    memory: Mapping[str, float | None]  # what each guest costs its host
+    configs: Mapping[str, GuestConfig]
+    unread: Mapping[str, str]  # why a guest's configuration is missing
+    storages: Mapping[str, Mapping[str, Storage]]
+    pools: Collection[str]
+    mappings: Mapping[str, DeviceMapping]
+    replicas: Mapping[str, Mapping[str, bool]]  # by guest and target: whether the job is enabled
+    ha: HighAvailability
+    cpu: CpuAverages
+    moving: Mapping[str, str | None]  # guests under way, with their targets where known
+    just_left: Mapping[str, str]  # guests that a node's last statistics may still include
+    warnings: tuple[str, ...]
+
+    @cached_property
+    def residents(self) -> Mapping[str, list[Guest]]:
+        found: dict[str, list[Guest]] = {name: [] for name in self.nodes}
+        for guest in self.guests.values():
+            found[guest.node].append(guest)
+        return found
+
+    def name_of(self, guest: Guest) -> str:
+        """A row without statistics has no name."""
+        config = self.configs.get(guest.vmid)
+        return guest.name or (config.name if config else "")
+
+    def is_template(self, guest: Guest) -> bool:
+        config = self.configs.get(guest.vmid)
+        return guest.template or bool(config and config.template)

@@ -1,0 +1,91 @@
+"""Requests a move, unless it is made or under way already."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from trimtab.config.settings import MoveSettings
+from trimtab.model.clock import Clock
+from trimtab.model.errors import Refused, Transient, Uncertain
+from trimtab.model.plan import Move
+from trimtab.platforms.proxmox.client import Absent, Client
+from trimtab.platforms.proxmox.following import HA_PATIENCE, Follower, Handle
+from trimtab.platforms.proxmox.host_reader import release_in
+from trimtab.platforms.proxmox.reading import Guest
+from trimtab.platforms.proxmox.tasks import UPID, target_in
+from trimtab.platforms.proxmox.wire import Row, flag, path
+
+
+class Starter:
+    def __init__(self, client: Client, clock: Clock, settings: MoveSettings, follower: Follower) -> None:
+        self._client = client
+        self._clock = clock
+        self._settings = settings
+        self._follower = follower
+        self._requests: dict[str, tuple[str, float]] = {}
+
+    @property
+    def requested(self) -> dict[str, str]:
+        """The targets of requests that the cluster may not show yet."""
+        since = self._clock.monotonic() - HA_PATIENCE
+        return {vmid: target for vmid, (target, time) in self._requests.items() if time > since}
+
+    def forget(self, vmid: str) -> None:
+        self._requests.pop(vmid, None)
+
+    def start(self, move: Move, companions: Collection[str]) -> Handle:
+        """`companions` are the guests with which HA moves this one."""
+        bound_for = self._bound_for(move, companions)
+        guest = self._follower.locate(move.workload)
+        if guest is None:
+            raise Refused("the guest no longer exists")
+        if guest.node not in (move.source, move.target):
+            raise Refused(f"it is on {guest.node}, and no longer on {move.source}")
+        if bound_for not in (None, move.target):
+            raise Refused(f"it is already moving to {bound_for}")
+        if bound_for or guest.node == move.target:
+            return Handle(guest.status == "running")
+        if guest.lock:  # a container's lock would be noticed only by the task
+            raise Refused(f"it is locked ({guest.lock})")
+        running = self._follower.is_running(guest)
+        values = self._options(move, guest, running)
+        self._requests[guest.vmid] = (move.target, self._clock.monotonic())
+        try:
+            upid = self._client.change(
+                "POST", path("nodes", guest.node, guest.kind, guest.vmid, "migrate"), values
+            )
+        except (Refused, Transient):
+            self.forget(guest.vmid)
+            raise
+        if not UPID.fullmatch(str(upid)):
+            raise Uncertain("the reply to the request names no migration task")
+        return Handle(running, str(upid))
+
+    def _bound_for(self, move: Move, companions: Collection[str]) -> str | None:
+        if target := self._follower.ha_target(move.workload):
+            return target
+        for task in self._follower.tasks_of(move):
+            if task.outcome is None and not task.is_request:
+                return target_in(self._client.rows(f"{task.path}/log")) or "another node"
+        requested = self.requested
+        return move.target if any(requested.get(vmid) == move.target for vmid in companions) else None
+
+    def _options(self, move: Move, guest: Guest, running: bool) -> Row:
+        values: Row = {"target": move.target}
+        if self._settings.bandwidth:
+            values["bwlimit"] = self._settings.bandwidth // 1024
+        if running and not guest.is_vm:
+            values["restart"] = 1
+        if running and guest.is_vm:
+            values["online"] = 1
+            if self._settings.local_disks:
+                values["with-local-disks"] = 1
+            if self._settings.conntrack and all(map(self._carries_conntrack, (move.source, move.target))):
+                values["with-conntrack-state"] = 1
+        return values
+
+    def _carries_conntrack(self, node: str) -> bool:
+        if release_in(self._client.row(path("nodes", node, "version")).get("version")) >= (9, 0):
+            with suppress(Absent):
+                abilities = self._client.row(path("nodes", node, "capabilities", "qemu", "migration"))
+                return flag(abilities.get("has-dbus-vmstate"))
+        return False

@@ -1,0 +1,62 @@
+"""Migration tasks, and what their logs say."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from trimtab.platforms.proxmox.wire import Row, number, path
+
+UPID = re.compile(r"UPID:([^:]+):([0-9A-F]+):([0-9A-F]+):([0-9A-F]+):((?:q|vz|ha)migrate):(\d+):.+:")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Task:
+    upid: str
+    node: str  # the one that the guest leaves
+    vmid: str
+    is_request: bool  # it only asks HA for the move, which another task then makes
+    order: tuple[int, int, int]  # on one node: start time, start tick, process id
+    ended: float | None = None
+    outcome: str | None = None  # None while it runs
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome == "OK" or str(self.outcome).startswith("WARNINGS")
+
+    @property
+    def path(self) -> str:
+        return path("nodes", self.node, "tasks", self.upid)
+
+
+def migration_tasks(rows: Iterable[Row]) -> list[Task]:
+    """Those among the rows of a task list, oldest first."""
+    tasks = []
+    for row in rows:
+        if match := UPID.fullmatch(str(row.get("upid"))):
+            node, pid, tick, start, kind, vmid = match.groups()
+            ended = number(row.get("endtime"))
+            task = Task(
+                upid=match[0],
+                node=node,
+                vmid=vmid,
+                is_request=kind == "hamigrate",
+                order=(int(start, 16), int(tick, 16), int(pid, 16)),
+                ended=ended,
+                outcome=None if ended is None else str(row.get("status", "unexpected status")),
+            )
+            tasks.append(task)
+    return sorted(tasks, key=lambda task: task.order)
+
+
+def target_in(log: Iterable[Row]) -> str | None:
+    """No list says where a guest is bound for."""
+    found = (re.search(r"starting migration of \w+ \d+ to node '([^']+)'", str(row.get("t"))) for row in log)
+    return next((match[1] for match in found if match), None)
+
+
+def cause_in(log: Iterable[Row]) -> str | None:
+    """The first error is the cause; later ones follow from it."""
+    found = (
+        re.search(r"ERROR: (.+)|^(cannot migrate .+|.+ in error state.*)", str(row.get("t"))) for row in log
+    )
+    return next((match[1] or match[2] for match in found if match), None)

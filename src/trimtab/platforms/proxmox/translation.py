@@ -1,0 +1,39 @@
+"""From a Reading and the settings to a Snapshot. Nothing here or below does I/O."""
+
+from collections.abc import Iterator
+
+from trimtab.config.settings import Settings
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, listed
+from trimtab.platforms.proxmox.nodes import Nodes
+from trimtab.platforms.proxmox.reading import Reading
+from trimtab.platforms.proxmox.wishes import Wishes
+from trimtab.platforms.proxmox.workloads import Workloads
+
+NAME = "proxmox"
+
+
+def snapshot_of(reading: Reading, settings: Settings) -> Snapshot:
+    wishes = Wishes(reading, settings.guests)
+    translator = Workloads(reading, settings, wishes)
+    workloads = {vmid: translator.of(guest) for vmid, guest in reading.guests.items()}
+    nodes, of_nodes = Nodes(reading, settings.nodes, workloads).translated()
+    return Snapshot(
+        platform=NAME,
+        nodes=nodes,
+        workloads=tuple(workloads.values()),
+        rules=(*reading.ha.affinities(), *wishes.rules()),
+        warnings=(*reading.warnings, *of_nodes, *wishes.warnings(), *_gaps(reading, settings)),
+    )
+
+
+def _gaps(reading: Reading, settings: Settings) -> Iterator[str]:
+    if reading.unread:
+        cause = reading.unread[min(reading.unread)]
+        yield f"without its configuration a guest stays put, as {listed(sorted(reading.unread))} will: {cause}"
+    without_history = [name for name in reading.hosts if name not in reading.cpu.overheads]
+    if without_history and "cpu" in settings.balance.resources:
+        yield f"CPU use on {listed(without_history)} is a single sample, for lack of history"
+    if settings.moves.bandwidth and reading.ha.resources:
+        guests = counted(len(reading.ha.resources), "guest")
+        yield f"moves.bandwidth does not hold for the {guests} under HA, which has the datacenter's limit"

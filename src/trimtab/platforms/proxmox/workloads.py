@@ -1,0 +1,141 @@
+"""Guests as workloads: what they use, what a move costs, and whether and where they may go."""
+
+from collections.abc import Iterator
+
+from trimtab.config.settings import Settings
+from trimtab.model.snapshot import Pin, Workload
+from trimtab.platforms.proxmox.hardware import Hardware, copied_disks, local_disks
+from trimtab.platforms.proxmox.history import is_first_reading
+from trimtab.platforms.proxmox.reading import Guest, Reading
+from trimtab.platforms.proxmox.wishes import Wishes
+
+SET_UP_SECONDS = 5
+RESTART_SECONDS = 15
+HA_SECONDS = 15  # for the manager's round, and the node's
+BYTES_PER_SECOND = 2**30
+
+Amounts = dict[str, float | None]
+
+
+def latest_cores(guest: Guest) -> float | None:
+    if not guest.running:
+        return 0
+    if guest.cpu is None or guest.max_cpu is None or is_first_reading(guest.cpu, guest.uptime):
+        return None
+    return round(guest.cpu * guest.max_cpu, 6)
+
+
+class Workloads:
+    def __init__(self, reading: Reading, settings: Settings, wishes: Wishes) -> None:
+        self._reading = reading
+        self._settings = settings
+        self._wishes = wishes
+        self._online = {name for name, row in reading.nodes.items() if row.get("status") != "offline"}
+
+    def of(self, guest: Guest) -> Workload:
+        reading = self._reading
+        config, host = reading.configs.get(guest.vmid), reading.hosts.get(guest.node)
+        hardware = Hardware(reading, guest, config, host) if config and host else None
+        fixed = next(self._obstacles(guest, hardware), None)
+        drain_only = None if fixed else next(self._reservations(guest), None)
+        pins = (
+            *(hardware.pins() if hardware else ()),
+            *reading.ha.pins(guest.vmid, guest.node, reading.nodes, self._online),
+            *self._wishes.pins(guest),
+        )
+        target = reading.moving.get(guest.vmid)
+        used, assigned = self._amounts(guest)
+        return Workload(
+            id=guest.vmid,
+            name=reading.name_of(guest),
+            node=guest.node,
+            kind="template" if reading.is_template(guest) else "vm" if guest.is_vm else "ct",
+            running=guest.running,
+            used=used,
+            assigned=assigned,
+            cost=self._cost(guest, used["memory"] or assigned["memory"] or 0),
+            movable=not fixed,
+            drain_only=bool(drain_only),
+            reason=fixed or drain_only or "",
+            downtime=guest.running and not guest.is_vm,
+            allowed_nodes=self._allowed(pins),
+            pins=pins,
+            moving_to=target if target != guest.node and target in reading.nodes else None,
+        )
+
+    def _amounts(self, guest: Guest) -> tuple[Amounts, Amounts]:
+        reading, config = self._reading, self._reading.configs.get(guest.vmid)
+        used: Amounts = {"memory": 0, "cpu": 0}
+        assigned = dict(used)
+        if guest.running:
+            cores = (
+                None if guest.status == "unknown" else reading.cpu.guests.get(guest.vmid, latest_cores(guest))
+            )
+            used = {"memory": reading.memory[guest.vmid], "cpu": cores}
+            assigned = {
+                "memory": guest.max_memory or (config.memory if config else None),
+                "cpu": guest.max_cpu or (config.vcpus if config else None),
+            }
+        for volume in copied_disks(reading, guest):
+            for amounts, key in ((used, "disk"), (assigned, "disk"), (assigned, f"storage:{volume.storage}")):
+                amounts[key] = (amounts.get(key) or 0) + volume.size
+        return used, assigned
+
+    def _cost(self, guest: Guest, memory: float) -> float:
+        by_ha = guest.vmid in self._reading.ha.resources
+        limit = None if by_ha else self._settings.moves.bandwidth  # HA drops our options
+        copied = sum(volume.size for volume in copied_disks(self._reading, guest))
+        seconds = SET_UP_SECONDS + (HA_SECONDS if by_ha else 0)
+        if guest.is_vm:
+            copied += memory
+        elif guest.running:
+            seconds += RESTART_SECONDS
+        return round(seconds + copied / min(limit or BYTES_PER_SECOND, BYTES_PER_SECOND), 1)
+
+    def _allowed(self, pins: tuple[Pin, ...]) -> tuple[str, ...] | None:
+        strict = [set(pin.nodes) for pin in pins if pin.strict]
+        return tuple(sorted(set.intersection(*strict))) if strict else None
+
+    def _policy(self, guest: Guest) -> tuple[str, str]:
+        guests = self._settings.guests
+        return ("move_vms", guests.move_vms) if guest.is_vm else ("move_containers", guests.move_containers)
+
+    def _obstacles(self, guest: Guest, hardware: Hardware | None) -> Iterator[str]:
+        """Why not even a drain moves it."""
+        reading, (key, policy) = self._reading, self._policy(guest)
+        if reason := self._wishes.why_ignored(guest):
+            yield reason
+        if policy == "never":
+            yield f"guests.{key} is never"
+        if self._wishes.is_own(guest) and not guest.is_vm:
+            yield "trimtab runs in this container (guests.own), and a move would restart it"
+        if guest.vmid in reading.moving:
+            yield "a migration of it is under way"
+        if guest.lock:
+            yield f"it is locked ({guest.lock})"
+        if reason := reading.ha.why_stuck(guest.vmid):
+            yield reason
+        if hardware is None:
+            cause = reading.unread.get(guest.vmid) or f"{guest.node} does not answer"
+            yield f"its configuration could not be read: {cause}"
+            return
+        yield from hardware.obstacles()
+        if not self._settings.moves.local_disks:
+            for volume in local_disks(reading, guest):
+                if not volume.is_cloud_init:
+                    yield f"its {volume.key} is local ({volume.storage}), and moves.local_disks is off"
+
+    def _reservations(self, guest: Guest) -> Iterator[str]:
+        """Why only a drain moves it."""
+        key, policy = self._policy(guest)
+        if self._reading.is_template(guest):
+            yield "it is a template, so only a drain moves it"
+        if guest.status not in ("running", "unknown"):
+            yield f"it is {guest.status}, so only a drain moves it"
+        if self._wishes.is_own(guest):
+            yield "trimtab runs in it (guests.own), so only a drain moves it"
+        if self._reading.ha.is_balanced_by_proxmox(guest.vmid):
+            yield "Proxmox's own balancer manages it, so only a drain moves it"
+        if policy == "drain":
+            cause = "" if guest.is_vm else "a move restarts it, so "
+            yield f"{cause}only a drain moves it (guests.{key})"

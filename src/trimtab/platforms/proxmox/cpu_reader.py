@@ -6,7 +6,15 @@ from collections.abc import Collection, Mapping
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
 from trimtab.platforms.proxmox.client import Client
-from trimtab.platforms.proxmox.history import CpuAverages, Samples, averages, extended, window_for
+from trimtab.platforms.proxmox.history import (
+    LONGEST_WINDOW,
+    SHORTEST_WINDOW,
+    CpuAverages,
+    Samples,
+    averages,
+    extended,
+    seconds_in_one_reply,
+)
 from trimtab.platforms.proxmox.reading import Guest
 from trimtab.platforms.proxmox.tasks import Task, migration_tasks
 from trimtab.platforms.proxmox.wire import path
@@ -20,7 +28,8 @@ class CpuReader:
     def __init__(self, client: Client, clock: Clock, balances_cpu: bool) -> None:
         self._client = client
         self._clock = clock
-        self._balances_cpu = balances_cpu
+        # History is bulky, so much of it is read only where it decides moves.
+        self._window = LONGEST_WINDOW if balances_cpu else SHORTEST_WINDOW
         self._samples: Samples = {}
         self._averages = CpuAverages()
         self._read_at = -math.inf
@@ -31,8 +40,9 @@ class CpuReader:
         if self._clock.monotonic() - self._read_at < KEPT_SECONDS:
             return self._averages
         now = self._clock.time()
-        since = now - window_for(len(guests), self._balances_cpu)
-        query = {"history": 1, "start-time": int(max(since, self._read_until - OVERLAP_SECONDS))}
+        since = now - self._window
+        start = max(since, now - seconds_in_one_reply(len(guests)), self._read_until - OVERLAP_SECONDS)
+        query = {"history": 1, "start-time": int(start)}
         try:
             points = self._client.row("/cluster/metrics/export", query, retry=False).get("data") or []
             # The cluster's list holds only each node's last few tasks.

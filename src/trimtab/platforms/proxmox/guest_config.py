@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trimtab.platforms.proxmox.wire import Row, flag, number, options
+from trimtab.platforms.proxmox.wire import Row, flag, number, options, version_in
 
 MIB = 2**20
 DEFAULT_MEMORY_MIB = 512
@@ -53,6 +53,7 @@ class GuestConfig:
     bridges: frozenset[str]
     not_live: tuple[str, ...]  # keys that rule out a live move
     vnc_clipboard: bool
+    machine: tuple[int, int] | None  # QEMU's machine version, unless it is left to be the newest
     has_snapshots: bool
 
 
@@ -71,6 +72,7 @@ def parse_config(row: Row, is_vm: bool) -> GuestConfig:
         bridges=frozenset(card["bridge"] for card in cards if "bridge" in card),
         not_live=tuple(sorted(filter(NOT_LIVE_KEY.fullmatch, row))),
         vnc_clipboard=options(row.get("vga", "")).get("clipboard") == "vnc",
+        machine=version_in(row.get("machine")),
         has_snapshots="parent" in row,
     )
 

@@ -12,7 +12,7 @@ from trimtab.platforms.proxmox.wire import Row, number
 SAMPLE_SECONDS = 10
 METRICS = ("cpu_current", "cpu_max", "uptime")
 SHORTEST_WINDOW, LONGEST_WINDOW = 60, 900
-MOST_SAMPLES = 30_000  # each comes as about 1 kB of JSON
+MOST_SAMPLES = 12_000  # in one reply; each comes as about 1 kB of JSON
 
 
 class Sample(NamedTuple):
@@ -30,10 +30,8 @@ class CpuAverages:
     overheads: Mapping[str, float] = field(default_factory=dict)
 
 
-def window_for(guests: int, balances_cpu: bool) -> float:
-    """History is bulky, so much of it is read only where it decides moves."""
-    affordable = SAMPLE_SECONDS * MOST_SAMPLES / max(guests, 1) if balances_cpu else 0
-    return min(max(affordable, SHORTEST_WINDOW), LONGEST_WINDOW)
+def seconds_in_one_reply(guests: int) -> float:
+    return max(SAMPLE_SECONDS * MOST_SAMPLES / max(guests, 1), SHORTEST_WINDOW)
 
 
 def is_first_reading(cpu: float, uptime: float | None) -> bool:

@@ -12,18 +12,30 @@ from trimtab.model.errors import PlatformError, Transient
 from trimtab.platforms.proxmox.client import Client, Unreachable
 from trimtab.platforms.proxmox.history import SAMPLE_SECONDS
 from trimtab.platforms.proxmox.reading import Guest, Host
-from trimtab.platforms.proxmox.wire import Row, number, path, words
+from trimtab.platforms.proxmox.wire import Row, number, path, version_in, words
+
+SURVEY_KEPT_SECONDS = 60
 
 
 def release_in(version: object) -> tuple[int, int]:
-    if not (match := re.search(r"(\d+)\.(\d+)", str(version))):
+    if not (release := version_in(version)):
         raise Transient("a node did not say which version it runs")
-    return int(match[1]), int(match[2])
+    return release
+
+
+@dataclass(frozen=True, slots=True)
+class _Survey:
+    """What changes slowly."""
+
+    bridges: frozenset[str]
+    zfs_cache: float
+    time: float
 
 
 @dataclass(frozen=True, slots=True)
 class _Visit:
     host: Host
+    survey: _Survey
     time: float
     calm: bool  # no guest was arriving or leaving
 
@@ -46,7 +58,7 @@ class HostReader:
         def ask(name: str) -> None:
             residents = [guest for guest in guests.values() if guest.node == name]
             try:
-                self._visits[name] = self._visit(name, residents, calm=name not in busy)
+                self._visits[name] = self._visit(name, residents, name not in busy, reuse)
             except Unreachable:
                 raise
             except PlatformError as error:
@@ -69,7 +81,7 @@ class HostReader:
             return False
         return self._clock.monotonic() - visit.time < SAMPLE_SECONDS
 
-    def _visit(self, name: str, residents: list[Guest], calm: bool) -> _Visit:
+    def _visit(self, name: str, residents: list[Guest], calm: bool, reuse: bool) -> _Visit:
         status = self._client.row(path("nodes", name, "status"))
         memory, cpu = status.get("memory") or {}, status.get("cpuinfo") or {}
         total, threads = number(memory.get("total")), number(cpu.get("cpus"))
@@ -78,15 +90,17 @@ class HostReader:
         release = release_in(status.get("pveversion"))
         if any(guest.is_vm and guest.running and not guest.host_memory for guest in residents):
             self._note_resident_memory(self._client.rows(path("nodes", name, "qemu")))
-        before = self._visits.get(name)
+        before, now = self._visits.get(name), self._clock.monotonic()
+        if before and reuse and now - before.survey.time < SURVEY_KEPT_SECONDS:
+            survey = before.survey
+        else:
+            survey = _Survey(self._bridges(name), self._zfs_cache(name) if release >= (9, 0) else 0, now)
         if before and before.calm and not calm and before.host.memory_overhead is not None:
             # A guest under way is partly on both nodes, so the last calm figure is the better one.
             overhead: float | None = before.host.memory_overhead
             calm = True
         else:
-            cache = self._zfs_cache(name) if release >= (9, 0) else 0
-            overhead = _rest(number(memory.get("used")), [cache, *map(self.memory_of, residents)])
-        interfaces = self._client.rows(path("nodes", name, "network"), {"type": "any_bridge"})
+            overhead = _rest(number(memory.get("used")), [survey.zfs_cache, *map(self.memory_of, residents)])
         vendor = re.search("Intel|AMD", str(cpu.get("vendor") or cpu.get("model")))
         host = Host(
             release=release,
@@ -94,10 +108,14 @@ class HostReader:
             memory=total,
             cpu_vendor=vendor[0] if vendor else "",
             cpu_flags=frozenset(words(cpu.get("flags"))),
-            bridges=frozenset(str(row.get("iface")) for row in interfaces),
+            bridges=survey.bridges,
             memory_overhead=overhead,
         )
-        return _Visit(host, self._clock.monotonic(), calm)
+        return _Visit(host, survey, now, calm)
+
+    def _bridges(self, name: str) -> frozenset[str]:
+        rows = self._client.rows(path("nodes", name, "network"), {"type": "any_bridge"})
+        return frozenset(str(row.get("iface")) for row in rows)
 
     def _note_resident_memory(self, rows: Iterable[Row]) -> None:
         """Unlike the cluster's list, a node's own ignores the balloon driver."""

@@ -42,6 +42,10 @@ class Guest:
         """One of unknown status may well be."""
         return self.status != "stopped"
 
+    @property
+    def moves_live(self) -> bool:
+        return self.is_vm and self.running
+
 
 def guests_in(rows: Iterable[Row]) -> dict[str, Guest]:
     guests = (

@@ -30,7 +30,7 @@ def snapshot_of(reading: Reading, settings: Settings) -> Snapshot:
 def _gaps(reading: Reading, settings: Settings) -> Iterator[str]:
     if reading.unread:
         cause = reading.unread[min(reading.unread)]
-        yield f"without its configuration a guest stays put, as {listed(sorted(reading.unread))} will: {cause}"
+        yield f"the configuration of {listed(sorted(reading.unread))} is unread, which bars a move: {cause}"
     without_history = [name for name in reading.hosts if name not in reading.cpu.overheads]
     if without_history and "cpu" in settings.balance.resources:
         yield f"CPU use on {listed(without_history)} is a single sample, for lack of history"

@@ -31,5 +31,10 @@ def options(value: object, first: str = "") -> dict[str, str]:
     return {key if equals else first: text if equals else key for key, equals, text in parts}
 
 
+def version_in(value: object) -> tuple[int, int] | None:
+    match = re.search(r"(\d+)\.(\d+)", str(value))
+    return (int(match[1]), int(match[2])) if match else None
+
+
 def path(*segments: object) -> str:
     return "".join(f"/{quote(str(segment), safe='')}" for segment in segments)

@@ -1,11 +1,14 @@
 """Guests as workloads: what they use, what a move costs, and whether and where they may go."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 
 from trimtab.config.settings import Settings
 from trimtab.model.snapshot import Pin, Workload
-from trimtab.platforms.proxmox.hardware import Hardware, copied_disks, local_disks
+from trimtab.platforms.proxmox.guest_config import GuestConfig
+from trimtab.platforms.proxmox.hardware import copied_disks, local_disks, obstacles
 from trimtab.platforms.proxmox.history import is_first_reading
+from trimtab.platforms.proxmox.needs import needs_of, pins_for
 from trimtab.platforms.proxmox.reading import Guest, Reading
 from trimtab.platforms.proxmox.wishes import Wishes
 
@@ -30,16 +33,16 @@ class Workloads:
         self._reading = reading
         self._settings = settings
         self._wishes = wishes
+        self._pins_for = cache(partial(pins_for, reading))
         self._online = {name for name, row in reading.nodes.items() if row.get("status") != "offline"}
 
     def of(self, guest: Guest) -> Workload:
         reading = self._reading
-        config, host = reading.configs.get(guest.vmid), reading.hosts.get(guest.node)
-        hardware = Hardware(reading, guest, config, host) if config and host else None
-        fixed = next(self._obstacles(guest, hardware), None)
+        config = reading.configs.get(guest.vmid) if guest.node in reading.hosts else None
+        fixed = next(self._obstacles(guest, config), None)
         drain_only = None if fixed else next(self._reservations(guest), None)
         pins = (
-            *(hardware.pins() if hardware else ()),
+            *(self._pins_for(needs_of(reading, guest, config)) if config else ()),
             *reading.ha.pins(guest.vmid, guest.node, reading.nodes, self._online),
             *self._wishes.pins(guest),
         )
@@ -100,7 +103,7 @@ class Workloads:
         guests = self._settings.guests
         return ("move_vms", guests.move_vms) if guest.is_vm else ("move_containers", guests.move_containers)
 
-    def _obstacles(self, guest: Guest, hardware: Hardware | None) -> Iterator[str]:
+    def _obstacles(self, guest: Guest, config: GuestConfig | None) -> Iterator[str]:
         """Why not even a drain moves it."""
         reading, (key, policy) = self._reading, self._policy(guest)
         if reason := self._wishes.why_ignored(guest):
@@ -115,11 +118,11 @@ class Workloads:
             yield f"it is locked ({guest.lock})"
         if reason := reading.ha.why_stuck(guest.vmid):
             yield reason
-        if hardware is None:
+        if config is None:
             cause = reading.unread.get(guest.vmid) or f"{guest.node} does not answer"
             yield f"its configuration could not be read: {cause}"
             return
-        yield from hardware.obstacles()
+        yield from obstacles(reading, guest, config)
         if not self._settings.moves.local_disks:
             for volume in local_disks(reading, guest):
                 if not volume.is_cloud_init:

@@ -73,7 +73,7 @@ def test_numbers_may_all_come_as_strings():
 
 @VERSIONS
 @pytest.mark.parametrize("speed", [1, 100])
-@pytest.mark.parametrize("wait", [0, 7, 12, 45])
+@pytest.mark.parametrize("wait", [0, *(pytest.param(wait, marks=pytest.mark.slow) for wait in (7, 12, 45))])
 def test_loads_are_right_straight_after_moves_in_any_process(version, speed, wait):
     hosts = [Node(name, version=version, memory_overhead=GIB, cpu_overhead=0.5) for name in "abc"]
     guests = (

@@ -2,7 +2,7 @@ import pytest
 
 from tests.simulation.asking import Api, data
 from tests.support.simulated import ct, vm
-from trimtab.simulation.cluster import AUDITOR, HaGroup, Node, Token, User
+from trimtab.simulation.cluster import AUDITOR, BackupJob, HaGroup, Node, Token, User
 
 
 def logged_in(api, name="root@pam", password="demo"):
@@ -117,3 +117,8 @@ def test_config_shows_pending_values_unless_asked_and_some_numbers_are_strings()
     assert api.get("/nodes/a/qemu/100/config", current=1)["memory"] == "2048"
     [container] = api.get("/nodes/a/lxc")
     assert (container["cpus"], container["pressureiosome"]) == ("2", "1.50")
+
+
+def test_a_backup_job_covers_all_guests_or_a_list():
+    jobs = Api(BackupJob("nightly"), BackupJob("some", vmids=[100, 101])).get("/cluster/backup")
+    assert [(job.get("all"), job.get("vmid")) for job in jobs] == [(1, None), (None, "100,101")]

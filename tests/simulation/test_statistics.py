@@ -46,7 +46,8 @@ def test_guests_of_a_silent_node_seem_to_run_for_five_minutes_and_then_lose_even
 
 def test_a_new_guest_is_unknown_until_the_next_sample():
     api = Api()
-    api.cluster.add(vm(100, "a"))
+    api.after(3, lambda: api.cluster.add(vm(100, "a")))
+    api.clock.sleep(5)
     assert api.row("qemu/100")["status"] == "unknown"
     api.next_sample()
     assert api.row("qemu/100")["mem"] == GIB

@@ -101,7 +101,7 @@ def _cluster(path: Path | None, version: str) -> "Cluster":
     if path is None:
         return sample_cluster(version)
     snapshot = inputs.cluster(None, path, ()).observe()
-    cluster = cluster_from(snapshot, version, str(path))
+    cluster = cluster_from(snapshot, version, "standard input" if str(path) == "-" else str(path))
     output.warn(differences(snapshot))
     return cluster
 

@@ -82,6 +82,7 @@ class Guest:
     template: bool = False
     run_state: str = "running"  # of a running VM: also "paused", "io-error", ...
     vcpus: float = 2  # a fraction becomes a container's cpulimit
+    max_cpu: float | None = None  # reported instead of the config's size, to keep the loads of a snapshot
     memory: int = 4 * GIB
     disk: int = 32 * GIB
     cpu_used: Usage = 0

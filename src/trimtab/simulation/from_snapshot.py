@@ -58,7 +58,7 @@ def differences(snapshot: model.Snapshot) -> Iterator[str]:
                 if (load or 0) > 100
             }
         ),
-        "Proxmox starts no VM with more vCPUs than its node has threads, so these have fewer": [
+        "no VM can have more vCPUs than its node has threads, so the config of these has fewer": [
             w.label for w in workloads if (w.assigned.get("cpu") or 0) > threads[w.node]
         ],
         "a tag holds strictly and between single nodes, so these rules now do": [
@@ -127,6 +127,7 @@ def _guest(workload: model.Workload, vcpus: float, tags: list[str]) -> Guest:
         running=workload.running,
         template=workload.kind == "template",
         vcpus=vcpus,
+        max_cpu=workload.assigned.get("cpu"),
         memory=math.ceil(workload.assigned.get("memory") or max(1, math.ceil(memory_used / MIB)) * MIB),
         disk=math.ceil(workload.assigned.get("disk") or Guest.disk),
         cpu_used=cpu_used,

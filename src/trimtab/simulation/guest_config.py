@@ -139,6 +139,5 @@ def max_cpu_of(guest: Guest, host: Node) -> float:
     if guest.kind == "lxc":
         count = vcpus_of(guest) or host.threads
     else:
-        size = vcpus_of(guest) if guest.config.keys() & {"sockets", "cores"} else guest.vcpus
-        count = float(guest.config.get("vcpus", min(size, host.whole_threads)))
-    return plain_number(count)
+        count = int(guest.config.get("vcpus", min(vcpus_of(guest), host.whole_threads)))
+    return plain_number(guest.max_cpu or count)

@@ -61,7 +61,7 @@ def status(call: Call) -> Row:
 
 def _cpu_info(node: Node) -> Row:
     info = {
-        "cpus": node.whole_threads,
+        "cpus": node.threads,
         "cores": max(1, node.whole_threads // 2),
         "sockets": 1,
         "mhz": "3000.000",

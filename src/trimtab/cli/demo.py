@@ -1,0 +1,48 @@
+"""`trimtab demo`: the sample cluster is balanced and drained, just as `apply` and `drain` would do it."""
+
+import time
+from collections.abc import Callable
+from tempfile import TemporaryDirectory
+
+import typer
+
+from trimtab.cli import output
+from trimtab.cli.acting import Session
+from trimtab.cli.simulate import config_for
+from trimtab.cli.views.text import heading, line
+from trimtab.config.loader import overridden
+from trimtab.config.override import Override
+from trimtab.config.settings import Settings
+from trimtab.control.report import Report
+from trimtab.model.documents import to_json
+from trimtab.simulation.sample import DRAINABLE_NODE, sample_cluster
+from trimtab.simulation.server import Server
+from trimtab.simulation.simulator import Simulator
+
+SPEED = 50
+
+
+def demo(as_json: bool) -> None:
+    with (
+        TemporaryDirectory(prefix="trimtab-demo-") as state_dir,
+        Server(Simulator(sample_cluster(), time, SPEED)) as server,
+    ):
+        where = f"A simulated Proxmox VE cluster at https://{server.hosts[0]}"
+        output.tell([line(f"{where}, migrating {SPEED} times as fast as a real one.")])
+        settings = Settings.model_validate(config_for(server, state_dir))
+        reports = {"balance": _show("trimtab apply", Session.apply, settings, as_json)}
+        if reports["balance"].ok:  # otherwise it failed or was interrupted
+            draining = overridden(settings, [Override("NODE", "search.drain", [DRAINABLE_NODE])])
+            reports["drain"] = _show(f"trimtab drain {DRAINABLE_NODE}", Session.drain, draining, as_json)
+    if as_json:
+        output.show_json({step: to_json(report) for step, report in reports.items()})
+    if not all(report.ok for report in reports.values()):
+        raise typer.Exit(1)
+
+
+def _show(command: str, act: Callable[[Session], Report], settings: Settings, as_json: bool) -> Report:
+    session = Session(settings, yes=True, as_json=as_json)
+    session.say([line(), heading(f"$ {command}"), line()])
+    report = act(session)
+    session.present(report)
+    return report

@@ -1,7 +1,7 @@
 """The one judge of whether a step is safe. Planning and execution both ask it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -87,6 +87,14 @@ class Placement:
             if (total := self.total(node, mode, resource)) > limit * SLACK:
                 yield Shortage(mode, resource, total - limit)
 
+    def lacks_room(self, arrivals: Collection[Workload], node: str) -> bool:
+        """For all of these at once."""
+        return any(
+            (amount := sum(demand(workload, mode, resource) or 0.0 for workload in arrivals))
+            and self.total(node, mode, resource) + amount > limit * SLACK
+            for mode, resource, limit in self._limits(node)
+        )
+
     def begin(self, workload_id: str, target: str) -> None:
         if workload_id in self._arriving:
             self.abort(workload_id)
@@ -98,6 +106,12 @@ class Placement:
         if workload_id in self._arriving:
             self._book(workload_id, self._node[workload_id], -1)
             self._node[workload_id] = self._arriving.pop(workload_id)
+
+    def put(self, targets: Mapping[str, str]) -> None:
+        """Begin and finish these moves, safe or not."""
+        for workload_id, target in targets.items():
+            self.begin(workload_id, target)
+            self.finish(workload_id)
 
     def abort(self, workload_id: str) -> None:
         if workload_id in self._arriving:

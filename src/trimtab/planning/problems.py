@@ -33,11 +33,12 @@ def problems_of(placement: Placement, goal: Goal) -> Iterator[Unresolved]:
     for rule in snapshot.rules:
         if breach(snapshot, rule, placement.node_of):
             yield Unresolved(rule=rule.name, reason=breach_text(placement, rule), purpose="repair")
-    for workload in snapshot.workloads:
-        if (workload.pins or workload.allowed_nodes is not None) and (
-            text := _misplacement(snapshot, workload)
-        ):
-            yield Unresolved(workload=workload.id, node=workload.node, reason=text, purpose="repair")
+    yield from (
+        Unresolved(workload=workload.id, node=workload.node, reason=text, purpose="repair")
+        for workload in snapshot.workloads
+        if (workload.pins or workload.allowed_nodes is not None)
+        and (text := _misplacement(snapshot, workload))
+    )
     for resource in goal.balance:
         if text := imbalance_text(snapshot, goal, resource):
             yield Unresolved(reason=text, purpose="balance")

@@ -1,4 +1,4 @@
-"""Writes a goal's drains, relaxations and holds into the snapshot, so that nothing else treats them specially."""
+"""Writes a goal's drains, relaxations and holds into the snapshot, so that they need no path of their own."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -20,7 +20,21 @@ def scoped(snapshot: Snapshot, goal: Goal) -> Snapshot:
         snapshot = _relaxed(snapshot, goal.relax)
     if goal.holds:
         snapshot = _held(snapshot, goal.holds)
+    if goal.bring_back:  # what a drain may move, it may also bring back
+        workloads = (
+            replace(w, drain_only=False) if w.id in goal.bring_back else w for w in snapshot.workloads
+        )
+        snapshot = replace(snapshot, workloads=tuple(workloads))
     return snapshot
+
+
+def check_resources(snapshot: Snapshot, goal: Goal) -> None:
+    """A misspelt resource must not pass for a level one."""
+    known = {name: None for node in snapshot.nodes for name in node.capacity}
+    for name in goal.balance:
+        if known and name not in known:
+            hint = suggestion(name, known) or f"; the nodes have {listed(known)}"
+            raise InputError(f"no node has a capacity of '{name}' to balance{hint}")
 
 
 def find_node(snapshot: Snapshot, written: str) -> Node:

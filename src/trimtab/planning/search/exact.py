@@ -1,0 +1,82 @@
+"""Levels a tiny cluster as an integer program, which gives the optimum or proves that there is none."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trimtab.planning.search.arrays import Flags, Ints
+from trimtab.planning.search.band import Band
+from trimtab.planning.search.duties import Shortfall
+from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.problem import Problem
+from trimtab.planning.search.program import Program
+from trimtab.planning.search.terms import Terms
+from trimtab.planning.search.walk import Walk
+
+MOST_CHOICES = 256  # units times nodes
+MOST_BRANCHES = 1_000
+
+
+@dataclass(frozen=True)
+class Exact:
+    where: Ints | None
+    floor: float
+
+
+def is_tiny(problem: Problem) -> bool:
+    return len(problem.home) * len(problem.open) <= MOST_CHOICES
+
+
+def solve_exactly(problem: Problem, start: Ints, allowed: Shortfall, effort: Effort) -> Exact:
+    units, nodes = np.indices((len(problem.home), len(problem.open)))
+    at_home: Flags = nodes == problem.home[:, None]
+    terms = Terms(problem, [], allowed)
+    possible = (terms.price(units, nodes) < np.inf) & (at_home | problem.movable[:, None])
+    program = Program()
+    cost = terms.cost[:, None] * ~at_home
+    placed = program.columns(cost, 0, possible, whole=True).reshape(units.shape)
+    program.put(program.rows(np.ones(len(units)), 1)[units], placed, 1)
+    _limits(program, problem, placed, start)
+    _bands(program, problem, placed)
+    _rules(program, problem, placed, allowed)
+    solution = program.solve(
+        effort, 0.5, mip_max_nodes=MOST_BRANCHES, mip_rel_gap=0.0, mip_feasibility_tolerance=1e-9
+    )
+    added = (terms.cost * problem.typical_cost - problem.cost).sum()  # to moves that cost nothing
+    floor = max(solution.bound * problem.typical_cost - added, 0)
+    if solution.values is None:
+        return Exact(None, floor)
+    where = solution.values[placed].argmax(axis=1)
+    check = Walk(Terms(problem, Band.around(problem, where).walls(), allowed), where)
+    return Exact(where if check.is_valid() and problem.is_level(where).all() else None, floor)
+
+
+def _limits(program: Program, problem: Problem, placed: Ints, start: Ints) -> None:
+    room = np.maximum(problem.limit, problem.load(start)) - problem.overhead
+    for dimension, size in enumerate(problem.size.T):
+        program.put(program.rows(-np.inf, room[:, dimension]), placed, size[:, None])
+
+
+def _bands(program: Program, problem: Problem, placed: Ints) -> None:
+    for dimension, width in enumerate(problem.width):
+        compared = problem.capacity[:, dimension] > 0
+        capacity, overhead = problem.capacity[compared, dimension], problem.overhead[compared, dimension]
+        rows = program.rows(-overhead, width * capacity - overhead)
+        program.put(rows, placed[:, compared], problem.size[:, dimension, None])
+        program.put(rows, program.columns(0), -capacity)
+
+
+def _rules(program: Program, problem: Problem, placed: Ints, allowed: Shortfall) -> None:
+    """A rule that may stay broken is left out; the answer is checked against it afterwards."""
+    rules = problem.rules
+    for rule in np.flatnonzero(allowed.breach == 0):
+        seats = np.flatnonzero(rules.rule == rule)
+        members, domain = placed[rules.unit[seats]], rules.domains[rules.topology[rule]]
+        count = domain.max() + 1
+        if rules.together[rule]:
+            rows = program.rows(np.zeros((len(seats) - 1) * count), 0).reshape(-1, count)
+            program.put(rows[:, domain], members[1:], 1)
+            program.put(rows[:, domain], members[0], -1)
+        else:
+            rows = program.rows(-np.inf, np.full(count, rules.most[rule]))
+            program.put(rows[domain], members, rules.heads[seats, None])

@@ -1,0 +1,69 @@
+"""Meets as many duties as can be met, whatever that costs and whatever it does to balance."""
+
+import numpy as np
+
+from trimtab.planning.rules import SLACK
+from trimtab.planning.search.annealing import Annealing
+from trimtab.planning.search.arrays import Flags, Ints, sums_by
+from trimtab.planning.search.duties import OVERLOAD, Shortfall, rule_aims, shortfall_of, undone
+from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.problem import Problem
+from trimtab.planning.search.terms import FAR, Terms, Wall
+
+MOST_SWEEPS = 20_000
+ROAMS = 2
+
+
+def fulfil(problem: Problem, effort: Effort) -> Ints:
+    able = _able_to_move(problem)
+
+    def enough(where: Ints) -> bool:
+        """Nothing is left that a move could help with."""
+        left, rules = shortfall_of(problem, where), problem.rules
+        troubled = (left.misfit > 0) | left.overrun[where].any(axis=1)
+        troubled[rules.unit[(left.breach > rule_aims(problem))[rules.rule]]] = True
+        return not (troubled & able).any()
+
+    best, sweeps = problem.home, min(2 * int(able.sum()), 100)
+    if enough(best):
+        return best
+    for attempt in range(ROAMS + 1):
+        search = Annealing(_terms(problem, able), best, effort, enough)
+        if attempt:
+            # Duties outweigh the limits at first, so that what does not fit pushes others aside.
+            search.roam(sweeps * attempt, 0.3, least_weight=1)
+        search.descend(MOST_SWEEPS, 0.5, patience=min(5 + int(able.sum()) // 2, 25))
+        best = best if search.best is None else search.best
+        if search.satisfied or (attempt and undone(problem, best) < OVERLOAD):
+            break
+    if shortfall_of(problem, best).overrun.any():
+        # Once under its limit a node takes arrivals again, so it can swap a large unit for a small one.
+        search = Annealing(_terms(problem, able, limits_hard=True), best, effort, enough)
+        search.roam(sweeps, 0.3, least_weight=1)
+        if search.best is not None and undone(problem, search.best) < undone(problem, best):
+            best = search.best
+    return best
+
+
+def _terms(problem: Problem, able: Flags, *, limits_hard: bool = False) -> Terms:
+    at_home, load = shortfall_of(problem, problem.home), problem.load(problem.home)
+    over = at_home.overrun > 0
+    soft = over & (not limits_hard)
+    bounds = np.where(over, problem.limit, np.maximum(problem.limit, load))
+    walls = [
+        Wall(index, bound, np.where(soft[:, index], OVERLOAD, 1), hard=~soft[:, index])
+        for index, bound in enumerate(bounds.T)
+    ]
+    breach = np.where(problem.rules.strict, at_home.breach, FAR)
+    allowed = Shortfall(np.full(len(problem.home), np.inf), at_home.overrun * soft, breach)
+    terms = Terms(problem, walls, allowed, duties_priced=True)
+    terms.free = able
+    return terms
+
+
+def _able_to_move(problem: Problem) -> Flags:
+    """Those that have somewhere to go, and are not too large for every node."""
+    pinned_down = sums_by(problem.home[~problem.movable], problem.size[~problem.movable], len(problem.open))
+    room = (problem.limit * SLACK - problem.overhead - pinned_down)[problem.open].max(axis=0, initial=0)
+    small_enough: Flags = (problem.size <= room).all(axis=1)
+    return problem.movable & small_enough & problem.allowed.has_another(problem.home, problem.open)

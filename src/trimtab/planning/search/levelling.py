@@ -1,0 +1,81 @@
+"""The cheapest placement that brings every node into one band of load, and leaves no more undone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trimtab.planning.search.annealing import Annealing
+from trimtab.planning.search.arrays import Ints
+from trimtab.planning.search.band import Band
+from trimtab.planning.search.duties import Shortfall, shortfall_of
+from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.exact import is_tiny, solve_exactly
+from trimtab.planning.search.exchange import PAIRS, pairs_per_sweep
+from trimtab.planning.search.problem import Problem
+from trimtab.planning.search.relaxation import Relaxation, relax
+from trimtab.planning.search.terms import Terms
+
+MOST_SWEEPS, SHRINK = 1_500, 0.15
+SWEEPS_PER_MOVE = 120
+LEAST_WEIGHT, FIRST_WEIGHT = 0.3, 1.5  # of the mean price in the relaxation, and of a node's own
+CLOSE_ENOUGH = 1.001  # to the floor
+LEAST_PRICE = 0.05
+
+
+@dataclass(frozen=True)
+class Levelled:
+    where: Ints | None
+    floor: float  # infinite if it is proven that there is none
+
+
+def level(problem: Problem, start: Ints, effort: Effort, thoroughness: float = 1) -> Levelled:
+    """`start` says which duties must be met."""
+    allowed = shortfall_of(problem, start)
+    relaxation = relax(problem, allowed, effort)
+    floor, found = relaxation.floor, []
+    if floor < np.inf and is_tiny(problem):
+        exact = solve_exactly(problem, start, allowed, effort)
+        floor = max(floor, exact.floor)
+        found += [] if exact.where is None else [exact.where]
+    if floor < np.inf and not (found and problem.cost_of(found[0]) <= floor * (1 + 1e-6)):
+        annealed = _anneal(problem, start, allowed, relaxation, effort, thoroughness)
+        found += [] if annealed is None else [annealed]
+    return Levelled(min(found, key=problem.cost_of, default=None), floor)
+
+
+def _anneal(
+    problem: Problem,
+    start: Ints,
+    allowed: Shortfall,
+    relaxation: Relaxation,
+    effort: Effort,
+    thoroughness: float,
+) -> Ints | None:
+    count = len(problem.width)
+    band = Band(problem, start, relaxation.foot, problem.width)
+    terms = Terms(problem, band.walls(), allowed)
+    price = relaxation.price / problem.typical_cost
+    terms.guide[:, count : 2 * count] = price
+    least_weight = LEAST_WEIGHT * max(float(np.abs(price).sum()) / max(price.size, 1), LEAST_PRICE)
+    terms.weight[:] = least_weight
+    terms.weight[:, : 2 * count] += FIRST_WEIGHT * np.maximum(np.hstack((-price, price)), 0)
+
+    def enough(where: Ints) -> bool:
+        return problem.cost_of(where) <= relaxation.floor * CLOSE_ENOUGH
+
+    search = Annealing(terms, start, effort, enough, band.drift)
+    # Larger clusters get fewer sweeps, though each is larger.
+    most = MOST_SWEEPS * min(PAIRS / pairs_per_sweep(len(problem.open)), 1) ** SHRINK
+    moves = relaxation.floor / problem.typical_cost if relaxation.floor else np.inf
+    search.roam(int(min(most, SWEEPS_PER_MOVE * (moves + 2)) * thoroughness) + 1, 0.8, least_weight)
+    if search.best is None:
+        return None
+    return trimmed(problem, search.best, effort)
+
+
+def trimmed(problem: Problem, where: Ints, effort: Effort) -> Ints:
+    """Without the moves that it can do without."""
+    terms = Terms(problem, Band.around(problem, where).walls(), shortfall_of(problem, where))
+    search = Annealing(terms, where, effort)
+    search.descend(60, 0.5, patience=20)
+    return where if search.best is None else search.best

@@ -1,0 +1,197 @@
+"""A snapshot and a goal as arrays. A unit is a workload, or several on one node that stay together."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from trimtab.model.goal import Goal
+from trimtab.model.load import unmeasured_nodes
+from trimtab.model.snapshot import Mode, Snapshot, Workload
+from trimtab.planning.groups import linked
+from trimtab.planning.rules import SLACK, demand, pins_of, why_fixed
+from trimtab.planning.search.arrays import Flags, Floats, Ints, sums_by
+from trimtab.planning.search.node_sets import NodeSets
+from trimtab.planning.search.rule_table import RuleTable
+
+Dimension = tuple[Mode, str]
+
+ANY_SPREAD = 1e6
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Amounts are scaled so that a typical unit has size 1. The balanced dimensions come first."""
+
+    goal: Goal
+    snapshot: Snapshot
+    unit_of: Ints  # per workload
+
+    home: Ints  # per unit
+    cost: Floats
+    heads: Floats
+    size: Floats  # by dimension
+    movable: Flags
+    allowed: NodeSets
+    preferred: NodeSets
+
+    overhead: Floats  # per node, by dimension
+    limit: Floats
+    capacity: Floats  # by balanced dimension; 0 where the node is left out of spread
+    width: Floats  # by balanced dimension: the spread aimed at, as a share of capacity
+    open: Flags  # takes arrivals
+    draining: Flags
+
+    rules: RuleTable
+
+    @cached_property
+    def typical_cost(self) -> float:
+        costs = self.cost[self.movable & (self.cost > 0)]
+        return float(np.median(costs)) if len(costs) else 1.0
+
+    def load(self, where: Ints) -> Floats:
+        return self.overhead + sums_by(where, self.size, len(self.open))
+
+    def over(self, load: Floats) -> Flags:
+        return load > self.limit * SLACK
+
+    def extremes(self, load: Floats) -> tuple[Floats, Floats]:
+        """The lowest and highest share of capacity in use, by balanced dimension."""
+        compared = self.capacity > 0
+        share = load[:, : compared.shape[1]] / np.where(compared, self.capacity, 1)
+        return share.min(axis=0, where=compared, initial=np.inf), share.max(axis=0, where=compared, initial=0)
+
+    def spread(self, where: Ints) -> Floats:
+        low, high = self.extremes(self.load(where))
+        return high - low
+
+    def is_level(self, where: Ints) -> Flags:
+        return self.spread(where) <= self.width + 5e-10
+
+    def cost_of(self, where: Ints) -> float:
+        return float(self.cost[where != self.home].sum())
+
+    def destinations(self, where: Ints) -> dict[str, str]:
+        """The workloads that move, and their nodes."""
+        workloads, nodes = self.snapshot.workloads, self.snapshot.nodes
+        moved = np.flatnonzero((where != self.home)[self.unit_of])
+        return {workloads[index].id: nodes[where[self.unit_of[index]]].name for index in moved}
+
+    def placed(self, destinations: Mapping[str, str]) -> Ints:
+        """The inverse of `destinations`."""
+        number = {node.name: index for index, node in enumerate(self.snapshot.nodes)}
+        where = self.home.copy()
+        for unit, workload in zip(self.unit_of.tolist(), self.snapshot.workloads, strict=True):
+            if workload.id in destinations:
+                where[unit] = number[destinations[workload.id]]
+        return where
+
+
+def build_problem(snapshot: Snapshot, goal: Goal, *, split_loose_groups: bool = False) -> Problem:
+    nodes, workloads = snapshot.nodes, snapshot.workloads
+    number = {node.name: index for index, node in enumerate(nodes)}
+    unmeasured = unmeasured_nodes(snapshot)
+    is_open = np.array([node.state == "online" and node.name not in unmeasured for node in nodes], dtype=bool)
+    unit_of = _units(snapshot, split_loose_groups)
+    units = int(unit_of.max(initial=-1)) + 1
+    home = np.zeros(units, dtype=np.intp)
+    home[unit_of] = [number[workload.moving_to or workload.node] for workload in workloads]
+
+    # Even with balancing off, what has to move should go where memory is free.
+    resources = goal.balance or ("memory",)
+    capacities = {name: [node.capacity.get(name, 0.0) for node in nodes] * is_open for name in resources}
+    balanced = [(goal.mode, name) for name, amounts in capacities.items() if np.count_nonzero(amounts) > 1]
+    limited = [(mode, name) for node in nodes for mode, limits in node.limits.items() for name in limits]
+    dimensions = list(dict.fromkeys(balanced + limited))
+    demands = _demands(workloads, dimensions)
+    fixed = np.isnan(demands).sum(axis=1) + [_is_fixed(snapshot, each, unmeasured) for each in workloads]
+    size = sums_by(unit_of, np.nan_to_num(demands), units)
+    present = np.count_nonzero(size, axis=0)
+    scale = np.where(present > 0, size.sum(axis=0) / np.maximum(present, 1), 1)
+    capacity = np.array([capacities[name] for _, name in balanced]).reshape(len(balanced), len(nodes)).T
+    overhead = [
+        [(mode == "used" and node.overhead.get(name)) or 0.0 for mode, name in dimensions] for node in nodes
+    ]
+    unit_by_id = dict(zip(snapshot.workload_by_id, unit_of.tolist(), strict=True))
+
+    return Problem(
+        goal=goal,
+        snapshot=snapshot,
+        unit_of=unit_of,
+        home=home,
+        cost=np.bincount(unit_of, [workload.cost for workload in workloads], units).astype(float),
+        heads=np.bincount(unit_of, minlength=units).astype(float),
+        size=size / scale,
+        movable=np.bincount(unit_of, fixed, units) == 0,
+        allowed=_node_sets(snapshot, unit_of, units, strict=True),
+        preferred=_node_sets(snapshot, unit_of, units, strict=False),
+        overhead=np.array(overhead).reshape(len(nodes), len(dimensions)) / scale,
+        limit=_limits(snapshot, dimensions) / scale,
+        capacity=capacity / scale[: len(balanced)],
+        width=np.full(len(balanced), goal.tolerance / 100 if goal.balance else ANY_SPREAD),
+        open=is_open,
+        draining=np.array([node.state == "maintenance" for node in nodes], dtype=bool),
+        rules=RuleTable(snapshot.rules, nodes, unit_by_id, home),
+    )
+
+
+def _units(snapshot: Snapshot, split_loose_groups: bool) -> Ints:
+    index = {workload.id: position for position, workload in enumerate(snapshot.workloads)}
+    bundles = defaultdict(list)
+    for number, rule in enumerate(snapshot.rules):
+        if rule.kind == "together" and rule.topology is None and (rule.strict or not split_loose_groups):
+            for member in rule.workloads:
+                workload = snapshot.workload_by_id[member]
+                bundles[number, workload.moving_to or workload.node].append(member)
+    leader = np.arange(len(index))
+    for group in linked(bundles.values()):
+        leader[[index[member] for member in group]] = index[group[0]]
+    return np.unique(leader, return_inverse=True)[1]
+
+
+def _is_fixed(snapshot: Snapshot, workload: Workload, unmeasured: set[str]) -> bool:
+    source = snapshot.node_by_name[workload.node]
+    return why_fixed(workload, source) is not None or (
+        source.name in unmeasured and source.state != "maintenance"
+    )
+
+
+def _demands(workloads: Sequence[Workload], dimensions: Sequence[Dimension]) -> Floats:
+    """NaN where a need is unknown."""
+    columns = [[demand(workload, mode, name) for workload in workloads] for mode, name in dimensions]
+    return np.array(columns, dtype=float).reshape(len(dimensions), len(workloads)).T
+
+
+def _limits(snapshot: Snapshot, dimensions: Sequence[Dimension]) -> Floats:
+    rows = {
+        node.name: np.array([node.limits.get(mode, {}).get(name, np.inf) for mode, name in dimensions], float)
+        if node.state in ("online", "cordoned")
+        else np.full(len(dimensions), np.inf)
+        for node in snapshot.nodes
+    }
+    for workload in snapshot.workloads:
+        if workload.moving_to not in (None, workload.node):  # counted at its target, but not yet gone
+            rows[workload.node] -= np.nan_to_num(_demands([workload], dimensions)[0])
+    return np.array(list(rows.values())).reshape(len(rows), len(dimensions))
+
+
+def _node_sets(snapshot: Snapshot, unit_of: Ints, units: int, *, strict: bool) -> NodeSets:
+    number = {node.name: index for index, node in enumerate(snapshot.nodes)}
+
+    @cache
+    def numbers(nodes: tuple[str, ...] | str) -> frozenset[int]:
+        names = snapshot.node_sets[nodes] if isinstance(nodes, str) else nodes
+        return frozenset(number[name] for name in names if name in number)
+
+    common = cache(frozenset[int].intersection)
+    sets: dict[int, frozenset[int]] = {}
+    for unit, workload in zip(unit_of.tolist(), snapshot.workloads, strict=True):
+        if workload.pins or workload.allowed_nodes is not None:
+            for pin in pins_of(workload):
+                if pin.strict == strict:
+                    sets[unit] = (
+                        common(sets[unit], numbers(pin.nodes)) if unit in sets else numbers(pin.nodes)
+                    )
+    return NodeSets(sets, units, len(number))

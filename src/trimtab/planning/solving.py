@@ -1,0 +1,110 @@
+"""Finds a placement that can also be reached, and goes on until planning again would find nothing."""
+
+from dataclasses import dataclass, replace
+
+from trimtab.model.goal import Goal, Hold
+from trimtab.model.snapshot import Snapshot
+from trimtab.planning.ordering import Schedule, Step, order
+from trimtab.planning.scope import scoped
+from trimtab.planning.search.choosing import Choice, choose
+from trimtab.planning.search.duties import STRICT, undone
+from trimtab.planning.search.easing import burden
+from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.fulfilling import fulfil
+from trimtab.planning.search.problem import Problem, build_problem
+
+MOST_ROUNDS = 8
+MOST_ATTEMPTS = 8  # at a placement whose moves have an order
+ATTEMPTS_TO_AVOID_DETOURS = 3
+
+
+@dataclass(frozen=True)
+class Solved:
+    schedule: Schedule
+    floor: float | None = None
+    never_level: bool = False
+    over_budget: bool = False
+    complete: bool = False  # every goal is reached
+
+
+def solve(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
+    """`snapshot` is scoped to the goal."""
+    first = latest = _round(snapshot, goal, effort)
+    waves, destinations = list(first.schedule.waves), first.schedule.destinations
+    for _ in range(MOST_ROUNDS):
+        if latest.complete or latest.over_budget or effort.hurried or not latest.schedule.waves:
+            break
+        # This is exactly the search that the user's next plan would run.
+        latest = _round(snapshot.with_placement(destinations), goal, effort)
+        waves += latest.schedule.waves
+        destinations |= latest.schedule.destinations
+    schedule = Schedule(waves)
+    if len(waves) > len(first.schedule.waves) and not (merged := order(snapshot, destinations)).stuck:
+        schedule = min(merged, schedule, key=lambda each: each.cost(snapshot))
+    return replace(first, schedule=schedule, over_budget=latest.over_budget, complete=latest.complete)
+
+
+def _round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
+    """Where the moves have no order, or need a detour, one of them is barred and the search runs again."""
+    effort.restart()
+    problem, first = _search(snapshot, goal, effort)
+    schedule = order(snapshot, problem.destinations(first.where))
+    if schedule.is_direct:
+        return _solved(problem, first, first, schedule)
+    judge = build_problem(snapshot, goal, split_loose_groups=True)
+    tried, choice = [(Schedule(), first), (schedule, first)], first
+    holds: tuple[Hold, ...] = ()
+    for attempt in range(1, MOST_ATTEMPTS):
+        reached = any(each.waves and not each.stuck for each, _ in tried)
+        if schedule.is_direct or effort.hurried or (reached and attempt > ATTEMPTS_TO_AVOID_DETOURS):
+            break
+        holds += _bars(snapshot, schedule, choice, problem, wholly=attempt >= MOST_ATTEMPTS - 3)
+        problem, choice = _search(scoped(snapshot, Goal(holds=holds)), goal, effort)
+        schedule = order(snapshot, problem.destinations(choice.where))
+        tried.append((schedule, choice))
+    schedule, choice = min(tried, key=lambda each: _rank(judge, each[0]))
+    reached_choice = replace(choice, where=judge.placed(schedule.destinations))
+    return _solved(judge, first, reached_choice, Schedule(schedule.waves))
+
+
+def _search(snapshot: Snapshot, goal: Goal, effort: Effort) -> tuple[Problem, Choice]:
+    problem = build_problem(snapshot, goal)
+    dutiful = fulfil(problem, effort)
+    has_loose_groups = any(rule.kind == "together" and not rule.strict for rule in snapshot.rules)
+    if has_loose_groups and undone(problem, dutiful) >= STRICT:
+        split = build_problem(snapshot, goal, split_loose_groups=True)
+        other = fulfil(split, effort)
+        if undone(split, other) < undone(problem, dutiful) - STRICT / 2:
+            problem, dutiful = split, other
+    return problem, choose(problem, dutiful, effort)
+
+
+def _solved(problem: Problem, unbarred: Choice, choice: Choice, schedule: Schedule) -> Solved:
+    complete = undone(problem, choice.where) == 0 and bool(problem.is_level(choice.where).all())
+    return Solved(schedule, unbarred.floor, unbarred.never_level, choice.over_budget, complete)
+
+
+def _bars(
+    snapshot: Snapshot, schedule: Schedule, choice: Choice, problem: Problem, *, wholly: bool
+) -> tuple[Hold, ...]:
+    """Against the dearest move that is in the way or, `wholly`, against any move of all that are."""
+    known, destinations = snapshot.workload_by_id, problem.destinations(choice.where)
+
+    def is_drained(step: Step) -> bool:
+        return any(snapshot.node_by_name[known[key].node].state == "maintenance" for key in step.targets)
+
+    steps = schedule.stuck or [step for step in schedule.steps if step.detour]
+    optional = [step for step in steps if not is_drained(step)]
+    if wholly and optional:
+        return tuple(Hold(workload=key, reason="") for step in optional for key in step.targets)
+    keys = sorted(
+        (key for step in optional or steps for key in step.targets), key=lambda key: -known[key].cost
+    )
+    return tuple(Hold(workload=key, reason="", node=destinations[key]) for key in keys[: 1 + len(keys) // 4])
+
+
+def _rank(judge: Problem, schedule: Schedule) -> tuple[float, int, float]:
+    where = judge.placed(schedule.destinations)
+    detours = (schedule.cost(judge.snapshot) - judge.cost_of(where)) / judge.typical_cost
+    unlevel = int((~judge.is_level(where)).sum())
+    return round(undone(judge, where)), unlevel, burden(judge, where) + detours

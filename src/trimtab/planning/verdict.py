@@ -1,0 +1,52 @@
+"""Sums a plan up in one line."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from trimtab.model.plan import Plan, Purpose
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, listed, number_text
+
+LEFT: dict[Purpose, tuple[str, str]] = {
+    "relieve": ("limit", "still passed"),
+    "repair": ("restriction", "still unmet"),
+    "return": ("workload", "cannot return"),
+    "failover": ("node", "without failover headroom"),
+}
+
+
+def verdict_of(plan: Plan, snapshot: Snapshot) -> str:
+    return "; ".join(_clauses(plan, snapshot))
+
+
+def _clauses(plan: Plan, snapshot: Snapshot) -> Iterator[str]:
+    if plan.moves:
+        yield counted(len(plan.moves), "move")
+    else:
+        yield "no move helps" if plan.unresolved and not plan.cut_short else "nothing to move"
+    yield from _drains(plan, snapshot)
+    tolerance = number_text(plan.goal.tolerance, 2)
+    for resource, before in plan.spread_before.items():
+        after = plan.spread_after[resource]
+        change = f"{before:.1f} -> {after:.1f}" if plan.moves else f"is {before:.1f}"
+        side = "within" if after <= plan.goal.tolerance + 1e-6 else "above"
+        yield f"{resource} spread {change} points, {side} the tolerance of {tolerance}"
+    left = Counter(entry.purpose for entry in plan.unresolved)
+    for purpose, (noun, state) in LEFT.items():
+        if count := left[purpose]:
+            yield f"{counted(count, noun)} {state}"
+    if plan.cut_short:
+        yield f"cut short by the {plan.cut_short}"
+
+
+def _drains(plan: Plan, snapshot: Snapshot) -> Iterator[str]:
+    stuck = dict.fromkeys(entry.node or "" for entry in plan.undrained)
+    emptied = [
+        node
+        for node in dict.fromkeys(move.source for move in plan.moves)
+        if snapshot.node_by_name[node].state == "maintenance" and node not in stuck
+    ]
+    if emptied:
+        yield f"{listed(emptied)} will be empty"
+    if stuck:
+        yield f"{counted(len(plan.undrained), 'workload')} cannot leave {listed(stuck)}"

@@ -1,0 +1,166 @@
+"""Drains, limits, rules and pins."""
+
+from collections import Counter
+from itertools import pairwise
+
+import pytest
+
+from tests.support.clusters import apart, cluster, guest, guests, node, together
+from tests.support.judging import faults
+from trimtab.model.goal import Goal
+from trimtab.model.snapshot import Pin
+from trimtab.planning.planner import make_plan
+from trimtab.planning.scope import scoped
+
+
+def planned(snapshot, **options):
+    goal = Goal(**{"balance": ()} | options)
+    plan = make_plan(snapshot, goal)
+    assert faults(scoped(snapshot, goal), plan) == []
+    return plan
+
+
+def test_a_drain_by_flag_or_by_state_gives_the_same_moves():
+    parts = guests(a=[10, 20, 30], b=[40], c=[20])
+    by_flag = planned(cluster("a b c", *parts), drain=("A",))
+    by_state = planned(cluster("a b c", node("a", state="maintenance"), *parts))
+    assert by_flag.destinations == by_state.destinations
+    assert by_flag.verdict == "3 moves; a will be empty"
+
+
+def test_a_drain_spreads_its_guests_even_with_balancing_off():
+    plan = planned(cluster("a b c", *guests(a=[10] * 4)), drain=("a",))
+    assert Counter(plan.destinations.values()) == {"b": 2, "c": 2}
+
+
+@pytest.mark.parametrize("state", ["maintenance", "offline"])
+def test_an_empty_maintenance_node_causes_no_move(state):
+    snapshot = cluster("a b c", node("a", state=state), *guests(b=[26, 26], c=[25, 25]))
+    assert planned(snapshot, balance=("memory",), drain=("a",)).moves == []
+
+
+def test_others_make_room_for_a_drain():
+    plan = planned(cluster("a b c", *guests(a=[40], b=[50, 20], c=[72])), drain=("a",))
+    assert [[(move.workload, move.purpose) for move in wave] for wave in plan.waves] == [
+        [("b1", "make-room")],
+        [("a0", "drain")],
+    ]
+    assert plan.moves[0].reason == "it makes room on b for a0"
+
+
+def test_one_guest_that_cannot_move_does_not_hold_back_the_others():
+    stuck = guest("usb", "a", 4, movable=False, reason="it has a USB device")
+    plan = planned(cluster("a b", stuck, guest("ct", "a", 2, drain_only=True)), drain=("a",))
+    assert plan.destinations == {"ct": "b"}
+    [entry] = plan.undrained
+    assert entry.workload == "usb"
+    assert "USB device" in entry.reason
+
+
+def test_with_every_node_in_maintenance_each_guest_is_named():
+    plan = planned(cluster("a b", *guests(a=[1], b=[1])), drain=("a", "b"))
+    assert {entry.workload for entry in plan.undrained} == {"a0", "b0"}
+
+
+def test_a_node_over_its_limit_is_relieved_at_least_cost():
+    plan = planned(cluster("a b", *guests(a=[60, 30, 12, 2])))
+    assert [(move.workload, move.purpose) for move in plan.moves] == [("a2", "relieve")]
+
+
+def test_a_swap_goes_through_a_third_node():
+    prefers = (Pin(nodes=("b",), reason="it prefers b", strict=False),)
+    plan = planned(
+        cluster("a b c", guest("x", "a", 60, pins=prefers), guest("y", "b", 60, allowed_nodes=("a",)))
+    )
+    assert [(move.workload, move.target) for move in plan.moves] == [("x", "c"), ("y", "a"), ("x", "b")]
+
+
+def test_a_swap_with_no_room_to_turn_in_is_left_and_named():
+    pinned = [guest("x", "a", 60, allowed_nodes=("b",)), guest("y", "b", 60, allowed_nodes=("a",))]
+    plan = planned(cluster("a b", *pinned))
+    assert plan.moves == []
+    assert {entry.workload for entry in plan.unresolved} == {"x", "y"}
+
+
+def test_a_broken_apart_rule_is_repaired_by_its_cheaper_member():
+    snapshot = cluster("a b", *guests(a=[4, 2], b=[6]), apart("a0", "a1", name="web"))
+    [move] = planned(snapshot).moves
+    assert (move.workload, move.reason) == ("a1", "rule web wants it apart from a0")
+    assert planned(snapshot, repair_rules=False).moves == []
+
+
+def test_a_chain_of_together_rules_ends_on_one_node():
+    members = ["a0", "b0", "c0", "c1", "d0"]
+    chain = [together(*pair, name=str(pair)) for pair in pairwise(members)]
+    snapshot = cluster("a b c d", *guests(a=[5], b=[5], c=[20, 5], d=[5]), *chain)
+    assert planned(snapshot).destinations == {"a0": "c", "b0": "c", "d0": "c"}
+
+
+def test_a_together_group_moves_as_one_step():
+    plan = planned(cluster("a b c", *guests(a=[10, 10]), together("a0", "a1")), drain=("a",))
+    [(first, second)] = plan.waves
+    assert first.target == second.target
+    assert first.group == second.group is not None
+
+
+def test_a_strict_rule_holds_up_a_drain_until_it_is_relaxed():
+    snapshot = cluster("a b", *guests(a=[1], b=[1]), apart("a0", "b0", name="dns"))
+    [entry] = planned(snapshot, drain=("a",)).undrained
+    assert "--relax dns" in entry.reason
+    assert planned(snapshot, drain=("a",), relax=("dns",)).destinations == {"a0": "b"}
+
+
+def test_a_loose_group_is_split_only_if_a_drain_needs_it():
+    rule = together("a0", "a1", strict=False)
+    tight = planned(cluster("a b c", *guests(a=[30, 30], b=[60], c=[60]), rule), drain=("a",))
+    roomy = planned(cluster("a b c", *guests(a=[30, 30], b=[60], c=[30]), rule), drain=("a",))
+    assert sorted(tight.destinations.values()) == ["b", "c"]
+    assert roomy.destinations == {"a0": "c", "a1": "c"}
+
+
+def test_a_loose_rule_does_not_yield_to_balance():
+    snapshot = cluster("a b", *guests(a=[30, 30]), together("a0", "a1", strict=False))
+    assert planned(snapshot, balance=("memory",)).moves == []
+
+
+def test_a_loose_apart_group_larger_than_the_cluster_is_spread_evenly():
+    members = guests(a=[1] * 7)
+    plan = planned(cluster("a b c", *members, apart(*(each.id for each in members), strict=False)))
+    assert Counter(plan.destinations.values()) == {"b": 2, "c": 2}
+
+
+def test_a_strict_apart_group_larger_than_the_cluster_is_reported():
+    plan = planned(cluster("a b c", *guests(a=[1] * 5), apart("a0", "a1", "a2", "a3", "a4", name="web")))
+    assert sorted(plan.destinations.values()) == ["b", "c"]
+    assert [entry.rule for entry in plan.unresolved] == ["web"]
+
+
+def test_rules_hold_across_zones():
+    nodes = [node(name, labels={"zone": zone}) for name, zone in zip("abcd", "xxyy", strict=True)]
+    rules = [apart("a0", "b0", topology="zone"), together("a1", "c0", topology="zone")]
+    plan = planned(cluster("", *nodes, *guests(a=[1, 1], b=[9], c=[9]), *rules))
+    assert plan.destinations.keys() == {"a0", "a1"}
+    assert set(plan.destinations.values()) <= {"c", "d"}
+
+
+def test_a_preferred_node_is_gone_back_to_but_yields_to_a_drain():
+    prefers = (Pin(nodes=("a",), reason="it prefers a", strict=False),)
+    assert planned(cluster("a b", guest(1, "b", 5, pins=prefers))).destinations == {"1": "a"}
+    assert planned(cluster("a b", guest(1, "b", 5, pins=prefers)), repair_pins=False).moves == []
+    assert planned(cluster("a b", guest(1, "a", 5, pins=prefers)), drain=("a",)).destinations == {"1": "b"}
+
+
+def test_a_pin_to_an_unknown_node_is_named_and_the_rest_goes_on():
+    lost = guest("lost", "a", 10, allowed_nodes=("zz",))
+    plan = planned(cluster("a b", lost, *guests(a=[10])), balance=("memory",))
+    assert plan.destinations == {"a0": "b"}
+    assert [entry.workload for entry in plan.unresolved] == ["lost"]
+
+
+def test_bringing_back_moves_only_those_asked_for_that_fit():
+    plan = planned(
+        cluster("a b c", guest("b0", "b", 60, drain_only=True), *guests(c=[50])),
+        bring_back={"b0": "a", "c0": "a", "gone": "a"},
+    )
+    assert plan.destinations == {"b0": "a"}
+    assert [(entry.workload, entry.purpose) for entry in plan.unresolved] == [("c0", "return")]

@@ -1,0 +1,31 @@
+"""Against brute force and planted solutions."""
+
+import pytest
+
+from tests.support.brute_force import least_cost, tiny_case
+from tests.support.clusters import planted_drain
+from tests.support.judging import faults
+from trimtab.model.goal import Goal
+from trimtab.planning.planner import make_plan
+
+SEEDS = [*range(60, 80), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(80, 200))]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_tiny_cluster_is_solved_at_the_least_cost_of_any_safe_sequence(seed):
+    snapshot, goal = tiny_case(seed)
+    plan, least = make_plan(snapshot, goal), least_cost(snapshot, goal)
+    assert faults(snapshot, plan) == []
+    if least is None:
+        assert plan.unresolved
+    else:
+        assert (plan.unresolved, plan.cost) == ((), least)
+        assert plan.floor is None or plan.floor <= least
+
+
+@pytest.mark.parametrize(("nodes", "fill"), [(4, 0.97), (8, 0.9), (8, 0.97), (16, 0.97)])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
+def test_a_planted_drain_of_a_nearly_full_cluster_is_found(nodes, fill, seed):
+    snapshot = planted_drain(seed, nodes, fill)
+    plan = make_plan(snapshot, Goal(balance=()))
+    assert (faults(snapshot, plan), plan.unresolved) == ([], ())

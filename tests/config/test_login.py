@@ -12,7 +12,7 @@ def test_a_password_that_looks_like_something_else_keeps_its_text(load, text):
     assert load(proxmox("user: root@pam", f"password: {text}")).proxmox.password.get_secret_value() == text
 
 
-@pytest.mark.parametrize("ending", [b"", b"\n", b"\r\n"])
+@pytest.mark.parametrize("ending", [b"", b"\n", b"\r\n", b"\n  \n"])
 @pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf"])
 def test_a_secret_file_is_found_beside_the_config_and_loses_its_line_end(load, tmp_path, start, ending):
     (tmp_path / "secret").write_bytes(start + " pass wörd ".encode() + ending)

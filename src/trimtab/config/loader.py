@@ -91,7 +91,7 @@ def _secret(proxmox: ProxmoxSettings, key: str, config: Path) -> SecretStr | Non
         text = written.get_secret_value()
     else:
         return None
-    text = text.strip() if key == "token_secret" else text.rstrip("\r\n")
+    text = text.strip() if key == "token_secret" else re.split(r"[\r\n]", text, maxsplit=1)[0]
     if not text:
         raise InputError(f"{source}: the secret is empty")
     if key == "token_secret" and not re.fullmatch(r"[!-~]+", text):

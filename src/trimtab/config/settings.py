@@ -162,6 +162,14 @@ class Settings(Section):
     daemon: DaemonSettings = DaemonSettings()
     state_dir: Path | None = None
 
+    @field_validator("failover")
+    @classmethod
+    def _no_failover_headroom(cls, nodes: int) -> int:
+        # The planner keeps none, and nobody should believe that it does.
+        if nodes:
+            raise ValueError("should be 0: this version does not keep room for failed nodes")
+        return nodes
+
     def goal(self) -> Goal:
         return Goal(
             balance=self.balance.resources,

@@ -38,6 +38,6 @@ def test_the_page_gives_the_key_that_each_flag_sets():
     assert dict(rows) == {flag.flag: flag.key for flag in (*PLANNING, *MOVING)}
 
 
-def test_every_command_that_ends_has_json():
+def test_every_command_has_json():
     without = {name for name, flags in COMMANDS.items() if "--json" not in flags}
-    assert without <= {"trimtab", "trimtab simulate proxmox"}
+    assert without == {"trimtab"}

@@ -1,5 +1,6 @@
 """Runs trimtab as a user does: a process of its own, with pipes or on a terminal."""
 
+import io
 import json
 import os
 import pty
@@ -8,8 +9,20 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from unittest.mock import patch
+
+import pytest
+
+from trimtab.cli.main import main
 
 TIMEOUT = 120
+# Only a controlling terminal turns a typed Ctrl-C into a signal, and a background job inherits it ignored.
+ADOPT_TERMINAL = """
+import os, signal, sys
+os.login_tty(os.dup(0))
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 def command_line(*arguments):
@@ -30,6 +43,20 @@ def trimtab(*arguments, expect=0, stdin="", env=None, cwd=None):
     assert result.returncode == expect, result.stdout + result.stderr
     assert "Traceback" not in result.stderr
     return result
+
+
+def trimtab_in_process(*arguments, expect=0, stdin="", env=None):
+    """The same entry point without a second of start-up, for tests that need no process of their own."""
+    command, out, errors = ["trimtab", *map(str, arguments)], io.StringIO(), io.StringIO()
+    streams = {"stdin": io.TextIOWrapper(io.BytesIO(stdin.encode())), "stdout": out, "stderr": errors}
+    with (
+        patch.multiple(sys, argv=command, excepthook=sys.excepthook, **streams),  # typer replaces the hook
+        patch.dict(os.environ, env or {}),
+        pytest.raises(SystemExit) as ending,
+    ):
+        main()
+    assert ending.value.code == expect, out.getvalue() + errors.getvalue()
+    return subprocess.CompletedProcess(command, expect, out.getvalue(), errors.getvalue())
 
 
 def trimtab_json(*arguments, **options):
@@ -74,7 +101,8 @@ class Terminal:
 def on_terminal(*arguments):
     ours, theirs = pty.openpty()
     env = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
-    process = subprocess.Popen(command_line(*arguments), stdin=theirs, stdout=theirs, stderr=theirs, env=env)
+    command = [sys.executable, "-c", ADOPT_TERMINAL, *command_line(*arguments)]
+    process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env)
     os.close(theirs)
     try:
         yield Terminal(process, ours)

@@ -21,14 +21,13 @@ from trimtab.config.settings import Settings
 from trimtab.control.operator import Operator
 from trimtab.control.report import Proposal, Report
 from trimtab.control.stop import Stop
+from trimtab.control.verdict import drained_nodes
 from trimtab.model.documents import to_json
 from trimtab.model.errors import InputError
-from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
-from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
 
-DECLINED = "not confirmed; nothing was changed"
+DECLINED = Report(verdict="not confirmed; nothing was changed", ok=False)
 
 
 class Session:
@@ -61,9 +60,14 @@ class Session:
     def present(self, report: Report) -> None:
         """Ends with the verdict, and does not repeat what the plan has just said."""
         self._warn(report.warnings)
-        snapshot, plan = (self._reviewed.snapshot, self._reviewed.plan) if self._reviewed else (None, None)
-        if not plan or report.verdict != plan.verdict:
-            self.say(report_lines(report, snapshot))
+        if self._reviewed and not report.moves:
+            plan = self._reviewed.plan
+            if report.verdict == plan.verdict:
+                return
+            said = {(entry.workload, entry.reason) for entry in plan.unresolved}
+            news = (entry for entry in report.unresolved if (entry.workload, entry.reason) not in said)
+            report = replace(report, unresolved=tuple(news))
+        self.say(report_lines(report, self._reviewed.snapshot if self._reviewed else None))
 
     def say(self, lines: Iterable[Text]) -> None:
         (output.tell if self._as_json else output.show)(lines)
@@ -73,7 +77,9 @@ class Session:
             with self._moving(expected=0):
                 adopted = self._operator.adopt()
             if self._stop.requested:
-                return replace(adopted, ok=False)
+                return (
+                    adopted if adopted.running else replace(adopted, verdict="stopped on request", ok=False)
+                )
             report = act()
         followed = {outcome.move for outcome in report.moves}
         earlier = tuple(one for one in adopted.moves if one.state != "running" or one.move not in followed)
@@ -81,25 +87,28 @@ class Session:
 
     def _apply(self, saved: Plan | None) -> Report:
         plan = self._review(self._operator.review(saved) if saved else self._operator.plan())
-        if not plan.moves:
-            return Report(verdict=plan.verdict, ok=not plan.undrained, unresolved=plan.unresolved)
-        if not self._confirmed(f"Make {counted(len(plan.moves), 'move')}"):
-            return Report(verdict=DECLINED, ok=False)
+        if plan.moves and not self._confirmed(f"Make {counted(len(plan.moves), 'move')}"):
+            return DECLINED
         with self._moving(len(plan.moves)):
-            return self._operator.apply(plan, replan=not saved)
+            # Nobody was asked about an empty plan, so it must not grow into another.
+            return self._operator.apply(plan, replan=bool(plan.moves) and not saved)
 
     def _drain(self) -> Report:
-        plan = self._review(self._operator.plan())
-        nodes = listed(plan.goal.drain)
-        if not self._confirmed(f"Put {nodes} in maintenance and make {counted(len(plan.moves), 'move')}"):
-            return Report(verdict=DECLINED, ok=False)
+        proposal = self._operator.plan()
+        plan = self._review(proposal)
+        nodes, moves = drained_nodes(proposal.snapshot, plan.goal), counted(len(plan.moves), "move")
+        if not self._confirmed(f"Put {listed(nodes)} in maintenance and make {moves}"):
+            return DECLINED
         with self._moving(len(plan.moves)):
-            return self._operator.drain(plan)
+            report = self._operator.drain(plan)
+        if not report.ok:
+            self._warn(f"{node} stays in maintenance until `trimtab undrain {node}`" for node in nodes)
+        return report
 
-    def _undrain(self, node: str, bring_back: bool) -> Report:
-        in_service = _is_online(node, self._operator.observe())
+    def _undrain(self, written: str, bring_back: bool) -> Report:
+        node, in_service = self._operator.find_drained(written)
         if not in_service and not self._confirmed(f"End the maintenance of {node}"):
-            return Report(verdict=DECLINED, ok=False)
+            return DECLINED
         ended = self._operator.undrain(node)
         only_ended = Report(verdict=ended.verdict, ok=not ended.still_in_maintenance)
         if not (bring_back and ended.offer):
@@ -140,8 +149,3 @@ class Session:
         finally:
             for number, handler in zip(signals, before, strict=True):
                 signal.signal(number, handler)
-
-
-def _is_online(written: str, snapshot: Snapshot) -> bool:
-    name = match_node(written, snapshot.node_by_name)
-    return name is not None and snapshot.node_by_name[name].state == "online"

@@ -15,7 +15,7 @@ from trimtab.model.errors import TrimtabError
 from trimtab.model.wording import listed
 from trimtab.planning.problems import open_problems
 from trimtab.planning.ranking import rank_nodes
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import check_resources, scoped
 
 
 def snapshot(cluster: Cluster) -> None:
@@ -27,6 +27,7 @@ def snapshot(cluster: Cluster) -> None:
 def status(cluster: Cluster, as_json: bool) -> None:
     goal = cluster.settings.goal()
     observed = scoped(cluster.observe(), goal)
+    check_resources(observed, goal)
     problems = open_problems(observed, goal)
     output.warn(observed.warnings)
     if as_json:
@@ -47,8 +48,9 @@ def plan(cluster: Cluster, as_json: bool) -> None:
 
 
 def best_node(cluster: Cluster, as_json: bool) -> None:
-    observed = cluster.observe()
-    candidates = rank_nodes(observed, cluster.settings.goal())
+    observed, goal = cluster.observe(), cluster.settings.goal()
+    check_resources(observed, goal)
+    candidates = rank_nodes(observed, goal)
     best = next((candidate.node for candidate in candidates if not candidate.refusal), None)
     output.warn(observed.warnings)
     if as_json:
@@ -57,7 +59,7 @@ def best_node(cluster: Cluster, as_json: bool) -> None:
     elif best:
         output.show([line(best)])
     if not best:
-        causes = listed(f"{one.node} ({one.refusal})" for one in candidates) or "the cluster has none"
+        causes = listed(one.refusal for one in candidates if one.refusal) or "the cluster has none"
         raise TrimtabError(f"no node can take a new guest: {causes}")
 
 
@@ -68,4 +70,4 @@ def history(settings: Settings, limit: int, workload: str | None, as_json: bool)
     elif entries:
         output.show(history_lines(entries))
     else:
-        output.tell([line("No moves are recorded.")])
+        output.tell([line(f"No moves of {workload} are recorded." if workload else "No moves are recorded.")])

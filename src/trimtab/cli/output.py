@@ -35,7 +35,13 @@ def error(message: str) -> None:
 
 def ask(question: str) -> str:
     _write(sys.stderr, line(question).plain)
-    return sys.stdin.buffer.readline().decode(errors="replace").strip()
+    answer = b""
+    try:
+        answer = sys.stdin.buffer.readline()
+    finally:
+        if not answer.endswith(b"\n"):  # Ctrl-C and Ctrl-D leave the cursor after the question
+            _write(sys.stderr, "\n")
+    return answer.decode(errors="replace").strip()
 
 
 @cache

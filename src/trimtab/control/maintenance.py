@@ -29,11 +29,15 @@ def begin(context: Context, node: str) -> str | None:
     return None
 
 
+def node_meant(context: Context, snapshot: Snapshot, written: str) -> str:
+    """It may have left the cluster since it was drained."""
+    known = {*snapshot.node_by_name, *context.journal.drains()}
+    return match_node(written, known) or find_node(snapshot, written).name
+
+
 def end(context: Context, written: str) -> Undrained:
-    before, drains = context.platform.observe(), context.journal.drains()
-    # A node may have left the cluster since it was drained.
-    node = match_node(written, {*before.node_by_name, *drains}) or find_node(before, written).name
-    local = drains.get(node) == "local"
+    node = node_meant(context, context.platform.observe(), written)
+    local = context.journal.drains().get(node) == "local"
     try:
         cleared = context.patiently(lambda: context.platform.clear_maintenance(node))
     except NotPermitted:

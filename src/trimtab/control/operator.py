@@ -67,10 +67,11 @@ class Operator:
             snapshot=snapshot, plan=propose(self._context, snapshot, goal or self._context.settings.goal())
         )
 
-    def plan_drain(self, node: str) -> Proposal:
-        """The plan to confirm before `drain`. Changes nothing."""
-        goal = self._context.settings.goal()
-        return self.plan(replace(goal, drain=tuple(dict.fromkeys((*goal.drain, node)))))
+    def find_drained(self, written: str) -> tuple[str, bool]:
+        """The node that `undrain` would act on, and whether it is online already. Changes nothing."""
+        snapshot = self._look()
+        name = maintenance.node_meant(self._context, snapshot, written)
+        return name, name in snapshot.node_by_name and snapshot.node_by_name[name].state == "online"
 
     def review(self, plan: Plan) -> Proposal:
         """Check a saved plan against the cluster, or raise StalePlan. Changes nothing.
@@ -114,11 +115,10 @@ class Operator:
             return Run(self._context, plan, replan=replan).carry_out()
 
     def drain(self, plan: Plan) -> Report:
-        """Record the maintenance, then apply a plan from `plan_drain`. Call it even if that has no moves."""
+        """Record the maintenance of the nodes that the plan drains, then apply it, even with no moves."""
         with self.acting():
             for node in drained_nodes(self._context.platform.observe(), plan.goal):
                 if warning := maintenance.begin(self._context, node):
-                    self._context.notice(warning)
                     plan = replace(plan, warnings=(*plan.warnings, warning))
             return self.apply(plan)
 

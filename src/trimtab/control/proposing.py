@@ -9,12 +9,13 @@ from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Rule, Snapshot
 from trimtab.model.wording import counted, listed
 from trimtab.planning.placement import Placement
-from trimtab.planning.planner import make_plan
 from trimtab.planning.rules import breach
 from trimtab.planning.scope import scoped
 
 
 def propose(context: Context, snapshot: Snapshot, goal: Goal) -> Plan:
+    from trimtab.planning.planner import make_plan  # loads numpy, which only planning needs
+
     time_left = _countdown(context)
     torn = torn_rules(scoped(snapshot, goal), context.journal.gone_ahead())
     reunion = make_plan(snapshot, _reunion_goal(snapshot, goal, torn), time_left) if torn else None

@@ -41,7 +41,9 @@ def report_lines(report: Report, snapshot: Snapshot | None) -> Iterator[Text]:
             yield line((title, "bold yellow"))
             yield from columns(rows)
             yield line()
-    yield from unresolved_lines("Left undone", report.unresolved, snapshot)
+    named = {move.workload for move in (*report.not_started, *(one.move for one in report.running))}
+    others = [entry for entry in report.unresolved if entry.workload not in named]
+    yield from unresolved_lines("Left undone", others, snapshot)
     yield line((report.verdict, "bold green" if report.ok else "bold red"))
 
 

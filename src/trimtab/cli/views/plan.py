@@ -78,4 +78,4 @@ def _subject(entry: Unresolved, snapshot: Snapshot | None) -> str:
     if entry.workload:
         workload = snapshot.workload_by_id.get(entry.workload) if snapshot else None
         return workload.label if workload else entry.workload
-    return f"rule {entry.rule}" if entry.rule else entry.node or entry.purpose
+    return entry.node or entry.purpose  # the reason names the rule, if there is one

@@ -1,0 +1,135 @@
+from dataclasses import replace
+
+import pytest
+
+from tests.support.fake_platform import cluster, guest, rule
+from tests.support.operating import plan_of
+from trimtab.model.errors import InputError, NotPermitted
+from trimtab.model.plan import Move
+
+
+def two_on_a(**fields):
+    return cluster("abc", guest("x", "a"), guest("y", "a", **fields), guest("z", "b"))
+
+
+def test_maintenance_is_recorded_before_the_first_move_and_not_by_planning(rig):
+    r = rig(two_on_a())
+    plan = r.plan_drain("A.example.net")
+    assert r.platform.recorded == set()
+    seen = []
+    r.platform.fault = lambda move: seen.append(set(r.platform.recorded))
+    assert r.operator.drain(plan).verdict == "a is empty; 2 moves made"
+    assert seen == [{"a"}, {"a"}]
+
+
+def test_an_empty_node_is_recorded_too(rig):
+    r = rig(two_on_a())
+    report = r.drain("c")
+    assert (report.ok, report.verdict) == (True, "c is empty; no move made")
+    assert r.platform.recorded == {"c"}
+
+
+def test_a_workload_that_appears_during_a_drain_is_moved_too(rig):
+    r = rig(two_on_a())
+    r.clock.at(5, lambda: r.platform.add(guest("new", "a")))
+    assert r.drain("a").verdict == "a is empty; 3 moves made"
+
+
+def test_a_workload_that_stays_is_named_with_its_reason(rig):
+    report = rig(two_on_a(name="db", movable=False, reason="it has a USB device")).drain("a")
+    assert (report.ok, report.verdict) == (False, "db (y) stays on a; 1 move made")
+    [entry] = report.unresolved
+    assert (entry.workload, entry.node) == ("y", "a")
+    assert "it has a USB device" in entry.reason
+
+
+@pytest.mark.parametrize(("key", "source", "target"), [("y", "a", "c"), ("z", "b", "a")])
+def test_a_drain_outlasts_what_others_are_moving_on_or_off_the_node(rig, key, source, target):
+    r = rig(two_on_a())
+    r.platform.change(key, cost=200)
+    r.platform.begin(Move(workload=key, source=source, target=target), ours=False)
+    assert r.drain("a").ok
+    assert r.clock.now >= 200
+    assert "a" not in r.platform.places().values()
+
+
+def test_the_wait_for_others_has_a_bound(rig):
+    r = rig(two_on_a(), moves={"timeout": 60})
+    r.platform.begin(Move(workload="y", source="a", target="c"), "hang", ours=False)
+    report = r.drain("a")
+    assert not report.ok
+    assert report.unresolved[0].reason == "it is still moving to c"
+
+
+def test_a_relaxed_rule_bends_for_the_drain(rig):
+    snapshot = cluster("ab", guest("x", "a"), guest("y", "b"), rules=[rule("apart", "x", "y")])
+    assert not rig(snapshot).drain("a").ok
+    r = rig(snapshot, search={"relax": ["x-y"]})
+    assert r.drain("a").ok
+    assert r.platform.unsafe.pop() == "x to b: it meets a partner"
+
+
+def test_without_the_privilege_a_drain_is_recorded_locally_until_undrain(rig):
+    r = rig(two_on_a(), balance={"tolerance": 5})
+    r.platform.may_record = False
+    report = r.drain("a")
+    assert report.ok
+    assert "other instances cannot see it" in report.warnings[0]
+    assert "lacks Modify" in report.warnings[0]
+    node = r.restart().observe().node_by_name["a"]
+    assert (node.state, node.reason) == ("maintenance", "trimtab drain, recorded on this machine only")
+    assert r.operator.plan().plan.moves == []
+    assert r.operator.undrain("a").still_in_maintenance is None
+    assert r.restart().observe().node_by_name["a"].state == "online"
+
+
+def test_a_local_record_belongs_to_one_cluster(rig):
+    r = rig(two_on_a())
+    r.platform.may_record = False
+    r.drain("a")
+    r.platform.identity = "another"
+    assert r.restart().observe().node_by_name["a"].state == "online"
+
+
+def test_undrain_offers_to_bring_back_what_the_drain_took_off(rig):
+    r = rig(cluster("abc", guest("x", "a"), guest("y", "a"), guest("earlier", "a"), guest("z", "b")))
+    r.operator.apply(plan_of("earlier:a>c", purpose="drain"))
+    r.drain("a")
+    undrained = r.restart().undrain("a")
+    assert undrained.verdict == "the drain of a is ended; 2 of the 2 workloads that left it can return"
+    assert r.platform.recorded == set()
+    assert "a" not in r.platform.places().values()
+    assert r.operator.apply(undrained.offer).ok
+    assert r.platform.places() == {"x": "a", "y": "a", "earlier": "c", "z": "b"}
+    assert r.operator.undrain("a").offer is None
+
+
+def test_the_offer_covers_every_run_of_one_drain_and_skips_what_is_gone(rig):
+    r = rig(two_on_a(movable=False))
+    r.platform.add(guest("deleted", "a"))
+    r.drain("a")
+    r.platform.change("y", movable=True)
+    r.drain("a")
+    del r.platform.guests["deleted"]
+    assert r.operator.undrain("a").offer.destinations == {"x": "a", "y": "a"}
+
+
+def test_undrain_says_when_the_node_stays_in_maintenance_and_offers_later(rig):
+    r = rig(two_on_a())
+    r.drain("a")
+    online = r.platform.nodes["a"]
+    r.platform.nodes["a"] = replace(online, state="maintenance", reason="listed in the config")
+    undrained = r.operator.undrain("a")
+    assert (undrained.still_in_maintenance, undrained.offer) == ("listed in the config", None)
+    r.platform.nodes["a"] = online
+    assert len(r.operator.undrain("a").offer.moves) == 2
+
+
+def test_undrain_names_a_missing_privilege_and_a_node_that_is_not_there(rig):
+    r = rig(two_on_a())
+    r.drain("a")
+    r.platform.may_record = False
+    with pytest.raises(NotPermitted, match="lacks Modify"):
+        r.operator.undrain("a")
+    with pytest.raises(InputError, match="no node 'q'"):
+        r.operator.undrain("q")

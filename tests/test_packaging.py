@@ -1,0 +1,49 @@
+"""Installed away from the checkout, trimtab has all that it needs."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[1]
+
+pytestmark = pytest.mark.slow
+
+
+def run(folder, *command):
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    result = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=280)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def wheel(folder):
+    run(folder, sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, CHECKOUT)
+    return next(folder.glob("trimtab-*.whl"))
+
+
+def git_url(folder):
+    if not (CHECKOUT / ".git").exists():
+        pytest.skip("not a git checkout")
+    return f"git+{CHECKOUT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_the_demo_runs_in_a_fresh_environment(source, tmp_path):
+    programs = tmp_path / "venv" / "bin"
+    run(tmp_path, sys.executable, "-m", "venv", "--without-pip", programs.parent)
+    pip = (sys.executable, "-m", "pip", "--python", programs / "python")
+    run(
+        tmp_path,
+        *pip,
+        "install",
+        "--no-compile",
+        "--constraint",
+        CHECKOUT / "constraints.txt",
+        source(tmp_path),
+    )
+    assert "pve4" in run(tmp_path, programs / "trimtab", "demo").splitlines()[-1]
+    run(tmp_path, programs / "trimtab", "init")
+    assert "observe_only: true" in (tmp_path / "trimtab.yaml").read_text()

@@ -14,7 +14,7 @@ from trimtab.model.errors import InputError
 MAX_DEPTH = 20
 MAX_VALUES = 50_000  # with aliases expanded
 TAG = "tag:yaml.org,2002:"
-ADVICE = "Use plain spaces, not tabs or no-break spaces, and quote values that hold special characters"
+ADVICE = "Use plain spaces, not tabs or no-break spaces, and put quotes around special characters"
 
 
 class _PlainLoader(yaml.SafeLoader):

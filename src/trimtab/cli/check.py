@@ -1,0 +1,93 @@
+"""`trimtab check`: which failures the cluster could absorb, and which rules are broken."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from trimtab.cli import output
+from trimtab.cli.inputs import Cluster
+from trimtab.cli.views.plan import unresolved_lines
+from trimtab.cli.views.text import Part, columns, heading, line
+from trimtab.model.goal import Goal
+from trimtab.model.plan import Unresolved
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, listed
+from trimtab.planning.problems import open_problems
+from trimtab.planning.scope import scoped
+
+if TYPE_CHECKING:
+    from trimtab.planning.failover.survey import Lack
+
+    Lacks = Mapping[tuple[str, ...], Lack]
+
+
+def check(cluster: Cluster, as_json: bool) -> None:
+    from trimtab.planning.failover.failures import failures_of  # these load numpy
+    from trimtab.planning.failover.survey import smallest, survey
+
+    goal = cluster.settings.goal()
+    observed, at_once = scoped(cluster.observe(), Goal(drain=goal.drain)), max(goal.failover, 1)
+    failures = failures_of(observed, at_once)
+    lacks = smallest(survey(observed, failures.tried).lacks)
+    broken = [each for each in open_problems(observed, replace(goal, balance=())) if each.purpose == "repair"]
+    warnings = [*observed.warnings, *filter(None, [failures.selection]), *_assumptions(observed)]
+    verdict = _verdict(observed, at_once, lacks, broken)
+    output.warn(warnings)
+    if not as_json:
+        output.show(
+            [*_table(observed, lacks), *unresolved_lines("Broken", broken, observed), heading(verdict)]
+        )
+        return
+    output.show_json(
+        {
+            "failover": {node.name: (node.name,) not in lacks for node in observed.nodes},
+            "verdict": verdict,
+            "at_once": at_once,
+            "all_sets_tried": failures.selection is None,
+            "reasons": [
+                {"nodes": nodes, "reason": lack.reason, "proven": lack.proven}
+                for nodes, lack in lacks.items()
+            ],
+            "broken_rules": [{"rule": each.rule, "reason": each.reason} for each in broken if each.rule],
+            "broken_pins": [
+                {"workload": each.workload, "reason": each.reason} for each in broken if each.workload
+            ],
+            "warnings": warnings,
+        }
+    )
+
+
+def _assumptions(snapshot: Snapshot) -> Iterator[str]:
+    """What makes a yes weaker than it looks."""
+    if names := [
+        node.name for node in snapshot.nodes if node.state == "online" and not any(node.limits.values())
+    ]:
+        yield f"no limits are set on {listed(names)}, so any load counts as fitting there"
+    if labels := [each.label for each in snapshot.workloads if each.running and not each.movable]:
+        yield f"{listed(labels, most=3)} may not be moved, yet a restart elsewhere is taken to work"
+
+
+def _table(snapshot: Snapshot, lacks: "Lacks") -> Iterator[Text]:
+    def row(nodes: tuple[str, ...]) -> list[Part]:
+        if not (lack := lacks.get(nodes)):
+            return [listed(nodes), ("yes", "green"), ""]
+        return [listed(nodes), ("no", "red") if lack.proven else ("not sure", "yellow"), lack.reason]
+
+    failures = [*((node.name,) for node in snapshot.nodes), *(nodes for nodes in lacks if len(nodes) > 1)]
+    yield heading("Could the workloads of a failed node restart elsewhere?")
+    yield from columns([row(nodes) for nodes in failures])
+    yield line()
+
+
+def _verdict(snapshot: Snapshot, at_once: int, lacks: "Lacks", broken: Sequence[Unresolved]) -> str:
+    alone = sum(len(nodes) == 1 for nodes in lacks)
+    clauses = [
+        f"failover headroom for {len(snapshot.nodes) - alone:,} of {counted(len(snapshot.nodes), 'node')}"
+    ]
+    if at_once > 1:
+        sets = counted(len(lacks) - alone, "further set") if len(lacks) > alone else "no further set"
+        clauses.append(f"{sets} of up to {at_once:,} nodes found without it")
+    clauses.append(f"{counted(len(broken), 'restriction')} unmet" if broken else "no rule is broken")
+    return "; ".join(clauses)

@@ -5,13 +5,17 @@ from collections.abc import Mapping
 from trimtab.model.snapshot import Mode, Snapshot
 
 
-def totals(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, float | None]:
+def totals(snapshot: Snapshot, mode: Mode, resource: str) -> Mapping[str, float | None]:
     """Each node's sum of one resource; None where any part of it is unknown."""
-    sums = {node.name: node.overhead.get(resource, 0.0) if mode == "used" else 0.0 for node in snapshot.nodes}
-    for workload in snapshot.workloads:
-        so_far, amount = sums[workload.node], workload.amounts(mode).get(resource, 0.0)
-        sums[workload.node] = None if so_far is None or amount is None else so_far + amount
-    return sums
+    if (mode, resource) not in snapshot.known_totals:
+        sums = {
+            node.name: node.overhead.get(resource, 0.0) if mode == "used" else 0.0 for node in snapshot.nodes
+        }
+        for workload in snapshot.workloads:
+            so_far, amount = sums[workload.node], workload.amounts(mode).get(resource, 0.0)
+            sums[workload.node] = None if so_far is None or amount is None else so_far + amount
+        snapshot.known_totals[mode, resource] = sums
+    return snapshot.known_totals[mode, resource]
 
 
 def loads(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, float | None]:
@@ -24,14 +28,8 @@ def loads(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, float | No
     }
 
 
-def unmeasured_nodes(snapshot: Snapshot) -> set[str]:
-    """Nodes with an unknown amount. They take no arrivals and are left out of spread."""
-    names = {node.name for node in snapshot.nodes if None in node.overhead.values()}
-    return names | {
-        workload.node
-        for workload in snapshot.workloads
-        if None in workload.used.values() or None in workload.assigned.values()
-    }
+def unmeasured_nodes(snapshot: Snapshot) -> frozenset[str]:
+    return snapshot.unmeasured
 
 
 def compared_loads(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, float]:

@@ -98,11 +98,27 @@ class Snapshot:
     def workload_by_id(self) -> Mapping[str, Workload]:
         return {workload.id: workload for workload in self.workloads}
 
+    @cached_property
+    def unmeasured(self) -> frozenset[str]:
+        """Nodes with an unknown amount. They take no arrivals and are left out of spread."""
+        return frozenset(node.name for node in self.nodes if None in node.overhead.values()) | {
+            workload.node
+            for workload in self.workloads
+            if None in workload.used.values() or None in workload.assigned.values()
+        }
+
+    @cached_property
+    def known_totals(self) -> dict[tuple[Mode, str], Mapping[str, float | None]]:
+        """Where `load.totals` keeps what it has added up."""
+        return {}
+
     def nodes_of(self, pin: Pin) -> tuple[str, ...]:
         return self.node_sets[pin.nodes] if isinstance(pin.nodes, str) else pin.nodes
 
     def with_placement(self, nodes: Mapping[str, str]) -> "Snapshot":
         """The cluster once these workloads have arrived on these nodes."""
+        if not nodes:
+            return self
         workloads = tuple(
             replace(workload, node=nodes[workload.id], moving_to=None) if workload.id in nodes else workload
             for workload in self.workloads

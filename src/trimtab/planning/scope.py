@@ -49,7 +49,7 @@ def find_node(snapshot: Snapshot, written: str) -> Node:
 def _in_maintenance(node: Node) -> Node:
     if node.state in ("offline", "maintenance"):
         return node
-    return replace(node, state="maintenance", reason="it is to be drained")
+    return replace(node, state="maintenance", reason="")
 
 
 def _relaxed(snapshot: Snapshot, names: Collection[str]) -> Snapshot:

@@ -12,9 +12,10 @@ from trimtab.planning.search.walk import Walk
 
 Factors = tuple[float, float]  # on a weight, while its wall or rule is violated and while it holds
 
-HOT, COLD = 0.25, 0.02  # the noise on a move's price, in typical moves
+HOT, COLD = 0.2, 0.02  # the noise on a move's price, in typical moves
 WALL_FACTORS: Factors = (1.04, 0.99)
 RULE_FACTORS: Factors = (1.2, 0.995)
+STIFFENING = 40  # of the least weight, over a whole run, so that little is left to settle
 HEAVIEST = 1e15
 FIRST_RISE, HASTE, STEEPEST_RISE = 1.1, 1.025, 3.0  # while settling, weights rise faster and faster
 SETTLING_SWEEPS = (80, 400)  # at least and at most
@@ -43,7 +44,7 @@ class Annealing:
             if self.satisfied:
                 return
             self._sweep(HOT * (COLD / HOT) ** done)
-            self._reweigh(WALL_FACTORS, RULE_FACTORS, least_weight)
+            self._reweigh(WALL_FACTORS, RULE_FACTORS, least_weight * STIFFENING**done)
         rise = FIRST_RISE
         for _ in self._effort.progress(int(np.clip(sweeps, *SETTLING_SWEEPS)), share, evenly=False):
             if self.satisfied or self._walk.is_valid():

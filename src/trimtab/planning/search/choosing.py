@@ -33,7 +33,7 @@ def choose(problem: Problem, dutiful: Ints, effort: Effort) -> Choice:
     where = levelled.where
     if where is None:
         where = _worth_doing(problem, dutiful, effort)
-    choice = Choice(where, floor, never_level=levelled.floor == np.inf and proven)
+    choice = Choice(where, floor, never_level=proven and bool(levelled.floor == np.inf))
     if not _affordable(problem, where):
         bought = _within_budget(problem, dutiful, where, effort)
         as_good = (problem.spread(bought) <= np.maximum(problem.spread(where), problem.width) + 1e-9).all()

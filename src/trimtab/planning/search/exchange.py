@@ -1,18 +1,15 @@
-"""One sweep: each pair of nodes pools a few promising units, and makes the best of all trades among them."""
-
-from functools import cache
+"""One sweep: each pair of nodes pools a few promising units, and finds the best of all trades among them."""
 
 import numpy as np
 
-from trimtab.planning.search.arrays import Flags, Floats, Ints
+from trimtab.planning.search.arrays import Flags, Floats, Ints, rows_of
 from trimtab.planning.search.pairing import Pairing
+from trimtab.planning.search.trades import POOL, best_trades, disjoint
 from trimtab.planning.search.walk import Walk
 
 PAIRS = 48  # in a sweep of a small cluster; fewer would take nearly as long
-POOL = 8
 POOL_NOISE = 0.6
-MOST_PRESSURE, BOLD_SHARE = 1.0, 0.1
-CELLS_AT_ONCE = 2**17  # keeps the table of trades in the processor's cache
+MOST_PRESSURE, BOLD_SHARE = 0.25, 0.05
 TROUBLED_PROMISE = 3  # in typical moves: enough for a place in the pool
 LEAST_GAIN = 1e-4  # so that rounding never passes for a reason to move
 
@@ -26,6 +23,7 @@ class Exchange:
         self._walk, self._rng = walk, rng
         self._pairing = Pairing(walk, rng)
         self._pairs = pairs_per_sweep(len(walk.excess))
+        self._noise: Floats = np.zeros(0)
 
     def sweep(self, temperature: float, *, urgent_only: bool = False) -> None:
         walk = self._walk
@@ -39,26 +37,32 @@ class Exchange:
         self._charge_rules(units, targets, change)
         change += self._rng.logistic(0, temperature, change.shape) if temperature else LEAST_GAIN
         precise = walk.terms.duties_priced or not temperature
-        subsets, gains = self._best_trades(pairs, units, side, change, precise)
-        chosen = (subsets * _disjoint(pairs, gains))[:, None] >> np.arange(POOL) & (change < np.inf) > 0
+        subsets, gains = best_trades(walk, pairs, units, side, change, precise=precise)
+        chosen = (subsets * disjoint(pairs, gains))[:, None] >> np.arange(POOL) & (change < np.inf) > 0
         walk.move(units[chosen], targets[chosen], prices[chosen])
 
-    def _pooled(self, pairs: Ints, units: Ints, present: Flags, troubled: Flags) -> tuple[Ints, Ints, Floats]:
-        """The most promising candidates, the side that each is on, and its price on the other side."""
+    def _pooled(self, pairs: Ints, units: Ints, offered: Flags, troubled: Flags) -> tuple[Ints, Ints, Floats]:
+        """The most promising units on offer, the side that each is on, and its price on the other side."""
         walk, terms = self._walk, self._walk.terms
-        prices = terms.price(units, pairs[:, ::-1, None].repeat(units.shape[2], axis=2))
-        prices[~present] = np.inf
+        width = units.shape[2]
+        prices = np.where(offered, terms.price(units, pairs[:, ::-1, None].repeat(width, axis=2)), np.inf)
         # Mostly the cheap units are wanted, but a wall that will not yield must meet the dear ones too.
         most = np.where(self._rng.random((len(pairs), 1, 1)) < BOLD_SHARE, np.inf, MOST_PRESSURE)
-        pressure = terms.guide[pairs] + np.minimum(terms.weight[pairs], most) * walk.past[pairs]
-        relief = terms.use[units] @ (pressure - pressure[:, ::-1])[..., None]
+        pressure = rows_of(terms.guide, pairs) + np.minimum(rows_of(terms.weight * walk.past, pairs), most)
+        relief = rows_of(terms.use, units) @ (pressure - pressure[:, ::-1])[..., None]
         promise = walk.price[units] - prices + relief[..., 0]
-        np.maximum(promise, TROUBLED_PROMISE, out=promise, where=troubled[units] & (prices < np.inf))
-        promise -= POOL_NOISE * np.log(self._rng.standard_exponential(promise.shape) + 1e-300)
-        width = units.shape[2]
-        best = promise.reshape(len(pairs), -1).argpartition(-POOL, axis=1)[:, -POOL:]
+        promise[troubled[units] & (prices < np.inf) & (promise < TROUBLED_PROMISE)] = TROUBLED_PROMISE
+        noisy = (promise.ravel() + self._pool_noise(promise.size)).reshape(len(pairs), -1)
+        best = noisy.argpartition(-POOL, axis=1)[:, -POOL:]
         flat = best + 2 * width * np.arange(len(pairs))[:, None]
-        return units.ravel()[flat], best // width, prices.ravel()[flat]
+        return units.take(flat), best // width, prices.take(flat)
+
+    def _pool_noise(self, count: int) -> Floats:
+        """Drawing it afresh each time would be a large part of a sweep."""
+        if len(self._noise) < 2 * count:
+            self._noise = self._rng.gumbel(0, POOL_NOISE, 4 * count)
+        start = self._rng.integers(len(self._noise) - count)
+        return self._noise[start : start + count]
 
     def _charge_rules(self, units: Ints, targets: Ints, change: Floats) -> None:
         """A rule's change is known for one move alone, so each pool keeps one of its members."""
@@ -68,60 +72,11 @@ class Exchange:
         places = np.flatnonzero(rules.seated[units] & (change < np.inf))
         if not len(places):
             return
-        places = self._rng.permutation(places)
-        position, rule, step = rules.changes(walk.census, units.ravel()[places], targets.ravel()[places])
+        self._rng.shuffle(places)
+        position, rule, step = rules.changes(walk.census, units.take(places), targets.take(places))
         breach, places = walk.census.breach[rule], places[position]
         charge = walk.terms.rule_charges(rule, breach + step) - walk.terms.rule_charges(rule, breach)
         keys = places // POOL * rules.count + rule
         order = keys.argsort(kind="stable")
         charge[order[1:][keys[order[1:]] == keys[order[:-1]]]] = np.inf
         np.add.at(change.reshape(-1), places, charge)
-
-    def _best_trades(
-        self, pairs: Ints, units: Ints, side: Ints, change: Floats, precise: bool
-    ) -> tuple[Ints, Floats]:
-        """Every subset of each pool is tried: the walls are linear in it until they are cut off at zero."""
-        walk, terms, pool = self._walk, self._walk.terms, POOL
-        possible, dtype = change < np.inf, np.float64 if precise else np.float32
-        walls = terms.use.shape[1]
-        plain = walls - terms.squared
-        inflow = (terms.use[units] * ((2 * side - 1) * possible)[..., None]).transpose(0, 2, 1)
-        lines = np.empty((len(pairs), walls, 2, pool + 1))
-        lines[:, :, 0, :pool], lines[:, :, 1, :pool] = inflow, -inflow
-        lines[..., pool] = walk.excess[pairs].transpose(0, 2, 1)
-        weight = terms.weight[pairs].transpose(0, 2, 1)
-        if terms.squared:
-            weight[:, plain:] **= 0.5
-        table = (lines * weight[..., None]).astype(dtype).reshape(len(pairs), 2 * walls, pool + 1)
-        linear = np.where(possible, change, 1).astype(dtype)
-        subsets = _subsets(pool, dtype)
-        best, gains = np.empty(len(pairs), dtype=np.intp), np.empty(len(pairs))
-        step = max(CELLS_AT_ONCE // ((2 * walls + 1) << pool), 1)
-        for start in range(0, len(pairs), step):
-            part = table[start : start + step]
-            charges = (part.reshape(-1, pool + 1) @ subsets).reshape(len(part), 2 * walls, 1 << pool)
-            np.maximum(charges, 0, out=charges)
-            if terms.squared:
-                charges[:, 2 * plain :] **= 2
-            total = charges.sum(axis=1) + linear[start : start + step] @ subsets[:pool]
-            best[start : start + step] = total.argmin(axis=1)
-            gains[start : start + step] = total[:, 0] - total.min(axis=1)
-        return best, gains
-
-
-def _disjoint(pairs: Ints, gains: Floats) -> Flags:
-    """The trades to make: the greatest gains first, and no node in two of them."""
-    order = (-gains).argsort(kind="stable")[: np.count_nonzero(gains)]
-    made = np.zeros(len(pairs), dtype=bool)
-    busy: set[int] = set()
-    for index, pair in zip(order.tolist(), pairs[order].tolist(), strict=True):
-        if busy.isdisjoint(pair):
-            busy.update(pair)
-            made[index] = True
-    return made
-
-
-@cache
-def _subsets(pool: int, dtype: type[np.float32] | type[np.float64]) -> np.ndarray:
-    """One column for each subset, and a last row of ones."""
-    return np.vstack((np.arange(1 << pool) >> np.arange(pool)[:, None] & 1, np.ones(1 << pool))).astype(dtype)

@@ -15,7 +15,7 @@ from trimtab.planning.search.problem import Problem
 from trimtab.planning.search.relaxation import Relaxation, relax
 from trimtab.planning.search.terms import Terms
 
-MOST_SWEEPS, SHRINK = 1_500, 0.15
+MOST_SWEEPS, SHRINK = 1_300, 0.4
 SWEEPS_PER_MOVE = 120
 LEAST_WEIGHT, FIRST_WEIGHT = 0.3, 1.5  # of the mean price in the relaxation, and of a node's own
 CLOSE_ENOUGH = 1.001  # to the floor
@@ -64,8 +64,7 @@ def _anneal(
         return problem.cost_of(where) <= relaxation.floor * CLOSE_ENOUGH
 
     search = Annealing(terms, start, effort, enough, band.drift)
-    # Larger clusters get fewer sweeps, though each is larger.
-    most = MOST_SWEEPS * min(PAIRS / pairs_per_sweep(len(problem.open)), 1) ** SHRINK
+    most = MOST_SWEEPS * _brevity(problem)
     moves = relaxation.floor / problem.typical_cost if relaxation.floor else np.inf
     search.roam(int(min(most, SWEEPS_PER_MOVE * (moves + 2)) * thoroughness) + 1, 0.8, least_weight)
     if search.best is None:
@@ -73,9 +72,14 @@ def _anneal(
     return trimmed(problem, search.best, effort)
 
 
+def _brevity(problem: Problem) -> float:
+    """Larger clusters get fewer sweeps, though each is larger."""
+    return float(min(PAIRS / pairs_per_sweep(len(problem.open)), 1) ** SHRINK)
+
+
 def trimmed(problem: Problem, where: Ints, effort: Effort) -> Ints:
     """Without the moves that it can do without."""
     terms = Terms(problem, Band.around(problem, where).walls(), shortfall_of(problem, where))
     search = Annealing(terms, where, effort)
-    search.descend(60, 0.5, patience=20)
+    search.descend(int(60 * _brevity(problem)), 0.5, patience=20)
     return where if search.best is None else search.best

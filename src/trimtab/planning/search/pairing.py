@@ -1,5 +1,7 @@
 """Draws the pairs of nodes that may trade in one sweep, and the units that each side might offer."""
 
+from math import ceil
+
 import numpy as np
 
 from trimtab.planning.search.arrays import Flags, Ints, starts_of
@@ -41,12 +43,13 @@ class Pairing:
         walk, problem = self._walk, self._walk.terms.problem
         pressed = np.asarray(walk.past.any(axis=1))
         here, home = walk.where[listed], problem.home[listed]
-        urgent = (troubled | pressed[here] | pressed[home]).nonzero()[0]
+        urgent, troubles = (pressed[here] | pressed[home]).nonzero()[0], troubled.nonzero()[0]
         share = 0 if urgent_only else 1 / 2
         asking = np.concatenate(
             (
                 self._some(np.arange(len(listed)), count * share),
                 self._some(urgent, min(count / 4, len(urgent) * MOST_DRAWS)),
+                self._some(troubles, min(count / 4, len(troubles) * MOST_DRAWS)),
             )
         )
         wanted = self._wishes(listed[asking])
@@ -73,9 +76,8 @@ class Pairing:
         return wanted
 
     def _some(self, choices: Ints, count: float) -> Ints:
-        return (
-            choices[self._rng.integers(len(choices), size=int(np.ceil(count)))] if len(choices) else choices
-        )
+        draws = self._rng.random(ceil(count) if len(choices) else 0)
+        return choices.take((draws * len(choices)).astype(np.intp))
 
 
 def _run(units: Ints, starts: Ints, nodes: Ints, offsets: Ints, length: int) -> tuple[Ints, Flags]:

@@ -151,7 +151,7 @@ def _units(snapshot: Snapshot, split_loose_groups: bool) -> Ints:
     return np.unique(leader, return_inverse=True)[1]
 
 
-def _is_fixed(snapshot: Snapshot, workload: Workload, unmeasured: set[str]) -> bool:
+def _is_fixed(snapshot: Snapshot, workload: Workload, unmeasured: frozenset[str]) -> bool:
     source = snapshot.node_by_name[workload.node]
     return why_fixed(workload, source) is not None or (
         source.name in unmeasured and source.state != "maintenance"

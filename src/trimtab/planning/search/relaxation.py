@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trimtab.planning.search.arrays import Floats, Ints
+from trimtab.planning.search.arrays import Flags, Floats, Ints, starts_of
 from trimtab.planning.search.duties import Shortfall, misfit, rule_aims
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import Problem
 from trimtab.planning.search.program import Program
+
+SHORTLIST_FROM = 20_000  # units
 
 
 @dataclass(frozen=True)
@@ -20,58 +22,85 @@ class Relaxation:
 
 def relax(problem: Problem, allowed: Shortfall, effort: Effort) -> Relaxation:
     """Bounds the plans that are level and leave no more than `allowed` undone."""
+    count, load = len(problem.width), problem.load(problem.home)
+    must_leave = misfit(problem, np.arange(len(problem.home)), problem.home) > allowed.misfit
+    overrun = np.where(allowed.overrun > 0, 0, load - problem.limit)
+    listed = np.ones(len(must_leave), dtype=bool)
+    if len(listed) >= SHORTLIST_FROM:
+        listed = must_leave | problem.rules.seated | (overrun[problem.home] > 0).any(axis=1)
+        listed |= _cheapest_to_shed(problem, load)
     program = Program()
-    units = np.arange(len(problem.home))
-    must_leave = misfit(problem, units, problem.home) > allowed.misfit
-    leaves = program.columns(problem.cost, must_leave, problem.movable)
-    load = problem.load(problem.home)
-    bands = [_band(program, problem, leaves, load, index) for index in range(problem.capacity.shape[1])]
-    _relief(program, problem, leaves, np.where(allowed.overrun > 0, 0, load - problem.limit))
+    leaves = np.full(len(listed), -1)
+    leaves[listed] = program.columns(problem.cost[listed], must_leave[listed], problem.movable[listed])
+    bands = [_band(program, problem, leaves, load[:, index], index) for index in range(count)]
+    _relief(program, problem, leaves, overrun)
     _repairs(program, problem, leaves, allowed)
     solution = program.solve(effort, 0.3, solver="ipm", run_crossover="off", presolve="off")
-    price = np.zeros_like(problem.capacity)
-    if solution.outcome == "infeasible":
-        return Relaxation(np.inf, np.zeros(len(bands)), price)
-    if solution.outcome == "stopped" or solution.values is None:
+    if solution.outcome == "infeasible" and listed.all():
+        return Relaxation(np.inf, np.zeros(count), np.zeros_like(problem.capacity))
+    if solution.outcome != "optimal" or solution.values is None:
         return _guess(problem, load)
-    for index, (_, rows) in enumerate(bands):
-        price[:, index] = -solution.duals[rows]
-    return Relaxation(solution.bound, solution.values[[foot for foot, _ in bands]], price)
+    worth, price = np.zeros_like(problem.capacity), np.zeros_like(problem.capacity)
+    for index, (_, ends, whole) in enumerate(bands):
+        worth[:, index] = solution.duals[ends]
+        price[:, index] = (solution.duals[ends] + solution.duals[whole]) * (problem.capacity[:, index] > 0)
+    # At these prices, this is the most that the units left off the list could have saved.
+    saving = (problem.size[:, :count] * worth[problem.home]).sum(axis=1) - problem.cost
+    floor = solution.bound - float(np.maximum(saving[problem.movable & ~listed], 0).sum())
+    return Relaxation(max(floor, 0), solution.values[[foot for foot, _, _ in bands]], price)
+
+
+def _mean_shares(problem: Problem, load: Floats) -> Floats:
+    capacity = problem.capacity
+    mean: Floats = (load[:, : capacity.shape[1]] * (capacity > 0)).sum(axis=0) / capacity.sum(axis=0)
+    return mean
+
+
+def _cheapest_to_shed(problem: Problem, load: Floats) -> Flags:
+    """On each node and for each dimension, the units that get it down to the mean for the least cost."""
+    listed = np.zeros(len(problem.home), dtype=bool)
+    for index, mean in enumerate(_mean_shares(problem, load)):
+        size, capacity = problem.size[:, index] * problem.movable, problem.capacity[:, index]
+        order = np.lexsort((-size / (problem.cost + 1e-9), problem.home))
+        before = size[order].cumsum() - size[order]
+        shed = before - before[starts_of(problem.home, len(capacity))[problem.home[order]]]
+        surplus = (load[:, index] - (mean - problem.width[index] / 4) * capacity) * (capacity > 0)
+        listed[order[shed < surplus[problem.home[order]]]] = True
+    return listed
 
 
 def _guess(problem: Problem, load: Floats) -> Relaxation:
-    """For when time has run out: a band round the mean, and no bound."""
-    capacity = problem.capacity
-    load = load[:, : capacity.shape[1]] * (capacity > 0)
-    mean = load.sum(axis=0) / capacity.sum(axis=0)
-    gap = load - mean * capacity
+    """For when there is no answer in time: a band round the mean, and no bound."""
+    capacity, mean = problem.capacity, _mean_shares(problem, load)
+    gap = load[:, : len(mean)] * (capacity > 0) - mean * capacity
     price = np.sign(gap) * (np.abs(gap) > problem.width / 2 * capacity) * problem.typical_cost / 4
     return Relaxation(0, np.maximum(mean - problem.width / 2, 0), price)
 
 
-def _band(program: Program, problem: Problem, leaves: Ints, load: Floats, index: int) -> tuple[int, Ints]:
-    capacity, size = problem.capacity[:, index], problem.size[:, index]
+def _band(
+    program: Program, problem: Problem, leaves: Ints, load: Floats, index: int
+) -> tuple[int, Ints, Ints]:
+    """Each node ends at the foot plus a rise, with no less than stays on it. The ends add up to all load."""
+    capacity, listed = problem.capacity[:, index], leaves >= 0
     (foot,) = program.columns(0)
-    arrives = program.columns(0, 0, np.where(problem.open, np.inf, 0))
-    free = np.where(capacity > 0, 0, np.inf)
-    rows = program.rows(-load[:, index] - free, problem.width[index] * capacity - load[:, index] + free)
-    program.put(rows[problem.home], leaves, -size)
-    program.put(rows, arrives, 1)
-    program.put(rows, foot, -capacity)
-    conserved = program.rows(0, 0)
-    program.put(conserved, leaves, -size)
-    program.put(conserved, arrives, 1)
-    return int(foot), rows
+    rises = program.columns(0, 0, np.where(capacity > 0, problem.width[index] * capacity, np.inf))
+    ends = program.rows(load, np.where(problem.open, np.inf, load))
+    program.put(ends[problem.home[listed]], leaves[listed], problem.size[listed, index])
+    program.put(ends, rises, 1)
+    program.put(ends, foot, capacity)
+    whole = program.rows(load.sum(), load.sum())
+    program.put(whole, rises, 1)
+    program.put(whole, foot, capacity.sum())
+    return int(foot), ends, whole
 
 
 def _relief(program: Program, problem: Problem, leaves: Ints, overrun: Floats) -> None:
-    for node, dimension in np.argwhere(overrun > 1e-9):
-        residents = problem.home == node
-        program.put(
-            program.rows(overrun[node, dimension], np.inf),
-            leaves[residents],
-            problem.size[residents, dimension],
-        )
+    for dimension, amounts in enumerate(overrun.T):
+        over = amounts > 1e-9
+        rows = np.full(len(over), -1)
+        rows[over] = program.rows(amounts[over], np.inf)
+        there = over[problem.home]
+        program.put(rows[problem.home[there]], leaves[there], problem.size[there, dimension])
 
 
 def _repairs(program: Program, problem: Problem, leaves: Ints, allowed: Shortfall) -> None:

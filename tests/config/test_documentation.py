@@ -3,9 +3,13 @@ from pathlib import Path
 
 from trimtab.config.settings import Settings
 
-PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text("utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "configuration.md").read_text("utf-8")
 ROWS = {
-    key: default.strip() for key, default in re.findall(r"^\| `([\w.]+)` \|([^|]*)\|", PAGE, re.MULTILINE)
+    key: default.strip()
+    for page in DOCS.glob("*.md")
+    for table in re.findall(r"^\| Key \| Default \|.*?(?:\n\n|\Z)", page.read_text("utf-8"), re.M | re.S)
+    for key, default in re.findall(r"^\| `([\w.]+)` \|([^|]*)\|", table, re.MULTILINE)
 }
 SCHEMA = Settings.model_json_schema()
 
@@ -25,11 +29,11 @@ def settings_in(section, prefix=""):
             yield prefix + name, schema.get("default")
 
 
-def test_the_page_lists_every_key_and_no_other():
+def test_the_docs_list_every_key_and_no_other():
     assert set(ROWS) == set(dict(settings_in(SCHEMA)))
 
 
-def test_the_page_gives_the_real_defaults():
+def test_the_docs_give_the_real_defaults():
     for key, default in settings_in(SCHEMA):
         written = ", ".join(default) if isinstance(default, list) else str(default).lower()
         if default in (None, [], {}):

@@ -93,7 +93,7 @@ def test_bandwidth_is_a_size_per_second(load, written, rate):
         ("balance: {tolerance:5}", "line 1: an entry inside {...} lacks ': '"),
         ("balance:\n  mode: used\n\n  mode: assigned", "line 4: the key 'mode' is already set on line 2"),
         ("balance:\n\tmode: used", "line 2: not valid YAML"),
-        ("failover: 1", "failover: should be 0"),
+        ("failover: -1", "failover: should be greater than or equal to 0"),
         ("failover: 0\n---\nfailover: 1", "line 2: not valid YAML"),
         ("- a", "the file: should be a mapping"),
         ("version: 2\nnovelty: 1", "version: is 2, and this trimtab reads up to 1"),

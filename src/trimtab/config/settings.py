@@ -1,12 +1,25 @@
 """The one settings value. The config file and the flags are merged into it before anything reads them."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
-from trimtab.config.values import Count, Fingerprints, Hosts, Name, Names, RateLimit, Resources, Seconds, Size
+from trimtab.config.daemon import DaemonSettings, MaintenanceWindow
+from trimtab.config.values import (
+    Count,
+    Fingerprints,
+    Hosts,
+    Name,
+    Names,
+    RateLimit,
+    Resources,
+    Seconds,
+    Section,
+    Size,
+)
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Amount, Mode
 from trimtab.model.wording import listed
@@ -14,10 +27,6 @@ from trimtab.model.wording import listed
 VERSION = 1
 SECRETS = ("token_secret", "password")
 LOGIN_KEYS = tuple(secret + suffix for secret in SECRETS for suffix in ("", "_file", "_env"))
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
 class ProxmoxSettings(Section):
@@ -84,10 +93,25 @@ class ProxmoxSettings(Section):
         return self
 
 
+class PressureLimits(Section):
+    """Percent of time stalled. Hot is both `full` and `some` over an hour, or `spikes` lately."""
+
+    full: Amount
+    some: Amount
+    spikes: Amount
+
+
+class PressureSettings(Section):
+    nodes: Mapping[str, PressureLimits] = {}  # by resource
+    guests: Mapping[str, PressureLimits] = {}
+
+
 class BalanceSettings(Section):
     resources: Resources = ("memory",)
     mode: Mode = "used"
     tolerance: Amount = 10
+    threshold: Amount | None = None  # percent that some node must reach before load is moved
+    pressure: PressureSettings | None = None  # balance by stalls instead of by spread
     repair_rules: bool = True
     repair_pins: bool = True
 
@@ -107,10 +131,11 @@ class Overcommit(Section):
 
 class NodeSettings(Section):
     maintenance: Names = ()
+    maintenance_windows: tuple[MaintenanceWindow, ...] = ()
     ignore: Names = ()  # * is a wildcard
-    reserve: dict[str, Reserve] = {}  # by node, or under "default"
+    reserve: Mapping[str, Reserve] = {}  # by node, or under "default"
     overcommit: Overcommit = Overcommit()
-    labels: dict[str, dict[str, str]] = {}  # by node
+    labels: Mapping[str, dict[str, str]] = {}  # by node
 
 
 class PoolSettings(Section):
@@ -125,12 +150,14 @@ class GuestSettings(Section):
     own: Name | None = None  # VMID or name of the guest that trimtab runs in
     move_vms: Literal["always", "drain", "never"] = "always"
     move_containers: Literal["always", "drain", "never"] = "drain"
-    pools: dict[str, PoolSettings] = {}
+    pools: Mapping[str, PoolSettings] = {}
 
 
 class MoveSettings(Section):
     parallel: Count = 4
     parallel_per_node: Count = 2  # arrivals and departures together
+    arrivals_per_node: Count | None = None
+    live: bool = True
     bandwidth: RateLimit = None  # per second and move
     timeout: Seconds = 3600  # beyond a move's estimated time
     local_disks: bool = True
@@ -146,8 +173,10 @@ class SearchSettings(Section):
     relax: Names = ()
 
 
-class DaemonSettings(Section):
-    observe_only: bool = False
+class StorageSettings(Section):
+    balance: bool = False  # between shared storages
+    tolerance: Amount = 10
+    parallel: Count = 1
 
 
 class Settings(Section):
@@ -159,16 +188,9 @@ class Settings(Section):
     guests: GuestSettings = GuestSettings()
     moves: MoveSettings = MoveSettings()
     search: SearchSettings = SearchSettings()
+    storage: StorageSettings = StorageSettings()
     daemon: DaemonSettings = DaemonSettings()
     state_dir: Path | None = None
-
-    @field_validator("failover")
-    @classmethod
-    def _no_failover_headroom(cls, nodes: int) -> int:
-        # The planner keeps none, and nobody should believe that it does.
-        if nodes:
-            raise ValueError("should be 0: this version does not keep room for failed nodes")
-        return nodes
 
     def goal(self) -> Goal:
         return Goal(

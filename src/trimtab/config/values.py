@@ -4,11 +4,23 @@ import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    StringConstraints,
+)
 
 SIZE = re.compile(r"(\d*\.?\d+) *(?:([kmgt])(i?)(b|bit)?|(b))?", re.IGNORECASE)
 # A smaller number without a unit is far more likely to mean GiB, MiB or KiB than bytes.
 SMALLEST_BARE_SIZE = 16 * 2**20
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
 def _as_list(value: object) -> object:

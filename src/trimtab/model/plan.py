@@ -10,6 +10,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.snapshot import FILE_RULES, Amount
 
 Purpose = Literal["drain", "relieve", "repair", "failover", "balance", "make-room", "return"]
+Action = Literal["migrate", "move-disk"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,7 +25,7 @@ class Move:
     downtime: bool = False
     group: str | None = None  # moves of one wave that share it go one straight after the other
     platform: str = ""
-    action: Literal["migrate"] = "migrate"
+    action: Action = "migrate"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

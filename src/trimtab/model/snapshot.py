@@ -19,6 +19,16 @@ FILE_RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Pressure:
+    """Percent of time that some tasks, or all, were stalled on one resource. None is unknown."""
+
+    some: Amount | None = None  # means over the last hour
+    full: Amount | None = None
+    some_spikes: Amount | None = None  # peaks of the last few minutes
+    full_spikes: Amount | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Node:
     name: Name
     state: NodeState = "online"
@@ -27,6 +37,7 @@ class Node:
     overhead: Amounts = field(default_factory=dict)
     limits: Mapping[Mode, Mapping[str, Amount]] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
+    pressure: Mapping[str, Pressure] | None = None  # by resource; unlike an amount, what is absent is unknown
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,6 +68,7 @@ class Workload:
     allowed_nodes: tuple[str, ...] | None = None
     pins: tuple[Pin, ...] = ()
     moving_to: str | None = None  # a move under way: it holds room there too
+    pressure: Mapping[str, Pressure] | None = None  # as for a node
 
     @property
     def label(self) -> str:

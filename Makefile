@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint bench bench-reading
 
 demo: $(READY)
 	$(BIN)/trimtab demo
@@ -18,6 +19,12 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python benchmarks/plans.py $(ARGS)
+
+bench-reading: $(READY)
+	$(BIN)/python benchmarks/reading.py $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

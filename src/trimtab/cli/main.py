@@ -15,6 +15,8 @@ TYPER_INTERRUPTED = 130
 
 
 def main() -> None:
+    # The search's matrices are small: more threads would only spin against the machine's other work.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,0 +1,37 @@
+import json
+import re
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from tests.support.clusters import random_case
+from trimtab.model.documents import parse_plan, parse_snapshot, to_json
+from trimtab.model.goal import Goal
+from trimtab.model.plan import Move, Plan, Unresolved
+from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
+from trimtab.planning.planner import make_plan
+
+PAGE = (Path(__file__).parents[1] / "docs" / "formats.md").read_text("utf-8")
+STORED_AS = {"source": "from", "target": "to"}
+
+
+@pytest.mark.parametrize("kind", [Snapshot, Node, Workload, Pin, Rule, Plan, Move, Unresolved])
+def test_the_page_names_every_field(kind):
+    assert {STORED_AS.get(field.name, field.name) for field in fields(kind)} <= set(
+        re.findall(r"`(\w+)`", PAGE)
+    )
+
+
+def test_the_example_snapshot_gives_the_example_plan():
+    snapshot, plan = (text.encode() for text in re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL))
+    [made], [shown] = make_plan(parse_snapshot(snapshot), Goal()).moves, parse_plan(plan).moves
+    assert (made.source, made.target, made.reason) == (shown.source, shown.target, shown.reason)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_snapshots_and_plans_survive_being_saved(seed):
+    snapshot, goal = random_case(seed, most_guests=10)
+    plan = make_plan(snapshot, goal)
+    assert parse_snapshot(json.dumps(to_json(snapshot)).encode()) == snapshot
+    assert parse_plan(json.dumps(to_json(plan)).encode()) == plan

@@ -1,41 +1,134 @@
-"""Says why each thing that a plan leaves undone stays so."""
+"""Says why each thing that a plan leaves undone stays so, and what would lift it.
 
+`proven` claims that no plan does it without leaving some drain, limit, rule or pin worse than this plan
+leaves it. docs/explanations.md has the wording of each cause.
+"""
+
+import math
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Literal
 
 from trimtab.model.goal import Goal
+from trimtab.model.load import compared_loads, spread
 from trimtab.model.plan import Unresolved
-from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.snapshot import Pin, Rule, Snapshot
 from trimtab.model.wording import listed
-from trimtab.planning.placement import Placement
-from trimtab.planning.problems import problems_of
-from trimtab.planning.rules import why_fixed
+from trimtab.planning.explaining.conflicts import ConflictSearch
+from trimtab.planning.explaining.extremes import Extremes
+from trimtab.planning.explaining.ground import Ground
+from trimtab.planning.explaining.obstacles import Survey
+from trimtab.planning.explaining.proofs import Counting
+from trimtab.planning.explaining.ties import Departure, Proof, Relief, Request, Ties
+from trimtab.planning.placement import Placement, Shortage
+from trimtab.planning.problems import Finding, findings
+
+CutShort = Literal["budget", "deadline"] | None
+Cause = tuple[bool, Sequence[str]]  # whether it is proven, and its clauses
+
+MOST_HINTS = 3
 
 
-def leftovers(
-    after: Snapshot, goal: Goal, *, never_level: bool, cut_short: Literal["budget", "deadline"] | None
-) -> list[Unresolved]:
+def leftovers(after: Snapshot, goal: Goal, *, never_level: bool, cut_short: CutShort) -> list[Unresolved]:
     """`after` is the scoped snapshot with the plan carried out."""
     placement = Placement(after)
-    found = []
-    for problem in problems_of(placement, goal):
-        cause = f"the {cut_short} ended the search" if cut_short else "no safe move was found that helps"
-        if problem.workload:
-            cause = _obstacles(placement, after.workload_by_id[problem.workload]) or cause
-        elif problem.purpose == "balance" and not cut_short:
-            cause = "no further move earns its cost"
-        proven = problem.purpose == "balance" and never_level
-        found.append(replace(problem, reason=f"{problem.reason}; {cause}", proven=proven))
-    return found
+    found = lasting = list(findings(placement, goal))
+    if not found:
+        return []
+    if under_way := {each.id: each.moving_to for each in after.workloads if each.moving_to}:
+        placement = Placement(after.with_placement(under_way))
+        lasting = list(findings(placement, goal))
+    unlevel = sum(isinstance(finding.subject, str) for finding in lasting)
+    explainer = _Explainer(Ground(placement), goal, cut_short, never_level, unlevel)
+    by_key = {_key(finding): finding for finding in lasting}
+    entries = []
+    for finding in found:
+        stays = by_key.get(_key(finding))
+        proven, clauses = explainer.cause(stays) if stays else (False, ["a move under way will change that"])
+        reason = "; ".join(filter(None, (finding.entry.reason, *clauses)))
+        entries.append(replace(finding.entry, reason=reason, proven=proven))
+    return entries
 
 
-def _obstacles(placement: Placement, workload: Workload) -> str | None:
-    nodes = placement.snapshot.node_by_name
-    if reason := why_fixed(workload, nodes[workload.node]):
-        return reason
-    refusals = [placement.group_refusal({workload.id: node}) for node in nodes if node != workload.node]
-    if not all(refusals):
-        return None
-    return (
-        listed(dict.fromkeys(refusal.reason for refusal in refusals if refusal)) or "there is no other node"
-    )
+def _key(finding: Finding) -> object:
+    entry, subject = finding.entry, finding.subject
+    if isinstance(subject, Shortage):
+        return entry.node, subject.mode, subject.resource
+    return (entry.workload, entry.node) if entry.workload else id(subject)
+
+
+class _Explainer:
+    def __init__(
+        self, ground: Ground, goal: Goal, cut_short: CutShort, never_level: bool, unlevel: int
+    ) -> None:
+        self._ground, self._goal, self._cut_short = ground, goal, cut_short
+        self._never_level, self._unlevel = never_level, unlevel
+        self._search = ConflictSearch()
+        self._counting = cache(lambda loose, relaxed: Counting(Ties(ground, loose=loose, relaxed=relaxed)))
+        self._survey = cache(lambda loose: Survey(self._counting(loose, None).ties))
+
+    def cause(self, finding: Finding) -> Cause:
+        subject = finding.subject
+        if isinstance(subject, str):
+            return self._of_spread(subject)
+        if isinstance(subject, Rule) and not self._goal.repair_rules:
+            return False, ["balance.repair_rules is off"]
+        if isinstance(subject, Pin) and not self._goal.repair_pins:
+            return False, ["balance.repair_pins is off"]
+        request, loose = self._request(finding), isinstance(subject, Rule | Pin) and not subject.strict
+        proof = self._proof(request, loose, None)
+        if not proof:
+            return False, [self._stop() or "no safe way was found", str(self._survey(loose).of(request))]
+        room = self._survey(loose).of(request).room if proof.lacks_room else ""
+        return True, [f"impossible: {proof.text}", room, "" if loose else self._hint(subject, request, proof)]
+
+    def _request(self, finding: Finding) -> Request:
+        entry, subject = finding.entry, finding.subject
+        if isinstance(subject, Rule):
+            return subject
+        if isinstance(subject, Shortage):
+            return Relief(self._ground.number[entry.node or ""], (subject.mode, subject.resource))
+        workload = self._ground.snapshot.workload_by_id[entry.workload or ""]
+        return Departure(workload, subject if isinstance(subject, Pin) and not subject.strict else None)
+
+    def _proof(self, request: Request, loose: bool, relaxed: str | None) -> Proof | None:
+        counting = self._counting(loose, relaxed)
+        proof = counting.proof(request)
+        return proof if proof or self._cut_short == "deadline" else self._search.proof(counting.ties, request)
+
+    def _hint(self, subject: object, request: Request, proof: Proof) -> str:
+        """Names only what would not leave another proof standing."""
+        restrictions = (cause if isinstance(cause, Rule) else cause.pin for cause in proof.causes[:20])
+        names = list(dict.fromkeys(filter(None, map(_relaxable, restrictions))))[:MOST_HINTS]
+        own = _relaxable(subject)
+        helping = [name for name in names if name != own and not self._proof(request, False, name)]
+        if helping:
+            return f"{listed((f'--relax {name}' for name in helping), 'or')} would lift that"
+        return f"--relax {own} would make it a preference" if own else ""
+
+    def _of_spread(self, resource: str) -> Cause:
+        goal, extremes = self._goal, Extremes(self._counting(True, None).ties, self._goal, resource)
+        reached = spread(compared_loads(self._ground.snapshot, goal.mode, resource))
+        accept = f"--tolerance {math.ceil(reached - 1e-7)} would accept it"
+        if extremes.is_out_of_reach() or (self._never_level and len(goal.balance) == 1):
+            return True, [f"impossible: {extremes.holder()}", self._stop() or accept]
+        if self._never_level and self._unlevel == 1:  # the search's proof is of all resources at once
+            others = listed(name for name in goal.balance if name != resource)
+            return True, [f"impossible with {others} level too: {extremes.holder()}", self._stop() or accept]
+        if self._cut_short:
+            return False, [self._stop()]
+        return False, [f"no further move earns its cost: {extremes.holder()}", accept]
+
+    def _stop(self) -> str:
+        if self._cut_short == "budget":
+            limits = {"--max-moves": self._goal.max_moves, "--max-cost": self._goal.max_cost}
+            flags = listed((flag for flag, limit in limits.items() if limit is not None), "or")
+            return f"over the budget (raise {flags})"
+        return "not found in time (raise --seconds)" if self._cut_short else ""
+
+
+def _relaxable(restriction: object) -> str:
+    if isinstance(restriction, Rule):
+        return restriction.name if restriction.strict and restriction.relaxable else ""
+    return restriction.name if isinstance(restriction, Pin) and restriction.strict else ""

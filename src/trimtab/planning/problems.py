@@ -1,47 +1,67 @@
 """What is wrong with a cluster as it stands, measured against a goal."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.plan import Unresolved
-from trimtab.model.snapshot import Rule, Snapshot, Workload
+from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
 from trimtab.model.wording import amount_text, listed, number_text
 from trimtab.planning.placement import Placement, Shortage
-from trimtab.planning.rules import breach, members_by_domain, unmet_pin
+from trimtab.planning.rules import breach, members_by_domain, unmet_pin, why_fixed
 
 SPREAD_SLACK = 1e-7  # points
+FAILED = "it is assumed to have failed"  # the reason of a node that a what-if has failed
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    entry: Unresolved
+    subject: Node | Shortage | Rule | Pin | str  # to be emptied, relieved, repaired, met or levelled
 
 
 def open_problems(snapshot: Snapshot, goal: Goal) -> list[Unresolved]:
     """Most urgent first. Each reason states the problem; the planner adds why it stays."""
-    return list(problems_of(Placement(snapshot), goal))
+    return [finding.entry for finding in findings(Placement(snapshot), goal)]
 
 
-def problems_of(placement: Placement, goal: Goal) -> Iterator[Unresolved]:
+def findings(placement: Placement, goal: Goal) -> Iterator[Finding]:
     """`placement` must be that of its snapshot, with no move finished since."""
     snapshot = placement.snapshot
     for node in snapshot.nodes:
         if node.state == "maintenance":
-            reason = f"it is on {node.name}, which is in maintenance"
+            reason = (
+                f"it is on {node.name}, which {'has failed' if has_failed(node) else 'is in maintenance'}"
+            )
             for workload in placement.residents(node.name):
-                yield Unresolved(workload=workload.id, node=node.name, reason=reason, purpose="drain")
+                entry = Unresolved(workload=workload.id, node=node.name, reason=reason, purpose="drain")
+                yield Finding(entry, node)
     for node in snapshot.nodes:
-        if node.state in ("online", "cordoned"):
-            for overrun in placement.overruns(node.name):
-                yield Unresolved(node=node.name, reason=overrun_text(node.name, overrun), purpose="relieve")
+        for overrun in placement.overruns(node.name) if node.state in ("online", "cordoned") else ():
+            reason = overrun_text(node.name, overrun)
+            yield Finding(Unresolved(node=node.name, reason=reason, purpose="relieve"), overrun)
     for rule in snapshot.rules:
         if breach(snapshot, rule, placement.node_of):
-            yield Unresolved(rule=rule.name, reason=breach_text(placement, rule), purpose="repair")
-    yield from (
-        Unresolved(workload=workload.id, node=workload.node, reason=text, purpose="repair")
-        for workload in snapshot.workloads
-        if (workload.pins or workload.allowed_nodes is not None)
-        and (text := _misplacement(snapshot, workload))
-    )
+            reason = breach_text(placement, rule)
+            yield Finding(Unresolved(rule=rule.name, reason=reason, purpose="repair"), rule)
+    for workload in snapshot.workloads:
+        if workload.pins or workload.allowed_nodes is not None:
+            yield from _misplacement(snapshot, workload)
     for resource in goal.balance:
         if text := imbalance_text(snapshot, goal, resource):
-            yield Unresolved(reason=text, purpose="balance")
+            yield Finding(Unresolved(reason=text, purpose="balance"), resource)
+
+
+def has_failed(node: Node) -> bool:
+    return node.reason == FAILED
+
+
+def why_held(snapshot: Snapshot, workload: Workload) -> str | None:
+    """Why the planner does not consider moving it."""
+    source = snapshot.node_by_name[workload.node]
+    unmeasured = source.name in snapshot.unmeasured and source.state != "maintenance"
+    return why_fixed(workload, source) or (f"the load on {source.name} is unknown" if unmeasured else None)
 
 
 def overrun_text(node: str, overrun: Shortage) -> str:
@@ -73,11 +93,14 @@ def imbalance_text(snapshot: Snapshot, goal: Goal, resource: str) -> str | None:
     )
 
 
-def _misplacement(snapshot: Snapshot, workload: Workload) -> str | None:
-    if snapshot.node_by_name[workload.node].state == "maintenance":
-        return None
-    if pin := unmet_pin(snapshot, workload, workload.node, strict=True):
-        return f"it does not belong on {workload.node}: {pin.reason}"
-    if pin := unmet_pin(snapshot, workload, workload.node, strict=False):
-        return f"{workload.node} is not one of its preferred nodes: {pin.reason}"
-    return None
+def _misplacement(snapshot: Snapshot, workload: Workload) -> Iterator[Finding]:
+    node = workload.node
+    if snapshot.node_by_name[node].state == "maintenance":
+        return
+    if pin := unmet_pin(snapshot, workload, node, strict=True):
+        reason = f"it does not belong on {node}: {pin.reason}"
+    elif pin := unmet_pin(snapshot, workload, node, strict=False):
+        reason = f"{node} is not one of its preferred nodes: {pin.reason}"
+    else:
+        return
+    yield Finding(Unresolved(workload=workload.id, node=node, reason=reason, purpose="repair"), pin)

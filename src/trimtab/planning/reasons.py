@@ -9,7 +9,7 @@ from trimtab.model.plan import Purpose
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import listed
 from trimtab.planning.placement import Placement
-from trimtab.planning.problems import overrun_text
+from trimtab.planning.problems import has_failed, overrun_text
 from trimtab.planning.rules import breach, demand, members_by_domain, state_text, unmet_pin
 
 Reason = tuple[Purpose, str]
@@ -49,8 +49,8 @@ class Reasons:
         snapshot, source, target = self._snapshot, workload.node, self._node_after(workload.id)
         if workload.id in self._goal.bring_back:
             yield "return", f"it was on {target} before the drain"
-        if snapshot.node_by_name[source].state == "maintenance":
-            yield "drain", state_text(snapshot.node_by_name[source])
+        if (node := snapshot.node_by_name[source]).state == "maintenance":
+            yield "drain", f"it restarts, as {source} has failed" if has_failed(node) else state_text(node)
         for overrun in self._placement.overruns(source):
             if demand(workload, overrun.mode, overrun.resource):
                 yield "relieve", overrun_text(source, overrun)

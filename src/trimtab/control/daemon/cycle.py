@@ -1,0 +1,23 @@
+"""What one cycle of the daemon saw and did."""
+
+from dataclasses import dataclass
+
+from trimtab.control.report import Report
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cycle:
+    snapshot: Snapshot  # before the moves
+    plan: Plan  # with `daemon.observe_only`, what would have been done
+    report: Report
+    storage: "Cycle | None" = None  # the same for disks, where `storage.balance` is on
+
+    @property
+    def verdict(self) -> str:
+        return self.report.verdict + (f"; storage: {self.storage.verdict}" if self.storage else "")
+
+    @property
+    def ok(self) -> bool:
+        return self.report.ok and (self.storage is None or self.storage.ok)

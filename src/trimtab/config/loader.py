@@ -3,16 +3,22 @@
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import SecretStr, TypeAdapter
 
+from trimtab.config.config_file import ConfigFile
 from trimtab.config.files import read_bounded
 from trimtab.config.override import Override
+from trimtab.config.proxlb.ini_file import translate_ini
+from trimtab.config.proxlb.ini_text import is_ini
+from trimtab.config.proxlb.login import CA_VARIABLE
+from trimtab.config.proxlb.yaml_file import is_proxlb_yaml, translate_yaml
 from trimtab.config.settings import SECRETS, VERSION, ProxmoxSettings, Settings
 from trimtab.config.yaml_text import parse_yaml
 from trimtab.model.errors import InputError
-from trimtab.model.validation import validated
+from trimtab.model.validation import input_error, validated
 
 USUAL_PLACES = (Path("trimtab.yaml"), Path("/etc/trimtab/trimtab.yaml"))
 MAX_CONFIG_BYTES = 2**20
@@ -27,15 +33,24 @@ def find_config(given: Path | None) -> Path | None:
     return next((place for place in USUAL_PLACES if place.exists()), None)
 
 
+def load_config(path: Path) -> ConfigFile:
+    """A file of ours, or of any ProxLB release."""
+    config = _parse(path)
+    if proxmox := config.settings.proxmox:
+        login = _with_login(
+            proxmox, path, "proxmox.ca_file" if config.generation == "trimtab" else CA_VARIABLE
+        )
+        return replace(config, settings=config.settings.model_copy(update={"proxmox": login}))
+    return config
+
+
 def load_settings(path: Path) -> Settings:
-    settings = load_without_login(path)
-    return settings.model_copy(update={"proxmox": settings.proxmox and _with_login(settings.proxmox, path)})
+    return load_config(path).settings
 
 
 def load_without_login(path: Path) -> Settings:
     """For commands that never reach the cluster: no secret or certificate has to be at hand."""
-    settings = _parse(read_bounded(path, MAX_CONFIG_BYTES, str(path)), str(path))
-    return settings.model_copy(update={"state_dir": settings.state_dir and _beside(path, settings.state_dir)})
+    return _parse(path).settings
 
 
 def overridden(settings: Settings, overrides: Iterable[Override]) -> Settings:
@@ -50,8 +65,23 @@ def overridden(settings: Settings, overrides: Iterable[Override]) -> Settings:
     return settings
 
 
-def _parse(content: bytes, source: str) -> Settings:
-    data = parse_yaml(content, source) or {}
+def _parse(path: Path) -> ConfigFile:
+    source = str(path)
+    content = read_bounded(path, MAX_CONFIG_BYTES, source)
+    if is_ini(content):
+        return translate_ini(content, source)
+    repeats: list[str] = []
+    data = parse_yaml(content, source, repeats) or {}
+    if isinstance(data, dict) and is_proxlb_yaml(data):
+        return translate_yaml(data, source, repeats)
+    if repeats:
+        raise input_error(source, repeats)
+    settings = _native(data, source)
+    state_dir = settings.state_dir and _beside(path, settings.state_dir)
+    return ConfigFile(settings.model_copy(update={"state_dir": state_dir}))
+
+
+def _native(data: object, source: str) -> Settings:
     # Checked first: a newer file's keys would otherwise all be reported as misspelt.
     version = data.get("version") if isinstance(data, dict) else None
     if isinstance(version, str) and re.fullmatch(r"[0-9]{1,9}", version) and int(version) > VERSION:
@@ -65,14 +95,14 @@ def _beside(config: Path, path: Path) -> Path:
     return config.absolute().parent / os.path.expanduser(path)  # noqa: PTH111 (Path's raises for an unknown user)
 
 
-def _with_login(proxmox: ProxmoxSettings, config: Path) -> ProxmoxSettings:
+def _with_login(proxmox: ProxmoxSettings, config: Path, ca_key: str) -> ProxmoxSettings:
     update: dict[str, object] = {}
     for key in SECRETS:
         update |= {key: _secret(proxmox, key, config), f"{key}_file": None, f"{key}_env": None}
     if proxmox.ca_file:
         update["ca_file"] = ca_file = _beside(config, proxmox.ca_file)
         if not ca_file.is_file():
-            raise InputError(f"{config}: proxmox.ca_file: there is no file {ca_file}")
+            raise InputError(f"{config}: {ca_key}: there is no file {ca_file}")
     return proxmox.model_copy(update=update)
 
 

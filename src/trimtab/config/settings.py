@@ -154,6 +154,7 @@ class GuestSettings(Section):
 
 
 class MoveSettings(Section):
+    enabled: bool = True  # otherwise every command only plans
     parallel: Count = 4
     parallel_per_node: Count = 2  # arrivals and departures together
     arrivals_per_node: Count | None = None

@@ -18,8 +18,9 @@ ADVICE = "Use plain spaces, not tabs or no-break spaces, and put quotes around s
 
 
 class _PlainLoader(yaml.SafeLoader):
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, repeats: list[str] | None) -> None:
         super().__init__(content)
+        self._repeats = repeats
         self._depth = 0
         self._values = 0
         self._expanded: dict[yaml.Node, int] = {}
@@ -41,7 +42,7 @@ class _PlainLoader(yaml.SafeLoader):
         if not isinstance(event, yaml.AliasEvent):
             self._values += 1
             self._expanded[node] = self._values - before
-            _check_keys(node)
+            _check_keys(node, self._repeats)
         elif node in self._expanded:
             self._values += self._expanded[node]
         else:
@@ -62,10 +63,13 @@ class _PlainLoader(yaml.SafeLoader):
         return [item for item in super().construct_sequence(node, deep) if not _blank(item)]
 
 
-def parse_yaml(content: bytes, source: str) -> object:
-    """Blank values are left out. Errors name the line but never quote it: it may hold a secret."""
+def parse_yaml(content: bytes, source: str, repeats: list[str] | None = None) -> object:
+    """Blank values are left out. Errors name the line but never quote it: it may hold a secret.
+
+    A repeated key is an error, unless there is a list to report it in. The last value then counts.
+    """
     try:
-        return yaml.load(content, _PlainLoader)
+        return _PlainLoader(content, repeats).get_single_data()
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     except yaml.MarkedYAMLError as error:
@@ -79,7 +83,7 @@ def parse_yaml(content: bytes, source: str) -> object:
         raise InputError(f"{source}: {cause}") from None
 
 
-def _check_keys(node: yaml.Node) -> None:
+def _check_keys(node: yaml.Node, repeats: list[str] | None) -> None:
     if not isinstance(node, yaml.MappingNode):
         return
     first_lines: dict[str, int] = {}
@@ -87,7 +91,10 @@ def _check_keys(node: yaml.Node) -> None:
         if not isinstance(key, yaml.ScalarNode):
             _refuse(key.start_mark, "a key should be a plain name; a value that starts with { needs quotes")
         if key.value in first_lines:
-            _refuse(key.start_mark, f"the key '{key.value}' is already set on line {first_lines[key.value]}")
+            cause = f"the key '{key.value}' is already set on line {first_lines[key.value]}"
+            if repeats is None:
+                _refuse(key.start_mark, cause)
+            repeats.append(f"line {key.start_mark.line + 1}: {cause}")
         first_lines[key.value] = key.start_mark.line + 1
 
 

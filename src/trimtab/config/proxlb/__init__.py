@@ -1,0 +1,1 @@
+"""Translates ProxLB's config files into settings. docs/proxlb.md lists every key."""

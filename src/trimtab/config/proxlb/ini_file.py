@@ -1,0 +1,106 @@
+"""The INI files of ProxLB 0.9 to 1.0.6."""
+
+import re
+
+from trimtab.config.config_file import ConfigFile
+from trimtab.config.proxlb import common
+from trimtab.config.proxlb.ini_text import parse_ini
+from trimtab.config.proxlb.keys import Keys, Switch, Values
+from trimtab.config.proxlb.login import ini_login
+from trimtab.config.settings import MoveSettings
+from trimtab.config.values import Names
+from trimtab.model.snapshot import Amount
+
+KINDS: dict[str, tuple[str, ...]] = {"vm": ("vm",), "ct": ("ct",), "all": ("vm", "ct")}
+
+
+def translate_ini(content: bytes, source: str) -> ConfigFile:
+    file = Keys(parse_ini(content, source), source)
+    is_later = "vm_balancing" in file
+    if is_later:
+        file.no_effect("balancing", "[vm_balancing] takes its place")
+    balancing, service = (
+        _section(file, "vm_balancing" if is_later else "balancing"),
+        _section(file, "service"),
+    )
+    storage = _storage(_section(file, "storage_balancing"))
+    for unused in ("update_service", "api"):
+        _section(file, unused).no_effect("enable", "ProxLB never acted on it either")
+    _note_spaced_lists(balancing)
+    values = {
+        "proxmox": ini_login(_section(file, "proxmox")),
+        "balance": _balance(balancing),
+        "nodes": common.node_lists(balancing),
+        "guests": _guests(balancing),
+        "moves": {"parallel": _at_once(balancing)},
+        "storage": storage,
+        "daemon": _daemon(service, balancing),
+    }
+    once = not service.get("daemon", Switch, True)
+    return common.finished(file, values, "proxlb-1.0" if is_later else "proxlb-0.9", once=once)
+
+
+def _section(file: Keys, name: str) -> Keys:
+    return file.section(name, f"[{name}] ")
+
+
+def _balance(keys: Keys) -> Values:
+    keys.no_effect("mode_option", "targets are chosen to level the loads in percent")
+    keys.no_effect("enforce_affinity_groups", "tag rules always apply, as they did in ProxLB")
+    return {
+        "resources": [common.method(keys)],
+        "mode": keys.choice("mode", "used", "assigned"),
+        "tolerance": keys.get("balanciness", Amount, 10),
+        "repair_pins": False,
+    }
+
+
+def _guests(keys: Keys) -> Values:
+    kinds = KINDS[keys.choice("type", *KINDS)]
+    if not keys.get("enable", Switch, True):  # storage balancing goes on without it
+        keys.note("enable", "is off, so no guest changes its node, not even for a drain")
+        kinds = ()
+    # ProxLB's docs call db* a prefix, but it protected every name that contains db.
+    ignore = [f"*{name.strip('*')}*" if "*" in name else name for name in keys.get("ignore_vms", Names, ())]
+    return {"ignore": ignore, **common.movable_kinds(kinds)}
+
+
+def _at_once(keys: Keys, *, in_use: bool = True) -> int:
+    if not keys.get("parallel_migrations", Switch, True):
+        return 1
+    most = MoveSettings().parallel
+    if in_use:
+        keys.note("parallel_migrations", f"up to {most} moves run at once; ProxLB started all, unwatched")
+    return most
+
+
+def _storage(keys: Keys) -> Values:
+    enabled = keys.get("enable", Switch, False)
+    if enabled:
+        keys.choice("method", "disk_space")
+    elif "method" in keys:
+        keys.choice("method", "disk_space", "disk_io")
+    return {
+        "balance": enabled,
+        "tolerance": keys.get("balanciness", Amount, 10),
+        "parallel": _at_once(keys, in_use=enabled),
+    }
+
+
+def _daemon(service: Keys, balancing: Keys) -> Values:
+    service.no_effect("config_version", "every version of the file is read")
+    master_only = [keys.get("master_only", Switch, False) for keys in (service, balancing)]
+    if "schedule" in service and "type" not in balancing and "mode" not in balancing:
+        service.note("schedule", "counts hours; ProxLB up to 1.0.0 slept that many minutes")
+    return {
+        **common.EVERY_RUN_ACTS,
+        "interval": service.get("schedule", common.Interval, 24) * common.SECONDS_IN["hours"],
+        "master_only": any(master_only),
+        "log_level": common.log_level(service, "log_verbosity", "warning"),
+    }
+
+
+def _note_spaced_lists(keys: Keys) -> None:
+    for key in ("maintenance_nodes", "ignore_nodes", "ignore_vms"):
+        if re.search(r"\s,|,\s", keys.get(key, str, "")):
+            keys.note(key, "every name counts; ProxLB missed those with a space beside the comma")

@@ -21,6 +21,7 @@ from trimtab.config.values import (
     Size,
 )
 from trimtab.model.goal import Goal
+from trimtab.model.pressure import Limits, PressureGoal
 from trimtab.model.snapshot import Amount, Mode
 from trimtab.model.wording import listed
 
@@ -105,6 +106,19 @@ class PressureSettings(Section):
     nodes: Mapping[str, PressureLimits] = {}  # by resource
     guests: Mapping[str, PressureLimits] = {}
 
+    @model_validator(mode="after")
+    def _resources_have_pressure(self) -> Self:
+        if not {*self.nodes, *self.guests} <= {"memory", "cpu", "disk"}:
+            raise ValueError("has limits only for memory, cpu and disk, which stands for I/O")
+        return self
+
+    def goal(self) -> PressureGoal:
+        nodes, guests = (
+            {name: Limits(**limits.model_dump()) for name, limits in given.items()}
+            for given in (self.nodes, self.guests)
+        )
+        return PressureGoal(nodes=nodes, guests=guests)
+
 
 class BalanceSettings(Section):
     resources: Resources = ("memory",)
@@ -178,6 +192,7 @@ class StorageSettings(Section):
     balance: bool = False  # between shared storages
     tolerance: Amount = 10
     parallel: Count = 1
+    ignore: Names = ()  # * is a wildcard
 
 
 class Settings(Section):
@@ -198,6 +213,8 @@ class Settings(Section):
             balance=self.balance.resources,
             mode=self.balance.mode,
             tolerance=self.balance.tolerance,
+            threshold=self.balance.threshold or None,
+            pressure=self.balance.pressure.goal() if self.balance.pressure else None,
             repair_rules=self.balance.repair_rules,
             repair_pins=self.balance.repair_pins,
             drain=self.search.drain,

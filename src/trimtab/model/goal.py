@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from trimtab.model.pressure import PressureGoal
 from trimtab.model.snapshot import Amount, Mode
 
 
@@ -23,6 +24,8 @@ class Goal:
     balance: tuple[str, ...] = ("memory",)  # empty: make no move for balance
     mode: Mode = "used"
     tolerance: Amount = 10  # points of spread
+    threshold: Amount | None = None  # percent that some node must reach before a resource is balanced
+    pressure: PressureGoal | None = None  # balance by stalls, and not by spread
     repair_rules: bool = True
     repair_pins: bool = True
     drain: tuple[str, ...] = ()  # nodes to empty, besides those the snapshot has in maintenance

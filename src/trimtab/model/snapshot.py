@@ -13,6 +13,7 @@ Name = Annotated[str, Field(min_length=1)]
 Mode = Literal["used", "assigned"]
 NodeState = Literal["online", "maintenance", "cordoned", "offline"]
 
+DISK = "disk"  # the kind of a workload that moves between storages
 MODES: tuple[Mode, ...] = ("used", "assigned")
 # A misspelt key must not pass for an absent one. Ids may be written as numbers.
 FILE_RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
@@ -57,6 +58,7 @@ class Workload:
     node: Name
     kind: str = ""  # the platform's word for it
     owner: str = ""  # what outlives a move, where the id does not
+    part_of: str | None = None  # such as a disk's guest: a plan moves only one part of it
     running: bool = True
     used: Amounts = field(default_factory=dict)
     assigned: Amounts = field(default_factory=dict)

@@ -89,6 +89,7 @@ class Guest:
     memory_used: Usage = GIB  # what it costs the host
     memory_seen: Usage | None = None  # the guest's own view, where its balloon driver reports one
     disk_used: int = 0  # only containers show it
+    written: dict[str, int] = field(default_factory=dict)  # of thin disks, by key; the others are full
     pressure: dict[str, Usage] = field(default_factory=dict)
     tags: list[str] = field(default_factory=list)
     pool: str | None = None
@@ -114,12 +115,19 @@ class Storage:
     nodes: set[str] | None = None  # None is all
     content: str = "images,rootdir"
     size: int = 2**50
-    used: int = 0
+    used: int = 0  # the guests' disks included. It follows their moves
+    size_on: dict[str, int] = field(default_factory=dict)  # of a local storage, where a node's differs
+    used_on: dict[str, int] = field(default_factory=dict)
     disabled: bool = False
+    dead_on: set[str] = field(default_factory=set)  # nodes where it is enabled, but not mounted
 
     @property
     def is_shared(self) -> bool:
         return self.shared or self.type in ("nfs", "cifs", "rbd", "cephfs", "iscsi", "zfs", "pbs")
+
+    def space_on(self, node: str) -> tuple[int, int]:
+        """Size and use."""
+        return self.size_on.get(node, self.size), self.used_on.get(node, self.used)
 
     def is_on(self, node: str) -> bool:
         return not self.disabled and (self.nodes is None or node in self.nodes)

@@ -9,13 +9,14 @@ from trimtab.model import snapshot as model
 from trimtab.model.load import loads, unmeasured_nodes
 from trimtab.model.validation import input_error
 from trimtab.model.wording import listed
-from trimtab.simulation.cluster import GIB, MIB, Cluster, Guest, Node
+from trimtab.simulation.cluster import GIB, MIB, Cluster, Guest, Node, Storage
 from trimtab.simulation.messages import plain_number
 
 VMID = re.compile(r"[1-9][0-9]{2,8}")
 NODE_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?")
 RESOURCES = {"memory", "cpu", "disk"}
 RULE_PREFIXES = {"together": "plb_affinity_", "apart": "plb_anti_affinity_"}
+LOCAL_STORAGE = "local-lvm"
 # For what the snapshot leaves out.
 SPARE_THREADS = 64
 SPARE_MEMORY = 1024 * GIB
@@ -40,7 +41,27 @@ def cluster_from(snapshot: model.Snapshot, version: str = "9.2", source: str = "
         )
         for workload in snapshot.workloads
     ]
-    return Cluster().add(*nodes, *guests)
+    cluster = Cluster().add(*nodes, *guests)
+    if any(node.capacity.get("disk") for node in snapshot.nodes):
+        _add_local_disks(snapshot, cluster)
+    return cluster
+
+
+def _add_local_disks(snapshot: model.Snapshot, cluster: Cluster) -> None:
+    """`disk` is the space that moves can change: that of guests' disks on each node's own storage."""
+    sizes = {node.name: math.ceil(size) for node in snapshot.nodes if (size := node.capacity.get("disk"))}
+    used = {name: round(snapshot.node_by_name[name].overhead.get("disk") or 0) for name in sizes}
+    for workload in snapshot.workloads:
+        if workload.node in sizes and (size := _disk_size(workload)):
+            guest = cluster.guests[int(workload.id)]
+            key = "scsi0" if guest.kind == "qemu" else "rootfs"
+            guest.disk, guest.config[key] = size, f"{LOCAL_STORAGE}:vm-{guest.vmid}-disk-0,size={size}"
+            used[workload.node] += size
+    cluster.add(Storage(LOCAL_STORAGE, "lvmthin", nodes=set(sizes), size_on=sizes, used_on=used))
+
+
+def _disk_size(workload: model.Workload) -> int:
+    return round(workload.used.get("disk") or workload.assigned.get("disk") or 0)
 
 
 def differences(snapshot: model.Snapshot) -> Iterator[str]:
@@ -68,6 +89,9 @@ def differences(snapshot: model.Snapshot) -> Iterator[str]:
             w.label
             for w in workloads
             if (w.drain_only and w.kind != "ct") or not all(p.strict for p in w.pins)
+        ],
+        "a local disk has one size, so the assigned disk of these is what they use": [
+            w.label for w in workloads if round(w.assigned.get("disk") or 0) not in (0, _disk_size(w))
         ],
         "moves under way are dropped for": [w.label for w in workloads if w.moving_to],
     }
@@ -100,10 +124,8 @@ def _node(node: model.Node, version: str, spare_threads: int, unmeasured: bool) 
         version=version,
         memory=math.ceil(node.capacity.get("memory") or SPARE_MEMORY),
         threads=plain_number(node.capacity.get("cpu") or spare_threads),
-        disk=math.ceil(node.capacity.get("disk") or Node.disk),
         memory_overhead=node.overhead.get("memory") or 0,
         cpu_overhead=node.overhead.get("cpu") or 0,
-        disk_used=round(node.overhead.get("disk") or 0),
         online=node.state != "offline",
         maintenance=node.state == "maintenance",
         stalled=unmeasured,
@@ -129,10 +151,8 @@ def _guest(workload: model.Workload, vcpus: float, tags: list[str]) -> Guest:
         vcpus=vcpus,
         max_cpu=workload.assigned.get("cpu"),
         memory=math.ceil(workload.assigned.get("memory") or max(1, math.ceil(memory_used / MIB)) * MIB),
-        disk=math.ceil(workload.assigned.get("disk") or Guest.disk),
         cpu_used=cpu_used,
         memory_used=memory_used,
-        disk_used=round(workload.used.get("disk") or 0),
         tags=tags,
         migration_seconds=workload.cost,
     )

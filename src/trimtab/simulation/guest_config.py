@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from trimtab.simulation.cluster import MIB, Cluster, Guest, Node
+from trimtab.simulation.cluster import MIB, Cluster, Guest, Node, Storage
 from trimtab.simulation.messages import Row, plain_number, present
 
 DISK_KEY = re.compile(r"(ide|sata|scsi|virtio|efidisk|tpmstate|unused|mp)\d+|rootfs")
@@ -101,6 +101,10 @@ def volumes_of(guest: Guest, cluster: Cluster) -> list[Volume]:
         cdrom = options.get("media") == "cdrom" and "cloudinit" not in volid
         found.append(Volume(key, volid, name, _size(options.get("size", "")), cdrom, shared))
     return found
+
+
+def space_taken(guest: Guest, volume: Volume, storage: Storage) -> int:
+    return volume.size if storage.type == "lvm" else guest.written.get(volume.key, volume.size)
 
 
 def _size(text: str) -> int:

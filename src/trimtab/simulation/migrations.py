@@ -7,6 +7,7 @@ from functools import partial
 
 from trimtab.simulation.cluster import Cluster, Guest
 from trimtab.simulation.faults import FailedMigration, Faults, StuckMigration, WarnedMigration
+from trimtab.simulation.guest_config import Volume, space_taken
 from trimtab.simulation.messages import Row
 from trimtab.simulation.obstacles import Attempt
 from trimtab.simulation.statistics import Statistics, amount
@@ -150,6 +151,7 @@ class Migrations:
     def _hand_over(self, attempt: Attempt) -> None:
         guest = attempt.guest
         for volume in attempt.local_volumes:
+            self._book(attempt, volume)
             if volume.key in guest.config and (storage := attempt.storage_for(volume)):
                 line = str(guest.config[volume.key])
                 guest.config[volume.key] = line.replace(f"{volume.storage}:", f"{storage}:", 1)
@@ -158,6 +160,18 @@ class Migrations:
                 job.target = attempt.source.name
         guest.node = attempt.target.name
         self.statistics.record(guest)
+
+    def _book(self, attempt: Attempt, volume: Volume) -> None:
+        """A replica takes up its space on both nodes all along."""
+        guest, storages = attempt.guest, self.cluster.storages
+        if any(
+            (job.vmid, job.target) == (guest.vmid, attempt.target.name) for job in self.cluster.replications
+        ):
+            return
+        ends = ((volume.storage, attempt.source, -1), (attempt.storage_for(volume), attempt.target, 1))
+        for name, node, sign in ends:
+            if storage := storages.get(name or ""):
+                self.statistics.book(storage, node.name, sign * space_taken(guest, volume, storage))
 
     def _fail(self, migration: Migration, guest: Guest, cause: str, status: str = ABORTED) -> None:
         if status != WORKER_DIED:

@@ -5,6 +5,7 @@ from collections import Counter
 from trimtab.model.clock import Clock
 from trimtab.simulation.access import Logins
 from trimtab.simulation.cluster import Cluster
+from trimtab.simulation.disk_moves import DiskMoves
 from trimtab.simulation.faults import Faults
 from trimtab.simulation.ha import HaManager
 from trimtab.simulation.migrations import Migrations
@@ -23,4 +24,5 @@ class State:
         self.statistics = Statistics(cluster, self.timeline)
         self.tasks = Tasks(self.timeline)
         self.migrations = Migrations(cluster, self.timeline, self.statistics, self.tasks, self.faults)
+        self.disk_moves = DiskMoves(cluster, self.timeline, self.statistics, self.tasks, self.faults)
         self.ha = HaManager(cluster, self.migrations)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from trimtab.simulation.cluster import Cluster, Guest, Node, Usage
+from trimtab.simulation.cluster import Cluster, Guest, Node, Storage, Usage
 from trimtab.simulation.timeline import Timeline
 
 SAMPLE_SECONDS = 10
@@ -69,6 +69,7 @@ class Statistics:
         self._guests: defaultdict[int, Past[GuestState | None]] = defaultdict(Past)
         self._nodes: defaultdict[str, Past[NodeState]] = defaultdict(Past)
         self._ever_on: defaultdict[str, set[int]] = defaultdict(set)
+        self._bookings: list[tuple[float, str, str | None, int]] = []  # time, storage, node if local, bytes
         self._looked_at = -math.inf
         self.look()
 
@@ -89,6 +90,24 @@ class Statistics:
     def _note(self, guest: Guest, time: float) -> None:
         if self._guests[guest.vmid].note(time, state_of(guest)):
             self._ever_on[guest.node].add(guest.vmid)
+
+    def book(self, storage: Storage, node: str, amount: int) -> None:
+        """A disk has been written or, with a negative amount, deleted this very moment."""
+        now, before = self._timeline.now, storage.space_on(node)[1]
+        after = max(before + amount, 0)
+        if storage.is_shared:
+            storage.used = after
+        else:
+            storage.used_on[node] = after
+        self._bookings = [one for one in self._bookings if one[0] >= now - KEPT_SECONDS]
+        self._bookings.append((now, storage.name, None if storage.is_shared else node, after - before))
+
+    def storage_use(self, storage: Storage, node: str, time: float) -> int:
+        return storage.space_on(node)[1] - sum(
+            amount
+            for booked, name, where, amount in self._bookings
+            if booked >= time and name == storage.name and where in (None, node)
+        )
 
     def guest_at(self, vmid: int, time: float) -> GuestState | None:
         return self._guests[vmid].at(time) if vmid in self._guests else None

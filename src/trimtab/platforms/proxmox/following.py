@@ -1,4 +1,4 @@
-"""Finds out how far a move has come. It keeps nothing in memory, so any process can follow any move."""
+"""Finds out how far a move has come. It relies on nothing in memory, so any process can follow any move."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from trimtab.platforms.proxmox.client import Client
 from trimtab.platforms.proxmox.ha import parse_manager
 from trimtab.platforms.proxmox.reading import Guest, guests_in
 from trimtab.platforms.proxmox.tasks import Task, cause_in, migration_tasks
-from trimtab.platforms.proxmox.wire import path
+from trimtab.platforms.proxmox.wire import Row, flag, path
 
 HA_PATIENCE = 90  # the manager decides every 10 s, and drops some requests without a word
 LATE_REQUEST_SECONDS = 5  # beyond the timeout, a request that got no reply may still be carried out
@@ -41,9 +41,20 @@ class Follower:
         self._client = client
         self._clock = clock
         self._timeout = timeout
+        self._kinds: dict[str, str] = {}  # as the cluster last listed them
 
-    def locate(self, vmid: str) -> Guest | None:
-        return guests_in(self._client.rows("/cluster/resources", {"type": "vm"})).get(vmid)
+    def locate(self, vmid: str, expected: str | None = None) -> Guest | None:
+        """Asks the node where it is expected first, as the cluster's list grows with the guests."""
+        if expected and (kind := self._kinds.get(vmid)):
+            with suppress(PlatformError):
+                row = self._client.row(path("nodes", expected, kind, vmid, "status", "current"), retry=False)
+                state = "managed" if flag((row.get("ha") or {}).get("managed")) else None
+                return guests_in([row | {"vmid": vmid, "type": kind, "node": expected, "hastate": state}])[
+                    vmid
+                ]
+        rows = self._client.rows("/cluster/resources", {"type": "vm"})
+        self._kinds = {str(row.get("vmid")): str(row.get("type")) for row in rows}
+        return guests_in(row for row in rows if str(row.get("vmid")) == vmid).get(vmid)
 
     def is_running(self, guest: Guest) -> bool:
         status = self._client.row(path("nodes", guest.node, guest.kind, guest.vmid, "status", "current"))
@@ -53,8 +64,12 @@ class Follower:
         return parse_manager(self._client.row("/cluster/ha/status/manager_status")).target_of(vmid)
 
     def tasks_of(self, move: Move) -> list[Task]:
-        query = {"vmid": move.workload, "source": "all", "limit": MOST_TASKS}
-        return migration_tasks(self._client.rows(path("nodes", move.source, "tasks"), query))
+        return migration_tasks(self.task_rows(move.source, move.workload))
+
+    def task_rows(self, node: str, vmid: str) -> list[Row]:
+        return self._client.rows(
+            path("nodes", node, "tasks"), {"vmid": vmid, "source": "all", "limit": MOST_TASKS}
+        )
 
     def progress(self, move: Move, handle: Handle | None, requested_at: float) -> Progress:
         own = next(iter(migration_tasks([{"upid": handle.upid}])), None) if handle else None
@@ -66,7 +81,7 @@ class Follower:
         own = replace(own, outcome=str(status.get("exitstatus")))
         if own.is_request and own.succeeded:
             return self._trace(move, handle, requested_at, own.order)
-        return self._conclude(move, handle, own, self.locate(move.workload))
+        return self._conclude(move, handle, own, self.locate(move.workload, move.target))
 
     def _trace(
         self, move: Move, handle: Handle | None, requested_at: float, since: tuple[int, int, int]
@@ -79,7 +94,7 @@ class Follower:
         if ha_target or any(task.outcome is None for task in tasks):
             return Progress("running", None, "waiting for HA")
         last = tasks[-1] if tasks and tasks[-1].order >= since else None
-        guest = self.locate(move.workload)
+        guest = self.locate(move.workload, move.target if last and last.succeeded else move.source)
         if last and not (last.is_request and last.succeeded):
             return self._conclude(move, handle, last, guest)
         if guest is None or guest.node != move.source:

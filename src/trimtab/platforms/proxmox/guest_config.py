@@ -20,6 +20,7 @@ class Volume:
     name: str
     size: float  # 0 where the configuration gives none, as for unused disks
     is_cdrom: bool
+    shared: bool = False  # marked as used by other guests too
 
     @property
     def is_cloud_init(self) -> bool:
@@ -55,6 +56,7 @@ class GuestConfig:
     vnc_clipboard: bool
     machine: tuple[int, int] | None  # QEMU's machine version, unless it is left to be the newest
     has_snapshots: bool
+    protected: bool
 
 
 def parse_config(row: Row, is_vm: bool) -> GuestConfig:
@@ -74,6 +76,7 @@ def parse_config(row: Row, is_vm: bool) -> GuestConfig:
         vnc_clipboard=options(row.get("vga", "")).get("clipboard") == "vnc",
         machine=version_in(row.get("machine")),
         has_snapshots="parent" in row,
+        protected=flag(row.get("protection")),
     )
 
 
@@ -84,7 +87,9 @@ def _volumes(row: Row) -> Iterator[Volume]:
         is_cdrom = given.get("media") == "cdrom"
         if ":" in volume and not volume.startswith("/"):
             storage, _, name = volume.partition(":")
-            yield Volume(key, storage, name, _size(given.get("size", "")), is_cdrom)
+            yield Volume(
+                key, storage, name, _size(given.get("size", "")), is_cdrom, flag(given.get("shared"))
+            )
         elif volume != "none" and not flag(given.get("shared")):
             yield Volume(key, None, volume, 0, is_cdrom)
 

@@ -40,6 +40,14 @@ class Nodes:
         """With warnings."""
         return tuple(map(self._node, self._reading.nodes)), self._warnings
 
+    def states(self) -> dict[str, Node]:
+        """Without their sizes and loads."""
+        found = {name: self._state(name) for name in self._reading.nodes}
+        return {
+            name: Node(name=name, state=state, reason=why, capacity={})
+            for name, (state, why) in found.items()
+        }
+
     def _node(self, name: str) -> Node:
         state, reason = self._state(name)
         capacity = {
@@ -79,6 +87,7 @@ class Nodes:
             overhead=overhead,
             limits=dict(limits),
             labels=labels,
+            pressure=self._reading.stalls.nodes.get(name) or None,
         )
 
     def _state(self, name: str) -> tuple[NodeState, str]:
@@ -127,12 +136,7 @@ class Nodes:
         cpu = reading.cpu.overheads.get(name)
         if cpu is None and (fraction := number(row.get("cpu"))) is not None:
             cpu = max(fraction * host.threads - sum(latest_cores(g) or 0 for g in reading.residents[name]), 0)
-        # Disk figures lag, but a disk is on the target before its move ends and on the source until then.
-        counted = {guest.vmid for guest in reading.residents[name]}
-        counted |= {vmid for vmid, source in reading.just_left.items() if source == name}
-        disks = sum(
-            self._workloads[vmid].used.get("disk") or 0 for vmid in counted if vmid in self._workloads
-        )
+        disks = sum(self._workloads[guest.vmid].used.get("disk") or 0 for guest in reading.residents[name])
         return {"memory": host.memory_overhead, "cpu": cpu, "disk": max(self._disk(name)[1] - disks, 0)}
 
     def _local_storages(self, name: str) -> dict[str, Storage]:

@@ -44,6 +44,13 @@ def token_commands(user: str, token_id: str) -> list[str]:
     return [shlex.join(("pveum", *command)) for command in commands]
 
 
+def holds(granted: Granted, privilege: str, path: str) -> bool:
+    """Proxmox lists an object's own path only where a grant or a pool bears on it."""
+    if path in granted:
+        return privilege in granted[path]
+    return flag(granted.get(path.rpartition("/")[0], {}).get(privilege))
+
+
 def shortfalls(login: str, granted: Granted) -> list[str]:
     """Warnings of what cannot be done. Raises NotPermitted if the cluster cannot be read at all."""
     held = {privilege for privileges in granted.values() for privilege in privileges}

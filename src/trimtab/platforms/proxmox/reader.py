@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
+from trimtab.config.settings import PressureSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient
 from trimtab.platforms.proxmox import ha
@@ -12,37 +13,62 @@ from trimtab.platforms.proxmox.config_reader import ConfigReader
 from trimtab.platforms.proxmox.cpu_reader import CpuReader
 from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.host_reader import HostReader
-from trimtab.platforms.proxmox.privileges import shortfalls
-from trimtab.platforms.proxmox.reading import DeviceMapping, Guest, Host, Reading, guests_in, storages_in
-from trimtab.platforms.proxmox.tasks import Task, migration_tasks, target_in
+from trimtab.platforms.proxmox.pressure_reader import PressureReader
+from trimtab.platforms.proxmox.privileges import Granted, shortfalls
+from trimtab.platforms.proxmox.reading import (
+    DeviceMapping,
+    Guest,
+    Host,
+    Reading,
+    Stalls,
+    Storage,
+    guests_in,
+    storages_in,
+)
+from trimtab.platforms.proxmox.space import measured
+from trimtab.platforms.proxmox.tasks import Task, disk_tasks, migration_tasks, target_in
 from trimtab.platforms.proxmox.wire import Row, flag, options
 
 STATISTICS_LAG = 20
 
 
+def cluster_name(client: Client) -> str:
+    rows = client.rows("/cluster/status")
+    for kind in ("cluster", "node"):  # a node on its own has no cluster row
+        for row in rows:
+            if row.get("type") == kind:
+                return f"{kind}/{row.get('name')}"
+    raise Transient("Proxmox VE lists no nodes")
+
+
 class Reader:
-    def __init__(self, client: Client, clock: Clock, balances_cpu: bool) -> None:
+    def __init__(
+        self, client: Client, clock: Clock, balances_cpu: bool, pressure: PressureSettings | None = None
+    ) -> None:
         self._client = client
         self._clock = clock
         self._hosts = HostReader(client, clock)
         self._configs = ConfigReader(client, clock)
         self._cpu = CpuReader(client, clock, balances_cpu)
+        self._pressure = PressureReader(client, clock, pressure.goal()) if pressure else None
         self._targets: dict[str, str] = {}  # of running tasks
 
     def read(self, afresh: Collection[str], requested: Mapping[str, str]) -> Reading:
         """`requested` holds the targets of our own latest moves, which the cluster may not show yet."""
-        warnings = shortfalls(self._client.login.name, self._client.row("/access/permissions"))
+        granted = self._client.row("/access/permissions")
+        warnings = shortfalls(self._client.login.name, granted)
         self._require_quorum()
-        reading, outdated = self._read(afresh, requested, warnings)
-        return self._read((), requested, warnings)[0] if outdated else reading
+        reading, outdated = self._read(afresh, requested, granted, warnings)
+        return self._read((), requested, granted, warnings)[0] if outdated else reading
 
     def _read(
-        self, afresh: Collection[str], requested: Mapping[str, str], warnings: list[str]
+        self, afresh: Collection[str], requested: Mapping[str, str], granted: Granted, warnings: list[str]
     ) -> tuple[Reading, bool]:
         """Also says whether a guest left its node meanwhile."""
         # Moves are read before places, so that one that ends in between is still seen as under way.
         manager = ha.parse_manager(self._client.row("/cluster/ha/status/manager_status"))
-        tasks = migration_tasks(self._client.rows("/cluster/tasks"))
+        task_rows = self._client.rows("/cluster/tasks")
+        tasks = migration_tasks(task_rows)
         rows = self._client.rows("/cluster/resources")
         nodes = {str(row.get("node")): row for row in rows if row.get("type") == "node"}
         if not nodes:
@@ -57,7 +83,7 @@ class Reader:
         hosts, silent = self._hosts.read(online, guests, busy, reuse=bool(afresh))
         cpu = self._cpu.read(hosts, guests, tasks)
         failures = self._configs.update(guests, hosts, afresh)
-        configs, settled = self._configs.configs, self._clock.time() - STATISTICS_LAG
+        configs = self._configs.configs
         if self._cpu.trouble:
             warnings = [*warnings, f"the history of CPU use could not be read: {self._cpu.trouble}"]
         reading = Reading(
@@ -68,17 +94,45 @@ class Reader:
             memory={vmid: self._hosts.memory_of(guest) for vmid, guest in guests.items()},
             configs=configs,
             unread={vmid: str(error) for vmid, error in failures.items()},
-            storages=storages_in(rows),
+            storages=self._storages(rows, tasks, guests, configs),
             pools={str(row.get("pool")) for row in rows if row.get("type") == "pool"},
             mappings=self._mappings(configs.values()),
             replicas=self._replicas(),
             ha=self._ha(manager, guests, hosts.values()),
             cpu=cpu,
             moving=moving,
-            just_left={t.vmid: t.node for t in tasks if not t.is_request and (t.ended or settled) >= settled},
+            copying={
+                task.vmid for task in disk_tasks(task_rows) if task.ended is None and task.node in online
+            },
+            stalls=self._pressure.read(hosts, guests, tasks, busy, bool(afresh))
+            if self._pressure
+            else Stalls(),
+            granted=granted,
             warnings=tuple(warnings),
         )
         return reading, any(isinstance(error, Absent) for error in failures.values())
+
+    def _storages(
+        self,
+        rows: list[Row],
+        tasks: list[Task],
+        guests: Mapping[str, Guest],
+        configs: Mapping[str, GuestConfig],
+    ) -> dict[str, dict[str, Storage]]:
+        """The local ones that a guest has just left or reached are measured on the spot."""
+        storages, settled = storages_in(rows), self._clock.time() - STATISTICS_LAG
+        changed = {
+            (node, volume.storage or "")
+            for task in tasks
+            if (task.ended or 0) >= settled and not task.is_request and task.vmid in configs
+            for volume in configs[task.vmid].volumes
+            for node in (task.node, guests[task.vmid].node)
+        }
+        for node, name in sorted(changed):
+            if (listed := storages.get(node, {}).get(name)) and listed.active and not listed.shared:
+                with suppress(PlatformError):  # the source then looks fuller than it is for a few seconds
+                    storages[node][name] = measured(self._client, node, name, listed)
+        return storages
 
     def _require_quorum(self) -> None:
         """A host that is cut off still answers, with a view that is out of date."""

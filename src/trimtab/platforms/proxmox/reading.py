@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from trimtab.model.snapshot import Pressure
 from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.ha import HighAvailability
 from trimtab.platforms.proxmox.history import CpuAverages
+from trimtab.platforms.proxmox.privileges import Granted
 from trimtab.platforms.proxmox.wire import Row, flag, number, words
 
 
@@ -78,11 +80,13 @@ def guests_in(rows: Iterable[Row]) -> dict[str, Guest]:
 class Storage:
     """As one node has it."""
 
+    type: str
     shared: bool
     active: bool
     content: frozenset[str]
     size: float | None
     used: float | None
+    free: float | None = None  # known only on the spot
 
 
 def storages_in(rows: Iterable[Row]) -> dict[str, dict[str, Storage]]:
@@ -91,6 +95,7 @@ def storages_in(rows: Iterable[Row]) -> dict[str, dict[str, Storage]]:
     for row in rows:
         if row.get("type") == "storage":
             found[str(row.get("node"))][str(row.get("storage"))] = Storage(
+                type=str(row.get("plugintype")),
                 shared=flag(row.get("shared")),
                 active=row.get("status") == "available",
                 content=frozenset(words(row.get("content"))),
@@ -119,6 +124,15 @@ class DeviceMapping:
     live: bool
 
 
+@dataclass(frozen=True, slots=True)
+class Stalls:
+    """Pressure by resource. What is absent is unknown."""
+
+    nodes: Mapping[str, Mapping[str, Pressure]] = field(default_factory=dict)
+    guests: Mapping[str, Mapping[str, Pressure]] = field(default_factory=dict)
+    troubles: Mapping[str, str] = field(default_factory=dict)  # why a node's could not be read
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     nodes: Mapping[str, Row]
@@ -135,7 +149,9 @@ class Reading:
     ha: HighAvailability
     cpu: CpuAverages
     moving: Mapping[str, str | None]  # guests under way, with their targets where known
-    just_left: Mapping[str, str]  # guests that a node's last statistics may still include
+    copying: Collection[str]  # guests of which a disk is on its way to another storage
+    stalls: Stalls
+    granted: Granted
     warnings: tuple[str, ...]
 
     @cached_property

@@ -11,8 +11,9 @@ from trimtab.platforms.proxmox.client import Absent, Client
 from trimtab.platforms.proxmox.following import HA_PATIENCE, Follower, Handle
 from trimtab.platforms.proxmox.host_reader import release_in
 from trimtab.platforms.proxmox.reading import Guest
-from trimtab.platforms.proxmox.tasks import UPID, target_in
+from trimtab.platforms.proxmox.tasks import UPID, disk_tasks, migration_tasks, target_in
 from trimtab.platforms.proxmox.wire import Row, flag, path
+from trimtab.platforms.proxmox.workloads import NOT_LIVE
 
 
 class Starter:
@@ -35,7 +36,7 @@ class Starter:
     def start(self, move: Move, companions: Collection[str]) -> Handle:
         """`companions` are the guests with which HA moves this one."""
         bound_for = self._bound_for(move, companions)
-        guest = self._follower.locate(move.workload)
+        guest = self._follower.locate(move.workload, move.source)
         if guest is None:
             raise Refused("the guest no longer exists")
         if guest.node not in (move.source, move.target):
@@ -47,6 +48,8 @@ class Starter:
         if guest.lock:  # a container's lock would be noticed only by the task
             raise Refused(f"it is locked ({guest.lock})")
         running = self._follower.is_running(guest)
+        if running and guest.is_vm and not self._settings.live:
+            raise Refused(NOT_LIVE)
         values = self._options(move, guest, running)
         self._requests[guest.vmid] = (move.target, self._clock.monotonic())
         try:
@@ -63,7 +66,10 @@ class Starter:
     def _bound_for(self, move: Move, companions: Collection[str]) -> str | None:
         if target := self._follower.ha_target(move.workload):
             return target
-        for task in self._follower.tasks_of(move):
+        rows = self._follower.task_rows(move.source, move.workload)
+        if any(task.outcome is None for task in disk_tasks(rows)):  # which puts no lock on a VM
+            raise Refused("a disk of it is being moved")
+        for task in migration_tasks(rows):
             if task.outcome is None and not task.is_request:
                 return target_in(self._client.rows(f"{task.path}/log")) or "another node"
         requested = self.requested

@@ -1,4 +1,4 @@
-"""Migration tasks, and what their logs say."""
+"""Tasks that move a guest or a disk, and what their logs say."""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from trimtab.platforms.proxmox.wire import Row, number, path
 
-UPID = re.compile(r"UPID:([^:]+):([0-9A-F]+):([0-9A-F]+):([0-9A-F]+):((?:q|vz|ha)migrate):(\d+):.+:")
+ANY_UPID = r"UPID:([^:]+):([0-9A-F]+):([0-9A-F]+):([0-9A-F]+):({}):(\d+):.+:"
+UPID = re.compile(ANY_UPID.format("qmigrate|vzmigrate|hamigrate"))
+DISK_UPID = re.compile(ANY_UPID.format("qmmove|move_volume"))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,9 +32,18 @@ class Task:
 
 def migration_tasks(rows: Iterable[Row]) -> list[Task]:
     """Those among the rows of a task list, oldest first."""
+    return _tasks(rows, UPID)
+
+
+def disk_tasks(rows: Iterable[Row]) -> list[Task]:
+    """Likewise, those that move a disk to another storage."""
+    return _tasks(rows, DISK_UPID)
+
+
+def _tasks(rows: Iterable[Row], upid: re.Pattern[str]) -> list[Task]:
     tasks = []
     for row in rows:
-        if match := UPID.fullmatch(str(row.get("upid"))):
+        if match := upid.fullmatch(str(row.get("upid"))):
             node, pid, tick, start, kind, vmid = match.groups()
             ended = number(row.get("endtime"))
             task = Task(

@@ -6,6 +6,7 @@ from trimtab.config.settings import Settings
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
 from trimtab.platforms.proxmox.nodes import Nodes
+from trimtab.platforms.proxmox.pressure_reader import FIRST_RELEASE
 from trimtab.platforms.proxmox.reading import Reading
 from trimtab.platforms.proxmox.wishes import Wishes
 from trimtab.platforms.proxmox.workloads import Workloads
@@ -34,6 +35,16 @@ def _gaps(reading: Reading, settings: Settings) -> Iterator[str]:
     without_history = [name for name in reading.hosts if name not in reading.cpu.overheads]
     if without_history and "cpu" in settings.balance.resources:
         yield f"CPU use on {listed(without_history)} is a single sample, for lack of history"
+    if settings.balance.pressure:
+        if old := [name for name, host in reading.hosts.items() if host.release < FIRST_RELEASE]:
+            yield (
+                f"balance.pressure needs Proxmox VE 9, as 8 records no pressure: no load moves to or from "
+                f"{listed(old)}. Drains and repairs go on"
+            )
+        for name, trouble in reading.stalls.troubles.items():
+            yield f"the pressure on {name} could not be read: {trouble}"
+    if not settings.moves.live:
+        yield "moves.live is off, so running VMs stay where they are, even in a drain"
     if settings.moves.bandwidth and reading.ha.resources:
         guests = counted(len(reading.ha.resources), "guest")
         yield f"moves.bandwidth does not hold for the {guests} under HA, which has the datacenter's limit"

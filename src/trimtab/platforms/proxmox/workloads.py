@@ -16,6 +16,9 @@ SET_UP_SECONDS = 5
 RESTART_SECONDS = 15
 HA_SECONDS = 15  # for the manager's round, and the node's
 BYTES_PER_SECOND = 2**30
+NOT_LIVE = (
+    "it is running, and moves.live is off; trimtab shuts no VM down, so it moves once you have stopped it"
+)
 
 Amounts = dict[str, float | None]
 
@@ -64,6 +67,7 @@ class Workloads:
             allowed_nodes=self._allowed(pins),
             pins=pins,
             moving_to=target if target != guest.node and target in reading.nodes else None,
+            pressure=reading.stalls.guests.get(guest.vmid) or None,
         )
 
     def _amounts(self, guest: Guest) -> tuple[Amounts, Amounts]:
@@ -112,10 +116,9 @@ class Workloads:
             yield f"guests.{key} is never"
         if self._wishes.is_own(guest) and not guest.is_vm:
             yield "trimtab runs in this container (guests.own), and a move would restart it"
-        if guest.vmid in reading.moving:
-            yield "a migration of it is under way"
-        if guest.lock:
-            yield f"it is locked ({guest.lock})"
+        if guest.moves_live and not self._settings.moves.live:
+            yield NOT_LIVE
+        yield from self._occupations(guest)
         if reason := reading.ha.why_stuck(guest.vmid):
             yield reason
         if config is None:
@@ -127,6 +130,14 @@ class Workloads:
             for volume in local_disks(reading, guest):
                 if not volume.is_cloud_init:
                     yield f"its {volume.key} is local ({volume.storage}), and moves.local_disks is off"
+
+    def _occupations(self, guest: Guest) -> Iterator[str]:
+        if guest.vmid in self._reading.moving:
+            yield "a migration of it is under way"
+        if guest.vmid in self._reading.copying:
+            yield "a disk of it is being moved"
+        if guest.lock:
+            yield f"it is locked ({guest.lock})"
 
     def _reservations(self, guest: Guest) -> Iterator[str]:
         """Why only a drain moves it."""

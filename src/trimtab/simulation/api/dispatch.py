@@ -5,7 +5,18 @@ from typing import Any
 from urllib.parse import unquote
 
 from trimtab.simulation.access import Caller
-from trimtab.simulation.api import access, cluster, guests, ha, history, nodes, parameters, pools, tasks
+from trimtab.simulation.api import (
+    access,
+    cluster,
+    disks,
+    guests,
+    ha,
+    history,
+    nodes,
+    parameters,
+    pools,
+    tasks,
+)
 from trimtab.simulation.api.routing import Call, Route
 from trimtab.simulation.cluster import Cluster, Node
 from trimtab.simulation.messages import BASE_PATH, ApiError, LoggedRequest, Request, Row
@@ -13,7 +24,7 @@ from trimtab.simulation.state import State
 
 ROUTES = [
     route
-    for subject in (guests, history, tasks, cluster, nodes, ha, pools, access)
+    for subject in (guests, disks, history, tasks, cluster, nodes, ha, pools, access)
     for route in subject.ROUTES
 ]
 

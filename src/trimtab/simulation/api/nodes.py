@@ -83,14 +83,15 @@ def network(call: Call) -> list[Row]:
 def storages(call: Call) -> list[Row]:
     rows = []
     for storage in visible_storages(call):
-        active = storage.is_on(call.node.name)
+        enabled = storage.is_on(call.node.name)
+        active = enabled and call.node.name not in storage.dead_on
         wanted = call.values.get("storage") in (None, storage.name) and (
-            active or not call.values.get("enabled")
+            enabled or not call.values.get("enabled")
         )
         if wanted and call.values.get("content") in (None, *storage.content.split(",")):
-            total, used = (storage.size, storage.used) if active else (0, 0)
+            total, used = storage.space_on(call.node.name) if active else (0, 0)
             row: Row = {"storage": storage.name, "type": storage.type, "content": storage.content}
-            row |= {"shared": int(storage.is_shared), "active": int(active), "enabled": int(active)}
+            row |= {"shared": int(storage.is_shared), "active": int(active), "enabled": int(enabled)}
             rows.append(row | {"total": total, "used": used, "avail": total - used})
     return rows
 

@@ -109,6 +109,7 @@ def storage_row(call: Call, storage: Storage, node: Node) -> Row:
         "content": storage.content,
         "status": "unknown",
     }
-    if call.state.statistics.node_sample_time(node.name) is None:
+    if (time := call.state.statistics.node_sample_time(node.name)) is None or node.name in storage.dead_on:
         return row
-    return row | {"status": "available", "disk": storage.used, "maxdisk": storage.size}
+    used = call.state.statistics.storage_use(storage, node.name, time)
+    return row | {"status": "available", "disk": used, "maxdisk": storage.space_on(node.name)[0]}

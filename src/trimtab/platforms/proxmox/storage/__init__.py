@@ -1,0 +1,1 @@
+"""Shared storages as nodes, and the disks on them as workloads."""

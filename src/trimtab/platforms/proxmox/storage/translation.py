@@ -1,0 +1,125 @@
+"""From a Reading and the storages' figures to a Snapshot of storages and disks. No I/O."""
+
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+
+from trimtab.config.settings import Settings
+from trimtab.model.snapshot import DISK, Node, Snapshot, Workload
+from trimtab.model.wording import counted, listed
+from trimtab.platforms.proxmox.nodes import Nodes
+from trimtab.platforms.proxmox.privileges import holds
+from trimtab.platforms.proxmox.reading import Reading
+from trimtab.platforms.proxmox.storage.disks import Disk, Ties, disks_on
+from trimtab.platforms.proxmox.storage.formats import THICK
+from trimtab.platforms.proxmox.storage.measuring import Measure, shared_storages
+from trimtab.platforms.proxmox.workloads import SET_UP_SECONDS
+
+NAME = "proxmox-storage"
+BYTES_PER_SECOND = 200 * 2**20
+KEPT_FREE = 0.1  # of a storage, for its thin disks to grow into
+
+
+def snapshot_of(
+    reading: Reading, measures: Mapping[str, Measure], settings: Settings, login: str
+) -> Snapshot:
+    storages = {name: measure.storage for name, measure in measures.items()}
+    ties = Ties(reading, settings, Nodes(reading, settings.nodes, {}).states(), storages)
+    disks = disks_on(reading, storages)
+    nodes, workloads = [], []
+    for name, measure in measures.items():
+        own = [disk for disk in disks if disk.storage == name]
+        used = _space_taken(own, measure)
+        nodes.append(_node(name, measure, own, sum(used.values()), reading, settings))
+        workloads += [_workload(disk, used[disk.id], ties, reading, settings) for disk in own]
+    return Snapshot(
+        platform=NAME,
+        nodes=tuple(nodes),
+        workloads=tuple(workloads),
+        warnings=tuple(_warnings(reading, measures, disks, settings, login)),
+    )
+
+
+def _space_taken(disks: list[Disk], measure: Measure) -> dict[str, float]:
+    """Disks of which the storage does not say it share the rest of its use, by size."""
+    known = {d.id: measure.written[d.volume.name] for d in disks if d.volume.name in measure.written}
+    sizes = {disk.id: disk.volume.size for disk in disks if disk.id not in known}
+    if measure.trouble or measure.storage.type in THICK:
+        return known | sizes
+    whole = measure.storage.used or 0
+    known = _within(known, whole)  # a server that compresses holds less than it was given
+    return known | _within(sizes, max(whole - sum(known.values()), 0))
+
+
+def _within(amounts: Mapping[str, float], most: float) -> dict[str, float]:
+    total = sum(amounts.values())
+    return {key: amount * most / total if total > most else amount for key, amount in amounts.items()}
+
+
+def _node(
+    name: str, measure: Measure, disks: list[Disk], taken: float, reading: Reading, settings: Settings
+) -> Node:
+    size, used, free = measure.storage.size or 0, measure.storage.used or 0, measure.storage.free
+    capacity = {"disk": size} if size else {}
+    if measure.trouble:
+        return Node(
+            name=name, state="offline", reason=measure.trouble, capacity=capacity, overhead={"disk": None}
+        )
+    overhead = {"disk": max(used - taken, 0)}
+    if any(fnmatchcase(name, pattern) for pattern in settings.storage.ignore):
+        return Node(
+            name=name, state="offline", reason="storage.ignore lists it", capacity=capacity, overhead=overhead
+        )
+    # A copy may fill in what was thin, so an arrival must fit at its full size.
+    room = max((size - used if free is None else free) - KEPT_FREE * size, 0)
+    allowed = holds(reading.granted, "Datastore.AllocateSpace", f"/storage/{name}")
+    return Node(
+        name=name,
+        state="online" if allowed else "cordoned",
+        reason="" if allowed else "the login lacks Datastore.AllocateSpace on it",
+        capacity=capacity,
+        overhead=overhead,
+        limits={"assigned": {"disk": sum(disk.volume.size for disk in disks) + room}},
+    )
+
+
+def _workload(disk: Disk, used: float, ties: Ties, reading: Reading, settings: Settings) -> Workload:
+    obstacle = ties.obstacle(disk)
+    rate = min(settings.moves.bandwidth or BYTES_PER_SECOND, BYTES_PER_SECOND)
+    return Workload(
+        id=disk.id,
+        name=reading.name_of(disk.guest),
+        node=disk.storage,
+        kind=DISK,
+        part_of=disk.guest.vmid,
+        running=disk.guest.running,
+        used={"disk": used},
+        assigned={"disk": disk.volume.size},
+        cost=round(SET_UP_SECONDS + disk.volume.size / rate, 1),
+        movable=not obstacle,
+        reason=obstacle or "",
+        pins=() if obstacle else tuple(ties.pins(disk, used)),
+    )
+
+
+def _warnings(
+    reading: Reading, measures: Mapping[str, Measure], disks: list[Disk], settings: Settings, login: str
+) -> Iterator[str]:
+    granted = reading.granted
+    if len(measures) < 2:
+        yield f"there is nothing to balance with {counted(len(measures), 'shared storage')} for guests' disks"
+    for name, storage in shared_storages(reading).items():
+        if name not in measures:
+            yield f"{name} is left out, as trimtab moves no disks on storages of type {storage.type}"
+        elif trouble := measures[name].trouble:
+            yield f"{name} could not be measured, so no disk moves to or from it: {trouble}"
+    for pattern in settings.storage.ignore:
+        if not any(fnmatchcase(name, pattern) for name in shared_storages(reading)):
+            yield f"storage.ignore: '{pattern}' matches no shared storage"
+    if closed := [n for n in measures if not holds(granted, "Datastore.AllocateSpace", f"/storage/{n}")]:
+        paths = listed(f"/storage/{name}" for name in closed)
+        yield f"{login} lacks Datastore.AllocateSpace on {paths}, so no disk moves there"
+    vmids = dict.fromkeys(disk.guest.vmid for disk in disks)
+    if barred := [f"/vms/{vmid}" for vmid in vmids if not holds(granted, "VM.Config.Disk", f"/vms/{vmid}")]:
+        yield f"{login} lacks VM.Config.Disk on {listed(barred)}, so those guests' disks stay"
+    if unread := [vmid for vmid in reading.guests if vmid not in reading.configs]:
+        yield f"the configuration of {listed(unread)} is unread, so their disks stay"

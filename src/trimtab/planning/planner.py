@@ -10,6 +10,10 @@ from trimtab.model.plan import Move, Plan, Purpose, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.budget import cut_to_budget, fits
+from trimtab.planning.failover.failures import failures_of
+from trimtab.planning.failover.keeping import Kept, keep_headroom
+from trimtab.planning.failover.stage import Stage
+from trimtab.planning.failover.telling import given_up, missing, yielded
 from trimtab.planning.leftovers import leftovers
 from trimtab.planning.ordering import Schedule, Step, order
 from trimtab.planning.placement import Placement
@@ -23,8 +27,41 @@ from trimtab.planning.verdict import verdict_of
 def make_plan(snapshot: Snapshot, goal: Goal, time_left: TimeLeft | None = None) -> Plan:
     """The same snapshot and goal give the same plan, unless `time_left`, in seconds, runs short."""
     check_resources(snapshot, goal)
-    snapshot, effort = scoped(snapshot, goal), Effort(goal.seed, time_left)
+    effort = Effort(goal.seed, time_left)
+    if goal.failover:
+        return _plan_with_headroom(snapshot, goal, effort)
+    snapshot = scoped(snapshot, goal)
     solved = Solved(_way_back(snapshot, goal)) if goal.bring_back else solve(snapshot, goal, effort)
+    plan, _ = _written(snapshot, goal, solved, effort, {})
+    return replace(plan, verdict=verdict_of(plan, snapshot))
+
+
+def _plan_with_headroom(observed: Snapshot, goal: Goal, effort: Effort) -> Plan:
+    snapshot, failures = scoped(observed, goal), failures_of(observed, goal.failover)
+    real = scoped(observed, Goal(drain=goal.drain)) if goal.holds or goal.relax else snapshot
+    start = Stage(snapshot, real, goal, failures.tried, effort)
+    if goal.bring_back:
+        back = start.after(Solved(_way_back(snapshot, goal)))
+        kept = Kept(back.reached_by, back.headroom.lacks, {}, [])
+    else:
+        kept = keep_headroom(start)
+    plan, after = _written(snapshot, goal, kept.solved, effort, kept.reasons)
+    unresolved = [
+        *yielded(list(plan.unresolved), after, goal, kept.above_balance),
+        *missing(kept.lacks, plan.cut_short),
+    ]
+    warnings = [*plan.warnings, *filter(None, [failures.selection])]
+    if lost := given_up(observed, plan.destinations, kept.lacks, effort):
+        warnings.append(f"this gives up failover headroom: afterwards {listed(lost)} cannot safely fail")
+    unresolved.sort(key=lambda entry: entry.purpose == "balance")
+    plan = replace(plan, unresolved=tuple(unresolved), warnings=tuple(warnings))
+    return replace(plan, verdict=verdict_of(plan, snapshot, lost))
+
+
+def _written(
+    snapshot: Snapshot, goal: Goal, solved: Solved, effort: Effort, for_headroom: Mapping[str, str]
+) -> tuple[Plan, Snapshot]:
+    """The plan without its verdict, and the cluster after it."""
     schedule = solved.schedule
     cut_short: Literal["budget", "deadline"] | None = "deadline" if effort.hurried else None
     if not fits(snapshot, goal, schedule.steps):
@@ -39,7 +76,7 @@ def make_plan(snapshot: Snapshot, goal: Goal, time_left: TimeLeft | None = None)
     cost = schedule.cost(snapshot)
     plan = Plan(
         goal=goal,
-        waves=_described(snapshot, goal, schedule),
+        waves=_described(snapshot, goal, schedule, for_headroom),
         unresolved=tuple(unresolved),
         warnings=(*snapshot.warnings, *_warnings(snapshot)),
         spread_before=_spreads(snapshot, goal),
@@ -50,7 +87,7 @@ def make_plan(snapshot: Snapshot, goal: Goal, time_left: TimeLeft | None = None)
         else round(solved.floor if unresolved else min(solved.floor, cost), 6),
         cut_short=cut_short,
     )
-    return replace(plan, verdict=verdict_of(plan, snapshot))
+    return plan, after
 
 
 def _way_back(snapshot: Snapshot, goal: Goal) -> Schedule:
@@ -67,7 +104,9 @@ def _still_away(after: Snapshot, goal: Goal) -> Iterator[Unresolved]:
             yield Unresolved(workload=key, node=node, reason=f"it cannot return: {cause}", purpose="return")
 
 
-def _described(snapshot: Snapshot, goal: Goal, schedule: Schedule) -> tuple[tuple[Move, ...], ...]:
+def _described(
+    snapshot: Snapshot, goal: Goal, schedule: Schedule, for_headroom: Mapping[str, str]
+) -> tuple[tuple[Move, ...], ...]:
     if not schedule.waves:
         return ()
     reasons = Reasons(snapshot, goal, schedule.destinations)
@@ -78,6 +117,8 @@ def _described(snapshot: Snapshot, goal: Goal, schedule: Schedule) -> tuple[tupl
         for key, target in step.targets.items():
             workload = snapshot.workload_by_id[key]
             purpose, reason = reasons.of(key)
+            if key in for_headroom and purpose in ("balance", "make-room"):
+                purpose, reason = "failover", for_headroom[key]
             if step.detour:
                 reason = f"it waits on {target} until its way is clear; {reason}"
             move = Move(

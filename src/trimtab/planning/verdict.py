@@ -1,7 +1,7 @@
 """Sums a plan up in one line."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from trimtab.model.plan import Plan, Purpose
 from trimtab.model.snapshot import Snapshot
@@ -15,16 +15,19 @@ LEFT: dict[Purpose, tuple[str, str]] = {
 }
 
 
-def verdict_of(plan: Plan, snapshot: Snapshot) -> str:
-    return "; ".join(_clauses(plan, snapshot))
+def verdict_of(plan: Plan, snapshot: Snapshot, given_up: Sequence[str] = ()) -> str:
+    """`given_up` are the nodes that lose their failover headroom."""
+    return "; ".join(_clauses(plan, snapshot, given_up))
 
 
-def _clauses(plan: Plan, snapshot: Snapshot) -> Iterator[str]:
+def _clauses(plan: Plan, snapshot: Snapshot, given_up: Sequence[str]) -> Iterator[str]:
     if plan.moves:
         yield counted(len(plan.moves), "move")
     else:
         yield "no move helps" if plan.unresolved and not plan.cut_short else "nothing to move"
     yield from _drains(plan, snapshot)
+    if given_up:
+        yield f"gives up the failover headroom of {listed(given_up)}"
     tolerance = number_text(plan.goal.tolerance, 2)
     for resource, before in plan.spread_before.items():
         after = plan.spread_after[resource]

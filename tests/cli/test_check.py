@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from tests.support.clusters import apart, cluster, guest, guests, node
+from tests.support.command import trimtab_in_process, trimtab_json
+from trimtab.model.documents import to_json
+
+NO_GAP = "a0 has nowhere to restart: it needs 14 GiB more memory on b or c"
+
+
+@pytest.fixture
+def tight(saved):
+    return saved(to_json(cluster("a b c", *guests(a=[54], b=[30, 30], c=[30, 30]), apart("b0", "b1"))))
+
+
+def test_json_says_true_or_false_for_each_node_with_reasons_and_broken_rules(tight):
+    document = trimtab_json("check", "--snapshot", tight)
+    assert document["failover"] == {"a": False, "b": True, "c": True}
+    assert document["reasons"] == [{"nodes": ["a"], "reason": NO_GAP, "proven": True}]
+    assert [entry["rule"] for entry in document["broken_rules"]] == ["apart"]
+
+
+def test_the_table_says_the_same(tight):
+    lines = [
+        " ".join(line.split())
+        for line in trimtab_in_process("check", "--snapshot", tight).stdout.splitlines()
+    ]
+    assert lines[1:4] == [f"a no {NO_GAP}", "b yes", "c yes"]
+    assert any("rule apart is broken" in line for line in lines)
+    assert lines[-1] == "failover headroom for 2 of 3 nodes; 1 restriction unmet"
+
+
+def test_sets_of_nodes_are_in_the_reasons_and_leave_single_nodes_as_they_are(saved):
+    path = saved(to_json(cluster("a b c", *guests(a=[40], b=[40], c=[40]))))
+    document = json.loads(trimtab_in_process("check", "--snapshot", path, "--failover", 2, "--json").stdout)
+    assert all(document["failover"].values())
+    assert [entry["nodes"] for entry in document["reasons"]] == [["a", "b"], ["a", "c"], ["b", "c"]]
+    assert (document["at_once"], document["all_sets_tried"]) == (2, True)
+
+
+def test_what_weakens_a_yes_is_warned_of(saved):
+    path = saved(to_json(cluster("a", node("b", limits={}), guest("x", "a", 5, movable=False))))
+    result = trimtab_in_process("check", "--snapshot", path)
+    assert "no limits are set on b" in result.stderr
+    assert "x may not be moved" in result.stderr
+
+
+def test_a_doubt_is_not_shown_as_a_no(saved):
+    path = saved(to_json(cluster("a", node("b", overhead={"memory": None}), guest("x", "a", 5))))
+    assert "a  not sure" in trimtab_in_process("check", "--snapshot", path).stdout

@@ -120,7 +120,8 @@ def against_the_floor(names: list[str], seeds: list[int], production: Path | Non
         for seed in seeds[:1] if name == "limit" else seeds:
             case = Case(name, 0 if name == "production" else seed, production)
             results.append(case.ours("--seed", str(seed)) if name == "production" else case.ours())
-            ratios.append(results[-1].cost / case.floor)
+            if case.floor:  # a cluster that is level already has no ratio
+                ratios.append(results[-1].cost / case.floor)
         row(
             name,
             f"{sum(each.solved and not each.verdict['faults'] for each in results)} of {len(results)}",

@@ -34,6 +34,8 @@ class Session:
     """One command's dealings with the cluster and with the person who gave it."""
 
     def __init__(self, settings: Settings, *, yes: bool, as_json: bool) -> None:
+        if not settings.moves.enabled:
+            raise InputError("moves.enabled (in a ProxLB file, balancing.enable) is off; trimtab only plans")
         self._settings, self._yes, self._as_json = settings, yes, as_json
         self._stop = Stop()
         self._progress = ProgressDisplay()

@@ -162,8 +162,8 @@ class PoolSettings(Section):
 class GuestSettings(Section):
     ignore: Names = ()  # VMIDs or names; * is a wildcard
     own: Name | None = None  # VMID or name of the guest that trimtab runs in
-    move_vms: Literal["always", "drain", "never"] = "always"
-    move_containers: Literal["always", "drain", "never"] = "drain"
+    move_vms: Literal["always", "drain", "disks", "never"] = "always"
+    move_containers: Literal["always", "drain", "disks", "never"] = "drain"
     pools: Mapping[str, PoolSettings] = {}
 
 

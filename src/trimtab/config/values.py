@@ -1,7 +1,8 @@
 """The kinds of value that settings hold, each accepting the ways people write it."""
 
 import re
-from typing import Annotated
+from types import NoneType
+from typing import Annotated, get_args
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -12,6 +13,8 @@ from pydantic import (
     ConfigDict,
     Field,
     StringConstraints,
+    ValidationInfo,
+    field_validator,
 )
 
 SIZE = re.compile(r"(\d*\.?\d+) *(?:([kmgt])(i?)(b|bit)?|(b))?", re.IGNORECASE)
@@ -21,6 +24,14 @@ SMALLEST_BARE_SIZE = 16 * 2**20
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _none_lifts_a_limit(cls, value: object, info: ValidationInfo) -> object:
+        """A blank could not, as it brings the default back."""
+        field = cls.model_fields[info.field_name or ""]
+        is_limit = isinstance(field.default, int | float) and NoneType in get_args(field.annotation)
+        return None if is_limit and str(value).casefold() == "none" else value
 
 
 def _as_list(value: object) -> object:

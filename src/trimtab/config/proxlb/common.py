@@ -32,10 +32,10 @@ def method(keys: Keys) -> str:
     return resource
 
 
-def movable_kinds(kinds: Collection[str]) -> Values:
+def movable_kinds(kinds: Collection[str], when: str = "always") -> Values:
     return {
-        "move_vms": "always" if "vm" in kinds else "never",
-        "move_containers": "always" if "ct" in kinds else "never",
+        "move_vms": when if "vm" in kinds else "never",
+        "move_containers": when if "ct" in kinds else "never",
     }
 
 

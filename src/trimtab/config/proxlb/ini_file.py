@@ -5,17 +5,32 @@ import re
 from trimtab.config.config_file import ConfigFile
 from trimtab.config.proxlb import common
 from trimtab.config.proxlb.ini_text import parse_ini
-from trimtab.config.proxlb.keys import Keys, Switch, Values
+from trimtab.config.proxlb.keys import PLAIN_KEY, Keys, Switch, Values
 from trimtab.config.proxlb.login import ini_login
 from trimtab.config.settings import MoveSettings
 from trimtab.config.values import Names
+from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Amount
+from trimtab.model.validation import input_error
 
 KINDS: dict[str, tuple[str, ...]] = {"vm": ("vm",), "ct": ("ct",), "all": ("vm", "ct")}
 
 
 def translate_ini(content: bytes, source: str) -> ConfigFile:
-    file = Keys(parse_ini(content, source), source)
+    sections = parse_ini(content, source)
+    slips = [
+        f"[{name}] {key}: quotes, and a comment after the value, count as part of it, as in ProxLB"
+        for name, values in sections.items()
+        for key, value in values.items()
+        if key != "api_pass" and re.fullmatch(PLAIN_KEY, key) and re.search(r"""["'#;]""", value)
+    ]
+    try:
+        return _translated(Keys(sections, source, notes=slips.copy()))
+    except InputError as error:
+        raise input_error(source, [str(error).removeprefix(f"{source}: "), *slips]) from None
+
+
+def _translated(file: Keys) -> ConfigFile:
     is_later = "vm_balancing" in file
     if is_later:
         file.no_effect("balancing", "[vm_balancing] takes its place")
@@ -56,13 +71,12 @@ def _balance(keys: Keys) -> Values:
 
 
 def _guests(keys: Keys) -> Values:
-    kinds = KINDS[keys.choice("type", *KINDS)]
-    if not keys.get("enable", Switch, True):  # storage balancing goes on without it
+    kinds, enabled = KINDS[keys.choice("type", *KINDS)], keys.get("enable", Switch, True)
+    if not enabled:  # storage balancing goes on without it
         keys.note("enable", "is off, so no guest changes its node, not even for a drain")
-        kinds = ()
     # ProxLB's docs call db* a prefix, but it protected every name that contains db.
     ignore = [f"*{name.strip('*')}*" if "*" in name else name for name in keys.get("ignore_vms", Names, ())]
-    return {"ignore": ignore, **common.movable_kinds(kinds)}
+    return {"ignore": ignore, **common.movable_kinds(kinds, "always" if enabled else "disks")}
 
 
 def _at_once(keys: Keys, *, in_use: bool = True) -> int:

@@ -13,6 +13,8 @@ from trimtab.model.wording import listed, suggestion
 
 Values = dict[str, Any]  # part of the settings, as a file of ours would hold it
 
+# Messages name no other key, as a slip of punctuation can turn part of a password into one.
+PLAIN_KEY = r"[A-Za-z_-]{1,60}"
 SWITCH_WORDS = {"enable": "on", "enabled": "on", "disable": "off", "disabled": "off"}
 
 
@@ -95,8 +97,7 @@ class Keys:
         """Once all is read: a note for each key that nobody asked for."""
         for key in self._data:
             if key not in self._asked and str(key).casefold() not in self._asked:
-                # A slip of punctuation can turn part of a password into a key.
-                name = key if re.fullmatch(r"[A-Za-z_-]{1,60}", str(key)) else "(a key that is no plain word)"
+                name = key if re.fullmatch(PLAIN_KEY, str(key)) else "(a key that is no plain word)"
                 hint = suggestion(name, self._asked)
                 yield f"{self._prefix}{name}: has no effect here: ProxLB has no such key either{hint}"
         for section in self._sections:

@@ -112,8 +112,8 @@ class Workloads:
         reading, (key, policy) = self._reading, self._policy(guest)
         if reason := self._wishes.why_ignored(guest):
             yield reason
-        if policy == "never":
-            yield f"guests.{key} is never"
+        if policy in ("disks", "never"):
+            yield f"guests.{key} is {policy}"
         if self._wishes.is_own(guest) and not guest.is_vm:
             yield "trimtab runs in this container (guests.own), and a move would restart it"
         if guest.moves_live and not self._settings.moves.live:

@@ -1,6 +1,6 @@
 """How full nodes are. Always derived from a snapshot, never stored."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from trimtab.model.snapshot import Mode, Snapshot
 
@@ -40,6 +40,10 @@ def compared_loads(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, f
         for name, load in loads(snapshot, mode, resource).items()
         if load is not None and snapshot.node_by_name[name].state == "online" and name not in unmeasured
     }
+
+
+def spreads(snapshot: Snapshot, mode: Mode, resources: Iterable[str]) -> dict[str, float]:
+    return {name: round(spread(compared_loads(snapshot, mode, name)), 6) for name in resources}
 
 
 def spread(compared: Mapping[str, float]) -> float:

@@ -2,21 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Literal, get_args
 
 from trimtab.model.goal import Goal
-from trimtab.model.load import compared_loads, spread, unmeasured_nodes
+from trimtab.model.load import spreads, unmeasured_nodes
 from trimtab.model.plan import Move, Plan, Purpose, Unresolved
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import DISK, Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.budget import cut_to_budget, fits
 from trimtab.planning.failover.failures import failures_of
 from trimtab.planning.failover.keeping import Kept, keep_headroom
 from trimtab.planning.failover.stage import Stage
 from trimtab.planning.failover.telling import given_up, missing, yielded
+from trimtab.planning.gate import plan_behind_gate
 from trimtab.planning.leftovers import leftovers
 from trimtab.planning.ordering import Schedule, Step, order
+from trimtab.planning.parts import plan_one_part_each
 from trimtab.planning.placement import Placement
+from trimtab.planning.pressure.relieving import plan_by_pressure
 from trimtab.planning.reasons import Reasons
 from trimtab.planning.scope import check_resources, scoped
 from trimtab.planning.search.effort import Effort, TimeLeft
@@ -27,6 +31,15 @@ from trimtab.planning.verdict import verdict_of
 def make_plan(snapshot: Snapshot, goal: Goal, time_left: TimeLeft | None = None) -> Plan:
     """The same snapshot and goal give the same plan, unless `time_left`, in seconds, runs short."""
     check_resources(snapshot, goal)
+    plan_for = partial(make_plan, snapshot, time_left=time_left)
+    if goal.threshold is not None:
+        return plan_behind_gate(snapshot, goal, plan_for)
+    if goal.pressure is not None:
+        return plan_by_pressure(snapshot, goal, plan_for)
+    return plan_one_part_each(snapshot, goal, partial(_plan, snapshot, time_left=time_left))
+
+
+def _plan(snapshot: Snapshot, goal: Goal, time_left: TimeLeft | None) -> Plan:
     effort = Effort(goal.seed, time_left)
     if goal.failover:
         return _plan_with_headroom(snapshot, goal, effort)
@@ -79,8 +92,8 @@ def _written(
         waves=_described(snapshot, goal, schedule, for_headroom),
         unresolved=tuple(unresolved),
         warnings=(*snapshot.warnings, *_warnings(snapshot)),
-        spread_before=_spreads(snapshot, goal),
-        spread_after=_spreads(after, goal),
+        spread_before=spreads(snapshot, goal.mode, goal.balance),
+        spread_after=spreads(after, goal.mode, goal.balance),
         cost=round(cost, 6),
         floor=None
         if solved.floor is None
@@ -132,6 +145,7 @@ def _described(
                 downtime=workload.downtime,
                 group=min(step.targets) if len(step.targets) > 1 else None,
                 platform=snapshot.platform,
+                action="move-disk" if workload.kind == DISK else "migrate",
             )
             moves.append(move)
             sources[key] = target
@@ -142,10 +156,6 @@ def _described(
 
     waves = (sorted(map(moves_of, wave), key=urgency) for wave in schedule.waves)
     return tuple(tuple(move for moves in wave for move in moves) for wave in waves)
-
-
-def _spreads(snapshot: Snapshot, goal: Goal) -> Mapping[str, float]:
-    return {name: round(spread(compared_loads(snapshot, goal.mode, name)), 6) for name in goal.balance}
 
 
 def _warnings(snapshot: Snapshot) -> Iterator[str]:

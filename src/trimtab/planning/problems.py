@@ -1,14 +1,16 @@
 """What is wrong with a cluster as it stands, measured against a goal."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
 from trimtab.model.wording import amount_text, listed, number_text
+from trimtab.planning.gate import gated
 from trimtab.planning.placement import Placement, Shortage
+from trimtab.planning.pressure.heat import Heat
 from trimtab.planning.rules import breach, members_by_domain, unmet_pin, why_fixed
 
 SPREAD_SLACK = 1e-7  # points
@@ -23,7 +25,10 @@ class Finding:
 
 def open_problems(snapshot: Snapshot, goal: Goal) -> list[Unresolved]:
     """Most urgent first. Each reason states the problem; the planner adds why it stays."""
-    return [finding.entry for finding in findings(Placement(snapshot), goal)]
+    goal = gated(snapshot, goal)
+    by_load = replace(goal, balance=()) if goal.pressure else goal
+    found = [finding.entry for finding in findings(Placement(snapshot), by_load)]
+    return [*found, *Heat(snapshot, goal).problems()] if goal.pressure else found
 
 
 def findings(placement: Placement, goal: Goal) -> Iterator[Finding]:

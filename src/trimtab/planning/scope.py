@@ -31,8 +31,9 @@ def scoped(snapshot: Snapshot, goal: Goal) -> Snapshot:
 def check_resources(snapshot: Snapshot, goal: Goal) -> None:
     """A misspelt resource must not pass for a level one."""
     known = {name: None for node in snapshot.nodes for name in node.capacity}
+    by_pressure = goal.pressure.watched(goal.balance) if goal.pressure else ()  # that needs no capacity
     for name in goal.balance:
-        if known and name not in known:
+        if known and name not in known and name not in by_pressure:
             hint = suggestion(name, known) or f"; the nodes have {listed(known)}"
             raise InputError(f"no node has a capacity of '{name}' to balance{hint}")
 

@@ -1,0 +1,1 @@
+"""Balancing by stalls: pressure selects sources and bars targets."""

@@ -11,10 +11,15 @@ import pytest
 
 from tests.proxmox.rig import PASSWORD_LOGIN, Rig
 from tests.support.simulated import ct, vm
+from tests.support.storages import StorageRig, disk, stored
+from trimtab.config.settings import PressureSettings
+from trimtab.platforms.proxmox.client import Client
+from trimtab.platforms.proxmox.reader import Reader
 from trimtab.simulation.cluster import HaGroup, HaResource, Mapping, NodeAffinity, Replication
-from trimtab.simulation.faults import FailedMigration
+from trimtab.simulation.faults import FailedMigration, LostReply
 
 FOLDER = os.environ.get("TRIMTAB_PVE_SCHEMAS")
+pytestmark = pytest.mark.skipif(not FOLDER, reason="TRIMTAB_PVE_SCHEMAS is not set")
 TYPES = {"boolean": r"[01]", "integer": r"-?\d+", "number": r"-?\d+(\.\d+)?", "string": r".*"}
 FORMATS = {"pve-node": r"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?", "pve-poolid": r"[\w.-]+(/[\w.-]+){0,2}"}
 
@@ -52,6 +57,26 @@ def requests_of_a_wide_scenario(version):
     return sent
 
 
+def requests_about_pressure_and_storages(version, state_dir):
+    volume = {"rootfs": disk(200, 100, suffix=".raw")}
+    rig = StorageRig(
+        stored(100, 100),
+        ct(200, "a", running=False, config=volume),
+        version=version,
+        state_dir=state_dir,
+        moves={"bandwidth": "1GiB"},
+    )
+    rig.cluster.nodes["a"].pressure = {"memorysome": 5, "memoryfull": 5}
+    rig.sim.inject(LostReply(path="*/move_disk"))
+    operator = rig.operator()
+    assert operator.apply(operator.plan().plan).verdict == "2 moves made"
+    rig.clock.sleep(3600)
+    pressure = PressureSettings(guests={"memory": {"some": 1, "full": 1, "spikes": 1}})
+    client = Client(rig.settings.proxmox, rig.clock, rig.recording)
+    Reader(client, rig.clock, balances_cpu=False, pressure=pressure).read((), {})
+    return rig.sent
+
+
 def route_of(request, endpoints):
     path = request.url.raw_path.decode().partition("?")[0].removeprefix("/api2/json")
     for route in endpoints:
@@ -69,12 +94,14 @@ def check(value, schema):
         assert float(schema.get("minimum", value)) <= float(value) <= float(schema.get("maximum", value))
 
 
-@pytest.mark.skipif(not FOLDER, reason="TRIMTAB_PVE_SCHEMAS is not set")
-@pytest.mark.parametrize(("version", "kinds"), [("8.4", 29), ("9.2", 30)])
-def test_every_request_is_valid(version, kinds):
-    endpoints = json.loads(Path(FOLDER, f"pve-api-schema-{version[0]}.json").read_bytes())["endpoints"]
+def endpoints_of(version):
+    return json.loads(Path(FOLDER, f"pve-api-schema-{version[0]}.json").read_bytes())["endpoints"]
+
+
+def checked(requests, endpoints):
+    """The kinds of request."""
     seen = set()
-    for request in requests_of_a_wide_scenario(version):
+    for request in requests:
         route, values = route_of(request, endpoints)
         values |= dict(request.url.params) | dict(parse_qsl(request.content.decode()))
         endpoint = endpoints[route][request.method]
@@ -85,4 +112,32 @@ def test_every_request_is_valid(version, kinds):
         for name, value in values.items():
             check(value, known[name])
         seen.add((request.method, route))
-    assert len(seen) >= kinds
+    return seen
+
+
+@pytest.mark.parametrize(("version", "kinds"), [("8.4", 29), ("9.2", 30)])
+def test_every_request_is_valid(version, kinds):
+    assert len(checked(requests_of_a_wide_scenario(version), endpoints_of(version))) >= kinds
+
+
+@pytest.mark.parametrize("version", ["8.4", "9.2"])
+def test_requests_about_pressure_and_storages_are_valid(version, tmp_path):
+    requests = [
+        one for one in requests_about_pressure_and_storages(version, tmp_path) if not is_about_volumes(one)
+    ]
+    routes = {route for _, route in checked(requests, endpoints_of(version))}
+    assert "/nodes/{node}/storage" in routes
+    assert ("/nodes/{node}/qemu/{vmid}/rrddata" in routes) == (version == "9.2")
+
+
+@pytest.mark.parametrize("version", ["8.4", "9.2"])
+def test_requests_about_volumes_are_valid(version, tmp_path):
+    endpoints = endpoints_of(version)
+    if "/nodes/{node}/qemu/{vmid}/move_disk" not in endpoints:
+        pytest.skip("these schemas lack move_disk, move_volume and a storage's content")
+    requests = filter(is_about_volumes, requests_about_pressure_and_storages(version, tmp_path))
+    assert len(checked(requests, endpoints)) == 3
+
+
+def is_about_volumes(request):
+    return request.url.path.endswith(("/move_disk", "/move_volume", "/content"))

@@ -9,7 +9,7 @@ from trimtab.model import snapshot as model
 from trimtab.model.load import loads, unmeasured_nodes
 from trimtab.model.validation import input_error
 from trimtab.model.wording import listed
-from trimtab.simulation.cluster import GIB, MIB, Cluster, Guest, Node, Storage
+from trimtab.simulation.cluster import GIB, MIB, Cluster, Guest, Node, Storage, Usage
 from trimtab.simulation.messages import plain_number
 
 VMID = re.compile(r"[1-9][0-9]{2,8}")
@@ -129,7 +129,16 @@ def _node(node: model.Node, version: str, spare_threads: int, unmeasured: bool) 
         online=node.state != "offline",
         maintenance=node.state == "maintenance",
         stalled=unmeasured,
+        pressure=_stalls(node),
     )
+
+
+def _stalls(subject: model.Node | model.Workload) -> dict[str, Usage]:
+    return {
+        f"{'io' if resource == 'disk' else resource}{kind}": percent or 0
+        for resource, pressure in (subject.pressure or {}).items()
+        for kind, percent in (("some", pressure.some), ("full", pressure.full))
+    }
 
 
 def _vcpus(workload: model.Workload, own_threads: int, fewest_threads: int) -> float:
@@ -153,6 +162,7 @@ def _guest(workload: model.Workload, vcpus: float, tags: list[str]) -> Guest:
         memory=math.ceil(workload.assigned.get("memory") or max(1, math.ceil(memory_used / MIB)) * MIB),
         cpu_used=cpu_used,
         memory_used=memory_used,
+        pressure=_stalls(workload),
         tags=tags,
         migration_seconds=workload.cost,
     )

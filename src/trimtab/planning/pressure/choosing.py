@@ -35,11 +35,11 @@ def choose(
     for workload in _candidates(placement, source):
         for target in targets:
             cause = why_held(snapshot, workload) or _objection(placement, workload, target.name)
-            if not cause and vetoes < MOST_VETOES:
-                if not (cause := veto(workload, target.name)):
+            if cause is None and vetoes < MOST_VETOES:
+                if (cause := veto(workload, target.name)) is None:
                     return workload, target
                 vetoes += 1
-            causes_by_workload.setdefault(workload.label, cause or "it was not tried")
+            causes_by_workload.setdefault(workload.label, "it was not tried" if cause is None else cause)
     causes = (f"{label} stays, as {cause}" for label, cause in causes_by_workload.items())
     return f"nothing can leave: {listed(causes, most=3) or 'no workload runs there'}"
 

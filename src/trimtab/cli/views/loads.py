@@ -27,7 +27,7 @@ def load_bars(stages: Sequence[Snapshot], goal: Goal) -> Iterator[Text]:
     """`stages` is the cluster now, or before and after."""
     for resource in shown_resources(stages[0], goal):
         spreads = [number_text(spread(compared_loads(stage, goal.mode, resource))) for stage in stages]
-        tolerance = f", tolerance {number_text(goal.tolerance)}" if goal.balance else ""
+        tolerance = f", tolerance {number_text(goal.tolerance)}" if goal.balance and not goal.pressure else ""
         yield line(heading(f"{resource} {goal.mode}"), f": spread {' -> '.join(spreads)} points{tolerance}")
         yield from _rows(stages[0], [loads(stage, goal.mode, resource) for stage in stages])
         yield line()

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from trimtab.cli.views.loads import load_bars, shown_resources
 from trimtab.cli.views.plan import unresolved_lines
+from trimtab.cli.views.pressure import pressure_lines
 from trimtab.cli.views.text import columns, heading, line
 from trimtab.model.documents import to_json
 from trimtab.model.goal import Goal
@@ -18,6 +19,7 @@ from trimtab.model.wording import counted
 
 def status_lines(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolved]) -> Iterator[Text]:
     yield from load_bars([snapshot], goal)
+    yield from pressure_lines(snapshot, goal)
     if moving := [workload for workload in snapshot.workloads if workload.moving_to]:
         yield heading("Moving now")
         yield from columns([[one.label, f"{one.node} -> {one.moving_to}"] for one in moving])
@@ -41,6 +43,11 @@ def status_document(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolve
                 "workloads": hosted[node.name],
                 "load": {name: load[node.name] for name, load in by_resource.items() if node.name in load},
             }
+            | (
+                {"pressure": {name: to_json(one) for name, one in node.pressure.items()}}
+                if node.pressure
+                else {}
+            )
             for node in snapshot.nodes
         ],
         "moving": [

@@ -1,6 +1,7 @@
 """Snapshots in a few lines, and random ones. Memory is in GiB, and nodes have 100 unless told."""
 
 import random
+from dataclasses import replace
 
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
@@ -62,6 +63,24 @@ def random_case(seed, most_nodes=7, most_guests=30):
         repair_pins=rng.random() < 0.9,
     )
     return Snapshot(nodes=tuple(nodes), workloads=tuple(workloads), rules=tuple(rules)), goal
+
+
+def with_relations(snapshot, seed):
+    """Adds random rules of the kinds that are not plain groups."""
+    rng = random.Random(seed)
+    keys, names, rules = list(snapshot.workload_by_id), list(snapshot.node_by_name), []
+    for index in range(3 if len(keys) >= 6 else 0):
+        kind, members = rng.choice(["apart", "near", "spread"]), tuple(rng.sample(keys, rng.randint(3, 6)))
+        fields = {"workloads": members[:2], "others": members[2:]}
+        if kind == "spread":
+            nodes = rng.choice([None, tuple(rng.sample(names, len(names) - 1))])
+            fields = {"workloads": members, "max_skew": rng.randint(1, 2), "nodes": nodes}
+            fields["min_domains"] = rng.choice([1, 1, 3])
+        topology = rng.choice([None, "zone"])
+        rules.append(
+            Rule(name=f"x{index}", kind=kind, strict=rng.random() < 0.8, topology=topology, **fields)
+        )
+    return replace(snapshot, rules=(*snapshot.rules[:2], *rules))
 
 
 def _random_node(rng, name):

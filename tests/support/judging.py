@@ -15,7 +15,9 @@ def faults(snapshot, plan):
             if move.source != where[move.workload] or not move.reason:
                 found.append(f"{move}: wrong source, or no reason")
         found += [f"{rule.name} is split" for rule in split_rules(snapshot, where, where | arriving)]
+        held = [rule for rule in snapshot.rules if rule.strict and not is_broken(snapshot, rule, where)]
         where |= arriving
+        found += [f"{rule.name} held and is now broken" for rule in held if is_broken(snapshot, rule, where)]
     return found
 
 
@@ -36,8 +38,41 @@ def move_faults(snapshot, where, arriving, key):
         if workload.amounts(mode).get(resource):
             yield f"{mode} {resource} passes its limit"
     for rule in snapshot.rules:
-        if rule.kind == "apart" and rule.strict and key in rule.workloads:
-            yield from _crowding(snapshot, rule, where, arriving, key)
+        if rule.strict and key in rule.workloads + rule.others:
+            yield from _rule_faults(snapshot, rule, where, arriving, key)
+
+
+def _rule_faults(snapshot, rule, where, arriving, key):
+    if rule.kind == "apart" and not rule.others:
+        yield from _crowding(snapshot, rule, where, arriving, key)
+    elif rule.kind != "together" and not _scheduler_admits(snapshot, rule, where, arriving, key):
+        yield f"{rule.name} does not admit it"
+
+
+def _scheduler_admits(snapshot, rule, where, arriving, key):
+    entered, after = domain(snapshot, rule, arriving[key]), where | arriving
+    if rule.kind == "near":
+        return key in rule.others or any(
+            domain(snapshot, rule, after[each]) == entered for each in rule.others
+        )
+    if rule.kind == "apart":
+        opposite = rule.workloads if key in rule.others else rule.others
+        return all(
+            domain(snapshot, rule, state[each]) != entered for each in opposite for state in (where, after)
+        )
+    counts = _spread_counts(snapshot, rule, {each: where[each] for each in rule.workloads if each != key})
+    alone = not any(each in arriving for each in rule.workloads if each != key)
+    return alone and counts.get(entered, 0) + 1 - _least(rule, counts) <= rule.max_skew
+
+
+def _spread_counts(snapshot, rule, where):
+    counted = rule.nodes or list(snapshot.node_by_name)
+    places = [domain(snapshot, rule, where[each]) for each in rule.workloads if where.get(each) in counted]
+    return {name: places.count(name) for name in (domain(snapshot, rule, node) for node in counted)}
+
+
+def _least(rule, counts):
+    return min(counts.values()) if len(counts) >= rule.min_domains else 0
 
 
 def _crowding(snapshot, rule, where, arriving, key):
@@ -68,6 +103,12 @@ def split_rules(snapshot, before, after):
 
 def is_broken(snapshot, rule, where):
     counts = heads(snapshot, rule, where)
+    if rule.kind == "spread":
+        counts = _spread_counts(snapshot, rule, where)
+        return max(counts.values()) - _least(rule, counts) > rule.max_skew
+    if rule.others:
+        theirs = {domain(snapshot, rule, where[each]) for each in rule.others}
+        return bool(counts.keys() - theirs if rule.kind == "near" else counts.keys() & theirs)
     return len(counts) > 1 if rule.kind == "together" else max(counts.values()) > rule.max_per_domain
 
 

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from trimtab.model.errors import InputError
 from trimtab.model.plan import Plan
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import Rule, Snapshot
 from trimtab.model.validation import input_error, validated
 from trimtab.model.wording import suggestion
 
@@ -49,7 +49,7 @@ def _parse(kind: type[T], expected: str, content: bytes, source: str) -> T:
 
 
 def _inconsistencies(snapshot: Snapshot) -> Iterator[str]:
-    nodes, workloads = snapshot.node_by_name, snapshot.workload_by_id
+    nodes = snapshot.node_by_name
     yield from _repeats("nodes", "name", (node.name for node in snapshot.nodes))
     yield from _repeats("workloads", "id", (workload.id for workload in snapshot.workloads))
     for index, workload in enumerate(snapshot.workloads):
@@ -61,10 +61,19 @@ def _inconsistencies(snapshot: Snapshot) -> Iterator[str]:
             if isinstance(pin.nodes, str) and pin.nodes not in snapshot.node_sets:
                 yield f"workloads[{index}].pins: there is no node set '{pin.nodes}'"
     for index, rule in enumerate(snapshot.rules):
-        yield from _repeats(f"rules[{index}].workloads", "id", rule.workloads)
-        for member in rule.workloads:
-            if member not in workloads:
-                yield f"rules[{index}].workloads: there is no workload '{member}'"
+        yield from _rule_problems(snapshot, rule, f"rules[{index}]")
+
+
+def _rule_problems(snapshot: Snapshot, rule: Rule, key: str) -> Iterator[str]:
+    yield from _repeats(f"{key}.workloads", "id", rule.members)
+    for field, members in (("workloads", rule.workloads), ("others", rule.others)):
+        for member in members:
+            if member not in snapshot.workload_by_id:
+                yield f"{key}.{field}: there is no workload '{member}'"
+    if rule.others and rule.kind not in ("apart", "near"):
+        yield f"{key}.others: only an apart or near rule has them"
+    if isinstance(rule.nodes, str) and rule.nodes not in snapshot.node_sets:
+        yield f"{key}.nodes: there is no node set '{rule.nodes}'"
 
 
 def _repeats(key: str, what: str, names: Iterable[str]) -> Iterator[str]:

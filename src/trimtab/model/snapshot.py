@@ -1,6 +1,6 @@
 """A cluster at one moment, whatever its platform. docs/formats.md describes each field."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Literal
@@ -39,6 +39,12 @@ class Node:
     limits: Mapping[Mode, Mapping[str, Amount]] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     pressure: Mapping[str, Pressure] | None = None  # by resource; unlike an amount, what is absent is unknown
+
+    def domain(self, topology: str | None) -> str:
+        """A node without the label is a domain of its own."""
+        if topology is not None and topology in self.labels:
+            return f"{topology} {self.labels[topology]}"
+        return self.name
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,13 +90,32 @@ class Workload:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rule:
     name: Name
-    kind: Literal["together", "apart"]
+    kind: Literal["together", "apart", "near", "spread"]
     workloads: tuple[str, ...]
+    others: tuple[str, ...] = ()  # each of `workloads` is to be near one of these, or apart from all of them
     strict: bool = True
     reason: str = ""  # where it comes from
     topology: str | None = None  # a node label whose values are the domains; otherwise each node is one
-    max_per_domain: Annotated[int, Field(ge=1)] = 1  # of an apart rule
+    max_per_domain: Annotated[int, Field(ge=1)] = 1  # of an apart rule without others
+    max_skew: Annotated[int, Field(ge=1)] = 1  # of a spread rule: the fullest domain less the emptiest
+    min_domains: Annotated[int, Field(ge=1)] = 1  # with fewer, the emptiest counts as 0
+    nodes: tuple[str, ...] | str | None = None  # those that a spread rule counts, or a node set
     relaxable: bool = True  # false where the platform itself enforces it
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return self.workloads + self.others
+
+    @property
+    def is_plain(self) -> bool:
+        """One group, all together or all apart."""
+        return self.kind in ("together", "apart") and not self.others
+
+    def without(self, gone: Container[str]) -> "Rule":
+        others = tuple(key for key in self.others if key not in gone)
+        workloads = tuple(key for key in self.workloads if key not in gone)
+        lapsed = self.kind == "apart" and self.others and not others  # it must not turn into a plain one
+        return replace(self, workloads=() if lapsed else workloads, others=others)
 
 
 @with_config(FILE_RULES)

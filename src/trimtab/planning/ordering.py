@@ -1,11 +1,11 @@
 """Puts the moves to a chosen placement into safe waves, through a third node where they block each other."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from random import Random
 
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import Rule, Snapshot
 from trimtab.planning.groups import linked
 from trimtab.planning.placement import Placement
 
@@ -67,8 +67,25 @@ def steps_to(snapshot: Snapshot, destinations: Mapping[str, str]) -> list[Step]:
             members = [key for key in rule.workloads if key in moving]
             if rule.strict or len({moving[key] for key in members}) == 1:
                 groups.append(members)
-    steps = [Step({key: moving[key] for key in group}) for group in linked(groups)]
+        elif rule.kind == "near":
+            groups += _companions(snapshot, rule, moving)
+    followers = {key for rule in snapshot.rules if rule.kind == "near" for key in rule.workloads}
+    steps = [
+        Step({key: moving[key] for key in sorted(group, key=followers.__contains__)})
+        for group in linked(groups)
+    ]
     return sorted(steps, key=lambda step: -sum(known[key].cost for key in step.targets))
+
+
+def _companions(snapshot: Snapshot, rule: Rule, moving: Mapping[str, str]) -> Iterator[list[str]]:
+    """Those that go to a domain in which they will be near nobody but one that goes there too."""
+    nodes, known = snapshot.node_by_name, snapshot.workload_by_id
+    settled = {nodes[known[key].node].domain(rule.topology) for key in rule.others if key not in moving}
+    arrivals = defaultdict(list)
+    for key in rule.members:
+        if key in moving:
+            arrivals[nodes[moving[key]].domain(rule.topology)].append(key)
+    return (keys for domain, keys in arrivals.items() if domain not in settled)
 
 
 class _Ordering:

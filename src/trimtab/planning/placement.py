@@ -8,6 +8,7 @@ from typing import Literal
 from trimtab.model.load import unmeasured_nodes
 from trimtab.model.snapshot import Mode, Rule, Snapshot, Workload
 from trimtab.model.wording import amount_text, listed
+from trimtab.planning.relations import Relation
 from trimtab.planning.rules import (
     SLACK,
     breach,
@@ -55,7 +56,7 @@ class Placement:
             if workload.moving_to is not None and workload.moving_to != workload.node:
                 self.begin(workload.id, workload.moving_to)
         for rule in snapshot.rules:
-            for member in rule.workloads:
+            for member in rule.members:
                 self._rules[member].append(rule)
 
     def node_of(self, workload_id: str) -> str:
@@ -118,7 +119,7 @@ class Placement:
             self._book(workload_id, self._arriving.pop(workload_id), -1)
 
     def refusal(self, workload_id: str, target: str) -> Refusal | None:
-        """Why this move may not begin now. `together` rules are for `group_refusal`."""
+        """Why this move may not begin now. Whom it would leave behind is for `group_refusal`."""
         workload = self.snapshot.workload_by_id.get(workload_id)
         if workload is None:
             return Refusal("gone", "it no longer exists")
@@ -144,6 +145,7 @@ class Placement:
             if pin := unmet_pin(self.snapshot, workload, target, strict=True):
                 yield Refusal("pin", pin.reason + relax_hint(pin))
             yield from self._partners_in_the_way(workload, target)
+            yield from self._relations_in_the_way(workload, target)
             yield from self._lack_of_room(workload, target)
 
     def group_refusal(self, moves: Mapping[str, str]) -> Refusal | None:
@@ -166,18 +168,19 @@ class Placement:
 
         rules = {id(rule): rule for member in moves for rule in self.rules_of(member)}
         for rule in rules.values():
-            if rule.kind != "together" or not rule.strict:
+            if rule.kind == "apart" or not rule.strict:
                 continue
             if breach(self.snapshot, rule, self.bound_for) > breach(self.snapshot, rule, without_these):
-                others = self._labels([member for member in rule.workloads if member not in moves])
-                reason = f"rule {rule.name} keeps it with {others or 'the others'}{relax_hint(rule)}"
+                others = self._labels([member for member in rule.members if member not in moves])
+                wants = "where it is" if rule.kind == "spread" else f"with {others or 'the others'}"
+                reason = f"rule {rule.name} keeps it {wants}{relax_hint(rule)}"
                 return Refusal("rule", reason, rule=rule)
         return None
 
     def _partners_in_the_way(self, workload: Workload, target: str) -> Iterator[Refusal]:
         nodes = self.snapshot.node_by_name
         for rule in self.rules_of(workload.id):
-            if rule.kind != "apart" or not rule.strict:
+            if rule.kind != "apart" or rule.others or not rule.strict:
                 continue
             domain = domain_of(nodes[target], rule.topology)
             if domain == domain_of(nodes[self._node[workload.id]], rule.topology):
@@ -194,6 +197,19 @@ class Placement:
                     f"rule {rule.name} keeps it apart from {self._labels(there)} {place}{relax_hint(rule)}"
                 )
                 yield Refusal("rule", reason, rule=rule)
+
+    def _relations_in_the_way(self, workload: Workload, target: str) -> Iterator[Refusal]:
+        for rule in self.rules_of(workload.id):
+            if rule.is_plain or not rule.strict:
+                continue
+            reason = Relation(self.snapshot, rule, self.bound_for).barrier(workload.id)(target)
+            if rule.kind == "apart":  # one that is leaving is still there
+                reason = reason or Relation(self.snapshot, rule, self.node_of).barrier(workload.id)(target)
+            # Each move changes the emptiest count, so two at once could not be judged apart.
+            if rule.kind == "spread" and any(key in self._arriving for key in rule.workloads):
+                reason = reason or f"rule {rule.name} lets its members move only one at a time"
+            if reason:
+                yield Refusal("rule", reason + relax_hint(rule), rule=rule)
 
     def _lack_of_room(self, workload: Workload, target: str) -> Iterator[Refusal]:
         for mode, resource, limit in self._limits(target):

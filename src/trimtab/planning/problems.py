@@ -11,6 +11,7 @@ from trimtab.model.wording import amount_text, listed, number_text
 from trimtab.planning.gate import gated
 from trimtab.planning.placement import Placement, Shortage
 from trimtab.planning.pressure.heat import Heat
+from trimtab.planning.relations import Relation
 from trimtab.planning.rules import breach, members_by_domain, unmet_pin, why_fixed
 
 SPREAD_SLACK = 1e-7  # points
@@ -76,6 +77,8 @@ def overrun_text(node: str, overrun: Shortage) -> str:
 
 def breach_text(placement: Placement, rule: Rule) -> str:
     snapshot = placement.snapshot
+    if not rule.is_plain:
+        return f"rule {rule.name} is broken: {Relation(snapshot, rule, placement.node_of).breach_text()}"
     domains = members_by_domain(snapshot, rule, placement.node_of)
     if rule.kind == "together":
         return f"rule {rule.name} is broken: its members are split over {listed(domains)}"

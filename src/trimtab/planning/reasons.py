@@ -9,7 +9,7 @@ from trimtab.model.plan import Purpose
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import listed
 from trimtab.planning.placement import Placement
-from trimtab.planning.problems import has_failed, overrun_text
+from trimtab.planning.problems import breach_text, has_failed, overrun_text
 from trimtab.planning.rules import breach, demand, members_by_domain, state_text, unmet_pin
 
 Reason = tuple[Purpose, str]
@@ -65,7 +65,9 @@ class Reasons:
         for rule in self._placement.rules_of(workload.id) if self._goal.repair_rules else ():
             if breach(snapshot, rule, self._node_after) >= breach(snapshot, rule, before):
                 continue
-            if rule.kind == "together":
+            if not rule.is_plain:
+                yield "repair", breach_text(self._placement, rule)
+            elif rule.kind == "together":
                 yield "repair", f"rule {rule.name} wants it with {self._others(workload, rule.workloads)}"
             for members in members_by_domain(snapshot, rule, before).values():
                 # If more leave than the rule needs, the dearer ones do so for another reason.

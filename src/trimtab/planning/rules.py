@@ -5,15 +5,13 @@ from collections.abc import Callable, Iterator
 
 from trimtab.model.snapshot import Mode, Node, Pin, Rule, Snapshot, Workload
 from trimtab.model.wording import listed
+from trimtab.planning.relations import Relation
 
 SLACK = 1 + 1e-10  # sums of floats differ with their order
 
 
 def domain_of(node: Node, topology: str | None) -> str:
-    """A node without the label is a domain of its own."""
-    if topology is not None and topology in node.labels:
-        return f"{topology} {node.labels[topology]}"
-    return node.name
+    return node.domain(topology)
 
 
 def members_by_domain(snapshot: Snapshot, rule: Rule, node_of: Callable[[str], str]) -> dict[str, list[str]]:
@@ -25,6 +23,8 @@ def members_by_domain(snapshot: Snapshot, rule: Rule, node_of: Callable[[str], s
 
 def breach(snapshot: Snapshot, rule: Rule, node_of: Callable[[str], str]) -> int:
     """How badly a rule is broken; 0 if it holds."""
+    if not rule.is_plain:
+        return Relation(snapshot, rule, node_of).breach()
     counts = [len(members) for members in members_by_domain(snapshot, rule, node_of).values()]
     if rule.kind == "together":
         return max(len(counts) - 1, 0)

@@ -101,6 +101,11 @@ def differences(snapshot: model.Snapshot) -> Iterator[str]:
 def _problems(snapshot: model.Snapshot) -> list[str]:
     problems = [] if snapshot.nodes else ["nodes: a Proxmox cluster needs at least one"]
     problems += [
+        f"rules[{index}]: a tag can only keep one group together or apart"
+        for index, rule in enumerate(snapshot.rules)
+        if not rule.is_plain
+    ]
+    problems += [
         f"nodes[{index}].name: '{node.name}' cannot name a Proxmox node: use letters, digits and hyphens"
         for index, node in enumerate(snapshot.nodes)
         if not NODE_NAME.fullmatch(node.name)

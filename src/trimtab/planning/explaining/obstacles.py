@@ -12,6 +12,7 @@ from trimtab.planning.explaining.ground import size_of
 from trimtab.planning.explaining.ties import Bundle, Departure, Relief, Request, Ties, binds
 from trimtab.planning.placement import Shortage
 from trimtab.planning.problems import why_held
+from trimtab.planning.relations import Relation
 from trimtab.planning.rules import SLACK, relax_hint, state_text
 from trimtab.planning.search.arrays import Flags, Floats
 
@@ -46,6 +47,8 @@ class Survey:
         if isinstance(request, Relief):
             residents = ground.placement.residents(ground.snapshot.nodes[request.node].name)
             return self.of_smallest([each for each in residents if size_of(each, request.dimension)])
+        if not request.is_plain:
+            return Obstacles()
         if binds(request):
             return self.between("the group", ties.linked(ties.members(request), binds), ground.online)
         return self._of_stray(request)
@@ -109,6 +112,16 @@ class Survey:
             if not binds(rule):
                 barred = self._barred_by(rule, members, heads[id(rule)])
                 yield barred, self._keeps_off(f"rule {rule.name}", who, relax_hint(rule))
+        yield from self._relations(who, members)
+
+    def _relations(self, who: str, members: Sequence[Workload]) -> Iterator[tuple[Flags, Wording]]:
+        placement = self._ground.placement
+        for member in members:
+            for rule in placement.rules_of(member.id):
+                if rule.strict and not rule.is_plain:
+                    barrier = Relation(placement.snapshot, rule, placement.node_of).barrier(member.id)
+                    barred = np.array([bool(barrier(node.name)) for node in placement.snapshot.nodes])
+                    yield barred, self._keeps_off(f"rule {rule.name}", who, relax_hint(rule))
 
     def _barred_by(self, rule: Rule, members: Sequence[Workload], arriving: int) -> Flags:
         ground = self._ground

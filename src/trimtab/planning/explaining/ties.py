@@ -90,7 +90,8 @@ class Ties:
         return [
             rule
             for rule in rules.values()
-            if rule.name != self._relaxed
+            if rule.is_plain  # leaving a rule out can only lose a proof, never make a false one
+            and rule.name != self._relaxed
             and (rule.strict or self._loose)
             and ((rule.strict and rule.kind == "apart") or self.ground.holds(rule))
         ]

@@ -9,6 +9,7 @@ from trimtab.model.snapshot import Rule, Workload
 from trimtab.model.wording import listed
 from trimtab.planning.failover.room import Room
 from trimtab.planning.groups import linked
+from trimtab.planning.relations import Relation
 from trimtab.planning.rules import pins_of
 from trimtab.planning.search.arrays import Flags, Floats, Ints, ints, sums_by
 
@@ -59,7 +60,9 @@ class Outage:
             reason = f"its need of {room.dimensions[column][1]} is unknown"
             self.ties[units[index]].append(Tie(np.isinf(room.limit[:, column]), reason))
         for rule in rules:
-            if not self._bundles(rule):
+            if not rule.is_plain:
+                self._relate(rule)
+            elif not self._bundles(rule):
                 self._add(rule)
 
     def allowed(self, unit: int) -> Flags:
@@ -94,9 +97,49 @@ class Outage:
         snapshot = self.room.snapshot
         return [
             member
-            for member in map(snapshot.workload_by_id.__getitem__, rule.workloads)
+            for member in map(snapshot.workload_by_id.__getitem__, rule.members)
             if member.node not in self.failure and snapshot.node_by_name[member.node].state != "offline"
         ]
+
+    def _relate(self, rule: Rule) -> None:
+        snapshot, domain = self.room.snapshot, self.room.domains(rule.topology)
+        lost = [key for key in rule.members if key in self._unit_of]
+        left = rule.without(set(rule.members) - {each.id for each in self._survivors(rule)} - set(lost))
+        heads = Counter(self._unit_of[key] for key in lost)
+        both_sides = bool(set(lost) & set(rule.workloads)) and bool(set(lost) & set(rule.others))
+        if rule.kind == "spread":
+            self.groups.append(Group(rule, domain, heads, self._spread_slots(left, lost)))
+        elif rule.kind == "near" and both_sides and set(left.others) <= set(lost):
+            self.groups.append(Group(rule, domain, heads))
+        else:
+            if rule.kind == "apart" and both_sides:
+                self.groups.append(Group(rule, domain, heads, np.ones_like(domain)))
+            for key in lost:
+                alone = left.without(set(lost) - {key})
+                barrier = Relation(snapshot, alone, self._node_of).barrier(key)
+                nodes = np.array([not barrier(node.name) for node in snapshot.nodes])
+                self.ties[self._unit_of[key]].append(Tie(nodes, f"rule {rule.name} keeps it off the others"))
+
+    def _spread_slots(self, rule: Rule, lost: list[str]) -> Ints:
+        """A domain that has a target is taken to fill up as far as an even spread would fill it."""
+        nodes, domain = self.room.snapshot.nodes, self.room.domains(rule.topology)
+        relation = Relation(self.room.snapshot, rule, self._node_of)
+        counts = relation.counts(set(rule.workloads) - set(lost))
+        reachable = {
+            node.domain(rule.topology) for node, target in zip(nodes, self.targets, strict=True) if target
+        }
+        even = len(rule.workloads) // max(len(counts), 1)
+        filled = Counter(
+            {name: max(count, even) if name in reachable else count for name, count in counts.items()}
+        )
+        most, slots = relation.least(filled) + rule.max_skew, np.full_like(domain, len(lost))
+        for number, node in zip(domain, nodes, strict=True):
+            if (name := node.domain(rule.topology)) in counts:
+                slots[number] = max(most - counts[name], 0)
+        return slots
+
+    def _node_of(self, workload_id: str) -> str:
+        return self.room.snapshot.workload_by_id[workload_id].node
 
     def _add(self, rule: Rule) -> None:
         domain, survivors = self.room.domains(rule.topology), self._survivors(rule)

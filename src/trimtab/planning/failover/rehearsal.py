@@ -19,12 +19,7 @@ def as_drain(scoped: Snapshot, real: Snapshot, failure: Failure) -> tuple[Snapsh
             )
         elif workload.id not in lost:
             workloads.append(workload)
-    rules = []
-    for rule in real.rules:
-        members = tuple(
-            key for key in rule.workloads if key not in lost or (rule.strict and key in restarting)
-        )
-        if len(members) > 1:
-            rules.append(replace(rule, workloads=members))
+    down = lost - restarting
+    rules = [rule.without(down if rule.strict else lost) for rule in real.rules]
     nodes = tuple(replace(node, state="maintenance") if node.name in failure else node for node in real.nodes)
     return replace(scoped, nodes=nodes, workloads=tuple(workloads), rules=tuple(rules)), restarting

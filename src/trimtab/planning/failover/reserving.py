@@ -41,7 +41,7 @@ class Reservations:
             if key not in restarts and key in moves:
                 self._holds[Hold(workload=key, node=moves[key], reason=REASON)] = None
             rules = (rule for rule in self._placement.rules_of(key) if rule.strict and key in restarts)
-            for partner in (each for rule in rules for each in rule.workloads if each in moves):
+            for partner in (each for rule in rules for each in rule.members if each in moves):
                 self._holds[Hold(workload=partner, node=moves[partner], reason=REASON)] = None
 
     def applied(self) -> Snapshot:

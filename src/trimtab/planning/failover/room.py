@@ -62,7 +62,7 @@ class Room:
                 self.running_on[workload.node].append(index)
         self.strict_rules: dict[str, list[Rule]] = defaultdict(list)
         for rule in snapshot.rules:
-            for member in rule.workloads if rule.strict else ():
+            for member in rule.members if rule.strict else ():
                 self.strict_rules[member].append(rule)
         self._domains: dict[str | None, Ints] = {}
         self._node_sets: dict[str, Flags] = {}

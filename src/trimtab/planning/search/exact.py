@@ -67,9 +67,9 @@ def _bands(program: Program, problem: Problem, placed: Ints) -> None:
 
 
 def _rules(program: Program, problem: Problem, placed: Ints, allowed: Shortfall) -> None:
-    """A rule that may stay broken is left out; the answer is checked against it afterwards."""
+    """Only the plain rules that must hold; the answer is checked against the others afterwards."""
     rules = problem.rules
-    for rule in np.flatnonzero(allowed.breach == 0):
+    for rule in np.flatnonzero((allowed.breach == 0) & rules.plain):
         seats = np.flatnonzero(rules.rule == rule)
         members, domain = placed[rules.unit[seats]], rules.domains[rules.topology[rule]]
         count = domain.max() + 1

@@ -133,7 +133,7 @@ def build_problem(snapshot: Snapshot, goal: Goal, *, split_loose_groups: bool = 
         width=np.full(len(balanced), goal.tolerance / 100 if goal.balance else ANY_SPREAD),
         open=is_open,
         draining=np.array([node.state == "maintenance" for node in nodes], dtype=bool),
-        rules=RuleTable(snapshot.rules, nodes, unit_by_id, home),
+        rules=RuleTable(snapshot, unit_by_id, home),
     )
 
 

@@ -106,7 +106,7 @@ def _relief(program: Program, problem: Problem, leaves: Ints, overrun: Floats) -
 def _repairs(program: Program, problem: Problem, leaves: Ints, allowed: Shortfall) -> None:
     """Enough members must leave each crowded domain, and each part of a split group but one."""
     rules = problem.rules
-    repaired = (rules.at_home > rule_aims(problem)) & (allowed.breach == 0)
+    repaired = (rules.at_home > rule_aims(problem)) & (allowed.breach == 0) & rules.plain
     for rule in np.flatnonzero(repaired):
         seats = np.flatnonzero(rules.rule == rule)
         if rules.together[rule]:

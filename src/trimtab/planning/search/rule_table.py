@@ -1,58 +1,75 @@
 """Rules as arrays: how badly each is broken, and what a move would change about that."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from trimtab.model.snapshot import Node, Rule
-from trimtab.planning.rules import domain_of
-from trimtab.planning.search.arrays import Floats, Ints, expand, ints, look_up, starts_of, sums
+from trimtab.model.snapshot import Rule, Snapshot
+from trimtab.planning.relations import counted_nodes
+from trimtab.planning.search.arrays import Flags, Floats, Ints, expand, ints, look_up, starts_of, sums
+from trimtab.planning.search.skews import Skews
+
+# A tally is what a seat brings to a domain, or a domain holds. It has one row for each of these.
+HEADS, OTHERS, NEWCOMERS = range(3)
 
 
 @dataclass(frozen=True)
 class Census:
-    """One placement's members and newcomers, for each rule and domain that has any."""
+    """One placement, by cell: each rule and domain that has any member."""
 
     keys: Ints
-    heads: Floats
-    newcomers: Floats
-    on_leaving: Floats  # per seat: the change in breach if its unit leaves its domain
+    tally: Floats
+    seat_cell: Ints
     seat_domain: Ints
+    on_leaving: Floats  # per seat: the change in breach if its unit leaves its domain
     breach: Floats  # per rule; the whole part is that of rules.breach
+    skews: Skews | None
 
 
 class RuleTable:
     """A seat is one unit's place in one rule. Seats are sorted by unit."""
 
-    def __init__(
-        self, rules: Sequence[Rule], nodes: Sequence[Node], unit_of: Mapping[str, int], home: Ints
-    ) -> None:
-        heads = [Counter(unit_of[member] for member in rule.workloads) for rule in rules]
-        kept = [(rule, units) for rule, units in zip(rules, heads, strict=True) if len(units) > 1]
-        seats = sorted((unit, row, n) for row, (_, units) in enumerate(kept) for unit, n in units.items())
-        self.unit, self.rule, self.heads = np.array(seats, dtype=np.intp).reshape(-1, 3).T.copy()
+    def __init__(self, snapshot: Snapshot, unit_of: Mapping[str, int], home: Ints) -> None:
+        rules = [rule for rule in snapshot.rules if _can_change(rule, unit_of)]
+        seats = sorted(seat for number, rule in enumerate(rules) for seat in _seats(rule, number, unit_of))
+        self.unit, self.rule, self.heads, others = np.array(seats, dtype=np.intp).reshape(-1, 4).T.copy()
+        self._tally = np.array([self.heads, others, np.zeros(len(seats))])
+        self.count = len(rules)
         self.starts = starts_of(self.unit, len(home))
-        self.seated = np.diff(self.starts) > 0
-        self.count = len(kept)
+        self.seated: Flags = np.diff(self.starts) > 0
+
+        kinds = np.array([rule.kind for rule in rules], dtype=str)
+        self.together, self._near, self._spread = (kinds == kind for kind in ("together", "near", "spread"))
+        self.plain = np.array([rule.is_plain for rule in rules], dtype=bool)
+        self._all_plain = bool(self.plain.all())
+        self.strict = np.array([rule.strict for rule in rules], dtype=bool)
+        self.most = ints([rule.max_skew if rule.kind == "spread" else rule.max_per_domain for rule in rules])
+        self._members = np.bincount(self.rule, self.heads, self.count)
+
         self._by_rule, self._rule_starts = (
             self.unit[self.rule.argsort(kind="stable")],
             starts_of(self.rule, self.count),
         )
-        self.together = np.array([rule.kind == "together" for rule, _ in kept], dtype=bool)
+        attracted = (self.together | self._near)[self.rule]
         self._bond = np.full(len(home), -1)
-        self._bond[self.unit[self.together[self.rule]]] = self.rule[self.together[self.rule]]
-        self.bound = self._bond >= 0
-        self.strict = np.array([rule.strict for rule, _ in kept], dtype=bool)
-        self.most = ints([rule.max_per_domain for rule, _ in kept])
-        self.members = np.bincount(self.rule, self.heads, self.count)
-        topologies = list(dict.fromkeys([None, *(rule.topology for rule, _ in kept)]))
-        self.topology = ints([topologies.index(rule.topology) for rule, _ in kept])
-        self.domains = np.array([_domain_numbers(nodes, topology) for topology in topologies], np.intp)
-        self._nodes = len(nodes)
+        self._bond[self.unit[attracted]] = self.rule[attracted]
+        self.bound: Flags = self._bond >= 0
+
+        layouts = {(rule.topology, rule.nodes if rule.kind == "spread" else None): rule for rule in rules}
+        numbers = {layout: number for number, layout in enumerate(layouts)}
+        self.topology = ints(
+            [numbers[rule.topology, rule.nodes if rule.kind == "spread" else None] for rule in rules]
+        )
+        tables = [_domain_numbers(snapshot, rule) for rule in layouts.values()]
+        self._nodes = len(snapshot.nodes)
+        self.domains = np.array([table for table, _ in tables], np.intp).reshape(len(tables), self._nodes)
+        self._counted = ints([counted for _, counted in tables])[self.topology]
+        self._too_few = self._counted < ints([rule.min_domains for rule in rules])
         self.home_domain = self.domains[self.topology[self.rule], home[self.unit]]
-        # Joining a full domain is never allowed, so it must score worse than the rule did at the start.
+
+        # Joining a domain against a strict rule is never allowed, so it must score worse than the start did.
         self._trespass = np.zeros(self.count)
         self.at_home: Floats = np.floor(self.census(home).breach)
         self._trespass = self.at_home * (self.strict & ~self.together)
@@ -60,13 +77,18 @@ class RuleTable:
     def census(self, where: Ints) -> Census:
         domain = self.domains[self.topology[self.rule], where[self.unit]]
         keys, cell = np.unique(self.rule * self._nodes + domain, return_inverse=True)
-        new = domain != self.home_domain
-        heads, newcomers = sums(cell, self.heads), sums(cell, new)
+        brought = self._tally.copy()
+        brought[NEWCOMERS] = domain != self.home_domain
+        tally = np.array([sums(cell, row) for row in brought])
         rule = keys // self._nodes
-        share = self._share(rule, heads, newcomers)
-        on_leaving = self._share(self.rule, heads[cell] - self.heads, newcomers[cell] - new) - share[cell]
-        breach = np.bincount(rule, share, self.count) - self.together
-        return Census(keys, heads, newcomers, on_leaving, domain, breach)
+        share = self._share(rule, tally)
+        on_leaving = self._share(self.rule, tally.take(cell, axis=1) - brought) - share[cell]
+        breach, skews = np.bincount(rule, share, self.count) - self.together, None
+        if not self._all_plain and self._spread.any():
+            counted = self._spread[rule] & (keys % self._nodes < self._counted[rule])
+            skews = Skews(rule[counted], tally[HEADS, counted], self._counted, self._too_few, self.most)
+            breach += skews.breach
+        return Census(keys, tally, cell, domain, on_leaving, breach, skews)
 
     def changes(self, census: Census, units: Ints, targets: Ints) -> tuple[Ints, Ints, Floats]:
         """For each seat of these units: the unit's position, the rule, and its change by that move alone."""
@@ -74,27 +96,53 @@ class RuleTable:
         rule = self.rule[seat]
         domain = self.domains[self.topology[rule], targets[position]]
         cell, found = look_up(census.keys, rule * self._nodes + domain)
-        heads, newcomers = census.heads[cell] * found, census.newcomers[cell] * found
-        joined = self._share(rule, heads + self.heads[seat], newcomers + (domain != self.home_domain[seat]))
-        change = census.on_leaving[seat] + joined - self._share(rule, heads, newcomers)
+        there, brought = census.tally.take(cell, axis=1) * found, self._tally.take(seat, axis=1)
+        brought[NEWCOMERS] = domain != self.home_domain[seat]
+        change = census.on_leaving[seat] + self._share(rule, there + brought) - self._share(rule, there)
+        if census.skews:
+            counted = self._counted[rule]
+            source = np.where(
+                census.seat_domain[seat] < counted, census.tally[HEADS, census.seat_cell[seat]], np.nan
+            )
+            target = np.where(domain < counted, there[HEADS], np.nan)
+            change += census.skews.change(rule, source, target, brought[HEADS]) * self._spread[rule]
         return position, rule, change * (domain != census.seat_domain[seat])
 
     def draw_partner(self, bound: Ints, rng: np.random.Generator) -> Ints:
-        """For each of these units, a random member of a `together` rule of its own."""
+        """For each of these units, a random member of a rule that draws it to others."""
         rules = self._bond[bound]
         partners: Ints = self._by_rule[rng.integers(self._rule_starts[rules], self._rule_starts[rules + 1])]
         return partners
 
-    def _share(self, rule: Ints, heads: Floats, newcomers: Floats) -> Floats:
-        """What one domain adds to its rule's breach."""
+    def _share(self, rule: Ints, tally: Floats) -> Floats:
+        """What one cell adds to its rule's breach. That of a `spread` rule depends on its other cells."""
+        heads, others, newcomers = tally
         surplus = np.maximum(heads - self.most[rule], 0)
-        strictly = surplus + self._trespass[rule] * (surplus * newcomers > 0)
-        apart = np.where(self.strict[rule], strictly, surplus * (surplus + 1) / 2)
+        apart = np.where(self.strict[rule], surplus, surplus * (surplus + 1) / 2)
+        if not self._all_plain:
+            related = np.where(self._near[rule], heads * (others == 0), np.minimum(heads, others))
+            apart = np.where(self.plain[rule], apart, related)
+        apart += self._trespass[rule] * (apart * newcomers > 0)
         # The fraction stays under a half, and draws a split group towards its largest part.
-        part = heads / self.members[rule]
-        return np.where(self.together[rule], (heads > 0) + part * (1 - part) / 2, apart)
+        part = heads / self._members[rule]
+        share: Floats = np.where(self.together[rule], (heads > 0) + part * (1 - part) / 2, apart)
+        return share
 
 
-def _domain_numbers(nodes: Sequence[Node], topology: str | None) -> list[int]:
-    numbers: dict[str, int] = {}
-    return [numbers.setdefault(domain_of(node, topology), len(numbers)) for node in nodes]
+def _can_change(rule: Rule, unit_of: Mapping[str, int]) -> bool:
+    return bool(rule.workloads) and len({unit_of[member] for member in rule.members}) > 1
+
+
+def _seats(rule: Rule, number: int, unit_of: Mapping[str, int]) -> list[tuple[int, int, int, int]]:
+    heads, others = (Counter(unit_of[member] for member in side) for side in (rule.workloads, rule.others))
+    return [(unit, number, heads[unit], others[unit]) for unit in heads | others]
+
+
+def _domain_numbers(snapshot: Snapshot, rule: Rule) -> tuple[list[int], int]:
+    """For each node, and how many there are. The nodes that the rule does not count share the next number."""
+    counted = counted_nodes(snapshot, rule) if rule.kind == "spread" else snapshot.node_by_name
+    names = {node.name: node.domain(rule.topology) for node in snapshot.nodes if node.name in counted}
+    numbers = {domain: number for number, domain in enumerate(dict.fromkeys(names.values()))}
+    return [numbers[names[name]] if name in names else len(numbers) for name in snapshot.node_by_name], len(
+        numbers
+    )

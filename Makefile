@@ -1,18 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+KUBERNETES := .peers/kubernetes
+KUBERNETES_PACKAGES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0
+KUBERNETES_READY := $(KUBERNETES)/.ready-$(subst =,-,$(subst $() ,-,$(KUBERNETES_PACKAGES)))
+# Without the programs these tests skip themselves and say why. With them, they take minutes.
+NO_KUBERNETES := $(if $(wildcard $(KUBERNETES)/bin),and not kubernetes)
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test test-slow lint bench bench-reading
+.PHONY: demo test test-slow test-kubernetes kubernetes-playground lint bench bench-reading
 
 demo: $(READY)
 	$(BIN)/trimtab demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n 3 -m "not slow"
+	$(BIN)/pytest -q -n 3 -m "not slow $(NO_KUBERNETES)"
 
 test-slow: $(READY)
-	$(BIN)/pytest -q -n 2 -m slow
+	$(BIN)/pytest -q -n 2 -m "slow and not kubernetes"
+
+test-kubernetes: $(READY) $(KUBERNETES_READY)
+	KUBERNETES_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m kubernetes tests/kubernetes $(ARGS)
+
+kubernetes-playground: $(READY) $(KUBERNETES_READY)
+	$(BIN)/python -m tests.kubernetes.bed.playground
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -29,4 +40,9 @@ bench-reading: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+$(KUBERNETES_READY):
+	@command -v micromamba >/dev/null || { echo "Install micromamba: it fetches Kubernetes from conda-forge." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(KUBERNETES) --override-channels --channel conda-forge $(KUBERNETES_PACKAGES)
 	touch $@

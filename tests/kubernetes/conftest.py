@@ -1,0 +1,38 @@
+import os
+
+import pytest
+
+from tests.kubernetes.bed import running_bed
+from tests.kubernetes.bed.control_plane import missing_programs
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "kubernetes: needs the programs that `make test-kubernetes` installs")
+
+
+def pytest_itemcollected(item):
+    if "control_plane" in getattr(item, "fixturenames", ()):
+        item.add_marker("kubernetes")
+    if item.get_closest_marker("kubernetes") and missing_programs():
+        item.add_marker(pytest.mark.skip("no Kubernetes programs here; `make test-kubernetes` installs them"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("KUBERNETES_TESTS_REQUIRED"):
+        report.outcome, report.longrepr = "failed", f"This test may not be skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    """The bed as the last test left it, for fixtures that build one cluster for several tests."""
+    with running_bed() as bed:
+        yield bed
+
+
+@pytest.fixture
+def bed(control_plane):
+    control_plane.reset()
+    return control_plane

@@ -1,10 +1,13 @@
 """balance.pressure, on snapshots."""
 
 import json
+import random
 from dataclasses import replace
 
 import pytest
 
+from tests.support.clusters import random_case
+from tests.support.judging import faults
 from trimtab.model.documents import parse_plan, parse_snapshot, to_json
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.pressure import Limits, PressureGoal, is_hot
@@ -146,3 +149,19 @@ def test_a_drain_shuns_hot_nodes_unless_it_needs_them():
 def test_limits_for_another_resource_are_named_as_the_reason():
     goal = Goal(pressure=PressureGoal(nodes={"cpu": LIMITS}))
     assert "no limits for memory" in make_plan(cluster(guest("x", "a"), a=9, b=0), goal).verdict
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(25))
+def test_on_random_clusters_every_step_is_safe_and_no_node_gives_twice(seed):
+    rng, (snapshot, goal) = random.Random(seed), random_case(seed)
+
+    def stalling(subjects):
+        return tuple(replace(one, pressure=stalls(rng.choice([None, 0, 0, 0.5, 6, 9]))) for one in subjects)
+
+    snapshot = replace(snapshot, nodes=stalling(snapshot.nodes), workloads=stalling(snapshot.workloads))
+    plan = make_plan(snapshot, replace(goal, balance=("memory",), pressure=GOAL.pressure))
+    assert faults(snapshot, plan) == []
+    eased = [move for move in plan.moves if "pressure" in move.reason]
+    assert len({move.source for move in eased}) == len(eased)
+    assert all(snapshot.node_by_name[move.target].pressure["memory"].full < 1 for move in eased)

@@ -1,5 +1,6 @@
 """The shared storages of a Proxmox VE cluster as control sees a platform."""
 
+import sys
 from collections.abc import Collection
 from typing import Self
 
@@ -20,8 +21,11 @@ from trimtab.platforms.proxmox.storage.translation import NAME, snapshot_of
 
 def storage_settings(settings: Settings) -> Settings:
     """For an Operator on a StoragePlatform: the goal and the slots are those under `storage`."""
-    parallel = settings.storage.parallel
-    slots = {"parallel": parallel, "parallel_per_node": parallel, "arrivals_per_node": None}
+    slots = {
+        "parallel": settings.storage.parallel,
+        "parallel_per_node": sys.maxsize,
+        "arrivals_per_node": None,
+    }
     changes = {
         "balance": BalanceSettings(resources=("disk",), tolerance=settings.storage.tolerance),
         "failover": 0,

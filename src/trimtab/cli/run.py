@@ -1,14 +1,26 @@
 """`trimtab run`: the daemon as a process."""
 
 import logging
+import os
+import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 
-from trimtab.cli.inputs import connect
+from pydantic import TypeAdapter
+
+from trimtab.cli import inputs
+from trimtab.cli.systemd import Notifier
+from trimtab.config.daemon import DaemonSettings
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.cycle import Cycle
-from trimtab.control.operator import Operator
-from trimtab.control.report import Report
+from trimtab.control.daemon.loop import Daemon
+from trimtab.control.platform import Platform
+from trimtab.model.errors import InputError
+from trimtab.model.validation import validated
+from trimtab.web.webhook import Webhook
+
+SECRETS = ("webhook", "listen_token")
 
 
 def serve(
@@ -32,17 +44,73 @@ def serve(
 
     `listen` is HOST:PORT for the status page, /healthz and /metrics.
     """
-    settings, log = load_settings(), logging.getLogger("trimtab")
-    log.setLevel(settings.daemon.log_level.upper())
-    operator = Operator(connect(settings), settings, time)
-    time.sleep(settings.daemon.delay)
-    while True:
-        proposal = operator.plan()
-        report = Report(verdict=proposal.plan.verdict, ok=True)
-        if proposal.plan.moves and not settings.daemon.observe_only:
-            report = operator.apply(proposal.plan)
-        log.info("%s", report.verdict)
-        after_cycle(Cycle(snapshot=proposal.snapshot, plan=proposal.plan, report=report))
+    notifier, webhook = Notifier(), Webhook()
+
+    def use(settings: Settings) -> None:
+        logging.getLogger("trimtab").setLevel(settings.daemon.log_level.upper())
+        webhook.url = settings.daemon.webhook.get_secret_value() if settings.daemon.webhook else None
+
+    with closing(webhook), ExitStack() as stack:
+        daemon = Daemon(
+            lambda: _with_secrets(load_settings()),
+            _platforms,
+            time,
+            after_cycle=after_cycle,
+            alert=webhook.send,
+            heartbeat=lambda status: notifier.beat(status.verdict or status.role),
+            on_settings=use,
+        )
+        _handle_signals(daemon, stack)
+        stack.callback(daemon.close)
+        if listen is not None:
+            _listen(daemon, listen, stack)
+        notifier.tell("READY=1")
+        stack.callback(notifier.tell, "STOPPING=1")
         if once:
-            return 0 if report.ok else 1
-        time.sleep(settings.daemon.interval)
+            return 0 if daemon.run_once() else 1
+        daemon.run()
+        return 0
+
+
+def _handle_signals(daemon: Daemon, stack: ExitStack) -> None:
+    def handle(number: int, _: object) -> None:
+        if number == signal.SIGHUP:
+            daemon.request_reload()
+        else:
+            daemon.stop.request()
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        stack.callback(signal.signal, number, signal.signal(number, handle))
+
+
+def _listen(daemon: Daemon, address: str, stack: ExitStack) -> None:
+    from trimtab.web.server import listening
+
+    secret = daemon.settings.daemon.listen_token
+    token = secret.get_secret_value() if secret else None
+    url = stack.enter_context(listening(address, token, lambda: daemon.reporter.status, time))
+    daemon.reporter.tell(logging.INFO, "listening", f"listening on {url}", url=url)
+
+
+def _platforms(settings: Settings) -> Iterator[tuple[Platform, Settings]]:
+    yield inputs.connect(settings), settings
+    if settings.storage.balance:
+        from trimtab.platforms.proxmox.storage.platform import StoragePlatform, storage_settings
+
+        # To the operator of disks, nodes are storages.
+        nodes = settings.nodes.model_copy(update={"maintenance_windows": ()})
+        yield StoragePlatform(settings, time), storage_settings(settings.model_copy(update={"nodes": nodes}))
+
+
+def _with_secrets(settings: Settings) -> Settings:
+    """Errors name the key only, as people put the secret itself where its variable belongs."""
+    update = {}
+    for key in SECRETS:
+        if variable := getattr(settings.daemon, f"{key}_env"):
+            source = f"daemon.{key}_env"
+            if getattr(settings.daemon, key):
+                raise InputError(f"{source}: daemon.{key} is set too; keep only one of them")
+            if not (text := os.environ.get(variable, "").strip()):
+                raise InputError(f"{source}: the environment variable that it names is empty or not set")
+            update[key] = getattr(validated(TypeAdapter(DaemonSettings), {key: text}, source), key)
+    return settings.model_copy(update={"daemon": settings.daemon.model_copy(update=update)})

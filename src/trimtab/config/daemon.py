@@ -1,10 +1,55 @@
 """Settings that concern time, and running unattended."""
 
+import re
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, SecretStr
 
 from trimtab.config.values import Name, Names, Seconds, Section
+
+DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+SHORTEST_TOKEN = 16
+
+
+def _days(written: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(len(word) >= 3 and any(day.startswith(word.lower()) for day in DAYS) for word in written):
+        raise ValueError("should be English days of the week, such as [Monday, Sat]")
+    return written
+
+
+def _time_of_day(written: str) -> str:
+    if not re.fullmatch(r"([01]?[0-9]|2[0-3]):[0-5][0-9]", written):
+        raise ValueError("should be a time of day from 0:00 to 23:59")
+    return written
+
+
+def _timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("should be a time zone that this machine knows, such as Europe/Berlin") from None
+    return name
+
+
+def _url(secret: SecretStr) -> SecretStr:
+    written = secret.get_secret_value()
+    try:
+        parts = urlsplit(written)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not re.fullmatch(r"[!-~]+", written):
+        raise ValueError("should be an http:// or https:// address, in ASCII and without spaces")
+    return secret
+
+
+def _token(secret: SecretStr) -> SecretStr:
+    if not re.fullmatch(rf"[!-~]{{{SHORTEST_TOKEN},}}", secret.get_secret_value()):
+        raise ValueError(f"should be at least {SHORTEST_TOKEN} ASCII characters, without spaces")
+    return secret
+
 
 Pause = Annotated[float, Field(ge=0, le=10**9, allow_inf_nan=False)]
 
@@ -12,23 +57,32 @@ Pause = Annotated[float, Field(ge=0, le=10**9, allow_inf_nan=False)]
 class Window(Section):
     """A stretch of time that comes round every week."""
 
-    days: Names = ()  # on which it starts; none means every day
-    start: Name  # HH:MM
+    days: Annotated[Names, AfterValidator(_days)] = ()  # on which it starts; none means every day
+    start: Annotated[Name, AfterValidator(_time_of_day)]
     hours: Annotated[float, Field(gt=0, le=168)]
-    timezone: Name | None = None  # otherwise this machine's
+    timezone: Annotated[Name, AfterValidator(_timezone)] | None = None  # otherwise this machine's
 
 
 class MaintenanceWindow(Window):
     nodes: Names
-    lead_minutes: Pause = 0  # the drain begins this much earlier
+    lead_minutes: Annotated[float, Field(ge=0, le=7 * 24 * 60)] = 0  # the drain begins this much earlier
 
 
 class DaemonSettings(Section):
     observe_only: bool = False
-    interval: Seconds = 300  # between looks at balance
+    interval: Seconds = 60  # between looks at balance
     delay: Pause = 0  # before the first cycle
-    sustain: Pause = 600  # how long imbalance must last
+    sustain: Pause = 300  # how long imbalance must last
+    aim: Annotated[float, Field(gt=0, le=1)] = 0.7  # the share of the tolerance that moves aim for
     rest: Pause = 3600  # for a guest after its move
-    moves_per_hour: Annotated[int, Field(ge=0)] | None = 20  # for balance
+    backoff: Pause = 300  # for a guest after a failure; doubles with each further one
+    settle: Pause = 30  # for statistics after moves
+    moves_per_hour: Annotated[int, Field(ge=0)] | None = 20  # drains are neither counted nor held up
+    quiet_hours: tuple[Window, ...] = ()
     master_only: bool = False
+    journal_days: Annotated[int, Field(ge=7, le=36500)] = 90
     log_level: Literal["debug", "info", "warning", "error", "critical"] = "info"
+    webhook: Annotated[SecretStr, AfterValidator(_url)] | None = None
+    webhook_env: Name | None = None
+    listen_token: Annotated[SecretStr, AfterValidator(_token)] | None = None
+    listen_token_env: Name | None = None

@@ -9,8 +9,10 @@ from trimtab.control.events import Listener, Notice
 from trimtab.control.journal import Journal
 from trimtab.control.platform import Platform
 from trimtab.control.stop import Stop
+from trimtab.control.turns import Turn
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Transient, Uncertain
+from trimtab.model.plan import Move
 from trimtab.model.wording import duration_text
 
 T = TypeVar("T")
@@ -34,15 +36,17 @@ class Context:
     journal: Journal
     emit: Listener
     stop: Stop
+    turn: Turn
 
-    def notice(self, text: str) -> None:
-        self.emit(Notice(text=text))
+    def notice(self, text: str, overdue: Move | None = None) -> None:
+        self.emit(Notice(text=text, overdue=overdue))
 
     def sleep_until(self, *moments: float) -> None:
         """Until the first of these moments, or a further request to stop."""
         asked = (self.stop.requested, self.stop.insisted)
         while (left := min(moments) - self.clock.monotonic()) > 0:
             self.clock.sleep(min(max(left, 0.001), STOP_CHECK))
+            self.turn.pulse()
             if asked != (self.stop.requested, self.stop.insisted):
                 return
 

@@ -61,6 +61,10 @@ class Database:
             if not self._version(connection):
                 connection.executescript(SCHEMA)
 
+    def require_room(self) -> None:
+        """A write that changes nothing, and fails as any other would."""
+        self.write(f"PRAGMA user_version = {VERSION}")
+
     def read(self, query: str, **values: Any) -> list[sqlite3.Row]:
         """Creates nothing: a journal that is not there yet has no rows."""
         try:

@@ -140,4 +140,4 @@ def _leaves_room(placement: Placement, step: Step, earlier: Sequence[Step]) -> b
 
 def _partners(placement: Placement, step: Step) -> set[str]:
     rules = (rule for workload in step.workloads for rule in placement.rules_of(workload))
-    return {member for rule in rules for member in rule.workloads}
+    return {member for rule in rules for member in rule.members}

@@ -8,7 +8,7 @@ class JournalError(TrimtabError):
 
 
 class Busy(TrimtabError):
-    """Another process on this machine is acting on the cluster."""
+    """Another process is acting on the cluster."""
 
 
 class StalePlan(TrimtabError):

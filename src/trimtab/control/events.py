@@ -47,6 +47,7 @@ class Notice:
 
     event: Literal["notice"] = "notice"
     text: str
+    overdue: Move | None = None  # the move that is no longer waited for
 
 
 Event = Started | Advanced | Ended | Replanned | Notice

@@ -153,7 +153,7 @@ class Flights:
     def _give_up(self, flight: Flight, why: str) -> None:
         if not flight.given_up:
             self._context.notice(
-                f"the move of {move_text(flight.move)} {why}; it keeps its slot and its room"
+                f"the move of {move_text(flight.move)} {why}; it keeps its slot and its room", flight.move
             )
         flight.given_up = why
 

@@ -40,6 +40,9 @@ class Journal:
         self._database = database
         self._cluster_id = cache(cluster_id)
 
+    def require_room(self) -> None:
+        self._database.require_room()
+
     def intend(self, move: Move, batch: Batch | None, now: float) -> int:
         return self._write(
             f"INSERT INTO moves (cluster, {', '.join(MOVE_COLUMNS)}, downtime, batch, batch_size, state,"
@@ -69,6 +72,25 @@ class Journal:
     def running(self) -> list[Entry]:
         rows = self._read("SELECT * FROM moves WHERE cluster = :cluster AND state = 'running' ORDER BY id")
         return [_entry(row) for row in rows]
+
+    def since(self, moment: float) -> list[Entry]:
+        """The moves that ended after that moment or have not ended, oldest first."""
+        rows = self._read(
+            "SELECT * FROM moves WHERE cluster = :cluster AND coalesce(ended_at > :moment, 1) ORDER BY id",
+            moment=moment,
+        )
+        return [_entry(row) for row in rows]
+
+    def prune(self, before: float) -> None:
+        """Keeps what `undrain` may still need, and never only a part of a group."""
+        self._write(
+            """DELETE FROM moves AS old WHERE cluster = :cluster AND ended_at < :before
+               AND NOT EXISTS (SELECT * FROM moves
+                               WHERE batch = old.batch AND coalesce(ended_at >= :before, 1))
+               AND NOT EXISTS (SELECT * FROM drains WHERE cluster = :cluster AND node = old.source
+                                                      AND state != 'ended' AND after_move < old.id)""",
+            before=before,
+        )
 
     def gone_ahead(self) -> set[str]:
         """Workloads whose last move was part of a group that did not all get there."""

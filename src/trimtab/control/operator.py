@@ -11,7 +11,7 @@ Any call may raise a TrimtabError before the first move. From then on trouble en
 """
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from trimtab.config.settings import Settings
@@ -26,8 +26,9 @@ from trimtab.control.proposing import propose
 from trimtab.control.report import Entry, Proposal, Report, Undrained
 from trimtab.control.review import reviewed
 from trimtab.control.run import Run
-from trimtab.control.state import sole_actor, state_directory
+from trimtab.control.state import state_directory
 from trimtab.control.stop import Stop
+from trimtab.control.turns import CommandTurn, Turn
 from trimtab.control.verdict import drained_nodes
 from trimtab.model.clock import Clock
 from trimtab.model.goal import Goal
@@ -49,11 +50,13 @@ class Operator:
         *,
         listener: Listener = lambda event: None,
         stop: Stop | None = None,
+        turn: Turn | None = None,
     ) -> None:
-        self._directory = state_directory(settings)
-        self._database = Database(self._directory)
-        journal = Journal(self._database, platform.cluster_id)
-        self._context = Context(platform, settings, clock, journal, listener, stop or Stop())
+        directory, stop = state_directory(settings), stop or Stop()
+        self._database = Database(directory)
+        self._turn = turn or CommandTurn(platform, directory, clock, listener, stop)
+        self.journal = Journal(self._database, platform.cluster_id)
+        self._context = Context(platform, settings, clock, self.journal, listener, stop, self._turn)
         self._is_acting = False
 
     def observe(self) -> Snapshot:
@@ -63,9 +66,10 @@ class Operator:
     def plan(self, goal: Goal | None = None) -> Proposal:
         """Observe and plan, by default for the settings' goal. Changes nothing."""
         snapshot = self._look()
-        return Proposal(
-            snapshot=snapshot, plan=propose(self._context, snapshot, goal or self._context.settings.goal())
-        )
+        return Proposal(snapshot=snapshot, plan=self.plan_on(snapshot, goal or self._context.settings.goal()))
+
+    def plan_on(self, snapshot: Snapshot, goal: Goal) -> Plan:
+        return propose(self._context, snapshot, goal)
 
     def find_drained(self, written: str) -> tuple[str, bool]:
         """The node that `undrain` would act on, and whether it is online already. Changes nothing."""
@@ -83,14 +87,14 @@ class Operator:
 
     @contextmanager
     def acting(self) -> Iterator[None]:
-        """Be the one process that acts on this cluster, or raise Busy.
+        """Be the one process of this machine that acts on the cluster, or raise Busy.
 
         The methods below do this themselves. Hold it around them so that nobody acts in between.
         """
         if self._is_acting:
             yield
             return
-        with sole_actor(self._directory, self._context.platform.cluster_id()):
+        with self._turn.here():
             self._database.prepare()
             self._is_acting = True
             try:
@@ -112,11 +116,13 @@ class Operator:
                     plan = self.review(plan).plan
                 except StalePlan as error:
                     return Report(verdict=f"{error}; no move made", ok=False, not_started=tuple(plan.moves))
-            return Run(self._context, plan, replan=replan).carry_out()
+            # A plan without moves writes nothing to the cluster. Should it grow, `confirm` takes the turn.
+            with self._turn.everywhere() if plan.moves else nullcontext():
+                return Run(self._context, plan, replan=replan).carry_out()
 
     def drain(self, plan: Plan) -> Report:
         """Record the maintenance of the nodes that the plan drains, then apply it, even with no moves."""
-        with self.acting():
+        with self.acting(), self._turn.everywhere():
             for node in drained_nodes(self._context.platform.observe(), plan.goal):
                 if warning := maintenance.begin(self._context, node):
                     plan = replace(plan, warnings=(*plan.warnings, warning))

@@ -1,7 +1,7 @@
-"""What control needs of a platform."""
+"""What control needs of a platform, and what it makes use of where a platform has it."""
 
-from collections.abc import Collection
-from typing import Protocol
+from collections.abc import Collection, Mapping
+from typing import Protocol, runtime_checkable
 
 from trimtab.model.plan import Move
 from trimtab.model.progress import Progress
@@ -39,3 +39,28 @@ class Platform(Protocol):
 
     def clear_maintenance(self, node: str) -> bool:
         """Undo `record_maintenance`, and say whether there was anything to undo."""
+
+
+@runtime_checkable
+class KeepsLeases(Protocol):
+    """Short texts that every instance sees. A version is opaque, and changes with every write."""
+
+    def read_lease(self, name: str) -> tuple[str, str]:
+        """The version and the text, which is empty if there is none."""
+
+    def swap_lease(self, name: str, version: str, text: str) -> bool:
+        """Write, unless the version has changed. Raises NotPermitted if the login never may, or Transient."""
+
+    def drop_lease(self, name: str, version: str) -> None:
+        """Remove that version, and no later one."""
+
+
+@runtime_checkable
+class HasMaster(Protocol):
+    def master_node(self) -> str | None: ...
+
+
+@runtime_checkable
+class HasHistory(Protocol):
+    def use_ranges(self, resource: str, seconds: float) -> Mapping[str, tuple[float, float]]:
+        """The least and the most that each node used in the last seconds. Nodes with gaps are left out."""

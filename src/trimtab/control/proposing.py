@@ -1,5 +1,6 @@
 """Asks the planner, having first seen to any group that an earlier move left split."""
 
+import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
@@ -71,9 +72,6 @@ def _reunion_goal(snapshot: Snapshot, goal: Goal, torn: Iterable[Rule]) -> Goal:
     return replace(goal, balance=(), repair_rules=True, bring_back={}, holds=goal.holds + others)
 
 
-def _countdown(context: Context) -> Callable[[], float] | None:
-    seconds = context.settings.search.seconds
-    if seconds is None:
-        return None
-    deadline = context.clock.monotonic() + seconds
+def _countdown(context: Context) -> Callable[[], float]:
+    deadline = context.clock.monotonic() + (context.settings.search.seconds or math.inf)
     return lambda: 0 if context.stop.requested else deadline - context.clock.monotonic()

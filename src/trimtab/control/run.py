@@ -23,7 +23,6 @@ from trimtab.planning.problems import breach_text
 from trimtab.planning.scope import scoped
 
 MOST_PLANS = 10
-ON_REQUEST = "stopped on request"
 
 
 class Run:
@@ -70,13 +69,13 @@ class Run:
         return self._look()
 
     def _execute(self) -> Leftover:
-        leftover = Executor(self._context, self._flights, self._look, self._plan, self._setbacks).run()
+        leftover = Executor(self._context, self._flights, self._last_look, self._plan, self._setbacks).run()
         self._ending.not_started = leftover.not_started
         upset = leftover.upset
         if leftover.error:
             self._ending.cause = f"stopped: {leftover.error}"
         elif self._context.stop.requested and (leftover.not_started or upset or self._flights.moves):
-            self._ending.cause = ON_REQUEST
+            self._ending.cause = self._context.stop.reason
         elif upset and upset.state == "stale" and self._setbacks is None:
             self._ending.cause = stale_text(upset.move, upset.detail)
         return leftover
@@ -100,8 +99,18 @@ class Run:
         spent = (outcome.move for outcome in self._flights.outcomes() if outcome.state in begun)
         return replace(less_spent(self._goal, spent), holds=(*self._goal.holds, *setbacks.holds))
 
-    def _look(self, afresh: Collection[str] = ()) -> Snapshot:
-        return self._context.patiently(lambda: view.look(self._context, self._flights.moves, afresh))
+    def _look(self) -> Snapshot:
+        return self._context.patiently(lambda: view.look(self._context, self._flights.moves))
+
+    def _last_look(self, afresh: Collection[str]) -> Snapshot:
+        """Before moves start."""
+
+        def look() -> Snapshot:
+            snapshot = view.look(self._context, self._flights.moves, afresh)
+            self._context.turn.confirm()
+            return snapshot
+
+        return self._context.patiently(look)
 
     def _look_when_settled(self) -> Snapshot:
         """Others may be moving workloads on or off a drained node. Until that ends it is not empty."""

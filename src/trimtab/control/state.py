@@ -1,14 +1,18 @@
-"""Where state lives, and the lock that leaves one actor per cluster on a machine."""
+"""Where state lives, and the locks by which the processes of one machine take turns."""
 
 import fcntl
 import hashlib
 import os
+import socket
+import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
+from typing import Literal
 
 from trimtab.config.settings import Settings
-from trimtab.control.errors import Busy, JournalError
+from trimtab.control.errors import JournalError
 
 
 def state_directory(settings: Settings) -> Path:
@@ -19,25 +23,71 @@ def state_directory(settings: Settings) -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "trimtab"
 
 
-@contextmanager
-def sole_actor(directory: Path, cluster: str) -> Iterator[None]:
-    """The kernel drops the lock when its holder dies, so a kill leaves nothing to clean up."""
-    path = directory / f"{hashlib.sha256(cluster.encode()).hexdigest()[:16]}.lock"
-    with ExitStack() as stack:
+def seat_of(directory: Path) -> str:
+    """The same for all processes that share these locks, so that one may take over a dead one's lease."""
+    path = directory / "seat"
+    with _keeping_state(directory):
+        if not (path.exists() and path.stat().st_size):
+            path.write_text(uuid.uuid4().hex)
+        # The host's name tells the clones of a machine apart.
+        return hashlib.sha256(path.read_bytes() + socket.gethostname().encode()).hexdigest()[:16]
+
+
+class Lock:
+    """The kernel drops it when its holder dies, so a kill leaves nothing to clean up."""
+
+    def __init__(self, directory: Path, cluster: str, role: Literal["command", "daemon", "turn"]) -> None:
+        self._path = directory / f"{hashlib.sha256(cluster.encode()).hexdigest()[:16]}-{role}.lock"
+        self._file: FileIO | None = None
+
+    def take(self) -> bool:
+        """False if another process holds it."""
+        with _keeping_state(self._path.parent):
+            # `is_held` takes it for an instant, and that must not pass for a holder.
+            while self._file is None:
+                self._file = self._locked(fcntl.LOCK_EX)
+                if self._file:
+                    with suppress(OSError):  # the id only serves messages
+                        self._file.truncate(0)
+                        self._file.write(str(os.getpid()).encode())
+                elif self.is_held():
+                    return False
+        return True
+
+    def release(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+    def is_held(self) -> bool:
+        with _keeping_state(self._path.parent):
+            probe = self._locked(fcntl.LOCK_SH)
+        if probe:
+            probe.close()
+        return probe is None
+
+    @property
+    def holder(self) -> str:
+        with _keeping_state(self._path.parent):
+            return f"process {self._path.read_text() or 'unknown'}"
+
+    def _locked(self, kind: int) -> FileIO | None:
+        file = self._path.open("a+b", buffering=0)
         try:
-            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            file = stack.enter_context(path.open("a+b", buffering=0))
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            file.truncate(0)
-            file.write(str(os.getpid()).encode())
+            fcntl.flock(file, kind | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise Busy(
-                f"another trimtab (process {path.read_text() or 'unknown'}) is acting on this cluster; "
-                "wait for it to end, or stop it"
-            ) from None
-        except OSError as error:
-            raise JournalError(
-                f"cannot keep state in {directory}: {error.strerror}. Nothing moves without a journal; "
-                "set state_dir to a directory that can be written"
-            ) from error
+            file.close()
+            return None
+        return file
+
+
+@contextmanager
+def _keeping_state(directory: Path) -> Iterator[None]:
+    try:
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         yield
+    except OSError as error:
+        raise JournalError(
+            f"cannot keep state in {directory}: {error.strerror}. Nothing moves without a journal; "
+            "set state_dir to a directory that can be written"
+        ) from error

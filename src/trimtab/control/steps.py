@@ -49,6 +49,7 @@ class Slots:
     def __init__(self, limits: MoveSettings, running: Iterable[Move]) -> None:
         self._limits = limits
         self._by_node: Counter[str] = Counter()
+        self._arrivals: Counter[str] = Counter()
         self.taken: list[Move] = []
         for move in running:
             self._take(move)
@@ -72,9 +73,13 @@ class Slots:
             self._by_node[move.source] = self._by_node[move.target] = self._limits.parallel_per_node
 
     def _fits(self, move: Move) -> bool:
+        most = self._limits.arrivals_per_node
+        if most is not None and self._arrivals[move.target] >= most:
+            return False
         busiest = max(self._by_node[move.source], self._by_node[move.target])
         return len(self.taken) < self._limits.parallel and busiest < self._limits.parallel_per_node
 
     def _take(self, move: Move) -> None:
         self.taken.append(move)
+        self._arrivals[move.target] += 1
         self._by_node.update((move.source, move.target))

@@ -1,5 +1,7 @@
 """Asks a run to stop."""
 
+ON_REQUEST = "stopped on request"
+
 
 class Stop:
     """`request` only counts, so a signal handler or another thread may call it.
@@ -10,14 +12,30 @@ class Stop:
 
     def __init__(self) -> None:
         self._requests = 0
+        self._interruption: str | None = None
 
     def request(self) -> None:
         self._requests += 1
 
+    def interrupt(self, reason: str) -> None:
+        """As one request, but only until `resume`."""
+        self._interruption = self._interruption or reason
+
+    def resume(self) -> None:
+        self._interruption = None
+
     @property
     def requested(self) -> bool:
+        return self.for_good or self._interruption is not None
+
+    @property
+    def for_good(self) -> bool:
         return self._requests > 0
 
     @property
     def insisted(self) -> bool:
         return self._requests > 1
+
+    @property
+    def reason(self) -> str:
+        return ON_REQUEST if self.for_good else f"interrupted, as {self._interruption}"

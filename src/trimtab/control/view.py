@@ -1,10 +1,11 @@
-"""The cluster as control sees it: what the platform shows, plus what only the journal knows."""
+"""The cluster as control sees it: what the platform shows, plus what only the journal and the clock know."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from trimtab.control.context import Context
 from trimtab.control.report import Entry
+from trimtab.control.windows import with_open_windows
 from trimtab.model.errors import PlatformError
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot, Workload
@@ -24,7 +25,8 @@ def look(context: Context, flying: Iterable[Move], afresh: Collection[str] = ())
     known = snapshot.node_by_name
     moves = {move.workload: move for move in flying if move.source in known and move.target in known}
     workloads = tuple(_in_flight(workload, moves.get(workload.id)) for workload in snapshot.workloads)
-    return replace(snapshot, nodes=nodes, workloads=workloads)
+    snapshot = replace(snapshot, nodes=nodes, workloads=workloads)
+    return with_open_windows(snapshot, context.settings.nodes.maintenance_windows, context.clock.time())
 
 
 def journalled_flights(context: Context) -> list[Move]:

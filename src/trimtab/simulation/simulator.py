@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from urllib.parse import unquote
 
@@ -11,6 +11,7 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.wording import suggestion
 from trimtab.simulation.api.dispatch import dispatch
+from trimtab.simulation.backups import Backup
 from trimtab.simulation.cluster import Cluster
 from trimtab.simulation.faults import (
     ExpiredTickets,
@@ -84,6 +85,12 @@ class Simulator:
             timeline = self._state.timeline
             timeline.advance()
             timeline.at(timeline.now + seconds, lambda: self._change(change))
+
+    def back_up(self, node: str, arguments: str, vmids: Sequence[int], seconds: float) -> Backup:
+        """Start a backup job that takes that long for each guest."""
+        with self.lock:
+            self.advance()
+            return Backup(self._state, node, arguments, vmids, seconds)
 
     def accepts(self, host: int) -> bool:
         """Whether the host will talk at all. A transport asks before each request."""

@@ -12,7 +12,7 @@ from trimtab.simulation.timeline import Timeline
 class Task:
     node: str
     type: str
-    vmid: int
+    vmid: int | str  # empty for a job over several guests
     login: str
     pid: int
     started: float
@@ -38,7 +38,7 @@ class Tasks:
         self._timeline = timeline
         self._pids = itertools.count(0xA000)
 
-    def begin(self, node: str, kind: str, vmid: int, login: str) -> Task:
+    def begin(self, node: str, kind: str, vmid: int | str, login: str) -> Task:
         task = Task(node, kind, vmid, login, next(self._pids), self._timeline.epoch)
         self.by_upid[task.upid] = task
         self.by_node[node].append(task)

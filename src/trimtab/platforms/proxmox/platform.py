@@ -1,21 +1,23 @@
 """Proxmox VE as control sees a platform. control/platform.py says what each method promises."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Self
 
 import httpx
 
 from trimtab.config.settings import Settings
 from trimtab.model.clock import Clock
-from trimtab.model.errors import InputError, Transient
+from trimtab.model.errors import InputError
 from trimtab.model.plan import Move
 from trimtab.model.progress import Progress
 from trimtab.model.snapshot import Snapshot
-from trimtab.platforms.proxmox import maintenance
+from trimtab.platforms.proxmox import maintenance, node_history
+from trimtab.platforms.proxmox.backups import Backups, with_backups
 from trimtab.platforms.proxmox.client import Client
 from trimtab.platforms.proxmox.following import Follower, Handle
 from trimtab.platforms.proxmox.ha import HighAvailability
-from trimtab.platforms.proxmox.reader import Reader
+from trimtab.platforms.proxmox.lease import Leases
+from trimtab.platforms.proxmox.reader import Reader, cluster_name
 from trimtab.platforms.proxmox.starting import Starter
 from trimtab.platforms.proxmox.translation import NAME, snapshot_of
 
@@ -33,7 +35,11 @@ class ProxmoxPlatform:
         self._reader = Reader(self._client, clock, balances_cpu="cpu" in settings.balance.resources)
         self._follower = Follower(self._client, clock, settings.proxmox.timeout)
         self._starter = Starter(self._client, clock, settings.moves, self._follower)
+        self._clock = clock
+        self._backups = Backups(self._client)
+        self._leases = Leases(self._client)
         self._ha = HighAvailability()
+        self._answering: Collection[str] = ()  # the nodes that did at the last look
 
     def __enter__(self) -> Self:
         return self
@@ -42,17 +48,13 @@ class ProxmoxPlatform:
         self._client.close()
 
     def cluster_id(self) -> str:
-        rows = self._client.rows("/cluster/status")
-        for kind in ("cluster", "node"):  # a node on its own has no cluster row
-            for row in rows:
-                if row.get("type") == kind:
-                    return f"{NAME}/{kind}/{row.get('name')}"
-        raise Transient("Proxmox VE lists no nodes")
+        return f"{NAME}/{cluster_name(self._client)}"
 
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
         reading = self._reader.read(afresh, self._starter.requested)
-        self._ha = reading.ha
-        return snapshot_of(reading, self._settings)
+        self._ha, self._answering = reading.ha, list(reading.hosts)
+        pending = self._backups.pending(reading)
+        return with_backups(snapshot_of(reading, self._settings), pending)
 
     def start(self, move: Move) -> str:
         return str(self._starter.start(move, self._ha.companions(move.workload)))
@@ -68,3 +70,21 @@ class ProxmoxPlatform:
 
     def clear_maintenance(self, node: str) -> bool:
         return maintenance.clear(self._client, node)
+
+    def read_lease(self, name: str) -> tuple[str, str]:
+        return self._leases.read(name)
+
+    def swap_lease(self, name: str, version: str, text: str) -> bool:
+        return self._leases.swap(name, version, text)
+
+    def drop_lease(self, name: str, version: str) -> None:
+        self._leases.drop(name, version)
+
+    def master_node(self) -> str | None:
+        status = self._client.row("/cluster/ha/status/manager_status").get("manager_status")
+        master = status.get("master_node") if isinstance(status, dict) else None
+        return str(master) if master else None
+
+    def use_ranges(self, resource: str, seconds: float) -> Mapping[str, tuple[float, float]]:
+        now = self._clock.time()
+        return node_history.use_ranges(self._client, self._answering, resource, now - seconds, now)

@@ -1,0 +1,42 @@
+"""The forms of the daemon's log."""
+
+import json
+import logging
+import os
+import sys
+from datetime import UTC, datetime
+
+PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3}
+
+
+class JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        line = {"time": time, "level": record.levelname.lower(), "text": record.getMessage()}
+        return json.dumps({"format": "trimtab-log/1", **line, **getattr(record, "fields", {"event": "log"})})
+
+
+class TextLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
+        return f"{time} {record.levelname.lower()}: {record.getMessage()}"
+
+
+class JournalLines(logging.Formatter):
+    """journald adds the time, and reads the level from the prefix."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return f"<{PRIORITIES.get(record.levelno, 2)}>{record.getMessage()}"
+
+
+def log_to_standard_error(*, as_json: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonLines() if as_json else JournalLines() if _goes_to_journal() else TextLines())
+    logging.getLogger("trimtab").handlers = [handler]
+    logging.raiseExceptions = False  # a log on a full disk must not add tracebacks to the trouble
+
+
+def _goes_to_journal() -> bool:
+    """Children inherit the variable, so it names the stream that it means."""
+    named = os.environ.get("JOURNAL_STREAM")
+    return bool(named) and named == "{0.st_dev}:{0.st_ino}".format(os.fstat(sys.stderr.fileno()))

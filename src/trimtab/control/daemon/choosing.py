@@ -1,0 +1,63 @@
+"""Chooses a cycle's plan. What is urgent always goes ahead, and the rest only within the restraints."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+
+from trimtab.model.goal import Goal, Hold
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Bounds:
+    urgent: Collection[str]  # workloads on nodes in maintenance, or in groups that our moves left split
+    resting: tuple[Hold, ...]
+    backing_off: tuple[Hold, ...]
+    only_urgent: bool
+    may_balance: bool
+    moves_left: int | None
+    aim: float
+
+
+def choose(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal], Plan]) -> Plan:
+    urgent = _urgent_plan(snapshot, goal, bounds, plan)
+    if bounds.only_urgent:
+        return urgent
+    allowed = None if bounds.moves_left is None else bounds.moves_left + len(urgent.moves)
+    goal = replace(
+        goal,
+        balance=goal.balance if bounds.may_balance else (),
+        holds=(*goal.holds, *bounds.backing_off, *bounds.resting),
+        max_moves=min((most for most in (goal.max_moves, allowed) if most is not None), default=None),
+    )
+    whole = _aimed(goal, bounds.aim, plan)
+    optional = sum(move.workload not in bounds.urgent for move in whole.moves)
+    overspent = bounds.moves_left is not None and optional > bounds.moves_left
+    return urgent if urgent.moves and (overspent or len(whole.undrained) > len(urgent.undrained)) else whole
+
+
+def _urgent_plan(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal], Plan]) -> Plan:
+    if not bounds.urgent:
+        return Plan(waves=(), goal=goal)
+    goal = replace(goal, repair_rules=False, repair_pins=False, holds=(*goal.holds, *bounds.backing_off))
+    others = tuple(
+        Hold(workload=workload.id, reason="only a drain may move anything now")
+        for workload in snapshot.workloads
+        if workload.id not in bounds.urgent
+    )
+    # Balance stays a goal, so that those who must leave land where they level the cluster.
+    alone = plan(replace(goal, holds=goal.holds + others))
+    if not alone.undrained:
+        return alone
+    making_room = plan(replace(goal, balance=()))
+    return making_room if len(making_room.undrained) < len(alone.undrained) else alone
+
+
+def _aimed(goal: Goal, aim: float, plan: Callable[[Goal], Plan]) -> Plan:
+    """The tolerance sets moves off. They then go further, so that drift does not soon set off more."""
+    plain = plan(goal)
+    if aim == 1 or not any(move.purpose == "balance" for move in plain.moves):
+        return plain
+    further = plan(replace(goal, tolerance=goal.tolerance * aim))
+    no_worse = all(further.spread_after[name] <= after for name, after in plain.spread_after.items())
+    return further if further.moves and no_worse and len(further.undrained) <= len(plain.undrained) else plain

@@ -1,0 +1,146 @@
+"""Looks after one platform: watches it, and runs a cycle when asked."""
+
+from dataclasses import replace
+from functools import partial
+
+from trimtab.config.settings import Settings
+from trimtab.control.daemon.choosing import Bounds, choose
+from trimtab.control.daemon.cycle import Cycle
+from trimtab.control.daemon.lasting import Imbalance
+from trimtab.control.daemon.restraint import Restraint, horizon
+from trimtab.control.daemon.wording import idle_text, outcome_text, preview_text
+from trimtab.control.operator import Operator
+from trimtab.control.platform import Platform
+from trimtab.control.proposing import torn_rules
+from trimtab.control.report import Report
+from trimtab.control.windows import end_text, open_until
+from trimtab.model.clock import Clock
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, duration_text
+from trimtab.planning.scope import scoped
+
+DAY = 24 * 3600
+RETRY_UNFINISHED, RETRY_STUCK = 30, 300  # seconds until the next try at a drain, if nothing is seen to change
+
+
+class Keeper:
+    def __init__(self, platform: Platform, operator: Operator, settings: Settings, clock: Clock) -> None:
+        self._operator, self._clock = operator, clock
+        self._settings, self._goal = settings.daemon, settings.goal()
+        self.acts = settings.moves.enabled and not settings.daemon.observe_only
+        self.imbalance = Imbalance(platform, self._goal, settings.daemon.sustain, clock)
+        self._tried: set[str] = set()  # what the last cycle was asked to drain
+        self._retry_at = self._prune_at = clock.monotonic()
+        self._making_optional_moves = False
+
+    def look(self) -> Snapshot:
+        snapshot = self._operator.observe()
+        self.imbalance.note(snapshot)
+        return snapshot
+
+    def tidy(self) -> None:
+        """Follow what is still in flight, and prune the journal once a day."""
+        if not self.acts:
+            return
+        if self.flying():
+            self._operator.adopt()
+        if self._clock.monotonic() >= self._prune_at:
+            kept = max(self._settings.journal_days * DAY, horizon(self._settings))
+            with self._operator.acting():
+                self._operator.journal.prune(self._clock.time() - kept)
+            self._prune_at = self._clock.monotonic() + DAY
+
+    def flying(self) -> set[str]:
+        return {entry.move.workload for entry in self._operator.journal.running()}
+
+    def is_settling(self) -> bool:
+        return self._restraint(self._settings.settle).settling
+
+    def is_pressed(self, snapshot: Snapshot) -> bool:
+        """Whether something calls for a cycle ahead of the interval."""
+        self._tried &= self._free_to_leave(snapshot)
+        is_overdue = self._clock.monotonic() >= self._retry_at and bool(self._urgent(snapshot))
+        return is_overdue or self.has_new_drain(snapshot)
+
+    def has_new_drain(self, snapshot: Snapshot) -> bool:
+        return not self._free_to_leave(snapshot) <= self._tried
+
+    def why_end_early(self) -> str | None:
+        return "quiet hours have begun" if self._making_optional_moves and self._quiet() else None
+
+    def retry_at_once(self) -> None:
+        self._retry_at = self._clock.monotonic()
+
+    def cycle(self, snapshot: Snapshot, *, balancing: bool) -> Cycle:
+        """Without `balancing`, only what is urgent."""
+        restraint, urgent = self._restraint(horizon(self._settings)), self._urgent(snapshot)
+        closed, young = self._why_closed(restraint), self._why_young()
+        bounds = Bounds(
+            urgent=urgent,
+            resting=tuple(restraint.resting(urgent)),
+            backing_off=tuple(restraint.backing_off(urgent)),
+            only_urgent=bool(closed) or not balancing,
+            may_balance=not young,
+            moves_left=restraint.moves_left,
+            aim=self._settings.aim,
+        )
+        plan = choose(snapshot, self._goal, bounds, partial(self._operator.plan_on, snapshot))
+        self._tried = self._free_to_leave(snapshot)
+        self.retry_at_once()  # in case this ends in an error
+        if not plan.moves:
+            verdict = idle_text(snapshot, self._goal, plan, bounds, (closed or young) if balancing else None)
+            report = Report(verdict=verdict, ok=not plan.undrained, unresolved=plan.unresolved)
+        elif self.acts:
+            report = self._carry_out(plan, optional=not bounds.only_urgent)
+        else:
+            report = Report(verdict=preview_text(plan), ok=True, not_started=tuple(plan.moves))
+        is_unfinished = self.acts and plan.moves and not report.ok
+        self._retry_at = self._clock.monotonic() + (RETRY_UNFINISHED if is_unfinished else RETRY_STUCK)
+        return Cycle(snapshot=snapshot, plan=plan, report=report)
+
+    def _carry_out(self, plan: Plan, *, optional: bool) -> Report:
+        self._making_optional_moves = optional
+        try:
+            with self._operator.acting():
+                self._operator.journal.require_room()
+                report = self._operator.apply(plan)
+        finally:
+            self._making_optional_moves = False
+        return replace(report, verdict=outcome_text(plan, report))
+
+    def _restraint(self, seconds: float) -> Restraint:
+        now = self._clock.time()
+        return Restraint(self._operator.journal.since(now - seconds), self._settings, now)
+
+    def _to_drain(self, snapshot: Snapshot) -> set[str]:
+        nodes = {node.name for node in scoped(snapshot, self._goal).nodes if node.state == "maintenance"}
+        return {workload.id for workload in snapshot.workloads if workload.node in nodes}
+
+    def _urgent(self, snapshot: Snapshot) -> set[str]:
+        torn = torn_rules(snapshot, self._operator.journal.gone_ahead())
+        return self._to_drain(snapshot).union(*(rule.workloads for rule in torn))
+
+    def _free_to_leave(self, snapshot: Snapshot) -> set[str]:
+        known, wanted = snapshot.workload_by_id, self._to_drain(snapshot)
+        free = {key for key in wanted if known[key].movable and not known[key].moving_to}
+        holds = self._restraint(horizon(self._settings)).backing_off(wanted) if free else ()
+        return free - {hold.workload for hold in holds}
+
+    def _quiet(self) -> str | None:
+        ends = (open_until(window, self._clock.time()) for window in self._settings.quiet_hours)
+        end = max(filter(None, ends), default=None)
+        return f"quiet hours last {end_text(end)}" if end else None
+
+    def _why_closed(self, restraint: Restraint) -> str | None:
+        if quiet := self._quiet():
+            return quiet
+        if restraint.moves_left == 0:
+            return f"the budget of {counted(self._settings.moves_per_hour or 0, 'move')} an hour is spent"
+        return "statistics have yet to show the last moves" if restraint.settling else None
+
+    def _why_young(self) -> str | None:
+        age = self.imbalance.young_for
+        if age is None:
+            return None
+        return f"the imbalance has lasted {duration_text(age)} of {duration_text(self._settings.sustain)}"

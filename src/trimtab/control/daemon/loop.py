@@ -1,0 +1,240 @@
+"""The loop. It looks every 20 seconds, and runs a cycle when the interval is over or a drain calls."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from trimtab.config.settings import Settings
+from trimtab.control.daemon.cycle import Cycle
+from trimtab.control.daemon.keeper import Keeper
+from trimtab.control.daemon.reporting import Alert, Reporter
+from trimtab.control.daemon.station import Connect, Station
+from trimtab.control.daemon.status import Result, Status
+from trimtab.control.daemon.wording import error_text, start_text, stop_text
+from trimtab.control.errors import Busy, JournalError
+from trimtab.control.report import Report
+from trimtab.control.stop import Stop
+from trimtab.control.turns import Pace
+from trimtab.model.clock import Clock
+from trimtab.model.errors import InputError, TrimtabError
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+
+LOOK_EVERY = 20
+SIGNAL_CHECK = 1  # a signal does not end a sleep
+BLIND_AFTER = 120  # seconds without a look, after which what was seen before proves nothing
+AFTER_JOURNAL_ERROR = 60  # long enough for a standby, whose disk may be well, to take the lead
+
+
+class Daemon:
+    """`stop.request` and `request_reload` may be called from a signal handler."""
+
+    def __init__(
+        self,
+        load_settings: Callable[[], Settings],
+        connect: Connect,
+        clock: Clock,
+        *,
+        after_cycle: Callable[[Cycle], None] = lambda cycle: None,
+        alert: Alert = lambda document: None,
+        heartbeat: Callable[[Status], None] = lambda status: None,
+        on_settings: Callable[[Settings], None] = lambda settings: None,
+    ) -> None:
+        self._load_settings, self._connect, self._clock = load_settings, connect, clock
+        self._after_cycle, self._heartbeat, self._on_settings = after_cycle, heartbeat, on_settings
+        self.stop, self.reporter = Stop(), Reporter(clock, alert)
+        self._station = self._open(load_settings())
+        self._next_station: Station | None = None
+        self._reload_requested = False
+        self._balanced_at = self._looked_at = -math.inf
+        self._watch = Pace(clock, LOOK_EVERY)
+        on_settings(self._station.settings)
+
+    @property
+    def settings(self) -> Settings:
+        return self._station.settings
+
+    def request_reload(self) -> None:
+        self._reload_requested = True
+
+    def close(self) -> None:
+        self._station.close()
+        if self._next_station:
+            self._next_station.close()
+
+    def run(self) -> None:
+        """Until a stop is requested. Raises InputError if the first cycle finds the settings unusable."""
+        self.reporter.tell(logging.INFO, "start", start_text(self.settings))
+        self._sleep(self.settings.daemon.delay)
+        while not self.stop.for_good:
+            self._sleep(self.tick(), until_reloaded=True)
+        self.reporter.tell(logging.INFO, "stop", stop_text(self.reporter.status.flying))
+
+    def run_once(self) -> bool:
+        """One balancing cycle, whose errors are the caller's. Returns whether it went well."""
+        self._sleep(self.settings.daemon.delay)
+        try:
+            self._prepare()
+            while self._station.workloads.is_settling() and not self.stop.for_good:
+                self._sleep(SIGNAL_CHECK)
+            return self.stop.for_good or self._cycle(self._look(), balancing=True).ok
+        except Busy as busy:
+            self._stand_by(busy)
+            return True
+
+    def tick(self) -> float:
+        """One look, and a cycle if one is due. Returns the seconds until the next."""
+        self._adopt_new_settings()
+        self.stop.resume()
+        try:
+            self._work()
+        except Busy as busy:
+            self._stand_by(busy)
+        except InputError as error:
+            if not self.reporter.status.cycles:
+                raise
+            self._fail(str(error))
+        except JournalError as error:
+            self._fail(str(error))
+            self._station.leadership.resign()
+            return AFTER_JOURNAL_ERROR
+        except Exception as error:  # noqa: BLE001 (the next look may go better)
+            self._fail(error_text(error))
+        else:
+            if self.stop.requested:
+                return SIGNAL_CHECK
+        left = self._until_due()
+        return min(left if left > 0 else self.settings.daemon.interval, LOOK_EVERY)
+
+    def _work(self) -> None:
+        self._prepare()
+        if self.stop.for_good or self._next_station:
+            return
+        keeper, snapshot = self._station.workloads, self._look()
+        balancing = self._until_due() <= 0 and not keeper.is_settling()
+        if keeper.is_pressed(snapshot) or balancing:
+            self._cycle(snapshot, balancing=balancing)
+        if self.reporter.status.trouble:
+            self.reporter.update(trouble="")
+            self.reporter.tell(logging.INFO, "recovered", "working again", alert=True)
+
+    def _prepare(self) -> None:
+        station = self._station
+        if station.workloads.acts:
+            self._require_turn()
+        self.reporter.update(role="leading" if station.workloads.acts else "observing")
+        for keeper in station.keepers:
+            keeper.tidy()
+        self.reporter.keep_flying(set().union(*(keeper.flying() for keeper in station.keepers)))
+        if self.stop.requested and not self.stop.for_good:
+            self.stop.resume()
+            self._require_turn()
+
+    def _require_turn(self) -> None:
+        if why := self._station.leadership.obstacle():
+            raise Busy(why)
+
+    def _look(self) -> Snapshot:
+        station = self._station
+        if self._clock.monotonic() - self._looked_at > BLIND_AFTER:
+            station.workloads.imbalance.forget()
+        snapshot = station.workloads.look()
+        self._looked_at = self._clock.monotonic()
+        self.reporter.update(snapshot=snapshot, mode=station.settings.balance.mode)
+        self.reporter.warn((*snapshot.warnings, *station.leadership.warnings))
+        return snapshot
+
+    def _cycle(self, snapshot: Snapshot, *, balancing: bool) -> Cycle:
+        station, began = self._station, self._clock.monotonic()
+        cycle = station.workloads.cycle(snapshot, balancing=balancing)
+        if balancing and station.storage and not self.stop.requested:
+            cycle = replace(cycle, storage=self._storage_cycle(station.storage))
+        if self.stop.requested:
+            station.workloads.retry_at_once()  # and a balancing cycle stays due
+        elif balancing:
+            self._balanced_at = began
+        self.reporter.conclude_cycle(cycle, acted=station.workloads.acts)
+        if balancing:
+            self._after_cycle(cycle)
+        return cycle
+
+    def _storage_cycle(self, keeper: Keeper) -> Cycle:
+        """Its trouble must not hide what became of the workloads."""
+        try:
+            snapshot = keeper.look()
+            self.reporter.warn(snapshot.warnings, about="storage")
+            return keeper.cycle(snapshot, balancing=True)
+        except TrimtabError as error:
+            report = Report(verdict=str(error), ok=False)
+            return Cycle(snapshot=Snapshot(nodes=()), plan=Plan(waves=()), report=report)
+
+    def _until_due(self) -> float:
+        return self._balanced_at + self.settings.daemon.interval - self._clock.monotonic()
+
+    def _stand_by(self, busy: Busy) -> None:
+        self.reporter.update(role="standby", trouble="", snapshot=None)
+        self._repeat("standby", f"standing by, as {busy}")
+
+    def _fail(self, cause: str) -> None:
+        is_new = not self.reporter.status.trouble
+        self.reporter.update(trouble=cause)
+        self._repeat("error", f"not moving anything: {cause}", alert=is_new)
+
+    def _repeat(self, result: Result, verdict: str, *, alert: bool = False) -> None:
+        """Says it when it changes, and otherwise once an interval."""
+        status, interval = self.reporter.status, self.settings.daemon.interval
+        if alert or verdict != status.verdict or self._clock.time() - (status.verdict_at or 0) >= interval:
+            self.reporter.conclude(result, verdict, alert=alert)
+
+    def _sleep(self, seconds: float, *, until_reloaded: bool = False) -> None:
+        end = self._clock.monotonic() + seconds
+        while not self.stop.for_good and (left := end - self._clock.monotonic()) > 0:
+            self._attend()
+            if until_reloaded and self._next_station:
+                return
+            self._clock.sleep(min(max(left, 0.001), SIGNAL_CHECK))
+
+    def _attend(self) -> None:
+        self.reporter.update(alive_at=self._clock.time())
+        self._heartbeat(self.reporter.status)
+        if self._reload_requested:
+            self._reload_requested = False
+            self._reload()
+
+    def _pulse(self) -> None:
+        """While moves are waited for."""
+        self._attend()
+        if self._next_station:
+            self.stop.interrupt("the settings have changed")
+        self._watch(self._look_meanwhile)
+
+    def _look_meanwhile(self) -> None:
+        for keeper in self._station.keepers:
+            if why := keeper.why_end_early():
+                self.stop.interrupt(why)
+        if not self.stop.requested and self._station.workloads.has_new_drain(self._look()):
+            self.stop.interrupt("there is more to drain")
+
+    def _open(self, settings: Settings) -> Station:
+        return Station(settings, self._connect, self._clock, self.reporter, self.stop, self._pulse)
+
+    def _reload(self) -> None:
+        try:
+            settings = self._load_settings()
+            station = self._open(settings)
+        except Exception as error:  # noqa: BLE001 (no file may end the daemon)
+            self.reporter.tell(
+                logging.ERROR, "reload", f"keeping the old settings: {error_text(error)}", alert=True
+            )
+            return
+        if self._next_station:
+            self._next_station.close()
+        self._next_station = station
+
+    def _adopt_new_settings(self) -> None:
+        if self._next_station:
+            self._station.close()
+            self._station, self._next_station = self._next_station, None
+            self._on_settings(self._station.settings)
+            self.reporter.tell(logging.INFO, "reload", "the settings were read again")

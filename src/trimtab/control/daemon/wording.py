@@ -1,0 +1,78 @@
+"""What the daemon says of itself and of its cycles."""
+
+import traceback
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from trimtab.config.settings import Settings
+from trimtab.control.daemon.choosing import Bounds
+from trimtab.control.report import Report, move_text
+from trimtab.model.errors import TrimtabError
+from trimtab.model.goal import Goal
+from trimtab.model.plan import Move, Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, duration_text, listed
+from trimtab.planning.problems import open_problems
+
+
+def start_text(settings: Settings) -> str:
+    daemon = settings.daemon
+    first = f", the first in {duration_text(daemon.delay)}" if daemon.delay else ""
+    mode = "; daemon.observe_only is set, so nothing will be moved" if daemon.observe_only else ""
+    return f"started, with a cycle every {duration_text(daemon.interval)}{first}{mode}"
+
+
+def stop_text(flying: Sequence[Move]) -> str:
+    return f"stopped; still running: {listed(map(move_text, flying))}" if flying else "stopped"
+
+
+def error_text(error: Exception) -> str:
+    """Leaves out the text of an unexpected one, which a library may have built from a secret."""
+    if isinstance(error, TrimtabError):
+        return "; ".join(str(error).splitlines())
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{Path(frame.filename).name}:{frame.lineno}"
+    return f"unexpected {type(error).__name__} at {where}; this is a bug in trimtab"
+
+
+def idle_text(snapshot: Snapshot, goal: Goal, plan: Plan, bounds: Bounds, held_back: str | None) -> str:
+    """For a cycle without moves. `held_back` is why the planner was not asked for everything."""
+    known = snapshot.workload_by_id
+    stuck = [
+        f"{known[entry.workload].label} stays: {entry.reason}" for entry in plan.undrained if entry.workload
+    ]
+    if held_back:
+        problems = [one.reason for one in open_problems(snapshot, goal) if one.purpose != "drain"]
+        opening = f"holding, as {held_back}: {listed(problems, most=3)}" if problems else "nothing to move"
+    else:
+        opening = plan.verdict or "nothing to move"
+    clauses = [opening, listed(stuck, most=3)]
+    if plan.unresolved and not held_back:
+        clauses += _waiting(snapshot, bounds)
+    return "; ".join(filter(None, clauses))
+
+
+def preview_text(plan: Plan) -> str:
+    return "; ".join((f"observing only: would make {counted(len(plan.moves), 'move')}", *_changes(plan)))
+
+
+def outcome_text(plan: Plan, report: Report) -> str:
+    if not report.ok or {one.move.workload: one.node for one in report.moves} != plan.destinations:
+        return report.verdict
+    cut = [f"cut short by the {plan.cut_short}"] if plan.cut_short else []
+    return "; ".join((report.verdict, *_changes(plan), *cut))
+
+
+def _changes(plan: Plan) -> Iterator[str]:
+    for resource, before in plan.spread_before.items():
+        yield f"{resource} spread {before:.1f} -> {plan.spread_after[resource]:.1f} points"
+
+
+def _waiting(snapshot: Snapshot, bounds: Bounds) -> Iterator[str]:
+    known = snapshot.workload_by_id
+    for holds, state in (
+        (bounds.resting, "resting after a move"),
+        (bounds.backing_off, "paused after a failure"),
+    ):
+        if labels := [known[hold.workload].label for hold in holds if hold.workload in known]:
+            yield f"{state}: {listed(labels, most=3)}"

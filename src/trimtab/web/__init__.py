@@ -1,0 +1,1 @@
+"""HTTP around the daemon: its page, health, metrics and webhook."""

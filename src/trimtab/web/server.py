@@ -1,0 +1,53 @@
+"""Serves the application from a thread of its own."""
+
+import re
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from trimtab.control.daemon.status import Status
+from trimtab.model.clock import Clock
+from trimtab.model.errors import InputError, TrimtabError
+from trimtab.web.app import application, is_loopback
+
+ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9.-]{1,253})):([0-9]{1,5})")
+MOST_CONNECTIONS = 100
+SHUTDOWN_SECONDS = 2
+
+
+@contextmanager
+def listening(address: str, token: str | None, status: Callable[[], Status], clock: Clock) -> Iterator[str]:
+    """Yields the page's URL."""
+    match = ADDRESS.fullmatch(address)
+    if not match or int(match[3]) > 65535:
+        raise InputError("--listen: should be HOST:PORT or [IPV6]:PORT, such as 127.0.0.1:9480")
+    host = match[1] or match[2]
+    if token is None and not is_loopback(host):
+        raise InputError(f"--listen: other machines can reach {host}, so set daemon.listen_token")
+    try:
+        door = socket.create_server(
+            (host, int(match[3])), family=socket.AF_INET6 if match[1] else socket.AF_INET
+        )
+    except OSError as error:
+        raise TrimtabError(f"cannot listen on {address}: {error.strerror}") from error
+    config = uvicorn.Config(
+        application(status, token, clock),
+        log_config=None,
+        log_level="error",
+        lifespan="off",
+        server_header=False,
+        limit_concurrency=MOST_CONNECTIONS,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
+    server, port = uvicorn.Server(config), door.getsockname()[1]
+    thread = threading.Thread(target=server.run, args=([door],), daemon=True)
+    with door:
+        thread.start()
+        try:
+            yield f"http://{address.rpartition(':')[0]}:{port}/"
+        finally:
+            server.should_exit = True
+            thread.join(SHUTDOWN_SECONDS + 1)

@@ -1,0 +1,62 @@
+"""Posts alerts from a thread of its own, so that a slow receiver holds nothing up. The URL is a secret."""
+
+import logging
+import queue
+import threading
+from typing import Any
+
+import httpx
+
+log = logging.getLogger("trimtab")
+
+MOST_WAITING = 200
+TIMEOUT = 5
+PAUSES = (1, 5)  # before further tries
+CLOSING_SECONDS = 3
+
+
+class Webhook:
+    def __init__(self) -> None:
+        self.url: str | None = None
+        self._waiting: queue.SimpleQueue[tuple[str, dict[str, Any]] | None] = queue.SimpleQueue()
+        self._closing = threading.Event()
+        self._is_failing = False
+        self._thread = threading.Thread(target=self._deliver_all, daemon=True)
+        logging.getLogger("httpx").setLevel(logging.WARNING)  # it would log each URL
+        self._thread.start()
+
+    def send(self, document: dict[str, Any]) -> None:
+        if self._waiting.qsize() >= MOST_WAITING:
+            self._complain(f"{MOST_WAITING} are waiting already")
+        elif self.url:
+            self._waiting.put((self.url, document))
+
+    def close(self) -> None:
+        self._closing.set()
+        self._waiting.put(None)
+        self._thread.join(CLOSING_SECONDS)
+
+    def _deliver_all(self) -> None:
+        for url, document in iter(self._waiting.get, None):
+            cause = _post(url, document)
+            for pause in PAUSES:
+                if cause and not self._closing.wait(pause):
+                    cause = _post(url, document)
+            if cause:
+                self._complain(cause)
+            else:
+                self._is_failing = False
+
+    def _complain(self, cause: str) -> None:
+        if not self._is_failing:
+            log.warning("alerts for daemon.webhook are being dropped: %s", cause)
+        self._is_failing = True
+
+
+def _post(url: str, document: dict[str, Any]) -> str | None:
+    """Returns what went wrong, in words that cannot hold the URL. The reply's body is not read."""
+    try:
+        with httpx.stream("POST", url, json=document, timeout=TIMEOUT) as response:
+            return None if response.is_success else f"HTTP {response.status_code}"
+    except Exception as error:  # noqa: BLE001 (the thread must outlive any address or proxy setting)
+        return type(error).__name__

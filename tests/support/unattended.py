@@ -1,0 +1,91 @@
+"""Daemons on a simulated cluster and its virtual clock."""
+
+from contextlib import ExitStack
+
+from tests.support.simulated import Simulated, cluster_of, vm
+from trimtab.config.settings import Settings
+from trimtab.control.daemon.loop import Daemon
+from trimtab.control.operator import Operator, history
+from trimtab.platforms.proxmox.platform import ProxmoxPlatform
+
+LOGIN = {"hosts": ["127.0.0.1"], "user": "root@pam", "password": "demo"}
+
+
+def crowd(node="a", count=6, gib=10, first=100, **fields):
+    return [vm(vmid, node, gib, **fields) for vmid in range(first, first + count)]
+
+
+class Instance:
+    def __init__(self, sim, state_dir, sections):
+        self.sim, self.alerts, self.cycles = sim, [], []
+        self.sections = {"proxmox": LOGIN, "state_dir": state_dir, **sections}
+        self.beats = []
+        self.daemon = Daemon(
+            self.settings,
+            self.connect,
+            sim.clock,
+            alert=self.alerts.append,
+            after_cycle=self.cycles.append,
+            heartbeat=lambda status: self.beats.append(sim.clock.monotonic()),
+        )
+
+    def settings(self):
+        return Settings(**self.sections)
+
+    def connect(self, settings):
+        return [(ProxmoxPlatform(settings, self.sim.clock, self.sim.transport), settings)]
+
+    @property
+    def status(self):
+        return self.daemon.reporter.status
+
+    def tick(self):
+        self.daemon.tick()
+        return self.status.verdict
+
+    def run(self, seconds):
+        end = self.sim.clock.monotonic() + seconds
+        while self.sim.clock.monotonic() < end:
+            self.sim.clock.sleep(self.daemon.tick())
+        return self.status.verdict
+
+    def operator(self, **options):
+        """For a one-off command with the same settings."""
+        [(platform, settings)] = self.connect(self.settings())
+        return Operator(platform, settings, self.sim.clock, **options)
+
+    def rows(self):
+        return list(reversed(history(self.settings())))
+
+
+class World(ExitStack):
+    def __init__(self, directory, nodes, *parts, **fields):
+        super().__init__()
+        self._directory = directory
+        self.sim = Simulated(cluster_of(nodes, *parts, **fields))
+        self.cluster, self.clock = self.sim.cluster, self.sim.clock
+
+    def start(self, machine="one", **sections):
+        instance = Instance(self.sim, self._directory / machine, sections)
+        self.callback(instance.daemon.close)
+        return instance
+
+    @property
+    def moved(self):
+        return [migration.vmid for migration in self.sim.migrations]
+
+    def on(self, node):
+        return sorted(guest.vmid for guest in self.cluster.guests_on(node))
+
+    @property
+    def leases(self):
+        return [name for name in self.cluster.pools if "/lease-" in name]
+
+    def use(self, vmid, gib):
+        guest = self.cluster.guests[vmid]
+        guest.memory = guest.memory_used = round(gib * 2**30)
+        self.sim.advance()
+
+    def maintain(self, node):
+        self.cluster.nodes[node].maintenance = True
+        self.sim.advance()

@@ -34,7 +34,7 @@ def test_the_page_mentions_no_flag_that_does_not_exist():
 
 
 def test_the_page_gives_the_key_that_each_flag_sets():
-    rows = re.findall(rf"^\| `({FLAG})` \| `(\w+\.\w+)` \|", PAGE, re.MULTILINE)
+    rows = re.findall(rf"^\| `({FLAG})` \| `([\w.]+)` \|", PAGE, re.MULTILINE)
     assert dict(rows) == {flag.flag: flag.key for flag in (*PLANNING, *MOVING)}
 
 

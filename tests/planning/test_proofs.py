@@ -6,8 +6,9 @@ from itertools import combinations, product
 
 import pytest
 
-from tests.support.clusters import random_case
+from tests.support.clusters import cluster, guest, node, random_case
 from tests.support.judging import heads, is_allowed, is_broken, move_faults, passed_limits, split_rules
+from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.snapshot import Rule
 from trimtab.planning.leftovers import leftovers
@@ -34,8 +35,8 @@ def reachable(snapshot):
     return queue
 
 
-def on(snapshot, where, node):
-    return [each for each in snapshot.workloads if where[each.id] == node.name]
+def on(snapshot, where, host):
+    return [each for each in snapshot.workloads if where[each.id] == host.name]
 
 
 def prefers(workload, name):
@@ -49,10 +50,10 @@ def keeps(snapshot, planned, other, loose):
         closed = snapshot.node_by_name[there].state == "maintenance" or not is_allowed(each, there)
         if here != there and (closed or (loose and prefers(each, here) and not prefers(each, there))):
             return False
-    for node in snapshot.nodes:
-        for mode, resource in passed_limits(node, on(snapshot, other, node)):
+    for host in snapshot.nodes:
+        for mode, resource in passed_limits(host, on(snapshot, other, host)):
             then, now = (
-                sum(w.amounts(mode)[resource] for w in on(snapshot, x, node)) for x in (planned, other)
+                sum(w.amounts(mode)[resource] for w in on(snapshot, x, host)) for x in (planned, other)
             )
             if now > then:
                 return False
@@ -80,9 +81,9 @@ def request_of(snapshot, goal, entry):
     if entry.workload:
         return lambda where: where[entry.workload] != entry.node, False
     if entry.node:
-        node = snapshot.node_by_name[entry.node]
+        host = snapshot.node_by_name[entry.node]
         limit = tuple(entry.reason.split(";")[0].split()[-2:])
-        return lambda where: limit not in passed_limits(node, on(snapshot, where, node)), False
+        return lambda where: limit not in passed_limits(host, on(snapshot, where, host)), False
 
     def is_level(where):
         resources = goal.balance if "level too" in entry.reason else entry.reason.split()[:1]
@@ -138,3 +139,19 @@ def test_no_proof_in_a_real_plan_is_refuted(first):
         plan, placements = make_plan(snapshot, goal), reachable(snapshot)
         planned = placements[0] | plan.destinations
         assert list(refuted(snapshot, goal, planned, plan.unresolved, placements)) == [], seed
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [guest("moved", "a", 12, drain_only=True), guest("rest", "c", 85, movable=False)],
+        [guest("moved", "c", 12), node("c", state="cordoned")],
+    ],
+)
+def test_a_move_that_cannot_be_taken_back_proves_nothing_about_other_plans(parts):
+    stay = [node("a", state="maintenance"), guest("left", "a", 50), guest("held", "b", 45, movable=False)]
+    snapshot = cluster("b c", *stay, *parts)
+    assert any("a" not in where.values() for where in reachable(snapshot))
+    after = snapshot.with_placement({"moved": "b"})
+    [entry] = leftovers(after, Goal(balance=()), never_level=False, cut_short=None)
+    assert (entry.workload, entry.proven) == ("left", False)

@@ -33,13 +33,15 @@ DECLINED = Report(verdict="not confirmed; nothing was changed", ok=False)
 class Session:
     """One command's dealings with the cluster and with the person who gave it."""
 
-    def __init__(self, settings: Settings, *, yes: bool, as_json: bool) -> None:
+    def __init__(self, settings: Settings, *, yes: bool, as_json: bool, storage: bool = False) -> None:
         if not settings.moves.enabled:
             raise InputError("moves.enabled (in a ProxLB file, balancing.enable) is off; trimtab only plans")
         self._settings, self._yes, self._as_json = settings, yes, as_json
         self._stop = Stop()
         self._progress = ProgressDisplay()
-        self._operator = Operator(connect(settings), settings, time, listener=self._progress, stop=self._stop)
+        self._operator = Operator(
+            connect(settings, storage), settings, time, listener=self._progress, stop=self._stop
+        )
         self._reviewed: Proposal | None = None
         self._warned: set[str] = set()
 

@@ -7,12 +7,16 @@ import typer
 
 from trimtab.cli import simulate
 from trimtab.cli.options import (
+    FAILOVER,
     MEASURING,
     MOVING,
     PLANNING,
+    AddNode,
     Config,
+    Fail,
     Json,
     SnapshotFile,
+    Storage,
     Yes,
     with_setting_flags,
 )
@@ -68,31 +72,78 @@ def init(
 @app.command()
 @with_setting_flags(*MEASURING)
 def status(
-    overrides: list[Override], config: Config = None, snapshot: SnapshotFile = None, as_json: Json = False
+    overrides: list[Override],
+    config: Config = None,
+    snapshot: SnapshotFile = None,
+    fail: Fail = None,
+    add_node: AddNode = None,
+    storage: Storage = False,
+    as_json: Json = False,
 ) -> None:
     """Show each node's load, and what is wrong now."""
     from trimtab.cli import inputs, looking
 
-    looking.status(inputs.cluster(config, snapshot, overrides), as_json)
+    looking.status(inputs.cluster(config, snapshot, overrides, fail, add_node, storage), as_json)
 
 
 @app.command()
-def snapshot(config: Config = None, as_json: Json = False) -> None:
+def snapshot(config: Config = None, storage: Storage = False, as_json: Json = False) -> None:
     """Print the live cluster as JSON, for --snapshot."""
     from trimtab.cli import inputs, looking
 
-    looking.snapshot(inputs.cluster(config, None, ()))
+    looking.snapshot(inputs.cluster(config, None, (), storage=storage))
 
 
 @app.command()
 @with_setting_flags(*PLANNING)
 def plan(
-    overrides: list[Override], config: Config = None, snapshot: SnapshotFile = None, as_json: Json = False
+    overrides: list[Override],
+    config: Config = None,
+    snapshot: SnapshotFile = None,
+    fail: Fail = None,
+    add_node: AddNode = None,
+    storage: Storage = False,
+    as_json: Json = False,
 ) -> None:
     """Show the moves that would be made, and why."""
     from trimtab.cli import inputs, looking
 
-    looking.plan(inputs.cluster(config, snapshot, overrides), as_json)
+    looking.plan(inputs.cluster(config, snapshot, overrides, fail, add_node, storage), as_json)
+
+
+@app.command()
+@with_setting_flags(*PLANNING)
+def why(
+    overrides: list[Override],
+    workload: Annotated[str, typer.Argument(metavar="WORKLOAD", help="A guest's id or name.")],
+    to: Annotated[str | None, typer.Option("--to", metavar="NODE", help="Show only this node.")] = None,
+    config: Config = None,
+    snapshot: SnapshotFile = None,
+    fail: Fail = None,
+    add_node: AddNode = None,
+    as_json: Json = False,
+) -> None:
+    """Say why a guest moves or stays in the plan, node by node."""
+    from trimtab.cli import inputs, looking
+
+    looking.why(inputs.cluster(config, snapshot, overrides, fail, add_node), workload, to, as_json)
+
+
+@app.command()
+@with_setting_flags(FAILOVER)
+def check(
+    overrides: list[Override],
+    config: Config = None,
+    snapshot: SnapshotFile = None,
+    fail: Fail = None,
+    add_node: AddNode = None,
+    as_json: Json = False,
+) -> None:
+    """Say which node failures the cluster could absorb, and which rules are broken."""
+    from trimtab.cli import inputs
+    from trimtab.cli.check import check
+
+    check(inputs.cluster(config, snapshot, overrides, fail, add_node), as_json)
 
 
 @app.command()
@@ -104,6 +155,7 @@ def apply(
         Path | None,
         typer.Option("--plan", metavar="FILE", help="Make exactly the moves saved by `plan --json`."),
     ] = None,
+    storage: Storage = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -111,7 +163,8 @@ def apply(
     from trimtab.cli import acting, inputs
 
     saved = inputs.saved_plan(plan, overrides) if plan else None
-    session = acting.Session(inputs.settings(config, overrides), yes=yes, as_json=as_json)
+    settings = inputs.settings(config, overrides, storage)
+    session = acting.Session(settings, yes=yes, as_json=as_json, storage=storage)
     session.finish(session.apply(saved))
 
 
@@ -150,6 +203,23 @@ def undrain(
 
 
 @app.command()
+def run(
+    config: Config = None,
+    listen: Annotated[
+        str | None,
+        typer.Option("--listen", metavar="HOST:PORT", help="Serve a status page, /healthz and /metrics."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Log one JSON object a line.")] = False,
+) -> None:
+    """Keep balancing and draining, unattended."""
+    from trimtab.cli import inputs, logs
+    from trimtab.cli.run import serve
+
+    with logs.to_standard_error(as_json=as_json):
+        serve(lambda: inputs.settings(config, ()), listen=listen)
+
+
+@app.command()
 def history(
     config: Config = None,
     limit: Annotated[
@@ -169,9 +239,25 @@ def history(
 @app.command("best-node")
 @with_setting_flags(*MEASURING)
 def best_node(
-    overrides: list[Override], config: Config = None, snapshot: SnapshotFile = None, as_json: Json = False
+    overrides: list[Override],
+    memory: Annotated[
+        str | None, typer.Option("--memory", metavar="SIZE", help="Its memory, such as 8GiB.")
+    ] = None,
+    cpu: Annotated[str | None, typer.Option("--cpu", metavar="CORES", help="Its cores.")] = None,
+    disk: Annotated[
+        str | None, typer.Option("--disk", metavar="SIZE", help="Its disks on local storage.")
+    ] = None,
+    tags: Annotated[
+        list[str] | None, typer.Option("--tags", metavar="TAGS", help="Its plb_* tags, with commas.")
+    ] = None,
+    config: Config = None,
+    snapshot: SnapshotFile = None,
+    fail: Fail = None,
+    add_node: AddNode = None,
+    as_json: Json = False,
 ) -> None:
     """Print the name of the best node for a new guest."""
-    from trimtab.cli import inputs, looking
+    from trimtab.cli import inputs, looking, supposing
 
-    looking.best_node(inputs.cluster(config, snapshot, overrides), as_json)
+    size = supposing.guest_size({"memory": memory, "cpu": cpu, "disk": disk})
+    looking.best_node(inputs.cluster(config, snapshot, overrides, fail, add_node), size, tags or (), as_json)

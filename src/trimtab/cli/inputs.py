@@ -3,10 +3,13 @@
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from trimtab.cli.options import MOVING
+from pydantic import TypeAdapter
+
+from trimtab.cli.options import FAILOVER, MOVING
+from trimtab.cli.supposing import WhatIf, what_if
 from trimtab.config.files import read_bounded
 from trimtab.config.loader import USUAL_PLACES, find_config, load_settings, load_without_login, overridden
 from trimtab.config.override import Override
@@ -18,7 +21,9 @@ from trimtab.model.documents import MAX_DOCUMENT_BYTES, parse_plan, parse_snapsh
 from trimtab.model.errors import InputError
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
+from trimtab.model.validation import validated
 from trimtab.model.wording import listed
+from trimtab.planning.explaining.what_if import restarted
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,32 +32,48 @@ class Cluster:
 
     settings: Settings
     saved: Snapshot | None = None
+    what_if: WhatIf = field(default_factory=WhatIf)
+    storage: bool = False
 
     def observe(self) -> Snapshot:
-        return self.saved or self._operator().observe()
+        """The workloads of a node that is assumed to fail have restarted already."""
+        return restarted(self._supposed()) if self.what_if else self._supposed()
 
     def plan(self) -> Proposal:
-        if not self.saved:
+        if not self.saved and not self.what_if:
             return self._operator().plan()
         from trimtab.planning.planner import make_plan
 
+        snapshot = self._supposed()
         seconds, started = self.settings.search.seconds, time.monotonic()
         time_left = (lambda: started + seconds - time.monotonic()) if seconds else None
-        return Proposal(snapshot=self.saved, plan=make_plan(self.saved, self.settings.goal(), time_left))
+        return Proposal(snapshot=snapshot, plan=make_plan(snapshot, self.settings.goal(), time_left))
+
+    def _supposed(self) -> Snapshot:
+        return self.what_if.applied(self.saved or self._operator().observe())
 
     def _operator(self) -> Operator:
-        return Operator(connect(self.settings), self.settings, time)
+        return Operator(connect(self.settings, self.storage), self.settings, time)
 
 
-def cluster(config: Path | None, snapshot: Path | None, overrides: Sequence[Override]) -> Cluster:
+def cluster(
+    config: Path | None,
+    snapshot: Path | None,
+    overrides: Sequence[Override],
+    fail: Sequence[str] | None = None,
+    add_node: Sequence[str] | None = None,
+    storage: bool = False,
+) -> Cluster:
+    supposed = what_if(fail, add_node)
     if not snapshot:
-        return Cluster(settings(config, overrides))
+        return Cluster(settings(config, overrides, storage), what_if=supposed, storage=storage)
     if config:
         raise InputError("give either -c or --snapshot: a saved cluster is planned with flags alone")
-    return Cluster(overridden(Settings(), overrides), parse_snapshot(*_document(snapshot)))
+    flagged = _with_flags(Settings(), overrides, storage)
+    return Cluster(flagged, parse_snapshot(*_document(snapshot)), supposed)
 
 
-def settings(config: Path | None, overrides: Sequence[Override]) -> Settings:
+def settings(config: Path | None, overrides: Sequence[Override], storage: bool = False) -> Settings:
     """Settings that name a cluster."""
     path = find_config(config)
     if not path:
@@ -63,7 +84,7 @@ def settings(config: Path | None, overrides: Sequence[Override]) -> Settings:
     loaded = load_settings(path)
     if not loaded.proxmox:
         raise InputError(f"{path}: proxmox: is required, as it says which cluster to reach")
-    return overridden(loaded, overrides)
+    return _with_flags(loaded, overrides, storage)
 
 
 def journal_settings(config: Path | None) -> Settings:
@@ -78,10 +99,24 @@ def saved_plan(path: Path, overrides: Sequence[Override]) -> Plan:
     return parse_plan(*_document(path))
 
 
-def connect(settings: Settings) -> Platform:
+def connect(settings: Settings, storage: bool = False) -> Platform:
     from trimtab.platforms.proxmox.platform import ProxmoxPlatform
+    from trimtab.platforms.proxmox.storage.platform import StoragePlatform
 
-    return ProxmoxPlatform(settings, time)
+    return StoragePlatform(settings, time) if storage else ProxmoxPlatform(settings, time)
+
+
+def _with_flags(loaded: Settings, overrides: Sequence[Override], storage: bool) -> Settings:
+    """`overridden` sets the keys of sections, and failover is in none."""
+    if storage:
+        from trimtab.platforms.proxmox.storage.platform import storage_settings
+
+        loaded = storage_settings(loaded)
+    for override in overrides:
+        if override.key == FAILOVER.key:
+            alone = validated(TypeAdapter(Settings), {override.key: override.value}, override.flag)
+            loaded = loaded.model_copy(update={override.key: alone.failover})
+    return overridden(loaded, [override for override in overrides if override.key != FAILOVER.key])
 
 
 def _document(path: Path) -> tuple[bytes, str]:

@@ -28,6 +28,18 @@ SnapshotFile = Annotated[
         "--snapshot", metavar="FILE", help="A saved cluster instead of a live one; - is standard input."
     ),
 ]
+Fail = Annotated[
+    list[str] | None, typer.Option("--fail", metavar="NODE", help="What if this node failed? Repeatable.")
+]
+AddNode = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--add-node",
+        metavar="NAME[:SIZE]",
+        help="What if this node were added? SIZE is like=OTHER or memory=256GiB,cpu=64. Repeatable.",
+    ),
+]
+Storage = Annotated[bool, typer.Option("--storage", help="Shared storages and disks, not nodes and guests.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask before changing the cluster.")]
 
@@ -55,8 +67,12 @@ MEASURING = (
     SettingFlag("--mode", "balance.mode", "used|assigned", "Count what guests use, or what they were given."),
     SettingFlag("--tolerance", "balance.tolerance", "POINTS", "The spread of load that is good enough."),
 )
+FAILOVER = SettingFlag(
+    "--failover", "failover", "K", "Keep room to restart the guests of any K failed nodes."
+)
 PLANNING = (
     *MEASURING,
+    FAILOVER,
     SettingFlag("--drain", "search.drain", "NODE", "Empty this node. Repeatable.", repeatable=True),
     SettingFlag(
         "--relax", "search.relax", "RULE", "Let a drain bend this rule. Repeatable.", repeatable=True

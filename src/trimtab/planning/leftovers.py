@@ -93,6 +93,8 @@ class _Explainer:
         return Departure(workload, subject if isinstance(subject, Pin) and not subject.strict else None)
 
     def _proof(self, request: Request, loose: bool, relaxed: str | None) -> Proof | None:
+        if isinstance(request, Rule) and not request.is_plain:
+            return None
         counting = self._counting(loose, relaxed)
         proof = counting.proof(request)
         return proof if proof or self._cut_short == "deadline" else self._search.proof(counting.ties, request)
@@ -104,7 +106,7 @@ class _Explainer:
         own = _relaxable(subject)
         helping = [name for name in names if name != own and not self._proof(request, False, name)]
         if helping:
-            return f"{listed((f'--relax {name}' for name in helping), 'or')} would lift that"
+            return f"{listed((f'--relax {name}' for name in helping), 'or')} would lift that conflict"
         return f"--relax {own} would make it a preference" if own else ""
 
     def _of_spread(self, resource: str) -> Cause:

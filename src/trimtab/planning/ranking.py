@@ -1,33 +1,100 @@
 """Which node a new workload should go to."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from trimtab.model.goal import Goal
-from trimtab.model.load import loads, unmeasured_nodes
-from trimtab.model.snapshot import Snapshot
-from trimtab.planning.rules import state_text
+from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
+from trimtab.model.wording import amount_text, listed
+from trimtab.planning.placement import Placement, Shortage
+from trimtab.planning.rules import SLACK, domain_of
 from trimtab.planning.scope import scoped
+
+NOWHERE = ""  # the newcomer's id, and the node that it comes from; no real one has this name
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Newcomer:
+    size: Mapping[str, float] = field(default_factory=dict)  # assigned, and taken to be used in full
+    rules: tuple[str, ...] = ()  # the names of those that it joins; one that does not exist yet binds nothing
+    pins: tuple[Pin, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
     node: str
-    load: float | None  # percent, of the balanced resource that is fullest there
+    load: float | None  # percent after the arrival, of the balanced resource that is fullest there
     refusal: str | None
 
 
-def rank_nodes(snapshot: Snapshot, goal: Goal) -> list[Candidate]:
-    """Every node, best first; those that take no arrivals come last."""
+def rank_nodes(snapshot: Snapshot, goal: Goal, newcomer: Newcomer) -> list[Candidate]:
+    """Every node, best first; those that refuse it come last."""
     snapshot = scoped(snapshot, goal)
-    unmeasured = unmeasured_nodes(snapshot)
-    by_resource = [loads(snapshot, goal.mode, resource) for resource in goal.balance or ("memory",)]
-    candidates = []
-    for node in snapshot.nodes:
-        load = max((load for each in by_resource if (load := each.get(node.name)) is not None), default=None)
-        refusal = None
-        if node.state != "online":
-            refusal = state_text(node)
-        elif load is None or node.name in unmeasured:
-            refusal = f"the load on {node.name} is unknown"
-        candidates.append(Candidate(node.name, load, refusal))
+    arrival = _Arrival(snapshot, newcomer)
+    candidates = [
+        Candidate(node.name, load := arrival.load(node, goal), arrival.refusal(node, load))
+        for node in snapshot.nodes
+    ]
     return sorted(candidates, key=lambda each: (each.refusal is not None, each.load or 0, each.node))
+
+
+class _Arrival:
+    def __init__(self, snapshot: Snapshot, newcomer: Newcomer) -> None:
+        self._size = size = newcomer.size
+        self._workload = Workload(id=NOWHERE, node=NOWHERE, used=size, assigned=size, pins=newcomer.pins)
+        joined = [rule for rule in snapshot.rules if rule.name in newcomer.rules and rule.workloads]
+        # Nothing forces a new workload to bend a rule, so each one is strict, and --relax is no remedy.
+        rules = tuple(
+            replace(rule, workloads=(*rule.workloads, NOWHERE), strict=True, relaxable=False)
+            for rule in joined
+        )
+        nodes, workloads = (
+            (*snapshot.nodes, Node(name=NOWHERE, capacity={})),
+            (*snapshot.workloads, self._workload),
+        )
+        self._placement = Placement(replace(snapshot, nodes=nodes, workloads=workloads, rules=rules))
+        self._homes = [(rule, self._domains(rule)) for rule in joined if rule.kind == "together"]
+
+    def load(self, node: Node, goal: Goal) -> float | None:
+        if node.name in self._placement.snapshot.unmeasured:
+            return None
+        loads = (
+            100 * (self._placement.total(node.name, goal.mode, name) + self._size.get(name, 0)) / capacity
+            for name in goal.balance or ("memory",)
+            if (capacity := node.capacity.get(name))
+        )
+        return max(loads, default=None)
+
+    def refusal(self, node: Node, load: float | None) -> str | None:
+        objections = list(self._placement.objections(self._workload, node.name))
+        if objections and objections[0].kind == "state":
+            return objections[0].reason
+        reasons = [
+            *(each.reason for each in objections),
+            *self._partners_elsewhere(node),
+            *self._too_small(node),
+        ]
+        return "; ".join(reasons) or (f"the load on {node.name} is unknown" if load is None else None)
+
+    def _partners_elsewhere(self, node: Node) -> Iterator[str]:
+        for rule, domains in self._homes:
+            if domain_of(node, rule.topology) not in domains:
+                yield f"rule {rule.name} keeps it with the members on {listed(domains, 'or', most=3)}"
+
+    def _too_small(self, node: Node) -> Iterator[str]:
+        """Where no limit says otherwise, cores can be shared and nothing else can."""
+        for resource, amount in self._size.items():
+            capacity = node.capacity.get(resource, 0)
+            if not amount or resource in node.limits.get("used", {}):
+                continue
+            if not capacity:
+                yield f"{node.name} has no {resource}"
+            elif resource == "cpu":
+                if amount > capacity:
+                    yield f"{node.name} has only {amount_text(resource, capacity)}"
+            elif (total := self._placement.total(node.name, "used", resource) + amount) > capacity * SLACK:
+                yield f"it needs {Shortage('used', resource, total - capacity)} on {node.name}"
+
+    def _domains(self, rule: Rule) -> dict[str, None]:
+        nodes, bound_for = self._placement.snapshot.node_by_name, self._placement.bound_for
+        return dict.fromkeys(domain_of(nodes[bound_for(member)], rule.topology) for member in rule.workloads)

@@ -9,7 +9,7 @@ from trimtab.model.snapshot import Mode, Node, Rule, Workload
 from trimtab.model.wording import listed
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules import demand, domain_of, unmet_pin, why_fixed
-from trimtab.planning.search.arrays import Flags, Floats, Ints
+from trimtab.planning.search.arrays import Flags, Floats, Ints, ints
 
 Dimension = tuple[Mode, str]
 
@@ -46,7 +46,7 @@ class Ground:
         return listed(first, "or")
 
     def home(self, workload: Workload) -> Flags:
-        home = np.zeros_like(self.online)
+        home = np.zeros(len(self.online), dtype=bool)
         home[self.number[workload.node]] = True
         return home
 
@@ -66,7 +66,7 @@ class Ground:
         """Its members in each domain."""
         if id(rule) not in self._heads:
             homes = [self.number[self.placement.node_of(member)] for member in rule.workloads]
-            self._heads[id(rule)] = self.domains(rule.topology)[homes]
+            self._heads[id(rule)] = self.domains(rule.topology)[ints(homes)]
         return np.bincount(self._heads[id(rule)], minlength=len(self.online))
 
     def holds(self, rule: Rule) -> bool:

@@ -1,0 +1,51 @@
+"""Why one workload moves or stays, node by node."""
+
+from collections.abc import Callable, Iterator
+
+from rich.text import Text
+
+from trimtab.cli.views.loads import MOST_NODES
+from trimtab.cli.views.text import Part, columns, heading, line
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, duration_text, listed, number_text
+from trimtab.planning.explaining.why import Account, Option
+
+COLOURS = {"chosen": "bold green", "allowed": "green", "barred": "red"}
+
+
+def account_lines(account: Account, plan: Plan, snapshot: Snapshot) -> Iterator[Text]:
+    known = snapshot.workload_by_id
+    fate = f"moves from {account.node} to {account.target}" if account.target else f"stays on {account.node}"
+    yield line(heading(f"{known[account.workload].label} {fate}"), f": {account.reason}")
+    if account.group:
+        yield line(f"It goes only together with {listed(known[key].label for key in account.group)}.")
+    barred = [option for option in account.nodes if option.verdict == "barred"]
+    others = [option for option in account.nodes if option.verdict != "barred"]
+    shown = others[: max(MOST_NODES - len(barred), MOST_NODES // 2)]
+    shown += barred[: MOST_NODES - len(shown)]
+    yield from columns([_row(option, account, plan) for option in shown])
+    if hidden := len(account.nodes) - len(shown):
+        yield line((f"  and {counted(hidden, 'more node')}; --to shows any one, and --json all", "dim"))
+
+
+def _row(option: Option, account: Account, plan: Plan) -> list[Part]:
+    node = f"{option.node} (now)" if option.node == account.node else option.node
+    clauses = filter(None, (_effect(option, plan), *option.reasons))
+    return [node, (option.verdict, COLOURS[option.verdict]), "; ".join(clauses)]
+
+
+def _effect(option: Option, plan: Plan) -> str:
+    if option.spread is None or option.cost is None:
+        return ""
+    effects = [
+        f"{name} spread {number_text(points)}{_change(points - plan.spread_after[name], number_text)}"
+        for name, points in option.spread.items()
+    ]
+    cost = f"plan cost {duration_text(option.cost)}{_change(option.cost - plan.cost, duration_text)}"
+    return ", ".join([*effects, cost])
+
+
+def _change(difference: float, text: Callable[[float], str]) -> str:
+    size = text(abs(difference))
+    return "" if size == text(0) else f" ({'+' if difference > 0 else '-'}{size})"

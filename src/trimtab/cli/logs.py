@@ -4,6 +4,8 @@ import json
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3}
@@ -29,11 +31,16 @@ class JournalLines(logging.Formatter):
         return f"<{PRIORITIES.get(record.levelno, 2)}>{record.getMessage()}"
 
 
-def log_to_standard_error(*, as_json: bool) -> None:
+@contextmanager
+def to_standard_error(*, as_json: bool) -> Iterator[None]:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines() if as_json else JournalLines() if _goes_to_journal() else TextLines())
-    logging.getLogger("trimtab").handlers = [handler]
-    logging.raiseExceptions = False  # a log on a full disk must not add tracebacks to the trouble
+    log = logging.getLogger("trimtab")
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
 
 
 def _goes_to_journal() -> bool:

@@ -52,6 +52,15 @@ def test_what_keeps_a_disk_from_a_storage(fields, parts, cause):
     assert cause in refusal(StorageRig(stored(100, 200, **fields), *parts))
 
 
+def test_a_disk_waits_for_its_guests_turn_in_a_running_backup():
+    rig = StorageRig(stored(100, 200), stored(101, 200), stored(102, 200))
+    rig.sim.back_up("a", "100 101 --mode snapshot", [100, 101], seconds=60)
+    assert "backup" in refusal(rig, "101/scsi0")
+    assert refusal(rig, "102/scsi0") is None
+    rig.clock.sleep(200)
+    assert refusal(rig, "101/scsi0") is None
+
+
 def test_a_node_that_the_guest_cannot_use_anyway_does_not_matter():
     two = {"a", "b"}
     assert (

@@ -12,6 +12,7 @@ from trimtab.model.errors import InputError, NotPermitted
 from trimtab.model.plan import Move
 from trimtab.model.progress import Progress
 from trimtab.model.snapshot import Snapshot
+from trimtab.platforms.proxmox.backups import Backups, with_backups
 from trimtab.platforms.proxmox.client import Client
 from trimtab.platforms.proxmox.reader import Reader, cluster_name
 from trimtab.platforms.proxmox.storage.measuring import Measurer
@@ -50,6 +51,7 @@ class StoragePlatform:
         self._reader = Reader(self._client, clock, balances_cpu=False)
         self._measurer = Measurer(self._client, clock)
         self._mover = DiskMover(self._client, clock, settings.moves, settings.proxmox.timeout)
+        self._backups = Backups(self._client)
         self._types: dict[str, str] = {}
 
     def __enter__(self) -> Self:
@@ -66,7 +68,9 @@ class StoragePlatform:
         reading = self._reader.read({key.partition("/")[0] for key in afresh}, {})
         measures = self._measurer.read(reading)
         self._types = {name: measure.storage.type for name, measure in measures.items()}
-        return snapshot_of(reading, measures, self._settings, self._client.login.name)
+        snapshot = snapshot_of(reading, measures, self._settings, self._client.login.name)
+        pending = self._backups.pending(reading)
+        return with_backups(snapshot, {disk.id for disk in snapshot.workloads if disk.part_of in pending})
 
     def start(self, move: Move) -> str:
         if not self._types:

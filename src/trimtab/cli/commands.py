@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli import simulate
+from trimtab.cli import config_commands, simulate
 from trimtab.cli.options import (
     FAILOVER,
     MEASURING,
@@ -20,6 +20,7 @@ from trimtab.cli.options import (
     Yes,
     with_setting_flags,
 )
+from trimtab.cli.proxlb.command import proxlb
 from trimtab.config.override import Override
 
 app = typer.Typer(
@@ -29,6 +30,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.add_typer(simulate.app, name="simulate")
+app.add_typer(config_commands.app, name="config")
 
 
 def _print_version(asked: bool) -> None:
@@ -261,3 +263,6 @@ def best_node(
 
     size = supposing.guest_size({"memory": memory, "cpu": cpu, "disk": disk})
     looking.best_node(inputs.cluster(config, snapshot, overrides, fail, add_node), size, tags or (), as_json)
+
+
+app.command()(proxlb)

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from trimtab.cli import output
 from trimtab.cli.options import FAILOVER, MOVING
 from trimtab.cli.supposing import WhatIf, what_if
 from trimtab.config.files import read_bounded
-from trimtab.config.loader import USUAL_PLACES, find_config, load_settings, load_without_login, overridden
+from trimtab.config.loader import USUAL_PLACES, find_config, load_config, load_without_login, overridden
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
 from trimtab.control.operator import Operator
@@ -73,15 +74,22 @@ def cluster(
     return Cluster(flagged, parse_snapshot(*_document(snapshot)), supposed)
 
 
-def settings(config: Path | None, overrides: Sequence[Override], storage: bool = False) -> Settings:
-    """Settings that name a cluster."""
+def config_path(config: Path | None) -> Path:
     path = find_config(config)
     if not path:
         places = listed(map(str, USUAL_PLACES))
         raise InputError(
             f"no config file: looked for -c, $TRIMTAB_CONFIG, {places}; `trimtab init` writes one"
         )
-    loaded = load_settings(path)
+    return path
+
+
+def settings(config: Path | None, overrides: Sequence[Override], storage: bool = False) -> Settings:
+    """Settings that name a cluster."""
+    path = config_path(config)
+    file = load_config(path)
+    output.warn(file.notes)
+    loaded = file.settings
     if not loaded.proxmox:
         raise InputError(f"{path}: proxmox: is required, as it says which cluster to reach")
     return _with_flags(loaded, overrides, storage)

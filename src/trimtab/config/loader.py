@@ -78,12 +78,7 @@ def _parse(path: Path) -> ConfigFile:
         raise input_error(source, repeats)
     settings = _native(data, source)
     state_dir = settings.state_dir and _beside(path, settings.state_dir)
-    daemon = (
-        settings.daemon
-        if settings.moves.enabled
-        else settings.daemon.model_copy(update={"observe_only": True})
-    )
-    return ConfigFile(settings.model_copy(update={"state_dir": state_dir, "daemon": daemon}))
+    return ConfigFile(settings.model_copy(update={"state_dir": state_dir}))
 
 
 def _native(data: object, source: str) -> Settings:

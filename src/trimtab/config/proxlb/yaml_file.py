@@ -23,14 +23,13 @@ def translate_yaml(data: Values, source: str, repeats: Iterable[str]) -> ConfigF
     file.require("proxmox_api", object)
     api, cluster, balancing, service, solver = map(file.section, (*SECTIONS, "service", "solver"))
     generation = _generation(cluster, balancing, service, solver)
-    moves = yaml_balancing.moves(balancing)
     values: Values = {
         "proxmox": yaml_login(api),
         "balance": yaml_balancing.balance(balancing),
         "nodes": yaml_nodes.nodes(cluster, balancing),
         "guests": yaml_balancing.guests(balancing),
-        "moves": moves,
-        "daemon": _daemon(service, generation) | {"observe_only": not moves["enabled"]},
+        "moves": yaml_balancing.moves(balancing),
+        "daemon": _daemon(service, generation),
     }
     _add_solver(values, solver, balancing)
     once = not service.get("daemon", Switch, not _has_bare_schedule(service))

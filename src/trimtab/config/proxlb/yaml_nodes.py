@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from trimtab.config.daemon import DAYS
 from trimtab.config.proxlb import common
 from trimtab.config.proxlb.keys import Keys, Switch, Values
 from trimtab.model.errors import InputError
 
 GIB = 2**30
 DEFAULTS = ("defaults", "default")
-DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 ENTRY = re.compile(rf"({'|'.join(DAYS)})\s*,\s*([01]?[0-9]|2[0-3]):([0-5]?[0-9])")
 MINUTES_A_DAY = 24 * 60
 HOURS_A_WEEK = 7 * 24
@@ -77,5 +77,5 @@ def _window(start: int, hours: float, lead: float) -> Values:
         "days": [DAYS[day % len(DAYS)]],
         "start": f"{minutes // 60:02}:{minutes % 60:02}",
         "hours": min(hours, HOURS_A_WEEK),
-        "lead_minutes": lead,
+        "lead_minutes": min(lead, HOURS_A_WEEK * 60),
     }

@@ -1,0 +1,63 @@
+"""`trimtab config`: check a config file, convert it, or print the schema."""
+
+from pathlib import Path
+
+from trimtab.cli import output
+from trimtab.cli.init import _create as create_private
+from trimtab.cli.inputs import config_path
+from trimtab.cli.views.text import heading, line
+from trimtab.config.config_file import ConfigFile
+from trimtab.config.conversion import native_text, secret_of
+from trimtab.config.loader import load_config
+from trimtab.config.schema import json_schema
+from trimtab.model.errors import InputError
+
+DESCRIPTIONS = {
+    "trimtab": "trimtab",
+    "proxlb-0.9": "ProxLB 0.9 to 1.0.2",
+    "proxlb-1.0": "ProxLB 1.0.3 to 1.0.6",
+    "proxlb-1.1": "ProxLB 1.1",
+    "proxlb-2": "ProxLB 2",
+    "proxlb-yaml": "ProxLB 1.1 to 2.3",
+}
+
+
+def check(given: Path | None, as_json: bool) -> None:
+    path = config_path(given)
+    config = load_config(path)
+    if not config.settings.proxmox:
+        output.warn([f"{path} names no cluster, so commands that need one will refuse it"])
+    output.warn(config.notes)
+    if as_json:
+        output.show_json({"config": str(path), "format": config.generation, "notes": config.notes})
+    else:
+        output.show([line(f"{path} is a valid {DESCRIPTIONS[config.generation]} config")])
+
+
+def convert(given: Path | None, target: Path, as_json: bool) -> None:
+    path = config_path(given)
+    config = load_config(path)
+    if config.generation == "trimtab" or not config.settings.proxmox:
+        raise InputError(f"{path}: is a trimtab config already")
+    if target.name in ("", ".."):
+        raise InputError(f"{target}: should name the file to write")
+    secret_file, notes = target.with_name(f"{target.stem}.secret"), (*config.notes, *_left_behind(config))
+    create_private(target, native_text(config.settings, secret_file.name))
+    try:
+        create_private(secret_file, f"{secret_of(config.settings.proxmox)[1]}\n")
+    except (InputError, OSError):
+        target.unlink()  # it would name a secret that is not its own
+        raise
+    output.warn(notes)
+    if as_json:
+        output.show_json({"config": str(target), "secret_file": str(secret_file), "notes": notes})
+    else:
+        output.show([heading(f"Wrote {target}, and its secret to {secret_file}; only you can read them")])
+
+
+def schema() -> None:
+    output.show_json(json_schema())
+
+
+def _left_behind(config: ConfigFile) -> list[str]:
+    return ["daemon: is off, which a trimtab config cannot say; use `trimtab run --once`"] * config.once

@@ -1,0 +1,176 @@
+"""One start of `trimtab proxlb`, from its config to its exit code."""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+from trimtab.cli import looking, output
+from trimtab.cli.inputs import Cluster
+from trimtab.cli.proxlb import ini_output, inventory, results
+from trimtab.cli.proxlb.inventory import Inventory
+from trimtab.cli.proxlb.logs import log_findings, logging_to
+from trimtab.cli.proxlb.yaml_output import YamlOutput
+from trimtab.cli.run import serve
+from trimtab.cli.views.text import line
+from trimtab.config.config_file import INI_GENERATIONS, ConfigFile
+from trimtab.config.files import read_bounded
+from trimtab.config.loader import MAX_CONFIG_BYTES, load_config, overridden
+from trimtab.config.override import Override
+from trimtab.config.proxlb.ini_text import is_ini
+from trimtab.config.settings import Settings
+from trimtab.control.daemon.cycle import Cycle
+from trimtab.control.errors import JournalError
+from trimtab.model.errors import InputError, NotPermitted, PlatformError, Refused, Transient, TrimtabError
+from trimtab.platforms.proxmox.client import Client, Unreachable
+from trimtab.platforms.proxmox.platform import ProxmoxPlatform
+from trimtab.platforms.proxmox.privileges import shortfalls
+
+DEFAULT_PATHS = (Path("/etc/proxlb/proxlb.yaml"), Path("/etc/proxlb/proxlb.conf"))
+
+log = logging.getLogger("trimtab")
+# What is said of the config is said whatever level the config asks for.
+config_log = logging.getLogger("trimtab.config")
+config_log.setLevel(logging.WARNING)
+
+
+class _LoginFailed(TrimtabError):
+    """The password, the token or the certificate was turned down."""
+
+
+def print_version(given: Path | None) -> None:
+    first = "ProxLB version 1.0.6" if _is_ini(_located(given)) else "ProxLB version: 2.3.0"
+    output.show([line(first), line(f"This is trimtab {version('trimtab')}, standing in for that release.")])
+
+
+class DropIn:
+    def __init__(
+        self, given: Path | None, maintenance: Sequence[str], *, dry_run: bool, as_json: bool
+    ) -> None:
+        self._path = _located(given)
+        self._is_ini = _is_ini(self._path)
+        self._as_json = as_json
+        names = [name for flag in maintenance for name in flag.split(",") if name.strip()]
+        self._overrides = [Override("-m", "nodes.maintenance", names)]
+        if dry_run:
+            self._overrides.append(Override("-d", "daemon.observe_only", "true"))
+        self._config = ConfigFile(Settings())
+
+    def main(self, *, best_node: bool) -> int:
+        with logging_to(sys.stderr if best_node or self._as_json else sys.stdout, is_ini=self._is_ini):
+            try:
+                settings = self._load()
+                self._check_login(will_move=not (best_node or self._is_dry_run))
+                if best_node:
+                    looking.best_node(Cluster(settings), size={}, tags=(), as_json=False)
+                else:  # ProxLB exits with 0 even after a failed move
+                    _check_master(settings)
+                    loaded = [settings]
+                    serve(
+                        lambda: loaded.pop() if loaded else self._load(),
+                        once=self._config.once,
+                        after_cycle=self._print,
+                    )
+            except TrimtabError as error:
+                for part in _explained(error):
+                    log.critical("%s", part)
+                return self._exit_code(error)
+        return 0
+
+    @property
+    def _is_dry_run(self) -> bool:
+        return self._config.settings.daemon.observe_only or not self._config.settings.moves.enabled
+
+    def _load(self) -> Settings:
+        config = load_config(self._path)
+        if not config.settings.proxmox:
+            raise InputError(f"{self._path}: proxmox_api: is required")
+        for note in config.notes:
+            if note not in self._config.notes:
+                config_log.warning("%s", note)
+        self._config = replace(config, settings=overridden(config.settings, self._overrides))
+        return self._config.settings
+
+    def _check_login(self, *, will_move: bool) -> None:
+        """A wrong login stops the service at its start. A host that is down is left to the loop."""
+        with self._client() as client, suppress(Transient):
+            try:
+                granted = client.row("/access/permissions", retry=False)
+            except Refused as error:
+                raise _LoginFailed(str(error)) from None
+            shortfalls(client.login.name, granted)
+            if will_move and not any("VM.Migrate" in privileges for privileges in granted.values()):
+                raise NotPermitted(f"{client.login.name} lacks VM.Migrate, so no guest can be moved")
+
+    def _exit_code(self, error: TrimtabError) -> int:
+        if self._is_ini:
+            return 2 if isinstance(error, InputError | Unreachable | _LoginFailed) else 1
+        return 2 if isinstance(error, _LoginFailed) else 1
+
+    def _print(self, cycle: Cycle) -> None:
+        log_findings(cycle)
+        dry_run = self._is_dry_run
+        targets = results.targets(cycle, dry_run=dry_run)
+        if self._config.generation not in INI_GENERATIONS:
+            if self._as_json:
+                nodes = [
+                    node.name for node in cycle.snapshot.nodes if node.name not in cycle.snapshot.unmeasured
+                ]
+                found = self._look_up(inventory.of_cluster, nodes)
+                _show_json(YamlOutput(cycle.snapshot, targets, found, self._config).document(), indent=4)
+        elif self._as_json or dry_run:
+            run = ini_output.IniOutput(
+                cycle, dry_run=dry_run, with_storage=self._config.generation == "proxlb-1.0"
+            )
+            moved = run.document(self._look_up(inventory.of_guests, run.moved))
+            if self._as_json:
+                _show_json(moved, indent=None)
+            else:
+                output.show(map(line, run.table(moved)))
+
+    def _look_up(self, read: Callable[[Client, list[str]], Inventory], names: list[str]) -> Inventory:
+        try:
+            with self._client() as client:
+                return read(client, names)
+        except PlatformError as error:
+            log.error("tags, pools, versions and disks are missing from this run's output: %s", error)
+            return Inventory()
+
+    def _client(self) -> closing[Client]:
+        assert self._config.settings.proxmox
+        return closing(Client(self._config.settings.proxmox, time, None))
+
+
+def _located(given: Path | None) -> Path:
+    return given or next((path for path in DEFAULT_PATHS if path.exists()), DEFAULT_PATHS[0])
+
+
+def _is_ini(path: Path) -> bool:
+    """Even a file that cannot be loaded has a generation, which decides the log form and the exit code."""
+    try:
+        return is_ini(read_bounded(path, MAX_CONFIG_BYTES, str(path)))
+    except InputError:
+        return path.suffix == ".conf"
+
+
+def _check_master(settings: Settings) -> None:
+    """Standing by is logged as information, which an INI file's usual level hides."""
+    if settings.daemon.master_only:
+        with ProxmoxPlatform(settings, time) as platform, suppress(PlatformError):
+            if platform.master_node() is None:
+                config_log.warning("only the HA master may act, and the cluster has none, so nothing moves")
+
+
+def _explained(error: TrimtabError) -> Iterator[str]:
+    yield from str(error).split("\n")
+    if isinstance(error, JournalError):
+        yield "with a ProxLB config, add StateDirectory=trimtab to the unit, or set STATE_DIRECTORY"
+
+
+def _show_json(document: object, indent: int | None) -> None:
+    output.show(map(line, json.dumps(document, indent=indent).split("\n")))

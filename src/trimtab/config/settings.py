@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from trimtab.config.daemon import DaemonSettings, MaintenanceWindow
+from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.values import (
     Count,
     Fingerprints,
@@ -198,6 +199,7 @@ class StorageSettings(Section):
 class Settings(Section):
     version: Annotated[int, Field(ge=1, le=VERSION)] = VERSION
     proxmox: ProxmoxSettings | None = None
+    kubernetes: KubernetesSettings | None = None
     balance: BalanceSettings = BalanceSettings()
     failover: Annotated[int, Field(ge=0)] = 0
     nodes: NodeSettings = NodeSettings()

@@ -34,7 +34,7 @@ class Section(BaseModel):
         return None if is_limit and str(value).casefold() == "none" else value
 
 
-def _as_list(value: object) -> object:
+def as_list(value: object) -> object:
     if isinstance(value, str):
         return [item for item in value.split(",") if item.strip()]
     return [value] if isinstance(value, int) else value
@@ -89,12 +89,12 @@ def _fingerprint(written: str) -> str:
 
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
 Resources = Annotated[Names, AfterValidator(_resources)]
 Hosts = Annotated[
-    tuple[Annotated[Name, AfterValidator(_host)], ...], Field(min_length=1), BeforeValidator(_as_list)
+    tuple[Annotated[Name, AfterValidator(_host)], ...], Field(min_length=1), BeforeValidator(as_list)
 ]
-Fingerprints = Annotated[tuple[Annotated[Name, AfterValidator(_fingerprint)], ...], BeforeValidator(_as_list)]
+Fingerprints = Annotated[tuple[Annotated[Name, AfterValidator(_fingerprint)], ...], BeforeValidator(as_list)]
 Size = Annotated[ByteSize, Field(le=2**60), BeforeValidator(_size)]
 RateLimit = Annotated[Size | None, BeforeValidator(_per_second), AfterValidator(_rate_limit)]
 Seconds = Annotated[float, Field(gt=0, le=10**9, allow_inf_nan=False)]

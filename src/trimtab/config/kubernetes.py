@@ -1,0 +1,41 @@
+"""The `kubernetes` section: which cluster to reach, and which of its nodes and pods to touch."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from trimtab.config.values import Name, Names, Seconds, Section, as_list
+from trimtab.model.snapshot import Amount
+
+Risk = Literal["single-replicas", "jobs", "kube-system", "local-storage"]
+LabelValues = Mapping[str, Names]  # a label, and the values that match; * is a wildcard
+
+
+class KubernetesSettings(Section):
+    kubeconfig: Path | None = None
+    context: Name | None = None  # without `kubeconfig`, one of $KUBECONFIG or ~/.kube/config
+    in_cluster: bool = False  # log in as the service account of the pod that trimtab runs in
+    timeout: Seconds = 30
+    retries: Annotated[int, Field(ge=0, le=20)] = 2  # of a read
+
+    control_plane: bool = False  # balance these nodes too
+    node_labels: LabelValues = {}  # only nodes that match all
+    namespaces: Names = ()  # only pods of these; * is a wildcard
+    ignore_namespaces: Names = ()
+    labels: LabelValues = {}  # only pods that match all
+    ignore_labels: LabelValues = {}  # no pod that matches any
+    evict: Annotated[tuple[Risk, ...], BeforeValidator(as_list)] = ()
+    min_pod_age: Amount = 300  # seconds before `run` moves a pod
+    warm_up: Amount = 120  # seconds for which a new pod counts as using what its like do
+
+    @property
+    def names_a_cluster(self) -> bool:
+        return bool(self.kubeconfig or self.context or self.in_cluster)
+
+    @model_validator(mode="after")
+    def _one_way_to_log_in(self) -> Self:
+        if self.in_cluster and (self.kubeconfig or self.context):
+            raise ValueError("has in_cluster and a kubeconfig or context; keep only one way to log in")
+        return self

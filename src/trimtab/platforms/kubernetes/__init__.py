@@ -1,0 +1,1 @@
+"""Kubernetes: pods are the workloads, and a move is an eviction."""

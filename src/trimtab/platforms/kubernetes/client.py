@@ -1,0 +1,245 @@
+"""Requests to the API server in raw JSON, with errors classed by what may be done next."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+import urllib3
+from urllib3 import exceptions
+
+from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.model.clock import Clock
+from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
+from trimtab.platforms.kubernetes.login import Login
+
+T = TypeVar("T")
+Row = dict[str, Any]
+Query = Mapping[str, str | int]
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+
+PAGE = 500
+RESTARTS = 3  # of a list whose pages expired
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 8
+MAX_REPLY_BYTES = 512 * 2**20
+MAX_MESSAGE = 400
+
+
+class Answered(PlatformError):
+    """The server's own refusal. Each is also of one class in model/errors.py."""
+
+    def __init__(self, text: str, status: int, reason: str, causes: tuple[str, ...], pause: float) -> None:
+        super().__init__(text)
+        self.status = status
+        self.reason = reason  # such as TooManyRequests
+        self.causes = causes  # such as DisruptionBudget
+        self.pause = pause  # seconds that the server asks us to wait
+
+
+class Busy(Answered, Transient):
+    """429, an expired list, or a read that failed in the server."""
+
+
+class Conflict(Answered, Refused):
+    """409: the object exists already, or has changed. Read it again."""
+
+
+class Absent(Answered, Refused):
+    """404."""
+
+
+class Denied(Answered, NotPermitted):
+    """401 or 403."""
+
+
+class Rejected(Answered, Refused):
+    """Any other status below 500."""
+
+
+class Failed(Answered, Uncertain):
+    """A change that failed in the server, perhaps after it was stored."""
+
+
+BY_STATUS: Mapping[int, type[Answered]] = {
+    401: Denied,
+    403: Denied,
+    404: Absent,
+    409: Conflict,
+    410: Busy,
+    429: Busy,
+}
+
+
+def path_of(*segments: str) -> str:
+    return "".join(f"/{quote(segment, safe='')}" for segment in segments)
+
+
+class Client:
+    """Safe to call from several threads."""
+
+    def __init__(self, settings: KubernetesSettings, clock: Clock) -> None:
+        self.login = Login(settings, clock)
+        self.server_time: float | None = None  # of the latest reply, in whole seconds
+        self._settings = settings
+        self._clock = clock
+
+    def close(self) -> None:
+        self.login.discard()
+
+    def get(self, path: str, query: Query | None = None, *, accept: str = JSON, retry: bool = True) -> Row:
+        for attempt in range(self._settings.retries if retry else 0):
+            try:
+                return self._request("GET", path, query, None, {"Accept": accept})
+            except Transient as error:
+                if isinstance(error, Busy) and error.status == 410:
+                    raise
+                asked = error.pause if isinstance(error, Busy) else 0
+                self._clock.sleep(min(max(asked, FIRST_PAUSE * 2**attempt), LONGEST_PAUSE))
+        return self._request("GET", path, query, None, {"Accept": accept})
+
+    def find(self, path: str) -> Row | None:
+        try:
+            return self.get(path)
+        except Absent:
+            return None
+
+    def items(
+        self, path: str, keep: Callable[[Row], T], query: Query | None = None, *, accept: str = JSON
+    ) -> list[T]:
+        """A whole list at one moment, or an error. Only what `keep` returns outlives a page."""
+        for _ in range(RESTARTS):
+            try:
+                return self._pages(path, keep, query or {}, accept)
+            except Busy as error:
+                # The token that comes with a 410 would go on from a later moment.
+                if error.status != 410:
+                    raise
+        raise Transient(f"the list {path} expired {RESTARTS} times before its last page was read")
+
+    def change(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        query: Query | None = None,
+        *,
+        content_type: str | None = None,
+    ) -> Row:
+        """Sent once. A PATCH is a merge patch unless `content_type` says otherwise."""
+        kind = content_type or (MERGE_PATCH if method == "PATCH" else JSON)
+        content = None if body is None else json.dumps(body).encode()
+        return self._request(method, path, query, content, {"Accept": JSON, "Content-Type": kind})
+
+    def _pages(self, path: str, keep: Callable[[Row], T], query: Query, accept: str) -> list[T]:
+        kept: list[T] = []
+        position: Query = {}
+        while True:
+            page = self.get(path, {"limit": PAGE, **query, **position}, accept=accept)
+            try:
+                kept.extend(map(keep, page["items"] or ()))
+                token = (page.get("metadata") or {}).get("continue")
+            except (KeyError, TypeError, ValueError, AttributeError) as error:
+                raise Transient(f"the list {path} is malformed: {_printable(repr(error))}") from None
+            if not token:
+                return kept
+            if token == position.get("continue"):
+                raise Transient(f"the list {path} repeats a page")
+            position = {"continue": token}
+
+    def _request(
+        self, method: str, path: str, query: Query | None, body: bytes | None, headers: Mapping[str, str]
+    ) -> Row:
+        try:
+            return self._exchange(method, path, query, body, headers)
+        except Denied as error:
+            if error.status != 401:
+                raise
+        self.login.discard()  # nothing was done, and the credentials may only have expired
+        return self._exchange(method, path, query, body, headers)
+
+    def _exchange(
+        self, method: str, path: str, query: Query | None, body: bytes | None, headers: Mapping[str, str]
+    ) -> Row:
+        session, what = self.login.session(), f"{method} {path}"
+        sent = session.headers | {"User-Agent": "trimtab", "Accept-Encoding": "gzip", **headers}
+        if secret := session.authorization():
+            if not re.fullmatch(r"[ -~]+", secret):
+                raise NotPermitted(f"the token of {self.login.name} has characters that no token has")
+            sent["Authorization"] = secret
+        url = f"{session.server}{path}?{urlencode(query or {})}".removesuffix("?")
+        try:
+            response = session.pool.urlopen(
+                method,
+                url,
+                body=body,
+                headers=sent,
+                timeout=self._settings.timeout,
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
+            reply = self._reply(response)
+        except (exceptions.HTTPError, OSError) as error:
+            raise self._unanswered(error, what, method == "GET") from None
+        if response.status >= 300:
+            raise self._refusal(response, reply or {}, what, method == "GET", secret.rpartition(" ")[2])
+        if reply is None:
+            raise (Transient if method == "GET" else Uncertain)(
+                f"the reply to {what} is not Kubernetes' JSON"
+            )
+        if date := response.headers.get("Date"):
+            self.server_time = parsedate_to_datetime(date).timestamp()
+        return reply
+
+    def _reply(self, response: urllib3.BaseHTTPResponse) -> Row | None:
+        """The library's timeout is for each read, which would let a trickle go on for ever."""
+        deadline, content = self._clock.monotonic() + 4 * self._settings.timeout, bytearray()
+        while chunk := response.read1(2**20, decode_content=True):
+            content += chunk
+            if len(content) > MAX_REPLY_BYTES or self._clock.monotonic() > deadline:
+                response.close()
+                raise TimeoutError("the reply does not end")
+        response.release_conn()
+        try:
+            reply = json.loads(content)
+        except (ValueError, RecursionError):
+            return None
+        return reply if isinstance(reply, dict) else None
+
+    def _unanswered(self, error: Exception, what: str, harmless: bool) -> PlatformError:
+        cause = _printable(re.sub(r"^\w+\(host=.*?\): ", "", str(error)))
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
+            return Refused(f"the API server's certificate is not one that {self.login.name} trusts: {cause}")
+        if harmless or isinstance(error, exceptions.ConnectTimeoutError | exceptions.ProxyError):
+            return Transient(f"cannot reach Kubernetes with {self.login.name}: {cause} ({what})")
+        return Uncertain(f"Kubernetes sent no reply to {what}: {cause}")
+
+    def _refusal(
+        self, response: urllib3.BaseHTTPResponse, reply: Row, what: str, harmless: bool, secret: str
+    ) -> Answered:
+        status = response.status
+        details = [
+            each for each in (reply.get("details") or {}).get("causes") or () if isinstance(each, dict)
+        ]
+        said = str(reply.get("message") or response.reason)
+        said += "".join(f" {each['message']}" for each in details if each.get("message", said) not in said)
+        text = f"{_printable(said.replace(secret, '***') if secret else said)} (HTTP {status} to {what})"
+        if status == 401:
+            text = f"the login of {self.login.name} was rejected: {text}"
+        elif status == 403 and " cannot " in said:  # RBAC names the user, the verb and the resource
+            text = f"a permission is missing: {text}"
+        kind = BY_STATUS.get(status) or (Rejected if status < 500 else Busy if harmless else Failed)
+        pause = response.headers.get("Retry-After", "")
+        causes = tuple(str(each.get("reason")) for each in details)
+        return kind(
+            text, status, str(reply.get("reason", "")), causes, int(pause) if pause.isdecimal() else 0
+        )
+
+
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, " ".join(text.split())[:MAX_MESSAGE]))

@@ -1,0 +1,76 @@
+"""Finds one context's cluster and user. Errors never quote the file, which holds secrets."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from trimtab.config.files import read_bounded
+from trimtab.model.errors import InputError
+from trimtab.model.wording import listed, suggestion
+
+MAX_BYTES = 4 * 2**20
+FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+
+Documents = Mapping[Path, dict[str, Any]]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Context:
+    name: str
+    cluster: dict[str, Any]
+    user: dict[str, Any]
+    folder: str  # of the file that has the user; a plugin runs there
+
+
+def chosen_context(file: Path | None, name: str | None) -> Context:
+    """Without a file, `name` is looked for where kubectl looks."""
+    documents = {path: _document(path) for path in ([file] if file else _usual_files())}
+    source = listed(map(str, documents))
+    name = name or next(iter(documents.values())).get("current-context")
+    if not name:
+        raise InputError(f"{source}: has no current-context; choose one with --context")
+    context, _ = _entry(documents, "context", str(name))
+    cluster, _ = _entry(documents, "cluster", str(context.get("cluster")))
+    user, folder = _entry(documents, "user", str(context["user"])) if context.get("user") else ({}, "")
+    if not str(cluster.get("server")).startswith(("https://", "http://")):
+        raise InputError(f"{source}: the cluster of context {name} needs a server, such as https://HOST:6443")
+    return Context(str(name), cluster, user, folder)
+
+
+def _usual_files() -> list[Path]:
+    written = (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
+    paths = [Path(path).expanduser() for path in written if path]
+    if not (found := [path for path in paths if path.exists()]):
+        raise InputError(f"there is no kubeconfig at {listed(map(str, paths), 'or')}; give --kubeconfig")
+    return found
+
+
+def _document(path: Path) -> dict[str, Any]:
+    try:
+        document = yaml.safe_load(read_bounded(path, MAX_BYTES, str(path)))
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise InputError(f"{path}: is not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{path}: is not a kubeconfig, which has clusters, contexts and users")
+    return document
+
+
+def _entry(documents: Documents, kind: str, name: str) -> tuple[dict[str, Any], str]:
+    """The first of that name, with its paths made absolute, and its file's folder."""
+    known = []
+    for path, document in documents.items():
+        entries = document.get(f"{kind}s") or []
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            raise InputError(f"{path}: {kind}s: should be a list of entries, each with a name")
+        for entry in entries:
+            known.append(str(entry.get("name")))
+            if known[-1] == name and isinstance(body := entry.get(kind) or {}, dict):
+                folder = path.absolute().parent
+                files = {key: str(folder / str(body[key])) for key in FILE_KEYS if body.get(key)}
+                return {key: value for key, value in body.items() if value} | files, str(folder)
+    raise InputError(f"{listed(map(str, documents))}: has no {kind} '{name}'{suggestion(name, known)}")

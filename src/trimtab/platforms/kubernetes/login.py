@@ -1,0 +1,163 @@
+"""Credentials and a connection pool from the `kubernetes` library, for the cluster that the settings name."""
+
+import base64
+import os
+import socket
+import threading
+from concurrent.futures import Future
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import urllib3
+
+from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.model.clock import Clock
+from trimtab.model.errors import InputError, NotPermitted, Transient
+from trimtab.platforms.kubernetes.kubeconfig import Context, chosen_context
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+CONNECTIONS = 8
+PLUGIN_SECONDS = 120  # a person may have to log in with a browser
+EXPIRY_MARGIN = 10
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Session:
+    server: str
+    pool: urllib3.PoolManager
+    configuration: Any
+    headers: urllib3.HTTPHeaderDict
+    expires: float | None
+
+    def authorization(self) -> str:
+        """The library renews a service account's token here."""
+        return str(self.configuration.get_api_key_with_prefix("BearerToken") or "").strip()
+
+
+class Login:
+    """Safe to call from several threads."""
+
+    def __init__(self, settings: KubernetesSettings, clock: Clock) -> None:
+        if not settings.names_a_cluster:
+            raise InputError(
+                "kubernetes: needs kubeconfig, context or in_cluster, to say which cluster to reach"
+            )
+        # Read once: `kubectl config use-context` must not turn a running trimtab to another cluster.
+        self._context = None if settings.in_cluster else chosen_context(settings.kubeconfig, settings.context)
+        self.name = f"context {self._context.name}" if self._context else "the pod's service account"
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._session: Session | None = None
+
+    def own_pod(self) -> str | None:
+        """`namespace/name` of the pod that trimtab runs in."""
+        if self._context or not (file := SERVICE_ACCOUNT / "namespace").is_file():
+            return None
+        return f"{file.read_text().strip()}/{os.environ.get('POD_NAME') or socket.gethostname()}"
+
+    def session(self) -> Session:
+        with self._lock:
+            known = self._session
+            if not known or (known.expires and self._clock.time() > known.expires - EXPIRY_MARGIN):
+                known = self._session = self._opened()
+            return known
+
+    def discard(self) -> None:
+        """The next session runs the plugin, or reads the token's file, again."""
+        with self._lock:
+            if self._session:
+                self._session.pool.clear()
+            self._session = None
+
+    def _opened(self) -> Session:
+        from kubernetes.client import Configuration
+        from kubernetes.client.rest import RESTClientObject
+        from kubernetes.config import ConfigException
+
+        configuration = Configuration()
+        configuration.connection_pool_maxsize = CONNECTIONS
+        try:
+            expires = _from_context(self._context, configuration) if self._context else _in_pod(configuration)
+            pool = RESTClientObject(configuration).pool_manager
+        except (ConfigException, OSError) as error:
+            raise InputError(f"cannot log in with {self.name}: {error}") from None
+        except (ValueError, TypeError, AttributeError, KeyError):  # their text may quote a secret
+            raise InputError(f"cannot log in with {self.name}: its cluster or user is malformed") from None
+        if not configuration.verify_ssl:  # the kubeconfig asks for it
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        headers = _impersonation(self._context.user if self._context else {})
+        return Session(configuration.host, pool, configuration, headers, expires)
+
+
+def _in_pod(configuration: Any) -> None:
+    from kubernetes.config.incluster_config import InClusterConfigLoader
+
+    token, authority = (str(SERVICE_ACCOUNT / name) for name in ("token", "ca.crt"))
+    InClusterConfigLoader(token, authority).load_and_set(configuration)
+
+
+def _from_context(context: Context, configuration: Any) -> float | None:
+    """Returns when the credentials expire."""
+    from kubernetes.config.kube_config import KubeConfigLoader
+
+    user, expires = dict(context.user), None
+    # Left to the library, a plugin could hang for ever, and one that failed would leave us anonymous.
+    if plugin := user.pop("exec", None):
+        status = _run_plugin(plugin, context)
+        user |= {"token": status["token"]} if status.get("token") else _certificate(status)
+        if expiry := status.get("expirationTimestamp"):
+            expires = datetime.fromisoformat(expiry).timestamp()
+    document = {
+        "contexts": [{"name": "chosen", "context": {"cluster": "cluster", "user": "user"}}],
+        "clusters": [{"name": "cluster", "cluster": context.cluster}],
+        "users": [{"name": "user", "user": user}],
+    }
+    KubeConfigLoader(document, active_context="chosen").load_and_set(configuration)
+    return expires
+
+
+def _run_plugin(plugin: dict[str, Any], context: Context) -> dict[str, Any]:
+    from kubernetes.config import ConfigException
+    from kubernetes.config.exec_provider import ExecProvider
+    from kubernetes.config.kube_config import ConfigNode
+
+    provider = ExecProvider(
+        ConfigNode("exec", plugin), context.folder, ConfigNode("cluster", context.cluster)
+    )
+    what = f"the login plugin of context {context.name}"
+    outcome: Future[dict[str, Any]] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(provider.run())
+        except (ConfigException, OSError, TypeError, ValueError) as error:
+            outcome.set_exception(NotPermitted(f"{what} failed: {' '.join(str(error).split())[:400]}"))
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        status = outcome.result(PLUGIN_SECONDS)
+    except TimeoutError:
+        raise Transient(f"{what} gave no answer in {PLUGIN_SECONDS} s") from None
+    if not (status.get("token") or (status.get("clientCertificateData") and status.get("clientKeyData"))):
+        raise NotPermitted(f"{what} gave neither a token nor a certificate with its key")
+    return status
+
+
+def _certificate(status: dict[str, Any]) -> dict[str, bytes]:
+    return {
+        "client-certificate-data": base64.b64encode(status["clientCertificateData"].encode()),
+        "client-key-data": base64.b64encode(status["clientKeyData"].encode()),
+    }
+
+
+def _impersonation(user: dict[str, Any]) -> urllib3.HTTPHeaderDict:
+    """The library ignores these keys, and would act with more rights than the kubeconfig gives."""
+    headers = urllib3.HTTPHeaderDict()
+    for key, header in (("as", "Impersonate-User"), ("as-uid", "Impersonate-Uid")):
+        if user.get(key):
+            headers[header] = str(user[key])
+    for group in user.get("as-groups") or ():
+        headers.add("Impersonate-Group", str(group))
+    return headers

@@ -1,0 +1,10 @@
+"""The keys of everything that trimtab writes on a cluster, so that reading can tell it from others' work."""
+
+PREFIX = "trimtab/"
+
+# Annotation on a node that `trimtab drain` cordoned. With the cordon, the node reads as in maintenance.
+DRAIN = f"{PREFIX}drain"
+# Key of the PreferNoSchedule taint that turns a replacement away from a node.
+STEERING_TAINT = f"{PREFIX}steering"
+# Annotation on a pod whose node affinity we added to. Its owner's template then counts instead.
+STEERED = f"{PREFIX}steered"

@@ -1,0 +1,205 @@
+"""From the API's objects to values. Any field of a status may be absent."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from trimtab.platforms.kubernetes import marks
+from trimtab.platforms.kubernetes.reading.quantities import all_units, amounts, moment
+from trimtab.platforms.kubernetes.reading.selectors import Labels, Taint, equal_to, node_terms_of, selector_of
+from trimtab.platforms.kubernetes.reading.specs import Spec, spec_of
+from trimtab.platforms.kubernetes.reading.values import (
+    MIRROR,
+    Budget,
+    Claim,
+    Node,
+    Owner,
+    OwnerReference,
+    Pod,
+    Sample,
+    Volume,
+)
+
+Row = Mapping[str, Any]
+
+KEPT_ANNOTATIONS = (
+    marks.PREFIX,
+    MIRROR,
+    "descheduler.alpha.kubernetes.io/",
+    "cluster-autoscaler.kubernetes.io/",
+    "karpenter.sh/do-not-",
+)
+ZONE_LABELS = {
+    f"{prefix}.kubernetes.io/{level}": f"topology.kubernetes.io/{level}"
+    for prefix in ("failure-domain.beta", "topology")
+    for level in ("zone", "region")
+}
+MIGRATED_DRIVERS = {
+    "awsElasticBlockStore": "ebs.csi.aws.com",
+    "azureDisk": "disk.csi.azure.com",
+    "cinder": "cinder.csi.openstack.org",
+    "gcePersistentDisk": "pd.csi.storage.gke.io",
+    "vsphereVolume": "csi.vsphere.vmware.com",
+}
+MEASURED = ("memory", "cpu")
+
+
+def id_of(row: Row) -> str:
+    metadata = row["metadata"]
+    return (
+        f"{metadata['namespace']}/{metadata['name']}" if metadata.get("namespace") else str(metadata["name"])
+    )
+
+
+def labels_of(row: Row) -> Labels:
+    return (row.get("metadata") or {}).get("labels") or {}
+
+
+def node_of(row: Row) -> Node:
+    metadata, spec, status = _parts(row)
+    return Node(
+        name=metadata["name"],
+        labels=labels_of(row),
+        annotations=_annotations(metadata),
+        taints=tuple(
+            Taint(each["key"], each.get("value") or "", each["effect"]) for each in spec.get("taints") or ()
+        ),
+        allocatable=amounts(all_units(status.get("allocatable") or status.get("capacity"))),
+        ready=_is_ready(status),
+        unschedulable=bool(spec.get("unschedulable")),
+        deleting=bool(metadata.get("deletionTimestamp")),
+    )
+
+
+def pod_of(row: Row) -> Pod:
+    metadata, spec, status = _parts(row)
+    labels, created = labels_of(row), moment(metadata.get("creationTimestamp")) or 0.0
+    states = [each.get("state") or {} for each in status.get("containerStatuses") or ()]
+    stalled = any("waiting" in state or "terminated" in state for state in states)
+    return Pod(
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        uid=metadata["uid"],
+        node=spec.get("nodeName") or "",
+        nominated_node=status.get("nominatedNodeName") or "",
+        labels=labels,
+        annotations=_annotations(metadata),
+        controller=_controller(metadata),
+        spec=_shared(spec_of(spec, metadata["namespace"], labels, status)),
+        claims=tuple(
+            volume["persistentVolumeClaim"]["claimName"]
+            if "persistentVolumeClaim" in volume
+            else f"{metadata['name']}-{volume['name']}"
+            for volume in spec.get("volumes") or ()
+            if "persistentVolumeClaim" in volume or "ephemeral" in volume
+        ),
+        priority=spec.get("priority") or 0,
+        pending=status.get("phase", "Pending") == "Pending",
+        running=status.get("phase") == "Running" and not stalled,
+        ready=_is_ready(status),
+        terminating=bool(metadata.get("deletionTimestamp")),
+        created=created,
+        started=moment(status.get("startTime")) or created,
+    )
+
+
+def owner_of(kind: str, row: Row) -> Owner:
+    metadata, spec, status = _parts(row)
+    template, selector = spec.get("template") or {}, spec.get("selector")
+    pod_spec = template.get("spec") or {}
+    return Owner(
+        kind=kind,
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        uid=metadata["uid"],
+        controller=_controller(metadata),
+        selector=equal_to(selector) if kind == "ReplicationController" else selector_of(selector),
+        replicas=spec.get("parallelism" if kind == "Job" else "replicas", 1),
+        template=_shared(spec_of(pod_spec, metadata["namespace"], labels_of(template))),
+        template_labels=labels_of(template),
+        template_node=pod_spec.get("nodeName") or "",
+        revision=status.get("updateRevision") or "",
+        deleting=bool(metadata.get("deletionTimestamp")),
+    )
+
+
+def budget_of(row: Row) -> Budget:
+    metadata, spec, status = _parts(row)
+    return Budget(
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        selector=selector_of(spec.get("selector")),
+        allowed=status.get("disruptionsAllowed", 0),
+        healthy=status.get("currentHealthy", 0),
+        desired=status.get("desiredHealthy", 0),
+        current=status.get("observedGeneration", 0) >= metadata.get("generation", 0),
+        lets_unready_go=spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
+    )
+
+
+def claim_of(row: Row) -> Claim:
+    metadata, spec, _ = _parts(row)
+    volume = spec.get("volumeName") or ""
+    return Claim(id=id_of(row), volume=volume, deleting=bool(metadata.get("deletionTimestamp")))
+
+
+def volume_of(row: Row) -> Volume:
+    metadata, spec, _ = _parts(row)
+    labels = labels_of(row)
+    migrated = next((driver for key, driver in MIGRATED_DRIVERS.items() if key in spec), "")
+    return Volume(
+        name=metadata["name"],
+        node_terms=node_terms_of((spec.get("nodeAffinity") or {}).get("required")),
+        zones={key: tuple(labels[key].split("__")) for key in ZONE_LABELS if key in labels},
+        driver=(spec.get("csi") or {}).get("driver", migrated),
+        local="local" in spec or "hostPath" in spec,
+        one_node=not {"ReadWriteMany", "ReadOnlyMany"} & set(spec.get("accessModes") or ()),
+    )
+
+
+def attachment_limits_of(row: Row) -> dict[str, int | None]:
+    drivers = (row.get("spec") or {}).get("drivers") or ()
+    return {driver["name"]: (driver.get("allocatable") or {}).get("count") for driver in drivers}
+
+
+def sample_of(row: Row) -> Sample | None:
+    """Of a node or a pod. None unless all of it is there and makes sense."""
+    total: Counter[str] = Counter()
+    try:
+        for part in row.get("containers") or [row]:
+            use = all_units({name: part["usage"][name] for name in MEASURED})
+            if min(use.values()) < 0:
+                return None
+            total.update(use)
+        at = moment(row["timestamp"])
+    except (KeyError, TypeError, ValueError):
+        return None
+    return Sample(at, amounts(total)) if at else None
+
+
+@lru_cache(maxsize=4096)
+def _shared(spec: Spec) -> Spec:
+    """Replicas then hold one object between them."""
+    return spec
+
+
+def _parts(row: Row) -> tuple[Row, Row, Row]:
+    return row["metadata"], row.get("spec") or {}, row.get("status") or {}
+
+
+def _annotations(metadata: Row) -> Labels:
+    written = metadata.get("annotations") or {}
+    return {key: value for key, value in written.items() if key.startswith(KEPT_ANNOTATIONS)}
+
+
+def _controller(metadata: Row) -> OwnerReference | None:
+    for row in metadata.get("ownerReferences") or ():
+        if row.get("controller"):
+            return OwnerReference(row["kind"], row["name"], row["uid"])
+    return None
+
+
+def _is_ready(status: Row) -> bool:
+    conditions = status.get("conditions") or ()
+    return any(each.get("type") == "Ready" and each.get("status") == "True" for each in conditions)

@@ -1,0 +1,105 @@
+"""Reads the whole cluster, or raises. Only the metrics may be missing from a Reading."""
+
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.model.clock import Clock
+from trimtab.model.errors import PlatformError
+from trimtab.platforms.kubernetes.client import Absent, Client, Row
+from trimtab.platforms.kubernetes.reading import parsing
+from trimtab.platforms.kubernetes.reading.lists import Listing
+from trimtab.platforms.kubernetes.reading.usage import Meter
+from trimtab.platforms.kubernetes.reading.values import Owner, Pod, Reading, Sample, Usage
+
+T = TypeVar("T")
+
+CORE = "/api/v1"
+METRICS = "/apis/metrics.k8s.io/v1beta1"
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+OWNERS = {
+    "ReplicaSet": "/apis/apps/v1",
+    "StatefulSet": "/apis/apps/v1",
+    "Job": "/apis/batch/v1",
+    "ReplicationController": CORE,
+}
+AT_ONCE = 4
+
+
+class Reader:
+    """A kind of object that no pod refers to is not asked for."""
+
+    def __init__(self, client: Client, settings: KubernetesSettings, clock: Clock) -> None:
+        self._client = client
+        self._clock = clock
+        self._meter = Meter(settings.warm_up)
+        self._nodes = Listing(client, CORE, "nodes", parsing.node_of)
+        self._pods = Listing(client, CORE, "pods", parsing.pod_of, UNFINISHED)
+        self._budgets = Listing(client, "/apis/policy/v1", "poddisruptionbudgets", parsing.budget_of)
+        self._namespaces = Listing(client, CORE, "namespaces", parsing.labels_of)
+        self._claims = Listing(client, CORE, "persistentvolumeclaims", parsing.claim_of)
+        self._volumes = Listing(client, CORE, "persistentvolumes", parsing.volume_of)
+        self._drivers = Listing(client, "/apis/storage.k8s.io/v1", "csinodes", parsing.attachment_limits_of)
+        self._owners = {
+            kind: Listing(client, group, f"{kind.lower()}s", partial(parsing.owner_of, kind))
+            for kind, group in OWNERS.items()
+        }
+
+    def read(self) -> Reading:
+        pods = self._pods.read()
+        at = self._client.server_time or self._clock.time()
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+
+            def start(read: Callable[[], dict[str, T]], needed: bool = True) -> Future[dict[str, T]]:
+                return pool.submit(read if needed else dict)
+
+            samples = [start(partial(self._samples, plural)) for plural in ("nodes", "pods")]
+            nodes, budgets = start(self._nodes.read), start(self._budgets.read)
+            kinds = {pod.controller.kind for pod in pods.values() if pod.controller}
+            listed_owners = [start(listing.read, kind in kinds) for kind, listing in self._owners.items()]
+            has_claims = any(pod.claims for pod in pods.values())
+            claims, volumes = start(self._claims.read, has_claims), start(self._volumes.read, has_claims)
+            drivers = start(self._drivers.read, has_claims)
+            owners = {owner.uid: owner for each in listed_owners for owner in each.result().values()}
+            namespaces = start(self._namespaces.read, _selects_namespaces(pods.values(), owners.values()))
+        reading = Reading(
+            at=at,
+            nodes=nodes.result(),
+            pods=pods,
+            owners=owners,
+            budgets=tuple(budgets.result().values()),
+            namespaces=namespaces.result(),
+            claims=claims.result(),
+            volumes=volumes.result(),
+            attachment_limits=drivers.result(),
+            own_pod=self._client.login.own_pod(),
+        )
+        return replace(reading, usage=self._usage(reading, *samples))
+
+    def _samples(self, plural: str) -> dict[str, Sample]:
+        def keep(row: Row) -> tuple[str, Sample | None]:
+            return parsing.id_of(row), parsing.sample_of(row)
+
+        return {key: sample for key, sample in self._client.items(f"{METRICS}/{plural}", keep) if sample}
+
+    def _usage(
+        self, reading: Reading, of_nodes: Future[dict[str, Sample]], of_pods: Future[dict[str, Sample]]
+    ) -> Usage:
+        try:
+            samples: tuple[Mapping[str, Sample], ...] = (of_nodes.result(), of_pods.result())
+        except Absent:
+            return Usage(trouble="the cluster has no metrics server")
+        except PlatformError as error:
+            return Usage(trouble=f"metrics.k8s.io could not be read: {error}")
+        return self._meter.usage(reading, *samples)
+
+
+def _selects_namespaces(pods: Iterable[Pod], owners: Iterable[Owner]) -> bool:
+    return any(
+        term.namespace_selector and term.namespace_selector.requirements
+        for spec in (*(pod.spec for pod in pods), *(owner.template for owner in owners))
+        for term in (*spec.near, *spec.apart, *spec.preferred_near, *spec.preferred_apart)
+    )

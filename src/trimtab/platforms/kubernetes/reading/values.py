@@ -1,0 +1,218 @@
+"""The cluster at one moment, in Kubernetes' own terms. Amounts are in cores and bytes, times in seconds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from trimtab.platforms.kubernetes import marks
+from trimtab.platforms.kubernetes.reading.selectors import Labels, NodeTerm, Selector, Taint
+from trimtab.platforms.kubernetes.reading.specs import Spec, Spread
+
+MIRROR = "kubernetes.io/config.mirror"
+Use = Mapping[str, float]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Node:
+    name: str
+    labels: Labels
+    annotations: Labels  # only ours and the opt-outs
+    taints: tuple[Taint, ...]
+    allocatable: Mapping[str, float]
+    ready: bool
+    unschedulable: bool
+    deleting: bool
+
+
+@dataclass(frozen=True, slots=True)
+class OwnerReference:
+    kind: str
+    name: str
+    uid: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pod:
+    """Finished pods are not read."""
+
+    namespace: str
+    name: str
+    uid: str
+    node: str  # empty until it is scheduled
+    nominated_node: str
+    labels: Labels
+    annotations: Labels  # only ours and the opt-outs
+    controller: OwnerReference | None
+    spec: Spec
+    claims: tuple[str, ...]
+    priority: int
+    pending: bool
+    running: bool  # all of its containers
+    ready: bool
+    terminating: bool
+    created: float
+    started: float
+
+    @property
+    def id(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def belongs_to_node(self) -> bool:
+        return MIRROR in self.annotations or bool(self.controller and self.controller.kind == "DaemonSet")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Owner:
+    """A ReplicaSet, StatefulSet, ReplicationController or Job."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    controller: OwnerReference | None  # such as a ReplicaSet's Deployment
+    selector: Selector | None
+    replicas: int
+    template: Spec
+    template_labels: Labels
+    template_node: str  # a nodeName, which bypasses the scheduler
+    revision: str  # that a StatefulSet gives to new pods
+    deleting: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Budget:
+    namespace: str
+    name: str
+    selector: Selector | None
+    allowed: int
+    healthy: int
+    desired: int
+    current: bool  # its controller has seen this generation
+    lets_unready_go: bool
+
+    @property
+    def id(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Claim:
+    id: str
+    volume: str  # empty until it is bound
+    deleting: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Volume:
+    name: str
+    node_terms: tuple[NodeTerm, ...] | None
+    zones: Mapping[str, tuple[str, ...]]  # a zone or region label, and its values
+    driver: str
+    local: bool  # its data is on one node
+    one_node: bool  # it can be attached to only one node at a time
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    at: float
+    use: Use
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Usage:
+    """Corrected for pods that came or went since the samples. What is absent is unknown."""
+
+    pods: Mapping[str, Use] = field(default_factory=dict)  # by id
+    rest: Mapping[str, Use] = field(default_factory=dict)  # by node: what is in none of `pods`
+    sampled_at: Mapping[str, float] = field(default_factory=dict)  # by node
+    trouble: str = ""  # why there are no samples at all
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    at: float  # by the API server's clock
+    nodes: Mapping[str, Node]
+    pods: Mapping[str, Pod]  # by id
+    owners: Mapping[str, Owner] = field(default_factory=dict)  # by UID
+    budgets: tuple[Budget, ...] = ()
+    namespaces: Mapping[str, Labels] = field(default_factory=dict)  # read only if a term selects by them
+    claims: Mapping[str, Claim] = field(default_factory=dict)
+    volumes: Mapping[str, Volume] = field(default_factory=dict)
+    attachment_limits: Mapping[str, Mapping[str, int | None]] = field(default_factory=dict)  # node, driver
+    usage: Usage = field(default_factory=Usage)
+    own_pod: str | None = None
+
+    def owner_of(self, pod: Pod) -> Owner | None:
+        return self.owners.get(pod.controller.uid) if pod.controller else None
+
+    def owner_id(self, pod: Pod) -> str:
+        """Such as `shop/Deployment/web`, which outlives the pod and its ReplicaSet. Empty for a bare pod."""
+        owner = self.owner_of(pod)
+        top = (owner and owner.controller if owner and owner.kind == "ReplicaSet" else None) or pod.controller
+        return f"{pod.namespace}/{top.kind}/{top.name}" if top else ""
+
+    def budgets_of(self, pod: Pod) -> list[Budget]:
+        nearby = self._budgets_by_namespace.get(pod.namespace, ())
+        return [budget for budget in nearby if budget.selector and budget.selector.matches(pod.labels)]
+
+    def replacement(self, pod: Pod) -> Spec:
+        """What the pod's successor will ask for."""
+        if not (owner := self.owner_of(pod)):
+            return pod.spec
+        # Equal specs are one object, and hashing one takes longer than all else here.
+        key = (id(pod.spec), owner.uid, marks.STEERED in pod.annotations)
+        if key not in self._replacements:
+            self._replacements[key] = _successor(pod.spec, owner.template, steered=key[2])
+        return self._replacements[key]
+
+    @cached_property
+    def _replacements(self) -> dict[tuple[int, str, bool], Spec]:
+        return {}
+
+    @cached_property
+    def _budgets_by_namespace(self) -> dict[str, list[Budget]]:
+        found: dict[str, list[Budget]] = {}
+        for budget in self.budgets:
+            found.setdefault(budget.namespace, []).append(budget)
+        return found
+
+
+def _successor(pod: Spec, template: Spec, steered: bool) -> Spec:
+    """The template, and what admission added to this pod and so may add again: the stricter of the two."""
+    old, new = pod.requests, template.requests
+    requests = {name: max(old.get(name, 0), new.get(name, 0)) for name in sorted({*old, *new})}
+    # Anyone can add a toleration to a running pod. Admission adds those for extended resources.
+    admitted = tuple(each for each in pod.tolerations if each.key in requests)
+    return replace(
+        template,
+        request_items=tuple(requests.items()),
+        node_selector=template.node_selector.plus(pod.node_selector.requirements),
+        node_terms=template.node_terms if steered else _both(template.node_terms, pod.node_terms),
+        tolerations=tuple(dict.fromkeys((*template.tolerations, *admitted))),
+        near=tuple(dict.fromkeys((*template.near, *pod.near))),
+        apart=tuple(dict.fromkeys((*template.apart, *pod.apart))),
+        spreads=_spreads(template, pod),
+        host_ports=tuple(sorted({*template.host_ports, *pod.host_ports})),
+        local_volumes=pod.local_volumes,
+        scheduler=template.scheduler if pod.scheduler == Spec().scheduler else pod.scheduler,
+        unknown_fit=template.unknown_fit or pod.unknown_fit,
+    )
+
+
+def _both(
+    one: tuple[NodeTerm, ...] | None, other: tuple[NodeTerm, ...] | None
+) -> tuple[NodeTerm, ...] | None:
+    if one is None or other is None or one == other:
+        return other if one is None else one
+    return tuple(
+        NodeTerm(left.labels.plus(right.labels.requirements), left.fields.plus(right.fields.requirements))
+        for left in one
+        for right in other
+        if not left.is_empty and not right.is_empty
+    )
+
+
+def _spreads(template: Spec, pod: Spec) -> tuple[Spread, ...]:
+    """A pod has at most one for each topology and hardness."""
+    return tuple({(each.topology, each.hard): each for each in (*pod.spreads, *template.spreads)}.values())

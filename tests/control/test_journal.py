@@ -105,8 +105,8 @@ def test_a_newer_or_damaged_journal_is_refused_and_left_as_it_is(rig):
     r.operator.adopt()
     path = r.settings.state_dir / FILE_NAME
     with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 2")
-    for content, cause in ((path.read_bytes(), "has version 2"), (b"x" * 4096, "not a database")):
+        connection.execute("PRAGMA user_version = 99")
+    for content, cause in ((path.read_bytes(), "has version 99"), (b"x" * 4096, "not a database")):
         path.write_bytes(content)
         for call in (r.operator.adopt, r.operator.observe, lambda: history(r.settings)):
             with pytest.raises(JournalError, match=cause):

@@ -9,7 +9,7 @@ from typing import Any
 from trimtab.control.errors import JournalError
 
 FILE_NAME = "journal.sqlite"
-VERSION = 1
+VERSION = 2
 LOCK_SECONDS = 10
 SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -33,7 +33,8 @@ CREATE TABLE IF NOT EXISTS moves (
     node TEXT,                      -- where the workload was found at the end
     detail TEXT NOT NULL DEFAULT '',
     requested_at REAL NOT NULL,
-    ended_at REAL
+    ended_at REAL,
+    owner TEXT                      -- what outlives the move, where it replaces the workload
 );
 CREATE INDEX IF NOT EXISTS moves_by_workload ON moves (cluster, workload);
 CREATE INDEX IF NOT EXISTS moves_by_batch ON moves (batch) WHERE batch IS NOT NULL;
@@ -48,6 +49,7 @@ CREATE TABLE IF NOT EXISTS drains (
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
+FROM_VERSION_1 = "BEGIN IMMEDIATE; ALTER TABLE moves ADD COLUMN owner TEXT; PRAGMA user_version = 2; COMMIT;"
 
 
 class Database:
@@ -60,6 +62,8 @@ class Database:
         with self._connect("write", "rwc") as connection:
             if not self._version(connection):
                 connection.executescript(SCHEMA)
+            elif self._version(connection) == 1:
+                connection.executescript(FROM_VERSION_1)
 
     def require_room(self) -> None:
         """A write that changes nothing, and fails as any other would."""

@@ -1,5 +1,6 @@
 """Works through one plan: looks, starts what is safe, and refills slots as they free."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from trimtab.control.context import Context
 from trimtab.control.dispatch import Choice, choose, next_in_line
 from trimtab.control.flights import Flights
+from trimtab.control.hindrances import Hindrances
 from trimtab.control.report import Outcome
 from trimtab.control.setbacks import Setbacks
 from trimtab.control.steps import Slots, Step, steps_of
@@ -31,8 +33,16 @@ class Executor:
     """With `setbacks` a new plan will follow. Without, the first upset ends the work."""
 
     def __init__(
-        self, context: Context, flights: Flights, look: Look, plan: Plan, setbacks: Setbacks | None
+        self,
+        context: Context,
+        flights: Flights,
+        look: Look,
+        plan: Plan,
+        setbacks: Setbacks | None,
+        deadline: float = math.inf,
     ) -> None:
+        self._deadline = deadline
+        self._hindrances = Hindrances(context, deadline)
         self._context = context
         self._flights = flights
         self._look = look
@@ -51,6 +61,9 @@ class Executor:
         while True:
             for outcome in self._flights.poll():
                 self._learn(outcome)
+            if self._context.clock.monotonic() >= self._deadline:
+                self._give_up(self._hindrances.reasons)
+                break
             if self._next_dispatch is not None and self._next_dispatch <= self._context.clock.monotonic():
                 self._dispatch()
             waiting = bool(self._eligible())
@@ -62,7 +75,7 @@ class Executor:
             if stop.requested and not told:
                 self._context.notice("stopping once the rest of a half-moved group is under way")
                 told = True
-            self._context.sleep_until(*self._flights.next_looks, *retries)
+            self._context.sleep_until(*self._flights.next_looks, *retries, self._deadline)
         left = (*self._dropped, *(move for step in self._steps for move in step.waiting))
         return Leftover(left, self._upset, self._error or self._flights.journal_error)
 
@@ -77,21 +90,33 @@ class Executor:
 
     def _dispatch(self) -> None:
         self._next_dispatch = None
-        afresh = next_in_line(self._eligible(), self._slots())
         try:
+            wanted = [move for step in self._eligible() for move in step.waiting]
+            self._give_up(self._hindrances.review(wanted, alone=not self._flights.awaited))
+            afresh = next_in_line(self._eligible(), self._slots())
             while afresh:
                 snapshot = scoped(self._look(afresh), self._goal)
                 choices = choose(snapshot, self._eligible(), self._slots())
                 chosen = {workload for choice in choices for workload in choice.step.workloads}
                 if chosen <= afresh:
                     self._act(choices)
-                    return
+                    break
                 afresh |= chosen  # a step had to wait, and others moved up
         except TrimtabError as error:
             self._error = error
+        if self._next_dispatch is None:
+            self._next_dispatch = self._hindrances.next_look
+
+    def _give_up(self, reasons: dict[Move, str]) -> None:
+        steps = {move: step for step in self._steps for move in step.waiting if move in reasons}
+        for move, step in steps.items():
+            step.waiting.remove(move)
+        for move, step in steps.items():
+            self._step_of[move.workload] = step
+            self._learn(self._flights.report(Outcome(move=move, state="refused", detail=reasons[move])))
 
     def _slots(self) -> Slots:
-        return Slots(self._context.settings.moves, self._flights.moves)
+        return Slots(self._context.settings.moves, self._flights.moves, self._hindrances.reasons)
 
     def _act(self, choices: list[Choice]) -> None:
         for choice in choices:
@@ -103,6 +128,10 @@ class Executor:
                 step.waiting.remove(move)
                 self._next_dispatch = 0
                 continue
+            # Asked of a stale move too: what bars it may be a budget that is about to recover.
+            if self._hindrances.keeps_back(move):
+                self._next_dispatch = 0
+                return  # the other choices counted on this move
             if choice.kind == "stale":
                 ended: Outcome | None = self._flights.report(
                     Outcome(move=move, state="stale", detail=choice.reason)

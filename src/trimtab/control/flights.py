@@ -114,7 +114,7 @@ class Flights:
         if progress.state == "absent":
             return self._end(flight, "unsent", None, progress.detail or "the request left no trace")
         if progress.state == "arrived" and progress.node not in (None, flight.move.target):
-            return self._end(flight, "failed", progress.node, f"it ended up on {progress.node}")
+            return self._end_astray(flight, progress.node)
         if progress.state == "arrived":
             return self._end(flight, "arrived", flight.move.target, progress.detail)
         if progress.state == "failed":
@@ -125,6 +125,12 @@ class Flights:
         if self._is_overdue(flight):
             self._give_up(flight, f"is overdue after {duration_text(self._age(flight))}")
         return None
+
+    def _end_astray(self, flight: Flight, node: str | None) -> Outcome:
+        """Where the platform has the last word on the place, any other node will do for a drain."""
+        move = flight.move
+        will_do = move.owner and move.purpose == "drain" and node != move.source
+        return self._end(flight, "arrived" if will_do else "failed", node, f"it ended up on {node}")
 
     def _bear_silence(self, flight: Flight, error: PlatformError) -> Outcome | None:
         now = self._context.clock.monotonic()

@@ -45,11 +45,12 @@ class Journal:
 
     def intend(self, move: Move, batch: Batch | None, now: float) -> int:
         return self._write(
-            f"INSERT INTO moves (cluster, {', '.join(MOVE_COLUMNS)}, downtime, batch, batch_size, state,"
-            f" requested_at) VALUES (:cluster, :{', :'.join(MOVE_COLUMNS)}, :downtime, :batch, :batch_size,"
-            " 'running', :now)",
+            f"INSERT INTO moves (cluster, {', '.join(MOVE_COLUMNS)}, downtime, owner, batch, batch_size,"
+            f" state, requested_at) VALUES (:cluster, :{', :'.join(MOVE_COLUMNS)}, :downtime, :owner, :batch,"
+            " :batch_size, 'running', :now)",
             **{column: getattr(move, column) for column in MOVE_COLUMNS},
             downtime=move.downtime,
+            owner=move.owner,
             batch=batch and batch.id,
             batch_size=batch and batch.size,
             now=now,
@@ -146,6 +147,9 @@ class Journal:
 
 
 def _entry(row: sqlite3.Row) -> Entry:
-    move = Move(**{column: row[column] for column in MOVE_COLUMNS}, downtime=bool(row["downtime"]))
+    owner = dict(row).get("owner")  # a journal of version 1 is read as it is
+    move = Move(
+        **{column: row[column] for column in MOVE_COLUMNS}, downtime=bool(row["downtime"]), owner=owner
+    )
     columns = ("id", "cluster", "state", "node", "detail", "requested_at", "ended_at", "handle")
     return Entry(move=move, **{column: row[column] for column in columns})

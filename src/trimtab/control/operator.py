@@ -21,7 +21,8 @@ from trimtab.control.database import Database
 from trimtab.control.errors import StalePlan
 from trimtab.control.events import Listener
 from trimtab.control.journal import Journal, read_history
-from trimtab.control.platform import Platform
+from trimtab.control.measuring import await_measurements
+from trimtab.control.platform import LeavesMarks, Platform, Replaces
 from trimtab.control.proposing import propose
 from trimtab.control.report import Entry, Proposal, Report, Undrained
 from trimtab.control.review import reviewed
@@ -31,9 +32,11 @@ from trimtab.control.stop import Stop
 from trimtab.control.turns import CommandTurn, Turn
 from trimtab.control.verdict import drained_nodes
 from trimtab.model.clock import Clock
+from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import listed
 
 
 def history(settings: Settings, *, limit: int | None = None, workload: str | None = None) -> list[Entry]:
@@ -108,7 +111,31 @@ class Operator:
             nothing = Plan(waves=(), verdict="nothing was left running")
             return Run(self._context, nothing, replan=False).follow_only()
 
-    def apply(self, plan: Plan, *, replan: bool = True) -> Report:
+    def tidy(self) -> list[str]:
+        """Remove the marks that a killed run left on the cluster, and name them. Call it after `adopt`."""
+        platform = self._context.platform
+        if not (isinstance(platform, LeavesMarks) and platform.has_marks()):
+            return []
+        with self.acting():
+            removed = platform.remove_marks(only_expired=True)
+            if platform.has_marks():
+                with self._turn.everywhere():  # until then they may be a live run's
+                    removed += platform.remove_marks(only_expired=False)
+        return removed
+
+    def await_measurements(self) -> str | None:
+        """Until the figures show the journal's last moves. Returns a warning if they never did."""
+        return await_measurements(self._context)
+
+    def why_not_begin(self, plan: Plan) -> Report | None:
+        """The report of a drain that must be whole to begin, and is not."""
+        if not (isinstance(self._context.platform, Replaces) and plan.goal.drain and plan.undrained):
+            return None
+        names = [entry.workload or entry.node or "" for entry in plan.undrained]
+        verdict = f"the drain was not begun, as {listed(names)} would stay; nothing was changed"
+        return Report(verdict=verdict, ok=False, unresolved=tuple(plan.undrained))
+
+    def apply(self, plan: Plan, *, replan: bool = True, converge: bool = False) -> Report:
         """Carry a plan out. Without `replan`: exactly these moves, up to the first stale or failed one."""
         with self.acting():
             if not replan:
@@ -118,10 +145,13 @@ class Operator:
                     return Report(verdict=f"{error}; no move made", ok=False, not_started=tuple(plan.moves))
             # A plan without moves writes nothing to the cluster. Should it grow, `confirm` takes the turn.
             with self._turn.everywhere() if plan.moves else nullcontext():
-                return Run(self._context, plan, replan=replan).carry_out()
+                report = Run(self._context, plan, replan=replan, converge=converge).carry_out()
+                return self._without_marks(report) if report.moves else report
 
     def drain(self, plan: Plan) -> Report:
         """Record the maintenance of the nodes that the plan drains, then apply it, even with no moves."""
+        if refusal := self.why_not_begin(plan):
+            return refusal
         with self.acting(), self._turn.everywhere():
             for node in drained_nodes(self._context.platform.observe(), plan.goal):
                 if warning := maintenance.begin(self._context, node):
@@ -132,6 +162,15 @@ class Operator:
         """End the maintenance that `drain` recorded. Moves nothing: confirm the offer, then `apply` it."""
         with self.acting():
             return maintenance.end(self._context, node)
+
+    def _without_marks(self, report: Report) -> Report:
+        try:
+            if isinstance(self._context.platform, LeavesMarks):
+                self._context.platform.remove_marks(only_expired=False)
+        except PlatformError as error:
+            warning = f"marks may be left on the cluster until the next run or `trimtab cleanup`: {error}"
+            return replace(report, warnings=(*report.warnings, warning))
+        return report
 
     def _look(self, afresh: Collection[str] = ()) -> Snapshot:
         return view.look(self._context, view.journalled_flights(self._context), afresh)

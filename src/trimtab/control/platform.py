@@ -1,8 +1,10 @@
 """What control needs of a platform, and what it makes use of where a platform has it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
+from trimtab.model.goal import Hold
+from trimtab.model.habits import Habits
 from trimtab.model.plan import Move
 from trimtab.model.progress import Progress
 from trimtab.model.snapshot import Snapshot
@@ -53,6 +55,36 @@ class KeepsLeases(Protocol):
 
     def drop_lease(self, name: str, version: str) -> None:
         """Remove that version, and no later one."""
+
+
+@runtime_checkable
+class Replaces(Protocol):
+    """A move ends the workload, and the platform places a successor, perhaps under another id and elsewhere.
+
+    Such moves have an `owner`. A drain begins only if it can be finished.
+    """
+
+    @property
+    def habits(self) -> Habits: ...
+
+    def holds_against(self, moves: Sequence[Move], leaving: Collection[str]) -> list[Hold]:
+        """Empty if all would land as planned, as of the last look. Spares what is on the nodes `leaving`."""
+
+    def hindrance(self, move: Move) -> str | None:
+        """Why the move should wait, such as for a budget. Changes nothing; may refuse as `start` would."""
+
+    def has_measured(self, nodes: Collection[str], since: float) -> bool:
+        """Whether the use of these nodes is known from after that moment, as far as it is known at all."""
+
+
+@runtime_checkable
+class LeavesMarks(Protocol):
+    """Moves put passing marks on the cluster, which a kill leaves behind."""
+
+    def has_marks(self) -> bool: ...
+
+    def remove_marks(self, *, only_expired: bool) -> list[str]:
+        """Returns what it removed, in words."""
 
 
 @runtime_checkable

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from trimtab.control.context import Context
+from trimtab.control.platform import Replaces
+from trimtab.control.replacing import nodes_to_leave, restrained
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Rule, Snapshot
@@ -13,11 +15,27 @@ from trimtab.planning.placement import Placement
 from trimtab.planning.rules import breach
 from trimtab.planning.scope import scoped
 
+MOST_VETTINGS = 4  # after that, what would still go astray is refused when its turn comes
+
 
 def propose(context: Context, snapshot: Snapshot, goal: Goal) -> Plan:
+    platform, time_left = context.platform, _countdown(context)
+    if not isinstance(platform, Replaces):
+        return _plan(context, snapshot, goal, time_left)
+    goal = restrained(context, platform, snapshot, goal)
+    leaving = nodes_to_leave(snapshot, goal)
+    plan = _plan(context, snapshot, goal, time_left)
+    for _ in range(MOST_VETTINGS):
+        if not (holds := platform.holds_against(plan.moves, leaving)):
+            break
+        goal = replace(goal, holds=(*goal.holds, *holds))
+        plan = _plan(context, snapshot, goal, time_left)
+    return plan
+
+
+def _plan(context: Context, snapshot: Snapshot, goal: Goal, time_left: Callable[[], float]) -> Plan:
     from trimtab.planning.planner import make_plan  # loads numpy, which only planning needs
 
-    time_left = _countdown(context)
     torn = torn_rules(scoped(snapshot, goal), context.journal.gone_ahead())
     reunion = make_plan(snapshot, _reunion_goal(snapshot, goal, torn), time_left) if torn else None
     if reunion is None or not reunion.moves:

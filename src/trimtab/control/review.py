@@ -92,7 +92,8 @@ def _described(move: Move, snapshot: Snapshot) -> Move:
     workload = snapshot.workload_by_id.get(move.workload)
     if workload is None:
         return move
-    return replace(move, name=workload.name, cost=workload.cost, downtime=workload.downtime)
+    owner = workload.owner or None
+    return replace(move, name=workload.name, owner=owner, cost=workload.cost, downtime=workload.downtime)
 
 
 def _replay(wave: Sequence[Move], placement: Placement) -> None:

@@ -1,5 +1,6 @@
 """One run: a plan, the plans that replace it after a setback, and a last look."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -8,6 +9,8 @@ from trimtab.control.context import Context, pause_after
 from trimtab.control.events import Replanned
 from trimtab.control.executor import Executor, Leftover
 from trimtab.control.flights import Flights
+from trimtab.control.measuring import await_measurements
+from trimtab.control.platform import Replaces
 from trimtab.control.proposing import less_spent, propose, torn_rules
 from trimtab.control.report import Outcome, Report, move_text
 from trimtab.control.review import stale_text
@@ -15,9 +18,10 @@ from trimtab.control.setbacks import Setbacks
 from trimtab.control.verdict import Ending, conclude, drained_nodes, staying
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
+from trimtab.model.load import spreads
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import listed
+from trimtab.model.wording import duration_text, listed
 from trimtab.planning.placement import Placement
 from trimtab.planning.problems import breach_text
 from trimtab.planning.scope import scoped
@@ -26,7 +30,13 @@ MOST_PLANS = 10
 
 
 class Run:
-    def __init__(self, context: Context, plan: Plan, *, replan: bool) -> None:
+    def __init__(self, context: Context, plan: Plan, *, replan: bool, converge: bool = False) -> None:
+        """`converge`: where moves replace workloads, measure and plan again until level or stuck."""
+        platform = context.platform
+        habits = platform.habits if isinstance(platform, Replaces) else None
+        self._converges = converge and habits is not None and not plan.goal.drain
+        self._time_allowed = habits.drain_seconds if habits and plan.goal.drain else math.inf
+        self._deadline = context.clock.monotonic() + self._time_allowed
         self._context = context
         self._flights = Flights(context)
         self._setbacks = Setbacks() if replan else None
@@ -55,7 +65,10 @@ class Run:
                 break
             if leftover.not_started and not leftover.upset:
                 break  # overdue moves are in the way, and would be in that of any plan
+            is_measured = self._await_measurements(leftover.upset)
             snapshot = self._look_when_settled()
+            if not is_measured:
+                return snapshot
             plan = self._next_plan(snapshot, self._setbacks, leftover.upset)
             if plan is None or not plan.moves:
                 return snapshot
@@ -63,41 +76,67 @@ class Run:
                 self._ending.cause = f"gave up after {MOST_PLANS} plans"
                 self._ending.not_started = tuple(plan.moves)
                 return snapshot
-            self._context.emit(Replanned(plan=plan, reason=_why_again(leftover.upset)))
+            self._context.emit(Replanned(plan=plan, reason=self._why_again(leftover.upset)))
         if leftover.error:  # patience has run out once already
             return view.look(self._context, self._flights.moves)
         return self._look()
 
     def _execute(self) -> Leftover:
-        leftover = Executor(self._context, self._flights, self._last_look, self._plan, self._setbacks).run()
+        leftover = Executor(
+            self._context, self._flights, self._last_look, self._plan, self._setbacks, self._deadline
+        ).run()
         self._ending.not_started = leftover.not_started
         upset = leftover.upset
         if leftover.error:
             self._ending.cause = f"stopped: {leftover.error}"
         elif self._context.stop.requested and (leftover.not_started or upset or self._flights.moves):
             self._ending.cause = self._context.stop.reason
+        elif self._context.clock.monotonic() >= self._deadline:
+            self._ending.cause = f"the drain's time of {duration_text(self._time_allowed)} ran out"
         elif upset and upset.state == "stale" and self._setbacks is None:
             self._ending.cause = stale_text(upset.move, upset.detail)
         return leftover
 
     def _next_plan(self, snapshot: Snapshot, setbacks: Setbacks, upset: Outcome | None) -> Plan | None:
-        """Without an upset only a drain calls for another plan: balance is not chased."""
-        goal = self._goal_now(setbacks)
-        if upset is None:
+        """Without an upset only a drain calls for another plan, unless the run converges."""
+        goal = self._goal_now(setbacks, snapshot)
+        is_whole = upset is not None or (self._converges and self._has_gained(snapshot))
+        if not is_whole:
             if not staying(snapshot, self._nodes_to_empty(snapshot)):
                 return None
             goal = replace(goal, balance=(), repair_rules=False, repair_pins=False)
         plan = propose(self._context, setbacks.with_failing_nodes_cordoned(snapshot), goal)
-        if upset is None:
+        if not is_whole:
             earlier = (entry for entry in self._plan.unresolved if entry.purpose != "drain")
             plan = replace(plan, unresolved=(*plan.undrained, *earlier))
         self._plan, self._ending.not_started = plan, ()
         return plan
 
-    def _goal_now(self, setbacks: Setbacks) -> Goal:
+    def _await_measurements(self, upset: Outcome | None) -> bool:
+        """False if the next plan would balance by figures from before the moves."""
+        if self._goal.drain or not (self._converges or upset):
+            return True
+        warning = await_measurements(self._context)
+        self._ending.warnings += [warning] if warning else []
+        return not (warning or self._context.stop.requested)
+
+    def _has_gained(self, snapshot: Snapshot) -> bool:
+        """Moves that did nothing for balance are not followed by more of the kind."""
+        before = self._plan.spread_before
+        now = spreads(scoped(snapshot, self._goal), self._goal.mode, before)
+        return any(now[resource] < spread for resource, spread in before.items())
+
+    def _why_again(self, upset: Outcome | None) -> str:
+        if upset:
+            return f"the move of {move_text(upset.move)} {upset.trouble}"
+        return "the moves made leave more to do" if self._converges else "the drain is not complete yet"
+
+    def _goal_now(self, setbacks: Setbacks, snapshot: Snapshot) -> Goal:
         begun = ("running", "arrived", "failed")
         spent = (outcome.move for outcome in self._flights.outcomes() if outcome.state in begun)
-        return replace(less_spent(self._goal, spent), holds=(*self._goal.holds, *setbacks.holds))
+        goal = replace(less_spent(self._goal, spent), holds=(*self._goal.holds, *setbacks.holds_on(snapshot)))
+        # A drain does not wait for fresh figures, so it must not balance by the old ones.
+        return replace(goal, balance=()) if self._deadline < math.inf else goal
 
     def _look(self) -> Snapshot:
         return self._context.patiently(lambda: view.look(self._context, self._flights.moves))
@@ -148,15 +187,11 @@ class Run:
         ending.nodes_to_empty = self._nodes_to_empty(snapshot)
         ending.drain_requested = bool(self._goal.drain)
         ending.note_staying(snapshot, self._plan, self._flights.outcomes())
+        if self._converges:
+            ending.spreads = spreads(scoped(snapshot, self._goal), self._goal.mode, self._goal.balance)
         ending.others = [entry for entry in self._plan.unresolved if entry.purpose != "drain"]
         in_scope = scoped(snapshot, self._goal)
         ending.split = [
             Unresolved(rule=rule.name, reason=breach_text(Placement(in_scope), rule), purpose="repair")
             for rule in torn_rules(in_scope, self._context.journal.gone_ahead())
         ]
-
-
-def _why_again(upset: Outcome | None) -> str:
-    if upset is None:
-        return "the drain is not complete yet"
-    return f"the move of {move_text(upset.move)} {upset.trouble}"

@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from trimtab.config.settings import MoveSettings
@@ -44,10 +44,12 @@ def groups_of(wave: Sequence[Move]) -> list[list[Move]]:
 
 
 class Slots:
-    """How many more moves may run, overall and on each node."""
+    """How many more moves may run, overall, on each node and of each owner."""
 
-    def __init__(self, limits: MoveSettings, running: Iterable[Move]) -> None:
-        self._limits = limits
+    def __init__(
+        self, limits: MoveSettings, running: Iterable[Move], kept_back: Collection[Move] = ()
+    ) -> None:
+        self._limits, self._kept_back = limits, kept_back
         self._by_node: Counter[str] = Counter()
         self._arrivals: Counter[str] = Counter()
         self.taken: list[Move] = []
@@ -73,6 +75,8 @@ class Slots:
             self._by_node[move.source] = self._by_node[move.target] = self._limits.parallel_per_node
 
     def _fits(self, move: Move) -> bool:
+        if move in self._kept_back or (move.owner and any(move.owner == one.owner for one in self.taken)):
+            return False
         most = self._limits.arrivals_per_node
         if most is not None and self._arrivals[move.target] >= most:
             return False

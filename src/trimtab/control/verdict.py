@@ -33,6 +33,7 @@ class Ending:
     stays: dict[str, Unresolved] = field(default_factory=dict)  # by the workload's label
     split: list[Unresolved] = field(default_factory=list)
     others: list[Unresolved] = field(default_factory=list)
+    spreads: dict[str, float] = field(default_factory=dict)  # as measured at the end
 
     def note_staying(self, snapshot: Snapshot, plan: Plan, outcomes: Sequence[Outcome]) -> None:
         reasons = {move.workload: "its move was not started" for move in self.not_started}
@@ -74,6 +75,9 @@ def _clauses(outcomes: Sequence[Outcome], ending: Ending) -> Iterator[str]:
     made = sum(outcome.state == "arrived" for outcome in outcomes)
     if made:
         yield f"{counted(made, 'move')} made"
+        if astray := sum(one.state == "arrived" and one.node != one.move.target for one in outcomes):
+            yield f"{astray:,} of them to another node than planned"
+        yield from (f"{name} spread is now {points:.1f} points" for name, points in ending.spreads.items())
     elif outcomes or ending.cause or ending.not_started or ending.nodes_to_empty:
         yield "no move made"
     else:

@@ -17,6 +17,7 @@ Action = Literal["migrate", "move-disk"]
 class Move:
     workload: str
     name: str = ""
+    owner: str | None = None  # what outlives the move, where it replaces the workload
     source: Annotated[str, Field(alias="from")]
     target: Annotated[str, Field(alias="to")]
     reason: str = ""

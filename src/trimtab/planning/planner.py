@@ -3,26 +3,25 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Literal, get_args
+from typing import Literal
 
 from trimtab.model.goal import Goal
-from trimtab.model.load import spreads, unmeasured_nodes
-from trimtab.model.plan import Move, Plan, Purpose, Unresolved
-from trimtab.model.snapshot import DISK, Snapshot
+from trimtab.model.load import spreads
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.budget import cut_to_budget, fits
+from trimtab.planning.describing import described
 from trimtab.planning.failover.failures import failures_of
 from trimtab.planning.failover.keeping import Kept, keep_headroom
 from trimtab.planning.failover.stage import Stage
 from trimtab.planning.failover.telling import given_up, missing, yielded
 from trimtab.planning.gate import plan_behind_gate
 from trimtab.planning.leftovers import leftovers
-from trimtab.planning.ordering import Schedule, Step, order
 from trimtab.planning.parts import plan_one_part_each
-from trimtab.planning.placement import Placement
 from trimtab.planning.pressure.relieving import plan_by_pressure
-from trimtab.planning.reasons import Reasons
-from trimtab.planning.scope import check_resources, scoped
+from trimtab.planning.returning import still_away, way_back
+from trimtab.planning.scope import check_resources, find_node, scoped
 from trimtab.planning.search.effort import Effort, TimeLeft
 from trimtab.planning.solving import Solved, solve
 from trimtab.planning.verdict import verdict_of
@@ -44,7 +43,7 @@ def _plan(snapshot: Snapshot, goal: Goal, time_left: TimeLeft | None) -> Plan:
     if goal.failover:
         return _plan_with_headroom(snapshot, goal, effort)
     snapshot = scoped(snapshot, goal)
-    solved = Solved(_way_back(snapshot, goal)) if goal.bring_back else solve(snapshot, goal, effort)
+    solved = Solved(way_back(snapshot, goal)) if goal.bring_back else solve(snapshot, goal, effort)
     plan, _ = _written(snapshot, goal, solved, effort, {})
     return replace(plan, verdict=verdict_of(plan, snapshot))
 
@@ -54,7 +53,7 @@ def _plan_with_headroom(observed: Snapshot, goal: Goal, effort: Effort) -> Plan:
     real = scoped(observed, Goal(drain=goal.drain)) if goal.holds or goal.relax else snapshot
     start = Stage(snapshot, real, goal, failures.tried, effort)
     if goal.bring_back:
-        back = start.after(Solved(_way_back(snapshot, goal)))
+        back = start.after(Solved(way_back(snapshot, goal)))
         kept = Kept(back.reached_by, back.headroom.lacks, {}, [])
     else:
         kept = keep_headroom(start)
@@ -83,15 +82,15 @@ def _written(
         cut_short = "budget"
     after = snapshot.with_placement(schedule.destinations)
     if goal.bring_back:
-        unresolved = list(_still_away(after, goal))
+        unresolved = list(still_away(after, goal))
     else:
         unresolved = leftovers(after, goal, never_level=solved.never_level, cut_short=cut_short)
     cost = schedule.cost(snapshot)
     plan = Plan(
         goal=goal,
-        waves=_described(snapshot, goal, schedule, for_headroom),
+        waves=described(snapshot, goal, schedule, for_headroom),
         unresolved=tuple(unresolved),
-        warnings=(*snapshot.warnings, *_warnings(snapshot)),
+        warnings=(*snapshot.warnings, *_warnings(snapshot, goal)),
         spread_before=spreads(snapshot, goal.mode, goal.balance),
         spread_after=spreads(after, goal.mode, goal.balance),
         cost=round(cost, 6),
@@ -103,62 +102,11 @@ def _written(
     return plan, after
 
 
-def _way_back(snapshot: Snapshot, goal: Goal) -> Schedule:
-    wanted = {key: node for key, node in goal.bring_back.items() if key in snapshot.workload_by_id}
-    return order(snapshot, wanted, detours=False)
-
-
-def _still_away(after: Snapshot, goal: Goal) -> Iterator[Unresolved]:
-    placement = Placement(after)
-    for key, node in goal.bring_back.items():
-        if key in after.workload_by_id and placement.node_of(key) != node:
-            refusal = placement.group_refusal({key: node})
-            cause = refusal.reason if refusal else "the budget is spent"
-            yield Unresolved(workload=key, node=node, reason=f"it cannot return: {cause}", purpose="return")
-
-
-def _described(
-    snapshot: Snapshot, goal: Goal, schedule: Schedule, for_headroom: Mapping[str, str]
-) -> tuple[tuple[Move, ...], ...]:
-    if not schedule.waves:
-        return ()
-    reasons = Reasons(snapshot, goal, schedule.destinations)
-    sources: dict[str, str] = {}
-
-    def moves_of(step: Step) -> list[Move]:
-        moves = []
-        for key, target in step.targets.items():
-            workload = snapshot.workload_by_id[key]
-            purpose, reason = reasons.of(key)
-            if key in for_headroom and purpose in ("balance", "make-room"):
-                purpose, reason = "failover", for_headroom[key]
-            if step.detour:
-                reason = f"it waits on {target} until its way is clear; {reason}"
-            move = Move(
-                workload=key,
-                name=workload.name,
-                source=sources.get(key, workload.node),
-                target=target,
-                reason=reason,
-                purpose=purpose,
-                cost=workload.cost,
-                downtime=workload.downtime,
-                group=min(step.targets) if len(step.targets) > 1 else None,
-                platform=snapshot.platform,
-                action="move-disk" if workload.kind == DISK else "migrate",
-            )
-            moves.append(move)
-            sources[key] = target
-        return moves
-
-    def urgency(moves: list[Move]) -> int:
-        return min(get_args(Purpose).index(move.purpose) for move in moves)
-
-    waves = (sorted(map(moves_of, wave), key=urgency) for wave in schedule.waves)
-    return tuple(tuple(move for moves in wave for move in moves) for wave in waves)
-
-
-def _warnings(snapshot: Snapshot) -> Iterator[str]:
-    unmeasured = unmeasured_nodes(snapshot)
+def _warnings(snapshot: Snapshot, goal: Goal) -> Iterator[str]:
+    unmeasured = snapshot.unmeasured
     if names := [node.name for node in snapshot.nodes if node.state == "online" and node.name in unmeasured]:
         yield f"the load on {listed(names)} is unknown, so nothing moves there or from there"
+    for node in dict.fromkeys(find_node(snapshot, name).name for name in goal.drain):
+        labels = listed(each.label for each in snapshot.workloads if each.node == node)
+        if labels and snapshot.node_by_name[node].state == "offline":
+            yield f"{node} is offline, so nothing can leave it: it keeps {labels}"

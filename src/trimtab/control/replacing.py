@@ -1,0 +1,39 @@
+"""What planning must heed where a move replaces a workload, so that only its owner outlives it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from trimtab.control.context import Context
+from trimtab.control.platform import Replaces
+from trimtab.control.report import Entry
+from trimtab.model.goal import Goal, Hold
+from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.wording import duration_text
+from trimtab.planning.scope import scoped
+
+
+def nodes_to_leave(snapshot: Snapshot, goal: Goal) -> set[str]:
+    return {node.name for node in scoped(snapshot, goal).nodes if node.state == "maintenance"}
+
+
+def restrained(context: Context, platform: Replaces, snapshot: Snapshot, goal: Goal) -> Goal:
+    """The goal with the default budget, which leaves a drain all it needs, and the rests after misses."""
+    habits, now = platform.habits, context.clock.time()
+    nodes = nodes_to_leave(snapshot, goal)
+    leaving = {w.id for w in snapshot.workloads if w.node in nodes or w.id in goal.bring_back}
+    entries = context.journal.since(now - habits.rest_after_miss)
+    holds = _resting(entries, snapshot.workloads, leaving, now - habits.rest_after_miss)
+    most = habits.most_moves + len(leaving) if goal.max_moves is None else goal.max_moves
+    return replace(goal, max_moves=most, holds=(*goal.holds, *holds))
+
+
+def _resting(
+    entries: Sequence[Entry], workloads: Sequence[Workload], leaving: Collection[str], horizon: float
+) -> Iterator[Hold]:
+    missed = {entry.move.owner: entry for entry in entries if entry.state == "failed" and entry.move.owner}
+    for workload in workloads:
+        entry = missed.get(workload.owner)
+        if entry and workload.id not in leaving:
+            left = duration_text((entry.ended_at or horizon) - horizon)
+            reason = f"{workload.owner} rests for another {left}, as its last move failed: {entry.detail}"
+            yield Hold(workload=workload.id, reason=reason)

@@ -164,3 +164,13 @@ def test_bringing_back_moves_only_those_asked_for_that_fit():
     )
     assert plan.destinations == {"b0": "a"}
     assert [(entry.workload, entry.purpose) for entry in plan.unresolved] == [("c0", "return")]
+
+
+def test_a_loose_group_is_split_for_a_strict_rule_inside_it():
+    plan = planned(cluster("a b", *guests(a=[1, 2]), together("a0", "a1", strict=False), apart("a0", "a1")))
+    assert plan.destinations == {"a0": "b"}
+
+
+def test_a_drain_of_an_offline_node_names_what_it_keeps():
+    plan = planned(cluster("b", node("a", state="offline"), *guests(a=[1])), drain=("a",))
+    assert (plan.moves, plan.warnings) == ([], ("a is offline, so nothing can leave it: it keeps a0",))

@@ -52,7 +52,7 @@ def test_together_against_apart_names_both():
     snapshot = cluster(
         "a b", *guests(a=[1, 1]), together("a0", "a1", name="app"), apart("a0", "a1", name="ha")
     )
-    assert proof(snapshot) == "it conflicts with rule app; --relax ha would make it a preference"
+    assert proof(snapshot) == "it conflicts with rule app; --relax app would lift that conflict"
 
 
 def test_the_relaxing_that_is_offered_helps():

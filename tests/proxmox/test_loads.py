@@ -9,7 +9,7 @@ import pytest
 from tests.proxmox.rig import Rig
 from tests.support.simulated import ct, vm
 from trimtab.model.documents import parse_snapshot, to_json
-from trimtab.model.load import loads, totals, unmeasured_nodes
+from trimtab.model.load import loads, totals
 from trimtab.simulation.cluster import GIB, HaResource, Node, Storage
 from trimtab.simulation.faults import HttpError, StalledStatistics, VanishingGuest
 
@@ -124,7 +124,7 @@ def test_missing_statistics_are_unknown_and_not_zero():
     [guest] = snapshot.workloads
     assert guest.used == {"memory": None, "cpu": None}
     assert (guest.assigned["memory"], guest.movable) == (8 * GIB, False)
-    assert unmeasured_nodes(snapshot) == {"a"}
+    assert snapshot.unmeasured == {"a"}
     assert "a or a guest on it reports no statistics" in rig.warnings()
     assert parse_snapshot(json.dumps(to_json(snapshot)).encode()) == snapshot
 
@@ -133,7 +133,7 @@ def test_a_node_that_does_not_answer_takes_and_gives_nothing_at_little_cost():
     rig = Rig(*(vm(vmid, "b") for vmid in range(100, 150)))
     rig.sim.inject(HttpError("/nodes/b/*", status=595, message="No route to host"))
     snapshot = rig.platform.observe()
-    assert unmeasured_nodes(snapshot) == {"b"}
+    assert snapshot.unmeasured == {"b"}
     assert not any(workload.movable for workload in snapshot.workloads)
     assert "No route to host" in snapshot.warnings[0]
     assert len([request for request in rig.sim.requests if request.status == 595]) == 3

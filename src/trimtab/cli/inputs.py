@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from trimtab.cli import output
-from trimtab.cli.options import FAILOVER, MOVING
+from trimtab.cli.options import MOVING
 from trimtab.cli.supposing import WhatIf, what_if
 from trimtab.config.files import read_bounded
 from trimtab.config.loader import USUAL_PLACES, find_config, load_config, load_without_login, overridden
@@ -22,7 +20,6 @@ from trimtab.model.documents import MAX_DOCUMENT_BYTES, parse_plan, parse_snapsh
 from trimtab.model.errors import InputError
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.validation import validated
 from trimtab.model.wording import listed
 from trimtab.planning.explaining.what_if import restarted
 
@@ -115,16 +112,11 @@ def connect(settings: Settings, storage: bool = False) -> Platform:
 
 
 def _with_flags(loaded: Settings, overrides: Sequence[Override], storage: bool) -> Settings:
-    """`overridden` sets the keys of sections, and failover is in none."""
     if storage:
         from trimtab.platforms.proxmox.storage.platform import storage_settings
 
         loaded = storage_settings(loaded)
-    for override in overrides:
-        if override.key == FAILOVER.key:
-            alone = validated(TypeAdapter(Settings), {override.key: override.value}, override.flag)
-            loaded = loaded.model_copy(update={override.key: alone.failover})
-    return overridden(loaded, [override for override in overrides if override.key != FAILOVER.key])
+    return overridden(loaded, overrides)
 
 
 def _document(path: Path) -> tuple[bytes, str]:

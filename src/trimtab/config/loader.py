@@ -56,7 +56,11 @@ def load_without_login(path: Path) -> Settings:
 def overridden(settings: Settings, overrides: Iterable[Override]) -> Settings:
     """Each value is checked as it would be in a file, and an error names its flag."""
     for override in overrides:
-        section_name, name = override.key.split(".")
+        section_name, _, name = override.key.rpartition(".")
+        if not section_name:
+            alone = validated(TypeAdapter(Settings), {name: override.value}, override.flag)
+            settings = settings.model_copy(update={name: getattr(alone, name)})
+            continue
         alone = validated(TypeAdapter(Settings), {section_name: {name: override.value}}, override.flag)
         section, value = getattr(settings, section_name), getattr(getattr(alone, section_name), name)
         if isinstance(override.value, list):

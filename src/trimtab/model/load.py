@@ -28,13 +28,9 @@ def loads(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, float | No
     }
 
 
-def unmeasured_nodes(snapshot: Snapshot) -> frozenset[str]:
-    return snapshot.unmeasured
-
-
 def compared_loads(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, float]:
     """The loads that count towards spread."""
-    unmeasured = unmeasured_nodes(snapshot)
+    unmeasured = snapshot.unmeasured
     return {
         name: load
         for name, load in loads(snapshot, mode, resource).items()

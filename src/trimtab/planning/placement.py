@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from trimtab.model.load import unmeasured_nodes
 from trimtab.model.snapshot import Mode, Rule, Snapshot, Workload
 from trimtab.model.wording import amount_text, listed
 from trimtab.planning.relations import Relation
@@ -13,7 +12,6 @@ from trimtab.planning.rules import (
     SLACK,
     breach,
     demand,
-    domain_of,
     relax_hint,
     state_text,
     unmet_pin,
@@ -45,7 +43,7 @@ class Placement:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self._unmeasured = unmeasured_nodes(snapshot)
+        self._unmeasured = snapshot.unmeasured
         self._node = {workload.id: workload.node for workload in snapshot.workloads}
         self._arriving: dict[str, str] = {}
         self._holders: dict[str, dict[str, Workload]] = {node.name: {} for node in snapshot.nodes}
@@ -182,14 +180,14 @@ class Placement:
         for rule in self.rules_of(workload.id):
             if rule.kind != "apart" or rule.others or not rule.strict:
                 continue
-            domain = domain_of(nodes[target], rule.topology)
-            if domain == domain_of(nodes[self._node[workload.id]], rule.topology):
+            domain = nodes[target].domain(rule.topology)
+            if domain == nodes[self._node[workload.id]].domain(rule.topology):
                 continue
             there = [
                 member
                 for member in rule.workloads
-                if domain == domain_of(nodes[self._node[member]], rule.topology)
-                or domain == domain_of(nodes[self.bound_for(member)], rule.topology)
+                if domain == nodes[self._node[member]].domain(rule.topology)
+                or domain == nodes[self.bound_for(member)].domain(rule.topology)
             ]
             if len(there) >= rule.max_per_domain:
                 place = f"on {domain}" if domain == target else f"in {domain}"

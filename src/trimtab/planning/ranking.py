@@ -7,7 +7,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
 from trimtab.model.wording import amount_text, listed
 from trimtab.planning.placement import Placement, Shortage
-from trimtab.planning.rules import SLACK, domain_of
+from trimtab.planning.rules import SLACK
 from trimtab.planning.scope import scoped
 
 NOWHERE = ""  # the newcomer's id, and the node that it comes from; no real one has this name
@@ -78,7 +78,7 @@ class _Arrival:
 
     def _partners_elsewhere(self, node: Node) -> Iterator[str]:
         for rule, domains in self._homes:
-            if domain_of(node, rule.topology) not in domains:
+            if node.domain(rule.topology) not in domains:
                 yield f"rule {rule.name} keeps it with the members on {listed(domains, 'or', most=3)}"
 
     def _too_small(self, node: Node) -> Iterator[str]:
@@ -97,4 +97,4 @@ class _Arrival:
 
     def _domains(self, rule: Rule) -> dict[str, None]:
         nodes, bound_for = self._placement.snapshot.node_by_name, self._placement.bound_for
-        return dict.fromkeys(domain_of(nodes[bound_for(member)], rule.topology) for member in rule.workloads)
+        return dict.fromkeys(nodes[bound_for(member)].domain(rule.topology) for member in rule.workloads)

@@ -10,14 +10,10 @@ from trimtab.planning.relations import Relation
 SLACK = 1 + 1e-10  # sums of floats differ with their order
 
 
-def domain_of(node: Node, topology: str | None) -> str:
-    return node.domain(topology)
-
-
 def members_by_domain(snapshot: Snapshot, rule: Rule, node_of: Callable[[str], str]) -> dict[str, list[str]]:
     found = defaultdict(list)
     for member in rule.workloads:
-        found[domain_of(snapshot.node_by_name[node_of(member)], rule.topology)].append(member)
+        found[snapshot.node_by_name[node_of(member)].domain(rule.topology)].append(member)
     return found
 
 

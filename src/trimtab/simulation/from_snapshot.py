@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from trimtab.model import snapshot as model
-from trimtab.model.load import loads, unmeasured_nodes
+from trimtab.model.load import loads
 from trimtab.model.validation import input_error
 from trimtab.model.wording import listed
 from trimtab.simulation.cluster import GIB, MIB, Cluster, Guest, Node, Storage, Usage
@@ -26,7 +26,7 @@ def cluster_from(snapshot: model.Snapshot, version: str = "9.2", source: str = "
     if problems := _problems(snapshot):
         raise input_error(source, problems)
     widest = max((math.ceil(w.assigned.get("cpu") or 0) for w in snapshot.workloads), default=0)
-    unmeasured = unmeasured_nodes(snapshot)
+    unmeasured = snapshot.unmeasured
     nodes = [
         _node(node, version, max(SPARE_THREADS, widest), node.name in unmeasured) for node in snapshot.nodes
     ]

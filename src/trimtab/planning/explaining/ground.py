@@ -8,7 +8,7 @@ import numpy as np
 from trimtab.model.snapshot import Mode, Node, Rule, Workload
 from trimtab.model.wording import listed
 from trimtab.planning.placement import Placement
-from trimtab.planning.rules import demand, domain_of, unmet_pin, why_fixed
+from trimtab.planning.rules import demand, unmet_pin, why_fixed
 from trimtab.planning.search.arrays import Flags, Floats, Ints, ints
 
 Dimension = tuple[Mode, str]
@@ -112,9 +112,7 @@ class Ground:
         """A domain goes by the number of its first node."""
         first: dict[str, int] = {}
         nodes = enumerate(self.snapshot.nodes)
-        return np.array(
-            [first.setdefault(domain_of(node, topology), index) for index, node in nodes], np.intp
-        )
+        return np.array([first.setdefault(node.domain(topology), index) for index, node in nodes], np.intp)
 
     def _limit(self, dimension: Dimension) -> Floats:
         mode, resource = dimension

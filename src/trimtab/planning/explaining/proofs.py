@@ -116,8 +116,7 @@ class Counting:
         members = self.ties.members(rule)
         for bundle, heads in Counter(map(self.ties.bundle, members)).items():
             if heads > rule.max_per_domain:
-                # The search leaves a group whole, relaxed or not, if the rule lies wholly inside it.
-                yield Proof(conflict_text(bundle.rules), bundle.rules if heads < len(members) else ())
+                yield Proof(conflict_text(bundle.rules), bundle.rules)
         alike: dict[bytes, list[Workload]] = defaultdict(list)
         anyone = np.zeros_like(self._ground.online)
         for member in members:

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from trimtab.model.snapshot import Mode, Pin, Rule, Snapshot
-from trimtab.planning.rules import SLACK, demand, domain_of
+from trimtab.planning.rules import SLACK, demand
 from trimtab.planning.search.arrays import Flags, Floats, Ints, ints, sums_by
 
 
@@ -70,7 +70,7 @@ class Room:
     def domains(self, topology: str | None) -> Ints:
         """A number for each node's domain, below the count of nodes."""
         if topology not in self._domains:
-            names = [domain_of(node, topology) for node in self.snapshot.nodes]
+            names = [node.domain(topology) for node in self.snapshot.nodes]
             self._domains[topology] = np.unique(names, return_inverse=True)[1]
         return self._domains[topology]
 

@@ -8,7 +8,6 @@ from functools import cache, cached_property
 import numpy as np
 
 from trimtab.model.goal import Goal
-from trimtab.model.load import unmeasured_nodes
 from trimtab.model.snapshot import Mode, Snapshot, Workload
 from trimtab.planning.groups import linked
 from trimtab.planning.rules import SLACK, demand, pins_of, why_fixed
@@ -92,7 +91,7 @@ class Problem:
 def build_problem(snapshot: Snapshot, goal: Goal, *, split_loose_groups: bool = False) -> Problem:
     nodes, workloads = snapshot.nodes, snapshot.workloads
     number = {node.name: index for index, node in enumerate(nodes)}
-    unmeasured = unmeasured_nodes(snapshot)
+    unmeasured = snapshot.unmeasured
     is_open = np.array([node.state == "online" and node.name not in unmeasured for node in nodes], dtype=bool)
     unit_of = _units(snapshot, split_loose_groups)
     units = int(unit_of.max(initial=-1)) + 1

@@ -32,7 +32,7 @@ class RuleTable:
     """A seat is one unit's place in one rule. Seats are sorted by unit."""
 
     def __init__(self, snapshot: Snapshot, unit_of: Mapping[str, int], home: Ints) -> None:
-        rules = [rule for rule in snapshot.rules if _can_change(rule, unit_of)]
+        rules = [rule for rule in snapshot.rules if _can_break(rule, unit_of)]
         seats = sorted(seat for number, rule in enumerate(rules) for seat in _seats(rule, number, unit_of))
         self.unit, self.rule, self.heads, others = np.array(seats, dtype=np.intp).reshape(-1, 4).T.copy()
         self._tally = np.array([self.heads, others, np.zeros(len(seats))])
@@ -129,8 +129,10 @@ class RuleTable:
         return share
 
 
-def _can_change(rule: Rule, unit_of: Mapping[str, int]) -> bool:
-    return bool(rule.workloads) and len({unit_of[member] for member in rule.members}) > 1
+def _can_break(rule: Rule, unit_of: Mapping[str, int]) -> bool:
+    if rule.kind == "together":
+        return len({unit_of[member] for member in rule.members}) > 1
+    return bool(rule.workloads) and (len(rule.members) > 1 or rule.kind == "near")
 
 
 def _seats(rule: Rule, number: int, unit_of: Mapping[str, int]) -> list[tuple[int, int, int, int]]:

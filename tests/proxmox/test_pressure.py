@@ -7,9 +7,6 @@ from tests.support.simulated import ct, vm
 from trimtab.config.settings import Settings
 from trimtab.model.snapshot import Pressure
 from trimtab.planning.planner import make_plan
-from trimtab.platforms.proxmox.client import Client
-from trimtab.platforms.proxmox.reader import Reader
-from trimtab.platforms.proxmox.translation import snapshot_of
 from trimtab.simulation.cluster import Node
 from trimtab.simulation.faults import HttpError
 from trimtab.simulation.from_snapshot import cluster_from
@@ -22,11 +19,6 @@ class Watched(Rig):
     def __init__(self, *parts, resource="memory", whose=("nodes", "guests"), **options):
         balance = {"resources": [resource], "pressure": {key: {resource: LIMITS} for key in whose}}
         super().__init__(*parts, balance=balance, **options)
-        client = Client(self.settings.proxmox, self.clock, self.sim.transport)
-        self._reader = Reader(client, self.clock, balances_cpu=False, pressure=self.settings.balance.pressure)
-
-    def observe(self, afresh=()):
-        return snapshot_of(self._reader.read(afresh, {}), self.settings)
 
     def plan(self):
         return make_plan(self.observe(), self.settings.goal())

@@ -10,7 +10,7 @@ from trimtab.control.report import move_text
 from trimtab.control.steps import groups_of
 from trimtab.model.errors import InputError
 from trimtab.model.plan import Move, Plan
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import DISK, Snapshot
 from trimtab.model.wording import counted
 from trimtab.planning.placement import Placement
 from trimtab.planning.scope import scoped
@@ -93,7 +93,10 @@ def _described(move: Move, snapshot: Snapshot) -> Move:
     if workload is None:
         return move
     owner = workload.owner or None
-    return replace(move, name=workload.name, owner=owner, cost=workload.cost, downtime=workload.downtime)
+    action = "move-disk" if workload.kind == DISK else move.action
+    return replace(
+        move, action=action, name=workload.name, owner=owner, cost=workload.cost, downtime=workload.downtime
+    )
 
 
 def _replay(wave: Sequence[Move], placement: Placement) -> None:

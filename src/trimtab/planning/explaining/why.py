@@ -9,6 +9,7 @@ from trimtab.model.load import compared_loads, spread
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Rule, Snapshot, Workload
 from trimtab.model.wording import listed, suggestion
+from trimtab.planning.gate import gated
 from trimtab.planning.groups import linked
 from trimtab.planning.placement import Placement
 from trimtab.planning.problems import why_held
@@ -110,7 +111,11 @@ def _reason(snapshot: Snapshot, plan: Plan, workload: Workload, options: Sequenc
         return f"the {plan.cut_short} cut the plan short"
     if not plan.goal.balance:
         return "balancing is off, and nothing requires it to move"
-    if max(plan.spread_after.values()) > plan.goal.tolerance + ROUNDING:
+    if plan.goal.pressure:
+        return "balancing goes by pressure, which does not call for its move"
+    if not (resources := gated(snapshot, plan.goal).balance):
+        return "no node has reached balance.threshold"
+    if max(plan.spread_after[name] for name in resources) > plan.goal.tolerance + ROUNDING:
         return "no move of it was found that earns its cost"
     if plan.moves:
         return "the plan's other moves are enough for the tolerance"

@@ -32,7 +32,9 @@ class ProxmoxPlatform:
             raise InputError("proxmox: is required, as it says which cluster to reach")
         self._settings = settings
         self._client = Client(settings.proxmox, clock, transport)
-        self._reader = Reader(self._client, clock, balances_cpu="cpu" in settings.balance.resources)
+        self._reader = Reader(
+            self._client, clock, "cpu" in settings.balance.resources, settings.balance.pressure
+        )
         self._follower = Follower(self._client, clock, settings.proxmox.timeout)
         self._starter = Starter(self._client, clock, settings.moves, self._follower)
         self._clock = clock

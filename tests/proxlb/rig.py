@@ -10,7 +10,7 @@ from tests.support.command import trimtab_in_process
 from tests.support.simulated import Simulated, cluster_of, vm
 from trimtab.simulation.cluster import PASSWORD, ROOT
 
-LOGIN = {"hosts": ["127.0.0.1"], "user": ROOT, "pass": PASSWORD}
+LOGIN = {"hosts": ["127.0.0.1"], "user": ROOT, "pass": PASSWORD, "ssl_verification": False}
 
 
 def many(first, count, node, gib, make=vm, **fields):

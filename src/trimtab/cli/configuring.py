@@ -25,7 +25,7 @@ DESCRIPTIONS = {
 def check(given: Path | None, as_json: bool) -> None:
     path = config_path(given)
     config = load_config(path)
-    if not config.settings.proxmox:
+    if not (config.settings.proxmox or config.settings.kubernetes):
         output.warn([f"{path} names no cluster, so commands that need one will refuse it"])
     output.warn(config.notes)
     if as_json:

@@ -45,5 +45,9 @@ moves:
   # bandwidth: 200MiB
 
 daemon:
-  # Unattended runs only report what they would do. `apply` and `drain` are not affected.
+  # `trimtab run` only reports what it would do. `apply` and `drain` are not affected.
   observe_only: true
+  # Drains are neither counted nor held up.
+  # moves_per_hour: 20
+  # Only drains move anything in these. docs/daemon.md has the other keys.
+  # quiet_hours: [{days: [Mon, Tue, Wed, Thu, Fri], start: "8:00", hours: 10, timezone: Europe/Berlin}]

@@ -13,19 +13,13 @@ from trimtab.platforms.kubernetes.client import Absent, Client, Row
 from trimtab.platforms.kubernetes.reading import parsing
 from trimtab.platforms.kubernetes.reading.lists import Listing
 from trimtab.platforms.kubernetes.reading.usage import Meter
-from trimtab.platforms.kubernetes.reading.values import Owner, Pod, Reading, Sample, Usage
+from trimtab.platforms.kubernetes.reading.values import OWNER_KINDS, Owner, Pod, Reading, Sample, Usage
 
 T = TypeVar("T")
 
 CORE = "/api/v1"
 METRICS = "/apis/metrics.k8s.io/v1beta1"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-OWNERS = {
-    "ReplicaSet": "/apis/apps/v1",
-    "StatefulSet": "/apis/apps/v1",
-    "Job": "/apis/batch/v1",
-    "ReplicationController": CORE,
-}
 AT_ONCE = 4
 
 
@@ -45,7 +39,7 @@ class Reader:
         self._drivers = Listing(client, "/apis/storage.k8s.io/v1", "csinodes", parsing.attachment_limits_of)
         self._owners = {
             kind: Listing(client, group, f"{kind.lower()}s", partial(parsing.owner_of, kind))
-            for kind, group in OWNERS.items()
+            for kind, group in OWNER_KINDS.items()
         }
 
     def read(self) -> Reading:

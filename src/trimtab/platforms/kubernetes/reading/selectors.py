@@ -15,6 +15,10 @@ class Requirement:
     operator: str
     values: tuple[str, ...] = ()
 
+    @property
+    def is_equality(self) -> bool:
+        return self.operator == "In" and len(self.values) == 1
+
     def matches(self, labels: Labels) -> bool:
         value = labels.get(self.key)
         match self.operator:
@@ -31,7 +35,7 @@ class Requirement:
     def __str__(self) -> str:
         if self.operator in ("Exists", "DoesNotExist"):
             return self.key if self.operator == "Exists" else f"!{self.key}"
-        if self.operator == "In" and len(self.values) == 1:
+        if self.is_equality:
             return f"{self.key}={self.values[0]}"
         return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
 
@@ -52,10 +56,13 @@ class Selector:
         return ",".join(map(str, self.requirements)) or "any labels"
 
 
+EVERYTHING = Selector()
+
+
 @dataclass(frozen=True, slots=True)
 class NodeTerm:
     labels: Selector
-    fields: Selector = Selector()
+    fields: Selector = EVERYTHING
     weight: int = 0  # of a preference
 
     @property

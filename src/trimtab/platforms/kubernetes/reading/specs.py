@@ -7,6 +7,7 @@ from typing import Any
 
 from trimtab.platforms.kubernetes.reading.quantities import all_units, amounts
 from trimtab.platforms.kubernetes.reading.selectors import (
+    EVERYTHING,
     Labels,
     NodeTerm,
     Requirement,
@@ -60,7 +61,7 @@ class Spread:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Spec:
     request_items: tuple[tuple[str, float], ...] = ()
-    node_selector: Selector = Selector()
+    node_selector: Selector = EVERYTHING
     node_terms: tuple[NodeTerm, ...] | None = None  # required; any one will do
     preferred_nodes: tuple[NodeTerm, ...] = ()
     tolerations: tuple[Toleration, ...] = ()

@@ -1,14 +1,21 @@
 """The cluster at one moment, in Kubernetes' own terms. Amounts are in cores and bytes, times in seconds."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.reading.selectors import Labels, NodeTerm, Selector, Taint
-from trimtab.platforms.kubernetes.reading.specs import Spec, Spread
+from trimtab.platforms.kubernetes.reading.specs import DEFAULT_SCHEDULER, Spec, Spread
 
 MIRROR = "kubernetes.io/config.mirror"
+OWNER_KINDS = {  # with the path of each one's group
+    "ReplicaSet": "/apis/apps/v1",
+    "StatefulSet": "/apis/apps/v1",
+    "Job": "/apis/batch/v1",
+    "ReplicationController": "/api/v1",
+}
 Use = Mapping[str, float]
 
 
@@ -60,6 +67,11 @@ class Pod:
     @property
     def belongs_to_node(self) -> bool:
         return MIRROR in self.annotations or bool(self.controller and self.controller.kind == "DaemonSet")
+
+    @property
+    def is_workload(self) -> bool:
+        """The others hold room, but there is nothing to move."""
+        return not self.terminating and not self.belongs_to_node
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -143,6 +155,18 @@ class Reading:
     usage: Usage = field(default_factory=Usage)
     own_pod: str | None = None
 
+    @cached_property
+    def placed(self) -> list[Pod]:
+        """The pods that are on a node."""
+        return [pod for pod in self.pods.values() if pod.node in self.nodes]
+
+    def volumes_of(self, pod: Pod) -> list[tuple[str, Volume]]:
+        """Those of its claims that are bound, each with the claim's name."""
+        claims = ((name, self.claims.get(f"{pod.namespace}/{name}")) for name in dict.fromkeys(pod.claims))
+        return [
+            (name, self.volumes[one.volume]) for name, one in claims if one and one.volume in self.volumes
+        ]
+
     def owner_of(self, pod: Pod) -> Owner | None:
         return self.owners.get(pod.controller.uid) if pod.controller else None
 
@@ -153,7 +177,8 @@ class Reading:
         return f"{pod.namespace}/{top.kind}/{top.name}" if top else ""
 
     def budgets_of(self, pod: Pod) -> list[Budget]:
-        nearby = self._budgets_by_namespace.get(pod.namespace, ())
+        keys = ((pod.namespace, label) for label in (None, *pod.labels.items()))
+        nearby = (budget for key in keys for budget in self._budgets_by_label.get(key, ()))
         return [budget for budget in nearby if budget.selector and budget.selector.matches(pod.labels)]
 
     def replacement(self, pod: Pod) -> Spec:
@@ -171,10 +196,19 @@ class Reading:
         return {}
 
     @cached_property
-    def _budgets_by_namespace(self) -> dict[str, list[Budget]]:
-        found: dict[str, list[Budget]] = {}
-        for budget in self.budgets:
-            found.setdefault(budget.namespace, []).append(budget)
+    def _budgets_by_label(self) -> dict[tuple[str, tuple[str, str] | None], list[Budget]]:
+        """Each under the rarest label that it asks for, so that a pod is held against few."""
+        asked = [
+            [(each.key, each.values[0]) for each in selector.requirements if each.is_equality]
+            if selector
+            else []
+            for selector in (budget.selector for budget in self.budgets)
+        ]
+        counts = Counter(label for labels in asked for label in labels)
+        found: dict[tuple[str, tuple[str, str] | None], list[Budget]] = {}
+        for budget, labels in zip(self.budgets, asked, strict=True):
+            rarest = min(labels, key=counts.__getitem__) if labels else None
+            found.setdefault((budget.namespace, rarest), []).append(budget)
         return found
 
 
@@ -195,7 +229,7 @@ def _successor(pod: Spec, template: Spec, steered: bool) -> Spec:
         spreads=_spreads(template, pod),
         host_ports=tuple(sorted({*template.host_ports, *pod.host_ports})),
         local_volumes=pod.local_volumes,
-        scheduler=template.scheduler if pod.scheduler == Spec().scheduler else pod.scheduler,
+        scheduler=template.scheduler if pod.scheduler == DEFAULT_SCHEDULER else pod.scheduler,
         unknown_fit=template.unknown_fit or pod.unknown_fit,
     )
 

@@ -1,0 +1,107 @@
+"""Nodes: their state, and the room that the scheduler would find on them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.config.settings import NodeSettings
+from trimtab.model.names import match_node
+from trimtab.model.snapshot import NodeState, Workload
+from trimtab.model.wording import listed, suggestion
+from trimtab.platforms.kubernetes import marks
+from trimtab.platforms.kubernetes.reading.protections import matches_any, unmatched_label
+from trimtab.platforms.kubernetes.reading.ties import bears, hard_taints
+from trimtab.platforms.kubernetes.reading.values import Node, Pod, Reading
+
+CONTROL_PLANE = tuple(
+    f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")
+)
+DOOMED = ("ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler", "karpenter.sh/disrupted")
+PORT, ATTACHMENT = "port:", "volumes:"  # begin the names of resources that Kubernetes counts in other ways
+
+
+class States:
+    def __init__(self, reading: Reading, settings: KubernetesSettings, listing: NodeSettings) -> None:
+        self._reading = reading
+        self._settings = settings
+        self._listing = listing
+        self._listed = {match_node(written, reading.nodes) for written in listing.maintenance}
+        specs = {
+            id(spec): spec for pod in reading.placed if pod.is_workload for spec in [reading.replacement(pod)]
+        }
+        self._tolerations = {spec.tolerations for spec in specs.values()}
+
+    def of(self, node: Node) -> tuple[NodeState, str]:
+        if reason := next(self._left_out(node), None):
+            return "offline", reason
+        if node.unschedulable and marks.DRAIN in node.annotations:
+            return "maintenance", "trimtab drain"
+        if node.name in self._listed:
+            return "maintenance", "nodes.maintenance lists it"
+        if node.unschedulable:
+            return "cordoned", ""
+        if node.deleting or any(taint.key in DOOMED for taint in node.taints):
+            return "cordoned", "it is about to be removed"
+        taints = hard_taints(node)
+        if taints and not any(all(bears(each, taint) for taint in taints) for each in self._tolerations):
+            return "cordoned", f"no pod tolerates {listed(map(str, taints))}"
+        return "online", ""
+
+    def warnings(self) -> Iterator[str]:
+        names = self._reading.nodes
+        unknown = [("maintenance", name) for name in self._listing.maintenance if not match_node(name, names)]
+        unknown += [
+            ("ignore", pattern)
+            for pattern in self._listing.ignore
+            if not any(matches_any(name, [pattern]) for name in names)
+        ]
+        for key, written in unknown:
+            yield f"nodes.{key}: there is no node '{written}'{suggestion(written, names)}"
+
+    def _left_out(self, node: Node) -> Iterator[str]:
+        """Such nodes stay in the snapshot, as they and their pods count for affinity and spread."""
+        if matches_any(node.name, self._listing.ignore):
+            yield "nodes.ignore lists it"
+        if not self._settings.control_plane and any(key in node.labels for key in CONTROL_PLANE):
+            yield "control plane, and kubernetes.control_plane is off"
+        if key := unmatched_label(node.labels, self._settings.node_labels):
+            yield f"its label {key} does not match kubernetes.node_labels"
+        if not node.ready:
+            yield "not ready"
+
+
+def needs(reading: Reading, pod: Pod) -> dict[str, float]:
+    """All that the scheduler counts against a node."""
+    spec = reading.replacement(pod) if pod.is_workload else pod.spec
+    found = {**spec.requests, "pods": 1.0} | {f"{PORT}{port}": 1.0 for port in spec.host_ports}
+    for _, volume in reading.volumes_of(pod):
+        if volume.driver:
+            found[ATTACHMENT + volume.driver] = found.get(ATTACHMENT + volume.driver, 0) + 1
+    return found
+
+
+def request_limits(reading: Reading, workloads: Sequence[Workload]) -> dict[str, dict[str, float]]:
+    """By node: what is allocatable, less what pods hold that are no workloads."""
+    held: dict[str, Counter[str]] = defaultdict(Counter)
+    for pod in reading.pods.values():
+        if not (pod.node and pod.is_workload):
+            held[pod.node or pod.nominated_node].update(needs(reading, pod))
+    taken: dict[str, Counter[str]] = defaultdict(Counter)
+    for workload in workloads:
+        taken[workload.node].update(workload.assigned)
+    wanted = dict.fromkeys(("memory", "cpu", "pods", *sorted(set().union(*taken.values()))))
+    # Never below what is there: Kubernetes evicts nothing for that, and so neither do we.
+    return {
+        name: {
+            resource: max(most - held[name][resource], taken[name][resource])
+            for resource in wanted
+            if (most := _most(node, resource, reading.attachment_limits.get(name, {}))) is not None
+        }
+        for name, node in reading.nodes.items()
+    }
+
+
+def _most(node: Node, resource: str, attachments: Mapping[str, int | None]) -> float | None:
+    if resource.startswith(ATTACHMENT):
+        return attachments.get(resource.removeprefix(ATTACHMENT))
+    return 1 if resource.startswith(PORT) else node.allocatable.get(resource, 0)

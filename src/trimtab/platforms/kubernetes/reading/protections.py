@@ -1,0 +1,186 @@
+"""Why a pod must not be evicted at all, or only for a drain."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+
+from trimtab.config.kubernetes import KubernetesSettings, Risk
+from trimtab.model.wording import duration_text, listed
+from trimtab.platforms.kubernetes.reading.quantities import duration
+from trimtab.platforms.kubernetes.reading.selectors import Labels
+from trimtab.platforms.kubernetes.reading.specs import DEFAULT_SCHEDULER
+from trimtab.platforms.kubernetes.reading.values import OWNER_KINDS, Budget, Pod, Reading
+
+CRITICAL_PRIORITY = 2_000_000_000
+NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
+EVICT = "descheduler.alpha.kubernetes.io/evict"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+DISPOSABLE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+DO_NOT_EVICT = "karpenter.sh/do-not-evict"
+REVISION = "controller-revision-hash"
+
+
+def matches_any(text: str | None, patterns: Sequence[str]) -> bool:
+    return text is not None and any(fnmatchcase(text, pattern) for pattern in patterns)
+
+
+def unmatched_label(labels: Labels, wanted: Mapping[str, Sequence[str]]) -> str | None:
+    return next((key for key, values in wanted.items() if not matches_any(labels.get(key), values)), None)
+
+
+class Protections:
+    """`surges` tells the pods whose replacement starts first, so that their going costs no availability."""
+
+    def __init__(self, reading: Reading, settings: KubernetesSettings, surges: Callable[[Pod], bool]) -> None:
+        self._reading = reading
+        self._settings = settings
+        self._surges = surges
+        self._ready: Counter[str] = Counter()  # by owner
+        self._generations: dict[str, set[str]] = defaultdict(set)  # by owner: its controllers with pods
+        self._users: dict[str, list[str]] = defaultdict(list)  # by volume
+        self._healthy: Counter[str] = Counter()  # by budget
+        self._budgets: dict[str, list[Budget]] = {}  # by pod
+        self._namespace_bar = cache(self._find_namespace_bar)
+        for pod in reading.placed:
+            if pod.terminating:
+                continue
+            self._budgets[pod.id] = reading.budgets_of(pod)
+            for budget in self._budgets[pod.id]:
+                self._healthy[budget.id] += pod.ready
+            for _, volume in reading.volumes_of(pod):
+                self._users[volume.name].append(pod.id)
+            if pod.controller:
+                self._ready[owner := reading.owner_id(pod)] += pod.ready
+                self._generations[owner].add(pod.controller.uid)
+
+    def bar(self, pod: Pod) -> str | None:
+        """Why not even a drain evicts it, budgets aside."""
+        checks = (self._filters, self._opt_outs, self._no_successor, self._data)
+        return next((reason for check in checks for reason in check(pod)), None)
+
+    def budget_bar(self, pod: Pod) -> str | None:
+        budgets = self._budgets[pod.id]
+        if not budgets or pod.pending or self._surges(pod):
+            return None
+        if len(budgets) > 1:
+            names = listed(budget.id for budget in budgets)
+            return f"the disruption budgets {names} each select it, and Kubernetes evicts no pod that has two"
+        [budget] = budgets
+        if not pod.ready and (budget.lets_unready_go or budget.healthy >= budget.desired > 0):
+            return None
+        if not budget.current:
+            return f"the disruption budget {budget.id} blocks it until its controller has counted the pods"
+        # Its status trails a replacement's readiness by a moment. The eviction itself has the last word.
+        catching_up = self._healthy[budget.id] > max(budget.healthy, budget.desired) and budget.desired > 0
+        if budget.allowed > 0 or catching_up:
+            return None
+        return (
+            f"the disruption budget {budget.id} blocks it: {budget.healthy} healthy, {budget.desired} needed"
+        )
+
+    def caution(self, pod: Pod) -> str | None:
+        """Why only a drain evicts it."""
+        return next((reason for check in (self._unsettled, self._risks) for reason in check(pod)), None)
+
+    def causes_downtime(self, pod: Pod) -> bool:
+        return pod.ready and self._ready[self._reading.owner_id(pod)] == 1 and not self._surges(pod)
+
+    def _accepts(self, risk: Risk, pod: Pod) -> bool:
+        return risk in self._settings.evict or EVICT in pod.annotations
+
+    def _filters(self, pod: Pod) -> Iterator[str]:
+        if pod.id == self._reading.own_pod:
+            yield "trimtab runs in it"
+        if reason := self._namespace_bar(pod.namespace):
+            yield reason
+        if key := unmatched_label(pod.labels, self._settings.labels):
+            yield f"its label {key} does not match kubernetes.labels"
+        for key, values in self._settings.ignore_labels.items():
+            if matches_any(pod.labels.get(key), values):
+                yield f"its label {key} matches kubernetes.ignore_labels"
+
+    def _find_namespace_bar(self, namespace: str) -> str | None:
+        if self._settings.namespaces and not matches_any(namespace, self._settings.namespaces):
+            return f"kubernetes.namespaces does not list {namespace}"
+        if matches_any(namespace, self._settings.ignore_namespaces):
+            return f"kubernetes.ignore_namespaces lists {namespace}"
+        return None
+
+    def _opt_outs(self, pod: Pod) -> Iterator[str]:
+        notes = pod.annotations
+        if NO_EVICTION in notes:
+            yield f"it is annotated {NO_EVICTION}"
+        for key, value in ((SAFE_TO_EVICT, "false"), (DO_NOT_EVICT, "true")):
+            if notes.get(key, "").lower() == value:
+                yield f"it is annotated {key}={value}"
+        if (written := notes.get(DO_NOT_DISRUPT, "false").lower()) != "false":
+            if (seconds := duration(written)) is None:  # "true", or a slip in a wish to be left alone
+                yield f"it is annotated {DO_NOT_DISRUPT}"
+            elif (left := pod.started + seconds - self._reading.at) > 0:
+                yield f"{DO_NOT_DISRUPT} protects it for another {duration_text(left)}"
+
+    def _no_successor(self, pod: Pod) -> Iterator[str]:
+        owner, spec = self._reading.owner_of(pod), self._reading.replacement(pod)
+        if not pod.controller:
+            yield "it has no controller, so nothing would replace it"
+        elif pod.controller.kind in OWNER_KINDS and (not owner or owner.deleting):
+            yield f"its {pod.controller.kind} is gone or going, so nothing would replace it"
+        if owner and owner.template_node:
+            yield f"its template has nodeName {owner.template_node}"
+        if spec.scheduler != DEFAULT_SCHEDULER:
+            yield f"it is placed by {spec.scheduler}, so there is no telling where it fits"
+        if spec.unknown_fit:
+            yield f"it has {spec.unknown_fit}, so there is no telling where it fits"
+
+    def _data(self, pod: Pod) -> Iterator[str]:
+        volumes = dict(self._reading.volumes_of(pod))
+        for name in pod.claims:
+            claim, volume = self._reading.claims.get(f"{pod.namespace}/{name}"), volumes.get(name)
+            if not claim or not volume or claim.deleting:
+                yield f"its claim {name} is unbound or being deleted"
+            elif volume.local:
+                yield f"its volume {name} is local to {pod.node}"
+            elif volume.one_node and (others := [key for key in self._users[volume.name] if key != pod.id]):
+                yield f"its volume {name} attaches to one node only, and is shared with {listed(others, most=3)}"
+        if self._accepts("local-storage", pod) or pod.annotations.get(SAFE_TO_EVICT) == "true":
+            return
+        disposable = [name.strip() for name in pod.annotations.get(DISPOSABLE_VOLUMES, "").split(",")]
+        for name, kind in pod.spec.local_volumes:
+            if name not in disposable:
+                yield f"it would lose the data in its {kind} volume {name} {_hint('local-storage')}"
+
+    def _unsettled(self, pod: Pod) -> Iterator[str]:
+        notes, owner = self._reading.nodes[pod.node].annotations, self._reading.owner_of(pod)
+        for key in (DO_NOT_DISRUPT, NO_SCALE_DOWN):
+            if notes.get(key) == "true":
+                yield f"its node is annotated {key}"
+        if pod.priority >= CRITICAL_PRIORITY:
+            yield "it has a system-critical priority"
+        if not pod.ready:
+            yield "it is not ready"
+        if not owner:
+            return
+        outdated = owner.revision not in ("", pod.labels.get(REVISION, owner.revision))
+        if outdated or not owner.template_labels.items() <= pod.labels.items():
+            yield "its replacement would be of a newer template"
+        if len(self._generations[self._reading.owner_id(pod)]) > 1:
+            yield "a rollout is under way"
+
+    def _risks(self, pod: Pod) -> Iterator[str]:
+        owner = self._reading.owner_of(pod)
+        if pod.namespace == "kube-system" and not self._accepts("kube-system", pod):
+            yield f"it is in kube-system {_hint('kube-system')}"
+        if pod.controller and not owner and EVICT not in pod.annotations:
+            yield f"trimtab cannot tell how a {pod.controller.kind} replaces its pods"
+        if owner and owner.kind == "Job":
+            if not self._accepts("jobs", pod):
+                yield f"its Job would lose the work done so far {_hint('jobs')}"
+        elif self.causes_downtime(pod) and not self._accepts("single-replicas", pod):
+            yield f"it is the only ready replica {_hint('single-replicas')}"
+
+
+def _hint(risk: Risk) -> str:
+    return f"({risk} in kubernetes.evict would allow that)"

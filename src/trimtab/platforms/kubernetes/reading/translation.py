@@ -1,0 +1,151 @@
+"""From a Reading and the settings to a Snapshot. Nothing here or below does I/O."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.config.settings import Settings
+from trimtab.model.snapshot import Amounts, Node, Snapshot, Workload
+from trimtab.model.wording import counted, listed
+from trimtab.platforms.kubernetes.reading.node_sets import NodeSets
+from trimtab.platforms.kubernetes.reading.nodes import States, needs, request_limits
+from trimtab.platforms.kubernetes.reading.parsing import MEASURED
+from trimtab.platforms.kubernetes.reading.protections import Protections
+from trimtab.platforms.kubernetes.reading.relations import Relations
+from trimtab.platforms.kubernetes.reading.ties import Ties
+from trimtab.platforms.kubernetes.reading.values import Pod, Reading, Use
+
+NAME = "kubernetes"
+EVICTION_SECONDS = 10  # the same for all, so the cheapest plan is the one with the fewest evictions
+MOST_BUDGET_WARNINGS = 10
+UNKNOWN: Amounts = dict.fromkeys(MEASURED)
+
+
+def snapshot_of(
+    reading: Reading, settings: Settings, surges: Callable[[Pod], bool] | None = None
+) -> Snapshot:
+    """`surges` tells the pods whose replacement would be started before they go."""
+    return _Translation(reading, settings, surges or (lambda _: False)).snapshot()
+
+
+class _Translation:
+    def __init__(self, reading: Reading, settings: Settings, surges: Callable[[Pod], bool]) -> None:
+        self._reading = reading
+        self._settings = settings
+        self._own = settings.kubernetes or KubernetesSettings()
+        self._by_requests = settings.balance.mode == "assigned"
+        self._judge = States(reading, self._own, settings.nodes)
+        self._states = {name: self._judge.of(node) for name, node in reading.nodes.items()}
+        self._in_scope = [name for name, (state, _) in self._states.items() if state != "offline"]
+        self._sets = NodeSets(reading.nodes, self._in_scope)
+        self._ties = Ties(reading, self._sets)
+        self._relations = Relations(reading, self._sets)
+        self._protections = Protections(reading, self._own, surges)
+        self._blocked: dict[str, list[str]] = defaultdict(list)  # by a budget's refusal
+        self._unmeasured: dict[str, list[str]] = defaultdict(list)  # by node
+
+    def snapshot(self) -> Snapshot:
+        workloads = [self._workload(pod) for pod in self._reading.placed if pod.is_workload]
+        return Snapshot(
+            platform=NAME,
+            nodes=tuple(self._nodes(workloads)),
+            workloads=tuple(workloads),
+            rules=tuple(self._relations.rules),
+            node_sets=self._sets.named,
+            warnings=(
+                *self._judge.warnings(),
+                *self._gaps(),
+                *self._budget_warnings(),
+                *self._idle_settings(),
+            ),
+        )
+
+    def _workload(self, pod: Pod) -> Workload:
+        bar = self._protections.bar(pod)
+        if not bar and (bar := self._protections.budget_bar(pod)) and self._states[pod.node][0] != "offline":
+            self._blocked[bar].append(pod.id)
+        caution = None if bar else self._protections.caution(pod)
+        assigned = needs(self._reading, pod)
+        return Workload(
+            id=pod.id,
+            name=pod.name,
+            node=pod.node,
+            kind="pod",
+            owner=self._reading.owner_id(pod),
+            used=self._use(pod, assigned),
+            assigned=assigned,
+            cost=EVICTION_SECONDS,
+            movable=not bar,
+            drain_only=bool(caution),
+            reason=bar or caution or "",
+            downtime=self._protections.causes_downtime(pod),
+            pins=(*self._ties.pins(pod), *self._relations.pins.get(pod.id, ())),
+        )
+
+    def _use(self, pod: Pod, requests: Use) -> Amounts:
+        if use := self._reading.usage.pods.get(pod.id):
+            return use
+        # A pod that cannot start never gets a sample. The little that it uses is in its node's.
+        stuck = not pod.running and self._reading.at - pod.started >= self._own.warm_up
+        if stuck and pod.node in self._reading.usage.rest:
+            return {}
+        self._unmeasured[pod.node].append(pod.id)
+        return {name: requests.get(name, 0) for name in MEASURED} if self._by_requests else UNKNOWN
+
+    def _nodes(self, workloads: Sequence[Workload]) -> Iterator[Node]:
+        limits, overheads = request_limits(self._reading, workloads), self._overheads()
+        topologies = sorted({rule.topology for rule in self._relations.rules if rule.topology})
+        for name, node in self._reading.nodes.items():
+            state, reason = self._states[name]
+            yield Node(
+                name=name,
+                state=state,
+                reason=reason,
+                capacity={resource: size for resource, size in node.allocatable.items() if size},
+                overhead=overheads.get(name, {} if self._by_requests else UNKNOWN),
+                limits={"assigned": limits[name]},
+                labels={key: node.labels[key] for key in topologies if key in node.labels},
+            )
+
+    def _overheads(self) -> Mapping[str, Amounts]:
+        """A terminating pod's use is about to end, and must not make us evict another."""
+        usage = self._reading.usage
+        overheads = {name: dict(rest) for name, rest in usage.rest.items()}
+        for pod in self._reading.placed:
+            if pod.belongs_to_node and pod.node in overheads:
+                for resource, amount in usage.pods.get(pod.id, {}).items():
+                    overheads[pod.node][resource] += amount
+        return overheads
+
+    def _gaps(self) -> Iterator[str]:
+        usage = self._reading.usage
+        stand_in = "requests stand in for use"
+        if usage.trouble:
+            effect = stand_in if self._by_requests else "nothing can move; --mode assigned goes by requests"
+            yield f"{usage.trouble}, so {effect}"
+            return
+        if silent := [name for name in self._in_scope if name not in usage.rest]:
+            effect = stand_in if self._by_requests else "no pod moves there, or away unless for a drain"
+            yield f"there are no recent metrics of {listed(silent)}, so {effect}"
+        if nodes := [name for name in self._in_scope if name in usage.rest and name in self._unmeasured]:
+            pods = listed((pod for name in nodes for pod in self._unmeasured[name]), most=3)
+            effect = stand_in if self._by_requests else f"balancing leaves out {listed(nodes)} for now"
+            yield f"there are no recent metrics of {pods}, so {effect}"
+
+    def _budget_warnings(self) -> Iterator[str]:
+        for reason, pods in list(self._blocked.items())[:MOST_BUDGET_WARNINGS]:
+            yield f"{listed(pods, 'or', most=3)} cannot be evicted: {reason}"
+        if (hidden := len(self._blocked) - MOST_BUDGET_WARNINGS) > 0:
+            yield f"evictions are blocked by {counted(hidden, 'more disruption budget')}"
+
+    def _idle_settings(self) -> Iterator[str]:
+        given, usual = self._settings, Settings()
+        differs = {
+            "guests": given.guests != usual.guests,
+            "nodes.reserve": given.nodes.reserve,
+            "nodes.overcommit": given.nodes.overcommit != usual.nodes.overcommit,
+            "nodes.labels": given.nodes.labels,
+            "balance.pressure": given.balance.pressure,
+        }
+        if keys := [key for key, is_set in differs.items() if is_set]:
+            yield f"Kubernetes has no use for {listed(keys)} in the config"

@@ -11,6 +11,7 @@ from trimtab.cli.options import (
     MEASURING,
     MOVING,
     PLANNING,
+    REACHING,
     AddNode,
     Config,
     Fail,
@@ -72,7 +73,7 @@ def init(
 
 
 @app.command()
-@with_setting_flags(*MEASURING)
+@with_setting_flags(*REACHING, *MEASURING)
 def status(
     overrides: list[Override],
     config: Config = None,
@@ -89,15 +90,18 @@ def status(
 
 
 @app.command()
-def snapshot(config: Config = None, storage: Storage = False, as_json: Json = False) -> None:
+@with_setting_flags(*REACHING)
+def snapshot(
+    overrides: list[Override], config: Config = None, storage: Storage = False, as_json: Json = False
+) -> None:
     """Print the live cluster as JSON, for --snapshot."""
     from trimtab.cli import inputs, looking
 
-    looking.snapshot(inputs.cluster(config, None, (), storage=storage))
+    looking.snapshot(inputs.cluster(config, None, overrides, storage=storage))
 
 
 @app.command()
-@with_setting_flags(*PLANNING)
+@with_setting_flags(*REACHING, *PLANNING)
 def plan(
     overrides: list[Override],
     config: Config = None,
@@ -114,7 +118,7 @@ def plan(
 
 
 @app.command()
-@with_setting_flags(*PLANNING)
+@with_setting_flags(*REACHING, *PLANNING)
 def why(
     overrides: list[Override],
     workload: Annotated[str, typer.Argument(metavar="WORKLOAD", help="A guest's id or name.")],
@@ -132,7 +136,7 @@ def why(
 
 
 @app.command()
-@with_setting_flags(FAILOVER)
+@with_setting_flags(*REACHING, FAILOVER)
 def check(
     overrides: list[Override],
     config: Config = None,
@@ -149,7 +153,7 @@ def check(
 
 
 @app.command()
-@with_setting_flags(*PLANNING, *MOVING)
+@with_setting_flags(*REACHING, *PLANNING, *MOVING)
 def apply(
     overrides: list[Override],
     config: Config = None,
@@ -171,7 +175,7 @@ def apply(
 
 
 @app.command()
-@with_setting_flags(*PLANNING, *MOVING)
+@with_setting_flags(*REACHING, *PLANNING, *MOVING)
 def drain(
     overrides: list[Override],
     nodes: Annotated[list[str], typer.Argument(metavar="NODE", help="The nodes to empty.")],
@@ -188,7 +192,7 @@ def drain(
 
 
 @app.command()
-@with_setting_flags(*MOVING)
+@with_setting_flags(*REACHING, *MOVING)
 def undrain(
     overrides: list[Override],
     node: Annotated[str, typer.Argument(metavar="NODE", help="A node that `drain` emptied.")],
@@ -205,7 +209,9 @@ def undrain(
 
 
 @app.command()
+@with_setting_flags(*REACHING)
 def run(
+    overrides: list[Override],
     config: Config = None,
     listen: Annotated[
         str | None,
@@ -218,7 +224,7 @@ def run(
     from trimtab.cli.run import serve
 
     with logs.to_standard_error(as_json=as_json):
-        serve(lambda: inputs.settings(config, ()), listen=listen)
+        serve(lambda: inputs.settings(config, overrides), listen=listen)
 
 
 @app.command()
@@ -239,7 +245,7 @@ def history(
 
 
 @app.command("best-node")
-@with_setting_flags(*MEASURING)
+@with_setting_flags(*REACHING, *MEASURING)
 def best_node(
     overrides: list[Override],
     memory: Annotated[

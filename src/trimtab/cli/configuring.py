@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from trimtab.cli import output
-from trimtab.cli.init import _create as create_private
+from trimtab.cli.init import create_private
 from trimtab.cli.inputs import config_path
 from trimtab.cli.views.text import heading, line
 from trimtab.config.config_file import ConfigFile

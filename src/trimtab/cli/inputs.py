@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trimtab.cli import output
-from trimtab.cli.options import MOVING
+from trimtab.cli.options import MOVING, REACHING
 from trimtab.cli.supposing import WhatIf, what_if
 from trimtab.config.files import read_bounded
+from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.loader import USUAL_PLACES, find_config, load_config, load_without_login, overridden
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
@@ -65,6 +66,8 @@ def cluster(
     supposed = what_if(fail, add_node)
     if not snapshot:
         return Cluster(settings(config, overrides, storage), what_if=supposed, storage=storage)
+    if flags := _reaching(overrides):
+        raise InputError(f"give either {flags[0]} or --snapshot: a saved cluster is not read again")
     if config:
         raise InputError("give either -c or --snapshot: a saved cluster is planned with flags alone")
     flagged = _with_flags(Settings(), overrides, storage)
@@ -76,20 +79,43 @@ def config_path(config: Path | None) -> Path:
     if not path:
         places = listed(map(str, USUAL_PLACES))
         raise InputError(
-            f"no config file: looked for -c, $TRIMTAB_CONFIG, {places}; `trimtab init` writes one"
+            f"no config file: looked for -c, $TRIMTAB_CONFIG, {places}; `trimtab init` writes one. "
+            "For Kubernetes, --kubeconfig is enough"
         )
     return path
 
 
 def settings(config: Path | None, overrides: Sequence[Override], storage: bool = False) -> Settings:
     """Settings that name a cluster."""
+    if flags := _reaching(overrides):
+        return _with_flags(_for_kubeconfig(config, flags[0]), overrides, storage)
     path = config_path(config)
     file = load_config(path)
     output.warn(file.notes)
     loaded = file.settings
-    if not loaded.proxmox:
-        raise InputError(f"{path}: proxmox: is required, as it says which cluster to reach")
+    if loaded.kubernetes and not loaded.names_a_cluster:
+        raise InputError(f"{path}: kubernetes: needs kubeconfig, context or in_cluster, or else --kubeconfig")
+    if not loaded.names_a_cluster:
+        raise InputError(f"{path}: proxmox: is required, or kubernetes, as it says which cluster to reach")
     return _with_flags(loaded, overrides, storage)
+
+
+def _reaching(overrides: Sequence[Override]) -> list[str]:
+    keys = {flag.key for flag in REACHING}
+    if blank := [override.flag for override in overrides if override.key in keys and not override.value]:
+        raise InputError(f"{blank[0]}: is empty")  # an unset variable must not choose another cluster
+    return [override.flag for override in overrides if override.key in keys]
+
+
+def _for_kubeconfig(config: Path | None, flag: str) -> Settings:
+    """A config in a usual place counts, for what it protects, unless it is for Proxmox VE."""
+    path = find_config(config)
+    loaded = load_without_login(path) if path and (config or path.exists()) else Settings()
+    if loaded.proxmox and config:
+        raise InputError(f"{config} names a Proxmox VE cluster, so it cannot go with {flag}")
+    loaded = Settings() if loaded.proxmox else loaded
+    section = (loaded.kubernetes or KubernetesSettings()).model_copy(update={"in_cluster": False})
+    return loaded.model_copy(update={"kubernetes": section})
 
 
 def journal_settings(config: Path | None) -> Settings:
@@ -98,13 +124,17 @@ def journal_settings(config: Path | None) -> Settings:
 
 
 def saved_plan(path: Path, overrides: Sequence[Override]) -> Plan:
-    allowed = {flag.flag for flag in MOVING}
+    allowed = {flag.flag for flag in (*REACHING, *MOVING)}
     if clashing := [override.flag for override in overrides if override.flag not in allowed]:
         raise InputError(f"--plan makes exactly the saved moves, so it cannot go with {listed(clashing)}")
     return parse_plan(*_document(path))
 
 
 def connect(settings: Settings, storage: bool = False) -> Platform:
+    if settings.kubernetes:
+        from trimtab.platforms.kubernetes.platform import KubernetesPlatform
+
+        return KubernetesPlatform(settings, time)
     from trimtab.platforms.proxmox.platform import ProxmoxPlatform
     from trimtab.platforms.proxmox.storage.platform import StoragePlatform
 
@@ -112,6 +142,8 @@ def connect(settings: Settings, storage: bool = False) -> Platform:
 
 
 def _with_flags(loaded: Settings, overrides: Sequence[Override], storage: bool) -> Settings:
+    if storage and loaded.kubernetes:
+        raise InputError("--storage is for Proxmox VE only")
     if storage:
         from trimtab.platforms.proxmox.storage.platform import storage_settings
 

@@ -62,6 +62,10 @@ class SettingFlag:
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
+REACHING = (
+    SettingFlag("--kubeconfig", "kubernetes.kubeconfig", "FILE", "Reach Kubernetes; needs no config file."),
+    SettingFlag("--context", "kubernetes.context", "NAME", "Use this context of the kubeconfig."),
+)
 MEASURING = (
     SettingFlag("--balance", "balance.resources", "RESOURCES", "What to level, such as memory,cpu; or none."),
     SettingFlag("--mode", "balance.mode", "used|assigned", "Count what guests use, or what they were given."),

@@ -20,6 +20,9 @@ class Watched(Rig):
         balance = {"resources": [resource], "pressure": {key: {resource: LIMITS} for key in whose}}
         super().__init__(*parts, balance=balance, **options)
 
+    def observe(self, afresh=()):
+        return self.platform.observe(afresh)
+
     def plan(self):
         return make_plan(self.observe(), self.settings.goal())
 

@@ -18,7 +18,7 @@ SECRET_FILE = "trimtab.secret"
 
 def init(path: Path, as_json: bool) -> None:
     starter = Template(files("trimtab.config").joinpath("starter.yaml").read_text("utf-8"))
-    _create(path, starter.substitute(user=USER, token_id=TOKEN_ID, secret_file=SECRET_FILE))
+    create_private(path, starter.substitute(user=USER, token_id=TOKEN_ID, secret_file=SECRET_FILE))
     commands, secret_file = list(token_commands(USER, TOKEN_ID)), path.parent / SECRET_FILE
     if as_json:
         output.show_json({"config": str(path), "secret_file": str(secret_file), "commands": commands})
@@ -38,7 +38,7 @@ def init(path: Path, as_json: bool) -> None:
     )
 
 
-def _create(path: Path, text: str) -> None:
+def create_private(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)

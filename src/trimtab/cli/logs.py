@@ -5,8 +5,9 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from typing import TextIO
 
 PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3}
 
@@ -34,7 +35,9 @@ class JournalLines(logging.Formatter):
 @contextmanager
 def to_standard_error(*, as_json: bool) -> Iterator[None]:
     handler = logging.StreamHandler()
-    handler.setFormatter(JsonLines() if as_json else JournalLines() if _goes_to_journal() else TextLines())
+    handler.setFormatter(
+        JsonLines() if as_json else JournalLines() if is_journal(sys.stderr) else TextLines()
+    )
     log = logging.getLogger("trimtab")
     log.addHandler(handler)
     try:
@@ -43,7 +46,9 @@ def to_standard_error(*, as_json: bool) -> Iterator[None]:
         log.removeHandler(handler)
 
 
-def _goes_to_journal() -> bool:
-    """Children inherit the variable, so it names the stream that it means."""
-    named = os.environ.get("JOURNAL_STREAM")
-    return bool(named) and named == "{0.st_dev}:{0.st_ino}".format(os.fstat(sys.stderr.fileno()))
+def is_journal(stream: TextIO) -> bool:
+    """systemd names the stream by device and inode, as the variable outlives a redirection."""
+    with suppress(OSError):
+        status = os.fstat(stream.fileno())
+        return os.environ.get("JOURNAL_STREAM") == f"{status.st_dev}:{status.st_ino}"
+    return False

@@ -1,12 +1,12 @@
 """Log lines as ProxLB wrote them, so that filters and alerts go on matching."""
 
 import logging
-import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TextIO
 
+from trimtab.cli.logs import is_journal
 from trimtab.cli.views.text import line
 from trimtab.control.daemon.cycle import Cycle
 from trimtab.model.load import compared_loads
@@ -49,7 +49,7 @@ class _JournalHandler(logging.StreamHandler[TextIO]):
 
 @contextmanager
 def logging_to(stream: TextIO, *, is_ini: bool) -> Iterator[None]:
-    handler = _JournalHandler(stream) if not is_ini and _is_journal(stream) else logging.StreamHandler(stream)
+    handler = _JournalHandler(stream) if not is_ini and is_journal(stream) else logging.StreamHandler(stream)
     handler.setFormatter(_IniFormat() if is_ini else _YamlFormat())
     log.addHandler(handler)
     try:
@@ -71,11 +71,3 @@ def log_findings(cycle: Cycle) -> None:
             subject = guest.label if guest else entry.rule or entry.node
             level = logging.INFO if entry.purpose == "balance" else logging.WARNING
             log.log(level, "%s", f"{subject}: {entry.reason}" if subject else entry.reason)
-
-
-def _is_journal(stream: TextIO) -> bool:
-    """systemd names the stream by device and inode, as the variable outlives a redirection."""
-    with suppress(OSError):
-        status = os.fstat(stream.fileno())
-        return os.environ.get("JOURNAL_STREAM") == f"{status.st_dev}:{status.st_ino}"
-    return False

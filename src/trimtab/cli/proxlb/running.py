@@ -15,6 +15,7 @@ from trimtab.cli.inputs import Cluster
 from trimtab.cli.proxlb import ini_output, inventory, results
 from trimtab.cli.proxlb.inventory import Inventory
 from trimtab.cli.proxlb.logs import log_findings, logging_to
+from trimtab.cli.proxlb.state import stopgap_directory
 from trimtab.cli.proxlb.yaml_output import YamlOutput
 from trimtab.cli.run import serve
 from trimtab.cli.views.text import line
@@ -90,6 +91,10 @@ class DropIn:
         config = load_config(self._path)
         if not config.settings.proxmox:
             raise InputError(f"{self._path}: proxmox_api: is required")
+        if stopgap := stopgap_directory(config.settings):
+            note = f"the journal is kept in {stopgap}; add StateDirectory=trimtab to the unit"
+            settings = config.settings.model_copy(update={"state_dir": stopgap})
+            config = replace(config, settings=settings, notes=(*config.notes, note))
         for note in config.notes:
             if note not in self._config.notes:
                 config_log.warning("%s", note)

@@ -11,6 +11,7 @@ from trimtab.model.snapshot import Amount
 
 Risk = Literal["single-replicas", "jobs", "kube-system", "local-storage"]
 LabelValues = Mapping[str, Names]  # a label, and the values that match; * is a wildcard
+NO_LABELS: LabelValues = {}
 
 
 class KubernetesSettings(Section):
@@ -21,13 +22,12 @@ class KubernetesSettings(Section):
     retries: Annotated[int, Field(ge=0, le=20)] = 2  # of a read
 
     control_plane: bool = False  # balance these nodes too
-    node_labels: LabelValues = {}  # only nodes that match all
+    node_labels: LabelValues = NO_LABELS  # only nodes that match all
     namespaces: Names = ()  # only pods of these; * is a wildcard
     ignore_namespaces: Names = ()
-    labels: LabelValues = {}  # only pods that match all
-    ignore_labels: LabelValues = {}  # no pod that matches any
+    labels: LabelValues = NO_LABELS  # only pods that match all
+    ignore_labels: LabelValues = NO_LABELS  # no pod that matches any
     evict: Annotated[tuple[Risk, ...], BeforeValidator(as_list)] = ()
-    min_pod_age: Amount = 300  # seconds before `run` moves a pod
     warm_up: Amount = 120  # seconds for which a new pod counts as using what its like do
 
     @property

@@ -81,6 +81,9 @@ def _parse(path: Path) -> ConfigFile:
     if repeats:
         raise input_error(source, repeats)
     settings = _native(data, source)
+    if (kubernetes := settings.kubernetes) and kubernetes.kubeconfig:
+        kubernetes = kubernetes.model_copy(update={"kubeconfig": _beside(path, kubernetes.kubeconfig)})
+        settings = settings.model_copy(update={"kubernetes": kubernetes})
     state_dir = settings.state_dir and _beside(path, settings.state_dir)
     return ConfigFile(settings.model_copy(update={"state_dir": state_dir}))
 

@@ -210,6 +210,16 @@ class Settings(Section):
     daemon: DaemonSettings = DaemonSettings()
     state_dir: Path | None = None
 
+    @model_validator(mode="after")
+    def _one_platform(self) -> Self:
+        if self.proxmox and self.kubernetes:
+            raise ValueError("has proxmox and kubernetes; one config is for one cluster")
+        return self
+
+    @property
+    def names_a_cluster(self) -> bool:
+        return bool(self.proxmox or (self.kubernetes and self.kubernetes.names_a_cluster))
+
     def goal(self) -> Goal:
         return Goal(
             balance=self.balance.resources,

@@ -76,10 +76,13 @@ class Login:
         from kubernetes.client.rest import RESTClientObject
         from kubernetes.config import ConfigException
 
-        configuration = Configuration()
+        configuration, expires = Configuration(), None
         configuration.connection_pool_maxsize = CONNECTIONS
         try:
-            expires = _from_context(self._context, configuration) if self._context else _in_pod(configuration)
+            if self._context:
+                expires = _from_context(self._context, configuration)
+            else:
+                _in_pod(configuration)
             pool = RESTClientObject(configuration).pool_manager
         except (ConfigException, OSError) as error:
             raise InputError(f"cannot log in with {self.name}: {error}") from None

@@ -144,7 +144,7 @@ class Protections:
             elif volume.local:
                 yield f"its volume {name} is local to {pod.node}"
             elif volume.one_node and (others := [key for key in self._users[volume.name] if key != pod.id]):
-                yield f"its volume {name} attaches to one node only, and is shared with {listed(others, most=3)}"
+                yield f"it shares the single-node volume {name} with {listed(others, most=3)}"
         if self._accepts("local-storage", pod) or pod.annotations.get(SAFE_TO_EVICT) == "true":
             return
         disposable = [name.strip() for name in pod.annotations.get(DISPOSABLE_VOLUMES, "").split(",")]

@@ -163,3 +163,10 @@ def test_a_target_that_closes_during_the_run_gets_no_more(rig):
     report = r.operator.apply(plan_of("x:a>b y:a>b"))
     assert r.platform.requested() == ["x>b"]
     assert report.moves[-1].detail == "b is cordoned"
+
+
+def test_arrivals_per_node_are_limited_while_departures_are_not(rig):
+    guests = guest("x", "a"), guest("y", "b"), guest("z", "a")
+    r = rig(cluster("abcd", *guests), moves={"arrivals_per_node": 1, "parallel_per_node": 4})
+    assert r.operator.apply(plan_of("x:a>c y:b>c z:a>d")).ok
+    assert (r.platform.most_at_once("c"), r.platform.most_at_once("a")) == (1, 2)

@@ -26,6 +26,7 @@ def lease(w, name, seat):
 
 
 @pytest.mark.parametrize("machine", ["one", "two"])
+@pytest.mark.slow
 def test_a_second_daemon_stands_by_and_takes_over_when_the_first_stops(world, machine):
     w = world("a b", vm(100, "a"))
     first, second = w.start(), w.start(machine, nodes={"maintenance": "a"})
@@ -102,6 +103,7 @@ def test_a_writer_that_slept_through_later_versions_loses(world):
 
 
 @pytest.mark.parametrize("machine", ["one", "two"])
+@pytest.mark.slow
 def test_a_drain_is_not_held_up_by_an_idle_daemon_nor_undone_by_it(world, machine):
     w = world("a b c", *crowd(count=2), *crowd("b", 2, first=200), *crowd("c", 2, first=300))
     daemon, told = w.start(daemon={"sustain": 0, "rest": 0}), []
@@ -114,6 +116,7 @@ def test_a_drain_is_not_held_up_by_an_idle_daemon_nor_undone_by_it(world, machin
 
 
 @pytest.mark.parametrize("where", ["here", "elsewhere"])
+@pytest.mark.slow
 def test_a_balancing_daemon_gives_way_to_a_command_within_seconds(world, where):
     w = world("a b", *crowd(migration_seconds=60))
     one = w.start(moves={"parallel": 1})

@@ -37,6 +37,7 @@ def test_maintenance_is_noticed_within_a_minute_whatever_the_interval(world, how
     assert len(one.cycles) == 1
 
 
+@pytest.mark.slow
 def test_maintenance_is_noticed_while_a_long_move_runs(world):
     w = world("a b c", *crowd(count=2, gib=20, migration_seconds=200), vm(200, "c", 15))
     w.sim.after(10, lambda: setattr(w.cluster.nodes["c"], "maintenance", True))
@@ -55,6 +56,7 @@ def test_one_off_commands_see_a_window_and_its_lead(world):
     assert proposal.snapshot.warnings == ("nodes.maintenance_windows: 'zz' matches no node",)
 
 
+@pytest.mark.slow
 def test_a_drain_that_is_stuck_says_why_alerts_once_and_goes_on_when_it_can(world):
     w = world("a b", vm(100, "a", lock="snapshot"))
     one = w.start(daemon=RARELY, nodes={"maintenance": "a"})
@@ -74,6 +76,7 @@ def test_a_drain_may_move_others_to_make_room(world):
     "arguments",
     ["100 101 102 --mode snapshot", "--notes-template 'a --pool b' --exclude 103 --all 1", "--pool night"],
 )
+@pytest.mark.slow
 def test_a_guest_waits_for_its_turn_in_a_running_backup(world, arguments):
     w = world("a b", Pool("night"), *crowd(count=3, pool="night"), vm(103, "a"))
     backup = w.sim.back_up("a", arguments, [100, 101, 102], seconds=50)

@@ -47,7 +47,7 @@ def test_a_rebooting_host_is_passed_over(world):
     ("fault", "cause"),
     [(lambda: BrokenHost(0, times=9), "cannot reach"), (lambda: LostQuorum(seconds=50), "quorum")],
 )
-def test_an_outage_is_told_once_and_the_cycle_is_made_up_for(world, fault, cause):
+def test_an_outage_alerts_once_and_the_cycle_is_made_up_for(world, fault, cause):
     w = world("a b", *crowd())
     w.sim.inject(fault())
     one = w.start(daemon={"interval": DAY})
@@ -55,11 +55,12 @@ def test_an_outage_is_told_once_and_the_cycle_is_made_up_for(world, fault, cause
     assert one.status.health(w.clock.time()) == "failing"
     assert one.run(100).startswith("3 moves made")
     assert one.status.health(w.clock.time() - 100) == "ok"
-    assert one.status.cycles == {"error": 1, "ok": 1}
+    assert one.status.cycles == {"error": 2, "ok": 1}
     assert [alert["event"] for alert in one.alerts] == ["verdict", "ended", "ended", "ended", "recovered"]
 
 
 @pytest.mark.parametrize("fault", [RefusedMigration, VanishingGuest])
+@pytest.mark.slow
 def test_a_refused_move_or_a_vanishing_guest_does_not_stop_the_rest(world, fault):
     w = world("a b", *crowd())
     one = w.start(nodes={"maintenance": "a"}, daemon={"backoff": 30})
@@ -76,12 +77,14 @@ def test_it_never_restarts_its_own_container(world):
     assert w.moved == []
 
 
+@pytest.mark.slow
 def test_a_lone_guest_does_not_circle_the_empty_nodes(world):
     w = world("a b c", vm(100, "a", 40))
     w.start(daemon={"sustain": 0, "rest": 0}).run(190)
     assert w.moved == []
 
 
+@pytest.mark.slow
 def test_a_stuck_move_is_told_once_feeds_the_watchdog_and_blocks_nothing(world):
     w = world("a b", vm(100, "a"))
     w.sim.inject(StuckMigration(100))
@@ -146,6 +149,7 @@ def test_a_single_cycle_waits_its_delay_and_leaves_errors_to_the_caller(world):
         one.daemon.run_once()
 
 
+@pytest.mark.slow
 def test_old_rows_are_pruned_except_those_that_undrain_needs(world):
     w = world("a b c", *crowd(count=3))
     one = w.start(daemon={"journal_days": 7})

@@ -4,8 +4,14 @@ from itertools import pairwise
 
 import pytest
 
+from tests.support.fake_platform import cluster, guest
 from tests.support.simulated import vm
+from tests.support.storages import lopsided, stored
 from tests.support.unattended import crowd
+from trimtab.config.daemon import DaemonSettings
+from trimtab.control.daemon.restraint import Restraint
+from trimtab.control.report import Entry
+from trimtab.model.plan import Move
 from trimtab.simulation.faults import FailedMigration
 
 AT_ONCE = {"sustain": 0}
@@ -33,6 +39,7 @@ def test_a_spike_moves_nothing(world, started):
     assert w.moved == []
 
 
+@pytest.mark.slow
 def test_imbalance_that_lasts_is_acted_on(world):
     w = world("a b", *crowd(count=4), *crowd("b", 4, first=200))
     one = w.start()
@@ -78,6 +85,7 @@ def test_a_drain_overrides_rest_budget_and_quiet_hours(world):
     assert [len(w.on(node)) for node in "abc"] == [3, 0, 3]
 
 
+@pytest.mark.slow
 def test_a_guest_that_keeps_failing_is_tried_ever_more_rarely_even_across_restarts(world):
     w = world("a b", vm(100, "a", 20), vm(101, "a", 20, tags=["plb_ignore"]))
     w.sim.inject(FailedMigration(100))
@@ -91,6 +99,7 @@ def test_a_guest_that_keeps_failing_is_tried_ever_more_rarely_even_across_restar
     assert "paused after a failure: guest-100 (100)" in one.status.verdict
 
 
+@pytest.mark.slow
 def test_the_budget_spreads_moves_over_hours(world):
     w = world("a b", *crowd(count=8))
     one = w.start(daemon={"moves_per_hour": 3})
@@ -101,6 +110,7 @@ def test_the_budget_spreads_moves_over_hours(world):
     assert len(w.moved) == 4
 
 
+@pytest.mark.slow
 def test_a_drain_does_not_lend_its_freedom_to_balance(world):
     w = world("a b c", *crowd(count=8), vm(200, "c"))
     w.start(nodes={"maintenance": "c"}, daemon={"moves_per_hour": 1, **AT_ONCE}).tick()
@@ -108,6 +118,7 @@ def test_a_drain_does_not_lend_its_freedom_to_balance(world):
     assert len(w.moved) == 2
 
 
+@pytest.mark.slow
 def test_the_next_cycle_waits_for_fresh_statistics(world):
     w = world("a b", *crowd(count=8))
     w.start(daemon={"interval": 5, **AT_ONCE}, search={"max_moves": 1}).run(60)
@@ -123,6 +134,7 @@ def test_quiet_hours_hold_balance_back_until_they_end(world):
     assert one.tick().startswith("3 moves made")
 
 
+@pytest.mark.slow
 def test_quiet_hours_that_begin_during_a_run_end_it(world):
     w = world("a b", *crowd(migration_seconds=100))
     quiet = [{"start": "8:01", "hours": 1, "timezone": "UTC"}]
@@ -146,6 +158,7 @@ def test_each_cycle_gives_one_line(world, caplog):
     assert len(one.cycles) == 3
 
 
+@pytest.mark.slow
 def test_a_warm_cycle_costs_requests_by_the_node_and_not_by_the_guest(world):
     def requests(nodes, guests_each):
         names = [f"n{index}" for index in range(nodes)]
@@ -160,3 +173,18 @@ def test_a_warm_cycle_costs_requests_by_the_node_and_not_by_the_guest(world):
 
     few = requests(3, 5)
     assert few == requests(3, 60) < requests(6, 5) <= 2 * few
+
+
+def test_storage_is_balanced_after_the_guests_even_if_they_are_not(world):
+    w = world("a b c", *lopsided(stored(100, 200), stored(101, 300)))
+    one = w.start(storage={"balance": True}, balance={"resources": "none"}, daemon=AT_ONCE)
+    assert one.tick() == "nothing to move; storage: 1 move made; disk spread 40.0 -> 0.0 points"
+    assert w.cluster.guests[100].config["scsi0"].startswith("empty:")
+
+
+def test_the_successor_of_a_replaced_workload_rests_too():
+    move = Move(workload="web-1", owner="web", source="a", target="b")
+    entry = Entry(id=1, cluster="", move=move, state="arrived", node="b", requested_at=1, ended_at=2)
+    snapshot = cluster("ab", guest("web-2", "b", owner="web"), guest("db-1", "b", owner="db"))
+    holds = Restraint([entry], DaemonSettings(), now=100).resting(snapshot, urgent=())
+    assert [hold.workload for hold in holds] == ["web-2"]

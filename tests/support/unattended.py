@@ -7,6 +7,7 @@ from trimtab.config.settings import Settings
 from trimtab.control.daemon.loop import Daemon
 from trimtab.control.operator import Operator, history
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
+from trimtab.platforms.proxmox.storage.platform import StoragePlatform, storage_settings
 
 LOGIN = {"hosts": ["127.0.0.1"], "user": "root@pam", "password": "demo"}
 
@@ -33,7 +34,9 @@ class Instance:
         return Settings(**self.sections)
 
     def connect(self, settings):
-        return [(ProxmoxPlatform(settings, self.sim.clock, self.sim.transport), settings)]
+        reach = (settings, self.sim.clock, self.sim.transport)
+        storage = [(StoragePlatform(*reach), storage_settings(settings))] if settings.storage.balance else []
+        return [(ProxmoxPlatform(*reach), settings), *storage]
 
     @property
     def status(self):

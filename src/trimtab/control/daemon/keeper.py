@@ -40,11 +40,12 @@ class Keeper:
         return snapshot
 
     def tidy(self) -> None:
-        """Follow what is still in flight, and prune the journal once a day."""
+        """Follow what is still in flight, remove marks left over, and prune the journal once a day."""
         if not self.acts:
             return
         if self.flying():
             self._operator.adopt()
+        self._operator.tidy()
         if self._clock.monotonic() >= self._prune_at:
             kept = max(self._settings.journal_days * DAY, horizon(self._settings))
             with self._operator.acting():
@@ -78,8 +79,8 @@ class Keeper:
         closed, young = self._why_closed(restraint), self._why_young()
         bounds = Bounds(
             urgent=urgent,
-            resting=tuple(restraint.resting(urgent)),
-            backing_off=tuple(restraint.backing_off(urgent)),
+            resting=tuple(restraint.resting(snapshot, urgent)),
+            backing_off=tuple(restraint.backing_off(snapshot, urgent)),
             only_urgent=bool(closed) or not balancing,
             may_balance=not young,
             moves_left=restraint.moves_left,
@@ -124,7 +125,7 @@ class Keeper:
     def _free_to_leave(self, snapshot: Snapshot) -> set[str]:
         known, wanted = snapshot.workload_by_id, self._to_drain(snapshot)
         free = {key for key in wanted if known[key].movable and not known[key].moving_to}
-        holds = self._restraint(horizon(self._settings)).backing_off(wanted) if free else ()
+        holds = self._restraint(horizon(self._settings)).backing_off(snapshot, wanted) if free else ()
         return free - {hold.workload for hold in holds}
 
     def _quiet(self) -> str | None:

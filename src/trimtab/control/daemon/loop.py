@@ -24,6 +24,7 @@ from trimtab.model.snapshot import Snapshot
 LOOK_EVERY = 20
 SIGNAL_CHECK = 1  # a signal does not end a sleep
 BLIND_AFTER = 120  # seconds without a look, after which what was seen before proves nothing
+FAILURES_TO_ALERT = 2  # one failed look wakes nobody
 AFTER_JOURNAL_ERROR = 60  # long enough for a standby, whose disk may be well, to take the lead
 
 
@@ -47,6 +48,7 @@ class Daemon:
         self._station = self._open(load_settings())
         self._next_station: Station | None = None
         self._reload_requested = False
+        self._failures = 0  # looks in a row
         self._balanced_at = self._looked_at = -math.inf
         self._watch = Pace(clock, LOOK_EVERY)
         on_settings(self._station.settings)
@@ -114,10 +116,18 @@ class Daemon:
         keeper, snapshot = self._station.workloads, self._look()
         balancing = self._until_due() <= 0 and not keeper.is_settling()
         if keeper.is_pressed(snapshot) or balancing:
-            self._cycle(snapshot, balancing=balancing)
-        if self.reporter.status.trouble:
+            cycle = self._cycle(snapshot, balancing=balancing)
+            if cycle.report.moves and not self.stop.requested:
+                self._look()  # so that the status shows what the moves did
+        self._recover()
+
+    def _recover(self) -> None:
+        if self._failures:
             self.reporter.update(trouble="")
-            self.reporter.tell(logging.INFO, "recovered", "working again", alert=True)
+            self.reporter.tell(
+                logging.INFO, "recovered", "working again", alert=self._failures >= FAILURES_TO_ALERT
+            )
+        self._failures = 0
 
     def _prepare(self) -> None:
         station = self._station
@@ -173,13 +183,14 @@ class Daemon:
         return self._balanced_at + self.settings.daemon.interval - self._clock.monotonic()
 
     def _stand_by(self, busy: Busy) -> None:
-        self.reporter.update(role="standby", trouble="", snapshot=None)
+        self._recover()
+        self.reporter.update(role="standby", snapshot=None)
         self._repeat("standby", f"standing by, as {busy}")
 
     def _fail(self, cause: str) -> None:
-        is_new = not self.reporter.status.trouble
+        self._failures += 1
         self.reporter.update(trouble=cause)
-        self._repeat("error", f"not moving anything: {cause}", alert=is_new)
+        self._repeat("error", f"not moving anything: {cause}", alert=self._failures == FAILURES_TO_ALERT)
 
     def _repeat(self, result: Result, verdict: str, *, alert: bool = False) -> None:
         """Says it when it changes, and otherwise once an interval."""

@@ -1,13 +1,17 @@
 """What the journal's recent moves forbid. Pure."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from trimtab.config.daemon import DaemonSettings
 from trimtab.control.report import Entry
 from trimtab.model.goal import Hold
+from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text
+
+T = TypeVar("T")
 
 HOUR = 3600
 LONGEST_BACKOFF = 24 * HOUR
@@ -27,20 +31,20 @@ class Restraint:
     settings: DaemonSettings
     now: float
 
-    def resting(self, urgent: Collection[str]) -> Iterator[Hold]:
-        moved = {one.move.workload: one for one in self.entries if one.node == one.move.target}
-        for key, entry in moved.items():
+    def resting(self, snapshot: Snapshot, urgent: Collection[str]) -> Iterator[Hold]:
+        moved = {_subject(one): one for one in self.entries if one.node == one.move.target}
+        for key, entry in _by_workload(snapshot, moved):
             if key not in urgent and (left := self.settings.rest - self._age(entry)) > 0:
                 yield Hold(workload=key, reason=f"it rests for another {duration_text(left)} after its move")
 
-    def backing_off(self, urgent: Collection[str]) -> Iterator[Hold]:
+    def backing_off(self, snapshot: Snapshot, urgent: Collection[str]) -> Iterator[Hold]:
         streaks: dict[str, list[Entry]] = defaultdict(list)
         for entry in self.entries:
             if entry.state == "arrived":
-                streaks.pop(entry.move.workload, None)
+                streaks.pop(_subject(entry), None)
             elif entry.state in ("failed", "refused"):
-                streaks[entry.move.workload].append(entry)
-        for key, streak in streaks.items():
+                streaks[_subject(entry)].append(entry)
+        for key, streak in _by_workload(snapshot, streaks):
             longest = LONGEST_URGENT_BACKOFF if key in urgent else LONGEST_BACKOFF
             pause = min(self.settings.backoff * 2 ** min(len(streak) - 1, MOST_DOUBLINGS), longest)
             if (left := pause - self._age(streak[-1])) > 0:
@@ -69,3 +73,14 @@ class Restraint:
     def _age(self, entry: Entry) -> float:
         """A row from the future, written before the clock was put back, must not hold until then."""
         return abs(self.now - (entry.ended_at or self.now))
+
+
+def _subject(entry: Entry) -> str:
+    """Where a move replaces a workload, only its owner can be recognised afterwards."""
+    return entry.move.owner or entry.move.workload
+
+
+def _by_workload(snapshot: Snapshot, by_subject: Mapping[str, T]) -> Iterator[tuple[str, T]]:
+    for workload in snapshot.workloads:
+        if found := by_subject.get(workload.id) or by_subject.get(workload.owner):
+            yield workload.id, found

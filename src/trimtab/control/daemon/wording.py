@@ -74,5 +74,5 @@ def _waiting(snapshot: Snapshot, bounds: Bounds) -> Iterator[str]:
         (bounds.resting, "resting after a move"),
         (bounds.backing_off, "paused after a failure"),
     ):
-        if labels := [known[hold.workload].label for hold in holds if hold.workload in known]:
+        if labels := [known[hold.workload].label for hold in holds]:
             yield f"{state}: {listed(labels, most=3)}"

@@ -1,0 +1,158 @@
+"""A thousand cycles on a cluster where everything goes wrong now and then."""
+
+import gc
+import logging
+import os
+import random
+import sys
+import threading
+from collections import Counter
+
+import pytest
+
+from tests.support.simulated import vm
+from trimtab.simulation.faults import (
+    ExpiredTickets,
+    FailedMigration,
+    HttpError,
+    LostQuorum,
+    LostReply,
+    NodeLoss,
+    RefusedMigration,
+    StuckMigration,
+)
+
+CYCLES = 1000
+NODES = "abcd"
+APART, TOGETHER, PINNED, IGNORED = (100, 101), (102, 106), 104, 105
+TAGS = {
+    **dict.fromkeys(APART, ("plb_anti_affinity_db",)),
+    **dict.fromkeys(TOGETHER, ("plb_affinity_web",)),
+    PINNED: ("plb_pin_a", "plb_pin_b"),
+    IGNORED: ("plb_ignore",),
+}
+DAEMON = {"interval": 20, "sustain": 40, "rest": 300, "backoff": 60, "moves_per_hour": 30}
+
+
+class Referee:
+    """Judges each request for a move as it reaches the simulator, by rules of its own."""
+
+    def __init__(self, sim):
+        self.sim, self.faults, self._handle = sim, [], sim.handle
+        self.closed = set()  # nodes that were in maintenance before the daemon's turn began
+        sim.handle = self.handle
+
+    def handle(self, request):
+        if not (request.method == "POST" and request.target.endswith("/migrate")):
+            return self._handle(request)
+        before = self.sim.migrations
+        reply = self._handle(request)
+        for new in self.sim.migrations[len(before) :]:
+            self.faults += [f"{new.vmid} to {new.target}: {why}" for why in self._objections(new, before)]
+        return reply
+
+    def _objections(self, new, before):
+        guests = self.sim.cluster.guests
+        flying = {one.vmid: one.target for one in before if one.ended is None}
+        there = {vmid for vmid, guest in guests.items() if new.target in (guest.node, flying.get(vmid))}
+        checks = {
+            "it is moving already": new.vmid in flying,
+            "it is ignored": new.vmid == IGNORED,
+            "it is pinned": new.vmid == PINNED and new.target not in "ab",
+            "it meets its partner": new.vmid in APART and not there.isdisjoint(APART),
+            "the target is in maintenance": new.target in self.closed,
+            "there is no room": sum(guests[vmid].memory_used for vmid in there | {new.vmid}) > 100 * 2**30,
+        }
+        return [why for why, found in checks.items() if found]
+
+
+def upset(w, chance):
+    luck = chance.random()
+    if luck < 0.04:
+        w.use(chance.choice(list(w.cluster.guests)), chance.uniform(2, 24))
+    elif luck < 0.05:
+        chosen = chance.choice([*NODES, None, None])
+        for node in w.cluster.nodes.values():
+            node.maintenance = node.name == chosen
+    elif luck < 0.056:
+        w.sim.inject(NodeLoss(chance.choice(NODES[1:]), after=chance.uniform(0, 40), seconds=300))
+    elif luck < 0.06:
+        w.sim.inject(LostQuorum(after=chance.uniform(0, 40), seconds=100), ExpiredTickets())
+
+
+def cancel_stuck(w, older_than):
+    """As an admin would."""
+    for migration in w.sim.migrations:
+        if migration.ended is None and w.clock.time() - migration.started > older_than:
+            migration.task.on_cancel()
+
+
+def footprint(w):
+    """Of the whole process, less what the simulator keeps of its past."""
+    gc.collect()
+    kept = {id(w.sim): w.sim}
+    waiting = [w.sim]
+    while waiting:
+        for part in gc.get_referents(waiting.pop()):
+            if id(part) not in kept and not callable(part) and not isinstance(part, type(sys)):
+                kept[id(part)] = part
+                waiting.append(part)
+    theirs = sum(map(gc.is_tracked, kept.values()))
+    del kept, waiting
+    return len(gc.get_objects()) - theirs, len(os.listdir("/dev/fd")), threading.active_count()  # noqa: PTH208
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("seed", [int(os.environ.get("TRIMTAB_FAULT_SEED", "1"))])
+def test_no_move_is_made_twice_no_rule_broken_and_nothing_left_locked(world, monkeypatch, seed):
+    monkeypatch.setattr(logging.getLogger("trimtab"), "disabled", True)  # pytest would keep each record
+    chance = random.Random(seed)
+    guests = (vm(n, NODES[n % 4], chance.uniform(4, 14), tags=list(TAGS.get(n, ()))) for n in range(100, 116))
+    w = world(" ".join(NODES), *guests)
+    faults = [
+        HttpError(rate=0.01, seed=seed),
+        HttpError("*/migrate", "POST", 596, rate=0.05, seed=seed + 1),
+        LostReply(rate=0.15, seed=seed + 2),
+        LostReply("/pools", "POST", rate=0.05, seed=seed + 3),
+        FailedMigration(rate=0.1, seed=seed + 4),
+        FailedMigration(when="late", rate=0.05, seed=seed + 5),
+        RefusedMigration(rate=0.05, seed=seed + 6),
+        StuckMigration(rate=0.05, seed=seed + 7),
+    ]
+    w.sim.inject(*faults)
+    referee, one = Referee(w.sim), w.start(daemon=DAEMON, moves={"timeout": 60})
+    sizes = {}
+    while (cycles := sum(one.status.cycles.values())) < CYCLES:
+        upset(w, chance)
+        cancel_stuck(w, older_than=200)
+        referee.closed = {name for name, node in w.cluster.nodes.items() if node.maintenance}
+        one.run(1)
+        assert "a bug in trimtab" not in one.status.verdict
+        for kept in (one.alerts, one.cycles, one.beats):
+            kept.clear()
+        if cycles >= CYCLES // 2 and "half" not in sizes:
+            sizes["half"] = footprint(w)
+    sizes["end"] = footprint(w)
+
+    for fault in faults:
+        fault.times = 0
+    for node in w.cluster.nodes.values():
+        node.maintenance = False
+    cancel_stuck(w, older_than=-1)
+    one.run(900)
+    one.daemon.close()
+
+    rows, migrations = one.rows(), w.sim.migrations
+    print(len(migrations), "migrations:", dict(Counter(row.state for row in rows)), one.status.cycles, sizes)
+    assert referee.faults == []
+    begun = Counter(
+        (int(row.move.workload), row.move.target) for row in rows if row.state in ("arrived", "failed")
+    )
+    assert Counter((migration.vmid, migration.target) for migration in migrations) == begun
+    assert {row.state for row in rows} == {"arrived", "failed", "refused", "unsent"}
+    assert len({w.cluster.guests[vmid].node for vmid in TOGETHER}) == 1
+    assert [guest.vmid for guest in w.cluster.guests.values() if guest.lock] == []
+    assert w.leases == []
+    assert sizes["end"][0] - sizes["half"][0] < CYCLES // 2  # less than one object a cycle
+    assert sizes["end"][1:] == sizes["half"][1:]

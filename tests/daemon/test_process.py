@@ -1,0 +1,129 @@
+"""`trimtab run` as a real process, against the simulator over HTTPS."""
+
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+
+import httpx
+import pytest
+
+from tests.support.command import command_line, trimtab_in_process
+from tests.support.simulated import cluster_of, served, vm
+from tests.support.unattended import LOGIN, crowd
+
+
+class Site(ExitStack):
+    def __init__(self, directory, *parts):
+        super().__init__()
+        self.server = self.enter_context(served(cluster_of("a b c", *parts), speed=20))
+        self.sim, self.directory = self.server.simulator, directory
+
+    def config(self, machine="one", **sections):
+        path, proxmox = self.directory / f"{machine}.yaml", {"hosts": self.server.hosts, "verify_tls": False}
+        path.write_text(json.dumps({"proxmox": LOGIN | proxmox, "state_dir": machine, **sections}))
+        return path
+
+    def spawn(self, *arguments, **env):
+        pipes = {"stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stdin": subprocess.DEVNULL}
+        process = subprocess.Popen(command_line(*arguments), text=True, env=os.environ | env, **pipes)
+        self.enter_context(process)
+        self.callback(process.kill)
+        return process
+
+    def await_migrations(self, count, process):
+        while len(self.sim.migrations) < count and process.poll() is None:
+            time.sleep(0.01)
+
+
+def until(process, event):
+    """The next JSON log line of that event."""
+    return next(line for line in map(json.loads, process.stderr) if line["event"] == event)
+
+
+@pytest.mark.slow
+def test_a_service_balances_reports_reloads_and_stops_cleanly(tmp_path):
+    with Site(tmp_path, *crowd()) as site, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        address = site.enter_context(tempfile.TemporaryDirectory()) + "/notify"
+        systemd.bind(address)
+        systemd.settimeout(60)
+        arguments = ("run", "-c", site.config(), "--json", "--listen", "127.0.0.1:0")
+        daemon = site.spawn(*arguments, NOTIFY_SOCKET=address)
+        url = until(daemon, "listening")["url"]
+        assert systemd.recv(4096) == b"READY=1"
+        assert until(daemon, "verdict")["text"].startswith("4 moves made")
+        assert systemd.recv(4096).startswith(b"WATCHDOG=1\n")
+        assert httpx.get(url + "healthz", trust_env=False).status_code == 200
+
+        site.config().write_text("proxmox: [")
+        daemon.send_signal(signal.SIGHUP)
+        assert until(daemon, "reload")["text"].startswith("keeping the old settings")
+        site.config(nodes={"maintenance": "c"})
+        daemon.send_signal(signal.SIGHUP)
+        assert until(daemon, "verdict")["text"].startswith("c is empty")
+
+        daemon.terminate()
+        assert until(daemon, "stop")["text"] == "stopped"
+        assert daemon.wait(60) == 0
+        assert list(site.sim.cluster.pools) == ["trimtab"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("machine", ["one", "two"])
+def test_a_drain_gets_its_turn_from_a_daemon_that_is_balancing(tmp_path, machine):
+    with Site(tmp_path, *crowd(count=12, gib=5, migration_seconds=30)) as site:
+        daemon = site.spawn("run", "-c", site.config(moves={"parallel": 1}), "--json")
+        until(daemon, "started")
+        target = site.sim.migrations[0].target
+        config = site.config(machine, balance={"resources": "none"})
+        trimtab_in_process("drain", target, "-c", config, "--yes")
+        assert until(daemon, "verdict")["text"].startswith("interrupted, as a one-off command")
+        assert site.sim.cluster.guests_on(target) == []
+
+
+@pytest.mark.slow
+def test_sigkills_at_random_moments_of_a_drain_repeat_no_move(tmp_path):
+    chance = random.Random(4)
+    apart = [vm(vmid, "a", tags=["plb_anti_affinity_db"]) for vmid in (200, 201)]
+    together = [vm(vmid, "a", tags=["plb_affinity_web"]) for vmid in (202, 203)]
+    with Site(tmp_path, *crowd(count=8, gib=5, migration_seconds=4), *apart, *together) as site:
+        config = site.config(balance={"resources": "none"}, moves={"parallel": 1}, nodes={"maintenance": "a"})
+        drain = ("drain", "a", "--yes", "-c", config)
+        for arguments in (drain, ("run", "-c", config), drain, ("run", "-c", config), drain):
+            process = site.spawn(*arguments)
+            site.await_migrations(min(len(site.sim.migrations) + 1, 12), process)
+            time.sleep(chance.choice([0, chance.uniform(0, 0.4)]))
+            process.kill()
+            assert process.wait() == -signal.SIGKILL
+        trimtab_in_process(*drain)
+
+        guests = site.sim.cluster.guests
+        assert sorted(migration.vmid for migration in site.sim.migrations) == sorted(guests)
+        assert guests[200].node != guests[201].node
+        assert guests[202].node == guests[203].node
+        assert not any(guest.lock or guest.node == "a" for guest in guests.values())
+        assert not [name for name in site.sim.cluster.pools if "lease-command" in name]
+        rows = json.loads(trimtab_in_process("history", "-c", config, "--json").stdout)["moves"]
+        assert {row["state"] for row in rows} <= {"arrived", "unsent"}
+
+
+@pytest.mark.parametrize(
+    ("daemon", "cause"),
+    [
+        ({"webhook": "ftp://hush-hush"}, "daemon.webhook: should be an http"),
+        ({"webhook_env": "hush-hush"}, "daemon.webhook_env: the environment variable"),
+        ({"listen_token_env": "SHORT"}, "at least 16"),
+    ],
+)
+def test_a_wrong_secret_is_refused_without_being_shown(tmp_path, daemon, cause):
+    with Site(tmp_path) as site:
+        result = trimtab_in_process(
+            "run", "-c", site.config(daemon=daemon), expect=2, env={"SHORT": "hush-hush"}
+        )
+    assert cause in result.stderr
+    assert "hush-hush" not in result.stderr

@@ -23,11 +23,12 @@ def shown_resources(snapshot: Snapshot, goal: Goal) -> list[str]:
     return [resource for resource in goal.balance or ("memory", "cpu") if resource in present]
 
 
-def load_bars(stages: Sequence[Snapshot], goal: Goal) -> Iterator[Text]:
-    """`stages` is the cluster now, or before and after."""
+def load_bars(stages: Sequence[Snapshot], goal: Goal, *, judged: bool = True) -> Iterator[Text]:
+    """`stages` is the cluster now, or before and after. The tolerance is shown where it is `judged` by."""
+    judged = judged and bool(goal.balance) and not goal.pressure
     for resource in shown_resources(stages[0], goal):
         spreads = [number_text(spread(compared_loads(stage, goal.mode, resource))) for stage in stages]
-        tolerance = f", tolerance {number_text(goal.tolerance)}" if goal.balance and not goal.pressure else ""
+        tolerance = f", tolerance {number_text(goal.tolerance)}" if judged else ""
         yield line(heading(f"{resource} {goal.mode}"), f": spread {' -> '.join(spreads)} points{tolerance}")
         yield from _rows(stages[0], [loads(stage, goal.mode, resource) for stage in stages])
         yield line()

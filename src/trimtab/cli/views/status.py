@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich.text import Text
 
@@ -19,6 +20,8 @@ from trimtab.model.wording import counted
 
 def status_lines(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolved]) -> Iterator[Text]:
     yield from load_bars([snapshot], goal)
+    if _fits_by_requests(snapshot) and goal.mode == "used":
+        yield from load_bars([snapshot], replace(goal, mode="assigned"), judged=False)
     yield from pressure_lines(snapshot, goal)
     if moving := [workload for workload in snapshot.workloads if workload.moving_to]:
         yield heading("Moving now")
@@ -30,6 +33,7 @@ def status_lines(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolved])
 
 def status_document(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolved]) -> dict[str, object]:
     by_resource = {name: loads(snapshot, goal.mode, name) for name in shown_resources(snapshot, goal)}
+    requested = {name: loads(snapshot, "assigned", name) for name in by_resource}
     hosted = Counter(workload.node for workload in snapshot.workloads)
     return {
         "verdict": _verdict(snapshot, problems),
@@ -43,6 +47,15 @@ def status_document(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolve
                 "workloads": hosted[node.name],
                 "load": {name: load[node.name] for name, load in by_resource.items() if node.name in load},
             }
+            | (
+                {
+                    "requested": {
+                        name: load[node.name] for name, load in requested.items() if node.name in load
+                    }
+                }
+                if _fits_by_requests(snapshot)
+                else {}
+            )
             | (
                 {"pressure": {name: to_json(one) for name, one in node.pressure.items()}}
                 if node.pressure
@@ -58,6 +71,11 @@ def status_document(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolve
         "problems": [to_json(problem) for problem in problems],
         "warnings": snapshot.warnings,
     }
+
+
+def _fits_by_requests(snapshot: Snapshot) -> bool:
+    """A node can then be full in either way, so both are shown."""
+    return snapshot.platform == "kubernetes"
 
 
 def _verdict(snapshot: Snapshot, problems: Sequence[Unresolved]) -> str:

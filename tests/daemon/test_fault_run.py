@@ -39,7 +39,6 @@ class Referee:
 
     def __init__(self, sim):
         self.sim, self.faults, self._handle = sim, [], sim.handle
-        self.closed = set()  # nodes that were in maintenance before the daemon's turn began
         sim.handle = self.handle
 
     def handle(self, request):
@@ -60,7 +59,7 @@ class Referee:
             "it is ignored": new.vmid == IGNORED,
             "it is pinned": new.vmid == PINNED and new.target not in "ab",
             "it meets its partner": new.vmid in APART and not there.isdisjoint(APART),
-            "the target is in maintenance": new.target in self.closed,
+            "the target is in maintenance": self.sim.cluster.nodes[new.target].maintenance,
             "there is no room": sum(guests[vmid].memory_used for vmid in there | {new.vmid}) > 100 * 2**30,
         }
         return [why for why, found in checks.items() if found]
@@ -126,7 +125,6 @@ def test_no_move_is_made_twice_no_rule_broken_and_nothing_left_locked(world, mon
     while (cycles := sum(one.status.cycles.values())) < CYCLES:
         upset(w, chance)
         cancel_stuck(w, older_than=200)
-        referee.closed = {name for name, node in w.cluster.nodes.items() if node.maintenance}
         one.run(1)
         assert "a bug in trimtab" not in one.status.verdict
         for kept in (one.alerts, one.cycles, one.beats):

@@ -173,4 +173,33 @@ def test_a_loose_group_is_split_for_a_strict_rule_inside_it():
 
 def test_a_drain_of_an_offline_node_names_what_it_keeps():
     plan = planned(cluster("b", node("a", state="offline"), *guests(a=[1])), drain=("a",))
-    assert (plan.moves, plan.warnings) == ([], ("a is offline, so nothing can leave it: it keeps a0",))
+    assert [(entry.workload, entry.reason) for entry in plan.undrained] == [("a0", "a is offline")]
+
+
+def test_a_relaxed_pin_bends_only_for_a_guest_that_must_leave_and_the_move_says_so():
+    def same_make(name):
+        return (Pin(nodes=(name,), reason=f"only {name} has its CPU", name="cpu"),)
+
+    parts = [guest("x", "a", 50, pins=same_make("a")), guest("y", "b", 30, pins=same_make("b"))]
+    [move] = planned(cluster("a b", *parts), drain=("a",), relax=("cpu",)).moves
+    assert move.reason == "a is in maintenance; this bends cpu: only a has its CPU"
+    crowded = cluster("a b c", *parts, guest("z", "b", 40, movable=False), guest("w", "c", 60, movable=False))
+    assert planned(crowded, drain=("a",), relax=("cpu",)).moves == []
+
+
+def test_relaxing_a_pin_leaves_other_allowed_nodes_in_force():
+    pin = Pin(nodes=("a",), reason="it is tagged", name="tag")
+    snapshot = cluster("a b c", guest(1, "a", 5, pins=(pin,), allowed_nodes=("a", "b")), *guests(b=[80]))
+    assert planned(snapshot, drain=("a",), relax=("tag",)).destinations == {"1": "b"}
+
+
+def test_a_node_without_capacity_is_no_target():
+    snapshot = cluster("a c", node("b", gib=0, limits={}), *guests(a=[40], c=[10]))
+    assert planned(snapshot, drain=("a",), balance=("memory",)).destinations == {"a0": "c"}
+
+
+def test_a_topology_that_no_node_has_is_warned_of():
+    snapshot = cluster(
+        "b", node("a", labels={"rack": "1"}), *guests(a=[1], b=[1]), apart("a0", "b0", topology="Rack")
+    )
+    assert planned(snapshot).warnings[0].endswith("none has the label 'Rack'; did you mean 'rack'?")

@@ -25,12 +25,12 @@ if TYPE_CHECKING:
 
 def check(cluster: Cluster, as_json: bool) -> None:
     from trimtab.planning.failover.failures import failures_of  # these load numpy
-    from trimtab.planning.failover.survey import smallest, survey
+    from trimtab.planning.failover.survey import node_bound, smallest, survey
 
     goal = cluster.settings.goal()
     observed, at_once = scoped(cluster.observe(), Goal(drain=goal.drain)), max(goal.failover, 1)
     failures = failures_of(observed, at_once)
-    lacks = smallest(survey(observed, failures.tried).lacks)
+    lacks = smallest({**node_bound(observed), **survey(observed, failures.tried).lacks})
     broken = [each for each in open_problems(observed, replace(goal, balance=())) if each.purpose == "repair"]
     warnings = [*observed.warnings, *filter(None, [failures.selection]), *_assumptions(observed)]
     verdict = _verdict(observed, at_once, lacks, broken)
@@ -65,7 +65,9 @@ def _assumptions(snapshot: Snapshot) -> Iterator[str]:
         node.name for node in snapshot.nodes if node.state == "online" and not any(node.limits.values())
     ]:
         yield f"no limits are set on {listed(names)}, so any load counts as fitting there"
-    if labels := [each.label for each in snapshot.workloads if each.running and not each.movable]:
+    if labels := [
+        each.label for each in snapshot.workloads if each.running and not (each.movable or each.node_bound)
+    ]:
         yield f"{listed(labels, most=3)} may not be moved, yet a restart elsewhere is taken to work"
 
 

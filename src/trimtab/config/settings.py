@@ -24,7 +24,7 @@ from trimtab.config.values import (
 from trimtab.model.goal import Goal
 from trimtab.model.pressure import Limits, PressureGoal
 from trimtab.model.snapshot import Amount, Mode
-from trimtab.model.wording import listed
+from trimtab.model.wording import listed, suggestion
 
 VERSION = 1
 SECRETS = ("token_secret", "password")
@@ -219,6 +219,16 @@ class Settings(Section):
     @property
     def names_a_cluster(self) -> bool:
         return bool(self.proxmox or (self.kubernetes and self.kubernetes.names_a_cluster))
+
+    @model_validator(mode="after")
+    def _topologies_are_labels(self) -> Self:
+        """A misspelt one would silently turn a rule across racks into one across nodes."""
+        known = {key for labels in self.nodes.labels.values() for key in labels}
+        for name, pool in self.guests.pools.items():
+            if pool.topology is not None and pool.topology not in known:
+                hint = suggestion(pool.topology, known)
+                raise ValueError(f"guests.pools.{name}.topology is no label under nodes.labels{hint}")
+        return self
 
     def goal(self) -> Goal:
         return Goal(

@@ -1,13 +1,14 @@
 """Decides which waiting moves may start now. Pure: it judges one snapshot and requests nothing."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from trimtab.control.steps import Slots, Step
 from trimtab.model.plan import Move
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.placement import Placement, Refusal
+from trimtab.planning.rules import demand
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,24 @@ def next_in_line(steps: Sequence[Step], slots: Slots) -> set[str]:
         slots.fill(step)
         wanted |= step.workloads
     return wanted
+
+
+def as_booked(snapshot: Snapshot, planned: Collection[str]) -> Snapshot:
+    """A workload of the plan whose use is not known yet counts as the plan counted it: at its assigned size.
+
+    Otherwise its arrival would close its target to the rest of the plan.
+    """
+
+    def booked(workload: Workload) -> Workload:
+        if workload.id not in planned or None not in workload.used.values():
+            return workload
+        return replace(workload, used={name: demand(workload, "used", name) for name in workload.used})
+
+    return (
+        replace(snapshot, workloads=tuple(map(booked, snapshot.workloads)))
+        if snapshot.unmeasured
+        else snapshot
+    )
 
 
 def choose(snapshot: Snapshot, steps: Sequence[Step], slots: Slots) -> list[Choice]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from trimtab.control.context import Context
-from trimtab.control.dispatch import Choice, choose, next_in_line
+from trimtab.control.dispatch import Choice, as_booked, choose, next_in_line
 from trimtab.control.flights import Flights
 from trimtab.control.hindrances import Hindrances
 from trimtab.control.report import Outcome
@@ -49,6 +49,7 @@ class Executor:
         self._goal = plan.goal
         self._setbacks = setbacks
         self._steps = steps_of(plan.waves)
+        self._booked = {move.workload for move in plan.moves}
         self._dropped: list[Move] = []
         self._step_of: dict[str, Step] = {}  # for each workload that this plan has in flight
         self._unsent: Counter[str] = Counter()
@@ -95,7 +96,7 @@ class Executor:
             self._give_up(self._hindrances.review(wanted, alone=not self._flights.awaited))
             afresh = next_in_line(self._eligible(), self._slots())
             while afresh:
-                snapshot = scoped(self._look(afresh), self._goal)
+                snapshot = as_booked(scoped(self._look(afresh), self._goal), self._booked)
                 choices = choose(snapshot, self._eligible(), self._slots())
                 chosen = {workload for choice in choices for workload in choice.step.workloads}
                 if chosen <= afresh:

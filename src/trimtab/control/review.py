@@ -9,11 +9,14 @@ from trimtab.control.errors import StalePlan
 from trimtab.control.report import move_text
 from trimtab.control.steps import groups_of
 from trimtab.model.errors import InputError
+from trimtab.model.goal import Goal
+from trimtab.model.load import spreads
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import DISK, Snapshot
-from trimtab.model.wording import counted
+from trimtab.model.wording import counted, listed
 from trimtab.planning.placement import Placement
 from trimtab.planning.scope import scoped
+from trimtab.planning.verdict import verdict_of
 
 Waves = Sequence[Sequence[Move]]
 
@@ -29,11 +32,33 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
     )
     for wave in waves:
         _replay(wave, placement)
-    left = replace(plan, waves=waves)
+    left, goal = replace(plan, waves=waves), plan.goal
+    if goal.failover:
+        _check_headroom(left, scoped(observed, Goal(drain=goal.drain)))
+    before, after = (
+        spreads(each, goal.mode, goal.balance)
+        for each in (snapshot, snapshot.with_placement(left.destinations))
+    )
+    left = replace(left, spread_before=before, spread_after=after, cost=sum(move.cost for move in left.moves))
     if made := len(plan.moves) - len(left.moves):
-        verdict = f"{made:,} of the plan's {counted(len(plan.moves), 'move')} already made"
-        left = replace(left, verdict=verdict)
-    return replace(left, cost=sum(move.cost for move in left.moves))
+        return replace(
+            left, verdict=f"{made:,} of the plan's {counted(len(plan.moves), 'move')} already made"
+        )
+    return replace(left, verdict=verdict_of(left, snapshot))
+
+
+def _check_headroom(plan: Plan, snapshot: Snapshot) -> None:
+    """Only the nodes that the reviewed plan named may end without headroom."""
+    from trimtab.planning.failover.failures import failures_of  # these load numpy
+    from trimtab.planning.failover.survey import survey
+
+    named = {entry.node for entry in plan.unresolved if entry.purpose == "failover"}
+    safe = survey(snapshot, failures_of(snapshot, plan.goal.failover).tried).restarts
+    for failure, lack in survey(snapshot.with_placement(plan.destinations), safe).lacks.items():
+        if named.isdisjoint(failure):
+            raise StalePlan(
+                f"the plan is stale: it would lose the failover headroom of {listed(failure)}: {lack.reason}"
+            )
 
 
 def _check_form(waves: Waves, platform: str) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from trimtab.model.snapshot import Mode, Snapshot
 
+SPREAD_SLACK = 1e-7  # points, for rounding
+
 
 def totals(snapshot: Snapshot, mode: Mode, resource: str) -> Mapping[str, float | None]:
     """Each node's sum of one resource; None where any part of it is unknown."""

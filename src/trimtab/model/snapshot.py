@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, with_config
+from pydantic import AfterValidator, ConfigDict, Field, with_config
 
 Amount = Annotated[float, Field(ge=0, le=1e21, allow_inf_nan=False)]
 Amounts = Mapping[str, Amount | None]  # an absent resource is 0; None is unknown
@@ -17,6 +17,12 @@ DISK = "disk"  # the kind of a workload that moves between storages
 MODES: tuple[Mode, ...] = ("used", "assigned")
 # A misspelt key must not pass for an absent one. Ids may be written as numbers.
 FILE_RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+def _not_vanishing(capacity: float) -> float:
+    if 0 < capacity < 1e-9:  # a load is divided by it
+        raise ValueError("should be 0, or at least 1e-9")
+    return capacity
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,7 +40,7 @@ class Node:
     name: Name
     state: NodeState = "online"
     reason: str = ""  # why it is not online
-    capacity: Mapping[str, Amount]
+    capacity: Mapping[str, Annotated[Amount, AfterValidator(_not_vanishing)]]
     overhead: Amounts = field(default_factory=dict)
     limits: Mapping[Mode, Mapping[str, Amount]] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -73,6 +79,7 @@ class Workload:
     drain_only: bool = False
     reason: str = ""  # why it may not move, or only for a drain
     downtime: bool = False  # a move restarts it
+    node_bound: str | None = None  # why it could not restart elsewhere if its node failed
     allowed_nodes: tuple[str, ...] | None = None
     pins: tuple[Pin, ...] = ()
     moving_to: str | None = None  # a move under way: it holds room there too

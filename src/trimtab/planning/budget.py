@@ -1,6 +1,9 @@
 """Picks, from a plan that is over the budget, the moves that do the most good within it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads
@@ -9,8 +12,13 @@ from trimtab.planning.ordering import Schedule, Step, order, steps_to
 from trimtab.planning.placement import Placement
 from trimtab.planning.reasons import Reasons
 from trimtab.planning.rules import demand
+from trimtab.planning.search.duties import undone
+from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.problem import build_problem
+from trimtab.planning.solving import solve
 
 DUTIES = ("drain", "relieve", "repair", "failover", "return")
+ANY_TOLERANCE = 1e8
 
 
 def fits(snapshot: Snapshot, goal: Goal, steps: Sequence[Step]) -> bool:
@@ -18,6 +26,26 @@ def fits(snapshot: Snapshot, goal: Goal, steps: Sequence[Step]) -> bool:
     return (goal.max_moves is None or len(costs) <= goal.max_moves) and (
         goal.max_cost is None or sum(costs) <= goal.max_cost
     )
+
+
+def best_within_budget(snapshot: Snapshot, goal: Goal, wanted: Schedule, effort: Effort) -> Schedule:
+    """Moves that were chosen with the lower goals in mind may not be the fewest for the higher ones."""
+    options = [cut_to_budget(snapshot, goal, wanted.destinations)]
+    if goal.bring_back or goal.failover:
+        return options[0]
+    duties = replace(goal, tolerance=ANY_TOLERANCE)
+    for modest in (duties, replace(duties, repair_rules=False, repair_pins=False)):
+        found = solve(snapshot, modest, effort).schedule
+        options.append(
+            found if fits(snapshot, goal, found.steps) else cut_to_budget(snapshot, goal, found.destinations)
+        )
+    judge = build_problem(snapshot, goal, split_loose_groups=True)
+
+    def rank(option: Schedule) -> tuple[float, float]:
+        where = judge.placed(option.destinations)
+        return round(undone(judge, where)), round(np.maximum(judge.spread(where), judge.width).sum(), 9)
+
+    return min(options, key=rank)
 
 
 def cut_to_budget(snapshot: Snapshot, goal: Goal, destinations: Mapping[str, str]) -> Schedule:

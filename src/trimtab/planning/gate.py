@@ -4,13 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from trimtab.model.goal import Goal
-from trimtab.model.load import compared_loads, spread, spreads
+from trimtab.model.load import SPREAD_SLACK, compared_loads, spread, spreads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import number_text
 from trimtab.planning.scope import scoped
-
-SLACK = 1e-7  # points
 
 
 def gated(snapshot: Snapshot, goal: Goal) -> Goal:
@@ -20,7 +18,7 @@ def gated(snapshot: Snapshot, goal: Goal) -> Goal:
     reached = (
         name
         for name in goal.balance
-        if max(compared_loads(snapshot, goal.mode, name).values(), default=0) >= goal.threshold - SLACK
+        if max(compared_loads(snapshot, goal.mode, name).values(), default=0) >= goal.threshold - SPREAD_SLACK
     )
     return replace(goal, balance=tuple(reached), threshold=None)
 

@@ -7,10 +7,10 @@ from typing import Literal
 
 from trimtab.model.goal import Goal
 from trimtab.model.load import spreads
-from trimtab.model.plan import Plan
+from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import listed
-from trimtab.planning.budget import cut_to_budget, fits
+from trimtab.model.wording import listed, suggestion
+from trimtab.planning.budget import best_within_budget, fits
 from trimtab.planning.describing import described
 from trimtab.planning.failover.failures import failures_of
 from trimtab.planning.failover.keeping import Kept, keep_headroom
@@ -21,7 +21,8 @@ from trimtab.planning.leftovers import leftovers
 from trimtab.planning.parts import plan_one_part_each
 from trimtab.planning.pressure.relieving import plan_by_pressure
 from trimtab.planning.returning import still_away, way_back
-from trimtab.planning.scope import check_resources, find_node, scoped
+from trimtab.planning.rules import state_text
+from trimtab.planning.scope import check_resources, find_node, scoped, without_bottomless_nodes
 from trimtab.planning.search.effort import Effort, TimeLeft
 from trimtab.planning.solving import Solved, solve
 from trimtab.planning.verdict import verdict_of
@@ -39,7 +40,7 @@ def make_plan(snapshot: Snapshot, goal: Goal, time_left: TimeLeft | None = None)
 
 
 def _plan(snapshot: Snapshot, goal: Goal, time_left: TimeLeft | None) -> Plan:
-    effort = Effort(goal.seed, time_left)
+    snapshot, effort = without_bottomless_nodes(snapshot, goal), Effort(goal.seed, time_left)
     if goal.failover:
         return _plan_with_headroom(snapshot, goal, effort)
     snapshot = scoped(snapshot, goal)
@@ -77,14 +78,17 @@ def _written(
     schedule = solved.schedule
     cut_short: Literal["budget", "deadline"] | None = "deadline" if effort.hurried else None
     if not fits(snapshot, goal, schedule.steps):
-        schedule, cut_short = cut_to_budget(snapshot, goal, schedule.destinations), "budget"
+        schedule, cut_short = best_within_budget(snapshot, goal, schedule, effort), "budget"
     elif solved.over_budget:
         cut_short = "budget"
     after = snapshot.with_placement(schedule.destinations)
     if goal.bring_back:
         unresolved = list(still_away(after, goal))
     else:
-        unresolved = leftovers(after, goal, never_level=solved.never_level, cut_short=cut_short)
+        unresolved = [
+            *_out_of_reach(after, goal),
+            *leftovers(after, goal, never_level=solved.never_level, cut_short=cut_short),
+        ]
     cost = schedule.cost(snapshot)
     plan = Plan(
         goal=goal,
@@ -106,7 +110,21 @@ def _warnings(snapshot: Snapshot, goal: Goal) -> Iterator[str]:
     unmeasured = snapshot.unmeasured
     if names := [node.name for node in snapshot.nodes if node.state == "online" and node.name in unmeasured]:
         yield f"the load on {listed(names)} is unknown, so nothing moves there or from there"
-    for node in dict.fromkeys(find_node(snapshot, name).name for name in goal.drain):
-        labels = listed(each.label for each in snapshot.workloads if each.node == node)
-        if labels and snapshot.node_by_name[node].state == "offline":
-            yield f"{node} is offline, so nothing can leave it: it keeps {labels}"
+    labels = {key for node in snapshot.nodes for key in node.labels}
+    for rule in snapshot.rules:
+        if rule.topology is not None and rule.topology not in labels:
+            hint = suggestion(rule.topology, labels)
+            yield f"rule {rule.name} holds per node, as none has the label '{rule.topology}'{hint}"
+    if goal.failover and (
+        bound := [each.label for each in snapshot.workloads if each.running and each.node_bound]
+    ):
+        yield f"no failover headroom is kept for {listed(bound, most=3)}, which could not restart elsewhere"
+
+
+def _out_of_reach(snapshot: Snapshot, goal: Goal) -> Iterator[Unresolved]:
+    """A drain that was asked for is not done just because its node is offline."""
+    asked = (find_node(snapshot, name) for name in goal.drain)
+    offline = {node.name: state_text(node) for node in asked if node.state == "offline"}
+    for each in snapshot.workloads if offline else ():
+        if reason := offline.get(each.node):
+            yield Unresolved(workload=each.id, node=each.node, reason=reason, purpose="drain", proven=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from trimtab.model.goal import Goal
-from trimtab.model.load import compared_loads, spread
+from trimtab.model.load import SPREAD_SLACK, compared_loads, spread
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
 from trimtab.model.wording import amount_text, listed, number_text
@@ -14,7 +14,6 @@ from trimtab.planning.pressure.heat import Heat
 from trimtab.planning.relations import Relation
 from trimtab.planning.rules import breach, members_by_domain, unmet_pin, why_fixed
 
-SPREAD_SLACK = 1e-7  # points
 FAILED = "it is assumed to have failed"  # the reason of a node that a what-if has failed
 
 

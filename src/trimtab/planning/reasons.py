@@ -31,7 +31,20 @@ class Reasons:
             self._arrivals[node].append(snapshot.workload_by_id[key])
 
     def of(self, workload_id: str) -> Reason:
-        return next(self._candidates(self._snapshot.workload_by_id[workload_id]))
+        workload = self._snapshot.workload_by_id[workload_id]
+        purpose, reason = next(self._candidates(workload))
+        return purpose, "; ".join((reason, *self._bent(workload)))
+
+    def _bent(self, workload: Workload) -> Iterator[str]:
+        snapshot, target = self._snapshot, self._node_after(workload.id)
+        for pin in workload.pins:
+            if workload.node in snapshot.nodes_of(pin) and target not in snapshot.nodes_of(pin):
+                yield f"this bends {pin.name or 'a preference'}: {pin.reason}"
+        for rule in self._placement.rules_of(workload.id):
+            if not rule.strict and breach(snapshot, rule, self._node_after) > breach(
+                snapshot, rule, self._placement.node_of
+            ):
+                yield f"this bends rule {rule.name}"
 
     def _candidates(self, workload: Workload) -> Iterator[Reason]:
         yield from self._duties(workload)

@@ -6,9 +6,11 @@ from dataclasses import replace
 
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.load import totals
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Node, Pin, Snapshot, Workload
 from trimtab.model.wording import listed, suggestion
+from trimtab.planning.placement import Placement
 
 
 def scoped(snapshot: Snapshot, goal: Goal) -> Snapshot:
@@ -63,15 +65,36 @@ def _relaxed(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
         if rule.name in names and not rule.relaxable:
             raise InputError(f"rule {rule.name} cannot be relaxed: the cluster itself enforces it")
     rules = tuple(replace(rule, strict=False) if rule.name in names else rule for rule in snapshot.rules)
-    workloads = tuple(_unpinned(workload, names) for workload in snapshot.workloads)
+    # A pin may stand for a risk to the workload, which nobody is to run just to make room for another.
+    placement = Placement(snapshot)
+    pressed = {
+        node.name
+        for node in snapshot.nodes
+        if node.state == "maintenance" or any(placement.overruns(node.name))
+    }
+    workloads = tuple(_unpinned(snapshot, w, names) if w.node in pressed else w for w in snapshot.workloads)
     return replace(snapshot, rules=rules, workloads=workloads)
 
 
-def _unpinned(workload: Workload, names: Collection[str]) -> Workload:
+def _unpinned(snapshot: Snapshot, workload: Workload, names: Collection[str]) -> Workload:
     if not any(pin.name in names for pin in workload.pins):
         return workload
     pins = tuple(replace(pin, strict=False) if pin.name in names else pin for pin in workload.pins)
-    return replace(workload, pins=pins, allowed_nodes=None)  # it only summed up the pins
+    strict = [set(snapshot.nodes_of(pin)) for pin in workload.pins if pin.strict]
+    sums_them_up = bool(strict) and set(workload.allowed_nodes or ()) == set.intersection(*strict)
+    return replace(workload, pins=pins, allowed_nodes=None if sums_them_up else workload.allowed_nodes)
+
+
+def without_bottomless_nodes(snapshot: Snapshot, goal: Goal) -> Snapshot:
+    """A node with none of a balanced resource is left out of its spread, and must not soak that up."""
+    present = [name for name in goal.balance if any(node.capacity.get(name) for node in snapshot.nodes)]
+    nodes = list(snapshot.nodes)
+    for index, node in enumerate(nodes):
+        if lacking := [name for name in present if not node.capacity.get(name) and node.state == "online"]:
+            held = {name: totals(snapshot, goal.mode, name)[node.name] or 0.0 for name in lacking}
+            limits = {**node.limits, goal.mode: {**held, **node.limits.get(goal.mode, {})}}
+            nodes[index] = replace(node, limits=limits)
+    return snapshot if nodes == list(snapshot.nodes) else replace(snapshot, nodes=tuple(nodes))
 
 
 def _held(snapshot: Snapshot, holds: Collection[Hold]) -> Snapshot:

@@ -76,6 +76,9 @@ class Extremes:
     def _why_stuck(self, workload: Workload) -> str | None:
         if reason := why_held(self._ground.snapshot, workload):
             return reason
+        for partner in self._ties.bundle(workload).members:
+            if reason := why_held(self._ground.snapshot, partner):
+                return f"it stays with {partner.label}: {reason}"
         ties = list(self._ties.of(workload))
         return ties[0].reason if ties and narrowed(self._ground.online, ties).sum() == 1 else None
 

@@ -89,6 +89,8 @@ def restarted(snapshot: Snapshot) -> Snapshot:
 
 
 def _after_failure(workload: Workload, failed: Collection[str]) -> Workload:
+    if workload.node in failed and workload.node_bound:
+        return replace(workload, movable=False, reason=workload.node_bound, moving_to=None)
     if workload.node in failed:
         return replace(workload, movable=True, moving_to=None, downtime=True)
     return replace(workload, moving_to=None) if workload.moving_to in failed else workload
@@ -98,7 +100,7 @@ def _failure_notes(failed: Collection[str], lost: Sequence[Workload]) -> Iterato
     stopped = sum(not each.running for each in lost)
     left_out = f", and {counted(stopped, 'stopped workload')} there can stay down" if stopped else ""
     yield f"what if: {listed(failed)} {'fails' if len(failed) == 1 else 'fail'}{left_out}"
-    if labels := [each.label for each in lost if each.running and not each.movable]:
+    if labels := [each.label for each in lost if each.running and not (each.movable or each.node_bound)]:
         yield f"{listed(labels, most=3)} may not be moved, yet a restart elsewhere is taken to work"
 
 

@@ -9,7 +9,9 @@ from trimtab.planning.failover.outage import Failure
 def as_drain(scoped: Snapshot, real: Snapshot, failure: Failure) -> tuple[Snapshot, frozenset[str]]:
     """With the workloads that would restart. They do so at no cost, bound by what is strict in `real`."""
     lost = {each.id for each in real.workloads if (each.moving_to or each.node) in failure}
-    restarting = frozenset(key for key in lost if real.workload_by_id[key].running)
+    restarting = frozenset(
+        key for key in lost if (each := real.workload_by_id[key]).running and not each.node_bound
+    )
     workloads = []
     for workload, bound in zip(scoped.workloads, real.workloads, strict=True):
         if workload.id in restarting:

@@ -54,11 +54,13 @@ class Room:
         self.free: Floats = np.maximum(self.when_empty - held, 0)
         totals = self.need.sum(axis=0)
         self.scale: Floats = np.where(totals > 0, totals / max(len(workloads), 1), 1)
-        self.held_when_stopped: Flags = self.need[[not each.running for each in workloads]].sum(axis=0) > 0
+        self.held_when_stopped: Flags = (
+            self.need[[not each.running or bool(each.node_bound) for each in workloads]].sum(axis=0) > 0
+        )
 
         self.running_on: dict[str, list[int]] = defaultdict(list)
         for index, workload in enumerate(workloads):
-            if workload.running:
+            if workload.running and not workload.node_bound:
                 self.running_on[workload.node].append(index)
         self.strict_rules: dict[str, list[Rule]] = defaultdict(list)
         for rule in snapshot.rules:

@@ -48,6 +48,17 @@ def survey(snapshot: Snapshot, failures: Iterable[Failure], effort: Effort | Non
     return Survey(restarts, lacks)
 
 
+def node_bound(snapshot: Snapshot) -> dict[Failure, Lack]:
+    """The nodes with a workload that could restart nowhere else. A survey judges only their others."""
+    return {
+        (each.node,): Lack(
+            f"{each.label} cannot restart elsewhere: {each.node_bound}", (each.id,), True, True
+        )
+        for each in reversed(snapshot.workloads)
+        if each.running and each.node_bound
+    }
+
+
 def smallest(lacks: Mapping[Failure, Lack]) -> dict[Failure, Lack]:
     """Leaves out the sets that only add nodes to a node, or a pair, that is already too much."""
     return {

@@ -70,28 +70,28 @@ def _affordable(problem: Problem, where: Ints) -> bool:
 
 
 def _within_budget(problem: Problem, dutiful: Ints, wanted: Ints, effort: Effort) -> Ints:
-    """Bisects for the least spread that the budget buys; failing that, gives moves to pick from."""
+    """Bisects for the least spread that the budget buys; if it buys no move, gives some to pick from."""
     thrifty = replace(problem, cost=_budget_shares(problem))
     best = _cheapest(thrifty, dutiful, effort)
     if not _affordable(problem, best):
         return best
     least = np.maximum(problem.spread(wanted), problem.width)
     most = np.maximum(problem.spread(best), least)
-    low, high, tried, bought = least.min(initial=0), most.max(initial=0), 0.0, False
+    low, high, tried = least.min(initial=0), most.max(initial=0), 0.0
     for _ in range(PROBES + 1):
         width = np.clip(tried, least, most)
         found = level(replace(thrifty, width=width), best, effort, PROBE_THOROUGHNESS).where
         if found is not None and _affordable(problem, found):
             if not tried:
                 return found
-            best, bought = found, True
+            best = found
             high = min(tried, problem.spread(found).max())
         else:
             low = max(low, tried)
         if high - low < 1e-4:
             break
         tried = (low + high) / 2
-    return best if bought else wanted
+    return best if (best != problem.home).any() else wanted
 
 
 def _budget_shares(problem: Problem) -> Floats:

@@ -24,7 +24,7 @@ def fulfil(problem: Problem, effort: Effort) -> Ints:
         troubled[rules.unit[(left.breach > rule_aims(problem))[rules.rule]]] = True
         return not (troubled & able).any()
 
-    best, sweeps = problem.home, min(2 * int(able.sum()), 100)
+    best, sweeps = problem.home, int(np.clip(2 * able.sum(), 25, 100))
     if enough(best):
         return best
     for attempt in range(ROAMS + 1):

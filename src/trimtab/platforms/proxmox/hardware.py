@@ -24,6 +24,19 @@ def copied_disks(reading: Reading, guest: Guest) -> list[Volume]:
     return [] if jobs and all(jobs.values()) else local_disks(reading, guest)
 
 
+def node_bonds(reading: Reading, guest: Guest, config: GuestConfig) -> Iterator[str]:
+    """What would be lost with its node."""
+    for volume in copied_disks(reading, guest):
+        if not volume.is_cloud_init:
+            yield f"its {volume.key} is on the local storage {volume.storage}"
+    for volume in config.volumes:
+        if volume.storage is None:
+            yield f"its {volume.key} belongs to its host"
+    for device in config.devices:
+        if device.mapping is None:
+            yield f"it uses a device of its host ({device.key})"
+
+
 def obstacles(reading: Reading, guest: Guest, config: GuestConfig) -> Iterator[str]:
     yield from _disk_obstacles(reading, guest, config)
     for device in config.devices:

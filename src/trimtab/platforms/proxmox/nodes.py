@@ -93,6 +93,10 @@ class Nodes:
     def _state(self, name: str) -> tuple[NodeState, str]:
         row = self._reading.nodes[name]
         if name in self._ignored:
+            if name in self._listed:
+                self._warnings.append(
+                    f"{name} is not drained: nodes.ignore lists it, which beats nodes.maintenance"
+                )
             return "offline", "nodes.ignore lists it"
         if row.get("status") == "offline":
             return "offline", ""

@@ -6,7 +6,7 @@ from functools import cache, partial
 from trimtab.config.settings import Settings
 from trimtab.model.snapshot import Pin, Workload
 from trimtab.platforms.proxmox.guest_config import GuestConfig
-from trimtab.platforms.proxmox.hardware import copied_disks, local_disks, obstacles
+from trimtab.platforms.proxmox.hardware import copied_disks, local_disks, node_bonds, obstacles
 from trimtab.platforms.proxmox.history import is_first_reading
 from trimtab.platforms.proxmox.needs import needs_of, pins_for
 from trimtab.platforms.proxmox.reading import Guest, Reading
@@ -64,6 +64,7 @@ class Workloads:
             drain_only=bool(drain_only),
             reason=fixed or drain_only or "",
             downtime=guest.running and not guest.is_vm,
+            node_bound=next(node_bonds(reading, guest, config), None) if config else None,
             allowed_nodes=self._allowed(pins),
             pins=pins,
             moving_to=target if target != guest.node and target in reading.nodes else None,

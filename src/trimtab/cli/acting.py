@@ -80,6 +80,9 @@ class Session:
         with self._operator.acting():
             with self._moving(expected=0):
                 adopted = self._operator.adopt()
+                output.tell(
+                    line(f"removed {mark}, which an earlier run left") for mark in self._operator.tidy()
+                )
             if self._stop.requested:
                 return (
                     adopted if adopted.running else replace(adopted, verdict="stopped on request", ok=False)
@@ -90,24 +93,36 @@ class Session:
         return replace(report, moves=earlier + report.moves, warnings=adopted.warnings + report.warnings)
 
     def _apply(self, saved: Plan | None) -> Report:
+        with self._moving(expected=0):
+            outdated = None if saved or self._settings.search.drain else self._operator.await_measurements()
+        if outdated or self._stop.requested:
+            return Report(verdict=f"{outdated or self._stop.reason}; nothing was changed", ok=False)
         plan = self._review(self._operator.review(saved) if saved else self._operator.plan())
         if plan.moves and not self._confirmed(f"Make {counted(len(plan.moves), 'move')}"):
             return DECLINED
         with self._moving(len(plan.moves)):
             # Nobody was asked about an empty plan, so it must not grow into another.
-            return self._operator.apply(plan, replan=bool(plan.moves) and not saved)
+            return self._operator.apply(plan, replan=bool(plan.moves) and not saved, converge=True)
 
     def _drain(self) -> Report:
         proposal = self._operator.plan()
         plan = self._review(proposal)
         nodes, moves = drained_nodes(proposal.snapshot, plan.goal), counted(len(plan.moves), "move")
+        if refusal := self._operator.why_not_begin(plan):
+            return replace(refusal, verdict=f"{refusal.verdict}, and {self._states(proposal, nodes)}")
         if not self._confirmed(f"Put {listed(nodes)} in maintenance and make {moves}"):
             return DECLINED
         with self._moving(len(plan.moves)):
             report = self._operator.drain(plan)
         if not report.ok:
-            self._warn(f"{node} stays in maintenance until `trimtab undrain {node}`" for node in nodes)
+            state = "is still cordoned," if self._settings.kubernetes else "stays in maintenance"
+            self._warn(f"{node} {state} until `trimtab undrain {node}`" for node in nodes)
         return report
+
+    def _states(self, proposal: Proposal, nodes: list[str]) -> str:
+        words = {"online": "is not cordoned", "cordoned": "is still cordoned", "offline": "is offline"}
+        states = {name: proposal.snapshot.node_by_name[name].state for name in nodes}
+        return listed(f"{name} {words.get(state, 'stays in maintenance')}" for name, state in states.items())
 
     def _undrain(self, written: str, bring_back: bool) -> Report:
         node, in_service = self._operator.find_drained(written)

@@ -210,6 +210,16 @@ def undrain(
 
 @app.command()
 @with_setting_flags(*REACHING)
+def cleanup(overrides: list[Override], config: Config = None, as_json: Json = False) -> None:
+    """Remove the taints and other marks that a killed run left on Kubernetes."""
+    from trimtab.cli import inputs
+    from trimtab.cli.cleanup import cleanup
+
+    cleanup(inputs.settings(config, overrides), as_json)
+
+
+@app.command()
+@with_setting_flags(*REACHING)
 def run(
     overrides: list[Override],
     config: Config = None,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trimtab.cli import output
-from trimtab.cli.options import MOVING, REACHING
+from trimtab.cli.options import MOVING, REACHING, SURGE
 from trimtab.cli.supposing import WhatIf, what_if
 from trimtab.config.files import read_bounded
 from trimtab.config.kubernetes import KubernetesSettings
@@ -124,17 +124,17 @@ def journal_settings(config: Path | None) -> Settings:
 
 
 def saved_plan(path: Path, overrides: Sequence[Override]) -> Plan:
-    allowed = {flag.flag for flag in (*REACHING, *MOVING)}
+    allowed = {flag.flag for flag in (*REACHING, *MOVING, SURGE)}
     if clashing := [override.flag for override in overrides if override.flag not in allowed]:
         raise InputError(f"--plan makes exactly the saved moves, so it cannot go with {listed(clashing)}")
     return parse_plan(*_document(path))
 
 
-def connect(settings: Settings, storage: bool = False) -> Platform:
+def connect(settings: Settings, storage: bool = False, *, unattended: bool = False) -> Platform:
     if settings.kubernetes:
         from trimtab.platforms.kubernetes.platform import KubernetesPlatform
 
-        return KubernetesPlatform(settings, time)
+        return KubernetesPlatform(settings, time, unattended=unattended)
     from trimtab.platforms.proxmox.platform import ProxmoxPlatform
     from trimtab.platforms.proxmox.storage.platform import StoragePlatform
 
@@ -142,6 +142,8 @@ def connect(settings: Settings, storage: bool = False) -> Platform:
 
 
 def _with_flags(loaded: Settings, overrides: Sequence[Override], storage: bool) -> Settings:
+    if not loaded.kubernetes and any(override.key == SURGE.key for override in overrides):
+        raise InputError("--surge is for a live Kubernetes cluster only")
     if storage and loaded.kubernetes:
         raise InputError("--storage is for Proxmox VE only")
     if storage:

@@ -46,7 +46,7 @@ Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask before changi
 
 @dataclass(frozen=True, slots=True)
 class SettingFlag:
-    """Takes text, which the settings check exactly as they check a file."""
+    """Takes text, which the settings check exactly as they check a file. Without a metavar, a switch."""
 
     flag: str
     key: str
@@ -56,8 +56,10 @@ class SettingFlag:
 
     @property
     def parameter(self) -> inspect.Parameter:
-        option = typer.Option(self.flag, metavar=self.metavar, help=self.help)
+        option = typer.Option(self.flag, metavar=self.metavar or None, help=self.help)
         annotation = Annotated[list[str] | None, option] if self.repeatable else Annotated[str | None, option]
+        if not self.metavar:
+            annotation = Annotated[bool | None, option]
         name = self.key.replace(".", "_")
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
@@ -74,6 +76,7 @@ MEASURING = (
 FAILOVER = SettingFlag(
     "--failover", "failover", "K", "Keep room to restart the guests of any K failed nodes."
 )
+SURGE = SettingFlag("--surge", "kubernetes.surge", "", "Start the replacement of a lone replica first.")
 PLANNING = (
     *MEASURING,
     FAILOVER,
@@ -85,6 +88,7 @@ PLANNING = (
     SettingFlag("--seed", "search.seed", "N", "The same seed and snapshot give the same plan."),
     SettingFlag("--max-moves", "search.max_moves", "N", "Make at most this many moves."),
     SettingFlag("--max-cost", "search.max_cost", "SECONDS", "Spend at most this much migration time."),
+    SURGE,
 )
 MOVING = (
     SettingFlag("--parallel", "moves.parallel", "N", "Run at most this many moves at once."),

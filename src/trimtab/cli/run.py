@@ -64,6 +64,7 @@ def serve(
         stack.callback(daemon.close)
         if listen is not None:
             _listen(daemon, listen, stack)
+        _serve_admission(daemon, stack)
         notifier.tell("READY=1")
         stack.callback(notifier.tell, "STOPPING=1")
         if once:
@@ -92,8 +93,18 @@ def _listen(daemon: Daemon, address: str, stack: ExitStack) -> None:
     daemon.reporter.tell(logging.INFO, "listening", f"listening on {url}", url=url)
 
 
+def _serve_admission(daemon: Daemon, stack: ExitStack) -> None:
+    """On a standby too, as the Service may send the API server to any replica."""
+    kubernetes = daemon.settings.kubernetes
+    if kubernetes and kubernetes.steering.webhook:
+        from trimtab.platforms.kubernetes.steering.webhook import serving
+
+        port = stack.enter_context(serving(kubernetes, kubernetes.steering.webhook, time))
+        daemon.reporter.tell(logging.INFO, "admitting", f"serving the admission webhook on port {port}")
+
+
 def _platforms(settings: Settings) -> Iterator[tuple[Platform, Settings]]:
-    yield inputs.connect(settings), settings
+    yield inputs.connect(settings, unattended=True), settings
     if settings.storage.balance:
         from trimtab.platforms.proxmox.storage.platform import StoragePlatform, storage_settings
 

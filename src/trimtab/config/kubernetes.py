@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from trimtab.config.steering import MovingSettings, SteeringSettings
 from trimtab.config.values import Name, Names, Seconds, Section, as_list
 from trimtab.model.snapshot import Amount
 
@@ -29,6 +30,11 @@ class KubernetesSettings(Section):
     ignore_labels: LabelValues = NO_LABELS  # no pod that matches any
     evict: Annotated[tuple[Risk, ...], BeforeValidator(as_list)] = ()
     warm_up: Amount = 120  # seconds for which a new pod counts as using what its like do
+
+    min_pod_age: Amount = 600  # seconds, before which only a drain or a one-off command evicts a pod
+    surge: bool = False  # start the replacement of a lone replica first
+    steering: SteeringSettings = SteeringSettings()
+    moving: MovingSettings = MovingSettings()
 
     @property
     def names_a_cluster(self) -> bool:

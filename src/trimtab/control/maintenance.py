@@ -59,7 +59,7 @@ def end(context: Context, written: str) -> Undrained:
 
 
 def _offer(context: Context, snapshot: Snapshot, node: str) -> Plan | None:
-    known = snapshot.workload_by_id
+    known = {w.id: w for w in snapshot.workloads if not w.owner}  # a successor has no home to return to
     away = {key: node for key in context.journal.taken_off(node) if key in known and known[key].node != node}
     if not away:
         return None

@@ -20,7 +20,7 @@ def restrained(context: Context, platform: Replaces, snapshot: Snapshot, goal: G
     """The goal with the default budget, which leaves a drain all it needs, and the rests after misses."""
     habits, now = platform.habits, context.clock.time()
     nodes = nodes_to_leave(snapshot, goal)
-    leaving = {w.id for w in snapshot.workloads if w.node in nodes or w.id in goal.bring_back}
+    leaving = {w.id for w in snapshot.workloads if w.node in nodes}
     entries = context.journal.since(now - habits.rest_after_miss)
     holds = _resting(entries, snapshot.workloads, leaving, now - habits.rest_after_miss)
     most = habits.most_moves + len(leaving) if goal.max_moves is None else goal.max_moves

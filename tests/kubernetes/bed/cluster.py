@@ -156,6 +156,10 @@ class Bed:
             wait_until(lambda kind=kind: self._statuses_agree(kind), f"each {kind}'s status", seconds)
         expected.clear()
 
+    def catch_up(self):
+        """Returns once the metrics know of all that has happened to pods."""
+        self._watch.catch_up()
+
     def pods(self, workload=None):
         """The JSON of its pods, or of all, leaving out those that are terminating."""
         pods = [pod for pod in self.api.items("Pod") if not is_leaving(pod)]

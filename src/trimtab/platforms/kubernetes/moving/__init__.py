@@ -1,0 +1,1 @@
+"""Evicts pods, follows their replacements, and keeps and clears our marks."""

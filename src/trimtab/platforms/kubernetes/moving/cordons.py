@@ -1,0 +1,50 @@
+"""The cordon of a drained node. Its annotation says whether the cordon is ours to lift."""
+
+from trimtab.model.errors import NotPermitted, Refused
+from trimtab.platforms.kubernetes import marks
+from trimtab.platforms.kubernetes.client import Client, Row
+from trimtab.platforms.kubernetes.moving.objects import annotations_of, node_path, update
+
+OURS, FOUND = "cordoned", "found-cordoned"
+
+
+def record(client: Client, node: str) -> None:
+    """One write, so that a kill cannot leave a cordon without its mark."""
+
+    def cordon(row: Row) -> Row | None:
+        if _is_cordoned(row) and marks.DRAIN in annotations_of(row):
+            return None
+        mark = {marks.DRAIN: FOUND if _is_cordoned(row) else OURS}
+        return {"metadata": {"annotations": mark}, "spec": {"unschedulable": True}}
+
+    try:
+        update(client, node_path(node), cordon)
+    except NotPermitted as error:  # a record on this machine alone would not keep the scheduler away
+        raise Refused(f"{node} could not be cordoned, so nothing was evicted: {error}") from error
+
+
+def clear(client: Client, node: str) -> bool:
+    def lift(row: Row) -> Row | None:
+        if marks.DRAIN not in annotations_of(row):
+            return None
+        is_ours = annotations_of(row)[marks.DRAIN] != FOUND
+        return _unmarked() | ({"spec": {"unschedulable": None}} if is_ours else {})
+
+    return update(client, node_path(node), lift)
+
+
+def is_outdated(row: Row) -> bool:
+    """Somebody has lifted the cordon. Left there, the mark would claim the next one for us."""
+    return marks.DRAIN in annotations_of(row) and not _is_cordoned(row)
+
+
+def clear_outdated(client: Client, node: str) -> bool:
+    return update(client, node_path(node), lambda row: _unmarked() if is_outdated(row) else None)
+
+
+def _unmarked() -> Row:
+    return {"metadata": {"annotations": {marks.DRAIN: None}}}
+
+
+def _is_cordoned(row: Row) -> bool:
+    return bool((row.get("spec") or {}).get("unschedulable"))

@@ -1,0 +1,119 @@
+"""Follows a move to its end. Only for a move that this process began does a look change anything."""
+
+from collections.abc import Callable
+
+from trimtab.config.steering import MovingSettings
+from trimtab.model.clock import Clock
+from trimtab.model.errors import Refused
+from trimtab.model.plan import Move
+from trimtab.model.progress import Progress
+from trimtab.model.wording import duration_text
+from trimtab.platforms.kubernetes.client import Client
+from trimtab.platforms.kubernetes.moving import events, eviction, surging
+from trimtab.platforms.kubernetes.moving.objects import NOTABLE_SKEW, server_now
+from trimtab.platforms.kubernetes.moving.starting import USUAL_GRACE, Passage, is_as_judged
+from trimtab.platforms.kubernetes.moving.trails import TRAIL, Sighting, Trail, family, sighting
+from trimtab.platforms.kubernetes.reading.values import Pod, Reading
+from trimtab.platforms.kubernetes.steering.steerer import Steerer
+
+IN_TRANSIT_SECONDS = 3  # then a lost request counts as void; should it still come, the UID makes it harmless
+
+
+class Follower:
+    def __init__(
+        self,
+        client: Client,
+        settings: MovingSettings,
+        clock: Clock,
+        steerer: Steerer,
+        passages: dict[str, Passage],
+        read: Callable[[], Reading],
+    ) -> None:
+        self._client, self._settings, self._clock = client, settings, clock
+        self._steerer, self._passages, self._read = steerer, passages, read
+
+    def progress(self, move: Move, handle: str | None, requested_at: float) -> Progress:
+        passage, age = self._passages.get(move.workload), self._clock.time() - requested_at
+        trail = passage.trail if passage else TRAIL.validate_json(handle) if handle else None
+        seen = sighting(trail, family(self._client, trail), move.target) if trail else self._search(move, age)
+        patience = self._settings.ready_timeout + (trail.grace if trail else USUAL_GRACE)
+        progress = seen.progress
+        if passage:
+            self._attend(move, passage, seen)
+        if seen.old and not seen.old.terminating:
+            progress = self._while_it_stays(move, passage, seen, age, answered=bool(handle))
+        if progress.state == "running" and age > patience:
+            node = seen.new.node if seen.new else None
+            progress = Progress("failed", node or None, f"after {duration_text(patience)}, {progress.detail}")
+        if passage and progress.state != "running":
+            self._finish(move, passage, seen, progress)
+        return progress
+
+    def _attend(self, move: Move, passage: Passage, seen: Sighting) -> None:
+        if seen.new and seen.new.node:
+            self._steerer.end(move.workload, seen.new.node)
+        self._steerer.end_if_expired(move.workload)
+        if passage.is_surging and (not seen.old or seen.old.terminating):  # something else has ended it
+            self._scale_down(move, passage, None)
+
+    def _while_it_stays(
+        self, move: Move, passage: Passage | None, seen: Sighting, age: float, *, answered: bool
+    ) -> Progress:
+        if passage and passage.trail.surge and (answered or seen.new):
+            return self._surge(move, passage, seen)
+        if age < IN_TRANSIT_SECONDS:
+            return Progress("running", detail="waiting for the request to show")
+        return Progress("absent", detail="the pod is still there")
+
+    def _surge(self, move: Move, passage: Passage, seen: Sighting) -> Progress:
+        old, new = seen.old, seen.new
+        if not passage.is_surging and not new:
+            return Progress("failed", move.source, "the scale-down took the new pod instead")
+        if not (passage.is_surging and old and new and new.ready):
+            return seen.progress
+        if new.node == move.source:
+            self._scale_down(move, passage, new)
+            return Progress("failed", move.source, "its replacement came up beside it, and was taken away")
+        try:
+            if not is_as_judged(old, passage.pod):
+                raise Refused("the pod has changed since it was read")
+            # A scale-down ignores budgets, so they are asked first.
+            if obstacle := eviction.obstacle(self._client, old, ()):
+                return Progress("running", detail=obstacle)
+            self._scale_down(move, passage, old)
+        except Refused as error:
+            return Progress("failed", move.source, str(error))
+        return seen.progress
+
+    def _scale_down(self, move: Move, passage: Passage, leaver: Pod | None) -> None:
+        surging.scale_down(self._client, move.owner or "", leaver)
+        passage.is_surging = False
+
+    def _finish(self, move: Move, passage: Passage, seen: Sighting, progress: Progress) -> None:
+        self._steerer.end(move.workload)
+        if passage.is_surging:
+            self._scale_down(move, passage, None)
+        if passage.trail.surge and progress.state != "arrived":
+            surging.restore_cost(self._client, passage.pod.id)
+        del self._passages[move.workload]
+        if seen.new and progress.state != "absent":
+            is_right = progress == Progress("arrived", move.target)
+            how = progress.detail or f"it was meant for {move.target}, and is on {progress.node}"
+            message = f"Replaces {passage.pod.name} of {move.source}" + ("" if is_right else f": {how}")
+            reason = "Moved" if is_right else "MoveMissed"
+            events.tell(self._client, seen.new, reason, message, self._clock.time(), warning=not is_right)
+
+    def _search(self, move: Move, age: float) -> Sighting:
+        """After a kill that left no handle, only the owner and the time tell the replacement."""
+        reading = self._read()
+        requested = server_now(self._client, self._clock) - age
+        old = reading.pods.get(move.workload)
+        if old and (old.node != move.source or old.created > requested):
+            old = None
+        trail = Trail(namespace="", selector="", controller="", pod=old.uid if old else "")
+        recent = (
+            pod
+            for pod in reading.pods.values()
+            if reading.owner_id(pod) == move.owner and pod.created >= requested - NOTABLE_SKEW
+        )
+        return Sighting(old, sighting(trail, recent, move.target).new)

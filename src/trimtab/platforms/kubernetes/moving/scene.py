@@ -1,0 +1,118 @@
+"""One look at the cluster, and what it means for a move."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+
+from trimtab.model.errors import Refused, Transient
+from trimtab.model.goal import Hold
+from trimtab.model.plan import Move
+from trimtab.model.snapshot import Snapshot
+from trimtab.planning.placement import Placement
+from trimtab.platforms.kubernetes.reading.values import Pod, Reading
+from trimtab.platforms.kubernetes.steering import tactics
+from trimtab.platforms.kubernetes.steering.contests import Contests, heeds_taints
+from trimtab.platforms.kubernetes.steering.steerer import Steerer
+from trimtab.platforms.kubernetes.steering.tactics import Contest, Means, Tactic
+
+
+class Scene:
+    def __init__(
+        self, reading: Reading, snapshot: Snapshot, surging: Collection[str], steerer: Steerer
+    ) -> None:
+        self.reading, self.snapshot, self.surging = reading, snapshot, surging
+        self._steerer = steerer
+        self._contest_of: dict[str, Contest] = {}
+        self._has_probed = False
+        self._webhook_answers: bool | None = None
+
+    def pod(self, move: Move) -> Pod:
+        pod = self.reading.pods.get(move.workload)
+        if pod is None or pod.node != move.source:
+            raise Transient(f"it is no longer on {move.source}")
+        return pod
+
+    def tactic(self, move: Move) -> Tactic | None:
+        """None for a drain that cannot be steered: any other node will do."""
+        pod = self.pod(move)
+        contest, means = self._contest(pod), self._means(pod, unknown=False)
+        if tactic := tactics.choose(contest, move.target, means):
+            return tactic
+        if move.purpose != "drain":
+            raise Refused(tactics.why_none(contest, move.target, means))
+        if move.source in tactics.leaders(contest):
+            raise Refused(f"nothing keeps the scheduler from putting it back on {move.source}")
+        return None
+
+    def holds_against(self, moves: Sequence[Move], leaving: Collection[str]) -> list[Hold]:
+        """One that fails takes its like along, or the planner would try them one by one."""
+        judged = {move.workload: self._why_astray(move) for move in moves if move.source not in leaving}
+        failed = {key: reason for key, reason in judged.items() if reason}
+        if not failed:
+            return []
+        means = self._means(self.reading.pods[next(iter(failed))], unknown=True)
+        holds = [Hold(workload=key, reason=reason) for key, reason in failed.items()]
+        if means.webhook:
+            return holds
+        why_hopeless = self._hopeless(means)
+        return holds + [
+            Hold(workload=workload.id, reason=reason)
+            for workload in self.snapshot.workloads
+            if workload.id not in judged and workload.node not in leaving
+            if workload.movable and (reason := why_hopeless(self.reading.pods[workload.id]))
+        ]
+
+    def _why_astray(self, move: Move) -> str | None:
+        pod = self.reading.pods[move.workload]
+        contest = self._contest(pod).with_room_on(move.target)  # earlier moves may have to make it
+        if tactics.choose(contest, move.target, self._steerer.means(pod, webhook=False)):
+            return None
+        means = self._means(pod, unknown=True)
+        return (
+            None
+            if tactics.choose(contest, move.target, means)
+            else tactics.why_none(contest, move.target, means)
+        )
+
+    def _hopeless(self, means: Means) -> Callable[[Pod], str | None]:
+        online = frozenset(node.name for node in self.snapshot.nodes if node.state == "online")
+        sets: Mapping[str, frozenset[str]] = {
+            name: frozenset(nodes) for name, nodes in self.snapshot.node_sets.items()
+        }
+
+        def why(pod: Pod) -> str | None:
+            pins = (pin.nodes for pin in self.snapshot.workload_by_id[pod.id].pins if pin.strict)
+            allowed = online.intersection(*(sets[one] if isinstance(one, str) else one for one in pins))
+            if len(allowed) > tactics.ALL_ARE_SCORED:
+                return tactics.TOO_MANY
+            if means.taints and not heeds_taints(self.reading.replacement(pod)):
+                return "it tolerates every taint, so only the webhook can steer it"
+            return None
+
+        return why
+
+    def _means(self, pod: Pod, *, unknown: bool) -> Means:
+        """`unknown`: what to assume of the webhook where the login may not evict, and so only plans."""
+        if not self._has_probed:
+            self._webhook_answers, self._has_probed = self._steerer.webhook_answers(pod), True
+        answers = self._webhook_answers
+        return self._steerer.means(pod, webhook=unknown if answers is None else answers)
+
+    def _contest(self, pod: Pod) -> Contest:
+        if pod.id not in self._contest_of:
+            workload = self.snapshot.workload_by_id.get(pod.id)
+            barred = {
+                node.name
+                for node in self.snapshot.nodes
+                if workload and node.name != pod.node
+                if any(one.kind in ("rule", "pin") for one in self._placement.objections(workload, node.name))
+            }
+            self._contest_of[pod.id] = self._contests.of(pod, barred, stays=pod.id in self.surging)
+        return self._contest_of[pod.id]
+
+    @cached_property
+    def _contests(self) -> Contests:
+        return Contests(self.reading)
+
+    @cached_property
+    def _placement(self) -> Placement:
+        return Placement(self.snapshot)

@@ -1,0 +1,97 @@
+"""Checks a pod one last time, steers, and evicts it or starts its replacement."""
+
+from dataclasses import dataclass, replace
+
+from trimtab.config.steering import MovingSettings
+from trimtab.model.clock import Clock
+from trimtab.model.errors import PlatformError, Transient, Uncertain
+from trimtab.model.plan import Move
+from trimtab.platforms.kubernetes.client import Client, Row
+from trimtab.platforms.kubernetes.moving import events, eviction, surging
+from trimtab.platforms.kubernetes.moving.objects import pod_path, server_now
+from trimtab.platforms.kubernetes.moving.scene import Scene
+from trimtab.platforms.kubernetes.moving.trails import Trail, family, trail_of, youngest
+from trimtab.platforms.kubernetes.reading.parsing import pod_of
+from trimtab.platforms.kubernetes.reading.values import Pod
+from trimtab.platforms.kubernetes.steering.contests import keeps_its_name
+from trimtab.platforms.kubernetes.steering.steerer import Steerer
+
+PLACING_SECONDS = 60  # for a replacement to be made and given a node
+USUAL_GRACE = 30
+
+
+@dataclass(slots=True)
+class Passage:
+    """A move that this process began."""
+
+    trail: Trail
+    pod: Pod
+    is_surging: bool  # the extra replica is there
+
+
+class Starter:
+    def __init__(self, client: Client, settings: MovingSettings, clock: Clock, steerer: Steerer) -> None:
+        self._client, self._settings, self._clock, self._steerer = client, settings, clock, steerer
+        self.passages: dict[str, Passage] = {}  # by the pod's id
+
+    def hindrance(self, scene: Scene, move: Move) -> str | None:
+        pod = scene.reading.pods.get(move.workload)
+        if pod is None or pod.node != move.source or not pod.is_workload:
+            return None  # it is stale, which is for the executor to find
+        if other := self._steerer.in_the_way(move.target, scene.tactic(move)):
+            return f"the replacement of {other} is being steered"
+        if pod.id in scene.surging:
+            return None
+        if pod.ready and (weak := self._weak_sibling(scene, pod)):
+            return f"{weak.name}, of the same owner, is not Ready"
+        return eviction.obstacle(self._client, pod, scene.reading.budgets_of(pod))
+
+    def start(self, scene: Scene, move: Move) -> Trail:
+        pod, tactic = scene.pod(move), scene.tactic(move)
+        grace = self._read_again(pod)["spec"].get("terminationGracePeriodSeconds", USUAL_GRACE)
+        if tactic:
+            self._steerer.begin(pod, move.target, tactic, PLACING_SECONDS + grace * keeps_its_name(pod))
+        try:
+            self._begin(scene, pod, grace)
+        except Uncertain:
+            raise  # it may yet take effect, so the steering stays until a look can tell
+        except PlatformError:
+            self._steerer.abandon(pod.id)
+            self.passages.pop(pod.id, None)
+            raise
+        verb = "Replacing" if pod.id in scene.surging else "Evicted"
+        message = (
+            f"{verb} to move it from {move.source} to {move.target}, {tactic or 'unsteered'}: {move.reason}"
+        )
+        events.tell(self._client, pod, "Moving", message, self._clock.time())
+        return self.passages[pod.id].trail
+
+    def _begin(self, scene: Scene, pod: Pod, grace: float) -> None:
+        trail, surge = trail_of(scene.reading, pod), pod.id in scene.surging
+        newest, known = youngest([pod, *family(self._client, trail)])
+        name = pod.name if keeps_its_name(pod) else ""
+        trail = replace(trail, pod=pod.uid, name=name, newest=newest, known=known, grace=grace, surge=surge)
+        self._read_again(pod)  # steering took a while, and a wrong UID would still spend budget
+        self.passages[pod.id] = Passage(trail, pod, surge)
+        if surge:
+            until = server_now(self._client, self._clock) + self._settings.ready_timeout + grace
+            surging.scale_up(self._client, scene.reading.owner_id(pod), until)
+        else:
+            eviction.evict(self._client, pod, scene.reading.budgets_of(pod))
+
+    def _read_again(self, pod: Pod) -> Row:
+        row = self._client.find(pod_path(pod.id))
+        if row is None or not is_as_judged(pod_of(row), pod):
+            raise Transient("the pod has changed since it was read")
+        return row
+
+    def _weak_sibling(self, scene: Scene, pod: Pod) -> Pod | None:
+        siblings = family(self._client, trail_of(scene.reading, pod))
+        return next(
+            (one for one in siblings if not (one.ready or one.terminating or one.uid == pod.uid)), None
+        )
+
+
+def is_as_judged(now: Pod, then: Pod) -> bool:
+    fields = ("uid", "node", "labels", "annotations", "controller", "spec", "ready", "terminating")
+    return all(getattr(now, field) == getattr(then, field) for field in fields)

@@ -1,0 +1,91 @@
+"""How a move is followed: the trail to its replacement, and what the pods on it show."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from trimtab.model.progress import Progress
+from trimtab.platforms.kubernetes.client import Client, Row
+from trimtab.platforms.kubernetes.moving.objects import path_in
+from trimtab.platforms.kubernetes.reading.parsing import pod_of
+from trimtab.platforms.kubernetes.reading.values import Pod, Reading
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trail:
+    """As JSON, it is the move's handle."""
+
+    namespace: str
+    selector: str
+    controller: str  # UIDs
+    pod: str = ""
+    name: str = ""  # that the replacement must have
+    newest: float = 0  # when the youngest pod from before the move was created
+    known: tuple[str, ...] = ()  # the pods of that very second
+    grace: float = 0
+    surge: bool = False
+
+    def __str__(self) -> str:
+        return TRAIL.dump_json(self, exclude_defaults=True).decode()
+
+    def is_new(self, pod: Pod) -> bool:
+        is_later = pod.created >= self.newest and pod.uid not in (self.pod, *self.known)
+        return is_later and not pod.terminating and self.name in ("", pod.name)
+
+
+TRAIL = TypeAdapter(Trail)
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    old: Pod | None
+    new: Pod | None
+
+    @property
+    def progress(self) -> Progress:
+        """A terminating pod still holds its room, so the move lasts until it has gone."""
+        old, new = self.old, self.new
+        if new and new.node and new.ready and not old:
+            return Progress("arrived", new.node)
+        if new and not new.node:
+            return Progress("running", detail=f"its replacement {new.name} has no node yet")
+        if new and not new.ready:
+            return Progress("running", detail=f"its replacement {new.name} on {new.node} is not Ready")
+        return Progress("running", detail="the old pod has not ended" if old else "it has no replacement yet")
+
+
+def trail_of(reading: Reading, pod: Pod) -> Trail:
+    """To the pods of its owner."""
+    selector = owner.selector if (owner := reading.owner_of(pod)) else None
+    return Trail(
+        namespace=pod.namespace,
+        selector=str(selector) if selector and selector.requirements else "",
+        controller=pod.controller.uid if pod.controller else "",
+    )
+
+
+def family(client: Client, trail: Trail) -> list[Pod]:
+    """One that has finished its work counts as Ready, and one that has failed is left out."""
+
+    def keep(row: Row) -> Pod | None:
+        phase = (row.get("status") or {}).get("phase")
+        if phase == "Succeeded":
+            row["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
+        return None if phase == "Failed" else pod_of(row)
+
+    pods = client.items(path_in(trail.namespace, "pods"), keep, {"labelSelector": trail.selector})
+    return [pod for pod in pods if pod and pod.controller and pod.controller.uid == trail.controller]
+
+
+def youngest(pods: Sequence[Pod]) -> tuple[float, tuple[str, ...]]:
+    newest = max(pod.created for pod in pods)
+    return newest, tuple(pod.uid for pod in pods if pod.created == newest)
+
+
+def sighting(trail: Trail, pods: Iterable[Pod], target: str) -> Sighting:
+    """If the owner has grown meanwhile, any new pod on the target will do."""
+    by_uid = {pod.uid: pod for pod in pods}
+    new = filter(trail.is_new, by_uid.values())
+    best = max(new, key=lambda pod: (pod.node == target, pod.ready, pod.created), default=None)
+    return Sighting(by_uid.get(trail.pod), best)

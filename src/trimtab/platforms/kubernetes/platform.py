@@ -1,0 +1,151 @@
+"""Kubernetes as control sees a platform. control/platform.py says what each method promises."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Self
+
+from trimtab.config.settings import Settings
+from trimtab.model.clock import Clock
+from trimtab.model.errors import InputError
+from trimtab.model.goal import Hold
+from trimtab.model.habits import Habits
+from trimtab.model.plan import Move
+from trimtab.model.progress import Progress
+from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.wording import duration_text
+from trimtab.platforms.kubernetes.client import Absent, Client, Denied, Row
+from trimtab.platforms.kubernetes.moving import cordons, surging
+from trimtab.platforms.kubernetes.moving.following import Follower
+from trimtab.platforms.kubernetes.moving.leases import Leases
+from trimtab.platforms.kubernetes.moving.objects import server_now
+from trimtab.platforms.kubernetes.moving.scene import Scene
+from trimtab.platforms.kubernetes.moving.starting import Starter
+from trimtab.platforms.kubernetes.moving.sweeping import marks_on
+from trimtab.platforms.kubernetes.reading.parsing import id_of
+from trimtab.platforms.kubernetes.reading.quantities import duration, moment
+from trimtab.platforms.kubernetes.reading.reader import METRICS, Reader
+from trimtab.platforms.kubernetes.reading.translation import NAME, snapshot_of
+from trimtab.platforms.kubernetes.reading.values import Reading
+from trimtab.platforms.kubernetes.steering.armings import Armings
+from trimtab.platforms.kubernetes.steering.steerer import Steerer
+
+MOST_EVICTIONS = 25
+
+
+class KubernetesPlatform:
+    name = NAME
+
+    def __init__(self, settings: Settings, clock: Clock, *, unattended: bool = False) -> None:
+        if (own := settings.kubernetes) is None:
+            raise InputError("kubernetes: is required, as it says which cluster to reach")
+        self.habits = Habits(
+            most_moves=MOST_EVICTIONS,
+            drain_seconds=own.moving.drain_timeout,
+            measuring_seconds=own.moving.metrics_timeout if settings.balance.mode == "used" else 0,
+            rest_after_miss=own.moving.rest_after_miss,
+        )
+        self._settings, self._clock = settings, clock
+        self._surges, self._least_age = own.surge, own.min_pod_age if unattended else 0
+        self._client = client = Client(own, clock)
+        self._reader = Reader(client, own, clock)
+        self._leases = Leases(client, own.moving.lease_namespace, clock)
+        self._now = partial(server_now, client, clock)
+        self._marks = partial(marks_on, client, Armings(self._leases, self._now))
+        self._steerer = Steerer(client, own, clock)
+        self._starter = Starter(client, own.moving, clock, self._steerer)
+        self._follower = Follower(
+            client, own.moving, clock, self._steerer, self._starter.passages, self._reader.read
+        )
+        self._scene: Scene | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._steerer.abandon()
+        self._client.close()
+
+    def cluster_id(self) -> str:
+        try:
+            return f"{NAME}/{self._client.get('/api/v1/namespaces/kube-system')['metadata']['uid']}"
+        except (Denied, Absent):
+            return f"{NAME}/{self._client.login.session().server}"
+
+    def observe(self, afresh: Collection[str] = ()) -> Snapshot:
+        return self._look().snapshot
+
+    def holds_against(self, moves: Sequence[Move], leaving: Collection[str]) -> list[Hold]:
+        return (self._scene or self._look()).holds_against(moves, leaving)
+
+    def hindrance(self, move: Move) -> str | None:
+        return self._starter.hindrance(self._scene or self._look(), move)
+
+    def start(self, move: Move) -> str:
+        return str(self._starter.start(self._scene or self._look(), move))
+
+    def progress(self, move: Move, handle: str | None, requested_at: float) -> Progress:
+        return self._follower.progress(move, handle, requested_at)
+
+    def has_measured(self, nodes: Collection[str], since: float) -> bool:
+        def begun_at(row: Row) -> tuple[str, float]:
+            """Use of CPU is a mean over the sample's window."""
+            window = duration(row.get("window") or "") if "cpu" in self._settings.balance.resources else 0
+            return id_of(row), (moment(row.get("timestamp")) or 0) - (window or 0)
+
+        try:
+            samples = self._client.items(f"{METRICS}/nodes", begun_at)
+        except (Denied, Absent):
+            return True
+        skew = self._now() - self._clock.time()
+        return all(at >= since + skew for name, at in samples if name in nodes)
+
+    def has_marks(self) -> bool:
+        return any(self._marks())
+
+    def remove_marks(self, *, only_expired: bool) -> list[str]:
+        if not only_expired:  # what is still in flight is then followed as another run's move would be
+            self._steerer.abandon()
+            self._starter.passages.clear()
+        found = list(self._marks())
+        now = self._now()
+        chosen = [mark for mark in found if not only_expired or mark.expires <= now]
+        for mark in chosen:
+            mark.remove()
+        return [mark.text for mark in chosen]
+
+    def record_maintenance(self, node: str) -> None:
+        cordons.record(self._client, node)
+
+    def clear_maintenance(self, node: str) -> bool:
+        return cordons.clear(self._client, node)
+
+    def read_lease(self, name: str) -> tuple[str, str]:
+        return self._leases.read(name)
+
+    def swap_lease(self, name: str, version: str, text: str) -> bool:
+        return self._leases.swap(name, version, text)
+
+    def drop_lease(self, name: str, version: str) -> None:
+        self._leases.swap(name, version, "")
+
+    def _look(self) -> Scene:
+        reading = self._reader.read()
+        lone = surging.lone_replicas(self._client, reading) if self._surges else {}
+        surged = {key for key, objection in lone.items() if not objection}
+        snapshot = snapshot_of(reading, self._settings, lambda pod: pod.id in surged)
+        if lone or self._least_age:
+            workloads = (self._restricted(one, reading, lone.get(one.id)) for one in snapshot.workloads)
+            snapshot = replace(snapshot, workloads=tuple(workloads))
+        self._scene = Scene(reading, snapshot, surged, self._steerer)
+        return self._scene
+
+    def _restricted(self, workload: Workload, reading: Reading, no_surge: str | None) -> Workload:
+        if no_surge and workload.movable:  # whoever asks for a surge has not agreed to downtime
+            reason = f"it is a lone replica, and its replacement cannot be started first: {no_surge}"
+            return replace(workload, movable=False, reason=reason)
+        age = reading.at - reading.pods[workload.id].started
+        if self._least_age and age < self._least_age and workload.movable and not workload.drain_only:
+            reason = f"it is younger than kubernetes.min_pod_age, {duration_text(self._least_age)}"
+            return replace(workload, drain_only=True, reason=reason)
+        return workload

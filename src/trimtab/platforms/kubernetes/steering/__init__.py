@@ -1,0 +1,1 @@
+"""Gets a replacement onto the planned node: by prediction, soft taints or an admission webhook."""

@@ -1,0 +1,81 @@
+"""What the webhook answers to the API server. Pure, but for the claim that it is handed."""
+
+import base64
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from trimtab.platforms.kubernetes import marks
+from trimtab.platforms.kubernetes.reading.specs import PREFERRED, REQUIRED
+
+Row = dict[str, Any]
+
+TERMS, WEIGHT = 10, 100  # one term can weigh no more, and the pod's own preferences must be outweighed
+PREFERENCE = TERMS * WEIGHT
+PROBE = f"{marks.PREFIX}probe"  # annotation on a dry run of an eviction, which the webhook turns down
+GREETING = "trimtab steers from the namespace "
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Arming:
+    """For the next pod of one owner."""
+
+    target: str
+    shortlist: tuple[str, ...] = ()
+    name: str = ""  # that the pod must have
+    until: float
+
+
+Claim = Callable[[str, str], Arming | None]  # by the owner's UID and the pod's name; each is given out once
+
+
+def response_to(request: Mapping[str, Any], claim: Claim, namespace: str) -> Row:
+    allowed, subject = {"uid": request["uid"], "allowed": True}, request["object"]
+    metadata = subject["metadata"]
+    if request.get("dryRun"):
+        if subject["kind"] == "Eviction" and PROBE in (metadata.get("annotations") or {}):
+            return allowed | {"allowed": False, "status": {"code": 400, "message": GREETING + namespace}}
+        return allowed
+    if subject["kind"] != "Pod" or request["operation"] != "CREATE" or subject["spec"].get("nodeName"):
+        return allowed
+    owners = [each["uid"] for each in metadata.get("ownerReferences") or () if each.get("controller")]
+    arming = claim(owners[0], metadata.get("name") or "") if owners else None
+    if arming is None:
+        return allowed
+    patch = base64.b64encode(json.dumps(patch_for(subject, arming)).encode()).decode()
+    return allowed | {"patchType": "JSONPatch", "patch": patch}
+
+
+def namespace_in(refusal: str) -> str | None:
+    """Where the webhook that turned a probe down looks for its armings."""
+    match = re.search(rf"{GREETING}([a-z0-9-]+)", refusal)
+    return match[1] if match else None
+
+
+def patch_for(pod: Mapping[str, Any], arming: Arming) -> list[Row]:
+    affinity = pod["spec"].get("affinity") or {}
+    of_nodes = dict(affinity.get("nodeAffinity") or {})
+    preference = {"weight": WEIGHT, "preference": {"matchFields": [_named(arming.target)]}}
+    of_nodes[PREFERRED] = [*(of_nodes.get(PREFERRED) or ()), *[preference] * TERMS]
+    if arming.shortlist:
+        own = (of_nodes.get(REQUIRED) or {}).get("nodeSelectorTerms")
+        # A field takes one value, so each name needs a term. An empty term matches nothing, and stays out.
+        terms = [term for term in own if any(term.values())] if own else [{}]
+        narrowed = [
+            term | {"matchFields": [*(term.get("matchFields") or ()), _named(name)]}
+            for term in terms
+            for name in arming.shortlist
+        ]
+        of_nodes[REQUIRED] = {"nodeSelectorTerms": narrowed or own}
+    note = json.dumps({"preferred": arming.target, "shortlist": arming.shortlist})
+    annotations = (pod["metadata"].get("annotations") or {}) | {marks.STEERED: note}
+    return [
+        {"op": "add", "path": "/spec/affinity", "value": affinity | {"nodeAffinity": of_nodes}},
+        {"op": "add", "path": "/metadata/annotations", "value": annotations},
+    ]
+
+
+def _named(node: str) -> Row:
+    return {"key": "metadata.name", "operator": "In", "values": [node]}

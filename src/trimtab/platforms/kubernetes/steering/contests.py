@@ -1,0 +1,126 @@
+"""Sets out, from a reading, what the scheduler will weigh for a pod's replacement. Pure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from trimtab.platforms.kubernetes import marks
+from trimtab.platforms.kubernetes.reading.selectors import Taint
+from trimtab.platforms.kubernetes.reading.specs import Spec
+from trimtab.platforms.kubernetes.reading.values import Node, Pod, Reading
+from trimtab.platforms.kubernetes.steering.scores import HOSTNAME, Candidate, SoftSpread
+from trimtab.platforms.kubernetes.steering.tactics import Contest
+
+OUR_TAINT = Taint(marks.STEERING_TAINT, "", "PreferNoSchedule")
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+ASSUMED = {"cpu": 0.1, "memory": 200 * 2**20}  # for a pod that requests none
+DEFAULT_SKEWS = {HOSTNAME: 3, "topology.kubernetes.io/zone": 5}
+
+Affinities = Mapping[str, Counter[str]]  # weights, by a topology and its values
+
+
+def keeps_its_name(pod: Pod) -> bool:
+    """Its successor is then made only once it has gone."""
+    return bool(pod.controller and pod.controller.kind == "StatefulSet")
+
+
+def heeds_taints(spec: Spec) -> bool:
+    return not spec.tolerates(OUR_TAINT)
+
+
+class Contests:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._bound = reading.placed
+        self._requested: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        for pod in self._bound:
+            for resource, amount in _demand(pod.spec).items():
+                self._requested[pod.node][resource] += amount
+
+    def of(self, pod: Pod, barred: Collection[str] = (), *, stays: bool = False) -> Contest:
+        """`barred`: the nodes that a rule forbids. `stays`: the pod outlasts its successor's start."""
+        spec = self._reading.replacement(pod)
+        nodes = [node for node in self._reading.nodes.values() if spec.selects(node.name, node.labels)]
+        others = [other for other in self._bound if other is not pod]
+        gone = self._candidates(pod, nodes, others, barred, freed=_demand(pod.spec))
+        outlooks = [gone]
+        if not keeps_its_name(pod):
+            lingering = self._candidates(pod, nodes, self._bound, barred, freed={})
+            outlooks.append(
+                [replace(one, feasible=other.feasible) for one, other in zip(lingering, gone, strict=True)]
+            )
+        spreads = tuple(self._spreads(pod, self._bound if stays else others))
+        return Contest(outlooks=outlooks, spreads=spreads, heeds_taints=heeds_taints(spec))
+
+    def _candidates(
+        self,
+        pod: Pod,
+        nodes: Sequence[Node],
+        residents: Sequence[Pod],
+        barred: Collection[str],
+        freed: Mapping[str, float],
+    ) -> list[Candidate]:
+        spec = self._reading.replacement(pod)
+        demand, affinities = _demand(spec), self._affinities(pod, residents)
+        candidates = []
+        for node in nodes:
+            held, less = self._requested[node.name], freed if node.name == pod.node else {}
+            totals = {name: held[name] + amount - less.get(name, 0) for name, amount in demand.items()}
+            shares = {name: totals[name] / (node.allocatable.get(name.lstrip("~")) or 1) for name in totals}
+            fits = all(
+                totals[name] <= node.allocatable.get(name, 0) * (1 + 1e-9)
+                for name, amount in (*spec.request_items, ("pods", 1))
+                if amount
+            )
+            taints = [t for t in node.taints if t.key != marks.STEERING_TAINT and not spec.tolerates(t)]
+            closed = any(t.is_hard for t in taints) or (node.unschedulable and not spec.tolerates(CORDON))
+            liked = (term.weight for term in spec.preferred_nodes if term.matches(node.name, node.labels))
+            candidates.append(
+                Candidate(
+                    name=node.name,
+                    labels=node.labels,
+                    feasible=fits and not closed and node.name not in barred,
+                    shares=tuple(shares[f"~{name}"] for name in ASSUMED),
+                    exact_shares=tuple(shares[name] for name in ASSUMED if spec.request_items),
+                    soft_taints=len(taints),
+                    node_affinity=sum(liked),
+                    pod_affinity=sum(
+                        weights[node.labels[key]] for key, weights in affinities.items() if key in node.labels
+                    ),
+                )
+            )
+        return candidates
+
+    def _affinities(self, pod: Pod, residents: Sequence[Pod]) -> Affinities:
+        """What it likes of the others, and what they like of it."""
+        reading, spec = self._reading, self._reading.replacement(pod)
+        found: dict[str, Counter[str]] = defaultdict(Counter)
+        for other in residents:
+            terms = (
+                (spec.preferred_near, 1, other),
+                (spec.preferred_apart, -1, other),
+                (other.spec.preferred_near, 1, pod),
+                (other.spec.preferred_apart, -1, pod),
+                (other.spec.near, 1, pod),
+            )
+            for term, sign, subject in ((term, sign, who) for some, sign, who in terms for term in some):
+                value = reading.nodes[other.node].labels.get(term.topology)
+                if value is not None and term.matches(subject.namespace, subject.labels, reading.namespaces):
+                    found[term.topology][value] += sign * (term.weight or 1)
+        return found
+
+    def _spreads(self, pod: Pod, residents: Sequence[Pod]) -> Iterator[SoftSpread]:
+        declared, owner = self._reading.replacement(pod).spreads, self._reading.owner_of(pod)
+        wanted = [(each.topology, each.max_skew, each.selector) for each in declared if not each.hard]
+        if not declared and owner and owner.kind != "Job":
+            wanted = [(topology, skew, owner.selector) for topology, skew in DEFAULT_SKEWS.items()]
+        nearby = [other for other in residents if other.namespace == pod.namespace and not other.terminating]
+        for topology, skew, selector in wanted:
+            peers = Counter(other.node for other in nearby if selector and selector.matches(other.labels))
+            yield SoftSpread(topology=topology, max_skew=skew, peers=peers, declared=bool(declared))
+
+
+def _demand(spec: Spec) -> dict[str, float]:
+    """Under `~NAME` is the amount that counts for how empty a node is."""
+    requests = dict.fromkeys(ASSUMED, 0.0) | spec.requests | {"pods": 1}
+    return requests | {f"~{name}": requests[name] or amount for name, amount in ASSUMED.items()}

@@ -179,11 +179,18 @@ class Bed:
         assert result.returncode == 0, result.stderr
         return result.stdout
 
+    def credentials_of(self, service_account):
+        """The files that a pod of that account is given."""
+        path = f"{address('ServiceAccount', service_account)}/token"
+        return {
+            "token": self.api.call("POST", path, json={"spec": {}})["status"]["token"],
+            "ca.crt": self._plane.authority.read_text(),
+            "namespace": split(service_account)[0],
+        }
+
     def kubeconfig_of(self, service_account):
-        reply = self.api.call(
-            "POST", f"{address('ServiceAccount', service_account)}/token", json={"spec": {}}
-        )
-        return self._plane.write_kubeconfig(service_account.replace("/", "."), reply["status"]["token"])
+        token = self.credentials_of(service_account)["token"]
+        return self._plane.write_kubeconfig(service_account.replace("/", "."), token)
 
     def _workload(
         self, kind, name, on, count, defaults, *, memory="128Mi", cpu="100m", uses=None,

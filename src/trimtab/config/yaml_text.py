@@ -4,7 +4,8 @@ Only the settings know whether `0123` or `no` is a number, a switch or somebody'
 """
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import yaml
@@ -17,7 +18,9 @@ TAG = "tag:yaml.org,2002:"
 ADVICE = "Use plain spaces, not tabs or no-break spaces, and put quotes around special characters"
 
 
-class _PlainLoader(yaml.SafeLoader):
+class _BoundedLoader(yaml.SafeLoader):
+    tags: tuple[str, ...] = ("str", "int", "float", "bool", "null", "timestamp", "map", "seq")
+
     def __init__(self, content: bytes, repeats: list[str] | None) -> None:
         super().__init__(content)
         self._repeats = repeats
@@ -25,13 +28,9 @@ class _PlainLoader(yaml.SafeLoader):
         self._values = 0
         self._expanded: dict[yaml.Node, int] = {}
 
-    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
-        tag: str = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
-        return tag if tag.removeprefix(TAG) in ("map", "seq", "null", "merge") else f"{TAG}str"
-
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         event: Any = self.peek_event()  # type: ignore[no-untyped-call]
-        if getattr(event, "tag", None) not in (None, f"{TAG}str"):
+        if getattr(event, "tag", None) not in (None, *(TAG + name for name in self.tags)):
             _refuse(event.start_mark, "a value that starts with ! needs quotes")
         if self._depth == MAX_DEPTH:
             _refuse(event.start_mark, f"nested deeper than the limit of {MAX_DEPTH} levels")
@@ -55,6 +54,14 @@ class _PlainLoader(yaml.SafeLoader):
         # {tolerance:5} and {password: a,b} are valid YAML, but not what their author meant.
         _refuse(self.get_mark(), f"an entry inside {{...}} lacks ': '. {ADVICE}")
 
+
+class _PlainLoader(_BoundedLoader):
+    tags = ("str",)
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        tag: str = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        return tag if tag.removeprefix(TAG) in ("map", "seq", "null", "merge") else f"{TAG}str"
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         mapping = super().construct_mapping(node, deep)
         return {key: value for key, value in mapping.items() if not _blank(value)}
@@ -68,8 +75,20 @@ def parse_yaml(content: bytes, source: str, repeats: list[str] | None = None) ->
 
     A repeated key is an error, unless there is a list to report it in. The last value then counts.
     """
-    try:
+    with _worded_errors(source):
         return _PlainLoader(content, repeats).get_single_data()
+
+
+def compose_yaml(content: bytes, source: str, repeats: list[str]) -> yaml.Node | None:
+    """Within the same limits, but as nodes, which keep their lines and YAML's own types."""
+    with _worded_errors(source):
+        return _BoundedLoader(content, repeats).get_single_node()
+
+
+@contextmanager
+def _worded_errors(source: str) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     except yaml.MarkedYAMLError as error:

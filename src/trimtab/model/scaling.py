@@ -36,6 +36,7 @@ class Member:
 
     name: str
     address: str = ""  # the first that the node reports
+    aliases: tuple[str, ...] = ()  # what else a rule may drop it by: other addresses, the orchestrator's id
 
 
 @dataclass(frozen=True, slots=True)

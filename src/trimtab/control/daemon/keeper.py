@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from trimtab.config.settings import Settings
+from trimtab.config.windows import end_text, open_until
 from trimtab.control.daemon.choosing import Bounds, choose
 from trimtab.control.daemon.cycle import Cycle
 from trimtab.control.daemon.lasting import Imbalance
@@ -13,7 +14,6 @@ from trimtab.control.operator import Operator
 from trimtab.control.platform import Platform
 from trimtab.control.proposing import torn_rules
 from trimtab.control.report import Report
-from trimtab.control.windows import end_text, open_until
 from trimtab.model.clock import Clock
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot

@@ -1,0 +1,159 @@
+"""Turns the text of a policy into a Policy, or into an error that gives the line and the cause."""
+
+import hashlib
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from trimtab.model.errors import InputError
+from trimtab.model.scaling import AdvisorSetup, Metric
+from trimtab.model.wording import listed, suggestion
+from trimtab.scaling.document import Item, Problem, number_in, parse_document
+from trimtab.scaling.group_loader import GroupLoader, safe_name, unknown_keys
+from trimtab.scaling.policy import ADVICE, ADVISOR_INPUT, ADVISOR_TARGET, Group, Policy, Query
+from trimtab.scaling.templates import Templates
+
+SECTIONS = ("stack", "data", "scaling")
+DATA_KEYS = ("sources", "constants", "queries", "alerts")
+DRY_RUN = ("prometheus", "k8s", "occopus", "terraform", "optimizer")
+ADVISOR_CONSTANT = "m_opt_init_"
+ADVISOR_NUMBERS = (
+    "training_samples_required",
+    "max_upscale_delta",
+    "max_downscale_delta",
+    "advice_freeze_interval",
+    "action_lag",
+)
+
+
+def load_policy(content: bytes, source: str = "policy", unnamed_group: str = "worker") -> Policy:
+    """`unnamed_group` is the name for the one node group of a legacy policy."""
+    notes: list[str] = []
+    try:
+        return _policy(parse_document(content, source, notes), notes, unnamed_group)
+    except Problem as problem:
+        raise InputError(f"{source}: {problem}") from None
+
+
+def _policy(root: Item, notes: list[str], unnamed_group: str) -> Policy:
+    if not isinstance(root.value, dict) or not root.value.keys() & SECTIONS:
+        raise Problem(root.line, f"not a policy, which has the keys {listed(SECTIONS)}")
+    notes.extend(unknown_keys(root, "the policy", SECTIONS))
+    notes.extend(unknown_keys(root.get("data"), "data", DATA_KEYS))
+    notes.extend(unknown_keys(root.get("scaling"), "scaling", ("nodes", "services")))
+    stack = None if root.get("stack").blank else safe_name(root.get("stack"), "stack")
+    written = root.get("data").get("constants")
+    templates = Templates(stack or "undefined_stack_name", written.mapping("constants"))
+    constants = {name: templates.constant(name) for name in written.mapping("constants")}
+    data = {key: templates.filled(root.get("data").get(key)) for key in DATA_KEYS if key != "constants"}
+    scaling = templates.filled(root.get("scaling"))
+    dry_run = _dry_run(constants.get("m_dryrun"), written.get("m_dryrun").line, notes)
+    queries = {
+        name: _query(name, item, "prometheus" in dry_run)
+        for name, item in data["queries"].mapping("queries").items()
+    }
+    loader = GroupLoader(dry_run, notes)
+    nodes = loader.nodes(scaling.get("nodes"), unnamed_group)
+    services = loader.services(scaling.get("services"), nodes)
+    for group in (*nodes, *services):
+        _check_target_query(group, queries)
+    said = [stack, constants, [item.data() for item in (*data.values(), scaling)]]
+    return Policy(
+        identity=hashlib.sha256(ascii(_ordered(said)).encode()).hexdigest()[:16],
+        stack=stack or "pk",
+        sources=_sources(data["sources"], notes),
+        constants=constants,
+        queries=queries,
+        alerts=tuple(map(_alert, data["alerts"].items())),
+        nodes=nodes,
+        services=services,
+        dry_run=dry_run,
+        advisor=_advisor(nodes, constants, queries, written),
+        notes=tuple(notes),
+    )
+
+
+def _ordered(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _ordered(data[key]) for key in sorted(data, key=str)}
+    if isinstance(data, list):
+        return [_ordered(item) for item in data]
+    return data.rstrip() if isinstance(data, str) else data
+
+
+def _dry_run(written: object, line: int, notes: list[str]) -> frozenset[str]:
+    names = [str(name) for name in (written if isinstance(written, list) else [written]) if name]
+    for name in names[:10]:
+        if name not in DRY_RUN:
+            notes.append(f"line {line}: m_dryrun: '{name:.60}' is ignored; it takes {listed(DRY_RUN)}")
+    return frozenset(names).intersection(DRY_RUN)
+
+
+def _sources(written: Item, notes: list[str]) -> tuple[str, ...]:
+    sources = []
+    for item in written.items():
+        if re.fullmatch(r"([\w.-]+|\[[\w:.%]+\]):\d{1,5}", source := item.words("sources")):
+            sources.append(source)
+        else:
+            notes.append(f"line {item.line}: a source that is not HOST:PORT is skipped")
+    return tuple(dict.fromkeys(sources))
+
+
+def _query(name: str, item: Item, dry_run: bool) -> Query:
+    number = number_in(item.value)
+    fixed = None if number is None else float(number)
+    if dry_run:
+        return Query(item.text, item.line, fixed=item.data() if fixed is None else fixed)
+    parts = [part.words(name) for part in (item.value if isinstance(item.value, list) else [item])]
+    if not all(parts) or len(parts) != (2 if isinstance(item.value, list) else 1):
+        raise Problem(item.line, f"{name}: should be PromQL, or [PromQL, label]")
+    return Query(parts[0], item.line, parts[1] if parts[1:] else None, fixed)
+
+
+def _alert(item: Item) -> Mapping[str, Any]:
+    rule = {key: value.data() for key, value in item.mapping("each alert").items()}
+    for key in ("record" if "record" in rule else "alert", "expr"):
+        rule[key] = item.get(key).words(key)
+        if not rule[key]:
+            raise Problem(item.line, f"the alert needs the key '{key}'")
+    return rule
+
+
+def _check_target_query(group: Group, queries: Mapping[str, Query]) -> None:
+    if group.target and (name := group.target.query) is not None:
+        if name not in queries:
+            cause = f"should be a name under data.queries{suggestion(name[:60], queries)}"
+            raise Problem(group.line, f"target.query of {group.name}: {cause}")
+        if queries[name].label:
+            raise Problem(group.line, f"target.query of {group.name}: {name} is a list, not a number")
+
+
+def _advisor(
+    nodes: tuple[Group, ...], constants: Mapping[str, Any], queries: Mapping[str, Query], written: Item
+) -> AdvisorSetup | None:
+    advised = [group for group in nodes if ADVICE in group.reads]
+    if not advised:
+        return None
+    if len(advised) > 1:
+        raise Problem(advised[1].line, f"only one node group may call {ADVICE}, and {advised[0].name} does")
+    settings = _under(ADVISOR_CONSTANT, constants)
+    for key in settings.keys() & ADVISOR_NUMBERS:
+        settings[key] = number_in(settings[key])
+        if settings[key] is None or not 0 <= settings[key] < math.inf:
+            name = ADVISOR_CONSTANT + key
+            raise Problem(written.get(name).line, f"{name}: should be a number, 0 or more")
+    literals = {name: query.fixed for name, query in queries.items()} | dict(constants)
+    targets = []
+    for name, query in _under(ADVISOR_TARGET, queries).items():
+        keys = [f"m_opt_target_{side}th_{name}" for side in ("min", "max")]
+        lowest, highest = (number_in(literals.get(key)) for key in keys)
+        if lowest is None or highest is None or not lowest <= highest:
+            raise Problem(query.line, f"{listed(keys)} should be plain numbers, the first not the greater")
+        targets.append(Metric(name, lowest, highest))
+    inputs = tuple(_under(ADVISOR_INPUT, queries))
+    return AdvisorSetup(settings, advised[0].minimum, advised[0].maximum, inputs, tuple(targets))
+
+
+def _under(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(prefix): value for name, value in values.items() if name.startswith(prefix)}

@@ -17,12 +17,15 @@ ROAMS = 2
 def fulfil(problem: Problem, effort: Effort) -> Ints:
     able = _able_to_move(problem)
 
-    def enough(where: Ints) -> bool:
-        """Nothing is left that a move could help with."""
+    def troubled(where: Ints) -> Flags:
+        """The units whose move could help with what is left."""
         left, rules = shortfall_of(problem, where), problem.rules
-        troubled = (left.misfit > 0) | left.overrun[where].any(axis=1)
-        troubled[rules.unit[(left.breach > rule_aims(problem))[rules.rule]]] = True
-        return not (troubled & able).any()
+        units: Flags = (left.misfit > 0) | left.overrun[where].any(axis=1)
+        units[rules.unit[(left.breach > rule_aims(problem))[rules.rule]]] = True
+        return units & able
+
+    def enough(where: Ints) -> bool:
+        return not troubled(where).any()
 
     best, sweeps = problem.home, int(np.clip(2 * able.sum(), 25, 100))
     if enough(best):
@@ -36,6 +39,11 @@ def fulfil(problem: Problem, effort: Effort) -> Ints:
         best = best if search.best is None else search.best
         if search.satisfied or (attempt and undone(problem, best) < OVERLOAD):
             break
+    if (troubled(best) & problem.rules.seated).any():
+        # A rule just repaired may stand in the way. As a bound, it makes its members look elsewhere.
+        search = Annealing(_terms(problem, able, keeping=best), best, effort, enough)
+        search.roam(sweeps, 0.3, least_weight=1)
+        best = best if search.best is None else search.best
     if shortfall_of(problem, best).overrun.any():
         # Once under its limit a node takes arrivals again, so it can swap a large unit for a small one.
         search = Annealing(_terms(problem, able, limits_hard=True), best, effort, enough)
@@ -45,7 +53,7 @@ def fulfil(problem: Problem, effort: Effort) -> Ints:
     return best
 
 
-def _terms(problem: Problem, able: Flags, *, limits_hard: bool = False) -> Terms:
+def _terms(problem: Problem, able: Flags, *, limits_hard: bool = False, keeping: Ints | None = None) -> Terms:
     at_home, load = shortfall_of(problem, problem.home), problem.load(problem.home)
     over = at_home.overrun > 0
     soft = over & (not limits_hard)
@@ -55,6 +63,8 @@ def _terms(problem: Problem, able: Flags, *, limits_hard: bool = False) -> Terms
         for index, bound in enumerate(bounds.T)
     ]
     breach = np.where(problem.rules.strict, at_home.breach, FAR)
+    if keeping is not None:
+        breach = shortfall_of(problem, keeping).breach
     allowed = Shortfall(np.full(len(problem.home), np.inf), at_home.overrun * soft, breach)
     terms = Terms(problem, walls, allowed, duties_priced=True)
     terms.free = able

@@ -93,4 +93,6 @@ class Terms:
     def rule_charges(self, rules: Ints | slice, breach: Floats) -> Floats:
         """Breaches have a fraction under a half, which only points the way."""
         hard = self.rule_weight[rules] * 2 * np.maximum(breach - self.allowed.breach[rules] - 0.5, 0)
-        return hard + self.rule_price[rules] * np.maximum(breach - self.rule_aim[rules], 0)
+        # Past what is allowed only the weight counts, so that a duty can push a rule's other members aside.
+        priced = np.minimum(breach, self.allowed.breach[rules] + self.problem.rules.together[rules] / 2)
+        return hard + self.rule_price[rules] * np.maximum(priced - self.rule_aim[rules], 0)

@@ -4,6 +4,8 @@ import pytest
 
 from tests.kubernetes.bed import running_bed
 from tests.kubernetes.bed.control_plane import missing_programs
+from tests.kubernetes.moving_rig import Rig
+from tests.kubernetes.relay import relaying
 
 
 def pytest_configure(config):
@@ -36,3 +38,16 @@ def control_plane():
 def bed(control_plane):
     control_plane.reset()
     return control_plane
+
+
+@pytest.fixture
+def rig(bed, tmp_path):
+    return Rig(bed, tmp_path)
+
+
+@pytest.fixture
+def relay(rig):
+    rig.kubeconfig = rig.folder / "relay.kubeconfig"
+    with relaying(rig.bed, rig.kubeconfig) as relay:
+        rig.configure()
+        yield relay

@@ -62,6 +62,10 @@ class Lease:
                 return None
         raise Transient("other instances keep changing the lease")
 
+    def inherit(self) -> None:
+        """Lets `release` drop what a killed process of this seat has left."""
+        self._may_be_stored = True
+
     def release(self) -> None:
         """If the cluster does not answer, the claim lapses by itself."""
         self._written = None

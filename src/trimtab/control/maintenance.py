@@ -4,14 +4,28 @@ from dataclasses import replace
 
 from trimtab.control import view
 from trimtab.control.context import Context
+from trimtab.control.platform import Replaces
 from trimtab.control.proposing import propose
 from trimtab.control.report import Undrained
-from trimtab.model.errors import NotPermitted
+from trimtab.model.errors import NotPermitted, PlatformError
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted
 from trimtab.planning.scope import find_node
+
+
+def check_permission(context: Context, plan: Plan) -> None:
+    """Raises NotPermitted for a login that could close a node, but not empty it."""
+    if not isinstance(context.platform, Replaces):
+        return
+    for move in plan.moves:
+        try:
+            context.platform.hindrance(move)
+        except NotPermitted as error:
+            raise NotPermitted(f"the drain was not begun, and nothing was changed: {error}") from error
+        except PlatformError:
+            continue  # the closed node may yet change that
 
 
 def begin(context: Context, node: str) -> str | None:
@@ -52,6 +66,8 @@ def end(context: Context, written: str) -> Undrained:
     clauses = [f"the drain of {node} is ended" if cleared or local else f"{node} had no drain to end"]
     if reason:
         clauses.append(f"it is still in maintenance ({reason})")
+    if found and found.state == "cordoned" and isinstance(context.platform, Replaces):
+        clauses.append(f"it is still cordoned ({found.reason or 'not by trimtab'})")
     if offer:
         away = counted(len(offer.goal.bring_back), "workload")
         clauses.append(f"{len(offer.destinations):,} of the {away} that left it can return")

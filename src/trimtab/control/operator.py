@@ -18,7 +18,7 @@ from trimtab.config.settings import Settings
 from trimtab.control import maintenance, view
 from trimtab.control.context import Context
 from trimtab.control.database import Database
-from trimtab.control.errors import StalePlan
+from trimtab.control.errors import Busy, StalePlan
 from trimtab.control.events import Listener
 from trimtab.control.journal import Journal, read_history
 from trimtab.control.measuring import await_measurements
@@ -152,6 +152,7 @@ class Operator:
         """Record the maintenance of the nodes that the plan drains, then apply it, even with no moves."""
         if refusal := self.why_not_begin(plan):
             return refusal
+        maintenance.check_permission(self._context, plan)
         with self.acting(), self._turn.everywhere():
             for node in drained_nodes(self._context.platform.observe(), plan.goal):
                 if warning := maintenance.begin(self._context, node):
@@ -166,8 +167,9 @@ class Operator:
     def _without_marks(self, report: Report) -> Report:
         try:
             if isinstance(self._context.platform, LeavesMarks):
+                self._turn.confirm()  # with the turn lost, they may be the new holder's
                 self._context.platform.remove_marks(only_expired=False)
-        except PlatformError as error:
+        except (PlatformError, Busy) as error:
             warning = f"marks may be left on the cluster until the next run or `trimtab cleanup`: {error}"
             return replace(report, warnings=(*report.warnings, warning))
         return report

@@ -23,8 +23,15 @@ def restrained(context: Context, platform: Replaces, snapshot: Snapshot, goal: G
     leaving = {w.id for w in snapshot.workloads if w.node in nodes}
     entries = context.journal.since(now - habits.rest_after_miss)
     holds = _resting(entries, snapshot.workloads, leaving, now - habits.rest_after_miss)
-    most = habits.most_moves + len(leaving) if goal.max_moves is None else goal.max_moves
-    return replace(goal, max_moves=most, holds=(*goal.holds, *holds))
+    return budgeted(context, platform, replace(goal, holds=(*goal.holds, *holds)), len(leaving))
+
+
+def budgeted(context: Context, platform: Replaces, goal: Goal, leaving: int) -> Goal:
+    """Only the user's own budget lifts the default. One that was worked out may only lower it."""
+    if context.settings.search.max_moves is not None:
+        return goal
+    most = platform.habits.most_moves + leaving
+    return replace(goal, max_moves=most if goal.max_moves is None else min(most, goal.max_moves))
 
 
 def _resting(

@@ -9,7 +9,7 @@ from typing import Protocol
 from trimtab.control.errors import Busy
 from trimtab.control.events import Listener, Notice
 from trimtab.control.lease import LIFETIME, Lease
-from trimtab.control.platform import Platform
+from trimtab.control.platform import LeavesMarks, Platform
 from trimtab.control.state import Lock, seat_of
 from trimtab.control.stop import Stop
 from trimtab.model.clock import Clock
@@ -67,6 +67,8 @@ class CommandTurn:
         try:
             if not command.take():
                 raise Busy(_in_the_way(command.holder))
+            if isinstance(self._platform, LeavesMarks):
+                self._lease.inherit()
             self._wait_for(lambda: None if turn.take() else _daemon(turn.holder), DAEMON_PATIENCE)
             yield
         finally:

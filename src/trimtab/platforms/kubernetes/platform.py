@@ -1,5 +1,6 @@
 """Kubernetes as control sees a platform. control/platform.py says what each method promises."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,6 +21,7 @@ from trimtab.platforms.kubernetes.moving.following import Follower
 from trimtab.platforms.kubernetes.moving.leases import Leases
 from trimtab.platforms.kubernetes.moving.objects import server_now
 from trimtab.platforms.kubernetes.moving.scene import Scene
+from trimtab.platforms.kubernetes.moving.siblings import shortfalls
 from trimtab.platforms.kubernetes.moving.starting import Starter
 from trimtab.platforms.kubernetes.moving.sweeping import marks_on
 from trimtab.platforms.kubernetes.reading.parsing import id_of
@@ -124,7 +126,7 @@ class KubernetesPlatform:
         return self._leases.read(name)
 
     def swap_lease(self, name: str, version: str, text: str) -> bool:
-        return self._leases.swap(name, version, text)
+        return self._leases.swap(name, version, text, json.loads(text)["holder"])
 
     def drop_lease(self, name: str, version: str) -> None:
         self._leases.swap(name, version, "")
@@ -134,18 +136,27 @@ class KubernetesPlatform:
         lone = surging.lone_replicas(self._client, reading) if self._surges else {}
         surged = {key for key, objection in lone.items() if not objection}
         snapshot = snapshot_of(reading, self._settings, lambda pod: pod.id in surged)
-        if lone or self._least_age:
-            workloads = (self._restricted(one, reading, lone.get(one.id)) for one in snapshot.workloads)
+        short = shortfalls(reading)
+        if lone or short or self._least_age:
+            workloads = (
+                self._restricted(one, reading, lone.get(one.id), short.get(one.id))
+                for one in snapshot.workloads
+            )
             snapshot = replace(snapshot, workloads=tuple(workloads))
         self._scene = Scene(reading, snapshot, surged, self._steerer)
         return self._scene
 
-    def _restricted(self, workload: Workload, reading: Reading, no_surge: str | None) -> Workload:
+    def _restricted(
+        self, workload: Workload, reading: Reading, no_surge: str | None, shortfall: str | None
+    ) -> Workload:
         if no_surge and workload.movable:  # whoever asks for a surge has not agreed to downtime
             reason = f"it is a lone replica, and its replacement cannot be started first: {no_surge}"
             return replace(workload, movable=False, reason=reason)
-        age = reading.at - reading.pods[workload.id].started
-        if self._least_age and age < self._least_age and workload.movable and not workload.drain_only:
+        if workload.drain_only or not workload.movable:
+            return workload
+        if shortfall:
+            return replace(workload, drain_only=True, reason=shortfall)
+        if self._least_age and reading.at - reading.pods[workload.id].started < self._least_age:
             reason = f"it is younger than kubernetes.min_pod_age, {duration_text(self._least_age)}"
             return replace(workload, drain_only=True, reason=reason)
         return workload

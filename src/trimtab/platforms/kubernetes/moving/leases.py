@@ -23,10 +23,12 @@ class Leases:
             return "", ""
         return metadata["resourceVersion"], (metadata.get("annotations") or {}).get(TEXT, "")
 
-    def swap(self, name: str, version: str, text: str) -> bool:
+    def swap(self, name: str, version: str, text: str, holder: str = "") -> bool:
+        """`holder` is for those who look at it with kubectl."""
         now = datetime.fromtimestamp(self._clock.time(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         metadata = {"name": f"trimtab-{name}", "annotations": {TEXT: text} if text else {}}
-        lease = {"metadata": metadata | {"resourceVersion": version}, "spec": {"renewTime": now}}
+        spec = {"renewTime": now, "holderIdentity": holder}
+        lease = {"metadata": metadata | {"resourceVersion": version}, "spec": spec}
         try:
             if version:
                 self._client.change("PUT", f"{self._path}/trimtab-{name}", lease)

@@ -10,6 +10,7 @@ from trimtab.platforms.kubernetes.client import Client, Row
 from trimtab.platforms.kubernetes.moving import events, eviction, surging
 from trimtab.platforms.kubernetes.moving.objects import pod_path, server_now
 from trimtab.platforms.kubernetes.moving.scene import Scene
+from trimtab.platforms.kubernetes.moving.siblings import shortfall
 from trimtab.platforms.kubernetes.moving.trails import Trail, family, trail_of, youngest
 from trimtab.platforms.kubernetes.reading.parsing import pod_of
 from trimtab.platforms.kubernetes.reading.values import Pod
@@ -42,13 +43,18 @@ class Starter:
             return f"the replacement of {other} is being steered"
         if pod.id in scene.surging:
             return None
-        if pod.ready and (weak := self._weak_sibling(scene, pod)):
-            return f"{weak.name}, of the same owner, is not Ready"
+        siblings = family(self._client, trail_of(scene.reading, pod))
+        if pod.ready and (reason := shortfall(scene.reading.owner_of(pod), siblings)):
+            return reason
         return eviction.obstacle(self._client, pod, scene.reading.budgets_of(pod))
 
     def start(self, scene: Scene, move: Move) -> Trail:
         pod, tactic = scene.pod(move), scene.tactic(move)
         grace = self._read_again(pod)["spec"].get("terminationGracePeriodSeconds", USUAL_GRACE)
+        if pod.id not in scene.surging and (
+            obstacle := eviction.obstacle(self._client, pod, scene.reading.budgets_of(pod))
+        ):
+            raise Transient(obstacle)  # before any mark is set
         if tactic:
             self._steerer.begin(pod, move.target, tactic, PLACING_SECONDS + grace * keeps_its_name(pod))
         try:
@@ -84,12 +90,6 @@ class Starter:
         if row is None or not is_as_judged(pod_of(row), pod):
             raise Transient("the pod has changed since it was read")
         return row
-
-    def _weak_sibling(self, scene: Scene, pod: Pod) -> Pod | None:
-        siblings = family(self._client, trail_of(scene.reading, pod))
-        return next(
-            (one for one in siblings if not (one.ready or one.terminating or one.uid == pod.uid)), None
-        )
 
 
 def is_as_judged(now: Pod, then: Pod) -> bool:

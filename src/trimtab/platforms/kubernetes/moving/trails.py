@@ -1,7 +1,8 @@
 """How a move is followed: the trail to its replacement, and what the pods on it show."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from pydantic import TypeAdapter
 
@@ -16,6 +17,7 @@ from trimtab.platforms.kubernetes.reading.values import Pod, Reading
 class Trail:
     """As JSON, it is the move's handle."""
 
+    format: Literal["trimtab-trail/1"] = "trimtab-trail/1"
     namespace: str
     selector: str
     controller: str  # UIDs
@@ -27,7 +29,7 @@ class Trail:
     surge: bool = False
 
     def __str__(self) -> str:
-        return TRAIL.dump_json(self, exclude_defaults=True).decode()
+        return TRAIL.dump_json(self).decode()
 
     def is_new(self, pod: Pod) -> bool:
         is_later = pod.created >= self.newest and pod.uid not in (self.pod, *self.known)
@@ -66,13 +68,13 @@ def trail_of(reading: Reading, pod: Pod) -> Trail:
 
 
 def family(client: Client, trail: Trail) -> list[Pod]:
-    """One that has finished its work counts as Ready, and one that has failed is left out."""
+    """A Job's pod that has done its work counts as Ready. Others that have ended are left out."""
 
     def keep(row: Row) -> Pod | None:
-        phase = (row.get("status") or {}).get("phase")
-        if phase == "Succeeded":
-            row["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
-        return None if phase == "Failed" else pod_of(row)
+        pod, phase = pod_of(row), (row.get("status") or {}).get("phase")
+        if phase == "Succeeded" and pod.controller and pod.controller.kind == "Job":
+            return replace(pod, ready=True)
+        return None if phase in ("Succeeded", "Failed") else pod
 
     pods = client.items(path_in(trail.namespace, "pods"), keep, {"labelSelector": trail.selector})
     return [pod for pod in pods if pod and pod.controller and pod.controller.uid == trail.controller]

@@ -77,9 +77,11 @@ class Protections:
         catching_up = self._healthy[budget.id] > max(budget.healthy, budget.desired) and budget.desired > 0
         if budget.allowed > 0 or catching_up:
             return None
-        return (
-            f"the disruption budget {budget.id} blocks it: {budget.healthy} healthy, {budget.desired} needed"
-        )
+        counts = f"{budget.healthy} healthy, {budget.desired} needed"
+        is_lone = self.causes_downtime(pod) and "/Deployment/" in self._reading.owner_id(pod)
+        if is_lone and budget.healthy == budget.desired == 1 and not self._settings.surge:
+            counts += " (--surge would start its replacement first)"
+        return f"the disruption budget {budget.id} blocks it: {counts}"
 
     def caution(self, pod: Pod) -> str | None:
         """Why only a drain evicts it."""

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.reading.specs import PREFERRED, REQUIRED
@@ -22,6 +22,7 @@ GREETING = "trimtab steers from the namespace "
 class Arming:
     """For the next pod of one owner."""
 
+    format: Literal["trimtab-arming/1"] = "trimtab-arming/1"
     target: str
     shortlist: tuple[str, ...] = ()
     name: str = ""  # that the pod must have
@@ -69,7 +70,9 @@ def patch_for(pod: Mapping[str, Any], arming: Arming) -> list[Row]:
             for name in arming.shortlist
         ]
         of_nodes[REQUIRED] = {"nodeSelectorTerms": narrowed or own}
-    note = json.dumps({"preferred": arming.target, "shortlist": arming.shortlist})
+    note = json.dumps(
+        {"format": "trimtab-steered/1", "preferred": arming.target, "shortlist": arming.shortlist}
+    )
     annotations = (pod["metadata"].get("annotations") or {}) | {marks.STEERED: note}
     return [
         {"op": "add", "path": "/spec/affinity", "value": affinity | {"nodeAffinity": of_nodes}},

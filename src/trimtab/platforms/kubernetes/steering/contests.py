@@ -50,7 +50,14 @@ class Contests:
                 [replace(one, feasible=other.feasible) for one, other in zip(lingering, gone, strict=True)]
             )
         spreads = tuple(self._spreads(pod, self._bound if stays else others))
-        return Contest(outlooks=outlooks, spreads=spreads, heeds_taints=heeds_taints(spec))
+        hard = [each for each in spec.spreads if each.hard and each.honours_affinity]
+        return Contest(
+            outlooks=outlooks,
+            spreads=spreads,
+            heeds_taints=heeds_taints(spec),
+            shortlist_within=[each.topology for each in hard if each.topology != HOSTNAME],
+            bears_a_shortlist=all(each.min_domains <= 1 for each in hard),
+        )
 
     def _candidates(
         self,

@@ -20,6 +20,9 @@ class Contest:
     outlooks: Sequence[Sequence[Candidate]]  # once the old pod is gone, and perhaps while it lingers
     spreads: Sequence[SoftSpread] = ()
     heeds_taints: bool = True  # it does not tolerate ours
+    # Hard spread counts only the nodes of a shortlist. Within one domain of these labels that does no harm.
+    shortlist_within: Sequence[str] = ()
+    bears_a_shortlist: bool = True  # with minDomains, too few domains could keep it Pending
 
     @property
     def feasible(self) -> list[str]:
@@ -66,6 +69,8 @@ def why_none(contest: Contest, target: str, means: Means) -> str:
         return f"the scheduler would not put it on {target}"
     if len(contest.feasible) > ALL_ARE_SCORED and not means.webhook:
         return TOO_MANY
+    if len(contest.feasible) > ALL_ARE_SCORED and not contest.bears_a_shortlist:
+        return f"among more than {ALL_ARE_SCORED} nodes it needs a shortlist, which its minDomains forbids"
     text = (
         f"the scheduler may choose {min(leaders(contest) - {target}, default='another node')} over {target}"
     )
@@ -101,7 +106,13 @@ def _ladder(contest: Contest, target: str, means: Means) -> Iterator[Tactic]:
 
 def _shortlist(contest: Contest, target: str) -> tuple[str, ...]:
     """Never the target alone: should that fill up, the pod would stay Pending."""
-    names = _beaten(_leads(contest, target, Tactic(preferred=True)))[: SHORTLIST - 1]
+    if not contest.bears_a_shortlist:
+        return ()
+    domains = {
+        one.name: [one.labels.get(key) for key in contest.shortlist_within] for one in contest.outlooks[0]
+    }
+    beaten = _beaten(_leads(contest, target, Tactic(preferred=True)))
+    names = [name for name in beaten if domains[name] == domains[target]][: SHORTLIST - 1]
     while names:  # scores are relative, so they change with the field
         tactic = Tactic(preferred=True, shortlist=(target, *names))
         beaten = _beaten(_leads(contest, target, tactic))

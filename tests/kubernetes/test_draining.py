@@ -1,0 +1,109 @@
+"""`drain` and `undrain` on a real control plane."""
+
+from tests.kubernetes.moving_rig import PROTECTED, name_of
+from tests.kubernetes.relay import EVICTION
+
+CORDON = r"PATCH /api/v1/nodes/a .*unschedulable"
+
+
+def reasons(report):
+    stays = (each for each in report["unresolved"] if each["purpose"] == "drain")
+    return {each["workload"].removeprefix("default/").partition("-")[0]: each["reason"] for each in stays}
+
+
+def test_a_drain_cordons_one_node_and_moves_replicas_one_by_one(bed, rig, relay):
+    bed.nodes("a", "b", "c")
+    bed.daemon_set("logs", wait=False)
+    bed.stateful_set("db", on="aa", wait=False)
+    bed.deployment("web", on="aa")
+    bed.kubelet.start_delay["*"], cordoned = 0.3, []
+    relay.before(EVICTION, lambda: cordoned.extend(rig.cordoned()))
+
+    assert rig.act("drain", "a")["verdict"].startswith("a is empty; 4 moves made")
+    assert "a" not in bed.where("web") + bed.where("db")
+    assert bed.where("logs") == ["a", "b", "c"]
+    assert bed.record.lowest_ready("web") == bed.record.lowest_ready("db") == 1
+    assert (cordoned, rig.cordoned(), rig.marks()) == (["a"], ["a"], ["trimtab/drain"])
+    assert "a stays drained" in rig.run("cleanup").stdout
+
+    assert rig.act("undrain", "a")["moves"] == []
+    assert rig.cordoned() == rig.marks() == []
+
+
+def test_a_drain_that_cannot_be_finished_names_its_blockers_and_changes_nothing(bed, rig):
+    bed.node("a")
+    bed.node("b", memory="4Gi")
+    bed.deployment("big", on="a", memory="8Gi", wait=False)
+    bed.deployment("shy", on="a", annotations=PROTECTED, wait=False)
+    bed.deployment("web", on="aa", wait=False)
+    bed.deployment("lone", on="a")
+    bed.budget("lone", "strict", minAvailable=1)
+
+    report = rig.act("drain", "a", expect=1)
+    assert report["verdict"].endswith("nothing was changed, and a is not cordoned")
+    why = reasons(report)
+    assert sorted(why) == ["big", "lone", "shy"]
+    assert "memory" in why["big"]
+    assert "do-not-disrupt" in why["shy"]
+    assert "default/strict" in why["lone"]
+    assert "--surge" in why["lone"]
+    assert bed.record.writes() == []
+
+
+def test_a_given_max_moves_counts_the_pods_of_a_drain(bed, rig):
+    bed.nodes("a", "b")
+    bed.deployment("web", on="aa")
+    assert "--max-moves" in reasons(rig.act("drain", "a", "--max-moves", 1, expect=1))["web"]
+    assert bed.record.writes() == []
+
+
+def test_a_drain_stops_at_its_deadline_and_can_be_taken_up_again(bed, rig, relay):
+    bed.nodes("a", "b")
+    bed.deployment("web", on="aa")
+    bed.budget("web", minAvailable=1)
+    relay.before(CORDON, lambda: rig.tighten("web", minAvailable=2))
+    rig.configure(moving={"drain_timeout": 2})
+
+    report = rig.act("drain", "a", expect=1)
+    assert report["verdict"].startswith("the drain's time of 2 s ran out")
+    assert ["default/web allows no eviction" in each["reason"] for each in report["unresolved"]] == [True] * 2
+    assert "a is still cordoned, until `trimtab undrain a`" in report["said"]
+    assert (rig.cordoned(), bed.record.evictions()) == (["a"], [])
+
+    rig.tighten("web", minAvailable=1)
+    rig.act("apply")
+    assert bed.where("web") == ["b", "b"]
+
+
+def test_pods_that_land_just_before_the_cordon_are_judged_too(bed, rig, relay):
+    def land():
+        bed.deployment("shy", on="a", annotations=PROTECTED, wait=False)
+        bed.deployment("late", on="ab")
+
+    bed.nodes("a", "b")
+    bed.deployment("web", on="ab")
+    relay.before(CORDON, land)
+    report = rig.act("drain", "a", expect=1)
+    assert f"{name_of(rig.pod('shy'))}" in report["verdict"]
+    assert "do-not-disrupt" in reasons(report)["shy"]
+    assert [bed.where(name) for name in ("web", "late", "shy")] == [["b", "b"], ["b", "b"], ["a"]]
+
+
+def test_the_cordon_of_another_is_never_lifted(bed, rig):
+    bed.nodes("a", "b", "c")
+    for name in "ab":
+        bed.api.patch("Node", name, {"spec": {"unschedulable": True}})
+    bed.deployment("web", on="ac")
+    rig.act("drain", "a")
+    for name in "ab":
+        assert "it is still cordoned" in rig.act("undrain", name)["verdict"]
+    assert (rig.cordoned(), rig.marks(), bed.where("web")) == (["a", "b"], [], ["c", "c"])
+
+
+def test_a_cordon_that_somebody_lifted_ends_the_drain(bed, rig):
+    bed.nodes("a", "b")
+    rig.act("drain", "a")
+    bed.api.patch("Node", "a", {"spec": {"unschedulable": None}})
+    bed.deployment("web", on="ab")
+    assert rig.act("apply")["moves"] == []
+    assert rig.marks() == []

@@ -1,0 +1,73 @@
+"""`--surge`: a lone replica's replacement starts first."""
+
+import json
+
+from tests.kubernetes.bed import NEVER
+from tests.kubernetes.moving_rig import states
+
+
+def replicas(bed):
+    return bed.api.get("Deployment", "lone")["spec"]["replicas"]
+
+
+def test_a_lone_replica_under_a_strict_budget_is_drained_without_a_gap(bed, rig):
+    bed.nodes("a", "b")
+    bed.deployment("lone", on="a")
+    bed.budget("lone", minAvailable=1)
+    bed.kubelet.start_delay["lone"] = 0.5
+    assert states(rig.act("drain", "a", "--surge")) == ["arrived"]
+    assert (bed.where("lone"), replicas(bed), bed.record.lowest_ready("lone")) == (["b"], 1, 1)
+    assert rig.marks() == ["trimtab/drain"]
+    assert sorted(rig.events()) == ["Moved", "Moving"]
+
+
+def test_only_a_surge_moves_a_lone_replica_for_balance(bed, rig):
+    bed.nodes("a", "b")
+    bed.pod("hog", on="a", uses={"memory": "2Gi"}, wait=False)
+    bed.pod("idle", on="b", memory="8Gi", uses={"memory": "1Mi"}, wait=False)
+    bed.deployment("lone", on="a", uses={"memory": "2Gi"})
+    assert rig.act("apply")["moves"] == []
+    assert states(rig.act("apply", "--surge")) == ["arrived"]
+    assert (bed.where("lone"), bed.record.lowest_ready("lone"), rig.marks()) == (["b"], 1, [])
+
+
+def test_the_old_pod_stays_if_the_new_one_is_never_ready(bed, rig):
+    bed.nodes("a", "b")
+    bed.deployment("lone", on="a", spec={"terminationGracePeriodSeconds": 0})
+    old, bed.kubelet.start_delay["lone"] = rig.pod("lone"), NEVER
+    rig.configure(surge=True, moving={"ready_timeout": 1})
+    assert states(rig.move((old, "b"), expect=1)) == ["failed"]
+    rig.settle("lone", 1)
+    assert [pod["metadata"]["uid"] for pod in bed.pods("lone")] == [old["metadata"]["uid"]]
+    assert (replicas(bed), rig.marks()) == (1, [])
+
+
+def test_a_budget_that_needs_both_pods_keeps_the_old_one(bed, rig):
+    bed.nodes("a", "b")
+    bed.deployment("lone", on="a", spec={"terminationGracePeriodSeconds": 0})
+    bed.budget("lone", minAvailable="100%")
+    rig.configure(surge=True, moving={"ready_timeout": 2})
+    assert "budget" in rig.move((rig.pod("lone"), "b"), expect=1)["verdict"]
+    rig.settle("lone", 1)
+    assert (bed.where("lone"), replicas(bed), rig.marks()) == (["a"], 1, [])
+
+
+def test_what_must_not_be_scaled_stays_with_the_reason(bed, rig):
+    bed.nodes("a", "b")
+    bed.stateful_set("db", on="a", wait=False)
+    bed.deployment("recreated", on="a", owner_spec={"strategy": {"type": "Recreate"}}, wait=False)
+    bed.deployment("disk", on="a", spec={"volumes": [bed.volume("data")]}, wait=False)
+    for name in ("scaled", "synced", "paused"):
+        bed.deployment(name, on="a", wait=name == "paused")
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "scaled"}
+    bed.api.create("HorizontalPodAutoscaler", "scaled", spec={"scaleTargetRef": target, "maxReplicas": 1})
+    bed.api.patch(
+        "Deployment", "synced", {"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "x"}}}
+    )
+    bed.api.patch("Deployment", "paused", {"spec": {"paused": True}})
+    plan = json.loads(rig.run("plan", "--drain", "a", "--surge", "--json", expect=1).stdout)
+    said = sorted(
+        f"{each['workload']} {each['reason']}" for each in plan["unresolved"] if each["purpose"] == "drain"
+    )
+    words = ("only a Deployment", "one node", "rolled out", "Recreate", "HorizontalPodAutoscaler", "GitOps")
+    assert [word in text for word, text in zip(words, said, strict=True)] == [True] * 6

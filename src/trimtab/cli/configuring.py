@@ -19,6 +19,7 @@ DESCRIPTIONS = {
     "proxlb-1.1": "ProxLB 1.1",
     "proxlb-2": "ProxLB 2",
     "proxlb-yaml": "ProxLB 1.1 to 2.3",
+    "policy-keeper": "Policy Keeper",
 }
 
 
@@ -37,6 +38,8 @@ def check(given: Path | None, as_json: bool) -> None:
 def convert(given: Path | None, target: Path, as_json: bool) -> None:
     path = config_path(given)
     config = load_config(path)
+    if config.generation == "policy-keeper":
+        raise InputError(f"{path}: is a Policy Keeper config, which needs no converting: add our keys to it")
     if config.generation == "trimtab" or not config.settings.proxmox:
         raise InputError(f"{path}: is a trimtab config already")
     if target.name in ("", ".."):

@@ -6,7 +6,9 @@ from typing import Literal
 from trimtab.config.settings import Settings
 
 # proxlb-yaml is a file that suits both 1.1 and 2.x. proxlb-0.9 lasted until 1.0.2.
-Generation = Literal["trimtab", "proxlb-0.9", "proxlb-1.0", "proxlb-1.1", "proxlb-2", "proxlb-yaml"]
+Generation = Literal[
+    "trimtab", "proxlb-0.9", "proxlb-1.0", "proxlb-1.1", "proxlb-2", "proxlb-yaml", "policy-keeper"
+]
 INI_GENERATIONS = ("proxlb-0.9", "proxlb-1.0")
 
 

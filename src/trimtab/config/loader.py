@@ -4,17 +4,20 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from pydantic import SecretStr, TypeAdapter
+from pydantic import TypeAdapter
 
 from trimtab.config.config_file import ConfigFile
 from trimtab.config.files import read_bounded
 from trimtab.config.override import Override
+from trimtab.config.policy_keeper import is_policy_keeper, translate_policy_keeper
 from trimtab.config.proxlb.ini_file import translate_ini
 from trimtab.config.proxlb.ini_text import is_ini
 from trimtab.config.proxlb.login import CA_VARIABLE
 from trimtab.config.proxlb.yaml_file import is_proxlb_yaml, translate_yaml
+from trimtab.config.secrets import read_secret
 from trimtab.config.settings import SECRETS, VERSION, ProxmoxSettings, Settings
 from trimtab.config.yaml_text import parse_yaml
 from trimtab.model.errors import InputError
@@ -22,7 +25,6 @@ from trimtab.model.validation import input_error, validated
 
 USUAL_PLACES = (Path("trimtab.yaml"), Path("/etc/trimtab/trimtab.yaml"))
 MAX_CONFIG_BYTES = 2**20
-MAX_SECRET_BYTES = 2**12
 
 
 def find_config(given: Path | None) -> Path | None:
@@ -34,7 +36,7 @@ def find_config(given: Path | None) -> Path | None:
 
 
 def load_config(path: Path) -> ConfigFile:
-    """A file of ours, or of any ProxLB release."""
+    """A file of ours, of any ProxLB release, or of Policy Keeper."""
     config = _parse(path)
     if proxmox := config.settings.proxmox:
         login = _with_login(
@@ -78,14 +80,21 @@ def _parse(path: Path) -> ConfigFile:
     data = parse_yaml(content, source, repeats) or {}
     if isinstance(data, dict) and is_proxlb_yaml(data):
         return translate_yaml(data, source, repeats)
+    if isinstance(data, dict) and is_policy_keeper(data):
+        config = translate_policy_keeper(data, source, repeats)
+        return replace(config, settings=_located(config.settings, path))
     if repeats:
         raise input_error(source, repeats)
-    settings = _native(data, source)
+    return ConfigFile(_located(_native(data, source), path))
+
+
+def _located(settings: Settings, path: Path) -> Settings:
     if (kubernetes := settings.kubernetes) and kubernetes.kubeconfig:
         kubernetes = kubernetes.model_copy(update={"kubeconfig": _beside(path, kubernetes.kubeconfig)})
         settings = settings.model_copy(update={"kubernetes": kubernetes})
     state_dir = settings.state_dir and _beside(path, settings.state_dir)
-    return ConfigFile(settings.model_copy(update={"state_dir": state_dir}))
+    scaling = settings.scaling.located(partial(_beside, path))
+    return settings.model_copy(update={"state_dir": state_dir, "scaling": scaling})
 
 
 def _native(data: object, source: str) -> Settings:
@@ -105,39 +114,10 @@ def _beside(config: Path, path: Path) -> Path:
 def _with_login(proxmox: ProxmoxSettings, config: Path, ca_key: str) -> ProxmoxSettings:
     update: dict[str, object] = {}
     for key in SECRETS:
-        update |= {key: _secret(proxmox, key, config), f"{key}_file": None, f"{key}_env": None}
+        secret = read_secret(proxmox, key, f"{config}: proxmox.{key}", partial(_beside, config))
+        update |= {key: secret, f"{key}_file": None, f"{key}_env": None}
     if proxmox.ca_file:
         update["ca_file"] = ca_file = _beside(config, proxmox.ca_file)
         if not ca_file.is_file():
             raise InputError(f"{config}: {ca_key}: there is no file {ca_file}")
     return proxmox.model_copy(update=update)
-
-
-def _secret(proxmox: ProxmoxSettings, key: str, config: Path) -> SecretStr | None:
-    """Errors name the key only, as people put the secret itself where its file or variable belongs."""
-    source = f"{config}: proxmox.{key}"
-    if file := getattr(proxmox, f"{key}_file"):
-        source += "_file"
-        text = _secret_in_file(_beside(config, file), source)
-    elif variable := getattr(proxmox, f"{key}_env"):
-        source += "_env"
-        text = os.environ.get(variable, "")
-        if not text:
-            raise InputError(f"{source}: the environment variable that it names is empty or not set")
-    elif written := getattr(proxmox, key):
-        text = written.get_secret_value()
-    else:
-        return None
-    text = text.strip() if key == "token_secret" else re.split(r"[\r\n]", text, maxsplit=1)[0]
-    if not text:
-        raise InputError(f"{source}: the secret is empty")
-    if key == "token_secret" and not re.fullmatch(r"[!-~]+", text):
-        raise InputError(f"{source}: should hold the token's value alone, without spaces or further lines")
-    return SecretStr(text)
-
-
-def _secret_in_file(path: Path, source: str) -> str:
-    try:
-        return read_bounded(path, MAX_SECRET_BYTES, source).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{source}: the file is not UTF-8 text") from None

@@ -9,6 +9,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from trimtab.config.daemon import DaemonSettings, MaintenanceWindow
 from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.config.scaling import ScalingSettings
 from trimtab.config.values import (
     Count,
     Fingerprints,
@@ -208,6 +209,7 @@ class Settings(Section):
     search: SearchSettings = SearchSettings()
     storage: StorageSettings = StorageSettings()
     daemon: DaemonSettings = DaemonSettings()
+    scaling: ScalingSettings = ScalingSettings()
     state_dir: Path | None = None
 
     @model_validator(mode="after")

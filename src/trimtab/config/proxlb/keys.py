@@ -33,7 +33,15 @@ def _adapter(kind: Any) -> TypeAdapter[Values]:
 class Keys:
     """Keys match in any letter case. `prefix` is how messages lead up to a key's name."""
 
-    def __init__(self, data: Values, source: str, prefix: str = "", notes: list[str] | None = None) -> None:
+    def __init__(
+        self,
+        data: Values,
+        source: str,
+        prefix: str = "",
+        notes: list[str] | None = None,
+        program: str = "ProxLB",
+    ) -> None:
+        self._program = program
         self.source = source
         self.notes = [] if notes is None else notes
         self._data = data
@@ -99,7 +107,7 @@ class Keys:
             if key not in self._asked and str(key).casefold() not in self._asked:
                 name = key if re.fullmatch(PLAIN_KEY, str(key)) else "(a key that is no plain word)"
                 hint = suggestion(name, self._asked)
-                yield f"{self._prefix}{name}: has no effect here: ProxLB has no such key either{hint}"
+                yield f"{self._prefix}{name}: has no effect here: {self._program} has no such key either{hint}"
         for section in self._sections:
             yield from section.unknown_keys()
 
@@ -110,5 +118,5 @@ class Keys:
         if len(spellings) > 1:
             raise self.error(key, "is set twice, in different letter case")
         if is_new and spellings and spellings != [key]:
-            self.note(spellings[0], f"is read as {key}; ProxLB passed over this spelling")
+            self.note(spellings[0], f"is read as {key}; {self._program} passed over this spelling")
         return spellings[0] if spellings else None

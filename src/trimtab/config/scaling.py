@@ -1,0 +1,147 @@
+"""The `scaling` section: which policies to host, and how to reach what they read and resize."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Self, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+
+from trimtab.config.values import Name, Seconds, Section, Size, as_list
+from trimtab.model.wording import listed
+
+S = TypeVar("S", bound=Section)
+
+HOST_AND_PORT = re.compile(r"([a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?")
+LOGIN_KEYS = tuple(secret + suffix for secret in ("password", "token") for suffix in ("", "_file", "_env"))
+
+
+def _base_url(written: str) -> str:
+    try:
+        parts = urlsplit(written)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not re.fullmatch(r"[!-~]+", written):
+        raise ValueError("should be an http:// or https:// address, in ASCII and without spaces")
+    if re.search(r"[@?#]", written):  # messages name the address
+        raise ValueError("should hold no login, ? or #")
+    return written.rstrip("/")
+
+
+def _host(written: str) -> str:
+    if not (match := HOST_AND_PORT.fullmatch(written.lower())) or not 0 < int(match[2] or 1) < 2**16:
+        raise ValueError("should be HOST, HOST:PORT or [IPV6]:PORT, without a scheme, path or wildcard")
+    return match[0]
+
+
+def _one_or_more(value: object) -> object:
+    """Not split at commas, which a path may hold."""
+    return [value] if isinstance(value, str) else value
+
+
+Url = Annotated[Name, AfterValidator(_base_url)]
+Namespace = Annotated[Name, Field(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
+
+
+class PrometheusSettings(Section):
+    url: Url
+    timeout: Seconds = 10
+    parallel: Annotated[int, Field(ge=1, le=64)] = 8
+    user: Name | None = None
+    # Files and variables are read when used, so that a token can be rotated.
+    password: SecretStr | None = None
+    password_file: Path | None = None
+    password_env: Name | None = None
+    token: SecretStr | None = None
+    token_file: Path | None = None
+    token_env: Name | None = None
+    verify_tls: bool = True
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    config_file: Path | None = None  # Prometheus' own, to which exporters are added
+    backup_file: Path | None = None
+    rules_dir: Path | None = None
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        given = [key for key in LOGIN_KEYS if getattr(self, key) is not None]
+        if len(given) > 1:
+            raise ValueError(f"has {listed(given, most=6)}; keep only one way to log in")
+        if bool(self.user) != any(key.startswith("password") for key in given):
+            raise ValueError("needs user and a password together, or neither")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file too")
+        if self.backup_file and self.backup_file == self.config_file:
+            raise ValueError("backup_file should be another file than config_file")
+        return self
+
+
+class TerraformSettings(Section):
+    directory: Path  # in the pod, if there is one
+    program: Name = "terraform"
+    pod: Name | None = None  # how its name starts
+    pod_namespace: Namespace = "micado-system"
+    container: Name | None = None
+    timeout: Seconds = 1800  # for a plan or an apply
+
+
+class OccopusSettings(Section):
+    url: Url
+    infrastructure: Name
+    timeout: Seconds = 30
+
+
+class OptimizerPrefixes(Section):
+    """How a policy's names for the advisor start. The last three follow `target`."""
+
+    init: Name = "m_opt_init_"
+    input: Name = "m_opt_input_"
+    target: Name = "m_opt_target_"
+    target_query: Name = "query_"
+    target_minth: Name = "minth_"
+    target_maxth: Name = "maxth_"
+
+
+class OptimizerSettings(Section):
+    url: Url | None = None  # otherwise the built-in advisor answers
+    timeout: Seconds = 10
+    prefixes: OptimizerPrefixes = OptimizerPrefixes()
+
+
+class RequestSettings(Section):
+    """What rules may fetch with `requests.get`."""
+
+    hosts: Annotated[tuple[Annotated[Name, AfterValidator(_host)], ...], BeforeValidator(as_list)] = ()
+    timeout: Seconds = 5
+    max_size: Size = 2**20  # type: ignore[assignment]
+
+
+class ScalingSettings(Section):
+    policies: Annotated[tuple[Path, ...], BeforeValidator(_one_or_more)] = ()
+    interval: Seconds = 15
+    namespace: Namespace | None = None  # of services; otherwise that of the login
+    node_label: Annotated[Name, Field(pattern=r"^([a-z0-9.-]+/)?[A-Za-z0-9_.-]+$")] = "micado.eu/node_type"
+    unreachable_timeout: Seconds | None = 600
+    prometheus: PrometheusSettings | None = None
+    terraform: TerraformSettings | None = None
+    occopus: OccopusSettings | None = None
+    optimizer: OptimizerSettings = OptimizerSettings()
+    requests: RequestSettings = RequestSettings()
+
+    def located(self, locate: Callable[[Path], Path]) -> Self:
+        """With every path of this machine made absolute by `locate`."""
+        update: dict[str, object] = {"policies": tuple(map(locate, self.policies))}
+        if self.prometheus:
+            update["prometheus"] = _located(self.prometheus, locate)
+        if (terraform := self.terraform) and not terraform.pod:
+            program = str(locate(Path(terraform.program))) if "/" in terraform.program else terraform.program
+            update["terraform"] = _located(terraform, locate).model_copy(update={"program": program})
+        return self.model_copy(update=update)
+
+
+def _located(section: S, locate: Callable[[Path], Path]) -> S:
+    paths = {key: locate(value) for key, value in section if isinstance(value, Path)}
+    return section.model_copy(update=paths)

@@ -1,0 +1,46 @@
+"""A secret that is written out, in a file or in an environment variable."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from trimtab.config.files import read_bounded
+from trimtab.config.values import Section
+from trimtab.model.errors import InputError
+
+MAX_SECRET_BYTES = 2**12
+
+
+def read_secret(
+    section: Section, key: str, source: str, locate: Callable[[Path], Path] = Path
+) -> SecretStr | None:
+    """Errors name the key only, as people put the secret itself where its file or variable belongs."""
+    if file := getattr(section, f"{key}_file"):
+        source += "_file"
+        text = _secret_in_file(locate(file), source)
+    elif variable := getattr(section, f"{key}_env"):
+        source += "_env"
+        text = os.environ.get(variable, "")
+        if not text:
+            raise InputError(f"{source}: the environment variable that it names is empty or not set")
+    elif written := getattr(section, key):
+        text = written.get_secret_value()
+    else:
+        return None
+    is_token = key.startswith("token")
+    text = text.strip() if is_token else re.split(r"[\r\n]", text, maxsplit=1)[0]
+    if not text:
+        raise InputError(f"{source}: the secret is empty")
+    if is_token and not re.fullmatch(r"[!-~]+", text):
+        raise InputError(f"{source}: should hold the token's value alone, without spaces or further lines")
+    return SecretStr(text)
+
+
+def _secret_in_file(path: Path, source: str) -> str:
+    try:
+        return read_bounded(path, MAX_SECRET_BYTES, source).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{source}: the file is not UTF-8 text") from None

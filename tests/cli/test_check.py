@@ -49,3 +49,10 @@ def test_what_weakens_a_yes_is_warned_of(saved):
 def test_a_doubt_is_not_shown_as_a_no(saved):
     path = saved(to_json(cluster("a", node("b", overhead={"memory": None}), guest("x", "a", 5))))
     assert "a  not sure" in trimtab_in_process("check", "--snapshot", path).stdout
+
+
+def test_a_workload_that_is_lost_with_its_node_denies_it_headroom(saved):
+    bound = guest("db", "a", 1, node_bound="its disk is local")
+    document = trimtab_json("check", "--snapshot", saved(to_json(cluster("a b", bound))))
+    assert document["failover"] == {"a": False, "b": True}
+    assert "its disk is local" in document["reasons"][0]["reason"]

@@ -161,3 +161,8 @@ def test_flags_replace_single_settings_and_add_to_lists(load):
 def test_a_bad_flag_is_named():
     with pytest.raises(InputError, match=r"^--bandwidth: moves\.bandwidth: needs a unit"):
         overridden(Settings(), [Override("--bandwidth", "moves.bandwidth", "100")])
+
+
+def test_a_topology_that_is_no_label_is_refused(refusal):
+    text = "nodes: {labels: {a: {rack: one}}}\nguests: {pools: {db: {rule: apart, topology: rakc}}}"
+    assert "guests.pools.db.topology is no label under nodes.labels; did you mean 'rack'?" in refusal(text)

@@ -133,3 +133,18 @@ def test_undrain_names_a_missing_privilege_and_a_node_that_is_not_there(rig):
         r.operator.undrain("a")
     with pytest.raises(InputError, match="no node 'q'"):
         r.operator.undrain("q")
+
+
+def test_a_drain_that_harmed_an_arrival_has_failed(rig):
+    r = rig(two_on_a())
+    r.fail("fail-late", "x>")
+    report = r.drain("a")
+    assert "a" not in r.platform.places().values()
+    assert not report.ok
+
+
+def test_an_arrival_without_statistics_does_not_close_its_target(rig):
+    guests = (guest(key, "a", assigned={"memory": 20}) for key in "xyz")
+    r = rig(cluster("ab", *guests), moves={"parallel": 1})
+    r.platform._shown = lambda each: replace(each, used={"memory": None}) if each.node == "b" else each
+    assert r.drain("a").verdict == "a is empty; 3 moves made"

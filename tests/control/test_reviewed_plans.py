@@ -96,3 +96,13 @@ def test_an_interrupted_plan_goes_on_where_it_left_off(rig, made):
 def test_a_malformed_plan_is_bad_input(rig, wave, cause):
     with pytest.raises(InputError, match=cause):
         rig(three_on_a()).operator.review(plan_of(wave))
+
+
+def test_a_plan_is_stale_once_it_would_lose_failover_headroom(rig):
+    r = rig(cluster("abc", guest("big", "a", 60), guest("x", "b", 30), guest("y", "b", 20), guest("z", "c")))
+    plan = plan_of("x:b>c", failover=1)
+    r.operator.review(plan)
+    r.platform.change("y", used={"memory": 45})
+    r.platform.change("z", used={"memory": 15})
+    with pytest.raises(StalePlan, match="would lose the failover headroom of a"):
+        r.operator.review(plan)

@@ -207,13 +207,12 @@ def test_a_topology_that_no_node_has_is_warned_of():
 
 def test_a_guest_pinned_to_its_partners_node_makes_the_partner_leave():
     snapshot = cluster("a b c", guest(0, "b", 10, allowed_nodes=("c",)), guest(1, "c", 10), apart("0", "1"))
-    plan = make_plan(snapshot, Goal(balance=()))
-    assert (faults(snapshot, plan), plan.unresolved, plan.destinations["0"]) == ([], (), "c")
+    plan = planned(snapshot)
+    assert (plan.unresolved, plan.destinations["0"]) == ((), "c")
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_repairing_a_rule_does_not_take_the_one_node_that_a_pinned_member_needs(seed):
     members = guest(0, "a", 10), guest(1, "c", 10, allowed_nodes=("a",)), guest(2, "c", 10)
     snapshot = cluster("a b c", *members, apart("0", "1", "2"))
-    plan = make_plan(snapshot, Goal(balance=(), seed=seed))
-    assert (faults(snapshot, plan), plan.unresolved) == ([], ())
+    assert planned(snapshot, seed=seed).unresolved == ()

@@ -278,3 +278,15 @@ def test_guests_that_proxmox_balances_are_left_to_it():
     assert not rig.guest(100).drain_only
     rig.cluster.crs = {"ha": "dynamic", "ha-auto-rebalance": 1}
     assert [workload.drain_only for workload in rig.platform.observe().workloads] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("config", "bond"),
+    [
+        ({}, None),
+        (LOCAL_DISK, "its scsi0 is on the local storage local-lvm"),
+        ({"hostpci1": "0000:01:00"}, "it uses a device of its host (hostpci1)"),
+    ],
+)
+def test_what_would_be_lost_with_the_node(config, bond):
+    assert Rig(vm(100, "a", config=config)).guest(100).node_bound == bond

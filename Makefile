@@ -8,7 +8,7 @@ KUBERNETES_READY := $(KUBERNETES)/.ready-$(subst =,-,$(subst $() ,-,$(KUBERNETES
 NO_KUBERNETES := $(if $(wildcard $(KUBERNETES)/bin),and not kubernetes)
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test test-slow test-kubernetes kubernetes-playground lint bench bench-reading
+.PHONY: demo test test-slow test-kubernetes kubernetes-playground lint bench bench-reading bench-kubernetes
 
 demo: $(READY)
 	$(BIN)/trimtab demo
@@ -36,6 +36,9 @@ bench: $(READY)
 
 bench-reading: $(READY)
 	$(BIN)/python benchmarks/reading.py $(ARGS)
+
+bench-kubernetes: $(READY) $(KUBERNETES_READY)
+	PYTHONPATH=. $(BIN)/python benchmarks/kubernetes_parts.py $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

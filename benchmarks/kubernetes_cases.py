@@ -8,6 +8,7 @@ from tests.kubernetes.bed import Bed
 NODE_MEBIBYTES, OVERHEAD_MEBIBYTES = 32 * 1024, 1024
 ZONE = "topology.kubernetes.io/zone"
 FULLEST = 0.9
+START_SECONDS = 0.5  # long enough for a second eviction to breach a budget
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,11 @@ class Case:
         bed.settle(seconds=900)
         for each in self.services:
             bed.budget(each.name, maxUnavailable=1)
+        bed.kubelet.start_delay["*"] = START_SECONDS
         bed.record.clear()
 
     def breaches(self, bed: Bed) -> int:
+        """How many services ever had two pods away at once, as a watch on the API server saw it."""
         return sum(bed.record.lowest_ready(each.name) < len(each.nodes) - 1 for each in self.services)
 
 
@@ -59,7 +62,7 @@ def lopsided(seed: int) -> Case:
     while True:
         weights = [chance.uniform(0.1, 1) for _ in nodes]
         services = [
-            _service(chance, number, chance.choices(nodes, weights, k=chance.randint(2, 5)), (200, 2600))
+            _service(chance, number, chance.choices(nodes, weights, k=chance.randint(2, 5)), 1400)
             for number in range(16)
         ]
         loads = [_load(services, node) for node in nodes]
@@ -74,13 +77,12 @@ def wide(seed: int, nodes: int, pods: int) -> Case:
     tenth = nodes // 10
     seats = [seat + tenth if seat < tenth and chance.random() < 0.5 else seat for seat in seats]
     chance.shuffle(seats)
-    typical = NODE_MEBIBYTES * 0.4 * nodes / pods
-    uses = (int(typical * 0.5), int(typical * 1.5))
+    typical = int(NODE_MEBIBYTES * 0.4 * nodes / pods)
     dealt = [[names[seat] for seat in seats[first : first + 10]] for first in range(0, pods, 10)]
-    return Case(names, [_service(chance, number, on, uses) for number, on in enumerate(dealt)])
+    return Case(names, [_service(chance, number, on, typical) for number, on in enumerate(dealt)])
 
 
-def _service(chance: random.Random, number: int, nodes: list[str], uses: tuple[int, int]) -> Service:
+def _service(chance: random.Random, number: int, nodes: list[str], typical: int) -> Service:
     """Of ten services, two prefer to be apart, one prefers a zone, and one tolerates every taint."""
     name = f"service-{number}"
     apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": name}}}
@@ -92,7 +94,8 @@ def _service(chance: random.Random, number: int, nodes: list[str], uses: tuple[i
         {},
     ]
     spec = chance.choices(specs, [2, 1, 1, 6])[0]
-    return Service(name, nodes, chance.choice([128, 256, 512, 1024]), chance.randint(*uses), spec)
+    request, use = typical // chance.choice([1, 2, 4, 8]), int(typical * chance.uniform(0.15, 1.85))
+    return Service(name, nodes, request, use, spec)
 
 
 def _preferring(kind: str, term: dict) -> dict:

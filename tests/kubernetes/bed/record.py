@@ -45,12 +45,13 @@ def request_from(entry):
 class Record:
     def __init__(self, audit_log, watch):
         self._audit_log, self._watch = audit_log, watch
-        self._offset = 0
+        self._offset, self._earlier = 0, set()
 
     def clear(self):
         """Starts afresh from the present."""
         self._watch.catch_up()
         self._offset = self._audit_log.stat().st_size
+        self._earlier = set(self._watch.lives.copy())
         self._watch.lowest_ready = {name: len(uids) for name, uids in self._watch.ready.copy().items()}
 
     def requests(self):
@@ -75,6 +76,12 @@ class Record:
                 pod = lives.get(uid, by_name[request.name]).pod
                 evictions.append(Eviction(request.name, workload_of(pod), pod["spec"].get("nodeName"), uid))
         return evictions
+
+    def arrivals(self, workload):
+        """The nodes of its pods that were made since `clear`, in order."""
+        self._watch.catch_up()
+        pods = [life.pod for uid, life in self._watch.lives.copy().items() if uid not in self._earlier]
+        return [pod["spec"].get("nodeName") for pod in pods if workload_of(pod) == workload]
 
     def lowest_ready(self, workload):
         """The fewest pods that were Ready and not terminating at any moment since it was built."""

@@ -76,3 +76,47 @@ class Advice:
     phase: Literal["training", "production"] = "training"
     reliability: float = 0  # from 0 to 100
     error: str | None = None  # why it is not valid
+
+
+@dataclass(frozen=True, slots=True)
+class AlertNotice:
+    """One entry of Alertmanager's webhook. Several with one name differ in their other labels."""
+
+    name: str
+    firing: bool  # otherwise resolved
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """The reply to an HTTP request, whatever its status."""
+
+    status: int
+    text: str
+    headers: Mapping[str, str] = field(default_factory=dict)  # names in lower case
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    """One instance of a group, as its orchestrator knows it."""
+
+    id: str
+    aliases: tuple[str, ...] = ()  # its addresses and host names
+    broken: bool = False  # its creation failed half-way
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """A node group, as its orchestrator knows it."""
+
+    machines: tuple[Machine, ...]
+    target: int  # what the count will be once the orchestrator has finished
+    minimum: int = 0  # the orchestrator's own limits
+    maximum: int | None = None
+    busy: bool = False  # a change is under way
+
+    def machine_of(self, member: Member) -> Machine | None:
+        """None unless exactly one machine shares a name or an address with the node."""
+        names = {member.name, member.address, *member.aliases} - {""}
+        found = [machine for machine in self.machines if not names.isdisjoint(machine.aliases)]
+        return found[0] if len(found) == 1 else None

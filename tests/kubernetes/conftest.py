@@ -4,6 +4,7 @@ import pytest
 
 from tests.kubernetes.bed import running_bed
 from tests.kubernetes.bed.control_plane import missing_programs
+from tests.kubernetes.doorman import running_doorman
 from tests.kubernetes.moving_rig import Rig
 from tests.kubernetes.relay import relaying
 
@@ -51,3 +52,12 @@ def relay(rig):
     with relaying(rig.bed, rig.kubeconfig) as relay:
         rig.configure()
         yield relay
+
+
+@pytest.fixture
+def doorman(monkeypatch, tmp_path):
+    """Also hides the kubeconfig of whoever runs the tests."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    with running_doorman() as server:
+        yield server

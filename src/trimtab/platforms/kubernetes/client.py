@@ -14,6 +14,7 @@ from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
 from trimtab.platforms.kubernetes.login import Login
+from trimtab.platforms.kubernetes.messages import one_line
 
 T = TypeVar("T")
 Row = dict[str, Any]
@@ -27,7 +28,6 @@ PAGE = 500
 RESTARTS = 3  # of a list whose pages expired
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 8
 MAX_REPLY_BYTES = 512 * 2**20
-MAX_MESSAGE = 400
 
 
 class Answered(PlatformError):
@@ -144,7 +144,7 @@ class Client:
                 kept.extend(map(keep, page["items"] or ()))
                 token = (page.get("metadata") or {}).get("continue")
             except (KeyError, TypeError, ValueError, AttributeError) as error:
-                raise Transient(f"the list {path} is malformed: {_printable(repr(error))}") from None
+                raise Transient(f"the list {path} is malformed: {one_line(repr(error))}") from None
             if not token:
                 return kept
             if token == position.get("continue"):
@@ -212,7 +212,7 @@ class Client:
         return reply if isinstance(reply, dict) else None
 
     def _unanswered(self, error: Exception, what: str, harmless: bool) -> PlatformError:
-        cause = _printable(re.sub(r"^\w+\(host=.*?\): ", "", str(error)))
+        cause = one_line(re.sub(r"^\w+\(host=.*?\): ", "", str(error)))
         if "CERTIFICATE_VERIFY_FAILED" in cause:
             return Refused(f"the API server's certificate is not one that {self.login.name} trusts: {cause}")
         if harmless or isinstance(error, exceptions.ConnectTimeoutError | exceptions.ProxyError):
@@ -228,7 +228,7 @@ class Client:
         ]
         said = str(reply.get("message") or response.reason)
         said += "".join(f" {each['message']}" for each in details if each.get("message", said) not in said)
-        text = f"{_printable(said.replace(secret, '***') if secret else said)} (HTTP {status} to {what})"
+        text = f"{one_line(said.replace(secret, '***') if secret else said)} (HTTP {status} to {what})"
         if status == 401:
             text = f"the login of {self.login.name} was rejected: {text}"
         elif status == 403 and " cannot " in said:  # RBAC names the user, the verb and the resource
@@ -239,7 +239,3 @@ class Client:
         return kind(
             text, status, str(reply.get("reason", "")), causes, int(pause) if pause.isdecimal() else 0
         )
-
-
-def _printable(text: str) -> str:
-    return "".join(filter(str.isprintable, " ".join(text.split())[:MAX_MESSAGE]))

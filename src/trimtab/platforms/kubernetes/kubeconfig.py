@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
+from yaml import YAMLError
+from yaml.constructor import SafeConstructor
 
 from trimtab.config.files import read_bounded
+from trimtab.config.yaml_text import compose_yaml
 from trimtab.model.errors import InputError
 from trimtab.model.wording import listed, suggestion
 
@@ -23,7 +25,7 @@ class Context:
     name: str
     cluster: dict[str, Any]
     user: dict[str, Any]
-    folder: str  # of the file that has the user; a plugin runs there
+    folder: str  # of the file that has the user; a plugin's relative path starts there
 
 
 def chosen_context(file: Path | None, name: str | None) -> Context:
@@ -38,6 +40,8 @@ def chosen_context(file: Path | None, name: str | None) -> Context:
     user, folder = _entry(documents, "user", str(context["user"])) if context.get("user") else ({}, "")
     if not str(cluster.get("server")).startswith(("https://", "http://")):
         raise InputError(f"{source}: the cluster of context {name} needs a server, such as https://HOST:6443")
+    if cluster.get("insecure-skip-tls-verify", True) is not True:  # the library takes "false" for true
+        raise InputError(f"{source}: insecure-skip-tls-verify: should be true or false, without quotes")
     return Context(str(name), cluster, user, folder)
 
 
@@ -50,11 +54,14 @@ def _usual_files() -> list[Path]:
 
 
 def _document(path: Path) -> dict[str, Any]:
+    repeats: list[str] = []
+    node = compose_yaml(read_bounded(path, MAX_BYTES, str(path)), str(path), repeats)
+    if repeats:  # as in two files joined with cat, where there is no telling which cluster is meant
+        raise InputError(f"{path}: {repeats[0]}")
     try:
-        document = yaml.safe_load(read_bounded(path, MAX_BYTES, str(path)))
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise InputError(f"{path}: is not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from None
+        document = SafeConstructor().construct_document(node) if node else {}
+    except (YAMLError, ValueError, KeyError, AttributeError):
+        raise InputError(f"{path}: has a value that needs quotes") from None
     if not isinstance(document, dict):
         raise InputError(f"{path}: is not a kubeconfig, which has clusters, contexts and users")
     return document

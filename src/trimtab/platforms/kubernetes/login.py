@@ -1,12 +1,9 @@
 """Credentials and a connection pool from the `kubernetes` library, for the cluster that the settings name."""
 
-import base64
 import os
 import socket
 import threading
-from concurrent.futures import Future
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +11,17 @@ import urllib3
 
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.model.clock import Clock
-from trimtab.model.errors import InputError, NotPermitted, Transient
+from trimtab.model.errors import InputError
 from trimtab.platforms.kubernetes.kubeconfig import Context, chosen_context
+from trimtab.platforms.kubernetes.plugin import Credentials, run_plugin
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 CONNECTIONS = 8
-PLUGIN_SECONDS = 120  # a person may have to log in with a browser
 EXPIRY_MARGIN = 10
+CREDENTIAL_KEYS = (
+    *("token", "tokenFile", "username", "password"),
+    *("client-certificate", "client-certificate-data", "client-key", "client-key-data"),
+)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -105,54 +106,31 @@ def _from_context(context: Context, configuration: Any) -> float | None:
     """Returns when the credentials expire."""
     from kubernetes.config.kube_config import KubeConfigLoader
 
-    user, expires = dict(context.user), None
-    # Left to the library, a plugin could hang for ever, and one that failed would leave us anonymous.
-    if plugin := user.pop("exec", None):
-        status = _run_plugin(plugin, context)
-        user |= {"token": status["token"]} if status.get("token") else _certificate(status)
-        if expiry := status.get("expirationTimestamp"):
-            expires = datetime.fromisoformat(expiry).timestamp()
+    credentials = _credentials(context)
     document = {
         "contexts": [{"name": "chosen", "context": {"cluster": "cluster", "user": "user"}}],
         "clusters": [{"name": "cluster", "cluster": context.cluster}],
-        "users": [{"name": "user", "user": user}],
+        "users": [{"name": "user", "user": credentials.user}],
     }
     KubeConfigLoader(document, active_context="chosen").load_and_set(configuration)
-    return expires
+    return credentials.expires
 
 
-def _run_plugin(plugin: dict[str, Any], context: Context) -> dict[str, Any]:
-    from kubernetes.config import ConfigException
-    from kubernetes.config.exec_provider import ExecProvider
-    from kubernetes.config.kube_config import ConfigNode
-
-    provider = ExecProvider(
-        ConfigNode("exec", plugin), context.folder, ConfigNode("cluster", context.cluster)
-    )
-    what = f"the login plugin of context {context.name}"
-    outcome: Future[dict[str, Any]] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(provider.run())
-        except (ConfigException, OSError, TypeError, ValueError) as error:
-            outcome.set_exception(NotPermitted(f"{what} failed: {' '.join(str(error).split())[:400]}"))
-
-    threading.Thread(target=run, daemon=True).start()
-    try:
-        status = outcome.result(PLUGIN_SECONDS)
-    except TimeoutError:
-        raise Transient(f"{what} gave no answer in {PLUGIN_SECONDS} s") from None
-    if not (status.get("token") or (status.get("clientCertificateData") and status.get("clientKeyData"))):
-        raise NotPermitted(f"{what} gave neither a token nor a certificate with its key")
-    return status
-
-
-def _certificate(status: dict[str, Any]) -> dict[str, bytes]:
-    return {
-        "client-certificate-data": base64.b64encode(status["clientCertificateData"].encode()),
-        "client-key-data": base64.b64encode(status["clientKeyData"].encode()),
-    }
+def _credentials(context: Context) -> Credentials:
+    """Chosen as kubectl does: none over plain HTTP, and those that are written down before a plugin's."""
+    user = context.user
+    if context.cluster["server"].startswith("http://"):
+        return Credentials({}, None)
+    if written := {key: user[key] for key in CREDENTIAL_KEYS if key in user}:
+        return Credentials(written, None)
+    if "exec" in user:
+        return run_plugin(context)
+    if not (provider := user.get("auth-provider")):
+        return Credentials({}, None)
+    # The library would renew it without checking the issuer's certificate, and spend kubectl's refresh token.
+    if token := (provider.get("config") or {}).get("id-token"):
+        return Credentials({"token": token}, None)
+    raise InputError(f"context {context.name} logs in by an auth-provider; use an exec plugin instead")
 
 
 def _impersonation(user: dict[str, Any]) -> urllib3.HTTPHeaderDict:

@@ -22,6 +22,15 @@ def test_maintenance_is_recorded_before_the_first_move_and_not_by_planning(rig):
     assert seen == [{"a"}, {"a"}]
 
 
+def test_with_moves_disabled_the_operator_only_plans(rig):
+    r = rig(two_on_a(), moves={"enabled": False})
+    plan = r.plan_drain("a")
+    for act, subject in ((r.operator.apply, plan), (r.operator.drain, plan), (r.operator.undrain, "a")):
+        with pytest.raises(InputError, match="only plans"):
+            act(subject)
+    assert (r.platform.recorded, r.plan_drain("a").moves) == (set(), plan.moves)
+
+
 def test_an_empty_node_is_recorded_too(rig):
     r = rig(two_on_a())
     report = r.drain("c")

@@ -20,7 +20,8 @@ def contents(directory):
     return {path.name: path.read_bytes() for path in directory.iterdir()}
 
 
-def test_the_state_directory_comes_from_settings_systemd_xdg_or_home(monkeypatch):
+def test_the_state_directory_comes_from_settings_systemd_xdg_or_home(monkeypatch, tmp_path):
+    monkeypatch.setattr("trimtab.control.state.SERVICE_DIRECTORY", tmp_path / "service")
     monkeypatch.setenv("HOME", "/home/me")
     monkeypatch.setenv("XDG_STATE_HOME", "/xdg")
     monkeypatch.setenv("STATE_DIRECTORY", "/var/lib/trimtab:/var/lib/other")
@@ -29,6 +30,10 @@ def test_the_state_directory_comes_from_settings_systemd_xdg_or_home(monkeypatch
     monkeypatch.delenv("STATE_DIRECTORY")
     assert state_directory(Settings()) == Path("/xdg/trimtab")
     monkeypatch.setenv("XDG_STATE_HOME", "")
+    assert state_directory(Settings()) == Path("/home/me/.local/state/trimtab")
+    (tmp_path / "service").mkdir()
+    assert state_directory(Settings()) == tmp_path / "service"
+    monkeypatch.setattr("os.geteuid", lambda: tmp_path.stat().st_uid + 1)
     assert state_directory(Settings()) == Path("/home/me/.local/state/trimtab")
 
 

@@ -109,6 +109,37 @@ def test_a_bad_file_on_reload_keeps_the_old_settings(world, caplog):
     assert one.status.cycles == {"ok": 2}
 
 
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [
+        ({"balance": {"resources": "memroy"}}, "did you mean 'memory'"),
+        ({"proxmox": LOGIN | {"password": "dmeo"}}, "was rejected"),
+    ],
+)
+def test_a_reloaded_file_that_the_cluster_shows_to_be_wrong_keeps_the_old_settings(world, slip, cause):
+    w = world("a b", vm(100, "a"))
+    one = w.start()
+    one.sections |= slip
+    w.sim.after(5, one.daemon.request_reload)
+    w.sim.after(15, lambda: setattr(w.cluster.nodes["a"], "maintenance", True))
+    w.sim.after(70, one.daemon.stop.request)
+    one.daemon.run()
+    assert w.on("b") == [100]
+    assert one.alerts[0]["text"].startswith("keeping the old settings")
+    assert cause in one.alerts[0]["text"]
+
+
+def test_a_reload_during_an_outage_counts(world):
+    w = world("a b", vm(100, "a"))
+    one, outage = w.start(), BrokenHost(0)
+    one.sections["daemon"] = {"observe_only": True}
+    w.sim.after(4, lambda: w.sim.inject(outage))
+    w.sim.after(5, one.daemon.request_reload)
+    w.sim.after(30, one.daemon.stop.request)
+    one.daemon.run()
+    assert one.daemon.settings.daemon.observe_only
+
+
 @contextmanager
 def no_room_on_disk():
     """The kernel refuses every write to a file."""

@@ -188,3 +188,17 @@ def test_the_successor_of_a_replaced_workload_rests_too():
     snapshot = cluster("ab", guest("web-2", "b", owner="web"), guest("db-1", "b", owner="db"))
     holds = Restraint([entry], DaemonSettings(), now=100).resting(snapshot, urgent=())
     assert [hold.workload for hold in holds] == ["web-2"]
+
+
+@pytest.mark.parametrize("started", ["before", "during"])
+def test_a_spike_on_top_of_an_imbalance_that_no_move_helps_has_to_last_too(world, started):
+    w = world("a b c", vm(100, "a", 45), vm(101, "b", 30), vm(102, "c", 17), vm(103, "c", 17))
+    one = w.start()
+    if started == "before":
+        assert "above the tolerance" in one.tick()
+    w.use(102, 60)
+    w.clock.sleep(70)
+    assert one.run(180).startswith("holding, as the imbalance has lasted")
+    assert w.moved == []
+    one.run(200)
+    assert w.moved == [103]

@@ -57,7 +57,7 @@ class Site:
         self.log = self.run(*flags).stdout
         return self.migrated
 
-    def serve(self, seconds, events=None):
+    def serve(self, seconds, events=None, *, command="proxlb", flags=()):
         """Runs as a daemon for so long. `events` are functions by the second at which to call them."""
         due = {**(events or {}), seconds: lambda: signal.raise_signal(signal.SIGTERM)}
 
@@ -66,7 +66,7 @@ class Site:
                 due.pop(min(due))()
 
         self.sim.clock.after_sleep.append(tick)
-        return self.run("-j")
+        return self.run("--json", *flags, command=command)
 
     @property
     def migrated(self):

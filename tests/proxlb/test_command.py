@@ -13,6 +13,9 @@ from tests.proxlb.rig import LOGIN, many
 from tests.support.command import trimtab, trimtab_in_process
 from tests.support.simulated import cluster_of, served, vm
 from trimtab.cli.proxlb import logs, running
+from trimtab.config.loader import load_settings
+from trimtab.control.state import Lock, state_directory
+from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.simulation.cluster import (
     GIB,
     TOKEN_ID,
@@ -142,6 +145,70 @@ def test_exit_codes_are_those_of_the_generation(crowded, tmp_path):
     crowded.ini().run(expect=2)
     for name, code in (("gone.yaml", 1), ("gone.conf", 2)):
         assert "No such file" in trimtab_in_process("proxlb", "-c", tmp_path / name, expect=code).stdout
+
+
+def test_a_closed_port_and_a_host_that_says_nothing_have_their_own_exit_codes(tmp_path):
+    config = tmp_path / "proxlb.yaml"
+    with socket.socket() as host:
+        host.bind(("127.0.0.1", 0))
+        api = LOGIN | {"hosts": [f"127.0.0.1:{host.getsockname()[1]}"], "timeout": 0.2, "retries": 1}
+        config.write_text(json.dumps({"proxmox_api": api, "service": {"daemon": False}}))
+        assert "refused" in trimtab_in_process("proxlb", "-c", config, expect=1).stdout
+        host.listen()
+        assert "timed out" in trimtab_in_process("proxlb", "-c", config, expect=2).stdout
+
+
+def test_the_quietest_log_level_hides_neither_a_wrong_name_nor_a_guest_left_behind(site):
+    quiet = site(vm(100, "a", tags=["plb_ignore"])).ini(service="log_verbosity: CRITICAL")
+    log = quiet.run("-m", "a,pve9").stdout
+    assert "'pve9' matches no node" in log
+    assert re.search(r"<3> ProxLB: Error: .*guest-100 \(100\) stays", log)
+
+
+def test_beside_another_daemon_a_drain_does_not_pass_for_done(crowded):
+    crowded.ini()
+    with ProxmoxPlatform(settings := load_settings(crowded.config), crowded.sim.clock) as platform:
+        leader = Lock(state_directory(settings), platform.cluster_id(), "daemon")
+    assert leader.take()
+    assert "use `trimtab drain`" in crowded.run("-m", "a", expect=1).stdout
+    crowded.yaml(service={"daemon": True, "log_level": "ERROR"})
+    assert crowded.serve(50, flags=("-m", "a")).stderr.count("-m a has no effect while standing by") == 1
+    leader.release()
+    assert crowded.posts == []
+
+
+def test_a_reload_that_is_turned_down_leaves_a_dry_run_printing_its_plan(crowded):
+    service = {"daemon": True, "schedule": {"interval": 0.5, "format": "minutes"}}
+
+    def reload():
+        crowded.yaml(LOGIN | {"pass": "wrong"}, service=service)
+        signal.raise_signal(signal.SIGHUP)
+
+    result = crowded.yaml(service=service, enable=False).serve(50, {10: reload})
+    assert "keeping the old settings" in result.stderr
+    assert (result.stdout.count('"node_target": "b"'), crowded.posts) == (2, [])
+
+
+def test_a_run_that_is_left_to_the_ha_master_is_no_failure(crowded):
+    assert "-m a has no effect" in crowded.ini(service="master_only: 1").run("-m", "a").stdout
+    assert crowded.posts == []
+
+
+def test_the_json_log_of_the_daemon_holds_the_notes_once_and_the_last_error(crowded):
+    events = {10: lambda: signal.raise_signal(signal.SIGHUP)}
+    log = crowded.serve(20, events, command="run").stderr
+    texts = [json.loads(line)["text"] for line in log.splitlines()]
+    assert "the settings were read again" in texts
+    assert sum("enforce_affinity" in text for text in texts) == 1
+    line = json.loads(crowded.yaml(method="speed").run("--json", command="run", expect=2).stderr)
+    assert (line["level"], "balancing.method" in line["text"]) == ("error", True)
+
+
+def test_convert_names_a_command_that_makes_one_run(crowded, tmp_path):
+    native = tmp_path / "native.yaml"
+    said = trimtab_in_process("config", "convert", "-c", crowded.config, "-o", native).stderr
+    trimtab_in_process(*re.search("`trimtab (.*)`", said)[1].split(), "-c", native)
+    assert crowded.migrated == [(100, "a", "b")]
 
 
 def test_proxlbs_four_privileges_suffice(site):

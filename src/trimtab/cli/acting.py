@@ -18,7 +18,7 @@ from trimtab.cli.views.moves import report_lines
 from trimtab.cli.views.plan import plan_lines
 from trimtab.cli.views.text import line
 from trimtab.config.settings import Settings
-from trimtab.control.operator import Operator
+from trimtab.control.operator import Operator, require_moves_enabled
 from trimtab.control.report import Proposal, Report
 from trimtab.control.stop import Stop
 from trimtab.control.verdict import drained_nodes
@@ -34,8 +34,7 @@ class Session:
     """One command's dealings with the cluster and with the person who gave it."""
 
     def __init__(self, settings: Settings, *, yes: bool, as_json: bool, storage: bool = False) -> None:
-        if not settings.moves.enabled:
-            raise InputError("moves.enabled (in a ProxLB file, balancing.enable) is off; trimtab only plans")
+        require_moves_enabled(settings)
         self._settings, self._yes, self._as_json = settings, yes, as_json
         self._stop = Stop()
         self._progress = ProgressDisplay()

@@ -230,11 +230,9 @@ def run(
     as_json: Annotated[bool, typer.Option("--json", help="Log one JSON object a line.")] = False,
 ) -> None:
     """Keep balancing and draining, unattended."""
-    from trimtab.cli import inputs, logs
-    from trimtab.cli.run import serve
+    from trimtab.cli import run as daemon
 
-    with logs.to_standard_error(as_json=as_json):
-        serve(lambda: inputs.settings(config, overrides), listen=listen)
+    raise typer.Exit(daemon.run(config, overrides, listen, as_json=as_json))
 
 
 @app.command()

@@ -63,4 +63,6 @@ def schema() -> None:
 
 
 def _left_behind(config: ConfigFile) -> list[str]:
-    return ["daemon: is off, which a trimtab config cannot say; use `trimtab run --once`"] * config.once
+    return [
+        "daemon: is off, which a trimtab config cannot say; for one run: `trimtab apply --yes`"
+    ] * config.once

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -85,13 +85,18 @@ def config_path(config: Path | None) -> Path:
     return path
 
 
-def settings(config: Path | None, overrides: Sequence[Override], storage: bool = False) -> Settings:
+def settings(
+    config: Path | None,
+    overrides: Sequence[Override],
+    storage: bool = False,
+    warn: Callable[[Iterable[str]], None] = output.warn,
+) -> Settings:
     """Settings that name a cluster."""
     if flags := _reaching(overrides):
         return _with_flags(_for_kubeconfig(config, flags[0]), overrides, storage)
     path = config_path(config)
     file = load_config(path)
-    output.warn(file.notes)
+    warn(file.notes)
     loaded = file.settings
     if loaded.kubernetes and not loaded.names_a_cluster:
         raise InputError(f"{path}: kubernetes: needs kubeconfig, context or in_cluster, or else --kubeconfig")

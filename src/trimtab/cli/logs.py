@@ -4,12 +4,29 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import TextIO
 
 PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3}
+
+# What is said of the config is said whatever level the config asks for.
+config_log = logging.getLogger("trimtab.config")
+config_log.setLevel(logging.WARNING)
+
+
+class Notes:
+    """On a config that is read again and again: each is said when it is new."""
+
+    def __init__(self) -> None:
+        self._said: tuple[str, ...] = ()
+
+    def say(self, notes: Iterable[str]) -> None:
+        said, self._said = self._said, tuple(notes)
+        for note in self._said:
+            if note not in said:
+                config_log.warning("%s", note)
 
 
 class JsonLines(logging.Formatter):

@@ -4,23 +4,40 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from trimtab.cli import inputs
+from trimtab.cli import inputs, logs
 from trimtab.cli.systemd import Notifier
 from trimtab.config.daemon import DaemonSettings
+from trimtab.config.override import Override
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.cycle import Cycle
 from trimtab.control.daemon.loop import Daemon
+from trimtab.control.daemon.status import Status
+from trimtab.control.daemon.wording import error_text
 from trimtab.control.platform import Platform
-from trimtab.model.errors import InputError
+from trimtab.model.errors import InputError, TrimtabError
 from trimtab.model.validation import validated
 from trimtab.web.webhook import Webhook
 
 SECRETS = ("webhook", "listen_token")
+
+
+def run(config: Path | None, overrides: Sequence[Override], listen: str | None, *, as_json: bool) -> int:
+    """Notes on the config, and the error that ends it, are log lines like any other."""
+    notes = logs.Notes()
+    with logs.to_standard_error(as_json=as_json):
+        try:
+            return serve(lambda: inputs.settings(config, overrides, warn=notes.say), listen=listen)
+        except TrimtabError as error:
+            if not as_json:
+                raise
+            logs.config_log.error("%s", error_text(error))
+            return 2 if isinstance(error, InputError) else 1
 
 
 def serve(
@@ -28,6 +45,7 @@ def serve(
     *,
     once: bool = False,
     after_cycle: Callable[[Cycle], None] = lambda cycle: None,
+    on_status: Callable[[Status], None] = lambda status: None,
     listen: str | None = None,
 ) -> int:
     """Run the daemon in the main thread until SIGTERM or SIGINT, and return the exit code.
@@ -38,6 +56,8 @@ def serve(
 
     `after_cycle` gets each balancing cycle's `snapshot`, `plan` and `report`, and the same for disks under
     `storage`. It is not called while this instance stands by, or when the cluster cannot be read.
+
+    `on_status` is called about once a second while the daemon waits, and at the end of a single cycle.
 
     With `once` there is one cycle, after `daemon.delay`. The result is then 1 if its report is not ok, and a
     TrimtabError that keeps the cycle from planning propagates. Otherwise the result is 0.
@@ -50,6 +70,10 @@ def serve(
         logging.getLogger("trimtab").setLevel(settings.daemon.log_level.upper())
         webhook.url = settings.daemon.webhook.get_secret_value() if settings.daemon.webhook else None
 
+    def beat(status: Status) -> None:
+        notifier.beat(status.verdict or status.role)
+        on_status(status)
+
     with closing(webhook), ExitStack() as stack:
         daemon = Daemon(
             lambda: _with_secrets(load_settings()),
@@ -57,7 +81,7 @@ def serve(
             time,
             after_cycle=after_cycle,
             alert=webhook.send,
-            heartbeat=lambda status: notifier.beat(status.verdict or status.role),
+            heartbeat=beat,
             on_settings=use,
         )
         _handle_signals(daemon, stack)
@@ -68,7 +92,9 @@ def serve(
         notifier.tell("READY=1")
         stack.callback(notifier.tell, "STOPPING=1")
         if once:
-            return 0 if daemon.run_once() else 1
+            went_well = daemon.run_once()
+            on_status(daemon.reporter.status)
+            return 0 if went_well else 1
         daemon.run()
         return 0
 

@@ -7,6 +7,7 @@ from trimtab.control.context import Context
 from trimtab.control.platform import Replaces
 from trimtab.control.proposing import propose
 from trimtab.control.report import Undrained
+from trimtab.control.state import state_directory
 from trimtab.model.errors import NotPermitted, PlatformError
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
@@ -37,7 +38,8 @@ def begin(context: Context, node: str) -> str | None:
         context.journal.mark_drain(node, "local")
         return (
             f"the maintenance of {node} is recorded on this machine only, so other instances cannot see it "
-            f"and may move workloads onto {node}: {error}"
+            f"and may move workloads onto {node}, as may a daemon here that keeps its state elsewhere than "
+            f"in {state_directory(context.settings)}: {error}"
         )
     context.journal.mark_drain(node, "cluster")
     return None

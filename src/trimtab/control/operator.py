@@ -32,7 +32,7 @@ from trimtab.control.stop import Stop
 from trimtab.control.turns import CommandTurn, Turn
 from trimtab.control.verdict import drained_nodes
 from trimtab.model.clock import Clock
-from trimtab.model.errors import PlatformError
+from trimtab.model.errors import InputError, PlatformError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
@@ -42,6 +42,11 @@ from trimtab.model.wording import listed
 def history(settings: Settings, *, limit: int | None = None, workload: str | None = None) -> list[Entry]:
     """The journal's moves, newest first; `workload` is an id or a name. Needs no cluster, changes nothing."""
     return read_history(Database(state_directory(settings)), limit, workload)
+
+
+def require_moves_enabled(settings: Settings) -> None:
+    if not settings.moves.enabled:
+        raise InputError("moves.enabled (in a ProxLB file, balancing.enable) is off; trimtab only plans")
 
 
 class Operator:
@@ -137,6 +142,7 @@ class Operator:
 
     def apply(self, plan: Plan, *, replan: bool = True, converge: bool = False) -> Report:
         """Carry a plan out. Without `replan`: exactly these moves, up to the first stale or failed one."""
+        require_moves_enabled(self._context.settings)
         with self.acting():
             if not replan:
                 try:
@@ -150,6 +156,7 @@ class Operator:
 
     def drain(self, plan: Plan) -> Report:
         """Record the maintenance of the nodes that the plan drains, then apply it, even with no moves."""
+        require_moves_enabled(self._context.settings)
         if refusal := self.why_not_begin(plan):
             return refusal
         maintenance.check_permission(self._context, plan)
@@ -161,6 +168,7 @@ class Operator:
 
     def undrain(self, node: str) -> Undrained:
         """End the maintenance that `drain` recorded. Moves nothing: confirm the offer, then `apply` it."""
+        require_moves_enabled(self._context.settings)
         with self.acting():
             return maintenance.end(self._context, node)
 

@@ -14,13 +14,20 @@ from typing import Literal
 from trimtab.config.settings import Settings
 from trimtab.control.errors import JournalError
 
+SERVICE_DIRECTORY = Path("/var/lib/trimtab")  # what StateDirectory=trimtab makes
+
 
 def state_directory(settings: Settings) -> Path:
     if settings.state_dir is not None:
         return settings.state_dir
     if from_systemd := os.environ.get("STATE_DIRECTORY"):
         return Path(from_systemd.split(":")[0])  # a unit may name several
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "trimtab"
+    if from_xdg := os.environ.get("XDG_STATE_HOME"):
+        return Path(from_xdg) / "trimtab"
+    with suppress(OSError):  # a command must see the daemon's locks and journal, and the daemon its drains
+        if SERVICE_DIRECTORY.stat().st_uid == os.geteuid():
+            return SERVICE_DIRECTORY
+    return Path.home() / ".local/state/trimtab"
 
 
 def seat_of(directory: Path) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from trimtab.cli import looking, output
 from trimtab.cli.inputs import Cluster
+from trimtab.cli.logs import Notes, config_log
 from trimtab.cli.proxlb import ini_output, inventory, results
 from trimtab.cli.proxlb.inventory import Inventory
 from trimtab.cli.proxlb.logs import log_findings, logging_to
@@ -26,18 +27,16 @@ from trimtab.config.override import Override
 from trimtab.config.proxlb.ini_text import is_ini
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.cycle import Cycle
-from trimtab.control.errors import JournalError
+from trimtab.control.daemon.status import Status
+from trimtab.control.errors import Busy, JournalError
 from trimtab.model.errors import InputError, NotPermitted, PlatformError, Refused, Transient, TrimtabError
-from trimtab.platforms.proxmox.client import Client, Unreachable
+from trimtab.platforms.proxmox.client import Client, Unanswered, Unreachable
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.platforms.proxmox.privileges import shortfalls
 
 DEFAULT_PATHS = (Path("/etc/proxlb/proxlb.yaml"), Path("/etc/proxlb/proxlb.conf"))
 
 log = logging.getLogger("trimtab")
-# What is said of the config is said whatever level the config asks for.
-config_log = logging.getLogger("trimtab.config")
-config_log.setLevel(logging.WARNING)
 
 
 class _LoginFailed(TrimtabError):
@@ -57,10 +56,12 @@ class DropIn:
         self._is_ini = _is_ini(self._path)
         self._as_json = as_json
         names = [name for flag in maintenance for name in flag.split(",") if name.strip()]
+        self._flagged = names
+        self._is_first_run = True
         self._overrides = [Override("-m", "nodes.maintenance", names)]
         if dry_run:
             self._overrides.append(Override("-d", "daemon.observe_only", "true"))
-        self._config = ConfigFile(Settings())
+        self._config, self._notes = ConfigFile(Settings()), Notes()
 
     def main(self, *, best_node: bool) -> int:
         with logging_to(sys.stderr if best_node or self._as_json else sys.stdout, is_ini=self._is_ini):
@@ -76,6 +77,7 @@ class DropIn:
                         lambda: loaded.pop() if loaded else self._load(),
                         once=self._config.once,
                         after_cycle=self._print,
+                        on_status=self._mind_standby,
                     )
             except TrimtabError as error:
                 for part in _explained(error):
@@ -95,9 +97,7 @@ class DropIn:
             note = f"the journal is kept in {stopgap}; add StateDirectory=trimtab to the unit"
             settings = config.settings.model_copy(update={"state_dir": stopgap})
             config = replace(config, settings=settings, notes=(*config.notes, note))
-        for note in config.notes:
-            if note not in self._config.notes:
-                config_log.warning("%s", note)
+        self._notes.say(config.notes)
         self._config = replace(config, settings=overridden(config.settings, self._overrides))
         return self._config.settings
 
@@ -115,11 +115,21 @@ class DropIn:
     def _exit_code(self, error: TrimtabError) -> int:
         if self._is_ini:
             return 2 if isinstance(error, InputError | Unreachable | _LoginFailed) else 1
-        return 2 if isinstance(error, _LoginFailed) else 1
+        return 2 if isinstance(error, _LoginFailed | Unanswered) else 1
+
+    def _mind_standby(self, status: Status) -> None:
+        """Standing by is logged as information, and whoever gave -m may be about to reboot that node."""
+        if self._flagged and status.role == "standby":
+            config_log.warning("-m %s has no effect while %s", ",".join(self._flagged), status.verdict)
+            self._flagged = []
 
     def _print(self, cycle: Cycle) -> None:
+        if self._is_first_run and not log.isEnabledFor(logging.WARNING):
+            for warning in cycle.snapshot.warnings:  # of names that match nothing, and missing privileges
+                config_log.warning("%s", warning)
+        self._is_first_run = False
         log_findings(cycle)
-        dry_run = self._is_dry_run
+        dry_run = cycle.observed_only
         targets = results.targets(cycle, dry_run=dry_run)
         if self._config.generation not in INI_GENERATIONS:
             if self._as_json:
@@ -173,6 +183,8 @@ def _check_master(settings: Settings) -> None:
 
 def _explained(error: TrimtabError) -> Iterator[str]:
     yield from str(error).split("\n")
+    if isinstance(error, Busy):
+        yield "so this run moved nothing; to empty a node beside a daemon, use `trimtab drain`"
     if isinstance(error, JournalError):
         yield "with a ProxLB config, add StateDirectory=trimtab to the unit, or set STATE_DIRECTORY"
 

@@ -12,6 +12,7 @@ class Cycle:
     snapshot: Snapshot  # before the moves
     plan: Plan  # with `daemon.observe_only`, what would have been done
     report: Report
+    observed_only: bool = False
     storage: "Cycle | None" = None  # the same for disks, where `storage.balance` is on
 
     @property

@@ -18,7 +18,7 @@ from trimtab.model.clock import Clock
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import check_resources, scoped
 
 DAY = 24 * 3600
 RETRY_UNFINISHED, RETRY_STUCK = 30, 300  # seconds until the next try at a drain, if nothing is seen to change
@@ -38,6 +38,10 @@ class Keeper:
         snapshot = self._operator.observe()
         self.imbalance.note(snapshot)
         return snapshot
+
+    def check(self) -> None:
+        """Raises what only the cluster can show to be wrong with the settings."""
+        check_resources(scoped(self._operator.observe(), self._goal), self._goal)
 
     def tidy(self) -> None:
         """Follow what is still in flight, remove marks left over, and prune the journal once a day."""
@@ -98,7 +102,7 @@ class Keeper:
             report = Report(verdict=preview_text(plan), ok=True, not_started=tuple(plan.moves))
         is_unfinished = self.acts and plan.moves and not report.ok
         self._retry_at = self._clock.monotonic() + (RETRY_UNFINISHED if is_unfinished else RETRY_STUCK)
-        return Cycle(snapshot=snapshot, plan=plan, report=report)
+        return Cycle(snapshot=snapshot, plan=plan, report=report, observed_only=not self.acts)
 
     def _carry_out(self, plan: Plan, *, optional: bool) -> Report:
         self._making_optional_moves = optional

@@ -1,57 +1,80 @@
 """Tells imbalance that lasts from a spike."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import pairwise
 
 from trimtab.control.platform import HasHistory, Platform
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal
-from trimtab.model.load import compared_loads
+from trimtab.model.load import compared_loads, spreads
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.problems import open_problems
 
+SMALLEST_SURGE = 5  # points; under a tiny tolerance every wobble would be one
+
 
 class Imbalance:
-    """It has lasted once every look for `sustain` seconds has found it."""
+    """It has lasted once every look for `sustain` seconds has found it, and found it about as large.
+
+    Otherwise a lasting one that no move helps would let every spike through.
+    """
 
     def __init__(self, platform: Platform, goal: Goal, sustain: float, clock: Clock) -> None:
         self._platform, self._goal, self._sustain, self._clock = platform, goal, sustain, clock
         self._since: float | None = None
         self._has_looked = False
+        self._looks: deque[tuple[float, Mapping[str, float]]] = deque()  # when, and the spreads
 
     def note(self, snapshot: Snapshot) -> None:
         if not self._sustain:
             return
+        now, goal = self._clock.monotonic(), self._goal
+        found = spreads(snapshot, goal.mode, () if goal.pressure else goal.balance)
         if not any(problem.purpose == "balance" for problem in open_problems(snapshot, self._goal)):
             self._since = None
         elif self._since is None:
-            is_old = not self._has_looked and self._was_there_before(snapshot)
-            self._since = self._clock.monotonic() - (self._sustain if is_old else 0)
+            is_old = not self._has_looked and self._was_there_before(snapshot, found)
+            self._since = now - (self._sustain if is_old else 0)
         self._has_looked = True
+        self._looks.append((now, found))
+        while len(self._looks) > 1 and self._looks[1][0] <= now - self._sustain:
+            self._looks.popleft()
 
     def forget(self) -> None:
         """After a time without looks, history has to tell again."""
         self._since, self._has_looked = None, False
+        self._looks.clear()
 
     @property
     def young_for(self) -> float | None:
         """Its age in seconds, while that is too little to act on."""
         if self._since is None:
             return None
-        age = self._clock.monotonic() - self._since
+        latest = self._looks[-1][1]
+        surges = (when for (_, before), (when, _) in pairwise(self._looks) if self._surged(before, latest))
+        age = self._clock.monotonic() - max((self._since, *surges))
         return age if age < self._sustain - 1e-6 else None
 
-    def _was_there_before(self, snapshot: Snapshot) -> bool:
+    def _surged(self, before: Mapping[str, float], after: Mapping[str, float]) -> bool:
+        """Whether some spread has passed the tolerance, or grown by more than that."""
+        most = self._goal.tolerance
+        jump = max(most, SMALLEST_SURGE)
+        return any(before[name] <= most < now or now - before[name] > jump for name, now in after.items())
+
+    def _was_there_before(self, snapshot: Snapshot, found: Mapping[str, float]) -> bool:
         if self._goal.mode == "assigned":  # that changes only when somebody changes it
             return True
         if self._goal.pressure:  # the history is of load
             return False
         with suppress(PlatformError):
-            return any(gap > self._goal.tolerance for gap in self._lasting_gaps(snapshot))
+            gaps = dict(self._lasting_gaps(snapshot))
+            return bool(gaps) and not self._surged(gaps, found)
         return False
 
-    def _lasting_gaps(self, snapshot: Snapshot) -> Iterator[float]:
+    def _lasting_gaps(self, snapshot: Snapshot) -> Iterator[tuple[str, float]]:
         """For each resource, by how much one node has stayed above another all the time."""
         if not isinstance(self._platform, HasHistory):
             return
@@ -63,4 +86,4 @@ class Imbalance:
                     capacity = snapshot.node_by_name[name].capacity[resource]
                     lows.append(min(load, 100 * ranges[name][0] / capacity))
                     highs.append(max(load, 100 * ranges[name][1] / capacity))
-            yield max(lows, default=0) - min(highs, default=0)
+            yield resource, max(lows, default=0) - min(highs, default=0)

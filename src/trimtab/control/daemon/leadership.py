@@ -19,6 +19,10 @@ from trimtab.model.names import match_node
 RIVALS_CHECK = 3  # seconds, while moves run
 
 
+class NotMaster(Busy):
+    """Under `daemon.master_only` that is the usual state of all machines but one."""
+
+
 class Leadership:
     """The first platform keeps the leases. A command on any of them goes first."""
 
@@ -52,16 +56,17 @@ class Leadership:
             "will not see this one: run only one, or set daemon.master_only"
         ]
 
-    def obstacle(self) -> str | None:
-        """Take the lead or keep it. Returns why this instance may not act now."""
+    def require(self) -> None:
+        """Take the lead or keep it. Raises Busy if this instance may not act now."""
         if why := self._not_master():
             self.resign()
-            return why
+            raise NotMaster(why)
         lock = self._locks("daemon")[0]
         self._leads_here = lock.take()
         if not self._leads_here:
-            return f"another daemon ({lock.holder}) leads"
-        return self._other_daemon() or self._command()
+            raise Busy(f"another daemon ({lock.holder}) leads")
+        if why := self._other_daemon() or self._command():
+            raise Busy(why)
 
     def resign(self) -> None:
         if self._leads_here:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.cycle import Cycle
 from trimtab.control.daemon.keeper import Keeper
+from trimtab.control.daemon.leadership import NotMaster
 from trimtab.control.daemon.reporting import Alert, Reporter
 from trimtab.control.daemon.station import Connect, Station
 from trimtab.control.daemon.status import Result, Status
@@ -74,14 +75,14 @@ class Daemon:
         self.reporter.tell(logging.INFO, "stop", stop_text(self.reporter.status.flying))
 
     def run_once(self) -> bool:
-        """One balancing cycle, whose errors are the caller's. Returns whether it went well."""
+        """One balancing cycle, whose errors are the caller's, Busy too. Returns whether it went well."""
         self._sleep(self.settings.daemon.delay)
         try:
             self._prepare()
             while self._station.workloads.is_settling() and not self.stop.for_good:
                 self._sleep(SIGNAL_CHECK)
             return self.stop.for_good or self._cycle(self._look(), balancing=True).ok
-        except Busy as busy:
+        except NotMaster as busy:
             self._stand_by(busy)
             return True
 
@@ -132,18 +133,14 @@ class Daemon:
     def _prepare(self) -> None:
         station = self._station
         if station.workloads.acts:
-            self._require_turn()
+            station.leadership.require()
         self.reporter.update(role="leading" if station.workloads.acts else "observing")
         for keeper in station.keepers:
             keeper.tidy()
         self.reporter.keep_flying(set().union(*(keeper.flying() for keeper in station.keepers)))
         if self.stop.requested and not self.stop.for_good:
             self.stop.resume()
-            self._require_turn()
-
-    def _require_turn(self) -> None:
-        if why := self._station.leadership.obstacle():
-            raise Busy(why)
+            station.leadership.require()
 
     def _look(self) -> Snapshot:
         station = self._station
@@ -164,7 +161,7 @@ class Daemon:
             station.workloads.retry_at_once()  # and a balancing cycle stays due
         elif balancing:
             self._balanced_at = began
-        self.reporter.conclude_cycle(cycle, acted=station.workloads.acts)
+        self.reporter.conclude_cycle(cycle)
         if balancing:
             self._after_cycle(cycle)
         return cycle
@@ -235,17 +232,23 @@ class Daemon:
             settings = self._load_settings()
             station = self._open(settings)
         except Exception as error:  # noqa: BLE001 (no file may end the daemon)
-            self.reporter.tell(
-                logging.ERROR, "reload", f"keeping the old settings: {error_text(error)}", alert=True
-            )
+            self.reporter.refuse_reload(error_text(error))
             return
         if self._next_station:
             self._next_station.close()
         self._next_station = station
 
     def _adopt_new_settings(self) -> None:
-        if self._next_station:
-            self._station.close()
-            self._station, self._next_station = self._next_station, None
-            self._on_settings(self._station.settings)
-            self.reporter.tell(logging.INFO, "reload", "the settings were read again")
+        station, self._next_station = self._next_station, None
+        if station is None:
+            return
+        try:
+            station.check()
+        except Exception as error:  # noqa: BLE001 (no file may end the daemon)
+            station.close()
+            self.reporter.refuse_reload(error_text(error))
+            return
+        self._station.close()
+        self._station = station
+        self._on_settings(station.settings)
+        self.reporter.tell(logging.INFO, "reload", "the settings were read again")

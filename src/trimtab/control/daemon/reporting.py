@@ -55,12 +55,16 @@ class Reporter:
                 self.tell(logging.WARNING, "warning", text)
         self._warned[about] = set(current)
 
+    def refuse_reload(self, cause: str) -> None:
+        self.tell(logging.ERROR, "reload", f"keeping the old settings: {cause}", alert=True)
+
     def conclude(self, result: Result, verdict: str, *, alert: bool = False) -> None:
         cycles = {**self.status.cycles, result: self.status.cycles.get(result, 0) + 1}
         self.update(verdict=verdict, verdict_at=self._clock.time(), cycles=cycles)
-        self.tell(LEVELS[result], "verdict", verdict, alert=alert, result=result)
+        self.tell(logging.ERROR if alert else LEVELS[result], "verdict", verdict, alert=alert, result=result)
 
-    def conclude_cycle(self, cycle: Cycle, *, acted: bool) -> None:
+    def conclude_cycle(self, cycle: Cycle) -> None:
+        acted = not cycle.observed_only
         if not acted:
             for move in (*cycle.plan.moves, *(cycle.storage.plan.moves if cycle.storage else ())):
                 self.tell(logging.INFO, "planned", f"would move {_with_reason(move)}", move=to_json(move))

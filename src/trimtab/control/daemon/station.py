@@ -1,7 +1,7 @@
 """All that one reading of the settings sets up. A reload makes a new one."""
 
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.keeper import Keeper
@@ -11,6 +11,7 @@ from trimtab.control.operator import Operator
 from trimtab.control.platform import Platform
 from trimtab.control.stop import Stop
 from trimtab.model.clock import Clock
+from trimtab.model.errors import Transient
 
 # The platform of the workloads and then, if it is balanced, that of the storage; each with its own settings.
 Connect = Callable[[Settings], Iterable[tuple[Platform, Settings]]]
@@ -42,6 +43,11 @@ class Station:
                 )
                 self.keepers.append(Keeper(platform, operator, its_settings, clock))
             self.close = stack.pop_all().close
+
+    def check(self) -> None:
+        """An outage tells nothing of the settings, and must not undo a change such as `observe_only`."""
+        with suppress(Transient):
+            self.workloads.check()
 
     @property
     def workloads(self) -> Keeper:

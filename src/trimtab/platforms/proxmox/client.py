@@ -1,6 +1,7 @@
 """Requests to whichever host answers, with errors classed by what may be done next."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -35,6 +36,10 @@ class Absent(Refused):
 
 class Unreachable(Transient):
     """No host answered, so other requests would fail too."""
+
+
+class Unanswered(Unreachable):
+    """A host took the connection, and then gave no usable reply."""
 
 
 class _Distrusted(Refused):
@@ -138,12 +143,12 @@ class Client:
                 raise _Distrusted(cause) from None
             cause = self._quoted(str(error) or type(error).__name__)
             if harmless or isinstance(error, NEVER_SENT):
-                raise Unreachable(cause) from None
+                raise (Unanswered if _had_connected(error) else Unreachable)(cause) from None
             raise Uncertain(f"{host} sent no reply to {what}: {cause}") from None
         if response.status_code != 200:
             raise self._error(response, reply, what, harmless)
         if "data" not in reply:
-            raise (Unreachable if harmless else Uncertain)(f"the reply to {what} is not one of Proxmox VE's")
+            raise (Unanswered if harmless else Uncertain)(f"the reply to {what} is not one of Proxmox VE's")
         return reply["data"]
 
     def _reply(self, response: httpx.Response) -> Row:
@@ -181,6 +186,11 @@ class Client:
         return "".join(filter(str.isprintable, text[:MAX_MESSAGE]))
 
 
+def _had_connected(error: httpx.RequestError) -> bool:
+    """The library counts the TLS handshake as part of connecting."""
+    return not isinstance(error, NEVER_SENT) or bool(re.search("SSL|handshake|reset by peer", str(error)))
+
+
 def _summed_up(failures: dict[str, PlatformError]) -> PlatformError:
     """What a host said tells more than the silence of others."""
     for kind in (Transient, _LoginRejected):
@@ -188,5 +198,7 @@ def _summed_up(failures: dict[str, PlatformError]) -> PlatformError:
             if type(error) is kind:
                 return error
     text = "cannot reach Proxmox VE: " + "; ".join(f"{host}: {error}" for host, error in failures.items())
-    hopeless = all(isinstance(error, _Distrusted) for error in failures.values())
-    return Refused(text) if hopeless else Unreachable(text)
+    kinds = {type(error) for error in failures.values()}
+    if kinds == {_Distrusted}:
+        return Refused(text)
+    return Unreachable(text) if kinds == {Unreachable} else Unanswered(text)

@@ -6,18 +6,19 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from trimtab.config.scaling import OptimizerPrefixes
 from trimtab.model.errors import InputError
 from trimtab.model.scaling import AdvisorSetup, Metric
 from trimtab.model.wording import listed, suggestion
 from trimtab.scaling.document import Item, Problem, number_in, parse_document
 from trimtab.scaling.group_loader import GroupLoader, safe_name, unknown_keys
-from trimtab.scaling.policy import ADVICE, ADVISOR_INPUT, ADVISOR_TARGET, Group, Policy, Query
+from trimtab.scaling.policy import ADVICE, Group, Policy, Query
 from trimtab.scaling.templates import Templates
 
 SECTIONS = ("stack", "data", "scaling")
 DATA_KEYS = ("sources", "constants", "queries", "alerts")
 DRY_RUN = ("prometheus", "k8s", "occopus", "terraform", "optimizer")
-ADVISOR_CONSTANT = "m_opt_init_"
+PREFIXES = OptimizerPrefixes()
 ADVISOR_NUMBERS = (
     "training_samples_required",
     "max_upscale_delta",
@@ -27,16 +28,21 @@ ADVISOR_NUMBERS = (
 )
 
 
-def load_policy(content: bytes, source: str = "policy", unnamed_group: str = "worker") -> Policy:
+def load_policy(
+    content: bytes,
+    source: str = "policy",
+    unnamed_group: str = "worker",
+    prefixes: OptimizerPrefixes = PREFIXES,
+) -> Policy:
     """`unnamed_group` is the name for the one node group of a legacy policy."""
     notes: list[str] = []
     try:
-        return _policy(parse_document(content, source, notes), notes, unnamed_group)
+        return _policy(parse_document(content, source, notes), notes, unnamed_group, prefixes)
     except Problem as problem:
         raise InputError(f"{source}: {problem}") from None
 
 
-def _policy(root: Item, notes: list[str], unnamed_group: str) -> Policy:
+def _policy(root: Item, notes: list[str], unnamed_group: str, prefixes: OptimizerPrefixes) -> Policy:
     if not isinstance(root.value, dict) or not root.value.keys() & SECTIONS:
         raise Problem(root.line, f"not a policy, which has the keys {listed(SECTIONS)}")
     notes.extend(unknown_keys(root, "the policy", SECTIONS))
@@ -69,7 +75,8 @@ def _policy(root: Item, notes: list[str], unnamed_group: str) -> Policy:
         nodes=nodes,
         services=services,
         dry_run=dry_run,
-        advisor=_advisor(nodes, constants, queries, written),
+        advisor=_advisor(nodes, constants, queries, written, prefixes),
+        advisor_prefixes=(prefixes.input, prefixes.target + prefixes.target_query),
         notes=tuple(notes),
     )
 
@@ -130,28 +137,32 @@ def _check_target_query(group: Group, queries: Mapping[str, Query]) -> None:
 
 
 def _advisor(
-    nodes: tuple[Group, ...], constants: Mapping[str, Any], queries: Mapping[str, Query], written: Item
+    nodes: tuple[Group, ...],
+    constants: Mapping[str, Any],
+    queries: Mapping[str, Query],
+    written: Item,
+    prefixes: OptimizerPrefixes,
 ) -> AdvisorSetup | None:
     advised = [group for group in nodes if ADVICE in group.reads]
     if not advised:
         return None
     if len(advised) > 1:
         raise Problem(advised[1].line, f"only one node group may call {ADVICE}, and {advised[0].name} does")
-    settings = _under(ADVISOR_CONSTANT, constants)
+    settings = _under(prefixes.init, constants)
     for key in settings.keys() & ADVISOR_NUMBERS:
         settings[key] = number_in(settings[key])
         if settings[key] is None or not 0 <= settings[key] < math.inf:
-            name = ADVISOR_CONSTANT + key
+            name = prefixes.init + key
             raise Problem(written.get(name).line, f"{name}: should be a number, 0 or more")
     literals = {name: query.fixed for name, query in queries.items()} | dict(constants)
     targets = []
-    for name, query in _under(ADVISOR_TARGET, queries).items():
-        keys = [f"m_opt_target_{side}th_{name}" for side in ("min", "max")]
+    for name, query in _under(prefixes.target + prefixes.target_query, queries).items():
+        keys = [prefixes.target + side + name for side in (prefixes.target_minth, prefixes.target_maxth)]
         lowest, highest = (number_in(literals.get(key)) for key in keys)
         if lowest is None or highest is None or not lowest <= highest:
             raise Problem(query.line, f"{listed(keys)} should be plain numbers, the first not the greater")
         targets.append(Metric(name, lowest, highest))
-    inputs = tuple(_under(ADVISOR_INPUT, queries))
+    inputs = tuple(_under(prefixes.input, queries))
     return AdvisorSetup(settings, advised[0].minimum, advised[0].maximum, inputs, tuple(targets))
 
 

@@ -18,8 +18,7 @@ Instances = Annotated[int, Field(ge=0)]
 
 COUNT_NAMES: dict[Kind, str] = {"nodes": "m_node_count", "services": "m_container_count"}
 ADVICE = "m_opt_advice"
-ADVISOR_INPUT = "m_opt_input_"
-ADVISOR_TARGET = "m_opt_target_query_"
+MAX_SAMPLES = 1000  # that the built-in advisor keeps
 
 
 class Pace(Section):
@@ -122,15 +121,25 @@ class Policy:
     services: tuple[Group, ...]
     dry_run: frozenset[str]
     advisor: AdvisorSetup | None  # if the rule of a node group calls m_opt_advice
+    advisor_prefixes: tuple[str, str]  # of its input queries, and of its target queries
     notes: tuple[str, ...]  # what was odd in the file
 
-    @property
+    @cached_property
     def groups(self) -> tuple[Group, ...]:
         return self.nodes + self.services
 
     @cached_property
     def alert_names(self) -> frozenset[str]:
         return frozenset(alert["alert"] for alert in self.alerts if "alert" in alert)
+
+    @cached_property
+    def listeners(self) -> Mapping[str, list[str]]:
+        """By alert, the keys of the groups whose rules name it."""
+        keys: dict[str, list[str]] = {}
+        for group in self.groups:
+            for name in group.reads & self.alert_names if group.rule else ():
+                keys.setdefault(name, []).append(group.key)
+        return keys
 
     @cached_property
     def asked(self) -> Mapping[str, str]:
@@ -149,7 +158,7 @@ class Policy:
                 one for one in names if one not in self.constants and one not in self.alert_names
             )
         if self.advises(group):
-            names |= {name for name in self.queries if name.startswith((ADVISOR_INPUT, ADVISOR_TARGET))}
+            names |= {name for name in self.queries if name.startswith(self.advisor_prefixes)}
         return sorted(name for name in names if name in self.queries)
 
     def advises(self, group: Group) -> bool:

@@ -1,0 +1,118 @@
+"""Runs rules in pydantic-monty: a worker process that is kept, and a fresh interpreter for each rule."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from threading import Lock
+from typing import Any, Self
+
+from pydantic_monty import (
+    CollectString,
+    ExternalModule,
+    Monty,
+    MontyCrashedError,
+    MontyError,
+    MontyRuntimeError,
+    MontySyntaxError,
+    OSPolicy,
+    ResourceLimits,
+)
+
+from trimtab.scaling import literals
+from trimtab.scaling.fetching import Get, Requests
+from trimtab.scaling.rule import Rule
+
+SECONDS = 1
+MEMORY = 32 * 2**20
+MAX_PRINTED = 65_536
+KEPT_PRINTED = 2000
+WORKER_SECONDS = 10  # for a worker that hangs outside the rule's own code
+LIMITS: ResourceLimits = {"max_feed_duration_secs": SECONDS, "max_memory": MEMORY}
+PRELOADED = {
+    **{name: f"import {name}" for name in ("time", "math", "requests")},
+    **{
+        name: f"from math import {name}"
+        for name in "ceil floor trunc fabs sqrt exp log log2 log10 isnan isinf isfinite inf nan pi".split()  # noqa: SIM905
+    },
+    **{name: f"from statistics import {name}" for name in ("mean", "median")},
+}
+RULE_FILE = "<python-input-1>"  # the sandbox numbers what it is fed, and the prelude is 0
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    outputs: Mapping[str, str] = field(default_factory=dict)  # as literals; none after an error
+    printed: str = ""
+    error: str | None = None
+
+
+class Sandbox:
+    """Safe from several threads. The worker starts with the first rule."""
+
+    def __init__(self) -> None:
+        self._closing = ExitStack()
+        self._pool: Monty | None = None
+        self._lock = Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._pool = None
+            self._closing.close()
+
+    def run(
+        self,
+        rule: Rule,
+        variables: dict[str, Any],
+        outputs: Sequence[str],
+        now: float,
+        functions: dict[str, Callable[[], object]],
+        get: Get | None,
+    ) -> Run:
+        imports = [PRELOADED[name] for name in sorted(rule.reads & PRELOADED.keys() - variables.keys())]
+        written = ", ".join(f"_written({name})[:{literals.MAX_CHARACTERS + 1}]" for name in outputs)
+        printed = CollectString(MAX_PRINTED)
+        world: OSPolicy = {
+            "datetime": datetime.fromtimestamp(now, UTC),
+            "sleep": "zero",
+            "random_start": {"seed": now},
+        }
+        modules = {"requests": lambda: ExternalModule({"get": Requests(get).get})}
+        try:
+            with self._started().checkout(limits=LIMITS, os_policy=world, external_modules=modules) as one:
+                one.feed_run("\n".join([*imports, "_written = repr"]), inputs=variables)
+                # Without `pass`, a last expression would be copied out, however large.
+                one.feed_run(f"{rule.code}\npass", external_lookup=functions, print_callback=printed)
+                texts = one.feed_run(f"[{written}]", print_callback=printed)
+        except (MontyError, OSError, RuntimeError) as error:
+            return Run(printed=printed.output[:KEPT_PRINTED], error=_described(error, rule))
+        results = {
+            name: text if isinstance(text, str) else "" for name, text in zip(outputs, texts, strict=True)
+        }
+        return Run(results, printed.output[:KEPT_PRINTED])
+
+    def _started(self) -> Monty:
+        with self._lock:
+            if self._pool is None:
+                pool = Monty(request_timeout=WORKER_SECONDS, checkout_timeout=6 * WORKER_SECONDS)
+                self._pool = self._closing.enter_context(pool)
+            return self._pool
+
+
+def _described(error: Exception, rule: Rule) -> str:
+    """The same fault gives the same words each round, so that a log can leave out repeats."""
+    too_slow = f"it ran for longer than the limit of {SECONDS} s"
+    if isinstance(error, MontyCrashedError) and error.timed_out:
+        return too_slow
+    if not isinstance(error, MontyRuntimeError | MontySyntaxError):
+        return f"the sandbox failed: {error!s:.300}"
+    said = error.display("type-msg")
+    if said.startswith("TimeoutError: feed time limit"):
+        return too_slow
+    if said.startswith("MemoryError"):
+        return f"it needs more than {MEMORY >> 20} MiB of memory, or prints more than {MAX_PRINTED >> 10} KiB"
+    lines = [frame.line for frame in error.traceback() if frame.filename == RULE_FILE]
+    return f"line {rule.policy_line(lines[-1])}: {said:.300}" if lines else f"{said:.300}"

@@ -1,0 +1,107 @@
+"""What one round leaves for the next, and its stored form."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from trimtab.model.errors import InputError
+from trimtab.model.scaling import AlertNotice, Sample
+from trimtab.model.validation import validated
+from trimtab.scaling.decision import Decision
+from trimtab.scaling.literals import literal_value
+from trimtab.scaling.policy import Policy
+
+FORMAT = "trimtab-scaling-state/1"
+MAX_LABEL_SETS = 100  # of one alert
+
+Marks = tuple[tuple[float, int], ...]  # counts, each with the last moment at which it held
+
+
+@dataclass(frozen=True, slots=True)
+class Trail:
+    """The recent past of a target: only those counts that may yet be the extreme of their window."""
+
+    time: float
+    needed: int
+    most_needed: Marks = ()
+    least_needed: Marks = ()
+    most_had: Marks = ()
+    least_had: Marks = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Settling:
+    """A node group's count and number of members, and the epoch second since which both are as they are."""
+
+    count: int
+    members: int
+    since: int
+
+
+@dataclass(frozen=True, slots=True)
+class GroupState:
+    count: int | None = None  # as last decided
+    trouble_since: float | None = None
+    trail: Trail | None = None
+    settling: Settling | None = None
+    leaving: tuple[str, ...] = ()  # dropped by the rule, and still members
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    policy: str  # its identity
+    groups: Mapping[str, GroupState] = field(default_factory=dict)  # by Group.key
+    # By Group.key and alert: digests of the label sets that fired since that group's rule last ran.
+    latches: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
+    userdata: str = "None"  # a Python literal, as JSON has no tuples, sets or numbers for keys
+    samples: tuple[Sample, ...] = ()  # the built-in advisor's
+
+
+STATE = TypeAdapter(State)
+
+
+def stored(state: State) -> dict[str, Any]:
+    return {"format": FORMAT, **STATE.dump_python(state, mode="json")}
+
+
+def restored(policy: Policy, saved: object = None, source: str = "the scaling state") -> State:
+    """A policy inherits nothing from another. Raises InputError if `saved` is damaged or too new."""
+    if saved is None:
+        return State(policy.identity)
+    if not isinstance(saved, dict) or saved.get("format") != FORMAT:
+        raise InputError(f"{source}: format: should be '{FORMAT}'")
+    if saved.get("policy") != policy.identity:
+        return State(policy.identity)
+    state = validated(STATE, saved, source)
+    try:
+        literal_value(state.userdata)
+    except ValueError as error:
+        raise InputError(f"{source}: userdata: {error}") from None
+    return state
+
+
+def with_alerts(policy: Policy, state: State, notices: Iterable[AlertNotice]) -> State:
+    """Each rule that names an alert has its own latch, so that none can take it from another."""
+    latches = {key: dict(alerts) for key, alerts in state.latches.items()}
+    for notice in notices:
+        labels = hashlib.sha256(ascii(sorted(notice.labels.items())).encode()).hexdigest()[:12]
+        for key in policy.listeners.get(notice.name, ()):
+            alerts = latches.setdefault(key, {})
+            firing = [one for one in alerts.pop(notice.name, ()) if one != labels] + [labels] * notice.firing
+            if firing:
+                alerts[notice.name] = tuple(firing[-MAX_LABEL_SETS:])
+    return replace(state, latches={key: alerts for key, alerts in latches.items() if alerts})
+
+
+def without_alerts(state: State) -> State:
+    return replace(state, latches={})
+
+
+def carried_out(state: State, decision: Decision, count: int) -> State:
+    """Says that the group has `count` after all, which is what its services' rules then read."""
+    return replace(
+        state, groups={**state.groups, decision.key: replace(state.groups[decision.key], count=count)}
+    )

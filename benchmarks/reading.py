@@ -20,11 +20,11 @@ from trimtab.simulation.simulator import Simulator
 NODES, LATENCY = 16, 0.02
 
 
-def read(guests: int, program: list[object]) -> tuple[float, int]:
+def read(guests: int, hosts: int, program: list[object]) -> tuple[float, int]:
     """Both programs get the same ProxLB config, and are asked for the best node: a read and nothing else."""
     snapshot = parse_snapshot(json.dumps(make_case(Family(NODES, guests), 1)).encode())
     simulator = Simulator(cluster_from(snapshot), time)
-    with Server(simulator, ports=[0], latency=LATENCY) as server, tempfile.TemporaryDirectory() as folder:
+    with Server(simulator, [0] * hosts, LATENCY) as server, tempfile.TemporaryDirectory() as folder:
         login = {
             "hosts": server.hosts,
             "user": "root@pam",
@@ -42,13 +42,15 @@ def read(guests: int, program: list[object]) -> tuple[float, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--guests", nargs="+", type=int, default=[100, 1000])
-    header("Guests", "trimtab", "ProxLB", "Times faster")
-    for guests in parser.parse_args().guests:
-        ours = read(guests, [sys.executable, "-m", "trimtab", "proxlb"])
-        theirs = read(guests, [python_with("proxlb"), "-m", "proxlb"])
+    parser.add_argument("--guests", type=int, default=1000)
+    parser.add_argument("--hosts", nargs="+", type=int, default=[1, 4], help="how many the config lists")
+    args = parser.parse_args()
+    header("Hosts listed", "trimtab", "ProxLB", "Times faster")
+    for hosts in args.hosts:
+        ours = read(args.guests, hosts, [sys.executable, "-m", "trimtab", "proxlb"])
+        theirs = read(args.guests, hosts, [python_with("proxlb"), "-m", "proxlb"])
         cells = (f"{seconds:,.1f} s, {requests:,} requests" for seconds, requests in (ours, theirs))
-        row(f"{guests:,}", *cells, f"{theirs[0] / ours[0]:.0f}")
+        row(hosts, *cells, f"{theirs[0] / ours[0]:.0f}")
 
 
 if __name__ == "__main__":

@@ -198,3 +198,14 @@ def test_errors_of_single_nodes_neither_end_the_read_nor_hide_load(seed):
     snapshot = rig.platform.observe()
     assert [workload.used["memory"] for workload in snapshot.workloads] == [8 * 2**30] * 2
     assert all(node.overhead["memory"] in (0, None) for node in snapshot.nodes)
+
+
+@pytest.mark.parametrize("broken", [None, 1])
+def test_a_long_read_is_shared_between_the_hosts_that_answer(broken):
+    rig = Rig(*(vm(vmid, "a", gib=0.1) for vmid in range(100, 300)), proxmox=TOKEN_LOGIN | TWO_HOSTS)
+    if broken:
+        rig.sim.inject(BrokenHost(broken))
+    assert all(guest.movable for guest in rig.platform.observe().workloads)
+    reads = [one for one in rig.sim.requests if "/qemu/" in one.path and one.path.endswith("/config")]
+    assert len(reads) == 200
+    assert {one.host for one in reads} == {0, 1} - {broken}

@@ -95,4 +95,5 @@ class Terms:
         hard = self.rule_weight[rules] * 2 * np.maximum(breach - self.allowed.breach[rules] - 0.5, 0)
         # Past what is allowed only the weight counts, so that a duty can push a rule's other members aside.
         priced = np.minimum(breach, self.allowed.breach[rules] + self.problem.rules.together[rules] / 2)
-        return hard + self.rule_price[rules] * np.maximum(priced - self.rule_aim[rules], 0)
+        charges: Floats = hard + self.rule_price[rules] * np.maximum(priced - self.rule_aim[rules], 0)
+        return charges

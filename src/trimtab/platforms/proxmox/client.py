@@ -1,8 +1,10 @@
 """Requests to whichever host answers, with errors classed by what may be done next."""
 
+import itertools
 import json
 import re
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
@@ -22,6 +24,8 @@ R = TypeVar("R")
 
 PORT = 8006
 CONNECTIONS = 4  # pveproxy has three workers
+MOST_HOSTS_AT_ONCE = 4
+READS_PER_HOST = 100  # fewer are not worth the timeout that a dead host would cost
 IDLE_SECONDS = 2  # pveproxy hangs up after 5, and a request that crosses that would be lost
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 4
 MAX_REPLY_BYTES = 256 * 2**20
@@ -61,7 +65,9 @@ class Client:
         self._settings = settings
         self._clock = clock
         self._preferred = 0
-        limits = httpx.Limits(max_keepalive_connections=CONNECTIONS, keepalive_expiry=IDLE_SECONDS)
+        self._lane = threading.local()  # in a thread of `each`, the host that it prefers
+        kept = CONNECTIONS * MOST_HOSTS_AT_ONCE
+        limits = httpx.Limits(max_keepalive_connections=kept, keepalive_expiry=IDLE_SECONDS)
         self._http = httpx.Client(
             transport=transport or httpx.HTTPTransport(verify=tls_context(settings), limits=limits),
             timeout=settings.timeout,
@@ -90,9 +96,15 @@ class Client:
         """Sent again only where it is certain that nothing was done."""
         return self._request(method, path, values)
 
-    def each(self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """Several at once. The first error ends it."""
-        pool = ThreadPoolExecutor(CONNECTIONS)
+    def each(self, read: Callable[[T], R], items: Collection[T]) -> list[R]:
+        """Several at once, and very many through several hosts. The first error ends it."""
+        hosts = min(len(items) // READS_PER_HOST, len(self.hosts), MOST_HOSTS_AT_ONCE)
+        turns = itertools.cycle(range(self._preferred, self._preferred + hosts))
+
+        def take_a_host() -> None:
+            self._lane.preferred = next(turns) % len(self.hosts)
+
+        pool = ThreadPoolExecutor(CONNECTIONS * max(hosts, 1), initializer=take_a_host if hosts > 1 else None)
         try:
             return list(pool.map(read, items))
         finally:
@@ -100,7 +112,8 @@ class Client:
 
     def _request(self, method: str, path: str, values: Row, retry: bool = True) -> Any:
         failures: dict[str, PlatformError] = {}
-        hosts = self.hosts[self._preferred :] + self.hosts[: self._preferred]
+        first = getattr(self._lane, "preferred", self._preferred)
+        hosts = self.hosts[first:] + self.hosts[:first]
         for round_ in range(1 + self._settings.retries if retry else 1):
             hosts = [host for host in hosts if not isinstance(failures.get(host), Refused)]
             if round_ and hosts:
@@ -114,9 +127,15 @@ class Client:
                     self.prefer_next_host()
                     raise
                 else:
-                    self._preferred = self.hosts.index(host)
+                    self._prefer(self.hosts.index(host))
                     return data
         raise _summed_up(failures)
+
+    def _prefer(self, index: int) -> None:
+        if hasattr(self._lane, "preferred"):
+            self._lane.preferred = index
+        else:
+            self._preferred = index
 
     def _logged_in(self, host: str, method: str, path: str, values: Row) -> Any:
         ask_for_ticket = partial(self._exchange, host, "POST", "/access/ticket", {}, harmless=True)

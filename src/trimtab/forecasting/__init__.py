@@ -1,0 +1,1 @@
+"""One small forecaster for daily and weekly patterns, for balancing and for scaling. Pure."""

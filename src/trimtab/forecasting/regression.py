@@ -1,0 +1,148 @@
+"""Fits each series a correction to the naive forecast, which is its last value.
+
+A history has a row for each series and a column for each step, oldest first. NaN is unknown.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Steps = NDArray[np.int64]
+
+DAY = 24 * 3600
+SPANS = (2, 4, 10, 30, 90)  # steps over which recent means are taken
+CALM_SPAN, NOISE_SPAN = 10, 60
+TESTED_SHARE = 0.3  # the newest part of the past, on which a fit must beat the naive forecast
+FEWEST_TESTS = 12
+RIDGE = 4
+SERIES_AT_ONCE = 500  # bounds memory
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    step: float  # seconds
+    ahead: int  # steps
+    peak: bool  # the most in those steps; otherwise their mean
+
+    @property
+    def day(self) -> int:
+        return round(DAY / self.step)
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    weights: Floats  # series by features
+    error_ratio: Floats  # of its error to the naive one's on held-out steps; NaN without enough of them
+    error_per_noise: Floats
+
+
+def fit(history: Floats, question: Question) -> Fit:
+    firsts = range(0, max(len(history), 1), SERIES_AT_ONCE)
+    parts = [_fit(_Past(history[first : first + SERIES_AT_ONCE], question)) for first in firsts]
+    return Fit(*(np.concatenate(columns) for columns in zip(*parts, strict=True)))
+
+
+def predict(fitted: Fit, history: Floats, question: Question) -> tuple[Floats, Floats]:
+    """For each series the forecast and its typical error. Both are NaN unless it has earned trust."""
+    past = _Past(history[:, -(7 * question.day + 1) :], question)
+    now = np.array([past.length - 1])
+    value = np.maximum(history[:, -1] + _correction(past.features(now), fitted.weights)[:, 0], 0)
+    trusted = (fitted.error_ratio < 1) & np.isfinite(value)
+    error = past.noise(now)[:, 0] * fitted.error_per_noise
+    return np.where(trusted, value, np.nan), np.where(trusted, error, np.nan)
+
+
+class _Past:
+    """What could be known at a step, and what came after it."""
+
+    def __init__(self, history: Floats, question: Question) -> None:
+        self.question, self.values, self.length = question, history, history.shape[1]
+        self._levels = _RunningMeans(history)
+        self._jumps = _RunningMeans(np.abs(np.diff(history, prepend=np.nan)))
+
+    def outcome(self, origins: Steps) -> Floats:
+        """Unknown for an origin before the history."""
+        if self.length <= self.question.ahead:
+            return np.full((len(self.values), len(origins)), np.nan)
+        windows = sliding_window_view(self.values, self.question.ahead, axis=1)[:, np.maximum(origins + 1, 0)]
+        return np.where(
+            origins >= 0, windows.max(axis=2) if self.question.peak else windows.mean(axis=2), np.nan
+        )
+
+    def noise(self, origins: Steps) -> Floats:
+        return np.nan_to_num(self._jumps.before(origins, NOISE_SPAN))
+
+    def features(self, origins: Steps) -> Floats:
+        """Series by origins by features. One that is unknown suggests no correction."""
+        last, day = self.values[:, origins], self.question.day
+        columns: list[Floats] = [self._levels.before(origins, span) - last for span in (*SPANS, day)]
+        if self.question.peak:  # noise lifts a peak
+            columns += [self._jumps.before(origins, span) for span in (CALM_SPAN, NOISE_SPAN)]
+        daily, weekly = (self._as_then(origins - period, last) for period in (day, 7 * day))
+        columns += [*daily, *np.where(np.isnan(weekly), daily, weekly)]
+        return np.nan_to_num(np.stack(columns, axis=2))
+
+    def _as_then(self, origins: Steps, last: Floats) -> Floats:
+        """The corrections to reach the same level as after those steps, and to rise as much."""
+        then = self.outcome(origins)
+        return np.stack([then - last, then - self.values[:, np.maximum(origins, 0)]])
+
+
+class _RunningMeans:
+    def __init__(self, values: Floats) -> None:
+        known = np.isfinite(values)
+        self._sums, self._counts = np.zeros((2, len(values), values.shape[1] + 1))
+        np.cumsum(np.where(known, values, 0), axis=1, out=self._sums[:, 1:])
+        np.cumsum(known, axis=1, out=self._counts[:, 1:])
+
+    def before(self, origins: Steps, span: int) -> Floats:
+        """Of the known values among the `span` that end at each origin."""
+        first, end = np.maximum(origins + 1 - span, 0), origins + 1
+        counts = self._counts[:, end] - self._counts[:, first]
+        means: Floats = (self._sums[:, end] - self._sums[:, first]) / np.where(counts > 0, counts, np.nan)
+        return means
+
+
+def _fit(past: _Past) -> tuple[Floats, Floats, Floats]:
+    ahead = past.question.ahead
+    origins = np.arange(1, max(past.length - ahead, 1))
+    change = past.outcome(origins) - past.values[:, origins]
+    usable = np.isfinite(change)
+    change, features, noise = np.nan_to_num(change), past.features(origins), past.noise(origins)
+
+    # Each series is split by its own age. The gap keeps tested outcomes out of what is learnt.
+    rank, count = usable.cumsum(axis=1), usable.sum(axis=1, keepdims=True)
+    tested = usable & (rank > count * (1 - TESTED_SHARE))
+    learnt = usable & (rank <= count * (1 - TESTED_SHARE) - ahead)
+    scale = noise + (noise * usable).sum(axis=1, keepdims=True) / np.maximum(count, 1)
+    scale = np.where(scale > 0, scale, 1)  # so that loud hours do not drown quiet ones
+
+    trial = _weights(features, change, learnt / scale, ahead)
+    miss = (change - _correction(features, trial)) * tested
+    naive = np.sqrt(((change * tested) ** 2).sum(axis=1))
+    judged = (tested.sum(axis=1) >= FEWEST_TESTS) & (naive > 0)
+    ratio = np.sqrt((miss**2).sum(axis=1)) / np.where(judged, naive, np.nan)
+    per_noise = np.abs(miss).sum(axis=1) / np.maximum((noise * tested).sum(axis=1), np.finfo(float).eps)
+    return _weights(features, change, usable / scale, ahead), ratio, per_noise
+
+
+def _correction(features: Floats, weights: Floats) -> Floats:
+    """Never beyond what some feature suggests by itself, so that a burst never seen is not amplified."""
+    lowest, highest = features.min(axis=2, initial=0), features.max(axis=2, initial=0)
+    correction: Floats = np.clip(np.einsum("sof,sf->so", features, weights), lowest, highest)
+    return correction
+
+
+def _weights(features: Floats, change: Floats, emphasis: Floats, ahead: int) -> Floats:
+    """Ridge regression. The fewer separate outcomes it saw, the nearer it stays to the naive forecast."""
+    inputs = features * emphasis[:, :, None]
+    gram = inputs.transpose(0, 2, 1) @ inputs
+    moments = inputs.transpose(0, 2, 1) @ (change * emphasis)[:, :, None]
+    shrinkage = 1e-4 + RIDGE * ahead / np.maximum((emphasis > 0).sum(axis=1, keepdims=True), 1)
+    diagonal = np.arange(features.shape[2])
+    gram[:, diagonal, diagonal] += shrinkage * gram[:, diagonal, diagonal].mean(axis=1, keepdims=True) + 1e-12
+    return np.linalg.solve(gram, moments)[:, :, 0]

@@ -11,7 +11,7 @@ from trimtab.model.scaling import Page
         ("try:\n  while True: pass\nexcept BaseException: pass", "longer than the limit of 1 s"),
         ("x = [0] * 40_000_000", "32 MiB"),
         ("x = 9**9**9", "32 MiB"),
-        ("while True: print('x' * 1000)", "64 KiB"),
+        ("for _ in range(100): print('x' * 1000)", "64 KiB"),
         ("def f(): f()\nf()", "RecursionError"),
         ("raise SystemExit", "SystemExit"),
         ("import socket", "ModuleNotFoundError"),

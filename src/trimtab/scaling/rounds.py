@@ -1,6 +1,7 @@
 """One round of a policy: a pure function of its state and of what was read."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from trimtab.model.scaling import Advice, AdvisorSetup, Member, Sample
@@ -51,7 +52,11 @@ class _Round:
             count = 1 if past.count is None else past.count
         since = now if past.trouble_since is None else past.trouble_since
         if count is None:
-            self._groups[group.key] = GroupState(None, since, past.trail, past.settling, past.leaving)
+            # A need that nobody watched has not lasted.
+            trail = (
+                past.trail if past.count is None else past.trail and replace(past.trail, needed=past.count)
+            )
+            self._groups[group.key] = GroupState(None, since, trail, past.settling, past.leaving)
             reason = self._inputs.unread.get(group.key, "its count could not be read")
             return Decision(now, group.kind, group.name, "unread", None, None, reason, trouble_since=since)
         members = self._inputs.members_of(self._policy, group.name) if group.kind == "nodes" else None

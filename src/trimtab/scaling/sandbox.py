@@ -1,11 +1,12 @@
 """Runs rules in pydantic-monty: a worker process that is kept, and a fresh interpreter for each rule."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from threading import Lock
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic_monty import (
     CollectString,
@@ -28,6 +29,8 @@ MEMORY = 32 * 2**20
 MAX_PRINTED = 65_536
 KEPT_PRINTED = 2000
 WORKER_SECONDS = 10  # for a worker that hangs outside the rule's own code
+# On a busy machine, a rule that waits for a core has done nothing wrong.
+CLOCK: Literal["cpu", "wall"] = "cpu" if sys.platform == "linux" else "wall"
 LIMITS: ResourceLimits = {"max_feed_duration_secs": SECONDS, "max_memory": MEMORY}
 PRELOADED = {
     **{name: f"import {name}" for name in ("time", "math", "requests")},
@@ -97,7 +100,9 @@ class Sandbox:
     def _started(self) -> Monty:
         with self._lock:
             if self._pool is None:
-                pool = Monty(request_timeout=WORKER_SECONDS, checkout_timeout=6 * WORKER_SECONDS)
+                pool = Monty(
+                    execution_clock=CLOCK, request_timeout=WORKER_SECONDS, checkout_timeout=6 * WORKER_SECONDS
+                )
                 self._pool = self._closing.enter_context(pool)
             return self._pool
 

@@ -1,0 +1,3 @@
+queries: {JOBS: null}
+counts: {renderer: 3}
+steady: 600

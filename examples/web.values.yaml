@@ -1,0 +1,2 @@
+queries: {REQUESTS: 420}
+counts: {storefront: 5}

@@ -1,0 +1,35 @@
+"""The flags and help of `trimtab policy`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trimtab.cli.options import Json
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Check or try out scaling policies.")
+
+PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="The policy's file.")]
+
+
+@app.command()
+def check(path: PolicyFile, as_json: Json = False) -> None:
+    """Find a policy's errors and likely mistakes, without running it."""
+    from trimtab.cli import policy
+
+    policy.check(path, as_json)
+
+
+@app.command("eval")
+def evaluate(
+    path: PolicyFile,
+    values: Annotated[
+        Path,
+        typer.Option("--values", metavar="FILE", help="Its queries, alerts and counts, in YAML or JSON."),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Show what one round would decide on the values in a file."""
+    from trimtab.cli import policy
+
+    policy.evaluate(path, values, as_json)

@@ -1,0 +1,154 @@
+"""One round on values that somebody wrote down. It needs no cluster and changes none."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from trimtab.model.errors import InputError
+from trimtab.model.scaling import AlertNotice, Answer, Member
+from trimtab.model.wording import listed, suggestion
+from trimtab.scaling import rounds
+from trimtab.scaling.decision import Decision, Inputs
+from trimtab.scaling.document import Item, Problem, number_in, parse_document
+from trimtab.scaling.group_loader import MAX_INSTANCES
+from trimtab.scaling.policy import Group, Policy
+from trimtab.scaling.ruling import Helpers
+from trimtab.scaling.state import GroupState, State, with_alerts
+
+KEYS = ("queries", "alerts", "counts", "members", "time", "steady")
+NOT_FINITE = {"nan": math.nan, "inf": math.inf, "infinity": math.inf}
+NOT_GIVEN = Answer(error="no value was given")
+MAX_STEADY = 10**9
+
+
+@dataclass(frozen=True, slots=True)
+class Values:
+    queries: Mapping[str, float | list[str] | None] = field(default_factory=dict)  # None is an empty result
+    alerts: tuple[str, ...] = ()
+    counts: Mapping[str, int] = field(default_factory=dict)  # otherwise a group is at its minimum
+    members: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    time: float | None = None
+    steady: int = 0  # seconds for which all this has been so
+
+
+def parse_values(content: bytes, source: str) -> Values:
+    repeats: list[str] = []
+    try:
+        root = parse_document(content, source, repeats)
+        if repeats:
+            raise InputError(f"{source}: {repeats[0]}")
+        for key, item in root.mapping("the values").items():
+            if key not in KEYS:
+                raise Problem(item.line, f"unknown key '{key:.60}'{suggestion(key[:60], KEYS)}")
+        queries, counts, members = (root.get(key).mapping(key) for key in ("queries", "counts", "members"))
+        return Values(
+            queries={name: query_value(name, item) for name, item in queries.items()},
+            alerts=_names(root.get("alerts"), "alerts"),
+            counts={name: _whole(item, name, MAX_INSTANCES) for name, item in counts.items()},
+            members={name: _names(item, name) for name, item in members.items()},
+            time=None if root.get("time").blank else _moment(root.get("time")),
+            steady=0 if root.get("steady").blank else _whole(root.get("steady"), "steady", MAX_STEADY),
+        )
+    except Problem as problem:
+        raise InputError(f"{source}: {problem}") from None
+
+
+def query_value(name: str, item: Item) -> float | list[str] | None:
+    if isinstance(item.value, list):
+        return list(_names(item, name))
+    if not (text := item.words(name)):
+        return None
+    if (special := NOT_FINITE.get(text.lstrip("+-.").casefold())) is not None:
+        return -special if text.startswith("-") else special
+    if (number := number_in(item.value)) is None:
+        raise Problem(item.line, f"{name:.60}: should be a number such as 1234.5, NaN, null or a list")
+    return float(number)
+
+
+def unused(policy: Policy, values: Values) -> Iterator[str]:
+    """Warnings about names that the policy does not have."""
+    kinds: list[tuple[str, Collection[str], Collection[str]]] = [
+        ("query", values.queries, policy.queries),
+        ("alert", values.alerts, policy.alert_names),
+        (
+            "service or node group",
+            values.counts,
+            {n for one in policy.groups for n in (one.name, one.workload)},
+        ),
+        ("node group", values.members, {one.name for one in policy.nodes}),
+    ]
+    for what, given, known in kinds:
+        if extra := [name[:60] for name in given if name not in known]:
+            yield f"the policy has no {what} {listed(extra, 'or')}{suggestion(extra[0], known)}"
+
+
+def evaluate(policy: Policy, values: Values, helpers: Helpers, now: float) -> tuple[Decision, ...]:
+    now = now if values.time is None else values.time
+    answers = dict.fromkeys(policy.asked, NOT_GIVEN)
+    queries = dict(policy.queries)
+    for name in values.queries.keys() & queries.keys():
+        answers.pop(name, None)
+        if isinstance(value := values.queries[name], float):
+            queries[name] = replace(queries[name], label=None, fixed=value)
+        elif value is None:
+            answers[name] = NOT_GIVEN if queries[name].label else Answer()
+        else:
+            queries[name] = replace(queries[name], fixed=value)
+    policy = replace(policy, queries=queries)
+    counts = {group.key: _count(group, values) for group in policy.groups}
+    members = {
+        group.name: _members(group.name, counts[group.key], values)
+        for group in policy.nodes
+        if group.name in values.members or "k8s" not in policy.dry_run
+    }
+    inputs = Inputs(now, answers, counts, members)
+    state = with_alerts(policy, State(policy.identity), [AlertNotice(name, True) for name in values.alerts])
+    if values.steady:
+        state = replace(state, groups=_steady(policy, inputs, helpers, values.steady))
+    return rounds.decide(policy, state, inputs, helpers)[0]
+
+
+def _steady(policy: Policy, inputs: Inputs, helpers: Helpers, seconds: int) -> dict[str, GroupState]:
+    """The timers that a round so long ago would have started, had no count changed since."""
+    earlier = replace(inputs, now=inputs.now - seconds)
+    ruleless = replace(
+        policy,
+        nodes=tuple(replace(one, rule=None) for one in policy.nodes),
+        services=tuple(replace(one, rule=None) for one in policy.services),
+    )
+    return dict(rounds.decide(ruleless, State(policy.identity), earlier, helpers)[1].groups)
+
+
+def _count(group: Group, values: Values) -> int:
+    default = len(values.members[group.name]) if group.name in values.members else group.minimum
+    return values.counts.get(group.name, values.counts.get(group.workload, default))
+
+
+def _members(group: str, count: int, values: Values) -> list[Member]:
+    if group in values.members:
+        return [Member(name, name) for name in values.members[group]]
+    return [Member(f"{group}-{n}", f"10.{n >> 16}.{n >> 8 & 255}.{n & 255}") for n in range(1, count + 1)]
+
+
+def _names(item: Item, what: str) -> tuple[str, ...]:
+    if isinstance(item.value, dict) and item.value:
+        raise Problem(item.line, f"{what:.60}: should be a list of names")
+    return tuple(one.words(what) for one in item.items())
+
+
+def _whole(item: Item, what: str, most: int) -> int:
+    number = number_in(item.value)
+    if number is None or isinstance(number, bool) or not 0 <= number <= most or number % 1:
+        raise Problem(item.line, f"{what:.60}: should be a whole number from 0 to {most:,}")
+    return int(number)
+
+
+def _moment(item: Item) -> float:
+    try:
+        moment = datetime.fromisoformat(item.words("time"))
+    except ValueError:
+        moment = datetime.min
+    if not 2000 < moment.year < 9000:
+        raise Problem(item.line, "time: should be a date and time, such as 2026-03-02T09:00+01:00")
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -18,6 +18,7 @@ from trimtab.platforms.kubernetes.steering.webhook import serving
 
 PAGE = Path(__file__).parents[2] / "docs" / "kubernetes-moving.md"
 PROTECTED = {"karpenter.sh/do-not-disrupt": "true"}
+TOLERANT = {"tolerations": [{"operator": "Exists"}]}
 
 
 def name_of(pod):
@@ -134,7 +135,9 @@ class Rig:
         texts = [each["metadata"].get("annotations", {}).get("trimtab/claim") for each in self._leases(name)]
         return json.loads(texts[0]) if any(texts) else None
 
-    def write_claim(self, name, claim):
+    def let_lapse(self, name):
+        """Saves waiting out the claim of a killed process."""
+        claim = self.claim(name) | {"until": int(time.time())}
         change = {"metadata": {"annotations": {"trimtab/claim": json.dumps(claim)}}}
         self.bed.api.patch("Lease", f"kube-system/trimtab-{name}", change)
 

@@ -80,6 +80,16 @@ class Relay(ThreadingHTTPServer):
 
         return self.at(pattern, act)
 
+    def after(self, pattern, deed):
+        """The reply is held until the deed is done."""
+
+        def act(forward):
+            reply = forward()
+            deed()
+            return reply
+
+        return self.at(pattern, act)
+
     def act_for(self, request):
         with self._lock:
             for rule in self.rules:

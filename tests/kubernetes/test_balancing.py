@@ -3,7 +3,7 @@
 import json
 import time
 
-from tests.kubernetes.bed import NEVER, wait_until
+from tests.kubernetes.bed import BOUND, NEVER, wait_until
 from tests.kubernetes.moving_rig import states
 from tests.kubernetes.relay import ALWAYS, EVICTION
 
@@ -69,7 +69,7 @@ def test_metrics_that_stand_still_end_it_and_hold_up_the_next_run(bed, rig):
         wait_until(lambda: "waiting for metrics" in rig.log)
         assert "spread" not in rig.log
         bed.metrics.frozen_at = None
-        assert process.wait(60) == 0
+        assert process.wait(BOUND) == 0
     assert len(bed.record.evictions()) == 1
 
 
@@ -90,7 +90,7 @@ def test_25_evictions_are_the_most_unless_more_are_asked_for(bed, rig):
     assert states(report) == ["arrived"] * 25
     assert len(bed.record.evictions()) == 25
     assert sum(bed.where(f"web{index}").count("b") for index in range(8)) == 25
-    assert "25" in report["unresolved"][-1]["reason"]
+    assert "raise --max-moves" in report["unresolved"][-1]["reason"]
 
 
 def test_owners_move_at_once_but_each_one_pod_at_a_time(bed, rig):
@@ -105,7 +105,7 @@ def test_owners_move_at_once_but_each_one_pod_at_a_time(bed, rig):
         time.sleep(0.5)
         assert len(bed.record.evictions()) == 2
         bed.kubelet.start_delay.clear()
-        assert process.wait(60) == 0
+        assert process.wait(BOUND) == 0
     assert (bed.where("web"), bed.where("api")) == (["b", "b"], ["c", "c"])
     assert bed.record.lowest_ready("web") == bed.record.lowest_ready("api") == 1
 

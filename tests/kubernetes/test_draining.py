@@ -1,6 +1,6 @@
 """`drain` and `undrain` on a real control plane."""
 
-from tests.kubernetes.moving_rig import PROTECTED, name_of
+from tests.kubernetes.moving_rig import PROTECTED, TOLERANT, name_of
 from tests.kubernetes.relay import EVICTION
 
 CORDON = r"PATCH /api/v1/nodes/a .*unschedulable"
@@ -50,6 +50,42 @@ def test_a_drain_that_cannot_be_finished_names_its_blockers_and_changes_nothing(
     assert bed.record.writes() == []
 
 
+def test_a_drain_evicts_no_pod_of_another_node_for_balance(bed, rig):
+    bed.nodes("a", "b", "c", "d")
+    bed.deployment("hot", on="bbbb", uses={"memory": "2Gi"}, wait=False)
+    bed.deployment("web", on="ac")
+    report = rig.act("drain", "a")
+    assert [(one["move"]["from"], one["node"] in "cd") for one in report["moves"]] == [("a", True)]
+    assert bed.where("hot") == ["b"] * 4
+
+
+def test_a_drain_moves_other_pods_where_it_needs_their_room(bed, rig):
+    bed.nodes("a", "b", "c", memory="8Gi")
+    bed.deployment("small", on="bc", memory="3Gi", wait=False)
+    bed.deployment("big", on="a", memory="6Gi")
+    assert len(rig.act("drain", "a")["moves"]) == 2
+    assert sorted({*bed.where("small"), *bed.where("big")}) == ["b", "c"]
+
+
+def test_a_pod_that_would_come_back_through_the_cordon_is_named_beforehand(bed, rig):
+    bed.nodes("a", "b")
+    bed.pod("idle", on="b", memory="12Gi", wait=False)
+    bed.deployment("bold", on="ab", spec=TOLERANT)
+    assert "putting it back on a" in reasons(rig.act("drain", "a", expect=1))["bold"]
+    assert bed.record.writes() == []
+    with rig.webhook():
+        rig.act("drain", "a")
+    assert bed.where("bold") == ["b", "b"]
+
+
+def test_what_blocks_one_drain_does_not_block_that_of_another_node(bed, rig):
+    bed.nodes("a", "b", "c")
+    bed.deployment("shy", on="c", annotations=PROTECTED, wait=False)
+    bed.deployment("web", on="ab")
+    rig.configure(top={"nodes": {"maintenance": "c"}})
+    assert rig.act("drain", "a")["verdict"].startswith("a is empty")
+
+
 def test_a_given_max_moves_counts_the_pods_of_a_drain(bed, rig):
     bed.nodes("a", "b")
     bed.deployment("web", on="aa")
@@ -62,10 +98,10 @@ def test_a_drain_stops_at_its_deadline_and_can_be_taken_up_again(bed, rig, relay
     bed.deployment("web", on="aa")
     bed.budget("web", minAvailable=1)
     relay.before(CORDON, lambda: rig.tighten("web", minAvailable=2))
-    rig.configure(moving={"drain_timeout": 2})
+    rig.configure(moving={"drain_timeout": 1})
 
     report = rig.act("drain", "a", expect=1)
-    assert report["verdict"].startswith("the drain's time of 2 s ran out")
+    assert report["verdict"].startswith("the drain's time of 1 s ran out")
     assert ["default/web allows no eviction" in each["reason"] for each in report["unresolved"]] == [True] * 2
     assert "a is still cordoned, until `trimtab undrain a`" in report["said"]
     assert (rig.cordoned(), bed.record.evictions()) == (["a"], [])

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.kubernetes.bed import NEVER, wait_until
+from tests.kubernetes.bed import BOUND, NEVER, wait_until
 from tests.kubernetes.moving_rig import name_of, states
 from tests.kubernetes.relay import EVICTION, REHEARSAL, refusal
 from trimtab.control import hindrances
@@ -79,7 +79,7 @@ def test_one_budget_over_two_owners_is_kept(bed, rig):
         wait_until(lambda: "waits: the disruption budget default/front allows no eviction" in rig.log)
         assert statuses(rig) == [201]
         bed.kubelet.start_delay.clear()
-        assert process.wait(60) == 0
+        assert process.wait(BOUND) == 0
     assert bed.where("web") == bed.where("api") == ["b", "b"]
 
 
@@ -96,11 +96,12 @@ def test_two_budgets_are_both_named_and_not_asked_again(bed, rig, relay):
     assert (bed.where("web"), bed.where("api")) == (["a", "a"], ["b", "b"])
 
 
-def test_a_replacement_that_is_never_ready_ends_the_moves_of_its_owner(bed, rig):
+def test_a_replacement_that_is_never_ready_ends_the_moves_of_its_owner(bed, rig, relay):
     bed.nodes("a", "b")
     bed.deployment("web", on="aaa", spec={"terminationGracePeriodSeconds": 0})
     bed.kubelet.start_delay["web"] = NEVER
-    rig.configure(moving={"ready_timeout": 2})
+    rig.configure(moving={"ready_timeout": 1})
+    relay.after(EVICTION, lambda: wait_until(lambda: "b" in bed.where("web")))
     report = rig.act("drain", "a", expect=1)
     assert states(report) == ["failed"]
     assert "is not Ready" in report["verdict"]
@@ -120,6 +121,28 @@ def test_no_pod_goes_while_a_sibling_is_down(bed, rig):
     assert statuses(rig) == []
 
 
+def test_no_pod_goes_if_a_sibling_fails_while_the_steering_is_put_in_place(bed, rig, relay):
+    rig.lopsided()
+    pod, sibling = bed.pods("web")
+    down = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    relay.before("PATCH /api/v1/nodes", lambda: bed.api.patch("Pod", name_of(sibling), down, "status"))
+    assert "of the same owner, is not Ready" in rig.move((pod, "c"), expect=1)["verdict"]
+    assert statuses(rig) == rig.marks() == []
+
+
+def test_a_replacement_that_its_owner_no_longer_wants_is_not_waited_for(bed, rig, relay):
+    def shrink():
+        bed.api.patch("Deployment", "web", {"spec": {"replicas": 1}})
+        rig.settle("web", 1)
+
+    rig.lopsided()
+    bed.kubelet.start_delay["web"] = NEVER
+    rig.configure(moving={"ready_timeout": 20})
+    relay.after(EVICTION, shrink)
+    assert "was scaled down" in rig.move((rig.pod("web"), "c"), expect=1)["verdict"]
+    assert rig.marks() == []
+
+
 def test_a_move_lasts_until_the_old_uid_is_gone(bed, rig):
     bed.nodes("a", "b")
     bed.deployment("web", on="ab", wait=False)
@@ -130,7 +153,7 @@ def test_a_move_lasts_until_the_old_uid_is_gone(bed, rig):
         time.sleep(1)
         assert "arrived" not in rig.log
         bed.kubelet.stop_delay.clear()
-        assert process.wait(60) == 0
+        assert process.wait(BOUND) == 0
     assert "a is empty" in rig.log
     assert [name_of(pod) for pod in bed.pods("db")] == ["db-0", "db-1"]
     assert bed.where("db") == ["b", "b"]

@@ -2,12 +2,11 @@
 
 import queue
 import signal
-import time
 from contextlib import nullcontext
 
 import pytest
 
-from tests.kubernetes.bed import NEVER, wait_until
+from tests.kubernetes.bed import BOUND, NEVER, wait_until
 from tests.kubernetes.relay import EVICTION
 from trimtab.platforms.kubernetes.moving import following
 
@@ -28,13 +27,13 @@ def kill_at(rig, relay, monkeypatch):
         def hold(forward):
             if arrives:
                 forward()
-            (process := held.get(timeout=60)).kill()
+            (process := held.get(timeout=BOUND)).kill()
             process.wait()
 
         relay.at(pattern, hold)
         with rig.process(*arguments, "--yes") as process:
             held.put(process)
-            assert process.wait(60) == -signal.SIGKILL, rig.log
+            assert process.wait(BOUND) == -signal.SIGKILL, rig.log
 
     return kill_at
 
@@ -86,13 +85,15 @@ def test_a_killed_surge_is_finished_without_a_gap(bed, rig, kill_at, pattern, ar
     assert rig.marks() == ["trimtab/drain"]
 
 
-def test_a_drain_killed_after_its_cordon_is_resumed_from_another_machine(bed, rig, kill_at):
+def test_a_drain_killed_after_its_cordon_is_resumed_from_another_machine(bed, rig, relay, kill_at):
     bed.nodes("a", "b", "c")
     bed.api.patch("Node", "c", {"spec": {"unschedulable": True}})
     bed.deployment("web", on="aa")
     kill_at("PATCH /api/v1/nodes/a", "drain", "a")
     rig.configure(top={"state_dir": str(rig.folder / "elsewhere")})
-    rig.write_claim("command", rig.claim("command") | {"until": int(time.time()) + 3})
+    lease = r"GET \S+/leases/trimtab-command "
+    relay.at(lease, lambda forward: forward(), times=3)
+    relay.before(lease, lambda: rig.let_lapse("command"))
     assert "waiting for another trimtab" in rig.act("apply")["said"]
     assert bed.where("web") == ["b", "b"]
     rig.act("undrain", "a")
@@ -128,5 +129,5 @@ def test_sigterm_removes_the_marks_of_a_move_under_way(bed, rig):
         wait_until(lambda: "started" in rig.log)
         assert rig.marks() == ["trimtab/steering"]
         process.terminate()
-        assert process.wait(60) == 1
+        assert process.wait(BOUND) == 1
     assert rig.marks() == []

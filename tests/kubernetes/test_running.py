@@ -1,8 +1,12 @@
 """`run` on a real control plane."""
 
 import re
+import threading
+import time
 
-from tests.kubernetes.bed import wait_until
+from tests.kubernetes.bed import BOUND, wait_until
+from tests.kubernetes.relay import EVICTION
+from trimtab.platforms.kubernetes.platform import KubernetesPlatform
 
 EAGER = {"interval": 1, "sustain": 0, "settle": 0}
 
@@ -10,8 +14,11 @@ EAGER = {"interval": 1, "sustain": 0, "settle": 0}
 def test_only_run_spares_young_pods_and_not_for_a_drain(bed, rig):
     rig.lopsided("ab")
     rig.configure(top={"daemon": EAGER})
+    with KubernetesPlatform(rig.settings, time, unattended=True) as platform:
+        web = [pod for pod in platform.observe().workloads if pod.owner == "default/Deployment/web"]
+    assert ["kubernetes.min_pod_age" in pod.reason for pod in web] == [True] * 2
     with rig.process("run") as process:
-        wait_until(lambda: "kubernetes.min_pod_age" in rig.log)
+        wait_until(lambda: "above the tolerance" in rig.log)
         assert bed.record.evictions() == []
         rig.act("apply")
         assert bed.where("web") == ["a", "b"]
@@ -20,7 +27,7 @@ def test_only_run_spares_young_pods_and_not_for_a_drain(bed, rig):
         bed.api.patch("Node", "a", mark)
         wait_until(lambda: rig.ready_on("web", "b", count=2))
         process.terminate()
-        assert process.wait(60) == 0
+        assert process.wait(BOUND) == 0
     assert (rig.marks(), rig.claim("daemon")) == (["trimtab/drain"], None)
 
 
@@ -47,6 +54,27 @@ def test_one_daemon_leads_and_a_standby_serves_the_webhook(bed, rig):
 
             leader.terminate()
             wait_until(lambda: (rig.claim("daemon") or {}).get("holder", "").endswith(f" {standby.pid}"))
+    assert (bed.where("web"), len(bed.record.evictions()), rig.marks()) == (["a", "b"], 1, [])
+
+
+def test_a_standby_waits_out_the_lease_of_a_killed_leader_and_removes_its_marks(bed, rig, relay):
+    bed.kubelet.age = 3600
+    rig.lopsided("ab")
+    bed.pod("filler", on="b", memory="7Gi", cpu=7, uses={"memory": "1Mi"})
+    rig.configure(top={"daemon": EAGER})
+    is_dead = threading.Event()
+    held = relay.at(EVICTION, lambda _: is_dead.wait(BOUND) and None)
+    with rig.process("run"):
+        wait_until(lambda: held.met)
+    is_dead.set()
+
+    rig.configure(top={"daemon": EAGER, "state_dir": str(rig.folder / "elsewhere")})
+    with rig.process("run") as standby:
+        wait_until(lambda: rig.log.count("standing by") >= 2)
+        assert (rig.marks(), bed.record.evictions()) == (["trimtab/steering"], [])
+        rig.let_lapse("daemon")
+        wait_until(lambda: "1 move made" in rig.log)
+        assert rig.claim("daemon")["holder"].endswith(f" {standby.pid}")
     assert (bed.where("web"), len(bed.record.evictions()), rig.marks()) == (["a", "b"], 1, [])
 
 

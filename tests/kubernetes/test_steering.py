@@ -6,11 +6,9 @@ import socket
 import pytest
 
 from tests.kubernetes.bed import wait_until
-from tests.kubernetes.moving_rig import name_of, states
+from tests.kubernetes.moving_rig import TOLERANT, name_of, states
 from tests.kubernetes.relay import ALWAYS, EVICTION, refusal
 from tests.kubernetes.rows import ZONE, spread, term
-
-TOLERANT = {"tolerations": [{"operator": "Exists"}]}
 
 
 def steering_of(pod):
@@ -142,7 +140,8 @@ def test_among_more_than_100_nodes_only_the_webhook_steers(bed, rig):
     bed.nodes("a", *names[::2], labels={ZONE: "1"})
     bed.nodes(*names[1::2], labels={ZONE: "2"})
     bed.deployment("zoned", on=["a", "n2", "n1", "n3"], spec=spread(term("zoned", ZONE)), wait=False)
-    bed.deployment("wide", on=["a", "n1"], spec=spread(term("wide", ZONE, minDomains=2)), wait=False)
+    anywhere = spread(term("wide", ZONE, maxSkew=2, minDomains=2))  # so that both zones are feasible
+    bed.deployment("wide", on=["a", "n1"], spec=anywhere, wait=False)
     bed.deployment("web", on="aaa", uses={"memory": "1500Mi"})
     assert "more than 100 nodes" in rig.run("why", name_of(rig.pod("web"))).stdout
     with rig.webhook():

@@ -42,11 +42,12 @@ def test_the_old_pod_stays_if_the_new_one_is_never_ready(bed, rig):
     assert (replicas(bed), rig.marks()) == (1, [])
 
 
-def test_a_budget_that_needs_both_pods_keeps_the_old_one(bed, rig):
+def test_a_budget_that_needs_both_pods_keeps_the_old_one(bed, rig, relay):
     bed.nodes("a", "b")
     bed.deployment("lone", on="a", spec={"terminationGracePeriodSeconds": 0})
     bed.budget("lone", minAvailable="100%")
-    rig.configure(surge=True, moving={"ready_timeout": 2})
+    rig.configure(surge=True, moving={"ready_timeout": 1})
+    relay.after(r"PATCH \S+/deployments/lone", lambda: rig.settle("lone", 2))
     assert "budget" in rig.move((rig.pod("lone"), "b"), expect=1)["verdict"]
     rig.settle("lone", 1)
     assert (bed.where("lone"), replicas(bed), rig.marks()) == (["a"], 1, [])

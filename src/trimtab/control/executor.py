@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
 from trimtab.control.context import Context
@@ -63,7 +64,7 @@ class Executor:
             for outcome in self._flights.poll():
                 self._learn(outcome)
             if self._context.clock.monotonic() >= self._deadline:
-                self._give_up(self._hindrances.reasons)
+                self._name_blockers()
                 break
             if self._next_dispatch is not None and self._next_dispatch <= self._context.clock.monotonic():
                 self._dispatch()
@@ -107,6 +108,13 @@ class Executor:
             self._error = error
         if self._next_dispatch is None:
             self._next_dispatch = self._hindrances.next_look
+
+    def _name_blockers(self) -> None:
+        """Also of the moves whose turn never came."""
+        with suppress(TrimtabError):
+            for move in (move for step in self._eligible() for move in step.waiting):
+                self._hindrances.keeps_back(move)
+        self._give_up(self._hindrances.reasons)
 
     def _give_up(self, reasons: dict[Move, str]) -> None:
         steps = {move: step for step in self._steps for move in step.waiting if move in reasons}

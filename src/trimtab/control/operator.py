@@ -34,6 +34,7 @@ from trimtab.control.verdict import drained_nodes
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, PlatformError
 from trimtab.model.goal import Goal
+from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
@@ -134,11 +135,16 @@ class Operator:
 
     def why_not_begin(self, plan: Plan) -> Report | None:
         """The report of a drain that must be whole to begin, and is not."""
-        if not (isinstance(self._context.platform, Replaces) and plan.goal.drain and plan.undrained):
+        blockers = tuple(
+            entry
+            for entry in plan.undrained  # it also has those of other nodes in maintenance
+            if any(not entry.node or match_node(name, [entry.node]) for name in plan.goal.drain)
+        )
+        if not (isinstance(self._context.platform, Replaces) and blockers):
             return None
-        names = [entry.workload or entry.node or "" for entry in plan.undrained]
+        names = [entry.workload or entry.node or "" for entry in blockers]
         verdict = f"the drain was not begun, as {listed(names)} would stay; nothing was changed"
-        return Report(verdict=verdict, ok=False, unresolved=tuple(plan.undrained))
+        return Report(verdict=verdict, ok=False, unresolved=blockers)
 
     def apply(self, plan: Plan, *, replan: bool = True, converge: bool = False) -> Report:
         """Carry a plan out. Without `replan`: exactly these moves, up to the first stale or failed one."""

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from functools import partial
 
 from trimtab.control.context import Context
 from trimtab.control.platform import Replaces
-from trimtab.control.replacing import budgeted, nodes_to_leave, restrained
+from trimtab.control.replacing import budgeted, nodes_to_leave, restrained, sparing_others
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Rule, Snapshot
@@ -24,13 +25,14 @@ def propose(context: Context, snapshot: Snapshot, goal: Goal) -> Plan:
         return _plan(context, snapshot, goal, time_left)
     goal = restrained(context, platform, snapshot, goal)
     leaving = nodes_to_leave(snapshot, goal)
+    plan_for = partial(sparing_others, snapshot, plan=lambda goal: _plan(context, snapshot, goal, time_left))
 
     def within_budget(goal: Goal) -> Plan:
         """What was set aside for pods that cannot leave after all is not for others to spend."""
-        plan = _plan(context, snapshot, goal, time_left)
+        plan = plan_for(goal)
         tight = budgeted(context, platform, goal, sum(move.source in leaving for move in plan.moves))
         if len(plan.moves) > (tight.max_moves or 0):
-            return _plan(context, snapshot, tight, time_left)
+            return plan_for(tight)
         return replace(plan, goal=replace(plan.goal, max_moves=tight.max_moves))
 
     plan = within_budget(goal)

@@ -1,12 +1,13 @@
 """What planning must heed where a move replaces a workload, so that only its owner outlives it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from trimtab.control.context import Context
 from trimtab.control.platform import Replaces
 from trimtab.control.report import Entry
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import duration_text
 from trimtab.planning.scope import scoped
@@ -32,6 +33,19 @@ def budgeted(context: Context, platform: Replaces, goal: Goal, leaving: int) -> 
         return goal
     most = platform.habits.most_moves + leaving
     return replace(goal, max_moves=most if goal.max_moves is None else min(most, goal.max_moves))
+
+
+def sparing_others(snapshot: Snapshot, goal: Goal, plan: Callable[[Goal], Plan]) -> Plan:
+    """Whoever asks for a drain has not agreed to restarts elsewhere, unless it needs the room."""
+    if not goal.drain:
+        return plan(goal)
+    nodes, reason = nodes_to_leave(snapshot, goal), "a drain evicts nothing for balance"
+    others = (Hold(workload=w.id, reason=reason) for w in snapshot.workloads if w.node not in nodes)
+    alone = replace(plan(replace(goal, holds=(*goal.holds, *others))), goal=goal)
+    if not alone.undrained:
+        return alone
+    making_room = plan(replace(goal, balance=(), repair_rules=False, repair_pins=False))
+    return min(alone, making_room, key=lambda each: len(each.undrained))
 
 
 def _resting(

@@ -33,6 +33,6 @@ Outside pytest: `with running_bed() as bed`, or `make kubernetes-playground`.
 
 from tests.kubernetes.bed.cluster import Bed, running_bed
 from tests.kubernetes.bed.kubelet import NEVER
-from tests.kubernetes.bed.waiting import wait_until
+from tests.kubernetes.bed.waiting import BOUND, wait_until
 
-__all__ = ["NEVER", "Bed", "running_bed", "wait_until"]
+__all__ = ["BOUND", "NEVER", "Bed", "running_bed", "wait_until"]

@@ -10,7 +10,7 @@ from trimtab.model.progress import Progress
 from trimtab.model.wording import duration_text
 from trimtab.platforms.kubernetes.client import Client
 from trimtab.platforms.kubernetes.moving import events, eviction, surging
-from trimtab.platforms.kubernetes.moving.objects import NOTABLE_SKEW, server_now
+from trimtab.platforms.kubernetes.moving.objects import NOTABLE_SKEW, path_in, server_now
 from trimtab.platforms.kubernetes.moving.starting import USUAL_GRACE, Passage, is_as_judged
 from trimtab.platforms.kubernetes.moving.trails import TRAIL, Sighting, Trail, family, sighting
 from trimtab.platforms.kubernetes.reading.values import Pod, Reading
@@ -42,6 +42,8 @@ class Follower:
             self._attend(move, passage, seen)
         if seen.old and not seen.old.terminating:
             progress = self._while_it_stays(move, passage, seen, age, answered=bool(handle))
+        elif passage and not (seen.old or seen.new) and self._wants_no_more(passage):
+            progress = Progress("failed", detail="its ReplicaSet was scaled down, so no replacement comes")
         if progress.state == "running" and age > patience:
             node = seen.new.node if seen.new else None
             progress = Progress("failed", node or None, f"after {duration_text(patience)}, {progress.detail}")
@@ -55,6 +57,17 @@ class Follower:
         self._steerer.end_if_expired(move.workload)
         if passage.is_surging and (not seen.old or seen.old.terminating):  # something else has ended it
             self._scale_down(move, passage, None)
+
+    def _wants_no_more(self, passage: Passage) -> bool:
+        """An autoscaler or a rollout may take the replacement's place away."""
+        pod, trail = passage.pod, passage.trail
+        if not pod.controller or pod.controller.kind != "ReplicaSet":
+            return False
+        row = self._client.find(
+            path_in(pod.namespace, "replicasets", pod.controller.name, group=surging.APPS)
+        )
+        older = [one for one in family(self._client, trail) if not (one.terminating or trail.is_new(one))]
+        return not row or row["spec"].get("replicas", 1) <= len(older)
 
     def _while_it_stays(
         self, move: Move, passage: Passage | None, seen: Sighting, age: float, *, answered: bool
@@ -78,7 +91,7 @@ class Follower:
             if not is_as_judged(old, passage.pod):
                 raise Refused("the pod has changed since it was read")
             # A scale-down ignores budgets, so they are asked first.
-            if obstacle := eviction.obstacle(self._client, old, ()):
+            if obstacle := eviction.obstacle(self._client, old):
                 return Progress("running", detail=obstacle)
             self._scale_down(move, passage, old)
         except Refused as error:

@@ -10,7 +10,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.planning.placement import Placement
 from trimtab.platforms.kubernetes.reading.values import Pod, Reading
 from trimtab.platforms.kubernetes.steering import tactics
-from trimtab.platforms.kubernetes.steering.contests import Contests, heeds_taints
+from trimtab.platforms.kubernetes.steering.contests import CORDON, Contests, heeds_taints
 from trimtab.platforms.kubernetes.steering.steerer import Steerer
 from trimtab.platforms.kubernetes.steering.tactics import Contest, Means, Tactic
 
@@ -40,12 +40,15 @@ class Scene:
         if move.purpose != "drain":
             raise Refused(tactics.why_none(contest, move.target, means))
         if move.source in tactics.leaders(contest):
-            raise Refused(f"nothing keeps the scheduler from putting it back on {move.source}")
+            raise Refused(_comes_back(move))
         return None
 
     def holds_against(self, moves: Sequence[Move], leaving: Collection[str]) -> list[Hold]:
         """One that fails takes its like along, or the planner would try them one by one."""
-        judged = {move.workload: self._why_astray(move) for move in moves if move.source not in leaving}
+        judged = {
+            move.workload: self._why_back(move) if move.source in leaving else self._why_astray(move)
+            for move in moves
+        }
         failed = {key: reason for key, reason in judged.items() if reason}
         if not failed:
             return []
@@ -60,6 +63,15 @@ class Scene:
             if workload.id not in judged and workload.node not in leaving
             if workload.movable and (reason := why_hopeless(self.reading.pods[workload.id]))
         ]
+
+    def _why_back(self, move: Move) -> str | None:
+        """The cordon turns all other pods away."""
+        pod = self.reading.pods[move.workload]
+        if not (self.reading.replacement(pod).tolerates(CORDON) and self._why_astray(move)):
+            return None
+        if move.source not in tactics.leaders(self._contest(pod)):
+            return None
+        return f"it tolerates a cordon, and {_comes_back(move)}"
 
     def _why_astray(self, move: Move) -> str | None:
         pod = self.reading.pods[move.workload]
@@ -116,3 +128,7 @@ class Scene:
     @cached_property
     def _placement(self) -> Placement:
         return Placement(self.snapshot)
+
+
+def _comes_back(move: Move) -> str:
+    return f"nothing keeps the scheduler from putting it back on {move.source}"

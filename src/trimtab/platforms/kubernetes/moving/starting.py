@@ -1,5 +1,6 @@
 """Checks a pod one last time, steers, and evicts it or starts its replacement."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from trimtab.config.steering import MovingSettings
@@ -44,16 +45,12 @@ class Starter:
         if pod.id in scene.surging:
             return None
         siblings = family(self._client, trail_of(scene.reading, pod))
-        if pod.ready and (reason := shortfall(scene.reading.owner_of(pod), siblings)):
-            return reason
-        return eviction.obstacle(self._client, pod, scene.reading.budgets_of(pod))
+        return _why_needed(scene, pod, siblings) or eviction.obstacle(self._client, pod)
 
     def start(self, scene: Scene, move: Move) -> Trail:
         pod, tactic = scene.pod(move), scene.tactic(move)
         grace = self._read_again(pod)["spec"].get("terminationGracePeriodSeconds", USUAL_GRACE)
-        if pod.id not in scene.surging and (
-            obstacle := eviction.obstacle(self._client, pod, scene.reading.budgets_of(pod))
-        ):
+        if pod.id not in scene.surging and (obstacle := eviction.obstacle(self._client, pod)):
             raise Transient(obstacle)  # before any mark is set
         if tactic:
             self._steerer.begin(pod, move.target, tactic, PLACING_SECONDS + grace * keeps_its_name(pod))
@@ -74,7 +71,10 @@ class Starter:
 
     def _begin(self, scene: Scene, pod: Pod, grace: float) -> None:
         trail, surge = trail_of(scene.reading, pod), pod.id in scene.surging
-        newest, known = youngest([pod, *family(self._client, trail)])
+        siblings = family(self._client, trail)
+        if not surge and (reason := _why_needed(scene, pod, siblings)):
+            raise Transient(reason)
+        newest, known = youngest([pod, *siblings])
         name = pod.name if keeps_its_name(pod) else ""
         trail = replace(trail, pod=pod.uid, name=name, newest=newest, known=known, grace=grace, surge=surge)
         self._read_again(pod)  # steering took a while, and a wrong UID would still spend budget
@@ -83,13 +83,17 @@ class Starter:
             until = server_now(self._client, self._clock) + self._settings.ready_timeout + grace
             surging.scale_up(self._client, scene.reading.owner_id(pod), until)
         else:
-            eviction.evict(self._client, pod, scene.reading.budgets_of(pod))
+            eviction.evict(self._client, pod)
 
     def _read_again(self, pod: Pod) -> Row:
         row = self._client.find(pod_path(pod.id))
         if row is None or not is_as_judged(pod_of(row), pod):
             raise Transient("the pod has changed since it was read")
         return row
+
+
+def _why_needed(scene: Scene, pod: Pod, siblings: Sequence[Pod]) -> str | None:
+    return shortfall(scene.reading.owner_of(pod), siblings) if pod.ready else None
 
 
 def is_as_judged(now: Pod, then: Pod) -> bool:

@@ -6,21 +6,29 @@ KUBERNETES_PACKAGES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.
 KUBERNETES_READY := $(KUBERNETES)/.ready-$(subst =,-,$(subst $() ,-,$(KUBERNETES_PACKAGES)))
 # Without the programs these tests skip themselves and say why. With them, they take minutes.
 NO_KUBERNETES := $(if $(wildcard $(KUBERNETES)/bin),and not kubernetes)
+OPENTOFU := .peers/opentofu
+OPENTOFU_VERSION := 1.11.5
+OPENTOFU_READY := $(OPENTOFU)/.ready-$(OPENTOFU_VERSION)
+NO_SCALING := $(if $(wildcard $(OPENTOFU)/bin),and not scaling)
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test test-slow test-kubernetes kubernetes-playground lint bench bench-reading bench-kubernetes
+.PHONY: demo test test-slow test-kubernetes test-scaling kubernetes-playground lint bench bench-reading bench-kubernetes
 
 demo: $(READY)
 	$(BIN)/trimtab demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n 3 -m "not slow $(NO_KUBERNETES)"
+	$(BIN)/pytest -q -n 3 -m "not slow $(NO_KUBERNETES) $(NO_SCALING)"
 
 test-slow: $(READY)
 	$(BIN)/pytest -q -n 2 -m "slow and not kubernetes"
 
-test-kubernetes: $(READY) $(KUBERNETES_READY)
+test-kubernetes: $(READY) $(KUBERNETES_READY) $(OPENTOFU_READY)
 	KUBERNETES_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m kubernetes tests/kubernetes $(ARGS)
+
+# Also needs Debian's prometheus and prometheus-alertmanager.
+test-scaling: $(READY) $(OPENTOFU_READY)
+	SCALING_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m scaling tests/scaling $(ARGS)
 
 kubernetes-playground: $(READY) $(KUBERNETES_READY)
 	$(BIN)/python -m tests.kubernetes.bed.playground
@@ -48,4 +56,9 @@ $(READY): pyproject.toml constraints.txt
 $(KUBERNETES_READY):
 	@command -v micromamba >/dev/null || { echo "Install micromamba: it fetches Kubernetes from conda-forge." >&2; exit 1; }
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(KUBERNETES) --override-channels --channel conda-forge $(KUBERNETES_PACKAGES)
+	touch $@
+
+$(OPENTOFU_READY):
+	@command -v micromamba >/dev/null || { echo "Install micromamba: it fetches OpenTofu from conda-forge." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(OPENTOFU) --override-channels --channel conda-forge opentofu=$(OPENTOFU_VERSION)
 	touch $@

@@ -1,0 +1,1 @@
+"""What scaling policies read and change on Kubernetes."""

@@ -1,0 +1,134 @@
+"""Queries and reloads."""
+
+import base64
+import ssl
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlencode
+
+from trimtab.config.scaling import PrometheusSettings
+from trimtab.config.secrets import read_secret
+from trimtab.model.clock import Clock
+from trimtab.model.errors import InputError, Refused, Transient, TrimtabError
+from trimtab.model.scaling import Answer, Page, Series
+from trimtab.model.wording import number_text
+from trimtab.platforms.fetching import Fetcher, json_in, printable, refusal
+
+NAME = "Prometheus"
+KEY = "scaling.prometheus"
+TIMEOUTS_PER_ROUND = 3
+
+
+class Prometheus:
+    def __init__(self, settings: PrometheusSettings, clock: Clock) -> None:
+        self._settings = settings
+        self._clock = clock
+        self._fetcher = Fetcher(clock, _tls(settings))
+
+    def close(self) -> None:
+        self._fetcher.close()
+
+    def ask(self, queries: Mapping[str, str]) -> dict[str, Answer]:
+        try:
+            login = self._login()
+        except InputError as error:
+            return dict.fromkeys(queries, Answer(error=str(error)))
+        deadline = self._clock.monotonic() + TIMEOUTS_PER_ROUND * self._settings.timeout
+        with ThreadPoolExecutor(self._settings.parallel) as pool:
+            distinct = dict.fromkeys(queries.values())
+            asked = {promql: pool.submit(self._answer, promql, login, deadline) for promql in distinct}
+        return {name: asked[promql].result() for name, promql in queries.items()}
+
+    def reload(self) -> None:
+        page = self._fetch("POST", "/-/reload", self._login(), self._settings.timeout)
+        if page.status == 500:  # it has kept its old config
+            raise Refused(f"{NAME} rejected its files, and its log says why: {printable(page.text)}")
+        if page.status == 403 and "Lifecycle" in page.text:
+            raise Refused(f"{NAME} cannot be told to reload; start it with --web.enable-lifecycle")
+        if page.status != 200:
+            raise refusal(NAME, page)
+
+    def rule_files(self) -> set[str]:
+        """The names, without folders, of those it has loaded. It may see the folders under other paths."""
+        groups = self._read("/api/v1/rules").get("groups") or ()
+        return {str(group.get("file")).rpartition("/")[2] for group in groups}
+
+    def loaded_config(self) -> str:
+        return str(self._read("/api/v1/status/config").get("yaml"))
+
+    def _read(self, path: str) -> dict[str, Any]:
+        return _data(self._fetch("GET", path, self._login(), self._settings.timeout))
+
+    def _answer(self, promql: str, login: str, deadline: float) -> Answer:
+        seconds = min(self._settings.timeout, deadline - self._clock.monotonic())
+        if seconds <= 0:
+            total = number_text(TIMEOUTS_PER_ROUND * self._settings.timeout)
+            return Answer(error=f"not asked, as {NAME} took {total} s over the round's other queries")
+        try:
+            query = urlencode({"query": promql})
+            return _answer_in(_data(self._fetch("GET", f"/api/v1/query?{query}", login, seconds)))
+        except TrimtabError as error:
+            return Answer(error=str(error))
+        except UnicodeError:
+            return Answer(error="the query is not valid text")
+        except (KeyError, IndexError, TypeError, ValueError):
+            return Answer(error=f"the result from {NAME} is not a number or a list of numbers")
+
+    def _fetch(self, method: str, path: str, login: str, seconds: float) -> Page:
+        headers = {"Authorization": login} if login else {}
+        page = self._fetcher.fetch(NAME, method, self._settings.url + path, seconds, headers)
+        if login and page.status != 200:  # a proxy's error page may quote the request
+            return replace(page, text=page.text.replace(login.partition(" ")[2], "***"))
+        return page
+
+    def _login(self) -> str:
+        if token := read_secret(self._settings, "token", f"{KEY}.token"):
+            return f"Bearer {token.get_secret_value()}"
+        if password := read_secret(self._settings, "password", f"{KEY}.password"):
+            pair = f"{self._settings.user}:{password.get_secret_value()}"
+            return f"Basic {base64.b64encode(pair.encode(errors='surrogateescape')).decode()}"
+        return ""
+
+
+def _data(page: Page) -> dict[str, Any]:
+    reply = json_in(page)
+    reply = reply if isinstance(reply, dict) else {}
+    if page.status != 200 or reply.get("status") == "error":
+        raise refusal(NAME, page, reply.get("error"))
+    if not isinstance(data := reply.get("data"), dict):
+        raise Transient(f"the reply is not one of {NAME}; check {KEY}.url")
+    if warnings := reply.get("warnings"):  # such as that a remote store did not answer
+        partial = [each for each in warnings if not str(each).startswith("PromQL info")]
+        if partial:
+            raise Transient(f"{NAME} warns that the result may be wrong: {printable(partial[0])}")
+    return data
+
+
+def _answer_in(data: Mapping[str, Any]) -> Answer:
+    kind, result = data["resultType"], data["result"]
+    if kind == "scalar":
+        return Answer.of(float(result[1]))
+    if kind != "vector":
+        return Answer(error=f"the result is a {printable(kind)}; an instant vector or a scalar is needed")
+    return Answer(tuple(Series(float(each["value"][1]), dict(each["metric"])) for each in result or ()))
+
+
+def _tls(settings: PrometheusSettings) -> ssl.SSLContext:
+    key = "ca_file"
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+        key = "cert_file"
+        if settings.cert_file:
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")  # never a prompt
+    except ssl.SSLError:
+        wanted = "a certificate" if key == "ca_file" else "a certificate and its unencrypted key"
+        raise InputError(f"{KEY}.{key}: needs {wanted} in PEM form") from None
+    except OSError as error:
+        what = "cannot be read" if key == "ca_file" else "it or key_file cannot be read"
+        raise InputError(f"{KEY}.{key}: {what}: {error.strerror}") from None
+    if not settings.verify_tls:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    return context

@@ -1,0 +1,203 @@
+"""Resizes node groups by editing their lists of keys in terraform.tfvars.json.
+
+The state says which machines exist; the variables only follow it. Only a saved plan that has been judged
+is applied. A note names the keys of a change until it has succeeded, so that after a failure or a kill the
+next change, of whichever group, sets that group's variable back to what exists.
+"""
+
+import json
+import secrets
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from trimtab.config.scaling import TerraformSettings
+from trimtab.model.errors import InputError, PlatformError, Refused, Transient, TrimtabError, Uncertain
+from trimtab.model.scaling import Pool
+from trimtab.model.wording import suggestion
+from trimtab.platforms.fetching import printable
+from trimtab.platforms.terraform.folders import Folder
+from trimtab.platforms.terraform.plans import check_plan
+from trimtab.platforms.terraform.state import Document, in_number_order, machines_in
+
+VARIABLES = "terraform.tfvars.json"
+NOTE, NOTE_FORMAT = ".trimtab-unfinished.json", "trimtab-terraform/1"
+DRAFTS = ".trimtab-plan-"
+READ_SECONDS = 120
+MAX_MESSAGE = 1000
+
+Keys = dict[str, list[str]]  # by group
+
+
+@dataclass(frozen=True, slots=True)
+class _View:
+    state: Document
+    variables: dict[str, Any]
+
+    def keys(self, group: str) -> list[str]:
+        return [machine.id for machine in self.pool(group).machines]
+
+    def pool(self, group: str) -> Pool:
+        if not isinstance(listed := self.variables.get(group), list):
+            hint = "" if group in self.variables else suggestion(group, self.variables)
+            raise Refused(f"{VARIABLES} has no list of keys named '{group}'{hint}")
+        if listed and not self.state:
+            raise Refused(f"{VARIABLES} lists nodes of {group}, but there is no state; apply it once by hand")
+        try:
+            machines = machines_in(self.state, group)
+        except (KeyError, TypeError, AttributeError):
+            raise Refused("Terraform's state is not in a form that trimtab knows") from None
+        return Pool(machines, len(machines))
+
+
+class Terraform:
+    def __init__(self, settings: TerraformSettings, folder: Folder) -> None:
+        self._seconds = settings.timeout
+        self._folder = folder
+        self._changing = threading.Lock()
+        self._reading = threading.Lock()  # the state is not read while an apply of ours rewrites it
+        self._applying: tuple[_View, str, int] | None = None  # as it was before; the group; its target
+
+    def pool(self, group: str) -> Pool:
+        with self._reading:
+            if not self._applying:
+                return self._view().pool(group)
+            view, changing, target = self._applying
+        pool = view.pool(group)
+        return replace(pool, target=target, busy=True) if group == changing else pool
+
+    def grow(self, group: str, count: int) -> None:
+        with self._turn():
+            view = self._view()
+            keys = view.keys(group)
+            highest = max((int(key) for key in keys if key.isdecimal()), default=0)
+            if added := [str(highest + 1 + n) for n in range(count - len(keys))]:
+                self._change(view, group, added, [], apply=True)
+
+    def check_drop(self, group: str, machines: Collection[str]) -> None:
+        self._drop(group, machines, apply=False)
+
+    def drop(self, group: str, machines: Collection[str]) -> None:
+        self._drop(group, machines, apply=True)
+
+    def _drop(self, group: str, machines: Collection[str], *, apply: bool) -> None:
+        with self._turn():
+            view = self._view()
+            dropped = [key for key in view.keys(group) if key in machines]
+            if dropped or set(machines) & set(self._unfinished().get(group, ())):
+                self._change(view, group, [], dropped, apply=apply)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        if not self._changing.acquire(timeout=2 * self._seconds):
+            raise Transient("Terraform is still busy with another change")
+        try:
+            yield
+        finally:
+            self._changing.release()
+
+    def _change(self, view: _View, group: str, added: list[str], dropped: list[str], *, apply: bool) -> None:
+        unfinished = {name: keys for name, keys in self._unfinished().items() if name in view.variables}
+        wanted = {name: view.keys(name) for name in unfinished}
+        loose = {name: set(keys) - set(wanted[name]) for name, keys in unfinished.items()}
+        wanted[group] = sorted({*view.keys(group), *added} - {*dropped}, key=in_number_order)
+        draft = DRAFTS + secrets.token_hex(8)  # no other process can swap the plan that was judged
+        try:
+            plan = self._plan(draft, wanted)
+            try:
+                check_plan(plan, group, added, dropped, loose)
+            except (KeyError, TypeError, AttributeError):
+                raise Refused("Terraform's plan is not in a form that trimtab knows") from None
+            if apply:
+                unfinished[group] = sorted({*unfinished.get(group, ()), *added, *dropped})
+                self._write(NOTE, {"format": NOTE_FORMAT, "groups": unfinished})
+                with self._shown_as_busy(view, group, len(wanted[group])):
+                    self._apply(draft, wanted)
+        finally:
+            with suppress(TrimtabError):
+                self._folder.remove(draft)
+
+    def _plan(self, draft: str, wanted: Keys) -> Document:
+        self._write(f"{draft}.tfvars.json", wanted)
+        arguments = ["-input=false", "-no-color", f"-var-file={draft}.tfvars.json", f"-out={draft}.tfplan"]
+        self._run(["plan", *arguments], self._seconds)
+        return _document(self._run(["show", "-json", f"{draft}.tfplan"], READ_SECONDS), "plan")
+
+    def _apply(self, draft: str, wanted: Keys) -> None:
+        self._set_variables(wanted)  # first, as it refuses a plan that disagrees with them
+        try:
+            self._run(["apply", "-input=false", "-no-color", f"{draft}.tfplan"], self._seconds)
+        except _Failed:
+            with suppress(TrimtabError):  # otherwise the note sees to it
+                view = self._view()
+                self._set_variables({name: view.keys(name) for name in wanted})
+            raise
+        self._folder.remove(NOTE)
+        self._folder.remove(DRAFTS)  # those of killed processes are stale now
+
+    @contextmanager
+    def _shown_as_busy(self, view: _View, group: str, target: int) -> Iterator[None]:
+        with self._reading:
+            self._applying = view, group, target
+        try:
+            yield
+        finally:
+            self._applying = None
+
+    def _view(self) -> _View:
+        pulled = self._run(["state", "pull"], READ_SECONDS)
+        state = _document(pulled, "state") if pulled.strip() else {}
+        return _View(state if state.get("lineage") else {}, self._variables())
+
+    def _variables(self) -> dict[str, Any]:
+        if (variables := self._read(VARIABLES)) is None:
+            raise InputError(f"scaling.terraform.directory: has no {VARIABLES}")
+        return variables
+
+    def _set_variables(self, keys: Keys) -> None:
+        self._write(VARIABLES, self._variables() | keys)
+
+    def _unfinished(self) -> Keys:
+        if (note := self._read(NOTE)) is None:
+            return {}
+        if note.get("format") != NOTE_FORMAT:
+            raise InputError(f"{NOTE}: is not of the format {NOTE_FORMAT}; upgrade trimtab")
+        return dict(note["groups"])
+
+    def _read(self, name: str) -> dict[str, Any] | None:
+        if (content := self._folder.read(name)) is None:
+            return None
+        with suppress(ValueError, RecursionError):
+            if isinstance(data := json.loads(content), dict):
+                return data
+        raise InputError(f"{name}: should hold one JSON object")
+
+    def _write(self, name: str, data: Mapping[str, Any]) -> None:
+        self._folder.write(name, f"{json.dumps(data, indent=2)}\n".encode())
+
+    def _run(self, arguments: list[str], seconds: float) -> bytes:
+        applying = arguments[0] == "apply"
+        try:
+            done = self._folder.run(arguments, seconds)
+        except Uncertain as error:
+            raise (error if applying else Transient(str(error))) from None
+        if done.returncode == 0:
+            return done.stdout
+        said = (done.stderr or done.stdout).decode(errors="replace")
+        cause = printable(said[max(said.find("Error:"), 0) :], MAX_MESSAGE)  # warnings come first
+        locked = "Error acquiring the state lock" in said
+        kind: type[PlatformError] = Transient if locked else _Failed if applying else Refused
+        raise kind(f"Terraform's {arguments[0]} failed: {cause}")
+
+
+class _Failed(Uncertain):
+    """An apply has ended with an error, and may have done part of its work."""
+
+
+def _document(content: bytes, what: str) -> Document:
+    with suppress(ValueError, RecursionError):
+        if isinstance(data := json.loads(content), dict):
+            return data
+    raise Transient(f"Terraform did not print its {what} as JSON")

@@ -32,8 +32,10 @@ class Result:
     again: int | None = None  # the evictions of a second run
 
     def __str__(self) -> str:
-        missed = "" if self.landed in (None, self.evictions) else f" ({self.evictions - self.landed} missed)"
-        return f"{self.evictions}{missed}, to {self.after:.1f}"
+        missed = 0 if self.landed is None else self.evictions - self.landed
+        faults = {"missed": missed, "in a second run": self.again, "budgets breached": self.breaches}
+        notes = [f"{count} {fault}" for fault, count in faults.items() if count]
+        return ", ".join([f"{self.evictions} to {self.after:.1f}", *notes])
 
 
 def beside_the_baseline(bed: Bed, seeds: Sequence[int]) -> None:

@@ -13,7 +13,7 @@ PARTS = ("balancing", "landing", "reading")
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(11, 31), help="the cases of balancing")
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(11, 21), help="the cases of balancing")
     parser.add_argument("--moves", type=int, default=120, help="the most moves of landing")
     parser.add_argument("--repeats", type=int, default=7, help="the timings of reading")
     args = parser.parse_args()

@@ -5,6 +5,7 @@ import ssl
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from functools import cache
 from typing import Any, TypeVar
 
 import httpx
@@ -25,7 +26,7 @@ class Fetcher:
 
     def __init__(self, clock: Clock, tls: ssl.SSLContext | None = None, limit: int = MAX_REPLY_BYTES) -> None:
         self._transport = httpx.HTTPTransport(
-            verify=tls or ssl.create_default_context(), limits=httpx.Limits(max_connections=None)
+            verify=tls or _usual_tls(), limits=httpx.Limits(max_connections=None)
         )
         self._clock = clock
         self._limit = limit
@@ -78,6 +79,12 @@ class Fetcher:
             response.close()
         text = content.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
         return Page(response.status_code, text, dict(response.headers))
+
+
+@cache
+def _usual_tls() -> ssl.SSLContext:
+    """Shared, as loading the system's certificates is slow."""
+    return ssl.create_default_context()
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:

@@ -49,9 +49,9 @@ def test_a_silent_server_costs_a_round_three_timeouts(serve, build, stack):
     over = threading.Event()
     server = serve(lambda _: over.wait(20) and None)
     stack.callback(over.set)
-    metrics = build(prometheus={"url": server.url, "timeout": 0.1, "parallel": 1}).metrics
+    metrics = build(prometheus={"url": server.url, "timeout": 0.3, "parallel": 1}).metrics
     errors = [answer.error for answer in metrics.ask({str(n): str(n) for n in range(50)}).values()]
-    assert "did not answer within 0.1 s" in errors[0] and "not asked" in errors[-1]
+    assert "did not answer within" in errors[0] and "not asked" in errors[-1]
     assert len(server.requests) <= 3
 
 

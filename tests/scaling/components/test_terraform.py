@@ -186,10 +186,18 @@ def test_a_drop_killed_before_its_apply_is_not_finished_by_another_change(tofu, 
     assert tofu.keys("worker") == tofu.variables()["worker"] == ["1", "2", "10"]
 
 
-def test_an_apply_that_takes_too_long_is_interrupted(tofu, build):
+def test_an_apply_that_takes_too_long_is_interrupted(tofu, terraform, monkeypatch):
+    wait = subprocess.Popen.wait
+
+    def impatient(process, timeout=None):
+        if "apply" in process.args and timeout == 1800:
+            wait_until((tofu.folder / "began-worker-11").exists)
+            timeout = 0
+        return wait(process, timeout)
+
     (tofu.folder / "hold-worker-11").touch()
-    terraform = build(terraform=tofu.settings | {"timeout": 4}).orchestrators["terraform"]
-    with pytest.raises(Uncertain, match="apply` was stopped after 4 s"):
+    with monkeypatch.context() as patch, pytest.raises(Uncertain, match="apply` was stopped after 30 min"):
+        patch.setattr(subprocess.Popen, "wait", impatient)
         terraform.grow("worker", 4)
     terraform.drop("worker", ["11"])
     assert tofu.keys("worker_disk") == ["1", "2", "10"]

@@ -115,7 +115,9 @@ def _answer_in(data: Mapping[str, Any]) -> Answer:
     return Answer(tuple(Series(float(each["value"][1]), dict(each["metric"])) for each in result or ()))
 
 
-def _tls(settings: PrometheusSettings) -> ssl.SSLContext:
+def _tls(settings: PrometheusSettings) -> ssl.SSLContext | None:
+    if settings.verify_tls and not settings.ca_file and not settings.cert_file:
+        return None
     key = "ca_file"
     try:
         context = ssl.create_default_context(cafile=settings.ca_file)

@@ -12,6 +12,8 @@ from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import duration_text
 from trimtab.planning.scope import scoped
 
+SPARED = "a drain evicts nothing for balance"
+
 
 def nodes_to_leave(snapshot: Snapshot, goal: Goal) -> set[str]:
     return {node.name for node in scoped(snapshot, goal).nodes if node.state == "maintenance"}
@@ -39,9 +41,10 @@ def sparing_others(snapshot: Snapshot, goal: Goal, plan: Callable[[Goal], Plan])
     """Whoever asks for a drain has not agreed to restarts elsewhere, unless it needs the room."""
     if not goal.drain:
         return plan(goal)
-    nodes, reason = nodes_to_leave(snapshot, goal), "a drain evicts nothing for balance"
-    others = (Hold(workload=w.id, reason=reason) for w in snapshot.workloads if w.node not in nodes)
-    alone = replace(plan(replace(goal, holds=(*goal.holds, *others))), goal=goal)
+    goal = replace(goal, holds=tuple(hold for hold in goal.holds if hold.reason != SPARED))  # a past plan's
+    nodes = nodes_to_leave(snapshot, goal)
+    others = (w for w in snapshot.workloads if w.movable and w.node not in nodes)
+    alone = plan(replace(goal, holds=(*goal.holds, *(Hold(workload=w.id, reason=SPARED) for w in others))))
     if not alone.undrained:
         return alone
     making_room = plan(replace(goal, balance=(), repair_rules=False, repair_pins=False))

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trimtab.planning.search.arrays import Floats, Ints
-from trimtab.planning.search.duties import undone
+from trimtab.planning.search.duties import shortfall_of, undone
 from trimtab.planning.search.easing import ease, retarget
 from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.exact import is_tiny
+from trimtab.planning.search.largest_first import largest_first
 from trimtab.planning.search.levelling import level, trimmed
 from trimtab.planning.search.problem import ANY_SPREAD, Problem
 
@@ -27,7 +29,7 @@ def choose(problem: Problem, dutiful: Ints, effort: Effort) -> Choice:
     """`dutiful` meets all the duties that can be met. The result may still be over the budget."""
     if (dutiful == problem.home).all() and problem.is_level(dutiful).all():
         return Choice(dutiful)
-    levelled = level(problem, dutiful, effort)
+    levelled = level(problem, dutiful, effort, most_moves=problem.goal.max_moves)
     proven = undone(problem, dutiful) == 0
     floor = levelled.floor if proven and 0 < levelled.floor < np.inf else None
     where = levelled.where
@@ -80,7 +82,7 @@ def _within_budget(problem: Problem, dutiful: Ints, wanted: Ints, effort: Effort
     low, high, tried = least.min(initial=0), most.max(initial=0), 0.0
     for _ in range(PROBES + 1):
         width = np.clip(tried, least, most)
-        found = level(replace(thrifty, width=width), best, effort, PROBE_THOROUGHNESS).where
+        found = _probe(replace(thrifty, width=width), best, effort)
         if found is not None and _affordable(problem, found):
             if not tried:
                 return found
@@ -92,6 +94,15 @@ def _within_budget(problem: Problem, dutiful: Ints, wanted: Ints, effort: Effort
             break
         tried = (low + high) / 2
     return best if (best != problem.home).any() else wanted
+
+
+def _probe(problem: Problem, start: Ints, effort: Effort) -> Ints | None:
+    """With even costs a search takes far longer than this, and seldom saves more than a move."""
+    if problem.even_cost and not is_tiny(problem):
+        found = largest_first(problem, start, shortfall_of(problem, start))
+        if found is not None:
+            return found
+    return level(problem, start, effort, PROBE_THOROUGHNESS).where
 
 
 def _budget_shares(problem: Problem) -> Floats:

@@ -14,6 +14,7 @@ from trimtab.planning.search.terms import Terms
 from trimtab.planning.search.walk import Walk
 
 MOST_CHOICES = 256  # units times nodes
+MOST_EVEN_CHOICES, MOST_EVEN_NODES = 1_024, 8  # where only the number of moves counts, bounds prune far more
 MOST_BRANCHES = 1_000
 
 
@@ -24,7 +25,8 @@ class Exact:
 
 
 def is_tiny(problem: Problem) -> bool:
-    return len(problem.home) * len(problem.open) <= MOST_CHOICES
+    is_easy = problem.even_cost and len(problem.width) == 1 and len(problem.open) <= MOST_EVEN_NODES
+    return len(problem.home) * len(problem.open) <= (MOST_EVEN_CHOICES if is_easy else MOST_CHOICES)
 
 
 def solve_exactly(problem: Problem, start: Ints, allowed: Shortfall, effort: Effort) -> Exact:

@@ -1,6 +1,7 @@
 """The cheapest placement that brings every node into one band of load, and leaves no more undone."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from trimtab.planning.search.duties import Shortfall, shortfall_of
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.exact import is_tiny, solve_exactly
 from trimtab.planning.search.exchange import PAIRS, pairs_per_sweep
+from trimtab.planning.search.largest_first import largest_first
 from trimtab.planning.search.problem import Problem
 from trimtab.planning.search.relaxation import Relaxation, relax
 from trimtab.planning.search.terms import Terms
@@ -20,6 +22,7 @@ SWEEPS_PER_MOVE = 120
 LEAST_WEIGHT, FIRST_WEIGHT = 0.3, 1.5  # of the mean price in the relaxation, and of a node's own
 CLOSE_ENOUGH = 1.001  # to the floor
 LEAST_PRICE = 0.05
+ROUNDING = 1e-3  # of a move: more than the error of the relaxation
 
 
 @dataclass(frozen=True)
@@ -28,16 +31,28 @@ class Levelled:
     floor: float  # infinite if it is proven that there is none
 
 
-def level(problem: Problem, start: Ints, effort: Effort, thoroughness: float = 1) -> Levelled:
-    """`start` says which duties must be met."""
+def level(
+    problem: Problem, start: Ints, effort: Effort, thoroughness: float = 1, *, most_moves: int | None = None
+) -> Levelled:
+    """`start` says which duties must be met. A placement that must exceed `most_moves` is not improved."""
     allowed = shortfall_of(problem, start)
     relaxation = relax(problem, allowed, effort)
-    floor, found = relaxation.floor, []
-    if floor < np.inf and is_tiny(problem):
+    found: list[Ints] = []
+    if (each := problem.even_cost) and relaxation.floor < np.inf:
+        relaxation = replace(relaxation, floor=each * math.ceil(relaxation.floor / each - ROUNDING))
+        found += [] if (greedy := largest_first(problem, start, allowed)) is None else [greedy]
+        if found and most_moves is not None and relaxation.floor > each * most_moves:
+            return Levelled(found[0], relaxation.floor)
+    floor = relaxation.floor
+
+    def is_open() -> bool:
+        return floor < np.inf and not any(problem.cost_of(one) <= floor * (1 + 1e-6) for one in found)
+
+    if is_open() and is_tiny(problem):
         exact = solve_exactly(problem, start, allowed, effort)
         floor = max(floor, exact.floor)
         found += [] if exact.where is None else [exact.where]
-    if floor < np.inf and not (found and problem.cost_of(found[0]) <= floor * (1 + 1e-6)):
+    if is_open():
         annealed = _anneal(problem, start, allowed, relaxation, effort, thoroughness)
         found += [] if annealed is None else [annealed]
     return Levelled(min(found, key=problem.cost_of, default=None), floor)

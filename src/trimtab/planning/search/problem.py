@@ -50,6 +50,12 @@ class Problem:
         costs = self.cost[self.movable & (self.cost > 0)]
         return float(np.median(costs)) if len(costs) else 1.0
 
+    @cached_property
+    def even_cost(self) -> float | None:
+        """What every move costs, if all cost the same."""
+        costs = self.cost[self.movable]
+        return float(costs[0]) if len(costs) and costs.min() == costs.max() > 0 else None
+
     def load(self, where: Ints) -> Floats:
         return self.overhead + sums_by(where, self.size, len(self.open))
 

@@ -15,7 +15,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seeds", nargs="+", type=int, default=range(11, 21), help="the cases of balancing")
     parser.add_argument("--moves", type=int, default=120, help="the most moves of landing")
-    parser.add_argument("--repeats", type=int, default=7, help="the timings of reading")
+    parser.add_argument("--repeats", type=int, default=5, help="the timings of reading")
     args = parser.parse_args()
     if "balancing" in args.parts:
         with running_bed() as bed:

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -40,6 +40,10 @@ def beside_kubectl(small: Bed, large: Bed, repeats: int) -> None:
     beds = {SMALL: small, LARGE: large}
     for pods, bed in beds.items():
         wide(11, pods // PODS_PER_NODE, pods).build(bed)
+    _compare(beds, repeats)
+
+
+def _compare(beds: Mapping[int, Bed], repeats: int) -> None:
     costs, results = defaultdict(list), {}
     for _ in range(repeats + 1):
         for pods, bed in beds.items():

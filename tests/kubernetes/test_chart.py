@@ -153,6 +153,13 @@ def test_values_that_cannot_work_are_refused(tmp_path, values, cause):
     assert cause in helm(tmp_path, "template", values=values, expect=1).stderr
 
 
+@pytest.mark.kubernetes
+@pytest.mark.parametrize("tag", [20260101, "1.10"])
+def test_a_tag_stays_as_written(tmp_path, tag):
+    rendered = helm(tmp_path, "template", values={"image": {"repository": "own", "tag": tag}}).stdout
+    assert f'image: "own:{tag}"' in rendered
+
+
 def test_the_chart_is_of_this_version_and_its_values_are_documented():
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text("utf-8"))["project"]
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == project["version"]

@@ -1,4 +1,6 @@
 {{- $name := include "trimtab.name" . }}
+{{- /* Helm would print the tag 20260101 as 2.0260101e+07. */}}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"" }}
 {{- if and .Values.state.existingClaim (gt (int .Values.replicas) 1) }}
 {{- fail "state.existingClaim needs replicas: 1, as a journal is not for sharing between machines" }}
 {{- end }}
@@ -34,7 +36,7 @@ spec:
       {{- end }}
       containers:
         - name: trimtab
-          image: "{{ required "set image.repository to where you pushed the image of deploy/Dockerfile" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: "{{ required "set image.repository to where you pushed the image of deploy/Dockerfile" .Values.image.repository }}:{{ $tag }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [run, --config, /etc/trimtab/trimtab.yaml, --listen, "0.0.0.0:{{ .Values.http.port }}"]
           env:

@@ -27,7 +27,7 @@ test-kubernetes: $(READY) $(KUBERNETES_READY) $(OPENTOFU_READY)
 	KUBERNETES_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m kubernetes tests/kubernetes $(ARGS)
 
 # Also needs Debian's prometheus and prometheus-alertmanager.
-test-scaling: $(READY) $(OPENTOFU_READY)
+test-scaling: $(READY) $(OPENTOFU_READY) $(KUBERNETES_READY)
 	SCALING_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m scaling tests/scaling $(ARGS)
 
 kubernetes-playground: $(READY) $(KUBERNETES_READY)

@@ -21,7 +21,11 @@ def program(name):
     """Its path. Without it the test is skipped, or fails under `make test-scaling`."""
     if found := shutil.which(OPENTOFU if name == "tofu" else name):
         return str(found)
-    reason = f"no {name} here; {'`make test-scaling` installs it' if name == 'tofu' else PACKAGES}"
+    remedy = "`make test-scaling` installs it" if name == "tofu" else PACKAGES
+    return skip_or_fail(f"no {name} here; {remedy}")
+
+
+def skip_or_fail(reason):
     return pytest.fail(reason) if os.environ.get("SCALING_TESTS_REQUIRED") else pytest.skip(reason)
 
 

@@ -281,3 +281,4 @@ def best_node(
 
 
 app.command()(proxlb)
+app.command()(policy_commands.policy_keeper)

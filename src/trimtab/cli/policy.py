@@ -1,15 +1,19 @@
-"""Checks a policy, or runs one round of it offline."""
+"""Checks a policy, runs one round of it offline, or lists past decisions."""
 
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from rich.text import Text
 
 from trimtab.cli import output
 from trimtab.cli.views.text import Part, columns, line
 from trimtab.config.files import read_bounded
+from trimtab.config.settings import Settings
+from trimtab.control.scaling.records import Records
+from trimtab.control.state import state_directory
 from trimtab.model.wording import counted
 from trimtab.scaling import offline
 from trimtab.scaling.decision import TROUBLE, Decision
@@ -52,18 +56,29 @@ def evaluate(path: Path, values_path: Path, as_json: bool) -> None:
     with Sandbox() as sandbox:
         decisions = offline.evaluate(policy, values, Helpers(sandbox), time.time())
     if as_json:
-        counts: dict[str, object] = {
-            kind: {one.name: one.count for one in decisions if one.kind == kind} for kind in COUNT_NAMES
-        }
-        output.show_json({**counts, "decisions": list(map(_shown, decisions)), "warnings": warnings + unused})
+        output.show_json({**offline.document(decisions), "warnings": warnings + unused})
     else:
         output.show(_lines(decisions))
 
 
-def _shown(decision: Decision) -> dict[str, object]:
-    """Without what only a running policy has."""
-    hidden = ("time", "trouble_since", "dry_run")
-    return {key: value for key, value in asdict(decision).items() if key not in hidden}
+def history(settings: Settings, limit: int, name: str | None, every: bool, as_json: bool) -> None:
+    documents = Records(state_directory(settings)).read(limit, name, every=every)
+    if as_json:
+        output.show_json({"decisions": documents})
+    elif documents:
+        titles = [(title, "bold") for title in ("Decided", "Group", "Count", "Result", "Why")]
+        output.show(columns([titles, *map(_history_row, documents)]))
+    else:
+        output.tell([line(f"No decisions{f' for {name}' if name else ''} are recorded.")])
+
+
+def _history_row(one: Mapping[str, Any]) -> list[Part]:
+    when = datetime.fromtimestamp(one["time"]).strftime("%Y-%m-%d %H:%M:%S")
+    count = "" if one["count"] is None else f"{one['before']} -> {one['count']}"
+    result = one["outcome" if one["result"] == "none" else "result"]
+    read = ", ".join(f"{key}={value!s:.40}" for key, value in one["inputs"].items() if key[:2] != "m_")
+    why = "; ".join(filter(None, (one["reason"], one["detail"]))) + (f" [{read}]" if read else "")
+    return [when, f"{one['kind']}/{one['name']}", count, (result, "yellow" if one["held_since"] else ""), why]
 
 
 def _lines(decisions: Sequence[Decision]) -> Iterator[Text]:

@@ -6,7 +6,9 @@ import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
 
@@ -14,25 +16,34 @@ from trimtab.cli import inputs, logs
 from trimtab.cli.systemd import Notifier
 from trimtab.config.daemon import DaemonSettings
 from trimtab.config.override import Override
+from trimtab.config.scaling import ScalingSettings
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.cycle import Cycle
 from trimtab.control.daemon.loop import Daemon
 from trimtab.control.daemon.status import Status
 from trimtab.control.daemon.wording import error_text
 from trimtab.control.platform import Platform
+from trimtab.control.stop import Stop
 from trimtab.model.errors import InputError, TrimtabError
 from trimtab.model.validation import validated
 from trimtab.web.webhook import Webhook
+
+if TYPE_CHECKING:
+    from trimtab.control.scaling.desk import Desk
 
 SECRETS = ("webhook", "listen_token")
 
 
 def run(config: Path | None, overrides: Sequence[Override], listen: str | None, *, as_json: bool) -> int:
+    load = partial(inputs.settings, config, overrides, warn=logs.Notes().say)
+    return logged(lambda: serve(load, listen=listen), as_json=as_json)
+
+
+def logged(work: Callable[[], int], *, as_json: bool) -> int:
     """Notes on the config, and the error that ends it, are log lines like any other."""
-    notes = logs.Notes()
     with logs.to_standard_error(as_json=as_json):
         try:
-            return serve(lambda: inputs.settings(config, overrides, warn=notes.say), listen=listen)
+            return work()
         except TrimtabError as error:
             if not as_json:
                 raise
@@ -65,10 +76,12 @@ def serve(
     `listen` is HOST:PORT for the status page, /healthz and /metrics.
     """
     notifier, webhook = Notifier(), Webhook()
+    on_reload: list[Callable[[Settings], None]] = []
 
     def use(settings: Settings) -> None:
-        logging.getLogger("trimtab").setLevel(settings.daemon.log_level.upper())
-        webhook.url = settings.daemon.webhook.get_secret_value() if settings.daemon.webhook else None
+        use_for_reports(settings, webhook)
+        for reload in on_reload:
+            reload(settings)
 
     def beat(status: Status) -> None:
         notifier.beat(status.verdict or status.role)
@@ -76,7 +89,7 @@ def serve(
 
     with closing(webhook), ExitStack() as stack:
         daemon = Daemon(
-            lambda: _with_secrets(load_settings()),
+            lambda: with_secrets(load_settings()),
             _platforms,
             time,
             after_cycle=after_cycle,
@@ -84,10 +97,11 @@ def serve(
             heartbeat=beat,
             on_settings=use,
         )
-        _handle_signals(daemon, stack)
+        handle_signals(daemon.stop, daemon.request_reload, stack)
         stack.callback(daemon.close)
+        desk = None if once else _host_policies(daemon, webhook, on_reload, stack)
         if listen is not None:
-            _listen(daemon, listen, stack)
+            _listen(daemon, desk, listen, stack)
         _serve_admission(daemon, stack)
         notifier.tell("READY=1")
         stack.callback(notifier.tell, "STOPPING=1")
@@ -95,27 +109,54 @@ def serve(
             went_well = daemon.run_once()
             on_status(daemon.reporter.status)
             return 0 if went_well else 1
+        if desk:
+            stack.enter_context(desk.scaler.in_the_background())
         daemon.run()
         return 0
 
 
-def _handle_signals(daemon: Daemon, stack: ExitStack) -> None:
+def use_for_reports(settings: Settings, webhook: Webhook) -> None:
+    logging.getLogger("trimtab").setLevel(settings.daemon.log_level.upper())
+    webhook.url = settings.daemon.webhook.get_secret_value() if settings.daemon.webhook else None
+
+
+def handle_signals(stop: Stop, reload: Callable[[], None], stack: ExitStack) -> None:
     def handle(number: int, _: object) -> None:
         if number == signal.SIGHUP:
-            daemon.request_reload()
+            reload()
         else:
-            daemon.stop.request()
+            stop.request()
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         stack.callback(signal.signal, number, signal.signal(number, handle))
 
 
-def _listen(daemon: Daemon, address: str, stack: ExitStack) -> None:
+def _host_policies(
+    daemon: Daemon, webhook: Webhook, on_reload: list[Callable[[Settings], None]], stack: ExitStack
+) -> "Desk | None":
+    """Only where the config speaks of scaling, as the routes let their callers resize the cluster."""
+
+    def is_wanted(settings: Settings) -> bool:
+        return settings.scaling.model_dump() != ScalingSettings().model_dump()
+
+    if not is_wanted(daemon.settings):
+        late = "scaling starts only with a restart"
+        on_reload.append(lambda settings: daemon.reporter.warn([late] * is_wanted(settings), "scaling"))
+        return None
+    from trimtab.cli import hosting
+
+    desk = stack.enter_context(hosting.hosting(daemon.settings, webhook.send, beside_daemon=True))
+    on_reload.append(partial(hosting.reload, desk.scaler))
+    desk.resume()
+    return desk
+
+
+def _listen(daemon: Daemon, desk: "Desk | None", address: str, stack: ExitStack) -> None:
     from trimtab.web.server import listening
 
     secret = daemon.settings.daemon.listen_token
     token = secret.get_secret_value() if secret else None
-    url = stack.enter_context(listening(address, token, lambda: daemon.reporter.status, time))
+    url = stack.enter_context(listening(address, token, lambda: daemon.reporter.status, time, desk))
     daemon.reporter.tell(logging.INFO, "listening", f"listening on {url}", url=url)
 
 
@@ -139,7 +180,7 @@ def _platforms(settings: Settings) -> Iterator[tuple[Platform, Settings]]:
         yield StoragePlatform(settings, time), storage_settings(settings.model_copy(update={"nodes": nodes}))
 
 
-def _with_secrets(settings: Settings) -> Settings:
+def with_secrets(settings: Settings) -> Settings:
     """Errors name the key only, as people put the secret itself where its variable belongs."""
     update = {}
     for key in SECRETS:

@@ -125,6 +125,7 @@ class ScalingSettings(Section):
     namespace: Namespace | None = None  # of services; otherwise that of the login
     node_label: Annotated[Name, Field(pattern=r"^([a-z0-9.-]+/)?[A-Za-z0-9_.-]+$")] = "micado.eu/node_type"
     unreachable_timeout: Seconds | None = 600
+    without_token: bool = False  # lets old clients on other machines in
     prometheus: PrometheusSettings | None = None
     terraform: TerraformSettings | None = None
     occopus: OccopusSettings | None = None

@@ -55,19 +55,21 @@ FROM_VERSION_1 = "BEGIN IMMEDIATE; ALTER TABLE moves ADD COLUMN owner TEXT; PRAG
 class Database:
     """Each statement is a transaction of its own, and is on disk when it returns."""
 
+    file_name, version, schema = FILE_NAME, VERSION, SCHEMA
+
     def __init__(self, directory: Path) -> None:
-        self._path = directory.absolute() / FILE_NAME
+        self._path = directory.absolute() / self.file_name
 
     def prepare(self) -> None:
         with self._connect("write", "rwc") as connection:
             if not self._version(connection):
-                connection.executescript(SCHEMA)
-            elif self._version(connection) == 1:
+                connection.executescript(self.schema)
+            elif self._version(connection) == 1 < self.version:
                 connection.executescript(FROM_VERSION_1)
 
     def require_room(self) -> None:
         """A write that changes nothing, and fails as any other would."""
-        self.write(f"PRAGMA user_version = {VERSION}")
+        self.write(f"PRAGMA user_version = {self.version}")
 
     def read(self, query: str, **values: Any) -> list[sqlite3.Row]:
         """Creates nothing: a journal that is not there yet has no rows."""
@@ -88,6 +90,14 @@ class Database:
             return connection.execute(statement, values).lastrowid or 0
 
     @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """For many statements at the cost of one."""
+        with self._connect("write", "rw") as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
+            connection.execute("COMMIT")
+
+    @contextmanager
     def _connect(self, verb: str, mode: str) -> Iterator[sqlite3.Connection]:
         uri = f"{self._path.as_uri()}?mode={mode}"
         try:
@@ -99,9 +109,9 @@ class Database:
 
     def _version(self, connection: sqlite3.Connection) -> int:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-        if version > VERSION:
+        if version > self.version:
             raise JournalError(
-                f"the journal {self._path} has version {version}, and this trimtab knows only {VERSION}; "
-                "upgrade trimtab"
+                f"the journal {self._path} has version {version}, and this trimtab knows only "
+                f"{self.version}; upgrade trimtab"
             )
         return version

@@ -18,6 +18,8 @@ LIFETIME = 90
 RENEWED_AFTER = 30  # a move is requested no later than this, which leaves the rest for skew and slow replies
 MOST_ATTEMPTS = 3
 
+Name = Literal["command", "daemon", "scaling"]
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Claim:
@@ -34,9 +36,7 @@ CLAIM = TypeAdapter(Claim)
 class Lease:
     """Hold the matching lock on this machine first: a claim from the same seat counts as our own."""
 
-    def __init__(
-        self, platform: Platform, name: Literal["command", "daemon"], clock: Clock, seat: Callable[[], str]
-    ) -> None:
+    def __init__(self, platform: Platform, name: Name, clock: Clock, seat: Callable[[], str]) -> None:
         self._store = platform if isinstance(platform, KeepsLeases) else None
         self._name, self._clock, self._seat = name, clock, seat
         self._written: tuple[float, bool] | None = None  # when, and whether as acting

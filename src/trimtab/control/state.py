@@ -16,6 +16,8 @@ from trimtab.control.errors import JournalError
 
 SERVICE_DIRECTORY = Path("/var/lib/trimtab")  # what StateDirectory=trimtab makes
 
+Role = Literal["command", "daemon", "turn", "scaling"]
+
 
 def state_directory(settings: Settings) -> Path:
     if settings.state_dir is not None:
@@ -43,7 +45,7 @@ def seat_of(directory: Path) -> str:
 class Lock:
     """The kernel drops it when its holder dies, so a kill leaves nothing to clean up."""
 
-    def __init__(self, directory: Path, cluster: str, role: Literal["command", "daemon", "turn"]) -> None:
+    def __init__(self, directory: Path, cluster: str, role: Role) -> None:
         self._path = directory / f"{hashlib.sha256(cluster.encode()).hexdigest()[:16]}-{role}.lock"
         self._file: FileIO | None = None
 

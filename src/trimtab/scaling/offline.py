@@ -1,8 +1,8 @@
 """One round on values that somebody wrote down. It needs no cluster and changes none."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 
 from trimtab.model.errors import InputError
@@ -12,7 +12,7 @@ from trimtab.scaling import rounds
 from trimtab.scaling.decision import Decision, Inputs
 from trimtab.scaling.document import Item, Problem, number_in, parse_document
 from trimtab.scaling.group_loader import MAX_INSTANCES
-from trimtab.scaling.policy import Group, Policy
+from trimtab.scaling.policy import COUNT_NAMES, Group, Policy
 from trimtab.scaling.ruling import Helpers
 from trimtab.scaling.state import GroupState, State, with_alerts
 
@@ -107,6 +107,16 @@ def evaluate(policy: Policy, values: Values, helpers: Helpers, now: float) -> tu
     if values.steady:
         state = replace(state, groups=_steady(policy, inputs, helpers, values.steady))
     return rounds.decide(policy, state, inputs, helpers)[0]
+
+
+def document(decisions: Sequence[Decision]) -> dict[str, object]:
+    """As JSON data, without what only a running policy has."""
+    hidden = ("time", "trouble_since", "dry_run")
+    shown = [{key: value for key, value in asdict(one).items() if key not in hidden} for one in decisions]
+    counts: dict[str, object] = {
+        kind: {one.name: one.count for one in decisions if one.kind == kind} for kind in COUNT_NAMES
+    }
+    return {**counts, "decisions": shown}
 
 
 def _steady(policy: Policy, inputs: Inputs, helpers: Helpers, seconds: int) -> dict[str, GroupState]:

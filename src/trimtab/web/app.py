@@ -5,6 +5,7 @@ import hmac
 import ipaddress
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.responses import HTMLResponse, JSONResponse, Response
@@ -14,6 +15,10 @@ from trimtab.control.daemon.status import Status
 from trimtab.model.clock import Clock
 from trimtab.web.metrics import exposition
 from trimtab.web.page import page
+from trimtab.web.scaling_metrics import scaling_exposition
+
+if TYPE_CHECKING:
+    from trimtab.control.scaling.desk import Desk
 
 PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
@@ -21,13 +26,21 @@ PAGE_HEADERS = {
 }
 
 
-def application(status: Callable[[], Status], token: str | None, clock: Clock) -> FastAPI:
+def application(
+    status: Callable[[], Status],
+    token: str | None,
+    clock: Clock,
+    desk: "Desk | None" = None,
+    *,
+    is_open: bool = False,
+) -> FastAPI:
+    """`desk.scaler.overview()` gives the latest decisions. With `is_open`, no token lets in any host name."""
     app = FastAPI(openapi_url=None)
 
     def admit(request: Request) -> None:
         if token is None:
             # A page from elsewhere can point its own name at 127.0.0.1, but cannot change that name.
-            if not is_loopback(request.url.hostname or ""):
+            if not (is_open or is_loopback(request.url.hostname or "")):
                 raise HTTPException(403, "without daemon.listen_token, ask for localhost or 127.0.0.1")
         elif not hmac.compare_digest(_offered(request), token.encode()):
             challenge = {"WWW-Authenticate": 'Basic realm="trimtab"'}
@@ -40,12 +53,18 @@ def application(status: Callable[[], Status], token: str | None, clock: Clock) -
 
     @app.get("/metrics", dependencies=[Depends(admit)])
     def metrics() -> Response:
-        return Response(exposition(status(), clock.time()), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        text = exposition(status(), clock.time())
+        text += scaling_exposition(desk.scaler.overview(), clock.time()) if desk else b""
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/", dependencies=[Depends(admit)])
     def home() -> Response:
         return HTMLResponse(page(status(), clock.time()), headers=PAGE_HEADERS)
 
+    if desk:
+        from trimtab.web.policies import policy_routes
+
+        app.include_router(policy_routes(desk, admit, is_open=is_open))
     return app
 
 

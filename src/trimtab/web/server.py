@@ -5,6 +5,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import uvicorn
 
@@ -13,20 +14,32 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, TrimtabError
 from trimtab.web.app import application, is_loopback
 
+if TYPE_CHECKING:
+    from trimtab.control.scaling.desk import Desk
+
 ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9.-]{1,253})):([0-9]{1,5})")
 MOST_CONNECTIONS = 100
 SHUTDOWN_SECONDS = 2
 
 
 @contextmanager
-def listening(address: str, token: str | None, status: Callable[[], Status], clock: Clock) -> Iterator[str]:
+def listening(
+    address: str,
+    token: str | None,
+    status: Callable[[], Status],
+    clock: Clock,
+    desk: "Desk | None" = None,
+    flag: str = "--listen",
+) -> Iterator[str]:
     """Yields the page's URL."""
     match = ADDRESS.fullmatch(address)
     if not match or int(match[3]) > 65535:
-        raise InputError("--listen: should be HOST:PORT or [IPV6]:PORT, such as 127.0.0.1:9480")
+        raise InputError(f"{flag}: should be HOST:PORT or [IPV6]:PORT, such as 127.0.0.1:9480")
     host = match[1] or match[2]
-    if token is None and not is_loopback(host):
-        raise InputError(f"--listen: other machines can reach {host}, so set daemon.listen_token")
+    is_open = token is None and not is_loopback(host)
+    if is_open and not (desk and desk.scaler.site.settings.scaling.without_token):
+        other = ", or for clients that cannot send one, scaling.without_token" if desk else ""
+        raise InputError(f"{flag}: other machines can reach {host}, so set daemon.listen_token{other}")
     try:
         door = socket.create_server(
             (host, int(match[3])), family=socket.AF_INET6 if match[1] else socket.AF_INET
@@ -34,7 +47,7 @@ def listening(address: str, token: str | None, status: Callable[[], Status], clo
     except OSError as error:
         raise TrimtabError(f"cannot listen on {address}: {error.strerror}") from error
     config = uvicorn.Config(
-        application(status, token, clock),
+        application(status, token, clock, desk, is_open=is_open),
         log_config=None,
         log_level="error",
         lifespan="off",

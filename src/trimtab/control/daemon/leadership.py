@@ -58,7 +58,7 @@ class Leadership:
 
     def require(self) -> None:
         """Take the lead or keep it. Raises Busy if this instance may not act now."""
-        if why := self._not_master():
+        if self._master_only and (why := why_not_master(self._platform)):
             self.resign()
             raise NotMaster(why)
         lock = self._locks("daemon")[0]
@@ -118,16 +118,15 @@ class Leadership:
         rival = self._commands.rival()
         return _command_text(f"on {rival.holder}") if rival else None
 
-    def _not_master(self) -> str | None:
-        if not self._master_only:
-            return None
-        master = self._platform.master_node() if isinstance(self._platform, HasMaster) else None
-        if master is None:
-            return "daemon.master_only is set, and the cluster has no HA master; set up HA, or turn that off"
-        host = socket.gethostname()
-        if match_node(host, [master]):
-            return None
-        return f"daemon.master_only is set, and the HA master is {master}, not {host}"
+
+def why_not_master(platform: Platform) -> str | None:
+    master = platform.master_node() if isinstance(platform, HasMaster) else None
+    if master is None:
+        return "daemon.master_only is set, and the cluster has no HA master; set up HA, or turn that off"
+    host = socket.gethostname()
+    if match_node(host, [master]):
+        return None
+    return f"daemon.master_only is set, and the HA master is {master}, not {host}"
 
 
 def _command_text(holder: str) -> str:

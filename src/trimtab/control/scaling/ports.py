@@ -45,6 +45,9 @@ class Nodes(Protocol):
     def registered(self, group: str) -> tuple[Member, ...]:
         """Cordoned, tainted and unreachable nodes too."""
 
+    def everyone(self) -> tuple[Member, ...]:
+        """All the nodes of the cluster, of any group or none."""
+
     def remove_unreachable(self, groups: Collection[str]) -> list[str]:
         """Call each round: it times what it sees. Returns the nodes whose objects it removed."""
 

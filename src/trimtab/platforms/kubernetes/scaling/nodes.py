@@ -33,6 +33,9 @@ class KubernetesNodes:
     def registered(self, group: str) -> tuple[Member, ...]:
         return tuple(map(_member, self._rows(group)))
 
+    def everyone(self) -> tuple[Member, ...]:
+        return tuple(self._client.items(NODES, _member))
+
     def remove_unreachable(self, groups: Collection[str]) -> list[str]:
         if self._patience is None:
             return []

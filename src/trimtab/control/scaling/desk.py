@@ -1,0 +1,133 @@
+"""What Policy Keeper's clients ask for: one policy at a time, set, started, tried out or stopped."""
+
+import base64
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from trimtab.config.settings import Settings
+from trimtab.control.errors import Busy
+from trimtab.control.scaling.loop import Scaler
+from trimtab.control.scaling.reading import read_sizes
+from trimtab.model.errors import InputError, TrimtabError
+from trimtab.scaling import offline
+from trimtab.scaling.document import Problem, parse_document
+from trimtab.scaling.loader import load_policy
+from trimtab.scaling.policy import Policy, Prefixes
+from trimtab.scaling.ruling import Helpers
+
+SOURCE = "the posted policy"
+PATIENCE = 120  # seconds, for the request before
+
+
+class OutOfTurn(InputError):
+    """One of the two refusals that Policy Keeper knew: nothing was given, or a policy is running."""
+
+
+def policy_in(content: bytes, source: str, settings: Settings) -> Policy:
+    prefixes = Prefixes(**settings.scaling.optimizer.prefixes.model_dump())
+    return load_policy(content, source, prefixes=prefixes)
+
+
+class Desk:
+    """Safe from several threads."""
+
+    def __init__(self, scaler: Scaler) -> None:
+        self.scaler, self._site, self._lock = scaler, scaler.site, threading.Lock()
+        self._stored = b""
+        self._is_running = False  # one that was only resumed does not count: its client may not know of it
+
+    def resume(self) -> None:
+        """The policy that was running when the process last ended."""
+        if kept := self._site.store.all("posted").get("policy"):
+            self._stored = base64.b64decode(kept)
+            try:
+                self.scaler.start_posted(self._policy(self._stored), SOURCE, insist=True)
+            except TrimtabError as error:
+                self._site.reporter.tell(logging.ERROR, "policy", f"not resumed: {error}", alert=True)
+
+    def set(self, body: bytes) -> None:
+        with self._idle():
+            self._policy(body)
+            self._stored = body
+
+    def start(self, body: bytes) -> None:
+        with self._idle():
+            body = body if body.strip() else self._stored
+            self.scaler.start_posted(self._policy(body), SOURCE)
+            self._stored, self._is_running = body, True
+            if self._site.acts:
+                self._site.store.put("posted", "policy", base64.b64encode(body).decode())
+
+    def stop(self) -> None:
+        with self._alone():
+            self.scaler.stop_posted()
+            self._is_running = False
+            if self._site.acts:
+                self._site.store.drop("posted", "policy")
+
+    def evaluate(self, body: bytes) -> dict[str, Any]:
+        """One round of the stored policy on the body's values and the real counts. It changes nothing."""
+        with self._idle():
+            values, policy = _values(body), self._policy(self._stored)
+            warnings = list(offline.unused(policy, values))
+            try:
+                sizes = read_sizes(policy, self._site.components(self._site.needs_kubernetes(policy)))
+            except TrimtabError as error:
+                warnings.append(f"every group is taken to be at its minimum: {error}")
+            else:
+                warnings += (
+                    f"{key} is taken to be at its minimum: {why}" for key, why in sizes.unread.items()
+                )
+                counts = {one.name: sizes.counts[one.key] for one in policy.groups if one.key in sizes.counts}
+                members = {name: tuple(one.name for one in found) for name, found in sizes.members.items()}
+                values = replace(values, counts=counts, members=members)
+            decisions = offline.evaluate(
+                policy, values, Helpers(self.scaler.sandbox), self._site.clock.time()
+            )
+        return {**offline.document(decisions), "warnings": warnings}
+
+    def fire(self, body: bytes) -> None:
+        self.scaler.fire(self._site.components(False).parse_alerts(body))
+
+    def _policy(self, body: bytes) -> Policy:
+        if not body.strip():
+            raise OutOfTurn("no policy was given")
+        return policy_in(body, SOURCE, self._site.settings)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        if not self._lock.acquire(timeout=PATIENCE):
+            raise Busy("an earlier request is still being served")
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    @contextmanager
+    def _idle(self) -> Iterator[None]:
+        with self._alone():
+            if self._is_running:
+                raise OutOfTurn("a policy is running; stop it first")
+            yield
+
+
+def _values(body: bytes) -> offline.Values:
+    if not body.strip():
+        raise OutOfTurn("no values were given")
+    try:
+        root = parse_document(body, "the values", [])
+        if "data" not in root.mapping("the body"):
+            raise Problem(root.line, "should have the key data, with queries and alerts")
+        data = root.get("data")
+        data.mapping("data")
+        queries = data.get("queries").mapping("queries")
+        return offline.Values(
+            queries={name: offline.query_value(name, item) for name, item in queries.items()},
+            alerts=tuple(item.get("alert").words("alert") for item in data.get("alerts").items()),
+        )
+    except Problem as problem:
+        raise InputError(f"the values: {problem}") from None

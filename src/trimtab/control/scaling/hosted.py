@@ -1,0 +1,194 @@
+"""One running policy, and its round: read, decide for nodes and then services, journal, act."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from trimtab.control.daemon.wording import error_text
+from trimtab.control.scaling.board import Board
+from trimtab.control.scaling.inbox import Inbox
+from trimtab.control.scaling.reading import AT_ONCE, Sizes, check_components, read_round
+from trimtab.control.scaling.records import Record
+from trimtab.control.scaling.resizing import RETRY, Resizer
+from trimtab.control.scaling.site import Site
+from trimtab.model.errors import InputError, Transient, TrimtabError
+from trimtab.model.scaling import Advice
+from trimtab.scaling import advising, rounds
+from trimtab.scaling import state as states
+from trimtab.scaling.decision import Decision, Inputs
+from trimtab.scaling.lint import warnings_of
+from trimtab.scaling.policy import Policy
+from trimtab.scaling.ruling import Helpers
+from trimtab.scaling.sandbox import Sandbox
+from trimtab.scaling.state import State
+
+
+class Hosted:
+    """Only `inbox` is for other threads."""
+
+    def __init__(self, policy: Policy, source: str, site: Site) -> None:
+        self.policy, self.source, self.inbox = policy, source, Inbox(policy)
+        self._site, self._components = site, site.components(site.needs_kubernetes(policy))
+        check_components(policy, self._components, source)
+        self._groups = {group.key: group for group in policy.groups}
+        self._notes = warnings_of(policy)
+        self._state: State | None = None
+        self._is_installed = self._has_optimizer = False
+        self._install_at, self._install_notes = -math.inf, list[str]()
+
+    def round(self, sandbox: Sandbox, resizer: Resizer, board: Board, confirm: Callable[[], None]) -> None:
+        """`confirm` raises if this instance may no longer act."""
+        policy, site = self.policy, self._site
+        warnings = [*self._notes, *self._chores()] if site.acts else list(self._notes)
+        inputs, sizes = read_round(policy, self._components, site.clock.time(), resizer.underway())
+        external = self._components.optimizer and site.acts
+        warnings += self._teach(inputs) if external else ()
+        helpers = Helpers(sandbox, self._components.getter.get, self._advice if external else None)
+        before = self._state = self.inbox.emptied_into(self._state or self._restored())
+
+        decisions, state = rounds.decide_nodes(policy, before, inputs, helpers)
+        records, counts = [], {}
+        for decision in decisions:
+            record, counts[decision.key] = self._judged(decision, sizes, resizer)
+            state = _less_done(state, before, decision, counts[decision.key])
+            records.append(record)
+        decisions, state = rounds.decide_services(policy, state, inputs, helpers)
+        records += (self._judged(decision, sizes, resizer)[0] for decision in decisions)
+
+        confirm()
+        records = board.post(records)
+        self._keep(state)  # before acting: after a kill, an alert must not count twice
+        started = [record for record in records if record.result == "started"]
+        self._scale_services([one for one in started if one.decision.kind == "services"], before, board)
+        for record in started:  # last, so that a drain need not move replicas that are about to go
+            if (group := self._groups[record.decision.key]).kind == "nodes":
+                drains = "k8s" not in policy.dry_run
+                resizer.start(group, record, counts[group.key] or 0, self._components, drains)
+        if site.acts:
+            resizer.level(sizes.members)
+        warnings += sorted(sizes.warnings)
+        warnings += (f"{one.decision.key}: {note}" for one in records for note in one.decision.notes)
+        site.reporter.warn((f"{self.source}: {text}" for text in warnings), about=f"policy {policy.stack}")
+
+    def install(self) -> None:
+        """Its exporters and alert rules."""
+        policy, monitoring = self.policy, self._components.monitoring
+        if (policy.sources or policy.alerts) and "prometheus" not in policy.dry_run:
+            lack = ["its sources and alerts are not installed, as the config has no scaling.prometheus"]
+            notes = monitoring.install(policy.stack, policy.sources, policy.alerts) if monitoring else lack
+            self._install_notes, self._is_installed = notes, bool(monitoring)
+        self._install_at = math.inf
+
+    def uninstall(self) -> None:
+        was_installed, self._is_installed, self._install_at = self._is_installed, False, -math.inf
+        if was_installed and self._components.monitoring:
+            self._components.monitoring.uninstall(self.policy.stack)
+
+    def save(self) -> None:
+        """With the alerts that have come since the last round."""
+        if self._state:
+            self._keep(self.inbox.emptied_into(self._state))
+
+    def step_down(self) -> None:
+        """Whoever leads next may change the state and the files, so both are seen to afresh."""
+        self._state, self._has_optimizer, self._install_at = None, False, -math.inf
+
+    def _judged(self, decision: Decision, sizes: Sizes, resizer: Resizer) -> tuple[Record, int | None]:
+        """With the count that the group is then heading for."""
+        record, changes = Record(self.policy.stack, decision), decision.count != decision.before
+        if decision.dry_run or not self._site.acts:
+            return replace(record, result="observed") if changes else record, decision.count
+        if decision.kind == "services" or decision.count is None:
+            return replace(record, result="started") if changes else record, decision.count
+        result, detail, count = resizer.judge(decision, sizes.pools[decision.name])
+        return replace(record, result=result, detail=detail), count
+
+    def _scale_services(self, records: list[Record], before: State, board: Board) -> None:
+        if not (records and self._state):
+            return
+        with ThreadPoolExecutor(AT_ONCE) as threads:
+            records = list(threads.map(self._scale, records))
+        state = self._state
+        for record in records:
+            if record.result == "failed":
+                state = _less_done(state, before, record.decision, record.decision.before)
+        board.conclude(records)
+        self._keep(state)
+
+    def _scale(self, record: Record) -> Record:
+        decision, services = record.decision, self._components.services
+        group = self._groups[decision.key]
+        assert services and decision.before is not None and decision.count is not None
+        try:
+            services.scale(group.workload, group.namespace, seen=decision.before, count=decision.count)
+        except Exception as error:  # noqa: BLE001 (one service's trouble stops no other)
+            return replace(record, result="failed", detail=error_text(error))
+        return replace(record, result="done")
+
+    def _chores(self) -> Iterator[str]:
+        """Yields what went wrong. None of it holds up the round."""
+        site, nodes = self._site, self._components.nodes
+        if site.clock.monotonic() >= self._install_at:
+            try:
+                self.install()
+            except TrimtabError as error:
+                self._install_at = site.clock.monotonic() + (0 if isinstance(error, Transient) else RETRY)
+                self._install_notes = [f"its sources and alerts are not installed: {error}"]
+        yield from self._install_notes
+        groups = [group.name for group in self.policy.nodes if not group.dry_run]
+        try:
+            for node in (
+                nodes.remove_unreachable(groups) if nodes and "k8s" not in self.policy.dry_run else ()
+            ):
+                text = (
+                    f"removed the Node object of {node}, which stayed unreachable; its machine is untouched"
+                )
+                site.reporter.tell(logging.WARNING, "unreachable", text, alert=True, node=node)
+        except TrimtabError as error:
+            yield f"unreachable nodes cannot be removed: {error}"
+
+    def _teach(self, inputs: Inputs) -> list[str]:
+        optimizer, setup = self._components.optimizer, self.policy.advisor
+        if not (optimizer and setup) or "optimizer" in self.policy.dry_run:
+            return []
+        try:
+            if not self._has_optimizer:
+                optimizer.start(setup)
+                self._has_optimizer = True
+            if (sample := advising.sample_of(self.policy, inputs)) and not advising.lacking(setup, sample):
+                optimizer.learn(sample)
+        except TrimtabError as error:
+            # One that refuses samples may have restarted, and then knows nothing of the policy.
+            self._has_optimizer &= isinstance(error, Transient)
+            return [f"the optimizer is not learning: {error}"]
+        return []
+
+    def _advice(self) -> Advice:
+        if not (self._has_optimizer and self._components.optimizer):
+            raise Transient("the optimizer has not been started")
+        return self._components.optimizer.advice()
+
+    def _restored(self) -> State:
+        try:
+            return states.restored(self.policy, self._site.store.all("state").get(self.policy.stack))
+        except InputError as error:
+            self._site.reporter.tell(logging.WARNING, "warning", f"{self.source}: starting afresh: {error}")
+            return states.restored(self.policy)
+
+    def _keep(self, state: State) -> None:
+        """An observer's state is its own: it may share the directory with an instance that acts."""
+        if self._site.acts:
+            self._site.store.put("state", self.policy.stack, states.stored(state))
+        self._state = state
+
+
+def _less_done(state: State, before: State, decision: Decision, count: int | None) -> State:
+    """A decision that came to nothing has not used up its alerts."""
+    if count is None or count == decision.count:
+        return state
+    state = states.carried_out(state, decision, count)
+    if count == decision.before and (latches := before.latches.get(decision.key)):
+        return replace(state, latches={**state.latches, decision.key: latches})
+    return state

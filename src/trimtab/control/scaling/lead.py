@@ -1,0 +1,52 @@
+"""One instance scales a cluster. The lead is apart from the daemon's, which gives way to every drain."""
+
+from contextlib import ExitStack
+from functools import cache, partial
+
+from trimtab.control.daemon.leadership import why_not_master
+from trimtab.control.errors import Busy
+from trimtab.control.lease import Lease
+from trimtab.control.platform import Platform
+from trimtab.control.scaling.site import Site
+from trimtab.control.state import Lock, seat_of
+
+
+class Lead:
+    def __init__(self, site: Site) -> None:
+        self._site, self._opened = site, ExitStack()
+        self._lock = Lock(site.directory, site.cluster, "scaling")
+        self._claim: tuple[Platform, Lease] | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        if not (self._claim and (lack := self._claim[1].not_permitted)):
+            return []
+        return [f"no lease can be kept in the cluster, as {lack}. Let only this instance scale it"]
+
+    def require(self, *, everywhere: bool) -> None:
+        """Take the lead or keep it, or raise Busy. Unless `everywhere`, only among this machine's own."""
+        if not self._lock.take():
+            raise Busy(f"another trimtab ({self._lock.holder}) scales this cluster")
+        if not everywhere:
+            return
+        if self._claim is None:
+            platform = self._opened.enter_context(self._site.platform())
+            seat = cache(partial(seat_of, self._site.directory))
+            self._claim = platform, Lease(platform, "scaling", self._site.clock, seat)
+        platform, lease = self._claim
+        if self._site.settings.daemon.master_only and (why := why_not_master(platform)):
+            self.resign()
+            raise Busy(why)
+        if rival := lease.hold(acting=True):
+            raise Busy(f"another trimtab (on {rival.holder}) scales this cluster")
+
+    def renew(self) -> None:
+        if self._claim:
+            self._claim[1].hold(acting=True)
+
+    def resign(self) -> None:
+        if self._claim:
+            self._claim[1].release()
+        self._claim = None
+        self._opened.close()
+        self._lock.release()

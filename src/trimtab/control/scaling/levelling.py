@@ -1,0 +1,26 @@
+"""After a group has grown: one balancing cycle, so that the new nodes get their share."""
+
+from collections.abc import Collection
+
+from trimtab.control.daemon.keeper import Keeper
+from trimtab.control.operator import Operator
+from trimtab.control.scaling.site import Site
+from trimtab.control.stop import Stop
+
+# New nodes are no passing spike, so the imbalance need not last. Budgets, rests and quiet hours hold.
+AT_ONCE = {"sustain": 0, "calm": 0, "forecast": 0, "settle": 0}
+
+
+def level_onto(site: Site, nodes: Collection[str], stop: Stop) -> str | None:
+    """Returns the verdict, or None while the load of one of these nodes is unknown."""
+    settings = site.settings
+    balance = settings.balance.model_copy(update={"repair_rules": False, "repair_pins": False})
+    daemon = settings.daemon.model_copy(update=AT_ONCE)
+    settings = settings.model_copy(update={"balance": balance, "daemon": daemon})
+    with site.platform() as platform:
+        operator = Operator(platform, settings, site.clock, listener=site.reporter, stop=stop)
+        keeper = Keeper(platform, operator, settings, site.clock)
+        snapshot = keeper.look()
+        if not snapshot.unmeasured.isdisjoint(nodes):
+            return None
+        return keeper.cycle(snapshot, balancing=True).verdict

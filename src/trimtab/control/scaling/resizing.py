@@ -1,0 +1,224 @@
+"""Changes node groups beside the rounds, as a drain or an apply may take many minutes."""
+
+import logging
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from trimtab.control.daemon.wording import error_text
+from trimtab.control.errors import JournalError
+from trimtab.control.scaling.board import Board
+from trimtab.control.scaling.levelling import level_onto
+from trimtab.control.scaling.ports import Components
+from trimtab.control.scaling.records import Record, Result
+from trimtab.control.scaling.shrinking import NotDrained, Shrinker
+from trimtab.control.scaling.site import Site
+from trimtab.control.stop import Stop
+from trimtab.model.errors import Refused, TrimtabError
+from trimtab.model.scaling import Member, Pool
+from trimtab.model.wording import counted, listed
+from trimtab.scaling.decision import Decision
+from trimtab.scaling.policy import Group
+
+Spawn = Callable[[Callable[[], None]], object]
+
+RETRY = 60  # seconds after a failure that disturbed nothing, unless daemon.backoff is less
+JOIN_WITHIN = 1800
+LEVELLING = ""  # no group has this name
+
+
+def in_a_thread(work: Callable[[], None]) -> None:
+    threading.Thread(target=work, daemon=True).start()
+
+
+@dataclass(slots=True)
+class Job:
+    text: str
+    count: int | None = None  # that it heads for
+    grows: bool = False
+    stop: Stop = field(default_factory=Stop)
+    ended: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass(frozen=True, slots=True)
+class Setback:
+    until: float
+    cause: str
+
+
+class Resizer:
+    """Its methods are for the loop's thread. Each job runs in one of its own, at most one for each group."""
+
+    def __init__(self, site: Site, board: Board, spawn: Spawn) -> None:
+        self._site, self._board, self._spawn = site, board, spawn
+        self._turn = threading.Lock()
+        self._jobs: dict[str, Job] = {}
+        self._setbacks: dict[tuple[str, str], Setback] = {}  # by group, and `grow`, `shrink` or `settle`
+        self._shunned: dict[str, dict[str, float]] = {}  # by group: nodes whose drains failed go last
+        self._grown: dict[str, tuple[int, float]] = {}  # by group: its count, and until when it is awaited
+
+    def reap(self) -> None:
+        """Before anything is read, so that a count read in the middle of a change is never acted on."""
+        self._jobs = {name: job for name, job in self._jobs.items() if not job.ended.is_set()}
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._jobs)
+
+    def underway(self) -> dict[str, int]:
+        return {f"nodes/{name}": job.count for name, job in self._jobs.items() if job.count is not None}
+
+    def judge(self, decision: Decision, pool: Pool) -> tuple[Result, str, int]:
+        """What is to come of a decision, why, and the count that the group then heads for."""
+        before, count = decision.before or 0, decision.count or 0
+        if job := self._jobs.get(decision.name):
+            if job.count is not None and count > before and not job.grows:
+                job.stop.interrupt("the group is to grow again")
+            return "waiting", job.text, before
+        if count == before:
+            return "none", "", before
+        lowest, highest = min(pool.minimum, before), max(pool.maximum or count, before)
+        allowed = max(lowest, min(count, highest))
+        limit = f"the orchestrator's {'minimum' if allowed > count else 'maximum'} is {allowed}"
+        if allowed == before:
+            return "held", limit, before
+        if setback := self._setback(decision.name, decision.outcome):
+            return "held", setback.cause, before
+        if pool.busy and count < before:
+            return "waiting", "the orchestrator has yet to finish a change", before
+        return "started", limit if allowed != count else "", allowed
+
+    def start(self, group: Group, record: Record, count: int, components: Components, drains: bool) -> None:
+        grows, name = record.decision.outcome == "grow", group.orchestrator or ""
+        job = Job(f"the change to {counted(count, 'node')} is under way", count, grows)
+        shrinker = Shrinker(self._site, group.name, components, name, job.stop, self._turn)
+
+        def steps() -> Iterator[str]:
+            if grows:
+                components.orchestrators[name].grow(group.name, count)
+                if drains:
+                    self._grown[group.name] = count, self._site.clock.monotonic() + JOIN_WITHIN
+            elif drains:
+                yield from shrinker.shrink(count, record.decision.drop, self._shunned.get(group.name, {}))
+            elif record.decision.drop:
+                raise Refused("with k8s in m_dryrun, no machine is known by a node's name")
+            else:
+                yield from shrinker.shrink_blindly(count)
+
+        if not grows:
+            self._grown.pop(group.name, None)
+            self.call_off([LEVELLING], "a node is to be removed")
+        self._run(group.name, job, partial(self._change, record, steps(), job))
+
+    def settle(self, removals: Mapping[str, Mapping[str, str]]) -> None:
+        """Sees to the removals that a kill or a failure has left, whether or not their policies still run."""
+        for group, removal in removals.items():
+            if group not in self._jobs and not self._setback(group, "settle"):
+                job = Job(f"the removal of {removal['node']} is being cleared up")
+                components, name = self._site.components(True), removal["orchestrator"]
+                shrinker = Shrinker(self._site, group, components, name, job.stop, self._turn)
+                self._run(group, job, partial(self._settle, shrinker))
+
+    def level(self, members: Mapping[str, Sequence[Member]]) -> None:
+        """Once the nodes that were ordered have all joined."""
+        for group in members.keys() & self._grown.copy().keys():
+            count, until = self._grown[group]
+            if self._site.clock.monotonic() > until:
+                del self._grown[group]
+                text = (
+                    f"not balancing onto the new nodes of {group}: they have not all joined with a known load"
+                )
+                self._site.reporter.tell(logging.WARNING, "warning", text)
+            elif len(members[group]) >= count and self._jobs.keys().isdisjoint((group, LEVELLING)):
+                job, nodes = Job("balancing"), [member.name for member in members[group]]
+                self._run(
+                    LEVELLING, job, partial(self._level, group, self._grown.pop(group), nodes, job.stop)
+                )
+
+    def call_off(self, groups: Collection[str] | None, reason: str) -> None:
+        """A drain is undone. What an orchestrator has been asked for goes on."""
+        for name, job in self._jobs.items():
+            if groups is None or name in groups:
+                job.stop.interrupt(reason)
+
+    def forget(self, groups: Collection[str]) -> None:
+        self.call_off(groups, "its policy has stopped")
+        for group in groups:
+            self._grown.pop(group, None)
+            self._shunned.pop(group, None)
+            for what in ("grow", "shrink"):
+                self._setbacks.pop((group, what), None)
+
+    def close(self, seconds: float) -> list[str]:
+        """Returns the groups whose changes go on."""
+        deadline = self._site.clock.monotonic() + seconds
+        for job in self._jobs.values():
+            job.stop.request()
+        waits = self._jobs.items()
+        return [
+            name or job.text
+            for name, job in waits
+            if not job.ended.wait(max(deadline - self._site.clock.monotonic(), 0))
+        ]
+
+    def _run(self, name: str, job: Job, work: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                work()
+            except JournalError as error:
+                self._site.reporter.tell(logging.ERROR, "warning", str(error))
+            finally:
+                job.ended.set()
+
+        self._jobs[name] = job
+        self._spawn(run)
+
+    def _change(self, record: Record, steps: Iterator[str], job: Job) -> None:
+        gone, cause = [], ""
+        try:
+            for name in steps:
+                gone.append(name)
+        except Exception as error:  # noqa: BLE001 (it is the change's result)
+            cause = error_text(error)
+            if not job.stop.requested:
+                self._pause(record.decision.name, record.decision.outcome, error)
+        detail = "; ".join(filter(None, (record.detail, (gone and f"removed {listed(gone)}") or "", cause)))
+        self._board.conclude([replace(record, result="failed" if cause else "done", detail=detail)])
+
+    def _settle(self, shrinker: Shrinker) -> None:
+        try:
+            for node in shrinker.settle():
+                self._site.reporter.tell(logging.INFO, "shrinking", f"removed {node} from {shrinker.group}")
+        except Exception as error:  # noqa: BLE001 (it is tried again)
+            self._pause(shrinker.group, "settle", error)
+            text = f"a removal from {shrinker.group} is unfinished: {error_text(error)}"
+            self._site.reporter.tell(logging.WARNING, "shrinking", text)
+
+    def _level(self, group: str, awaited: tuple[int, float], nodes: Sequence[str], stop: Stop) -> None:
+        verdict = None
+        if self._turn.acquire(blocking=False):
+            try:
+                verdict = level_onto(self._site, nodes, stop)
+            except TrimtabError as error:
+                self._site.reporter.warn([f"cannot balance after {group} grew: {error}"], about="levelling")
+            finally:
+                self._turn.release()
+        if verdict:
+            self._site.reporter.tell(logging.INFO, "levelled", f"after {group} grew: {verdict}")
+        elif not stop.requested:
+            self._grown.setdefault(group, awaited)
+
+    def _pause(self, group: str, what: str, error: Exception) -> None:
+        seconds = self._site.settings.daemon.backoff
+        if isinstance(error, NotDrained):
+            shunned = self._shunned.setdefault(group, {})
+            shunned[error.node] = shunned.get(error.node, 0) - 1
+            seconds *= 2 ** min(-shunned[error.node] - 1, 6)
+        else:
+            seconds = min(seconds, RETRY)
+        self._setbacks[group, what] = Setback(self._site.clock.monotonic() + seconds, error_text(error))
+
+    def _setback(self, group: str, what: str) -> Setback | None:
+        setback = self._setbacks.get((group, what))
+        return setback if setback and setback.until > self._site.clock.monotonic() else None

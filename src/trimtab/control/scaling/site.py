@@ -1,0 +1,64 @@
+"""What every part of the scaling loop works with."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from trimtab.config.settings import Settings
+from trimtab.control.daemon.reporting import Reporter
+from trimtab.control.platform import Platform
+from trimtab.control.scaling.ports import Components
+from trimtab.control.scaling.records import Records
+from trimtab.control.scaling.store import Store
+from trimtab.control.state import seat_of, state_directory
+from trimtab.model.clock import Clock
+from trimtab.scaling.policy import Policy
+
+
+class Site:
+    """`components` is told whether Kubernetes is needed. `settings` is replaced on a reload."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        components: Callable[[bool], Components],
+        connect: Callable[[Settings], Platform],
+        clock: Clock,
+        reporter: Reporter,
+    ) -> None:
+        self.settings, self.components, self.clock, self.reporter = settings, components, clock, reporter
+        self._connect = connect
+        self.directory, self.cluster = state_directory(settings), cluster_as_named(settings)
+        self.store, self.records = Store(self.directory, self.cluster), Records(self.directory)
+
+    @property
+    def acts(self) -> bool:
+        return self.settings.moves.enabled and not self.settings.daemon.observe_only
+
+    def prepare(self) -> None:
+        seat_of(self.directory)
+        self.store.prepare()
+        self.records.prepare()
+
+    def needs_kubernetes(self, policy: Policy) -> bool:
+        if "k8s" not in policy.dry_run:
+            return bool(policy.groups)
+        terraform = self.settings.scaling.terraform
+        applies = any(one.orchestrator == "terraform" and not one.dry_run for one in policy.nodes)
+        return bool(applies and terraform and terraform.pod)
+
+    @contextmanager
+    def platform(self) -> Iterator[Platform]:
+        """One of its own for each thread, under the settings of the moment."""
+        with ExitStack() as stack:
+            platform = self._connect(self.settings)
+            if isinstance(platform, AbstractContextManager):
+                stack.enter_context(platform)
+            yield platform
+
+
+def cluster_as_named(settings: Settings) -> str:
+    """Tells apart clusters that share a state directory. A dry run may not be able to ask one for its id."""
+    if kubernetes := settings.kubernetes:
+        return json.dumps([str(kubernetes.kubeconfig or ""), kubernetes.context])
+    return "proxmox" if settings.proxmox else ""

@@ -42,6 +42,7 @@ class Rig:
         self.counts = {one.key: count for one in self.policy.groups if not one.dry_run}
         self.members = {}  # to override; None is a listing that failed
         self.now = START
+        self.forecasts = {}
 
     def alert(self, name="hot", firing=True, **labels):
         self.state = state.with_alerts(self.policy, self.state, [AlertNotice(name, firing, labels)])
@@ -53,7 +54,7 @@ class Rig:
         }
         found = {name: nodes for name, nodes in (found | self.members).items() if nodes is not None}
         self.now += wait
-        inputs = Inputs(self.now, answers, dict(self.counts), found)
+        inputs = Inputs(self.now, answers, dict(self.counts), found, forecasts=self.forecasts)
         decisions, after = rounds.decide(self.policy, self.state, inputs, self.helpers)
         json.dumps([asdict(one) for one in decisions], allow_nan=False)
         self.state = state.restored(self.policy, json.loads(json.dumps(state.stored(after), allow_nan=False)))

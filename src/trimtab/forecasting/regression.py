@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
@@ -48,7 +47,7 @@ def fit(history: Floats, question: Question) -> Fit:
 
 def predict(fitted: Fit, history: Floats, question: Question) -> tuple[Floats, Floats]:
     """For each series the forecast and its typical error. Both are NaN unless it has earned trust."""
-    past = _Past(history[:, -(7 * question.day + 1) :], question)
+    past = _Past(history, question, reach=max(question.day, *SPANS) + 1)
     now = np.array([past.length - 1])
     value = np.maximum(history[:, -1] + _correction(past.features(now), fitted.weights)[:, 0], 0)
     trusted = (fitted.error_ratio < 1) & np.isfinite(value)
@@ -59,60 +58,65 @@ def predict(fitted: Fit, history: Floats, question: Question) -> tuple[Floats, F
 class _Past:
     """What could be known at a step, and what came after it."""
 
-    def __init__(self, history: Floats, question: Question) -> None:
+    def __init__(self, history: Floats, question: Question, reach: int | None = None) -> None:
+        """With `reach`, means are taken only of that many of the newest steps."""
         self.question, self.values, self.length = question, history, history.shape[1]
-        self._levels = _RunningMeans(history)
-        self._jumps = _RunningMeans(np.abs(np.diff(history, prepend=np.nan)))
+        first = max(self.length - (reach or self.length), 0)
+        self._levels = _RunningMeans(history[:, first:], first)
+        self._jumps = _RunningMeans(np.abs(history[:, first + 1 :] - history[:, first:-1]), first + 1)
 
     def outcome(self, origins: Steps) -> Floats:
         """Unknown for an origin before the history."""
-        if self.length <= self.question.ahead:
-            return np.full((len(self.values), len(origins)), np.nan)
-        windows = sliding_window_view(self.values, self.question.ahead, axis=1)[:, np.maximum(origins + 1, 0)]
-        return np.where(
-            origins >= 0, windows.max(axis=2) if self.question.peak else windows.mean(axis=2), np.nan
-        )
+        windows = self.values[:, np.maximum(origins + np.arange(1, self.question.ahead + 1)[:, None], 0)]
+        summed_up = windows.max(axis=1) if self.question.peak else windows.mean(axis=1)
+        return np.where(origins >= 0, summed_up, np.nan)
 
     def noise(self, origins: Steps) -> Floats:
-        return np.nan_to_num(self._jumps.before(origins, NOISE_SPAN))
+        return _or_zero(self._jumps.before(origins, [NOISE_SPAN])[0])
 
     def features(self, origins: Steps) -> Floats:
         """Series by origins by features. One that is unknown suggests no correction."""
         last, day = self.values[:, origins], self.question.day
-        columns: list[Floats] = [self._levels.before(origins, span) - last for span in (*SPANS, day)]
+        columns: list[Floats] = [*(self._levels.before(origins, [*SPANS, day]) - last)]
         if self.question.peak:  # noise lifts a peak
-            columns += [self._jumps.before(origins, span) for span in (CALM_SPAN, NOISE_SPAN)]
+            columns += [*self._jumps.before(origins, [CALM_SPAN, NOISE_SPAN])]
         daily, weekly = (self._as_then(origins - period, last) for period in (day, 7 * day))
         columns += [*daily, *np.where(np.isnan(weekly), daily, weekly)]
-        return np.nan_to_num(np.stack(columns, axis=2))
+        return _or_zero(np.array(columns)).transpose(1, 2, 0)
 
     def _as_then(self, origins: Steps, last: Floats) -> Floats:
         """The corrections to reach the same level as after those steps, and to rise as much."""
         then = self.outcome(origins)
-        return np.stack([then - last, then - self.values[:, np.maximum(origins, 0)]])
+        return np.array([then - last, then - self.values[:, np.maximum(origins, 0)]])
 
 
 class _RunningMeans:
-    def __init__(self, values: Floats) -> None:
+    def __init__(self, values: Floats, first: int) -> None:
+        self._first = first  # the step of the first value
         known = np.isfinite(values)
         self._sums, self._counts = np.zeros((2, len(values), values.shape[1] + 1))
         np.cumsum(np.where(known, values, 0), axis=1, out=self._sums[:, 1:])
         np.cumsum(known, axis=1, out=self._counts[:, 1:])
 
-    def before(self, origins: Steps, span: int) -> Floats:
-        """Of the known values among the `span` that end at each origin."""
-        first, end = np.maximum(origins + 1 - span, 0), origins + 1
+    def before(self, origins: Steps, spans: list[int]) -> Floats:
+        """Spans by series by origins: the mean of the known values in the span that ends at the origin."""
+        end = origins[None, :] + 1 - self._first
+        first = np.maximum(end - np.array(spans)[:, None], 0)
         counts = self._counts[:, end] - self._counts[:, first]
         means: Floats = (self._sums[:, end] - self._sums[:, first]) / np.where(counts > 0, counts, np.nan)
-        return means
+        return means.transpose(1, 0, 2)
+
+
+def _or_zero(values: Floats) -> Floats:
+    return np.where(np.isnan(values), 0, values)
 
 
 def _fit(past: _Past) -> tuple[Floats, Floats, Floats]:
     ahead = past.question.ahead
     origins = np.arange(1, max(past.length - ahead, 1))
-    change = past.outcome(origins) - past.values[:, origins]
+    change: Floats = past.outcome(origins) - past.values[:, origins]
     usable = np.isfinite(change)
-    change, features, noise = np.nan_to_num(change), past.features(origins), past.noise(origins)
+    change, features, noise = _or_zero(change), past.features(origins), past.noise(origins)
 
     # Each series is split by its own age. The gap keeps tested outcomes out of what is learnt.
     rank, count = usable.cumsum(axis=1), usable.sum(axis=1, keepdims=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from trimtab.model.wording import listed, suggestion
 from trimtab.scaling.policy import ADVICE, MAX_SAMPLES, Group, Policy
-from trimtab.scaling.rule import Rule
+from trimtab.scaling.rule import FORECAST, Rule
 from trimtab.scaling.sandbox import PRELOADED
 from trimtab.scaling.variables import PROVIDED, TO_DROP, USERDATA
 
@@ -50,7 +50,7 @@ def _of_group(policy: Policy, group: Group) -> Iterator[str]:
 
 
 def _of_code(group: Group, rule: Rule, declared: set[str], hints: bool) -> Iterator[str]:
-    own = {*PROVIDED[group.kind], *PRELOADED, *([ADVICE] if group.kind == "nodes" else [])}
+    own = {*PROVIDED[group.kind], *PRELOADED, FORECAST, *([ADVICE] if group.kind == "nodes" else [])}
     unknown = set(rule.reads - rule.writes - declared - own - vars(builtins).keys())
     for node in ast.walk(rule.tree()):
         match node:

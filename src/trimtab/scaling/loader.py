@@ -133,6 +133,10 @@ def _check_target_query(group: Group, queries: Mapping[str, Query]) -> None:
             raise Problem(group.line, f"target.query of {group.name}: {cause}")
         if queries[name].label:
             raise Problem(group.line, f"target.query of {group.name}: {name} is a list, not a number")
+    for name, _ in sorted(group.forecasts):
+        if name not in queries or queries[name].label:
+            cause = f"should name a number under data.queries{suggestion(name[:60], queries)}"
+            raise Problem(group.line, f"forecast('{name:.60}') of {group.name}: {cause}")
 
 
 def _advisor(

@@ -1,16 +1,17 @@
 """A loaded policy: templates filled in, limits numbers, and rules parsed."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
 from trimtab.config.daemon import Pause, Window
 from trimtab.config.values import Count, Name, Seconds, Section
 from trimtab.model.scaling import AdvisorSetup
-from trimtab.scaling.rule import Rule
+from trimtab.scaling.rule import MOST_AHEAD, USUAL_AHEAD, Rule
 
 Kind = Literal["nodes", "services"]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -42,6 +43,17 @@ class Schedule(Window):
         return self
 
 
+def _switch_or_section(written: object) -> object:
+    if isinstance(written, bool | str):
+        return {} if TypeAdapter(bool).validate_python(written) else None
+    return written
+
+
+class Lookahead(Section):
+    ahead: Annotated[float, Field(gt=0, le=MOST_AHEAD)] = USUAL_AHEAD  # as long as an instance takes to start
+    capacity: Positive | None = None  # the most of the query that one instance can serve
+
+
 class Target(Section):
     """Scaling without code."""
 
@@ -54,6 +66,7 @@ class Target(Section):
     up: Pace = Pace()
     down: SlowPace = SlowPace()
     schedules: Annotated[tuple[Schedule, ...], Field(max_length=50)] = ()
+    forecast: Annotated[Lookahead | None, BeforeValidator(_switch_or_section)] = None
 
     @model_validator(mode="after")
     def _says_what_to_keep(self) -> Self:
@@ -62,6 +75,10 @@ class Target(Section):
             raise ValueError("needs a query, or only schedules")
         if self.query is not None and amounts != 1:
             raise ValueError("needs either value, for an average, or per_instance, for a total")
+        if self.forecast and not self.per_instance:
+            raise ValueError("can forecast only a total, with per_instance: an average follows the count")
+        if self.forecast and (self.forecast.capacity or math.inf) < (self.per_instance or 0):
+            raise ValueError("forecast.capacity is below per_instance")
         return self
 
 
@@ -116,6 +133,13 @@ class Group:
         if self.target:
             return frozenset(filter(None, [self.target.query]))
         return self.rule.reads if self.rule else frozenset()
+
+    @property
+    def forecasts(self) -> frozenset[tuple[str, float]]:
+        """Queries, each with the seconds that it is forecast for."""
+        if self.target and self.target.query and self.target.forecast:
+            return frozenset([(self.target.query, self.target.forecast.ahead)])
+        return self.rule.forecasts if self.rule else frozenset()
 
     def clamp(self, count: int) -> int:
         return max(self.minimum, min(count, self.maximum))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from trimtab.model.scaling import Advice, AdvisorSetup, Member, Sample
-from trimtab.scaling import advising, advisor, ruling, targeting
+from trimtab.scaling import advising, advisor, anticipating, ruling, targeting
 from trimtab.scaling.decision import TROUBLE, Decision, Inputs, Outcome, Proposal
 from trimtab.scaling.policy import Group, Policy
 from trimtab.scaling.readings import reading
@@ -56,16 +56,24 @@ class _Round:
             trail = (
                 past.trail if past.count is None else past.trail and replace(past.trail, needed=past.count)
             )
-            self._groups[group.key] = GroupState(None, since, trail, past.settling, past.leaving)
+            self._groups[group.key] = GroupState(
+                None, since, trail, past.settling, past.leaving, past.savings
+            )
             reason = self._inputs.unread.get(group.key, "its count could not be read")
             return Decision(now, group.kind, group.name, "unread", None, None, reason, trouble_since=since)
         members = self._inputs.members_of(self._policy, group.name) if group.kind == "nodes" else None
-        settling, leaving, trail = past.settling, past.leaving, None
+        settling, leaving, trail, savings = past.settling, past.leaving, None, None
         if members is not None:
             settling = _settling(settling, count, len(members), now)
             # With no member to spare, an earlier drop is either done or was given up.
             leaving = tuple(one.name for one in members if one.name in leaving and len(members) > count)
-        if target := group.target:
+        if (target := group.target) and target.forecast and target.query:
+            forecast = self._inputs.forecasts.get((target.query, target.forecast.ahead))
+            figure = reading(self._policy, target.query, self._inputs.answers)
+            proposal, trail, savings = anticipating.propose(
+                group, target, target.forecast, figure, forecast, count, past, now
+            )
+        elif target:
             read = reading(self._policy, target.query, self._inputs.answers) if target.query else None
             serving = min(len(members), count) if members else count
             proposal, trail = targeting.propose(group, target, read, count, serving, past.trail, now)
@@ -79,7 +87,7 @@ class _Round:
         outcome = _outcome(proposal, count)
         trouble_since = since if outcome in TROUBLE else None
         self._groups[group.key] = GroupState(
-            proposal.count, trouble_since, trail, settling, leaving + proposal.drop
+            proposal.count, trouble_since, trail, settling, leaving + proposal.drop, savings
         )
         return Decision(
             time=now,
@@ -120,7 +128,7 @@ class _Round:
         advice = self._advice(setup, situation) if setup and self._policy.advises(group) else None
         given = variables_of(self._policy, group, rule, situation, self._inputs.answers)
         proposal, self._userdata = ruling.propose(
-            group, rule, situation, given, self._userdata, self._helpers, advice
+            group, rule, situation, given, self._userdata, self._helpers, advice, self._inputs.forecasts
         )
         if proposal.wanted is not None:  # a rule that failed has not used its alerts
             self._latches.pop(group.key, None)

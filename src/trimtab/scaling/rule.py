@@ -3,6 +3,7 @@
 import ast
 import textwrap
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trimtab.scaling import rule_habits
@@ -11,6 +12,7 @@ from trimtab.scaling.python2 import with_print_calls
 
 MAX_CHARACTERS = 32_000
 LEGACY_COUNT = "instances"
+FORECAST, USUAL_AHEAD, MOST_AHEAD = "forecast", 300, 43_200  # seconds
 UNSUPPORTED: dict[type[ast.AST], str] = {
     ast.Delete: "del; use pop() or a slice",
     ast.Yield: "yield; build a list",
@@ -31,6 +33,7 @@ class Rule:
     checks_infinity: frozenset[str]
     takes_as_text: frozenset[str]
     python2: bool
+    forecasts: frozenset[tuple[str, float]]  # queries, each with the seconds ahead
 
     def policy_line(self, own_line: int) -> int:
         return self.line + own_line * self.block
@@ -52,6 +55,7 @@ def parse_rule(item: Item, count_name: str, legacy: bool) -> Rule:
                 tree = _parsed(code := f"{LEGACY_COUNT} = {ast.unparse(value)}")
         _refuse_unsupported(tree)
         reads, writes = _names(tree)
+        forecasts = frozenset(() if FORECAST in writes else _forecasts(tree))
         return Rule(
             code=code,
             line=item.line,
@@ -59,13 +63,14 @@ def parse_rule(item: Item, count_name: str, legacy: bool) -> Rule:
             output=LEGACY_COUNT
             if legacy and LEGACY_COUNT in writes and count_name not in writes
             else count_name,
-            reads=reads,
+            reads=reads | {name for name, _ in forecasts},
             writes=writes,
             checks_none=rule_habits.checked_for_none(tree),
             checks_nan=rule_habits.checked_for_nan(tree),
             checks_infinity=rule_habits.checked_for_infinity(tree),
             takes_as_text=rule_habits.used_as_text(tree),
             python2=calling != written,
+            forecasts=forecasts,
         )
     except SyntaxError as error:
         line = item.line + (error.lineno or 1) * item.block
@@ -85,6 +90,21 @@ def _refuse_unsupported(tree: ast.Module) -> None:
         if what := UNSUPPORTED.get(type(node)):
             place = ("rule", getattr(node, "lineno", 1), 0, "")
             raise SyntaxError(f"the sandbox has no {what}", place)
+
+
+def _forecasts(tree: ast.Module) -> Iterator[tuple[str, float]]:
+    """They are learnt before the rule runs, so its text must name them."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Name("forecast"), [ast.Constant(str(name))], []):
+                yield name, USUAL_AHEAD
+            case ast.Call(
+                ast.Name("forecast"), [ast.Constant(str(name)), ast.Constant(int() | float() as ahead)], []
+            ) if 0 < ahead <= MOST_AHEAD:
+                yield name, ahead
+            case ast.Call(ast.Name("forecast")):
+                usage = f'write forecast("QUERY") or forecast("QUERY", 600), with up to {MOST_AHEAD} seconds'
+                raise SyntaxError(usage, ("rule", node.lineno, 0, ""))
 
 
 def _names(tree: ast.Module) -> tuple[frozenset[str], frozenset[str]]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from trimtab.model.forecast import Forecast
 from trimtab.model.scaling import Advice
 from trimtab.model.wording import listed
 from trimtab.scaling.advising import reply_of
@@ -13,7 +14,7 @@ from trimtab.scaling.document import number_in
 from trimtab.scaling.fetching import Get
 from trimtab.scaling.literals import literal_value
 from trimtab.scaling.policy import ADVICE, Group
-from trimtab.scaling.rule import Rule
+from trimtab.scaling.rule import FORECAST, USUAL_AHEAD, Rule
 from trimtab.scaling.sandbox import Sandbox
 from trimtab.scaling.variables import TO_DROP, USERDATA, Situation, Variables
 
@@ -37,6 +38,7 @@ def propose(
     userdata: str,
     helpers: Helpers,
     advice: Callable[[], Advice] | None,
+    forecasts: Mapping[tuple[str, float], Forecast],
 ) -> tuple[Proposal, str]:
     """Also returns m_userdata, which stays as it was unless the rule's verdict stands."""
     outputs = [rule.output, TO_DROP] if group.kind == "nodes" else [rule.output]
@@ -49,7 +51,14 @@ def propose(
             given.recorded[ADVICE] = reply_of(advice())
         return dict(given.recorded[ADVICE])
 
-    functions: dict[str, Callable[[], object]] = {ADVICE: advised} if advice else {}
+    def forecast(name: str, ahead: float = USUAL_AHEAD) -> object:
+        found = forecasts.get((name, ahead))
+        given.recorded[f"{FORECAST}({name}, {ahead:g})"] = found and found.value
+        return found.value if found else given.values.get(name)
+
+    functions: dict[str, Callable[..., object]] = {ADVICE: advised} if advice else {}
+    if rule.forecasts:
+        functions[FORECAST] = forecast
     run = helpers.sandbox.run(rule, given.values, outputs, situation.now, functions, helpers.get)
     # Below its minimum a group may have no instance to measure, and so could never leave this state.
     held = max(situation.count, group.minimum)

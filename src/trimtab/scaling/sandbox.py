@@ -72,7 +72,7 @@ class Sandbox:
         variables: dict[str, Any],
         outputs: Sequence[str],
         now: float,
-        functions: dict[str, Callable[[], object]],
+        functions: dict[str, Callable[..., object]],
         get: Get | None,
     ) -> Run:
         imports = [PRELOADED[name] for name in sorted(rule.reads & PRELOADED.keys() - variables.keys())]

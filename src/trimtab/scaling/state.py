@@ -33,6 +33,15 @@ class Trail:
 
 
 @dataclass(frozen=True, slots=True)
+class Savings:
+    """What a target would have now without its forecast, and how much more that would have cost so far."""
+
+    count: int
+    trail: Trail
+    instance_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
 class Settling:
     """A node group's count and number of members, and the epoch second since which both are as they are."""
 
@@ -48,6 +57,7 @@ class GroupState:
     trail: Trail | None = None
     settling: Settling | None = None
     leaving: tuple[str, ...] = ()  # dropped by the rule, and still members
+    savings: Savings | None = None
 
 
 @dataclass(frozen=True, slots=True)

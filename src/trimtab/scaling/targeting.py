@@ -32,10 +32,11 @@ def propose(
     serving: int,
     trail: Trail | None,
     now: float,
+    foreseen: tuple[int, str] | None = None,
 ) -> tuple[Proposal, Trail]:
     """`serving` of the `count` instances are up. `read` is None where there are only schedules."""
     lowest, highest, limited_by = _limits(group, target, now)
-    wanted, reason = _wanted(target, read, count, serving)
+    wanted, reason = foreseen or _wanted(target, read, count, serving)
     needed = max(lowest, count if wanted is None else min(wanted, highest))
     trail = _followed(target, trail, count, needed, now)
     if wanted is None:

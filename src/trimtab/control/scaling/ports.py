@@ -8,12 +8,16 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from trimtab.model.forecast import Samples
 from trimtab.model.scaling import Advice, AdvisorSetup, AlertNotice, Answer, Member, Page, Pool, Sample
 
 
 class Metrics(Protocol):
     def ask(self, queries: Mapping[str, str]) -> dict[str, Answer]:
         """A fresh answer under each name. Never raises: a failure is an answer with an error."""
+
+    def past(self, promql: str, start: float, end: float, step: float) -> Samples:
+        """The one series of a query, oldest first. Gaps are left out."""
 
 
 class Monitoring(Protocol):

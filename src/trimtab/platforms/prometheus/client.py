@@ -12,6 +12,7 @@ from trimtab.config.scaling import PrometheusSettings
 from trimtab.config.secrets import read_secret
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, Refused, Transient, TrimtabError
+from trimtab.model.forecast import Samples
 from trimtab.model.scaling import Answer, Page, Series
 from trimtab.model.wording import number_text
 from trimtab.platforms.fetching import Fetcher, json_in, printable, refusal
@@ -19,6 +20,7 @@ from trimtab.platforms.fetching import Fetcher, json_in, printable, refusal
 NAME = "Prometheus"
 KEY = "scaling.prometheus"
 TIMEOUTS_PER_ROUND = 3
+MOST_POINTS = 10_000  # it refuses more than 11,000 in one range
 
 
 class Prometheus:
@@ -40,6 +42,21 @@ class Prometheus:
             distinct = dict.fromkeys(queries.values())
             asked = {promql: pool.submit(self._answer, promql, login, deadline) for promql in distinct}
         return {name: asked[promql].result() for name, promql in queries.items()}
+
+    def past(self, promql: str, start: float, end: float, step: float) -> Samples:
+        samples: list[tuple[float, float]] = []
+        while start <= end:
+            last = min(start + step * (MOST_POINTS - 1), end)
+            query = urlencode({"query": promql, "start": start, "end": last, "step": step})
+            try:
+                found = self._read(f"/api/v1/query_range?{query}")["result"] or ()
+                samples += [(float(moment), float(value)) for one in found for moment, value in one["values"]]
+            except (KeyError, TypeError, ValueError):
+                raise Refused(f"the result from {NAME} is not a series of numbers") from None
+            start = last + step
+        if len({moment for moment, _ in samples}) < len(samples):
+            raise Refused("the query has several series at once; aggregate it to one")
+        return sorted(samples)
 
     def reload(self) -> None:
         page = self._fetch("POST", "/-/reload", self._login(), self._settings.timeout)

@@ -70,10 +70,14 @@ class MaintenanceWindow(Window):
 
 class DaemonSettings(Section):
     observe_only: bool = False
+    ask_first: bool = False  # each plan waits for approval on the page
     interval: Seconds = 60  # between looks at balance
     delay: Pause = 0  # before the first cycle
     sustain: Pause = 300  # how long imbalance must last
     aim: Annotated[float, Field(gt=0, le=1)] = 0.7  # the share of the tolerance that moves aim for
+    calm: Pause = 86400  # after levelling, while only hot nodes are relieved
+    hot: Annotated[float, Field(gt=0, le=100)] = 88  # percent
+    forecast: Annotated[float, Field(ge=0, le=43200)] = 10800  # how far balancing looks ahead
     rest: Pause = 3600  # for a guest after its move
     backoff: Pause = 300  # for a guest after a failure; doubles with each further one
     settle: Pause = 30  # for statistics after moves

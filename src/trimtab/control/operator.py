@@ -160,7 +160,7 @@ class Operator:
                 report = Run(self._context, plan, replan=replan, converge=converge).carry_out()
                 return self._without_marks(report) if report.moves else report
 
-    def drain(self, plan: Plan) -> Report:
+    def drain(self, plan: Plan, *, replan: bool = True) -> Report:
         """Record the maintenance of the nodes that the plan drains, then apply it, even with no moves."""
         require_moves_enabled(self._context.settings)
         if refusal := self.why_not_begin(plan):
@@ -170,7 +170,7 @@ class Operator:
             for node in drained_nodes(self._context.platform.observe(), plan.goal):
                 if warning := maintenance.begin(self._context, node):
                     plan = replace(plan, warnings=(*plan.warnings, warning))
-            return self.apply(plan)
+            return self.apply(plan, replan=replan)
 
     def undrain(self, node: str) -> Undrained:
         """End the maintenance that `drain` recorded. Moves nothing: confirm the offer, then `apply` it."""

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
+from trimtab.model.forecast import Samples
 from trimtab.model.goal import Hold
 from trimtab.model.habits import Habits
 from trimtab.model.plan import Move
 from trimtab.model.progress import Progress
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import Snapshot, Workload
 
 
 class Platform(Protocol):
@@ -90,6 +91,12 @@ class LeavesMarks(Protocol):
 @runtime_checkable
 class HasMaster(Protocol):
     def master_node(self) -> str | None: ...
+
+
+@runtime_checkable
+class HasPast(Protocol):
+    def past_use(self, workload: Workload) -> Mapping[str, Samples]:
+        """By resource, over as many days as the platform keeps in fine enough steps."""
 
 
 @runtime_checkable

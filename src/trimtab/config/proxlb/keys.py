@@ -106,8 +106,8 @@ class Keys:
         for key in self._data:
             if key not in self._asked and str(key).casefold() not in self._asked:
                 name = key if re.fullmatch(PLAIN_KEY, str(key)) else "(a key that is no plain word)"
-                hint = suggestion(name, self._asked)
-                yield f"{self._prefix}{name}: has no effect here: {self._program} has no such key either{hint}"
+                cause = f"{self._program} has no such key either{suggestion(name, self._asked)}"
+                yield f"{self._prefix}{name}: has no effect here: {cause}"
         for section in self._sections:
             yield from section.unknown_keys()
 

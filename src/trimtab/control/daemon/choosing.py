@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.load import SPREAD_SLACK
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 
@@ -18,22 +19,31 @@ class Bounds:
     moves_left: int | None
     aim: float
 
+    def restrain(self, goal: Goal, free_moves: int = 0) -> Goal:
+        allowed = None if self.moves_left is None else self.moves_left + free_moves
+        return replace(
+            goal,
+            holds=(*goal.holds, *self.backing_off, *self.resting),
+            max_moves=min((most for most in (goal.max_moves, allowed) if most is not None), default=None),
+        )
+
 
 def choose(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal], Plan]) -> Plan:
     urgent = _urgent_plan(snapshot, goal, bounds, plan)
     if bounds.only_urgent:
         return urgent
-    allowed = None if bounds.moves_left is None else bounds.moves_left + len(urgent.moves)
-    goal = replace(
-        goal,
-        balance=goal.balance if bounds.may_balance else (),
-        holds=(*goal.holds, *bounds.backing_off, *bounds.resting),
-        max_moves=min((most for most in (goal.max_moves, allowed) if most is not None), default=None),
-    )
-    whole = _aimed(goal, bounds.aim, plan)
+    goal = bounds.restrain(goal, free_moves=len(urgent.moves))
+    whole = _aimed(goal if bounds.may_balance else replace(goal, balance=()), bounds.aim, plan)
     optional = sum(move.workload not in bounds.urgent for move in whole.moves)
     overspent = bounds.moves_left is not None and optional > bounds.moves_left
     return urgent if urgent.moves and (overspent or len(whole.undrained) > len(urgent.undrained)) else whole
+
+
+def has_levelled(plan: Plan, bounds: Bounds) -> bool:
+    """Whether it does all for balance that can be done, with nothing left for when a restraint ends."""
+    is_level = all(after <= plan.goal.tolerance + SPREAD_SLACK for after in plan.spread_after.values())
+    was_free = not (plan.cut_short or bounds.only_urgent or bounds.resting or bounds.backing_off)
+    return any(move.purpose == "balance" for move in plan.moves) and (is_level or was_free)
 
 
 def _urgent_plan(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal], Plan]) -> Plan:

@@ -1,24 +1,27 @@
 """Looks after one platform: watches it, and runs a cycle when asked."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from trimtab.config.settings import Settings
 from trimtab.config.windows import end_text, open_until
-from trimtab.control.daemon.choosing import Bounds, choose
+from trimtab.control.daemon.choosing import Bounds, choose, has_levelled
 from trimtab.control.daemon.cycle import Cycle
-from trimtab.control.daemon.lasting import Imbalance
+from trimtab.control.daemon.offers import Draft, Gate, why_pointless
 from trimtab.control.daemon.restraint import Restraint, horizon
+from trimtab.control.daemon.watch import Watch
 from trimtab.control.daemon.wording import idle_text, outcome_text, preview_text
+from trimtab.control.errors import StalePlan
 from trimtab.control.operator import Operator
 from trimtab.control.platform import Platform
 from trimtab.control.proposing import torn_rules
-from trimtab.control.report import Report
+from trimtab.control.report import Report, Undrained
 from trimtab.model.clock import Clock
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted, duration_text
-from trimtab.planning.scope import check_resources, scoped
+from trimtab.model.wording import counted
+from trimtab.planning.scope import check_resources, find_node, scoped
 
 DAY = 24 * 3600
 RETRY_UNFINISHED, RETRY_STUCK = 30, 300  # seconds until the next try at a drain, if nothing is seen to change
@@ -29,14 +32,14 @@ class Keeper:
         self._operator, self._clock = operator, clock
         self._settings, self._goal = settings.daemon, settings.goal()
         self.acts = settings.moves.enabled and not settings.daemon.observe_only
-        self.imbalance = Imbalance(platform, self._goal, settings.daemon.sustain, clock)
+        self.watch = Watch(platform, self._goal, settings.daemon, clock)
         self._tried: set[str] = set()  # what the last cycle was asked to drain
         self._retry_at = self._prune_at = clock.monotonic()
         self._making_optional_moves = False
 
     def look(self) -> Snapshot:
         snapshot = self._operator.observe()
-        self.imbalance.note(snapshot)
+        self.watch.note(snapshot)
         return snapshot
 
     def check(self) -> None:
@@ -77,41 +80,99 @@ class Keeper:
     def retry_at_once(self) -> None:
         self._retry_at = self._clock.monotonic()
 
-    def cycle(self, snapshot: Snapshot, *, balancing: bool) -> Cycle:
-        """Without `balancing`, only what is urgent."""
+    def cycle(self, snapshot: Snapshot, *, balancing: bool, gate: Gate = lambda draft: None) -> Cycle:
+        """`snapshot` is that of the last look. Without `balancing`, only what is urgent."""
         restraint, urgent = self._restraint(horizon(self._settings)), self._urgent(snapshot)
-        closed, young = self._why_closed(restraint), self._why_young()
+        closed, waiting = self._why_closed(restraint), self.watch.why_calm() or self.watch.why_young()
         bounds = Bounds(
             urgent=urgent,
             resting=tuple(restraint.resting(snapshot, urgent)),
             backing_off=tuple(restraint.backing_off(snapshot, urgent)),
             only_urgent=bool(closed) or not balancing,
-            may_balance=not young,
+            may_balance=not waiting,
             moves_left=restraint.moves_left,
             aim=self._settings.aim,
         )
-        plan = choose(snapshot, self._goal, bounds, partial(self._operator.plan_on, snapshot))
+        snapshot, goal = self.watch.to_plan()
+        plan = choose(snapshot, goal, bounds, partial(self._operator.plan_on, snapshot))
+        if waiting and not (plan.moves or bounds.only_urgent):
+            plan = self.watch.cooling(bounds.restrain, self._operator.plan_on) or plan
         self._tried = self._free_to_leave(snapshot)
         self.retry_at_once()  # in case this ends in an error
+        held_back = (closed or waiting) if balancing else None
+        withheld = gate(Draft(snapshot=snapshot, goal=goal, plan=plan, bounds=bounds, held_back=held_back))
         if not plan.moves:
-            verdict = idle_text(snapshot, self._goal, plan, bounds, (closed or young) if balancing else None)
+            verdict = idle_text(snapshot, goal, plan, bounds, held_back)
             report = Report(verdict=verdict, ok=not plan.undrained, unresolved=plan.unresolved)
+        elif withheld:
+            report = Report(verdict=withheld, ok=True, not_started=tuple(plan.moves))
         elif self.acts:
-            report = self._carry_out(plan, optional=not bounds.only_urgent)
+            report = self._carry_out(plan, bounds, self._operator.apply)
         else:
             report = Report(verdict=preview_text(plan), ok=True, not_started=tuple(plan.moves))
         is_unfinished = self.acts and plan.moves and not report.ok
         self._retry_at = self._clock.monotonic() + (RETRY_UNFINISHED if is_unfinished else RETRY_STUCK)
         return Cycle(snapshot=snapshot, plan=plan, report=report, observed_only=not self.acts)
 
-    def _carry_out(self, plan: Plan, *, optional: bool) -> Report:
-        self._making_optional_moves = optional
+    def draft_drain(self, written: str) -> Draft:
+        """As of the last look. Changes nothing."""
+        snapshot, goal = self.watch.to_plan()
+        node = find_node(snapshot, written).name
+        goal = replace(goal, drain=tuple(dict.fromkeys((node, *goal.drain))))
+        bounds = self._only_urgent(scoped(snapshot, goal))
+        plan = choose(snapshot, goal, bounds, partial(self._operator.plan_on, snapshot))
+        return Draft(snapshot=snapshot, goal=goal, plan=plan, bounds=bounds)
+
+    def undrain(self, written: str) -> tuple[Undrained, Draft | None]:
+        """Moves nothing. The draft would bring back what the drain took off."""
+        ended = self._operator.undrain(written)
+        if not (ended.offer and ended.offer.moves):
+            return ended, None
+        snapshot = self.look()
+        bounds = self._only_urgent(snapshot)
+        return ended, Draft(snapshot=snapshot, goal=self._goal, plan=ended.offer, bounds=bounds)
+
+    def why_stale(self, draft: Draft) -> str | None:
+        """Call it straight after a look. Changes nothing."""
+        if why := why_pointless(draft, *self.watch.to_plan()):
+            return f"the plan is stale: {why}"
+        try:
+            self._operator.review(replace(draft.plan, goal=replace(draft.plan.goal, balance=())))
+        except StalePlan as error:
+            return str(error)
+        return None
+
+    def carry_out_approved(self, draft: Draft, *, is_drain: bool) -> Cycle:
+        """Exactly these moves, up to the first that is stale or fails."""
+        self._tried |= set(draft.bounds.urgent)  # or its own drain would pass for a new one
+        act = partial(self._operator.drain if is_drain else self._operator.apply, replan=False)
+        report = self._carry_out(draft.plan, draft.bounds, act)
+        return Cycle(snapshot=draft.snapshot, plan=draft.plan, report=report)
+
+    def _only_urgent(self, snapshot: Snapshot) -> Bounds:
+        urgent = self._urgent(snapshot)
+        return Bounds(
+            urgent=urgent,
+            resting=(),
+            backing_off=tuple(self._restraint(horizon(self._settings)).backing_off(snapshot, urgent)),
+            only_urgent=True,
+            may_balance=False,
+            moves_left=None,
+            aim=self._settings.aim,
+        )
+
+    def _carry_out(self, plan: Plan, bounds: Bounds, act: Callable[[Plan], Report]) -> Report:
+        self._making_optional_moves = not bounds.only_urgent
+        # Taken now, as looks go on while the moves run.
+        to_do, levelled = self.watch.to_carry_out(plan), self.watch.expected_after(plan)
         try:
             with self._operator.acting():
                 self._operator.journal.require_room()
-                report = self._operator.apply(plan)
+                report = act(to_do)
         finally:
             self._making_optional_moves = False
+        if report.ok and has_levelled(plan, bounds):
+            self.watch.calm.begin(levelled)
         return replace(report, verdict=outcome_text(plan, report))
 
     def _restraint(self, seconds: float) -> Restraint:
@@ -143,9 +204,3 @@ class Keeper:
         if restraint.moves_left == 0:
             return f"the budget of {counted(self._settings.moves_per_hour or 0, 'move')} an hour is spent"
         return "statistics have yet to show the last moves" if restraint.settling else None
-
-    def _why_young(self) -> str | None:
-        age = self.imbalance.young_for
-        if age is None:
-            return None
-        return f"the imbalance has lasted {duration_text(age)} of {duration_text(self._settings.sustain)}"

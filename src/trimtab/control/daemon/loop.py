@@ -6,9 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from trimtab.config.settings import Settings
+from trimtab.control.daemon.consent import Consent
 from trimtab.control.daemon.cycle import Cycle
 from trimtab.control.daemon.keeper import Keeper
 from trimtab.control.daemon.leadership import NotMaster
+from trimtab.control.daemon.obeying import Obedience
+from trimtab.control.daemon.orders import Orders
 from trimtab.control.daemon.reporting import Alert, Reporter
 from trimtab.control.daemon.station import Connect, Station
 from trimtab.control.daemon.status import Result, Status
@@ -30,7 +33,7 @@ AFTER_JOURNAL_ERROR = 60  # long enough for a standby, whose disk may be well, t
 
 
 class Daemon:
-    """`stop.request` and `request_reload` may be called from a signal handler."""
+    """`stop.request` and `request_reload` may be called from a signal handler, and `orders` from any thread."""
 
     def __init__(
         self,
@@ -47,6 +50,8 @@ class Daemon:
         self._after_cycle, self._heartbeat, self._on_settings = after_cycle, heartbeat, on_settings
         self.stop, self.reporter = Stop(), Reporter(clock, alert)
         self._station = self._open(load_settings())
+        self.orders, self._consent = Orders(clock), Consent(self.settings, clock, self.reporter)
+        self._obedience = Obedience(self.orders, self._consent, self.reporter, self.stop, clock)
         self._next_station: Station | None = None
         self._reload_requested = False
         self._failures = 0  # looks in a row
@@ -71,7 +76,7 @@ class Daemon:
         self.reporter.tell(logging.INFO, "start", start_text(self.settings))
         self._sleep(self.settings.daemon.delay)
         while not self.stop.for_good:
-            self._sleep(self.tick(), until_reloaded=True)
+            self._sleep(self.tick(), until_called=True)
         self.reporter.tell(logging.INFO, "stop", stop_text(self.reporter.status.flying))
 
     def run_once(self) -> bool:
@@ -90,6 +95,7 @@ class Daemon:
         """One look, and a cycle if one is due. Returns the seconds until the next."""
         self._adopt_new_settings()
         self.stop.resume()
+        self._heed_wish()
         try:
             self._work()
         except Busy as busy:
@@ -115,12 +121,22 @@ class Daemon:
         if self.stop.for_good or self._next_station:
             return
         keeper, snapshot = self._station.workloads, self._look()
+        while self._obedience.in_turn(self._station):
+            if self.stop.requested:
+                return
+            snapshot = self._look()
+        self._heed_wish()
         balancing = self._until_due() <= 0 and not keeper.is_settling()
         if keeper.is_pressed(snapshot) or balancing:
             cycle = self._cycle(snapshot, balancing=balancing)
             if cycle.report.moves and not self.stop.requested:
                 self._look()  # so that the status shows what the moves did
         self._recover()
+
+    def _heed_wish(self) -> None:
+        if self._obedience.wants_cycle:
+            self._obedience.wants_cycle, self._balanced_at = False, -math.inf
+            self._station.workloads.retry_at_once()
 
     def _recover(self) -> None:
         if self._failures:
@@ -145,16 +161,16 @@ class Daemon:
     def _look(self) -> Snapshot:
         station = self._station
         if self._clock.monotonic() - self._looked_at > BLIND_AFTER:
-            station.workloads.imbalance.forget()
+            station.workloads.watch.forget()
         snapshot = station.workloads.look()
         self._looked_at = self._clock.monotonic()
-        self.reporter.update(snapshot=snapshot, mode=station.settings.balance.mode)
+        self.reporter.see(snapshot)
         self.reporter.warn((*snapshot.warnings, *station.leadership.warnings))
         return snapshot
 
     def _cycle(self, snapshot: Snapshot, *, balancing: bool) -> Cycle:
         station, began = self._station, self._clock.monotonic()
-        cycle = station.workloads.cycle(snapshot, balancing=balancing)
+        cycle = self._obedience.cycle("workloads", station.workloads, snapshot, balancing=balancing)
         if balancing and station.storage and not self.stop.requested:
             cycle = replace(cycle, storage=self._storage_cycle(station.storage))
         if self.stop.requested:
@@ -171,7 +187,7 @@ class Daemon:
         try:
             snapshot = keeper.look()
             self.reporter.warn(snapshot.warnings, about="storage")
-            return keeper.cycle(snapshot, balancing=True)
+            return self._obedience.cycle("storage", keeper, snapshot, balancing=True)
         except TrimtabError as error:
             report = Report(verdict=str(error), ok=False)
             return Cycle(snapshot=Snapshot(nodes=()), plan=Plan(waves=()), report=report)
@@ -181,12 +197,14 @@ class Daemon:
 
     def _stand_by(self, busy: Busy) -> None:
         self._recover()
-        self.reporter.update(role="standby", snapshot=None)
+        self.reporter.update(role="standby", snapshot=None, offers={})
+        self._obedience.refuse_all(f"this daemon stands by, as {busy}")
         self._repeat("standby", f"standing by, as {busy}")
 
     def _fail(self, cause: str) -> None:
         self._failures += 1
         self.reporter.update(trouble=cause)
+        self._obedience.refuse_all(cause)
         self._repeat("error", f"not moving anything: {cause}", alert=self._failures == FAILURES_TO_ALERT)
 
     def _repeat(self, result: Result, verdict: str, *, alert: bool = False) -> None:
@@ -195,16 +213,17 @@ class Daemon:
         if alert or verdict != status.verdict or self._clock.time() - (status.verdict_at or 0) >= interval:
             self.reporter.conclude(result, verdict, alert=alert)
 
-    def _sleep(self, seconds: float, *, until_reloaded: bool = False) -> None:
+    def _sleep(self, seconds: float, *, until_called: bool = False) -> None:
         end = self._clock.monotonic() + seconds
         while not self.stop.for_good and (left := end - self._clock.monotonic()) > 0:
             self._attend()
-            if until_reloaded and self._next_station:
+            if until_called and (self._next_station or self._obedience.wants_cycle or self.orders.waiting()):
                 return
             self._clock.sleep(min(max(left, 0.001), SIGNAL_CHECK))
 
     def _attend(self) -> None:
         self.reporter.update(alive_at=self._clock.time())
+        self._obedience.at_once()
         self._heartbeat(self.reporter.status)
         if self._reload_requested:
             self._reload_requested = False
@@ -250,5 +269,7 @@ class Daemon:
             return
         self._station.close()
         self._station = station
+        self._obedience.wants_cycle |= any(one.state == "waiting" for one in self._consent.offers.values())
+        self._consent.use(station.settings)
         self._on_settings(station.settings)
         self.reporter.tell(logging.INFO, "reload", "the settings were read again")

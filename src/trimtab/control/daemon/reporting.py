@@ -6,19 +6,21 @@ from dataclasses import replace
 from typing import Any
 
 from trimtab.control.daemon.cycle import Cycle
+from trimtab.control.daemon.offers import replanned
 from trimtab.control.daemon.status import Result, Status
+from trimtab.control.daemon.trend import extended
 from trimtab.control.events import Advanced, Ended, Event, Notice, Replanned, Started
 from trimtab.control.report import Outcome, move_text
 from trimtab.model.clock import Clock
 from trimtab.model.documents import to_json
 from trimtab.model.plan import Move
+from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text
 
 log = logging.getLogger("trimtab")
 
 Alert = Callable[[dict[str, Any]], None]
 
-RECENT_MOVES = 20
 LEVELS: dict[Result, int] = {
     "ok": logging.INFO,
     "standby": logging.INFO,
@@ -39,6 +41,11 @@ class Reporter:
 
     def update(self, **changes: Any) -> None:
         self.status = replace(self.status, **changes)
+
+    def see(self, snapshot: Snapshot) -> None:
+        now, goal = self._clock.time(), self.status.goal
+        trend = extended(self.status.trend, snapshot, goal, now)
+        self.update(snapshot=snapshot, mode=goal.mode, looked_at=now, landed={}, trend=trend)
 
     def tell(self, level: int, event: str, text: str, *, alert: bool = False, **data: Any) -> None:
         text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
@@ -76,14 +83,18 @@ class Reporter:
         match event:
             case Started(move=move, adopted=adopted):
                 if all(other.workload != move.workload for other in self.status.flying):
-                    self.update(flying=(*self.status.flying, move))
+                    stages = {**self.status.stages, move.workload: (self._clock.time(), "")}
+                    self.update(flying=(*self.status.flying, move), stages=stages)
                     text = f"{'following' if adopted else 'moving'} {_with_reason(move)}"
                     self.tell(logging.INFO, "started", text, move=to_json(move))
             case Advanced(move=move, detail=detail):
+                if stage := self.status.stages.get(move.workload):
+                    self.update(stages={**self.status.stages, move.workload: (stage[0], detail)})
                 self.tell(logging.DEBUG, "advanced", f"{move_text(move)}: {detail}", move=to_json(move))
             case Ended(outcome=outcome):
                 self._ended(outcome)
             case Replanned(plan=plan, reason=reason):
+                self.update(offers={key: replanned(one, plan) for key, one in self.status.offers.items()})
                 self.tell(logging.INFO, "replanned", f"planned again, as {reason}: {plan.verdict}")
             case Notice(text=text, overdue=None):
                 self.tell(logging.WARNING, "warning", text)
@@ -93,7 +104,10 @@ class Reporter:
 
     def keep_flying(self, workloads: set[str]) -> None:
         """A one-off command may have followed the others to their end."""
-        self.update(flying=tuple(move for move in self.status.flying if move.workload in workloads))
+        self.update(
+            flying=tuple(move for move in self.status.flying if move.workload in workloads),
+            stages={key: stage for key, stage in self.status.stages.items() if key in workloads},
+        )
         self._overdue &= workloads
 
     def _ended(self, outcome: Outcome) -> None:
@@ -101,7 +115,7 @@ class Reporter:
         self.keep_flying({other.workload for other in status.flying} - {move.workload})
         key = (move.purpose, outcome.state)
         self.update(
-            recent=(outcome, *status.recent)[:RECENT_MOVES],
+            landed={**status.landed, **({move.workload: outcome.node} if outcome.node else {})},
             moves={**status.moves, key: status.moves.get(key, 0) + 1},
         )
         if outcome.state == "arrived":

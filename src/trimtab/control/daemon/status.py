@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
-from trimtab.control.report import Outcome
+from trimtab.control.daemon.offers import Offer, Subject
+from trimtab.control.daemon.trend import Point
+from trimtab.model.goal import Goal
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Mode, Snapshot
 
@@ -26,7 +29,15 @@ class Status:
     snapshot: Snapshot | None = None
     mode: Mode = "used"
     flying: tuple[Move, ...] = ()
-    recent: tuple[Outcome, ...] = ()  # newest first
+    stages: Mapping[str, tuple[float, str]] = field(default_factory=dict)  # of those: since when, and where
+    landed: Mapping[str, str] = field(default_factory=dict)  # where moves have put workloads since the look
+    looked_at: float | None = None
+    trend: tuple[Point, ...] = ()
+    goal: Goal = field(default_factory=Goal)
+    state_dir: Path | None = None
+    asks: bool = False
+    paused_at: float | None = None
+    offers: Mapping[Subject, Offer] = field(default_factory=dict)
     cycles: Mapping[Result, int] = field(default_factory=dict)
     moves: Mapping[tuple[str, str], int] = field(default_factory=dict)  # by purpose and state
 

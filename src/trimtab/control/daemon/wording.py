@@ -19,6 +19,7 @@ def start_text(settings: Settings) -> str:
     daemon = settings.daemon
     first = f", the first in {duration_text(daemon.delay)}" if daemon.delay else ""
     mode = "; daemon.observe_only is set, so nothing will be moved" if daemon.observe_only else ""
+    mode = mode or ("; daemon.ask_first is set, so each plan waits for approval" if daemon.ask_first else "")
     return f"started, with a cycle every {duration_text(daemon.interval)}{first}{mode}"
 
 
@@ -53,7 +54,11 @@ def idle_text(snapshot: Snapshot, goal: Goal, plan: Plan, bounds: Bounds, held_b
 
 
 def preview_text(plan: Plan) -> str:
-    return "; ".join((f"observing only: would make {counted(len(plan.moves), 'move')}", *_changes(plan)))
+    return withheld_text("observing only", plan)
+
+
+def withheld_text(why: str, plan: Plan) -> str:
+    return "; ".join((f"{why}: would make {counted(len(plan.moves), 'move')}", *_changes(plan)))
 
 
 def outcome_text(plan: Plan, report: Report) -> str:

@@ -8,13 +8,15 @@ import httpx
 from trimtab.config.settings import Settings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
+from trimtab.model.forecast import Samples
 from trimtab.model.plan import Move
 from trimtab.model.progress import Progress
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.platforms.proxmox import maintenance, node_history
 from trimtab.platforms.proxmox.backups import Backups, with_backups
 from trimtab.platforms.proxmox.client import Client
 from trimtab.platforms.proxmox.following import Follower, Handle
+from trimtab.platforms.proxmox.guest_history import GuestHistory
 from trimtab.platforms.proxmox.ha import HighAvailability
 from trimtab.platforms.proxmox.lease import Leases
 from trimtab.platforms.proxmox.reader import Reader, cluster_name
@@ -40,6 +42,7 @@ class ProxmoxPlatform:
         self._clock = clock
         self._backups = Backups(self._client)
         self._leases = Leases(self._client)
+        self._history = GuestHistory(self._client)
         self._ha = HighAvailability()
         self._answering: Collection[str] = ()  # the nodes that did at the last look
 
@@ -86,6 +89,9 @@ class ProxmoxPlatform:
         status = self._client.row("/cluster/ha/status/manager_status").get("manager_status")
         master = status.get("master_node") if isinstance(status, dict) else None
         return str(master) if master else None
+
+    def past_use(self, workload: Workload) -> Mapping[str, Samples]:
+        return self._history.of(workload)
 
     def use_ranges(self, resource: str, seconds: float) -> Mapping[str, tuple[float, float]]:
         now = self._clock.time()

@@ -1,0 +1,59 @@
+"""After levelling the cluster the daemon lets it drift for a while, and only tends nodes that run hot."""
+
+from collections.abc import Mapping
+
+from trimtab.config.daemon import DaemonSettings
+from trimtab.model.clock import Clock
+from trimtab.model.goal import Goal
+from trimtab.model.load import spreads
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import duration_text
+from trimtab.planning.cooling import HotSpot, hot_spots
+
+UPHEAVAL = 30  # points by which a spread must grow to be more than drift
+
+
+class Calm:
+    def __init__(self, goal: Goal, settings: DaemonSettings, clock: Clock) -> None:
+        self._goal, self._settings, self._clock = goal, settings, clock
+        self._applies = bool(settings.calm) and goal.mode == "used" and not goal.pressure
+        self._until = clock.monotonic()
+        self._online: set[str] = set()
+        self._spreads: Mapping[str, float] = {}
+        self._hot_since: dict[tuple[str, str], float] = {}
+        self._spots: list[HotSpot] = []
+
+    def begin(self, levelled: Snapshot) -> None:
+        if self._applies:
+            self._until = self._clock.monotonic() + self._settings.calm
+            self._online, self._spreads = _online(levelled), spreads(levelled, "used", self._goal.balance)
+
+    def note(self, feared: Snapshot) -> None:
+        self._spots = list(hot_spots(feared, self._goal, self._settings.hot)) if self._applies else []
+        now, keys = self._clock.monotonic(), ((spot.node, spot.resource) for spot in self._spots)
+        self._hot_since = {key: self._hot_since.get(key, now) for key in keys}
+
+    def forget(self) -> None:
+        self._hot_since.clear()
+
+    @property
+    def lasting_spots(self) -> list[HotSpot]:
+        latest = self._clock.monotonic() - self._settings.sustain + 1e-6
+        lasting = {key for key, since in self._hot_since.items() if since <= latest}
+        return [spot for spot in self._spots if (spot.node, spot.resource) in lasting]
+
+    def reason(self, expected: Snapshot) -> str | None:
+        """Why the cluster is not to be levelled now."""
+        left = self._until - self._clock.monotonic()
+        if left <= 0 or _online(expected) != self._online:
+            return None
+        found = spreads(expected, "used", self._spreads)
+        if any(found[name] > before + UPHEAVAL for name, before in self._spreads.items()):
+            return None
+        if self._goal.failover and self.lasting_spots:  # a ceiling would pass for a lack of headroom
+            return None
+        return f"it was levelled lately, and for {duration_text(left)} more only hot nodes are relieved"
+
+
+def _online(snapshot: Snapshot) -> set[str]:
+    return {node.name for node in snapshot.nodes if node.state == "online"}

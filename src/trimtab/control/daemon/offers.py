@@ -1,0 +1,85 @@
+"""Plans that are shown before anything moves, and whether one still does what it was shown to do."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from trimtab.control.daemon.choosing import Bounds
+from trimtab.model.goal import Goal
+from trimtab.model.load import spreads
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import listed
+from trimtab.planning.scope import scoped
+
+Subject = Literal["workloads", "storage", "drain", "return"]  # a cycle makes the first two
+State = Literal["idle", "waiting", "running", "observed", "paused", "rejected"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Draft:
+    snapshot: Snapshot  # as it was planned on, with any expected use
+    goal: Goal  # before the restraints narrowed it
+    plan: Plan
+    bounds: Bounds
+    held_back: str | None = None  # why the planner was not asked for everything
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Offer:
+    id: str = field(default_factory=lambda: secrets.token_hex(6))  # stands for these moves, and no others
+    subject: Subject
+    state: State
+    draft: Draft
+    made_at: float
+    checked_at: float
+
+
+# Sees each plan before it is carried out. To withhold it, returns the cycle's verdict.
+Gate = Callable[[Draft], str | None]
+
+
+def replanned(offer: Offer, plan: Plan) -> Offer:
+    """After a setback, the executor replaces the plan that is running."""
+    if offer.state != "running":
+        return offer
+    return replace(offer, id=secrets.token_hex(6), draft=replace(offer.draft, plan=plan))
+
+
+def same_moves(one: Plan, other: Plan) -> bool:
+    def routes(plan: Plan) -> set[tuple[str, str, str]]:
+        return {(move.workload, move.source, move.target) for move in plan.moves}
+
+    return routes(one) == routes(other)
+
+
+def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> str | None:
+    """A review finds what has become unsafe. This finds what is safe, but no longer what was shown."""
+    plan, snapshot = draft.plan, scoped(snapshot, Goal(drain=draft.plan.goal.drain))
+    drained = {move.source for move in plan.moves if move.purpose == "drain"}
+    was_closed = drained & _in_maintenance(scoped(draft.snapshot, Goal(drain=plan.goal.drain)))
+    if reopened := sorted(was_closed - _in_maintenance(snapshot)):
+        return f"the maintenance of {listed(reopened)} has ended"
+    known = {(one.id, one.node) for one in draft.snapshot.workloads}
+    if newcomers := [
+        one.label for one in snapshot.workloads if one.node in plan.goal.drain and (one.id, one.node) not in known
+    ]:
+        return f"{listed(newcomers)} came to {listed(plan.goal.drain)} since"
+    purposes = {move.purpose for move in plan.moves}
+    if "balance" not in purposes or goal.pressure:
+        return None
+    if goal.balance != draft.goal.balance:
+        return f"it balances {listed(draft.goal.balance)}, and the daemon now balances {listed(goal.balance)}"
+    before = spreads(snapshot, goal.mode, goal.balance)
+    if purposes <= {"balance", "make-room"} and max(before.values()) <= goal.tolerance * draft.bounds.aim:
+        return "the cluster is level without it"
+    after = spreads(snapshot.with_placement(plan.destinations), goal.mode, plan.spread_after)
+    for name, shown in plan.spread_after.items():
+        if after[name] > max(goal.tolerance, shown + max(goal.tolerance / 2, 1)):
+            return f"it would now leave a {name} spread of {after[name]:.1f} points, not {shown:.1f}"
+    return None
+
+
+def _in_maintenance(snapshot: Snapshot) -> set[str]:
+    return {node.name for node in snapshot.nodes if node.state == "maintenance"}

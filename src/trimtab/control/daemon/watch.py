@@ -1,0 +1,76 @@
+"""What the looks so far say about balance: the load to plan for, and whether to act on it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from trimtab.config.daemon import DaemonSettings
+from trimtab.control.daemon.calm import Calm
+from trimtab.control.daemon.lasting import Imbalance
+from trimtab.control.daemon.outlook import Outlook
+from trimtab.control.platform import Platform
+from trimtab.model.clock import Clock
+from trimtab.model.goal import Goal
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import duration_text
+from trimtab.planning.cooling import plan_cooling
+from trimtab.planning.foresight import cautious, foreseen
+
+
+class Watch:
+    """Everything here is as of the last `note`."""
+
+    def __init__(self, platform: Platform, goal: Goal, settings: DaemonSettings, clock: Clock) -> None:
+        self._goal, self._settings = goal, settings
+        self.outlook = Outlook(platform, goal, settings, clock)
+        self._imbalance = Imbalance(platform, goal, settings.sustain, clock)
+        self.calm = Calm(goal, settings, clock)
+        self._present = self._expected = self._feared = Snapshot(nodes=())
+
+    def note(self, snapshot: Snapshot) -> None:
+        if self._present.nodes:  # the first look is heavy enough
+            self.outlook.recall(snapshot, most=len(snapshot.nodes))
+        self.outlook.note(snapshot)
+        forecast, resources = self.outlook.expected(snapshot), self._goal.balance
+        self._present = snapshot
+        self._expected = cautious(snapshot, forecast, resources, above=self._settings.hot)
+        self._feared = cautious(snapshot, forecast, resources, above=0)
+        self._imbalance.note(self._expected)
+        self.calm.note(self._feared)
+
+    def forget(self) -> None:
+        """After a time without looks, nothing is known to have lasted."""
+        self._imbalance.forget()
+        self.calm.forget()
+
+    @property
+    def foresees(self) -> bool:
+        return self._expected is not self._present
+
+    def to_plan(self) -> tuple[Snapshot, Goal]:
+        return foreseen(self._present, self._expected, self._goal)
+
+    def why_calm(self) -> str | None:
+        return self.calm.reason(self._expected)
+
+    def why_young(self) -> str | None:
+        age = self._imbalance.young_for
+        if age is None:
+            return None
+        return f"the imbalance has lasted {duration_text(age)} of {duration_text(self._settings.sustain)}"
+
+    def cooling(
+        self, restrain: Callable[[Goal], Goal], plan_on: Callable[[Snapshot, Goal], Plan]
+    ) -> Plan | None:
+        """None unless some node has been hot for long enough, and moves would help."""
+        if self._goal.failover or not (spots := self.calm.lasting_spots):
+            return None
+        plan = plan_cooling(self._present, self._feared, spots, restrain(self._goal), plan_on)
+        return plan if plan.moves else None
+
+    def expected_after(self, plan: Plan) -> Snapshot:
+        return self._expected.with_placement(plan.destinations)
+
+    def to_carry_out(self, plan: Plan) -> Plan:
+        """After a setback the executor plans again on present use. Balance is then left to the next cycle."""
+        return replace(plan, goal=replace(plan.goal, balance=())) if self.foresees else plan

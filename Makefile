@@ -11,8 +11,10 @@ OPENTOFU_VERSION := 1.11.5
 OPENTOFU_READY := $(OPENTOFU)/.ready-$(OPENTOFU_VERSION)
 NO_SCALING := $(if $(wildcard $(OPENTOFU)/bin),and not scaling)
 export OPENBLAS_NUM_THREADS := 1
+# Many tests start the program, which would otherwise be compiled anew each time.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-kubernetes test-scaling kubernetes-playground lint bench bench-reading bench-kubernetes
+.PHONY: demo test test-slow test-kubernetes test-scaling kubernetes-playground lint bench bench-reading bench-replay bench-kubernetes
 
 demo: $(READY)
 	$(BIN)/trimtab demo
@@ -28,7 +30,7 @@ test-kubernetes: $(READY) $(KUBERNETES_READY) $(OPENTOFU_READY)
 
 # Also needs Debian's prometheus and prometheus-alertmanager.
 test-scaling: $(READY) $(OPENTOFU_READY) $(KUBERNETES_READY)
-	SCALING_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m scaling tests/scaling $(ARGS)
+	SCALING_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m scaling tests/scaling tests/replay $(ARGS)
 
 kubernetes-playground: $(READY) $(KUBERNETES_READY)
 	$(BIN)/python -m tests.kubernetes.bed.playground
@@ -41,6 +43,10 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/plans.py $(ARGS)
+
+bench-replay: $(READY)
+	$(BIN)/python benchmarks/replay_balancing.py $(DATA) $(ARGS)
+	$(BIN)/python benchmarks/replay_scaling.py $(DATA) $(ARGS)
 
 bench-reading: $(READY)
 	$(BIN)/python benchmarks/reading.py $(ARGS)

@@ -272,7 +272,7 @@ PEERS = {"proxlb": proxlb, "proxlb-solver": proxlb_solver, "rebalancer": rebalan
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=PEERS)
-    parser.add_argument("snapshot", type=Path)
+    parser.add_argument("snapshot", type=Path, help="or -, for one on each line of standard input")
     parser.add_argument("--balance", default=["memory"], type=lambda text: text.split(","))
     parser.add_argument("--tolerance", default=5, type=float)
     parser.add_argument("--seconds", default=30, type=float)
@@ -281,10 +281,10 @@ def main() -> None:
     parser.add_argument("--weight", default=0, type=float, help="rebalancer: blend cost into the first goal")
     parser.add_argument("--swaps", action="store_true", help="rebalancer: try swaps too")
     args = parser.parse_args()
-    snapshot = json.loads(args.snapshot.read_bytes())
-    started = time.monotonic()
-    waves = PEERS[args.peer](snapshot, args)
-    json.dump({"waves": waves, "seconds": round(time.monotonic() - started, 2)}, sys.stdout)
+    for document in sys.stdin if str(args.snapshot) == "-" else [args.snapshot.read_text()]:
+        snapshot, started = json.loads(document), time.monotonic()
+        waves = PEERS[args.peer](snapshot, args)
+        print(json.dumps({"waves": waves, "seconds": round(time.monotonic() - started, 2)}), flush=True)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli import config_commands, policy_commands, simulate
+from trimtab.cli import config_commands, policy_commands, replay_commands, simulate
 from trimtab.cli.options import (
     FAILOVER,
     MEASURING,
@@ -33,6 +33,7 @@ app = typer.Typer(
 app.add_typer(simulate.app, name="simulate")
 app.add_typer(config_commands.app, name="config")
 app.add_typer(policy_commands.app, name="policy")
+app.add_typer(replay_commands.app, name="replay")
 
 
 def _print_version(asked: bool) -> None:

@@ -1,0 +1,142 @@
+"""Replays balancing, and delivers the result of any replay."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from rich.markup import escape
+from rich.progress import Progress
+
+from trimtab.cli import inputs, output
+from trimtab.cli.views.text import columns, heading, line
+from trimtab.config.files import read_bounded
+from trimtab.config.loader import overridden
+from trimtab.config.override import Override
+from trimtab.config.settings import Settings
+from trimtab.control.platform import HasPast
+from trimtab.forecasting.regression import DAY
+from trimtab.model.errors import InputError
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import duration_text, listed
+from trimtab.planning.scope import check_resources
+from trimtab.replay.balancing import replay_balancing
+from trimtab.replay.cluster import Migration, without_gaps
+from trimtab.replay.comparing import compare_balancing
+from trimtab.replay.report import Comparison, html_of
+from trimtab.replay.scaling import ScalingScore
+from trimtab.replay.scoring import BalanceScore, scored
+from trimtab.replay.sources import Usage, usage_in, usage_of
+from trimtab.replay.table import MAX_BYTES, Table
+
+TRIABLE = ("balance", "daemon", "failover", "moves", "search")
+
+
+@dataclass(frozen=True, slots=True)
+class Past:
+    file: Path | None
+    days: int
+    warm_up: int
+
+    @property
+    def table(self) -> Table | None:
+        source = str(self.file)
+        return Table(read_bounded(self.file, MAX_BYTES, source), source) if self.file else None
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    report: Path
+    as_json: bool
+
+    def check(self, read: Sequence[Path | None]) -> None:
+        """Before the work, which may take minutes."""
+        if self.report.is_dir() or not self.report.parent.is_dir():
+            raise InputError(f"--report: {self.report} should be a file in a folder that exists")
+        if self.report.resolve() in [path.resolve() for path in read if path]:
+            raise InputError(f"--report: {self.report} is one of the files to read")
+
+    def deliver(
+        self,
+        comparison: Comparison,
+        scores: Mapping[str, BalanceScore | ScalingScore],
+        warnings: Sequence[str],
+    ) -> None:
+        if self.as_json:
+            runs = [{"name": name, **asdict(score)} for name, score in scores.items()]
+            period = {"start": comparison.start, "end": comparison.end}
+            output.show_json({**period, "runs": runs, "report": str(self.report), "warnings": warnings})
+        else:
+            table = columns([[heading(title) for title in comparison.columns], *comparison.rows])
+            output.show([line(f"{comparison.title}, {comparison.period}"), *table])
+        try:
+            self.report.write_text(html_of(comparison), encoding="utf-8", errors="replace")
+        except OSError as error:
+            raise InputError(f"{self.report}: cannot be written: {error.strerror}") from None
+        output.tell([line(f"Wrote {self.report}")])
+
+
+def variant(settings: Settings, changes: str) -> Settings:
+    pairs = [change.partition("=") for change in changes.split()]
+    if not pairs or not all(key.partition(".")[0] in TRIABLE and value for key, _, value in pairs):
+        raise InputError(f"--try: should be KEY=VALUE, such as daemon.calm=0, under {listed(TRIABLE, 'or')}")
+    if whole := [key for key, _, _ in pairs if key.count(".") != (key != "failover")]:
+        raise InputError(f"--try: {whole[0]} is not a single setting")
+    return overridden(settings, [Override("--try", key, value) for key, _, value in pairs])
+
+
+def balancing(cluster: inputs.Cluster, past: Past, tries: Sequence[str], result: Output) -> None:
+    variants = {"as configured": cluster.settings} | {one: variant(cluster.settings, one) for one in tries}
+    result.check([past.file])
+    snapshot = cluster.observe()
+    for settings in variants.values():
+        check_resources(snapshot, settings.goal())
+    usage, warnings = _usage(cluster, snapshot, past)
+    resources = list(dict.fromkeys(name for one in variants.values() for name in one.balance.resources))
+    warnings += _unrecorded(snapshot, usage, resources)
+    output.warn(warnings)
+    snapshot = replace(snapshot, workloads=tuple(replace(one, moving_to=None) for one in snapshot.workloads))
+    start = usage.after_warm_up(past.warm_up)
+    made: dict[str, list[Migration]] = {"doing nothing": []}
+    for label, settings in variants.items():
+        with progress(label) as advance:
+            made[label] = replay_balancing(snapshot, usage, settings, start, advance)
+    runs = {
+        label: (*scored(snapshot, usage, resources, moves, start), moves) for label, moves in made.items()
+    }
+    notes = [*warnings, f"The samples are {duration_text(usage.step)} apart; shorter peaks do not show."]
+    comparison = compare_balancing(runs, start, usage.end, notes)
+    result.deliver(comparison, {label: run[0] for label, run in runs.items()}, warnings)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[float], None]]:
+    with Progress(
+        console=output.console(sys.stderr), transient=True, disable=not sys.stderr.isatty()
+    ) as bars:
+        task = bars.add_task(escape(line(label).plain), total=1)
+        yield lambda share: bars.update(task, completed=share)
+
+
+def _usage(cluster: inputs.Cluster, snapshot: Snapshot, past: Past) -> tuple[Usage, list[str]]:
+    if table := past.table:
+        usage, warnings = usage_in(table, snapshot)
+    elif not cluster.saved and isinstance(platform := inputs.connect(cluster.settings), HasPast):
+        usage, warnings = usage_of(platform, snapshot, time.time() - past.days * DAY), []
+        if usage.end - usage.start < (past.days - 1) * DAY:
+            warnings.append(f"the cluster's history goes back only {duration_text(usage.end - usage.start)}")
+    else:
+        raise InputError("--usage is needed: only a live Proxmox VE cluster keeps a history of its own")
+    if not (usage := without_gaps(usage)).series:
+        raise InputError(f"{past.file or 'the history'}: has no figure at all")
+    return usage, warnings
+
+
+def _unrecorded(snapshot: Snapshot, usage: Usage, resources: Sequence[str]) -> Iterator[str]:
+    for name in resources:
+        if lacking := [
+            one.label for one in snapshot.workloads if one.running and (one.id, name) not in usage.series
+        ]:
+            yield f"without a record of {name}, the snapshot's figure holds for {listed(lacking, most=3)}"

@@ -1,0 +1,1 @@
+"""Runs the daemon's decisions, and scaling policies, over a recorded past on a virtual clock."""

@@ -1,0 +1,102 @@
+"""A cluster whose workloads use what was recorded, and whose moves take their estimated time."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trimtab.forecasting.regression import Floats
+from trimtab.model.errors import NotPermitted
+from trimtab.model.forecast import Samples
+from trimtab.model.plan import Move
+from trimtab.model.progress import Progress
+from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.replay.sources import Usage
+
+
+class VirtualClock:
+    def __init__(self, now: float) -> None:
+        self.now = now
+
+    def time(self) -> float:
+        return self.now
+
+    def monotonic(self) -> float:
+        return self.now
+
+    def sleep(self, seconds: float, /) -> None:
+        self.now += seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Migration:
+    move: Move
+    began: float
+    ended: float
+    memory: float
+
+
+def without_gaps(usage: Usage) -> Usage:
+    """A gap keeps the value before it, or else the first. A series with no value at all is dropped."""
+
+    def filled(values: Floats) -> Floats:
+        known = np.isfinite(values)
+        places = np.maximum.accumulate(np.where(known, np.arange(len(values)), known.argmax()))
+        return np.take(values, places)
+
+    return replace(
+        usage, series={key: filled(one) for key, one in usage.series.items() if np.isfinite(one).any()}
+    )
+
+
+class ReplayedCluster:
+    name = "replay"
+
+    def __init__(self, snapshot: Snapshot, usage: Usage, clock: VirtualClock) -> None:
+        self._snapshot, self._usage, self._clock = snapshot, usage, clock
+        self.migrations: list[Migration] = []
+        self._latest: dict[str, Migration] = {}
+        self._resources: dict[str, list[str]] = {workload.id: [] for workload in snapshot.workloads}
+        for key, resource in usage.series:
+            self._resources[key].append(resource)
+
+    def cluster_id(self) -> str:
+        return self.name
+
+    def observe(self, afresh: Collection[str] = ()) -> Snapshot:
+        step = self._usage.index(self._clock.now)
+        workloads = (self._as_now(workload, step) for workload in self._snapshot.workloads)
+        return replace(self._snapshot, workloads=tuple(workloads))
+
+    def past_use(self, workload: Workload) -> Mapping[str, Samples]:
+        return {
+            name: self._usage.before((workload.id, name), self._clock.now)
+            for name in self._resources[workload.id]
+        }
+
+    def start(self, move: Move) -> str:
+        now = self._clock.now
+        workload = self._as_now(self._snapshot.workload_by_id[move.workload], self._usage.index(now))
+        migration = Migration(move, now, now + workload.cost, workload.used.get("memory") or 0)
+        self.migrations.append(migration)
+        self._latest[move.workload] = migration
+        return move.workload
+
+    def progress(self, move: Move, handle: str | None, requested_at: float) -> Progress:
+        has_ended = self._latest[move.workload].ended <= self._clock.now
+        return Progress("arrived", move.target) if has_ended else Progress("running", move.source)
+
+    def record_maintenance(self, node: str) -> None:
+        raise NotPermitted("a replay records no maintenance")
+
+    def clear_maintenance(self, node: str) -> bool:
+        return False
+
+    def _as_now(self, workload: Workload, step: int) -> Workload:
+        key, node, moving_to = workload.id, workload.node, None
+        if latest := self._latest.get(key):
+            node, moving_to = latest.move.source, latest.move.target
+            if latest.ended <= self._clock.now:
+                node, moving_to = moving_to, None
+        used = {name: self._usage.series[key, name].item(step) for name in self._resources[key]}
+        return replace(workload, node=node, moving_to=moving_to, used={**workload.used, **used})

@@ -1,0 +1,149 @@
+"""`trimtab replay` as a user runs it."""
+
+import json
+
+import pytest
+
+from tests.scaling.rig import group, policy_text
+from tests.support.command import trimtab_in_process
+from tests.support.prometheus import running_prometheus
+from tests.support.simulated import cluster_of, served, vm
+
+MIDNIGHT = 1_767_571_200
+HOSTILE = "<script>alert(1)</script>"
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write(name, content):
+        (tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content))
+        return name
+
+    return write
+
+
+def replay(*arguments):
+    return {
+        run["name"]: run
+        for run in json.loads(trimtab_in_process("replay", *arguments, "--json").stdout)["runs"]
+    }
+
+
+def refusal(*arguments):
+    return trimtab_in_process("replay", *arguments, expect=2).stderr
+
+
+@pytest.fixture
+def lopsided(write):
+    nodes = [{"name": name, "capacity": {"memory": 100}} for name in "ab"]
+    workloads = [{"id": "1", "name": "db", "node": "a"}, {"id": "2", "node": "a"}]
+    rows = [f"{MIDNIGHT + 300 * step},{name},48" for step in range(12) for name in ("db", "2", HOSTILE)]
+    snapshot = write("cluster.json", {"format": "trimtab-snapshot/1", "nodes": nodes, "workloads": workloads})
+    return (
+        "balancing",
+        "--snapshot",
+        snapshot,
+        "--usage",
+        write("usage.csv", "\n".join(["time,workload,memory", *rows])),
+    )
+
+
+def test_settings_are_compared_side_by_side(lopsided, tmp_path):
+    runs = replay(*lopsided, "--try", "daemon.sustain=1800", "--try", "daemon.moves_per_hour=0 failover=0")
+    found = [(run["migrations"], run["bytes_moved"], run["overloaded_node_minutes"]) for run in runs.values()]
+    assert found == [(0, 0, 60), (1, 48, 5), (1, 48, 30), (0, 0, 60)]
+    report = (tmp_path / "replay.html").read_text()
+    assert report.count("<polyline") == 12
+    assert "daemon.sustain=1800" in report
+    assert "&lt;script&gt;" in report
+    assert not any(text in report for text in ("<script", "src=", "href=", "url("))
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--try", "daemon.clam=0"], "did you mean 'calm'"),
+        (["--try", "state_dir=/srv"], "should be KEY=VALUE"),
+        (["--try", "daemon=3"], "not a single setting"),
+        (["--warm-up", "1"], "leaves nothing of the 1 h 0 min"),
+        (["--report", "usage.csv"], "one of the files to read"),
+        (["--report", "no/such.html"], "a folder that exists"),
+        (["--balance", "memry"], "did you mean 'memory'"),
+    ],
+)
+def test_a_mistake_is_named(lopsided, flags, cause):
+    assert cause in refusal(*lopsided, *flags)
+
+
+def test_a_saved_cluster_has_no_history(lopsided):
+    assert "--usage is needed" in refusal(*lopsided[:3])
+
+
+def test_the_history_of_a_live_cluster_is_replayed_and_nothing_moves(write, tmp_path):
+    with served(cluster_of("a b", vm(100, "a", 30), vm(101, "a", 30))) as server:
+        login = {"hosts": server.hosts, "user": "root@pam", "password": "demo", "verify_tls": False}
+        config = write("trimtab.yaml", {"proxmox": login, "state_dir": "state"})
+        runs = replay("balancing", "-c", config, "--days", "1")
+        assert server.simulator.migrations == []
+    assert [run["migrations"] for run in runs.values()] == [0, 1]
+    assert not (tmp_path / "state").exists()
+
+
+@pytest.fixture
+def rush(write):
+    """Ten minutes each of 10, 40 and 10."""
+    values = [10] * 10 + [40] * 10 + [10] * 10
+    rows = [f"{MIDNIGHT + 60 * step},{value},{int(step == 9)}" for step, value in enumerate(values)]
+    return "--series", write("load.csv", "\n".join(["time,A,hot", *rows])), "--capacity", "10"
+
+
+def policy(write, name, rule=None, **target):
+    return write(name, policy_text([group(rule=rule, target=target or None)]))
+
+
+def test_policies_are_compared_with_instances_that_start_slowly(write, rush):
+    total = policy(write, "total.yaml", query="A", per_instance=10, down={"after": 0})
+    rule = policy(write, "rule.yaml", "m_container_count = 4 if hot or A > 10 else m_container_count")
+    runs = replay("scaling", total, rule, *rush)
+    found = [(run["minutes_short"], run["replica_hours"], run["direction_changes"]) for run in runs.values()]
+    assert found == [(6, 1, 1), (5, 1.5, 0)]
+    assert replay("scaling", total, *rush, "--start-up", "0")[total]["minutes_short"] == 1
+
+
+def test_an_average_follows_the_instances_that_are_up(write, rush):
+    average = policy(write, "average.yaml", query="B", value=10, down={"after": 0})
+    run = replay("scaling", average, *rush, "--demand", "A", "--start-up", "0")[average]
+    assert (run["minutes_short"], run["replica_hours"]) == (1, 1)
+
+
+def test_what_a_replay_cannot_know_is_asked_for(write, rush):
+    rule = policy(write, "rule.yaml", "m_container_count = B")
+    assert "--demand is needed" in refusal("scaling", rule, *rush)
+    assert "--capacity is needed" in refusal("scaling", rule, *rush[:2], "--demand", "A")
+    assert "needs a column 'B'" in refusal("scaling", rule, *rush, "--demand", "A")
+    two = write("two.yaml", policy_text([group("web"), group("api")]))
+    assert "services/web or services/api" in refusal("scaling", two, *rush)
+
+
+def test_a_rule_that_fails_is_not_passed_over(write, rush):
+    rule = policy(write, "rule.yaml", "m_container_count = 1 / (A - 40)")
+    told = trimtab_in_process("replay", "scaling", rule, *rush, "--demand", "A").stderr
+    assert "10 rounds had trouble, first web: the rule failed" in told
+
+
+@pytest.mark.scaling
+def test_a_range_comes_from_prometheus_in_pieces(write, tmp_path):
+    service = group(target={"query": "A", "per_instance": 10})
+    with running_prometheus(tmp_path) as prometheus:
+        config = write("trimtab.yaml", {"scaling": {"prometheus": {"url": prometheus.settings["url"]}}})
+        steady = write("steady.yaml", policy_text([service], queries={"A": "vector(30)"}))
+        run = replay("scaling", steady, "-c", config, "--days", "8", "--capacity", "10")[steady]
+        two = 'vector(1) or label_replace(vector(2), "a", "b", "", "")'
+        several = write("several.yaml", policy_text([service], queries={"A": two}))
+        told = trimtab_in_process(
+            "replay", "scaling", several, "-c", config, "--capacity", "1", expect=1
+        ).stderr
+    assert (run["minutes_short"], run["replica_hours"]) == (0, pytest.approx(3 * 8 * 24, abs=0.1))
+    assert "A: the query has several series" in told

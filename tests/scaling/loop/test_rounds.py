@@ -102,7 +102,7 @@ def test_a_change_that_keeps_failing_is_one_hold(world, caplog):
     for _ in range(9):
         w.round()
     assert held_seconds(w) == [120, 120]
-    assert len(w.alerts) == 2
+    assert (len(w.alerts), len(w.journal(name="web"))) == (2, 1)
     assert "cannot scale nodes/worker from 3 to 4: the rule asks for 4; quota exceeded" in caplog.text
 
 
@@ -195,3 +195,15 @@ def test_the_external_optimizer_is_started_once_it_answers_and_learns_whole_samp
     assert (calls, len(w.outside.machines)) == ([("N",)], 3)
     w.round(m_opt_target_query_T=5.0)
     assert (calls[1:], len(w.outside.machines)) == ([(3, {"T": 5})], 4)
+
+
+def test_a_forecast_starts_from_the_past_as_soon_as_that_can_be_read(world, caplog):
+    w = world(web='m_container_count = round(forecast("A", 600))')
+    rush = w.clock.time() + 1300
+    w.outside.recorded = lambda moment: 9 if (moment - rush) % 86400 < 3600 else 2
+    w.outside.faults["past"] = Transient("it is starting")
+    assert w.round(A=2)["web"].decision.count == 2
+    assert "the past of A could not be read" in caplog.text
+    del w.outside.faults["past"]
+    w.round(900)
+    assert w.round(60)["web"].decision.count == 9

@@ -49,6 +49,12 @@ class Outside:
         self._enter("ask")
         return {name: Answer.of(self.values[name]) if name in self.values else Answer() for name in queries}
 
+    def past(self, promql, start, end, step):
+        self._enter("past")
+        return [
+            (start + step * at, self.recorded(start + step * at)) for at in range(int((end - start) / step))
+        ]
+
     def install(self, stack, sources, alerts):
         self._enter("install")
         self.installed.add(stack)

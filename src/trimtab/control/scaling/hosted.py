@@ -13,16 +13,20 @@ from trimtab.control.scaling.reading import AT_ONCE, Sizes, check_components, re
 from trimtab.control.scaling.records import Record
 from trimtab.control.scaling.resizing import RETRY, Resizer
 from trimtab.control.scaling.site import Site
+from trimtab.forecasting.forecaster import REMEMBERED
 from trimtab.model.errors import InputError, Transient, TrimtabError
 from trimtab.model.scaling import Advice
 from trimtab.scaling import advising, rounds
 from trimtab.scaling import state as states
 from trimtab.scaling.decision import Decision, Inputs
+from trimtab.scaling.foresight import STEPS, Foresight
 from trimtab.scaling.lint import warnings_of
 from trimtab.scaling.policy import Policy
 from trimtab.scaling.ruling import Helpers
 from trimtab.scaling.sandbox import Sandbox
 from trimtab.scaling.state import State
+
+RECALL_RETRY = 900
 
 
 class Hosted:
@@ -35,6 +39,8 @@ class Hosted:
         self._groups = {group.key: group for group in policy.groups}
         self._notes = warnings_of(policy)
         self._state: State | None = None
+        self._foresight = Foresight(policy, site.clock.time())
+        self._recall_at = dict.fromkeys(self._foresight.queries, -math.inf)
         self._is_installed = self._has_optimizer = False
         self._install_at, self._install_notes = -math.inf, list[str]()
 
@@ -43,6 +49,8 @@ class Hosted:
         policy, site = self.policy, self._site
         warnings = [*self._notes, *self._chores()] if site.acts else list(self._notes)
         inputs, sizes = read_round(policy, self._components, site.clock.time(), resizer.underway())
+        warnings += self._recall(inputs.now)
+        inputs = replace(inputs, forecasts=self._foresight.forecasts(inputs.now, inputs.answers))
         external = self._components.optimizer and site.acts
         warnings += self._teach(inputs) if external else ()
         helpers = Helpers(sandbox, self._components.getter.get, self._advice if external else None)
@@ -148,6 +156,20 @@ class Hosted:
                 site.reporter.tell(logging.WARNING, "unreachable", text, alert=True, node=node)
         except TrimtabError as error:
             yield f"unreachable nodes cannot be removed: {error}"
+
+    def _recall(self, now: float) -> Iterator[str]:
+        """The past of one query that is forecast, so that rounds stay short. Yields what went wrong."""
+        metrics, due = self._components.metrics, [name for name, at in self._recall_at.items() if at <= now]
+        if metrics and due:
+            name = due[0]
+            try:
+                past = metrics.past(self._foresight.queries[name], now - REMEMBERED, now, STEPS[0])
+            except TrimtabError as error:
+                self._recall_at[name] = now + RECALL_RETRY
+                yield f"the past of {name} could not be read, so it is learnt by watching: {error}"
+            else:
+                self._foresight.recall(name, past)
+                del self._recall_at[name]
 
     def _teach(self, inputs: Inputs) -> list[str]:
         optimizer, setup = self._components.optimizer, self.policy.advisor

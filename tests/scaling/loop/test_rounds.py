@@ -202,7 +202,7 @@ def test_a_forecast_starts_from_the_past_as_soon_as_that_can_be_read(world, capl
     rush = w.clock.time() + 1300
     w.outside.recorded = lambda moment: 9 if (moment - rush) % 86400 < 3600 else 2
     w.outside.faults["past"] = Transient("it is starting")
-    assert w.round(A=2)["web"].decision.count == 2
+    assert w.round(A=2.0)["web"].decision.count == 2
     assert "the past of A could not be read" in caplog.text
     del w.outside.faults["past"]
     w.round(900)

@@ -18,7 +18,8 @@ from trimtab.cli.views.moves import report_lines
 from trimtab.cli.views.plan import plan_lines
 from trimtab.cli.views.text import line
 from trimtab.config.settings import Settings
-from trimtab.control.operator import Operator, require_moves_enabled
+from trimtab.control.layers.operator import is_inside_only, operator_for
+from trimtab.control.operator import require_moves_enabled
 from trimtab.control.report import Proposal, Report
 from trimtab.control.stop import Stop
 from trimtab.control.verdict import drained_nodes
@@ -38,7 +39,7 @@ class Session:
         self._settings, self._yes, self._as_json = settings, yes, as_json
         self._stop = Stop()
         self._progress = ProgressDisplay()
-        self._operator = Operator(
+        self._operator = operator_for(
             connect(settings, storage), settings, time, listener=self._progress, stop=self._stop
         )
         self._reviewed: Proposal | None = None
@@ -67,7 +68,7 @@ class Session:
             plan = self._reviewed.plan
             if report.verdict == plan.verdict:
                 return
-            said = {(entry.workload, entry.reason) for entry in plan.unresolved}
+            said = {(entry.workload, entry.reason) for one in plan.layers for entry in one.unresolved}
             news = (entry for entry in report.unresolved if (entry.workload, entry.reason) not in said)
             report = replace(report, unresolved=tuple(news))
         self.say(report_lines(report, self._reviewed.snapshot if self._reviewed else None))
@@ -97,24 +98,33 @@ class Session:
         if outdated or self._stop.requested:
             return Report(verdict=f"{outdated or self._stop.reason}; nothing was changed", ok=False)
         plan = self._review(self._operator.review(saved) if saved else self._operator.plan())
-        if plan.moves and not self._confirmed(f"Make {counted(len(plan.moves), 'move')}"):
+        moves = plan.all_moves
+        if moves and not self._confirmed(f"Make {counted(len(moves), 'move')}"):
             return DECLINED
-        with self._moving(len(plan.moves)):
+        with self._moving(len(moves)):
             # Nobody was asked about an empty plan, so it must not grow into another.
-            return self._operator.apply(plan, replan=bool(plan.moves) and not saved, converge=True)
+            return self._operator.apply(plan, replan=bool(moves) and not saved, converge=True)
 
     def _drain(self) -> Report:
         proposal = self._operator.plan()
         plan = self._review(proposal)
-        nodes, moves = drained_nodes(proposal.snapshot, plan.goal), counted(len(plan.moves), "move")
+        if plan.inner and proposal.snapshot.inner and is_inside_only(plan):
+            proposal = Proposal(snapshot=proposal.snapshot.inner, plan=plan.inner)
+        nodes = drained_nodes(proposal.snapshot, proposal.plan.goal)
+        down = [proposal.snapshot.workload_by_id[key].label for key in plan.shutdowns or ()]
+        moves = counted(len(plan.all_moves), "move") + (
+            f", then shut down {listed(down, most=99)}" if down else ""
+        )
         if refusal := self._operator.why_not_begin(plan):
             return replace(refusal, verdict=f"{refusal.verdict}, and {self._states(proposal, nodes)}")
         if not self._confirmed(f"Put {listed(nodes)} in maintenance and make {moves}"):
             return DECLINED
-        with self._moving(len(plan.moves)):
+        with self._moving(len(plan.all_moves) + len(down)):
             report = self._operator.drain(plan)
         if not report.ok:
-            state = "is still cordoned," if self._settings.kubernetes else "stays in maintenance"
+            state = (
+                "is still cordoned," if proposal.snapshot.platform == "kubernetes" else "stays in maintenance"
+            )
             self._warn(f"{node} {state} until `trimtab undrain {node}`" for node in nodes)
         return report
 
@@ -127,7 +137,8 @@ class Session:
         node, in_service = self._operator.find_drained(written)
         if not in_service and not self._confirmed(f"End the maintenance of {node}"):
             return DECLINED
-        ended = self._operator.undrain(node)
+        with self._moving(expected=0):
+            ended = self._operator.undrain(node)
         only_ended = Report(verdict=ended.verdict, ok=not ended.still_in_maintenance)
         if not (bring_back and ended.offer):
             return only_ended
@@ -140,7 +151,7 @@ class Session:
 
     def _review(self, proposal: Proposal) -> Plan:
         self._reviewed = proposal
-        self._warn((*proposal.snapshot.warnings, *proposal.plan.warnings))
+        self._warn(proposal.warnings)
         self.say(plan_lines(proposal, self._settings.moves))
         return proposal.plan
 

@@ -8,12 +8,16 @@ from rich.text import Text
 
 from trimtab.cli import output
 from trimtab.cli.inputs import Cluster
+from trimtab.cli.views.layers import loss_lines, loss_verdict
 from trimtab.cli.views.plan import unresolved_lines
 from trimtab.cli.views.text import Part, columns, heading, line
+from trimtab.model.documents import to_json
+from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
+from trimtab.planning.layers.losses import losses
 from trimtab.planning.problems import open_problems
 from trimtab.planning.scope import scoped
 
@@ -32,14 +36,15 @@ def check(cluster: Cluster, as_json: bool) -> None:
     failures = failures_of(observed, at_once)
     lacks = smallest({**node_bound(observed), **survey(observed, failures.tried).lacks})
     broken = [each for each in open_problems(observed, replace(goal, balance=())) if each.purpose == "repair"]
-    warnings = [*observed.warnings, *filter(None, [failures.selection]), *_assumptions(observed)]
+    warnings = [*observed.warnings, *filter(None, [failures.selection]), *assumptions(observed)]
     verdict = _verdict(observed, at_once, lacks, broken)
+    lost = losses(observed, observed.inner) if observed.inner else None
+    verdict += f"; {loss_verdict(lost)}" if lost else ""
     output.warn(warnings)
     if not as_json:
-        output.show(
-            [*_table(observed, lacks), *unresolved_lines("Broken", broken, observed), heading(verdict)]
-        )
-        return
+        tables = [*_table(observed, lacks), *(loss_lines(lost) if lost else ())]
+        output.show([*tables, *unresolved_lines("Broken", broken, observed), heading(verdict)])
+        return _require_whole(observed)
     output.show_json(
         {
             "failover": {node.name: (node.name,) not in lacks for node in observed.nodes},
@@ -56,10 +61,17 @@ def check(cluster: Cluster, as_json: bool) -> None:
             ],
             "warnings": warnings,
         }
+        | ({"losses": {host: to_json(loss) for host, loss in lost.items()}} if lost else {})
     )
+    return _require_whole(observed)
 
 
-def _assumptions(snapshot: Snapshot) -> Iterator[str]:
+def _require_whole(snapshot: Snapshot) -> None:
+    if snapshot.inner_unread:
+        raise PlatformError(f"what the loss of a host would take out is not known: {snapshot.inner_unread}")
+
+
+def assumptions(snapshot: Snapshot) -> Iterator[str]:
     """What makes a yes weaker than it looks."""
     if names := [
         node.name for node in snapshot.nodes if node.state == "online" and not any(node.limits.values())

@@ -7,15 +7,17 @@ from trimtab.cli.inputs import connect
 from trimtab.cli.progress import ProgressDisplay
 from trimtab.cli.views.text import line
 from trimtab.config.settings import Settings
-from trimtab.control.operator import Operator
+from trimtab.control.layers.operator import operator_for
 from trimtab.model.wording import counted
 
 
 def cleanup(settings: Settings, as_json: bool) -> None:
     """A drain is meant to last, so it is only named."""
-    operator = Operator(connect(settings), settings, time, listener=ProgressDisplay())
+    operator = operator_for(connect(settings), settings, time, listener=ProgressDisplay())
     removed = operator.tidy()
-    nodes = operator.observe().nodes
+    snapshot = operator.observe()
+    output.warn(filter(None, [snapshot.inner_unread]))
+    nodes = (*snapshot.nodes, *(snapshot.inner.nodes if snapshot.inner else ()))
     drained = [node.name for node in nodes if node.state == "maintenance" and node.reason == "trimtab drain"]
     if as_json:
         output.show_json({"format": "trimtab-cleanup/1", "removed": removed, "drained": drained})

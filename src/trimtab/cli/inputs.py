@@ -3,17 +3,19 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from trimtab.cli import output
-from trimtab.cli.options import MOVING, REACHING, SURGE
+from trimtab.cli.options import MOVING, REACHING, SHUT_DOWN, SURGE
 from trimtab.cli.supposing import WhatIf, what_if
 from trimtab.config.files import read_bounded
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.loader import USUAL_PLACES, find_config, load_config, load_without_login, overridden
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
+from trimtab.control.layers.operator import operator_for
 from trimtab.control.operator import Operator
 from trimtab.control.platform import Platform
 from trimtab.control.report import Proposal
@@ -23,6 +25,7 @@ from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.explaining.what_if import restarted
+from trimtab.planning.layers.planning import Layers
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +49,17 @@ class Cluster:
         snapshot = self._supposed()
         seconds, started = self.settings.search.seconds, time.monotonic()
         time_left = (lambda: started + seconds - time.monotonic()) if seconds else None
-        return Proposal(snapshot=snapshot, plan=make_plan(snapshot, self.settings.goal(), time_left))
+        plan_one = partial(make_plan, time_left=time_left)
+        return Proposal(
+            snapshot=snapshot, plan=Layers(plan_one, plan_one).plan(snapshot, self.settings.goal())
+        )
 
     def _supposed(self) -> Snapshot:
-        return self.what_if.applied(self.saved or self._operator().observe())
+        snapshot = self.saved or self._operator().observe()
+        return self.what_if.applied(replace(snapshot, inner=None)) if self.what_if else snapshot
 
     def _operator(self) -> Operator:
-        return Operator(connect(self.settings, self.storage), self.settings, time)
+        return operator_for(connect(self.settings, self.storage), self.settings, time)
 
 
 def cluster(
@@ -98,7 +105,7 @@ def settings(
     file = load_config(path)
     warn(file.notes)
     loaded = file.settings
-    if loaded.kubernetes and not loaded.names_a_cluster:
+    if loaded.kubernetes and not loaded.kubernetes.names_a_cluster:
         raise InputError(f"{path}: kubernetes: needs kubeconfig, context or in_cluster, or else --kubeconfig")
     if not loaded.names_a_cluster:
         raise InputError(f"{path}: proxmox: is required, or kubernetes, as it says which cluster to reach")
@@ -116,6 +123,7 @@ def _for_kubeconfig(config: Path | None, flag: str) -> Settings:
     """A config in a usual place counts, for what it protects, unless it is for Proxmox VE."""
     path = find_config(config)
     loaded = load_without_login(path) if path and (config or path.exists()) else Settings()
+    loaded = loaded.for_inner()
     if loaded.proxmox and config:
         raise InputError(f"{config} names a Proxmox VE cluster, so it cannot go with {flag}")
     loaded = Settings() if loaded.proxmox else loaded
@@ -136,7 +144,11 @@ def saved_plan(path: Path, overrides: Sequence[Override]) -> Plan:
 
 
 def connect(settings: Settings, storage: bool = False, *, unattended: bool = False) -> Platform:
-    if settings.kubernetes:
+    if settings.kubernetes and settings.proxmox and not storage:
+        from trimtab.platforms.layers import LayeredPlatform
+
+        return LayeredPlatform(settings, time, unattended=unattended)
+    if settings.kubernetes and not settings.proxmox:
         from trimtab.platforms.kubernetes.platform import KubernetesPlatform
 
         return KubernetesPlatform(settings, time, unattended=unattended)
@@ -149,7 +161,9 @@ def connect(settings: Settings, storage: bool = False, *, unattended: bool = Fal
 def _with_flags(loaded: Settings, overrides: Sequence[Override], storage: bool) -> Settings:
     if not loaded.kubernetes and any(override.key == SURGE.key for override in overrides):
         raise InputError("--surge is for a live Kubernetes cluster only")
-    if storage and loaded.kubernetes:
+    if not (loaded.kubernetes and loaded.proxmox) and any(one.key == SHUT_DOWN.key for one in overrides):
+        raise InputError("--shut-down is for the guests of Kubernetes nodes, so the config must name both")
+    if storage and loaded.kubernetes and not loaded.proxmox:
         raise InputError("--storage is for Proxmox VE only")
     if storage:
         from trimtab.platforms.proxmox.storage.platform import storage_settings

@@ -1,12 +1,14 @@
 """The commands that change nothing."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import typer
 
 from trimtab.cli import output
 from trimtab.cli.inputs import Cluster
 from trimtab.cli.supposing import newcomer
+from trimtab.cli.views.layers import inner_heading, places_document, places_lines
 from trimtab.cli.views.loads import MOST_NODES
 from trimtab.cli.views.moves import history_lines
 from trimtab.cli.views.plan import plan_lines
@@ -19,6 +21,7 @@ from trimtab.model.documents import to_json
 from trimtab.model.errors import TrimtabError
 from trimtab.model.wording import counted
 from trimtab.planning.explaining.why import account_of
+from trimtab.planning.layers.planning import inner_goal, layer_of
 from trimtab.planning.problems import open_problems
 from trimtab.planning.ranking import rank_nodes
 from trimtab.planning.scope import check_resources, scoped
@@ -28,7 +31,7 @@ WHAT_IF_FORMAT = "trimtab-what-if/1"
 
 def snapshot(cluster: Cluster) -> None:
     observed = cluster.observe()
-    output.warn(observed.warnings)
+    output.warn(observed.all_warnings)
     output.show_json(to_json(observed))
 
 
@@ -37,33 +40,44 @@ def status(cluster: Cluster, as_json: bool) -> None:
     observed = scoped(cluster.observe(), goal)
     check_resources(observed, goal)
     problems = open_problems(observed, goal)
-    output.warn(observed.warnings)
+    output.warn(observed.all_warnings)
+    document, lines = status_document(observed, goal, problems), [status_lines(observed, goal, problems)]
+    if inner := observed.inner:
+        goal = inner_goal(goal, inner, level=cluster.settings.layers.balance_pods)
+        problems = open_problems(inner, goal)
+        document["inner"] = status_document(inner, goal, problems) | {
+            "places": places_document(observed, inner)
+        }
+        lines += [inner_heading(inner), places_lines(observed, inner), status_lines(inner, goal, problems)]
+    elif observed.inner_unread:
+        document["inner_unread"] = observed.inner_unread
     if as_json:
-        output.show_json(status_document(observed, goal, problems))
+        output.show_json(document)
     else:
-        output.show(status_lines(observed, goal, problems))
+        output.show(chain(*lines))
 
 
 def plan(cluster: Cluster, as_json: bool) -> None:
     proposal = cluster.plan()
-    output.warn((*proposal.snapshot.warnings, *proposal.plan.warnings))
+    output.warn(proposal.warnings)
     if as_json:
         # Under a format of its own, a plan for a cluster that does not exist is one that `apply` refuses.
         output.show_json(to_json(proposal.plan) | ({"format": WHAT_IF_FORMAT} if cluster.what_if else {}))
     else:
         output.show(plan_lines(proposal, cluster.settings.moves))
-    if proposal.plan.undrained:
+    if any(layer.undrained for layer in proposal.plan.layers):
         raise typer.Exit(1)
 
 
 def why(cluster: Cluster, workload: str, only: str | None, as_json: bool) -> None:
     proposal = cluster.plan()
-    account = account_of(proposal.snapshot, proposal.plan, workload, only)
-    output.warn((*proposal.snapshot.warnings, *proposal.plan.warnings))
+    output.warn(proposal.warnings)
+    observed, planned = layer_of(proposal.snapshot, proposal.plan, workload)
+    account = account_of(observed, planned, workload, only)
     if as_json:
         output.show_json(to_json(account) | {"target": account.target})
     else:
-        output.show(account_lines(account, proposal.plan, proposal.snapshot))
+        output.show(account_lines(account, planned, observed))
 
 
 def best_node(cluster: Cluster, size: Mapping[str, float], tags: Sequence[str], as_json: bool) -> None:

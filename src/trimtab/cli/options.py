@@ -77,6 +77,9 @@ FAILOVER = SettingFlag(
     "--failover", "failover", "K", "Keep room to restart the guests of any K failed nodes."
 )
 SURGE = SettingFlag("--surge", "kubernetes.surge", "", "Start the replacement of a lone replica first.")
+SHUT_DOWN = SettingFlag(
+    "--shut-down", "layers.shut_down", "", "Shut down Kubernetes nodes that cannot migrate, until undrain."
+)
 PLANNING = (
     *MEASURING,
     FAILOVER,

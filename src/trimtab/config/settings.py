@@ -9,6 +9,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from trimtab.config.daemon import DaemonSettings, MaintenanceWindow
 from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.config.layers import LayerSettings
 from trimtab.config.scaling import ScalingSettings
 from trimtab.config.values import (
     Count,
@@ -208,15 +209,24 @@ class Settings(Section):
     moves: MoveSettings = MoveSettings()
     search: SearchSettings = SearchSettings()
     storage: StorageSettings = StorageSettings()
+    layers: LayerSettings = LayerSettings()
     daemon: DaemonSettings = DaemonSettings()
     scaling: ScalingSettings = ScalingSettings()
     state_dir: Path | None = None
 
-    @model_validator(mode="after")
-    def _one_platform(self) -> Self:
-        if self.proxmox and self.kubernetes:
-            raise ValueError("has proxmox and kubernetes; one config is for one cluster")
-        return self
+    def for_inner(self) -> Self:
+        """With both clusters named, those of Kubernetes alone: without what is about hosts and guests."""
+        if not (self.proxmox and self.kubernetes):
+            return self
+        levelled = self.balance.resources if self.layers.balance_pods and not self.balance.pressure else ()
+        balance = {"resources": tuple(name for name in levelled if name != "disk"), "pressure": None}
+        hosts_only = ("proxmox", "failover", "nodes", "guests", "storage")
+        update = {key: Settings.model_fields[key].default for key in hosts_only} | {
+            "balance": self.balance.model_copy(update=balance),
+            "search": self.search.model_copy(update={"drain": (), "relax": ()}),
+            "daemon": self.daemon.model_copy(update={"master_only": False}),
+        }
+        return self.model_copy(update=update)
 
     @property
     def names_a_cluster(self) -> bool:

@@ -13,9 +13,12 @@ from trimtab.control.turns import Turn
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Transient, Uncertain
 from trimtab.model.plan import Move
+from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text
 
 T = TypeVar("T")
+# Adds what another layer means for a snapshot. It is told whether the look is only to check some moves.
+Join = Callable[[Snapshot, bool], Snapshot]
 
 PATIENCE = 120  # seconds for which a cluster may fail to answer
 SHORTEST_PAUSE = 0.02
@@ -37,6 +40,7 @@ class Context:
     emit: Listener
     stop: Stop
     turn: Turn
+    join: Join | None = None
 
     def notice(self, text: str, overdue: Move | None = None) -> None:
         self.emit(Notice(text=text, overdue=overdue))

@@ -139,6 +139,23 @@ class Journal:
         )
         return [row["workload"] for row in rows]
 
+    def shut_down_on(self, node: str) -> list[Move]:
+        """The shutdowns there that may have taken effect, and that no start has undone."""
+        rows = self._read(
+            """SELECT * FROM moves AS down
+               WHERE cluster = :cluster AND source = :node AND action = 'shut-down'
+                 AND state IN ('running', 'arrived', 'failed')
+                 AND NOT EXISTS (SELECT * FROM moves WHERE cluster = :cluster AND workload = down.workload
+                                   AND id > down.id AND action = 'start' AND state = 'arrived')
+               GROUP BY workload ORDER BY id""",
+            node=node,
+        )
+        return [_entry(row).move for row in rows]
+
+    def within(self, node: str) -> "Journal":
+        """For the drains of another layer that this node's drain brought about."""
+        return Journal(self._database, lambda: f"{self._cluster_id()}/within/{node}")
+
     def _read(self, query: str, **values: object) -> list[sqlite3.Row]:
         return self._database.read(query, cluster=self._cluster_id(), **values)
 

@@ -16,7 +16,7 @@ from dataclasses import replace
 
 from trimtab.config.settings import Settings
 from trimtab.control import maintenance, view
-from trimtab.control.context import Context
+from trimtab.control.context import Context, Join
 from trimtab.control.database import Database
 from trimtab.control.errors import Busy, StalePlan
 from trimtab.control.events import Listener
@@ -60,12 +60,13 @@ class Operator:
         listener: Listener = lambda event: None,
         stop: Stop | None = None,
         turn: Turn | None = None,
+        join: Join | None = None,
     ) -> None:
         directory, stop = state_directory(settings), stop or Stop()
         self._database = Database(directory)
         self._turn = turn or CommandTurn(platform, directory, clock, listener, stop)
         self.journal = Journal(self._database, platform.cluster_id)
-        self._context = Context(platform, settings, clock, self.journal, listener, stop, self._turn)
+        self._context = Context(platform, settings, clock, self.journal, listener, stop, self._turn, join)
         self._is_acting = False
 
     def observe(self) -> Snapshot:

@@ -89,6 +89,20 @@ class LeavesMarks(Protocol):
 
 
 @runtime_checkable
+class HasInner(Protocol):
+    """Some of its workloads are the nodes of another cluster."""
+
+    @property
+    def inner(self) -> Platform: ...
+
+
+@runtime_checkable
+class NamesHosts(Protocol):
+    def name_hosts(self, hosts: Mapping[str, str]) -> None:
+        """Show on each of these nodes which host it is on, and on the others none."""
+
+
+@runtime_checkable
 class HasMaster(Protocol):
     def master_node(self) -> str | None: ...
 

@@ -14,6 +14,7 @@ MoveState = Literal[
     "unsent",  # the request never took effect
     "stale",  # it did not pass the check just before its start, and was not requested
 ]
+POWER = {"shut-down": "shutdown", "start": "start"}  # the actions that leave a workload where it is
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,6 +23,10 @@ class Proposal:
 
     snapshot: Snapshot
     plan: Plan
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return (*self.snapshot.all_warnings, *(text for layer in self.plan.layers for text in layer.warnings))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,4 +89,6 @@ class Entry:
 def move_text(move: Move) -> str:
     """`db-1 (100) from a to b`"""
     label = f"{move.name} ({move.workload})" if move.name not in ("", move.workload) else move.workload
+    if move.action in POWER:
+        return f"{label} on {move.source} ({POWER[move.action]})"
     return f"{label} from {move.source} to {move.target}"

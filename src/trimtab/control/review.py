@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from trimtab.control.dispatch import objection
 from trimtab.control.errors import StalePlan
-from trimtab.control.report import move_text
+from trimtab.control.report import POWER, move_text
 from trimtab.control.steps import groups_of
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
@@ -23,6 +23,8 @@ Waves = Sequence[Sequence[Move]]
 
 def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
     """The moves that are still to be made, with what a minimal file leaves out. Raises StalePlan."""
+    if plan.inner and plan.inner.moves:
+        raise InputError("plan: inner: has moves for a second layer, and the config names only one cluster")
     _check_form(plan.waves, platform)
     snapshot = scoped(observed, plan.goal)
     placement = Placement(snapshot)
@@ -68,6 +70,8 @@ def _check_form(waves: Waves, platform: str) -> None:
             where = f"plan: waves[{index}]: the move of {move_text(move)}"
             if move.platform not in ("", platform):
                 raise InputError(f"{where} is for {move.platform}, and this cluster is {platform}")
+            if move.action in POWER:
+                raise InputError(f"{where} has the action {move.action}, which only drain and undrain take")
             if move.source == move.target:
                 raise InputError(f"{where} goes nowhere")
             if counts[move.workload] > 1:

@@ -26,7 +26,8 @@ def look(context: Context, flying: Iterable[Move], afresh: Collection[str] = ())
     moves = {move.workload: move for move in flying if move.source in known and move.target in known}
     workloads = tuple(_in_flight(workload, moves.get(workload.id)) for workload in snapshot.workloads)
     snapshot = replace(snapshot, nodes=nodes, workloads=workloads)
-    return with_open_windows(snapshot, context.settings.nodes.maintenance_windows, context.clock.time())
+    snapshot = with_open_windows(snapshot, context.settings.nodes.maintenance_windows, context.clock.time())
+    return context.join(snapshot, bool(afresh)) if context.join else snapshot
 
 
 def journalled_flights(context: Context) -> list[Move]:

@@ -20,7 +20,8 @@ MAX_DOCUMENT_BYTES = 256 * 2**20
 
 def parse_snapshot(content: bytes, source: str = "snapshot") -> Snapshot:
     snapshot = _parse(Snapshot, "trimtab-snapshot/1", content, source)
-    if problems := list(_inconsistencies(snapshot)):
+    inside = _inconsistencies(snapshot.inner) if snapshot.inner else ()
+    if problems := [*_inconsistencies(snapshot), *(f"inner.{problem}" for problem in inside)]:
         raise input_error(source, problems)
     return snapshot
 

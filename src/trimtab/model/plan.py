@@ -10,7 +10,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.snapshot import FILE_RULES, Amount
 
 Purpose = Literal["drain", "relieve", "repair", "failover", "balance", "make-room", "return"]
-Action = Literal["migrate", "move-disk"]
+Action = Literal["migrate", "move-disk", "shut-down", "start"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,11 +54,23 @@ class Plan:
     spread_after: Mapping[str, float] = field(default_factory=dict)
     cost: float = 0
     floor: float | None = None  # no plan that reaches every goal costs less
+    switch_off: tuple[str, ...] | None = None  # of a consolidation: the nodes that it leaves empty
     cut_short: Literal["budget", "deadline"] | None = None
+    inner: "Plan | None" = None  # for the snapshot's inner cluster, once these moves are made
+    shutdowns: tuple[str, ...] | None = None  # workloads that a drain then shuts down
+
+    @property
+    def layers(self) -> tuple["Plan", ...]:
+        return (self, self.inner) if self.inner else (self,)
 
     @property
     def moves(self) -> list[Move]:
         return [move for wave in self.waves for move in wave]
+
+    @property
+    def all_moves(self) -> list[Move]:
+        """Those of the inner plan too."""
+        return [move for layer in self.layers for move in layer.moves]
 
     @property
     def destinations(self) -> dict[str, str]:

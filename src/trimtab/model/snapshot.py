@@ -12,6 +12,7 @@ Amounts = Mapping[str, Amount | None]  # an absent resource is 0; None is unknow
 Name = Annotated[str, Field(min_length=1)]
 Mode = Literal["used", "assigned"]
 NodeState = Literal["online", "maintenance", "cordoned", "offline"]
+Role = Literal["control-plane", "voter"]  # a voter counts towards its cluster's quorum
 
 DISK = "disk"  # the kind of a workload that moves between storages
 MODES: tuple[Mode, ...] = ("used", "assigned")
@@ -36,6 +37,17 @@ class Pressure:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Machine:
+    """What a node says of the machine that it runs on, which may be a workload of another cluster."""
+
+    provider_id: str | None = None
+    uuid: str | None = None
+    roles: tuple[Role, ...] = ()
+    ready: bool = True
+    guest: str | None = None  # the id of that workload, once it is found
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Node:
     name: Name
     state: NodeState = "online"
@@ -45,6 +57,7 @@ class Node:
     limits: Mapping[Mode, Mapping[str, Amount]] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     pressure: Mapping[str, Pressure] | None = None  # by resource; unlike an amount, what is absent is unknown
+    machine: Machine | None = None
 
     def domain(self, topology: str | None) -> str:
         """A node without the label is a domain of its own."""
@@ -84,6 +97,8 @@ class Workload:
     pins: tuple[Pin, ...] = ()
     moving_to: str | None = None  # a move under way: it holds room there too
     pressure: Mapping[str, Pressure] | None = None  # as for a node
+    uuid: str | None = None  # as a system inside it reads it
+    finite: bool | None = None  # it runs to completion, so it is no replica of a service
 
     @property
     def label(self) -> str:
@@ -125,6 +140,15 @@ class Rule:
         return replace(self, workloads=() if lapsed else workloads, others=others)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Quorum:
+    """Nodes with one vote each, more than half of which must stay up."""
+
+    name: Name
+    nodes: tuple[str, ...]
+    down: tuple[str, ...] = ()  # the state does not tell: a node that is only left alone is `offline` too
+
+
 @with_config(FILE_RULES)
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
@@ -134,7 +158,10 @@ class Snapshot:
     workloads: tuple[Workload, ...] = ()
     rules: tuple[Rule, ...] = ()
     node_sets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    quorums: tuple[Quorum, ...] | None = None  # if unknown, every node is taken to vote
     warnings: tuple[str, ...] = ()  # what the reader could not see or had to leave out
+    inner: "Snapshot | None" = None  # a cluster whose nodes run in these workloads
+    inner_unread: str | None = None  # why that is missing
 
     @cached_property
     def node_by_name(self) -> Mapping[str, Node]:
@@ -157,6 +184,11 @@ class Snapshot:
     def known_totals(self) -> dict[tuple[Mode, str], Mapping[str, float | None]]:
         """Where `load.totals` keeps what it has added up."""
         return {}
+
+    @property
+    def all_warnings(self) -> tuple[str, ...]:
+        """Those of the inner cluster too."""
+        return self.warnings + (self.inner.warnings if self.inner else ())
 
     def nodes_of(self, pin: Pin) -> tuple[str, ...]:
         return self.node_sets[pin.nodes] if isinstance(pin.nodes, str) else pin.nodes

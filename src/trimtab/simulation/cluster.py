@@ -32,6 +32,7 @@ EVERY_PRIVILEGE = AUDITOR | {
     "Sys.Modify",
     "VM.Config.Disk",
     "VM.Migrate",
+    "VM.PowerMgmt",
 }
 
 # A constant, or a function of the seconds since the simulator started. History asks for negative times.

@@ -71,6 +71,11 @@ class RefusedMigration(GuestFault):
 
 
 @dataclass
+class IgnoredShutdown(GuestFault):
+    """The guest keeps running, and the task fails at its timeout. Not for an HA guest."""
+
+
+@dataclass
 class VanishingGuest(GuestFault):
     """Just as its config is asked for, it is destroyed, or turns up on the node `to`."""
 
@@ -145,6 +150,7 @@ KINDS: dict[str, type[Fault]] = {
     "stuck-migration": StuckMigration,
     "warned-migration": WarnedMigration,
     "refused-migration": RefusedMigration,
+    "ignored-shutdown": IgnoredShutdown,
     "vanishing-guest": VanishingGuest,
     "http-error": HttpError,
     "lost-reply": LostReply,

@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from trimtab.cli.views.layers import inner_heading
 from trimtab.cli.views.loads import load_bars
 from trimtab.cli.views.text import Part, columns, heading, line
 from trimtab.config.settings import MoveSettings
-from trimtab.control.report import Proposal
+from trimtab.control.report import POWER, Proposal
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import counted, duration_text, number_text
+from trimtab.planning.layers.planning import inner_after
 from trimtab.planning.scope import scoped
 
 SAME_COST = 1e-6  # as a share: a solver's bound is no more exact
@@ -27,6 +29,10 @@ def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:
     yield from unresolved_lines("Left undone", plan.unresolved, snapshot)
     yield line(cost_text(plan))
     yield heading(plan.verdict)
+    if plan.inner and snapshot.inner:
+        inner = inner_after(proposal.snapshot, snapshot.inner, plan)
+        yield from inner_heading(inner)
+        yield from plan_lines(Proposal(snapshot=inner, plan=plan.inner), limits)
 
 
 def cost_text(plan: Plan) -> str:
@@ -56,6 +62,8 @@ def move_label(move: Move) -> str:
 
 
 def route(move: Move) -> str:
+    if move.action in POWER:
+        return f"{POWER[move.action]} on {move.source}"
     return f"{move.source} -> {move.target}"
 
 

@@ -14,11 +14,17 @@ class Cycle:
     report: Report
     observed_only: bool = False
     storage: "Cycle | None" = None  # the same for disks, where `storage.balance` is on
+    inner: "Cycle | None" = None  # and for the cluster inside the guests
+
+    @property
+    def parts(self) -> list["Cycle"]:
+        return [self, *filter(None, (self.inner, self.storage))]
 
     @property
     def verdict(self) -> str:
-        return self.report.verdict + (f"; storage: {self.storage.verdict}" if self.storage else "")
+        inside = f"; {self.inner.snapshot.platform}: {self.inner.verdict}" if self.inner else ""
+        return self.report.verdict + inside + (f"; storage: {self.storage.verdict}" if self.storage else "")
 
     @property
     def ok(self) -> bool:
-        return self.report.ok and (self.storage is None or self.storage.ok)
+        return all(part.report.ok for part in self.parts)

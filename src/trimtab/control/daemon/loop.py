@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.consent import Consent
@@ -33,7 +34,7 @@ AFTER_JOURNAL_ERROR = 60  # long enough for a standby, whose disk may be well, t
 
 
 class Daemon:
-    """`stop.request` and `request_reload` may be called from a signal handler, and `orders` from any thread."""
+    """`stop.request` and `request_reload` are safe in a signal handler, and `orders` in any thread."""
 
     def __init__(
         self,
@@ -127,9 +128,10 @@ class Daemon:
             snapshot = self._look()
         self._heed_wish()
         balancing = self._until_due() <= 0 and not keeper.is_settling()
-        if keeper.is_pressed(snapshot) or balancing:
+        inner = self._station.inner
+        if keeper.is_pressed(snapshot) or balancing or (inner and inner.is_pressed(snapshot)):
             cycle = self._cycle(snapshot, balancing=balancing)
-            if cycle.report.moves and not self.stop.requested:
+            if (cycle.report.moves or (cycle.inner and cycle.inner.report.moves)) and not self.stop.requested:
                 self._look()  # so that the status shows what the moves did
         self._recover()
 
@@ -163,6 +165,8 @@ class Daemon:
         if self._clock.monotonic() - self._looked_at > BLIND_AFTER:
             station.workloads.watch.forget()
         snapshot = station.workloads.look()
+        if station.inner:
+            station.inner.note(snapshot, after_gap=self._clock.monotonic() - self._looked_at > BLIND_AFTER)
         self._looked_at = self._clock.monotonic()
         self.reporter.see(snapshot)
         self.reporter.warn((*snapshot.warnings, *station.leadership.warnings))
@@ -171,6 +175,9 @@ class Daemon:
     def _cycle(self, snapshot: Snapshot, *, balancing: bool) -> Cycle:
         station, began = self._station, self._clock.monotonic()
         cycle = self._obedience.cycle("workloads", station.workloads, snapshot, balancing=balancing)
+        if station.inner and not self.stop.requested:
+            act = partial(self._obedience.cycle, "inner", balancing=balancing)
+            cycle = replace(cycle, inner=station.inner.cycle(snapshot, act, self.reporter))
         if balancing and station.storage and not self.stop.requested:
             cycle = replace(cycle, storage=self._storage_cycle(station.storage))
         if self.stop.requested:
@@ -237,7 +244,8 @@ class Daemon:
         self._watch(self._look_meanwhile)
 
     def _look_meanwhile(self) -> None:
-        for keeper in self._station.keepers:
+        inner = self._station.inner
+        for keeper in (*self._station.keepers, *([inner.keeper] if inner else ())):
             if why := keeper.why_end_early():
                 self.stop.interrupt(why)
         if not self.stop.requested and self._station.workloads.has_new_drain(self._look()):

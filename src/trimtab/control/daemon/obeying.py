@@ -7,7 +7,7 @@ from trimtab.control.daemon.consent import Consent
 from trimtab.control.daemon.cycle import Cycle
 from trimtab.control.daemon.keeper import Keeper
 from trimtab.control.daemon.offers import Draft, Offer, Subject
-from trimtab.control.daemon.orders import Order, Orders
+from trimtab.control.daemon.orders import Kind, Order, Orders
 from trimtab.control.daemon.reporting import Reporter
 from trimtab.control.daemon.station import Station
 from trimtab.control.daemon.wording import error_text
@@ -18,18 +18,21 @@ from trimtab.model.names import match_node
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 
+IN_TURN: tuple[Kind, ...] = ("approve", "plan", "preview", "undrain")
 NOT_ACTING = "this daemon only observes: daemon.observe_only is set, or moves.enabled is off"
 
 
 class Obedience:
-    def __init__(self, orders: Orders, consent: Consent, reporter: Reporter, stop: Stop, clock: Clock) -> None:
+    def __init__(
+        self, orders: Orders, consent: Consent, reporter: Reporter, stop: Stop, clock: Clock
+    ) -> None:
         self._orders, self._consent, self._reporter = orders, consent, reporter
         self._stop, self._clock = stop, clock
         self.wants_cycle = False  # the loop resets it
 
     def at_once(self) -> None:
         """The orders that need no cluster. Also called while moves run, which some orders cut short."""
-        for order in self._orders.waiting(("pause", "resume", "reject")):
+        for order in self._orders.waiting("pause", "resume", "reject"):
             try:
                 self._end(order, self._without_cluster(order))
             except TrimtabError as error:
@@ -38,7 +41,7 @@ class Obedience:
         running = [one.draft.plan for one in self._consent.offers.values() if one.state == "running"]
         if running and self._reporter.status.paused_at is not None:
             self._stop.interrupt("the daemon was paused")
-        for order in self._orders.waiting(("undrain",)):
+        for order in self._orders.waiting("undrain"):
             drained = {move.source for plan in running for move in plan.moves if move.purpose == "drain"}
             if node := match_node(order.subject, drained):
                 self._stop.interrupt(f"the drain of {node} is to end")
@@ -46,7 +49,7 @@ class Obedience:
     def in_turn(self, station: Station) -> bool:
         """One of the other orders, straight after a look. False if there is none."""
         self.at_once()
-        order = next(iter(self._orders.waiting(("approve", "plan", "preview", "undrain"))), None)
+        order = next(iter(self._orders.waiting(*IN_TURN)), None)
         if order is None:
             return False
         self._orders.mark(order, "running")
@@ -72,7 +75,7 @@ class Obedience:
     def refuse_all(self, cause: str) -> None:
         """An order must not lie in wait, to take effect when nobody expects it any more."""
         self.at_once()
-        for order in self._orders.waiting(("approve", "plan", "preview", "undrain")):
+        for order in self._orders.waiting(*IN_TURN):
             self._end(order, f"nothing was changed: {cause}", ok=False)
 
     def _without_cluster(self, order: Order) -> str:
@@ -107,6 +110,8 @@ class Obedience:
             raise InputError("the daemon is paused; resume it first")
         offer = self._waiting_offer(order)
         keeper = (offer.subject == "storage" and station.storage) or station.workloads
+        if offer.subject == "inner" and station.inner:
+            keeper = station.inner.keeper
         if keeper is not station.workloads:
             keeper.look()
         self.wants_cycle = True
@@ -146,7 +151,7 @@ class Obedience:
 
     def _waiting_offer(self, order: Order) -> Offer:
         for offer in self._consent.offers.values():
-            if offer.id == order.subject and offer.state == "waiting":
+            if offer.id == order.subject and offer.takes(order.kind):
                 return offer
         raise InputError("that plan is no longer waiting for approval; nothing was changed")
 

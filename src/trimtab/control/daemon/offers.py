@@ -13,7 +13,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.scope import scoped
 
-Subject = Literal["workloads", "storage", "drain", "return"]  # a cycle makes the first two
+Subject = Literal["workloads", "inner", "storage", "drain", "return"]  # a cycle makes the first three
 State = Literal["idle", "waiting", "running", "observed", "paused", "rejected"]
 
 
@@ -34,6 +34,11 @@ class Offer:
     draft: Draft
     made_at: float
     checked_at: float
+
+    def takes(self, answer: str) -> bool:
+        """Even a daemon that only observes lets a preview be discarded."""
+        is_mere_preview = self.subject == "drain" and self.state == "observed"
+        return self.state == "waiting" or (is_mere_preview and answer == "reject")
 
 
 # Sees each plan before it is carried out. To withhold it, returns the cycle's verdict.
@@ -63,7 +68,9 @@ def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> str | None:
         return f"the maintenance of {listed(reopened)} has ended"
     known = {(one.id, one.node) for one in draft.snapshot.workloads}
     if newcomers := [
-        one.label for one in snapshot.workloads if one.node in plan.goal.drain and (one.id, one.node) not in known
+        one.label
+        for one in snapshot.workloads
+        if one.node in plan.goal.drain and (one.id, one.node) not in known
     ]:
         return f"{listed(newcomers)} came to {listed(plan.goal.drain)} since"
     purposes = {move.purpose for move in plan.moves}

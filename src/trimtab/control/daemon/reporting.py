@@ -73,9 +73,9 @@ class Reporter:
     def conclude_cycle(self, cycle: Cycle) -> None:
         acted = not cycle.observed_only
         if not acted:
-            for move in (*cycle.plan.moves, *(cycle.storage.plan.moves if cycle.storage else ())):
+            for move in (move for part in cycle.parts for move in part.plan.moves):
                 self.tell(logging.INFO, "planned", f"would move {_with_reason(move)}", move=to_json(move))
-        undrained = {entry.workload for entry in cycle.plan.undrained}
+        undrained = {entry.workload for part in cycle.parts for entry in part.plan.undrained}
         is_newly_stuck, self._undrained = acted and not undrained <= self._undrained, undrained
         self.conclude("ok" if cycle.ok else "incomplete", cycle.verdict, alert=is_newly_stuck)
 

@@ -7,8 +7,9 @@ from trimtab.config.settings import Settings
 from trimtab.control.daemon.keeper import Keeper
 from trimtab.control.daemon.leadership import Leadership
 from trimtab.control.events import Listener
+from trimtab.control.layers.keeper import InnerKeeper
 from trimtab.control.operator import Operator
-from trimtab.control.platform import Platform
+from trimtab.control.platform import HasInner, Platform
 from trimtab.control.stop import Stop
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Transient
@@ -37,10 +38,14 @@ class Station:
             self.leadership = Leadership([platform for platform, _ in parts], settings, clock, stop, pulse)
             stack.callback(self.leadership.resign)
             self.keepers = []
+            self.inner: InnerKeeper | None = None
             for platform, its_settings in parts:
                 operator = Operator(
                     platform, its_settings, clock, listener=listener, stop=stop, turn=self.leadership
                 )
+                if isinstance(platform, HasInner):
+                    self.inner = InnerKeeper(platform, its_settings, clock, listener, stop, self.leadership)
+                    operator = self.inner.hosts
                 self.keepers.append(Keeper(platform, operator, its_settings, clock))
             self.close = stack.pop_all().close
 

@@ -6,12 +6,16 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.reporting import Reporter
-from trimtab.control.platform import Platform
+from trimtab.control.layers.hosts import HostsOperator
+from trimtab.control.operator import Operator
+from trimtab.control.platform import HasInner, Platform
 from trimtab.control.scaling.ports import Components
 from trimtab.control.scaling.records import Records
 from trimtab.control.scaling.store import Store
 from trimtab.control.state import seat_of, state_directory
+from trimtab.control.stop import Stop
 from trimtab.model.clock import Clock
+from trimtab.planning.layers.relief import relief_by_node
 from trimtab.scaling.policy import Policy
 
 
@@ -49,9 +53,32 @@ class Site:
 
     @contextmanager
     def platform(self) -> Iterator[Platform]:
-        """One of its own for each thread, under the settings of the moment."""
+        """One of its own for each thread, under the settings of the moment. Of two layers, the inner."""
+        with self._opened(self.settings.for_inner()) as platform:
+            yield platform
+
+    @contextmanager
+    def operator(self, settings: Settings, stop: Stop) -> Iterator[tuple[Platform, Operator]]:
+        """For `platform`. It sees the hosts beneath, if the settings name them."""
+        with self._opened(settings) as platform:
+            if isinstance(platform, HasInner):
+                hosts = HostsOperator(platform, settings, self.clock, listener=self.reporter, stop=stop)
+                yield platform.inner, hosts.inner
+            else:
+                yield platform, Operator(platform, settings, self.clock, listener=self.reporter, stop=stop)
+
+    def relief_of_hosts(self) -> dict[str, float]:
+        """By node, from 0 to below 1: how much its removal would help the hosts."""
+        if not (self.settings.proxmox and self.settings.kubernetes):
+            return {}
+        with self._opened(self.settings) as platform:
+            hosts = HostsOperator(platform, self.settings, self.clock).observe()
+        return relief_by_node(hosts, self.settings.goal())
+
+    @contextmanager
+    def _opened(self, settings: Settings) -> Iterator[Platform]:
         with ExitStack() as stack:
-            platform = self._connect(self.settings)
+            platform = self._connect(settings)
             if isinstance(platform, AbstractContextManager):
                 stack.enter_context(platform)
             yield platform

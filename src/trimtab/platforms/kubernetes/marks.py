@@ -4,6 +4,8 @@ PREFIX = "trimtab/"
 
 # Annotation on a node that `trimtab drain` cordoned. With the cordon, the node reads as in maintenance.
 DRAIN = f"{PREFIX}drain"
+# Label on a node, with `layers.label_nodes`: the host that its guest runs on.
+HOST = f"{PREFIX}host"
 # Key of the PreferNoSchedule taint that turns a replacement away from a node.
 STEERING_TAINT = f"{PREFIX}steering"
 # Annotation on a pod whose node affinity we added to. Its owner's template then counts instead.

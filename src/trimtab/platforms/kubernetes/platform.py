@@ -1,7 +1,7 @@
 """Kubernetes as control sees a platform. control/platform.py says what each method promises."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -16,7 +16,7 @@ from trimtab.model.progress import Progress
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import duration_text
 from trimtab.platforms.kubernetes.client import Absent, Client, Denied, Row
-from trimtab.platforms.kubernetes.moving import cordons, surging
+from trimtab.platforms.kubernetes.moving import cordons, host_labels, surging
 from trimtab.platforms.kubernetes.moving.following import Follower
 from trimtab.platforms.kubernetes.moving.leases import Leases
 from trimtab.platforms.kubernetes.moving.objects import server_now
@@ -121,6 +121,9 @@ class KubernetesPlatform:
 
     def clear_maintenance(self, node: str) -> bool:
         return cordons.clear(self._client, node)
+
+    def name_hosts(self, hosts: Mapping[str, str]) -> None:
+        host_labels.write(self._client, hosts)
 
     def read_lease(self, name: str) -> tuple[str, str]:
         return self._leases.read(name)

@@ -57,6 +57,7 @@ class GuestConfig:
     machine: tuple[int, int] | None  # QEMU's machine version, unless it is left to be the newest
     has_snapshots: bool
     protected: bool
+    uuid: str | None
 
 
 def parse_config(row: Row, is_vm: bool) -> GuestConfig:
@@ -77,6 +78,7 @@ def parse_config(row: Row, is_vm: bool) -> GuestConfig:
         machine=version_in(row.get("machine")),
         has_snapshots="parent" in row,
         protected=flag(row.get("protection")),
+        uuid=options(row.get("smbios1", "")).get("uuid"),
     )
 
 

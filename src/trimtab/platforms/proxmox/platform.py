@@ -19,6 +19,7 @@ from trimtab.platforms.proxmox.following import Follower, Handle
 from trimtab.platforms.proxmox.guest_history import GuestHistory
 from trimtab.platforms.proxmox.ha import HighAvailability
 from trimtab.platforms.proxmox.lease import Leases
+from trimtab.platforms.proxmox.power import TASKS, Power
 from trimtab.platforms.proxmox.reader import Reader, cluster_name
 from trimtab.platforms.proxmox.starting import Starter
 from trimtab.platforms.proxmox.translation import NAME, snapshot_of
@@ -39,6 +40,9 @@ class ProxmoxPlatform:
         )
         self._follower = Follower(self._client, clock, settings.proxmox.timeout)
         self._starter = Starter(self._client, clock, settings.moves, self._follower)
+        self._power = Power(
+            self._client, clock, self._follower, settings.proxmox.timeout, settings.layers.shutdown_timeout
+        )
         self._clock = clock
         self._backups = Backups(self._client)
         self._leases = Leases(self._client)
@@ -62,9 +66,13 @@ class ProxmoxPlatform:
         return with_backups(snapshot_of(reading, self._settings), pending)
 
     def start(self, move: Move) -> str:
+        if move.action in TASKS:
+            return self._power.request(move)
         return str(self._starter.start(move, self._ha.companions(move.workload)))
 
     def progress(self, move: Move, handle: str | None, requested_at: float) -> Progress:
+        if move.action in TASKS:
+            return self._power.progress(move, handle, requested_at)
         progress = self._follower.progress(move, Handle.parse(handle) if handle else None, requested_at)
         if progress.state != "running":
             self._starter.forget(move.workload)

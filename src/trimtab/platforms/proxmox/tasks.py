@@ -32,15 +32,15 @@ class Task:
 
 def migration_tasks(rows: Iterable[Row]) -> list[Task]:
     """Those among the rows of a task list, oldest first."""
-    return _tasks(rows, UPID)
+    return tasks_in(rows, UPID)
 
 
 def disk_tasks(rows: Iterable[Row]) -> list[Task]:
     """Likewise, those that move a disk to another storage."""
-    return _tasks(rows, DISK_UPID)
+    return tasks_in(rows, DISK_UPID)
 
 
-def _tasks(rows: Iterable[Row], upid: re.Pattern[str]) -> list[Task]:
+def tasks_in(rows: Iterable[Row], upid: re.Pattern[str]) -> list[Task]:
     tasks = []
     for row in rows:
         if match := upid.fullmatch(str(row.get("upid"))):

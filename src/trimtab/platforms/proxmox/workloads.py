@@ -69,6 +69,7 @@ class Workloads:
             pins=pins,
             moving_to=target if target != guest.node and target in reading.nodes else None,
             pressure=reading.stalls.guests.get(guest.vmid) or None,
+            uuid=config.uuid if config else None,
         )
 
     def _amounts(self, guest: Guest) -> tuple[Amounts, Amounts]:

@@ -15,6 +15,7 @@ from trimtab.simulation.api import (
     nodes,
     parameters,
     pools,
+    power,
     tasks,
 )
 from trimtab.simulation.api.routing import Call, Route
@@ -24,7 +25,7 @@ from trimtab.simulation.state import State
 
 ROUTES = [
     route
-    for subject in (guests, disks, history, tasks, cluster, nodes, ha, pools, access)
+    for subject in (guests, power, disks, history, tasks, cluster, nodes, ha, pools, access)
     for route in subject.ROUTES
 ]
 

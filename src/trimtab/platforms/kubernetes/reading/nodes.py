@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.settings import NodeSettings
 from trimtab.model.names import match_node
-from trimtab.model.snapshot import NodeState, Workload
+from trimtab.model.snapshot import Machine, NodeState, Quorum, Role, Workload
 from trimtab.model.wording import listed, suggestion
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.reading.protections import matches_any, unmatched_label
@@ -68,6 +68,23 @@ class States:
             yield f"its label {key} does not match kubernetes.node_labels"
         if not node.ready:
             yield "not ready"
+
+
+def machines(reading: Reading) -> Iterator[tuple[str, Machine]]:
+    """Unless some nodes are labelled as etcd's, every control-plane node is taken to hold a member."""
+    *serving, etcd = CONTROL_PLANE
+    voting = [etcd] if any(etcd in node.labels for node in reading.nodes.values()) else serving
+    marked: dict[Role, list[str]] = {"control-plane": serving, "voter": voting}
+    for name, node in reading.nodes.items():
+        roles = tuple(role for role, keys in marked.items() if any(key in node.labels for key in keys))
+        yield name, Machine(provider_id=node.provider_id, uuid=node.uuid, roles=roles, ready=node.ready)
+
+
+def quorums(reading: Reading) -> tuple[Quorum, ...]:
+    """That of etcd. A managed control plane shows no nodes, and has none to keep."""
+    ready = {name: machine.ready for name, machine in machines(reading) if "voter" in machine.roles}
+    down = tuple(name for name in ready if not ready[name])
+    return (Quorum(name="quorum", nodes=tuple(ready), down=down),) if ready else ()
 
 
 def needs(reading: Reading, pod: Pod) -> dict[str, float]:

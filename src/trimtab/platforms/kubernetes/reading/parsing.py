@@ -68,6 +68,8 @@ def node_of(row: Row) -> Node:
         allocatable=amounts(all_units(status.get("allocatable") or status.get("capacity"))),
         ready=_is_ready(status),
         unschedulable=bool(spec.get("unschedulable")),
+        provider_id=spec.get("providerID") or None,
+        uuid=(status.get("nodeInfo") or {}).get("systemUUID") or None,
         deleting=bool(metadata.get("deletionTimestamp")),
     )
 

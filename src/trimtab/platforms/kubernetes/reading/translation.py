@@ -8,7 +8,7 @@ from trimtab.config.settings import Settings
 from trimtab.model.snapshot import Amounts, Node, Snapshot, Workload
 from trimtab.model.wording import counted, listed
 from trimtab.platforms.kubernetes.reading.node_sets import NodeSets
-from trimtab.platforms.kubernetes.reading.nodes import States, needs, request_limits
+from trimtab.platforms.kubernetes.reading.nodes import States, machines, needs, quorums, request_limits
 from trimtab.platforms.kubernetes.reading.parsing import MEASURED
 from trimtab.platforms.kubernetes.reading.protections import Protections
 from trimtab.platforms.kubernetes.reading.relations import Relations
@@ -52,6 +52,7 @@ class _Translation:
             workloads=tuple(workloads),
             rules=tuple(self._relations.rules),
             node_sets=self._sets.named,
+            quorums=quorums(self._reading),
             warnings=(
                 *self._judge.warnings(),
                 *self._gaps(),
@@ -80,6 +81,7 @@ class _Translation:
             reason=bar or caution or "",
             downtime=self._protections.causes_downtime(pod),
             pins=(*self._ties.pins(pod), *self._relations.pins.get(pod.id, ())),
+            finite=True if pod.controller and pod.controller.kind == "Job" else None,
         )
 
     def _use(self, pod: Pod, requests: Use) -> Amounts:
@@ -95,8 +97,8 @@ class _Translation:
     def _nodes(self, workloads: Sequence[Workload]) -> Iterator[Node]:
         limits, overheads = request_limits(self._reading, workloads), self._overheads()
         topologies = sorted({rule.topology for rule in self._relations.rules if rule.topology})
-        for name, node in self._reading.nodes.items():
-            state, reason = self._states[name]
+        for name, machine in machines(self._reading):
+            node, (state, reason) = self._reading.nodes[name], self._states[name]
             yield Node(
                 name=name,
                 state=state,
@@ -105,6 +107,7 @@ class _Translation:
                 overhead=overheads.get(name, {} if self._by_requests else UNKNOWN),
                 limits={"assigned": limits[name]},
                 labels={key: node.labels[key] for key in topologies if key in node.labels},
+                machine=machine,
             )
 
     def _overheads(self) -> Mapping[str, Amounts]:

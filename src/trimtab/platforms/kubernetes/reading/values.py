@@ -29,6 +29,8 @@ class Node:
     ready: bool
     unschedulable: bool
     deleting: bool
+    provider_id: str | None
+    uuid: str | None
 
 
 @dataclass(frozen=True, slots=True)

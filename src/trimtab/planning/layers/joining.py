@@ -1,0 +1,137 @@
+"""Writes what each layer means for the other into their snapshots, as rules that the planner knows."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from trimtab.model.snapshot import Machine, Node, Pin, Rule, Snapshot, Workload
+from trimtab.model.wording import listed
+from trimtab.planning.layers.losses import guests_by_node, services, with_role
+from trimtab.planning.layers.matching import match
+from trimtab.planning.rules import unmet_pin
+
+HOST = "physical host"  # a topology. With its space it cannot clash with a platform's own label
+REPLICAS = "replicas:"  # begins the name of a service's rule, in either layer
+ROLE_RULES = {"control-plane": "control-plane", "voter": "quorum"}
+MATCHED = Pin(nodes="nodes on known hosts", reason="only there is it known to change hosts", strict=False)
+
+
+def joined(hosts: Snapshot, inner: Snapshot) -> Snapshot:
+    """The hosts, with the inner cluster under `inner`."""
+    matching = match(hosts, inner)
+    nodes = (_in_guest(node, hosts, matching.guests.get(node.name)) for node in inner.nodes)
+    inner = replace(inner, nodes=tuple(nodes))
+    rules = (*_role_rules(hosts, inner), *_service_rules(hosts, inner))
+    return replace(
+        hosts,
+        rules=(*hosts.rules, *rules),
+        warnings=(*hosts.warnings, *matching.warnings()),
+        inner=seen_from(hosts, inner),
+    )
+
+
+def without_inner(hosts: Snapshot, cause: str) -> Snapshot:
+    """Any guest that runs may be one that must be kept apart."""
+    reason = "the cluster inside the guests could not be read, so only a drain moves it"
+    workloads = (
+        replace(guest, drain_only=True, reason=reason)
+        if guest.running and guest.movable and not guest.drain_only
+        else guest
+        for guest in hosts.workloads
+    )
+    warning = f"{cause}; until it can be read, only drains move guests, and they know nothing of its nodes"
+    return replace(hosts, workloads=tuple(workloads), inner_unread=cause, warnings=(*hosts.warnings, warning))
+
+
+def seen_from(hosts: Snapshot, inner: Snapshot) -> Snapshot:
+    """The matched inner cluster for this placement of the guests. Undoes what an earlier one added."""
+    host_of = {name: guest.node for name, guest in guests_by_node(hosts, inner).items()}
+    spread = _to_spread(hosts, inner)
+    rules = [
+        _not_all_together(owner, [one.id for one in replicas], f"it is a replica of {owner}", HOST)
+        for owner, replicas in spread.items()
+    ]
+    # A node without a host would pass for a host of its own, and so for a repair.
+    has_unmatched, kept = len(host_of) < len(inner.nodes), set()
+    for replicas in spread.values() if has_unmatched else ():
+        if len({host_of.get(one.node) for one in replicas}) == 1 and replicas[0].node in host_of:
+            kept |= {one.id for one in replicas}
+    return replace(
+        inner,
+        nodes=tuple(
+            replace(node, labels={**node.labels, HOST: host_of[node.name]}) if node.name in host_of else node
+            for node in inner.nodes
+        ),
+        workloads=tuple(_on_known_hosts(one, one.id in kept) for one in inner.workloads),
+        rules=(*(rule for rule in inner.rules if rule.topology != HOST), *rules),
+        node_sets={**inner.node_sets, **({str(MATCHED.nodes): tuple(host_of)} if kept else {})},
+    )
+
+
+def is_inferred(rule: Rule) -> bool:
+    return rule.name.startswith(REPLICAS) or rule.name in ROLE_RULES.values()
+
+
+def _in_guest(node: Node, hosts: Snapshot, key: str | None) -> Node:
+    if key is None:
+        return node
+    node, guest = (
+        replace(node, machine=replace(node.machine or Machine(), guest=key)),
+        hosts.workload_by_id[key],
+    )
+    if node.state in ("online", "cordoned") and _is_stranded(hosts, guest):
+        reason = f"its guest {guest.label} cannot leave {guest.node}, which is in maintenance"
+        return replace(node, state="maintenance", reason=reason)
+    return node
+
+
+def _is_stranded(hosts: Snapshot, guest: Workload) -> bool:
+    if hosts.node_by_name[guest.node].state != "maintenance" or guest.moving_to or not guest.running:
+        return False
+    others = (host.name for host in hosts.nodes if host.state == "online")
+    return not guest.movable or all(unmet_pin(hosts, guest, host, strict=True) for host in others)
+
+
+def _role_rules(hosts: Snapshot, inner: Snapshot) -> Iterator[Rule]:
+    guests, seen = guests_by_node(hosts, inner), []
+    for role, name in ROLE_RULES.items():
+        members = tuple(guests[node.name].id for node in with_role(inner, role) if node.name in guests)
+        if len(members) > 1 and members not in seen:
+            seen.append(members)
+            reason = f"they are the {role} nodes of {inner.platform or 'the inner cluster'}"
+            yield Rule(name=name, kind="apart", workloads=members, strict=False, reason=reason)
+
+
+def _service_rules(hosts: Snapshot, inner: Snapshot) -> Iterator[Rule]:
+    """One for each set of guests that holds all of some service."""
+    guests, owners = guests_by_node(hosts, inner), defaultdict(list)
+    for owner, replicas in _to_spread(hosts, inner).items():
+        nodes = {replica.node for replica in replicas}
+        if len(nodes) > 1 and nodes <= guests.keys():
+            owners[tuple(sorted(guests[node].id for node in nodes))].append(owner)
+    for members, names in owners.items():
+        yield _not_all_together(names[0], list(members), f"they hold every replica of {listed(names)}", None)
+
+
+def _to_spread(hosts: Snapshot, inner: Snapshot) -> Mapping[str, list[Workload]]:
+    found = services(hosts, inner) if len(hosts.nodes) > 1 else {}
+    return {owner: replicas for owner, replicas in found.items() if len(replicas) > 1}
+
+
+def _not_all_together(owner: str, members: list[str], reason: str, topology: str | None) -> Rule:
+    return Rule(
+        name=REPLICAS + owner,
+        kind="apart",
+        workloads=tuple(members),
+        strict=False,
+        reason=reason,
+        topology=topology,
+        max_per_domain=len(members) - 1,
+    )
+
+
+def _on_known_hosts(workload: Workload, wanted: bool) -> Workload:
+    if wanted == (MATCHED in workload.pins):
+        return workload
+    others = tuple(pin for pin in workload.pins if pin != MATCHED)
+    return replace(workload, pins=(*others, MATCHED) if wanted else others)

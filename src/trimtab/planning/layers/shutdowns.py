@@ -1,0 +1,55 @@
+"""Which of the guests that cannot leave a drained host may be shut down."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.planning.layers.losses import costs_quorum, guests_by_node
+from trimtab.planning.layers.planning import stuck_nodes
+
+QUORUM = "the inner cluster would be left without a quorum"
+
+
+def with_shutdowns(snapshot: Snapshot, plan: Plan, *, asked: bool, own: str | None) -> Plan:
+    """Each such guest's entry then says what becomes of it. `own` is the guest that trimtab runs in."""
+    if not (snapshot.inner and plan.inner):
+        return plan
+    guests, fates, down = guests_by_node(snapshot, snapshot.inner), {}, list[str]()
+    blocked = any(entry.node in plan.inner.goal.drain for entry in plan.inner.undrained)
+    for node in stuck_nodes(snapshot, snapshot.inner, plan):
+        guest = guests[node]
+        if blocked:
+            fate = f"its node {node} cannot be drained, so it keeps running"
+        elif not asked:
+            fate = f"its node {node} is drained, and `trimtab drain --shut-down` would also stop it"
+        elif own and own.casefold() in (guest.id, guest.name.casefold()):
+            fate = f"its node {node} is drained, but it keeps running, as trimtab runs in it"
+        elif costs_quorum(snapshot, snapshot.inner, [*down, node]):
+            fate = f"its node {node} is drained, but it keeps running, as {QUORUM}"
+        else:
+            fate = f"its node {node} is drained, and `trimtab drain` then shuts it down"
+            down.append(node)
+        fates[guest.id] = fate
+    unresolved = (
+        replace(entry, reason=f"{entry.reason}; {fates[entry.workload]}")
+        if entry.workload in fates and entry.purpose == "drain"
+        else entry
+        for entry in plan.unresolved
+    )
+    return replace(plan, unresolved=tuple(unresolved), shutdowns=tuple(guests[n].id for n in down) or None)
+
+
+def why_keep_running(snapshot: Snapshot, key: str, hosts: Collection[str]) -> str | None:
+    """The last check, on a fresh look at both layers."""
+    if snapshot.inner is None:
+        return snapshot.inner_unread
+    node = next((n for n, guest in guests_by_node(snapshot, snapshot.inner).items() if guest.id == key), None)
+    if node is None:
+        return "it is no longer known to be a node"
+    guest = snapshot.workload_by_id[key]
+    if guest.node not in hosts or guest.moving_to:
+        return f"it is no longer stuck, but on its way to or on {guest.moving_to or guest.node}"
+    if any(workload.node == node for workload in snapshot.inner.workloads):
+        return f"its node {node} is not empty"
+    return QUORUM if costs_quorum(snapshot, snapshot.inner, [node]) else None

@@ -1,0 +1,18 @@
+"""Proxmox VE with Kubernetes in its guests. control/layers joins what the two show."""
+
+from trimtab.config.settings import Settings
+from trimtab.model.clock import Clock
+from trimtab.platforms.kubernetes.platform import KubernetesPlatform
+from trimtab.platforms.proxmox.platform import ProxmoxPlatform
+
+
+class LayeredPlatform(ProxmoxPlatform):
+    def __init__(self, settings: Settings, clock: Clock, *, unattended: bool = False) -> None:
+        self.inner = KubernetesPlatform(settings.for_inner(), clock, unattended=unattended)
+        super().__init__(settings, clock)
+
+    def __exit__(self, *ending: object) -> None:
+        try:
+            self.inner.__exit__(*ending)
+        finally:
+            super().__exit__(*ending)

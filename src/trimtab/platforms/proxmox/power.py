@@ -1,0 +1,65 @@
+"""Shuts a guest down or starts it, and finds out how that went. It never pulls the plug."""
+
+import re
+
+from trimtab.model.clock import Clock
+from trimtab.model.errors import Refused, Uncertain
+from trimtab.model.plan import Move
+from trimtab.model.progress import Progress
+from trimtab.platforms.proxmox.client import Client
+from trimtab.platforms.proxmox.following import HA_PATIENCE, LATE_REQUEST_SECONDS, Follower
+from trimtab.platforms.proxmox.tasks import ANY_UPID, tasks_in
+from trimtab.platforms.proxmox.wire import path
+
+TASKS = {
+    "shut-down": re.compile(ANY_UPID.format("qmshutdown|vzshutdown|hastop")),
+    "start": re.compile(ANY_UPID.format("qmstart|vzstart|hastart")),
+}
+NO_REQUEST = "none"  # a handle is otherwise the UPID
+
+
+class Power:
+    def __init__(self, client: Client, clock: Clock, follower: Follower, timeout: float, grace: int) -> None:
+        """`timeout` is a request's, and `grace` what a guest gets to shut down."""
+        self._client, self._clock, self._follower = client, clock, follower
+        self._timeout, self._grace = timeout, grace
+
+    def request(self, move: Move) -> str:
+        guest, starts = self._follower.locate(move.workload, move.source), move.action == "start"
+        if guest is None or guest.node != move.source:
+            raise Refused(f"it is no longer on {move.source}")
+        if self._follower.is_running(guest) == starts:
+            if starts:
+                return NO_REQUEST
+            raise Refused("something else has stopped it")  # so it is not ours to start again
+        status = path("nodes", guest.node, guest.kind, guest.vmid, "status")
+        if starts:
+            upid = self._client.change("POST", f"{status}/start", {})
+        else:
+            upid = self._client.change("POST", f"{status}/shutdown", {"timeout": self._grace})
+        if not TASKS[move.action].fullmatch(str(upid)):
+            raise Uncertain("the reply to the request names no task")
+        return str(upid)
+
+    def progress(self, move: Move, handle: str | None, requested_at: float) -> Progress:
+        starts, waited = move.action == "start", self._clock.time() - requested_at
+        tasks = [
+            task
+            for task in tasks_in(self._follower.task_rows(move.source, move.workload), TASKS[move.action])
+            if (task.upid == handle if handle else task.order[0] >= int(requested_at))
+        ]
+        if any(task.outcome is None for task in tasks):
+            return Progress("running", move.source, "starting" if starts else "shutting down")
+        guest = self._follower.locate(move.workload, move.source)
+        if guest is None:
+            return Progress("failed", None, "the guest no longer exists")
+        if self._follower.is_running(guest) == starts:
+            return Progress("arrived", guest.node)
+        if tasks and not tasks[-1].succeeded:
+            return Progress("failed", guest.node, str(tasks[-1].outcome))
+        if not (tasks or handle):
+            may_come = waited < self._timeout + LATE_REQUEST_SECONDS
+            return Progress("running" if may_come else "absent", guest.node)
+        if guest.in_ha and waited < HA_PATIENCE + self._grace:  # its task only queues the request
+            return Progress("running", guest.node, "waiting for HA")
+        return Progress("failed", guest.node, "it is not running" if starts else "it is still running")

@@ -1,0 +1,59 @@
+"""Starting a guest, and shutting it down."""
+
+from functools import partial
+
+from trimtab.simulation.api.parameters import count
+from trimtab.simulation.api.routing import Call, Route
+from trimtab.simulation.faults import IgnoredShutdown
+from trimtab.simulation.ha import PICK_UP_SECONDS, REQUEST_SECONDS, ROUND_SECONDS
+from trimtab.simulation.ha_rules import is_managed
+from trimtab.simulation.messages import ApiError
+from trimtab.simulation.obstacles import NO_QUORUM, lock_message
+
+POWER = ("VM.PowerMgmt", "/vms/{vmid}")
+SECONDS = 10
+USUAL_TIMEOUT = 60
+
+
+def switch(kind: str, on: bool, call: Call) -> str:
+    """For an HA guest the task only queues the request, and ends before the guest has changed."""
+    state, guest = call.state, call.guest(kind)
+    if not call.cluster.quorate:
+        raise ApiError(NO_QUORUM)
+    by_ha = is_managed(call.cluster, guest.vmid)
+    verb = "start" if on else "stop" if by_ha else "shutdown"
+    prefix = "ha" if by_ha else "qm" if kind == "qemu" else "vz"
+    task = state.tasks.begin(guest.node, prefix + verb, guest.vmid, call.caller.login)
+    is_ignored = not on and state.faults.for_guest(IgnoredShutdown, guest.vmid)
+
+    def take_effect() -> None:
+        guest.running = on
+        if by_ha:
+            call.cluster.ha[guest.vmid].state = "started" if on else "stopped"
+        state.statistics.record(guest)
+
+    seconds, status = SECONDS, "OK"
+    if guest.lock:
+        seconds, status = REQUEST_SECONDS, lock_message(guest)
+    elif by_ha:
+        seconds = REQUEST_SECONDS
+        state.timeline.after(ROUND_SECONDS + PICK_UP_SECONDS + SECONDS, take_effect)
+    elif is_ignored:
+        seconds, status = call.values.get("timeout", USUAL_TIMEOUT), "VM quit/powerdown failed - got timeout"
+    else:
+        state.timeline.after(SECONDS, take_effect)
+    state.timeline.after(seconds, partial(state.tasks.end, task, status))
+    return task.upid
+
+
+ROUTES = [
+    Route(
+        "POST",
+        f"/nodes/{{node}}/{kind}/{{vmid}}/status/{'start' if on else 'shutdown'}",
+        partial(switch, kind, on),
+        POWER,
+        optional={} if on else {"timeout": count},
+    )
+    for kind in ("qemu", "lxc")
+    for on in (True, False)
+]

@@ -2,13 +2,17 @@
 
 import json
 import socket
+import time
 
 import pytest
 
 from tests.kubernetes.bed import wait_until
 from tests.kubernetes.moving_rig import TOLERANT, name_of, states
 from tests.kubernetes.relay import ALWAYS, EVICTION, refusal
-from tests.kubernetes.rows import ZONE, spread, term
+from tests.kubernetes.rows import HOSTNAME, ZONE, expression, spread, term
+from trimtab.model.plan import Move
+from trimtab.platforms.kubernetes.platform import KubernetesPlatform
+from trimtab.platforms.kubernetes.reading.specs import PREFERRED
 
 
 def steering_of(pod):
@@ -156,3 +160,16 @@ def test_among_more_than_100_nodes_only_the_webhook_steers(bed, rig):
         rig.move((rig.pod("zoned"), "n2"))
         assert bed.where("zoned") == ["n1", "n2", "n2", "n3"]
         assert "minDomains" in rig.move((rig.pod("wide"), "n2"), expect=1)["verdict"]
+
+
+def test_a_move_is_vetted_as_if_the_earlier_ones_of_its_owner_were_made(bed, rig):
+    """It prefers a, and taints outweigh that only until a sibling on b repels it too."""
+    bed.nodes("a", "b")
+    terms = [{"weight": 100, "preference": expression(HOSTNAME, "In", "a")}]
+    shy = [{"weight": 100, "podAffinityTerm": term("web", HOSTNAME)}]
+    affinity = {"nodeAffinity": {PREFERRED: terms}, "podAntiAffinity": {PREFERRED: shy}}
+    bed.deployment("web", on="aaa", spec={"affinity": affinity})
+    moves = [Move(workload=f"default/{name_of(pod)}", source="a", target="b") for pod in bed.pods("web")]
+    with KubernetesPlatform(rig.settings, time) as platform:
+        assert platform.holds_against(moves[2:], ()) == []
+        assert [hold.workload for hold in platform.holds_against(moves, ())] == [moves[2].workload]

@@ -1,5 +1,6 @@
 """One look at the cluster, and what it means for a move."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 
@@ -21,7 +22,7 @@ class Scene:
     ) -> None:
         self.reading, self.snapshot, self.surging = reading, snapshot, surging
         self._steerer = steerer
-        self._contest_of: dict[str, Contest] = {}
+        self._contest_of: dict[tuple[object, ...], Contest] = {}
         self._has_probed = False
         self._webhook_answers: bool | None = None
 
@@ -45,10 +46,13 @@ class Scene:
 
     def holds_against(self, moves: Sequence[Move], leaving: Collection[str]) -> list[Hold]:
         """One that fails takes its like along, or the planner would try them one by one."""
-        judged = {
-            move.workload: self._why_back(move) if move.source in leaving else self._why_astray(move)
-            for move in moves
-        }
+        judged: dict[str, str | None] = {}
+        earlier: dict[str, list[Move]] = defaultdict(list)  # by owner, whose pods move in turn
+        for move in moves:
+            siblings = earlier[self.reading.owner_id(self.reading.pods[move.workload])]
+            reason = self._why_back(move) if move.source in leaving else self._why_astray(move, siblings)
+            judged[move.workload] = reason
+            siblings += [] if reason else [move]
         failed = {key: reason for key, reason in judged.items() if reason}
         if not failed:
             return []
@@ -73,9 +77,9 @@ class Scene:
             return None
         return f"it tolerates a cordon, and {_comes_back(move)}"
 
-    def _why_astray(self, move: Move) -> str | None:
+    def _why_astray(self, move: Move, after: Sequence[Move] = ()) -> str | None:
         pod = self.reading.pods[move.workload]
-        contest = self._contest(pod).with_room_on(move.target)  # earlier moves may have to make it
+        contest = self._contest(pod, after).with_room_on(move.target)  # earlier moves may have to make it
         if tactics.choose(contest, move.target, self._steerer.means(pod, webhook=False)):
             return None
         means = self._means(pod, unknown=True)
@@ -109,8 +113,9 @@ class Scene:
         answers = self._webhook_answers
         return self._steerer.means(pod, webhook=unknown if answers is None else answers)
 
-    def _contest(self, pod: Pod) -> Contest:
-        if pod.id not in self._contest_of:
+    def _contest(self, pod: Pod, after: Sequence[Move] = ()) -> Contest:
+        key = (pod.id, *((move.workload, move.target) for move in after))
+        if key not in self._contest_of:
             workload = self.snapshot.workload_by_id.get(pod.id)
             barred = {
                 node.name
@@ -118,8 +123,8 @@ class Scene:
                 if workload and node.name != pod.node
                 if any(one.kind in ("rule", "pin") for one in self._placement.objections(workload, node.name))
             }
-            self._contest_of[pod.id] = self._contests.of(pod, barred, stays=pod.id in self.surging)
-        return self._contest_of[pod.id]
+            self._contest_of[key] = self._contests.of(pod, barred, stays=pod.id in self.surging, after=after)
+        return self._contest_of[key]
 
     @cached_property
     def _contests(self) -> Contests:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.reading.selectors import Taint
 from trimtab.platforms.kubernetes.reading.specs import Spec
@@ -37,19 +38,28 @@ class Contests:
             for resource, amount in _demand(pod.spec).items():
                 self._requested[pod.node][resource] += amount
 
-    def of(self, pod: Pod, barred: Collection[str] = (), *, stays: bool = False) -> Contest:
-        """`barred`: the nodes that a rule forbids. `stays`: the pod outlasts its successor's start."""
+    def of(
+        self, pod: Pod, barred: Collection[str] = (), *, stays: bool = False, after: Sequence[Move] = ()
+    ) -> Contest:
+        """`barred`: the nodes that a rule forbids. `stays`: the pod outlasts its successor's start.
+
+        The pods of `after` draw or repel it from their targets.
+        """
+        moved = {move.workload: move.target for move in after}
+        bound = [
+            replace(one, node=moved[one.id]) if moved and one.id in moved else one for one in self._bound
+        ]
         spec = self._reading.replacement(pod)
         nodes = [node for node in self._reading.nodes.values() if spec.selects(node.name, node.labels)]
-        others = [other for other in self._bound if other is not pod]
+        others = [other for other in bound if other is not pod]
         gone = self._candidates(pod, nodes, others, barred, freed=_demand(pod.spec))
         outlooks = [gone]
         if not keeps_its_name(pod):
-            lingering = self._candidates(pod, nodes, self._bound, barred, freed={})
+            lingering = self._candidates(pod, nodes, bound, barred, freed={})
             outlooks.append(
                 [replace(one, feasible=other.feasible) for one, other in zip(lingering, gone, strict=True)]
             )
-        spreads = tuple(self._spreads(pod, self._bound if stays else others))
+        spreads = tuple(self._spreads(pod, bound if stays else others))
         hard = [each for each in spec.spreads if each.hard and each.honours_affinity]
         return Contest(
             outlooks=outlooks,

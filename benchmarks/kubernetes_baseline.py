@@ -43,4 +43,4 @@ def _replace(bed: Bed, pod: dict) -> str:
     replicas = len(bed.pods(workload))
     bed.kubectl("delete", "pod", name_of(pod))
     wait_until(lambda: sum(map(is_ready, bed.pods(workload))) == replicas, f"a new pod of {workload}")
-    return bed.record.arrivals(workload)[-1]
+    return bed.record.arrivals()[workload][-1]

@@ -47,7 +47,8 @@ class Case:
 
     def breaches(self, bed: Bed) -> int:
         """How many services ever had two pods away at once, as a watch on the API server saw it."""
-        return sum(bed.record.lowest_ready(each.name) < len(each.nodes) - 1 for each in self.services)
+        lows = bed.record.lows()
+        return sum(lows[each.name] < len(each.nodes) - 1 for each in self.services)
 
 
 def gap(bed: Bed) -> float:

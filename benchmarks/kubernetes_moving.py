@@ -78,7 +78,7 @@ def _ours(bed: Bed, case: Case, *, webhook: bool, moves: int | None = None) -> R
         with rig.webhook() if webhook else nullcontext():
             targets = _apply(rig, *(["--max-moves", moves] if moves else []))
             evictions, after = bed.record.evictions(), gap(bed)
-            arrivals = {name: bed.record.arrivals(name) for name in {each.workload for each in evictions}}
+            arrivals = bed.record.arrivals()
             if not moves:
                 _apply(rig)
     return Result(

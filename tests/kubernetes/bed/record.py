@@ -77,13 +77,20 @@ class Record:
                 evictions.append(Eviction(request.name, workload_of(pod), pod["spec"].get("nodeName"), uid))
         return evictions
 
-    def arrivals(self, workload):
-        """The nodes of its pods that were made since `clear`, in order."""
+    def arrivals(self):
+        """By workload: the nodes of the pods that were made since `clear`, in order."""
         self._watch.catch_up()
-        pods = [life.pod for uid, life in self._watch.lives.copy().items() if uid not in self._earlier]
-        return [pod["spec"].get("nodeName") for pod in pods if workload_of(pod) == workload]
+        nodes = {}
+        for uid, life in self._watch.lives.copy().items():
+            if uid not in self._earlier:
+                nodes.setdefault(workload_of(life.pod), []).append(life.pod["spec"].get("nodeName"))
+        return nodes
 
     def lowest_ready(self, workload):
         """The fewest pods that were Ready and not terminating at any moment since it was built."""
+        return self.lows()[workload]
+
+    def lows(self):
+        """`lowest_ready` of every workload. Catching up lists all pods, so ask once for many."""
         self._watch.catch_up()
-        return self._watch.lowest_ready[workload]
+        return self._watch.lowest_ready.copy()

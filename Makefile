@@ -14,7 +14,7 @@ export OPENBLAS_NUM_THREADS := 1
 # Many tests start the program, which would otherwise be compiled anew each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-kubernetes test-scaling kubernetes-playground lint bench bench-reading bench-replay bench-kubernetes
+.PHONY: demo test test-slow test-kubernetes test-scaling kubernetes-playground lint bench bench-reading bench-replay bench-scaling bench-kubernetes
 
 demo: $(READY)
 	$(BIN)/trimtab demo
@@ -50,6 +50,9 @@ bench-replay: $(READY)
 
 bench-reading: $(READY)
 	$(BIN)/python benchmarks/reading.py $(ARGS)
+
+bench-scaling: $(READY)
+	PYTHONPATH=. $(BIN)/python benchmarks/scaling_round.py $(ARGS)
 
 bench-kubernetes: $(READY) $(KUBERNETES_READY)
 	PYTHONPATH=. $(BIN)/python benchmarks/kubernetes_parts.py $(ARGS)

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
-from tests.kubernetes.bed import wait_until
+from tests.kubernetes.bed import BOUND, wait_until
 from tests.kubernetes.bed.pods import is_ready
 from tests.kubernetes.chart_rig import ACCOUNT, CHART, NAME, Container, helm, install, secret
 from tests.support.command import trimtab_in_process
@@ -121,6 +121,25 @@ def test_an_upgrade_keeps_the_secrets_and_can_allow_a_surge(bed, tmp_path):
     as_the_account(bed, "drain", "a", "--surge", "--yes")  # the webhook is registered, and nothing serves it
     assert (bed.where("lone"), bed.record.lowest_ready("lone")) == (["b"], 1)
     assert not [each for each in bed.record.requests() if each.status == 403]
+
+
+def test_with_a_scaling_section_the_account_can_scale(bed, rig, tmp_path):
+    bed.nodes("a")
+    bed.deployment("web", on=["a"])
+    install(bed, tmp_path, replicas=0, config={"scaling": {"namespace": "default"}})
+    assert {("patch", "deployments/scale"), ("delete", "nodes")} & writes_allowed(bed) == {
+        ("patch", "deployments/scale")
+    }
+    (tmp_path / "web.yaml").write_text(
+        "scaling: {services: [{name: web, min_instances: 2, max_instances: 2}]}"
+    )
+    rig.kubeconfig = bed.kubeconfig_of(NAME)
+    rig.configure(top={"scaling": {"policies": "web.yaml"}})
+    with rig.process("run") as process:
+        wait_until(lambda: "scaled services/web from 1 to 2" in rig.log)
+        assert rig.claim("scaling")
+        process.terminate()
+        assert (process.wait(BOUND), rig.claim("scaling"), refusals(bed)) == (0, None, set())
 
 
 @pytest.mark.kubernetes

@@ -1,5 +1,6 @@
 {{- $name := include "trimtab.name" . }}
 {{- $surge := dig "kubernetes" "surge" false .Values.config }}
+{{- $scaling := .Values.config.scaling }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "trimtab.metadata" . | nindent 2 }}
@@ -22,7 +23,17 @@ rules:
   - {apiGroups: [apps], resources: [deployments], verbs: [get, list]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
   {{- end }}
+  {{- if $scaling }}
+  - {apiGroups: [apps], resources: [deployments, deployments/scale, statefulsets/scale], verbs: [get]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
+  {{- end }}
   {{- if not .Values.rbac.readOnly }}
+  {{- if $scaling }}
+  - {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale], verbs: [patch]}
+  {{- if or $scaling.terraform $scaling.occopus }}
+  - {apiGroups: [""], resources: [nodes], verbs: [delete]}
+  {{- end }}
+  {{- end }}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   {{- if $surge }}
@@ -53,7 +64,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [trimtab-daemon, trimtab-command, trimtab-steering]
+    resourceNames: [trimtab-daemon, trimtab-command, trimtab-scaling, trimtab-steering]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -44,7 +44,7 @@ def hosting(settings: Settings, alert: Alert, *, beside_daemon: bool) -> Iterato
             components(True)
         scaler = Scaler(site, policies, always_leases=beside_daemon)
         try:
-            yield Desk(scaler)
+            yield Desk(scaler, "run" if beside_daemon else "policy-keeper")
         finally:
             scaler.close()
 

@@ -13,7 +13,7 @@ from trimtab.config.loader import load_config
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.wording import error_text
 from trimtab.model.errors import InputError, TrimtabError
-from trimtab.web.server import listening
+from trimtab.web.server import ADDRESS, listening
 from trimtab.web.webhook import Webhook
 
 
@@ -32,6 +32,8 @@ def main(config: Path, policy: Path | None, *, serves: bool, host: str, port: in
         return settings.model_copy(update={"scaling": scaling})
 
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    if not ADDRESS.fullmatch(address):
+        raise InputError("--host: should be a host name or an IP address")
     return run.logged(lambda: _serve(load, address, resumes=serves), as_json=as_json)
 
 

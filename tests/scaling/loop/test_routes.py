@@ -128,12 +128,13 @@ def test_only_the_opt_out_opens_another_address_and_then_no_page_may_post(served
     assert http.post("policy/stop", headers=named | {"Origin": "http://keeper.example"}).status_code == 403
 
 
-def test_bodies_past_the_limits_are_refused(served):
+def test_bad_bodies_and_those_past_the_limits_are_refused(served):
     _, http = served()
     for route, body, status, said in [
         ("policy/start", b"#" * (2**20 + 1), 413, "1 MiB"),
         ("alerts/fire", iter([b" " * 2**20] * 5), 413, "4 MiB"),
         ("policy/set", "[" * 100_000, 400, "20 levels"),
+        ("policy/eval", "data: {alerts: [hot]}", 400, "{alert: NAME}"),
         ("policy/eval", FLOOD, 400, "50,000 values"),
         ("alerts/fire", "[" * 100_000, 400, "nested too deeply"),
         ("policy/start", b"\xff\xfe\x00", 400, "the posted policy"),

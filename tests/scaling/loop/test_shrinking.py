@@ -6,7 +6,7 @@ import pytest
 from tests.support.fake_platform import cluster, guest
 from tests.support.operating import Killed
 from trimtab.control.scaling.choosing import cheapest_to_empty
-from trimtab.model.errors import Refused, Uncertain
+from trimtab.model.errors import Refused, Transient, Uncertain
 from trimtab.model.goal import Goal
 from trimtab.model.scaling import Machine, Member
 from trimtab.planning.planner import make_plan
@@ -84,6 +84,16 @@ def test_a_refused_removal_gives_the_node_back_and_one_in_doubt_is_finished(worl
     assert (w.outside.destroyed, w.platform.recorded) == (["c"], set())
 
 
+def test_no_machine_is_made_while_an_unfinished_removal_could_be_taken_to_mean_it(world):
+    w = world(*GUESTS, nodes=AS_A)
+    w.outside.faults["remove_destroyed"] = Transient("no answer")
+    w.round(A=2), w.round()
+    assert (w.round(A=3)["worker"].result, len(w.outside.machines)) == ("failed", 2)
+    w.outside.faults.clear()
+    w.round(60), w.round()
+    assert (set(w.outside.machines), set(w.platform.nodes)) == ({"a", "c", "new3"},) * 2
+
+
 def test_a_need_to_grow_calls_a_drain_off(world):
     w = world(*GUESTS, nodes=AS_A)
     w.jobs = []
@@ -135,7 +145,10 @@ def test_a_kill_at_any_moment_leaves_no_cordon_and_removes_no_second_node(world,
     assert moment > 10
 
 
-def test_new_nodes_get_their_share(world):
-    w = world(*(guest(str(n), "a", 20) for n in range(4)), nodes=AS_A, on="a")
+@pytest.mark.parametrize(("ask_first", "moved"), [(False, 2), (True, 0)])
+def test_new_nodes_get_their_share_unless_plans_need_approval(world, ask_first, moved):
+    w = world(
+        *(guest(str(n), "a", 20) for n in range(4)), nodes=AS_A, on="a", daemon={"ask_first": ask_first}
+    )
     w.round(A=2), w.round()
-    assert sorted(w.platform.places().values()) == ["a", "a", "new2", "new2"]
+    assert list(w.platform.places().values()).count("new2") == moved

@@ -49,7 +49,7 @@ class Board:
         """A round's decisions. They are on disk when this returns."""
         with self._lock:
             records = list(map(self._dated, records))
-            notable = [one.result == "started" or self._is_news(one) for one in records]
+            notable = [_is_attempt(one) or self._is_news(one) for one in records]
         records = self._site.records.add(list(zip(records, notable, strict=True)))
         self._show(records)
         return records
@@ -108,6 +108,9 @@ class Board:
             level = logging.DEBUG
         if alert or logging.getLogger("trimtab").isEnabledFor(level):
             self._site.reporter.tell(level, "decision", text, alert=alert, decision=record.document())
+        if record.decision.printed and record.result not in ("done", "failed"):
+            printed = f"{record.decision.key} printed: {record.decision.printed.rstrip()}"
+            self._site.reporter.tell(logging.DEBUG, "printed", printed)
 
 
 def record_text(record: Record) -> str:
@@ -121,6 +124,11 @@ def record_text(record: Record) -> str:
         verb = {"started": "scaling", "done": "scaled", "observed": "would scale", "waiting": "yet to scale"}
         opening = f"{verb.get(record.result, 'cannot scale')} {change}"
     return "; ".join(filter(None, (f"{opening}: {decision.reason}", record.detail)))
+
+
+def _is_attempt(record: Record) -> bool:
+    """A service that cannot be scaled is tried each round, which is no news until it works."""
+    return record.result == "started" and (record.decision.kind == "nodes" or not record.held_since)
 
 
 def _key(record: Record) -> Key:

@@ -26,6 +26,7 @@ def cheapest_to_empty(
     for workload in snapshot.workloads:
         least[workload.node] += workload.cost
     stuck = {workload.node for workload in snapshot.workloads if not workload.movable}
+    stuck.update(name for name in candidates if _why_not_ours(snapshot, name))
     rank = {name: -(preference or {}).get(name, 0) for name in candidates}
     best: tuple[float, float, str, Plan] | None = None
     obstacles = []

@@ -14,7 +14,7 @@ from trimtab.control.scaling.loop import Scaler
 from trimtab.control.scaling.reading import read_sizes
 from trimtab.model.errors import InputError, TrimtabError
 from trimtab.scaling import offline
-from trimtab.scaling.document import Problem, parse_document
+from trimtab.scaling.document import Item, Problem, parse_document
 from trimtab.scaling.loader import load_policy
 from trimtab.scaling.policy import Policy, Prefixes
 from trimtab.scaling.ruling import Helpers
@@ -35,14 +35,16 @@ def policy_in(content: bytes, source: str, settings: Settings) -> Policy:
 class Desk:
     """Safe from several threads."""
 
-    def __init__(self, scaler: Scaler) -> None:
+    def __init__(self, scaler: Scaler, command: str = "run") -> None:
+        """One command does not resume what was posted to another."""
+        self._command = command
         self.scaler, self._site, self._lock = scaler, scaler.site, threading.Lock()
         self._stored = b""
         self._is_running = False  # one that was only resumed does not count: its client may not know of it
 
     def resume(self) -> None:
         """The policy that was running when the process last ended."""
-        if kept := self._site.store.all("posted").get("policy"):
+        if kept := self._site.store.all("posted").get(self._command):
             self._stored = base64.b64decode(kept)
             try:
                 self.scaler.start_posted(self._policy(self._stored), SOURCE, insist=True)
@@ -57,17 +59,15 @@ class Desk:
     def start(self, body: bytes) -> None:
         with self._idle():
             body = body if body.strip() else self._stored
-            self.scaler.start_posted(self._policy(body), SOURCE)
+            policy = self._policy(body)
+            self._stop()  # one that was resumed
+            self.scaler.start_posted(policy, SOURCE)
             self._stored, self._is_running = body, True
-            if self._site.acts:
-                self._site.store.put("posted", "policy", base64.b64encode(body).decode())
+            self._site.store.put("posted", self._command, base64.b64encode(body).decode())
 
     def stop(self) -> None:
         with self._alone():
-            self.scaler.stop_posted()
-            self._is_running = False
-            if self._site.acts:
-                self._site.store.drop("posted", "policy")
+            self._stop()
 
     def evaluate(self, body: bytes) -> dict[str, Any]:
         """One round of the stored policy on the body's values and the real counts. It changes nothing."""
@@ -92,6 +92,11 @@ class Desk:
 
     def fire(self, body: bytes) -> None:
         self.scaler.fire(self._site.components(False).parse_alerts(body))
+
+    def _stop(self) -> None:
+        self.scaler.stop_posted()
+        self._is_running = False
+        self._site.store.drop("posted", self._command)
 
     def _policy(self, body: bytes) -> Policy:
         if not body.strip():
@@ -127,7 +132,13 @@ def _values(body: bytes) -> offline.Values:
         queries = data.get("queries").mapping("queries")
         return offline.Values(
             queries={name: offline.query_value(name, item) for name, item in queries.items()},
-            alerts=tuple(item.get("alert").words("alert") for item in data.get("alerts").items()),
+            alerts=tuple(map(_alert_name, data.get("alerts").items())),
         )
     except Problem as problem:
         raise InputError(f"the values: {problem}") from None
+
+
+def _alert_name(item: Item) -> str:
+    if not (name := item.get("alert").words("alert")):
+        raise Problem(item.line, "alerts: each should be written as {alert: NAME}")
+    return name

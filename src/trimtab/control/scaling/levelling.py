@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from trimtab.control.daemon.keeper import Keeper
-from trimtab.control.operator import Operator
+from trimtab.control.daemon.pause import Pause
 from trimtab.control.scaling.site import Site
 from trimtab.control.stop import Stop
 
@@ -14,12 +14,13 @@ AT_ONCE = {"sustain": 0, "calm": 0, "forecast": 0, "settle": 0}
 def level_onto(site: Site, nodes: Collection[str], stop: Stop) -> str | None:
     """Returns the verdict, or None while the load of one of these nodes is unknown."""
     settings = site.settings
+    if settings.daemon.ask_first or Pause(site.directory).since is not None:
+        return "balancing is left to the daemon, which is paused or asks first"
     balance = settings.balance.model_copy(update={"repair_rules": False, "repair_pins": False})
     daemon = settings.daemon.model_copy(update=AT_ONCE)
     settings = settings.model_copy(update={"balance": balance, "daemon": daemon})
-    with site.platform() as platform:
-        operator = Operator(platform, settings, site.clock, listener=site.reporter, stop=stop)
-        keeper = Keeper(platform, operator, settings, site.clock)
+    with site.operator(settings, stop) as (platform, operator):
+        keeper = Keeper(platform, operator, settings.for_inner(), site.clock)
         snapshot = keeper.look()
         if not snapshot.unmeasured.isdisjoint(nodes):
             return None

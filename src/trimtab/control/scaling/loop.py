@@ -67,15 +67,13 @@ class Scaler:
         self._next, self._is_woken = (settings, policies), True
 
     def start_posted(self, policy: Policy, source: str, *, insist: bool = False) -> None:
-        """In place of an earlier one. Unless it `insist`s, it is refused where it could not work."""
+        """Unless it `insist`s, it is refused where it could not work."""
         with self._turn:
             (new,) = self._hosting([(policy, source)], self._configured)
-            if not insist:
-                self.stop_posted()
+            if self.site.acts and not insist:
                 with suppress(Transient):  # the rounds try again
-                    if self.site.acts:
-                        self._require_lead([new])
-                        new.install()
+                    self._require_lead([new])
+                    new.install()
             self._posted, self._is_woken = (new,), True
             self._tell(logging.INFO, f"started the policy {policy.stack}", "policy")
 
@@ -137,7 +135,7 @@ class Scaler:
             stack.callback(self._lead.resign)
             if going := self._resizer.close(LAST_WORK):
                 self._tell(logging.WARNING, f"still under way, and left to the next start: {listed(going)}")
-            for one in self.hosted if self._leads else ():
+            for one in self.hosted if self._leads or not self.site.acts else ():  # else another's
                 self._attempt(one.save)
                 self._attempt(one.uninstall)
             self._leads = False

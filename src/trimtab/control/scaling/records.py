@@ -80,8 +80,10 @@ class Records:
 
     def amend(self, records: Sequence[Record]) -> None:
         with self._file.transaction() as rows:
-            changes = [(json.dumps(record.document()), record.id) for record in records]
-            rows.executemany("UPDATE decisions SET document = ? WHERE id = ?", changes)
+            changes = [(json.dumps(one.document()), one.result == "done", one.id) for one in records]
+            rows.executemany(
+                "UPDATE decisions SET document = ?, notable = notable OR ? WHERE id = ?", changes
+            )
 
     def prune(self, before: float) -> None:
         """Rounds in which nothing happened never push out those in which something did."""

@@ -15,7 +15,7 @@ from trimtab.control.scaling.records import Record, Result
 from trimtab.control.scaling.shrinking import NotDrained, Shrinker
 from trimtab.control.scaling.site import Site
 from trimtab.control.stop import Stop
-from trimtab.model.errors import Refused, TrimtabError
+from trimtab.model.errors import Refused
 from trimtab.model.scaling import Member, Pool
 from trimtab.model.wording import counted, listed
 from trimtab.scaling.decision import Decision
@@ -96,7 +96,7 @@ class Resizer:
 
         def steps() -> Iterator[str]:
             if grows:
-                components.orchestrators[name].grow(group.name, count)
+                yield from shrinker.grow(count)
                 if drains:
                     self._grown[group.name] = count, self._site.clock.monotonic() + JOIN_WITHIN
             elif drains:
@@ -200,8 +200,9 @@ class Resizer:
         if self._turn.acquire(blocking=False):
             try:
                 verdict = level_onto(self._site, nodes, stop)
-            except TrimtabError as error:
-                self._site.reporter.warn([f"cannot balance after {group} grew: {error}"], about="levelling")
+            except Exception as error:  # noqa: BLE001 (it is tried again)
+                text = f"cannot balance after {group} grew: {error_text(error)}"
+                self._site.reporter.warn([text], about="levelling")
             finally:
                 self._turn.release()
         if verdict:

@@ -84,8 +84,17 @@ class Shrinker:
                     return
         yield self._finish(removal, is_retry=True)
 
+    def grow(self, count: int) -> Iterator[str]:
+        """A new machine may get the id of one that is gone, so no removal may still name that."""
+        stored = self.site.store.all("removal").get(self.group)
+        if stored and not self._exists(stored["machine"]):
+            yield from self.settle()
+        self._orchestrator.grow(self.group, count)
+
     def _remove(self, pool: Pool, named: str | None, preference: Mapping[str, float]) -> str:
         machines = self._machines_by_node(pool, named)
+        relief = {} if named else self.site.relief_of_hosts()  # below 1, so a failed drain outweighs it
+        preference = {node: preference.get(node, 0) + relief.get(node, 0) for node in machines}
         with self._operator() as operator:
             node, _ = self._choose(operator, list(machines), preference)
             self._orchestrator.check_drop(self.group, [machines[node]])
@@ -102,7 +111,7 @@ class Shrinker:
         self, operator: Operator, nodes: Sequence[str], preference: Mapping[str, float]
     ) -> tuple[str, Plan]:
         snapshot = operator.observe()
-        goal = replace(self.site.settings.goal(), repair_rules=False, repair_pins=False, relax=())
+        goal = replace(self.site.settings.for_inner().goal(), repair_rules=False, repair_pins=False, relax=())
         return cheapest_to_empty(
             snapshot, nodes, lambda node: operator.plan_on(snapshot, replace(goal, drain=(node,))), preference
         )
@@ -196,8 +205,8 @@ class Shrinker:
         if moving and not self.turn.acquire(timeout=TURN_SECONDS):
             raise Busy("another node group is still being drained")
         try:
-            with site.platform() as platform:
-                yield Operator(platform, site.settings, site.clock, listener=site.reporter, stop=self.stop)
+            with site.operator(site.settings, self.stop) as (_, operator):
+                yield operator
         finally:
             if moving:
                 self.turn.release()

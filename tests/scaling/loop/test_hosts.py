@@ -1,0 +1,13 @@
+from tests.support.fake_platform import FakePlatform, cluster, guest
+from tests.support.unattended import LOGIN
+
+
+def test_scale_in_takes_the_node_on_the_fullest_host_though_another_is_cheaper(world):
+    pods = (guest("x", "a", cost=30), guest("y", "b", cost=5), guest("z", "c", cost=20))
+    w = world(*pods, nodes="m_node_count = A", proxmox=LOGIN, kubernetes={"in_cluster": True})
+    guests = (guest(str(n), host, 20, name=name) for n, (name, host) in enumerate(["ap", "bq", "cr"]))
+    hosts = FakePlatform(cluster("pqr", *guests, guest("other", "p", 50)), w.clock)
+    hosts.inner, hosts.identity = w.platform, "hosts"
+    w.restart().site._connect = lambda settings: hosts if settings.proxmox else w.platform
+    assert w.round(A=2)["worker"].result == "done"
+    assert w.outside.destroyed == ["a"]

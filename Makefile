@@ -14,13 +14,13 @@ export OPENBLAS_NUM_THREADS := 1
 # Many tests start the program, which would otherwise be compiled anew each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-kubernetes test-scaling kubernetes-playground lint bench bench-reading bench-replay bench-scaling bench-kubernetes
+.PHONY: demo test test-slow test-kubernetes test-scaling test-page kubernetes-playground lint bench bench-reading bench-replay bench-scaling bench-kubernetes
 
 demo: $(READY)
 	$(BIN)/trimtab demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n 3 -m "not slow $(NO_KUBERNETES) $(NO_SCALING)"
+	$(BIN)/pytest -q -n 3 -m "not slow and not page $(NO_KUBERNETES) $(NO_SCALING)"
 
 test-slow: $(READY)
 	$(BIN)/pytest -q -n 2 -m "slow and not kubernetes"
@@ -31,6 +31,10 @@ test-kubernetes: $(READY) $(KUBERNETES_READY) $(OPENTOFU_READY)
 # Also needs Debian's prometheus and prometheus-alertmanager.
 test-scaling: $(READY) $(OPENTOFU_READY) $(KUBERNETES_READY)
 	SCALING_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m scaling tests/scaling tests/replay $(ARGS)
+
+# Also needs Debian's chromium.
+test-page: $(READY)
+	PAGE_TESTS_REQUIRED=1 $(BIN)/pytest -q -m page tests/web $(ARGS)
 
 kubernetes-playground: $(READY) $(KUBERNETES_READY)
 	$(BIN)/python -m tests.kubernetes.bed.playground

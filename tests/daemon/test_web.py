@@ -20,15 +20,12 @@ def get(url, **options):
     return httpx.get(url, trust_env=False, **options)
 
 
-def test_the_page_health_and_metrics_follow_the_daemon(world):
-    w = world("a b", *crowd(count=2, name="<script>x</script>"))
+def test_status_health_and_metrics_follow_the_daemon(world):
+    w = world("a b", *crowd(count=2))
     one = w.start()
     one.run(30)
     with listening("127.0.0.1:0", None, lambda: one.status, w.clock) as url:
-        page = get(url).text
-        assert "1 move made" in page
-        assert "&lt;script&gt;" in page
-        assert "<script>" not in page
+        assert "1 move made" in get(url + "api/v1/status").json()["verdict"]
         families = text_string_to_metric_families(get(url + "metrics").text)
         samples = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
         assert all(name.startswith("trimtab_") for name, *_ in samples)

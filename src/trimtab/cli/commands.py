@@ -12,6 +12,7 @@ from trimtab.cli.options import (
     MOVING,
     PLANNING,
     REACHING,
+    SHUT_DOWN,
     AddNode,
     Config,
     Fail,
@@ -54,11 +55,14 @@ def trimtab(
 
 
 @app.command()
-def demo(as_json: Json = False) -> None:
+def demo(
+    web: Annotated[bool, typer.Option("--web", help="Do it yourself, on the daemon's page.")] = False,
+    as_json: Json = False,
+) -> None:
     """Balance and drain a simulated cluster."""
-    from trimtab.cli.demo import demo
+    from trimtab.cli.demo import demo, demo_on_the_page
 
-    demo(as_json)
+    (demo_on_the_page if web else demo)(as_json)
 
 
 @app.command()
@@ -177,7 +181,7 @@ def apply(
 
 
 @app.command()
-@with_setting_flags(*REACHING, *PLANNING, *MOVING)
+@with_setting_flags(*REACHING, *PLANNING, *MOVING, SHUT_DOWN)
 def drain(
     overrides: list[Override],
     nodes: Annotated[list[str], typer.Argument(metavar="NODE", help="The nodes to empty.")],
@@ -227,7 +231,7 @@ def run(
     config: Config = None,
     listen: Annotated[
         str | None,
-        typer.Option("--listen", metavar="HOST:PORT", help="Serve a status page, /healthz and /metrics."),
+        typer.Option("--listen", metavar="HOST:PORT", help="Serve the page, its API, /healthz and /metrics."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Log one JSON object a line.")] = False,
 ) -> None:

@@ -1,7 +1,10 @@
 """`trimtab demo`: the sample cluster is balanced and drained, just as `apply` and `drain` would do it."""
 
+import json
+import secrets
 import time
 from collections.abc import Callable
+from functools import partial
 from tempfile import TemporaryDirectory
 
 import typer
@@ -19,7 +22,9 @@ from trimtab.simulation.sample import DRAINABLE_NODE, sample_cluster
 from trimtab.simulation.server import Server
 from trimtab.simulation.simulator import Simulator
 
-SPEED = 50
+SPEED, SPEED_TO_WATCH = 50, 6
+# Nobody who tries it out wants to wait for the restraints.
+IMPATIENT = {"interval": 5, "sustain": 0, "calm": 0, "rest": 0, "settle": 2, "moves_per_hour": None}
 
 
 def demo(as_json: bool) -> None:
@@ -38,6 +43,28 @@ def demo(as_json: bool) -> None:
         output.show_json({step: to_json(report) for step, report in reports.items()})
     if not all(report.ok for report in reports.values()):
         raise typer.Exit(1)
+
+
+def demo_on_the_page(as_json: bool) -> None:
+    from trimtab.cli import run
+
+    token = secrets.token_urlsafe(16)
+
+    def announce(url: str) -> None:
+        link = f"{url}#token={token}"
+        output.tell(
+            [line("A daemon looks after a simulated cluster, and asks before it moves. Ctrl-C ends it.")]
+        )
+        output.show([line(json.dumps({"url": url, "token": token}) if as_json else link)])
+
+    with (
+        TemporaryDirectory(prefix="trimtab-demo-") as state_dir,
+        Server(Simulator(sample_cluster(), time, SPEED_TO_WATCH)) as server,
+    ):
+        daemon = {**IMPATIENT, "ask_first": True, "listen_token": token, "log_level": "warning"}
+        settings = Settings.model_validate({**config_for(server, state_dir), "daemon": daemon})
+        serve = partial(run.serve, lambda: settings, listen="127.0.0.1:0", on_listening=announce)
+        raise typer.Exit(run.logged(serve, as_json=as_json))
 
 
 def _show(command: str, act: Callable[[Session], Report], settings: Settings, as_json: bool) -> Report:

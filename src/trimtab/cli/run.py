@@ -58,6 +58,7 @@ def serve(
     after_cycle: Callable[[Cycle], None] = lambda cycle: None,
     on_status: Callable[[Status], None] = lambda status: None,
     listen: str | None = None,
+    on_listening: Callable[[str], None] = lambda url: None,
 ) -> int:
     """Run the daemon in the main thread until SIGTERM or SIGINT, and return the exit code.
 
@@ -73,7 +74,7 @@ def serve(
     With `once` there is one cycle, after `daemon.delay`. The result is then 1 if its report is not ok, and a
     TrimtabError that keeps the cycle from planning propagates. Otherwise the result is 0.
 
-    `listen` is HOST:PORT for the status page, /healthz and /metrics.
+    `listen` is HOST:PORT for the page, its API, /healthz and /metrics. `on_listening` gets the page's URL.
     """
     notifier, webhook = Notifier(), Webhook()
     on_reload: list[Callable[[Settings], None]] = []
@@ -101,7 +102,11 @@ def serve(
         stack.callback(daemon.close)
         desk = None if once else _host_policies(daemon, webhook, on_reload, stack)
         if listen is not None:
-            _listen(daemon, desk, listen, stack)
+            on_listening(_listen(daemon, desk, listen, stack))
+        on_reload.append(
+            partial(_warn_if_unanswerable, daemon, bool(listen and daemon.settings.daemon.listen_token))
+        )
+        on_reload[-1](daemon.settings)
         _serve_admission(daemon, stack)
         notifier.tell("READY=1")
         stack.callback(notifier.tell, "STOPPING=1")
@@ -151,13 +156,23 @@ def _host_policies(
     return desk
 
 
-def _listen(daemon: Daemon, desk: "Desk | None", address: str, stack: ExitStack) -> None:
+def _listen(daemon: Daemon, desk: "Desk | None", address: str, stack: ExitStack) -> str:
     from trimtab.web.server import listening
 
     secret = daemon.settings.daemon.listen_token
     token = secret.get_secret_value() if secret else None
-    url = stack.enter_context(listening(address, token, lambda: daemon.reporter.status, time, desk))
+    url = stack.enter_context(
+        listening(address, token, lambda: daemon.reporter.status, time, desk, orders=daemon.orders)
+    )
     daemon.reporter.tell(logging.INFO, "listening", f"listening on {url}", url=url)
+    return url
+
+
+def _warn_if_unanswerable(daemon: Daemon, takes_orders: bool, settings: Settings) -> None:
+    text = (
+        "daemon.ask_first is set, but nobody can approve a plan: start with --listen and daemon.listen_token"
+    )
+    daemon.reporter.warn([text] if settings.daemon.ask_first and not takes_orders else [], "asking")
 
 
 def _serve_admission(daemon: Daemon, stack: ExitStack) -> None:

@@ -8,22 +8,22 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from fastapi import Depends, FastAPI, HTTPException, Request
-from fastapi.responses import HTMLResponse, JSONResponse, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.responses import JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from trimtab.control.daemon.orders import Orders
 from trimtab.control.daemon.status import Status
 from trimtab.model.clock import Clock
+from trimtab.model.errors import InputError, TrimtabError
+from trimtab.web import api
 from trimtab.web.metrics import exposition
-from trimtab.web.page import page
+from trimtab.web.page import page_routes, with_headers
 from trimtab.web.scaling_metrics import scaling_exposition
 
 if TYPE_CHECKING:
     from trimtab.control.scaling.desk import Desk
-
-PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
-    "Cache-Control": "no-store",
-}
 
 
 def application(
@@ -33,9 +33,14 @@ def application(
     desk: "Desk | None" = None,
     *,
     is_open: bool = False,
+    orders: Orders | None = None,
 ) -> FastAPI:
     """`desk.scaler.overview()` gives the latest decisions. With `is_open`, no token lets in any host name."""
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(
+        openapi_url=None, exception_handlers={TrimtabError: _refusal, RequestValidationError: _refusal}
+    )
+    app.add_middleware(with_headers)
+    app.add_middleware(GZipMiddleware, compresslevel=1)
 
     def admit(request: Request) -> None:
         if token is None:
@@ -43,8 +48,16 @@ def application(
             if not (is_open or is_loopback(request.url.hostname or "")):
                 raise HTTPException(403, "without daemon.listen_token, ask for localhost or 127.0.0.1")
         elif not hmac.compare_digest(_offered(request), token.encode()):
-            challenge = {"WWW-Authenticate": 'Basic realm="trimtab"'}
+            is_page = request.url.path == "/" or request.url.path.startswith(api.PREFIX)
+            scheme = "Bearer" if is_page else "Basic"  # the page asks by itself, with no browser's dialog
+            challenge = {"WWW-Authenticate": f'{scheme} realm="trimtab"'}
             raise HTTPException(401, "give daemon.listen_token as a bearer token or a password", challenge)
+
+    def admit_order(request: Request) -> None:
+        if token is None:
+            raise HTTPException(403, "this daemon is read-only, as daemon.listen_token is not set")
+        admit(request)
+        _refuse_other_pages(request)
 
     @app.api_route("/healthz", methods=["GET", "HEAD"])
     def healthz() -> Response:
@@ -57,13 +70,16 @@ def application(
         text += scaling_exposition(desk.scaler.overview(), clock.time()) if desk else b""
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    @app.get("/", dependencies=[Depends(admit)])
-    def home() -> Response:
-        return HTMLResponse(page(status(), clock.time()), headers=PAGE_HEADERS)
-
+    can = {"may_change": bool(token and orders), "balancing": bool(orders), "scaling": bool(desk)}
+    app.include_router(page_routes(admit))
+    app.include_router(api.status_routes(status, clock, orders, can), dependencies=[Depends(admit)])
+    app.include_router(api.cluster_routes(status, clock), dependencies=[Depends(admit)])
+    if orders:
+        app.include_router(api.order_routes(status, orders), dependencies=[Depends(admit_order)])
     if desk:
         from trimtab.web.policies import policy_routes
 
+        app.include_router(api.scaling_routes(desk, clock), dependencies=[Depends(admit)])
         app.include_router(policy_routes(desk, admit, is_open=is_open))
     return app
 
@@ -73,6 +89,23 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def _refuse_other_pages(request: Request) -> None:
+    """A browser adds a remembered password to any page's request, but never a bearer token."""
+    headers = request.headers
+    if not headers["authorization"].lower().startswith("bearer "):
+        raise HTTPException(403, "a change needs the token as a bearer token, not as a password")
+    is_ours = "origin" not in headers or headers["origin"].partition("://")[2] == headers.get("host")
+    # Where the browser itself says so, a proxy may have rewritten the host.
+    if headers.get("sec-fetch-site", "same-origin" if is_ours else "") != "same-origin":
+        raise HTTPException(403, "web pages of other origins may not post here")
+
+
+async def _refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        return JSONResponse({"detail": "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors())}, 400)
+    return JSONResponse({"detail": str(error)}, 400 if isinstance(error, InputError) else 503)
 
 
 def _offered(request: Request) -> bytes:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import uvicorn
 
+from trimtab.control.daemon.orders import Orders
 from trimtab.control.daemon.status import Status
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, TrimtabError
@@ -30,6 +31,7 @@ def listening(
     clock: Clock,
     desk: "Desk | None" = None,
     flag: str = "--listen",
+    orders: Orders | None = None,
 ) -> Iterator[str]:
     """Yields the page's URL."""
     match = ADDRESS.fullmatch(address)
@@ -47,7 +49,7 @@ def listening(
     except OSError as error:
         raise TrimtabError(f"cannot listen on {address}: {error.strerror}") from error
     config = uvicorn.Config(
-        application(status, token, clock, desk, is_open=is_open),
+        application(status, token, clock, desk, is_open=is_open, orders=orders),
         log_config=None,
         log_level="error",
         lifespan="off",

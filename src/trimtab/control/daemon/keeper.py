@@ -134,13 +134,12 @@ class Keeper:
 
     def why_stale(self, draft: Draft) -> str | None:
         """Call it straight after a look. Changes nothing."""
-        if why := why_pointless(draft, *self.watch.to_plan()):
-            return f"the plan is stale: {why}"
         try:
             self._operator.review(replace(draft.plan, goal=replace(draft.plan.goal, balance=())))
         except StalePlan as error:
             return str(error)
-        return None
+        why = why_pointless(draft, *self.watch.to_plan())
+        return why and f"the plan is stale: {why}"
 
     def carry_out_approved(self, draft: Draft, *, is_drain: bool) -> Cycle:
         """Exactly these moves, up to the first that is stale or fails."""

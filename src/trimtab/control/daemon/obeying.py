@@ -13,7 +13,7 @@ from trimtab.control.daemon.station import Station
 from trimtab.control.daemon.wording import error_text
 from trimtab.control.stop import Stop
 from trimtab.model.clock import Clock
-from trimtab.model.errors import InputError, TrimtabError
+from trimtab.model.errors import InputError, Refused, TrimtabError
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
@@ -58,7 +58,7 @@ class Obedience:
             act.get(order.kind, self._plan_again)(order, station)
         except Exception as error:
             self._end(order, error_text(error), ok=False)
-            if not isinstance(error, InputError):
+            if not isinstance(error, InputError | Refused):  # the daemon's trouble, and not just the order's
                 raise
         return True
 

@@ -2,7 +2,6 @@
 
 import secrets
 import threading
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -50,8 +49,8 @@ class Orders:
         with self._lock:
             return list(self._orders.values())
 
-    def waiting(self, kinds: Collection[Kind] | None = None) -> list[Order]:
-        return [one for one in self.all() if one.state == "waiting" and (kinds is None or one.kind in kinds)]
+    def waiting(self, *kinds: Kind) -> list[Order]:
+        return [one for one in self.all() if one.state == "waiting" and (not kinds or one.kind in kinds)]
 
     def mark(self, order: Order, state: State, verdict: str = "", plan: str | None = None) -> None:
         with self._lock:

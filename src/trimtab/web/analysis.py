@@ -1,0 +1,93 @@
+"""The answers that take thought. They are worked out from values that never change, and one at a time."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from trimtab.cli.check import assumptions
+from trimtab.control.daemon.offers import Offer
+from trimtab.control.daemon.status import Status
+from trimtab.control.errors import Busy
+from trimtab.model.clock import Clock
+from trimtab.model.documents import to_json
+from trimtab.model.load import SPREAD_SLACK, spreads
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.planning.explaining.why import account_of, find_workload
+from trimtab.planning.problems import why_held
+from trimtab.planning.scope import scoped
+from trimtab.web.views import Json, present
+
+PATIENCE = 10  # seconds
+SHARE_OF_TIME = 0.05  # that failover surveys may take, however many people watch
+NOT_PLANNED = "the next cycle has yet to plan"
+
+
+class Analyst:
+    def __init__(self, clock: Clock) -> None:
+        self._clock, self._explaining, self._surveying = clock, threading.Lock(), threading.Lock()
+        self._survey: Json = {}
+        self._surveyed: object = None
+        self._rests_until = clock.monotonic()
+
+    def why(self, status: Status, seen: Snapshot, written: str, offer: Offer | None) -> Json:
+        with _alone(self._explaining):
+            return _why(status, present(status, seen), written, offer)
+
+    def failover(self, status: Status, seen: Snapshot) -> Json:
+        with _alone(self._surveying):
+            began, subject = self._clock.monotonic(), (status.looked_at, status.landed)
+            if not self._survey or (subject != self._surveyed and began >= self._rests_until):
+                found = _failover(present(status, seen), max(status.goal.failover, 1))
+                self._survey, self._surveyed = {"looked_at": status.looked_at, **found}, subject
+                self._rests_until = began + (self._clock.monotonic() - began) / SHARE_OF_TIME
+            return self._survey
+
+
+@contextmanager
+def _alone(lock: threading.Lock) -> Iterator[None]:
+    if not lock.acquire(timeout=PATIENCE):
+        raise Busy("the daemon is working out the answer to another request; ask again")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _why(status: Status, snapshot: Snapshot, written: str, offer: Offer | None) -> Json:
+    """By the plan on show, unless the workload has come or moved since that was made."""
+    workload = find_workload(snapshot, written)
+    known = offer.draft.snapshot.workload_by_id.get(workload.id) if offer else None
+    plan, goal, held_back = Plan(waves=(), goal=status.goal), status.goal, NOT_PLANNED
+    if offer and known and known.node == workload.node:
+        draft = offer.draft
+        snapshot, plan, goal = draft.snapshot, draft.plan, draft.goal
+        held_back = draft.held_back or ("only a drain is planned" if draft.bounds.only_urgent else "")
+    in_scope = scoped(snapshot, plan.goal)
+    # A restraint takes balance out of the plan's goal. What each node would do for it is still of interest.
+    after = spreads(in_scope.with_placement(plan.destinations), goal.mode, goal.balance)
+    plan = replace(plan, goal=replace(plan.goal, balance=goal.balance), spread_after=after)
+    account = account_of(snapshot, plan, workload.id)
+    is_free = not why_held(in_scope, in_scope.workload_by_id[workload.id]) and not account.target
+    has_choice = any(option.verdict == "allowed" for option in account.nodes)
+    is_uneven = max(after.values(), default=0) > goal.tolerance + SPREAD_SLACK
+    is_called_for = is_uneven or in_scope.node_by_name[workload.node].state == "maintenance"
+    is_named = any(entry.workload == workload.id for entry in plan.unresolved)
+    if held_back and is_free and has_choice and is_called_for and not is_named:
+        account = replace(account, reason=f"the daemon is holding, as {held_back}")
+    return {**to_json(account), "target": account.target}
+
+
+def _failover(snapshot: Snapshot, at_once: int) -> Json:
+    from trimtab.planning.failover.failures import failures_of  # these load numpy
+    from trimtab.planning.failover.survey import node_bound, smallest, survey
+
+    failures = failures_of(snapshot, at_once)
+    lacks = smallest(node_bound(snapshot) | dict(survey(snapshot, failures.tried).lacks))
+    return {
+        "failover": {name: (name,) not in lacks for name in snapshot.node_by_name},
+        "at_once": at_once,
+        "reasons": [{"nodes": key, "reason": one.reason, "proven": one.proven} for key, one in lacks.items()],
+        "warnings": [*filter(None, [failures.selection]), *assumptions(snapshot)],
+    }

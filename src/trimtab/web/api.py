@@ -1,0 +1,148 @@
+"""The JSON API. It reads the daemon's status and gives it orders, and never touches the cluster itself."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+from fastapi import APIRouter, HTTPException, Query
+from fastapi.responses import JSONResponse, Response
+
+from trimtab.control.daemon.offers import Offer
+from trimtab.control.daemon.orders import Kind, Orders
+from trimtab.control.daemon.status import Status
+from trimtab.control.daemon.trend import shown_resources
+from trimtab.control.database import Database
+from trimtab.control.journal import read_history
+from trimtab.model.clock import Clock
+from trimtab.model.documents import to_json
+from trimtab.model.errors import InputError
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import listed
+from trimtab.planning.scope import find_node
+from trimtab.web import views
+from trimtab.web.analysis import Analyst
+
+if TYPE_CHECKING:
+    from trimtab.control.scaling.desk import Desk
+
+PREFIX = "/api/v1"
+
+Name = Annotated[str, Query(max_length=1000)]
+AnyName = Annotated[str | None, Query(max_length=1000)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+
+def status_routes(
+    status: Callable[[], Status], clock: Clock, orders: Orders | None, can: views.Json
+) -> APIRouter:
+    """`can` says what this server offers."""
+    router = APIRouter(prefix=PREFIX)
+
+    @router.get("/status")
+    def get_status() -> Response:
+        given = orders.all() if orders else ()  # first, so that the status is no older than an order's end
+        return JSONResponse({**views.status_document(status(), clock.time(), given), **can})
+
+    @router.get("/plans/{key}")
+    def get_plan(key: str) -> Response:
+        return JSONResponse(views.plan_document(_offer(status(), key)))
+
+    @router.get("/orders/{key}")
+    def get_order(key: str) -> Response:
+        for order in orders.all() if orders else ():
+            if order.id == key:
+                return JSONResponse(asdict(order))
+        raise HTTPException(404, "there is no such order; the daemon may have been restarted")
+
+    @router.get("/history")
+    def get_history(limit: Limit = 50, workload: AnyName = None) -> Response:
+        directory = status().state_dir
+        entries = read_history(Database(directory), limit, workload) if directory else []
+        return JSONResponse({"moves": [to_json(entry) for entry in entries]})
+
+    return router
+
+
+def cluster_routes(status: Callable[[], Status], clock: Clock) -> APIRouter:
+    router, analyst = APIRouter(prefix=PREFIX), Analyst(clock)
+
+    @router.get("/cluster")
+    def get_cluster() -> Response:
+        return JSONResponse(views.cluster_document(now := status(), _seen(now)))
+
+    @router.get("/load")
+    def get_load(resource: Name = "memory", node: AnyName = None) -> Response:
+        seen = _seen(now := status())
+        if resource not in (known := shown_resources(seen, now.goal)):
+            raise InputError(f"resource: should be {listed(known, 'or')}")
+        return JSONResponse(views.load_document(now, seen, resource, node))
+
+    @router.get("/why")
+    def get_why(workload: Name, plan: AnyName = None) -> Response:
+        now = status()
+        offer = now.offers.get("workloads") if plan is None else _offer(now, plan)
+        return JSONResponse(analyst.why(now, _seen(now), workload, offer))
+
+    @router.get("/failover")
+    def get_failover() -> Response:
+        return JSONResponse(analyst.failover(now := status(), _seen(now)))
+
+    return router
+
+
+def scaling_routes(desk: "Desk", clock: Clock) -> APIRouter:
+    router = APIRouter(prefix=PREFIX)
+
+    @router.get("/scaling")
+    def get_scaling(limit: Limit = 20) -> Response:
+        overview = desk.scaler.overview()
+        return JSONResponse(
+            {
+                "role": overview.status.role,
+                "health": overview.status.health(clock.time()),
+                "trouble": overview.status.trouble,
+                "latest": [record.document() for record in overview.latest],
+                "changes": desk.scaler.site.records.read(limit),
+            }
+        )
+
+    return router
+
+
+def order_routes(status: Callable[[], Status], orders: Orders) -> APIRouter:
+    """What is plainly wrong is refused here. The loop checks everything again when it obeys."""
+    router = APIRouter(prefix=PREFIX)
+
+    def give(kind: Kind, subject: str = "") -> Response:
+        order = orders.give(kind, subject)
+        return JSONResponse(asdict(order), 202, {"Location": f"{PREFIX}/orders/{order.id}"})
+
+    def answer(kind: Kind, key: str) -> Response:
+        if not (offer := _offer(status(), key, missing=409)).takes(kind):
+            raise HTTPException(409, f"that plan is not waiting for approval: it is {offer.state}")
+        return give(kind, key)
+
+    def node_named(written: str) -> str:
+        return find_node(_seen(status()), written).name
+
+    router.post("/pause")(lambda: give("pause"))
+    router.post("/resume")(lambda: give("resume"))
+    router.post("/plans")(lambda: give("plan"))
+    router.post("/plans/{key}/approve")(lambda key: answer("approve", key))
+    router.post("/plans/{key}/reject")(lambda key: answer("reject", key))
+    router.post("/nodes/{node}/preview-drain")(lambda node: give("preview", node_named(node)))
+    router.post("/nodes/{node}/undrain")(lambda node: give("undrain", node_named(node)))
+    return router
+
+
+def _seen(status: Status) -> Snapshot:
+    if status.snapshot is None:
+        raise HTTPException(503, f"the daemon has no view of the cluster: {status.verdict or status.role}")
+    return status.snapshot
+
+
+def _offer(status: Status, key: str, missing: int = 404) -> Offer:
+    for offer in status.offers.values():
+        if offer.id == key:
+            return offer
+    raise HTTPException(missing, "there is no such plan; it may have been carried out, replaced or withdrawn")

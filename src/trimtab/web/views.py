@@ -1,0 +1,160 @@
+"""The daemon's status as the API's JSON. docs/page.md describes each key."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from trimtab.cli.views.plan import cost_text
+from trimtab.control.daemon.offers import Offer
+from trimtab.control.daemon.orders import Order
+from trimtab.control.daemon.status import Status
+from trimtab.control.daemon.trend import Point, shown_resources
+from trimtab.model.documents import to_json
+from trimtab.model.goal import Goal
+from trimtab.model.load import loads, spreads
+from trimtab.model.snapshot import Amounts, Snapshot
+from trimtab.planning.foresight import with_copies
+from trimtab.planning.scope import find_node, scoped
+
+Json = dict[str, Any]
+
+EXPECTED = "expected "
+MOST_LINES = 8  # up to this many nodes, the load of each is given
+
+
+def status_document(status: Status, now: float, orders: Sequence[Order]) -> Json:
+    def flight(key: str) -> Json:
+        since, stage = status.stages[key]
+        return {"since": since, "stage": stage}
+
+    return {
+        "time": now,
+        "role": status.role,
+        "health": status.health(now),
+        "trouble": status.trouble,
+        "verdict": status.verdict,
+        "verdict_at": status.verdict_at,
+        "looked_at": status.looked_at if status.snapshot else None,
+        "ask_first": status.asks,
+        "paused_at": status.paused_at,
+        "plans": [_summary(offer) for offer in status.offers.values()],
+        "moving": [{"move": to_json(move), **flight(move.workload)} for move in status.flying],
+        "moves_ended": sum(status.moves.values()),
+        "orders": [asdict(order) for order in orders if order.state in ("waiting", "running")],
+        "warnings": status.snapshot.warnings if status.snapshot else (),
+    }
+
+
+def plan_document(offer: Offer) -> Json:
+    plan = offer.draft.plan
+    left = {entry.workload for entry in plan.unresolved}
+    return {
+        **_summary(offer),
+        "plan": to_json(plan),
+        "cost": cost_text(plan),
+        "held_back": offer.draft.held_back,
+        "names": {one.id: one.name for one in offer.draft.snapshot.workloads if one.id in left},
+    }
+
+
+def present(status: Status, seen: Snapshot) -> Snapshot:
+    """The last look, with the moves that have ended since."""
+    landed = {key: node for key, node in status.landed.items() if node in seen.node_by_name}
+    return scoped(seen.with_placement(landed), Goal(drain=status.goal.drain))
+
+
+def cluster_document(status: Status, seen: Snapshot) -> Json:
+    snapshot, mode, flying = present(status, seen), status.mode, {m.workload: m.target for m in status.flying}
+    resources, balanced = shown_resources(snapshot, status.goal), status.goal.balance
+    offer = status.offers.get("workloads")
+    if offer and offer.draft.goal.balance != balanced:
+        snapshot, balanced = (
+            _with_expected(snapshot, offer.draft.snapshot, balanced),
+            offer.draft.goal.balance,
+        )
+        resources += balanced
+    by_resource = {name: loads(snapshot, mode, name) for name in resources}
+    unmeasured = snapshot.unmeasured
+
+    def shown(amounts: Amounts) -> Json:
+        return {name: amounts.get(name, 0) for name in resources}
+
+    nodes = (
+        {
+            "name": node.name,
+            "state": node.state,
+            "reason": node.reason,
+            "measured": node.name not in unmeasured,
+            "labels": dict(node.labels),
+            "capacity": shown(node.capacity),
+            "overhead": shown(node.overhead if mode == "used" else {}),
+            "load": {name: each.get(node.name) for name, each in by_resource.items()},
+        }
+        for node in snapshot.nodes
+    )
+    workloads = (
+        {
+            "id": one.id,
+            "name": one.name,
+            "node": one.node,
+            "running": one.running,
+            "movable": one.movable,
+            "moving_to": flying.get(one.id, one.moving_to),
+            "amounts": shown(one.amounts(mode)),
+        }
+        for one in snapshot.workloads
+    )
+    return {
+        "platform": snapshot.platform,
+        "mode": mode,
+        "resources": resources,
+        "balanced": balanced,
+        "tolerance": status.goal.tolerance,
+        "spread": spreads(snapshot, mode, resources),
+        "nodes": list(nodes),
+        "workloads": list(workloads),
+    }
+
+
+def load_document(status: Status, seen: Snapshot, resource: str, node: str | None) -> Json:
+    points = [point for point in status.trend if resource in point.loads]
+    names = list(seen.node_by_name) if len(seen.nodes) <= MOST_LINES else []
+    if node is not None:
+        names = [find_node(seen, node).name]
+    return {
+        "times": [point.time for point in points],
+        "bands": [point.bands.get(resource) for point in points],
+        "nodes": [
+            {"name": name, "load": [_load_at(point, resource, name) for point in points]} for name in names
+        ],
+    }
+
+
+def _load_at(point: Point, resource: str, node: str) -> float | None:
+    load = point.loads[resource][point.nodes.index(node)] if node in point.nodes else math.nan
+    return None if math.isnan(load) else round(load, 2)
+
+
+def _summary(offer: Offer) -> Json:
+    return {
+        "id": offer.id,
+        "subject": offer.subject,
+        "state": offer.state,
+        "moves": len(offer.draft.plan.moves),
+        "made_at": offer.made_at,
+        "checked_at": offer.checked_at,
+    }
+
+
+def _with_expected(snapshot: Snapshot, planned: Snapshot, resources: Sequence[str]) -> Snapshot:
+    """What the last cycle expected of each workload. One that it did not know stays as it is."""
+    names, known = {name: EXPECTED + name for name in resources}, planned.workload_by_id
+
+    def expected(key: str) -> Mapping[str, float | None]:
+        return {old: known[key].used.get(new, 0) for old, new in names.items()}
+
+    workloads = (
+        replace(one, used=expected(one.id)) if one.id in known else one for one in snapshot.workloads
+    )
+    return with_copies(snapshot, replace(snapshot, workloads=tuple(workloads)), names)

@@ -1,0 +1,172 @@
+"""Ask-first, drains and pauses, through the API."""
+
+import pytest
+
+from tests.support.simulated import vm
+from tests.support.unattended import crowd
+from tests.web.attended import once_in_flight
+from trimtab.simulation.faults import FailedMigration, LostQuorum
+
+ONE_AT_A_TIME = {"moves": {"parallel": 1}}
+
+
+def moves_of(offer):
+    return [move for wave in offer["plan"]["waves"] for move in wave]
+
+
+def test_a_plan_waits_under_one_id_and_approval_makes_exactly_its_moves(attended):
+    one = attended("a b c", *crowd(count=3))
+    offer = one.plan()
+    assert one.after(200).startswith("waiting for approval: would make 2 moves")
+    assert (one.world.moved, one.plan()["id"]) == ([], offer["id"])
+    assert [alert["plan"] for alert in one.instance.alerts] == [offer["id"]]
+    assert one.approve()["state"] == "done"
+    made = {(str(move.vmid), move.target) for move in one.world.sim.migrations}
+    assert made == {(move["workload"], move["to"]) for move in moves_of(offer)}
+    assert one.client.post(f"plans/{offer['id']}/approve").status_code == 409
+    assert [entry["state"] for entry in one.get("history")["moves"]] == ["arrived"] * 2
+
+
+def test_a_sound_plan_stays_for_long_enough_to_be_read(attended):
+    one = attended("a b", *crowd(count=2))
+    offer = one.plan()
+    one.world.use(int(moves_of(offer)[0]["workload"]), 11)
+    one.after(300)
+    assert one.plan()["id"] == offer["id"]
+    one.after(400)
+    assert moves_of(one.plan()) != moves_of(offer)
+    assert one.plan()["id"] != offer["id"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda world: world.maintain("b"), "b is in maintenance"),
+        (lambda world: world.use(200, 60), "level without it"),
+        (lambda world: world.use(200, 35), "would now leave a memory spread of 35"),
+    ],
+)
+def test_a_plan_gone_stale_is_not_run(attended, change, cause):
+    one = attended("a b", *crowd(count=2, gib=30), vm(200, "b", 1))
+    key = one.plan()["id"]
+    change(one.world)
+    one.world.clock.sleep(15)
+    order = one.order(f"plans/{key}/approve")
+    assert order["state"] == "failed"
+    assert "stale" in order["verdict"]
+    assert cause in order["verdict"]
+    assert one.world.moved == []
+    assert one.plan()["id"] != key
+
+
+def test_after_a_failed_move_the_next_plan_needs_its_own_approval(attended):
+    one = attended("a b", *crowd(count=4), sections=ONE_AT_A_TIME)
+    first = int(moves_of(one.plan())[0]["workload"])
+    one.world.sim.inject(FailedMigration(first))
+    assert one.approve()["state"] == "failed"
+    one.after(120)
+    assert (one.world.moved, one.plan()["state"]) == ([first], "waiting")
+
+
+def test_a_rejection_holds_until_somebody_asks_or_there_is_more_to_drain(attended):
+    one = attended("a b c", *crowd(count=2, gib=30), vm(200, "c"))
+    one.order(f"plans/{one.plan()['id']}/reject")
+    assert "rejected" in one.after(130)
+    assert one.client.post(f"plans/{one.plan()['id']}/approve").status_code == 409
+    one.order("plans")
+    assert one.plan()["state"] == "waiting"
+    one.order(f"plans/{one.plan()['id']}/reject")
+    one.world.maintain("c")
+    one.after(30)
+    assert (one.plan()["state"], one.world.moved) == ("waiting", [])
+
+
+@pytest.mark.parametrize("ask_first", [True, False])
+def test_a_drain_is_previewed_made_and_undone(attended, ask_first):
+    guests = [*crowd("a", 2, 2), *crowd("b", 2, 2, first=200)]
+    one = attended("a b", *guests, daemon={"ask_first": ask_first}, sections=ONE_AT_A_TIME)
+    assert one.order("nodes/A/preview-drain")["plan"] == one.plan("drain")["id"]
+    assert (one.world.moved, one.get("cluster")["nodes"][0]["state"]) == ([], "online")
+    assert one.approve("drain")["state"] == "done"
+    assert (one.world.on("a"), one.get("cluster")["nodes"][0]["state"]) == ([], "maintenance")
+    assert one.order("nodes/a/undrain")["plan"] == one.plan("return")["id"]
+    assert (one.world.on("a"), one.get("cluster")["nodes"][0]["state"]) == ([], "online")
+    assert one.approve("return")["state"] == "done"
+    assert one.world.on("a") == [100, 101]
+
+
+def test_a_stale_preview_is_made_again_and_an_old_one_lapses(attended):
+    one = attended("a b", vm(100, "a"), vm(200, "b"))
+    one.order("nodes/a/preview-drain")
+    one.world.cluster.add(vm(101, "a"))
+    one.world.clock.sleep(15)
+    order = one.approve("drain")
+    assert "guest-101 (101) came to a" in order["verdict"]
+    assert (one.get(f"plans/{order['plan']}")["moves"], one.world.moved) == (2, [])
+    assert one.get("cluster")["nodes"][0]["state"] == "online"
+    one.after(650)
+    assert one.plan("drain") is None
+
+
+def test_a_drain_that_has_been_ended_elsewhere_is_not_run(attended):
+    one = attended("a b", vm(100, "a"), vm(200, "b"))
+    one.world.maintain("a")
+    one.after(40)
+    one.world.cluster.nodes["a"].maintenance = False
+    one.world.clock.sleep(15)
+    assert "the maintenance of a has ended" in one.approve()["verdict"]
+    assert one.world.moved == []
+
+
+def test_an_undrain_cuts_its_drain_short(attended):
+    one = attended("a b", *crowd("a", 3, 2), *crowd("b", 3, 2, first=200), sections=ONE_AT_A_TIME)
+    one.order("nodes/a/preview-drain")
+    once_in_flight(one, lambda: one.give("nodes/a/undrain"))
+    assert "the drain of a is to end" in one.approve("drain")["verdict"]
+    one.after(60)
+    assert (len(one.world.moved), one.get("cluster")["nodes"][0]["state"]) == (1, "online")
+
+
+def test_a_pause_stops_a_run_holds_drains_and_outlives_a_restart(attended):
+    one = attended("a b", *crowd(), daemon={"ask_first": False}, sections=ONE_AT_A_TIME)
+    before = len(one.world.moved)
+    once_in_flight(one, lambda: one.give("pause"))
+    one.world.maintain("a")
+    assert one.instance.run(60).startswith("paused: would make 2 moves")
+    one.order("nodes/b/preview-drain")
+    assert "resume it first" in one.approve("drain")["verdict"]
+    one.daemon.close()
+    again = one.world.start(daemon=one.instance.sections["daemon"])
+    assert again.tick().startswith("paused")
+    assert len(one.world.moved) == before + 1
+    again.daemon.orders.give("resume")
+    again.tick()
+    assert one.world.on("a") == []
+
+
+def test_an_order_wakes_the_loop(attended):
+    one = attended("a b", *crowd(count=2))
+    clock, began = one.world.clock, one.world.clock.monotonic()
+    key = one.plan()["id"]
+    once_in_flight(one, one.daemon.stop.request)
+    clock.after_sleep.append(lambda: one.daemon.orders.all() or one.give(f"plans/{key}/approve"))
+    one.daemon.run()
+    assert one.world.moved
+    assert clock.monotonic() - began < 10
+
+
+def test_a_daemon_that_only_observes_previews_and_changes_nothing(attended, tmp_path):
+    one = attended("a b", *crowd(count=2, gib=30), daemon={"observe_only": True})
+    one.order("nodes/a/preview-drain")
+    for subject in ("workloads", "drain"):
+        assert one.client.post(f"plans/{one.plan(subject)['id']}/approve").status_code == 409
+    assert all("only observes" in one.order(path)["verdict"] for path in ("pause", "nodes/a/undrain"))
+    assert (one.world.moved, list(tmp_path.iterdir())) == ([], [])
+
+
+def test_an_order_does_not_wait_out_an_outage(attended):
+    one = attended("a b", *crowd(count=2, gib=30))
+    one.world.sim.inject(LostQuorum(seconds=60))
+    assert one.approve()["verdict"].startswith("nothing was changed")
+    one.after(200)
+    assert (one.world.moved, one.plan()["state"]) == ([], "waiting")

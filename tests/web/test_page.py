@@ -1,0 +1,239 @@
+"""The page in headless Chromium. With PAGE_SCREENSHOTS naming a folder, it leaves pictures there."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from tests.scaling.loop.world import World as ScalingWorld
+from tests.scaling.rig import group, policy_text
+from tests.support import clusters, fake_platform
+from tests.support.command import command_line
+from tests.support.simulated import VirtualClock, vm
+from tests.support.unattended import LOGIN, crowd
+from tests.web.attended import TOKEN, Attended, once_in_flight
+from tests.web.conftest import PROMPT
+from trimtab.config.settings import Settings
+from trimtab.control.daemon.loop import Daemon
+from trimtab.control.daemon.outlook import Outlook
+from trimtab.control.scaling.desk import Desk
+from trimtab.scaling.sandbox import Sandbox
+
+pytestmark = pytest.mark.page
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("PAGE_TESTS_REQUIRED") else pytest.skip)("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Whatever else a test asserts, no script fails, no policy is violated, and no other server is asked."""
+    context, problems = browser.new_context(viewport={"width": 1280, "height": 800}), []
+
+    def visit(url, token=TOKEN):
+        page = context.new_page()
+        page.on("pageerror", problems.append)
+        page.on("console", lambda line: re.search("Policy|Trusted", line.text) and problems.append(line.text))
+        page.on("request", lambda request: request.url.startswith(url) or problems.append(request.url))
+        page.goto(f"{url}#token={token}" if token else url)
+        return page
+
+    yield visit
+    context.close()
+    assert problems == []
+
+
+@pytest.fixture
+def on_fake(stack, tmp_path):
+    """For what Proxmox cannot hold: any name, unknown amounts, 500 nodes."""
+
+    def on_fake(snapshot, desk=None):
+        clock, daemon = VirtualClock(), {**PROMPT, "ask_first": True}
+        settings = Settings(proxmox=LOGIN, state_dir=tmp_path, daemon=daemon)
+        platform = fake_platform.FakePlatform(snapshot, clock)
+        daemon = Daemon(lambda: settings, lambda _: [(platform, settings)], clock)
+        stack.callback(daemon.close)
+        daemon.tick()
+        return stack.enter_context(Attended(daemon, clock, desk=desk))
+
+    return on_fake
+
+
+def sees(page, region, text):
+    page.locator(region).filter(has_text=text).first.wait_for()
+
+
+def press(page, name, within="body"):
+    page.locator(within).get_by_role("button", name=name, exact=True).click()
+
+
+def shoot(page, name):
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    if folder := os.environ.get("PAGE_SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/{name}.png", full_page=True)
+
+
+def focused(page):
+    return page.evaluate("document.activeElement.ariaLabel ?? document.activeElement.textContent")
+
+
+def test_the_demo_draws_its_plan_to_size(visit, stack):
+    demo = stack.enter_context(
+        subprocess.Popen(command_line("demo", "--web", "--json"), stdout=subprocess.PIPE)
+    )
+    stack.callback(demo.terminate)
+    page = visit(**json.loads(demo.stdout.readline()))
+    sees(page, ".plan", "proven lower bound")
+    sees(page, "#failover", "licence-server")
+    assert "token" not in page.url
+    bar = page.get_by_role("toolbar", name="pve1 now")
+    share = bar.get_by_role("button", name="postgres-1").bounding_box()["width"] / bar.bounding_box()["width"]
+    assert share == pytest.approx(26 / 128, abs=0.002)
+    shoot(page, "demo")
+    demo.terminate()
+    assert demo.wait(60) == 0
+    sees(page, "#banners", "does not answer")
+    assert page.get_by_role("button", name="Approve…").count() == 0
+
+
+def test_an_operator_signs_in_approves_drains_undrains_and_pauses(attended, visit):
+    one = attended("a b c", *crowd(count=3, gib=20))
+    page = visit(one.url, token=None)
+    for token, answer in (("wrong", "refused that token"), (TOKEN, "waits for approval")):
+        page.locator("#token").fill(token)
+        page.keyboard.press("Enter")
+        sees(page, "#refused, .plan", answer)
+    press(page, "Approve…")
+    press(page, "Make 2 moves")
+    seen = once_in_flight(one, lambda: (sees(page, "#moving", "of an estimated"), shoot(page, "moving")))
+    one.obey()
+    sees(page, "#history", "arrived")
+    assert (seen, len(one.world.moved)) == ([True], 2)
+    press(page, "b", "#nodes")
+    press(page, "Preview a drain")
+    one.obey()
+    sees(page, "#nodes", "to drain")
+    shoot(page, "preview")
+    press(page, "Drain…")
+    press(page, "Drain")
+    one.obey()
+    sees(page, "#nodes", "maintenance")
+    assert one.world.on("b") == []
+    for name in ("b", "Undrain", "End maintenance"):
+        press(page, name, "#nodes, dialog")
+    one.obey()
+    sees(page, ".plan", "Return to b")
+    press(page, "Pause")
+    one.obey()
+    sees(page, "#banners", "Paused since")
+    assert page.get_by_role("button", name="Approve…").is_disabled()
+    shoot(page, "paused")
+
+
+def test_a_plan_that_goes_stale_behind_the_question_is_not_run(attended, visit):
+    one = attended("a b", *crowd(count=2))
+    page = visit(one.url)
+    press(page, "Approve…")
+    one.world.maintain("b")
+    one.clock.sleep(15)
+    press(page, "Make 1 move")
+    one.obey()
+    sees(page, ".notice.bad", "the plan is stale")
+    assert one.world.moved == []
+
+
+def test_a_read_only_page_works_by_keyboard_in_light_and_dark_and_on_a_phone(attended, visit):
+    one = attended("a b c", vm(100, "a", 30), vm(101, "a", 20), vm(102, "b", 25), token=None)
+    page = visit(one.url, token=None)
+    sees(page, "#controls", "Read-only")
+    assert page.get_by_role("button", name=re.compile("Approve|Pause")).count() == 0
+    for key in ("/", "Tab", "Tab", "ArrowRight"):
+        page.keyboard.press(key)
+    assert focused(page) == "guest-101 (101), 20 GiB, leaves for c"
+    page.keyboard.press("Enter")
+    sees(page, "dialog", "Moves from a to c")
+    one.world.use(102, 28)
+    one.after(20)
+    sees(page, "#nodes", "28%")
+    page.keyboard.press("Escape")
+    page.locator(".block:focus").wait_for()
+    assert focused(page).startswith("guest-101")
+    colour = "getComputedStyle(document.body).backgroundColor"
+    light = page.evaluate(colour)
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate(colour) != light
+    page.set_viewport_size({"width": 390, "height": 800})
+    shoot(page, "phone")
+    press(page, "Theme: system")
+    assert page.evaluate(colour) == light
+
+
+def test_names_stay_text_unknown_is_not_empty_and_scaling_shows_its_inputs(on_fake, visit, stack, tmp_path):
+    text, sandbox = policy_text([group(rule="m_container_count = A")]), stack.enter_context(Sandbox())
+    scaling = ScalingWorld(tmp_path / "scaling", sandbox, fake_platform.cluster("a"), text)
+    scaling.round(A=5)
+    guests = [clusters.guest(f"{MARKUP}/{key}", MARKUP, 20, name=MARKUP) for key in range(2)]
+    blind = clusters.guest("blind", "c", 1, used={"memory": None})
+    snapshot = clusters.cluster("b c", clusters.node(MARKUP, labels={MARKUP: MARKUP}), *guests, blind)
+    one = on_fake(snapshot, Desk(scaling.scaler))
+    page = visit(one.url)
+    sees(page, "#scaling", re.compile("3 → 5.*A = 5"))
+    sees(page, "#nodes", "load unknown")
+    page.locator(".block.leaves").click()
+    sees(page, "dialog", f"Moves from {MARKUP} to b")
+    press(page, "Close")
+    shoot(page, "scaling")
+    press(page, MARKUP, "#nodes")
+    sees(page, "dialog", f"{MARKUP}={MARKUP}")
+    press(page, "Preview a drain")
+    one.obey()
+    sees(page, ".plan", f"Drain of {MARKUP}")
+    assert page.locator("img").count() == 1  # the logo
+
+
+def test_expected_use_is_shown_beside_present_use(attended, visit, monkeypatch):
+    def doubled(_, snapshot):
+        grown = (
+            replace(one, used={**one.used, "memory": 2 * one.used["memory"]}) for one in snapshot.workloads
+        )
+        return replace(snapshot, workloads=tuple(grown))
+
+    monkeypatch.setattr(Outlook, "expected", doubled)
+    one = attended("a b", *crowd(count=2))
+    page = visit(one.url)
+    sees(page, "#figures", re.compile("Spread of memory20 → 0.*balancing goes by expected memory"))
+    press(page, "expected memory")
+    sees(page, "#figures", "Spread of expected memory40 → 0")
+    shoot(page, "expected")
+    assert one.approve()["state"] == "done"
+
+
+def test_500_nodes_are_summed_up_paged_and_searched(on_fake, visit):
+    counts = {f"node-{number}": {7: 4, 99: 0}.get(number, 2) for number in range(500)}
+    guests = (
+        clusters.guest(f"{name}-vm{n}", name, 20) for name, count in counts.items() for n in range(count)
+    )
+    one = on_fake(clusters.cluster(" ".join(counts), *guests))
+    page = visit(one.url)
+    sees(page, "#nodes", "1–10 of 500")  # noqa: RUF001
+    assert page.locator("#overview g").count() == 500
+    assert page.locator("li.node .link").first.inner_text() == "node-7"
+    page.emulate_media(color_scheme="dark")
+    shoot(page, "fleet")
+    page.locator("#search").fill("node-432-vm1")
+    assert page.locator("li.node .link").all_inner_texts() == ["node-432"]
+    page.locator(".block.found").click()
+    sees(page, "dialog", "Show all 500")

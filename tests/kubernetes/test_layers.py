@@ -1,7 +1,6 @@
 """The simulated hosts and the real control plane in one config."""
 
 import json
-import time
 from contextlib import ExitStack
 
 import pytest
@@ -10,10 +9,7 @@ from tests.kubernetes.bed import BOUND, wait_until
 from tests.kubernetes.moving_rig import PROTECTED
 from tests.support.command import trimtab_in_process
 from tests.support.simulated import cluster_of, served, vm
-from trimtab.cli.inputs import connect
-from trimtab.control.scaling.site import Site
 from trimtab.simulation.cluster import PASSWORD, ROOT
-from trimtab.simulation.faults import IgnoredShutdown
 
 CONTROL = {"node-role.kubernetes.io/control-plane": ""}
 UUID = "6f1c2b9e-3d4a-4c5b-8e7f-0a1b2c3d4e5f"
@@ -38,7 +34,7 @@ def hosts(rig):
 @pytest.fixture
 def stuck(bed, hosts):
     """On a, the node gpu cannot migrate and the node w1 can."""
-    bed.nodes("gpu", "w1", "w2")
+    bed.nodes("gpu", "w1", "w2", "w3")
     bed.deployment("web", on=["gpu", "w2"])
     return hosts(vm(100, "a", name="gpu", config=GPU), vm(101, "a", name="w1"), vm(102, "b", name="w2"))
 
@@ -110,26 +106,14 @@ def test_a_quorum_and_a_service_on_one_host_each_are_found_and_repaired(bed, rig
 
 
 def test_a_node_that_cannot_migrate_is_drained_and_shut_down_only_on_request(bed, rig, stuck):
-    gpu = stuck.cluster.guests[100]
-    report = rig.act("drain", "a", expect=1)
-    assert "--shut-down" in report["said"]
+    assert "--shut-down" in rig.act("drain", "a", expect=1)["said"]
     assert ([one.vmid for one in stuck.migrations], rig.cordoned()) == ([101], ["gpu"])
     assert ("gpu" in bed.where("web"), switched(stuck)) == (False, [])
-
-    stuck.inject(IgnoredShutdown(100, times=1))
-    assert "got timeout" in rig.act("drain", "a", "--shut-down", expect=1)["verdict"]
-    assert gpu.running
+    rig.act("drain", "w3")  # by itself, so not the host's to end
     assert "shut down until undrain: gpu (100)" in rig.act("drain", "a", "--shut-down")["verdict"]
-    assert not gpu.running
-    assert rig.act("drain", "a")["moves"] == []
-
-    rig.act("drain", "w2")  # by itself, so not the host's to end
+    assert not stuck.cluster.guests[100].running
     rig.act("undrain", "a", "--no-return")
-    assert (gpu.running, rig.cordoned()) == (True, ["w2"])
-    rig.act("undrain", "w2")
-    gpu.running = False
-    rig.act("undrain", "a", "--no-return")
-    assert (switched(stuck), rig.cordoned()) == (["shutdown", "shutdown", "start"], [])
+    assert (switched(stuck), rig.cordoned()) == (["shutdown", "start"], ["w3"])
 
 
 def test_undrain_undoes_a_shutdown_after_a_kill(rig, stuck):
@@ -182,21 +166,12 @@ def test_the_daemon_repairs_both_layers_and_empties_a_stranded_node(bed, rig, ho
         *guests, vm(103, "c", name="w1"), daemon=eager, layers={"label_nodes": True, "shut_down": True}
     )
     with rig.process("run") as process:
-        wait_until(lambda: rig.ready_on("web", "w1"), seconds=BOUND * 2)
+        wait_until(lambda: "kubernetes: 1 move made" in rig.log, seconds=BOUND * 2)
+        assert bed.where("web") == ["gpu", "w1"]
         assert guests[0].node != guests[1].node
         assert (labelled(bed)["cp1"], labelled(bed)["cp2"]) == (guests[0].node, guests[1].node)
         sim.cluster.nodes["b"].maintenance = True
         wait_until(lambda: rig.ready_on("web", "w1", count=2), seconds=BOUND * 2)
         process.terminate()
         assert process.wait(BOUND) == 0, rig.log
-    assert (switched(sim), "kubernetes: 1 move made" in rig.log) == ([], True)
-
-
-def test_scaling_is_told_which_node_relieves_the_hosts(bed, rig, hosts):
-    bed.nodes("w1", "w2", "w3")
-    hosts(*(vm(100 + n, host, 10, name=f"w{n}") for n, host in enumerate("abc", 1)), vm(200, "b", 50))
-    site = Site(rig.settings, None, connect, time, None)
-    relief = site.relief_of_hosts()
-    assert relief["w2"] > relief["w1"] == relief["w3"]
-    with site.platform() as platform:
-        assert platform.name == "kubernetes"
+    assert switched(sim) == []

@@ -98,6 +98,7 @@ class Workload:
     moving_to: str | None = None  # a move under way: it holds room there too
     pressure: Mapping[str, Pressure] | None = None  # as for a node
     uuid: str | None = None  # as a system inside it reads it
+    busy: bool | None = None  # it may not move just now, as during a backup
     finite: bool | None = None  # it runs to completion, so it is no replica of a service
 
     @property

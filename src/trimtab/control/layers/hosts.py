@@ -12,13 +12,14 @@ from trimtab.control.stop import Stop
 from trimtab.control.turns import Turn
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, PlatformError, TrimtabError
-from trimtab.model.goal import Goal
+from trimtab.model.goal import Goal, Hold
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.layers.joining import joined, without_inner
 from trimtab.planning.layers.losses import guests_by_node
 from trimtab.planning.layers.planning import Layers, rules_for_either
+from trimtab.planning.scope import scoped
 
 
 class HostsOperator(Operator):
@@ -103,7 +104,7 @@ class HostsOperator(Operator):
         if not (guests := stranded.guests_down(self._hosts_alone.observe())):
             return [], []
         with self._turn.everywhere():
-            ends = list(stranded.start(guests))
+            ends = [(guest, stranded.start(guest)) for guest in guests]
         started = {guest.id: guest.label for guest, end in ends if end.state == "arrived"}
         troubles = [f"{move_text(end.move)} {end.trouble}" for guest, end in ends if guest.id not in started]
         kubernetes = self._context.settings.kubernetes
@@ -115,13 +116,13 @@ class HostsOperator(Operator):
         return Stranded(self._context, self, host)
 
     def _is_inner_node(self, written: str) -> bool:
-        snapshot = self.observe()
-        is_host = match_node(written, {*snapshot.node_by_name, *self.journal.drains()})
-        return bool(not is_host and snapshot.inner and match_node(written, snapshot.inner.node_by_name))
+        if match_node(written, {*self._hosts_alone.observe().node_by_name, *self.journal.drains()}):
+            return False
+        return match_node(written, self._inner_alone.observe().node_by_name) is not None
 
     def _over(self, hosts: Snapshot, is_last_check: bool) -> Snapshot:
         """No inferred rule is strict, so the check before a move has no use for them."""
-        self._hosts_seen = hosts
+        self._hosts_seen = hosts = self._holding_what_is_down(hosts)
         if is_last_check:
             return hosts
         try:
@@ -130,6 +131,13 @@ class HostsOperator(Operator):
             self._unread = f"{self._inner_platform.name} cannot be read: {error}"
             return without_inner(hosts, self._unread)
         return joined(hosts, inner)
+
+    def _holding_what_is_down(self, hosts: Snapshot) -> Snapshot:
+        """Stopped, such a guest could move, but no room would be kept for its start."""
+        closed = (self._stranded(host.name) for host in hosts.nodes if host.state == "maintenance")
+        down = {guest.id for one in closed for guest in one.guests_down(hosts) if not guest.running}
+        holds = tuple(Hold(workload=key, reason="the drain has shut it down, until undrain") for key in down)
+        return scoped(hosts, Goal(holds=holds))
 
     def _under(self, inner: Snapshot, is_last_check: bool) -> Snapshot:
         if not (is_last_check and self._hosts_seen):

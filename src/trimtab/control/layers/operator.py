@@ -89,8 +89,10 @@ class LayeredOperator(HostsOperator):
             if inner is None:
                 return report
             as_planned = not report.not_started and all(one.state == "arrived" for one in report.moves)
-            carry_out = partial(self.inner.apply, replan=replan and bool(inner.moves), converge=converge)
-            if as_planned or not inner.moves:
+            carry_out = partial(self.inner.apply, replan=replan, converge=converge)
+            if not inner.moves:  # nobody has agreed to any
+                inside = Report(verdict=inner.verdict, ok=not inner.undrained, unresolved=inner.unresolved)
+            elif as_planned:
                 inside = self._inside(inner, lambda: carry_out(inner))
             elif replan:
                 inside = self._inside(inner, lambda: carry_out(self.inner.plan(inner.goal).plan))
@@ -155,8 +157,8 @@ class LayeredOperator(HostsOperator):
             guest = snapshot.workload_by_id.get(key)
             if guest is None or not guest.running:
                 continue
-            hosts = drained_nodes(snapshot, plan.goal)
-            if why := stop.reason if stop.requested else why_keep_running(snapshot, key, hosts):
+            hosts, down = drained_nodes(snapshot, plan.goal), [one.move.workload for one in outcomes]
+            if why := stop.reason if stop.requested else why_keep_running(snapshot, key, hosts, down):
                 kept.append(f"{guest.label} keeps running ({why})")
                 continue
             outcomes.append(self._stranded(guest.node).shut_down(guest))

@@ -3,7 +3,8 @@
 Each step is in the journal before it is requested, and is undone from the journal alone.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from trimtab.control.context import Context, pause_after
 from trimtab.control.executor import Executor
@@ -17,6 +18,7 @@ from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.layers.losses import guests_by_node, nodes_up
 
 START_SECONDS = 60  # estimated
+LISTS_LAG = 60  # at most
 
 
 class Stranded:
@@ -39,21 +41,27 @@ class Stranded:
         ]
 
     def shut_down(self, guest: Workload) -> Outcome:
-        return self._switch(guest, "shut-down")
+        """Also waits for the cluster's lists to show it, as the next decision goes by them."""
+        outcome = self._switch(guest, "shut-down")
+        if outcome.state == "arrived":
+            self._await(_still_running, [guest.id], LISTS_LAG)
+        return outcome
 
-    def start(self, guests: Collection[Workload]) -> Iterator[tuple[Workload, Outcome]]:
-        for guest in guests:
-            yield guest, self._switch(guest, "start")
+    def start(self, guest: Workload) -> Outcome:
+        return self._switch(guest, "start")
 
     def not_back(self, guests: Collection[str], seconds: float) -> list[str]:
         """Waits for the nodes of these guests to be ready, and returns the guests of those that are not."""
-        clock, left = self._context.clock, list(guests)
+        return self._await(_unready, list(guests), seconds)
+
+    def _await(
+        self, lagging: Callable[[Snapshot, list[str]], list[str]], left: list[str], seconds: float
+    ) -> list[str]:
+        clock = self._context.clock
         began = clock.monotonic()
         while left:
-            try:
-                left = _unready(self._operator.observe(), left)
-            except PlatformError as error:
-                self._context.notice(str(error))
+            with suppress(PlatformError):  # the bound ends the wait, and the caller names what is left
+                left = lagging(self._operator.observe(), left)
             waited = clock.monotonic() - began
             if not left or waited >= seconds or self._context.stop.requested:
                 break
@@ -78,6 +86,10 @@ class Stranded:
         flights.launch(move, None)
         Executor(context, flights, context.platform.observe, Plan(waves=()), None).run()
         return flights.outcomes()[-1]
+
+
+def _still_running(snapshot: Snapshot, guests: list[str]) -> list[str]:
+    return [one.id for one in snapshot.workloads if one.id in guests and one.running]
 
 
 def _unready(snapshot: Snapshot, guests: list[str]) -> list[str]:

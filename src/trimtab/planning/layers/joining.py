@@ -12,7 +12,7 @@ from trimtab.planning.rules import unmet_pin
 
 HOST = "physical host"  # a topology. With its space it cannot clash with a platform's own label
 REPLICAS = "replicas:"  # begins the name of a service's rule, in either layer
-ROLE_RULES = {"control-plane": "control-plane", "voter": "quorum"}
+ROLE_RULES = {"control-plane": "control-plane", "voter": "voters"}
 MATCHED = Pin(nodes="nodes on known hosts", reason="only there is it known to change hosts", strict=False)
 
 
@@ -68,6 +68,11 @@ def seen_from(hosts: Snapshot, inner: Snapshot) -> Snapshot:
     )
 
 
+def is_settled(guest: Workload) -> bool:
+    """It runs, and whatever keeps it on its host will not pass by itself."""
+    return guest.running and not (guest.moving_to or guest.busy)
+
+
 def is_inferred(rule: Rule) -> bool:
     return rule.name.startswith(REPLICAS) or rule.name in ROLE_RULES.values()
 
@@ -86,7 +91,7 @@ def _in_guest(node: Node, hosts: Snapshot, key: str | None) -> Node:
 
 
 def _is_stranded(hosts: Snapshot, guest: Workload) -> bool:
-    if hosts.node_by_name[guest.node].state != "maintenance" or guest.moving_to or not guest.running:
+    if hosts.node_by_name[guest.node].state != "maintenance" or not is_settled(guest):
         return False
     others = (host.name for host in hosts.nodes if host.state == "online")
     return not guest.movable or all(unmet_pin(hosts, guest, host, strict=True) for host in others)

@@ -7,7 +7,7 @@ from trimtab.model.goal import Goal, Hold
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Rule, Snapshot
-from trimtab.planning.layers.joining import REPLICAS, is_inferred, seen_from
+from trimtab.planning.layers.joining import REPLICAS, is_inferred, is_settled, seen_from
 from trimtab.planning.layers.losses import guests_by_node, losses, services
 from trimtab.planning.scope import find_node
 
@@ -129,7 +129,7 @@ def stuck_nodes(snapshot: Snapshot, inner: Snapshot, plan: Plan) -> list[str]:
     return [
         name
         for name, guest in guests_by_node(snapshot, inner).items()
-        if guest.id in stuck and guest.node in hosts and guest.running and not guest.moving_to
+        if guest.id in stuck and guest.node in hosts and is_settled(guest)
     ]
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.layers.joining import is_settled
 from trimtab.planning.layers.losses import costs_quorum, guests_by_node
 from trimtab.planning.layers.planning import stuck_nodes
 
@@ -40,16 +41,21 @@ def with_shutdowns(snapshot: Snapshot, plan: Plan, *, asked: bool, own: str | No
     return replace(plan, unresolved=tuple(unresolved), shutdowns=tuple(guests[n].id for n in down) or None)
 
 
-def why_keep_running(snapshot: Snapshot, key: str, hosts: Collection[str]) -> str | None:
-    """The last check, on a fresh look at both layers."""
+def why_keep_running(
+    snapshot: Snapshot, key: str, hosts: Collection[str], down: Collection[str]
+) -> str | None:
+    """The last check, on a fresh look at both layers. That may not show yet that the guests `down` are."""
     if snapshot.inner is None:
         return snapshot.inner_unread
-    node = next((n for n, guest in guests_by_node(snapshot, snapshot.inner).items() if guest.id == key), None)
-    if node is None:
+    nodes = {guest.id: name for name, guest in guests_by_node(snapshot, snapshot.inner).items()}
+    if (node := nodes.get(key)) is None:
         return "it is no longer known to be a node"
     guest = snapshot.workload_by_id[key]
-    if guest.node not in hosts or guest.moving_to:
-        return f"it is no longer stuck, but on its way to or on {guest.moving_to or guest.node}"
+    if guest.node not in hosts:
+        return f"it is on {guest.node} now"
+    if not is_settled(guest):
+        return guest.reason or "it is moving"
     if any(workload.node == node for workload in snapshot.inner.workloads):
         return f"its node {node} is not empty"
-    return QUORUM if costs_quorum(snapshot, snapshot.inner, [node]) else None
+    lost = [node, *(nodes[other] for other in down if other in nodes)]
+    return QUORUM if costs_quorum(snapshot, snapshot.inner, lost) else None

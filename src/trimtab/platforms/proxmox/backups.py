@@ -84,7 +84,7 @@ class Backups:
 
 def with_backups(snapshot: Snapshot, pending: set[str]) -> Snapshot:
     workloads = tuple(
-        replace(workload, movable=False, reason=REASON)
+        replace(workload, movable=False, reason=REASON, busy=True)
         if workload.id in pending and workload.movable
         else workload
         for workload in snapshot.workloads

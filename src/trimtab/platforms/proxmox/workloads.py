@@ -69,6 +69,7 @@ class Workloads:
             pins=pins,
             moving_to=target if target != guest.node and target in reading.nodes else None,
             pressure=reading.stalls.guests.get(guest.vmid) or None,
+            busy=True if config is None or any(self._occupations(guest)) else None,
             uuid=config.uuid if config else None,
         )
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes import marks
-from trimtab.platforms.kubernetes.reading.selectors import Taint
+from trimtab.platforms.kubernetes.reading.selectors import Selector, Taint
 from trimtab.platforms.kubernetes.reading.specs import Spec
 from trimtab.platforms.kubernetes.reading.values import Node, Pod, Reading
 from trimtab.platforms.kubernetes.steering.scores import HOSTNAME, Candidate, SoftSpread
@@ -112,6 +112,8 @@ class Contests:
         """What it likes of the others, and what they like of it."""
         reading, spec = self._reading, self._reading.replacement(pod)
         found: dict[str, Counter[str]] = defaultdict(Counter)
+        if not (spec.preferred_near or spec.preferred_apart):
+            residents = [one for one in residents if _has_likes(one.spec)]
         for other in residents:
             terms = (
                 (spec.preferred_near, 1, other),
@@ -131,10 +133,24 @@ class Contests:
         wanted = [(each.topology, each.max_skew, each.selector) for each in declared if not each.hard]
         if not declared and owner and owner.kind != "Job":
             wanted = [(topology, skew, owner.selector) for topology, skew in DEFAULT_SKEWS.items()]
-        nearby = [other for other in residents if other.namespace == pod.namespace and not other.terminating]
         for topology, skew, selector in wanted:
-            peers = Counter(other.node for other in nearby if selector and selector.matches(other.labels))
+            peers = _peers(selector, pod.namespace, residents)
             yield SoftSpread(topology=topology, max_skew=skew, peers=peers, declared=bool(declared))
+
+
+def _has_likes(spec: Spec) -> bool:
+    return bool(spec.preferred_near or spec.preferred_apart or spec.near)
+
+
+def _peers(selector: Selector | None, namespace: str, pods: Sequence[Pod]) -> Counter[str]:
+    """By node."""
+    if selector is None:
+        return Counter()
+    for each in selector.requirements:
+        if each.is_equality:  # far quicker than matching all of them
+            pods = [pod for pod in pods if pod.labels.get(each.key) == each.values[0]]
+    nearby = (pod for pod in pods if pod.namespace == namespace and not pod.terminating)
+    return Counter(pod.node for pod in nearby if selector.matches(pod.labels))
 
 
 def _demand(spec: Spec) -> dict[str, float]:

@@ -39,7 +39,7 @@ def check(cluster: Cluster, as_json: bool) -> None:
     warnings = [*observed.warnings, *filter(None, [failures.selection]), *assumptions(observed)]
     verdict = _verdict(observed, at_once, lacks, broken)
     lost = losses(observed, observed.inner) if observed.inner else None
-    verdict += f"; {loss_verdict(lost)}" if lost else ""
+    verdict += f"; {loss_verdict(lost, observed.inner)}" if lost and observed.inner else ""
     output.warn(warnings)
     if not as_json:
         tables = [*_table(observed, lacks), *(loss_lines(lost) if lost else ())]

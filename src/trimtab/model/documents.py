@@ -51,6 +51,8 @@ def _parse(kind: type[T], expected: str, content: bytes, source: str) -> T:
 
 def _inconsistencies(snapshot: Snapshot) -> Iterator[str]:
     nodes = snapshot.node_by_name
+    if snapshot.inner and snapshot.inner.inner:
+        yield "inner.inner: there can be only two layers"
     yield from _repeats("nodes", "name", (node.name for node in snapshot.nodes))
     yield from _repeats("workloads", "id", (workload.id for workload in snapshot.workloads))
     for index, workload in enumerate(snapshot.workloads):

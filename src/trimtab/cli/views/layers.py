@@ -35,7 +35,9 @@ def loss_lines(losses: Mapping[str, Loss]) -> Iterator[Text]:
         grave = ["the etcd quorum"] * loss.quorum
         grave += [f"every replica of {listed(loss.services)}"] if loss.services else []
         lone = f"; the only replica of {listed(loss.lone_replicas, most=3)}" if loss.lone_replicas else ""
-        taken = ("; ".join(grave), "red") if grave else ("no quorum, no replicated service", "green")
+        taken = (
+            ("; ".join(grave), "red") if grave else ("neither the quorum nor a replicated service", "green")
+        )
         return [host, counted(len(loss.nodes), "node"), line(taken, lone)]
 
     yield heading("What would the loss of a host take out inside the guests?")
@@ -43,7 +45,9 @@ def loss_lines(losses: Mapping[str, Loss]) -> Iterator[Text]:
     yield line()
 
 
-def loss_verdict(losses: Mapping[str, Loss]) -> str:
+def loss_verdict(losses: Mapping[str, Loss], inner: Snapshot) -> str:
+    unknown = len(inner.nodes) - sum(len(loss.nodes) for loss in losses.values())
+    doubt = f", not counting {counted(unknown, 'node')} of unknown host" if unknown else ""
     if grave := [host for host, loss in losses.items() if loss.quorum or loss.services]:
-        return f"losing {listed(grave, 'or')} would take out a quorum or a replicated service"
-    return "no one host holds a quorum or all of a replicated service"
+        return f"losing {listed(grave, 'or')} would take out a quorum or a replicated service{doubt}"
+    return f"no one host holds a quorum or all of a replicated service{doubt}"

@@ -6,7 +6,7 @@ Each step is in the journal before it is requested, and is undone from the journ
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from trimtab.control.context import Context, pause_after
+from trimtab.control.context import Context
 from trimtab.control.executor import Executor
 from trimtab.control.flights import Flights
 from trimtab.control.journal import Journal
@@ -19,6 +19,7 @@ from trimtab.planning.layers.losses import guests_by_node, nodes_up
 
 START_SECONDS = 60  # estimated
 LISTS_LAG = 60  # at most
+LONGEST_PAUSE = 20  # between looks, each of which reads both layers
 
 
 class Stranded:
@@ -65,7 +66,7 @@ class Stranded:
             waited = clock.monotonic() - began
             if not left or waited >= seconds or self._context.stop.requested:
                 break
-            self._context.sleep_until(began + waited + pause_after(waited + 1))
+            self._context.sleep_until(began + waited + min(waited + 0.1, LONGEST_PAUSE))
         return left
 
     def _switch(self, guest: Workload, action: Action) -> Outcome:

@@ -23,13 +23,13 @@ def with_shutdowns(snapshot: Snapshot, plan: Plan, *, asked: bool, own: str | No
         if blocked:
             fate = f"its node {node} cannot be drained, so it keeps running"
         elif not asked:
-            fate = f"its node {node} is drained, and `trimtab drain --shut-down` would also stop it"
+            fate = f"its node {node} gets drained, and `trimtab drain --shut-down` would also stop it"
         elif own and own.casefold() in (guest.id, guest.name.casefold()):
-            fate = f"its node {node} is drained, but it keeps running, as trimtab runs in it"
+            fate = f"its node {node} gets drained, but it keeps running, as trimtab runs in it"
         elif costs_quorum(snapshot, snapshot.inner, [*down, node]):
-            fate = f"its node {node} is drained, but it keeps running, as {QUORUM}"
+            fate = f"its node {node} gets drained, but it keeps running, as {QUORUM}"
         else:
-            fate = f"its node {node} is drained, and `trimtab drain` then shuts it down"
+            fate = f"its node {node} gets drained, and `trimtab drain` then shuts it down"
             down.append(node)
         fates[guest.id] = fate
     unresolved = (

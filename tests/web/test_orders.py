@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.simulated import vm
+from tests.support.storages import lopsided, stored
 from tests.support.unattended import crowd
 from tests.web.attended import once_in_flight
 from trimtab.simulation.faults import FailedMigration, LostQuorum
@@ -27,6 +28,7 @@ def test_a_plan_waits_under_one_id_and_approval_makes_exactly_its_moves(attended
     assert [entry["state"] for entry in one.get("history")["moves"]] == ["arrived"] * 2
 
 
+@pytest.mark.slow
 def test_a_sound_plan_stays_for_long_enough_to_be_read(attended):
     one = attended("a b", *crowd(count=2))
     offer = one.plan()
@@ -68,6 +70,7 @@ def test_after_a_failed_move_the_next_plan_needs_its_own_approval(attended):
     assert (one.world.moved, one.plan()["state"]) == ([first], "waiting")
 
 
+@pytest.mark.slow
 def test_a_rejection_holds_until_somebody_asks_or_there_is_more_to_drain(attended):
     one = attended("a b c", *crowd(count=2, gib=30), vm(200, "c"))
     one.order(f"plans/{one.plan()['id']}/reject")
@@ -81,6 +84,7 @@ def test_a_rejection_holds_until_somebody_asks_or_there_is_more_to_drain(attende
     assert (one.plan()["state"], one.world.moved) == ("waiting", [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ask_first", [True, False])
 def test_a_drain_is_previewed_made_and_undone(attended, ask_first):
     guests = [*crowd("a", 2, 2), *crowd("b", 2, 2, first=200)]
@@ -95,6 +99,7 @@ def test_a_drain_is_previewed_made_and_undone(attended, ask_first):
     assert one.world.on("a") == [100, 101]
 
 
+@pytest.mark.slow
 def test_a_stale_preview_is_made_again_and_an_old_one_lapses(attended):
     one = attended("a b", vm(100, "a"), vm(200, "b"))
     one.order("nodes/a/preview-drain")
@@ -118,6 +123,7 @@ def test_a_drain_that_has_been_ended_elsewhere_is_not_run(attended):
     assert one.world.moved == []
 
 
+@pytest.mark.slow
 def test_an_undrain_cuts_its_drain_short(attended):
     one = attended("a b", *crowd("a", 3, 2), *crowd("b", 3, 2, first=200), sections=ONE_AT_A_TIME)
     one.order("nodes/a/preview-drain")
@@ -127,6 +133,7 @@ def test_an_undrain_cuts_its_drain_short(attended):
     assert (len(one.world.moved), one.get("cluster")["nodes"][0]["state"]) == (1, "online")
 
 
+@pytest.mark.slow
 def test_a_pause_stops_a_run_holds_drains_and_outlives_a_restart(attended):
     one = attended("a b", *crowd(), daemon={"ask_first": False}, sections=ONE_AT_A_TIME)
     before = len(one.world.moved)
@@ -170,3 +177,20 @@ def test_an_order_does_not_wait_out_an_outage(attended):
     assert one.approve()["verdict"].startswith("nothing was changed")
     one.after(200)
     assert (one.world.moved, one.plan()["state"]) == ([], "waiting")
+
+
+@pytest.mark.slow
+def test_disks_wait_for_approval_too(attended):
+    sections = {"storage": {"balance": True}, "balance": {"resources": "none"}}
+    one = attended("a b c", *lopsided(stored(100, 200), stored(101, 300)), sections=sections)
+    disks = one.world.cluster.guests[100].config
+    assert not disks["scsi0"].startswith("empty:")
+    assert one.approve("storage")["state"] == "done"
+    assert disks["scsi0"].startswith("empty:")
+
+
+def test_a_daemon_that_gives_way_to_a_command_withdraws_its_plan(attended):
+    one = attended("a b", *crowd(count=2))
+    with one.instance.operator().acting():
+        assert "stands by" in one.approve()["verdict"]
+    assert (one.plan(), one.client.get("cluster").status_code, one.world.moved) == (None, 503, [])

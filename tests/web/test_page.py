@@ -22,6 +22,7 @@ from trimtab.control.daemon.loop import Daemon
 from trimtab.control.daemon.outlook import Outlook
 from trimtab.control.scaling.desk import Desk
 from trimtab.scaling.sandbox import Sandbox
+from trimtab.web.server import listening
 
 pytestmark = pytest.mark.page
 
@@ -188,7 +189,7 @@ def test_names_stay_text_unknown_is_not_empty_and_scaling_shows_its_inputs(on_fa
     guests = [clusters.guest(f"{MARKUP}/{key}", MARKUP, 20, name=MARKUP) for key in range(2)]
     blind = clusters.guest("blind", "c", 1, used={"memory": None})
     snapshot = clusters.cluster("b c", clusters.node(MARKUP, labels={MARKUP: MARKUP}), *guests, blind)
-    one = on_fake(snapshot, Desk(scaling.scaler))
+    one = on_fake(snapshot, desk := Desk(scaling.scaler))
     page = visit(one.url)
     sees(page, "#scaling", re.compile("3 → 5.*A = 5"))
     sees(page, "#nodes", "load unknown")
@@ -202,6 +203,9 @@ def test_names_stay_text_unknown_is_not_empty_and_scaling_shows_its_inputs(on_fa
     one.obey()
     sees(page, ".plan", f"Drain of {MARKUP}")
     assert page.locator("img").count() == 1  # the logo
+    with listening("127.0.0.1:0", None, lambda: scaling.scaler.overview().status, one.clock, desk) as url:
+        sees(page := visit(url), "#scaling", "A = 5")  # as under `policy-keeper`, which does not balance
+        assert page.locator("#balancing, #history").filter(visible=True).count() == 0
 
 
 def test_expected_use_is_shown_beside_present_use(attended, visit, monkeypatch):

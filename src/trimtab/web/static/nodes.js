@@ -6,6 +6,7 @@ import { amount, counted, label, number, percent } from "./format.js";
 import { store, update } from "./store.js";
 
 const PER_PAGE = 10, ALL_UP_TO = 16;
+const SLIVER = 0.005; // of a bar: so thin that a line between two would hide both
 const STEPS = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
 
 const isFound = (...names) => names.some((name) => name.toLowerCase().includes(store.search));
@@ -30,7 +31,7 @@ function block(part, index, when, { top, resource }) {
   const words = [label(part.id, part.name), amount(resource, part.amounts[resource]), fate, !part.movable && "may not move"];
   const classes = [
     part.target && (when === "now" ? "leaves" : "arrives"), part.moving_to && "flying", !part.movable && "fixed",
-    store.search && isFound(part.id, part.name) && "found",
+    part.share / top < SLIVER && "sliver", store.search && isFound(part.id, part.name) && "found",
   ];
   const title = words.filter(Boolean).join(", ");
   return h(["button.block", ...classes].filter(Boolean).join("."), {

@@ -44,7 +44,7 @@ export function verdict(status) {
 
 export function figures({ rows, changes, resource }, cluster, failover) {
   const figure = (title, value, note, tone = "") => h("div.card", h("dt", title), h(`dd.value.${tone}`, value), h("dd.quiet", note));
-  const both = (of, text) => [text(of("now")), changes && h("span.after", ` → ${text(of("after"))}`)];
+  const both = (of, text) => [text(of("now")), changes && h(of("after") < of("now") ? "span.good" : "span", ` → ${text(of("after"))}`)];
   const fullest = (when) => compared(rows, when).sort((a, b) => b[when].load - a[when].load)[0];
   const online = rows.filter((row) => row.node.state === "online").length, isBalanced = cluster.balanced.includes(resource);
   const safe = failover && Object.values(failover.failover).filter(Boolean).length;
@@ -76,7 +76,7 @@ export function failoverPanel(failover) {
     h("ul.plain", reasons.slice(0, FIRST_REASONS).map(item)),
     reasons.length > FIRST_REASONS &&
       fold("lacks", `${number(reasons.length - FIRST_REASONS)} more`, h("ul.plain", reasons.slice(FIRST_REASONS).map(item))),
-    failover.warnings.map((text) => h("p.quiet.small", sentence(text))),
+    failover.warnings.map((text) => h("p.quiet.small", text)),
     h("p.quiet.small", "As of ", age(failover.looked_at), " ago"),
   ];
 }

@@ -30,9 +30,8 @@ function moveList(offer) {
     shown.map(([move, wave]) => h("li",
       waves.length > 1 && move === waves[wave][0] && h("h3", `Wave ${wave + 1} of ${waves.length}`),
       h("div.row", nameOf(offer, move.workload, move.name, wave), h("span", `${move.from} → ${move.to}`),
-        move.downtime && badge("restarts", "bad"),
-        places.get(move.workload) === move.to ? h("span.end", badge("arrived", "good")) : h("span.quiet.end", duration(move.cost))),
-      h("div.quiet", move.reason))),
+        move.downtime && badge("restarts", "bad"), places.get(move.workload) === move.to && badge("arrived", "good")),
+      h("div.quiet", h("span.cost", duration(move.cost)), move.reason))),
     shown.length < all.length &&
       h("li", link(`Show all ${number(all.length)} moves`, null, () => update({ unfolded: offer.id }))));
 }
@@ -51,25 +50,27 @@ function undone(offer) {
 
 function effects(offer) {
   const { spread_before: before, spread_after: after, cut_short: cut } = offer.plan;
+  const stuck = offer.plan.unresolved.filter((one) => one.purpose === "drain").length;
+  const isAllOrNothing = offer.subject === "drain" && store.cluster?.platform === "kubernetes";
   return [
     Object.keys(before).map((name) =>
       h("p", `Spread of ${name}: `, h("strong", `${number(before[name])} → ${number(after[name])}`), " points")),
     offer.moves > 0 && h("p", offer.cost),
     cut && h("p.warn", `The ${cut} cut this plan short.`),
+    stuck > 0 && h("p.bad", `${counted(stuck, "workload")} cannot leave, so the drain will `,
+      isAllOrNothing ? "be refused as a whole." : "not be complete."),
   ];
 }
 
 /** The question is bound to this plan's id, so a plan that replaces it meanwhile is not approved unseen. */
 function approve(offer) {
   const moves = movesOf(offer), restarts = moves.filter((move) => move.downtime);
-  const stuck = offer.plan.unresolved.filter((one) => one.purpose === "drain").length;
   const deed = offer.subject === "drain" ? `Put ${offer.plan.goal.drain.join(", ")} in maintenance and make` : "Make";
   confirm(`${deed} ${counted(moves.length, "move")}?`, [
     effects(offer),
     restarts.length > 0 && h("p.bad", `${counted(restarts.length, "workload")} will restart: `,
       restarts.slice(0, FIRST_UNDONE).map((move) => label(move.workload, move.name)).join(", "),
       restarts.length > FIRST_UNDONE && ", …"),
-    stuck > 0 && h("p.bad", `The drain will not be complete: ${number(stuck)} cannot leave.`),
     h("p.quiet", "The plan is checked against the cluster again first. If it has gone stale, nothing moves."),
   ], offer.subject === "drain" ? "Drain" : `Make ${counted(moves.length, "move")}`, () => order(title(offer), "plans", offer.id, "approve"));
 }

@@ -1,4 +1,4 @@
-"""What the daemon does in the day after it has levelled the cluster."""
+"""What the daemon does in the week after it has levelled the cluster."""
 
 import pytest
 

@@ -50,7 +50,7 @@ def test_imbalance_that_lasts_is_acted_on(world):
     assert 300 <= w.sim.migrations[0].started - began <= 400
 
 
-@pytest.mark.parametrize(("more", "spread"), [(9, 9), (16, 6)])
+@pytest.mark.parametrize(("more", "spread"), [(10, 10), (16, 8)])
 def test_moves_begin_above_the_tolerance_and_aim_below_it(world, more, spread):
     w = world("a b", *crowd(count=more, gib=1))
     w.start(daemon=AT_ONCE).tick()

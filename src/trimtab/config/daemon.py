@@ -74,8 +74,8 @@ class DaemonSettings(Section):
     interval: Seconds = 60  # between looks at balance
     delay: Pause = 0  # before the first cycle
     sustain: Pause = 300  # how long imbalance must last
-    aim: Annotated[float, Field(gt=0, le=1)] = 0.7  # the share of the tolerance that moves aim for
-    calm: Pause = 86400  # after levelling, while only hot nodes are relieved
+    aim: Annotated[float, Field(gt=0, le=1)] = 0.9  # the share of the tolerance that moves aim for
+    calm: Pause = 604800  # after levelling, while only hot nodes are relieved
     hot: Annotated[float, Field(gt=0, le=100)] = 88  # percent
     forecast: Annotated[float, Field(ge=0, le=43200)] = 10800  # how far balancing looks ahead
     rest: Pause = 3600  # for a guest after its move

@@ -8,6 +8,7 @@ import numpy as np
 from trimtab.forecasting.regression import Floats
 from trimtab.model.errors import NotPermitted
 from trimtab.model.forecast import Samples
+from trimtab.model.load import totals
 from trimtab.model.plan import Move
 from trimtab.model.progress import Progress
 from trimtab.model.snapshot import Snapshot, Workload
@@ -64,15 +65,23 @@ class ReplayedCluster:
         return self.name
 
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
-        step = self._usage.index(self._clock.now)
-        workloads = (self._as_now(workload, step) for workload in self._snapshot.workloads)
-        return replace(self._snapshot, workloads=tuple(workloads))
+        return self._at(self._usage.index(self._clock.now))
 
     def past_use(self, workload: Workload) -> Mapping[str, Samples]:
         return {
             name: self._usage.before((workload.id, name), self._clock.now)
             for name in self._resources[workload.id]
         }
+
+    def use_ranges(self, resource: str, seconds: float) -> Mapping[str, tuple[float, float]]:
+        """As if each workload had been where it is now."""
+        since = self._clock.now - seconds
+        if since < self._usage.start:
+            return {}
+        steps = range(self._usage.index(since), self._usage.index(self._clock.now) + 1)
+        sums = [totals(self._at(step), "used", resource) for step in steps]
+        known = {name: [use for one in sums if (use := one[name]) is not None] for name in sums[0]}
+        return {name: (min(uses), max(uses)) for name, uses in known.items() if uses}
 
     def start(self, move: Move) -> str:
         now = self._clock.now
@@ -91,6 +100,10 @@ class ReplayedCluster:
 
     def clear_maintenance(self, node: str) -> bool:
         return False
+
+    def _at(self, step: int) -> Snapshot:
+        workloads = (self._as_now(workload, step) for workload in self._snapshot.workloads)
+        return replace(self._snapshot, workloads=tuple(workloads))
 
     def _as_now(self, workload: Workload, step: int) -> Workload:
         key, node, moving_to = workload.id, workload.node, None

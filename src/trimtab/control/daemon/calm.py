@@ -7,9 +7,10 @@ from trimtab.model.clock import Clock
 from trimtab.model.goal import Goal
 from trimtab.model.load import spreads
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import duration_text
+from trimtab.model.wording import counted, duration_text
 from trimtab.planning.cooling import HotSpot, hot_spots
 
+DAY = 24 * 3600
 UPHEAVAL = 30  # points by which a spread must grow to be more than drift
 
 
@@ -52,7 +53,11 @@ class Calm:
             return None
         if self._goal.failover and self.lasting_spots:  # a ceiling would pass for a lack of headroom
             return None
-        return f"it was levelled lately, and for {duration_text(left)} more only hot nodes are relieved"
+        return f"it was levelled lately, and for {_roughly(left)} more only hot nodes are relieved"
+
+
+def _roughly(seconds: float) -> str:
+    return counted(round(seconds / DAY), "day") if seconds > 2 * DAY else duration_text(seconds)
 
 
 def _online(snapshot: Snapshot) -> set[str]:

@@ -14,7 +14,7 @@ export OPENBLAS_NUM_THREADS := 1
 # Many tests start the program, which would otherwise be compiled anew each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-kubernetes test-scaling test-page kubernetes-playground lint bench bench-reading bench-replay bench-scaling bench-kubernetes
+.PHONY: demo dist test test-slow test-kubernetes test-scaling test-page kubernetes-playground lint bench bench-rolling bench-reading bench-replay bench-scaling bench-kubernetes
 
 demo: $(READY)
 	$(BIN)/trimtab demo
@@ -39,6 +39,9 @@ test-page: $(READY)
 kubernetes-playground: $(READY) $(KUBERNETES_READY)
 	$(BIN)/python -m tests.kubernetes.bed.playground
 
+dist: $(READY)
+	$(BIN)/python -m build
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -51,6 +54,9 @@ bench: $(READY)
 bench-replay: $(READY)
 	$(BIN)/python benchmarks/replay_balancing.py $(DATA) $(ARGS)
 	$(BIN)/python benchmarks/replay_scaling.py $(DATA) $(ARGS)
+
+bench-rolling: $(READY)
+	$(BIN)/python -m benchmarks.rolling $(ARGS)
 
 bench-reading: $(READY)
 	$(BIN)/python benchmarks/reading.py $(ARGS)

@@ -25,6 +25,7 @@ from trimtab.control.stop import Stop
 from trimtab.control.verdict import drained_nodes
 from trimtab.model.documents import to_json
 from trimtab.model.errors import InputError
+from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.wording import counted, listed
 
@@ -45,8 +46,8 @@ class Session:
         self._reviewed: Proposal | None = None
         self._warned: set[str] = set()
 
-    def apply(self, saved: Plan | None = None) -> Report:
-        return self._after_adopting(partial(self._apply, saved))
+    def apply(self, saved: Plan | None = None, goal: Goal | None = None) -> Report:
+        return self._after_adopting(partial(self._apply, saved, goal))
 
     def drain(self) -> Report:
         return self._after_adopting(self._drain)
@@ -92,18 +93,22 @@ class Session:
         earlier = tuple(one for one in adopted.moves if one.state != "running" or one.move not in followed)
         return replace(report, moves=earlier + report.moves, warnings=adopted.warnings + report.warnings)
 
-    def _apply(self, saved: Plan | None) -> Report:
+    def _apply(self, saved: Plan | None, goal: Goal | None) -> Report:
         with self._moving(expected=0):
             outdated = None if saved or self._settings.search.drain else self._operator.await_measurements()
         if outdated or self._stop.requested:
             return Report(verdict=f"{outdated or self._stop.reason}; nothing was changed", ok=False)
-        plan = self._review(self._operator.review(saved) if saved else self._operator.plan())
+        plan = self._review(self._operator.review(saved) if saved else self._operator.plan(goal))
         moves = plan.all_moves
         if moves and not self._confirmed(f"Make {counted(len(moves), 'move')}"):
             return DECLINED
         with self._moving(len(moves)):
             # Nobody was asked about an empty plan, so it must not grow into another.
-            return self._operator.apply(plan, replan=bool(moves) and not saved, converge=True)
+            report = self._operator.apply(plan, replan=bool(moves) and not saved, converge=True)
+        if report.ok and (spared := (saved or plan).switch_off):
+            advice = f"run `trimtab drain {' '.join(spared)}`, so that nothing returns"
+            return replace(report, verdict=f"{report.verdict}; before you switch off, {advice}")
+        return report
 
     def _drain(self) -> Report:
         proposal = self._operator.plan()
@@ -111,7 +116,11 @@ class Session:
         if plan.inner and proposal.snapshot.inner and is_inside_only(plan):
             proposal = Proposal(snapshot=proposal.snapshot.inner, plan=plan.inner)
         nodes = drained_nodes(proposal.snapshot, proposal.plan.goal)
-        down = [proposal.snapshot.workload_by_id[key].label for key in plan.shutdowns or ()]
+        down = [
+            one.label
+            for one in proposal.snapshot.workloads
+            if one.running and one.id in (plan.shutdowns or ())
+        ]
         moves = counted(len(plan.all_moves), "move") + (
             f", then shut down {listed(down, most=99)}" if down else ""
         )

@@ -15,7 +15,9 @@ from trimtab.cli.options import (
     SHUT_DOWN,
     AddNode,
     Config,
+    Consolidate,
     Fail,
+    Fill,
     Json,
     SnapshotFile,
     Storage,
@@ -23,6 +25,7 @@ from trimtab.cli.options import (
     with_setting_flags,
 )
 from trimtab.cli.proxlb.command import proxlb
+from trimtab.cli.roll_command import roll
 from trimtab.config.override import Override
 
 app = typer.Typer(
@@ -115,19 +118,22 @@ def plan(
     fail: Fail = None,
     add_node: AddNode = None,
     storage: Storage = False,
+    consolidate: Consolidate = False,
+    fill: Fill = None,
     as_json: Json = False,
 ) -> None:
     """Show the moves that would be made, and why."""
     from trimtab.cli import inputs, looking
 
-    looking.plan(inputs.cluster(config, snapshot, overrides, fail, add_node, storage), as_json)
+    cluster = inputs.cluster(config, snapshot, overrides, fail, add_node, storage)
+    looking.plan(cluster, as_json, inputs.goal(cluster.settings, consolidate, fill, barred=storage))
 
 
 @app.command()
 @with_setting_flags(*REACHING, *PLANNING)
 def why(
     overrides: list[Override],
-    workload: Annotated[str, typer.Argument(metavar="WORKLOAD", help="A guest's id or name.")],
+    workload: Annotated[str, typer.Argument(metavar="WORKLOAD", help="A guest or pod, by id or name.")],
     to: Annotated[str | None, typer.Option("--to", metavar="NODE", help="Show only this node.")] = None,
     config: Config = None,
     snapshot: SnapshotFile = None,
@@ -135,7 +141,7 @@ def why(
     add_node: AddNode = None,
     as_json: Json = False,
 ) -> None:
-    """Say why a guest moves or stays in the plan, node by node."""
+    """Say why a guest or pod moves or stays in the plan, node by node."""
     from trimtab.cli import inputs, looking
 
     looking.why(inputs.cluster(config, snapshot, overrides, fail, add_node), workload, to, as_json)
@@ -168,6 +174,8 @@ def apply(
         typer.Option("--plan", metavar="FILE", help="Make exactly the moves saved by `plan --json`."),
     ] = None,
     storage: Storage = False,
+    consolidate: Consolidate = False,
+    fill: Fill = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -177,7 +185,8 @@ def apply(
     saved = inputs.saved_plan(plan, overrides) if plan else None
     settings = inputs.settings(config, overrides, storage)
     session = acting.Session(settings, yes=yes, as_json=as_json, storage=storage)
-    session.finish(session.apply(saved))
+    goal = inputs.goal(settings, consolidate, fill, barred=storage or bool(saved))
+    session.finish(session.apply(saved, goal))
 
 
 @app.command()
@@ -207,7 +216,7 @@ def undrain(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """End a node's maintenance, and offer to bring its guests back."""
+    """End a node's maintenance, and on Proxmox VE offer to bring its guests back."""
     from trimtab.cli import acting, inputs
 
     session = acting.Session(inputs.settings(config, overrides), yes=yes, as_json=as_json)
@@ -248,7 +257,7 @@ def history(
         int, typer.Option("--limit", metavar="N", min=1, max=10**9, help="Show this many moves.")
     ] = 50,
     workload: Annotated[
-        str | None, typer.Option("--workload", metavar="ID|NAME", help="Only this guest's moves.")
+        str | None, typer.Option("--workload", metavar="ID|NAME", help="Only this guest or pod.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -285,5 +294,6 @@ def best_node(
     looking.best_node(inputs.cluster(config, snapshot, overrides, fail, add_node), size, tags or (), as_json)
 
 
+app.command()(roll)
 app.command()(proxlb)
 app.command()(policy_commands.policy_keeper)

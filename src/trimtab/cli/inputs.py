@@ -21,6 +21,7 @@ from trimtab.control.platform import Platform
 from trimtab.control.report import Proposal
 from trimtab.model.documents import MAX_DOCUMENT_BYTES, parse_plan, parse_snapshot
 from trimtab.model.errors import InputError
+from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
@@ -41,9 +42,9 @@ class Cluster:
         """The workloads of a node that is assumed to fail have restarted already."""
         return restarted(self._supposed()) if self.what_if else self._supposed()
 
-    def plan(self) -> Proposal:
+    def plan(self, goal: Goal | None = None) -> Proposal:
         if not self.saved and not self.what_if:
-            return self._operator().plan()
+            return self.operator().plan(goal)
         from trimtab.planning.planner import make_plan
 
         snapshot = self._supposed()
@@ -51,14 +52,14 @@ class Cluster:
         time_left = (lambda: started + seconds - time.monotonic()) if seconds else None
         plan_one = partial(make_plan, time_left=time_left)
         return Proposal(
-            snapshot=snapshot, plan=Layers(plan_one, plan_one).plan(snapshot, self.settings.goal())
+            snapshot=snapshot, plan=Layers(plan_one, plan_one).plan(snapshot, goal or self.settings.goal())
         )
 
     def _supposed(self) -> Snapshot:
-        snapshot = self.saved or self._operator().observe()
+        snapshot = self.saved or self.operator().observe()
         return self.what_if.applied(replace(snapshot, inner=None)) if self.what_if else snapshot
 
-    def _operator(self) -> Operator:
+    def operator(self) -> Operator:
         return operator_for(connect(self.settings, self.storage), self.settings, time)
 
 
@@ -79,6 +80,15 @@ def cluster(
         raise InputError("give either -c or --snapshot: a saved cluster is planned with flags alone")
     flagged = _with_flags(Settings(), overrides, storage)
     return Cluster(flagged, parse_snapshot(*_document(snapshot)), supposed)
+
+
+def goal(settings: Settings, consolidate: bool, fill: int | None, *, barred: bool) -> Goal:
+    """Consolidation is no setting, so that a daemon never empties nodes unasked."""
+    if fill is not None and not consolidate:
+        raise InputError("--fill needs --consolidate")
+    if consolidate and barred:
+        raise InputError("--consolidate cannot go with --storage or --plan")
+    return replace(settings.goal(), consolidate=consolidate, fill=fill)
 
 
 def config_path(config: Path | None) -> Path:

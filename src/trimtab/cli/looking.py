@@ -19,6 +19,7 @@ from trimtab.config.settings import Settings
 from trimtab.control import operator
 from trimtab.model.documents import to_json
 from trimtab.model.errors import TrimtabError
+from trimtab.model.goal import Goal
 from trimtab.model.wording import counted
 from trimtab.planning.explaining.why import account_of
 from trimtab.planning.layers.planning import inner_goal, layer_of
@@ -57,8 +58,8 @@ def status(cluster: Cluster, as_json: bool) -> None:
         output.show(chain(*lines))
 
 
-def plan(cluster: Cluster, as_json: bool) -> None:
-    proposal = cluster.plan()
+def plan(cluster: Cluster, as_json: bool, goal: Goal | None = None) -> None:
+    proposal = cluster.plan(goal)
     output.warn(proposal.warnings)
     if as_json:
         # Under a format of its own, a plan for a cluster that does not exist is one that `apply` refuses.

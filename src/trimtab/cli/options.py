@@ -39,6 +39,14 @@ AddNode = Annotated[
         help="What if this node were added? SIZE is like=OTHER or memory=256GiB,cpu=64. Repeatable.",
     ),
 ]
+Consolidate = Annotated[
+    bool,
+    typer.Option("--consolidate", help="Pack onto the fewest nodes, and name those that are not needed."),
+]
+Fill = Annotated[
+    int | None,
+    typer.Option("--fill", metavar="PERCENT", min=1, max=100, help="How full the nodes that stay may get."),
+]
 Storage = Annotated[bool, typer.Option("--storage", help="Shared storages and disks, not nodes and guests.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask before changing the cluster.")]
@@ -70,11 +78,11 @@ REACHING = (
 )
 MEASURING = (
     SettingFlag("--balance", "balance.resources", "RESOURCES", "What to level, such as memory,cpu; or none."),
-    SettingFlag("--mode", "balance.mode", "used|assigned", "Count what guests use, or what they were given."),
+    SettingFlag("--mode", "balance.mode", "used|assigned", "Count real use, or what was given or requested."),
     SettingFlag("--tolerance", "balance.tolerance", "POINTS", "The spread of load that is good enough."),
 )
 FAILOVER = SettingFlag(
-    "--failover", "failover", "K", "Keep room to restart the guests of any K failed nodes."
+    "--failover", "failover", "K", "Keep room to restart the workloads of any K failed nodes."
 )
 SURGE = SettingFlag("--surge", "kubernetes.surge", "", "Start the replacement of a lone replica first.")
 SHUT_DOWN = SettingFlag(

@@ -51,8 +51,8 @@ def node_meant(context: Context, snapshot: Snapshot, written: str) -> str:
     return match_node(written, known) or find_node(snapshot, written).name
 
 
-def end(context: Context, written: str) -> Undrained:
-    node = node_meant(context, context.platform.observe(), written)
+def lift(context: Context, node: str) -> bool:
+    """Undoes `begin`, and says whether there was anything to undo."""
     local = context.journal.drains().get(node) == "local"
     try:
         cleared = context.patiently(lambda: context.platform.clear_maintenance(node))
@@ -61,11 +61,17 @@ def end(context: Context, written: str) -> Undrained:
             raise
         cleared = False
     context.journal.mark_drain(node, "ended")
+    return cleared or local
+
+
+def end(context: Context, written: str) -> Undrained:
+    node = node_meant(context, context.platform.observe(), written)
+    was_drained = lift(context, node)
     snapshot = view.look(context, view.journalled_flights(context))
     found = snapshot.node_by_name.get(node)
     reason = (found.reason or "the cluster says so") if found and found.state == "maintenance" else None
     offer = _offer(context, snapshot, node) if found and not reason else None
-    clauses = [f"the drain of {node} is ended" if cleared or local else f"{node} had no drain to end"]
+    clauses = [f"the drain of {node} is ended" if was_drained else f"{node} had no drain to end"]
     if reason:
         clauses.append(f"it is still in maintenance ({reason})")
     if found and found.state == "cordoned" and isinstance(context.platform, Replaces):

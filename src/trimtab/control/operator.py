@@ -13,6 +13,7 @@ Any call may raise a TrimtabError before the first move. From then on trouble en
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 from trimtab.config.settings import Settings
 from trimtab.control import maintenance, view
@@ -27,7 +28,7 @@ from trimtab.control.proposing import propose
 from trimtab.control.report import Entry, Proposal, Report, Undrained
 from trimtab.control.review import reviewed
 from trimtab.control.run import Run
-from trimtab.control.state import state_directory
+from trimtab.control.state import cluster_file, state_directory
 from trimtab.control.stop import Stop
 from trimtab.control.turns import CommandTurn, Turn
 from trimtab.control.verdict import drained_nodes
@@ -112,6 +113,18 @@ class Operator:
             finally:
                 self._is_acting = False
 
+    @contextmanager
+    def holding(self) -> Iterator[Context]:
+        """Keep the turn among all machines, for work of several runs with waits in between."""
+        with self.acting(), self._turn.everywhere():
+            yield self._context
+
+    def state_file(self, name: str) -> Path:
+        """A place in the state directory that is this cluster's alone."""
+        return cluster_file(
+            state_directory(self._context.settings), self._context.platform.cluster_id(), name
+        )
+
     def adopt(self) -> Report:
         """Follow what an earlier run left in flight to its end. Starts nothing. Call it before planning."""
         with self.acting():
@@ -178,6 +191,11 @@ class Operator:
         require_moves_enabled(self._context.settings)
         with self.acting():
             return maintenance.end(self._context, node)
+
+    def lift(self, node: str) -> None:
+        """As `undrain`, without an offer. `node` is its exact name."""
+        with self.acting():
+            maintenance.lift(self._context, node)
 
     def _without_marks(self, report: Report) -> Report:
         try:

@@ -21,6 +21,8 @@ MOST_VETTINGS = 4  # after that, what would still go astray is refused when its 
 
 def propose(context: Context, snapshot: Snapshot, goal: Goal) -> Plan:
     platform, time_left = context.platform, _countdown(context)
+    if goal.consolidate:
+        return _consolidation(context, snapshot, goal, time_left)
     if not isinstance(platform, Replaces):
         return _plan(context, snapshot, goal, time_left)
     goal = restrained(context, platform, snapshot, goal)
@@ -42,6 +44,17 @@ def propose(context: Context, snapshot: Snapshot, goal: Goal) -> Plan:
         goal = replace(goal, holds=(*goal.holds, *holds))
         plan = within_budget(goal)
     return plan
+
+
+def _consolidation(context: Context, snapshot: Snapshot, goal: Goal, time_left: Callable[[], float]) -> Plan:
+    """Once the nodes are chosen it is a drain, with all that control adds to one."""
+    from trimtab.planning.planner import make_plan
+    from trimtab.planning.vacating.consolidating import naming
+
+    chosen = make_plan(snapshot, goal, time_left)
+    if isinstance(context.platform, Replaces) or torn_rules(snapshot, context.journal.gone_ahead()):
+        return naming(propose(context, snapshot, chosen.goal), chosen.switch_off or ())
+    return chosen
 
 
 def _plan(context: Context, snapshot: Snapshot, goal: Goal, time_left: Callable[[], float]) -> Plan:

@@ -32,6 +32,10 @@ def state_directory(settings: Settings) -> Path:
     return Path.home() / ".local/state/trimtab"
 
 
+def cluster_file(directory: Path, cluster: str, name: str) -> Path:
+    return directory / f"{hashlib.sha256(cluster.encode()).hexdigest()[:16]}-{name}"
+
+
 def seat_of(directory: Path) -> str:
     """The same for all processes that share these locks, so that one may take over a dead one's lease."""
     path = directory / "seat"
@@ -46,7 +50,7 @@ class Lock:
     """The kernel drops it when its holder dies, so a kill leaves nothing to clean up."""
 
     def __init__(self, directory: Path, cluster: str, role: Role) -> None:
-        self._path = directory / f"{hashlib.sha256(cluster.encode()).hexdigest()[:16]}-{role}.lock"
+        self._path = cluster_file(directory, cluster, f"{role}.lock")
         self._file: FileIO | None = None
 
     def take(self) -> bool:

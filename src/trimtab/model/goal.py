@@ -32,6 +32,9 @@ class Goal:
     relax: tuple[str, ...] = ()  # rules and pins that may bend for a drain or an overload
     holds: tuple[Hold, ...] = ()
     bring_back: Mapping[str, str] = field(default_factory=dict)  # workload to node: only these moves
+    consolidate: bool = False  # also empty as many nodes as can be spared, in place of balancing
+    fill: Amount | None = None  # percent of memory and CPU above which a node takes no arrivals
+    prefer: tuple[str, ...] = ()  # nodes that get what a drain moves, as far as they can
     failover: Annotated[int, Field(ge=0)] = 0  # nodes that may fail at once
     max_moves: Annotated[int, Field(ge=0)] | None = None
     max_cost: Amount | None = None

@@ -25,6 +25,8 @@ from trimtab.planning.rules import state_text
 from trimtab.planning.scope import check_resources, find_node, scoped, without_bottomless_nodes
 from trimtab.planning.search.effort import Effort, TimeLeft
 from trimtab.planning.solving import Solved, solve
+from trimtab.planning.vacating.consolidating import plan_consolidation
+from trimtab.planning.vacating.steering import steered, unless_it_harms
 from trimtab.planning.verdict import verdict_of
 
 
@@ -32,26 +34,30 @@ def make_plan(snapshot: Snapshot, goal: Goal, time_left: TimeLeft | None = None)
     """The same snapshot and goal give the same plan, unless `time_left`, in seconds, runs short."""
     check_resources(snapshot, goal)
     plan_for = partial(make_plan, snapshot, time_left=time_left)
+    if goal.consolidate:
+        return plan_consolidation(snapshot, goal, plan_for)
     if goal.threshold is not None:
         return plan_behind_gate(snapshot, goal, plan_for)
     if goal.pressure is not None:
         return plan_by_pressure(snapshot, goal, plan_for)
-    return plan_one_part_each(snapshot, goal, partial(_plan, snapshot, time_left=time_left))
+    plan_for = partial(_plan, snapshot, time_left=time_left)
+    return unless_it_harms(goal, plan_for) if goal.prefer else plan_one_part_each(snapshot, goal, plan_for)
 
 
 def _plan(snapshot: Snapshot, goal: Goal, time_left: TimeLeft | None) -> Plan:
     snapshot, effort = without_bottomless_nodes(snapshot, goal), Effort(goal.seed, time_left)
     if goal.failover:
         return _plan_with_headroom(snapshot, goal, effort)
-    snapshot = scoped(snapshot, goal)
+    snapshot = steered(scoped(snapshot, goal), goal)
     solved = Solved(way_back(snapshot, goal)) if goal.bring_back else solve(snapshot, goal, effort)
     plan, _ = _written(snapshot, goal, solved, effort, {})
     return replace(plan, verdict=verdict_of(plan, snapshot))
 
 
 def _plan_with_headroom(observed: Snapshot, goal: Goal, effort: Effort) -> Plan:
-    snapshot, failures = scoped(observed, goal), failures_of(observed, goal.failover)
-    real = scoped(observed, Goal(drain=goal.drain)) if goal.holds or goal.relax else snapshot
+    snapshot, failures = steered(scoped(observed, goal), goal), failures_of(observed, goal.failover)
+    is_bound = goal.holds or goal.relax or goal.prefer or goal.fill is not None
+    real = scoped(observed, Goal(drain=goal.drain)) if is_bound else snapshot
     start = Stage(snapshot, real, goal, failures.tried, effort)
     if goal.bring_back:
         back = start.after(Solved(way_back(snapshot, goal)))

@@ -12,6 +12,7 @@ from trimtab.planning.search.easing import burden
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.fulfilling import fulfil
 from trimtab.planning.search.problem import Problem, build_problem
+from trimtab.planning.vacating.steering import head_start
 
 MOST_ROUNDS = 8
 MOST_ATTEMPTS = 8  # at a placement whose moves have an order
@@ -69,7 +70,7 @@ def _round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
 
 def _search(snapshot: Snapshot, goal: Goal, effort: Effort) -> tuple[Problem, Choice]:
     problem = build_problem(snapshot, goal)
-    dutiful = fulfil(problem, effort)
+    dutiful = fulfil(problem, effort, head_start(problem))
     has_loose_groups = any(rule.kind == "together" and not rule.strict for rule in snapshot.rules)
     if has_loose_groups and undone(problem, dutiful) >= STRICT:
         split = build_problem(snapshot, goal, split_loose_groups=True)

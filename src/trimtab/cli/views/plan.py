@@ -27,6 +27,8 @@ def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:
     if plan.moves:
         yield from _moves(plan, limits)
     yield from unresolved_lines("Left undone", plan.unresolved, snapshot)
+    if plan.switch_off:
+        yield line(("Could be switched off: ", "bold"), " ".join(plan.switch_off))
     yield line(cost_text(plan))
     yield heading(plan.verdict)
     if plan.inner and snapshot.inner:

@@ -49,9 +49,7 @@ class Greedy:
         outage, free = self._outage, self._outage.room.free.copy()
         where, node = np.full(len(outage.need), -1), None
         for unit in self._order:
-            need, allowed = outage.need[unit], self._allowed.get(unit, outage.targets)
-            for group in self._groups.get(unit, ()):
-                allowed = allowed & _left_by(group, unit, where)
+            need, allowed = outage.need[unit], self._open_to(unit, where)
             if tightly or node is None or not allowed[node] or (need > free[node]).any():
                 nodes = np.flatnonzero(allowed & (need <= free).all(axis=1))
                 if not len(nodes):
@@ -63,6 +61,13 @@ class Greedy:
             where[unit] = node
             free[node] -= need
         return where
+
+    def _open_to(self, unit: int, where: Ints) -> Flags:
+        """Room aside."""
+        allowed = self._allowed.get(unit, self._outage.targets)
+        for group in self._groups.get(unit, ()):
+            allowed = allowed & _left_by(group, unit, where)
+        return allowed
 
 
 def _left_by(group: Group, unit: int, where: Ints) -> Flags:

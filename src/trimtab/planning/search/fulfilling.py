@@ -14,7 +14,7 @@ MOST_SWEEPS = 20_000
 ROAMS = 2
 
 
-def fulfil(problem: Problem, effort: Effort) -> Ints:
+def fulfil(problem: Problem, effort: Effort, start: Ints | None = None) -> Ints:
     able = _able_to_move(problem)
 
     def troubled(where: Ints) -> Flags:
@@ -27,7 +27,7 @@ def fulfil(problem: Problem, effort: Effort) -> Ints:
     def enough(where: Ints) -> bool:
         return not troubled(where).any()
 
-    best, sweeps = problem.home, int(np.clip(2 * able.sum(), 25, 100))
+    best, sweeps = problem.home if start is None else start, int(np.clip(2 * able.sum(), 25, 100))
     if enough(best):
         return best
     for attempt in range(ROAMS + 1):

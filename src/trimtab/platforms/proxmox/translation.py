@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trimtab.config.settings import Settings
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import Quorum, Snapshot
 from trimtab.model.wording import counted, listed
 from trimtab.platforms.proxmox.nodes import Nodes
 from trimtab.platforms.proxmox.pressure_reader import FIRST_RELEASE
@@ -19,11 +19,13 @@ def snapshot_of(reading: Reading, settings: Settings) -> Snapshot:
     translator = Workloads(reading, settings, wishes)
     workloads = {vmid: translator.of(guest) for vmid, guest in reading.guests.items()}
     nodes, of_nodes = Nodes(reading, settings.nodes, workloads).translated()
+    down = tuple(name for name, row in reading.nodes.items() if row.get("status") != "online")
     return Snapshot(
         platform=NAME,
         nodes=nodes,
         workloads=tuple(workloads.values()),
         rules=(*reading.ha.affinities(), *wishes.rules()),
+        quorums=(Quorum(name="quorum", nodes=tuple(reading.nodes), down=down),),
         warnings=(*reading.warnings, *of_nodes, *wishes.warnings(), *_gaps(reading, settings)),
     )
 

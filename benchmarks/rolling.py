@@ -1,0 +1,90 @@
+"""Rolls and consolidates seeded clusters, every guest made movable, and has the referee judge each step.
+
+python -m benchmarks.rolling [--seeds N] [--failover K] [FAMILY ...]
+"""
+
+import argparse
+import json
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+from benchmarks.cases import FAMILIES, Family, Json, make_case
+from benchmarks.referee import judge
+from trimtab.model.documents import parse_snapshot, to_json
+from trimtab.model.goal import Goal
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.planning.planner import make_plan
+from trimtab.planning.vacating.rolling import Roll, next_step, plan_roll
+
+
+@dataclass
+class Rolled:
+    roll: Roll
+    moves_per_guest: float
+    faults: int  # unsafe steps, and guests left on a group
+    seconds: float  # of processor time, to find the groups
+    halved: int = 0  # groups that no longer fitted in their turn
+
+
+def movable_case(family: Family, seed: int) -> Json:
+    case = make_case(family, seed)
+    for workload in case["workloads"]:
+        workload["movable"] = True
+    return case
+
+
+def faults(case: Json, before: Snapshot, plan: Plan) -> int:
+    closed = {"state": "maintenance"}
+    state = case | {
+        "nodes": [node | closed if node["name"] in plan.goal.drain else node for node in case["nodes"]],
+        "workloads": [each | {"node": before.workload_by_id[each["id"]].node} for each in case["workloads"]],
+    }
+    verdict = judge(state, to_json(plan), [])
+    return int(verdict["faults"] + verdict["open"].get("on_maintenance", 0))
+
+
+def rolled(case: Json, goal: Goal) -> Rolled:
+    snapshot, began = parse_snapshot(json.dumps(case).encode()), time.process_time()
+    roll = plan_roll(snapshot, goal, snapshot.node_by_name)
+    result = Rolled(roll, 0, 0, time.process_time() - began)
+    groups, done = roll.groups, ()
+    while groups:
+        step = next_step(snapshot, goal, groups, done, partial(make_plan, snapshot))
+        result.faults += faults(case, snapshot, step.plan) + len(step.objections)
+        result.moves_per_guest += len(step.plan.moves) / len(snapshot.workloads)
+        result.halved += len(step.groups) - len(groups)
+        snapshot = snapshot.with_placement(step.plan.destinations)
+        groups, done = step.groups[1:], done + step.groups[0]
+    return result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="*", default=["home", "office", "new-nodes", "datacenter", "fleet"])
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--failover", type=int, default=0)
+    options = parser.parse_args()
+    for name in options.families:
+        for seed in range(1, options.seeds + 1):
+            case, goal = movable_case(FAMILIES[name], seed), Goal(failover=options.failover)
+            result = rolled(case, goal)
+            snapshot, began = parse_snapshot(json.dumps(case).encode()), time.process_time()
+            plan = make_plan(snapshot, replace(goal, consolidate=True))
+            seconds = time.process_time() - began
+            sizes, blocked = (
+                [len(group) for group in result.roll.groups],
+                {e.node for e in result.roll.blocked},
+            )
+            print(
+                f"{name} {seed}: groups of {sizes} in {result.seconds:.1f} s, {len(blocked)} blocked, "
+                f"{result.halved} halved, {result.moves_per_guest:.3f} moves per guest, "
+                f"{result.faults} faults; "
+                f"{len(plan.switch_off or ())} off in {seconds:.1f} s, {faults(case, snapshot, plan)} faults",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""The flags of `trimtab roll`."""
+
+from typing import Annotated
+
+import typer
+
+from trimtab.cli.options import (
+    MOVING,
+    PLANNING,
+    REACHING,
+    Config,
+    Fill,
+    Json,
+    SnapshotFile,
+    Yes,
+    with_setting_flags,
+)
+from trimtab.config.override import Override
+
+SHAPING = ("--mode", "--failover", "--relax", "--seconds", "--seed", "--surge")
+A_WEEK = 7 * 86_400
+
+
+@with_setting_flags(*REACHING, *(flag for flag in PLANNING if flag.flag in SHAPING), *MOVING)
+def roll(
+    overrides: list[Override],
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="-- COMMAND", help="Run for each group, with its nodes as last arguments."),
+    ] = None,
+    config: Config = None,
+    snapshot: SnapshotFile = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the groups.")] = False,
+    node: Annotated[
+        list[str] | None, typer.Option("--node", metavar="NODE", help="Roll only this node. Repeatable.")
+    ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option("--skip", metavar="NODE", help="Leave this node out. Repeatable.")
+    ] = None,
+    at_once: Annotated[
+        int | None,
+        typer.Option("--at-once", metavar="N", min=1, max=10**6, help="The most nodes in a group."),
+    ] = None,
+    fill: Fill = None,
+    settle: Annotated[
+        int,
+        typer.Option(
+            "--settle", metavar="SECONDS", min=0, max=A_WEEK, help="Nodes must stay well this long."
+        ),
+    ] = 60,
+    timeout: Annotated[
+        int,
+        typer.Option(
+            "--timeout", metavar="SECONDS", min=1, max=A_WEEK, help="For the command, then the nodes."
+        ),
+    ] = 3600,
+    rerun: Annotated[bool, typer.Option("--rerun", help="Run a failed or cut-off command again.")] = False,
+    mark_done: Annotated[bool, typer.Option("--mark-done", help="Take such a command as done.")] = False,
+    abandon: Annotated[bool, typer.Option("--abandon", help="Forget an unfinished roll.")] = False,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Empty the nodes group by group, and run a command on each group."""
+    from trimtab.cli import inputs, rolling
+
+    request = rolling.Request(
+        command=command or [],
+        only=node or [],
+        skip=skip or [],
+        at_once=at_once,
+        fill=fill,
+        settle=settle,
+        timeout=timeout,
+        rerun=rerun,
+        mark_done=mark_done,
+        abandon=abandon,
+    )
+    request.check(dry_run=dry_run, is_saved=snapshot is not None)
+    cluster = inputs.cluster(config, snapshot, overrides)
+    if dry_run:
+        rolling.preview(cluster, request, as_json)
+    else:
+        session = rolling.RollSession(cluster.settings, yes=yes, as_json=as_json)
+        session.finish(session.roll(request))

@@ -1,0 +1,172 @@
+"""`trimtab roll`: shows a roll, and begins, resumes or abandons one."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+import typer
+
+from trimtab.cli import output
+from trimtab.cli.acting import DECLINED, Session
+from trimtab.cli.inputs import Cluster
+from trimtab.cli.views.roll import roll_lines, roll_warnings
+from trimtab.config.settings import Settings
+from trimtab.control.errors import Busy
+from trimtab.control.operator import Operator
+from trimtab.control.report import Report
+from trimtab.control.rolling.command import Command
+from trimtab.control.rolling.record import Record, Store, digest
+from trimtab.control.rolling.roller import ASK, Orders, carry_out
+from trimtab.model.documents import to_json
+from trimtab.model.errors import InputError
+from trimtab.model.goal import Goal
+from trimtab.model.names import match_node
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, listed
+from trimtab.planning.layers.shutdowns import as_overhead
+from trimtab.planning.scope import find_node
+from trimtab.planning.vacating.rolling import Roll, plan_roll
+from trimtab.platforms.atomic import write_atomically
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    command: list[str]
+    only: list[str]
+    skip: list[str]
+    at_once: int | None
+    fill: int | None
+    settle: int
+    timeout: int
+    rerun: bool
+    mark_done: bool
+    abandon: bool
+
+    def check(self, *, dry_run: bool, is_saved: bool) -> None:
+        modes = {"--dry-run": dry_run, "--rerun": self.rerun, "--mark-done": self.mark_done}
+        if len(given := [flag for flag, on in (modes | {"--abandon": self.abandon}).items() if on]) > 1:
+            raise InputError(f"{listed(given)} cannot go together")
+        if is_saved and not dry_run:
+            raise InputError("a saved cluster cannot be rolled; add --dry-run")
+        if not (self.command or dry_run or self.abandon):
+            raise InputError("a roll needs a command to run, as in `trimtab roll -- ./upgrade`, or --dry-run")
+
+    def goal(self, settings: Settings) -> Goal:
+        return replace(settings.goal(), fill=self.fill)
+
+    def nodes(self, snapshot: Snapshot, earlier: Collection[str] = ()) -> set[str]:
+        """`earlier` may have left the cluster since the roll began."""
+        known = {*snapshot.node_by_name, *earlier}
+        only, skip = (
+            {match_node(name, known) or find_node(snapshot, name).name for name in names}
+            for names in (self.only, self.skip)
+        )
+        return (only or known) - skip
+
+    def planned(self, snapshot: Snapshot, settings: Settings) -> Roll:
+        nodes, asked = self.nodes(snapshot), settings.layers.shut_down
+        snapshot, fixed = as_overhead(snapshot, settings.guests.own) if asked else (snapshot, [])
+        roll = plan_roll(snapshot, self.goal(settings), nodes, self.at_once)
+        if down := [guest.label for guest in fixed if guest.node in nodes]:
+            return replace(roll, verdict=f"{roll.verdict}; shut down in turn: {listed(down, most=len(down))}")
+        return roll
+
+    def resumed(self, snapshot: Snapshot, record: Record) -> tuple[Record, Roll]:
+        left = [name for group in record.groups for name in group]
+        record = record.narrowed(self.nodes(snapshot, left), self.at_once)
+        began = datetime.fromtimestamp(record.began_at).strftime("%Y-%m-%d %H:%M")
+        done, groups = counted(len(record.done), "node"), counted(len(record.groups), "group")
+        return record, Roll(
+            verdict=f"the roll begun at {began} has {done} done, and {groups} left", groups=record.groups
+        )
+
+
+def preview(cluster: Cluster, request: Request, as_json: bool) -> None:
+    snapshot = cluster.observe()
+    record = None if cluster.saved else _store(cluster.operator()).load()
+    roll = request.resumed(snapshot, record)[1] if record else request.planned(snapshot, cluster.settings)
+    output.warn(roll_warnings(roll, snapshot))
+    if as_json:
+        output.show_json(to_json(roll))
+    else:
+        output.show(roll_lines(roll, snapshot))
+    if roll.blocked:
+        raise typer.Exit(1)
+
+
+class RollSession(Session):
+    def roll(self, request: Request) -> Report:
+        store = _store(self._operator)
+        command = Command(request.command, store.path.with_suffix(".lock"))
+        if request.command:
+            command.require_program()
+        return self._after_adopting(partial(self._roll, request, store, command))
+
+    def _roll(self, request: Request, store: Store, command: Command) -> Report:
+        record = store.load()
+        if request.abandon:
+            return self._abandon(store, record)
+        if record:
+            record = _decided(record, request, command)
+        elif request.rerun or request.mark_done:
+            raise InputError("there is no roll to resume; without that flag a new one begins")
+        snapshot = self._operator.observe()
+        if record:
+            record, roll = request.resumed(snapshot, record)
+        else:
+            roll = request.planned(snapshot, self._settings)
+            record = Record(command=digest(request.command), began_at=time.time(), groups=roll.groups)
+        self._warn(roll_warnings(roll, snapshot))
+        self.say(roll_lines(roll, snapshot))
+        if roll.blocked or not (roll.groups or record.done):
+            return _not_begun(roll)
+        nodes = counted(sum(map(len, roll.groups)), "node")
+        if not self._confirmed(f"Drain {nodes} in {counted(len(roll.groups), 'group')}, and run the command"):
+            return DECLINED
+        goal = request.goal(self._settings)
+        orders = Orders(goal=goal, command=command, settle=request.settle, timeout=request.timeout)
+        with self._moving(expected=0):
+            report = carry_out(self._operator, store, record, orders)
+        if report.ok and roll.left_out:
+            return replace(report, verdict=f"{report.verdict}; left out: {listed(roll.left_out)}")
+        return report
+
+    def _abandon(self, store: Store, record: Record | None) -> Report:
+        if record is None:
+            return Report(verdict="no roll is unfinished", ok=True)
+        left = [name for group in record.groups for name in group]
+        if not self._confirmed(f"Forget the roll that has {counted(len(left), 'node')} left"):
+            return DECLINED
+        store.save(replace(record, groups=()))
+        self._warn(f"{name} stays in maintenance until `trimtab undrain {name}`" for name in record.under_way)
+        return Report(verdict=f"the roll is abandoned; not done: {listed(left, most=len(left))}", ok=True)
+
+
+def _store(operator: Operator) -> Store:
+    return Store(operator.state_file("roll.json"), partial(write_atomically, mode=0o600))
+
+
+def _decided(record: Record, request: Request, command: Command) -> Record:
+    """Only the operator can say what a command that failed, or was cut off, has done."""
+    group, answered = listed(record.under_way), request.rerun or request.mark_done
+    if record.stage == "command" and command.is_running():
+        raise Busy(f"the command for {group}, or something that it started, is still running")
+    if record.stage in ("command", "failed") and not answered:
+        fate = "failed" if record.stage == "failed" else "was started, and how it ended is unknown"
+        raise Busy(f"the command for {group} {fate}; {ASK}")
+    if record.command != digest(request.command) and not answered:
+        raise InputError(
+            "an unfinished roll was begun with another command; --rerun goes on with this one, and "
+            "--abandon forgets that roll"
+        )
+    if answered and record.stage in ("command", "failed"):
+        record = replace(record, stage="draining" if request.rerun else "waiting")
+    return replace(record, command=digest(request.command))
+
+
+def _not_begun(roll: Roll) -> Report:
+    stuck = list(dict.fromkeys(entry.node or "" for entry in roll.blocked))
+    hint = f"; --skip would leave {listed(stuck)} out" if stuck and roll.groups else ""
+    return Report(verdict=f"the roll was not begun, and nothing was changed{hint}", ok=False)

@@ -1,0 +1,53 @@
+"""Waits until nodes are back, and have stayed so."""
+
+from collections.abc import Callable, Collection, Iterator
+
+from trimtab.control.context import Context
+from trimtab.model.errors import PlatformError
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import listed
+from trimtab.planning.rules import state_text
+
+WORTH_TELLING = 3  # seconds
+LONGEST_PAUSE = 10  # each look reads the whole cluster
+
+
+def absent(snapshot: Snapshot) -> set[str]:
+    down = {name for quorum in snapshot.quorums or () for name in quorum.down}
+    return down | {node.name for node in snapshot.nodes if node.state == "offline"}
+
+
+def ailments(snapshot: Snapshot, group: Collection[str], excused: Collection[str]) -> Iterator[str]:
+    """Of the group, and of other nodes that have gone away since the roll began."""
+    known, away = snapshot.node_by_name, absent(snapshot)
+    for name in (*group, *sorted(away - {*group, *excused})):
+        if name not in known:
+            yield f"{name} is not in the cluster"
+        elif known[name].state == "offline":
+            yield state_text(known[name])
+        elif name in away or name in snapshot.unmeasured:
+            yield f"{name} does not report its load"
+
+
+def await_health(
+    context: Context, troubles: Callable[[], Collection[str]], *, settle: float, seconds: float
+) -> str | None:
+    """Until there are none for `settle` seconds in a row. Otherwise returns the last."""
+    clock, told = context.clock, ""
+    began = clock.monotonic()
+    well_since: float | None = None
+    while True:
+        try:
+            trouble = listed(troubles())
+        except PlatformError as error:  # the hosts that we ask may be the ones that restart
+            trouble = str(error)
+        now = clock.monotonic()
+        well_since = None if trouble else now if well_since is None else well_since
+        if well_since is not None and now - well_since >= settle:
+            return None
+        if context.stop.requested or (trouble and now - began >= seconds):
+            return trouble or "the wait was cut short"
+        if trouble not in ("", told) and now - began >= WORTH_TELLING:
+            context.notice(f"waiting, as {trouble}")
+            told = trouble
+        context.sleep_until(now + min((now - began + 1) / 3, LONGEST_PAUSE))

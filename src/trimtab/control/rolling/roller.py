@@ -1,0 +1,198 @@
+"""Carries a roll out, group by group: drain, run the command, wait until healthy, end the maintenance."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from trimtab.control.context import PATIENCE, Context
+from trimtab.control.operator import Operator
+from trimtab.control.report import POWER, Outcome, Report
+from trimtab.control.rolling.command import Command, exit_code
+from trimtab.control.rolling.health import absent, ailments, await_health
+from trimtab.control.rolling.record import Nodes, Record, Store
+from trimtab.control.verdict import staying
+from trimtab.model.errors import TrimtabError
+from trimtab.model.goal import Goal
+from trimtab.model.plan import Unresolved
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, duration_text, listed
+from trimtab.planning.rules import state_text
+from trimtab.planning.vacating.rolling import Step, next_step
+from trimtab.planning.vacating.votes import why_needed
+
+REPLANNING_PAUSE = 10
+ASK = "--rerun runs it again, and --mark-done goes on without that"
+
+
+class Halt(TrimtabError):
+    """The roll goes no further, and stays where a later one can take it up."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Orders:
+    goal: Goal
+    command: Command
+    settle: float  # for which nodes must stay healthy: one that was told to restart looks well at first
+    timeout: float  # for the command, and again for the nodes to be back
+
+
+def carry_out(operator: Operator, store: Store, record: Record, orders: Orders) -> Report:
+    """No daemon acts meanwhile. Trouble ends in the report."""
+    with operator.holding() as context:
+        return _Roller(operator, context, store, record, orders).run()
+
+
+class _Roller:
+    def __init__(
+        self, operator: Operator, context: Context, store: Store, record: Record, orders: Orders
+    ) -> None:
+        self._operator, self._context, self._store, self._orders = operator, context, store, orders
+        self._record = record
+        self._excused = absent(self._look())
+        self._moves: list[Outcome] = []
+        self._shut_down: tuple[str, ...] = ()  # by the last drain
+        self._last = Report(verdict="", ok=True)  # of a drain
+
+    @property
+    def _group(self) -> Nodes:
+        return self._record.groups[0]
+
+    def run(self) -> Report:
+        try:
+            self._keep(self._record)
+            while self._record.groups:
+                if self._context.stop.requested:
+                    raise Halt(self._context.stop.reason)
+                self._next()
+        except TrimtabError as error:
+            return replace(self._last, verdict=self._halted(error), ok=False, moves=tuple(self._moves))
+        verdict = f"the roll is complete; {self._tally()}; `trimtab apply` would level the cluster again"
+        return Report(verdict=verdict, ok=True, moves=tuple(self._moves), warnings=self._last.warnings)
+
+    def _next(self) -> None:
+        match self._record.stage:
+            case "pending" | "draining":
+                self._drain()
+                self._run_command()
+            case "waiting":
+                self._bring_back()
+            case _:
+                raise Halt(f"the command was started before; {ASK}")
+
+    def _drain(self) -> None:
+        self._operator.await_measurements()
+        step = self._possible_step()
+        if step.groups[0] != self._group:
+            self._context.notice(f"{listed(self._group)} can no longer be empty at once, so some go later")
+        self._keep(replace(self._record, groups=step.groups, stage="draining"))
+        left = counted(len(step.groups) - 1, "more group")
+        self._context.notice(
+            f"draining {listed(self._group)}: {counted(len(step.plan.moves), 'move')}; {left}"
+        )
+        report, self._shut_down = self._operator.drain(step.plan), step.plan.shutdowns or ()
+        self._moves += report.moves
+        warnings = tuple(dict.fromkeys(self._last.warnings + report.warnings))
+        self._last = replace(report, unresolved=() if report.ok else report.unresolved, warnings=warnings)
+        if not report.ok:
+            raise Halt(report.verdict)
+
+    def _possible_step(self) -> Step:
+        """A backup's lock, or a budget that waits for a pod to be ready, soon passes."""
+        context, record = self._context, self._record
+        deadline, told = context.clock.monotonic() + min(PATIENCE, self._orders.timeout), False
+        while True:
+            snapshot = self._look()
+            self._require_in_service(snapshot)
+            plan_for = partial(self._operator.plan_on, snapshot)
+            step = next_step(snapshot, self._orders.goal, record.groups, record.done, plan_for)
+            if context.stop.requested:
+                raise Halt(context.stop.reason)
+            if not step.objections:
+                return step
+            cause = _objection_text(snapshot, step.objections[0])
+            if context.clock.monotonic() >= deadline:
+                self._last = replace(self._last, unresolved=tuple(step.objections))
+                raise Halt(cause)
+            if not told:
+                context.notice(f"waiting, as {cause}")
+                told = True
+            context.sleep_until(deadline, context.clock.monotonic() + REPLANNING_PAUSE)
+
+    def _require_in_service(self, snapshot: Snapshot) -> None:
+        """The maintenance of another is not ours to end."""
+        for name in self._group:
+            node = snapshot.node_by_name.get(name)
+            if not node or (node.state in ("offline", "maintenance") and not self._record.under_way):
+                state = state_text(node) if node else f"{name} has left the cluster"
+                raise Halt(f"{state} (--skip {name} would leave it out)")
+
+    def _run_command(self) -> None:
+        context, snapshot = self._context, self._look()
+        if guests := [w for w in staying(snapshot, self._group) if w.running or w.id not in self._shut_down]:
+            raise Halt(f"{listed(each.label for each in guests)} arrived after the drain")
+        if reason := why_needed(snapshot, self._group, self._orders.goal.relax):
+            raise Halt(reason)
+        context.patiently(context.turn.confirm)
+        if context.stop.requested:
+            raise Halt(context.stop.reason)
+        context.notice(f"running the command for {listed(self._group)}")
+        self._keep(replace(self._record, stage="command"))
+        try:
+            process = self._orders.command.start(self._group)
+        except OSError as error:
+            self._keep(replace(self._record, stage="draining"))
+            raise Halt(f"the command could not be started: {error.strerror}") from error
+        code = exit_code(context, process, self._orders.timeout)
+        if code is None:
+            raise Halt(f"the command is left running as process {process.pid}; once it has ended, {ASK}")
+        self._keep(replace(self._record, stage="failed" if code else "waiting"))
+        if code:
+            ending = f"was ended by signal {-code}" if code < 0 else f"exited with {code}"
+            raise Halt(f"the command {ending}; {ASK}")
+
+    def _bring_back(self) -> None:
+        def unwell() -> list[str]:
+            return list(ailments(self._operator.observe(), self._group, self._excused))
+
+        def still_closed() -> list[str]:
+            nodes = self._operator.observe().nodes
+            return [state_text(n) for n in nodes if n.name in self._group and n.state == "maintenance"]
+
+        context, orders = self._context, self._orders
+        context.notice(
+            f"waiting for {listed(self._group)} to stay healthy for {duration_text(orders.settle)}"
+        )
+        if trouble := await_health(context, unwell, settle=orders.settle, seconds=orders.timeout):
+            raise Halt(trouble)
+        context.patiently(context.turn.confirm)
+        for node in self._group:
+            self._operator.lift(node)
+        if trouble := await_health(context, still_closed, settle=0, seconds=orders.timeout):
+            raise Halt(trouble)
+        self._keep(self._record.advanced())
+
+    def _look(self) -> Snapshot:
+        return self._context.patiently(self._operator.observe)
+
+    def _keep(self, record: Record) -> None:
+        self._store.save(record)
+        self._record = record
+
+    def _halted(self, error: TrimtabError) -> str:
+        place = f" at {listed(self._group)}" if self._record.groups else ""
+        kept = ", in maintenance" if self._record.under_way else ""
+        left = counted(sum(map(len, self._record.groups)), "node")
+        return f"the roll stopped{place}{kept}: {error}; {self._tally()}; `trimtab roll` resumes with {left}"
+
+    def _tally(self) -> str:
+        made = counted(
+            sum(each.state == "arrived" and each.move.action not in POWER for each in self._moves), "move"
+        )
+        wrong = sum(each.went_wrong for each in self._moves)
+        failed = f", and {wrong:,} failed or refused" if wrong else ""
+        return f"{counted(len(self._record.done), 'node')} done; {made} made in this run{failed}"
+
+
+def _objection_text(snapshot: Snapshot, entry: Unresolved) -> str:
+    if workload := snapshot.workload_by_id.get(entry.workload or ""):
+        return f"{workload.label} cannot leave: {entry.reason}"
+    return entry.reason

@@ -1,0 +1,115 @@
+"""Consolidation: chooses the nodes that can be spared, and plans their drain."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from random import Random
+
+from trimtab.model.goal import Goal
+from trimtab.model.plan import Move, Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import listed, number_text
+from trimtab.planning.scope import scoped
+from trimtab.planning.vacating.picking import Cap, Nodes, Picker
+from trimtab.planning.vacating.votes import votes_of, without_quorums
+
+USUAL_FILL = 80
+MOST_ROUNDS = 3
+
+
+def plan_consolidation(observed: Snapshot, asked: Goal, plan_for: Callable[[Goal], Plan]) -> Plan:
+    """The plan's goal is the drain that was chosen, so that a new plan after a setback picks no others."""
+    fill = USUAL_FILL if asked.fill is None else asked.fill
+    goal = replace(asked, consolidate=False, fill=fill, balance=(), threshold=None, pressure=None)
+    goal = without_quorums(observed, goal)
+    snapshot = scoped(observed, goal)
+    caps = list(_caps(snapshot, asked))
+    picker, after = Picker(snapshot, goal), snapshot
+    best: tuple[Nodes, Plan] | None = None
+    for _ in range(MOST_ROUNDS):  # on its own result too, as the user's next plan would
+        wanted = _spared(picker if after is snapshot else Picker(after, goal), caps, goal.seed)
+        found = _emptied(wanted, goal, picker, plan_for) if not best or len(wanted) > len(best[0]) else None
+        if not found or (best and len(found[0]) <= len(best[0])):
+            break
+        best, after = found, snapshot.with_placement(found[1].destinations)
+    nodes, plan = best or ((), plan_for(replace(goal, fill=None)))
+    plan = naming(plan, [name for name in snapshot.node_by_name if name in nodes])
+    return replace(plan, verdict=f"{plan.verdict}; {_why_no_more(snapshot, asked, nodes, fill)}")
+
+
+def naming(plan: Plan, nodes: Collection[str]) -> Plan:
+    """A plan that drains these nodes, told as the consolidation that it is."""
+    emptied = {*nodes} - {entry.node for entry in plan.undrained}
+
+    def told(move: Move) -> Move:
+        reason = move.reason.replace(f"{move.source} is in maintenance", f"{move.source} can be spared", 1)
+        return replace(move, reason=reason) if move.source in emptied else move
+
+    spared = tuple(name for name in nodes if name in emptied)
+    return replace(
+        plan,
+        verdict=f"{plan.verdict}; {listed(spared) or 'no node'} could be switched off",
+        waves=tuple(tuple(map(told, wave)) for wave in plan.waves),
+        switch_off=spared,
+    )
+
+
+def _caps(snapshot: Snapshot, goal: Goal) -> Iterator[Cap]:
+    for votes in votes_of(snapshot, goal.relax):
+        if not votes.relaxed:
+            yield Cap(dict.fromkeys(votes.up, 1), votes.spare)
+    closed = [node.name for node in snapshot.nodes if node.state == "maintenance"]
+    heads = Counter(each.node for each in snapshot.workloads)
+    for weights, most in ((heads, goal.max_moves), (_costs(snapshot), goal.max_cost)):
+        if most is not None:
+            yield Cap(dict(weights), max(most - sum(weights[name] for name in closed), 0))
+
+
+def _costs(snapshot: Snapshot) -> dict[str, float]:
+    costs: dict[str, float] = defaultdict(float)
+    for workload in snapshot.workloads:
+        costs[workload.node] += workload.cost
+    return costs
+
+
+def _spared(picker: Picker, caps: list[Cap], seed: int) -> Nodes:
+    """The most nodes; of those, with the fewest restarts, and then the cheapest to empty."""
+    snapshot = picker.room.snapshot
+    costs, restarts = _costs(snapshot), Counter(each.node for each in snapshot.workloads if each.downtime)
+    held = {each.node for each in snapshot.workloads if not each.movable} | snapshot.unmeasured
+    names = [n.name for n in snapshot.nodes if n.state in ("online", "cordoned") and n.name not in held]
+    by_cost = sorted(names, key=lambda name: (restarts[name], costs[name]))
+    by_size = sorted(by_cost, key=lambda name: snapshot.node_by_name[name].capacity.get("memory", 0))
+    rng = Random(seed)
+    orders = [by_size, by_cost, *(rng.sample(names, len(names)) for _ in range(picker.tries - 1))]
+    return min(
+        (picker.most_of(order, caps) for order in orders),
+        key=lambda nodes: (-len(nodes), sum(restarts[n] for n in nodes), sum(costs[n] for n in nodes)),
+    )
+
+
+def _emptied(
+    nodes: Nodes, goal: Goal, picker: Picker, plan_for: Callable[[Goal], Plan]
+) -> tuple[Nodes, Plan] | None:
+    """The planner has the last word. Ever more nodes are given up until it agrees."""
+    step = 1
+    while nodes:
+        plan = plan_for(replace(goal, drain=(*goal.drain, *nodes)))
+        if not (objections := picker.headroom.objections(plan)):
+            return nodes, plan
+        stuck = {entry.node for entry in objections if entry.purpose == "drain"}
+        kept = max(len(nodes) - step, 0)
+        nodes, step = tuple(name for name in nodes if name not in stuck)[:kept], 2 * step
+    return None
+
+
+def _why_no_more(snapshot: Snapshot, goal: Goal, nodes: Nodes, fill: float) -> str:
+    for votes in votes_of(snapshot, goal.relax):
+        if not votes.relaxed and len({*votes.up} & {*nodes}) == votes.spare:
+            return str(votes)
+    held = sorted({each.node for each in snapshot.workloads if not each.movable})
+    bounds = [f"a fill of {number_text(fill)}%", "the rules"]
+    bounds += ["failover headroom"] * bool(goal.failover)
+    bounds += ["the budget"] * (goal.max_moves is not None or goal.max_cost is not None)
+    fixed = f", and what may not move keeps {listed(held)} on" if held else ""
+    return f"no way was found to spare more within {listed(bounds)}{fixed}"

@@ -1,0 +1,140 @@
+"""Plans a roll: which nodes are emptied together, in what order, and which cannot be."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from trimtab.model.goal import Goal
+from trimtab.model.plan import Plan, Unresolved
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, listed
+from trimtab.planning.planner import make_plan
+from trimtab.planning.rules import state_text, why_fixed
+from trimtab.planning.scope import scoped
+from trimtab.planning.vacating.grouping import Grouping
+from trimtab.planning.vacating.headroom import Headroom
+from trimtab.planning.vacating.picking import Cap, Nodes, Picker
+from trimtab.planning.vacating.votes import votes_of, why_needed, without_quorums
+
+USUAL_FILL = 95  # it lasts only while a group is away, and yields where even one node could not go otherwise
+OUT = ("offline", "maintenance")  # of service
+DRIFT = 2  # points of fill by which a group may have outgrown its plan
+REHEARSED = 60_000  # workloads in all the plans that are made for nodes that the quick packing cannot empty
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Roll:
+    format: Literal["trimtab-roll/1"] = "trimtab-roll/1"
+    verdict: str
+    groups: tuple[Nodes, ...]
+    blocked: tuple[Unresolved, ...] = ()  # what keeps a node out of every group
+    left_out: Mapping[str, str] = field(default_factory=dict)  # nodes that are not in service, and why
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    groups: tuple[Nodes, ...]  # those left; the plan is for the first
+    plan: Plan
+    objections: list[Unresolved]  # if there are any, it must not be carried out
+
+
+def group_goal(snapshot: Snapshot, goal: Goal, groups: Sequence[Nodes], done: Nodes) -> Goal:
+    """Empties the first of `groups`, and no more. Until a node is done, the last group is the best place."""
+    return replace(
+        without_quorums(snapshot, goal),
+        drain=groups[0] if groups else (),
+        prefer=done or (groups[-1] if len(groups) > 1 else ()),
+        fill=USUAL_FILL if goal.fill is None else goal.fill,
+        balance=(),
+        threshold=None,
+        pressure=None,
+        repair_rules=False,
+        repair_pins=False,
+        max_moves=None,
+        max_cost=None,
+    )
+
+
+def next_step(
+    snapshot: Snapshot, goal: Goal, groups: tuple[Nodes, ...], done: Nodes, plan_for: Callable[[Goal], Plan]
+) -> Step:
+    """Plans the drain of the first group. One that no longer fits is halved, unless its drain has begun."""
+    group, wanted = groups[0], group_goal(snapshot, goal, groups, done)
+    may_halve = len(group) > 1 and all(snapshot.node_by_name[name].state not in OUT for name in group)
+    plan, objections = Plan(waves=()), []
+    if reason := why_needed(snapshot, group, goal.relax):
+        objections = [Unresolved(node=name, reason=reason, purpose="drain") for name in group]
+    else:
+        headroom = Headroom(snapshot, goal.failover)
+        for fill in (wanted.fill, min((wanted.fill or 0) + DRIFT, 100) if may_halve else None):
+            plan = plan_for(replace(wanted, fill=fill))
+            objections = [
+                one for one in headroom.objections(plan) if one.workload not in (plan.shutdowns or ())
+            ]
+            if not objections:
+                break
+    if objections and may_halve:
+        half = len(group) // 2
+        return next_step(snapshot, goal, (group[:half], group[half:], *groups[1:]), done, plan_for)
+    return Step(groups, plan, objections)
+
+
+def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: int | None = None) -> Roll:
+    goal = group_goal(observed, asked, (), ())
+    snapshot = scoped(observed, goal)
+    wanted = [node for node in snapshot.nodes if node.name in nodes]
+    left_out = {node.name: state_text(node) for node in wanted if node.state in OUT}
+    names = [node.name for node in wanted if node.name not in left_out]
+    blocked = list(_held(snapshot, names, asked.relax))
+    held, picker = {entry.node for entry in blocked}, Picker(snapshot, goal)
+    sociable = [name for name in names if name not in held and picker.can_go_alone(name)]
+    doubtful = [name for name in names if name not in held and name not in sociable]
+    blocked += _unable(observed, replace(goal, fill=None), doubtful)
+    loners = [name for name in doubtful if all(entry.node != name for entry in blocked)]
+
+    caps = [Cap(dict.fromkeys(votes.up, 1), votes.spare) for votes in votes_of(snapshot, asked.relax)]
+    grouping = Grouping(picker, [*caps, Cap(dict.fromkeys(names, 1), at_once or len(names))])
+    position = picker.room.number.__getitem__
+    groups = tuple(tuple(sorted(each, key=position)) for each in grouping.best(sociable, loners, goal.seed))
+    verdict = _verdict(snapshot, groups, grouping.moves(groups), blocked)
+    return Roll(verdict=verdict, groups=groups, blocked=tuple(blocked), left_out=left_out)
+
+
+def _held(snapshot: Snapshot, names: Sequence[str], relax: Collection[str]) -> Iterator[Unresolved]:
+    if any(not votes.spare for votes in votes_of(snapshot, relax)):
+        for name in names:
+            if reason := why_needed(snapshot, [name], relax):
+                yield Unresolved(node=name, reason=reason, purpose="drain", proven=True)
+    draining = {name: replace(snapshot.node_by_name[name], state="maintenance") for name in names}
+    for each in snapshot.workloads:
+        if each.node in draining and (reason := why_fixed(each, draining[each.node])):
+            yield Unresolved(workload=each.id, node=each.node, reason=reason, purpose="drain", proven=True)
+
+
+def _unable(observed: Snapshot, goal: Goal, names: Sequence[str]) -> Iterator[Unresolved]:
+    """The planner can also move others out of the way, and explain. It is asked where packing fails."""
+    if not names:
+        return
+    picker = Picker(scoped(observed, goal), goal)
+    plans_left = max(REHEARSED // max(len(observed.workloads), 1), 1)
+    for name in names:
+        if picker.can_go_alone(name):
+            continue
+        if (plans_left := plans_left - 1) < 0:
+            yield from picker.stranded(name)
+            continue
+        objections = picker.headroom.objections(make_plan(observed, replace(goal, drain=(name,))))
+        staying = [entry for entry in objections if entry.purpose == "drain"]
+        yield from staying or [replace(entry, node=name) for entry in objections[:1]]
+
+
+def _verdict(snapshot: Snapshot, groups: Sequence[Nodes], moves: float, blocked: Sequence[Unresolved]) -> str:
+    nodes = {name for group in groups for name in group}
+    guests = counted(sum(each.node in nodes for each in snapshot.workloads), "workload")
+    split = f"{counted(len(nodes), 'node')} in {counted(len(groups), 'group')}"
+    clauses = [
+        f"{split}; about {counted(round(moves), 'move')} for {guests}" if groups else "no node to roll"
+    ]
+    if stuck := dict.fromkeys(entry.node or "" for entry in blocked):
+        clauses.append(f"{listed(stuck)} cannot be taken out of service")
+    return "; ".join(clauses)

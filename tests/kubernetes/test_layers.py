@@ -105,18 +105,13 @@ def test_a_quorum_and_a_service_on_one_host_each_are_found_and_repaired(bed, rig
     assert rig.act("apply")["moves"] == []
 
 
-def test_a_node_that_cannot_migrate_is_drained_and_shut_down_only_on_request(bed, rig, stuck):
+def test_a_node_that_cannot_migrate_is_shut_down_only_on_request_and_started_even_after_a_kill(
+    bed, rig, stuck
+):
     assert "--shut-down" in rig.act("drain", "a", expect=1)["said"]
     assert ([one.vmid for one in stuck.migrations], rig.cordoned()) == ([101], ["gpu"])
     assert ("gpu" in bed.where("web"), switched(stuck)) == (False, [])
     rig.act("drain", "w3")  # by itself, so not the host's to end
-    assert "shut down until undrain: gpu (100)" in rig.act("drain", "a", "--shut-down")["verdict"]
-    assert not stuck.cluster.guests[100].running
-    rig.act("undrain", "a", "--no-return")
-    assert (switched(stuck), rig.cordoned()) == (["shutdown", "start"], ["w3"])
-
-
-def test_undrain_undoes_a_shutdown_after_a_kill(rig, stuck):
     handle = stuck.handle
 
     def kill_before_the_reply(request):
@@ -132,7 +127,22 @@ def test_undrain_undoes_a_shutdown_after_a_kill(rig, stuck):
     rig.act("undrain", "a")
     guests = stuck.cluster.guests
     assert (switched(stuck), guests[100].running, guests[101].node) == (["shutdown", "start"], True, "a")
-    assert (rig.cordoned(), rig.marks()) == ([], [])
+    assert rig.cordoned() == ["w3"]
+
+
+def test_a_roll_shuts_a_node_down_for_its_hosts_turn(rig, stuck):
+    def roll(expect):
+        flags = ("--node", "a", "--settle", 0, "--yes", "-c", rig.config)
+        return trimtab_in_process("roll", *flags, "--", "true", expect=expect).stdout
+
+    assert "a cannot be taken out of service" in roll(expect=1)
+    rig.configure(top=rig.top | {"layers": {"shut_down": True}})
+    assert "shut down in turn: gpu (100)" in roll(expect=0)
+    assert (switched(stuck), stuck.cluster.guests[100].running, rig.marks()) == (
+        ["shutdown", "start"],
+        True,
+        [],
+    )
 
 
 def test_a_protected_pod_keeps_its_guest_running(bed, rig, stuck):

@@ -1,6 +1,9 @@
 """An operator of the hosts that sees the inner cluster, and has an operator of that which sees the hosts."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 from trimtab.config.settings import Settings
 from trimtab.control.events import Listener
@@ -20,6 +23,8 @@ from trimtab.planning.layers.joining import joined, without_inner
 from trimtab.planning.layers.losses import guests_by_node
 from trimtab.planning.layers.planning import Layers, rules_for_either
 from trimtab.planning.scope import scoped
+
+T = TypeVar("T")
 
 
 class HostsOperator(Operator):
@@ -63,29 +68,19 @@ class HostsOperator(Operator):
         return host, in_service and not to_undo
 
     def undrain(self, node: str) -> Undrained:
-        """Guests are started first, as the inner cluster may need them to answer."""
         if self._is_inner_node(node):
             return self.inner.undrain(node)
         require_moves_enabled(self._context.settings)
-        with self.acting():
-            stranded = self._stranded(super().find_drained(node)[0])
-            done, troubles = self._start_again(stranded)
-            ended = super().undrain(node)
-            for name in stranded.nodes_drained():
-                try:
-                    done.append(self.inner.undrain(name).verdict)
-                    stranded.drains.mark_drain(name, "ended")
-                except InputError:  # it has left the cluster
-                    stranded.drains.mark_drain(name, "ended")
-                except TrimtabError as error:
-                    troubles.append(f"{name} is still drained, until undrain is given again: {error}")
-            if warning := self.label_nodes():
-                self._context.notice(warning)
+        ended, done, troubles = self._undoing(super().find_drained(node)[0], super().undrain)
         return replace(
             ended,
             verdict="; ".join([ended.verdict, *done, *troubles]),
             still_in_maintenance=ended.still_in_maintenance or next(iter(troubles), None),
         )
+
+    def lift(self, node: str) -> None:
+        if troubles := self._undoing(node, super().lift)[2]:
+            raise PlatformError("; ".join(troubles))
 
     def label_nodes(self) -> str | None:
         """If the settings ask for it. Returns a warning if the labels may be out of date."""
@@ -99,8 +94,24 @@ class HostsOperator(Operator):
             return f"the labels that name the nodes' hosts may be out of date: {error}"
         return None
 
+    def _undoing(self, host: str, end: Callable[[str], T]) -> tuple[T, list[str], list[str]]:
+        """Also what was done, and what went wrong. Guests start first: the inner cluster may need them."""
+        with self.acting():
+            stranded = self._stranded(host)
+            done, troubles = self._start_again(stranded)
+            ended = end(host)
+            for name in stranded.nodes_drained():
+                try:
+                    with suppress(InputError):  # it has left the cluster
+                        done.append(self.inner.undrain(name).verdict)
+                    stranded.drains.mark_drain(name, "ended")
+                except TrimtabError as error:
+                    troubles.append(f"{name} is still drained, until undrain is given again: {error}")
+            if warning := self.label_nodes():
+                self._context.notice(warning)
+        return ended, done, troubles
+
     def _start_again(self, stranded: Stranded) -> tuple[list[str], list[str]]:
-        """What was done, and what went wrong."""
         if not (guests := stranded.guests_down(self._hosts_alone.observe())):
             return [], []
         with self._turn.everywhere():

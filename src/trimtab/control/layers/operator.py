@@ -18,7 +18,7 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, TrimtabError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import listed
 from trimtab.planning.layers.losses import guests_by_node
 from trimtab.planning.layers.shutdowns import why_keep_running, with_shutdowns
@@ -44,7 +44,9 @@ def is_inside_only(plan: Plan) -> bool:
 class LayeredOperator(HostsOperator):
     def plan_on(self, snapshot: Snapshot, goal: Goal) -> Plan:
         settings, plan = self._context.settings, self._layers.plan(snapshot, goal)
-        return with_shutdowns(snapshot, plan, asked=settings.layers.shut_down, own=settings.guests.own)
+        plan = with_shutdowns(snapshot, plan, asked=settings.layers.shut_down, own=settings.guests.own)
+        down = [guest.id for guest in self._down(snapshot, plan)]
+        return replace(plan, shutdowns=(*down, *(plan.shutdowns or ())) or None)
 
     def review(self, plan: Plan) -> Proposal:
         hosts = super().review(_of_hosts(plan))
@@ -112,14 +114,17 @@ class LayeredOperator(HostsOperator):
             try:
                 if inside and inside.ok and (kept := self._shut_down(plan, outcomes)):
                     inside = replace(inside, verdict=f"{inside.verdict}; {listed(kept)}", ok=False)
-                snapshot = self._hosts_alone.observe()
-                stranded = (self._stranded(host) for host in drained_nodes(snapshot, plan.goal))
-                down = [guest for one in stranded for guest in one.guests_down(snapshot) if not guest.running]
+                down = self._down(self._hosts_alone.observe(), plan)
             except TrimtabError as error:
                 report, down = replace(report, verdict=f"{report.verdict}; stopped: {error}", ok=False), []
             report = excusing(report, {guest.id for guest in down})
             report = merged(report, self._inner_platform.name, inside) if inside else report
             return with_shutdowns_told(report, outcomes, down)
+
+    def _down(self, snapshot: Snapshot, plan: Plan) -> list[Workload]:
+        """The guests that a drain of the plan's hosts has shut down."""
+        stranded = (self._stranded(host) for host in drained_nodes(snapshot, plan.goal))
+        return [guest for one in stranded for guest in one.guests_down(snapshot) if not guest.running]
 
     def _inside(self, plan: Plan, act: Callable[[], Report]) -> Report:
         """Trouble inside must not hide what became of the guests."""

@@ -57,7 +57,7 @@ class Plan:
     switch_off: tuple[str, ...] | None = None  # of a consolidation: the nodes that it leaves empty
     cut_short: Literal["budget", "deadline"] | None = None
     inner: "Plan | None" = None  # for the snapshot's inner cluster, once these moves are made
-    shutdowns: tuple[str, ...] | None = None  # workloads that a drain then shuts down
+    shutdowns: tuple[str, ...] | None = None  # workloads that a drain then shuts down, or has already
 
     @property
     def layers(self) -> tuple["Plan", ...]:

@@ -32,7 +32,8 @@ class Headroom:
 
     def objections(self, plan: Plan) -> list[Unresolved]:
         """What speaks against a plan to drain nodes: those who would stay on them, or else lost headroom."""
-        staying = [entry for entry in plan.undrained if entry.node in plan.goal.drain]
+        running = (entry for entry in plan.undrained if entry.workload not in (plan.shutdowns or ()))
+        staying = [entry for entry in running if entry.node in plan.goal.drain]
         return staying or [
             replace(entry, reason=f"it would cost headroom: {entry.reason} (--failover 0 would accept that)")
             for entry in plan.unresolved

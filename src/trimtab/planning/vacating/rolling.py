@@ -68,10 +68,7 @@ def next_step(
         headroom = Headroom(snapshot, goal.failover)
         for fill in (wanted.fill, min((wanted.fill or 0) + DRIFT, 100) if may_halve else None):
             plan = plan_for(replace(wanted, fill=fill))
-            objections = [
-                one for one in headroom.objections(plan) if one.workload not in (plan.shutdowns or ())
-            ]
-            if not objections:
+            if not (objections := headroom.objections(plan)):
                 break
     if objections and may_halve:
         half = len(group) // 2

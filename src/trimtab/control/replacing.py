@@ -6,6 +6,7 @@ from dataclasses import replace
 from trimtab.control.context import Context
 from trimtab.control.platform import Replaces
 from trimtab.control.report import Entry
+from trimtab.control.sparing import sparing
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
@@ -44,11 +45,7 @@ def sparing_others(snapshot: Snapshot, goal: Goal, plan: Callable[[Goal], Plan])
     goal = replace(goal, holds=tuple(hold for hold in goal.holds if hold.reason != SPARED))  # a past plan's
     nodes = nodes_to_leave(snapshot, goal)
     others = (w for w in snapshot.workloads if w.movable and w.node not in nodes)
-    alone = plan(replace(goal, holds=(*goal.holds, *(Hold(workload=w.id, reason=SPARED) for w in others))))
-    if not alone.undrained:
-        return alone
-    making_room = plan(replace(goal, balance=(), repair_rules=False, repair_pins=False))
-    return min(alone, making_room, key=lambda each: len(each.undrained))
+    return sparing((Hold(workload=w.id, reason=SPARED) for w in others), goal, plan)
 
 
 def _resting(

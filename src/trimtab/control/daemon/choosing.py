@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
+from trimtab.control.sparing import sparing
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.load import SPREAD_SLACK
 from trimtab.model.plan import Plan
@@ -50,17 +51,12 @@ def _urgent_plan(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[
     if not bounds.urgent:
         return Plan(waves=(), goal=goal)
     goal = replace(goal, repair_rules=False, repair_pins=False, holds=(*goal.holds, *bounds.backing_off))
-    others = tuple(
+    others = (
         Hold(workload=workload.id, reason="only a drain may move anything now")
         for workload in snapshot.workloads
         if workload.id not in bounds.urgent
     )
-    # Balance stays a goal, so that those who must leave land where they level the cluster.
-    alone = plan(replace(goal, holds=goal.holds + others))
-    if not alone.undrained:
-        return alone
-    making_room = plan(replace(goal, balance=()))
-    return making_room if len(making_room.undrained) < len(alone.undrained) else alone
+    return sparing(others, goal, plan)
 
 
 def _aimed(goal: Goal, aim: float, plan: Callable[[Goal], Plan]) -> Plan:

@@ -2,11 +2,9 @@
 
 import re
 import threading
-import time
 
 from tests.kubernetes.bed import BOUND, wait_until
 from tests.kubernetes.relay import EVICTION
-from trimtab.platforms.kubernetes.platform import KubernetesPlatform
 
 EAGER = {"interval": 1, "sustain": 0, "settle": 0}
 
@@ -14,11 +12,9 @@ EAGER = {"interval": 1, "sustain": 0, "settle": 0}
 def test_only_run_spares_young_pods_and_not_for_a_drain(bed, rig):
     rig.lopsided("ab")
     rig.configure(top={"daemon": EAGER})
-    with KubernetesPlatform(rig.settings, time, unattended=True) as platform:
-        web = [pod for pod in platform.observe().workloads if pod.owner == "default/Deployment/web"]
-    assert ["kubernetes.min_pod_age" in pod.reason for pod in web] == [True] * 2
     with rig.process("run") as process:
         wait_until(lambda: "above the tolerance" in rig.log)
+        assert "it is younger than kubernetes.min_pod_age" in rig.log
         assert bed.record.evictions() == []
         rig.act("apply")
         assert bed.where("web") == ["a", "b"]

@@ -49,7 +49,9 @@ def idle_text(snapshot: Snapshot, goal: Goal, plan: Plan, bounds: Bounds, held_b
         opening = plan.verdict or "nothing to move"
     clauses = [opening, listed(stuck, most=3)]
     if plan.unresolved and not held_back:
-        clauses += _waiting(snapshot, bounds)
+        # A reason opens with the finding, which the verdict has given.
+        causes = [entry.reason.partition("; ")[2] for entry in plan.unresolved if entry.purpose == "balance"]
+        clauses += [*causes[:1], *_waiting(snapshot, bounds)]
     return "; ".join(filter(None, clauses))
 
 

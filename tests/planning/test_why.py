@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.support.clusters import apart, cluster, guest, guests, node, random_case, together
@@ -74,3 +76,19 @@ def test_an_allowed_move_is_safe_and_gives_the_spread_that_is_stated(seed):
             after = snapshot.with_placement(where | arriving)
             spreads = {name: spread(compared_loads(after, goal.mode, name)) for name in goal.balance}
             assert option.spread == pytest.approx(spreads, abs=1e-5)
+
+
+def test_a_pod_is_found_by_its_owner_and_named_once():
+    def pod(name, on, owner):
+        return replace(guest(f"shop/{name}", on, 1, name=name), owner=f"shop/{owner}")
+
+    pods = [pod("web-x", "a", "Deployment/web"), pod("web-y", "b", "Deployment/web")]
+    snapshot = cluster("a b", *pods, pod("db-0", "a", "StatefulSet/db"))
+    assert pods[0].label == "shop/web-x"
+    assert {asked(snapshot, one).workload for one in ("shop/StatefulSet/db", "shop/db", "db")} == {
+        "shop/db-0"
+    }
+    with pytest.raises(InputError, match=r"belong to 'shop/web'.* shop/web-x on a and shop/web-y on b"):
+        asked(snapshot, "shop/web")
+    with pytest.raises(InputError, match="did you mean 'shop/web'"):
+        asked(snapshot, "shop/wep")

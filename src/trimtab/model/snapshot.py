@@ -104,7 +104,8 @@ class Workload:
     @property
     def label(self) -> str:
         """How messages name it: names are not unique, so the id is always there."""
-        return f"{self.name} ({self.id})" if self.name not in ("", self.id) else self.id
+        adds_nothing = self.name in ("", self.id) or self.id.endswith(f"/{self.name}")
+        return self.id if adds_nothing else f"{self.name} ({self.id})"
 
     def amounts(self, mode: Mode) -> Amounts:
         return self.used if mode == "used" else self.assigned

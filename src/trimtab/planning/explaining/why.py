@@ -44,18 +44,30 @@ class Account:
 
 
 def find_workload(snapshot: Snapshot, written: str) -> Workload:
-    """By id, else by name."""
+    """By id, else by name, else by its owner."""
     if written in snapshot.workload_by_id:
         return snapshot.workload_by_id[written]
     found = [each for each in snapshot.workloads if written and each.name.casefold() == written.casefold()]
-    found = [each for each in found if each.name == written] or found
+    named = [each for each in found if each.name == written] or found
+    found = named or [each for each in snapshot.workloads if written in _owner_names(each)]
     if len(found) > 1:
         ids = listed((f"{each.id} on {each.node}" for each in found), most=20)
-        raise InputError(f"{len(found):,} workloads are named '{written}'; give one of the ids: {ids}")
+        tie = "are named" if named else "belong to"
+        raise InputError(f"{len(found):,} workloads {tie} '{written}'; give one of the ids: {ids}")
     if not found:
-        names = [each.name or each.id for each in snapshot.workloads[:5000]]
-        raise InputError(f"there is no workload '{written}'{suggestion(written, names)}")
+        known = snapshot.workloads[:5000]
+        names = [each.id if "/" in written else each.name or each.id for each in known]
+        owners = [name for each in known for name in _owner_names(each)]
+        raise InputError(f"there is no workload '{written}'{suggestion(written, [*names, *owners])}")
     return found[0]
+
+
+def _owner_names(workload: Workload) -> tuple[str, ...]:
+    """`shop/Deployment/web` also goes by `shop/web` and `web`."""
+    if not workload.owner:
+        return ()
+    parts = workload.owner.split("/")
+    return workload.owner, f"{parts[0]}/{parts[-1]}", parts[-1]
 
 
 def account_of(snapshot: Snapshot, plan: Plan, written: str, only: str | None = None) -> Account:

@@ -8,7 +8,7 @@ const formats = [0, 1, 2].map((maximumFractionDigits) => new Intl.NumberFormat("
 export const number = (value, digits = 1) => formats[digits].format(value);
 export const percent = (value) => (value === null || value === undefined ? "?" : `${Math.round(value)}%`);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-export const label = (id, name) => (name && name !== id ? `${name} (${id})` : id);
+export const label = (id, name) => (name && !`/${id}`.endsWith(`/${name}`) ? `${name} (${id})` : id);
 export const measured = (resource) => resource.replace(/^expected /, "");
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

@@ -114,7 +114,8 @@ class RollSession(Session):
             raise InputError("there is no roll to resume; without that flag a new one begins")
         snapshot = self._operator.observe()
         if record:
-            record, roll = request.resumed(snapshot, record)
+            drained, (record, roll) = record.under_way, request.resumed(snapshot, record)
+            self._warn(_still_drained(name) for name in drained if name not in record.under_way)
         else:
             roll = request.planned(snapshot, self._settings)
             record = Record(command=digest(request.command), began_at=time.time(), groups=roll.groups)
@@ -140,7 +141,7 @@ class RollSession(Session):
         if not self._confirmed(f"Forget the roll that has {counted(len(left), 'node')} left"):
             return DECLINED
         store.save(replace(record, groups=()))
-        self._warn(f"{name} stays in maintenance until `trimtab undrain {name}`" for name in record.under_way)
+        self._warn(map(_still_drained, record.under_way))
         return Report(verdict=f"the roll is abandoned; not done: {listed(left, most=len(left))}", ok=True)
 
 
@@ -164,6 +165,10 @@ def _decided(record: Record, request: Request, command: Command) -> Record:
     if answered and record.stage in ("command", "failed"):
         record = replace(record, stage="draining" if request.rerun else "waiting")
     return replace(record, command=digest(request.command))
+
+
+def _still_drained(node: str) -> str:
+    return f"{node} stays in maintenance until `trimtab undrain {node}`"
 
 
 def _not_begun(roll: Roll) -> Report:

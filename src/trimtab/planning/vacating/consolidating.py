@@ -105,7 +105,7 @@ def _emptied(
 
 def _why_no_more(snapshot: Snapshot, goal: Goal, nodes: Nodes, fill: float) -> str:
     for votes in votes_of(snapshot, goal.relax):
-        if not votes.relaxed and len({*votes.up} & {*nodes}) == votes.spare:
+        if votes.up and not votes.relaxed and len({*votes.up} & {*nodes}) == votes.spare:
             return str(votes)
     held = sorted({each.node for each in snapshot.workloads if not each.movable})
     bounds = [f"a fill of {number_text(fill)}%", "the rules"]

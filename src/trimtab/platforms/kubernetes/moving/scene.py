@@ -83,11 +83,9 @@ class Scene:
         if tactics.choose(contest, move.target, self._steerer.means(pod, webhook=False)):
             return None
         means = self._means(pod, unknown=True)
-        return (
-            None
-            if tactics.choose(contest, move.target, means)
-            else tactics.why_none(contest, move.target, means)
-        )
+        if means.webhook and tactics.choose(contest, move.target, means):
+            return None
+        return tactics.why_none(contest, move.target, means)
 
     def _hopeless(self, means: Means) -> Callable[[Pod], str | None]:
         online = frozenset(node.name for node in self.snapshot.nodes if node.state == "online")
@@ -116,15 +114,20 @@ class Scene:
     def _contest(self, pod: Pod, after: Sequence[Move] = ()) -> Contest:
         key = (pod.id, *((move.workload, move.target) for move in after))
         if key not in self._contest_of:
-            workload = self.snapshot.workload_by_id.get(pod.id)
-            barred = {
-                node.name
-                for node in self.snapshot.nodes
-                if workload and node.name != pod.node
-                if any(one.kind in ("rule", "pin") for one in self._placement.objections(workload, node.name))
-            }
-            self._contest_of[key] = self._contests.of(pod, barred, stays=pod.id in self.surging, after=after)
+            stays = pod.id in self.surging
+            self._contest_of[key] = self._contests.of(pod, self._barred(pod), stays=stays, after=after)
         return self._contest_of[key]
+
+    def _barred(self, pod: Pod) -> set[str]:
+        workload = self.snapshot.workload_by_id.get(pod.id)
+        if not workload or not (workload.pins or self._placement.rules_of(pod.id)):
+            return set()
+        return {
+            node.name
+            for node in self.snapshot.nodes
+            if node.name != pod.node
+            if any(one.kind in ("rule", "pin") for one in self._placement.objections(workload, node.name))
+        }
 
     @cached_property
     def _contests(self) -> Contests:

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Literal
 
 from trimtab.model.snapshot import Pin, Rule
 from trimtab.platforms.kubernetes.reading.node_sets import Names, NodeSets
-from trimtab.platforms.kubernetes.reading.selectors import Labels, Selector, Toleration
+from trimtab.platforms.kubernetes.reading.pod_index import PodIndex
+from trimtab.platforms.kubernetes.reading.selectors import Labels, Toleration
 from trimtab.platforms.kubernetes.reading.specs import PodTerm, Spec, Spread
 from trimtab.platforms.kubernetes.reading.values import Node, Pod, Reading
 
@@ -25,6 +25,7 @@ class Relations:
         self.pins: dict[str, list[Pin]] = defaultdict(list)  # by pod
         self._reading = reading
         self._sets = sets
+        self._index = PodIndex(reading)
         self._names: Counter[str] = Counter()
         self._counted: dict[tuple[tuple[str, ...], Spec], Names] = {}
         apart: dict[PodTerm, list[Pod]] = defaultdict(list)
@@ -47,7 +48,7 @@ class Relations:
             self._keep_spread(namespace, each, nodes, holders)
 
     def _keep_apart(self, term: PodTerm, holders: Pods) -> None:
-        matched, topology = self._matched(term), term.topology
+        matched, topology = self._index.matched(term), term.topology
         what = f"the anti-affinity of {self._title(holders)} to {term.selector} by {topology}"
         for movers, opposite in ((holders, matched), (matched, holders)):
             if taken := self._sets.around((pod.node for pod in opposite if not pod.is_workload), topology):
@@ -69,7 +70,7 @@ class Relations:
         namespaces = self._reading.namespaces
         partners = [
             pod
-            for pod in self._matched(terms[0])
+            for pod in self._index.matched(terms[0])
             if not pod.terminating and all(t.matches(pod.namespace, pod.labels, namespaces) for t in terms)
         ]
         ids, fixed = set(_ids(partners)), [pod.node for pod in partners if not pod.is_workload]
@@ -103,7 +104,8 @@ class Relations:
         self._pin(holders, self._sets.labelled(topology), f"{what} needs a node with that label")
         if not (spread.selector and spread.selector.requirements):  # the scheduler then counts no pod
             return
-        matched = [pod for pod in self._selected(spread.selector, [namespace]) if not pod.terminating]
+        selected = self._index.selected(spread.selector, [namespace])
+        matched = [pod for pod in selected if not pod.terminating]
         ids = set(_ids(matched))
         exact = len(ids) == len(matched)
         if exact and any(pod.id in ids for pod in holders):
@@ -146,38 +148,6 @@ class Relations:
         if (topologies, asked) not in self._counted:
             self._counted[topologies, asked] = self._sets.where(counts)
         return self._counted[topologies, asked]
-
-    def _matched(self, term: PodTerm) -> list[Pod]:
-        known = self._by_namespace if term.namespace_selector else term.namespaces
-        namespaces = [name for name in known if term.covers(name, self._reading.namespaces)]
-        return self._selected(term.selector, namespaces) if term.selector else []
-
-    def _selected(self, selector: Selector, namespaces: Iterable[str]) -> list[Pod]:
-        found: list[Pod] = []
-        for namespace in dict.fromkeys(namespaces):
-            shortlists = [
-                [self._by_label.get((namespace, each.key, value), []) for value in dict.fromkeys(each.values)]
-                for each in selector.requirements
-                if each.operator == "In"
-            ] or [[self._by_namespace.get(namespace, [])]]
-            shortest = min(shortlists, key=lambda lists: sum(map(len, lists)))
-            found += [pod for pods in shortest for pod in pods if selector.matches(pod.labels)]
-        return found
-
-    @cached_property
-    def _by_namespace(self) -> dict[str, list[Pod]]:
-        found = defaultdict(list)
-        for pod in self._reading.placed:
-            found[pod.namespace].append(pod)
-        return found
-
-    @cached_property
-    def _by_label(self) -> dict[tuple[str, str, str], list[Pod]]:
-        found = defaultdict(list)
-        for pod in self._reading.placed:
-            for key, value in pod.labels.items():
-                found[pod.namespace, key, value].append(pod)
-        return found
 
     def _labels(self, pod: Pod) -> Labels:
         """Of its node."""

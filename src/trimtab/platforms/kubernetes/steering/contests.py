@@ -1,13 +1,13 @@
 """Sets out, from a reading, what the scheduler will weigh for a pod's replacement. Pure."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes import marks
-from trimtab.platforms.kubernetes.reading.selectors import Selector, Taint
-from trimtab.platforms.kubernetes.reading.specs import Spec
+from trimtab.platforms.kubernetes.reading.pod_index import PodIndex
+from trimtab.platforms.kubernetes.reading.selectors import Labels, Taint
+from trimtab.platforms.kubernetes.reading.specs import PodTerm, Spec
 from trimtab.platforms.kubernetes.reading.values import Node, Pod, Reading
 from trimtab.platforms.kubernetes.steering.scores import HOSTNAME, Candidate, SoftSpread
 from trimtab.platforms.kubernetes.steering.tactics import Contest
@@ -18,6 +18,8 @@ ASSUMED = {"cpu": 0.1, "memory": 200 * 2**20}  # for a pod that requests none
 DEFAULT_SKEWS = {HOSTNAME: 3, "topology.kubernetes.io/zone": 5}
 
 Affinities = Mapping[str, Counter[str]]  # weights, by a topology and its values
+Like = tuple[str, int, Sequence[Pod]]  # a topology, a weight, and the pods that give it
+Whereabouts = Mapping[str, str | None]  # by id, of pods that will not be where they are; None for gone
 
 
 def keeps_its_name(pod: Pod) -> bool:
@@ -32,11 +34,14 @@ def heeds_taints(spec: Spec) -> bool:
 class Contests:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._bound = reading.placed
+        self._index = PodIndex(reading)
         self._requested: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        for pod in self._bound:
+        self._holders: dict[tuple[PodTerm, int], list[Pod]] = defaultdict(list)  # by a term and its weight
+        for pod in reading.placed:
             for resource, amount in _demand(pod.spec).items():
                 self._requested[pod.node][resource] += amount
+            for like in (*_preferences(pod.spec), *((term, 1) for term in pod.spec.near)):
+                self._holders[like].append(pod)
 
     def of(
         self, pod: Pod, barred: Collection[str] = (), *, stays: bool = False, after: Sequence[Move] = ()
@@ -46,20 +51,15 @@ class Contests:
         The pods of `after` draw or repel it from their targets.
         """
         moved = {move.workload: move.target for move in after}
-        bound = [
-            replace(one, node=moved[one.id]) if moved and one.id in moved else one for one in self._bound
-        ]
+        without = moved | {pod.id: None}
         spec = self._reading.replacement(pod)
         nodes = [node for node in self._reading.nodes.values() if spec.selects(node.name, node.labels)]
-        others = [other for other in bound if other is not pod]
-        gone = self._candidates(pod, nodes, others, barred, freed=_demand(pod.spec))
+        likes = list(self._likes(pod))
+        gone = self._candidates(pod, nodes, self._affinities(likes, without), barred, _demand(pod.spec))
         outlooks = [gone]
         if not keeps_its_name(pod):
-            lingering = self._candidates(pod, nodes, bound, barred, freed={})
-            outlooks.append(
-                [replace(one, feasible=other.feasible) for one, other in zip(lingering, gone, strict=True)]
-            )
-        spreads = tuple(self._spreads(pod, bound if stays else others))
+            outlooks.append(self._while_it_lingers(pod, gone, self._affinities(likes, moved)))
+        spreads = tuple(self._spreads(pod, moved if stays else without))
         hard = [each for each in spec.spreads if each.hard and each.honours_affinity]
         return Contest(
             outlooks=outlooks,
@@ -73,13 +73,12 @@ class Contests:
         self,
         pod: Pod,
         nodes: Sequence[Node],
-        residents: Sequence[Pod],
+        affinities: Affinities,
         barred: Collection[str],
         freed: Mapping[str, float],
     ) -> list[Candidate]:
         spec = self._reading.replacement(pod)
-        demand, affinities = _demand(spec), self._affinities(pod, residents)
-        candidates = []
+        demand, candidates = _demand(spec), []
         for node in nodes:
             held, less = self._requested[node.name], freed if node.name == pod.node else {}
             totals = {name: held[name] + amount - less.get(name, 0) for name, amount in demand.items()}
@@ -101,56 +100,63 @@ class Contests:
                     exact_shares=tuple(shares[name] for name in ASSUMED if spec.request_items),
                     soft_taints=len(taints),
                     node_affinity=sum(liked),
-                    pod_affinity=sum(
-                        weights[node.labels[key]] for key, weights in affinities.items() if key in node.labels
-                    ),
+                    pod_affinity=_company(node.labels, affinities),
                 )
             )
         return candidates
 
-    def _affinities(self, pod: Pod, residents: Sequence[Pod]) -> Affinities:
+    def _while_it_lingers(
+        self, pod: Pod, gone: Sequence[Candidate], affinities: Affinities
+    ) -> list[Candidate]:
+        """It still holds room on its own node, and draws or repels. The same nodes are feasible."""
+
+        def changed(one: Candidate) -> Candidate:
+            if one.name == pod.node:
+                [own] = self._candidates(pod, [self._reading.nodes[pod.node]], affinities, (), freed={})
+                return own._replace(feasible=one.feasible)
+            company = _company(one.labels, affinities)
+            return one if company == one.pod_affinity else one._replace(pod_affinity=company)
+
+        return list(map(changed, gone))
+
+    def _likes(self, pod: Pod) -> Iterator[Like]:
         """What it likes of the others, and what they like of it."""
-        reading, spec = self._reading, self._reading.replacement(pod)
+        for term, weight in _preferences(self._reading.replacement(pod)):
+            yield term.topology, weight, self._index.matched(term)
+        for (term, weight), holders in self._holders.items():
+            if term.matches(pod.namespace, pod.labels, self._reading.namespaces):
+                yield term.topology, weight, holders
+
+    def _affinities(self, likes: Iterable[Like], whereabouts: Whereabouts) -> Affinities:
         found: dict[str, Counter[str]] = defaultdict(Counter)
-        if not (spec.preferred_near or spec.preferred_apart):
-            residents = [one for one in residents if _has_likes(one.spec)]
-        for other in residents:
-            terms = (
-                (spec.preferred_near, 1, other),
-                (spec.preferred_apart, -1, other),
-                (other.spec.preferred_near, 1, pod),
-                (other.spec.preferred_apart, -1, pod),
-                (other.spec.near, 1, pod),
-            )
-            for term, sign, subject in ((term, sign, who) for some, sign, who in terms for term in some):
-                value = reading.nodes[other.node].labels.get(term.topology)
-                if value is not None and term.matches(subject.namespace, subject.labels, reading.namespaces):
-                    found[term.topology][value] += sign * (term.weight or 1)
+        for topology, weight, pods in likes:
+            for node, count in _by_node(pods, whereabouts).items():
+                if (value := self._reading.nodes[node].labels.get(topology)) is not None:
+                    found[topology][value] += weight * count
         return found
 
-    def _spreads(self, pod: Pod, residents: Sequence[Pod]) -> Iterator[SoftSpread]:
+    def _spreads(self, pod: Pod, whereabouts: Whereabouts) -> Iterator[SoftSpread]:
         declared, owner = self._reading.replacement(pod).spreads, self._reading.owner_of(pod)
         wanted = [(each.topology, each.max_skew, each.selector) for each in declared if not each.hard]
         if not declared and owner and owner.kind != "Job":
             wanted = [(topology, skew, owner.selector) for topology, skew in DEFAULT_SKEWS.items()]
         for topology, skew, selector in wanted:
-            peers = _peers(selector, pod.namespace, residents)
+            selected = self._index.selected(selector, [pod.namespace]) if selector else []
+            peers = _by_node((one for one in selected if not one.terminating), whereabouts)
             yield SoftSpread(topology=topology, max_skew=skew, peers=peers, declared=bool(declared))
 
 
-def _has_likes(spec: Spec) -> bool:
-    return bool(spec.preferred_near or spec.preferred_apart or spec.near)
+def _preferences(spec: Spec) -> Iterator[tuple[PodTerm, int]]:
+    yield from ((term, term.weight) for term in spec.preferred_near)
+    yield from ((term, -term.weight) for term in spec.preferred_apart)
 
 
-def _peers(selector: Selector | None, namespace: str, pods: Sequence[Pod]) -> Counter[str]:
-    """By node."""
-    if selector is None:
-        return Counter()
-    for each in selector.requirements:
-        if each.is_equality:  # far quicker than matching all of them
-            pods = [pod for pod in pods if pod.labels.get(each.key) == each.values[0]]
-    nearby = (pod for pod in pods if pod.namespace == namespace and not pod.terminating)
-    return Counter(pod.node for pod in nearby if selector.matches(pod.labels))
+def _by_node(pods: Iterable[Pod], whereabouts: Whereabouts) -> Counter[str]:
+    return Counter(node for pod in pods if (node := whereabouts.get(pod.id, pod.node)))
+
+
+def _company(labels: Labels, affinities: Affinities) -> int:
+    return sum(weights[labels[key]] for key, weights in affinities.items() if key in labels)
 
 
 def _demand(spec: Spec) -> dict[str, float]:

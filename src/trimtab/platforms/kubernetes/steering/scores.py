@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 HOSTNAME = "kubernetes.io/hostname"
 FULL = 100
@@ -11,9 +12,8 @@ TAINT_WEIGHT = 3
 PREFERENCE_WEIGHT = 2  # of node affinity, pod affinity and spread alike
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Candidate:
-    """A node that the pod's required node affinity allows."""
+class Candidate(NamedTuple):
+    """A node that the pod's required node affinity allows. A tuple, as a plan copies many thousands."""
 
     name: str
     labels: Mapping[str, str]
@@ -51,8 +51,9 @@ def scores(candidates: Sequence[Candidate], spreads: Sequence[SoftSpread]) -> di
 
 def _room(node: Candidate) -> float:
     """For being empty, and for being as full of one resource as of the other."""
-    shares, exact = ([min(share, 1) for share in each] or [1] for each in (node.shares, node.exact_shares))
-    return FULL * (1 - sum(shares) / len(shares)) + FULL * (1 - (max(exact) - min(exact)) / 2)
+    shares, exact = node.shares or (1,), node.exact_shares or (1,)
+    fullness = sum([min(share, 1) for share in shares]) / len(shares)
+    return FULL * (1 - fullness) + FULL * (1 - (min(max(exact), 1) - min(*exact, 1)) / 2)
 
 
 def _crowding(candidates: Sequence[Candidate], spreads: Sequence[SoftSpread]) -> list[float]:

@@ -30,7 +30,7 @@ class Contest:
 
     def with_room_on(self, name: str) -> "Contest":
         outlooks = [
-            [replace(one, feasible=True) if one.name == name else one for one in each]
+            [one._replace(feasible=True) if one.name == name else one for one in each]
             for each in self.outlooks
         ]
         return replace(self, outlooks=outlooks)
@@ -138,11 +138,7 @@ def _leads(contest: Contest, target: str, tactic: Tactic) -> dict[str, float]:
     tainted, leads = set(tactic.tainted), defaultdict(list)
     for outlook in contest.outlooks:
         candidates = [
-            replace(
-                node,
-                soft_taints=node.soft_taints + (node.name in tainted),
-                node_affinity=node.node_affinity + PREFERENCE * (tactic.preferred and node.name == target),
-            )
+            _steered(node, node.name in tainted, tactic.preferred and node.name == target)
             for node in outlook
             if not tactic.shortlist or node.name in tactic.shortlist
         ]
@@ -150,3 +146,10 @@ def _leads(contest: Contest, target: str, tactic: Tactic) -> dict[str, float]:
         for name, score in ranked.items():
             leads[name].append(ranked[target] - score)
     return {name: min(each) for name, each in leads.items() if name != target}
+
+
+def _steered(node: Candidate, tainted: bool, preferred: bool) -> Candidate:
+    if not (tainted or preferred):
+        return node
+    taints, liked = node.soft_taints + tainted, node.node_affinity + PREFERENCE * preferred
+    return node._replace(soft_taints=taints, node_affinity=liked)

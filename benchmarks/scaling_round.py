@@ -20,6 +20,7 @@ from tests.support.prometheus import exporter, running_prometheus
 from trimtab.cli.hosting import hosting
 from trimtab.config.settings import Settings
 
+QUERY = 'sum(last_over_time(load{service="s%d"}[1h]))'  # a late scrape must not leave it empty
 RULE = """\
 if NAME is not None:
     needed = ceil(NAME / 20)
@@ -36,7 +37,7 @@ def measure(rules: int, rounds: int, folder: Path, stack: ExitStack) -> dict[str
         stack.enter_context(exporter(**series)),
         stack.enter_context(running_prometheus(folder)),
     )
-    entries = [(f"Q{n}", f'sum(load{{service="s{n}"}})', RULE.replace("NAME", f"Q{n}")) for n in range(rules)]
+    entries = [(f"Q{n}", QUERY % n, RULE.replace("NAME", f"Q{n}")) for n in range(rules)]
     data = {"sources": [source.host], "constants": {"m_dryrun": ["k8s"]}}
     data["queries"] = {name: query for name, query, _ in entries}
     limits = {"min_instances": 1, "max_instances": 100_000}
@@ -49,6 +50,7 @@ def measure(rules: int, rounds: int, folder: Path, stack: ExitStack) -> dict[str
     scaler = stack.enter_context(hosting(settings, lambda event: None, beside_daemon=False)).scaler
     scaler.tick()
     wait_until(lambda: prometheus.data("query", query="load")["result"])
+    source.values.clear()  # scraping them four times a second would be timed too
     command = [sys.executable, Path(__file__).with_name("scaling_baseline.py")]
     baseline = stack.enter_context(
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
@@ -64,7 +66,9 @@ def measure(rules: int, rounds: int, folder: Path, stack: ExitStack) -> dict[str
             print(json.dumps(job), file=baseline.stdin, flush=True)
             took, theirs = json.loads(baseline.stdout.readline())
             if ours != theirs:
-                raise SystemExit(f"the counts differ: {ours} and {theirs}")
+                pairs = zip(scaler.overview().latest, theirs, strict=True)
+                odd = [one.decision for one, count in pairs if one.decision.count != count]
+                raise SystemExit(f"the counts differ: {odd}")
             seconds[title].append(took)
         print(", ".join(f"{times[-1]:.2f} s" for times in seconds.values()), file=sys.stderr)
     return seconds

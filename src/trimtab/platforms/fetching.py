@@ -1,11 +1,12 @@
 """HTTP for scaling's components: bounded in time and size, with no proxy, cookie, redirect or log line."""
 
+import http.client
 import json
+import re
 import ssl
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from functools import cache
 from typing import Any, TypeVar
 
 import httpx
@@ -14,25 +15,26 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
 from trimtab.model.scaling import Page
 from trimtab.model.wording import amount_text, number_text
+from trimtab.platforms.connections import Connections
 
 T = TypeVar("T")
 
 MAX_REPLY_BYTES = 16 * 2**20
 MAX_MESSAGE = 400
+CHUNK_BYTES = 2**16
+HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[\t -~]*", re.ASCII)  # a name, and its value
 
 
 class Fetcher:
     """`name` is what errors call the server. They never quote the address, which may hold a secret."""
 
     def __init__(self, clock: Clock, tls: ssl.SSLContext | None = None, limit: int = MAX_REPLY_BYTES) -> None:
-        self._transport = httpx.HTTPTransport(
-            verify=tls or _usual_tls(), limits=httpx.Limits(max_connections=None)
-        )
+        self._connections = Connections(clock, tls)
         self._clock = clock
         self._limit = limit
 
     def close(self) -> None:
-        self._transport.close()
+        self._connections.close()
 
     def fetch(
         self,
@@ -43,48 +45,49 @@ class Fetcher:
         headers: Mapping[str, str] | None = None,
         body: bytes | None = None,
     ) -> Page:
+        given = {key.title(): value for key, value in (headers or {}).items()}
         # Uncompressed, so that the limit of size is also one of memory.
-        sent = httpx.Headers({"User-Agent": "trimtab"})
-        sent.update({**(headers or {}), "Accept-Encoding": "identity"})
-        timeouts = {"timeout": httpx.Timeout(seconds).as_dict()}
+        sent = {"User-Agent": "trimtab", **given, "Accept-Encoding": "identity"}
         unanswered = Transient if method == "GET" else Uncertain
+
+        def exchange() -> Page:
+            deadline = self._clock.monotonic() + seconds
+            with self._connections.to(name, address, seconds) as connection:
+                connection.request(method, address.raw_path.decode(), body, sent)
+                with connection.getresponse() as response:
+                    return self._page(name, response, deadline)
+
         try:
-            request = httpx.Request(method, url, headers=sent, content=body, extensions=timeouts)
-            return within(seconds, lambda: self._exchange(name, request, seconds))
-        except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
+            address = httpx.URL(url)
+            if not all(HEADER.fullmatch(key + "\n" + value) for key, value in sent.items()):
+                raise httpx.InvalidURL("a header")
+            return within(seconds, exchange)
+        except (httpx.InvalidURL, http.client.InvalidURL, UnicodeError):
             raise Refused(f"the request to {name} is too long or not valid HTTP") from None
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                raise Refused(f"the certificate of {name} is not trusted: {printable(error)}") from None
-            raise Transient(f"cannot reach {name}: {printable(error)}") from None
-        except (httpx.TimeoutException, TimeoutError):
+        except TimeoutError:
             raise unanswered(f"{name} did not answer within {number_text(seconds)} s") from None
-        except (httpx.HTTPError, OSError) as error:
+        except (http.client.HTTPException, OSError) as error:
             raise unanswered(f"{name} broke off: {printable(error)}") from None
 
-    def _exchange(self, name: str, request: httpx.Request, seconds: float) -> Page:
-        deadline, content = self._clock.monotonic() + seconds, bytearray()
-        response = self._transport.handle_request(request)
+    def _page(self, name: str, response: http.client.HTTPResponse, deadline: float) -> Page:
+        if response.getheader("Content-Encoding", "identity") != "identity":
+            raise Refused(f"{name} sent a compressed reply, which was not asked for")
+        content = bytearray()
+        while chunk := response.read1(CHUNK_BYTES):
+            content += chunk
+            if len(content) > self._limit:
+                limit = amount_text("disk", self._limit)
+                raise Refused(f"the reply of {name} is larger than the limit of {limit}")
+            if self._clock.monotonic() > deadline:
+                raise TimeoutError
+        if response.length:
+            raise http.client.HTTPException("the reply is shorter than it announced")
         try:
-            if response.headers.get("Content-Encoding", "identity") != "identity":
-                raise Refused(f"{name} sent a compressed reply, which was not asked for")
-            for chunk in response.iter_raw():
-                content += chunk
-                if len(content) > self._limit:
-                    limit = amount_text("disk", self._limit)
-                    raise Refused(f"the reply of {name} is larger than the limit of {limit}")
-                if self._clock.monotonic() > deadline:
-                    raise TimeoutError
-        finally:
-            response.close()
-        text = content.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
-        return Page(response.status_code, text, dict(response.headers))
-
-
-@cache
-def _usual_tls() -> ssl.SSLContext:
-    """Shared, as loading the system's certificates is slow."""
-    return ssl.create_default_context()
+            text = content.decode(response.headers.get_content_charset("utf-8"), "replace")
+        except (LookupError, ValueError):
+            raise Refused(f"the reply of {name} is in an unknown character set") from None
+        headers = {key.lower(): response.getheader(key, "") for key in response.headers}
+        return Page(response.status, text.removeprefix("\ufeff"), headers)
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:

@@ -1,12 +1,18 @@
-"""Turns Python 2's print statements into calls. Every line keeps its number."""
+"""Turns a rule in Python 2 into Python 3. Every line keeps its number."""
 
 import io
+import re
 import tokenize
 from collections.abc import Iterator
 from tokenize import TokenInfo
 
 LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.INDENT, tokenize.DEDENT)
 DEPTHS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
+
+
+def without_future_imports(code: str) -> str:
+    """They change nothing in Python 3, and could not follow the sandbox's own first line."""
+    return re.sub(r"(?m)^from __future__ import \w[\w, ]*", "pass", code)
 
 
 def with_print_calls(code: str) -> str:

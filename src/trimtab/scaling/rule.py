@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from trimtab.scaling import rule_habits
 from trimtab.scaling.document import Item, Problem
-from trimtab.scaling.python2 import with_print_calls
+from trimtab.scaling.python2 import with_print_calls, without_future_imports
 
 MAX_CHARACTERS = 32_000
 LEGACY_COUNT = "instances"
@@ -47,6 +47,7 @@ def parse_rule(item: Item, count_name: str, legacy: bool) -> Rule:
     if len(item.text) > MAX_CHARACTERS:
         raise Problem(item.line, f"the rule is longer than the limit of {MAX_CHARACTERS:,} characters")
     written = textwrap.dedent(item.text.replace("\r\n", "\n").replace("\r", "\n"))
+    written = without_future_imports(written)
     code = calling = with_print_calls(written)
     try:
         tree = _parsed(code)

@@ -40,7 +40,7 @@ PRELOADED = {
     },
     **{name: f"from statistics import {name}" for name in ("mean", "median")},
 }
-RULE_FILE = "<python-input-1>"  # the sandbox numbers what it is fed, and the prelude is 0
+RULE_FILE = "<python-input-0>"  # the sandbox numbers what it is fed
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,12 +84,13 @@ class Sandbox:
             "random_start": {"seed": now},
         }
         modules = {"requests": lambda: ExternalModule({"get": Requests(get).get})}
+        # All at once, as each exchange with the worker costs more than a usual rule does.
+        code = "\n".join(["; ".join([*imports, "_written = repr"]), rule.code, f"[{written}]"])
         try:
             with self._started().checkout(limits=LIMITS, os_policy=world, external_modules=modules) as one:
-                one.feed_run("\n".join([*imports, "_written = repr"]), inputs=variables)
-                # Without `pass`, a last expression would be copied out, however large.
-                one.feed_run(f"{rule.code}\npass", external_lookup=functions, print_callback=printed)
-                texts = one.feed_run(f"[{written}]", print_callback=printed)
+                texts = one.feed_run(
+                    code, inputs=variables, external_lookup=functions, print_callback=printed
+                )
         except (MontyError, OSError, RuntimeError) as error:
             return Run(printed=printed.output[:KEPT_PRINTED], error=_described(error, rule))
         results = {
@@ -119,5 +120,6 @@ def _described(error: Exception, rule: Rule) -> str:
         return too_slow
     if said.startswith("MemoryError"):
         return f"it needs more than {MEMORY >> 20} MiB of memory, or prints more than {MAX_PRINTED >> 10} KiB"
-    lines = [frame.line for frame in error.traceback() if frame.filename == RULE_FILE]
+    own = range(1, rule.code.count("\n") + 2)  # the prelude is one line
+    lines = [one.line - 1 for one in error.traceback() if one.filename == RULE_FILE and one.line - 1 in own]
     return f"line {rule.policy_line(lines[-1])}: {said:.300}" if lines else f"{said:.300}"

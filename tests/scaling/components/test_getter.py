@@ -57,7 +57,7 @@ def test_bad_requests_are_refused(serve, getter):
     for url in (f"ftp://{server.host}/", server.host, "", None, f"{server.url}/\n", f"{server.url}x"):
         with pytest.raises(Refused):
             get(url)
-    for headers in ({"HOST": "other"}, {"X": "a\r\nY: b"}, {"X": 1}, 7):
+    for headers in ({"HOST": "other"}, {"X": "a\r\nY: b"}, {"X": 1}, 7, {"Host ": "other"}):
         with pytest.raises(Refused):
             get(server.url, headers=headers)
     assert server.requests == []

@@ -89,6 +89,19 @@ def test_the_legacy_node_group_and_the_default_limits():
     assert (bare.minimum, bare.maximum, bare.orchestrator) == (1, 1, "terraform")
 
 
+def test_a_node_group_without_a_maximum_is_said_to_shrink_to_its_minimum():
+    notes = warnings_of(load("scaling:\n  nodes: [{name: a, min_instances: 2, max_instance: 9}]"))
+    assert notes[-1] == "line 2: a has no max_instances, so any nodes beyond 2 are removed"
+
+
+def test_an_unknown_name_stops_a_policy_only_in_a_query_that_is_used():
+    queries = {"A": "up", "OLD": "up{job='{{GONE}}'}"}
+    (warning,) = warnings_of(load(policy_text([group(rule="m_container_count = A")], queries=queries)))
+    assert "a template names GONE" in warning
+    with pytest.raises(InputError, match="a template names GONE"):
+        load(policy_text([group(rule="m_container_count = OLD")], queries=queries))
+
+
 def test_templates_are_filled_and_prometheus_own_pass_through():
     alert = {"alert": "hot", "expr": "x > {{ N + 1 }}", "annotations": {"a": "{{ $labels.pod }} in {{APP}}"}}
     data = {"constants": {"N": "60", "APP": "{{stack}}_app"}, "alerts": [alert]}
@@ -100,6 +113,7 @@ def test_templates_are_filled_and_prometheus_own_pass_through():
     ("code", "printed"),
     [
         ("print", "\n"),
+        ("from __future__ import division, print_function\nprint(1 / 2)", "0.5\n"),
         ("print 'a',\nprint 'b'  # c", "a b\n"),
         ("if 1: print '%d' % 2; print (1), 2", "2\n1 2\n"),
         ("print('print x', 1, sep='-')", "print x-1\n"),

@@ -211,6 +211,11 @@ def test_the_timers_run_from_when_the_members_match_the_count(rig):
     ]
 
 
+def test_an_empty_pool_whose_query_is_empty_can_be_raised_by_its_rule(rig):
+    run = rig(nodes=[group("a", "m_node_count = 1 if A is None else A", low=0)], count=0)
+    assert run.one(A=EMPTY).outcome == "grow"
+
+
 def test_an_empty_pool_can_grow_after_its_wait(rig):
     run = rig(nodes=[group("a", "m_node_count += m_time_since_node_count_changed >= 30", low=0)], count=0)
     assert [run.one().count for _ in range(3)] == [0, 0, 1]

@@ -31,14 +31,16 @@ def open_problems(snapshot: Snapshot, goal: Goal) -> list[Unresolved]:
     return [*found, *Heat(snapshot, goal).problems()] if goal.pressure else found
 
 
+def on_closed_node_text(node: str, *, failed: bool = False) -> str:
+    return f"it is on {node}, which {'has failed' if failed else 'is in maintenance'}"
+
+
 def findings(placement: Placement, goal: Goal) -> Iterator[Finding]:
     """`placement` must be that of its snapshot, with no move finished since."""
     snapshot = placement.snapshot
     for node in snapshot.nodes:
         if node.state == "maintenance":
-            reason = (
-                f"it is on {node.name}, which {'has failed' if has_failed(node) else 'is in maintenance'}"
-            )
+            reason = on_closed_node_text(node.name, failed=has_failed(node))
             for workload in placement.residents(node.name):
                 entry = Unresolved(workload=workload.id, node=node.name, reason=reason, purpose="drain")
                 yield Finding(entry, node)

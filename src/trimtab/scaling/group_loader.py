@@ -80,6 +80,8 @@ class GroupLoader:
         minimum = 1 if minimum is None else minimum
         if maximum is not None and maximum < minimum:
             self._note(item, f"max_instances of {name} is below min_instances, and is raised to {minimum}")
+        if maximum is None:
+            self._note(item, f"{name} has no max_instances, so any nodes beyond {minimum} are removed")
         group = Group(kind, name, item.line, minimum, max(minimum, maximum or 0))
         code, target = item.get("scaling_rule"), item.get("target")
         if not code.blank and not target.blank:

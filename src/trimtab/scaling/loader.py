@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from trimtab.model.errors import InputError
@@ -12,12 +13,13 @@ from trimtab.model.wording import listed, suggestion
 from trimtab.scaling.document import Item, Problem, number_in, parse_document
 from trimtab.scaling.group_loader import GroupLoader, safe_name, unknown_keys
 from trimtab.scaling.policy import ADVICE, Group, Policy, Prefixes, Query
-from trimtab.scaling.templates import Templates
+from trimtab.scaling.templates import Templates, UnknownName
 
 SECTIONS = ("stack", "data", "scaling")
 DATA_KEYS = ("sources", "constants", "queries", "alerts")
 DRY_RUN = ("prometheus", "k8s", "occopus", "terraform", "optimizer")
 PREFIXES = Prefixes()
+MOST_UNFILLED = 20  # each is compared with every constant, for a hint
 ADVISOR_NUMBERS = (
     "training_samples_required",
     "max_upscale_delta",
@@ -51,7 +53,9 @@ def _policy(root: Item, notes: list[str], unnamed_group: str, prefixes: Prefixes
     written = root.get("data").get("constants")
     templates = Templates(stack or "undefined_stack_name", written.mapping("constants"))
     constants = {name: templates.constant(name) for name in written.mapping("constants")}
-    data = {key: templates.filled(root.get("data").get(key)) for key in DATA_KEYS if key != "constants"}
+    data = {"sources": templates.filled(root.get("data").get("sources"))}
+    data["queries"], unfilled = _filled_queries(root.get("data").get("queries"), templates)
+    data["alerts"] = templates.filled(root.get("data").get("alerts"))
     scaling = templates.filled(root.get("scaling"))
     dry_run = _dry_run(constants.get("m_dryrun"), written.get("m_dryrun").line, notes)
     queries = {
@@ -64,7 +68,8 @@ def _policy(root: Item, notes: list[str], unnamed_group: str, prefixes: Prefixes
     for group in (*nodes, *services):
         _check_target_query(group, queries)
     said = [stack, constants, [item.data() for item in (*data.values(), scaling)]]
-    return Policy(
+    notes.extend(f"{problem}. Nothing uses that query" for problem in unfilled.values())
+    policy = Policy(
         identity=hashlib.sha256(ascii(_ordered(said)).encode()).hexdigest()[:16],
         stack=stack or "pk",
         sources=_sources(data["sources"], notes),
@@ -78,6 +83,22 @@ def _policy(root: Item, notes: list[str], unnamed_group: str, prefixes: Prefixes
         advisor_prefixes=(prefixes.input, prefixes.target + prefixes.target_query),
         notes=tuple(notes),
     )
+    for name in (name for group in policy.groups for name in policy.queries_of(group) if name in unfilled):
+        raise unfilled[name]
+    return policy
+
+
+def _filled_queries(written: Item, templates: Templates) -> tuple[Item, dict[str, UnknownName]]:
+    """Old policies carry queries that nothing uses, and whose constants are gone."""
+    entries, unfilled = {}, {}
+    for name, item in written.mapping("queries").items():
+        try:
+            entries.update(templates.filled(replace(written, value={name: item})).value)
+        except UnknownName as problem:
+            entries[name], unfilled[name] = item, problem
+            if len(unfilled) > MOST_UNFILLED:
+                raise
+    return replace(written, value=entries or written.value), unfilled
 
 
 def _ordered(data: Any) -> Any:

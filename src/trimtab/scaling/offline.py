@@ -26,8 +26,8 @@ MAX_STEADY = 10**9
 class Values:
     queries: Mapping[str, float | list[str] | None] = field(default_factory=dict)  # None is an empty result
     alerts: tuple[str, ...] = ()
-    counts: Mapping[str, int] = field(default_factory=dict)  # otherwise a group is at its minimum
-    members: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    counts: Mapping[str, int] = field(default_factory=dict)  # by key or name; otherwise the minimum
+    members: Mapping[str, tuple[Member, ...]] = field(default_factory=dict)
     time: float | None = None
     steady: int = 0  # seconds for which all this has been so
 
@@ -46,7 +46,9 @@ def parse_values(content: bytes, source: str) -> Values:
             queries={name: query_value(name, item) for name, item in queries.items()},
             alerts=_names(root.get("alerts"), "alerts"),
             counts={name: _whole(item, name, MAX_INSTANCES) for name, item in counts.items()},
-            members={name: _names(item, name) for name, item in members.items()},
+            members={
+                name: tuple(Member(one, one) for one in _names(item, name)) for name, item in members.items()
+            },
             time=None if root.get("time").blank else _moment(root.get("time")),
             steady=0 if root.get("steady").blank else _whole(root.get("steady"), "steady", MAX_STEADY),
         )
@@ -74,7 +76,7 @@ def unused(policy: Policy, values: Values) -> Iterator[str]:
         (
             "service or node group",
             values.counts,
-            {n for one in policy.groups for n in (one.name, one.workload)},
+            {n for one in policy.groups for n in (one.key, one.name, one.workload)},
         ),
         ("node group", values.members, {one.name for one in policy.nodes}),
     ]
@@ -131,13 +133,16 @@ def _steady(policy: Policy, inputs: Inputs, helpers: Helpers, seconds: int) -> d
 
 
 def _count(group: Group, values: Values) -> int:
-    default = len(values.members[group.name]) if group.name in values.members else group.minimum
-    return values.counts.get(group.name, values.counts.get(group.workload, default))
+    for name in (group.key, group.name, group.workload):
+        if name in values.counts:
+            return values.counts[name]
+    is_listed = group.kind == "nodes" and group.name in values.members
+    return len(values.members[group.name]) if is_listed else group.minimum
 
 
 def _members(group: str, count: int, values: Values) -> list[Member]:
     if group in values.members:
-        return [Member(name, name) for name in values.members[group]]
+        return list(values.members[group])
     return [Member(f"{group}-{n}", f"10.{n >> 16}.{n >> 8 & 255}.{n & 255}") for n in range(1, count + 1)]
 
 

@@ -59,6 +59,12 @@ class GroupState:
     leaving: tuple[str, ...] = ()  # dropped by the rule, and still members
     savings: Savings | None = None
 
+    def unwatched(self) -> "GroupState":
+        """A low need that nobody watched has not lasted, so a target's wait to shrink starts anew."""
+        if self.trail is None or self.count is None or self.trail.needed > self.count:
+            return self
+        return replace(self, trail=replace(self.trail, needed=self.count))
+
 
 @dataclass(frozen=True, slots=True)
 class State:
@@ -68,6 +74,7 @@ class State:
     latches: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
     userdata: str = "None"  # a Python literal, as JSON has no tuples, sets or numbers for keys
     samples: tuple[Sample, ...] = ()  # the built-in advisor's
+    decided_at: float | None = None  # by the loop's last round
 
 
 STATE = TypeAdapter(State)
@@ -108,6 +115,10 @@ def with_alerts(policy: Policy, state: State, notices: Iterable[AlertNotice]) ->
 
 def without_alerts(state: State) -> State:
     return replace(state, latches={})
+
+
+def unwatched(state: State) -> State:
+    return replace(state, groups={key: one.unwatched() for key, one in state.groups.items()})
 
 
 def carried_out(state: State, decision: Decision, count: int) -> State:

@@ -27,6 +27,10 @@ FOREIGN = re.compile(r"\{\{(?=[^{}]*\}\})(?=[^{}]*\$\w|-?\s*(?:\.\w|(?:end|else)
 HIDDEN = "\0"  # stands for their {{ meanwhile; no document holds one
 
 
+class UnknownName(Problem):
+    """Policy Keeper put nothing in its place."""
+
+
 class _Environment(SandboxedEnvironment):
     intercepted_binops = frozenset(("+", "-", "*", "/", "//", "%", "**"))
 
@@ -93,7 +97,7 @@ class Templates:
             name = unknown[1]
             line += block * (1 + text.count("\n", 0, max(text.find(name, text.find("{")), 0)))
             hint = suggestion(name, [*self._written, "stack"])
-            raise Problem(line, f"a template names {name}, which is not a constant{hint}") from None
+            raise UnknownName(line, f"a template names {name}, which is not a constant{hint}") from None
         except (RecursionError, SyntaxError, MemoryError):
             raise Problem(line, "a template is nested too deeply") from None
         except (jinja2.TemplateError, ArithmeticError, TypeError, ValueError, AttributeError) as error:

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.scaling.rig import group, policy_text
 from tests.support.command import trimtab_in_process
 from trimtab.control.errors import JournalError
 from trimtab.control.scaling import records
@@ -63,6 +64,27 @@ def test_an_alert_outlives_a_failed_change_and_a_restart_but_not_a_reset(world):
     w.scaler.fire(HOT), w.scaler.reset()
     w.round()
     assert w.outside.counts["web"] == 4
+
+
+@pytest.mark.parametrize(("away", "count"), [(30, 2), (3600, 3)])
+def test_an_alert_from_before_a_long_stop_shrinks_nothing(world, away, count):
+    w = world(web="m_container_count -= hot")
+    w.round()
+    w.scaler.fire(HOT), w.scaler.close(), w.restart()
+    w.round(away)
+    assert w.outside.counts["web"] == count
+
+
+@pytest.mark.parametrize("restarts", [True, False])
+def test_time_without_rounds_is_no_part_of_the_wait_to_shrink(world, restarts):
+    w = world()
+    target = {"query": "A", "per_instance": 1, "up": {"after": 100}, "down": {"after": 100}}
+    w.text = policy_text([group(target=target)])
+    w.round(A=1.0)
+    if restarts:
+        w.restart()
+    assert [w.round(wait)["web"].decision.count for wait in (3600, 60, 60)] == [3, 3, 1]
+    assert [w.round(200, A=5.0)["web"].decision.count for _ in range(2)] == [1, 5]
 
 
 def test_user_data_survives_a_restart_and_the_files_are_restored_at_the_end(world):

@@ -12,6 +12,7 @@ from tests.support.command import command_line, trimtab_in_process
 from tests.support.occopus import occopus_stand_in
 from trimtab.control.scaling.desk import Desk
 from trimtab.model.errors import InputError, Refused, Transient
+from trimtab.model.scaling import Member
 from trimtab.web import server
 from trimtab.web.server import listening
 
@@ -60,6 +61,27 @@ def test_a_policy_is_set_tried_started_alerted_and_stopped_and_the_next_inherits
     assert (w.round(), w.outside.installed, w.outside.counts) == ({}, set(), {"web": 6})
     http.post("policy/start", content=POLICY)
     assert w.round()["web"].decision.count == 5
+
+
+def test_a_trial_sees_the_real_addresses_and_tells_a_service_from_its_namesake(served):
+    w, http = served()
+    w.outside.counts["web"] = 7
+    w.outside.members = lambda _: tuple(Member(name, f"192.0.2.{n}") for n, name in enumerate("abc"))
+    nodes = [group("web", "m_nodes_todrop = ['192.0.2.1']")]
+    http.post("policy/set", content=policy_text([group("web")], nodes))
+    tried = http.post("policy/eval", content="data: {}").json()
+    assert [(one["before"], one["drop"]) for one in tried["decisions"]] == [(3, ["b"]), (7, [])]
+    assert w.outside.destroyed == []
+
+
+def test_a_new_node_group_starts_from_what_exists_and_not_from_the_last_target(served):
+    w, http = served()
+    http.post("policy/start", content=policy_text(nodes=[group("worker", "m_node_count = 5")]))
+    assert w.round()["worker"].result == "done"
+    http.post("policy/stop")
+    w.outside.machines = {"a": w.outside.machines["a"]}  # the old application is undeployed
+    http.post("policy/start", content=policy_text(nodes=[group("worker")]))
+    assert (w.round()["worker"].decision.count, list(w.outside.machines)) == (1, ["a"])
 
 
 def test_policy_keepers_two_refusals_come_under_http_200(served):

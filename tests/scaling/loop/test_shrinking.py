@@ -1,5 +1,6 @@
 import itertools
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
@@ -46,8 +47,16 @@ def test_nothing_is_drained_unless_the_rest_fits(world, size, failover):
     w = world(*(guest(name, name, size) for name in "abc"), nodes=AS_A, failover=failover)
     record = w.round(A=2)["worker"]
     assert (record.result, w.platform.requests) == ("failed", [])
-    assert record.detail.startswith("cannot empty a (")
+    assert record.detail.startswith("cannot empty a (") and "maintenance" not in record.detail
     assert is_untouched(w)
+
+
+def test_a_node_that_is_out_does_not_stay_in_place_of_a_working_one(world):
+    w = world(nodes=AS_A)
+    w.platform.nodes["c"] = replace(w.platform.nodes["c"], state="offline", reason="not ready")
+    record = w.round(A=1)["worker"]
+    assert (record.result, w.outside.destroyed) == ("failed", ["a"])
+    assert record.detail.endswith("it would leave fewer than 1 working node, given c (offline: not ready)")
 
 
 def test_the_orchestrators_limits_are_checked_before_any_drain(world):

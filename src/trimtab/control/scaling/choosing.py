@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Mapping
 from trimtab.model.errors import Refused
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import listed
+from trimtab.model.wording import counted, listed
+from trimtab.planning.problems import on_closed_node_text
 
 MOST_PLANS = 20
 
@@ -42,6 +43,15 @@ def cheapest_to_empty(
     return best[2:]
 
 
+def require_spare(snapshot: Snapshot, nodes: Collection[str], count: int) -> None:
+    """A node that is out counts for the orchestrator, but must not take the place of one that works."""
+    out = [f"{name} ({why})" for name in sorted(nodes) if (why := _why_not_ours(snapshot, name))]
+    if out and 0 < len(nodes) - len(out) <= count:
+        raise Refused(
+            f"it would leave fewer than {counted(count, 'working node')}, given {listed(out, most=4)}"
+        )
+
+
 def _why_not_ours(snapshot: Snapshot, name: str) -> str | None:
     if (node := snapshot.node_by_name.get(name)) is None:
         return "it has left the cluster"
@@ -51,6 +61,8 @@ def _why_not_ours(snapshot: Snapshot, name: str) -> str | None:
 def _why_not_empty(snapshot: Snapshot, plan: Plan) -> str | None:
     """A drain for maintenance may use up the room kept for failures. Saving a machine may not."""
     for entry in (*plan.undrained, *(one for one in plan.unresolved if one.purpose == "failover")):
+        # The plan supposes that the node is in maintenance. It is not.
+        reason = entry.reason.removeprefix(f"{on_closed_node_text(entry.node or '')}; ")
         workload = snapshot.workload_by_id.get(entry.workload or "")
-        return f"{workload.id}: {entry.reason}" if workload else entry.reason
+        return f"{workload.id}: {reason}" if workload else reason
     return None

@@ -82,9 +82,7 @@ class Desk:
                 warnings += (
                     f"{key} is taken to be at its minimum: {why}" for key, why in sizes.unread.items()
                 )
-                counts = {one.name: sizes.counts[one.key] for one in policy.groups if one.key in sizes.counts}
-                members = {name: tuple(one.name for one in found) for name, found in sizes.members.items()}
-                values = replace(values, counts=counts, members=members)
+                values = replace(values, counts=sizes.counts, members=sizes.members)
             decisions = offline.evaluate(
                 policy, values, Helpers(self.scaler.sandbox), self._site.clock.time()
             )

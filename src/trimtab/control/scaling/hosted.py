@@ -16,6 +16,7 @@ from trimtab.control.scaling.site import Site
 from trimtab.forecasting.forecaster import REMEMBERED
 from trimtab.model.errors import InputError, Transient, TrimtabError
 from trimtab.model.scaling import Advice
+from trimtab.model.wording import duration_text
 from trimtab.scaling import advising, rounds
 from trimtab.scaling import state as states
 from trimtab.scaling.decision import Decision, Inputs
@@ -27,6 +28,7 @@ from trimtab.scaling.sandbox import Sandbox
 from trimtab.scaling.state import State
 
 RECALL_RETRY = 900
+LONGEST_GAP = 60  # seconds beyond the interval for which rounds may pause, as in a restart
 
 
 class Hosted:
@@ -47,6 +49,7 @@ class Hosted:
     def round(self, sandbox: Sandbox, resizer: Resizer, board: Board, confirm: Callable[[], None]) -> None:
         """`confirm` raises if this instance may no longer act."""
         policy, site = self.policy, self._site
+        began = site.clock.time()
         warnings = [*self._notes, *self._chores()] if site.acts else list(self._notes)
         inputs, sizes = read_round(policy, self._components, site.clock.time(), resizer.underway())
         warnings += self._recall(inputs.now)
@@ -54,7 +57,7 @@ class Hosted:
         external = self._components.optimizer and site.acts
         warnings += self._teach(inputs) if external else ()
         helpers = Helpers(sandbox, self._components.getter.get, self._advice if external else None)
-        before = self._state = self.inbox.emptied_into(self._state or self._restored())
+        before = self._state = self.inbox.emptied_into(self._carried_over(began))
 
         decisions, state = rounds.decide_nodes(policy, before, inputs, helpers)
         records, counts = [], {}
@@ -67,6 +70,7 @@ class Hosted:
 
         confirm()
         records = board.post(records)
+        state = replace(state, decided_at=site.clock.time())
         self._keep(state)  # before acting: after a kill, an alert must not count twice
         started = [record for record in records if record.result == "started"]
         self._scale_services([one for one in started if one.decision.kind == "services"], before, board)
@@ -191,6 +195,16 @@ class Hosted:
         if not (self._has_optimizer and self._components.optimizer):
             raise Transient("the optimizer has not been started")
         return self._components.optimizer.advice()
+
+    def _carried_over(self, now: float) -> State:
+        state = self._state or self._restored()
+        gap = 0 if state.decided_at is None else now - state.decided_at
+        if gap <= self._site.settings.scaling.interval + LONGEST_GAP:
+            return state
+        text = f"{self.source}: no round for {duration_text(gap)}, so waits to shrink start anew"
+        self._site.reporter.tell(logging.INFO, "policy", text)
+        # While no process listened, an alert may have been resolved.
+        return states.unwatched(state if self._state else states.without_alerts(state))
 
     def _restored(self) -> State:
         try:

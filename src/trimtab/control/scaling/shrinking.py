@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, replace
 
 from trimtab.control.errors import Busy
 from trimtab.control.operator import Operator
-from trimtab.control.scaling.choosing import cheapest_to_empty
+from trimtab.control.scaling.choosing import cheapest_to_empty, require_spare
 from trimtab.control.scaling.ports import Components, Nodes, Orchestrator
 from trimtab.control.scaling.site import Site
 from trimtab.control.stop import Stop
@@ -62,7 +62,7 @@ class Shrinker:
                 self._destroy(machine.id)
                 yield f"the machine {machine.id}, which had no node"
             else:
-                yield self._remove(pool, left.pop(0) if named else None, preference)
+                yield self._remove(pool, count, left.pop(0) if named else None, preference)
 
     def shrink_blindly(self, count: int) -> Iterator[str]:
         """With k8s in m_dryrun there is nothing to drain. The last go first, as under Policy Keeper."""
@@ -91,12 +91,12 @@ class Shrinker:
             yield from self.settle()
         self._orchestrator.grow(self.group, count)
 
-    def _remove(self, pool: Pool, named: str | None, preference: Mapping[str, float]) -> str:
+    def _remove(self, pool: Pool, count: int, named: str | None, preference: Mapping[str, float]) -> str:
         machines = self._machines_by_node(pool, named)
         relief = {} if named else self.site.relief_of_hosts()  # below 1, so a failed drain outweighs it
         preference = {node: preference.get(node, 0) + relief.get(node, 0) for node in machines}
         with self._operator() as operator:
-            node, _ = self._choose(operator, list(machines), preference)
+            node, _ = self._choose(operator, list(machines), preference, keep=count)
             self._orchestrator.check_drop(self.group, [machines[node]])
             removal = Removal(self.orchestrator_name, machines[node], node)
             with operator.acting():
@@ -108,9 +108,10 @@ class Shrinker:
         return self._finish(removal, is_retry=False)
 
     def _choose(
-        self, operator: Operator, nodes: Sequence[str], preference: Mapping[str, float]
+        self, operator: Operator, nodes: Sequence[str], preference: Mapping[str, float], keep: int = 0
     ) -> tuple[str, Plan]:
         snapshot = operator.observe()
+        require_spare(snapshot, nodes, keep)
         goal = replace(self.site.settings.for_inner().goal(), repair_rules=False, repair_pins=False, relax=())
         return cheapest_to_empty(
             snapshot, nodes, lambda node: operator.plan_on(snapshot, replace(goal, drain=(node,))), preference

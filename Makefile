@@ -26,7 +26,7 @@ test-slow: $(READY)
 	$(BIN)/pytest -q -n 2 -m "slow and not kubernetes"
 
 test-kubernetes: $(READY) $(KUBERNETES_READY) $(OPENTOFU_READY)
-	KUBERNETES_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m kubernetes tests/kubernetes $(ARGS)
+	KUBERNETES_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 3 --dist worksteal -m kubernetes tests/kubernetes $(ARGS)
 
 # Also needs Debian's prometheus and prometheus-alertmanager.
 test-scaling: $(READY) $(OPENTOFU_READY) $(KUBERNETES_READY)

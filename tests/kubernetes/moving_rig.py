@@ -158,10 +158,10 @@ class Rig:
         return {"cert_file": str(folder / "apiserver.crt"), "key_file": str(folder / "apiserver.key")}
 
     @contextmanager
-    def webhook(self):
+    def webhook(self, **changes):
         settings = WebhookSettings(listen="127.0.0.1:0", **self.webhook_files())
         with serving(self.settings.kubernetes, settings, time) as port:
-            self.register_webhook(port)
+            self.register_webhook(port, **changes)
             self.await_webhook()
             yield port
 

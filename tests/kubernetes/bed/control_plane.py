@@ -25,6 +25,7 @@ CONTROLLERS = (
 )
 # Linux then kills the program when its parent dies, however that happens. 1 is PR_SET_PDEATHSIG.
 DIE_WITH_PARENT = "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 9); os.execv(sys.argv[1], sys.argv[1:])"
+GO = {"GOGC": "300", "GOMAXPROCS": "1"}  # less CPU time goes on collecting garbage and on idle threads
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -116,6 +117,7 @@ class ControlPlane:
             f"--service-account-issuer={self.url} --service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
             f"--audit-policy-file=audit.json --audit-log-path={self.audit_log.name}",
+            "--enable-priority-and-fairness=false",  # it never holds back an admin, and costs CPU time
             "--disable-admission-plugins=StorageObjectInUseProtection",  # its finalizers would slow a reset
         )
         self._wait((self.folder / "apiserver.key").exists, "the API server's certificate")
@@ -135,5 +137,5 @@ class ControlPlane:
         command = [sys.executable, "-S", "-c", DIE_WITH_PARENT, PROGRAMS / name, *" ".join(flags).split()]
         with (self.folder / f"{name}.log").open("w") as log:
             self._processes[name] = subprocess.Popen(
-                command, cwd=self.folder, env={}, stdout=log, stderr=log, start_new_session=True
+                command, cwd=self.folder, env=GO, stdout=log, stderr=log, start_new_session=True
             )

@@ -7,6 +7,7 @@ from tests.kubernetes.bed.waiting import wait_until
 AT_ONCE = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
 WEBHOOKS = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
 KINDS = WEBHOOKS + [kind for kind in VERSIONS if kind not in (*WEBHOOKS, "Namespace", "APIService", "Event")]
+MADE_BY_CONTROLLERS = ("ReplicaSet", "ControllerRevision", "Pod")
 
 
 def is_built_in(kind, metadata):
@@ -23,15 +24,20 @@ class Sweeper:
         self._original = {each["uid"] for kind in KINDS for each in self._listed(kind)}
 
     def sweep(self):
-        # A controller may create a last pod after its owner has gone, so look until nothing is left.
-        wait_until(
-            lambda: not sum(self._delete_added(kind) for kind in KINDS), "an empty cluster", seconds=300
-        )
+        kinds = KINDS
+
+        def is_empty():
+            """A controller may create a last pod after its owner has gone, so look until nothing is left."""
+            nonlocal kinds
+            found = [kind for kind in kinds if self._delete_added(kind)]
+            kinds = [kind for kind in KINDS if kind in (*found, *MADE_BY_CONTROLLERS)]
+            return not found
+
+        wait_until(is_empty, "an empty cluster", seconds=300)
         for namespace in {each["namespace"] for each in self._listed("Event")}:
             self._api.call("DELETE", collection("Event", namespace))
 
     def _listed(self, kind):
-
         items = self._api.call("GET", collection(kind), headers=METADATA_ONLY)["items"]
         return [item["metadata"] for item in items or [] if not is_built_in(kind, item["metadata"])]
 

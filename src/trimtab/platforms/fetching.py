@@ -7,6 +7,7 @@ import ssl
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import httpx
@@ -44,7 +45,10 @@ class Fetcher:
         seconds: float,
         headers: Mapping[str, str] | None = None,
         body: bytes | None = None,
+        *,
+        is_watched: bool = False,
     ) -> Page:
+        """`is_watched` says that somebody gives up on this thread in time, which saves starting another."""
         given = {key.title(): value for key, value in (headers or {}).items()}
         # Uncompressed, so that the limit of size is also one of memory.
         sent = {"User-Agent": "trimtab", **given, "Accept-Encoding": "identity"}
@@ -58,10 +62,10 @@ class Fetcher:
                     return self._page(name, response, deadline)
 
         try:
-            address = httpx.URL(url)
+            address = _parsed(url) if isinstance(url, str) else url
             if not all(HEADER.fullmatch(key + "\n" + value) for key, value in sent.items()):
                 raise httpx.InvalidURL("a header")
-            return within(seconds, exchange)
+            return exchange() if is_watched else within(seconds, exchange)
         except (httpx.InvalidURL, http.client.InvalidURL, UnicodeError):
             raise Refused(f"the request to {name} is too long or not valid HTTP") from None
         except TimeoutError:
@@ -88,6 +92,12 @@ class Fetcher:
             raise Refused(f"the reply of {name} is in an unknown character set") from None
         headers = {key.lower(): response.getheader(key, "") for key in response.headers}
         return Page(response.status, text.removeprefix("\ufeff"), headers)
+
+
+@lru_cache(maxsize=2000)
+def _parsed(url: str) -> httpx.URL:
+    """Each round asks for the same ones."""
+    return httpx.URL(url)
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:

@@ -44,6 +44,21 @@ def test_a_connection_is_used_again_until_the_server_closes_it(scripted):
     assert fetch("POST") == "ok"
 
 
+def test_a_reply_whose_head_never_ends_does_not_hold_up_the_round(stack, build):
+    door, over = stack.enter_context(socket.create_server(("127.0.0.1", 0))), threading.Event()
+    stack.callback(over.set)
+
+    def trickle():
+        with door.accept()[0] as connection:
+            connection.sendall(b"HTTP/1.1 200 OK\r\nX: ")
+            while not over.wait(0.01):
+                connection.sendall(b"x")
+
+    threading.Thread(target=trickle, daemon=True).start()
+    metrics = build(prometheus={"url": f"http://127.0.0.1:{door.getsockname()[1]}", "timeout": 0.2}).metrics
+    assert "did not answer within" in metrics.ask({"q": "up"})["q"].error
+
+
 @pytest.mark.parametrize("reply", [WHOLE[:-1], CHUNKED[:-5], b"", b"hello\r\n"])
 @pytest.mark.parametrize(("method", "kind"), [("GET", Transient), ("POST", Uncertain)])
 def test_half_a_reply_is_none(scripted, reply, method, kind):

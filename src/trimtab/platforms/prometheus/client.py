@@ -2,8 +2,8 @@
 
 import base64
 import ssl
+import threading
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
@@ -20,6 +20,8 @@ from trimtab.platforms.fetching import Fetcher, json_in, printable, refusal
 NAME = "Prometheus"
 KEY = "scaling.prometheus"
 TIMEOUTS_PER_ROUND = 3
+GRACE_SECONDS = 1  # for the last queries to say that they timed out
+UNANSWERED = Answer(error=f"{NAME} did not answer within the round")
 MOST_POINTS = 10_000  # it refuses more than 11,000 in one range
 
 
@@ -38,10 +40,20 @@ class Prometheus:
         except InputError as error:
             return dict.fromkeys(queries, Answer(error=str(error)))
         deadline = self._clock.monotonic() + TIMEOUTS_PER_ROUND * self._settings.timeout
-        with ThreadPoolExecutor(self._settings.parallel) as pool:
-            distinct = dict.fromkeys(queries.values())
-            asked = {promql: pool.submit(self._answer, promql, login, deadline) for promql in distinct}
-        return {name: asked[promql].result() for name, promql in queries.items()}
+        answers = dict.fromkeys(queries.values(), UNANSWERED)
+        waiting = iter(list(answers))
+
+        def work() -> None:
+            for promql in waiting:
+                answers[promql] = self._answer(promql, login, deadline)
+
+        at_once = min(self._settings.parallel, len(answers))
+        threads = [threading.Thread(target=work, daemon=True) for _ in range(at_once)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join(max(deadline + GRACE_SECONDS - self._clock.monotonic(), 0))
+        return {name: answers[promql] for name, promql in queries.items()}
 
     def past(self, promql: str, start: float, end: float, step: float) -> Samples:
         samples: list[tuple[float, float]] = []
@@ -84,8 +96,8 @@ class Prometheus:
             total = number_text(TIMEOUTS_PER_ROUND * self._settings.timeout)
             return Answer(error=f"not asked, as {NAME} took {total} s over the round's other queries")
         try:
-            query = urlencode({"query": promql})
-            return _answer_in(_data(self._fetch("GET", f"/api/v1/query?{query}", login, seconds)))
+            path = f"/api/v1/query?{urlencode({'query': promql})}"
+            return _answer_in(_data(self._fetch("GET", path, login, seconds, is_watched=True)))
         except TrimtabError as error:
             return Answer(error=str(error))
         except UnicodeError:
@@ -93,9 +105,11 @@ class Prometheus:
         except (KeyError, IndexError, TypeError, ValueError):
             return Answer(error=f"the result from {NAME} is not a number or a list of numbers")
 
-    def _fetch(self, method: str, path: str, login: str, seconds: float) -> Page:
+    def _fetch(self, method: str, path: str, login: str, seconds: float, *, is_watched: bool = False) -> Page:
         headers = {"Authorization": login} if login else {}
-        page = self._fetcher.fetch(NAME, method, self._settings.url + path, seconds, headers)
+        page = self._fetcher.fetch(
+            NAME, method, self._settings.url + path, seconds, headers, is_watched=is_watched
+        )
         if login and page.status != 200:  # a proxy's error page may quote the request
             return replace(page, text=page.text.replace(login.partition(" ")[2], "***"))
         return page

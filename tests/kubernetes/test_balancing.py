@@ -6,6 +6,7 @@ import time
 from tests.kubernetes.bed import BOUND, NEVER, wait_until
 from tests.kubernetes.moving_rig import states
 from tests.kubernetes.relay import ALWAYS, EVICTION
+from trimtab.platforms.kubernetes.steering import webhook
 
 
 def gap(bed):
@@ -48,12 +49,16 @@ def test_it_plans_again_on_metrics_from_after_the_moves(bed, rig, relay):
     def grow():
         bed.metrics.overhead("a", memory="3Gi")
 
+    assert "Estimated time: 20 s" in rig.run("plan").stdout  # an owner's pods move in turn
     rig.lag_metrics(1)
     relay.before(EVICTION, grow)
     report = rig.act("apply")
     assert "the moves made leave more to do" in report["said"]
     assert "a" not in bed.where("web")
     assert len(bed.record.evictions()) == 3
+    for owner, count in (("default/web", 2), ("default/api", 0)):
+        told = rig.run("history", "--workload", owner, "--limit", 2, "--json").stdout
+        assert len(json.loads(told)["moves"]) == count
 
 
 def test_metrics_that_stand_still_end_it_and_hold_up_the_next_run(bed, rig):
@@ -73,7 +78,7 @@ def test_metrics_that_stand_still_end_it_and_hold_up_the_next_run(bed, rig):
     assert len(bed.record.evictions()) == 1
 
 
-def test_25_evictions_are_the_most_unless_more_are_asked_for(bed, rig):
+def test_25_evictions_are_the_most_unless_more_are_asked_for(bed, rig, monkeypatch):
     bed.nodes("a", "b", "c")
     for index in range(8):
         bed.deployment(f"web{index}", on="a" * 8, cpu=None, uses={"memory": "200Mi"}, wait=False)
@@ -85,9 +90,10 @@ def test_25_evictions_are_the_most_unless_more_are_asked_for(bed, rig):
 
     assert planned("--max-moves", 3) == 3
     assert planned("--max-moves", 40) == 28
-    with rig.webhook():
+    monkeypatch.setattr(webhook, "REQUEST_SECONDS", 30)  # a crowded machine must not cause a miss
+    with rig.webhook(timeoutSeconds=30):
         report = rig.act("apply", expect=1)
-    assert states(report) == ["arrived"] * 25
+    assert states(report) == ["arrived"] * 25, report["verdict"]
     assert len(bed.record.evictions()) == 25
     assert sum(bed.where(f"web{index}").count("b") for index in range(8)) == 25
     assert "raise --max-moves" in report["unresolved"][-1]["reason"]

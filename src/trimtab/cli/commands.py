@@ -257,7 +257,7 @@ def history(
         int, typer.Option("--limit", metavar="N", min=1, max=10**9, help="Show this many moves.")
     ] = 50,
     workload: Annotated[
-        str | None, typer.Option("--workload", metavar="ID|NAME", help="Only this guest or pod.")
+        str | None, typer.Option("--workload", metavar="ID|NAME", help="Only this guest, pod or owner.")
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -9,6 +9,7 @@ from typing import Literal
 from trimtab.control.database import Database
 from trimtab.control.report import Entry, Outcome
 from trimtab.model.plan import Move
+from trimtab.model.wording import owner_names
 
 DrainState = Literal["cluster", "local", "ended"]
 
@@ -24,13 +25,13 @@ class Batch:
 
 
 def read_history(database: Database, limit: int | None, workload: str | None) -> list[Entry]:
-    rows = database.read(
-        "SELECT * FROM moves WHERE :workload IS NULL OR :workload IN (workload, name)"
-        " ORDER BY id DESC LIMIT :limit",
-        workload=workload,
-        limit=-1 if limit is None else min(limit, 2**62),
-    )
-    return [_entry(row) for row in rows]
+    most = -1 if limit is None or workload is not None else min(limit, 2**62)
+    entries = map(_entry, database.read("SELECT * FROM moves ORDER BY id DESC LIMIT :most", most=most))
+    return [
+        entry
+        for entry in entries
+        if workload in (None, entry.move.workload, entry.move.name, *owner_names(entry.move.owner))
+    ][:limit]
 
 
 class Journal:

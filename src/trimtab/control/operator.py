@@ -42,7 +42,7 @@ from trimtab.model.wording import listed
 
 
 def history(settings: Settings, *, limit: int | None = None, workload: str | None = None) -> list[Entry]:
-    """The journal's moves, newest first; `workload` is an id or a name. Needs no cluster, changes nothing."""
+    """The journal's moves, newest first; `workload` may be a name or an owner. Needs no cluster."""
     return read_history(Database(state_directory(settings)), limit, workload)
 
 

@@ -37,6 +37,14 @@ def listed(names: Iterable[str], joiner: str = "and", most: int = 5) -> str:
     return f"{', '.join(items[:-1])} {joiner} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
+def owner_names(owner: str | None) -> tuple[str, ...]:
+    """`shop/Deployment/web` also goes by `shop/web` and `web`."""
+    if not owner:
+        return ()
+    parts = owner.split("/")
+    return owner, f"{parts[0]}/{parts[-1]}", parts[-1]
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A hint to append to a message, or nothing if no known word is close."""
     by_folded = {name.casefold(): name for name in known}

@@ -91,15 +91,17 @@ def _move_row(move: Move) -> list[Part]:
 
 
 def _wave_seconds(wave: Sequence[Move], limits: MoveSettings) -> float:
-    """Whichever takes longest: one move, the busiest node's moves, or all of them."""
+    """Whichever takes longest: one move, those of the busiest node or owner, or all of them."""
     by_node: defaultdict[str, float] = defaultdict(float)
+    by_owner: defaultdict[str, float] = defaultdict(float)
     for move in wave:
+        by_owner[move.owner or move.workload] += move.cost
         by_node[move.source] += move.cost
         by_node[move.target] += move.cost
     return max(
         sum(move.cost for move in wave) / limits.parallel,
         max(by_node.values(), default=0) / limits.parallel_per_node,
-        max((move.cost for move in wave), default=0),
+        max(by_owner.values(), default=0),
     )
 
 

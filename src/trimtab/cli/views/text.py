@@ -7,7 +7,7 @@ from rich.text import Text
 Part = str | tuple[str, str] | Text  # plain, with a style, or a line already made
 
 # One long cell pushes its own row aside rather than widening every row.
-WIDEST_COLUMN = 40
+WIDEST_COLUMN = 56  # most pods' ids fit
 
 
 def line(*parts: Part) -> Text:

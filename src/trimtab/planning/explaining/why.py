@@ -8,7 +8,7 @@ from trimtab.model.errors import InputError
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Rule, Snapshot, Workload
-from trimtab.model.wording import listed, suggestion
+from trimtab.model.wording import listed, owner_names, suggestion
 from trimtab.planning.gate import gated
 from trimtab.planning.groups import linked
 from trimtab.planning.placement import Placement
@@ -49,7 +49,7 @@ def find_workload(snapshot: Snapshot, written: str) -> Workload:
         return snapshot.workload_by_id[written]
     found = [each for each in snapshot.workloads if written and each.name.casefold() == written.casefold()]
     named = [each for each in found if each.name == written] or found
-    found = named or [each for each in snapshot.workloads if written in _owner_names(each)]
+    found = named or [each for each in snapshot.workloads if written in owner_names(each.owner)]
     if len(found) > 1:
         ids = listed((f"{each.id} on {each.node}" for each in found), most=20)
         tie = "are named" if named else "belong to"
@@ -57,17 +57,9 @@ def find_workload(snapshot: Snapshot, written: str) -> Workload:
     if not found:
         known = snapshot.workloads[:5000]
         names = [each.id if "/" in written else each.name or each.id for each in known]
-        owners = [name for each in known for name in _owner_names(each)]
+        owners = [name for each in known for name in owner_names(each.owner)]
         raise InputError(f"there is no workload '{written}'{suggestion(written, [*names, *owners])}")
     return found[0]
-
-
-def _owner_names(workload: Workload) -> tuple[str, ...]:
-    """`shop/Deployment/web` also goes by `shop/web` and `web`."""
-    if not workload.owner:
-        return ()
-    parts = workload.owner.split("/")
-    return workload.owner, f"{parts[0]}/{parts[-1]}", parts[-1]
 
 
 def account_of(snapshot: Snapshot, plan: Plan, written: str, only: str | None = None) -> Account:

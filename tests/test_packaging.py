@@ -20,7 +20,8 @@ def run(folder, *command):
 
 
 def wheel(folder):
-    run(folder, sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, CHECKOUT)
+    """It is built from the source package."""
+    run(folder, sys.executable, "-m", "build", "--outdir", folder, CHECKOUT)
     return next(folder.glob("trimtab-*.whl"))
 
 
@@ -47,3 +48,5 @@ def test_the_demo_runs_in_a_fresh_environment(source, tmp_path):
     assert "pve4" in run(tmp_path, programs / "trimtab", "demo").splitlines()[-1]
     run(tmp_path, programs / "trimtab", "init")
     assert "observe_only: true" in (tmp_path / "trimtab.yaml").read_text()
+    [installed] = programs.parent.glob("lib/*/site-packages/trimtab")
+    assert all((installed / name).exists() for name in ("web/static/index.html", "replay/report.html"))

@@ -4,7 +4,6 @@ import pytest
 
 from tests.scaling.rig import FAILED, START, group, policy_text
 from trimtab.model.errors import InputError
-from trimtab.model.forecast import Forecast
 from trimtab.model.scaling import Answer
 from trimtab.scaling.foresight import Foresight
 from trimtab.scaling.lint import warnings_of
@@ -18,8 +17,8 @@ def ahead(forecast=True, low=1, **more):
     return group("web", None, low, 1000, target=target)
 
 
-def expecting(run, value, error=0, seconds=300):
-    run.forecasts = {("A", seconds): Forecast(value, error)}
+def expecting(run, value, seconds=300):
+    run.forecasts = {("A", seconds): value}
     return run
 
 
@@ -47,12 +46,13 @@ def test_with_a_capacity_it_spends_what_it_saved_on_a_cushion_and_no_more(rig):
     assert 98 <= counts[-1] <= 100
 
 
-def test_an_uncertain_forecast_is_covered_before_anything_is_saved(rig):
-    assert expecting(rig(ahead({"capacity": 20}), count=100), 1000, error=200).one(A=1000).count == 65
+@pytest.mark.parametrize(("figure", "count"), [(2000, 100), (2100, 210)])
+def test_a_surge_gets_the_headroom_of_the_plain_target(rig, figure, count):
+    assert expecting(rig(ahead({"capacity": 20}), count=100), figure).one(A=figure).count == count
 
 
 def test_it_still_scales_to_zero(rig):
-    assert expecting(rig(ahead({"capacity": 20}, low=0)), 0.01, error=1).one(A=0).count == 0
+    assert expecting(rig(ahead({"capacity": 20}, low=0)), 0.01).one(A=0).count == 0
 
 
 def test_a_rule_gets_the_forecast_or_else_the_present_value(rig):
@@ -92,5 +92,5 @@ def test_foresight_learns_a_daily_rush_from_the_past():
     foresight = Foresight(load_policy(policy_text([ahead()]).encode()), now)
     assert foresight.forecasts(now - 60, {"A": Answer.of(50.0)}) == {}
     foresight.recall("A", [(moment, load(moment)) for moment in range(START, now, 60)])
-    assert foresight.forecasts(now, {"A": Answer.of(50.0)})["A", 300].value > 400
+    assert foresight.forecasts(now, {"A": Answer.of(50.0)})["A", 300] > 400
     assert foresight.forecasts(now + 15, {"A": FAILED}) == {}

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from trimtab.forecasting.regression import DAY, Fit, Floats, Question, fit, predict
-from trimtab.model.forecast import Forecast, Samples
+from trimtab.model.forecast import Samples
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -27,7 +27,7 @@ class Forecaster(Generic[Key]):
         self._gathered: dict[Key, tuple[float, int]] = {}  # sums and counts of the step after that
         self._fit: Fit | None = None
         self._fitted = 0
-        self._forecasts: Mapping[Key, Forecast] | None = None
+        self._forecasts: Mapping[Key, float] | None = None
 
     def note(self, moment: float, values: Mapping[Key, float]) -> None:
         """Leave out what is unknown."""
@@ -55,21 +55,21 @@ class Forecaster(Generic[Key]):
         self._fit = None
 
     @property
-    def forecasts(self) -> Mapping[Key, Forecast]:
+    def forecasts(self) -> Mapping[Key, float]:
         """Only of series on whose past it beats the naive forecast, and that were known in the last step."""
         if self._forecasts is None:
             self._forecasts = self._forecast() if self._rows else {}
         return self._forecasts
 
-    def _forecast(self) -> dict[Key, Forecast]:
+    def _forecast(self) -> dict[Key, float]:
         if self._fit is None or (self._ended - self._fitted) * self._question.step >= REFIT_SECONDS:
             self._forget_the_vanished()
             oldest = int(np.isfinite(self._history).any(axis=0).argmax())
             self._fit, self._fitted = fit(self._history[:, oldest:], self._question), self._ended
-        values, errors = predict(self._fit, self._history[: len(self._fit.weights)], self._question)
+        values = predict(self._fit, self._history[: len(self._fit.weights)], self._question)
         return {
-            key: Forecast(value, error)
-            for key, value, error in zip(self._rows, values.tolist(), errors.tolist(), strict=False)
+            key: value
+            for key, value in zip(self._rows, values.tolist(), strict=False)
             if not math.isnan(value)
         }
 

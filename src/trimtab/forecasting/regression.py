@@ -36,7 +36,6 @@ class Question:
 class Fit:
     weights: Floats  # series by features
     error_ratio: Floats  # of its error to the naive one's on held-out steps; NaN without enough of them
-    error_per_noise: Floats
 
 
 def fit(history: Floats, question: Question) -> Fit:
@@ -45,14 +44,12 @@ def fit(history: Floats, question: Question) -> Fit:
     return Fit(*(np.concatenate(columns) for columns in zip(*parts, strict=True)))
 
 
-def predict(fitted: Fit, history: Floats, question: Question) -> tuple[Floats, Floats]:
-    """For each series the forecast and its typical error. Both are NaN unless it has earned trust."""
+def predict(fitted: Fit, history: Floats, question: Question) -> Floats:
+    """For each series the forecast, or NaN unless it has earned trust."""
     past = _Past(history, question, reach=max(question.day, *SPANS) + 1)
     now = np.array([past.length - 1])
     value = np.maximum(history[:, -1] + _correction(past.features(now), fitted.weights)[:, 0], 0)
-    trusted = (fitted.error_ratio < 1) & np.isfinite(value)
-    error = past.noise(now)[:, 0] * fitted.error_per_noise
-    return np.where(trusted, value, np.nan), np.where(trusted, error, np.nan)
+    return np.where(fitted.error_ratio < 1, value, np.nan)
 
 
 class _Past:
@@ -111,7 +108,7 @@ def _or_zero(values: Floats) -> Floats:
     return np.where(np.isnan(values), 0, values)
 
 
-def _fit(past: _Past) -> tuple[Floats, Floats, Floats]:
+def _fit(past: _Past) -> tuple[Floats, Floats]:
     ahead = past.question.ahead
     origins = np.arange(1, max(past.length - ahead, 1))
     change: Floats = past.outcome(origins) - past.values[:, origins]
@@ -130,8 +127,7 @@ def _fit(past: _Past) -> tuple[Floats, Floats, Floats]:
     naive = np.sqrt(((change * tested) ** 2).sum(axis=1))
     judged = (tested.sum(axis=1) >= FEWEST_TESTS) & (naive > 0)
     ratio = np.sqrt((miss**2).sum(axis=1)) / np.where(judged, naive, np.nan)
-    per_noise = np.abs(miss).sum(axis=1) / np.maximum((noise * tested).sum(axis=1), np.finfo(float).eps)
-    return _weights(features, change, usable / scale, ahead), ratio, per_noise
+    return _weights(features, change, usable / scale, ahead), ratio
 
 
 def _correction(features: Floats, weights: Floats) -> Floats:

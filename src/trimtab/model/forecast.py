@@ -1,12 +1,5 @@
-"""What the forecaster takes and gives."""
+"""The past of a series, as platforms give it to the forecaster and to replays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 Samples = Sequence[tuple[float, float]]  # seconds since the epoch, and a value
-
-
-@dataclass(frozen=True, slots=True)
-class Forecast:
-    value: float
-    error: float  # how far off it typically is, at the series' present noise

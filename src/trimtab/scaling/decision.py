@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from trimtab.model.forecast import Forecast
 from trimtab.model.scaling import Answer, Member
 from trimtab.scaling.policy import Kind, Policy
 
@@ -22,7 +21,7 @@ class Inputs:
     counts: Mapping[str, int] = field(default_factory=dict)  # by Group.key: those asked for, not those up
     members: Mapping[str, Sequence[Member]] = field(default_factory=dict)  # by the node group's name
     unread: Mapping[str, str] = field(default_factory=dict)  # by Group.key: why its count is left out
-    forecasts: Mapping[tuple[str, float], Forecast] = field(default_factory=dict)  # as in Group.forecasts
+    forecasts: Mapping[tuple[str, float], float] = field(default_factory=dict)  # as in Group.forecasts
 
     def members_of(self, policy: Policy, group: str) -> Sequence[Member] | None:
         return self.members.get(group, DRY_MEMBERS if "k8s" in policy.dry_run else None)

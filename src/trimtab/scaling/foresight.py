@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from trimtab.forecasting.forecaster import Forecaster
 from trimtab.forecasting.regression import Question
-from trimtab.model.forecast import Forecast, Samples
+from trimtab.model.forecast import Samples
 from trimtab.model.scaling import Answer
 from trimtab.scaling.policy import Policy
 from trimtab.scaling.readings import reading
@@ -28,7 +28,7 @@ class Foresight:
             if name == query:
                 self._forecasters[ahead].recall(name, samples)
 
-    def forecasts(self, now: float, answers: Mapping[str, Answer]) -> dict[tuple[str, float], Forecast]:
+    def forecasts(self, now: float, answers: Mapping[str, Answer]) -> dict[tuple[str, float], float]:
         """Takes a round's answers, and gives its `Inputs.forecasts`."""
         readings = {name: reading(self._policy, name, answers) for name in self.queries}
         usable = {
@@ -41,7 +41,11 @@ class Foresight:
                 now, {name: usable[name] for name, its in self._asked if its == ahead and name in usable}
             )
         found = ((name, ahead, self._forecasters[ahead].forecasts.get(name)) for name, ahead in self._asked)
-        return {(name, ahead): forecast for name, ahead, forecast in found if forecast and name in usable}
+        return {
+            (name, ahead): forecast
+            for name, ahead, forecast in found
+            if forecast is not None and name in usable
+        }
 
 
 def _question(ahead: float) -> Question:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from trimtab.model.forecast import Forecast
 from trimtab.model.scaling import Advice
 from trimtab.model.wording import listed
 from trimtab.scaling.advising import reply_of
@@ -38,7 +37,7 @@ def propose(
     userdata: str,
     helpers: Helpers,
     advice: Callable[[], Advice] | None,
-    forecasts: Mapping[tuple[str, float], Forecast],
+    forecasts: Mapping[tuple[str, float], float],
 ) -> tuple[Proposal, str]:
     """Also returns m_userdata, which stays as it was unless the rule's verdict stands."""
     outputs = [rule.output, TO_DROP] if group.kind == "nodes" else [rule.output]
@@ -53,8 +52,8 @@ def propose(
 
     def forecast(name: str, ahead: float = USUAL_AHEAD) -> object:
         found = forecasts.get((name, ahead))
-        given.recorded[f"{FORECAST}({name}, {ahead:g})"] = found and found.value
-        return found.value if found else given.values.get(name)
+        given.recorded[f"{FORECAST}({name}, {ahead:g})"] = found
+        return given.values.get(name) if found is None else found
 
     functions: dict[str, Callable[..., object]] = {ADVICE: advised} if advice else {}
     if rule.forecasts:

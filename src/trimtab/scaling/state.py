@@ -39,6 +39,7 @@ class Savings:
     count: int
     trail: Trail
     instance_seconds: float
+    usual_count: float  # its mean over about a day
 
 
 @dataclass(frozen=True, slots=True)

@@ -57,7 +57,7 @@ class Outlook:
         def expected_use(workload: Workload) -> Mapping[str, float]:
             known = (name for name in self._resources if workload.used.get(name) is not None)
             found = ((name, forecasts.get((workload.id, name))) for name in known)
-            return {name: forecast.value for name, forecast in found if forecast and workload.running}
+            return {name: forecast for name, forecast in found if forecast is not None and workload.running}
 
         workloads = (replace(one, used={**one.used, **expected_use(one)}) for one in snapshot.workloads)
         return replace(snapshot, workloads=tuple(workloads))

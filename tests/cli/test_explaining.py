@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.support.command import trimtab_in_process
-from trimtab.cli.views.plan import cost_text
 from trimtab.model.plan import Plan, Unresolved
+from trimtab.planning.verdict import cost_text
 
 UNDONE = (Unresolved(reason="a spread"),)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 
@@ -17,44 +16,37 @@ from trimtab.model.goal import Goal
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
+from trimtab.planning.failover.checking import check_failover
+from trimtab.planning.failover.outage import Failure
+from trimtab.planning.failover.survey import Lack
 from trimtab.planning.layers.losses import losses
 from trimtab.planning.problems import open_problems
 from trimtab.planning.scope import scoped
 
-if TYPE_CHECKING:
-    from trimtab.planning.failover.survey import Lack
-
-    Lacks = Mapping[tuple[str, ...], Lack]
+Lacks = Mapping[Failure, Lack]
 
 
 def check(cluster: Cluster, as_json: bool) -> None:
-    from trimtab.planning.failover.failures import failures_of  # these load numpy
-    from trimtab.planning.failover.survey import node_bound, smallest, survey
-
     goal = cluster.settings.goal()
     observed, at_once = scoped(cluster.observe(), Goal(drain=goal.drain)), max(goal.failover, 1)
-    failures = failures_of(observed, at_once)
-    lacks = smallest({**node_bound(observed), **survey(observed, failures.tried).lacks})
+    found = check_failover(observed, at_once)
     broken = [each for each in open_problems(observed, replace(goal, balance=())) if each.purpose == "repair"]
-    warnings = [*observed.warnings, *filter(None, [failures.selection]), *assumptions(observed)]
-    verdict = _verdict(observed, at_once, lacks, broken)
+    warnings = [*observed.warnings, *found.warnings]
+    verdict = _verdict(observed, at_once, found.lacks, broken)
     lost = losses(observed, observed.inner) if observed.inner else None
     verdict += f"; {loss_verdict(lost, observed.inner)}" if lost and observed.inner else ""
     output.warn(warnings)
     if not as_json:
-        tables = [*_table(observed, lacks), *(loss_lines(lost) if lost else ())]
+        tables = [*_table(observed, found.lacks), *(loss_lines(lost) if lost else ())]
         output.show([*tables, *unresolved_lines("Broken", broken, observed), heading(verdict)])
         return _require_whole(observed)
     output.show_json(
         {
-            "failover": {node.name: (node.name,) not in lacks for node in observed.nodes},
+            "failover": found.absorbed,
             "verdict": verdict,
             "at_once": at_once,
-            "all_sets_tried": failures.selection is None,
-            "reasons": [
-                {"nodes": nodes, "reason": lack.reason, "proven": lack.proven}
-                for nodes, lack in lacks.items()
-            ],
+            "all_sets_tried": found.all_sets_tried,
+            "reasons": found.reasons,
             "broken_rules": [{"rule": each.rule, "reason": each.reason} for each in broken if each.rule],
             "broken_pins": [
                 {"workload": each.workload, "reason": each.reason} for each in broken if each.workload
@@ -71,19 +63,7 @@ def _require_whole(snapshot: Snapshot) -> None:
         raise PlatformError(f"what the loss of a host would take out is not known: {snapshot.inner_unread}")
 
 
-def assumptions(snapshot: Snapshot) -> Iterator[str]:
-    """What makes a yes weaker than it looks."""
-    if names := [
-        node.name for node in snapshot.nodes if node.state == "online" and not any(node.limits.values())
-    ]:
-        yield f"no limits are set on {listed(names)}, so any load counts as fitting there"
-    if labels := [
-        each.label for each in snapshot.workloads if each.running and not (each.movable or each.node_bound)
-    ]:
-        yield f"{listed(labels, most=3)} may not be moved, yet a restart elsewhere is taken to work"
-
-
-def _table(snapshot: Snapshot, lacks: "Lacks") -> Iterator[Text]:
+def _table(snapshot: Snapshot, lacks: Lacks) -> Iterator[Text]:
     def row(nodes: tuple[str, ...]) -> list[Part]:
         if not (lack := lacks.get(nodes)):
             return [listed(nodes), ("yes", "green"), ""]
@@ -95,7 +75,7 @@ def _table(snapshot: Snapshot, lacks: "Lacks") -> Iterator[Text]:
     yield line()
 
 
-def _verdict(snapshot: Snapshot, at_once: int, lacks: "Lacks", broken: Sequence[Unresolved]) -> str:
+def _verdict(snapshot: Snapshot, at_once: int, lacks: Lacks, broken: Sequence[Unresolved]) -> str:
     alone = sum(len(nodes) == 1 for nodes in lacks)
     clauses = [
         f"failover headroom for {len(snapshot.nodes) - alone:,} of {counted(len(snapshot.nodes), 'node')}"

@@ -1,5 +1,6 @@
-"""Sums a plan up in one line."""
+"""Sums a plan up in one line, and its cost in another."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -7,6 +8,7 @@ from trimtab.model.plan import Plan, Purpose
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed, number_text
 
+SAME_COST = 1e-6  # as a share: a solver's bound is no more exact
 LEFT: dict[Purpose, tuple[str, str]] = {
     "relieve": ("limit", "still passed"),
     "repair": ("restriction", "still unmet"),
@@ -18,6 +20,21 @@ LEFT: dict[Purpose, tuple[str, str]] = {
 def verdict_of(plan: Plan, snapshot: Snapshot, given_up: Sequence[str] = ()) -> str:
     """`given_up` are the nodes that lose their failover headroom."""
     return "; ".join(_clauses(plan, snapshot, given_up))
+
+
+def cost_text(plan: Plan) -> str:
+    """The floor bounds the plans that reach every goal, so only such a plan has a gap."""
+    cost, floor = f"Cost: {number_text(plan.cost)} s of migration", plan.floor
+    if floor is None:
+        is_free = not plan.cost and not plan.unresolved
+        return f"{cost}, which is optimal" if is_free else f"{cost}; no lower bound is proven"
+    bound = f"the proven lower bound of {number_text(floor)} s"
+    if plan.unresolved or plan.cost < floor * (1 - SAME_COST):
+        return f"{cost}; reaching every goal costs at least {bound}"
+    if plan.cost <= floor * (1 + SAME_COST):
+        return f"{cost}, which is optimal: it meets {bound}"
+    gap = f"{number_text(math.ceil(round(1000 * (plan.cost / floor - 1), 6)) / 10)}% " if floor else ""
+    return f"{cost}, {gap}above {bound}"
 
 
 def _clauses(plan: Plan, snapshot: Snapshot, given_up: Sequence[str]) -> Iterator[str]:

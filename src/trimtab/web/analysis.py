@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from trimtab.cli.check import assumptions
 from trimtab.control.daemon.offers import Offer
 from trimtab.control.daemon.status import Status
 from trimtab.control.errors import Busy
@@ -80,14 +79,12 @@ def _why(status: Status, snapshot: Snapshot, written: str, offer: Offer | None) 
 
 
 def _failover(snapshot: Snapshot, at_once: int) -> Json:
-    from trimtab.planning.failover.failures import failures_of  # these load numpy
-    from trimtab.planning.failover.survey import node_bound, smallest, survey
+    from trimtab.planning.failover.checking import check_failover  # it loads numpy
 
-    failures = failures_of(snapshot, at_once)
-    lacks = smallest(node_bound(snapshot) | dict(survey(snapshot, failures.tried).lacks))
+    found = check_failover(snapshot, at_once)
     return {
-        "failover": {name: (name,) not in lacks for name in snapshot.node_by_name},
+        "failover": found.absorbed,
         "at_once": at_once,
-        "reasons": [{"nodes": key, "reason": one.reason, "proven": one.proven} for key, one in lacks.items()],
-        "warnings": [*filter(None, [failures.selection]), *assumptions(snapshot)],
+        "reasons": found.reasons,
+        "warnings": found.warnings,
     }

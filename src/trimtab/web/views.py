@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from trimtab.cli.views.plan import cost_text
 from trimtab.control.daemon.offers import Offer
 from trimtab.control.daemon.orders import Order
 from trimtab.control.daemon.status import Status
@@ -16,6 +15,7 @@ from trimtab.model.load import loads, spreads
 from trimtab.model.snapshot import Amounts, Snapshot
 from trimtab.planning.foresight import with_copies
 from trimtab.planning.scope import find_node, scoped
+from trimtab.planning.verdict import cost_text
 
 Json = dict[str, Any]
 

@@ -1,6 +1,5 @@
 """A plan as a person reviews it."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -13,11 +12,10 @@ from trimtab.config.settings import MoveSettings
 from trimtab.control.report import POWER, Proposal
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.model.wording import counted, duration_text, number_text
+from trimtab.model.wording import counted, duration_text
 from trimtab.planning.layers.planning import inner_after
 from trimtab.planning.scope import scoped
-
-SAME_COST = 1e-6  # as a share: a solver's bound is no more exact
+from trimtab.planning.verdict import cost_text
 
 
 def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:
@@ -35,21 +33,6 @@ def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:
         inner = inner_after(proposal.snapshot, snapshot.inner, plan)
         yield from inner_heading(inner)
         yield from plan_lines(Proposal(snapshot=inner, plan=plan.inner), limits)
-
-
-def cost_text(plan: Plan) -> str:
-    """The floor bounds the plans that reach every goal, so only such a plan has a gap."""
-    cost, floor = f"Cost: {number_text(plan.cost)} s of migration", plan.floor
-    if floor is None:
-        is_free = not plan.cost and not plan.unresolved
-        return f"{cost}, which is optimal" if is_free else f"{cost}; no lower bound is proven"
-    bound = f"the proven lower bound of {number_text(floor)} s"
-    if plan.unresolved or plan.cost < floor * (1 - SAME_COST):
-        return f"{cost}; reaching every goal costs at least {bound}"
-    if plan.cost <= floor * (1 + SAME_COST):
-        return f"{cost}, which is optimal: it meets {bound}"
-    gap = f"{number_text(math.ceil(round(1000 * (plan.cost / floor - 1), 6)) / 10)}% " if floor else ""
-    return f"{cost}, {gap}above {bound}"
 
 
 def unresolved_lines(title: str, entries: Sequence[Unresolved], snapshot: Snapshot | None) -> Iterator[Text]:

@@ -46,7 +46,7 @@ def demo(as_json: bool) -> None:
 
 
 def demo_on_the_page(as_json: bool) -> None:
-    from trimtab.cli import run
+    from trimtab.cli import process, run
 
     token = secrets.token_urlsafe(16)
 
@@ -64,7 +64,7 @@ def demo_on_the_page(as_json: bool) -> None:
         daemon = {**IMPATIENT, "ask_first": True, "listen_token": token, "log_level": "warning"}
         settings = Settings.model_validate({**config_for(server, state_dir), "daemon": daemon})
         serve = partial(run.serve, lambda: settings, listen="127.0.0.1:0", on_listening=announce)
-        raise typer.Exit(run.logged(serve, as_json=as_json))
+        raise typer.Exit(process.logged(serve, as_json=as_json))
 
 
 def _show(command: str, act: Callable[[Session], Report], settings: Settings, as_json: bool) -> Report:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from trimtab.cli import hosting, logs, run
+from trimtab.cli import hosting, logs, process
 from trimtab.cli.systemd import Notifier
 from trimtab.config.loader import load_config
 from trimtab.config.settings import Settings
@@ -24,7 +24,7 @@ def main(config: Path, policy: Path | None, *, serves: bool, host: str, port: in
         file = load_config(config)
         ignored = ["--policy has no effect with --srv, as in Policy Keeper"] if policy and serves else []
         notes.say((*file.notes, *ignored))
-        settings, scaling = run.with_secrets(file.settings), file.settings.scaling
+        settings, scaling = process.with_secrets(file.settings), file.settings.scaling
         if policy and not serves:
             scaling = scaling.model_copy(update={"policies": (*scaling.policies, policy)})
         if not (serves or scaling.policies):
@@ -34,14 +34,14 @@ def main(config: Path, policy: Path | None, *, serves: bool, host: str, port: in
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     if not ADDRESS.fullmatch(address):
         raise InputError("--host: should be a host name or an IP address")
-    return run.logged(lambda: _serve(load, address, resumes=serves), as_json=as_json)
+    return process.logged(lambda: _serve(load, address, resumes=serves), as_json=as_json)
 
 
 def _serve(load: Callable[[], Settings], address: str, *, resumes: bool) -> int:
     """It listens without --srv too, or a policy's alerts could never arrive."""
     settings, notifier, hangups = load(), Notifier(), list[int]()
     with closing(Webhook()) as webhook, ExitStack() as stack:
-        run.use_for_reports(settings, webhook)
+        process.use_for_reports(settings, webhook)
         desk = stack.enter_context(hosting.hosting(settings, webhook.send, beside_daemon=False))
         scaler, reporter = desk.scaler, desk.scaler.site.reporter
 
@@ -50,16 +50,15 @@ def _serve(load: Callable[[], Settings], address: str, *, resumes: bool) -> int:
             if hangups:
                 hangups.clear()
                 try:
-                    run.use_for_reports(new := load(), webhook)
+                    process.use_for_reports(new := load(), webhook)
                     hosting.reload(scaler, new)
                 except TrimtabError as error:
                     reporter.refuse_reload(error_text(error))
 
-        run.handle_signals(scaler.stop, lambda: hangups.append(signal.SIGHUP), stack)
+        process.handle_signals(scaler.stop, lambda: hangups.append(signal.SIGHUP), stack)
         if resumes:
             desk.resume()
-        secret = settings.daemon.listen_token
-        token = secret.get_secret_value() if secret else None
+        token = process.listen_token(settings)
         url = stack.enter_context(listening(address, token, lambda: reporter.status, time, desk, "--host"))
         reporter.tell(logging.INFO, "listening", f"listening on {url}", url=url)
         notifier.tell("READY=1")

@@ -1,8 +1,6 @@
 """`trimtab run`: the daemon as a process."""
 
 import logging
-import os
-import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -10,45 +8,25 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydantic import TypeAdapter
-
 from trimtab.cli import inputs, logs
+from trimtab.cli.process import handle_signals, listen_token, logged, use_for_reports, with_secrets
 from trimtab.cli.systemd import Notifier
-from trimtab.config.daemon import DaemonSettings
 from trimtab.config.override import Override
 from trimtab.config.scaling import ScalingSettings
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.cycle import Cycle
 from trimtab.control.daemon.loop import Daemon
 from trimtab.control.daemon.status import Status
-from trimtab.control.daemon.wording import error_text
 from trimtab.control.platform import Platform
-from trimtab.control.stop import Stop
-from trimtab.model.errors import InputError, TrimtabError
-from trimtab.model.validation import validated
 from trimtab.web.webhook import Webhook
 
 if TYPE_CHECKING:
     from trimtab.control.scaling.desk import Desk
 
-SECRETS = ("webhook", "listen_token")
-
 
 def run(config: Path | None, overrides: Sequence[Override], listen: str | None, *, as_json: bool) -> int:
     load = partial(inputs.settings, config, overrides, warn=logs.Notes().say)
     return logged(lambda: serve(load, listen=listen), as_json=as_json)
-
-
-def logged(work: Callable[[], int], *, as_json: bool) -> int:
-    """Notes on the config, and the error that ends it, are log lines like any other."""
-    with logs.to_standard_error(as_json=as_json):
-        try:
-            return work()
-        except TrimtabError as error:
-            if not as_json:
-                raise
-            logs.config_log.error("%s", error_text(error))
-            return 2 if isinstance(error, InputError) else 1
 
 
 def serve(
@@ -120,22 +98,6 @@ def serve(
         return 0
 
 
-def use_for_reports(settings: Settings, webhook: Webhook) -> None:
-    logging.getLogger("trimtab").setLevel(settings.daemon.log_level.upper())
-    webhook.url = settings.daemon.webhook.get_secret_value() if settings.daemon.webhook else None
-
-
-def handle_signals(stop: Stop, reload: Callable[[], None], stack: ExitStack) -> None:
-    def handle(number: int, _: object) -> None:
-        if number == signal.SIGHUP:
-            reload()
-        else:
-            stop.request()
-
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        stack.callback(signal.signal, number, signal.signal(number, handle))
-
-
 def _host_policies(
     daemon: Daemon, webhook: Webhook, on_reload: list[Callable[[Settings], None]], stack: ExitStack
 ) -> "Desk | None":
@@ -159,8 +121,7 @@ def _host_policies(
 def _listen(daemon: Daemon, desk: "Desk | None", address: str, stack: ExitStack) -> str:
     from trimtab.web.server import listening
 
-    secret = daemon.settings.daemon.listen_token
-    token = secret.get_secret_value() if secret else None
+    token = listen_token(daemon.settings)
     url = stack.enter_context(
         listening(address, token, lambda: daemon.reporter.status, time, desk, orders=daemon.orders)
     )
@@ -193,17 +154,3 @@ def _platforms(settings: Settings) -> Iterator[tuple[Platform, Settings]]:
         # To the operator of disks, nodes are storages.
         nodes = settings.nodes.model_copy(update={"maintenance_windows": ()})
         yield StoragePlatform(settings, time), storage_settings(settings.model_copy(update={"nodes": nodes}))
-
-
-def with_secrets(settings: Settings) -> Settings:
-    """Errors name the key only, as people put the secret itself where its variable belongs."""
-    update = {}
-    for key in SECRETS:
-        if variable := getattr(settings.daemon, f"{key}_env"):
-            source = f"daemon.{key}_env"
-            if getattr(settings.daemon, key):
-                raise InputError(f"{source}: daemon.{key} is set too; keep only one of them")
-            if not (text := os.environ.get(variable, "").strip()):
-                raise InputError(f"{source}: the environment variable that it names is empty or not set")
-            update[key] = getattr(validated(TypeAdapter(DaemonSettings), {key: text}, source), key)
-    return settings.model_copy(update={"daemon": settings.daemon.model_copy(update=update)})

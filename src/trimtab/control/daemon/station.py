@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
 
 from trimtab.config.settings import Settings
+from trimtab.control.daemon.inner import InnerKeeper
 from trimtab.control.daemon.keeper import Keeper
 from trimtab.control.daemon.leadership import Leadership
 from trimtab.control.events import Listener
-from trimtab.control.layers.keeper import InnerKeeper
 from trimtab.control.operator import Operator
 from trimtab.control.platform import HasInner, Platform
 from trimtab.control.stop import Stop

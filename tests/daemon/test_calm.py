@@ -55,7 +55,7 @@ def test_no_other_node_is_made_hot_instead(levelled):
     w, one = levelled()
     for vmid, gib in ((200, 32), (w.on("a")[0], 18), (300, 18)):
         w.use(vmid, gib)
-    later(w, one)
+    assert "b runs hot: memory there is 92%, and no move that is allowed helps" in later(w, one)
     assert len(w.moved) == 2
 
 
@@ -86,6 +86,17 @@ def test_a_node_that_returns_ends_the_calm(world):
     w.sim.advance()
     w.use(100, 15)
     assert "levelled lately" not in later(w, one)
+
+
+def test_a_node_is_filled_again_after_a_maintenance_within_the_calm(world):
+    w = world("a b c", *crowd(count=3, gib=12))
+    one = w.start(daemon=PROMPT)
+    one.tick()
+    w.maintain("c")
+    assert later(w, one).startswith("c is empty")
+    w.cluster.nodes["c"].maintenance = False
+    later(w, one)
+    assert len(w.on("c")) == 1
 
 
 def test_a_levelling_that_the_budget_cut_short_brings_no_calm(world):

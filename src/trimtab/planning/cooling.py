@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.load import compared_loads, totals
+from trimtab.model.load import SPREAD_SLACK, compared_loads, totals
 from trimtab.model.plan import Move, Plan
-from trimtab.model.snapshot import Node, Snapshot
+from trimtab.model.snapshot import Node, Snapshot, Workload
 from trimtab.planning.foresight import with_copies
 
 MARGIN = 3  # points under the line, so that a wobble does not set it off again
@@ -33,6 +33,15 @@ def hot_spots(snapshot: Snapshot, goal: Goal, hot: float) -> Iterator[HotSpot]:
                 yield HotSpot(name, resource, load, max(line - MARGIN, (line + mean) / 2))
 
 
+def overheated(snapshot: Snapshot, plan: Plan, resource: str, line: float) -> str | None:
+    """Says which node the plan would fill further, to more than `line` percent."""
+    before = compared_loads(snapshot, "used", resource)
+    for name, load in compared_loads(snapshot.with_placement(plan.destinations), "used", resource).items():
+        if load > max(line, before.get(name, 0)) + SPREAD_SLACK:
+            return f"would take {resource} on {name} from {before.get(name, 0):.0f}% to {load:.0f}%"
+    return None
+
+
 def plan_cooling(
     present: Snapshot,
     feared: Snapshot,
@@ -42,19 +51,35 @@ def plan_cooling(
 ) -> Plan:
     """The ceiling becomes a limit on `feared` use, and the planner relieves it as it would any other."""
     names = {resource: f"feared {resource}" for resource in goal.balance}
-    snapshot = with_copies(present, feared, names)
+    snapshot = _unbending(with_copies(present, feared, names))
     nodes = tuple(_limited(node, feared, spots, names) for node in snapshot.nodes)
     worthwhile = {key for spot in spots for key in _worth_moving(feared, spot)}
+    groups = (rule.workloads for rule in snapshot.rules if rule.kind == "together")
+    worthwhile = worthwhile.union(*(group for group in groups if not worthwhile.isdisjoint(group)))
     holds = (
         Hold(workload=one.id, reason="moving it would do too little for a hot node")
         for one in snapshot.workloads
         if one.id not in worthwhile
     )
     duties = replace(goal, balance=(), threshold=None, repair_rules=False, repair_pins=False)
-    plan = plan_for(replace(snapshot, nodes=nodes), replace(duties, holds=(*goal.holds, *holds)))
+    plan = plan_for(replace(snapshot, nodes=nodes), replace(duties, holds=(*goal.holds, *holds), relax=()))
     by_node = {spot.node: spot for spot in spots}
     waves = tuple(tuple(_explained(move, by_node, present) for move in wave) for wave in plan.waves)
     return Plan(goal=duties, waves=waves, cost=plan.cost, cut_short=plan.cut_short, warnings=plan.warnings)
+
+
+def _unbending(snapshot: Snapshot) -> Snapshot:
+    """A preference yields to a limit, but must not to heat: the next cycle's repair would undo the move."""
+
+    def firm(workload: Workload) -> Workload:
+        pins = (
+            replace(pin, strict=True) if workload.node in snapshot.nodes_of(pin) else pin
+            for pin in workload.pins
+        )
+        return replace(workload, pins=tuple(pins)) if workload.pins else workload
+
+    rules = tuple(replace(rule, strict=True) for rule in snapshot.rules)
+    return replace(snapshot, rules=rules, workloads=tuple(map(firm, snapshot.workloads)))
 
 
 def _limited(node: Node, feared: Snapshot, spots: Collection[HotSpot], names: dict[str, str]) -> Node:
@@ -80,6 +105,10 @@ def _worth_moving(feared: Snapshot, spot: HotSpot) -> list[str]:
 def _explained(move: Move, spots: dict[str, HotSpot], present: Snapshot) -> Move:
     if not (spot := spots.get(move.source)):
         return move
+    return replace(move, reason=heat_text(spot, present))
+
+
+def heat_text(spot: HotSpot, present: Snapshot) -> str:
     now = compared_loads(present, "used", spot.resource)[spot.node]
     verb = "is expected to be" if spot.load > now + 0.5 else "is"
-    return replace(move, reason=f"{spot.node} runs hot: {spot.resource} there {verb} {spot.load:.0f}%")
+    return f"{spot.node} runs hot: {spot.resource} there {verb} {spot.load:.0f}%"

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads
 from trimtab.model.snapshot import Snapshot
+
+T = TypeVar("T")
 
 
 def cautious(present: Snapshot, expected: Snapshot, resources: Collection[str], above: float) -> Snapshot:
@@ -38,8 +41,8 @@ def foreseen(present: Snapshot, expected: Snapshot, goal: Goal) -> tuple[Snapsho
 def with_copies(snapshot: Snapshot, source: Snapshot, names: Mapping[str, str]) -> Snapshot:
     """Adds some resources of `source`, a snapshot of the same workloads, under other names."""
 
-    def copied(amounts: Mapping[str, float | None]) -> dict[str, float]:
-        return {new: amounts[old] or 0.0 for old, new in names.items() if old in amounts}
+    def copied(amounts: Mapping[str, T]) -> dict[str, T]:
+        return {new: amounts[old] for old, new in names.items() if old in amounts}
 
     nodes = (
         replace(
@@ -50,7 +53,10 @@ def with_copies(snapshot: Snapshot, source: Snapshot, names: Mapping[str, str]) 
         for node in snapshot.nodes
     )
     workloads = (
-        replace(one, used={**one.used, **copied(other.used)})
+        # Where use is unknown, what is assigned stands in for it.
+        replace(
+            one, used={**one.used, **copied(other.used)}, assigned={**one.assigned, **copied(one.assigned)}
+        )
         for one, other in zip(snapshot.workloads, source.workloads, strict=True)
     )
     return replace(snapshot, nodes=tuple(nodes), workloads=tuple(workloads))

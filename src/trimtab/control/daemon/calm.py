@@ -30,12 +30,18 @@ class Calm:
             self._online, self._spreads = _online(levelled), spreads(levelled, "used", self._goal.balance)
 
     def note(self, feared: Snapshot) -> None:
+        if _online(feared) != self._online:  # for good: a node that comes back is empty
+            self._until = self._clock.monotonic()
         self._spots = list(hot_spots(feared, self._goal, self._settings.hot)) if self._applies else []
         now, keys = self._clock.monotonic(), ((spot.node, spot.resource) for spot in self._spots)
         self._hot_since = {key: self._hot_since.get(key, now) for key in keys}
 
     def forget(self) -> None:
         self._hot_since.clear()
+
+    @property
+    def hot_nodes(self) -> set[str]:
+        return {spot.node for spot in self._spots}
 
     @property
     def lasting_spots(self) -> list[HotSpot]:
@@ -46,7 +52,7 @@ class Calm:
     def reason(self, expected: Snapshot) -> str | None:
         """Why the cluster is not to be levelled now."""
         left = self._until - self._clock.monotonic()
-        if left <= 0 or _online(expected) != self._online:
+        if left <= 0:
             return None
         found = spreads(expected, "used", self._spreads)
         if any(found[name] > before + UPHEAVAL for name, before in self._spreads.items()):

@@ -95,12 +95,15 @@ class Keeper:
         )
         snapshot, goal = self.watch.to_plan()
         plan = choose(snapshot, goal, bounds, partial(self._operator.plan_on, snapshot))
-        if waiting and not (plan.moves or bounds.only_urgent):
-            plan = self.watch.cooling(bounds.restrain, self._operator.plan_on) or plan
+        spots = self.watch.spots_to_cool if waiting and not (plan.moves or bounds.only_urgent) else []
+        if spots:
+            plan = self.watch.cooling(plan, bounds.restrain, self._operator.plan_on)
         self._tried = self._free_to_leave(snapshot)
         self.retry_at_once()  # in case this ends in an error
         held_back = (closed or waiting) if balancing else None
-        withheld = gate(Draft(snapshot=snapshot, goal=goal, plan=plan, bounds=bounds, held_back=held_back))
+        withheld = gate(
+            Draft(snapshot=snapshot, goal=goal, plan=plan, bounds=bounds, held_back=held_back, spots=spots)
+        )
         if not plan.moves:
             verdict = idle_text(snapshot, goal, plan, bounds, held_back)
             report = Report(verdict=verdict, ok=not plan.undrained, unresolved=plan.unresolved)
@@ -139,6 +142,8 @@ class Keeper:
         except StalePlan as error:
             return str(error)
         why = why_pointless(draft, *self.watch.to_plan())
+        if draft.spots and not why:
+            why = self.watch.why_not_cool(draft.plan, draft.spots)
         return why and f"the plan is stale: {why}"
 
     def carry_out_approved(self, draft: Draft, *, is_drain: bool) -> Cycle:

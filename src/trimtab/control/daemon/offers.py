@@ -1,7 +1,7 @@
 """Plans that are shown before anything moves, and whether one still does what it was shown to do."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -11,6 +11,8 @@ from trimtab.model.load import spreads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
+from trimtab.planning.cooling import HotSpot
+from trimtab.planning.problems import open_problems
 from trimtab.planning.scope import scoped
 
 Subject = Literal["workloads", "inner", "storage", "drain", "return"]  # a cycle makes the first three
@@ -24,6 +26,7 @@ class Draft:
     plan: Plan
     bounds: Bounds
     held_back: str | None = None  # why the planner was not asked for everything
+    spots: Collection[HotSpot] = ()  # the hot nodes that it is to relieve
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,6 +77,9 @@ def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> str | None:
     ]:
         return f"{listed(newcomers)} came to {listed(plan.goal.drain)} since"
     purposes = {move.purpose for move in plan.moves}
+    duties = set() if draft.spots or goal.pressure else purposes & {"relieve", "repair"}
+    if duties and duties - {problem.purpose for problem in open_problems(snapshot, goal)}:
+        return "the limit, rule or pin that it serves is met without it"
     if "balance" not in purposes or goal.pressure:
         return None
     if goal.balance != draft.goal.balance:

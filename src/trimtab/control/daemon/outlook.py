@@ -31,7 +31,8 @@ class Outlook:
             (workload.id, name): amount
             for name in self._resources
             for workload in snapshot.workloads
-            if (amount := workload.used.get(name, 0.0)) is not None
+            # What a stopped one uses says nothing of the hour after its start.
+            if workload.running and (amount := workload.used.get(name, 0.0)) is not None
         }
         self._forecaster.note(self._clock.time(), use)
 

@@ -1,6 +1,6 @@
 """What the looks so far say about balance: the load to plan for, and whether to act on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from trimtab.config.daemon import DaemonSettings
@@ -10,10 +10,10 @@ from trimtab.control.daemon.outlook import Outlook
 from trimtab.control.platform import Platform
 from trimtab.model.clock import Clock
 from trimtab.model.goal import Goal
-from trimtab.model.plan import Plan
+from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import duration_text
-from trimtab.planning.cooling import plan_cooling
+from trimtab.model.wording import duration_text, listed
+from trimtab.planning.cooling import MARGIN, HotSpot, heat_text, overheated, plan_cooling
 from trimtab.planning.foresight import cautious, foreseen
 
 
@@ -59,14 +59,30 @@ class Watch:
             return None
         return f"the imbalance has lasted {duration_text(age)} of {duration_text(self._settings.sustain)}"
 
+    @property
+    def spots_to_cool(self) -> list[HotSpot]:
+        return [] if self._goal.failover else self.calm.lasting_spots
+
     def cooling(
-        self, restrain: Callable[[Goal], Goal], plan_on: Callable[[Snapshot, Goal], Plan]
-    ) -> Plan | None:
-        """None unless some node has been hot for long enough, and moves would help."""
-        if self._goal.failover or not (spots := self.calm.lasting_spots):
-            return None
+        self, idle: Plan, restrain: Callable[[Goal], Goal], plan_on: Callable[[Snapshot, Goal], Plan]
+    ) -> Plan:
+        """In place of a plan without moves. What that left undone still is."""
+        spots = self.spots_to_cool
         plan = plan_cooling(self._present, self._feared, spots, restrain(self._goal), plan_on)
-        return plan if plan.moves else None
+        if plan.moves:
+            return replace(plan, unresolved=tuple(idle.undrained))
+        reasons = (f"{heat_text(spot, self._present)}, and no move that is allowed helps" for spot in spots)
+        hot = (Unresolved(reason=reason, purpose="relieve") for reason in reasons)
+        return replace(idle, unresolved=(*idle.unresolved, *hot))
+
+    def why_not_cool(self, plan: Plan, spots: Collection[HotSpot]) -> str | None:
+        """What has changed since the plan was made for these spots."""
+        sources = {move.source for move in plan.moves} & {spot.node for spot in spots}
+        if cooled := sorted(sources - self.calm.hot_nodes):
+            return f"{listed(cooled)} cooled down without it"
+        line = max(spot.ceiling for spot in spots) + MARGIN
+        found = (overheated(self._feared, plan, name, line) for name in self._goal.balance)
+        return next((f"it {text}" for text in found if text), None)
 
     def expected_after(self, plan: Plan) -> Snapshot:
         return self._expected.with_placement(plan.destinations)

@@ -45,6 +45,9 @@ def idle_text(snapshot: Snapshot, goal: Goal, plan: Plan, bounds: Bounds, held_b
     if held_back:
         problems = [one.reason for one in open_problems(snapshot, goal) if one.purpose != "drain"]
         opening = f"holding, as {held_back}: {listed(problems, most=3)}" if problems else "nothing to move"
+        # Those of a limit name their node, and are among the problems.
+        hot = [one.reason for one in plan.unresolved if one.purpose == "relieve" and not one.node]
+        opening = "; ".join(filter(None, (opening, listed(hot, most=3))))
     else:
         opening = plan.verdict or "nothing to move"
     clauses = [opening, listed(stuck, most=3)]

@@ -1,34 +1,29 @@
 """The loop. It looks every 20 seconds, and runs a cycle when the interval is over or a drain calls."""
 
 import logging
-import math
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.consent import Consent
 from trimtab.control.daemon.cycle import Cycle
-from trimtab.control.daemon.keeper import Keeper
+from trimtab.control.daemon.cycling import Cycler
 from trimtab.control.daemon.leadership import NotMaster
 from trimtab.control.daemon.obeying import Obedience
 from trimtab.control.daemon.orders import Orders
+from trimtab.control.daemon.reloading import Reloader
 from trimtab.control.daemon.reporting import Alert, Reporter
 from trimtab.control.daemon.station import Connect, Station
 from trimtab.control.daemon.status import Result, Status
 from trimtab.control.daemon.wording import error_text, start_text, stop_text
 from trimtab.control.errors import Busy, JournalError
-from trimtab.control.report import Report
 from trimtab.control.stop import Stop
 from trimtab.control.turns import Pace
 from trimtab.model.clock import Clock
-from trimtab.model.errors import InputError, TrimtabError
-from trimtab.model.plan import Plan
+from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Snapshot
 
 LOOK_EVERY = 20
 SIGNAL_CHECK = 1  # a signal does not end a sleep
-BLIND_AFTER = 120  # seconds without a look, after which what was seen before proves nothing
 FAILURES_TO_ALERT = 2  # one failed look wakes nobody
 AFTER_JOURNAL_ERROR = 60  # long enough for a standby, whose disk may be well, to take the lead
 
@@ -47,16 +42,15 @@ class Daemon:
         heartbeat: Callable[[Status], None] = lambda status: None,
         on_settings: Callable[[Settings], None] = lambda settings: None,
     ) -> None:
-        self._load_settings, self._connect, self._clock = load_settings, connect, clock
-        self._after_cycle, self._heartbeat, self._on_settings = after_cycle, heartbeat, on_settings
+        self._connect, self._clock = connect, clock
+        self._heartbeat, self._on_settings = heartbeat, on_settings
         self.stop, self.reporter = Stop(), Reporter(clock, alert)
         self._station = self._open(load_settings())
         self.orders, self._consent = Orders(clock), Consent(self.settings, clock, self.reporter)
         self._obedience = Obedience(self.orders, self._consent, self.reporter, self.stop, clock)
-        self._next_station: Station | None = None
-        self._reload_requested = False
+        self._cycler = Cycler(self._obedience, self.reporter, self.stop, clock, after_cycle)
+        self._reloader = Reloader(lambda: self._open(load_settings()), self.reporter)
         self._failures = 0  # looks in a row
-        self._balanced_at = self._looked_at = -math.inf
         self._watch = Pace(clock, LOOK_EVERY)
         on_settings(self._station.settings)
 
@@ -65,12 +59,11 @@ class Daemon:
         return self._station.settings
 
     def request_reload(self) -> None:
-        self._reload_requested = True
+        self._reloader.request()
 
     def close(self) -> None:
         self._station.close()
-        if self._next_station:
-            self._next_station.close()
+        self._reloader.close()
 
     def run(self) -> None:
         """Until a stop is requested. Raises InputError if the first cycle finds the settings unusable."""
@@ -87,7 +80,7 @@ class Daemon:
             self._prepare()
             while self._station.workloads.is_settling() and not self.stop.for_good:
                 self._sleep(SIGNAL_CHECK)
-            return self.stop.for_good or self._cycle(self._look(), balancing=True).ok
+            return self.stop.for_good or self._cycler.cycle(self._station, self._look(), balancing=True).ok
         except NotMaster as busy:
             self._stand_by(busy)
             return True
@@ -96,7 +89,7 @@ class Daemon:
         """One look, and a cycle if one is due. Returns the seconds until the next."""
         self._adopt_new_settings()
         self.stop.resume()
-        self._heed_wish()
+        self._cycler.heed_wish(self._station)
         try:
             self._work()
         except Busy as busy:
@@ -114,31 +107,26 @@ class Daemon:
         else:
             if self.stop.requested:
                 return SIGNAL_CHECK
-        left = self._until_due()
+        left = self._cycler.until_due(self._station)
         return min(left if left > 0 else self.settings.daemon.interval, LOOK_EVERY)
 
     def _work(self) -> None:
         self._prepare()
-        if self.stop.for_good or self._next_station:
+        if self.stop.for_good or self._reloader.has_news:
             return
         keeper, snapshot = self._station.workloads, self._look()
         while self._obedience.in_turn(self._station):
             if self.stop.requested:
                 return
             snapshot = self._look()
-        self._heed_wish()
-        balancing = self._until_due() <= 0 and not keeper.is_settling()
+        self._cycler.heed_wish(self._station)
+        balancing = self._cycler.until_due(self._station) <= 0 and not keeper.is_settling()
         inner = self._station.inner
         if keeper.is_pressed(snapshot) or balancing or (inner and inner.is_pressed(snapshot)):
-            cycle = self._cycle(snapshot, balancing=balancing)
+            cycle = self._cycler.cycle(self._station, snapshot, balancing=balancing)
             if (cycle.report.moves or (cycle.inner and cycle.inner.report.moves)) and not self.stop.requested:
                 self._look()  # so that the status shows what the moves did
         self._recover()
-
-    def _heed_wish(self) -> None:
-        if self._obedience.wants_cycle:
-            self._obedience.wants_cycle, self._balanced_at = False, -math.inf
-            self._station.workloads.retry_at_once()
 
     def _recover(self) -> None:
         if self._failures:
@@ -161,46 +149,7 @@ class Daemon:
             station.leadership.require()
 
     def _look(self) -> Snapshot:
-        station = self._station
-        if self._clock.monotonic() - self._looked_at > BLIND_AFTER:
-            station.workloads.watch.forget()
-        snapshot = station.workloads.look()
-        if station.inner:
-            station.inner.note(snapshot, after_gap=self._clock.monotonic() - self._looked_at > BLIND_AFTER)
-        self._looked_at = self._clock.monotonic()
-        self.reporter.see(snapshot)
-        self.reporter.warn((*snapshot.warnings, *station.leadership.warnings))
-        return snapshot
-
-    def _cycle(self, snapshot: Snapshot, *, balancing: bool) -> Cycle:
-        station, began = self._station, self._clock.monotonic()
-        cycle = self._obedience.cycle("workloads", station.workloads, snapshot, balancing=balancing)
-        if station.inner and not self.stop.requested:
-            act = partial(self._obedience.cycle, "inner", balancing=balancing)
-            cycle = replace(cycle, inner=station.inner.cycle(snapshot, act, self.reporter))
-        if balancing and station.storage and not self.stop.requested:
-            cycle = replace(cycle, storage=self._storage_cycle(station.storage))
-        if self.stop.requested:
-            station.workloads.retry_at_once()  # and a balancing cycle stays due
-        elif balancing:
-            self._balanced_at = began
-        self.reporter.conclude_cycle(cycle)
-        if balancing:
-            self._after_cycle(cycle)
-        return cycle
-
-    def _storage_cycle(self, keeper: Keeper) -> Cycle:
-        """Its trouble must not hide what became of the workloads."""
-        try:
-            snapshot = keeper.look()
-            self.reporter.warn(snapshot.warnings, about="storage")
-            return self._obedience.cycle("storage", keeper, snapshot, balancing=True)
-        except TrimtabError as error:
-            report = Report(verdict=str(error), ok=False)
-            return Cycle(snapshot=Snapshot(nodes=()), plan=Plan(waves=()), report=report)
-
-    def _until_due(self) -> float:
-        return self._balanced_at + self.settings.daemon.interval - self._clock.monotonic()
+        return self._cycler.look(self._station)
 
     def _stand_by(self, busy: Busy) -> None:
         self._recover()
@@ -224,22 +173,23 @@ class Daemon:
         end = self._clock.monotonic() + seconds
         while not self.stop.for_good and (left := end - self._clock.monotonic()) > 0:
             self._attend()
-            if until_called and (self._next_station or self._obedience.wants_cycle or self.orders.waiting()):
+            if until_called and self._is_called():
                 return
             self._clock.sleep(min(max(left, 0.001), SIGNAL_CHECK))
+
+    def _is_called(self) -> bool:
+        return self._reloader.has_news or self._obedience.wants_cycle or bool(self.orders.waiting())
 
     def _attend(self) -> None:
         self.reporter.update(alive_at=self._clock.time())
         self._obedience.at_once()
         self._heartbeat(self.reporter.status)
-        if self._reload_requested:
-            self._reload_requested = False
-            self._reload()
+        self._reloader.read_if_requested()
 
     def _pulse(self) -> None:
         """While moves are waited for."""
         self._attend()
-        if self._next_station:
+        if self._reloader.has_news:
             self.stop.interrupt("the settings have changed")
         self._watch(self._look_meanwhile)
 
@@ -254,26 +204,8 @@ class Daemon:
     def _open(self, settings: Settings) -> Station:
         return Station(settings, self._connect, self._clock, self.reporter, self.stop, self._pulse)
 
-    def _reload(self) -> None:
-        try:
-            settings = self._load_settings()
-            station = self._open(settings)
-        except Exception as error:  # noqa: BLE001 (no file may end the daemon)
-            self.reporter.refuse_reload(error_text(error))
-            return
-        if self._next_station:
-            self._next_station.close()
-        self._next_station = station
-
     def _adopt_new_settings(self) -> None:
-        station, self._next_station = self._next_station, None
-        if station is None:
-            return
-        try:
-            station.check()
-        except Exception as error:  # noqa: BLE001 (no file may end the daemon)
-            station.close()
-            self.reporter.refuse_reload(error_text(error))
+        if (station := self._reloader.take()) is None:
             return
         self._station.close()
         self._station = station

@@ -50,3 +50,10 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_folded = {name.casefold(): name for name in known}
     close = get_close_matches(word.casefold(), by_folded, n=1)
     return f"; did you mean '{by_folded[close[0]]}'?" if close else ""
+
+
+def escaped(words: str) -> str:
+    """So that a name cannot steer a terminal, or begin a line of its own in a log."""
+    if words.isprintable():
+        return words
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in words)

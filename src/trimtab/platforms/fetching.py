@@ -17,11 +17,11 @@ from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient
 from trimtab.model.scaling import Page
 from trimtab.model.wording import amount_text, number_text
 from trimtab.platforms.connections import Connections
+from trimtab.platforms.quoting import printable
 
 T = TypeVar("T")
 
 MAX_REPLY_BYTES = 16 * 2**20
-MAX_MESSAGE = 400
 CHUNK_BYTES = 2**16
 HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[\t -~]*", re.ASCII)  # a name, and its value
 
@@ -129,7 +129,3 @@ def refusal(name: str, page: Page, said: object = None, *, harmless: bool = True
     if page.status >= 500:
         return Transient(text) if harmless else Uncertain(text)
     return Transient(text) if page.status == 429 else Refused(text)
-
-
-def printable(said: object, most: int = MAX_MESSAGE) -> str:
-    return "".join(filter(str.isprintable, " ".join(str(said)[: 4 * most].split())[:most]))

@@ -10,7 +10,8 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, Refused, Transient
 from trimtab.model.scaling import Page
 from trimtab.model.wording import number_text
-from trimtab.platforms.fetching import Fetcher, printable
+from trimtab.platforms.fetching import Fetcher
+from trimtab.platforms.quoting import printable
 
 MAX_REDIRECTS = 5
 REDIRECTS = (301, 302, 303, 307, 308)

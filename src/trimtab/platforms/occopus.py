@@ -12,7 +12,8 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import Refused, Transient, Uncertain
 from trimtab.model.scaling import Machine, Pool
 from trimtab.model.wording import counted, suggestion
-from trimtab.platforms.fetching import Fetcher, json_in, printable, refusal
+from trimtab.platforms.fetching import Fetcher, json_in, refusal
+from trimtab.platforms.quoting import printable
 
 NAME = "Occopus"
 QUEUED_SECONDS = 600  # after this long, a drop that has not happened is taken as lost

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from trimtab.model.wording import escaped
+
 Part = str | tuple[str, str] | Text  # plain, with a style, or a line already made
 
 # One long cell pushes its own row aside rather than widening every row.
@@ -17,7 +19,7 @@ def line(*parts: Part) -> Text:
             text.append(part)
         else:
             words, style = (part, "") if isinstance(part, str) else part
-            text.append(_printable(words), style)
+            text.append(escaped(words), style)
     return text
 
 
@@ -38,9 +40,3 @@ def columns(rows: Sequence[Sequence[Part]]) -> Iterator[Text]:
                 text.append(line("  ", cell, " " * (width - cell.cell_len)))
         text.rstrip()
         yield text
-
-
-def _printable(words: str) -> str:
-    if words.isprintable():
-        return words
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in words)

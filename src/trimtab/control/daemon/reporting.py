@@ -15,7 +15,7 @@ from trimtab.model.clock import Clock
 from trimtab.model.documents import to_json
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import duration_text
+from trimtab.model.wording import duration_text, escaped
 
 log = logging.getLogger("trimtab")
 
@@ -48,7 +48,7 @@ class Reporter:
         self.update(snapshot=snapshot, mode=goal.mode, looked_at=now, landed={}, trend=trend)
 
     def tell(self, level: int, event: str, text: str, *, alert: bool = False, **data: Any) -> None:
-        text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+        text = escaped(text)
         fields = {"event": event, **data}
         log.log(level, "%s", text, extra={"fields": fields})
         if alert:

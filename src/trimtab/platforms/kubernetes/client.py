@@ -14,7 +14,7 @@ from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
 from trimtab.platforms.kubernetes.login import Login
-from trimtab.platforms.kubernetes.messages import one_line
+from trimtab.platforms.quoting import one_line
 
 T = TypeVar("T")
 Row = dict[str, Any]

@@ -17,7 +17,7 @@ from pydantic.alias_generators import to_camel
 
 from trimtab.model.errors import InputError, NotPermitted, Transient
 from trimtab.platforms.kubernetes.kubeconfig import Context
-from trimtab.platforms.kubernetes.messages import one_line
+from trimtab.platforms.quoting import one_line
 
 PLUGIN_SECONDS = 120  # a person may have to log in with a browser
 EXTENSION = "client.authentication.k8s.io/exec"

@@ -15,7 +15,8 @@ from trimtab.model.errors import InputError, Refused, Transient, TrimtabError
 from trimtab.model.forecast import Samples
 from trimtab.model.scaling import Answer, Page, Series
 from trimtab.model.wording import number_text
-from trimtab.platforms.fetching import Fetcher, json_in, printable, refusal
+from trimtab.platforms.fetching import Fetcher, json_in, refusal
+from trimtab.platforms.quoting import printable
 
 NAME = "Prometheus"
 KEY = "scaling.prometheus"

@@ -18,6 +18,7 @@ from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient
 from trimtab.platforms.proxmox.login import Headers, Login
 from trimtab.platforms.proxmox.tls import distrust, tls_context
 from trimtab.platforms.proxmox.wire import Row
+from trimtab.platforms.quoting import one_line
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,7 +30,6 @@ READS_PER_HOST = 100  # fewer are not worth the timeout that a dead host would c
 IDLE_SECONDS = 2  # pveproxy hangs up after 5, and a request that crosses that would be lost
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 4
 MAX_REPLY_BYTES = 256 * 2**20
-MAX_MESSAGE = 400
 NOT_FORWARDED = (503, 595)
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
@@ -201,8 +201,7 @@ class Client:
         return Uncertain(text) if status > 500 else Refused(text)
 
     def _quoted(self, said: str) -> str:
-        text = " ".join(self.login.without_secrets(said).split())
-        return "".join(filter(str.isprintable, text[:MAX_MESSAGE]))
+        return one_line(self.login.without_secrets(said))
 
 
 def _had_connected(error: httpx.RequestError) -> bool:

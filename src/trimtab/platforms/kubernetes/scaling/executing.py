@@ -9,9 +9,10 @@ from urllib.parse import urlencode
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, Refused, Transient, Uncertain
-from trimtab.platforms.fetching import printable, within
+from trimtab.platforms.fetching import within
 from trimtab.platforms.kubernetes.client import Client, Row
 from trimtab.platforms.kubernetes.moving.objects import path_in
+from trimtab.platforms.quoting import printable
 
 PROTOCOL = "v4.channel.k8s.io"
 STDIN, STDOUT, STDERR, STATUS = range(4)

@@ -116,6 +116,8 @@ def _series(call: Call, read: Readings) -> list[Row]:
 
 
 def _merged(rows: list[Row], merge: Callable[[list[float]], float]) -> Row:
+    if rows.count(rows[0]) == len(rows):
+        return rows[0]
     return {key: merge([row[key] for row in rows if key in row]) for key in max(rows, key=len)}
 
 

@@ -73,11 +73,11 @@ def test_a_guest_that_has_just_started_is_not_expected_to_use_nothing():
 class Asking:
     """A keeper on recorded use, in steps of half an hour."""
 
-    def __init__(self, directory, snapshot, first=0, **use):
+    def __init__(self, directory, snapshot, first=0, balance="memory", **use):
         series = {(key, "memory"): np.array(values, float) for key, values in use.items()}
         self.clock = VirtualClock(first * STEP)
         self.cluster = ReplayedCluster(snapshot, Recording(0, STEP, series), self.clock)
-        settings = Settings(state_dir=directory, daemon={"sustain": 0})
+        settings = Settings(state_dir=directory, daemon={"sustain": 0}, balance={"resources": [balance]})
         self.keeper = Keeper(self.cluster, Operator(self.cluster, settings, self.clock), settings, self.clock)
         self.keeper.watch.outlook.recall(self.cluster.observe())
 
@@ -119,3 +119,51 @@ def test_a_limit_that_is_met_again_needs_no_move(tmp_path, later, is_stale):
     draft = one.draft()
     assert [move.purpose for move in draft.plan.moves] == ["relieve"]
     assert bool(one.stale_a_step_later(draft)) == is_stale
+
+
+def nightly(high, low):
+    return [high if 8 <= step % DAY < 16 else low for step in range(7 * DAY)]
+
+
+def test_a_node_is_not_filled_before_its_load_has_fallen(tmp_path):
+    snapshot = cluster("ab", guest("job", "a", **FIXED), guest("x", "b", 28), guest("y", "b", 40, **FIXED))
+    one = Asking(tmp_path, snapshot, 6 * DAY + 14, job=nightly(80, 5))
+    draft = one.draft()
+    assert not draft.plan.moves
+    assert draft.held_back == "levelling the expected load now would take memory on a from 80% to 108%"
+    one.clock.sleep(2 * STEP)
+    assert one.draft().plan.destinations == {"x": "a"}
+
+
+def test_nor_is_it_filled_by_a_drain(tmp_path):
+    snapshot = cluster("abc", guest("job", "a", **FIXED), guest("x", "c", 28), guest("y", "b", 50, **FIXED))
+    one = Asking(tmp_path, snapshot, 6 * DAY + 14, job=nightly(80, 5))
+    one.keeper.look()
+    assert one.keeper.draft_drain("c").plan.destinations == {"x": "b"}
+
+
+def test_a_plan_on_a_forecast_is_checked_against_present_use(tmp_path):
+    snapshot = cluster("ab", guest("job", "a", **FIXED), guest("x", "b", 28), guest("y", "b", 40, **FIXED))
+    use = nightly(80, 5)
+    use[6 * DAY + 22] = 70
+    one = Asking(tmp_path, snapshot, 6 * DAY + 20.5, job=use)
+    draft = one.draft()
+    assert one.stale_a_step_later(draft) is None
+    one.clock.sleep(STEP / 2)  # the forecast has yet to see the surge
+    one.keeper.look()
+    assert "would take memory on a from 70% to 98%" in one.keeper.why_stale(draft)
+
+
+def test_a_drain_in_the_calm_lands_by_the_balanced_resource(tmp_path):
+    nodes = tuple(
+        Node(name=name, capacity={"memory": 100, "cpu": 100}, overhead=use, state=state)
+        for name, use, state in (
+            ("a", {"memory": 10, "cpu": 70}, "online"),
+            ("b", {"memory": 60, "cpu": 10}, "online"),
+            ("c", {}, "maintenance"),
+        )
+    )
+    snapshot = Snapshot(nodes=nodes, workloads=(Workload(id="x", node="c", used={"cpu": 25}),))
+    one = Asking(tmp_path, snapshot, balance="cpu", x=[10])
+    one.keeper.watch.calm.begin(one.keeper.look())
+    assert one.draft().plan.destinations == {"x": "b"}

@@ -45,7 +45,7 @@ def test_a_sound_plan_stays_for_long_enough_to_be_read(attended):
     [
         (lambda world: world.maintain("b"), "b is in maintenance"),
         (lambda world: world.use(200, 60), "level without it"),
-        (lambda world: world.use(200, 35), "would now leave a memory spread of 35"),
+        (lambda world: world.use(200, 35), "would now leave the memory spread at 35"),
     ],
 )
 def test_a_plan_gone_stale_is_not_run(attended, change, cause):

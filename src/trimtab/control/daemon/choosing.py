@@ -37,7 +37,10 @@ def choose(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal]
     whole = _aimed(goal if bounds.may_balance else replace(goal, balance=()), bounds.aim, plan)
     optional = sum(move.workload not in bounds.urgent for move in whole.moves)
     overspent = bounds.moves_left is not None and optional > bounds.moves_left
-    return urgent if urgent.moves and (overspent or len(whole.undrained) > len(urgent.undrained)) else whole
+    is_worse = overspent or len(whole.undrained) > len(urgent.undrained)
+    # While balance waits, only the urgent plan looks at the balanced resources to choose its targets.
+    adds_nothing = not bounds.may_balance and whole.destinations.keys() == urgent.destinations.keys()
+    return urgent if urgent.moves and (is_worse or adds_nothing) else whole
 
 
 def has_levelled(plan: Plan, bounds: Bounds) -> bool:

@@ -18,6 +18,7 @@ from trimtab.control.platform import Platform
 from trimtab.control.proposing import torn_rules
 from trimtab.control.report import Report, Undrained
 from trimtab.model.clock import Clock
+from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted
@@ -93,17 +94,16 @@ class Keeper:
             moves_left=restraint.moves_left,
             aim=self._settings.aim,
         )
-        snapshot, goal = self.watch.to_plan()
-        plan = choose(snapshot, goal, bounds, partial(self._operator.plan_on, snapshot))
+        draft = self._draft(bounds)
+        snapshot, goal, plan, bounds = draft.snapshot, draft.goal, draft.plan, draft.bounds
+        waiting = waiting or draft.held_back
         spots = self.watch.spots_to_cool if waiting and not (plan.moves or bounds.only_urgent) else []
         if spots:
             plan = self.watch.cooling(plan, bounds.restrain, self._operator.plan_on)
         self._tried = self._free_to_leave(snapshot)
         self.retry_at_once()  # in case this ends in an error
         held_back = (closed or waiting) if balancing else None
-        withheld = gate(
-            Draft(snapshot=snapshot, goal=goal, plan=plan, bounds=bounds, held_back=held_back, spots=spots)
-        )
+        withheld = gate(replace(draft, plan=plan, held_back=held_back, spots=spots))
         if not plan.moves:
             verdict = idle_text(snapshot, goal, plan, bounds, held_back)
             report = Report(verdict=verdict, ok=not plan.undrained, unresolved=plan.unresolved)
@@ -121,10 +121,8 @@ class Keeper:
         """As of the last look. Changes nothing."""
         snapshot, goal = self.watch.to_plan()
         node = find_node(snapshot, written).name
-        goal = replace(goal, drain=tuple(dict.fromkeys((node, *goal.drain))))
-        bounds = self._only_urgent(scoped(snapshot, goal))
-        plan = choose(snapshot, goal, bounds, partial(self._operator.plan_on, snapshot))
-        return Draft(snapshot=snapshot, goal=goal, plan=plan, bounds=bounds)
+        bounds = self._only_urgent(scoped(snapshot, replace(goal, drain=(node, *goal.drain))))
+        return replace(self._draft(bounds, node), held_back=None)
 
     def undrain(self, written: str) -> tuple[Undrained, Draft | None]:
         """Moves nothing. The draft would bring back what the drain took off."""
@@ -142,8 +140,10 @@ class Keeper:
         except StalePlan as error:
             return str(error)
         why = why_pointless(draft, *self.watch.to_plan())
-        if draft.spots and not why:
-            why = self.watch.why_not_cool(draft.plan, draft.spots)
+        if draft.spots:
+            why = why or self.watch.why_not_cool(draft.plan, draft.spots)
+        elif draft.goal.balance != self._goal.balance:  # it was made on a forecast
+            why = why or self.watch.why_too_early(draft.plan)
         return why and f"the plan is stale: {why}"
 
     def carry_out_approved(self, draft: Draft, *, is_drain: bool) -> Cycle:
@@ -152,6 +152,20 @@ class Keeper:
         act = partial(self._operator.drain if is_drain else self._operator.apply, replan=False)
         report = self._carry_out(draft.plan, draft.bounds, act)
         return Cycle(snapshot=draft.snapshot, plan=draft.plan, report=report)
+
+    def _draft(self, bounds: Bounds, *drain: str) -> Draft:
+        """On expected use, unless that is too early. Balance then waits, and the rest goes by present use."""
+
+        def made(snapshot: Snapshot, goal: Goal, bounds: Bounds) -> Draft:
+            goal = replace(goal, drain=tuple(dict.fromkeys((*drain, *goal.drain))))
+            plan = choose(snapshot, goal, bounds, partial(self._operator.plan_on, snapshot))
+            return Draft(snapshot=snapshot, goal=goal, plan=plan, bounds=bounds)
+
+        draft = made(*self.watch.to_plan(), bounds)
+        if why := self.watch.why_too_early(draft.plan):
+            waiting = replace(bounds, may_balance=False)
+            return replace(made(*self.watch.to_plan(with_forecast=False), waiting), held_back=why)
+        return draft
 
     def _only_urgent(self, snapshot: Snapshot) -> Bounds:
         urgent = self._urgent(snapshot)

@@ -90,7 +90,7 @@ def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> str | None:
     after = spreads(snapshot.with_placement(plan.destinations), goal.mode, plan.spread_after)
     for name, shown in plan.spread_after.items():
         if after[name] > max(goal.tolerance, shown + max(goal.tolerance / 2, 1)):
-            return f"it would now leave a {name} spread of {after[name]:.1f} points, not {shown:.1f}"
+            return f"it would now leave the {name} spread at {after[name]:.1f} points, not {shown:.1f}"
     return None
 
 

@@ -10,6 +10,7 @@ from trimtab.control.daemon.outlook import Outlook
 from trimtab.control.platform import Platform
 from trimtab.model.clock import Clock
 from trimtab.model.goal import Goal
+from trimtab.model.load import compared_loads
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text, listed
@@ -47,8 +48,20 @@ class Watch:
     def foresees(self) -> bool:
         return self._expected is not self._present
 
-    def to_plan(self) -> tuple[Snapshot, Goal]:
-        return foreseen(self._present, self._expected, self._goal)
+    def to_plan(self, *, with_forecast: bool = True) -> tuple[Snapshot, Goal]:
+        return foreseen(self._present, self._expected if with_forecast else self._present, self._goal)
+
+    def why_too_early(self, plan: Plan) -> str | None:
+        """A load that is expected to fall must have fallen before a node can be filled in its place."""
+        if not (self.foresees and plan.moves):
+            return None
+        touched = {node for move in plan.moves for node in (move.source, move.target)}
+        for name in self._goal.balance:
+            known = (compared_loads(one, "used", name) for one in (self._present, self.expected_after(plan)))
+            borne = [load for loads in known for node, load in loads.items() if node in touched]
+            if text := overheated(self._present, plan, name, max([self._settings.hot, *borne])):
+                return f"levelling the expected load now {text}"
+        return None
 
     def why_calm(self) -> str | None:
         return self.calm.reason(self._expected)

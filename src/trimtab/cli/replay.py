@@ -17,7 +17,7 @@ from trimtab.config.loader import overridden
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
 from trimtab.control.platform import HasPast
-from trimtab.forecasting.regression import DAY
+from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text, listed

@@ -11,7 +11,7 @@ from trimtab.cli import inputs, output
 from trimtab.cli.policy import read_policy
 from trimtab.cli.replay import Output, Past, progress
 from trimtab.config.loader import load_config
-from trimtab.forecasting.regression import DAY
+from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError, PlatformError
 from trimtab.model.wording import counted, listed, suggestion
 from trimtab.platforms.prometheus.client import Prometheus

@@ -6,7 +6,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from trimtab.forecasting.regression import DAY, Fit, Floats, Question, fit, predict
+from trimtab.forecasting.regression import Fit, Floats, Question, fit, predict
+from trimtab.model.clock import DAY
 from trimtab.model.forecast import Samples
 
 Key = TypeVar("Key", bound=Hashable)

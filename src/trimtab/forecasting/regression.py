@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from trimtab.model.clock import DAY
+
 Floats = NDArray[np.floating[Any]]
 Steps = NDArray[np.int64]
 
-DAY = 24 * 3600
 SPANS = (2, 4, 10, 30, 90)  # steps over which recent means are taken
 CALM_SPAN, NOISE_SPAN = 10, 60
 TESTED_SHARE = 0.3  # the newest part of the past, on which a fit must beat the naive forecast

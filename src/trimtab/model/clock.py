@@ -2,6 +2,9 @@
 
 from typing import Protocol
 
+HOUR = 3600
+DAY = 24 * HOUR
+
 
 class Clock(Protocol):
     def time(self) -> float:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trimtab.forecasting.regression import DAY, Floats
+from trimtab.forecasting.regression import Floats
+from trimtab.model.clock import DAY
 from trimtab.model.snapshot import Snapshot
 from trimtab.replay.cluster import Migration
 from trimtab.replay.sources import Usage

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 
 from trimtab.config.daemon import DaemonSettings
-from trimtab.model.clock import Clock
+from trimtab.model.clock import DAY, Clock
 from trimtab.model.goal import Goal
 from trimtab.model.load import spreads
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text
 from trimtab.planning.cooling import HotSpot, hot_spots
 
-DAY = 24 * 3600
 UPHEAVAL = 30  # points by which a spread must grow to be more than drift
 
 

@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from trimtab.config.daemon import DaemonSettings
 from trimtab.control.report import Entry
+from trimtab.model.clock import HOUR
 from trimtab.model.goal import Hold
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text
 
 T = TypeVar("T")
 
-HOUR = 3600
 LONGEST_BACKOFF = 24 * HOUR
 LONGEST_URGENT_BACKOFF = 600
 FAILURES_REMEMBERED = 7 * 24 * HOUR

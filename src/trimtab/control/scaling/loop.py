@@ -16,6 +16,7 @@ from trimtab.control.scaling.resizing import Resizer, Spawn, in_a_thread
 from trimtab.control.scaling.site import Site
 from trimtab.control.stop import Stop
 from trimtab.control.turns import Pace
+from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError, Transient, TrimtabError
 from trimtab.model.scaling import AlertNotice
 from trimtab.model.wording import listed
@@ -27,7 +28,6 @@ Sourced = tuple[Policy, str]  # with the name of its file
 STOP_CHECK = 0.25
 RENEW_EVERY, PRUNE_EVERY = 10, 600
 LAST_WORK = 25  # seconds for a drain to be undone at the end
-DAY = 24 * 3600
 
 
 class Scaler:

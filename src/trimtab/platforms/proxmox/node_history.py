@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from trimtab.model.clock import DAY, HOUR
 from trimtab.platforms.proxmox.client import Client
 from trimtab.platforms.proxmox.wire import Row, number, path
 
-HOUR, DAY = 3600, 86400
 STEP = 60
 LATEST_GAP = 3 * STEP  # the newest rows are often still empty
 

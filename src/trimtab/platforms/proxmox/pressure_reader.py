@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from trimtab.model.clock import Clock
+from trimtab.model.clock import HOUR, Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.pressure import PressureGoal, is_hot
 from trimtab.model.snapshot import Pressure
@@ -16,7 +16,7 @@ from trimtab.platforms.proxmox.wire import Row, number, path
 
 FIRST_RELEASE = (9, 0)
 KEYS = {"memory": "pressurememory", "cpu": "pressurecpu", "disk": "pressureio"}
-HOUR, STEP = 3600, 60
+STEP = 60
 SPIKE_SAMPLES, FEWEST_SAMPLES = 6, 3
 MOST_GUESTS_PER_NODE = 16
 MOST_TASKS = 1000

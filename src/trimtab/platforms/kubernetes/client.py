@@ -22,7 +22,6 @@ Query = Mapping[str, str | int]
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
-JSON_PATCH = "application/json-patch+json"
 
 PAGE = 500
 RESTARTS = 3  # of a list whose pages expired

@@ -46,8 +46,7 @@ class Meter:
         self._traces = {
             pod.uid: Trace(pod.node, reading.owner_id(pod), uses[pod.id]) for pod in pods if pod.id in uses
         }
-        times = {name: sample.at for name, sample in of_nodes.items()}
-        return Usage(pods=uses, rest=self._rest, sampled_at=times)
+        return Usage(pods=uses, rest=self._rest)
 
     def _note_departures(self, now: float, present: set[str]) -> None:
         self._departures = [(at, trace) for at, trace in self._departures if now - at <= STALE_SECONDS]

@@ -139,7 +139,6 @@ class Usage:
 
     pods: Mapping[str, Use] = field(default_factory=dict)  # by id
     rest: Mapping[str, Use] = field(default_factory=dict)  # by node: what is in none of `pods`
-    sampled_at: Mapping[str, float] = field(default_factory=dict)  # by node
     trouble: str = ""  # why there are no samples at all
 
 

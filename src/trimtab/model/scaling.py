@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+MAX_ALERTS_BYTES = 4 * 2**20  # of one call from Alertmanager
+
 
 @dataclass(frozen=True, slots=True)
 class Series:

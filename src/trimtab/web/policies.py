@@ -14,7 +14,7 @@ from trimtab.control.daemon.wording import error_text
 from trimtab.control.errors import Busy
 from trimtab.control.scaling.desk import Desk, OutOfTurn
 from trimtab.model.errors import InputError, Refused
-from trimtab.platforms.prometheus import alerts
+from trimtab.model.scaling import MAX_ALERTS_BYTES
 from trimtab.scaling import document
 
 BODY_SECONDS = 30
@@ -57,7 +57,7 @@ def policy_routes(desk: Desk, admit: Callable[[Request], None], *, is_open: bool
     }
     for path, work in works.items():
         router.add_api_route(path, route(work, document.MAX_BYTES, says_ok=True), methods=["POST"])
-    router.add_api_route("/alerts/fire", route(desk.fire, alerts.MAX_BYTES, says_ok=False), methods=["POST"])
+    router.add_api_route("/alerts/fire", route(desk.fire, MAX_ALERTS_BYTES, says_ok=False), methods=["POST"])
     return router
 
 

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from trimtab.model.errors import InputError
-from trimtab.model.scaling import AlertNotice, Answer
-from trimtab.platforms.prometheus.alerts import MAX_BYTES, parse_alerts
+from trimtab.model.scaling import MAX_ALERTS_BYTES, AlertNotice, Answer
+from trimtab.platforms.prometheus.alerts import parse_alerts
 from trimtab.platforms.prometheus.exporters import with_exporters
 
 ONE = {"status": "success", "data": {"resultType": "scalar", "result": [1700000000, "1"]}}
@@ -130,7 +130,7 @@ def test_each_alert_has_its_own_status():
         (b"{}", "alerts: is required"),
         (b'{"alerts": [{"status": "maybe", "labels": {}}]}', r"alerts\[0\].status"),
         (b"[" * 100_000, "nested too deeply"),
-        (b" " * (MAX_BYTES + 1), "limit of 4 MiB"),
+        (b" " * (MAX_ALERTS_BYTES + 1), "limit of 4 MiB"),
     ],
     ids=range(6),
 )

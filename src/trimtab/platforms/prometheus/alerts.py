@@ -6,11 +6,10 @@ from typing import Literal
 from pydantic import BaseModel, TypeAdapter
 
 from trimtab.model.errors import InputError
-from trimtab.model.scaling import AlertNotice
+from trimtab.model.scaling import MAX_ALERTS_BYTES, AlertNotice
 from trimtab.model.validation import validated
 from trimtab.model.wording import amount_text
 
-MAX_BYTES = 4 * 2**20
 SOURCE = "the alerts"
 
 
@@ -28,8 +27,8 @@ BODY = TypeAdapter(_Body)
 
 def parse_alerts(body: bytes) -> tuple[AlertNotice, ...]:
     """Each entry's own status counts: that of the whole is `firing` while any one is."""
-    if len(body) > MAX_BYTES:
-        raise InputError(f"{SOURCE}: larger than the limit of {amount_text('disk', MAX_BYTES)}")
+    if len(body) > MAX_ALERTS_BYTES:
+        raise InputError(f"{SOURCE}: larger than the limit of {amount_text('disk', MAX_ALERTS_BYTES)}")
     try:
         data = json.loads(body)
     except RecursionError:

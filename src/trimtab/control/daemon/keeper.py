@@ -17,14 +17,13 @@ from trimtab.control.operator import Operator
 from trimtab.control.platform import Platform
 from trimtab.control.proposing import torn_rules
 from trimtab.control.report import Report, Undrained
-from trimtab.model.clock import Clock
+from trimtab.model.clock import DAY, Clock
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted
 from trimtab.planning.scope import check_resources, find_node, scoped
 
-DAY = 24 * 3600
 RETRY_UNFINISHED, RETRY_STUCK = 30, 300  # seconds until the next try at a drain, if nothing is seen to change
 
 

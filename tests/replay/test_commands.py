@@ -77,6 +77,12 @@ def test_a_mistake_is_named(lopsided, flags, cause):
     assert cause in refusal(*lopsided, *flags)
 
 
+@pytest.mark.parametrize(("amount", "is_odd"), [(0.01, True), (48, False), (4800, True)])
+def test_figures_in_another_unit_get_a_warning(lopsided, write, amount, is_odd):
+    write("usage.csv", f"time,workload,memory\n{MIDNIGHT},db,{amount}\n{MIDNIGHT + 60},db,{amount}")
+    assert ("should be in bytes" in trimtab_in_process("replay", *lopsided).stderr) == is_odd
+
+
 def test_a_saved_cluster_has_no_history(lopsided):
     assert "--usage is needed" in refusal(*lopsided[:3])
 
@@ -110,6 +116,14 @@ def test_policies_are_compared_with_instances_that_start_slowly(write, rush):
     found = [(run["minutes_short"], run["replica_hours"], run["direction_changes"]) for run in runs.values()]
     assert found == [(6, 1, 1), (5, 1.5, 0)]
     assert replay("scaling", total, *rush, "--start-up", "0")[total]["minutes_short"] == 1
+
+
+def test_a_gap_in_demand_is_named_and_not_drawn_over(write, rush, tmp_path):
+    rows = (f"{MIDNIGHT + 60 * step},{value}" for step, value in enumerate([5, 5, "", "", 5, 5]))
+    write("load.csv", "\n".join(["time,A", *rows]))
+    told = trimtab_in_process("replay", "scaling", policy(write, "p.yaml", query="A", per_instance=10), *rush)
+    assert "A is unknown for 2 min" in told.stderr
+    assert (tmp_path / "replay.html").read_text().count('<polyline class="c-1"') == 2
 
 
 def test_an_average_follows_the_instances_that_are_up(write, rush):

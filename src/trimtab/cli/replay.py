@@ -20,7 +20,7 @@ from trimtab.control.platform import HasPast
 from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import duration_text, listed
+from trimtab.model.wording import amount_text, duration_text, listed
 from trimtab.planning.scope import check_resources
 from trimtab.replay.balancing import replay_balancing
 from trimtab.replay.cluster import Migration, without_gaps
@@ -95,7 +95,9 @@ def balancing(cluster: inputs.Cluster, past: Past, tries: Sequence[str], result:
         check_resources(snapshot, settings.goal())
     usage, warnings = _usage(cluster, snapshot, past)
     resources = list(dict.fromkeys(name for one in variants.values() for name in one.balance.resources))
-    warnings += _unrecorded(snapshot, usage, resources)
+    warnings += [*_unrecorded(snapshot, usage, resources), *_in_other_units(snapshot, usage, resources)]
+    if any(one.goal().pressure for one in variants.values()):
+        warnings.append("pressure is not replayed: it stays as in the snapshot, whatever moves")
     output.warn(warnings)
     snapshot = replace(snapshot, workloads=tuple(replace(one, moving_to=None) for one in snapshot.workloads))
     start = usage.after_warm_up(past.warm_up)
@@ -132,6 +134,18 @@ def _usage(cluster: inputs.Cluster, snapshot: Snapshot, past: Past) -> tuple[Usa
     if not (usage := without_gaps(usage)).series:
         raise InputError(f"{past.file or 'the history'}: has no figure at all")
     return usage, warnings
+
+
+def _in_other_units(snapshot: Snapshot, usage: Usage, resources: Sequence[str]) -> Iterator[str]:
+    """Memory in GiB would pass for an idle cluster, and CPU in percent for a hopeless one."""
+    for name in resources:
+        means = [float(values.mean()) for (_, resource), values in usage.series.items() if resource == name]
+        whole = sum(node.capacity.get(name, 0) for node in snapshot.nodes)
+        if any(means) and not whole / 1000 < sum(means) < whole * 2:
+            yield (
+                f"the recorded {name} averages {amount_text(name, sum(means))} in all, and the nodes have "
+                f"{amount_text(name, whole)}; memory should be in bytes, and CPU in cores"
+            )
 
 
 def _unrecorded(snapshot: Snapshot, usage: Usage, resources: Sequence[str]) -> Iterator[str]:

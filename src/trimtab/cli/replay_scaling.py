@@ -13,7 +13,7 @@ from trimtab.cli.replay import Output, Past, progress
 from trimtab.config.loader import load_config
 from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError, PlatformError
-from trimtab.model.wording import counted, listed, suggestion
+from trimtab.model.wording import counted, duration_text, listed, suggestion
 from trimtab.platforms.prometheus.client import Prometheus
 from trimtab.replay.comparing import Scaled, compare_scaling
 from trimtab.replay.recording import Recording, recorded
@@ -92,6 +92,10 @@ def scaling(paths: Sequence[Path], config: Path | None, service: Service, past: 
         interval=service.interval,
         start=recording.after_warm_up(past.warm_up),
     )
+    if unknown := sum(map(math.isnan, recording.series[demand][recording.index(trial.start) :].tolist())):
+        warnings.append(
+            f"{demand} is unknown for {duration_text(unknown * recording.step)}, which never counts as short"
+        )
     runs: dict[str, Scaled] = {}
     with Sandbox() as sandbox:
         for source, policy in policies.items():

@@ -62,13 +62,14 @@ def compare_balancing(
 
 def compare_scaling(runs: Mapping[str, Scaled], trial: scaling.Trial, notes: Sequence[str]) -> Comparison:
     charts, shortages = [], []
+    most = max(max(course.ready) for _, course in runs.values()) * trial.capacity
     for colour, (label, (_, course)) in enumerate(runs.items()):
         capacity = np.array(course.ready) * trial.capacity
         lines = [
             Line("demand", -1, course.moments, course.demand),
             Line("capacity", colour, course.moments, capacity),
         ]
-        charts.append(Chart(label, lines))
+        charts.append(Chart(label, lines, reach=most))
         short = np.cumsum(np.array(course.demand) > capacity) * trial.interval / 60
         shortages.append(Line(label, colour, course.moments, short))
     return Comparison(

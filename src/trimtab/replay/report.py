@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
+from itertools import groupby
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined
@@ -27,6 +28,7 @@ class Chart:
     title: str
     lines: Sequence[Line]
     mark: float | None = None  # a level to show
+    reach: float = 0  # of the axis at least, so that charts can be compared
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,7 +64,8 @@ def html_of(comparison: Comparison) -> str:
 
 def _drawn(chart: Chart, start: float, span: float) -> dict[str, object]:
     peaks = [_peaks(line, start, span) for line in chart.lines]
-    step = _round_step(max(chart.mark or 0, *(value for line in peaks for _, value in line), 0) or 1)
+    values = (value for stretches in peaks for points in stretches for _, value in points)
+    step = _round_step(max(chart.mark or 0, chart.reach, *values) or 1)
     top = 4 * step
 
     def height(value: float) -> float:
@@ -73,17 +76,19 @@ def _drawn(chart: Chart, start: float, span: float) -> dict[str, object]:
         "levels": [(height(step * part), f"{step * part:,.12g}") for part in range(5)],
         "mark": chart.mark and height(chart.mark),
         "lines": [
-            (line, " ".join(f"{x:g},{height(value):g}" for x, value in points))
-            for line, points in zip(chart.lines, peaks, strict=True)
+            (line, [" ".join(f"{x:g},{height(value):g}" for x, value in points) for points in stretches])
+            for line, stretches in zip(chart.lines, peaks, strict=True)
         ],
     }
 
 
-def _peaks(line: Line, start: float, span: float) -> list[tuple[float, float]]:
+def _peaks(line: Line, start: float, span: float) -> list[list[tuple[float, float]]]:
+    """In stretches, so that a time without figures shows as a gap."""
     columns = np.clip((np.asarray(line.moments) - start) / span * COLUMNS, 0, COLUMNS).astype(int)
     peaks = np.full(COLUMNS + 1, np.nan)
     np.fmax.at(peaks, columns, np.asarray(line.values, dtype=float))
-    return [(at * WIDTH / COLUMNS, value) for at, value in enumerate(peaks.tolist()) if math.isfinite(value)]
+    points = ((at * WIDTH / COLUMNS, peaks.item(at)) for at in np.unique(columns).tolist())
+    return [list(run) for known, run in groupby(points, lambda point: math.isfinite(point[1])) if known]
 
 
 def _round_step(highest: float) -> float:

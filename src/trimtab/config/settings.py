@@ -229,6 +229,10 @@ class Settings(Section):
         return self.model_copy(update=update)
 
     @property
+    def acts_unattended(self) -> bool:
+        return self.moves.enabled and not self.daemon.observe_only
+
+    @property
     def names_a_cluster(self) -> bool:
         return bool(self.proxmox or (self.kubernetes and self.kubernetes.names_a_cluster))
 

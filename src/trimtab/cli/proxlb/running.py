@@ -67,7 +67,7 @@ class DropIn:
         with logging_to(sys.stderr if best_node or self._as_json else sys.stdout, is_ini=self._is_ini):
             try:
                 settings = self._load()
-                self._check_login(will_move=not (best_node or self._is_dry_run))
+                self._check_login(will_move=settings.acts_unattended and not best_node)
                 if best_node:
                     looking.best_node(Cluster(settings), size={}, tags=(), as_json=False)
                 else:  # ProxLB exits with 0 even after a failed move
@@ -84,10 +84,6 @@ class DropIn:
                     log.critical("%s", part)
                 return self._exit_code(error)
         return 0
-
-    @property
-    def _is_dry_run(self) -> bool:
-        return self._config.settings.daemon.observe_only or not self._config.settings.moves.enabled
 
     def _load(self) -> Settings:
         config = load_config(self._path)

@@ -31,7 +31,7 @@ class Keeper:
     def __init__(self, platform: Platform, operator: Operator, settings: Settings, clock: Clock) -> None:
         self._operator, self._clock = operator, clock
         self._settings, self._goal = settings.daemon, settings.goal()
-        self.acts = settings.moves.enabled and not settings.daemon.observe_only
+        self.acts = settings.acts_unattended
         self.watch = Watch(platform, self._goal, settings.daemon, clock)
         self._tried: set[str] = set()  # what the last cycle was asked to drain
         self._retry_at = self._prune_at = clock.monotonic()

@@ -37,7 +37,7 @@ class Site:
 
     @property
     def acts(self) -> bool:
-        return self.settings.moves.enabled and not self.settings.daemon.observe_only
+        return self.settings.acts_unattended
 
     def prepare(self) -> None:
         seat_of(self.directory)

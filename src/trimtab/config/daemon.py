@@ -2,12 +2,11 @@
 
 import re
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, SecretStr
 
-from trimtab.config.values import Name, Names, Seconds, Section
+from trimtab.config.values import Name, Names, Seconds, Section, require_url
 
 DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 SHORTEST_TOKEN = 16
@@ -34,14 +33,7 @@ def _timezone(name: str) -> str:
 
 
 def _url(secret: SecretStr) -> SecretStr:
-    written = secret.get_secret_value()
-    try:
-        parts = urlsplit(written)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or not re.fullmatch(r"[!-~]+", written):
-        raise ValueError("should be an http:// or https:// address, in ASCII and without spaces")
+    require_url(secret.get_secret_value())
     return secret
 
 

@@ -4,11 +4,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Self, TypeVar
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from trimtab.config.values import Name, Seconds, Section, Size, as_list
+from trimtab.config.values import Name, Seconds, Section, Size, as_list, require_url
 from trimtab.model.wording import listed
 
 S = TypeVar("S", bound=Section)
@@ -18,13 +17,7 @@ LOGIN_KEYS = tuple(secret + suffix for secret in ("password", "token") for suffi
 
 
 def _base_url(written: str) -> str:
-    try:
-        parts = urlsplit(written)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or not re.fullmatch(r"[!-~]+", written):
-        raise ValueError("should be an http:// or https:// address, in ASCII and without spaces")
+    require_url(written)
     if re.search(r"[@?#]", written):  # messages name the address
         raise ValueError("should hold no login, ? or #")
     return written.rstrip("/")

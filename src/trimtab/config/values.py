@@ -40,6 +40,16 @@ def as_list(value: object) -> object:
     return [value] if isinstance(value, int) else value
 
 
+def require_url(written: str) -> None:
+    try:
+        parts = urlsplit(written)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not re.fullmatch(r"[!-~]+", written):
+        raise ValueError("should be an http:// or https:// address, in ASCII and without spaces")
+
+
 def _resources(names: tuple[str, ...]) -> tuple[str, ...]:
     if [name.casefold() for name in names] == ["none"]:
         return ()

@@ -14,16 +14,19 @@ export OPENBLAS_NUM_THREADS := 1
 # Many tests start the program, which would otherwise be compiled anew each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo dist test test-slow test-kubernetes test-scaling test-page kubernetes-playground lint bench bench-rolling bench-reading bench-replay bench-scaling bench-kubernetes
+.PHONY: demo dist test test-slow test-thorough test-kubernetes test-scaling test-page kubernetes-playground lint bench bench-rolling bench-reading bench-replay bench-scaling bench-kubernetes
 
 demo: $(READY)
 	$(BIN)/trimtab demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n 3 -m "not slow and not page $(NO_KUBERNETES) $(NO_SCALING)"
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow and not page $(NO_KUBERNETES) $(NO_SCALING)"
 
 test-slow: $(READY)
-	$(BIN)/pytest -q -n 2 -m "slow and not kubernetes"
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "slow and not thorough and not kubernetes"
+
+test-thorough: $(READY)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m thorough
 
 test-kubernetes: $(READY) $(KUBERNETES_READY) $(OPENTOFU_READY)
 	KUBERNETES_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 3 --dist worksteal -m kubernetes tests/kubernetes $(ARGS)

@@ -31,22 +31,26 @@ def git_url(folder):
     return f"git+{CHECKOUT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_demo_runs_in_a_fresh_environment(source, tmp_path):
+@pytest.mark.timeout(600)
+def test_the_demo_runs_in_a_fresh_environment(tmp_path):
+    """Both sources share it, as the libraries take long to install."""
     programs = tmp_path / "venv" / "bin"
     run(tmp_path, sys.executable, "-m", "venv", "--without-pip", programs.parent)
     pip = (sys.executable, "-m", "pip", "--python", programs / "python")
-    run(
-        tmp_path,
-        *pip,
-        "install",
-        "--no-compile",
-        "--constraint",
-        CHECKOUT / "constraints.txt",
-        source(tmp_path),
-    )
-    assert "pve4" in run(tmp_path, programs / "trimtab", "demo").splitlines()[-1]
-    run(tmp_path, programs / "trimtab", "init")
-    assert "observe_only: true" in (tmp_path / "trimtab.yaml").read_text()
-    [installed] = programs.parent.glob("lib/*/site-packages/trimtab")
-    assert all((installed / name).exists() for name in ("web/static/index.html", "replay/report.html"))
+    for source in (wheel, git_url):
+        run(
+            tmp_path,
+            *pip,
+            "install",
+            "--no-compile",
+            "--constraint",
+            CHECKOUT / "constraints.txt",
+            source(tmp_path),
+        )
+        assert "pve4" in run(tmp_path, programs / "trimtab", "demo").splitlines()[-1]
+        config = tmp_path / f"{source.__name__}.yaml"
+        run(tmp_path, programs / "trimtab", "init", "-c", config)
+        assert "observe_only: true" in config.read_text()
+        [installed] = programs.parent.glob("lib/*/site-packages/trimtab")
+        assert all((installed / name).exists() for name in ("web/static/index.html", "replay/report.html"))
+        run(tmp_path, *pip, "uninstall", "--yes", "trimtab")

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.fake_platform import cluster, guest, rule
 from tests.support.operating import Killed, kill
+from tests.support.seeds import seeds
 from trimtab.control.database import Database
 from trimtab.control.operator import history
 
@@ -81,9 +82,7 @@ def random_cluster(chance):
     return cluster("abcde", *guests, rules=rules)
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(10), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(10, 80))]
-)
+@pytest.mark.parametrize("seed", seeds(0, 4, 30, 80))
 def test_failures_lost_replies_and_kills_lead_to_no_unsafe_or_repeated_move(rig, on_boundaries, seed):
     chance = random.Random(seed)
     limits = {"parallel": chance.randint(1, 4), "parallel_per_node": chance.randint(1, 2)}

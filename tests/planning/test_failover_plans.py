@@ -7,6 +7,7 @@ import pytest
 from tests.support.clusters import apart, cluster, guest, guests, node, random_case
 from tests.support.judging import faults
 from tests.support.restarts import tight_case, without_headroom
+from tests.support.seeds import seeds
 from trimtab.model.goal import Goal, Hold
 from trimtab.planning.planner import make_plan
 from trimtab.planning.problems import open_problems
@@ -118,9 +119,7 @@ def check_promises(snapshot, goal, plan):
     return named, left
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(1, 5), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(5, 34))]
-)
+@pytest.mark.parametrize("seed", seeds(1, 4, 14, 34))
 def test_a_plan_is_safe_and_final_and_only_a_duty_loses_headroom(seed):
     snapshot, goal = planned_case(seed)
     plan = make_plan(snapshot, goal)

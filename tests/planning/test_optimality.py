@@ -5,10 +5,11 @@ import pytest
 from tests.support.brute_force import least_cost, tiny_case
 from tests.support.clusters import planted_drain
 from tests.support.judging import faults
+from tests.support.seeds import seeds
 from trimtab.model.goal import Goal
 from trimtab.planning.planner import make_plan
 
-SEEDS = [*range(60, 80), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(80, 200))]
+SEEDS = seeds(60, 80, 120, 200)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -6,10 +6,11 @@ import pytest
 
 from tests.support.clusters import random_case
 from tests.support.judging import faults, is_broken
+from tests.support.seeds import seeds
 from trimtab.planning.planner import make_plan
 from trimtab.planning.problems import open_problems
 
-SEEDS = [*range(24), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(24, 100))]
+SEEDS = seeds(0, 8, 40, 100)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.clusters import cluster, guests, node, random_case, with_relations
 from tests.support.judging import faults, is_broken
+from tests.support.seeds import seeds
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Rule
 from trimtab.planning.failover.outage import Outage
@@ -98,9 +99,7 @@ def test_the_search_foresees_what_each_single_move_does_to_each_rule(seed):
         assert change == pytest.approx((after.breach - census.breach)[rules])
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 30))]
-)
+@pytest.mark.parametrize("seed", seeds(0, 6, 12, 30))
 def test_plans_on_random_clusters_are_safe_and_final(seed):
     snapshot, goal = random_case(seed, most_nodes=5, most_guests=16)
     snapshot = with_relations(snapshot, seed)

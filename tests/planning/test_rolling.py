@@ -7,6 +7,7 @@ from benchmarks.cases import FAMILIES, Family
 from benchmarks.rolling import movable_case, rolled
 from tests.support.clusters import apart, cluster, guest, guests, node, random_case, together, with_relations
 from tests.support.judging import faults
+from tests.support.seeds import THOROUGH, seeds
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Quorum
 from trimtab.planning.planner import make_plan
@@ -38,7 +39,7 @@ def step(snapshot, *groups, done=(), **goal):
         (FAMILIES["office"], 1),
         (FAMILIES["office"], 2),
         (Family(6, 120, fill=0.3, rules=True), 3),
-        *(pytest.param(FAMILIES["office"], seed, marks=pytest.mark.slow) for seed in range(3, 13)),
+        *(pytest.param(FAMILIES["office"], seed, marks=THOROUGH) for seed in range(3, 13)),
         pytest.param(Family(24, 600, fill=0.8, rules=True), 1, marks=pytest.mark.slow),
     ],
 )
@@ -52,9 +53,7 @@ def test_a_roll_is_safe_and_moves_most_guests_once(family, seed):
     assert result.moves_per_guest <= 1.3
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 40))]
-)
+@pytest.mark.parametrize("seed", seeds(0, 2, 6, 40))
 def test_every_node_is_rolled_or_named_and_each_step_is_safe(seed):
     snapshot = (
         with_relations(random_case(seed, most_guests=10)[0], seed)
@@ -145,6 +144,7 @@ def test_no_preference_is_bent_to_save_a_move():
     assert step(snapshot, ("b",), done=("a",)).plan.destinations == {"b0": "c"}
 
 
+@pytest.mark.slow
 def test_a_group_that_no_longer_fits_is_halved():
     taken = step(cluster("a b c d e", *evenly("a b c d e", *[10] * 7)), ("a", "b"), ("c",))
     assert (taken.groups, taken.objections) == ((("a",), ("b",), ("c",)), [])

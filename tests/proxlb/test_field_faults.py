@@ -158,7 +158,7 @@ def test_a_guest_with_an_unknown_pin_or_no_target_is_named(site):
     assert "WARNING - the tag plb_pin_zz of guest-100" in lost.log
     stuck = site(vm(100, "a")).yaml(cluster={"maintenance_nodes": ["a", "b"]})
     assert stuck.moves("-m", "c") == []
-    assert any("WARNING" in line and "guest-100" in line for line in stuck.log.splitlines())
+    assert any("ERROR" in line and "guest-100" in line for line in stuck.log.splitlines())
 
 
 def test_ha_guests_move_one_after_the_other(site):

@@ -101,6 +101,7 @@ def test_the_members_of_a_group(bed, build):
 def test_only_managed_nodes_that_stay_unreachable_are_removed(bed, build):
     bed.nodes("lost", "back", "flapping", "sick", labels=WORKER)
     bed.node("master", labels=WORKER | {"node-role.kubernetes.io/control-plane": ""})
+    bed.node("etcd", labels=WORKER | {"node-role.kubernetes.io/etcd": "true"})
     bed.node("unmanaged")
     for name in node_names(bed):
         set_ready(bed, name, "False" if name == "sick" else "Unknown")
@@ -114,7 +115,7 @@ def test_only_managed_nodes_that_stay_unreachable_are_removed(bed, build):
     clock.sleep(2)
     assert never.remove_unreachable(["worker"]) == []
     assert nodes.remove_unreachable(["worker"]) == ["lost"]
-    assert node_names(bed) == ["back", "flapping", "master", "sick", "unmanaged"]
+    assert node_names(bed) == ["back", "etcd", "flapping", "master", "sick", "unmanaged"]
 
 
 def test_the_object_of_a_destroyed_node_is_removed(bed, build):

@@ -18,7 +18,7 @@ def cleanup(settings: Settings, as_json: bool) -> None:
     snapshot = operator.observe()
     output.warn(filter(None, [snapshot.inner_unread]))
     nodes = (*snapshot.nodes, *(snapshot.inner.nodes if snapshot.inner else ()))
-    drained = [node.name for node in nodes if node.state == "maintenance" and node.reason == "trimtab drain"]
+    drained = [node.name for node in nodes if node.state == "maintenance" and "trimtab drain" in node.reason]
     if as_json:
         output.show_json({"format": "trimtab-cleanup/1", "removed": removed, "drained": drained})
         return

@@ -11,8 +11,8 @@ from trimtab.model.scaling import Member
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import Absent, Client, Conflict, Row
 from trimtab.platforms.kubernetes.moving.objects import NODES, node_path
+from trimtab.platforms.kubernetes.reading.nodes import CONTROL_PLANE
 
-CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 LABEL_VALUE = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?")
 
 Outage = tuple[str, str]  # a node's UID, and when it became unreachable

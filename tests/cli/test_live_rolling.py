@@ -14,6 +14,7 @@ from tests.cli.conftest import Site
 from tests.support.command import command_line, trimtab_in_process
 from tests.support.simulated import served, vm
 from trimtab.model.documents import parse_snapshot
+from trimtab.simulation.cluster import EVERY_PRIVILEGE, User
 from trimtab.simulation.faults import FailedMigration, NodeLoss
 from trimtab.simulation.from_snapshot import cluster_from
 
@@ -105,6 +106,14 @@ def test_a_guest_that_cannot_leave_is_named_before_anything_changes(serve, upgra
     assert sorted(upgrade.calls) == ["a", "c"]
 
 
+def test_a_login_that_cannot_see_every_guest_does_not_roll(serve, upgrade):
+    privileges = {"/": EVERY_PRIVILEGE - {"VM.Audit"}, "/vms/100": EVERY_PRIVILEGE}
+    site = serve(vm(100, "a"), vm(101, "a"), User("team@pve", "secret", privileges))
+    site.configure({"user": "team@pve", "password": "secret"})
+    assert "could not tell that a node is empty" in upgrade.roll(site, expect=1)
+    assert site.changes == upgrade.calls == []
+
+
 def test_a_failed_command_stops_the_roll_and_runs_again_only_when_asked(site, upgrade):
     upgrade.fail.touch()
     assert "stopped at a, in maintenance: the command exited with 1" in upgrade.roll(site, expect=1)
@@ -118,6 +127,7 @@ def test_a_failed_command_stops_the_roll_and_runs_again_only_when_asked(site, up
 def test_a_failed_drain_stops_the_roll_before_the_command(site, upgrade):
     site.simulator.inject(FailedMigration(100))
     assert "guest-100 (100) stays on a" in upgrade.roll(site, expect=1)
+    assert "none to mark as done" in upgrade.roll(site, "--mark-done", expect=2)
     assert upgrade.calls == []
     other = site.run("roll", "--yes", "true", expect=2)
     assert "another command" in other.stderr

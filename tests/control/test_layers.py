@@ -1,6 +1,8 @@
 """Guests that cannot leave a drained host: simulated hosts on a virtual clock, and a fake cluster inside."""
 
 import itertools
+from dataclasses import replace
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -13,10 +15,14 @@ from trimtab.config.settings import Settings
 from trimtab.control.daemon.loop import Daemon
 from trimtab.control.layers.operator import operator_for
 from trimtab.control.operator import history
+from trimtab.control.rolling.record import Record, Store
+from trimtab.control.rolling.roller import Orders, carry_out
 from trimtab.model.goal import Goal
+from trimtab.model.snapshot import Machine
+from trimtab.platforms.atomic import write_atomically
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.simulation.cluster import HaResource, Mapping
-from trimtab.simulation.faults import HttpError, IgnoredShutdown, LostReply
+from trimtab.simulation.faults import FailedMigration, HttpError, IgnoredShutdown, LostReply
 from trimtab.simulation.simulator import Simulator
 
 DRAIN = Goal(balance=(), drain=("a",))
@@ -25,10 +31,10 @@ DRAIN = Goal(balance=(), drain=("a",))
 class World:
     """The node gpu, in guest 100 on a, cannot move while it runs."""
 
-    def __init__(self, folder, **fields):
+    def __init__(self, folder, *others, **fields):
         self.clock, self.gpu = AlarmClock(), vm(100, "a", name="gpu", config={"hostpci0": "mapping=card"})
         parts = (self.gpu, vm(101, "b", name="w"), Mapping("card", {"a", "b"}))
-        self.sim = Simulator(cluster_of("a b c", *parts, **fields), self.clock)
+        self.sim = Simulator(cluster_of("a b c", *parts, *others, **fields), self.clock)
         self.clock.after_sleep.append(self.sim.advance)
         self.inner = FakePlatform(cluster(["gpu", "w"], guest("pod", "gpu")), self.clock)
         self.settings = Settings(
@@ -60,6 +66,22 @@ class World:
 
     def undrain(self):
         return self.command().undrain("a")
+
+    def roll(self, *groups, named=(), command=lambda: None):
+        """Returns the verdict, and the groups for which the command ran."""
+        ran = []
+
+        def start(nodes):
+            ran.append("".join(nodes))
+            command()
+            return SimpleNamespace(poll=lambda: 0)
+
+        orders = Orders(
+            goal=Goal(), command=SimpleNamespace(start=start), settle=0, timeout=5, shutdowns=frozenset(named)
+        )
+        record = Record(command="", began_at=0, groups=tuple(map(tuple, groups)))
+        store = Store(self.settings.state_dir / "roll.json", write_atomically)
+        return carry_out(self.command(), store, record, orders).verdict, ran
 
     @property
     def state(self):
@@ -94,6 +116,51 @@ def test_a_guest_that_will_not_go_down_fails_the_drain_and_is_not_forced(tmp_pat
     assert (report.ok, "got timeout" in report.verdict) == (False, True)
     w.undrain()
     assert (w.state, w.switched) == ((True, "a", set()), ["shutdown"])
+
+
+def test_no_guest_goes_down_for_a_drain_that_has_failed(tmp_path):
+    w = World(tmp_path)
+    w.sim.cluster.guests[101].node = "a"
+    w.sim.inject(FailedMigration(101))
+    assert "w (101) should have left first" in w.drain().verdict
+    assert w.switched == []
+
+
+def test_a_roll_shuts_down_only_what_it_has_named(tmp_path):
+    w = World(tmp_path)
+    verdict, ran = w.roll("a")
+    assert ("gpu (100) cannot leave" in verdict, ran, w.switched, w.inner.requests) == (True, [], [], [])
+    assert (w.roll("a", named=["100"])[1], w.switched) == (["a"], ["shutdown", "start"])
+
+
+def test_a_roll_does_not_begin_blind_to_the_inner_cluster(tmp_path):
+    w = World(tmp_path)
+    w.inner.down = {"observe"}
+    verdict, ran = w.roll("b")
+    assert ("fake cannot be read" in verdict, ran, w.sim.migrations) == (True, [], [])
+
+
+def test_a_roll_stops_when_an_inner_node_is_lost(tmp_path):
+    w = World(tmp_path)
+
+    def lose():
+        w.inner.nodes["w"] = replace(w.inner.nodes["w"], state="offline", machine=Machine(ready=False))
+
+    verdict, ran = w.roll("b", "c", command=lose)
+    assert ("the node w is not ready" in verdict, ran) == (True, ["b"])
+
+
+def test_a_consolidation_that_meets_a_failure_bends_no_rule(tmp_path):
+    w = World(tmp_path, vm(102, "c", gib=30))
+    w.inner.nodes = {
+        name: replace(node, machine=Machine(roles=("control-plane",))) for name, node in w.inner.nodes.items()
+    }
+    w.sim.inject(FailedMigration(101, times=1))
+    operator = w.command()
+    plan = operator.plan(Goal(consolidate=True)).plan
+    assert plan.destinations == {"101": "c"}
+    assert not operator.apply(plan).ok
+    assert w.sim.cluster.guests[101].node == "b"
 
 
 def test_a_locked_guest_is_left_alone(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from trimtab.control.review import reviewed
 from trimtab.model.documents import parse_plan, parse_snapshot, to_json
-from trimtab.model.errors import InputError
+from trimtab.model.errors import InputError, PlatformError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Machine, Node, Snapshot, Workload
@@ -16,8 +16,10 @@ from trimtab.planning.layers.losses import losses
 from trimtab.planning.layers.matching import match
 from trimtab.planning.layers.planning import Layers, inner_after
 from trimtab.planning.layers.relief import relief_by_node
+from trimtab.planning.layers.rolling import as_overhead
 from trimtab.planning.layers.shutdowns import with_shutdowns
 from trimtab.planning.planner import make_plan
+from trimtab.planning.vacating.rolling import plan_roll
 
 REPAIR = Goal(balance=())
 CONTROL = {"roles": ("control-plane", "voter")}
@@ -162,6 +164,8 @@ def test_without_the_inner_cluster_only_a_drain_moves_guests():
     snapshot = without_inner(hosts_of(guest("1", size=40), guest("2", size=40)), "it is down")
     assert plan_layers(snapshot, Goal()).moves == []
     assert len(plan_layers(snapshot, Goal(drain=("a",))).moves) == 2
+    with pytest.raises(PlatformError, match="it is down"):
+        plan_layers(snapshot, Goal(consolidate=True))
 
 
 @pytest.mark.parametrize(
@@ -179,6 +183,23 @@ def test_only_what_is_safe_is_shut_down(options, movable, down, said):
     plan = with_shutdowns(snapshot, plan_layers(snapshot, replace(REPAIR, drain=("a",))), **options)
     assert (plan.inner.goal.drain, plan.shutdowns) == (("cp1", "cp2", "gpu"), down)
     assert any(said in entry.reason for entry in plan.undrained)
+
+
+@pytest.mark.parametrize(
+    ("tied", "pod_moves", "said"),
+    [
+        (guest("gpu", movable=False), True, None),
+        (guest("gpu", allowed_nodes=("a",)), True, None),
+        (guest("gpu", movable=False), False, "its node gpu cannot be drained"),
+        (guest("cp", movable=False), True, "without a quorum"),
+        (guest("own", allowed_nodes=("a",)), True, "it is pinned to a; its node own gets drained, but"),
+    ],
+)
+def test_a_roll_knows_beforehand_what_it_can_shut_down(tied, pod_moves, said):
+    snapshot = both([tied, guest("free", "b")], pods("ml", tied.name, movable=pod_moves))
+    rest, down = as_overhead(snapshot, Goal(), "abc", "own")
+    blocked = plan_roll(rest, Goal(), "abc").blocked
+    assert (down, [said in entry.reason for entry in blocked]) == (([], [True]) if said else ([tied], []))
 
 
 def test_a_spent_budget_strands_no_node():

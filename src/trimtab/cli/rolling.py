@@ -20,15 +20,16 @@ from trimtab.control.rolling.command import Command
 from trimtab.control.rolling.record import Record, Store, digest
 from trimtab.control.rolling.roller import ASK, Orders, carry_out
 from trimtab.model.documents import to_json
-from trimtab.model.errors import InputError
+from trimtab.model.errors import InputError, NotPermitted
 from trimtab.model.goal import Goal
 from trimtab.model.names import match_node
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import counted, listed
-from trimtab.planning.layers.shutdowns import as_overhead
+from trimtab.planning.layers.rolling import as_overhead
 from trimtab.planning.scope import find_node
 from trimtab.planning.vacating.rolling import Roll, plan_roll
 from trimtab.platforms.atomic import write_atomically
+from trimtab.platforms.proxmox.privileges import why_guests_are_hidden
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,27 +67,41 @@ class Request:
         return (only or known) - skip
 
     def planned(self, snapshot: Snapshot, settings: Settings) -> Roll:
-        nodes, asked = self.nodes(snapshot), settings.layers.shut_down
-        snapshot, fixed = as_overhead(snapshot, settings.guests.own) if asked else (snapshot, [])
-        roll = plan_roll(snapshot, self.goal(settings), nodes, self.at_once)
-        if down := [guest.label for guest in fixed if guest.node in nodes]:
-            return replace(roll, verdict=f"{roll.verdict}; shut down in turn: {listed(down, most=len(down))}")
-        return roll
+        nodes = self.nodes(snapshot)
+        snapshot, down = self._without_shutdowns(snapshot, settings, nodes)
+        return _naming(plan_roll(snapshot, self.goal(settings), nodes, self.at_once), down)
 
-    def resumed(self, snapshot: Snapshot, record: Record) -> tuple[Record, Roll]:
+    def resumed(self, snapshot: Snapshot, settings: Settings, record: Record) -> tuple[Record, Roll]:
         left = [name for group in record.groups for name in group]
         record = record.narrowed(self.nodes(snapshot, left), self.at_once)
         began = datetime.fromtimestamp(record.began_at).strftime("%Y-%m-%d %H:%M")
         done, groups = counted(len(record.done), "node"), counted(len(record.groups), "group")
-        return record, Roll(
+        roll = Roll(
             verdict=f"the roll begun at {began} has {done} done, and {groups} left", groups=record.groups
         )
+        return record, _naming(roll, self._without_shutdowns(snapshot, settings, left)[1])
+
+    def _without_shutdowns(
+        self, snapshot: Snapshot, settings: Settings, nodes: Collection[str]
+    ) -> tuple[Snapshot, list[Workload]]:
+        if not settings.layers.shut_down:
+            return snapshot, []
+        hosts = [name for name in snapshot.node_by_name if name in nodes]
+        return as_overhead(snapshot, self.goal(settings), hosts, settings.guests.own)
+
+
+def _naming(roll: Roll, guests: list[Workload]) -> Roll:
+    if not (down := [guest for guest in guests if any(guest.node in group for group in roll.groups)]):
+        return roll
+    names = listed((guest.label for guest in down), most=len(down))
+    verdict = f"{roll.verdict}; shut down in turn: {names}"
+    return replace(roll, verdict=verdict, shutdowns=tuple(guest.id for guest in down))
 
 
 def preview(cluster: Cluster, request: Request, as_json: bool) -> None:
-    snapshot = cluster.observe()
+    snapshot, settings = cluster.observe(), cluster.settings
     record = None if cluster.saved else _store(cluster.operator()).load()
-    roll = request.resumed(snapshot, record)[1] if record else request.planned(snapshot, cluster.settings)
+    roll = request.resumed(snapshot, settings, record)[1] if record else request.planned(snapshot, settings)
     output.warn(roll_warnings(roll, snapshot))
     if as_json:
         output.show_json(to_json(roll))
@@ -109,12 +124,16 @@ class RollSession(Session):
         if request.abandon:
             return self._abandon(store, record)
         if record:
+            if request.mark_done and record.command != digest(request.command):
+                self._warn(["the roll was begun with another command, and the nodes left get this one"])
             record = _decided(record, request, command)
         elif request.rerun or request.mark_done:
             raise InputError("there is no roll to resume; without that flag a new one begins")
         snapshot = self._operator.observe()
+        if cause := why_guests_are_hidden(snapshot.warnings):
+            raise NotPermitted(f"a roll could not tell that a node is empty: {cause}")
         if record:
-            drained, (record, roll) = record.under_way, request.resumed(snapshot, record)
+            drained, (record, roll) = record.under_way, request.resumed(snapshot, self._settings, record)
             self._warn(_still_drained(name) for name in drained if name not in record.under_way)
         else:
             roll = request.planned(snapshot, self._settings)
@@ -126,8 +145,13 @@ class RollSession(Session):
         nodes = counted(sum(map(len, roll.groups)), "node")
         if not self._confirmed(f"Drain {nodes} in {counted(len(roll.groups), 'group')}, and run the command"):
             return DECLINED
-        goal = request.goal(self._settings)
-        orders = Orders(goal=goal, command=command, settle=request.settle, timeout=request.timeout)
+        orders = Orders(
+            goal=request.goal(self._settings),
+            command=command,
+            settle=request.settle,
+            timeout=request.timeout,
+            shutdowns=frozenset(roll.shutdowns or ()),
+        )
         with self._moving(expected=0):
             report = carry_out(self._operator, store, record, orders)
         if report.ok and roll.left_out:
@@ -157,6 +181,12 @@ def _decided(record: Record, request: Request, command: Command) -> Record:
     if record.stage in ("command", "failed") and not answered:
         fate = "failed" if record.stage == "failed" else "was started, and how it ended is unknown"
         raise Busy(f"the command for {group} {fate}; {ASK}")
+    if request.mark_done and record.stage in ("pending", "draining"):
+        first = listed(record.groups[0])
+        raise InputError(
+            f"the command is still to be run for {first}, so there is none to mark as done; go on without "
+            "--mark-done, or use --skip to leave out a node that you have seen to"
+        )
     if record.command != digest(request.command) and not answered:
         raise InputError(
             "an unfinished roll was begun with another command; --rerun goes on with this one, and "

@@ -13,7 +13,7 @@ from trimtab.control.operator import Operator, require_moves_enabled
 from trimtab.control.platform import HasInner, Platform
 from trimtab.control.report import Outcome, Proposal, Report
 from trimtab.control.stop import Stop
-from trimtab.control.verdict import drained_nodes
+from trimtab.control.verdict import drained_nodes, staying
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, TrimtabError
 from trimtab.model.goal import Goal
@@ -82,6 +82,7 @@ class LayeredOperator(HostsOperator):
         inner = plan.inner
         if inner and is_inside_only(plan):
             return self.inner.apply(inner, replan=replan, converge=converge)
+        replan = replan and not plan.switch_off  # a new plan would be a drain's, and bend the inferred rules
         with self.acting():
             report = super().apply(_of_hosts(plan), replan=replan, converge=converge)
             if warning := self.label_nodes():
@@ -163,13 +164,21 @@ class LayeredOperator(HostsOperator):
             if guest is None or not guest.running:
                 continue
             hosts, down = drained_nodes(snapshot, plan.goal), [one.move.workload for one in outcomes]
-            if why := stop.reason if stop.requested else why_keep_running(snapshot, key, hosts, down):
+            why = _why_in_vain(snapshot, plan) or why_keep_running(snapshot, key, hosts, down)
+            if why := stop.reason if stop.requested else why:
                 kept.append(f"{guest.label} keeps running ({why})")
                 continue
             outcomes.append(self._stranded(guest.node).shut_down(guest))
             if outcomes[-1].state != "arrived":
                 break  # it may yet go down, and the next might then cost the quorum
         return kept
+
+
+def _why_in_vain(snapshot: Snapshot, plan: Plan) -> str | None:
+    """No guest goes down for a drain that has failed anyway."""
+    expected = {*(entry.workload for entry in plan.undrained), *(plan.shutdowns or ())}
+    left = [w.label for w in staying(snapshot, drained_nodes(snapshot, plan.goal)) if w.id not in expected]
+    return f"{listed(left)} should have left first" if left else None
 
 
 def _of_hosts(plan: Plan) -> Plan:

@@ -6,6 +6,7 @@ from trimtab.control.context import Context
 from trimtab.model.errors import PlatformError
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
+from trimtab.planning.layers.losses import guests_by_node, nodes_up
 from trimtab.planning.rules import state_text
 
 WORTH_TELLING = 3  # seconds
@@ -27,6 +28,21 @@ def ailments(snapshot: Snapshot, group: Collection[str], excused: Collection[str
             yield state_text(known[name])
         elif name in away or name in snapshot.unmeasured:
             yield f"{name} does not report its load"
+
+
+def absent_inside(snapshot: Snapshot) -> set[str]:
+    inner = snapshot.inner
+    return inner.node_by_name.keys() - nodes_up(snapshot, inner) if inner else set()
+
+
+def inner_ailments(snapshot: Snapshot, group: Collection[str], excused: Collection[str]) -> Iterator[str]:
+    """Of the cluster in the guests. A node that runs on the group was started again, so it has no excuse."""
+    if snapshot.inner_unread:
+        yield snapshot.inner_unread
+    guests = guests_by_node(snapshot, snapshot.inner) if snapshot.inner else {}
+    restarted = {name for name, guest in guests.items() if guest.node in group and guest.running}
+    for name in sorted(absent_inside(snapshot) - ({*excused} - restarted)):
+        yield f"the node {name} is not ready"
 
 
 def await_health(

@@ -7,12 +7,12 @@ from trimtab.control.context import PATIENCE, Context
 from trimtab.control.operator import Operator
 from trimtab.control.report import POWER, Outcome, Report
 from trimtab.control.rolling.command import Command, exit_code
-from trimtab.control.rolling.health import absent, ailments, await_health
+from trimtab.control.rolling.health import absent, absent_inside, ailments, await_health, inner_ailments
 from trimtab.control.rolling.record import Nodes, Record, Store
 from trimtab.control.verdict import staying
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
-from trimtab.model.plan import Unresolved
+from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text, listed
 from trimtab.planning.rules import state_text
@@ -33,6 +33,7 @@ class Orders:
     command: Command
     settle: float  # for which nodes must stay healthy: one that was told to restart looks well at first
     timeout: float  # for the command, and again for the nodes to be back
+    shutdowns: frozenset[str] = frozenset()  # the guests that were named for that
 
 
 def carry_out(operator: Operator, store: Store, record: Record, orders: Orders) -> Report:
@@ -47,7 +48,8 @@ class _Roller:
     ) -> None:
         self._operator, self._context, self._store, self._orders = operator, context, store, orders
         self._record = record
-        self._excused = absent(self._look())
+        snapshot = self._look()
+        self._excused, self._excused_inside = absent(snapshot), absent_inside(snapshot)
         self._moves: list[Outcome] = []
         self._shut_down: tuple[str, ...] = ()  # by the last drain
         self._last = Report(verdict="", ok=True)  # of a drain
@@ -102,13 +104,15 @@ class _Roller:
         while True:
             snapshot = self._look()
             self._require_in_service(snapshot)
-            plan_for = partial(self._operator.plan_on, snapshot)
+            plan_for = partial(self._plan, snapshot)
             step = next_step(snapshot, self._orders.goal, record.groups, record.done, plan_for)
             if context.stop.requested:
                 raise Halt(context.stop.reason)
-            if not step.objections:
+            # The inner cluster may need the guest that the drain under way has shut down.
+            unread = None if record.under_way else snapshot.inner_unread
+            if not (step.objections or unread):
                 return step
-            cause = _objection_text(snapshot, step.objections[0])
+            cause = unread or _objection_text(snapshot, step.objections[0])
             if context.clock.monotonic() >= deadline:
                 self._last = replace(self._last, unresolved=tuple(step.objections))
                 raise Halt(cause)
@@ -116,6 +120,19 @@ class _Roller:
                 context.notice(f"waiting, as {cause}")
                 told = True
             context.sleep_until(deadline, context.clock.monotonic() + REPLANNING_PAUSE)
+
+    def _plan(self, snapshot: Snapshot, goal: Goal) -> Plan:
+        """A drain would also shut down a node that merely finds no room. Here that one holds its host."""
+        plan, known = self._operator.plan_on(snapshot, goal), snapshot.workload_by_id
+        unnamed = {key for key in plan.shutdowns or () if known[key].running} - self._orders.shutdowns
+        unresolved = tuple(
+            replace(entry, reason=f"{entry.reason}, but a roll only if it said so when it began")
+            if entry.workload in unnamed and entry.purpose == "drain"
+            else entry
+            for entry in plan.unresolved
+        )
+        shutdowns = tuple(key for key in plan.shutdowns or () if key not in unnamed)
+        return replace(plan, unresolved=unresolved, shutdowns=shutdowns or None)
 
     def _require_in_service(self, snapshot: Snapshot) -> None:
         """The maintenance of another is not ours to end."""
@@ -153,9 +170,10 @@ class _Roller:
         def unwell() -> list[str]:
             return list(ailments(self._operator.observe(), self._group, self._excused))
 
-        def still_closed() -> list[str]:
-            nodes = self._operator.observe().nodes
-            return [state_text(n) for n in nodes if n.name in self._group and n.state == "maintenance"]
+        def not_in_service() -> list[str]:
+            snapshot = self._operator.observe()
+            closed = (n for n in snapshot.nodes if n.name in self._group and n.state == "maintenance")
+            return [*map(state_text, closed), *inner_ailments(snapshot, self._group, self._excused_inside)]
 
         context, orders = self._context, self._orders
         context.notice(
@@ -166,7 +184,7 @@ class _Roller:
         context.patiently(context.turn.confirm)
         for node in self._group:
             self._operator.lift(node)
-        if trouble := await_health(context, still_closed, settle=0, seconds=orders.timeout):
+        if trouble := await_health(context, not_in_service, settle=0, seconds=orders.timeout):
             raise Halt(trouble)
         self._keep(self._record.advanced())
 

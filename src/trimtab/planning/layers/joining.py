@@ -73,6 +73,14 @@ def is_settled(guest: Workload) -> bool:
     return guest.running and not (guest.moving_to or guest.busy)
 
 
+def is_tied(hosts: Snapshot, guest: Workload) -> bool:
+    """It is settled, and could not leave however much room the other hosts had."""
+    others = (host.name for host in hosts.nodes if host.state == "online" and host.name != guest.node)
+    return is_settled(guest) and (
+        not guest.movable or all(unmet_pin(hosts, guest, host, strict=True) for host in others)
+    )
+
+
 def is_inferred(rule: Rule) -> bool:
     return rule.name.startswith(REPLICAS) or rule.name in ROLE_RULES.values()
 
@@ -91,10 +99,7 @@ def _in_guest(node: Node, hosts: Snapshot, key: str | None) -> Node:
 
 
 def _is_stranded(hosts: Snapshot, guest: Workload) -> bool:
-    if hosts.node_by_name[guest.node].state != "maintenance" or not is_settled(guest):
-        return False
-    others = (host.name for host in hosts.nodes if host.state == "online")
-    return not guest.movable or all(unmet_pin(hosts, guest, host, strict=True) for host in others)
+    return hosts.node_by_name[guest.node].state == "maintenance" and is_tied(hosts, guest)
 
 
 def _role_rules(hosts: Snapshot, inner: Snapshot) -> Iterator[Rule]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
+from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
@@ -66,6 +67,8 @@ class Layers:
 
     def plan(self, snapshot: Snapshot, goal: Goal) -> Plan:
         inner = snapshot.inner
+        if goal.consolidate and snapshot.inner_unread:  # its drains would pack a quorum onto one host
+            raise PlatformError(f"{snapshot.inner_unread}; without it no host is known to be spare")
         if inner is None or goal.bring_back:
             return self.plan_hosts(snapshot, goal)
         if goal.consolidate:  # a drain may bend them, but saving a host is not worth that

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from trimtab.model.plan import Plan
-from trimtab.model.snapshot import Node, Snapshot, Workload
+from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.layers.joining import is_settled
 from trimtab.planning.layers.losses import costs_quorum, guests_by_node
 from trimtab.planning.layers.planning import stuck_nodes
@@ -39,34 +39,6 @@ def with_shutdowns(snapshot: Snapshot, plan: Plan, *, asked: bool, own: str | No
         for entry in plan.unresolved
     )
     return replace(plan, unresolved=tuple(unresolved), shutdowns=tuple(guests[n].id for n in down) or None)
-
-
-def as_overhead(snapshot: Snapshot, own: str | None) -> tuple[Snapshot, list[Workload]]:
-    """For choosing which hosts to empty: the guests that would be shut down only take up room. Names them."""
-    guests = guests_by_node(snapshot, snapshot.inner).values() if snapshot.inner else ()
-    fixed = {one.id: one for one in guests if not one.movable and is_settled(one) and not _is_own(one, own)}
-    nodes = dict(snapshot.node_by_name)
-    for guest in fixed.values():
-        nodes[guest.node] = _bearing(nodes[guest.node], guest)
-    rest = replace(
-        snapshot,
-        nodes=tuple(nodes.values()),
-        workloads=tuple(one for one in snapshot.workloads if one.id not in fixed),
-        rules=tuple(rule.without(fixed) for rule in snapshot.rules),
-    )
-    return rest, list(fixed.values())
-
-
-def _bearing(host: Node, guest: Workload) -> Node:
-    overhead = dict(host.overhead)
-    for name, amount in guest.used.items():
-        before = overhead.get(name, 0)
-        overhead[name] = None if before is None or amount is None else before + amount
-    left = {
-        name: max(most - (guest.assigned.get(name) or 0), 0)
-        for name, most in host.limits.get("assigned", {}).items()
-    }
-    return replace(host, overhead=overhead, limits={**host.limits, "assigned": left})
 
 
 def _is_own(guest: Workload, own: str | None) -> bool:

@@ -29,6 +29,7 @@ class Roll:
     groups: tuple[Nodes, ...]
     blocked: tuple[Unresolved, ...] = ()  # what keeps a node out of every group
     left_out: Mapping[str, str] = field(default_factory=dict)  # nodes that are not in service, and why
+    shutdowns: tuple[str, ...] | None = None  # workloads that are shut down while their node is out
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """What the login must be allowed. Proxmox filters its lists silently, so this is asked and not inferred."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from trimtab.model.errors import NotPermitted
 from trimtab.model.wording import listed
@@ -49,6 +49,10 @@ def holds(granted: Granted, privilege: str, path: str) -> bool:
     if path in granted:
         return privilege in granted[path]
     return flag(granted.get(path.rpartition("/")[0], {}).get(privilege))
+
+
+def why_guests_are_hidden(warnings: Iterable[str]) -> str | None:
+    return next((text for text in warnings if text.endswith(WITHOUT["VM.Audit", "/vms"])), None)
 
 
 def shortfalls(login: str, granted: Granted) -> list[str]:

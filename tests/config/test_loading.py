@@ -146,6 +146,17 @@ def test_the_flag_comes_before_the_variable_and_that_before_the_working_director
     assert find_config(None) == Path("trimtab.yaml")
 
 
+def test_a_closed_working_directory_is_passed_over_and_a_closed_etc_is_not(monkeypatch):
+    def closed(_):  # modes do not stop root
+        raise PermissionError
+
+    monkeypatch.delenv("TRIMTAB_CONFIG", raising=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "exists", closed)
+        found = find_config(None)
+    assert found == Path("/etc/trimtab/trimtab.yaml")
+
+
 def test_flags_replace_single_settings_and_add_to_lists(load):
     settings = overridden(
         load("balance: {mode: assigned, tolerance: 20}\nsearch: {drain: a}"),

@@ -32,7 +32,15 @@ def find_config(given: Path | None) -> Path | None:
         return given
     if named := os.environ.get("TRIMTAB_CONFIG"):
         return Path(named)
-    return next((place for place in USUAL_PLACES if place.exists()), None)
+    return next(filter(_may_exist, USUAL_PLACES), None)
+
+
+def _may_exist(place: Path) -> bool:
+    try:
+        return place.exists()
+    except PermissionError:
+        # `runuser` leaves its user in root's home. A closed /etc/trimtab is an error to report.
+        return place.is_absolute()
 
 
 def load_config(path: Path) -> ConfigFile:

@@ -119,6 +119,7 @@ def test_a_failed_command_stops_the_roll_and_runs_again_only_when_asked(site, up
     assert "stopped at a, in maintenance: the command exited with 1" in upgrade.roll(site, expect=1)
     upgrade.fail.unlink()
     assert "--rerun" in upgrade.roll(site, expect=1)
+    assert "the command for a failed" in site.json("roll", "--dry-run")["verdict"]
     assert (upgrade.calls, closed(site)) == (["a"], ["a"])
     upgrade.roll(site, "--rerun")
     assert upgrade.calls == ["a", "a", "b", "c"]
@@ -184,7 +185,8 @@ def test_a_record_from_a_newer_release_is_refused(site, upgrade, tmp_path):
 
 def test_apply_consolidates_and_names_the_node(site):
     assert site.json("plan", "--consolidate")["switch_off"] == ["a"]
-    assert "`trimtab drain a`" in site.json("apply", "--consolidate", "--yes")["verdict"]
+    said = site.run("apply", "--consolidate", "--yes").stdout
+    assert ("maintenance: in this plan only" in said, "`trimtab drain a`" in said) == (True, True)
     assert (site.on("a"), len(site.migrated)) == (set(), 1)
 
 

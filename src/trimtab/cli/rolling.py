@@ -76,9 +76,10 @@ class Request:
         record = record.narrowed(self.nodes(snapshot, left), self.at_once)
         began = datetime.fromtimestamp(record.began_at).strftime("%Y-%m-%d %H:%M")
         done, groups = counted(len(record.done), "node"), counted(len(record.groups), "group")
-        roll = Roll(
-            verdict=f"the roll begun at {began} has {done} done, and {groups} left", groups=record.groups
-        )
+        verdict = f"the roll begun at {began} has {done} done, and {groups} left"
+        if record.stage in ("command", "failed"):
+            verdict += f"; {_fate(record)}"
+        roll = Roll(verdict=verdict, groups=record.groups)
         return record, _naming(roll, self._without_shutdowns(snapshot, settings, left)[1])
 
     def _without_shutdowns(
@@ -179,8 +180,7 @@ def _decided(record: Record, request: Request, command: Command) -> Record:
     if record.stage == "command" and command.is_running():
         raise Busy(f"the command for {group}, or something that it started, is still running")
     if record.stage in ("command", "failed") and not answered:
-        fate = "failed" if record.stage == "failed" else "was started, and how it ended is unknown"
-        raise Busy(f"the command for {group} {fate}; {ASK}")
+        raise Busy(f"{_fate(record)}; {ASK}")
     if request.mark_done and record.stage in ("pending", "draining"):
         first = listed(record.groups[0])
         raise InputError(
@@ -195,6 +195,11 @@ def _decided(record: Record, request: Request, command: Command) -> Record:
     if answered and record.stage in ("command", "failed"):
         record = replace(record, stage="draining" if request.rerun else "waiting")
     return replace(record, command=digest(request.command))
+
+
+def _fate(record: Record) -> str:
+    fate = "failed" if record.stage == "failed" else "was started, and how it ended is unknown"
+    return f"the command for {listed(record.under_way)} {fate}"
 
 
 def _still_drained(node: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich.text import Text
 
@@ -20,6 +21,9 @@ from trimtab.planning.verdict import cost_text
 
 def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:
     plan, snapshot = proposal.plan, scoped(proposal.snapshot, proposal.plan.goal)
+    if spared := plan.switch_off:  # nothing records their maintenance
+        nodes = (replace(n, reason="in this plan only") if n.name in spared else n for n in snapshot.nodes)
+        snapshot = replace(snapshot, nodes=tuple(nodes))
     stages = [snapshot, snapshot.with_placement(plan.destinations)] if plan.moves else [snapshot]
     yield from load_bars(stages, plan.goal)
     if plan.moves:

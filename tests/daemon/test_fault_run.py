@@ -153,4 +153,5 @@ def test_no_move_is_made_twice_no_rule_broken_and_nothing_left_locked(world, mon
     assert [guest.vmid for guest in w.cluster.guests.values() if guest.lock] == []
     assert w.leases == []
     assert sizes["end"][0] - sizes["half"][0] < CYCLES // 2  # less than one object a cycle
-    assert sizes["end"][1:] == sizes["half"][1:]
+    # What an earlier test of this process left open may close meanwhile.
+    assert all(end <= half for end, half in zip(sizes["end"][1:], sizes["half"][1:], strict=True))

@@ -69,6 +69,7 @@ def test_settings_are_compared_side_by_side(lopsided, tmp_path):
         (["--try", "daemon=3"], "not a single setting"),
         (["--warm-up", "1"], "leaves nothing of the 1 h 0 min"),
         (["--report", "usage.csv"], "one of the files to read"),
+        (["--report", "cluster.json"], "one of the files to read"),
         (["--report", "no/such.html"], "a folder that exists"),
         (["--balance", "memry"], "did you mean 'memory'"),
     ],

@@ -89,7 +89,6 @@ def variant(settings: Settings, changes: str) -> Settings:
 
 def balancing(cluster: inputs.Cluster, past: Past, tries: Sequence[str], result: Output) -> None:
     variants = {"as configured": cluster.settings} | {one: variant(cluster.settings, one) for one in tries}
-    result.check([past.file])
     snapshot = cluster.observe()
     for settings in variants.values():
         check_resources(snapshot, settings.goal())

@@ -48,8 +48,10 @@ def balancing(
     """Run the daemon over recorded use, beside doing nothing."""
     from trimtab.cli import inputs, replay
 
+    result = replay.Output(report, as_json)
+    result.check([usage, config, snapshot])
     cluster = inputs.cluster(config, snapshot, overrides)
-    replay.balancing(cluster, replay.Past(usage, days, warm_up), tries or [], replay.Output(report, as_json))
+    replay.balancing(cluster, replay.Past(usage, days, warm_up), tries or [], result)
 
 
 @app.command()

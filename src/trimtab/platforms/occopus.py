@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Collection
 from typing import Any
-from urllib.parse import quote
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
@@ -13,7 +12,7 @@ from trimtab.model.errors import Refused, Transient, Uncertain
 from trimtab.model.scaling import Machine, Pool
 from trimtab.model.wording import counted, suggestion
 from trimtab.platforms.fetching import Fetcher, json_in, refusal
-from trimtab.platforms.quoting import printable
+from trimtab.platforms.quoting import path_of, printable
 
 NAME = "Occopus"
 QUEUED_SECONDS = 600  # after this long, a drop that has not happened is taken as lost
@@ -102,7 +101,7 @@ class Occopus:
 
     def _call(self, method: str, *segments: str) -> dict[str, Any]:
         parts = ("infrastructures", self._settings.infrastructure, *segments)
-        url = self._settings.url + "".join(f"/{quote(part, safe='')}" for part in parts)
+        url = self._settings.url + path_of(*parts)
         page = self._fetcher.fetch(NAME, method, url, self._settings.timeout)
         if page.status != 200:
             raise refusal(NAME, page, harmless=method == "GET")

@@ -1,4 +1,6 @@
-"""Makes what a server or a program says fit to be quoted in a message."""
+"""Keeps text as text: what a server says in a message, and names in the path of a URL."""
+
+from urllib.parse import quote
 
 MAX_MESSAGE = 400
 
@@ -10,3 +12,7 @@ def one_line(text: str, most: int = MAX_MESSAGE) -> str:
 def printable(said: object, most: int = MAX_MESSAGE) -> str:
     """For any value, or a whole reply: only its start is looked at."""
     return one_line(str(said)[: 4 * most], most)
+
+
+def path_of(*segments: object) -> str:
+    return "".join(f"/{quote(str(segment), safe='')}" for segment in segments)

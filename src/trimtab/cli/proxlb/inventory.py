@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from trimtab.platforms.proxmox.client import Absent, Client
 from trimtab.platforms.proxmox.guest_config import Volume, parse_config
 from trimtab.platforms.proxmox.ha import in_force
-from trimtab.platforms.proxmox.wire import Row, path
+from trimtab.platforms.proxmox.wire import Row
+from trimtab.platforms.quoting import path_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +21,9 @@ class Inventory:
 
 def of_cluster(client: Client, nodes: Collection[str]) -> Inventory:
     rows = client.rows("/cluster/resources")
-    versions = client.each(lambda node: str(client.row(path("nodes", node, "version")).get("version")), nodes)
+    versions = client.each(
+        lambda node: str(client.row(path_of("nodes", node, "version")).get("version")), nodes
+    )
     try:
         rules = in_force(client.rows("/cluster/ha/rules"))
     except Absent:
@@ -34,7 +37,7 @@ def of_guests(client: Client, vmids: Collection[str]) -> Inventory:
 
     def disks(vmid: str) -> tuple[Volume, ...]:
         row = guests[vmid]
-        config = client.row(path("nodes", row["node"], row["type"], vmid, "config"))
+        config = client.row(path_of("nodes", row["node"], row["type"], vmid, "config"))
         volumes = parse_config(config, is_vm=row["type"] == "qemu").volumes
         return tuple(volume for volume in volumes if volume.storage and not volume.is_cdrom)
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 import urllib3
 from urllib3 import exceptions
@@ -72,10 +72,6 @@ BY_STATUS: Mapping[int, type[Answered]] = {
     410: Busy,
     429: Busy,
 }
-
-
-def path_of(*segments: str) -> str:
-    return "".join(f"/{quote(segment, safe='')}" for segment in segments)
 
 
 class Client:

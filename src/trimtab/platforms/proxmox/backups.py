@@ -14,7 +14,8 @@ from trimtab.model.errors import PlatformError
 from trimtab.model.snapshot import Snapshot
 from trimtab.platforms.proxmox.client import Client
 from trimtab.platforms.proxmox.reading import Guest, Reading
-from trimtab.platforms.proxmox.wire import path, words
+from trimtab.platforms.proxmox.wire import words
+from trimtab.platforms.quoting import path_of
 
 UPID = re.compile(r"UPID:([^:]+):(?:[0-9A-F]+:){3}vzdump:(\d*):.+:")
 COMMAND = re.compile(r"INFO: starting new backup job: vzdump (.*)")
@@ -77,7 +78,7 @@ class Backups:
 
     def _catch_up(self, upid: str, job: Job) -> None:
         query = {"start": job.lines_read, "limit": MOST_LOG_LINES}
-        rows = self._client.rows(path("nodes", job.node, "tasks", upid, "log"), query)
+        rows = self._client.rows(path_of("nodes", job.node, "tasks", upid, "log"), query)
         job.read(str(row.get("t")) for row in rows)
         job.lines_read += max(len(rows) - 1, 0)  # the last may be half written, or stand for an empty log
 

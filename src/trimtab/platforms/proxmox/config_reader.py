@@ -8,7 +8,7 @@ from trimtab.model.errors import PlatformError
 from trimtab.platforms.proxmox.client import Absent, Client, Unreachable
 from trimtab.platforms.proxmox.guest_config import GuestConfig, parse_config
 from trimtab.platforms.proxmox.reading import Guest
-from trimtab.platforms.proxmox.wire import path
+from trimtab.platforms.quoting import path_of
 
 KEPT_SECONDS = 600
 RENEWED_PER_NODE = 4  # in one read
@@ -62,7 +62,7 @@ class ConfigReader:
                 return
             try:
                 row = self._client.row(
-                    path("nodes", guest.node, guest.kind, guest.vmid, "config"), {"current": 1}
+                    path_of("nodes", guest.node, guest.kind, guest.vmid, "config"), {"current": 1}
                 )
             except Unreachable:
                 raise

@@ -17,7 +17,7 @@ from trimtab.platforms.proxmox.history import (
 )
 from trimtab.platforms.proxmox.reading import Guest
 from trimtab.platforms.proxmox.tasks import Task, migration_tasks
-from trimtab.platforms.proxmox.wire import path
+from trimtab.platforms.quoting import path_of
 
 KEPT_SECONDS = 30
 OVERLAP_SECONDS = 20  # nodes report at different moments
@@ -48,7 +48,7 @@ class CpuReader:
             # The cluster's list holds only each node's last few tasks.
             recent = {"since": int(since), "limit": MOST_TASKS}
             lists = self._client.each(
-                lambda node: self._client.rows(path("nodes", node, "tasks"), recent), nodes
+                lambda node: self._client.rows(path_of("nodes", node, "tasks"), recent), nodes
             )
         except PlatformError as error:
             self.trouble = str(error)  # the last averages are still better than a single sample

@@ -12,7 +12,8 @@ from trimtab.platforms.proxmox.client import Client
 from trimtab.platforms.proxmox.ha import parse_manager
 from trimtab.platforms.proxmox.reading import Guest, guests_in
 from trimtab.platforms.proxmox.tasks import Task, cause_in, migration_tasks
-from trimtab.platforms.proxmox.wire import Row, flag, path
+from trimtab.platforms.proxmox.wire import Row, flag
+from trimtab.platforms.quoting import path_of
 
 HA_PATIENCE = 90  # the manager decides every 10 s, and drops some requests without a word
 LATE_REQUEST_SECONDS = 5  # beyond the timeout, a request that got no reply may still be carried out
@@ -47,7 +48,9 @@ class Follower:
         """Asks the node where it is expected first, as the cluster's list grows with the guests."""
         if expected and (kind := self._kinds.get(vmid)):
             with suppress(PlatformError):
-                row = self._client.row(path("nodes", expected, kind, vmid, "status", "current"), retry=False)
+                row = self._client.row(
+                    path_of("nodes", expected, kind, vmid, "status", "current"), retry=False
+                )
                 state = "managed" if flag((row.get("ha") or {}).get("managed")) else None
                 return guests_in([row | {"vmid": vmid, "type": kind, "node": expected, "hastate": state}])[
                     vmid
@@ -57,7 +60,7 @@ class Follower:
         return guests_in(row for row in rows if str(row.get("vmid")) == vmid).get(vmid)
 
     def is_running(self, guest: Guest) -> bool:
-        status = self._client.row(path("nodes", guest.node, guest.kind, guest.vmid, "status", "current"))
+        status = self._client.row(path_of("nodes", guest.node, guest.kind, guest.vmid, "status", "current"))
         return status.get("status") == "running"
 
     def ha_target(self, vmid: str) -> str | None:
@@ -68,7 +71,7 @@ class Follower:
 
     def task_rows(self, node: str, vmid: str) -> list[Row]:
         return self._client.rows(
-            path("nodes", node, "tasks"), {"vmid": vmid, "source": "all", "limit": MOST_TASKS}
+            path_of("nodes", node, "tasks"), {"vmid": vmid, "source": "all", "limit": MOST_TASKS}
         )
 
     def progress(self, move: Move, handle: Handle | None, requested_at: float) -> Progress:

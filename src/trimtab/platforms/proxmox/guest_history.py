@@ -3,7 +3,8 @@
 from trimtab.model.forecast import Samples
 from trimtab.model.snapshot import Workload
 from trimtab.platforms.proxmox.client import Client
-from trimtab.platforms.proxmox.wire import Row, number, path
+from trimtab.platforms.proxmox.wire import Row, number
+from trimtab.platforms.quoting import path_of
 
 STEP = 1800
 
@@ -15,7 +16,7 @@ class GuestHistory:
 
     def of(self, guest: Workload) -> dict[str, Samples]:
         """In steps of half an hour: 30 days on PVE 9, and 35 hours on 8."""
-        where = path("nodes", guest.node, "qemu" if guest.kind == "vm" else "lxc", guest.id, "rrddata")
+        where = path_of("nodes", guest.node, "qemu" if guest.kind == "vm" else "lxc", guest.id, "rrddata")
         rows = self._client.rows(where, {"timeframe": self._timeframe, "cf": "AVERAGE"})
         times = [number(row.get("time")) or 0 for row in rows]
         if self._timeframe == "month" and len(times) > 1 and times[1] - times[0] > STEP:

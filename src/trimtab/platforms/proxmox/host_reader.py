@@ -12,7 +12,8 @@ from trimtab.model.errors import PlatformError, Transient
 from trimtab.platforms.proxmox.client import Client, Unreachable
 from trimtab.platforms.proxmox.history import SAMPLE_SECONDS
 from trimtab.platforms.proxmox.reading import Guest, Host
-from trimtab.platforms.proxmox.wire import Row, number, path, version_in, words
+from trimtab.platforms.proxmox.wire import Row, number, version_in, words
+from trimtab.platforms.quoting import path_of
 
 SURVEY_KEPT_SECONDS = 60
 
@@ -82,14 +83,14 @@ class HostReader:
         return self._clock.monotonic() - visit.time < SAMPLE_SECONDS
 
     def _visit(self, name: str, residents: list[Guest], calm: bool, reuse: bool) -> _Visit:
-        status = self._client.row(path("nodes", name, "status"))
+        status = self._client.row(path_of("nodes", name, "status"))
         memory, cpu = status.get("memory") or {}, status.get("cpuinfo") or {}
         total, threads = number(memory.get("total")), number(cpu.get("cpus"))
         if not total or not threads:
             raise Transient("its status gives no memory or CPU count")
         release = release_in(status.get("pveversion"))
         if any(guest.is_vm and guest.running and not guest.host_memory for guest in residents):
-            self._note_resident_memory(self._client.rows(path("nodes", name, "qemu")))
+            self._note_resident_memory(self._client.rows(path_of("nodes", name, "qemu")))
         before, now = self._visits.get(name), self._clock.monotonic()
         if before and reuse and now - before.survey.time < SURVEY_KEPT_SECONDS:
             survey = before.survey
@@ -114,7 +115,7 @@ class HostReader:
         return _Visit(host, survey, now, calm)
 
     def _bridges(self, name: str) -> frozenset[str]:
-        rows = self._client.rows(path("nodes", name, "network"), {"type": "any_bridge"})
+        rows = self._client.rows(path_of("nodes", name, "network"), {"type": "any_bridge"})
         return frozenset(str(row.get("iface")) for row in rows)
 
     def _note_resident_memory(self, rows: Iterable[Row]) -> None:
@@ -126,7 +127,9 @@ class HostReader:
     def _zfs_cache(self, name: str) -> float:
         """Where it cannot be told, it counts as load, which errs on the safe side."""
         try:
-            rows = self._client.rows(path("nodes", name, "rrddata"), {"timeframe": "hour", "cf": "AVERAGE"})
+            rows = self._client.rows(
+                path_of("nodes", name, "rrddata"), {"timeframe": "hour", "cf": "AVERAGE"}
+            )
         except PlatformError:
             return 0
         sizes = (number(row.get("arcsize")) for row in reversed(rows[-5:]))

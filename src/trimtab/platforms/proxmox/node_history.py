@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from trimtab.model.clock import DAY, HOUR
 from trimtab.platforms.proxmox.client import Client
-from trimtab.platforms.proxmox.wire import Row, number, path
+from trimtab.platforms.proxmox.wire import Row, number
+from trimtab.platforms.quoting import path_of
 
 STEP = 60
 LATEST_GAP = 3 * STEP  # the newest rows are often still empty
@@ -18,7 +19,7 @@ def use_ranges(
     query = {"timeframe": "hour" if now - since <= HOUR - LATEST_GAP else "day", "cf": "AVERAGE"}
 
     def range_of(node: str) -> tuple[float, float] | None:
-        rows = client.rows(path("nodes", node, "rrddata"), query)
+        rows = client.rows(path_of("nodes", node, "rrddata"), query)
         timed = [(number(row.get("time")) or 0, _use(row, resource)) for row in rows]
         first = max((time for time, _ in timed if time <= since), default=None)
         if first is None:

@@ -9,7 +9,7 @@ from trimtab.model.progress import Progress
 from trimtab.platforms.proxmox.client import Client
 from trimtab.platforms.proxmox.following import HA_PATIENCE, LATE_REQUEST_SECONDS, Follower
 from trimtab.platforms.proxmox.tasks import ANY_UPID, tasks_in
-from trimtab.platforms.proxmox.wire import path
+from trimtab.platforms.quoting import path_of
 
 TASKS = {
     "shut-down": re.compile(ANY_UPID.format("qmshutdown|vzshutdown|hastop")),
@@ -32,7 +32,7 @@ class Power:
             if starts:
                 return NO_REQUEST
             raise Refused("something else has stopped it")  # so it is not ours to start again
-        status = path("nodes", guest.node, guest.kind, guest.vmid, "status")
+        status = path_of("nodes", guest.node, guest.kind, guest.vmid, "status")
         if starts:
             upid = self._client.change("POST", f"{status}/start", {})
         else:

@@ -12,7 +12,8 @@ from trimtab.model.snapshot import Pressure
 from trimtab.platforms.proxmox.client import Client
 from trimtab.platforms.proxmox.reading import Guest, Host, Stalls
 from trimtab.platforms.proxmox.tasks import Task, migration_tasks
-from trimtab.platforms.proxmox.wire import Row, number, path
+from trimtab.platforms.proxmox.wire import Row, number
+from trimtab.platforms.quoting import path_of
 
 FIRST_RELEASE = (9, 0)
 KEYS = {"memory": "pressurememory", "cpu": "pressurecpu", "disk": "pressureio"}
@@ -75,8 +76,8 @@ class PressureReader:
     def _history(self, node: str, guests: Mapping[str, Guest]) -> _History:
         now, recent = self._clock.monotonic(), {"since": int(self._clock.time()) - HOUR, "limit": MOST_TASKS}
         try:
-            rows = self._client.rows(path("nodes", node, "rrddata"), LAST_HOUR)
-            tasks = migration_tasks(self._client.rows(path("nodes", node, "tasks"), recent))
+            rows = self._client.rows(path_of("nodes", node, "rrddata"), LAST_HOUR)
+            tasks = migration_tasks(self._client.rows(path_of("nodes", node, "tasks"), recent))
             running = [guest for guest in guests.values() if guest.node == node and guest.running]
             suspects = self._suspects(node, self._summary(rows, 0), running)
         except PlatformError as error:
@@ -84,7 +85,7 @@ class PressureReader:
         history = _History(now, rows, tasks)
         for guest in suspects:
             with suppress(PlatformError):  # it then ranks last
-                where = path("nodes", node, guest.kind, guest.vmid, "rrddata")
+                where = path_of("nodes", node, guest.kind, guest.vmid, "rrddata")
                 history.guests[guest.vmid] = self._client.rows(where, LAST_HOUR)
         return history
 
@@ -102,7 +103,7 @@ class PressureReader:
         stalls = {
             str(row.get("vmid")): max(number(row.get(f"{KEYS[name]}some")) or 0 for name in self._watched)
             for kind in sorted({guest.kind for guest in running})
-            for row in self._client.rows(path("nodes", node, kind))
+            for row in self._client.rows(path_of("nodes", node, kind))
         }
         least = 0 if troubled else min(min(one.some, one.spikes) for one in limits.values())
         found = [guest for guest in running if stalls.get(guest.vmid, 0) >= least]

@@ -12,8 +12,9 @@ from trimtab.platforms.proxmox.following import HA_PATIENCE, Follower, Handle
 from trimtab.platforms.proxmox.host_reader import release_in
 from trimtab.platforms.proxmox.reading import Guest
 from trimtab.platforms.proxmox.tasks import UPID, disk_tasks, migration_tasks, target_in
-from trimtab.platforms.proxmox.wire import Row, flag, path
+from trimtab.platforms.proxmox.wire import Row, flag
 from trimtab.platforms.proxmox.workloads import NOT_LIVE
+from trimtab.platforms.quoting import path_of
 
 
 class Starter:
@@ -54,7 +55,7 @@ class Starter:
         self._requests[guest.vmid] = (move.target, self._clock.monotonic())
         try:
             upid = self._client.change(
-                "POST", path("nodes", guest.node, guest.kind, guest.vmid, "migrate"), values
+                "POST", path_of("nodes", guest.node, guest.kind, guest.vmid, "migrate"), values
             )
         except (Refused, Transient):
             self.forget(guest.vmid)
@@ -90,8 +91,8 @@ class Starter:
         return values
 
     def _carries_conntrack(self, node: str) -> bool:
-        if release_in(self._client.row(path("nodes", node, "version")).get("version")) >= (9, 0):
+        if release_in(self._client.row(path_of("nodes", node, "version")).get("version")) >= (9, 0):
             with suppress(Absent):
-                abilities = self._client.row(path("nodes", node, "capabilities", "qemu", "migration"))
+                abilities = self._client.row(path_of("nodes", node, "capabilities", "qemu", "migration"))
                 return flag(abilities.get("has-dbus-vmstate"))
         return False

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from trimtab.platforms.proxmox.wire import Row, number, path
+from trimtab.platforms.proxmox.wire import Row, number
+from trimtab.platforms.quoting import path_of
 
 ANY_UPID = r"UPID:([^:]+):([0-9A-F]+):([0-9A-F]+):([0-9A-F]+):({}):(\d+):.+:"
 UPID = re.compile(ANY_UPID.format("qmigrate|vzmigrate|hamigrate"))
@@ -27,7 +28,7 @@ class Task:
 
     @property
     def path(self) -> str:
-        return path("nodes", self.node, "tasks", self.upid)
+        return path_of("nodes", self.node, "tasks", self.upid)
 
 
 def migration_tasks(rows: Iterable[Row]) -> list[Task]:

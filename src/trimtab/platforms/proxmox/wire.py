@@ -3,7 +3,6 @@
 import math
 import re
 from typing import Any
-from urllib.parse import quote
 
 Row = dict[str, Any]
 
@@ -34,7 +33,3 @@ def options(value: object, first: str = "") -> dict[str, str]:
 def version_in(value: object) -> tuple[int, int] | None:
     match = re.search(r"(\d+)\.(\d+)", str(value))
     return (int(match[1]), int(match[2])) if match else None
-
-
-def path(*segments: object) -> str:
-    return "".join(f"/{quote(str(segment), safe='')}" for segment in segments)

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, Transient, Uncertain
 from trimtab.platforms.kubernetes import marks
-from trimtab.platforms.kubernetes.client import Absent, Client, Conflict, Denied, path_of
+from trimtab.platforms.kubernetes.client import Absent, Client, Conflict, Denied
+from trimtab.platforms.quoting import path_of
 
 TEXT = f"{marks.PREFIX}claim"
 

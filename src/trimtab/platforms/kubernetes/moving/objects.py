@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Transient
-from trimtab.platforms.kubernetes.client import Absent, Client, Conflict, Row, path_of
+from trimtab.platforms.kubernetes.client import Absent, Client, Conflict, Row
+from trimtab.platforms.quoting import path_of
 
 ATTEMPTS = 8
 NODES = "/api/v1/nodes"

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from trimtab.platforms.kubernetes.client import JSON, Client, Row, path_of
+from trimtab.platforms.kubernetes.client import JSON, Client, Row
 from trimtab.platforms.kubernetes.reading.parsing import id_of
+from trimtab.platforms.quoting import path_of
 
 T = TypeVar("T")
 

@@ -11,7 +11,8 @@ from trimtab.platforms.proxmox.nodes import GUEST_CONTENT
 from trimtab.platforms.proxmox.reading import Reading, Storage
 from trimtab.platforms.proxmox.space import measured
 from trimtab.platforms.proxmox.storage.formats import FILES, KNOWN
-from trimtab.platforms.proxmox.wire import number, path
+from trimtab.platforms.proxmox.wire import number
+from trimtab.platforms.quoting import path_of
 
 KEPT_SECONDS = 600
 MOST_NODES_ASKED = 2
@@ -79,7 +80,7 @@ class Measurer:
         for content in sorted(storage.content & GUEST_CONTENT):
             with suppress(PlatformError):  # an estimate then takes its place
                 for row in self._client.rows(
-                    path("nodes", node, "storage", name, "content"), {"content": content}
+                    path_of("nodes", node, "storage", name, "content"), {"content": content}
                 ):
                     if (used := number(row.get("used"))) is not None:
                         written[str(row.get("volid")).partition(":")[2]] = used

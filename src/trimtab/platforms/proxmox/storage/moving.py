@@ -14,7 +14,8 @@ from trimtab.platforms.proxmox.guest_config import Volume, parse_config
 from trimtab.platforms.proxmox.reading import Guest
 from trimtab.platforms.proxmox.storage.formats import format_after, format_of
 from trimtab.platforms.proxmox.tasks import Task, disk_tasks, migration_tasks
-from trimtab.platforms.proxmox.wire import Row, path
+from trimtab.platforms.proxmox.wire import Row
+from trimtab.platforms.quoting import path_of
 
 ALREADY_MADE = "made"  # the handle of a move that needed no request
 
@@ -54,7 +55,7 @@ class DiskMover:
         if self._settings.bandwidth:
             values["bwlimit"] = self._settings.bandwidth // 1024
         action = "move_disk" if guest.is_vm else "move_volume"
-        upid = self._client.change("POST", path("nodes", guest.node, guest.kind, vmid, action), values)
+        upid = self._client.change("POST", path_of("nodes", guest.node, guest.kind, vmid, action), values)
         if not disk_tasks([{"upid": upid}]):
             raise Uncertain("the reply to the request names no task")
         return str(upid)
@@ -106,7 +107,7 @@ class DiskMover:
     def _config(self, guest: Guest, current: bool = True) -> Row:
         try:
             return self._client.row(
-                path("nodes", guest.node, guest.kind, guest.vmid, "config"), {"current": int(current)}
+                path_of("nodes", guest.node, guest.kind, guest.vmid, "config"), {"current": int(current)}
             )
         except Absent:
             raise Transient(f"its guest has just left {guest.node}") from None

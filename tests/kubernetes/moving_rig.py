@@ -75,6 +75,11 @@ class Rig:
     def settle(self, workload, count):
         wait_until(lambda: list(map(is_ready, self.bed.pods(workload))) == [True] * count, workload)
 
+    def make_cheap(self, pod):
+        """Left to itself, a scale-down then takes this pod."""
+        cost = {"controller.kubernetes.io/pod-deletion-cost": "-5"}
+        return self.bed.api.patch("Pod", name_of(pod), {"metadata": {"annotations": cost}})
+
     def lag_metrics(self, seconds):
         """Returns once the lagging samples are of the pods that there are now."""
         time.sleep(seconds)

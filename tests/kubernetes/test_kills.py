@@ -2,6 +2,7 @@
 
 import queue
 import signal
+import time
 from contextlib import nullcontext
 
 import pytest
@@ -112,6 +113,18 @@ def test_cleanup_undoes_a_killed_surge_and_its_taints(bed, rig, kill_at):
     rig.settle("lone", 1)
     assert (bed.where("lone"), rig.marks()) == (["a"], [])
     assert rig.run("cleanup").stdout == "no mark was left over\n"
+
+
+def test_cleanup_keeps_the_old_pod_of_a_killed_surge_when_both_are_ready(bed, rig, kill_at):
+    bed.nodes("a", "b")
+    bed.deployment("lone", on="a")
+    old = rig.make_cheap(rig.pod("lone"))
+    time.sleep(1)  # pods are dated in whole seconds
+    kill_at(SCALING + "2", "apply", "--surge", "--plan", rig.plan_of((old, "b")))
+    rig.settle("lone", 2)
+    rig.run("cleanup")
+    rig.settle("lone", 1)
+    assert [pod["metadata"] for pod in bed.pods("lone")] == [old["metadata"]]
 
 
 def test_an_expired_taint_is_removed_with_nothing_to_move(bed, rig):

@@ -53,6 +53,18 @@ def test_a_budget_that_needs_both_pods_keeps_the_old_one(bed, rig, relay):
     assert (bed.where("lone"), replicas(bed), rig.marks()) == (["a"], 1, [])
 
 
+def test_a_surge_given_up_takes_the_new_pod_though_the_controller_prefers_the_old(bed, rig, relay):
+    bed.nodes("a", "b")
+    bed.deployment("lone", on="a", spec={"terminationGracePeriodSeconds": 0})
+    bed.budget("lone", minAvailable="100%")
+    old = rig.make_cheap(rig.pod("lone"))
+    rig.configure(surge=True, moving={"ready_timeout": 1})
+    relay.after(r"PATCH \S+/deployments/lone", lambda: rig.settle("lone", 2))
+    assert states(rig.move((old, "b"), expect=1)) == ["failed"]
+    rig.settle("lone", 1)
+    assert [pod["metadata"] for pod in bed.pods("lone")] == [old["metadata"]]
+
+
 def test_what_must_not_be_scaled_stays_with_the_reason(bed, rig):
     bed.nodes("a", "b")
     bed.stateful_set("db", on="a", wait=False)

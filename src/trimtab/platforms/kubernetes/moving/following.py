@@ -105,7 +105,7 @@ class Follower:
     def _finish(self, move: Move, passage: Passage, seen: Sighting, progress: Progress) -> None:
         self._steerer.end(move.workload)
         if passage.is_surging:
-            self._scale_down(move, passage, None)
+            self._scale_down(move, passage, surging.spare(seen.old, seen.new))
         if passage.trail.surge and progress.state != "arrived":
             surging.restore_cost(self._client, passage.pod.id)
         del self._passages[move.workload]

@@ -6,7 +6,7 @@ from trimtab.model.errors import Transient
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import Client, Denied, Row
 from trimtab.platforms.kubernetes.moving.objects import annotations_of, path_in, pod_path, update
-from trimtab.platforms.kubernetes.reading.parsing import id_of, labels_of
+from trimtab.platforms.kubernetes.reading.parsing import id_of, labels_of, pod_of
 from trimtab.platforms.kubernetes.reading.selectors import selector_of
 from trimtab.platforms.kubernetes.reading.values import Pod, Reading
 
@@ -58,18 +58,20 @@ def scale_up(client: Client, owner_id: str, until: float) -> None:
 
 
 def scale_down(client: Client, owner_id: str, leaver: Pod | None) -> None:
-    """Without a `leaver` the controller chooses: first a pod that is not Ready."""
+    """Without a `leaver` the controller chooses: a pod that is not Ready, or else either."""
 
-    def cheapest(row: Row) -> Row | None:
-        notes = annotations_of(row)
-        if not leaver or row["metadata"]["uid"] != leaver.uid or marks.SURGE in notes:
-            return None
-        mark = {marks.SURGE: notes.get(DELETION_COST, ""), DELETION_COST: LOWEST_COST}
-        return {"metadata": {"annotations": mark}}
+    def lowered(row: Row) -> Row | None:
+        patch = _lowered(row)
+        if leaver and patch and patch["spec"]:
+            _make_cheapest(client, leaver)
+        return patch
 
-    if leaver:
-        update(client, pod_path(leaver.id), cheapest)
-    update(client, _path(_deployment(owner_id)), _lowered)
+    update(client, _path(_deployment(owner_id)), lowered)
+
+
+def spare(old: Pod | None, new: Pod | None) -> Pod | None:
+    """The leaver of a surge that is given up: the old pod stays for as long as it serves."""
+    return new if old and old.ready and not old.terminating else None
 
 
 def unfinished(client: Client) -> list[Row]:
@@ -82,9 +84,15 @@ def unfinished(client: Client) -> list[Row]:
 def undo(client: Client, deployment: Row) -> None:
     """The pods first: the Deployment's label is what leads to them."""
     query = {"labelSelector": str(selector_of(deployment["spec"]["selector"]))}
-    for pod in client.items(path_in(deployment["metadata"]["namespace"], "pods"), id_of, query):
-        restore_cost(client, pod)
-    update(client, _path(id_of(deployment)), _lowered)
+    pods = client.items(path_in(deployment["metadata"]["namespace"], "pods"), pod_of, query)
+    for pod in pods:
+        restore_cost(client, pod.id)
+    match sorted((pod for pod in pods if not pod.terminating), key=lambda pod: pod.created):
+        case [old, new] if old.created < new.created and old.controller == new.controller:
+            leaver = spare(old, new)
+        case _:
+            leaver = None
+    scale_down(client, id_of(deployment), leaver)
 
 
 def restore_cost(client: Client, pod_id: str) -> None:
@@ -94,6 +102,17 @@ def restore_cost(client: Client, pod_id: str) -> None:
         return None if before is None else {"metadata": {"annotations": notes}}
 
     update(client, pod_path(pod_id), restored)
+
+
+def _make_cheapest(client: Client, leaver: Pod) -> None:
+    def cheapest(row: Row) -> Row | None:
+        notes = annotations_of(row)
+        if row["metadata"]["uid"] != leaver.uid or marks.SURGE in notes:
+            return None
+        mark = {marks.SURGE: notes.get(DELETION_COST, ""), DELETION_COST: LOWEST_COST}
+        return {"metadata": {"annotations": mark}}
+
+    update(client, pod_path(leaver.id), cheapest)
 
 
 def _lowered(row: Row) -> Row | None:

@@ -1,6 +1,8 @@
 """`trimtab replay` as a user runs it."""
 
+import itertools
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +10,7 @@ from tests.scaling.rig import group, policy_text
 from tests.support.command import trimtab_in_process
 from tests.support.prometheus import running_prometheus
 from tests.support.simulated import cluster_of, served, vm
+from tests.support.stub_server import stub_server
 
 MIDNIGHT = 1_767_571_200
 HOSTILE = "<script>alert(1)</script>"
@@ -68,14 +71,33 @@ def test_settings_are_compared_side_by_side(lopsided, tmp_path):
         (["--try", "state_dir=/srv"], "should be KEY=VALUE"),
         (["--try", "daemon=3"], "not a single setting"),
         (["--warm-up", "1"], "leaves nothing of the 1 h 0 min"),
-        (["--report", "usage.csv"], "one of the files to read"),
-        (["--report", "cluster.json"], "one of the files to read"),
+        (["--report", "usage.csv"], "is no earlier report"),
+        (["--report", "cluster.json"], "is no earlier report"),
         (["--report", "no/such.html"], "a folder that exists"),
         (["--balance", "memry"], "did you mean 'memory'"),
     ],
 )
 def test_a_mistake_is_named(lopsided, flags, cause):
     assert cause in refusal(*lopsided, *flags)
+
+
+@pytest.mark.parametrize("name", ["trimtab.yaml", "trimtab.secret"])
+def test_a_report_replaces_only_a_report(lopsided, write, tmp_path, name):
+    assert "is left as it is" in refusal(*lopsided, "--report", write(name, "mine"))
+    assert (tmp_path / name).read_text() == "mine"
+    for _ in range(2):
+        replay(*lopsided, "--report", "out")
+    replay(*lopsided, "--report", write("empty", ""))
+
+
+def test_without_a_terminal_a_long_replay_tells_how_far_it_is(lopsided, monkeypatch):
+    def told(seconds_a_look):
+        clock = SimpleNamespace(monotonic=itertools.count(step=seconds_a_look).__next__)
+        monkeypatch.setattr("trimtab.cli.replay.time", clock)
+        return [text for text in trimtab_in_process("replay", *lopsided).stderr.splitlines() if "%" in text]
+
+    assert told(0.1) == []
+    assert told(2.5) == [f"replaying as configured: {percent}%" for percent in (33, 67, 100)]
 
 
 @pytest.mark.parametrize(("amount", "is_odd"), [(0.01, True), (48, False), (4800, True)])
@@ -146,6 +168,15 @@ def test_a_rule_that_fails_is_not_passed_over(write, rush):
     rule = policy(write, "rule.yaml", "m_container_count = 1 / (A - 40)")
     told = trimtab_in_process("replay", "scaling", rule, *rush, "--demand", "A").stderr
     assert "10 rounds had trouble, first web: the rule failed" in told
+
+
+def test_a_range_needs_no_login_to_the_cluster(write):
+    login = {"hosts": "127.0.0.1", "user": "root@pam", "password_file": "absent"}
+    with stub_server(lambda _: (503, "starting")) as server:
+        config = write("trimtab.yaml", {"proxmox": login, "scaling": {"prometheus": {"url": server.url}}})
+        total = policy(write, "total.yaml", query="A", per_instance=10)
+        told = trimtab_in_process("replay", "scaling", total, "-c", config, "--capacity", "1", expect=1)
+    assert "HTTP 503" in told.stderr
 
 
 @pytest.mark.scaling

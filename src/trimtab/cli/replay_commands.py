@@ -46,12 +46,12 @@ def balancing(
     as_json: Json = False,
 ) -> None:
     """Run the daemon over recorded use, beside doing nothing."""
-    from trimtab.cli import inputs, replay
+    from trimtab.cli import inputs, replay, replay_balancing
 
     result = replay.Output(report, as_json)
-    result.check([usage, config, snapshot])
+    result.check()
     cluster = inputs.cluster(config, snapshot, overrides)
-    replay.balancing(cluster, replay.Past(usage, days, warm_up), tries or [], result)
+    replay_balancing.balancing(cluster, replay.Past(usage, days, warm_up), tries or [], result)
 
 
 @app.command()

@@ -10,7 +10,7 @@ from pathlib import Path
 from trimtab.cli import inputs, output
 from trimtab.cli.policy import read_policy
 from trimtab.cli.replay import Output, Past, progress
-from trimtab.config.loader import load_config
+from trimtab.config.loader import load_without_login
 from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError, PlatformError
 from trimtab.model.wording import counted, duration_text, listed, suggestion
@@ -62,7 +62,7 @@ class Service:
 
 
 def scaling(paths: Sequence[Path], config: Path | None, service: Service, past: Past, result: Output) -> None:
-    result.check([*paths, config, past.file])
+    result.check()
     policies = {str(path): read_policy(path)[0] for path in paths}
     groups = {source: service.group_in(policy, source) for source, policy in policies.items()}
     first = next(iter(groups.values()))
@@ -118,7 +118,7 @@ def _from_prometheus(
     config: Path | None, policies: Sequence[Policy], names: set[str], days: int, service: Service
 ) -> Recording[str]:
     path = inputs.config_path(config)
-    if not (settings := load_config(path).settings.scaling.prometheus):
+    if not (settings := load_without_login(path).scaling.prometheus):
         raise InputError(f"{path}: scaling.prometheus: is required, or else --series")
     queries = {name: query for policy in reversed(policies) for name, query in policy.queries.items()}
     end, samples = time.time() // 1, {}

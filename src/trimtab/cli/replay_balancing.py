@@ -1,0 +1,92 @@
+"""Replays balancing over a CSV file or the cluster's own history."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from trimtab.cli import inputs, output
+from trimtab.cli.replay import Output, Past, progress
+from trimtab.config.loader import overridden
+from trimtab.config.override import Override
+from trimtab.config.settings import Settings
+from trimtab.control.platform import HasPast
+from trimtab.model.clock import DAY
+from trimtab.model.errors import InputError
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import amount_text, duration_text, listed
+from trimtab.planning.scope import check_resources
+from trimtab.replay.balancing import replay_balancing
+from trimtab.replay.cluster import Migration, without_gaps
+from trimtab.replay.comparing import compare_balancing
+from trimtab.replay.scoring import scored
+from trimtab.replay.sources import Usage, usage_in, usage_of
+
+TRIABLE = ("balance", "daemon", "failover", "moves", "search")
+
+
+def variant(settings: Settings, changes: str) -> Settings:
+    pairs = [change.partition("=") for change in changes.split()]
+    if not pairs or not all(key.partition(".")[0] in TRIABLE and value for key, _, value in pairs):
+        raise InputError(f"--try: should be KEY=VALUE, such as daemon.calm=0, under {listed(TRIABLE, 'or')}")
+    if whole := [key for key, _, _ in pairs if key.count(".") != (key != "failover")]:
+        raise InputError(f"--try: {whole[0]} is not a single setting")
+    return overridden(settings, [Override("--try", key, value) for key, _, value in pairs])
+
+
+def balancing(cluster: inputs.Cluster, past: Past, tries: Sequence[str], result: Output) -> None:
+    variants = {"as configured": cluster.settings} | {one: variant(cluster.settings, one) for one in tries}
+    snapshot = cluster.observe()
+    for settings in variants.values():
+        check_resources(snapshot, settings.goal())
+    usage, warnings = _usage(cluster, snapshot, past)
+    resources = list(dict.fromkeys(name for one in variants.values() for name in one.balance.resources))
+    warnings += [*_unrecorded(snapshot, usage, resources), *_in_other_units(snapshot, usage, resources)]
+    if any(one.goal().pressure for one in variants.values()):
+        warnings.append("pressure is not replayed: it stays as in the snapshot, whatever moves")
+    output.warn(warnings)
+    snapshot = replace(snapshot, workloads=tuple(replace(one, moving_to=None) for one in snapshot.workloads))
+    start = usage.after_warm_up(past.warm_up)
+    made: dict[str, list[Migration]] = {"doing nothing": []}
+    for label, settings in variants.items():
+        with progress(label) as advance:
+            made[label] = replay_balancing(snapshot, usage, settings, start, advance)
+    runs = {
+        label: (*scored(snapshot, usage, resources, moves, start), moves) for label, moves in made.items()
+    }
+    notes = [*warnings, f"The samples are {duration_text(usage.step)} apart; shorter peaks do not show."]
+    comparison = compare_balancing(runs, start, usage.end, notes)
+    result.deliver(comparison, {label: run[0] for label, run in runs.items()}, warnings)
+
+
+def _usage(cluster: inputs.Cluster, snapshot: Snapshot, past: Past) -> tuple[Usage, list[str]]:
+    if table := past.table:
+        usage, warnings = usage_in(table, snapshot)
+    elif not cluster.saved and isinstance(platform := inputs.connect(cluster.settings), HasPast):
+        usage, warnings = usage_of(platform, snapshot, time.time() - past.days * DAY), []
+        if usage.end - usage.start < (past.days - 1) * DAY:
+            warnings.append(f"the cluster's history goes back only {duration_text(usage.end - usage.start)}")
+    else:
+        raise InputError("--usage is needed: only a live Proxmox VE cluster keeps a history of its own")
+    if not (usage := without_gaps(usage)).series:
+        raise InputError(f"{past.file or 'the history'}: has no figure at all")
+    return usage, warnings
+
+
+def _in_other_units(snapshot: Snapshot, usage: Usage, resources: Sequence[str]) -> Iterator[str]:
+    """Memory in GiB would pass for an idle cluster, and CPU in percent for a hopeless one."""
+    for name in resources:
+        means = [float(values.mean()) for (_, resource), values in usage.series.items() if resource == name]
+        whole = sum(node.capacity.get(name, 0) for node in snapshot.nodes)
+        if any(means) and not whole / 1000 < sum(means) < whole * 2:
+            yield (
+                f"the recorded {name} averages {amount_text(name, sum(means))} in all, and the nodes have "
+                f"{amount_text(name, whole)}; memory should be in bytes, and CPU in cores"
+            )
+
+
+def _unrecorded(snapshot: Snapshot, usage: Usage, resources: Sequence[str]) -> Iterator[str]:
+    for name in resources:
+        if lacking := [
+            one.label for one in snapshot.workloads if one.running and (one.id, name) not in usage.series
+        ]:
+            yield f"without a record of {name}, the snapshot's figure holds for {listed(lacking, most=3)}"

@@ -9,10 +9,6 @@ from tests.kubernetes.moving_rig import Rig
 from tests.kubernetes.relay import relaying
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "kubernetes: needs the programs that `make test-kubernetes` installs")
-
-
 def pytest_itemcollected(item):
     if "control_plane" in getattr(item, "fixturenames", ()):
         item.add_marker("kubernetes")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, urlencode, urlsplit
 
 import httpx
 
@@ -66,16 +66,20 @@ class Client:
         self._clock = clock
         self._preferred = 0
         self._lane = threading.local()  # in a thread of `each`, the host that it prefers
-        kept = CONNECTIONS * MOST_HOSTS_AT_ONCE
-        limits = httpx.Limits(max_keepalive_connections=kept, keepalive_expiry=IDLE_SECONDS)
-        self._http = httpx.Client(
-            transport=transport or httpx.HTTPTransport(verify=tls_context(settings), limits=limits),
-            timeout=settings.timeout,
-            trust_env=False,
-        )
+        limits, trust = httpx.Limits(keepalive_expiry=IDLE_SECONDS), tls_context(settings)
+        # One pool for each host: at every request, the library's work grows with the square of the pool.
+        self._http = {
+            host: httpx.Client(
+                transport=transport or httpx.HTTPTransport(verify=trust, limits=limits),
+                timeout=settings.timeout,
+                trust_env=False,
+            )
+            for host in self.hosts
+        }
 
     def close(self) -> None:
-        self._http.close()
+        for http in self._http.values():
+            http.close()
 
     def prefer_next_host(self) -> None:
         self._preferred = (self._preferred + 1) % len(self.hosts)
@@ -109,6 +113,13 @@ class Client:
             return list(pool.map(read, items))
         finally:
             pool.shutdown(cancel_futures=True)
+
+    @staticmethod
+    def both(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+        """Side by side."""
+        with ThreadPoolExecutor(1) as pool:
+            pending = pool.submit(second)
+            return first(), pending.result()
 
     def _request(self, method: str, path: str, values: Row, retry: bool = True) -> Any:
         failures: dict[str, PlatformError] = {}
@@ -152,10 +163,10 @@ class Client:
         self, host: str, method: str, path: str, headers: Headers, values: Row, harmless: bool
     ) -> Any:
         what = f"{method} {unquote(path)}"
-        body, query = (values, None) if method == "POST" else (None, values)
-        url = f"https://{host}/api2/json{path}"
+        body, query = (values, "") if method == "POST" else (None, urlencode(values))
+        url = f"https://{host}/api2/json{path}{query and '?'}{query}"
         try:
-            with self._http.stream(method, url, headers=headers, params=query, data=body) as response:
+            with self._http[host].stream(method, url, headers=headers, data=body) as response:
                 reply = self._reply(response)
         except httpx.RequestError as error:
             if cause := distrust(error):

@@ -81,8 +81,10 @@ class Reader:
         for vmid, target in (*moving.items(), *requested.items()):
             busy |= {guests[vmid].node, target or ""} if vmid in guests else set()
         hosts, silent = self._hosts.read(online, guests, busy, reuse=bool(afresh))
-        cpu = self._cpu.read(hosts, guests, tasks)
-        failures = self._configs.update(guests, hosts, afresh)
+        # The host that exports the history asks its peers one by one, which is mostly waiting.
+        failures, cpu = self._client.both(
+            lambda: self._configs.update(guests, hosts, afresh), lambda: self._cpu.read(hosts, guests, tasks)
+        )
         configs = self._configs.configs
         if self._cpu.trouble:
             warnings = [*warnings, f"the history of CPU use could not be read: {self._cpu.trouble}"]

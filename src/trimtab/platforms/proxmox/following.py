@@ -74,14 +74,27 @@ class Follower:
             path_of("nodes", node, "tasks"), {"vmid": vmid, "source": "all", "limit": MOST_TASKS}
         )
 
+    def with_outcome(self, task: Task) -> Task:
+        status = self._client.row(f"{task.path}/status")
+        return (
+            replace(task, outcome=str(status.get("exitstatus")))
+            if status.get("status") == "stopped"
+            else task
+        )
+
+    def unanswered(self, move: Move, requested_at: float) -> Progress:
+        """Of a request that got no reply and shows no task."""
+        if self._clock.time() - requested_at < self._timeout + LATE_REQUEST_SECONDS:
+            return Progress("running", move.source, "looking for its task")
+        return Progress("absent", move.source)
+
     def progress(self, move: Move, handle: Handle | None, requested_at: float) -> Progress:
         own = next(iter(migration_tasks([{"upid": handle.upid}])), None) if handle else None
         if own is None:
             return self._trace(move, handle, requested_at, (int(requested_at), 0, 0))
-        status = self._client.row(f"{own.path}/status")
-        if status.get("status") != "stopped":
+        own = self.with_outcome(own)
+        if own.outcome is None:
             return Progress("running", move.source, "asking HA" if own.is_request else "migrating")
-        own = replace(own, outcome=str(status.get("exitstatus")))
         if own.is_request and own.succeeded:
             return self._trace(move, handle, requested_at, own.order)
         return self._conclude(move, handle, own, self.locate(move.workload, move.target))
@@ -106,15 +119,9 @@ class Follower:
             if made and made[-1].outcome is None:
                 return Progress("running", move.source, "migrating")
             return self._conclude(move, handle, made[-1] if made and made[-1].order >= since else None, guest)
-        waited = self._clock.time() - requested_at
         if handle is None and last is None:
-            may_come = waited < self._timeout + LATE_REQUEST_SECONDS
-            return (
-                Progress("running", guest.node, "looking for its task")
-                if may_come
-                else Progress("absent", guest.node)
-            )
-        if waited < HA_PATIENCE:
+            return self.unanswered(move, requested_at)
+        if self._clock.time() - requested_at < HA_PATIENCE:
             return Progress("running", guest.node, "waiting for HA")
         cause = f"HA did not act on the request, as when {move.target} is offline or in maintenance"
         return Progress("failed", guest.node, cause)

@@ -8,10 +8,8 @@ import re
 from contextlib import suppress
 
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
-from trimtab.model.wording import listed
 from trimtab.platforms.proxmox.client import Client
-from trimtab.platforms.proxmox.maintenance import PARENT_POOL
-from trimtab.platforms.proxmox.privileges import ON_OUR_POOL
+from trimtab.platforms.proxmox.records import PARENT_COMMENT, PARENT_POOL, require_privileges
 
 Entries = dict[int, str]
 
@@ -50,12 +48,9 @@ class Leases:
         return {int(match[1]): str(row.get("comment", "")) for match, row in matches if match}
 
     def _prepare(self, pool: str) -> None:
-        place = f"/pool/{pool}"
-        held = self._client.row("/access/permissions", {"path": place}).get(place, {})
-        if missing := [privilege for privilege in ON_OUR_POOL if privilege not in held]:
-            raise NotPermitted(f"{self._client.login.name} lacks {listed(missing)} on /pool/{PARENT_POOL}")
+        require_privileges(self._client, pool)
         if all(row.get("poolid") != PARENT_POOL for row in self._client.rows("/pools")):
-            self._create(PARENT_POOL, "Records kept by trimtab")
+            self._create(PARENT_POOL, PARENT_COMMENT)
 
     def _create(self, pool: str, comment: str) -> None:
         """Whether it is ours, the next read tells."""

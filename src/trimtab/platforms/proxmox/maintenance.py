@@ -1,12 +1,11 @@
-"""A drain's record in the cluster: an empty pool, which every node shares and which takes few privileges."""
+"""A drain's record in the cluster."""
 
 from collections.abc import Iterable
 
-from trimtab.model.errors import NotPermitted, Refused
-from trimtab.model.wording import listed
+from trimtab.model.errors import Refused
 from trimtab.platforms.proxmox.client import Absent, Client
+from trimtab.platforms.proxmox.records import PARENT_COMMENT, PARENT_POOL, require_privileges
 
-PARENT_POOL = "trimtab"
 PREFIX = f"{PARENT_POOL}/maintenance-"
 
 
@@ -16,13 +15,9 @@ def recorded_nodes(pools: Iterable[str]) -> set[str]:
 
 def record(client: Client, node: str) -> None:
     marker = PREFIX + node
-    place = f"/pool/{marker}"
-    held = client.row("/access/permissions", {"path": place}).get(place, {})
-    # A record that we could write but not read would not even keep this instance off the node.
-    if missing := [privilege for privilege in ("Pool.Allocate", "Pool.Audit") if privilege not in held]:
-        raise NotPermitted(f"{client.login.name} lacks {listed(missing)} on /pool/{PARENT_POOL}")
+    require_privileges(client, marker)
     existing = {row.get("poolid") for row in client.rows("/pools")}
-    comments = {PARENT_POOL: "Records kept by trimtab", marker: f"Drained until: trimtab undrain {node}"}
+    comments = {PARENT_POOL: PARENT_COMMENT, marker: f"Drained until: trimtab undrain {node}"}
     for pool, comment in comments.items():
         try:
             if pool not in existing:

@@ -40,9 +40,7 @@ class ProxmoxPlatform:
         )
         self._follower = Follower(self._client, clock, settings.proxmox.timeout)
         self._starter = Starter(self._client, clock, settings.moves, self._follower)
-        self._power = Power(
-            self._client, clock, self._follower, settings.proxmox.timeout, settings.layers.shutdown_timeout
-        )
+        self._power = Power(self._client, clock, self._follower, settings.layers.shutdown_timeout)
         self._clock = clock
         self._backups = Backups(self._client)
         self._leases = Leases(self._client)

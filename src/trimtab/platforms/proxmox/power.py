@@ -7,7 +7,7 @@ from trimtab.model.errors import Refused, Uncertain
 from trimtab.model.plan import Move
 from trimtab.model.progress import Progress
 from trimtab.platforms.proxmox.client import Client
-from trimtab.platforms.proxmox.following import HA_PATIENCE, LATE_REQUEST_SECONDS, Follower
+from trimtab.platforms.proxmox.following import HA_PATIENCE, Follower
 from trimtab.platforms.proxmox.tasks import ANY_UPID, tasks_in
 from trimtab.platforms.quoting import path_of
 
@@ -19,10 +19,10 @@ NO_REQUEST = "none"  # a handle is otherwise the UPID
 
 
 class Power:
-    def __init__(self, client: Client, clock: Clock, follower: Follower, timeout: float, grace: int) -> None:
-        """`timeout` is a request's, and `grace` what a guest gets to shut down."""
+    def __init__(self, client: Client, clock: Clock, follower: Follower, grace: int) -> None:
+        """`grace` is what a guest gets to shut down."""
         self._client, self._clock, self._follower = client, clock, follower
-        self._timeout, self._grace = timeout, grace
+        self._grace = grace
 
     def request(self, move: Move) -> str:
         guest, starts = self._follower.locate(move.workload, move.source), move.action == "start"
@@ -58,8 +58,7 @@ class Power:
         if tasks and not tasks[-1].succeeded:
             return Progress("failed", guest.node, str(tasks[-1].outcome))
         if not (tasks or handle):
-            may_come = waited < self._timeout + LATE_REQUEST_SECONDS
-            return Progress("running" if may_come else "absent", guest.node)
+            return self._follower.unanswered(move, requested_at)
         if guest.in_ha and waited < HA_PATIENCE + self._grace:  # its task only queues the request
             return Progress("running", guest.node, "waiting for HA")
         return Progress("failed", guest.node, "it is not running" if starts else "it is still running")

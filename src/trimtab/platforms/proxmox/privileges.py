@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from trimtab.model.errors import NotPermitted
 from trimtab.model.wording import listed
-from trimtab.platforms.proxmox.maintenance import PARENT_POOL
+from trimtab.platforms.proxmox.records import ON_OUR_POOL, PARENT_POOL
 from trimtab.platforms.proxmox.wire import flag
 
 Granted = Mapping[str, Mapping[str, object]]  # by path and privilege: whether it propagates
@@ -19,7 +19,6 @@ EVERYWHERE = (
     "VM.Audit",
     "VM.Migrate",
 )
-ON_OUR_POOL = ("Pool.Allocate", "Pool.Audit")
 REQUIRED = ("Datastore.Audit", "Sys.Audit", "VM.Audit")
 WITHOUT = {
     ("Sys.Audit", "/nodes"): "nodes that it cannot see take no guests",

@@ -1,7 +1,6 @@
 """Requests the move of a disk and follows it. Any process can follow any move: the guest's config decides."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from trimtab.config.settings import MoveSettings
 from trimtab.model.clock import Clock
@@ -9,7 +8,7 @@ from trimtab.model.errors import Refused, Transient, Uncertain
 from trimtab.model.plan import Move
 from trimtab.model.progress import Progress
 from trimtab.platforms.proxmox.client import Absent, Client
-from trimtab.platforms.proxmox.following import LATE_REQUEST_SECONDS, Follower
+from trimtab.platforms.proxmox.following import Follower
 from trimtab.platforms.proxmox.guest_config import Volume, parse_config
 from trimtab.platforms.proxmox.reading import Guest
 from trimtab.platforms.proxmox.storage.formats import format_after, format_of
@@ -23,9 +22,7 @@ ALREADY_MADE = "made"  # the handle of a move that needed no request
 class DiskMover:
     def __init__(self, client: Client, clock: Clock, settings: MoveSettings, timeout: float) -> None:
         self._client = client
-        self._clock = clock
         self._settings = settings
-        self._timeout = timeout
         self._follower = Follower(client, clock, timeout)
 
     def start(self, move: Move, types: Mapping[str, str]) -> str:
@@ -63,10 +60,9 @@ class DiskMover:
     def progress(self, move: Move, handle: str | None, requested_at: float) -> Progress:
         task = next(iter(disk_tasks([{"upid": handle}])), None)
         if task:
-            status = self._client.row(f"{task.path}/status")
-            if status.get("status") != "stopped":
+            task = self._follower.with_outcome(task)
+            if task.outcome is None:
                 return Progress("running", move.source, "copying")
-            task = replace(task, outcome=str(status.get("exitstatus")))
         vmid, _, key = move.workload.partition("/")
         guest = self._follower.locate(vmid)
         if guest is None:
@@ -83,12 +79,7 @@ class DiskMover:
         if volume is None:
             return Progress("failed", None, "its guest no longer has it")
         if task is None and handle is None and volume.storage == move.source:
-            may_come = self._clock.time() - requested_at < self._timeout + LATE_REQUEST_SECONDS
-            return (
-                Progress("running", move.source, "looking for its task")
-                if may_come
-                else Progress("absent", move.source)
-            )
+            return self._follower.unanswered(move, requested_at)
         return _concluded(move, task, volume)
 
     def _require_idle(self, guest: Guest) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, Response
+from starlette.requests import ClientDisconnect
 
 from trimtab.control.daemon.wording import error_text
 from trimtab.control.errors import Busy
@@ -23,15 +24,14 @@ STATUSES = ((InputError, 400), (Refused, 400), (Busy, 503))
 Work = Callable[[bytes], dict[str, Any] | None]
 
 
-def policy_routes(desk: Desk, admit: Callable[[Request], None], *, is_open: bool) -> APIRouter:
-    """`admit` raises HTTPException. `is_open` says that it lets anybody in, under any name."""
+def policy_routes(desk: Desk, admit: Callable[[Request], None]) -> APIRouter:
+    """`admit` raises HTTPException."""
     router = APIRouter()
 
     def route(work: Work, most_bytes: int, *, says_ok: bool) -> Callable[[Request], Awaitable[Response]]:
         async def answer(request: Request) -> Response:
             try:
                 admit(request)
-                _refuse_other_pages(request, is_open)
                 more = await run_in_threadpool(work, await _body(request, most_bytes))
             except HTTPException as refusal:
                 return JSONResponse(
@@ -61,14 +61,6 @@ def policy_routes(desk: Desk, admit: Callable[[Request], None], *, is_open: bool
     return router
 
 
-def _refuse_other_pages(request: Request, is_open: bool) -> None:
-    """Browsers name the page behind each POST. Where any host name is let in, a page can pass for ours."""
-    origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
-    is_ours = not is_open and (origin or "").partition("://")[2] == request.headers.get("host")
-    if (origin is not None and not is_ours) or site in ("cross-site", "same-site"):
-        raise HTTPException(403, "web pages of other origins may not post here")
-
-
 async def _body(request: Request, most_bytes: int) -> bytes:
     too_large = HTTPException(413, f"the body is larger than the limit of {most_bytes >> 20} MiB")
     if int(request.headers.get("content-length", 0)) > most_bytes:
@@ -82,6 +74,8 @@ async def _body(request: Request, most_bytes: int) -> bytes:
                     raise too_large
     except TimeoutError:
         raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS} s") from None
+    except ClientDisconnect:
+        raise InputError("the body broke off, as the client went away") from None
     return bytes(body)
 
 

@@ -13,7 +13,8 @@ from trimtab.control.daemon.orders import Orders
 from trimtab.control.daemon.status import Status
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, TrimtabError
-from trimtab.web.app import application, is_loopback
+from trimtab.web.access import is_loopback
+from trimtab.web.app import application
 
 if TYPE_CHECKING:
     from trimtab.control.scaling.desk import Desk

@@ -1,5 +1,6 @@
 import json
 import signal
+import socket
 import subprocess
 from contextlib import ExitStack
 
@@ -34,7 +35,8 @@ def served(world):
             w.desk = Desk(w.restart())
             status = w.scaler.site.reporter.status
             url = stack.enter_context(listening("127.0.0.1:0", token, lambda: status, w.clock, w.desk))
-            return w, stack.enter_context(httpx.Client(base_url=url, trust_env=False, verify=False))
+            client = httpx.Client(base_url=url, trust_env=False, verify=False, timeout=60)
+            return w, stack.enter_context(client)
 
         yield served
 
@@ -137,7 +139,9 @@ def test_pages_of_other_origins_cannot_post(served):
     _, http = served()
     for name, value in (("Origin", "null"), ("Origin", "http://127.0.0.1:1"), ("Host", "other.example")):
         assert {http.post(route, headers={name: value}).status_code for route in ROUTES} == {403}
-    assert http.post("policy/stop", headers={"Origin": str(http.base_url).rstrip("/")}).json() == OK
+    proxied = {"Origin": "https://trimtab.example", "Sec-Fetch-Site": "same-origin"}
+    for headers in ({"Origin": str(http.base_url).rstrip("/")}, proxied):
+        assert http.post("policy/stop", headers=headers).json() == OK
 
 
 def test_only_the_opt_out_opens_another_address_and_then_no_page_may_post(served, monkeypatch):
@@ -147,7 +151,8 @@ def test_only_the_opt_out_opens_another_address_and_then_no_page_may_post(served
     _, http = served(scaling={"without_token": True})
     named = {"Host": "keeper.example"}
     assert http.post("policy/stop", headers=named).json() == OK
-    assert http.post("policy/stop", headers=named | {"Origin": "http://keeper.example"}).status_code == 403
+    for page in ({"Origin": "http://keeper.example"}, {"Sec-Fetch-Site": "same-origin"}):
+        assert http.post("policy/stop", headers=named | page).status_code == 403
 
 
 def test_bad_bodies_and_those_past_the_limits_are_refused(served):
@@ -165,6 +170,14 @@ def test_bad_bodies_and_those_past_the_limits_are_refused(served):
         assert (reply.status_code, said in reply.json()["message"]) == (status, True), reply.text
 
 
+def test_a_body_that_breaks_off_is_no_bug(served, caplog):
+    _, http = served()
+    with socket.create_connection((http.base_url.host, http.base_url.port), timeout=60) as connection:
+        connection.sendall(b"POST /policy/set HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\ndata")
+    wait_until(lambda: "refused /policy/set" in caplog.text)
+    assert "the body broke off" in caplog.text
+
+
 def test_the_command_needs_something_to_do(tmp_path):
     (config := tmp_path / "config.yaml").write_text("{}")
     assert "--policy FILE" in trimtab_in_process("policy-keeper", "--cfg", config, expect=2).stderr
@@ -174,7 +187,7 @@ def test_the_command_needs_something_to_do(tmp_path):
 @pytest.mark.parametrize("flags", [["--srv"], ["--policy", "policy.yaml"]])
 def test_the_command_with_policy_keepers_config_and_a_dry_run_of_kubernetes(tmp_path, monkeypatch, flags):
     def post(route, **body):
-        return httpx.post(url + route, trust_env=False, **body)
+        return httpx.post(url + route, trust_env=False, timeout=60, **body)
 
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
     rule, dry = "m_node_count = 2 if hot else 4", {"m_dryrun": ["k8s", "prometheus"]}

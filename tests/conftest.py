@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 
@@ -8,7 +10,7 @@ def private_directories(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     # Set, so that the search never gets as far as a real /etc/trimtab/trimtab.yaml.
-    monkeypatch.setenv("TRIMTAB_CONFIG", str(home / "config" / "trimtab.yaml"))
+    monkeypatch.setenv("TRIMTAB_CONFIG", os.devnull)
     for name in ("STATE_DIRECTORY", "TRIMTAB_DEBUG"):
         monkeypatch.delenv(name, raising=False)
     return home

@@ -145,3 +145,10 @@ def test_a_config_that_names_no_cluster_exits_2(tmp_path):
     (tmp_path / "trimtab.yaml").write_text("balance: {tolerance: 5}")
     said = trimtab("status", cwd=tmp_path, env={"TRIMTAB_CONFIG": ""}, expect=2).stderr
     assert said.startswith("error: trimtab.yaml: proxmox: is required")
+
+
+def test_a_config_that_the_environment_names_is_not_passed_over(tmp_path):
+    """It may say which pods to leave alone."""
+    env = {"TRIMTAB_CONFIG": str(tmp_path / "misspelt.yaml")}
+    said = trimtab_in_process("status", "--kubeconfig", tmp_path / "absent", env=env, expect=2).stderr
+    assert "misspelt.yaml: cannot be read" in said

@@ -132,7 +132,7 @@ def _reaching(overrides: Sequence[Override]) -> list[str]:
 def _for_kubeconfig(config: Path | None, flag: str) -> Settings:
     """A config in a usual place counts, for what it protects, unless it is for Proxmox VE."""
     path = find_config(config)
-    loaded = load_without_login(path) if path and (config or path.exists()) else Settings()
+    loaded = load_without_login(path) if path else Settings()
     loaded = loaded.for_inner()
     if loaded.proxmox and config:
         raise InputError(f"{config} names a Proxmox VE cluster, so it cannot go with {flag}")

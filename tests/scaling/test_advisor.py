@@ -4,13 +4,12 @@ import random
 import pytest
 
 from tests.scaling.rig import EMPTY, group, members, policy_text
-from trimtab.config.scaling import OptimizerPrefixes
+from trimtab.config.prefixes import OptimizerPrefixes
 from trimtab.model.errors import Transient
 from trimtab.model.scaling import Advice, AdvisorSetup, Metric, Sample
 from trimtab.scaling.advising import with_sample
 from trimtab.scaling.advisor import advise
 from trimtab.scaling.loader import load_policy
-from trimtab.scaling.policy import Prefixes
 
 FOLLOW = "m_node_count = m_opt_advice()['vm_number']"
 QUERIES = {
@@ -134,11 +133,8 @@ def test_an_optimizer_that_is_down_or_invalid_advises_the_present_count(rig):
 
 
 def test_the_prefixes_are_the_configs():
-    assert Prefixes(**dict(OptimizerPrefixes())) == Prefixes()
     queries = {"in_R": "up", "t_query_L": "up", "t_minth_L": 1, "t_maxth_L": 2}
     text = policy_text(nodes=[group("a", FOLLOW)], queries=queries)
-    policy = load_policy(
-        text.encode(), prefixes=Prefixes(**dict(OptimizerPrefixes(input="in_", target="t_")))
-    )
+    policy = load_policy(text.encode(), prefixes=OptimizerPrefixes(input="in_", target="t_"))
     assert (policy.advisor.inputs, policy.advisor.targets) == (("R",), (Metric("L", 1, 2),))
     assert list(policy.asked) == ["in_R", "t_query_L"]

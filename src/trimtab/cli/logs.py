@@ -5,11 +5,11 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import TextIO
 
-PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3}
+PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
 
 # What is said of the config is said whatever level the config asks for.
 config_log = logging.getLogger("trimtab.config")
@@ -46,15 +46,17 @@ class JournalLines(logging.Formatter):
     """journald adds the time, and reads the level from the prefix."""
 
     def format(self, record: logging.LogRecord) -> str:
-        return f"<{PRIORITIES.get(record.levelno, 2)}>{record.getMessage()}"
+        return f"<{PRIORITIES[record.levelno]}>{record.getMessage()}"
+
+
+def to_standard_error(*, as_json: bool) -> AbstractContextManager[None]:
+    form = JsonLines() if as_json else JournalLines() if is_journal(sys.stderr) else TextLines()
+    return handled_by(logging.StreamHandler(), form)
 
 
 @contextmanager
-def to_standard_error(*, as_json: bool) -> Iterator[None]:
-    handler = logging.StreamHandler()
-    handler.setFormatter(
-        JsonLines() if as_json else JournalLines() if is_journal(sys.stderr) else TextLines()
-    )
+def handled_by(handler: logging.Handler, form: logging.Formatter) -> Iterator[None]:
+    handler.setFormatter(form)
     log = logging.getLogger("trimtab")
     log.addHandler(handler)
     try:

@@ -10,8 +10,9 @@ from urllib.parse import unquote
 from pydantic import TypeAdapter
 
 from trimtab.config.config_file import ConfigFile
+from trimtab.config.prefixes import OptimizerPrefixes
 from trimtab.config.proxlb.keys import Keys, Values
-from trimtab.config.scaling import OptimizerPrefixes, Url
+from trimtab.config.scaling import Url
 from trimtab.config.settings import Settings
 from trimtab.config.values import Name, Seconds
 from trimtab.model.validation import validated

@@ -7,7 +7,8 @@ from typing import Annotated, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from trimtab.config.values import Name, Seconds, Section, Size, as_list, require_url
+from trimtab.config.prefixes import OptimizerPrefixes
+from trimtab.config.values import Name, Namespace, Seconds, Section, Size, as_list, require_url
 from trimtab.model.wording import listed
 
 S = TypeVar("S", bound=Section)
@@ -35,7 +36,6 @@ def _one_or_more(value: object) -> object:
 
 
 Url = Annotated[Name, AfterValidator(_base_url)]
-Namespace = Annotated[Name, Field(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
 
 
 class PrometheusSettings(Section):
@@ -85,17 +85,6 @@ class OccopusSettings(Section):
     url: Url
     infrastructure: Name
     timeout: Seconds = 30
-
-
-class OptimizerPrefixes(Section):
-    """How a policy's names for the advisor start. The last three follow `target`."""
-
-    init: Name = "m_opt_init_"
-    input: Name = "m_opt_input_"
-    target: Name = "m_opt_target_"
-    target_query: Name = "query_"
-    target_minth: Name = "minth_"
-    target_maxth: Name = "maxth_"
 
 
 class OptimizerSettings(Section):

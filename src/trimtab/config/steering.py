@@ -2,12 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from trimtab.config.daemon import Pause
-from trimtab.config.values import Name, Seconds, Section
+from trimtab.config.values import Name, Namespace, Seconds, Section
 
 
 class WebhookSettings(Section):
@@ -35,4 +34,4 @@ class MovingSettings(Section):
     drain_timeout: Seconds = 1800
     metrics_timeout: Pause = 180
     rest_after_miss: Pause = 3600
-    lease_namespace: Annotated[Name, Field(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")] = "kube-system"
+    lease_namespace: Namespace = "kube-system"

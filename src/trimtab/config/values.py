@@ -100,6 +100,7 @@ def _fingerprint(written: str) -> str:
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
+Namespace = Annotated[Name, Field(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
 Resources = Annotated[Names, AfterValidator(_resources)]
 Hosts = Annotated[
     tuple[Annotated[Name, AfterValidator(_host)], ...], Field(min_length=1), BeforeValidator(as_list)

@@ -35,15 +35,19 @@ def to_json(value: object) -> Any:
     return TypeAdapter(type(value)).dump_python(value, mode="json", by_alias=True, exclude_none=True)
 
 
-def _parse(kind: type[T], expected: str, content: bytes, source: str) -> T:
-    if len(content) > MAX_DOCUMENT_BYTES:
-        raise InputError(f"{source}: larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
+def parse_json(content: bytes, most_bytes: int, source: str) -> object:
+    if len(content) > most_bytes:
+        raise InputError(f"{source}: larger than the limit of {most_bytes >> 20} MiB")
     try:
-        data = json.loads(content)
+        return json.loads(content)
     except RecursionError:
         raise InputError(f"{source}: nested too deeply") from None
     except ValueError as error:
         raise InputError(f"{source}: not valid JSON: {error}") from None
+
+
+def _parse(kind: type[T], expected: str, content: bytes, source: str) -> T:
+    data = parse_json(content, MAX_DOCUMENT_BYTES, source)
     if isinstance(data, dict) and data.get("format", expected) != expected:
         raise InputError(f"{source}: format: is {data['format']!r:.40}, and this needs '{expected}'")
     return validated(TypeAdapter(kind), data, source)

@@ -60,6 +60,12 @@ class Item:
             raise Problem(self.line, f"{what}: should be text; put quotes around it")
         return "" if self.blank else self.text.strip()
 
+    def whole(self, what: str, most: int) -> int:
+        number = number_in(self.value)
+        if number is None or isinstance(number, bool) or not 0 <= number <= most or number % 1:
+            raise Problem(self.line, f"{what:.60}: should be a whole number from 0 to {most:,}")
+        return int(number)
+
     def get(self, key: str) -> "Item":
         found: Item | None = self.value.get(key) if isinstance(self.value, dict) else None
         return found or Item(self.line)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from trimtab.model.errors import InputError
 from trimtab.model.validation import validated
 from trimtab.model.wording import suggestion
-from trimtab.scaling.document import Item, Problem, number_in
+from trimtab.scaling.document import Item, Problem
 from trimtab.scaling.policy import COUNT_NAMES, Group, Kind, Target
 from trimtab.scaling.rule import parse_rule
 
@@ -108,12 +108,7 @@ def _entries(listed: Item) -> list[Item]:
 
 def _limit(entry: Item, short: str) -> int | None:
     key = short if entry.get(f"{short}_instances").blank else f"{short}_instances"
-    if (item := entry.get(key)).blank:
-        return None
-    number = number_in(item.value)
-    if number is None or isinstance(number, bool) or not 0 <= number <= MAX_INSTANCES or number % 1:
-        raise Problem(item.line, f"{key}: should be a whole number from 0 to {MAX_INSTANCES:,}")
-    return int(number)
+    return None if entry.get(key).blank else entry.get(key).whole(key, MAX_INSTANCES)
 
 
 def _target(item: Item, group: Group) -> Target:

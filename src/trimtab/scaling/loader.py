@@ -7,18 +7,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from trimtab.config.prefixes import OptimizerPrefixes
 from trimtab.model.errors import InputError
 from trimtab.model.scaling import AdvisorSetup, Metric
 from trimtab.model.wording import listed, suggestion
 from trimtab.scaling.document import Item, Problem, number_in, parse_document
 from trimtab.scaling.group_loader import GroupLoader, safe_name, unknown_keys
-from trimtab.scaling.policy import ADVICE, Group, Policy, Prefixes, Query
+from trimtab.scaling.policy import ADVICE, Group, Policy, Query
 from trimtab.scaling.templates import Templates, UnknownName
 
 SECTIONS = ("stack", "data", "scaling")
 DATA_KEYS = ("sources", "constants", "queries", "alerts")
 DRY_RUN = ("prometheus", "k8s", "occopus", "terraform", "optimizer")
-PREFIXES = Prefixes()
+PREFIXES = OptimizerPrefixes()
 MOST_UNFILLED = 20  # each is compared with every constant, for a hint
 ADVISOR_NUMBERS = (
     "training_samples_required",
@@ -33,7 +34,7 @@ def load_policy(
     content: bytes,
     source: str = "policy",
     unnamed_group: str = "worker",
-    prefixes: Prefixes = PREFIXES,
+    prefixes: OptimizerPrefixes = PREFIXES,
 ) -> Policy:
     """`unnamed_group` is the name for the one node group of a legacy policy."""
     notes: list[str] = []
@@ -43,7 +44,7 @@ def load_policy(
         raise InputError(f"{source}: {problem}") from None
 
 
-def _policy(root: Item, notes: list[str], unnamed_group: str, prefixes: Prefixes) -> Policy:
+def _policy(root: Item, notes: list[str], unnamed_group: str, prefixes: OptimizerPrefixes) -> Policy:
     if not isinstance(root.value, dict) or not root.value.keys() & SECTIONS:
         raise Problem(root.line, f"not a policy, which has the keys {listed(SECTIONS)}")
     notes.extend(unknown_keys(root, "the policy", SECTIONS))
@@ -165,7 +166,7 @@ def _advisor(
     constants: Mapping[str, Any],
     queries: Mapping[str, Query],
     written: Item,
-    prefixes: Prefixes,
+    prefixes: OptimizerPrefixes,
 ) -> AdvisorSetup | None:
     advised = [group for group in nodes if ADVICE in group.reads]
     if not advised:

@@ -45,12 +45,12 @@ def parse_values(content: bytes, source: str) -> Values:
         return Values(
             queries={name: query_value(name, item) for name, item in queries.items()},
             alerts=_names(root.get("alerts"), "alerts"),
-            counts={name: _whole(item, name, MAX_INSTANCES) for name, item in counts.items()},
+            counts={name: item.whole(name, MAX_INSTANCES) for name, item in counts.items()},
             members={
                 name: tuple(Member(one, one) for one in _names(item, name)) for name, item in members.items()
             },
             time=None if root.get("time").blank else _moment(root.get("time")),
-            steady=0 if root.get("steady").blank else _whole(root.get("steady"), "steady", MAX_STEADY),
+            steady=0 if root.get("steady").blank else root.get("steady").whole("steady", MAX_STEADY),
         )
     except Problem as problem:
         raise InputError(f"{source}: {problem}") from None
@@ -150,13 +150,6 @@ def _names(item: Item, what: str) -> tuple[str, ...]:
     if isinstance(item.value, dict) and item.value:
         raise Problem(item.line, f"{what:.60}: should be a list of names")
     return tuple(one.words(what) for one in item.items())
-
-
-def _whole(item: Item, what: str, most: int) -> int:
-    number = number_in(item.value)
-    if number is None or isinstance(number, bool) or not 0 <= number <= most or number % 1:
-        raise Problem(item.line, f"{what:.60}: should be a whole number from 0 to {most:,}")
-    return int(number)
 
 
 def _moment(item: Item) -> float:

@@ -83,18 +83,6 @@ class Target(Section):
 
 
 @dataclass(frozen=True, slots=True)
-class Prefixes:
-    """How names for the advisor start, as in the config's `scaling.optimizer.prefixes`."""
-
-    init: str = "m_opt_init_"
-    input: str = "m_opt_input_"
-    target: str = "m_opt_target_"
-    target_query: str = "query_"
-    target_minth: str = "minth_"
-    target_maxth: str = "maxth_"
-
-
-@dataclass(frozen=True, slots=True)
 class Query:
     promql: str
     line: int

@@ -125,8 +125,8 @@ def test_each_alert_has_its_own_status():
 @pytest.mark.parametrize(
     ("body", "said"),
     [
-        (b"", "should be the JSON"),
-        (b"\xff{", "should be the JSON"),
+        (b"", "the alerts: not valid JSON"),
+        (b"\xff{", "the alerts: not valid JSON"),
         (b"{}", "alerts: is required"),
         (b'{"alerts": [{"status": "maybe", "labels": {}}]}', r"alerts\[0\].status"),
         (b"[" * 100_000, "nested too deeply"),

@@ -2,11 +2,10 @@
 
 import logging
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TextIO
 
-from trimtab.cli.logs import is_journal
+from trimtab.cli.logs import PRIORITIES, handled_by, is_journal
 from trimtab.cli.views.text import line
 from trimtab.control.daemon.cycle import Cycle
 from trimtab.model.load import compared_loads
@@ -14,7 +13,6 @@ from trimtab.model.wording import number_text
 
 JOURNAL_SOCKET = "/run/systemd/journal/socket"
 JOURNAL_TIMEOUT = 1
-PRIORITIES = {"CRITICAL": 2, "ERROR": 3, "WARNING": 4, "INFO": 6, "DEBUG": 7}
 INI_LEVELS = {"CRITICAL": "Error", "ERROR": "Error", "WARNING": "Warning", "INFO": "Info", "DEBUG": "Debug"}
 
 log = logging.getLogger("trimtab")
@@ -24,7 +22,7 @@ class _IniFormat(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         level, stage = record.levelname, record.name.partition(".")[2] or "balancing"
         return line(
-            f"<{PRIORITIES[level]}> ProxLB: {INI_LEVELS[level]}: [{stage}]: {record.getMessage()}"
+            f"<{PRIORITIES[record.levelno]}> ProxLB: {INI_LEVELS[level]}: [{stage}]: {record.getMessage()}"
         ).plain
 
 
@@ -37,7 +35,7 @@ class _JournalHandler(logging.StreamHandler[TextIO]):
     """The stream leads to the journal as well, but cannot carry ProxLB's identifier."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        priority = PRIORITIES[record.levelname]
+        priority = PRIORITIES[record.levelno]
         entry = f"SYSLOG_IDENTIFIER=ProxLB\nPRIORITY={priority}\nMESSAGE={self.format(record)}\n"
         try:
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as journal:
@@ -47,15 +45,9 @@ class _JournalHandler(logging.StreamHandler[TextIO]):
             super().emit(record)
 
 
-@contextmanager
-def logging_to(stream: TextIO, *, is_ini: bool) -> Iterator[None]:
+def logging_to(stream: TextIO, *, is_ini: bool) -> AbstractContextManager[None]:
     handler = _JournalHandler(stream) if not is_ini and is_journal(stream) else logging.StreamHandler(stream)
-    handler.setFormatter(_IniFormat() if is_ini else _YamlFormat())
-    log.addHandler(handler)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
+    return handled_by(handler, _IniFormat() if is_ini else _YamlFormat())
 
 
 def log_findings(cycle: Cycle) -> None:

@@ -16,7 +16,7 @@ from trimtab.model.errors import InputError, TrimtabError
 from trimtab.scaling import offline
 from trimtab.scaling.document import Item, Problem, parse_document
 from trimtab.scaling.loader import load_policy
-from trimtab.scaling.policy import Policy, Prefixes
+from trimtab.scaling.policy import Policy
 from trimtab.scaling.ruling import Helpers
 
 SOURCE = "the posted policy"
@@ -28,8 +28,7 @@ class OutOfTurn(InputError):
 
 
 def policy_in(content: bytes, source: str, settings: Settings) -> Policy:
-    prefixes = Prefixes(**settings.scaling.optimizer.prefixes.model_dump())
-    return load_policy(content, source, prefixes=prefixes)
+    return load_policy(content, source, prefixes=settings.scaling.optimizer.prefixes)
 
 
 class Desk:

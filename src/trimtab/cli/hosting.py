@@ -11,6 +11,7 @@ from trimtab.cli import inputs
 from trimtab.cli.components import build_components
 from trimtab.config.files import read_bounded
 from trimtab.config.settings import Settings
+from trimtab.control.daemon.pause import Pause
 from trimtab.control.daemon.reporting import Alert, Reporter
 from trimtab.control.scaling.desk import Desk, policy_in
 from trimtab.control.scaling.loop import Scaler, Sourced
@@ -23,7 +24,9 @@ RELOADED = {"policies", "interval"}  # the rest of the section is in the clients
 
 
 @contextmanager
-def hosting(settings: Settings, alert: Alert, *, beside_daemon: bool) -> Iterator[Desk]:
+def hosting(
+    settings: Settings, alert: Alert, *, beside_daemon: bool, pause: Pause | None = None
+) -> Iterator[Desk]:
     """No round runs until the caller runs the scaler."""
     with ExitStack() as stack:
         built: dict[bool, Components] = {}
@@ -39,7 +42,8 @@ def hosting(settings: Settings, alert: Alert, *, beside_daemon: bool) -> Iterato
                 return built[kubernetes]
 
         connect = partial(inputs.connect, unattended=True)
-        site, policies = Site(settings, components, connect, time, Reporter(time, alert)), _policies(settings)
+        site = Site(settings, components, connect, time, Reporter(time, alert), pause)
+        policies = _policies(settings)
         if any(site.needs_kubernetes(policy) for policy, _ in policies):
             components(True)
         scaler = Scaler(site, policies, always_leases=beside_daemon)

@@ -7,6 +7,7 @@ import pytest
 from tests.support.fake_platform import cluster, guest
 from tests.support.operating import Killed
 from trimtab.control.scaling.choosing import cheapest_to_empty
+from trimtab.control.state import Lock
 from trimtab.model.errors import Refused, Transient, Uncertain
 from trimtab.model.goal import Goal
 from trimtab.model.scaling import Machine, Member
@@ -161,3 +162,18 @@ def test_new_nodes_get_their_share_unless_plans_need_approval(world, ask_first, 
     )
     w.round(A=2), w.round()
     assert list(w.platform.places().values()).count("new2") == moved
+
+
+def test_new_nodes_get_no_second_share_if_the_daemon_was_quicker(world):
+    w = world(*(guest(str(n), "a", 20) for n in range(2)), nodes=AS_A, on="a")
+    w.round(A=2)
+    (turn := Lock(w.scaler.site.directory, "test", "turn")).take()
+    planned = make_plan(w.platform.observe(), Goal()).destinations
+
+    def daemon_ends_its_cycle():
+        w.platform.change(next(key for key in "01" if key not in planned), node="new2")
+        turn.release()
+
+    w.clock.at(w.clock.now + 16, daemon_ends_its_cycle)
+    w.round()
+    assert sorted(w.platform.places().values()) == ["a", "new2"]

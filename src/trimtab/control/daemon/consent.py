@@ -93,7 +93,7 @@ class Consent:
             return "idle"
         if not keeper.acts:
             return "observed"
-        if self.pause.since is not None:
+        if self.pause.holds:
             return "paused"
         if not self._asks:
             return "running"

@@ -11,7 +11,7 @@ from trimtab.control.daemon.cycle import Cycle
 from trimtab.control.daemon.offers import Draft, Gate, why_pointless
 from trimtab.control.daemon.restraint import Restraint, horizon
 from trimtab.control.daemon.watch import Watch
-from trimtab.control.daemon.wording import idle_text, outcome_text, preview_text
+from trimtab.control.daemon.wording import advising_keys, idle_text, outcome_text, preview_text
 from trimtab.control.errors import StalePlan
 from trimtab.control.operator import Operator
 from trimtab.control.platform import Platform
@@ -158,7 +158,7 @@ class Keeper:
         def made(snapshot: Snapshot, goal: Goal, bounds: Bounds) -> Draft:
             goal = replace(goal, drain=tuple(dict.fromkeys((*drain, *goal.drain))))
             plan = choose(snapshot, goal, bounds, partial(self._operator.plan_on, snapshot))
-            return Draft(snapshot=snapshot, goal=goal, plan=plan, bounds=bounds)
+            return Draft(snapshot=snapshot, goal=goal, plan=advising_keys(plan), bounds=bounds)
 
         draft = made(*self.watch.to_plan(), bounds)
         if why := self.watch.why_too_early(draft.plan):

@@ -47,6 +47,7 @@ class Daemon:
         self.stop, self.reporter = Stop(), Reporter(clock, alert)
         self._station = self._open(load_settings())
         self.orders, self._consent = Orders(clock), Consent(self.settings, clock, self.reporter)
+        self.pause = self._consent.pause
         self._obedience = Obedience(self.orders, self._consent, self.reporter, self.stop, clock)
         self._cycler = Cycler(self._obedience, self.reporter, self.stop, clock, after_cycle)
         self._reloader = Reloader(lambda: self._open(load_settings()), self.reporter)

@@ -106,7 +106,7 @@ class Obedience:
         self._end(order, f"previewed the drain of {listed(draft.plan.goal.drain)}", plan=offer.id)
 
     def _approve(self, order: Order, station: Station) -> None:
-        if self._consent.pause.since is not None:
+        if self._consent.pause.holds:
             raise InputError("the daemon is paused; resume it first")
         offer = self._waiting_offer(order)
         keeper = (offer.subject == "storage" and station.storage) or station.workloads
@@ -120,7 +120,7 @@ class Obedience:
             self._end(order, f"{stale}; no move made", ok=False, plan=self._preview_again(offer, station))
             return
         self.at_once()  # reading the cluster took time
-        if self._consent.pause.since is not None or self._consent.offers.get(offer.subject) is not offer:
+        if self._consent.pause.holds or self._consent.offers.get(offer.subject) is not offer:
             raise InputError("it was paused or rejected meanwhile; no move made")
         self._reporter.tell(logging.INFO, "order", f"plan {offer.id} is approved", order="approve", ok=True)
         if keeper is station.workloads:  # the others did not count on these moves

@@ -4,11 +4,15 @@ import json
 from pathlib import Path
 
 from trimtab.control.errors import JournalError
+from trimtab.control.stop import Stop
 
 FILE_NAME = "paused.json"
+PAUSED = "trimtab is paused"
 
 
 class Pause:
+    """Any thread may read it. Only the daemon's loop changes it."""
+
     def __init__(self, directory: Path) -> None:
         self._path = directory / FILE_NAME
         self._unsaved_since: float | None = None
@@ -20,9 +24,13 @@ class Pause:
         except OSError:  # where it cannot be read, nor can the journal, and nothing moves without that
             return self._unsaved_since
 
+    @property
+    def holds(self) -> bool:
+        return self.since is not None
+
     def begin(self, now: float) -> str | None:
         """It holds even if it cannot be saved, and then returns why."""
-        if self.since is not None and self._unsaved_since is None:
+        if self.holds and self._unsaved_since is None:
             return None
         try:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -36,12 +44,29 @@ class Pause:
     def end(self) -> None:
         self._unsaved_since = None
         try:
-            if self.since is not None:
+            if self.holds:
                 self._path.unlink()
         except OSError as error:
             raise JournalError(f"still paused: cannot remove {self._path}: {error.strerror}") from error
 
     def move_to(self, directory: Path) -> None:
-        since, self._path = self.since, directory / FILE_NAME
+        if (path := directory / FILE_NAME) == self._path:
+            return
+        since = self._unsaved_since = self.since  # so that no reader sees a gap
+        self._path = path
         if since is not None:
             self.begin(since)
+
+
+class StopOnPause(Stop):
+    """For work beside the daemon's loop, which nobody else would interrupt in time."""
+
+    def __init__(self, pause: Pause) -> None:
+        super().__init__()
+        self._pause = pause
+
+    @property
+    def requested(self) -> bool:
+        if self._pause.holds:
+            self.interrupt(PAUSED)
+        return super().requested

@@ -1,7 +1,9 @@
 """What the daemon says of itself and of its cycles."""
 
+import re
 import traceback
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from trimtab.config.settings import Settings
@@ -13,6 +15,15 @@ from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text, listed
 from trimtab.planning.problems import open_problems
+
+KEYS_FOR_FLAGS = {
+    "--tolerance": "balance.tolerance:",
+    "--relax": "search.relax:",
+    "--seconds": "search.seconds",
+    "--max-moves": "daemon.moves_per_hour or search.max_moves",
+    "--max-cost": "search.max_cost",
+}
+FLAG = re.compile(rf"(?<=[ (])({'|'.join(KEYS_FOR_FLAGS)})(?=[ )])")
 
 
 def start_text(settings: Settings) -> str:
@@ -34,6 +45,15 @@ def error_text(error: Exception) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     where = f"{Path(frame.filename).name}:{frame.lineno}"
     return f"unexpected {type(error).__name__} at {where}; this is a bug in trimtab"
+
+
+def advising_keys(plan: Plan) -> Plan:
+    """The planner's advice names flags, which the daemon does not take."""
+    unresolved = (
+        replace(entry, reason=FLAG.sub(lambda flag: KEYS_FOR_FLAGS[flag[0]], entry.reason))
+        for entry in plan.unresolved
+    )
+    return replace(plan, unresolved=tuple(unresolved))
 
 
 def idle_text(snapshot: Snapshot, goal: Goal, plan: Plan, bounds: Bounds, held_back: str | None) -> str:

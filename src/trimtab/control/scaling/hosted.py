@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from trimtab.control.daemon.pause import PAUSED
 from trimtab.control.daemon.wording import error_text
 from trimtab.control.scaling.board import Board
 from trimtab.control.scaling.inbox import Inbox
@@ -59,14 +60,13 @@ class Hosted:
         helpers = Helpers(sandbox, self._components.getter.get, self._advice if external else None)
         before = self._state = self.inbox.emptied_into(self._carried_over(began))
 
-        decisions, state = rounds.decide_nodes(policy, before, inputs, helpers)
-        records, counts = [], {}
-        for decision in decisions:
-            record, counts[decision.key] = self._judged(decision, sizes, resizer)
-            state = _less_done(state, before, decision, counts[decision.key])
-            records.append(record)
-        decisions, state = rounds.decide_services(policy, state, inputs, helpers)
-        records += (self._judged(decision, sizes, resizer)[0] for decision in decisions)
+        state, records, counts = before, [], {}
+        for decide in (rounds.decide_nodes, rounds.decide_services):
+            decisions, state = decide(policy, state, inputs, helpers)
+            for decision in decisions:
+                record, counts[decision.key] = self._judged(decision, sizes, resizer)
+                state = _less_done(state, before, decision, counts[decision.key])
+                records.append(record)
 
         confirm()
         records = board.post(records)
@@ -113,9 +113,13 @@ class Hosted:
         if decision.dry_run or not self._site.acts:
             return replace(record, result="observed") if changes else record, decision.count
         if decision.kind == "services" or decision.count is None:
-            return replace(record, result="started") if changes else record, decision.count
-        result, detail, count = resizer.judge(decision, sizes.pools[decision.name])
-        return replace(record, result=result, detail=detail), count
+            record, count = replace(record, result="started") if changes else record, decision.count
+        else:
+            result, detail, count = resizer.judge(decision, sizes.pools[decision.name])
+            record = replace(record, result=result, detail=detail)
+        if record.result == "started" and self._site.pause.holds:
+            return replace(record, result="held", detail=PAUSED), decision.before
+        return record, count
 
     def _scale_services(self, records: list[Record], before: State, board: Board) -> None:
         if not (records and self._state):
@@ -149,7 +153,7 @@ class Hosted:
                 self._install_at = site.clock.monotonic() + (0 if isinstance(error, Transient) else RETRY)
                 self._install_notes = [f"its sources and alerts are not installed: {error}"]
         yield from self._install_notes
-        groups = [group.name for group in self.policy.nodes if not group.dry_run]
+        groups = [group.name for group in self.policy.nodes if not (group.dry_run or site.pause.holds)]
         try:
             for node in (
                 nodes.remove_unreachable(groups) if nodes and "k8s" not in self.policy.dry_run else ()

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from trimtab.control.daemon.keeper import Keeper
-from trimtab.control.daemon.pause import Pause
 from trimtab.control.scaling.site import Site
 from trimtab.control.stop import Stop
 
@@ -14,14 +13,14 @@ AT_ONCE = {"sustain": 0, "calm": 0, "forecast": 0, "settle": 0}
 def level_onto(site: Site, nodes: Collection[str], stop: Stop) -> str | None:
     """Returns the verdict, or None while the load of one of these nodes is unknown."""
     settings = site.settings
-    if settings.daemon.ask_first or Pause(site.directory).since is not None:
+    if settings.daemon.ask_first or site.pause.holds:
         return "balancing is left to the daemon, which is paused or asks first"
     balance = settings.balance.model_copy(update={"repair_rules": False, "repair_pins": False})
     daemon = settings.daemon.model_copy(update=AT_ONCE)
     settings = settings.model_copy(update={"balance": balance, "daemon": daemon})
     with site.operator(settings, stop) as (platform, operator):
         keeper = Keeper(platform, operator, settings.for_inner(), site.clock)
-        snapshot = keeper.look()
-        if not snapshot.unmeasured.isdisjoint(nodes):
+        if not keeper.look().unmeasured.isdisjoint(nodes):
             return None
-        return keeper.cycle(snapshot, balancing=True).verdict
+        with operator.acting():  # until the turn is ours, the daemon may be filling the same nodes
+            return keeper.cycle(keeper.look(), balancing=True).verdict

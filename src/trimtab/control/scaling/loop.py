@@ -175,8 +175,8 @@ class Scaler:
                 self._attempt(monitoring.restore)
 
     def _confirm(self) -> None:
-        if self._next and self.site.acts and self._next[0].daemon.observe_only:
-            raise Busy("daemon.observe_only has just been set")
+        if self._next and self.site.acts and not self._next[0].acts_unattended:
+            raise Busy("the settings have just turned acting off")
         if self.site.acts:
             self._require_lead(self.hosted)
 

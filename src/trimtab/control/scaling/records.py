@@ -13,7 +13,7 @@ Result = Literal[
     "none",  # there was nothing to do
     "observed",  # observe_only, or m_dryrun
     "waiting",  # an earlier change of the group is under way
-    "held",  # by the orchestrator's limits, or after a failure
+    "held",  # by the orchestrator's limits or a pause, or after a failure
     "started",
     "done",
     "failed",

@@ -5,7 +5,9 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
+from trimtab.control.daemon.pause import StopOnPause
 from trimtab.control.daemon.wording import error_text
 from trimtab.control.errors import JournalError
 from trimtab.control.scaling.board import Board
@@ -35,9 +37,9 @@ def in_a_thread(work: Callable[[], None]) -> None:
 @dataclass(slots=True)
 class Job:
     text: str
+    stop: Stop
     count: int | None = None  # that it heads for
     grows: bool = False
-    stop: Stop = field(default_factory=Stop)
     ended: threading.Event = field(default_factory=threading.Event)
 
 
@@ -91,7 +93,12 @@ class Resizer:
 
     def start(self, group: Group, record: Record, count: int, components: Components, drains: bool) -> None:
         grows, name = record.decision.outcome == "grow", group.orchestrator or ""
-        job = Job(f"the change to {counted(count, 'node')} is under way", count, grows)
+        job = Job(
+            f"the change to {counted(count, 'node')} is under way",
+            StopOnPause(self._site.pause),
+            count,
+            grows,
+        )
         shrinker = Shrinker(self._site, group.name, components, name, job.stop, self._turn)
 
         def steps() -> Iterator[str]:
@@ -111,11 +118,15 @@ class Resizer:
             self.call_off([LEVELLING], "a node is to be removed")
         self._run(group.name, job, partial(self._change, record, steps(), job))
 
-    def settle(self, removals: Mapping[str, Mapping[str, str]]) -> None:
+    def settle(self, removals: Mapping[str, Mapping[str, Any]]) -> None:
         """Sees to the removals that a kill or a failure has left, whether or not their policies still run."""
         for group, removal in removals.items():
+            if removal["drained"] and self._site.pause.holds:  # an earlier one is only undone
+                continue
             if group not in self._jobs and not self._setback(group, "settle"):
-                job = Job(f"the removal of {removal['node']} is being cleared up")
+                job = Job(
+                    f"the removal of {removal['node']} is being cleared up", StopOnPause(self._site.pause)
+                )
                 components, name = self._site.components(True), removal["orchestrator"]
                 shrinker = Shrinker(self._site, group, components, name, job.stop, self._turn)
                 self._run(group, job, partial(self._settle, shrinker))
@@ -131,7 +142,8 @@ class Resizer:
                 )
                 self._site.reporter.tell(logging.WARNING, "warning", text)
             elif len(members[group]) >= count and self._jobs.keys().isdisjoint((group, LEVELLING)):
-                job, nodes = Job("balancing"), [member.name for member in members[group]]
+                job = Job("balancing", StopOnPause(self._site.pause))
+                nodes = [member.name for member in members[group]]
                 self._run(
                     LEVELLING, job, partial(self._level, group, self._grown.pop(group), nodes, job.stop)
                 )
@@ -182,7 +194,7 @@ class Resizer:
         except Exception as error:  # noqa: BLE001 (it is the change's result)
             cause = error_text(error)
             if not job.stop.requested:
-                self._pause(record.decision.name, record.decision.outcome, error)
+                self._back_off(record.decision.name, record.decision.outcome, error)
         detail = "; ".join(filter(None, (record.detail, (gone and f"removed {listed(gone)}") or "", cause)))
         self._board.conclude([replace(record, result="failed" if cause else "done", detail=detail)])
 
@@ -191,7 +203,7 @@ class Resizer:
             for node in shrinker.settle():
                 self._site.reporter.tell(logging.INFO, "shrinking", f"removed {node} from {shrinker.group}")
         except Exception as error:  # noqa: BLE001 (it is tried again)
-            self._pause(shrinker.group, "settle", error)
+            self._back_off(shrinker.group, "settle", error)
             text = f"a removal from {shrinker.group} is unfinished: {error_text(error)}"
             self._site.reporter.tell(logging.WARNING, "shrinking", text)
 
@@ -210,7 +222,7 @@ class Resizer:
         elif not stop.requested:
             self._grown.setdefault(group, awaited)
 
-    def _pause(self, group: str, what: str, error: Exception) -> None:
+    def _back_off(self, group: str, what: str, error: Exception) -> None:
         seconds = self._site.settings.daemon.backoff
         if isinstance(error, NotDrained):
             shunned = self._shunned.setdefault(group, {})

@@ -5,6 +5,7 @@ A removal is stored before its node is cordoned, and again before its machine is
 """
 
 import logging
+import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -20,7 +21,7 @@ from trimtab.control.verdict import staying
 from trimtab.model.errors import PlatformError, Refused, Transient, TrimtabError, Uncertain
 from trimtab.model.plan import Plan
 from trimtab.model.scaling import Machine, Pool
-from trimtab.model.wording import duration_text, listed
+from trimtab.model.wording import counted, duration_text, listed
 
 GONE_WITHIN = 600  # seconds, for an orchestrator that only queues
 LOOK_EVERY = 2
@@ -82,6 +83,7 @@ class Shrinker:
                 if not removal.drained or self._why_in_use(operator, removal.node):
                     self._keep(operator, removal)
                     return
+            self._go_on()
         yield self._finish(removal, is_retry=True)
 
     def grow(self, count: int) -> Iterator[str]:
@@ -89,6 +91,7 @@ class Shrinker:
         stored = self.site.store.all("removal").get(self.group)
         if stored and not self._exists(stored["machine"]):
             yield from self.settle()
+        self._go_on()
         self._orchestrator.grow(self.group, count)
 
     def _remove(self, pool: Pool, count: int, named: str | None, preference: Mapping[str, float]) -> str:
@@ -113,15 +116,24 @@ class Shrinker:
         snapshot = operator.observe()
         require_spare(snapshot, nodes, keep)
         goal = replace(self.site.settings.for_inner().goal(), repair_rules=False, repair_pins=False, relax=())
-        return cheapest_to_empty(
+        if self._asks_first:
+            empty = set(nodes) - {workload.node for workload in snapshot.workloads}
+            preference = {**preference, **dict.fromkeys(empty, math.inf)}
+        node, plan = cheapest_to_empty(
             snapshot, nodes, lambda node: operator.plan_on(snapshot, replace(goal, drain=(node,))), preference
         )
+        if self._asks_first and plan.moves:
+            raise Refused(
+                f"removing {node} takes {counted(len(plan.moves), 'move')}, and daemon.ask_first is set; "
+                "drain it and then undrain it, and it goes while it is empty"
+            )
+        return node, plan
 
     def _drain(self, operator: Operator, removal: Removal, plan: Plan) -> None:
         self.site.store.put("removal", self.group, asdict(removal))
         self._tell(f"draining {removal.node}, to remove it from {self.group}")
         try:
-            report = operator.drain(plan)
+            report = operator.drain(plan, replan=not self._asks_first)
             reasons = [entry.reason for entry in report.unresolved if entry.purpose == "drain"]
             cause = None if report.ok else "; ".join([report.verdict, *reasons[:1]])
             cause = self.stop.reason if self.stop.requested else cause
@@ -211,6 +223,10 @@ class Shrinker:
         finally:
             if moving:
                 self.turn.release()
+
+    @property
+    def _asks_first(self) -> bool:
+        return self.site.settings.daemon.ask_first
 
     @property
     def _nodes(self) -> Nodes:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from trimtab.config.settings import Settings
+from trimtab.control.daemon.pause import Pause
 from trimtab.control.daemon.reporting import Reporter
 from trimtab.control.layers.hosts import HostsOperator
 from trimtab.control.operator import Operator
@@ -29,10 +30,13 @@ class Site:
         connect: Callable[[Settings], Platform],
         clock: Clock,
         reporter: Reporter,
+        pause: Pause | None = None,
     ) -> None:
+        """`pause` is the daemon's, which holds even where it could not be saved."""
         self.settings, self.components, self.clock, self.reporter = settings, components, clock, reporter
         self._connect = connect
         self.directory, self.cluster = state_directory(settings), cluster_as_named(settings)
+        self.pause = pause or Pause(self.directory)
         self.store, self.records = Store(self.directory, self.cluster), Records(self.directory)
 
     @property

@@ -29,7 +29,7 @@ export function banners({ status, lost, failures }) {
     status.trouble && banner("bad", `The daemon cannot work: ${status.trouble}`),
     failures && banner("bad", `Parts of this page are out of date. ${failures}`),
     status.paused_at && banner("warn", `Paused since ${dateTime(status.paused_at)}. No move starts, not even for a drain.`,
-      status.scaling && " Scaling is not paused, and may still empty a node."),
+      status.scaling && " This instance scales nothing either."),
     status.warnings.length > 0 && banner("plain", fold("warnings", counted(status.warnings.length, "warning"),
       h("ul.plain", status.warnings.map((text) => h("li", text))))),
   ];

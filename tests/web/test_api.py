@@ -102,3 +102,10 @@ def test_the_trend_keeps_a_day_and_thins_all_but_its_last_hour():
     ages = [now - point.time for point in trend]
     assert max(ages) == pytest.approx(24 * 3600, abs=300)
     assert (sum(age < 3600 for age in ages), len(ages)) == (36, 36 + 23 * 12)
+
+
+def test_the_daemon_advises_keys_as_it_takes_no_flags(attended):
+    one = attended("a b", *crowd(count=1, gib=30))
+    [left] = one.plan()["plan"]["unresolved"]
+    for text in (one.get("status")["verdict"], left["reason"]):
+        assert text.endswith("; balance.tolerance: 30 would accept it")

@@ -164,6 +164,9 @@ class Keeper:
         if why := self.watch.why_too_early(draft.plan):
             waiting = replace(bounds, may_balance=False)
             return replace(made(*self.watch.to_plan(with_forecast=False), waiting), held_back=why)
+        if holds := self.watch.stalls.holds_against(draft.plan):
+            goal = replace(draft.goal, holds=(*draft.goal.holds, *holds))
+            return replace(made(draft.snapshot, goal, bounds), held_back=holds[0].reason)
         return draft
 
     def _only_urgent(self, snapshot: Snapshot) -> Bounds:

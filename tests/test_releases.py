@@ -16,7 +16,7 @@ import pytest
 
 from tests.support.command import trimtab_in_process
 from tests.support.simulated import Simulated, cluster_of
-from trimtab.config.loader import load_config, load_settings
+from trimtab.config.loader import load_config
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.pause import Pause
 from trimtab.control.database import Database
@@ -43,7 +43,7 @@ def folder(request, tmp_path):
 
 @pytest.fixture
 def settings(folder):
-    return load_settings(folder / "trimtab.yaml")
+    return load_config(folder / "trimtab.yaml").settings
 
 
 @pytest.fixture

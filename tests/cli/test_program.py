@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.command import trimtab, trimtab_in_process, trimtab_json
 from trimtab.cli import inputs
-from trimtab.config.loader import load_settings
+from trimtab.config.loader import load_config
 
 
 def test_the_version_is_the_packages():
@@ -33,7 +33,7 @@ def test_init_writes_a_private_config_that_loads_once_it_has_its_secret(tmp_path
     config = tmp_path / "trimtab.yaml"
     assert stat.S_IMODE(config.stat().st_mode) == 0o600
     (tmp_path / "trimtab.secret").write_text("1234-abcd\n")
-    settings = load_settings(config)
+    settings = load_config(config).settings
     assert settings.daemon.observe_only
     assert settings.proxmox.verify_tls
     assert f"pveum user token add {settings.proxmox.user} {settings.proxmox.token_id}" in printed
@@ -45,7 +45,7 @@ def test_the_examples_in_the_first_config_are_valid(tmp_path):
     for name in (made["secret_file"], "pve-root-ca.pem"):
         (config.parent / name).write_text("x")
     config.write_text(re.sub(r"# ([a-z_]+: (?![^\n]*\. ))", r"\1", config.read_text()))
-    settings = load_settings(config)
+    settings = load_config(config).settings
     assert settings.moves.bandwidth
     assert settings.nodes.reserve
 

@@ -1,6 +1,6 @@
 import pytest
 
-from trimtab.config.loader import load_settings
+from trimtab.config.loader import load_config
 from trimtab.model.errors import InputError
 
 
@@ -9,7 +9,7 @@ def load(tmp_path):
     def load(content):
         path = tmp_path / "site.yaml"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_settings(path)
+        return load_config(path).settings
 
     return load
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.proxlb.files import INI, YAML, YAML_LOGIN
 from tests.support.command import trimtab_in_process
-from trimtab.config.loader import load_settings
+from trimtab.config.loader import load_config
 
 LIMITS = "{pressure_full: 1, pressure_some: 1, pressure_spikes: 2}"
 PRESSURE = "balancing: {mode: psi, psi_thresholds: {memory: " + LIMITS + "}}"
@@ -35,7 +35,7 @@ def test_a_converted_file_loads_to_equal_settings_and_keeps_the_secret_apart(con
     result = config("convert", text, "--json", "-o", "new/site.yaml")
     written = json.loads(result.stdout)
     new, secret = tmp_path / written["config"], tmp_path / written["secret_file"]
-    assert load_settings(new) == load_settings(tmp_path / "old")
+    assert load_config(new).settings == load_config(tmp_path / "old").settings
     assert "hunter" not in new.read_text() + result.stdout + result.stderr
     assert {stat.S_IMODE(path.stat().st_mode) for path in (new, secret)} == {0o600}
 
@@ -73,3 +73,11 @@ def test_the_schema_admits_the_short_forms_that_files_use():
     assert [option["type"] for option in ignore] == ["array", ["string", "number"], "null"]
     assert {"const": "none"} in sections["DaemonSettings"]["properties"]["moves_per_hour"]["anyOf"]
     assert sections["ProxmoxSettings"]["required"] == ["hosts"]
+
+
+def test_check_refuses_a_secret_of_the_daemon_that_is_given_twice(tmp_path):
+    (config := tmp_path / "trimtab.yaml").write_text(
+        "daemon: {webhook: 'http://127.0.0.1', webhook_env: HOOK}"
+    )
+    said = trimtab_in_process("config", "check", "-c", config, expect=2).stderr
+    assert "webhook and webhook_env; keep only one" in said

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from trimtab.config.loader import find_config, load_settings, overridden
+from trimtab.config.loader import find_config, load_config, overridden
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
 from trimtab.model.errors import InputError
@@ -129,7 +129,7 @@ def test_input_past_a_limit_is_refused(refusal, content, said):
 
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"gone\.yaml: cannot be read: No such file"):
-        load_settings(tmp_path / "gone.yaml")
+        load_config(tmp_path / "gone.yaml")
 
 
 def test_the_state_directory_is_relative_to_the_config(load, tmp_path):

@@ -12,7 +12,7 @@ from tests.kubernetes.bed import wait_until
 from tests.kubernetes.bed.extensions import encoded
 from tests.kubernetes.bed.pods import is_ready
 from tests.support.command import command_line, trimtab_in_process
-from trimtab.config.loader import load_settings
+from trimtab.config.loader import load_config
 from trimtab.config.steering import WebhookSettings
 from trimtab.platforms.kubernetes.steering.webhook import serving
 
@@ -42,7 +42,7 @@ class Rig:
 
     @property
     def settings(self):
-        return load_settings(self.config)
+        return load_config(self.config).settings
 
     def run(self, *arguments, expect=0):
         return trimtab_in_process(*arguments, "-c", self.config, expect=expect)

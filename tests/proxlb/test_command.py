@@ -13,7 +13,7 @@ from tests.proxlb.rig import LOGIN, many
 from tests.support.command import trimtab, trimtab_in_process
 from tests.support.simulated import cluster_of, served, vm
 from trimtab.cli.proxlb import logs, running
-from trimtab.config.loader import load_settings
+from trimtab.config.loader import load_config
 from trimtab.control.state import Lock, state_directory
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.simulation.cluster import (
@@ -167,7 +167,7 @@ def test_the_quietest_log_level_hides_neither_a_wrong_name_nor_a_guest_left_behi
 
 def test_beside_another_daemon_a_drain_does_not_pass_for_done(crowded):
     crowded.ini()
-    with ProxmoxPlatform(settings := load_settings(crowded.config), crowded.sim.clock) as platform:
+    with ProxmoxPlatform(settings := load_config(crowded.config).settings, crowded.sim.clock) as platform:
         leader = Lock(state_directory(settings), platform.cluster_id(), "daemon")
     assert leader.take()
     assert "use `trimtab drain`" in crowded.run("-m", "a", expect=1).stdout

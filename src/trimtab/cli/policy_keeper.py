@@ -10,6 +10,7 @@ from pathlib import Path
 from trimtab.cli import hosting, logs, process
 from trimtab.cli.systemd import Notifier
 from trimtab.config.loader import load_config
+from trimtab.config.secrets import with_daemon_secrets
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.wording import error_text
 from trimtab.model.errors import InputError, TrimtabError
@@ -24,7 +25,7 @@ def main(config: Path, policy: Path | None, *, serves: bool, host: str, port: in
         file = load_config(config)
         ignored = ["--policy has no effect with --srv, as in Policy Keeper"] if policy and serves else []
         notes.say((*file.notes, *ignored))
-        settings, scaling = process.with_secrets(file.settings), file.settings.scaling
+        settings, scaling = with_daemon_secrets(file.settings), file.settings.scaling
         if policy and not serves:
             scaling = scaling.model_copy(update={"policies": (*scaling.policies, policy)})
         if not (serves or scaling.policies):

@@ -1,23 +1,16 @@
 """What `run` and `policy-keeper` both need as a process: a log, signals and secrets."""
 
 import logging
-import os
 import signal
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from pydantic import TypeAdapter
-
 from trimtab.cli import logs
-from trimtab.config.daemon import DaemonSettings
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.wording import error_text
 from trimtab.control.stop import Stop
 from trimtab.model.errors import InputError, TrimtabError
-from trimtab.model.validation import validated
 from trimtab.web.webhook import Webhook
-
-SECRETS = ("webhook", "listen_token")
 
 
 def logged(work: Callable[[], int], *, as_json: bool) -> int:
@@ -46,20 +39,6 @@ def handle_signals(stop: Stop, reload: Callable[[], None], stack: ExitStack) -> 
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         stack.callback(signal.signal, number, signal.signal(number, handle))
-
-
-def with_secrets(settings: Settings) -> Settings:
-    """Errors name the key only, as people put the secret itself where its variable belongs."""
-    update = {}
-    for key in SECRETS:
-        if variable := getattr(settings.daemon, f"{key}_env"):
-            source = f"daemon.{key}_env"
-            if getattr(settings.daemon, key):
-                raise InputError(f"{source}: daemon.{key} is set too; keep only one of them")
-            if not (text := os.environ.get(variable, "").strip()):
-                raise InputError(f"{source}: the environment variable that it names is empty or not set")
-            update[key] = getattr(validated(TypeAdapter(DaemonSettings), {key: text}, source), key)
-    return settings.model_copy(update={"daemon": settings.daemon.model_copy(update=update)})
 
 
 def listen_token(settings: Settings) -> str | None:

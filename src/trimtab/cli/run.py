@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trimtab.cli import inputs, logs
-from trimtab.cli.process import handle_signals, listen_token, logged, use_for_reports, with_secrets
+from trimtab.cli.process import handle_signals, listen_token, logged, use_for_reports
 from trimtab.cli.systemd import Notifier
 from trimtab.config.override import Override
 from trimtab.config.scaling import ScalingSettings
+from trimtab.config.secrets import with_daemon_secrets
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.cycle import Cycle
 from trimtab.control.daemon.loop import Daemon
@@ -68,7 +69,7 @@ def serve(
 
     with closing(webhook), ExitStack() as stack:
         daemon = Daemon(
-            lambda: with_secrets(load_settings()),
+            lambda: with_daemon_secrets(load_settings()),
             _platforms,
             time,
             after_cycle=after_cycle,
@@ -112,7 +113,9 @@ def _host_policies(
         return None
     from trimtab.cli import hosting
 
-    desk = stack.enter_context(hosting.hosting(daemon.settings, webhook.send, beside_daemon=True))
+    desk = stack.enter_context(
+        hosting.hosting(daemon.settings, webhook.send, beside_daemon=True, pause=daemon.pause)
+    )
     on_reload.append(partial(hosting.reload, desk.scaler))
     desk.resume()
     return desk

@@ -1,15 +1,16 @@
 """Settings that concern time, and running unattended."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from trimtab.config.values import Name, Names, Seconds, Section, require_url
 
 DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 SHORTEST_TOKEN = 16
+DAEMON_SECRETS = ("webhook", "listen_token")
 
 
 def _days(written: tuple[str, ...]) -> tuple[str, ...]:
@@ -82,3 +83,10 @@ class DaemonSettings(Section):
     webhook_env: Name | None = None
     listen_token: Annotated[SecretStr, AfterValidator(_token)] | None = None
     listen_token_env: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_source_of_each_secret(self) -> Self:
+        for key in DAEMON_SECRETS:
+            if getattr(self, key) and getattr(self, f"{key}_env"):
+                raise ValueError(f"has {key} and {key}_env; keep only one of them")
+        return self

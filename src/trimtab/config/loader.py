@@ -54,10 +54,6 @@ def load_config(path: Path) -> ConfigFile:
     return config
 
 
-def load_settings(path: Path) -> Settings:
-    return load_config(path).settings
-
-
 def load_without_login(path: Path) -> Settings:
     """For commands that never reach the cluster: no secret or certificate has to be at hand."""
     return _parse(path).settings

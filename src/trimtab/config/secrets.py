@@ -5,11 +5,14 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from pydantic import SecretStr
+from pydantic import SecretStr, TypeAdapter
 
+from trimtab.config.daemon import DAEMON_SECRETS, DaemonSettings
 from trimtab.config.files import read_bounded
+from trimtab.config.settings import Settings
 from trimtab.config.values import Section
 from trimtab.model.errors import InputError
+from trimtab.model.validation import validated
 
 MAX_SECRET_BYTES = 2**12
 
@@ -23,9 +26,7 @@ def read_secret(
         text = _secret_in_file(locate(file), source)
     elif variable := getattr(section, f"{key}_env"):
         source += "_env"
-        text = os.environ.get(variable, "")
-        if not text:
-            raise InputError(f"{source}: the environment variable that it names is empty or not set")
+        text = _secret_in_variable(variable, source)
     elif written := getattr(section, key):
         text = written.get_secret_value()
     else:
@@ -37,6 +38,23 @@ def read_secret(
     if is_token and not re.fullmatch(r"[!-~]+", text):
         raise InputError(f"{source}: should hold the token's value alone, without spaces or further lines")
     return SecretStr(text)
+
+
+def with_daemon_secrets(settings: Settings) -> Settings:
+    """Only a daemon reads these, so that other commands need not have its variables."""
+    update = {}
+    for key in DAEMON_SECRETS:
+        if variable := getattr(settings.daemon, f"{key}_env"):
+            source = f"daemon.{key}_env"
+            written = {key: _secret_in_variable(variable, source).strip()}
+            update[key] = getattr(validated(TypeAdapter(DaemonSettings), written, source), key)
+    return settings.model_copy(update={"daemon": settings.daemon.model_copy(update=update)})
+
+
+def _secret_in_variable(variable: str, source: str) -> str:
+    if not (text := os.environ.get(variable)):
+        raise InputError(f"{source}: the environment variable that it names is empty or not set")
+    return text
 
 
 def _secret_in_file(path: Path, source: str) -> str:

@@ -1,10 +1,10 @@
 """A daemon behind its real web server. The loop turns only when the test says so."""
 
-import time
 from contextlib import ExitStack
 
 import httpx
 
+from tests.kubernetes.bed.waiting import wait_until
 from trimtab.web.server import listening
 
 TOKEN = "a-token-of-some-length"
@@ -53,10 +53,7 @@ class Attended(ExitStack):
 
     def obey(self):
         """Waits for the order that a browser is sending."""
-        deadline = time.monotonic() + 30
-        while not self.daemon.orders.waiting():
-            assert time.monotonic() < deadline, "no order came"
-            time.sleep(0.01)
+        wait_until(self.daemon.orders.waiting, "an order")
         self.daemon.tick()
 
 

@@ -27,6 +27,23 @@ from trimtab.web.server import listening
 pytestmark = pytest.mark.page
 
 MARKUP = "<img src=x onerror=alert(1)>"
+PATIENCE = 120_000  # milliseconds
+REFRESH = "import('./static/store.js').then((module) => module.refresh())"
+STATUS_REQUESTS_AT_ONCE = """async () => {
+  const { refresh } = await import('./static/store.js'), send = fetch;
+  let open = 0, most = 0;
+  window.fetch = (url, options) => {
+    if (!url.endsWith('status')) return send(url, options);
+    most = Math.max(most, ++open);
+    return send(url, options).finally(() => open--);
+  };
+  await Promise.all([refresh(), refresh()]);
+  return most;
+}"""
+# In one step, as the bar may be redrawn between two.
+SHARE_OF_BAR = (
+    "([block]) => block.getBoundingClientRect().width / block.parentNode.getBoundingClientRect().width"
+)
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +60,7 @@ def browser():
 def visit(browser):
     """Whatever else a test asserts, no script fails, no policy is violated, and no other server is asked."""
     context, problems = browser.new_context(viewport={"width": 1280, "height": 800}), []
+    context.set_default_timeout(PATIENCE)
 
     def visit(url, token=TOKEN):
         page = context.new_page()
@@ -101,7 +119,7 @@ def test_the_demo_draws_its_plan_to_size(visit, stack):
     sees(page, "#failover", "licence-server")
     assert "token" not in page.url
     bar = page.get_by_role("toolbar", name="pve1 now")
-    share = bar.get_by_role("button", name="postgres-1").bounding_box()["width"] / bar.bounding_box()["width"]
+    share = bar.get_by_role("button", name="postgres-1").evaluate_all(SHARE_OF_BAR)
     assert share == pytest.approx(26 / 128, abs=0.002)
     shoot(page, "demo")
     demo.terminate()
@@ -154,6 +172,27 @@ def test_a_plan_that_goes_stale_behind_the_question_is_not_run(attended, visit):
     one.obey()
     sees(page, ".notice.bad", "the plan is stale")
     assert one.world.moved == []
+
+
+def test_a_click_counts_though_the_cluster_changes_while_the_button_is_down(attended, visit):
+    one = attended("a b", *crowd(count=2))
+    page = visit(one.url)
+    sees(page, "#failover", "As of")
+    page.locator("#nodes").get_by_role("button", name="b", exact=True).hover()
+    page.mouse.down()
+    one.world.use(100, 18)
+    one.after(20)
+    page.evaluate(REFRESH)
+    page.mouse.up()
+    assert page.locator("dialog h2").all_inner_texts() == ["b"]
+    sees(page, "#nodes", "28%")
+
+
+def test_answers_are_shown_in_the_order_of_asking(attended, visit):
+    """A slow answer from before a pause would otherwise take its banner away again."""
+    page = visit(attended("a b").url)
+    sees(page, "#controls", "asks first")
+    assert page.evaluate(STATUS_REQUESTS_AT_ONCE) == 1
 
 
 def test_a_read_only_page_works_by_keyboard_in_light_and_dark_and_on_a_phone(attended, visit):

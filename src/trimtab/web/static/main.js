@@ -14,7 +14,7 @@ const POLL = 1000, POLL_HIDDEN = 30_000;
 const THEMES = ["system", "light", "dark"];
 const json = JSON.stringify;
 
-let layout = null, laidOut = [];
+let layout = null, laidOut = [], pressed = null;
 
 function drawCluster() {
   const { cluster, failover } = store, inputs = [cluster, drawnPlan()?.id, resource()];
@@ -33,6 +33,8 @@ function drawCluster() {
 }
 
 function draw() {
+  // A click is lost if its button is replaced or shifted while it is down. The next poll draws again.
+  if (pressed?.matches(":active")) return;
   const { status, lost } = store, isLocked = lost?.status === 401;
   if (isLocked && byId("sign-in").hidden) queueMicrotask(() => byId("token").focus());
   byId("sign-in").hidden = !isLocked;
@@ -81,6 +83,8 @@ async function poll() {
 }
 
 changes.addEventListener("change", draw);
+addEventListener("pointerdown", ({ target }) => { pressed = target.closest("button, summary, g"); });
+addEventListener("pointerup", () => { pressed = null; });
 addEventListener("hashchange", takeToken);
 byId("theme").addEventListener("click", () => {
   const theme = THEMES[(THEMES.indexOf(document.documentElement.dataset.theme) + 1) % THEMES.length];

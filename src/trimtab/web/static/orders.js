@@ -34,10 +34,7 @@ export async function order(title, ...path) {
     }
     await refresh();
     tell(`${title}: ${given.verdict}`, given.state === "done" ? "good" : "bad");
-    if (given.plan) {
-      await refresh(); // the first may have joined a request from before the plan
-      focusKey(`plan ${given.plan}`);
-    }
+    if (given.plan) focusKey(`plan ${given.plan}`);
   } catch (error) {
     tell(`${title}: ${error.message}${error.status ? "" : "; it may still take effect"}`, "bad");
   }

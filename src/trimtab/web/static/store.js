@@ -55,7 +55,12 @@ function part(name, version, fetchIt) {
   return work;
 }
 
-export async function refresh() {
+let last = Promise.resolve();
+
+/** One after the other, so that a slow answer never replaces a newer one. */
+export const refresh = () => (last = last.then(fetchAll, fetchAll));
+
+async function fetchAll() {
   let status;
   try {
     status = await get("status");

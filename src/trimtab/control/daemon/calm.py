@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from trimtab.config.daemon import DaemonSettings
+from trimtab.control.daemon.streaks import Streaks
 from trimtab.model.clock import DAY, Clock
 from trimtab.model.goal import Goal
 from trimtab.model.load import spreads
@@ -20,7 +21,7 @@ class Calm:
         self._until = clock.monotonic()
         self._online: set[str] = set()
         self._spreads: Mapping[str, float] = {}
-        self._hot_since: dict[tuple[str, str], float] = {}
+        self._heat = Streaks(clock, settings.sustain)
         self._spots: list[HotSpot] = []
 
     def begin(self, levelled: Snapshot) -> None:
@@ -32,11 +33,10 @@ class Calm:
         if _online(feared) != self._online:  # for good: a node that comes back is empty
             self._until = self._clock.monotonic()
         self._spots = list(hot_spots(feared, self._goal, self._settings.hot)) if self._applies else []
-        now, keys = self._clock.monotonic(), ((spot.node, spot.resource) for spot in self._spots)
-        self._hot_since = {key: self._hot_since.get(key, now) for key in keys}
+        self._heat.note((spot.node, spot.resource) for spot in self._spots)
 
     def forget(self) -> None:
-        self._hot_since.clear()
+        self._heat.forget()
 
     @property
     def hot_nodes(self) -> set[str]:
@@ -44,9 +44,7 @@ class Calm:
 
     @property
     def lasting_spots(self) -> list[HotSpot]:
-        latest = self._clock.monotonic() - self._settings.sustain + 1e-6
-        lasting = {key for key, since in self._hot_since.items() if since <= latest}
-        return [spot for spot in self._spots if (spot.node, spot.resource) in lasting]
+        return [spot for spot in self._spots if self._heat.has_lasted((spot.node, spot.resource))]
 
     def reason(self, expected: Snapshot) -> str | None:
         """Why the cluster is not to be levelled now."""

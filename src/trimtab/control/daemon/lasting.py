@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 
+from trimtab.control.daemon.streaks import ROUNDING
 from trimtab.control.platform import HasHistory, Platform
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
@@ -56,7 +57,7 @@ class Imbalance:
         latest = self._looks[-1][1]
         surges = (when for (_, before), (when, _) in pairwise(self._looks) if self._surged(before, latest))
         age = self._clock.monotonic() - max((self._since, *surges))
-        return age if age < self._sustain - 1e-6 else None
+        return age if age < self._sustain - ROUNDING else None
 
     def _surged(self, before: Mapping[str, float], after: Mapping[str, float]) -> bool:
         """Whether some spread has passed the tolerance, or grown by more than that."""

@@ -7,6 +7,7 @@ from trimtab.config.daemon import DaemonSettings
 from trimtab.control.daemon.calm import Calm
 from trimtab.control.daemon.lasting import Imbalance
 from trimtab.control.daemon.outlook import Outlook
+from trimtab.control.daemon.stalls import Stalls
 from trimtab.control.platform import Platform
 from trimtab.model.clock import Clock
 from trimtab.model.goal import Goal
@@ -25,6 +26,7 @@ class Watch:
         self._goal, self._settings = goal, settings
         self.outlook = Outlook(platform, goal, settings, clock)
         self._imbalance = Imbalance(platform, goal, settings.sustain, clock)
+        self.stalls = Stalls(goal, settings.sustain, clock)
         self.calm = Calm(goal, settings, clock)
         self._present = self._expected = self._feared = Snapshot(nodes=())
 
@@ -37,11 +39,13 @@ class Watch:
         self._expected = cautious(snapshot, forecast, resources, above=self._settings.hot)
         self._feared = cautious(snapshot, forecast, resources, above=0)
         self._imbalance.note(self._expected)
+        self.stalls.note(snapshot)
         self.calm.note(self._feared)
 
     def forget(self) -> None:
         """After a time without looks, nothing is known to have lasted."""
         self._imbalance.forget()
+        self.stalls.forget()
         self.calm.forget()
 
     @property

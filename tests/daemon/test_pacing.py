@@ -202,3 +202,10 @@ def test_a_spike_on_top_of_an_imbalance_that_no_move_helps_has_to_last_too(world
     assert w.moved == []
     one.run(200)
     assert w.moved == [103]
+
+
+def test_a_cycle_that_asks_gives_one_line_too(world, caplog):
+    one = world("a b", *crowd()).start(daemon={"ask_first": True})
+    verdict = one.tick()
+    assert verdict.startswith("waiting for approval")
+    assert caplog.messages == [alert["text"] for alert in one.alerts] == [verdict]

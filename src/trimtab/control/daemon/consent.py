@@ -55,8 +55,8 @@ class Consent:
             offer = self.offer(subject, state, draft)
         if state == "waiting":
             verdict = withheld_text("waiting for approval", offer.draft.plan)
-            if not is_asked:
-                self._reporter.tell(logging.INFO, "asking", verdict, alert=True, plan=offer.id)
+            if not is_asked:  # for the webhook: the log gets the same words as the cycle's verdict
+                self._reporter.tell(logging.DEBUG, "asking", verdict, alert=True, plan=offer.id)
             return verdict
         if state == "rejected":
             left = duration_text(self._rejected[subject][0] - self._clock.monotonic())

@@ -1,6 +1,7 @@
 """Turns what happens into log records, alerts and a status."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -35,12 +36,14 @@ class Reporter:
     def __init__(self, clock: Clock, alert: Alert) -> None:
         self._clock, self._alert = clock, alert
         self.status = Status(alive_at=clock.time())
+        self._lock = threading.Lock()  # scaling's jobs report from threads of their own
         self._warned: dict[str, set[str]] = {}
         self._overdue: set[str] = set()
         self._undrained: set[str | None] = set()
 
     def update(self, **changes: Any) -> None:
-        self.status = replace(self.status, **changes)
+        with self._lock:
+            self.status = replace(self.status, **changes)
 
     def see(self, snapshot: Snapshot) -> None:
         now, goal = self._clock.time(), self.status.goal

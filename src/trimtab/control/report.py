@@ -42,6 +42,10 @@ class Outcome:
         return self.state in ("failed", "refused")
 
     @property
+    def harmed_on_arrival(self) -> bool:
+        return self.state == "failed" and self.node == self.move.target
+
+    @property
     def trouble(self) -> str:
         """`failed: the cause`, to follow "the move"."""
         verb = "failed" if self.state == "failed" else f"was {self.state}"

@@ -55,7 +55,7 @@ def conclude(outcomes: Sequence[Outcome], ending: Ending) -> Report:
     unfinished = ending.cause or ending.not_started or ending.stays or ending.split
     running = any(outcome.state == "running" for outcome in outcomes)
     # A drain that got there by another way has done what was asked, unless an arrival came to harm.
-    harmed = any(outcome.state == "failed" and outcome.node == outcome.move.target for outcome in outcomes)
+    harmed = any(outcome.harmed_on_arrival for outcome in outcomes)
     failed = harmed or (any(outcome.went_wrong for outcome in outcomes) and not ending.drain_requested)
     split = {entry.rule for entry in ending.split}
     others = (entry for entry in ending.others if entry.rule not in split)

@@ -24,7 +24,7 @@ def excusing(hosts: Report, down: Collection[str]) -> Report:
     left = tuple(one for one in hosts.unresolved if not (one.purpose == "drain" and one.workload in down))
     if len(left) == len(hosts.unresolved):
         return hosts
-    harmed = any(one.state == "failed" and one.node == one.move.target for one in hosts.moves)
+    harmed = any(one.harmed_on_arrival for one in hosts.moves)
     unfinished = hosts.not_started or hosts.running or any(one.purpose == "drain" for one in left)
     return replace(hosts, ok=not (harmed or unfinished), unresolved=left)
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -27,6 +28,15 @@ def program(name):
 
 def skip_or_fail(reason):
     return pytest.fail(reason) if os.environ.get("SCALING_TESTS_REQUIRED") else pytest.skip(reason)
+
+
+@contextmanager
+def reserved_address():
+    """HOST:PORT. Meanwhile Linux never offers the port as a free one, but lets a server name it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{holder.getsockname()[1]}"
 
 
 @contextmanager

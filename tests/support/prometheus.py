@@ -17,8 +17,7 @@ from pathlib import Path
 import httpx
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from tests.kubernetes.bed.control_plane import free_ports
-from tests.support.programs import serving_program
+from tests.support.programs import reserved_address, serving_program
 from tests.support.stub_server import stub_server
 from trimtab.simulation.certificate import Certificate
 
@@ -51,39 +50,40 @@ class RunningPrometheus:
 @contextmanager
 def running_prometheus(folder, *, alertmanager=None, secured=False, lifecycle=True):
     """`secured` demands TLS, a client certificate and a password."""
-    config, rules, host = folder / "prometheus.yml", folder / "rules", f"127.0.0.1:{free_ports(1)[0]}"
+    config, rules = folder / "prometheus.yml", folder / "rules"
     rules.mkdir(exist_ok=True)
     alerting = {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]}
     config.write_text(CONFIG + (f"alerting: {json.dumps(alerting)}\n" if alertmanager else ""))
-    flags = [f"--config.file={config}", "--storage.tsdb.path=series", f"--web.listen-address={host}"]
-    flags += ["--rules.alert.resend-delay=1s"] + ["--web.enable-lifecycle"] * lifecycle
-    settings = {"url": f"http://{host}", "config_file": str(config), "rules_dir": str(rules)}
-    access = {}
-    if secured:
-        pem, tls = _secure(folder)
-        flags.append("--web.config.file=web.json")
-        settings |= {"url": f"https://{host}", "ca_file": pem, "cert_file": pem}
-        settings |= {"user": USER, "password": PASSWORD}
-        access = {"tls": tls, "login": (USER, PASSWORD)}
-    with serving_program("prometheus", flags, folder, settings["url"], **access) as http:
-        yield RunningPrometheus(http, config, rules, settings)
+    with reserved_address() as host:
+        flags = [f"--config.file={config}", "--storage.tsdb.path=series", f"--web.listen-address={host}"]
+        flags += ["--rules.alert.resend-delay=1s"] + ["--web.enable-lifecycle"] * lifecycle
+        settings = {"url": f"http://{host}", "config_file": str(config), "rules_dir": str(rules)}
+        access = {}
+        if secured:
+            pem, tls = _secure(folder)
+            flags.append("--web.config.file=web.json")
+            settings |= {"url": f"https://{host}", "ca_file": pem, "cert_file": pem}
+            settings |= {"user": USER, "password": PASSWORD}
+            access = {"tls": tls, "login": (USER, PASSWORD)}
+        with serving_program("prometheus", flags, folder, settings["url"], **access) as http:
+            yield RunningPrometheus(http, config, rules, settings)
 
 
 @contextmanager
 def running_alertmanager(folder, webhook, repeat="2s"):
     """Yields its HOST:PORT."""
-    host = f"127.0.0.1:{free_ports(1)[0]}"
     pace = {"group_wait": "0s", "group_interval": "500ms", "repeat_interval": repeat}
     config = {
         "route": {"receiver": "trimtab", "group_by": ["alertname"]} | pace,
         "receivers": [{"name": "trimtab", "webhook_configs": [{"url": webhook}]}],
     }
     (folder / "alertmanager.yml").write_text(json.dumps(config))
-    flags = ["--config.file=alertmanager.yml", "--storage.path=alerts", f"--web.listen-address={host}"]
-    with serving_program(
-        "prometheus-alertmanager", [*flags, "--cluster.listen-address="], folder, f"http://{host}"
-    ):
-        yield host
+    with reserved_address() as host:
+        flags = ["--config.file=alertmanager.yml", "--storage.path=alerts", f"--web.listen-address={host}"]
+        with serving_program(
+            "prometheus-alertmanager", [*flags, "--cluster.listen-address="], folder, f"http://{host}"
+        ):
+            yield host
 
 
 @contextmanager

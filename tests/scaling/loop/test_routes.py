@@ -189,10 +189,20 @@ def test_the_command_with_policy_keepers_config_and_a_dry_run_of_kubernetes(tmp_
     def post(route, **body):
         return httpx.post(url + route, trust_env=False, timeout=60, **body)
 
+    def growing_at_once(request):
+        """Otherwise a second request to grow could be on its way when the first is served."""
+        reply = occopus.answer(request)
+        if "/scaleto/" in request.path:
+            occopus.work()
+        return reply
+
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
-    rule, dry = "m_node_count = 2 if hot else 4", {"m_dryrun": ["k8s", "prometheus"]}
+    # An alert counts once. Unless the rule remembers it, the next round calls the shrinking off.
+    rule = "m_userdata = m_userdata or hot\nm_node_count = 2 if m_userdata else 4"
+    dry = {"m_dryrun": ["k8s", "prometheus"]}
     (tmp_path / "policy.yaml").write_text(text := policy_text(nodes=[group("worker", rule)], constants=dry))
     with occopus_stand_in() as occopus, (log := tmp_path / "log").open("w") as output:
+        occopus.server.answer = growing_at_once
         config = {"occopus_endpoint": occopus.server.url, "occopus_infra_name": "shop"}
         (tmp_path / "config.yaml").write_text(json.dumps(config | {"scaling": {"interval": 0.2}}))
         command = command_line("policy-keeper", "--port", "0", *flags)
@@ -200,7 +210,7 @@ def test_the_command_with_policy_keepers_config_and_a_dry_run_of_kubernetes(tmp_
         try:
             url = wait_until(lambda: log.read_text().partition("listening on ")[2], seconds=60).split()[0]
             assert flags != ["--srv"] or post("policy/start", content=text).json() == OK
-            wait_until(lambda: occopus.work() or len(occopus.instances) == 4, seconds=60)
+            wait_until(lambda: len(occopus.instances) == 4, seconds=60)
             post("alerts/fire", json=FIRING)
             wait_until(lambda: occopus.queue, seconds=60)
             assert occopus.queue[0] == ("scaledown", "id-4")

@@ -11,10 +11,10 @@ import httpx
 import pytest
 
 from tests.kubernetes.bed import running_bed, wait_until
-from tests.kubernetes.bed.control_plane import free_ports, missing_programs
+from tests.kubernetes.bed.control_plane import missing_programs
 from tests.kubernetes.moving_rig import PROTECTED, Rig
 from tests.support.opentofu import Workspace
-from tests.support.programs import skip_or_fail
+from tests.support.programs import reserved_address, skip_or_fail
 from tests.support.prometheus import exporter, running_alertmanager, running_prometheus
 
 POLICY = """
@@ -54,8 +54,8 @@ def test_load_grows_replicas_and_nodes_and_then_the_right_node_is_drained_and_de
 
     if missing_programs():
         skip_or_fail("no Kubernetes programs here; `make test-scaling` installs them")
-    tofu, address = Workspace(tmp_path / "cloud", worker=["1", "2"]), f"127.0.0.1:{free_ports(1)[0]}"
-    with ExitStack() as stack:
+    tofu = Workspace(tmp_path / "cloud", worker=["1", "2"])
+    with reserved_address() as address, ExitStack() as stack:
         bed, source = stack.enter_context(running_bed()), stack.enter_context(exporter(shop_load=10))
         alertmanager = stack.enter_context(running_alertmanager(tmp_path, f"http://{address}/alerts/fire"))
         prometheus = stack.enter_context(running_prometheus(tmp_path, alertmanager=alertmanager))
@@ -75,6 +75,8 @@ def test_load_grows_replicas_and_nodes_and_then_the_right_node_is_drained_and_de
         source.values["shop_load"] = 60
         logged("scaling nodes/worker from 2 to 3")
         wait_until((tofu.folder / "began-worker-3").exists)
+        logged("scaled services/web from 2 to 4")  # the round that took the alert may have read the old load
+        logged("scaled services/web from 2 to 4")
         source.values["shop_load"] = 90
         logged("scaled services/web from 4 to 6")  # while the apply hangs
         rig.settle("web", 6)

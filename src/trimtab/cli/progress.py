@@ -9,7 +9,7 @@ from rich.table import Column
 
 from trimtab.cli import output
 from trimtab.cli.views.moves import move_line, outcome_line
-from trimtab.cli.views.plan import move_label, route, why
+from trimtab.cli.views.plan import route, why
 from trimtab.cli.views.text import line
 from trimtab.control.events import Advanced, Ended, Event, Notice, Replanned, Started
 from trimtab.model.plan import Move
@@ -62,4 +62,4 @@ class ProgressDisplay:
 
 
 def _doing(move: Move, stage: str) -> str:
-    return line(f"{move_label(move)}  {route(move)}  about {duration_text(move.cost)}  {stage}").plain
+    return line(f"{move.label}  {route(move)}  about {duration_text(move.cost)}  {stage}").plain

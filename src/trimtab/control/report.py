@@ -92,7 +92,6 @@ class Entry:
 
 def move_text(move: Move) -> str:
     """`db-1 (100) from a to b`"""
-    label = f"{move.name} ({move.workload})" if move.name not in ("", move.workload) else move.workload
     if move.action in POWER:
-        return f"{label} on {move.source} ({POWER[move.action]})"
-    return f"{label} from {move.source} to {move.target}"
+        return f"{move.label} on {move.source} ({POWER[move.action]})"
+    return f"{move.label} from {move.source} to {move.target}"

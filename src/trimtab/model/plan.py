@@ -8,6 +8,7 @@ from pydantic import Field, with_config
 
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import FILE_RULES, Amount
+from trimtab.model.wording import label_of
 
 Purpose = Literal["drain", "relieve", "repair", "failover", "balance", "make-room", "return"]
 Action = Literal["migrate", "move-disk", "shut-down", "start"]
@@ -27,6 +28,10 @@ class Move:
     group: str | None = None  # moves of one wave that share it go one straight after the other
     platform: str = ""
     action: Action = "migrate"
+
+    @property
+    def label(self) -> str:
+        return label_of(self.workload, self.name)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

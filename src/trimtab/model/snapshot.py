@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 
+from trimtab.model.wording import label_of
+
 Amount = Annotated[float, Field(ge=0, le=1e21, allow_inf_nan=False)]
 Amounts = Mapping[str, Amount | None]  # an absent resource is 0; None is unknown
 Name = Annotated[str, Field(min_length=1)]
@@ -103,9 +105,7 @@ class Workload:
 
     @property
     def label(self) -> str:
-        """How messages name it: names are not unique, so the id is always there."""
-        adds_nothing = self.name in ("", self.id) or self.id.endswith(f"/{self.name}")
-        return self.id if adds_nothing else f"{self.name} ({self.id})"
+        return label_of(self.id, self.name)
 
     def amounts(self, mode: Mode) -> Amounts:
         return self.used if mode == "used" else self.assigned

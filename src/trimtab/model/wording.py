@@ -37,6 +37,12 @@ def listed(names: Iterable[str], joiner: str = "and", most: int = 5) -> str:
     return f"{', '.join(items[:-1])} {joiner} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
+def label_of(key: str, name: str) -> str:
+    """How messages name a workload: names are not unique, so the id is always there."""
+    adds_nothing = name in ("", key) or key.endswith(f"/{name}")
+    return key if adds_nothing else f"{name} ({key})"
+
+
 def owner_names(owner: str | None) -> tuple[str, ...]:
     """`shop/Deployment/web` also goes by `shop/web` and `web`."""
     if not owner:

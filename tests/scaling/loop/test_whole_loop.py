@@ -96,7 +96,7 @@ def test_load_grows_replicas_and_nodes_and_then_the_right_node_is_drained_and_de
         assert tofu.ids("worker") == {key: ids[key] for key in "13"}, rig.log
         assert [node["metadata"]["name"] for node in bed.api.items("Node")] == ["worker-1", "worker-3"]
         assert bed.where("cache") in (["worker-1"], ["worker-3"])
-        assert "moved cache-" in rig.log.partition("draining worker-2")[2].replace("default/", "")
+        assert "moved default/cache-" in rig.log.partition("draining worker-2")[2]
         rig.settle("web", 2)
         assert (rig.cordoned(), rig.marks()) == ([], [])
         metrics = httpx.get(f"http://{address}/metrics", trust_env=False).text

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from rich.text import Text
 
-from trimtab.cli.views.plan import move_label, route, unresolved_lines
+from trimtab.cli.views.plan import route, unresolved_lines
 from trimtab.cli.views.text import Part, columns, line
 from trimtab.control.report import Entry, MoveState, Outcome, Report
 from trimtab.model.plan import Move
@@ -16,7 +16,7 @@ STYLES = {"arrived": "green", "failed": "bold red", "refused": "bold red"}
 
 
 def move_line(word: str, move: Move, remark: Part = "") -> Text:
-    text = line((f"{word:8}", STYLES.get(word, "")), f"{move_label(move)}  {route(move)}  ", remark)
+    text = line((f"{word:8}", STYLES.get(word, "")), f"{move.label}  {route(move)}  ", remark)
     text.rstrip()
     return text
 
@@ -34,7 +34,7 @@ def report_lines(report: Report, snapshot: Snapshot | None) -> Iterator[Text]:
     sections: dict[str, list[list[Part]]] = {
         "Did not arrive": [_row(one) for one in report.moves if one.state not in ("arrived", "running")],
         "Still running; the next apply or drain follows them to their end": list(map(_row, report.running)),
-        "Not started": [[move_label(move), route(move)] for move in report.not_started],
+        "Not started": [[move.label, route(move)] for move in report.not_started],
     }
     for title, rows in sections.items():
         if rows:
@@ -54,14 +54,14 @@ def history_lines(entries: Sequence[Entry]) -> Iterator[Text]:
 
 def _row(outcome: Outcome) -> list[Part]:
     remark = _remark(outcome.state, outcome.detail, outcome.node)
-    return [move_label(outcome.move), route(outcome.move), _state(outcome.state), remark]
+    return [outcome.move.label, route(outcome.move), _state(outcome.state), remark]
 
 
 def _entry_row(entry: Entry) -> list[Part]:
     when = datetime.fromtimestamp(entry.requested_at).strftime("%Y-%m-%d %H:%M:%S")
     took = "" if entry.ended_at is None else duration_text(max(entry.ended_at - entry.requested_at, 0))
     why = "; ".join(filter(None, (entry.move.reason, _remark(entry.state, entry.detail, entry.node))))
-    return [when, move_label(entry.move), route(entry.move), _state(entry.state), took, why]
+    return [when, entry.move.label, route(entry.move), _state(entry.state), took, why]
 
 
 def _state(state: MoveState) -> Part:

@@ -12,7 +12,7 @@ from trimtab.cli.views.text import Part, columns, heading, line
 from trimtab.config.settings import MoveSettings
 from trimtab.control.report import POWER, Proposal
 from trimtab.model.plan import Move, Plan, Unresolved
-from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text
 from trimtab.planning.layers.planning import inner_after
 from trimtab.planning.scope import scoped
@@ -46,10 +46,6 @@ def unresolved_lines(title: str, entries: Sequence[Unresolved], snapshot: Snapsh
         yield line()
 
 
-def move_label(move: Move) -> str:
-    return Workload(id=move.workload, name=move.name, node=move.source).label
-
-
 def route(move: Move) -> str:
     if move.action in POWER:
         return f"{POWER[move.action]} on {move.source}"
@@ -74,7 +70,7 @@ def _moves(plan: Plan, limits: MoveSettings) -> Iterator[Text]:
 
 
 def _move_row(move: Move) -> list[Part]:
-    return [move_label(move), route(move), (duration_text(move.cost), "dim"), why(move)]
+    return [move.label, route(move), (duration_text(move.cost), "dim"), why(move)]
 
 
 def _wave_seconds(wave: Sequence[Move], limits: MoveSettings) -> float:

@@ -1,0 +1,15 @@
+import pytest
+
+from trimtab.cli.views.moves import move_line
+from trimtab.control.report import move_text
+from trimtab.model.plan import Move
+
+
+@pytest.mark.parametrize(
+    ("key", "name", "label"),
+    [("shop/web-1", "web-1", "shop/web-1"), ("100", "db", "db (100)"), ("7", "", "7")],
+)
+def test_the_terminal_and_the_log_name_a_workload_alike(key, name, label):
+    move = Move(workload=key, name=name, source="a", target="b")
+    assert move_line("started", move).plain == f"started {label}  a -> b"
+    assert move_text(move) == f"{label} from a to b"

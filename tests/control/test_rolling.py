@@ -1,18 +1,24 @@
-"""A roll's waits, on the simulator's virtual clock."""
+"""A roll's waits and warnings, on a virtual clock."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
 
+from tests.support.command import trimtab_in_process
+from tests.support.fake_platform import AlarmClock, FakePlatform, cluster, guest, rule
 from tests.support.simulated import Simulated, cluster_of, vm
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.leadership import Leadership
 from trimtab.control.errors import Busy
 from trimtab.control.operator import Operator
+from trimtab.control.rolling import bending
 from trimtab.control.rolling.record import Record, Store
 from trimtab.control.rolling.roller import Orders, carry_out
 from trimtab.control.stop import Stop
+from trimtab.model.documents import to_json
 from trimtab.model.goal import Goal
+from trimtab.model.snapshot import Pin
 from trimtab.platforms.atomic import write_atomically
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.simulation.faults import NodeLoss
@@ -83,3 +89,42 @@ def test_a_daemon_on_another_machine_stands_by_throughout(sim, tmp_path):
     assert roll(sim, tmp_path, lambda _: due.append(0), takes=100).ok
     assert len(looks) > 10
     daemon.require()
+
+
+def trio(nodes, **fields):
+    guests = guest("x", "a"), guest("y", "b"), guest("z", "c")
+    return cluster(nodes, *guests, rules=[rule("apart", "x", "y", "z", **fields)])
+
+
+def preview(folder, snapshot, *flags):
+    (path := folder / "snapshot.json").write_text(json.dumps(to_json(snapshot)))
+    result = trimtab_in_process("roll", "--snapshot", path, "--dry-run", "--at-once", 1, *flags)
+    return " ".join(result.stderr.split())
+
+
+@pytest.mark.parametrize(("strict", "flags"), [(False, ()), (True, ("--relax", "x-y-z"))])
+def test_the_preview_names_a_rule_that_would_bend(tmp_path, strict, flags):
+    said = preview(tmp_path, trio("abc", strict=strict), *flags)
+    assert "bends what is not strict: rule x-y-z is broken" in said
+    assert preview(tmp_path, trio("abcd", strict=strict), *flags) == ""
+
+
+def test_the_preview_names_a_preference_that_would_bend(tmp_path):
+    homely = guest("x", "a", pins=(Pin(nodes=("a",), reason="it likes a", strict=False),))
+    assert "draining a bends what is not strict: x: " in preview(tmp_path, cluster("abc", homely))
+
+
+def test_the_preview_says_what_it_did_not_rehearse(tmp_path, monkeypatch):
+    monkeypatch.setattr(bending, "REHEARSED", 6)
+    assert "2 groups could not be rehearsed" in preview(tmp_path, trio("abcd", strict=False))
+
+
+def test_the_roll_itself_names_a_rule_that_it_bends(tmp_path):
+    clock, events = AlarmClock(), []
+    platform = FakePlatform(trio("abc", strict=False), clock)
+    operator = Operator(platform, Settings(state_dir=tmp_path), clock, listener=events.append)
+    command = SimpleNamespace(start=lambda nodes: SimpleNamespace(poll=lambda: 0))
+    record = Record(command="", began_at=0, groups=(("a",),))
+    orders = Orders(goal=Goal(), command=command, settle=0, timeout=120)
+    assert carry_out(operator, Store(tmp_path / "roll.json", write_atomically), record, orders).ok
+    assert events[0].text.startswith("draining a bends what is not strict: rule x-y-z is broken")

@@ -1,7 +1,7 @@
 """`trimtab roll`: shows a roll, and begins, resumes or abandons one."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -16,6 +16,7 @@ from trimtab.config.settings import Settings
 from trimtab.control.errors import Busy
 from trimtab.control.operator import Operator
 from trimtab.control.report import Report
+from trimtab.control.rolling.bending import rehearsed
 from trimtab.control.rolling.command import Command
 from trimtab.control.rolling.record import Record, Store, digest
 from trimtab.control.rolling.roller import ASK, Orders, carry_out
@@ -82,6 +83,14 @@ class Request:
         roll = Roll(verdict=verdict, groups=record.groups)
         return record, _naming(roll, self._without_shutdowns(snapshot, settings, left)[1])
 
+    def warnings(
+        self, roll: Roll, snapshot: Snapshot, settings: Settings, record: Record | None
+    ) -> Iterator[str]:
+        yield from roll_warnings(roll, snapshot)
+        nodes = [name for group in roll.groups for name in group]
+        movable, _ = self._without_shutdowns(snapshot, settings, nodes)
+        yield from rehearsed(movable, self.goal(settings), roll.groups, record.done if record else ())
+
     def _without_shutdowns(
         self, snapshot: Snapshot, settings: Settings, nodes: Collection[str]
     ) -> tuple[Snapshot, list[Workload]]:
@@ -103,7 +112,7 @@ def preview(cluster: Cluster, request: Request, as_json: bool) -> None:
     snapshot, settings = cluster.observe(), cluster.settings
     record = None if cluster.saved else _store(cluster.operator()).load()
     roll = request.resumed(snapshot, settings, record)[1] if record else request.planned(snapshot, settings)
-    output.warn(roll_warnings(roll, snapshot))
+    output.warn(request.warnings(roll, snapshot, settings, record))
     if as_json:
         output.show_json(to_json(roll))
     else:
@@ -139,7 +148,7 @@ class RollSession(Session):
         else:
             roll = request.planned(snapshot, self._settings)
             record = Record(command=digest(request.command), began_at=time.time(), groups=roll.groups)
-        self._warn(roll_warnings(roll, snapshot))
+        self._warn(request.warnings(roll, snapshot, self._settings, record))
         self.say(roll_lines(roll, snapshot))
         if roll.blocked or not (roll.groups or record.done):
             return _not_begun(roll)

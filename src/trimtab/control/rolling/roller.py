@@ -6,6 +6,7 @@ from functools import partial
 from trimtab.control.context import PATIENCE, Context
 from trimtab.control.operator import Operator
 from trimtab.control.report import POWER, Outcome, Report
+from trimtab.control.rolling.bending import bent_by
 from trimtab.control.rolling.command import Command, exit_code
 from trimtab.control.rolling.health import absent, absent_inside, ailments, await_health, inner_ailments
 from trimtab.control.rolling.record import Nodes, Record, Store
@@ -111,6 +112,8 @@ class _Roller:
             # The inner cluster may need the guest that the drain under way has shut down.
             unread = None if record.under_way else snapshot.inner_unread
             if not (step.objections or unread):
+                if bent := bent_by(snapshot, step.plan):
+                    context.notice(bent)
                 return step
             cause = unread or _objection_text(snapshot, step.objections[0])
             if context.clock.monotonic() >= deadline:

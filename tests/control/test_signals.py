@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from tests.support.brake import brake_after
 from tests.support.command import TIMEOUT, command_line, trimtab
 from tests.support.simulated import cluster_of, served, vm
 from trimtab.simulation.faults import StuckMigration
@@ -37,10 +38,12 @@ def signal_during_first_move(simulator, arguments, number):
 
 
 @pytest.mark.slow
-def test_after_sigkill_the_next_drain_adopts_the_move_and_repeats_none(site):
+def test_after_sigkill_the_next_drain_adopts_the_move_and_repeats_none(site, monkeypatch):
     simulator, arguments = site
+    brake = brake_after(monkeypatch, 0)
     _, code = signal_during_first_move(simulator, arguments, signal.SIGKILL)
     assert code == -signal.SIGKILL
+    brake.release()
     assert "a is empty" in trimtab(*arguments).stdout
     first, second = simulator.migrations
     assert {first.vmid, second.vmid} == {100, 101}

@@ -13,7 +13,8 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from tests.support.command import command_line, trimtab_in_process
+from tests.support.brake import brake_after
+from tests.support.command import TIMEOUT, command_line, trimtab_in_process
 from tests.support.simulated import cluster_of, served, vm
 from tests.support.unattended import LOGIN, crowd
 
@@ -37,7 +38,9 @@ class Site(ExitStack):
         return process
 
     def await_migrations(self, count, process):
+        deadline = time.monotonic() + TIMEOUT
         while len(self.sim.migrations) < count and process.poll() is None:
+            assert time.monotonic() < deadline
             time.sleep(0.01)
 
 
@@ -52,7 +55,8 @@ def test_a_service_balances_reports_reloads_and_stops_cleanly(tmp_path):
         address = site.enter_context(tempfile.TemporaryDirectory()) + "/notify"
         systemd.bind(address)
         systemd.settimeout(60)
-        arguments = ("run", "-c", site.config(), "--json", "--listen", "127.0.0.1:0")
+        seldom = {"interval": 3600}  # so that no other cycle's verdict comes in between
+        arguments = ("run", "-c", site.config(daemon=seldom), "--json", "--listen", "127.0.0.1:0")
         daemon = site.spawn(*arguments, NOTIFY_SOCKET=address)
         url = until(daemon, "listening")["url"]
         assert systemd.recv(4096) == b"READY=1"
@@ -63,7 +67,7 @@ def test_a_service_balances_reports_reloads_and_stops_cleanly(tmp_path):
         site.config().write_text("proxmox: [")
         daemon.send_signal(signal.SIGHUP)
         assert until(daemon, "reload")["text"].startswith("keeping the old settings")
-        site.config(nodes={"maintenance": "c"})
+        site.config(daemon=seldom, nodes={"maintenance": "c"})
         daemon.send_signal(signal.SIGHUP)
         assert until(daemon, "verdict")["text"].startswith("c is empty")
 
@@ -75,20 +79,24 @@ def test_a_service_balances_reports_reloads_and_stops_cleanly(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("machine", ["one", "two"])
-def test_a_drain_gets_its_turn_from_a_daemon_that_is_balancing(tmp_path, machine):
+def test_a_drain_gets_its_turn_from_a_daemon_that_is_balancing(tmp_path, monkeypatch, machine):
+    brake = brake_after(monkeypatch, 0)
     with Site(tmp_path, *crowd(count=12, gib=5, migration_seconds=30)) as site:
         daemon = site.spawn("run", "-c", site.config(moves={"parallel": 1}), "--json")
         until(daemon, "started")
         target = site.sim.migrations[0].target
         config = site.config(machine, balance={"resources": "none"})
-        trimtab_in_process("drain", target, "-c", config, "--yes")
+        drain = site.spawn("drain", target, "-c", config, "--yes")
         assert until(daemon, "verdict")["text"].startswith("interrupted, as a one-off command")
+        brake.release()
+        said = drain.communicate(timeout=TIMEOUT)[1]
+        assert drain.returncode == 0, said
         assert site.sim.cluster.guests_on(target) == []
 
 
 @pytest.mark.slow
-def test_sigkills_at_random_moments_of_a_drain_repeat_no_move(tmp_path):
-    chance = random.Random(4)
+def test_sigkills_at_random_moments_of_a_drain_repeat_no_move(tmp_path, monkeypatch):
+    chance, brake = random.Random(4), brake_after(monkeypatch, 11)  # no drain ends before its kill
     apart = [vm(vmid, "a", tags=["plb_anti_affinity_db"]) for vmid in (200, 201)]
     together = [vm(vmid, "a", tags=["plb_affinity_web"]) for vmid in (202, 203)]
     with Site(tmp_path, *crowd(count=8, gib=5, migration_seconds=4), *apart, *together) as site:
@@ -100,6 +108,7 @@ def test_sigkills_at_random_moments_of_a_drain_repeat_no_move(tmp_path):
             time.sleep(chance.choice([0, chance.uniform(0, 0.4)]))
             process.kill()
             assert process.wait() == -signal.SIGKILL
+        brake.release()
         trimtab_in_process(*drain)
 
         guests = site.sim.cluster.guests

@@ -76,7 +76,6 @@ def test_load_grows_replicas_and_nodes_and_then_the_right_node_is_drained_and_de
         logged("scaling nodes/worker from 2 to 3")
         wait_until((tofu.folder / "began-worker-3").exists)
         logged("scaled services/web from 2 to 4")  # the round that took the alert may have read the old load
-        logged("scaled services/web from 2 to 4")
         source.values["shop_load"] = 90
         logged("scaled services/web from 4 to 6")  # while the apply hangs
         rig.settle("web", 6)

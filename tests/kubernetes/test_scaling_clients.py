@@ -118,6 +118,21 @@ def test_only_managed_nodes_that_stay_unreachable_are_removed(bed, build):
     assert node_names(bed) == ["back", "etcd", "flapping", "master", "sick", "unmanaged"]
 
 
+@pytest.mark.parametrize(("status", "removed"), [("Unknown", ["lost"]), ("True", [])])
+def test_a_node_that_changes_as_it_is_removed_is_judged_again(bed, rig, relay, build, status, removed):
+    def change():
+        bed.api.patch("Node", "lost", {"metadata": {"labels": {"changed": "yes"}}})
+        set_ready(bed, "lost", status)
+
+    bed.node("lost", labels=WORKER)
+    set_ready(bed, "lost", "Unknown")
+    nodes = build(clock := VirtualClock(), rig.kubeconfig).nodes
+    nodes.remove_unreachable(["worker"])
+    clock.sleep(601)
+    relay.before("DELETE ", change)
+    assert nodes.remove_unreachable(["worker"]) == removed
+
+
 def test_the_object_of_a_destroyed_node_is_removed(bed, build):
     bed.node("a", labels=WORKER)
     bed.node("other")

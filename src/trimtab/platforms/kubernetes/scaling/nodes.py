@@ -10,8 +10,9 @@ from trimtab.model.errors import PlatformError, Refused
 from trimtab.model.scaling import Member
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import Absent, Client, Conflict, Row
-from trimtab.platforms.kubernetes.moving.objects import NODES, node_path
+from trimtab.platforms.kubernetes.moving.objects import ATTEMPTS, NODES, node_path
 from trimtab.platforms.kubernetes.reading.nodes import CONTROL_PLANE
+from trimtab.platforms.kubernetes.reading.parsing import labels_of
 
 LABEL_VALUE = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?")
 
@@ -42,8 +43,7 @@ class KubernetesNodes:
         removed: list[str] = []
         for row in [row for group in groups for row in self._overdue(group, self._patience)]:
             try:
-                # With its version: a node that has just come back stays.
-                if self._delete(row, "uid", "resourceVersion"):
+                if self._delete_unless_back(row):
                     removed.append(row["metadata"]["name"])
             except PlatformError:
                 if not removed:
@@ -54,9 +54,24 @@ class KubernetesNodes:
     def remove_destroyed(self, group: str, node: str) -> bool:
         if not (row := self._client.find(node_path(node))):
             return False
-        if _labels(row).get(self._label) != group or _in_control_plane(row):
+        if labels_of(row).get(self._label) != group or _in_control_plane(row):
             raise Refused(f"{node} is not a worker of the group {group}, so its Node object stays")
         return self._delete(row, "uid")
+
+    def _delete_unless_back(self, row: Row) -> bool:
+        """With its version, so that a node that has just come back stays. A new taint changes that too."""
+
+        def standing(row: Row) -> tuple[object, ...]:
+            return _outage(row), labels_of(row).get(self._label)
+
+        for _ in range(ATTEMPTS):
+            if self._delete(row, "uid", "resourceVersion"):
+                return True
+            now = self._client.find(node_path(row["metadata"]["name"]))
+            if now is None or standing(now) != standing(row):
+                break
+            row = now
+        return False
 
     def _overdue(self, group: str, patience: float) -> list[Row]:
         """Timed by our own clock, as the cluster's may differ."""
@@ -103,9 +118,5 @@ def _ready(row: Row) -> Row:
     return next((each for each in row["status"].get("conditions") or () if each["type"] == "Ready"), {})
 
 
-def _labels(row: Row) -> dict[str, str]:
-    return row["metadata"].get("labels") or {}
-
-
 def _in_control_plane(row: Row) -> bool:
-    return any(label in _labels(row) for label in CONTROL_PLANE)
+    return any(label in labels_of(row) for label in CONTROL_PLANE)

@@ -12,7 +12,7 @@ from trimtab.platforms.getter import RestrictedGetter
 from trimtab.platforms.kubernetes.client import Client
 from trimtab.platforms.kubernetes.scaling.executing import PodShell
 from trimtab.platforms.kubernetes.scaling.nodes import KubernetesNodes
-from trimtab.platforms.kubernetes.scaling.services import KubernetesServices, namespace_of_login
+from trimtab.platforms.kubernetes.scaling.services import KubernetesServices
 from trimtab.platforms.occopus import Occopus
 from trimtab.platforms.optimizer import MicadoOptimizer
 from trimtab.platforms.prometheus.alerts import parse_alerts
@@ -30,7 +30,7 @@ def build_components(settings: Settings, clock: Clock = time, *, kubernetes: boo
     nodes: Nodes | None = None
     if kubernetes and settings.kubernetes:
         client = opened.enter_context(closing(Client(settings.kubernetes, clock)))
-        namespace = scaling.namespace or namespace_of_login(client, settings.kubernetes)
+        namespace = scaling.namespace or client.login.namespace()
         services, nodes = (
             KubernetesServices(client, namespace, clock),
             KubernetesNodes(client, scaling, clock),

@@ -37,12 +37,7 @@ class Connections:
     @contextmanager
     def to(self, name: str, address: httpx.URL, seconds: float) -> Iterator[HTTPConnection]:
         """It is kept unless the block raises, so the block must read the whole reply."""
-        usual_port = 443 if address.scheme == "https" else 80
-        origin = (
-            address.scheme,
-            address.raw_host.decode(),
-            usual_port if address.port is None else address.port,
-        )
+        origin = address.scheme, address.raw_host.decode(), port_of(address)
         connection = self._kept(origin) or self._opened(name, origin, seconds)
         try:
             connection.sock.settimeout(seconds)
@@ -79,6 +74,11 @@ class Connections:
                 raise Refused(f"the certificate of {name} is not trusted: {error}") from None
             raise Transient(f"cannot reach {name}: {error}") from None
         return connection
+
+
+def port_of(address: httpx.URL) -> int:
+    usual = 443 if address.scheme == "https" else 80
+    return usual if address.port is None else address.port
 
 
 def _has_hung_up(connection: HTTPConnection) -> bool:

@@ -10,12 +10,12 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, Refused, Transient
 from trimtab.model.scaling import Page
 from trimtab.model.wording import number_text
+from trimtab.platforms.connections import port_of
 from trimtab.platforms.fetching import Fetcher
 from trimtab.platforms.quoting import printable
 
 MAX_REDIRECTS = 5
 REDIRECTS = (301, 302, 303, 307, 308)
-PORTS = {"http": 80, "https": 443}
 # With these a rule could address another site behind a listed one, or ask for more than a GET.
 RESERVED_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
 
@@ -58,13 +58,13 @@ class RestrictedGetter:
 
     def _allowed(self, address: httpx.URL) -> str:
         """Judges the very value that is then sent, so that no two parsers can disagree."""
-        if address.scheme not in PORTS or not address.raw_host:
+        if address.scheme not in ("http", "https") or not address.raw_host:
             raise Refused("the address should start with http:// or https:// and a host")
         if address.userinfo:
             raise Refused("the address should hold no login; send it as a header")
         host = address.raw_host.decode().lower()
         host = f"[{host}]" if ":" in host else host
-        name = f"{host}:{PORTS[address.scheme] if address.port is None else address.port}"
+        name = f"{host}:{port_of(address)}"
         if host not in self._settings.hosts and name not in self._settings.hosts:
             raise NotPermitted(f"{printable(name)} is not listed in scaling.requests.hosts")
         return name

@@ -32,10 +32,9 @@ MAX_REPLY_BYTES = 512 * 2**20
 class Answered(PlatformError):
     """The server's own refusal. Each is also of one class in model/errors.py."""
 
-    def __init__(self, text: str, status: int, reason: str, causes: tuple[str, ...], pause: float) -> None:
+    def __init__(self, text: str, status: int, causes: tuple[str, ...], pause: float) -> None:
         super().__init__(text)
         self.status = status
-        self.reason = reason  # such as TooManyRequests
         self.causes = causes  # such as DisruptionBudget
         self.pause = pause  # seconds that the server asks us to wait
 
@@ -86,8 +85,8 @@ class Client:
     def close(self) -> None:
         self.login.discard()
 
-    def get(self, path: str, query: Query | None = None, *, accept: str = JSON, retry: bool = True) -> Row:
-        for attempt in range(self._settings.retries if retry else 0):
+    def get(self, path: str, query: Query | None = None, *, accept: str = JSON) -> Row:
+        for attempt in range(self._settings.retries):
             try:
                 return self._request("GET", path, query, None, {"Accept": accept})
             except Transient as error:
@@ -116,17 +115,9 @@ class Client:
                     raise
         raise Transient(f"the list {path} expired {RESTARTS} times before its last page was read")
 
-    def change(
-        self,
-        method: str,
-        path: str,
-        body: object = None,
-        query: Query | None = None,
-        *,
-        content_type: str | None = None,
-    ) -> Row:
-        """Sent once. A PATCH is a merge patch unless `content_type` says otherwise."""
-        kind = content_type or (MERGE_PATCH if method == "PATCH" else JSON)
+    def change(self, method: str, path: str, body: object = None, query: Query | None = None) -> Row:
+        """Sent once. A PATCH is a merge patch."""
+        kind = MERGE_PATCH if method == "PATCH" else JSON
         content = None if body is None else json.dumps(body).encode()
         return self._request(method, path, query, content, {"Accept": JSON, "Content-Type": kind})
 
@@ -231,6 +222,4 @@ class Client:
         kind = BY_STATUS.get(status) or (Rejected if status < 500 else Busy if harmless else Failed)
         pause = response.headers.get("Retry-After", "")
         causes = tuple(str(each.get("reason")) for each in details)
-        return kind(
-            text, status, str(reply.get("reason", "")), causes, int(pause) if pause.isdecimal() else 0
-        )
+        return kind(text, status, causes, int(pause) if pause.isdecimal() else 0)

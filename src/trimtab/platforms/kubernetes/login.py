@@ -58,6 +58,10 @@ class Login:
             return None
         return f"{file.read_text().strip()}/{os.environ.get('POD_NAME') or socket.gethostname()}"
 
+    def namespace(self) -> str:
+        """The one that kubectl would use."""
+        return self._context.namespace if self._context else (self.own_pod() or "default").partition("/")[0]
+
     def session(self) -> Session:
         with self._lock:
             known = self._session

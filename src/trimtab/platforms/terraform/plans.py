@@ -1,12 +1,11 @@
 """Judges a saved plan, as `show -json` gives it."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from trimtab.model.errors import Refused
 from trimtab.model.wording import listed
+from trimtab.platforms.terraform.state import Document
 
-Document = Mapping[str, Any]
 Keys = Mapping[str, Collection[str]]  # by group
 
 HARMLESS = {"no-op", "read", "create", "update"}

@@ -6,13 +6,14 @@ from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import Client, Row
 from trimtab.platforms.kubernetes.moving.objects import NODES, node_path, update
 from trimtab.platforms.kubernetes.reading.lists import METADATA_ONLY
+from trimtab.platforms.kubernetes.reading.parsing import labels_of
 
 
 def write(client: Client, hosts: Mapping[str, str]) -> None:
     """A node that is not among `hosts` loses the label: none is better than a wrong one."""
 
     def change(row: Row) -> Row | None:
-        wanted, labels = hosts.get(row["metadata"]["name"]), row["metadata"].get("labels") or {}
+        wanted, labels = hosts.get(row["metadata"]["name"]), labels_of(row)
         return None if labels.get(marks.HOST) == wanted else {"metadata": {"labels": {marks.HOST: wanted}}}
 
     listed = client.items(NODES, lambda row: (row["metadata"]["name"], change(row)), accept=METADATA_ONLY)

@@ -9,6 +9,7 @@ from trimtab.platforms.quoting import path_of
 
 ATTEMPTS = 8
 NODES = "/api/v1/nodes"
+APPS, AUTOSCALING = "/apis/apps/v1", "/apis/autoscaling/v2"
 NOTABLE_SKEW = 3  # the server's time comes in whole seconds
 
 
@@ -51,6 +52,12 @@ def update(client: Client, path: str, edit: Callable[[Row], Row | None]) -> bool
 
 def annotations_of(row: Row) -> dict[str, str]:
     return row["metadata"].get("annotations") or {}
+
+
+def scaled_by(autoscaler: Row) -> str:
+    """As an owner's id."""
+    target = autoscaler["spec"]["scaleTargetRef"]
+    return f"{autoscaler['metadata']['namespace']}/{target['kind']}/{target['name']}"
 
 
 def expiry_in(value: str) -> float:

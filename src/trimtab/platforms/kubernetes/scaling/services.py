@@ -2,12 +2,20 @@
 
 import re
 
-from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.model.clock import Clock
-from trimtab.model.errors import InputError, Refused, Transient
+from trimtab.model.errors import Refused, Transient
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import Client, Row
-from trimtab.platforms.kubernetes.moving.objects import expiry_in, path_in, server_now, update
+from trimtab.platforms.kubernetes.moving.objects import (
+    APPS,
+    AUTOSCALING,
+    expiry_in,
+    path_in,
+    scaled_by,
+    server_now,
+    update,
+)
+from trimtab.platforms.kubernetes.reading.parsing import id_of, labels_of
 
 KINDS = {"Deployment": "deployments", "StatefulSet": "statefulsets"}  # where both exist, the first counts
 NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
@@ -39,7 +47,7 @@ class KubernetesServices:
         if not NAME.fullmatch(name) or not NAME.fullmatch(namespace):
             raise Refused(f"{namespace}/{name} cannot be the name of a Deployment or StatefulSet")
         for kind, plural in KINDS.items():
-            path = path_in(namespace, plural, name, group="/apis/apps/v1")
+            path = path_in(namespace, plural, name, group=APPS)
             if row := self._client.find(path):
                 self._check_no_surge(name, row)
                 self._check_no_autoscaler(kind, name, namespace)
@@ -47,38 +55,19 @@ class KubernetesServices:
         raise Refused(f"there is no Deployment or StatefulSet {name} in the namespace {namespace}")
 
     def _check_no_surge(self, name: str, row: Row) -> None:
-        mark = (row["metadata"].get("labels") or {}).get(marks.SURGE)
+        mark = labels_of(row).get(marks.SURGE)
         if mark and expiry_in(mark) > server_now(self._client, self._clock):
             raise Transient(f"{name} has an extra replica while one of its pods is moved")
 
     def _check_no_autoscaler(self, kind: str, name: str, namespace: str) -> None:
-        path = path_in(namespace, "horizontalpodautoscalers", group="/apis/autoscaling/v2")
-        for scaler, target in self._client.items(path, _name_and_target):
-            if target == (kind, name):
+        path = path_in(namespace, "horizontalpodautoscalers", group=AUTOSCALING)
+        for scaler, target in self._client.items(path, lambda row: (id_of(row), scaled_by(row))):
+            if target == f"{namespace}/{kind}/{name}":
                 raise Refused(
-                    f"the HorizontalPodAutoscaler {namespace}/{scaler} scales {name} already; "
+                    f"the HorizontalPodAutoscaler {scaler} scales {name} already; "
                     "delete it, or take the service out of the policy"
                 )
 
 
-def namespace_of_login(client: Client, settings: KubernetesSettings) -> str:
-    if settings.in_cluster:
-        return (client.login.own_pod() or "default").partition("/")[0]
-    from kubernetes.config import ConfigException
-    from kubernetes.config.kube_config import KUBE_CONFIG_DEFAULT_LOCATION, KubeConfigMerger
-
-    try:
-        merged = KubeConfigMerger(str(settings.kubeconfig or KUBE_CONFIG_DEFAULT_LOCATION)).config
-        context = merged["contexts"].get_with_name(settings.context or merged["current-context"])
-        return str(context["context"].safe_get("namespace") or "default")
-    except (ConfigException, TypeError):
-        raise InputError(f"cannot tell the namespace of {client.login.name}; set scaling.namespace") from None
-
-
 def _replicas(row: Row) -> int:
     return int(row["spec"].get("replicas", 0))  # a Scale leaves out 0
-
-
-def _name_and_target(scaler: Row) -> tuple[str, tuple[str, str]]:
-    target = scaler["spec"]["scaleTargetRef"]
-    return scaler["metadata"]["name"], (target["kind"], target["name"])

@@ -7,10 +7,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from trimtab.model.errors import Transient
 from trimtab.platforms.kubernetes.moving.leases import Leases
+from trimtab.platforms.kubernetes.moving.objects import ATTEMPTS
 from trimtab.platforms.kubernetes.steering.admission import Arming
 
 NAME = "steering"
-ATTEMPTS = 8
 ByOwner = dict[str, Arming]
 STORED = TypeAdapter(ByOwner)
 

@@ -73,11 +73,14 @@ class Relay(ThreadingHTTPServer):
         self.rules.append(rule := Rule(pattern, act, times))
         return rule
 
-    def before(self, pattern, deed):
+    def before(self, pattern, deed, *, skip=0):
+        """The first `skip` such requests pass as they are."""
+
         def act(forward):
             deed()
             return forward()
 
+        self.at(pattern, lambda forward: forward(), times=skip)
         return self.at(pattern, act)
 
     def after(self, pattern, deed):

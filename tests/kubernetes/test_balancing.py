@@ -3,6 +3,8 @@
 import json
 import time
 
+import pytest
+
 from tests.kubernetes.bed import BOUND, NEVER, wait_until
 from tests.kubernetes.moving_rig import states
 from tests.kubernetes.relay import ALWAYS, EVICTION
@@ -42,7 +44,8 @@ def test_a_gap_of_40_points_is_closed_and_a_second_run_evicts_nothing(bed, rig):
     assert bed.record.evictions() == evictions
 
 
-def test_it_plans_again_on_metrics_from_after_the_moves(bed, rig, relay):
+@pytest.mark.parametrize("lag", [0, 1])
+def test_it_plans_again_on_metrics_from_after_the_moves(bed, rig, relay, lag):
     bed.nodes("a", "b", "c")
     bed.deployment("web", on="aaa", uses={"memory": "1500Mi"})
 
@@ -50,7 +53,7 @@ def test_it_plans_again_on_metrics_from_after_the_moves(bed, rig, relay):
         bed.metrics.overhead("a", memory="3Gi")
 
     assert "Estimated time: 20 s" in rig.run("plan").stdout  # an owner's pods move in turn
-    rig.lag_metrics(1)
+    rig.lag_metrics(lag)
     relay.before(EVICTION, grow)
     report = rig.act("apply")
     assert "the moves made leave more to do" in report["said"]

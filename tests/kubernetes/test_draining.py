@@ -1,5 +1,6 @@
 """`drain` and `undrain` on a real control plane."""
 
+from tests.kubernetes.bed import wait_until
 from tests.kubernetes.moving_rig import PROTECTED, TOLERANT, name_of
 from tests.kubernetes.relay import EVICTION
 
@@ -124,6 +125,18 @@ def test_pods_that_land_just_before_the_cordon_are_judged_too(bed, rig, relay):
     assert f"{name_of(rig.pod('shy'))}" in report["verdict"]
     assert "do-not-disrupt" in reasons(report)["shy"]
     assert [bed.where(name) for name in ("web", "late", "shy")] == [["b", "b"], ["b", "b"], ["a"]]
+
+
+def test_a_move_waits_until_the_taint_of_a_lifted_cordon_has_left_its_target(bed, rig, relay):
+    bed.nodes("a", "b")
+    bed.deployment("web", on="aa")
+    rig.act("drain", "b")
+    wait_until(lambda: bed.taints("b"))
+    with bed.controllers_paused() as resume:
+        rig.act("undrain", "b")
+        relay.before("GET /api/v1/nodes/b ", resume, skip=2)
+        rig.move((rig.pod("web"), "b"))
+    assert bed.where("web") == ["a", "b"]
 
 
 def test_the_cordon_of_another_is_never_lifted(bed, rig):

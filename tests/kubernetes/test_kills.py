@@ -23,9 +23,11 @@ def kill_at(rig, relay, monkeypatch):
     monkeypatch.setattr(following, "IN_TRANSIT_SECONDS", 0.5)
 
     def kill_at(pattern, *arguments, arrives=True):
-        held = queue.Queue()
+        """Returns a function that sends the request."""
+        held, requests = queue.Queue(), []
 
         def hold(forward):
+            requests.append(forward)
             if arrives:
                 forward()
             (process := held.get(timeout=BOUND)).kill()
@@ -35,6 +37,7 @@ def kill_at(rig, relay, monkeypatch):
         with rig.process(*arguments, "--yes") as process:
             held.put(process)
             assert process.wait(BOUND) == -signal.SIGKILL, rig.log
+        return requests[0]
 
     return kill_at
 
@@ -86,6 +89,21 @@ def test_a_killed_surge_is_finished_without_a_gap(bed, rig, kill_at, pattern, ar
     assert rig.marks() == ["trimtab/drain"]
 
 
+@pytest.mark.parametrize("arrives", [False, True])
+def test_the_run_after_a_killed_surge_waits_for_slow_controllers(bed, rig, relay, kill_at, arrives):
+    bed.nodes("a", "b")
+    bed.deployment("lone", on="a")
+    held_request = kill_at(SCALING + "1", "drain", "a", "--surge", arrives=False)
+    with bed.controllers_paused() as resume:
+        if arrives:
+            held_request()
+        relay.before(r"GET \S+/deployments/lone ", resume, skip=3)
+        relay.before(EVICTION, resume)
+        rig.act("drain", "a", "--surge")
+    assert (bed.where("lone"), bed.record.lowest_ready("lone")) == (["b"], 1)
+    assert (bed.record.evictions(), rig.marks()) == ([], ["trimtab/drain"])
+
+
 def test_a_drain_killed_after_its_cordon_is_resumed_from_another_machine(bed, rig, relay, kill_at):
     bed.nodes("a", "b", "c")
     bed.api.patch("Node", "c", {"spec": {"unschedulable": True}})
@@ -93,8 +111,7 @@ def test_a_drain_killed_after_its_cordon_is_resumed_from_another_machine(bed, ri
     kill_at("PATCH /api/v1/nodes/a", "drain", "a")
     rig.configure(top={"state_dir": str(rig.folder / "elsewhere")})
     lease = r"GET \S+/leases/trimtab-command "
-    relay.at(lease, lambda forward: forward(), times=3)
-    relay.before(lease, lambda: rig.let_lapse("command"))
+    relay.before(lease, lambda: rig.let_lapse("command"), skip=3)
     assert "waiting for another trimtab" in rig.act("apply")["said"]
     assert bed.where("web") == ["b", "b"]
     rig.act("undrain", "a")
@@ -104,9 +121,10 @@ def test_a_drain_killed_after_its_cordon_is_resumed_from_another_machine(bed, ri
 def test_cleanup_undoes_a_killed_surge_and_its_taints(bed, rig, kill_at):
     rig.lopsided()
     bed.deployment("lone", on="a")
-    bed.kubelet.start_delay["lone"] = NEVER
+    bed.kubelet.start_delay["lone"] = bed.kubelet.stop_delay["lone"] = NEVER
     kill_at(SCALING + "2", "apply", "--surge", "--plan", rig.plan_of((rig.pod("lone"), "c")))
     assert rig.marks() == ["trimtab/steering", "trimtab/surge"]
+    wait_until(lambda: bed.where("lone") == ["a", "c"])
     said = rig.run("cleanup").stdout
     assert "removed the extra replica of default/lone" in said
     assert "removed the soft taint on a" in said

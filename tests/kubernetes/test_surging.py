@@ -3,7 +3,8 @@
 import json
 
 from tests.kubernetes.bed import NEVER
-from tests.kubernetes.moving_rig import states
+from tests.kubernetes.moving_rig import name_of, states
+from tests.kubernetes.relay import refusal
 
 
 def replicas(bed):
@@ -63,6 +64,28 @@ def test_a_surge_given_up_takes_the_new_pod_though_the_controller_prefers_the_ol
     assert states(rig.move((old, "b"), expect=1)) == ["failed"]
     rig.settle("lone", 1)
     assert [pod["metadata"] for pod in bed.pods("lone")] == [old["metadata"]]
+
+
+def test_a_new_pod_that_outlives_a_surge_given_up_keeps_no_mark(bed, rig, relay):
+    """The old pod fails at the last moment, and the controller takes that one whatever the costs."""
+    bed.nodes("a", "b")
+    bed.deployment("lone", on="a", spec={"terminationGracePeriodSeconds": 0})
+    bed.budget("lone", minAvailable="100%")
+    old, down = rig.pod("lone"), {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    rig.configure(surge=True, moving={"ready_timeout": 1})
+    relay.after(r"PATCH \S+/deployments/lone", lambda: rig.settle("lone", 2))
+    relay.before(r"PATCH \S+/pods/lone", lambda: bed.api.patch("Pod", name_of(old), down, "status"))
+    rig.move((old, "b"), expect=1)
+    rig.settle("lone", 1)
+    assert (bed.where("lone"), rig.marks()) == (["b"], [])
+
+
+def test_a_scale_down_that_fails_once_is_made_at_the_next_look(bed, rig, relay):
+    bed.nodes("a", "b")
+    bed.deployment("lone", on="a")
+    failure = relay.at(r'PATCH \S+/deployments/lone .*"replicas": 1', lambda _: refusal(429, "too many"))
+    assert states(rig.move((rig.pod("lone"), "b"), flags=["--surge"])) == ["arrived"]
+    assert (failure.met, bed.where("lone"), rig.marks()) == (1, ["b"], [])
 
 
 def test_what_must_not_be_scaled_stays_with_the_reason(bed, rig):

@@ -156,6 +156,9 @@ class Bed:
             wait_until(lambda kind=kind: self._statuses_agree(kind), f"each {kind}'s status", seconds)
         expected.clear()
 
+    def controllers_paused(self):
+        return self._plane.controllers_paused()
+
     def catch_up(self):
         """Returns once the metrics know of all that has happened to pods."""
         self._watch.catch_up()

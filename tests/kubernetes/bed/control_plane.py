@@ -3,11 +3,13 @@
 import base64
 import json
 import secrets
+import signal
 import socket
 import ssl
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -78,6 +80,17 @@ class ControlPlane:
         for process in self._processes.values():
             process.kill()
             process.wait()
+
+    @contextmanager
+    def controllers_paused(self):
+        """Yields a function that lets them go on before the block ends."""
+        process = self._processes["kube-controller-manager"]
+        process.send_signal(signal.SIGSTOP)
+        resume = partial(process.send_signal, signal.SIGCONT)
+        try:
+            yield resume
+        finally:
+            resume()
 
     def check_alive(self):
         for name, process in self._processes.items():

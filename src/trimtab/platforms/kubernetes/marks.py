@@ -10,5 +10,6 @@ HOST = f"{PREFIX}host"
 STEERING_TAINT = f"{PREFIX}steering"
 # Annotation on a pod whose node affinity we added to. Its owner's template then counts instead.
 STEERED = f"{PREFIX}steered"
-# Label on a Deployment with an extra replica, as `COUNT.EXPIRY`. Also an annotation on the pod that is to go.
+# Label on a Deployment with an extra replica, as `COUNT.EXPIRY`, and `lowered.EXPIRY` until that has gone.
+# Also an annotation on the pod that is to go.
 SURGE = f"{PREFIX}surge"

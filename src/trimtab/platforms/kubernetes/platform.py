@@ -16,9 +16,10 @@ from trimtab.model.progress import Progress
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import duration_text
 from trimtab.platforms.kubernetes.client import Absent, Client, Denied, Row
-from trimtab.platforms.kubernetes.moving import cordons, host_labels, surging
+from trimtab.platforms.kubernetes.moving import cordons, host_labels
 from trimtab.platforms.kubernetes.moving.following import Follower
 from trimtab.platforms.kubernetes.moving.leases import Leases
+from trimtab.platforms.kubernetes.moving.lone_replicas import lone_replicas
 from trimtab.platforms.kubernetes.moving.objects import server_now
 from trimtab.platforms.kubernetes.moving.scene import Scene
 from trimtab.platforms.kubernetes.moving.siblings import shortfalls
@@ -53,11 +54,11 @@ class KubernetesPlatform:
         self._reader = Reader(client, own, clock)
         self._leases = Leases(client, own.moving.lease_namespace, clock)
         self._now = partial(server_now, client, clock)
-        self._marks = partial(marks_on, client, Armings(self._leases, self._now))
+        self._marks = partial(marks_on, client, clock, Armings(self._leases, self._now))
         self._steerer = Steerer(client, own, clock)
         self._starter = Starter(client, own.moving, clock, self._steerer)
         self._follower = Follower(
-            client, own.moving, clock, self._steerer, self._starter.passages, self._reader.read
+            client, own.moving, clock, self._steerer, self._starter.passages, self._reader
         )
         self._scene: Scene | None = None
 
@@ -136,7 +137,7 @@ class KubernetesPlatform:
 
     def _look(self) -> Scene:
         reading = self._reader.read()
-        lone = surging.lone_replicas(self._client, reading) if self._surges else {}
+        lone = lone_replicas(self._client, reading) if self._surges else {}
         surged = {key for key, objection in lone.items() if not objection}
         snapshot = snapshot_of(reading, self._settings, lambda pod: pod.id in surged)
         short = shortfalls(reading)

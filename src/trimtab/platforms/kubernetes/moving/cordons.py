@@ -4,6 +4,9 @@ from trimtab.model.errors import NotPermitted, Refused
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import Client, Row
 from trimtab.platforms.kubernetes.moving.objects import annotations_of, node_path, update
+from trimtab.platforms.kubernetes.reading.parsing import node_of
+from trimtab.platforms.kubernetes.reading.ties import CORDON
+from trimtab.platforms.kubernetes.reading.values import Node
 
 OURS, FOUND = "cordoned", "found-cordoned"
 
@@ -38,8 +41,20 @@ def is_outdated(row: Row) -> bool:
     return marks.DRAIN in annotations_of(row) and not _is_cordoned(row)
 
 
+def lingers(client: Client, node: Node) -> bool:
+    """Whether the taint of a lifted cordon still keeps the scheduler away. `node` may be an old reading."""
+    if not _is_only_tainted(node):
+        return False
+    row = client.find(node_path(node.name))
+    return row is not None and _is_only_tainted(node_of(row))
+
+
 def clear_outdated(client: Client, node: str) -> bool:
     return update(client, node_path(node), lambda row: _unmarked() if is_outdated(row) else None)
+
+
+def _is_only_tainted(node: Node) -> bool:
+    return CORDON in node.taints and not node.unschedulable
 
 
 def _unmarked() -> Row:

@@ -1,7 +1,5 @@
 """Follows a move to its end. Only for a move that this process began does a look change anything."""
 
-from collections.abc import Callable
-
 from trimtab.config.steering import MovingSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Refused
@@ -10,10 +8,11 @@ from trimtab.model.progress import Progress
 from trimtab.model.wording import duration_text
 from trimtab.platforms.kubernetes.client import Client
 from trimtab.platforms.kubernetes.moving import events, eviction, surging
-from trimtab.platforms.kubernetes.moving.objects import NOTABLE_SKEW, path_in, server_now
+from trimtab.platforms.kubernetes.moving.objects import APPS, NOTABLE_SKEW, path_in, server_now
 from trimtab.platforms.kubernetes.moving.starting import USUAL_GRACE, Passage, is_as_judged
 from trimtab.platforms.kubernetes.moving.trails import TRAIL, Sighting, Trail, family, sighting
-from trimtab.platforms.kubernetes.reading.values import Pod, Reading
+from trimtab.platforms.kubernetes.reading.reader import Reader
+from trimtab.platforms.kubernetes.reading.values import Pod
 from trimtab.platforms.kubernetes.steering.steerer import Steerer
 
 IN_TRANSIT_SECONDS = 3  # then a lost request counts as void; should it still come, the UID makes it harmless
@@ -27,10 +26,10 @@ class Follower:
         clock: Clock,
         steerer: Steerer,
         passages: dict[str, Passage],
-        read: Callable[[], Reading],
+        reader: Reader,
     ) -> None:
         self._client, self._settings, self._clock = client, settings, clock
-        self._steerer, self._passages, self._read = steerer, passages, read
+        self._steerer, self._passages, self._reader = steerer, passages, reader
 
     def progress(self, move: Move, handle: str | None, requested_at: float) -> Progress:
         passage, age = self._passages.get(move.workload), self._clock.time() - requested_at
@@ -52,6 +51,8 @@ class Follower:
         return progress
 
     def _attend(self, move: Move, passage: Passage, seen: Sighting) -> None:
+        if not seen.old:
+            self._reader.meter.note_gone(passage.pod.uid, server_now(self._client, self._clock))
         if seen.new and seen.new.node:
             self._steerer.end(move.workload, seen.new.node)
         self._steerer.end_if_expired(move.workload)
@@ -63,9 +64,7 @@ class Follower:
         pod, trail = passage.pod, passage.trail
         if not pod.controller or pod.controller.kind != "ReplicaSet":
             return False
-        row = self._client.find(
-            path_in(pod.namespace, "replicasets", pod.controller.name, group=surging.APPS)
-        )
+        row = self._client.find(path_in(pod.namespace, "replicasets", pod.controller.name, group=APPS))
         older = [one for one in family(self._client, trail) if not (one.terminating or trail.is_new(one))]
         return not row or row["spec"].get("replicas", 1) <= len(older)
 
@@ -99,15 +98,13 @@ class Follower:
         return seen.progress
 
     def _scale_down(self, move: Move, passage: Passage, leaver: Pod | None) -> None:
-        surging.scale_down(self._client, move.owner or "", leaver)
+        surging.scale_down(self._client, self._clock, move.owner or "", leaver)
         passage.is_surging = False
 
     def _finish(self, move: Move, passage: Passage, seen: Sighting, progress: Progress) -> None:
         self._steerer.end(move.workload)
         if passage.is_surging:
             self._scale_down(move, passage, surging.spare(seen.old, seen.new))
-        if passage.trail.surge and progress.state != "arrived":
-            surging.restore_cost(self._client, passage.pod.id)
         del self._passages[move.workload]
         if seen.new and progress.state != "absent":
             is_right = progress == Progress("arrived", move.target)
@@ -118,7 +115,7 @@ class Follower:
 
     def _search(self, move: Move, age: float) -> Sighting:
         """After a kill that left no handle, only the owner and the time tell the replacement."""
-        reading = self._read()
+        reading = self._reader.read()
         requested = server_now(self._client, self._clock) - age
         old = reading.pods.get(move.workload)
         if old and (old.node != move.source or old.created > requested):

@@ -9,9 +9,10 @@ from trimtab.model.goal import Hold
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.placement import Placement
+from trimtab.platforms.kubernetes.reading.ties import CORDON
 from trimtab.platforms.kubernetes.reading.values import Pod, Reading
 from trimtab.platforms.kubernetes.steering import tactics
-from trimtab.platforms.kubernetes.steering.contests import CORDON, Contests, heeds_taints
+from trimtab.platforms.kubernetes.steering.contests import Contests, heeds_taints
 from trimtab.platforms.kubernetes.steering.steerer import Steerer
 from trimtab.platforms.kubernetes.steering.tactics import Contest, Means, Tactic
 

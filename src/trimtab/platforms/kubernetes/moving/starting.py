@@ -8,7 +8,7 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient, Uncertain
 from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes.client import Client, Row
-from trimtab.platforms.kubernetes.moving import events, eviction, surging
+from trimtab.platforms.kubernetes.moving import cordons, events, eviction, surging
 from trimtab.platforms.kubernetes.moving.objects import pod_path, server_now
 from trimtab.platforms.kubernetes.moving.scene import Scene
 from trimtab.platforms.kubernetes.moving.siblings import shortfall
@@ -40,6 +40,8 @@ class Starter:
         pod = scene.reading.pods.get(move.workload)
         if pod is None or pod.node != move.source or not pod.is_workload:
             return None  # it is stale, which is for the executor to find
+        if (target := scene.reading.nodes.get(move.target)) and cordons.lingers(self._client, target):
+            return f"{move.target} still has the taint of a lifted cordon"
         if other := self._steerer.in_the_way(move.target, scene.tactic(move)):
             return f"the replacement of {other} is being steered"
         if pod.id in scene.surging:

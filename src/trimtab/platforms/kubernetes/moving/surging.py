@@ -1,72 +1,42 @@
 """Starts a lone replica's replacement first, by scaling its Deployment up and then down."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
 
+from trimtab.model.clock import Clock
 from trimtab.model.errors import Transient
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import Client, Denied, Row
-from trimtab.platforms.kubernetes.moving.objects import annotations_of, path_in, pod_path, update
+from trimtab.platforms.kubernetes.moving.lone_replicas import deployment_id, objection
+from trimtab.platforms.kubernetes.moving.objects import APPS, annotations_of, path_in, pod_path, update
 from trimtab.platforms.kubernetes.reading.parsing import id_of, labels_of, pod_of
+from trimtab.platforms.kubernetes.reading.reader import UNFINISHED
 from trimtab.platforms.kubernetes.reading.selectors import selector_of
-from trimtab.platforms.kubernetes.reading.values import Pod, Reading
+from trimtab.platforms.kubernetes.reading.values import Pod
 
-APPS = "/apis/apps/v1"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 LOWEST_COST = str(1 - 2**31)
-GITOPS = (
-    "argocd.argoproj.io/",
-    "kustomize.toolkit.fluxcd.io/",
-    "helm.toolkit.fluxcd.io/",
-    "objectset.rio.cattle.io/",
-)
-GITOPS_MANAGERS = (
-    "argocd-controller",
-    "argocd-application-controller",
-    "kustomize-controller",
-    "helm-controller",
-)
-
-
-def lone_replicas(client: Client, reading: Reading) -> dict[str, str]:
-    """By pod: why it cannot be surged, or nothing."""
-    deployments = dict(client.items(f"{APPS}/deployments", lambda row: (id_of(row), _objection(row))))
-    scaled = set(client.items("/apis/autoscaling/v2/horizontalpodautoscalers", _scaled_by))
-    found = {}
-    for pod in reading.placed:
-        owner, owner_id = reading.owner_of(pod), reading.owner_id(pod)
-        if not (owner and owner.replicas == 1 and pod.ready and pod.is_workload):
-            continue
-        reason = deployments.get(_deployment(owner_id), "only a Deployment can be scaled for that")
-        if owner_id in scaled:
-            reason = "a HorizontalPodAutoscaler sets its count"
-        if any(volume.one_node for _, volume in reading.volumes_of(pod)):
-            reason = "its volume attaches to one node only"
-        found[pod.id] = reason
-    return found
+LOWERED = "lowered"  # takes the count's place in the label
+SHRINKING_SECONDS, PAUSE = 30, 0.1
 
 
 def scale_up(client: Client, owner_id: str, until: float) -> None:
     """The count and its record change in one write. A label, as annotations get copied to the ReplicaSet."""
 
     def raised(row: Row) -> Row:
-        if reason := _objection(row):
+        if reason := objection(row):
             raise Transient(f"{owner_id} has changed: {reason}")
         return {"metadata": {"labels": {marks.SURGE: f"1.{until:.0f}"}}, "spec": {"replicas": 2}}
 
-    if not update(client, _path(_deployment(owner_id)), raised):
+    if not update(client, _path(deployment_id(owner_id)), raised):
         raise Transient(f"{owner_id} has gone")
 
 
-def scale_down(client: Client, owner_id: str, leaver: Pod | None) -> None:
-    """Without a `leaver` the controller chooses: a pod that is not Ready, or else either."""
+def scale_down(client: Client, clock: Clock, owner_id: str, leaver: Pod | None) -> None:
+    """Returns once the extra pod is ending and the marks are gone. If it raises, it can be called again.
 
-    def lowered(row: Row) -> Row | None:
-        patch = _lowered(row)
-        if leaver and patch and patch["spec"]:
-            _make_cheapest(client, leaver)
-        return patch
-
-    update(client, _path(_deployment(owner_id)), lowered)
+    Without a `leaver` the controller chooses: a pod that is not Ready, or else either.
+    """
+    _scale_down(client, clock, _path(deployment_id(owner_id)), leaver)
 
 
 def spare(old: Pod | None, new: Pod | None) -> Pod | None:
@@ -81,27 +51,85 @@ def unfinished(client: Client) -> list[Row]:
         return []  # such a login has begun none
 
 
-def undo(client: Client, deployment: Row) -> None:
-    """The pods first: the Deployment's label is what leads to them."""
-    query = {"labelSelector": str(selector_of(deployment["spec"]["selector"]))}
-    pods = client.items(path_in(deployment["metadata"]["namespace"], "pods"), pod_of, query)
-    for pod in pods:
-        restore_cost(client, pod.id)
-    match sorted((pod for pod in pods if not pod.terminating), key=lambda pod: pod.created):
+def undo(client: Client, clock: Clock, deployment: Row) -> None:
+    match sorted(_staying(_pods(client, deployment)), key=lambda pod: pod.created):
         case [old, new] if old.created < new.created and old.controller == new.controller:
             leaver = spare(old, new)
         case _:
             leaver = None
-    scale_down(client, id_of(deployment), leaver)
+    _scale_down(client, clock, _path(id_of(deployment)), leaver)
 
 
-def restore_cost(client: Client, pod_id: str) -> None:
+def _scale_down(client: Client, clock: Clock, path: str, leaver: Pod | None) -> None:
+    """The label goes last: it leads the next run to the pods, and keeps it from planning with both."""
+
+    def lowered(row: Row) -> Row | None:
+        count, _, expiry = labels_of(row).get(marks.SURGE, "").partition(".")
+        if not count.isdecimal() or row["spec"].get("replicas") != int(count) + 1:
+            return None  # a count that somebody else has set since stays
+        for pod in _pods(client, row):
+            if not leaver or pod.uid != leaver.uid:
+                _restore_cost(client, pod)
+        if leaver:
+            _make_cheapest(client, leaver)
+        label = {marks.SURGE: f"{LOWERED}.{expiry}"}
+        return {"metadata": {"labels": label}, "spec": {"replicas": int(count)}}
+
+    def unlabelled(row: Row) -> Row | None:
+        return {"metadata": {"labels": {marks.SURGE: None}}} if marks.SURGE in labels_of(row) else None
+
+    update(client, path, lowered)
+    for pod in _once_shrunk(client, clock, path):
+        _restore_cost(client, pod)
+    update(client, path, unlabelled)
+
+
+def _once_shrunk(client: Client, clock: Clock, path: str) -> list[Pod]:
+    """Its pods, once the controllers have acted on its count."""
+    deadline = clock.monotonic() + SHRINKING_SECONDS
+    while row := client.find(path):
+        pods = _pods(client, row)
+        if _has_shrunk(row, _staying(pods)):
+            return pods
+        if clock.monotonic() >= deadline:
+            raise Transient(
+                f"after {SHRINKING_SECONDS} s Kubernetes has not removed the extra replica of {id_of(row)}"
+            )
+        clock.sleep(PAUSE)
+    return []
+
+
+def _has_shrunk(deployment: Row, staying: Sequence[Pod]) -> bool:
+    status = deployment.get("status") or {}
+    if status.get("observedGeneration", 0) < deployment["metadata"]["generation"]:
+        return False
+    is_rolling = len({pod.controller for pod in staying}) > 1  # a rollout has extra pods of its own
+    return is_rolling or max(len(staying), status.get("replicas", 0)) <= deployment["spec"]["replicas"]
+
+
+def _pods(client: Client, deployment: Row) -> list[Pod]:
+    """Its selector may match those of others too. Its ReplicaSets are called `NAME-HASH`."""
+    metadata, selector = deployment["metadata"], selector_of(deployment["spec"]["selector"])
+    query = {"labelSelector": str(selector), "fieldSelector": UNFINISHED}
+    return [
+        pod
+        for pod in client.items(path_in(metadata["namespace"], "pods"), pod_of, query)
+        if pod.controller and pod.controller.kind == "ReplicaSet"
+        if pod.controller.name.rpartition("-")[0] == metadata["name"]
+    ]
+
+
+def _staying(pods: Sequence[Pod]) -> list[Pod]:
+    return [pod for pod in pods if not pod.terminating]
+
+
+def _restore_cost(client: Client, pod: Pod) -> None:
     def restored(row: Row) -> Row | None:
         before = annotations_of(row).get(marks.SURGE)
         notes = {marks.SURGE: None, DELETION_COST: before or None}
         return None if before is None else {"metadata": {"annotations": notes}}
 
-    update(client, pod_path(pod_id), restored)
+    update(client, pod_path(pod.id), restored)
 
 
 def _make_cheapest(client: Client, leaver: Pod) -> None:
@@ -115,42 +143,6 @@ def _make_cheapest(client: Client, leaver: Pod) -> None:
     update(client, pod_path(leaver.id), cheapest)
 
 
-def _lowered(row: Row) -> Row | None:
-    """A count that somebody else has set since stays."""
-    if (record := labels_of(row).get(marks.SURGE)) is None:
-        return None
-    count = record.partition(".")[0]
-    is_ours = count.isdecimal() and row["spec"].get("replicas") == int(count) + 1
-    return {"metadata": {"labels": {marks.SURGE: None}}, "spec": {"replicas": int(count)} if is_ours else {}}
-
-
-def _objection(deployment: Row) -> str:
-    return next(_objections(deployment["metadata"], deployment["spec"], deployment.get("status") or {}), "")
-
-
-def _objections(metadata: Row, spec: Row, status: Mapping[str, int]) -> Iterator[str]:
-    keys = (*(metadata.get("labels") or ()), *(metadata.get("annotations") or ()))
-    managers = {entry.get("manager") for entry in metadata.get("managedFields") or ()}
-    if any(key.startswith(GITOPS) for key in keys) or managers.intersection(GITOPS_MANAGERS):
-        yield "a GitOps tool keeps its Deployment"
-    if metadata.get("ownerReferences"):
-        yield "another controller keeps its Deployment"
-    if (spec.get("strategy") or {}).get("type") == "Recreate":
-        yield "its Deployment's strategy is Recreate, so two must not run at once"
-    counts = {spec.get("replicas", 1), status.get("replicas", 0), status.get("updatedReplicas", 0)}
-    if counts != {1} or spec.get("paused") or status.get("observedGeneration", 0) < metadata["generation"]:
-        yield "its Deployment is being scaled or rolled out"
-
-
-def _scaled_by(autoscaler: Row) -> str:
-    target = autoscaler["spec"]["scaleTargetRef"]
-    return f"{autoscaler['metadata']['namespace']}/{target['kind']}/{target['name']}"
-
-
-def _deployment(owner_id: str) -> str:
-    return owner_id.replace("/Deployment/", "/")
-
-
-def _path(deployment_id: str) -> str:
-    namespace, _, name = deployment_id.partition("/")
+def _path(key: str) -> str:
+    namespace, _, name = key.partition("/")
     return path_in(namespace, "deployments", name, group=APPS)

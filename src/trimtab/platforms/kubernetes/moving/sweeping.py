@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from trimtab.model.clock import Clock
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import Client, Row
 from trimtab.platforms.kubernetes.moving import cordons, surging
@@ -20,12 +21,12 @@ class Mark:
     remove: Callable[[], object]
 
 
-def marks_on(client: Client, armings: Armings) -> Iterator[Mark]:
+def marks_on(client: Client, clock: Clock, armings: Armings) -> Iterator[Mark]:
     for found in client.items(NODES, lambda row: list(_of_node(client, row))):
         yield from found
     for row in surging.unfinished(client):
         expires = expiry_in(labels_of(row)[marks.SURGE])
-        yield Mark(f"the extra replica of {id_of(row)}", expires, partial(surging.undo, client, row))
+        yield Mark(f"the extra replica of {id_of(row)}", expires, partial(surging.undo, client, clock, row))
     for arming in armings.read().values():
         remove = partial(armings.withdraw, arming)
         yield Mark(f"the webhook's arming for {arming.target}", arming.until, remove)

@@ -24,7 +24,8 @@ from trimtab.platforms.kubernetes.reading.values import (
 Row = Mapping[str, Any]
 
 KEPT_ANNOTATIONS = (
-    marks.PREFIX,
+    marks.DRAIN,
+    marks.STEERED,
     MIRROR,
     "descheduler.alpha.kubernetes.io/",
     "cluster-autoscaler.kubernetes.io/",

@@ -29,7 +29,7 @@ class Reader:
     def __init__(self, client: Client, settings: KubernetesSettings, clock: Clock) -> None:
         self._client = client
         self._clock = clock
-        self._meter = Meter(settings.warm_up)
+        self.meter = Meter(settings.warm_up)
         self._nodes = Listing(client, CORE, "nodes", parsing.node_of)
         self._pods = Listing(client, CORE, "pods", parsing.pod_of, UNFINISHED)
         self._budgets = Listing(client, "/apis/policy/v1", "poddisruptionbudgets", parsing.budget_of)
@@ -88,7 +88,7 @@ class Reader:
             return Usage(trouble="the cluster has no metrics server")
         except PlatformError as error:
             return Usage(trouble=f"metrics.k8s.io could not be read: {error}")
-        return self._meter.usage(reading, *samples)
+        return self.meter.usage(reading, *samples)
 
 
 def _selects_namespaces(pods: Iterable[Pod], owners: Iterable[Owner]) -> bool:

@@ -10,11 +10,11 @@ from trimtab.platforms.kubernetes.reading.parsing import ZONE_LABELS
 from trimtab.platforms.kubernetes.reading.selectors import NodeTerm, Selector, Taint, Toleration
 from trimtab.platforms.kubernetes.reading.values import Node, Pod, Reading
 
-CORDON_TAINT = "node.kubernetes.io/unschedulable"  # follows the cordon, a moment later
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")  # follows the cordon, a moment later
 
 
 def hard_taints(node: Node) -> list[Taint]:
-    return [taint for taint in node.taints if taint.is_hard and taint.key != CORDON_TAINT]
+    return [taint for taint in node.taints if taint.is_hard and taint.key != CORDON.key]
 
 
 def bears(tolerations: tuple[Toleration, ...], taint: Taint) -> bool:

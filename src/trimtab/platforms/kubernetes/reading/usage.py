@@ -48,6 +48,11 @@ class Meter:
         }
         return Usage(pods=uses, rest=self._rest)
 
+    def note_gone(self, uid: str, at: float) -> None:
+        """Between readings. The next would date it too late to trust the samples that were waited for."""
+        if trace := self._traces.pop(uid, None):
+            self._departures.append((at, trace))
+
     def _note_departures(self, now: float, present: set[str]) -> None:
         self._departures = [(at, trace) for at, trace in self._departures if now - at <= STALE_SECONDS]
         self._departures += [(now, trace) for uid, trace in self._traces.items() if uid not in present]

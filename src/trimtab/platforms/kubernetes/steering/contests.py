@@ -8,12 +8,13 @@ from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.reading.pod_index import PodIndex
 from trimtab.platforms.kubernetes.reading.selectors import Labels, Taint
 from trimtab.platforms.kubernetes.reading.specs import PodTerm, Spec
+from trimtab.platforms.kubernetes.reading.ties import CORDON
 from trimtab.platforms.kubernetes.reading.values import Node, Pod, Reading
 from trimtab.platforms.kubernetes.steering.scores import HOSTNAME, Candidate, SoftSpread
 from trimtab.platforms.kubernetes.steering.tactics import Contest
 
 OUR_TAINT = Taint(marks.STEERING_TAINT, "", "PreferNoSchedule")
-CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+PASSING_TAINTS = (OUR_TAINT.key, CORDON.key)
 ASSUMED = {"cpu": 0.1, "memory": 200 * 2**20}  # for a pod that requests none
 DEFAULT_SKEWS = {HOSTNAME: 3, "topology.kubernetes.io/zone": 5}
 
@@ -88,7 +89,7 @@ class Contests:
                 for name, amount in (*spec.request_items, ("pods", 1))
                 if amount
             )
-            taints = [t for t in node.taints if t.key != marks.STEERING_TAINT and not spec.tolerates(t)]
+            taints = [t for t in node.taints if t.key not in PASSING_TAINTS and not spec.tolerates(t)]
             closed = any(t.is_hard for t in taints) or (node.unschedulable and not spec.tolerates(CORDON))
             liked = (term.weight for term in spec.preferred_nodes if term.matches(node.name, node.labels))
             candidates.append(

@@ -46,9 +46,23 @@ def test_with_a_capacity_it_spends_what_it_saved_on_a_cushion_and_no_more(rig):
     assert 98 <= counts[-1] <= 100
 
 
-@pytest.mark.parametrize(("figure", "count"), [(2000, 100), (2100, 210)])
-def test_a_surge_gets_the_headroom_of_the_plain_target(rig, figure, count):
-    assert expecting(rig(ahead({"capacity": 20}), count=100), figure).one(A=figure).count == count
+@pytest.mark.parametrize(("figure", "is_surge"), [(2000, False), (4000, True)])
+def test_a_surge_gets_the_headroom_of_the_plain_target_once_it_has_lasted(rig, figure, is_surge):
+    run = expecting(rig(ahead({"capacity": 20}), count=100), figure)
+    counts = [run.one(60, A=figure).count for _ in range(30)]
+    assert counts[0] == figure / 20
+    assert (counts[-1] == figure / 10) is is_surge
+
+
+def test_busy_hours_get_more_of_the_cushion(rig):
+    def cushion(figure):
+        run = expecting(rig(ahead({"capacity": 20}), count=100), 1000)
+        for _ in range(200):
+            run.one(600, A=1000)
+        expecting(run, figure)
+        return [run.one(600, A=figure).count for _ in range(6)][-1] - figure / 20
+
+    assert cushion(1500) > 1.3 * cushion(750)
 
 
 def test_it_still_scales_to_zero(rig):

@@ -2,13 +2,14 @@
 
 import math
 
+from trimtab.model.clock import DAY, HOUR
 from trimtab.scaling import targeting
 from trimtab.scaling.decision import Proposal
 from trimtab.scaling.policy import Group, Lookahead, Target
 from trimtab.scaling.readings import Reading
 from trimtab.scaling.state import GroupState, Savings, Trail
 
-SPENT_OVER = 24 * 3600  # seconds
+SPENT_OVER, RECENT = 12 * HOUR, HOUR / 2
 LONGEST_ROUND = 600  # nothing is saved while trimtab is not running
 SURGE = 2  # times the usual count
 IDLE_SHARE = 0.01  # of one instance; a forecast is hardly ever exactly 0
@@ -45,9 +46,11 @@ def _need(
     if not (lookahead.capacity and savings):
         return max(figure, forecast) / plain
     peak = forecast / lookahead.capacity
-    cushioned = min(peak + savings.instance_seconds / SPENT_OVER, 2 * savings.count)
-    # A cushion that was saved in ordinary hours is too thin for a surge.
-    is_surge = savings.count > SURGE * savings.usual_count
+    busyness = savings.recent_count / savings.usual_count if savings.usual_count else 1
+    cushion = savings.instance_seconds / SPENT_OVER * math.sqrt(busyness)  # as the noise of arrivals grows
+    cushioned = min(peak + cushion, 2 * savings.count)
+    # What ordinary hours saved is too little for a surge. A mere burst is over before new instances are up.
+    is_surge = busyness > SURGE and savings.count > SURGE * savings.usual_count
     return max(figure / (plain if is_surge else lookahead.capacity), peak, cushioned)
 
 
@@ -60,7 +63,8 @@ def _savings(
         group, target, read, before, before, past.trail if past else None, now
     )
     if past is None:
-        return Savings(proposal.count, trail, 0, usual_count=count)
+        return Savings(proposal.count, trail, 0, usual_count=count, recent_count=count)
     seconds = min(max(now - past.trail.time, 0), LONGEST_ROUND)
-    usual = past.usual_count + (before - past.usual_count) * seconds / SPENT_OVER
-    return Savings(proposal.count, trail, past.instance_seconds + (before - count) * seconds, usual)
+    usual = past.usual_count + (before - past.usual_count) * seconds / DAY
+    recent = past.recent_count + (before - past.recent_count) * seconds / RECENT
+    return Savings(proposal.count, trail, past.instance_seconds + (before - count) * seconds, usual, recent)

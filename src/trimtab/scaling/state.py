@@ -40,6 +40,7 @@ class Savings:
     trail: Trail
     instance_seconds: float
     usual_count: float  # its mean over about a day
+    recent_count: float = 0  # and over about half an hour
 
 
 @dataclass(frozen=True, slots=True)

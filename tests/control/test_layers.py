@@ -212,3 +212,15 @@ def test_the_daemon_drains_a_host_while_the_inner_cluster_is_down(tmp_path):
     daemon.close()
     assert w.sim.cluster.guests[101].node != "b"
     assert "fake cannot be read: no host answers" in daemon.reporter.status.verdict
+
+
+def test_a_pod_whose_move_is_overdue_stays_in_the_status_and_alerts_once(tmp_path):
+    w, alerts = World(tmp_path), []
+    w.inner.fault, w.inner.recorded = lambda move: "hang", {"gpu"}
+    w.settings = w.settings.model_copy(update={"moves": w.settings.moves.model_copy(update={"timeout": 5})})
+    daemon = Daemon(lambda: w.settings, lambda given: [(w.platform(), given)], w.clock, alert=alerts.append)
+    for _ in range(6):
+        w.clock.sleep(daemon.tick())
+        assert [move.workload for move in daemon.reporter.status.flying] == ["pod"]
+    daemon.close()
+    assert [alert["event"] for alert in alerts].count("overdue") == 1

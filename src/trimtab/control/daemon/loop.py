@@ -144,7 +144,8 @@ class Daemon:
         self.reporter.update(role="leading" if station.workloads.acts else "observing")
         for keeper in station.keepers:
             keeper.tidy()
-        self.reporter.keep_flying(set().union(*(keeper.flying() for keeper in station.keepers)))
+        if self.reporter.status.flying:
+            self.reporter.keep_flying(station.flying())
         if self.stop.requested and not self.stop.for_good:
             self.stop.resume()
             station.leadership.require()

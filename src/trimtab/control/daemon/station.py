@@ -12,7 +12,7 @@ from trimtab.control.operator import Operator
 from trimtab.control.platform import HasInner, Platform
 from trimtab.control.stop import Stop
 from trimtab.model.clock import Clock
-from trimtab.model.errors import Transient
+from trimtab.model.errors import PlatformError, Transient
 
 # The platform of the workloads and then, if it is balanced, that of the storage; each with its own settings.
 Connect = Callable[[Settings], Iterable[tuple[Platform, Settings]]]
@@ -53,6 +53,12 @@ class Station:
         """An outage tells nothing of the settings, and must not undo a change such as `observe_only`."""
         with suppress(Transient):
             self.workloads.check()
+
+    def flying(self) -> set[str]:
+        found = set[str]().union(*(keeper.flying() for keeper in self.keepers))
+        with suppress(PlatformError):  # an inner cluster that has never answered has no move of ours
+            found |= self.inner.keeper.flying() if self.inner else set()
+        return found
 
     @property
     def workloads(self) -> Keeper:

@@ -19,6 +19,7 @@ STIFFENING = 40  # of the least weight, over a whole run, so that little is left
 HEAVIEST = 1e15
 FIRST_RISE, HASTE, STEEPEST_RISE = 1.1, 1.025, 3.0  # while settling, weights rise faster and faster
 SETTLING_SWEEPS = (80, 400)  # at least and at most
+HOPELESS = 300  # sweeps in a row with one node far past a wall, whose weight by then outdoes any cost
 
 
 class Annealing:
@@ -40,11 +41,15 @@ class Annealing:
 
     def roam(self, sweeps: int, share: float, least_weight: Floats | float) -> None:
         """Passes through invalid placements while the noise falls, then settles on a valid one if it can."""
+        stranded = np.zeros(len(self._terms.room), dtype=np.intp)
         for done in self._effort.progress(sweeps, share * 0.75):
             if self.satisfied:
                 return
             self._sweep(HOT * (COLD / HOT) ** done)
             self._reweigh(WALL_FACTORS, RULE_FACTORS, least_weight * STIFFENING**done)
+            if self.best is None and (stranded := (stranded + 1) * self._walk.far_past()).max() >= HOPELESS:
+                sweeps = 0  # the shortest settling is its last chance
+                break
         rise = FIRST_RISE
         for _ in self._effort.progress(int(np.clip(sweeps, *SETTLING_SWEEPS)), share, evenly=False):
             if self.satisfied or self._walk.is_valid():

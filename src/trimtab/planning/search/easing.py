@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from trimtab.planning.search.annealing import Annealing
-from trimtab.planning.search.arrays import Flags, Floats, Ints
+from trimtab.planning.search.arrays import Floats, Ints
 from trimtab.planning.search.band import Band
 from trimtab.planning.search.duties import shortfall_of
 from trimtab.planning.search.effort import Effort
@@ -21,8 +21,7 @@ RETARGET_WEIGHT = 0.1  # too little to keep a move that is not needed
 
 def ease(problem: Problem, start: Ints, effort: Effort) -> Ints:
     """The band goes round the mean load, or round that of the nodes that turn out not to be stuck."""
-    everyone = problem.capacity > 0
-    first = _towards(problem, start, _mean_share(problem, start, everyone), effort)
+    first = _towards(problem, start, problem.mean_shares(problem.load(start)), effort)
     others = (_towards(problem, start, centre, effort) for centre in _other_centres(problem, first))
     return min((start, first, *others), key=lambda where: burden(problem, where))
 
@@ -79,23 +78,17 @@ def _towards(problem: Problem, start: Ints, centre: Floats, effort: Effort) -> I
 
 
 def _other_centres(problem: Problem, where: Ints) -> Iterator[Floats]:
-    everyone = problem.capacity > 0
-    mean = _mean_share(problem, where, everyone)
-    gap = problem.load(where)[:, : len(mean)] / np.where(everyone, problem.capacity, np.inf) - mean
+    everyone, load = problem.capacity > 0, problem.load(where)
+    mean = problem.mean_shares(load)
+    gap = load[:, : len(mean)] / np.where(everyone, problem.capacity, np.inf) - mean
     high, low = gap > problem.width / 2, gap < -problem.width / 2
     tried = [mean]
     for stuck in (high, low):
         counted = everyone & ~stuck
-        centre = _mean_share(problem, where, counted | (everyone & ~counted.any(axis=0)))
+        centre = problem.mean_shares(load, counted | ~counted.any(axis=0))
         if all((np.abs(centre - other) > problem.width / 10 + 1e-3).any() for other in tried):
             tried.append(centre)
             yield centre
-
-
-def _mean_share(problem: Problem, where: Ints, counted: Flags) -> Floats:
-    load = problem.load(where)[:, : len(problem.width)]
-    mean: Floats = (load * counted).sum(axis=0) / (problem.capacity * counted).sum(axis=0)
-    return mean
 
 
 def _typical_sizes(problem: Problem) -> Floats:

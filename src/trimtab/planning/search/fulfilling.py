@@ -76,4 +76,4 @@ def _able_to_move(problem: Problem) -> Flags:
     pinned_down = sums_by(problem.home[~problem.movable], problem.size[~problem.movable], len(problem.open))
     room = (problem.limit * SLACK - problem.overhead - pinned_down)[problem.open].max(axis=0, initial=0)
     small_enough: Flags = (problem.size <= room).all(axis=1)
-    return problem.movable & small_enough & problem.allowed.has_another(problem.home, problem.open)
+    return problem.can_leave & small_enough

@@ -52,7 +52,8 @@ def level(
         exact = solve_exactly(problem, start, allowed, effort)
         floor = max(floor, exact.floor)
         found += [] if exact.where is None else [exact.where]
-    if is_open():
+    # The band drifts, so it never comes to rest on the one load that a width of 0 allows.
+    if is_open() and problem.width.all():
         annealed = _anneal(problem, start, allowed, relaxation, effort, thoroughness)
         found += [] if annealed is None else [annealed]
     return Levelled(min(found, key=problem.cost_of, default=None), floor)

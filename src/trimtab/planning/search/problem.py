@@ -56,6 +56,11 @@ class Problem:
         costs = self.cost[self.movable]
         return float(costs[0]) if len(costs) and costs.min() == costs.max() > 0 else None
 
+    @cached_property
+    def can_leave(self) -> Flags:
+        """The units that may move, and have a node to move to."""
+        return self.movable & self.allowed.has_another(self.home, self.open)
+
     def load(self, where: Ints) -> Floats:
         return self.overhead + sums_by(where, self.size, len(self.open))
 
@@ -67,6 +72,13 @@ class Problem:
         compared = self.capacity > 0
         share = load[:, : compared.shape[1]] / np.where(compared, self.capacity, 1)
         return share.min(axis=0, where=compared, initial=np.inf), share.max(axis=0, where=compared, initial=0)
+
+    def mean_shares(self, load: Floats, counted: Flags | bool = True) -> Floats:
+        """The share of capacity in use on these nodes together, by balanced dimension."""
+        counted = (self.capacity > 0) & counted
+        held = (load[:, : len(self.width)] * counted).sum(axis=0)
+        mean: Floats = held / (self.capacity * counted).sum(axis=0)
+        return mean
 
     def spread(self, where: Ints) -> Floats:
         low, high = self.extremes(self.load(where))

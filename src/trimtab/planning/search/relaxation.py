@@ -23,6 +23,10 @@ class Relaxation:
 def relax(problem: Problem, allowed: Shortfall, effort: Effort) -> Relaxation:
     """Bounds the plans that are level and leave no more than `allowed` undone."""
     count, load = len(problem.width), problem.load(problem.home)
+    impossible = Relaxation(np.inf, np.zeros(count), np.zeros_like(problem.capacity))
+    may_leave = problem.can_leave & ~_kept_by_preference(problem, allowed)
+    if any(_least_spread(problem, may_leave, index) > problem.width[index] + 1e-6 for index in range(count)):
+        return impossible
     must_leave = misfit(problem, np.arange(len(problem.home)), problem.home) > allowed.misfit
     overrun = np.where(allowed.overrun > 0, 0, load - problem.limit)
     listed = np.ones(len(must_leave), dtype=bool)
@@ -31,13 +35,13 @@ def relax(problem: Problem, allowed: Shortfall, effort: Effort) -> Relaxation:
         listed |= _cheapest_to_shed(problem, load)
     program = Program()
     leaves = np.full(len(listed), -1)
-    leaves[listed] = program.columns(problem.cost[listed], must_leave[listed], problem.movable[listed])
+    leaves[listed] = program.columns(problem.cost[listed], must_leave[listed], may_leave[listed])
     bands = [_band(program, problem, leaves, load[:, index], index) for index in range(count)]
     _relief(program, problem, leaves, overrun)
     _repairs(program, problem, leaves, allowed)
     solution = program.solve(effort, 0.3, solver="ipm", run_crossover="off", presolve="off")
     if solution.outcome == "infeasible" and listed.all():
-        return Relaxation(np.inf, np.zeros(count), np.zeros_like(problem.capacity))
+        return impossible
     if solution.outcome != "optimal" or solution.values is None:
         return _guess(problem, load)
     worth, price = np.zeros_like(problem.capacity), np.zeros_like(problem.capacity)
@@ -50,16 +54,33 @@ def relax(problem: Problem, allowed: Shortfall, effort: Effort) -> Relaxation:
     return Relaxation(max(floor, 0), solution.values[[foot for foot, _, _ in bands]], price)
 
 
-def _mean_shares(problem: Problem, load: Floats) -> Floats:
-    capacity = problem.capacity
-    mean: Floats = (load[:, : capacity.shape[1]] * (capacity > 0)).sum(axis=0) / capacity.sum(axis=0)
-    return mean
+def _kept_by_preference(problem: Problem, allowed: Shortfall) -> Flags:
+    """The units that are on the only open node that they prefer, which does not yield to balance."""
+    preferred, home = problem.preferred, problem.home
+    content = preferred.admits(np.arange(len(home)), home) & (allowed.misfit == 0)
+    kept: Flags = content & ~preferred.has_another(home, problem.open)
+    return kept
+
+
+def _least_spread(problem: Problem, may_leave: Flags, index: int) -> float:
+    """Sees what the program does not: that a unit arrives whole, and only within a node's limit."""
+    nodes, size = problem.open, problem.size[:, index]
+    capacity, load = problem.capacity[nodes, index], problem.load(problem.home)[:, index]
+    if not capacity.all():  # load could leave the nodes that are compared
+        return 0
+    staying = problem.overhead[:, index] + np.bincount(problem.home, size * ~may_leave, len(nodes))
+    largest = size[may_leave & nodes[problem.home]].max(initial=0)
+    with_largest = ((staying[nodes] + largest) / capacity).min()
+    top = max(load[nodes].sum() / capacity.sum(), (staying[nodes] / capacity).max(), with_largest)
+    most_held = np.maximum(problem.limit[:, index], load)[nodes]
+    foot = min((load.sum() - staying[~nodes].sum()) / capacity.sum(), (most_held / capacity).min())
+    return float(top - foot)
 
 
 def _cheapest_to_shed(problem: Problem, load: Floats) -> Flags:
     """On each node and for each dimension, the units that get it down to the mean for the least cost."""
     listed = np.zeros(len(problem.home), dtype=bool)
-    for index, mean in enumerate(_mean_shares(problem, load)):
+    for index, mean in enumerate(problem.mean_shares(load)):
         size, capacity = problem.size[:, index] * problem.movable, problem.capacity[:, index]
         order = np.lexsort((-size / (problem.cost + 1e-9), problem.home))
         before = size[order].cumsum() - size[order]
@@ -71,7 +92,7 @@ def _cheapest_to_shed(problem: Problem, load: Floats) -> Flags:
 
 def _guess(problem: Problem, load: Floats) -> Relaxation:
     """For when there is no answer in time: a band round the mean, and no bound."""
-    capacity, mean = problem.capacity, _mean_shares(problem, load)
+    capacity, mean = problem.capacity, problem.mean_shares(load)
     gap = load[:, : len(mean)] * (capacity > 0) - mean * capacity
     price = np.sign(gap) * (np.abs(gap) > problem.width / 2 * capacity) * problem.typical_cost / 4
     return Relaxation(0, np.maximum(mean - problem.width / 2, 0), price)

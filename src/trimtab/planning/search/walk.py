@@ -33,6 +33,10 @@ class Walk:
     def is_valid(self) -> bool:
         return not ((self.past & self.terms.hard).any() or self.broken.any())
 
+    def far_past(self) -> Flags:
+        """The nodes that are past a hard wall by more than a typical unit."""
+        return np.asarray(((self.excess > 1) & self.terms.hard).any(axis=1))
+
     def energy(self) -> float:
         """What the stage minimises, of a valid placement."""
         terms = self.terms

@@ -8,6 +8,7 @@ from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads, spread
 from trimtab.planning.explaining.why import account_of
+from trimtab.planning.layers.planning import layer_of
 from trimtab.planning.planner import make_plan
 
 
@@ -92,3 +93,26 @@ def test_a_pod_is_found_by_its_owner_and_named_once():
         asked(snapshot, "shop/web")
     with pytest.raises(InputError, match="did you mean 'shop/web'"):
         asked(snapshot, "shop/wep")
+
+
+def test_a_node_that_would_lose_failover_headroom_says_so_and_ranks_lower():
+    big = guest("big", "a", 70, allowed_nodes=("a", "b"))
+    snapshot = cluster("a b c d", big, *guests(b=[20], c=[15, 30], d=[60]))
+    assert [each.node for each in asked(snapshot, "c0", tolerance=100).nodes] == ["c", "b", "d", "a"]
+    account = asked(snapshot, "c0", tolerance=100, failover=1)
+    assert [each.node for each in account.nodes] == ["c", "d", "a", "b"]
+    assert verdicts(account)["b"] == ("allowed", "it would lose the failover headroom of a")
+
+
+def test_a_node_whose_headroom_was_not_judged_says_so_unless_it_is_asked_for(monkeypatch):
+    monkeypatch.setattr("trimtab.planning.failover.losing.WORK", 0)
+    snapshot = cluster("a b c d e", *guests(a=[5]))
+    assert "not judged" in verdicts(asked(snapshot, "a0", failover=1))["e"][1]
+    assert verdicts(asked(snapshot, "a0", "e", failover=1)) == {"e": ("allowed",)}
+
+
+def test_a_pod_of_the_inner_cluster_is_found_by_its_owner():
+    inner = cluster("k1 k2", replace(guest("shop/db-0", "k1", 1), owner="shop/StatefulSet/db"))
+    snapshot = replace(cluster("a b", *guests(a=[5])), inner=inner)
+    layer, plan = layer_of(snapshot, make_plan(snapshot, Goal()), "db")
+    assert account_of(layer, plan, "db").workload == "shop/db-0"

@@ -1,6 +1,6 @@
 """Which node a new workload should go to."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from trimtab.model.goal import Goal
@@ -19,6 +19,9 @@ class Newcomer:
     rules: tuple[str, ...] = ()  # the names of those that it joins; one that does not exist yet binds nothing
     pins: tuple[Pin, ...] = ()
 
+    def on(self, node: str) -> Workload:
+        return Workload(id=NOWHERE, node=node, used=self.size, assigned=self.size, pins=self.pins)
+
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
@@ -29,19 +32,53 @@ class Candidate:
 
 def rank_nodes(snapshot: Snapshot, goal: Goal, newcomer: Newcomer) -> list[Candidate]:
     """Every node, best first; those that refuse it come last."""
-    snapshot = scoped(snapshot, goal)
-    arrival = _Arrival(snapshot, newcomer)
+    arrival = _Arrival(scoped(snapshot, goal), newcomer)
     candidates = [
         Candidate(node.name, load := arrival.load(node, goal), arrival.refusal(node, load))
         for node in snapshot.nodes
     ]
-    return sorted(candidates, key=lambda each: (each.refusal is not None, each.load or 0, each.node))
+    candidates.sort(key=_rank)
+    if goal.failover:
+        real = scoped(snapshot, Goal(drain=goal.drain))
+        candidates = sorted(_keeping_headroom(real, goal.failover, newcomer, candidates), key=_rank)
+    return candidates
+
+
+def _rank(candidate: Candidate) -> tuple[bool, float, str]:
+    return candidate.refusal is not None, candidate.load or 0, candidate.node
+
+
+def _keeping_headroom(
+    snapshot: Snapshot, at_once: int, newcomer: Newcomer, best_first: Sequence[Candidate]
+) -> Iterator[Candidate]:
+    """In a large cluster only the best are judged. Another never comes first for want of that."""
+    from trimtab.planning.failover.losing import Baseline  # loads numpy, which only headroom needs
+
+    baseline, found = Baseline(snapshot, at_once), False
+    for index, candidate in enumerate(best_first):
+        refusal = candidate.refusal
+        if not refusal and index < baseline.affordable:
+            refusal = baseline.loss_in(_arrived(snapshot, newcomer, candidate.node))
+        elif not refusal and not found:
+            refusal = "the nodes with less load would lose failover headroom, and no more were tried"
+        found |= not refusal
+        yield replace(candidate, refusal=refusal)
+
+
+def _arrived(snapshot: Snapshot, newcomer: Newcomer, node: str) -> Snapshot:
+    workload = newcomer.on(node)
+    if newcomer.size.get("disk") or any(set(snapshot.nodes_of(pin)) == {node} for pin in newcomer.pins):
+        workload = replace(workload, node_bound="no choice of node would let it restart")
+    rules = (
+        replace(rule, workloads=(*rule.workloads, NOWHERE)) if rule.name in newcomer.rules else rule
+        for rule in snapshot.rules
+    )
+    return replace(snapshot, workloads=(*snapshot.workloads, workload), rules=tuple(rules))
 
 
 class _Arrival:
     def __init__(self, snapshot: Snapshot, newcomer: Newcomer) -> None:
-        self._size = size = newcomer.size
-        self._workload = Workload(id=NOWHERE, node=NOWHERE, used=size, assigned=size, pins=newcomer.pins)
+        self._size, self._workload = newcomer.size, newcomer.on(NOWHERE)
         joined = [rule for rule in snapshot.rules if rule.name in newcomer.rules and rule.workloads]
         # Nothing forces a new workload to bend a rule, so each one is strict, and --relax is no remedy.
         rules = tuple(

@@ -9,7 +9,8 @@ from trimtab.cli.views.text import Part, columns, heading, line
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text, listed, number_text
-from trimtab.planning.explaining.why import Account, Option
+from trimtab.planning.explaining.trial import Option
+from trimtab.planning.explaining.why import Account
 
 COLOURS = {"chosen": "bold green", "allowed": "green", "barred": "red"}
 

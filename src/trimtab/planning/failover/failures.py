@@ -1,6 +1,6 @@
 """Which sets of nodes are tried as failures. The choice does not depend on where workloads are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, combinations, islice
 from math import comb
@@ -35,6 +35,10 @@ def failures_of(snapshot: Snapshot, at_once: int) -> Failures:
         "tried, made of the nodes with the most memory and of each other node with those"
     )
     return Failures(alone + sets, selection)
+
+
+def nodes_in(failures: Iterable[Failure]) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(failures)))
 
 
 def _hardest(by_size: list[str], size: int) -> Iterator[Failure]:

@@ -7,6 +7,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
+from trimtab.planning.failover.failures import nodes_in
 from trimtab.planning.failover.outage import Failure
 from trimtab.planning.failover.survey import Lack, smallest, survey
 from trimtab.planning.problems import imbalance_text
@@ -38,7 +39,7 @@ def given_up(
         replace(node, state="online") if node.state == "maintenance" and node.name in left else node
         for node in before.nodes
     )
-    return _nodes_of(survey(replace(before, nodes=nodes), smallest(lacks), effort).restarts)
+    return nodes_in(survey(replace(before, nodes=nodes), smallest(lacks), effort).restarts)
 
 
 def yielded(
@@ -47,7 +48,7 @@ def yielded(
     """Gives headroom as the cause of the spread that is left."""
     if not failures:
         return unresolved
-    cause = f"the moves found to level it would lose the failover headroom of {listed(_nodes_of(failures))}"
+    cause = f"the moves found to level it would lose the failover headroom of {listed(nodes_in(failures))}"
     texts = filter(None, (imbalance_text(after, goal, resource) for resource in goal.balance))
     return [
         replace(entry, reason=f"{next(texts)}; {cause}") if entry.purpose == "balance" else entry
@@ -57,7 +58,3 @@ def yielded(
 
 def if_failed(failure: Failure) -> str:
     return f"if {listed(failure)} {'fails' if len(failure) == 1 else 'fail'}"
-
-
-def _nodes_of(failures: Collection[Failure]) -> list[str]:
-    return list(dict.fromkeys(node for failure in failures for node in failure))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.names import match_node
+from trimtab.model.names import match_node, match_workloads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Rule, Snapshot
 from trimtab.planning.layers.joining import REPLICAS, is_inferred, is_settled, seen_from
@@ -35,12 +35,12 @@ def inner_goal(goal: Goal, inner: Snapshot, *, level: bool) -> Goal:
 
 
 def layer_of(snapshot: Snapshot, plan: Plan, written: str) -> tuple[Snapshot, Plan]:
-    """The layer that has a workload of that id or name, and its plan. The hosts come first."""
-
-    def has_it(layer: Snapshot) -> bool:
-        return any(written.casefold() in (one.id.casefold(), one.name.casefold()) for one in layer.workloads)
-
-    if not snapshot.inner or has_it(snapshot) or not has_it(snapshot.inner):
+    """The layer that has such a workload, and its plan. The hosts come first."""
+    if (
+        not snapshot.inner
+        or match_workloads(written, snapshot)
+        or not match_workloads(written, snapshot.inner)
+    ):
         return snapshot, plan
     inner = inner_after(snapshot, snapshot.inner, plan)
     holds = tuple(Hold(workload=one.id, reason="this plan moves only guests") for one in inner.workloads)

@@ -10,9 +10,7 @@ from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.pressure import pressure_on, pressure_text
 from trimtab.model.snapshot import Node, Snapshot, Workload
 from trimtab.model.wording import counted, listed
-from trimtab.planning.failover.failures import failures_of
-from trimtab.planning.failover.outage import Failure
-from trimtab.planning.failover.survey import survey
+from trimtab.planning.failover.losing import Baseline
 from trimtab.planning.pressure.choosing import choose
 from trimtab.planning.pressure.heat import Heat, Source
 from trimtab.planning.scope import scoped
@@ -75,7 +73,7 @@ class _Relief:
 
     def __init__(self, snapshot: Snapshot, goal: Goal, heat: Heat, duties: Plan) -> None:
         self._observed, self._goal, self._duties = snapshot, goal, duties
-        self._lacks = cache(self._without_headroom)
+        self._baseline = cache(self._baseline_after)
         self.moves: list[Move] = []
         self.stuck: list[Unresolved] = []
         self.over_budget = False
@@ -106,16 +104,14 @@ class _Relief:
             return OVER_BUDGET
         if workload.id in self._duties.destinations:
             return "this plan has only just moved it"
-        so_far = tuple((move.workload, move.target) for move in made)
-        if goal.failover and (lost := self._lacks((*so_far, (workload.id, target))) - self._lacks(so_far)):
-            return (
-                f"it would lose the failover headroom of {listed(sorted({n for each in lost for n in each}))}"
-            )
-        return None
+        if not goal.failover:
+            return None
+        baseline = self._baseline(tuple((move.workload, move.target) for move in made))
+        return baseline.loss_in(baseline.snapshot.with_placement({workload.id: target}))
 
-    def _without_headroom(self, moves: tuple[tuple[str, str], ...]) -> set[Failure]:
-        real = scoped(self._observed, Goal(drain=self._goal.drain)).with_placement(dict(moves))
-        return set(survey(real, failures_of(self._observed, self._goal.failover).tried).lacks)
+    def _baseline_after(self, moves: tuple[tuple[str, str], ...]) -> Baseline:
+        real = scoped(self._observed, Goal(drain=self._goal.drain))
+        return Baseline(real.with_placement(dict(moves)), self._goal.failover)
 
 
 def _move(snapshot: Snapshot, source: Source, workload: Workload, target: Node) -> Move:

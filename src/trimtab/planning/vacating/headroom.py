@@ -5,7 +5,7 @@ from functools import cached_property
 
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.failover.failures import failures_of
+from trimtab.planning.failover.failures import failures_of, nodes_in
 from trimtab.planning.failover.survey import smallest, survey
 
 HARDEST = 64  # failures that are tried for a set of nodes that is only a candidate
@@ -19,7 +19,7 @@ class Headroom:
     def lacking(self) -> frozenset[str]:
         """The nodes that have none to lose."""
         tried = failures_of(self._snapshot, self._at_once).tried if self._at_once else []
-        return frozenset(name for each in smallest(survey(self._snapshot, tried).lacks) for name in each)
+        return frozenset(nodes_in(smallest(survey(self._snapshot, tried).lacks)))
 
     def is_kept(self, emptied: tuple[str, ...], moves: dict[str, str]) -> bool:
         nodes = (replace(n, state="offline") if n.name in emptied else n for n in self._snapshot.nodes)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.brute_force import least_cost, tiny_case
+from tests.support.brute_force import least_cost, pinned_case, tiny_case
 from tests.support.clusters import planted_drain
 from tests.support.judging import faults
 from tests.support.seeds import seeds
@@ -22,6 +22,16 @@ def test_a_tiny_cluster_is_solved_at_the_least_cost_of_any_safe_sequence(seed):
     else:
         assert (plan.unresolved, plan.cost) == ((), least)
         assert plan.floor is None or plan.floor <= least
+
+
+# The first five need a longer sequence, or a placement that annealing misses.
+@pytest.mark.parametrize("seed", [28, 287, 756, 1437, 2279, *seeds(30, 35, 60, 200)])
+def test_pins_and_apart_rules_are_met_wherever_a_safe_sequence_meets_them(seed):
+    snapshot, goal = pinned_case(seed)
+    plan = make_plan(snapshot, goal)
+    assert faults(snapshot, plan) == []
+    assert bool(plan.unresolved) == (least_cost(snapshot, goal) is None)
+    assert make_plan(snapshot.with_placement(plan.destinations), goal).moves == []
 
 
 @pytest.mark.parametrize(("nodes", "fill"), [(4, 0.97), (8, 0.9), (8, 0.97), (16, 0.97)])

@@ -23,6 +23,26 @@ def tiny_case(seed):
     return cluster(" ".join(names), *parts), Goal(tolerance=rng.choice([15, 25, 40]))
 
 
+def pinned_case(seed):
+    """As small, with pins and up to three `apart` rules that get in each other's way."""
+    rng = random.Random(seed)
+    names = "abcd"[: rng.choice([3, 3, 4])]
+
+    def pin():
+        return tuple(rng.sample(names, rng.randint(1, len(names) - 1))) if rng.random() < 0.4 else None
+
+    parts = [
+        guest(key, rng.choice(names), rng.randint(5, 45), allowed_nodes=pin())
+        for key in range(rng.randint(4, 6))
+    ]
+    keys = [each.id for each in parts]
+    if rng.random() < 0.3:
+        parts.append(node("a", state="maintenance"))
+    for index in range(rng.randint(1, 3)):
+        parts.append(apart(*rng.sample(keys, rng.choice([2, 2, 3])), name=f"apart-{index}"))
+    return cluster(" ".join(names), *parts), Goal(tolerance=rng.choice([25, 40, 100]))
+
+
 def least_cost(snapshot, goal):
     """None if no sequence reaches every goal."""
     order = count()

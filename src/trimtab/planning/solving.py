@@ -12,6 +12,7 @@ from trimtab.planning.search.easing import burden
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.fulfilling import fulfil
 from trimtab.planning.search.problem import Problem, build_problem
+from trimtab.planning.untangling import untangled
 from trimtab.planning.vacating.steering import head_start
 
 MOST_ROUNDS = 8
@@ -49,11 +50,12 @@ def _round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
     """Where the moves have no order, or need a detour, one of them is barred and the search runs again."""
     effort.restart()
     problem, first = _search(snapshot, goal, effort)
-    schedule = order(snapshot, problem.destinations(first.where))
+    wanted = problem.destinations(first.where)
+    schedule = order(snapshot, wanted)
     if schedule.is_direct:
         return _solved(problem, first, first, schedule)
     judge = build_problem(snapshot, goal, split_loose_groups=True)
-    tried, choice = [(Schedule(), first), (schedule, first)], first
+    tried, choice, stuck = [(Schedule(), first), (schedule, first)], first, schedule.stuck
     holds: tuple[Hold, ...] = ()
     for attempt in range(1, MOST_ATTEMPTS):
         reached = any(each.waves and not each.stuck for each, _ in tried)
@@ -64,6 +66,9 @@ def _round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
         schedule = order(snapshot, problem.destinations(choice.where))
         tried.append((schedule, choice))
     schedule, choice = min(tried, key=lambda each: _rank(judge, each[0]))
+    left = undone(judge, judge.placed(schedule.destinations)) - STRICT / 2
+    if stuck and undone(judge, judge.placed(wanted)) < left:
+        schedule = untangled(judge, stuck, left, effort) or schedule
     reached_choice = replace(choice, where=judge.placed(schedule.destinations))
     return _solved(judge, first, reached_choice, Schedule(schedule.waves))
 

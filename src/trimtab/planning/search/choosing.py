@@ -11,7 +11,7 @@ from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.exact import is_tiny
 from trimtab.planning.search.largest_first import largest_first
 from trimtab.planning.search.levelling import level, trimmed
-from trimtab.planning.search.problem import ANY_SPREAD, Problem
+from trimtab.planning.search.problem import Problem
 
 PROBES = 7  # of spreads that a budget might buy
 PROBE_THOROUGHNESS = 0.25
@@ -59,7 +59,7 @@ def _cheapest(problem: Problem, dutiful: Ints, effort: Effort) -> Ints:
     """The same duties at least cost, in any balance."""
     if (dutiful == problem.home).all():
         return dutiful
-    careless = replace(problem, width=np.full_like(problem.width, ANY_SPREAD))
+    careless = problem.in_any_balance()
     found = level(careless, dutiful, effort, thoroughness=0.5).where
     return retarget(careless, trimmed(careless, dutiful, effort) if found is None else found, effort)
 

@@ -5,8 +5,9 @@ import numpy as np
 from trimtab.planning.rules import SLACK
 from trimtab.planning.search.annealing import Annealing
 from trimtab.planning.search.arrays import Flags, Ints, sums_by
-from trimtab.planning.search.duties import OVERLOAD, Shortfall, rule_aims, shortfall_of, undone
+from trimtab.planning.search.duties import OVERLOAD, STRICT, Shortfall, rule_aims, shortfall_of, undone
 from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.exact import is_tiny, solve_exactly
 from trimtab.planning.search.problem import Problem
 from trimtab.planning.search.terms import FAR, Terms, Wall
 
@@ -39,18 +40,30 @@ def fulfil(problem: Problem, effort: Effort, start: Ints | None = None) -> Ints:
         best = best if search.best is None else search.best
         if search.satisfied or (attempt and undone(problem, best) < OVERLOAD):
             break
+    was_over = problem.over(problem.load(problem.home)).any()
     if (troubled(best) & problem.rules.seated).any():
         # A rule just repaired may stand in the way. As a bound, it makes its members look elsewhere.
         search = Annealing(_terms(problem, able, keeping=best), best, effort, enough)
         search.roam(sweeps, 0.3, least_weight=1)
         best = best if search.best is None else search.best
-    if shortfall_of(problem, best).overrun.any():
+    if shortfall_of(problem, best).overrun.any() or (was_over and not enough(best)):
         # Once under its limit a node takes arrivals again, so it can swap a large unit for a small one.
         search = Annealing(_terms(problem, able, limits_hard=True), best, effort, enough)
         search.roam(sweeps, 0.3, least_weight=1)
         if search.best is not None and undone(problem, search.best) < undone(problem, best):
             best = search.best
+    if is_tiny(problem) and not enough(best) and STRICT <= undone(problem, best) < OVERLOAD:
+        return _repaired_exactly(problem, best, effort)
     return best
+
+
+def _repaired_exactly(problem: Problem, best: Ints, effort: Effort) -> Ints:
+    """A placement that meets every strict rule and pin, if there is one; otherwise `best`."""
+    left = shortfall_of(problem, best)
+    breach = np.where(problem.rules.strict, rule_aims(problem), left.breach)
+    allowed = Shortfall(left.misfit % STRICT, left.overrun, breach)
+    found = solve_exactly(problem.in_any_balance(), best, allowed, effort).where
+    return best if found is None else found
 
 
 def _terms(problem: Problem, able: Flags, *, limits_hard: bool = False, keeping: Ints | None = None) -> Terms:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -60,6 +60,9 @@ class Problem:
     def can_leave(self) -> Flags:
         """The units that may move, and have a node to move to."""
         return self.movable & self.allowed.has_another(self.home, self.open)
+
+    def in_any_balance(self) -> "Problem":
+        return replace(self, width=np.full_like(self.width, ANY_SPREAD))
 
     def load(self, where: Ints) -> Floats:
         return self.overhead + sums_by(where, self.size, len(self.open))

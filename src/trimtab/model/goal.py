@@ -39,3 +39,12 @@ class Goal:
     max_moves: Annotated[int, Field(ge=0)] | None = None
     max_cost: Amount | None = None
     seed: Annotated[int, Field(ge=0)] = 0
+
+    @property
+    def has_budget(self) -> bool:
+        return self.max_moves is not None or self.max_cost is not None
+
+    def affords(self, moves: float, cost: float) -> bool:
+        return (self.max_moves is None or moves <= self.max_moves) and (
+            self.max_cost is None or cost <= self.max_cost
+        )

@@ -12,6 +12,7 @@ from trimtab.model.wording import label_of
 
 Purpose = Literal["drain", "relieve", "repair", "failover", "balance", "make-room", "return"]
 Action = Literal["migrate", "move-disk", "shut-down", "start"]
+CutShort = Literal["budget", "deadline"] | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,7 +61,7 @@ class Plan:
     cost: float = 0
     floor: float | None = None  # no plan that reaches every goal costs less
     switch_off: tuple[str, ...] | None = None  # of a consolidation: the nodes that it leaves empty
-    cut_short: Literal["budget", "deadline"] | None = None
+    cut_short: CutShort = None
     inner: "Plan | None" = None  # for the snapshot's inner cluster, once these moves are made
     shutdowns: tuple[str, ...] | None = None  # workloads that a drain then shuts down, or has already
 

@@ -61,6 +61,10 @@ class Node:
     pressure: Mapping[str, Pressure] | None = None  # by resource; unlike an amount, what is absent is unknown
     machine: Machine | None = None
 
+    def known_overhead(self, mode: Mode, resource: str) -> float:
+        """Overhead is use, so none of it is assigned."""
+        return (self.overhead.get(resource) or 0.0) if mode == "used" else 0.0
+
     def domain(self, topology: str | None) -> str:
         """A node without the label is a domain of its own."""
         if topology is not None and topology in self.labels:
@@ -135,6 +139,10 @@ class Rule:
         """One group, all together or all apart."""
         return self.kind in ("together", "apart") and not self.others
 
+    @property
+    def binds_to_one_node(self) -> bool:
+        return self.kind == "together" and self.topology is None
+
     def without(self, gone: Container[str]) -> "Rule":
         others = tuple(key for key in self.others if key not in gone)
         workloads = tuple(key for key in self.workloads if key not in gone)
@@ -193,7 +201,14 @@ class Snapshot:
         return self.warnings + (self.inner.warnings if self.inner else ())
 
     def nodes_of(self, pin: Pin) -> tuple[str, ...]:
-        return self.node_sets[pin.nodes] if isinstance(pin.nodes, str) else pin.nodes
+        return self.node_set(pin.nodes)
+
+    def node_set(self, nodes: tuple[str, ...] | str) -> tuple[str, ...]:
+        return self.node_sets[nodes] if isinstance(nodes, str) else nodes
+
+    def once_arrived(self) -> "Snapshot":
+        """The cluster once the moves under way have ended."""
+        return self.with_placement({each.id: each.moving_to for each in self.workloads if each.moving_to})
 
     def with_placement(self, nodes: Mapping[str, str]) -> "Snapshot":
         """The cluster once these workloads have arrived on these nodes."""

@@ -23,9 +23,7 @@ ANY_TOLERANCE = 1e8
 
 def fits(snapshot: Snapshot, goal: Goal, steps: Sequence[Step]) -> bool:
     costs = [snapshot.workload_by_id[key].cost for step in steps for key in step.targets]
-    return (goal.max_moves is None or len(costs) <= goal.max_moves) and (
-        goal.max_cost is None or sum(costs) <= goal.max_cost
-    )
+    return goal.affords(len(costs), sum(costs))
 
 
 def best_within_budget(snapshot: Snapshot, goal: Goal, wanted: Schedule, effort: Effort) -> Schedule:

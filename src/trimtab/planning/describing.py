@@ -1,13 +1,28 @@
 """Writes a schedule out as moves that a person can read, the most urgent of each wave first."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import get_args
 
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Move, Purpose
-from trimtab.model.snapshot import DISK, Snapshot
+from trimtab.model.snapshot import DISK, Snapshot, Workload
 from trimtab.planning.ordering import Schedule, Step
 from trimtab.planning.reasons import Reasons
+
+
+def move_of(snapshot: Snapshot, workload: Workload, target: str) -> Move:
+    return Move(
+        workload=workload.id,
+        name=workload.name,
+        owner=workload.owner or None,
+        source=workload.node,
+        target=target,
+        cost=workload.cost,
+        downtime=workload.downtime,
+        platform=snapshot.platform,
+        action="move-disk" if workload.kind == DISK else "migrate",
+    )
 
 
 def described(
@@ -27,19 +42,12 @@ def described(
                 purpose, reason = "failover", for_headroom[key]
             if step.detour:
                 reason = f"it waits on {target} until its way is clear; {reason}"
-            move = Move(
-                workload=key,
-                name=workload.name,
-                owner=workload.owner or None,
+            move = replace(
+                move_of(snapshot, workload, target),
                 source=sources.get(key, workload.node),
-                target=target,
                 reason=reason,
                 purpose=purpose,
-                cost=workload.cost,
-                downtime=workload.downtime,
                 group=min(step.targets) if len(step.targets) > 1 else None,
-                platform=snapshot.platform,
-                action="move-disk" if workload.kind == DISK else "migrate",
             )
             moves.append(move)
             sources[key] = target

@@ -8,11 +8,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Literal
 
 from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads, spread
-from trimtab.model.plan import Unresolved
+from trimtab.model.plan import CutShort, Unresolved
 from trimtab.model.snapshot import Pin, Rule, Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.explaining.conflicts import ConflictSearch
@@ -24,7 +23,6 @@ from trimtab.planning.explaining.ties import Departure, Proof, Relief, Request, 
 from trimtab.planning.placement import Placement, Shortage
 from trimtab.planning.problems import Finding, findings
 
-CutShort = Literal["budget", "deadline"] | None
 Cause = tuple[bool, Sequence[str]]  # whether it is proven, and its clauses
 
 MOST_HINTS = 3
@@ -36,8 +34,8 @@ def leftovers(after: Snapshot, goal: Goal, *, never_level: bool, cut_short: CutS
     found = lasting = list(findings(placement, goal))
     if not found:
         return []
-    if under_way := {each.id: each.moving_to for each in after.workloads if each.moving_to}:
-        placement = Placement(after.with_placement(under_way))
+    if (later := after.once_arrived()) is not after:
+        placement = Placement(later)
         lasting = list(findings(placement, goal))
     unlevel = sum(isinstance(finding.subject, str) for finding in lasting)
     explainer = _Explainer(Ground(placement), goal, cut_short, never_level, unlevel)

@@ -75,9 +75,9 @@ class Placement:
         """The known part of what is held on a node."""
         totals = self._totals[node]
         if (mode, resource) not in totals:
-            overhead = self.snapshot.node_by_name[node].overhead.get(resource) if mode == "used" else None
+            overhead = self.snapshot.node_by_name[node].known_overhead(mode, resource)
             demands = (demand(workload, mode, resource) or 0.0 for workload in self._holders[node].values())
-            totals[mode, resource] = (overhead or 0.0) + sum(demands)
+            totals[mode, resource] = overhead + sum(demands)
         return totals[mode, resource]
 
     def overruns(self, node: str) -> Iterator[Shortage]:

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Literal
 
 from trimtab.model.goal import Goal
 from trimtab.model.load import spreads
-from trimtab.model.plan import Plan, Unresolved
+from trimtab.model.plan import CutShort, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed, suggestion
 from trimtab.planning.budget import best_within_budget, fits
@@ -82,7 +81,7 @@ def _written(
 ) -> tuple[Plan, Snapshot]:
     """The plan without its verdict, and the cluster after it."""
     schedule = solved.schedule
-    cut_short: Literal["budget", "deadline"] | None = "deadline" if effort.hurried else None
+    cut_short: CutShort = "deadline" if effort.hurried else None
     if not fits(snapshot, goal, schedule.steps):
         schedule, cut_short = best_within_budget(snapshot, goal, schedule, effort), "budget"
     elif solved.over_budget:

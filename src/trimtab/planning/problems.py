@@ -1,6 +1,6 @@
 """What is wrong with a cluster as it stands, measured against a goal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from trimtab.model.goal import Goal
@@ -62,6 +62,12 @@ def findings(placement: Placement, goal: Goal) -> Iterator[Finding]:
 
 def has_failed(node: Node) -> bool:
     return node.reason == FAILED
+
+
+def assumed_restarts(workloads: Iterable[Workload]) -> Iterator[str]:
+    """A warning, if a failure would restart any of these that may not be moved."""
+    if labels := [each.label for each in workloads if each.running and not (each.movable or each.node_bound)]:
+        yield f"{listed(labels, most=3)} may not be moved, yet a restart elsewhere is taken to work"
 
 
 def why_held(snapshot: Snapshot, workload: Workload) -> str | None:

@@ -85,5 +85,5 @@ class Relation:
 
 def counted_nodes(snapshot: Snapshot, rule: Rule) -> dict[str, None]:
     known = snapshot.node_by_name
-    names = snapshot.node_sets[rule.nodes] if isinstance(rule.nodes, str) else rule.nodes
-    return dict.fromkeys(known if names is None else (name for name in names if name in known))
+    names = known if rule.nodes is None else snapshot.node_set(rule.nodes)
+    return dict.fromkeys(name for name in names if name in known)

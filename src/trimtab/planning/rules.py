@@ -7,7 +7,14 @@ from trimtab.model.snapshot import Mode, Node, Pin, Rule, Snapshot, Workload
 from trimtab.model.wording import listed
 from trimtab.planning.relations import Relation
 
+Dimension = tuple[Mode, str]
+
 SLACK = 1 + 1e-10  # sums of floats differ with their order
+
+
+def limited_dimensions(snapshot: Snapshot) -> list[Dimension]:
+    limited = ((mode, name) for node in snapshot.nodes for mode in node.limits for name in node.limits[mode])
+    return list(dict.fromkeys(limited))
 
 
 def members_by_domain(snapshot: Snapshot, rule: Rule, node_of: Callable[[str], str]) -> dict[str, list[str]]:

@@ -101,13 +101,15 @@ def _held(snapshot: Snapshot, holds: Collection[Hold]) -> Snapshot:
     by_workload = defaultdict(list)
     for hold in holds:
         by_workload[hold.workload].append(hold)
+    barred = {hold.node for hold in holds} - {None}
+    all_but = {node: tuple(name for name in snapshot.node_by_name if name != node) for node in barred}
     workloads = []
     for workload in snapshot.workloads:
         for hold in by_workload.get(workload.id, ()):
             if hold.node is None and workload.movable:
                 workload = replace(workload, movable=False, reason=hold.reason)
             elif hold.node not in (None, workload.node):
-                others = tuple(node.name for node in snapshot.nodes if node.name != hold.node)
-                workload = replace(workload, pins=(*workload.pins, Pin(nodes=others, reason=hold.reason)))
+                pin = Pin(nodes=all_but[hold.node], reason=hold.reason)
+                workload = replace(workload, pins=(*workload.pins, pin))
         workloads.append(workload)
     return replace(snapshot, workloads=tuple(workloads))

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from trimtab.model.snapshot import Rule, Workload
-from trimtab.planning.explaining.ground import MARGIN, Dimension, size_of
+from trimtab.planning.explaining.ground import MARGIN, size_of
 from trimtab.planning.explaining.proofs import conflict_text, limit_name
 from trimtab.planning.explaining.ties import Departure, Proof, Relief, Request, Tie, Ties, needed
+from trimtab.planning.rules import Dimension
 from trimtab.planning.search.arrays import Floats, Ints
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.program import Program
@@ -98,7 +99,7 @@ class _Model:
             self._obey(program, placed, request, np.full(reach.shape[1], request.max_per_domain))
         elif isinstance(request, Relief):
             node, dimension = request.node, request.dimension
-            surplus = ground.ceiling(dimension)[node] - ground.limit(dimension)[node] * MARGIN
+            surplus = ground.ceiling(dimension)[node] - ground.limit_on(dimension)[node] * MARGIN
             room = np.full(reach.shape[1], np.inf)
             room[node] = ground.room_for(self._workloads, dimension)[node] - surplus
             self._keep_within(program, placed, dimension, room)

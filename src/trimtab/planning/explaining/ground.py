@@ -5,35 +5,28 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from trimtab.model.snapshot import Mode, Node, Rule, Workload
+from trimtab.model.snapshot import Node, Rule, Workload
 from trimtab.model.wording import listed
+from trimtab.planning.nodes import NumberedNodes
 from trimtab.planning.placement import Placement
-from trimtab.planning.rules import demand, unmet_pin, why_fixed
+from trimtab.planning.rules import Dimension, demand, unmet_pin, why_fixed
 from trimtab.planning.search.arrays import Flags, Floats, Ints, ints
-
-Dimension = tuple[Mode, str]
 
 MARGIN = 1 + 1e-8  # of a limit: no proof rests on rounding
 
 
-class Ground:
+class Ground(NumberedNodes):
     """No move may be under way. An unknown amount counts as nothing, so that no proof rests on it."""
 
     def __init__(self, placement: Placement) -> None:
-        self.placement, self.snapshot = placement, placement.snapshot
-        nodes = self.snapshot.nodes
-        self.number = {node.name: index for index, node in enumerate(nodes)}
+        super().__init__(placement.snapshot)
+        self.placement, nodes = placement, self.snapshot.nodes
         self.online, self.cordoned, self.draining = (
             np.array([node.state == state for node in nodes], dtype=bool)
             for state in ("online", "cordoned", "maintenance")
         )
         self._any_drain = bool(self.draining.any())
-        limited = [(mode, name) for node in nodes for mode, limits in node.limits.items() for name in limits]
-        self.dimensions: list[Dimension] = list(dict.fromkeys(limited))
         self._heads: dict[int, Ints] = {}
-        self.among = cache(self._among)
-        self.domains = cache(self._domains)
-        self.limit = cache(self._limit)
         self.total = cache(self._total)
         self.fixed_total = cache(self._fixed_total)
 
@@ -77,7 +70,7 @@ class Ground:
 
     def ceiling(self, dimension: Dimension) -> Floats:
         """The most that each node may hold: its limit, or what it holds already."""
-        return np.maximum(self.limit(dimension), self.total(dimension)) * MARGIN
+        return np.maximum(self.limit_on(dimension), self.total(dimension)) * MARGIN
 
     def sizes(self, workloads: Iterable[Workload], dimension: Dimension) -> Floats:
         """What these hold on each node."""
@@ -102,31 +95,11 @@ class Ground:
             and not unmet_pin(self.snapshot, workload, source.name, strict=True)
         )
 
-    def _among(self, nodes: tuple[str, ...] | str) -> Flags:
-        among = np.zeros_like(self.online)
-        names = self.snapshot.node_sets[nodes] if isinstance(nodes, str) else nodes
-        among[[self.number[name] for name in names if name in self.number]] = True
-        return among
-
-    def _domains(self, topology: str | None) -> Ints:
-        """A domain goes by the number of its first node."""
-        first: dict[str, int] = {}
-        nodes = enumerate(self.snapshot.nodes)
-        return np.array([first.setdefault(node.domain(topology), index) for index, node in nodes], np.intp)
-
-    def _limit(self, dimension: Dimension) -> Floats:
-        mode, resource = dimension
-        limits = [node.limits.get(mode, {}).get(resource, np.inf) for node in self.snapshot.nodes]
-        return np.array(limits, dtype=float)
-
     def _total(self, dimension: Dimension) -> Floats:
         return np.array([self.placement.total(name, *dimension) for name in self.number], dtype=float)
 
     def _fixed_total(self, dimension: Dimension) -> Floats:
-        mode, resource = dimension
-        overhead = [(mode == "used" and node.overhead.get(resource)) or 0.0 for node in self.snapshot.nodes]
-        total: Floats = self.sizes(self.fixed, dimension) + overhead
-        return total
+        return self.sizes(self.fixed, dimension) + self.overhead(dimension)
 
 
 def size_of(workload: Workload, dimension: Dimension) -> float:

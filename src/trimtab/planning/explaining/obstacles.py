@@ -139,7 +139,7 @@ class Survey:
         for row, dimension in zip(missing, ground.dimensions, strict=True):
             held = ground.sizes(members, dimension)
             arriving = held.sum() - held
-            total, limit = ground.total(dimension) + arriving, ground.limit(dimension)
+            total, limit = ground.total(dimension) + arriving, ground.limit_on(dimension)
             row[:] = np.where((arriving > 0) & (total > limit * SLACK), total - limit, 0)
         return missing
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from trimtab.model.snapshot import Rule, Workload
 from trimtab.model.wording import amount_text, counted, listed
-from trimtab.planning.explaining.ground import MARGIN, Dimension, size_of
+from trimtab.planning.explaining.ground import MARGIN, size_of
 from trimtab.planning.explaining.ties import (
     Bundle,
     Departure,
@@ -22,6 +22,7 @@ from trimtab.planning.explaining.ties import (
     needed,
 )
 from trimtab.planning.placement import Shortage
+from trimtab.planning.rules import Dimension
 from trimtab.planning.search.arrays import Flags, Ints
 
 
@@ -142,7 +143,7 @@ class Counting:
 
     def _against_relief(self, request: Relief) -> Iterator[Proof]:
         ground, node, dimension = self._ground, request.node, request.dimension
-        limit = ground.limit(dimension)[node] * MARGIN
+        limit = ground.limit_on(dimension)[node] * MARGIN
         residents = ground.placement.residents(ground.snapshot.nodes[node].name)
         stuck = [each for each in residents if size_of(each, dimension) and self.ties.reach(each).sum() == 1]
         overhead = ground.total(dimension)[node] - sum(size_of(each, dimension) for each in residents)

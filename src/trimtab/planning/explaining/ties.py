@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from trimtab.model.snapshot import Pin, Rule, Workload
-from trimtab.planning.explaining.ground import Dimension, Ground
-from trimtab.planning.rules import pins_of
+from trimtab.planning.explaining.ground import Ground
+from trimtab.planning.rules import Dimension, pins_of
 from trimtab.planning.search.arrays import Flags, Ints
 
 T = TypeVar("T")
@@ -126,7 +126,7 @@ class Ties:
 
 
 def binds(rule: Rule) -> bool:
-    return rule.kind == "together" and rule.topology is None
+    return rule.binds_to_one_node
 
 
 def narrowed(nodes: Flags, ties: Iterable[Tie]) -> Flags:

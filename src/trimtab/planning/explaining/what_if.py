@@ -7,7 +7,7 @@ from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.snapshot import Node, Pin, Snapshot, Workload
 from trimtab.model.wording import amount_text, counted, listed
-from trimtab.planning.problems import FAILED, has_failed
+from trimtab.planning.problems import FAILED, assumed_restarts, has_failed
 from trimtab.planning.scope import find_node
 
 MOST_NAMED = 20  # of the workloads that cannot restart, each with its reason
@@ -100,8 +100,7 @@ def _failure_notes(failed: Collection[str], lost: Sequence[Workload]) -> Iterato
     stopped = sum(not each.running for each in lost)
     left_out = f", and {counted(stopped, 'stopped workload')} there can stay down" if stopped else ""
     yield f"what if: {listed(failed)} {'fails' if len(failed) == 1 else 'fail'}{left_out}"
-    if labels := [each.label for each in lost if each.running and not (each.movable or each.node_bound)]:
-        yield f"{listed(labels, most=3)} may not be moved, yet a restart elsewhere is taken to work"
+    yield from assumed_restarts(lost)
 
 
 def _typical(snapshot: Snapshot) -> Node:

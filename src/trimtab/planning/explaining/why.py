@@ -72,7 +72,7 @@ def _group(snapshot: Snapshot, workload: Workload) -> list[Workload]:
     bound = (
         [key for key in rule.workloads if known[key].node == workload.node]
         for rule in snapshot.rules
-        if rule.kind == "together" and rule.strict and rule.topology is None
+        if rule.binds_to_one_node and rule.strict
     )
     keys = next((keys for keys in linked(bound) if workload.id in keys), [])
     return [workload, *(known[key] for key in keys if key != workload.id)]

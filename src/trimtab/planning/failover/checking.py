@@ -8,6 +8,7 @@ from trimtab.model.wording import listed
 from trimtab.planning.failover.failures import failures_of
 from trimtab.planning.failover.outage import Failure
 from trimtab.planning.failover.survey import Lack, node_bound, smallest, survey
+from trimtab.planning.problems import assumed_restarts
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,7 +41,4 @@ def _assumptions(snapshot: Snapshot) -> Iterator[str]:
         node.name for node in snapshot.nodes if node.state == "online" and not any(node.limits.values())
     ]:
         yield f"no limits are set on {listed(names)}, so any load counts as fitting there"
-    if labels := [
-        each.label for each in snapshot.workloads if each.running and not (each.movable or each.node_bound)
-    ]:
-        yield f"{listed(labels, most=3)} may not be moved, yet a restart elsewhere is taken to work"
+    yield from assumed_restarts(snapshot.workloads)

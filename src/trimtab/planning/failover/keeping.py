@@ -71,14 +71,13 @@ class _Keeper:
         dutiful = stage.after(
             stage.search(stage.snapshot, only_duties) if stage.undone else Solved(Schedule())
         )
-        has_budget = stage.goal.max_moves is not None or stage.goal.max_cost is not None
         self.searches.append(
             stage.search(stage.snapshot, stage.goal) if stage.goal.balance else dutiful.reached_by
         )
         wanted = stage.after(self.searches[-1]) if stage.goal.balance else dutiful
         self.over_budget, self.above_balance = wanted.reached_by.over_budget, stage.lost_in(wanted)
         # Balancing often restores headroom on its way, but must not spend the budget for that.
-        may_level = not (has_budget and any(_curable(stage)))
+        may_level = not (stage.goal.has_budget and any(_curable(stage)))
         if dutiful.moves and stage.undone_in(dutiful) < stage.undone:
             may_level &= stage.undone_in(wanted) <= stage.undone_in(dutiful)
             if may_level and not self.above_balance:

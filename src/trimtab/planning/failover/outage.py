@@ -55,7 +55,7 @@ class Outage:
             self.members[unit].append(workload)
             for pin in pins_of(workload):
                 if pin.strict:
-                    self.ties[unit].append(Tie(room.admitted(pin), pin.reason, lasting=True))
+                    self.ties[unit].append(Tie(room.among(pin.nodes), pin.reason, lasting=True))
         for index, column in np.argwhere(room.unknown[rows]).tolist():
             reason = f"its need of {room.dimensions[column][1]} is unknown"
             self.ties[units[index]].append(Tie(np.isinf(room.limit[:, column]), reason))
@@ -79,6 +79,11 @@ class Outage:
             fits[unit] &= self.allowed(unit)
         return np.asarray(fits)
 
+    def destinations(self, where: Ints) -> dict[str, str]:
+        """By workload, for the units that have a node."""
+        nodes, placed = self.room.snapshot.nodes, zip(self.members, where.tolist(), strict=True)
+        return {member.id: nodes[node].name for members, node in placed if node >= 0 for member in members}
+
     def labels(self, units: list[int]) -> str:
         return listed((each.label for unit in units for each in self.members[unit]), most=4)
 
@@ -91,7 +96,7 @@ class Outage:
         return {key: unit for unit, bundle in enumerate(bundles) for key in bundle}
 
     def _bundles(self, rule: Rule) -> bool:
-        return rule.kind == "together" and rule.topology is None and not self._survivors(rule)
+        return rule.binds_to_one_node and not self._survivors(rule)
 
     def _survivors(self, rule: Rule) -> list[Workload]:
         snapshot = self.room.snapshot

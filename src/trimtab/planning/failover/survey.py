@@ -12,7 +12,6 @@ from trimtab.planning.failover.outage import Failure, Outage
 from trimtab.planning.failover.packing import Greedy, search
 from trimtab.planning.failover.proofs import Obstacle, lasting_obstacle, obstacles
 from trimtab.planning.failover.room import Room
-from trimtab.planning.search.arrays import Ints
 from trimtab.planning.search.effort import Effort
 
 # Pairs of a unit and a node that it fits on, in one exact search and in all those of a survey.
@@ -79,7 +78,7 @@ class _Judge:
         outage = Outage(self._room, failure)
         greedy = Greedy(outage)
         if (where := greedy.pack()) is not None:
-            return self._restarts(outage, where)
+            return outage.destinations(where)
         if obstacle := lasting_obstacle(outage):
             return self._lack(outage, obstacle, proven=True)
         candidates = outage.candidates()
@@ -90,7 +89,7 @@ class _Judge:
             self._pairs_left -= int(pairs)
             where, proven = search(outage, candidates, self._effort)
         if where is not None:
-            return self._restarts(outage, where)
+            return outage.destinations(where)
         units = list(dict.fromkeys(greedy.stranded))
         places = listed(self._room.names(np.asarray(candidates.any(axis=0))))
         rules = listed(f"rule {group.rule.name}" for group in outage.groups if len(group.heads) > 1)
@@ -98,11 +97,6 @@ class _Judge:
         reason += f" to fit {outage.labels(units)} with the rest into the room on {places}"
         reason += f", under {rules}" if rules else ""
         return self._lack(outage, Obstacle(reason, units), proven=proven)
-
-    def _restarts(self, outage: Outage, where: Ints) -> dict[str, str]:
-        nodes = self._room.snapshot.nodes
-        placed = zip(outage.members, where.tolist(), strict=True)
-        return {member.id: nodes[node].name for members, node in placed for member in members}
 
     def _lack(self, outage: Outage, obstacle: Obstacle, *, proven: bool) -> Lack:
         """Nothing is proven by amounts that are only assumed."""

@@ -10,6 +10,7 @@ from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.pressure import pressure_on, pressure_text
 from trimtab.model.snapshot import Node, Snapshot, Workload
 from trimtab.model.wording import counted, listed
+from trimtab.planning.describing import move_of
 from trimtab.planning.failover.losing import Baseline
 from trimtab.planning.pressure.choosing import choose
 from trimtab.planning.pressure.heat import Heat, Source
@@ -98,9 +99,7 @@ class _Relief:
 
     def _veto(self, workload: Workload, target: str) -> str | None:
         goal, made = self._goal, [*self._duties.moves, *self.moves]
-        if (goal.max_moves is not None and len(made) >= goal.max_moves) or (
-            goal.max_cost is not None and sum(move.cost for move in made) + workload.cost > goal.max_cost
-        ):
+        if not goal.affords(len(made) + 1, sum(move.cost for move in made) + workload.cost):
             return OVER_BUDGET
         if workload.id in self._duties.destinations:
             return "this plan has only just moved it"
@@ -118,16 +117,7 @@ def _move(snapshot: Snapshot, source: Source, workload: Workload, target: Node) 
     figures = [f"on {target.name}: {pressure_text(pressure_on(target, source.resource))}"]
     if source.is_hot or workload.id != source.hot_workloads[0].id:
         figures.insert(0, f"its own: {pressure_text(pressure_on(workload, source.resource))}")
-    return Move(
-        workload=workload.id,
-        name=workload.name,
-        source=source.node.name,
-        target=target.name,
-        reason="; ".join([str(source), *figures]),
-        cost=workload.cost,
-        downtime=workload.downtime,
-        platform=snapshot.platform,
-    )
+    return replace(move_of(snapshot, workload, target.name), reason="; ".join([str(source), *figures]))
 
 
 def _clauses(goal: Goal, heat: Heat, moves: list[Move], stuck: list[Unresolved]) -> Iterator[str]:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from trimtab.planning.search.arrays import Floats, Ints
+from trimtab.planning.search.duties import Shortfall
 from trimtab.planning.search.problem import Problem
-from trimtab.planning.search.terms import Wall
+from trimtab.planning.search.terms import Terms, Wall
 from trimtab.planning.search.walk import Walk
 
 DRIFT = 0.02  # of the way to where the weights would balance, in each sweep
@@ -46,3 +47,9 @@ class Band:
         top = (self._foot + self._width) * self._capacity + self._left_out
         bottom = self._foot * self._capacity - self._left_out
         return np.hstack((bottom, np.minimum(top, self._limit[:, : len(self._foot)])))
+
+
+def is_solution(problem: Problem, where: Ints, allowed: Shortfall) -> bool:
+    """For a placement that was not found by a walk: it is level, and breaks no rule further than allowed."""
+    walk = Walk(Terms(problem, Band.around(problem, where).walls(), allowed), where)
+    return walk.is_valid() and bool(problem.is_level(where).all())

@@ -65,10 +65,7 @@ def _cheapest(problem: Problem, dutiful: Ints, effort: Effort) -> Ints:
 
 
 def _affordable(problem: Problem, where: Ints) -> bool:
-    goal = problem.goal
-    return (goal.max_moves is None or problem.heads[where != problem.home].sum() <= goal.max_moves) and (
-        goal.max_cost is None or problem.cost_of(where) <= goal.max_cost
-    )
+    return problem.goal.affords(problem.heads[where != problem.home].sum(), problem.cost_of(where))
 
 
 def _within_budget(problem: Problem, dutiful: Ints, wanted: Ints, effort: Effort) -> Ints:

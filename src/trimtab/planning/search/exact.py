@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from trimtab.planning.search.arrays import Flags, Ints
-from trimtab.planning.search.band import Band
+from trimtab.planning.search.band import is_solution
 from trimtab.planning.search.duties import Shortfall
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import Problem
 from trimtab.planning.search.program import Program
 from trimtab.planning.search.terms import Terms
-from trimtab.planning.search.walk import Walk
 
 MOST_CHOICES = 256  # units times nodes
 MOST_EVEN_CHOICES, MOST_EVEN_NODES = 1_024, 8  # where only the number of moves counts, bounds prune far more
@@ -49,8 +48,7 @@ def solve_exactly(problem: Problem, start: Ints, allowed: Shortfall, effort: Eff
     if solution.values is None:
         return Exact(None, floor)
     where = solution.values[placed].argmax(axis=1)
-    check = Walk(Terms(problem, Band.around(problem, where).walls(), allowed), where)
-    return Exact(where if check.is_valid() and problem.is_level(where).all() else None, floor)
+    return Exact(where if is_solution(problem, where, allowed) else None, floor)
 
 
 def _limits(program: Program, problem: Problem, placed: Ints, start: Ints) -> None:

@@ -3,11 +3,10 @@
 import numpy as np
 
 from trimtab.planning.search.arrays import Ints, starts_of
-from trimtab.planning.search.band import Band
+from trimtab.planning.search.band import is_solution
 from trimtab.planning.search.duties import Shortfall
 from trimtab.planning.search.problem import Problem
 from trimtab.planning.search.terms import Terms
-from trimtab.planning.search.walk import Walk
 
 
 def largest_first(problem: Problem, start: Ints, allowed: Shortfall) -> Ints | None:
@@ -31,5 +30,4 @@ def largest_first(problem: Problem, start: Ints, allowed: Shortfall) -> Ints | N
         where[units[0]] = target
         load[source] -= problem.size[units[0]]
         load[target] += problem.size[units[0]]
-    check = Walk(Terms(problem, Band.around(problem, where).walls(), allowed), where)
-    return where if check.is_valid() and problem.is_level(where).all() else None
+    return where if is_solution(problem, where, allowed) else None

@@ -8,14 +8,13 @@ from functools import cache, cached_property
 import numpy as np
 
 from trimtab.model.goal import Goal
-from trimtab.model.snapshot import Mode, Snapshot, Workload
+from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.groups import linked
-from trimtab.planning.rules import SLACK, demand, pins_of, why_fixed
+from trimtab.planning.problems import why_held
+from trimtab.planning.rules import SLACK, Dimension, demand, limited_dimensions, pins_of
 from trimtab.planning.search.arrays import Flags, Floats, Ints, sums_by
 from trimtab.planning.search.node_sets import NodeSets
 from trimtab.planning.search.rule_table import RuleTable
-
-Dimension = tuple[Mode, str]
 
 ANY_SPREAD = 1e6
 
@@ -123,17 +122,14 @@ def build_problem(snapshot: Snapshot, goal: Goal, *, split_loose_groups: bool = 
     resources = goal.balance or ("memory",)
     capacities = {name: [node.capacity.get(name, 0.0) for node in nodes] * is_open for name in resources}
     balanced = [(goal.mode, name) for name, amounts in capacities.items() if np.count_nonzero(amounts) > 1]
-    limited = [(mode, name) for node in nodes for mode, limits in node.limits.items() for name in limits]
-    dimensions = list(dict.fromkeys(balanced + limited))
+    dimensions = list(dict.fromkeys(balanced + limited_dimensions(snapshot)))
     demands = _demands(workloads, dimensions)
-    fixed = np.isnan(demands).sum(axis=1) + [_is_fixed(snapshot, each, unmeasured) for each in workloads]
+    fixed = np.isnan(demands).sum(axis=1) + [why_held(snapshot, each) is not None for each in workloads]
     size = sums_by(unit_of, np.nan_to_num(demands), units)
     present = np.count_nonzero(size, axis=0)
     scale = np.where(present > 0, size.sum(axis=0) / np.maximum(present, 1), 1)
     capacity = np.array([capacities[name] for _, name in balanced]).reshape(len(balanced), len(nodes)).T
-    overhead = [
-        [(mode == "used" and node.overhead.get(name)) or 0.0 for mode, name in dimensions] for node in nodes
-    ]
+    overhead = [[node.known_overhead(*dimension) for dimension in dimensions] for node in nodes]
     unit_by_id = dict(zip(snapshot.workload_by_id, unit_of.tolist(), strict=True))
 
     return Problem(
@@ -161,7 +157,7 @@ def _units(snapshot: Snapshot, split_loose_groups: bool) -> Ints:
     index = {workload.id: position for position, workload in enumerate(snapshot.workloads)}
     bundles = defaultdict(list)
     for number, rule in enumerate(snapshot.rules):
-        if rule.kind == "together" and rule.topology is None and (rule.strict or not split_loose_groups):
+        if rule.binds_to_one_node and (rule.strict or not split_loose_groups):
             for member in rule.workloads:
                 workload = snapshot.workload_by_id[member]
                 bundles[number, workload.moving_to or workload.node].append(member)
@@ -169,13 +165,6 @@ def _units(snapshot: Snapshot, split_loose_groups: bool) -> Ints:
     for group in linked(bundles.values()):
         leader[[index[member] for member in group]] = index[group[0]]
     return np.unique(leader, return_inverse=True)[1]
-
-
-def _is_fixed(snapshot: Snapshot, workload: Workload, unmeasured: frozenset[str]) -> bool:
-    source = snapshot.node_by_name[workload.node]
-    return why_fixed(workload, source) is not None or (
-        source.name in unmeasured and source.state != "maintenance"
-    )
 
 
 def _demands(workloads: Sequence[Workload], dimensions: Sequence[Dimension]) -> Floats:
@@ -202,8 +191,7 @@ def _node_sets(snapshot: Snapshot, unit_of: Ints, units: int, *, strict: bool) -
 
     @cache
     def numbers(nodes: tuple[str, ...] | str) -> frozenset[int]:
-        names = snapshot.node_sets[nodes] if isinstance(nodes, str) else nodes
-        return frozenset(number[name] for name in names if name in number)
+        return frozenset(number[name] for name in snapshot.node_set(nodes) if name in number)
 
     common = cache(frozenset[int].intersection)
     sets: dict[int, frozenset[int]] = {}

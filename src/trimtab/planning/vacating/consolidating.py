@@ -110,6 +110,6 @@ def _why_no_more(snapshot: Snapshot, goal: Goal, nodes: Nodes, fill: float) -> s
     held = sorted({each.node for each in snapshot.workloads if not each.movable})
     bounds = [f"a fill of {number_text(fill)}%", "the rules"]
     bounds += ["failover headroom"] * bool(goal.failover)
-    bounds += ["the budget"] * (goal.max_moves is not None or goal.max_cost is not None)
+    bounds += ["the budget"] * goal.has_budget
     fixed = f", and what may not move keeps {listed(held)} on" if held else ""
     return f"no way was found to spare more within {listed(bounds)}{fixed}"

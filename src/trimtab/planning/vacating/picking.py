@@ -15,7 +15,7 @@ from trimtab.planning.failover.room import Room
 from trimtab.planning.rules import pins_of
 from trimtab.planning.search.arrays import Flags, Floats, Ints
 from trimtab.planning.vacating.headroom import Headroom
-from trimtab.planning.vacating.spilling import Spilling, destinations, filled, room_to_leave
+from trimtab.planning.vacating.spilling import Spilling, filled, room_to_leave
 
 Nodes = tuple[str, ...]
 
@@ -125,7 +125,7 @@ class Picker:
             return self._homes(outage, where, picked) or picked
         nodes = len(self.room.number)
         if self._failover and (nodes <= SMALL or 20 * len(picked) > nodes):
-            return () if self.headroom.is_kept(picked, destinations(outage, where)) else picked
+            return () if self.headroom.is_kept(picked, outage.destinations(where)) else picked
         return ()
 
     def _homes(self, outage: Outage, where: Ints, picked: Nodes) -> Nodes:
@@ -142,6 +142,6 @@ class Picker:
 
     def _pinned_sets(self) -> Flags:
         """By distinct strict pin: the open nodes that it admits, of which some must stay."""
-        pins = {pin.nodes: pin for w in self.room.snapshot.workloads for pin in pins_of(w) if pin.strict}
-        rows = [self.room.admitted(pin) & self.room.open for pin in pins.values()]
+        pins = {pin.nodes: None for w in self.room.snapshot.workloads for pin in pins_of(w) if pin.strict}
+        rows = [self.room.among(nodes) & self.room.open for nodes in pins]
         return np.array(rows, dtype=bool).reshape(len(rows), len(self.room.number))

@@ -64,7 +64,7 @@ def packed(snapshot: Snapshot, preferred: tuple[str, ...] = ()) -> dict[str, str
     """A node for each workload of the nodes in maintenance that finds one."""
     room = room_to_leave(snapshot)
     outage = Outage(room, tuple(node.name for node in snapshot.nodes if node.state == "maintenance"))
-    return destinations(outage, Spilling(outage).place(room.among(preferred) if preferred else None))
+    return outage.destinations(Spilling(outage).place(room.among(preferred) if preferred else None))
 
 
 class Spilling(Greedy):
@@ -104,9 +104,3 @@ class Spilling(Greedy):
         over = outage.need[order].cumsum(axis=0) > SNUG * outage.room.free[preferred].sum(axis=0)
         spilt[order] = (over & (outage.need[order] > 0)).any(axis=1)
         return spilt
-
-
-def destinations(outage: Outage, where: Ints) -> dict[str, str]:
-    nodes = outage.room.snapshot.nodes
-    placed = zip(outage.members, where.tolist(), strict=True)
-    return {member.id: nodes[node].name for members, node in placed if node >= 0 for member in members}

@@ -28,7 +28,8 @@ class Reasons:
         }
         self._arrivals: dict[str, list[Workload]] = defaultdict(list)
         for key, node in destinations.items():
-            self._arrivals[node].append(snapshot.workload_by_id[key])
+            if (workload := snapshot.workload_by_id[key]).node != node:
+                self._arrivals[node].append(workload)
 
     def of(self, workload_id: str) -> Reason:
         workload = self._snapshot.workload_by_id[workload_id]
@@ -47,6 +48,8 @@ class Reasons:
                 yield f"this bends rule {rule.name}"
 
     def _candidates(self, workload: Workload) -> Iterator[Reason]:
+        if self._node_after(workload.id) == workload.node:
+            yield "make-room", f"it ends on {workload.node}, where it began"
         yield from self._duties(workload)
         yield from self._following(workload)
         yield from self._making_room(workload)

@@ -7,6 +7,7 @@ from tests.kubernetes.bed.control_plane import missing_programs
 from tests.kubernetes.doorman import running_doorman
 from tests.kubernetes.moving_rig import Rig
 from tests.kubernetes.relay import relaying
+from trimtab.platforms.kubernetes.steering import webhook
 
 
 def pytest_itemcollected(item):
@@ -38,8 +39,11 @@ def bed(control_plane):
 
 
 @pytest.fixture
-def rig(bed, tmp_path):
-    return Rig(bed, tmp_path)
+def rig(bed, tmp_path, monkeypatch):
+    """A crowded machine must not make the webhook miss a pod, so it has all the time that it can get."""
+    for name in ("REQUEST_SECONDS", "HANDSHAKE_SECONDS"):
+        monkeypatch.setattr(webhook, name, 30)
+    return Rig(bed, tmp_path, timeoutSeconds=30)
 
 
 @pytest.fixture

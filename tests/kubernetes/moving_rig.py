@@ -30,9 +30,9 @@ def states(report):
 
 
 class Rig:
-    def __init__(self, bed, folder):
+    def __init__(self, bed, folder, **webhook_changes):
         self.bed, self.folder, self.config = bed, folder, folder / "trimtab.yaml"
-        self.kubeconfig = bed.kubeconfig
+        self.kubeconfig, self._webhook_changes = bed.kubeconfig, webhook_changes
         self.configure()
 
     def configure(self, *, top=None, **kubernetes):
@@ -163,10 +163,10 @@ class Rig:
         return {"cert_file": str(folder / "apiserver.crt"), "key_file": str(folder / "apiserver.key")}
 
     @contextmanager
-    def webhook(self, **changes):
+    def webhook(self):
         settings = WebhookSettings(listen="127.0.0.1:0", **self.webhook_files())
         with serving(self.settings.kubernetes, settings, time) as port:
-            self.register_webhook(port, **changes)
+            self.register_webhook(port)
             self.await_webhook()
             yield port
 
@@ -185,6 +185,7 @@ class Rig:
         manifest = yaml.safe_load(PAGE.read_text("utf-8").split("```yaml\n")[1].split("```")[0])
         authority = encoded(Path(self.webhook_files()["cert_file"]).read_text())
         manifest["webhooks"][0]["clientConfig"] = {"url": f"https://127.0.0.1:{port}/", "caBundle": authority}
+        changes = self._webhook_changes | changes
         self.bed.api.create(manifest["kind"], "trimtab", webhooks=[manifest["webhooks"][0] | changes])
 
     def _leases(self, name):

@@ -8,7 +8,6 @@ import pytest
 from tests.kubernetes.bed import BOUND, NEVER, wait_until
 from tests.kubernetes.moving_rig import states
 from tests.kubernetes.relay import ALWAYS, EVICTION
-from trimtab.platforms.kubernetes.steering import webhook
 
 
 def gap(bed):
@@ -81,7 +80,7 @@ def test_metrics_that_stand_still_end_it_and_hold_up_the_next_run(bed, rig):
     assert len(bed.record.evictions()) == 1
 
 
-def test_25_evictions_are_the_most_unless_more_are_asked_for(bed, rig, monkeypatch):
+def test_25_evictions_are_the_most_unless_more_are_asked_for(bed, rig):
     bed.nodes("a", "b", "c")
     for index in range(8):
         bed.deployment(f"web{index}", on="a" * 8, cpu=None, uses={"memory": "200Mi"}, wait=False)
@@ -93,8 +92,7 @@ def test_25_evictions_are_the_most_unless_more_are_asked_for(bed, rig, monkeypat
 
     assert planned("--max-moves", 3) == 3
     assert planned("--max-moves", 40) == 28
-    monkeypatch.setattr(webhook, "REQUEST_SECONDS", 30)  # a crowded machine must not cause a miss
-    with rig.webhook(timeoutSeconds=30):
+    with rig.webhook():
         report = rig.act("apply", expect=1)
     assert states(report) == ["arrived"] * 25, report["verdict"]
     assert len(bed.record.evictions()) == 25

@@ -56,12 +56,14 @@ def test_after_a_lost_reply_the_pod_is_evicted_once(bed, rig, relay, arrives):
     assert (bed.where("web"), rig.marks()) == (["a", "c"], [])
 
 
-def test_a_budget_that_refuses_is_named_and_other_pods_go_on(bed, rig, relay):
+def test_a_budget_that_refuses_is_named_and_other_pods_go_on(bed, rig, relay, monkeypatch):
     bed.nodes("a", "b")
     bed.deployment("web", on="aa", wait=False)
     bed.deployment("api", on="aa")
     bed.budget("web", minAvailable=1)
     relay.before(EVICTION, lambda: rig.tighten("web", minAvailable=2))
+    monkeypatch.setattr(hindrances, "PATIENCE", BOUND)  # giving up would end the plan before api's turn
+    relay.after(EVICTION + '.*"name": "api', lambda: monkeypatch.setattr(hindrances, "PATIENCE", 0.01))
     rig.configure(top={"moves": {"parallel": 1}})
     report = rig.move((rig.pod("web"), "b"), (rig.pod("api"), "b"), expect=1)
     assert "disruption budget default/web" in report["verdict"]

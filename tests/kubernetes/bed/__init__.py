@@ -26,6 +26,7 @@ go through the real scheduler. `memory` and `cpu` are requests, `uses` is what t
     bed.kubelet   start_delay and stop_delay per workload, NEVER to hold a pod       (kubelet.py)
     bed.record    evictions(), requests(), lowest_ready(...)                         (record.py)
     bed.api       get, items, create, patch and delete, for anything else            (api.py)
+    bed.controllers_paused(), to hold open a moment in which they have not caught up
     bed.kubectl(...), bed.kubeconfig_of(service account), wait_until(...)
 
 Outside pytest: `with running_bed() as bed`, or `make kubernetes-playground`.

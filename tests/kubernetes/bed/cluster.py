@@ -14,7 +14,7 @@ from tests.kubernetes.bed.metrics import GROUP, VERSION, Metrics
 from tests.kubernetes.bed.pods import is_leaving, workload_of
 from tests.kubernetes.bed.record import Record
 from tests.kubernetes.bed.sweeping import Sweeper
-from tests.kubernetes.bed.waiting import wait_until
+from tests.kubernetes.bed.waiting import BOUND, wait_until
 from tests.kubernetes.bed.watch import PodWatch
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -56,7 +56,7 @@ class Bed:
 
     def reset(self):
         self._plane.check_alive()
-        for settings in (self._extensions.seats, self._expected):
+        for settings in (self._extensions.seats, self._extensions.seated, self._expected):
             settings.clear()
         self.kubelet.reset()
         self.metrics.reset()
@@ -142,7 +142,7 @@ class Bed:
             self.api.patch(kind, each, {"status": {"phase": "Bound"}}, "status")
         return {"name": short, "persistentVolumeClaim": {"claimName": short}}
 
-    def settle(self, seconds=60):
+    def settle(self, seconds=BOUND):
         """Waits for the workloads that were built with `wait=False`, which is quicker for many."""
         ready, expected = self._watch.ready, self._expected
         wait_until(

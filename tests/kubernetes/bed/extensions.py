@@ -47,6 +47,7 @@ class Extensions(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.metrics = metrics
         self.seats = {}  # workload -> the nodes of its next pods
+        self.seated = {}  # namespace and name -> node
         self._certificate = Certificate()
         tls = self._certificate.server_context()
         self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
@@ -59,9 +60,17 @@ class Extensions(ThreadingHTTPServer):
         """A pod created with `nodeName` is like any bound pod, and its template stays free of pins."""
         response = {"uid": request["uid"], "allowed": True}
         if seats := self.seats.get(workload_of(request["object"])):
-            patch = [{"op": "add", "path": "/spec/nodeName", "value": seats.pop(0)}]
+            patch = [{"op": "add", "path": "/spec/nodeName", "value": self._seat(request["object"], seats)}]
             response |= {"patchType": "JSONPatch", "patch": encoded(json.dumps(patch))}
         return response
+
+    def _seat(self, pod, seats):
+        """With a stale cache the StatefulSet controller asks for a pod twice, which must use up one seat."""
+        if not (name := pod["metadata"].get("name")):
+            return seats.pop(0)
+        if (key := (pod["metadata"]["namespace"], name)) not in self.seated:
+            self.seated[key] = seats.pop(0)
+        return self.seated[key]
 
     def register(self, api):
         port = self.server_address[1]

@@ -75,6 +75,14 @@ def test_the_others_are_levelled_around_one_giant_guest():
     assert plan.spread_after["memory"] == pytest.approx(60)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_giant_guest_goes_to_the_node_that_it_fills_least(seed):
+    small = [node(name, limits={}) for name in "abcde"]
+    crowd = guests(**{name: [2] * 20 for name in "bcde"}, large=[2] * 60)
+    snapshot = cluster("", *small, node("large", 300, limits={}), guest("giant", "a", 180), *crowd)
+    assert make_plan(snapshot, Goal(tolerance=2, seed=seed)).destinations.get("giant") == "large"
+
+
 def test_out_of_reach_a_move_that_does_not_earn_its_cost_is_left():
     crumb = guest("crumb", "a", 0.5, cost=500)
     plan = make_plan(cluster("a b c", *guests(a=[70], b=[10] * 4), crumb), Goal())

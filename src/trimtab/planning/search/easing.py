@@ -1,12 +1,13 @@
 """Makes a placement more level without reaching a band: as far as each move earns its cost, or for free."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from trimtab.planning.search.annealing import Annealing
 from trimtab.planning.search.arrays import Floats, Ints
-from trimtab.planning.search.band import Band
+from trimtab.planning.search.band import Band, is_solution
 from trimtab.planning.search.duties import shortfall_of
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import Problem
@@ -21,7 +22,10 @@ RETARGET_WEIGHT = 0.1  # too little to keep a move that is not needed
 
 def ease(problem: Problem, start: Ints, effort: Effort) -> Ints:
     """The band goes round the mean load, or round that of the nodes that turn out not to be stuck."""
-    first = _towards(problem, start, problem.mean_shares(problem.load(start)), effort)
+    mean = problem.mean_shares(problem.load(start))
+    origins = (start, *_with_giant_moved(problem, start, mean))
+    tries = (_towards(problem, origin, mean, effort) for origin in origins)
+    first = min(tries, key=lambda where: burden(problem, where))
     others = (_towards(problem, start, centre, effort) for centre in _other_centres(problem, first))
     return min((start, first, *others), key=lambda where: burden(problem, where))
 
@@ -75,6 +79,26 @@ def _towards(problem: Problem, start: Ints, centre: Floats, effort: Effort) -> I
     search.roam(min(size, 100) + 1, 0.3, least_weight=1)
     search.descend(min(size, 100) + 10, 0.2, patience=min(size // 4, 10) + 2)
     return start if search.best is None else search.best
+
+
+def _with_giant_moved(problem: Problem, start: Ints, mean: Floats) -> Iterator[Ints]:
+    """A unit that alone is above the band belongs on a larger node, which pays only once others leave it."""
+    allowed, load = shortfall_of(problem, start), problem.load(start)
+    widest = np.maximum(problem.spread(start), problem.width)
+    for index in np.flatnonzero(~problem.is_level(start)).tolist():
+        capacity = problem.capacity[:, index]
+        shares = problem.size[:, index] * problem.can_leave / np.where(capacity > 0, capacity, np.inf)[start]
+        if shares.max(initial=0) <= mean[index] + problem.width[index]:
+            continue
+        giant = int(shares.argmax())
+        fits = ~problem.over(load + problem.size[giant]).any(axis=1)
+        nodes = np.flatnonzero(fits & (capacity > capacity[start[giant]]))
+        nodes = nodes[Terms(problem, [], allowed).price(np.full_like(nodes, giant), nodes) < np.inf]
+        if len(nodes):
+            where = start.copy()
+            where[giant] = nodes[np.lexsort((load[nodes, index], -capacity[nodes]))[0]]
+            if is_solution(replace(problem, width=widest), where, allowed):
+                yield where
 
 
 def _other_centres(problem: Problem, where: Ints) -> Iterator[Floats]:

@@ -133,6 +133,13 @@ def test_a_cluster_with_nothing_to_choose_still_plans(snapshot):
     assert make_plan(snapshot, Goal()).verdict.startswith("nothing to move")
 
 
+@pytest.mark.parametrize("count", [2, 40])
+def test_uneven_nodes_without_a_workload_are_reported(count):
+    nodes = (node(f"n{number}", overhead={"memory": 50 * GIB * (number % 2)}) for number in range(count))
+    plan = make_plan(replace(cluster("a"), nodes=tuple(nodes)), Goal())
+    assert ([entry.purpose for entry in plan.unresolved], plan.moves) == (["balance"], [])
+
+
 def test_a_misspelt_resource_is_an_error():
     with pytest.raises(InputError, match="did you mean 'memory'"):
         make_plan(cluster("a b"), Goal(balance=("memroy",)))

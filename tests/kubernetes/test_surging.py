@@ -4,7 +4,9 @@ import json
 
 from tests.kubernetes.bed import NEVER
 from tests.kubernetes.moving_rig import name_of, states
-from tests.kubernetes.relay import refusal
+from tests.kubernetes.relay import ALWAYS, refusal
+
+MARKING = r"PATCH \S+/pods/lone[\w-]+ "  # a dry run has a query
 
 
 def replicas(bed):
@@ -74,10 +76,27 @@ def test_a_new_pod_that_outlives_a_surge_given_up_keeps_no_mark(bed, rig, relay)
     old, down = rig.pod("lone"), {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
     rig.configure(surge=True, moving={"ready_timeout": 1})
     relay.after(r"PATCH \S+/deployments/lone", lambda: rig.settle("lone", 2))
-    relay.before(r"PATCH \S+/pods/lone", lambda: bed.api.patch("Pod", name_of(old), down, "status"))
+    relay.before(MARKING, lambda: bed.api.patch("Pod", name_of(old), down, "status"))
     rig.move((old, "b"), expect=1)
     rig.settle("lone", 1)
     assert (bed.where("lone"), rig.marks()) == (["b"], [])
+
+
+def test_no_surge_begins_where_no_pod_may_be_marked(bed, rig, relay):
+    bed.nodes("a", "b")
+    bed.deployment("lone", on="a")
+    relay.at(r"PATCH \S+/pods/", lambda _: refusal(403, "no annotations here"), ALWAYS)
+    assert "no annotations here" in rig.move((rig.pod("lone"), "b"), flags=["--surge"], expect=1)["verdict"]
+    assert (bed.api.get("Deployment", "lone")["metadata"]["generation"], rig.marks()) == (1, [])
+
+
+def test_the_count_comes_down_though_marks_are_refused_half_way(bed, rig, relay):
+    bed.nodes("a", "b")
+    bed.deployment("lone", on="a", spec={"terminationGracePeriodSeconds": 0})
+    relay.at(MARKING, lambda _: refusal(403, "no annotations here"), ALWAYS)
+    assert states(rig.move((rig.pod("lone"), "b"), flags=["--surge"], expect=1)) == ["failed"]
+    rig.settle("lone", 1)
+    assert (replicas(bed), rig.marks()) == (1, [])
 
 
 def test_a_scale_down_that_fails_once_is_made_at_the_next_look(bed, rig, relay):

@@ -104,7 +104,7 @@ class Follower:
     def _finish(self, move: Move, passage: Passage, seen: Sighting, progress: Progress) -> None:
         self._steerer.end(move.workload)
         if passage.is_surging:
-            self._scale_down(move, passage, surging.spare(seen.old, seen.new))
+            surging.give_up(self._client, self._clock, move.owner or "", seen.old, seen.new)
         del self._passages[move.workload]
         if seen.new and progress.state != "absent":
             is_right = progress == Progress("arrived", move.target)

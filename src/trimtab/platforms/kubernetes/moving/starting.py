@@ -82,6 +82,7 @@ class Starter:
         self._read_again(pod)  # steering took a while, and a wrong UID would still spend budget
         self.passages[pod.id] = Passage(trail, pod, surge)
         if surge:
+            surging.check_markable(self._client, pod)
             until = server_now(self._client, self._clock) + self._settings.ready_timeout + grace
             surging.scale_up(self._client, scene.reading.owner_id(pod), until)
         else:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from trimtab.model.clock import Clock
-from trimtab.model.errors import Transient
+from trimtab.model.errors import Refused, Transient
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import Client, Denied, Row
 from trimtab.platforms.kubernetes.moving.lone_replicas import deployment_id, objection
@@ -16,7 +16,14 @@ from trimtab.platforms.kubernetes.reading.values import Pod
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 LOWEST_COST = str(1 - 2**31)
 LOWERED = "lowered"  # takes the count's place in the label
-SHRINKING_SECONDS, PAUSE = 30, 0.1
+PAUSE = 0.1
+WAIT_IN_A_RUN, WAIT_TO_UNDO = 5, 30  # a run has other moves to follow and a lease to renew, and looks again
+
+
+def check_markable(client: Client, pod: Pod) -> None:
+    """Without the mark, the scale-down would take either pod."""
+    mark = {"metadata": {"annotations": {marks.SURGE: "", DELETION_COST: LOWEST_COST}}}
+    client.change("PATCH", pod_path(pod.id), mark, {"dryRun": "All"})
 
 
 def scale_up(client: Client, owner_id: str, until: float) -> None:
@@ -36,12 +43,11 @@ def scale_down(client: Client, clock: Clock, owner_id: str, leaver: Pod | None) 
 
     Without a `leaver` the controller chooses: a pod that is not Ready, or else either.
     """
-    _scale_down(client, clock, _path(deployment_id(owner_id)), leaver)
+    _scale_down(client, clock, _path(deployment_id(owner_id)), leaver, WAIT_IN_A_RUN)
 
 
-def spare(old: Pod | None, new: Pod | None) -> Pod | None:
-    """The leaver of a surge that is given up: the old pod stays for as long as it serves."""
-    return new if old and old.ready and not old.terminating else None
+def give_up(client: Client, clock: Clock, owner_id: str, old: Pod | None, new: Pod | None) -> None:
+    _give_up(client, clock, _path(deployment_id(owner_id)), old, new, WAIT_IN_A_RUN)
 
 
 def unfinished(client: Client) -> list[Row]:
@@ -54,13 +60,20 @@ def unfinished(client: Client) -> list[Row]:
 def undo(client: Client, clock: Clock, deployment: Row) -> None:
     match sorted(_staying(_pods(client, deployment)), key=lambda pod: pod.created):
         case [old, new] if old.created < new.created and old.controller == new.controller:
-            leaver = spare(old, new)
+            _give_up(client, clock, _path(id_of(deployment)), old, new, WAIT_TO_UNDO)
         case _:
-            leaver = None
-    _scale_down(client, clock, _path(id_of(deployment)), leaver)
+            _scale_down(client, clock, _path(id_of(deployment)), None, WAIT_TO_UNDO)
 
 
-def _scale_down(client: Client, clock: Clock, path: str, leaver: Pod | None) -> None:
+def _give_up(client: Client, clock: Clock, path: str, old: Pod | None, new: Pod | None, wait: float) -> None:
+    """The old pod stays for as long as it serves. The count comes down even if no pod may be marked."""
+    try:
+        _scale_down(client, clock, path, new if old and old.ready and not old.terminating else None, wait)
+    except Refused:
+        _scale_down(client, clock, path, None, wait)
+
+
+def _scale_down(client: Client, clock: Clock, path: str, leaver: Pod | None, wait: float) -> None:
     """The label goes last: it leads the next run to the pods, and keeps it from planning with both."""
 
     def lowered(row: Row) -> Row | None:
@@ -79,22 +92,20 @@ def _scale_down(client: Client, clock: Clock, path: str, leaver: Pod | None) -> 
         return {"metadata": {"labels": {marks.SURGE: None}}} if marks.SURGE in labels_of(row) else None
 
     update(client, path, lowered)
-    for pod in _once_shrunk(client, clock, path):
+    for pod in _once_shrunk(client, clock, path, wait):
         _restore_cost(client, pod)
     update(client, path, unlabelled)
 
 
-def _once_shrunk(client: Client, clock: Clock, path: str) -> list[Pod]:
+def _once_shrunk(client: Client, clock: Clock, path: str, wait: float) -> list[Pod]:
     """Its pods, once the controllers have acted on its count."""
-    deadline = clock.monotonic() + SHRINKING_SECONDS
+    deadline = clock.monotonic() + wait
     while row := client.find(path):
         pods = _pods(client, row)
         if _has_shrunk(row, _staying(pods)):
             return pods
         if clock.monotonic() >= deadline:
-            raise Transient(
-                f"after {SHRINKING_SECONDS} s Kubernetes has not removed the extra replica of {id_of(row)}"
-            )
+            raise Transient(f"after {wait} s Kubernetes has not removed the extra replica of {id_of(row)}")
         clock.sleep(PAUSE)
     return []
 

@@ -4,7 +4,9 @@ import pytest
 
 from tests.scaling.loop.test_rounds import HOT, ON_ALERT
 from tests.scaling.loop.test_shrinking import AS_A, GUESTS, is_untouched
-from tests.support.fake_platform import guest
+from tests.scaling.loop.world import World
+from tests.scaling.rig import group, policy_text
+from tests.support.fake_platform import cluster, guest
 from trimtab.control.daemon.pause import Pause
 from trimtab.model.errors import Uncertain
 
@@ -90,6 +92,13 @@ def test_asking_first_removes_a_node_only_once_it_is_empty(world):
     w.scaler.site.relief_of_hosts = lambda: {"b": 0.9}
     w.round(60)
     assert (w.platform.requests, w.outside.destroyed) == ([], ["a"])
+
+
+def test_asking_first_destroys_no_machine_whose_node_cannot_be_seen(tmp_path, sandbox):
+    text = policy_text([], [group("worker", AS_A)], ("A",), constants={"m_dryrun": ["k8s"]})
+    w = World(tmp_path, sandbox, cluster("abc", *GUESTS), text, daemon=ASKS)
+    assert "no node is known to be empty" in w.round(A=2)["worker"].detail
+    assert w.outside.destroyed == []
 
 
 def test_asking_first_moves_no_workload_that_arrives_at_the_last_moment(world):

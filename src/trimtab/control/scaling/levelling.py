@@ -5,6 +5,7 @@ from collections.abc import Collection
 from trimtab.control.daemon.keeper import Keeper
 from trimtab.control.scaling.site import Site
 from trimtab.control.stop import Stop
+from trimtab.planning.problems import open_problems
 
 # New nodes are no passing spike, so the imbalance need not last. Budgets, rests and quiet hours hold.
 AT_ONCE = {"sustain": 0, "calm": 0, "forecast": 0, "settle": 0}
@@ -20,7 +21,10 @@ def level_onto(site: Site, nodes: Collection[str], stop: Stop) -> str | None:
     settings = settings.model_copy(update={"balance": balance, "daemon": daemon})
     with site.operator(settings, stop) as (platform, operator):
         keeper = Keeper(platform, operator, settings.for_inner(), site.clock)
-        if not keeper.look().unmeasured.isdisjoint(nodes):
+        snapshot = keeper.look()
+        if not snapshot.unmeasured.isdisjoint(nodes):
             return None
+        if not any(open_problems(snapshot, settings.for_inner().goal())):  # then nobody is interrupted
+            return keeper.cycle(snapshot, balancing=True).verdict
         with operator.acting():  # until the turn is ours, the daemon may be filling the same nodes
             return keeper.cycle(keeper.look(), balancing=True).verdict

@@ -67,6 +67,8 @@ class Shrinker:
 
     def shrink_blindly(self, count: int) -> Iterator[str]:
         """With k8s in m_dryrun there is nothing to drain. The last go first, as under Policy Keeper."""
+        if self._asks_first:
+            raise Refused("with k8s in m_dryrun no node is known to be empty, and daemon.ask_first is set")
         for machine in reversed(self._pool().machines[count:]):
             self._go_on()
             self._destroy(machine.id)

@@ -182,6 +182,12 @@ def test_storage_is_balanced_after_the_guests_even_if_they_are_not(world):
     assert w.cluster.guests[100].config["scsi0"].startswith("empty:")
 
 
+def test_the_advice_for_storage_names_its_own_tolerance(world):
+    w = world("a b c", *lopsided())
+    one = w.start(storage={"balance": True}, balance={"resources": "none"}, daemon=AT_ONCE)
+    assert one.tick().endswith("; storage.tolerance: 40 would accept it")
+
+
 def test_the_successor_of_a_replaced_workload_rests_too():
     move = Move(workload="web-1", owner="web", source="a", target="b")
     entry = Entry(id=1, cluster="", move=move, state="arrived", node="b", requested_at=1, ended_at=2)

@@ -17,6 +17,7 @@ NodeState = Literal["online", "maintenance", "cordoned", "offline"]
 Role = Literal["control-plane", "voter"]  # a voter counts towards its cluster's quorum
 
 DISK = "disk"  # the kind of a workload that moves between storages
+STORAGES = "proxmox-storage"  # the platform whose workloads are disks
 MODES: tuple[Mode, ...] = ("used", "assigned")
 # A misspelt key must not pass for an absent one. Ids may be written as numbers.
 FILE_RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True)

@@ -158,7 +158,7 @@ class Keeper:
         def made(snapshot: Snapshot, goal: Goal, bounds: Bounds) -> Draft:
             goal = replace(goal, drain=tuple(dict.fromkeys((*drain, *goal.drain))))
             plan = choose(snapshot, goal, bounds, partial(self._operator.plan_on, snapshot))
-            return Draft(snapshot=snapshot, goal=goal, plan=advising_keys(plan), bounds=bounds)
+            return Draft(snapshot=snapshot, goal=goal, plan=advising_keys(plan, snapshot), bounds=bounds)
 
         draft = made(*self.watch.to_plan(), bounds)
         if why := self.watch.why_too_early(draft.plan):

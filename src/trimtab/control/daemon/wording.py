@@ -12,7 +12,7 @@ from trimtab.control.report import Report, move_text
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Move, Plan
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import STORAGES, Snapshot
 from trimtab.model.wording import counted, duration_text, listed
 from trimtab.planning.problems import open_problems
 
@@ -47,11 +47,11 @@ def error_text(error: Exception) -> str:
     return f"unexpected {type(error).__name__} at {where}; this is a bug in trimtab"
 
 
-def advising_keys(plan: Plan) -> Plan:
+def advising_keys(plan: Plan, snapshot: Snapshot) -> Plan:
     """The planner's advice names flags, which the daemon does not take."""
+    keys = KEYS_FOR_FLAGS | ({"--tolerance": "storage.tolerance:"} if snapshot.platform == STORAGES else {})
     unresolved = (
-        replace(entry, reason=FLAG.sub(lambda flag: KEYS_FOR_FLAGS[flag[0]], entry.reason))
-        for entry in plan.unresolved
+        replace(entry, reason=FLAG.sub(lambda flag: keys[flag[0]], entry.reason)) for entry in plan.unresolved
     )
     return replace(plan, unresolved=tuple(unresolved))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from trimtab.config.settings import Settings
-from trimtab.model.snapshot import DISK, Node, Snapshot, Workload
+from trimtab.model.snapshot import DISK, STORAGES, Node, Snapshot, Workload
 from trimtab.model.wording import counted, listed
 from trimtab.platforms.proxmox.nodes import Nodes
 from trimtab.platforms.proxmox.privileges import holds
@@ -14,7 +14,7 @@ from trimtab.platforms.proxmox.storage.formats import THICK
 from trimtab.platforms.proxmox.storage.measuring import Measure, shared_storages
 from trimtab.platforms.proxmox.workloads import SET_UP_SECONDS
 
-NAME = "proxmox-storage"
+NAME = STORAGES
 BYTES_PER_SECOND = 200 * 2**20
 KEPT_FREE = 0.1  # of a storage, for its thin disks to grow into
 

@@ -50,7 +50,7 @@ def why_keep_running(
 ) -> str | None:
     """The last check, on a fresh look at both layers. That may not show yet that the guests `down` are."""
     if snapshot.inner is None:
-        return snapshot.inner_unread
+        return snapshot.inner_unread or "its Kubernetes cluster was not read"
     nodes = {guest.id: name for name, guest in guests_by_node(snapshot, snapshot.inner).items()}
     if (node := nodes.get(key)) is None:
         return "it is no longer known to be a node"

@@ -14,7 +14,7 @@ export OPENBLAS_NUM_THREADS := 1
 # Many tests start the program, which would otherwise be compiled anew each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo dist test test-slow test-thorough test-kubernetes test-scaling test-page kubernetes-playground lint bench bench-rolling bench-reading bench-replay bench-scaling bench-kubernetes
+.PHONY: demo dist test test-slow test-thorough test-kubernetes test-scaling test-page kubernetes-playground lint bench bench-unlevellable bench-rolling bench-reading bench-replay bench-scaling bench-kubernetes
 
 demo: $(READY)
 	$(BIN)/trimtab demo
@@ -53,6 +53,9 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/plans.py $(ARGS)
+
+bench-unlevellable: $(READY)
+	$(BIN)/python benchmarks/unlevellable.py $(ARGS)
 
 bench-replay: $(READY)
 	$(BIN)/python benchmarks/replay_balancing.py $(DATA) $(ARGS)

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -43,7 +44,14 @@ class Result:
 
 
 class Case:
-    def __init__(self, name: str, seed: int, production: Path | None) -> None:
+    def __init__(
+        self,
+        name: str,
+        seed: int,
+        production: Path | None,
+        tolerance: float | None = None,
+        change: Callable[[Json], None] | None = None,
+    ) -> None:
         self.name, self._path = name, WORK / "cases" / f"{name}-{seed}.json"
         if production and name == "production":
             self._snapshot, self._balance, self._tolerance = production_case(production), "cpu", 10.0
@@ -54,6 +62,10 @@ class Case:
                 family.balance,
                 family.tolerance,
             )
+        if tolerance is not None:
+            self._tolerance = tolerance
+        if change:
+            change(self._snapshot)
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._path.write_text(json.dumps(self._snapshot))
         self._goal = ["--balance", self._balance, "--tolerance", str(self._tolerance)]

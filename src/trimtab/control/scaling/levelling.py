@@ -19,12 +19,13 @@ def level_onto(site: Site, nodes: Collection[str], stop: Stop) -> str | None:
     balance = settings.balance.model_copy(update={"repair_rules": False, "repair_pins": False})
     daemon = settings.daemon.model_copy(update=AT_ONCE)
     settings = settings.model_copy(update={"balance": balance, "daemon": daemon})
+    inner = settings.for_inner()
     with site.operator(settings, stop) as (platform, operator):
-        keeper = Keeper(platform, operator, settings.for_inner(), site.clock)
+        keeper = Keeper(platform, operator, inner, site.clock)
         snapshot = keeper.look()
         if not snapshot.unmeasured.isdisjoint(nodes):
             return None
-        if not any(open_problems(snapshot, settings.for_inner().goal())):  # then nobody is interrupted
+        if not any(open_problems(snapshot, inner.goal())):  # then nobody is interrupted
             return keeper.cycle(snapshot, balancing=True).verdict
         with operator.acting():  # until the turn is ours, the daemon may be filling the same nodes
             return keeper.cycle(keeper.look(), balancing=True).verdict

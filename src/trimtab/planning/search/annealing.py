@@ -35,7 +35,7 @@ class Annealing:
     ) -> None:
         self._terms, self._effort, self._enough, self._after_sweep = terms, effort, enough, after_sweep
         self.best: Ints | None = None
-        self.satisfied = not len(start)  # nodes can be uneven with no workload at all
+        self.satisfied = False
         self._best_energy = np.inf
         self._go_to(start)
 
@@ -93,7 +93,7 @@ class Annealing:
         if not self._walk.is_valid() or (energy := self._walk.energy()) > self._best_energy - 1e-6:
             return False
         self.best, self._best_energy = self._walk.where.copy(), energy
-        self.satisfied = self.satisfied or self._enough(self.best)
+        self.satisfied = self._enough(self.best)
         return True
 
     def _reweigh(self, walls: Factors, rules: Factors, least_weight: Floats | float) -> None:

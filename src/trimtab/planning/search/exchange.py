@@ -27,6 +27,8 @@ class Exchange:
 
     def sweep(self, temperature: float, *, urgent_only: bool = False) -> None:
         walk = self._walk
+        if not len(walk.where):  # nodes can be uneven with no workload at all
+            return
         troubled = walk.troubled()
         pairs, units, offered = self._pairing.draw(troubled, self._pairs, urgent_only)
         if not len(pairs):

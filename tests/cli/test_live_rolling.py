@@ -110,7 +110,7 @@ def test_a_login_that_cannot_see_every_guest_does_not_roll(serve, upgrade):
     privileges = {"/": EVERY_PRIVILEGE - {"VM.Audit"}, "/vms/100": EVERY_PRIVILEGE}
     site = serve(vm(100, "a"), vm(101, "a"), User("team@pve", "secret", privileges))
     site.configure({"user": "team@pve", "password": "secret"})
-    assert "could not tell that a node is empty" in upgrade.roll(site, expect=1)
+    assert "guests that the login cannot see" in upgrade.roll(site, expect=1)
     assert site.changes == upgrade.calls == []
 
 
@@ -154,7 +154,7 @@ def test_a_node_that_does_not_come_back_stops_the_roll(site, upgrade):
     upgrade.fail.unlink()
     site.simulator.inject(NodeLoss("a"))
     assert "a is offline" in upgrade.roll(site, "--mark-done", "--timeout", 1, expect=1)
-    assert "quorum needs 2 of 3" in upgrade.roll(site, "--skip", "a", "--timeout", 1, expect=1)
+    assert "it needs 2 of 3 votes" in upgrade.roll(site, "--skip", "a", "--timeout", 1, expect=1)
     assert (upgrade.calls, len(site.migrated)) == (["a"], 1)
 
 

@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+from pydantic import ByteSize
+
 from trimtab.config.settings import Settings
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -26,7 +28,9 @@ def settings_in(section, prefix=""):
         elif inner := section_of(schema.get("additionalProperties", {})):
             yield from settings_in(inner, f"{prefix}{name}.NAME.")
         else:
-            yield prefix + name, schema.get("default")
+            default = schema.get("default")
+            is_size = isinstance(default, int) and "pattern" in str(schema)
+            yield prefix + name, ByteSize(default) if is_size else default
 
 
 def test_the_docs_list_every_key_and_no_other():
@@ -36,6 +40,7 @@ def test_the_docs_list_every_key_and_no_other():
 def test_the_docs_give_the_real_defaults():
     for key, default in settings_in(SCHEMA):
         written = ", ".join(default) if isinstance(default, list) else str(default).lower()
+        written = default.human_readable().replace(".0", "") if isinstance(default, ByteSize) else written
         if default in (None, [], {}):
             assert "`" not in ROWS[key], key
         else:

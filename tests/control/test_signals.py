@@ -16,7 +16,7 @@ from trimtab.simulation.faults import StuckMigration
 @pytest.fixture
 def site(tmp_path):
     guests = (vm(vmid, "a", migration_seconds=seconds) for vmid, seconds in ((100, 150), (101, 150)))
-    with served(cluster_of("a b", *guests)) as server:
+    with served(cluster_of("a b c", *guests)) as server:
         login = {"hosts": server.hosts, "user": "root@pam", "password": "demo", "verify_tls": False}
         config = tmp_path / "trimtab.yaml"
         config.write_text(json.dumps({"proxmox": login, "moves": {"parallel": 1}}))

@@ -136,7 +136,7 @@ def test_a_balancing_daemon_gives_way_to_a_command_within_seconds(world, where):
 
 
 def test_a_command_waits_until_the_daemon_on_another_machine_has_given_way(world):
-    w = world("a b", vm(100, "a"))
+    w = world("a b c", vm(100, "a"))
     daemon, operator = lease(w, "daemon", "elsewhere"), w.start().operator()
     daemon.hold(acting=True)
     w.clock.after_sleep.append(lambda: w.clock.monotonic() > 10 and daemon.hold(acting=False))
@@ -146,7 +146,7 @@ def test_a_command_waits_until_the_daemon_on_another_machine_has_given_way(world
 
 
 def test_a_command_does_not_act_beside_one_on_another_machine(world):
-    w = world("a b", vm(100, "a"))
+    w = world("a b c", vm(100, "a"))
     other, operator = lease(w, "command", "elsewhere"), w.start().operator()
     other.hold(acting=True)
     w.clock.after_sleep.append(lambda: other.hold(acting=True))

@@ -55,7 +55,7 @@ def test_it_keeps_quorum_and_says_so():
     voting = replace(quiet(), quorums=None)
     plan, _ = consolidated(voting)
     assert len(plan.switch_off) == 2
-    assert "quorum needs 4 of 6 nodes" in plan.verdict
+    assert "it needs 4 of 6 votes" in plan.verdict
     assert len(consolidated(voting, relax=("quorum",))[0].switch_off) == 4
 
 

@@ -169,19 +169,21 @@ def test_without_the_inner_cluster_only_a_drain_moves_guests():
 
 
 @pytest.mark.parametrize(
-    ("options", "movable", "down", "said"),
+    ("tied", "options", "movable", "down", "said"),
     [
-        ({"asked": True, "own": None}, True, ("cp1", "gpu"), "without a quorum"),
-        ({"asked": True, "own": "GPU"}, True, ("cp1",), "trimtab runs in it"),
-        ({"asked": False, "own": None}, True, None, "--shut-down"),
-        ({"asked": True, "own": None}, False, None, "cannot be drained"),
+        (("cp1", "gpu"), {"asked": True, "own": None}, True, ("cp1", "gpu"), "shuts it down"),
+        (("cp1", "cp2", "gpu"), {"asked": True, "own": None}, True, None, "quorum would be lost"),
+        (("cp1", "gpu"), {"asked": True, "own": "GPU"}, True, ("cp1",), "trimtab runs in it"),
+        (("cp1", "gpu"), {"asked": False, "own": None}, True, None, "--shut-down"),
+        (("cp1", "gpu"), {"asked": True, "own": None}, False, None, "cannot be drained"),
     ],
 )
-def test_only_what_is_safe_is_shut_down(options, movable, down, said):
-    stuck = [guest(name, movable=False) for name in ("cp1", "cp2", "gpu")]
-    snapshot = both([*stuck, guest("cp3", "b"), guest("free")], pods("ml", "gpu", movable=movable))
+def test_only_what_is_safe_is_shut_down(tied, options, movable, down, said):
+    stuck = [guest(name, movable=False) for name in tied]
+    elsewhere = [guest(name, "b") for name in ("cp2", "cp3") if name not in tied]
+    snapshot = both([*stuck, *elsewhere, guest("free")], pods("ml", "gpu", movable=movable))
     plan = with_shutdowns(snapshot, plan_layers(snapshot, replace(REPAIR, drain=("a",))), **options)
-    assert (plan.inner.goal.drain, plan.shutdowns) == (("cp1", "cp2", "gpu"), down)
+    assert (plan.inner.goal.drain, plan.shutdowns) == (tied, down)
     assert any(said in entry.reason for entry in plan.undrained)
 
 
@@ -191,7 +193,7 @@ def test_only_what_is_safe_is_shut_down(options, movable, down, said):
         (guest("gpu", movable=False), True, None),
         (guest("gpu", allowed_nodes=("a",)), True, None),
         (guest("gpu", movable=False), False, "its node gpu cannot be drained"),
-        (guest("cp", movable=False), True, "without a quorum"),
+        (guest("cp", movable=False), True, "quorum would be lost"),
         (guest("own", allowed_nodes=("a",)), True, "it is pinned to a; its node own gets drained, but"),
     ],
 )

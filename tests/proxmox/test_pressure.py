@@ -92,7 +92,7 @@ def test_nothing_is_read_unless_asked_for():
 def test_on_8_the_cause_is_named_and_drains_and_repairs_go_on():
     apart = {"tags": ["plb_anti_affinity_x"]}
     rig = Watched(
-        vm(100, "a"), vm(101, "b", **apart), vm(102, "b", **apart), version="8.4", search={"drain": "a"}
+        vm(100, "a"), vm(101, "b", **apart), vm(102, "b", **apart), version="8.4", nodes={"maintenance": "a"}
     )
     plan = rig.plan()
     assert sorted(move.purpose for move in plan.moves) == ["drain", "repair"]

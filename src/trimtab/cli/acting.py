@@ -19,7 +19,7 @@ from trimtab.cli.views.plan import plan_lines
 from trimtab.cli.views.text import line
 from trimtab.config.settings import Settings
 from trimtab.control.layers.operator import is_inside_only, operator_for
-from trimtab.control.operator import require_moves_enabled
+from trimtab.control.operator import refused_by_gate, require_moves_enabled
 from trimtab.control.report import Proposal, Report
 from trimtab.control.stop import Stop
 from trimtab.control.verdict import drained_nodes
@@ -49,8 +49,8 @@ class Session:
     def apply(self, saved: Plan | None = None, goal: Goal | None = None) -> Report:
         return self._after_adopting(partial(self._apply, saved, goal))
 
-    def drain(self) -> Report:
-        return self._after_adopting(self._drain)
+    def drain(self, goal: Goal) -> Report:
+        return self._after_adopting(partial(self._drain, goal))
 
     def undrain(self, node: str, *, bring_back: bool) -> Report:
         return self._after_adopting(partial(self._undrain, node, bring_back))
@@ -99,6 +99,8 @@ class Session:
         if outdated or self._stop.requested:
             return Report(verdict=f"{outdated or self._stop.reason}; nothing was changed", ok=False)
         plan = self._review(self._operator.review(saved) if saved else self._operator.plan(goal))
+        if refusal := refused_by_gate(plan):
+            return refusal
         moves = plan.all_moves
         if moves and not self._confirmed(f"Make {counted(len(moves), 'move')}"):
             return DECLINED
@@ -110,8 +112,8 @@ class Session:
             return replace(report, verdict=f"{report.verdict}; before you switch off, {advice}")
         return report
 
-    def _drain(self) -> Report:
-        proposal = self._operator.plan()
+    def _drain(self, goal: Goal) -> Report:
+        proposal = self._operator.plan(goal)
         plan = self._review(proposal)
         if plan.inner and proposal.snapshot.inner and is_inside_only(plan):
             proposal = Proposal(snapshot=proposal.snapshot.inner, plan=plan.inner)
@@ -125,16 +127,17 @@ class Session:
             f", then shut down {listed(down, most=99)}" if down else ""
         )
         if refusal := self._operator.why_not_begin(plan):
-            return replace(refusal, verdict=f"{refusal.verdict}, and {self._states(proposal, nodes)}")
+            states = "" if refusal.causes else f", and {self._states(proposal, nodes)}"
+            return replace(refusal, verdict=refusal.verdict + states)
         if not self._confirmed(f"Put {listed(nodes)} in maintenance and make {moves}"):
             return DECLINED
         with self._moving(len(plan.all_moves) + len(down)):
             report = self._operator.drain(plan)
-        if not report.ok:
+        if not report.ok and (drains := self._operator.drained(nodes)):
             state = (
                 "is still cordoned," if proposal.snapshot.platform == "kubernetes" else "stays in maintenance"
             )
-            self._warn(f"{node} {state} until `trimtab undrain {node}`" for node in nodes)
+            self._warn(f"{node} {state} until `trimtab undrain {node}`" for node in drains)
         return report
 
     def _states(self, proposal: Proposal, nodes: list[str]) -> str:

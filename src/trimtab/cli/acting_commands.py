@@ -50,6 +50,7 @@ def drain(
     overrides: list[Override],
     nodes: Annotated[list[str], typer.Argument(metavar="NODE", help="The nodes to empty.")],
     config: Config = None,
+    fill: Fill = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -58,7 +59,7 @@ def drain(
 
     settings = inputs.settings(config, [Override("NODE", "search.drain", nodes), *overrides])
     session = acting.Session(settings, yes=yes, as_json=as_json)
-    session.finish(session.drain())
+    session.finish(session.drain(inputs.goal(settings, False, fill, barred=False)))
 
 
 @with_setting_flags(*REACHING, *MOVING)

@@ -38,7 +38,12 @@ def demo(as_json: bool) -> None:
         reports = {"balance": _show("trimtab apply", Session.apply, settings, as_json)}
         if reports["balance"].ok:  # otherwise it failed or was interrupted
             draining = overridden(settings, [Override("NODE", "search.drain", [DRAINABLE_NODE])])
-            reports["drain"] = _show(f"trimtab drain {DRAINABLE_NODE}", Session.drain, draining, as_json)
+            reports["drain"] = _show(
+                f"trimtab drain {DRAINABLE_NODE}",
+                lambda session: session.drain(draining.goal()),
+                draining,
+                as_json,
+            )
     if as_json:
         output.show_json({step: to_json(report) for step, report in reports.items()})
     if not all(report.ok for report in reports.values()):

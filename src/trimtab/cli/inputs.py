@@ -84,11 +84,12 @@ def cluster(
 
 def goal(settings: Settings, consolidate: bool, fill: int | None, *, barred: bool) -> Goal:
     """Consolidation is no setting, so that a daemon never empties nodes unasked."""
-    if fill is not None and not consolidate:
-        raise InputError("--fill needs --consolidate")
+    asked = settings.goal()
+    if fill is not None and (barred or not (consolidate or asked.drain)):
+        raise InputError("--fill needs --consolidate or --drain, and cannot go with --storage or --plan")
     if consolidate and barred:
         raise InputError("--consolidate cannot go with --storage or --plan")
-    return replace(settings.goal(), consolidate=consolidate, fill=fill)
+    return replace(asked, consolidate=True, fill=fill) if consolidate else replace(asked, ceiling=fill)
 
 
 def config_path(config: Path | None) -> Path:

@@ -21,7 +21,7 @@ from trimtab.control.rolling.command import Command
 from trimtab.control.rolling.record import Record, Store, digest
 from trimtab.control.rolling.roller import ASK, Orders, carry_out
 from trimtab.model.documents import to_json
-from trimtab.model.errors import InputError, NotPermitted
+from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Snapshot, Workload
@@ -30,7 +30,6 @@ from trimtab.planning.layers.rolling import as_overhead
 from trimtab.planning.scope import find_node
 from trimtab.planning.vacating.rolling import Roll, plan_roll
 from trimtab.platforms.atomic import write_atomically
-from trimtab.platforms.proxmox.privileges import why_guests_are_hidden
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -140,8 +139,6 @@ class RollSession(Session):
         elif request.rerun or request.mark_done:
             raise InputError("there is no roll to resume; without that flag a new one begins")
         snapshot = self._operator.observe()
-        if cause := why_guests_are_hidden(snapshot.warnings):
-            raise NotPermitted(f"a roll could not tell that a node is empty: {cause}")
         if record:
             drained, (record, roll) = record.under_way, request.resumed(snapshot, self._settings, record)
             self._warn(_still_drained(name) for name in drained if name not in record.under_way)
@@ -218,4 +215,5 @@ def _still_drained(node: str) -> str:
 def _not_begun(roll: Roll) -> Report:
     stuck = list(dict.fromkeys(entry.node or "" for entry in roll.blocked))
     hint = f"; --skip would leave {listed(stuck)} out" if stuck and roll.groups else ""
-    return Report(verdict=f"the roll was not begun, and nothing was changed{hint}", ok=False)
+    why = f": {roll.blocked[0].reason}" if roll.blocked and not roll.groups else hint
+    return Report(verdict=f"the roll was not begun, and nothing was changed{why}", ok=False)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import ByteSize, Field, SecretStr, field_validator, model_validator
 
 from trimtab.config.daemon import DaemonSettings, MaintenanceWindow
 from trimtab.config.kubernetes import KubernetesSettings
@@ -17,6 +17,7 @@ from trimtab.config.values import (
     Hosts,
     Name,
     Names,
+    Percent,
     RateLimit,
     Resources,
     Seconds,
@@ -25,7 +26,7 @@ from trimtab.config.values import (
 )
 from trimtab.model.goal import Goal
 from trimtab.model.pressure import Limits, PressureGoal
-from trimtab.model.snapshot import Amount, Mode
+from trimtab.model.snapshot import Amount, Ceilings, Mode
 from trimtab.model.wording import listed, suggestion
 
 VERSION = 1
@@ -179,7 +180,20 @@ class MoveSettings(Section):
     bandwidth: RateLimit = None  # per second and move
     timeout: Seconds = 3600  # beyond a move's estimated time
     local_disks: bool = True
+    large_disk: Size | None = ByteSize(128 * 2**30)  # with more to copy than this, only a drain moves a guest
     conntrack: bool = True
+    ceiling: Percent = 90  # of memory and of CPU, for a move that could be left out
+    drain_ceiling: Percent = 95  # of memory
+
+    def ceilings(self, capacity: Mapping[str, float], overcommitted_above: float | None = None) -> Ceilings:
+        def share(percent: float, *resources: str) -> dict[str, float]:
+            return {name: capacity[name] * percent / 100 for name in resources if name in capacity}
+
+        return Ceilings(
+            optional=share(self.ceiling, "memory", "cpu"),
+            drain=share(max(self.ceiling, self.drain_ceiling), "memory"),
+            overcommitted_above=overcommitted_above,
+        )
 
 
 class SearchSettings(Section):

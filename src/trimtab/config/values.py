@@ -70,6 +70,10 @@ def _size(value: object) -> object:
     return number
 
 
+def _without_percent_sign(value: object) -> object:
+    return value.strip().removesuffix("%") if isinstance(value, str) else value
+
+
 def _per_second(value: object) -> object:
     return value.strip().removesuffix("/s") if isinstance(value, str) else value
 
@@ -110,3 +114,4 @@ Size = Annotated[ByteSize, Field(le=2**60), BeforeValidator(_size)]
 RateLimit = Annotated[Size | None, BeforeValidator(_per_second), AfterValidator(_rate_limit)]
 Seconds = Annotated[float, Field(gt=0, le=10**9, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1)]
+Percent = Annotated[float, Field(ge=1, le=100), BeforeValidator(_without_percent_sign)]

@@ -48,7 +48,7 @@ def as_booked(snapshot: Snapshot, planned: Collection[str]) -> Snapshot:
 
 def choose(snapshot: Snapshot, steps: Sequence[Step], slots: Slots) -> list[Choice]:
     """`snapshot` is scoped to the goal and shows the moves in flight."""
-    placement = Placement(snapshot)
+    placement = Placement(snapshot, making_room(move for step in steps for move in step.waiting))
     for step in steps:
         if step.begun:
             _reserve(placement, step.waiting)
@@ -67,6 +67,10 @@ def choose(snapshot: Snapshot, steps: Sequence[Step], slots: Slots) -> list[Choi
             started.add(step)
             choices += [Choice("start", step, move) for move in slots.fill(step)]
     return choices
+
+
+def making_room(moves: Iterable[Move]) -> set[str]:
+    return {move.workload for move in moves if move.purpose == "make-room"}
 
 
 def is_made(snapshot: Snapshot, move: Move) -> bool:
@@ -134,7 +138,7 @@ def _may_pass(
     partners = _partners(placement, step)
     if step.begun and any(move.workload in partners for move in flying):
         return True  # the platform may have locked it to take it along
-    if refusal.kind not in ("limit", "rule"):
+    if refusal.kind not in ("limit", "ceiling", "rule"):
         return False
     targets = {move.target for move in step.waiting}
     near = any(move.workload in partners or targets & {move.source, move.target} for move in flying)

@@ -32,6 +32,7 @@ from trimtab.control.state import cluster_file, state_directory
 from trimtab.control.stop import Stop
 from trimtab.control.turns import CommandTurn, Turn
 from trimtab.control.verdict import drained_nodes
+from trimtab.model.cause_text import causes_text
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, PlatformError
 from trimtab.model.goal import Goal
@@ -39,6 +40,7 @@ from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
+from trimtab.planning.removal import causes_against
 
 
 def history(settings: Settings, *, limit: int | None = None, workload: str | None = None) -> list[Entry]:
@@ -49,6 +51,17 @@ def history(settings: Settings, *, limit: int | None = None, workload: str | Non
 def require_moves_enabled(settings: Settings) -> None:
     if not settings.moves.enabled:
         raise InputError("moves.enabled (in a ProxLB file, balancing.enable) is off; trimtab only plans")
+
+
+def refused_by_gate(plan: Plan) -> Report | None:
+    if not (causes := plan.refusals):
+        return None
+    verdict = f"the drain was not begun, as {causes_text(causes)}; nothing was changed"
+    return Report(verdict=verdict, ok=False, causes=tuple(causes))
+
+
+def _still_valid(plan: Plan, snapshot: Snapshot) -> dict[str, str]:
+    return {key: node for key, node in plan.destinations.items() if node in snapshot.node_by_name}
 
 
 class Operator:
@@ -87,6 +100,11 @@ class Operator:
         snapshot = self._look()
         name = maintenance.node_meant(self._context, snapshot, written)
         return name, name in snapshot.node_by_name and snapshot.node_by_name[name].state == "online"
+
+    def drained(self, nodes: Collection[str]) -> list[str]:
+        """Those of these nodes that a drain of ours keeps in maintenance."""
+        drains = self.journal.drains()
+        return [name for name in nodes if drains.get(name, "ended") != "ended"]
 
     def review(self, plan: Plan) -> Proposal:
         """Check a saved plan against the cluster, or raise StalePlan. Changes nothing.
@@ -148,7 +166,9 @@ class Operator:
         return await_measurements(self._context)
 
     def why_not_begin(self, plan: Plan) -> Report | None:
-        """The report of a drain that must be whole to begin, and is not."""
+        """The report of a drain that the gate refuses, or that must be whole to begin and is not."""
+        if refusal := refused_by_gate(plan):
+            return refusal
         blockers = tuple(
             entry
             for entry in plan.undrained  # it also has those of other nodes in maintenance
@@ -169,6 +189,8 @@ class Operator:
                     plan = self.review(plan).plan
                 except StalePlan as error:
                     return Report(verdict=f"{error}; no move made", ok=False, not_started=tuple(plan.moves))
+            if refusal := refused_by_gate(plan):
+                return refusal
             # A plan without moves writes nothing to the cluster. Should it grow, `confirm` takes the turn.
             with self._turn.everywhere() if plan.moves else nullcontext():
                 report = Run(self._context, plan, replan=replan, converge=converge).carry_out()
@@ -181,7 +203,11 @@ class Operator:
             return refusal
         maintenance.check_permission(self._context, plan)
         with self.acting(), self._turn.everywhere():
-            for node in drained_nodes(self._context.platform.observe(), plan.goal):
+            snapshot = self._look()  # a node may have failed while somebody read the plan
+            plan = replace(plan, causes=causes_against(snapshot, plan.goal, _still_valid(plan, snapshot)))
+            if refusal := refused_by_gate(plan):
+                return refusal
+            for node in drained_nodes(snapshot, plan.goal):
                 if warning := maintenance.begin(self._context, node):
                     plan = replace(plan, warnings=(*plan.warnings, warning))
             return self.apply(plan, replan=replan)

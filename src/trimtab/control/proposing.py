@@ -7,7 +7,7 @@ from functools import partial
 
 from trimtab.control.context import Context
 from trimtab.control.platform import Replaces
-from trimtab.control.replacing import budgeted, nodes_to_leave, restrained, sparing_others
+from trimtab.control.replacing import budgeted, nodes_to_leave, restrained
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Rule, Snapshot
@@ -27,7 +27,7 @@ def propose(context: Context, snapshot: Snapshot, goal: Goal) -> Plan:
         return _plan(context, snapshot, goal, time_left)
     goal = restrained(context, platform, snapshot, goal)
     leaving = nodes_to_leave(snapshot, goal)
-    plan_for = partial(sparing_others, snapshot, plan=lambda goal: _plan(context, snapshot, goal, time_left))
+    plan_for = partial(_plan, context, snapshot, time_left=time_left)
 
     def within_budget(goal: Goal) -> Plan:
         """What was set aside for pods that cannot leave after all is not for others to spend."""
@@ -111,7 +111,9 @@ def _reunion_goal(snapshot: Snapshot, goal: Goal, torn: Iterable[Rule]) -> Goal:
         for workload in snapshot.workloads
         if workload.id not in members
     )
-    return replace(goal, balance=(), repair_rules=True, bring_back={}, holds=goal.holds + others)
+    return replace(
+        goal, balance=(), repair_rules=True, beyond_drain=True, bring_back={}, holds=goal.holds + others
+    )
 
 
 def _countdown(context: Context) -> Callable[[], float]:

@@ -1,19 +1,15 @@
 """What planning must heed where a move replaces a workload, so that only its owner outlives it."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from trimtab.control.context import Context
 from trimtab.control.platform import Replaces
 from trimtab.control.report import Entry
-from trimtab.control.sparing import sparing
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import duration_text
 from trimtab.planning.scope import scoped
-
-SPARED = "a drain evicts nothing for balance"
 
 
 def nodes_to_leave(snapshot: Snapshot, goal: Goal) -> set[str]:
@@ -36,16 +32,6 @@ def budgeted(context: Context, platform: Replaces, goal: Goal, leaving: int) -> 
         return goal
     most = platform.habits.most_moves + leaving
     return replace(goal, max_moves=most if goal.max_moves is None else min(most, goal.max_moves))
-
-
-def sparing_others(snapshot: Snapshot, goal: Goal, plan: Callable[[Goal], Plan]) -> Plan:
-    """Whoever asks for a drain has not agreed to restarts elsewhere, unless it needs the room."""
-    if not goal.drain:
-        return plan(goal)
-    goal = replace(goal, holds=tuple(hold for hold in goal.holds if hold.reason != SPARED))  # a past plan's
-    nodes = nodes_to_leave(snapshot, goal)
-    others = (w for w in snapshot.workloads if w.movable and w.node not in nodes)
-    return sparing((Hold(workload=w.id, reason=SPARED) for w in others), goal, plan)
 
 
 def _resting(

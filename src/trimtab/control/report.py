@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from trimtab.model.cause import Cause
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 
@@ -60,6 +61,7 @@ class Report:
     moves: tuple[Outcome, ...] = ()  # in the order they ended; those still running come last
     not_started: tuple[Move, ...] = ()  # what was left of the last plan
     unresolved: tuple[Unresolved, ...] = ()  # with purpose "drain": each workload that stays, and why
+    causes: tuple[Cause, ...] | None = None  # why else the drained nodes may not go down
     warnings: tuple[str, ...] = ()
 
     @property

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trimtab.control.dispatch import objection
+from trimtab.control.dispatch import making_room, objection
 from trimtab.control.errors import StalePlan
 from trimtab.control.report import POWER, move_text
 from trimtab.control.steps import groups_of
@@ -15,6 +15,7 @@ from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import DISK, Snapshot
 from trimtab.model.wording import counted, listed
 from trimtab.planning.placement import Placement
+from trimtab.planning.removal import causes_against
 from trimtab.planning.scope import scoped
 from trimtab.planning.verdict import verdict_of
 
@@ -27,7 +28,7 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
         raise InputError("plan: inner: has moves for a second layer, and the config names only one cluster")
     _check_form(plan.waves, platform)
     snapshot = scoped(observed, plan.goal)
-    placement = Placement(snapshot)
+    placement = Placement(snapshot, making_room(plan.moves))
     waves = tuple(
         tuple(_described(move, snapshot) for move in _grouped(wave, snapshot))
         for wave in _still_to_make(plan.waves, snapshot)
@@ -42,6 +43,7 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
         for each in (snapshot, snapshot.with_placement(left.destinations))
     )
     left = replace(left, spread_before=before, spread_after=after, cost=sum(move.cost for move in left.moves))
+    left = replace(left, causes=causes_against(observed, goal, left.destinations))
     if made := len(plan.moves) - len(left.moves):
         return replace(
             left, verdict=f"{made:,} of the plan's {counted(len(plan.moves), 'move')} already made"
@@ -123,9 +125,8 @@ def _described(move: Move, snapshot: Snapshot) -> Move:
         return move
     owner = workload.owner or None
     action = "move-disk" if workload.kind == DISK else move.action
-    return replace(
-        move, action=action, name=workload.name, owner=owner, cost=workload.cost, downtime=workload.downtime
-    )
+    move = replace(move, action=action, name=workload.name, owner=owner, cost=workload.cost)
+    return replace(move, downtime=workload.downtime, copied_bytes=workload.copied_bytes or None)
 
 
 def _replay(wave: Sequence[Move], placement: Placement) -> None:

@@ -1,7 +1,7 @@
 """One run: a plan, the plans that replace it after a setback, and a last look."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from trimtab.control import view
@@ -24,6 +24,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text, listed
 from trimtab.planning.placement import Placement
 from trimtab.planning.problems import breach_text
+from trimtab.planning.removal import causes_against
 from trimtab.planning.scope import scoped
 
 MOST_PLANS = 10
@@ -61,8 +62,10 @@ class Run:
         """Returns the last look at the cluster."""
         for count in range(1, MOST_PLANS + 1):
             leftover = self._execute()
-            if self._setbacks is None or self._ending.cause or self._context.stop.requested:
+            if self._ending.cause or self._context.stop.requested:
                 break
+            if self._setbacks is None:
+                return self._look_when_settled() if self._goal.drain and not leftover.upset else self._look()
             if leftover.not_started and not leftover.upset:
                 break  # overdue moves are in the way, and would be in that of any plan
             is_measured = self._await_measurements(leftover.upset)
@@ -152,24 +155,33 @@ class Run:
         return self._context.patiently(look)
 
     def _look_when_settled(self) -> Snapshot:
-        """Others may be moving workloads on or off a drained node. Until that ends it is not empty."""
-        context, ours = self._context, {move.workload for move in self._flights.moves}
-        began, told = context.clock.monotonic(), False
+        """A drained node is not empty while others move workloads on or off it, or any still terminates."""
+        context, began, told = self._context, self._context.clock.monotonic(), set[str]()
         while True:
             snapshot = self._look()
-            held = staying(snapshot, self._nodes_to_empty(snapshot))
-            moving = [workload for workload in held if workload.moving_to and workload.id not in ours]
             waited = context.clock.monotonic() - began
-            if context.stop.requested or all(
-                waited > w.cost + context.settings.moves.timeout for w in moving
-            ):
+            awaited = dict(self._unsettled(snapshot, waited))
+            if context.stop.requested or not awaited:
                 return snapshot
-            if not told:
-                context.notice(
-                    f"waiting for {listed(w.label for w in moving)}, which something else is moving"
-                )
-                told = True
+            for why in awaited.keys() - told:
+                context.notice(f"waiting for {awaited[why]}, {why}")
+            told |= awaited.keys()
             context.sleep_until(began + waited + pause_after(waited + 1))
+
+    def _unsettled(self, snapshot: Snapshot, waited: float) -> Iterator[tuple[str, str]]:
+        """What is still worth waiting for, and who."""
+        nodes, timeout = self._nodes_to_empty(snapshot), self._context.settings.moves.timeout
+        ours, held = {move.workload for move in self._flights.moves}, staying(snapshot, nodes)
+        moving = [workload for workload in held if workload.moving_to and workload.id not in ours]
+        if any(waited <= workload.cost + timeout for workload in moving):
+            yield "which something else is moving", listed(workload.label for workload in moving)
+        ending = [key for name in nodes for key in snapshot.node_by_name[name].terminating or ()]
+        in_time = waited <= timeout and self._context.clock.monotonic() < self._deadline
+        if ending and self._goal.drain and in_time and not held:
+            yield (
+                "until it has terminated" if len(ending) == 1 else "until they have terminated",
+                listed(ending),
+            )
 
     def _nodes_to_empty(self, snapshot: Snapshot) -> list[str]:
         if self._goal.drain:
@@ -186,6 +198,9 @@ class Run:
         ending = self._ending
         ending.nodes_to_empty = self._nodes_to_empty(snapshot)
         ending.drain_requested = bool(self._goal.drain)
+        ending.causes = (
+            causes_against(snapshot, replace(self._goal, drain=tuple(ending.nodes_to_empty)), {}) or ()
+        )
         ending.note_staying(snapshot, self._plan, self._flights.outcomes())
         if self._converges:
             ending.spreads = spreads(scoped(snapshot, self._goal), self._goal.mode, self._goal.balance)

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from trimtab.control.report import Outcome, Report, move_text
+from trimtab.model.cause import Cause
+from trimtab.model.cause_text import causes_text
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot, Workload
@@ -31,6 +33,7 @@ class Ending:
     nodes_to_empty: list[str] = field(default_factory=list)
     drain_requested: bool = False
     stays: dict[str, Unresolved] = field(default_factory=dict)  # by the workload's label
+    causes: tuple[Cause, ...] = ()  # what else the gate has against those nodes
     split: list[Unresolved] = field(default_factory=list)
     others: list[Unresolved] = field(default_factory=list)
     spreads: dict[str, float] = field(default_factory=dict)  # as measured at the end
@@ -53,6 +56,7 @@ class Ending:
 
 def conclude(outcomes: Sequence[Outcome], ending: Ending) -> Report:
     unfinished = ending.cause or ending.not_started or ending.stays or ending.split
+    barred = any(ending.drain_requested or cause.means_not_empty for cause in ending.causes)
     running = any(outcome.state == "running" for outcome in outcomes)
     # A drain that got there by another way has done what was asked, unless an arrival came to harm.
     harmed = any(outcome.harmed_on_arrival for outcome in outcomes)
@@ -61,10 +65,11 @@ def conclude(outcomes: Sequence[Outcome], ending: Ending) -> Report:
     others = (entry for entry in ending.others if entry.rule not in split)
     return Report(
         verdict=" ".join("; ".join(_clauses(outcomes, ending)).split()),
-        ok=not (unfinished or running or failed),
+        ok=not (unfinished or barred or running or failed),
         moves=tuple(outcomes),
         not_started=ending.not_started,
         unresolved=(*ending.stays.values(), *ending.split, *others),
+        causes=ending.causes or None,
         warnings=tuple(dict.fromkeys(ending.warnings)),
     )
 
@@ -97,8 +102,11 @@ def _drain_clause(ending: Ending) -> Iterator[str]:
     if ending.stays:
         nodes = dict.fromkeys(entry.node or "" for entry in ending.stays.values())
         yield f"{listed(ending.stays)} {'stays' if len(ending.stays) == 1 else 'stay'} on {listed(nodes)}"
-    elif ending.nodes_to_empty:
-        yield f"{listed(ending.nodes_to_empty)} {'is' if len(ending.nodes_to_empty) == 1 else 'are'} empty"
+    elif ending.nodes_to_empty and not any(cause.means_not_empty for cause in ending.causes):
+        empty = f"{listed(ending.nodes_to_empty)} {'is' if len(ending.nodes_to_empty) == 1 else 'are'} empty"
+        yield f"{empty}, but may not go down" if ending.causes else empty
+    if ending.causes:
+        yield causes_text(ending.causes)
 
 
 def _outcome_text(outcome: Outcome) -> str:

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from trimtab.model.pressure import PressureGoal
 from trimtab.model.snapshot import Amount, Mode
+
+Fate = Literal["returns", "switched-off", "destroyed"]  # of a node, once it is empty
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,7 +31,10 @@ class Goal:
     repair_rules: bool = True
     repair_pins: bool = True
     drain: tuple[str, ...] = ()  # nodes to empty, besides those the snapshot has in maintenance
-    relax: tuple[str, ...] = ()  # rules and pins that may bend for a drain or an overload
+    fate: Fate = "returns"  # of those nodes
+    beyond_drain: bool = False  # also balance and repair; otherwise a drain moves only what it needs to
+    ceiling: Amount | None = None  # percent at which the drain stops, in place of the snapshot's ceilings
+    relax: tuple[str, ...] = ()  # rules, pins and quorums that may bend for a drain or an overload
     holds: tuple[Hold, ...] = ()
     bring_back: Mapping[str, str] = field(default_factory=dict)  # workload to node: only these moves
     consolidate: bool = False  # also empty as many nodes as can be spared, in place of balancing
@@ -39,6 +44,15 @@ class Goal:
     max_moves: Annotated[int, Field(ge=0)] | None = None
     max_cost: Amount | None = None
     seed: Annotated[int, Field(ge=0)] = 0
+
+    @property
+    def only_saves(self) -> bool:
+        """Its drain serves only to save power or money, so it has no more licence than balancing."""
+        return self.fate != "returns"
+
+    @property
+    def only_drains(self) -> bool:
+        return bool(self.drain) and not (self.beyond_drain or self.bring_back)
 
     @property
     def has_budget(self) -> bool:

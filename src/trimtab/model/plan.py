@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, with_config
 
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import FILE_RULES, Amount
 from trimtab.model.wording import label_of
@@ -26,6 +27,7 @@ class Move:
     purpose: Purpose = "balance"
     cost: Amount = 1
     downtime: bool = False
+    copied_bytes: Amount | None = None  # of local disks
     group: str | None = None  # moves of one wave that share it go one straight after the other
     platform: str = ""
     action: Action = "migrate"
@@ -55,6 +57,7 @@ class Plan:
     goal: Goal = field(default_factory=Goal)
     waves: tuple[tuple[Move, ...], ...]
     unresolved: tuple[Unresolved, ...] = ()
+    causes: tuple[Cause, ...] | None = None  # why the drained nodes could not go, even with all moved off
     warnings: tuple[str, ...] = ()
     spread_before: Mapping[str, float] = field(default_factory=dict)
     spread_after: Mapping[str, float] = field(default_factory=dict)
@@ -82,6 +85,11 @@ class Plan:
     def destinations(self) -> dict[str, str]:
         """Where each moved workload ends up."""
         return {move.workload: move.target for move in self.moves}
+
+    @property
+    def refusals(self) -> list[Cause]:
+        """The causes for which its drain is not even begun."""
+        return [cause for cause in self.causes or () if not cause.means_not_empty]
 
     @property
     def undrained(self) -> list[Unresolved]:

@@ -12,6 +12,7 @@ from trimtab.model.wording import label_of
 Amount = Annotated[float, Field(ge=0, le=1e21, allow_inf_nan=False)]
 Amounts = Mapping[str, Amount | None]  # an absent resource is 0; None is unknown
 Name = Annotated[str, Field(min_length=1)]
+Count = Annotated[int, Field(ge=0, le=10**9)]
 Mode = Literal["used", "assigned"]
 NodeState = Literal["online", "maintenance", "cordoned", "offline"]
 Role = Literal["control-plane", "voter"]  # a voter counts towards its cluster's quorum
@@ -51,6 +52,15 @@ class Machine:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Ceilings:
+    """How full arrivals may make a node. Unlike a limit, a ceiling that is passed calls for no move."""
+
+    optional: Mapping[str, Amount] = field(default_factory=dict)  # of use, for a move that could be left out
+    drain: Mapping[str, Amount] = field(default_factory=dict)  # of use, for a move that a drain needs
+    overcommitted_above: Amount | None = None  # of assigned memory
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Node:
     name: Name
     state: NodeState = "online"
@@ -61,6 +71,11 @@ class Node:
     labels: Mapping[str, str] = field(default_factory=dict)
     pressure: Mapping[str, Pressure] | None = None  # by resource; unlike an amount, what is absent is unknown
     machine: Machine | None = None
+    ceilings: Ceilings | None = None
+    terminating: tuple[str, ...] | None = None  # workloads that were told to end, and still run here
+    local_data: tuple[str, ...] | None = None  # volumes that exist only here, in use or not
+    keep: str | None = None  # the mark that asks for it not to be removed
+    protections_unread: str | None = None  # why those two may be incomplete
 
     def known_overhead(self, mode: Mode, resource: str) -> float:
         """Overhead is use, so none of it is assigned."""
@@ -107,10 +122,21 @@ class Workload:
     uuid: str | None = None  # as a system inside it reads it
     busy: bool | None = None  # it may not move just now, as during a backup
     finite: bool | None = None  # it runs to completion, so it is no replica of a service
+    restarts: bool | None = None  # whether anything would start it again if its node failed
 
     @property
     def label(self) -> str:
         return label_of(self.id, self.name)
+
+    @property
+    def copied_bytes(self) -> float:
+        """Of the local disks that a move takes along."""
+        return 0 if self.kind == DISK else self.assigned.get("disk") or 0
+
+    @property
+    def may_leave_to_save(self) -> bool:
+        """Whether its node may be emptied just to save power or money. A stopped guest comes to no harm."""
+        return self.movable and not (self.drain_only and (self.running or self.copied_bytes))
 
     def amounts(self, mode: Mode) -> Amounts:
         return self.used if mode == "used" else self.assigned
@@ -153,11 +179,23 @@ class Rule:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Quorum:
-    """Nodes with one vote each, more than half of which must stay up."""
+    """Voters, more than half of whose votes must stay up."""
 
     name: Name
     nodes: tuple[str, ...]
     down: tuple[str, ...] = ()  # the state does not tell: a node that is only left alone is `offline` too
+    votes: Mapping[str, Count] = field(default_factory=dict)  # of the nodes that have other than one
+    device_votes: Count = 0  # of an arbiter outside the cluster, such as a QDevice
+    device_down: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DaemonSet:
+    """A service that runs on some nodes and does not move, so it goes down with them."""
+
+    name: Name
+    nodes: tuple[str, ...]
+    down: tuple[str, ...] = ()  # those on which it is not ready
 
 
 @with_config(FILE_RULES)
@@ -170,6 +208,8 @@ class Snapshot:
     rules: tuple[Rule, ...] = ()
     node_sets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     quorums: tuple[Quorum, ...] | None = None  # if unknown, every node is taken to vote
+    daemon_sets: tuple[DaemonSet, ...] | None = None
+    hidden: str | None = None  # why there may be workloads that it does not list
     warnings: tuple[str, ...] = ()  # what the reader could not see or had to leave out
     inner: "Snapshot | None" = None  # a cluster whose nodes run in these workloads
     inner_unread: str | None = None  # why that is missing

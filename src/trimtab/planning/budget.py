@@ -15,10 +15,9 @@ from trimtab.planning.rules import demand
 from trimtab.planning.search.duties import undone
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import build_problem
-from trimtab.planning.solving import solve
+from trimtab.planning.solving import ANY_TOLERANCE, solve
 
 DUTIES = ("drain", "relieve", "repair", "failover", "return")
-ANY_TOLERANCE = 1e8
 
 
 def fits(snapshot: Snapshot, goal: Goal, steps: Sequence[Step]) -> bool:

@@ -20,6 +20,7 @@ def move_of(snapshot: Snapshot, workload: Workload, target: str) -> Move:
         target=target,
         cost=workload.cost,
         downtime=workload.downtime,
+        copied_bytes=workload.copied_bytes or None,
         platform=snapshot.platform,
         action="move-disk" if workload.kind == DISK else "migrate",
     )
@@ -40,6 +41,8 @@ def described(
             purpose, reason = reasons.of(key)
             if key in for_headroom and purpose in ("balance", "make-room"):
                 purpose, reason = "failover", for_headroom[key]
+            if step.for_drain and purpose not in ("drain", "make-room"):
+                purpose, reason = "make-room", f"it makes room on {workload.node} for the drain"
             if step.detour:
                 reason = f"it waits on {target} until its way is clear; {reason}"
             move = replace(

@@ -5,23 +5,31 @@ leaves it. docs/explanations.md has the wording of each cause.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
 from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.plan import CutShort, Unresolved
-from trimtab.model.snapshot import Pin, Rule, Snapshot
+from trimtab.model.snapshot import Ceilings, Node, Pin, Rule, Snapshot
 from trimtab.model.wording import listed
+from trimtab.planning.ceilings import (
+    Tier,
+    has_ceilings,
+    is_uncommitted,
+    with_ceilings_as_limits,
+    without_overcommit,
+)
 from trimtab.planning.explaining.conflicts import ConflictSearch
 from trimtab.planning.explaining.extremes import Extremes
 from trimtab.planning.explaining.ground import Ground
-from trimtab.planning.explaining.obstacles import Survey
+from trimtab.planning.explaining.obstacles import Obstacles, Survey
 from trimtab.planning.explaining.proofs import Counting
 from trimtab.planning.explaining.ties import Departure, Proof, Relief, Request, Ties
 from trimtab.planning.placement import Placement, Shortage
 from trimtab.planning.problems import Finding, findings
+from trimtab.planning.rules import share_text
 
 Cause = tuple[bool, Sequence[str]]  # whether it is proven, and its clauses
 
@@ -38,7 +46,9 @@ def leftovers(after: Snapshot, goal: Goal, *, never_level: bool, cut_short: CutS
         placement = Placement(later)
         lasting = list(findings(placement, goal))
     unlevel = sum(isinstance(finding.subject, str) for finding in lasting)
-    explainer = _Explainer(Ground(placement), goal, cut_short, never_level, unlevel)
+    explainer = _WithCeilings(
+        placement, lambda one: _Explainer(Ground(one), goal, cut_short, never_level, unlevel), goal
+    )
     by_key = {_key(finding): finding for finding in lasting}
     entries = []
     for finding in found:
@@ -54,6 +64,50 @@ def _key(finding: Finding) -> object:
     if isinstance(subject, Shortage):
         return entry.node, subject.mode, subject.resource
     return (entry.workload, entry.node) if entry.workload else id(subject)
+
+
+class _WithCeilings:
+    """Explains with the ceilings as limits, and names them where they are what stands in the way."""
+
+    def __init__(
+        self, placement: Placement, explainer: Callable[[Placement], "_Explainer"], goal: Goal
+    ) -> None:
+        self._snapshot, self._goal = placement.snapshot, goal
+        self._plain = cache(lambda: explainer(placement))
+        self._under = cache(lambda tier: explainer(Placement(self._bounded(tier))))
+
+    def cause(self, finding: Finding) -> Cause:
+        is_drain = isinstance(finding.subject, Node)
+        if self._goal.only_drains and not is_drain:
+            return False, ["a drain moves only what it needs to"]
+        if not has_ceilings(self._snapshot):
+            return self._plain().cause(finding)
+        bounded = self._under("drain" if is_drain else "optional")
+        proven, clauses = bounded.cause(finding)
+        if bounded.obstacles(finding) == self._plain().obstacles(finding):
+            return proven, clauses
+        return proven, [
+            *clauses,
+            self._of_drain() if is_drain and not self._goal.only_saves else self._of_others(),
+        ]
+
+    def _bounded(self, tier: Tier) -> Snapshot:
+        bounded = with_ceilings_as_limits(self._snapshot, tier)
+        return without_overcommit(bounded) if tier == "optional" and is_uncommitted(bounded) else bounded
+
+    def _of_drain(self) -> str:
+        ceiling = self._percent(lambda ceilings: ceilings.drain)
+        return f"a drain fills no node above {ceiling} of its memory, so free some memory or raise --fill"
+
+    def _of_others(self) -> str:
+        ceiling = self._percent(lambda ceilings: ceilings.optional)
+        overcommit = ", or overcommits its memory" if is_uncommitted(self._snapshot) else ""
+        return f"no optional move takes a node above {ceiling} of its memory or CPU{overcommit}"
+
+    def _percent(self, tier: Callable[[Ceilings], Mapping[str, float]]) -> str:
+        bounds = ((node, tier(node.ceilings)) for node in self._snapshot.nodes if node.ceilings)
+        texts = (share_text(node, "memory", most["memory"]) for node, most in bounds if "memory" in most)
+        return next(texts, "its ceiling")
 
 
 class _Explainer:
@@ -80,6 +134,12 @@ class _Explainer:
             return False, [self._stop() or "no safe way was found", str(self._survey(loose).of(request))]
         room = self._survey(loose).of(request).room if proof.lacks_room else ""
         return True, [f"impossible: {proof.text}", room, "" if loose else self._hint(subject, request, proof)]
+
+    def obstacles(self, finding: Finding) -> Obstacles:
+        """Those of a direct move that would help."""
+        if isinstance(finding.subject, str):
+            return Extremes(self._counting(True, None).ties, self._goal, finding.subject).obstacles()
+        return self._survey(False).of(self._request(finding))
 
     def _request(self, finding: Finding) -> Request:
         entry, subject = finding.entry, finding.subject

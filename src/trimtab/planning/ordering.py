@@ -19,6 +19,7 @@ class Step:
 
     targets: Mapping[str, str]
     detour: bool = False
+    for_drain: bool = False  # it may be above the ceiling for optional moves
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,20 @@
 """The one judge of whether a step is safe. Planning and execution both ask it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from trimtab.model.snapshot import Mode, Rule, Snapshot, Workload
+from trimtab.model.snapshot import Mode, Node, Rule, Snapshot, Workload
 from trimtab.model.wording import amount_text, listed
 from trimtab.planning.relations import Relation
 from trimtab.planning.rules import (
     SLACK,
     breach,
     demand,
+    is_drained,
     relax_hint,
+    share_text,
     state_text,
     unmet_pin,
     why_fixed,
@@ -32,7 +34,7 @@ class Shortage:
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
-    kind: Literal["gone", "moving", "immovable", "state", "pin", "limit", "rule"]
+    kind: Literal["gone", "moving", "immovable", "state", "pin", "limit", "ceiling", "rule"]
     reason: str
     shortage: Shortage | None = None
     rule: Rule | None = None
@@ -41,8 +43,9 @@ class Refusal:
 class Placement:
     """Where workloads are while moves begin and end. A moving workload holds room on both of its nodes."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
+    def __init__(self, snapshot: Snapshot, making_room: Container[str] = ()) -> None:
+        """Those `making_room` for a drain may fill a node as far as the drain itself."""
+        self.snapshot, self._making_room = snapshot, making_room
         self._unmeasured = snapshot.unmeasured
         self._node = {workload.id: workload.node for workload in snapshot.workloads}
         self._arriving: dict[str, str] = {}
@@ -144,7 +147,8 @@ class Placement:
                 yield Refusal("pin", pin.reason + relax_hint(pin))
             yield from self._partners_in_the_way(workload, target)
             yield from self._relations_in_the_way(workload, target)
-            yield from self._lack_of_room(workload, target)
+            lacks = list(self._lack_of_room(workload, target))
+            yield from lacks or self._ceilings_in_the_way(workload, node)
 
     def group_refusal(self, moves: Mapping[str, str]) -> Refusal | None:
         """Why these moves may not begin as one."""
@@ -217,6 +221,19 @@ class Placement:
             elif amount and (total := self.total(target, mode, resource) + amount) > limit * SLACK:
                 shortage = Shortage(mode, resource, total - limit)
                 yield Refusal("limit", f"it needs {shortage} on {target}", shortage)
+
+    def _ceilings_in_the_way(self, workload: Workload, target: Node) -> Iterator[Refusal]:
+        if not target.ceilings:
+            return
+        is_needed = is_drained(self.snapshot, workload) or workload.id in self._making_room
+        for resource, most in (target.ceilings.drain if is_needed else target.ceilings.optional).items():
+            amount = demand(workload, "used", resource)
+            if amount and (total := self.total(target.name, "used", resource) + amount) > most * SLACK:
+                load, ceiling = (share_text(target, resource, each) for each in (total, most))
+                reason = (
+                    f"it would take {resource} on {target.name} to {load}, above the ceiling of {ceiling}"
+                )
+                yield Refusal("ceiling", reason, Shortage("used", resource, total - most))
 
     def _limits(self, node: str) -> Iterator[tuple[Mode, str, float]]:
         for mode, limits in self.snapshot.node_by_name[node].limits.items():

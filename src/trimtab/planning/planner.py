@@ -1,7 +1,7 @@
 """The one planner: balancing, draining, repairing and bringing back all come through `make_plan`."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from trimtab.model.goal import Goal
@@ -11,19 +11,28 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed, suggestion
 from trimtab.planning.budget import best_within_budget, fits
 from trimtab.planning.describing import described
-from trimtab.planning.failover.failures import failures_of
+from trimtab.planning.failover.failures import Failures, failures_of
 from trimtab.planning.failover.keeping import Kept, keep_headroom
+from trimtab.planning.failover.outage import Failure
 from trimtab.planning.failover.stage import Stage
 from trimtab.planning.failover.telling import given_up, missing, yielded
-from trimtab.planning.gate import plan_behind_gate
 from trimtab.planning.leftovers import leftovers
 from trimtab.planning.parts import plan_one_part_each
 from trimtab.planning.pressure.relieving import plan_by_pressure
+from trimtab.planning.reachable import Solved
+from trimtab.planning.removal import causes_against
 from trimtab.planning.returning import still_away, way_back
-from trimtab.planning.rules import state_text
-from trimtab.planning.scope import check_resources, find_node, scoped, without_bottomless_nodes
+from trimtab.planning.rules import is_drained, state_text
+from trimtab.planning.scope import (
+    check_resources,
+    find_node,
+    scoped,
+    with_others_held,
+    without_bottomless_nodes,
+)
 from trimtab.planning.search.effort import Effort, TimeLeft
-from trimtab.planning.solving import Solved, solve
+from trimtab.planning.solving import ANY_TOLERANCE, solve
+from trimtab.planning.threshold import plan_behind_gate
 from trimtab.planning.vacating.consolidating import plan_consolidation
 from trimtab.planning.vacating.steering import steered, unless_it_harms
 from trimtab.planning.verdict import verdict_of
@@ -43,47 +52,80 @@ def make_plan(snapshot: Snapshot, goal: Goal, time_left: TimeLeft | None = None)
     return unless_it_harms(goal, plan_for) if goal.prefer else plan_one_part_each(snapshot, goal, plan_for)
 
 
-def _plan(snapshot: Snapshot, goal: Goal, time_left: TimeLeft | None) -> Plan:
-    snapshot, effort = without_bottomless_nodes(snapshot, goal), Effort(goal.seed, time_left)
-    if goal.failover:
-        return _plan_with_headroom(snapshot, goal, effort)
-    snapshot = steered(scoped(snapshot, goal), goal)
-    solved = Solved(way_back(snapshot, goal)) if goal.bring_back else solve(snapshot, goal, effort)
-    plan, _ = _written(snapshot, goal, solved, effort, {})
-    return replace(plan, verdict=verdict_of(plan, snapshot))
+def _plan(observed: Snapshot, goal: Goal, time_left: TimeLeft | None) -> Plan:
+    observed, effort = without_bottomless_nodes(observed, goal), Effort(goal.seed, time_left)
+    snapshot = steered(scoped(observed, goal), goal)
+    failures = failures_of(observed, goal.failover) if goal.failover else Failures([])
+    search = partial(_search, observed, failures.tried, effort)
+    found = _for_drain(snapshot, goal, search) if goal.only_drains else search(snapshot, goal)
+    plan, after = _written(snapshot, goal, found, effort)
+    unresolved = [
+        *yielded(list(plan.unresolved), after, goal, found.kept.above_balance),
+        *missing(found.kept.lacks, plan.cut_short),
+    ]
+    unresolved.sort(key=lambda entry: entry.purpose == "balance")
+    warnings = [*plan.warnings, *filter(None, [failures.selection])]
+    if found.given_up:
+        lost = listed(found.given_up)
+        warnings.append(f"this gives up failover headroom: afterwards {lost} cannot safely fail")
+    causes = causes_against(observed, goal, plan.destinations)
+    plan = replace(plan, unresolved=tuple(unresolved), causes=causes, warnings=tuple(warnings))
+    return replace(plan, verdict=verdict_of(plan, snapshot, found.given_up))
 
 
-def _plan_with_headroom(observed: Snapshot, goal: Goal, effort: Effort) -> Plan:
-    snapshot, failures = steered(scoped(observed, goal), goal), failures_of(observed, goal.failover)
-    is_bound = goal.holds or goal.relax or goal.prefer or goal.fill is not None
+@dataclass(frozen=True)
+class _Found:
+    """The moves of one search, with what it was given."""
+
+    snapshot: Snapshot
+    goal: Goal
+    kept: Kept
+    given_up: Sequence[str] = ()  # the nodes that lose their failover headroom
+
+    @property
+    def harm(self) -> tuple[int, int]:
+        moved = self.kept.solved.schedule.destinations
+        drained = (each for each in self.snapshot.workloads if is_drained(self.snapshot, each))
+        return sum(each.movable and each.id not in moved for each in drained), len(self.given_up)
+
+
+def _search(
+    observed: Snapshot, failures: list[Failure], effort: Effort, snapshot: Snapshot, goal: Goal
+) -> _Found:
+    """`snapshot` is `observed`, scoped to the goal."""
+    back = Solved(way_back(snapshot, goal)) if goal.bring_back else None
+    if not goal.failover:
+        return _Found(snapshot, goal, Kept(back or solve(snapshot, goal, effort), {}, {}, []))
+    is_bound = goal.drain or goal.holds or goal.relax or goal.prefer or goal.fill is not None
     real = scoped(observed, Goal(drain=goal.drain)) if is_bound else snapshot
-    start = Stage(snapshot, real, goal, failures.tried, effort)
-    if goal.bring_back:
-        back = start.after(Solved(way_back(snapshot, goal)))
-        kept = Kept(back.reached_by, back.headroom.lacks, {}, [])
+    start = Stage(snapshot, real, goal, failures, effort)
+    if back:
+        returned = start.after(back)
+        kept = Kept(returned.reached_by, returned.headroom.lacks, {}, [])
     else:
         kept = keep_headroom(start)
-    plan, after = _written(snapshot, goal, kept.solved, effort, kept.reasons)
-    unresolved = [
-        *yielded(list(plan.unresolved), after, goal, kept.above_balance),
-        *missing(kept.lacks, plan.cut_short),
-    ]
-    warnings = [*plan.warnings, *filter(None, [failures.selection])]
-    if lost := given_up(observed, plan.destinations, kept.lacks, effort):
-        warnings.append(f"this gives up failover headroom: afterwards {listed(lost)} cannot safely fail")
-    unresolved.sort(key=lambda entry: entry.purpose == "balance")
-    plan = replace(plan, unresolved=tuple(unresolved), warnings=tuple(warnings))
-    return replace(plan, verdict=verdict_of(plan, snapshot, lost))
+    return _Found(
+        snapshot, goal, kept, given_up(observed, kept.solved.schedule.destinations, kept.lacks, effort)
+    )
 
 
-def _written(
-    snapshot: Snapshot, goal: Goal, solved: Solved, effort: Effort, for_headroom: Mapping[str, str]
-) -> tuple[Plan, Snapshot]:
+def _for_drain(snapshot: Snapshot, goal: Goal, search: Callable[[Snapshot, Goal], _Found]) -> _Found:
+    """Those who must leave land where they level the cluster. Others move only if the drain needs that."""
+    goal = replace(goal, tolerance=ANY_TOLERANCE)
+    alone = search(with_others_held(snapshot), goal)
+    if not any(alone.harm):
+        return alone
+    making_room = search(snapshot, replace(goal, repair_rules=False, repair_pins=False))
+    return min(alone, making_room, key=lambda found: found.harm)
+
+
+def _written(snapshot: Snapshot, goal: Goal, found: _Found, effort: Effort) -> tuple[Plan, Snapshot]:
     """The plan without its verdict, and the cluster after it."""
+    solved, for_headroom = found.kept.solved, found.kept.reasons
     schedule = solved.schedule
     cut_short: CutShort = "deadline" if effort.hurried else None
     if not fits(snapshot, goal, schedule.steps):
-        schedule, cut_short = best_within_budget(snapshot, goal, schedule, effort), "budget"
+        schedule, cut_short = best_within_budget(found.snapshot, found.goal, schedule, effort), "budget"
     elif solved.over_budget:
         cut_short = "budget"
     after = snapshot.with_placement(schedule.destinations)

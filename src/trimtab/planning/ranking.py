@@ -103,7 +103,10 @@ class _Arrival:
         return max(loads, default=None)
 
     def refusal(self, node: Node, load: float | None) -> str | None:
-        objections = list(self._placement.objections(self._workload, node.name))
+        # A new guest is no move, and the least loaded node is the best even where all are nearly full.
+        objections = [
+            one for one in self._placement.objections(self._workload, node.name) if one.kind != "ceiling"
+        ]
         if objections and objections[0].kind == "state":
             return objections[0].reason
         reasons = [

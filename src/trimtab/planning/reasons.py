@@ -107,7 +107,7 @@ class Reasons:
         rules = self._placement.rules_of(workload.id)
         for other in arrivals:
             for refusal in self._placement.objections(other, workload.node):
-                if refusal.kind == "limit" or refusal.rule in rules:
+                if refusal.shortage or refusal.rule in rules:
                     yield "make-room", f"it makes room on {workload.node} for {other.label}"
         if self._placement.lacks_room(arrivals, workload.node):
             labels = listed((other.label for other in arrivals), most=3)

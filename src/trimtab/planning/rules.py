@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from trimtab.model.snapshot import Mode, Node, Pin, Rule, Snapshot, Workload
-from trimtab.model.wording import listed
+from trimtab.model.wording import amount_text, listed, number_text
 from trimtab.planning.relations import Relation
 
 Dimension = tuple[Mode, str]
@@ -67,6 +67,10 @@ def why_fixed(workload: Workload, source: Node) -> str | None:
     return None
 
 
+def is_drained(snapshot: Snapshot, workload: Workload) -> bool:
+    return snapshot.node_by_name[workload.node].state == "maintenance"
+
+
 def demand(workload: Workload, mode: Mode, resource: str) -> float | None:
     """The room it needs. Where its use is unknown, that is all that it was assigned."""
     amount = workload.amounts(mode).get(resource, 0.0)
@@ -76,6 +80,11 @@ def demand(workload: Workload, mode: Mode, resource: str) -> float | None:
 def state_text(node: Node) -> str:
     state = "in maintenance" if node.state == "maintenance" else node.state
     return f"{node.name} is {state}" + (f" ({node.reason})" if node.reason else "")
+
+
+def share_text(node: Node, resource: str, amount: float) -> str:
+    capacity = node.capacity.get(resource)
+    return f"{number_text(100 * amount / capacity)}%" if capacity else amount_text(resource, amount)
 
 
 def relax_hint(restriction: Rule | Pin) -> str:

@@ -10,7 +10,10 @@ from trimtab.model.load import totals
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Node, Pin, Snapshot, Workload
 from trimtab.model.wording import listed, suggestion
+from trimtab.planning.ceilings import ceilings_for
 from trimtab.planning.placement import Placement
+from trimtab.planning.removal import relaxable
+from trimtab.planning.rules import is_drained
 
 
 def scoped(snapshot: Snapshot, goal: Goal) -> Snapshot:
@@ -18,6 +21,8 @@ def scoped(snapshot: Snapshot, goal: Goal) -> Snapshot:
         draining = {find_node(snapshot, name).name for name in goal.drain}
         nodes = tuple(_in_maintenance(node) if node.name in draining else node for node in snapshot.nodes)
         snapshot = replace(snapshot, nodes=nodes)
+        snapshot = _only_harmless_leave(snapshot, draining) if goal.only_saves else snapshot
+    snapshot = ceilings_for(snapshot, goal)
     if goal.relax:
         snapshot = _relaxed(snapshot, goal.relax)
     if goal.holds:
@@ -28,6 +33,12 @@ def scoped(snapshot: Snapshot, goal: Goal) -> Snapshot:
         )
         snapshot = replace(snapshot, workloads=tuple(workloads))
     return snapshot
+
+
+def with_others_held(snapshot: Snapshot) -> Snapshot:
+    """Only the workloads of drained nodes may move."""
+    workloads = (w if is_drained(snapshot, w) else replace(w, movable=False) for w in snapshot.workloads)
+    return replace(snapshot, workloads=tuple(workloads))
 
 
 def check_resources(snapshot: Snapshot, goal: Goal) -> None:
@@ -55,8 +66,18 @@ def _in_maintenance(node: Node) -> Node:
     return replace(node, state="maintenance", reason="")
 
 
+def _only_harmless_leave(snapshot: Snapshot, nodes: Collection[str]) -> Snapshot:
+    workloads = (
+        replace(each, movable=False, reason=each.reason or "only a drain that is asked for moves it")
+        if each.node in nodes and each.movable and not each.may_leave_to_save
+        else each
+        for each in snapshot.workloads
+    )
+    return replace(snapshot, workloads=tuple(workloads))
+
+
 def _relaxed(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
-    known = {rule.name for rule in snapshot.rules}
+    known = relaxable(snapshot) | {rule.name for rule in snapshot.rules}
     known |= {pin.name for workload in snapshot.workloads for pin in workload.pins if pin.name}
     for name in names:
         if name not in known:

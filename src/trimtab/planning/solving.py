@@ -1,43 +1,48 @@
-"""Finds a placement that can also be reached, and goes on until planning again would find nothing."""
+"""Searches in rounds, each within its ceilings, until planning again would find nothing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from trimtab.model.goal import Goal, Hold
+from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.ceilings import (
+    Tier,
+    above_ceiling,
+    all_as_drain,
+    has_ceilings,
+    is_uncommitted,
+    may_fit_uncommitted,
+    overcommitted,
+    with_ceilings_as_limits,
+    without_overcommit,
+)
 from trimtab.planning.ordering import Schedule, Step, order
-from trimtab.planning.scope import scoped
-from trimtab.planning.search.choosing import Choice, choose
-from trimtab.planning.search.duties import STRICT, undone
-from trimtab.planning.search.easing import burden
+from trimtab.planning.reachable import Solved, reachable
+from trimtab.planning.rules import is_drained
+from trimtab.planning.scope import with_others_held
+from trimtab.planning.search.duties import undone
 from trimtab.planning.search.effort import Effort
-from trimtab.planning.search.fulfilling import fulfil
-from trimtab.planning.search.problem import Problem, build_problem
-from trimtab.planning.untangling import untangled
-from trimtab.planning.vacating.steering import head_start
+from trimtab.planning.search.problem import build_problem
 
 MOST_ROUNDS = 8
-MOST_ATTEMPTS = 8  # at a placement whose moves have an order
-ATTEMPTS_TO_AVOID_DETOURS = 3
-
-
-@dataclass(frozen=True)
-class Solved:
-    schedule: Schedule
-    floor: float | None = None
-    never_level: bool = False
-    over_budget: bool = False
-    complete: bool = False  # every goal is reached
+ANY_TOLERANCE = 1e8
+# Whether a node may be overcommitted, and how full it may get: what a drain tries, in turn.
+CONCESSIONS: tuple[tuple[bool, Tier], ...] = (
+    (False, "optional"),
+    (False, "drain"),
+    (True, "optional"),
+    (True, "drain"),
+)
 
 
 def solve(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
     """`snapshot` is scoped to the goal."""
-    first = latest = _round(snapshot, goal, effort)
+    first = latest = _round_under_ceilings(snapshot, goal, effort)
     waves, destinations = list(first.schedule.waves), first.schedule.destinations
     for _ in range(MOST_ROUNDS):
         if latest.complete or latest.over_budget or effort.hurried or not latest.schedule.waves:
             break
         # This is exactly the search that the user's next plan would run.
-        latest = _round(snapshot.with_placement(destinations), goal, effort)
+        latest = _round_under_ceilings(snapshot.with_placement(destinations), goal, effort)
         waves += latest.schedule.waves
         destinations |= latest.schedule.destinations
     schedule = Schedule(waves)
@@ -46,71 +51,78 @@ def solve(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
     return replace(first, schedule=schedule, over_budget=latest.over_budget, complete=latest.complete)
 
 
-def _round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
-    """Where the moves have no order, or need a detour, one of them is barred and the search runs again."""
-    effort.restart()
-    problem, first = _search(snapshot, goal, effort)
-    wanted = problem.destinations(first.where)
-    schedule = order(snapshot, wanted)
-    if schedule.is_direct:
-        return _solved(problem, first, first, schedule)
-    judge = build_problem(snapshot, goal, split_loose_groups=True)
-    tried, choice, stuck = [(Schedule(), first), (schedule, first)], first, schedule.stuck
-    holds: tuple[Hold, ...] = ()
-    for attempt in range(1, MOST_ATTEMPTS):
-        reached = any(each.waves and not each.stuck for each, _ in tried)
-        if schedule.is_direct or effort.hurried or (reached and attempt > ATTEMPTS_TO_AVOID_DETOURS):
-            break
-        holds += _bars(snapshot, schedule, choice, problem, wholly=attempt >= MOST_ATTEMPTS - 3)
-        problem, choice = _search(scoped(snapshot, Goal(holds=holds)), goal, effort)
-        schedule = order(snapshot, problem.destinations(choice.where))
-        tried.append((schedule, choice))
-    schedule, choice = min(tried, key=lambda each: _rank(judge, each[0]))
-    left = undone(judge, judge.placed(schedule.destinations)) - STRICT / 2
-    if stuck and undone(judge, judge.placed(wanted)) < left:
-        schedule = untangled(judge, stuck, left, effort) or schedule
-    reached_choice = replace(choice, where=judge.placed(schedule.destinations))
-    return _solved(judge, first, reached_choice, Schedule(schedule.waves))
+def _round_under_ceilings(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
+    """Only a drain may pass the ceilings for optional moves, so it has a round of its own."""
+    if not has_ceilings(snapshot):
+        return reachable(snapshot, snapshot, goal, effort)
+    if any(each.movable and is_drained(snapshot, each) for each in snapshot.workloads):
+        drained = _drain_round(snapshot, replace(goal, tolerance=ANY_TOLERANCE), effort)
+        if drained.schedule.waves:
+            return replace(drained, complete=False)
+    return _optional_round(snapshot, goal, effort)
 
 
-def _search(snapshot: Snapshot, goal: Goal, effort: Effort) -> tuple[Problem, Choice]:
-    problem = build_problem(snapshot, goal)
-    dutiful = fulfil(problem, effort, head_start(problem))
-    has_loose_groups = any(rule.kind == "together" and not rule.strict for rule in snapshot.rules)
-    if has_loose_groups and undone(problem, dutiful) >= STRICT:
-        split = build_problem(snapshot, goal, split_loose_groups=True)
-        other = fulfil(split, effort)
-        if undone(split, other) < undone(problem, dutiful) - STRICT / 2:
-            problem, dutiful = split, other
-    return problem, choose(problem, dutiful, effort)
+def _optional_round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
+    """It overcommits a node only where some are already, and the goal is not reached as well without."""
+    bounded = with_ceilings_as_limits(snapshot, "optional")
+    if is_uncommitted(snapshot):
+        return reachable(snapshot, without_overcommit(bounded), goal, effort)
+    free = reachable(snapshot, bounded, goal, effort)
+    if not (may_fit_uncommitted(snapshot) and _overcommits(snapshot, free.schedule)):
+        return free
+    careful = reachable(snapshot, without_overcommit(bounded), goal, effort)
+    return careful if careful.complete else free
 
 
-def _solved(problem: Problem, unbarred: Choice, choice: Choice, schedule: Schedule) -> Solved:
-    complete = undone(problem, choice.where) == 0 and bool(problem.is_level(choice.where).all())
-    return Solved(schedule, unbarred.floor, unbarred.never_level, choice.over_budget, complete)
-
-
-def _bars(
-    snapshot: Snapshot, schedule: Schedule, choice: Choice, problem: Problem, *, wholly: bool
-) -> tuple[Hold, ...]:
-    """Against the dearest move that is in the way or, `wholly`, against any move of all that are."""
-    known, destinations = snapshot.workload_by_id, problem.destinations(choice.where)
-
-    def is_drained(step: Step) -> bool:
-        return any(snapshot.node_by_name[known[key].node].state == "maintenance" for key in step.targets)
-
-    steps = schedule.stuck or [step for step in schedule.steps if step.detour]
-    optional = [step for step in steps if not is_drained(step)]
-    if wholly and optional:
-        return tuple(Hold(workload=key, reason="") for step in optional for key in step.targets)
-    keys = sorted(
-        (key for step in optional or steps for key in step.targets), key=lambda key: -known[key].cost
+def _drain_round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
+    """Each workload goes above a ceiling, or overcommits a node, only if it fits nowhere without that."""
+    lifted = all_as_drain(snapshot)
+    bounded = with_ceilings_as_limits(snapshot, "drain")
+    free = reachable(lifted, bounded, goal, effort)
+    after = snapshot.with_placement(free.schedule.destinations)
+    crowded = {name for name, _ in above_ceiling(after)} | overcommitted(after)
+    if crowded.isdisjoint(free.schedule.destinations.values()):
+        return replace(free, schedule=_within_optional_ceilings(snapshot, free.schedule))
+    bare = replace(goal, repair_rules=False, repair_pins=False)
+    if not all(is_drained(snapshot, snapshot.workload_by_id[key]) for key in free.schedule.destinations):
+        free = reachable(lifted, bounded, bare, effort)
+    stepwise, judge = (
+        _least_crowding(snapshot, bare, effort),
+        build_problem(snapshot, bare, split_loose_groups=True),
     )
-    return tuple(Hold(workload=key, reason="", node=destinations[key]) for key in keys[: 1 + len(keys) // 4])
+    if undone(judge, judge.placed(stepwise.destinations)) <= undone(
+        judge, judge.placed(free.schedule.destinations)
+    ):
+        return replace(free, schedule=stepwise)
+    return replace(free, schedule=_within_optional_ceilings(snapshot, free.schedule))
 
 
-def _rank(judge: Problem, schedule: Schedule) -> tuple[float, int, float]:
-    where = judge.placed(schedule.destinations)
-    detours = (schedule.cost(judge.snapshot) - judge.cost_of(where)) / judge.typical_cost
-    unlevel = int((~judge.is_level(where)).sum())
-    return round(undone(judge, where)), unlevel, burden(judge, where) + detours
+def _least_crowding(snapshot: Snapshot, goal: Goal, effort: Effort) -> Schedule:
+    """Direct moves only. Each concession is made for those that the last one left behind."""
+    waves: list[list[Step]] = []
+    for may_overcommit, tier in CONCESSIONS:
+        left = with_others_held(snapshot)
+        if not any(each.movable for each in left.workloads):
+            break
+        bounded = with_ceilings_as_limits(left, tier)
+        found = reachable(
+            left, bounded if may_overcommit else without_overcommit(bounded), goal, effort
+        ).schedule
+        waves += found.waves
+        snapshot = snapshot.with_placement(found.destinations)
+    return Schedule(waves)
+
+
+def _within_optional_ceilings(snapshot: Snapshot, schedule: Schedule) -> Schedule:
+    """The same moves in an order that keeps those ceilings or, if there is none, marked as the drain's."""
+    if all(is_drained(snapshot, snapshot.workload_by_id[key]) for key in schedule.destinations):
+        return schedule
+    again = order(snapshot, schedule.destinations)
+    if not again.stuck:
+        return again
+    return Schedule([[replace(step, for_drain=True) for step in wave] for wave in schedule.waves])
+
+
+def _overcommits(snapshot: Snapshot, schedule: Schedule) -> bool:
+    moves = schedule.destinations
+    return not overcommitted(snapshot.with_placement(moves)).isdisjoint(moves.values())

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from trimtab.model.cause_text import causes_text
 from trimtab.model.plan import Plan, Purpose
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed, number_text
@@ -66,7 +67,10 @@ def _drains(plan: Plan, snapshot: Snapshot) -> Iterator[str]:
         for node in dict.fromkeys(move.source for move in plan.moves)
         if snapshot.node_by_name[node].state == "maintenance" and node not in stuck
     ]
-    if emptied:
+    causes = [cause for cause in plan.causes or () if cause.kind != "terminating"]
+    if emptied and not snapshot.hidden:
         yield f"{listed(emptied)} will be empty"
     if stuck:
         yield f"{counted(len(plan.undrained), 'workload')} cannot leave {listed(stuck)}"
+    if causes:
+        yield causes_text(causes)

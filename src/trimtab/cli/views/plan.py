@@ -13,7 +13,7 @@ from trimtab.config.settings import MoveSettings
 from trimtab.control.report import POWER, Proposal
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted, duration_text
+from trimtab.model.wording import amount_text, counted, duration_text
 from trimtab.planning.layers.planning import inner_after
 from trimtab.planning.scope import scoped
 from trimtab.planning.verdict import cost_text
@@ -53,7 +53,8 @@ def route(move: Move) -> str:
 
 
 def why(move: Move) -> Text:
-    return line(("DOWNTIME: ", "bold red") if move.downtime else "", move.reason)
+    copied = f"; copies {amount_text('disk', move.copied_bytes)} of local disk" if move.copied_bytes else ""
+    return line(("DOWNTIME: ", "bold red") if move.downtime else "", move.reason, copied)
 
 
 def _moves(plan: Plan, limits: MoveSettings) -> Iterator[Text]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from trimtab.control.sparing import sparing
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.load import SPREAD_SLACK
 from trimtab.model.plan import Plan
@@ -33,7 +32,7 @@ def choose(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal]
     urgent = _urgent_plan(snapshot, goal, bounds, plan)
     if bounds.only_urgent:
         return urgent
-    goal = bounds.restrain(goal, free_moves=len(urgent.moves))
+    goal = bounds.restrain(replace(goal, beyond_drain=True), free_moves=len(urgent.moves))
     whole = _aimed(goal if bounds.may_balance else replace(goal, balance=()), bounds.aim, plan)
     optional = sum(move.workload not in bounds.urgent for move in whole.moves)
     overspent = bounds.moves_left is not None and optional > bounds.moves_left
@@ -59,7 +58,11 @@ def _urgent_plan(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[
         for workload in snapshot.workloads
         if workload.id not in bounds.urgent
     )
-    return sparing(others, goal, plan)
+    # Balance stays a goal, so that those who must leave land where they level the cluster.
+    alone = plan(replace(goal, holds=(*goal.holds, *others)))
+    if not alone.undrained:
+        return alone
+    return min(alone, plan(replace(goal, balance=())), key=lambda each: len(each.undrained))
 
 
 def _aimed(goal: Goal, aim: float, plan: Callable[[Goal], Plan]) -> Plan:

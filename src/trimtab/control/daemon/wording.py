@@ -19,11 +19,12 @@ from trimtab.planning.problems import open_problems
 KEYS_FOR_FLAGS = {
     "--tolerance": "balance.tolerance:",
     "--relax": "search.relax:",
+    "--fill": "moves.drain_ceiling",
     "--seconds": "search.seconds",
     "--max-moves": "daemon.moves_per_hour or search.max_moves",
     "--max-cost": "search.max_cost",
 }
-FLAG = re.compile(rf"(?<=[ (])({'|'.join(KEYS_FOR_FLAGS)})(?=[ )])")
+FLAG = re.compile(rf"(?<=[ (])({'|'.join(KEYS_FOR_FLAGS)})(?=[ );]|$)")
 
 
 def start_text(settings: Settings) -> str:

@@ -1,6 +1,6 @@
 """An operator of the hosts that sees the inner cluster, and has an operator of that which sees the hosts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
@@ -66,6 +66,9 @@ class HostsOperator(Operator):
         stranded = self._stranded(host)
         to_undo = stranded.nodes_drained() or stranded.guests_down(self._hosts_alone.observe())
         return host, in_service and not to_undo
+
+    def drained(self, nodes: Collection[str]) -> list[str]:
+        return super().drained(nodes) or self.inner.drained(nodes)
 
     def undrain(self, node: str) -> Undrained:
         if self._is_inner_node(node):

@@ -9,11 +9,12 @@ from trimtab.config.settings import Settings
 from trimtab.control.events import Listener
 from trimtab.control.layers.hosts import HostsOperator
 from trimtab.control.layers.reports import excusing, merged, with_shutdowns_told
-from trimtab.control.operator import Operator, require_moves_enabled
+from trimtab.control.operator import Operator, refused_by_gate, require_moves_enabled
 from trimtab.control.platform import HasInner, Platform
 from trimtab.control.report import Outcome, Proposal, Report
 from trimtab.control.stop import Stop
 from trimtab.control.verdict import drained_nodes, staying
+from trimtab.model.cause_text import causes_text
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, TrimtabError
 from trimtab.model.goal import Goal
@@ -22,6 +23,7 @@ from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import listed
 from trimtab.planning.layers.losses import guests_by_node
 from trimtab.planning.layers.shutdowns import why_keep_running, with_shutdowns
+from trimtab.planning.removal import causes_against
 
 
 def operator_for(
@@ -76,7 +78,11 @@ class LayeredOperator(HostsOperator):
         return None
 
     def why_not_begin(self, plan: Plan) -> Report | None:
-        return self.inner.why_not_begin(plan.inner) if plan.inner and is_inside_only(plan) else None
+        return (
+            self.inner.why_not_begin(plan.inner)
+            if plan.inner and is_inside_only(plan)
+            else refused_by_gate(plan)
+        )
 
     def apply(self, plan: Plan, *, replan: bool = True, converge: bool = False) -> Report:
         inner = plan.inner
@@ -110,6 +116,8 @@ class LayeredOperator(HostsOperator):
         require_moves_enabled(self._context.settings)
         with self.acting(), self._turn.everywhere():
             report = super().drain(_of_hosts(plan), replan=replan)
+            if any(not cause.means_not_empty for cause in report.causes or ()):
+                return report  # nothing inside is disturbed for a host that may not go
             inside = inner and self._inside(inner, partial(self._drain_inside, plan, inner))
             outcomes: list[Outcome] = []
             try:
@@ -176,6 +184,8 @@ class LayeredOperator(HostsOperator):
 
 def _why_in_vain(snapshot: Snapshot, plan: Plan) -> str | None:
     """No guest goes down for a drain that has failed anyway."""
+    if causes := causes_against(snapshot, plan.goal, {}):
+        return causes_text(causes)
     expected = {*(entry.workload for entry in plan.undrained), *(plan.shutdowns or ())}
     left = [w.label for w in staying(snapshot, drained_nodes(snapshot, plan.goal)) if w.id not in expected]
     return f"{listed(left)} should have left first" if left else None

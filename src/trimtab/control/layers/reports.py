@@ -15,6 +15,7 @@ def merged(hosts: Report, platform: str, inner: Report) -> Report:
         moves=hosts.moves + inner.moves,
         not_started=hosts.not_started + inner.not_started,
         unresolved=hosts.unresolved + inner.unresolved,
+        causes=(*(hosts.causes or ()), *(inner.causes or ())) or None,
         warnings=tuple(dict.fromkeys(hosts.warnings + inner.warnings)),
     )
 
@@ -26,7 +27,7 @@ def excusing(hosts: Report, down: Collection[str]) -> Report:
         return hosts
     harmed = any(one.harmed_on_arrival for one in hosts.moves)
     unfinished = hosts.not_started or hosts.running or any(one.purpose == "drain" for one in left)
-    return replace(hosts, ok=not (harmed or unfinished), unresolved=left)
+    return replace(hosts, ok=not (harmed or unfinished or hosts.causes), unresolved=left)
 
 
 def with_shutdowns_told(report: Report, outcomes: Sequence[Outcome], down: Sequence[Workload]) -> Report:

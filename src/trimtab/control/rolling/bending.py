@@ -27,7 +27,7 @@ def bent_by(snapshot: Snapshot, plan: Plan) -> str | None:
 
 def rehearsed(snapshot: Snapshot, goal: Goal, groups: Sequence[Nodes], done: Nodes = ()) -> Iterator[str]:
     """Plans each group on the result of the last, as the roll will."""
-    if not _may_bend(scoped(snapshot, group_goal(snapshot, goal, (), ()))):
+    if not _may_bend(scoped(snapshot, group_goal(goal, (), ()))):
         return
     known = (tuple(name for name in group if name in snapshot.node_by_name) for group in groups)
     left = tuple(filter(None, known))

@@ -10,15 +10,15 @@ from trimtab.control.rolling.bending import bent_by
 from trimtab.control.rolling.command import Command, exit_code
 from trimtab.control.rolling.health import absent, absent_inside, ailments, await_health, inner_ailments
 from trimtab.control.rolling.record import Nodes, Record, Store
-from trimtab.control.verdict import staying
+from trimtab.model.cause_text import causes_text
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text, listed
+from trimtab.planning.removal import why_not_remove
 from trimtab.planning.rules import state_text
-from trimtab.planning.vacating.rolling import Step, next_step
-from trimtab.planning.vacating.votes import why_needed
+from trimtab.planning.vacating.rolling import Step, next_step, removal_of
 
 REPLANNING_PAUSE = 10
 ASK = "--rerun runs it again, and --mark-done goes on without that"
@@ -147,10 +147,10 @@ class _Roller:
 
     def _run_command(self) -> None:
         context, snapshot = self._context, self._look()
-        if guests := [w for w in staying(snapshot, self._group) if w.running or w.id not in self._shut_down]:
-            raise Halt(f"{listed(each.label for each in guests)} arrived after the drain")
-        if reason := why_needed(snapshot, self._group, self._orders.goal.relax):
-            raise Halt(reason)
+        left = tuple(w for w in snapshot.workloads if w.running or w.id not in self._shut_down)
+        removal = removal_of(self._orders.goal, self._group)
+        if causes := why_not_remove(replace(snapshot, workloads=left), replace(removal, failover=0)):
+            raise Halt(causes_text(causes))
         context.patiently(context.turn.confirm)
         if context.stop.requested:
             raise Halt(context.stop.reason)

@@ -7,7 +7,7 @@ from trimtab.model.load import compared_loads
 from trimtab.model.snapshot import Workload
 from trimtab.model.wording import amount_text, listed, number_text
 from trimtab.planning.explaining.ground import size_of
-from trimtab.planning.explaining.obstacles import Survey
+from trimtab.planning.explaining.obstacles import Obstacles, Survey
 from trimtab.planning.explaining.ties import Bundle, Ties, narrowed
 from trimtab.planning.problems import why_held
 from trimtab.planning.search.arrays import Floats
@@ -57,13 +57,17 @@ class Extremes:
             group = listed((f"rule {rule.name}" for rule in self._giant.rules), most=2)
             who = f"the group of {group}" if group else self._giant.members[0].label
             return f"{who} alone takes {share:.0f}% of {high}"
-        if obstacles := str(Survey(self._ties).of_smallest(self._free, ground.among((low,)))):
+        if obstacles := str(self.obstacles()):
             return obstacles
         smallest = self._size(self._free[-1])
         return (
             f"the least that can leave {high} is {amount_text(self._dimension[1], smallest)}, "
             f"or {number_text(smallest / point)}% of it"
         )
+
+    def obstacles(self) -> Obstacles:
+        """Of the easiest move from the fullest node to the emptiest."""
+        return Survey(self._ties).of_smallest(self._free, self._ground.among((self._low,)))
 
     def _spreads(self, held: Floats) -> Floats:
         """For each node: the least spread that there can be if it holds at least this much."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.snapshot import Node, Pin, Snapshot, Workload
+from trimtab.model.snapshot import Ceilings, Node, Pin, Snapshot, Workload
 from trimtab.model.wording import amount_text, counted, listed
+from trimtab.planning.ceilings import for_restarts
 from trimtab.planning.problems import FAILED, assumed_restarts, has_failed
 from trimtab.planning.scope import find_node
 
@@ -56,13 +57,8 @@ def with_failures(snapshot: Snapshot, written: Collection[str]) -> Snapshot:
     down = {each.id for each in lost if not each.running}
     workloads = (_after_failure(each, failed) for each in snapshot.workloads if each.id not in down)
     rules = (rule.without(down) for rule in snapshot.rules)
-    return replace(
-        snapshot,
-        nodes=tuple(nodes),
-        workloads=tuple(workloads),
-        rules=tuple(rules),
-        warnings=(*snapshot.warnings, *_failure_notes(failed, lost)),
-    )
+    after = replace(snapshot, nodes=tuple(nodes), workloads=tuple(workloads), rules=tuple(rules))
+    return replace(for_restarts(after), warnings=(*snapshot.warnings, *_failure_notes(failed, lost)))
 
 
 def restarted(snapshot: Snapshot) -> Snapshot:
@@ -115,16 +111,26 @@ def _typical(snapshot: Snapshot) -> Node:
 
 
 def _copy(model: Node, new: NewNode) -> Node:
-    """Limits keep their ratio to capacity."""
+    """Limits and ceilings keep their ratio to capacity."""
     scale = {name: size / old for name, size in new.capacity.items() if (old := model.capacity.get(name))}
+
+    def scaled(bounds: Mapping[str, float]) -> dict[str, float]:
+        return {name: most * scale.get(name, 1) for name, most in bounds.items()}
+
+    ceilings = model.ceilings
+    if ceilings:
+        mark = ceilings.overcommitted_above
+        ceilings = Ceilings(
+            optional=scaled(ceilings.optional),
+            drain=scaled(ceilings.drain),
+            overcommitted_above=mark and mark * scale.get("memory", 1),
+        )
     return Node(
         name=new.name,
         capacity={**model.capacity, **new.capacity},
         overhead={name: amount or 0.0 for name, amount in model.overhead.items()},
-        limits={
-            mode: {name: limit * scale.get(name, 1) for name, limit in limits.items()}
-            for mode, limits in model.limits.items()
-        },
+        limits={mode: scaled(limits) for mode, limits in model.limits.items()},
+        ceilings=ceilings,
         labels={key: new.name if value == model.name else value for key, value in model.labels.items()},
     )
 

@@ -10,10 +10,10 @@ from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import listed, owner_names, suggestion
 from trimtab.planning.explaining.trial import Option, Trial
-from trimtab.planning.gate import gated
 from trimtab.planning.groups import linked
 from trimtab.planning.problems import why_held
 from trimtab.planning.scope import find_node, scoped
+from trimtab.planning.threshold import gated
 
 ROUNDING = 1e-6  # of a plan's spreads
 NOT_JUDGED = "failover headroom is not judged here, unless --to names the node"

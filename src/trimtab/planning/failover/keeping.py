@@ -14,8 +14,8 @@ from trimtab.planning.failover.stage import Stage
 from trimtab.planning.failover.survey import Lack, smallest
 from trimtab.planning.failover.telling import if_failed
 from trimtab.planning.ordering import Schedule, order
+from trimtab.planning.reachable import Solved
 from trimtab.planning.scope import scoped
-from trimtab.planning.solving import Solved
 
 MOST_ROUNDS = 16
 MOST_RESERVATIONS = 4  # searches with ever more room reserved, in one round

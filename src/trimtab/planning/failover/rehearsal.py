@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.ceilings import for_restarts
 from trimtab.planning.failover.outage import Failure
 
 
@@ -24,4 +25,5 @@ def as_drain(scoped: Snapshot, real: Snapshot, failure: Failure) -> tuple[Snapsh
     down = lost - restarting
     rules = [rule.without(down if rule.strict else lost) for rule in real.rules]
     nodes = tuple(replace(node, state="maintenance") if node.name in failure else node for node in real.nodes)
-    return replace(scoped, nodes=nodes, workloads=tuple(workloads), rules=tuple(rules)), restarting
+    drain = replace(scoped, nodes=nodes, workloads=tuple(workloads), rules=tuple(rules))
+    return for_restarts(drain), restarting

@@ -10,10 +10,11 @@ from trimtab.planning.budget import cut_to_budget, fits
 from trimtab.planning.failover.outage import Failure
 from trimtab.planning.failover.survey import Survey, survey
 from trimtab.planning.ordering import Schedule
+from trimtab.planning.reachable import Solved
 from trimtab.planning.search.duties import undone
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import Problem, build_problem
-from trimtab.planning.solving import Solved, solve
+from trimtab.planning.solving import solve
 
 SEARCH_SHARE = 0.6  # of the time left: what a search finds must still be checked, and perhaps replaced
 

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trimtab.model.snapshot import Node, Snapshot, Workload
+from trimtab.planning.quorum import quorums_of, votes_of
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,11 +45,12 @@ def with_role(inner: Snapshot, role: str) -> list[Node]:
     return [node for node in inner.nodes if node.machine and role in node.machine.roles]
 
 
-def costs_quorum(hosts: Snapshot, inner: Snapshot, lost: Collection[str]) -> bool:
-    """Whether these nodes include a voter that is up, and no majority is up without them."""
-    voters = {node.name for node in with_role(inner, "voter")}
-    up = voters & nodes_up(hosts, inner)
-    return not up.isdisjoint(lost) and 2 * len(up.difference(lost)) <= len(voters)
+def as_it_runs(hosts: Snapshot, inner: Snapshot, stopped: Collection[str] = ()) -> Snapshot:
+    """The inner cluster, with those nodes counted as down whose guests are, and these `stopped` ones."""
+    down = {*stopped, *(inner.node_by_name.keys() - nodes_up(hosts, inner))}
+    quorums = (replace(each, down=tuple(down.union(each.down))) for each in quorums_of(inner))
+    daemon_sets = (replace(each, down=tuple(down.union(each.down))) for each in inner.daemon_sets or ())
+    return replace(inner, quorums=tuple(quorums), daemon_sets=tuple(daemon_sets))
 
 
 def losses(hosts: Snapshot, inner: Snapshot) -> dict[str, Loss]:
@@ -58,12 +60,12 @@ def losses(hosts: Snapshot, inner: Snapshot) -> dict[str, Loss]:
     for owner, replicas in services(hosts, inner).items():
         if len(places := {host_of.get(replica.node) for replica in replicas}) == 1:
             whole[places.pop(), len(replicas) > 1].append(owner)
-    found = {}
+    found, quorums = {}, votes_of(as_it_runs(hosts, inner))
     for host in hosts.node_by_name:
         nodes = tuple(name for name, place in host_of.items() if place == host)
         found[host] = Loss(
             nodes=nodes,
-            quorum=costs_quorum(hosts, inner, nodes),
+            quorum=any(votes.is_lost_with(nodes) for votes in quorums),
             services=tuple(whole[host, True]),
             lone_replicas=tuple(whole[host, False]),
         )

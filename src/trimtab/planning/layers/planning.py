@@ -10,6 +10,7 @@ from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Rule, Snapshot
 from trimtab.planning.layers.joining import REPLICAS, is_inferred, is_settled, seen_from
 from trimtab.planning.layers.losses import guests_by_node, losses, services
+from trimtab.planning.removal import relaxable
 from trimtab.planning.scope import find_node
 
 Planner = Callable[[Snapshot, Goal], Plan]
@@ -119,6 +120,9 @@ class Layers:
         its_goal = replace(
             inner_goal(goal, inner, level=self.level_inner),
             drain=drain,
+            ceiling=goal.ceiling,
+            # What a person accepts of the hosts, they have not accepted of the cluster inside.
+            relax=() if goal.drain else tuple(name for name in goal.relax if name in relaxable(inner)),
             max_moves=None if goal.max_moves is None else max(goal.max_moves - len(plan.moves), 0),
             max_cost=None if goal.max_cost is None else max(goal.max_cost - plan.cost, 0),
         )

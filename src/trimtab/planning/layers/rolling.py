@@ -23,7 +23,7 @@ def as_overhead(
 
     A node's guest that can neither leave nor be shut down gets the reason for both.
     """
-    goal = group_goal(snapshot, asked, (), ())
+    goal = group_goal(asked, (), ())
     in_scope = scoped(snapshot, goal)
     down: dict[str, Workload] = {}
     spared: dict[str | None, str] = {}

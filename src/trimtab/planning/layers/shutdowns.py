@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from trimtab.model.cause_text import causes_text
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.layers.joining import is_settled
-from trimtab.planning.layers.losses import costs_quorum, guests_by_node
+from trimtab.planning.layers.losses import as_it_runs, guests_by_node
 from trimtab.planning.layers.planning import stuck_nodes
-
-QUORUM = "the inner cluster would be left without a quorum"
+from trimtab.planning.removal import Removal, why_not_remove
 
 
 def with_shutdowns(snapshot: Snapshot, plan: Plan, *, asked: bool, own: str | None) -> Plan:
@@ -18,16 +18,20 @@ def with_shutdowns(snapshot: Snapshot, plan: Plan, *, asked: bool, own: str | No
         return plan
     guests, fates, down = guests_by_node(snapshot, snapshot.inner), {}, list[str]()
     blocked = any(entry.node in plan.inner.goal.drain for entry in plan.inner.undrained)
-    for node in stuck_nodes(snapshot, snapshot.inner, plan):
+    stuck = stuck_nodes(snapshot, snapshot.inner, plan)
+    # The hosts can go only if all of these do, so none goes down unless all may.
+    causes = why_not_remove(as_it_runs(snapshot, snapshot.inner), Removal(nodes=tuple(stuck), asked=True))
+    refusals = [cause for cause in causes if not cause.means_not_empty]
+    for node in stuck:
         guest = guests[node]
         if blocked:
             fate = f"its node {node} cannot be drained, so it keeps running"
+        elif refusals:
+            fate = f"it keeps running, as {causes_text(refusals)}"
         elif not asked:
             fate = f"its node {node} gets drained, and `trimtab drain --shut-down` would also stop it"
         elif _is_own(guest, own):
             fate = f"its node {node} gets drained, but it keeps running, as trimtab runs in it"
-        elif costs_quorum(snapshot, snapshot.inner, [*down, node]):
-            fate = f"its node {node} gets drained, but it keeps running, as {QUORUM}"
         else:
             fate = f"its node {node} gets drained, and `trimtab drain` then shuts it down"
             down.append(node)
@@ -59,7 +63,5 @@ def why_keep_running(
         return f"it is on {guest.node} now"
     if not is_settled(guest):
         return guest.reason or "it is moving"
-    if any(workload.node == node for workload in snapshot.inner.workloads):
-        return f"its node {node} is not empty"
-    lost = [node, *(nodes[other] for other in down if other in nodes)]
-    return QUORUM if costs_quorum(snapshot, snapshot.inner, lost) else None
+    inner = as_it_runs(snapshot, snapshot.inner, [nodes[other] for other in down if other in nodes])
+    return causes_text(why_not_remove(inner, Removal(nodes=(node,), asked=True))) or None

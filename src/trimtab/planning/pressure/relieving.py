@@ -81,7 +81,7 @@ class _Relief:
         after = scoped(snapshot, goal).with_placement(duties.destinations)
         left = {move.source for move in duties.moves}
         touched = left | {move.target for move in duties.moves}
-        for source in () if goal.bring_back else heat.sources():
+        for source in () if goal.bring_back or goal.only_drains else heat.sources():
             if source.node.name in left:
                 continue
             found = choose(after, heat, source, touched, self._veto)

@@ -5,41 +5,47 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from random import Random
 
+from trimtab.model.cause_text import causes_text
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed, number_text
+from trimtab.planning.ceilings import is_uncommitted
+from trimtab.planning.removal import Allowance, Removal, allowances, why_not_remove
 from trimtab.planning.scope import scoped
-from trimtab.planning.vacating.picking import Cap, Nodes, Picker
-from trimtab.planning.vacating.votes import votes_of, without_quorums
+from trimtab.planning.vacating.picking import Nodes, Picker
 
 USUAL_FILL = 80
 MOST_ROUNDS = 3
+MOST_EXPLAINED = 20  # of the nodes that stay on
 
 
 def plan_consolidation(observed: Snapshot, asked: Goal, plan_for: Callable[[Goal], Plan]) -> Plan:
     """The plan's goal is the drain that was chosen, so that a new plan after a setback picks no others."""
     fill = USUAL_FILL if asked.fill is None else asked.fill
-    goal = replace(asked, consolidate=False, fill=fill, balance=(), threshold=None, pressure=None)
-    goal = without_quorums(observed, goal)
+    goal = replace(asked, consolidate=False, fate="switched-off", fill=fill, ceiling=asked.fill)
+    goal = replace(goal, balance=(), threshold=None, pressure=None)
     snapshot = scoped(observed, goal)
-    caps = list(_caps(snapshot, asked))
+    terms = replace(Removal.of_drain(snapshot, goal), nodes=tuple(snapshot.node_by_name))
+    caps = [*allowances(snapshot, terms), *_budgets(snapshot, asked)]
     picker, after = Picker(snapshot, goal), snapshot
     best: tuple[Nodes, Plan] | None = None
-    for _ in range(MOST_ROUNDS):  # on its own result too, as the user's next plan would
+    for _ in range(
+        0 if snapshot.hidden else MOST_ROUNDS
+    ):  # on its own result too, as the user's next plan would
         wanted = _spared(picker if after is snapshot else Picker(after, goal), caps, goal.seed)
-        found = _emptied(wanted, goal, picker, plan_for) if not best or len(wanted) > len(best[0]) else None
+        found = _emptied(wanted, goal, plan_for) if not best or len(wanted) > len(best[0]) else None
         if not found or (best and len(found[0]) <= len(best[0])):
             break
         best, after = found, snapshot.with_placement(found[1].destinations)
     nodes, plan = best or ((), plan_for(replace(goal, fill=None)))
     plan = naming(plan, [name for name in snapshot.node_by_name if name in nodes])
-    return replace(plan, verdict=f"{plan.verdict}; {_why_no_more(snapshot, asked, nodes, fill)}")
+    return replace(plan, verdict=f"{plan.verdict}; {_why_no_more(snapshot, goal, nodes)}")
 
 
 def naming(plan: Plan, nodes: Collection[str]) -> Plan:
     """A plan that drains these nodes, told as the consolidation that it is."""
-    emptied = {*nodes} - {entry.node for entry in plan.undrained}
+    emptied = set() if _is_barred(plan) else {*nodes} - {entry.node for entry in plan.undrained}
 
     def told(move: Move) -> Move:
         reason = move.reason.replace(f"{move.source} is in maintenance", f"{move.source} can be spared", 1)
@@ -54,15 +60,17 @@ def naming(plan: Plan, nodes: Collection[str]) -> Plan:
     )
 
 
-def _caps(snapshot: Snapshot, goal: Goal) -> Iterator[Cap]:
-    for votes in votes_of(snapshot, goal.relax):
-        if not votes.relaxed:
-            yield Cap(dict.fromkeys(votes.up, 1), votes.spare)
+def _is_barred(plan: Plan) -> bool:
+    """What is terminating will go by itself."""
+    return any(cause.kind != "terminating" for cause in plan.causes or ())
+
+
+def _budgets(snapshot: Snapshot, goal: Goal) -> Iterator[Allowance]:
     closed = [node.name for node in snapshot.nodes if node.state == "maintenance"]
     heads = Counter(each.node for each in snapshot.workloads)
     for weights, most in ((heads, goal.max_moves), (_costs(snapshot), goal.max_cost)):
         if most is not None:
-            yield Cap(dict(weights), max(most - sum(weights[name] for name in closed), 0))
+            yield Allowance(dict(weights), max(most - sum(weights[name] for name in closed), 0))
 
 
 def _costs(snapshot: Snapshot) -> dict[str, float]:
@@ -72,11 +80,11 @@ def _costs(snapshot: Snapshot) -> dict[str, float]:
     return costs
 
 
-def _spared(picker: Picker, caps: list[Cap], seed: int) -> Nodes:
+def _spared(picker: Picker, caps: list[Allowance], seed: int) -> Nodes:
     """The most nodes; of those, with the fewest restarts, and then the cheapest to empty."""
     snapshot = picker.room.snapshot
     costs, restarts = _costs(snapshot), Counter(each.node for each in snapshot.workloads if each.downtime)
-    held = {each.node for each in snapshot.workloads if not each.movable} | snapshot.unmeasured
+    held = _held(snapshot) | snapshot.unmeasured
     names = [n.name for n in snapshot.nodes if n.state in ("online", "cordoned") and n.name not in held]
     by_cost = sorted(names, key=lambda name: (restarts[name], costs[name]))
     by_size = sorted(by_cost, key=lambda name: snapshot.node_by_name[name].capacity.get("memory", 0))
@@ -88,28 +96,44 @@ def _spared(picker: Picker, caps: list[Cap], seed: int) -> Nodes:
     )
 
 
-def _emptied(
-    nodes: Nodes, goal: Goal, picker: Picker, plan_for: Callable[[Goal], Plan]
-) -> tuple[Nodes, Plan] | None:
-    """The planner has the last word. Ever more nodes are given up until it agrees."""
+def _held(snapshot: Snapshot) -> set[str]:
+    """The nodes with a workload that only a real drain would move, or not even that."""
+    return {each.node for each in snapshot.workloads if not each.may_leave_to_save}
+
+
+def _emptied(nodes: Nodes, goal: Goal, plan_for: Callable[[Goal], Plan]) -> tuple[Nodes, Plan] | None:
+    """The planner and the gate have the last word. Ever more nodes are given up until they agree."""
     step = 1
     while nodes:
         plan = plan_for(replace(goal, drain=(*goal.drain, *nodes)))
-        if not (objections := picker.headroom.objections(plan)):
+        stuck = {entry.node for entry in plan.undrained if entry.node in plan.goal.drain}
+        if not (stuck or _is_barred(plan)):
             return nodes, plan
-        stuck = {entry.node for entry in objections if entry.purpose == "drain"}
         kept = max(len(nodes) - step, 0)
         nodes, step = tuple(name for name in nodes if name not in stuck)[:kept], 2 * step
     return None
 
 
-def _why_no_more(snapshot: Snapshot, goal: Goal, nodes: Nodes, fill: float) -> str:
-    for votes in votes_of(snapshot, goal.relax):
-        if votes.up and not votes.relaxed and len({*votes.up} & {*nodes}) == votes.spare:
-            return str(votes)
-    held = sorted({each.node for each in snapshot.workloads if not each.movable})
-    bounds = [f"a fill of {number_text(fill)}%", "the rules"]
-    bounds += ["failover headroom"] * bool(goal.failover)
-    bounds += ["the budget"] * goal.has_budget
-    fixed = f", and what may not move keeps {listed(held)} on" if held else ""
-    return f"no way was found to spare more within {listed(bounds)}{fixed}"
+def _why_no_more(snapshot: Snapshot, goal: Goal, nodes: Nodes) -> str:
+    """What the gate says against each further node, and then what else may keep them on."""
+    others = [node.name for node in snapshot.nodes if node.state == "online" and node.name not in nodes]
+    terms = replace(Removal.of_drain(snapshot, goal), failover=0)
+    barred = {
+        name: [
+            cause
+            for cause in why_not_remove(snapshot, replace(terms, nodes=(*nodes, name)))
+            if cause.kind not in ("workloads", "terminating")
+        ]
+        for name in others[:MOST_EXPLAINED]
+    }
+    firsts = {(cause.kind, cause.subjects): cause for causes in reversed(barred.values()) for cause in causes}
+    clauses = [f"no more can go, as {causes_text(firsts.values())}"] if firsts else []
+    if not (barred and all(barred.values())):
+        bounds = [f"a fill of {number_text(goal.fill or 0)}%", "the rules"]
+        bounds += ["the memory that guests were given"] * is_uncommitted(snapshot)
+        bounds += ["failover headroom"] * bool(goal.failover)
+        bounds += ["the budget"] * goal.has_budget
+        held = sorted(_held(snapshot))
+        fixed = f", and what may not move keeps {listed(held)} on" if held else ""
+        clauses.append(f"no way was found to spare more within {listed(bounds)}{fixed}")
+    return "; ".join(clauses)

@@ -5,7 +5,8 @@ from random import Random
 
 import numpy as np
 
-from trimtab.planning.vacating.picking import Cap, Nodes, Picker
+from trimtab.planning.removal import Allowance
+from trimtab.planning.vacating.picking import Nodes, Picker
 
 # Moves per workload above which a further group is the lesser evil. Rules add a little that sums do not show.
 MOST_MOVES = 1.25
@@ -15,7 +16,7 @@ MOST_JOINS = 2  # groups that a small one is tried with
 
 
 class Grouping:
-    def __init__(self, picker: Picker, caps: Sequence[Cap]) -> None:
+    def __init__(self, picker: Picker, caps: Sequence[Allowance]) -> None:
         self._picker, self._caps, room = picker, caps, picker.room
         self._heads = {name: len(room.running_on.get(name, ())) for name in room.number}
         common = 2 * np.count_nonzero(room.need, axis=0) >= max(len(room.need), 1)
@@ -33,7 +34,9 @@ class Grouping:
         found, alone = [], [(name,) for name in loners]
         for first_order, order in self._orders(nodes, seed):
             for share in FIRST_SHARES:
-                light = self._picker.most_of(first_order, [*self._caps, Cap(self._heads, share * guests)])
+                light = self._picker.most_of(
+                    first_order, [*self._caps, Allowance(self._heads, share * guests)]
+                )
                 first = [light or (first_order[0],)] if nodes else []
                 rest = [*self._split([name for name in order if name not in first[0]])]
                 splits = [first + rest, *self._with_smallest_joined(first + rest)]

@@ -1,7 +1,6 @@
 """Picks as many nodes as it can that could all be empty at once. A packing of their workloads proves it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache
 from itertools import count
 
@@ -10,26 +9,21 @@ import numpy as np
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.ceilings import with_ceilings_as_limits
+from trimtab.planning.failover.losing import lost_without
 from trimtab.planning.failover.outage import Outage
 from trimtab.planning.failover.room import Room
+from trimtab.planning.removal import Allowance
 from trimtab.planning.rules import pins_of
 from trimtab.planning.search.arrays import Flags, Floats, Ints
-from trimtab.planning.vacating.headroom import Headroom
 from trimtab.planning.vacating.spilling import Spilling, filled, room_to_leave
 
 Nodes = tuple[str, ...]
 
 REFILLS = 2  # times that others may take the place of nodes that did not work out
 SMALL = 64  # nodes: with more, sums alone judge the headroom without a few of them
+HARDEST = 64  # failures that are tried for a set of nodes that is only a candidate
 EFFORT, MOST_TRIES = 8_000, 16
-
-
-@dataclass(frozen=True, slots=True)
-class Cap:
-    """The weights of the picked nodes may add up to this much."""
-
-    weights: Mapping[str, float]
-    most: float
 
 
 class Sums:
@@ -49,9 +43,9 @@ class Sums:
 class Picker:
     def __init__(self, snapshot: Snapshot, goal: Goal) -> None:
         """`snapshot` is scoped to the goal."""
-        self.headroom, self._failover = Headroom(snapshot, goal.failover), goal.failover
+        self._snapshot, self._failover = snapshot, goal.failover
         self._closed = tuple(node.name for node in snapshot.nodes if node.state == "maintenance")
-        self.room = room_to_leave(filled(snapshot, goal))
+        self.room = room_to_leave(with_ceilings_as_limits(filled(snapshot, goal), "drain"))
         self.sums = Sums(self.room, self._closed)
         self._reserve = Sums(Room(snapshot), self._closed) if goal.failover else None
         self._havens = self._pinned_sets()
@@ -77,7 +71,7 @@ class Picker:
             if each.node == node
         ] or [Unresolved(node=node, reason=f"the other nodes could not do without it{hint}", purpose="drain")]
 
-    def most_of(self, candidates: Sequence[str], caps: Sequence[Cap]) -> Nodes:
+    def most_of(self, candidates: Sequence[str], caps: Sequence[Allowance]) -> Nodes:
         """The earlier ones go first. They may hold no workload that cannot move."""
         for attempt in count():
             picked = self._by_sums(candidates, caps)
@@ -90,7 +84,7 @@ class Picker:
             candidates = [n for n in (candidates if attempt < REFILLS else picked) if n not in dropped]
         return picked
 
-    def _by_sums(self, candidates: Sequence[str], caps: Sequence[Cap]) -> Nodes:
+    def _by_sums(self, candidates: Sequence[str], caps: Sequence[Allowance]) -> Nodes:
         picked: list[int] = []
         staying = self.room.open.copy()
         spare, havens = self.sums.spare, self._havens.sum(axis=1)
@@ -125,7 +119,8 @@ class Picker:
             return self._homes(outage, where, picked) or picked
         nodes = len(self.room.number)
         if self._failover and (nodes <= SMALL or 20 * len(picked) > nodes):
-            return () if self.headroom.is_kept(picked, outage.destinations(where)) else picked
+            after = self._snapshot.with_placement(outage.destinations(where))
+            return picked if lost_without(picked, after, self._failover, self._snapshot, HARDEST) else ()
         return ()
 
     def _homes(self, outage: Outage, where: Ints, picked: Nodes) -> Nodes:

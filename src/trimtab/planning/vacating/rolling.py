@@ -1,20 +1,21 @@
 """Plans a roll: which nodes are emptied together, in what order, and which cannot be."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from trimtab.model.cause import Cause
+from trimtab.model.cause_text import cause_text
 from trimtab.model.goal import Goal
-from trimtab.model.plan import Plan, Unresolved
+from trimtab.model.plan import Plan, Purpose, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
 from trimtab.planning.planner import make_plan
+from trimtab.planning.removal import Allowance, Removal, allowances, why_not_remove
 from trimtab.planning.rules import state_text, why_fixed
 from trimtab.planning.scope import scoped
 from trimtab.planning.vacating.grouping import Grouping
-from trimtab.planning.vacating.headroom import Headroom
-from trimtab.planning.vacating.picking import Cap, Nodes, Picker
-from trimtab.planning.vacating.votes import votes_of, why_needed, without_quorums
+from trimtab.planning.vacating.picking import Nodes, Picker
 
 USUAL_FILL = 95  # it lasts only while a group is away, and yields where even one node could not go otherwise
 OUT = ("offline", "maintenance")  # of service
@@ -39,13 +40,14 @@ class Step:
     objections: list[Unresolved]  # if there are any, it must not be carried out
 
 
-def group_goal(snapshot: Snapshot, goal: Goal, groups: Sequence[Nodes], done: Nodes) -> Goal:
+def group_goal(goal: Goal, groups: Sequence[Nodes], done: Nodes) -> Goal:
     """Empties the first of `groups`, and no more. Until a node is done, the last group is the best place."""
     return replace(
-        without_quorums(snapshot, goal),
+        goal,
         drain=groups[0] if groups else (),
         prefer=done or (groups[-1] if len(groups) > 1 else ()),
         fill=USUAL_FILL if goal.fill is None else goal.fill,
+        ceiling=goal.fill if (goal.fill or 0) > USUAL_FILL else None,
         balance=(),
         threshold=None,
         pressure=None,
@@ -56,20 +58,21 @@ def group_goal(snapshot: Snapshot, goal: Goal, groups: Sequence[Nodes], done: No
     )
 
 
+def removal_of(goal: Goal, group: Nodes) -> Removal:
+    return Removal(nodes=group, relax=goal.relax, failover=goal.failover)
+
+
 def next_step(
     snapshot: Snapshot, goal: Goal, groups: tuple[Nodes, ...], done: Nodes, plan_for: Callable[[Goal], Plan]
 ) -> Step:
     """Plans the drain of the first group. One that no longer fits is halved, unless its drain has begun."""
-    group, wanted = groups[0], group_goal(snapshot, goal, groups, done)
+    group, wanted = groups[0], group_goal(goal, groups, done)
     may_halve = len(group) > 1 and all(snapshot.node_by_name[name].state not in OUT for name in group)
-    plan, objections = Plan(waves=()), []
-    if reason := why_needed(snapshot, group, goal.relax):
-        objections = [Unresolved(node=name, reason=reason, purpose="drain") for name in group]
-    else:
-        headroom = Headroom(snapshot, goal.failover)
+    plan, objections = Plan(waves=()), _barring(snapshot, goal, group)
+    if not objections:
         for fill in (wanted.fill, min((wanted.fill or 0) + DRIFT, 100) if may_halve else None):
             plan = plan_for(replace(wanted, fill=fill))
-            if not (objections := headroom.objections(plan)):
+            if not (objections := _objections(snapshot, plan)):
                 break
     if objections and may_halve:
         half = len(group) // 2
@@ -78,31 +81,59 @@ def next_step(
 
 
 def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: int | None = None) -> Roll:
-    goal = group_goal(observed, asked, (), ())
+    goal = group_goal(asked, (), ())
     snapshot = scoped(observed, goal)
     wanted = [node for node in snapshot.nodes if node.name in nodes]
     left_out = {node.name: state_text(node) for node in wanted if node.state in OUT}
     names = [node.name for node in wanted if node.name not in left_out]
-    blocked = list(_held(snapshot, names, asked.relax))
+    blocked = list(_held(snapshot, names, asked))
     held, picker = {entry.node for entry in blocked}, Picker(snapshot, goal)
     sociable = [name for name in names if name not in held and picker.can_go_alone(name)]
     doubtful = [name for name in names if name not in held and name not in sociable]
     blocked += _unable(observed, replace(goal, fill=None), doubtful)
     loners = [name for name in doubtful if all(entry.node != name for entry in blocked)]
 
-    caps = [Cap(dict.fromkeys(votes.up, 1), votes.spare) for votes in votes_of(snapshot, asked.relax)]
-    grouping = Grouping(picker, [*caps, Cap(dict.fromkeys(names, 1), at_once or len(names))])
+    caps = allowances(snapshot, removal_of(asked, tuple(names)))
+    grouping = Grouping(picker, [*caps, Allowance(dict.fromkeys(names, 1), at_once or len(names))])
     position = picker.room.number.__getitem__
     groups = tuple(tuple(sorted(each, key=position)) for each in grouping.best(sociable, loners, goal.seed))
     verdict = _verdict(snapshot, groups, grouping.moves(groups), blocked)
     return Roll(verdict=verdict, groups=groups, blocked=tuple(blocked), left_out=left_out)
 
 
-def _held(snapshot: Snapshot, names: Sequence[str], relax: Collection[str]) -> Iterator[Unresolved]:
-    if any(not votes.spare for votes in votes_of(snapshot, relax)):
-        for name in names:
-            if reason := why_needed(snapshot, [name], relax):
-                yield Unresolved(node=name, reason=reason, purpose="drain", proven=True)
+def _barring(snapshot: Snapshot, goal: Goal, group: Nodes) -> list[Unresolved]:
+    """What the gate has against these nodes, wherever their workloads go."""
+    causes = why_not_remove(snapshot, replace(removal_of(goal, group), failover=0))
+    return _entries(cause for cause in causes if cause.kind not in ("workloads", "terminating"))
+
+
+def _objections(snapshot: Snapshot, plan: Plan) -> list[Unresolved]:
+    """Those who would stay on the nodes that the plan drains, or else the headroom that it would lose."""
+    running = (entry for entry in plan.undrained if entry.workload not in (plan.shutdowns or ()))
+    if staying := [entry for entry in running if entry.node in plan.goal.drain]:
+        return staying
+    causes = why_not_remove(snapshot, removal_of(plan.goal, plan.goal.drain), plan.destinations)
+    return _entries([cause for cause in causes if cause.kind == "headroom"][:1])
+
+
+def _entries(causes: Iterable[Cause]) -> list[Unresolved]:
+    entries = []
+    for cause in causes:
+        is_headroom = cause.kind == "headroom"
+        reason = cause_text(cause) + " (--failover 0 accepts that)" * is_headroom
+        purpose: Purpose = "failover" if is_headroom else "drain"
+        entries += [
+            Unresolved(node=name, reason=reason, purpose=purpose, proven=not is_headroom)
+            for name in cause.nodes
+        ]
+    return entries
+
+
+def _held(snapshot: Snapshot, names: Sequence[str], goal: Goal) -> Iterator[Unresolved]:
+    caps = allowances(snapshot, removal_of(goal, tuple(names)))
+    for name in names:
+        if snapshot.hidden or any(cap.weights.get(name, 0) > cap.most for cap in caps):
+            yield from _barring(snapshot, goal, (name,))
     draining = {name: replace(snapshot.node_by_name[name], state="maintenance") for name in names}
     for each in snapshot.workloads:
         if each.node in draining and (reason := why_fixed(each, draining[each.node])):
@@ -121,9 +152,7 @@ def _unable(observed: Snapshot, goal: Goal, names: Sequence[str]) -> Iterator[Un
         if (plans_left := plans_left - 1) < 0:
             yield from picker.stranded(name)
             continue
-        objections = picker.headroom.objections(make_plan(observed, replace(goal, drain=(name,))))
-        staying = [entry for entry in objections if entry.purpose == "drain"]
-        yield from staying or [replace(entry, node=name) for entry in objections[:1]]
+        yield from _objections(observed, make_plan(observed, replace(goal, drain=(name,))))
 
 
 def _verdict(snapshot: Snapshot, groups: Sequence[Nodes], moves: float, blocked: Sequence[Unresolved]) -> str:

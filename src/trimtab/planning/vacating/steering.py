@@ -8,6 +8,7 @@ import numpy as np
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Pin, Snapshot, Workload
+from trimtab.planning.ceilings import may_fit_uncommitted, with_ceilings_as_limits, without_overcommit
 from trimtab.planning.search.arrays import Ints
 from trimtab.planning.search.duties import shortfall_of
 from trimtab.planning.search.problem import Problem
@@ -22,7 +23,7 @@ def steered(snapshot: Snapshot, goal: Goal) -> Snapshot:
     if not goal.prefer:
         return snapshot
     leaving = tuple(node.name for node in snapshot.nodes if node.state == "maintenance")
-    found, preferred = packed(_with_firm_wishes(snapshot), goal.prefer), set(goal.prefer)
+    found, preferred = packed(_with_firm_wishes(_gently(snapshot)), goal.prefer), set(goal.prefer)
     pin = Pin(nodes=PREFERRED, reason="it is to move only once")
     workloads = (
         replace(each, pins=(*each.pins, pin)) if found.get(each.id) in preferred else each
@@ -57,6 +58,12 @@ def unless_it_harms(goal: Goal, plan_for: Callable[[Goal], Plan]) -> Plan:
     if any(harm(plan)):
         plan = min(plan, plan_for(replace(goal, prefer=())), key=harm)
     return plan
+
+
+def _gently(snapshot: Snapshot) -> Snapshot:
+    """So that no pin of ours fills or overcommits a node that the drain alone would spare."""
+    bounded = with_ceilings_as_limits(snapshot, "drain")
+    return without_overcommit(bounded) if may_fit_uncommitted(snapshot) else bounded
 
 
 def _with_firm_wishes(snapshot: Snapshot) -> Snapshot:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 
-from trimtab.config.settings import NodeSettings
+from trimtab.config.settings import Settings
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Mode, Node, NodeState, Workload
 from trimtab.model.wording import amount_text, suggestion
@@ -18,9 +18,10 @@ GUEST_CONTENT = frozenset({"images", "rootdir"})
 
 
 class Nodes:
-    def __init__(self, reading: Reading, settings: NodeSettings, workloads: Mapping[str, Workload]) -> None:
+    def __init__(self, reading: Reading, whole: Settings, workloads: Mapping[str, Workload]) -> None:
         self._reading = reading
-        self._settings = settings
+        self._settings = settings = whole.nodes
+        self._moves = whole.moves
         self._workloads = workloads
         self._warnings: list[str] = []
         self._recorded = recorded_nodes(reading.pools)
@@ -79,6 +80,8 @@ class Nodes:
         elif state != "offline" and None in overhead.values():
             self._warnings.append(f"{name} or a guest on it reports no statistics, so it takes no guests")
         labels = self._labels.get(name, {})
+        # With nodes.overcommit.memory the operator has said how much is too much, and that is a limit.
+        mark = capacity.get("memory") if self._settings.overcommit.memory is None else None
         return Node(
             name=name,
             state=state,
@@ -86,6 +89,7 @@ class Nodes:
             capacity=capacity,
             overhead=overhead,
             limits=dict(limits),
+            ceilings=self._moves.ceilings(capacity, mark),
             labels=labels,
             pressure=self._reading.stalls.nodes.get(name) or None,
         )

@@ -1,7 +1,7 @@
 """What the login must be allowed. Proxmox filters its lists silently, so this is asked and not inferred."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from trimtab.model.errors import NotPermitted
 from trimtab.model.wording import listed
@@ -50,8 +50,8 @@ def holds(granted: Granted, privilege: str, path: str) -> bool:
     return flag(granted.get(path.rpartition("/")[0], {}).get(privilege))
 
 
-def why_guests_are_hidden(warnings: Iterable[str]) -> str | None:
-    return next((text for text in warnings if text.endswith(WITHOUT["VM.Audit", "/vms"])), None)
+def why_guests_are_hidden(granted: Granted) -> str | None:
+    return None if flag(granted.get("/vms", {}).get("VM.Audit")) else "it lacks VM.Audit on /vms"
 
 
 def shortfalls(login: str, granted: Granted) -> list[str]:

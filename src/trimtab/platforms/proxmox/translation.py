@@ -7,6 +7,7 @@ from trimtab.model.snapshot import Quorum, Snapshot
 from trimtab.model.wording import counted, listed
 from trimtab.platforms.proxmox.nodes import Nodes
 from trimtab.platforms.proxmox.pressure_reader import FIRST_RELEASE
+from trimtab.platforms.proxmox.privileges import why_guests_are_hidden
 from trimtab.platforms.proxmox.reading import Reading
 from trimtab.platforms.proxmox.wishes import Wishes
 from trimtab.platforms.proxmox.workloads import Workloads
@@ -18,7 +19,7 @@ def snapshot_of(reading: Reading, settings: Settings) -> Snapshot:
     wishes = Wishes(reading, settings.guests)
     translator = Workloads(reading, settings, wishes)
     workloads = {vmid: translator.of(guest) for vmid, guest in reading.guests.items()}
-    nodes, of_nodes = Nodes(reading, settings.nodes, workloads).translated()
+    nodes, of_nodes = Nodes(reading, settings, workloads).translated()
     down = tuple(name for name, row in reading.nodes.items() if row.get("status") != "online")
     return Snapshot(
         platform=NAME,
@@ -26,6 +27,7 @@ def snapshot_of(reading: Reading, settings: Settings) -> Snapshot:
         workloads=tuple(workloads.values()),
         rules=(*reading.ha.affinities(), *wishes.rules()),
         quorums=(Quorum(name="quorum", nodes=tuple(reading.nodes), down=down),),
+        hidden=why_guests_are_hidden(reading.granted),
         warnings=(*reading.warnings, *of_nodes, *wishes.warnings(), *_gaps(reading, settings)),
     )
 

@@ -5,6 +5,7 @@ from functools import cache, partial
 
 from trimtab.config.settings import Settings
 from trimtab.model.snapshot import Pin, Workload
+from trimtab.model.wording import amount_text
 from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.hardware import copied_disks, local_disks, node_bonds, obstacles
 from trimtab.platforms.proxmox.history import is_first_reading
@@ -153,6 +154,13 @@ class Workloads:
             yield "trimtab runs in it (guests.own), so only a drain moves it"
         if self._reading.ha.is_balanced_by_proxmox(guest.vmid):
             yield "Proxmox's own balancer manages it, so only a drain moves it"
+        copied, most = (
+            sum(one.size for one in copied_disks(self._reading, guest)),
+            self._settings.moves.large_disk,
+        )
+        if most is not None and copied > most and "disk" not in self._settings.balance.resources:
+            size = amount_text("disk", copied)
+            yield f"a move would copy {size} of local disk, so only a drain moves it (moves.large_disk)"
         if policy == "drain":
             cause = "" if guest.is_vm else "a move restarts it, so "
             yield f"{cause}only a drain moves it (guests.{key})"

@@ -97,15 +97,27 @@ class _Translation:
     def _nodes(self, workloads: Sequence[Workload]) -> Iterator[Node]:
         limits, overheads = request_limits(self._reading, workloads), self._overheads()
         topologies = sorted({rule.topology for rule in self._relations.rules if rule.topology})
+        used: dict[str, float] = defaultdict(float)
+        for workload in workloads:
+            used[workload.node] += workload.used.get("memory") or workload.assigned.get("memory") or 0
+        terminating: dict[str, list[str]] = defaultdict(list)
+        for pod in self._reading.placed:
+            if pod.terminating and not pod.belongs_to_node:
+                terminating[pod.node].append(pod.id)
         for name, machine in machines(self._reading):
             node, (state, reason) = self._reading.nodes[name], self._states[name]
+            capacity = {resource: size for resource, size in node.allocatable.items() if size}
+            # Never below what is there: the kubelet sees to a node that is short of memory.
+            memory = max(capacity.get("memory", 0), (overheads.get(name, {}).get("memory") or 0) + used[name])
             yield Node(
                 name=name,
                 state=state,
                 reason=reason,
-                capacity={resource: size for resource, size in node.allocatable.items() if size},
+                capacity=capacity,
                 overhead=overheads.get(name, {} if self._by_requests else UNKNOWN),
-                limits={"assigned": limits[name]},
+                limits={"assigned": limits[name], "used": {"memory": memory}},
+                ceilings=self._settings.moves.ceilings(capacity),
+                terminating=tuple(terminating[name]) or None,
                 labels={key: node.labels[key] for key in topologies if key in node.labels},
                 machine=machine,
             )

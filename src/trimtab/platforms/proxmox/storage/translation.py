@@ -23,7 +23,7 @@ def snapshot_of(
     reading: Reading, measures: Mapping[str, Measure], settings: Settings, login: str
 ) -> Snapshot:
     storages = {name: measure.storage for name, measure in measures.items()}
-    ties = Ties(reading, settings, Nodes(reading, settings.nodes, {}).states(), storages)
+    ties = Ties(reading, settings, Nodes(reading, settings, {}).states(), storages)
     disks = disks_on(reading, storages)
     nodes, workloads = [], []
     for name, measure in measures.items():

@@ -41,7 +41,7 @@ def test_at_the_threshold_the_cluster_is_levelled_all_the_way():
 
 def test_drains_and_repairs_go_on():
     snapshot = cluster([Rule(name="r", kind="apart", workloads=("a0", "a1"))], a=6, b=0, c=1)
-    plan = make_plan(snapshot, Goal(threshold=90, drain=("c",)))
+    plan = make_plan(snapshot, Goal(threshold=90, drain=("c",), beyond_drain=True))
     assert sorted(move.purpose for move in plan.moves) == ["drain", "repair"]
 
 

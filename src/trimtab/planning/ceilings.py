@@ -1,0 +1,140 @@
+"""How full arrivals may make a node, in the form of the limits that the search and the proofs know."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Literal
+
+from trimtab.model.goal import Goal
+from trimtab.model.load import totals
+from trimtab.model.snapshot import Ceilings, Mode, Node, Pin, Snapshot
+from trimtab.planning.rules import SLACK, demand
+
+Tier = Literal["optional", "drain"]
+
+
+def has_ceilings(snapshot: Snapshot) -> bool:
+    return any(node.ceilings for node in snapshot.nodes)
+
+
+def ceilings_for(snapshot: Snapshot, goal: Goal) -> Snapshot:
+    """With the goal's own ceiling, and with no more licence than balancing for a drain that only saves."""
+    if goal.ceiling is None and not (goal.only_saves and has_ceilings(snapshot)):
+        return snapshot
+
+    def of(node: Node) -> Ceilings:
+        usual = node.ceilings or Ceilings()
+        own = {} if goal.ceiling is None else _shares(node, goal.ceiling, with_cpu=goal.only_saves)
+        if goal.only_saves:
+            return replace(usual, optional={**usual.optional, **own}, drain={**usual.optional, **own})
+        lower = {name: min(most, usual.optional.get(name, most)) for name, most in own.items()}
+        return replace(usual, optional={**usual.optional, **lower}, drain={**usual.drain, **own})
+
+    snapshot = replace(snapshot, nodes=tuple(replace(node, ceilings=of(node)) for node in snapshot.nodes))
+    return without_overcommit(snapshot) if goal.only_saves and is_uncommitted(snapshot) else snapshot
+
+
+def for_restarts(snapshot: Snapshot) -> Snapshot:
+    """No ceiling keeps the workloads of a failed node from restarting."""
+    nodes = (replace(n, ceilings=replace(n.ceilings, drain={})) if n.ceilings else n for n in snapshot.nodes)
+    return replace(snapshot, nodes=tuple(nodes))
+
+
+def all_as_drain(snapshot: Snapshot) -> Snapshot:
+    """For a search in which every move serves the drain, those that make room too."""
+    nodes = (
+        replace(node, ceilings=replace(node.ceilings, optional=node.ceilings.drain))
+        if node.ceilings
+        else node
+        for node in snapshot.nodes
+    )
+    return replace(snapshot, nodes=tuple(nodes))
+
+
+def with_ceilings_as_limits(snapshot: Snapshot, tier: Tier) -> Snapshot:
+    ceilings = {node.name: getattr(node.ceilings, tier) for node in snapshot.nodes if node.ceilings}
+    return _limited(snapshot, "used", ceilings)
+
+
+def without_overcommit(snapshot: Snapshot) -> Snapshot:
+    return _limited(snapshot, "assigned", {name: {"memory": most} for name, most in _marks(snapshot).items()})
+
+
+def overcommitted(snapshot: Snapshot) -> set[str]:
+    """The nodes whose workloads were given more memory than there is."""
+    given = totals(snapshot, "assigned", "memory")
+    return {name for name, most in _marks(snapshot).items() if (given[name] or 0) > most * SLACK}
+
+
+def is_uncommitted(snapshot: Snapshot) -> bool:
+    """No node is overcommitted, so the workloads are known to fit without that: where they are."""
+    return bool(_marks(snapshot)) and not overcommitted(snapshot)
+
+
+def may_fit_uncommitted(snapshot: Snapshot) -> bool:
+    """Whether all that was given out is, in sum, within what the nodes in service have."""
+    marks, given = _marks(snapshot), totals(snapshot, "assigned", "memory")
+    online = [name for name in marks if snapshot.node_by_name[name].state == "online"]
+    return bool(online) and sum(given[name] or 0 for name in online) <= sum(marks[name] for name in online)
+
+
+def above_ceiling(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    """The nodes, each with the resource, that have no room for an optional move."""
+    for node in snapshot.nodes:
+        for resource, most in node.ceilings.optional.items() if node.ceilings else ():
+            if (totals(snapshot, "used", resource)[node.name] or 0) > most * SLACK:
+                yield node.name, resource
+
+
+def closed_to_arrivals(snapshot: Snapshot, closed: Collection[str]) -> Snapshot:
+    """By pins, as a cordon would take these nodes out of the spread."""
+    if not closed:
+        return snapshot
+    others = tuple(name for name in snapshot.node_by_name if name not in closed)
+    pins = {name: Pin(nodes=(*others, name), reason="") for name in closed}
+    usual = Pin(nodes=others, reason="")
+    workloads = (
+        replace(w, pins=(*w.pins, pins.get(w.moving_to or w.node, usual))) for w in snapshot.workloads
+    )
+    return replace(snapshot, workloads=tuple(workloads))
+
+
+def _shares(node: Node, percent: float, *, with_cpu: bool) -> dict[str, float]:
+    resources = ("memory", "cpu") if with_cpu else ("memory",)
+    return {name: node.capacity[name] * percent / 100 for name in resources if name in node.capacity}
+
+
+def _marks(snapshot: Snapshot) -> dict[str, float]:
+    return {
+        node.name: node.ceilings.overcommitted_above
+        for node in snapshot.nodes
+        if node.ceilings and node.ceilings.overcommitted_above is not None and node.state != "offline"
+    }
+
+
+def _limited(snapshot: Snapshot, mode: Mode, bounds: Mapping[str, Mapping[str, float]]) -> Snapshot:
+    """No limit goes below what its node holds, which would call for relief."""
+    if not bounds:
+        return snapshot
+    held = {
+        name: _held(snapshot, mode, name) for name in dict.fromkeys(r for b in bounds.values() for r in b)
+    }
+
+    def limited(node: Node) -> Node:
+        limits = dict(node.limits.get(mode, {}))
+        for resource, most in bounds.get(node.name, {}).items():
+            bound = max(most, held[resource][node.name])
+            limits[resource] = min(bound, limits.get(resource, bound))
+        return replace(node, limits={**node.limits, mode: limits})
+
+    return replace(snapshot, nodes=tuple(map(limited, snapshot.nodes)))
+
+
+def _held(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, float]:
+    """As Placement counts it: a moving workload on both of its nodes."""
+    held = {node.name: node.known_overhead(mode, resource) for node in snapshot.nodes}
+    for workload in snapshot.workloads:
+        amount = demand(workload, mode, resource) or 0.0
+        held[workload.node] += amount
+        if workload.moving_to and workload.moving_to != workload.node:
+            held[workload.moving_to] += amount
+    return held

@@ -1,0 +1,169 @@
+"""The gate: may these nodes go? Drains, rolls, consolidation, scale-in and shutdowns all ask here."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from trimtab.model.cause import Cause
+from trimtab.model.goal import Fate, Goal
+from trimtab.model.names import match_node
+from trimtab.model.snapshot import DaemonSet, Snapshot
+from trimtab.planning.quorum import QUORUM, quorums_of, votes_of
+
+DAEMON_SETS = "daemonsets"  # as --relax names them
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Removal:
+    """Nodes that are to go together, and on what terms."""
+
+    nodes: tuple[str, ...]
+    fate: Fate = "returns"
+    asked: bool = False  # a person wants these very nodes now; otherwise trimtab chose them, or the moment
+    relax: Collection[str] = ()
+    failover: int = 0
+
+    @classmethod
+    def of_drain(cls, snapshot: Snapshot, goal: Goal) -> Self:
+        names = (match_node(name, snapshot.node_by_name) or name for name in goal.drain)
+        return cls(
+            nodes=tuple(dict.fromkeys(names)),
+            fate=goal.fate,
+            asked=not goal.only_saves,
+            relax=goal.relax,
+            failover=goal.failover,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    """The weights of the nodes that go may add up to this much."""
+
+    weights: Mapping[str, float]
+    most: float
+
+
+def why_not_remove(
+    snapshot: Snapshot, removal: Removal, moves: Mapping[str, str] | None = None
+) -> list[Cause]:
+    """Empty if they may go once `moves`, from workload to node, are made."""
+    after = snapshot.with_placement(moves or {})
+    return [
+        *_contents(after, removal.nodes),
+        *_quorum(snapshot, removal),
+        *_daemon_sets(snapshot, removal),
+        *_protections(snapshot, removal),
+        *_headroom(snapshot, after, removal),
+    ]
+
+
+def causes_against(snapshot: Snapshot, goal: Goal, moves: Mapping[str, str]) -> tuple[Cause, ...] | None:
+    """Those of a plan's drain. The plan itself names the workloads that stay, each with its reason."""
+    causes = why_not_remove(snapshot, Removal.of_drain(snapshot, goal), moves) if goal.drain else ()
+    return tuple(cause for cause in causes if cause.kind != "workloads") or None
+
+
+def allowances(snapshot: Snapshot, removal: Removal) -> list[Allowance]:
+    """What the gate will say of any set of these nodes, as sums, for a search among such sets."""
+    found = [
+        Allowance(votes.up, min(votes.spare, max(sum(votes.up.values()) - 1, 0)))
+        for votes in votes_of(snapshot)
+        if removal.fate == "returns" or votes.quorum.name not in removal.relax
+    ]
+    if removal.fate == "returns" or DAEMON_SETS not in removal.relax:
+        serving = dict.fromkeys(_serving(snapshot, each) for each in _guarded(snapshot, removal))
+        found += [Allowance(dict.fromkeys(nodes, 1), len(nodes) - 1) for nodes in serving if nodes]
+    return [
+        *found,
+        Allowance({name: 1 for cause in _protections(snapshot, removal) for name in cause.nodes}, 0),
+    ]
+
+
+def relaxable(snapshot: Snapshot) -> set[str]:
+    return {QUORUM, DAEMON_SETS, *(quorum.name for quorum in quorums_of(snapshot))}
+
+
+def _contents(snapshot: Snapshot, nodes: tuple[str, ...]) -> Iterator[Cause]:
+    held: dict[str, list[str]] = {name: [] for name in nodes}
+    for workload in snapshot.workloads:
+        for name in (workload.node, workload.moving_to):
+            if name in held:
+                held[name].append(workload.id)
+    for name, keys in held.items():
+        if keys:
+            yield Cause(kind="workloads", nodes=(name,), subjects=tuple(keys))
+        if (node := snapshot.node_by_name.get(name)) and node.terminating:
+            yield Cause(kind="terminating", nodes=(name,), subjects=node.terminating)
+    if snapshot.hidden and nodes:
+        yield Cause(kind="hidden", nodes=nodes, detail=snapshot.hidden)
+
+
+def _quorum(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
+    for votes in votes_of(snapshot):
+        going, name = votes.cast_by(removal.nodes), votes.quorum.name
+        if removal.fate == "destroyed":  # it would stay a member, and its Node would no longer show that
+            if voters := tuple(each for each in votes.quorum.nodes if each in removal.nodes):
+                yield Cause(kind="voter", nodes=voters)
+        elif (
+            votes.is_lost_with(going)
+            and not (votes.is_assumed and removal.asked)
+            and not _is_accepted(removal, name, going)
+        ):
+            absent = tuple(each for each in votes.absent if each not in going)
+            yield Cause(kind="quorum", nodes=going, subjects=absent, votes=votes.without(going), relax=name)
+
+
+def _daemon_sets(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
+    nodes = set(removal.nodes)
+    for each in _guarded(snapshot, removal):
+        going = tuple(name for name in each.nodes if name in nodes and name not in each.down)
+        is_lost = going and nodes.issuperset(_serving(snapshot, each))
+        if is_lost and not _is_accepted(removal, DAEMON_SETS, going):
+            relax = None if removal.fate == "destroyed" else DAEMON_SETS
+            yield Cause(kind="daemon-set", nodes=going, subjects=(each.name,), relax=relax)
+
+
+def _guarded(snapshot: Snapshot, removal: Removal) -> list[DaemonSet]:
+    """No order of restarts could keep up one that has a single node."""
+    return [each for each in snapshot.daemon_sets or () if len(each.nodes) > 1 or removal.fate != "returns"]
+
+
+def _serving(snapshot: Snapshot, daemon_set: DaemonSet) -> tuple[str, ...]:
+    nodes, down = snapshot.node_by_name, set(daemon_set.down)
+    return tuple(
+        name
+        for name in daemon_set.nodes
+        if name not in down and name in nodes and nodes[name].state != "maintenance"
+    )
+
+
+def _is_accepted(removal: Removal, name: str, going: Collection[str]) -> bool:
+    """A roll gets through one node at a time, so it takes no more liberty than that."""
+    is_roll = removal.fate == "returns" and not removal.asked
+    return name in removal.relax and removal.fate != "destroyed" and not (is_roll and len(going) > 1)
+
+
+def _protections(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
+    """What a restart leaves as it is."""
+    for name in removal.nodes if removal.fate != "returns" else ():
+        if (node := snapshot.node_by_name.get(name)) is None:
+            yield Cause(kind="unknown", nodes=(name,), detail="the cluster does not list it")
+            continue
+        if node.local_data:
+            yield Cause(kind="data", nodes=(name,), subjects=node.local_data)
+        if node.keep and not removal.asked:
+            yield Cause(kind="kept", nodes=(name,), detail=node.keep)
+        if node.protections_unread:
+            yield Cause(kind="unknown", nodes=(name,), detail=node.protections_unread)
+
+
+def _headroom(before: Snapshot, after: Snapshot, removal: Removal) -> Iterator[Cause]:
+    """Whoever asks for a drain may use the room that was kept for failures."""
+    if removal.asked or not removal.failover:
+        return
+    from trimtab.planning.failover.losing import lost_without  # loads numpy, which only headroom needs
+
+    # A cluster that is short of headroom already must not be made smaller for good.
+    excusing = None if removal.fate == "destroyed" else before
+    for failure, lack in lost_without(removal.nodes, after, removal.failover, excusing).items():
+        yield Cause(kind="headroom", nodes=removal.nodes, subjects=failure, detail=lack.reason)

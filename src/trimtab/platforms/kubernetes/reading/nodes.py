@@ -9,7 +9,13 @@ from trimtab.model.names import match_node
 from trimtab.model.snapshot import Machine, NodeState, Quorum, Role, Workload
 from trimtab.model.wording import listed, suggestion
 from trimtab.platforms.kubernetes import marks
-from trimtab.platforms.kubernetes.reading.protections import matches_any, unmatched_label
+from trimtab.platforms.kubernetes.reading.protections import (
+    DO_NOT_DISRUPT,
+    NODE_OPT_OUTS,
+    matches_any,
+    undisrupted_for,
+    unmatched_label,
+)
 from trimtab.platforms.kubernetes.reading.ties import bears, hard_taints
 from trimtab.platforms.kubernetes.reading.values import Node, Pod, Reading
 
@@ -30,10 +36,18 @@ class States:
             id(spec): spec for pod in reading.placed if pod.is_workload for spec in [reading.replacement(pod)]
         }
         self._tolerations = {spec.tolerations for spec in specs.values()}
+        # As in Karpenter. Other pods hold their node by not moving.
+        self._held_by = {
+            pod.node: pod.id
+            for pod in reading.placed
+            if pod.belongs_to_node and undisrupted_for(pod, reading.at) > 0
+        }
 
     def of(self, node: Node) -> tuple[NodeState, str]:
         if reason := next(self._left_out(node), None):
             return "offline", reason
+        if not node.ready:
+            return "offline", "not ready"
         if node.unschedulable and marks.DRAIN in node.annotations:
             return "maintenance", "trimtab drain"
         if node.name in self._listed:
@@ -46,6 +60,15 @@ class States:
         if taints and not any(all(bears(each, taint) for taint in taints) for each in self._tolerations):
             return "cordoned", f"no pod tolerates {listed(map(str, taints))}"
         return "online", ""
+
+    def keep(self, node: Node) -> str | None:
+        """What asks for it not to be removed."""
+        for key in NODE_OPT_OUTS:
+            if node.annotations.get(key, "").lower() == "true":
+                return f"it is annotated {key}"
+        if pod := self._held_by.get(node.name):
+            return f"its pod {pod} is annotated {DO_NOT_DISRUPT}"
+        return next(self._left_out(node), None)
 
     def warnings(self) -> Iterator[str]:
         names = self._reading.nodes
@@ -66,8 +89,6 @@ class States:
             yield "control plane, and kubernetes.control_plane is off"
         if key := unmatched_label(node.labels, self._settings.node_labels):
             yield f"its label {key} does not match kubernetes.node_labels"
-        if not node.ready:
-            yield "not ready"
 
 
 def machines(reading: Reading) -> Iterator[tuple[str, Machine]]:

@@ -148,8 +148,8 @@ def claim_of(row: Row) -> Claim:
 
 
 def volume_of(row: Row) -> Volume:
-    metadata, spec, _ = _parts(row)
-    labels = labels_of(row)
+    metadata, spec, status = _parts(row)
+    labels, claim = labels_of(row), spec.get("claimRef") or {}
     migrated = next((driver for key, driver in MIGRATED_DRIVERS.items() if key in spec), "")
     return Volume(
         name=metadata["name"],
@@ -158,6 +158,8 @@ def volume_of(row: Row) -> Volume:
         driver=(spec.get("csi") or {}).get("driver", migrated),
         local="local" in spec or "hostPath" in spec,
         one_node=not {"ReadWriteMany", "ReadOnlyMany"} & set(spec.get("accessModes") or ()),
+        claim=id_of({"metadata": claim}) if claim.get("name") else "",
+        holds_data=bool(claim) or status.get("phase") in ("Bound", "Released", "Failed"),
     )
 
 

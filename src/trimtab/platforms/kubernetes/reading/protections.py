@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
+from math import inf
 
 from trimtab.config.kubernetes import KubernetesSettings, Risk
 from trimtab.model.wording import duration_text, listed
@@ -20,6 +21,7 @@ DISPOSABLE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volum
 NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 DO_NOT_EVICT = "karpenter.sh/do-not-evict"
+NODE_OPT_OUTS = (DO_NOT_DISRUPT, NO_SCALE_DOWN, "karpenter.sh/do-not-consolidate")
 REVISION = "controller-revision-hash"
 
 
@@ -29,6 +31,14 @@ def matches_any(text: str | None, patterns: Sequence[str]) -> bool:
 
 def unmatched_label(labels: Labels, wanted: Mapping[str, Sequence[str]]) -> str | None:
     return next((key for key, values in wanted.items() if not matches_any(labels.get(key), values)), None)
+
+
+def undisrupted_for(pod: Pod, now: float) -> float:
+    """The seconds for which Karpenter's annotation still protects it."""
+    if (written := pod.annotations.get(DO_NOT_DISRUPT, "false").lower()) == "false":
+        return 0
+    seconds = duration(written)  # None for "true", or a slip in a wish to be left alone
+    return inf if seconds is None else pod.started + seconds - now
 
 
 class Protections:
@@ -118,11 +128,10 @@ class Protections:
         for key, value in ((SAFE_TO_EVICT, "false"), (DO_NOT_EVICT, "true")):
             if notes.get(key, "").lower() == value:
                 yield f"it is annotated {key}={value}"
-        if (written := notes.get(DO_NOT_DISRUPT, "false").lower()) != "false":
-            if (seconds := duration(written)) is None:  # "true", or a slip in a wish to be left alone
-                yield f"it is annotated {DO_NOT_DISRUPT}"
-            elif (left := pod.started + seconds - self._reading.at) > 0:
-                yield f"{DO_NOT_DISRUPT} protects it for another {duration_text(left)}"
+        if (left := undisrupted_for(pod, self._reading.at)) == inf:
+            yield f"it is annotated {DO_NOT_DISRUPT}"
+        elif left > 0:
+            yield f"{DO_NOT_DISRUPT} protects it for another {duration_text(left)}"
 
     def _no_successor(self, pod: Pod) -> Iterator[str]:
         owner, spec = self._reading.owner_of(pod), self._reading.replacement(pod)

@@ -1,4 +1,4 @@
-"""Reads the whole cluster, or raises. Only the metrics may be missing from a Reading."""
+"""Reads the whole cluster, or raises. Only metrics, and volumes that no pod uses, may be missing."""
 
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,7 +24,7 @@ AT_ONCE = 4
 
 
 class Reader:
-    """A kind of object that no pod refers to is not asked for."""
+    """A kind of object that no pod refers to is not asked for, except volumes, which outlive their pods."""
 
     def __init__(self, client: Client, settings: KubernetesSettings, clock: Clock) -> None:
         self._client = client
@@ -55,10 +55,11 @@ class Reader:
             kinds = {pod.controller.kind for pod in pods.values() if pod.controller}
             listed_owners = [start(listing.read, kind in kinds) for kind, listing in self._owners.items()]
             has_claims = any(pod.claims for pod in pods.values())
-            claims, volumes = start(self._claims.read, has_claims), start(self._volumes.read, has_claims)
+            claims, volumes = start(self._claims.read, has_claims), start(self._volumes.read)
             drivers = start(self._drivers.read, has_claims)
             owners = {owner.uid: owner for each in listed_owners for owner in each.result().values()}
             namespaces = start(self._namespaces.read, _selects_namespaces(pods.values(), owners.values()))
+        unread = None if has_claims else volumes.exception()
         reading = Reading(
             at=at,
             nodes=nodes.result(),
@@ -67,7 +68,8 @@ class Reader:
             budgets=tuple(budgets.result().values()),
             namespaces=namespaces.result(),
             claims=claims.result(),
-            volumes=volumes.result(),
+            volumes={} if isinstance(unread, PlatformError) else volumes.result(),
+            volumes_unread=f"persistent volumes could not be read: {unread}" if unread else None,
             attachment_limits=drivers.result(),
             own_pod=self._client.login.own_pod(),
         )

@@ -7,6 +7,8 @@ from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.settings import Settings
 from trimtab.model.snapshot import Amounts, Node, Snapshot, Workload
 from trimtab.model.wording import counted, listed
+from trimtab.platforms.kubernetes.reading.daemon_sets import daemon_sets
+from trimtab.platforms.kubernetes.reading.local_data import LocalData
 from trimtab.platforms.kubernetes.reading.node_sets import NodeSets
 from trimtab.platforms.kubernetes.reading.nodes import States, machines, needs, quorums, request_limits
 from trimtab.platforms.kubernetes.reading.parsing import MEASURED
@@ -53,6 +55,7 @@ class _Translation:
             rules=tuple(self._relations.rules),
             node_sets=self._sets.named,
             quorums=quorums(self._reading),
+            daemon_sets=tuple(daemon_sets(self._reading)),
             warnings=(
                 *self._judge.warnings(),
                 *self._gaps(),
@@ -104,6 +107,7 @@ class _Translation:
         for pod in self._reading.placed:
             if pod.terminating and not pod.belongs_to_node:
                 terminating[pod.node].append(pod.id)
+        data = LocalData(self._reading)
         for name, machine in machines(self._reading):
             node, (state, reason) = self._reading.nodes[name], self._states[name]
             capacity = {resource: size for resource, size in node.allocatable.items() if size}
@@ -118,6 +122,9 @@ class _Translation:
                 limits={"assigned": limits[name], "used": {"memory": memory}},
                 ceilings=self._settings.moves.ceilings(capacity),
                 terminating=tuple(terminating[name]) or None,
+                local_data=tuple(data.by_node.get(name, ())) or None,
+                keep=self._judge.keep(node),
+                protections_unread=data.unknown,
                 labels={key: node.labels[key] for key in topologies if key in node.labels},
                 machine=machine,
             )

@@ -125,6 +125,12 @@ class Volume:
     driver: str
     local: bool  # its data is on one node
     one_node: bool  # it can be attached to only one node at a time
+    claim: str  # the one that it is or was bound to
+    holds_data: bool
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.claim})" if self.claim else self.name
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +158,7 @@ class Reading:
     namespaces: Mapping[str, Labels] = field(default_factory=dict)  # read only if a term selects by them
     claims: Mapping[str, Claim] = field(default_factory=dict)
     volumes: Mapping[str, Volume] = field(default_factory=dict)
+    volumes_unread: str | None = None  # why they are missing; no pod has a claim then
     attachment_limits: Mapping[str, Mapping[str, int | None]] = field(default_factory=dict)  # node, driver
     usage: Usage = field(default_factory=Usage)
     own_pod: str | None = None

@@ -1,0 +1,31 @@
+"""Where each DaemonSet runs, told by its pods."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from trimtab.model.snapshot import DaemonSet
+from trimtab.platforms.kubernetes.reading.protections import SAFE_TO_EVICT
+from trimtab.platforms.kubernetes.reading.values import Pod, Reading
+
+OPT_OUTS = (SAFE_TO_EVICT, "cluster-autoscaler.kubernetes.io/enable-ds-eviction")
+
+
+def daemon_sets(reading: Reading) -> Iterator[DaemonSet]:
+    """Without those that only serve their own node, and say so."""
+    members: dict[str, list[Pod]] = defaultdict(list)
+    for pod in reading.pods.values():
+        if pod.controller and pod.controller.kind == "DaemonSet" and _node_of(pod) in reading.nodes:
+            members[f"{pod.namespace}/{pod.controller.name}"].append(pod)
+    for name, pods in sorted(members.items()):
+        if all(any(pod.annotations.get(key) == "true" for key in OPT_OUTS) for pod in pods):
+            continue
+        nodes = tuple(sorted({_node_of(pod) for pod in pods}))
+        ready = {pod.node for pod in pods if pod.ready and not pod.terminating}
+        down = tuple(node for node in nodes if node not in ready or not reading.nodes[node].ready)
+        yield DaemonSet(name=name, nodes=nodes, down=down)
+
+
+def _node_of(pod: Pod) -> str:
+    """Until it is scheduled, only its affinity names the node that the controller made it for."""
+    fields = (each for term in pod.spec.node_terms or () for each in term.fields.requirements)
+    return pod.node or next((each.values[0] for each in fields if each.is_equality), "")

@@ -1,0 +1,72 @@
+"""Persistent volumes whose data would be lost with a node's machine."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from functools import cache, cached_property
+
+from trimtab.model.wording import listed
+from trimtab.platforms.kubernetes.reading.selectors import NodeTerm, Requirement
+from trimtab.platforms.kubernetes.reading.values import Reading, Volume
+
+# Each CSI driver has topology keys of its own, such as topology.topolvm.io/node or topology.gke.io/zone.
+AREA_KEY = re.compile(r"(zone|region|location)[^/]*$", re.IGNORECASE)
+NODE_KEY = re.compile(r"(node|host)[^/]*$|^metadata\.name$", re.IGNORECASE)
+
+
+class LocalData:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._matching = cache(self._find_matching)
+        self.by_node: dict[str, list[str]] = defaultdict(list)  # also of nodes that are no longer listed
+        self._unplaced: list[str] = []
+        users: dict[str, set[str]] = defaultdict(set)
+        disposable = set()
+        for pod in reading.placed:
+            ephemeral = {f"{pod.name}-{name}" for name, kind in pod.spec.local_volumes if kind == "ephemeral"}
+            for claim, volume in reading.volumes_of(pod):
+                # A DaemonSet's hostPath is about its own node, as logs are, and is of no use without it.
+                if claim in ephemeral or (pod.belongs_to_node and volume.node_terms is None):
+                    disposable.add(volume.name)
+                else:
+                    users[volume.name].add(pod.node)
+        for name, volume in sorted(reading.volumes.items()):
+            if name in users or (volume.holds_data and name not in disposable):
+                self._place(volume, users.get(name, ()))
+
+    @property
+    def unknown(self) -> str | None:
+        """Why any node may hold more."""
+        if self._unplaced:
+            names = listed(self._unplaced, most=3)
+            return f"no nodeAffinity or pod tells which node holds the hostPath volume {names}"
+        return self._reading.volumes_unread
+
+    def _place(self, volume: Volume, used_on: Collection[str]) -> None:
+        terms = [term for term in volume.node_terms or () if volume.local or any(self._per_node(term))]
+        nodes = {name for term in terms for name in self._matching(term)}
+        if volume.local and not volume.node_terms:
+            nodes.update(used_on)
+            if not nodes:
+                self._unplaced.append(volume.label)
+        for name in nodes:
+            self.by_node[name].append(volume.label)
+
+    def _find_matching(self, term: NodeTerm) -> list[str]:
+        """A value that no node bears is the name of one that has gone."""
+        nodes, counts = self._reading.nodes, self._label_counts
+        named = [(each.key, value) for each in self._per_node(term) for value in each.values]
+        matching = [name for name, node in nodes.items() if term.matches(name, node.labels)]
+        return matching + [value for key, value in named if not counts[key, value]]
+
+    def _per_node(self, term: NodeTerm) -> Iterator[Requirement]:
+        """Those that single out nodes. A zone's volume outlives the zone's last node."""
+        for each in (*term.labels.requirements, *term.fields.requirements):
+            is_unique = all(self._label_counts[each.key, value] == 1 for value in each.values)
+            singles_out = NODE_KEY.search(each.key) or (is_unique and not AREA_KEY.search(each.key))
+            if each.operator == "In" and singles_out:
+                yield each
+
+    @cached_property
+    def _label_counts(self) -> Counter[tuple[str, str]]:
+        return Counter(label for node in self._reading.nodes.values() for label in node.labels.items())

@@ -29,8 +29,7 @@ def ceilings_for(snapshot: Snapshot, goal: Goal) -> Snapshot:
         lower = {name: min(most, usual.optional.get(name, most)) for name, most in own.items()}
         return replace(usual, optional={**usual.optional, **lower}, drain={**usual.drain, **own})
 
-    snapshot = replace(snapshot, nodes=tuple(replace(node, ceilings=of(node)) for node in snapshot.nodes))
-    return without_overcommit(snapshot) if goal.only_saves and is_uncommitted(snapshot) else snapshot
+    return replace(snapshot, nodes=tuple(replace(node, ceilings=of(node)) for node in snapshot.nodes))
 
 
 def for_restarts(snapshot: Snapshot) -> Snapshot:

@@ -29,7 +29,7 @@ from trimtab.planning.explaining.proofs import Counting
 from trimtab.planning.explaining.ties import Departure, Proof, Relief, Request, Ties
 from trimtab.planning.placement import Placement, Shortage
 from trimtab.planning.problems import Finding, findings
-from trimtab.planning.rules import share_text
+from trimtab.planning.rules import ONLY_DRAINS, share_text
 
 Cause = tuple[bool, Sequence[str]]  # whether it is proven, and its clauses
 
@@ -79,7 +79,7 @@ class _WithCeilings:
     def cause(self, finding: Finding) -> Cause:
         is_drain = isinstance(finding.subject, Node)
         if self._goal.only_drains and not is_drain:
-            return False, ["a drain moves only what it needs to"]
+            return False, [ONLY_DRAINS]
         if not has_ceilings(self._snapshot):
             return self._plain().cause(finding)
         bounded = self._under("drain" if is_drain else "optional")

@@ -27,7 +27,7 @@ from trimtab.planning.scope import (
     check_resources,
     find_node,
     scoped,
-    with_others_held,
+    with_held,
     without_bottomless_nodes,
 )
 from trimtab.planning.search.effort import Effort, TimeLeft
@@ -112,7 +112,8 @@ def _search(
 def _for_drain(snapshot: Snapshot, goal: Goal, search: Callable[[Snapshot, Goal], _Found]) -> _Found:
     """Those who must leave land where they level the cluster. Others move only if the drain needs that."""
     goal = replace(goal, tolerance=ANY_TOLERANCE)
-    alone = search(with_others_held(snapshot), goal)
+    others = {each.id for each in snapshot.workloads if not is_drained(snapshot, each)}
+    alone = search(with_held(snapshot, others), goal)
     if not any(alone.harm):
         return alone
     making_room = search(snapshot, replace(goal, repair_rules=False, repair_pins=False))

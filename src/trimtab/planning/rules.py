@@ -9,6 +9,7 @@ from trimtab.planning.relations import Relation
 
 Dimension = tuple[Mode, str]
 
+ONLY_DRAINS = "a drain moves only what it needs to"
 SLACK = 1 + 1e-10  # sums of floats differ with their order
 
 

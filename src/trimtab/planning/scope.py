@@ -1,7 +1,7 @@
 """Writes a goal's drains, relaxations and holds into the snapshot, so that they need no path of their own."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from dataclasses import replace
 
 from trimtab.model.errors import InputError
@@ -13,7 +13,6 @@ from trimtab.model.wording import listed, suggestion
 from trimtab.planning.ceilings import ceilings_for
 from trimtab.planning.placement import Placement
 from trimtab.planning.removal import relaxable
-from trimtab.planning.rules import is_drained
 
 
 def scoped(snapshot: Snapshot, goal: Goal) -> Snapshot:
@@ -35,9 +34,9 @@ def scoped(snapshot: Snapshot, goal: Goal) -> Snapshot:
     return snapshot
 
 
-def with_others_held(snapshot: Snapshot) -> Snapshot:
-    """Only the workloads of drained nodes may move."""
-    workloads = (w if is_drained(snapshot, w) else replace(w, movable=False) for w in snapshot.workloads)
+def with_held(snapshot: Snapshot, keys: Container[str]) -> Snapshot:
+    """For a search alone, as it gives no reason."""
+    workloads = (replace(each, movable=False) if each.id in keys else each for each in snapshot.workloads)
     return replace(snapshot, workloads=tuple(workloads))
 
 

@@ -16,9 +16,10 @@ from trimtab.planning.ceilings import (
     without_overcommit,
 )
 from trimtab.planning.ordering import Schedule, Step, order
+from trimtab.planning.placement import Placement
 from trimtab.planning.reachable import Solved, reachable
 from trimtab.planning.rules import is_drained
-from trimtab.planning.scope import with_others_held
+from trimtab.planning.scope import with_held
 from trimtab.planning.search.duties import undone
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import build_problem
@@ -55,10 +56,11 @@ def _round_under_ceilings(snapshot: Snapshot, goal: Goal, effort: Effort) -> Sol
     """Only a drain may pass the ceilings for optional moves, so it has a round of its own."""
     if not has_ceilings(snapshot):
         return reachable(snapshot, snapshot, goal, effort)
-    if any(each.movable and is_drained(snapshot, each) for each in snapshot.workloads):
+    if leaving := {each.id for each in snapshot.workloads if each.movable and is_drained(snapshot, each)}:
         drained = _drain_round(snapshot, replace(goal, tolerance=ANY_TOLERANCE), effort)
         if drained.schedule.waves:
             return replace(drained, complete=False)
+        snapshot = with_held(snapshot, leaving)  # they would find no more room under lower ceilings
     return _optional_round(snapshot, goal, effort)
 
 
@@ -101,16 +103,27 @@ def _least_crowding(snapshot: Snapshot, goal: Goal, effort: Effort) -> Schedule:
     """Direct moves only. Each concession is made for those that the last one left behind."""
     waves: list[list[Step]] = []
     for may_overcommit, tier in CONCESSIONS:
-        left = with_others_held(snapshot)
-        if not any(each.movable for each in left.workloads):
-            break
-        bounded = with_ceilings_as_limits(left, tier)
-        found = reachable(
-            left, bounded if may_overcommit else without_overcommit(bounded), goal, effort
-        ).schedule
+        bounded = with_ceilings_as_limits(snapshot, tier)
+        bounded = bounded if may_overcommit else without_overcommit(bounded)
+        able = _with_room(bounded)
+        if not able:
+            continue
+        others = snapshot.workload_by_id.keys() - able
+        found = reachable(snapshot, with_held(bounded, others), goal, effort).schedule
         waves += found.waves
         snapshot = snapshot.with_placement(found.destinations)
     return Schedule(waves)
+
+
+def _with_room(snapshot: Snapshot) -> set[str]:
+    """The workloads of drained nodes for which some node has room."""
+    placement, online = Placement(snapshot), [node.name for node in snapshot.nodes if node.state == "online"]
+    return {
+        each.id
+        for each in snapshot.workloads
+        if each.movable and is_drained(snapshot, each)
+        if not all(placement.lacks_room([each], name) for name in online)
+    }
 
 
 def _within_optional_ceilings(snapshot: Snapshot, schedule: Schedule) -> Schedule:

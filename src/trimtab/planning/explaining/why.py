@@ -12,6 +12,7 @@ from trimtab.model.wording import listed, owner_names, suggestion
 from trimtab.planning.explaining.trial import Option, Trial
 from trimtab.planning.groups import linked
 from trimtab.planning.problems import why_held
+from trimtab.planning.rules import ONLY_DRAINS
 from trimtab.planning.scope import find_node, scoped
 from trimtab.planning.threshold import gated
 
@@ -114,6 +115,8 @@ def _reason(snapshot: Snapshot, plan: Plan, workload: Workload, options: Sequenc
         return reason
     if not any(option.verdict == "allowed" for option in options):
         return "no other node may take it"
+    if plan.goal.only_drains:
+        return ONLY_DRAINS
     if plan.cut_short:
         return f"the {plan.cut_short} cut the plan short"
     if not plan.goal.balance:

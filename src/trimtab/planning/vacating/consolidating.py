@@ -30,10 +30,9 @@ def plan_consolidation(observed: Snapshot, asked: Goal, plan_for: Callable[[Goal
     caps = [*allowances(snapshot, terms), *_budgets(snapshot, asked)]
     picker, after = Picker(snapshot, goal), snapshot
     best: tuple[Nodes, Plan] | None = None
-    for _ in range(
-        0 if snapshot.hidden else MOST_ROUNDS
-    ):  # on its own result too, as the user's next plan would
-        wanted = _spared(picker if after is snapshot else Picker(after, goal), caps, goal.seed)
+    held = set(snapshot.node_by_name) if snapshot.hidden else _held(snapshot)
+    for _ in range(MOST_ROUNDS):  # on its own result too, as the user's next plan would
+        wanted = _spared(picker if after is snapshot else Picker(after, goal), held, caps, goal.seed)
         found = _emptied(wanted, goal, plan_for) if not best or len(wanted) > len(best[0]) else None
         if not found or (best and len(found[0]) <= len(best[0])):
             break
@@ -80,11 +79,11 @@ def _costs(snapshot: Snapshot) -> dict[str, float]:
     return costs
 
 
-def _spared(picker: Picker, caps: list[Allowance], seed: int) -> Nodes:
+def _spared(picker: Picker, held: set[str], caps: list[Allowance], seed: int) -> Nodes:
     """The most nodes; of those, with the fewest restarts, and then the cheapest to empty."""
     snapshot = picker.room.snapshot
     costs, restarts = _costs(snapshot), Counter(each.node for each in snapshot.workloads if each.downtime)
-    held = _held(snapshot) | snapshot.unmeasured
+    held = held | snapshot.unmeasured
     names = [n.name for n in snapshot.nodes if n.state in ("online", "cordoned") and n.name not in held]
     by_cost = sorted(names, key=lambda name: (restarts[name], costs[name]))
     by_size = sorted(by_cost, key=lambda name: snapshot.node_by_name[name].capacity.get("memory", 0))

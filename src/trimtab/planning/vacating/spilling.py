@@ -7,6 +7,7 @@ import numpy as np
 from trimtab.model.goal import Goal
 from trimtab.model.load import totals
 from trimtab.model.snapshot import MODES, Mode, Node, Rule, Snapshot
+from trimtab.planning.ceilings import is_uncommitted, without_overcommit
 from trimtab.planning.failover.outage import Outage
 from trimtab.planning.failover.packing import Greedy
 from trimtab.planning.failover.room import Room
@@ -19,7 +20,13 @@ SNUG = 0.97  # of the preferred room: the search could not find a tighter packin
 
 
 def filled(snapshot: Snapshot, goal: Goal) -> Snapshot:
-    """Writes `goal.fill` as limits. None is below what its node holds, which would call for relief."""
+    """Writes as limits how full the goal lets nodes get."""
+    snapshot = _up_to_fill(snapshot, goal)
+    return without_overcommit(snapshot) if goal.only_saves and is_uncommitted(snapshot) else snapshot
+
+
+def _up_to_fill(snapshot: Snapshot, goal: Goal) -> Snapshot:
+    """No limit is below what its node holds, which would call for relief."""
     if goal.fill is None:
         return snapshot
     share = goal.fill / 100

@@ -181,12 +181,17 @@ class Session:
 
     @contextmanager
     def _moving(self, expected: int) -> Iterator[None]:
-        """Meanwhile Ctrl-C and SIGTERM ask the executor to stop, so that it can say what is still running."""
-        signals = (signal.SIGINT, signal.SIGTERM)
-        before = [signal.signal(number, lambda *_: self._stop.request()) for number in signals]
+        """Meanwhile signals ask the executor to stop, so that it can say what is still running."""
+        answers = {signal.SIGINT: self._stop.request, signal.SIGTERM: self._stop.request}
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            answers[signal.SIGHUP] = self._stop.hang_up
+        before = {
+            number: signal.signal(number, lambda number, _: answers[signal.Signals(number)]())
+            for number in answers
+        }
         try:
             with self._progress.showing(expected):
                 yield
         finally:
-            for number, handler in zip(signals, before, strict=True):
+            for number, handler in before.items():
                 signal.signal(number, handler)

@@ -18,6 +18,7 @@ from trimtab.cli.options import (
     Yes,
     with_setting_flags,
 )
+from trimtab.cli.spooling import spool_output
 from trimtab.config.override import Override
 
 
@@ -38,6 +39,7 @@ def apply(
     """Plan, confirm, and make the moves."""
     from trimtab.cli import acting, inputs
 
+    spool_output()
     saved = inputs.saved_plan(plan, overrides) if plan else None
     settings = inputs.settings(config, overrides, storage)
     session = acting.Session(settings, yes=yes, as_json=as_json, storage=storage)
@@ -57,6 +59,7 @@ def drain(
     """Empty nodes, and keep them in maintenance until undrain."""
     from trimtab.cli import acting, inputs
 
+    spool_output()
     settings = inputs.settings(config, [Override("NODE", "search.drain", nodes), *overrides])
     session = acting.Session(settings, yes=yes, as_json=as_json)
     session.finish(session.drain(inputs.goal(settings, False, fill, barred=False)))
@@ -74,6 +77,7 @@ def undrain(
     """End a node's maintenance, and on Proxmox VE offer to bring its guests back."""
     from trimtab.cli import acting, inputs
 
+    spool_output()
     session = acting.Session(inputs.settings(config, overrides), yes=yes, as_json=as_json)
     session.finish(session.undrain(node, bring_back=not no_return))
 

@@ -7,6 +7,7 @@ import traceback
 from pathlib import Path
 
 from trimtab.cli.commands import app
+from trimtab.cli.spooling import end_spooling
 from trimtab.model.errors import InputError, TrimtabError
 
 FAILED = 1
@@ -17,8 +18,10 @@ TYPER_INTERRUPTED = 130
 def main() -> None:
     # The search's matrices are small: more threads would only spin against the machine's other work.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed, as by `>&-`
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115 (for as long as the process lives)
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="trimtab")
@@ -33,6 +36,8 @@ def main() -> None:
     except Exception as error:  # noqa: BLE001 (users never see a traceback)
         _report(_unexpected(error))
         sys.exit(FAILED)
+    finally:
+        end_spooling()
 
 
 def _unexpected(error: Exception) -> str:

@@ -62,5 +62,5 @@ def _write(stream: TextIO, text: str) -> None:
         stream.write(text)
         stream.flush()
     except BrokenPipeError:
-        # A reader that has seen enough must not abandon moves under way, or change the exit code.
+        # A reader that has seen enough must not change the exit code.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -12,10 +12,15 @@ class Stop:
 
     def __init__(self) -> None:
         self._requests = 0
+        self._has_hung_up = False
         self._interruption: str | None = None
 
     def request(self) -> None:
         self._requests += 1
+
+    def hang_up(self) -> None:
+        """As a first request, and never a second: a terminal that closes sends SIGHUP more than once."""
+        self._has_hung_up = True
 
     def interrupt(self, reason: str) -> None:
         """As one request, but only until `resume`."""
@@ -30,7 +35,7 @@ class Stop:
 
     @property
     def for_good(self) -> bool:
-        return self._requests > 0
+        return self._requests > 0 or self._has_hung_up
 
     @property
     def insisted(self) -> bool:

@@ -1,6 +1,6 @@
 """Rolls and consolidates seeded clusters, every guest made movable, and has the referee judge each step.
 
-python -m benchmarks.rolling [--seeds N] [--failover K] [FAMILY ...]
+python -m benchmarks.rolling [--seeds N] [--failover K] [--at-once N] [FAMILY ...]
 """
 
 import argparse
@@ -45,9 +45,9 @@ def faults(case: Json, before: Snapshot, plan: Plan) -> int:
     return int(verdict["faults"] + verdict["open"].get("on_maintenance", 0))
 
 
-def rolled(case: Json, goal: Goal) -> Rolled:
+def rolled(case: Json, goal: Goal, at_once: int = 1) -> Rolled:
     snapshot, began = parse_snapshot(json.dumps(case).encode()), time.process_time()
-    roll = plan_roll(snapshot, goal, snapshot.node_by_name)
+    roll = plan_roll(snapshot, goal, snapshot.node_by_name, at_once)
     result = Rolled(roll, 0, 0, time.process_time() - began)
     groups, done = roll.groups, ()
     while groups:
@@ -62,14 +62,15 @@ def rolled(case: Json, goal: Goal) -> Rolled:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("families", nargs="*", default=["home", "office", "new-nodes", "datacenter", "fleet"])
+    parser.add_argument("families", nargs="*", default=["home", "office", "new-nodes", "datacenter"])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--failover", type=int, default=0)
+    parser.add_argument("--at-once", type=int, default=1)
     options = parser.parse_args()
     for name in options.families:
         for seed in range(1, options.seeds + 1):
             case, goal = movable_case(FAMILIES[name], seed), Goal(failover=options.failover)
-            result = rolled(case, goal)
+            result = rolled(case, goal, options.at_once)
             snapshot, began = parse_snapshot(json.dumps(case).encode()), time.process_time()
             plan = make_plan(snapshot, replace(goal, consolidate=True))
             seconds = time.process_time() - began
@@ -78,7 +79,8 @@ def main() -> None:
                 {e.node for e in result.roll.blocked},
             )
             print(
-                f"{name} {seed}: groups of {sizes} in {result.seconds:.1f} s, {len(blocked)} blocked, "
+                f"{name} {seed}: {len(sizes)} groups of up to {max(sizes, default=0)} "
+                f"in {result.seconds:.1f} s, {len(blocked)} blocked, "
                 f"{result.halved} halved, {result.moves_per_guest:.3f} moves per guest, "
                 f"{result.faults} faults; "
                 f"{len(plan.switch_off or ())} off in {seconds:.1f} s, {faults(case, snapshot, plan)} faults",

@@ -1,9 +1,15 @@
 """`roll` and `apply --consolidate` against the simulator, with a real command and real kills."""
 
 import json
+import os
+import signal
+import stat
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
 
 import pytest
 
@@ -11,20 +17,25 @@ from benchmarks.cases import FAMILIES
 from benchmarks.referee import Replay
 from benchmarks.rolling import movable_case
 from tests.cli.conftest import Site
-from tests.support.command import command_line, trimtab_in_process
-from tests.support.simulated import served, vm
+from tests.support.command import TIMEOUT, command_line, trimtab_in_process
+from tests.support.simulated import TOKEN_HEADER, served, vm
+from trimtab.control.rolling.record import digest
 from trimtab.model.documents import parse_snapshot
-from trimtab.simulation.cluster import EVERY_PRIVILEGE, User
+from trimtab.simulation.cluster import EVERY_PRIVILEGE, ROOT, Node, User
 from trimtab.simulation.faults import FailedMigration, NodeLoss
 from trimtab.simulation.from_snapshot import cluster_from
+from trimtab.simulation.messages import BASE_PATH
+from trimtab.simulation.restarts import DOWN_SECONDS
 
 SCRIPT = """#!/bin/sh
 cd "$(dirname "$0")"
 echo "$(date +%s.%N) $*" >> calls
 echo working
 for _ in $(seq 2000); do [ -e hold ] || break; sleep 0.05; done
-[ ! -e fail ]
+echo "finished $*" | tee -a finished
+[ ! -e fail ] && [ ! -e "fail-$1" ]
 """
+QUICKLY = ("--settle", 0, "--no-restart")
 
 
 class Upgrade:
@@ -47,7 +58,7 @@ class Upgrade:
         return [" ".join(words) for _, words in self.timed_calls]
 
     def arguments(self, site, *flags):
-        return "roll", "-c", site.config, "--yes", "--json", "--settle", 0, *flags, "--", self.path
+        return "roll", "-c", site.config, "--yes", "--json", *QUICKLY, *flags, "--", self.path
 
     def roll(self, site, *flags, expect=0):
         result = trimtab_in_process(*self.arguments(site, *flags), expect=expect)
@@ -87,7 +98,7 @@ def closed(site):
     return [node["name"] for node in site.json("snapshot")["nodes"] if node["state"] == "maintenance"]
 
 
-def test_a_roll_runs_the_command_once_for_each_group_and_leaves_nothing_behind(site, upgrade, tmp_path):
+def test_a_roll_runs_the_command_once_for_each_node_and_leaves_nothing_behind(site, upgrade, tmp_path):
     assert site.json("roll", "--dry-run")["groups"] == [["a"], ["b"], ["c"]]
     assert site.changes == []
     result = trimtab_in_process(*upgrade.arguments(site), "$(false);x")
@@ -95,6 +106,126 @@ def test_a_roll_runs_the_command_once_for_each_group_and_leaves_nothing_behind(s
     assert upgrade.calls == ["$(false);x a", "$(false);x b", "$(false);x c"]
     assert closed(site) == []
     assert "no roll" in site.run("roll", "--abandon").stdout
+
+
+@pytest.fixture
+def five(serve, tmp_path):
+    site = serve(Node("d"), Node("e"), vm(100, "a"), vm(101, "d"), vm(102, "e"))
+    site.configure(state_dir=str(tmp_path / "state"))
+    return site
+
+
+REBOOT = """
+import http.client, json, ssl, sys
+host, path, headers = sys.argv[1:]
+trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+trust.check_hostname, trust.verify_mode = False, ssl.CERT_NONE
+server = http.client.HTTPSConnection(host, context=trust, timeout=60)
+form = {"Content-Type": "application/x-www-form-urlencoded"}
+server.request("POST", path, "command=reboot", json.loads(headers) | form)
+sys.exit(server.getresponse().status != 200)
+"""
+
+
+@pytest.mark.slow
+def test_a_roll_reboots_one_node_at_a_time_and_stops_no_guest(five):
+    cluster = five.simulator.cluster
+    cluster.users[ROOT].privileges = {"/": EVERY_PRIVILEGE | {"Sys.PowerMgmt"}}
+    path = BASE_PATH + "/nodes/{node}/status"
+    command = (sys.executable, "-c", REBOOT, five.address["hosts"][0], path, json.dumps(TOKEN_HEADER))
+    result = trimtab_in_process("roll", "-c", five.config, "--yes", "--settle", 0, "--", *command)
+    assert "5 nodes done" in result.stdout
+    reboots = [one for one in five.simulator.requests if one.parameters.get("command") == "reboot"]
+    assert sorted(one.path.split("/")[2] for one in reboots) == [*"abcde"]
+    down_for = DOWN_SECONDS / five.simulator.speed
+    assert all(later.time >= earlier.time + down_for for earlier, later in pairwise(reboots))
+    assert all(each.running for each in cluster.guests.values())
+    assert all(each.online for each in cluster.nodes.values())
+    assert closed(five) == []
+
+
+def test_nodes_go_one_at_a_time_unless_more_are_asked_for(five):
+    assert [len(group) for group in five.json("roll", "--dry-run")["groups"]] == [1] * 5
+    assert max(map(len, five.json("roll", "--dry-run", "--at-once", 5)["groups"])) == 2
+
+
+@pytest.mark.slow
+def test_each_node_of_a_group_gets_its_own_run_and_only_a_failed_one_runs_again(five, upgrade, tmp_path):
+    flags = ("--at-once", 2, "--node", "d", "--node", "e")
+    five.simulator.cluster.guests[101].node = five.simulator.cluster.guests[102].node = "a"
+    assert five.json("roll", "--dry-run", *flags)["groups"] == [["d", "e"]]
+    (tmp_path / "fail-e").touch()
+    assert "exited with 1 for e" in upgrade.roll(five, *flags, expect=1)
+    (tmp_path / "fail-e").unlink()
+    assert "the command for e failed" in upgrade.roll(five, *flags, expect=1)
+    assert "2 nodes done" in upgrade.roll(five, *flags, "--rerun")
+    assert sorted(upgrade.calls) == ["d", "e", "e"]
+
+
+def test_the_node_replaces_its_mark_in_any_argument(site, upgrade, tmp_path):
+    (tmp_path / "upgrade-a").symlink_to(upgrade.path)
+    command = (tmp_path / "upgrade-{node}", "root@{node}:{node}", "{}", "{print $1}", "{{node}}")
+    result = trimtab_in_process("roll", "-c", site.config, "--yes", "--node", "a", *QUICKLY, "--", *command)
+    assert upgrade.calls == ["root@a:a {} {print $1} {a}"]
+    assert "a: working\n" in result.stderr
+
+
+def stored_by_the_first_release(site, upgrade, folder, stage):
+    """A roll that has d and e in maintenance."""
+    upgrade.fail.touch()
+    upgrade.roll(site, "--node", "d", expect=1)
+    site.run("drain", "e", "--yes")
+    upgrade.fail.unlink()
+    [path] = (folder / "state").glob("*-roll.json")
+    record = {"format": "trimtab-roll-state/1", "command": digest([str(upgrade.path)]), "stage": stage}
+    path.write_text(json.dumps(record | {"began_at": time.time(), "groups": [["d", "e"], ["a", "b"]]}))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", ["draining", "command", "failed", "waiting"])
+def test_the_groups_of_the_first_release_resume_one_node_at_a_time(five, upgrade, tmp_path, stage):
+    stored_by_the_first_release(five, upgrade, tmp_path, stage)
+    if stage != "draining":
+        assert "the command for d and e" in upgrade.roll(five, expect=1)
+    (tmp_path / "fail-d").touch()
+    assert "stopped at d, in maintenance" in upgrade.roll(five, "--rerun", expect=1)
+    assert (upgrade.calls[1:], closed(five)) == (["d"], ["d", "e"])
+    assert "4 nodes done" in upgrade.roll(five, "--mark-done")
+    assert (upgrade.calls[1:], closed(five)) == (["d", "e", "a", "b"], [])
+
+
+@pytest.mark.slow
+def test_a_node_of_the_first_release_that_is_marked_done_must_still_restart(five, upgrade, tmp_path):
+    stored_by_the_first_release(five, upgrade, tmp_path, "failed")
+    flags = ("--node", "d", "--mark-done", "--yes", "--settle", 0, "--timeout", 1)
+    resume = partial(trimtab_in_process, "roll", "-c", five.config, *flags, "--", upgrade.path)
+    result = resume(expect=1)
+    assert "d has not restarted" in result.stdout
+    assert "trimtab undrain e" in result.stderr
+    five.simulator.inject(NodeLoss("d", seconds=0.05))
+    until(lambda: five.json("snapshot") and five.simulator.cluster.nodes["d"].online)
+    time.sleep(1)  # uptime counts whole seconds
+    assert "1 node done" in resume().stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_the_command_outlives_a_signal_that_takes_our_reader_too(five, upgrade, tmp_path, number):
+    upgrade.hold.touch()
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command_line(*upgrade.arguments(five)), start_new_session=True, **pipes) as process:
+        try:
+            assert any(b"working" in line for line in process.stdout)
+            process.stdout.close()  # as `| tee log` dies of the same Ctrl-C
+            os.killpg(process.pid, number)
+            upgrade.hold.unlink()
+            assert process.wait(TIMEOUT) == 1
+        finally:
+            process.kill()
+    [node], [log] = upgrade.calls, (tmp_path / "state").glob("*-roll-*.log")
+    assert (log.read_text(), stat.S_IMODE(log.stat().st_mode)) == (f"working\nfinished {node}\n", 0o600)
+    assert "5 nodes done" in upgrade.roll(five)
+    assert sorted(upgrade.calls) == [*"abcde"]
 
 
 def test_a_guest_that_cannot_leave_is_named_before_anything_changes(serve, upgrade):
@@ -179,7 +310,7 @@ def test_a_record_from_a_newer_release_is_refused(site, upgrade, tmp_path):
     upgrade.fail.touch()
     upgrade.roll(site, expect=1)
     [record] = (tmp_path / "state").glob("*-roll.json")
-    record.write_text(record.read_text().replace("roll-state/1", "roll-state/2"))
+    record.write_text(record.read_text().replace("roll-state/2", "roll-state/3"))
     assert "newer trimtab" in upgrade.roll(site, "--rerun", expect=1)
 
 
@@ -202,7 +333,7 @@ def replayed(case, migrations, moment):
 def test_a_roll_of_the_office_survives_kills_with_no_unsafe_step(upgrade, tmp_path):
     case = movable_case(FAMILIES["office"], 1)
     with served(cluster_from(parse_snapshot(json.dumps(case).encode())), speed=1000) as server:
-        site, flags = Site(server, tmp_path / "trimtab.yaml"), ("--parallel", 16)
+        site, flags = Site(server, tmp_path / "trimtab.yaml"), ("--parallel", 16, "--at-once", 8)
         site.configure(moves={"parallel_per_node": 8})
         for calls in (0, 2):  # in the first drain, and in a later one
             with upgrade.rolling(site, *flags):
@@ -220,8 +351,7 @@ def test_a_roll_of_the_office_survives_kills_with_no_unsafe_step(upgrade, tmp_pa
         assert list(replayed(case, migrations, start).run_wave(wave)) == []
     assert sorted(" ".join(upgrade.calls).split()) == [each["name"] for each in case["nodes"]]
     held = [rule for rule in case["rules"] if not Replay(case).is_broken(rule)]
-    for moment, group in upgrade.timed_calls:
+    for moment, [name] in upgrade.timed_calls:
         replay = replayed(case, migrations, moment)
-        assert len(group) < 4
-        assert {*replay.home.values()}.isdisjoint(group)
+        assert name not in replay.home.values()
         assert not any(map(replay.is_broken, held))

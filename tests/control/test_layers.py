@@ -2,13 +2,13 @@
 
 import itertools
 from dataclasses import replace
-from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from tests.support.fake_platform import AlarmClock, FakePlatform, cluster, guest
 from tests.support.operating import Killed
+from tests.support.rolling import FakeCommand
 from tests.support.simulated import DirectTransport, cluster_of, vm
 from tests.support.unattended import LOGIN
 from trimtab.config.settings import Settings
@@ -68,20 +68,14 @@ class World:
         return self.command().undrain("a")
 
     def roll(self, *groups, named=(), command=lambda: None):
-        """Returns the verdict, and the groups for which the command ran."""
-        ran = []
-
-        def start(nodes):
-            ran.append("".join(nodes))
-            command()
-            return SimpleNamespace(poll=lambda: 0)
-
+        """Returns the verdict, and the nodes for which the command ran."""
+        fake = FakeCommand(self.clock, lambda _: command())
         orders = Orders(
-            goal=Goal(), command=SimpleNamespace(start=start), settle=0, timeout=5, shutdowns=frozenset(named)
+            goal=Goal(), command=fake, restarts=False, settle=0, timeout=5, shutdowns=frozenset(named)
         )
         record = Record(command="", began_at=0, groups=tuple(map(tuple, groups)))
         store = Store(self.settings.state_dir / "roll.json", write_atomically)
-        return carry_out(self.command(), store, record, orders).verdict, ran
+        return carry_out(self.command(), store, record, orders).verdict, fake.calls
 
     @property
     def state(self):

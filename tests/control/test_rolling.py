@@ -1,12 +1,13 @@
 """A roll's waits and warnings, on a virtual clock."""
 
 import json
-from types import SimpleNamespace
 
 import pytest
 
 from tests.support.command import trimtab_in_process
 from tests.support.fake_platform import AlarmClock, FakePlatform, cluster, guest, rule
+from tests.support.operating import Killed
+from tests.support.rolling import FakeCommand
 from tests.support.simulated import Simulated, cluster_of, vm
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.leadership import Leadership
@@ -21,7 +22,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Pin
 from trimtab.platforms.atomic import write_atomically
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
-from trimtab.simulation.faults import NodeLoss
+from trimtab.simulation.faults import NodeLoss, StalledStatistics
 
 LOGIN = {"hosts": ["127.0.0.1"], "user": "root@pam", "password": "demo"}
 
@@ -36,30 +37,102 @@ def connected(sim, state_dir):
     return ProxmoxPlatform(settings, sim.clock, sim.transport), settings
 
 
-def roll(sim, folder, started, takes=0):
-    """Rolls d and then e. `started` stands in for the command."""
-
-    def start(nodes):
-        started(*nodes)
-        end = sim.clock.monotonic() + takes
-        return SimpleNamespace(pid=0, poll=lambda: 0 if sim.clock.monotonic() >= end else None)
-
-    operator = Operator(*connected(sim, folder), sim.clock)
-    orders = Orders(goal=Goal(), command=SimpleNamespace(start=start), settle=30, timeout=120)
-    record = Record(command="", began_at=0, groups=(("d",), ("e",)))
-    return carry_out(operator, Store(folder / "roll.json", write_atomically), record, orders)
+def roll(sim, folder, started, takes=0, groups=("d", "e"), **options):
+    """`started` stands in for the command. Each call is a new process, and resumes what is stored."""
+    store = Store(folder / "roll.json", write_atomically)
+    operator = Operator(*connected(sim, folder), sim.clock, listener=options.pop("listener", lambda _: None))
+    command = FakeCommand(sim.clock, started, takes)
+    orders = Orders(goal=Goal(), command=command, **{"settle": 30, "timeout": 400} | options)
+    record = store.load() or Record(command="", began_at=0, groups=tuple(map(tuple, groups)))
+    return carry_out(operator, store, record, orders)
 
 
-def test_a_node_that_restarts_after_its_command_has_returned_is_waited_for(sim, tmp_path):
-    moments = []
-
+def rebooting(sim, calls, after=0):
     def reboot(node):
-        moments.append(sim.clock.time())
-        sim.inject(NodeLoss(node, after=20, seconds=40))
+        calls.append((node, sim.clock.time()))
+        sim.inject(NodeLoss(node, after=after, seconds=40))
 
-    assert roll(sim, tmp_path, reboot).ok
+    return reboot
+
+
+@pytest.mark.parametrize("after", [20, 70])
+@pytest.mark.parametrize("has_just_booted", [False, True])
+def test_a_node_that_restarts_after_its_command_has_returned_is_waited_for(
+    sim, tmp_path, after, has_just_booted
+):
+    if has_just_booted:
+        sim.inject(NodeLoss("d", seconds=1))
+        sim.clock.sleep(11)
+    calls = []
+    assert roll(sim, tmp_path, rebooting(sim, calls, after)).ok
     assert [each.target for each in sim.migrations] == ["e", "d", "d"]
-    assert sim.migrations[1].started >= moments[0] + 20 + 40 + 30
+    assert sim.migrations[1].started >= calls[0][1] + after + 40 + 30
+
+
+def test_a_node_that_does_not_restart_is_not_done_and_the_flag_is_named_early(sim, tmp_path):
+    calls, said = [], []
+    report = roll(sim, tmp_path, calls.append, listener=lambda event: said.append((sim.clock.time(), event)))
+    assert "stopped at d, in maintenance: d has not restarted" in report.verdict
+    assert "--no-restart" in report.verdict
+    [told_at] = [at for at, event in said if "--no-restart" in getattr(event, "text", "")]
+    assert told_at < sim.clock.time() - 390
+    assert roll(sim, tmp_path, calls.append, restarts=False).ok
+    assert calls == ["d", "e"]
+
+
+def test_an_outage_of_the_statistics_is_no_restart(sim, tmp_path):
+    report = roll(sim, tmp_path, lambda node: sim.inject(StalledStatistics(node, seconds=60)))
+    assert "d has not restarted" in report.verdict
+
+
+@pytest.mark.parametrize("away", [0, 500, 60 * 86_400])
+def test_the_proof_survives_a_kill(sim, tmp_path, away):
+    def kill():
+        if calls:
+            raise Killed
+
+    calls = []
+    sim.clock.after_sleep.append(kill)
+    with pytest.raises(Killed):
+        roll(sim, tmp_path, rebooting(sim, calls, after=70))
+    sim.clock.after_sleep.remove(kill)
+    sim.clock.sleep(away)
+    assert roll(sim, tmp_path, rebooting(sim, calls)).ok
+    assert [node for node, _ in calls] == ["d", "e"]
+    assert sim.migrations[1].started >= calls[0][1] + 70 + 40
+
+
+def test_a_restart_does_not_make_up_for_a_lost_connection(sim, tmp_path):
+    report = roll(sim, tmp_path, lambda node: sim.inject(NodeLoss(node, seconds=40)) or 255, takes=60)
+    assert ("ssh exits so" in report.verdict, "--mark-done" in report.verdict) == (True, True)
+    assert "0 nodes done" in report.verdict
+
+
+def test_a_rerun_does_not_take_the_restart_of_the_failed_run_for_its_own(sim, tmp_path):
+    roll(sim, tmp_path, lambda node: sim.inject(NodeLoss(node, seconds=200)) or 255)
+    store = Store(tmp_path / "roll.json", write_atomically)
+    store.save(store.load().without_runs(["d"]))
+    assert "d has not restarted" in roll(sim, tmp_path, lambda _: None).verdict
+
+
+def test_a_rerun_asks_the_gate_again(sim, tmp_path):
+    roll(sim, tmp_path, lambda _: 1)
+    store, calls = Store(tmp_path / "roll.json", write_atomically), []
+    store.save(store.load().without_runs(["d"]))
+    sim.inject(NodeLoss("a"), NodeLoss("b"))
+    assert "quorum would be lost without d" in roll(sim, tmp_path, calls.append).verdict
+    assert calls == []
+
+
+def test_the_runs_of_a_group_overlap_and_each_node_must_restart(sim, tmp_path):
+    calls = []
+
+    def only_d_reboots(node):
+        calls.append(sim.clock.time())
+        sim.inject(*[NodeLoss(node, seconds=40)] * (node == "d"))
+
+    assert ": e has not restarted" in roll(sim, tmp_path, only_d_reboots, takes=50, groups=["de"]).verdict
+    assert calls == [calls[0]] * 2
 
 
 def test_the_loss_of_another_node_stops_the_roll(sim, tmp_path):
@@ -70,7 +143,7 @@ def test_the_loss_of_another_node_stops_the_roll(sim, tmp_path):
 
 
 def test_a_command_that_outlasts_its_time_is_left_running(sim, tmp_path):
-    assert "left running" in roll(sim, tmp_path, lambda _: None, takes=130).verdict
+    assert "left running" in roll(sim, tmp_path, lambda _: None, takes=410).verdict
     assert Store(tmp_path / "roll.json", write_atomically).load().stage == "command"
 
 
@@ -86,7 +159,7 @@ def test_a_daemon_on_another_machine_stands_by_throughout(sim, tmp_path):
             looks.append(1)
 
     sim.clock.after_sleep.append(look)
-    assert roll(sim, tmp_path, lambda _: due.append(0), takes=100).ok
+    assert roll(sim, tmp_path, lambda _: due.append(0), takes=100, restarts=False).ok
     assert len(looks) > 10
     daemon.require()
 
@@ -98,7 +171,7 @@ def trio(nodes, **fields):
 
 def preview(folder, snapshot, *flags):
     (path := folder / "snapshot.json").write_text(json.dumps(to_json(snapshot)))
-    result = trimtab_in_process("roll", "--snapshot", path, "--dry-run", "--at-once", 1, *flags)
+    result = trimtab_in_process("roll", "--snapshot", path, "--dry-run", *flags)
     return " ".join(result.stderr.split())
 
 
@@ -123,8 +196,7 @@ def test_the_roll_itself_names_a_rule_that_it_bends(tmp_path):
     clock, events = AlarmClock(), []
     platform = FakePlatform(trio("abc", strict=False), clock)
     operator = Operator(platform, Settings(state_dir=tmp_path), clock, listener=events.append)
-    command = SimpleNamespace(start=lambda nodes: SimpleNamespace(poll=lambda: 0))
     record = Record(command="", began_at=0, groups=(("a",),))
-    orders = Orders(goal=Goal(), command=command, settle=0, timeout=120)
+    orders = Orders(goal=Goal(), command=FakeCommand(clock), restarts=False, settle=0, timeout=120)
     assert carry_out(operator, Store(tmp_path / "roll.json", write_atomically), record, orders).ok
     assert events[0].text.startswith("draining a bends what is not strict: rule x-y-z is broken")

@@ -132,7 +132,7 @@ def test_a_node_that_cannot_migrate_is_shut_down_only_on_request_and_started_eve
 
 def test_a_roll_shuts_a_node_down_for_its_hosts_turn(rig, stuck):
     def roll(expect):
-        flags = ("--node", "a", "--settle", 0, "--yes", "-c", rig.config)
+        flags = ("--node", "a", "--no-restart", "--settle", 0, "--yes", "-c", rig.config)
         return trimtab_in_process("roll", *flags, "--", "true", expect=expect).stdout
 
     assert "a cannot be taken out of service" in roll(expect=1)

@@ -9,7 +9,7 @@ from tests.support.clusters import apart, cluster, guest, guests, node, random_c
 from tests.support.judging import faults
 from tests.support.seeds import THOROUGH, seeds
 from trimtab.model.goal import Goal
-from trimtab.model.snapshot import Quorum
+from trimtab.model.snapshot import Ceilings, DaemonSet, Quorum
 from trimtab.planning.planner import make_plan
 from trimtab.planning.scope import scoped
 from trimtab.planning.vacating.rolling import next_step, plan_roll
@@ -17,7 +17,7 @@ from trimtab.planning.vacating.rolling import next_step, plan_roll
 SEVEN = "a b c d e f g"
 
 
-def roll(snapshot, at_once=None, **goal):
+def roll(snapshot, at_once=99, **goal):
     return plan_roll(snapshot, Goal(**goal), snapshot.node_by_name, at_once)
 
 
@@ -43,12 +43,13 @@ def step(snapshot, *groups, done=(), **goal):
         pytest.param(Family(24, 600, fill=0.8, rules=True), 1, marks=pytest.mark.slow),
     ],
 )
-def test_a_roll_is_safe_and_moves_most_guests_once(family, seed):
+@pytest.mark.parametrize("at_once", [pytest.param(1, marks=pytest.mark.slow), 99])
+def test_a_roll_is_safe_and_moves_most_guests_once(family, seed, at_once):
     case = movable_case(family, seed)
-    result = rolled(case, Goal())
+    result = rolled(case, Goal(), at_once)
     names = sorted(name for group in result.roll.groups for name in group)
     assert names == sorted(each["name"] for each in case["nodes"])
-    assert len(result.roll.groups) < family.nodes
+    assert (len(result.roll.groups) == family.nodes) == (at_once == 1)
     assert result.faults == 0
     assert result.moves_per_guest <= 1.3
 
@@ -69,6 +70,45 @@ def test_every_node_is_rolled_or_named_and_each_step_is_safe(seed):
         taken = step(snapshot, group)
         assert (taken.groups, taken.objections) == ((group,), [])
         assert faults(scoped(snapshot, taken.plan.goal), taken.plan) == []
+
+
+def test_nodes_go_one_at_a_time_and_the_lightest_first():
+    snapshot = cluster(SEVEN, *guests(a=[10, 10, 10], b=[10], c=[10, 10]))
+    found = plan_roll(snapshot, Goal(), "abc")
+    assert found.groups == (("b",), ("c",), ("a",))
+
+
+def test_no_group_holds_every_node_of_a_daemon_set():
+    edge = DaemonSet(name="edge", nodes=("a", "b"))
+    found = roll(replace(cluster(SEVEN), daemon_sets=(edge,)))
+    assert max(sizes(found)) == 3
+    assert not any({"a", "b"} <= {*group} for group in found.groups)
+
+
+def with_drain_ceiling(snapshot, percent):
+    nodes = (
+        replace(each, ceilings=Ceilings(drain={"memory": each.capacity["memory"] * percent / 100}))
+        for each in snapshot.nodes
+    )
+    return replace(snapshot, nodes=tuple(nodes))
+
+
+@pytest.mark.parametrize(
+    ("ceiling", "fill", "load", "goes"),
+    [
+        (95, None, 94, True),
+        (95, None, 97, False),
+        (98, None, 97, True),
+        (95, 98, 97, True),
+        (85, None, 88, False),
+        (85, 90, 88, True),
+        (95, 70, 88, False),
+    ],
+)
+def test_the_others_stop_at_the_fill_or_else_at_the_drain_ceiling(ceiling, fill, load, goes):
+    snapshot = with_drain_ceiling(cluster("a b c", *guests(a=[30], b=[load - 30], c=[load - 30])), ceiling)
+    assert (not plan_roll(snapshot, Goal(fill=fill), "a").blocked) == goes
+    assert (not step(snapshot, ("a",), fill=fill).objections) == goes
 
 
 def test_quorum_counts_the_nodes_that_are_away_already():

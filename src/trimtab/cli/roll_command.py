@@ -15,6 +15,7 @@ from trimtab.cli.options import (
     Yes,
     with_setting_flags,
 )
+from trimtab.cli.spooling import spool_output
 from trimtab.config.override import Override
 
 SHAPING = ("--mode", "--failover", "--relax", "--seconds", "--seed", "--surge")
@@ -26,11 +27,13 @@ def roll(
     overrides: list[Override],
     command: Annotated[
         list[str] | None,
-        typer.Argument(metavar="-- COMMAND", help="Run for each group, with its nodes as last arguments."),
+        typer.Argument(
+            metavar="-- COMMAND", help="Run for each node, which replaces {node} or else comes last."
+        ),
     ] = None,
     config: Config = None,
     snapshot: SnapshotFile = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the groups.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the order.")] = False,
     node: Annotated[
         list[str] | None, typer.Option("--node", metavar="NODE", help="Roll only this node. Repeatable.")
     ] = None,
@@ -38,9 +41,12 @@ def roll(
         list[str] | None, typer.Option("--skip", metavar="NODE", help="Leave this node out. Repeatable.")
     ] = None,
     at_once: Annotated[
-        int | None,
-        typer.Option("--at-once", metavar="N", min=1, max=10**6, help="The most nodes in a group."),
-    ] = None,
+        int,
+        typer.Option("--at-once", metavar="N", min=1, max=10**6, help="The most nodes to take out together."),
+    ] = 1,
+    no_restart: Annotated[
+        bool, typer.Option("--no-restart", help="The command does not restart the node, so wait for none.")
+    ] = False,
     fill: Fill = None,
     settle: Annotated[
         int,
@@ -60,14 +66,17 @@ def roll(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Empty the nodes group by group, and run a command on each group."""
+    """Drain each node in turn, run a command for it, and wait until it has restarted."""
     from trimtab.cli import inputs, rolling
 
+    if not dry_run:
+        spool_output()
     request = rolling.Request(
         command=command or [],
         only=node or [],
         skip=skip or [],
         at_once=at_once,
+        restarts=not no_restart,
         fill=fill,
         settle=settle,
         timeout=timeout,

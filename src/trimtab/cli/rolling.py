@@ -12,6 +12,7 @@ from trimtab.cli import output
 from trimtab.cli.acting import DECLINED, Session
 from trimtab.cli.inputs import Cluster
 from trimtab.cli.views.roll import roll_lines, roll_warnings
+from trimtab.cli.views.text import line
 from trimtab.config.settings import Settings
 from trimtab.control.errors import Busy
 from trimtab.control.operator import Operator
@@ -37,7 +38,8 @@ class Request:
     command: list[str]
     only: list[str]
     skip: list[str]
-    at_once: int | None
+    at_once: int
+    restarts: bool
     fill: int | None
     settle: int
     timeout: int
@@ -72,12 +74,12 @@ class Request:
         return _naming(plan_roll(snapshot, self.goal(settings), nodes, self.at_once), down)
 
     def resumed(self, snapshot: Snapshot, settings: Settings, record: Record) -> tuple[Record, Roll]:
-        left = [name for group in record.groups for name in group]
+        left = record.left
         record = record.narrowed(self.nodes(snapshot, left), self.at_once)
         began = datetime.fromtimestamp(record.began_at).strftime("%Y-%m-%d %H:%M")
         done, groups = counted(len(record.done), "node"), counted(len(record.groups), "group")
         verdict = f"the roll begun at {began} has {done} done, and {groups} left"
-        if record.stage in ("command", "failed"):
+        if record.in_doubt:
             verdict += f"; {_fate(record)}"
         roll = Roll(verdict=verdict, groups=record.groups)
         return record, _naming(roll, self._without_shutdowns(snapshot, settings, left)[1])
@@ -123,9 +125,7 @@ def preview(cluster: Cluster, request: Request, as_json: bool) -> None:
 class RollSession(Session):
     def roll(self, request: Request) -> Report:
         store = _store(self._operator)
-        command = Command(request.command, store.path.with_suffix(".lock"))
-        if request.command:
-            command.require_program()
+        command = Command(request.command, store.path.with_suffix(".lock"), _echo)
         return self._after_adopting(partial(self._roll, request, store, command))
 
     def _roll(self, request: Request, store: Store, command: Command) -> Report:
@@ -140,21 +140,24 @@ class RollSession(Session):
             raise InputError("there is no roll to resume; without that flag a new one begins")
         snapshot = self._operator.observe()
         if record:
-            drained, (record, roll) = record.under_way, request.resumed(snapshot, self._settings, record)
-            self._warn(_still_drained(name) for name in drained if name not in record.under_way)
+            drained, (record, roll) = record.drained, request.resumed(snapshot, self._settings, record)
+            self._warn(_still_drained(name) for name in drained if name not in record.drained)
         else:
             roll = request.planned(snapshot, self._settings)
             record = Record(command=digest(request.command), began_at=time.time(), groups=roll.groups)
+        for node in record.left:
+            command.require_program(node)
         self._warn(request.warnings(roll, snapshot, self._settings, record))
         self.say(roll_lines(roll, snapshot))
         if roll.blocked or not (roll.groups or record.done):
             return _not_begun(roll)
-        nodes = counted(sum(map(len, roll.groups)), "node")
-        if not self._confirmed(f"Drain {nodes} in {counted(len(roll.groups), 'group')}, and run the command"):
+        nodes, most = counted(len(record.left), "node"), max(map(len, roll.groups), default=1)
+        if not self._confirmed(f"Drain {nodes}, {most:,} at a time, and run the command for each"):
             return DECLINED
         orders = Orders(
             goal=request.goal(self._settings),
             command=command,
+            restarts=request.restarts,
             settle=request.settle,
             timeout=request.timeout,
             shutdowns=frozenset(roll.shutdowns or ()),
@@ -168,12 +171,16 @@ class RollSession(Session):
     def _abandon(self, store: Store, record: Record | None) -> Report:
         if record is None:
             return Report(verdict="no roll is unfinished", ok=True)
-        left = [name for group in record.groups for name in group]
+        left = record.left
         if not self._confirmed(f"Forget the roll that has {counted(len(left), 'node')} left"):
             return DECLINED
         store.save(replace(record, groups=()))
-        self._warn(map(_still_drained, record.under_way))
+        self._warn(map(_still_drained, record.drained))
         return Report(verdict=f"the roll is abandoned; not done: {listed(left, most=len(left))}", ok=True)
+
+
+def _echo(node: str, lines: list[str]) -> None:
+    output.tell(line((f"{node}: ", "dim"), text.expandtabs()) for text in lines)
 
 
 def _store(operator: Operator) -> Store:
@@ -182,13 +189,13 @@ def _store(operator: Operator) -> Store:
 
 def _decided(record: Record, request: Request, command: Command) -> Record:
     """Only the operator can say what a command that failed, or was cut off, has done."""
-    group, answered = listed(record.under_way), request.rerun or request.mark_done
+    group, answered = listed(record.in_doubt), request.rerun or request.mark_done
     if record.stage == "command" and command.is_running():
         raise Busy(f"the command for {group}, or something that it started, is still running")
-    if record.stage in ("command", "failed") and not answered:
+    if record.in_doubt and not answered:
         raise Busy(f"{_fate(record)}; {ASK}")
     if request.mark_done and record.stage in ("pending", "draining"):
-        first = listed(record.groups[0])
+        first = listed(name for name in record.groups[0] if name not in record.runs)
         raise InputError(
             f"the command is still to be run for {first}, so there is none to mark as done; go on without "
             "--mark-done, or use --skip to leave out a node that you have seen to"
@@ -198,14 +205,18 @@ def _decided(record: Record, request: Request, command: Command) -> Record:
             "an unfinished roll was begun with another command; --rerun goes on with this one, and "
             "--abandon forgets that roll"
         )
-    if answered and record.stage in ("command", "failed"):
-        record = replace(record, stage="draining" if request.rerun else "waiting")
+    if doubted := record.in_doubt:
+        record = record.without_runs(doubted) if request.rerun else record.with_state(doubted, "succeeded")
     return replace(record, command=digest(request.command))
 
 
 def _fate(record: Record) -> str:
-    fate = "failed" if record.stage == "failed" else "was started, and how it ended is unknown"
-    return f"the command for {listed(record.under_way)} {fate}"
+    fates = {"failed": "failed", "started": "was started, and how it ended is unknown"}
+    return "; ".join(
+        f"the command for {listed(nodes)} {fate}"
+        for state, fate in fates.items()
+        if (nodes := [name for name, run in record.runs.items() if run.state == state])
+    )
 
 
 def _still_drained(node: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
+from trimtab.model.boot import Boot
 from trimtab.model.forecast import Samples
 from trimtab.model.goal import Hold
 from trimtab.model.habits import Habits
@@ -100,6 +101,12 @@ class HasInner(Protocol):
 class NamesHosts(Protocol):
     def name_hosts(self, hosts: Mapping[str, str]) -> None:
         """Show on each of these nodes which host it is on, and on the others none."""
+
+
+@runtime_checkable
+class ShowsBoots(Protocol):
+    def boot(self, node: str) -> Boot:
+        """Read live, as a sampled uptime lags. May raise Transient while the node is down."""
 
 
 @runtime_checkable

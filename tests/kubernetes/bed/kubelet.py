@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+import uuid
 
 import httpx
 
@@ -10,6 +11,7 @@ from tests.kubernetes.bed.api import Refused
 from tests.kubernetes.bed.pods import is_leaving, name_of, workload_of
 
 NEVER = math.inf
+GRACE = "grace"  # as a stop delay: the pod ignores SIGTERM, and ends with its grace period
 CONDITIONS = ("PodScheduled", "Initialized", "ContainersReady", "Ready")
 
 
@@ -39,6 +41,27 @@ class Kubelet:
         self._stopped.set()
         self._thread.join(10)
 
+    def boot(self, *nodes):
+        """Each reports a new boot ID, and is Ready. The pods that were on it are not, until `recover`."""
+        for node in nodes:
+            ready = [{"type": "Ready", "status": "True"}]
+            status = {"nodeInfo": {"bootID": str(uuid.uuid4())}, "conditions": ready}
+            self._api.patch("Node", node, {"status": status}, "status")
+
+    def shut_down(self, node):
+        unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+        self._api.patch("Node", node, unready, "status")
+        for pod in self._pods_on(node):
+            self._api.patch("Pod", name_of(pod), unready, "status")
+
+    def recover(self, node):
+        for pod in self._pods_on(node):
+            self._start(pod)
+
+    def _pods_on(self, node):
+        pods = self._api.items("Pod", fieldSelector=f"spec.nodeName={node}")
+        return [pod for pod in pods if not is_leaving(pod)]
+
     def see(self, pod, deleted):
         uid, has_work = pod["metadata"]["uid"], is_leaving(pod) or pod["status"]["phase"] == "Pending"
         with self._lock:
@@ -65,7 +88,9 @@ class Kubelet:
 
     def _is_due(self, pod, since):
         delays = self.stop_delay if is_leaving(pod) else self.start_delay
-        return time.monotonic() - since >= delays.get(workload_of(pod), delays.get("*", 0))
+        delay = delays.get(workload_of(pod), delays.get("*", 0))
+        delay = pod["metadata"]["deletionGracePeriodSeconds"] if delay == GRACE else delay
+        return time.monotonic() - since >= delay
 
     def _start(self, pod):
         now = timestamp(time.time() - self.age)

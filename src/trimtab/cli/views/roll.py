@@ -41,6 +41,6 @@ def roll_warnings(roll: Roll, snapshot: Snapshot) -> Iterator[str]:
     if restarted := [each.label for each in snapshot.workloads if each.downtime and each.node in nodes]:
         yield f"DOWNTIME: each move restarts {listed(restarted)}"
     if snapshot.platform == "proxmox" and any(len(group) > 1 for group in roll.groups):
-        yield "trimtab does not look at Ceph: if these nodes run it, add --at-once 1"
+        yield "trimtab does not look at Ceph: if these nodes run it, leave --at-once at 1"
     if own := match_node(socket.gethostname(), nodes):
         yield f"trimtab seems to run on {own}: if the command restarts that, resume with --mark-done"

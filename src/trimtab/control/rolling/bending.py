@@ -15,6 +15,7 @@ from trimtab.planning.scope import scoped
 from trimtab.planning.vacating.rolling import group_goal, next_step
 
 REHEARSED = 20_000  # workloads in all the plans of a rehearsal
+MOST_REHEARSED = 16  # plans
 
 
 def bent_by(snapshot: Snapshot, plan: Plan) -> str | None:
@@ -31,7 +32,7 @@ def rehearsed(snapshot: Snapshot, goal: Goal, groups: Sequence[Nodes], done: Nod
         return
     known = (tuple(name for name in group if name in snapshot.node_by_name) for group in groups)
     left = tuple(filter(None, known))
-    for _ in range(REHEARSED // max(len(snapshot.workloads), 1)):
+    for _ in range(min(REHEARSED // max(len(snapshot.workloads), 1), MOST_REHEARSED)):
         if not left:
             return
         step = next_step(snapshot, goal, left, done, partial(make_plan, snapshot))

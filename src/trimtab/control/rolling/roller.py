@@ -1,4 +1,4 @@
-"""Carries a roll out, group by group: drain, run the command, wait until healthy, end the maintenance."""
+"""Carries a roll out, group by group: drain, run the command, wait for the restart, end the maintenance."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,10 +7,12 @@ from trimtab.control.context import PATIENCE, Context
 from trimtab.control.operator import Operator
 from trimtab.control.report import POWER, Outcome, Report
 from trimtab.control.rolling.bending import bent_by
-from trimtab.control.rolling.command import Command, exit_code
+from trimtab.control.rolling.command import Command, Process, exit_codes
 from trimtab.control.rolling.health import absent, absent_inside, ailments, await_health, inner_ailments
-from trimtab.control.rolling.record import Nodes, Record, Store
-from trimtab.model.cause_text import causes_text
+from trimtab.control.rolling.record import Nodes, Record, Run, Store
+from trimtab.control.rolling.restarts import NO_RESTART, current_boot, not_restarted
+from trimtab.model.boot import Boot
+from trimtab.model.cause_text import cause_text, causes_text
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan, Unresolved
@@ -22,6 +24,8 @@ from trimtab.planning.vacating.rolling import Step, next_step, removal_of
 
 REPLANNING_PAUSE = 10
 ASK = "--rerun runs it again, and --mark-done goes on without that"
+SSH_LOST = 255
+PASSING = ("terminating", "daemon-set")  # the gate's causes that are worth the whole timeout
 
 
 class Halt(TrimtabError):
@@ -32,7 +36,8 @@ class Halt(TrimtabError):
 class Orders:
     goal: Goal
     command: Command
-    settle: float  # for which nodes must stay healthy: one that was told to restart looks well at first
+    restarts: bool = True  # the command is expected to restart its node
+    settle: float  # for which nodes must stay healthy once they are back
     timeout: float  # for the command, and again for the nodes to be back
     shutdowns: frozenset[str] = frozenset()  # the guests that were named for that
 
@@ -84,7 +89,11 @@ class _Roller:
     def _drain(self) -> None:
         self._operator.await_measurements()
         step = self._possible_step()
+        if not self._record.under_way:
+            self._boots(step.groups[0])  # no guest moves for a node whose restart could not be proved
         if step.groups[0] != self._group:
+            if self._record.runs:
+                raise Halt(f"{listed(self._group)} can no longer be empty at once")
             self._context.notice(f"{listed(self._group)} can no longer be empty at once, so some go later")
         self._keep(replace(self._record, groups=step.groups, stage="draining"))
         left = counted(len(step.groups) - 1, "more group")
@@ -99,9 +108,9 @@ class _Roller:
             raise Halt(report.verdict)
 
     def _possible_step(self) -> Step:
-        """A backup's lock, or a budget that waits for a pod to be ready, soon passes."""
+        """A backup's lock soon passes. A DaemonSet's pod on the node before may take long to be ready."""
         context, record = self._context, self._record
-        deadline, told = context.clock.monotonic() + min(PATIENCE, self._orders.timeout), False
+        began, told = context.clock.monotonic(), False
         while True:
             snapshot = self._look()
             self._require_in_service(snapshot)
@@ -116,6 +125,8 @@ class _Roller:
                     context.notice(bent)
                 return step
             cause = unread or _objection_text(snapshot, step.objections[0])
+            passes = step.causes and all(one.kind in PASSING for one in step.causes)
+            deadline = began + (self._orders.timeout if passes else min(PATIENCE, self._orders.timeout))
             if context.clock.monotonic() >= deadline:
                 self._last = replace(self._last, unresolved=tuple(step.objections))
                 raise Halt(cause)
@@ -146,32 +157,80 @@ class _Roller:
                 raise Halt(f"{state} (--skip {name} would leave it out)")
 
     def _run_command(self) -> None:
-        context, snapshot = self._context, self._look()
-        left = tuple(w for w in snapshot.workloads if w.running or w.id not in self._shut_down)
-        removal = removal_of(self._orders.goal, self._group)
-        if causes := why_not_remove(replace(snapshot, workloads=left), replace(removal, failover=0)):
-            raise Halt(causes_text(causes))
+        """Once for each node that has had no run, all at the same time."""
+        context, nodes = self._context, tuple(name for name in self._group if name not in self._record.runs)
+        if trouble := await_health(
+            context, partial(self._gate, nodes), settle=0, seconds=self._orders.timeout
+        ):
+            raise Halt(trouble)
+        boots = self._boots(nodes)
         context.patiently(context.turn.confirm)
         if context.stop.requested:
             raise Halt(context.stop.reason)
-        context.notice(f"running the command for {listed(self._group)}")
-        self._keep(replace(self._record, stage="command"))
+        context.notice(f"running the command for {listed(nodes)}")
+        processes: dict[str, Process] = {}
+        unstarted = None
         try:
-            process = self._orders.command.start(self._group)
+            self._orders.command.forget_ended()
+            for node in nodes:
+                self._keep(self._record.with_runs({**self._record.runs, node: Run("started", boots[node])}))
+                processes[node] = self._orders.command.start(node)
         except OSError as error:
-            self._keep(replace(self._record, stage="draining"))
-            raise Halt(f"the command could not be started: {error.strerror}") from error
-        code = exit_code(context, process, self._orders.timeout)
-        if code is None:
-            raise Halt(f"the command is left running as process {process.pid}; once it has ended, {ASK}")
-        self._keep(replace(self._record, stage="failed" if code else "waiting"))
-        if code:
-            ending = f"was ended by signal {-code}" if code < 0 else f"exited with {code}"
-            raise Halt(f"the command {ending}; {ASK}")
+            self._keep(self._record.without_runs(set(nodes) - processes.keys()))
+            unstarted = f"the command could not be started: {error.strerror}"
+        if troubles := [*self._await_ends(processes), *filter(None, [unstarted])]:
+            raise Halt("; ".join(troubles))
+
+    def _gate(self, nodes: Nodes) -> list[str]:
+        """What to wait for before the command runs for these nodes. Raises what will not pass."""
+        snapshot = self._operator.observe()
+        left = tuple(w for w in snapshot.workloads if w.running or w.id not in self._shut_down)
+        removal = removal_of(self._orders.goal, self._group)
+        causes = why_not_remove(replace(snapshot, workloads=left), replace(removal, failover=0))
+        if lasting := [cause for cause in causes if cause.kind not in PASSING]:
+            raise Halt(causes_text(lasting))
+        # The restart that a node is in the middle of must not pass for the one that this run asks for.
+        down = [
+            n for n in snapshot.nodes if n.name in nodes and n.state == "offline" and self._orders.restarts
+        ]
+        return [*map(cause_text, causes), *map(state_text, down)]
+
+    def _boots(self, nodes: Nodes) -> dict[str, Boot]:
+        if not self._orders.restarts:
+            return dict.fromkeys(nodes, Boot(at=self._context.clock.time()))
+        return {name: self._context.patiently(partial(current_boot, self._context, name)) for name in nodes}
+
+    def _await_ends(self, processes: dict[str, Process]) -> list[str]:
+        """Stores each as it comes, and returns what went wrong."""
+        codes = {}
+        for node, code in exit_codes(self._context, processes, self._orders.timeout):
+            codes[node] = code
+            self._keep(self._record.with_state([node], "failed" if code else "succeeded"))
+        endings = [
+            f"the command {_ending(node, process, codes.get(node))}, and its output is in {process.log}"
+            for node, process in processes.items()
+            if codes.get(node) != 0
+        ]
+        if SSH_LOST in codes.values():  # so does a node that crashes halfway, so no restart can vouch for it
+            endings.append("ssh exits so when its node goes down, so check whether the work was finished")
+        return endings and [*endings, ASK if len(codes) == len(processes) else f"once it has ended, {ASK}"]
+
+    def _note_boot_ids(self) -> None:
+        """For a run that expected no restart, or is older than the proof. An uptime needs only the moment."""
+        for name, run in self._record.runs.items():
+            if run.boot.is_blank and (boot := current_boot(self._context, name)).id:
+                self._context.notice(f"no boot ID of {name} was noted, so only a restart from now on counts")
+                self._keep(self._record.with_runs({**self._record.runs, name: Run(run.state, boot)}))
 
     def _bring_back(self) -> None:
         def unwell() -> list[str]:
-            return list(ailments(self._operator.observe(), self._group, self._excused))
+            found = list(ailments(self._operator.observe(), self._group, self._excused))
+            if found or not orders.restarts:
+                return found
+            self._note_boot_ids()
+            late = not_restarted(context, {name: run.boot for name, run in self._record.runs.items()})
+            verb = "has" if len(late) == 1 else "have"
+            return [f"{listed(late)} {verb} not restarted ({NO_RESTART})"] if late else []
 
         def not_in_service() -> list[str]:
             snapshot = self._operator.observe()
@@ -179,9 +238,8 @@ class _Roller:
             return [*map(state_text, closed), *inner_ailments(snapshot, self._group, self._excused_inside)]
 
         context, orders = self._context, self._orders
-        context.notice(
-            f"waiting for {listed(self._group)} to stay healthy for {duration_text(orders.settle)}"
-        )
+        awaited = f"{'restart, and to ' * orders.restarts}stay healthy for {duration_text(orders.settle)}"
+        context.notice(f"waiting for {listed(self._group)} to {awaited}")
         if trouble := await_health(context, unwell, settle=orders.settle, seconds=orders.timeout):
             raise Halt(trouble)
         context.patiently(context.turn.confirm)
@@ -201,7 +259,7 @@ class _Roller:
     def _halted(self, error: TrimtabError) -> str:
         place = f" at {listed(self._group)}" if self._record.groups else ""
         kept = ", in maintenance" if self._record.under_way else ""
-        left = counted(sum(map(len, self._record.groups)), "node")
+        left = counted(len(self._record.left), "node")
         return f"the roll stopped{place}{kept}: {error}; {self._tally()}; `trimtab roll` resumes with {left}"
 
     def _tally(self) -> str:
@@ -211,6 +269,12 @@ class _Roller:
         wrong = sum(each.went_wrong for each in self._moves)
         failed = f", and {wrong:,} failed or refused" if wrong else ""
         return f"{counted(len(self._record.done), 'node')} done; {made} made in this run{failed}"
+
+
+def _ending(node: str, process: Process, code: int | None) -> str:
+    if code is None:
+        return f"is left running for {node} as process {process.pid}"
+    return f"was ended by signal {-code} for {node}" if code < 0 else f"exited with {code} for {node}"
 
 
 def _objection_text(snapshot: Snapshot, entry: Unresolved) -> str:

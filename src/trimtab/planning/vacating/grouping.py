@@ -46,6 +46,19 @@ class Grouping:
                     break
         return min(found, key=rank)
 
+    def singly(self, nodes: Sequence[str]) -> list[Nodes]:
+        """The first should free much room by few moves, so that the next fit the nodes that are done."""
+        light = sorted(nodes, key=self._heads.__getitem__)
+        sparse = sorted(light, key=lambda name: self._heads[name] / self._size[name])
+        large = sorted(light, key=lambda name: -self._size[name])
+        orders = [
+            light,
+            sparse,
+            large,
+            *(list(dict.fromkeys(first[:1] + light)) for first in (sparse, large)),
+        ]
+        return min(([(name,) for name in order] for order in orders), key=self.moves)
+
     def moves(self, groups: Sequence[Nodes]) -> float:
         """Reckoned as if workloads were a fluid: what the finished nodes cannot hold goes to later groups."""
         rows = [[self._picker.room.number[name] for name in group] for group in groups]

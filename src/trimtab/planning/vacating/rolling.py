@@ -17,9 +17,9 @@ from trimtab.planning.scope import scoped
 from trimtab.planning.vacating.grouping import Grouping
 from trimtab.planning.vacating.picking import Nodes, Picker
 
-USUAL_FILL = 95  # it lasts only while a group is away, and yields where even one node could not go otherwise
+USUAL_FILL = 95  # yields to the drain's ceiling where even one node could not go otherwise
 OUT = ("offline", "maintenance")  # of service
-DRIFT = 2  # points of fill by which a group may have outgrown its plan
+DRIFT = 2  # points of the usual fill by which a group may have outgrown its plan
 REHEARSED = 60_000  # workloads in all the plans that are made for nodes that the quick packing cannot empty
 
 
@@ -38,6 +38,7 @@ class Step:
     groups: tuple[Nodes, ...]  # those left; the plan is for the first
     plan: Plan
     objections: list[Unresolved]  # if there are any, it must not be carried out
+    causes: list[Cause]  # those of them that the gate has before any plan is made
 
 
 def group_goal(goal: Goal, groups: Sequence[Nodes], done: Nodes) -> Goal:
@@ -47,7 +48,7 @@ def group_goal(goal: Goal, groups: Sequence[Nodes], done: Nodes) -> Goal:
         drain=groups[0] if groups else (),
         prefer=done or (groups[-1] if len(groups) > 1 else ()),
         fill=USUAL_FILL if goal.fill is None else goal.fill,
-        ceiling=goal.fill if (goal.fill or 0) > USUAL_FILL else None,
+        ceiling=goal.ceiling if goal.fill is None else goal.fill,
         balance=(),
         threshold=None,
         pressure=None,
@@ -68,19 +69,21 @@ def next_step(
     """Plans the drain of the first group. One that no longer fits is halved, unless its drain has begun."""
     group, wanted = groups[0], group_goal(goal, groups, done)
     may_halve = len(group) > 1 and all(snapshot.node_by_name[name].state not in OUT for name in group)
-    plan, objections = Plan(waves=()), _barring(snapshot, goal, group)
+    causes = _barring(snapshot, goal, group)
+    plan, objections = Plan(waves=()), _entries(causes)
     if not objections:
-        for fill in (wanted.fill, min((wanted.fill or 0) + DRIFT, 100) if may_halve else None):
+        usual = (USUAL_FILL, USUAL_FILL + DRIFT if may_halve else None)
+        for fill in usual if goal.fill is None else (goal.fill,):
             plan = plan_for(replace(wanted, fill=fill))
             if not (objections := _objections(snapshot, plan)):
                 break
     if objections and may_halve:
         half = len(group) // 2
         return next_step(snapshot, goal, (group[:half], group[half:], *groups[1:]), done, plan_for)
-    return Step(groups, plan, objections)
+    return Step(groups, plan, objections, causes)
 
 
-def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: int | None = None) -> Roll:
+def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: int = 1) -> Roll:
     goal = group_goal(asked, (), ())
     snapshot = scoped(observed, goal)
     wanted = [node for node in snapshot.nodes if node.name in nodes]
@@ -90,21 +93,22 @@ def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: 
     held, picker = {entry.node for entry in blocked}, Picker(snapshot, goal)
     sociable = [name for name in names if name not in held and picker.can_go_alone(name)]
     doubtful = [name for name in names if name not in held and name not in sociable]
-    blocked += _unable(observed, replace(goal, fill=None), doubtful)
+    blocked += _unable(observed, replace(goal, fill=asked.fill), doubtful)
     loners = [name for name in doubtful if all(entry.node != name for entry in blocked)]
 
     caps = allowances(snapshot, removal_of(asked, tuple(names)))
-    grouping = Grouping(picker, [*caps, Allowance(dict.fromkeys(names, 1), at_once or len(names))])
+    grouping = Grouping(picker, [*caps, Allowance(dict.fromkeys(names, 1), at_once)])
+    found = grouping.best(sociable, loners, goal.seed) if at_once > 1 else grouping.singly(sociable + loners)
     position = picker.room.number.__getitem__
-    groups = tuple(tuple(sorted(each, key=position)) for each in grouping.best(sociable, loners, goal.seed))
+    groups = tuple(tuple(sorted(each, key=position)) for each in found)
     verdict = _verdict(snapshot, groups, grouping.moves(groups), blocked)
     return Roll(verdict=verdict, groups=groups, blocked=tuple(blocked), left_out=left_out)
 
 
-def _barring(snapshot: Snapshot, goal: Goal, group: Nodes) -> list[Unresolved]:
+def _barring(snapshot: Snapshot, goal: Goal, group: Nodes) -> list[Cause]:
     """What the gate has against these nodes, wherever their workloads go."""
     causes = why_not_remove(snapshot, replace(removal_of(goal, group), failover=0))
-    return _entries(cause for cause in causes if cause.kind not in ("workloads", "terminating"))
+    return [cause for cause in causes if cause.kind not in ("workloads", "terminating")]
 
 
 def _objections(snapshot: Snapshot, plan: Plan) -> list[Unresolved]:
@@ -133,7 +137,7 @@ def _held(snapshot: Snapshot, names: Sequence[str], goal: Goal) -> Iterator[Unre
     caps = allowances(snapshot, removal_of(goal, tuple(names)))
     for name in names:
         if snapshot.hidden or any(cap.weights.get(name, 0) > cap.most for cap in caps):
-            yield from _barring(snapshot, goal, (name,))
+            yield from _entries(_barring(snapshot, goal, (name,)))
     draining = {name: replace(snapshot.node_by_name[name], state="maintenance") for name in names}
     for each in snapshot.workloads:
         if each.node in draining and (reason := why_fixed(each, draining[each.node])):
@@ -158,7 +162,8 @@ def _unable(observed: Snapshot, goal: Goal, names: Sequence[str]) -> Iterator[Un
 def _verdict(snapshot: Snapshot, groups: Sequence[Nodes], moves: float, blocked: Sequence[Unresolved]) -> str:
     nodes = {name for group in groups for name in group}
     guests = counted(sum(each.node in nodes for each in snapshot.workloads), "workload")
-    split = f"{counted(len(nodes), 'node')} in {counted(len(groups), 'group')}"
+    pace = ", one at a time" if len(groups) == len(nodes) else f" in {counted(len(groups), 'group')}"
+    split = counted(len(nodes), "node") + pace * (len(nodes) > 1)
     clauses = [
         f"{split}; about {counted(round(moves), 'move')} for {guests}" if groups else "no node to roll"
     ]

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Self
 
 from trimtab.config.settings import Settings
+from trimtab.model.boot import Boot
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Hold
@@ -20,7 +21,7 @@ from trimtab.platforms.kubernetes.moving import cordons, host_labels
 from trimtab.platforms.kubernetes.moving.following import Follower
 from trimtab.platforms.kubernetes.moving.leases import Leases
 from trimtab.platforms.kubernetes.moving.lone_replicas import lone_replicas
-from trimtab.platforms.kubernetes.moving.objects import server_now
+from trimtab.platforms.kubernetes.moving.objects import node_path, server_now
 from trimtab.platforms.kubernetes.moving.scene import Scene
 from trimtab.platforms.kubernetes.moving.siblings import shortfalls
 from trimtab.platforms.kubernetes.moving.starting import Starter
@@ -122,6 +123,11 @@ class KubernetesPlatform:
 
     def clear_maintenance(self, node: str) -> bool:
         return cordons.clear(self._client, node)
+
+    def boot(self, node: str) -> Boot:
+        at = self._clock.time()
+        status = self._client.get(node_path(node)).get("status") or {}
+        return Boot(at=at, id=(status.get("nodeInfo") or {}).get("bootID") or None)
 
     def name_hosts(self, hosts: Mapping[str, str]) -> None:
         host_labels.write(self._client, hosts)

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Mapping
 from typing import Self
+from urllib.parse import quote
 
 import httpx
 
 from trimtab.config.settings import Settings
+from trimtab.model.boot import Boot
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.forecast import Samples
@@ -23,6 +25,7 @@ from trimtab.platforms.proxmox.power import TASKS, Power
 from trimtab.platforms.proxmox.reader import Reader, cluster_name
 from trimtab.platforms.proxmox.starting import Starter
 from trimtab.platforms.proxmox.translation import NAME, snapshot_of
+from trimtab.platforms.proxmox.wire import number
 
 
 class ProxmoxPlatform:
@@ -90,6 +93,11 @@ class ProxmoxPlatform:
 
     def drop_lease(self, name: str, version: str) -> None:
         self._leases.drop(name, version)
+
+    def boot(self, node: str) -> Boot:
+        at = self._clock.time()
+        status = self._client.row(f"/nodes/{quote(node, safe='')}/status", retry=False)
+        return Boot(at=at, uptime=number(status.get("uptime")))
 
     def master_node(self) -> str | None:
         status = self._client.row("/cluster/ha/status/manager_status").get("manager_status")

@@ -7,6 +7,7 @@ from trimtab.simulation.api.routing import NODE_AUDIT, Call, Route
 from trimtab.simulation.api.rows import digest, node_row, visible_storages, within
 from trimtab.simulation.cluster import Node
 from trimtab.simulation.messages import Row
+from trimtab.simulation.restarts import shut_down
 
 PACKAGE_VERSIONS = {"8.4": "8.4.21", "9.0": "9.0.11", "9.1": "9.1.6", "9.2": "9.2.11"}
 BRIDGE_TYPES = ("bridge", "any_bridge", "any_local_bridge")
@@ -59,6 +60,11 @@ def status(call: Call) -> Row:
     }
 
 
+def power(call: Call) -> None:
+    """There is no task, and nothing is checked."""
+    shut_down(call.state, call.node, comes_back=call.values["command"] == "reboot")
+
+
 def _cpu_info(node: Node) -> Row:
     info = {
         "cpus": node.threads,
@@ -105,6 +111,13 @@ ROUTES = [
     Route("GET", "/nodes", nodes),
     Route("GET", "/nodes/{node}/version", version),
     Route("GET", "/nodes/{node}/status", status, NODE_AUDIT),
+    Route(
+        "POST",
+        "/nodes/{node}/status",
+        power,
+        ("Sys.PowerMgmt", "/nodes/{node}"),
+        required={"command": one_of("reboot", "shutdown")},
+    ),
     Route("GET", "/nodes/{node}/network", network, optional={"type": one_of(*BRIDGE_TYPES, *OTHER_TYPES)}),
     Route(
         "GET",

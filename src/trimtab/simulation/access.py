@@ -1,10 +1,10 @@
 """Who is asking, and what they may do."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from trimtab.simulation.cluster import Cluster, Guest, Privileges
+from trimtab.simulation.cluster import Cluster, Guest, NotPropagated, Privileges
 from trimtab.simulation.messages import ApiError, Row
 from trimtab.simulation.timeline import Timeline
 
@@ -17,15 +17,11 @@ class Caller:
     login: str  # user@realm, or user@realm!token
     grants: tuple[Privileges, ...]  # a token with separate privileges has two, and both must allow
 
-    def privileges(self, path: str, pool: str | None = None) -> set[str]:
-        """A guest also has the privileges granted on its pool."""
-        held = [
-            _granted(acl, path) | (_granted(acl, f"/pool/{pool}", above="/") if pool else set())
-            if acl.get(path, True)
-            else set()
-            for acl in self.grants
-        ]
-        return set.intersection(*held) if held else set()
+    def privileges(self, path: str, pool: str | None = None) -> dict[str, bool]:
+        """Each with whether it propagates."""
+        held = [_held(acl, path, pool) for acl in self.grants]
+        common = set.intersection(*map(set, held)) if held else set()
+        return {name: all(each[name] for each in held) for name in sorted(common)}
 
     def may(self, privilege: str, path: str, pool: str | None = None) -> bool:
         return privilege in self.privileges(path, pool)
@@ -38,13 +34,21 @@ class Caller:
             raise ApiError(f"Permission check failed ({path}, {privilege})", 403)
 
 
-def _granted(acl: Privileges, path: str, above: str | None = None) -> set[str]:
-    """By the longest ACL path that covers `path`, stopping short of `above`."""
-    while path != above:
-        if path in acl or path == "/":
-            return set(acl.get(path, ()))
+def _held(acl: Privileges, path: str, pool: str | None) -> dict[str, bool]:
+    """A guest also has the privileges of its pool. NoAccess on either beats all that the other grants."""
+    own, of_pool = _role(acl, path), _role(acl, f"/pool/{pool}") if pool else None
+    if any(role is not None and not role for role in (own, of_pool)):
+        return {}
+    return dict.fromkeys(of_pool or (), False) | dict.fromkeys(own or (), not isinstance(own, NotPropagated))
+
+
+def _role(acl: Privileges, path: str) -> Collection[str] | None:
+    """That of the longest ACL path that covers `path`."""
+    role = acl.get(path)
+    while role is None and path != "/":
         path = path.rpartition("/")[0] or "/"
-    return set()
+        role = None if isinstance(acl.get(path), NotPropagated) else acl.get(path)
+    return role
 
 
 @dataclass(frozen=True)

@@ -37,8 +37,12 @@ EVERY_PRIVILEGE = AUDITOR | {
 
 # A constant, or a function of the seconds since the simulator started. History asks for negative times.
 Usage = float | Callable[[float], float]
-# By ACL path. The longest path that covers an object decides, so an empty set takes access away.
+# By ACL path. The longest path that covers an object decides. An empty set is the role NoAccess.
 Privileges = dict[str, set[str] | frozenset[str]]
+
+
+class NotPropagated(frozenset[str]):
+    """Privileges that hold on their own path, and not below it."""
 
 
 @dataclass
@@ -62,6 +66,7 @@ class Node:
     online: bool = True
     maintenance: bool = False  # of HA
     stalled: bool = False  # pvestatd has stopped reporting
+    votes: int = 1
 
     @property
     def release(self) -> tuple[int, int]:
@@ -196,6 +201,16 @@ class Mapping:
     nodes: set[str]
     kind: Literal["pci", "usb"] = "pci"
     live_migration: bool = False
+    devices: dict[str, int] = field(default_factory=dict)  # of the nodes that have other than one
+    mediated: dict[str, int] = field(default_factory=dict)  # by type, the instances that one device holds
+    first_bus: int = 1  # a node's devices are at 0000:01:00.0, 0000:02:00.0 and so on
+
+
+@dataclass
+class QDevice:
+    algorithm: Literal["ffsplit", "lms"] = "ffsplit"
+    connected: bool = True
+    stopped_on: set[str] = field(default_factory=set)  # nodes that do not run its daemon
 
 
 @dataclass
@@ -251,6 +266,7 @@ def _usual_users() -> dict[str, User]:
 class Cluster:
     name: str | None = "simulated"  # None is a standalone node
     quorate: bool = True
+    qdevice: QDevice | None = None
     nodes: dict[str, Node] = field(default_factory=dict)
     guests: dict[int, Guest] = field(default_factory=dict)
     storages: dict[str, Storage] = field(default_factory=_usual_storages)

@@ -26,6 +26,7 @@ class Volume:
 class Device:
     key: str
     mapping: str | None
+    mdev: str | None
 
 
 def config_of(guest: Guest) -> Row:
@@ -116,7 +117,7 @@ def devices_of(guest: Guest) -> list[Device]:
     """Host hardware that is passed through."""
     devices = ((key, options_of(value)) for key, value in guest.config.items() if DEVICE_KEY.fullmatch(key))
     return [
-        Device(key, options.get("mapping"))
+        Device(key, options.get("mapping"), options.get("mdev"))
         for key, options in devices
         if options.get("", options.get("host")) not in ("spice", "socket")
     ]

@@ -1,15 +1,13 @@
-"""/cluster, less HA, history and tasks; and /storage."""
+"""/cluster, less HA, corosync, mappings, history and tasks; and /storage."""
 
 from collections import Counter
-from functools import partial
 
+from trimtab.simulation.api.corosync import config_version
 from trimtab.simulation.api.parameters import one_of, text
 from trimtab.simulation.api.routing import SYS_AUDIT, Call, Route
 from trimtab.simulation.api.rows import digest, guest_row, node_row, storage_row, visible_storages
 from trimtab.simulation.cluster import Node
 from trimtab.simulation.messages import Row, present
-
-DEVICE_PATHS = {"pci": "path=0000:01:00.0,id=10de:20b5", "usb": "id=0529:0001"}
 
 
 def resources(call: Call) -> list[Row]:
@@ -71,7 +69,7 @@ def status(call: Call) -> list[Row]:
     if cluster.name is None:
         return nodes
     head = {"type": "cluster", "id": "cluster", "name": cluster.name, "quorate": int(cluster.quorate)}
-    return [head | {"nodes": len(nodes), "version": len(nodes)}, *nodes]
+    return [head | {"nodes": len(nodes), "version": config_version(cluster)}, *nodes]
 
 
 def options(call: Call) -> Row:
@@ -108,16 +106,6 @@ def backup_jobs(call: Call) -> list[Row]:
     ]
 
 
-def mappings(kind: str, call: Call) -> list[Row]:
-    return [
-        {"id": mapping.name, "map": [f"node={node},{DEVICE_PATHS[kind]}" for node in sorted(mapping.nodes)]}
-        | {"description": ""}
-        | ({"live-migration-capable": 1} if mapping.live_migration else {})
-        for mapping in call.cluster.mappings
-        if mapping.kind == kind and call.caller.may("Mapping.Audit", f"/mapping/{kind}/{mapping.name}")
-    ]
-
-
 def storages(call: Call) -> list[Row]:
     return [
         present(
@@ -142,7 +130,5 @@ ROUTES = [
     Route("GET", "/cluster/options", options),
     Route("GET", "/cluster/replication", replication),
     Route("GET", "/cluster/backup", backup_jobs, SYS_AUDIT),
-    Route("GET", "/cluster/mapping/pci", partial(mappings, "pci"), optional={"check-node": text}),
-    Route("GET", "/cluster/mapping/usb", partial(mappings, "usb"), optional={"check-node": text}),
     Route("GET", "/storage", storages, optional={"type": text}),
 ]

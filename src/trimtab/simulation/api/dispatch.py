@@ -8,10 +8,12 @@ from trimtab.simulation.access import Caller
 from trimtab.simulation.api import (
     access,
     cluster,
+    corosync,
     disks,
     guests,
     ha,
     history,
+    mappings,
     nodes,
     parameters,
     pools,
@@ -25,7 +27,20 @@ from trimtab.simulation.state import State
 
 ROUTES = [
     route
-    for subject in (guests, power, disks, history, tasks, cluster, nodes, ha, pools, access)
+    for subject in (
+        guests,
+        power,
+        disks,
+        history,
+        tasks,
+        cluster,
+        nodes,
+        ha,
+        pools,
+        access,
+        corosync,
+        mappings,
+    )
     for route in subject.ROUTES
 ]
 

@@ -25,6 +25,7 @@ def switch(kind: str, on: bool, call: Call) -> str:
     prefix = "ha" if by_ha else "qm" if kind == "qemu" else "vz"
     task = state.tasks.begin(guest.node, prefix + verb, guest.vmid, call.caller.login)
     is_ignored = not on and state.faults.for_guest(IgnoredShutdown, guest.vmid)
+    timeout = call.values.get("timeout", USUAL_TIMEOUT)
 
     def take_effect() -> None:
         guest.running = on
@@ -32,14 +33,18 @@ def switch(kind: str, on: bool, call: Call) -> str:
             call.cluster.ha[guest.vmid].state = "started" if on else "stopped"
         state.statistics.record(guest)
 
+    def give_up() -> None:
+        call.cluster.ha[guest.vmid].state = "error"
+
     seconds, status = SECONDS, "OK"
     if guest.lock:
         seconds, status = REQUEST_SECONDS, lock_message(guest)
     elif by_ha:
-        seconds = REQUEST_SECONDS
-        state.timeline.after(ROUND_SECONDS + PICK_UP_SECONDS + SECONDS, take_effect)
+        # At the timeout HA forces a VM off. It does not force a container.
+        seconds, end = REQUEST_SECONDS, give_up if is_ignored and kind == "lxc" else take_effect
+        state.timeline.after(ROUND_SECONDS + PICK_UP_SECONDS + (timeout if is_ignored else SECONDS), end)
     elif is_ignored:
-        seconds, status = call.values.get("timeout", USUAL_TIMEOUT), "VM quit/powerdown failed - got timeout"
+        seconds, status = timeout, "VM quit/powerdown failed - got timeout"
     else:
         state.timeline.after(SECONDS, take_effect)
     state.timeline.after(seconds, partial(state.tasks.end, task, status))

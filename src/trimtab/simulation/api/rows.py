@@ -94,7 +94,8 @@ def visible_storages(call: Call) -> list[Storage]:
     return [
         storage
         for storage in call.cluster.storages.values()
-        if call.caller.privileges(f"/storage/{storage.name}") & {"Datastore.Audit", "Datastore.AllocateSpace"}
+        if call.caller.privileges(f"/storage/{storage.name}").keys()
+        & {"Datastore.Audit", "Datastore.AllocateSpace"}
     ]
 
 

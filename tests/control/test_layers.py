@@ -87,7 +87,7 @@ class World:
         return [path.rpartition("/")[2] for path in paths]
 
 
-@pytest.mark.parametrize(("ha", "loses_replies"), [({}, True), ({100: HaResource()}, False)])
+@pytest.mark.parametrize(("ha", "loses_replies"), [({}, True), ({100: HaResource("ignored")}, False)])
 def test_a_guest_is_shut_down_once_stays_and_is_started_once(tmp_path, ha, loses_replies):
     w = World(tmp_path, ha=ha)
     if loses_replies:

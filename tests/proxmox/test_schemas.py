@@ -20,6 +20,8 @@ from trimtab.simulation.faults import FailedMigration, LostReply
 
 FOLDER = os.environ.get("TRIMTAB_PVE_SCHEMAS")
 pytestmark = pytest.mark.skipif(not FOLDER, reason="TRIMTAB_PVE_SCHEMAS is not set")
+# By Proxmox's source. An excerpt of the schemas may lack them.
+TAKE_NO_PARAMETERS = ("/access/acl", "/cluster/config/nodes", "/cluster/config/qdevice")
 TYPES = {"boolean": r"[01]", "integer": r"-?\d+", "number": r"-?\d+(\.\d+)?", "string": r".*"}
 FORMATS = {"pve-node": r"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?", "pve-poolid": r"[\w.-]+(/[\w.-]+){0,2}"}
 
@@ -102,6 +104,10 @@ def checked(requests, endpoints):
     """The kinds of request."""
     seen = set()
     for request in requests:
+        path = request.url.path.removeprefix("/api2/json")
+        if path in TAKE_NO_PARAMETERS and path not in endpoints:
+            assert (request.method, request.url.query, request.content) == ("GET", b"", b"")
+            continue
         route, values = route_of(request, endpoints)
         values |= dict(request.url.params) | dict(parse_qsl(request.content.decode()))
         endpoint = endpoints[route][request.method]

@@ -123,6 +123,7 @@ class Workload:
     busy: bool | None = None  # it may not move just now, as during a backup
     finite: bool | None = None  # it runs to completion, so it is no replica of a service
     restarts: bool | None = None  # whether anything would start it again if its node failed
+    no_shutdown: str | None = None  # why it may not be shut down, and what would allow it
 
     @property
     def label(self) -> str:
@@ -187,6 +188,7 @@ class Quorum:
     votes: Mapping[str, Count] = field(default_factory=dict)  # of the nodes that have other than one
     device_votes: Count = 0  # of an arbiter outside the cluster, such as a QDevice
     device_down: bool = False
+    unread: str | None = None  # why these are only the worst that the votes could be
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

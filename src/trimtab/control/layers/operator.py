@@ -165,8 +165,10 @@ class LayeredOperator(HostsOperator):
 
     def _shut_down(self, plan: Plan, outcomes: list[Outcome]) -> list[str]:
         """One at a time, each after a fresh look. Returns why any was spared."""
-        kept = []
-        for key in (plan.shutdowns or ()) if self._context.settings.layers.shut_down else ():
+        if not self._context.settings.layers.shut_down:
+            return []
+        kept = _barred(self.observe(), plan) if plan.undrained and not plan.shutdowns else []
+        for key in plan.shutdowns or ():
             snapshot, stop = self.observe(), self._context.stop
             guest = snapshot.workload_by_id.get(key)
             if guest is None or not guest.running:
@@ -180,6 +182,13 @@ class LayeredOperator(HostsOperator):
             if outcomes[-1].state != "arrived":
                 break  # it may yet go down, and the next might then cost the quorum
         return kept
+
+
+def _barred(snapshot: Snapshot, plan: Plan) -> list[str]:
+    """Why the plan has left out the shutdown of a node's guest, where that is the guest's own doing."""
+    guests = guests_by_node(snapshot, snapshot.inner).values() if snapshot.inner else ()
+    stuck = {entry.workload for entry in plan.undrained}
+    return [f"{g.label} keeps running ({g.no_shutdown})" for g in guests if g.id in stuck and g.no_shutdown]
 
 
 def _why_in_vain(snapshot: Snapshot, plan: Plan) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from trimtab.model.cause_text import causes_text
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.wording import listed
 from trimtab.planning.layers.joining import is_settled
 from trimtab.planning.layers.losses import as_it_runs, guests_by_node
 from trimtab.planning.layers.planning import stuck_nodes
@@ -22,12 +23,17 @@ def with_shutdowns(snapshot: Snapshot, plan: Plan, *, asked: bool, own: str | No
     # The hosts can go only if all of these do, so none goes down unless all may.
     causes = why_not_remove(as_it_runs(snapshot, snapshot.inner), Removal(nodes=tuple(stuck), asked=True))
     refusals = [cause for cause in causes if not cause.means_not_empty]
+    barred = [guests[node].label for node in stuck if guests[node].no_shutdown]
     for node in stuck:
         guest = guests[node]
         if blocked:
             fate = f"its node {node} cannot be drained, so it keeps running"
         elif refusals:
             fate = f"it keeps running, as {causes_text(refusals)}"
+        elif guest.no_shutdown:
+            fate = f"its node {node} gets drained, but it is not shut down, as {guest.no_shutdown}"
+        elif barred:
+            fate = f"its node {node} gets drained, but it keeps running, as {listed(barred)} must"
         elif not asked:
             fate = f"its node {node} gets drained, and `trimtab drain --shut-down` would also stop it"
         elif _is_own(guest, own):
@@ -63,5 +69,7 @@ def why_keep_running(
         return f"it is on {guest.node} now"
     if not is_settled(guest):
         return guest.reason or "it is moving"
+    if guest.no_shutdown:
+        return guest.no_shutdown
     inner = as_it_runs(snapshot, snapshot.inner, [nodes[other] for other in down if other in nodes])
     return causes_text(why_not_remove(inner, Removal(nodes=(node,), asked=True))) or None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trimtab.platforms.proxmox.wire import Row, flag, number, options, version_in
+from trimtab.platforms.proxmox.wire import Row, flag, number, options, version_in, words
 
 MIB = 2**20
 DEFAULT_MEMORY_MIB = 512
@@ -40,6 +40,8 @@ class Volume:
 class Device:
     key: str
     mapping: str | None  # "pci/NAME" or "usb/NAME"
+    mediated: str | None = None  # the type of the part of a device that it takes
+    addresses: frozenset[str] = frozenset()  # of one that is not mapped
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -101,12 +103,19 @@ def _size(text: str) -> float:
     return float(match[1]) * 2.0 ** (10 * " KMGT".index(match[2] or " ")) if match else 0
 
 
+def addresses_in(kind: str, written: str) -> frozenset[str]:
+    """In one spelling: a PCI address may lack its domain."""
+    parts = words(written.lower())
+    return frozenset(f"0000:{part}" if kind == "pci" and part.count(":") == 1 else part for part in parts)
+
+
 def _devices(row: Row) -> Iterator[Device]:
     for key in sorted(filter(DEVICE_KEY.fullmatch, row)):
         given = options(row[key], "host")
+        kind = "usb" if key.startswith("usb") else "pci"
         if mapping := given.get("mapping"):
-            yield Device(key, f"{'usb' if key.startswith('usb') else 'pci'}/{mapping}")
+            yield Device(key, f"{kind}/{mapping}", given.get("mdev"))
         elif given.get("host", "").lower() not in ("spice", "socket"):
-            yield Device(key, None)
+            yield Device(key, None, addresses=addresses_in(kind, given.get("host", "")))
     if "lxc.mount.entry" in str(row.get("lxc")):  # how containers were given devices before devN
         yield Device("lxc.mount.entry", None)

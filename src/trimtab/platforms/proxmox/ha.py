@@ -69,6 +69,13 @@ class HighAvailability:
         state = self.manager.services.get(vmid, {}).get("state")
         return f"its HA state is {state}" if state in STUCK_STATES else None
 
+    def would_restart(self, vmid: str) -> bool:
+        """On another node, if its own failed."""
+        if vmid not in self.resources or self.manager.disarmed:
+            return False
+        is_wanted = self.resources[vmid].get("state", "started") in ("started", "enabled")
+        return is_wanted and self.manager.services.get(vmid, {}).get("state") != "error"
+
     def is_balanced_by_proxmox(self, vmid: str) -> bool:
         return (
             self.balances and vmid in self.resources and flag(self.resources[vmid].get("auto-rebalance", 1))
@@ -126,6 +133,14 @@ class HighAvailability:
                     priorities = {name: 0 for name in nodes if name not in priorities}
                 strict, failback = flag(rule.get("strict")), flag(resource.get("failback", 1))
                 yield _Preference(f"HA rule {rule.get('rule')}", priorities, strict, failback)
+
+
+def forced_off_text(vmid: str) -> str:
+    """Any shutdown of a VM under HA is made by HA, which always adds forceStop."""
+    return (
+        "HA would force it off if it did not shut down in time "
+        f"(`ha-manager set vm:{vmid} --state ignored` takes it out of HA's hands)"
+    )
 
 
 def in_force(rules: Iterable[Row]) -> list[Row]:

@@ -35,6 +35,12 @@ def node_bonds(reading: Reading, guest: Guest, config: GuestConfig) -> Iterator[
     for device in config.devices:
         if device.mapping is None:
             yield f"it uses a device of its host ({device.key})"
+        elif device.mapping not in reading.mappings:
+            yield _unknown_mapping(device.mapping)
+
+
+def _unknown_mapping(name: str) -> str:
+    return f"its device mapping {name} is gone, or hidden for lack of Mapping.Audit"
 
 
 def obstacles(reading: Reading, guest: Guest, config: GuestConfig) -> Iterator[str]:
@@ -43,7 +49,7 @@ def obstacles(reading: Reading, guest: Guest, config: GuestConfig) -> Iterator[s
         if device.mapping is None:
             yield f"it uses a device of its host ({device.key})"
         elif (mapping := reading.mappings.get(device.mapping)) is None:
-            yield f"its device mapping {device.mapping} is gone, or hidden for lack of Mapping.Audit"
+            yield _unknown_mapping(device.mapping)
         elif guest.moves_live and not mapping.live:
             yield f"its mapped device ({device.key}) cannot move while it runs"
     if guest.moves_live:

@@ -70,7 +70,7 @@ def _conditions(reading: Reading, needs: Needs) -> Iterator[Condition]:
     for bridge in sorted(needs.bridges & hosts[needs.node].bridges):
         yield [node for node, host in hosts.items() if bridge in host.bridges], f"bridge {bridge}", ""
     for mapping in sorted(needs.mappings & reading.mappings.keys()):
-        yield reading.mappings[mapping].nodes, f"the mapped device {mapping}", ""
+        yield reading.mappings[mapping].devices, f"the mapped device {mapping}", ""
     large_enough = [node for node, host in hosts.items() if host.threads >= needs.threads]
     yield large_enough, f"the {number_text(needs.threads)} CPUs it needs", ""
     if needs.replicas:

@@ -8,6 +8,7 @@ from trimtab.config.settings import Settings
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Mode, Node, NodeState, Workload
 from trimtab.model.wording import amount_text, suggestion
+from trimtab.platforms.proxmox.devices import device_limits
 from trimtab.platforms.proxmox.maintenance import recorded_nodes
 from trimtab.platforms.proxmox.reading import Reading, Storage
 from trimtab.platforms.proxmox.wire import number
@@ -33,6 +34,7 @@ class Nodes:
             for written, reserve in settings.reserve.items()
             if written != DEFAULT
         }
+        self._devices = device_limits(reading)
         self._needed = {
             key for one in workloads.values() for key in one.assigned if key.startswith("storage:")
         }
@@ -72,6 +74,8 @@ class Nodes:
                 )
                 capacity[key] = storage.size
                 limits["assigned"][key] = held + max(storage.size - storage.used, 0)
+        for key, most in self._devices[name].items():
+            limits["assigned"][key] = most
         overhead = self._overhead(name)
         if state != "offline" and name in self._reading.silent:
             self._warnings.append(

@@ -8,7 +8,9 @@ from trimtab.model.plan import Move
 from trimtab.model.progress import Progress
 from trimtab.platforms.proxmox.client import Client
 from trimtab.platforms.proxmox.following import HA_PATIENCE, Follower
+from trimtab.platforms.proxmox.ha import forced_off_text
 from trimtab.platforms.proxmox.tasks import ANY_UPID, tasks_in
+from trimtab.platforms.proxmox.wire import flag
 from trimtab.platforms.quoting import path_of
 
 TASKS = {
@@ -28,11 +30,14 @@ class Power:
         guest, starts = self._follower.locate(move.workload, move.source), move.action == "start"
         if guest is None or guest.node != move.source:
             raise Refused(f"it is no longer on {move.source}")
-        if self._follower.is_running(guest) == starts:
+        status = path_of("nodes", guest.node, guest.kind, guest.vmid, "status")
+        current = self._client.row(f"{status}/current")  # the cluster's list lags
+        if (current.get("status") == "running") == starts:
             if starts:
                 return NO_REQUEST
             raise Refused("something else has stopped it")  # so it is not ours to start again
-        status = path_of("nodes", guest.node, guest.kind, guest.vmid, "status")
+        if not starts and guest.is_vm and flag((current.get("ha") or {}).get("managed")):
+            raise Refused(forced_off_text(guest.vmid))
         if starts:
             upid = self._client.change("POST", f"{status}/start", {})
         else:

@@ -22,7 +22,6 @@ EVERYWHERE = (
 REQUIRED = ("Datastore.Audit", "Sys.Audit", "VM.Audit")
 WITHOUT = {
     ("Sys.Audit", "/nodes"): "nodes that it cannot see take no guests",
-    ("VM.Audit", "/vms"): "guests that it cannot see count as their node's own load, and stay in a drain",
     ("VM.Migrate", "/vms"): "Proxmox will refuse moves",
     ("Datastore.Audit", "/storage"): "guests on storages that it cannot see stay where they are",
     ("SDN.Audit", "/sdn"): "a target is not checked for the guest's bridges",
@@ -48,10 +47,6 @@ def holds(granted: Granted, privilege: str, path: str) -> bool:
     if path in granted:
         return privilege in granted[path]
     return flag(granted.get(path.rpartition("/")[0], {}).get(privilege))
-
-
-def why_guests_are_hidden(granted: Granted) -> str | None:
-    return None if flag(granted.get("/vms", {}).get("VM.Audit")) else "it lacks VM.Audit on /vms"
 
 
 def shortfalls(login: str, granted: Granted) -> list[str]:

@@ -13,10 +13,10 @@ from trimtab.platforms.proxmox.config_reader import ConfigReader
 from trimtab.platforms.proxmox.cpu_reader import CpuReader
 from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.host_reader import HostReader
+from trimtab.platforms.proxmox.mapping_reader import read_mappings
 from trimtab.platforms.proxmox.pressure_reader import PressureReader
 from trimtab.platforms.proxmox.privileges import Granted, shortfalls
 from trimtab.platforms.proxmox.reading import (
-    DeviceMapping,
     Guest,
     Host,
     Reading,
@@ -27,7 +27,9 @@ from trimtab.platforms.proxmox.reading import (
 )
 from trimtab.platforms.proxmox.space import measured
 from trimtab.platforms.proxmox.tasks import Task, disk_tasks, migration_tasks, target_in
-from trimtab.platforms.proxmox.wire import Row, flag, options
+from trimtab.platforms.proxmox.visibility import why_guests_are_hidden
+from trimtab.platforms.proxmox.votes import VoteReader, Voting
+from trimtab.platforms.proxmox.wire import Row, flag
 
 STATISTICS_LAG = 20
 
@@ -51,18 +53,25 @@ class Reader:
         self._configs = ConfigReader(client, clock)
         self._cpu = CpuReader(client, clock, balances_cpu)
         self._pressure = PressureReader(client, clock, pressure.goal()) if pressure else None
+        self._votes = VoteReader(client)
         self._targets: dict[str, str] = {}  # of running tasks
+        self._sees_all = False  # at the last look
 
     def read(self, afresh: Collection[str], requested: Mapping[str, str]) -> Reading:
         """`requested` holds the targets of our own latest moves, which the cluster may not show yet."""
         granted = self._client.row("/access/permissions")
         warnings = shortfalls(self._client.login.name, granted)
-        self._require_quorum()
-        reading, outdated = self._read(afresh, requested, granted, warnings)
-        return self._read((), requested, granted, warnings)[0] if outdated else reading
+        voting = self._votes.read(self._quorate_status(), reuse=bool(afresh))
+        reading, outdated = self._read(afresh, requested, granted, voting, warnings)
+        return self._read((), requested, granted, voting, warnings)[0] if outdated else reading
 
     def _read(
-        self, afresh: Collection[str], requested: Mapping[str, str], granted: Granted, warnings: list[str]
+        self,
+        afresh: Collection[str],
+        requested: Mapping[str, str],
+        granted: Granted,
+        voting: Voting,
+        warnings: list[str],
     ) -> tuple[Reading, bool]:
         """Also says whether a guest left its node meanwhile."""
         # Moves are read before places, so that one that ends in between is still seen as under way.
@@ -74,6 +83,13 @@ class Reader:
         if not nodes:
             raise Transient("Proxmox VE lists no nodes")
         guests = {vmid: guest for vmid, guest in guests_in(rows).items() if guest.node in nodes}
+        # The check before a move takes no node away, so an earlier all-clear will do for it.
+        hidden = (
+            None
+            if afresh and self._sees_all
+            else why_guests_are_hidden(self._client, granted, manager, guests)
+        )
+        self._sees_all = hidden is None
         online = sorted(name for name, row in nodes.items() if row.get("status") != "offline")
         running = [t for t in tasks if t.ended is None and not t.is_request and t.node in online]
         moving = self._moving(guests, running, manager)
@@ -98,7 +114,9 @@ class Reader:
             unread={vmid: str(error) for vmid, error in failures.items()},
             storages=self._storages(rows, tasks, guests, configs),
             pools={str(row.get("pool")) for row in rows if row.get("type") == "pool"},
-            mappings=self._mappings(configs.values()),
+            mappings=read_mappings(
+                self._client, [one for each in configs.values() for one in each.devices], hosts
+            ),
             replicas=self._replicas(),
             ha=self._ha(manager, guests, hosts.values()),
             cpu=cpu,
@@ -110,6 +128,8 @@ class Reader:
             if self._pressure
             else Stalls(),
             granted=granted,
+            hidden=hidden,
+            voting=voting,
             warnings=tuple(warnings),
         )
         return reading, any(isinstance(error, Absent) for error in failures.values())
@@ -136,12 +156,12 @@ class Reader:
                     storages[node][name] = measured(self._client, node, name, listed)
         return storages
 
-    def _require_quorum(self) -> None:
+    def _quorate_status(self) -> list[Row]:
         """A host that is cut off still answers, with a view that is out of date."""
         for _ in self._client.hosts:
             rows = self._client.rows("/cluster/status")
             if all(flag(row.get("quorate")) for row in rows if row.get("type") == "cluster"):
-                return
+                return rows
             self._client.prefer_next_host()
         raise Transient("the cluster has no quorum, as far as the configured hosts can see")
 
@@ -183,17 +203,6 @@ class Reader:
                 rules = ha.in_force(self._client.rows("/cluster/ha/rules"))
         balances = ha.balancer_is_on(self._client.row("/cluster/options"))
         return ha.HighAvailability(manager, resources, {row["group"]: row for row in groups}, rules, balances)
-
-    def _mappings(self, configs: Collection[GuestConfig]) -> dict[str, DeviceMapping]:
-        used = {device.mapping for config in configs for device in config.devices if device.mapping}
-        return {
-            f"{kind}/{row.get('id')}": DeviceMapping(
-                frozenset(options(entry).get("node", "") for entry in row.get("map", ())),
-                live=flag(row.get("live-migration-capable")),
-            )
-            for kind in sorted({name.partition("/")[0] for name in used})
-            for row in self._client.rows(f"/cluster/mapping/{kind}")
-        }
 
     def _replicas(self) -> dict[str, dict[str, bool]]:
         found: dict[str, dict[str, bool]] = defaultdict(dict)

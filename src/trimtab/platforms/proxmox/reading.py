@@ -1,7 +1,7 @@
 """All that was read from the cluster at one moment. The reader fills it in, and pure code does the rest."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.ha import HighAvailability
 from trimtab.platforms.proxmox.history import CpuAverages
 from trimtab.platforms.proxmox.privileges import Granted
+from trimtab.platforms.proxmox.votes import Voting
 from trimtab.platforms.proxmox.wire import Row, flag, number, words
 
 
@@ -120,8 +121,10 @@ class Host:
 
 @dataclass(frozen=True, slots=True)
 class DeviceMapping:
-    nodes: frozenset[str]
+    devices: Mapping[str, Sequence[frozenset[str]]]  # by node, each with its addresses
     live: bool
+    available: Mapping[str, Mapping[str, float]]  # mediated devices that could be added, by node and type
+    trouble: str | None  # why some of those are missing
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +155,8 @@ class Reading:
     copying: Collection[str]  # guests of which a disk is on its way to another storage
     stalls: Stalls
     granted: Granted
+    hidden: str | None  # why there may be more guests
+    voting: Voting
     warnings: tuple[str, ...]
 
     @cached_property

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from trimtab.config.settings import Settings
-from trimtab.model.snapshot import Quorum, Snapshot
+from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
 from trimtab.platforms.proxmox.nodes import Nodes
 from trimtab.platforms.proxmox.pressure_reader import FIRST_RELEASE
-from trimtab.platforms.proxmox.privileges import why_guests_are_hidden
 from trimtab.platforms.proxmox.reading import Reading
 from trimtab.platforms.proxmox.wishes import Wishes
 from trimtab.platforms.proxmox.workloads import Workloads
@@ -20,19 +19,25 @@ def snapshot_of(reading: Reading, settings: Settings) -> Snapshot:
     translator = Workloads(reading, settings, wishes)
     workloads = {vmid: translator.of(guest) for vmid, guest in reading.guests.items()}
     nodes, of_nodes = Nodes(reading, settings, workloads).translated()
-    down = tuple(name for name, row in reading.nodes.items() if row.get("status") != "online")
+    quorum = reading.voting.quorum
     return Snapshot(
         platform=NAME,
         nodes=nodes,
         workloads=tuple(workloads.values()),
         rules=(*reading.ha.affinities(), *wishes.rules()),
-        quorums=(Quorum(name="quorum", nodes=tuple(reading.nodes), down=down),),
-        hidden=why_guests_are_hidden(reading.granted),
+        quorums=(quorum,) if quorum else (),
+        hidden=reading.hidden,
         warnings=(*reading.warnings, *of_nodes, *wishes.warnings(), *_gaps(reading, settings)),
     )
 
 
 def _gaps(reading: Reading, settings: Settings) -> Iterator[str]:
+    if reading.hidden:
+        yield f"any node may hold guests that the login cannot see, so none counts as empty: {reading.hidden}"
+    yield from reading.voting.warnings
+    for name, mapping in reading.mappings.items():
+        if mapping.trouble:
+            yield f"a node's mediated devices of {name} are unread, so it has no spare: {mapping.trouble}"
     if reading.unread:
         cause = reading.unread[min(reading.unread)]
         yield f"the configuration of {listed(sorted(reading.unread))} is unread, which bars a move: {cause}"

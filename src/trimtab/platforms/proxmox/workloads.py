@@ -6,7 +6,9 @@ from functools import cache, partial
 from trimtab.config.settings import Settings
 from trimtab.model.snapshot import Pin, Workload
 from trimtab.model.wording import amount_text
+from trimtab.platforms.proxmox.devices import devices_held
 from trimtab.platforms.proxmox.guest_config import GuestConfig
+from trimtab.platforms.proxmox.ha import forced_off_text
 from trimtab.platforms.proxmox.hardware import copied_disks, local_disks, node_bonds, obstacles
 from trimtab.platforms.proxmox.history import is_first_reading
 from trimtab.platforms.proxmox.needs import needs_of, pins_for
@@ -52,6 +54,7 @@ class Workloads:
         )
         target = reading.moving.get(guest.vmid)
         used, assigned = self._amounts(guest)
+        is_ha_vm = guest.is_vm and guest.vmid in reading.ha.resources
         return Workload(
             id=guest.vmid,
             name=reading.name_of(guest),
@@ -72,6 +75,8 @@ class Workloads:
             pressure=reading.stalls.guests.get(guest.vmid) or None,
             busy=True if config is None or any(self._occupations(guest)) else None,
             uuid=config.uuid if config else None,
+            restarts=reading.ha.would_restart(guest.vmid) if guest.running else None,
+            no_shutdown=forced_off_text(guest.vmid) if is_ha_vm else None,
         )
 
     def _amounts(self, guest: Guest) -> tuple[Amounts, Amounts]:
@@ -90,6 +95,7 @@ class Workloads:
         for volume in copied_disks(reading, guest):
             for amounts, key in ((used, "disk"), (assigned, "disk"), (assigned, f"storage:{volume.storage}")):
                 amounts[key] = (amounts.get(key) or 0) + volume.size
+        assigned.update(devices_held(reading, guest))
         return used, assigned
 
     def _cost(self, guest: Guest, memory: float) -> float:

@@ -1,0 +1,141 @@
+"""Corosync's votes: those of the nodes, and of a QDevice."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from trimtab.model.errors import PlatformError, Transient
+from trimtab.model.snapshot import Quorum
+from trimtab.platforms.proxmox.client import Client
+from trimtab.platforms.proxmox.wire import Row, flag, number
+
+FIFTY_FIFTY = "Fifty-Fifty split"
+NO_DAEMON = "corosync-qdevice does not run on every node"
+
+
+@dataclass(frozen=True, slots=True)
+class Voting:
+    quorum: Quorum | None = None  # a node on its own has none to lose
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class _Config:
+    """What is known of one version of corosync.conf."""
+
+    version: object
+    votes: Mapping[str, int] = field(default_factory=dict)
+    algorithm: str | None = None  # of its QDevice, once any node has shown one
+    peers: list[Row] | None = None  # what the other hosts last said of that device
+
+
+class VoteReader:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._config = _Config(None)
+        self._device: Row | None = None
+
+    def read(self, status: list[Row], reuse: bool) -> Voting:
+        """`status` is /cluster/status of a quorate host. With `reuse` the device is not asked again."""
+        online = {
+            str(row.get("name")): flag(row.get("online")) for row in status if row.get("type") == "node"
+        }
+        if len(online) < 2:
+            return Voting()
+        version = [row.get("version") for row in status if row.get("type") == "cluster"]
+        if version != self._config.version:
+            self._config, self._device = _Config(version), None
+        config = self._config
+        try:
+            config.votes = config.votes or _votes_in(self._client.rows("/cluster/config/nodes"))
+            device = self._device if reuse and self._device is not None else self._ask(all(online.values()))
+        except PlatformError as error:
+            return _at_worst(config, online, str(error))
+        return _counted(config, online, [device, *(config.peers or ())])
+
+    def _ask(self, all_are_up: bool) -> Row:
+        """Each node has a daemon of its own, and one without it shows no device at all."""
+        config, self._device = self._config, None
+        device = self._ask_one()
+        if all_are_up and (config.algorithm or config.peers is None):  # a dead host would cost a timeout
+            peers = []
+            for _ in self._client.hosts[1:]:
+                self._client.prefer_next_host()
+                peers.append(self._ask_one())
+            self._client.prefer_next_host()
+            config.peers = peers
+        self._device = device
+        return device
+
+    def _ask_one(self) -> Row:
+        if device := self._client.row("/cluster/config/qdevice"):
+            self._config.algorithm = str(device.get("Algorithm"))
+        return device
+
+
+def _votes_in(rows: list[Row]) -> dict[str, int]:
+    given = {str(row.get("name")): number(row.get("quorum_votes", 1)) for row in rows}
+    if not given or None in given.values():
+        raise Transient("corosync.conf does not give the votes of its nodes")
+    return {name: int(votes or 0) for name, votes in given.items()}
+
+
+def _counted(config: _Config, online: Mapping[str, bool], devices: list[Row]) -> Voting:
+    quorum, warnings = _of_nodes(config.votes, online), []
+    if config.algorithm:
+        doubt = next(_doubts(config, devices), None)
+        quorum = replace(quorum, device_votes=_device_votes(config), device_down=bool(doubt))
+        warnings += [f"the QDevice is not counted on, as {doubt}"] if doubt else []
+    total = sum(config.votes.values()) + quorum.device_votes
+    cast = _cast(config.votes, online) + (0 if quorum.device_down else quorum.device_votes)
+    if 2 * cast <= total:
+        warnings.append(
+            f"the cluster is quorate with {cast:,} of {total:,} votes, by means that the API does not show; "
+            "no further node may go down"
+        )
+    return Voting(quorum, tuple(warnings))
+
+
+def _doubts(config: _Config, devices: list[Row]) -> Iterator[str]:
+    for device in devices:
+        if not device:
+            yield NO_DAEMON
+        elif device.get("State") != "Connected":
+            yield f"its state is '{device.get('State', 'unknown')}'"
+        elif "Last poll call" in device and "cast vote" not in str(device["Last poll call"]):
+            yield "it casts no vote"
+    votes = sorted(config.votes.values(), reverse=True)
+    minority = votes[: (len(votes) - 1) // 2]
+    if config.algorithm == FIFTY_FIFTY and minority and 2 * (sum(minority) + 1) > sum(votes) + 1:
+        yield "it sides with half of the nodes, and these have unequal votes"
+
+
+def _device_votes(config: _Config) -> int:
+    """The API does not give them. Fifty-fifty runs only with one, and the others take corosync's default."""
+    return 1 if config.algorithm == FIFTY_FIFTY else max(sum(config.votes.values()) - 1, 0)
+
+
+def _at_worst(config: _Config, online: Mapping[str, bool], trouble: str) -> Voting:
+    """With the largest dead device that would let the cluster be quorate, as it is."""
+    votes = config.votes or dict.fromkeys(online, 1)
+    total, cast = sum(votes.values()), _cast(votes, online)
+    if not config.votes:
+        dead = total - 1
+    elif config.algorithm:
+        dead = _device_votes(config)
+    else:
+        dead = next((size for size in (total - 1, 1) if 2 * cast > total + size), 0)
+    quorum = replace(_of_nodes(votes, online), device_votes=max(dead, 0), device_down=True, unread=trouble)
+    return Voting(quorum, (f"the votes could not be read, so quorum is judged by the worst case: {trouble}",))
+
+
+def _of_nodes(votes: Mapping[str, int], online: Mapping[str, bool]) -> Quorum:
+    return Quorum(
+        name="quorum",
+        nodes=tuple(sorted(votes)),
+        down=tuple(name for name in sorted(votes) if not online.get(name)),
+        votes={name: count for name, count in sorted(votes.items()) if count != 1},
+    )
+
+
+def _cast(votes: Mapping[str, int], online: Mapping[str, bool]) -> int:
+    return sum(count for name, count in votes.items() if online.get(name))

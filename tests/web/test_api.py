@@ -78,7 +78,8 @@ def test_reading_asks_nothing_of_the_cluster_even_while_moves_run(attended):
         assert {each["id"]: each["moving_to"] for each in one.get("cluster")["workloads"]}[
             moving["workload"]
         ] == "b"
-        assert one.get("failover")["failover"] == {"a": True, "b": False}
+        reasons = {each["nodes"][0]: each["reason"] for each in one.get("failover")["reasons"]}
+        assert ("nowhere to restart" in reasons["a"], "nowhere to restart" in reasons["b"]) == (False, True)
         assert len(one.world.sim.requests) == requests
 
     done = once_in_flight(one, read)

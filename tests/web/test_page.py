@@ -174,6 +174,14 @@ def test_a_plan_that_goes_stale_behind_the_question_is_not_run(attended, visit):
     assert one.world.moved == []
 
 
+def test_the_page_gives_no_plain_yes_for_guests_that_nothing_would_restart(attended, visit):
+    page = visit(attended("a b c", *crowd(count=2)).url)
+    sees(page, "#failover", "by hand")
+    sees(page, "#failover", "guest-100 (100)")
+    sees(page, "#figures", "nothing would restart 2 workloads")
+    assert "yes, for every node" not in page.locator("#failover").inner_text()
+
+
 def test_a_click_counts_though_the_cluster_changes_while_the_button_is_down(attended, visit):
     one = attended("a b", *crowd(count=2))
     page = visit(one.url)

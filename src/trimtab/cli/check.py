@@ -16,14 +16,19 @@ from trimtab.model.goal import Goal
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
-from trimtab.planning.failover.checking import check_failover
+from trimtab.planning.failover.checking import Answer, Findings, check_failover
 from trimtab.planning.failover.outage import Failure
-from trimtab.planning.failover.survey import Lack
 from trimtab.planning.layers.losses import losses
 from trimtab.planning.problems import open_problems
 from trimtab.planning.scope import scoped
 
-Lacks = Mapping[Failure, Lack]
+COLOURS: Mapping[Answer, str] = {
+    "yes": "green",
+    "by hand": "yellow",
+    "not sure": "yellow",
+    "no": "red",
+    "down": "red",
+}
 
 
 def check(cluster: Cluster, as_json: bool) -> None:
@@ -32,21 +37,19 @@ def check(cluster: Cluster, as_json: bool) -> None:
     found = check_failover(observed, at_once)
     broken = [each for each in open_problems(observed, replace(goal, balance=())) if each.purpose == "repair"]
     warnings = [*observed.warnings, *found.warnings]
-    verdict = _verdict(observed, at_once, found.lacks, broken)
+    verdict = _verdict(found, broken)
     lost = losses(observed, observed.inner) if observed.inner else None
     verdict += f"; {loss_verdict(lost, observed.inner)}" if lost and observed.inner else ""
     output.warn(warnings)
     if not as_json:
-        tables = [*_table(observed, found.lacks), *(loss_lines(lost) if lost else ())]
+        tables = [*_table(found), *(loss_lines(lost) if lost else ())]
         output.show([*tables, *unresolved_lines("Broken", broken, observed), heading(verdict)])
         return _require_whole(observed)
     output.show_json(
-        {
-            "failover": found.absorbed,
+        found.as_json()
+        | {
             "verdict": verdict,
-            "at_once": at_once,
             "all_sets_tried": found.all_sets_tried,
-            "reasons": found.reasons,
             "broken_rules": [{"rule": each.rule, "reason": each.reason} for each in broken if each.rule],
             "broken_pins": [
                 {"workload": each.workload, "reason": each.reason} for each in broken if each.workload
@@ -63,25 +66,31 @@ def _require_whole(snapshot: Snapshot) -> None:
         raise PlatformError(f"what the loss of a host would take out is not known: {snapshot.inner_unread}")
 
 
-def _table(snapshot: Snapshot, lacks: Lacks) -> Iterator[Text]:
-    def row(nodes: tuple[str, ...]) -> list[Part]:
-        if not (lack := lacks.get(nodes)):
-            return [listed(nodes), ("yes", "green"), ""]
-        return [listed(nodes), ("no", "red") if lack.proven else ("not sure", "yellow"), lack.reason]
+def _table(found: Findings) -> Iterator[Text]:
+    def row(nodes: Failure, answer: Answer) -> list[Part]:
+        clauses = [lack.reason] if (lack := found.lacks.get(nodes)) else []
+        if len(nodes) == 1 and (left := found.not_restarted.get(nodes[0])):
+            names = f"nothing would restart {listed(each.label for each in left)}"
+            clauses.append(names if clauses else f"there is room, but {names}")
+        return [listed(nodes), (answer, COLOURS[answer]), "; ".join(clauses)]
 
-    failures = [*((node.name,) for node in snapshot.nodes), *(nodes for nodes in lacks if len(nodes) > 1)]
+    rows = [row((name,), answer) for name, answer in found.answers.items()]
+    sets = ((nodes, lack) for nodes, lack in found.lacks.items() if len(nodes) > 1)
     yield heading("Could the workloads of a failed node restart elsewhere?")
-    yield from columns([row(nodes) for nodes in failures])
+    yield from columns(rows + [row(nodes, "no" if lack.proven else "not sure") for nodes, lack in sets])
     yield line()
 
 
-def _verdict(snapshot: Snapshot, at_once: int, lacks: Lacks, broken: Sequence[Unresolved]) -> str:
-    alone = sum(len(nodes) == 1 for nodes in lacks)
-    clauses = [
-        f"failover headroom for {len(snapshot.nodes) - alone:,} of {counted(len(snapshot.nodes), 'node')}"
-    ]
-    if at_once > 1:
-        sets = counted(len(lacks) - alone, "further set") if len(lacks) > alone else "no further set"
-        clauses.append(f"{sets} of up to {at_once:,} nodes found without it")
+def _verdict(found: Findings, broken: Sequence[Unresolved]) -> str:
+    safe, nodes = sum(found.absorbed.values()), counted(len(found.answers), "node")
+    clauses = [f"failover headroom for {safe:,} of {nodes}"]
+    if found.at_once > 1:
+        further = sum(len(failure) > 1 for failure in found.lacks)
+        sets = counted(further, "further set") if further else "no further set"
+        clauses.append(f"{sets} of up to {found.at_once:,} nodes found without it")
+    if down := [name for name, answer in found.answers.items() if answer == "down"]:
+        clauses.append(f"{listed(down)} {'is' if len(down) == 1 else 'are'} down")
+    if by_hand := sum(map(len, found.not_restarted.values())):
+        clauses.append(f"nothing would restart {counted(by_hand, 'workload')}")
     clauses.append(f"{counted(len(broken), 'restriction')} unmet" if broken else "no rule is broken")
     return "; ".join(clauses)

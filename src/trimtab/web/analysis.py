@@ -81,10 +81,4 @@ def _why(status: Status, snapshot: Snapshot, written: str, offer: Offer | None) 
 def _failover(snapshot: Snapshot, at_once: int) -> Json:
     from trimtab.planning.failover.checking import check_failover  # it loads numpy
 
-    found = check_failover(snapshot, at_once)
-    return {
-        "failover": found.absorbed,
-        "at_once": at_once,
-        "reasons": found.reasons,
-        "warnings": found.warnings,
-    }
+    return check_failover(snapshot, at_once).as_json()

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from trimtab.model.cause_text import cause_text
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.snapshot import Ceilings, Node, Pin, Snapshot, Workload
+from trimtab.model.snapshot import Ceilings, Node, Pin, Quorum, Snapshot, Workload
 from trimtab.model.wording import amount_text, counted, listed
 from trimtab.planning.ceilings import for_restarts
+from trimtab.planning.failover.restarting import known_votes, lost_quorum, restarts_by_hand
 from trimtab.planning.problems import FAILED, assumed_restarts, has_failed
 from trimtab.planning.scope import find_node
 
@@ -39,6 +41,7 @@ def with_nodes(snapshot: Snapshot, added: Sequence[NewNode], names_nodes: Callab
             nodes=(*snapshot.nodes, node),
             workloads=tuple(map(joining.workload, snapshot.workloads)),
             node_sets={name: joining.nodes(nodes) for name, nodes in snapshot.node_sets.items()},
+            quorums=snapshot.quorums and tuple(_with_voter(each, snapshot, new) for each in snapshot.quorums),
             warnings=(*snapshot.warnings, note),
         )
     return snapshot
@@ -58,7 +61,9 @@ def with_failures(snapshot: Snapshot, written: Collection[str]) -> Snapshot:
     workloads = (_after_failure(each, failed) for each in snapshot.workloads if each.id not in down)
     rules = (rule.without(down) for rule in snapshot.rules)
     after = replace(snapshot, nodes=tuple(nodes), workloads=tuple(workloads), rules=tuple(rules))
-    return replace(for_restarts(after), warnings=(*snapshot.warnings, *_failure_notes(failed, lost)))
+    return replace(
+        for_restarts(after), warnings=(*snapshot.warnings, *_failure_notes(snapshot, failed, lost))
+    )
 
 
 def restarted(snapshot: Snapshot) -> Snapshot:
@@ -92,11 +97,21 @@ def _after_failure(workload: Workload, failed: Collection[str]) -> Workload:
     return replace(workload, moving_to=None) if workload.moving_to in failed else workload
 
 
-def _failure_notes(failed: Collection[str], lost: Sequence[Workload]) -> Iterator[str]:
+def _failure_notes(snapshot: Snapshot, failed: Collection[str], lost: Sequence[Workload]) -> Iterator[str]:
     stopped = sum(not each.running for each in lost)
     left_out = f", and {counted(stopped, 'stopped workload')} there can stay down" if stopped else ""
     yield f"what if: {listed(failed)} {'fails' if len(failed) == 1 else 'fail'}{left_out}"
+    for votes in known_votes(snapshot):
+        if cause := lost_quorum(votes, failed):
+            yield f"{cause_text(cause)}; nothing would restart until it is restored"
+    yield from restarts_by_hand(lost)
     yield from assumed_restarts(lost)
+
+
+def _with_voter(quorum: Quorum, snapshot: Snapshot, new: NewNode) -> Quorum:
+    """Where every node votes, a new one does too."""
+    all_vote = snapshot.node_by_name.keys() <= set(quorum.nodes)
+    return replace(quorum, nodes=(*quorum.nodes, new.name)) if all_vote else quorum
 
 
 def _typical(snapshot: Snapshot) -> Node:

@@ -48,6 +48,7 @@ export function figures({ rows, changes, resource }, cluster, failover) {
   const fullest = (when) => compared(rows, when).sort((a, b) => b[when].load - a[when].load)[0];
   const online = rows.filter((row) => row.node.state === "online").length, isBalanced = cluster.balanced.includes(resource);
   const safe = failover && Object.values(failover.failover).filter(Boolean).length;
+  const byHand = failover && Object.values(failover.not_restarted).flat().length;
   return [
     figure("Nodes online", `${number(online)} of ${number(rows.length)}`, counted(cluster.workloads.length, "workload"),
       online < rows.length ? "warn" : ""),
@@ -58,17 +59,25 @@ export function figures({ rows, changes, resource }, cluster, failover) {
     figure("Fullest node", both((when) => fullest(when)?.[when].load, percent),
       fullest("now") ? `${fullest("now").node.name}, by ${resource} ${cluster.mode}` : "no load is known"),
     figure("Failover headroom", failover ? `${number(safe)} of ${number(Object.keys(failover.failover).length)}` : "…",
-      "nodes could fail, one at a time", failover?.reasons.length ? "warn" : ""),
+      byHand ? `nodes could fail, one at a time, but nothing would restart ${counted(byHand, "workload")}`
+        : "nodes could fail, one at a time",
+      failover?.reasons.length || byHand ? "warn" : ""),
   ];
 }
 
 export function failoverPanel(failover) {
   const title = h("h2", "Failover headroom");
   if (!failover) return [title, h("p.quiet", "Working it out…")];
-  const { reasons, at_once: atOnce } = failover;
+  const { answers, at_once: atOnce } = failover;
+  const byHand = Object.keys(answers).filter((name) => answers[name] === "by hand").map((name) => ({
+    nodes: [name],
+    reason: `there is room, but nothing would restart ${counted(failover.not_restarted[name].length, "workload")}`,
+  }));
+  const reasons = [...failover.reasons, ...byHand];
   const item = ({ nodes, reason, proven }) => h("li",
     nodes.map((name) => [link(name, `lack ${nodes} ${name}`, () => showNode(name)), " "]),
-    badge(proven ? "no" : "not sure", proven ? "bad" : "warn"), h("div.quiet", reason));
+    badge(nodes.length === 1 ? answers[nodes[0]] : proven ? "no" : "not sure", proven ? "bad" : "warn"),
+    h("div.quiet", reason));
   return [
     title,
     h("p", `Could the workloads restart elsewhere if ${atOnce > 1 ? `up to ${atOnce} nodes` : "a node"} failed now? `,

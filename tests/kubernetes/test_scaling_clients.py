@@ -98,6 +98,10 @@ def test_the_members_of_a_group(bed, build):
         nodes.members("worker,a")
 
 
+def overdue(nodes):
+    return [outage for outage in nodes.outages("worker") if outage.overdue]
+
+
 def test_only_managed_nodes_that_stay_unreachable_are_removed(bed, build):
     bed.nodes("lost", "back", "flapping", "sick", labels=WORKER)
     bed.node("master", labels=WORKER | {"node-role.kubernetes.io/control-plane": ""})
@@ -107,30 +111,25 @@ def test_only_managed_nodes_that_stay_unreachable_are_removed(bed, build):
         set_ready(bed, name, "False" if name == "sick" else "Unknown")
     clock = VirtualClock()
     nodes, never = build(clock).nodes, build(clock, unreachable_timeout=None).nodes
-    assert nodes.remove_unreachable(["worker"]) == never.remove_unreachable(["worker"]) == []
+    assert overdue(nodes) == overdue(never) == []
     clock.sleep(599)
     set_ready(bed, "back", "True")
     set_ready(bed, "flapping", "Unknown", since="2020-01-01T00:09:00Z")
-    assert nodes.remove_unreachable(["worker"]) == []
+    assert overdue(nodes) == []
     clock.sleep(2)
-    assert never.remove_unreachable(["worker"]) == []
-    assert nodes.remove_unreachable(["worker"]) == ["lost"]
+    assert overdue(never) == []
+    assert [outage.node for outage in overdue(nodes)] == ["lost"]
+    wait_until(lambda: nodes.remove_unreachable(*overdue(nodes)))  # a taint may just have changed it
     assert node_names(bed) == ["back", "etcd", "flapping", "master", "sick", "unmanaged"]
 
 
-@pytest.mark.parametrize(("status", "removed"), [("Unknown", ["lost"]), ("True", [])])
-def test_a_node_that_changes_as_it_is_removed_is_judged_again(bed, rig, relay, build, status, removed):
-    def change():
-        bed.api.patch("Node", "lost", {"metadata": {"labels": {"changed": "yes"}}})
-        set_ready(bed, "lost", status)
-
+def test_a_node_that_changes_after_it_was_judged_stays(bed, build):
     bed.node("lost", labels=WORKER)
     set_ready(bed, "lost", "Unknown")
-    nodes = build(clock := VirtualClock(), rig.kubeconfig).nodes
-    nodes.remove_unreachable(["worker"])
-    clock.sleep(601)
-    relay.before("DELETE ", change)
-    assert nodes.remove_unreachable(["worker"]) == removed
+    nodes = build().nodes
+    [outage] = nodes.outages("worker")
+    bed.api.patch("Node", "lost", {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}})
+    assert (nodes.remove_unreachable(outage), node_names(bed)) == (False, ["lost"])
 
 
 def test_the_object_of_a_destroyed_node_is_removed(bed, build):

@@ -1,5 +1,7 @@
 """Node groups under `run`, on a real control plane. Occopus is a stand-in, and nodes are named by address."""
 
+import shutil
+
 import pytest
 
 from tests.kubernetes.bed import BOUND, NEVER, wait_until
@@ -15,6 +17,7 @@ def occopus(bed, rig):
     with occopus_stand_in(size=2) as occopus:
         scaling = {"policies": "policy.yaml", "interval": 0.3, "occopus": occopus.settings}
         rig.configure(top={"scaling": scaling | {"unreachable_timeout": 1}})
+        bed.kubelet.age = 3600
         yield occopus
 
 
@@ -22,7 +25,7 @@ def want(rig, count):
     (rig.folder / "policy.yaml").write_text(policy_text(nodes=[group("worker", f"m_node_count = {count}")]))
 
 
-def test_a_drain_that_is_killed_leaves_no_cordon_and_destroys_nothing(bed, rig, occopus):
+def test_a_drain_that_is_killed_leaves_no_cordon_and_destroys_nothing_under_another_path(bed, rig, occopus):
     bed.deployment("web", on=[A, A, A, B, B])
     bed.kubelet.start_delay["web"] = NEVER
     want(rig, 1)
@@ -35,6 +38,8 @@ def test_a_drain_that_is_killed_leaves_no_cordon_and_destroys_nothing(bed, rig, 
         if pod["status"]["phase"] != "Running":
             bed.api.delete("Pod", pod["metadata"]["name"])
     want(rig, 2)
+    elsewhere = shutil.copy(bed.kubeconfig, rig.folder / "copied.kubeconfig")
+    rig.config.write_text(rig.config.read_text().replace(str(bed.kubeconfig), str(elsewhere)))
     with rig.process("run") as process:
         wait_until(lambda: "its drain is undone" in rig.log)
         process.terminate()

@@ -33,7 +33,7 @@ def build_components(settings: Settings, clock: Clock = time, *, kubernetes: boo
         namespace = scaling.namespace or client.login.namespace()
         services, nodes = (
             KubernetesServices(client, namespace, clock),
-            KubernetesNodes(client, scaling, clock),
+            KubernetesNodes(client, settings.for_inner(), clock),
         )
     elif kubernetes and scaling.terraform and scaling.terraform.pod:
         raise InputError("scaling.terraform.pod: needs a kubernetes section, which says where the pod is")

@@ -59,7 +59,7 @@ def reload(scaler: Scaler, settings: Settings) -> None:
     if any(value != getattr(old.scaling, key) for key, value in settings.scaling if key not in RELOADED):
         text = "under scaling, only policies and interval change without a restart"
         reporter.tell(logging.WARNING, "reload", text)
-    if (cluster_as_named(settings), settings.state_dir) != (scaler.site.cluster, old.state_dir):
+    if (cluster_as_named(settings), settings.state_dir) != (cluster_as_named(old), old.state_dir):
         text = "scaling keeps to the cluster and the state directory that it started with, until a restart"
         reporter.tell(logging.WARNING, "reload", text)
         kept = {"kubernetes": old.kubernetes, "proxmox": old.proxmox, "state_dir": old.state_dir}

@@ -79,6 +79,7 @@ class TerraformSettings(Section):
     pod_namespace: Namespace = "micado-system"
     container: Name | None = None
     timeout: Seconds = 1800  # for a plan or an apply
+    may_update: Annotated[tuple[Name, ...], BeforeValidator(as_list)] = ()  # resources, with *
 
 
 class OccopusSettings(Section):

@@ -42,6 +42,15 @@ class Member:
 
 
 @dataclass(frozen=True, slots=True)
+class Outage:
+    """A node that the control plane cannot reach."""
+
+    node: str
+    version: str  # of its object
+    overdue: bool  # it has lasted for `scaling.unreachable_timeout`
+
+
+@dataclass(frozen=True, slots=True)
 class Metric:
     """A figure that an advisor should keep between two thresholds."""
 
@@ -119,6 +128,9 @@ class Pool:
 
     def machine_of(self, member: Member) -> Machine | None:
         """None unless exactly one machine shares a name or an address with the node."""
-        names = {member.name, member.address, *member.aliases} - {""}
-        found = [machine for machine in self.machines if not names.isdisjoint(machine.aliases)]
+        found = self.machines_like(member)
         return found[0] if len(found) == 1 else None
+
+    def machines_like(self, member: Member) -> list[Machine]:
+        names = {member.name, member.address, *member.aliases} - {""}
+        return [machine for machine in self.machines if not names.isdisjoint(machine.aliases)]

@@ -219,3 +219,20 @@ def test_bad_settings_and_files_are_named(tofu, terraform, build, tmp_path):
     tofu.variables_file.write_text("{")
     with pytest.raises((InputError, Refused), match=r"terraform\.tfvars\.json"):
         terraform.pool("worker")
+
+
+def test_a_pending_edit_of_running_machines_is_applied_only_if_that_is_allowed(tofu, terraform, build):
+    tofu.config["resource"]["terraform_data"]["worker"]["input"]["memory"] = "${var.password}"
+    tofu.save_config()
+    before = tofu.variables_file.read_bytes(), tofu.run("state", "pull")
+    others = build(terraform=tofu.settings | {"may_update": "terraform_data.gpu*"}).orchestrators["terraform"]
+    for call, argument in ((terraform.check_drop, ["2"]), (terraform.drop, ["2"]), (others.grow, 4)):
+        with pytest.raises(
+            Refused, match=r'update terraform_data.worker\["1"\] \(input\).*may_update'
+        ) as caught:
+            call("worker", argument)
+        assert "s3cret" not in str(caught.value)
+    assert (tofu.variables_file.read_bytes(), tofu.run("state", "pull")) == before
+    allowed = build(terraform=tofu.settings | {"may_update": "terraform_data.worker"})
+    allowed.orchestrators["terraform"].grow("worker", 4)
+    assert tofu.keys("worker") == ["1", "2", "10", "11"]

@@ -1,12 +1,13 @@
 import itertools
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from tests.support.fake_platform import cluster, guest
 from tests.support.operating import Killed
-from trimtab.control.scaling.choosing import cheapest_to_empty
+from trimtab.control.scaling.choosing import choose_nodes
 from trimtab.control.state import Lock
 from trimtab.model.errors import Refused, Transient, Uncertain
 from trimtab.model.goal import Goal
@@ -32,13 +33,11 @@ def test_the_cheapest_or_the_named_node_is_drained_and_then_removed(world, rule,
 
 
 def test_a_preference_goes_before_cost_but_not_before_the_proof():
-    snapshot = cluster("abc", *GUESTS, guest("w", "c", movable=False, reason="it is pinned"))
+    pinned = guest("w", "c", movable=False, reason="it is pinned")
+    snapshot = replace(cluster("abc", *GUESTS, pinned), quorums=())
 
     def chosen(**preference):
-        def plan(node):
-            return make_plan(snapshot, Goal(balance=(), drain=(node,)))
-
-        return cheapest_to_empty(snapshot, "abc", plan, preference)[0]
+        return choose_nodes(snapshot, Goal(), "abc", 1, partial(make_plan, snapshot), preference).nodes[0]
 
     assert (chosen(), chosen(a=1), chosen(c=1)) == ("b", "a", "b")
 
@@ -48,7 +47,7 @@ def test_nothing_is_drained_unless_the_rest_fits(world, size, failover):
     w = world(*(guest(name, name, size) for name in "abc"), nodes=AS_A, failover=failover)
     record = w.round(A=2)["worker"]
     assert (record.result, w.platform.requests) == ("failed", [])
-    assert record.detail.startswith("cannot empty a (") and "maintenance" not in record.detail
+    assert record.detail.startswith("cannot remove a (") and "maintenance" not in record.detail
     assert is_untouched(w)
 
 
@@ -115,8 +114,9 @@ def test_a_need_to_grow_calls_a_drain_off(world):
 
 
 @pytest.mark.parametrize(("strangers", "gone"), [([], "lost"), ([Member("other", "192.0.2.9")], "b")])
-def test_a_machine_without_any_node_goes_first(world, strangers, gone):
+def test_a_machine_that_never_joined_goes_first(world, strangers, gone):
     w = world(*GUESTS, nodes=AS_A)
+    w.round(A=3)
     w.outside.machines["lost"], w.outside.strangers = Machine("lost", ("192.0.2.9",)), strangers
     w.round(A=3)
     assert w.outside.destroyed == [gone]

@@ -8,7 +8,9 @@ from trimtab.control.daemon.reporting import Reporter
 from trimtab.control.scaling.loop import Scaler
 from trimtab.control.scaling.ports import Components
 from trimtab.control.scaling.site import Site
-from trimtab.model.scaling import Answer, Machine, Member, Pool
+from trimtab.model.errors import Transient
+from trimtab.model.scaling import Answer, Machine, Member, Outage, Pool
+from trimtab.model.snapshot import Node
 from trimtab.platforms.prometheus.alerts import parse_alerts
 from trimtab.scaling.loader import load_policy
 
@@ -16,7 +18,18 @@ from trimtab.scaling.loader import load_policy
 class LeasingPlatform(FakePlatform):
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.leases = {}
+        self.leases, self.extras = {}, {"quorums": ()}
+
+    def cluster_id(self):
+        if "cluster_id" in self.down:
+            raise Transient("no host answers")
+        return super().cluster_id()
+
+    def observe(self, afresh=()):
+        return replace(super().observe(afresh), **self.extras)
+
+    def mark(self, node, **fields):
+        self.nodes[node] = replace(self.nodes[node], **fields)
 
     def read_lease(self, name):
         return (self.leases.get(name, ""),) * 2
@@ -36,6 +49,7 @@ class Outside:
         self.platform, self.values, self.counts = platform, {}, {"web": 3}
         self.machines = {name: Machine(name, (name,)) for name in platform.nodes}
         self.minimum, self.destroyed, self.installed, self.strangers = 0, [], set(), []
+        self.unreachable, self.left_behind = set(), {}
         self.faults = {}  # by call: an error, or something to do first
 
     def _enter(self, call):
@@ -83,8 +97,21 @@ class Outside:
     def members(self, group):
         return tuple(one for one in self.registered(group) if one.name not in self.platform.recorded)
 
-    def remove_unreachable(self, groups):
-        return []
+    def absent(self, name, aliases):
+        return Node(name=name, state="offline", capacity={}, local_data=self.left_behind.get(name))
+
+    def outages(self, group):
+        return tuple(Outage(name, "1", overdue=True) for name in sorted(self.unreachable))
+
+    def remove_unreachable(self, outage):
+        self.delete_node(outage.node)
+        return True
+
+    def delete_node(self, name):
+        """Only its volumes still tell of it."""
+        self.left_behind[name] = self.platform.nodes.pop(name).local_data
+        self.unreachable.discard(name)
+        self.platform.recorded.discard(name)
 
     def remove_destroyed(self, group, node):
         self._enter("remove_destroyed")
@@ -139,8 +166,8 @@ class World:
 
     def restart(self):
         """As after a kill: only the kernel's lock is let go."""
-        if self.scaler:
-            self.scaler._lead._lock.release()
+        for lock in self.scaler._lead._locks.values() if self.scaler else ():
+            lock.release()
         self.scaler = self.instance()
         return self.scaler
 

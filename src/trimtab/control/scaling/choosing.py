@@ -1,68 +1,97 @@
-"""Which node a shrinking group gives up."""
+"""Which nodes a shrinking group gives up. Nothing here does I/O."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 
-from trimtab.model.errors import Refused
+from trimtab.model.cause import Cause
+from trimtab.model.cause_text import causes_text
+from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
-from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted, listed
+from trimtab.model.snapshot import Node, Snapshot
 from trimtab.planning.problems import on_closed_node_text
+from trimtab.planning.removal import Removal, why_not_remove
 
-MOST_PLANS = 20
+MOST_PLANS = 20  # for each node that goes
 
 
-def cheapest_to_empty(
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Choice:
+    nodes: tuple[str, ...]
+    plan: Plan | None  # drains them all at once, so nothing lands on one that is about to go
+    causes: tuple[Cause, ...]  # what the gate has against other candidates, whatever is moved
+    obstacles: Mapping[str, str]  # by candidate that was turned down
+
+
+def choose_nodes(
     snapshot: Snapshot,
+    goal: Goal,
     candidates: Collection[str],
-    plan_drain: Callable[[str], Plan],
+    count: int,
+    plan_for: Callable[[Goal], Plan],
     preference: Mapping[str, float] | None = None,
-) -> tuple[str, Plan]:
-    """The node, with the plan that proves that the rest fits. Raises Refused with each node's obstacle.
+) -> Choice:
+    """Up to `count` that may be destroyed together, once the plan is carried out and nothing terminates.
 
-    `preference` goes before cost: of the nodes that can be emptied, those with the highest come first.
+    `preference` goes before cost: of the nodes that can go, those with the highest come first.
     An absent node has 0.
     """
+    goal = replace(goal, fate="destroyed", repair_rules=False, repair_pins=False, relax=())
     least: dict[str, float] = defaultdict(float)  # no plan costs less than moving what is there
     for workload in snapshot.workloads:
         least[workload.node] += workload.cost
-    stuck = {workload.node for workload in snapshot.workloads if not workload.movable}
-    stuck.update(name for name in candidates if _why_not_ours(snapshot, name))
+    stuck = {workload.node for workload in snapshot.workloads if not workload.may_leave_to_save}
     rank = {name: -(preference or {}).get(name, 0) for name in candidates}
-    best: tuple[float, float, str, Plan] | None = None
-    obstacles = []
-    for name in sorted(candidates, key=lambda one: (one in stuck, rank[one], least[one], one))[:MOST_PLANS]:
-        if best and best[:2] <= (rank[name], least[name]):
+    order = sorted(candidates, key=lambda name: (name in stuck, rank[name], least[name], name))
+    barred = {name: bars(snapshot, (name,)) for name in order}
+    obstacles = {name: why for name in order if (why := causes_text(barred[name]) or why_out(snapshot, name))}
+    chosen: tuple[str, ...] = ()
+    plan = None
+    while len(chosen) < count:
+        best, spent = (math.inf, math.inf), sum(least[name] for name in chosen)
+        kept = chosen
+        for name in [name for name in order if name not in obstacles and name not in kept][:MOST_PLANS]:
+            if best <= (rank[name], spent + least[name]):
+                break
+            tried = plan_for(replace(goal, drain=(*kept, name)))
+            if why := next(_shortcomings(snapshot, tried), None):
+                obstacles[name] = why
+            elif (rank[name], tried.cost) < best:
+                best, chosen, plan = (rank[name], tried.cost), (*kept, name), tried
+        if chosen == kept:
             break
-        if why := _why_not_ours(snapshot, name) or _why_not_empty(snapshot, plan := plan_drain(name)):
-            obstacles.append(f"{name} ({why})")
-        elif best is None or (rank[name], plan.cost) < best[:2]:
-            best = rank[name], plan.cost, name, plan
-    if best is None:
-        raise Refused(f"cannot empty {listed(obstacles, 'or', most=4)}")
-    return best[2:]
+    causes = tuple(cause for name in order for cause in barred[name])
+    return Choice(nodes=chosen, plan=plan, causes=causes, obstacles=obstacles)
 
 
-def require_spare(snapshot: Snapshot, nodes: Collection[str], count: int) -> None:
-    """A node that is out counts for the orchestrator, but must not take the place of one that works."""
-    out = [f"{name} ({why})" for name in sorted(nodes) if (why := _why_not_ours(snapshot, name))]
-    if out and 0 < len(nodes) - len(out) <= count:
-        raise Refused(
-            f"it would leave fewer than {counted(count, 'working node')}, given {listed(out, most=4)}"
-        )
+def why_not_destroy(snapshot: Snapshot, nodes: tuple[str, ...], failover: int = 0) -> list[Cause]:
+    """The gate, on the terms of scale-in. A rule that names a node is no person who asks for it."""
+    return why_not_remove(snapshot, Removal(nodes=nodes, fate="destroyed", failover=failover))
 
 
-def _why_not_ours(snapshot: Snapshot, name: str) -> str | None:
+def why_not_destroy_absent(snapshot: Snapshot, absent: Node) -> list[Cause]:
+    """Of one that the cluster does not list, and that so adds nothing to its headroom."""
+    return why_not_destroy(replace(snapshot, nodes=(*snapshot.nodes, absent)), (absent.name,))
+
+
+def bars(snapshot: Snapshot, nodes: tuple[str, ...]) -> list[Cause]:
+    """The causes that emptying these nodes would not lift."""
+    causes = why_not_destroy(snapshot, nodes)
+    return [cause for cause in causes if cause.kind not in ("workloads", "terminating")]
+
+
+def why_out(snapshot: Snapshot, name: str) -> str | None:
+    """Why it takes no work, and is not scale-in's to drain."""
     if (node := snapshot.node_by_name.get(name)) is None:
         return "it has left the cluster"
     return f"{node.state}: {node.reason}" if node.state in ("offline", "maintenance") else None
 
 
-def _why_not_empty(snapshot: Snapshot, plan: Plan) -> str | None:
-    """A drain for maintenance may use up the room kept for failures. Saving a machine may not."""
-    for entry in (*plan.undrained, *(one for one in plan.unresolved if one.purpose == "failover")):
+def _shortcomings(snapshot: Snapshot, plan: Plan) -> Iterator[str]:
+    for entry in plan.undrained:
         # The plan supposes that the node is in maintenance. It is not.
         reason = entry.reason.removeprefix(f"{on_closed_node_text(entry.node or '')}; ")
-        workload = snapshot.workload_by_id.get(entry.workload or "")
-        return f"{workload.id}: {reason}" if workload else reason
-    return None
+        yield f"{entry.workload}: {reason}" if entry.workload else reason
+    if plan.refusals:
+        yield causes_text(plan.refusals)

@@ -42,13 +42,22 @@ class Desk:
         self._is_running = False  # one that was only resumed does not count: its client may not know of it
 
     def resume(self) -> None:
-        """The policy that was running when the process last ended."""
-        if kept := self._site.store.all("posted").get(self._command):
-            self._stored = base64.b64decode(kept)
+        """The policy that was running when the process last ended, as soon as it can be found."""
+        if not self._resumed():
+            self.scaler.once_identified = self._resumed
+
+    def _resumed(self) -> bool:
+        with self._alone():
+            kept = self._site.store.all("posted").get(self._command)
+            if self._is_running or not kept:
+                return False
+            body = base64.b64decode(kept)
+            self._stored = self._stored or body
             try:
-                self.scaler.start_posted(self._policy(self._stored), SOURCE, insist=True)
+                self.scaler.start_posted(self._policy(body), SOURCE, insist=True)
             except TrimtabError as error:
                 self._site.reporter.tell(logging.ERROR, "policy", f"not resumed: {error}", alert=True)
+            return True
 
     def set(self, body: bytes) -> None:
         with self._idle():
@@ -93,7 +102,7 @@ class Desk:
     def _stop(self) -> None:
         self.scaler.stop_posted()
         self._is_running = False
-        self._site.store.drop("posted", self._command)
+        self._site.store.put("posted", self._command, "")  # it also hides one that is yet to be found
 
     def _policy(self, body: bytes) -> Policy:
         if not body.strip():

@@ -9,13 +9,15 @@ from dataclasses import replace
 from trimtab.control.daemon.pause import PAUSED
 from trimtab.control.daemon.wording import error_text
 from trimtab.control.scaling.board import Board
+from trimtab.control.scaling.census import Census
 from trimtab.control.scaling.inbox import Inbox
 from trimtab.control.scaling.reading import AT_ONCE, Sizes, check_components, read_round
 from trimtab.control.scaling.records import Record
 from trimtab.control.scaling.resizing import RETRY, Resizer
 from trimtab.control.scaling.site import Site
+from trimtab.control.scaling.unreachable import Unreachable
 from trimtab.forecasting.forecaster import REMEMBERED
-from trimtab.model.errors import InputError, Transient, TrimtabError
+from trimtab.model.errors import InputError, PlatformError, Transient, TrimtabError
 from trimtab.model.scaling import Advice
 from trimtab.model.wording import duration_text
 from trimtab.scaling import advising, rounds
@@ -40,6 +42,9 @@ class Hosted:
         self._site, self._components = site, site.components(site.needs_kubernetes(policy))
         check_components(policy, self._components, source)
         self._groups = {group.key: group for group in policy.groups}
+        self._nodes = nodes = None if "k8s" in policy.dry_run else self._components.nodes
+        real = [group.name for group in policy.nodes if not group.dry_run]
+        self._unreachable = [Unreachable(site, nodes, name) for name in real] if nodes else []
         self._notes = warnings_of(policy)
         self._state: State | None = None
         self._foresight = Foresight(policy, site.clock.time())
@@ -53,6 +58,7 @@ class Hosted:
         began = site.clock.time()
         warnings = [*self._notes, *self._chores()] if site.acts else list(self._notes)
         inputs, sizes = read_round(policy, self._components, site.clock.time(), resizer.underway())
+        warnings += self._take_census(sizes) if site.acts else ()
         warnings += self._recall(inputs.now)
         inputs = replace(inputs, forecasts=self._foresight.forecasts(inputs.now, inputs.answers))
         external = self._components.optimizer and site.acts
@@ -145,7 +151,7 @@ class Hosted:
 
     def _chores(self) -> Iterator[str]:
         """Yields what went wrong. None of it holds up the round."""
-        site, nodes = self._site, self._components.nodes
+        site = self._site
         if site.clock.monotonic() >= self._install_at:
             try:
                 self.install()
@@ -153,17 +159,21 @@ class Hosted:
                 self._install_at = site.clock.monotonic() + (0 if isinstance(error, Transient) else RETRY)
                 self._install_notes = [f"its sources and alerts are not installed: {error}"]
         yield from self._install_notes
-        groups = [group.name for group in self.policy.nodes if not (group.dry_run or site.pause.holds)]
-        try:
-            for node in (
-                nodes.remove_unreachable(groups) if nodes and "k8s" not in self.policy.dry_run else ()
-            ):
-                text = (
-                    f"removed the Node object of {node}, which stayed unreachable; its machine is untouched"
-                )
-                site.reporter.tell(logging.WARNING, "unreachable", text, alert=True, node=node)
-        except TrimtabError as error:
-            yield f"unreachable nodes cannot be removed: {error}"
+        for group in () if site.pause.holds else self._unreachable:
+            try:
+                yield from group.delete_overdue()
+            except TrimtabError as error:
+                yield f"unreachable nodes cannot be removed: {error}"
+
+    def _take_census(self, sizes: Sizes) -> Iterator[str]:
+        """Yields what went wrong."""
+        if not self._nodes:
+            return
+        for group, pool in sizes.pools.items():
+            try:
+                Census(self._site.store, group).take(pool, self._nodes.everyone)
+            except PlatformError as error:
+                yield f"the machines of {group} could not be matched to nodes: {error}"
 
     def _recall(self, now: float) -> Iterator[str]:
         """The past of one query that is forecast, so that rounds stay short. Yields what went wrong."""

@@ -14,7 +14,7 @@ from trimtab.control.state import Lock, seat_of
 class Lead:
     def __init__(self, site: Site) -> None:
         self._site, self._opened = site, ExitStack()
-        self._lock = Lock(site.directory, site.cluster, "scaling")
+        self._locks = {site.cluster: Lock(site.directory, site.cluster, "scaling")}  # by name, then by id
         self._claim: tuple[Platform, Lease] | None = None
 
     @property
@@ -25,8 +25,14 @@ class Lead:
 
     def require(self, *, everywhere: bool) -> None:
         """Take the lead or keep it, or raise Busy. Unless `everywhere`, only among this machine's own."""
-        if not self._lock.take():
-            raise Busy(f"another trimtab ({self._lock.holder}) scales this cluster")
+        site = self._site
+        if everywhere:
+            site.identify()
+        self._locks.setdefault(site.cluster, Lock(site.directory, site.cluster, "scaling"))
+        for lock in self._locks.values():
+            if not lock.take():
+                raise Busy(f"another trimtab ({lock.holder}) scales this cluster")
+        site.store.take_over()
         if not everywhere:
             return
         if self._claim is None:
@@ -49,4 +55,5 @@ class Lead:
             self._claim[1].release()
         self._claim = None
         self._opened.close()
-        self._lock.release()
+        for lock in self._locks.values():
+            lock.release()

@@ -13,6 +13,7 @@ from trimtab.control.scaling.board import Board
 from trimtab.control.scaling.hosted import Hosted
 from trimtab.control.scaling.lead import Lead
 from trimtab.control.scaling.resizing import Resizer, Spawn, in_a_thread
+from trimtab.control.scaling.shrinking import stored_removals
 from trimtab.control.scaling.site import Site
 from trimtab.control.stop import Stop
 from trimtab.control.turns import Pace
@@ -42,6 +43,7 @@ class Scaler:
         self._board, self._lead = Board(site), Lead(site)
         self._resizer = Resizer(site, self._board, spawn)
         self.overview = self._board.overview
+        self.once_identified: Callable[[], object] | None = None  # called between rounds
         self._turn = threading.RLock()
         self._configured = self._hosting(policies, ())
         self._posted: tuple[Hosted, ...] = ()
@@ -106,6 +108,7 @@ class Scaler:
 
     def tick(self) -> None:
         """One round of each policy."""
+        self._find_state()
         with self._turn:
             if self.stop.for_good:
                 return
@@ -140,11 +143,24 @@ class Scaler:
                 self._attempt(one.uninstall)
             self._leads = False
 
+    def _find_state(self) -> None:
+        """What is stored by a cluster's id is out of reach until the cluster has told its own."""
+        site, warnings = self.site, []
+        try:
+            if site.store.cluster_id is None and site.store.has_others():
+                site.identify()
+            if site.store.cluster_id and self.once_identified:
+                self.once_identified()
+                self.once_identified = None
+        except Exception as error:  # noqa: BLE001 (the next round may go better)
+            warnings.append(f"stored policies and removals are not taken up yet: {error_text(error)}")
+        site.reporter.warn(warnings, about="state")
+
     def _work(self) -> list[str]:
         self._adopt_new_settings()
         self._resizer.reap()
         site, troubles = self.site, []
-        removals = site.store.all("removal")
+        removals = stored_removals(site.store)
         if site.acts and (
             self.hosted or removals or self._resizer.is_busy or not site.reporter.status.verdict
         ):

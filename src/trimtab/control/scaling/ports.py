@@ -9,7 +9,18 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from trimtab.model.forecast import Samples
-from trimtab.model.scaling import Advice, AdvisorSetup, AlertNotice, Answer, Member, Page, Pool, Sample
+from trimtab.model.scaling import (
+    Advice,
+    AdvisorSetup,
+    AlertNotice,
+    Answer,
+    Member,
+    Outage,
+    Page,
+    Pool,
+    Sample,
+)
+from trimtab.model.snapshot import Node
 
 
 class Metrics(Protocol):
@@ -52,8 +63,14 @@ class Nodes(Protocol):
     def everyone(self) -> tuple[Member, ...]:
         """All the nodes of the cluster, of any group or none."""
 
-    def remove_unreachable(self, groups: Collection[str]) -> list[str]:
-        """Call each round: it times what it sees. Returns the nodes whose objects it removed."""
+    def absent(self, name: str, aliases: Collection[str]) -> Node:
+        """A node that has no object, with the volumes and settings that still name it."""
+
+    def outages(self, group: str) -> tuple[Outage, ...]:
+        """Call each round: it times what it sees."""
+
+    def remove_unreachable(self, outage: Outage) -> bool:
+        """Deletes the node's object, unless that has changed since. Says whether it did."""
 
     def remove_destroyed(self, group: str, node: str) -> bool:
         """Call once the machine has left its pool. Says whether there was an object to remove."""

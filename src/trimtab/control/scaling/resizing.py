@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from trimtab.control.daemon.pause import StopOnPause
 from trimtab.control.daemon.wording import error_text
@@ -14,9 +13,11 @@ from trimtab.control.scaling.board import Board
 from trimtab.control.scaling.levelling import level_onto
 from trimtab.control.scaling.ports import Components
 from trimtab.control.scaling.records import Record, Result
-from trimtab.control.scaling.shrinking import NotDrained, Shrinker
+from trimtab.control.scaling.shrinking import NotDrained, Removal, Shrinker
 from trimtab.control.scaling.site import Site
 from trimtab.control.stop import Stop
+from trimtab.model.cause import Cause
+from trimtab.model.cause_text import causes_text
 from trimtab.model.errors import Refused
 from trimtab.model.scaling import Member, Pool
 from trimtab.model.wording import counted, listed
@@ -111,23 +112,22 @@ class Resizer:
             elif record.decision.drop:
                 raise Refused("with k8s in m_dryrun, no machine is known by a node's name")
             else:
-                yield from shrinker.shrink_blindly(count)
+                yield from shrinker.shrink_without_cluster(count)
 
         if not grows:
             self._grown.pop(group.name, None)
             self.call_off([LEVELLING], "a node is to be removed")
-        self._run(group.name, job, partial(self._change, record, steps(), job))
+        self._run(group.name, job, partial(self._change, record, steps(), job, shrinker.passed_over))
 
-    def settle(self, removals: Mapping[str, Mapping[str, Any]]) -> None:
+    def settle(self, removals: Mapping[str, Sequence[Removal]]) -> None:
         """Sees to the removals that a kill or a failure has left, whether or not their policies still run."""
-        for group, removal in removals.items():
-            if removal["drained"] and self._site.pause.holds:  # an earlier one is only undone
+        for group, left in removals.items():
+            if all(one.drained for one in left) and self._site.pause.holds:  # the others are only undone
                 continue
             if group not in self._jobs and not self._setback(group, "settle"):
-                job = Job(
-                    f"the removal of {removal['node']} is being cleared up", StopOnPause(self._site.pause)
-                )
-                components, name = self._site.components(True), removal["orchestrator"]
+                nodes = listed(one.node for one in left)
+                job = Job(f"the removal of {nodes} is being cleared up", StopOnPause(self._site.pause))
+                components, name = self._site.components(True), left[0].orchestrator
                 shrinker = Shrinker(self._site, group, components, name, job.stop, self._turn)
                 self._run(group, job, partial(self._settle, shrinker))
 
@@ -186,7 +186,7 @@ class Resizer:
         self._jobs[name] = job
         self._spawn(run)
 
-    def _change(self, record: Record, steps: Iterator[str], job: Job) -> None:
+    def _change(self, record: Record, steps: Iterator[str], job: Job, passed_over: Sequence[Cause]) -> None:
         gone, cause = [], ""
         try:
             for name in steps:
@@ -195,7 +195,8 @@ class Resizer:
             cause = error_text(error)
             if not job.stop.requested:
                 self._back_off(record.decision.name, record.decision.outcome, error)
-        detail = "; ".join(filter(None, (record.detail, (gone and f"removed {listed(gone)}") or "", cause)))
+        removed = [f"removed {listed(gone)}", causes_text(passed_over)] if gone else []
+        detail = "; ".join(filter(None, (record.detail, *removed, cause)))
         self._board.conclude([replace(record, result="failed" if cause else "done", detail=detail)])
 
     def _settle(self, shrinker: Shrinker) -> None:
@@ -226,8 +227,8 @@ class Resizer:
         seconds = self._site.settings.daemon.backoff
         if isinstance(error, NotDrained):
             shunned = self._shunned.setdefault(group, {})
-            shunned[error.node] = shunned.get(error.node, 0) - 1
-            seconds *= 2 ** min(-shunned[error.node] - 1, 6)
+            shunned |= {node: shunned.get(node, 0) - 1 for node in error.nodes}
+            seconds *= 2 ** min(-min(shunned[node] for node in error.nodes) - 1, 6)
         else:
             seconds = min(seconds, RETRY)
         self._setbacks[group, what] = Setback(self._site.clock.monotonic() + seconds, error_text(error))

@@ -1,7 +1,7 @@
-"""Takes machines out of a node group, one at a time: choose, prove, drain, destroy.
+"""Takes machines out of a node group: choose, drain them together, and destroy them one by one.
 
 A removal is stored before its node is cordoned, and again before its machine is destroyed. After a kill
-`settle` undoes one that had not got that far, and finishes one that had.
+`settle` undoes one that had not got that far, and finishes one that had, if the gate still agrees.
 """
 
 import logging
@@ -9,18 +9,23 @@ import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 
 from trimtab.control.errors import Busy
 from trimtab.control.operator import Operator
-from trimtab.control.scaling.choosing import cheapest_to_empty, require_spare
+from trimtab.control.scaling.census import Census, Entry
+from trimtab.control.scaling.choosing import choose_nodes, why_not_destroy, why_not_destroy_absent, why_out
 from trimtab.control.scaling.ports import Components, Nodes, Orchestrator
 from trimtab.control.scaling.site import Site
+from trimtab.control.scaling.store import Store
 from trimtab.control.stop import Stop
-from trimtab.control.verdict import staying
+from trimtab.model.cause import Cause
+from trimtab.model.cause_text import causes_text
 from trimtab.model.errors import PlatformError, Refused, Transient, TrimtabError, Uncertain
 from trimtab.model.plan import Plan
 from trimtab.model.scaling import Machine, Pool
+from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text, listed
 
 GONE_WITHIN = 600  # seconds, for an orchestrator that only queues
@@ -31,9 +36,9 @@ TURN_SECONDS = 3600
 class NotDrained(TrimtabError):
     """The drain began and did not end, so workloads may have been disturbed for nothing."""
 
-    def __init__(self, node: str, cause: str) -> None:
-        super().__init__(f"{node} is kept: {cause}")
-        self.node = node
+    def __init__(self, nodes: Sequence[str], cause: str) -> None:
+        super().__init__(f"{listed(nodes)} {'is' if len(nodes) == 1 else 'are'} kept: {cause}")
+        self.nodes = nodes
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +46,15 @@ class Removal:
     orchestrator: str
     machine: str
     node: str
-    drained: bool = False
+    drained: bool = False  # and so its machine may have been dropped
+
+
+def stored_removals(store: Store) -> dict[str, list[Removal]]:
+    """By group."""
+    found: dict[str, list[Removal]] = {}
+    for name, document in store.all("removal").items():
+        found.setdefault(name.partition("/")[0], []).append(Removal(**document))
+    return found
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,125 +65,190 @@ class Shrinker:
     orchestrator_name: str
     stop: Stop
     turn: threading.Lock  # among this process's jobs that move workloads
+    passed_over: list[Cause] = field(default_factory=list)  # why other nodes did not go instead
 
     def shrink(self, count: int, named: Sequence[str], preference: Mapping[str, float]) -> Iterator[str]:
         """Yields the name of each that has gone."""
         yield from self.settle()
         left = list(named)
-        while (pool := self._pool()).target > max(count, pool.minimum) and (left or not named):
+        while (surplus := (pool := self._pool()).target - max(count, pool.minimum)) > 0:
             self._go_on()
-            if not named and (machine := self._nodeless(pool)):
-                self._destroy(machine.id)
-                yield f"the machine {machine.id}, which had no node"
-            else:
-                yield self._remove(pool, count, left.pop(0) if named else None, preference)
+            nodeless = {} if named else self._nodeless(pool)
+            if free := next((key for key, causes in nodeless.items() if not causes), None):
+                self._destroy(free)
+                yield f"the machine {free}, which had no node"
+                continue
+            machines = self._machines_by_node(pool, left[:surplus])
+            for node in self._remove(machines, surplus, 0 if named else count, nodeless, preference):
+                left = [name for name in left if name != node]
+                yield node
+            if named and not left:
+                return
 
-    def shrink_blindly(self, count: int) -> Iterator[str]:
-        """With k8s in m_dryrun there is nothing to drain. The last go first, as under Policy Keeper."""
+    def shrink_without_cluster(self, count: int) -> Iterator[str]:
+        """With k8s in m_dryrun. Only where there is no cluster are machines known to be no nodes of it."""
+        kubernetes = self.site.settings.kubernetes
+        if kubernetes and (not kubernetes.kubeconfig or kubernetes.kubeconfig.exists()):
+            raise Refused("what its nodes hold is not read while k8s is in m_dryrun; take that out to shrink")
         if self._asks_first:
             raise Refused("with k8s in m_dryrun no node is known to be empty, and daemon.ask_first is set")
-        for machine in reversed(self._pool().machines[count:]):
+        for machine in reversed(self._pool().machines[count:]):  # the last first, as under Policy Keeper
             self._go_on()
             self._destroy(machine.id)
-            yield f"the machine {machine.id}, undrained as k8s is in m_dryrun"
+            yield f"the machine {machine.id}, undrained as there is no Kubernetes cluster"
 
     def settle(self) -> Iterator[str]:
-        if not (stored := self.site.store.all("removal").get(self.group)):
-            return
-        removal = Removal(**stored)
-        if self._exists(removal.machine) or not removal.drained:
+        removals = self._stored()
+        if any(not one.drained or self._exists(one.machine) for one in removals):
             with self._operator() as operator, operator.acting():
                 operator.adopt()
                 operator.tidy()
-                if not removal.drained or self._why_in_use(operator, removal.node):
-                    self._keep(operator, removal)
-                    return
-            self._go_on()
-        yield self._finish(removal, is_retry=True)
+                self._keep(operator, [one for one in removals if not one.drained])
+        for removal in (one for one in removals if one.drained):
+            if self._exists(removal.machine) and (why := self._why_not_now(removal)):
+                self._require_no_drop_under_way(removal, why)
+                self._give_back([removal], why)
+            else:
+                yield self._finish(removal, is_retry=True)
 
     def grow(self, count: int) -> Iterator[str]:
         """A new machine may get the id of one that is gone, so no removal may still name that."""
-        stored = self.site.store.all("removal").get(self.group)
-        if stored and not self._exists(stored["machine"]):
+        if not all(self._exists(one.machine) for one in self._stored()):
             yield from self.settle()
         self._go_on()
         self._orchestrator.grow(self.group, count)
 
-    def _remove(self, pool: Pool, count: int, named: str | None, preference: Mapping[str, float]) -> str:
-        machines = self._machines_by_node(pool, named)
-        relief = {} if named else self.site.relief_of_hosts()  # below 1, so a failed drain outweighs it
+    def _remove(
+        self,
+        machines: Mapping[str, str],
+        most: int,
+        working: int,
+        nodeless: Mapping[str, Sequence[Cause]],
+        preference: Mapping[str, float],
+    ) -> Iterator[str]:
+        """Up to `most` of these nodes, of which `working` must stay and work."""
+        relief = self.site.relief_of_hosts() if len(machines) > most else {}
+        # Relief is below 1, so a failed drain outweighs it.
         preference = {node: preference.get(node, 0) + relief.get(node, 0) for node in machines}
         with self._operator() as operator:
-            node, _ = self._choose(operator, list(machines), preference, keep=count)
-            self._orchestrator.check_drop(self.group, [machines[node]])
-            removal = Removal(self.orchestrator_name, machines[node], node)
+            snapshot = operator.observe()
+            most = min(most, _spare(snapshot, list(machines), working, nodeless))
+            nodes, _ = self._choose(operator, snapshot, list(machines), most, preference)
+            self.passed_over.extend(cause for causes in nodeless.values() for cause in causes)
+            self._orchestrator.check_drop(self.group, [machines[node] for node in nodes])
             with operator.acting():
                 operator.adopt()
                 operator.tidy()
-                _, plan = self._choose(operator, [node], {})  # the checks and the turn took their time
+                # The checks and the turn took their time.
+                nodes, plan = self._choose(operator, operator.observe(), nodes, len(nodes), preference)
                 self._go_on()
-                self._drain(operator, removal, plan)
-        return self._finish(removal, is_retry=False)
+                removals = [Removal(self.orchestrator_name, machines[node], node) for node in nodes]
+                self._drain(operator, removals, plan)
+        yield from self._destroy_drained(removals)
 
     def _choose(
-        self, operator: Operator, nodes: Sequence[str], preference: Mapping[str, float], keep: int = 0
-    ) -> tuple[str, Plan]:
-        snapshot = operator.observe()
-        require_spare(snapshot, nodes, keep)
-        goal = replace(self.site.settings.for_inner().goal(), repair_rules=False, repair_pins=False, relax=())
+        self,
+        operator: Operator,
+        snapshot: Snapshot,
+        nodes: Sequence[str],
+        most: int,
+        preference: Mapping[str, float],
+    ) -> tuple[Sequence[str], Plan]:
         if self._asks_first:
             empty = set(nodes) - {workload.node for workload in snapshot.workloads}
-            preference = {**preference, **dict.fromkeys(empty, math.inf)}
-        node, plan = cheapest_to_empty(
-            snapshot, nodes, lambda node: operator.plan_on(snapshot, replace(goal, drain=(node,))), preference
-        )
+            preference, most = {**preference, **dict.fromkeys(empty, math.inf)}, 1
+        goal, plan_for = self.site.settings.for_inner().goal(), partial(operator.plan_on, snapshot)
+        choice = choose_nodes(snapshot, goal, nodes, most, plan_for, preference)
+        if (plan := choice.plan) is None:
+            self.passed_over.clear()  # the error names them
+            raise Refused(f"cannot remove {_with_reasons(choice.obstacles, 'or')}")
         if self._asks_first and plan.moves:
             raise Refused(
-                f"removing {node} takes {counted(len(plan.moves), 'move')}, and daemon.ask_first is set; "
-                "drain it and then undrain it, and it goes while it is empty"
+                f"removing {listed(choice.nodes)} takes {counted(len(plan.moves), 'move')}, and "
+                "daemon.ask_first is set; drain it and then undrain it, and it goes while it is empty"
             )
-        return node, plan
+        self.passed_over.extend(choice.causes)
+        return choice.nodes, plan
 
-    def _drain(self, operator: Operator, removal: Removal, plan: Plan) -> None:
-        self.site.store.put("removal", self.group, asdict(removal))
-        self._tell(f"draining {removal.node}, to remove it from {self.group}")
+    def _drain(self, operator: Operator, removals: Sequence[Removal], plan: Plan) -> None:
+        for removal in removals:
+            self._store(removal)
+        nodes = blamed = [one.node for one in removals]
+        self._tell(f"draining {listed(nodes)}, to shrink {self.group}")
         try:
             report = operator.drain(plan, replan=not self._asks_first)
-            reasons = [entry.reason for entry in report.unresolved if entry.purpose == "drain"]
-            cause = None if report.ok else "; ".join([report.verdict, *reasons[:1]])
+            staying = [entry for entry in report.unresolved if entry.purpose == "drain"]
+            cause = None if report.ok else "; ".join([report.verdict, *(one.reason for one in staying[:1])])
             cause = self.stop.reason if self.stop.requested else cause
-            cause = cause or self._why_in_use(operator, removal.node)
+            blamed = [node for node in nodes if any(entry.node == node for entry in staying)] or nodes
         except TrimtabError as error:
             cause = str(error)
         if cause:
-            with suppress(PlatformError, Busy):  # the removal then stays stored, and is settled later
-                self._keep(operator, removal)
-            raise NotDrained(removal.node, cause)
-        self.site.store.put("removal", self.group, asdict(replace(removal, drained=True)))
+            with suppress(PlatformError, Busy):  # the removals then stay stored, and are settled later
+                self._keep(operator, removals)
+            raise NotDrained(blamed, cause)
+
+    def _destroy_drained(self, removals: Sequence[Removal]) -> Iterator[str]:
+        try:
+            for removal in removals:
+                if why := self._why_not_now(removal):
+                    raise NotDrained([removal.node], why)
+                self._go_on()
+                self._store(replace(removal, drained=True))
+                yield self._finish(removal, is_retry=False)
+        except TrimtabError:
+            with suppress(PlatformError, Busy):  # they are settled later
+                self._give_back([one for one in self._stored() if not one.drained])
+            raise
+
+    def _why_not_now(self, removal: Removal) -> str | None:
+        """On a fresh look, just before its machine is destroyed."""
+        snapshot = self._observe()
+        if (node := snapshot.node_by_name.get(removal.node)) is None:
+            entry = Entry("released" if removal.drained else "joined", removal.node)
+            return causes_text(self._against_nodeless(snapshot, Machine(removal.machine), entry))
+        if node.state == "online":
+            return "somebody has lifted its cordon"
+        return causes_text(why_not_destroy(snapshot, (node.name,), self.site.settings.for_inner().failover))
+
+    def _require_no_drop_under_way(self, removal: Removal, why: str) -> None:
+        """A node that is uncordoned would take pods with it."""
+        with suppress(Refused):
+            self._orchestrator.check_drop(self.group, [removal.machine])
+        if self._pool().busy:
+            raise Transient(f"{removal.node} should stay, but the orchestrator is still at work: {why}")
 
     def _finish(self, removal: Removal, *, is_retry: bool) -> str:
+        if is_retry and self._exists(removal.machine):
+            self._go_on()
         try:
             self._destroy(removal.machine)
         except (Refused, Transient) as error:
             if is_retry and isinstance(error, Transient):  # the first request may still be at work
                 raise
-            with self._operator() as operator:
-                self._keep(operator, removal)
-            raise NotDrained(removal.node, str(error)) from error
+            self._give_back([removal])
+            raise NotDrained([removal.node], str(error)) from error
         try:
             self._nodes.remove_destroyed(self.group, removal.node)
         except Refused as error:
             self._tell(f"the Node object of {removal.node} stays: {error}", logging.WARNING)
         with self._operator(moving=False) as operator:
             operator.journal.mark_drain(removal.node, "ended")
-        self.site.store.drop("removal", self.group)
+        self._forget(removal)
         return removal.node
 
-    def _keep(self, operator: Operator, removal: Removal) -> None:
-        if removal.node in operator.observe().node_by_name:
-            operator.undrain(removal.node)
-            self._tell(f"{removal.node} stays in {self.group}, and its drain is undone")
-        self.site.store.drop("removal", self.group)
+    def _give_back(self, removals: Sequence[Removal], why: str = "") -> None:
+        if removals:
+            with self._operator() as operator:
+                self._keep(operator, removals, why)
+
+    def _keep(self, operator: Operator, removals: Sequence[Removal], why: str = "") -> None:
+        for removal in removals:
+            if removal.node in operator.observe().node_by_name:
+                operator.lift(removal.node)
+            text = f"{removal.node} stays in {self.group}, and its drain is undone"
+            self._tell(f"{text}: {why}" if why else text)
+            self._forget(removal)
 
     def _destroy(self, machine: str) -> None:
         clock = self.site.clock
@@ -184,35 +262,34 @@ class Shrinker:
         waited = duration_text(clock.monotonic() - deadline + GONE_WITHIN)
         raise Uncertain(f"the machine {machine} is still there {waited} after it was dropped")
 
-    def _machines_by_node(self, pool: Pool, named: str | None) -> dict[str, str]:
+    def _machines_by_node(self, pool: Pool, named: Sequence[str]) -> dict[str, str]:
         """A machine that two nodes claim belongs to neither."""
         pairs = [(one.name, pool.machine_of(one)) for one in self._nodes.registered(self.group)]
         claims = [machine for _, machine in pairs]
         found = {name: one.id for name, one in pairs if one and claims.count(one) == 1}
-        if found := {name: key for name, key in found.items() if named in (None, name)}:
+        if found := {name: key for name, key in found.items() if name in named or not named}:
             return found
         if not pairs:
             label = self.site.settings.scaling.node_label
             raise Refused(f"no node has the label {label}={self.group}, so none can be drained")
-        names = listed([named] if named else [name for name, _ in pairs], "or")
+        names = listed(named or [name for name, _ in pairs], "or")
         raise Refused(f"no one machine of {self.group} has the name or address of {names}")
 
-    def _nodeless(self, pool: Pool) -> Machine | None:
-        """One that failed to join or was lost. That no node fits proves it only where matching works."""
-        own = [pool.machine_of(member) for member in self._nodes.registered(self.group)]
-        spare = [one for one in pool.machines if one not in own]
-        if not (spare := [one for one in spare if one.broken or (one.aliases and own)] if all(own) else []):
-            return None
-        taken = {name for one in self._nodes.everyone() for name in (one.name, one.address, *one.aliases)}
-        spare = [one for one in spare if taken.isdisjoint(one.aliases)]
-        return max(spare, key=lambda one: one.broken, default=None)
+    def _nodeless(self, pool: Pool) -> dict[str, list[Cause]]:
+        """By machine that failed to join or was lost: what the gate has against it."""
+        if not (spare := _unclaimed(pool, self._nodes, self.group)):
+            return {}
+        snapshot, census = self._observe(), Census(self.site.store, self.group)
+        return {one.id: self._against_nodeless(snapshot, one, census.of(one)) for one in spare}
 
-    def _why_in_use(self, operator: Operator, node: str) -> str | None:
-        snapshot = operator.observe()
-        if (found := snapshot.node_by_name.get(node)) and found.state == "online":
-            return "somebody has lifted its cordon"
-        left = [workload.id for workload in staying(snapshot, [node])]
-        return f"it still has {listed(left)}" if left else None
+    def _against_nodeless(self, snapshot: Snapshot, machine: Machine, entry: Entry) -> list[Cause]:
+        node = self._nodes.absent(entry.node or f"the machine {machine.id}", machine.aliases)
+        node = replace(node, protections_unread=node.protections_unread or entry.doubt)
+        return why_not_destroy_absent(snapshot, node)
+
+    def _observe(self) -> Snapshot:
+        with self._operator(moving=False) as operator:
+            return operator.observe()
 
     @contextmanager
     def _operator(self, *, moving: bool = True) -> Iterator[Operator]:
@@ -225,6 +302,17 @@ class Shrinker:
         finally:
             if moving:
                 self.turn.release()
+
+    def _stored(self) -> list[Removal]:
+        return stored_removals(self.site.store).get(self.group, [])
+
+    def _store(self, removal: Removal) -> None:
+        self.site.store.put("removal", f"{self.group}/{removal.node}", asdict(removal))
+
+    def _forget(self, removal: Removal) -> None:
+        """Release 0.1.0 stored a group's one removal under the group's name."""
+        for name in (f"{self.group}/{removal.node}", self.group):
+            self.site.store.drop("removal", name)
 
     @property
     def _asks_first(self) -> bool:
@@ -254,3 +342,33 @@ class Shrinker:
 
     def _tell(self, text: str, level: int = logging.INFO) -> None:
         self.site.reporter.tell(level, "shrinking", text)
+
+
+def _unclaimed(pool: Pool, nodes: Nodes, group: str) -> list[Machine]:
+    """Broken ones first. That no node fits a machine proves something only where matching works."""
+    own = [pool.machine_of(member) for member in nodes.registered(group)]
+    spare = [one for one in pool.machines if one not in own and (one.broken or (one.aliases and own))]
+    if not (spare and all(own)):
+        return []
+    taken = {machine for member in nodes.everyone() for machine in pool.machines_like(member)}
+    return sorted((one for one in spare if one not in taken), key=lambda one: not one.broken)
+
+
+def _spare(
+    snapshot: Snapshot, nodes: Sequence[str], count: int, nodeless: Mapping[str, Sequence[Cause]]
+) -> int:
+    """A machine that is out counts for the orchestrator, but must not take the place of one that works."""
+    out = {name: why for name in sorted(nodes) if (why := why_out(snapshot, name))}
+    working = len(nodes) - len(out)
+    out |= {f"the machine {key}": causes_text(why) for key, why in nodeless.items()}
+    if not (out and working):
+        return len(nodes)
+    if working <= count:
+        raise Refused(
+            f"it would leave fewer than {counted(count, 'working node')}, given {_with_reasons(out)}"
+        )
+    return working - count
+
+
+def _with_reasons(reasons: Mapping[str, str], conjunction: str = "and") -> str:
+    return listed((f"{name} ({why})" for name, why in reasons.items()), conjunction, most=4)

@@ -35,13 +35,23 @@ class Site:
         """`pause` is the daemon's, which holds even where it could not be saved."""
         self.settings, self.components, self.clock, self.reporter = settings, components, clock, reporter
         self._connect = connect
-        self.directory, self.cluster = state_directory(settings), cluster_as_named(settings)
+        self.directory, self._name = state_directory(settings), cluster_as_named(settings)
         self.pause = pause or Pause(self.directory)
-        self.store, self.records = Store(self.directory, self.cluster), Records(self.directory)
+        self.store, self.records = Store(self.directory, self._name), Records(self.directory)
 
     @property
     def acts(self) -> bool:
         return self.settings.acts_unattended
+
+    @property
+    def cluster(self) -> str:
+        return self.store.cluster_id or self._name
+
+    def identify(self) -> None:
+        """Asks the cluster for its id, until it has answered once."""
+        if self.store.cluster_id is None:
+            with self.platform() as platform:
+                self.store.cluster_id = platform.cluster_id()
 
     def prepare(self) -> None:
         seat_of(self.directory)
@@ -89,7 +99,7 @@ class Site:
 
 
 def cluster_as_named(settings: Settings) -> str:
-    """Tells apart clusters that share a state directory. A dry run may not be able to ask one for its id."""
+    """Stands in for the id of a cluster that has yet to answer, or that a dry run never asks."""
     if kubernetes := settings.kubernetes:
         return json.dumps([str(kubernetes.kubeconfig or ""), kubernetes.context])
     return "proxmox" if settings.proxmox else ""

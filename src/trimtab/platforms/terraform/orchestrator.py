@@ -55,6 +55,7 @@ class _View:
 class Terraform:
     def __init__(self, settings: TerraformSettings, folder: Folder) -> None:
         self._seconds = settings.timeout
+        self._may_update = settings.may_update
         self._folder = folder
         self._changing = threading.Lock()
         self._reading = threading.Lock()  # the state is not read while an apply of ours rewrites it
@@ -107,7 +108,7 @@ class Terraform:
         try:
             plan = self._plan(draft, wanted)
             try:
-                check_plan(plan, group, added, dropped, loose)
+                check_plan(plan, group, added, dropped, loose, self._may_update)
             except (KeyError, TypeError, AttributeError):
                 raise Refused("Terraform's plan is not in a form that trimtab knows") from None
             if apply:

@@ -23,6 +23,7 @@ CONTROL_PLANE = tuple(
     f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")
 )
 DOOMED = ("ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler", "karpenter.sh/disrupted")
+IGNORED = "nodes.ignore lists it"
 PORT, ATTACHMENT = "port:", "volumes:"  # begin the names of resources that Kubernetes counts in other ways
 
 
@@ -84,7 +85,7 @@ class States:
     def _left_out(self, node: Node) -> Iterator[str]:
         """Such nodes stay in the snapshot, as they and their pods count for affinity and spread."""
         if matches_any(node.name, self._listing.ignore):
-            yield "nodes.ignore lists it"
+            yield IGNORED
         if not self._settings.control_plane and any(key in node.labels for key in CONTROL_PLANE):
             yield "control plane, and kubernetes.control_plane is off"
         if key := unmatched_label(node.labels, self._settings.node_labels):

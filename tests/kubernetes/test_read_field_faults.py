@@ -87,7 +87,8 @@ def test_a_node_is_hot_by_use_and_both_figures_are_shown(bed, moves, run):
     assert (hot["load"], hot["requested"]) == ({"memory": 95}, {"memory": 10})
     assert "memory assigned" in run("status").stdout
     assert run("best-node", "--memory", "1GiB").stdout == "b\n"
-    assert json.loads(run("check", "--json").stdout)["failover"] == {"a": True, "b": True}
+    # The requests would fit on one node, but 10.5 GiB are in use.
+    assert json.loads(run("check", "--json").stdout)["failover"] == {"a": False, "b": False}
 
 
 def test_one_node_without_metrics_does_not_stop_the_others(bed, moves, run):

@@ -67,7 +67,9 @@ def test_load_grows_replicas_and_nodes_and_then_the_right_node_is_drained_and_de
         scaling = {"policies": "shop.yaml", "interval": 0.5}
         scaling |= {"prometheus": prometheus.settings, "terraform": tofu.settings}
         rig = Rig(bed, tmp_path)
-        rig.configure(min_pod_age=0, top={"scaling": scaling, "daemon": {"backoff": 2}})
+        rig.configure(
+            min_pod_age=0, evict="single-replicas", top={"scaling": scaling, "daemon": {"backoff": 2}}
+        )
         process = stack.enter_context(rig.process("run", "--listen", address))
         logged("services/web stays at 2: LOAD is 10")
 

@@ -15,7 +15,8 @@ from functools import partial
 from trimtab.control.errors import Busy
 from trimtab.control.operator import Operator
 from trimtab.control.scaling.census import Census, Entry
-from trimtab.control.scaling.choosing import choose_nodes, why_not_destroy, why_not_destroy_absent, why_out
+from trimtab.control.scaling.choosing import choose_nodes, why_not_destroy, why_out
+from trimtab.control.scaling.matching import against_nodeless, machines_by_node, unclaimed
 from trimtab.control.scaling.ports import Components, Nodes, Orchestrator
 from trimtab.control.scaling.site import Site
 from trimtab.control.scaling.store import Store
@@ -78,7 +79,8 @@ class Shrinker:
                 self._destroy(free)
                 yield f"the machine {free}, which had no node"
                 continue
-            machines = self._machines_by_node(pool, left[:surplus])
+            label = self.site.settings.scaling.node_label
+            machines = machines_by_node(pool, self._nodes, self.group, label, left[:surplus])
             for node in self._remove(machines, surplus, 0 if named else count, nodeless, preference):
                 left = [name for name in left if name != node]
                 yield node
@@ -206,7 +208,7 @@ class Shrinker:
         snapshot = self._observe()
         if (node := snapshot.node_by_name.get(removal.node)) is None:
             entry = Entry("released" if removal.drained else "joined", removal.node)
-            return causes_text(self._against_nodeless(snapshot, Machine(removal.machine), entry))
+            return causes_text(against_nodeless(self._nodes, snapshot, Machine(removal.machine), entry))
         if node.state == "online":
             return "somebody has lifted its cordon"
         return causes_text(why_not_destroy(snapshot, (node.name,), self.site.settings.for_inner().failover))
@@ -262,30 +264,12 @@ class Shrinker:
         waited = duration_text(clock.monotonic() - deadline + GONE_WITHIN)
         raise Uncertain(f"the machine {machine} is still there {waited} after it was dropped")
 
-    def _machines_by_node(self, pool: Pool, named: Sequence[str]) -> dict[str, str]:
-        """A machine that two nodes claim belongs to neither."""
-        pairs = [(one.name, pool.machine_of(one)) for one in self._nodes.registered(self.group)]
-        claims = [machine for _, machine in pairs]
-        found = {name: one.id for name, one in pairs if one and claims.count(one) == 1}
-        if found := {name: key for name, key in found.items() if name in named or not named}:
-            return found
-        if not pairs:
-            label = self.site.settings.scaling.node_label
-            raise Refused(f"no node has the label {label}={self.group}, so none can be drained")
-        names = listed(named or [name for name, _ in pairs], "or")
-        raise Refused(f"no one machine of {self.group} has the name or address of {names}")
-
     def _nodeless(self, pool: Pool) -> dict[str, list[Cause]]:
         """By machine that failed to join or was lost: what the gate has against it."""
-        if not (spare := _unclaimed(pool, self._nodes, self.group)):
+        if not (spare := unclaimed(pool, self._nodes, self.group)):
             return {}
         snapshot, census = self._observe(), Census(self.site.store, self.group)
-        return {one.id: self._against_nodeless(snapshot, one, census.of(one)) for one in spare}
-
-    def _against_nodeless(self, snapshot: Snapshot, machine: Machine, entry: Entry) -> list[Cause]:
-        node = self._nodes.absent(entry.node or f"the machine {machine.id}", machine.aliases)
-        node = replace(node, protections_unread=node.protections_unread or entry.doubt)
-        return why_not_destroy_absent(snapshot, node)
+        return {one.id: against_nodeless(self._nodes, snapshot, one, census.of(one)) for one in spare}
 
     def _observe(self) -> Snapshot:
         with self._operator(moving=False) as operator:
@@ -342,16 +326,6 @@ class Shrinker:
 
     def _tell(self, text: str, level: int = logging.INFO) -> None:
         self.site.reporter.tell(level, "shrinking", text)
-
-
-def _unclaimed(pool: Pool, nodes: Nodes, group: str) -> list[Machine]:
-    """Broken ones first. That no node fits a machine proves something only where matching works."""
-    own = [pool.machine_of(member) for member in nodes.registered(group)]
-    spare = [one for one in pool.machines if one not in own and (one.broken or (one.aliases and own))]
-    if not (spare and all(own)):
-        return []
-    taken = {machine for member in nodes.everyone() for machine in pool.machines_like(member)}
-    return sorted((one for one in spare if one not in taken), key=lambda one: not one.broken)
 
 
 def _spare(

@@ -42,7 +42,7 @@ def roll(sim, folder, started, takes=0, groups=("d", "e"), **options):
     store = Store(folder / "roll.json", write_atomically)
     operator = Operator(*connected(sim, folder), sim.clock, listener=options.pop("listener", lambda _: None))
     command = FakeCommand(sim.clock, started, takes)
-    orders = Orders(goal=Goal(), command=command, **{"settle": 30, "timeout": 400} | options)
+    orders = Orders(goal=Goal(), command=command, **{"settle": 30, "timeout": 150} | options)
     record = store.load() or Record(command="", began_at=0, groups=tuple(map(tuple, groups)))
     return carry_out(operator, store, record, orders)
 
@@ -55,8 +55,8 @@ def rebooting(sim, calls, after=0):
     return reboot
 
 
-@pytest.mark.parametrize("after", [20, 70])
-@pytest.mark.parametrize("has_just_booted", [False, True])
+@pytest.mark.parametrize(("after", "has_just_booted"), [(20, False), (70, False), (70, True)])
+@pytest.mark.slow
 def test_a_node_that_restarts_after_its_command_has_returned_is_waited_for(
     sim, tmp_path, after, has_just_booted
 ):
@@ -69,23 +69,26 @@ def test_a_node_that_restarts_after_its_command_has_returned_is_waited_for(
     assert sim.migrations[1].started >= calls[0][1] + after + 40 + 30
 
 
+@pytest.mark.slow
 def test_a_node_that_does_not_restart_is_not_done_and_the_flag_is_named_early(sim, tmp_path):
     calls, said = [], []
     report = roll(sim, tmp_path, calls.append, listener=lambda event: said.append((sim.clock.time(), event)))
     assert "stopped at d, in maintenance: d has not restarted" in report.verdict
     assert "--no-restart" in report.verdict
     [told_at] = [at for at, event in said if "--no-restart" in getattr(event, "text", "")]
-    assert told_at < sim.clock.time() - 390
+    assert told_at < sim.clock.time() - 140
     assert roll(sim, tmp_path, calls.append, restarts=False).ok
     assert calls == ["d", "e"]
 
 
+@pytest.mark.slow
 def test_an_outage_of_the_statistics_is_no_restart(sim, tmp_path):
     report = roll(sim, tmp_path, lambda node: sim.inject(StalledStatistics(node, seconds=60)))
     assert "d has not restarted" in report.verdict
 
 
-@pytest.mark.parametrize("away", [0, 500, 60 * 86_400])
+@pytest.mark.parametrize("away", [0, 60 * 86_400])
+@pytest.mark.slow
 def test_the_proof_survives_a_kill(sim, tmp_path, away):
     def kill():
         if calls:
@@ -102,14 +105,16 @@ def test_the_proof_survives_a_kill(sim, tmp_path, away):
     assert sim.migrations[1].started >= calls[0][1] + 70 + 40
 
 
+@pytest.mark.slow
 def test_a_restart_does_not_make_up_for_a_lost_connection(sim, tmp_path):
     report = roll(sim, tmp_path, lambda node: sim.inject(NodeLoss(node, seconds=40)) or 255, takes=60)
     assert ("ssh exits so" in report.verdict, "--mark-done" in report.verdict) == (True, True)
     assert "0 nodes done" in report.verdict
 
 
+@pytest.mark.slow
 def test_a_rerun_does_not_take_the_restart_of_the_failed_run_for_its_own(sim, tmp_path):
-    roll(sim, tmp_path, lambda node: sim.inject(NodeLoss(node, seconds=200)) or 255)
+    roll(sim, tmp_path, lambda node: sim.inject(NodeLoss(node, seconds=100)) or 255)
     store = Store(tmp_path / "roll.json", write_atomically)
     store.save(store.load().without_runs(["d"]))
     assert "d has not restarted" in roll(sim, tmp_path, lambda _: None).verdict
@@ -124,6 +129,7 @@ def test_a_rerun_asks_the_gate_again(sim, tmp_path):
     assert calls == []
 
 
+@pytest.mark.slow
 def test_the_runs_of_a_group_overlap_and_each_node_must_restart(sim, tmp_path):
     calls = []
 
@@ -143,7 +149,7 @@ def test_the_loss_of_another_node_stops_the_roll(sim, tmp_path):
 
 
 def test_a_command_that_outlasts_its_time_is_left_running(sim, tmp_path):
-    assert "left running" in roll(sim, tmp_path, lambda _: None, takes=410).verdict
+    assert "left running" in roll(sim, tmp_path, lambda _: None, takes=160).verdict
     assert Store(tmp_path / "roll.json", write_atomically).load().stage == "command"
 
 

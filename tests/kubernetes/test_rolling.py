@@ -1,6 +1,7 @@
 """`roll` and consolidation on a real control plane."""
 
 import json
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -29,7 +30,7 @@ def calls(rig):
 
 
 @contextmanager
-def rebooting(rig, pods_take=0):
+def rebooting(rig, pods_await=lambda: True):
     """Each node that the command has noted goes down a little later. Yields how things stood just before."""
     bed, reboots, ended = rig.bed, [], threading.Event()
 
@@ -42,7 +43,7 @@ def rebooting(rig, pods_take=0):
         bed.kubelet.shut_down(seen.node)
         time.sleep(0.3)
         bed.kubelet.boot(seen.node)
-        time.sleep(pods_take)
+        wait_until(pods_await, "the moment for its pods")
         bed.kubelet.recover(seen.node)
 
     def watch():
@@ -91,7 +92,12 @@ def test_a_daemon_set_keeps_a_ready_pod_and_the_next_node_waits_for_it(bed, rig)
     bed.kubelet.boot(*"abcd")
     groups = json.loads(rig.run("roll", "--dry-run", "--json", "--at-once", 4).stdout)["groups"]
     assert not any({"a", "b"} <= {*group} for group in groups)
-    with rebooting(rig, pods_take=4) as reboots:
+
+    def is_waiting():
+        """While the roll runs in this process, standard error is its own."""
+        return len(calls(rig)) > 1 or "would have no ready pod" in sys.stderr.getvalue()
+
+    with rebooting(rig, is_waiting) as reboots:
         result = roll(rig, "--at-once", 2, "--node", "a", "--node", "b")
     assert "would have no ready pod" in result.stderr
     assert [sorted(each.ready) for each in reboots] == [[("edge", "a"), ("edge", "b")]] * 2

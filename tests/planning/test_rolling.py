@@ -107,7 +107,8 @@ def with_drain_ceiling(snapshot, percent):
 )
 def test_the_others_stop_at_the_fill_or_else_at_the_drain_ceiling(ceiling, fill, load, goes):
     snapshot = with_drain_ceiling(cluster("a b c", *guests(a=[30], b=[load - 30], c=[load - 30])), ceiling)
-    assert (not plan_roll(snapshot, Goal(fill=fill), "a").blocked) == goes
+    found = plan_roll(snapshot, Goal(fill=fill), "a")
+    assert (not found.blocked, "--fill" in found.verdict) == (goes, bool(fill) and not goes)
     assert (not step(snapshot, ("a",), fill=fill).objections) == goes
 
 

@@ -96,7 +96,7 @@ class _Roller:
                 raise Halt(f"{listed(self._group)} can no longer be empty at once")
             self._context.notice(f"{listed(self._group)} can no longer be empty at once, so some go later")
         self._keep(replace(self._record, groups=step.groups, stage="draining"))
-        left = counted(len(step.groups) - 1, "more group")
+        left = counted(sum(map(len, step.groups[1:])), "more node")
         self._context.notice(
             f"draining {listed(self._group)}: {counted(len(step.plan.moves), 'move')}; {left}"
         )

@@ -93,7 +93,8 @@ def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: 
     held, picker = {entry.node for entry in blocked}, Picker(snapshot, goal)
     sociable = [name for name in names if name not in held and picker.can_go_alone(name)]
     doubtful = [name for name in names if name not in held and name not in sociable]
-    blocked += _unable(observed, replace(goal, fill=asked.fill), doubtful)
+    unable = list(_unable(observed, replace(goal, fill=asked.fill), doubtful))
+    blocked += unable
     loners = [name for name in doubtful if all(entry.node != name for entry in blocked)]
 
     caps = allowances(snapshot, removal_of(asked, tuple(names)))
@@ -102,6 +103,8 @@ def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: 
     position = picker.room.number.__getitem__
     groups = tuple(tuple(sorted(each, key=position)) for each in found)
     verdict = _verdict(snapshot, groups, grouping.moves(groups), blocked)
+    if unable and asked.fill is not None:
+        verdict += f"; no node is filled above --fill {asked.fill:g}"
     return Roll(verdict=verdict, groups=groups, blocked=tuple(blocked), left_out=left_out)
 
 

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.kubernetes.bed import wait_until
 from tests.kubernetes.bed.kubelet import GRACE
 from tests.kubernetes.bed.pods import is_ready, name_of, workload_of
 from tests.support.command import trimtab_in_process

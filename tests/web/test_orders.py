@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.simulated import vm
+from tests.support.simulated import ct, vm
 from tests.support.storages import lopsided, stored
 from tests.support.unattended import crowd
 from tests.web.attended import once_in_flight
@@ -194,3 +194,30 @@ def test_a_daemon_that_gives_way_to_a_command_withdraws_its_plan(attended):
     with one.instance.operator().acting():
         assert "stands by" in one.approve()["verdict"]
     assert (one.plan(), one.client.get("cluster").status_code, one.world.moved) == (None, 503, [])
+
+
+@pytest.mark.slow
+def test_a_return_plan_is_stale_once_the_node_has_been_filled_again(attended):
+    one = attended("a b c", *crowd("a", 3), *crowd("b", 3, first=200), *crowd("c", 3, first=300))
+    one.order("nodes/a/preview-drain")
+    one.approve("drain")
+    one.order("nodes/a/undrain")
+    for vmid in (200, 201, 202):
+        one.world.cluster.guests[vmid].node = "a"
+    one.world.sim.next_sample()
+    order = one.approve("return")
+    assert (order["state"], one.world.on("a")) == ("failed", [200, 201, 202])
+    assert "stale" in order["verdict"]
+
+
+@pytest.mark.slow
+def test_an_approval_is_consent_to_downtime_and_a_preview_asks_again(attended):
+    one = attended("a b c", ct(200, "a"))
+    one.world.sim.inject(FailedMigration(200, times=1))
+    one.world.maintain("a")
+    one.after(20)
+    assert one.approve()["state"] == "failed"
+    assert "200) stays" in one.after(3600)
+    one.order("nodes/a/preview-drain")
+    assert one.approve("drain")["state"] == "done"
+    assert one.world.moved == [200, 200]

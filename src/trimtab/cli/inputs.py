@@ -10,6 +10,7 @@ from pathlib import Path
 from trimtab.cli import output
 from trimtab.cli.options import MOVING, REACHING, SHUT_DOWN, SURGE
 from trimtab.cli.supposing import WhatIf, what_if
+from trimtab.config.daemon import DaemonSettings
 from trimtab.config.files import read_bounded
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.loader import USUAL_PLACES, find_config, load_config, load_without_login, overridden
@@ -111,7 +112,7 @@ def settings(
 ) -> Settings:
     """Settings that name a cluster."""
     if flags := _reaching(overrides):
-        return _with_flags(_for_kubeconfig(config, flags[0]), overrides, storage)
+        return _with_flags(_for_kubeconfig(config, flags[0], Settings()), overrides, storage)
     path = config_path(config)
     file = load_config(path)
     warn(file.notes)
@@ -123,6 +124,16 @@ def settings(
     return _with_flags(loaded, overrides, storage)
 
 
+def daemon_settings(
+    config: Path | None, overrides: Sequence[Override], warn: Callable[[Iterable[str]], None]
+) -> Settings:
+    """Without a config for the cluster nobody has agreed to unattended moves, so the daemon only observes."""
+    if flags := _reaching(overrides):
+        observing = Settings(daemon=DaemonSettings(observe_only=True))
+        return _with_flags(_for_kubeconfig(config, flags[0], observing), overrides, storage=False)
+    return settings(config, overrides, warn=warn)
+
+
 def _reaching(overrides: Sequence[Override]) -> list[str]:
     keys = {flag.key for flag in REACHING}
     if blank := [override.flag for override in overrides if override.key in keys and not override.value]:
@@ -130,14 +141,15 @@ def _reaching(overrides: Sequence[Override]) -> list[str]:
     return [override.flag for override in overrides if override.key in keys]
 
 
-def _for_kubeconfig(config: Path | None, flag: str) -> Settings:
+def _for_kubeconfig(config: Path | None, flag: str, otherwise: Settings) -> Settings:
     """A config in a usual place counts, for what it protects, unless it is for Proxmox VE."""
     path = find_config(config)
-    loaded = load_without_login(path) if path else Settings()
+    loaded = load_without_login(path) if path else otherwise
     loaded = loaded.for_inner()
     if loaded.proxmox and config:
         raise InputError(f"{config} names a Proxmox VE cluster, so it cannot go with {flag}")
-    loaded = Settings() if loaded.proxmox else loaded
+    is_empty = "daemon" not in loaded.model_fields_set and not loaded.model_dump(exclude_defaults=True)
+    loaded = otherwise if loaded.proxmox or is_empty else loaded
     section = (loaded.kubernetes or KubernetesSettings()).model_copy(update={"in_cluster": False})
     return loaded.model_copy(update={"kubernetes": section})
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -26,8 +26,18 @@ if TYPE_CHECKING:
 
 
 def run(config: Path | None, overrides: Sequence[Override], listen: str | None, *, as_json: bool) -> int:
-    load = partial(inputs.settings, config, overrides, warn=logs.Notes().say)
-    return logged(lambda: serve(load, listen=listen), as_json=as_json)
+    notes, held_back = logs.Notes(), list[str]()
+    warn: Callable[[Iterable[str]], None] = held_back.extend  # the first line says whether it acts
+
+    def on_start() -> None:
+        nonlocal warn
+        warn = notes.say
+        warn(held_back)
+
+    def load() -> Settings:
+        return inputs.daemon_settings(config, overrides, warn)
+
+    return logged(lambda: serve(load, listen=listen, on_start=on_start), as_json=as_json)
 
 
 def serve(
@@ -38,6 +48,7 @@ def serve(
     on_status: Callable[[Status], None] = lambda status: None,
     listen: str | None = None,
     on_listening: Callable[[str], None] = lambda url: None,
+    on_start: Callable[[], None] = lambda: None,
 ) -> int:
     """Run the daemon in the main thread until SIGTERM or SIGINT, and return the exit code.
 
@@ -54,6 +65,8 @@ def serve(
     TrimtabError that keeps the cycle from planning propagates. Otherwise the result is 0.
 
     `listen` is HOST:PORT for the page, its API, /healthz and /metrics. `on_listening` gets the page's URL.
+
+    `on_start` is called once the log has its first line.
     """
     notifier, webhook = Notifier(), Webhook()
     on_reload: list[Callable[[Settings], None]] = []
@@ -79,6 +92,9 @@ def serve(
         )
         handle_signals(daemon.stop, daemon.request_reload, stack)
         stack.callback(daemon.close)
+        if not once:
+            daemon.announce()
+        on_start()
         desk = None if once else _host_policies(daemon, webhook, on_reload, stack)
         if listen is not None:
             on_listening(_listen(daemon, desk, listen, stack))

@@ -64,6 +64,7 @@ class MaintenanceWindow(Window):
 class DaemonSettings(Section):
     observe_only: bool = False
     ask_first: bool = False  # each plan waits for approval on the page
+    allow_downtime: bool = False  # restart containers and lone replicas to empty a node in maintenance
     interval: Seconds = 60  # between looks at balance
     delay: Pause = 0  # before the first cycle
     sustain: Pause = 300  # how long imbalance must last

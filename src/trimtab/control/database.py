@@ -9,7 +9,7 @@ from typing import Any
 from trimtab.control.errors import JournalError
 
 FILE_NAME = "journal.sqlite"
-VERSION = 2
+VERSION = 3
 LOCK_SECONDS = 10
 SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -34,7 +34,10 @@ CREATE TABLE IF NOT EXISTS moves (
     detail TEXT NOT NULL DEFAULT '',
     requested_at REAL NOT NULL,
     ended_at REAL,
-    owner TEXT                      -- what outlives the move, where it replaces the workload
+    owner TEXT,                     -- what outlives the move, where it replaces the workload
+    blame TEXT,                     -- for a failure: workload or node; null if the evidence does not tell
+    disruption TEXT,                -- what a failure did to the workload: restarted, down or removed
+    excused INTEGER                 -- set once a failure no longer counts against its node
 );
 CREATE INDEX IF NOT EXISTS moves_by_workload ON moves (cluster, workload);
 CREATE INDEX IF NOT EXISTS moves_by_batch ON moves (batch) WHERE batch IS NOT NULL;
@@ -49,7 +52,15 @@ CREATE TABLE IF NOT EXISTS drains (
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
-FROM_VERSION_1 = "BEGIN IMMEDIATE; ALTER TABLE moves ADD COLUMN owner TEXT; PRAGMA user_version = 2; COMMIT;"
+UPGRADES = {  # from each version to the next
+    1: "ALTER TABLE moves ADD COLUMN owner TEXT;",
+    2: """ALTER TABLE moves ADD COLUMN blame TEXT;
+          ALTER TABLE moves ADD COLUMN disruption TEXT;
+          ALTER TABLE moves ADD COLUMN excused INTEGER;
+          UPDATE moves SET disruption = 'restarted'
+           WHERE state = 'failed' AND downtime AND action = 'migrate';
+       """,
+}
 
 
 class Database:
@@ -64,8 +75,10 @@ class Database:
         with self._connect("write", "rwc") as connection:
             if not self._version(connection):
                 connection.executescript(self.schema)
-            elif self._version(connection) == 1 < self.version:
-                connection.executescript(FROM_VERSION_1)
+            for old in range(self._version(connection), self.version):
+                connection.executescript(
+                    f"BEGIN IMMEDIATE; {UPGRADES[old]} PRAGMA user_version = {old + 1}; COMMIT;"
+                )
 
     def require_room(self) -> None:
         """A write that changes nothing, and fails as any other would."""

@@ -1,6 +1,6 @@
 """Decides which waiting moves may start now. Pure: it judges one snapshot and requests nothing."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -46,6 +46,17 @@ def as_booked(snapshot: Snapshot, planned: Collection[str]) -> Snapshot:
     )
 
 
+def as_launched(snapshot: Snapshot, launched: Mapping[str, Workload]) -> Snapshot:
+    """A workload that is shut down on its way shows no use until some time after it has arrived."""
+    workloads = (
+        replace(each, used=then.used, assigned=then.assigned, running=True)
+        if (each.moving_to or not each.running) and (then := launched.get(each.id))
+        else each
+        for each in snapshot.workloads
+    )
+    return replace(snapshot, workloads=tuple(workloads)) if launched else snapshot
+
+
 def choose(snapshot: Snapshot, steps: Sequence[Step], slots: Slots) -> list[Choice]:
     """`snapshot` is scoped to the goal and shows the moves in flight."""
     placement = Placement(snapshot, making_room(move for step in steps for move in step.waiting))
@@ -59,6 +70,8 @@ def choose(snapshot: Snapshot, steps: Sequence[Step], slots: Slots) -> list[Choi
         if made := [move for move in step.waiting if is_made(snapshot, move)]:
             # That changes what is waiting, so what follows is left to the next look.
             return [*choices, *(Choice("made", step, move) for move in made)]
+        if unannounced := _with_new_downtime(snapshot, step):
+            return [Choice("stale", step, unannounced, "a move would now restart it")]
         if found := objection(placement, step.waiting):
             if not _may_pass(placement, step, found[1], earlier, slots.taken):
                 return [Choice("stale", step, found[0], found[1].reason)]
@@ -67,6 +80,13 @@ def choose(snapshot: Snapshot, steps: Sequence[Step], slots: Slots) -> list[Choi
             started.add(step)
             choices += [Choice("start", step, move) for move in slots.fill(step)]
     return choices
+
+
+def _with_new_downtime(snapshot: Snapshot, step: Step) -> Move | None:
+    """Nobody has agreed to it, and no slot was kept for it."""
+    known = snapshot.workload_by_id
+    waiting = (move for move in step.waiting if not move.downtime and move.workload in known)
+    return next((move for move in waiting if known[move.workload].downtime), None)
 
 
 def making_room(moves: Iterable[Move]) -> set[str]:

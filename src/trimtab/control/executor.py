@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
+from trimtab.control.brake import is_optional
 from trimtab.control.context import Context
-from trimtab.control.dispatch import Choice, as_booked, choose, next_in_line
+from trimtab.control.dispatch import Choice, as_booked, as_launched, choose, next_in_line
 from trimtab.control.flights import Flights
 from trimtab.control.hindrances import Hindrances
 from trimtab.control.report import Outcome
@@ -15,7 +16,7 @@ from trimtab.control.setbacks import Setbacks
 from trimtab.control.steps import Slots, Step, steps_of
 from trimtab.model.errors import TrimtabError
 from trimtab.model.plan import Move, Plan
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.scope import scoped
 
 MOST_REQUESTS = 4  # for a move whose requests never take effect
@@ -53,6 +54,7 @@ class Executor:
         self._booked = {move.workload for move in plan.moves}
         self._dropped: list[Move] = []
         self._step_of: dict[str, Step] = {}  # for each workload that this plan has in flight
+        self._restarting: dict[str, Workload] = {}  # as they were just before their moves
         self._unsent: Counter[str] = Counter()
         self._next_dispatch: float | None = 0  # None: not before a move ends
         self._upset: Outcome | None = None
@@ -97,11 +99,12 @@ class Executor:
             self._give_up(self._hindrances.review(wanted, alone=not self._flights.awaited))
             afresh = next_in_line(self._eligible(), self._slots())
             while afresh:
-                snapshot = as_booked(scoped(self._look(afresh), self._goal), self._booked)
+                snapshot = as_launched(self._look(afresh), self._restarting)
+                snapshot = as_booked(scoped(snapshot, self._goal), self._booked)
                 choices = choose(snapshot, self._eligible(), self._slots())
                 chosen = {workload for choice in choices for workload in choice.step.workloads}
                 if chosen <= afresh:
-                    self._act(choices)
+                    self._act(choices, snapshot)
                     break
                 afresh |= chosen  # a step had to wait, and others moved up
         except TrimtabError as error:
@@ -125,9 +128,18 @@ class Executor:
             self._learn(self._flights.report(Outcome(move=move, state="refused", detail=reasons[move])))
 
     def _slots(self) -> Slots:
-        return Slots(self._context.settings.moves, self._flights.moves, self._hindrances.reasons)
+        proven = self._flights.proven
 
-    def _act(self, choices: list[Choice]) -> None:
+        def trial(move: Move) -> str | None:
+            """An eviction cannot be taken back, so one goes first to show that its target starts pods."""
+            if not move.owner or move.target in proven or not is_optional(move, self._goal):
+                return None
+            # Where a person has named each move, different targets are tried side by side.
+            return move.target if self._setbacks is None else "any node"
+
+        return Slots(self._context.settings.moves, self._flights.moves, self._hindrances.reasons, trial)
+
+    def _act(self, choices: list[Choice], snapshot: Snapshot) -> None:
         for choice in choices:
             step, move = choice.step, choice.move
             if not self._may_go_on(step):
@@ -147,6 +159,8 @@ class Executor:
                 )
             else:
                 ended = self._flights.launch(move, step.batch)
+                if move.downtime and not move.owner:
+                    self._restarting[move.workload] = snapshot.workload_by_id[move.workload]
             step.waiting.remove(move)
             self._step_of[move.workload] = step
             if ended:
@@ -162,7 +176,7 @@ class Executor:
             detail = f"{MOST_REQUESTS} requests took no effect: {outcome.detail}"
             outcome = self._flights.report(Outcome(move=outcome.move, state="refused", detail=detail))
         if self._setbacks:
-            self._setbacks.note(outcome)
+            self._setbacks.note(outcome, self._context.clock.monotonic())
         if outcome.state != "arrived":
             self._upset = self._upset or outcome
             self._drop_after(outcome.move, step)
@@ -182,9 +196,12 @@ class Executor:
 
     def _drop_after(self, upset: Move, its_step: Step | None) -> None:
         """Keep what is needed whatever the next plan says: other half-moved groups, and a drain's moves."""
-        astray = {upset.workload}
+        astray, setbacks = {upset.workload}, self._setbacks
+        doubted = setbacks.doubted() if setbacks else set()
         for step in list(self._steps):
-            wanted = self._setbacks is not None and all(map(self._setbacks.still_wanted, step.waiting))
+            wanted = setbacks is not None and all(
+                setbacks.still_wanted(move, doubted) for move in step.waiting
+            )
             if step is its_step or astray & step.workloads or not (step.begun or wanted):
                 astray |= step.workloads
                 self._dropped += step.waiting

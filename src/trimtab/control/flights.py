@@ -10,7 +10,7 @@ from trimtab.control.journal import Batch
 from trimtab.control.report import MoveState, Outcome, move_text
 from trimtab.model.errors import PlatformError, Refused, Transient
 from trimtab.model.plan import Move
-from trimtab.model.progress import Progress
+from trimtab.model.progress import Blame, Disruption, Progress
 from trimtab.model.wording import duration_text
 
 
@@ -46,6 +46,16 @@ class Flights:
     @property
     def next_looks(self) -> list[float]:
         return [flight.next_look for flight in self._flying.values()]
+
+    @property
+    def proven(self) -> set[str]:
+        """The nodes that have taken a workload in this run."""
+        return {outcome.destination for outcome in self._ended if outcome.state == "arrived"}
+
+    @property
+    def harm(self) -> Outcome | None:
+        """The first."""
+        return next((outcome for outcome in self._ended if outcome.did_harm), None)
 
     def outcomes(self) -> list[Outcome]:
         running = (
@@ -118,7 +128,9 @@ class Flights:
         if progress.state == "arrived":
             return self._end(flight, "arrived", flight.move.target, progress.detail)
         if progress.state == "failed":
-            return self._end(flight, "failed", progress.node, progress.detail)
+            return self._end(
+                flight, "failed", progress.node, progress.detail, progress.blame, progress.disruption
+            )
         if progress.detail not in ("", flight.stage):
             flight.stage = progress.detail
             self._context.emit(Advanced(move=flight.move, detail=progress.detail))
@@ -130,7 +142,12 @@ class Flights:
         """Where the platform has the last word on the place, any other node will do for a drain."""
         move = flight.move
         will_do = move.owner and move.purpose == "drain" and node != move.source
-        return self._end(flight, "arrived" if will_do else "failed", node, f"it ended up on {node}")
+        detail = f"it ended up on {node}"
+        if will_do:
+            return self._end(flight, "arrived", node, detail)
+        return self._end(
+            flight, "failed", node, detail, None, "restarted" if move.owner or move.downtime else None
+        )
 
     def _bear_silence(self, flight: Flight, error: PlatformError) -> Outcome | None:
         now = self._context.clock.monotonic()
@@ -154,7 +171,9 @@ class Flights:
             return None
         node = workload.node if workload else None
         state: MoveState = "arrived" if node == move.target else "failed"
-        return self._end(flight, state, node, f"its task can no longer be read: {error}")
+        is_restarted = state == "failed" and move.downtime and move.action == "migrate"  # as far as is known
+        detail = f"its task can no longer be read: {error}"
+        return self._end(flight, state, node, detail, None, "restarted" if is_restarted else None)
 
     def _give_up(self, flight: Flight, why: str) -> None:
         if not flight.given_up:
@@ -163,8 +182,16 @@ class Flights:
             )
         flight.given_up = why
 
-    def _end(self, flight: Flight, state: MoveState, node: str | None, detail: str) -> Outcome:
-        outcome = self._outcome(flight, state, node, detail)
+    def _end(
+        self,
+        flight: Flight,
+        state: MoveState,
+        node: str | None,
+        detail: str,
+        blame: Blame | None = None,
+        disruption: Disruption | None = None,
+    ) -> Outcome:
+        outcome = replace(self._outcome(flight, state, node, detail), blame=blame, disruption=disruption)
         del self._flying[flight.row]
         self._record(lambda: self._context.journal.close(flight.row, outcome, self._context.clock.time()))
         return self.report(outcome)

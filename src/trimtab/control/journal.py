@@ -62,12 +62,14 @@ class Journal:
 
     def close(self, row: int, outcome: Outcome, now: float) -> None:
         self._write(
-            "UPDATE moves SET state = :state, node = :node, detail = :detail, ended_at = :now"
-            " WHERE id = :row",
+            "UPDATE moves SET state = :state, node = :node, detail = :detail, ended_at = :now,"
+            " blame = :blame, disruption = :disruption WHERE id = :row",
             row=row,
             state=outcome.state,
             node=outcome.node,
             detail=outcome.detail,
+            blame=outcome.blame,
+            disruption=outcome.disruption,
             now=now,
         )
 
@@ -82,6 +84,39 @@ class Journal:
             moment=moment,
         )
         return [_entry(row) for row in rows]
+
+    def since_a_failure(self, moment: float) -> list[Entry]:
+        """The first move that failed after that moment, and those requested later that arrived or failed."""
+        rows = self._read(
+            """SELECT * FROM moves WHERE cluster = :cluster AND state IN ('arrived', 'failed')
+                 AND id >= (SELECT min(id) FROM moves
+                            WHERE cluster = :cluster AND state = 'failed' AND ended_at > :moment)
+               ORDER BY id""",
+            moment=moment,
+        )
+        return [_entry(row) for row in rows]
+
+    def failed_with_downtime(self) -> list[Outcome]:
+        """Of each workload or owner the last such move, unless a later one has arrived."""
+        rows = self._read("SELECT * FROM moves WHERE cluster = :cluster AND state = 'failed' ORDER BY id")
+        last = {entry.move.subject: entry for entry in map(_entry, rows) if entry.outcome.cost_downtime}
+        return [
+            entry.outcome
+            for subject, entry in last.items()
+            if not self._read(
+                """SELECT id FROM moves WHERE cluster = :cluster AND id > :row AND state = 'arrived'
+                     AND source != target AND coalesce(owner, workload) = :subject LIMIT 1""",
+                row=entry.id,
+                subject=subject,
+            )
+        ]
+
+    def excuse(self, node: str) -> None:
+        self._write(
+            """UPDATE moves SET excused = 1 WHERE cluster = :cluster AND state = 'failed'
+                 AND :node = coalesce(nullif(node, source), target)""",
+            node=node,
+        )
 
     def prune(self, before: float) -> None:
         """Keeps what `undrain` may still need, and never only a part of a group."""
@@ -165,9 +200,11 @@ class Journal:
 
 
 def _entry(row: sqlite3.Row) -> Entry:
-    owner = dict(row).get("owner")  # a journal of version 1 is read as it is
+    added = dict(row).get  # a journal of an earlier version is read as it is
+    owner, excused = added("owner"), added("excused") and True
     move = Move(
         **{column: row[column] for column in MOVE_COLUMNS}, downtime=bool(row["downtime"]), owner=owner
     )
     columns = ("id", "cluster", "state", "node", "detail", "requested_at", "ended_at", "handle")
-    return Entry(move=move, **{column: row[column] for column in columns})
+    values = {column: row[column] for column in columns}
+    return Entry(move=move, **values, blame=added("blame"), disruption=added("disruption"), excused=excused)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from trimtab.control import view
+from trimtab.control.brake import brake_on
 from trimtab.control.context import Context
 from trimtab.control.platform import Replaces
 from trimtab.control.proposing import propose
@@ -68,10 +69,16 @@ def end(context: Context, written: str) -> Undrained:
     node = node_meant(context, context.platform.observe(), written)
     was_drained = lift(context, node)
     snapshot = view.look(context, view.journalled_flights(context))
+    before = brake_on(context, snapshot).warnings
+    context.journal.excuse(node)
+    is_released = before != brake_on(context, snapshot).warnings
+    snapshot = view.braked(context, snapshot, lambda workload: False)
     found = snapshot.node_by_name.get(node)
     reason = (found.reason or "the cluster says so") if found and found.state == "maintenance" else None
     offer = _offer(context, snapshot, node) if found and not reason else None
     clauses = [f"the drain of {node} is ended" if was_drained else f"{node} had no drain to end"]
+    if is_released:
+        clauses.append("the moves that failed on it no longer hold others back")
     if reason:
         clauses.append(f"it is still in maintenance ({reason})")
     if found and found.state == "cordoned" and isinstance(context.platform, Replaces):

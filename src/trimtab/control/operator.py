@@ -17,6 +17,7 @@ from pathlib import Path
 
 from trimtab.config.settings import Settings
 from trimtab.control import maintenance, view
+from trimtab.control.brake import brake_on
 from trimtab.control.context import Context, Join
 from trimtab.control.database import Database
 from trimtab.control.errors import Busy, StalePlan
@@ -26,7 +27,7 @@ from trimtab.control.measuring import await_measurements
 from trimtab.control.platform import LeavesMarks, Platform, Replaces
 from trimtab.control.proposing import propose
 from trimtab.control.report import Entry, Proposal, Report, Undrained
-from trimtab.control.review import reviewed
+from trimtab.control.review import reviewed, stale_text
 from trimtab.control.run import Run
 from trimtab.control.state import cluster_file, state_directory
 from trimtab.control.stop import Stop
@@ -83,17 +84,27 @@ class Operator:
         self._context = Context(platform, settings, clock, self.journal, listener, stop, self._turn, join)
         self._is_acting = False
 
-    def observe(self) -> Snapshot:
-        """The cluster, with the drains and running moves that only the journal knows. Changes nothing."""
-        return self._look()
+    def observe(self, asked_to_drain: Collection[str] = ()) -> Snapshot:
+        """The cluster, with the drains, running moves and failures that only the journal knows.
+
+        Where a person has just asked for a drain, moves that cost downtime and failed may be made again.
+        """
+        snapshot = self._look()
+        asked = {match_node(written, snapshot.node_by_name) for written in asked_to_drain}
+        return view.braked(self._context, snapshot, lambda workload: workload.node in asked)
 
     def plan(self, goal: Goal | None = None) -> Proposal:
-        """Observe and plan, by default for the settings' goal. Changes nothing."""
-        snapshot = self._look()
-        return Proposal(snapshot=snapshot, plan=self.plan_on(snapshot, goal or self._context.settings.goal()))
+        """Observe and plan what a person asks for, by default the settings' goal. Changes nothing."""
+        goal = goal or self._context.settings.goal()
+        snapshot = self.observe(() if goal.only_saves else goal.drain)
+        return Proposal(snapshot=snapshot, plan=self.plan_on(snapshot, goal))
 
     def plan_on(self, snapshot: Snapshot, goal: Goal) -> Plan:
         return propose(self._context, snapshot, goal)
+
+    def unattended(self, snapshot: Snapshot, goal: Goal) -> Snapshot:
+        """Without the moves that need a person's word. For the plans that go to `apply_unattended`."""
+        return view.unattended(self._context, snapshot, goal)
 
     def find_drained(self, written: str) -> tuple[str, bool]:
         """The node that `undrain` would act on, and whether it is online already. Changes nothing."""
@@ -112,7 +123,11 @@ class Operator:
         The result has names and estimates filled in, and lacks the moves that are already made.
         """
         snapshot = self._look({move.workload for move in plan.moves})
-        return Proposal(snapshot=snapshot, plan=reviewed(plan, snapshot, self._context.platform.name))
+        plan, brake = reviewed(plan, snapshot, self._context.platform.name), brake_on(self._context, snapshot)
+        for move in plan.moves:
+            if objection := brake.objection(move, plan.goal):
+                raise StalePlan(stale_text(move, objection))
+        return Proposal(snapshot=snapshot, plan=brake.told_in(plan))
 
     @contextmanager
     def acting(self) -> Iterator[None]:
@@ -182,9 +197,16 @@ class Operator:
 
     def apply(self, plan: Plan, *, replan: bool = True, converge: bool = False) -> Report:
         """Carry a plan out. Without `replan`: exactly these moves, up to the first stale or failed one."""
+        return self._apply(plan, replan=replan, converge=converge)
+
+    def apply_unattended(self, plan: Plan) -> Report:
+        """As `apply`, but a new plan has only the downtime that the settings agree to."""
+        return self._apply(plan, replan=True, unattended=True)
+
+    def _apply(self, plan: Plan, *, replan: bool, converge: bool = False, unattended: bool = False) -> Report:
         require_moves_enabled(self._context.settings)
         with self.acting():
-            if not replan:
+            if not replan or plan.goal.bring_back:  # a return may have waited long for its confirmation
                 try:
                     plan = self.review(plan).plan
                 except StalePlan as error:
@@ -193,7 +215,8 @@ class Operator:
                 return refusal
             # A plan without moves writes nothing to the cluster. Should it grow, `confirm` takes the turn.
             with self._turn.everywhere() if plan.moves else nullcontext():
-                report = Run(self._context, plan, replan=replan, converge=converge).carry_out()
+                run = Run(self._context, plan, replan=replan, converge=converge, unattended=unattended)
+                report = run.carry_out()
                 return self._without_marks(report) if report.moves else report
 
     def drain(self, plan: Plan, *, replan: bool = True) -> Report:

@@ -80,6 +80,12 @@ class Replaces(Protocol):
 
 
 @runtime_checkable
+class CountsReplicas(Protocol):
+    def lacks_replicas(self, owner: str) -> bool:
+        """Whether fewer are ready than it wants, as of the last look."""
+
+
+@runtime_checkable
 class LeavesMarks(Protocol):
     """Moves put passing marks on the cluster, which a kill leaves behind."""
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 
+from trimtab.control.brake import brake_on
 from trimtab.control.context import Context
 from trimtab.control.platform import Replaces
 from trimtab.control.replacing import budgeted, nodes_to_leave, restrained
@@ -20,7 +21,15 @@ MOST_VETTINGS = 4  # after that, what would still go astray is refused when its 
 
 
 def propose(context: Context, snapshot: Snapshot, goal: Goal) -> Plan:
-    platform, time_left = context.platform, _countdown(context)
+    brake, time_left = brake_on(context, snapshot), _countdown(context)
+    if not (brake.warnings or brake.suspect):
+        return _propose(context, snapshot, goal, time_left)
+    saving = replace(goal, fate="switched-off") if goal.consolidate else goal
+    return brake.plan(snapshot, saving, partial(_propose, context, goal=goal, time_left=time_left))
+
+
+def _propose(context: Context, snapshot: Snapshot, goal: Goal, time_left: Callable[[], float]) -> Plan:
+    platform = context.platform
     if goal.consolidate:
         return _consolidation(context, snapshot, goal, time_left)
     if not isinstance(platform, Replaces):
@@ -53,7 +62,7 @@ def _consolidation(context: Context, snapshot: Snapshot, goal: Goal, time_left: 
 
     chosen = make_plan(snapshot, goal, time_left)
     if isinstance(context.platform, Replaces) or torn_rules(snapshot, context.journal.gone_ahead()):
-        return naming(propose(context, snapshot, chosen.goal), chosen.switch_off or ())
+        return naming(_propose(context, snapshot, chosen.goal, _countdown(context)), chosen.switch_off or ())
     return chosen
 
 

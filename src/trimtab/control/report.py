@@ -1,10 +1,12 @@
 """What control hands back. `model.documents.to_json` prints any of these."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from trimtab.model.cause import Cause
 from trimtab.model.plan import Move, Plan, Unresolved
+from trimtab.model.progress import Blame, Disruption
 from trimtab.model.snapshot import Snapshot
 
 MoveState = Literal[
@@ -37,14 +39,33 @@ class Outcome:
     node: str | None = None  # where the workload was last seen
     detail: str = ""
     seconds: float = 0
+    blame: Blame | None = None
+    disruption: Disruption | None = None
 
     @property
     def went_wrong(self) -> bool:
         return self.state in ("failed", "refused")
 
     @property
+    def destination(self) -> str:
+        """The node that it went to, or was to."""
+        return self.node if self.node and self.node != self.move.source else self.move.target
+
+    @property
+    def cost_downtime(self) -> bool:
+        """And failed. The other replicas of its owner may have gone on serving."""
+        if self.move.owner:
+            return self.move.downtime and self.disruption in ("restarted", "down")
+        return self.disruption is not None
+
+    @property
+    def did_harm(self) -> bool:
+        never_started = self.move.owner is not None and self.blame == "node"
+        return self.cost_downtime or self.disruption == "down" or never_started
+
+    @property
     def harmed_on_arrival(self) -> bool:
-        return self.state == "failed" and self.node == self.move.target
+        return self.state == "failed" and (self.node == self.move.target or self.disruption == "down")
 
     @property
     def trouble(self) -> str:
@@ -63,6 +84,8 @@ class Report:
     unresolved: tuple[Unresolved, ...] = ()  # with purpose "drain": each workload that stays, and why
     causes: tuple[Cause, ...] | None = None  # why else the drained nodes may not go down
     warnings: tuple[str, ...] = ()
+    spread_before: Mapping[str, float] | None = None  # as measured before the first move
+    spread_after: Mapping[str, float] | None = None  # and after the last
 
     @property
     def running(self) -> list[Outcome]:
@@ -90,6 +113,20 @@ class Entry:
     requested_at: float
     ended_at: float | None = None
     handle: str | None = None  # the platform's name for the task
+    blame: Blame | None = None
+    disruption: Disruption | None = None
+    excused: bool | None = None  # `undrain` has said that its failure no longer counts against the node
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(
+            move=self.move,
+            state=self.state,
+            node=self.node,
+            detail=self.detail,
+            blame=self.blame,
+            disruption=self.disruption,
+        )
 
 
 def move_text(move: Move) -> str:

@@ -38,6 +38,8 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
     left, goal = replace(plan, waves=waves), plan.goal
     if goal.failover:
         _check_headroom(left, scoped(observed, Goal(drain=goal.drain)))
+    if goal.bring_back and (why := why_less_level(replace(plan, waves=waves), snapshot, goal)):
+        raise StalePlan(f"the plan is stale: {why}")
     before, after = (
         spreads(each, goal.mode, goal.balance)
         for each in (snapshot, snapshot.with_placement(left.destinations))
@@ -49,6 +51,15 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
             left, verdict=f"{made:,} of the plan's {counted(len(plan.moves), 'move')} already made"
         )
     return replace(left, verdict=verdict_of(left, snapshot))
+
+
+def why_less_level(plan: Plan, snapshot: Snapshot, goal: Goal) -> str | None:
+    """Whether its moves would now end far from the spread that it was shown with."""
+    after = spreads(snapshot.with_placement(plan.destinations), goal.mode, plan.spread_after)
+    for name, shown in plan.spread_after.items():
+        if after[name] > max(goal.tolerance, shown + max(goal.tolerance / 2, 1)):
+            return f"it would now leave the {name} spread at {after[name]:.1f} points, not {shown:.1f}"
+    return None
 
 
 def _check_headroom(plan: Plan, snapshot: Snapshot) -> None:

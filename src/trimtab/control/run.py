@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from trimtab.control import view
+from trimtab.control.brake import brake_on, held
 from trimtab.control.context import Context, pause_after
 from trimtab.control.events import Replanned
 from trimtab.control.executor import Executor, Leftover
@@ -28,10 +29,13 @@ from trimtab.planning.removal import causes_against
 from trimtab.planning.scope import scoped
 
 MOST_PLANS = 10
+LISTS_LAG = 30  # seconds, at most, until a guest that was restarted is listed as running
 
 
 class Run:
-    def __init__(self, context: Context, plan: Plan, *, replan: bool, converge: bool = False) -> None:
+    def __init__(
+        self, context: Context, plan: Plan, *, replan: bool, converge: bool = False, unattended: bool = False
+    ) -> None:
         """`converge`: where moves replace workloads, measure and plan again until level or stuck."""
         platform = context.platform
         habits = platform.habits if isinstance(platform, Replaces) else None
@@ -40,8 +44,12 @@ class Run:
         self._deadline = context.clock.monotonic() + self._time_allowed
         self._context = context
         self._flights = Flights(context)
-        self._setbacks = Setbacks() if replan else None
+        self._setbacks = Setbacks(plan.goal) if replan else None
+        self._unattended = unattended
+        self._agreed = {move.workload for move in plan.moves}
+        self._first_look: Snapshot | None = None  # before any move
         self._goal = plan.goal
+        self._resources = plan.goal.balance or tuple(plan.spread_before)
         self._plan = plan
         self._ending = Ending(idle_verdict=plan.verdict, warnings=list(plan.warnings))
 
@@ -63,6 +71,9 @@ class Run:
         for count in range(1, MOST_PLANS + 1):
             leftover = self._execute()
             if self._ending.cause or self._context.stop.requested:
+                break
+            if self._flights.harm and not self._must_drain():
+                self._ending.cause = "stopped, as a move did harm"
                 break
             if self._setbacks is None:
                 return self._look_when_settled() if self._goal.drain and not leftover.upset else self._look()
@@ -103,21 +114,33 @@ class Run:
     def _next_plan(self, snapshot: Snapshot, setbacks: Setbacks, upset: Outcome | None) -> Plan | None:
         """Without an upset only a drain calls for another plan, unless the run converges."""
         goal = self._goal_now(setbacks, snapshot)
-        is_whole = upset is not None or (self._converges and self._has_gained(snapshot))
+        harm = self._flights.harm
+        is_whole = not harm and (upset is not None or (self._converges and self._has_gained(snapshot)))
+        nodes = self._nodes_to_empty(snapshot)
         if not is_whole:
-            if not staying(snapshot, self._nodes_to_empty(snapshot)):
+            if not staying(snapshot, nodes):
                 return None
             goal = replace(goal, balance=(), repair_rules=False, repair_pins=False)
-        plan = propose(self._context, setbacks.with_failing_nodes_cordoned(snapshot), goal)
+        snapshot = view.braked(self._context, setbacks.narrowed(snapshot), lambda one: one.id in self._agreed)
+        if self._unattended:
+            snapshot = view.unattended(self._context, snapshot, goal)
+        if harm and not goal.only_drains:
+            snapshot = held(snapshot, lambda one: None if one.node in nodes else "a move has done harm")
+        plan = propose(self._context, snapshot, goal)
         if not is_whole:
             earlier = (entry for entry in self._plan.unresolved if entry.purpose != "drain")
             plan = replace(plan, unresolved=(*plan.undrained, *earlier))
         self._plan, self._ending.not_started = plan, ()
         return plan
 
+    def _must_drain(self) -> bool:
+        """Only that goes on once a move has done harm."""
+        has_drain = self._goal.drain or any(move.purpose == "drain" for move in self._plan.moves)
+        return bool(has_drain) and not self._goal.only_saves
+
     def _await_measurements(self, upset: Outcome | None) -> bool:
         """False if the next plan would balance by figures from before the moves."""
-        if self._goal.drain or not (self._converges or upset):
+        if self._goal.drain or self._flights.harm or not (self._converges or upset):
             return True
         warning = await_measurements(self._context)
         self._ending.warnings += [warning] if warning else []
@@ -142,7 +165,21 @@ class Run:
         return replace(goal, balance=()) if self._deadline < math.inf else goal
 
     def _look(self) -> Snapshot:
-        return self._context.patiently(lambda: view.look(self._context, self._flights.moves))
+        """Once it shows the load of the guests that were restarted."""
+        context, began = self._context, self._context.clock.monotonic()
+        restarted = {
+            one.move.workload
+            for one in self._flights.outcomes()
+            if one.move.downtime and not one.move.owner
+            if one.state == "arrived" or one.disruption == "restarted"
+        }
+        while True:
+            snapshot = context.patiently(lambda: view.look(context, self._flights.moves))
+            waited = context.clock.monotonic() - began
+            is_shown = all(each.running for each in snapshot.workloads if each.id in restarted)
+            if is_shown or waited >= LISTS_LAG or context.stop.requested:
+                return snapshot
+            context.sleep_until(began + waited + pause_after(waited + 0.3))
 
     def _last_look(self, afresh: Collection[str]) -> Snapshot:
         """Before moves start."""
@@ -150,6 +187,7 @@ class Run:
         def look() -> Snapshot:
             snapshot = view.look(self._context, self._flights.moves, afresh)
             self._context.turn.confirm()
+            self._first_look = self._first_look or snapshot
             return snapshot
 
         return self._context.patiently(look)
@@ -194,6 +232,14 @@ class Run:
             return [name for name in nodes if name in known]
         return nodes
 
+    def _measure(self, before: Snapshot, after: Snapshot) -> None:
+        """A node whose load has become unknown would be left out of the spread, and flatter it."""
+        goal = self._goal
+        if after.unmeasured <= before.unmeasured:
+            self._ending.spread_before, self._ending.spread_after = (
+                spreads(scoped(each, goal), goal.mode, self._resources) for each in (before, after)
+            )
+
     def _take_stock(self, snapshot: Snapshot) -> None:
         ending = self._ending
         ending.nodes_to_empty = self._nodes_to_empty(snapshot)
@@ -202,8 +248,11 @@ class Run:
             causes_against(snapshot, replace(self._goal, drain=tuple(ending.nodes_to_empty)), {}) or ()
         )
         ending.note_staying(snapshot, self._plan, self._flights.outcomes())
-        if self._converges:
-            ending.spreads = spreads(scoped(snapshot, self._goal), self._goal.mode, self._goal.balance)
+        ending.tells_spread = self._converges
+        if self._first_look:
+            self._measure(self._first_look, snapshot)
+        if any(outcome.state == "failed" for outcome in self._flights.outcomes()):
+            ending.warnings += brake_on(self._context, snapshot).warnings
         ending.others = [entry for entry in self._plan.unresolved if entry.purpose != "drain"]
         in_scope = scoped(snapshot, self._goal)
         ending.split = [

@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from trimtab.config.settings import MoveSettings
@@ -44,12 +44,19 @@ def groups_of(wave: Sequence[Move]) -> list[list[Move]]:
 
 
 class Slots:
-    """How many more moves may run, overall, on each node and of each owner."""
+    """How many more moves may run, overall, on each node and of each owner.
+
+    Only one move with downtime runs at a time, and only one of the moves that are the same `trial`.
+    """
 
     def __init__(
-        self, limits: MoveSettings, running: Iterable[Move], kept_back: Collection[Move] = ()
+        self,
+        limits: MoveSettings,
+        running: Iterable[Move],
+        kept_back: Collection[Move] = (),
+        trial: Callable[[Move], str | None] = lambda move: None,
     ) -> None:
-        self._limits, self._kept_back = limits, kept_back
+        self._limits, self._kept_back, self._trial = limits, kept_back, trial
         self._by_node: Counter[str] = Counter()
         self._arrivals: Counter[str] = Counter()
         self.taken: list[Move] = []
@@ -76,6 +83,10 @@ class Slots:
 
     def _fits(self, move: Move) -> bool:
         if move in self._kept_back or (move.owner and any(move.owner == one.owner for one in self.taken)):
+            return False
+        if move.downtime and any(one.downtime for one in self.taken):
+            return False
+        if (trial := self._trial(move)) and trial in map(self._trial, self.taken):
             return False
         most = self._limits.arrivals_per_node
         if most is not None and self._arrivals[move.target] >= most:

@@ -36,7 +36,9 @@ class Ending:
     causes: tuple[Cause, ...] = ()  # what else the gate has against those nodes
     split: list[Unresolved] = field(default_factory=list)
     others: list[Unresolved] = field(default_factory=list)
-    spreads: dict[str, float] = field(default_factory=dict)  # as measured at the end
+    spread_before: dict[str, float] = field(default_factory=dict)  # both as measured
+    spread_after: dict[str, float] = field(default_factory=dict)
+    tells_spread: bool = False  # in the verdict
 
     def note_staying(self, snapshot: Snapshot, plan: Plan, outcomes: Sequence[Outcome]) -> None:
         reasons = {move.workload: "its move was not started" for move in self.not_started}
@@ -71,6 +73,8 @@ def conclude(outcomes: Sequence[Outcome], ending: Ending) -> Report:
         unresolved=(*ending.stays.values(), *ending.split, *others),
         causes=ending.causes or None,
         warnings=tuple(dict.fromkeys(ending.warnings)),
+        spread_before=ending.spread_before or None,
+        spread_after=ending.spread_after or None,
     )
 
 
@@ -79,15 +83,21 @@ def _clauses(outcomes: Sequence[Outcome], ending: Ending) -> Iterator[str]:
         yield ending.cause
     yield from _drain_clause(ending)
     made = sum(outcome.state == "arrived" for outcome in outcomes)
+    evicted = sum(bool(outcome.move.owner and outcome.disruption) for outcome in outcomes)
     if made:
         yield f"{counted(made, 'move')} made"
         if astray := sum(one.state == "arrived" and one.node != one.move.target for one in outcomes):
             yield f"{astray:,} of them to another node than planned"
-        yield from (f"{name} spread is now {points:.1f} points" for name, points in ending.spreads.items())
+        for name, points in ending.spread_after.items() if ending.tells_spread else ():
+            yield f"{name} spread is now {points:.1f} points"
+    elif evicted:
+        yield "no move completed"
     elif outcomes or ending.cause or ending.not_started or ending.nodes_to_empty:
         yield "no move made"
     else:
         yield ending.idle_verdict or "nothing to move"
+    if evicted:
+        yield f"{counted(evicted, 'pod')} evicted in vain"
     for state, word in (("failed", "failed"), ("refused", "refused"), ("running", "still running")):
         if texts := [_outcome_text(outcome) for outcome in outcomes if outcome.state == state]:
             yield f"{len(texts):,} {word}: {listed(texts, most=4)}"
@@ -113,4 +123,6 @@ def _outcome_text(outcome: Outcome) -> str:
     notes = [outcome.detail] if outcome.detail else []
     if outcome.state == "failed" and outcome.node not in (None, outcome.move.source):
         notes.append(f"now on {outcome.node}")
+    if outcome.disruption and not outcome.move.owner:
+        notes.append("left down" if outcome.disruption == "down" else "restarted")
     return move_text(outcome.move) + (f" ({', '.join(notes)})" if notes else "")

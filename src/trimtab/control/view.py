@@ -1,12 +1,15 @@
 """The cluster as control sees it: what the platform shows, plus what only the journal and the clock know."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
+from trimtab.control.brake import brake_on, with_closed, without_repeats
 from trimtab.control.context import Context
+from trimtab.control.downtime import without_unagreed_downtime
 from trimtab.control.report import Entry
 from trimtab.control.windows import with_open_windows
 from trimtab.model.errors import PlatformError
+from trimtab.model.goal import Goal
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot, Workload
 
@@ -28,6 +31,20 @@ def look(context: Context, flying: Iterable[Move], afresh: Collection[str] = ())
     snapshot = replace(snapshot, nodes=nodes, workloads=workloads)
     snapshot = with_open_windows(snapshot, context.settings.nodes.maintenance_windows, context.clock.time())
     return context.join(snapshot, bool(afresh)) if context.join else snapshot
+
+
+def braked(context: Context, snapshot: Snapshot, is_asked: Callable[[Workload], bool]) -> Snapshot:
+    """To plan on: it warns of the brake, and holds what a failed move has restarted once already."""
+    if warnings := brake_on(context, snapshot).warnings:
+        snapshot = replace(snapshot, warnings=(*warnings, *snapshot.warnings))
+    return without_repeats(snapshot, context.journal.failed_with_downtime(), is_asked)
+
+
+def unattended(context: Context, snapshot: Snapshot, goal: Goal) -> Snapshot:
+    """To plan on where no person sees the plan. A drain in the config is then no fresh request."""
+    if goal.drain:
+        snapshot = with_closed(snapshot, brake_on(context, snapshot).harmful)
+    return without_unagreed_downtime(snapshot, goal, context.settings)
 
 
 def journalled_flights(context: Context) -> list[Move]:

@@ -36,6 +36,11 @@ class Move:
     def label(self) -> str:
         return label_of(self.workload, self.name)
 
+    @property
+    def subject(self) -> str:
+        """Where a move replaces a workload, only its owner can be recognised afterwards."""
+        return self.owner or self.workload
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Unresolved:

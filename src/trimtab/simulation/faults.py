@@ -54,6 +54,13 @@ class FailedMigration(GuestFault):
 
 
 @dataclass
+class RefusedSsh(Recurring):
+    """The node looks well, but no migration can connect to it."""
+
+    node: str
+
+
+@dataclass
 class StuckMigration(GuestFault):
     """The task runs until it is cancelled."""
 
@@ -178,6 +185,9 @@ class Faults:
     def for_request(self, kind: type[ForRequest], method: str, path: str) -> ForRequest | None:
         found = (fault for fault in self.active if isinstance(fault, kind) and fault.covers(method, path))
         return next((fault for fault in found if fault.strikes()), None)
+
+    def refuse_ssh(self, node: str) -> bool:
+        return any(isinstance(f, RefusedSsh) and f.node == node and f.strikes() for f in self.active)
 
     def break_host(self, host: int) -> bool:
         return any(isinstance(f, BrokenHost) and f.host == host and f.strikes() for f in self.active)

@@ -9,7 +9,7 @@ from trimtab.simulation.cluster import Cluster, Guest
 from trimtab.simulation.faults import FailedMigration, Faults, StuckMigration, WarnedMigration
 from trimtab.simulation.guest_config import Volume, space_taken
 from trimtab.simulation.messages import Row
-from trimtab.simulation.obstacles import Attempt
+from trimtab.simulation.obstacles import NO_SSH, Attempt
 from trimtab.simulation.statistics import Statistics, amount
 from trimtab.simulation.tasks import Task, Tasks
 from trimtab.simulation.timeline import Timeline
@@ -33,6 +33,7 @@ class Migration:
     by_ha: bool
     moved: bool = False
     holds_lock: bool = False
+    shut_down: bool = False  # a running container is, before anything is copied
 
     @property
     def started(self) -> float:
@@ -85,10 +86,25 @@ class Migrations:
         if problem := next(attempt.failed_checks(), None):
             self._fail(migration, guest, problem)
             return
+        if self.faults.refuse_ssh(migration.target):
+            self._fail(migration, guest, NO_SSH)
+            return
+        if guest.kind == "lxc" and guest.running:
+            self._write(migration, f"shutdown CT {guest.vmid}")
+            migration.shut_down = True
+            self._switch(guest, running=False)
         guest.lock, migration.holds_lock = "migrate", True
         label = guest.sid.upper().replace(":", " ")
         self._write(migration, f"starting migration of {label} to node '{migration.target}'")
+        if problem := next(attempt.unmovable_volumes(), None):
+            self._write(migration, problem)
+            self._fail(migration, guest, f"can't migrate {label.split()[0]} - check log")
+            return
         self._copy(migration, attempt, seconds_left)
+
+    def _switch(self, guest: Guest, *, running: bool) -> None:
+        guest.running = running
+        self.statistics.record(guest)
 
     def _write(self, migration: Migration, text: str) -> None:
         stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(self.timeline.epoch))
@@ -135,6 +151,9 @@ class Migrations:
 
     def _arrive(self, migration: Migration, attempt: Attempt, fails_late: bool) -> None:
         guest = attempt.guest
+        if migration.shut_down:
+            self._write(migration, "start container on target node")
+            guest.running = True
         problem = next(attempt.failures_to_start(), None)
         if problem or attempt.crashes_on_arrival:
             guest.running = False
@@ -178,4 +197,7 @@ class Migrations:
             self._write(migration, f"ERROR: {cause}")
             if migration.holds_lock:
                 guest.lock = None
+            if migration.shut_down and not migration.moved:
+                self._write(migration, "start container on source node")
+                self._switch(guest, running=True)
         self.tasks.end(migration.task, status)

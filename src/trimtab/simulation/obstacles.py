@@ -18,6 +18,7 @@ from trimtab.simulation.guest_config import (
 from trimtab.simulation.messages import Row
 
 NO_QUORUM = "cluster not ready - no quorum?"
+NO_SSH = "Can't connect to destination address using public key"
 
 
 def mapping_of(device: Device, cluster: Cluster) -> Mapping | None:
@@ -81,9 +82,21 @@ class Attempt:
         if self.guest.lock:
             yield lock_message(self.guest)
         if not self.target.online:
-            yield "Can't connect to destination address using public key"
+            yield NO_SSH
         yield from self._missing_storages()
         yield from self._vm_checks() if self.guest.kind == "qemu" else self._container_checks()
+
+    def unmovable_volumes(self) -> Iterator[str]:
+        """Found only once the guest is locked and, if it is a container, shut down."""
+        guest = self.guest
+        word = "disk" if guest.kind == "qemu" else "volume"
+        for volume in self.local_volumes:
+            storage = self.cluster.storages.get(volume.storage or "")
+            if volume.cdrom or storage is None:
+                continue
+            sends_snapshots = storage.type in ("zfspool", "btrfs") or volume.volid.endswith(".qcow2")
+            if "parent" in guest.config and not sends_snapshots:
+                yield f"can't migrate local {word} '{volume.volid}': non-migratable snapshot exists"
 
     def failures_to_start(self) -> Iterator[str]:
         """Found only when the guest is started on the target."""

@@ -11,15 +11,12 @@ RESOURCES = ("cpu", "memory", "disk")
 
 
 def targets(cycle: Cycle | None, *, dry_run: bool) -> dict[str, str]:
-    """Where workloads went, so that a failed move does not pass for a made one; or where they would go."""
+    """Where workloads went, so that no failed or running move passes for made; or where they would go."""
     if cycle is None:
         return {}
     if dry_run:
         return cycle.plan.destinations
-    ends = {
-        outcome.move.workload: outcome.move.target if outcome.state == "running" else outcome.node
-        for outcome in cycle.report.moves
-    }
+    ends = {outcome.move.workload: outcome.node for outcome in cycle.report.moves}
     known = cycle.snapshot.workload_by_id
     return {id_: node for id_, node in ends.items() if node and id_ in known and node != known[id_].node}
 

@@ -65,6 +65,7 @@ def _moves(plan: Plan, limits: MoveSettings) -> Iterator[Text]:
     seconds = sum(_wave_seconds(wave, limits) for wave in plan.waves)
     restarts = sum(move.downtime for move in plan.moves)
     downtime = f"; {counted(restarts, 'move')} with downtime" if restarts else ""
+    downtime += ", one at a time" if restarts > 1 else ""
     pace = f"up to {counted(limits.parallel, 'move')} at a time"
     yield line(f"Estimated time: {duration_text(seconds)}, {pace}", (downtime, "red"))
     yield line()
@@ -75,17 +76,18 @@ def _move_row(move: Move) -> list[Part]:
 
 
 def _wave_seconds(wave: Sequence[Move], limits: MoveSettings) -> float:
-    """Whichever takes longest: one move, those of the busiest node or owner, or all of them."""
+    """Whichever takes longest: one move, those of the busiest node or owner, those with downtime, or all."""
     by_node: defaultdict[str, float] = defaultdict(float)
     by_owner: defaultdict[str, float] = defaultdict(float)
     for move in wave:
-        by_owner[move.owner or move.workload] += move.cost
+        by_owner[move.subject] += move.cost
         by_node[move.source] += move.cost
         by_node[move.target] += move.cost
     return max(
         sum(move.cost for move in wave) / limits.parallel,
         max(by_node.values(), default=0) / limits.parallel_per_node,
         max(by_owner.values(), default=0),
+        sum(move.cost for move in wave if move.downtime),
     )
 
 

@@ -11,7 +11,7 @@ from trimtab.control.daemon.cycle import Cycle
 from trimtab.control.daemon.offers import Draft, Gate, why_pointless
 from trimtab.control.daemon.restraint import Restraint, horizon
 from trimtab.control.daemon.watch import Watch
-from trimtab.control.daemon.wording import advising_keys, idle_text, outcome_text, preview_text
+from trimtab.control.daemon.wording import advising_keys, idle_text, outcome_text, preview_text, with_stays
 from trimtab.control.errors import StalePlan
 from trimtab.control.operator import Operator
 from trimtab.control.platform import Platform
@@ -37,8 +37,8 @@ class Keeper:
         self._retry_at = self._prune_at = clock.monotonic()
         self._making_optional_moves = False
 
-    def look(self) -> Snapshot:
-        snapshot = self._operator.observe()
+    def look(self, *asked_to_drain: str) -> Snapshot:
+        snapshot = self._operator.observe(asked_to_drain)
         self.watch.note(snapshot)
         return snapshot
 
@@ -107,17 +107,22 @@ class Keeper:
             verdict = idle_text(snapshot, goal, plan, bounds, held_back)
             report = Report(verdict=verdict, ok=not plan.undrained, unresolved=plan.unresolved)
         elif withheld:
-            report = Report(verdict=withheld, ok=True, not_started=tuple(plan.moves))
+            report = Report(
+                verdict=with_stays(withheld, snapshot, plan.undrained), ok=True, not_started=tuple(plan.moves)
+            )
         elif self.acts:
-            report = self._carry_out(plan, bounds, self._operator.apply)
+            report = self._carry_out(plan, bounds, self._operator.apply_unattended)
+            report = replace(report, verdict=with_stays(report.verdict, snapshot, report.unresolved))
         else:
-            report = Report(verdict=preview_text(plan), ok=True, not_started=tuple(plan.moves))
+            verdict = with_stays(preview_text(plan), snapshot, plan.undrained)
+            report = Report(verdict=verdict, ok=True, not_started=tuple(plan.moves))
         is_unfinished = self.acts and plan.moves and not report.ok
         self._retry_at = self._clock.monotonic() + (RETRY_UNFINISHED if is_unfinished else RETRY_STUCK)
         return Cycle(snapshot=snapshot, plan=plan, report=report, observed_only=not self.acts)
 
     def draft_drain(self, written: str) -> Draft:
-        """As of the last look. Changes nothing."""
+        """For a person to approve. Changes nothing."""
+        self.look(written)
         snapshot, goal = self.watch.to_plan()
         node = find_node(snapshot, written).name
         bounds = self._only_urgent(scoped(snapshot, replace(goal, drain=(node, *goal.drain))))
@@ -157,6 +162,7 @@ class Keeper:
 
         def made(snapshot: Snapshot, goal: Goal, bounds: Bounds) -> Draft:
             goal = replace(goal, drain=tuple(dict.fromkeys((*drain, *goal.drain))))
+            snapshot = snapshot if drain else self._as_agreed(snapshot)
             plan = choose(snapshot, goal, bounds, partial(self._operator.plan_on, snapshot))
             return Draft(snapshot=snapshot, goal=goal, plan=advising_keys(plan, snapshot), bounds=bounds)
 
@@ -168,6 +174,10 @@ class Keeper:
             goal = replace(draft.goal, holds=(*draft.goal.holds, *holds))
             return replace(made(draft.snapshot, goal, bounds), held_back=holds[0].reason)
         return draft
+
+    def _as_agreed(self, snapshot: Snapshot) -> Snapshot:
+        """A plan that waits for approval shows its downtime, so the approval is the consent."""
+        return snapshot if self._settings.ask_first else self._operator.unattended(snapshot, self._goal)
 
     def _only_urgent(self, snapshot: Snapshot) -> Bounds:
         urgent = self._urgent(snapshot)
@@ -208,7 +218,7 @@ class Keeper:
         return self._to_drain(snapshot).union(*(rule.workloads for rule in torn))
 
     def _free_to_leave(self, snapshot: Snapshot) -> set[str]:
-        known, wanted = snapshot.workload_by_id, self._to_drain(snapshot)
+        known, wanted = self._as_agreed(snapshot).workload_by_id, self._to_drain(snapshot)
         free = {key for key in wanted if known[key].movable and not known[key].moving_to}
         holds = self._restraint(horizon(self._settings)).backing_off(snapshot, wanted) if free else ()
         return free - {hold.workload for hold in holds}

@@ -66,9 +66,12 @@ class Daemon:
         self._station.close()
         self._reloader.close()
 
+    def announce(self) -> None:
+        """The log's first line, which says whether it acts."""
+        self.reporter.tell(logging.INFO, "start", start_text(self.settings))
+
     def run(self) -> None:
         """Until a stop is requested. Raises InputError if the first cycle finds the settings unusable."""
-        self.reporter.tell(logging.INFO, "start", start_text(self.settings))
         self._sleep(self.settings.daemon.delay)
         while not self.stop.for_good:
             self._sleep(self.tick(), until_called=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from trimtab.control.daemon.choosing import Bounds
+from trimtab.control.review import why_less_level
 from trimtab.model.goal import Goal
 from trimtab.model.load import spreads
 from trimtab.model.plan import Plan
@@ -87,11 +88,7 @@ def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> str | None:
     before = spreads(snapshot, goal.mode, goal.balance)
     if purposes <= {"balance", "make-room"} and max(before.values()) <= goal.tolerance * draft.bounds.aim:
         return "the cluster is level without it"
-    after = spreads(snapshot.with_placement(plan.destinations), goal.mode, plan.spread_after)
-    for name, shown in plan.spread_after.items():
-        if after[name] > max(goal.tolerance, shown + max(goal.tolerance / 2, 1)):
-            return f"it would now leave the {name} spread at {after[name]:.1f} points, not {shown:.1f}"
-    return None
+    return why_less_level(plan, snapshot, goal)
 
 
 def _in_maintenance(snapshot: Snapshot) -> set[str]:

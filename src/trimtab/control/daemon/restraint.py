@@ -32,7 +32,7 @@ class Restraint:
     now: float
 
     def resting(self, snapshot: Snapshot, urgent: Collection[str]) -> Iterator[Hold]:
-        moved = {_subject(one): one for one in self.entries if one.node == one.move.target}
+        moved = {one.move.subject: one for one in self.entries if one.node == one.move.target}
         for key, entry in _by_workload(snapshot, moved):
             if key not in urgent and (left := self.settings.rest - self._age(entry)) > 0:
                 yield Hold(workload=key, reason=f"it rests for another {duration_text(left)} after its move")
@@ -41,9 +41,9 @@ class Restraint:
         streaks: dict[str, list[Entry]] = defaultdict(list)
         for entry in self.entries:
             if entry.state == "arrived":
-                streaks.pop(_subject(entry), None)
+                streaks.pop(entry.move.subject, None)
             elif entry.state in ("failed", "refused"):
-                streaks[_subject(entry)].append(entry)
+                streaks[entry.move.subject].append(entry)
         for key, streak in _by_workload(snapshot, streaks):
             longest = LONGEST_URGENT_BACKOFF if key in urgent else LONGEST_BACKOFF
             pause = min(self.settings.backoff * 2 ** min(len(streak) - 1, MOST_DOUBLINGS), longest)
@@ -73,11 +73,6 @@ class Restraint:
     def _age(self, entry: Entry) -> float:
         """A row from the future, written before the clock was put back, must not hold until then."""
         return abs(self.now - (entry.ended_at or self.now))
-
-
-def _subject(entry: Entry) -> str:
-    """Where a move replaces a workload, only its owner can be recognised afterwards."""
-    return entry.move.owner or entry.move.workload
 
 
 def _by_workload(snapshot: Snapshot, by_subject: Mapping[str, T]) -> Iterator[tuple[str, T]]:

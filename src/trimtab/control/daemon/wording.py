@@ -2,7 +2,7 @@
 
 import re
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from trimtab.control.daemon.choosing import Bounds
 from trimtab.control.report import Report, move_text
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
-from trimtab.model.plan import Move, Plan
+from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import STORAGES, Snapshot
 from trimtab.model.wording import counted, duration_text, listed
 from trimtab.planning.problems import open_problems
@@ -30,9 +30,15 @@ FLAG = re.compile(rf"(?<=[ (])({'|'.join(KEYS_FOR_FLAGS)})(?=[ );]|$)")
 def start_text(settings: Settings) -> str:
     daemon = settings.daemon
     first = f", the first in {duration_text(daemon.delay)}" if daemon.delay else ""
-    mode = "; daemon.observe_only is set, so nothing will be moved" if daemon.observe_only else ""
-    mode = mode or ("; daemon.ask_first is set, so each plan waits for approval" if daemon.ask_first else "")
-    return f"started, with a cycle every {duration_text(daemon.interval)}{first}{mode}"
+    if not settings.moves.enabled:
+        mode = "observing only: nothing will be moved, as moves.enabled is off"
+    elif daemon.observe_only:
+        mode = "observing only: nothing will be moved until a config has daemon.observe_only: false"
+    elif daemon.ask_first:
+        mode = "acting on approval: daemon.ask_first is set, so each plan waits for it"
+    else:
+        mode = "acting: it moves workloads without asking"
+    return f"started, {mode}; a cycle every {duration_text(daemon.interval)}{first}"
 
 
 def stop_text(flying: Sequence[Move]) -> str:
@@ -59,10 +65,6 @@ def advising_keys(plan: Plan, snapshot: Snapshot) -> Plan:
 
 def idle_text(snapshot: Snapshot, goal: Goal, plan: Plan, bounds: Bounds, held_back: str | None) -> str:
     """For a cycle without moves. `held_back` is why the planner was not asked for everything."""
-    known = snapshot.workload_by_id
-    stuck = [
-        f"{known[entry.workload].label} stays: {entry.reason}" for entry in plan.undrained if entry.workload
-    ]
     if held_back:
         problems = [one.reason for one in open_problems(snapshot, goal) if one.purpose != "drain"]
         opening = f"holding, as {held_back}: {listed(problems, most=3)}" if problems else "nothing to move"
@@ -71,7 +73,7 @@ def idle_text(snapshot: Snapshot, goal: Goal, plan: Plan, bounds: Bounds, held_b
         opening = "; ".join(filter(None, (opening, listed(hot, most=3))))
     else:
         opening = plan.verdict or "nothing to move"
-    clauses = [opening, listed(stuck, most=3)]
+    clauses = [with_stays(opening, snapshot, plan.undrained)]
     if plan.unresolved and not held_back:
         # A reason opens with the finding, which the verdict has given.
         causes = [entry.reason.partition("; ")[2] for entry in plan.unresolved if entry.purpose == "balance"]
@@ -79,24 +81,40 @@ def idle_text(snapshot: Snapshot, goal: Goal, plan: Plan, bounds: Bounds, held_b
     return "; ".join(filter(None, clauses))
 
 
+def with_stays(verdict: str, snapshot: Snapshot, unresolved: Iterable[Unresolved]) -> str:
+    """Adds what stays on a node in maintenance, and why: the daemon's one line is all that is read."""
+    known = snapshot.workload_by_id
+    stuck = [
+        f"{known[entry.workload].label} stays: {entry.reason}"
+        for entry in unresolved
+        if entry.purpose == "drain" and entry.workload and entry.workload in known
+    ]
+    return "; ".join(filter(None, (verdict, listed(stuck, most=3))))
+
+
 def preview_text(plan: Plan) -> str:
     return withheld_text("observing only", plan)
 
 
 def withheld_text(why: str, plan: Plan) -> str:
-    return "; ".join((f"{why}: would make {counted(len(plan.moves), 'move')}", *_changes(plan)))
+    return "; ".join(
+        (
+            f"{why}: would make {counted(len(plan.moves), 'move')}",
+            *_changes(plan.spread_before, plan.spread_after),
+        )
+    )
 
 
 def outcome_text(plan: Plan, report: Report) -> str:
-    if not report.ok or {one.move.workload: one.node for one in report.moves} != plan.destinations:
+    if not report.ok:
         return report.verdict
     cut = [f"cut short by the {plan.cut_short}"] if plan.cut_short else []
-    return "; ".join((report.verdict, *_changes(plan), *cut))
+    return "; ".join((report.verdict, *_changes(report.spread_before or {}, report.spread_after or {}), *cut))
 
 
-def _changes(plan: Plan) -> Iterator[str]:
-    for resource, before in plan.spread_before.items():
-        yield f"{resource} spread {before:.1f} -> {plan.spread_after[resource]:.1f} points"
+def _changes(before: Mapping[str, float], after: Mapping[str, float]) -> Iterator[str]:
+    for resource, points in before.items():
+        yield f"{resource} spread {points:.1f} -> {after[resource]:.1f} points"
 
 
 def _waiting(snapshot: Snapshot, bounds: Bounds) -> Iterator[str]:

@@ -23,7 +23,7 @@ from trimtab.platforms.kubernetes.moving.leases import Leases
 from trimtab.platforms.kubernetes.moving.lone_replicas import lone_replicas
 from trimtab.platforms.kubernetes.moving.objects import node_path, server_now
 from trimtab.platforms.kubernetes.moving.scene import Scene
-from trimtab.platforms.kubernetes.moving.siblings import shortfalls
+from trimtab.platforms.kubernetes.moving.siblings import lacks_replicas, shortfalls
 from trimtab.platforms.kubernetes.moving.starting import Starter
 from trimtab.platforms.kubernetes.moving.sweeping import marks_on
 from trimtab.platforms.kubernetes.reading.parsing import id_of
@@ -84,6 +84,9 @@ class KubernetesPlatform:
 
     def hindrance(self, move: Move) -> str | None:
         return self._starter.hindrance(self._scene or self._look(), move)
+
+    def lacks_replicas(self, owner: str) -> bool:
+        return lacks_replicas((self._scene or self._look()).reading, owner)
 
     def start(self, move: Move) -> str:
         return str(self._starter.start(self._scene or self._look(), move))

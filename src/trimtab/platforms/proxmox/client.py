@@ -22,6 +22,7 @@ from trimtab.platforms.quoting import one_line
 
 T = TypeVar("T")
 R = TypeVar("R")
+Find = Callable[[], str | None]  # the UPID of the task that a request has begun
 
 PORT = 8006
 CONNECTIONS = 4  # pveproxy has three workers
@@ -100,6 +101,10 @@ class Client:
         """Sent again only where it is certain that nothing was done."""
         return self._request(method, path, values)
 
+    def begin_task(self, path: str, values: Row, find: Find) -> object:
+        """A server's error may come after the task has begun, so it is believed only if `find` sees none."""
+        return self._request("POST", path, values, find=find)
+
     def each(self, read: Callable[[T], R], items: Collection[T]) -> list[R]:
         """Several at once, and very many through several hosts. The first error ends it."""
         hosts = min(len(items) // READS_PER_HOST, len(self.hosts), MOST_HOSTS_AT_ONCE)
@@ -121,7 +126,9 @@ class Client:
             pending = pool.submit(second)
             return first(), pending.result()
 
-    def _request(self, method: str, path: str, values: Row, retry: bool = True) -> Any:
+    def _request(
+        self, method: str, path: str, values: Row, retry: bool = True, find: Find | None = None
+    ) -> Any:
         failures: dict[str, PlatformError] = {}
         first = getattr(self._lane, "preferred", self._preferred)
         hosts = self.hosts[first:] + self.hosts[:first]
@@ -131,7 +138,7 @@ class Client:
                 self._clock.sleep(min(FIRST_PAUSE * 2 ** (round_ - 1), LONGEST_PAUSE))
             for host in hosts:
                 try:
-                    data = self._logged_in(host, method, path, values)
+                    data = self._logged_in(host, method, path, values, find)
                 except (Transient, _Distrusted, _LoginRejected) as error:
                     failures[host] = error
                 except Uncertain:
@@ -148,9 +155,9 @@ class Client:
         else:
             self._preferred = index
 
-    def _logged_in(self, host: str, method: str, path: str, values: Row) -> Any:
+    def _logged_in(self, host: str, method: str, path: str, values: Row, find: Find | None) -> Any:
         ask_for_ticket = partial(self._exchange, host, "POST", "/access/ticket", {}, harmless=True)
-        send = partial(self._exchange, host, method, path, values=values, harmless=method == "GET")
+        send = partial(self._exchange, host, method, path, values=values, harmless=method == "GET", find=find)
         headers = self.login.headers(ask_for_ticket)
         try:
             return send(headers)
@@ -160,7 +167,14 @@ class Client:
         return send(self.login.headers(ask_for_ticket))
 
     def _exchange(
-        self, host: str, method: str, path: str, headers: Headers, values: Row, harmless: bool
+        self,
+        host: str,
+        method: str,
+        path: str,
+        headers: Headers,
+        values: Row,
+        harmless: bool,
+        find: Find | None = None,
     ) -> Any:
         what = f"{method} {unquote(path)}"
         body, query = (values, "") if method == "POST" else (None, urlencode(values))
@@ -176,7 +190,11 @@ class Client:
                 raise (Unanswered if _had_connected(error) else Unreachable)(cause) from None
             raise Uncertain(f"{host} sent no reply to {what}: {cause}") from None
         if response.status_code != 200:
-            raise self._error(response, reply, what, harmless)
+            refusal = self._error(response, reply, what, harmless)
+            is_doubtful = response.status_code >= 500 and not isinstance(refusal, Uncertain)
+            if find and is_doubtful and (task := _task_despite(refusal, find)):
+                return task
+            raise refusal
         if "data" not in reply:
             raise (Unanswered if harmless else Uncertain)(f"the reply to {what} is not one of Proxmox VE's")
         return reply["data"]
@@ -213,6 +231,13 @@ class Client:
 
     def _quoted(self, said: str) -> str:
         return one_line(self.login.without_secrets(said))
+
+
+def _task_despite(refusal: PlatformError, find: Find) -> str | None:
+    try:
+        return find()
+    except PlatformError:
+        raise Uncertain(str(refusal)) from None
 
 
 def _had_connected(error: httpx.RequestError) -> bool:

@@ -7,11 +7,11 @@ from typing import Self
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.plan import Move
-from trimtab.model.progress import Progress
+from trimtab.model.progress import Disruption, Progress
 from trimtab.platforms.proxmox.client import Client
 from trimtab.platforms.proxmox.ha import parse_manager
 from trimtab.platforms.proxmox.reading import Guest, guests_in
-from trimtab.platforms.proxmox.tasks import Task, cause_in, migration_tasks
+from trimtab.platforms.proxmox.tasks import Task, blame_in, cause_in, migration_tasks, shows_shutdown
 from trimtab.platforms.proxmox.wire import Row, flag
 from trimtab.platforms.quoting import path_of
 
@@ -131,21 +131,39 @@ class Follower:
     ) -> Progress:
         if guest is None:
             return Progress("failed", None, "the guest no longer exists")
+        was_running = handle.was_running if handle else move.downtime
+        is_down = (
+            was_running
+            and not (task and task.is_request and not task.succeeded)
+            and not self.is_running(guest)
+        )
+        # HA starts a container in a later round.
+        if is_down and guest.in_ha and task and task.ended and self._clock.time() - task.ended < HA_PATIENCE:
+            return Progress("running", guest.node, "waiting for HA to start it")
+        restarts = was_running and not guest.is_vm
         if task and not task.succeeded:
-            return Progress("failed", guest.node, self._cause(task))
+            return self._failure(task, guest, restarts=restarts, is_down=is_down)
         if guest.node != move.target:
-            return Progress("failed", guest.node, f"its migration has ended, but it is on {guest.node}")
-        if handle and handle.was_running and not self.is_running(guest):
-            # HA starts a container in a later round.
-            if guest.in_ha and task and task.ended and self._clock.time() - task.ended < HA_PATIENCE:
-                return Progress("running", guest.node, "waiting for HA to start it")
-            return Progress("failed", guest.node, f"it reached {guest.node}, but is no longer running")
+            disruption: Disruption | None = "down" if is_down else "restarted" if restarts else None
+            detail = f"its migration has ended, but it is on {guest.node}"
+            return Progress("failed", guest.node, detail, None, disruption)
+        if is_down:
+            return Progress(
+                "failed", guest.node, f"it reached {guest.node}, but is no longer running", None, "down"
+            )
         return Progress("arrived", guest.node, "" if not task or task.outcome == "OK" else str(task.outcome))
 
-    def _cause(self, task: Task) -> str:
-        outcome = str(task.outcome)
+    def _failure(self, task: Task, guest: Guest, *, restarts: bool, is_down: bool) -> Progress:
+        outcome, log = str(task.outcome), []
         with suppress(PlatformError):
-            cause = cause_in(self._client.rows(f"{task.path}/log", {"limit": MOST_LOG_LINES}))
-            if cause and cause not in outcome:
-                return f"{outcome}: {cause}"
-        return outcome
+            log = self._client.rows(f"{task.path}/log", {"limit": MOST_LOG_LINES})
+        cause = cause_in(log)
+        # Only a log can show that a container was spared, and HA stops one outside the task.
+        was_stopped = restarts and not task.is_request and (guest.in_ha or not log or shows_shutdown(log))
+        return Progress(
+            "failed",
+            guest.node,
+            f"{outcome}: {cause}" if cause and cause not in outcome else outcome,
+            blame_in([*log, {"t": outcome}]),
+            "down" if is_down else "restarted" if was_stopped else None,
+        )

@@ -11,7 +11,7 @@ from trimtab.platforms.proxmox.client import Absent, Client
 from trimtab.platforms.proxmox.following import HA_PATIENCE, Follower, Handle
 from trimtab.platforms.proxmox.host_reader import release_in
 from trimtab.platforms.proxmox.reading import Guest
-from trimtab.platforms.proxmox.tasks import UPID, disk_tasks, migration_tasks, target_in
+from trimtab.platforms.proxmox.tasks import UPID, disk_tasks, migration_tasks, newest_since, target_in
 from trimtab.platforms.proxmox.wire import Row, flag
 from trimtab.platforms.proxmox.workloads import NOT_LIVE
 from trimtab.platforms.quoting import path_of
@@ -36,7 +36,9 @@ class Starter:
 
     def start(self, move: Move, companions: Collection[str]) -> Handle:
         """`companions` are the guests with which HA moves this one."""
-        bound_for = self._bound_for(move, companions)
+        ha_target = self._follower.ha_target(move.workload)
+        earlier = self._follower.task_rows(move.source, move.workload)
+        bound_for = ha_target or self._bound_for(move, companions, earlier)
         guest = self._follower.locate(move.workload, move.source)
         if guest is None:
             raise Refused("the guest no longer exists")
@@ -54,8 +56,10 @@ class Starter:
         values = self._options(move, guest, running)
         self._requests[guest.vmid] = (move.target, self._clock.monotonic())
         try:
-            upid = self._client.change(
-                "POST", path_of("nodes", guest.node, guest.kind, guest.vmid, "migrate"), values
+            upid = self._client.begin_task(
+                path_of("nodes", guest.node, guest.kind, guest.vmid, "migrate"),
+                values,
+                lambda: newest_since(migration_tasks(earlier), self._follower.tasks_of(move)),
             )
         except (Refused, Transient):
             self.forget(guest.vmid)
@@ -64,10 +68,7 @@ class Starter:
             raise Uncertain("the reply to the request names no migration task")
         return Handle(running, str(upid))
 
-    def _bound_for(self, move: Move, companions: Collection[str]) -> str | None:
-        if target := self._follower.ha_target(move.workload):
-            return target
-        rows = self._follower.task_rows(move.source, move.workload)
+    def _bound_for(self, move: Move, companions: Collection[str], rows: list[Row]) -> str | None:
         if any(task.outcome is None for task in disk_tasks(rows)):  # which puts no lock on a VM
             raise Refused("a disk of it is being moved")
         for task in migration_tasks(rows):

@@ -4,12 +4,24 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from trimtab.model.progress import Blame
 from trimtab.platforms.proxmox.wire import Row, number
 from trimtab.platforms.quoting import path_of
 
 ANY_UPID = r"UPID:([^:]+):([0-9A-F]+):([0-9A-F]+):([0-9A-F]+):({}):(\d+):.+:"
 UPID = re.compile(ANY_UPID.format("qmigrate|vzmigrate|hamigrate"))
 DISK_UPID = re.compile(ANY_UPID.format("qmmove|move_volume"))
+# What a task's log says when the guest itself is in the way, and when the target is.
+OF_THE_GUEST = re.compile(
+    r"can(?:'t|not) (?:live[ -])?migrate (?:local|VM which|running VM which)|hookscript error"
+    r"|(?:VM|CT) is locked|not live migratable|non-replicated snapshot exists"
+)
+OF_THE_TARGET = re.compile(
+    r"Can't connect to destination address|bridge '[^']*' does not exist|storage '[^']*' is not online"
+    r"|remote command failed with exit code|is too old|No space left on device|Cannot allocate memory"
+)
+# These come before the first error, which then only says to check the log.
+FINDING = re.compile(r"can't migrate local .+|hookscript error .+|bridge '[^']*' does not exist")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,6 +72,12 @@ def tasks_in(rows: Iterable[Row], upid: re.Pattern[str]) -> list[Task]:
     return sorted(tasks, key=lambda task: task.order)
 
 
+def newest_since(earlier: Iterable[Task], now: Iterable[Task]) -> str | None:
+    """The UPID of a task that was not there before."""
+    known = {task.upid for task in earlier}
+    return next((task.upid for task in reversed(list(now)) if task.upid not in known), None)
+
+
 def target_in(log: Iterable[Row]) -> str | None:
     """No list says where a guest is bound for."""
     found = (re.search(r"starting migration of \w+ \d+ to node '([^']+)'", str(row.get("t"))) for row in log)
@@ -68,7 +86,19 @@ def target_in(log: Iterable[Row]) -> str | None:
 
 def cause_in(log: Iterable[Row]) -> str | None:
     """The first error is the cause; later ones follow from it."""
-    found = (
-        re.search(r"ERROR: (.+)|^(cannot migrate .+|.+ in error state.*)", str(row.get("t"))) for row in log
-    )
-    return next((match[1] or match[2] for match in found if match), None)
+    for line in (str(row.get("t")) for row in log):
+        if match := re.search(r"ERROR: (.+)|^(cannot migrate .+|.+ in error state.*)", line):
+            return match[1] or match[2]
+        if match := FINDING.search(line):
+            return match[0].strip()
+    return None
+
+
+def blame_in(log: Iterable[Row]) -> Blame | None:
+    """The guest comes first, as its own fault may then show as a failure of the target."""
+    text = "\n".join(str(row.get("t")) for row in log)
+    return "workload" if OF_THE_GUEST.search(text) else "node" if OF_THE_TARGET.search(text) else None
+
+
+def shows_shutdown(log: Iterable[Row]) -> bool:
+    return any(re.search(r"shutdown CT \d+", str(row.get("t"))) for row in log)

@@ -1,8 +1,10 @@
 """Follows a move to its end. Only for a move that this process began does a look change anything."""
 
+from contextlib import suppress
+
 from trimtab.config.steering import MovingSettings
 from trimtab.model.clock import Clock
-from trimtab.model.errors import Refused
+from trimtab.model.errors import PlatformError, Refused
 from trimtab.model.plan import Move
 from trimtab.model.progress import Progress
 from trimtab.model.wording import duration_text
@@ -14,6 +16,7 @@ from trimtab.platforms.kubernetes.moving.trails import TRAIL, Sighting, Trail, f
 from trimtab.platforms.kubernetes.reading.reader import Reader
 from trimtab.platforms.kubernetes.reading.values import Pod
 from trimtab.platforms.kubernetes.steering.steerer import Steerer
+from trimtab.platforms.quoting import one_line
 
 IN_TRANSIT_SECONDS = 3  # then a lost request counts as void; should it still come, the UID makes it harmless
 
@@ -42,10 +45,11 @@ class Follower:
         if seen.old and not seen.old.terminating:
             progress = self._while_it_stays(move, passage, seen, age, answered=bool(handle))
         elif passage and not (seen.old or seen.new) and self._wants_no_more(passage):
-            progress = Progress("failed", detail="its ReplicaSet was scaled down, so no replacement comes")
+            detail = "its ReplicaSet was scaled down, so no replacement comes"
+            progress = Progress("failed", None, detail, "workload", "removed")
         if progress.state == "running" and age > patience:
-            node = seen.new.node if seen.new else None
-            progress = Progress("failed", node or None, f"after {duration_text(patience)}, {progress.detail}")
+            detail = f"after {duration_text(patience)}, {progress.detail}{self._why_uncreated(trail, seen)}"
+            progress = seen.failure(detail, move.source, was_ready=not trail or trail.was_ready)
         if passage and progress.state != "running":
             self._finish(move, passage, seen, progress)
         return progress
@@ -58,6 +62,18 @@ class Follower:
         self._steerer.end_if_expired(move.workload)
         if passage.is_surging and (not seen.old or seen.old.terminating):  # something else has ended it
             self._scale_down(move, passage, None)
+
+    def _why_uncreated(self, trail: Trail | None, seen: Sighting) -> str:
+        """A ReplicaSet says why admission or a quota refuses its pods."""
+        if seen.new or not trail:
+            return ""
+        with suppress(PlatformError):
+            path = path_in(trail.namespace, "replicasets", group=APPS)
+            for row in self._client.items(path, lambda row: row, {"labelSelector": trail.selector}):
+                for condition in (row.get("status") or {}).get("conditions") or ():
+                    if row["metadata"]["uid"] == trail.controller and condition["type"] == "ReplicaFailure":
+                        return f": {one_line(str(condition.get('message')))}"
+        return ""
 
     def _wants_no_more(self, passage: Passage) -> bool:
         """An autoscaler or a rollout may take the replacement's place away."""

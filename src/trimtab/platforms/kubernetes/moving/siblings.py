@@ -16,6 +16,20 @@ def shortfall(owner: Owner | None, pods: Sequence[Pod]) -> str | None:
     return None
 
 
+def lacks_replicas(reading: Reading, owner_id: str) -> bool:
+    """Also of an owner that has no pod at all. One that is gone, or a Job that needs fewer, lacks none."""
+    controllers = {}
+    for owner in reading.owners.values():
+        top = owner.controller if owner.kind == "ReplicaSet" and owner.controller else owner
+        if f"{owner.namespace}/{top.kind}/{top.name}" == owner_id and not owner.deleting:
+            controllers[owner.uid] = owner
+    pods = [pod for pod in reading.pods.values() if pod.controller and pod.controller.uid in controllers]
+    return any(
+        shortfall(owner, [pod for pod in pods if pod.controller and pod.controller.uid == uid])
+        for uid, owner in controllers.items()
+    )
+
+
 def shortfalls(reading: Reading) -> dict[str, str]:
     """By pod, for those whose owner has one."""
     families = defaultdict(list)

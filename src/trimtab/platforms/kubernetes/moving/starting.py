@@ -79,6 +79,7 @@ class Starter:
         newest, known = youngest([pod, *siblings])
         name = pod.name if keeps_its_name(pod) else ""
         trail = replace(trail, pod=pod.uid, name=name, newest=newest, known=known, grace=grace, surge=surge)
+        trail = replace(trail, was_ready=pod.ready)
         self._read_again(pod)  # steering took a while, and a wrong UID would still spend budget
         self.passages[pod.id] = Passage(trail, pod, surge)
         if surge:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from trimtab.model.progress import Progress
+from trimtab.model.progress import Blame, Disruption, Progress
 from trimtab.platforms.kubernetes.client import Client, Row
 from trimtab.platforms.kubernetes.moving.objects import path_in
 from trimtab.platforms.kubernetes.reading.parsing import pod_of
@@ -27,6 +27,7 @@ class Trail:
     known: tuple[str, ...] = ()  # the pods of that very second
     grace: float = 0
     surge: bool = False
+    was_ready: bool = True  # the old pod
 
     def __str__(self) -> str:
         return TRAIL.dump_json(self).decode()
@@ -37,6 +38,8 @@ class Trail:
 
 
 TRAIL = TypeAdapter(Trail)
+# Reasons for waiting that lie in the pod's own spec, or in a Secret or ConfigMap that it names.
+OF_THE_POD = ("CreateContainerConfigError", "InvalidImageName")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +53,27 @@ class Sighting:
         old, new = self.old, self.new
         if new and new.node and new.ready and not old:
             return Progress("arrived", new.node)
+        why = f": {new.waiting}" if new and new.waiting else ""
         if new and not new.node:
-            return Progress("running", detail=f"its replacement {new.name} has no node yet")
+            return Progress("running", detail=f"its replacement {new.name} has no node yet{why}")
         if new and not new.ready:
-            return Progress("running", detail=f"its replacement {new.name} on {new.node} is not Ready")
+            return Progress("running", detail=f"its replacement {new.name} on {new.node} is not Ready{why}")
         return Progress("running", detail="the old pod has not ended" if old else "it has no replacement yet")
+
+    def failure(self, detail: str, source: str, *, was_ready: bool) -> Progress:
+        """Of a move whose time has run out."""
+        old, new = self.old, self.new
+        is_well = bool(new and new.ready)
+        disruption: Disruption | None = None
+        if not old or old.terminating:
+            disruption = "restarted" if is_well or not was_ready else "down"
+        blame: Blame | None = None
+        if is_well or not was_ready or (new and new.waiting in OF_THE_POD):
+            blame = "workload"
+        # Once its containers have started, a crash or a failing probe may be the fault of either.
+        elif new and new.pending and new.node not in ("", source) and new.waiting != "CrashLoopBackOff":
+            blame = "node"
+        return Progress("failed", (new and new.node) or None, detail, blame, disruption)
 
 
 def trail_of(reading: Reading, pod: Pod) -> Trail:

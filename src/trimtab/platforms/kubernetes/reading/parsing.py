@@ -104,7 +104,16 @@ def pod_of(row: Row) -> Pod:
         terminating=bool(metadata.get("deletionTimestamp")),
         created=created,
         started=moment(status.get("startTime")) or created,
+        waiting="" if _is_ready(status) else _waiting_reason(status),
     )
+
+
+def _waiting_reason(status: Row) -> str:
+    """Init containers come first, as the others only wait for them."""
+    containers = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
+    states = ((each.get("state") or {}).get("waiting") or {} for each in containers)
+    unscheduled = (each for each in status.get("conditions") or () if each.get("type") == "PodScheduled")
+    return next((str(each["reason"]) for each in (*states, *unscheduled) if each.get("reason")), "")
 
 
 def owner_of(kind: str, row: Row) -> Owner:

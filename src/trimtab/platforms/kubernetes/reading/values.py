@@ -61,6 +61,7 @@ class Pod:
     terminating: bool
     created: float
     started: float
+    waiting: str = ""  # the kubelet's or the scheduler's reason, such as ImagePullBackOff
 
     @property
     def id(self) -> str:

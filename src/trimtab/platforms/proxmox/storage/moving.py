@@ -12,7 +12,7 @@ from trimtab.platforms.proxmox.following import Follower
 from trimtab.platforms.proxmox.guest_config import Volume, parse_config
 from trimtab.platforms.proxmox.reading import Guest
 from trimtab.platforms.proxmox.storage.formats import format_after, format_of
-from trimtab.platforms.proxmox.tasks import Task, disk_tasks, migration_tasks
+from trimtab.platforms.proxmox.tasks import Task, disk_tasks, migration_tasks, newest_since
 from trimtab.platforms.proxmox.wire import Row
 from trimtab.platforms.quoting import path_of
 
@@ -31,7 +31,8 @@ class DiskMover:
         guest = self._follower.locate(vmid)
         if guest is None:
             raise Refused("its guest no longer exists")
-        self._require_idle(guest)
+        rows = self._follower.task_rows(guest.node, guest.vmid)
+        self._require_idle(guest, rows)
         config = self._config(guest)
         volume = _volume(config, key, guest)
         if volume is not None and volume.storage == move.target:
@@ -52,7 +53,11 @@ class DiskMover:
         if self._settings.bandwidth:
             values["bwlimit"] = self._settings.bandwidth // 1024
         action = "move_disk" if guest.is_vm else "move_volume"
-        upid = self._client.change("POST", path_of("nodes", guest.node, guest.kind, vmid, action), values)
+        upid = self._client.begin_task(
+            path_of("nodes", guest.node, guest.kind, vmid, action),
+            values,
+            lambda: newest_since(disk_tasks(rows), self._disk_tasks(guest)),
+        )
         if not disk_tasks([{"upid": upid}]):
             raise Uncertain("the reply to the request names no task")
         return str(upid)
@@ -82,9 +87,8 @@ class DiskMover:
             return self._follower.unanswered(move, requested_at)
         return _concluded(move, task, volume)
 
-    def _require_idle(self, guest: Guest) -> None:
+    def _require_idle(self, guest: Guest, rows: list[Row]) -> None:
         """A VM whose disk is being copied shows no lock, and a migration shows none at first."""
-        rows = self._follower.task_rows(guest.node, guest.vmid)
         if any(task.outcome is None for task in disk_tasks(rows)):
             raise Refused("a disk of its guest is being moved")
         if any(task.outcome is None for task in migration_tasks(rows)) or self._follower.ha_target(

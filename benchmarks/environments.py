@@ -15,6 +15,7 @@ PACKAGES = {
     "proxlb-solver": "proxlb-solver==0.1.1",
     "rebalancer": "rebalancer==1.0.4",
 }
+RELEASE, RELEASE_COMMIT = "0.1.0", "b8dab47"
 
 
 def python_with(name: str) -> Path:
@@ -28,6 +29,19 @@ def python_with(name: str) -> Path:
         subprocess.run([python, "-m", "pip", "install", "--quiet", PACKAGES[name]], check=True, timeout=1800)
         ready.touch()
     return python
+
+
+def released_source() -> Path:
+    """The last release, from this checkout's history, to put on PYTHONPATH."""
+    home = WORK / f"trimtab-{RELEASE}"
+    if not (home / "src").exists():
+        home.mkdir(parents=True, exist_ok=True)
+        archive = subprocess.check_output(
+            ["git", "archive", RELEASE_COMMIT, "src"], cwd=HERE.parent, timeout=60
+        )
+        subprocess.run(["tar", "-x", "-C", home], input=archive, check=True, timeout=60)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", home], check=True, timeout=300)
+    return home / "src"
 
 
 def json_from(*command: object, timeout: float = 900) -> Any:

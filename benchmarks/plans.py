@@ -1,4 +1,4 @@
-"""Prints the cost and time of trimtab's plans beside the floor and the peers, as Markdown tables."""
+"""Prints the cost and time of plans beside the floor, the last release and the peers, in Markdown."""
 
 import argparse
 import json
@@ -7,13 +7,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import median
 
 from cases import FAMILIES, Json, make_case, production_case
-from environments import HERE, WORK, json_from, python_with
+from environments import HERE, RELEASE, WORK, json_from, python_with, released_source
 from referee import judge
 
 NAMES = [*list(FAMILIES)[:-2], "production", "fleet", "limit"]
@@ -31,6 +31,7 @@ class Result:
     solved: bool
     seconds: float
     mebibytes: float = 0
+    processor_seconds: float = 0
 
     @property
     def cost(self) -> float:
@@ -82,7 +83,7 @@ class Case:
             kept.write_text(str(found["floor"]))
         return float(kept.read_text())
 
-    def ours(self, *flags: str) -> Result:
+    def ours(self, *flags: str, source: Path | None = None) -> Result:
         """The whole program is timed, from its start to its last line of output."""
         command = [
             sys.executable,
@@ -95,13 +96,14 @@ class Case:
             "--json",
             *flags,
         ]
-        started = time.monotonic()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        started, env = time.monotonic(), os.environ | ({"PYTHONPATH": str(source)} if source else {})
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=env) as process:
             assert process.stdout
             output = process.stdout.read()
             usage = os.wait4(process.pid, 0)[2]
         seconds = time.monotonic() - started
-        return self._judged(json.loads(output), seconds, usage.ru_maxrss / 1024)
+        result = self._judged(json.loads(output), seconds, usage.ru_maxrss / 1024)
+        return replace(result, processor_seconds=usage.ru_utime + usage.ru_stime)
 
     def peer(self, name: str, flags: list[str]) -> Result:
         seconds = 60 if self.name in LARGE else 15
@@ -142,6 +144,38 @@ def against_the_floor(names: list[str], seeds: list[int], production: Path | Non
             f"{max(each.seconds for each in results):.1f} s",
             f"{max(each.mebibytes for each in results):.0f} MiB",
         )
+
+
+def against_the_release(names: list[str], seeds: list[int], production: Path | None) -> None:
+    """The release knows no ceilings, so it plans the same cluster without them."""
+    titles = (f"{what} over {RELEASE}{how}" for how in ("", ", with ceilings") for what in ("Cost", "Time"))
+    header("Family", *titles, "Solved with ceilings")
+    for name in names:
+        runs = []
+        for seed in seeds[:1] if name == "limit" else seeds:
+            flags, seed = (("--seed", str(seed)), 0) if name == "production" else ((), seed)
+            plain = Case(name, seed, production)
+            old, new = plain.ours(*flags, source=released_source()), plain.ours(*flags)
+            runs.append((old, new, Case(name, seed, production, change=_add_ceilings).ours(*flags)))
+        old, *ours = zip(*runs, strict=True)
+        ratios = (
+            sum(getattr(each, what) for each in new) / sum(getattr(each, what) for each in old)
+            for new in ours
+            for what in ("cost", "processor_seconds")
+        )
+        solved = sum(each.solved and not each.verdict["faults"] for each in ours[1])
+        row(name, *(f"{ratio:.3f}" for ratio in ratios), f"{solved} of {len(runs)}")
+
+
+def _add_ceilings(snapshot: Json) -> None:
+    """As the reader of Proxmox VE writes them by default."""
+    for node in snapshot["nodes"]:
+        size = node["capacity"]
+        node["ceilings"] = {
+            "optional": {name: 0.9 * amount for name, amount in size.items()},
+            "drain": {"memory": 0.95 * size["memory"]},
+            "overcommitted_above": size["memory"],
+        }
 
 
 def against_the_peers(names: list[str], production: Path | None) -> None:
@@ -187,10 +221,14 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[11, 12, 13, 14, 15])
     parser.add_argument("--production", type=Path, help="the folder of the ByteDance M3 tables")
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--release-only", action="store_true", help="only the table beside the last release")
     args = parser.parse_args()
     names = [name for name in args.families if args.production or name != "production"]
     if names != args.families:
         print("production is left out: it needs --production FOLDER", file=sys.stderr)
+    against_the_release(names, args.seeds, args.production)
+    if args.release_only:
+        return
     against_the_floor(names, args.seeds, args.production)
     if not args.no_peers:
         against_the_peers(names, args.production)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import count
 
 import pytest
 
@@ -175,3 +176,11 @@ def test_a_drain_moves_nothing_for_balance_or_repair():
 def test_a_drain_that_can_move_nothing_moves_nothing():
     snapshot = cluster("a b c", guest("x", "a", 10, movable=False), *guests(b=[20, 20, 20, 20]))
     assert make_plan(snapshot, Goal(drain=("a",), failover=1)).moves == []
+
+
+def test_a_drain_that_leaves_dozens_behind_gives_up_when_nothing_improves():
+    looks = count()
+    snapshot = with_ceilings(cluster("a b", *guests(a=[1] * 60, b=[90])))
+    plan = make_plan(snapshot, Goal(drain=("a",)), lambda: 1e9 + next(looks))
+    assert len(plan.undrained) == 55
+    assert next(looks) < 20_000  # one for each sweep, and so many would be one search's bound

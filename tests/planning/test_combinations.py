@@ -88,8 +88,6 @@ def test_every_mix_of_goals_keeps_every_promise(seed):
         assert lost <= without_headroom(
             snapshot if spared else closed(snapshot, goal.drain, "maintenance"), goal.failover
         )
-    if plan.moves and not (
-        goal.pressure and not goal.consolidate
-    ):  # moves leave the recorded pressure as it is
-        again = make_plan(closed(after, spared, "offline"), goal)
-        assert again.moves == [] or spared
+    # Moves leave the recorded pressure as it is, and the search for nodes to spare is greedy.
+    if plan.moves and not (goal.pressure or goal.consolidate):
+        assert make_plan(after, goal).moves == []

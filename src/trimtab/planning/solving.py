@@ -67,13 +67,15 @@ def _round_under_ceilings(snapshot: Snapshot, goal: Goal, effort: Effort) -> Sol
 def _optional_round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
     """It overcommits a node only where some are already, and the goal is not reached as well without."""
     bounded = with_ceilings_as_limits(snapshot, "optional")
-    if is_uncommitted(snapshot):
-        return reachable(snapshot, without_overcommit(bounded), goal, effort)
-    free = reachable(snapshot, bounded, goal, effort)
-    if not (may_fit_uncommitted(snapshot) and _overcommits(snapshot, free.schedule)):
-        return free
+    if not may_fit_uncommitted(snapshot):
+        return reachable(snapshot, bounded, goal, effort)
     careful = reachable(snapshot, without_overcommit(bounded), goal, effort)
-    return careful if careful.complete else free
+    if careful.complete or is_uncommitted(snapshot):
+        return careful
+    free = reachable(snapshot, bounded, goal, effort)
+    judge = build_problem(snapshot, goal, split_loose_groups=True)
+    ours, theirs = (judge.placed(each.schedule.destinations) for each in (careful, free))
+    return careful if judge.is_level(ours).all() and undone(judge, ours) <= undone(judge, theirs) else free
 
 
 def _drain_round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
@@ -88,13 +90,10 @@ def _drain_round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
     bare = replace(goal, repair_rules=False, repair_pins=False)
     if not all(is_drained(snapshot, snapshot.workload_by_id[key]) for key in free.schedule.destinations):
         free = reachable(lifted, bounded, bare, effort)
-    stepwise, judge = (
-        _least_crowding(snapshot, bare, effort),
-        build_problem(snapshot, bare, split_loose_groups=True),
-    )
-    if undone(judge, judge.placed(stepwise.destinations)) <= undone(
-        judge, judge.placed(free.schedule.destinations)
-    ):
+    stepwise = _least_crowding(snapshot, bare, effort)
+    judge = build_problem(snapshot, bare, split_loose_groups=True)
+    ours, theirs = (judge.placed(each.destinations) for each in (stepwise, free.schedule))
+    if undone(judge, ours) <= undone(judge, theirs):
         return replace(free, schedule=stepwise)
     return replace(free, schedule=_within_optional_ceilings(snapshot, free.schedule))
 
@@ -134,8 +133,3 @@ def _within_optional_ceilings(snapshot: Snapshot, schedule: Schedule) -> Schedul
     if not again.stuck:
         return again
     return Schedule([[replace(step, for_drain=True) for step in wave] for wave in schedule.waves])
-
-
-def _overcommits(snapshot: Snapshot, schedule: Schedule) -> bool:
-    moves = schedule.destinations
-    return not overcommitted(snapshot.with_placement(moves)).isdisjoint(moves.values())

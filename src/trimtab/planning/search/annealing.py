@@ -90,7 +90,9 @@ class Annealing:
         self._note()
 
     def _note(self) -> bool:
-        if not self._walk.is_valid() or (energy := self._walk.energy()) > self._best_energy - 1e-6:
+        # With many undrained workloads in it, the energy is too large for a fixed margin to show.
+        to_beat = self._best_energy * (1 - 1e-14) - 1e-6
+        if not self._walk.is_valid() or (energy := self._walk.energy()) > to_beat:
             return False
         self.best, self._best_energy = self._walk.where.copy(), energy
         self.satisfied = self._enough(self.best)

@@ -178,6 +178,7 @@ def test_a_drain_that_can_move_nothing_moves_nothing():
     assert make_plan(snapshot, Goal(drain=("a",), failover=1)).moves == []
 
 
+@pytest.mark.slow
 def test_a_drain_that_leaves_dozens_behind_gives_up_when_nothing_improves():
     looks = count()
     snapshot = with_ceilings(cluster("a b", *guests(a=[1] * 60, b=[90])))

@@ -54,7 +54,9 @@ def leftovers(after: Snapshot, goal: Goal, *, never_level: bool, cut_short: CutS
     for finding in found:
         stays = by_key.get(_key(finding))
         proven, clauses = explainer.cause(stays) if stays else (False, ["a move under way will change that"])
-        reason = "; ".join(filter(None, (finding.entry.reason, *clauses)))
+        # A node that would only be spared is not really in maintenance.
+        problem = "" if goal.only_saves and finding.entry.node in goal.drain else finding.entry.reason
+        reason = "; ".join(filter(None, (problem, *clauses)))
         entries.append(replace(finding.entry, reason=reason, proven=proven))
     return entries
 

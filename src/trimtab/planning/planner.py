@@ -10,10 +10,12 @@ from trimtab.model.plan import CutShort, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed, suggestion
 from trimtab.planning.budget import best_within_budget, fits
+from trimtab.planning.ceilings import with_ceilings_as_limits
 from trimtab.planning.describing import described
 from trimtab.planning.failover.failures import Failures, failures_of
 from trimtab.planning.failover.keeping import Kept, keep_headroom
 from trimtab.planning.failover.outage import Failure
+from trimtab.planning.failover.room import Room
 from trimtab.planning.failover.stage import Stage
 from trimtab.planning.failover.telling import given_up, missing, yielded
 from trimtab.planning.leftovers import leftovers
@@ -114,10 +116,17 @@ def _for_drain(snapshot: Snapshot, goal: Goal, search: Callable[[Snapshot, Goal]
     goal = replace(goal, tolerance=ANY_TOLERANCE)
     others = {each.id for each in snapshot.workloads if not is_drained(snapshot, each)}
     alone = search(with_held(snapshot, others), goal)
-    if not any(alone.harm):
+    if not any(alone.harm) or _lacks_room_in_sum(snapshot):
         return alone
     making_room = search(snapshot, replace(goal, repair_rules=False, repair_pins=False))
     return min(alone, making_room, key=lambda found: found.harm)
+
+
+def _lacks_room_in_sum(snapshot: Snapshot) -> bool:
+    """Then no move of others could complete the drain."""
+    room = Room(with_ceilings_as_limits(snapshot, "drain"))
+    leaving = [each.movable and is_drained(room.snapshot, each) for each in room.snapshot.workloads]
+    return bool((room.need[leaving].sum(axis=0) > room.free[room.open].sum(axis=0)).any())
 
 
 def _written(snapshot: Snapshot, goal: Goal, found: _Found, effort: Effort) -> tuple[Plan, Snapshot]:

@@ -1,7 +1,7 @@
 """The gate: may these nodes go? Drains, rolls, consolidation, scale-in and shutdowns all ask here."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from trimtab.model.cause import Cause
@@ -55,6 +55,12 @@ def why_not_remove(
         *_protections(snapshot, removal),
         *_headroom(snapshot, after, removal),
     ]
+
+
+def why_never(snapshot: Snapshot, removal: Removal) -> list[Cause]:
+    """The causes that hold wherever the workloads go, and however long one waits."""
+    causes = why_not_remove(snapshot, replace(removal, failover=0))
+    return [cause for cause in causes if cause.kind not in ("workloads", "terminating")]
 
 
 def causes_against(snapshot: Snapshot, goal: Goal, moves: Mapping[str, str]) -> tuple[Cause, ...] | None:

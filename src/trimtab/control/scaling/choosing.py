@@ -10,8 +10,7 @@ from trimtab.model.cause_text import causes_text
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Node, Snapshot
-from trimtab.planning.problems import on_closed_node_text
-from trimtab.planning.removal import Removal, why_not_remove
+from trimtab.planning.removal import Removal, why_never, why_not_remove
 
 MOST_PLANS = 20  # for each node that goes
 
@@ -77,8 +76,7 @@ def why_not_destroy_absent(snapshot: Snapshot, absent: Node) -> list[Cause]:
 
 def bars(snapshot: Snapshot, nodes: tuple[str, ...]) -> list[Cause]:
     """The causes that emptying these nodes would not lift."""
-    causes = why_not_destroy(snapshot, nodes)
-    return [cause for cause in causes if cause.kind not in ("workloads", "terminating")]
+    return why_never(snapshot, Removal(nodes=nodes, fate="destroyed"))
 
 
 def why_out(snapshot: Snapshot, name: str) -> str | None:
@@ -90,8 +88,6 @@ def why_out(snapshot: Snapshot, name: str) -> str | None:
 
 def _shortcomings(snapshot: Snapshot, plan: Plan) -> Iterator[str]:
     for entry in plan.undrained:
-        # The plan supposes that the node is in maintenance. It is not.
-        reason = entry.reason.removeprefix(f"{on_closed_node_text(entry.node or '')}; ")
-        yield f"{entry.workload}: {reason}" if entry.workload else reason
+        yield f"{entry.workload}: {entry.reason}" if entry.workload else entry.reason
     if plan.refusals:
         yield causes_text(plan.refusals)

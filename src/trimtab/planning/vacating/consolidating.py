@@ -11,7 +11,7 @@ from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed, number_text
 from trimtab.planning.ceilings import is_uncommitted
-from trimtab.planning.removal import Allowance, Removal, allowances, why_not_remove
+from trimtab.planning.removal import Allowance, Removal, allowances, why_never
 from trimtab.planning.scope import scoped
 from trimtab.planning.vacating.picking import Nodes, Picker
 
@@ -116,14 +116,9 @@ def _emptied(nodes: Nodes, goal: Goal, plan_for: Callable[[Goal], Plan]) -> tupl
 def _why_no_more(snapshot: Snapshot, goal: Goal, nodes: Nodes) -> str:
     """What the gate says against each further node, and then what else may keep them on."""
     others = [node.name for node in snapshot.nodes if node.state == "online" and node.name not in nodes]
-    terms = replace(Removal.of_drain(snapshot, goal), failover=0)
+    terms = Removal.of_drain(snapshot, goal)
     barred = {
-        name: [
-            cause
-            for cause in why_not_remove(snapshot, replace(terms, nodes=(*nodes, name)))
-            if cause.kind not in ("workloads", "terminating")
-        ]
-        for name in others[:MOST_EXPLAINED]
+        name: why_never(snapshot, replace(terms, nodes=(*nodes, name))) for name in others[:MOST_EXPLAINED]
     }
     firsts = {(cause.kind, cause.subjects): cause for causes in reversed(barred.values()) for cause in causes}
     clauses = [f"no more can go, as {causes_text(firsts.values())}"] if firsts else []

@@ -21,7 +21,7 @@ from tests.support.command import TIMEOUT, command_line, trimtab_in_process
 from tests.support.simulated import TOKEN_HEADER, served, vm
 from trimtab.control.rolling.record import digest
 from trimtab.model.documents import parse_snapshot
-from trimtab.simulation.cluster import EVERY_PRIVILEGE, ROOT, Node, User
+from trimtab.simulation.cluster import EVERY_PRIVILEGE, Node, User
 from trimtab.simulation.faults import FailedMigration, NodeLoss
 from trimtab.simulation.from_snapshot import cluster_from
 from trimtab.simulation.messages import BASE_PATH
@@ -130,7 +130,6 @@ sys.exit(server.getresponse().status != 200)
 @pytest.mark.slow
 def test_a_roll_reboots_one_node_at_a_time_and_stops_no_guest(five):
     cluster = five.simulator.cluster
-    cluster.users[ROOT].privileges = {"/": EVERY_PRIVILEGE | {"Sys.PowerMgmt"}}
     path = BASE_PATH + "/nodes/{node}/status"
     command = (sys.executable, "-c", REBOOT, five.address["hosts"][0], path, json.dumps(TOKEN_HEADER))
     result = trimtab_in_process("roll", "-c", five.config, "--yes", "--settle", 0, "--", *command)

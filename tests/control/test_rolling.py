@@ -22,6 +22,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Pin
 from trimtab.platforms.atomic import write_atomically
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
+from trimtab.simulation.cluster import QDevice
 from trimtab.simulation.faults import NodeLoss, StalledStatistics
 
 LOGIN = {"hosts": ["127.0.0.1"], "user": "root@pam", "password": "demo"}
@@ -206,3 +207,14 @@ def test_the_roll_itself_names_a_rule_that_it_bends(tmp_path):
     orders = Orders(goal=Goal(), command=FakeCommand(clock), restarts=False, settle=0, timeout=120)
     assert carry_out(operator, Store(tmp_path / "roll.json", write_atomically), record, orders).ok
     assert events[0].text.startswith("draining a bends what is not strict: rule x-y-z is broken")
+
+
+@pytest.mark.slow
+def test_a_roll_of_two_nodes_waits_for_the_qdevice_to_be_back(tmp_path):
+    sim = Simulated(cluster_of("d e", vm(100, "d"), vm(101, "e"), qdevice=QDevice()))
+
+    def lose_the_device_for_a_while(node):
+        sim.cluster.qdevice.connected = False
+        sim.after(400, lambda: setattr(sim.cluster.qdevice, "connected", True))
+
+    assert roll(sim, tmp_path, lose_the_device_for_a_while, restarts=False, timeout=600).ok

@@ -139,3 +139,8 @@ def test_consolidation_offers_no_node_while_guests_may_be_hidden():
 def test_consolidation_restarts_nothing_but_moves_what_is_stopped():
     parts = guest("ct", "a", 1, drain_only=True), guest("off", "b", 0, drain_only=True, running=False)
     assert make_plan(three(*parts, guest("vm", "c", 40)), Goal(consolidate=True)).switch_off == ("b", "c")
+
+
+def test_votes_that_could_not_be_read_are_not_given_as_a_count():
+    [cause] = causes(voting(device_votes=2, device_down=True, unread="it timed out"), "a")
+    assert (cause.votes, cause.subjects, cause.detail) == (None, (), "it timed out")

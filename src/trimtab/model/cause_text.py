@@ -46,9 +46,8 @@ def _finding(cause: Cause, nodes: str, subjects: str) -> str:
 
 
 def _quorum_text(cause: Cause, nodes: str, absent: str) -> str:
-    text = f"quorum would be lost without {nodes}"
-    if votes := cause.votes:
-        text += (
-            f": it needs {votes.needed:,} of {counted(votes.total, 'vote')}, and would have {votes.left:,}"
-        )
+    if not (votes := cause.votes):
+        return f"quorum may be lost without {nodes}, as the votes could not be read: {cause.detail}"
+    count = f"it needs {votes.needed:,} of {counted(votes.total, 'vote')}, and would have {votes.left:,}"
+    text = f"quorum would be lost without {nodes}: {count}"
     return f"{text}, as {absent} cannot be counted on" if absent else text

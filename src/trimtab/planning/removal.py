@@ -116,7 +116,13 @@ def _quorum(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
             and not _is_accepted(removal, name, going)
         ):
             absent = tuple(each for each in votes.absent if each not in going)
-            yield Cause(kind="quorum", nodes=going, subjects=absent, votes=votes.without(going), relax=name)
+            cause = Cause(kind="quorum", nodes=going, subjects=absent, votes=votes.without(going), relax=name)
+            # Votes that are only the worst case would mislead.
+            yield (
+                replace(cause, subjects=(), votes=None, detail=unread)
+                if (unread := votes.quorum.unread)
+                else cause
+            )
 
 
 def _daemon_sets(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:

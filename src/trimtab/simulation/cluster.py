@@ -30,6 +30,7 @@ EVERY_PRIVILEGE = AUDITOR | {
     "Pool.Allocate",
     "Sys.Console",
     "Sys.Modify",
+    "Sys.PowerMgmt",
     "VM.Config.Disk",
     "VM.Migrate",
     "VM.PowerMgmt",

@@ -30,6 +30,10 @@ def ailments(snapshot: Snapshot, group: Collection[str], excused: Collection[str
             yield f"{name} does not report its load"
 
 
+def lacks_qdevice(snapshot: Snapshot) -> bool:
+    return any(quorum.device_down and quorum.device_votes for quorum in snapshot.quorums or ())
+
+
 def absent_inside(snapshot: Snapshot) -> set[str]:
     inner = snapshot.inner
     return inner.node_by_name.keys() - nodes_up(snapshot, inner) if inner else set()

@@ -8,7 +8,14 @@ from trimtab.control.operator import Operator
 from trimtab.control.report import POWER, Outcome, Report
 from trimtab.control.rolling.bending import bent_by
 from trimtab.control.rolling.command import Command, Process, exit_codes
-from trimtab.control.rolling.health import absent, absent_inside, ailments, await_health, inner_ailments
+from trimtab.control.rolling.health import (
+    absent,
+    absent_inside,
+    ailments,
+    await_health,
+    inner_ailments,
+    lacks_qdevice,
+)
 from trimtab.control.rolling.record import Nodes, Record, Run, Store
 from trimtab.control.rolling.restarts import NO_RESTART, current_boot, not_restarted
 from trimtab.model.boot import Boot
@@ -56,6 +63,7 @@ class _Roller:
         self._record = record
         snapshot = self._look()
         self._excused, self._excused_inside = absent(snapshot), absent_inside(snapshot)
+        self._had_qdevice = not lacks_qdevice(snapshot)
         self._moves: list[Outcome] = []
         self._shut_down: tuple[str, ...] = ()  # by the last drain
         self._last = Report(verdict="", ok=True)  # of a drain
@@ -224,7 +232,9 @@ class _Roller:
 
     def _bring_back(self) -> None:
         def unwell() -> list[str]:
-            found = list(ailments(self._operator.observe(), self._group, self._excused))
+            snapshot = self._operator.observe()
+            found = list(ailments(snapshot, self._group, self._excused))
+            found += ["the QDevice is not connected"] * (self._had_qdevice and lacks_qdevice(snapshot))
             if found or not orders.restarts:
                 return found
             self._note_boot_ids()

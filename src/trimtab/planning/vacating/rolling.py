@@ -11,7 +11,7 @@ from trimtab.model.plan import Plan, Purpose, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
 from trimtab.planning.planner import make_plan
-from trimtab.planning.removal import Allowance, Removal, allowances, why_not_remove
+from trimtab.planning.removal import Allowance, Removal, allowances, why_never, why_not_remove
 from trimtab.planning.rules import state_text, why_fixed
 from trimtab.planning.scope import scoped
 from trimtab.planning.vacating.grouping import Grouping
@@ -69,7 +69,7 @@ def next_step(
     """Plans the drain of the first group. One that no longer fits is halved, unless its drain has begun."""
     group, wanted = groups[0], group_goal(goal, groups, done)
     may_halve = len(group) > 1 and all(snapshot.node_by_name[name].state not in OUT for name in group)
-    causes = _barring(snapshot, goal, group)
+    causes = why_never(snapshot, removal_of(goal, group))
     plan, objections = Plan(waves=()), _entries(causes)
     if not objections:
         usual = (USUAL_FILL, USUAL_FILL + DRIFT if may_halve else None)
@@ -108,12 +108,6 @@ def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: 
     return Roll(verdict=verdict, groups=groups, blocked=tuple(blocked), left_out=left_out)
 
 
-def _barring(snapshot: Snapshot, goal: Goal, group: Nodes) -> list[Cause]:
-    """What the gate has against these nodes, wherever their workloads go."""
-    causes = why_not_remove(snapshot, replace(removal_of(goal, group), failover=0))
-    return [cause for cause in causes if cause.kind not in ("workloads", "terminating")]
-
-
 def _objections(snapshot: Snapshot, plan: Plan) -> list[Unresolved]:
     """Those who would stay on the nodes that the plan drains, or else the headroom that it would lose."""
     running = (entry for entry in plan.undrained if entry.workload not in (plan.shutdowns or ()))
@@ -140,7 +134,7 @@ def _held(snapshot: Snapshot, names: Sequence[str], goal: Goal) -> Iterator[Unre
     caps = allowances(snapshot, removal_of(goal, tuple(names)))
     for name in names:
         if snapshot.hidden or any(cap.weights.get(name, 0) > cap.most for cap in caps):
-            yield from _entries(_barring(snapshot, goal, (name,)))
+            yield from _entries(why_never(snapshot, removal_of(goal, (name,))))
     draining = {name: replace(snapshot.node_by_name[name], state="maintenance") for name in names}
     for each in snapshot.workloads:
         if each.node in draining and (reason := why_fixed(each, draining[each.node])):

@@ -8,13 +8,17 @@ from itertools import pairwise
 import pytest
 
 from tests.support.operating import plan_of
+from tests.support.rolling import FakeCommand
 from tests.support.simulated import ct, vm
 from tests.support.storages import StorageRig, stored
 from tests.support.unattended import World, crowd
 from trimtab.cli.views.plan import plan_lines
 from trimtab.control.database import FILE_NAME
+from trimtab.control.rolling.record import Record, Store
+from trimtab.control.rolling.roller import Orders, carry_out
 from trimtab.model.clock import DAY, HOUR
 from trimtab.model.goal import Goal
+from trimtab.platforms.atomic import write_atomically
 from trimtab.simulation.faults import FailedMigration, LostReply, RefusedMigration, RefusedSsh
 
 SERIAL = {"moves": {"parallel": 1}}
@@ -87,14 +91,25 @@ def test_only_a_person_has_it_tried_again(world):
     assert "110) stays" in one.run(HOUR / 2)
     w.clock.sleep(30 * DAY)
     one.tick()
-    operator = one.operator()  # as a roll plans, and a resumed one
-    assert operator.plan_on(operator.observe(), DRAIN_A).moves == []
     assert not apply(one).ok
     assert w.moved == [110]
     assert not drain(one).ok
     assert drain(one).ok
     assert w.moved == [110] * 3
-    assert operator.observe().workload_by_id["110"].movable
+    assert one.operator().observe().workload_by_id["110"].movable
+
+
+@pytest.mark.slow
+def test_a_resumed_roll_does_not_restart_it_again(world, tmp_path):
+    w = world("a b c", ct(110, "a"))
+    one, store = w.start(), Store(tmp_path / "roll.json", write_atomically)
+    w.sim.inject(FailedMigration(110))
+    orders = Orders(goal=Goal(), command=FakeCommand(w.clock), settle=0, timeout=30)
+    for _ in range(2):
+        record = store.load() or Record(command="", began_at=0, groups=(("a",),))
+        report = carry_out(one.operator(), store, record, orders)
+    assert (w.moved, orders.command.calls) == ([110], [])
+    assert "`trimtab drain a` tries it again" in report.verdict
 
 
 def test_a_container_that_was_never_stopped_is_tried_elsewhere(world):
@@ -106,17 +121,14 @@ def test_a_container_that_was_never_stopped_is_tried_elsewhere(world):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("goal", [None, Goal(consolidate=True)], ids=["balance", "consolidate"])
+@pytest.mark.parametrize("goal", [None, replace(DRAIN_A, fate="switched-off")], ids=["balance", "save"])
 def test_optional_moves_stop_at_a_guest_left_down(world, goal):
-    others = crowd("b", 4, 5, first=300) if goal else []
-    w = world("a b c", *crowd("a", 3 if goal else 6, 5, kind="lxc"), *others, vm(400, "c", 12 if goal else 1))
+    w = world("a b c", *crowd("a", 6, 5, kind="lxc"))
     one = w.start(**CONTAINERS)
     for node in "bc":
         lose_bridge_in_flight(w, node)
     operator = one.operator()
     plan = operator.plan(goal).plan
-    if goal:
-        plan = operator.plan(Goal(balance=(), drain=("a",), fate="switched-off")).plan
     report = operator.apply(plan)
     assert len(plan.moves) > 1
     assert [guest.vmid for guest in w.cluster.guests.values() if not guest.running] == w.moved[:1] == w.moved

@@ -53,8 +53,9 @@ def test_a_small_node_is_not_overfilled(site):
 
 def test_overprovisioning_false_counts_assigned_memory(site):
     idle = site(*many(100, 2, "a", 30), vm(200, "b", 1, memory=90 * GIB, tags=["plb_ignore"]), nodes="a b")
-    assert idle.yaml(cluster={"overprovisioning": False}).moves() == []
-    assert len(idle.yaml().moves()) == 1
+    assert idle.yaml(cluster={"overprovisioning": False}).moves("-m", "a") == []
+    assert idle.yaml().moves() == []  # only a drain overcommits a node
+    assert len(idle.moves("-m", "a")) == 2
 
 
 def test_containers_level_unequal_nodes_and_their_arrival_is_noticed(site):

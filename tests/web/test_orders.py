@@ -87,8 +87,8 @@ def test_a_rejection_holds_until_somebody_asks_or_there_is_more_to_drain(attende
 @pytest.mark.slow
 @pytest.mark.parametrize("ask_first", [True, False])
 def test_a_drain_is_previewed_made_and_undone(attended, ask_first):
-    guests = [*crowd("a", 2, 2), *crowd("b", 2, 2, first=200)]
-    one = attended("a b", *guests, daemon={"ask_first": ask_first}, sections=ONE_AT_A_TIME)
+    guests = [*crowd("a", 2, 2), *crowd("b", 2, 2, first=200), *crowd("c", 2, 2, first=300)]
+    one = attended("a b c", *guests, daemon={"ask_first": ask_first}, sections=ONE_AT_A_TIME)
     assert one.order("nodes/A/preview-drain")["plan"] == one.plan("drain")["id"]
     assert (one.world.moved, one.get("cluster")["nodes"][0]["state"]) == ([], "online")
     assert one.approve("drain")["state"] == "done"
@@ -125,7 +125,7 @@ def test_a_drain_that_has_been_ended_elsewhere_is_not_run(attended):
 
 @pytest.mark.slow
 def test_an_undrain_cuts_its_drain_short(attended):
-    one = attended("a b", *crowd("a", 3, 2), *crowd("b", 3, 2, first=200), sections=ONE_AT_A_TIME)
+    one = attended("a b c", *crowd("a", 3, 2), *crowd("b", 3, 2, first=200), sections=ONE_AT_A_TIME)
     one.order("nodes/a/preview-drain")
     once_in_flight(one, lambda: one.give("nodes/a/undrain"))
     assert "the drain of a is to end" in one.approve("drain")["verdict"]

@@ -70,7 +70,7 @@ def test_a_move_is_called_off_if_its_target_has_filled_up_meanwhile(site):
     )
     plan = rig.plan()
     assert list(plan.destinations.values()) == ["c"]
-    rig.cluster.add(vm(202, "c", gib=35))
+    rig.cluster.guests[201].memory = rig.cluster.guests[201].memory_used = 65 * GIB
     rig.sim.next_sample()
     assert not rig.operator.apply(plan, replan=False).ok
     assert rig.sim.migrations == []

@@ -86,11 +86,15 @@ class Journal:
         return [_entry(row) for row in rows]
 
     def since_a_failure(self, moment: float) -> list[Entry]:
-        """The first move that failed after that moment, and those requested later that arrived or failed."""
+        """The moves that failed after that moment, and each node's and workload's last arrival since."""
         rows = self._read(
-            """SELECT * FROM moves WHERE cluster = :cluster AND state IN ('arrived', 'failed')
-                 AND id >= (SELECT min(id) FROM moves
-                            WHERE cluster = :cluster AND state = 'failed' AND ended_at > :moment)
+            """WITH recent AS (
+                   SELECT * FROM moves WHERE cluster = :cluster
+                     AND id >= (SELECT min(id) FROM moves
+                                WHERE cluster = :cluster AND state = 'failed' AND ended_at > :moment))
+               SELECT * FROM recent WHERE state = 'failed'
+                  OR id IN (SELECT max(id) FROM recent WHERE state = 'arrived' GROUP BY node)
+                  OR id IN (SELECT max(id) FROM recent WHERE state = 'arrived' GROUP BY workload)
                ORDER BY id""",
             moment=moment,
         )

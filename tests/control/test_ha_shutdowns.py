@@ -7,7 +7,7 @@ from tests.support.simulated import Simulated, cluster_of, ct, vm
 from trimtab.model.errors import Refused
 from trimtab.model.plan import Move
 from trimtab.simulation.cluster import HaResource
-from trimtab.simulation.faults import IgnoredShutdown
+from trimtab.simulation.faults import IgnoredShutdown, LostReply
 
 pytestmark = pytest.mark.slow
 NEXT_STEP = "ha-manager set vm:100 --state ignored"
@@ -65,3 +65,11 @@ def test_a_guest_that_joins_ha_while_it_is_down_is_started_again(tmp_path):
     w.sim.cluster.ha[100] = HaResource("stopped")
     assert not w.undrain().still_in_maintenance
     assert (w.gpu.running, w.switched) == (True, ["shutdown", "start"])
+
+
+def test_a_shutdown_that_began_in_spite_of_an_error_reply_is_followed_and_undone(tmp_path):
+    w = World(tmp_path)
+    w.sim.inject(LostReply(path="*/status/shutdown", status=500, times=1))
+    assert (w.drain().ok, w.gpu.running) == (True, False)
+    w.undrain()
+    assert w.gpu.running

@@ -15,9 +15,11 @@ from trimtab.config.settings import Settings
 from trimtab.control.daemon.loop import Daemon
 from trimtab.control.layers.operator import operator_for
 from trimtab.control.operator import history
+from trimtab.control.report import Outcome
 from trimtab.control.rolling.record import Record, Store
 from trimtab.control.rolling.roller import Orders, carry_out
 from trimtab.model.goal import Goal
+from trimtab.model.plan import Move
 from trimtab.model.snapshot import Machine
 from trimtab.platforms.atomic import write_atomically
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
@@ -218,3 +220,17 @@ def test_a_pod_whose_move_is_overdue_stays_in_the_status_and_alerts_once(tmp_pat
         assert [move.workload for move in daemon.reporter.status.flying] == ["pod"]
     daemon.close()
     assert [alert["event"] for alert in alerts].count("overdue") == 1
+
+
+def test_whoever_drains_a_host_has_a_failed_eviction_inside_it_tried_again(tmp_path):
+    w = World(tmp_path)
+    w.inner.guests["pod"] = replace(w.inner.guests["pod"], owner="shop/Deployment/db", downtime=True)
+    operator = w.command()
+    move = Move(workload="pod", owner="shop/Deployment/db", source="gpu", target="w", downtime=True)
+    with operator.inner.acting():
+        row = operator.inner.journal.intend(move, None, w.clock.time())
+        operator.inner.journal.close(
+            row, Outcome(move=move, state="failed", disruption="restarted"), w.clock.time()
+        )
+    assert not operator.observe().inner.workload_by_id["pod"].movable
+    assert operator.plan(DRAIN).plan.inner.destinations == {"pod": "w"}

@@ -1,8 +1,14 @@
 """`drain` and `undrain` on a real control plane."""
 
+import time
+
 from tests.kubernetes.bed import wait_until
 from tests.kubernetes.moving_rig import PROTECTED, TOLERANT, name_of
 from tests.kubernetes.relay import EVICTION
+from trimtab.config.loader import load_config
+from trimtab.control.operator import Operator
+from trimtab.model.goal import Goal
+from trimtab.platforms.kubernetes.platform import KubernetesPlatform
 
 CORDON = r"PATCH /api/v1/nodes/a .*unschedulable"
 
@@ -158,3 +164,19 @@ def test_a_cordon_that_somebody_lifted_ends_the_drain(bed, rig):
     bed.deployment("web", on="ab")
     assert rig.act("apply")["moves"] == []
     assert rig.marks() == []
+
+
+def test_no_daemon_takes_a_scale_in_for_a_drain_that_was_asked_for(bed, rig):
+    bed.nodes("a", "b", "c")
+    settings = load_config(rig.config).settings
+    with KubernetesPlatform(settings, time) as platform:
+        operator = Operator(platform, settings, time)
+
+        def state_after(goal):
+            assert operator.drain(operator.plan(goal).plan).ok
+            return platform.observe().node_by_name["a"].state
+
+        assert state_after(Goal(drain=("a",), fate="destroyed")) == "cordoned"
+        assert state_after(Goal(drain=("a",))) == "maintenance"
+        operator.undrain("a")
+    assert (rig.cordoned(), rig.marks()) == ([], [])

@@ -5,11 +5,12 @@ from dataclasses import replace
 from trimtab.control import view
 from trimtab.control.brake import brake_on
 from trimtab.control.context import Context
-from trimtab.control.platform import Replaces
+from trimtab.control.platform import Cordons, Replaces
 from trimtab.control.proposing import propose
 from trimtab.control.report import Undrained
 from trimtab.control.state import state_directory
 from trimtab.model.errors import NotPermitted, PlatformError
+from trimtab.model.goal import Goal
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
@@ -30,11 +31,16 @@ def check_permission(context: Context, plan: Plan) -> None:
             continue  # the closed node may yet change that
 
 
-def begin(context: Context, node: str) -> str | None:
+def begin(context: Context, node: str, goal: Goal) -> str | None:
     """Returns a warning if the cluster could not be told."""
+    platform = context.platform
+    # After a kill, a daemon would finish it with the licence of a drain that a person asked for.
+    record = (
+        platform.cordon if goal.only_saves and isinstance(platform, Cordons) else platform.record_maintenance
+    )
     context.journal.begin_drain(node)
     try:
-        context.patiently(lambda: context.platform.record_maintenance(node))
+        context.patiently(lambda: record(node))
     except NotPermitted as error:
         context.journal.mark_drain(node, "local")
         return (

@@ -231,7 +231,7 @@ class Operator:
             if refusal := refused_by_gate(plan):
                 return refusal
             for node in drained_nodes(snapshot, plan.goal):
-                if warning := maintenance.begin(self._context, node):
+                if warning := maintenance.begin(self._context, node, plan.goal):
                     plan = replace(plan, warnings=(*plan.warnings, warning))
             return self.apply(plan, replan=replan)
 

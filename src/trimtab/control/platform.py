@@ -46,6 +46,12 @@ class Platform(Protocol):
 
 
 @runtime_checkable
+class Cordons(Protocol):
+    def cordon(self, node: str) -> None:
+        """As `record_maintenance`, but other instances see a node that is only closed, not one to empty."""
+
+
+@runtime_checkable
 class KeepsLeases(Protocol):
     """Short texts that every instance sees. A version is opaque, and changes with every write."""
 

@@ -79,7 +79,7 @@ class RefusedMigration(GuestFault):
 
 @dataclass
 class IgnoredShutdown(GuestFault):
-    """The guest keeps running, and the task fails at its timeout. Not for an HA guest."""
+    """The guest keeps running, and the task fails at its timeout."""
 
 
 @dataclass
@@ -154,6 +154,7 @@ class ExpiredTickets(Timed):
 
 KINDS: dict[str, type[Fault]] = {
     "failed-migration": FailedMigration,
+    "refused-ssh": RefusedSsh,
     "stuck-migration": StuckMigration,
     "warned-migration": WarnedMigration,
     "refused-migration": RefusedMigration,

@@ -23,6 +23,7 @@ from trimtab.simulation.faults import (
     NodeLoss,
     Outage,
     Recurring,
+    RefusedSsh,
     StalledStatistics,
     VanishingGuest,
 )
@@ -136,7 +137,7 @@ class Simulator:
         self._change(change)
 
     def _check_names(self, fault: Fault) -> None:
-        node = fault.node if isinstance(fault, NodeLoss | StalledStatistics) else None
+        node = fault.node if isinstance(fault, NodeLoss | StalledStatistics | RefusedSsh) else None
         node = fault.to if isinstance(fault, VanishingGuest) else node
         if node is not None and node not in self.cluster.nodes:
             raise InputError(f"--fault: there is no node '{node}'{suggestion(node, self.cluster.nodes)}")

@@ -54,6 +54,17 @@ class HostsOperator(Operator):
         self._hosts_seen: Snapshot | None = None
         self._unread: str | None = None  # why the last look lacked the inner cluster
 
+    def observe(self, asked_to_drain: Collection[str] = ()) -> Snapshot:
+        """Whoever asks for the drain of a host has asked for that of the nodes on it."""
+        snapshot = super().observe(asked_to_drain)
+        if not (asked_to_drain and snapshot.inner and self.inner.journal.failed_with_downtime()):
+            return snapshot
+        hosts = {match_node(written, snapshot.node_by_name) for written in asked_to_drain}
+        nodes = [
+            name for name, guest in guests_by_node(snapshot, snapshot.inner).items() if guest.node in hosts
+        ]
+        return replace(snapshot, inner=self.inner.observe([*asked_to_drain, *nodes]))
+
     def plan_on(self, snapshot: Snapshot, goal: Goal) -> Plan:
         if not rules_for_either(snapshot):
             return super().plan_on(snapshot, goal)

@@ -4,6 +4,7 @@ PREFIX = "trimtab/"
 
 # Annotation on a node that `trimtab drain` cordoned. With the cordon, the node reads as in maintenance.
 DRAIN = f"{PREFIX}drain"
+SCALE_IN = "-for-scale-in"  # ends the value of that mark where nobody asked for the drain
 # Label on a node, with `layers.label_nodes`: the host that its guest runs on.
 HOST = f"{PREFIX}host"
 # Key of the PreferNoSchedule taint that turns a replacement away from a node.

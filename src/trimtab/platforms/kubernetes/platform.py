@@ -124,6 +124,9 @@ class KubernetesPlatform:
     def record_maintenance(self, node: str) -> None:
         cordons.record(self._client, node)
 
+    def cordon(self, node: str) -> None:
+        cordons.record(self._client, node, for_scale_in=True)
+
     def clear_maintenance(self, node: str) -> bool:
         return cordons.clear(self._client, node)
 

@@ -9,7 +9,7 @@ from trimtab.model.progress import Progress
 from trimtab.platforms.proxmox.client import Client
 from trimtab.platforms.proxmox.following import HA_PATIENCE, Follower
 from trimtab.platforms.proxmox.ha import forced_off_text
-from trimtab.platforms.proxmox.tasks import ANY_UPID, tasks_in
+from trimtab.platforms.proxmox.tasks import ANY_UPID, Task, newest_since, tasks_in
 from trimtab.platforms.proxmox.wire import flag
 from trimtab.platforms.quoting import path_of
 
@@ -38,10 +38,12 @@ class Power:
             raise Refused("something else has stopped it")  # so it is not ours to start again
         if not starts and guest.is_vm and flag((current.get("ha") or {}).get("managed")):
             raise Refused(forced_off_text(guest.vmid))
-        if starts:
-            upid = self._client.change("POST", f"{status}/start", {})
-        else:
-            upid = self._client.change("POST", f"{status}/shutdown", {"timeout": self._grace})
+        earlier = self._tasks(move)
+        upid = self._client.begin_task(
+            f"{status}/start" if starts else f"{status}/shutdown",
+            {} if starts else {"timeout": self._grace},
+            lambda: newest_since(earlier, self._tasks(move)),
+        )
         if not TASKS[move.action].fullmatch(str(upid)):
             raise Uncertain("the reply to the request names no task")
         return str(upid)
@@ -50,7 +52,7 @@ class Power:
         starts, waited = move.action == "start", self._clock.time() - requested_at
         tasks = [
             task
-            for task in tasks_in(self._follower.task_rows(move.source, move.workload), TASKS[move.action])
+            for task in self._tasks(move)
             if (task.upid == handle if handle else task.order[0] >= int(requested_at))
         ]
         if any(task.outcome is None for task in tasks):
@@ -67,3 +69,6 @@ class Power:
         if guest.in_ha and waited < HA_PATIENCE + self._grace:  # its task only queues the request
             return Progress("running", guest.node, "waiting for HA")
         return Progress("failed", guest.node, "it is not running" if starts else "it is still running")
+
+    def _tasks(self, move: Move) -> list[Task]:
+        return list(tasks_in(self._follower.task_rows(move.source, move.workload), TASKS[move.action]))

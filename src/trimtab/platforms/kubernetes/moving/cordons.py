@@ -11,14 +11,17 @@ from trimtab.platforms.kubernetes.reading.values import Node
 OURS, FOUND = "cordoned", "found-cordoned"
 
 
-def record(client: Client, node: str) -> None:
+def record(client: Client, node: str, *, for_scale_in: bool = False) -> None:
     """One write, so that a kill cannot leave a cordon without its mark."""
 
     def cordon(row: Row) -> Row | None:
-        if _is_cordoned(row) and marks.DRAIN in annotations_of(row):
-            return None
-        mark = {marks.DRAIN: FOUND if _is_cordoned(row) else OURS}
-        return {"metadata": {"annotations": mark}, "spec": {"unschedulable": True}}
+        old = annotations_of(row).get(marks.DRAIN) if _is_cordoned(row) else None
+        if old is None:
+            mark = (FOUND if _is_cordoned(row) else OURS) + marks.SCALE_IN * for_scale_in
+        else:
+            mark = old if for_scale_in else old.removesuffix(marks.SCALE_IN)
+        change = {"metadata": {"annotations": {marks.DRAIN: mark}}, "spec": {"unschedulable": True}}
+        return None if mark == old else change
 
     try:
         update(client, node_path(node), cordon)
@@ -30,7 +33,7 @@ def clear(client: Client, node: str) -> bool:
     def lift(row: Row) -> Row | None:
         if marks.DRAIN not in annotations_of(row):
             return None
-        is_ours = annotations_of(row)[marks.DRAIN] != FOUND
+        is_ours = not annotations_of(row)[marks.DRAIN].startswith(FOUND)
         return _unmarked() | ({"spec": {"unschedulable": None}} if is_ours else {})
 
     return update(client, node_path(node), lift)

@@ -49,12 +49,13 @@ class States:
             return "offline", reason
         if not node.ready:
             return "offline", "not ready"
-        if node.unschedulable and marks.DRAIN in node.annotations:
+        is_scaled_in = node.annotations.get(marks.DRAIN, "").endswith(marks.SCALE_IN)
+        if node.unschedulable and marks.DRAIN in node.annotations and not is_scaled_in:
             return "maintenance", "trimtab drain"
         if node.name in self._listed:
             return "maintenance", "nodes.maintenance lists it"
         if node.unschedulable:
-            return "cordoned", ""
+            return "cordoned", "scale-in is removing it" * is_scaled_in
         if node.deleting or any(taint.key in DOOMED for taint in node.taints):
             return "cordoned", "it is about to be removed"
         taints = hard_taints(node)

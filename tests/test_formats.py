@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.clusters import random_case
 from trimtab.model.documents import parse_plan, parse_snapshot, to_json
+from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
@@ -35,3 +36,15 @@ def test_snapshots_and_plans_survive_being_saved(seed):
     plan = make_plan(snapshot, goal)
     assert parse_snapshot(json.dumps(to_json(snapshot)).encode()) == snapshot
     assert parse_plan(json.dumps(to_json(plan)).encode()) == plan
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        {"quorums": [{"name": "quorum", "nodes": ["a"], "votes": {"A": 2}}]},
+        {"daemon_sets": [{"name": "ingress", "nodes": ["a"], "down": ["A"]}]},
+    ],
+)
+def test_a_misspelt_node_in_what_the_gate_reads_is_an_error(facts):
+    with pytest.raises(InputError, match="'A'"):
+        parse_snapshot(json.dumps({"nodes": [{"name": "a", "capacity": {}}], **facts}).encode())

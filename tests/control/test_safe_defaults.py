@@ -8,7 +8,7 @@ from tests.proxmox.rig import Rig
 from tests.support.simulated import vm
 from trimtab.control.operator import Operator
 from trimtab.simulation.cluster import GIB, Node
-from trimtab.simulation.faults import NodeLoss
+from trimtab.simulation.faults import FailedMigration, NodeLoss
 
 
 @pytest.fixture
@@ -108,3 +108,40 @@ def test_a_drain_from_which_nothing_can_leave_migrates_nothing(site):
     rig = site(vm(100, "a", config={"hostpci0": "0000:41:00"}), *crowd)
     assert not rig.operator.drain(rig.plan(drain=("a",))).ok
     assert rig.sim.migrations == []
+
+
+def test_a_drained_node_that_is_left_alone_is_not_counted_on_either(site):
+    rig = site(vm(100, "a"), nodes={"ignore": "b"})
+    assert rig.operator.drain(rig.plan(drain=("b",))).ok
+    assert not rig.operator.drain(rig.plan(drain=("a",))).ok
+
+
+def lopsided():
+    return *(vm(100 + index, "a", gib=10) for index in range(7)), vm(110, "b", gib=10), vm(111, "c", gib=10)
+
+
+@pytest.mark.parametrize(("given", "used", "said"), [(95, 10, "overcommit"), (65, 65, "spread")])
+def test_a_saved_plan_that_would_now_do_harm_is_stale(site, given, used, said):
+    rig = site(*lopsided())
+    plan = rig.plan()
+    for vmid in (110, 111):
+        rig.cluster.guests[vmid].memory, rig.cluster.guests[vmid].memory_used = given * GIB, used * GIB
+    rig.sim.next_sample()
+    assert said in rig.operator.apply(plan, replan=False).verdict
+    assert rig.sim.migrations == []
+
+
+def test_what_a_run_leaves_open_is_measured(site):
+    rig = site(*lopsided(), moves={"parallel": 1})
+    rig.sim.inject(FailedMigration())
+    [left] = rig.operator.apply(rig.plan()).unresolved
+    assert "spread is 60 points" in left.reason
+
+
+def test_a_node_in_maintenance_is_emptied_but_not_called_free_to_go(site):
+    rig = site(vm(100, "a"), nodes={"maintenance": "a"})
+    lose(rig, "c")
+    plan = rig.plan()
+    report = rig.operator.apply(plan)
+    assert [[cause.kind for cause in each.causes] for each in (plan, report)] == [["quorum"]] * 2
+    assert (report.ok, rig.cluster.guests[100].node) == (False, "b")

@@ -185,3 +185,21 @@ def test_a_drain_that_leaves_dozens_behind_gives_up_when_nothing_improves():
     plan = make_plan(snapshot, Goal(drain=("a",)), lambda: 1e9 + next(looks))
     assert len(plan.undrained) == 55
     assert next(looks) < 20_000  # one for each sweep, and so many would be one search's bound
+
+
+def test_no_guest_returns_to_a_node_that_it_would_overcommit():
+    plan, _ = planned(cluster("a b", given("new", "a", 2, 85), given("x", "b", 5, 30)), bring_back={"x": "a"})
+    assert (plan.moves, "overcommit" in plan.unresolved[0].reason) == ([], True)
+
+
+def test_a_guest_that_may_not_move_is_given_no_advice_on_ceilings():
+    others = guest("y", "b", 88), guest("z", "c", 50)
+    plan, _ = planned(cluster("a b c", guest("x", "a", 10, movable=False), *others), drain=("a",))
+    assert "--fill" not in plan.undrained[0].reason
+
+
+def test_a_node_in_maintenance_is_advised_the_key_and_not_the_flag():
+    plan, _ = planned(
+        cluster("a b", node("a", state="maintenance"), guest("x", "a", 10), guest("y", "b", 88))
+    )
+    assert plan.undrained[0].reason.endswith("moves.drain_ceiling")

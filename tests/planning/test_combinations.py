@@ -45,6 +45,7 @@ def mixed_case(seed):
         pressure=rng.choice([None, None, BY_PRESSURE]),
         consolidate=consolidate,
         fill=rng.choice([None, 60, 85]),
+        max_moves=rng.choice([None, None, None, 1, 2]),
         drain=(rng.choice(nodes).name,) if not consolidate and rng.random() < 0.3 else (),
     )
     return with_ceilings(snapshot) if rng.random() < 0.8 else snapshot, goal
@@ -89,5 +90,5 @@ def test_every_mix_of_goals_keeps_every_promise(seed):
             snapshot if spared else closed(snapshot, goal.drain, "maintenance"), goal.failover
         )
     # Moves leave the recorded pressure as it is, and the search for nodes to spare is greedy.
-    if plan.moves and not (goal.pressure or goal.consolidate):
+    if plan.moves and not (goal.pressure or goal.consolidate or goal.has_budget):
         assert make_plan(after, goal).moves == []

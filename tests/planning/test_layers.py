@@ -227,3 +227,11 @@ def test_both_layers_survive_being_saved_and_a_saved_plan_stops_no_guest():
     stop = Move(workload="1", source="a", target="b", action="shut-down")
     with pytest.raises(InputError, match="only drain and undrain"):
         reviewed(Plan(waves=((stop,),)), snapshot, "metal")
+
+
+@pytest.mark.parametrize(("relax", "down"), [((), None), (("quorum",), None), (("etcd",), ("cp",))])
+def test_the_inner_quorum_is_relaxed_only_by_its_own_name(relax, down):
+    snapshot = both([guest("cp", movable=False), guest("free", "b")])
+    plan = plan_layers(snapshot, replace(REPAIR, drain=("a",), relax=relax))
+    assert with_shutdowns(snapshot, plan, asked=True, own=None).shutdowns == down
+    assert [cause.relax for cause in plan.inner.refusals] == ([] if down else ["etcd"])

@@ -10,7 +10,7 @@ from trimtab.config.steering import MovingSettings, SteeringSettings
 from trimtab.config.values import Name, Names, Seconds, Section, as_list
 from trimtab.model.snapshot import Amount
 
-Risk = Literal["single-replicas", "jobs", "kube-system", "local-storage"]
+Risk = Literal["single-replicas", "jobs", "kube-system", "system-critical", "local-storage"]
 LabelValues = Mapping[str, Names]  # a label, and the values that match; * is a wildcard
 NO_LABELS: LabelValues = {}
 

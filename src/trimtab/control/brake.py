@@ -15,6 +15,8 @@ from trimtab.model.goal import Goal
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import listed
+from trimtab.planning.problems import open_problems
+from trimtab.planning.scope import scoped
 
 AFTER_HARM, AFTER_FAILURES = DAY, HOUR  # how long a node is barred
 PAUSED = "optional moves are stopped"
@@ -57,11 +59,16 @@ class Brake:
             return plan_on(narrowed)
 
         avoided = {*self.barred, *(self.suspect if must_drain else ())}
-        plan = attempt(avoided, self.pause)
+        plan = attempt(avoided, self.pause and PAUSED)
         for closed in (set(self.barred), set() if goal.drain else set(self.harmful)):
             if must_drain and (plan.undrained or plan.causes) and closed != avoided:
                 avoided, other = closed, attempt(closed, "only a drain moves anything to a node in doubt")
                 plan = min(plan, other, key=lambda each: (len(each.undrained), len(each.causes or ())))
+        if self.pause and not goal.only_drains:  # what the planner would advise does not lift that
+            after = scoped(snapshot, goal).with_placement(plan.destinations)
+            waiting = (one for one in open_problems(after, goal) if one.purpose != "drain")
+            others = (replace(one, reason=f"{one.reason}; {PAUSED}") for one in waiting)
+            plan = replace(plan, unresolved=(*plan.undrained, *others))
         return self.told_in(plan)
 
     def told_in(self, plan: Plan) -> Plan:

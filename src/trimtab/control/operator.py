@@ -112,6 +112,10 @@ class Operator:
         name = maintenance.node_meant(self._context, snapshot, written)
         return name, name in snapshot.node_by_name and snapshot.node_by_name[name].state == "online"
 
+    def barred(self, snapshot: Snapshot) -> set[str]:
+        """The nodes that take no optional moves, as earlier ones failed there."""
+        return set(brake_on(self._context, snapshot).barred)
+
     def drained(self, nodes: Collection[str]) -> list[str]:
         """Those of these nodes that a drain of ours keeps in maintenance."""
         drains = self.journal.drains()

@@ -38,12 +38,15 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
     left, goal = replace(plan, waves=waves), plan.goal
     if goal.failover:
         _check_headroom(left, scoped(observed, Goal(drain=goal.drain)))
-    if goal.bring_back and (why := why_less_level(replace(plan, waves=waves), snapshot, goal)):
-        raise StalePlan(f"the plan is stale: {why}")
     before, after = (
         spreads(each, goal.mode, goal.balance)
         for each in (snapshot, snapshot.with_placement(left.destinations))
     )
+    unbalances = any(move.purpose == "balance" for move in left.moves) and any(
+        after[r] > before[r] for r in after
+    )
+    if (goal.bring_back or unbalances) and (why := why_less_level(left, snapshot, goal)):
+        raise StalePlan(f"the plan is stale: {why}")
     left = replace(left, spread_before=before, spread_after=after, cost=sum(move.cost for move in left.moves))
     left = replace(left, causes=causes_against(observed, goal, left.destinations))
     if made := len(plan.moves) - len(left.moves):

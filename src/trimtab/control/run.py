@@ -24,7 +24,7 @@ from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text, listed
 from trimtab.planning.placement import Placement
-from trimtab.planning.problems import breach_text
+from trimtab.planning.problems import breach_text, open_problems
 from trimtab.planning.removal import causes_against
 from trimtab.planning.scope import scoped
 
@@ -253,9 +253,33 @@ class Run:
             self._measure(self._first_look, snapshot)
         if any(outcome.state == "failed" for outcome in self._flights.outcomes()):
             ending.warnings += brake_on(self._context, snapshot).warnings
-        ending.others = [entry for entry in self._plan.unresolved if entry.purpose != "drain"]
         in_scope = scoped(snapshot, self._goal)
+        ending.others = self._still_open(in_scope)
         ending.split = [
             Unresolved(rule=rule.name, reason=breach_text(Placement(in_scope), rule), purpose="repair")
             for rule in torn_rules(in_scope, self._context.journal.gone_ahead())
+        ]
+
+    def _still_open(self, snapshot: Snapshot) -> list[Unresolved]:
+        """Measured, once anything was tried. The plan says why only where its figures play no part."""
+        foreseen = [entry for entry in self._plan.unresolved if entry.purpose != "drain"]
+        if not (self._flights.outcomes() or self._ending.not_started):
+            return foreseen
+        where = snapshot.workload_by_id
+        as_planned = all(
+            key not in where or where[key].node == node for key, node in self._plan.destinations.items()
+        )
+        why = {
+            (entry.rule, entry.workload): entry
+            for entry in foreseen
+            if entry.purpose == "repair" and as_planned
+        }
+        found = open_problems(snapshot, replace(self._goal, balance=tuple(self._resources)))
+        return [
+            *(why.get((one.rule, one.workload), one) for one in found if one.purpose != "drain"),
+            *(
+                entry
+                for entry in foreseen
+                if entry.purpose == "return" or (entry.purpose == "failover" and as_planned)
+            ),
         ]

@@ -58,7 +58,7 @@ class Ending:
 
 def conclude(outcomes: Sequence[Outcome], ending: Ending) -> Report:
     unfinished = ending.cause or ending.not_started or ending.stays or ending.split
-    barred = any(ending.drain_requested or cause.means_not_empty for cause in ending.causes)
+    barred = any(ending.drain_requested or outcomes or cause.means_not_empty for cause in ending.causes)
     running = any(outcome.state == "running" for outcome in outcomes)
     # A drain that got there by another way has done what was asked, unless an arrival came to harm.
     harmed = any(outcome.harmed_on_arrival for outcome in outcomes)

@@ -20,9 +20,7 @@ def look(context: Context, flying: Iterable[Move], afresh: Collection[str] = ())
     snapshot = context.platform.observe(afresh)
     drains = context.journal.drains()
     nodes = tuple(
-        replace(node, state="maintenance", reason=LOCAL_DRAIN)
-        if drains.get(node.name) == "local" and node.state in ("online", "cordoned")
-        else node
+        node.put_in_maintenance(LOCAL_DRAIN) if drains.get(node.name) == "local" else node
         for node in snapshot.nodes
     )
     known = snapshot.node_by_name

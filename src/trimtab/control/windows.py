@@ -22,9 +22,7 @@ def with_open_windows(snapshot: Snapshot, windows: Iterable[MaintenanceWindow], 
             elif end:
                 reasons[name] = f"nodes.maintenance_windows, {end_text(end)}"
     nodes = tuple(
-        replace(node, state="maintenance", reason=reasons[node.name])
-        if node.name in reasons and node.state in ("online", "cordoned")
-        else node
+        node.put_in_maintenance(reasons[node.name]) if node.name in reasons else node
         for node in snapshot.nodes
     )
     return replace(snapshot, nodes=nodes, warnings=(*snapshot.warnings, *dict.fromkeys(warnings)))

@@ -69,6 +69,17 @@ def _inconsistencies(snapshot: Snapshot) -> Iterator[str]:
                 yield f"workloads[{index}].pins: there is no node set '{pin.nodes}'"
     for index, rule in enumerate(snapshot.rules):
         yield from _rule_problems(snapshot, rule, f"rules[{index}]")
+    yield from _strangers(snapshot)
+
+
+def _strangers(snapshot: Snapshot) -> Iterator[str]:
+    """A misspelt name would let a node go that is needed."""
+    for index, quorum in enumerate(snapshot.quorums or ()):
+        for name in sorted(quorum.votes.keys() - set(quorum.nodes)):
+            yield f"quorums[{index}].votes: '{name}' is not one of its nodes"
+    for index, daemon_set in enumerate(snapshot.daemon_sets or ()):
+        for name in sorted({*daemon_set.nodes, *daemon_set.down} - snapshot.node_by_name.keys()):
+            yield f"daemon_sets[{index}]: there is no node '{name}'"
 
 
 def _rule_problems(snapshot: Snapshot, rule: Rule, key: str) -> Iterator[str]:

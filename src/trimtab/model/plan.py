@@ -93,8 +93,8 @@ class Plan:
 
     @property
     def refusals(self) -> list[Cause]:
-        """The causes for which its drain is not even begun."""
-        return [cause for cause in self.causes or () if not cause.means_not_empty]
+        """The causes for which its drain is not begun. A node already in maintenance is emptied anyway."""
+        return [cause for cause in self.causes or () if self.goal.drain and not cause.means_not_empty]
 
     @property
     def undrained(self) -> list[Unresolved]:

@@ -71,11 +71,23 @@ class Node:
     labels: Mapping[str, str] = field(default_factory=dict)
     pressure: Mapping[str, Pressure] | None = None  # by resource; unlike an amount, what is absent is unknown
     machine: Machine | None = None
+    in_maintenance: bool | None = None  # of an offline node, whose state does not show that
     ceilings: Ceilings | None = None
     terminating: tuple[str, ...] | None = None  # workloads that were told to end, and still run here
     local_data: tuple[str, ...] | None = None  # volumes that exist only here, in use or not
     keep: str | None = None  # the mark that asks for it not to be removed
     protections_unread: str | None = None  # why those two may be incomplete
+
+    @property
+    def may_go_down(self) -> bool:
+        """At any moment, as it is in maintenance."""
+        return self.state == "maintenance" or bool(self.in_maintenance)
+
+    def put_in_maintenance(self, reason: str) -> "Node":
+        """Nothing moves off one that is offline, but it can no longer be counted on."""
+        if self.state == "offline":
+            return replace(self, in_maintenance=True)
+        return self if self.state == "maintenance" else replace(self, state="maintenance", reason=reason)
 
     def known_overhead(self, mode: Mode, resource: str) -> float:
         """Overhead is use, so none of it is assigned."""

@@ -40,12 +40,11 @@ def for_restarts(snapshot: Snapshot) -> Snapshot:
 
 def all_as_drain(snapshot: Snapshot) -> Snapshot:
     """For a search in which every move serves the drain, those that make room too."""
-    nodes = (
-        replace(node, ceilings=replace(node.ceilings, optional=node.ceilings.drain))
-        if node.ceilings
-        else node
-        for node in snapshot.nodes
-    )
+
+    def lifted(usual: Ceilings) -> Ceilings:
+        return usual if usual.drain == usual.optional else Ceilings(optional=usual.drain, drain=usual.drain)
+
+    nodes = (replace(n, ceilings=lifted(n.ceilings)) if n.ceilings else n for n in snapshot.nodes)
     return replace(snapshot, nodes=tuple(nodes))
 
 

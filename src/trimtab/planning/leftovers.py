@@ -86,8 +86,11 @@ class _WithCeilings:
             return self._plain().cause(finding)
         bounded = self._under("drain" if is_drain else "optional")
         proven, clauses = bounded.cause(finding)
-        if bounded.obstacles(finding) == self._plain().obstacles(finding):
+        plain = self._plain()
+        if bounded.obstacles(finding) == plain.obstacles(finding):
             return proven, clauses
+        if is_drain and proven and (without := plain.cause(finding))[0]:  # no ceiling is to blame
+            return without
         return proven, [
             *clauses,
             self._of_drain() if is_drain and not self._goal.only_saves else self._of_others(),
@@ -99,7 +102,8 @@ class _WithCeilings:
 
     def _of_drain(self) -> str:
         ceiling = self._percent(lambda ceilings: ceilings.drain)
-        return f"a drain fills no node above {ceiling} of its memory, so free some memory or raise --fill"
+        setting = "--fill" if self._goal.drain else "moves.drain_ceiling"
+        return f"a drain fills no node above {ceiling} of its memory, so free some memory or raise {setting}"
 
     def _of_others(self) -> str:
         ceiling = self._percent(lambda ceilings: ceilings.optional)

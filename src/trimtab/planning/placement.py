@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from trimtab.model.snapshot import Mode, Node, Rule, Snapshot, Workload
 from trimtab.model.wording import amount_text, listed
+from trimtab.planning.ceilings import is_uncommitted
 from trimtab.planning.relations import Relation
 from trimtab.planning.rules import (
     SLACK,
@@ -226,7 +228,10 @@ class Placement:
         if not target.ceilings:
             return
         is_needed = is_drained(self.snapshot, workload) or workload.id in self._making_room
-        for resource, most in (target.ceilings.drain if is_needed else target.ceilings.optional).items():
+        ceilings = target.ceilings.drain if is_needed else target.ceilings.optional
+        if ceilings == target.ceilings.optional:  # also for a drain that has no more licence
+            yield from self._overcommitment(workload, target.name, target.ceilings.overcommitted_above)
+        for resource, most in ceilings.items():
             amount = demand(workload, "used", resource)
             if amount and (total := self.total(target.name, "used", resource) + amount) > most * SLACK:
                 load, ceiling = (share_text(target, resource, each) for each in (total, most))
@@ -234,6 +239,18 @@ class Placement:
                     f"it would take {resource} on {target.name} to {load}, above the ceiling of {ceiling}"
                 )
                 yield Refusal("ceiling", reason, Shortage("used", resource, total - most))
+
+    def _overcommitment(self, workload: Workload, target: str, most: float | None) -> Iterator[Refusal]:
+        if most is None or not (given := demand(workload, "assigned", "memory")):
+            return
+        total = self.total(target, "assigned", "memory") + given
+        if total > most * SLACK and self._is_uncommitted:
+            reason = f"it would overcommit the memory of {target} by {amount_text('memory', total - most)}"
+            yield Refusal("ceiling", reason, Shortage("assigned", "memory", total - most))
+
+    @cached_property
+    def _is_uncommitted(self) -> bool:
+        return is_uncommitted(self.snapshot)
 
     def _limits(self, node: str) -> Iterator[tuple[Mode, str, float]]:
         for mode, limits in self.snapshot.node_by_name[node].limits.items():

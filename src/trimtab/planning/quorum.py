@@ -46,7 +46,7 @@ class Votes:
 
 
 def votes_of(snapshot: Snapshot) -> list[Votes]:
-    closed = {node.name for node in snapshot.nodes if node.state == "maintenance"}
+    closed = {node.name for node in snapshot.nodes if node.may_go_down}
     is_assumed = snapshot.quorums is None and not any(node.machine for node in snapshot.nodes)
     found = []
     for quorum in quorums_of(snapshot):

@@ -64,7 +64,12 @@ def why_never(snapshot: Snapshot, removal: Removal) -> list[Cause]:
 
 
 def causes_against(snapshot: Snapshot, goal: Goal, moves: Mapping[str, str]) -> tuple[Cause, ...] | None:
-    """Those of a plan's drain. The plan itself names the workloads that stay, each with its reason."""
+    """Those of the nodes that a plan empties. The plan itself names the workloads that stay."""
+    sources = {snapshot.workload_by_id[key].node for key in moves if key in snapshot.workload_by_id}
+    closed = tuple(
+        node.name for node in snapshot.nodes if node.name in sources and node.state == "maintenance"
+    )
+    goal = goal if goal.drain else Goal(drain=closed, relax=goal.relax)
     causes = why_not_remove(snapshot, Removal.of_drain(snapshot, goal), moves) if goal.drain else ()
     return tuple(cause for cause in causes if cause.kind != "workloads") or None
 
@@ -86,7 +91,8 @@ def allowances(snapshot: Snapshot, removal: Removal) -> list[Allowance]:
 
 
 def relaxable(snapshot: Snapshot) -> set[str]:
-    return {QUORUM, DAEMON_SETS, *(quorum.name for quorum in quorums_of(snapshot))}
+    inside = relaxable(snapshot.inner) if snapshot.inner else ()
+    return {QUORUM, DAEMON_SETS, *(quorum.name for quorum in quorums_of(snapshot)), *inside}
 
 
 def _contents(snapshot: Snapshot, nodes: tuple[str, ...]) -> Iterator[Cause]:
@@ -145,7 +151,7 @@ def _serving(snapshot: Snapshot, daemon_set: DaemonSet) -> tuple[str, ...]:
     return tuple(
         name
         for name in daemon_set.nodes
-        if name not in down and name in nodes and nodes[name].state != "maintenance"
+        if name not in down and name in nodes and not nodes[name].may_go_down
     )
 
 
@@ -165,6 +171,8 @@ def _protections(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
             yield Cause(kind="data", nodes=(name,), subjects=node.local_data)
         if node.keep and not removal.asked:
             yield Cause(kind="kept", nodes=(name,), detail=node.keep)
+        if node.in_maintenance and not removal.asked:  # it may be off for a repair
+            yield Cause(kind="kept", nodes=(name,), detail="it is in maintenance")
         if node.protections_unread:
             yield Cause(kind="unknown", nodes=(name,), detail=node.protections_unread)
 

@@ -18,7 +18,9 @@ from trimtab.planning.removal import relaxable
 def scoped(snapshot: Snapshot, goal: Goal) -> Snapshot:
     if goal.drain:
         draining = {find_node(snapshot, name).name for name in goal.drain}
-        nodes = tuple(_in_maintenance(node) if node.name in draining else node for node in snapshot.nodes)
+        nodes = tuple(
+            node.put_in_maintenance("") if node.name in draining else node for node in snapshot.nodes
+        )
         snapshot = replace(snapshot, nodes=nodes)
         snapshot = _only_harmless_leave(snapshot, draining) if goal.only_saves else snapshot
     snapshot = ceilings_for(snapshot, goal)
@@ -57,12 +59,6 @@ def find_node(snapshot: Snapshot, written: str) -> Node:
         hint = suggestion(written, names) or f"; the nodes are {listed(names, most=8)}"
         raise InputError(f"there is no node '{written}'{hint}")
     return names[name]
-
-
-def _in_maintenance(node: Node) -> Node:
-    if node.state in ("offline", "maintenance"):
-        return node
-    return replace(node, state="maintenance", reason="")
 
 
 def _only_harmless_leave(snapshot: Snapshot, nodes: Collection[str]) -> Snapshot:

@@ -154,10 +154,10 @@ class ExpiredTickets(Timed):
 
 KINDS: dict[str, type[Fault]] = {
     "failed-migration": FailedMigration,
-    "refused-ssh": RefusedSsh,
     "stuck-migration": StuckMigration,
     "warned-migration": WarnedMigration,
     "refused-migration": RefusedMigration,
+    "refused-ssh": RefusedSsh,
     "ignored-shutdown": IgnoredShutdown,
     "vanishing-guest": VanishingGuest,
     "http-error": HttpError,

@@ -8,6 +8,7 @@ from tests.scaling.loop.test_shrinking import AS_A, GUESTS, is_untouched
 from tests.scaling.loop.world import World
 from tests.scaling.rig import group, policy_text
 from tests.support.fake_platform import cluster, guest
+from trimtab.control.operator import Operator
 from trimtab.model.errors import Transient, Uncertain
 from trimtab.model.scaling import Machine
 from trimtab.model.snapshot import DaemonSet, Quorum
@@ -198,3 +199,10 @@ def test_a_half_made_machine_goes_though_its_making_was_not_seen(world):
     w.outside.machines["half"] = Machine("half", broken=True)
     w.round(A=3)
     assert w.outside.destroyed == ["half"]
+
+
+def test_a_node_that_the_brake_has_barred_goes_before_any_that_works(world, monkeypatch):
+    w = world(*GUESTS, nodes=AS_A)
+    monkeypatch.setattr(Operator, "barred", lambda self, snapshot: {"a"})
+    w.round(A=2)
+    assert w.outside.destroyed == ["a"]

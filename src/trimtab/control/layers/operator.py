@@ -174,7 +174,9 @@ class LayeredOperator(HostsOperator):
             if guest is None or not guest.running:
                 continue
             hosts, down = drained_nodes(snapshot, plan.goal), [one.move.workload for one in outcomes]
-            why = _why_in_vain(snapshot, plan) or why_keep_running(snapshot, key, hosts, down)
+            why = _why_in_vain(snapshot, plan) or why_keep_running(
+                snapshot, key, hosts, down, plan.goal.relax
+            )
             if why := stop.reason if stop.requested else why:
                 kept.append(f"{guest.label} keeps running ({why})")
                 continue

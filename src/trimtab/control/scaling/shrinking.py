@@ -135,7 +135,9 @@ class Shrinker:
         with self._operator() as operator:
             snapshot = operator.observe()
             most = min(most, _spare(snapshot, list(machines), working, nodeless))
-            nodes, _ = self._choose(operator, snapshot, list(machines), most, preference)
+            barred = sorted(machines.keys() & operator.barred(snapshot))
+            # One that the brake has barred takes no pods, so no node that works goes in its place.
+            nodes, _ = self._choose(operator, snapshot, barred or list(machines), most, preference)
             self.passed_over.extend(cause for causes in nodeless.values() for cause in causes)
             self._orchestrator.check_drop(self.group, [machines[node] for node in nodes])
             with operator.acting():

@@ -8,9 +8,11 @@ from trimtab.model.snapshot import Machine, Node, Pin, Rule, Snapshot, Workload
 from trimtab.model.wording import listed
 from trimtab.planning.layers.losses import guests_by_node, services, with_role
 from trimtab.planning.layers.matching import match
+from trimtab.planning.quorum import quorums_of
 from trimtab.planning.rules import unmet_pin
 
 HOST = "physical host"  # a topology. With its space it cannot clash with a platform's own label
+INNER_QUORUM = "etcd"  # what a person accepts of the hosts' quorum, they have not accepted of this one
 REPLICAS = "replicas:"  # begins the name of a service's rule, in either layer
 ROLE_RULES = {"control-plane": "control-plane", "voter": "voters"}
 MATCHED = Pin(nodes="nodes on known hosts", reason="only there is it known to change hosts", strict=False)
@@ -21,6 +23,8 @@ def joined(hosts: Snapshot, inner: Snapshot) -> Snapshot:
     matching = match(hosts, inner)
     nodes = (_in_guest(node, hosts, matching.guests.get(node.name)) for node in inner.nodes)
     inner = replace(inner, nodes=tuple(nodes))
+    if inner.quorums is not None or any(with_role(inner, "voter")):
+        inner = replace(inner, quorums=tuple(replace(each, name=INNER_QUORUM) for each in quorums_of(inner)))
     rules = (*_role_rules(hosts, inner), *_service_rules(hosts, inner))
     return replace(
         hosts,

@@ -121,8 +121,7 @@ class Layers:
             inner_goal(goal, inner, level=self.level_inner),
             drain=drain,
             ceiling=goal.ceiling,
-            # What a person accepts of the hosts, they have not accepted of the cluster inside.
-            relax=() if goal.drain else tuple(name for name in goal.relax if name in relaxable(inner)),
+            relax=tuple(name for name in goal.relax if name in relaxable(inner)),
             max_moves=None if goal.max_moves is None else max(goal.max_moves - len(plan.moves), 0),
             max_cost=None if goal.max_cost is None else max(goal.max_cost - plan.cost, 0),
         )

@@ -21,7 +21,9 @@ def with_shutdowns(snapshot: Snapshot, plan: Plan, *, asked: bool, own: str | No
     blocked = any(entry.node in plan.inner.goal.drain for entry in plan.inner.undrained)
     stuck = stuck_nodes(snapshot, snapshot.inner, plan)
     # The hosts can go only if all of these do, so none goes down unless all may.
-    causes = why_not_remove(as_it_runs(snapshot, snapshot.inner), Removal(nodes=tuple(stuck), asked=True))
+    causes = why_not_remove(
+        as_it_runs(snapshot, snapshot.inner), Removal(nodes=tuple(stuck), asked=True, relax=plan.goal.relax)
+    )
     refusals = [cause for cause in causes if not cause.means_not_empty]
     barred = [guests[node].label for node in stuck if guests[node].no_shutdown]
     for node in stuck:
@@ -56,7 +58,7 @@ def _is_own(guest: Workload, own: str | None) -> bool:
 
 
 def why_keep_running(
-    snapshot: Snapshot, key: str, hosts: Collection[str], down: Collection[str]
+    snapshot: Snapshot, key: str, hosts: Collection[str], down: Collection[str], relax: Collection[str] = ()
 ) -> str | None:
     """The last check, on a fresh look at both layers. That may not show yet that the guests `down` are."""
     if snapshot.inner is None:
@@ -72,4 +74,4 @@ def why_keep_running(
     if guest.no_shutdown:
         return guest.no_shutdown
     inner = as_it_runs(snapshot, snapshot.inner, [nodes[other] for other in down if other in nodes])
-    return causes_text(why_not_remove(inner, Removal(nodes=(node,), asked=True))) or None
+    return causes_text(why_not_remove(inner, Removal(nodes=(node,), asked=True, relax=relax))) or None

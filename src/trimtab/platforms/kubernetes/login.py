@@ -16,6 +16,7 @@ from trimtab.platforms.kubernetes.kubeconfig import Context, chosen_context
 from trimtab.platforms.kubernetes.plugin import Credentials, run_plugin
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+IMPORTING = threading.Lock()  # the package imports itself in circles, which two threads at once would break
 CONNECTIONS = 8
 EXPIRY_MARGIN = 10
 CREDENTIAL_KEYS = (
@@ -77,9 +78,10 @@ class Login:
             self._session = None
 
     def _opened(self) -> Session:
-        from kubernetes.client import Configuration
-        from kubernetes.client.rest import RESTClientObject
-        from kubernetes.config import ConfigException
+        with IMPORTING:
+            from kubernetes.client import Configuration
+            from kubernetes.client.rest import RESTClientObject
+            from kubernetes.config import ConfigException
 
         configuration, expires = Configuration(), None
         configuration.connection_pool_maxsize = CONNECTIONS

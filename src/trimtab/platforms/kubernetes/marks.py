@@ -14,3 +14,5 @@ STEERED = f"{PREFIX}steered"
 # Label on a Deployment with an extra replica, as `COUNT.EXPIRY`, and `lowered.EXPIRY` until that has gone.
 # Also an annotation on the pod that is to go.
 SURGE = f"{PREFIX}surge"
+# Annotation that users put on the pods of a DaemonSet which serves only its own node. We only read it.
+NODE_LOCAL = f"{PREFIX}node-local"

@@ -75,5 +75,6 @@ def averages(samples: Samples, places: Mapping[str, str], tasks: Iterable[Task])
             for sample in past:
                 # Whether or not a task succeeded, the guest was on its source until it ended.
                 node = next((source for ended, source in left if ended >= sample.time), places[name])
-                of_guests[node] += sample.cores / len(past)
+                # It has no samples from while it was stopped, and its node has.
+                of_guests[node] += sample.cores / max(len(past), len(samples.get(f"node/{node}", ())))
     return CpuAverages(guests, {name: round(max(use - of_guests[name], 0), 6) for name, use in nodes.items()})

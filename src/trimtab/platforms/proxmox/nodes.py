@@ -90,6 +90,7 @@ class Nodes:
             name=name,
             state=state,
             reason=reason,
+            in_maintenance=(state == "offline" and bool(self._why_in_maintenance(name))) or None,
             capacity=capacity,
             overhead=overhead,
             limits=dict(limits),
@@ -108,16 +109,21 @@ class Nodes:
             return "offline", "nodes.ignore lists it"
         if row.get("status") == "offline":
             return "offline", ""
-        causes = {
-            "nodes.maintenance lists it": name in self._listed,
-            "Proxmox HA": name in self._reading.ha.manager.maintenance or row.get("hastate") == "maintenance",
-            "trimtab drain": name in self._recorded,
-        }
-        if reason := "; ".join(cause for cause, holds in causes.items() if holds):
+        if reason := self._why_in_maintenance(name):
             return "maintenance", reason
         if row.get("hastate") == "fence":
             return "offline", "HA is fencing it"
         return "online", ""
+
+    def _why_in_maintenance(self, name: str) -> str:
+        reading = self._reading
+        by_ha = name in reading.ha.manager.maintenance or reading.nodes[name].get("hastate") == "maintenance"
+        causes = {
+            "nodes.maintenance lists it": name in self._listed,
+            "Proxmox HA": by_ha,
+            "trimtab drain": name in self._recorded,
+        }
+        return "; ".join(cause for cause, holds in causes.items() if holds)
 
     def _sizes(self, name: str) -> Iterator[tuple[str, float]]:
         row, host = self._reading.nodes[name], self._reading.hosts.get(name)

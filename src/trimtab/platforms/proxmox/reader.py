@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from trimtab.config.settings import PressureSettings
 from trimtab.model.clock import Clock
@@ -29,7 +30,8 @@ from trimtab.platforms.proxmox.space import measured
 from trimtab.platforms.proxmox.tasks import Task, disk_tasks, migration_tasks, target_in
 from trimtab.platforms.proxmox.visibility import why_guests_are_hidden
 from trimtab.platforms.proxmox.votes import VoteReader, Voting
-from trimtab.platforms.proxmox.wire import Row, flag
+from trimtab.platforms.proxmox.wire import Row, flag, number
+from trimtab.platforms.quoting import path_of
 
 STATISTICS_LAG = 20
 
@@ -83,6 +85,7 @@ class Reader:
         if not nodes:
             raise Transient("Proxmox VE lists no nodes")
         guests = {vmid: guest for vmid, guest in guests_in(rows).items() if guest.node in nodes}
+        guests |= self._restarted(guests, tasks)
         # The check before a move takes no node away, so an earlier all-clear will do for it.
         hidden = (
             None
@@ -133,6 +136,20 @@ class Reader:
             warnings=tuple(warnings),
         )
         return reading, any(isinstance(error, Absent) for error in failures.values())
+
+    def _restarted(self, guests: Mapping[str, Guest], tasks: list[Task]) -> dict[str, Guest]:
+        """The cluster's list shows a container as stopped for some seconds after its migration."""
+        settled, found = self._clock.time() - STATISTICS_LAG, {}
+        for vmid in {task.vmid for task in tasks if (task.ended or 0) >= settled} & guests.keys():
+            if (guest := guests[vmid]).is_vm or guest.running:
+                continue
+            with suppress(PlatformError):  # it then stays as the list has it
+                now = self._client.row(path_of("nodes", guest.node, guest.kind, vmid, "status", "current"))
+                memory, cpu, uptime = (number(now.get(key)) for key in ("mem", "cpu", "uptime"))
+                found[vmid] = replace(
+                    guest, status=str(now.get("status")), memory=memory, cpu=cpu, uptime=uptime
+                )
+        return found
 
     def _storages(
         self,

@@ -12,6 +12,7 @@ from trimtab.platforms.kubernetes.reading.values import Reading, Volume
 # Each CSI driver has topology keys of its own, such as topology.topolvm.io/node or topology.gke.io/zone.
 AREA_KEY = re.compile(r"(zone|region|location)[^/]*$", re.IGNORECASE)
 NODE_KEY = re.compile(r"(node|host)[^/]*$|^metadata\.name$", re.IGNORECASE)
+MOST_REPLICAS = 3
 
 
 class LocalData:
@@ -45,6 +46,9 @@ class LocalData:
     def _place(self, volume: Volume, used_on: Collection[str]) -> None:
         terms = [term for term in volume.node_terms or () if volume.local or any(self._per_node(term))]
         nodes = {name for term in terms for name in self._matching(term)}
+        listed_now = len(nodes & self._reading.nodes.keys())
+        if not volume.local and (listed_now > MOST_REPLICAS or 1 < listed_now == len(self._reading.nodes)):
+            return  # that says who can reach it, not who holds it
         if volume.local and not volume.node_terms:
             nodes.update(used_on)
             if not nodes:
@@ -62,8 +66,9 @@ class LocalData:
     def _per_node(self, term: NodeTerm) -> Iterator[Requirement]:
         """Those that single out nodes. A zone's volume outlives the zone's last node."""
         for each in (*term.labels.requirements, *term.fields.requirements):
-            is_unique = all(self._label_counts[each.key, value] == 1 for value in each.values)
-            singles_out = NODE_KEY.search(each.key) or (is_unique and not AREA_KEY.search(each.key))
+            bearers = {self._label_counts[each.key, value] for value in each.values}
+            is_name = NODE_KEY.search(each.key) and bearers <= {0, 1}
+            singles_out = is_name or (bearers == {1} and not AREA_KEY.search(each.key))
             if each.operator == "In" and singles_out:
                 yield each
 

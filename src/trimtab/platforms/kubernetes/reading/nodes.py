@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.settings import NodeSettings
@@ -12,7 +13,9 @@ from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.reading.protections import (
     DO_NOT_DISRUPT,
     NODE_OPT_OUTS,
+    kept_volumes,
     matches_any,
+    opt_outs,
     undisrupted_for,
     unmatched_label,
 )
@@ -37,25 +40,17 @@ class States:
             id(spec): spec for pod in reading.placed if pod.is_workload for spec in [reading.replacement(pod)]
         }
         self._tolerations = {spec.tolerations for spec in specs.values()}
-        # As in Karpenter. Other pods hold their node by not moving.
-        self._held_by = {
-            pod.node: pod.id
-            for pod in reading.placed
-            if pod.belongs_to_node and undisrupted_for(pod, reading.at) > 0
-        }
+        self._held = {pod.node: why for pod in reading.placed if (why := self._why_holds_node(pod))}
 
     def of(self, node: Node) -> tuple[NodeState, str]:
         if reason := next(self._left_out(node), None):
             return "offline", reason
         if not node.ready:
             return "offline", "not ready"
-        is_scaled_in = node.annotations.get(marks.DRAIN, "").endswith(marks.SCALE_IN)
-        if node.unschedulable and marks.DRAIN in node.annotations and not is_scaled_in:
-            return "maintenance", "trimtab drain"
-        if node.name in self._listed:
-            return "maintenance", "nodes.maintenance lists it"
+        if reason := self.why_in_maintenance(node):
+            return "maintenance", reason
         if node.unschedulable:
-            return "cordoned", "scale-in is removing it" * is_scaled_in
+            return "cordoned", "scale-in is removing it" * (marks.DRAIN in node.annotations)
         if node.deleting or any(taint.key in DOOMED for taint in node.taints):
             return "cordoned", "it is about to be removed"
         taints = hard_taints(node)
@@ -63,14 +58,37 @@ class States:
             return "cordoned", f"no pod tolerates {listed(map(str, taints))}"
         return "online", ""
 
+    def why_in_maintenance(self, node: Node) -> str | None:
+        mark = node.annotations.get(marks.DRAIN) if node.unschedulable else None
+        if mark is not None and not mark.endswith(marks.SCALE_IN):
+            return "trimtab drain"
+        return "nodes.maintenance lists it" if node.name in self._listed else None
+
     def keep(self, node: Node) -> str | None:
         """What asks for it not to be removed."""
         for key in NODE_OPT_OUTS:
             if node.annotations.get(key, "").lower() == "true":
                 return f"it is annotated {key}"
-        if pod := self._held_by.get(node.name):
-            return f"its pod {pod} is annotated {DO_NOT_DISRUPT}"
-        return next(self._left_out(node), None)
+        why = self._held.get(node.name) or next(self._left_out(node), None)
+        return why or (
+            "it is of the control plane" if any(key in node.labels for key in CONTROL_PLANE) else None
+        )
+
+    def _why_holds_node(self, pod: Pod) -> str | None:
+        """On a node that works, a workload holds it by not moving. On a lost one it would be written off."""
+        if not pod.belongs_to_node and self._reading.nodes[pod.node].ready:
+            return None
+        if undisrupted_for(pod, self._reading.at) > 0:  # as in Karpenter
+            return f"its pod {pod.id} is annotated {DO_NOT_DISRUPT}"
+        if pod.belongs_to_node:
+            return None
+        why = next(chain(opt_outs(pod, self._reading.at), self._host_paths(pod)), None)
+        return why and f"it has the pod {pod.id} ({why})"
+
+    def _host_paths(self, pod: Pod) -> Iterator[str]:
+        for name, kind in kept_volumes(pod, self._settings):
+            if kind == "hostPath":
+                yield f"it has data in the hostPath volume {name}"
 
     def warnings(self) -> Iterator[str]:
         names = self._reading.nodes

@@ -26,6 +26,7 @@ Row = Mapping[str, Any]
 KEPT_ANNOTATIONS = (
     marks.DRAIN,
     marks.STEERED,
+    marks.NODE_LOCAL,
     MIRROR,
     "descheduler.alpha.kubernetes.io/",
     "cluster-autoscaler.kubernetes.io/",

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
+from itertools import chain
 from math import inf
 
 from trimtab.config.kubernetes import KubernetesSettings, Risk
@@ -41,6 +42,28 @@ def undisrupted_for(pod: Pod, now: float) -> float:
     return inf if seconds is None else pod.started + seconds - now
 
 
+def opt_outs(pod: Pod, now: float) -> Iterator[str]:
+    notes = pod.annotations
+    if NO_EVICTION in notes:
+        yield f"it is annotated {NO_EVICTION}"
+    for key, value in ((SAFE_TO_EVICT, "false"), (DO_NOT_EVICT, "true")):
+        if notes.get(key, "").lower() == value:
+            yield f"it is annotated {key}={value}"
+    if (left := undisrupted_for(pod, now)) == inf:
+        yield f"it is annotated {DO_NOT_DISRUPT}"
+    elif left > 0:
+        yield f"{DO_NOT_DISRUPT} protects it for another {duration_text(left)}"
+
+
+def kept_volumes(pod: Pod, settings: KubernetesSettings) -> list[tuple[str, str]]:
+    """The names and kinds of its local volumes whose loss nobody has accepted."""
+    notes = pod.annotations
+    if "local-storage" in settings.evict or EVICT in notes or notes.get(SAFE_TO_EVICT) == "true":
+        return []
+    disposable = [name.strip() for name in notes.get(DISPOSABLE_VOLUMES, "").split(",")]
+    return [(name, kind) for name, kind in pod.spec.local_volumes if name not in disposable]
+
+
 class Protections:
     """`surges` tells the pods whose replacement starts first, so that their going costs no availability."""
 
@@ -68,8 +91,8 @@ class Protections:
 
     def bar(self, pod: Pod) -> str | None:
         """Why not even a drain evicts it, budgets aside."""
-        checks = (self._filters, self._opt_outs, self._no_successor, self._data)
-        return next((reason for check in checks for reason in check(pod)), None)
+        opted_out = opt_outs(pod, self._reading.at)
+        return next(chain(self._filters(pod), opted_out, self._no_successor(pod), self._data(pod)), None)
 
     def budget_bar(self, pod: Pod) -> str | None:
         budgets = self._budgets[pod.id]
@@ -121,18 +144,6 @@ class Protections:
             return f"kubernetes.ignore_namespaces lists {namespace}"
         return None
 
-    def _opt_outs(self, pod: Pod) -> Iterator[str]:
-        notes = pod.annotations
-        if NO_EVICTION in notes:
-            yield f"it is annotated {NO_EVICTION}"
-        for key, value in ((SAFE_TO_EVICT, "false"), (DO_NOT_EVICT, "true")):
-            if notes.get(key, "").lower() == value:
-                yield f"it is annotated {key}={value}"
-        if (left := undisrupted_for(pod, self._reading.at)) == inf:
-            yield f"it is annotated {DO_NOT_DISRUPT}"
-        elif left > 0:
-            yield f"{DO_NOT_DISRUPT} protects it for another {duration_text(left)}"
-
     def _no_successor(self, pod: Pod) -> Iterator[str]:
         owner, spec = self._reading.owner_of(pod), self._reading.replacement(pod)
         if not pod.controller:
@@ -156,20 +167,16 @@ class Protections:
                 yield f"its volume {name} is local to {pod.node}"
             elif volume.one_node and (others := [key for key in self._users[volume.name] if key != pod.id]):
                 yield f"it shares the single-node volume {name} with {listed(others, most=3)}"
-        if self._accepts("local-storage", pod) or pod.annotations.get(SAFE_TO_EVICT) == "true":
-            return
-        disposable = [name.strip() for name in pod.annotations.get(DISPOSABLE_VOLUMES, "").split(",")]
-        for name, kind in pod.spec.local_volumes:
-            if name not in disposable:
-                yield f"it would lose the data in its {kind} volume {name} {_hint('local-storage')}"
+        for name, kind in kept_volumes(pod, self._settings):
+            yield f"it would lose the data in its {kind} volume {name} {_hint('local-storage')}"
 
     def _unsettled(self, pod: Pod) -> Iterator[str]:
         notes, owner = self._reading.nodes[pod.node].annotations, self._reading.owner_of(pod)
         for key in (DO_NOT_DISRUPT, NO_SCALE_DOWN):
             if notes.get(key) == "true":
                 yield f"its node is annotated {key}"
-        if pod.priority >= CRITICAL_PRIORITY:
-            yield "it has a system-critical priority"
+        if pod.priority >= CRITICAL_PRIORITY and "system-critical" not in self._settings.evict:
+            yield f"it has a system-critical priority {_hint('system-critical')}"
         if not pod.ready:
             yield "it is not ready"
         if not owner:

@@ -117,6 +117,7 @@ class _Translation:
                 name=name,
                 state=state,
                 reason=reason,
+                in_maintenance=(state == "offline" and bool(self._judge.why_in_maintenance(node))) or None,
                 capacity=capacity,
                 overhead=overheads.get(name, {} if self._by_requests else UNKNOWN),
                 limits={"assigned": limits[name], "used": {"memory": memory}},

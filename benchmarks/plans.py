@@ -8,7 +8,8 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
 from statistics import median
 
@@ -17,6 +18,7 @@ from environments import HERE, RELEASE, WORK, json_from, python_with, released_s
 from referee import judge
 
 NAMES = [*list(FAMILIES)[:-2], "production", "fleet", "limit"]
+TRIES = 2  # in turn, of which the fastest counts, as a shared machine is noisy
 LARGE = ("fleet", "limit")
 PEER_SETTINGS = {
     "rebalancer": [[], ["--swaps"], ["--weight", "0.01"]],
@@ -53,7 +55,8 @@ class Case:
         tolerance: float | None = None,
         change: Callable[[Json], None] | None = None,
     ) -> None:
-        self.name, self._path = name, WORK / "cases" / f"{name}-{seed}.json"
+        variant = f"-{change.__name__}" if change else ""
+        self.name, self._path = name, WORK / "cases" / f"{name}-{seed}{variant}.json"
         if production and name == "production":
             self._snapshot, self._balance, self._tolerance = production_case(production), "cpu", 10.0
         else:
@@ -155,8 +158,10 @@ def against_the_release(names: list[str], seeds: list[int], production: Path | N
         for seed in seeds[:1] if name == "limit" else seeds:
             flags, seed = (("--seed", str(seed)), 0) if name == "production" else ((), seed)
             plain = Case(name, seed, production)
-            old, new = plain.ours(*flags, source=released_source()), plain.ours(*flags)
-            runs.append((old, new, Case(name, seed, production, change=_add_ceilings).ours(*flags)))
+            bounded = Case(name, seed, production, change=_add_ceilings)
+            rivals = (partial(plain.ours, source=released_source()), plain.ours, bounded.ours)
+            tries = [[plan(*flags) for plan in rivals] for _ in range(TRIES)]
+            runs.append([min(each, key=attrgetter("processor_seconds")) for each in zip(*tries, strict=True)])
         old, *ours = zip(*runs, strict=True)
         ratios = (
             sum(getattr(each, what) for each in new) / sum(getattr(each, what) for each in old)

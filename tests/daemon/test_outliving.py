@@ -24,7 +24,7 @@ DAY = 86400
 
 
 def test_the_login_expires_between_cycles(world):
-    w = world("a b", *crowd(count=1))
+    w = world("a b c", *crowd(count=1))
     one = w.start(daemon={"interval": 3 * 3600})
     one.tick()
     w.clock.sleep(3 * 3600)

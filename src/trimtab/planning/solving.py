@@ -20,7 +20,7 @@ from trimtab.planning.placement import Placement
 from trimtab.planning.reachable import Solved, reachable
 from trimtab.planning.rules import is_drained
 from trimtab.planning.scope import with_held
-from trimtab.planning.search.duties import undone
+from trimtab.planning.search.duties import DRAIN, undone
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import build_problem
 
@@ -80,21 +80,25 @@ def _optional_round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
 
 def _drain_round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
     """Each workload goes above a ceiling, or overcommits a node, only if it fits nowhere without that."""
-    lifted = all_as_drain(snapshot)
-    bounded = with_ceilings_as_limits(snapshot, "drain")
-    free = reachable(lifted, bounded, goal, effort)
+    lifted, bounded = all_as_drain(snapshot), with_ceilings_as_limits(snapshot, "drain")
+    others = {each.id for each in snapshot.workloads if each.movable and not is_drained(snapshot, each)}
+    judge = build_problem(snapshot, goal, split_loose_groups=True)
+
+    def left_by(schedule: Schedule) -> float:
+        return undone(judge, judge.placed(schedule.destinations))
+
+    free = reachable(lifted, with_held(bounded, others), goal, effort)
+    if others and left_by(free.schedule) >= DRAIN:
+        # Only to make room: a repair has no part in the drain's licence.
+        wider = reachable(lifted, bounded, replace(goal, repair_rules=False, repair_pins=False), effort)
+        if left_by(wider.schedule) // DRAIN < left_by(free.schedule) // DRAIN:
+            free = wider
     after = snapshot.with_placement(free.schedule.destinations)
     crowded = {name for name, _ in above_ceiling(after)} | overcommitted(after)
-    if crowded.isdisjoint(free.schedule.destinations.values()):
-        return replace(free, schedule=_within_optional_ceilings(snapshot, free.schedule))
-    bare = replace(goal, repair_rules=False, repair_pins=False)
-    if not all(is_drained(snapshot, snapshot.workload_by_id[key]) for key in free.schedule.destinations):
-        free = reachable(lifted, bounded, bare, effort)
-    stepwise = _least_crowding(snapshot, bare, effort)
-    judge = build_problem(snapshot, bare, split_loose_groups=True)
-    ours, theirs = (judge.placed(each.destinations) for each in (stepwise, free.schedule))
-    if undone(judge, ours) <= undone(judge, theirs):
-        return replace(free, schedule=stepwise)
+    if not crowded.isdisjoint(free.schedule.destinations.values()):
+        stepwise = _least_crowding(snapshot, goal, effort)
+        if left_by(stepwise) <= left_by(free.schedule):
+            return replace(free, schedule=stepwise)
     return replace(free, schedule=_within_optional_ceilings(snapshot, free.schedule))
 
 

@@ -7,12 +7,12 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from tests.support.brake import brake_after
-from tests.support.command import ADOPT_TERMINAL, TIMEOUT, command_line, trimtab
+from tests.support.command import ADOPT_TERMINAL, TIMEOUT, command_line, pipe_that_nobody_reads, trimtab
 from tests.support.simulated import cluster_of, served, vm
 from trimtab.simulation.faults import StuckMigration
 
@@ -126,18 +126,6 @@ def test_a_disowned_drain_outlives_its_terminal(pair):
         brake.release()
         assert process.wait(TIMEOUT) == 0
     assert is_whole_and_unlocked(simulator)
-
-
-def pipe_that_nobody_reads(stack):
-    ends = os.pipe()
-    for end in ends:
-        stack.callback(os.close, end)
-    os.set_blocking(ends[1], False)
-    with suppress(BlockingIOError):
-        while True:
-            os.write(ends[1], b"x" * 4096)
-    os.set_blocking(ends[1], True)
-    return ends[1]
 
 
 @pytest.mark.slow

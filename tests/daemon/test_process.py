@@ -14,7 +14,7 @@ import httpx
 import pytest
 
 from tests.support.brake import brake_after
-from tests.support.command import TIMEOUT, command_line, trimtab_in_process
+from tests.support.command import TIMEOUT, command_line, pipe_that_nobody_reads, trimtab_in_process
 from tests.support.simulated import cluster_of, served, vm
 from tests.support.unattended import LOGIN, crowd
 
@@ -136,3 +136,14 @@ def test_a_wrong_secret_is_refused_without_being_shown(tmp_path, daemon, cause):
         )
     assert cause in result.stderr
     assert "hush-hush" not in result.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(60)
+def test_a_log_that_nobody_reads_does_not_hold_up_a_drain(tmp_path):
+    with Site(tmp_path, vm(100, "c")) as site:
+        command = command_line("run", "-c", site.config(nodes={"maintenance": "c"}))
+        daemon = site.enter_context(subprocess.Popen(command, stderr=pipe_that_nobody_reads(site)))
+        site.callback(daemon.kill)
+        site.await_migrations(1, daemon)
+        assert [(one.vmid, one.source) for one in site.sim.migrations] == [(100, "c")]

@@ -8,7 +8,7 @@ import select
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from unittest.mock import patch
 
 import pytest
@@ -110,3 +110,15 @@ def on_terminal(*arguments):
         process.kill()
         process.wait()
         os.close(ours)
+
+
+def pipe_that_nobody_reads(stack):
+    ends = os.pipe()
+    for end in ends:
+        stack.callback(os.close, end)
+    os.set_blocking(ends[1], False)
+    with suppress(BlockingIOError):
+        while True:
+            os.write(ends[1], b"x" * 4096)
+    os.set_blocking(ends[1], True)
+    return ends[1]

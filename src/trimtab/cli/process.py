@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from trimtab.cli import logs
+from trimtab.cli.spooling import spool_output
 from trimtab.config.settings import Settings
 from trimtab.control.daemon.wording import error_text
 from trimtab.control.stop import Stop
@@ -15,6 +16,7 @@ from trimtab.web.webhook import Webhook
 
 def logged(work: Callable[[], int], *, as_json: bool) -> int:
     """Notes on the config, and the error that ends it, are log lines like any other."""
+    spool_output()
     with logs.to_standard_error(as_json=as_json):
         try:
             return work()

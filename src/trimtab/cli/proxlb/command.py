@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from trimtab.cli.spooling import spool_output
+
 
 def proxlb(
     config: Annotated[
@@ -35,5 +37,6 @@ def proxlb(
     if version:
         running.print_version(config)
     else:
+        spool_output()
         drop_in = running.DropIn(config, maintenance or [], dry_run=dry_run, as_json=as_json)
         raise typer.Exit(drop_in.main(best_node=best_node))

@@ -51,6 +51,7 @@ class Run:
         self._goal = plan.goal
         self._resources = plan.goal.balance or tuple(plan.spread_before)
         self._plan = plan
+        self._tells_the_present = not plan.moves  # what that plan leaves undone is then no forecast
         self._ending = Ending(idle_verdict=plan.verdict, warnings=list(plan.warnings))
 
     def follow_only(self) -> Report:
@@ -131,6 +132,7 @@ class Run:
             earlier = (entry for entry in self._plan.unresolved if entry.purpose != "drain")
             plan = replace(plan, unresolved=(*plan.undrained, *earlier))
         self._plan, self._ending.not_started = plan, ()
+        self._tells_the_present = not plan.moves and (is_whole or self._tells_the_present)
         return plan
 
     def _must_drain(self) -> bool:
@@ -261,9 +263,9 @@ class Run:
         ]
 
     def _still_open(self, snapshot: Snapshot) -> list[Unresolved]:
-        """Measured, once anything was tried. The plan says why only where its figures play no part."""
+        """Measured. A plan with moves says why only where its own figures play no part."""
         foreseen = [entry for entry in self._plan.unresolved if entry.purpose != "drain"]
-        if not (self._flights.outcomes() or self._ending.not_started):
+        if self._tells_the_present:
             return foreseen
         where = snapshot.workload_by_id
         as_planned = all(

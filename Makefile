@@ -29,18 +29,18 @@ test-thorough: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m thorough
 
 test-kubernetes: $(READY) $(KUBERNETES_READY) $(OPENTOFU_READY)
-	KUBERNETES_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 3 --dist worksteal -m kubernetes tests/kubernetes $(ARGS)
+	KUBERNETES_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 3 --dist worksteal -m kubernetes tests/platforms/kubernetes $(ARGS)
 
 # Also needs Debian's prometheus and prometheus-alertmanager.
 test-scaling: $(READY) $(OPENTOFU_READY) $(KUBERNETES_READY)
-	SCALING_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m scaling tests/scaling tests/replay $(ARGS)
+	SCALING_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m scaling tests/autoscaling tests/platforms/scaling tests/replay $(ARGS)
 
 # Also needs Debian's chromium.
 test-page: $(READY)
 	PAGE_TESTS_REQUIRED=1 $(BIN)/pytest -q -m page tests/web $(ARGS)
 
 kubernetes-playground: $(READY) $(KUBERNETES_READY)
-	$(BIN)/python -m tests.kubernetes.bed.playground
+	$(BIN)/python -m tests.platforms.kubernetes.bed.playground
 
 dist: $(READY)
 	$(BIN)/python -m build

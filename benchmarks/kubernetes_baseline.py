@@ -7,8 +7,8 @@ service that has ignored the cordons before.
 
 from kubernetes_cases import Case, gap
 
-from tests.kubernetes.bed import Bed, wait_until
-from tests.kubernetes.bed.pods import is_ready, name_of, workload_of
+from tests.platforms.kubernetes.bed import Bed, wait_until
+from tests.platforms.kubernetes.bed.pods import is_ready, name_of, workload_of
 
 MOST_DELETIONS = 50
 

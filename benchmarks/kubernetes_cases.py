@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass
 
-from tests.kubernetes.bed import Bed
+from tests.platforms.kubernetes.bed import Bed
 
 NODE_MEBIBYTES, OVERHEAD_MEBIBYTES = 32 * 1024, 1024
 ZONE = "topology.kubernetes.io/zone"

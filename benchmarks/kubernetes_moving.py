@@ -13,8 +13,8 @@ from kubernetes_baseline import cordon_and_delete
 from kubernetes_cases import Case, gap, lopsided, wide
 from plans import header, row
 
-from tests.kubernetes.bed import Bed
-from tests.kubernetes.moving_rig import Rig
+from tests.platforms.kubernetes.bed import Bed
+from tests.platforms.kubernetes.moving_rig import Rig
 from tests.support.command import command_line
 
 TOLERANCE = 10  # trimtab's default

@@ -5,7 +5,7 @@ import argparse
 from kubernetes_moving import among_300_nodes, beside_the_baseline
 from kubernetes_reading import beside_kubectl
 
-from tests.kubernetes.bed import running_bed
+from tests.platforms.kubernetes.bed import running_bed
 
 PARTS = ("balancing", "landing", "reading")
 

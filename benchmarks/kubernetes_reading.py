@@ -13,9 +13,9 @@ from typing import NamedTuple
 from kubernetes_cases import wide
 from plans import header, row
 
-from tests.kubernetes.bed import Bed
-from tests.kubernetes.bed.control_plane import PROGRAMS
-from tests.kubernetes.moving_rig import Rig
+from tests.platforms.kubernetes.bed import Bed
+from tests.platforms.kubernetes.bed.control_plane import PROGRAMS
+from tests.platforms.kubernetes.moving_rig import Rig
 from tests.support.command import command_line
 
 SMALL, LARGE, PODS_PER_NODE = 500, 5000, 50

@@ -16,9 +16,8 @@ from trimtab.config.settings import Settings
 from trimtab.model.documents import to_json
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
-from trimtab.replay.balancing import replay_balancing
-from trimtab.replay.cluster import Migration, ReplayedCluster, VirtualClock
-from trimtab.replay.scoring import scored
+from trimtab.replay.balancing import ReplayedCluster, ReplayedMigration, VirtualClock, replay_balancing
+from trimtab.replay.scores import scored
 from trimtab.replay.sources import Usage
 
 TRACES = {"bitbrains": traces.bitbrains, "google": traces.google}
@@ -26,7 +25,7 @@ HOUR, TOLERANCE = 3600, 10
 THRESHOLD, MARGIN, HOLD_SECONDS = 0.3, 0.1, 30  # the defaults of Proxmox VE 9.2
 
 
-def proxlb(snapshot: Snapshot, usage: Usage, resource: str, start: float) -> list[Migration]:
+def proxlb(snapshot: Snapshot, usage: Usage, resource: str, start: float) -> list[ReplayedMigration]:
     """One run an hour, on the latest sample. All its migrations run at once."""
     clock = VirtualClock(start)
     cluster = ReplayedCluster(snapshot, usage, clock)
@@ -42,7 +41,7 @@ def proxlb(snapshot: Snapshot, usage: Usage, resource: str, start: float) -> lis
     return cluster.migrations
 
 
-def proxmox_model(snapshot: Snapshot, usage: Usage, start: float) -> list[Migration]:
+def proxmox_model(snapshot: Snapshot, usage: Usage, start: float) -> list[ReplayedMigration]:
     """Written from its documented behaviour, with every guest under HA. It is not Proxmox's code."""
     clock = VirtualClock(start)
     cluster = ReplayedCluster(snapshot, usage, clock)

@@ -10,10 +10,10 @@ import numpy as np
 import traces
 from plans import header, row
 
+from trimtab.autoscaling.policy.loader import load_policy
+from trimtab.autoscaling.policy.rule_runner import Helpers
+from trimtab.autoscaling.policy.sandbox import Sandbox
 from trimtab.replay.scaling import Fleet, PolicyRun, ScalingScore, Trial, first_count, run
-from trimtab.scaling.loader import load_policy
-from trimtab.scaling.ruling import Helpers
-from trimtab.scaling.sandbox import Sandbox
 
 UTILISATION, TOLERANCE, DOWN_WINDOW = 0.8, 0.1, 300  # the defaults of Kubernetes
 START_UP, INTERVAL = 300, 60

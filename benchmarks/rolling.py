@@ -16,7 +16,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.planner import make_plan
-from trimtab.planning.vacating.rolling import Roll, next_step, plan_roll
+from trimtab.planning.roll.plan import Roll, next_step, plan_roll
 
 
 @dataclass

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from plans import header, row
 
-from tests.kubernetes.bed.waiting import wait_until
+from tests.platforms.kubernetes.bed.waiting import wait_until
 from tests.support.prometheus import exporter, running_prometheus
-from trimtab.cli.hosting import hosting
+from trimtab.app.autoscaler import hosting
 from trimtab.config.settings import Settings
 
 QUERY = 'sum(last_over_time(load{service="s%d"}[1h]))'  # a late scrape must not leave it empty

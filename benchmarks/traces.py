@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from trimtab.model.snapshot import Node, Snapshot, Workload
-from trimtab.replay.cluster import without_gaps
+from trimtab.replay.balancing import without_gaps
 from trimtab.replay.recording import Recording
-from trimtab.replay.sources import Usage, series_in
-from trimtab.replay.table import Table
+from trimtab.replay.sources import Table, Usage, series_in
 
 DEMANDS = {
     "worldcup": "worldcup98/requests_per_minute.csv.gz",

@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from tests.support.operating import Rig
+
 
 @pytest.fixture(autouse=True)
 def private_directories(tmp_path_factory, monkeypatch):
@@ -14,3 +16,16 @@ def private_directories(tmp_path_factory, monkeypatch):
     for name in ("STATE_DIRECTORY", "TRIMTAB_DEBUG"):
         monkeypatch.delenv(name, raising=False)
     return home
+
+
+@pytest.fixture
+def rig(tmp_path):
+    """Makes rigs. Whatever else a test asserts, none of them may have seen an unsafe request."""
+    made = []
+
+    def make(snapshot, **settings):
+        made.append(Rig(snapshot, tmp_path / f"state-{len(made)}", **settings))
+        return made[-1]
+
+    yield make
+    assert [fault for one in made for fault in one.platform.unsafe] == []

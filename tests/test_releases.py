@@ -16,22 +16,21 @@ import pytest
 
 from tests.support.command import trimtab_in_process
 from tests.support.simulated import Simulated, cluster_of
-from trimtab.config.loader import load_config
+from trimtab.app.config import load_config
+from trimtab.autoscaling.decision_journal import DecisionJournal
+from trimtab.autoscaling.policy import state
+from trimtab.autoscaling.runtime import cluster_as_named
+from trimtab.autoscaling.scale_in import ScaleInState
+from trimtab.autoscaling.store import ScalingStore
+from trimtab.cluster.cluster import Cluster
+from trimtab.compat.policy_keeper.api import policy_in
 from trimtab.config.settings import Settings
-from trimtab.control.daemon.pause import Pause
-from trimtab.control.database import Database
-from trimtab.control.operator import Operator
-from trimtab.control.rolling.record import Store as RollStore
-from trimtab.control.rolling.record import digest
-from trimtab.control.scaling.desk import policy_in
-from trimtab.control.scaling.records import Records
-from trimtab.control.scaling.shrinking import Removal
-from trimtab.control.scaling.site import cluster_as_named
-from trimtab.control.scaling.store import Store
+from trimtab.daemon.pause import Pause
+from trimtab.execution.database import Database
 from trimtab.model.documents import parse_plan, parse_snapshot, to_json
 from trimtab.platforms.atomic import write_atomically
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
-from trimtab.scaling import state
+from trimtab.workflows.roll.state import RollStore, digest
 
 RELEASES = Path(__file__).parent / "releases"
 
@@ -52,7 +51,7 @@ def operator(settings):
     sim = Simulated(cluster_of("a b c"))
     login = {"hosts": ["127.0.0.1"], "user": "root@pam", "password": "demo"}
     alone = Settings(proxmox=login, state_dir=settings.state_dir)
-    return Operator(ProxmoxPlatform(alone, sim.clock, sim.transport), alone, sim.clock)
+    return Cluster(ProxmoxPlatform(alone, sim.clock, sim.transport), alone, sim.clock)
 
 
 def written(path):
@@ -100,7 +99,7 @@ def test_the_history_is_the_same_before_and_after_the_stores_are_brought_up_to_d
         assert lost(written(folder / "history.json"), printed(folder, "history")) == []
         assert lost(written(folder / "decisions.json"), printed(folder, "policy", "history", "--all")) == []
         Database(folder / "state").prepare()
-        Records(folder / "state").prepare()
+        DecisionJournal(folder / "state").prepare()
 
 
 def test_undrain_would_find_all_that_the_drain_did(operator):
@@ -121,14 +120,14 @@ def test_the_roll_would_resume_with_the_same_command(folder, operator):
 def test_scaling_goes_on_where_it_was(folder, settings):
     query = "SELECT shelf, document FROM kept"
     saved = {shelf: json.loads(text) for shelf, text in rows(folder / "state/scaling.sqlite", query)}
-    store = Store(settings.state_dir, cluster_as_named(settings))
+    store = ScalingStore(settings.state_dir, cluster_as_named(settings))
     store.prepare()
     for text in (settings.scaling.policies[0].read_bytes(), base64.b64decode(store.all("posted")["run"])):
         policy = policy_in(text, "the policy", settings)
         # Under another identity the policy would start afresh, without a word.
         restored = state.restored(policy, store.all("state")[policy.stack])
         assert lost(saved["state"], state.stored(restored)) == []
-    assert lost(saved["removal"], asdict(Removal(**store.all("removal")["worker"]))) == []
+    assert lost(saved["removal"], asdict(ScaleInState(**store.all("removal")["worker"]))) == []
 
 
 def test_the_pause_holds(settings):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.command import trimtab_in_process
 from trimtab.model.plan import Plan, Unresolved
-from trimtab.planning.verdict import cost_text
+from trimtab.planning.explain.summary import cost_text
 
 UNDONE = (Unresolved(reason="a spread"),)
 

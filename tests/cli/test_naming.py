@@ -1,7 +1,7 @@
 import pytest
 
 from trimtab.cli.views.moves import move_line
-from trimtab.control.report import move_text
+from trimtab.execution.report import move_text
 from trimtab.model.plan import Move
 
 

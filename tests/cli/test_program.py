@@ -5,8 +5,8 @@ from importlib.metadata import version
 import pytest
 
 from tests.support.command import trimtab, trimtab_in_process, trimtab_json
+from trimtab.app.config import load_config
 from trimtab.cli import inputs
-from trimtab.config.loader import load_config
 
 
 def test_the_version_is_the_packages():

@@ -1,6 +1,6 @@
 import pytest
 
-from trimtab.config.loader import load_config
+from trimtab.app.config import load_config
 from trimtab.model.errors import InputError
 
 

@@ -3,9 +3,9 @@ import stat
 
 import pytest
 
-from tests.proxlb.files import INI, YAML, YAML_LOGIN
+from tests.compat.proxlb.files import INI, YAML, YAML_LOGIN
 from tests.support.command import trimtab_in_process
-from trimtab.config.loader import load_config
+from trimtab.app.config import load_config
 
 LIMITS = "{pressure_full: 1, pressure_some: 1, pressure_spikes: 2}"
 PRESSURE = "balancing: {mode: psi, psi_thresholds: {memory: " + LIMITS + "}}"

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from trimtab.config.loader import find_config, load_config, overridden
+from trimtab.app.config import find_config, load_config, overridden
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
 from trimtab.model.errors import InputError

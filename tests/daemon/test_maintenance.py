@@ -5,8 +5,7 @@ from pydantic import ValidationError
 
 from tests.support.simulated import vm
 from tests.support.unattended import crowd
-from trimtab.config.daemon import Window
-from trimtab.config.windows import open_until
+from trimtab.config.daemon import Window, open_until
 from trimtab.simulation.cluster import Pool
 
 RARELY = {"interval": 12 * 3600}

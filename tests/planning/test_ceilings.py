@@ -8,9 +8,9 @@ from tests.support.clusters import GIB, apart, cluster, guest, guests, node
 from tests.support.judging import faults
 from trimtab.model.goal import Goal
 from trimtab.model.load import loads
-from trimtab.planning.explaining.what_if import NewNode, restarted, with_failures, with_nodes
 from trimtab.planning.planner import make_plan
 from trimtab.planning.scope import scoped
+from trimtab.planning.what_if import NewNode, restarted, with_failures, with_nodes
 
 
 def given(key, on, uses, has, cores=0, **fields):

@@ -5,21 +5,19 @@ from dataclasses import replace
 
 import pytest
 
-from trimtab.control.review import reviewed
+from trimtab.execution.saved_plans import reviewed
 from trimtab.model.documents import parse_plan, parse_snapshot, to_json
 from trimtab.model.errors import InputError, PlatformError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Machine, Node, Snapshot, Workload
-from trimtab.planning.layers.joining import joined, without_inner
-from trimtab.planning.layers.losses import losses
-from trimtab.planning.layers.matching import match
-from trimtab.planning.layers.planning import Layers, inner_after
-from trimtab.planning.layers.relief import relief_by_node
-from trimtab.planning.layers.rolling import as_overhead
+from trimtab.planning.layers.join import joined, match, without_inner
+from trimtab.planning.layers.losses import losses, relief_by_node
+from trimtab.planning.layers.plan import Layers, inner_after
 from trimtab.planning.layers.shutdowns import with_shutdowns
 from trimtab.planning.planner import make_plan
-from trimtab.planning.vacating.rolling import plan_roll
+from trimtab.planning.roll.plan import plan_roll
+from trimtab.planning.roll.shutdowns import as_overhead
 
 REPAIR = Goal(balance=())
 CONTROL = {"roles": ("control-plane", "voter")}

@@ -4,9 +4,9 @@ from tests.support.clusters import GIB, apart, cluster, guest, guests, node
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Pin
-from trimtab.planning.explaining.what_if import NewNode, restarted, with_failures, with_nodes
 from trimtab.planning.placement import Placement
 from trimtab.planning.planner import make_plan
+from trimtab.planning.what_if import NewNode, restarted, with_failures, with_nodes
 
 
 def grown(snapshot, name="new", **fields):

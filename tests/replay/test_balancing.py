@@ -3,15 +3,14 @@
 import numpy as np
 import pytest
 
-from tests.proxmox.rig import Rig
+from tests.platforms.proxmox.rig import Rig
 from tests.support.simulated import ct, vm
 from trimtab.config.settings import Settings
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Node, Rule, Snapshot, Workload
-from trimtab.replay.balancing import replay_balancing
-from trimtab.replay.cluster import Migration, without_gaps
+from trimtab.replay.balancing import ReplayedMigration, replay_balancing, without_gaps
 from trimtab.replay.recording import Recording
-from trimtab.replay.scoring import scored
+from trimtab.replay.scores import scored
 from trimtab.replay.sources import usage_of
 
 MIDNIGHT, DAY, GIB = 1_767_571_200, 86400, 2**30
@@ -43,7 +42,7 @@ def test_rules_hold_in_a_replay():
 
 def test_a_bounce_is_a_second_move_within_a_day():
     def moved(after, source, target):
-        return Migration(
+        return ReplayedMigration(
             Move(workload="x", source=source, target=target), MIDNIGHT + after, MIDNIGHT + after + 1, 7
         )
 

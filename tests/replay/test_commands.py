@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.scaling.rig import group, policy_text
+from tests.autoscaling.policy.rig import group, policy_text
 from tests.support.command import trimtab_in_process
 from tests.support.prometheus import running_prometheus
 from tests.support.simulated import cluster_of, served, vm

@@ -5,8 +5,7 @@ import math
 import pytest
 
 from trimtab.model.errors import InputError
-from trimtab.replay.sources import series_in
-from trimtab.replay.table import Table
+from trimtab.replay.sources import Table, series_in
 
 CLEAN = "time,LOAD\n2026-03-02 09:00,1.5\n2026-03-02 09:01,2000\n2026-03-02 09:02,3\n"
 NINE = 1772442000

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from tests.support.simulated import VirtualClock
 from trimtab.model.errors import NotPermitted, Refused, Transient, Uncertain
 from trimtab.model.plan import Move
-from trimtab.model.progress import Progress
+from trimtab.model.platform import Progress
 from trimtab.model.snapshot import Node, Rule, Snapshot, Workload
 
 

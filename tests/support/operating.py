@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from tests.support.fake_platform import AlarmClock, FakePlatform
+from trimtab.cluster.cluster import Cluster, history
 from trimtab.config.settings import Settings
-from trimtab.control.operator import Operator, history
-from trimtab.control.stop import Stop
+from trimtab.execution.stop import Stop
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Move, Plan
 
@@ -44,7 +44,7 @@ class Rig:
         """A new process: it knows only what the journal and the cluster tell it."""
         self.events = []
         self.stop = Stop()
-        self.operator = Operator(
+        self.operator = Cluster(
             self.platform, self.settings, self.clock, listener=self.events.append, stop=self.stop
         )
         return self.operator

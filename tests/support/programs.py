@@ -11,8 +11,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.kubernetes.bed.control_plane import DIE_WITH_PARENT
-from tests.kubernetes.bed.waiting import wait_until
+from tests.platforms.kubernetes.bed.control_plane import DIE_WITH_PARENT
+from tests.platforms.kubernetes.bed.waiting import wait_until
 
 OPENTOFU = Path(__file__).parents[2] / ".peers" / "opentofu" / "bin" / "tofu"
 PACKAGES = "install Debian's prometheus and prometheus-alertmanager"

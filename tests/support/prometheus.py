@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from tests.support.programs import reserved_address, serving_program
 from tests.support.stub_server import stub_server
-from trimtab.simulation.certificate import Certificate
+from trimtab.simulation.server import Certificate
 
 USER, PASSWORD = "trimtab", "sesame"
 PASSWORD_HASH = "$2b$04$YXZ5D80NDavtxsIsI5sbBO5bRwTdrbZP6BJNPJ9/dnJ6jcOIWbSUe"

@@ -2,9 +2,9 @@
 
 import httpx
 
-from tests.proxmox.rig import Rig
+from tests.platforms.proxmox.rig import Rig
 from tests.support.simulated import vm
-from trimtab.control.operator import Operator
+from trimtab.cluster.cluster import Cluster
 from trimtab.model.plan import Move
 from trimtab.platforms.proxmox.storage.platform import StoragePlatform, storage_settings
 from trimtab.simulation.cluster import GIB, Storage
@@ -37,7 +37,7 @@ class StorageRig(Rig):
         return StoragePlatform(self.settings, self.clock, transport or self.recording)
 
     def operator(self, transport=None):
-        return Operator(self.new_process(transport), storage_settings(self.settings), self.clock)
+        return Cluster(self.new_process(transport), storage_settings(self.settings), self.clock)
 
     def plan(self):
         return self.operator().plan().plan

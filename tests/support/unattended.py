@@ -3,9 +3,9 @@
 from contextlib import ExitStack
 
 from tests.support.simulated import Simulated, cluster_of, vm
+from trimtab.cluster.cluster import Cluster, history
 from trimtab.config.settings import Settings
-from trimtab.control.daemon.loop import Daemon
-from trimtab.control.operator import Operator, history
+from trimtab.daemon.loop import Daemon
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.platforms.proxmox.storage.platform import StoragePlatform, storage_settings
 
@@ -55,7 +55,7 @@ class Instance:
     def operator(self, **options):
         """For a one-off command with the same settings."""
         [(platform, settings)] = self.connect(self.settings())
-        return Operator(platform, settings, self.sim.clock, **options)
+        return Cluster(platform, settings, self.sim.clock, **options)
 
     def rows(self):
         return list(reversed(history(self.settings())))

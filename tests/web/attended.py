@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import httpx
 
-from tests.kubernetes.bed.waiting import wait_until
+from tests.platforms.kubernetes.bed.waiting import wait_until
 from trimtab.web.server import listening
 
 TOKEN = "a-token-of-some-length"

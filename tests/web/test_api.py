@@ -6,8 +6,8 @@ import pytest
 from tests.support.simulated import vm
 from tests.support.unattended import crowd
 from tests.web.attended import TOKEN, once_in_flight
-from trimtab.control.daemon.orders import MOST_WAITING
-from trimtab.control.daemon.trend import extended
+from trimtab.daemon.requests import MOST_WAITING
+from trimtab.daemon.status import extended
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Snapshot
 

@@ -9,19 +9,19 @@ from dataclasses import replace
 
 import pytest
 
-from tests.scaling.loop.world import World as ScalingWorld
-from tests.scaling.rig import group, policy_text
+from tests.autoscaling.policy.rig import group, policy_text
+from tests.autoscaling.world import World as ScalingWorld
 from tests.support import clusters, fake_platform
 from tests.support.command import command_line
 from tests.support.simulated import VirtualClock, vm
 from tests.support.unattended import LOGIN, crowd
 from tests.web.attended import TOKEN, Attended, once_in_flight
 from tests.web.conftest import PROMPT
+from trimtab.autoscaling.policy.sandbox import Sandbox
+from trimtab.compat.policy_keeper.api import PolicyApi
 from trimtab.config.settings import Settings
-from trimtab.control.daemon.loop import Daemon
-from trimtab.control.daemon.outlook import Outlook
-from trimtab.control.scaling.desk import Desk
-from trimtab.scaling.sandbox import Sandbox
+from trimtab.daemon.load_monitor import LoadForecast
+from trimtab.daemon.loop import Daemon
 from trimtab.web.server import listening
 
 pytestmark = pytest.mark.page
@@ -236,7 +236,7 @@ def test_names_stay_text_unknown_is_not_empty_and_scaling_shows_its_inputs(on_fa
     guests = [clusters.guest(f"{MARKUP}/{key}", MARKUP, 20, name=MARKUP) for key in range(2)]
     blind = clusters.guest("blind", "c", 1, used={"memory": None})
     snapshot = clusters.cluster("b c", clusters.node(MARKUP, labels={MARKUP: MARKUP}), *guests, blind)
-    one = on_fake(snapshot, desk := Desk(scaling.scaler))
+    one = on_fake(snapshot, desk := PolicyApi(scaling.scaler))
     page = visit(one.url)
     sees(page, "#scaling", re.compile("3 → 5.*A = 5"))
     sees(page, "#nodes", "load unknown")
@@ -262,7 +262,7 @@ def test_expected_use_is_shown_beside_present_use(attended, visit, monkeypatch):
         )
         return replace(snapshot, workloads=tuple(grown))
 
-    monkeypatch.setattr(Outlook, "expected", doubled)
+    monkeypatch.setattr(LoadForecast, "expected", doubled)
     one = attended("a b", *crowd(count=2))
     page = visit(one.url)
     sees(page, "#figures", re.compile("Spread of memory20 → 0.*balancing goes by expected memory"))

@@ -17,12 +17,12 @@ from trimtab.cli.progress import ProgressDisplay
 from trimtab.cli.views.moves import report_lines
 from trimtab.cli.views.plan import plan_lines
 from trimtab.cli.views.text import line
+from trimtab.cluster.cluster import refused_by_gate, require_moves_enabled
+from trimtab.cluster.stack import is_inside_only, operator_for
 from trimtab.config.settings import Settings
-from trimtab.control.layers.operator import is_inside_only, operator_for
-from trimtab.control.operator import refused_by_gate, require_moves_enabled
-from trimtab.control.report import Proposal, Report
-from trimtab.control.stop import Stop
-from trimtab.control.verdict import drained_nodes
+from trimtab.execution.report import Proposal, Report
+from trimtab.execution.stop import Stop
+from trimtab.execution.summary import drained_nodes
 from trimtab.model.documents import to_json
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from trimtab.app.spool import spool_output
 from trimtab.cli.options import (
     MOVING,
     PLANNING,
@@ -18,7 +19,6 @@ from trimtab.cli.options import (
     Yes,
     with_setting_flags,
 )
-from trimtab.cli.spooling import spool_output
 from trimtab.config.override import Override
 
 
@@ -102,6 +102,6 @@ def run(
     as_json: Annotated[bool, typer.Option("--json", help="Log one JSON object a line.")] = False,
 ) -> None:
     """Keep balancing and draining, unattended."""
-    from trimtab.cli import run as daemon
+    from trimtab.app import daemon
 
     raise typer.Exit(daemon.run(config, overrides, listen, as_json=as_json))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from rich.text import Text
 
 from trimtab.cli import output
-from trimtab.cli.inputs import Cluster
+from trimtab.cli.inputs import Subject
 from trimtab.cli.views.layers import loss_lines, loss_verdict
 from trimtab.cli.views.plan import unresolved_lines
 from trimtab.cli.views.text import Part, columns, heading, line
@@ -16,9 +16,9 @@ from trimtab.model.goal import Goal
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
-from trimtab.planning.failover.checking import Answer, Findings, check_failover
-from trimtab.planning.failover.outage import Failure
+from trimtab.planning.failover.check import Answer, Findings, check_failover
 from trimtab.planning.layers.losses import losses
+from trimtab.planning.packing.problem import Failure
 from trimtab.planning.problems import open_problems
 from trimtab.planning.scope import scoped
 
@@ -31,7 +31,7 @@ COLOURS: Mapping[Answer, str] = {
 }
 
 
-def check(cluster: Cluster, as_json: bool) -> None:
+def check(cluster: Subject, as_json: bool) -> None:
     goal = cluster.settings.goal()
     observed, at_once = scoped(cluster.observe(), Goal(drain=goal.drain)), max(goal.failover, 1)
     found = check_failover(observed, at_once)

@@ -6,8 +6,8 @@ from trimtab.cli import output
 from trimtab.cli.inputs import connect
 from trimtab.cli.progress import ProgressDisplay
 from trimtab.cli.views.text import line
+from trimtab.cluster.stack import operator_for
 from trimtab.config.settings import Settings
-from trimtab.control.layers.operator import operator_for
 from trimtab.model.wording import counted
 
 

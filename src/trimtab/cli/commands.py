@@ -16,8 +16,8 @@ from trimtab.cli import (
 from trimtab.cli.options import (
     Json,
 )
-from trimtab.cli.proxlb.command import proxlb
 from trimtab.cli.roll_command import roll
+from trimtab.compat.proxlb.command import proxlb
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
+from trimtab.app.config import load_config
 from trimtab.cli import output
 from trimtab.cli.init import create_private
 from trimtab.cli.inputs import config_path
 from trimtab.cli.views.text import heading, line
 from trimtab.config.config_file import ConfigFile
-from trimtab.config.conversion import native_text, secret_of
-from trimtab.config.loader import load_config
-from trimtab.config.schema import json_schema
+from trimtab.config.export import json_schema, native_text, secret_of
 from trimtab.model.errors import InputError
 
 DESCRIPTIONS = {

@@ -9,14 +9,14 @@ from tempfile import TemporaryDirectory
 
 import typer
 
+from trimtab.app.config import overridden
 from trimtab.cli import output
 from trimtab.cli.acting import Session
 from trimtab.cli.simulate import config_for
 from trimtab.cli.views.text import heading, line
-from trimtab.config.loader import overridden
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
-from trimtab.control.report import Report
+from trimtab.execution.report import Report
 from trimtab.model.documents import to_json
 from trimtab.simulation.sample import DRAINABLE_NODE, sample_cluster
 from trimtab.simulation.server import Server
@@ -51,7 +51,8 @@ def demo(as_json: bool) -> None:
 
 
 def demo_on_the_page(as_json: bool) -> None:
-    from trimtab.cli import process, run
+    from trimtab.app import process
+    from trimtab.app.daemon import serve
 
     token = secrets.token_urlsafe(16)
 
@@ -68,7 +69,7 @@ def demo_on_the_page(as_json: bool) -> None:
     ):
         daemon = {**IMPATIENT, "ask_first": True, "listen_token": token, "log_level": "warning"}
         settings = Settings.model_validate({**config_for(server, state_dir), "daemon": daemon})
-        serve = partial(run.serve, lambda: settings, listen="127.0.0.1:0", on_listening=announce)
+        serve = partial(serve, lambda: settings, listen="127.0.0.1:0", on_listening=announce)
         raise typer.Exit(process.logged(serve, as_json=as_json))
 
 

@@ -7,31 +7,31 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from trimtab.app.config import USUAL_PLACES, find_config, load_config, load_without_login, overridden
 from trimtab.cli import output
 from trimtab.cli.options import MOVING, REACHING, SHUT_DOWN, SURGE
-from trimtab.cli.supposing import WhatIf, what_if
+from trimtab.cli.what_if import WhatIf, what_if
+from trimtab.cluster.cluster import Cluster
+from trimtab.cluster.stack import operator_for
 from trimtab.config.daemon import DaemonSettings
 from trimtab.config.files import read_bounded
 from trimtab.config.kubernetes import KubernetesSettings
-from trimtab.config.loader import USUAL_PLACES, find_config, load_config, load_without_login, overridden
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
-from trimtab.control.layers.operator import operator_for
-from trimtab.control.operator import Operator
-from trimtab.control.platform import Platform
-from trimtab.control.report import Proposal
+from trimtab.execution.platform import Platform
+from trimtab.execution.report import Proposal
 from trimtab.model.documents import MAX_DOCUMENT_BYTES, parse_plan, parse_snapshot
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
-from trimtab.planning.explaining.what_if import restarted
-from trimtab.planning.layers.planning import Layers
+from trimtab.planning.layers.plan import Layers
+from trimtab.planning.what_if import restarted
 
 
 @dataclass(frozen=True, slots=True)
-class Cluster:
+class Subject:
     """A saved cluster or, without one, the live cluster that the settings name."""
 
     settings: Settings
@@ -60,7 +60,7 @@ class Cluster:
         snapshot = self.saved or self.operator().observe()
         return self.what_if.applied(replace(snapshot, inner=None)) if self.what_if else snapshot
 
-    def operator(self) -> Operator:
+    def operator(self) -> Cluster:
         return operator_for(connect(self.settings, self.storage), self.settings, time)
 
 
@@ -71,16 +71,16 @@ def cluster(
     fail: Sequence[str] | None = None,
     add_node: Sequence[str] | None = None,
     storage: bool = False,
-) -> Cluster:
+) -> Subject:
     supposed = what_if(fail, add_node)
     if not snapshot:
-        return Cluster(settings(config, overrides, storage), what_if=supposed, storage=storage)
+        return Subject(settings(config, overrides, storage), what_if=supposed, storage=storage)
     if flags := _reaching(overrides):
         raise InputError(f"give either {flags[0]} or --snapshot: a saved cluster is not read again")
     if config:
         raise InputError("give either -c or --snapshot: a saved cluster is planned with flags alone")
     flagged = _with_flags(Settings(), overrides, storage)
-    return Cluster(flagged, parse_snapshot(*_document(snapshot)), supposed)
+    return Subject(flagged, parse_snapshot(*_document(snapshot)), supposed)
 
 
 def goal(settings: Settings, consolidate: bool, fill: int | None, *, barred: bool) -> Goal:

@@ -6,8 +6,7 @@ from itertools import chain
 import typer
 
 from trimtab.cli import output
-from trimtab.cli.inputs import Cluster
-from trimtab.cli.supposing import newcomer
+from trimtab.cli.inputs import Subject
 from trimtab.cli.views.layers import inner_heading, places_document, places_lines
 from trimtab.cli.views.loads import MOST_NODES
 from trimtab.cli.views.moves import history_lines
@@ -15,28 +14,29 @@ from trimtab.cli.views.plan import plan_lines
 from trimtab.cli.views.status import status_document, status_lines
 from trimtab.cli.views.text import line
 from trimtab.cli.views.why import account_lines
+from trimtab.cli.what_if import newcomer
+from trimtab.cluster.cluster import history as journal_history
 from trimtab.config.settings import Settings
-from trimtab.control import operator
 from trimtab.model.documents import to_json
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
 from trimtab.model.wording import counted
-from trimtab.planning.explaining.why import account_of
-from trimtab.planning.layers.planning import inner_goal, layer_of
+from trimtab.planning.best_node import rank_nodes
+from trimtab.planning.explain.why import account_of
+from trimtab.planning.layers.plan import inner_goal, layer_of
 from trimtab.planning.problems import open_problems
-from trimtab.planning.ranking import rank_nodes
 from trimtab.planning.scope import check_resources, scoped
 
 WHAT_IF_FORMAT = "trimtab-what-if/1"
 
 
-def snapshot(cluster: Cluster) -> None:
+def snapshot(cluster: Subject) -> None:
     observed = cluster.observe()
     output.warn(observed.all_warnings)
     output.show_json(to_json(observed))
 
 
-def status(cluster: Cluster, as_json: bool) -> None:
+def status(cluster: Subject, as_json: bool) -> None:
     goal = cluster.settings.goal()
     observed = scoped(cluster.observe(), goal)
     check_resources(observed, goal)
@@ -58,7 +58,7 @@ def status(cluster: Cluster, as_json: bool) -> None:
         output.show(chain(*lines))
 
 
-def plan(cluster: Cluster, as_json: bool, goal: Goal | None = None) -> None:
+def plan(cluster: Subject, as_json: bool, goal: Goal | None = None) -> None:
     proposal = cluster.plan(goal)
     output.warn(proposal.warnings)
     if as_json:
@@ -70,7 +70,7 @@ def plan(cluster: Cluster, as_json: bool, goal: Goal | None = None) -> None:
         raise typer.Exit(1)
 
 
-def why(cluster: Cluster, workload: str, only: str | None, as_json: bool) -> None:
+def why(cluster: Subject, workload: str, only: str | None, as_json: bool) -> None:
     proposal = cluster.plan()
     output.warn(proposal.warnings)
     observed, planned = layer_of(proposal.snapshot, proposal.plan, workload)
@@ -81,7 +81,7 @@ def why(cluster: Cluster, workload: str, only: str | None, as_json: bool) -> Non
         output.show(account_lines(account, planned, observed))
 
 
-def best_node(cluster: Cluster, size: Mapping[str, float], tags: Sequence[str], as_json: bool) -> None:
+def best_node(cluster: Subject, size: Mapping[str, float], tags: Sequence[str], as_json: bool) -> None:
     observed, goal = cluster.observe(), cluster.settings.goal()
     check_resources(observed, goal)
     candidates = rank_nodes(observed, goal, newcomer(observed, size, tags))
@@ -100,7 +100,7 @@ def best_node(cluster: Cluster, size: Mapping[str, float], tags: Sequence[str], 
 
 
 def history(settings: Settings, limit: int, workload: str | None, as_json: bool) -> None:
-    entries = operator.history(settings, limit=limit, workload=workload)
+    entries = journal_history(settings, limit=limit, workload=workload)
     if as_json:
         output.show_json({"moves": [to_json(entry) for entry in entries]})
     elif entries:

@@ -136,7 +136,7 @@ def best_node(
     as_json: Json = False,
 ) -> None:
     """Print the name of the best node for a new guest."""
-    from trimtab.cli import inputs, looking, supposing
+    from trimtab.cli import inputs, looking, what_if
 
-    size = supposing.guest_size({"memory": memory, "cpu": cpu, "disk": disk})
+    size = what_if.guest_size({"memory": memory, "cpu": cpu, "disk": disk})
     looking.best_node(inputs.cluster(config, snapshot, overrides, fail, add_node), size, tags or (), as_json)

@@ -6,8 +6,8 @@ import sys
 import traceback
 from pathlib import Path
 
+from trimtab.app.spool import end_spooling
 from trimtab.cli.commands import app
-from trimtab.cli.spooling import end_spooling
 from trimtab.model.errors import InputError, TrimtabError
 
 FAILED = 1

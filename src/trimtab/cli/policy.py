@@ -8,21 +8,20 @@ from typing import Any
 
 from rich.text import Text
 
+from trimtab.autoscaling.decision_journal import DecisionJournal
+from trimtab.autoscaling.policy import offline
+from trimtab.autoscaling.policy.decision import TROUBLE, Decision
+from trimtab.autoscaling.policy.document import MAX_BYTES
+from trimtab.autoscaling.policy.loader import load_policy, warnings_of
+from trimtab.autoscaling.policy.policy import COUNT_NAMES, Policy
+from trimtab.autoscaling.policy.rule_runner import Helpers
+from trimtab.autoscaling.policy.sandbox import Sandbox
 from trimtab.cli import output
 from trimtab.cli.views.text import Part, columns, line
+from trimtab.cluster.state import state_directory
 from trimtab.config.files import read_bounded
 from trimtab.config.settings import Settings
-from trimtab.control.scaling.records import Records
-from trimtab.control.state import state_directory
 from trimtab.model.wording import counted
-from trimtab.scaling import offline
-from trimtab.scaling.decision import TROUBLE, Decision
-from trimtab.scaling.document import MAX_BYTES
-from trimtab.scaling.lint import warnings_of
-from trimtab.scaling.loader import load_policy
-from trimtab.scaling.policy import COUNT_NAMES, Policy
-from trimtab.scaling.ruling import Helpers
-from trimtab.scaling.sandbox import Sandbox
 
 
 def read_policy(path: Path) -> tuple[Policy, list[str]]:
@@ -62,7 +61,7 @@ def evaluate(path: Path, values_path: Path, as_json: bool) -> None:
 
 
 def history(settings: Settings, limit: int, name: str | None, every: bool, as_json: bool) -> None:
-    documents = Records(state_directory(settings)).read(limit, name, every=every)
+    documents = DecisionJournal(state_directory(settings)).read(limit, name, every=every)
     if as_json:
         output.show_json({"decisions": documents})
     elif documents:

@@ -64,6 +64,6 @@ def policy_keeper(
     as_json: Annotated[bool, typer.Option("--json", help="Log one JSON object a line.")] = False,
 ) -> None:
     """Stand in for MiCADO Policy Keeper, with its config, flags and routes."""
-    from trimtab.cli.policy_keeper import main
+    from trimtab.compat.policy_keeper.command import main
 
     raise typer.Exit(main(config, policy, serves=serves, host=host, port=port, as_json=as_json))

@@ -11,7 +11,7 @@ from trimtab.cli import output
 from trimtab.cli.views.moves import move_line, outcome_line
 from trimtab.cli.views.plan import route, why
 from trimtab.cli.views.text import line
-from trimtab.control.events import Advanced, Ended, Event, Notice, Replanned, Started
+from trimtab.execution.events import Advanced, Ended, Event, Notice, Replanned, Started
 from trimtab.model.plan import Move
 from trimtab.model.wording import duration_text
 

@@ -16,15 +16,15 @@ from trimtab.config.files import read_bounded
 from trimtab.model.errors import InputError
 from trimtab.replay.report import Comparison, html_of
 from trimtab.replay.scaling import ScalingScore
-from trimtab.replay.scoring import BalanceScore
-from trimtab.replay.table import MAX_BYTES, Table
+from trimtab.replay.scores import BalanceScore
+from trimtab.replay.sources import MAX_BYTES, Table
 
 DOCTYPE = b"<!doctype html>"
 TELL_EVERY = 10  # seconds, where no bar can be drawn
 
 
 @dataclass(frozen=True, slots=True)
-class Past:
+class ReplaySource:
     file: Path | None
     days: int
     warm_up: int

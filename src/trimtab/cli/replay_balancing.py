@@ -4,21 +4,20 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from trimtab.app.config import overridden
 from trimtab.cli import inputs, output
-from trimtab.cli.replay import Output, Past, progress
-from trimtab.config.loader import overridden
+from trimtab.cli.replay import Output, ReplaySource, progress
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
-from trimtab.control.platform import HasPast
+from trimtab.execution.platform import HasPast
 from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import amount_text, duration_text, listed
 from trimtab.planning.scope import check_resources
-from trimtab.replay.balancing import replay_balancing
-from trimtab.replay.cluster import Migration, without_gaps
-from trimtab.replay.comparing import compare_balancing
-from trimtab.replay.scoring import scored
+from trimtab.replay.balancing import ReplayedMigration, replay_balancing, without_gaps
+from trimtab.replay.report import compare_balancing
+from trimtab.replay.scores import scored
 from trimtab.replay.sources import Usage, usage_in, usage_of
 
 TRIABLE = ("balance", "daemon", "failover", "moves", "search")
@@ -33,7 +32,7 @@ def variant(settings: Settings, changes: str) -> Settings:
     return overridden(settings, [Override("--try", key, value) for key, _, value in pairs])
 
 
-def balancing(cluster: inputs.Cluster, past: Past, tries: Sequence[str], result: Output) -> None:
+def balancing(cluster: inputs.Subject, past: ReplaySource, tries: Sequence[str], result: Output) -> None:
     variants = {"as configured": cluster.settings} | {one: variant(cluster.settings, one) for one in tries}
     snapshot = cluster.observe()
     for settings in variants.values():
@@ -46,7 +45,7 @@ def balancing(cluster: inputs.Cluster, past: Past, tries: Sequence[str], result:
     output.warn(warnings)
     snapshot = replace(snapshot, workloads=tuple(replace(one, moving_to=None) for one in snapshot.workloads))
     start = usage.after_warm_up(past.warm_up)
-    made: dict[str, list[Migration]] = {"doing nothing": []}
+    made: dict[str, list[ReplayedMigration]] = {"doing nothing": []}
     for label, settings in variants.items():
         with progress(label) as advance:
             made[label] = replay_balancing(snapshot, usage, settings, start, advance)
@@ -58,7 +57,7 @@ def balancing(cluster: inputs.Cluster, past: Past, tries: Sequence[str], result:
     result.deliver(comparison, {label: run[0] for label, run in runs.items()}, warnings)
 
 
-def _usage(cluster: inputs.Cluster, snapshot: Snapshot, past: Past) -> tuple[Usage, list[str]]:
+def _usage(cluster: inputs.Subject, snapshot: Snapshot, past: ReplaySource) -> tuple[Usage, list[str]]:
     if table := past.table:
         usage, warnings = usage_in(table, snapshot)
     elif not cluster.saved and isinstance(platform := inputs.connect(cluster.settings), HasPast):

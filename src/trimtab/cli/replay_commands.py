@@ -51,7 +51,7 @@ def balancing(
     result = replay.Output(report, as_json)
     result.check()
     cluster = inputs.cluster(config, snapshot, overrides)
-    replay_balancing.balancing(cluster, replay.Past(usage, days, warm_up), tries or [], result)
+    replay_balancing.balancing(cluster, replay.ReplaySource(usage, days, warm_up), tries or [], result)
 
 
 @app.command()
@@ -97,6 +97,6 @@ def scaling(
     """Run scaling policies over recorded demand."""
     from trimtab.cli import replay, replay_scaling
 
-    service = replay_scaling.Service(group, demand, capacity, averages or [], start_up, interval)
-    past = replay.Past(series, days, warm_up)
+    service = replay_scaling.ServiceFlags(group, demand, capacity, averages or [], start_up, interval)
+    past = replay.ReplaySource(series, days, warm_up)
     replay_scaling.scaling(policies, config, service, past, replay.Output(report, as_json))

@@ -7,25 +7,25 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from trimtab.app.config import load_without_login
+from trimtab.autoscaling.policy.policy import Group, Policy
+from trimtab.autoscaling.policy.rule_runner import Helpers
+from trimtab.autoscaling.policy.sandbox import Sandbox
 from trimtab.cli import inputs, output
 from trimtab.cli.policy import read_policy
-from trimtab.cli.replay import Output, Past, progress
-from trimtab.config.loader import load_without_login
+from trimtab.cli.replay import Output, ReplaySource, progress
 from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError, PlatformError
 from trimtab.model.wording import counted, duration_text, listed, suggestion
 from trimtab.platforms.prometheus.client import Prometheus
-from trimtab.replay.comparing import Scaled, compare_scaling
 from trimtab.replay.recording import Recording, recorded
+from trimtab.replay.report import Scaled, compare_scaling
 from trimtab.replay.scaling import PolicyRun, Trial, run
 from trimtab.replay.sources import series_in
-from trimtab.scaling.policy import Group, Policy
-from trimtab.scaling.ruling import Helpers
-from trimtab.scaling.sandbox import Sandbox
 
 
 @dataclass(frozen=True, slots=True)
-class Service:
+class ServiceFlags:
     """What the flags say of the group to judge. The first policy's target fills in the rest."""
 
     name: str | None
@@ -61,7 +61,9 @@ class Service:
         return {*self.averages, *([target.query] if target and target.query and target.value else [])}
 
 
-def scaling(paths: Sequence[Path], config: Path | None, service: Service, past: Past, result: Output) -> None:
+def scaling(
+    paths: Sequence[Path], config: Path | None, service: ServiceFlags, past: ReplaySource, result: Output
+) -> None:
     result.check()
     policies = {str(path): read_policy(path)[0] for path in paths}
     groups = {source: service.group_in(policy, source) for source, policy in policies.items()}
@@ -115,7 +117,7 @@ def scaling(paths: Sequence[Path], config: Path | None, service: Service, past: 
 
 
 def _from_prometheus(
-    config: Path | None, policies: Sequence[Policy], names: set[str], days: int, service: Service
+    config: Path | None, policies: Sequence[Policy], names: set[str], days: int, service: ServiceFlags
 ) -> Recording[str]:
     path = inputs.config_path(config)
     if not (settings := load_without_login(path).scaling.prometheus):

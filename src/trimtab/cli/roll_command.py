@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from trimtab.app.spool import spool_output
 from trimtab.cli.options import (
     MOVING,
     PLANNING,
@@ -15,7 +16,6 @@ from trimtab.cli.options import (
     Yes,
     with_setting_flags,
 )
-from trimtab.cli.spooling import spool_output
 from trimtab.config.override import Override
 
 SHAPING = ("--mode", "--failover", "--relax", "--seconds", "--seed", "--surge")
@@ -71,7 +71,7 @@ def roll(
 
     if not dry_run:
         spool_output()
-    request = rolling.Request(
+    request = rolling.RollFlags(
         command=command or [],
         only=node or [],
         skip=skip or [],

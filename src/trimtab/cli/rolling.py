@@ -10,31 +10,31 @@ import typer
 
 from trimtab.cli import output
 from trimtab.cli.acting import DECLINED, Session
-from trimtab.cli.inputs import Cluster
+from trimtab.cli.inputs import Subject
 from trimtab.cli.views.roll import roll_lines, roll_warnings
 from trimtab.cli.views.text import line
+from trimtab.cluster.cluster import Cluster
 from trimtab.config.settings import Settings
-from trimtab.control.errors import Busy
-from trimtab.control.operator import Operator
-from trimtab.control.report import Report
-from trimtab.control.rolling.bending import rehearsed
-from trimtab.control.rolling.command import Command
-from trimtab.control.rolling.record import Record, Store, digest
-from trimtab.control.rolling.roller import ASK, Orders, carry_out
+from trimtab.execution.errors import Busy
+from trimtab.execution.report import Report
 from trimtab.model.documents import to_json
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import counted, listed
-from trimtab.planning.layers.rolling import as_overhead
+from trimtab.planning.roll.plan import Roll, plan_roll
+from trimtab.planning.roll.shutdowns import as_overhead
 from trimtab.planning.scope import find_node
-from trimtab.planning.vacating.rolling import Roll, plan_roll
 from trimtab.platforms.atomic import write_atomically
+from trimtab.workflows.roll.command import Command
+from trimtab.workflows.roll.runner import ASK, RollOptions, carry_out
+from trimtab.workflows.roll.state import RollState, RollStore, digest
+from trimtab.workflows.roll.violations import rehearsed
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Request:
+class RollFlags:
     command: list[str]
     only: list[str]
     skip: list[str]
@@ -73,7 +73,7 @@ class Request:
         snapshot, down = self._without_shutdowns(snapshot, settings, nodes)
         return _naming(plan_roll(snapshot, self.goal(settings), nodes, self.at_once), down)
 
-    def resumed(self, snapshot: Snapshot, settings: Settings, record: Record) -> tuple[Record, Roll]:
+    def resumed(self, snapshot: Snapshot, settings: Settings, record: RollState) -> tuple[RollState, Roll]:
         left = record.left
         record = record.narrowed(self.nodes(snapshot, left), self.at_once)
         began = datetime.fromtimestamp(record.began_at).strftime("%Y-%m-%d %H:%M")
@@ -85,7 +85,7 @@ class Request:
         return record, _naming(roll, self._without_shutdowns(snapshot, settings, left)[1])
 
     def warnings(
-        self, roll: Roll, snapshot: Snapshot, settings: Settings, record: Record | None
+        self, roll: Roll, snapshot: Snapshot, settings: Settings, record: RollState | None
     ) -> Iterator[str]:
         yield from roll_warnings(roll, snapshot)
         nodes = [name for group in roll.groups for name in group]
@@ -109,7 +109,7 @@ def _naming(roll: Roll, guests: list[Workload]) -> Roll:
     return replace(roll, verdict=verdict, shutdowns=tuple(guest.id for guest in down))
 
 
-def preview(cluster: Cluster, request: Request, as_json: bool) -> None:
+def preview(cluster: Subject, request: RollFlags, as_json: bool) -> None:
     snapshot, settings = cluster.observe(), cluster.settings
     record = None if cluster.saved else _store(cluster.operator()).load()
     roll = request.resumed(snapshot, settings, record)[1] if record else request.planned(snapshot, settings)
@@ -123,12 +123,12 @@ def preview(cluster: Cluster, request: Request, as_json: bool) -> None:
 
 
 class RollSession(Session):
-    def roll(self, request: Request) -> Report:
+    def roll(self, request: RollFlags) -> Report:
         store = _store(self._operator)
         command = Command(request.command, store.path.with_suffix(".lock"), _echo)
         return self._after_adopting(partial(self._roll, request, store, command))
 
-    def _roll(self, request: Request, store: Store, command: Command) -> Report:
+    def _roll(self, request: RollFlags, store: RollStore, command: Command) -> Report:
         record = store.load()
         if request.abandon:
             return self._abandon(store, record)
@@ -144,7 +144,7 @@ class RollSession(Session):
             self._warn(_still_drained(name) for name in drained if name not in record.drained)
         else:
             roll = request.planned(snapshot, self._settings)
-            record = Record(command=digest(request.command), began_at=time.time(), groups=roll.groups)
+            record = RollState(command=digest(request.command), began_at=time.time(), groups=roll.groups)
         for node in record.left:
             command.require_program(node)
         self._warn(request.warnings(roll, snapshot, self._settings, record))
@@ -154,7 +154,7 @@ class RollSession(Session):
         nodes, most = counted(len(record.left), "node"), max(map(len, roll.groups), default=1)
         if not self._confirmed(f"Drain {nodes}, {most:,} at a time, and run the command for each"):
             return DECLINED
-        orders = Orders(
+        orders = RollOptions(
             goal=request.goal(self._settings),
             command=command,
             restarts=request.restarts,
@@ -168,7 +168,7 @@ class RollSession(Session):
             return replace(report, verdict=f"{report.verdict}; left out: {listed(roll.left_out)}")
         return report
 
-    def _abandon(self, store: Store, record: Record | None) -> Report:
+    def _abandon(self, store: RollStore, record: RollState | None) -> Report:
         if record is None:
             return Report(verdict="no roll is unfinished", ok=True)
         left = record.left
@@ -183,11 +183,11 @@ def _echo(node: str, lines: list[str]) -> None:
     output.tell(line((f"{node}: ", "dim"), text.expandtabs()) for text in lines)
 
 
-def _store(operator: Operator) -> Store:
-    return Store(operator.state_file("roll.json"), partial(write_atomically, mode=0o600))
+def _store(operator: Cluster) -> RollStore:
+    return RollStore(operator.state_file("roll.json"), partial(write_atomically, mode=0o600))
 
 
-def _decided(record: Record, request: Request, command: Command) -> Record:
+def _decided(record: RollState, request: RollFlags, command: Command) -> RollState:
     """Only the operator can say what a command that failed, or was cut off, has done."""
     group, answered = listed(record.in_doubt), request.rerun or request.mark_done
     if record.stage == "command" and command.is_running():
@@ -210,7 +210,7 @@ def _decided(record: Record, request: Request, command: Command) -> Record:
     return replace(record, command=digest(request.command))
 
 
-def _fate(record: Record) -> str:
+def _fate(record: RollState) -> str:
     fates = {"failed": "failed", "started": "was started, and how it ended is unknown"}
     return "; ".join(
         f"the command for {listed(nodes)} {fate}"

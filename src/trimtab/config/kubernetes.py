@@ -1,18 +1,47 @@
-"""The `kubernetes` section: which cluster to reach, and which of its nodes and pods to touch."""
+"""The `kubernetes` section: which cluster to reach, which of its pods to touch, and how to evict them."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from trimtab.config.steering import MovingSettings, SteeringSettings
-from trimtab.config.values import Name, Names, Seconds, Section, as_list
+from trimtab.config.daemon import Pause
+from trimtab.config.values import Name, Names, Namespace, Seconds, Section, as_list
 from trimtab.model.snapshot import Amount
 
 Risk = Literal["single-replicas", "jobs", "kube-system", "system-critical", "local-storage"]
 LabelValues = Mapping[str, Names]  # a label, and the values that match; * is a wildcard
 NO_LABELS: LabelValues = {}
+
+
+class WebhookSettings(Section):
+    """`trimtab run` serves the admission webhook if this section is there."""
+
+    listen: Name = "127.0.0.1:8443"
+    cert_file: Path
+    key_file: Path
+
+    @field_validator("listen")
+    @classmethod
+    def _has_a_port(cls, listen: str) -> str:
+        if not (match := re.fullmatch(r".+:([0-9]{1,5})", listen)) or int(match[1]) > 65535:
+            raise ValueError("should be HOST:PORT")
+        return listen
+
+
+class SteeringSettings(Section):
+    taints: bool = True
+    webhook: WebhookSettings | None = None
+
+
+class MovingSettings(Section):
+    ready_timeout: Seconds = 300  # beyond the pod's grace period
+    drain_timeout: Seconds = 1800
+    metrics_timeout: Pause = 180
+    rest_after_miss: Pause = 3600
+    lease_namespace: Namespace = "kube-system"
 
 
 class KubernetesSettings(Section):

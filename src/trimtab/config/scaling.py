@@ -7,7 +7,7 @@ from typing import Annotated, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from trimtab.config.prefixes import OptimizerPrefixes
+from trimtab.config.optimizer import OptimizerPrefixes
 from trimtab.config.values import Name, Namespace, Seconds, Section, Size, as_list, require_url
 from trimtab.model.wording import listed
 

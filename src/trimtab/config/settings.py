@@ -9,7 +9,6 @@ from pydantic import ByteSize, Field, SecretStr, field_validator, model_validato
 
 from trimtab.config.daemon import DaemonSettings, MaintenanceWindow
 from trimtab.config.kubernetes import KubernetesSettings
-from trimtab.config.layers import LayerSettings
 from trimtab.config.scaling import ScalingSettings
 from trimtab.config.values import (
     Count,
@@ -32,6 +31,13 @@ from trimtab.model.wording import listed, suggestion
 VERSION = 1
 SECRETS = ("token_secret", "password")
 LOGIN_KEYS = tuple(secret + suffix for secret in SECRETS for suffix in ("", "_file", "_env"))
+
+
+class LayerSettings(Section):
+    balance_pods: bool = True
+    label_nodes: bool = False
+    shut_down: bool = False  # in a drain, the guests of nodes that cannot migrate
+    shutdown_timeout: Count = 300  # whole seconds
 
 
 class ProxmoxSettings(Section):

@@ -42,7 +42,7 @@ class Member:
 
 
 @dataclass(frozen=True, slots=True)
-class Outage:
+class UnreachableNode:
     """A node that the control plane cannot reach."""
 
     node: str
@@ -71,7 +71,7 @@ class AdvisorSetup:
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class AdvisorSample:
     """One round's figures for an advisor. Those without a usable value are left out."""
 
     time: float
@@ -108,7 +108,7 @@ class Page:
 
 
 @dataclass(frozen=True, slots=True)
-class Machine:
+class Instance:
     """One instance of a group, as its orchestrator knows it."""
 
     id: str
@@ -117,20 +117,20 @@ class Machine:
 
 
 @dataclass(frozen=True, slots=True)
-class Pool:
+class NodeGroup:
     """A node group, as its orchestrator knows it."""
 
-    machines: tuple[Machine, ...]
+    machines: tuple[Instance, ...]
     target: int  # what the count will be once the orchestrator has finished
     minimum: int = 0  # the orchestrator's own limits
     maximum: int | None = None
     busy: bool = False  # a change is under way
 
-    def machine_of(self, member: Member) -> Machine | None:
+    def machine_of(self, member: Member) -> Instance | None:
         """None unless exactly one machine shares a name or an address with the node."""
         found = self.machines_like(member)
         return found[0] if len(found) == 1 else None
 
-    def machines_like(self, member: Member) -> list[Machine]:
+    def machines_like(self, member: Member) -> list[Instance]:
         names = {member.name, member.address, *member.aliases} - {""}
         return [machine for machine in self.machines if not names.isdisjoint(machine.aliases)]

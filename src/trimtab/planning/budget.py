@@ -8,14 +8,14 @@ import numpy as np
 from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.explain.moves import Reasons
 from trimtab.planning.ordering import Schedule, Step, order, steps_to
 from trimtab.planning.placement import Placement
-from trimtab.planning.reasons import Reasons
 from trimtab.planning.rules import demand
 from trimtab.planning.search.duties import undone
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import build_problem
-from trimtab.planning.solving import ANY_TOLERANCE, solve
+from trimtab.planning.solver import ANY_TOLERANCE, solve
 
 DUTIES = ("drain", "relieve", "repair", "failover", "return")
 

@@ -11,19 +11,20 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed, suggestion
 from trimtab.planning.budget import best_within_budget, fits
 from trimtab.planning.ceilings import with_ceilings_as_limits
-from trimtab.planning.describing import described
-from trimtab.planning.failover.failures import Failures, failures_of
-from trimtab.planning.failover.keeping import Kept, keep_headroom
-from trimtab.planning.failover.outage import Failure
-from trimtab.planning.failover.room import Room
-from trimtab.planning.failover.stage import Stage
-from trimtab.planning.failover.telling import given_up, missing, yielded
-from trimtab.planning.leftovers import leftovers
-from trimtab.planning.parts import plan_one_part_each
-from trimtab.planning.pressure.relieving import plan_by_pressure
-from trimtab.planning.reachable import Solved
+from trimtab.planning.disks import plan_one_part_each
+from trimtab.planning.explain.moves import described
+from trimtab.planning.explain.summary import verdict_of
+from trimtab.planning.explain.unresolved import leftovers
+from trimtab.planning.failover.explain import given_up, missing, yielded
+from trimtab.planning.failover.headroom import Failures, failures_of
+from trimtab.planning.failover.keep_headroom import Kept, Stage, keep_headroom
+from trimtab.planning.fill import steered, unless_it_harms
+from trimtab.planning.objectives.consolidate import plan_consolidation
+from trimtab.planning.objectives.failback import still_away, way_back
+from trimtab.planning.objectives.pressure import plan_by_pressure
+from trimtab.planning.objectives.threshold import plan_behind_gate
+from trimtab.planning.packing.problem import Failure, Room
 from trimtab.planning.removal import causes_against
-from trimtab.planning.returning import still_away, way_back
 from trimtab.planning.rules import is_drained, state_text
 from trimtab.planning.scope import (
     check_resources,
@@ -33,11 +34,7 @@ from trimtab.planning.scope import (
     without_bottomless_nodes,
 )
 from trimtab.planning.search.effort import Effort, TimeLeft
-from trimtab.planning.solving import ANY_TOLERANCE, solve
-from trimtab.planning.threshold import plan_behind_gate
-from trimtab.planning.vacating.consolidating import plan_consolidation
-from trimtab.planning.vacating.steering import steered, unless_it_harms
-from trimtab.planning.verdict import verdict_of
+from trimtab.planning.solver import ANY_TOLERANCE, Solved, solve
 
 
 def make_plan(snapshot: Snapshot, goal: Goal, time_left: TimeLeft | None = None) -> Plan:

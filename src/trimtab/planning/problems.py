@@ -8,11 +8,11 @@ from trimtab.model.load import SPREAD_SLACK, compared_loads, spread
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
 from trimtab.model.wording import amount_text, listed, number_text
+from trimtab.planning.objectives.threshold import gated
 from trimtab.planning.placement import Placement, Shortage
-from trimtab.planning.pressure.heat import Heat
 from trimtab.planning.relations import Relation
 from trimtab.planning.rules import breach, members_by_domain, unmet_pin, why_fixed
-from trimtab.planning.threshold import gated
+from trimtab.planning.stalls import NodePressure
 
 FAILED = "it is assumed to have failed"  # the reason of a node that a what-if has failed
 
@@ -28,7 +28,7 @@ def open_problems(snapshot: Snapshot, goal: Goal) -> list[Unresolved]:
     goal = gated(snapshot, goal)
     by_load = replace(goal, balance=()) if goal.pressure else goal
     found = [finding.entry for finding in findings(Placement(snapshot), by_load)]
-    return [*found, *Heat(snapshot, goal).problems()] if goal.pressure else found
+    return [*found, *NodePressure(snapshot, goal).problems()] if goal.pressure else found
 
 
 def on_closed_node_text(node: str, *, failed: bool = False) -> str:

@@ -181,7 +181,7 @@ def _headroom(before: Snapshot, after: Snapshot, removal: Removal) -> Iterator[C
     """Whoever asks for a drain may use the room that was kept for failures."""
     if removal.asked or not removal.failover:
         return
-    from trimtab.planning.failover.losing import lost_without  # loads numpy, which only headroom needs
+    from trimtab.planning.failover.headroom import lost_without  # loads numpy, which only headroom needs
 
     # A cluster that is short of headroom already must not be made smaller for good.
     excusing = None if removal.fate == "destroyed" else before

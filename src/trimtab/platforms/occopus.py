@@ -9,7 +9,7 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError
 from trimtab.config.scaling import OccopusSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Refused, Transient, Uncertain
-from trimtab.model.scaling import Machine, Pool
+from trimtab.model.scaling import Instance, NodeGroup
 from trimtab.model.wording import counted, suggestion
 from trimtab.platforms.fetching import Fetcher, json_in, refusal
 from trimtab.platforms.quoting import path_of, printable
@@ -44,7 +44,7 @@ class Occopus:
     def close(self) -> None:
         self._fetcher.close()
 
-    def pool(self, group: str) -> Pool:
+    def pool(self, group: str) -> NodeGroup:
         groups = self._call("GET")
         if group not in groups:
             where = f"the infrastructure {self._settings.infrastructure}"
@@ -53,10 +53,10 @@ class Occopus:
             found = _Group.model_validate(groups[group])
         except ValidationError:
             raise Transient(f"{NAME} gave no instances or no target for {group}") from None
-        machines = tuple(Machine(key, _addresses(each)) for key, each in found.instances.items())
+        machines = tuple(Instance(key, _addresses(each)) for key, each in found.instances.items())
         scaling, leaving = found.scaling, self._leaving(group, machines)
         target = min(scaling.target, len(machines) - len(leaving)) if leaving else scaling.target
-        return Pool(machines, target, max(scaling.min, 1), scaling.max, busy=target != len(machines))
+        return NodeGroup(machines, target, max(scaling.min, 1), scaling.max, busy=target != len(machines))
 
     def grow(self, group: str, count: int) -> None:
         with self._changing:
@@ -95,7 +95,7 @@ class Occopus:
             raise Refused(f"{NAME} keeps at least {counted(pool.minimum, 'node')} of {group}")
         return chosen
 
-    def _leaving(self, group: str, machines: Collection[Machine]) -> set[str]:
+    def _leaving(self, group: str, machines: Collection[Instance]) -> set[str]:
         since = self._clock.monotonic() - QUEUED_SECONDS
         return {each.id for each in machines if self._queued.get((group, each.id), since) > since}
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Transient
-from trimtab.model.scaling import Advice, AdvisorSetup, Sample
+from trimtab.model.scaling import Advice, AdvisorSample, AdvisorSetup
 from trimtab.platforms.fetching import Fetcher, json_in, refusal
 from trimtab.platforms.quoting import printable
 
@@ -45,7 +45,7 @@ class MicadoOptimizer:
         }
         self._post("/init", {"constants": constants})
 
-    def learn(self, sample: Sample) -> None:
+    def learn(self, sample: AdvisorSample) -> None:
         figures = {
             "timestamp": str(int(sample.time)),
             "vm_number": max(sample.nodes, 1),

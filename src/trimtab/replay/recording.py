@@ -6,10 +6,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from trimtab.forecasting.regression import Floats
+from trimtab.forecaster import Floats
 from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError
-from trimtab.model.forecast import Samples
+from trimtab.model.platform import Samples
 from trimtab.model.wording import duration_text
 
 Key = TypeVar("Key", bound=Hashable)

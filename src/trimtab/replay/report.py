@@ -1,7 +1,7 @@
-"""One HTML file with a table and charts, which needs no script and loads nothing."""
+"""Lays the results of replays side by side, also as one HTML file that needs no script and loads nothing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
@@ -11,8 +11,14 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from numpy.typing import ArrayLike
 
+from trimtab.model.wording import amount_text, duration_text, number_text
+from trimtab.replay import scaling, scores
+from trimtab.replay.balancing import ReplayedMigration
+
 WIDTH, HEIGHT = 900, 220
 COLUMNS = 450  # a line shows the highest value in each
+Balanced = tuple[scores.BalanceScore, scores.LoadHistory, Sequence[ReplayedMigration]]
+Scaled = tuple[scaling.ScalingScore, scaling.FleetHistory]
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,3 +105,85 @@ def _round_step(highest: float) -> float:
 
 def _time_text(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M")
+
+
+def compare_balancing(
+    runs: Mapping[str, Balanced], start: float, end: float, notes: Sequence[str]
+) -> Comparison:
+    resources = list(next(iter(runs.values()))[0].mean_spread)
+    numbered = [(label, colour, *run) for colour, (label, run) in enumerate(runs.items())]
+    charts = []
+    for name in resources:
+        highest = [
+            Line(label, at, course.moments, course.highest[name]) for label, at, _, course, _ in numbered
+        ]
+        spread = [
+            Line(label, at, course.moments, course.spread[name]) for label, at, _, course, _ in numbered
+        ]
+        charts.append(Chart(f"The fullest node's {name}, in percent", highest, scores.OVERLOADED))
+        charts.append(Chart(f"The spread of {name}, in points", spread))
+    so_far = [
+        Line(label, at, course.moments, np.searchsorted([one.began for one in made], course.moments, "right"))
+        for label, at, _, course, made in numbered
+    ]
+    return Comparison(
+        title="Replay of balancing",
+        start=start,
+        end=end,
+        columns=[
+            *("Settings", "Migrations", "Moved", "Bounces", f"Node-minutes above {scores.OVERLOADED}%"),
+            *(f"Mean {name} spread" for name in resources),
+        ],
+        rows=[
+            [
+                label,
+                f"{score.migrations:,}",
+                amount_text("memory", score.bytes_moved),
+                f"{score.bounces:,}",
+                f"{score.overloaded_node_minutes:,.0f}",
+                *(f"{points:.1f}" for points in score.mean_spread.values()),
+            ]
+            for label, (score, _, _) in runs.items()
+        ],
+        charts=[*charts, Chart("Migrations so far", so_far)],
+        notes=[
+            *notes,
+            "A bounce is a workload moved again within a day. Moved is the memory that was in use.",
+            "Every move takes its estimated time and succeeds.",
+        ],
+    )
+
+
+def compare_scaling(runs: Mapping[str, Scaled], trial: scaling.Trial, notes: Sequence[str]) -> Comparison:
+    charts, shortages = [], []
+    most = max(max(course.ready) for _, course in runs.values()) * trial.capacity
+    for colour, (label, (_, course)) in enumerate(runs.items()):
+        capacity = np.array(course.ready) * trial.capacity
+        lines = [
+            Line("demand", -1, course.moments, course.demand),
+            Line("capacity", colour, course.moments, capacity),
+        ]
+        charts.append(Chart(label, lines, reach=most))
+        short = np.cumsum(np.array(course.demand) > capacity) * trial.interval / 60
+        shortages.append(Line(label, colour, course.moments, short))
+    return Comparison(
+        title="Replay of scaling",
+        start=trial.start,
+        end=trial.recording.end,
+        columns=["Policy", "Minutes short", "Replica-hours", "Changes of direction"],
+        rows=[
+            [
+                label,
+                number_text(score.minutes_short),
+                number_text(score.replica_hours),
+                f"{score.direction_changes:,}",
+            ]
+            for label, (score, _) in runs.items()
+        ],
+        charts=[*charts, Chart("Minutes short so far", shortages)],
+        notes=[
+            *notes,
+            f"An instance serves {trial.capacity:g} of {trial.demand}. "
+            f"It takes {duration_text(trial.start_up)} to start, and is paid for meanwhile.",
+        ],
+    )

@@ -6,14 +6,14 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import pairwise
 
+from trimtab.autoscaling.policy import rounds
+from trimtab.autoscaling.policy.decision import TROUBLE, Inputs
+from trimtab.autoscaling.policy.lookahead import QueryForecasts
+from trimtab.autoscaling.policy.policy import Group, Policy
+from trimtab.autoscaling.policy.rule_runner import Helpers
+from trimtab.autoscaling.policy.state import PolicyState, with_alerts
 from trimtab.model.scaling import AlertNotice, Answer, Member
 from trimtab.replay.recording import Recording
-from trimtab.scaling import rounds
-from trimtab.scaling.decision import TROUBLE, Inputs
-from trimtab.scaling.foresight import Foresight
-from trimtab.scaling.policy import Group, Policy
-from trimtab.scaling.ruling import Helpers
-from trimtab.scaling.state import State, with_alerts
 
 Decide = Callable[[float, float], None]  # takes the time, and that of the figures which are known by then
 
@@ -38,7 +38,7 @@ class ScalingScore:
 
 
 @dataclass(frozen=True, slots=True)
-class Course:
+class FleetHistory:
     moments: list[float]
     demand: list[float]
     ready: list[int]
@@ -78,9 +78,9 @@ def first_count(trial: Trial) -> int:
 
 def run(
     trial: Trial, fleet: Fleet, decide: Decide, on_progress: Callable[[float], None] = lambda share: None
-) -> tuple[ScalingScore, Course]:
+) -> tuple[ScalingScore, FleetHistory]:
     """A round knows only the demand of the round before it."""
-    recording, course = trial.recording, Course([], [], [], [])
+    recording, course = trial.recording, FleetHistory([], [], [], [])
     demands = recording.series[trial.demand].tolist()
     for number in range(math.ceil((recording.end - trial.start) / trial.interval)):
         now = trial.start + number * trial.interval
@@ -112,7 +112,7 @@ class PolicyRun:
         self._policy, self._averages, self._trial, self._helpers = policy, averages, trial, helpers
         self._fleets = {one.key: Fleet(one.minimum, trial.start_up) for one in policy.groups}
         self.fleet = self._fleets[group.key] = Fleet(group.clamp(first_count(trial)), trial.start_up)
-        self._state, self._foresight = State(policy.identity), Foresight(policy, trial.start)
+        self._state, self._foresight = PolicyState(policy.identity), QueryForecasts(policy, trial.start)
         for name in self._foresight.queries.keys() & trial.recording.series.keys():
             self._foresight.recall(name, trial.recording.before(name, trial.start))
         self.troubled_rounds, self.first_trouble = 0, ""

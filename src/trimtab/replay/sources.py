@@ -1,17 +1,119 @@
-"""Where recordings come from: CSV files, and the cluster's own history."""
+"""Where recordings come from: CSV files as spreadsheets save them, and the cluster's own history."""
 
+import csv
+import io
+import math
+import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
 
-from trimtab.control.platform import HasPast
+from trimtab.execution.platform import HasPast
 from trimtab.model.errors import InputError
-from trimtab.model.forecast import Samples
+from trimtab.model.platform import Samples
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed, suggestion
 from trimtab.replay.recording import Key, Recording, recorded
-from trimtab.replay.table import TIME_COLUMNS, Table
 
+MAX_BYTES = 256 * 2**20
+DELIMITERS = ";\t,"
+TIME_COLUMNS = ("time", "timestamp")
+MILLISECONDS_FROM, YEAR_9000 = 1e11, 2.2e11
+LARGEST = 1e21
 Usage = Recording[tuple[str, str]]  # by workload and resource
+
+
+class Table:
+    def __init__(self, content: bytes, source: str) -> None:
+        self.source = source
+        try:
+            text = content.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise InputError(f"{source}: is not UTF-8 text; save it as 'CSV UTF-8'") from None
+        hint = re.match(r"\s*sep=.\r?\n", text)  # which Excel heeds, and Grafana writes for it
+        self._skipped = hint.group().count("\n") if hint else 0
+        text = text[hint.end() :] if hint else text
+        first = re.search(r"[^\r\n]*\w[^\r\n]*", text[:65536].lstrip())
+        self._delimiter = max(DELIMITERS, key=(first.group() if first else "").count)
+        self._decimal_comma = self._delimiter != "," and bool(re.search(r"\d,\d", text))
+        self._reader = csv.reader(io.StringIO(text, newline=""), delimiter=self._delimiter, strict=True)
+        self.header = next(self._lines(), [])
+        while self.header and not self.header[-1]:
+            self.header.pop()
+        self._check_header()
+
+    def column(self, *names: str) -> int | None:
+        """That of the first of these names which the header has, in any letter case."""
+        folded = [name.casefold() for name in self.header]
+        return next((folded.index(name.casefold()) for name in names if name.casefold() in folded), None)
+
+    def required(self, *names: str) -> int:
+        if (found := self.column(*names)) is None:
+            has = listed((f"'{name:.40}'" for name in self.header), most=8)
+            raise InputError(f"{self.source}: needs a column '{names[0]}'; its first line has {has}")
+        return found
+
+    def rows(self) -> Iterator[list[str]]:
+        for row in self._lines():
+            if len(row) < len(self.header) or any(row[len(self.header) :]):
+                raise self.problem(f"has {len(row)} cells, and the first line has {len(self.header)}")
+            yield row
+
+    def number(self, row: list[str], column: int) -> float:
+        """NaN for an empty cell."""
+        text = row[column]
+        try:
+            if self._decimal_comma and "." in text:
+                raise ValueError  # it may separate thousands
+            value = float(text.replace(",", ".") if self._decimal_comma else text or "nan")
+        except ValueError:
+            value = math.inf if text else math.nan
+        if abs(value) > LARGEST:
+            example = "1234,5" if self._decimal_comma else "1234.5"
+            cause = f"should be a plain number such as {example}, without a unit or thousands separator"
+            raise self.problem(f"{self.header[column]:.40} is '{text:.40}', and {cause}")
+        return value
+
+    def moment(self, row: list[str], column: int) -> float:
+        if (moment := _moment(row[column])) is None:
+            wanted = "a date and time such as 2026-03-02 09:00:00, or whole seconds since 1970"
+            raise self.problem(f"the time is '{row[column]:.40}', and should be {wanted}")
+        return moment
+
+    def problem(self, cause: str) -> InputError:
+        return InputError(f"{self.source}: line {self._reader.line_num + self._skipped}: {cause}")
+
+    def _lines(self) -> Iterator[list[str]]:
+        try:
+            for row in self._reader:
+                if any(cells := [cell.strip() for cell in row]):
+                    yield cells
+        except csv.Error as error:
+            raise self.problem(f"is not valid CSV: {error}") from None
+
+    def _check_header(self) -> None:
+        if not self.header:
+            raise InputError(f"{self.source}: is empty")
+        seen: set[str] = set()
+        for name in filter(None, self.header):
+            if name.casefold() in seen:
+                raise self.problem(f"there are two columns '{name:.40}'")
+            seen.add(name.casefold())
+
+
+@lru_cache(maxsize=2**16)
+def _moment(text: str) -> float | None:
+    """Without a zone it is UTC. A fraction may be a spreadsheet's count of days, or rounded as in 1.7E+09."""
+    try:
+        if text.isdecimal():
+            seconds = float(text) / (1000 if float(text) >= MILLISECONDS_FROM else 1)
+        else:
+            written = datetime.fromisoformat(text)
+            seconds = written.replace(tzinfo=written.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
+    return seconds if 0 <= seconds < YEAR_9000 else None
 
 
 def usage_in(table: Table, snapshot: Snapshot) -> tuple[Usage, list[str]]:

@@ -1,26 +1,65 @@
-"""A simulator behind real HTTPS on 127.0.0.1, with pveproxy's habits.
+"""A simulator behind real HTTPS on 127.0.0.1, with pveproxy's habits and a new self-signed certificate."""
 
-with Server(Simulator(cluster, time, speed=50)) as server:
-    connect(server.hosts, fingerprints=[server.certificate.fingerprint])
-"""
-
+import datetime
+import ipaddress
 import socket
 import socketserver
+import ssl
+import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from typing import Any, Self
 
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import NameOID
+
 from trimtab.model.errors import InputError
-from trimtab.simulation.certificate import ADDRESS, Certificate
 from trimtab.simulation.messages import WORKERS, ApiError, Reply, Request
 from trimtab.simulation.simulator import Simulator
 
+ADDRESS = "127.0.0.1"
 REQUESTS_PER_CONNECTION = 100
 IDLE_SECONDS = 5
 MAX_BODY_BYTES = 512 * 1024
 STOP_POLL_SECONDS = 0.02
+
+
+class Certificate:
+    def __init__(self) -> None:
+        self._key = ec.generate_private_key(ec.SECP256R1())
+        name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "trimtab simulator")])
+        now = datetime.datetime.now(datetime.UTC)
+        signed = (
+            x509.CertificateBuilder()
+            .subject_name(name)
+            .issuer_name(name)
+            .public_key(self._key.public_key())
+            .serial_number(x509.random_serial_number())
+            .not_valid_before(now - datetime.timedelta(days=1))
+            .not_valid_after(now + datetime.timedelta(days=365))
+            .add_extension(
+                x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(ADDRESS))]), False
+            )
+            .sign(self._key, hashes.SHA256())
+        )
+        self.pem = signed.public_bytes(serialization.Encoding.PEM).decode()
+        self.fingerprint = signed.fingerprint(hashes.SHA256()).hex(":").upper()  # as Proxmox shows it
+
+    def server_context(self) -> ssl.SSLContext:
+        key = self._key.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        with tempfile.TemporaryDirectory() as folder:  # the ssl module reads keys from files only
+            path = Path(folder, "server.pem")
+            path.write_bytes(key + self.pem.encode())
+            context.load_cert_chain(path)
+        return context
 
 
 class Server:

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from trimtab.control.daemon.offers import Offer
-from trimtab.control.daemon.status import Status
-from trimtab.control.errors import Busy
+from trimtab.daemon.pending_plans import PendingPlan
+from trimtab.daemon.status import Status
+from trimtab.execution.errors import Busy
 from trimtab.model.clock import Clock
 from trimtab.model.documents import to_json
 from trimtab.model.load import SPREAD_SLACK, spreads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.explaining.why import account_of, find_workload
+from trimtab.planning.explain.why import account_of, find_workload
 from trimtab.planning.problems import why_held
 from trimtab.planning.scope import scoped
 from trimtab.web.views import Json, present
@@ -30,7 +30,7 @@ class Analyst:
         self._surveyed: object = None
         self._rests_until = clock.monotonic()
 
-    def why(self, status: Status, seen: Snapshot, written: str, offer: Offer | None) -> Json:
+    def why(self, status: Status, seen: Snapshot, written: str, offer: PendingPlan | None) -> Json:
         with _alone(self._explaining):
             return _why(status, present(status, seen), written, offer)
 
@@ -54,7 +54,7 @@ def _alone(lock: threading.Lock) -> Iterator[None]:
         lock.release()
 
 
-def _why(status: Status, snapshot: Snapshot, written: str, offer: Offer | None) -> Json:
+def _why(status: Status, snapshot: Snapshot, written: str, offer: PendingPlan | None) -> Json:
     """By the plan on show, unless the workload has come or moved since that was made."""
     workload = find_workload(snapshot, written)
     known = offer.draft.snapshot.workload_by_id.get(workload.id) if offer else None
@@ -79,6 +79,6 @@ def _why(status: Status, snapshot: Snapshot, written: str, offer: Offer | None) 
 
 
 def _failover(snapshot: Snapshot, at_once: int) -> Json:
-    from trimtab.planning.failover.checking import check_failover  # it loads numpy
+    from trimtab.planning.failover.check import check_failover  # it loads numpy
 
     return check_failover(snapshot, at_once).as_json()

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import JSONResponse, Response
 
-from trimtab.control.daemon.offers import Offer
-from trimtab.control.daemon.orders import Kind, Orders
-from trimtab.control.daemon.status import Status
-from trimtab.control.daemon.trend import shown_resources
-from trimtab.control.database import Database
-from trimtab.control.journal import read_history
+from trimtab.daemon.pending_plans import PendingPlan
+from trimtab.daemon.requests import Kind, RequestQueue
+from trimtab.daemon.status import Status, shown_resources
+from trimtab.execution.database import Database
+from trimtab.execution.journal import read_history
 from trimtab.model.clock import Clock
 from trimtab.model.documents import to_json
 from trimtab.model.errors import InputError
@@ -23,7 +22,7 @@ from trimtab.web import views
 from trimtab.web.analysis import Analyst
 
 if TYPE_CHECKING:
-    from trimtab.control.scaling.desk import Desk
+    from trimtab.compat.policy_keeper.api import PolicyApi
 
 PREFIX = "/api/v1"
 
@@ -33,7 +32,7 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 def status_routes(
-    status: Callable[[], Status], clock: Clock, orders: Orders | None, can: views.Json
+    status: Callable[[], Status], clock: Clock, orders: RequestQueue | None, can: views.Json
 ) -> APIRouter:
     """`can` says what this server offers."""
     router = APIRouter(prefix=PREFIX)
@@ -90,7 +89,7 @@ def cluster_routes(status: Callable[[], Status], clock: Clock) -> APIRouter:
     return router
 
 
-def scaling_routes(desk: "Desk", clock: Clock) -> APIRouter:
+def scaling_routes(desk: "PolicyApi", clock: Clock) -> APIRouter:
     router = APIRouter(prefix=PREFIX)
 
     @router.get("/scaling")
@@ -109,7 +108,7 @@ def scaling_routes(desk: "Desk", clock: Clock) -> APIRouter:
     return router
 
 
-def order_routes(status: Callable[[], Status], orders: Orders) -> APIRouter:
+def order_routes(status: Callable[[], Status], orders: RequestQueue) -> APIRouter:
     """What is plainly wrong is refused here. The loop checks everything again when it obeys."""
     router = APIRouter(prefix=PREFIX)
 
@@ -141,7 +140,7 @@ def _seen(status: Status) -> Snapshot:
     return status.snapshot
 
 
-def _offer(status: Status, key: str, missing: int = 404) -> Offer:
+def _offer(status: Status, key: str, missing: int = 404) -> PendingPlan:
     for offer in status.offers.values():
         if offer.id == key:
             return offer

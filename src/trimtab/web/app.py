@@ -9,28 +9,27 @@ from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from trimtab.control.daemon.orders import Orders
-from trimtab.control.daemon.status import Status
+from trimtab.daemon.requests import RequestQueue
+from trimtab.daemon.status import Status
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, TrimtabError
 from trimtab.web import api
 from trimtab.web.access import Access
-from trimtab.web.metrics import exposition
+from trimtab.web.metrics import exposition, scaling_exposition
 from trimtab.web.page import page_routes, with_headers
-from trimtab.web.scaling_metrics import scaling_exposition
 
 if TYPE_CHECKING:
-    from trimtab.control.scaling.desk import Desk
+    from trimtab.compat.policy_keeper.api import PolicyApi
 
 
 def application(
     status: Callable[[], Status],
     token: str | None,
     clock: Clock,
-    desk: "Desk | None" = None,
+    desk: "PolicyApi | None" = None,
     *,
     is_open: bool = False,
-    orders: Orders | None = None,
+    orders: RequestQueue | None = None,
 ) -> FastAPI:
     """`desk.scaler.overview()` gives the latest decisions. With `is_open`, no token lets in any host name."""
     app = FastAPI(
@@ -59,7 +58,7 @@ def application(
     if orders:
         app.include_router(api.order_routes(status, orders), dependencies=[Depends(access.admit_order)])
     if desk:
-        from trimtab.web.policies import policy_routes
+        from trimtab.compat.policy_keeper.routes import policy_routes
 
         app.include_router(api.scaling_routes(desk, clock), dependencies=admitted)
         app.include_router(policy_routes(desk, access.admit_post))

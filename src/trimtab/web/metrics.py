@@ -1,26 +1,29 @@
-"""The daemon's status for Prometheus. docs/daemon.md lists the names."""
+"""The daemon and the scaling loop for Prometheus. docs/daemon.md and docs/scaling.md list the names."""
 
 from collections.abc import Iterator
 from itertools import product
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from trimtab.control.daemon.status import Result, Role, Status
+from trimtab.daemon.status import Result, Role, Status
 from trimtab.model.load import compared_loads, loads, spread
 from trimtab.model.plan import Purpose
 from trimtab.model.snapshot import Mode, NodeState, Snapshot
 
 ENDINGS = ("arrived", "failed", "refused", "unsent", "stale")
+if TYPE_CHECKING:  # a daemon that only balances does not load scaling
+    from trimtab.autoscaling.decisions import Overview
+LABELS = ["policy", "kind", "name"]
 
 
 def exposition(status: Status, now: float) -> bytes:
-    return generate_latest(_Collector(status, now))
+    return generate_latest(_DaemonCollector(status, now))
 
 
-class _Collector(Collector):
+class _DaemonCollector(Collector):
     def __init__(self, status: Status, now: float) -> None:
         self._status, self._now = status, now
 
@@ -58,3 +61,33 @@ def _cluster(snapshot: Snapshot, mode: Mode) -> Iterator[Metric]:
                 load.add_metric([name, resource], percent)
         spreads.add_metric([resource], spread(compared_loads(snapshot, mode, resource)))
     yield from (states, load, spreads)
+
+
+def scaling_exposition(overview: "Overview", now: float) -> bytes:
+    return generate_latest(_ScalingCollector(overview, now))
+
+
+class _ScalingCollector(Collector):
+    def __init__(self, overview: "Overview", now: float) -> None:
+        self._overview, self._now = overview, now
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._overview.status
+        is_well = status.health(self._now) == "ok"
+        yield GaugeMetricFamily("trimtab_scaling_healthy", "1 unless rounds fail or have stalled.", is_well)
+        yield GaugeMetricFamily("trimtab_scaling_leading", "1 if this one acts.", status.role == "leading")
+        found = GaugeMetricFamily("trimtab_scaling_instances", "As read. Absent if unknown.", labels=LABELS)
+        decided = GaugeMetricFamily("trimtab_scaling_decided_instances", "As last decided.", labels=LABELS)
+        held = GaugeMetricFamily("trimtab_scaling_held_seconds", "0 if it follows its policy.", labels=LABELS)
+        changes = CounterMetricFamily("trimtab_scaling_changes", "That ended.", labels=[*LABELS, "result"])
+        for record in self._overview.latest:
+            decision = record.decision
+            labels = [record.policy, decision.kind, decision.name]
+            if decision.before is not None and decision.count is not None:
+                found.add_metric(labels, decision.before)
+                decided.add_metric(labels, decision.count)
+            held.add_metric(labels, max(self._now - (record.held_since or self._now), 0))
+            for result in ("done", "failed"):
+                count = self._overview.changes.get((record.policy, decision.key, result), 0)
+                changes.add_metric([*labels, result], count)
+        yield from (found, decided, held, changes)

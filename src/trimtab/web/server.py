@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 
 import uvicorn
 
-from trimtab.control.daemon.orders import Orders
-from trimtab.control.daemon.status import Status
+from trimtab.daemon.requests import RequestQueue
+from trimtab.daemon.status import Status
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, TrimtabError
 from trimtab.web.access import is_loopback
 from trimtab.web.app import application
 
 if TYPE_CHECKING:
-    from trimtab.control.scaling.desk import Desk
+    from trimtab.compat.policy_keeper.api import PolicyApi
 
 ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9.-]{1,253})):([0-9]{1,5})")
 MOST_CONNECTIONS = 100
@@ -30,9 +30,9 @@ def listening(
     token: str | None,
     status: Callable[[], Status],
     clock: Clock,
-    desk: "Desk | None" = None,
+    desk: "PolicyApi | None" = None,
     flag: str = "--listen",
-    orders: Orders | None = None,
+    orders: RequestQueue | None = None,
 ) -> Iterator[str]:
     """Yields the page's URL."""
     match = ADDRESS.fullmatch(address)

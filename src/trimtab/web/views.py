@@ -5,17 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from trimtab.control.daemon.offers import Offer
-from trimtab.control.daemon.orders import Order
-from trimtab.control.daemon.status import Status
-from trimtab.control.daemon.trend import Point, shown_resources
+from trimtab.daemon.pending_plans import PendingPlan
+from trimtab.daemon.requests import Request
+from trimtab.daemon.status import Point, Status, shown_resources
 from trimtab.model.documents import to_json
 from trimtab.model.goal import Goal
 from trimtab.model.load import loads, spreads
 from trimtab.model.snapshot import Amounts, Snapshot
-from trimtab.planning.foresight import with_copies
+from trimtab.planning.explain.summary import cost_text
+from trimtab.planning.objectives.forecast import with_copies
 from trimtab.planning.scope import find_node, scoped
-from trimtab.planning.verdict import cost_text
 
 Json = dict[str, Any]
 
@@ -23,7 +22,7 @@ EXPECTED = "expected "
 MOST_LINES = 8  # up to this many nodes, the load of each is given
 
 
-def status_document(status: Status, now: float, orders: Sequence[Order]) -> Json:
+def status_document(status: Status, now: float, orders: Sequence[Request]) -> Json:
     def flight(key: str) -> Json:
         since, stage = status.stages[key]
         return {"since": since, "stage": stage}
@@ -46,7 +45,7 @@ def status_document(status: Status, now: float, orders: Sequence[Order]) -> Json
     }
 
 
-def plan_document(offer: Offer) -> Json:
+def plan_document(offer: PendingPlan) -> Json:
     plan = offer.draft.plan
     left = {entry.workload for entry in plan.unresolved}
     return {
@@ -136,7 +135,7 @@ def _load_at(point: Point, resource: str, node: str) -> float | None:
     return None if math.isnan(load) else round(load, 2)
 
 
-def _summary(offer: Offer) -> Json:
+def _summary(offer: PendingPlan) -> Json:
     return {
         "id": offer.id,
         "subject": offer.subject,

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from trimtab.cli.views.plan import route, unresolved_lines
 from trimtab.cli.views.text import Part, columns, line
-from trimtab.control.report import Entry, MoveState, Outcome, Report
+from trimtab.execution.report import JournalEntry, MoveState, Outcome, Report
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text
@@ -47,7 +47,7 @@ def report_lines(report: Report, snapshot: Snapshot | None) -> Iterator[Text]:
     yield line((report.verdict, "bold green" if report.ok else "bold red"))
 
 
-def history_lines(entries: Sequence[Entry]) -> Iterator[Text]:
+def history_lines(entries: Sequence[JournalEntry]) -> Iterator[Text]:
     titles = [(title, "bold") for title in ("Requested", "Workload", "Move", "Result", "Took", "Why")]
     return columns([titles, *map(_entry_row, entries)])
 
@@ -57,7 +57,7 @@ def _row(outcome: Outcome) -> list[Part]:
     return [outcome.move.label, route(outcome.move), _state(outcome.state), remark]
 
 
-def _entry_row(entry: Entry) -> list[Part]:
+def _entry_row(entry: JournalEntry) -> list[Part]:
     when = datetime.fromtimestamp(entry.requested_at).strftime("%Y-%m-%d %H:%M:%S")
     took = "" if entry.ended_at is None else duration_text(max(entry.ended_at - entry.requested_at, 0))
     why = "; ".join(filter(None, (entry.move.reason, _remark(entry.state, entry.detail, entry.node))))

@@ -10,13 +10,13 @@ from trimtab.cli.views.layers import inner_heading
 from trimtab.cli.views.loads import load_bars
 from trimtab.cli.views.text import Part, columns, heading, line
 from trimtab.config.settings import MoveSettings
-from trimtab.control.report import POWER, Proposal
+from trimtab.execution.report import POWER, Proposal
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import amount_text, counted, duration_text
-from trimtab.planning.layers.planning import inner_after
+from trimtab.planning.explain.summary import cost_text
+from trimtab.planning.layers.plan import inner_after
 from trimtab.planning.scope import scoped
-from trimtab.planning.verdict import cost_text
 
 
 def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:

@@ -8,11 +8,11 @@ from trimtab.cli.views.text import columns, heading, line
 from trimtab.model.goal import Goal
 from trimtab.model.pressure import pressure_on, pressure_text
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.pressure.heat import Heat
+from trimtab.planning.stalls import NodePressure
 
 
 def pressure_lines(snapshot: Snapshot, goal: Goal) -> Iterator[Text]:
-    heat = Heat(snapshot, goal)
+    heat = NodePressure(snapshot, goal)
     for resource in heat.resources:
         yield heading(f"{resource} pressure")
         yield from columns(

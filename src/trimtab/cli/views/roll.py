@@ -11,7 +11,7 @@ from trimtab.cli.views.text import columns, heading, line
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
-from trimtab.planning.vacating.rolling import Roll
+from trimtab.planning.roll.plan import Roll
 
 
 def roll_lines(roll: Roll, snapshot: Snapshot) -> Iterator[Text]:

@@ -9,8 +9,7 @@ from trimtab.cli.views.text import Part, columns, heading, line
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text, listed, number_text
-from trimtab.planning.explaining.trial import Option
-from trimtab.planning.explaining.why import Account
+from trimtab.planning.explain.why import Account, Option
 
 COLOURS = {"chosen": "bold green", "allowed": "green", "barred": "red"}
 

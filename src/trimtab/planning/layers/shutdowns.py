@@ -7,9 +7,9 @@ from trimtab.model.cause_text import causes_text
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import listed
-from trimtab.planning.layers.joining import is_settled
+from trimtab.planning.layers.join import is_settled
 from trimtab.planning.layers.losses import as_it_runs, guests_by_node
-from trimtab.planning.layers.planning import stuck_nodes
+from trimtab.planning.layers.plan import stuck_nodes
 from trimtab.planning.removal import Removal, why_not_remove
 
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from trimtab.planning.search.arrays import Floats, Ints
 from trimtab.planning.search.effort import Effort
-from trimtab.planning.search.exchange import Exchange
-from trimtab.planning.search.terms import Terms
-from trimtab.planning.search.walk import Walk
+from trimtab.planning.search.state import Terms, Walk
+from trimtab.planning.search.trades import Exchange
 
 Factors = tuple[float, float]  # on a weight, while its wall or rule is violated and while it holds
 

@@ -5,8 +5,7 @@ import numpy as np
 from trimtab.planning.search.arrays import Floats, Ints
 from trimtab.planning.search.duties import Shortfall
 from trimtab.planning.search.problem import Problem
-from trimtab.planning.search.terms import Terms, Wall
-from trimtab.planning.search.walk import Walk
+from trimtab.planning.search.state import Terms, Walk, Wall
 
 DRIFT = 0.02  # of the way to where the weights would balance, in each sweep
 

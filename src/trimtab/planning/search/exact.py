@@ -10,7 +10,7 @@ from trimtab.planning.search.duties import Shortfall
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import Problem
 from trimtab.planning.search.program import Program
-from trimtab.planning.search.terms import Terms
+from trimtab.planning.search.state import Terms
 
 MOST_CHOICES = 256  # units times nodes
 MOST_EVEN_CHOICES, MOST_EVEN_NODES = 1_024, 8  # where only the number of moves counts, bounds prune far more

@@ -12,11 +12,48 @@ from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.groups import linked
 from trimtab.planning.problems import why_held
 from trimtab.planning.rules import SLACK, Dimension, demand, limited_dimensions, pins_of
-from trimtab.planning.search.arrays import Flags, Floats, Ints, sums_by
-from trimtab.planning.search.node_sets import NodeSets
+from trimtab.planning.search.arrays import Flags, Floats, Ints, ints, look_up, starts_of, sums_by
 from trimtab.planning.search.rule_table import RuleTable
 
 ANY_SPREAD = 1e6
+
+
+class AllowedNodes:
+    """Units with equal sets share one. A unit without a set may be anywhere."""
+
+    def __init__(self, sets: Mapping[int, frozenset[int]], units: int, nodes: int) -> None:
+        numbers = {members: number for number, members in enumerate(dict.fromkeys(sets.values()))}
+        self._nodes = nodes
+        self._set_of = np.full(units, -1)
+        self._set_of[ints(list(sets))] = [numbers[members] for members in sets.values()]
+        keys = ints(
+            [number * nodes + node for members, number in numbers.items() for node in sorted(members)]
+        )
+        self._starts = starts_of(keys // nodes, len(numbers))
+        self._keys = np.append(keys, len(numbers) * nodes)  # never empty
+        self.ties: Flags = self._set_of >= 0
+        self.tied: Ints = np.flatnonzero(self.ties)
+
+    def admits(self, units: Ints, nodes: Ints) -> Flags:
+        sets = self._set_of[units]
+        admitted: Flags = sets < 0
+        tied = ~admitted
+        admitted[tied] = look_up(self._keys, sets[tied] * self._nodes + nodes[tied])[1]
+        return admitted
+
+    def has_another(self, home: Ints, usable: Flags) -> Flags:
+        """Whether each unit's set holds a usable node other than its home."""
+        members = self._keys[:-1]
+        counts = np.bincount(members // self._nodes, usable[members % self._nodes], len(self._starts) - 1)
+        choices = np.append(counts, usable.sum())[self._set_of]
+        more: Flags = choices > (usable[home] & self.admits(np.arange(len(home)), home))
+        return more
+
+    def draw(self, tied: Ints, rng: np.random.Generator) -> Ints:
+        """A random node from each unit's set; any node where the set is empty."""
+        start, end = self._starts[self._set_of[tied]], self._starts[self._set_of[tied] + 1]
+        keys: Ints = self._keys[start + (rng.random(len(tied)) * (end - start)).astype(np.intp)]
+        return keys % self._nodes
 
 
 @dataclass(frozen=True)
@@ -32,8 +69,8 @@ class Problem:
     heads: Floats
     size: Floats  # by dimension
     movable: Flags
-    allowed: NodeSets
-    preferred: NodeSets
+    allowed: AllowedNodes
+    preferred: AllowedNodes
 
     overhead: Floats  # per node, by dimension
     limit: Floats
@@ -186,7 +223,7 @@ def _limits(snapshot: Snapshot, dimensions: Sequence[Dimension]) -> Floats:
     return np.array(list(rows.values())).reshape(len(rows), len(dimensions))
 
 
-def _node_sets(snapshot: Snapshot, unit_of: Ints, units: int, *, strict: bool) -> NodeSets:
+def _node_sets(snapshot: Snapshot, unit_of: Ints, units: int, *, strict: bool) -> AllowedNodes:
     number = {node.name: index for index, node in enumerate(snapshot.nodes)}
 
     @cache
@@ -202,4 +239,4 @@ def _node_sets(snapshot: Snapshot, unit_of: Ints, units: int, *, strict: bool) -
                     sets[unit] = (
                         common(sets[unit], numbers(pin.nodes)) if unit in sets else numbers(pin.nodes)
                     )
-    return NodeSets(sets, units, len(number))
+    return AllowedNodes(sets, units, len(number))

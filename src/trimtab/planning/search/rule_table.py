@@ -1,4 +1,4 @@
-"""Rules as arrays: how badly each is broken, and what a move would change about that."""
+"""Rules as arrays: how badly each is violated, and what a move would change about that."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,14 +9,38 @@ import numpy as np
 from trimtab.model.snapshot import Rule, Snapshot
 from trimtab.planning.relations import counted_nodes
 from trimtab.planning.search.arrays import Flags, Floats, Ints, expand, ints, look_up, starts_of, sums
-from trimtab.planning.search.skews import Skews
 
 # A tally is what a seat brings to a domain, or a domain holds. It has one row for each of these.
 HEADS, OTHERS, NEWCOMERS = range(3)
 
 
+class Skews:
+    def __init__(self, rule: Ints, heads: Floats, domains: Ints, too_few: Flags, skew: Ints) -> None:
+        """`rule` and `heads` are by counted domain that has any member; the others are by rule."""
+        count = len(domains)
+        empty = domains - np.bincount(rule, minlength=count)
+        least = np.where((empty > 0) | too_few | (domains == 0), 0, np.inf)
+        np.minimum.at(least, rule, heads)
+        self._least, self._most = least, least + skew
+        above = heads - self._most[rule]
+        self.breach: Floats = np.bincount(rule, np.maximum(above, 0), count).astype(float)
+        self._at_most, self._over = np.bincount(rule, above >= 0, count), np.bincount(rule, above > 0, count)
+        self._lone_least = (empty + np.bincount(rule, heads == least[rule], count) == 1) & ~too_few
+
+    def change(self, rule: Ints, source: Floats, target: Floats, heads: Floats) -> Floats:
+        """In breach, given each domain's members now, or NaN if it is not counted. Exact for one head."""
+        least = self._least[rule]
+        falls = source - heads < least
+        rises = (target == least) & self._lone_least[rule] & ~(source - heads <= least)
+        most = self._most[rule] - falls + rises
+        change: Floats = self._at_most[rule] * falls - self._over[rule] * rises
+        for before, after in ((source, source - heads), (target, target + heads)):
+            change = change + np.fmax(after - most, 0) - np.fmax(before - most, 0)
+        return change
+
+
 @dataclass(frozen=True)
-class Census:
+class DomainCounts:
     """One placement, by cell: each rule and domain that has any member."""
 
     keys: Ints
@@ -74,7 +98,7 @@ class RuleTable:
         self.at_home: Floats = np.floor(self.census(home).breach)
         self._trespass = self.at_home * (self.strict & ~self.together)
 
-    def census(self, where: Ints) -> Census:
+    def census(self, where: Ints) -> DomainCounts:
         domain = self.domains[self.topology[self.rule], where[self.unit]]
         keys, cell = np.unique(self.rule * self._nodes + domain, return_inverse=True)
         brought = self._tally.copy()
@@ -88,9 +112,9 @@ class RuleTable:
             counted = self._spread[rule] & (keys % self._nodes < self._counted[rule])
             skews = Skews(rule[counted], tally[HEADS, counted], self._counted, self._too_few, self.most)
             breach += skews.breach
-        return Census(keys, tally, cell, domain, on_leaving, breach, skews)
+        return DomainCounts(keys, tally, cell, domain, on_leaving, breach, skews)
 
-    def changes(self, census: Census, units: Ints, targets: Ints) -> tuple[Ints, Ints, Floats]:
+    def changes(self, census: DomainCounts, units: Ints, targets: Ints) -> tuple[Ints, Ints, Floats]:
         """For each seat of these units: the unit's position, the rule, and its change by that move alone."""
         position, seat = expand(self.starts, units)
         rule = self.rule[seat]

@@ -13,7 +13,7 @@ from urllib3 import exceptions
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
-from trimtab.platforms.kubernetes.login import Login
+from trimtab.platforms.kubernetes.login import KubernetesLogin
 from trimtab.platforms.quoting import one_line
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Answered(PlatformError):
         self.pause = pause  # seconds that the server asks us to wait
 
 
-class Busy(Answered, Transient):
+class TryLater(Answered, Transient):
     """429, an expired list, or a read that failed in the server."""
 
 
@@ -47,7 +47,7 @@ class Conflict(Answered, Refused):
     """409: the object exists already, or has changed. Read it again."""
 
 
-class Absent(Answered, Refused):
+class NotFound(Answered, Refused):
     """404."""
 
 
@@ -66,18 +66,18 @@ class Failed(Answered, Uncertain):
 BY_STATUS: Mapping[int, type[Answered]] = {
     401: Denied,
     403: Denied,
-    404: Absent,
+    404: NotFound,
     409: Conflict,
-    410: Busy,
-    429: Busy,
+    410: TryLater,
+    429: TryLater,
 }
 
 
-class Client:
+class KubernetesClient:
     """Safe to call from several threads."""
 
     def __init__(self, settings: KubernetesSettings, clock: Clock) -> None:
-        self.login = Login(settings, clock)
+        self.login = KubernetesLogin(settings, clock)
         self.server_time: float | None = None  # of the latest reply, in whole seconds
         self._settings = settings
         self._clock = clock
@@ -90,16 +90,16 @@ class Client:
             try:
                 return self._request("GET", path, query, None, {"Accept": accept})
             except Transient as error:
-                if isinstance(error, Busy) and error.status == 410:
+                if isinstance(error, TryLater) and error.status == 410:
                     raise
-                asked = error.pause if isinstance(error, Busy) else 0
+                asked = error.pause if isinstance(error, TryLater) else 0
                 self._clock.sleep(min(max(asked, FIRST_PAUSE * 2**attempt), LONGEST_PAUSE))
         return self._request("GET", path, query, None, {"Accept": accept})
 
     def find(self, path: str) -> Row | None:
         try:
             return self.get(path)
-        except Absent:
+        except NotFound:
             return None
 
     def items(
@@ -109,7 +109,7 @@ class Client:
         for _ in range(RESTARTS):
             try:
                 return self._pages(path, keep, query or {}, accept)
-            except Busy as error:
+            except TryLater as error:
                 # The token that comes with a 410 would go on from a later moment.
                 if error.status != 410:
                     raise
@@ -219,7 +219,7 @@ class Client:
             text = f"the login of {self.login.name} was rejected: {text}"
         elif status == 403 and " cannot " in said:  # RBAC names the user, the verb and the resource
             text = f"a permission is missing: {text}"
-        kind = BY_STATUS.get(status) or (Rejected if status < 500 else Busy if harmless else Failed)
+        kind = BY_STATUS.get(status) or (Rejected if status < 500 else TryLater if harmless else Failed)
         pause = response.headers.get("Retry-After", "")
         causes = tuple(str(each.get("reason")) for each in details)
         return kind(text, status, causes, int(pause) if pause.isdecimal() else 0)

@@ -21,7 +21,7 @@ Documents = Mapping[Path, dict[str, Any]]
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Context:
+class KubeContext:
     name: str
     namespace: str
     cluster: dict[str, Any]
@@ -29,7 +29,7 @@ class Context:
     folder: str  # of the file that has the user; a plugin's relative path starts there
 
 
-def chosen_context(file: Path | None, name: str | None) -> Context:
+def chosen_context(file: Path | None, name: str | None) -> KubeContext:
     """Without a file, `name` is looked for where kubectl looks."""
     documents = {path: _document(path) for path in ([file] if file else _usual_files())}
     source = listed(map(str, documents))
@@ -43,7 +43,7 @@ def chosen_context(file: Path | None, name: str | None) -> Context:
         raise InputError(f"{source}: the cluster of context {name} needs a server, such as https://HOST:6443")
     if cluster.get("insecure-skip-tls-verify", True) is not True:  # the library takes "false" for true
         raise InputError(f"{source}: insecure-skip-tls-verify: should be true or false, without quotes")
-    return Context(str(name), str(context.get("namespace") or "default"), cluster, user, folder)
+    return KubeContext(str(name), str(context.get("namespace") or "default"), cluster, user, folder)
 
 
 def _usual_files() -> list[Path]:

@@ -12,8 +12,8 @@ import urllib3
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
-from trimtab.platforms.kubernetes.kubeconfig import Context, chosen_context
-from trimtab.platforms.kubernetes.plugin import Credentials, run_plugin
+from trimtab.platforms.kubernetes.exec_plugin import Credentials, run_plugin
+from trimtab.platforms.kubernetes.kubeconfig import KubeContext, chosen_context
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 IMPORTING = threading.Lock()  # the package imports itself in circles, which two threads at once would break
@@ -38,7 +38,7 @@ class Session:
         return str(self.configuration.get_api_key_with_prefix("BearerToken") or "").strip()
 
 
-class Login:
+class KubernetesLogin:
     """Safe to call from several threads."""
 
     def __init__(self, settings: KubernetesSettings, clock: Clock) -> None:
@@ -108,7 +108,7 @@ def _in_pod(configuration: Any) -> None:
     InClusterConfigLoader(token, authority).load_and_set(configuration)
 
 
-def _from_context(context: Context, configuration: Any) -> float | None:
+def _from_context(context: KubeContext, configuration: Any) -> float | None:
     """Returns when the credentials expire."""
     from kubernetes.config.kube_config import KubeConfigLoader
 
@@ -122,7 +122,7 @@ def _from_context(context: Context, configuration: Any) -> float | None:
     return credentials.expires
 
 
-def _credentials(context: Context) -> Credentials:
+def _credentials(context: KubeContext) -> Credentials:
     """Chosen as kubectl does: none over plain HTTP, and those that are written down before a plugin's."""
     user = context.user
     if context.cluster["server"].startswith("http://"):

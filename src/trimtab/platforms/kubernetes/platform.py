@@ -1,4 +1,4 @@
-"""Kubernetes as control sees a platform. control/platform.py says what each method promises."""
+"""Kubernetes as a platform. execution/platform.py says what each method promises."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -7,31 +7,29 @@ from functools import partial
 from typing import Self
 
 from trimtab.config.settings import Settings
-from trimtab.model.boot import Boot
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Hold
-from trimtab.model.habits import Habits
 from trimtab.model.plan import Move
-from trimtab.model.progress import Progress
+from trimtab.model.platform import Boot, Progress, RunLimits
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import duration_text
-from trimtab.platforms.kubernetes.client import Absent, Client, Denied, Row
-from trimtab.platforms.kubernetes.moving import cordons, host_labels
-from trimtab.platforms.kubernetes.moving.following import Follower
-from trimtab.platforms.kubernetes.moving.leases import Leases
-from trimtab.platforms.kubernetes.moving.lone_replicas import lone_replicas
-from trimtab.platforms.kubernetes.moving.objects import node_path, server_now
-from trimtab.platforms.kubernetes.moving.scene import Scene
-from trimtab.platforms.kubernetes.moving.siblings import lacks_replicas, shortfalls
-from trimtab.platforms.kubernetes.moving.starting import Starter
-from trimtab.platforms.kubernetes.moving.sweeping import marks_on
+from trimtab.platforms.kubernetes import host_labels
+from trimtab.platforms.kubernetes.client import Denied, KubernetesClient, NotFound, Row
+from trimtab.platforms.kubernetes.eviction import cordons
+from trimtab.platforms.kubernetes.eviction.cluster_view import ClusterView
+from trimtab.platforms.kubernetes.eviction.leftover_marks import marks_on
+from trimtab.platforms.kubernetes.eviction.progress import EvictionFollower
+from trimtab.platforms.kubernetes.eviction.replicas import lacks_replicas, lone_replicas, shortfalls
+from trimtab.platforms.kubernetes.eviction.start import EvictionStarter
+from trimtab.platforms.kubernetes.leases import LeaseObjects
+from trimtab.platforms.kubernetes.objects import node_path, server_now
 from trimtab.platforms.kubernetes.reading.parsing import id_of
 from trimtab.platforms.kubernetes.reading.quantities import duration, moment
-from trimtab.platforms.kubernetes.reading.reader import METRICS, Reader
+from trimtab.platforms.kubernetes.reading.reader import METRICS, KubernetesReader
 from trimtab.platforms.kubernetes.reading.translation import NAME, snapshot_of
-from trimtab.platforms.kubernetes.reading.values import Reading
-from trimtab.platforms.kubernetes.steering.armings import Armings
+from trimtab.platforms.kubernetes.reading.values import KubernetesReading
+from trimtab.platforms.kubernetes.steering.admission import WebhookOrders
 from trimtab.platforms.kubernetes.steering.steerer import Steerer
 
 MOST_EVICTIONS = 25
@@ -43,7 +41,7 @@ class KubernetesPlatform:
     def __init__(self, settings: Settings, clock: Clock, *, unattended: bool = False) -> None:
         if (own := settings.kubernetes) is None:
             raise InputError("kubernetes: is required, as it says which cluster to reach")
-        self.habits = Habits(
+        self.habits = RunLimits(
             most_moves=MOST_EVICTIONS,
             drain_seconds=own.moving.drain_timeout,
             measuring_seconds=own.moving.metrics_timeout if settings.balance.mode == "used" else 0,
@@ -51,17 +49,17 @@ class KubernetesPlatform:
         )
         self._settings, self._clock = settings, clock
         self._surges, self._least_age = own.surge, own.min_pod_age if unattended else 0
-        self._client = client = Client(own, clock)
-        self._reader = Reader(client, own, clock)
-        self._leases = Leases(client, own.moving.lease_namespace, clock)
+        self._client = client = KubernetesClient(own, clock)
+        self._reader = KubernetesReader(client, own, clock)
+        self._leases = LeaseObjects(client, own.moving.lease_namespace, clock)
         self._now = partial(server_now, client, clock)
-        self._marks = partial(marks_on, client, clock, Armings(self._leases, self._now))
+        self._marks = partial(marks_on, client, clock, WebhookOrders(self._leases, self._now))
         self._steerer = Steerer(client, own, clock)
-        self._starter = Starter(client, own.moving, clock, self._steerer)
-        self._follower = Follower(
+        self._starter = EvictionStarter(client, own.moving, clock, self._steerer)
+        self._follower = EvictionFollower(
             client, own.moving, clock, self._steerer, self._starter.passages, self._reader
         )
-        self._scene: Scene | None = None
+        self._scene: ClusterView | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -73,7 +71,7 @@ class KubernetesPlatform:
     def cluster_id(self) -> str:
         try:
             return f"{NAME}/{self._client.get('/api/v1/namespaces/kube-system')['metadata']['uid']}"
-        except (Denied, Absent):
+        except (Denied, NotFound):
             return f"{NAME}/{self._client.login.session().server}"
 
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
@@ -102,7 +100,7 @@ class KubernetesPlatform:
 
         try:
             samples = self._client.items(f"{METRICS}/nodes", begun_at)
-        except (Denied, Absent):
+        except (Denied, NotFound):
             return True
         skew = self._now() - self._clock.time()
         return all(at >= since + skew for name, at in samples if name in nodes)
@@ -147,7 +145,7 @@ class KubernetesPlatform:
     def drop_lease(self, name: str, version: str) -> None:
         self._leases.swap(name, version, "")
 
-    def _look(self) -> Scene:
+    def _look(self) -> ClusterView:
         reading = self._reader.read()
         lone = lone_replicas(self._client, reading) if self._surges else {}
         surged = {key for key, objection in lone.items() if not objection}
@@ -159,11 +157,11 @@ class KubernetesPlatform:
                 for one in snapshot.workloads
             )
             snapshot = replace(snapshot, workloads=tuple(workloads))
-        self._scene = Scene(reading, snapshot, surged, self._steerer)
+        self._scene = ClusterView(reading, snapshot, surged, self._steerer)
         return self._scene
 
     def _restricted(
-        self, workload: Workload, reading: Reading, no_surge: str | None, shortfall: str | None
+        self, workload: Workload, reading: KubernetesReading, no_surge: str | None, shortfall: str | None
     ) -> Workload:
         if no_surge and workload.movable:  # whoever asks for a surge has not agreed to downtime
             reason = f"it is a lone replica, and its replacement cannot be started first: {no_surge}"

@@ -1,19 +1,23 @@
-"""Queries and reloads."""
+"""Queries and reloads of Prometheus, and the body of Alertmanager's webhook."""
 
 import base64
 import ssl
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlencode
+
+from pydantic import BaseModel, TypeAdapter
 
 from trimtab.config.scaling import PrometheusSettings
 from trimtab.config.secrets import read_secret
 from trimtab.model.clock import Clock
+from trimtab.model.documents import parse_json
 from trimtab.model.errors import InputError, Refused, Transient, TrimtabError
-from trimtab.model.forecast import Samples
-from trimtab.model.scaling import Answer, Page, Series
+from trimtab.model.platform import Samples
+from trimtab.model.scaling import MAX_ALERTS_BYTES, AlertNotice, Answer, Page, Series
+from trimtab.model.validation import validated
 from trimtab.model.wording import number_text
 from trimtab.platforms.fetching import Fetcher, json_in, refusal
 from trimtab.platforms.quoting import printable
@@ -24,6 +28,7 @@ TIMEOUTS_PER_ROUND = 3
 GRACE_SECONDS = 1  # for the last queries to say that they timed out
 UNANSWERED = Answer(error=f"{NAME} did not answer within the round")
 MOST_POINTS = 10_000  # it refuses more than 11,000 in one range
+SOURCE = "the alerts"
 
 
 class Prometheus:
@@ -166,3 +171,25 @@ def _tls(settings: PrometheusSettings) -> ssl.SSLContext | None:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
     return context
+
+
+class _Alert(BaseModel):
+    status: Literal["firing", "resolved"]
+    labels: dict[str, str]
+
+
+class _Body(BaseModel):
+    alerts: list[_Alert]
+
+
+BODY = TypeAdapter(_Body)
+
+
+def parse_alerts(body: bytes) -> tuple[AlertNotice, ...]:
+    """Each entry's own status counts: that of the whole is `firing` while any one is."""
+    data = parse_json(body, MAX_ALERTS_BYTES, SOURCE)
+    return tuple(
+        AlertNotice(each.labels["alertname"], each.status == "firing", each.labels)
+        for each in validated(BODY, data, SOURCE).alerts
+        if "alertname" in each.labels
+    )

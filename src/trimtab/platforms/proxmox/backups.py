@@ -12,9 +12,9 @@ from itertools import takewhile
 
 from trimtab.model.errors import PlatformError
 from trimtab.model.snapshot import Snapshot
-from trimtab.platforms.proxmox.client import Client
-from trimtab.platforms.proxmox.reading import Guest, Reading
-from trimtab.platforms.proxmox.wire import words
+from trimtab.platforms.proxmox.api_values import words
+from trimtab.platforms.proxmox.client import ProxmoxClient
+from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading
 from trimtab.platforms.quoting import path_of
 
 UPID = re.compile(r"UPID:([^:]+):(?:[0-9A-F]+:){3}vzdump:(\d*):.+:")
@@ -25,7 +25,7 @@ REASON = "a running backup job has yet to finish with it"
 
 
 @dataclass
-class Job:
+class RunningBackup:
     """Until its log says more, it is taken to cover every guest of its node."""
 
     node: str
@@ -56,15 +56,16 @@ class Job:
 
 
 class Backups:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: ProxmoxClient) -> None:
         self._client = client
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, RunningBackup] = {}
 
-    def pending(self, reading: Reading) -> set[str]:
+    def pending(self, reading: ProxmoxReading) -> set[str]:
         rows = self._client.rows("/cluster/tasks")
         running = filter(None, (UPID.fullmatch(str(row.get("upid"))) for row in rows if "endtime" not in row))
         self._jobs = {
-            task[0]: self._jobs.get(task[0]) or Job(task[1], set(words(task[2]))) for task in running
+            task[0]: self._jobs.get(task[0]) or RunningBackup(task[1], set(words(task[2])))
+            for task in running
         }
         for upid, job in self._jobs.items():
             if job.node in reading.hosts:
@@ -76,7 +77,7 @@ class Backups:
             if any(job.covers(guest, reading.pools) for job in self._jobs.values())
         }
 
-    def _catch_up(self, upid: str, job: Job) -> None:
+    def _catch_up(self, upid: str, job: RunningBackup) -> None:
         query = {"start": job.lines_read, "limit": MOST_LOG_LINES}
         rows = self._client.rows(path_of("nodes", job.node, "tasks", upid, "log"), query)
         job.read(str(row.get("t")) for row in rows)

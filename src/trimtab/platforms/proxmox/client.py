@@ -15,9 +15,9 @@ import httpx
 from trimtab.config.settings import ProxmoxSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
-from trimtab.platforms.proxmox.login import Headers, Login
+from trimtab.platforms.proxmox.api_values import Row
+from trimtab.platforms.proxmox.login import Headers, ProxmoxLogin
 from trimtab.platforms.proxmox.tls import distrust, tls_context
-from trimtab.platforms.proxmox.wire import Row
 from trimtab.platforms.quoting import one_line
 
 T = TypeVar("T")
@@ -55,14 +55,14 @@ class _LoginRejected(NotPermitted):
     pass
 
 
-class Client:
+class ProxmoxClient:
     """Safe to call from several threads."""
 
     def __init__(
         self, settings: ProxmoxSettings, clock: Clock, transport: httpx.BaseTransport | None
     ) -> None:
         self.hosts = [host if urlsplit(f"//{host}").port else f"{host}:{PORT}" for host in settings.hosts]
-        self.login = Login(settings, clock)
+        self.login = ProxmoxLogin(settings, clock)
         self._settings = settings
         self._clock = clock
         self._preferred = 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
-from trimtab.platforms.proxmox.client import Absent, Client, Unreachable
+from trimtab.platforms.proxmox.client import Absent, ProxmoxClient, Unreachable
 from trimtab.platforms.proxmox.guest_config import GuestConfig, parse_config
 from trimtab.platforms.proxmox.reading import Guest
 from trimtab.platforms.quoting import path_of
@@ -28,7 +28,7 @@ def _outline(guest: Guest) -> tuple[object, ...]:
 
 
 class ConfigReader:
-    def __init__(self, client: Client, clock: Clock) -> None:
+    def __init__(self, client: ProxmoxClient, clock: Clock) -> None:
         self._client = client
         self._clock = clock
         self._entries: dict[str, _Entry] = {}

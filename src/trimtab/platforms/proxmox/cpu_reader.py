@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
-from trimtab.platforms.proxmox.client import Client
-from trimtab.platforms.proxmox.history import (
+from trimtab.platforms.proxmox.client import ProxmoxClient
+from trimtab.platforms.proxmox.cpu_history import (
     LONGEST_WINDOW,
     SHORTEST_WINDOW,
     CpuAverages,
@@ -25,7 +25,7 @@ MOST_TASKS = 1000
 
 
 class CpuReader:
-    def __init__(self, client: Client, clock: Clock, balances_cpu: bool) -> None:
+    def __init__(self, client: ProxmoxClient, clock: Clock, balances_cpu: bool) -> None:
         self._client = client
         self._clock = clock
         # History is bulky, so much of it is read only where it decides moves.

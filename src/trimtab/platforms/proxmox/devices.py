@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from trimtab.platforms.proxmox.guest_config import Device
-from trimtab.platforms.proxmox.reading import Guest, Reading
+from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading
 
 
-def devices_held(reading: Reading, guest: Guest) -> Counter[str]:
+def devices_held(reading: ProxmoxReading, guest: Guest) -> Counter[str]:
     return Counter(_resource(device) for device in _in_use(reading, [guest]) if _is_counted(reading, device))
 
 
-def device_limits(reading: Reading) -> dict[str, dict[str, float]]:
+def device_limits(reading: ProxmoxReading) -> dict[str, dict[str, float]]:
     """By node and resource. No limit is below what the node's guests hold, which would call for relief."""
     wanted = {
         _resource(one): one for one in _in_use(reading, reading.guests.values()) if _is_counted(reading, one)
@@ -29,7 +29,7 @@ def device_limits(reading: Reading) -> dict[str, dict[str, float]]:
     return limits
 
 
-def _spare(reading: Reading, node: str, device: Device, in_use: Collection[Device]) -> float:
+def _spare(reading: ProxmoxReading, node: str, device: Device, in_use: Collection[Device]) -> float:
     mapping = reading.mappings[device.mapping or ""]
     if device.mediated:
         return mapping.available.get(node, {}).get(device.mediated, 0)
@@ -41,12 +41,12 @@ def _spare(reading: Reading, node: str, device: Device, in_use: Collection[Devic
     return max(len(mapping.devices.get(node, ())) - taken, 0)
 
 
-def _in_use(reading: Reading, guests: Iterable[Guest]) -> list[Device]:
+def _in_use(reading: ProxmoxReading, guests: Iterable[Guest]) -> list[Device]:
     configs = (reading.configs.get(guest.vmid) for guest in guests if guest.running)
     return [device for config in configs if config for device in config.devices]
 
 
-def _is_counted(reading: Reading, device: Device) -> bool:
+def _is_counted(reading: ProxmoxReading, device: Device) -> bool:
     return device.mapping in reading.mappings
 
 
@@ -54,7 +54,7 @@ def _resource(device: Device) -> str:
     return f"mapping:{device.mapping}" + (f"/{device.mediated}" if device.mediated else "")
 
 
-def _addresses(reading: Reading, node: str, device: Device) -> frozenset[str]:
+def _addresses(reading: ProxmoxReading, node: str, device: Device) -> frozenset[str]:
     """Those that it may be using."""
     mapping = reading.mappings.get(device.mapping or "")
     return device.addresses.union(*mapping.devices.get(node, ()) if mapping else ())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trimtab.platforms.proxmox.wire import Row, flag, number, options, version_in, words
+from trimtab.platforms.proxmox.api_values import Row, flag, number, options, version_in, words
 
 MIB = 2**20
 DEFAULT_MEMORY_MIB = 512

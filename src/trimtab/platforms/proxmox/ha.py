@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from trimtab.model.snapshot import Pin, Rule
 from trimtab.model.wording import listed
-from trimtab.platforms.proxmox.wire import Row, flag, options, words
+from trimtab.platforms.proxmox.api_values import Row, flag, options, words
 
 MOVING_STATES = ("migrate", "relocate")
 STUCK_STATES = ("error", "fence", "recovery", "freeze")

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from trimtab.model.wording import listed
 from trimtab.platforms.proxmox.guest_config import GuestConfig, Volume
-from trimtab.platforms.proxmox.reading import Guest, Reading
+from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading
 
 CLIPBOARD_MACHINE, CLIPBOARD_RELEASE = (10, 1), (9, 1)  # from these on, the VNC clipboard moves live
 
 
-def local_disks(reading: Reading, guest: Guest) -> list[Volume]:
+def local_disks(reading: ProxmoxReading, guest: Guest) -> list[Volume]:
     config, storages = reading.configs.get(guest.vmid), reading.storages.get(guest.node, {})
     return [
         volume
@@ -18,13 +18,13 @@ def local_disks(reading: Reading, guest: Guest) -> list[Volume]:
     ]
 
 
-def copied_disks(reading: Reading, guest: Guest) -> list[Volume]:
+def copied_disks(reading: ProxmoxReading, guest: Guest) -> list[Volume]:
     """A replicated guest's disks are on its targets already."""
     jobs = reading.replicas.get(guest.vmid)
     return [] if jobs and all(jobs.values()) else local_disks(reading, guest)
 
 
-def node_bonds(reading: Reading, guest: Guest, config: GuestConfig) -> Iterator[str]:
+def node_bonds(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Iterator[str]:
     """What would be lost with its node."""
     for volume in copied_disks(reading, guest):
         if not volume.is_cloud_init:
@@ -43,7 +43,7 @@ def _unknown_mapping(name: str) -> str:
     return f"its device mapping {name} is gone, or hidden for lack of Mapping.Audit"
 
 
-def obstacles(reading: Reading, guest: Guest, config: GuestConfig) -> Iterator[str]:
+def obstacles(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Iterator[str]:
     yield from _disk_obstacles(reading, guest, config)
     for device in config.devices:
         if device.mapping is None:
@@ -58,7 +58,7 @@ def obstacles(reading: Reading, guest: Guest, config: GuestConfig) -> Iterator[s
         )
 
 
-def _disk_obstacles(reading: Reading, guest: Guest, config: GuestConfig) -> Iterator[str]:
+def _disk_obstacles(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Iterator[str]:
     storages = reading.storages.get(guest.node, {})
     for volume in config.volumes:
         if volume.storage is None:
@@ -73,7 +73,7 @@ def _disk_obstacles(reading: Reading, guest: Guest, config: GuestConfig) -> Iter
             yield f"its {volume.key} is a linked clone on the local storage {volume.storage}"
 
 
-def _not_live(reading: Reading, guest: Guest, config: GuestConfig) -> Iterator[str]:
+def _not_live(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Iterator[str]:
     if config.not_live:
         yield f"it uses {listed(config.not_live)}"
     if config.has_snapshots and guest.vmid not in reading.replicas and local_disks(reading, guest):

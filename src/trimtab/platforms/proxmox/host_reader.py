@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient
-from trimtab.platforms.proxmox.client import Client, Unreachable
-from trimtab.platforms.proxmox.history import SAMPLE_SECONDS
+from trimtab.platforms.proxmox.api_values import Row, number, version_in, words
+from trimtab.platforms.proxmox.client import ProxmoxClient, Unreachable
+from trimtab.platforms.proxmox.cpu_history import SAMPLE_SECONDS
 from trimtab.platforms.proxmox.reading import Guest, Host
-from trimtab.platforms.proxmox.wire import Row, number, version_in, words
 from trimtab.platforms.quoting import path_of
 
 SURVEY_KEPT_SECONDS = 60
@@ -42,7 +42,7 @@ class _Visit:
 
 
 class HostReader:
-    def __init__(self, client: Client, clock: Clock) -> None:
+    def __init__(self, client: ProxmoxClient, clock: Clock) -> None:
         self._client = client
         self._clock = clock
         self._visits: dict[str, _Visit] = {}

@@ -8,14 +8,14 @@ from urllib.parse import quote
 from trimtab.config.settings import ProxmoxSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, NotPermitted, Transient
-from trimtab.platforms.proxmox.wire import Row
+from trimtab.platforms.proxmox.api_values import Row
 
 TICKET_RENEWAL = 3600  # half of a ticket's life
 
 Headers = dict[str, str]
 
 
-class Login:
+class ProxmoxLogin:
     def __init__(self, settings: ProxmoxSettings, clock: Clock) -> None:
         self.name = f"{settings.user}!{settings.token_id}" if settings.token_id else settings.user
         self._by_token = bool(settings.token_id)

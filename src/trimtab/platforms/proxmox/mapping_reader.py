@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from trimtab.model.errors import PlatformError
-from trimtab.platforms.proxmox.client import Client
+from trimtab.platforms.proxmox.api_values import Row, flag, number, options
+from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.guest_config import Device, addresses_in
 from trimtab.platforms.proxmox.reading import DeviceMapping
-from trimtab.platforms.proxmox.wire import Row, flag, number, options
 from trimtab.platforms.quoting import path_of
 
 
 def read_mappings(
-    client: Client, devices: Collection[Device], hosts: Collection[str]
+    client: ProxmoxClient, devices: Collection[Device], hosts: Collection[str]
 ) -> dict[str, DeviceMapping]:
     mediated = {device.mapping for device in devices if device.mediated}
     found = {}
@@ -34,7 +34,7 @@ def _entries(kind: str, row: Row) -> dict[str, list[frozenset[str]]]:
 
 
 def _available(
-    client: Client, name: str, nodes: Iterable[str]
+    client: ProxmoxClient, name: str, nodes: Iterable[str]
 ) -> tuple[Mapping[str, Mapping[str, float]], str | None]:
     found, trouble = {}, None
     for node in nodes:

@@ -8,10 +8,10 @@ from trimtab.config.settings import Settings
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Mode, Node, NodeState, Workload
 from trimtab.model.wording import amount_text, suggestion
+from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.devices import device_limits
-from trimtab.platforms.proxmox.maintenance import recorded_nodes
-from trimtab.platforms.proxmox.reading import Reading, Storage
-from trimtab.platforms.proxmox.wire import number
+from trimtab.platforms.proxmox.pool_records import recorded_nodes
+from trimtab.platforms.proxmox.reading import ProxmoxReading, Storage
 from trimtab.platforms.proxmox.workloads import latest_cores
 
 DEFAULT = "default"
@@ -19,7 +19,7 @@ GUEST_CONTENT = frozenset({"images", "rootdir"})
 
 
 class Nodes:
-    def __init__(self, reading: Reading, whole: Settings, workloads: Mapping[str, Workload]) -> None:
+    def __init__(self, reading: ProxmoxReading, whole: Settings, workloads: Mapping[str, Workload]) -> None:
         self._reading = reading
         self._settings = settings = whole.nodes
         self._moves = whole.moves

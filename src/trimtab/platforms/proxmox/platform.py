@@ -1,4 +1,4 @@
-"""Proxmox VE as control sees a platform. control/platform.py says what each method promises."""
+"""Proxmox VE as a platform. execution/platform.py says what each method promises."""
 
 from collections.abc import Collection, Mapping
 from typing import Self
@@ -7,25 +7,22 @@ from urllib.parse import quote
 import httpx
 
 from trimtab.config.settings import Settings
-from trimtab.model.boot import Boot
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
-from trimtab.model.forecast import Samples
 from trimtab.model.plan import Move
-from trimtab.model.progress import Progress
+from trimtab.model.platform import Boot, Progress, Samples
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.platforms.proxmox import maintenance, node_history
+from trimtab.platforms.proxmox import pool_records, rrd
+from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.backups import Backups, with_backups
-from trimtab.platforms.proxmox.client import Client
-from trimtab.platforms.proxmox.following import Follower, Handle
-from trimtab.platforms.proxmox.guest_history import GuestHistory
+from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.ha import HighAvailability
-from trimtab.platforms.proxmox.lease import Leases
+from trimtab.platforms.proxmox.migration import Handle, MigrationFollower, MigrationStarter
+from trimtab.platforms.proxmox.pool_records import PoolLeases
 from trimtab.platforms.proxmox.power import TASKS, Power
-from trimtab.platforms.proxmox.reader import Reader, cluster_name
-from trimtab.platforms.proxmox.starting import Starter
+from trimtab.platforms.proxmox.reader import ProxmoxReader, cluster_name
+from trimtab.platforms.proxmox.rrd import GuestHistory
 from trimtab.platforms.proxmox.translation import NAME, snapshot_of
-from trimtab.platforms.proxmox.wire import number
 
 
 class ProxmoxPlatform:
@@ -37,16 +34,16 @@ class ProxmoxPlatform:
         if settings.proxmox is None:
             raise InputError("proxmox: is required, as it says which cluster to reach")
         self._settings = settings
-        self._client = Client(settings.proxmox, clock, transport)
-        self._reader = Reader(
+        self._client = ProxmoxClient(settings.proxmox, clock, transport)
+        self._reader = ProxmoxReader(
             self._client, clock, "cpu" in settings.balance.resources, settings.balance.pressure
         )
-        self._follower = Follower(self._client, clock, settings.proxmox.timeout)
-        self._starter = Starter(self._client, clock, settings.moves, self._follower)
+        self._follower = MigrationFollower(self._client, clock, settings.proxmox.timeout)
+        self._starter = MigrationStarter(self._client, clock, settings.moves, self._follower)
         self._power = Power(self._client, clock, self._follower, settings.layers.shutdown_timeout)
         self._clock = clock
         self._backups = Backups(self._client)
-        self._leases = Leases(self._client)
+        self._leases = PoolLeases(self._client)
         self._history = GuestHistory(self._client)
         self._ha = HighAvailability()
         self._answering: Collection[str] = ()  # the nodes that did at the last look
@@ -80,10 +77,10 @@ class ProxmoxPlatform:
         return progress
 
     def record_maintenance(self, node: str) -> None:
-        maintenance.record(self._client, node)
+        pool_records.record(self._client, node)
 
     def clear_maintenance(self, node: str) -> bool:
-        return maintenance.clear(self._client, node)
+        return pool_records.clear(self._client, node)
 
     def read_lease(self, name: str) -> tuple[str, str]:
         return self._leases.read(name)
@@ -109,4 +106,4 @@ class ProxmoxPlatform:
 
     def use_ranges(self, resource: str, seconds: float) -> Mapping[str, tuple[float, float]]:
         now = self._clock.time()
-        return node_history.use_ranges(self._client, self._answering, resource, now - seconds, now)
+        return rrd.use_ranges(self._client, self._answering, resource, now - seconds, now)

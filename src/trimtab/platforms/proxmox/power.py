@@ -5,12 +5,12 @@ import re
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Refused, Uncertain
 from trimtab.model.plan import Move
-from trimtab.model.progress import Progress
-from trimtab.platforms.proxmox.client import Client
-from trimtab.platforms.proxmox.following import HA_PATIENCE, Follower
+from trimtab.model.platform import Progress
+from trimtab.platforms.proxmox.api_values import flag
+from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.ha import forced_off_text
+from trimtab.platforms.proxmox.migration import HA_PATIENCE, MigrationFollower
 from trimtab.platforms.proxmox.tasks import ANY_UPID, Task, newest_since, tasks_in
-from trimtab.platforms.proxmox.wire import flag
 from trimtab.platforms.quoting import path_of
 
 TASKS = {
@@ -21,7 +21,7 @@ NO_REQUEST = "none"  # a handle is otherwise the UPID
 
 
 class Power:
-    def __init__(self, client: Client, clock: Clock, follower: Follower, grace: int) -> None:
+    def __init__(self, client: ProxmoxClient, clock: Clock, follower: MigrationFollower, grace: int) -> None:
         """`grace` is what a guest gets to shut down."""
         self._client, self._clock, self._follower = client, clock, follower
         self._grace = grace

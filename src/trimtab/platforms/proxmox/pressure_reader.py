@@ -9,10 +9,10 @@ from trimtab.model.clock import HOUR, Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.pressure import PressureGoal, is_hot
 from trimtab.model.snapshot import Pressure
-from trimtab.platforms.proxmox.client import Client
+from trimtab.platforms.proxmox.api_values import Row, number
+from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.reading import Guest, Host, Stalls
 from trimtab.platforms.proxmox.tasks import Task, migration_tasks
-from trimtab.platforms.proxmox.wire import Row, number
 from trimtab.platforms.quoting import path_of
 
 FIRST_RELEASE = (9, 0)
@@ -36,7 +36,7 @@ class _History:
 
 
 class PressureReader:
-    def __init__(self, client: Client, clock: Clock, goal: PressureGoal) -> None:
+    def __init__(self, client: ProxmoxClient, clock: Clock, goal: PressureGoal) -> None:
         self._client = client
         self._clock = clock
         self._goal = goal

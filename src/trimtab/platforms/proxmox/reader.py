@@ -9,34 +9,33 @@ from trimtab.config.settings import PressureSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient
 from trimtab.platforms.proxmox import ha
-from trimtab.platforms.proxmox.client import Absent, Client
+from trimtab.platforms.proxmox.api_values import Row, flag, number
+from trimtab.platforms.proxmox.client import Absent, ProxmoxClient
 from trimtab.platforms.proxmox.config_reader import ConfigReader
 from trimtab.platforms.proxmox.cpu_reader import CpuReader
 from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.host_reader import HostReader
 from trimtab.platforms.proxmox.mapping_reader import read_mappings
 from trimtab.platforms.proxmox.pressure_reader import PressureReader
-from trimtab.platforms.proxmox.privileges import Granted, shortfalls
+from trimtab.platforms.proxmox.privileges import Granted, shortfalls, why_guests_are_hidden
 from trimtab.platforms.proxmox.reading import (
     Guest,
     Host,
-    Reading,
+    ProxmoxReading,
     Stalls,
     Storage,
     guests_in,
     storages_in,
 )
-from trimtab.platforms.proxmox.space import measured
+from trimtab.platforms.proxmox.storage_space import measured
 from trimtab.platforms.proxmox.tasks import Task, disk_tasks, migration_tasks, target_in
-from trimtab.platforms.proxmox.visibility import why_guests_are_hidden
 from trimtab.platforms.proxmox.votes import VoteReader, Voting
-from trimtab.platforms.proxmox.wire import Row, flag, number
 from trimtab.platforms.quoting import path_of
 
 STATISTICS_LAG = 20
 
 
-def cluster_name(client: Client) -> str:
+def cluster_name(client: ProxmoxClient) -> str:
     rows = client.rows("/cluster/status")
     for kind in ("cluster", "node"):  # a node on its own has no cluster row
         for row in rows:
@@ -45,9 +44,13 @@ def cluster_name(client: Client) -> str:
     raise Transient("Proxmox VE lists no nodes")
 
 
-class Reader:
+class ProxmoxReader:
     def __init__(
-        self, client: Client, clock: Clock, balances_cpu: bool, pressure: PressureSettings | None = None
+        self,
+        client: ProxmoxClient,
+        clock: Clock,
+        balances_cpu: bool,
+        pressure: PressureSettings | None = None,
     ) -> None:
         self._client = client
         self._clock = clock
@@ -59,7 +62,7 @@ class Reader:
         self._targets: dict[str, str] = {}  # of running tasks
         self._sees_all = False  # at the last look
 
-    def read(self, afresh: Collection[str], requested: Mapping[str, str]) -> Reading:
+    def read(self, afresh: Collection[str], requested: Mapping[str, str]) -> ProxmoxReading:
         """`requested` holds the targets of our own latest moves, which the cluster may not show yet."""
         granted = self._client.row("/access/permissions")
         warnings = shortfalls(self._client.login.name, granted)
@@ -74,7 +77,7 @@ class Reader:
         granted: Granted,
         voting: Voting,
         warnings: list[str],
-    ) -> tuple[Reading, bool]:
+    ) -> tuple[ProxmoxReading, bool]:
         """Also says whether a guest left its node meanwhile."""
         # Moves are read before places, so that one that ends in between is still seen as under way.
         manager = ha.parse_manager(self._client.row("/cluster/ha/status/manager_status"))
@@ -107,7 +110,7 @@ class Reader:
         configs = self._configs.configs
         if self._cpu.trouble:
             warnings = [*warnings, f"the history of CPU use could not be read: {self._cpu.trouble}"]
-        reading = Reading(
+        reading = ProxmoxReading(
             nodes=dict(sorted(nodes.items())),
             hosts=hosts,
             silent=silent,

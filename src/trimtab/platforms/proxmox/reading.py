@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from trimtab.model.snapshot import Pressure
+from trimtab.platforms.proxmox.api_values import Row, flag, number, words
+from trimtab.platforms.proxmox.cpu_history import CpuAverages
 from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.ha import HighAvailability
-from trimtab.platforms.proxmox.history import CpuAverages
 from trimtab.platforms.proxmox.privileges import Granted
 from trimtab.platforms.proxmox.votes import Voting
-from trimtab.platforms.proxmox.wire import Row, flag, number, words
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -137,7 +137,7 @@ class Stalls:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ProxmoxReading:
     nodes: Mapping[str, Row]
     hosts: Mapping[str, Host]  # the nodes that answered
     silent: Mapping[str, str]  # why the other online nodes did not

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from trimtab.model.progress import Blame
-from trimtab.platforms.proxmox.wire import Row, number
+from trimtab.model.platform import Blame
+from trimtab.platforms.proxmox.api_values import Row, number
 from trimtab.platforms.quoting import path_of
 
 ANY_UPID = r"UPID:([^:]+):([0-9A-F]+):([0-9A-F]+):([0-9A-F]+):({}):(\d+):.+:"

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from trimtab.config.settings import Settings
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
+from trimtab.platforms.proxmox.guest_rules import GuestRules
 from trimtab.platforms.proxmox.nodes import Nodes
 from trimtab.platforms.proxmox.pressure_reader import FIRST_RELEASE
-from trimtab.platforms.proxmox.reading import Reading
-from trimtab.platforms.proxmox.wishes import Wishes
+from trimtab.platforms.proxmox.reading import ProxmoxReading
 from trimtab.platforms.proxmox.workloads import Workloads
 
 NAME = "proxmox"
 
 
-def snapshot_of(reading: Reading, settings: Settings) -> Snapshot:
-    wishes = Wishes(reading, settings.guests)
+def snapshot_of(reading: ProxmoxReading, settings: Settings) -> Snapshot:
+    wishes = GuestRules(reading, settings.guests)
     translator = Workloads(reading, settings, wishes)
     workloads = {vmid: translator.of(guest) for vmid, guest in reading.guests.items()}
     nodes, of_nodes = Nodes(reading, settings, workloads).translated()
@@ -31,7 +31,7 @@ def snapshot_of(reading: Reading, settings: Settings) -> Snapshot:
     )
 
 
-def _gaps(reading: Reading, settings: Settings) -> Iterator[str]:
+def _gaps(reading: ProxmoxReading, settings: Settings) -> Iterator[str]:
     if reading.hidden:
         yield f"any node may hold guests that the login cannot see, so none counts as empty: {reading.hidden}"
     yield from reading.voting.warnings

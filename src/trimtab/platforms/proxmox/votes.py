@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from trimtab.model.errors import PlatformError, Transient
 from trimtab.model.snapshot import Quorum
-from trimtab.platforms.proxmox.client import Client
-from trimtab.platforms.proxmox.wire import Row, flag, number
+from trimtab.platforms.proxmox.api_values import Row, flag, number
+from trimtab.platforms.proxmox.client import ProxmoxClient
 
 FIFTY_FIFTY = "Fifty-Fifty split"
 NO_DAEMON = "corosync-qdevice does not run on every node"
@@ -29,7 +29,7 @@ class _Config:
 
 
 class VoteReader:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: ProxmoxClient) -> None:
         self._client = client
         self._config = _Config(None)
         self._device: Row | None = None

@@ -6,14 +6,14 @@ from functools import cache, partial
 from trimtab.config.settings import Settings
 from trimtab.model.snapshot import Pin, Workload
 from trimtab.model.wording import amount_text
+from trimtab.platforms.proxmox.cpu_history import is_first_reading
 from trimtab.platforms.proxmox.devices import devices_held
 from trimtab.platforms.proxmox.guest_config import GuestConfig
+from trimtab.platforms.proxmox.guest_rules import GuestRules
 from trimtab.platforms.proxmox.ha import forced_off_text
 from trimtab.platforms.proxmox.hardware import copied_disks, local_disks, node_bonds, obstacles
-from trimtab.platforms.proxmox.history import is_first_reading
-from trimtab.platforms.proxmox.needs import needs_of, pins_for
-from trimtab.platforms.proxmox.reading import Guest, Reading
-from trimtab.platforms.proxmox.wishes import Wishes
+from trimtab.platforms.proxmox.node_requirements import needs_of, pins_for
+from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading
 
 SET_UP_SECONDS = 5
 RESTART_SECONDS = 15
@@ -35,7 +35,7 @@ def latest_cores(guest: Guest) -> float | None:
 
 
 class Workloads:
-    def __init__(self, reading: Reading, settings: Settings, wishes: Wishes) -> None:
+    def __init__(self, reading: ProxmoxReading, settings: Settings, wishes: GuestRules) -> None:
         self._reading = reading
         self._settings = settings
         self._wishes = wishes

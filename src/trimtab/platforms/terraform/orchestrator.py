@@ -15,12 +15,11 @@ from typing import Any
 
 from trimtab.config.scaling import TerraformSettings
 from trimtab.model.errors import InputError, PlatformError, Refused, Transient, TrimtabError, Uncertain
-from trimtab.model.scaling import Pool
+from trimtab.model.scaling import NodeGroup
 from trimtab.model.wording import suggestion
 from trimtab.platforms.quoting import printable
 from trimtab.platforms.terraform.folders import Folder
-from trimtab.platforms.terraform.plans import check_plan
-from trimtab.platforms.terraform.state import Document, in_number_order, machines_in
+from trimtab.platforms.terraform.plans import Document, check_plan, in_number_order, machines_in
 
 VARIABLES = "terraform.tfvars.json"
 NOTE, NOTE_FORMAT = ".trimtab-unfinished.json", "trimtab-terraform/1"
@@ -39,7 +38,7 @@ class _View:
     def keys(self, group: str) -> list[str]:
         return [machine.id for machine in self.pool(group).machines]
 
-    def pool(self, group: str) -> Pool:
+    def pool(self, group: str) -> NodeGroup:
         if not isinstance(listed := self.variables.get(group), list):
             hint = "" if group in self.variables else suggestion(group, self.variables)
             raise Refused(f"{VARIABLES} has no list of keys named '{group}'{hint}")
@@ -49,7 +48,7 @@ class _View:
             machines = machines_in(self.state, group)
         except (KeyError, TypeError, AttributeError):
             raise Refused("Terraform's state is not in a form that trimtab knows") from None
-        return Pool(machines, len(machines))
+        return NodeGroup(machines, len(machines))
 
 
 class Terraform:
@@ -61,7 +60,7 @@ class Terraform:
         self._reading = threading.Lock()  # the state is not read while an apply of ours rewrites it
         self._applying: tuple[_View, str, int] | None = None  # as it was before; the group; its target
 
-    def pool(self, group: str) -> Pool:
+    def pool(self, group: str) -> NodeGroup:
         with self._reading:
             if not self._applying:
                 return self._view().pool(group)

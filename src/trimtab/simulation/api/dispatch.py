@@ -15,9 +15,9 @@ from trimtab.simulation.api import (
     history,
     mappings,
     nodes,
-    parameters,
     pools,
     power,
+    routing,
     tasks,
 )
 from trimtab.simulation.api.routing import Call, Route
@@ -47,7 +47,7 @@ ROUTES = [
 
 def dispatch(state: State, request: Request, entry: LoggedRequest) -> Any:
     """Fills in the log entry as far as the request gets."""
-    sent = parameters.sent_in(request)
+    sent = routing.sent_in(request)
     entry.parameters = {name: value for name, value in sent.items() if name != "password"}
     route, in_path = _find(request, entry)
     entry.route = route.path
@@ -58,9 +58,9 @@ def dispatch(state: State, request: Request, entry: LoggedRequest) -> Any:
     if route.is_forwarded:
         node = _forward(state.cluster, in_path["node"], node)
         _check_version(route, node, entry)
-    checks = {name: parameters.vmid if name == "vmid" else parameters.text for name in in_path}
+    checks = {name: routing.vmid if name == "vmid" else routing.text for name in in_path}
     newer = route.optional_on_9 if node.release >= (9, 0) else {}
-    values = parameters.checked(sent | in_path, {**checks, **route.required}, {**route.optional, **newer})
+    values = routing.checked(sent | in_path, {**checks, **route.required}, {**route.optional, **newer})
     if route.needs:
         privilege, path = route.needs
         guest = state.cluster.guests.get(values.get("vmid", 0))

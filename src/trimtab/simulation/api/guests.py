@@ -2,8 +2,17 @@
 
 from functools import partial
 
-from trimtab.simulation.api.parameters import boolean, count, integer, one_of, quantity, text
-from trimtab.simulation.api.routing import VM_AUDIT, Call, Route
+from trimtab.simulation.api.routing import (
+    VM_AUDIT,
+    Call,
+    Route,
+    boolean,
+    count,
+    integer,
+    one_of,
+    quantity,
+    text,
+)
 from trimtab.simulation.api.rows import GUEST_PRESSURES, digest, guest_counters, guest_figures, shown_name
 from trimtab.simulation.cluster import ROOT, Guest
 from trimtab.simulation.faults import RefusedMigration, VanishingGuest

@@ -4,8 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from statistics import fmean
 
-from trimtab.simulation.api.parameters import boolean, integer, one_of, text
-from trimtab.simulation.api.routing import NODE_AUDIT, SYS_AUDIT, VM_AUDIT, Call, Route
+from trimtab.simulation.api.routing import (
+    NODE_AUDIT,
+    SYS_AUDIT,
+    VM_AUDIT,
+    Call,
+    Route,
+    boolean,
+    integer,
+    one_of,
+    text,
+)
 from trimtab.simulation.api.rows import GUEST_PRESSURES, IO_BYTES_PER_SECOND, IO_KEYS, guest_figures, within
 from trimtab.simulation.cluster import Guest, Node, Usage
 from trimtab.simulation.messages import ApiError, Row

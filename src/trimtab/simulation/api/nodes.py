@@ -2,8 +2,7 @@
 
 import math
 
-from trimtab.simulation.api.parameters import boolean, one_of, text
-from trimtab.simulation.api.routing import NODE_AUDIT, Call, Route
+from trimtab.simulation.api.routing import NODE_AUDIT, Call, Route, boolean, one_of, text
 from trimtab.simulation.api.rows import digest, node_row, visible_storages, within
 from trimtab.simulation.cluster import Node
 from trimtab.simulation.messages import Row

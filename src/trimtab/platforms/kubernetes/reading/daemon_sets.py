@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from trimtab.model.snapshot import DaemonSet
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.reading.nodes import machines
-from trimtab.platforms.kubernetes.reading.values import Pod, Reading
+from trimtab.platforms.kubernetes.reading.values import KubernetesReading, Pod
 
 
-def daemon_sets(reading: Reading) -> Iterator[DaemonSet]:
+def daemon_sets(reading: KubernetesReading) -> Iterator[DaemonSet]:
     """Without those that only serve their own node, and say so."""
     members: dict[str, list[Pod]] = defaultdict(list)
     for pod in reading.pods.values():
@@ -25,7 +25,7 @@ def daemon_sets(reading: Reading) -> Iterator[DaemonSet]:
     yield from _api_servers(reading)
 
 
-def _api_servers(reading: Reading) -> Iterator[DaemonSet]:
+def _api_servers(reading: KubernetesReading) -> Iterator[DaemonSet]:
     """Where etcd has nodes of its own, its quorum does not keep one up."""
     serving = {name: each for name, each in machines(reading) if "control-plane" in each.roles}
     if any("voter" not in each.roles for each in serving.values()):

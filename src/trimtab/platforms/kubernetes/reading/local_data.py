@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 from trimtab.model.wording import listed
 from trimtab.platforms.kubernetes.reading.selectors import NodeTerm, Requirement
-from trimtab.platforms.kubernetes.reading.values import Reading, Volume
+from trimtab.platforms.kubernetes.reading.values import KubernetesReading, PersistentVolume
 
 # Each CSI driver has topology keys of its own, such as topology.topolvm.io/node or topology.gke.io/zone.
 AREA_KEY = re.compile(r"(zone|region|location)[^/]*$", re.IGNORECASE)
@@ -16,7 +16,7 @@ MOST_REPLICAS = 3
 
 
 class LocalData:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: KubernetesReading) -> None:
         self._reading = reading
         self._matching = cache(self._find_matching)
         self.by_node: dict[str, list[str]] = defaultdict(list)  # also of nodes that are no longer listed
@@ -43,7 +43,7 @@ class LocalData:
             return f"no nodeAffinity or pod tells which node holds the hostPath volume {names}"
         return self._reading.volumes_unread
 
-    def _place(self, volume: Volume, used_on: Collection[str]) -> None:
+    def _place(self, volume: PersistentVolume, used_on: Collection[str]) -> None:
         terms = [term for term in volume.node_terms or () if volume.local or any(self._per_node(term))]
         nodes = {name for term in terms for name in self._matching(term)}
         listed_now = len(nodes & self._reading.nodes.keys())

@@ -10,6 +10,7 @@ from trimtab.model.names import match_node
 from trimtab.model.snapshot import Machine, NodeState, Quorum, Role, Workload
 from trimtab.model.wording import listed, suggestion
 from trimtab.platforms.kubernetes import marks
+from trimtab.platforms.kubernetes.reading.node_constraints import bears, hard_taints
 from trimtab.platforms.kubernetes.reading.protections import (
     DO_NOT_DISRUPT,
     NODE_OPT_OUTS,
@@ -19,8 +20,7 @@ from trimtab.platforms.kubernetes.reading.protections import (
     undisrupted_for,
     unmatched_label,
 )
-from trimtab.platforms.kubernetes.reading.ties import bears, hard_taints
-from trimtab.platforms.kubernetes.reading.values import Node, Pod, Reading
+from trimtab.platforms.kubernetes.reading.values import KubernetesNode, KubernetesReading, Pod
 
 CONTROL_PLANE = tuple(
     f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")
@@ -31,7 +31,9 @@ PORT, ATTACHMENT = "port:", "volumes:"  # begin the names of resources that Kube
 
 
 class States:
-    def __init__(self, reading: Reading, settings: KubernetesSettings, listing: NodeSettings) -> None:
+    def __init__(
+        self, reading: KubernetesReading, settings: KubernetesSettings, listing: NodeSettings
+    ) -> None:
         self._reading = reading
         self._settings = settings
         self._listing = listing
@@ -42,7 +44,7 @@ class States:
         self._tolerations = {spec.tolerations for spec in specs.values()}
         self._held = {pod.node: why for pod in reading.placed if (why := self._why_holds_node(pod))}
 
-    def of(self, node: Node) -> tuple[NodeState, str]:
+    def of(self, node: KubernetesNode) -> tuple[NodeState, str]:
         if reason := next(self._left_out(node), None):
             return "offline", reason
         if not node.ready:
@@ -58,13 +60,13 @@ class States:
             return "cordoned", f"no pod tolerates {listed(map(str, taints))}"
         return "online", ""
 
-    def why_in_maintenance(self, node: Node) -> str | None:
+    def why_in_maintenance(self, node: KubernetesNode) -> str | None:
         mark = node.annotations.get(marks.DRAIN) if node.unschedulable else None
         if mark is not None and not mark.endswith(marks.SCALE_IN):
             return "trimtab drain"
         return "nodes.maintenance lists it" if node.name in self._listed else None
 
-    def keep(self, node: Node) -> str | None:
+    def keep(self, node: KubernetesNode) -> str | None:
         """What asks for it not to be removed."""
         for key in NODE_OPT_OUTS:
             if node.annotations.get(key, "").lower() == "true":
@@ -101,7 +103,7 @@ class States:
         for key, written in unknown:
             yield f"nodes.{key}: there is no node '{written}'{suggestion(written, names)}"
 
-    def _left_out(self, node: Node) -> Iterator[str]:
+    def _left_out(self, node: KubernetesNode) -> Iterator[str]:
         """Such nodes stay in the snapshot, as they and their pods count for affinity and spread."""
         if matches_any(node.name, self._listing.ignore):
             yield IGNORED
@@ -111,7 +113,7 @@ class States:
             yield f"its label {key} does not match kubernetes.node_labels"
 
 
-def machines(reading: Reading) -> Iterator[tuple[str, Machine]]:
+def machines(reading: KubernetesReading) -> Iterator[tuple[str, Machine]]:
     """Unless some nodes are labelled as etcd's, every control-plane node is taken to hold a member."""
     *serving, etcd = CONTROL_PLANE
     voting = [etcd] if any(etcd in node.labels for node in reading.nodes.values()) else serving
@@ -121,14 +123,14 @@ def machines(reading: Reading) -> Iterator[tuple[str, Machine]]:
         yield name, Machine(provider_id=node.provider_id, uuid=node.uuid, roles=roles, ready=node.ready)
 
 
-def quorums(reading: Reading) -> tuple[Quorum, ...]:
+def quorums(reading: KubernetesReading) -> tuple[Quorum, ...]:
     """That of etcd. A managed control plane shows no nodes, and has none to keep."""
     ready = {name: machine.ready for name, machine in machines(reading) if "voter" in machine.roles}
     down = tuple(name for name in ready if not ready[name])
     return (Quorum(name="quorum", nodes=tuple(ready), down=down),) if ready else ()
 
 
-def needs(reading: Reading, pod: Pod) -> dict[str, float]:
+def needs(reading: KubernetesReading, pod: Pod) -> dict[str, float]:
     """All that the scheduler counts against a node."""
     spec = reading.replacement(pod) if pod.is_workload else pod.spec
     found = {**spec.requests, "pods": 1.0} | {f"{PORT}{port}": 1.0 for port in spec.host_ports}
@@ -138,7 +140,7 @@ def needs(reading: Reading, pod: Pod) -> dict[str, float]:
     return found
 
 
-def request_limits(reading: Reading, workloads: Sequence[Workload]) -> dict[str, dict[str, float]]:
+def request_limits(reading: KubernetesReading, workloads: Sequence[Workload]) -> dict[str, dict[str, float]]:
     """By node: what is allocatable, less what pods hold that are no workloads."""
     held: dict[str, Counter[str]] = defaultdict(Counter)
     for pod in reading.pods.values():
@@ -159,7 +161,7 @@ def request_limits(reading: Reading, workloads: Sequence[Workload]) -> dict[str,
     }
 
 
-def _most(node: Node, resource: str, attachments: Mapping[str, int | None]) -> float | None:
+def _most(node: KubernetesNode, resource: str, attachments: Mapping[str, int | None]) -> float | None:
     if resource.startswith(ATTACHMENT):
         return attachments.get(resource.removeprefix(ATTACHMENT))
     return 1 if resource.startswith(PORT) else node.allocatable.get(resource, 0)

@@ -11,14 +11,14 @@ from trimtab.platforms.kubernetes.reading.selectors import Labels, Taint, equal_
 from trimtab.platforms.kubernetes.reading.specs import Spec, spec_of
 from trimtab.platforms.kubernetes.reading.values import (
     MIRROR,
-    Budget,
-    Claim,
-    Node,
+    DisruptionBudget,
+    KubernetesNode,
+    MetricsSample,
     Owner,
     OwnerReference,
+    PersistentVolume,
     Pod,
-    Sample,
-    Volume,
+    VolumeClaim,
 )
 
 Row = Mapping[str, Any]
@@ -58,9 +58,9 @@ def labels_of(row: Row) -> Labels:
     return (row.get("metadata") or {}).get("labels") or {}
 
 
-def node_of(row: Row) -> Node:
+def node_of(row: Row) -> KubernetesNode:
     metadata, spec, status = _parts(row)
-    return Node(
+    return KubernetesNode(
         name=metadata["name"],
         labels=labels_of(row),
         annotations=_annotations(metadata),
@@ -137,9 +137,9 @@ def owner_of(kind: str, row: Row) -> Owner:
     )
 
 
-def budget_of(row: Row) -> Budget:
+def budget_of(row: Row) -> DisruptionBudget:
     metadata, spec, status = _parts(row)
-    return Budget(
+    return DisruptionBudget(
         namespace=metadata["namespace"],
         name=metadata["name"],
         selector=selector_of(spec.get("selector")),
@@ -151,17 +151,17 @@ def budget_of(row: Row) -> Budget:
     )
 
 
-def claim_of(row: Row) -> Claim:
+def claim_of(row: Row) -> VolumeClaim:
     metadata, spec, _ = _parts(row)
     volume = spec.get("volumeName") or ""
-    return Claim(id=id_of(row), volume=volume, deleting=bool(metadata.get("deletionTimestamp")))
+    return VolumeClaim(id=id_of(row), volume=volume, deleting=bool(metadata.get("deletionTimestamp")))
 
 
-def volume_of(row: Row) -> Volume:
+def volume_of(row: Row) -> PersistentVolume:
     metadata, spec, status = _parts(row)
     labels, claim = labels_of(row), spec.get("claimRef") or {}
     migrated = next((driver for key, driver in MIGRATED_DRIVERS.items() if key in spec), "")
-    return Volume(
+    return PersistentVolume(
         name=metadata["name"],
         node_terms=node_terms_of((spec.get("nodeAffinity") or {}).get("required")),
         zones={key: tuple(labels[key].split("__")) for key in ZONE_LABELS if key in labels},
@@ -178,7 +178,7 @@ def attachment_limits_of(row: Row) -> dict[str, int | None]:
     return {driver["name"]: (driver.get("allocatable") or {}).get("count") for driver in drivers}
 
 
-def sample_of(row: Row) -> Sample | None:
+def sample_of(row: Row) -> MetricsSample | None:
     """Of a node or a pod. None unless all of it is there and makes sense."""
     total: Counter[str] = Counter()
     try:
@@ -190,7 +190,7 @@ def sample_of(row: Row) -> Sample | None:
         at = moment(row["timestamp"])
     except (KeyError, TypeError, ValueError):
         return None
-    return Sample(at, amounts(total)) if at else None
+    return MetricsSample(at, amounts(total)) if at else None
 
 
 @lru_cache(maxsize=4096)

@@ -6,13 +6,13 @@ from functools import cached_property
 
 from trimtab.platforms.kubernetes.reading.selectors import Selector
 from trimtab.platforms.kubernetes.reading.specs import PodTerm
-from trimtab.platforms.kubernetes.reading.values import Pod, Reading
+from trimtab.platforms.kubernetes.reading.values import KubernetesReading, Pod
 
 
 class PodIndex:
     """Of the pods that are on a node."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: KubernetesReading) -> None:
         self._pods, self._namespaces = reading.placed, reading.namespaces
 
     def matched(self, term: PodTerm) -> list[Pod]:

@@ -12,7 +12,7 @@ from trimtab.model.wording import duration_text, listed
 from trimtab.platforms.kubernetes.reading.quantities import duration
 from trimtab.platforms.kubernetes.reading.selectors import Labels
 from trimtab.platforms.kubernetes.reading.specs import DEFAULT_SCHEDULER
-from trimtab.platforms.kubernetes.reading.values import OWNER_KINDS, Budget, Pod, Reading
+from trimtab.platforms.kubernetes.reading.values import OWNER_KINDS, DisruptionBudget, KubernetesReading, Pod
 
 CRITICAL_PRIORITY = 2_000_000_000
 NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
@@ -67,7 +67,9 @@ def kept_volumes(pod: Pod, settings: KubernetesSettings) -> list[tuple[str, str]
 class Protections:
     """`surges` tells the pods whose replacement starts first, so that their going costs no availability."""
 
-    def __init__(self, reading: Reading, settings: KubernetesSettings, surges: Callable[[Pod], bool]) -> None:
+    def __init__(
+        self, reading: KubernetesReading, settings: KubernetesSettings, surges: Callable[[Pod], bool]
+    ) -> None:
         self._reading = reading
         self._settings = settings
         self._surges = surges
@@ -75,7 +77,7 @@ class Protections:
         self._generations: dict[str, set[str]] = defaultdict(set)  # by owner: its controllers with pods
         self._users: dict[str, list[str]] = defaultdict(list)  # by volume
         self._healthy: Counter[str] = Counter()  # by budget
-        self._budgets: dict[str, list[Budget]] = {}  # by pod
+        self._budgets: dict[str, list[DisruptionBudget]] = {}  # by pod
         self._namespace_bar = cache(self._find_namespace_bar)
         for pod in reading.placed:
             if pod.terminating:

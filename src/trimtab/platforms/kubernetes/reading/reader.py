@@ -4,29 +4,87 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
-from trimtab.platforms.kubernetes.client import Absent, Client, Row
+from trimtab.platforms.kubernetes.client import JSON, KubernetesClient, NotFound, Row
 from trimtab.platforms.kubernetes.reading import parsing
-from trimtab.platforms.kubernetes.reading.lists import Listing
+from trimtab.platforms.kubernetes.reading.parsing import id_of
 from trimtab.platforms.kubernetes.reading.usage import Meter
-from trimtab.platforms.kubernetes.reading.values import OWNER_KINDS, Owner, Pod, Reading, Sample, Usage
+from trimtab.platforms.kubernetes.reading.values import (
+    OWNER_KINDS,
+    KubernetesReading,
+    MetricsSample,
+    Owner,
+    Pod,
+    Usage,
+)
+from trimtab.platforms.quoting import path_of
 
 T = TypeVar("T")
 
+METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+OBJECTS_PER_REQUEST = 25  # a request costs about as much as this many objects in a list
 CORE = "/api/v1"
 METRICS = "/apis/metrics.k8s.io/v1beta1"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 AT_ONCE = 4
 
 
-class Reader:
+class Listing(Generic[T]):
+    """Every read asks the server for the version of every object, so none is ever stale."""
+
+    def __init__(
+        self, client: KubernetesClient, group: str, plural: str, parse: Callable[[Row], T], fields: str = ""
+    ) -> None:
+        self._client = client
+        self._group = group
+        self._plural = plural
+        self._parse = parse
+        self._query = {"fieldSelector": fields} if fields else {}
+        self._known: dict[str, tuple[str, T]] = {}
+
+    def read(self) -> dict[str, T]:
+        """By `namespace/name`, or by name."""
+        path = f"{self._group}/{self._plural}"
+        known = self._updated(path) if len(self._known) > OBJECTS_PER_REQUEST else None
+        self._known = known or dict(self._client.items(path, self._entry, self._query))
+        return {key: value for key, (_, value) in self._known.items()}
+
+    def _updated(self, path: str) -> dict[str, tuple[str, T]] | None:
+        """None if the whole list is the cheaper or the only way to one moment's state."""
+        versions = dict(self._client.items(path, _version, self._query, accept=METADATA_ONLY))
+        changed = [
+            key for key, now in versions.items() if key not in self._known or self._known[key][0] != now
+        ]
+        if len(changed) * OBJECTS_PER_REQUEST > len(versions):
+            return None
+        fetched = {}
+        for key in changed:
+            *namespace, name = key.split("/")
+            scope = path_of("namespaces", *namespace) if namespace else ""
+            row = self._client.find(f"{self._group}{scope}{path_of(self._plural, name)}")
+            if row is None or _version(row) != (key, versions[key]):
+                return None
+            fetched[key] = self._entry(row)[1]
+        return {key: fetched.get(key) or self._known[key] for key in versions}
+
+    def _entry(self, row: Row) -> tuple[str, tuple[str, T]]:
+        key, version = _version(row)
+        known = self._known.get(key)
+        return key, known if known and known[0] == version else (version, self._parse(row))
+
+
+def _version(row: Row) -> tuple[str, str]:
+    return id_of(row), row["metadata"]["resourceVersion"]
+
+
+class KubernetesReader:
     """A kind of object that no pod refers to is not asked for, except volumes, which outlive their pods."""
 
-    def __init__(self, client: Client, settings: KubernetesSettings, clock: Clock) -> None:
+    def __init__(self, client: KubernetesClient, settings: KubernetesSettings, clock: Clock) -> None:
         self._client = client
         self._clock = clock
         self.meter = Meter(settings.warm_up)
@@ -42,7 +100,7 @@ class Reader:
             for kind, group in OWNER_KINDS.items()
         }
 
-    def read(self) -> Reading:
+    def read(self) -> KubernetesReading:
         pods = self._pods.read()
         at = self._client.server_time or self._clock.time()
         with ThreadPoolExecutor(AT_ONCE) as pool:
@@ -60,7 +118,7 @@ class Reader:
             owners = {owner.uid: owner for each in listed_owners for owner in each.result().values()}
             namespaces = start(self._namespaces.read, _selects_namespaces(pods.values(), owners.values()))
         unread = None if has_claims else volumes.exception()
-        reading = Reading(
+        reading = KubernetesReading(
             at=at,
             nodes=nodes.result(),
             pods=pods,
@@ -75,18 +133,21 @@ class Reader:
         )
         return replace(reading, usage=self._usage(reading, *samples))
 
-    def _samples(self, plural: str) -> dict[str, Sample]:
-        def keep(row: Row) -> tuple[str, Sample | None]:
+    def _samples(self, plural: str) -> dict[str, MetricsSample]:
+        def keep(row: Row) -> tuple[str, MetricsSample | None]:
             return parsing.id_of(row), parsing.sample_of(row)
 
         return {key: sample for key, sample in self._client.items(f"{METRICS}/{plural}", keep) if sample}
 
     def _usage(
-        self, reading: Reading, of_nodes: Future[dict[str, Sample]], of_pods: Future[dict[str, Sample]]
+        self,
+        reading: KubernetesReading,
+        of_nodes: Future[dict[str, MetricsSample]],
+        of_pods: Future[dict[str, MetricsSample]],
     ) -> Usage:
         try:
-            samples: tuple[Mapping[str, Sample], ...] = (of_nodes.result(), of_pods.result())
-        except Absent:
+            samples: tuple[Mapping[str, MetricsSample], ...] = (of_nodes.result(), of_pods.result())
+        except NotFound:
             return Usage(trouble="the cluster has no metrics server")
         except PlatformError as error:
             return Usage(trouble=f"metrics.k8s.io could not be read: {error}")

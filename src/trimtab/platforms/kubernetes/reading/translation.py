@@ -9,13 +9,12 @@ from trimtab.model.snapshot import Amounts, Node, Snapshot, Workload
 from trimtab.model.wording import counted, listed
 from trimtab.platforms.kubernetes.reading.daemon_sets import daemon_sets
 from trimtab.platforms.kubernetes.reading.local_data import LocalData
-from trimtab.platforms.kubernetes.reading.node_sets import NodeSets
+from trimtab.platforms.kubernetes.reading.node_constraints import NodeConstraints, NodeSets
 from trimtab.platforms.kubernetes.reading.nodes import States, machines, needs, quorums, request_limits
 from trimtab.platforms.kubernetes.reading.parsing import MEASURED
+from trimtab.platforms.kubernetes.reading.pod_affinity import PodAffinities
 from trimtab.platforms.kubernetes.reading.protections import Protections
-from trimtab.platforms.kubernetes.reading.relations import Relations
-from trimtab.platforms.kubernetes.reading.ties import Ties
-from trimtab.platforms.kubernetes.reading.values import Pod, Reading, Use
+from trimtab.platforms.kubernetes.reading.values import KubernetesReading, Pod, Use
 
 NAME = "kubernetes"
 EVICTION_SECONDS = 10  # the same for all, so the cheapest plan is the one with the fewest evictions
@@ -24,14 +23,14 @@ UNKNOWN: Amounts = dict.fromkeys(MEASURED)
 
 
 def snapshot_of(
-    reading: Reading, settings: Settings, surges: Callable[[Pod], bool] | None = None
+    reading: KubernetesReading, settings: Settings, surges: Callable[[Pod], bool] | None = None
 ) -> Snapshot:
     """`surges` tells the pods whose replacement would be started before they go."""
     return _Translation(reading, settings, surges or (lambda _: False)).snapshot()
 
 
 class _Translation:
-    def __init__(self, reading: Reading, settings: Settings, surges: Callable[[Pod], bool]) -> None:
+    def __init__(self, reading: KubernetesReading, settings: Settings, surges: Callable[[Pod], bool]) -> None:
         self._reading = reading
         self._settings = settings
         self._own = settings.kubernetes or KubernetesSettings()
@@ -40,8 +39,8 @@ class _Translation:
         self._states = {name: self._judge.of(node) for name, node in reading.nodes.items()}
         self._in_scope = [name for name, (state, _) in self._states.items() if state != "offline"]
         self._sets = NodeSets(reading.nodes, self._in_scope)
-        self._ties = Ties(reading, self._sets)
-        self._relations = Relations(reading, self._sets)
+        self._ties = NodeConstraints(reading, self._sets)
+        self._relations = PodAffinities(reading, self._sets)
         self._protections = Protections(reading, self._own, surges)
         self._blocked: dict[str, list[str]] = defaultdict(list)  # by a budget's refusal
         self._unmeasured: dict[str, list[str]] = defaultdict(list)  # by node

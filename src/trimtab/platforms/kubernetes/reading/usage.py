@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from trimtab.platforms.kubernetes.reading.parsing import MEASURED
-from trimtab.platforms.kubernetes.reading.values import Pod, Reading, Sample, Usage, Use
+from trimtab.platforms.kubernetes.reading.values import KubernetesReading, MetricsSample, Pod, Usage, Use
 
 STALE_SECONDS = 300
 
@@ -30,7 +30,12 @@ class Meter:
         self._departures: list[tuple[float, Trace]] = []  # with when each was first missed
         self._rest: dict[str, Use] = {}
 
-    def usage(self, reading: Reading, of_nodes: Mapping[str, Sample], of_pods: Mapping[str, Sample]) -> Usage:
+    def usage(
+        self,
+        reading: KubernetesReading,
+        of_nodes: Mapping[str, MetricsSample],
+        of_pods: Mapping[str, MetricsSample],
+    ) -> Usage:
         of_nodes, of_pods = (
             {key: sample for key, sample in samples.items() if reading.at - sample.at <= STALE_SECONDS}
             for samples in (of_nodes, of_pods)
@@ -58,7 +63,7 @@ class Meter:
         self._departures += [(now, trace) for uid, trace in self._traces.items() if uid not in present]
 
     def _estimates(
-        self, reading: Reading, pods: Sequence[Pod], measured: Mapping[str, Use]
+        self, reading: KubernetesReading, pods: Sequence[Pod], measured: Mapping[str, Use]
     ) -> dict[str, Use]:
         """A new pod counts as using no less than its predecessor did or, failing that, its siblings do."""
         leaving = {pod.id: trace for pod in pods if pod.terminating and (trace := self._traces.get(pod.uid))}
@@ -83,7 +88,7 @@ class Meter:
 
     def _rests(
         self,
-        samples: Mapping[str, Sample],
+        samples: Mapping[str, MetricsSample],
         pods: Sequence[Pod],
         measured: Mapping[str, Use],
         uses: Mapping[str, Use],

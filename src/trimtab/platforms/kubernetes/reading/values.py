@@ -20,7 +20,7 @@ Use = Mapping[str, float]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Node:
+class KubernetesNode:
     name: str
     labels: Labels
     annotations: Labels  # only ours and the opt-outs
@@ -96,7 +96,7 @@ class Owner:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Budget:
+class DisruptionBudget:
     namespace: str
     name: str
     selector: Selector | None
@@ -112,14 +112,14 @@ class Budget:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Claim:
+class VolumeClaim:
     id: str
     volume: str  # empty until it is bound
     deleting: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Volume:
+class PersistentVolume:
     name: str
     node_terms: tuple[NodeTerm, ...] | None
     zones: Mapping[str, tuple[str, ...]]  # a zone or region label, and its values
@@ -135,7 +135,7 @@ class Volume:
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class MetricsSample:
     at: float
     use: Use
 
@@ -150,15 +150,15 @@ class Usage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class KubernetesReading:
     at: float  # by the API server's clock
-    nodes: Mapping[str, Node]
+    nodes: Mapping[str, KubernetesNode]
     pods: Mapping[str, Pod]  # by id
     owners: Mapping[str, Owner] = field(default_factory=dict)  # by UID
-    budgets: tuple[Budget, ...] = ()
+    budgets: tuple[DisruptionBudget, ...] = ()
     namespaces: Mapping[str, Labels] = field(default_factory=dict)  # read only if a term selects by them
-    claims: Mapping[str, Claim] = field(default_factory=dict)
-    volumes: Mapping[str, Volume] = field(default_factory=dict)
+    claims: Mapping[str, VolumeClaim] = field(default_factory=dict)
+    volumes: Mapping[str, PersistentVolume] = field(default_factory=dict)
     volumes_unread: str | None = None  # why they are missing; no pod has a claim then
     attachment_limits: Mapping[str, Mapping[str, int | None]] = field(default_factory=dict)  # node, driver
     usage: Usage = field(default_factory=Usage)
@@ -169,7 +169,7 @@ class Reading:
         """The pods that are on a node."""
         return [pod for pod in self.pods.values() if pod.node in self.nodes]
 
-    def volumes_of(self, pod: Pod) -> list[tuple[str, Volume]]:
+    def volumes_of(self, pod: Pod) -> list[tuple[str, PersistentVolume]]:
         """Those of its claims that are bound, each with the claim's name."""
         claims = ((name, self.claims.get(f"{pod.namespace}/{name}")) for name in dict.fromkeys(pod.claims))
         return [
@@ -185,7 +185,7 @@ class Reading:
         top = (owner and owner.controller if owner and owner.kind == "ReplicaSet" else None) or pod.controller
         return f"{pod.namespace}/{top.kind}/{top.name}" if top else ""
 
-    def budgets_of(self, pod: Pod) -> list[Budget]:
+    def budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
         keys = ((pod.namespace, label) for label in (None, *pod.labels.items()))
         nearby = (budget for key in keys for budget in self._budgets_by_label.get(key, ()))
         return [budget for budget in nearby if budget.selector and budget.selector.matches(pod.labels)]
@@ -205,7 +205,7 @@ class Reading:
         return {}
 
     @cached_property
-    def _budgets_by_label(self) -> dict[tuple[str, tuple[str, str] | None], list[Budget]]:
+    def _budgets_by_label(self) -> dict[tuple[str, tuple[str, str] | None], list[DisruptionBudget]]:
         """Each under the rarest label that it asks for, so that a pod is held against few."""
         asked = [
             [(each.key, each.values[0]) for each in selector.requirements if each.is_equality]
@@ -214,7 +214,7 @@ class Reading:
             for selector in (budget.selector for budget in self.budgets)
         ]
         counts = Counter(label for labels in asked for label in labels)
-        found: dict[tuple[str, tuple[str, str] | None], list[Budget]] = {}
+        found: dict[tuple[str, tuple[str, str] | None], list[DisruptionBudget]] = {}
         for budget, labels in zip(self.budgets, asked, strict=True):
             rarest = min(labels, key=counts.__getitem__) if labels else None
             found.setdefault((budget.namespace, rarest), []).append(budget)

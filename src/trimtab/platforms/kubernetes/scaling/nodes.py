@@ -8,16 +8,16 @@ from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.settings import Settings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Refused
-from trimtab.model.scaling import Member, Outage
+from trimtab.model.scaling import Member, UnreachableNode
 from trimtab.model.snapshot import Node
 from trimtab.platforms.kubernetes import marks
-from trimtab.platforms.kubernetes.client import Absent, Client, Conflict, Row
-from trimtab.platforms.kubernetes.moving.objects import NODES, node_path
+from trimtab.platforms.kubernetes.client import Conflict, KubernetesClient, NotFound, Row
+from trimtab.platforms.kubernetes.objects import NODES, node_path
 from trimtab.platforms.kubernetes.reading.local_data import LocalData
 from trimtab.platforms.kubernetes.reading.nodes import CONTROL_PLANE, IGNORED
 from trimtab.platforms.kubernetes.reading.parsing import labels_of
 from trimtab.platforms.kubernetes.reading.protections import matches_any
-from trimtab.platforms.kubernetes.reading.reader import Reader
+from trimtab.platforms.kubernetes.reading.reader import KubernetesReader
 
 LABEL_VALUE = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?")
 
@@ -25,7 +25,7 @@ Onset = tuple[str, str]  # a node's UID, and when it became unreachable
 
 
 class KubernetesNodes:
-    def __init__(self, client: Client, settings: Settings, clock: Clock) -> None:
+    def __init__(self, client: KubernetesClient, settings: Settings, clock: Clock) -> None:
         self._client = client
         self._label = settings.scaling.node_label
         self._settings = settings
@@ -44,7 +44,7 @@ class KubernetesNodes:
 
     def absent(self, name: str, aliases: Collection[str]) -> Node:
         own, names = self._settings.kubernetes or KubernetesSettings(), [name, *aliases]
-        data = LocalData(Reader(self._client, own, self._clock).read())
+        data = LocalData(KubernetesReader(self._client, own, self._clock).read())
         volumes = dict.fromkeys(volume for each in names for volume in data.by_node.get(each, ()))
         is_ignored = any(matches_any(each, self._settings.nodes.ignore) for each in names)
         return Node(
@@ -56,7 +56,7 @@ class KubernetesNodes:
             protections_unread=data.unknown,
         )
 
-    def outages(self, group: str) -> tuple[Outage, ...]:
+    def outages(self, group: str) -> tuple[UnreachableNode, ...]:
         """Timed by our own clock, as the cluster's may differ."""
         if (patience := self._settings.scaling.unreachable_timeout) is None:
             return ()
@@ -65,11 +65,11 @@ class KubernetesNodes:
             now, known = self._clock.monotonic(), self._first_seen.get(group, {})
             since = self._first_seen[group] = {onset: known.get(onset, now) for onset in down}
         return tuple(
-            Outage(node["name"], node["resourceVersion"], overdue=now - since[onset] >= patience)
+            UnreachableNode(node["name"], node["resourceVersion"], overdue=now - since[onset] >= patience)
             for onset, node in down.items()
         )
 
-    def remove_unreachable(self, outage: Outage) -> bool:
+    def remove_unreachable(self, outage: UnreachableNode) -> bool:
         return self._delete(outage.node, resourceVersion=outage.version)
 
     def remove_destroyed(self, group: str, node: str) -> bool:
@@ -87,7 +87,7 @@ class KubernetesNodes:
     def _delete(self, node: str, **unchanged: str) -> bool:
         try:
             self._client.change("DELETE", node_path(node), {"preconditions": unchanged})
-        except (Absent, Conflict):
+        except (NotFound, Conflict):
             return False
         return True
 

@@ -5,8 +5,8 @@ import re
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Refused, Transient
 from trimtab.platforms.kubernetes import marks
-from trimtab.platforms.kubernetes.client import Client, Row
-from trimtab.platforms.kubernetes.moving.objects import (
+from trimtab.platforms.kubernetes.client import KubernetesClient, Row
+from trimtab.platforms.kubernetes.objects import (
     APPS,
     AUTOSCALING,
     expiry_in,
@@ -22,7 +22,7 @@ NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 
 
 class KubernetesServices:
-    def __init__(self, client: Client, namespace: str, clock: Clock) -> None:
+    def __init__(self, client: KubernetesClient, namespace: str, clock: Clock) -> None:
         self._client = client
         self._namespace = namespace
         self._clock = clock

@@ -1,13 +1,19 @@
-"""What the webhook answers to the API server. Pure, but for the claim that it is handed."""
+"""What the webhook answers. Its orders are kept in the cluster, so that any replica may serve them."""
 
 import base64
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import TypeAdapter, ValidationError
+
+from trimtab.model.errors import Transient
 from trimtab.platforms.kubernetes import marks
+from trimtab.platforms.kubernetes.leases import LeaseObjects
+from trimtab.platforms.kubernetes.objects import ATTEMPTS
 from trimtab.platforms.kubernetes.reading.specs import PREFERRED, REQUIRED
 
 Row = dict[str, Any]
@@ -16,10 +22,11 @@ TERMS, WEIGHT = 10, 100  # one term can weigh no more, and the pod's own prefere
 PREFERENCE = TERMS * WEIGHT
 PROBE = f"{marks.PREFIX}probe"  # annotation on a dry run of an eviction, which the webhook turns down
 GREETING = "trimtab steers from the namespace "
+NAME = "steering"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Arming:
+class WebhookOrder:
     """For the next pod of one owner."""
 
     format: Literal["trimtab-arming/1"] = "trimtab-arming/1"
@@ -29,7 +36,9 @@ class Arming:
     until: float
 
 
-Claim = Callable[[str, str], Arming | None]  # by the owner's UID and the pod's name; each is given out once
+Claim = Callable[
+    [str, str], WebhookOrder | None
+]  # by the owner's UID and the pod's name; each is given out once
 
 
 def response_to(request: Mapping[str, Any], claim: Claim, namespace: str) -> Row:
@@ -55,7 +64,7 @@ def namespace_in(refusal: str) -> str | None:
     return match[1] if match else None
 
 
-def patch_for(pod: Mapping[str, Any], arming: Arming) -> list[Row]:
+def patch_for(pod: Mapping[str, Any], arming: WebhookOrder) -> list[Row]:
     affinity = pod["spec"].get("affinity") or {}
     of_nodes = dict(affinity.get("nodeAffinity") or {})
     preference = {"weight": WEIGHT, "preference": {"matchFields": [_named(arming.target)]}}
@@ -82,3 +91,50 @@ def patch_for(pod: Mapping[str, Any], arming: Arming) -> list[Row]:
 
 def _named(node: str) -> Row:
     return {"key": "metadata.name", "operator": "In", "values": [node]}
+
+
+ByOwner = dict[str, WebhookOrder]
+STORED = TypeAdapter(ByOwner)
+
+
+class WebhookOrders:
+    def __init__(self, leases: LeaseObjects, now: Callable[[], float]) -> None:
+        self._leases, self._now = leases, now
+
+    def read(self) -> ByOwner:
+        return _parsed(self._leases.read(NAME)[1])
+
+    def arm(self, owner: str, arming: WebhookOrder) -> None:
+        self._change(lambda armings: armings | {owner: arming})
+
+    def claim(self, owner: str, name: str) -> WebhookOrder | None:
+        taken = self.take(
+            lambda key, one: key == owner and one.name in ("", name) and one.until > self._now()
+        )
+        return taken.get(owner)
+
+    def withdraw(self, arming: WebhookOrder) -> None:
+        self.take(lambda _, one: one == arming)
+
+    def take(self, wanted: Callable[[str, WebhookOrder], bool]) -> ByOwner:
+        before, after = self._change(
+            lambda now: {key: one for key, one in now.items() if not wanted(key, one)}
+        )
+        return {key: one for key, one in before.items() if key not in after}
+
+    def _change(self, edit: Callable[[ByOwner], ByOwner]) -> tuple[ByOwner, ByOwner]:
+        for _ in range(ATTEMPTS):
+            version, text = self._leases.read(NAME)
+            before = _parsed(text)
+            after = edit(before)
+            if after == before or self._leases.swap(
+                NAME, version, STORED.dump_json(after).decode() if after else ""
+            ):
+                return before, after
+        raise Transient("others keep changing the webhook's armings")
+
+
+def _parsed(text: str) -> ByOwner:
+    with suppress(ValidationError):
+        return STORED.validate_json(text)
+    return {}

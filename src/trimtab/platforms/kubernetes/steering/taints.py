@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from trimtab.platforms.kubernetes import marks
-from trimtab.platforms.kubernetes.client import Client, Row
-from trimtab.platforms.kubernetes.moving.objects import node_path, update
+from trimtab.platforms.kubernetes.client import KubernetesClient, Row
+from trimtab.platforms.kubernetes.objects import node_path, update
 
 AT_ONCE = 4
 
@@ -14,14 +14,14 @@ def our_taints(node: Row) -> list[Row]:
     return [taint for taint in _taints(node) if taint["key"] == marks.STEERING_TAINT]
 
 
-def put(client: Client, nodes: Iterable[str], run: str, until: float) -> None:
+def put(client: KubernetesClient, nodes: Iterable[str], run: str, until: float) -> None:
     ours = {"key": marks.STEERING_TAINT, "value": f"{run}.{until:.0f}", "effect": "PreferNoSchedule"}
     _edit(
         client, nodes, lambda node: [*(each for each in _taints(node) if each not in our_taints(node)), ours]
     )
 
 
-def remove(client: Client, nodes: Iterable[str], wanted: Callable[[str], bool]) -> list[str]:
+def remove(client: KubernetesClient, nodes: Iterable[str], wanted: Callable[[str], bool]) -> list[str]:
     """`wanted` judges a taint's value. Returns the nodes that had such a one."""
 
     def without(node: Row) -> list[Row]:
@@ -31,7 +31,9 @@ def remove(client: Client, nodes: Iterable[str], wanted: Callable[[str], bool]) 
     return _edit(client, nodes, without)
 
 
-def _edit(client: Client, nodes: Iterable[str], taints_for: Callable[[Row], list[Row]]) -> list[str]:
+def _edit(
+    client: KubernetesClient, nodes: Iterable[str], taints_for: Callable[[Row], list[Row]]
+) -> list[str]:
     def patch(node: Row) -> Row | None:
         taints = taints_for(node)
         return None if taints == _taints(node) else {"spec": {"taints": taints or None}}

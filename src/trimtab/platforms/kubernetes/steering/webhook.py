@@ -10,15 +10,13 @@ from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from trimtab.config.kubernetes import KubernetesSettings
-from trimtab.config.steering import WebhookSettings
+from trimtab.config.kubernetes import KubernetesSettings, WebhookSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, PlatformError, TrimtabError
-from trimtab.platforms.kubernetes.client import Client, Row
-from trimtab.platforms.kubernetes.moving.leases import Leases
-from trimtab.platforms.kubernetes.moving.objects import server_now
-from trimtab.platforms.kubernetes.steering.admission import Arming, response_to
-from trimtab.platforms.kubernetes.steering.armings import Armings
+from trimtab.platforms.kubernetes.client import KubernetesClient, Row
+from trimtab.platforms.kubernetes.leases import LeaseObjects
+from trimtab.platforms.kubernetes.objects import server_now
+from trimtab.platforms.kubernetes.steering.admission import WebhookOrder, WebhookOrders, response_to
 
 MAX_REVIEW_BYTES = 8 * 2**20
 MOST_CONNECTIONS = 128
@@ -31,17 +29,17 @@ def serving(settings: KubernetesSettings, webhook: WebhookSettings, clock: Clock
     """Yields the port."""
     namespace = settings.moving.lease_namespace
     hasty = settings.model_copy(update={"timeout": REQUEST_SECONDS, "retries": 0})
-    with closing(Client(hasty, clock)) as client:
-        armings = Armings(Leases(client, namespace, clock), lambda: server_now(client, clock))
+    with closing(KubernetesClient(hasty, clock)) as client:
+        armings = WebhookOrders(LeaseObjects(client, namespace, clock), lambda: server_now(client, clock))
 
-        def claim(owner: str, name: str) -> Arming | None:
+        def claim(owner: str, name: str) -> WebhookOrder | None:
             try:
                 return armings.claim(owner, name)
             except PlatformError as error:
                 logging.getLogger("trimtab").warning("the webhook let a pod in unsteered: %s", error)
                 return None
 
-        with Server(webhook, lambda request: response_to(request, claim, namespace)) as server:
+        with WebhookServer(webhook, lambda request: response_to(request, claim, namespace)) as server:
             threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
             try:
                 yield server.server_address[1]
@@ -50,7 +48,7 @@ def serving(settings: KubernetesSettings, webhook: WebhookSettings, clock: Clock
                 server.shutdown()
 
 
-class Server(ThreadingHTTPServer):
+class WebhookServer(ThreadingHTTPServer):
     request_queue_size = MOST_CONNECTIONS
     has_ended = False
 
@@ -92,7 +90,7 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     timeout = IDLE_SECONDS
-    server: Server
+    server: WebhookServer
 
     def do_POST(self) -> None:
         length = self.headers.get("Content-Length", "")

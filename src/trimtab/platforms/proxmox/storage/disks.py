@@ -12,13 +12,31 @@ from trimtab.model.snapshot import Node, Pin
 from trimtab.model.wording import listed
 from trimtab.planning.rules import state_text
 from trimtab.platforms.proxmox.guest_config import GuestConfig, Volume
+from trimtab.platforms.proxmox.guest_rules import GuestRules
 from trimtab.platforms.proxmox.privileges import holds
-from trimtab.platforms.proxmox.reading import Guest, Reading, Storage
-from trimtab.platforms.proxmox.storage.formats import THICK, format_after, format_of
-from trimtab.platforms.proxmox.wishes import Wishes
+from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading, Storage
 
+FILES = frozenset({"dir", "nfs", "cifs", "glusterfs"})
+WITH_SNAPSHOTS = frozenset({"rbd", "zfs"})  # of their own, for raw disks
+THICK = frozenset({"lvm"})
+KNOWN = FILES | WITH_SNAPSHOTS | THICK
 DATA_KEY = re.compile(r"(ide|sata|scsi|virtio|mp)\d+|rootfs")
 THIN_BELOW = 0.9  # of its size
+
+
+def format_of(volume: Volume) -> str:
+    if volume.name.rpartition("/")[2].startswith("subvol-"):
+        return "subvol"
+    return next((name for name in ("qcow2", "vmdk") if volume.name.endswith(f".{name}")), "raw")
+
+
+def format_after(present: str, source: str, target: str, is_vm: bool) -> str | None:
+    """Between two types of storage. None if the disk would lose its format, or the use of snapshots."""
+    if present == "qcow2" or (present == "raw" and source in WITH_SNAPSHOTS):
+        if target in WITH_SNAPSHOTS:
+            return "raw"
+        return "qcow2" if is_vm and target in FILES else None
+    return present if present == "raw" or (present == "vmdk" and target in FILES) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +51,7 @@ class Disk:
         return f"{self.guest.vmid}/{self.volume.key}"
 
 
-def disks_on(reading: Reading, storages: Mapping[str, Storage]) -> list[Disk]:
+def disks_on(reading: ProxmoxReading, storages: Mapping[str, Storage]) -> list[Disk]:
     return [
         Disk(guest, config, volume, volume.storage)
         for guest in reading.guests.values()
@@ -43,15 +61,19 @@ def disks_on(reading: Reading, storages: Mapping[str, Storage]) -> list[Disk]:
     ]
 
 
-class Ties:
+class DiskConstraints:
     def __init__(
-        self, reading: Reading, settings: Settings, hosts: Mapping[str, Node], storages: Mapping[str, Storage]
+        self,
+        reading: ProxmoxReading,
+        settings: Settings,
+        hosts: Mapping[str, Node],
+        storages: Mapping[str, Storage],
     ) -> None:
         self._reading = reading
         self._settings = settings.guests
         self._hosts = hosts
         self._storages = storages
-        self._wishes = Wishes(reading, settings.guests)
+        self._wishes = GuestRules(reading, settings.guests)
         self._uses = Counter((one.storage, one.name) for c in reading.configs.values() for one in c.volumes)
         self._within_reach = cache(self._reachable)
 

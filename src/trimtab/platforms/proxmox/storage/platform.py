@@ -10,14 +10,14 @@ from trimtab.config.settings import BalanceSettings, Settings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, NotPermitted
 from trimtab.model.plan import Move
-from trimtab.model.progress import Progress
+from trimtab.model.platform import Progress
 from trimtab.model.snapshot import Snapshot
 from trimtab.platforms.proxmox.backups import Backups, with_backups
-from trimtab.platforms.proxmox.client import Client
-from trimtab.platforms.proxmox.reader import Reader, cluster_name
-from trimtab.platforms.proxmox.storage.measuring import Measurer
-from trimtab.platforms.proxmox.storage.moving import DiskMover
+from trimtab.platforms.proxmox.client import ProxmoxClient
+from trimtab.platforms.proxmox.reader import ProxmoxReader, cluster_name
+from trimtab.platforms.proxmox.storage.disk_moves import DiskMover
 from trimtab.platforms.proxmox.storage.translation import NAME, snapshot_of
+from trimtab.platforms.proxmox.storage.usage import Measurer
 
 
 def storage_settings(settings: Settings) -> Settings:
@@ -47,8 +47,8 @@ class StoragePlatform:
         if settings.proxmox is None:
             raise InputError("proxmox: is required, as it says which cluster to reach")
         self._settings = settings
-        self._client = Client(settings.proxmox, clock, transport)
-        self._reader = Reader(self._client, clock, balances_cpu=False)
+        self._client = ProxmoxClient(settings.proxmox, clock, transport)
+        self._reader = ProxmoxReader(self._client, clock, balances_cpu=False)
         self._measurer = Measurer(self._client, clock)
         self._mover = DiskMover(self._client, clock, settings.moves, settings.proxmox.timeout)
         self._backups = Backups(self._client)

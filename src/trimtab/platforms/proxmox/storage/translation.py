@@ -8,10 +8,9 @@ from trimtab.model.snapshot import DISK, STORAGES, Node, Snapshot, Workload
 from trimtab.model.wording import counted, listed
 from trimtab.platforms.proxmox.nodes import Nodes
 from trimtab.platforms.proxmox.privileges import holds
-from trimtab.platforms.proxmox.reading import Reading
-from trimtab.platforms.proxmox.storage.disks import Disk, Ties, disks_on
-from trimtab.platforms.proxmox.storage.formats import THICK
-from trimtab.platforms.proxmox.storage.measuring import Measure, shared_storages
+from trimtab.platforms.proxmox.reading import ProxmoxReading
+from trimtab.platforms.proxmox.storage.disks import THICK, Disk, DiskConstraints, disks_on
+from trimtab.platforms.proxmox.storage.usage import Measure, shared_storages
 from trimtab.platforms.proxmox.workloads import SET_UP_SECONDS
 
 NAME = STORAGES
@@ -20,10 +19,10 @@ KEPT_FREE = 0.1  # of a storage, for its thin disks to grow into
 
 
 def snapshot_of(
-    reading: Reading, measures: Mapping[str, Measure], settings: Settings, login: str
+    reading: ProxmoxReading, measures: Mapping[str, Measure], settings: Settings, login: str
 ) -> Snapshot:
     storages = {name: measure.storage for name, measure in measures.items()}
-    ties = Ties(reading, settings, Nodes(reading, settings, {}).states(), storages)
+    ties = DiskConstraints(reading, settings, Nodes(reading, settings, {}).states(), storages)
     disks = disks_on(reading, storages)
     nodes, workloads = [], []
     for name, measure in measures.items():
@@ -56,7 +55,7 @@ def _within(amounts: Mapping[str, float], most: float) -> dict[str, float]:
 
 
 def _node(
-    name: str, measure: Measure, disks: list[Disk], taken: float, reading: Reading, settings: Settings
+    name: str, measure: Measure, disks: list[Disk], taken: float, reading: ProxmoxReading, settings: Settings
 ) -> Node:
     size, used, free = measure.storage.size or 0, measure.storage.used or 0, measure.storage.free
     capacity = {"disk": size} if size else {}
@@ -82,7 +81,9 @@ def _node(
     )
 
 
-def _workload(disk: Disk, used: float, ties: Ties, reading: Reading, settings: Settings) -> Workload:
+def _workload(
+    disk: Disk, used: float, ties: DiskConstraints, reading: ProxmoxReading, settings: Settings
+) -> Workload:
     obstacle = ties.obstacle(disk)
     rate = min(settings.moves.bandwidth or BYTES_PER_SECOND, BYTES_PER_SECOND)
     return Workload(
@@ -102,7 +103,11 @@ def _workload(disk: Disk, used: float, ties: Ties, reading: Reading, settings: S
 
 
 def _warnings(
-    reading: Reading, measures: Mapping[str, Measure], disks: list[Disk], settings: Settings, login: str
+    reading: ProxmoxReading,
+    measures: Mapping[str, Measure],
+    disks: list[Disk],
+    settings: Settings,
+    login: str,
 ) -> Iterator[str]:
     granted = reading.granted
     if len(measures) < 2:

@@ -1,0 +1,1 @@
+"""Wiring: joins the settings, the platforms and the loops into a process."""

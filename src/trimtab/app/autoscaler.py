@@ -1,0 +1,78 @@
+"""Sets up the scaling loop from the settings, for `run` and `policy-keeper`."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+from trimtab.app.scaling_clients import build_components
+from trimtab.autoscaling.clients import ScalingClients
+from trimtab.autoscaling.loop import Scaler, Sourced
+from trimtab.autoscaling.policy.document import MAX_BYTES
+from trimtab.autoscaling.runtime import ScalingRuntime, cluster_as_named
+from trimtab.cli import inputs
+from trimtab.compat.policy_keeper.api import PolicyApi, policy_in
+from trimtab.config.files import read_bounded
+from trimtab.config.settings import Settings
+from trimtab.daemon.pause import Pause
+from trimtab.daemon.reporter import Alert, Reporter
+from trimtab.model.errors import TrimtabError
+
+RELOADED = {"policies", "interval"}  # the rest of the section is in the clients
+
+
+@contextmanager
+def hosting(
+    settings: Settings, alert: Alert, *, beside_daemon: bool, pause: Pause | None = None
+) -> Iterator[PolicyApi]:
+    """No round runs until the caller runs the scaler."""
+    with ExitStack() as stack:
+        built: dict[bool, ScalingClients] = {}
+        lock = threading.Lock()
+
+        def components(kubernetes: bool) -> ScalingClients:
+            """Only a lone dry run goes without a kubeconfig. Otherwise all share one set, and its locks."""
+            with lock:
+                kubernetes = kubernetes or beside_daemon or True in built
+                if kubernetes not in built:
+                    built[kubernetes] = build_components(settings, kubernetes=kubernetes)
+                    stack.callback(built[kubernetes].close)
+                return built[kubernetes]
+
+        connect = partial(inputs.connect, unattended=True)
+        site = ScalingRuntime(settings, components, connect, time, Reporter(time, alert), pause)
+        policies = _policies(settings)
+        if any(site.needs_kubernetes(policy) for policy, _ in policies):
+            components(True)
+        scaler = Scaler(site, policies, always_leases=beside_daemon)
+        try:
+            yield PolicyApi(scaler, "run" if beside_daemon else "policy-keeper")
+        finally:
+            scaler.close()
+
+
+def reload(scaler: Scaler, settings: Settings) -> None:
+    """A bad policy must not hold back a change such as `observe_only`."""
+    reporter, old = scaler.site.reporter, scaler.site.settings
+    if any(value != getattr(old.scaling, key) for key, value in settings.scaling if key not in RELOADED):
+        text = "under scaling, only policies and interval change without a restart"
+        reporter.tell(logging.WARNING, "reload", text)
+    if (cluster_as_named(settings), settings.state_dir) != (cluster_as_named(old), old.state_dir):
+        text = "scaling keeps to the cluster and the state directory that it started with, until a restart"
+        reporter.tell(logging.WARNING, "reload", text)
+        kept = {"kubernetes": old.kubernetes, "proxmox": old.proxmox, "state_dir": old.state_dir}
+        settings = settings.model_copy(update=kept)
+    try:
+        scaler.reconfigure(settings, _policies(settings))
+    except TrimtabError as error:
+        reporter.tell(logging.ERROR, "reload", f"keeping the old policies: {error}", alert=True)
+        scaler.reconfigure(settings, None)
+
+
+def _policies(settings: Settings) -> list[Sourced]:
+    return [
+        (policy_in(read_bounded(path, MAX_BYTES, str(path)), str(path), settings), str(path))
+        for path in settings.scaling.policies
+    ]

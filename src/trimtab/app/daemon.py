@@ -1,0 +1,175 @@
+"""`trimtab run`: the daemon as a process."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trimtab.app import logs
+from trimtab.app.process import Notifier, handle_signals, listen_token, logged, use_for_reports
+from trimtab.cli import inputs
+from trimtab.config.override import Override
+from trimtab.config.scaling import ScalingSettings
+from trimtab.config.secrets import with_daemon_secrets
+from trimtab.config.settings import Settings
+from trimtab.daemon.cycle import Cycle
+from trimtab.daemon.loop import Daemon
+from trimtab.daemon.status import Status
+from trimtab.execution.platform import Platform
+from trimtab.web.webhook import Webhook
+
+if TYPE_CHECKING:
+    from trimtab.compat.policy_keeper.api import PolicyApi
+
+
+def run(config: Path | None, overrides: Sequence[Override], listen: str | None, *, as_json: bool) -> int:
+    notes, held_back = logs.Notes(), list[str]()
+    warn: Callable[[Iterable[str]], None] = held_back.extend  # the first line says whether it acts
+
+    def on_start() -> None:
+        nonlocal warn
+        warn = notes.say
+        warn(held_back)
+
+    def load() -> Settings:
+        return inputs.daemon_settings(config, overrides, warn)
+
+    return logged(lambda: serve(load, listen=listen, on_start=on_start), as_json=as_json)
+
+
+def serve(
+    load_settings: Callable[[], Settings],
+    *,
+    once: bool = False,
+    after_cycle: Callable[[Cycle], None] = lambda cycle: None,
+    on_status: Callable[[Status], None] = lambda status: None,
+    listen: str | None = None,
+    on_listening: Callable[[str], None] = lambda url: None,
+    on_start: Callable[[], None] = lambda: None,
+) -> int:
+    """Run the daemon in the main thread until SIGTERM or SIGINT, and return the exit code.
+
+    `load_settings` is called at the start, where its errors propagate, and on each SIGHUP, where they are
+    logged and the old settings stay. Everything is logged to the logger "trimtab", at the level of
+    `daemon.log_level`; the caller adds the handler. `daemon.observe_only` is the dry run.
+
+    `after_cycle` gets each balancing cycle's `snapshot`, `plan` and `report`, and the same for disks under
+    `storage`. It is not called while this instance stands by, or when the cluster cannot be read.
+
+    `on_status` is called about once a second while the daemon waits, and at the end of a single cycle.
+
+    With `once` there is one cycle, after `daemon.delay`. The result is then 1 if its report is not ok, and a
+    TrimtabError that keeps the cycle from planning propagates. Otherwise the result is 0.
+
+    `listen` is HOST:PORT for the page, its API, /healthz and /metrics. `on_listening` gets the page's URL.
+
+    `on_start` is called once the log has its first line.
+    """
+    notifier, webhook = Notifier(), Webhook()
+    on_reload: list[Callable[[Settings], None]] = []
+
+    def use(settings: Settings) -> None:
+        use_for_reports(settings, webhook)
+        for reload in on_reload:
+            reload(settings)
+
+    def beat(status: Status) -> None:
+        notifier.beat(status.verdict or status.role)
+        on_status(status)
+
+    with closing(webhook), ExitStack() as stack:
+        daemon = Daemon(
+            lambda: with_daemon_secrets(load_settings()),
+            _platforms,
+            time,
+            after_cycle=after_cycle,
+            alert=webhook.send,
+            heartbeat=beat,
+            on_settings=use,
+        )
+        handle_signals(daemon.stop, daemon.request_reload, stack)
+        stack.callback(daemon.close)
+        if not once:
+            daemon.announce()
+        on_start()
+        desk = None if once else _host_policies(daemon, webhook, on_reload, stack)
+        if listen is not None:
+            on_listening(_listen(daemon, desk, listen, stack))
+        on_reload.append(
+            partial(_warn_if_unanswerable, daemon, bool(listen and daemon.settings.daemon.listen_token))
+        )
+        on_reload[-1](daemon.settings)
+        _serve_admission(daemon, stack)
+        notifier.tell("READY=1")
+        stack.callback(notifier.tell, "STOPPING=1")
+        if once:
+            went_well = daemon.run_once()
+            on_status(daemon.reporter.status)
+            return 0 if went_well else 1
+        if desk:
+            stack.enter_context(desk.scaler.in_the_background())
+        daemon.run()
+        return 0
+
+
+def _host_policies(
+    daemon: Daemon, webhook: Webhook, on_reload: list[Callable[[Settings], None]], stack: ExitStack
+) -> "PolicyApi | None":
+    """Only where the config speaks of scaling, as the routes let their callers resize the cluster."""
+
+    def is_wanted(settings: Settings) -> bool:
+        return settings.scaling.model_dump() != ScalingSettings().model_dump()
+
+    if not is_wanted(daemon.settings):
+        late = "scaling starts only with a restart"
+        on_reload.append(lambda settings: daemon.reporter.warn([late] * is_wanted(settings), "scaling"))
+        return None
+    from trimtab.app import autoscaler
+
+    desk = stack.enter_context(
+        autoscaler.hosting(daemon.settings, webhook.send, beside_daemon=True, pause=daemon.pause)
+    )
+    on_reload.append(partial(autoscaler.reload, desk.scaler))
+    desk.resume()
+    return desk
+
+
+def _listen(daemon: Daemon, desk: "PolicyApi | None", address: str, stack: ExitStack) -> str:
+    from trimtab.web.server import listening
+
+    token = listen_token(daemon.settings)
+    url = stack.enter_context(
+        listening(address, token, lambda: daemon.reporter.status, time, desk, orders=daemon.orders)
+    )
+    daemon.reporter.tell(logging.INFO, "listening", f"listening on {url}", url=url)
+    return url
+
+
+def _warn_if_unanswerable(daemon: Daemon, takes_orders: bool, settings: Settings) -> None:
+    text = (
+        "daemon.ask_first is set, but nobody can approve a plan: start with --listen and daemon.listen_token"
+    )
+    daemon.reporter.warn([text] if settings.daemon.ask_first and not takes_orders else [], "asking")
+
+
+def _serve_admission(daemon: Daemon, stack: ExitStack) -> None:
+    """On a standby too, as the Service may send the API server to any replica."""
+    kubernetes = daemon.settings.kubernetes
+    if kubernetes and kubernetes.steering.webhook:
+        from trimtab.platforms.kubernetes.steering.webhook import serving
+
+        port = stack.enter_context(serving(kubernetes, kubernetes.steering.webhook, time))
+        daemon.reporter.tell(logging.INFO, "admitting", f"serving the admission webhook on port {port}")
+
+
+def _platforms(settings: Settings) -> Iterator[tuple[Platform, Settings]]:
+    yield inputs.connect(settings, unattended=True), settings
+    if settings.storage.balance:
+        from trimtab.platforms.proxmox.storage.platform import StoragePlatform, storage_settings
+
+        # To the operator of disks, nodes are storages.
+        nodes = settings.nodes.model_copy(update={"maintenance_windows": ()})
+        yield StoragePlatform(settings, time), storage_settings(settings.model_copy(update={"nodes": nodes}))

@@ -1,0 +1,1 @@
+"""Runs scaling policies, and resizes services and node groups."""

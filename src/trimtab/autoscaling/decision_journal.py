@@ -1,0 +1,107 @@
+"""The journal of decisions: each with its inputs, and what came of it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from trimtab.autoscaling.policy.decision import Decision
+from trimtab.execution.database import Database
+
+Result = Literal[
+    "none",  # there was nothing to do
+    "observed",  # observe_only, or m_dryrun
+    "waiting",  # an earlier change of the group is under way
+    "held",  # by the orchestrator's limits or a pause, or after a failure
+    "started",
+    "done",
+    "failed",
+]
+
+MOST_ROWS = 50_000  # of notable decisions, and as many of the rest
+LONGEST_INPUT = 1000  # characters of JSON
+MOST_INPUTS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class DecisionRecord:
+    policy: str  # its stack
+    decision: Decision
+    result: Result = "none"
+    detail: str = ""
+    held_since: float | None = None  # since when the group has not been able to follow its policy
+    id: int = 0
+
+    def document(self) -> dict[str, Any]:
+        decided = {one.name: getattr(self.decision, one.name) for one in fields(Decision)}
+        del decided["trouble_since"]
+        decided["inputs"] = {
+            name: value if len(text := json.dumps(value)) <= LONGEST_INPUT else f"{text[:LONGEST_INPUT]}..."
+            for name, value in list(self.decision.inputs.items())[:MOST_INPUTS]
+        }
+        ending = {"result": self.result, "detail": self.detail, "held_since": self.held_since}
+        return {"policy": self.policy, **decided, **ending}
+
+
+class _File(Database):
+    file_name, version = "decisions.sqlite", 1
+    schema = """
+    BEGIN IMMEDIATE;
+    CREATE TABLE IF NOT EXISTS decisions (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        time REAL NOT NULL,
+        name TEXT NOT NULL,
+        notable INTEGER NOT NULL,   -- a change, or the beginning or end of a hold
+        document TEXT NOT NULL
+    );
+    CREATE INDEX IF NOT EXISTS decisions_by_weight ON decisions (notable, id);
+    PRAGMA user_version = 1;
+    COMMIT;
+    """
+
+
+class DecisionJournal:
+    def __init__(self, directory: Path) -> None:
+        self._file = _File(directory)
+
+    def prepare(self) -> None:
+        self._file.prepare()
+
+    def add(self, records: Sequence[tuple[DecisionRecord, bool]]) -> list[DecisionRecord]:
+        """Each with whether it is notable. Returns them with their ids."""
+        added = []
+        with self._file.transaction() as rows:
+            for record, notable in records:
+                values = (record.decision.time, record.decision.name, notable, json.dumps(record.document()))
+                row = rows.execute("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?)", values).lastrowid
+                added.append(replace(record, id=row or 0))
+        return added
+
+    def amend(self, records: Sequence[DecisionRecord]) -> None:
+        with self._file.transaction() as rows:
+            changes = [(json.dumps(one.document()), one.result == "done", one.id) for one in records]
+            rows.executemany(
+                "UPDATE decisions SET document = ?, notable = notable OR ? WHERE id = ?", changes
+            )
+
+    def prune(self, before: float) -> None:
+        """Rounds in which nothing happened never push out those in which something did."""
+        with self._file.transaction() as rows:
+            rows.execute("DELETE FROM decisions WHERE time < ?", (before,))
+            rows.executemany(
+                """DELETE FROM decisions WHERE notable = :notable AND id <= (SELECT id FROM decisions
+                   WHERE notable = :notable ORDER BY id DESC LIMIT 1 OFFSET :most)""",
+                [{"notable": notable, "most": MOST_ROWS} for notable in (0, 1)],
+            )
+
+    def read(self, limit: int, name: str | None = None, *, every: bool = False) -> list[dict[str, Any]]:
+        """Newest first. Creates nothing."""
+        rows = self._file.read(
+            "SELECT document FROM decisions WHERE (:every OR notable) AND coalesce(name = :name, 1)"
+            " ORDER BY id DESC LIMIT :limit",
+            every=every,
+            name=name,
+            limit=limit,
+        )
+        return [json.loads(row["document"]) for row in rows]

@@ -1,0 +1,135 @@
+"""Tells of decisions: to the journal, the log, the webhook, and whoever asks for the latest."""
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from trimtab.autoscaling.decision_journal import DecisionRecord
+from trimtab.autoscaling.policy.decision import TROUBLE
+from trimtab.autoscaling.runtime import ScalingRuntime
+from trimtab.daemon.status import Status
+from trimtab.model.wording import duration_text
+
+REMIND_EVERY = 600
+
+Key = tuple[str, str]  # a policy's stack, and a group's key
+
+
+@dataclass(frozen=True, slots=True)
+class Overview:
+    """Nothing in it changes once it is handed out."""
+
+    status: Status  # the scaling loop's own role, trouble and sign of life
+    latest: tuple[DecisionRecord, ...]  # one for each group; `Record.document` gives it as JSON data
+    changes: Mapping[tuple[str, str, str], int]  # by stack, the group's key, and `done` or `failed`
+
+
+class DecisionReporter:
+    """Safe from several threads."""
+
+    def __init__(self, site: ScalingRuntime) -> None:
+        self._site, self._lock = site, threading.Lock()
+        self._latest: dict[Key, DecisionRecord] = {}
+        self._changes: Counter[tuple[str, str, str]] = Counter()
+        self._told_at: dict[Key, float] = {}  # of each hold
+
+    def overview(self) -> Overview:
+        with self._lock:
+            return Overview(self._site.reporter.status, tuple(self._latest.values()), dict(self._changes))
+
+    def forget(self, stack: str) -> None:
+        with self._lock:
+            self._latest = {key: one for key, one in self._latest.items() if key[0] != stack}
+            self._told_at = {key: one for key, one in self._told_at.items() if key[0] != stack}
+            self._changes = Counter({key: one for key, one in self._changes.items() if key[0] != stack})
+
+    def post(self, records: Sequence[DecisionRecord]) -> list[DecisionRecord]:
+        """A round's decisions. They are on disk when this returns."""
+        with self._lock:
+            records = list(map(self._dated, records))
+            notable = [_is_attempt(one) or self._is_news(one) for one in records]
+        records = self._site.records.add(list(zip(records, notable, strict=True)))
+        self._show(records)
+        return records
+
+    def conclude(self, records: Sequence[DecisionRecord]) -> None:
+        """What came of decisions that were started. It is told even if it cannot be written."""
+        with self._lock:
+            records = list(map(self._dated, records))
+            self._changes.update((*_key(one), one.result) for one in records if _key(one) in self._latest)
+        self._show(records)
+        if records:
+            self._site.records.amend(records)
+
+    def _dated(self, record: DecisionRecord) -> DecisionRecord:
+        """Trying again does not end a hold. Succeeding does, or no longer needing to."""
+        last = self._latest.get(_key(record))
+        earlier = last.held_since if last else None
+        if record.result in ("failed", "held") or record.decision.outcome in TROUBLE:
+            since = earlier or record.decision.trouble_since or self._site.clock.time()
+            return replace(record, held_since=since)
+        is_retry = last and last.result != "none" and record.result in ("started", "waiting")
+        return replace(record, held_since=earlier if is_retry else None)
+
+    def _is_news(self, record: DecisionRecord) -> bool:
+        last = self._latest.get(_key(record))
+        if last is None or bool(last.held_since) != bool(record.held_since):
+            return True
+        was, now = last.decision, record.decision
+        if record.result == "observed":
+            return (was.before, was.count) != (now.before, now.count)
+        return now.outcome in TROUBLE and now.outcome != was.outcome
+
+    def _show(self, records: Sequence[DecisionRecord]) -> None:
+        with self._lock:
+            for record in records:
+                last = self._latest.get(_key(record))
+                self._tell(record, last, self._is_news(record))
+                if last or record.result not in ("done", "failed"):  # otherwise its policy has stopped
+                    self._latest[_key(record)] = record
+
+    def _tell(self, record: DecisionRecord, last: DecisionRecord | None, is_news: bool) -> None:
+        now, key, text = self._site.clock.time(), _key(record), record_text(record)
+        level, alert = logging.INFO if is_news else logging.DEBUG, False
+        if record.held_since is None:
+            self._told_at.pop(key, None)
+        elif key not in self._told_at or (is_news and record.decision.outcome in TROUBLE):
+            level, alert, self._told_at[key] = logging.WARNING, record.result == "failed", now
+        elif now - self._told_at[key] >= REMIND_EVERY:
+            level, alert = logging.WARNING, self._told_at[key] - record.held_since < REMIND_EVERY
+            text, self._told_at[key] = f"held for {duration_text(now - record.held_since)}: {text}", now
+        elif record.result == "failed" and not (last and last.detail == record.detail):
+            level = logging.WARNING if record.decision.kind == "nodes" else level
+        if record.result == "done" or (record.result == "started" and record.decision.kind == "nodes"):
+            level, alert = max(level, logging.INFO), record.result == "done"
+        elif record.result == "started":  # its end follows at once
+            level = logging.DEBUG
+        if alert or logging.getLogger("trimtab").isEnabledFor(level):
+            self._site.reporter.tell(level, "decision", text, alert=alert, decision=record.document())
+        if record.decision.printed and record.result not in ("done", "failed"):
+            printed = f"{record.decision.key} printed: {record.decision.printed.rstrip()}"
+            self._site.reporter.tell(logging.DEBUG, "printed", printed)
+
+
+def record_text(record: DecisionRecord) -> str:
+    decision = record.decision
+    change = f"{decision.key} from {decision.before} to {decision.count}"
+    if decision.count == decision.before:
+        opening = f"{decision.key} " + (
+            "is left alone" if decision.count is None else f"stays at {decision.count}"
+        )
+    else:
+        verb = {"started": "scaling", "done": "scaled", "observed": "would scale", "waiting": "yet to scale"}
+        opening = f"{verb.get(record.result, 'cannot scale')} {change}"
+    return "; ".join(filter(None, (f"{opening}: {decision.reason}", record.detail)))
+
+
+def _is_attempt(record: DecisionRecord) -> bool:
+    """A service that cannot be scaled is tried each round, which is no news until it works."""
+    return record.result == "started" and (record.decision.kind == "nodes" or not record.held_since)
+
+
+def _key(record: DecisionRecord) -> Key:
+    return record.policy, record.decision.key

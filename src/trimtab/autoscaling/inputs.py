@@ -1,0 +1,93 @@
+"""Reads all that a round of one policy needs, side by side."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from trimtab.autoscaling.clients import ScalingClients
+from trimtab.autoscaling.policy.decision import Inputs
+from trimtab.autoscaling.policy.policy import Group, Policy
+from trimtab.daemon.summary import error_text
+from trimtab.model.errors import InputError, TrimtabError
+from trimtab.model.scaling import Member, NodeGroup
+
+AT_ONCE = 8
+
+
+@dataclass(slots=True)
+class GroupSizes:
+    counts: dict[str, int] = field(default_factory=dict)  # as in Inputs
+    members: dict[str, tuple[Member, ...]] = field(default_factory=dict)
+    unread: dict[str, str] = field(default_factory=dict)
+    pools: dict[str, NodeGroup] = field(default_factory=dict)  # by the node group's name
+    warnings: list[str] = field(default_factory=list)
+
+
+def check_components(policy: Policy, components: ScalingClients, source: str) -> None:
+    """Raises InputError if the config lacks something that the policy needs."""
+    lacking = []
+    if policy.asked and not components.metrics:
+        lacking.append(("its queries need", "scaling.prometheus", "prometheus"))
+    if policy.groups and "k8s" not in policy.dry_run and not components.services:
+        lacking.append(("it needs", "kubernetes", "k8s"))
+    for group in policy.nodes:
+        if not group.dry_run and (name := group.orchestrator or "") not in components.orchestrators:
+            lacking.append((f"line {group.line}: {group.name} needs", f"scaling.{name}", name))
+    if lacking:
+        who, section, entry = lacking[0]
+        raise InputError(f"{source}: {who} the section {section} in the config, or {entry} in m_dryrun")
+
+
+def read_round(
+    policy: Policy, components: ScalingClients, now: float, underway: Mapping[str, int]
+) -> tuple[Inputs, GroupSizes]:
+    """`underway` has the counts that changes of ours are heading for, by the group's key."""
+    with ThreadPoolExecutor(1) as beside:
+        metrics = components.metrics
+        asking = beside.submit(metrics.ask, policy.asked) if metrics and policy.asked else None
+        sizes = read_sizes(policy, components)
+        answers = asking.result() if asking else {}
+    counts = {key: underway.get(key, count) for key, count in sizes.counts.items()}
+    return Inputs(now, answers, counts, sizes.members, sizes.unread), sizes
+
+
+def read_sizes(policy: Policy, components: ScalingClients) -> GroupSizes:
+    sizes = GroupSizes()
+    reads: list[Callable[[], None]] = [
+        partial(_count, group, components, sizes) for group in policy.groups if not group.dry_run
+    ]
+    if "k8s" not in policy.dry_run:
+        reads += [partial(_members, group, components, sizes) for group in policy.nodes]
+    with ThreadPoolExecutor(AT_ONCE) as threads:
+        list(threads.map(lambda read: read(), reads))
+    for name, pool in sizes.pools.items():
+        if name in sizes.members:
+            sizes.members[name] = tuple(_with_id(member, pool) for member in sizes.members[name])
+        broken = (machine.id for machine in pool.machines if machine.broken)
+        sizes.warnings += (f"the machine {key} of {name} was left half made, and counts" for key in broken)
+    return sizes
+
+
+def _count(group: Group, components: ScalingClients, sizes: GroupSizes) -> None:
+    try:
+        if group.orchestrator:
+            pool = sizes.pools[group.name] = components.orchestrators[group.orchestrator].pool(group.name)
+            sizes.counts[group.key] = pool.target
+        elif components.services:
+            sizes.counts[group.key] = components.services.replicas(group.workload, group.namespace)
+    except Exception as error:  # noqa: BLE001 (one group's trouble stops no other)
+        sizes.unread[group.key] = error_text(error)
+
+
+def _members(group: Group, components: ScalingClients, sizes: GroupSizes) -> None:
+    try:
+        if components.nodes:
+            sizes.members[group.name] = components.nodes.members(group.name)
+    except TrimtabError as error:
+        sizes.warnings.append(f"the nodes of {group.name} could not be listed: {error}")
+
+
+def _with_id(member: Member, pool: NodeGroup) -> Member:
+    machine = pool.machine_of(member)
+    return replace(member, aliases=(*member.aliases, machine.id)) if machine else member

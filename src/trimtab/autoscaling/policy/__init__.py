@@ -1,0 +1,1 @@
+"""Scaling policies, and what one round of a policy decides. Pure. `rounds.decide` is the way in."""

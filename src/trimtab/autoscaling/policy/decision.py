@@ -1,0 +1,113 @@
+"""What goes into a round, and what comes out of it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from trimtab.autoscaling.policy.policy import Kind, Policy
+from trimtab.model.scaling import Answer, Member, Series
+
+NOT_ASKED = Answer(error="there was no answer")
+Outcome = Literal["grow", "shrink", "steady", "waiting", "missing", "failed", "unread"]
+TROUBLE: tuple[Outcome, ...] = ("missing", "failed", "unread")
+DRY_MEMBERS = (Member("dummyID", "127.0.0.1"),)
+
+
+@dataclass(frozen=True, slots=True)
+class QueryValue:
+    value: Any  # None if the query failed or was empty
+    gap: Literal["failed", "empty", "nan", "infinite"] | None = None
+    remark: str = ""  # about the gap, or about series that were passed over
+
+    @property
+    def recorded(self) -> Any:
+        """As JSON data, which has no NaN."""
+        return str(self.value) if self.gap in ("nan", "infinite") else self.value
+
+
+def reading(policy: Policy, name: str, answers: Mapping[str, Answer]) -> QueryValue:
+    query, answer = policy.queries[name], answers.get(name)
+    if answer is None and name not in policy.asked:
+        if not isinstance(query.fixed, float | None):
+            return QueryValue(query.fixed)
+        answer = Answer() if query.fixed is None else Answer.of(query.fixed)
+    answer = answer or NOT_ASKED
+    if answer.error is not None:
+        return QueryValue(None, "failed", f"{name} failed: {answer.error}")
+    series = answer.series
+    if query.label:
+        return QueryValue([one.labels[query.label] for one in series if query.label in one.labels])
+    if not series:
+        return QueryValue(None, "empty", f"{name} has no data")
+    for one in series:
+        if not one.usable:
+            return _unusable(name, one)
+    if len(series) > 1:
+        return QueryValue(series[0].value, None, f"{name} has {len(series):,} series; aggregate it to one")
+    return QueryValue(series[0].value)
+
+
+def _unusable(name: str, series: Series) -> QueryValue:
+    labels = ",".join(f'{label}="{value}"' for label, value in series.labels.items())
+    where = f" for {{{labels:.200}}}" if labels else ""
+    if math.isnan(series.value):
+        return QueryValue(series.value, "nan", f"{name} is NaN{where}")
+    return QueryValue(series.value, "infinite", f"{name} is infinite{where}")
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    """What could not be read is left out. It is never given as zero or empty."""
+
+    now: float
+    answers: Mapping[str, Answer] = field(default_factory=dict)  # by the query's name
+    counts: Mapping[str, int] = field(default_factory=dict)  # by Group.key: those asked for, not those up
+    members: Mapping[str, Sequence[Member]] = field(default_factory=dict)  # by the node group's name
+    unread: Mapping[str, str] = field(default_factory=dict)  # by Group.key: why its count is left out
+    forecasts: Mapping[tuple[str, float], float] = field(default_factory=dict)  # as in Group.forecasts
+
+    def members_of(self, policy: Policy, group: str) -> Sequence[Member] | None:
+        return self.members.get(group, DRY_MEMBERS if "k8s" in policy.dry_run else None)
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """Every field is JSON data."""
+
+    time: float
+    kind: Kind
+    name: str
+    outcome: Outcome
+    before: int | None  # None only where the outcome is `unread`
+    count: int | None
+    reason: str
+    wanted: int | None = None  # before limits, waits and missing data had their say
+    drop: tuple[str, ...] = ()  # the nodes that a rule chose; otherwise the caller chooses
+    inputs: Mapping[str, Any] = field(default_factory=dict)  # no constants: they may be secrets
+    notes: tuple[str, ...] = ()
+    printed: str = ""
+    trouble_since: float | None = None  # since when every round has had an outcome in TROUBLE
+    dry_run: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+    @property
+    def acts(self) -> bool:
+        return self.count != self.before and not self.dry_run
+
+
+@dataclass(slots=True)
+class CountProposal:
+    """What a rule or a target makes of a group. The round turns it into a decision."""
+
+    count: int
+    reason: str
+    hindrance: Literal["waiting", "missing", "failed"] | None = None
+    wanted: int | None = None
+    drop: tuple[str, ...] = ()
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    printed: str = ""

@@ -1,0 +1,167 @@
+"""One round of a policy: a pure function of its state and of what was read."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from trimtab.autoscaling.policy import advisor, lookahead, rule_runner, targets
+from trimtab.autoscaling.policy.advisor import advice_on, lacking, sample_of, with_sample
+from trimtab.autoscaling.policy.decision import TROUBLE, CountProposal, Decision, Inputs, Outcome, reading
+from trimtab.autoscaling.policy.policy import Group, Policy
+from trimtab.autoscaling.policy.rule import ScalingRule
+from trimtab.autoscaling.policy.rule_runner import Helpers, Situation, variables_of
+from trimtab.autoscaling.policy.state import GroupState, PolicyState, Settling
+from trimtab.model.scaling import Advice, AdvisorSample, AdvisorSetup, Member
+
+Result = tuple[tuple[Decision, ...], PolicyState]
+
+NEW = GroupState()
+LAG_SECONDS = 15  # action_lag counts Policy Keeper's rounds
+
+
+def decide(policy: Policy, state: PolicyState, inputs: Inputs, helpers: Helpers) -> Result:
+    """One decision for each group, node groups first."""
+    return _Round(policy, state, inputs, helpers).over(policy.groups)
+
+
+def decide_nodes(policy: Policy, state: PolicyState, inputs: Inputs, helpers: Helpers) -> Result:
+    return _Round(policy, state, inputs, helpers).over(policy.nodes)
+
+
+def decide_services(policy: Policy, state: PolicyState, inputs: Inputs, helpers: Helpers) -> Result:
+    return _Round(policy, state, inputs, helpers).over(policy.services)
+
+
+class _Round:
+    def __init__(self, policy: Policy, state: PolicyState, inputs: Inputs, helpers: Helpers) -> None:
+        self._policy, self._inputs, self._helpers = policy, inputs, helpers
+        self._groups, self._latches = dict(state.groups), dict(state.latches)
+        self._userdata, self._samples = state.userdata, state.samples
+
+    def over(self, groups: Sequence[Group]) -> Result:
+        decisions = tuple(map(self._decide, groups))
+        return decisions, PolicyState(
+            self._policy.identity, self._groups, self._latches, self._userdata, self._samples
+        )
+
+    def _decide(self, group: Group) -> Decision:
+        now, past = self._inputs.now, self._groups.get(group.key, NEW)
+        count = self._inputs.counts.get(group.key)
+        if count is None and group.dry_run:
+            count = 1 if past.count is None else past.count
+        since = now if past.trouble_since is None else past.trouble_since
+        if count is None:
+            # A need that nobody watched has not lasted.
+            trail = (
+                past.trail if past.count is None else past.trail and replace(past.trail, needed=past.count)
+            )
+            self._groups[group.key] = GroupState(
+                None, since, trail, past.settling, past.leaving, past.savings
+            )
+            reason = self._inputs.unread.get(group.key, "its count could not be read")
+            return Decision(now, group.kind, group.name, "unread", None, None, reason, trouble_since=since)
+        members = self._inputs.members_of(self._policy, group.name) if group.kind == "nodes" else None
+        settling, leaving, trail, savings = past.settling, past.leaving, None, None
+        if members is not None:
+            settling = _settling(settling, count, len(members), now)
+            # With no member to spare, an earlier drop is either done or was given up.
+            leaving = tuple(one.name for one in members if one.name in leaving and len(members) > count)
+        if (target := group.target) and target.forecast and target.query:
+            forecast = self._inputs.forecasts.get((target.query, target.forecast.ahead))
+            figure = reading(self._policy, target.query, self._inputs.answers)
+            proposal, trail, savings = lookahead.propose_ahead(
+                group, target, target.forecast, figure, forecast, count, past, now
+            )
+        elif target:
+            read = reading(self._policy, target.query, self._inputs.answers) if target.query else None
+            serving = min(len(members), count) if members else count
+            proposal, trail = targets.propose(group, target, read, count, serving, past.trail, now)
+        elif group.rule:
+            situation = self._situation(group, count, members, settling, leaving)
+            proposal = self._rule(group, group.rule, situation)
+        else:
+            proposal = CountProposal(
+                group.clamp(count), f"it is only kept from {group.minimum} to {group.maximum}"
+            )
+        outcome = _outcome(proposal, count)
+        trouble_since = since if outcome in TROUBLE else None
+        self._groups[group.key] = GroupState(
+            proposal.count, trouble_since, trail, settling, leaving + proposal.drop, savings
+        )
+        return Decision(
+            time=now,
+            kind=group.kind,
+            name=group.name,
+            outcome=outcome,
+            before=count,
+            count=proposal.count,
+            reason=proposal.reason,
+            wanted=proposal.wanted,
+            drop=proposal.drop,
+            inputs=proposal.inputs,
+            notes=proposal.notes,
+            printed=proposal.printed,
+            trouble_since=trouble_since,
+            dry_run=group.dry_run,
+        )
+
+    def _situation(
+        self,
+        group: Group,
+        count: int,
+        members: Sequence[Member] | None,
+        settling: Settling | None,
+        leaving: tuple[str, ...],
+    ) -> Situation:
+        now, alerts = self._inputs.now, self._latches.get(group.key, ())
+        if group.kind == "nodes":
+            changed_at = settling.since if settling and members is not None else None
+            return Situation(now, count, members, count, changed_at, leaving, alerts)
+        hosts = [self._inputs.members_of(self._policy, name) for name in group.hosts]
+        members = None if None in hosts else [member for host in hosts for member in host or ()]
+        node_count = self._groups.get(f"nodes/{group.hosts[-1]}", NEW).count if group.hosts else 0
+        return Situation(now, count, members, node_count, alerts=alerts)
+
+    def _rule(self, group: Group, rule: ScalingRule, situation: Situation) -> CountProposal:
+        setup = self._policy.advisor
+        advice = self._advice(setup, situation) if setup and self._policy.advises(group) else None
+        given = variables_of(self._policy, group, rule, situation, self._inputs.answers)
+        proposal, self._userdata = rule_runner.propose(
+            group, rule, situation, given, self._userdata, self._helpers, advice, self._inputs.forecasts
+        )
+        if proposal.wanted is not None:  # a rule that failed has not used its alerts
+            self._latches.pop(group.key, None)
+        return proposal
+
+    def _advice(self, setup: AdvisorSetup, situation: Situation) -> Callable[[], Advice]:
+        """The built-in advisor takes its sample whether or not the rule gets as far as asking."""
+        sample, external = sample_of(self._policy, self._inputs), self._helpers.advice
+        steady = situation.now - situation.changed_at if situation.changed_at else 0
+        lag = LAG_SECONDS * setup.constants.get("action_lag", 1)
+        settled = sample is not None and sample.nodes == situation.count and steady >= lag
+        frozen = not settled or steady < setup.constants.get("advice_freeze_interval", 0)
+        if settled and not external and sample and not lacking(setup, sample):
+            self._samples = with_sample(self._samples, sample)
+
+        def ask(sample: AdvisorSample) -> Advice:
+            if external:
+                return external()
+            return advisor.advise(setup, self._samples, sample, situation.count, frozen)
+
+        return partial(advice_on, setup, sample, situation.count, ask)
+
+
+def _settling(past: Settling | None, count: int, members: int, now: float) -> Settling:
+    """A pool that is meant to be empty keeps its time, or a rule that waits on it could never grow it."""
+    if past is None or (past.members == 0 and (count or members)):
+        return Settling(count, members, int(now))
+    if members != count:
+        return Settling(count, members, 0)
+    unchanged = (past.count, past.members) == (count, members) and past.since <= now
+    return past if unchanged else Settling(count, members, int(now))
+
+
+def _outcome(proposal: CountProposal, before: int) -> Outcome:
+    if proposal.count == before:
+        return proposal.hindrance or "steady"
+    return "grow" if proposal.count > before else "shrink"

@@ -1,0 +1,281 @@
+"""One running policy, and its round: read, decide for nodes and then services, journal, act."""
+
+import logging
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from trimtab.autoscaling.decision_journal import DecisionRecord
+from trimtab.autoscaling.decisions import DecisionReporter
+from trimtab.autoscaling.inputs import AT_ONCE, GroupSizes, check_components, read_round
+from trimtab.autoscaling.machines import MachineRegistry
+from trimtab.autoscaling.node_groups import RETRY, Resizer
+from trimtab.autoscaling.policy import advisor, rounds
+from trimtab.autoscaling.policy import state as states
+from trimtab.autoscaling.policy.decision import Decision, Inputs
+from trimtab.autoscaling.policy.loader import warnings_of
+from trimtab.autoscaling.policy.lookahead import STEPS, QueryForecasts
+from trimtab.autoscaling.policy.policy import Policy
+from trimtab.autoscaling.policy.rule_runner import Helpers
+from trimtab.autoscaling.policy.sandbox import Sandbox
+from trimtab.autoscaling.policy.state import MAX_LABEL_SETS, PolicyState
+from trimtab.autoscaling.runtime import ScalingRuntime
+from trimtab.autoscaling.unreachable_nodes import UnreachableNodes
+from trimtab.daemon.pause import PAUSED
+from trimtab.daemon.summary import error_text
+from trimtab.forecaster import REMEMBERED
+from trimtab.model.errors import InputError, PlatformError, Transient, TrimtabError
+from trimtab.model.scaling import Advice, AlertNotice
+from trimtab.model.wording import duration_text
+
+RECALL_RETRY = 900
+LONGEST_GAP = 60  # seconds beyond the interval for which rounds may pause, as in a restart
+
+
+class AlertQueue:
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._lock = policy, threading.Lock()
+        self._notices: dict[str, dict[frozenset[tuple[str, str]], AlertNotice]] = {}  # by name and labels
+        self._was_reset = False
+
+    def add(self, notices: Iterable[AlertNotice]) -> None:
+        with self._lock:
+            for notice in notices:
+                if notice.name in self._policy.listeners:
+                    latest, labels = (
+                        self._notices.setdefault(notice.name, {}),
+                        frozenset(notice.labels.items()),
+                    )
+                    latest.pop(labels, None)
+                    latest[labels] = notice
+                    if len(latest) > 2 * MAX_LABEL_SETS:
+                        del latest[next(iter(latest))]
+
+    def reset(self) -> None:
+        with self._lock:
+            self._notices, self._was_reset = {}, True
+
+    def emptied_into(self, state: PolicyState) -> PolicyState:
+        with self._lock:
+            notices, was_reset = self._notices, self._was_reset
+            self._notices, self._was_reset = {}, False
+        waiting = (notice for latest in notices.values() for notice in latest.values())
+        return states.with_alerts(self._policy, states.without_alerts(state) if was_reset else state, waiting)
+
+
+class PolicyRunner:
+    """Only `inbox` is for other threads."""
+
+    def __init__(self, policy: Policy, source: str, site: ScalingRuntime) -> None:
+        self.policy, self.source, self.inbox = policy, source, AlertQueue(policy)
+        self._site, self._components = site, site.components(site.needs_kubernetes(policy))
+        check_components(policy, self._components, source)
+        self._groups = {group.key: group for group in policy.groups}
+        self._nodes = nodes = None if "k8s" in policy.dry_run else self._components.nodes
+        real = [group.name for group in policy.nodes if not group.dry_run]
+        self._unreachable = [UnreachableNodes(site, nodes, name) for name in real] if nodes else []
+        self._notes = warnings_of(policy)
+        self._state: PolicyState | None = None
+        self._foresight = QueryForecasts(policy, site.clock.time())
+        self._recall_at = dict.fromkeys(self._foresight.queries, -math.inf)
+        self._is_installed = self._has_optimizer = False
+        self._install_at, self._install_notes = -math.inf, list[str]()
+
+    def round(
+        self, sandbox: Sandbox, resizer: Resizer, board: DecisionReporter, confirm: Callable[[], None]
+    ) -> None:
+        """`confirm` raises if this instance may no longer act."""
+        policy, site = self.policy, self._site
+        began = site.clock.time()
+        warnings = [*self._notes, *self._chores()] if site.acts else list(self._notes)
+        inputs, sizes = read_round(policy, self._components, site.clock.time(), resizer.underway())
+        warnings += self._take_census(sizes) if site.acts else ()
+        warnings += self._recall(inputs.now)
+        inputs = replace(inputs, forecasts=self._foresight.forecasts(inputs.now, inputs.answers))
+        external = self._components.optimizer and site.acts
+        warnings += self._teach(inputs) if external else ()
+        helpers = Helpers(sandbox, self._components.getter.get, self._advice if external else None)
+        before = self._state = self.inbox.emptied_into(self._carried_over(began))
+
+        state, records, counts = before, [], {}
+        for decide in (rounds.decide_nodes, rounds.decide_services):
+            decisions, state = decide(policy, state, inputs, helpers)
+            for decision in decisions:
+                record, counts[decision.key] = self._judged(decision, sizes, resizer)
+                state = _less_done(state, before, decision, counts[decision.key])
+                records.append(record)
+
+        confirm()
+        records = board.post(records)
+        state = replace(state, decided_at=site.clock.time())
+        self._keep(state)  # before acting: after a kill, an alert must not count twice
+        started = [record for record in records if record.result == "started"]
+        self._scale_services([one for one in started if one.decision.kind == "services"], before, board)
+        for record in started:  # last, so that a drain need not move replicas that are about to go
+            if (group := self._groups[record.decision.key]).kind == "nodes":
+                drains = "k8s" not in policy.dry_run
+                resizer.start(group, record, counts[group.key] or 0, self._components, drains)
+        if site.acts:
+            resizer.level(sizes.members)
+        warnings += sorted(sizes.warnings)
+        warnings += (f"{one.decision.key}: {note}" for one in records for note in one.decision.notes)
+        site.reporter.warn((f"{self.source}: {text}" for text in warnings), about=f"policy {policy.stack}")
+
+    def install(self) -> None:
+        """Its exporters and alert rules."""
+        policy, monitoring = self.policy, self._components.monitoring
+        if (policy.sources or policy.alerts) and "prometheus" not in policy.dry_run:
+            lack = ["its sources and alerts are not installed, as the config has no scaling.prometheus"]
+            notes = monitoring.install(policy.stack, policy.sources, policy.alerts) if monitoring else lack
+            self._install_notes, self._is_installed = notes, bool(monitoring)
+        self._install_at = math.inf
+
+    def uninstall(self) -> None:
+        was_installed, self._is_installed, self._install_at = self._is_installed, False, -math.inf
+        if was_installed and self._components.monitoring:
+            self._components.monitoring.uninstall(self.policy.stack)
+
+    def save(self) -> None:
+        """With the alerts that have come since the last round."""
+        if self._state:
+            self._keep(self.inbox.emptied_into(self._state))
+
+    def step_down(self) -> None:
+        """Whoever leads next may change the state and the files, so both are seen to afresh."""
+        self._state, self._has_optimizer, self._install_at = None, False, -math.inf
+
+    def _judged(
+        self, decision: Decision, sizes: GroupSizes, resizer: Resizer
+    ) -> tuple[DecisionRecord, int | None]:
+        """With the count that the group is then heading for."""
+        record, changes = DecisionRecord(self.policy.stack, decision), decision.count != decision.before
+        if decision.dry_run or not self._site.acts:
+            return replace(record, result="observed") if changes else record, decision.count
+        if decision.kind == "services" or decision.count is None:
+            record, count = replace(record, result="started") if changes else record, decision.count
+        else:
+            result, detail, count = resizer.judge(decision, sizes.pools[decision.name])
+            record = replace(record, result=result, detail=detail)
+        if record.result == "started" and self._site.pause.holds:
+            return replace(record, result="held", detail=PAUSED), decision.before
+        return record, count
+
+    def _scale_services(
+        self, records: list[DecisionRecord], before: PolicyState, board: DecisionReporter
+    ) -> None:
+        if not (records and self._state):
+            return
+        with ThreadPoolExecutor(AT_ONCE) as threads:
+            records = list(threads.map(self._scale, records))
+        state = self._state
+        for record in records:
+            if record.result == "failed":
+                state = _less_done(state, before, record.decision, record.decision.before)
+        board.conclude(records)
+        self._keep(state)
+
+    def _scale(self, record: DecisionRecord) -> DecisionRecord:
+        decision, services = record.decision, self._components.services
+        group = self._groups[decision.key]
+        assert services and decision.before is not None and decision.count is not None
+        try:
+            services.scale(group.workload, group.namespace, seen=decision.before, count=decision.count)
+        except Exception as error:  # noqa: BLE001 (one service's trouble stops no other)
+            return replace(record, result="failed", detail=error_text(error))
+        return replace(record, result="done")
+
+    def _chores(self) -> Iterator[str]:
+        """Yields what went wrong. None of it holds up the round."""
+        site = self._site
+        if site.clock.monotonic() >= self._install_at:
+            try:
+                self.install()
+            except TrimtabError as error:
+                self._install_at = site.clock.monotonic() + (0 if isinstance(error, Transient) else RETRY)
+                self._install_notes = [f"its sources and alerts are not installed: {error}"]
+        yield from self._install_notes
+        for group in () if site.pause.holds else self._unreachable:
+            try:
+                yield from group.delete_overdue()
+            except TrimtabError as error:
+                yield f"unreachable nodes cannot be removed: {error}"
+
+    def _take_census(self, sizes: GroupSizes) -> Iterator[str]:
+        """Yields what went wrong."""
+        if not self._nodes:
+            return
+        for group, pool in sizes.pools.items():
+            try:
+                MachineRegistry(self._site.store, group).take(pool, self._nodes.everyone)
+            except PlatformError as error:
+                yield f"the machines of {group} could not be matched to nodes: {error}"
+
+    def _recall(self, now: float) -> Iterator[str]:
+        """The past of one query that is forecast, so that rounds stay short. Yields what went wrong."""
+        metrics, due = self._components.metrics, [name for name, at in self._recall_at.items() if at <= now]
+        if metrics and due:
+            name = due[0]
+            try:
+                past = metrics.past(self._foresight.queries[name], now - REMEMBERED, now, STEPS[0])
+            except TrimtabError as error:
+                self._recall_at[name] = now + RECALL_RETRY
+                yield f"the past of {name} could not be read, so it is learnt by watching: {error}"
+            else:
+                self._foresight.recall(name, past)
+                del self._recall_at[name]
+
+    def _teach(self, inputs: Inputs) -> list[str]:
+        optimizer, setup = self._components.optimizer, self.policy.advisor
+        if not (optimizer and setup) or "optimizer" in self.policy.dry_run:
+            return []
+        try:
+            if not self._has_optimizer:
+                optimizer.start(setup)
+                self._has_optimizer = True
+            if (sample := advisor.sample_of(self.policy, inputs)) and not advisor.lacking(setup, sample):
+                optimizer.learn(sample)
+        except TrimtabError as error:
+            # One that refuses samples may have restarted, and then knows nothing of the policy.
+            self._has_optimizer &= isinstance(error, Transient)
+            return [f"the optimizer is not learning: {error}"]
+        return []
+
+    def _advice(self) -> Advice:
+        if not (self._has_optimizer and self._components.optimizer):
+            raise Transient("the optimizer has not been started")
+        return self._components.optimizer.advice()
+
+    def _carried_over(self, now: float) -> PolicyState:
+        state = self._state or self._restored()
+        gap = 0 if state.decided_at is None else now - state.decided_at
+        if gap <= self._site.settings.scaling.interval + LONGEST_GAP:
+            return state
+        text = f"{self.source}: no round for {duration_text(gap)}, so waits to shrink start anew"
+        self._site.reporter.tell(logging.INFO, "policy", text)
+        # While no process listened, an alert may have been resolved.
+        return states.unwatched(state if self._state else states.without_alerts(state))
+
+    def _restored(self) -> PolicyState:
+        try:
+            return states.restored(self.policy, self._site.store.all("state").get(self.policy.stack))
+        except InputError as error:
+            self._site.reporter.tell(logging.WARNING, "warning", f"{self.source}: starting afresh: {error}")
+            return states.restored(self.policy)
+
+    def _keep(self, state: PolicyState) -> None:
+        """An observer's state is its own: it may share the directory with an instance that acts."""
+        if self._site.acts:
+            self._site.store.put("state", self.policy.stack, states.stored(state))
+        self._state = state
+
+
+def _less_done(state: PolicyState, before: PolicyState, decision: Decision, count: int | None) -> PolicyState:
+    """A decision that came to nothing has not used up its alerts."""
+    if count is None or count == decision.count:
+        return state
+    state = states.carried_out(state, decision, count)
+    if count == decision.before and (latches := before.latches.get(decision.key)):
+        return replace(state, latches={**state.latches, decision.key: latches})
+    return state

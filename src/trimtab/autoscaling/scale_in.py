@@ -1,0 +1,355 @@
+"""Takes machines out of a node group: choose, drain them together, and destroy them one by one.
+
+A removal is stored before its node is cordoned, and again before its machine is destroyed. After a kill
+`settle` undoes one that had not got that far, and finishes one that had, if the gate still agrees.
+"""
+
+import logging
+import math
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+
+from trimtab.autoscaling.clients import GroupNodes, Orchestrator, ScalingClients
+from trimtab.autoscaling.machines import (
+    MachineRecord,
+    MachineRegistry,
+    against_nodeless,
+    machines_by_node,
+    unclaimed,
+)
+from trimtab.autoscaling.runtime import ScalingRuntime
+from trimtab.autoscaling.scale_in_candidates import choose_nodes, why_not_destroy, why_out
+from trimtab.autoscaling.store import ScalingStore
+from trimtab.cluster.cluster import Cluster
+from trimtab.execution.errors import Busy
+from trimtab.execution.stop import Stop
+from trimtab.model.cause import Cause
+from trimtab.model.cause_text import causes_text
+from trimtab.model.errors import PlatformError, Refused, Transient, TrimtabError, Uncertain
+from trimtab.model.plan import Plan
+from trimtab.model.scaling import Instance, NodeGroup
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, duration_text, listed
+
+GONE_WITHIN = 600  # seconds, for an orchestrator that only queues
+LOOK_EVERY = 2
+TURN_SECONDS = 3600
+
+
+class NotDrained(TrimtabError):
+    """The drain began and did not end, so workloads may have been disturbed for nothing."""
+
+    def __init__(self, nodes: Sequence[str], cause: str) -> None:
+        super().__init__(f"{listed(nodes)} {'is' if len(nodes) == 1 else 'are'} kept: {cause}")
+        self.nodes = nodes
+
+
+@dataclass(frozen=True, slots=True)
+class ScaleInState:
+    orchestrator: str
+    machine: str
+    node: str
+    drained: bool = False  # and so its machine may have been dropped
+
+
+def stored_removals(store: ScalingStore) -> dict[str, list[ScaleInState]]:
+    """By group."""
+    found: dict[str, list[ScaleInState]] = {}
+    for name, document in store.all("removal").items():
+        found.setdefault(name.partition("/")[0], []).append(ScaleInState(**document))
+    return found
+
+
+@dataclass(frozen=True, slots=True)
+class ScaleIn:
+    site: ScalingRuntime
+    group: str
+    components: ScalingClients
+    orchestrator_name: str
+    stop: Stop
+    turn: threading.Lock  # among this process's jobs that move workloads
+    passed_over: list[Cause] = field(default_factory=list)  # why other nodes did not go instead
+
+    def shrink(self, count: int, named: Sequence[str], preference: Mapping[str, float]) -> Iterator[str]:
+        """Yields the name of each that has gone."""
+        yield from self.settle()
+        left = list(named)
+        while (surplus := (pool := self._pool()).target - max(count, pool.minimum)) > 0:
+            self._go_on()
+            nodeless = {} if named else self._nodeless(pool)
+            if free := next((key for key, causes in nodeless.items() if not causes), None):
+                self._destroy(free)
+                yield f"the machine {free}, which had no node"
+                continue
+            label = self.site.settings.scaling.node_label
+            machines = machines_by_node(pool, self._nodes, self.group, label, left[:surplus])
+            for node in self._remove(machines, surplus, 0 if named else count, nodeless, preference):
+                left = [name for name in left if name != node]
+                yield node
+            if named and not left:
+                return
+
+    def shrink_without_cluster(self, count: int) -> Iterator[str]:
+        """With k8s in m_dryrun. Only where there is no cluster are machines known to be no nodes of it."""
+        kubernetes = self.site.settings.kubernetes
+        if kubernetes and (not kubernetes.kubeconfig or kubernetes.kubeconfig.exists()):
+            raise Refused("what its nodes hold is not read while k8s is in m_dryrun; take that out to shrink")
+        if self._asks_first:
+            raise Refused("with k8s in m_dryrun no node is known to be empty, and daemon.ask_first is set")
+        for machine in reversed(self._pool().machines[count:]):  # the last first, as under Policy Keeper
+            self._go_on()
+            self._destroy(machine.id)
+            yield f"the machine {machine.id}, undrained as there is no Kubernetes cluster"
+
+    def settle(self) -> Iterator[str]:
+        removals = self._stored()
+        if any(not one.drained or self._exists(one.machine) for one in removals):
+            with self._operator() as operator, operator.acting():
+                operator.adopt()
+                operator.tidy()
+                self._keep(operator, [one for one in removals if not one.drained])
+        for removal in (one for one in removals if one.drained):
+            if self._exists(removal.machine) and (why := self._why_not_now(removal)):
+                self._require_no_drop_under_way(removal, why)
+                self._give_back([removal], why)
+            else:
+                yield self._finish(removal, is_retry=True)
+
+    def grow(self, count: int) -> Iterator[str]:
+        """A new machine may get the id of one that is gone, so no removal may still name that."""
+        if not all(self._exists(one.machine) for one in self._stored()):
+            yield from self.settle()
+        self._go_on()
+        self._orchestrator.grow(self.group, count)
+
+    def _remove(
+        self,
+        machines: Mapping[str, str],
+        most: int,
+        working: int,
+        nodeless: Mapping[str, Sequence[Cause]],
+        preference: Mapping[str, float],
+    ) -> Iterator[str]:
+        """Up to `most` of these nodes, of which `working` must stay and work."""
+        relief = self.site.relief_of_hosts() if len(machines) > most else {}
+        # Relief is below 1, so a failed drain outweighs it.
+        preference = {node: preference.get(node, 0) + relief.get(node, 0) for node in machines}
+        with self._operator() as operator:
+            snapshot = operator.observe()
+            most = min(most, _spare(snapshot, list(machines), working, nodeless))
+            barred = sorted(machines.keys() & operator.barred(snapshot))
+            # One that the brake has barred takes no pods, so no node that works goes in its place.
+            nodes, _ = self._choose(operator, snapshot, barred or list(machines), most, preference)
+            self.passed_over.extend(cause for causes in nodeless.values() for cause in causes)
+            self._orchestrator.check_drop(self.group, [machines[node] for node in nodes])
+            with operator.acting():
+                operator.adopt()
+                operator.tidy()
+                # The checks and the turn took their time.
+                nodes, plan = self._choose(operator, operator.observe(), nodes, len(nodes), preference)
+                self._go_on()
+                removals = [ScaleInState(self.orchestrator_name, machines[node], node) for node in nodes]
+                self._drain(operator, removals, plan)
+        yield from self._destroy_drained(removals)
+
+    def _choose(
+        self,
+        operator: Cluster,
+        snapshot: Snapshot,
+        nodes: Sequence[str],
+        most: int,
+        preference: Mapping[str, float],
+    ) -> tuple[Sequence[str], Plan]:
+        if self._asks_first:
+            empty = set(nodes) - {workload.node for workload in snapshot.workloads}
+            preference, most = {**preference, **dict.fromkeys(empty, math.inf)}, 1
+        goal, plan_for = self.site.settings.for_inner().goal(), partial(operator.plan_on, snapshot)
+        choice = choose_nodes(snapshot, goal, nodes, most, plan_for, preference)
+        if (plan := choice.plan) is None:
+            self.passed_over.clear()  # the error names them
+            raise Refused(f"cannot remove {_with_reasons(choice.obstacles, 'or')}")
+        if self._asks_first and plan.moves:
+            raise Refused(
+                f"removing {listed(choice.nodes)} takes {counted(len(plan.moves), 'move')}, and "
+                "daemon.ask_first is set; drain it and then undrain it, and it goes while it is empty"
+            )
+        self.passed_over.extend(choice.causes)
+        return choice.nodes, plan
+
+    def _drain(self, operator: Cluster, removals: Sequence[ScaleInState], plan: Plan) -> None:
+        for removal in removals:
+            self._store(removal)
+        nodes = blamed = [one.node for one in removals]
+        self._tell(f"draining {listed(nodes)}, to shrink {self.group}")
+        try:
+            report = operator.drain(plan, replan=not self._asks_first)
+            staying = [entry for entry in report.unresolved if entry.purpose == "drain"]
+            cause = None if report.ok else "; ".join([report.verdict, *(one.reason for one in staying[:1])])
+            cause = self.stop.reason if self.stop.requested else cause
+            blamed = [node for node in nodes if any(entry.node == node for entry in staying)] or nodes
+        except TrimtabError as error:
+            cause = str(error)
+        if cause:
+            with suppress(PlatformError, Busy):  # the removals then stay stored, and are settled later
+                self._keep(operator, removals)
+            raise NotDrained(blamed, cause)
+
+    def _destroy_drained(self, removals: Sequence[ScaleInState]) -> Iterator[str]:
+        try:
+            for removal in removals:
+                if why := self._why_not_now(removal):
+                    raise NotDrained([removal.node], why)
+                self._go_on()
+                self._store(replace(removal, drained=True))
+                yield self._finish(removal, is_retry=False)
+        except TrimtabError:
+            with suppress(PlatformError, Busy):  # they are settled later
+                self._give_back([one for one in self._stored() if not one.drained])
+            raise
+
+    def _why_not_now(self, removal: ScaleInState) -> str | None:
+        """On a fresh look, just before its machine is destroyed."""
+        snapshot = self._observe()
+        if (node := snapshot.node_by_name.get(removal.node)) is None:
+            entry = MachineRecord("released" if removal.drained else "joined", removal.node)
+            return causes_text(against_nodeless(self._nodes, snapshot, Instance(removal.machine), entry))
+        if node.state == "online":
+            return "somebody has lifted its cordon"
+        return causes_text(why_not_destroy(snapshot, (node.name,), self.site.settings.for_inner().failover))
+
+    def _require_no_drop_under_way(self, removal: ScaleInState, why: str) -> None:
+        """A node that is uncordoned would take pods with it."""
+        with suppress(Refused):
+            self._orchestrator.check_drop(self.group, [removal.machine])
+        if self._pool().busy:
+            raise Transient(f"{removal.node} should stay, but the orchestrator is still at work: {why}")
+
+    def _finish(self, removal: ScaleInState, *, is_retry: bool) -> str:
+        if is_retry and self._exists(removal.machine):
+            self._go_on()
+        try:
+            self._destroy(removal.machine)
+        except (Refused, Transient) as error:
+            if is_retry and isinstance(error, Transient):  # the first request may still be at work
+                raise
+            self._give_back([removal])
+            raise NotDrained([removal.node], str(error)) from error
+        try:
+            self._nodes.remove_destroyed(self.group, removal.node)
+        except Refused as error:
+            self._tell(f"the Node object of {removal.node} stays: {error}", logging.WARNING)
+        with self._operator(moving=False) as operator:
+            operator.journal.mark_drain(removal.node, "ended")
+        self._forget(removal)
+        return removal.node
+
+    def _give_back(self, removals: Sequence[ScaleInState], why: str = "") -> None:
+        if removals:
+            with self._operator() as operator:
+                self._keep(operator, removals, why)
+
+    def _keep(self, operator: Cluster, removals: Sequence[ScaleInState], why: str = "") -> None:
+        for removal in removals:
+            if removal.node in operator.observe().node_by_name:
+                operator.lift(removal.node)
+            text = f"{removal.node} stays in {self.group}, and its drain is undone"
+            self._tell(f"{text}: {why}" if why else text)
+            self._forget(removal)
+
+    def _destroy(self, machine: str) -> None:
+        clock = self.site.clock
+        self._orchestrator.drop(self.group, [machine])
+        deadline = clock.monotonic() + GONE_WITHIN
+        while clock.monotonic() < deadline and not self.stop.for_good:
+            with suppress(PlatformError):
+                if not self._exists(machine):
+                    return
+            clock.sleep(LOOK_EVERY)
+        waited = duration_text(clock.monotonic() - deadline + GONE_WITHIN)
+        raise Uncertain(f"the machine {machine} is still there {waited} after it was dropped")
+
+    def _nodeless(self, pool: NodeGroup) -> dict[str, list[Cause]]:
+        """By machine that failed to join or was lost: what the gate has against it."""
+        if not (spare := unclaimed(pool, self._nodes, self.group)):
+            return {}
+        snapshot, census = self._observe(), MachineRegistry(self.site.store, self.group)
+        return {one.id: against_nodeless(self._nodes, snapshot, one, census.of(one)) for one in spare}
+
+    def _observe(self) -> Snapshot:
+        with self._operator(moving=False) as operator:
+            return operator.observe()
+
+    @contextmanager
+    def _operator(self, *, moving: bool = True) -> Iterator[Cluster]:
+        site = self.site
+        if moving and not self.turn.acquire(timeout=TURN_SECONDS):
+            raise Busy("another node group is still being drained")
+        try:
+            with site.operator(site.settings, self.stop) as (_, operator):
+                yield operator
+        finally:
+            if moving:
+                self.turn.release()
+
+    def _stored(self) -> list[ScaleInState]:
+        return stored_removals(self.site.store).get(self.group, [])
+
+    def _store(self, removal: ScaleInState) -> None:
+        self.site.store.put("removal", f"{self.group}/{removal.node}", asdict(removal))
+
+    def _forget(self, removal: ScaleInState) -> None:
+        """Release 0.1.0 stored a group's one removal under the group's name."""
+        for name in (f"{self.group}/{removal.node}", self.group):
+            self.site.store.drop("removal", name)
+
+    @property
+    def _asks_first(self) -> bool:
+        return self.site.settings.daemon.ask_first
+
+    @property
+    def _nodes(self) -> GroupNodes:
+        if not (nodes := self.components.nodes):
+            raise Refused("the config has no kubernetes section")
+        return nodes
+
+    @property
+    def _orchestrator(self) -> Orchestrator:
+        if not (found := self.components.orchestrators.get(self.orchestrator_name)):
+            raise Refused(f"the config has no section scaling.{self.orchestrator_name}")
+        return found
+
+    def _pool(self) -> NodeGroup:
+        return self._orchestrator.pool(self.group)
+
+    def _exists(self, machine: str) -> bool:
+        return any(one.id == machine for one in self._pool().machines)
+
+    def _go_on(self) -> None:
+        if self.stop.requested:
+            raise Busy(self.stop.reason)
+
+    def _tell(self, text: str, level: int = logging.INFO) -> None:
+        self.site.reporter.tell(level, "shrinking", text)
+
+
+def _spare(
+    snapshot: Snapshot, nodes: Sequence[str], count: int, nodeless: Mapping[str, Sequence[Cause]]
+) -> int:
+    """A machine that is out counts for the orchestrator, but must not take the place of one that works."""
+    out = {name: why for name in sorted(nodes) if (why := why_out(snapshot, name))}
+    working = len(nodes) - len(out)
+    out |= {f"the machine {key}": causes_text(why) for key, why in nodeless.items()}
+    if not (out and working):
+        return len(nodes)
+    if working <= count:
+        raise Refused(
+            f"it would leave fewer than {counted(count, 'working node')}, given {_with_reasons(out)}"
+        )
+    return working - count
+
+
+def _with_reasons(reasons: Mapping[str, str], conjunction: str = "and") -> str:
+    return listed((f"{name} ({why})" for name, why in reasons.items()), conjunction, most=4)

@@ -1,0 +1,93 @@
+"""Which nodes a shrinking group gives up. Nothing here does I/O."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from trimtab.model.cause import Cause
+from trimtab.model.cause_text import causes_text
+from trimtab.model.goal import Goal
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Node, Snapshot
+from trimtab.planning.removal import Removal, why_never, why_not_remove
+
+MOST_PLANS = 20  # for each node that goes
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScaleInChoice:
+    nodes: tuple[str, ...]
+    plan: Plan | None  # drains them all at once, so nothing lands on one that is about to go
+    causes: tuple[Cause, ...]  # what the gate has against other candidates, whatever is moved
+    obstacles: Mapping[str, str]  # by candidate that was turned down
+
+
+def choose_nodes(
+    snapshot: Snapshot,
+    goal: Goal,
+    candidates: Collection[str],
+    count: int,
+    plan_for: Callable[[Goal], Plan],
+    preference: Mapping[str, float] | None = None,
+) -> ScaleInChoice:
+    """Up to `count` that may be destroyed together, once the plan is carried out and nothing terminates.
+
+    `preference` goes before cost: of the nodes that can go, those with the highest come first.
+    An absent node has 0.
+    """
+    goal = replace(goal, fate="destroyed", repair_rules=False, repair_pins=False, relax=())
+    least: dict[str, float] = defaultdict(float)  # no plan costs less than moving what is there
+    for workload in snapshot.workloads:
+        least[workload.node] += workload.cost
+    stuck = {workload.node for workload in snapshot.workloads if not workload.may_leave_to_save}
+    rank = {name: -(preference or {}).get(name, 0) for name in candidates}
+    order = sorted(candidates, key=lambda name: (name in stuck, rank[name], least[name], name))
+    barred = {name: bars(snapshot, (name,)) for name in order}
+    obstacles = {name: why for name in order if (why := causes_text(barred[name]) or why_out(snapshot, name))}
+    chosen: tuple[str, ...] = ()
+    plan = None
+    while len(chosen) < count:
+        best, spent = (math.inf, math.inf), sum(least[name] for name in chosen)
+        kept = chosen
+        for name in [name for name in order if name not in obstacles and name not in kept][:MOST_PLANS]:
+            if best <= (rank[name], spent + least[name]):
+                break
+            tried = plan_for(replace(goal, drain=(*kept, name)))
+            if why := next(_shortcomings(snapshot, tried), None):
+                obstacles[name] = why
+            elif (rank[name], tried.cost) < best:
+                best, chosen, plan = (rank[name], tried.cost), (*kept, name), tried
+        if chosen == kept:
+            break
+    causes = tuple(cause for name in order for cause in barred[name])
+    return ScaleInChoice(nodes=chosen, plan=plan, causes=causes, obstacles=obstacles)
+
+
+def why_not_destroy(snapshot: Snapshot, nodes: tuple[str, ...], failover: int = 0) -> list[Cause]:
+    """The gate, on the terms of scale-in. A rule that names a node is no person who asks for it."""
+    return why_not_remove(snapshot, Removal(nodes=nodes, fate="destroyed", failover=failover))
+
+
+def why_not_destroy_absent(snapshot: Snapshot, absent: Node) -> list[Cause]:
+    """Of one that the cluster does not list, and that so adds nothing to its headroom."""
+    return why_not_destroy(replace(snapshot, nodes=(*snapshot.nodes, absent)), (absent.name,))
+
+
+def bars(snapshot: Snapshot, nodes: tuple[str, ...]) -> list[Cause]:
+    """The causes that emptying these nodes would not lift."""
+    return why_never(snapshot, Removal(nodes=nodes, fate="destroyed"))
+
+
+def why_out(snapshot: Snapshot, name: str) -> str | None:
+    """Why it takes no work, and is not scale-in's to drain."""
+    if (node := snapshot.node_by_name.get(name)) is None:
+        return "it has left the cluster"
+    return f"{node.state}: {node.reason}" if node.state in ("offline", "maintenance") else None
+
+
+def _shortcomings(snapshot: Snapshot, plan: Plan) -> Iterator[str]:
+    for entry in plan.undrained:
+        yield f"{entry.workload}: {entry.reason}" if entry.workload else entry.reason
+    if plan.refusals:
+        yield causes_text(plan.refusals)

@@ -1,0 +1,74 @@
+"""Deletes the Node objects of a group's nodes that stay unreachable, so that their pods are replaced."""
+
+import logging
+import math
+from collections.abc import Collection, Iterator, Sequence
+
+from trimtab.autoscaling.clients import GroupNodes
+from trimtab.autoscaling.machines import MachineRegistry
+from trimtab.autoscaling.runtime import ScalingRuntime
+from trimtab.autoscaling.scale_in_candidates import bars
+from trimtab.model.cause_text import causes_text
+from trimtab.model.scaling import UnreachableNode
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted
+
+FORMAT = "trimtab-node-deletions/1"
+MOST_DELETIONS, WITHIN = 3, 3600  # in the whole cluster
+JUDGE_EVERY = 60  # seconds, as it takes a read of the whole cluster
+
+
+class UnreachableNodes:
+    def __init__(self, site: ScalingRuntime, nodes: GroupNodes, group: str) -> None:
+        self._site, self._nodes, self._group = site, nodes, group
+        self._due, self._warnings = -math.inf, list[str]()
+
+    def delete_overdue(self) -> list[str]:
+        """Call each round. Returns why some stay."""
+        outages, now = self._nodes.outages(self._group), self._site.clock.monotonic()
+        if not any(one.overdue for one in outages):
+            self._due, self._warnings = -math.inf, []
+        elif now >= self._due:
+            self._warnings = list(self._judge(outages))
+            self._due = now + JUDGE_EVERY if self._warnings else now
+        return self._warnings
+
+    def _judge(self, outages: Sequence[UnreachableNode]) -> Iterator[str]:
+        with self._site.platform() as platform:
+            snapshot = platform.observe()
+        members = [one.name for one in self._nodes.registered(self._group)]
+        common = _common_outage(snapshot, members, {one.node for one in outages})
+        for outage in (one for one in outages if one.overdue):
+            if why := causes_text(bars(snapshot, (outage.node,))) or common or self._cap():
+                yield f"{outage.node} is unreachable, and keeps its Node object: {why}"
+            else:
+                self._delete(outage)
+
+    def _cap(self) -> str | None:
+        if len(self._recent()) < MOST_DELETIONS:
+            return None
+        return f"at most {MOST_DELETIONS} are deleted in an hour"
+
+    def _delete(self, outage: UnreachableNode) -> None:
+        site = self._site
+        MachineRegistry(site.store, self._group).release(outage.node)
+        if self._nodes.remove_unreachable(outage):
+            text = f"removed the Node object of {outage.node}, which stayed unreachable"
+            text += "; its machine is untouched"
+            site.reporter.tell(logging.WARNING, "unreachable", text, alert=True, node=outage.node)
+            times = [*self._recent(), site.clock.time()]
+            site.store.put("deletions", "nodes", {"format": FORMAT, "times": times})
+
+    def _recent(self) -> list[float]:
+        document = self._site.store.get("deletions", "nodes", FORMAT) or {"times": []}
+        return [at for at in document["times"] if at > self._site.clock.time() - WITHIN]
+
+
+def _common_outage(snapshot: Snapshot, members: Collection[str], unreachable: set[str]) -> str | None:
+    """When many fail together, the network or the control plane is the likelier cause."""
+    down = unreachable | {node.name for node in snapshot.nodes if node.machine and not node.machine.ready}
+    for whose, names in (("group", members), ("cluster", snapshot.node_by_name)):
+        if (count := len(down.intersection(names))) > max(1, len(names) / 3):
+            share = f"{count:,} of the {whose}'s {counted(len(names), 'node')}"
+            return f"{share} are down, so check the network and the control plane"
+    return None

@@ -1,1 +1,0 @@
-"""`trimtab proxlb`: ProxLB's command line, logs and JSON, on trimtab's own loop."""

@@ -1,0 +1,267 @@
+"""What commands ask of control. Nothing here prints or prompts.
+
+    operator = Operator(platform, settings, clock, listener=show, stop=stop)
+    with operator.acting():
+        operator.adopt()
+        proposal = operator.plan()
+        if confirmed(proposal):
+            report = operator.apply(proposal.plan)
+
+Any call may raise a TrimtabError before the first move. From then on trouble ends in a Report.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from trimtab.cluster import maintenance
+from trimtab.cluster.election import CommandTurn
+from trimtab.cluster.state import cluster_file, state_directory
+from trimtab.config.settings import Settings
+from trimtab.execution import observation
+from trimtab.execution.brake import brake_on
+from trimtab.execution.context import Context, Join, Turn
+from trimtab.execution.database import Database
+from trimtab.execution.errors import Busy, StalePlan
+from trimtab.execution.events import Listener
+from trimtab.execution.fresh_metrics import await_measurements
+from trimtab.execution.journal import Journal, read_history
+from trimtab.execution.planning import propose
+from trimtab.execution.platform import LeavesMarks, Platform, Replaces
+from trimtab.execution.report import JournalEntry, Proposal, Report, Undrained
+from trimtab.execution.run import Run
+from trimtab.execution.saved_plans import reviewed, stale_text
+from trimtab.execution.stop import Stop
+from trimtab.execution.summary import drained_nodes
+from trimtab.model.cause_text import causes_text
+from trimtab.model.clock import Clock
+from trimtab.model.errors import InputError, PlatformError
+from trimtab.model.goal import Goal
+from trimtab.model.names import match_node
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import listed
+from trimtab.planning.removal import causes_against
+
+
+def history(
+    settings: Settings, *, limit: int | None = None, workload: str | None = None
+) -> list[JournalEntry]:
+    """The journal's moves, newest first; `workload` may be a name or an owner. Needs no cluster."""
+    return read_history(Database(state_directory(settings)), limit, workload)
+
+
+def require_moves_enabled(settings: Settings) -> None:
+    if not settings.moves.enabled:
+        raise InputError("moves.enabled (in a ProxLB file, balancing.enable) is off; trimtab only plans")
+
+
+def refused_by_gate(plan: Plan) -> Report | None:
+    if not (causes := plan.refusals):
+        return None
+    verdict = f"the drain was not begun, as {causes_text(causes)}; nothing was changed"
+    return Report(verdict=verdict, ok=False, causes=tuple(causes))
+
+
+def _still_valid(plan: Plan, snapshot: Snapshot) -> dict[str, str]:
+    return {key: node for key, node in plan.destinations.items() if node in snapshot.node_by_name}
+
+
+class Cluster:
+    def __init__(
+        self,
+        platform: Platform,
+        settings: Settings,
+        clock: Clock,
+        *,
+        listener: Listener = lambda event: None,
+        stop: Stop | None = None,
+        turn: Turn | None = None,
+        join: Join | None = None,
+    ) -> None:
+        directory, stop = state_directory(settings), stop or Stop()
+        self._database = Database(directory)
+        self._turn = turn or CommandTurn(platform, directory, clock, listener, stop)
+        self.journal = Journal(self._database, platform.cluster_id)
+        self._context = Context(platform, settings, clock, self.journal, listener, stop, self._turn, join)
+        self._is_acting = False
+
+    def observe(self, asked_to_drain: Collection[str] = ()) -> Snapshot:
+        """The cluster, with the drains, running moves and failures that only the journal knows.
+
+        Where a person has just asked for a drain, moves that cost downtime and failed may be made again.
+        """
+        snapshot = self._look()
+        asked = {match_node(written, snapshot.node_by_name) for written in asked_to_drain}
+        return observation.braked(self._context, snapshot, lambda workload: workload.node in asked)
+
+    def plan(self, goal: Goal | None = None) -> Proposal:
+        """Observe and plan what a person asks for, by default the settings' goal. Changes nothing."""
+        goal = goal or self._context.settings.goal()
+        snapshot = self.observe(() if goal.only_saves else goal.drain)
+        return Proposal(snapshot=snapshot, plan=self.plan_on(snapshot, goal))
+
+    def plan_on(self, snapshot: Snapshot, goal: Goal) -> Plan:
+        return propose(self._context, snapshot, goal)
+
+    def unattended(self, snapshot: Snapshot, goal: Goal) -> Snapshot:
+        """Without the moves that need a person's word. For the plans that go to `apply_unattended`."""
+        return observation.unattended(self._context, snapshot, goal)
+
+    def find_drained(self, written: str) -> tuple[str, bool]:
+        """The node that `undrain` would act on, and whether it is online already. Changes nothing."""
+        snapshot = self._look()
+        name = maintenance.node_meant(self._context, snapshot, written)
+        return name, name in snapshot.node_by_name and snapshot.node_by_name[name].state == "online"
+
+    def barred(self, snapshot: Snapshot) -> set[str]:
+        """The nodes that take no optional moves, as earlier ones failed there."""
+        return set(brake_on(self._context, snapshot).barred)
+
+    def drained(self, nodes: Collection[str]) -> list[str]:
+        """Those of these nodes that a drain of ours keeps in maintenance."""
+        drains = self.journal.drains()
+        return [name for name in nodes if drains.get(name, "ended") != "ended"]
+
+    def review(self, plan: Plan) -> Proposal:
+        """Check a saved plan against the cluster, or raise StalePlan. Changes nothing.
+
+        The result has names and estimates filled in, and lacks the moves that are already made.
+        """
+        snapshot = self._look({move.workload for move in plan.moves})
+        plan, brake = reviewed(plan, snapshot, self._context.platform.name), brake_on(self._context, snapshot)
+        for move in plan.moves:
+            if objection := brake.objection(move, plan.goal):
+                raise StalePlan(stale_text(move, objection))
+        return Proposal(snapshot=snapshot, plan=brake.told_in(plan))
+
+    @contextmanager
+    def acting(self) -> Iterator[None]:
+        """Be the one process of this machine that acts on the cluster, or raise Busy.
+
+        The methods below do this themselves. Hold it around them so that nobody acts in between.
+        """
+        if self._is_acting:
+            yield
+            return
+        with self._turn.here():
+            self._database.prepare()
+            self._is_acting = True
+            try:
+                yield
+            finally:
+                self._is_acting = False
+
+    @contextmanager
+    def holding(self) -> Iterator[Context]:
+        """Keep the turn among all machines, for work of several runs with waits in between."""
+        with self.acting(), self._turn.everywhere():
+            yield self._context
+
+    def state_file(self, name: str) -> Path:
+        """A place in the state directory that is this cluster's alone."""
+        return cluster_file(
+            state_directory(self._context.settings), self._context.platform.cluster_id(), name
+        )
+
+    def adopt(self) -> Report:
+        """Follow what an earlier run left in flight to its end. Starts nothing. Call it before planning."""
+        with self.acting():
+            nothing = Plan(waves=(), verdict="nothing was left running")
+            return Run(self._context, nothing, replan=False).follow_only()
+
+    def tidy(self) -> list[str]:
+        """Remove the marks that a killed run left on the cluster, and name them. Call it after `adopt`."""
+        platform = self._context.platform
+        if not (isinstance(platform, LeavesMarks) and platform.has_marks()):
+            return []
+        with self.acting():
+            removed = platform.remove_marks(only_expired=True)
+            if platform.has_marks():
+                with self._turn.everywhere():  # until then they may be a live run's
+                    removed += platform.remove_marks(only_expired=False)
+        return removed
+
+    def await_measurements(self) -> str | None:
+        """Until the figures show the journal's last moves. Returns a warning if they never did."""
+        return await_measurements(self._context)
+
+    def why_not_begin(self, plan: Plan) -> Report | None:
+        """The report of a drain that the gate refuses, or that must be whole to begin and is not."""
+        if refusal := refused_by_gate(plan):
+            return refusal
+        blockers = tuple(
+            entry
+            for entry in plan.undrained  # it also has those of other nodes in maintenance
+            if any(not entry.node or match_node(name, [entry.node]) for name in plan.goal.drain)
+        )
+        if not (isinstance(self._context.platform, Replaces) and blockers):
+            return None
+        names = [entry.workload or entry.node or "" for entry in blockers]
+        verdict = f"the drain was not begun, as {listed(names)} would stay; nothing was changed"
+        return Report(verdict=verdict, ok=False, unresolved=blockers)
+
+    def apply(self, plan: Plan, *, replan: bool = True, converge: bool = False) -> Report:
+        """Carry a plan out. Without `replan`: exactly these moves, up to the first stale or failed one."""
+        return self._apply(plan, replan=replan, converge=converge)
+
+    def apply_unattended(self, plan: Plan) -> Report:
+        """As `apply`, but a new plan has only the downtime that the settings agree to."""
+        return self._apply(plan, replan=True, unattended=True)
+
+    def _apply(self, plan: Plan, *, replan: bool, converge: bool = False, unattended: bool = False) -> Report:
+        require_moves_enabled(self._context.settings)
+        with self.acting():
+            if not replan or plan.goal.bring_back:  # a return may have waited long for its confirmation
+                try:
+                    plan = self.review(plan).plan
+                except StalePlan as error:
+                    return Report(verdict=f"{error}; no move made", ok=False, not_started=tuple(plan.moves))
+            if refusal := refused_by_gate(plan):
+                return refusal
+            # A plan without moves writes nothing to the cluster. Should it grow, `confirm` takes the turn.
+            with self._turn.everywhere() if plan.moves else nullcontext():
+                run = Run(self._context, plan, replan=replan, converge=converge, unattended=unattended)
+                report = run.carry_out()
+                return self._without_marks(report) if report.moves else report
+
+    def drain(self, plan: Plan, *, replan: bool = True) -> Report:
+        """Record the maintenance of the nodes that the plan drains, then apply it, even with no moves."""
+        require_moves_enabled(self._context.settings)
+        if refusal := self.why_not_begin(plan):
+            return refusal
+        maintenance.check_permission(self._context, plan)
+        with self.acting(), self._turn.everywhere():
+            snapshot = self._look()  # a node may have failed while somebody read the plan
+            plan = replace(plan, causes=causes_against(snapshot, plan.goal, _still_valid(plan, snapshot)))
+            if refusal := refused_by_gate(plan):
+                return refusal
+            for node in drained_nodes(snapshot, plan.goal):
+                if warning := maintenance.begin(self._context, node, plan.goal):
+                    plan = replace(plan, warnings=(*plan.warnings, warning))
+            return self.apply(plan, replan=replan)
+
+    def undrain(self, node: str) -> Undrained:
+        """End the maintenance that `drain` recorded. Moves nothing: confirm the offer, then `apply` it."""
+        require_moves_enabled(self._context.settings)
+        with self.acting():
+            return maintenance.end(self._context, node)
+
+    def lift(self, node: str) -> None:
+        """As `undrain`, without an offer. `node` is its exact name."""
+        with self.acting():
+            maintenance.lift(self._context, node)
+
+    def _without_marks(self, report: Report) -> Report:
+        try:
+            if isinstance(self._context.platform, LeavesMarks):
+                self._turn.confirm()  # with the turn lost, they may be the new holder's
+                self._context.platform.remove_marks(only_expired=False)
+        except (PlatformError, Busy) as error:
+            warning = f"marks may be left on the cluster until the next run or `trimtab cleanup`: {error}"
+            return replace(report, warnings=(*report.warnings, warning))
+        return report
+
+    def _look(self, afresh: Collection[str] = ()) -> Snapshot:
+        return observation.look(self._context, observation.journalled_flights(self._context), afresh)

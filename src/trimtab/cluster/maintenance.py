@@ -1,0 +1,103 @@
+"""Records that a node is being drained, until `undrain`."""
+
+from dataclasses import replace
+
+from trimtab.cluster.state import state_directory
+from trimtab.execution import observation
+from trimtab.execution.brake import brake_on
+from trimtab.execution.context import Context
+from trimtab.execution.planning import propose
+from trimtab.execution.platform import Cordons, Replaces
+from trimtab.execution.report import Undrained
+from trimtab.model.errors import NotPermitted, PlatformError
+from trimtab.model.goal import Goal
+from trimtab.model.names import match_node
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted
+from trimtab.planning.scope import find_node
+
+
+def check_permission(context: Context, plan: Plan) -> None:
+    """Raises NotPermitted for a login that could close a node, but not empty it."""
+    if not isinstance(context.platform, Replaces):
+        return
+    for move in plan.moves:
+        try:
+            context.platform.hindrance(move)
+        except NotPermitted as error:
+            raise NotPermitted(f"the drain was not begun, and nothing was changed: {error}") from error
+        except PlatformError:
+            continue  # the closed node may yet change that
+
+
+def begin(context: Context, node: str, goal: Goal) -> str | None:
+    """Returns a warning if the cluster could not be told."""
+    platform = context.platform
+    # After a kill, a daemon would finish it with the licence of a drain that a person asked for.
+    record = (
+        platform.cordon if goal.only_saves and isinstance(platform, Cordons) else platform.record_maintenance
+    )
+    context.journal.begin_drain(node)
+    try:
+        context.patiently(lambda: record(node))
+    except NotPermitted as error:
+        context.journal.mark_drain(node, "local")
+        return (
+            f"the maintenance of {node} is recorded on this machine only, so other instances cannot see it "
+            f"and may move workloads onto {node}, as may a daemon here that keeps its state elsewhere than "
+            f"in {state_directory(context.settings)}: {error}"
+        )
+    context.journal.mark_drain(node, "cluster")
+    return None
+
+
+def node_meant(context: Context, snapshot: Snapshot, written: str) -> str:
+    """It may have left the cluster since it was drained."""
+    known = {*snapshot.node_by_name, *context.journal.drains()}
+    return match_node(written, known) or find_node(snapshot, written).name
+
+
+def lift(context: Context, node: str) -> bool:
+    """Undoes `begin`, and says whether there was anything to undo."""
+    local = context.journal.drains().get(node) == "local"
+    try:
+        cleared = context.patiently(lambda: context.platform.clear_maintenance(node))
+    except NotPermitted:
+        if not local:
+            raise
+        cleared = False
+    context.journal.mark_drain(node, "ended")
+    return cleared or local
+
+
+def end(context: Context, written: str) -> Undrained:
+    node = node_meant(context, context.platform.observe(), written)
+    was_drained = lift(context, node)
+    snapshot = observation.look(context, observation.journalled_flights(context))
+    before = brake_on(context, snapshot).warnings
+    context.journal.excuse(node)
+    is_released = before != brake_on(context, snapshot).warnings
+    snapshot = observation.braked(context, snapshot, lambda workload: False)
+    found = snapshot.node_by_name.get(node)
+    reason = (found.reason or "the cluster says so") if found and found.state == "maintenance" else None
+    offer = _offer(context, snapshot, node) if found and not reason else None
+    clauses = [f"the drain of {node} is ended" if was_drained else f"{node} had no drain to end"]
+    if is_released:
+        clauses.append("the moves that failed on it no longer hold others back")
+    if reason:
+        clauses.append(f"it is still in maintenance ({reason})")
+    if found and found.state == "cordoned" and isinstance(context.platform, Replaces):
+        clauses.append(f"it is still cordoned ({found.reason or 'not by trimtab'})")
+    if offer:
+        away = counted(len(offer.goal.bring_back), "workload")
+        clauses.append(f"{len(offer.destinations):,} of the {away} that left it can return")
+    return Undrained(node=node, verdict="; ".join(clauses), still_in_maintenance=reason, offer=offer)
+
+
+def _offer(context: Context, snapshot: Snapshot, node: str) -> Plan | None:
+    known = {w.id: w for w in snapshot.workloads if not w.owner}  # a successor has no home to return to
+    away = {key: node for key in context.journal.taken_off(node) if key in known and known[key].node != node}
+    if not away:
+        return None
+    return propose(context, snapshot, replace(context.settings.goal(), drain=(), bring_back=away))

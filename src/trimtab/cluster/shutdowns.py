@@ -1,0 +1,101 @@
+"""What a host's drain does about guests that cannot leave, and how `undrain` undoes it.
+
+Each step is in the journal before it is requested, and is undone from the journal alone.
+"""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from trimtab.cluster.cluster import Cluster
+from trimtab.execution.context import Context
+from trimtab.execution.executor import Executor
+from trimtab.execution.in_flight import InFlight
+from trimtab.execution.journal import Journal
+from trimtab.execution.report import Outcome
+from trimtab.model.errors import PlatformError
+from trimtab.model.plan import Action, Move, Plan
+from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.planning.layers.losses import guests_by_node, nodes_up
+
+START_SECONDS = 60  # estimated
+LISTS_LAG = 60  # at most
+LONGEST_PAUSE = 20  # between looks, each of which reads both layers
+
+
+class HostShutdowns:
+    """Those of one host. `context` and `operator` are the hosts'."""
+
+    def __init__(self, context: Context, operator: Cluster, host: str) -> None:
+        self._context, self._operator, self._host = context, operator, host
+        self.drains: Journal = context.journal.within(host)  # of inner nodes, for this host's sake
+
+    def nodes_drained(self) -> list[str]:
+        return [node for node, state in self.drains.drains().items() if state != "ended"]
+
+    def guests_down(self, snapshot: Snapshot) -> list[Workload]:
+        """Those that we may have shut down, and have not started since. An id may have a new owner."""
+        known = snapshot.workload_by_id
+        return [
+            known[move.workload]
+            for move in self._context.journal.shut_down_on(self._host)
+            if move.workload in known and known[move.workload].name == move.name
+        ]
+
+    def shut_down(self, guest: Workload) -> Outcome:
+        """Also waits for the cluster's lists to show it, as the next decision goes by them."""
+        outcome = self._switch(guest, "shut-down")
+        if outcome.state == "arrived":
+            self._await(_still_running, [guest.id], LISTS_LAG)
+        return outcome
+
+    def start(self, guest: Workload) -> Outcome:
+        return self._switch(guest, "start")
+
+    def not_back(self, guests: Collection[str], seconds: float) -> list[str]:
+        """Waits for the nodes of these guests to be ready, and returns the guests of those that are not."""
+        return self._await(_unready, list(guests), seconds)
+
+    def _await(
+        self, lagging: Callable[[Snapshot, list[str]], list[str]], left: list[str], seconds: float
+    ) -> list[str]:
+        clock = self._context.clock
+        began = clock.monotonic()
+        while left:
+            with suppress(PlatformError):  # the bound ends the wait, and the caller names what is left
+                left = lagging(self._operator.observe(), left)
+            waited = clock.monotonic() - began
+            if not left or waited >= seconds or self._context.stop.requested:
+                break
+            self._context.sleep_until(began + waited + min(waited + 0.1, LONGEST_PAUSE))
+        return left
+
+    def _switch(self, guest: Workload, action: Action) -> Outcome:
+        context, starts = self._context, action == "start"
+        move = Move(
+            workload=guest.id,
+            name=guest.name,
+            source=guest.node,
+            target=guest.node,
+            reason=f"the drain of {self._host} " + ("has ended" if starts else "cannot move it"),
+            purpose="return" if starts else "drain",
+            cost=START_SECONDS if starts else context.settings.layers.shutdown_timeout,
+            downtime=not starts,
+            action=action,
+        )
+        flights = InFlight(context)
+        context.turn.confirm()
+        flights.launch(move, None)
+        Executor(context, flights, context.platform.observe, Plan(waves=()), None).run()
+        return flights.outcomes()[-1]
+
+
+def _still_running(snapshot: Snapshot, guests: list[str]) -> list[str]:
+    return [one.id for one in snapshot.workloads if one.id in guests and one.running]
+
+
+def _unready(snapshot: Snapshot, guests: list[str]) -> list[str]:
+    if snapshot.inner is None:
+        return guests
+    up = nodes_up(snapshot, snapshot.inner)
+    back = {guest.id for node, guest in guests_by_node(snapshot, snapshot.inner).items() if node in up}
+    return [key for key in guests if key not in back]

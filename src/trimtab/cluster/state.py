@@ -1,0 +1,106 @@
+"""Where state lives, and the locks by which the processes of one machine take turns."""
+
+import fcntl
+import hashlib
+import os
+import socket
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import FileIO
+from pathlib import Path
+from typing import Literal
+
+from trimtab.config.settings import Settings
+from trimtab.execution.errors import JournalError
+
+SERVICE_DIRECTORY = Path("/var/lib/trimtab")  # what StateDirectory=trimtab makes
+
+Role = Literal["command", "daemon", "turn", "scaling"]
+
+
+def state_directory(settings: Settings) -> Path:
+    if settings.state_dir is not None:
+        return settings.state_dir
+    if from_systemd := os.environ.get("STATE_DIRECTORY"):
+        return Path(from_systemd.split(":")[0])  # a unit may name several
+    if from_xdg := os.environ.get("XDG_STATE_HOME"):
+        return Path(from_xdg) / "trimtab"
+    with suppress(OSError):  # a command must see the daemon's locks and journal, and the daemon its drains
+        if SERVICE_DIRECTORY.stat().st_uid == os.geteuid():
+            return SERVICE_DIRECTORY
+    return Path.home() / ".local/state/trimtab"
+
+
+def cluster_file(directory: Path, cluster: str, name: str) -> Path:
+    return directory / f"{hashlib.sha256(cluster.encode()).hexdigest()[:16]}-{name}"
+
+
+def seat_of(directory: Path) -> str:
+    """The same for all processes that share these locks, so that one may take over a dead one's lease."""
+    path = directory / "seat"
+    with _keeping_state(directory):
+        if not (path.exists() and path.stat().st_size):
+            path.write_text(uuid.uuid4().hex)
+        # The host's name tells the clones of a machine apart.
+        return hashlib.sha256(path.read_bytes() + socket.gethostname().encode()).hexdigest()[:16]
+
+
+class Lock:
+    """The kernel drops it when its holder dies, so a kill leaves nothing to clean up."""
+
+    def __init__(self, directory: Path, cluster: str, role: Role) -> None:
+        self._path = cluster_file(directory, cluster, f"{role}.lock")
+        self._file: FileIO | None = None
+
+    def take(self) -> bool:
+        """False if another process holds it."""
+        with _keeping_state(self._path.parent):
+            # `is_held` takes it for an instant, and that must not pass for a holder.
+            while self._file is None:
+                self._file = self._locked(fcntl.LOCK_EX)
+                if self._file:
+                    with suppress(OSError):  # the id only serves messages
+                        self._file.truncate(0)
+                        self._file.write(str(os.getpid()).encode())
+                elif self.is_held():
+                    return False
+        return True
+
+    def release(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+    def is_held(self) -> bool:
+        with _keeping_state(self._path.parent):
+            probe = self._locked(fcntl.LOCK_SH)
+        if probe:
+            probe.close()
+        return probe is None
+
+    @property
+    def holder(self) -> str:
+        with _keeping_state(self._path.parent):
+            return f"process {self._path.read_text() or 'unknown'}"
+
+    def _locked(self, kind: int) -> FileIO | None:
+        file = self._path.open("a+b", buffering=0)
+        try:
+            fcntl.flock(file, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.close()
+            return None
+        return file
+
+
+@contextmanager
+def _keeping_state(directory: Path) -> Iterator[None]:
+    try:
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise JournalError(
+            f"cannot keep state in {directory}: {error.strerror}. Nothing moves without a journal; "
+            "set state_dir to a directory that can be written"
+        ) from error

@@ -1,0 +1,1 @@
+"""What other programs' users bring along: their files, flags, routes and output."""

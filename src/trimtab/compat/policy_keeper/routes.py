@@ -1,0 +1,83 @@
+"""Policy Keeper's six routes. docs/scaling.md describes them."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse, Response
+from starlette.requests import ClientDisconnect
+
+from trimtab.autoscaling.policy import document
+from trimtab.compat.policy_keeper.api import OutOfTurn, PolicyApi
+from trimtab.daemon.summary import error_text
+from trimtab.execution.errors import Busy
+from trimtab.model.errors import InputError, Refused
+from trimtab.model.scaling import MAX_ALERTS_BYTES
+
+BODY_SECONDS = 30
+STATUSES = ((InputError, 400), (Refused, 400), (Busy, 503))
+
+Work = Callable[[bytes], dict[str, Any] | None]
+
+
+def policy_routes(desk: PolicyApi, admit: Callable[[Request], None]) -> APIRouter:
+    """`admit` raises HTTPException."""
+    router = APIRouter()
+
+    def route(work: Work, most_bytes: int, *, says_ok: bool) -> Callable[[Request], Awaitable[Response]]:
+        async def answer(request: Request) -> Response:
+            try:
+                admit(request)
+                more = await run_in_threadpool(work, await _body(request, most_bytes))
+            except HTTPException as refusal:
+                return JSONResponse(
+                    _refusal(refusal.status_code, refusal.detail), refusal.status_code, refusal.headers
+                )
+            except Exception as error:  # noqa: BLE001 (MiCADO's submitter reads no reply, so the log must tell)
+                status = next((code for kind, code in STATUSES if isinstance(error, kind)), 500)
+                text = f"refused {request.url.path}: {error_text(error)}"
+                desk.scaler.site.reporter.tell(logging.WARNING, "refused", text)
+                return JSONResponse(
+                    _refusal(status, error_text(error)), 200 if isinstance(error, OutOfTurn) else status
+                )
+            return JSONResponse({"response": "OK", **(more or {})}) if says_ok else Response()
+
+        return answer
+
+    works: dict[str, Work] = {
+        "/policy/set": desk.set,
+        "/policy/start": desk.start,
+        "/policy/stop": lambda _: desk.stop(),
+        "/policy/eval": desk.evaluate,
+        "/alerts/reset": lambda _: desk.scaler.reset(),
+    }
+    for path, work in works.items():
+        router.add_api_route(path, route(work, document.MAX_BYTES, says_ok=True), methods=["POST"])
+    router.add_api_route("/alerts/fire", route(desk.fire, MAX_ALERTS_BYTES, says_ok=False), methods=["POST"])
+    return router
+
+
+async def _body(request: Request, most_bytes: int) -> bytes:
+    too_large = HTTPException(413, f"the body is larger than the limit of {most_bytes >> 20} MiB")
+    if int(request.headers.get("content-length", 0)) > most_bytes:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > most_bytes:
+                    raise too_large
+    except TimeoutError:
+        raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS} s") from None
+    except ClientDisconnect:
+        raise InputError("the body broke off, as the client went away") from None
+    return bytes(body)
+
+
+def _refusal(status: int, message: str) -> dict[str, object]:
+    return {"status_code": status, "reason": HTTPStatus(status).phrase, "message": message}

@@ -1,0 +1,1 @@
+"""ProxLB's JSON and tables, in each generation's shape."""

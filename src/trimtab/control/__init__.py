@@ -1,1 +1,0 @@
-"""Carries plans out and keeps the journal. Sees platforms through protocols only."""

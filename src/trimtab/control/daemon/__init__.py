@@ -1,1 +1,0 @@
-"""Unattended runs: when to plan, what to hold back, and which instance acts."""

@@ -1,1 +1,0 @@
-"""Runs scaling policies."""

@@ -1,0 +1,67 @@
+"""After levelling the cluster the daemon lets it drift for a while, and only tends nodes that run hot."""
+
+from collections.abc import Mapping
+
+from trimtab.config.daemon import DaemonSettings
+from trimtab.daemon.debounce import Debounce
+from trimtab.model.clock import DAY, Clock
+from trimtab.model.goal import Goal
+from trimtab.model.load import spreads
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, duration_text
+from trimtab.planning.objectives.hot_nodes import HotNode, hot_spots
+
+UPHEAVAL = 30  # points by which a spread must grow to be more than drift
+
+
+class BalanceCooldown:
+    def __init__(self, goal: Goal, settings: DaemonSettings, clock: Clock) -> None:
+        self._goal, self._settings, self._clock = goal, settings, clock
+        self._applies = bool(settings.calm) and goal.mode == "used" and not goal.pressure
+        self._until = clock.monotonic()
+        self._online: set[str] = set()
+        self._spreads: Mapping[str, float] = {}
+        self._heat = Debounce(clock, settings.sustain)
+        self._spots: list[HotNode] = []
+
+    def begin(self, levelled: Snapshot) -> None:
+        if self._applies:
+            self._until = self._clock.monotonic() + self._settings.calm
+            self._online, self._spreads = _online(levelled), spreads(levelled, "used", self._goal.balance)
+
+    def note(self, feared: Snapshot) -> None:
+        if _online(feared) != self._online:  # for good: a node that comes back is empty
+            self._until = self._clock.monotonic()
+        self._spots = list(hot_spots(feared, self._goal, self._settings.hot)) if self._applies else []
+        self._heat.note((spot.node, spot.resource) for spot in self._spots)
+
+    def forget(self) -> None:
+        self._heat.forget()
+
+    @property
+    def hot_nodes(self) -> set[str]:
+        return {spot.node for spot in self._spots}
+
+    @property
+    def lasting_spots(self) -> list[HotNode]:
+        return [spot for spot in self._spots if self._heat.has_lasted((spot.node, spot.resource))]
+
+    def reason(self, expected: Snapshot) -> str | None:
+        """Why the cluster is not to be levelled now."""
+        left = self._until - self._clock.monotonic()
+        if left <= 0:
+            return None
+        found = spreads(expected, "used", self._spreads)
+        if any(found[name] > before + UPHEAVAL for name, before in self._spreads.items()):
+            return None
+        if self._goal.failover and self.lasting_spots:  # a ceiling would pass for a lack of headroom
+            return None
+        return f"it was levelled lately, and for {_roughly(left)} more only hot nodes are relieved"
+
+
+def _roughly(seconds: float) -> str:
+    return counted(round(seconds / DAY), "day") if seconds > 2 * DAY else duration_text(seconds)
+
+
+def _online(snapshot: Snapshot) -> set[str]:
+    return {node.name for node in snapshot.nodes if node.state == "online"}

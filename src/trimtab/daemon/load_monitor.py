@@ -1,0 +1,160 @@
+"""What the polls so far say about balance: the load to plan for, and whether to act on it."""
+
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from trimtab.config.daemon import DaemonSettings
+from trimtab.daemon.balance_cooldown import BalanceCooldown
+from trimtab.daemon.debounce import ImbalanceDebounce, PressureDebounce
+from trimtab.execution.platform import HasPast, Platform
+from trimtab.forecaster import Forecaster, Question
+from trimtab.model.clock import Clock
+from trimtab.model.errors import PlatformError
+from trimtab.model.goal import Goal
+from trimtab.model.load import compared_loads
+from trimtab.model.plan import Plan, Unresolved
+from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.wording import duration_text, listed
+from trimtab.planning.objectives.forecast import cautious, foreseen
+from trimtab.planning.objectives.hot_nodes import MARGIN, HotNode, heat_text, overheated, plan_cooling
+
+STEP = 1800  # as in the graphs that Proxmox keeps for a month
+FORECAST_RESOURCES = ("memory", "cpu")
+
+
+class LoadForecast:
+    def __init__(self, platform: Platform, goal: Goal, settings: DaemonSettings, clock: Clock) -> None:
+        self._platform, self._clock = platform, clock
+        applies = settings.forecast and goal.mode == "used" and not goal.pressure
+        self._resources = [name for name in goal.balance if applies and name in FORECAST_RESOURCES]
+        question = Question(STEP, max(round(settings.forecast / STEP), 1), peak=False)
+        self._forecaster = Forecaster[tuple[str, str]](question, clock.time())
+        self._recalled: set[str] = set()
+
+    def note(self, snapshot: Snapshot) -> None:
+        use = {
+            (workload.id, name): amount
+            for name in self._resources
+            for workload in snapshot.workloads
+            # What a stopped one uses says nothing of the hour after its start.
+            if workload.running and (amount := workload.used.get(name, 0.0)) is not None
+        }
+        self._forecaster.note(self._clock.time(), use)
+
+    def recall(self, snapshot: Snapshot, most: int | None = None) -> None:
+        """Asks for the past of workloads that are new to it, the largest first. Each costs a request."""
+        if not (self._resources and isinstance(self._platform, HasPast)):
+            return
+        self._recalled &= snapshot.workload_by_id.keys()
+        new = [one for one in snapshot.workloads if one.running and one.id not in self._recalled]
+        new.sort(key=lambda one: -(one.used.get(self._resources[0]) or 0))
+        with suppress(PlatformError):  # it then learns that one by watching
+            for workload in new[:most]:
+                self._recalled.add(workload.id)
+                past = self._platform.past_use(workload)
+                for name in self._resources:
+                    self._forecaster.recall((workload.id, name), past.get(name, ()))
+
+    def expected(self, snapshot: Snapshot) -> Snapshot:
+        """With forecasts in place of present use. The very same snapshot if none has earned trust."""
+        if not (forecasts := self._forecaster.forecasts):
+            return snapshot
+
+        def expected_use(workload: Workload) -> Mapping[str, float]:
+            known = (name for name in self._resources if workload.used.get(name) is not None)
+            found = ((name, forecasts.get((workload.id, name))) for name in known)
+            return {name: forecast for name, forecast in found if forecast is not None and workload.running}
+
+        workloads = (replace(one, used={**one.used, **expected_use(one)}) for one in snapshot.workloads)
+        return replace(snapshot, workloads=tuple(workloads))
+
+
+class LoadMonitor:
+    """Everything here is as of the last `note`."""
+
+    def __init__(self, platform: Platform, goal: Goal, settings: DaemonSettings, clock: Clock) -> None:
+        self._goal, self._settings = goal, settings
+        self.outlook = LoadForecast(platform, goal, settings, clock)
+        self._imbalance = ImbalanceDebounce(platform, goal, settings.sustain, clock)
+        self.stalls = PressureDebounce(goal, settings.sustain, clock)
+        self.calm = BalanceCooldown(goal, settings, clock)
+        self._present = self._expected = self._feared = Snapshot(nodes=())
+
+    def note(self, snapshot: Snapshot) -> None:
+        if self._present.nodes:  # the first look is heavy enough
+            self.outlook.recall(snapshot, most=len(snapshot.nodes))
+        self.outlook.note(snapshot)
+        forecast, resources = self.outlook.expected(snapshot), self._goal.balance
+        self._present = snapshot
+        self._expected = cautious(snapshot, forecast, resources, above=self._settings.hot)
+        self._feared = cautious(snapshot, forecast, resources, above=0)
+        self._imbalance.note(self._expected)
+        self.stalls.note(snapshot)
+        self.calm.note(self._feared)
+
+    def forget(self) -> None:
+        """After a time without looks, nothing is known to have lasted."""
+        self._imbalance.forget()
+        self.stalls.forget()
+        self.calm.forget()
+
+    @property
+    def foresees(self) -> bool:
+        return self._expected is not self._present
+
+    def to_plan(self, *, with_forecast: bool = True) -> tuple[Snapshot, Goal]:
+        return foreseen(self._present, self._expected if with_forecast else self._present, self._goal)
+
+    def why_too_early(self, plan: Plan) -> str | None:
+        """A load that is expected to fall must have fallen before a node can be filled in its place."""
+        if not (self.foresees and plan.moves):
+            return None
+        touched = {node for move in plan.moves for node in (move.source, move.target)}
+        for name in self._goal.balance:
+            known = (compared_loads(one, "used", name) for one in (self._present, self.expected_after(plan)))
+            borne = [load for loads in known for node, load in loads.items() if node in touched]
+            if text := overheated(self._present, plan, name, max([self._settings.hot, *borne])):
+                return f"levelling the expected load now {text}"
+        return None
+
+    def why_calm(self) -> str | None:
+        return self.calm.reason(self._expected)
+
+    def why_young(self) -> str | None:
+        age = self._imbalance.young_for
+        if age is None:
+            return None
+        return f"the imbalance has lasted {duration_text(age)} of {duration_text(self._settings.sustain)}"
+
+    @property
+    def spots_to_cool(self) -> list[HotNode]:
+        return [] if self._goal.failover else self.calm.lasting_spots
+
+    def cooling(
+        self, idle: Plan, restrain: Callable[[Goal], Goal], plan_on: Callable[[Snapshot, Goal], Plan]
+    ) -> Plan:
+        """In place of a plan without moves. What that left undone still is."""
+        spots = self.spots_to_cool
+        plan = plan_cooling(self._present, self._feared, spots, restrain(self._goal), plan_on)
+        if plan.moves:
+            return replace(plan, unresolved=tuple(idle.undrained))
+        reasons = (f"{heat_text(spot, self._present)}, and no move that is allowed helps" for spot in spots)
+        hot = (Unresolved(reason=reason, purpose="relieve") for reason in reasons)
+        return replace(idle, unresolved=(*idle.unresolved, *hot))
+
+    def why_not_cool(self, plan: Plan, spots: Collection[HotNode]) -> str | None:
+        """What has changed since the plan was made for these spots."""
+        sources = {move.source for move in plan.moves} & {spot.node for spot in spots}
+        if cooled := sorted(sources - self.calm.hot_nodes):
+            return f"{listed(cooled)} cooled down without it"
+        line = max(spot.ceiling for spot in spots) + MARGIN
+        found = (overheated(self._feared, plan, name, line) for name in self._goal.balance)
+        return next((f"it {text}" for text in found if text), None)
+
+    def expected_after(self, plan: Plan) -> Snapshot:
+        return self._expected.with_placement(plan.destinations)
+
+    def to_carry_out(self, plan: Plan) -> Plan:
+        """After a setback the executor plans again on present use. Balance is then left to the next cycle."""
+        return replace(plan, goal=replace(plan.goal, balance=())) if self.foresees else plan

@@ -1,0 +1,287 @@
+"""The loop. It polls every 20 seconds, and runs a cycle when the interval is over or a drain calls."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from trimtab.cluster.election import Periodic
+from trimtab.config.settings import Settings
+from trimtab.daemon.approval import Approval
+from trimtab.daemon.cycle import Cycle
+from trimtab.daemon.leadership import NotMaster
+from trimtab.daemon.reconciler import Reconciler
+from trimtab.daemon.reporter import Alert, Reporter
+from trimtab.daemon.request_handler import RequestHandler
+from trimtab.daemon.requests import RequestQueue
+from trimtab.daemon.runtime import Connect, Reloader, Runtime
+from trimtab.daemon.status import Result, Status
+from trimtab.daemon.summary import error_text, start_text, stop_text
+from trimtab.execution.errors import Busy, JournalError
+from trimtab.execution.report import Report
+from trimtab.execution.stop import Stop
+from trimtab.model.clock import Clock
+from trimtab.model.errors import InputError, TrimtabError
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+
+BLIND_AFTER = 120  # seconds without a look, after which what was seen before proves nothing
+LOOK_EVERY = 20
+SIGNAL_CHECK = 1  # a signal does not end a sleep
+FAILURES_TO_ALERT = 2  # one failed look wakes nobody
+AFTER_JOURNAL_ERROR = 60  # long enough for a standby, whose disk may be well, to take the lead
+
+
+class Cycler:
+    """It outlives a reload, so each call is given the station."""
+
+    def __init__(
+        self,
+        obedience: RequestHandler,
+        reporter: Reporter,
+        stop: Stop,
+        clock: Clock,
+        after_cycle: Callable[[Cycle], None],
+    ) -> None:
+        self._obedience, self._reporter, self._stop = obedience, reporter, stop
+        self._clock, self._after_cycle = clock, after_cycle
+        self._balanced_at = self._looked_at = -math.inf
+
+    def until_due(self, station: Runtime) -> float:
+        return self._balanced_at + station.settings.daemon.interval - self._clock.monotonic()
+
+    def heed_wish(self, station: Runtime) -> None:
+        if self._obedience.wants_cycle:
+            self._obedience.wants_cycle, self._balanced_at = False, -math.inf
+            station.workloads.retry_at_once()
+
+    def look(self, station: Runtime) -> Snapshot:
+        if self._clock.monotonic() - self._looked_at > BLIND_AFTER:
+            station.workloads.watch.forget()
+        snapshot = station.workloads.look()
+        if station.inner:
+            station.inner.note(snapshot, after_gap=self._clock.monotonic() - self._looked_at > BLIND_AFTER)
+        self._looked_at = self._clock.monotonic()
+        self._reporter.see(snapshot)
+        self._reporter.warn((*snapshot.warnings, *station.leadership.warnings))
+        return snapshot
+
+    def cycle(self, station: Runtime, snapshot: Snapshot, *, balancing: bool) -> Cycle:
+        began = self._clock.monotonic()
+        cycle = self._obedience.cycle("workloads", station.workloads, snapshot, balancing=balancing)
+        if station.inner and not self._stop.requested:
+            act = partial(self._obedience.cycle, "inner", balancing=balancing)
+            cycle = replace(cycle, inner=station.inner.cycle(snapshot, act, self._reporter))
+        if balancing and station.storage and not self._stop.requested:
+            cycle = replace(cycle, storage=self._storage_cycle(station.storage))
+        if self._stop.requested:
+            station.workloads.retry_at_once()  # and a balancing cycle stays due
+        elif balancing:
+            self._balanced_at = began
+        self._reporter.conclude_cycle(cycle)
+        if balancing:
+            self._after_cycle(cycle)
+        return cycle
+
+    def _storage_cycle(self, keeper: Reconciler) -> Cycle:
+        """Its trouble must not hide what became of the workloads."""
+        try:
+            snapshot = keeper.look()
+            self._reporter.warn(snapshot.warnings, about="storage")
+            return self._obedience.cycle("storage", keeper, snapshot, balancing=True)
+        except TrimtabError as error:
+            report = Report(verdict=str(error), ok=False)
+            return Cycle(snapshot=Snapshot(nodes=()), plan=Plan(waves=()), report=report)
+
+
+class Daemon:
+    """`stop.request` and `request_reload` are safe in a signal handler, and `orders` in any thread."""
+
+    def __init__(
+        self,
+        load_settings: Callable[[], Settings],
+        connect: Connect,
+        clock: Clock,
+        *,
+        after_cycle: Callable[[Cycle], None] = lambda cycle: None,
+        alert: Alert = lambda document: None,
+        heartbeat: Callable[[Status], None] = lambda status: None,
+        on_settings: Callable[[Settings], None] = lambda settings: None,
+    ) -> None:
+        self._connect, self._clock = connect, clock
+        self._heartbeat, self._on_settings = heartbeat, on_settings
+        self.stop, self.reporter = Stop(), Reporter(clock, alert)
+        self._station = self._open(load_settings())
+        self.orders, self._consent = RequestQueue(clock), Approval(self.settings, clock, self.reporter)
+        self.pause = self._consent.pause
+        self._obedience = RequestHandler(self.orders, self._consent, self.reporter, self.stop, clock)
+        self._cycler = Cycler(self._obedience, self.reporter, self.stop, clock, after_cycle)
+        self._reloader = Reloader(lambda: self._open(load_settings()), self.reporter)
+        self._failures = 0  # looks in a row
+        self._watch = Periodic(clock, LOOK_EVERY)
+        on_settings(self._station.settings)
+
+    @property
+    def settings(self) -> Settings:
+        return self._station.settings
+
+    def request_reload(self) -> None:
+        self._reloader.request()
+
+    def close(self) -> None:
+        self._station.close()
+        self._reloader.close()
+
+    def announce(self) -> None:
+        """The log's first line, which says whether it acts."""
+        self.reporter.tell(logging.INFO, "start", start_text(self.settings))
+
+    def run(self) -> None:
+        """Until a stop is requested. Raises InputError if the first cycle finds the settings unusable."""
+        self._sleep(self.settings.daemon.delay)
+        while not self.stop.for_good:
+            self._sleep(self.tick(), until_called=True)
+        self.reporter.tell(logging.INFO, "stop", stop_text(self.reporter.status.flying))
+
+    def run_once(self) -> bool:
+        """One balancing cycle, whose errors are the caller's, Busy too. Returns whether it went well."""
+        self._sleep(self.settings.daemon.delay)
+        try:
+            self._prepare()
+            while self._station.workloads.is_settling() and not self.stop.for_good:
+                self._sleep(SIGNAL_CHECK)
+            return self.stop.for_good or self._cycler.cycle(self._station, self._look(), balancing=True).ok
+        except NotMaster as busy:
+            self._stand_by(busy)
+            return True
+
+    def tick(self) -> float:
+        """One look, and a cycle if one is due. Returns the seconds until the next."""
+        self._adopt_new_settings()
+        self.stop.resume()
+        self._cycler.heed_wish(self._station)
+        try:
+            self._work()
+        except Busy as busy:
+            self._stand_by(busy)
+        except InputError as error:
+            if not self.reporter.status.cycles:
+                raise
+            self._fail(str(error))
+        except JournalError as error:
+            self._fail(str(error))
+            self._station.leadership.resign()
+            return AFTER_JOURNAL_ERROR
+        except Exception as error:  # noqa: BLE001 (the next look may go better)
+            self._fail(error_text(error))
+        else:
+            if self.stop.requested:
+                return SIGNAL_CHECK
+        left = self._cycler.until_due(self._station)
+        return min(left if left > 0 else self.settings.daemon.interval, LOOK_EVERY)
+
+    def _work(self) -> None:
+        self._prepare()
+        if self.stop.for_good or self._reloader.has_news:
+            return
+        keeper, snapshot = self._station.workloads, self._look()
+        while self._obedience.in_turn(self._station):
+            if self.stop.requested:
+                return
+            snapshot = self._look()
+        self._cycler.heed_wish(self._station)
+        balancing = self._cycler.until_due(self._station) <= 0 and not keeper.is_settling()
+        inner = self._station.inner
+        if keeper.is_pressed(snapshot) or balancing or (inner and inner.is_pressed(snapshot)):
+            cycle = self._cycler.cycle(self._station, snapshot, balancing=balancing)
+            if (cycle.report.moves or (cycle.inner and cycle.inner.report.moves)) and not self.stop.requested:
+                self._look()  # so that the status shows what the moves did
+        self._recover()
+
+    def _recover(self) -> None:
+        if self._failures:
+            self.reporter.update(trouble="")
+            self.reporter.tell(
+                logging.INFO, "recovered", "working again", alert=self._failures >= FAILURES_TO_ALERT
+            )
+        self._failures = 0
+
+    def _prepare(self) -> None:
+        station = self._station
+        if station.workloads.acts:
+            station.leadership.require()
+        self.reporter.update(role="leading" if station.workloads.acts else "observing")
+        for keeper in station.keepers:
+            keeper.tidy()
+        if self.reporter.status.flying:
+            self.reporter.keep_flying(station.flying())
+        if self.stop.requested and not self.stop.for_good:
+            self.stop.resume()
+            station.leadership.require()
+
+    def _look(self) -> Snapshot:
+        return self._cycler.look(self._station)
+
+    def _stand_by(self, busy: Busy) -> None:
+        self._recover()
+        self.reporter.update(role="standby", snapshot=None, offers={})
+        self._obedience.refuse_all(f"this daemon stands by, as {busy}")
+        self._repeat("standby", f"standing by, as {busy}")
+
+    def _fail(self, cause: str) -> None:
+        self._failures += 1
+        self.reporter.update(trouble=cause)
+        self._obedience.refuse_all(cause)
+        self._repeat("error", f"not moving anything: {cause}", alert=self._failures == FAILURES_TO_ALERT)
+
+    def _repeat(self, result: Result, verdict: str, *, alert: bool = False) -> None:
+        """Says it when it changes, and otherwise once an interval."""
+        status, interval = self.reporter.status, self.settings.daemon.interval
+        if alert or verdict != status.verdict or self._clock.time() - (status.verdict_at or 0) >= interval:
+            self.reporter.conclude(result, verdict, alert=alert)
+
+    def _sleep(self, seconds: float, *, until_called: bool = False) -> None:
+        end = self._clock.monotonic() + seconds
+        while not self.stop.for_good and (left := end - self._clock.monotonic()) > 0:
+            self._attend()
+            if until_called and self._is_called():
+                return
+            self._clock.sleep(min(max(left, 0.001), SIGNAL_CHECK))
+
+    def _is_called(self) -> bool:
+        return self._reloader.has_news or self._obedience.wants_cycle or bool(self.orders.waiting())
+
+    def _attend(self) -> None:
+        self.reporter.update(alive_at=self._clock.time())
+        self._obedience.at_once()
+        self._heartbeat(self.reporter.status)
+        self._reloader.read_if_requested()
+
+    def _pulse(self) -> None:
+        """While moves are waited for."""
+        self._attend()
+        if self._reloader.has_news:
+            self.stop.interrupt("the settings have changed")
+        self._watch(self._look_meanwhile)
+
+    def _look_meanwhile(self) -> None:
+        inner = self._station.inner
+        for keeper in (*self._station.keepers, *([inner.keeper] if inner else ())):
+            if why := keeper.why_end_early():
+                self.stop.interrupt(why)
+        if not self.stop.requested and self._station.workloads.has_new_drain(self._look()):
+            self.stop.interrupt("there is more to drain")
+
+    def _open(self, settings: Settings) -> Runtime:
+        return Runtime(settings, self._connect, self._clock, self.reporter, self.stop, self._pulse)
+
+    def _adopt_new_settings(self) -> None:
+        if (station := self._reloader.take()) is None:
+            return
+        self._station.close()
+        self._station = station
+        self._obedience.wants_cycle |= any(one.state == "waiting" for one in self._consent.offers.values())
+        self._consent.use(station.settings)
+        self._on_settings(station.settings)
+        self.reporter.tell(logging.INFO, "reload", "the settings were read again")

@@ -1,0 +1,72 @@
+"""A pause is a file in the state directory, so that no restart ends it."""
+
+import json
+from pathlib import Path
+
+from trimtab.execution.errors import JournalError
+from trimtab.execution.stop import Stop
+
+FILE_NAME = "paused.json"
+PAUSED = "trimtab is paused"
+
+
+class Pause:
+    """Any thread may read it. Only the daemon's loop changes it."""
+
+    def __init__(self, directory: Path) -> None:
+        self._path = directory / FILE_NAME
+        self._unsaved_since: float | None = None
+
+    @property
+    def since(self) -> float | None:
+        try:
+            return self._path.stat().st_mtime
+        except OSError:  # where it cannot be read, nor can the journal, and nothing moves without that
+            return self._unsaved_since
+
+    @property
+    def holds(self) -> bool:
+        return self.since is not None
+
+    def begin(self, now: float) -> str | None:
+        """It holds even if it cannot be saved, and then returns why."""
+        if self.holds and self._unsaved_since is None:
+            return None
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._path.write_text(json.dumps({"format": "trimtab-pause/1"}))
+        except OSError as error:
+            self._unsaved_since = now
+            return f"cannot write {self._path}: {error.strerror}"
+        self._unsaved_since = None
+        return None
+
+    def end(self) -> None:
+        self._unsaved_since = None
+        try:
+            if self.holds:
+                self._path.unlink()
+        except OSError as error:
+            raise JournalError(f"still paused: cannot remove {self._path}: {error.strerror}") from error
+
+    def move_to(self, directory: Path) -> None:
+        if (path := directory / FILE_NAME) == self._path:
+            return
+        since = self._unsaved_since = self.since  # so that no reader sees a gap
+        self._path = path
+        if since is not None:
+            self.begin(since)
+
+
+class StopOnPause(Stop):
+    """For work beside the daemon's loop, which nobody else would interrupt in time."""
+
+    def __init__(self, pause: Pause) -> None:
+        super().__init__()
+        self._pause = pause
+
+    @property
+    def requested(self) -> bool:
+        if self._pause.holds:
+            self.interrupt(PAUSED)
+        return super().requested

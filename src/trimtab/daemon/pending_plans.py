@@ -1,0 +1,95 @@
+"""Plans that are shown before anything moves, and whether one still does what it was shown to do."""
+
+import secrets
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from trimtab.daemon.cycle_plan import Bounds
+from trimtab.execution.saved_plans import why_less_level
+from trimtab.model.goal import Goal
+from trimtab.model.load import spreads
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import listed
+from trimtab.planning.objectives.hot_nodes import HotNode
+from trimtab.planning.problems import open_problems
+from trimtab.planning.scope import scoped
+
+Subject = Literal["workloads", "inner", "storage", "drain", "return"]  # a cycle makes the first three
+State = Literal["idle", "waiting", "running", "observed", "paused", "rejected"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Draft:
+    snapshot: Snapshot  # as it was planned on, with any expected use
+    goal: Goal  # before the restraints narrowed it
+    plan: Plan
+    bounds: Bounds
+    held_back: str | None = None  # why the planner was not asked for everything
+    spots: Collection[HotNode] = ()  # the hot nodes that it is to relieve
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PendingPlan:
+    id: str = field(default_factory=lambda: secrets.token_hex(6))  # stands for these moves, and no others
+    subject: Subject
+    state: State
+    draft: Draft
+    made_at: float
+    checked_at: float
+
+    def takes(self, answer: str) -> bool:
+        """Even a daemon that only observes lets a preview be discarded."""
+        is_mere_preview = self.subject == "drain" and self.state == "observed"
+        return self.state == "waiting" or (is_mere_preview and answer == "reject")
+
+
+# Sees each plan before it is carried out. To withhold it, returns the cycle's verdict.
+Gate = Callable[[Draft], str | None]
+
+
+def replanned(offer: PendingPlan, plan: Plan) -> PendingPlan:
+    """After a setback, the executor replaces the plan that is running."""
+    if offer.state != "running":
+        return offer
+    return replace(offer, id=secrets.token_hex(6), draft=replace(offer.draft, plan=plan))
+
+
+def same_moves(one: Plan, other: Plan) -> bool:
+    def routes(plan: Plan) -> set[tuple[str, str, str]]:
+        return {(move.workload, move.source, move.target) for move in plan.moves}
+
+    return routes(one) == routes(other)
+
+
+def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> str | None:
+    """A review finds what has become unsafe. This finds what is safe, but no longer what was shown."""
+    plan, snapshot = draft.plan, scoped(snapshot, Goal(drain=draft.plan.goal.drain))
+    drained = {move.source for move in plan.moves if move.purpose == "drain"}
+    was_closed = drained & _in_maintenance(scoped(draft.snapshot, Goal(drain=plan.goal.drain)))
+    if reopened := sorted(was_closed - _in_maintenance(snapshot)):
+        return f"the maintenance of {listed(reopened)} has ended"
+    known = {(one.id, one.node) for one in draft.snapshot.workloads}
+    if newcomers := [
+        one.label
+        for one in snapshot.workloads
+        if one.node in plan.goal.drain and (one.id, one.node) not in known
+    ]:
+        return f"{listed(newcomers)} came to {listed(plan.goal.drain)} since"
+    purposes = {move.purpose for move in plan.moves}
+    duties = set() if draft.spots or goal.pressure else purposes & {"relieve", "repair"}
+    if duties and duties - {problem.purpose for problem in open_problems(snapshot, goal)}:
+        return "the limit, rule or pin that it serves is met without it"
+    if "balance" not in purposes or goal.pressure:
+        return None
+    if goal.balance != draft.goal.balance:
+        return f"it balances {listed(draft.goal.balance)}, and the daemon now balances {listed(goal.balance)}"
+    before = spreads(snapshot, goal.mode, goal.balance)
+    if purposes <= {"balance", "make-room"} and max(before.values()) <= goal.tolerance * draft.bounds.aim:
+        return "the cluster is level without it"
+    return why_less_level(plan, snapshot, goal)
+
+
+def _in_maintenance(snapshot: Snapshot) -> set[str]:
+    return {node.name for node in snapshot.nodes if node.state == "maintenance"}

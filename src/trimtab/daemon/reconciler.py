@@ -1,0 +1,307 @@
+"""Watches one platform, and in each cycle decides whether to move anything on it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from trimtab.cluster.cluster import Cluster
+from trimtab.cluster.stack import HostsOperator
+from trimtab.config.daemon import end_text, open_until
+from trimtab.config.settings import Settings
+from trimtab.daemon.cycle import Cycle
+from trimtab.daemon.cycle_plan import Bounds, choose, has_levelled
+from trimtab.daemon.leadership import Leadership
+from trimtab.daemon.load_monitor import LoadMonitor
+from trimtab.daemon.pending_plans import Draft, Gate, why_pointless
+from trimtab.daemon.rate_limits import RateLimits, horizon
+from trimtab.daemon.reporter import Reporter
+from trimtab.daemon.summary import advising_keys, idle_text, outcome_text, preview_text, with_stays
+from trimtab.execution.errors import StalePlan
+from trimtab.execution.events import Listener
+from trimtab.execution.planning import torn_rules
+from trimtab.execution.platform import HasInner, Platform
+from trimtab.execution.report import Report, Undrained
+from trimtab.execution.stop import Stop
+from trimtab.model.clock import DAY, Clock
+from trimtab.model.errors import PlatformError, TrimtabError
+from trimtab.model.goal import Goal
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted
+from trimtab.planning.scope import check_resources, find_node, scoped
+
+RETRY_UNFINISHED, RETRY_STUCK = 30, 300  # seconds until the next try at a drain, if nothing is seen to change
+
+
+class Reconciler:
+    def __init__(self, platform: Platform, operator: Cluster, settings: Settings, clock: Clock) -> None:
+        self._operator, self._clock = operator, clock
+        self._settings, self._goal = settings.daemon, settings.goal()
+        self.acts = settings.acts_unattended
+        self.watch = LoadMonitor(platform, self._goal, settings.daemon, clock)
+        self._tried: set[str] = set()  # what the last cycle was asked to drain
+        self._retry_at = self._prune_at = clock.monotonic()
+        self._making_optional_moves = False
+
+    def look(self, *asked_to_drain: str) -> Snapshot:
+        snapshot = self._operator.observe(asked_to_drain)
+        self.watch.note(snapshot)
+        return snapshot
+
+    def check(self) -> None:
+        """Raises what only the cluster can show to be wrong with the settings."""
+        check_resources(scoped(self._operator.observe(), self._goal), self._goal)
+
+    def tidy(self) -> None:
+        """Follow what is still in flight, remove marks left over, and prune the journal once a day."""
+        if not self.acts:
+            return
+        if self.flying():
+            self._operator.adopt()
+        self._operator.tidy()
+        if self._clock.monotonic() >= self._prune_at:
+            kept = max(self._settings.journal_days * DAY, horizon(self._settings))
+            with self._operator.acting():
+                self._operator.journal.prune(self._clock.time() - kept)
+            self._prune_at = self._clock.monotonic() + DAY
+
+    def flying(self) -> set[str]:
+        return {entry.move.workload for entry in self._operator.journal.running()}
+
+    def is_settling(self) -> bool:
+        return self._restraint(self._settings.settle).settling
+
+    def is_pressed(self, snapshot: Snapshot) -> bool:
+        """Whether something calls for a cycle ahead of the interval."""
+        self._tried &= self._free_to_leave(snapshot)
+        is_overdue = self._clock.monotonic() >= self._retry_at and bool(self._urgent(snapshot))
+        return is_overdue or self.has_new_drain(snapshot)
+
+    def has_new_drain(self, snapshot: Snapshot) -> bool:
+        return not self._free_to_leave(snapshot) <= self._tried
+
+    def why_end_early(self) -> str | None:
+        return "quiet hours have begun" if self._making_optional_moves and self._quiet() else None
+
+    def retry_at_once(self) -> None:
+        self._retry_at = self._clock.monotonic()
+
+    def cycle(self, snapshot: Snapshot, *, balancing: bool, gate: Gate = lambda draft: None) -> Cycle:
+        """`snapshot` is that of the last look. Without `balancing`, only what is urgent."""
+        restraint, urgent = self._restraint(horizon(self._settings)), self._urgent(snapshot)
+        closed, waiting = self._why_closed(restraint), self.watch.why_calm() or self.watch.why_young()
+        bounds = Bounds(
+            urgent=urgent,
+            resting=tuple(restraint.resting(snapshot, urgent)),
+            backing_off=tuple(restraint.backing_off(snapshot, urgent)),
+            only_urgent=bool(closed) or not balancing,
+            may_balance=not waiting,
+            moves_left=restraint.moves_left,
+            aim=self._settings.aim,
+        )
+        draft = self._draft(bounds)
+        snapshot, goal, plan, bounds = draft.snapshot, draft.goal, draft.plan, draft.bounds
+        waiting = waiting or draft.held_back
+        spots = self.watch.spots_to_cool if waiting and not (plan.moves or bounds.only_urgent) else []
+        if spots:
+            plan = self.watch.cooling(plan, bounds.restrain, self._operator.plan_on)
+        self._tried = self._free_to_leave(snapshot)
+        self.retry_at_once()  # in case this ends in an error
+        held_back = (closed or waiting) if balancing else None
+        withheld = gate(replace(draft, plan=plan, held_back=held_back, spots=spots))
+        if not plan.moves:
+            verdict = idle_text(snapshot, goal, plan, bounds, held_back)
+            report = Report(verdict=verdict, ok=not plan.undrained, unresolved=plan.unresolved)
+        elif withheld:
+            report = Report(
+                verdict=with_stays(withheld, snapshot, plan.undrained), ok=True, not_started=tuple(plan.moves)
+            )
+        elif self.acts:
+            report = self._carry_out(plan, bounds, self._operator.apply_unattended)
+            report = replace(report, verdict=with_stays(report.verdict, snapshot, report.unresolved))
+        else:
+            verdict = with_stays(preview_text(plan), snapshot, plan.undrained)
+            report = Report(verdict=verdict, ok=True, not_started=tuple(plan.moves))
+        is_unfinished = self.acts and plan.moves and not report.ok
+        self._retry_at = self._clock.monotonic() + (RETRY_UNFINISHED if is_unfinished else RETRY_STUCK)
+        return Cycle(snapshot=snapshot, plan=plan, report=report, observed_only=not self.acts)
+
+    def draft_drain(self, written: str) -> Draft:
+        """For a person to approve. Changes nothing."""
+        self.look(written)
+        snapshot, goal = self.watch.to_plan()
+        node = find_node(snapshot, written).name
+        bounds = self._only_urgent(scoped(snapshot, replace(goal, drain=(node, *goal.drain))))
+        return replace(self._draft(bounds, node), held_back=None)
+
+    def undrain(self, written: str) -> tuple[Undrained, Draft | None]:
+        """Moves nothing. The draft would bring back what the drain took off."""
+        ended = self._operator.undrain(written)
+        if not (ended.offer and ended.offer.moves):
+            return ended, None
+        snapshot = self.look()
+        bounds = self._only_urgent(snapshot)
+        return ended, Draft(snapshot=snapshot, goal=self._goal, plan=ended.offer, bounds=bounds)
+
+    def why_stale(self, draft: Draft) -> str | None:
+        """Call it straight after a look. Changes nothing."""
+        try:
+            self._operator.review(replace(draft.plan, goal=replace(draft.plan.goal, balance=())))
+        except StalePlan as error:
+            return str(error)
+        why = why_pointless(draft, *self.watch.to_plan())
+        if draft.spots:
+            why = why or self.watch.why_not_cool(draft.plan, draft.spots)
+        elif draft.goal.balance != self._goal.balance:  # it was made on a forecast
+            why = why or self.watch.why_too_early(draft.plan)
+        return why and f"the plan is stale: {why}"
+
+    def carry_out_approved(self, draft: Draft, *, is_drain: bool) -> Cycle:
+        """Exactly these moves, up to the first that is stale or fails."""
+        self._tried |= set(draft.bounds.urgent)  # or its own drain would pass for a new one
+        act = partial(self._operator.drain if is_drain else self._operator.apply, replan=False)
+        report = self._carry_out(draft.plan, draft.bounds, act)
+        return Cycle(snapshot=draft.snapshot, plan=draft.plan, report=report)
+
+    def _draft(self, bounds: Bounds, *drain: str) -> Draft:
+        """On expected use, unless that is too early. Balance then waits, and the rest goes by present use."""
+
+        def made(snapshot: Snapshot, goal: Goal, bounds: Bounds) -> Draft:
+            goal = replace(goal, drain=tuple(dict.fromkeys((*drain, *goal.drain))))
+            snapshot = snapshot if drain else self._as_agreed(snapshot)
+            plan = choose(snapshot, goal, bounds, partial(self._operator.plan_on, snapshot))
+            return Draft(snapshot=snapshot, goal=goal, plan=advising_keys(plan, snapshot), bounds=bounds)
+
+        draft = made(*self.watch.to_plan(), bounds)
+        if why := self.watch.why_too_early(draft.plan):
+            waiting = replace(bounds, may_balance=False)
+            return replace(made(*self.watch.to_plan(with_forecast=False), waiting), held_back=why)
+        if holds := self.watch.stalls.holds_against(draft.plan):
+            goal = replace(draft.goal, holds=(*draft.goal.holds, *holds))
+            return replace(made(draft.snapshot, goal, bounds), held_back=holds[0].reason)
+        return draft
+
+    def _as_agreed(self, snapshot: Snapshot) -> Snapshot:
+        """A plan that waits for approval shows its downtime, so the approval is the consent."""
+        return snapshot if self._settings.ask_first else self._operator.unattended(snapshot, self._goal)
+
+    def _only_urgent(self, snapshot: Snapshot) -> Bounds:
+        urgent = self._urgent(snapshot)
+        return Bounds(
+            urgent=urgent,
+            resting=(),
+            backing_off=tuple(self._restraint(horizon(self._settings)).backing_off(snapshot, urgent)),
+            only_urgent=True,
+            may_balance=False,
+            moves_left=None,
+            aim=self._settings.aim,
+        )
+
+    def _carry_out(self, plan: Plan, bounds: Bounds, act: Callable[[Plan], Report]) -> Report:
+        self._making_optional_moves = not bounds.only_urgent
+        # Taken now, as looks go on while the moves run.
+        to_do, levelled = self.watch.to_carry_out(plan), self.watch.expected_after(plan)
+        try:
+            with self._operator.acting():
+                self._operator.journal.require_room()
+                report = act(to_do)
+        finally:
+            self._making_optional_moves = False
+        if report.ok and has_levelled(plan, bounds):
+            self.watch.calm.begin(levelled)
+        return replace(report, verdict=outcome_text(plan, report))
+
+    def _restraint(self, seconds: float) -> RateLimits:
+        now = self._clock.time()
+        return RateLimits(self._operator.journal.since(now - seconds), self._settings, now)
+
+    def _to_drain(self, snapshot: Snapshot) -> set[str]:
+        nodes = {node.name for node in scoped(snapshot, self._goal).nodes if node.state == "maintenance"}
+        return {workload.id for workload in snapshot.workloads if workload.node in nodes}
+
+    def _urgent(self, snapshot: Snapshot) -> set[str]:
+        torn = torn_rules(snapshot, self._operator.journal.gone_ahead())
+        return self._to_drain(snapshot).union(*(rule.workloads for rule in torn))
+
+    def _free_to_leave(self, snapshot: Snapshot) -> set[str]:
+        known, wanted = self._as_agreed(snapshot).workload_by_id, self._to_drain(snapshot)
+        free = {key for key in wanted if known[key].movable and not known[key].moving_to}
+        holds = self._restraint(horizon(self._settings)).backing_off(snapshot, wanted) if free else ()
+        return free - {hold.workload for hold in holds}
+
+    def _quiet(self) -> str | None:
+        ends = (open_until(window, self._clock.time()) for window in self._settings.quiet_hours)
+        end = max(filter(None, ends), default=None)
+        return f"quiet hours last {end_text(end)}" if end else None
+
+    def _why_closed(self, restraint: RateLimits) -> str | None:
+        if quiet := self._quiet():
+            return quiet
+        if restraint.moves_left == 0:
+            return f"the budget of {counted(self._settings.moves_per_hour or 0, 'move')} an hour is spent"
+        return "statistics have yet to show the last moves" if restraint.settling else None
+
+
+class InnerReconciler:
+    """Whoever leads the hosts takes the inner cluster's lead for each cycle, so others on it are heeded."""
+
+    def __init__(
+        self,
+        platform: Platform,
+        settings: Settings,
+        clock: Clock,
+        listener: Listener,
+        stop: Stop,
+        of_hosts: Leadership,
+    ) -> None:
+        assert isinstance(platform, HasInner)
+        inside, pulse = settings.for_inner(), of_hosts.pulse
+        self._name = platform.inner.name
+        self._leadership = Leadership([platform.inner], inside, clock, stop, pulse)
+        self.hosts = HostsOperator(
+            platform,
+            settings,
+            clock,
+            listener=listener,
+            stop=stop,
+            turn=of_hosts,
+            inner_turn=self._leadership,
+        )
+        self.keeper = Reconciler(platform.inner, self.hosts.inner, inside, clock)
+
+    def note(self, hosts: Snapshot, *, after_gap: bool) -> None:
+        """Each look at the hosts is one at the inner cluster too."""
+        if after_gap or not hosts.inner:
+            self.keeper.watch.forget()
+        if hosts.inner:
+            self.keeper.watch.note(hosts.inner)
+
+    def is_pressed(self, hosts: Snapshot) -> bool:
+        try:
+            return hosts.inner is not None and self.keeper.is_pressed(hosts.inner)
+        except PlatformError:
+            return False
+
+    def cycle(
+        self, hosts: Snapshot, act: Callable[[Reconciler, Snapshot], Cycle], reporter: Reporter
+    ) -> Cycle:
+        """`hosts` is the look that the hosts' own cycle began with."""
+        if hosts.inner_unread:
+            return self._failed(hosts.inner_unread)
+        try:
+            stale = None
+            if self.keeper.acts:
+                self._leadership.require()
+                self.keeper.tidy()
+                stale = self.hosts.label_nodes()
+            snapshot = self.keeper.look()
+            reporter.warn([*snapshot.warnings, *self._leadership.warnings, *filter(None, [stale])], "inner")
+            return act(self.keeper, snapshot)
+        except TrimtabError as error:
+            return self._failed(str(error))
+        finally:
+            self._leadership.resign()
+
+    def _failed(self, cause: str) -> Cycle:
+        nothing = Snapshot(platform=self._name, nodes=())
+        return Cycle(snapshot=nothing, plan=Plan(waves=()), report=Report(verdict=cause, ok=False))

@@ -1,0 +1,85 @@
+"""What the daemon tells the outside of itself, with the nodes' load over the last day."""
+
+import math
+from array import array
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from trimtab.daemon.pending_plans import PendingPlan, Subject
+from trimtab.model.goal import Goal
+from trimtab.model.load import compared_loads, loads
+from trimtab.model.plan import Move
+from trimtab.model.snapshot import Mode, Snapshot
+
+KEPT, KEPT_WHOLE = 24 * 3600, 3600
+FINE_STEP, COARSE_STEP = 4, 300
+Role = Literal["starting", "leading", "observing", "standby"]
+Result = Literal["ok", "incomplete", "standby", "error"]
+STALLED_AFTER = 600  # seconds; reading and planning a large cluster give no sign of life
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    time: float
+    nodes: tuple[str, ...]
+    loads: Mapping[str, Sequence[float]]  # by resource, in the order of `nodes`; NaN is unknown
+    bands: Mapping[str, tuple[float, float, float]]  # least, mean and most of the loads that count for spread
+
+
+def shown_resources(snapshot: Snapshot, goal: Goal) -> list[str]:
+    names = dict.fromkeys((*goal.balance, "memory", "cpu"))
+    return [name for name in names if any(node.capacity.get(name) for node in snapshot.nodes)]
+
+
+def extended(trend: tuple[Point, ...], snapshot: Snapshot, goal: Goal, now: float) -> tuple[Point, ...]:
+    if trend and 0 <= now - trend[-1].time < FINE_STEP:
+        trend = trend[:-1]
+    kept: list[Point] = []
+    for point in trend:
+        is_first_of_step = not kept or point.time // COARSE_STEP != kept[-1].time // COARSE_STEP
+        if 0 < now - point.time < (KEPT if is_first_of_step else KEPT_WHOLE):
+            kept.append(point)
+    return (*kept, _point(snapshot, goal, now, kept[-1].nodes if kept else ()))
+
+
+def _point(snapshot: Snapshot, goal: Goal, now: float, last_names: tuple[str, ...]) -> Point:
+    names, by_resource, bands = tuple(snapshot.node_by_name), {}, {}
+    for resource in shown_resources(snapshot, goal):
+        found = loads(snapshot, goal.mode, resource)
+        each = (math.nan if (load := found.get(name)) is None else load for name in names)
+        by_resource[resource] = array("f", each)
+        if compared := compared_loads(snapshot, goal.mode, resource).values():
+            bands[resource] = min(compared), sum(compared) / len(compared), max(compared)
+    return Point(now, last_names if names == last_names else names, by_resource, bands)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Status:
+    """Replaced as a whole, so that another thread can read it. Times are seconds since the epoch."""
+
+    alive_at: float
+    role: Role = "starting"
+    trouble: str = ""  # why the daemon cannot do its work now
+    verdict: str = ""
+    verdict_at: float | None = None
+    snapshot: Snapshot | None = None
+    mode: Mode = "used"
+    flying: tuple[Move, ...] = ()
+    stages: Mapping[str, tuple[float, str]] = field(default_factory=dict)  # of those: since when, and where
+    landed: Mapping[str, str] = field(default_factory=dict)  # where moves have put workloads since the look
+    looked_at: float | None = None
+    trend: tuple[Point, ...] = ()
+    goal: Goal = field(default_factory=Goal)
+    state_dir: Path | None = None
+    asks: bool = False
+    paused_at: float | None = None
+    offers: Mapping[Subject, PendingPlan] = field(default_factory=dict)
+    cycles: Mapping[Result, int] = field(default_factory=dict)
+    moves: Mapping[tuple[str, str], int] = field(default_factory=dict)  # by purpose and state
+
+    def health(self, now: float) -> Literal["ok", "failing", "stalled"]:
+        if now - self.alive_at > STALLED_AFTER:
+            return "stalled"
+        return "failing" if self.trouble else "ok"

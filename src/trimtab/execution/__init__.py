@@ -1,0 +1,1 @@
+"""Carries a plan out, with the journal always a step ahead. Sees platforms through protocols only."""

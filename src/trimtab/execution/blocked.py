@@ -1,0 +1,73 @@
+"""Keeps back the moves that the platform says must wait, and gives them up in the end."""
+
+import math
+from dataclasses import dataclass
+
+from trimtab.execution.context import Context, pause_after
+from trimtab.execution.platform import Replaces
+from trimtab.execution.report import move_text
+from trimtab.model.errors import Refused
+from trimtab.model.plan import Move
+
+PATIENCE = 10  # seconds, from when none of our own moves can be the cause any more
+WORTH_TELLING = 5
+
+
+@dataclass(slots=True)
+class Wait:
+    reason: str
+    since: float
+    alone_since: float
+    told: bool = False
+
+
+class BlockedMoves:
+    """Until `deadline`, if there is one, a drain's moves are not given up."""
+
+    def __init__(self, context: Context, deadline: float) -> None:
+        self._context, self._deadline = context, deadline
+        self._waits: dict[Move, Wait] = {}
+
+    @property
+    def reasons(self) -> dict[Move, str]:
+        return {move: wait.reason for move, wait in self._waits.items()}
+
+    @property
+    def next_look(self) -> float | None:
+        now = self._context.clock.monotonic()
+        return min((now + pause_after(now - wait.since) for wait in self._waits.values()), default=None)
+
+    def keeps_back(self, move: Move) -> bool:
+        platform, now = self._context.platform, self._context.clock.monotonic()
+        reason = None
+        if isinstance(platform, Replaces):
+            reason = self._context.patiently(lambda: _ask(platform, move))
+        if reason is None:
+            self._waits.pop(move, None)
+            return False
+        wait = self._waits.setdefault(move, Wait(reason, now, now))
+        wait.reason = reason
+        if not wait.told and now - wait.since >= WORTH_TELLING:
+            self._context.notice(f"the move of {move_text(move)} waits: {reason}")
+            wait.told = True
+        return True
+
+    def review(self, wanted: list[Move], *, alone: bool) -> dict[Move, str]:
+        """Ask again, and return those that are given up."""
+        self._waits = {move: wait for move, wait in self._waits.items() if move in wanted}
+        given_up = {}
+        for move in [move for move in list(self._waits) if self.keeps_back(move)]:
+            wait, now = self._waits[move], self._context.clock.monotonic()
+            if not alone:
+                wait.alone_since = now
+            is_needed = move.purpose == "drain" and self._deadline < math.inf
+            if not is_needed and now - wait.alone_since >= PATIENCE:
+                given_up[move] = self._waits.pop(move).reason
+        return given_up
+
+
+def _ask(platform: Replaces, move: Move) -> str | None:
+    try:
+        return platform.hindrance(move)
+    except Refused:
+        return None  # waiting will not help, and the request will be refused in the same words

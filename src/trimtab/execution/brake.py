@@ -1,0 +1,239 @@
+"""What earlier failures forbid, in this run and in later ones. All of it follows from the journal."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from trimtab.config.daemon import end_text
+from trimtab.execution.context import Context
+from trimtab.execution.platform import CountsReplicas
+from trimtab.execution.replacing import nodes_to_leave
+from trimtab.execution.report import JournalEntry, Outcome, move_text
+from trimtab.model.clock import DAY, HOUR
+from trimtab.model.goal import Goal
+from trimtab.model.plan import Move, Plan
+from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.wording import listed
+from trimtab.planning.problems import open_problems
+from trimtab.planning.scope import scoped
+
+# How much one workload's failure says against the node that it was to arrive on.
+UNEXPLAINED, TURNED_AWAY, UNEXPLAINED_HARM, CONCLUSIVE = 1, 2, 3, 6
+SUSPICIOUS = 3
+AFTER_HARM, AFTER_FAILURES = DAY, HOUR  # how long a node is barred
+PAUSED = "optional moves are stopped"
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """The failures on one node since it last took a workload."""
+
+    node: str
+    failures: tuple[Outcome, ...]
+    weight: int
+
+    @property
+    def bars(self) -> bool:
+        """Otherwise the node is only suspect, and a drain prefers others."""
+        return self.weight >= CONCLUSIVE
+
+    @property
+    def did_harm(self) -> bool:
+        return any(failure.did_harm for failure in self.failures)
+
+
+def charges(outcomes: Sequence[Outcome]) -> Iterator[Charge]:
+    """`outcomes` are in the order of their requests."""
+    streaks: dict[str, dict[str, Outcome]] = defaultdict(dict)
+    failed_on: dict[str, set[str]] = defaultdict(set)
+    last: dict[str, Outcome] = {}
+    for outcome in outcomes:
+        subject, node = outcome.move.subject, outcome.destination
+        if outcome.state == "arrived":
+            streaks.pop(node, None)
+            last[subject] = outcome
+        elif outcome.state == "failed" and outcome.move.source != outcome.move.target:
+            streaks[node][subject] = last[subject] = outcome
+            failed_on[subject].add(node)
+    for node, streak in streaks.items():
+        weights = {
+            failure: _weight(failure, len(failed_on[subject]) > 1, last[subject].state == "arrived")
+            for subject, failure in streak.items()
+        }
+        if (weight := sum(weights.values())) >= SUSPICIOUS:
+            yield Charge(node, tuple(failure for failure in weights if weights[failure]), weight)
+
+
+def _weight(failure: Outcome, failed_elsewhere: bool, arrived_elsewhere: bool) -> int:
+    if failure.blame == "node":
+        return CONCLUSIVE if failure.did_harm else TURNED_AWAY
+    if failure.blame == "workload" or (failed_elsewhere and not arrived_elsewhere):
+        return 0
+    if failure.disruption == "down" and failure.node == failure.destination:
+        return UNEXPLAINED_HARM
+    if failure.move.owner:  # it never reached the node, or landed well on another
+        return 0
+    return TURNED_AWAY if arrived_elsewhere else UNEXPLAINED
+
+
+def is_optional(move: Move, goal: Goal) -> bool:
+    """Emptying a node only to save power or money has no more licence than balancing."""
+    is_needed = move.purpose == "drain" or (move.purpose == "make-room" and goal.only_drains)
+    return goal.only_saves or not is_needed
+
+
+@dataclass(frozen=True, slots=True)
+class Brake:
+    barred: Mapping[str, str]  # nodes that take no moves, and why
+    harmful: frozenset[str]  # those of them that only a drain which names its nodes may fall back on
+    suspect: frozenset[str]
+    pause: str | None  # why no optional move is made at all
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return (*filter(None, [self.pause]), *self.barred.values())
+
+    def objection(self, move: Move, goal: Goal) -> str | None:
+        """To a move that was planned earlier."""
+        if is_optional(move, goal):
+            return self.pause or self.barred.get(move.target)
+        return self.barred[move.target] if move.target in self.harmful and not goal.drain else None
+
+    def plan(self, snapshot: Snapshot, goal: Goal, plan_on: Callable[[Snapshot], Plan]) -> Plan:
+        """A drain keeps away from the nodes in doubt, unless it cannot be finished without them."""
+        maintained = {node.name for node in snapshot.nodes if node.state == "maintenance"}
+        must_drain = not goal.only_saves and bool(
+            goal.drain or any(workload.node in maintained for workload in snapshot.workloads)
+        )
+
+        def attempt(closed: Collection[str], why_only_drains: str | None) -> Plan:
+            narrowed = with_closed(snapshot, closed)
+            if why_only_drains and not (must_drain and goal.only_drains):
+                narrowed = _only_drains(narrowed, goal, why_only_drains)
+            return plan_on(narrowed)
+
+        avoided = {*self.barred, *(self.suspect if must_drain else ())}
+        plan = attempt(avoided, self.pause and PAUSED)
+        for closed in (set(self.barred), set() if goal.drain else set(self.harmful)):
+            if must_drain and (plan.undrained or plan.causes) and closed != avoided:
+                avoided, other = closed, attempt(closed, "only a drain moves anything to a node in doubt")
+                plan = min(plan, other, key=lambda each: (len(each.undrained), len(each.causes or ())))
+        if self.pause and not goal.only_drains:  # what the planner would advise does not lift that
+            after = scoped(snapshot, goal).with_placement(plan.destinations)
+            waiting = (one for one in open_problems(after, goal) if one.purpose != "drain")
+            others = (replace(one, reason=f"{one.reason}; {PAUSED}") for one in waiting)
+            plan = replace(plan, unresolved=(*plan.undrained, *others))
+        return self.told_in(plan)
+
+    def told_in(self, plan: Plan) -> Plan:
+        """Or a plan that it has emptied would pass for that of a cluster which needs nothing."""
+        if plan.goal.only_drains and not plan.goal.only_saves:
+            return plan
+        shut = [f"{node} takes no optional moves" for node in self.barred]
+        return replace(plan, verdict="; ".join([*([PAUSED] if self.pause else shut), plan.verdict]))
+
+
+def brake_on(context: Context, snapshot: Snapshot) -> Brake:
+    """Call it straight after the look that gave `snapshot`."""
+    now = context.clock.time()
+    entries = [entry for entry in context.journal.since_a_failure(now - AFTER_HARM) if not entry.excused]
+    # A row from the future, written before the clock was put back, must not hold until then.
+    entries = [entry for entry in entries if abs(now - (entry.ended_at or now)) < AFTER_HARM]
+    ended = {entry.outcome: entry.ended_at or now for entry in entries}
+    barred, harmful, suspect = {}, set(), set()
+    for charge in charges([entry.outcome for entry in entries]):
+        end = ended[charge.failures[-1]] + (AFTER_HARM if charge.did_harm else AFTER_FAILURES)
+        if end <= now or charge.node not in snapshot.node_by_name:
+            continue
+        if charge.bars:
+            barred[charge.node] = _bar_text(charge, end)
+            harmful |= {charge.node} if charge.did_harm else set()
+        else:
+            suspect.add(charge.node)
+    down = list(_still_down(context, snapshot, entries))
+    # One workload that is down may be explained by itself or by its node. A second shows a wider cause.
+    is_explained = len(down) == 1 and (down[0].blame == "workload" or down[0].destination in barred)
+    pause = _pause_text(down, ended[down[-1]] + AFTER_HARM) if down and not is_explained else None
+    return Brake(barred, frozenset(harmful), frozenset(suspect), pause)
+
+
+def with_closed(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
+    nodes = tuple(
+        replace(node, state="cordoned", reason="the last moves to it failed")
+        if node.name in names and node.state == "online"
+        else node
+        for node in snapshot.nodes
+    )
+    return replace(snapshot, nodes=nodes) if names else snapshot
+
+
+def without_repeats(
+    snapshot: Snapshot, failures: Sequence[Outcome], is_asked: Callable[[Workload], bool]
+) -> Snapshot:
+    """Holds the workloads whose last move cost downtime and failed."""
+    last = {failure.move.subject: failure for failure in failures if failure.cost_downtime}
+
+    def why(workload: Workload) -> str | None:
+        failure = last.get(workload.owner or workload.id)
+        if failure is None or is_asked(workload):
+            return None
+        is_same = workload.owner or failure.move.name in ("", workload.name)  # an id may be given out again
+        # The lists may show a guest as stopped for some seconds after it was started again.
+        is_up = workload.running or failure.disruption == "restarted"
+        if not (is_same and (workload.downtime if workload.owner else is_up)):
+            return None
+        return (
+            f"its last move cost downtime and {failure.trouble}; "
+            f"only `trimtab drain {workload.node}` tries it again"
+        )
+
+    return held(snapshot, why) if last else snapshot
+
+
+def held(snapshot: Snapshot, why: Callable[[Workload], str | None]) -> Snapshot:
+    workloads = (
+        replace(workload, movable=False, reason=reason)
+        if workload.movable and (reason := why(workload))
+        else workload
+        for workload in snapshot.workloads
+    )
+    return replace(snapshot, workloads=tuple(workloads))
+
+
+def _only_drains(snapshot: Snapshot, goal: Goal, reason: str) -> Snapshot:
+    from_nodes = set() if goal.only_saves else nodes_to_leave(snapshot, goal)
+    return held(snapshot, lambda workload: None if workload.node in from_nodes else reason)
+
+
+def _still_down(context: Context, snapshot: Snapshot, entries: Sequence[JournalEntry]) -> Iterator[Outcome]:
+    platform = context.platform
+    for entry in {entry.move.subject: entry for entry in entries if entry.state == "failed"}.values():
+        move, workload = entry.move, snapshot.workload_by_id.get(entry.move.workload)
+        if entry.disruption != "down":
+            continue
+        if move.owner and isinstance(platform, CountsReplicas):
+            is_down = platform.lacks_replicas(move.owner)
+        else:
+            is_down = workload is not None and not workload.running
+        if is_down:
+            yield entry.outcome
+
+
+def _bar_text(charge: Charge, end: float) -> str:
+    last = charge.failures[-1]
+    text = f"{charge.node} takes no optional moves {_until(end)}, as the move of {move_text(last.move)} "
+    lift = f"; once it is repaired, `trimtab undrain {charge.node}` opens it" if charge.did_harm else ""
+    return text + last.trouble + lift
+
+
+def _pause_text(down: Sequence[Outcome], end: float) -> str:
+    names, last = listed(one.move.owner or one.move.label for one in down), down[-1]
+    return (
+        f"{PAUSED} while {names} {'is' if len(down) == 1 else 'are'} down after a move ({last.detail}), "
+        f"at most {_until(end)}; `trimtab undrain {last.destination}` lets them go on"
+    )
+
+
+def _until(end: float) -> str:
+    return end_text(datetime.fromtimestamp(end, UTC).astimezone())

@@ -1,0 +1,31 @@
+"""Which workloads may be restarted while nobody is there to agree."""
+
+from trimtab.config.settings import Settings
+from trimtab.execution.brake import held
+from trimtab.execution.replacing import nodes_to_leave
+from trimtab.model.goal import Goal
+from trimtab.model.snapshot import Snapshot, Workload
+
+NO_CONSENT = "a move would restart it, which the daemon does only with daemon.allow_downtime: true"
+
+
+def without_unagreed_downtime(snapshot: Snapshot, goal: Goal, settings: Settings) -> Snapshot:
+    """Only drains are concerned: the readers keep optional moves from any restart that is not agreed to."""
+    if settings.daemon.allow_downtime:
+        return snapshot
+    nodes = nodes_to_leave(snapshot, goal)
+
+    def why(workload: Workload) -> str | None:
+        is_restarted = workload.downtime and workload.node in nodes
+        return NO_CONSENT if is_restarted and not _is_agreed(workload, settings) else None
+
+    return held(snapshot, why) if nodes else snapshot
+
+
+def _is_agreed(workload: Workload, settings: Settings) -> bool:
+    """What may be restarted for mere balance may be restarted for a drain."""
+    if not workload.drain_only:
+        return True
+    if workload.owner:
+        return bool(settings.kubernetes and "single-replicas" in settings.kubernetes.evict)
+    return settings.guests.move_containers == "always"

@@ -1,0 +1,54 @@
+"""Live progress, as values. Whoever listens decides how to show them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from trimtab.execution.report import Outcome
+from trimtab.model.plan import Move, Plan
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Started:
+    event: Literal["started"] = "started"
+    move: Move
+    adopted: bool = False  # an earlier run requested it
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Advanced:
+    """A running move reached another stage."""
+
+    event: Literal["advanced"] = "advanced"
+    move: Move
+    detail: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Ended:
+    """Also sent, with no `Started` before it, for a move that was refused, stale or already made."""
+
+    event: Literal["ended"] = "ended"
+    outcome: Outcome
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Replanned:
+    """This plan takes the place of every move not yet started."""
+
+    event: Literal["replanned"] = "replanned"
+    plan: Plan
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Notice:
+    """Something to know now: a move is overdue, the cluster does not answer, a stop has to wait."""
+
+    event: Literal["notice"] = "notice"
+    text: str
+    overdue: Move | None = None  # the move that is no longer waited for
+
+
+Event = Started | Advanced | Ended | Replanned | Notice
+Listener = Callable[[Event], None]

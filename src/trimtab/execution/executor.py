@@ -1,0 +1,216 @@
+"""Works through one plan: looks, starts what is safe, and refills slots as they free."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from trimtab.execution.blocked import BlockedMoves
+from trimtab.execution.brake import is_optional
+from trimtab.execution.context import Context
+from trimtab.execution.dispatch import (
+    Dispatch,
+    MoveGroup,
+    Slots,
+    as_booked,
+    as_launched,
+    choose,
+    next_in_line,
+    steps_of,
+)
+from trimtab.execution.failures import RunFailures
+from trimtab.execution.in_flight import InFlight
+from trimtab.execution.report import Outcome
+from trimtab.model.errors import TrimtabError
+from trimtab.model.plan import Move, Plan
+from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.planning.scope import scoped
+
+MOST_REQUESTS = 4  # for a move whose requests never take effect
+
+Look = Callable[[Collection[str]], Snapshot]
+
+
+@dataclass(frozen=True, slots=True)
+class Leftover:
+    not_started: tuple[Move, ...]
+    upset: Outcome | None  # the first move that went wrong or stale
+    error: TrimtabError | None  # why nothing more could be started
+
+
+class Executor:
+    """With `setbacks` a new plan will follow. Without, the first upset ends the work."""
+
+    def __init__(
+        self,
+        context: Context,
+        flights: InFlight,
+        look: Look,
+        plan: Plan,
+        setbacks: RunFailures | None,
+        deadline: float = math.inf,
+    ) -> None:
+        self._deadline = deadline
+        self._hindrances = BlockedMoves(context, deadline)
+        self._context = context
+        self._flights = flights
+        self._look = look
+        self._goal = plan.goal
+        self._setbacks = setbacks
+        self._steps = steps_of(plan.waves)
+        self._booked = {move.workload for move in plan.moves}
+        self._dropped: list[Move] = []
+        self._step_of: dict[str, MoveGroup] = {}  # for each workload that this plan has in flight
+        self._restarting: dict[str, Workload] = {}  # as they were just before their moves
+        self._unsent: Counter[str] = Counter()
+        self._next_dispatch: float | None = 0  # None: not before a move ends
+        self._upset: Outcome | None = None
+        self._error: TrimtabError | None = None
+
+    def run(self) -> Leftover:
+        stop, told = self._context.stop, False
+        while True:
+            for outcome in self._flights.poll():
+                self._learn(outcome)
+            if self._context.clock.monotonic() >= self._deadline:
+                self._name_blockers()
+                break
+            if self._next_dispatch is not None and self._next_dispatch <= self._context.clock.monotonic():
+                self._dispatch()
+            waiting = bool(self._eligible())
+            if stop.requested and not waiting:
+                break
+            retries = [self._next_dispatch] if waiting and self._next_dispatch is not None else []
+            if not retries and not self._flights.awaited:
+                break
+            if stop.requested and not told:
+                self._context.notice("stopping once the rest of a half-moved group is under way")
+                told = True
+            self._context.sleep_until(*self._flights.next_looks, *retries, self._deadline)
+        left = (*self._dropped, *(move for step in self._steps for move in step.waiting))
+        return Leftover(left, self._upset, self._error or self._flights.journal_error)
+
+    def _eligible(self) -> list[MoveGroup]:
+        return [step for step in self._steps if step.waiting and self._may_go_on(step)]
+
+    def _may_go_on(self, step: MoveGroup) -> bool:
+        stop = self._context.stop
+        if self._error or self._flights.journal_error or stop.insisted:
+            return False
+        return step.begun or not stop.requested
+
+    def _dispatch(self) -> None:
+        self._next_dispatch = None
+        try:
+            wanted = [move for step in self._eligible() for move in step.waiting]
+            self._give_up(self._hindrances.review(wanted, alone=not self._flights.awaited))
+            afresh = next_in_line(self._eligible(), self._slots())
+            while afresh:
+                snapshot = as_launched(self._look(afresh), self._restarting)
+                snapshot = as_booked(scoped(snapshot, self._goal), self._booked)
+                choices = choose(snapshot, self._eligible(), self._slots())
+                chosen = {workload for choice in choices for workload in choice.step.workloads}
+                if chosen <= afresh:
+                    self._act(choices, snapshot)
+                    break
+                afresh |= chosen  # a step had to wait, and others moved up
+        except TrimtabError as error:
+            self._error = error
+        if self._next_dispatch is None:
+            self._next_dispatch = self._hindrances.next_look
+
+    def _name_blockers(self) -> None:
+        """Also of the moves whose turn never came."""
+        with suppress(TrimtabError):
+            for move in (move for step in self._eligible() for move in step.waiting):
+                self._hindrances.keeps_back(move)
+        self._give_up(self._hindrances.reasons)
+
+    def _give_up(self, reasons: dict[Move, str]) -> None:
+        steps = {move: step for step in self._steps for move in step.waiting if move in reasons}
+        for move, step in steps.items():
+            step.waiting.remove(move)
+        for move, step in steps.items():
+            self._step_of[move.workload] = step
+            self._learn(self._flights.report(Outcome(move=move, state="refused", detail=reasons[move])))
+
+    def _slots(self) -> Slots:
+        proven = self._flights.proven
+
+        def trial(move: Move) -> str | None:
+            """An eviction cannot be taken back, so one goes first to show that its target starts pods."""
+            if not move.owner or move.target in proven or not is_optional(move, self._goal):
+                return None
+            # Where a person has named each move, different targets are tried side by side.
+            return move.target if self._setbacks is None else "any node"
+
+        return Slots(self._context.settings.moves, self._flights.moves, self._hindrances.reasons, trial)
+
+    def _act(self, choices: list[Dispatch], snapshot: Snapshot) -> None:
+        for choice in choices:
+            step, move = choice.step, choice.move
+            if not self._may_go_on(step):
+                continue
+            if choice.kind == "made":
+                self._flights.found_made(move, step.batch)
+                step.waiting.remove(move)
+                self._next_dispatch = 0
+                continue
+            # Asked of a stale move too: what bars it may be a budget that is about to recover.
+            if self._hindrances.keeps_back(move):
+                self._next_dispatch = 0
+                return  # the other choices counted on this move
+            if choice.kind == "stale":
+                ended: Outcome | None = self._flights.report(
+                    Outcome(move=move, state="stale", detail=choice.reason)
+                )
+            else:
+                ended = self._flights.launch(move, step.batch)
+                if move.downtime and not move.owner:
+                    self._restarting[move.workload] = snapshot.workload_by_id[move.workload]
+            step.waiting.remove(move)
+            self._step_of[move.workload] = step
+            if ended:
+                self._learn(ended)
+                return  # the other choices counted on this move
+
+    def _learn(self, outcome: Outcome) -> None:
+        self._next_dispatch = self._next_dispatch or 0
+        step = self._step_of.pop(outcome.move.workload, None)
+        if outcome.state == "unsent":
+            if step is None or self._ask_again(step, outcome.move):
+                return
+            detail = f"{MOST_REQUESTS} requests took no effect: {outcome.detail}"
+            outcome = self._flights.report(Outcome(move=outcome.move, state="refused", detail=detail))
+        if self._setbacks:
+            self._setbacks.note(outcome, self._context.clock.monotonic())
+        if outcome.state != "arrived":
+            self._upset = self._upset or outcome
+            self._drop_after(outcome.move, step)
+
+    def _ask_again(self, step: MoveGroup, move: Move) -> bool:
+        self._unsent[move.workload] += 1
+        if self._unsent[move.workload] >= MOST_REQUESTS:
+            return False
+        self._next_dispatch = self._context.clock.monotonic() + 2 ** (self._unsent[move.workload] - 1)
+        if step not in self._steps:
+            self._dropped.append(move)
+            return True
+        step.waiting.insert(0, move)
+        if self._upset:
+            self._drop_after(self._upset.move, None)
+        return True
+
+    def _drop_after(self, upset: Move, its_step: MoveGroup | None) -> None:
+        """Keep what is needed whatever the next plan says: other half-moved groups, and a drain's moves."""
+        astray, setbacks = {upset.workload}, self._setbacks
+        doubted = setbacks.doubted() if setbacks else set()
+        for step in list(self._steps):
+            wanted = setbacks is not None and all(
+                setbacks.still_wanted(move, doubted) for move in step.waiting
+            )
+            if step is its_step or astray & step.workloads or not (step.begun or wanted):
+                astray |= step.workloads
+                self._dropped += step.waiting
+                self._steps.remove(step)

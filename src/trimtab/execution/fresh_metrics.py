@@ -1,0 +1,32 @@
+"""Waits until a platform's figures show the moves that were last made."""
+
+from trimtab.execution.context import Context, pause_after
+from trimtab.execution.platform import Replaces
+from trimtab.model.wording import duration_text, listed
+
+WORTH_TELLING = 3  # seconds
+
+
+def await_measurements(context: Context) -> str | None:
+    """Returns a warning if they did not in time. A stop ends the wait too."""
+    platform, clock = context.platform, context.clock
+    if not isinstance(platform, Replaces):
+        return None
+    patience = platform.habits.measuring_seconds
+    entries = context.journal.since(clock.time() - patience)
+    made = [entry for entry in entries if entry.state in ("arrived", "failed") and entry.ended_at]
+    if not (made and patience):
+        return None
+    nodes = {node for entry in made for node in (entry.move.source, entry.node) if node}
+    moment = min(max(entry.ended_at or 0 for entry in made), clock.time())
+    began, told = clock.monotonic(), False
+    while not (context.stop.requested or context.patiently(lambda: platform.has_measured(nodes, moment))):
+        waited = clock.monotonic() - began
+        if waited >= patience:
+            late = listed(sorted(nodes))
+            return f"after {duration_text(patience)} the metrics of {late} do not all show the last moves"
+        if not told and waited >= WORTH_TELLING:
+            context.notice("waiting for metrics that show the last moves")
+            told = True
+        context.sleep_until(clock.monotonic() + pause_after(waited + 0.5))
+    return None

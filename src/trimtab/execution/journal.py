@@ -1,0 +1,216 @@
+"""What was asked of a cluster, and what came of it."""
+
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from trimtab.execution.database import Database
+from trimtab.execution.report import JournalEntry, Outcome
+from trimtab.model.plan import Move
+from trimtab.model.wording import owner_names
+
+DrainState = Literal["cluster", "local", "ended"]
+
+MOVE_COLUMNS = ("platform", "action", "workload", "name", "source", "target", "purpose", "reason", "cost")
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Ties the rows of a group together, so that a later run can tell that some are missing."""
+
+    id: str
+    size: int
+
+
+def read_history(database: Database, limit: int | None, workload: str | None) -> list[JournalEntry]:
+    most = -1 if limit is None or workload is not None else min(limit, 2**62)
+    entries = map(_entry, database.read("SELECT * FROM moves ORDER BY id DESC LIMIT :most", most=most))
+    return [
+        entry
+        for entry in entries
+        if workload in (None, entry.move.workload, entry.move.name, *owner_names(entry.move.owner))
+    ][:limit]
+
+
+class Journal:
+    """The rows of one cluster."""
+
+    def __init__(self, database: Database, cluster_id: Callable[[], str]) -> None:
+        self._database = database
+        self._cluster_id = cache(cluster_id)
+
+    def require_room(self) -> None:
+        self._database.require_room()
+
+    def intend(self, move: Move, batch: Batch | None, now: float) -> int:
+        return self._write(
+            f"INSERT INTO moves (cluster, {', '.join(MOVE_COLUMNS)}, downtime, owner, batch, batch_size,"
+            f" state, requested_at) VALUES (:cluster, :{', :'.join(MOVE_COLUMNS)}, :downtime, :owner, :batch,"
+            " :batch_size, 'running', :now)",
+            **{column: getattr(move, column) for column in MOVE_COLUMNS},
+            downtime=move.downtime,
+            owner=move.owner,
+            batch=batch and batch.id,
+            batch_size=batch and batch.size,
+            now=now,
+        )
+
+    def attach(self, row: int, handle: str) -> None:
+        self._write("UPDATE moves SET handle = :handle WHERE id = :row", row=row, handle=handle)
+
+    def close(self, row: int, outcome: Outcome, now: float) -> None:
+        self._write(
+            "UPDATE moves SET state = :state, node = :node, detail = :detail, ended_at = :now,"
+            " blame = :blame, disruption = :disruption WHERE id = :row",
+            row=row,
+            state=outcome.state,
+            node=outcome.node,
+            detail=outcome.detail,
+            blame=outcome.blame,
+            disruption=outcome.disruption,
+            now=now,
+        )
+
+    def running(self) -> list[JournalEntry]:
+        rows = self._read("SELECT * FROM moves WHERE cluster = :cluster AND state = 'running' ORDER BY id")
+        return [_entry(row) for row in rows]
+
+    def since(self, moment: float) -> list[JournalEntry]:
+        """The moves that ended after that moment or have not ended, oldest first."""
+        rows = self._read(
+            "SELECT * FROM moves WHERE cluster = :cluster AND coalesce(ended_at > :moment, 1) ORDER BY id",
+            moment=moment,
+        )
+        return [_entry(row) for row in rows]
+
+    def since_a_failure(self, moment: float) -> list[JournalEntry]:
+        """The moves that failed after that moment, and each node's and workload's last arrival since."""
+        rows = self._read(
+            """WITH recent AS (
+                   SELECT * FROM moves WHERE cluster = :cluster
+                     AND id >= (SELECT min(id) FROM moves
+                                WHERE cluster = :cluster AND state = 'failed' AND ended_at > :moment))
+               SELECT * FROM recent WHERE state = 'failed'
+                  OR id IN (SELECT max(id) FROM recent WHERE state = 'arrived' GROUP BY node)
+                  OR id IN (SELECT max(id) FROM recent WHERE state = 'arrived' GROUP BY workload)
+               ORDER BY id""",
+            moment=moment,
+        )
+        return [_entry(row) for row in rows]
+
+    def failed_with_downtime(self) -> list[Outcome]:
+        """Of each workload or owner the last such move, unless a later one has arrived."""
+        rows = self._read("SELECT * FROM moves WHERE cluster = :cluster AND state = 'failed' ORDER BY id")
+        last = {entry.move.subject: entry for entry in map(_entry, rows) if entry.outcome.cost_downtime}
+        return [
+            entry.outcome
+            for subject, entry in last.items()
+            if not self._read(
+                """SELECT id FROM moves WHERE cluster = :cluster AND id > :row AND state = 'arrived'
+                     AND source != target AND coalesce(owner, workload) = :subject LIMIT 1""",
+                row=entry.id,
+                subject=subject,
+            )
+        ]
+
+    def excuse(self, node: str) -> None:
+        self._write(
+            """UPDATE moves SET excused = 1 WHERE cluster = :cluster AND state = 'failed'
+                 AND :node = coalesce(nullif(node, source), target)""",
+            node=node,
+        )
+
+    def prune(self, before: float) -> None:
+        """Keeps what `undrain` may still need, and never only a part of a group."""
+        self._write(
+            """DELETE FROM moves AS old WHERE cluster = :cluster AND ended_at < :before
+               AND NOT EXISTS (SELECT * FROM moves
+                               WHERE batch = old.batch AND coalesce(ended_at >= :before, 1))
+               AND NOT EXISTS (SELECT * FROM drains WHERE cluster = :cluster AND node = old.source
+                                                      AND state != 'ended' AND after_move < old.id)""",
+            before=before,
+        )
+
+    def gone_ahead(self) -> set[str]:
+        """Workloads whose last move was part of a group that did not all get there."""
+        rows = self._read(
+            """WITH made AS NOT MATERIALIZED (
+                   SELECT * FROM moves WHERE cluster = :cluster AND (state = 'running' OR node = target))
+               SELECT workload FROM made AS one
+               WHERE batch_size > (SELECT count(*) FROM made WHERE batch = one.batch)
+                 AND id = (SELECT max(id) FROM made WHERE workload = one.workload)"""
+        )
+        return {row["workload"] for row in rows}
+
+    def drains(self) -> dict[str, DrainState]:
+        rows = self._read("SELECT node, state FROM drains WHERE cluster = :cluster")
+        return {row["node"]: row["state"] for row in rows}
+
+    def begin_drain(self, node: str) -> None:
+        """A drain that is taken up again keeps its first beginning."""
+        self._write(
+            """INSERT INTO drains
+               VALUES (:cluster, :node, (SELECT coalesce(max(id), 0) FROM moves), 'cluster')
+               ON CONFLICT (cluster, node) DO UPDATE SET after_move = excluded.after_move, state = 'cluster'
+               WHERE state = 'ended'""",
+            node=node,
+        )
+
+    def mark_drain(self, node: str, state: DrainState) -> None:
+        self._write(
+            "UPDATE drains SET state = :state WHERE cluster = :cluster AND node = :node",
+            node=node,
+            state=state,
+        )
+
+    def taken_off(self, node: str) -> list[str]:
+        """The workloads that the node's latest drain moved away, and that no later move brought back."""
+        rows = self._read(
+            """SELECT DISTINCT workload FROM moves AS away
+               WHERE cluster = :cluster AND source = :node AND purpose = 'drain'
+                 AND (state = 'running' OR node != source)
+                 AND id > (SELECT total(after_move) FROM drains WHERE cluster = :cluster AND node = :node)
+                 AND NOT EXISTS (SELECT * FROM moves WHERE cluster = :cluster AND workload = away.workload
+                                                       AND id > away.id AND node = :node)
+               ORDER BY id""",
+            node=node,
+        )
+        return [row["workload"] for row in rows]
+
+    def shut_down_on(self, node: str) -> list[Move]:
+        """The shutdowns there that may have taken effect, and that no start has undone."""
+        rows = self._read(
+            """SELECT * FROM moves AS down
+               WHERE cluster = :cluster AND source = :node AND action = 'shut-down'
+                 AND state IN ('running', 'arrived', 'failed')
+                 AND NOT EXISTS (SELECT * FROM moves WHERE cluster = :cluster AND workload = down.workload
+                                   AND id > down.id AND action = 'start' AND state = 'arrived')
+               GROUP BY workload ORDER BY id""",
+            node=node,
+        )
+        return [_entry(row).move for row in rows]
+
+    def within(self, node: str) -> "Journal":
+        """For the drains of another layer that this node's drain brought about."""
+        return Journal(self._database, lambda: f"{self._cluster_id()}/within/{node}")
+
+    def _read(self, query: str, **values: object) -> list[sqlite3.Row]:
+        return self._database.read(query, cluster=self._cluster_id(), **values)
+
+    def _write(self, statement: str, **values: object) -> int:
+        return self._database.write(statement, cluster=self._cluster_id(), **values)
+
+
+def _entry(row: sqlite3.Row) -> JournalEntry:
+    added = dict(row).get  # a journal of an earlier version is read as it is
+    owner, excused = added("owner"), added("excused") and True
+    move = Move(
+        **{column: row[column] for column in MOVE_COLUMNS}, downtime=bool(row["downtime"]), owner=owner
+    )
+    columns = ("id", "cluster", "state", "node", "detail", "requested_at", "ended_at", "handle")
+    values = {column: row[column] for column in columns}
+    return JournalEntry(
+        move=move, **values, blame=added("blame"), disruption=added("disruption"), excused=excused
+    )

@@ -1,0 +1,85 @@
+"""The cluster as it is planned on: what the platform shows, plus what only the journal and the clock know."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+
+from trimtab.config.daemon import MaintenanceWindow, end_text, open_until
+from trimtab.execution.brake import brake_on, with_closed, without_repeats
+from trimtab.execution.context import Context
+from trimtab.execution.downtime import without_unagreed_downtime
+from trimtab.execution.report import JournalEntry
+from trimtab.model.errors import PlatformError
+from trimtab.model.goal import Goal
+from trimtab.model.names import match_node
+from trimtab.model.plan import Move
+from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.wording import suggestion
+
+LOCAL_DRAIN = "trimtab drain, recorded on this machine only"
+
+
+def with_open_windows(snapshot: Snapshot, windows: Iterable[MaintenanceWindow], now: float) -> Snapshot:
+    reasons, warnings = {}, []
+    for window in windows:
+        end = open_until(window, now, 60 * window.lead_minutes)
+        for written in window.nodes:
+            name = match_node(written, snapshot.node_by_name)
+            if name is None:
+                hint = suggestion(written, snapshot.node_by_name)
+                warnings.append(f"nodes.maintenance_windows: '{written}' matches no node{hint}")
+            elif end:
+                reasons[name] = f"nodes.maintenance_windows, {end_text(end)}"
+    nodes = tuple(
+        node.put_in_maintenance(reasons[node.name]) if node.name in reasons else node
+        for node in snapshot.nodes
+    )
+    return replace(snapshot, nodes=nodes, warnings=(*snapshot.warnings, *dict.fromkeys(warnings)))
+
+
+def look(context: Context, flying: Iterable[Move], afresh: Collection[str] = ()) -> Snapshot:
+    snapshot = context.platform.observe(afresh)
+    drains = context.journal.drains()
+    nodes = tuple(
+        node.put_in_maintenance(LOCAL_DRAIN) if drains.get(node.name) == "local" else node
+        for node in snapshot.nodes
+    )
+    known = snapshot.node_by_name
+    moves = {move.workload: move for move in flying if move.source in known and move.target in known}
+    workloads = tuple(_in_flight(workload, moves.get(workload.id)) for workload in snapshot.workloads)
+    snapshot = replace(snapshot, nodes=nodes, workloads=workloads)
+    snapshot = with_open_windows(snapshot, context.settings.nodes.maintenance_windows, context.clock.time())
+    return context.join(snapshot, bool(afresh)) if context.join else snapshot
+
+
+def braked(context: Context, snapshot: Snapshot, is_asked: Callable[[Workload], bool]) -> Snapshot:
+    """To plan on: it warns of the brake, and holds what a failed move has restarted once already."""
+    if warnings := brake_on(context, snapshot).warnings:
+        snapshot = replace(snapshot, warnings=(*warnings, *snapshot.warnings))
+    return without_repeats(snapshot, context.journal.failed_with_downtime(), is_asked)
+
+
+def unattended(context: Context, snapshot: Snapshot, goal: Goal) -> Snapshot:
+    """To plan on where no person sees the plan. A drain in the config is then no fresh request."""
+    if goal.drain:
+        snapshot = with_closed(snapshot, brake_on(context, snapshot).harmful)
+    return without_unagreed_downtime(snapshot, goal, context.settings)
+
+
+def journalled_flights(context: Context) -> list[Move]:
+    """For one who only reads: the journal's open moves, less those that have ended since."""
+    return [entry.move for entry in context.journal.running() if _may_be_running(context, entry)]
+
+
+def _may_be_running(context: Context, entry: JournalEntry) -> bool:
+    try:
+        return context.platform.progress(entry.move, entry.handle, entry.requested_at).state == "running"
+    except PlatformError:
+        return True
+
+
+def _in_flight(workload: Workload, move: Move | None) -> Workload:
+    """Our move holds room at both ends until it is seen to end, however the platform shows it."""
+    if move is None:
+        return workload
+    node = move.source if workload.node == move.target else workload.node
+    return replace(workload, node=node, moving_to=move.target)

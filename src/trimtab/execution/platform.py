@@ -1,0 +1,135 @@
+"""What control needs of a platform, and what it makes use of where a platform has it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol, runtime_checkable
+
+from trimtab.model.goal import Hold
+from trimtab.model.plan import Move
+from trimtab.model.platform import Boot, Progress, RunLimits, Samples
+from trimtab.model.snapshot import Snapshot, Workload
+
+
+class Platform(Protocol):
+    """Any call may raise a PlatformError, and every call ends within a bound."""
+
+    @property
+    def name(self) -> str:
+        """The kind of platform, as moves and journal rows name it."""
+
+    def cluster_id(self) -> str:
+        """Tells this cluster from others in one journal, whichever host answers."""
+
+    def observe(self, afresh: Collection[str] = ()) -> Snapshot:
+        """The cluster now, with loads that are right even just after a move.
+
+        Cheap when repeated: slow-changing details may be remembered, except of the workloads in `afresh`.
+        """
+
+    def start(self, move: Move) -> str:
+        """Request the move, once, and return a handle that a later process can follow too.
+
+        Refused and Transient mean that nothing began. After Uncertain, ask `progress` without a handle.
+        A move that the platform has already begun or made by itself gets a handle and no second request.
+        """
+
+    def progress(self, move: Move, handle: str | None, requested_at: float) -> Progress:
+        """One look, without waiting."""
+
+    def record_maintenance(self, node: str) -> None:
+        """Make every instance see the node in maintenance. Raises NotPermitted if the login may not."""
+
+    def clear_maintenance(self, node: str) -> bool:
+        """Undo `record_maintenance`, and say whether there was anything to undo."""
+
+
+@runtime_checkable
+class Cordons(Protocol):
+    def cordon(self, node: str) -> None:
+        """As `record_maintenance`, but other instances see a node that is only closed, not one to empty."""
+
+
+@runtime_checkable
+class KeepsLeases(Protocol):
+    """Short texts that every instance sees. A version is opaque, and changes with every write."""
+
+    def read_lease(self, name: str) -> tuple[str, str]:
+        """The version and the text, which is empty if there is none."""
+
+    def swap_lease(self, name: str, version: str, text: str) -> bool:
+        """Write, unless the version has changed. Raises NotPermitted if the login never may, or Transient."""
+
+    def drop_lease(self, name: str, version: str) -> None:
+        """Remove that version, and no later one."""
+
+
+@runtime_checkable
+class Replaces(Protocol):
+    """A move ends the workload, and the platform places a successor, perhaps under another id and elsewhere.
+
+    Such moves have an `owner`. A drain begins only if it can be finished.
+    """
+
+    @property
+    def habits(self) -> RunLimits: ...
+
+    def holds_against(self, moves: Sequence[Move], leaving: Collection[str]) -> list[Hold]:
+        """Empty if all would land as planned, as of the last look. Spares what is on the nodes `leaving`."""
+
+    def hindrance(self, move: Move) -> str | None:
+        """Why the move should wait, such as for a budget. Changes nothing; may refuse as `start` would."""
+
+    def has_measured(self, nodes: Collection[str], since: float) -> bool:
+        """Whether the use of these nodes is known from after that moment, as far as it is known at all."""
+
+
+@runtime_checkable
+class CountsReplicas(Protocol):
+    def lacks_replicas(self, owner: str) -> bool:
+        """Whether fewer are ready than it wants, as of the last look."""
+
+
+@runtime_checkable
+class LeavesMarks(Protocol):
+    """Moves put passing marks on the cluster, which a kill leaves behind."""
+
+    def has_marks(self) -> bool: ...
+
+    def remove_marks(self, *, only_expired: bool) -> list[str]:
+        """Returns what it removed, in words."""
+
+
+@runtime_checkable
+class HasInner(Protocol):
+    """Some of its workloads are the nodes of another cluster."""
+
+    @property
+    def inner(self) -> Platform: ...
+
+
+@runtime_checkable
+class NamesHosts(Protocol):
+    def name_hosts(self, hosts: Mapping[str, str]) -> None:
+        """Show on each of these nodes which host it is on, and on the others none."""
+
+
+@runtime_checkable
+class ShowsBoots(Protocol):
+    def boot(self, node: str) -> Boot:
+        """Read live, as a sampled uptime lags. May raise Transient while the node is down."""
+
+
+@runtime_checkable
+class HasMaster(Protocol):
+    def master_node(self) -> str | None: ...
+
+
+@runtime_checkable
+class HasPast(Protocol):
+    def past_use(self, workload: Workload) -> Mapping[str, Samples]:
+        """By resource, over as many days as the platform keeps in fine enough steps."""
+
+
+@runtime_checkable
+class HasHistory(Protocol):
+    def use_ranges(self, resource: str, seconds: float) -> Mapping[str, tuple[float, float]]:
+        """The least and the most that each node used in the last seconds. Nodes with gaps are left out."""

@@ -1,0 +1,136 @@
+"""What control hands back. `model.documents.to_json` prints any of these."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from trimtab.model.cause import Cause
+from trimtab.model.plan import Move, Plan, Unresolved
+from trimtab.model.platform import Blame, Disruption
+from trimtab.model.snapshot import Snapshot
+
+MoveState = Literal[
+    "running",  # requested, and not seen to end
+    "arrived",
+    "failed",  # it began and went wrong
+    "refused",  # the platform said no, and nothing began
+    "unsent",  # the request never took effect
+    "stale",  # it did not pass the check just before its start, and was not requested
+]
+POWER = {"shut-down": "shutdown", "start": "start"}  # the actions that leave a workload where it is
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Proposal:
+    """A plan, with the cluster as it was read for it. `planning.scope.scoped` applies the plan's goal."""
+
+    snapshot: Snapshot
+    plan: Plan
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return (*self.snapshot.all_warnings, *(text for layer in self.plan.layers for text in layer.warnings))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outcome:
+    move: Move
+    state: MoveState
+    node: str | None = None  # where the workload was last seen
+    detail: str = ""
+    seconds: float = 0
+    blame: Blame | None = None
+    disruption: Disruption | None = None
+
+    @property
+    def went_wrong(self) -> bool:
+        return self.state in ("failed", "refused")
+
+    @property
+    def destination(self) -> str:
+        """The node that it went to, or was to."""
+        return self.node if self.node and self.node != self.move.source else self.move.target
+
+    @property
+    def cost_downtime(self) -> bool:
+        """And failed. The other replicas of its owner may have gone on serving."""
+        if self.move.owner:
+            return self.move.downtime and self.disruption in ("restarted", "down")
+        return self.disruption is not None
+
+    @property
+    def did_harm(self) -> bool:
+        never_started = self.move.owner is not None and self.blame == "node"
+        return self.cost_downtime or self.disruption == "down" or never_started
+
+    @property
+    def harmed_on_arrival(self) -> bool:
+        return self.state == "failed" and (self.node == self.move.target or self.disruption == "down")
+
+    @property
+    def trouble(self) -> str:
+        """`failed: the cause`, to follow "the move"."""
+        verb = "failed" if self.state == "failed" else f"was {self.state}"
+        return f"{verb}: {self.detail}" if self.detail else verb
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    format: Literal["trimtab-report/1"] = "trimtab-report/1"
+    verdict: str  # one line
+    ok: bool
+    moves: tuple[Outcome, ...] = ()  # in the order they ended; those still running come last
+    not_started: tuple[Move, ...] = ()  # what was left of the last plan
+    unresolved: tuple[Unresolved, ...] = ()  # with purpose "drain": each workload that stays, and why
+    causes: tuple[Cause, ...] | None = None  # why else the drained nodes may not go down
+    warnings: tuple[str, ...] = ()
+    spread_before: Mapping[str, float] | None = None  # as measured before the first move
+    spread_after: Mapping[str, float] | None = None  # and after the last
+
+    @property
+    def running(self) -> list[Outcome]:
+        return [outcome for outcome in self.moves if outcome.state == "running"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Undrained:
+    node: str
+    verdict: str  # one line
+    still_in_maintenance: str | None = None  # the reason, where it is not trimtab's to lift
+    offer: Plan | None = None  # brings back what the drain took off; None if nothing is away
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JournalEntry:
+    """One row of the journal. Times are seconds since the epoch."""
+
+    id: int
+    cluster: str
+    move: Move
+    state: MoveState
+    node: str | None = None
+    detail: str = ""
+    requested_at: float
+    ended_at: float | None = None
+    handle: str | None = None  # the platform's name for the task
+    blame: Blame | None = None
+    disruption: Disruption | None = None
+    excused: bool | None = None  # `undrain` has said that its failure no longer counts against the node
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(
+            move=self.move,
+            state=self.state,
+            node=self.node,
+            detail=self.detail,
+            blame=self.blame,
+            disruption=self.disruption,
+        )
+
+
+def move_text(move: Move) -> str:
+    """`db-1 (100) from a to b`"""
+    if move.action in POWER:
+        return f"{move.label} on {move.source} ({POWER[move.action]})"
+    return f"{move.label} from {move.source} to {move.target}"

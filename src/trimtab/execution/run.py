@@ -1,0 +1,289 @@
+"""One run: a plan, the plans that replace it after a setback, and a last look."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from trimtab.execution import observation
+from trimtab.execution.brake import brake_on, held
+from trimtab.execution.context import Context, pause_after
+from trimtab.execution.events import Replanned
+from trimtab.execution.executor import Executor, Leftover
+from trimtab.execution.failures import RunFailures
+from trimtab.execution.fresh_metrics import await_measurements
+from trimtab.execution.in_flight import InFlight
+from trimtab.execution.planning import less_spent, propose, torn_rules
+from trimtab.execution.platform import Replaces
+from trimtab.execution.report import Outcome, Report, move_text
+from trimtab.execution.saved_plans import stale_text
+from trimtab.execution.summary import Ending, conclude, drained_nodes, staying
+from trimtab.model.errors import TrimtabError
+from trimtab.model.goal import Goal
+from trimtab.model.load import spreads
+from trimtab.model.plan import Plan, Unresolved
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import duration_text, listed
+from trimtab.planning.placement import Placement
+from trimtab.planning.problems import breach_text, open_problems
+from trimtab.planning.removal import causes_against
+from trimtab.planning.scope import scoped
+
+MOST_PLANS = 10
+LISTS_LAG = 30  # seconds, at most, until a guest that was restarted is listed as running
+
+
+class Run:
+    def __init__(
+        self, context: Context, plan: Plan, *, replan: bool, converge: bool = False, unattended: bool = False
+    ) -> None:
+        """`converge`: where moves replace workloads, measure and plan again until level or stuck."""
+        platform = context.platform
+        habits = platform.habits if isinstance(platform, Replaces) else None
+        self._converges = converge and habits is not None and not plan.goal.drain
+        self._time_allowed = habits.drain_seconds if habits and plan.goal.drain else math.inf
+        self._deadline = context.clock.monotonic() + self._time_allowed
+        self._context = context
+        self._flights = InFlight(context)
+        self._setbacks = RunFailures(plan.goal) if replan else None
+        self._unattended = unattended
+        self._agreed = {move.workload for move in plan.moves}
+        self._first_look: Snapshot | None = None  # before any move
+        self._goal = plan.goal
+        self._resources = plan.goal.balance or tuple(plan.spread_before)
+        self._plan = plan
+        self._tells_the_present = not plan.moves  # what that plan leaves undone is then no forecast
+        self._ending = Ending(idle_verdict=plan.verdict, warnings=list(plan.warnings))
+
+    def follow_only(self) -> Report:
+        self._flights.adopt()
+        self._execute()
+        return conclude(self._flights.outcomes(), self._ending)
+
+    def carry_out(self) -> Report:
+        self._flights.adopt()
+        try:
+            self._take_stock(self._work_through_plans())
+        except TrimtabError as error:
+            self._ending.cause = self._ending.cause or f"stopped: {error}"
+        return conclude(self._flights.outcomes(), self._ending)
+
+    def _work_through_plans(self) -> Snapshot:
+        """Returns the last look at the cluster."""
+        for count in range(1, MOST_PLANS + 1):
+            leftover = self._execute()
+            if self._ending.cause or self._context.stop.requested:
+                break
+            if self._flights.harm and not self._must_drain():
+                self._ending.cause = "stopped, as a move did harm"
+                break
+            if self._setbacks is None:
+                return self._look_when_settled() if self._goal.drain and not leftover.upset else self._look()
+            if leftover.not_started and not leftover.upset:
+                break  # overdue moves are in the way, and would be in that of any plan
+            is_measured = self._await_measurements(leftover.upset)
+            snapshot = self._look_when_settled()
+            if not is_measured:
+                return snapshot
+            plan = self._next_plan(snapshot, self._setbacks, leftover.upset)
+            if plan is None or not plan.moves:
+                return snapshot
+            if count == MOST_PLANS:
+                self._ending.cause = f"gave up after {MOST_PLANS} plans"
+                self._ending.not_started = tuple(plan.moves)
+                return snapshot
+            self._context.emit(Replanned(plan=plan, reason=self._why_again(leftover.upset)))
+        if leftover.error:  # patience has run out once already
+            return observation.look(self._context, self._flights.moves)
+        return self._look()
+
+    def _execute(self) -> Leftover:
+        leftover = Executor(
+            self._context, self._flights, self._last_look, self._plan, self._setbacks, self._deadline
+        ).run()
+        self._ending.not_started = leftover.not_started
+        upset = leftover.upset
+        if leftover.error:
+            self._ending.cause = f"stopped: {leftover.error}"
+        elif self._context.stop.requested and (leftover.not_started or upset or self._flights.moves):
+            self._ending.cause = self._context.stop.reason
+        elif self._context.clock.monotonic() >= self._deadline:
+            self._ending.cause = f"the drain's time of {duration_text(self._time_allowed)} ran out"
+        elif upset and upset.state == "stale" and self._setbacks is None:
+            self._ending.cause = stale_text(upset.move, upset.detail)
+        return leftover
+
+    def _next_plan(self, snapshot: Snapshot, setbacks: RunFailures, upset: Outcome | None) -> Plan | None:
+        """Without an upset only a drain calls for another plan, unless the run converges."""
+        goal = self._goal_now(setbacks, snapshot)
+        harm = self._flights.harm
+        is_whole = not harm and (upset is not None or (self._converges and self._has_gained(snapshot)))
+        nodes = self._nodes_to_empty(snapshot)
+        if not is_whole:
+            if not staying(snapshot, nodes):
+                return None
+            goal = replace(goal, balance=(), repair_rules=False, repair_pins=False)
+        snapshot = observation.braked(
+            self._context, setbacks.narrowed(snapshot), lambda one: one.id in self._agreed
+        )
+        if self._unattended:
+            snapshot = observation.unattended(self._context, snapshot, goal)
+        if harm and not goal.only_drains:
+            snapshot = held(snapshot, lambda one: None if one.node in nodes else "a move has done harm")
+        plan = propose(self._context, snapshot, goal)
+        if not is_whole:
+            earlier = (entry for entry in self._plan.unresolved if entry.purpose != "drain")
+            plan = replace(plan, unresolved=(*plan.undrained, *earlier))
+        self._plan, self._ending.not_started = plan, ()
+        self._tells_the_present = not plan.moves and (is_whole or self._tells_the_present)
+        return plan
+
+    def _must_drain(self) -> bool:
+        """Only that goes on once a move has done harm."""
+        has_drain = self._goal.drain or any(move.purpose == "drain" for move in self._plan.moves)
+        return bool(has_drain) and not self._goal.only_saves
+
+    def _await_measurements(self, upset: Outcome | None) -> bool:
+        """False if the next plan would balance by figures from before the moves."""
+        if self._goal.drain or self._flights.harm or not (self._converges or upset):
+            return True
+        warning = await_measurements(self._context)
+        self._ending.warnings += [warning] if warning else []
+        return not (warning or self._context.stop.requested)
+
+    def _has_gained(self, snapshot: Snapshot) -> bool:
+        """Moves that did nothing for balance are not followed by more of the kind."""
+        before = self._plan.spread_before
+        now = spreads(scoped(snapshot, self._goal), self._goal.mode, before)
+        return any(now[resource] < spread for resource, spread in before.items())
+
+    def _why_again(self, upset: Outcome | None) -> str:
+        if upset:
+            return f"the move of {move_text(upset.move)} {upset.trouble}"
+        return "the moves made leave more to do" if self._converges else "the drain is not complete yet"
+
+    def _goal_now(self, setbacks: RunFailures, snapshot: Snapshot) -> Goal:
+        begun = ("running", "arrived", "failed")
+        spent = (outcome.move for outcome in self._flights.outcomes() if outcome.state in begun)
+        goal = replace(less_spent(self._goal, spent), holds=(*self._goal.holds, *setbacks.holds_on(snapshot)))
+        # A drain does not wait for fresh figures, so it must not balance by the old ones.
+        return replace(goal, balance=()) if self._deadline < math.inf else goal
+
+    def _look(self) -> Snapshot:
+        """Once it shows the load of the guests that were restarted."""
+        context, began = self._context, self._context.clock.monotonic()
+        restarted = {
+            one.move.workload
+            for one in self._flights.outcomes()
+            if one.move.downtime and not one.move.owner
+            if one.state == "arrived" or one.disruption == "restarted"
+        }
+        while True:
+            snapshot = context.patiently(lambda: observation.look(context, self._flights.moves))
+            waited = context.clock.monotonic() - began
+            is_shown = all(each.running for each in snapshot.workloads if each.id in restarted)
+            if is_shown or waited >= LISTS_LAG or context.stop.requested:
+                return snapshot
+            context.sleep_until(began + waited + pause_after(waited + 0.3))
+
+    def _last_look(self, afresh: Collection[str]) -> Snapshot:
+        """Before moves start."""
+
+        def look() -> Snapshot:
+            snapshot = observation.look(self._context, self._flights.moves, afresh)
+            self._context.turn.confirm()
+            self._first_look = self._first_look or snapshot
+            return snapshot
+
+        return self._context.patiently(look)
+
+    def _look_when_settled(self) -> Snapshot:
+        """A drained node is not empty while others move workloads on or off it, or any still terminates."""
+        context, began, told = self._context, self._context.clock.monotonic(), set[str]()
+        while True:
+            snapshot = self._look()
+            waited = context.clock.monotonic() - began
+            awaited = dict(self._unsettled(snapshot, waited))
+            if context.stop.requested or not awaited:
+                return snapshot
+            for why in awaited.keys() - told:
+                context.notice(f"waiting for {awaited[why]}, {why}")
+            told |= awaited.keys()
+            context.sleep_until(began + waited + pause_after(waited + 1))
+
+    def _unsettled(self, snapshot: Snapshot, waited: float) -> Iterator[tuple[str, str]]:
+        """What is still worth waiting for, and who."""
+        nodes, timeout = self._nodes_to_empty(snapshot), self._context.settings.moves.timeout
+        ours, held = {move.workload for move in self._flights.moves}, staying(snapshot, nodes)
+        moving = [workload for workload in held if workload.moving_to and workload.id not in ours]
+        if any(waited <= workload.cost + timeout for workload in moving):
+            yield "which something else is moving", listed(workload.label for workload in moving)
+        ending = [key for name in nodes for key in snapshot.node_by_name[name].terminating or ()]
+        in_time = waited <= timeout and self._context.clock.monotonic() < self._deadline
+        if ending and self._goal.drain and in_time and not held:
+            yield (
+                "until it has terminated" if len(ending) == 1 else "until they have terminated",
+                listed(ending),
+            )
+
+    def _nodes_to_empty(self, snapshot: Snapshot) -> list[str]:
+        if self._goal.drain:
+            return drained_nodes(snapshot, self._goal)
+        if self._goal.bring_back:
+            return []
+        nodes = [node.name for node in snapshot.nodes if node.state == "maintenance"]
+        if self._setbacks is None:  # a reviewed plan answers only for the drains it knew of
+            known = {move.source for move in self._plan.moves} | {e.node for e in self._plan.undrained}
+            return [name for name in nodes if name in known]
+        return nodes
+
+    def _measure(self, before: Snapshot, after: Snapshot) -> None:
+        """A node whose load has become unknown would be left out of the spread, and flatter it."""
+        goal = self._goal
+        if after.unmeasured <= before.unmeasured:
+            self._ending.spread_before, self._ending.spread_after = (
+                spreads(scoped(each, goal), goal.mode, self._resources) for each in (before, after)
+            )
+
+    def _take_stock(self, snapshot: Snapshot) -> None:
+        ending = self._ending
+        ending.nodes_to_empty = self._nodes_to_empty(snapshot)
+        ending.drain_requested = bool(self._goal.drain)
+        ending.causes = (
+            causes_against(snapshot, replace(self._goal, drain=tuple(ending.nodes_to_empty)), {}) or ()
+        )
+        ending.note_staying(snapshot, self._plan, self._flights.outcomes())
+        ending.tells_spread = self._converges
+        if self._first_look:
+            self._measure(self._first_look, snapshot)
+        if any(outcome.state == "failed" for outcome in self._flights.outcomes()):
+            ending.warnings += brake_on(self._context, snapshot).warnings
+        in_scope = scoped(snapshot, self._goal)
+        ending.others = self._still_open(in_scope)
+        ending.split = [
+            Unresolved(rule=rule.name, reason=breach_text(Placement(in_scope), rule), purpose="repair")
+            for rule in torn_rules(in_scope, self._context.journal.gone_ahead())
+        ]
+
+    def _still_open(self, snapshot: Snapshot) -> list[Unresolved]:
+        """Measured. A plan with moves says why only where its own figures play no part."""
+        foreseen = [entry for entry in self._plan.unresolved if entry.purpose != "drain"]
+        if self._tells_the_present:
+            return foreseen
+        where = snapshot.workload_by_id
+        as_planned = all(
+            key not in where or where[key].node == node for key, node in self._plan.destinations.items()
+        )
+        why = {
+            (entry.rule, entry.workload): entry
+            for entry in foreseen
+            if entry.purpose == "repair" and as_planned
+        }
+        found = open_problems(snapshot, replace(self._goal, balance=tuple(self._resources)))
+        return [
+            *(why.get((one.rule, one.workload), one) for one in found if one.purpose != "drain"),
+            *(
+                entry
+                for entry in foreseen
+                if entry.purpose == "return" or (entry.purpose == "failover" and as_planned)
+            ),
+        ]

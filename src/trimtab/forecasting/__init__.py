@@ -1,1 +1,0 @@
-"""One small forecaster for daily and weekly patterns, for balancing and for scaling. Pure."""

@@ -1,0 +1,58 @@
+"""What a platform reports besides its snapshot: a move's progress, a node's boot, its bounds and its past."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Blame = Literal[
+    "workload",  # it would have failed on the way to any node
+    "node",  # the one that it was to arrive on
+]
+Disruption = Literal[
+    "restarted",  # it was stopped or evicted, and runs again
+    "down",  # and does not
+    "removed",  # and its owner wants no replacement
+]
+Samples = Sequence[tuple[float, float]]  # seconds since the epoch, and a value
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """`arrived` and `failed` are final, and are given only once the workload's place has been read again.
+
+    `absent` answers a look without a handle: the request left no trace, so it never took effect.
+    """
+
+    state: Literal["running", "arrived", "failed", "absent"]
+    node: str | None = None  # where the workload is; None if it is gone or not known
+    detail: str = ""  # the stage, or the platform's own words for what went wrong
+    blame: Blame | None = None  # for a failure, where the evidence shows it
+    disruption: Disruption | None = None  # what a failure did to the workload
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Boot:
+    """A platform gives an id or an uptime. With neither, only the moment is known."""
+
+    at: float  # just before the node was asked, by our clock
+    id: str | None = None
+    uptime: float | None = None
+
+    @property
+    def is_blank(self) -> bool:
+        return self.id is None and self.uptime is None
+
+    def is_after(self, earlier: "Boot") -> bool:
+        """Whether this proves a restart since `earlier` was read."""
+        if self.id and earlier.id:
+            return self.id != earlier.id
+        # Without a restart, the uptime would be the sum of these two.
+        return self.uptime is not None and self.uptime < max(earlier.uptime or 0, self.at - earlier.at)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunLimits:
+    most_moves: int  # unless the goal has a budget; what must leave a node comes on top
+    drain_seconds: float
+    measuring_seconds: float  # the longest wait for figures that show the last moves
+    rest_after_miss: float

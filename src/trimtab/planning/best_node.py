@@ -1,0 +1,140 @@
+"""Which node a new workload should go to."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from trimtab.model.goal import Goal
+from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
+from trimtab.model.wording import amount_text, listed
+from trimtab.planning.placement import Placement, Shortage
+from trimtab.planning.rules import SLACK
+from trimtab.planning.scope import scoped
+
+NOWHERE = ""  # the newcomer's id, and the node that it comes from; no real one has this name
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Newcomer:
+    size: Mapping[str, float] = field(default_factory=dict)  # assigned, and taken to be used in full
+    rules: tuple[str, ...] = ()  # the names of those that it joins; one that does not exist yet binds nothing
+    pins: tuple[Pin, ...] = ()
+
+    def on(self, node: str) -> Workload:
+        return Workload(id=NOWHERE, node=node, used=self.size, assigned=self.size, pins=self.pins)
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    node: str
+    load: float | None  # percent after the arrival, of the balanced resource that is fullest there
+    refusal: str | None
+
+
+def rank_nodes(snapshot: Snapshot, goal: Goal, newcomer: Newcomer) -> list[Candidate]:
+    """Every node, best first; those that refuse it come last."""
+    arrival = _Arrival(scoped(snapshot, goal), newcomer)
+    candidates = [
+        Candidate(node.name, load := arrival.load(node, goal), arrival.refusal(node, load))
+        for node in snapshot.nodes
+    ]
+    candidates.sort(key=_rank)
+    if goal.failover:
+        real = scoped(snapshot, Goal(drain=goal.drain))
+        candidates = sorted(_keeping_headroom(real, goal.failover, newcomer, candidates), key=_rank)
+    return candidates
+
+
+def _rank(candidate: Candidate) -> tuple[bool, float, str]:
+    return candidate.refusal is not None, candidate.load or 0, candidate.node
+
+
+def _keeping_headroom(
+    snapshot: Snapshot, at_once: int, newcomer: Newcomer, best_first: Sequence[Candidate]
+) -> Iterator[Candidate]:
+    """In a large cluster only the best are judged. Another never comes first for want of that."""
+    from trimtab.planning.failover.headroom import Baseline  # loads numpy, which only headroom needs
+
+    baseline, found = Baseline(snapshot, at_once), False
+    for index, candidate in enumerate(best_first):
+        refusal = candidate.refusal
+        if not refusal and index < baseline.affordable:
+            refusal = baseline.loss_in(_arrived(snapshot, newcomer, candidate.node))
+        elif not refusal and not found:
+            refusal = "the nodes with less load would lose failover headroom, and no more were tried"
+        found |= not refusal
+        yield replace(candidate, refusal=refusal)
+
+
+def _arrived(snapshot: Snapshot, newcomer: Newcomer, node: str) -> Snapshot:
+    workload = newcomer.on(node)
+    if newcomer.size.get("disk") or any(set(snapshot.nodes_of(pin)) == {node} for pin in newcomer.pins):
+        workload = replace(workload, node_bound="no choice of node would let it restart")
+    rules = (
+        replace(rule, workloads=(*rule.workloads, NOWHERE)) if rule.name in newcomer.rules else rule
+        for rule in snapshot.rules
+    )
+    return replace(snapshot, workloads=(*snapshot.workloads, workload), rules=tuple(rules))
+
+
+class _Arrival:
+    def __init__(self, snapshot: Snapshot, newcomer: Newcomer) -> None:
+        self._size, self._workload = newcomer.size, newcomer.on(NOWHERE)
+        joined = [rule for rule in snapshot.rules if rule.name in newcomer.rules and rule.workloads]
+        # Nothing forces a new workload to bend a rule, so each one is strict, and --relax is no remedy.
+        rules = tuple(
+            replace(rule, workloads=(*rule.workloads, NOWHERE), strict=True, relaxable=False)
+            for rule in joined
+        )
+        nodes, workloads = (
+            (*snapshot.nodes, Node(name=NOWHERE, capacity={})),
+            (*snapshot.workloads, self._workload),
+        )
+        self._placement = Placement(replace(snapshot, nodes=nodes, workloads=workloads, rules=rules))
+        self._homes = [(rule, self._domains(rule)) for rule in joined if rule.kind == "together"]
+
+    def load(self, node: Node, goal: Goal) -> float | None:
+        if node.name in self._placement.snapshot.unmeasured:
+            return None
+        loads = (
+            100 * (self._placement.total(node.name, goal.mode, name) + self._size.get(name, 0)) / capacity
+            for name in goal.balance or ("memory",)
+            if (capacity := node.capacity.get(name))
+        )
+        return max(loads, default=None)
+
+    def refusal(self, node: Node, load: float | None) -> str | None:
+        # A new guest is no move, and the least loaded node is the best even where all are nearly full.
+        objections = [
+            one for one in self._placement.objections(self._workload, node.name) if one.kind != "ceiling"
+        ]
+        if objections and objections[0].kind == "state":
+            return objections[0].reason
+        reasons = [
+            *(each.reason for each in objections),
+            *self._partners_elsewhere(node),
+            *self._too_small(node),
+        ]
+        return "; ".join(reasons) or (f"the load on {node.name} is unknown" if load is None else None)
+
+    def _partners_elsewhere(self, node: Node) -> Iterator[str]:
+        for rule, domains in self._homes:
+            if node.domain(rule.topology) not in domains:
+                yield f"rule {rule.name} keeps it with the members on {listed(domains, 'or', most=3)}"
+
+    def _too_small(self, node: Node) -> Iterator[str]:
+        """Where no limit says otherwise, cores can be shared and nothing else can."""
+        for resource, amount in self._size.items():
+            capacity = node.capacity.get(resource, 0)
+            if not amount or resource in node.limits.get("used", {}):
+                continue
+            if not capacity:
+                yield f"{node.name} has no {resource}"
+            elif resource == "cpu":
+                if amount > capacity:
+                    yield f"{node.name} has only {amount_text(resource, capacity)}"
+            elif (total := self._placement.total(node.name, "used", resource) + amount) > capacity * SLACK:
+                yield f"it needs {Shortage('used', resource, total - capacity)} on {node.name}"
+
+    def _domains(self, rule: Rule) -> dict[str, None]:
+        nodes, bound_for = self._placement.snapshot.node_by_name, self._placement.bound_for
+        return dict.fromkeys(nodes[bound_for(member)].domain(rule.topology) for member in rule.workloads)

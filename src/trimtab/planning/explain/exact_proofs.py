@@ -1,0 +1,131 @@
+"""Proves by an exact search that a request is impossible, and shrinks the causes to a small set.
+
+It looks only at where workloads end up. What it finds possible may still have no safe order of moves.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from trimtab.model.snapshot import Rule, Workload
+from trimtab.planning.explain.constraints import (
+    MARGIN,
+    Constraints,
+    Departure,
+    NodeConstraint,
+    Proof,
+    Relief,
+    Request,
+    needed,
+    size_of,
+)
+from trimtab.planning.explain.counting_proofs import conflict_text, limit_name
+from trimtab.planning.rules import Dimension
+from trimtab.planning.search.arrays import Floats, Ints
+from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.program import Program
+
+Cause = Rule | NodeConstraint | Dimension
+
+# Work is counted in choices, workloads times nodes, and never in time, so that the answer repeats.
+MOST_CHOICES = 400  # in one search
+WORK = 8_000  # in all searches for one plan
+LEAST_WORK = 80  # that one search is charged
+MOST_BRANCHES = 50
+UNDECIDED_CHARGE = WORK // 2
+
+
+class ConflictSearch:
+    def __init__(self) -> None:
+        self._work = WORK
+
+    def proof(self, ties: Constraints, request: Request) -> Proof | None:
+        for workloads in self._circles(ties, request):
+            model = _Model(ties, request, workloads)
+            if self._is_impossible(model, model.causes):
+                return self._shrunk(model)
+        return None
+
+    def _circles(self, ties: Constraints, request: Request) -> Iterator[Sequence[Workload]]:
+        """Those that rules join to the request, then all that matter. Fewer only make it easier."""
+        ground = ties.ground
+        most, near = MOST_CHOICES // len(ground.online), 0
+        if self._work > 0 and not isinstance(request, Relief):
+            seeds = ties.members(request) if isinstance(request, Rule) else [request.workload]
+            members = ties.linked(seeds, lambda _: True, most).members
+            if 1 < (near := len(members)) <= most:
+                yield members
+        workloads = ground.snapshot.workloads
+        if self._work > 0 and len(workloads) - len(ground.fixed) <= most:
+            rules_of = ground.placement.rules_of
+            everyone = [each for each in workloads if rules_of(each.id) or not ground.why_fixed(each)]
+            if near < len(everyone) <= most:
+                yield everyone
+
+    def _shrunk(self, model: "_Model") -> Proof:
+        causes = needed(model.causes, lambda rest: self._is_impossible(model, rest))
+        named = [cause for cause in causes if not isinstance(cause, tuple)]
+        limits = [f"the limits on {limit_name(cause)}" for cause in causes if isinstance(cause, tuple)]
+        if named:
+            return Proof(conflict_text([*limits, *named]), named, lacks_room=bool(limits))
+        return Proof("no arrangement of the workloads makes room", lacks_room=True)
+
+    def _is_impossible(self, model: "_Model", causes: Sequence[Cause]) -> bool:
+        if self._work <= 0:
+            return False
+        outcome = model.program(causes).solve(Effort(0, None), 1, mip_max_nodes=MOST_BRANCHES).outcome
+        self._work -= UNDECIDED_CHARGE if outcome == "stopped" else max(model.choices, LEAST_WORK)
+        return outcome == "infeasible"
+
+
+class _Model:
+    def __init__(self, ties: Constraints, request: Request, workloads: Sequence[Workload]) -> None:
+        self._ties, self._ground, self._request, self._workloads = ties, ties.ground, request, workloads
+        self._row = {each.id: index for index, each in enumerate(workloads)}
+        self._reach = np.array([ties.ground.reach(each) for each in workloads])
+        if isinstance(request, Departure):
+            self._reach[self._row[request.workload.id]] &= request.targets(ties.ground)
+        self.choices = self._reach.size
+        self.causes: list[Cause] = [
+            *(rule for rule in ties.rules_of(workloads) if rule is not request),
+            *(tie for each in workloads for tie in ties.of(each)),
+            *ties.ground.dimensions,
+        ]
+
+    def program(self, causes: Sequence[Cause]) -> Program:
+        ground, request, program = self._ground, self._request, Program()
+        reach = self._reach.copy()
+        for tie in (cause for cause in causes if isinstance(cause, NodeConstraint)):
+            reach[self._row[tie.workload.id]] &= tie.nodes
+        placed = program.columns(0, 0, reach, whole=True).reshape(reach.shape)
+        program.put(program.rows(np.ones(len(reach)), 1)[:, None], placed, 1)
+        for cause in causes:
+            if isinstance(cause, tuple):
+                self._keep_within(program, placed, cause, ground.room_for(self._workloads, cause))
+            elif isinstance(cause, Rule):
+                self._obey(program, placed, cause, self._ties.seats(cause))
+        if isinstance(request, Rule):
+            self._obey(program, placed, request, np.full(reach.shape[1], request.max_per_domain))
+        elif isinstance(request, Relief):
+            node, dimension = request.node, request.dimension
+            surplus = ground.ceiling(dimension)[node] - ground.limit_on(dimension)[node] * MARGIN
+            room = np.full(reach.shape[1], np.inf)
+            room[node] = ground.room_for(self._workloads, dimension)[node] - surplus
+            self._keep_within(program, placed, dimension, room)
+        return program
+
+    def _keep_within(self, program: Program, placed: Ints, dimension: Dimension, room: Floats) -> None:
+        sizes = np.array([size_of(each, dimension) for each in self._workloads])
+        scale = sizes.max() or 1
+        program.put(program.rows(-np.inf, room / scale), placed, sizes[:, None] / scale)
+
+    def _obey(self, program: Program, placed: Ints, rule: Rule, seats: Ints) -> None:
+        members = placed[[self._row[key] for key in rule.workloads]]
+        domain = self._ground.domains(rule.topology)
+        if rule.kind == "apart":
+            program.put(program.rows(-np.inf, seats)[domain], members, 1)
+            return
+        for member in members[1:]:
+            rows = program.rows(np.zeros(len(domain)), 0)[domain]
+            program.put(rows, member, 1)
+            program.put(rows, members[0], -1)

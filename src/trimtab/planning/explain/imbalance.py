@@ -1,0 +1,92 @@
+"""What holds the fullest node up or the emptiest down, where a spread stays above the tolerance."""
+
+import numpy as np
+
+from trimtab.model.goal import Goal
+from trimtab.model.load import compared_loads
+from trimtab.model.snapshot import Workload
+from trimtab.model.wording import amount_text, listed, number_text
+from trimtab.planning.explain.constraints import Bundle, Constraints, narrowed, size_of
+from trimtab.planning.explain.obstacles import ObstacleFinder, Obstacles
+from trimtab.planning.problems import why_held
+from trimtab.planning.search.arrays import Floats
+
+PROOF_MARGIN = 1e-4  # points
+
+
+class Extremes:
+    def __init__(self, ties: Constraints, goal: Goal, resource: str) -> None:
+        """`ties` must count loose rules and pins, as none of them yields to balance."""
+        ground = ties.ground
+        self._ties, self._ground, self._tolerance = ties, ground, goal.tolerance
+        self._dimension = goal.mode, resource
+        self._loads = loads = compared_loads(ground.snapshot, goal.mode, resource)
+        self._high, self._low = max(loads, key=loads.__getitem__), min(loads, key=loads.__getitem__)
+        self._compared = ground.among(tuple(loads))
+        self._capacity = np.array([node.capacity.get(resource) or 1.0 for node in ground.snapshot.nodes])
+        residents = [each for each in ground.placement.residents(self._high) if self._size(each)]
+        residents.sort(key=self._size, reverse=True)
+        self._stuck = {each.id: reason for each in residents if (reason := self._why_stuck(each))}
+        self._free = [each for each in residents if each.id not in self._stuck]
+        self._giant = max(dict.fromkeys(map(ties.bundle, self._free)), key=self._bundle_size, default=None)
+
+    def is_out_of_reach(self) -> bool:
+        """Proven: one node must hold so much that what is left cannot fill the others to near its load."""
+        ground = self._ground
+        if ground.snapshot.unmeasured:
+            return False
+        fixed = ground.fixed_total(self._dimension)
+        least = self._spreads(fixed)[self._compared].max()
+        if self._giant and not any(map(ground.why_fixed, self._giant.members)):
+            reach = self._ties.reach(self._giant.members[0])
+            if self._compared[reach].all():
+                least = max(least, self._spreads(fixed + self._bundle_size(self._giant))[reach].min())
+        return bool(least > self._tolerance + PROOF_MARGIN)
+
+    def holder(self) -> str:
+        ground, high, low = self._ground, self._high, self._low
+        level = self._loads[low] + self._tolerance
+        point = self._capacity[ground.number[high]] / 100
+        kept = self._loads[high] - sum(map(self._size, self._free)) / point
+        if kept > level or not self._giant:
+            known = ground.snapshot.workload_by_id
+            stuck = listed((f"{known[key].label} ({reason})" for key, reason in self._stuck.items()), most=3)
+            return f"{high} is held at {kept:.0f}% by {stuck or 'its own overhead'}"
+        if (share := self._bundle_size(self._giant) / point) + kept > level and share > self._tolerance:
+            group = listed((f"rule {rule.name}" for rule in self._giant.rules), most=2)
+            who = f"the group of {group}" if group else self._giant.members[0].label
+            return f"{who} alone takes {share:.0f}% of {high}"
+        if obstacles := str(self.obstacles()):
+            return obstacles
+        smallest = self._size(self._free[-1])
+        return (
+            f"the least that can leave {high} is {amount_text(self._dimension[1], smallest)}, "
+            f"or {number_text(smallest / point)}% of it"
+        )
+
+    def obstacles(self) -> Obstacles:
+        """Of the easiest move from the fullest node to the emptiest."""
+        return ObstacleFinder(self._ties).of_smallest(self._free, self._ground.among((self._low,)))
+
+    def _spreads(self, held: Floats) -> Floats:
+        """For each node: the least spread that there can be if it holds at least this much."""
+        ground, compared, capacity = self._ground, self._compared, self._capacity
+        total = ground.total(self._dimension).sum() - ground.fixed_total(self._dimension)[~compared].sum()
+        others = np.where(compared, capacity[compared].sum() - capacity, 1)
+        spreads: Floats = 100 * (held / capacity - (total - held) / others)
+        return spreads
+
+    def _why_stuck(self, workload: Workload) -> str | None:
+        if reason := why_held(self._ground.snapshot, workload):
+            return reason
+        for partner in self._ties.bundle(workload).members:
+            if reason := why_held(self._ground.snapshot, partner):
+                return f"it stays with {partner.label}: {reason}"
+        ties = list(self._ties.of(workload))
+        return ties[0].reason if ties and narrowed(self._ground.online, ties).sum() == 1 else None
+
+    def _size(self, workload: Workload) -> float:
+        return size_of(workload, self._dimension)
+
+    def _bundle_size(self, bundle: Bundle) -> float:
+        return sum(map(self._size, bundle.members))

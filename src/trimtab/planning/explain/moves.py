@@ -1,0 +1,190 @@
+"""Writes a schedule out as moves, each with what it is for, the most urgent of each wave first."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import get_args
+
+from trimtab.model.goal import Goal
+from trimtab.model.load import compared_loads
+from trimtab.model.plan import Move, Purpose
+from trimtab.model.snapshot import DISK, Snapshot, Workload
+from trimtab.model.wording import listed
+from trimtab.planning.ordering import Schedule, Step
+from trimtab.planning.placement import Placement
+from trimtab.planning.problems import breach_text, has_failed, overrun_text
+from trimtab.planning.rules import breach, demand, members_by_domain, state_text, unmet_pin
+
+Reason = tuple[Purpose, str]
+
+
+class Reasons:
+    def __init__(self, snapshot: Snapshot, goal: Goal, destinations: Mapping[str, str]) -> None:
+        self._snapshot, self._goal, self._destinations = snapshot, goal, destinations
+        self._placement = Placement(snapshot)
+        after = snapshot.with_placement(destinations)
+        self._loads = {name: compared_loads(snapshot, goal.mode, name) for name in goal.balance}
+        self._ranges = {
+            name: (min(loads.values()), max(loads.values()))
+            for name in goal.balance
+            if (loads := compared_loads(after, goal.mode, name))
+        }
+        self._arrivals: dict[str, list[Workload]] = defaultdict(list)
+        for key, node in destinations.items():
+            if (workload := snapshot.workload_by_id[key]).node != node:
+                self._arrivals[node].append(workload)
+
+    def of(self, workload_id: str) -> Reason:
+        workload = self._snapshot.workload_by_id[workload_id]
+        purpose, reason = next(self._candidates(workload))
+        return purpose, "; ".join((reason, *self._bent(workload)))
+
+    def _bent(self, workload: Workload) -> Iterator[str]:
+        snapshot, target = self._snapshot, self._node_after(workload.id)
+        for pin in workload.pins:
+            if workload.node in snapshot.nodes_of(pin) and target not in snapshot.nodes_of(pin):
+                yield f"this bends {pin.name or 'a preference'}: {pin.reason}"
+        for rule in self._placement.rules_of(workload.id):
+            if not rule.strict and breach(snapshot, rule, self._node_after) > breach(
+                snapshot, rule, self._placement.node_of
+            ):
+                yield f"this bends rule {rule.name}"
+
+    def _candidates(self, workload: Workload) -> Iterator[Reason]:
+        if self._node_after(workload.id) == workload.node:
+            yield "make-room", f"it ends on {workload.node}, where it began"
+        yield from self._duties(workload)
+        yield from self._following(workload)
+        yield from self._making_room(workload)
+        yield from self._balancing(workload)
+        arrivals = listed((other.label for other in self._arrivals[workload.node]), most=3)
+        if not arrivals:
+            yield "balance", f"it keeps the load on {workload.node} and {self._node_after(workload.id)} level"
+        elif self._goal.balance:
+            yield "balance", f"it makes way for {arrivals}, so that {workload.node} stays level"
+        yield "make-room", f"it makes way on {workload.node} for {arrivals}"
+
+    def _duties(self, workload: Workload) -> Iterator[Reason]:
+        snapshot, source, target = self._snapshot, workload.node, self._node_after(workload.id)
+        if workload.id in self._goal.bring_back:
+            yield "return", f"it was on {target} before the drain"
+        if (node := snapshot.node_by_name[source]).state == "maintenance":
+            yield "drain", f"it restarts, as {source} has failed" if has_failed(node) else state_text(node)
+        for overrun in self._placement.overruns(source):
+            if demand(workload, overrun.mode, overrun.resource):
+                yield "relieve", overrun_text(source, overrun)
+        for strict in (True, False) if self._goal.repair_pins else ():
+            pin = unmet_pin(snapshot, workload, source, strict=strict)
+            if pin and not unmet_pin(snapshot, workload, target, strict=strict):
+                yield "repair", pin.reason
+        yield from self._repairs(workload)
+
+    def _repairs(self, workload: Workload) -> Iterator[Reason]:
+        snapshot, known, before = self._snapshot, self._snapshot.workload_by_id, self._placement.node_of
+        for rule in self._placement.rules_of(workload.id) if self._goal.repair_rules else ():
+            if breach(snapshot, rule, self._node_after) >= breach(snapshot, rule, before):
+                continue
+            if not rule.is_plain:
+                yield "repair", breach_text(self._placement, rule)
+            elif rule.kind == "together":
+                yield "repair", f"rule {rule.name} wants it with {self._others(workload, rule.workloads)}"
+            for members in members_by_domain(snapshot, rule, before).values():
+                # If more leave than the rule needs, the dearer ones do so for another reason.
+                leaving = sorted(self._destinations.keys() & members, key=lambda key: (known[key].cost, key))
+                if (
+                    rule.kind == "apart"
+                    and workload.id in leaving[: max(len(members) - rule.max_per_domain, 0)]
+                ):
+                    yield "repair", f"rule {rule.name} wants it apart from {self._others(workload, members)}"
+
+    def _following(self, workload: Workload) -> Iterator[Reason]:
+        for rule in self._placement.rules_of(workload.id):
+            for member in rule.workloads if rule.kind == "together" else ():
+                partner = self._snapshot.workload_by_id[member]
+                if member in self._destinations and (duty := next(self._duties(partner), None)):
+                    yield duty[0], f"rule {rule.name} keeps it with {partner.label}"
+
+    def _making_room(self, workload: Workload) -> Iterator[Reason]:
+        """For an arrival that has a duty, and could not come while this one is there."""
+        arrivals = [other for other in self._arrivals[workload.node] if next(self._duties(other), None)]
+        rules = self._placement.rules_of(workload.id)
+        for other in arrivals:
+            for refusal in self._placement.objections(other, workload.node):
+                if refusal.shortage or refusal.rule in rules:
+                    yield "make-room", f"it makes room on {workload.node} for {other.label}"
+        if self._placement.lacks_room(arrivals, workload.node):
+            labels = listed((other.label for other in arrivals), most=3)
+            yield "make-room", f"it makes room on {workload.node} for {labels}"
+
+    def _balancing(self, workload: Workload) -> Iterator[Reason]:
+        """Names the node and resource that are furthest outside the range that the plan ends in."""
+        source, target = workload.node, self._node_after(workload.id)
+        found = []
+        for resource, (low, high) in self._ranges.items():
+            loads = self._loads[resource]
+            if source in loads and target in loads and demand(workload, self._goal.mode, resource):
+                outside = max(loads[source] - high, low - loads[target])
+                if outside > 0 or loads[source] - loads[target] > self._goal.tolerance:
+                    text = f"{resource} on {source} is {loads[source]:.0f}%, on {target} {loads[target]:.0f}%"
+                    found.append((loads[source] > loads[target], outside, text))
+        if found and max(found)[0]:
+            yield "balance", max(found)[2]
+
+    def _node_after(self, workload_id: str) -> str:
+        return self._destinations.get(workload_id) or self._placement.node_of(workload_id)
+
+    def _others(self, workload: Workload, members: tuple[str, ...] | list[str]) -> str:
+        known = self._snapshot.workload_by_id
+        return listed((known[member].label for member in members if member != workload.id), most=3)
+
+
+def move_of(snapshot: Snapshot, workload: Workload, target: str) -> Move:
+    return Move(
+        workload=workload.id,
+        name=workload.name,
+        owner=workload.owner or None,
+        source=workload.node,
+        target=target,
+        cost=workload.cost,
+        downtime=workload.downtime,
+        copied_bytes=workload.copied_bytes or None,
+        platform=snapshot.platform,
+        action="move-disk" if workload.kind == DISK else "migrate",
+    )
+
+
+def described(
+    snapshot: Snapshot, goal: Goal, schedule: Schedule, for_headroom: Mapping[str, str]
+) -> tuple[tuple[Move, ...], ...]:
+    if not schedule.waves:
+        return ()
+    reasons = Reasons(snapshot, goal, schedule.destinations)
+    sources: dict[str, str] = {}
+
+    def moves_of(step: Step) -> list[Move]:
+        moves = []
+        for key, target in step.targets.items():
+            workload = snapshot.workload_by_id[key]
+            purpose, reason = reasons.of(key)
+            if key in for_headroom and purpose in ("balance", "make-room"):
+                purpose, reason = "failover", for_headroom[key]
+            if step.for_drain and purpose not in ("drain", "make-room"):
+                purpose, reason = "make-room", f"it makes room on {workload.node} for the drain"
+            if step.detour:
+                reason = f"it waits on {target} until its way is clear; {reason}"
+            move = replace(
+                move_of(snapshot, workload, target),
+                source=sources.get(key, workload.node),
+                reason=reason,
+                purpose=purpose,
+                group=min(step.targets) if len(step.targets) > 1 else None,
+            )
+            moves.append(move)
+            sources[key] = target
+        return moves
+
+    def urgency(moves: list[Move]) -> int:
+        return min(get_args(Purpose).index(move.purpose) for move in moves)
+
+    waves = (sorted(map(moves_of, wave), key=urgency) for wave in schedule.waves)
+    return tuple(tuple(move for moves in wave for move in moves) for wave in waves)

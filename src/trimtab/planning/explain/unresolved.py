@@ -1,0 +1,201 @@
+"""Says why each thing that a plan leaves undone stays so, and what would lift it.
+
+`proven` claims that no plan does it without leaving some drain, limit, rule or pin worse than this plan
+leaves it. docs/explanations.md has the wording of each cause.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+from trimtab.model.goal import Goal
+from trimtab.model.load import compared_loads, spread
+from trimtab.model.plan import CutShort, Unresolved
+from trimtab.model.snapshot import Ceilings, Node, Pin, Rule, Snapshot
+from trimtab.model.wording import listed
+from trimtab.planning.ceilings import (
+    Tier,
+    has_ceilings,
+    is_uncommitted,
+    with_ceilings_as_limits,
+    without_overcommit,
+)
+from trimtab.planning.explain.constraints import ClusterArrays, Constraints, Departure, Proof, Relief, Request
+from trimtab.planning.explain.counting_proofs import Counting
+from trimtab.planning.explain.exact_proofs import ConflictSearch
+from trimtab.planning.explain.imbalance import Extremes
+from trimtab.planning.explain.obstacles import ObstacleFinder, Obstacles
+from trimtab.planning.placement import Placement, Shortage
+from trimtab.planning.problems import Finding, findings
+from trimtab.planning.rules import ONLY_DRAINS, share_text
+
+Cause = tuple[bool, Sequence[str]]  # whether it is proven, and its clauses
+
+MOST_HINTS = 3
+
+
+def leftovers(after: Snapshot, goal: Goal, *, never_level: bool, cut_short: CutShort) -> list[Unresolved]:
+    """`after` is the scoped snapshot with the plan carried out."""
+    placement = Placement(after)
+    found = lasting = list(findings(placement, goal))
+    if not found:
+        return []
+    if (later := after.once_arrived()) is not after:
+        placement = Placement(later)
+        lasting = list(findings(placement, goal))
+    unlevel = sum(isinstance(finding.subject, str) for finding in lasting)
+    explainer = _WithCeilings(
+        placement, lambda one: _Explainer(ClusterArrays(one), goal, cut_short, never_level, unlevel), goal
+    )
+    by_key = {_key(finding): finding for finding in lasting}
+    entries = []
+    for finding in found:
+        stays = by_key.get(_key(finding))
+        proven, clauses = explainer.cause(stays) if stays else (False, ["a move under way will change that"])
+        # A node that would only be spared is not really in maintenance.
+        problem = "" if goal.only_saves and finding.entry.node in goal.drain else finding.entry.reason
+        reason = "; ".join(filter(None, (problem, *clauses)))
+        entries.append(replace(finding.entry, reason=reason, proven=proven))
+    return entries
+
+
+def _key(finding: Finding) -> object:
+    entry, subject = finding.entry, finding.subject
+    if isinstance(subject, Shortage):
+        return entry.node, subject.mode, subject.resource
+    return (entry.workload, entry.node) if entry.workload else id(subject)
+
+
+class _WithCeilings:
+    """Explains with the ceilings as limits, and names them where they are what stands in the way."""
+
+    def __init__(
+        self, placement: Placement, explainer: Callable[[Placement], "_Explainer"], goal: Goal
+    ) -> None:
+        self._snapshot, self._goal = placement.snapshot, goal
+        self._plain = cache(lambda: explainer(placement))
+        self._under = cache(lambda tier: explainer(Placement(self._bounded(tier))))
+
+    def cause(self, finding: Finding) -> Cause:
+        is_drain = isinstance(finding.subject, Node)
+        if self._goal.only_drains and not is_drain:
+            return False, [ONLY_DRAINS]
+        if not has_ceilings(self._snapshot):
+            return self._plain().cause(finding)
+        bounded = self._under("drain" if is_drain else "optional")
+        proven, clauses = bounded.cause(finding)
+        plain = self._plain()
+        if bounded.obstacles(finding) == plain.obstacles(finding):
+            return proven, clauses
+        if is_drain and proven and (without := plain.cause(finding))[0]:  # no ceiling is to blame
+            return without
+        return proven, [
+            *clauses,
+            self._of_drain() if is_drain and not self._goal.only_saves else self._of_others(),
+        ]
+
+    def _bounded(self, tier: Tier) -> Snapshot:
+        bounded = with_ceilings_as_limits(self._snapshot, tier)
+        return without_overcommit(bounded) if tier == "optional" and is_uncommitted(bounded) else bounded
+
+    def _of_drain(self) -> str:
+        ceiling = self._percent(lambda ceilings: ceilings.drain)
+        setting = "--fill" if self._goal.drain else "moves.drain_ceiling"
+        return f"a drain fills no node above {ceiling} of its memory, so free some memory or raise {setting}"
+
+    def _of_others(self) -> str:
+        ceiling = self._percent(lambda ceilings: ceilings.optional)
+        overcommit = ", or overcommits its memory" if is_uncommitted(self._snapshot) else ""
+        return f"no optional move takes a node above {ceiling} of its memory or CPU{overcommit}"
+
+    def _percent(self, tier: Callable[[Ceilings], Mapping[str, float]]) -> str:
+        bounds = ((node, tier(node.ceilings)) for node in self._snapshot.nodes if node.ceilings)
+        texts = (share_text(node, "memory", most["memory"]) for node, most in bounds if "memory" in most)
+        return next(texts, "its ceiling")
+
+
+class _Explainer:
+    def __init__(
+        self, ground: ClusterArrays, goal: Goal, cut_short: CutShort, never_level: bool, unlevel: int
+    ) -> None:
+        self._ground, self._goal, self._cut_short = ground, goal, cut_short
+        self._never_level, self._unlevel = never_level, unlevel
+        self._search = ConflictSearch()
+        self._counting = cache(
+            lambda loose, relaxed: Counting(Constraints(ground, loose=loose, relaxed=relaxed))
+        )
+        self._survey = cache(lambda loose: ObstacleFinder(self._counting(loose, None).ties))
+
+    def cause(self, finding: Finding) -> Cause:
+        subject = finding.subject
+        if isinstance(subject, str):
+            return self._of_spread(subject)
+        if isinstance(subject, Rule) and not self._goal.repair_rules:
+            return False, ["balance.repair_rules is off"]
+        if isinstance(subject, Pin) and not self._goal.repair_pins:
+            return False, ["balance.repair_pins is off"]
+        request, loose = self._request(finding), isinstance(subject, Rule | Pin) and not subject.strict
+        proof = self._proof(request, loose, None)
+        if not proof:
+            return False, [self._stop() or "no safe way was found", str(self._survey(loose).of(request))]
+        room = self._survey(loose).of(request).room if proof.lacks_room else ""
+        return True, [f"impossible: {proof.text}", room, "" if loose else self._hint(subject, request, proof)]
+
+    def obstacles(self, finding: Finding) -> Obstacles:
+        """Those of a direct move that would help."""
+        if isinstance(finding.subject, str):
+            return Extremes(self._counting(True, None).ties, self._goal, finding.subject).obstacles()
+        return self._survey(False).of(self._request(finding))
+
+    def _request(self, finding: Finding) -> Request:
+        entry, subject = finding.entry, finding.subject
+        if isinstance(subject, Rule):
+            return subject
+        if isinstance(subject, Shortage):
+            return Relief(self._ground.number[entry.node or ""], (subject.mode, subject.resource))
+        workload = self._ground.snapshot.workload_by_id[entry.workload or ""]
+        return Departure(workload, subject if isinstance(subject, Pin) and not subject.strict else None)
+
+    def _proof(self, request: Request, loose: bool, relaxed: str | None) -> Proof | None:
+        if isinstance(request, Rule) and not request.is_plain:
+            return None
+        counting = self._counting(loose, relaxed)
+        proof = counting.proof(request)
+        return proof if proof or self._cut_short == "deadline" else self._search.proof(counting.ties, request)
+
+    def _hint(self, subject: object, request: Request, proof: Proof) -> str:
+        """Names only what would not leave another proof standing."""
+        restrictions = (cause if isinstance(cause, Rule) else cause.pin for cause in proof.causes[:20])
+        names = list(dict.fromkeys(filter(None, map(_relaxable, restrictions))))[:MOST_HINTS]
+        own = _relaxable(subject)
+        helping = [name for name in names if name != own and not self._proof(request, False, name)]
+        if helping:
+            return f"{listed((f'--relax {name}' for name in helping), 'or')} would lift that conflict"
+        return f"--relax {own} would make it a preference" if own else ""
+
+    def _of_spread(self, resource: str) -> Cause:
+        goal, extremes = self._goal, Extremes(self._counting(True, None).ties, self._goal, resource)
+        reached = spread(compared_loads(self._ground.snapshot, goal.mode, resource))
+        accept = f"--tolerance {math.ceil(reached - 1e-7)} would accept it"
+        if extremes.is_out_of_reach() or (self._never_level and len(goal.balance) == 1):
+            return True, [f"impossible: {extremes.holder()}", self._stop() or accept]
+        if self._never_level and self._unlevel == 1:  # the search's proof is of all resources at once
+            others = listed(name for name in goal.balance if name != resource)
+            return True, [f"impossible with {others} level too: {extremes.holder()}", self._stop() or accept]
+        if self._cut_short:
+            return False, [self._stop()]
+        return False, [f"no further move earns its cost: {extremes.holder()}", accept]
+
+    def _stop(self) -> str:
+        if self._cut_short == "budget":
+            limits = {"--max-moves": self._goal.max_moves, "--max-cost": self._goal.max_cost}
+            flags = listed((flag for flag, limit in limits.items() if limit is not None), "or")
+            return f"over the budget (raise {flags})"
+        return "not found in time (raise --seconds)" if self._cut_short else ""
+
+
+def _relaxable(restriction: object) -> str:
+    if isinstance(restriction, Rule):
+        return restriction.name if restriction.strict and restriction.relaxable else ""
+    return restriction.name if isinstance(restriction, Pin) and restriction.strict else ""

@@ -1,0 +1,189 @@
+"""N+1: for each failure that is tried, could its workloads restart elsewhere with no other moving?"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain, combinations, islice
+from math import comb
+
+import numpy as np
+
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import listed
+from trimtab.planning.packing.packer import Greedy, search
+from trimtab.planning.packing.problem import Failure, PackingProblem, Room
+from trimtab.planning.packing.proofs import Obstacle, lasting_obstacle, obstacles
+from trimtab.planning.search.effort import Effort
+
+MOST_SETS = 1_000  # of several nodes, for all of them to be tried
+MOST_FAILED_NODES = 12_000  # in all the sets of a selection
+# Pairs of a unit and a node that it fits on, in one exact search and in all those of a survey.
+MOST_PAIRS, MOST_PAIRS_IN_ALL = 600, 6_000
+WORK = 50_000  # restarts of workloads, in all the changes that one answer compares
+FEWEST_CHANGES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Failures:
+    tried: list[Failure]  # each node alone comes first
+    selection: str | None = None  # says which were tried, if not all
+
+
+def failures_of(snapshot: Snapshot, at_once: int) -> Failures:
+    """Smaller sets count too: a group that fails as a whole can be easier to restart than a part of it."""
+    alone: list[Failure] = [(node.name,) for node in snapshot.nodes]
+    up = [node.name for node in snapshot.nodes if node.state != "offline"]
+    size = min(at_once, len(up))
+    every = chain.from_iterable(combinations(up, count) for count in range(2, size + 1))
+    if len(sets := list(islice(every, MOST_SETS + 1))) <= MOST_SETS:
+        return Failures(alone + sets)
+    position = {name: index for index, name in enumerate(up)}
+    by_size = sorted(up, key=lambda name: -snapshot.node_by_name[name].capacity.get("memory", 0))
+    hardest = islice(_hardest(by_size, size), max(MOST_FAILED_NODES // size, 1))
+    sets = list(dict.fromkeys(tuple(sorted(each, key=position.__getitem__)) for each in hardest))
+    selection = (
+        f"there are too many sets of {size:,} nodes to try all: besides each node alone, {len(sets):,} were "
+        "tried, made of the nodes with the most memory and of each other node with those"
+    )
+    return Failures(alone + sets, selection)
+
+
+def nodes_in(failures: Iterable[Failure]) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(failures)))
+
+
+def _hardest(by_size: list[str], size: int) -> Iterator[Failure]:
+    for name in by_size[size - 1 :]:
+        yield (*by_size[: size - 1], name)
+    largest = size
+    while largest < len(by_size) and comb(largest + 1, size) <= MOST_SETS // 2:
+        largest += 1
+    yield from combinations(by_size[:largest], size)
+
+
+@dataclass(frozen=True, slots=True)
+class Lack:
+    """Why the workloads of a failure could not all restart."""
+
+    reason: str
+    workloads: tuple[str, ...]  # those at the heart of it
+    proven: bool  # as opposed to no way being found
+    lasting: bool  # it is proven that no moves would cure it
+
+
+@dataclass(frozen=True, slots=True)
+class Headroom:
+    restarts: Mapping[Failure, Mapping[str, str]]  # a node for each workload
+    lacks: Mapping[Failure, Lack]
+
+
+def survey(snapshot: Snapshot, failures: Iterable[Failure], effort: Effort | None = None) -> Headroom:
+    """The same input gives the same answer, unless the deadline of `effort` stops an exact search."""
+    judge = _Judge(Room(snapshot), effort or Effort(0, None))
+    restarts, lacks = {}, {}
+    for failure in failures:
+        found = judge.of(failure)
+        if isinstance(found, Lack):
+            lacks[failure] = found
+        else:
+            restarts[failure] = found
+    return Headroom(restarts, lacks)
+
+
+def node_bound(snapshot: Snapshot) -> dict[Failure, Lack]:
+    """The nodes with a workload that could restart nowhere else. A survey judges only their others."""
+    return {
+        (each.node,): Lack(
+            f"{each.label} cannot restart elsewhere: {each.node_bound}", (each.id,), True, True
+        )
+        for each in reversed(snapshot.workloads)
+        if each.running and each.node_bound
+    }
+
+
+def smallest(lacks: Mapping[Failure, Lack]) -> dict[Failure, Lack]:
+    """Leaves out the sets that only add nodes to a node, or a pair, that is already too much."""
+    return {
+        failure: lack
+        for failure, lack in lacks.items()
+        if not any(
+            part in lacks for size in (1, 2) if size < len(failure) for part in combinations(failure, size)
+        )
+    }
+
+
+class _Judge:
+    def __init__(self, room: Room, effort: Effort) -> None:
+        self._room, self._effort = room, effort
+        self._pairs_left = MOST_PAIRS_IN_ALL
+
+    def of(self, failure: Failure) -> dict[str, str] | Lack:
+        outage = PackingProblem(self._room, failure)
+        greedy = Greedy(outage)
+        if (where := greedy.pack()) is not None:
+            return outage.destinations(where)
+        if obstacle := lasting_obstacle(outage):
+            return self._lack(outage, obstacle, proven=True)
+        candidates = outage.candidates()
+        if obstacle := next(obstacles(outage, candidates), None):
+            return self._lack(outage, obstacle, proven=True)
+        where, proven = greedy.repack(), False
+        if where is None and (pairs := np.count_nonzero(candidates)) <= min(MOST_PAIRS, self._pairs_left):
+            self._pairs_left -= int(pairs)
+            where, proven = search(outage, candidates, self._effort)
+        if where is not None:
+            return outage.destinations(where)
+        units = list(dict.fromkeys(greedy.stranded))
+        places = listed(self._room.names(np.asarray(candidates.any(axis=0))))
+        rules = listed(f"rule {group.rule.name}" for group in outage.groups if len(group.heads) > 1)
+        reason = "there is no way" if proven else "no way was found"
+        reason += f" to fit {outage.labels(units)} with the rest into the room on {places}"
+        reason += f", under {rules}" if rules else ""
+        return self._lack(outage, Obstacle(reason, units), proven=proven)
+
+    def _lack(self, outage: PackingProblem, obstacle: Obstacle, *, proven: bool) -> Lack:
+        """Nothing is proven by amounts that are only assumed."""
+        doubts = []
+        if unmeasured := [name for name in self._room.unmeasured if name not in outage.failure]:
+            doubts.append(f"the load on {listed(unmeasured)} is unknown, so nothing restarts there")
+        if guessed := [
+            each.label
+            for members in outage.members
+            for each in members
+            if any(each.amounts(mode).get(name, 0) is None for mode, name in self._room.dimensions)
+        ]:
+            doubts.append(f"the use of {listed(guessed, most=3)} is unknown")
+        keys = tuple(each.id for unit in obstacle.units for each in outage.members[unit])
+        sure = proven and not doubts
+        return Lack("; ".join([obstacle.reason, *doubts]), keys, sure, sure and obstacle.lasting)
+
+
+class Baseline:
+    def __init__(self, snapshot: Snapshot, at_once: int) -> None:
+        """`snapshot` has no holds or relaxations in it, which mean nothing to a restart."""
+        self.snapshot = snapshot
+        restarts = survey(snapshot, failures_of(snapshot, at_once).tried).restarts
+        self._absorbed = list(restarts)
+        size = max(sum(map(len, restarts.values())), len(snapshot.workloads), 1)
+        self.affordable = max(WORK // size, FEWEST_CHANGES)  # changes to judge
+
+    def loss_in(self, changed: Snapshot) -> str | None:
+        lost = sorted(nodes_in(smallest(survey(changed, self._absorbed).lacks)))
+        return f"it would lose the failover headroom of {listed(lost)}" if lost else None
+
+
+def lost_without(
+    nodes: Collection[str], after: Snapshot, at_once: int, before: Snapshot | None, most: int | None = None
+) -> dict[Failure, Lack]:
+    """The failures that `after` could not absorb with these nodes off, less those that `before` could not.
+
+    With `most`, only so many of the largest failures are tried.
+    """
+    off = (replace(node, state="offline") if node.name in nodes else node for node in after.nodes)
+    after = replace(after, nodes=tuple(off))
+    tried = [each for each in failures_of(after, at_once).tried if not any(name in nodes for name in each)]
+    if most is not None:
+        size = {node.name: node.capacity.get("memory", 0) for node in after.nodes}
+        tried = sorted(tried, key=lambda failure: -sum(size[name] for name in failure))[:most]
+    lacks = survey(after, tried).lacks
+    excused = survey(before, lacks).lacks if before and lacks else {}
+    return smallest({failure: lack for failure, lack in lacks.items() if failure not in excused})

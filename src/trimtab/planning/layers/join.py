@@ -1,0 +1,220 @@
+"""Finds the guest of each inner node, and writes what each layer means for the other as rules."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from trimtab.model.snapshot import Machine, Node, Pin, Rule, Snapshot, Workload
+from trimtab.model.wording import listed
+from trimtab.planning.layers.losses import guests_by_node, services, with_role
+from trimtab.planning.quorum import quorums_of
+from trimtab.planning.rules import unmet_pin
+
+NO_GUEST = "no guest has that provider ID, UUID or name"
+HOST = "physical host"  # a topology. With its space it cannot clash with a platform's own label
+INNER_QUORUM = "etcd"  # what a person accepts of the hosts' quorum, they have not accepted of this one
+REPLICAS = "replicas:"  # begins the name of a service's rule, in either layer
+ROLE_RULES = {"control-plane": "control-plane", "voter": "voters"}
+MATCHED = Pin(nodes="nodes on known hosts", reason="only there is it known to change hosts", strict=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Matching:
+    guests: dict[str, str]  # by node
+    unmatched: dict[str, str]  # why, by node
+
+    def warnings(self) -> Iterator[str]:
+        by_cause = defaultdict(list)
+        for node, cause in self.unmatched.items():
+            by_cause[cause].append(node)
+        for cause, nodes in by_cause.items():
+            yield f"the host of {listed(nodes)} is not known: {cause}"
+
+
+def match(hosts: Snapshot, inner: Snapshot) -> Matching:
+    """The first clue that points at any guest decides. If it points at two, there is no match."""
+    guests, unmatched = _Guests(hosts), {}
+    claims: dict[str, list[str]] = defaultdict(list)
+    for node in inner.nodes:
+        found = guests.of(node)
+        if isinstance(found, str):
+            unmatched[node.name] = found
+        else:
+            claims[found.id].append(node.name)
+    for key, nodes in claims.items():
+        if len(nodes) > 1:
+            unmatched |= dict.fromkeys(nodes, f"they all point to {hosts.workload_by_id[key].label}")
+    return Matching({nodes[0]: key for key, nodes in claims.items() if len(nodes) == 1}, unmatched)
+
+
+class _Guests:
+    def __init__(self, hosts: Snapshot) -> None:
+        self._scheme = f"{hosts.platform}://"
+        self._index: dict[tuple[str, str], list[Workload]] = defaultdict(list)
+        for guest in hosts.workloads:
+            keys = {"id": guest.id, "uuid": guest.uuid, "name": guest.name, "short": _short(guest.name)}
+            for kind, key in keys.items() if guest.kind != "template" else ():
+                self._index[kind, (key or "").casefold()].append(guest)
+
+    def of(self, node: Node) -> Workload | str:
+        """The guest, or why there is none."""
+        machine = node.machine or Machine()
+        for clue, found in self._clues(node.name, machine):
+            if len(found) > 1:
+                return f"its {clue} fits {listed(guest.label for guest in found)} alike"
+            if found:
+                # Ids and names repeat from one cluster of hosts to the next.
+                ours, theirs = machine.uuid, found[0].uuid
+                if ours and theirs and ours.casefold() != theirs.casefold():
+                    return f"its {clue} fits {found[0].label}, which has another UUID"
+                return found[0]
+        return NO_GUEST
+
+    def _clues(self, name: str, machine: Machine) -> Iterator[tuple[str, list[Workload]]]:
+        if machine.provider_id and machine.provider_id.startswith(self._scheme):
+            last = machine.provider_id.rpartition("/")[2]
+            yield "provider ID", self._with("id", last) or self._with("uuid", last)
+        yield "UUID", self._with("uuid", machine.uuid)
+        yield "name", self._with("name", name)
+        # One side may have left the domain off. Two different domains are two machines.
+        yield "name", self._with("name", _short(name)) if "." in name else self._with("short", name)
+
+    def _with(self, kind: str, key: str | None) -> list[Workload]:
+        return self._index.get((kind, key.casefold()), []) if key else []
+
+
+def _short(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def joined(hosts: Snapshot, inner: Snapshot) -> Snapshot:
+    """The hosts, with the inner cluster under `inner`."""
+    matching = match(hosts, inner)
+    nodes = (_in_guest(node, hosts, matching.guests.get(node.name)) for node in inner.nodes)
+    inner = replace(inner, nodes=tuple(nodes))
+    if inner.quorums is not None or any(with_role(inner, "voter")):
+        inner = replace(inner, quorums=tuple(replace(each, name=INNER_QUORUM) for each in quorums_of(inner)))
+    rules = (*_role_rules(hosts, inner), *_service_rules(hosts, inner))
+    return replace(
+        hosts,
+        rules=(*hosts.rules, *rules),
+        warnings=(*hosts.warnings, *matching.warnings()),
+        inner=seen_from(hosts, inner),
+    )
+
+
+def without_inner(hosts: Snapshot, cause: str) -> Snapshot:
+    """Any guest that runs may be one that must be kept apart."""
+    reason = "the cluster inside the guests could not be read, so only a drain moves it"
+    workloads = (
+        replace(guest, drain_only=True, reason=reason)
+        if guest.running and guest.movable and not guest.drain_only
+        else guest
+        for guest in hosts.workloads
+    )
+    warning = f"{cause}; until it can be read, only drains move guests, and they know nothing of its nodes"
+    return replace(hosts, workloads=tuple(workloads), inner_unread=cause, warnings=(*hosts.warnings, warning))
+
+
+def seen_from(hosts: Snapshot, inner: Snapshot) -> Snapshot:
+    """The matched inner cluster for this placement of the guests. Undoes what an earlier one added."""
+    host_of = {name: guest.node for name, guest in guests_by_node(hosts, inner).items()}
+    spread = _to_spread(hosts, inner)
+    rules = [
+        _not_all_together(owner, [one.id for one in replicas], f"it is a replica of {owner}", HOST)
+        for owner, replicas in spread.items()
+    ]
+    # A node without a host would pass for a host of its own, and so for a repair.
+    has_unmatched, kept = len(host_of) < len(inner.nodes), set()
+    for replicas in spread.values() if has_unmatched else ():
+        if len({host_of.get(one.node) for one in replicas}) == 1 and replicas[0].node in host_of:
+            kept |= {one.id for one in replicas}
+    return replace(
+        inner,
+        nodes=tuple(
+            replace(node, labels={**node.labels, HOST: host_of[node.name]}) if node.name in host_of else node
+            for node in inner.nodes
+        ),
+        workloads=tuple(_on_known_hosts(one, one.id in kept) for one in inner.workloads),
+        rules=(*(rule for rule in inner.rules if rule.topology != HOST), *rules),
+        node_sets={**inner.node_sets, **({str(MATCHED.nodes): tuple(host_of)} if kept else {})},
+    )
+
+
+def is_settled(guest: Workload) -> bool:
+    """It runs, and whatever keeps it on its host will not pass by itself."""
+    return guest.running and not (guest.moving_to or guest.busy)
+
+
+def is_tied(hosts: Snapshot, guest: Workload) -> bool:
+    """It is settled, and could not leave however much room the other hosts had."""
+    others = (host.name for host in hosts.nodes if host.state == "online" and host.name != guest.node)
+    return is_settled(guest) and (
+        not guest.movable or all(unmet_pin(hosts, guest, host, strict=True) for host in others)
+    )
+
+
+def is_inferred(rule: Rule) -> bool:
+    return rule.name.startswith(REPLICAS) or rule.name in ROLE_RULES.values()
+
+
+def _in_guest(node: Node, hosts: Snapshot, key: str | None) -> Node:
+    if key is None:
+        return node
+    node, guest = (
+        replace(node, machine=replace(node.machine or Machine(), guest=key)),
+        hosts.workload_by_id[key],
+    )
+    if node.state in ("online", "cordoned") and _is_stranded(hosts, guest):
+        reason = f"its guest {guest.label} cannot leave {guest.node}, which is in maintenance"
+        return replace(node, state="maintenance", reason=reason)
+    return node
+
+
+def _is_stranded(hosts: Snapshot, guest: Workload) -> bool:
+    return hosts.node_by_name[guest.node].state == "maintenance" and is_tied(hosts, guest)
+
+
+def _role_rules(hosts: Snapshot, inner: Snapshot) -> Iterator[Rule]:
+    guests, seen = guests_by_node(hosts, inner), []
+    for role, name in ROLE_RULES.items():
+        members = tuple(guests[node.name].id for node in with_role(inner, role) if node.name in guests)
+        if len(members) > 1 and members not in seen:
+            seen.append(members)
+            reason = f"they are the {role} nodes of {inner.platform or 'the inner cluster'}"
+            yield Rule(name=name, kind="apart", workloads=members, strict=False, reason=reason)
+
+
+def _service_rules(hosts: Snapshot, inner: Snapshot) -> Iterator[Rule]:
+    """One for each set of guests that holds all of some service."""
+    guests, owners = guests_by_node(hosts, inner), defaultdict(list)
+    for owner, replicas in _to_spread(hosts, inner).items():
+        nodes = {replica.node for replica in replicas}
+        if len(nodes) > 1 and nodes <= guests.keys():
+            owners[tuple(sorted(guests[node].id for node in nodes))].append(owner)
+    for members, names in owners.items():
+        yield _not_all_together(names[0], list(members), f"they hold every replica of {listed(names)}", None)
+
+
+def _to_spread(hosts: Snapshot, inner: Snapshot) -> Mapping[str, list[Workload]]:
+    found = services(hosts, inner) if len(hosts.nodes) > 1 else {}
+    return {owner: replicas for owner, replicas in found.items() if len(replicas) > 1}
+
+
+def _not_all_together(owner: str, members: list[str], reason: str, topology: str | None) -> Rule:
+    return Rule(
+        name=REPLICAS + owner,
+        kind="apart",
+        workloads=tuple(members),
+        strict=False,
+        reason=reason,
+        topology=topology,
+        max_per_domain=len(members) - 1,
+    )
+
+
+def _on_known_hosts(workload: Workload, wanted: bool) -> Workload:
+    if wanted == (MATCHED in workload.pins):
+        return workload
+    others = tuple(pin for pin in workload.pins if pin != MATCHED)
+    return replace(workload, pins=(*others, MATCHED) if wanted else others)

@@ -1,0 +1,207 @@
+"""Looks for a node for every unit of a packing problem: greedily, or by a bounded exact search."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from trimtab.model.goal import Goal
+from trimtab.model.load import totals
+from trimtab.model.snapshot import MODES, Mode, Node, Rule, Snapshot
+from trimtab.planning.ceilings import is_uncommitted, without_overcommit
+from trimtab.planning.packing.problem import PackingProblem, Room, UnitRule
+from trimtab.planning.rules import members_by_domain
+from trimtab.planning.search.arrays import Flags, Ints, ints, sums_by
+from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.program import Program
+
+REPACKINGS = 8
+MOST_BRANCHES = 200
+ENDLESS = 1e9  # typical workloads that a node without a limit is reckoned to have room for
+CROWDED_BY = ("memory", "cpu")
+MOST_REPACKED = 300  # units, for a failed packing to be tried in other ways
+SNUG = 0.97  # of the preferred room: the search could not find a tighter packing again
+
+
+class Greedy:
+    """Takes the units that are tied to fewest nodes first, then the largest."""
+
+    def __init__(self, outage: PackingProblem) -> None:
+        self._outage = outage
+        self._allowed = {unit: outage.allowed(unit) for unit in outage.ties}
+        self._groups: dict[int, list[UnitRule]] = defaultdict(list)
+        for group in outage.groups:
+            for unit in group.heads:
+                self._groups[unit].append(group)
+        choices = np.full(len(outage.need), len(outage.need))  # more are as good as all
+        for unit, nodes in self._allowed.items():
+            choices[unit] = min(np.count_nonzero(nodes), choices[unit])
+        choices[2 * choices > np.count_nonzero(outage.targets)] = len(outage.need)
+        sizes = (outage.need / outage.room.scale).sum(axis=1)
+        self._order: list[int] = np.lexsort((-sizes, choices)).tolist()
+        self.stranded: list[int] = []  # the unit at which each attempt ended
+
+    def pack(self) -> Ints | None:
+        """Fills the roomiest node, then the next. With room to spare, few nodes are even looked at."""
+        return self._attempt(tightly=False)
+
+    def repack(self) -> Ints | None:
+        """Into the tightest gaps. What an attempt leaves over goes first in the next."""
+        for attempt in range(REPACKINGS):
+            if (where := self._attempt(tightly=attempt % 4 < 3)) is not None:
+                return where
+            self._order.remove(self.stranded[-1])
+            self._order.insert(0, self.stranded[-1])
+        return None
+
+    def _attempt(self, *, tightly: bool) -> Ints | None:
+        outage, free = self._outage, self._outage.room.free.copy()
+        where, node = np.full(len(outage.need), -1), None
+        for unit in self._order:
+            need, allowed = outage.need[unit], self._open_to(unit, where)
+            if tightly or node is None or not allowed[node] or (need > free[node]).any():
+                nodes = np.flatnonzero(allowed & (need <= free).all(axis=1))
+                if not len(nodes):
+                    self.stranded.append(unit)
+                    return None
+                left = np.minimum((free.take(nodes, axis=0) - need) / outage.room.scale, ENDLESS)
+                best = left.sum(axis=1).argmin() if tightly else left.min(axis=1, initial=ENDLESS).argmax()
+                node = nodes[best]
+            where[unit] = node
+            free[node] -= need
+        return where
+
+    def _open_to(self, unit: int, where: Ints) -> Flags:
+        """Room aside."""
+        allowed = self._allowed.get(unit, self._outage.targets)
+        for group in self._groups.get(unit, ()):
+            allowed = allowed & _left_by(group, unit, where)
+        return allowed
+
+
+def _left_by(group: UnitRule, unit: int, where: Ints) -> Flags:
+    """The nodes that the members placed so far leave to this one."""
+    placed = [other for other in group.heads if where[other] >= 0]
+    domains = group.domain[where[placed]]
+    if group.slots is None:
+        return np.isin(group.domain, domains if placed else group.domain)
+    taken = np.bincount(domains, [group.heads[other] for other in placed], len(group.slots))
+    return (group.slots - taken >= group.heads[unit])[group.domain]
+
+
+def search(outage: PackingProblem, candidates: Flags, effort: Effort) -> tuple[Ints | None, bool]:
+    """A packing if one is found, and whether it is proven that there is none."""
+    units, nodes = np.nonzero(candidates)
+    program, free = Program(), outage.room.free
+    chosen = program.columns(np.zeros(len(units)), high=1, whole=True)
+    program.put(program.rows(np.ones(len(outage.need)), 1)[units], chosen, 1)
+    for need, room, scale in zip(outage.need.T, free.T, outage.room.scale, strict=True):
+        program.put(program.rows(-np.inf, room / scale)[nodes], chosen, need[units] / scale)
+    for group in outage.groups:
+        heads = ints([group.heads[unit] for unit in range(len(outage.need))])[units]
+        if group.slots is None:  # each domain takes all of the members or none
+            rows = program.rows(np.zeros(len(free)), 0)
+            program.put(rows, program.columns(np.zeros(len(free)), high=1, whole=True), -group.heads.total())
+        else:
+            rows = program.rows(0, group.slots)
+        program.put(rows[group.domain[nodes]], chosen, heads)
+    solution = program.solve(effort, 1, mip_max_nodes=MOST_BRANCHES, mip_feasibility_tolerance=1e-9)
+    if solution.values is None:
+        return None, solution.outcome == "infeasible"
+    where = nodes[solution.values[chosen] > 0.5]
+    fits = (sums_by(where, outage.need, len(free)) <= free).all()  # the solver has tolerances of its own
+    return (where if fits else None), False
+
+
+def filled(snapshot: Snapshot, goal: Goal) -> Snapshot:
+    """Writes as limits how full the goal lets nodes get."""
+    snapshot = _up_to_fill(snapshot, goal)
+    return without_overcommit(snapshot) if goal.only_saves and is_uncommitted(snapshot) else snapshot
+
+
+def _up_to_fill(snapshot: Snapshot, goal: Goal) -> Snapshot:
+    """No limit is below what its node holds, which would call for relief."""
+    if goal.fill is None:
+        return snapshot
+    share = goal.fill / 100
+
+    def limits_of(node: Node, mode: Mode) -> dict[str, float]:
+        limits = dict(node.limits.get(mode, {}))
+        for resource in CROWDED_BY:
+            # Cores are assigned many times over, so only a limit says how many are too many.
+            by_capacity = mode == "used" or (mode, resource) == (goal.mode, "memory")
+            limit = limits.get(resource, np.inf)
+            whole = min(limit, (by_capacity and node.capacity.get(resource)) or np.inf)
+            held = totals(snapshot, mode, resource)[node.name]
+            if whole < np.inf and held is not None:
+                limits[resource] = min(max(share * whole, held), limit)
+        return limits
+
+    nodes = (replace(node, limits={mode: limits_of(node, mode) for mode in MODES}) for node in snapshot.nodes)
+    return replace(snapshot, nodes=tuple(nodes))
+
+
+def room_to_leave(snapshot: Snapshot) -> Room:
+    """A failure restarts only what runs, and a drain takes all that may move."""
+    workloads = (
+        each
+        if (each.running, each.node_bound) == (each.movable, None)
+        else replace(each, running=each.movable, node_bound=None)
+        for each in snapshot.workloads
+    )
+    rules = (part for rule in snapshot.rules for part in _as_it_holds(snapshot, rule))
+    return Room(replace(snapshot, workloads=tuple(workloads), rules=tuple(rules)))
+
+
+def _as_it_holds(snapshot: Snapshot, rule: Rule) -> list[Rule]:
+    """A drain need not reunite a group that is split already."""
+    if rule.kind != "together":
+        return [rule]
+    parts = members_by_domain(snapshot, rule, lambda key: snapshot.workload_by_id[key].node)
+    return [replace(rule, workloads=tuple(members)) for members in parts.values()]
+
+
+def packed(snapshot: Snapshot, preferred: tuple[str, ...] = ()) -> dict[str, str]:
+    """A node for each workload of the nodes in maintenance that finds one."""
+    room = room_to_leave(snapshot)
+    outage = PackingProblem(room, tuple(node.name for node in snapshot.nodes if node.state == "maintenance"))
+    return outage.destinations(Spilling(outage).place(room.among(preferred) if preferred else None))
+
+
+class Spilling(Greedy):
+    """Each unit takes the roomiest node. Where the preferred ones run out, the fewest units spill over."""
+
+    def place(self, preferred: Flags | None = None) -> Ints:
+        """A node for each unit, or -1."""
+        where = self._spread(preferred)
+        tighter = self.repack() if (where < 0).any() and len(where) <= MOST_REPACKED else None
+        return where if tighter is None else tighter
+
+    def _spread(self, preferred: Flags | None) -> Ints:
+        outage, scale = self._outage, self._outage.room.scale
+        free, needs = np.ascontiguousarray((outage.room.free / scale).T), outage.need / scale
+        spilt = None if preferred is None else self._spilt(preferred & outage.targets)
+        where = np.full(len(needs), -1)
+        for unit in self._order:
+            need = needs[unit, :, None]
+            left = (free - need).min(axis=0, where=need > 0, initial=np.inf)
+            fits = self._open_to(unit, where) & (left >= 0)
+            if spilt is not None and (wanted := fits & (preferred != spilt[unit])).any():
+                fits = wanted
+            if fits[node := np.where(fits, left, -1).argmax()]:
+                where[unit] = node
+                free[:, node] -= needs[unit]
+        return where
+
+    def _spilt(self, preferred: Flags) -> Flags:
+        """Those that may not go there, and then the largest."""
+        outage = self._outage
+        spilt = np.zeros(len(outage.need), dtype=bool)
+        for unit, nodes in self._allowed.items():
+            spilt[unit] = not (nodes & preferred).any()
+        spilt |= (outage.need > outage.room.free[preferred].max(axis=0, initial=0)).any(axis=1)
+        order = (outage.need / outage.room.scale).sum(axis=1).argsort(kind="stable")
+        order = order[~spilt[order]]
+        over = outage.need[order].cumsum(axis=0) > SNUG * outage.room.free[preferred].sum(axis=0)
+        spilt[order] = (over & (outage.need[order] > 0)).any(axis=1)
+        return spilt

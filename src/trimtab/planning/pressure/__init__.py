@@ -1,1 +1,0 @@
-"""Balancing by stalls: pressure selects sources and bars targets."""

@@ -1,0 +1,1 @@
+"""Plans a roll: which nodes are emptied together, and in what order."""

@@ -1,0 +1,169 @@
+"""Plans a roll: which nodes are emptied together, in what order, and which cannot be."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from trimtab.model.cause import Cause
+from trimtab.model.cause_text import cause_text
+from trimtab.model.goal import Goal
+from trimtab.model.plan import Plan, Purpose, Unresolved
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import counted, listed
+from trimtab.planning.packing.spare_nodes import Nodes, Picker
+from trimtab.planning.planner import make_plan
+from trimtab.planning.removal import Allowance, Removal, allowances, why_never, why_not_remove
+from trimtab.planning.roll.groups import Grouping
+from trimtab.planning.rules import state_text, why_fixed
+from trimtab.planning.scope import scoped
+
+USUAL_FILL = 95  # yields to the drain's ceiling where even one node could not go otherwise
+OUT = ("offline", "maintenance")  # of service
+DRIFT = 2  # points of the usual fill by which a group may have outgrown its plan
+REHEARSED = 60_000  # workloads in all the plans that are made for nodes that the quick packing cannot empty
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Roll:
+    format: Literal["trimtab-roll/1"] = "trimtab-roll/1"
+    verdict: str
+    groups: tuple[Nodes, ...]
+    blocked: tuple[Unresolved, ...] = ()  # what keeps a node out of every group
+    left_out: Mapping[str, str] = field(default_factory=dict)  # nodes that are not in service, and why
+    shutdowns: tuple[str, ...] | None = None  # workloads that are shut down while their node is out
+
+
+@dataclass(frozen=True, slots=True)
+class RollStep:
+    groups: tuple[Nodes, ...]  # those left; the plan is for the first
+    plan: Plan
+    objections: list[Unresolved]  # if there are any, it must not be carried out
+    causes: list[Cause]  # those of them that the gate has before any plan is made
+
+
+def group_goal(goal: Goal, groups: Sequence[Nodes], done: Nodes) -> Goal:
+    """Empties the first of `groups`, and no more. Until a node is done, the last group is the best place."""
+    return replace(
+        goal,
+        drain=groups[0] if groups else (),
+        prefer=done or (groups[-1] if len(groups) > 1 else ()),
+        fill=USUAL_FILL if goal.fill is None else goal.fill,
+        ceiling=goal.ceiling if goal.fill is None else goal.fill,
+        balance=(),
+        threshold=None,
+        pressure=None,
+        repair_rules=False,
+        repair_pins=False,
+        max_moves=None,
+        max_cost=None,
+    )
+
+
+def removal_of(goal: Goal, group: Nodes) -> Removal:
+    return Removal(nodes=group, relax=goal.relax, failover=goal.failover)
+
+
+def next_step(
+    snapshot: Snapshot, goal: Goal, groups: tuple[Nodes, ...], done: Nodes, plan_for: Callable[[Goal], Plan]
+) -> RollStep:
+    """Plans the drain of the first group. One that no longer fits is halved, unless its drain has begun."""
+    group, wanted = groups[0], group_goal(goal, groups, done)
+    may_halve = len(group) > 1 and all(snapshot.node_by_name[name].state not in OUT for name in group)
+    causes = why_never(snapshot, removal_of(goal, group))
+    plan, objections = Plan(waves=()), _entries(causes)
+    if not objections:
+        usual = (USUAL_FILL, USUAL_FILL + DRIFT if may_halve else None)
+        for fill in usual if goal.fill is None else (goal.fill,):
+            plan = plan_for(replace(wanted, fill=fill))
+            if not (objections := _objections(snapshot, plan)):
+                break
+    if objections and may_halve:
+        half = len(group) // 2
+        return next_step(snapshot, goal, (group[:half], group[half:], *groups[1:]), done, plan_for)
+    return RollStep(groups, plan, objections, causes)
+
+
+def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: int = 1) -> Roll:
+    goal = group_goal(asked, (), ())
+    snapshot = scoped(observed, goal)
+    wanted = [node for node in snapshot.nodes if node.name in nodes]
+    left_out = {node.name: state_text(node) for node in wanted if node.state in OUT}
+    names = [node.name for node in wanted if node.name not in left_out]
+    blocked = list(_held(snapshot, names, asked))
+    held, picker = {entry.node for entry in blocked}, Picker(snapshot, goal)
+    sociable = [name for name in names if name not in held and picker.can_go_alone(name)]
+    doubtful = [name for name in names if name not in held and name not in sociable]
+    unable = list(_unable(observed, replace(goal, fill=asked.fill), doubtful))
+    blocked += unable
+    loners = [name for name in doubtful if all(entry.node != name for entry in blocked)]
+
+    caps = allowances(snapshot, removal_of(asked, tuple(names)))
+    grouping = Grouping(picker, [*caps, Allowance(dict.fromkeys(names, 1), at_once)])
+    found = grouping.best(sociable, loners, goal.seed) if at_once > 1 else grouping.singly(sociable + loners)
+    position = picker.room.number.__getitem__
+    groups = tuple(tuple(sorted(each, key=position)) for each in found)
+    verdict = _verdict(snapshot, groups, grouping.moves(groups), blocked)
+    if unable and asked.fill is not None:
+        verdict += f"; no node is filled above --fill {asked.fill:g}"
+    return Roll(verdict=verdict, groups=groups, blocked=tuple(blocked), left_out=left_out)
+
+
+def _objections(snapshot: Snapshot, plan: Plan) -> list[Unresolved]:
+    """Those who would stay on the nodes that the plan drains, or else the headroom that it would lose."""
+    running = (entry for entry in plan.undrained if entry.workload not in (plan.shutdowns or ()))
+    if staying := [entry for entry in running if entry.node in plan.goal.drain]:
+        return staying
+    causes = why_not_remove(snapshot, removal_of(plan.goal, plan.goal.drain), plan.destinations)
+    return _entries([cause for cause in causes if cause.kind == "headroom"][:1])
+
+
+def _entries(causes: Iterable[Cause]) -> list[Unresolved]:
+    entries = []
+    for cause in causes:
+        is_headroom = cause.kind == "headroom"
+        reason = cause_text(cause) + " (--failover 0 accepts that)" * is_headroom
+        purpose: Purpose = "failover" if is_headroom else "drain"
+        entries += [
+            Unresolved(node=name, reason=reason, purpose=purpose, proven=not is_headroom)
+            for name in cause.nodes
+        ]
+    return entries
+
+
+def _held(snapshot: Snapshot, names: Sequence[str], goal: Goal) -> Iterator[Unresolved]:
+    caps = allowances(snapshot, removal_of(goal, tuple(names)))
+    for name in names:
+        if snapshot.hidden or any(cap.weights.get(name, 0) > cap.most for cap in caps):
+            yield from _entries(why_never(snapshot, removal_of(goal, (name,))))
+    draining = {name: replace(snapshot.node_by_name[name], state="maintenance") for name in names}
+    for each in snapshot.workloads:
+        if each.node in draining and (reason := why_fixed(each, draining[each.node])):
+            yield Unresolved(workload=each.id, node=each.node, reason=reason, purpose="drain", proven=True)
+
+
+def _unable(observed: Snapshot, goal: Goal, names: Sequence[str]) -> Iterator[Unresolved]:
+    """The planner can also move others out of the way, and explain. It is asked where packing fails."""
+    if not names:
+        return
+    picker = Picker(scoped(observed, goal), goal)
+    plans_left = max(REHEARSED // max(len(observed.workloads), 1), 1)
+    for name in names:
+        if picker.can_go_alone(name):
+            continue
+        if (plans_left := plans_left - 1) < 0:
+            yield from picker.stranded(name)
+            continue
+        yield from _objections(observed, make_plan(observed, replace(goal, drain=(name,))))
+
+
+def _verdict(snapshot: Snapshot, groups: Sequence[Nodes], moves: float, blocked: Sequence[Unresolved]) -> str:
+    nodes = {name for group in groups for name in group}
+    guests = counted(sum(each.node in nodes for each in snapshot.workloads), "workload")
+    pace = ", one at a time" if len(groups) == len(nodes) else f" in {counted(len(groups), 'group')}"
+    split = counted(len(nodes), "node") + pace * (len(nodes) > 1)
+    clauses = [
+        f"{split}; about {counted(round(moves), 'move')} for {guests}" if groups else "no node to roll"
+    ]
+    if stuck := dict.fromkeys(entry.node or "" for entry in blocked):
+        clauses.append(f"{listed(stuck)} cannot be taken out of service")
+    return "; ".join(clauses)

@@ -1,0 +1,124 @@
+"""The cheapest placement that brings every node into one band of load, and leaves no more undone."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trimtab.planning.search.annealing import Annealing
+from trimtab.planning.search.arrays import Ints, starts_of
+from trimtab.planning.search.band import Band, is_solution
+from trimtab.planning.search.duties import Shortfall, shortfall_of
+from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.exact import is_tiny, solve_exactly
+from trimtab.planning.search.lower_bound import Relaxation, relax
+from trimtab.planning.search.problem import Problem
+from trimtab.planning.search.state import Terms
+from trimtab.planning.search.trades import PAIRS, pairs_per_sweep
+
+MOST_SWEEPS, SHRINK = 1_300, 0.4
+SWEEPS_PER_MOVE = 120
+LEAST_WEIGHT, FIRST_WEIGHT = 0.3, 1.5  # of the mean price in the relaxation, and of a node's own
+CLOSE_ENOUGH = 1.001  # to the floor
+LEAST_PRICE = 0.05
+ROUNDING = 1e-3  # of a move: more than the error of the relaxation
+
+
+def largest_first(problem: Problem, start: Ints, allowed: Shortfall) -> Ints | None:
+    """Moves from the fullest node to the emptiest until they are level. None if that does not get there."""
+    if len(problem.width) != 1:
+        return None
+    terms, where, load = Terms(problem, [], allowed), start.copy(), problem.load(start)
+    size, capacity = problem.size[:, 0], problem.capacity[:, 0]
+    compared = np.flatnonzero(capacity > 0)
+    free = np.flatnonzero(problem.movable & ~problem.rules.seated & (start == problem.home) & (size > 0))
+    free = free[np.lexsort((-size[free], start[free]))]
+    starts = starts_of(start[free], len(capacity))
+    while np.ptp(shares := load[compared, 0] / capacity[compared]) > problem.width[0]:
+        source, target = compared[shares.argmax()], compared[shares.argmin()]
+        units = free[starts[source] : starts[source + 1]]
+        narrows = size[units] < np.ptp(shares) * capacity[[source, target]].min()
+        fits = (load[target] + problem.size[units] <= problem.limit[target]).all(axis=1)
+        permitted = terms.price(units, np.full_like(units, target)) < np.inf
+        if not len(units := units[narrows & fits & permitted & (where[units] == source)]):
+            return None
+        where[units[0]] = target
+        load[source] -= problem.size[units[0]]
+        load[target] += problem.size[units[0]]
+    return where if is_solution(problem, where, allowed) else None
+
+
+@dataclass(frozen=True)
+class Levelled:
+    where: Ints | None
+    floor: float  # infinite if it is proven that there is none
+
+
+def level(
+    problem: Problem, start: Ints, effort: Effort, thoroughness: float = 1, *, most_moves: int | None = None
+) -> Levelled:
+    """`start` says which duties must be met. A placement that must exceed `most_moves` is not improved."""
+    allowed = shortfall_of(problem, start)
+    relaxation = relax(problem, allowed, effort)
+    found: list[Ints] = []
+    if (each := problem.even_cost) and relaxation.floor < np.inf:
+        relaxation = replace(relaxation, floor=each * math.ceil(relaxation.floor / each - ROUNDING))
+        found += [] if (greedy := largest_first(problem, start, allowed)) is None else [greedy]
+        if found and most_moves is not None and relaxation.floor > each * most_moves:
+            return Levelled(found[0], relaxation.floor)
+    floor = relaxation.floor
+
+    def is_open() -> bool:
+        return floor < np.inf and not any(problem.cost_of(one) <= floor * (1 + 1e-6) for one in found)
+
+    if is_open() and is_tiny(problem):
+        exact = solve_exactly(problem, start, allowed, effort)
+        floor = max(floor, exact.floor)
+        found += [] if exact.where is None else [exact.where]
+    # The band drifts, so it never comes to rest on the one load that a width of 0 allows.
+    if is_open() and problem.width.all():
+        annealed = _anneal(problem, start, allowed, relaxation, effort, thoroughness)
+        found += [] if annealed is None else [annealed]
+    return Levelled(min(found, key=problem.cost_of, default=None), floor)
+
+
+def _anneal(
+    problem: Problem,
+    start: Ints,
+    allowed: Shortfall,
+    relaxation: Relaxation,
+    effort: Effort,
+    thoroughness: float,
+) -> Ints | None:
+    count = len(problem.width)
+    band = Band(problem, start, relaxation.foot, problem.width)
+    terms = Terms(problem, band.walls(), allowed)
+    price = relaxation.price / problem.typical_cost
+    terms.guide[:, count : 2 * count] = price
+    least_weight = LEAST_WEIGHT * max(float(np.abs(price).sum()) / max(price.size, 1), LEAST_PRICE)
+    terms.weight[:] = least_weight
+    terms.weight[:, : 2 * count] += FIRST_WEIGHT * np.maximum(np.hstack((-price, price)), 0)
+
+    def enough(where: Ints) -> bool:
+        return problem.cost_of(where) <= relaxation.floor * CLOSE_ENOUGH
+
+    search = Annealing(terms, start, effort, enough, band.drift)
+    most = MOST_SWEEPS * _brevity(problem)
+    moves = relaxation.floor / problem.typical_cost if relaxation.floor else np.inf
+    search.roam(int(min(most, SWEEPS_PER_MOVE * (moves + 2)) * thoroughness) + 1, 0.8, least_weight)
+    if search.best is None:
+        return None
+    return trimmed(problem, search.best, effort)
+
+
+def _brevity(problem: Problem) -> float:
+    """Larger clusters get fewer sweeps, though each is larger."""
+    return float(min(PAIRS / pairs_per_sweep(len(problem.open)), 1) ** SHRINK)
+
+
+def trimmed(problem: Problem, where: Ints, effort: Effort) -> Ints:
+    """Without the moves that it can do without."""
+    terms = Terms(problem, Band.around(problem, where).walls(), shortfall_of(problem, where))
+    search = Annealing(terms, where, effort)
+    search.descend(int(60 * _brevity(problem)), 0.5, patience=20)
+    return where if search.best is None else search.best

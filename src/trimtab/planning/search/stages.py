@@ -1,0 +1,109 @@
+"""Runs the stages of the search in the order of the goals."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trimtab.planning.search.arrays import Floats, Ints
+from trimtab.planning.search.balance import largest_first, level, trimmed
+from trimtab.planning.search.duties import shortfall_of, undone
+from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.exact import is_tiny
+from trimtab.planning.search.partial_balance import ease, retarget
+from trimtab.planning.search.problem import Problem
+
+PROBES = 7  # of spreads that a budget might buy
+PROBE_THOROUGHNESS = 0.25
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    where: Ints
+    floor: float | None = None  # on the cost of reaching every goal
+    never_level: bool = False  # proven
+    over_budget: bool = False  # the budget has kept it from a better placement
+
+
+def choose(problem: Problem, dutiful: Ints, effort: Effort) -> SearchResult:
+    """`dutiful` meets all the duties that can be met. The result may still be over the budget."""
+    if (dutiful == problem.home).all() and problem.is_level(dutiful).all():
+        return SearchResult(dutiful)
+    levelled = level(problem, dutiful, effort, most_moves=problem.goal.max_moves)
+    proven = undone(problem, dutiful) == 0
+    floor = levelled.floor if proven and 0 < levelled.floor < np.inf else None
+    where = levelled.where
+    if where is None:
+        where = _worth_doing(problem, dutiful, effort)
+    choice = SearchResult(where, floor, never_level=proven and bool(levelled.floor == np.inf))
+    if not _affordable(problem, where):
+        bought = _within_budget(problem, dutiful, where, effort)
+        as_good = (problem.spread(bought) <= np.maximum(problem.spread(where), problem.width) + 1e-9).all()
+        choice = replace(choice, where=bought, over_budget=not as_good)
+    return replace(choice, where=retarget(problem, choice.where, effort))
+
+
+def _worth_doing(problem: Problem, dutiful: Ints, effort: Effort) -> Ints:
+    """Where the tolerance is out of reach. One resource may still get there without harm to the others."""
+    where = ease(problem, _cheapest(problem, dutiful, effort), effort)
+    for index in range(len(problem.width) if len(problem.width) > 1 else 0):
+        if not problem.is_level(where)[index] and (~problem.is_level(where)).sum() > 1:
+            width = np.maximum(problem.spread(where), problem.width)
+            width[index] = problem.width[index]
+            found = level(replace(problem, width=width), where, effort, thoroughness=0.5).where
+            where = where if found is None else ease(problem, found, effort)
+    return where
+
+
+def _cheapest(problem: Problem, dutiful: Ints, effort: Effort) -> Ints:
+    """The same duties at least cost, in any balance."""
+    if (dutiful == problem.home).all():
+        return dutiful
+    careless = problem.in_any_balance()
+    found = level(careless, dutiful, effort, thoroughness=0.5).where
+    return retarget(careless, trimmed(careless, dutiful, effort) if found is None else found, effort)
+
+
+def _affordable(problem: Problem, where: Ints) -> bool:
+    return problem.goal.affords(problem.heads[where != problem.home].sum(), problem.cost_of(where))
+
+
+def _within_budget(problem: Problem, dutiful: Ints, wanted: Ints, effort: Effort) -> Ints:
+    """Bisects for the least spread that the budget buys; if it buys no move, gives some to pick from."""
+    thrifty = replace(problem, cost=_budget_shares(problem))
+    best = _cheapest(thrifty, dutiful, effort)
+    if not _affordable(problem, best):
+        return best
+    least = np.maximum(problem.spread(wanted), problem.width)
+    most = np.maximum(problem.spread(best), least)
+    low, high, tried = least.min(initial=0), most.max(initial=0), 0.0
+    for _ in range(PROBES + 1):
+        width = np.clip(tried, least, most)
+        found = _probe(replace(thrifty, width=width), best, effort)
+        if found is not None and _affordable(problem, found):
+            if not tried:
+                return found
+            best = found
+            high = min(tried, problem.spread(found).max())
+        else:
+            low = max(low, tried)
+        if high - low < 1e-4:
+            break
+        tried = (low + high) / 2
+    return best if (best != problem.home).any() else wanted
+
+
+def _probe(problem: Problem, start: Ints, effort: Effort) -> Ints | None:
+    """With even costs a search takes far longer than this, and seldom saves more than a move."""
+    if problem.even_cost and not is_tiny(problem):
+        found = largest_first(problem, start, shortfall_of(problem, start))
+        if found is not None:
+            return found
+    return level(problem, start, effort, PROBE_THOROUGHNESS).where
+
+
+def _budget_shares(problem: Problem) -> Floats:
+    """What each unit's move takes of the budgets; of two moves that take the same, the cheaper is better."""
+    goal, typical = problem.goal, problem.typical_cost
+    of_moves = 0 if goal.max_moves is None else 1 / max(goal.max_moves, 1)
+    of_cost = of_moves * 1e-3 / typical if goal.max_cost is None else 1 / max(goal.max_cost, typical)
+    return problem.heads * of_moves + problem.cost * of_cost

@@ -1,0 +1,241 @@
+"""Finds a placement whose moves have a safe order, in rounds, until planning again would find nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from trimtab.model.goal import Goal, Hold
+from trimtab.model.snapshot import Snapshot
+from trimtab.planning.ceilings import (
+    Tier,
+    above_ceiling,
+    all_as_drain,
+    closed_to_arrivals,
+    has_ceilings,
+    is_uncommitted,
+    may_fit_uncommitted,
+    overcommitted,
+    with_ceilings_as_limits,
+    without_overcommit,
+)
+from trimtab.planning.deadlock import untangled
+from trimtab.planning.fill import head_start
+from trimtab.planning.ordering import Schedule, Step, order
+from trimtab.planning.placement import Placement
+from trimtab.planning.rules import is_drained
+from trimtab.planning.scope import scoped, with_held
+from trimtab.planning.search.duties import DRAIN, STRICT, undone
+from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.meet_duties import fulfil
+from trimtab.planning.search.partial_balance import burden
+from trimtab.planning.search.problem import Problem, build_problem
+from trimtab.planning.search.stages import SearchResult, choose
+
+MOST_ATTEMPTS = 8
+ATTEMPTS_TO_AVOID_DETOURS = 3
+MOST_ROUNDS = 8
+ANY_TOLERANCE = 1e8
+# Whether a node may be overcommitted, and how full it may get: what a drain tries, in turn.
+CONCESSIONS: tuple[tuple[bool, Tier], ...] = (
+    (False, "optional"),
+    (False, "drain"),
+    (True, "optional"),
+    (True, "drain"),
+)
+
+
+@dataclass(frozen=True)
+class Solved:
+    schedule: Schedule
+    floor: float | None = None
+    never_level: bool = False
+    over_budget: bool = False
+    complete: bool = False  # every goal is reached
+
+
+def reachable(snapshot: Snapshot, bounded: Snapshot, goal: Goal, effort: Effort) -> Solved:
+    """Searches in `bounded`, which has the ceilings as limits, and orders the moves in `snapshot`.
+
+    Where the moves have no order, or need a detour, one of them is barred and the search runs again.
+    """
+    effort.restart()
+    problem, first = _search(bounded, goal, effort)
+    wanted = problem.destinations(first.where)
+    schedule = order(snapshot, wanted)
+    if schedule.is_direct:
+        return _solved(problem, first, first, schedule)
+    judge = build_problem(bounded, goal, split_loose_groups=True)
+    tried, choice, stuck = [(Schedule(), first), (schedule, first)], first, schedule.stuck
+    holds: tuple[Hold, ...] = ()
+    closed: set[str] = set()
+    for attempt in range(1, MOST_ATTEMPTS):
+        reached = any(each.waves and not each.stuck for each, _ in tried)
+        if schedule.is_direct or effort.hurried or (reached and attempt > ATTEMPTS_TO_AVOID_DETOURS):
+            break
+        if full := _full_targets(snapshot, problem.destinations(choice.where), schedule) - closed:
+            closed |= full
+        else:
+            holds += _bars(snapshot, schedule, choice, problem, wholly=attempt >= MOST_ATTEMPTS - 3)
+        problem, choice = _search(
+            closed_to_arrivals(scoped(bounded, Goal(holds=holds)), closed), goal, effort
+        )
+        schedule = order(snapshot, problem.destinations(choice.where))
+        tried.append((schedule, choice))
+    schedule, choice = min(tried, key=lambda each: _rank(judge, each[0]))
+    left = undone(judge, judge.placed(schedule.destinations)) - STRICT / 2
+    if stuck and undone(judge, judge.placed(wanted)) < left:
+        schedule = untangled(judge, stuck, left, effort) or schedule
+    reached_choice = replace(choice, where=judge.placed(schedule.destinations))
+    return _solved(judge, first, reached_choice, Schedule(schedule.waves))
+
+
+def _search(snapshot: Snapshot, goal: Goal, effort: Effort) -> tuple[Problem, SearchResult]:
+    problem = build_problem(snapshot, goal)
+    dutiful = fulfil(problem, effort, head_start(problem))
+    has_loose_groups = any(rule.kind == "together" and not rule.strict for rule in snapshot.rules)
+    if has_loose_groups and undone(problem, dutiful) >= STRICT:
+        split = build_problem(snapshot, goal, split_loose_groups=True)
+        other = fulfil(split, effort)
+        if undone(split, other) < undone(problem, dutiful) - STRICT / 2:
+            problem, dutiful = split, other
+    return problem, choose(problem, dutiful, effort)
+
+
+def _solved(problem: Problem, unbarred: SearchResult, choice: SearchResult, schedule: Schedule) -> Solved:
+    complete = undone(problem, choice.where) == 0 and bool(problem.is_level(choice.where).all())
+    return Solved(schedule, unbarred.floor, unbarred.never_level, choice.over_budget, complete)
+
+
+def _full_targets(snapshot: Snapshot, wanted: Mapping[str, str], schedule: Schedule) -> set[str]:
+    """The search may swap on a node that stays above its ceiling, but no order of moves can."""
+    above = {name for name, _ in above_ceiling(snapshot.with_placement(wanted))}
+    return above & {target for step in schedule.stuck for target in step.targets.values()}
+
+
+def _bars(
+    snapshot: Snapshot, schedule: Schedule, choice: SearchResult, problem: Problem, *, wholly: bool
+) -> tuple[Hold, ...]:
+    """Against the dearest move that is in the way or, `wholly`, against any move of all that are."""
+    known, destinations = snapshot.workload_by_id, problem.destinations(choice.where)
+
+    def drains(step: Step) -> bool:
+        return any(is_drained(snapshot, known[key]) for key in step.targets)
+
+    steps = schedule.stuck or [step for step in schedule.steps if step.detour]
+    optional = [step for step in steps if not drains(step)]
+    if wholly and optional:
+        return tuple(Hold(workload=key, reason="") for step in optional for key in step.targets)
+    keys = sorted(
+        (key for step in optional or steps for key in step.targets), key=lambda key: -known[key].cost
+    )
+    return tuple(Hold(workload=key, reason="", node=destinations[key]) for key in keys[: 1 + len(keys) // 4])
+
+
+def _rank(judge: Problem, schedule: Schedule) -> tuple[float, int, float]:
+    where = judge.placed(schedule.destinations)
+    detours = (schedule.cost(judge.snapshot) - judge.cost_of(where)) / judge.typical_cost
+    unlevel = int((~judge.is_level(where)).sum())
+    return round(undone(judge, where)), unlevel, burden(judge, where) + detours
+
+
+def solve(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
+    """`snapshot` is scoped to the goal."""
+    first = latest = _round_under_ceilings(snapshot, goal, effort)
+    waves, destinations = list(first.schedule.waves), first.schedule.destinations
+    for _ in range(MOST_ROUNDS):
+        if latest.complete or latest.over_budget or effort.hurried or not latest.schedule.waves:
+            break
+        # This is exactly the search that the user's next plan would run.
+        latest = _round_under_ceilings(snapshot.with_placement(destinations), goal, effort)
+        waves += latest.schedule.waves
+        destinations |= latest.schedule.destinations
+    schedule = Schedule(waves)
+    if len(waves) > len(first.schedule.waves) and not (merged := order(snapshot, destinations)).stuck:
+        schedule = min(merged, schedule, key=lambda each: each.cost(snapshot))
+    return replace(first, schedule=schedule, over_budget=latest.over_budget, complete=latest.complete)
+
+
+def _round_under_ceilings(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
+    """Only a drain may pass the ceilings for optional moves, so it has a round of its own."""
+    if not has_ceilings(snapshot):
+        return reachable(snapshot, snapshot, goal, effort)
+    if leaving := {each.id for each in snapshot.workloads if each.movable and is_drained(snapshot, each)}:
+        drained = _drain_round(snapshot, replace(goal, tolerance=ANY_TOLERANCE), effort)
+        if drained.schedule.waves:
+            return replace(drained, complete=False)
+        snapshot = with_held(snapshot, leaving)  # they would find no more room under lower ceilings
+    return _optional_round(snapshot, goal, effort)
+
+
+def _optional_round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
+    """It overcommits a node only where some are already, and the goal is not reached as well without."""
+    bounded = with_ceilings_as_limits(snapshot, "optional")
+    if not may_fit_uncommitted(snapshot):
+        return reachable(snapshot, bounded, goal, effort)
+    careful = reachable(snapshot, without_overcommit(bounded), goal, effort)
+    if careful.complete or is_uncommitted(snapshot):
+        return careful
+    free = reachable(snapshot, bounded, goal, effort)
+    judge = build_problem(snapshot, goal, split_loose_groups=True)
+    ours, theirs = (judge.placed(each.schedule.destinations) for each in (careful, free))
+    return careful if judge.is_level(ours).all() and undone(judge, ours) <= undone(judge, theirs) else free
+
+
+def _drain_round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
+    """Each workload goes above a ceiling, or overcommits a node, only if it fits nowhere without that."""
+    lifted, bounded = all_as_drain(snapshot), with_ceilings_as_limits(snapshot, "drain")
+    others = {each.id for each in snapshot.workloads if each.movable and not is_drained(snapshot, each)}
+    judge = build_problem(snapshot, goal, split_loose_groups=True)
+
+    def left_by(schedule: Schedule) -> float:
+        return undone(judge, judge.placed(schedule.destinations))
+
+    free = reachable(lifted, with_held(bounded, others), goal, effort)
+    if others and left_by(free.schedule) >= DRAIN:
+        # Only to make room: a repair has no part in the drain's licence.
+        wider = reachable(lifted, bounded, replace(goal, repair_rules=False, repair_pins=False), effort)
+        if left_by(wider.schedule) // DRAIN < left_by(free.schedule) // DRAIN:
+            free = wider
+    after = snapshot.with_placement(free.schedule.destinations)
+    crowded = {name for name, _ in above_ceiling(after)} | overcommitted(after)
+    if not crowded.isdisjoint(free.schedule.destinations.values()):
+        stepwise = _least_crowding(snapshot, goal, effort)
+        if left_by(stepwise) <= left_by(free.schedule):
+            return replace(free, schedule=stepwise)
+    return replace(free, schedule=_within_optional_ceilings(snapshot, free.schedule))
+
+
+def _least_crowding(snapshot: Snapshot, goal: Goal, effort: Effort) -> Schedule:
+    """Direct moves only. Each concession is made for those that the last one left behind."""
+    waves: list[list[Step]] = []
+    for may_overcommit, tier in CONCESSIONS:
+        bounded = with_ceilings_as_limits(snapshot, tier)
+        bounded = bounded if may_overcommit else without_overcommit(bounded)
+        able = _with_room(bounded)
+        if not able:
+            continue
+        others = snapshot.workload_by_id.keys() - able
+        found = reachable(snapshot, with_held(bounded, others), goal, effort).schedule
+        waves += found.waves
+        snapshot = snapshot.with_placement(found.destinations)
+    return Schedule(waves)
+
+
+def _with_room(snapshot: Snapshot) -> set[str]:
+    """The workloads of drained nodes for which some node has room."""
+    placement, online = Placement(snapshot), [node.name for node in snapshot.nodes if node.state == "online"]
+    return {
+        each.id
+        for each in snapshot.workloads
+        if each.movable and is_drained(snapshot, each)
+        if not all(placement.lacks_room([each], name) for name in online)
+    }
+
+
+def _within_optional_ceilings(snapshot: Snapshot, schedule: Schedule) -> Schedule:
+    """The same moves in an order that keeps those ceilings or, if there is none, marked as the drain's."""
+    if all(is_drained(snapshot, snapshot.workload_by_id[key]) for key in schedule.destinations):
+        return schedule
+    again = order(snapshot, schedule.destinations)
+    if not again.stuck:
+        return again
+    return Schedule([[replace(step, for_drain=True) for step in wave] for wave in schedule.waves])

@@ -1,0 +1,80 @@
+"""Which nodes and workloads are hot, and which nodes are calm."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trimtab.model.goal import Goal
+from trimtab.model.plan import Unresolved
+from trimtab.model.pressure import PressureGoal, is_hot, pressure_on, pressure_text, severity
+from trimtab.model.snapshot import Node, Pressure, Snapshot, Workload
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A node that is hot or holds a hot workload, with the resource for which that is worst."""
+
+    node: Node
+    resource: str
+    pressure: Pressure
+    is_hot: bool
+    hot_workloads: tuple[Workload, ...]  # the worst first
+
+    def __str__(self) -> str:
+        if self.is_hot:
+            return f"{self.resource} pressure on {self.node.name} is hot ({pressure_text(self.pressure)})"
+        worst = self.hot_workloads[0]
+        figures = pressure_text(pressure_on(worst, self.resource))
+        return f"{self.resource} pressure of {worst.label} on {self.node.name} is hot ({figures})"
+
+
+class NodePressure:
+    def __init__(self, snapshot: Snapshot, goal: Goal) -> None:
+        self._snapshot = snapshot
+        self._limits = goal.pressure or PressureGoal()
+        self.resources = self._limits.watched(goal.balance)
+        self._serving = [node for node in snapshot.nodes if node.state in ("online", "cordoned")]
+
+    def hot_resources(self, node: Node) -> list[str]:
+        limits = self._limits.nodes
+        return [name for name in self.resources if is_hot(pressure_on(node, name), limits.get(name))]
+
+    def unknown(self) -> list[str]:
+        return [
+            node.name for node in self._serving if any(not pressure_on(node, name) for name in self.resources)
+        ]
+
+    def sources(self) -> list[Source]:
+        """The hottest first. A node whose own pressure is unknown is none: nothing is known to be calmer."""
+        suffering: dict[tuple[str, str], list[Workload]] = defaultdict(list)
+        for workload in self._snapshot.workloads:
+            for name in self.resources:
+                if is_hot(pressure_on(workload, name), self._limits.guests.get(name)):
+                    suffering[workload.node, name].append(workload)
+        found = []
+        for node in self._serving:
+            hot = self.hot_resources(node)
+            options = [
+                Source(node, name, pressure, name in hot, by_suffering(suffering[node.name, name], name))
+                for name in self.resources
+                if (pressure := pressure_on(node, name)) and (name in hot or suffering[node.name, name])
+            ]
+            found += sorted(options, key=_urgency, reverse=True)[:1]
+        return sorted(found, key=_urgency, reverse=True)
+
+    def problems(self) -> Iterator[Unresolved]:
+        return (Unresolved(node=source.node.name, reason=str(source)) for source in self.sources())
+
+
+def by_suffering(workloads: list[Workload], resource: str) -> tuple[Workload, ...]:
+    """The worst first, and last those of which it is unknown. Of equals, the one that uses most."""
+
+    def suffering(workload: Workload) -> tuple[object, ...]:
+        pressure = pressure_on(workload, resource)
+        return severity(pressure) if pressure else (), workload.used.get(resource) or 0, -workload.cost
+
+    return tuple(sorted(workloads, key=suffering, reverse=True))
+
+
+def _urgency(source: Source) -> tuple[bool, tuple[float, ...]]:
+    return source.is_hot, severity(source.pressure)

@@ -1,0 +1,173 @@
+"""A cluster as it would be with some nodes failed and others added."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from trimtab.model.cause_text import cause_text
+from trimtab.model.errors import InputError
+from trimtab.model.goal import Goal, Hold
+from trimtab.model.snapshot import Ceilings, Node, Pin, Quorum, Snapshot, Workload
+from trimtab.model.wording import amount_text, counted, listed
+from trimtab.planning.ceilings import for_restarts
+from trimtab.planning.failover.check import known_votes, lost_quorum, restarts_by_hand
+from trimtab.planning.problems import FAILED, assumed_restarts, has_failed
+from trimtab.planning.scope import find_node
+
+MOST_NAMED = 20  # of the workloads that cannot restart, each with its reason
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NewNode:
+    name: str
+    like: str | None = None  # otherwise a typical node
+    capacity: Mapping[str, float] = field(default_factory=dict)  # where it differs
+
+
+def with_nodes(snapshot: Snapshot, added: Sequence[NewNode], names_nodes: Callable[[Pin], bool]) -> Snapshot:
+    """A new node is an empty copy of its model, and has all that the model has.
+
+    So it joins the model's node sets and strict pins, but no pin that `names_nodes` calls a list of names.
+    """
+    for new in added:
+        if any(new.name.casefold() == name.casefold() for name in snapshot.node_by_name):
+            raise InputError(f"there is already a node '{new.name}'")
+        model = find_node(snapshot, new.like) if new.like else _typical(snapshot)
+        node = _copy(model, new)
+        sizes = listed(f"{amount_text(name, node.capacity[name])} of {name}" for name in new.capacity)
+        note = f"what if: {new.name} is added, like {model.name}" + (f" but with {sizes}" if sizes else "")
+        joining = _Joining(model.name, new.name, names_nodes)
+        snapshot = replace(
+            snapshot,
+            nodes=(*snapshot.nodes, node),
+            workloads=tuple(map(joining.workload, snapshot.workloads)),
+            node_sets={name: joining.nodes(nodes) for name, nodes in snapshot.node_sets.items()},
+            quorums=snapshot.quorums and tuple(_with_voter(each, snapshot, new) for each in snapshot.quorums),
+            warnings=(*snapshot.warnings, note),
+        )
+    return snapshot
+
+
+def with_failures(snapshot: Snapshot, written: Collection[str]) -> Snapshot:
+    """To the planner a failure is a drain. As for headroom, all that runs restarts, movable or not."""
+    failed = dict.fromkeys(find_node(snapshot, name).name for name in written)
+    if not failed:
+        return snapshot
+    nodes = (
+        replace(node, state="maintenance", reason=FAILED) if node.name in failed else node
+        for node in snapshot.nodes
+    )
+    lost = [each for each in snapshot.workloads if each.node in failed]
+    down = {each.id for each in lost if not each.running}
+    workloads = (_after_failure(each, failed) for each in snapshot.workloads if each.id not in down)
+    rules = (rule.without(down) for rule in snapshot.rules)
+    after = replace(snapshot, nodes=tuple(nodes), workloads=tuple(workloads), rules=tuple(rules))
+    return replace(
+        for_restarts(after), warnings=(*snapshot.warnings, *_failure_notes(snapshot, failed, lost))
+    )
+
+
+def restarted(snapshot: Snapshot) -> Snapshot:
+    """Once the workloads of failed nodes have restarted, and no other has moved. Warnings name those left."""
+    failed = {node.name for node in snapshot.nodes if has_failed(node)}
+    if not failed:
+        return snapshot
+    from trimtab.planning.planner import make_plan  # loads numpy, which only planning needs
+
+    holds = tuple(
+        Hold(workload=each.id, reason="only those that failed restart")
+        for each in snapshot.workloads
+        if each.node not in failed
+    )
+    plan = make_plan(snapshot, Goal(balance=(), repair_rules=False, repair_pins=False, holds=holds))
+    known = snapshot.workload_by_id
+    stuck = {
+        entry.workload: entry.reason for entry in plan.undrained if entry.workload and entry.node in failed
+    }
+    notes = [f"{known[key].label} cannot restart: {stuck[key]}" for key in list(stuck)[:MOST_NAMED]]
+    if others := [known[key].label for key in list(stuck)[MOST_NAMED:]]:
+        notes.append(f"nor can {listed(others, most=len(others))}")
+    return replace(snapshot.with_placement(plan.destinations), warnings=(*snapshot.warnings, *notes))
+
+
+def _after_failure(workload: Workload, failed: Collection[str]) -> Workload:
+    if workload.node in failed and workload.node_bound:
+        return replace(workload, movable=False, reason=workload.node_bound, moving_to=None)
+    if workload.node in failed:
+        return replace(workload, movable=True, moving_to=None, downtime=True)
+    return replace(workload, moving_to=None) if workload.moving_to in failed else workload
+
+
+def _failure_notes(snapshot: Snapshot, failed: Collection[str], lost: Sequence[Workload]) -> Iterator[str]:
+    stopped = sum(not each.running for each in lost)
+    left_out = f", and {counted(stopped, 'stopped workload')} there can stay down" if stopped else ""
+    yield f"what if: {listed(failed)} {'fails' if len(failed) == 1 else 'fail'}{left_out}"
+    for votes in known_votes(snapshot):
+        if cause := lost_quorum(votes, failed):
+            yield f"{cause_text(cause)}; nothing would restart until it is restored"
+    yield from restarts_by_hand(lost)
+    yield from assumed_restarts(lost)
+
+
+def _with_voter(quorum: Quorum, snapshot: Snapshot, new: NewNode) -> Quorum:
+    """Where every node votes, a new one does too."""
+    all_vote = snapshot.node_by_name.keys() <= set(quorum.nodes)
+    return replace(quorum, nodes=(*quorum.nodes, new.name)) if all_vote else quorum
+
+
+def _typical(snapshot: Snapshot) -> Node:
+    """The one with the median memory, of the healthy nodes if there are any."""
+    healthy = [
+        node for node in snapshot.nodes if node.state == "online" and node.name not in snapshot.unmeasured
+    ]
+    nodes = sorted(healthy or snapshot.nodes, key=lambda node: node.capacity.get("memory", 0))
+    if not nodes:
+        raise InputError("there is no node for a new one to be like")
+    return nodes[(len(nodes) - 1) // 2]
+
+
+def _copy(model: Node, new: NewNode) -> Node:
+    """Limits and ceilings keep their ratio to capacity."""
+    scale = {name: size / old for name, size in new.capacity.items() if (old := model.capacity.get(name))}
+
+    def scaled(bounds: Mapping[str, float]) -> dict[str, float]:
+        return {name: most * scale.get(name, 1) for name, most in bounds.items()}
+
+    ceilings = model.ceilings
+    if ceilings:
+        mark = ceilings.overcommitted_above
+        ceilings = Ceilings(
+            optional=scaled(ceilings.optional),
+            drain=scaled(ceilings.drain),
+            overcommitted_above=mark and mark * scale.get("memory", 1),
+        )
+    return Node(
+        name=new.name,
+        capacity={**model.capacity, **new.capacity},
+        overhead={name: amount or 0.0 for name, amount in model.overhead.items()},
+        limits={mode: scaled(limits) for mode, limits in model.limits.items()},
+        ceilings=ceilings,
+        labels={key: new.name if value == model.name else value for key, value in model.labels.items()},
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class _Joining:
+    model: str
+    name: str
+    names_nodes: Callable[[Pin], bool]
+
+    def nodes(self, nodes: tuple[str, ...]) -> tuple[str, ...]:
+        return (*nodes, self.name) if self.model in nodes else nodes
+
+    def workload(self, workload: Workload) -> Workload:
+        if not workload.pins:
+            return workload
+        allowed, strict = workload.allowed_nodes, [pin for pin in workload.pins if pin.strict]
+        if allowed is not None and strict and not any(map(self.names_nodes, strict)):
+            allowed = self.nodes(allowed)  # it sums up the pins
+        return replace(workload, pins=tuple(map(self._pin, workload.pins)), allowed_nodes=allowed)
+
+    def _pin(self, pin: Pin) -> Pin:
+        if isinstance(pin.nodes, str) or not pin.strict or self.names_nodes(pin):
+            return pin
+        return replace(pin, nodes=self.nodes(pin.nodes))

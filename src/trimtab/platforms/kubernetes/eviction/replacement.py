@@ -1,0 +1,112 @@
+"""How a move is followed: the trail to its replacement, and what the pods on it show."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from trimtab.model.platform import Blame, Disruption, Progress
+from trimtab.platforms.kubernetes.client import KubernetesClient, Row
+from trimtab.platforms.kubernetes.objects import path_in
+from trimtab.platforms.kubernetes.reading.parsing import pod_of
+from trimtab.platforms.kubernetes.reading.values import KubernetesReading, Pod
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EvictionHandle:
+    """As JSON, it is the move's handle."""
+
+    format: Literal["trimtab-trail/1"] = "trimtab-trail/1"
+    namespace: str
+    selector: str
+    controller: str  # UIDs
+    pod: str = ""
+    name: str = ""  # that the replacement must have
+    newest: float = 0  # when the youngest pod from before the move was created
+    known: tuple[str, ...] = ()  # the pods of that very second
+    grace: float = 0
+    surge: bool = False
+    was_ready: bool = True  # the old pod
+
+    def __str__(self) -> str:
+        return TRAIL.dump_json(self).decode()
+
+    def is_new(self, pod: Pod) -> bool:
+        is_later = pod.created >= self.newest and pod.uid not in (self.pod, *self.known)
+        return is_later and not pod.terminating and self.name in ("", pod.name)
+
+
+TRAIL = TypeAdapter(EvictionHandle)
+# Reasons for waiting that lie in the pod's own spec, or in a Secret or ConfigMap that it names.
+OF_THE_POD = ("CreateContainerConfigError", "InvalidImageName")
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    old: Pod | None
+    new: Pod | None
+
+    @property
+    def progress(self) -> Progress:
+        """A terminating pod still holds its room, so the move lasts until it has gone."""
+        old, new = self.old, self.new
+        if new and new.node and new.ready and not old:
+            return Progress("arrived", new.node)
+        why = f": {new.waiting}" if new and new.waiting else ""
+        if new and not new.node:
+            return Progress("running", detail=f"its replacement {new.name} has no node yet{why}")
+        if new and not new.ready:
+            return Progress("running", detail=f"its replacement {new.name} on {new.node} is not Ready{why}")
+        return Progress("running", detail="the old pod has not ended" if old else "it has no replacement yet")
+
+    def failure(self, detail: str, source: str, *, was_ready: bool) -> Progress:
+        """Of a move whose time has run out."""
+        old, new = self.old, self.new
+        is_well = bool(new and new.ready)
+        disruption: Disruption | None = None
+        if not old or old.terminating:
+            disruption = "restarted" if is_well or not was_ready else "down"
+        blame: Blame | None = None
+        if is_well or not was_ready or (new and new.waiting in OF_THE_POD):
+            blame = "workload"
+        # Once its containers have started, a crash or a failing probe may be the fault of either.
+        elif new and new.pending and new.node not in ("", source) and new.waiting != "CrashLoopBackOff":
+            blame = "node"
+        return Progress("failed", (new and new.node) or None, detail, blame, disruption)
+
+
+def trail_of(reading: KubernetesReading, pod: Pod) -> EvictionHandle:
+    """To the pods of its owner."""
+    selector = owner.selector if (owner := reading.owner_of(pod)) else None
+    return EvictionHandle(
+        namespace=pod.namespace,
+        selector=str(selector) if selector and selector.requirements else "",
+        controller=pod.controller.uid if pod.controller else "",
+    )
+
+
+def family(client: KubernetesClient, trail: EvictionHandle) -> list[Pod]:
+    """A Job's pod that has done its work counts as Ready. Others that have ended are left out."""
+
+    def keep(row: Row) -> Pod | None:
+        pod, phase = pod_of(row), (row.get("status") or {}).get("phase")
+        if phase == "Succeeded" and pod.controller and pod.controller.kind == "Job":
+            return replace(pod, ready=True)
+        return None if phase in ("Succeeded", "Failed") else pod
+
+    pods = client.items(path_in(trail.namespace, "pods"), keep, {"labelSelector": trail.selector})
+    return [pod for pod in pods if pod and pod.controller and pod.controller.uid == trail.controller]
+
+
+def youngest(pods: Sequence[Pod]) -> tuple[float, tuple[str, ...]]:
+    newest = max(pod.created for pod in pods)
+    return newest, tuple(pod.uid for pod in pods if pod.created == newest)
+
+
+def sighting(trail: EvictionHandle, pods: Iterable[Pod], target: str) -> Sighting:
+    """If the owner has grown meanwhile, any new pod on the target will do."""
+    by_uid = {pod.uid: pod for pod in pods}
+    new = filter(trail.is_new, by_uid.values())
+    best = max(new, key=lambda pod: (pod.node == target, pod.ready, pod.created), default=None)
+    return Sighting(by_uid.get(trail.pod), best)

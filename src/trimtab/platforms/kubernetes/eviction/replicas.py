@@ -1,0 +1,100 @@
+"""Whether an owner can spare a pod, and which single replicas can have their replacement started first."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from trimtab.platforms.kubernetes.client import KubernetesClient, Row
+from trimtab.platforms.kubernetes.objects import APPS, AUTOSCALING, scaled_by
+from trimtab.platforms.kubernetes.reading.parsing import id_of
+from trimtab.platforms.kubernetes.reading.values import KubernetesReading, Owner, Pod
+
+GITOPS = (
+    "argocd.argoproj.io/",
+    "kustomize.toolkit.fluxcd.io/",
+    "helm.toolkit.fluxcd.io/",
+    "objectset.rio.cattle.io/",
+)
+GITOPS_MANAGERS = (
+    "argocd-controller",
+    "argocd-application-controller",
+    "kustomize-controller",
+    "helm-controller",
+)
+
+
+def shortfall(owner: Owner | None, pods: Sequence[Pod]) -> str | None:
+    """`pods` are all those of one controller."""
+    staying = [pod for pod in pods if not pod.terminating]
+    if weak := next((pod for pod in staying if not pod.ready), None):
+        return f"{weak.name}, of the same owner, is not Ready"
+    if owner and owner.kind != "Job" and len(staying) < owner.replicas:  # a Job needs fewer towards its end
+        return f"only {len(staying):,} of its owner's {owner.replicas:,} pods are Ready"
+    return None
+
+
+def lacks_replicas(reading: KubernetesReading, owner_id: str) -> bool:
+    """Also of an owner that has no pod at all. One that is gone, or a Job that needs fewer, lacks none."""
+    controllers = {}
+    for owner in reading.owners.values():
+        top = owner.controller if owner.kind == "ReplicaSet" and owner.controller else owner
+        if f"{owner.namespace}/{top.kind}/{top.name}" == owner_id and not owner.deleting:
+            controllers[owner.uid] = owner
+    pods = [pod for pod in reading.pods.values() if pod.controller and pod.controller.uid in controllers]
+    return any(
+        shortfall(owner, [pod for pod in pods if pod.controller and pod.controller.uid == uid])
+        for uid, owner in controllers.items()
+    )
+
+
+def shortfalls(reading: KubernetesReading) -> dict[str, str]:
+    """By pod, for those whose owner has one."""
+    families = defaultdict(list)
+    for pod in reading.pods.values():
+        if pod.controller and not pod.belongs_to_node:
+            families[pod.controller.uid].append(pod)
+    return {
+        pod.id: reason
+        for uid, pods in families.items()
+        if (reason := shortfall(reading.owners.get(uid), pods))
+        for pod in pods
+    }
+
+
+def lone_replicas(client: KubernetesClient, reading: KubernetesReading) -> dict[str, str]:
+    """By pod: why it cannot be surged, or nothing."""
+    deployments = dict(client.items(f"{APPS}/deployments", lambda row: (id_of(row), objection(row))))
+    scaled = set(client.items(f"{AUTOSCALING}/horizontalpodautoscalers", scaled_by))
+    found = {}
+    for pod in reading.placed:
+        owner, owner_id = reading.owner_of(pod), reading.owner_id(pod)
+        if not (owner and owner.replicas == 1 and pod.ready and pod.is_workload):
+            continue
+        reason = deployments.get(deployment_id(owner_id), "only a Deployment can be scaled for that")
+        if owner_id in scaled:
+            reason = "a HorizontalPodAutoscaler sets its count"
+        if any(volume.one_node for _, volume in reading.volumes_of(pod)):
+            reason = "its volume attaches to one node only"
+        found[pod.id] = reason
+    return found
+
+
+def deployment_id(owner_id: str) -> str:
+    return owner_id.replace("/Deployment/", "/")
+
+
+def objection(deployment: Row) -> str:
+    return next(_objections(deployment["metadata"], deployment["spec"], deployment.get("status") or {}), "")
+
+
+def _objections(metadata: Row, spec: Row, status: Mapping[str, int]) -> Iterator[str]:
+    keys = (*(metadata.get("labels") or ()), *(metadata.get("annotations") or ()))
+    managers = {entry.get("manager") for entry in metadata.get("managedFields") or ()}
+    if any(key.startswith(GITOPS) for key in keys) or managers.intersection(GITOPS_MANAGERS):
+        yield "a GitOps tool keeps its Deployment"
+    if metadata.get("ownerReferences"):
+        yield "another controller keeps its Deployment"
+    if (spec.get("strategy") or {}).get("type") == "Recreate":
+        yield "its Deployment's strategy is Recreate, so two must not run at once"
+    counts = {spec.get("replicas", 1), status.get("replicas", 0), status.get("updatedReplicas", 0)}
+    if counts != {1} or spec.get("paused") or status.get("observedGeneration", 0) < metadata["generation"]:
+        yield "its Deployment is being scaled or rolled out"

@@ -1,0 +1,114 @@
+"""Runs a command in a pod, as `kubectl exec` does."""
+
+import json
+import re
+from collections.abc import Sequence
+from subprocess import CompletedProcess
+from typing import Any
+from urllib.parse import urlencode
+
+from trimtab.model.clock import Clock
+from trimtab.model.errors import NotPermitted, Refused, Transient, Uncertain
+from trimtab.platforms.fetching import within
+from trimtab.platforms.kubernetes.client import KubernetesClient, Row
+from trimtab.platforms.kubernetes.objects import path_in
+from trimtab.platforms.quoting import printable
+
+PROTOCOL = "v4.channel.k8s.io"
+STDIN, STDOUT, STDERR, STATUS = range(4)
+CONNECT_SECONDS = 30
+MAX_BYTES = 64 * 2**20
+CHUNK = 2**15
+
+
+class PodShell:
+    def __init__(
+        self, client: KubernetesClient, namespace: str, pod: str, container: str | None, clock: Clock
+    ) -> None:
+        """`pod` is how its name starts."""
+        self._client = client
+        self._namespace = namespace
+        self._prefix = pod
+        self._container = container
+        self._clock = clock
+
+    def run(self, command: Sequence[str], seconds: float, stdin: bytes = b"") -> CompletedProcess[bytes]:
+        """The protocol cannot end the input, so the command must know how much to read."""
+        pod, container = self._target()
+        query = [("container", container), ("stdout", "true"), ("stderr", "true")]
+        query += [("stdin", "true")] * bool(stdin) + [("command", word) for word in command]
+        socket = self._connect(pod, f"{path_in(self._namespace, 'pods', pod, 'exec')}?{urlencode(query)}")
+        try:
+            streams = self._converse(socket, stdin, seconds)
+            status = json.loads(streams[STATUS])
+        except Exception as error:  # noqa: BLE001 (those of the library's own dependency have no public base)
+            raise Uncertain(f"lost sight of a command in the pod {pod}: {printable(error)}") from None
+        finally:
+            socket.shutdown()
+        return CompletedProcess(
+            command, _exit_code(status, pod), bytes(streams[STDOUT]), bytes(streams[STDERR])
+        )
+
+    def _target(self) -> tuple[str, str]:
+        pods = self._client.items(
+            path_in(self._namespace, "pods"), lambda row: row, {"fieldSelector": "status.phase=Running"}
+        )
+        fitting = [
+            pod
+            for pod in pods
+            if pod["metadata"]["name"].startswith(self._prefix)
+            and not pod["metadata"].get("deletionTimestamp")
+        ]
+        if len(fitting) != 1:  # several may each have a state of their own
+            raise Transient(
+                f"{len(fitting)} running pods in {self._namespace} have a name that starts with "
+                f"{self._prefix}; scaling.terraform.pod should fit exactly one"
+            )
+        names = [container["name"] for container in fitting[0]["spec"]["containers"]]
+        usual = self._prefix if self._prefix in names else names[0]
+        return fitting[0]["metadata"]["name"], self._container or usual
+
+    def _connect(self, pod: str, path: str) -> Any:
+        from kubernetes.stream.ws_client import create_websocket
+
+        session = self._client.login.session()
+        if session.headers:  # the library would leave them out, and act with more rights than it was given
+            raise Refused(f"{self._client.login.name} impersonates a user, which exec in a pod cannot do")
+        headers = {"sec-websocket-protocol": PROTOCOL}
+        if secret := session.authorization():
+            headers["authorization"] = secret
+        url = re.sub("^http", "ws", session.server) + path
+        try:
+            return within(CONNECT_SECONDS, lambda: create_websocket(session.configuration, url, headers))
+        except Exception as error:  # noqa: BLE001 (as above)
+            status = getattr(error, "status_code", None)
+            if status in (401, 403):
+                needed = f"get and create on pods/exec in {self._namespace}"
+                raise NotPermitted(f"a permission is missing: {needed}") from None
+            said = printable(
+                (getattr(error, "resp_body", None) or b"").decode(errors="replace") or repr(error)
+            )
+            raise (Transient if status else Uncertain)(f"cannot exec in the pod {pod}: {said}") from None
+
+    def _converse(self, socket: Any, stdin: bytes, seconds: float) -> list[bytearray]:
+        deadline, streams = self._clock.monotonic() + seconds, [bytearray() for _ in range(4)]
+        socket.settimeout(seconds)
+        for start in range(0, len(stdin), CHUNK):
+            socket.send_binary(bytes([STDIN]) + stdin[start : start + CHUNK])
+        while not streams[STATUS]:
+            socket.settimeout(max(deadline - self._clock.monotonic(), 0.001))
+            if not (frame := socket.recv()):
+                raise ConnectionError("the connection was closed")
+            streams[frame[0]] += frame[1:]
+            if sum(map(len, streams)) > MAX_BYTES:
+                raise ValueError("it wrote too much")
+        return streams
+
+
+def _exit_code(status: Row, pod: str) -> int:
+    if status.get("status") == "Success":
+        return 0
+    for cause in (status.get("details") or {}).get("causes") or ():
+        if cause.get("reason") == "ExitCode":
+            return int(cause["message"])
+    raise Uncertain(f"a command in the pod {pod} failed: {printable(status.get('message'))}")

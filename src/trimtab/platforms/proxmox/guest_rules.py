@@ -1,0 +1,96 @@
+"""What the operator asks for through tags, pools and the config's guest lists."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from trimtab.compat.proxlb.tags import parse_tags, pinned_node
+from trimtab.config.settings import GuestSettings
+from trimtab.model.names import match_node
+from trimtab.model.snapshot import Pin, Rule
+from trimtab.model.wording import listed, suggestion
+from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading
+
+
+class GuestRules:
+    def __init__(self, reading: ProxmoxReading, settings: GuestSettings) -> None:
+        self._reading = reading
+        self._settings = settings
+        self._tags = {vmid: parse_tags(guest.tags) for vmid, guest in reading.guests.items()}
+
+    def why_ignored(self, guest: Guest) -> str | None:
+        if tags := self._tags[guest.vmid].ignore:
+            return f"it is tagged {tags[0]}"
+        if any(self._is_meant(guest, pattern) for pattern in self._settings.ignore):
+            return "guests.ignore lists it"
+        return None
+
+    def is_own(self, guest: Guest) -> bool:
+        return self._settings.own is not None and self._is_meant(guest, self._settings.own)
+
+    def pins(self, guest: Guest) -> Iterator[Pin]:
+        """Tags and a strict pool add up to one list of nodes, as in ProxLB."""
+        tags = [tag for tag in self._tags[guest.vmid].pins if self._nodes([pinned_node(tag)])]
+        nodes = self._nodes(map(pinned_node, tags))
+        pool = self._settings.pools.get(guest.pool)
+        pooled, name = self._nodes(pool.pin if pool else ()), f"pool:{guest.pool}"
+        by_pool = f"its pool {guest.pool} is pinned to {listed(pooled, 'or')}"
+        if nodes:
+            reason = f"it is tagged {listed(tags)}"
+            if pool and pool.strict and pooled:
+                nodes, reason = self._nodes((*nodes, *pooled)), f"{reason}, and {by_pool}"
+            yield Pin(nodes=nodes, reason=reason, name=tags[0])
+        elif pool and pooled:
+            yield Pin(nodes=pooled, reason=by_pool, strict=pool.strict, name=name)
+
+    def rules(self) -> Iterator[Rule]:
+        """A template's tags are there for its clones, so it is in no rule."""
+        guests = [guest for guest in self._reading.guests.values() if not self._reading.is_template(guest)]
+        groups: dict[tuple[str, Literal["together", "apart"]], list[str]] = defaultdict(list)
+        for guest in guests:
+            for tag in self._tags[guest.vmid].together:
+                groups[tag, "together"].append(guest.vmid)
+            for tag in self._tags[guest.vmid].apart:
+                groups[tag, "apart"].append(guest.vmid)
+        for (tag, kind), members in sorted(groups.items()):
+            yield Rule(name=tag, kind=kind, workloads=tuple(members), reason=f"tag {tag}")
+        for name, pool in self._settings.pools.items():
+            if pool.rule and (pooled := tuple(guest.vmid for guest in guests if guest.pool == name)):
+                yield Rule(
+                    name=f"pool:{name}",
+                    kind=pool.rule,
+                    workloads=pooled,
+                    strict=pool.strict,
+                    reason=f"pool {name}",
+                    topology=pool.topology,
+                )
+
+    def warnings(self) -> Iterator[str]:
+        """Of wishes that have no effect."""
+        reading, settings = self._reading, self._settings
+        useless: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for vmid, tags in self._tags.items():
+            causes = {tag: "names no node" for tag in tags.pins if not self._nodes([pinned_node(tag)])}
+            for entry in (causes | dict.fromkeys(tags.unknown, "has no meaning")).items():
+                useless[entry].append(f"{reading.name_of(reading.guests[vmid])} ({vmid})")
+        for (tag, cause), guests in useless.items():
+            yield f"the tag {tag} of {listed(guests)} {cause}, and is passed over"
+        own = [settings.own] if settings.own else []
+        for key, pattern in (*(("ignore", one) for one in settings.ignore), *(("own", one) for one in own)):
+            if not any(self._is_meant(guest, pattern) for guest in reading.guests.values()):
+                yield f"guests.{key}: '{pattern}' matches no guest"
+        for name, pool in settings.pools.items():
+            if name not in reading.pools:
+                hint = suggestion(name, reading.pools)
+                yield f"guests.pools: '{name}' has no effect, as no such pool can be seen{hint}"
+            for written in pool.pin:
+                if not self._nodes([written]):
+                    yield f"guests.pools.{name}.pin: '{written}' matches no node, and is passed over"
+
+    def _is_meant(self, guest: Guest, pattern: str) -> bool:
+        folded = pattern.casefold()
+        return fnmatchcase(guest.vmid, folded) or fnmatchcase(self._reading.name_of(guest).casefold(), folded)
+
+    def _nodes(self, written: Iterable[str]) -> tuple[str, ...]:
+        return tuple(sorted({node for name in written if (node := match_node(name, self._reading.nodes))}))

@@ -1,0 +1,110 @@
+"""Drains and leases, recorded as empty pools: all nodes share them, and they take few privileges."""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
+from trimtab.model.wording import listed
+from trimtab.platforms.proxmox.client import Absent, ProxmoxClient
+
+PARENT_POOL = "trimtab"
+PARENT_COMMENT = "Records kept by trimtab"
+ON_OUR_POOL = ("Pool.Allocate", "Pool.Audit")
+PREFIX = f"{PARENT_POOL}/maintenance-"
+Entries = dict[int, str]
+
+
+def require_privileges(client: ProxmoxClient, pool: str) -> None:
+    """A record that we could write but not read would not even bind this instance."""
+    place = f"/pool/{pool}"
+    held = client.row("/access/permissions", {"path": place}).get(place, {})
+    if missing := [privilege for privilege in ON_OUR_POOL if privilege not in held]:
+        raise NotPermitted(f"{client.login.name} lacks {listed(missing)} on /pool/{PARENT_POOL}")
+
+
+def recorded_nodes(pools: Iterable[str]) -> set[str]:
+    return {pool.removeprefix(PREFIX) for pool in pools if pool.startswith(PREFIX)}
+
+
+def record(client: ProxmoxClient, node: str) -> None:
+    marker = PREFIX + node
+    require_privileges(client, marker)
+    existing = {row.get("poolid") for row in client.rows("/pools")}
+    comments = {PARENT_POOL: PARENT_COMMENT, marker: f"Drained until: trimtab undrain {node}"}
+    for pool, comment in comments.items():
+        try:
+            if pool not in existing:
+                client.change("POST", "/pools", {"poolid": pool, "comment": comment})
+        except Refused as error:
+            if "already exists" not in str(error):
+                raise
+
+
+def clear(client: ProxmoxClient, node: str) -> bool:
+    try:
+        client.change("DELETE", "/pools", {"poolid": PREFIX + node})
+    except Absent:
+        return False
+    return True
+
+
+class PoolLeases:
+    def __init__(self, client: ProxmoxClient) -> None:
+        self._client = client
+        self._is_ready = False
+
+    def read(self, name: str) -> tuple[str, str]:
+        entries = self._entries(name)
+        return json.dumps(list(entries.items())), entries[max(entries)] if entries else ""
+
+    def swap(self, name: str, version: str, text: str) -> bool:
+        seen: Entries = dict(json.loads(version))
+        number = max(seen, default=0) + 1
+        if not self._is_ready:
+            self._prepare(_pool(name, number))
+        self._is_ready = False  # until this has worked
+        self._create(_pool(name, number), text)
+        found = self._entries(name)
+        self._is_ready = True
+        if found.pop(number, None) != text:
+            return False
+        # A number is free again once deleted, so a slow writer can create one that others have passed.
+        won = found.items() <= seen.items()
+        self._delete(name, list(found) if won else [number])
+        return won
+
+    def drop(self, name: str, version: str) -> None:
+        self._delete(name, sorted(dict(json.loads(version))))
+
+    def _entries(self, name: str) -> Entries:
+        pattern = re.compile(rf"{PARENT_POOL}/lease-{name}-([0-9]{{1,18}})")
+        matches = ((pattern.fullmatch(str(row.get("poolid"))), row) for row in self._client.rows("/pools"))
+        return {int(match[1]): str(row.get("comment", "")) for match, row in matches if match}
+
+    def _prepare(self, pool: str) -> None:
+        require_privileges(self._client, pool)
+        if all(row.get("poolid") != PARENT_POOL for row in self._client.rows("/pools")):
+            self._create(PARENT_POOL, PARENT_COMMENT)
+
+    def _create(self, pool: str, comment: str) -> None:
+        """Whether it is ours, the next read tells."""
+        try:
+            self._client.change("POST", "/pools", {"poolid": pool, "comment": comment})
+        except Uncertain:
+            return
+        except Refused as error:
+            if "(HTTP 400" in str(error):
+                raise NotPermitted(f"nested pools need Proxmox VE 8.1 ({error})") from error
+            if "already exists" not in str(error):
+                raise Transient(f"the lease cannot be written: {error}") from error
+
+    def _delete(self, name: str, numbers: list[int]) -> None:
+        for number in numbers:
+            with suppress(PlatformError):  # the next write sweeps it up
+                self._client.change("DELETE", "/pools", {"poolid": _pool(name, number)})
+
+
+def _pool(name: str, number: int) -> str:
+    return f"{PARENT_POOL}/lease-{name}-{number}"

@@ -1,0 +1,75 @@
+"""What guests and nodes have used lately, from the graphs that Proxmox keeps."""
+
+from collections.abc import Iterable
+
+from trimtab.model.clock import DAY, HOUR
+from trimtab.model.platform import Samples
+from trimtab.model.snapshot import Workload
+from trimtab.platforms.proxmox.api_values import Row, number
+from trimtab.platforms.proxmox.client import ProxmoxClient
+from trimtab.platforms.quoting import path_of
+
+GUEST_STEP = 1800
+NODE_STEP = 60
+LATEST_GAP = 3 * NODE_STEP  # the newest rows are often still empty
+
+
+class GuestHistory:
+    def __init__(self, client: ProxmoxClient) -> None:
+        self._client = client
+        self._timeframe = "month"
+
+    def of(self, guest: Workload) -> dict[str, Samples]:
+        """In steps of half an hour: 30 days on PVE 9, and 35 hours on 8."""
+        where = path_of("nodes", guest.node, "qemu" if guest.kind == "vm" else "lxc", guest.id, "rrddata")
+        rows = self._client.rows(where, {"timeframe": self._timeframe, "cf": "AVERAGE"})
+        times = [number(row.get("time")) or 0 for row in rows]
+        if self._timeframe == "month" and len(times) > 1 and times[1] - times[0] > GUEST_STEP:
+            self._timeframe = "day"
+            return self.of(guest)
+        return {
+            resource: [
+                (time, use)
+                for time, row in zip(times, rows, strict=True)
+                if (use := _guest_use(row, resource)) is not None
+            ]
+            for resource in ("memory", "cpu")
+        }
+
+
+def _guest_use(row: Row, resource: str) -> float | None:
+    """A stopped guest's rows have its size and no use. Those of a silent node have neither."""
+    if (cores := number(row.get("maxcpu"))) is None:
+        return None
+    if resource == "memory":
+        return number(row.get("memhost")) or number(row.get("mem")) or 0
+    return (number(row.get("cpu")) or 0) * cores
+
+
+def use_ranges(
+    client: ProxmoxClient, nodes: Iterable[str], resource: str, since: float, now: float
+) -> dict[str, tuple[float, float]]:
+    if resource not in ("memory", "cpu") or now - since > DAY:
+        return {}
+    query = {"timeframe": "hour" if now - since <= HOUR - LATEST_GAP else "day", "cf": "AVERAGE"}
+
+    def range_of(node: str) -> tuple[float, float] | None:
+        rows = client.rows(path_of("nodes", node, "rrddata"), query)
+        timed = [(number(row.get("time")) or 0, _node_use(row, resource)) for row in rows]
+        first = max((time for time, _ in timed if time <= since), default=None)
+        if first is None:
+            return None
+        uses = [use for time, use in timed if time >= first and (use is not None or time < now - LATEST_GAP)]
+        known = [use for use in uses if use is not None]
+        return (min(known), max(known)) if known and len(known) == len(uses) else None
+
+    names = list(nodes)
+    return {name: found for name, found in zip(names, client.each(range_of, names), strict=True) if found}
+
+
+def _node_use(row: Row, resource: str) -> float | None:
+    if resource == "memory":
+        used = number(row.get("memused"))
+        return None if used is None else max(used - (number(row.get("arcsize")) or 0), 0)
+    share, threads = number(row.get("cpu")), number(row.get("maxcpu"))
+    return None if share is None or threads is None else share * threads

@@ -1,0 +1,88 @@
+"""How full each shared storage is now, and how much of each disk on it is written."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from trimtab.model.clock import Clock
+from trimtab.model.errors import PlatformError
+from trimtab.platforms.proxmox.api_values import number
+from trimtab.platforms.proxmox.client import ProxmoxClient, Unreachable
+from trimtab.platforms.proxmox.nodes import GUEST_CONTENT
+from trimtab.platforms.proxmox.reading import ProxmoxReading, Storage
+from trimtab.platforms.proxmox.storage.disks import FILES, KNOWN
+from trimtab.platforms.proxmox.storage_space import measured
+from trimtab.platforms.quoting import path_of
+
+KEPT_SECONDS = 600
+MOST_NODES_ASKED = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    storage: Storage
+    written: Mapping[str, float] = field(default_factory=dict)  # by volume, where the storage tells
+    trouble: str = ""  # why its figures are not to be trusted
+
+
+def shared_storages(reading: ProxmoxReading) -> dict[str, Storage]:
+    """Those that take guests' disks."""
+    found = {
+        name: storage
+        for storages in reading.storages.values()
+        for name, storage in storages.items()
+        if storage.shared and storage.content & GUEST_CONTENT
+    }
+    return dict(sorted(found.items()))
+
+
+class Measurer:
+    def __init__(self, client: ProxmoxClient, clock: Clock) -> None:
+        self._client = client
+        self._clock = clock
+        self._listings: dict[str, tuple[float, frozenset[str], dict[str, float]]] = {}
+
+    def read(self, reading: ProxmoxReading) -> dict[str, Measure]:
+        known = {name: one for name, one in shared_storages(reading).items() if one.type in KNOWN}
+        self._listings = {name: one for name, one in self._listings.items() if name in known}
+        measures = self._client.each(lambda name: self._measure(reading, name, known[name]), known)
+        return dict(zip(known, measures, strict=True))
+
+    def _measure(self, reading: ProxmoxReading, name: str, listed: Storage) -> Measure:
+        nodes = [n for n in reading.hosts if (one := reading.storages.get(n, {}).get(name)) and one.active]
+        trouble = "it is active on no node"
+        for node in nodes[:MOST_NODES_ASKED]:
+            try:
+                storage = measured(self._client, node, name, listed)
+            except Unreachable:
+                raise
+            except PlatformError as error:
+                trouble = str(error)
+            else:
+                # Only storages of files say how much of a volume is written.
+                return Measure(
+                    storage, self._written(reading, node, name, storage) if storage.type in FILES else {}
+                )
+        return Measure(listed, trouble=trouble)
+
+    def _written(self, reading: ProxmoxReading, node: str, name: str, storage: Storage) -> dict[str, float]:
+        """The listing opens every image, so it is kept until the storage has a disk that it lacks."""
+        volumes = frozenset(
+            volume.name
+            for config in reading.configs.values()
+            for volume in config.volumes
+            if volume.storage == name
+        )
+        now, kept = self._clock.monotonic(), self._listings.get(name)
+        if kept and now - kept[0] < KEPT_SECONDS and volumes <= kept[1]:
+            return kept[2]
+        written = {}
+        for content in sorted(storage.content & GUEST_CONTENT):
+            with suppress(PlatformError):  # an estimate then takes its place
+                for row in self._client.rows(
+                    path_of("nodes", node, "storage", name, "content"), {"content": content}
+                ):
+                    if (used := number(row.get("used"))) is not None:
+                        written[str(row.get("volid")).partition(":")[2]] = used
+        self._listings[name] = (now, volumes, written)
+        return written

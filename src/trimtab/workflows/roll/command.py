@@ -1,0 +1,117 @@
+"""Runs the operator's command, with no shell. It is never killed: it may be halfway through an upgrade."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from trimtab.execution.context import Context, pause_after
+from trimtab.model.errors import InputError
+
+NODE = "{node}"
+LONGEST_LINE = 65_536
+
+Echo = Callable[[str, list[str]], None]  # is given a node, and lines that its command has written
+
+
+def arguments_for(arguments: Sequence[str], node: str) -> list[str]:
+    if any(NODE in word for word in arguments):
+        return [word.replace(NODE, node) for word in arguments]
+    return [*arguments, node]
+
+
+class Process:
+    """The command for one node. It writes to a file, which no lost reader or terminal can take from it."""
+
+    def __init__(self, child: subprocess.Popen[bytes], node: str, log: Path, echo: Echo) -> None:
+        self.pid, self.log = child.pid, log
+        self._child, self._node, self._echo = child, node, echo
+        self._copied = 0
+
+    def poll(self) -> int | None:
+        """Copies what it has written since, and returns its exit code if it has ended."""
+        code = self._child.poll()
+        with suppress(OSError):  # only the copy is lost
+            self._copy(has_ended=code is not None)
+        return code
+
+    def _copy(self, *, has_ended: bool) -> None:
+        with self.log.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            while self._copied < size:
+                file.seek(self._copied)
+                chunk = file.read(LONGEST_LINE)
+                lines = chunk[: chunk.rfind(b"\n") + 1]
+                if not (lines := lines or (chunk if has_ended or len(chunk) == LONGEST_LINE else b"")):
+                    return
+                self._copied += len(lines)
+                self._echo(self._node, lines.decode(errors="replace").splitlines())
+
+
+class Command:
+    """Each process inherits a lock, by which a later trimtab can tell that one still runs."""
+
+    def __init__(self, arguments: Sequence[str], lock: Path, echo: Echo) -> None:
+        self._arguments, self._lock, self._echo = arguments, lock, echo
+
+    def require_program(self, node: str) -> None:
+        if not shutil.which(arguments_for(self._arguments, node)[0]):
+            raise InputError(
+                "the command's first word is no program that can be run. No shell reads it, so give the "
+                "program and each argument as words of their own; to name nodes, use --node"
+            )
+
+    def is_running(self) -> bool:
+        with self._lock.open("ab") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    def forget_ended(self) -> None:
+        """What an earlier one left in the background may still hold the lock."""
+        self._lock.unlink(missing_ok=True)
+
+    def start(self, node: str) -> Process:
+        """In a session of its own, so that Ctrl-C and a closed terminal do not reach it."""
+        log = self._lock.with_name(f"{self._lock.stem}-{quote(node, safe='')[:200]}.log")
+        log.unlink(missing_ok=True)
+        with self._lock.open("ab") as lock, open(log, "ab", opener=_private) as output:
+            fcntl.flock(lock, fcntl.LOCK_SH)
+            child = subprocess.Popen(
+                arguments_for(self._arguments, node),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,
+            )
+        return Process(child, node, log, self._echo)
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def exit_codes(
+    context: Context, processes: Mapping[str, Process], seconds: float
+) -> Iterator[tuple[str, int]]:
+    """By node, as they end. The others are left running: after that time, or at a second request to stop."""
+    began, told, running = context.clock.monotonic(), False, dict(processes)
+    while True:
+        for node, process in list(running.items()):
+            if (code := process.poll()) is not None:
+                del running[node]
+                yield node, code
+        waited = context.clock.monotonic() - began
+        if not running or waited >= seconds or context.stop.insisted:
+            return
+        if context.stop.requested and not told:
+            context.notice("waiting for the command to end; a second Ctrl-C leaves it running")
+            told = True
+        context.sleep_until(began + waited + min(pause_after(waited), 0.5))

@@ -1,0 +1,87 @@
+"""Proves that nodes have restarted, and waits until they are back and have stayed so."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+from trimtab.execution.context import Context
+from trimtab.execution.platform import ShowsBoots
+from trimtab.model.errors import PlatformError, Refused
+from trimtab.model.platform import Boot
+from trimtab.model.snapshot import Snapshot
+from trimtab.model.wording import listed
+from trimtab.planning.layers.losses import guests_by_node, nodes_up
+from trimtab.planning.rules import state_text
+
+NO_RESTART = "if the command is not meant to restart a node, add --no-restart"
+WORTH_TELLING = 3  # seconds
+LONGEST_PAUSE = 10  # each look reads the whole cluster
+
+
+def current_boot(context: Context, node: str) -> Boot:
+    platform = context.platform
+    if isinstance(platform, ShowsBoots) and not (boot := platform.boot(node)).is_blank:
+        return boot
+    raise Refused(f"{node} shows no uptime or boot ID to prove a restart by ({NO_RESTART})")
+
+
+def not_restarted(context: Context, before: Mapping[str, Boot]) -> list[str]:
+    return [node for node, boot in before.items() if not current_boot(context, node).is_after(boot)]
+
+
+def absent(snapshot: Snapshot) -> set[str]:
+    down = {name for quorum in snapshot.quorums or () for name in quorum.down}
+    return down | {node.name for node in snapshot.nodes if node.state == "offline"}
+
+
+def ailments(snapshot: Snapshot, group: Collection[str], excused: Collection[str]) -> Iterator[str]:
+    """Of the group, and of other nodes that have gone away since the roll began."""
+    known, away = snapshot.node_by_name, absent(snapshot)
+    for name in (*group, *sorted(away - {*group, *excused})):
+        if name not in known:
+            yield f"{name} is not in the cluster"
+        elif known[name].state == "offline":
+            yield state_text(known[name])
+        elif name in away or name in snapshot.unmeasured:
+            yield f"{name} does not report its load"
+
+
+def lacks_qdevice(snapshot: Snapshot) -> bool:
+    return any(quorum.device_down and quorum.device_votes for quorum in snapshot.quorums or ())
+
+
+def absent_inside(snapshot: Snapshot) -> set[str]:
+    inner = snapshot.inner
+    return inner.node_by_name.keys() - nodes_up(snapshot, inner) if inner else set()
+
+
+def inner_ailments(snapshot: Snapshot, group: Collection[str], excused: Collection[str]) -> Iterator[str]:
+    """Of the cluster in the guests. A node that runs on the group was started again, so it has no excuse."""
+    if snapshot.inner_unread:
+        yield snapshot.inner_unread
+    guests = guests_by_node(snapshot, snapshot.inner) if snapshot.inner else {}
+    restarted = {name for name, guest in guests.items() if guest.node in group and guest.running}
+    for name in sorted(absent_inside(snapshot) - ({*excused} - restarted)):
+        yield f"the node {name} is not ready"
+
+
+def await_health(
+    context: Context, troubles: Callable[[], Collection[str]], *, settle: float, seconds: float
+) -> str | None:
+    """Until there are none for `settle` seconds in a row. Otherwise returns the last."""
+    clock, told = context.clock, ""
+    began = clock.monotonic()
+    well_since: float | None = None
+    while True:
+        try:
+            trouble = listed(troubles())
+        except PlatformError as error:  # the hosts that we ask may be the ones that restart
+            trouble = str(error)
+        now = clock.monotonic()
+        well_since = None if trouble else now if well_since is None else well_since
+        if well_since is not None and now - well_since >= settle:
+            return None
+        if context.stop.requested or (trouble and now - began >= seconds):
+            return trouble or "the wait was cut short"
+        if trouble not in ("", told) and now - began >= WORTH_TELLING:
+            context.notice(f"waiting, as {trouble}")
+            told = trouble
+        context.sleep_until(now + min((now - began + 1) / 3, LONGEST_PAUSE))

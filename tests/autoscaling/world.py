@@ -1,0 +1,189 @@
+"""A scaling loop on a virtual clock, with the real planner and executor, and stand-ins for all else."""
+
+from dataclasses import replace
+
+from tests.support.fake_platform import AlarmClock, FakePlatform, cluster
+from trimtab.autoscaling.clients import ScalingClients
+from trimtab.autoscaling.loop import Scaler
+from trimtab.autoscaling.policy.loader import load_policy
+from trimtab.autoscaling.runtime import ScalingRuntime
+from trimtab.config.settings import Settings
+from trimtab.daemon.reporter import Reporter
+from trimtab.model.errors import Transient
+from trimtab.model.scaling import Answer, Instance, Member, NodeGroup, UnreachableNode
+from trimtab.model.snapshot import Node
+from trimtab.platforms.prometheus.client import parse_alerts
+
+
+class LeasingPlatform(FakePlatform):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.leases, self.extras = {}, {"quorums": ()}
+
+    def cluster_id(self):
+        if "cluster_id" in self.down:
+            raise Transient("no host answers")
+        return super().cluster_id()
+
+    def observe(self, afresh=()):
+        return replace(super().observe(afresh), **self.extras)
+
+    def mark(self, node, **fields):
+        self.nodes[node] = replace(self.nodes[node], **fields)
+
+    def read_lease(self, name):
+        return (self.leases.get(name, ""),) * 2
+
+    def swap_lease(self, name, version, text):
+        self.leases[name] = text
+        return True
+
+    def drop_lease(self, name, version):
+        del self.leases[name]
+
+
+class Outside:
+    """Every port at once. The group `worker` has a machine for each node, which joins when it is made."""
+
+    def __init__(self, platform):
+        self.platform, self.values, self.counts = platform, {}, {"web": 3}
+        self.machines = {name: Instance(name, (name,)) for name in platform.nodes}
+        self.minimum, self.destroyed, self.installed, self.strangers = 0, [], set(), []
+        self.unreachable, self.left_behind = set(), {}
+        self.faults = {}  # by call: an error, or something to do first
+
+    def _enter(self, call):
+        self.platform.boundary()
+        if isinstance(fault := self.faults.get(call), Exception):
+            raise fault
+        if fault:
+            fault()
+
+    def ask(self, queries):
+        self._enter("ask")
+        return {name: Answer.of(self.values[name]) if name in self.values else Answer() for name in queries}
+
+    def past(self, promql, start, end, step):
+        self._enter("past")
+        return [
+            (start + step * at, self.recorded(start + step * at)) for at in range(int((end - start) / step))
+        ]
+
+    def install(self, stack, sources, alerts):
+        self._enter("install")
+        self.installed.add(stack)
+        return []
+
+    def uninstall(self, stack):
+        self.installed.discard(stack)
+
+    def restore(self):
+        self.installed.clear()
+
+    def replicas(self, name, namespace=None):
+        self._enter("replicas")
+        return self.counts[name]
+
+    def scale(self, name, namespace=None, *, seen, count):
+        self._enter("scale")
+        self.counts[name] = count
+
+    def registered(self, group):
+        return tuple(Member(name) for name in self.platform.nodes)
+
+    def everyone(self):
+        return (*self.registered(None), *self.strangers)
+
+    def members(self, group):
+        return tuple(one for one in self.registered(group) if one.name not in self.platform.recorded)
+
+    def absent(self, name, aliases):
+        return Node(name=name, state="offline", capacity={}, local_data=self.left_behind.get(name))
+
+    def outages(self, group):
+        return tuple(UnreachableNode(name, "1", overdue=True) for name in sorted(self.unreachable))
+
+    def remove_unreachable(self, outage):
+        self.delete_node(outage.node)
+        return True
+
+    def delete_node(self, name):
+        """Only its volumes still tell of it."""
+        self.left_behind[name] = self.platform.nodes.pop(name).local_data
+        self.unreachable.discard(name)
+        self.platform.recorded.discard(name)
+
+    def remove_destroyed(self, group, node):
+        self._enter("remove_destroyed")
+        self.platform.recorded.discard(node)
+        return bool(self.platform.nodes.pop(node, None))
+
+    def pool(self, group):
+        return NodeGroup(tuple(self.machines.values()), len(self.machines), self.minimum)
+
+    def grow(self, group, count):
+        self._enter("grow")
+        while len(self.machines) < count:
+            name = f"new{len(self.machines) + 1}"
+            self.machines[name] = Instance(name, (name,))
+            self.platform.nodes[name] = replace(cluster("a").nodes[0], name=name)
+
+    def check_drop(self, group, machines):
+        self._enter("check_drop")
+
+    def drop(self, group, machines):
+        self._enter("drop")
+        for name in set(machines) & set(self.machines):
+            assert name not in self.platform.places().values(), "destroyed with workloads on it"
+            self.destroyed.append(self.machines.pop(name).id)
+        self.platform.boundary()
+
+    def get(self, *_):
+        raise AssertionError("no rule here fetches anything")
+
+
+class World:
+    def __init__(self, folder, sandbox, snapshot, text, **settings):
+        self.folder, self.sandbox, self.text, self.sections = folder, sandbox, text, settings
+        self.clock = AlarmClock()
+        self.platform = LeasingPlatform(snapshot, self.clock)
+        self.outside, self.optimizer = Outside(self.platform), None
+        self.alerts, self.jobs = [], None  # a list holds the jobs back
+        self.scaler = None
+
+    def settings(self, machine="one", **sections):
+        return Settings(state_dir=self.folder / machine, **self.sections | sections)
+
+    def instance(self, machine="one"):
+        o = self.outside
+        parts = ScalingClients(o, o, o, o, {"occopus": o}, self.optimizer, o, parse_alerts, lambda: None)
+        reporter = Reporter(self.clock, self.alerts.append)
+        site = ScalingRuntime(
+            self.settings(machine), lambda _: parts, lambda _: self.platform, self.clock, reporter
+        )
+        policies = [(load_policy(self.text.encode()), "policy.yaml")] if self.text else []
+        scaler = Scaler(site, policies, always_leases=True, spawn=self._spawn)
+        scaler.sandbox.run = self.sandbox.run
+        return scaler
+
+    def restart(self):
+        """As after a kill: only the kernel's lock is let go."""
+        for lock in self.scaler._lead._locks.values() if self.scaler else ():
+            lock.release()
+        self.scaler = self.instance()
+        return self.scaler
+
+    def round(self, wait=15, **values):
+        """Returns the latest record of each group, by its name."""
+        self.outside.values |= values
+        self.clock.sleep(wait)
+        (self.scaler or self.restart()).tick()
+        overview = self.scaler.overview()
+        assert (overview.status.trouble, self.platform.unsafe) == ("", [])
+        return {record.decision.name: record for record in overview.latest}
+
+    def journal(self, **options):
+        return self.scaler.site.records.read(1000, **options)[::-1]
+
+    def _spawn(self, job):
+        return job() if self.jobs is None else self.jobs.append(job)

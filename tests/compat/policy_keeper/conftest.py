@@ -1,0 +1,3 @@
+from tests.autoscaling.conftest import sandbox, world
+
+__all__ = ["sandbox", "world"]

@@ -1,0 +1,179 @@
+"""Several instances, one actor. Each state directory stands for a machine."""
+
+import random
+import socket
+
+import pytest
+
+from tests.support.simulated import vm
+from tests.support.unattended import LOGIN, crowd
+from trimtab.cluster.lease import LIFETIME, Lease
+from trimtab.cluster.state import Lock
+from trimtab.execution.errors import Busy
+from trimtab.model.goal import Goal
+from trimtab.simulation.cluster import HaResource, Pool, User
+from trimtab.simulation.faults import LostReply
+
+FOUR_PRIVILEGES = {"/": {"Datastore.Audit", "Sys.Audit", "VM.Audit", "VM.Migrate"}}
+
+
+def platform_of(instance):
+    return instance.connect(instance.settings())[0][0]
+
+
+def lease(w, name, seat):
+    return Lease(platform_of(w.start(seat)), name, w.clock, lambda: seat)
+
+
+@pytest.mark.parametrize("machine", ["one", "two"])
+@pytest.mark.slow
+def test_a_second_daemon_stands_by_and_takes_over_when_the_first_stops(world, machine):
+    w = world("a b", vm(100, "a"))
+    first, second = w.start(), w.start(machine, nodes={"maintenance": "a"})
+    for _ in range(6):
+        first.run(20)
+        assert second.tick().startswith("standing by, as another daemon")
+    first.daemon.close()
+    assert (w.moved, w.leases) == ([], [])
+    assert second.tick().startswith("a is empty")
+
+
+def test_the_lease_of_a_dead_leader_lapses_and_it_cannot_come_back(world):
+    w = world("a b", vm(100, "a"))
+    first, second = w.start(), w.start("two")
+    first.tick()
+    assert second.run(LIFETIME - 20).startswith("standing by")
+    assert second.run(40).startswith("nothing to move")
+    assert first.tick().startswith("standing by")
+    assert len(w.leases) == 1
+
+
+def test_a_leader_that_lost_its_lease_during_a_run_starts_no_more(world):
+    w = world("a b", *crowd(migration_seconds=60))
+    thief = platform_of(w.start("two"))
+
+    def steal():
+        if w.moved and w.clock.after_sleep.pop():
+            thief.swap_lease("daemon", thief.read_lease("daemon")[0], "written by a later version")
+
+    w.clock.after_sleep.append(steal)
+    assert w.start(moves={"parallel": 1}).tick().startswith("interrupted, as another daemon")
+    assert len(w.moved) == 1
+
+
+def test_a_claim_dated_far_ahead_lapses_when_it_is_not_renewed(world):
+    claim = f'{{"holder": "x", "seat": "x", "until": {2**40}, "acting": false}}'
+    one = world("a b", Pool("trimtab"), Pool("trimtab/lease-daemon-7", claim)).start()
+    assert one.tick().startswith("standing by")
+    assert one.run(LIFETIME + 30).startswith("nothing to move")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_of_writers_that_cut_into_each_others_requests_at_most_one_wins(world, seed):
+    w, chance = world("a b"), random.Random(seed)
+    w.sim.inject(LostReply("/pools", "POST", rate=0.3, seed=seed))
+    waiting, winners = [platform_of(w.start(name)) for name in "xyz"], []
+    versions = [platform.read_lease("daemon")[0] for platform in waiting]
+    handle = w.sim.handle
+
+    def write():
+        if waiting.pop().swap_lease("daemon", versions.pop(), text := f"claim {len(waiting)}"):
+            winners.append(text)
+
+    def cut_in(request):
+        if waiting and chance.random() < 0.3:
+            write()
+        return handle(request)
+
+    w.sim.handle = cut_in
+    while waiting:
+        write()
+    assert winners == [w.cluster.pools[name].comment for name in w.leases]
+    assert len(winners) == 1
+
+
+def test_a_writer_that_slept_through_later_versions_loses(world):
+    w = world("a b")
+    quick, slow = platform_of(w.start()), platform_of(w.start("two"))
+    stale = slow.read_lease("daemon")[0]
+    for text in ("first", "second"):
+        assert quick.swap_lease("daemon", quick.read_lease("daemon")[0], text)
+    assert not slow.swap_lease("daemon", stale, "late")
+    assert slow.read_lease("daemon")[1] == "second"
+
+
+@pytest.mark.parametrize("machine", ["one", "two"])
+@pytest.mark.slow
+def test_a_drain_is_not_held_up_by_an_idle_daemon_nor_undone_by_it(world, machine):
+    w = world("a b c", *crowd(count=2), *crowd("b", 2, first=200), *crowd("c", 2, first=300))
+    daemon, told = w.start(daemon={"sustain": 0, "rest": 0}), []
+    daemon.tick()
+    operator = w.start(machine).operator(listener=told.append)
+    assert operator.drain(operator.plan(Goal(drain=("a",))).plan).ok
+    daemon.run(100)
+    assert "notice" not in {event.event for event in told}
+    assert (w.on("a"), len(w.moved), len(w.leases)) == ([], 2, 1)
+
+
+@pytest.mark.parametrize("where", ["here", "elsewhere"])
+@pytest.mark.slow
+def test_a_balancing_daemon_gives_way_to_a_command_within_seconds(world, where):
+    w = world("a b", *crowd(migration_seconds=60))
+    one = w.start(moves={"parallel": 1})
+    lock = Lock(one.settings().state_dir, platform_of(one).cluster_id(), "command")
+    claim = lease(w, "command", "elsewhere")
+    arrive = lock.take if where == "here" else lambda: claim.hold(acting=True)
+    w.clock.after_sleep.append(lambda: w.moved and w.clock.after_sleep.pop() and arrive())
+    assert one.tick().startswith("interrupted, as a one-off command")
+    assert w.clock.monotonic() < 5
+    assert not lease(w, "daemon", "watching").rival().acting
+    assert one.run(70).startswith("standing by, as a one-off command")
+    assert len(w.moved) == 1
+    lock.release()
+    claim.release()
+    one.run(300)
+    assert len(w.moved) == len(set(w.moved)) == 3
+
+
+def test_a_command_waits_until_the_daemon_on_another_machine_has_given_way(world):
+    w = world("a b c", vm(100, "a"))
+    daemon, operator = lease(w, "daemon", "elsewhere"), w.start().operator()
+    daemon.hold(acting=True)
+    w.clock.after_sleep.append(lambda: w.clock.monotonic() > 10 and daemon.hold(acting=False))
+    began = w.clock.time()
+    assert operator.apply(operator.plan(Goal(drain=("a",))).plan).ok
+    assert 10 < w.sim.migrations[0].started - began < 15
+
+
+def test_a_command_does_not_act_beside_one_on_another_machine(world):
+    w = world("a b c", vm(100, "a"))
+    other, operator = lease(w, "command", "elsewhere"), w.start().operator()
+    other.hold(acting=True)
+    w.clock.after_sleep.append(lambda: other.hold(acting=True))
+    with pytest.raises(Busy, match="another trimtab"):
+        operator.drain(operator.plan(Goal(drain=("a",))).plan)
+    assert w.moved == []
+
+
+def test_without_the_privilege_it_says_so_once_and_still_balances(world, caplog):
+    w = world("a b", *crowd())
+    w.cluster.users["lb@pve"] = User("lb@pve", password="demo", privileges=FOUR_PRIVILEGES)
+    w.start(proxmox=LOGIN | {"user": "lb@pve"}).run(100)
+    [said] = [line for line in caplog.messages if "no lease" in line]
+    assert "Pool.Allocate" in said
+    assert "daemon.master_only" in said
+    assert len(w.moved) == 3
+
+
+@pytest.mark.parametrize(
+    ("ha", "host", "verdict"),
+    [
+        ([100], "A.example.net", "nothing to move"),
+        ([100], "b", "the HA master is a, not b"),
+        ([], "a", "the cluster has no HA master"),
+    ],
+)
+def test_master_only(world, monkeypatch, ha, host, verdict):
+    monkeypatch.setattr(socket, "gethostname", lambda: host)
+    w = world("a b", vm(100, "a"), ha={vmid: HaResource() for vmid in ha})
+    assert verdict in w.start(daemon={"master_only": True}).tick()

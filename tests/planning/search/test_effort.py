@@ -1,0 +1,54 @@
+"""A cluster that cannot be levelled is not searched for long. Work is counted in sweeps."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.support.clusters import GIB, cluster, guest, node
+from trimtab.model.goal import Goal
+from trimtab.model.snapshot import Pin
+from trimtab.planning.search.balance import level
+from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.problem import build_problem
+
+
+class CountedEffort(Effort):
+    sweeps = 0
+
+    def progress(self, *arguments, **options):
+        for done in super().progress(*arguments, **options):
+            self.sweeps += 1
+            yield done
+
+
+def levelled(*parts, tolerance=10, **tie):
+    """On top of 20 GiB on each node, a has 60 more, with this tie."""
+    crowd = [replace(guest(key, "a", 2 + key % 3), **tie) for key in range(20)]
+    rest = [guest(f"{name}{key}", name, 2) for name in "abcdef" for key in range(10)]
+    problem = build_problem(cluster("a b c d e f", *crowd, *rest, *parts), Goal(tolerance=tolerance))
+    effort = CountedEffort(0, None)
+    return level(problem, problem.home, effort), effort.sweeps
+
+
+@pytest.mark.parametrize(
+    ("parts", "tie"),
+    [
+        ([], {"allowed_nodes": ("a",)}),
+        ([], {"pins": (Pin(nodes=("a",), reason="it prefers a", strict=False),)}),
+        ([guest("giant", "b", 70)], {}),
+        ([node("b", limits={"used": {"memory": 10 * GIB}}), guest("more", "c", 10)], {}),
+    ],
+)
+def test_pins_a_giant_or_a_low_limit_prove_it_without_a_search(parts, tie):
+    found, sweeps = levelled(*parts, **tie)
+    assert (found.where, found.floor, sweeps) == (None, float("inf"), 0)
+
+
+def test_a_node_that_stays_far_outside_ends_the_search():
+    found, sweeps = levelled(node("b", limits={"assigned": {"memory": 0}}), allowed_nodes=("a", "b"))
+    assert found.where is None
+    assert sweeps < 600
+
+
+def test_no_band_is_sought_for_a_tolerance_of_0():
+    assert levelled(tolerance=0)[1] == 0

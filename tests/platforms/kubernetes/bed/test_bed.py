@@ -1,0 +1,53 @@
+"""Other tests trust what the bed reports, so check that it sees what it should."""
+
+import json
+
+from tests.platforms.kubernetes.bed import NEVER, wait_until
+from tests.platforms.kubernetes.bed.pods import is_ready
+
+
+def evict(bed, pod):
+    name = pod["metadata"]["name"]
+    body = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}})
+    bed.kubectl("create", "--raw", f"/api/v1/namespaces/default/pods/{name}/eviction", "-f", "-", stdin=body)
+
+
+def memory_samples(bed):
+    items = bed.api.call("GET", "/apis/metrics.k8s.io/v1beta1/nodes")["items"]
+    return {item["metadata"]["name"]: int(item["usage"]["memory"][:-2]) / 2**20 for item in items}
+
+
+def test_a_placed_pod_is_replaced_elsewhere_and_the_dip_is_recorded(bed):
+    bed.nodes("a", "b", overhead={"memory": "1Gi"})
+    bed.deployment("web", on=["a", "a", "a"], uses={"memory": "2Gi"})
+    bed.budget("web", minAvailable=2)
+    bed.metrics.lag, bed.kubelet.start_delay["web"] = 600, NEVER
+    assert bed.record.lowest_ready("web") == 3
+
+    evict(bed, bed.pods("web")[0])
+    wait_until(lambda: bed.where("web") == ["a", "a", "b"])
+    assert sum(map(is_ready, bed.pods("web"))) == 2
+    bed.kubelet.start_delay.clear()
+    wait_until(lambda: all(map(is_ready, bed.pods("web"))))
+
+    assert [(each.workload, each.node) for each in bed.record.evictions()] == [("web", "a")]
+    assert bed.record.lowest_ready("web") == 2
+    assert memory_samples(bed) == {"a": 7, "b": 1}
+    bed.metrics.lag, bed.metrics.missing = 0, {"a"}
+    assert memory_samples(bed) == {"b": 3}
+
+
+def test_a_reset_removes_every_kind_of_workload(bed):
+    bed.node("a")
+    bed.node("b", taints=["gpu=yes:NoSchedule"])
+    bed.stateful_set("shop/db", on=["b", "a"])
+    bed.deployment("files", replicas=1, spec={"volumes": [bed.volume("data", nodes=["a"])]})
+    bed.daemon_set("logs")
+    bed.job("batch", on=["a"])
+    bed.pod("stray", on="b")
+    names = ("shop/db", "files", "logs", "batch", "stray")
+    assert [bed.where(name) for name in names] == [["a", "b"], ["a"], ["a", "b"], ["a"], ["b"]]
+
+    bed.reset()
+    assert [bed.api.items(kind) for kind in ("Pod", "Node", "PersistentVolume", "StatefulSet")] == [[]] * 4
+    assert memory_samples(bed) == {}

@@ -13,12 +13,12 @@ from plans import header, row
 
 from trimtab.cli.replay_balancing import variant
 from trimtab.config.settings import Settings
-from trimtab.model.documents import to_json
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
 from trimtab.replay.balancing import ReplayedCluster, ReplayedMigration, VirtualClock, replay_balancing
 from trimtab.replay.scores import scored
 from trimtab.replay.sources import Usage
+from trimtab.text.json import to_json
 
 TRACES = {"bitbrains": traces.bitbrains, "google": traces.google}
 HOUR, TOLERANCE = 3600, 10

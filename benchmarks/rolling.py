@@ -11,12 +11,13 @@ from functools import partial
 
 from benchmarks.cases import FAMILIES, Family, Json, make_case
 from benchmarks.referee import judge
-from trimtab.model.documents import parse_snapshot, to_json
+from trimtab.model.documents import parse_snapshot
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.planner import make_plan
 from trimtab.planning.roll.plan import Roll, next_step, plan_roll
+from trimtab.text.json import to_json
 
 
 @dataclass

@@ -6,12 +6,13 @@ from pathlib import Path
 import pytest
 
 from tests.support.clusters import random_case
-from trimtab.model.documents import parse_plan, parse_snapshot, to_json
+from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
 from trimtab.planning.planner import make_plan
+from trimtab.text.json import to_json
 
 PAGE = (Path(__file__).parents[1] / "docs" / "formats.md").read_text("utf-8")
 STORED_AS = {"source": "from", "target": "to"}

@@ -27,9 +27,10 @@ from trimtab.compat.policy_keeper.api import policy_in
 from trimtab.config.settings import Settings
 from trimtab.daemon.pause import Pause
 from trimtab.execution.database import Database
-from trimtab.model.documents import parse_plan, parse_snapshot, to_json
+from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.platforms.atomic import write_atomically
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
+from trimtab.text.json import to_json
 from trimtab.workflows.roll.state import RollStore, digest
 
 RELEASES = Path(__file__).parent / "releases"

@@ -15,8 +15,8 @@ from trimtab.model.snapshot import DaemonSet, Quorum
 
 PROTECTIONS = [
     ({"local_data": ("pv-db",)}, "b holds the only copy of pv-db"),
-    ({"keep": "it is annotated so"}, "b is to be kept: it is annotated so"),
-    ({"protections_unread": "no login"}, "what b holds is not known: no login"),
+    ({"keep": "it is annotated so"}, "b is marked to be kept: it is annotated so"),
+    ({"protections_unread": "no login"}, "The volumes and marks of b could not be read: no login"),
 ]
 each_protection = pytest.mark.parametrize(("fields", "cause"), PROTECTIONS)
 
@@ -25,7 +25,7 @@ each_protection = pytest.mark.parametrize(("fields", "cause"), PROTECTIONS)
 def test_another_node_goes_in_place_of_a_protected_one(world, fields, cause):
     w = world(*GUESTS, nodes=AS_A)
     w.platform.mark("b", **fields)
-    assert w.round(A=2)["worker"].detail == f"removed c; {cause}"
+    assert w.round(A=2)["worker"].detail == f"removed c; {cause}."
     assert w.outside.destroyed == ["c"]
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.clusters import apart, cluster, guest, guests, node
 from tests.support.command import trimtab_in_process, trimtab_json
-from trimtab.model.documents import to_json
+from trimtab.text.json import to_json
 
 NO_GAP = "a0 has nowhere to restart: it needs 14 GiB more memory on b or c"
 

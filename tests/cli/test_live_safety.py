@@ -1,3 +1,4 @@
+from tests.support.causes import kinds, remedies
 from tests.support.simulated import vm
 from trimtab.simulation.cluster import GIB
 
@@ -8,7 +9,10 @@ def test_drain_names_the_flag_that_lifts_each_refusal(serve):
     assert site.json("drain", "a", "--fill", 98, "--yes")["ok"]
     made = len(site.changes)
     refused = site.json("drain", "b", "--yes", expect=1)
-    assert [(cause["kind"], cause["relax"]) for cause in refused["causes"]] == [("quorum", "quorum")]
+    assert (kinds(refused["causes"]), remedies(refused["causes"])) == (
+        ["quorum"],
+        [("search.relax", "quorum")],
+    )
     assert "--relax quorum" in refused["verdict"]
     assert len(site.changes) == made
 

@@ -11,9 +11,10 @@ from tests.support.command import (
     trimtab_in_process,
     trimtab_json,
 )
-from trimtab.model.documents import parse_plan, parse_snapshot, to_json
+from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.goal import Goal
 from trimtab.planning.planner import make_plan
+from trimtab.text.json import to_json
 
 HOSTILE = "[bold]x[/red] :smile: \x1b]0;title\x07\nZürich"
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.fake_platform import cluster, guest, rule
 from tests.support.operating import plan_of
-from trimtab.model.documents import to_json
+from trimtab.text.json import to_json
 
 SERIAL = {"parallel": 1}
 WAYS_TO_SHOW_A_MOVE = pytest.mark.parametrize("shows", ["moving_to", "lock", "nothing"])

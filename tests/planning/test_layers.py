@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.causes import remedies
 from trimtab.execution.saved_plans import reviewed
-from trimtab.model.documents import parse_plan, parse_snapshot, to_json
+from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.errors import InputError, PlatformError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Move, Plan
@@ -18,6 +19,7 @@ from trimtab.planning.layers.shutdowns import with_shutdowns
 from trimtab.planning.planner import make_plan
 from trimtab.planning.roll.plan import plan_roll
 from trimtab.planning.roll.shutdowns import as_overhead
+from trimtab.text.json import to_json
 
 REPAIR = Goal(balance=())
 CONTROL = {"roles": ("control-plane", "voter")}
@@ -170,7 +172,7 @@ def test_without_the_inner_cluster_only_a_drain_moves_guests():
     ("tied", "options", "movable", "down", "said"),
     [
         (("cp1", "gpu"), {"asked": True, "own": None}, True, ("cp1", "gpu"), "shuts it down"),
-        (("cp1", "cp2", "gpu"), {"asked": True, "own": None}, True, None, "quorum would be lost"),
+        (("cp1", "cp2", "gpu"), {"asked": True, "own": None}, True, None, "would lose quorum"),
         (("cp1", "gpu"), {"asked": True, "own": "GPU"}, True, ("cp1",), "trimtab runs in it"),
         (("cp1", "gpu"), {"asked": False, "own": None}, True, None, "--shut-down"),
         (("cp1", "gpu"), {"asked": True, "own": None}, False, None, "cannot be drained"),
@@ -191,7 +193,7 @@ def test_only_what_is_safe_is_shut_down(tied, options, movable, down, said):
         (guest("gpu", movable=False), True, None),
         (guest("gpu", allowed_nodes=("a",)), True, None),
         (guest("gpu", movable=False), False, "its node gpu cannot be drained"),
-        (guest("cp", movable=False), True, "quorum would be lost"),
+        (guest("cp", movable=False), True, "would lose quorum"),
         (guest("own", allowed_nodes=("a",)), True, "it is pinned to a; its node own gets drained, but"),
     ],
 )
@@ -232,4 +234,4 @@ def test_the_inner_quorum_is_relaxed_only_by_its_own_name(relax, down):
     snapshot = both([guest("cp", movable=False), guest("free", "b")])
     plan = plan_layers(snapshot, replace(REPAIR, drain=("a",), relax=relax))
     assert with_shutdowns(snapshot, plan, asked=True, own=None).shutdowns == down
-    assert [cause.relax for cause in plan.inner.refusals] == ([] if down else ["etcd"])
+    assert remedies(plan.inner.refusals) == ([] if down else [("search.relax", "etcd")])

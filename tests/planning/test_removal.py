@@ -4,11 +4,10 @@ import pytest
 
 from tests.support.clusters import cluster, guest, guests, node
 from tests.support.restarts import without_headroom
-from trimtab.model.cause import Tally
-from trimtab.model.cause_text import cause_text
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import DaemonSet, Quorum
 from trimtab.planning.planner import make_plan
+from trimtab.planning.quorum import Tally
 from trimtab.planning.removal import Removal, why_not_remove
 
 WAYS = {
@@ -56,15 +55,14 @@ def ingress(nodes, down=""):
         ("data", three(node("a", local_data=("pv-1",))), "consolidation scale-in"),
         ("kept", three(node("a", keep="it is annotated")), "consolidation scale-in"),
         ("unknown", three(node("a", protections_unread="volumes are forbidden")), "consolidation scale-in"),
-        ("unknown", replace(cluster("b c"), quorums=()), "consolidation scale-in"),
+        ("unlisted", replace(cluster("b c"), quorums=()), "consolidation scale-in"),
     ],
 )
 def test_what_counts_depends_on_the_way(kind, snapshot, ways):
     found = {way: [one for one in causes(snapshot, "a", way, failover=1) if one.kind == kind] for way in WAYS}
     assert [way for way in WAYS if found[way]] == ways.split()
     for cause in (one for way in WAYS for one in found[way]):
-        assert cause.nodes == ("a",)
-        assert all(subject in cause_text(cause) for subject in cause.subjects)
+        assert cause["nodes"] == ("a",)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +82,9 @@ def test_what_counts_depends_on_the_way(kind, snapshot, ways):
     ],
 )
 def test_quorum_goes_by_votes(snapshot, going, tally):
-    assert [one.votes for one in causes(snapshot, going)] == ([tally] if tally else [])
+    assert [
+        Tally(total=one["total"], needed=one["needed"], left=one["left"]) for one in causes(snapshot, going)
+    ] == ([tally] if tally else [])
 
 
 def test_a_roll_takes_one_voter_at_a_time_even_with_quorum_relaxed():
@@ -120,7 +120,7 @@ def test_a_stricter_failover_setting_is_never_less_safe():
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        ({"keep": "it is annotated"}, "a is to be kept: it is annotated"),
+        ({"keep": "it is annotated"}, "a is marked to be kept: it is annotated"),
         ({"local_data": ("pv-1",)}, "a holds the only copy of pv-1"),
     ],
 )
@@ -143,4 +143,4 @@ def test_consolidation_restarts_nothing_but_moves_what_is_stopped():
 
 def test_votes_that_could_not_be_read_are_not_given_as_a_count():
     [cause] = causes(voting(device_votes=2, device_down=True, unread="it timed out"), "a")
-    assert (cause.votes, cause.subjects, cause.detail) == (None, (), "it timed out")
+    assert (cause.kind, cause.facts, cause.because) == ("votes-unread", {"nodes": ("a",)}, ("it timed out",))

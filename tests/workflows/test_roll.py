@@ -14,13 +14,13 @@ from trimtab.config.settings import Settings
 from trimtab.daemon.leadership import Leadership
 from trimtab.execution.errors import Busy
 from trimtab.execution.stop import Stop
-from trimtab.model.documents import to_json
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Pin
 from trimtab.platforms.atomic import write_atomically
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.simulation.cluster import QDevice
 from trimtab.simulation.faults import NodeLoss, StalledStatistics
+from trimtab.text.json import to_json
 from trimtab.workflows.roll import violations
 from trimtab.workflows.roll.runner import RollOptions, carry_out
 from trimtab.workflows.roll.state import RollState, RollStore
@@ -126,7 +126,7 @@ def test_a_rerun_asks_the_gate_again(sim, tmp_path):
     store, calls = RollStore(tmp_path / "roll.json", write_atomically), []
     store.save(store.load().without_runs(["d"]))
     sim.inject(NodeLoss("a"), NodeLoss("b"))
-    assert "quorum would be lost without d" in roll(sim, tmp_path, calls.append).verdict
+    assert "Without d the cluster would lose quorum" in roll(sim, tmp_path, calls.append).verdict
     assert calls == []
 
 

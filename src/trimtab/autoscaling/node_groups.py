@@ -19,7 +19,6 @@ from trimtab.daemon.summary import error_text
 from trimtab.execution.errors import JournalError
 from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause
-from trimtab.model.cause_text import causes_text
 from trimtab.model.errors import Refused
 from trimtab.model.scaling import Member, NodeGroup
 from trimtab.model.wording import counted, listed
@@ -223,7 +222,7 @@ class Resizer:
             cause = error_text(error)
             if not job.stop.requested:
                 self._back_off(record.decision.name, record.decision.outcome, error)
-        removed = [f"removed {listed(gone)}", causes_text(passed_over)] if gone else []
+        removed = [f"removed {listed(gone)}", str(Cause.all(*passed_over, most=3))] if gone else []
         detail = "; ".join(filter(None, (record.detail, *removed, cause)))
         self._board.conclude([replace(record, result="failed" if cause else "done", detail=detail)])
 

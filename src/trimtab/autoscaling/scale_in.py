@@ -27,7 +27,6 @@ from trimtab.cluster.cluster import Cluster
 from trimtab.execution.errors import Busy
 from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause
-from trimtab.model.cause_text import causes_text
 from trimtab.model.errors import PlatformError, Refused, Transient, TrimtabError, Uncertain
 from trimtab.model.plan import Plan
 from trimtab.model.scaling import Instance, NodeGroup
@@ -215,10 +214,16 @@ class ScaleIn:
         snapshot = self._observe()
         if (node := snapshot.node_by_name.get(removal.node)) is None:
             entry = MachineRecord("released" if removal.drained else "joined", removal.node)
-            return causes_text(against_nodeless(self._nodes, snapshot, Instance(removal.machine), entry))
+            return str(
+                Cause.all(*against_nodeless(self._nodes, snapshot, Instance(removal.machine), entry), most=3)
+            )
         if node.state == "online":
             return "somebody has lifted its cordon"
-        return causes_text(why_not_destroy(snapshot, (node.name,), self.site.settings.for_inner().failover))
+        return str(
+            Cause.all(
+                *why_not_destroy(snapshot, (node.name,), self.site.settings.for_inner().failover), most=3
+            )
+        )
 
     def _require_no_drop_under_way(self, removal: ScaleInState, why: str) -> None:
         """A node that is uncordoned would take pods with it."""
@@ -341,7 +346,7 @@ def _spare(
     """A machine that is out counts for the orchestrator, but must not take the place of one that works."""
     out = {name: why for name in sorted(nodes) if (why := why_out(snapshot, name))}
     working = len(nodes) - len(out)
-    out |= {f"the machine {key}": causes_text(why) for key, why in nodeless.items()}
+    out |= {f"the machine {key}": str(Cause.all(*why, most=3)) for key, why in nodeless.items()}
     if not (out and working):
         return len(nodes)
     if working <= count:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from trimtab.model.cause import Cause
-from trimtab.model.cause_text import causes_text
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Node, Snapshot
@@ -44,7 +43,11 @@ def choose_nodes(
     rank = {name: -(preference or {}).get(name, 0) for name in candidates}
     order = sorted(candidates, key=lambda name: (name in stuck, rank[name], least[name], name))
     barred = {name: bars(snapshot, (name,)) for name in order}
-    obstacles = {name: why for name in order if (why := causes_text(barred[name]) or why_out(snapshot, name))}
+    obstacles = {
+        name: why
+        for name in order
+        if (why := str(Cause.all(*barred[name], most=3)) or why_out(snapshot, name))
+    }
     chosen: tuple[str, ...] = ()
     plan = None
     while len(chosen) < count:
@@ -90,4 +93,4 @@ def _shortcomings(snapshot: Snapshot, plan: Plan) -> Iterator[str]:
     for entry in plan.undrained:
         yield f"{entry.workload}: {entry.reason}" if entry.workload else entry.reason
     if plan.refusals:
-        yield causes_text(plan.refusals)
+        yield str(Cause.all(*plan.refusals, most=3))

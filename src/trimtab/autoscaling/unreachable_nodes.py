@@ -8,7 +8,7 @@ from trimtab.autoscaling.clients import GroupNodes
 from trimtab.autoscaling.machines import MachineRegistry
 from trimtab.autoscaling.runtime import ScalingRuntime
 from trimtab.autoscaling.scale_in_candidates import bars
-from trimtab.model.cause_text import causes_text
+from trimtab.model.cause import Cause
 from trimtab.model.scaling import UnreachableNode
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted
@@ -39,7 +39,7 @@ class UnreachableNodes:
         members = [one.name for one in self._nodes.registered(self._group)]
         common = _common_outage(snapshot, members, {one.node for one in outages})
         for outage in (one for one in outages if one.overdue):
-            if why := causes_text(bars(snapshot, (outage.node,))) or common or self._cap():
+            if why := str(Cause.all(*bars(snapshot, (outage.node,)), most=3)) or common or self._cap():
                 yield f"{outage.node} is unreachable, and keeps its Node object: {why}"
             else:
                 self._delete(outage)

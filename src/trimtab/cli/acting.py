@@ -23,11 +23,11 @@ from trimtab.config.settings import Settings
 from trimtab.execution.report import Proposal, Report
 from trimtab.execution.stop import Stop
 from trimtab.execution.summary import drained_nodes
-from trimtab.model.documents import to_json
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.wording import counted, listed
+from trimtab.text.json import to_json
 
 DECLINED = Report(verdict="not confirmed; nothing was changed", ok=False)
 

@@ -10,7 +10,6 @@ from trimtab.cli.inputs import Subject
 from trimtab.cli.views.layers import loss_lines, loss_verdict
 from trimtab.cli.views.plan import unresolved_lines
 from trimtab.cli.views.text import Part, columns, heading, line
-from trimtab.model.documents import to_json
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Unresolved
@@ -21,6 +20,7 @@ from trimtab.planning.layers.losses import losses
 from trimtab.planning.packing.problem import Failure
 from trimtab.planning.problems import open_problems
 from trimtab.planning.scope import scoped
+from trimtab.text.json import to_json
 
 COLOURS: Mapping[Answer, str] = {
     "yes": "green",

@@ -17,10 +17,10 @@ from trimtab.cli.views.text import heading, line
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
 from trimtab.execution.report import Report
-from trimtab.model.documents import to_json
 from trimtab.simulation.sample import DRAINABLE_NODE, sample_cluster
 from trimtab.simulation.server import Server
 from trimtab.simulation.simulator import Simulator
+from trimtab.text.json import to_json
 
 SPEED, SPEED_TO_WATCH = 50, 6
 # Nobody who tries it out wants to wait for the restraints.

@@ -17,7 +17,6 @@ from trimtab.cli.views.why import account_lines
 from trimtab.cli.what_if import newcomer
 from trimtab.cluster.cluster import history as journal_history
 from trimtab.config.settings import Settings
-from trimtab.model.documents import to_json
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
 from trimtab.model.wording import counted
@@ -26,6 +25,7 @@ from trimtab.planning.explain.why import account_of
 from trimtab.planning.layers.plan import inner_goal, layer_of
 from trimtab.planning.problems import open_problems
 from trimtab.planning.scope import check_resources, scoped
+from trimtab.text.json import to_json
 
 WHAT_IF_FORMAT = "trimtab-what-if/1"
 

@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.text import Text
 
 from trimtab.cli.views.text import line
+from trimtab.model.cause import Reason
+from trimtab.text.json import to_json
 
 
 def show(lines: Iterable[Text]) -> None:
@@ -22,10 +24,10 @@ def tell(lines: Iterable[Text]) -> None:
 
 
 def show_json(document: object) -> None:
-    _write(sys.stdout, json.dumps(document, indent=2) + "\n")
+    _write(sys.stdout, json.dumps(to_json(document), indent=2) + "\n")
 
 
-def warn(warnings: Iterable[str]) -> None:
+def warn(warnings: Iterable[Reason]) -> None:
     tell(line(("warning: ", "yellow"), warning) for warning in dict.fromkeys(warnings))
 
 

@@ -17,7 +17,6 @@ from trimtab.cluster.cluster import Cluster
 from trimtab.config.settings import Settings
 from trimtab.execution.errors import Busy
 from trimtab.execution.report import Report
-from trimtab.model.documents import to_json
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.names import match_node
@@ -27,6 +26,7 @@ from trimtab.planning.roll.plan import Roll, plan_roll
 from trimtab.planning.roll.shutdowns import as_overhead
 from trimtab.planning.scope import find_node
 from trimtab.platforms.atomic import write_atomically
+from trimtab.text.json import to_json
 from trimtab.workflows.roll.command import Command
 from trimtab.workflows.roll.runner import ASK, RollOptions, carry_out
 from trimtab.workflows.roll.state import RollState, RollStore, digest

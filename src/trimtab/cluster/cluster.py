@@ -34,7 +34,7 @@ from trimtab.execution.run import Run
 from trimtab.execution.saved_plans import reviewed, stale_text
 from trimtab.execution.stop import Stop
 from trimtab.execution.summary import drained_nodes
-from trimtab.model.cause_text import causes_text
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, PlatformError
 from trimtab.model.goal import Goal
@@ -60,7 +60,7 @@ def require_moves_enabled(settings: Settings) -> None:
 def refused_by_gate(plan: Plan) -> Report | None:
     if not (causes := plan.refusals):
         return None
-    verdict = f"the drain was not begun, as {causes_text(causes)}; nothing was changed"
+    verdict = f"the drain was not begun, as {Cause.all(*causes, most=3)!s}; nothing was changed"
     return Report(verdict=verdict, ok=False, causes=tuple(causes))
 
 

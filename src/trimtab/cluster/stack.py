@@ -15,10 +15,11 @@ from trimtab.execution.platform import HasInner, NamesHosts, Platform
 from trimtab.execution.report import Outcome, Proposal, Report, Undrained, move_text
 from trimtab.execution.stop import Stop
 from trimtab.execution.summary import drained_nodes, staying
-from trimtab.model.cause_text import causes_text
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, PlatformError, TrimtabError
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.removal import means_not_empty
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
@@ -302,7 +303,7 @@ class LayeredOperator(HostsOperator):
         require_moves_enabled(self._context.settings)
         with self.acting(), self._turn.everywhere():
             report = super().drain(_of_hosts(plan), replan=replan)
-            if any(not cause.means_not_empty for cause in report.causes or ()):
+            if any(not means_not_empty(cause) for cause in report.causes or ()):
                 return report  # nothing inside is disturbed for a host that may not go
             inside = inner and self._inside(inner, partial(self._drain_inside, plan, inner))
             outcomes: list[Outcome] = []
@@ -382,7 +383,7 @@ def _barred(snapshot: Snapshot, plan: Plan) -> list[str]:
 def _why_in_vain(snapshot: Snapshot, plan: Plan) -> str | None:
     """No guest goes down for a drain that has failed anyway."""
     if causes := causes_against(snapshot, plan.goal, {}):
-        return causes_text(causes)
+        return str(Cause.all(*causes, most=3))
     expected = {*(entry.workload for entry in plan.undrained), *(plan.shutdowns or ())}
     left = [w.label for w in staying(snapshot, drained_nodes(snapshot, plan.goal)) if w.id not in expected]
     return f"{listed(left)} should have left first" if left else None

@@ -12,10 +12,10 @@ from trimtab.daemon.status import Result, Status, extended
 from trimtab.execution.events import Advanced, Ended, Event, Notice, Replanned, Started
 from trimtab.execution.report import Outcome, move_text
 from trimtab.model.clock import Clock
-from trimtab.model.documents import to_json
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text, escaped
+from trimtab.text.json import to_json
 
 log = logging.getLogger("trimtab")
 

@@ -1,4 +1,4 @@
-"""What control hands back. `model.documents.to_json` prints any of these."""
+"""What control hands back. `text.json.to_json` prints any of these."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from trimtab.execution.report import Outcome, Report, move_text
 from trimtab.model.cause import Cause
-from trimtab.model.cause_text import causes_text
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.removal import means_not_empty
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import counted, listed
@@ -58,7 +58,7 @@ class Ending:
 
 def conclude(outcomes: Sequence[Outcome], ending: Ending) -> Report:
     unfinished = ending.cause or ending.not_started or ending.stays or ending.split
-    barred = any(ending.drain_requested or outcomes or cause.means_not_empty for cause in ending.causes)
+    barred = any(ending.drain_requested or outcomes or means_not_empty(cause) for cause in ending.causes)
     running = any(outcome.state == "running" for outcome in outcomes)
     # A drain that got there by another way has done what was asked, unless an arrival came to harm.
     harmed = any(outcome.harmed_on_arrival for outcome in outcomes)
@@ -112,11 +112,11 @@ def _drain_clause(ending: Ending) -> Iterator[str]:
     if ending.stays:
         nodes = dict.fromkeys(entry.node or "" for entry in ending.stays.values())
         yield f"{listed(ending.stays)} {'stays' if len(ending.stays) == 1 else 'stay'} on {listed(nodes)}"
-    elif ending.nodes_to_empty and not any(cause.means_not_empty for cause in ending.causes):
+    elif ending.nodes_to_empty and not any(means_not_empty(cause) for cause in ending.causes):
         empty = f"{listed(ending.nodes_to_empty)} {'is' if len(ending.nodes_to_empty) == 1 else 'are'} empty"
         yield f"{empty}, but may not go down" if ending.causes else empty
     if ending.causes:
-        yield causes_text(ending.causes)
+        yield str(Cause.all(*ending.causes, most=3))
 
 
 def _outcome_text(outcome: Outcome) -> str:

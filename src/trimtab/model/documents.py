@@ -1,12 +1,14 @@
-"""Snapshots and plans as JSON."""
+"""Reads snapshots and plans from JSON. `trimtab.text.json` writes them."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
+from trimtab.model.cause import CAUSE_KEYS, reason_from
 from trimtab.model.errors import InputError
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Rule, Snapshot
@@ -30,24 +32,35 @@ def parse_plan(content: bytes, source: str = "plan") -> Plan:
     return _parse(Plan, "trimtab-plan/1", content, source)
 
 
-def to_json(value: object) -> Any:
-    """One of our values as JSON data. Absent optional fields are left out; unknown amounts stay null."""
-    return TypeAdapter(type(value)).dump_python(value, mode="json", by_alias=True, exclude_none=True)
-
-
-def parse_json(content: bytes, most_bytes: int, source: str) -> object:
+def parse_json(content: bytes, most_bytes: int, source: str, *, with_causes: bool = False) -> object:
     if len(content) > most_bytes:
         raise InputError(f"{source}: larger than the limit of {most_bytes >> 20} MiB")
     try:
-        return json.loads(content)
+        return json.loads(content, object_hook=_with_causes if with_causes else None)
     except RecursionError:
         raise InputError(f"{source}: nested too deeply") from None
     except ValueError as error:
         raise InputError(f"{source}: not valid JSON: {error}") from None
 
 
+def _with_causes(fields: dict[str, Any]) -> dict[str, Any]:
+    """Joins each sentence with the cause beside it. What does not match is left for validation to name."""
+    for key in CAUSE_KEYS.keys() & fields.keys():
+        text, data = fields[key], fields.get(CAUSE_KEYS[key])
+        with suppress(ValueError):
+            if isinstance(text, str) and isinstance(data, dict):
+                fields[key] = reason_from(data, text)
+            elif isinstance(text, list) and isinstance(data, list):
+                # A person may have deleted a warning, and not its cause.
+                fields[key] = list(map(reason_from, data, text)) if len(data) == len(text) else text
+            else:
+                continue
+            del fields[CAUSE_KEYS[key]]
+    return fields
+
+
 def _parse(kind: type[T], expected: str, content: bytes, source: str) -> T:
-    data = parse_json(content, MAX_DOCUMENT_BYTES, source)
+    data = parse_json(content, MAX_DOCUMENT_BYTES, source, with_causes=True)
     if isinstance(data, dict) and data.get("format", expected) != expected:
         raise InputError(f"{source}: format: is {data['format']!r:.40}, and this needs '{expected}'")
     return validated(TypeAdapter(kind), data, source)

@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, with_config
 
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Named
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.removal import means_not_empty
 from trimtab.model.snapshot import FILE_RULES, Amount
 from trimtab.model.wording import label_of
 
@@ -35,6 +36,10 @@ class Move:
     @property
     def label(self) -> str:
         return label_of(self.workload, self.name)
+
+    @property
+    def named(self) -> Named:
+        return Named(self.workload, self.name)
 
     @property
     def subject(self) -> str:
@@ -94,7 +99,7 @@ class Plan:
     @property
     def refusals(self) -> list[Cause]:
         """The causes for which its drain is not begun. A node already in maintenance is emptied anyway."""
-        return [cause for cause in self.causes or () if self.goal.drain and not cause.means_not_empty]
+        return [cause for cause in self.causes or () if self.goal.drain and not means_not_empty(cause)]
 
     @property
     def undrained(self) -> list[Unresolved]:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 
+from trimtab.model.cause import Named
 from trimtab.model.wording import label_of
 
 Amount = Annotated[float, Field(ge=0, le=1e21, allow_inf_nan=False)]
@@ -140,6 +141,10 @@ class Workload:
     @property
     def label(self) -> str:
         return label_of(self.id, self.name)
+
+    @property
+    def named(self) -> Named:
+        return Named(self.id, self.name)
 
     @property
     def copied_bytes(self) -> float:

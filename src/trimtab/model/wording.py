@@ -29,11 +29,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: Iterable[str], joiner: str = "and", most: int = 5) -> str:
-    """`a, b and c`, cut short where the list is long."""
+def listed(names: Iterable[str], joiner: str = "and", most: int = 5, count: int = 0) -> str:
+    """`a, b and c`, cut short where the list is long. `count` is its length, if these are not all."""
     items = list(names)
-    if len(items) > most:
-        items[most - 1 :] = [f"{len(items) - most + 1:,} more"]
+    if (count := max(count, len(items))) > most:
+        items[most - 1 :] = [f"{count - most + 1:,} more"]
     return f"{', '.join(items[:-1])} {joiner} {items[-1]}" if len(items) > 1 else "".join(items)
 
 

@@ -1,12 +1,22 @@
 """Counts the votes that a cluster would have without some of its nodes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from trimtab.model.cause import Tally
+from trimtab.model.cause import Cause, Remedy
+from trimtab.model.kinds.removal import Gate
 from trimtab.model.snapshot import Quorum, Snapshot
 
 QUORUM = "quorum"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tally:
+    """The votes of a quorum."""
+
+    total: int
+    needed: int
+    left: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +53,22 @@ class Votes:
     def is_lost_with(self, nodes: Collection[str]) -> bool:
         tally = self.without(nodes)
         return tally.left < tally.needed and bool(self.cast_by(nodes))
+
+    def loss_with(self, nodes: Collection[str], remedies: Iterable[Remedy] = ()) -> Cause | None:
+        if not self.is_lost_with(nodes):
+            return None
+        going, tally = self.cast_by(nodes), self.without(nodes)
+        if self.quorum.unread:  # votes that are only the worst case would mislead
+            return Cause(Gate.VOTES_UNREAD, self.quorum.unread, nodes=going, remedies=remedies)
+        return Cause(
+            Gate.QUORUM,
+            nodes=going,
+            absent=(name for name in self.absent if name not in going),
+            total=tally.total,
+            needed=tally.needed,
+            left=tally.left,
+            remedies=remedies,
+        )
 
 
 def votes_of(snapshot: Snapshot) -> list[Votes]:

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Named, Remedy
 from trimtab.model.goal import Fate, Goal
+from trimtab.model.kinds.removal import Gate
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import DaemonSet, Snapshot
 from trimtab.planning.quorum import QUORUM, quorums_of, votes_of
@@ -60,7 +61,7 @@ def why_not_remove(
 def why_never(snapshot: Snapshot, removal: Removal) -> list[Cause]:
     """The causes that hold wherever the workloads go, and however long one waits."""
     causes = why_not_remove(snapshot, replace(removal, failover=0))
-    return [cause for cause in causes if cause.kind not in ("workloads", "terminating")]
+    return [cause for cause in causes if cause.kind not in (Gate.WORKLOADS, Gate.TERMINATING)]
 
 
 def causes_against(snapshot: Snapshot, goal: Goal, moves: Mapping[str, str]) -> tuple[Cause, ...] | None:
@@ -71,7 +72,7 @@ def causes_against(snapshot: Snapshot, goal: Goal, moves: Mapping[str, str]) -> 
     )
     goal = goal if goal.drain else Goal(drain=closed, relax=goal.relax)
     causes = why_not_remove(snapshot, Removal.of_drain(snapshot, goal), moves) if goal.drain else ()
-    return tuple(cause for cause in causes if cause.kind != "workloads") or None
+    return tuple(cause for cause in causes if cause.kind != Gate.WORKLOADS) or None
 
 
 def allowances(snapshot: Snapshot, removal: Removal) -> list[Allowance]:
@@ -86,7 +87,7 @@ def allowances(snapshot: Snapshot, removal: Removal) -> list[Allowance]:
         found += [Allowance(dict.fromkeys(nodes, 1), len(nodes) - 1) for nodes in serving if nodes]
     return [
         *found,
-        Allowance({name: 1 for cause in _protections(snapshot, removal) for name in cause.nodes}, 0),
+        Allowance({name: 1 for cause in _protections(snapshot, removal) for name in cause["nodes"]}, 0),
     ]
 
 
@@ -96,18 +97,18 @@ def relaxable(snapshot: Snapshot) -> set[str]:
 
 
 def _contents(snapshot: Snapshot, nodes: tuple[str, ...]) -> Iterator[Cause]:
-    held: dict[str, list[str]] = {name: [] for name in nodes}
+    held: dict[str, list[Named]] = {name: [] for name in nodes}
     for workload in snapshot.workloads:
         for name in (workload.node, workload.moving_to):
             if name in held:
-                held[name].append(workload.id)
-    for name, keys in held.items():
-        if keys:
-            yield Cause(kind="workloads", nodes=(name,), subjects=tuple(keys))
+                held[name].append(workload.named)
+    for name, workloads in held.items():
+        if workloads:
+            yield Cause(Gate.WORKLOADS, nodes=(name,), workloads=workloads)
         if (node := snapshot.node_by_name.get(name)) and node.terminating:
-            yield Cause(kind="terminating", nodes=(name,), subjects=node.terminating)
+            yield Cause(Gate.TERMINATING, nodes=(name,), pods=node.terminating)
     if snapshot.hidden and nodes:
-        yield Cause(kind="hidden", nodes=nodes, detail=snapshot.hidden)
+        yield Cause(Gate.HIDDEN, snapshot.hidden, nodes=nodes)
 
 
 def _quorum(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
@@ -115,20 +116,13 @@ def _quorum(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
         going, name = votes.cast_by(removal.nodes), votes.quorum.name
         if removal.fate == "destroyed":  # it would stay a member, and its Node would no longer show that
             if voters := tuple(each for each in votes.quorum.nodes if each in removal.nodes):
-                yield Cause(kind="voter", nodes=voters)
+                yield Cause(Gate.VOTER, nodes=voters)
         elif (
-            votes.is_lost_with(going)
+            (loss := votes.loss_with(going, [Remedy("search.relax", name)]))
             and not (votes.is_assumed and removal.asked)
             and not _is_accepted(removal, name, going)
         ):
-            absent = tuple(each for each in votes.absent if each not in going)
-            cause = Cause(kind="quorum", nodes=going, subjects=absent, votes=votes.without(going), relax=name)
-            # Votes that are only the worst case would mislead.
-            yield (
-                replace(cause, subjects=(), votes=None, detail=unread)
-                if (unread := votes.quorum.unread)
-                else cause
-            )
+            yield loss
 
 
 def _daemon_sets(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
@@ -137,8 +131,8 @@ def _daemon_sets(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
         going = tuple(name for name in each.nodes if name in nodes and name not in each.down)
         is_lost = going and nodes.issuperset(_serving(snapshot, each))
         if is_lost and not _is_accepted(removal, DAEMON_SETS, going):
-            relax = None if removal.fate == "destroyed" else DAEMON_SETS
-            yield Cause(kind="daemon-set", nodes=going, subjects=(each.name,), relax=relax)
+            remedies = [] if removal.fate == "destroyed" else [Remedy("search.relax", DAEMON_SETS)]
+            yield Cause(Gate.DAEMON_SET, nodes=going, daemon_set=each.name, remedies=remedies)
 
 
 def _guarded(snapshot: Snapshot, removal: Removal) -> list[DaemonSet]:
@@ -165,16 +159,16 @@ def _protections(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
     """What a restart leaves as it is."""
     for name in removal.nodes if removal.fate != "returns" else ():
         if (node := snapshot.node_by_name.get(name)) is None:
-            yield Cause(kind="unknown", nodes=(name,), detail="the cluster does not list it")
+            yield Cause(Gate.UNLISTED, nodes=(name,))
             continue
         if node.local_data:
-            yield Cause(kind="data", nodes=(name,), subjects=node.local_data)
+            yield Cause(Gate.DATA, nodes=(name,), volumes=node.local_data)
         if node.keep and not removal.asked:
-            yield Cause(kind="kept", nodes=(name,), detail=node.keep)
-        if node.in_maintenance and not removal.asked:  # it may be off for a repair
-            yield Cause(kind="kept", nodes=(name,), detail="it is in maintenance")
+            yield Cause(Gate.KEPT, node.keep, nodes=(name,))
+        if node.in_maintenance and not removal.asked:
+            yield Cause(Gate.UNDER_REPAIR, nodes=(name,))
         if node.protections_unread:
-            yield Cause(kind="unknown", nodes=(name,), detail=node.protections_unread)
+            yield Cause(Gate.UNKNOWN, node.protections_unread, nodes=(name,))
 
 
 def _headroom(before: Snapshot, after: Snapshot, removal: Removal) -> Iterator[Cause]:
@@ -185,5 +179,6 @@ def _headroom(before: Snapshot, after: Snapshot, removal: Removal) -> Iterator[C
 
     # A cluster that is short of headroom already must not be made smaller for good.
     excusing = None if removal.fate == "destroyed" else before
+    remedies = [Remedy("failover", 0)] if removal.fate == "returns" else []
     for failure, lack in lost_without(removal.nodes, after, removal.failover, excusing).items():
-        yield Cause(kind="headroom", nodes=removal.nodes, subjects=failure, detail=lack.reason)
+        yield Cause(Gate.HEADROOM, lack.reason, nodes=removal.nodes, failing=failure, remedies=remedies)

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from trimtab.model.cause_text import cause_text
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.snapshot import Ceilings, Node, Pin, Quorum, Snapshot, Workload
 from trimtab.model.wording import amount_text, counted, listed
 from trimtab.planning.ceilings import for_restarts
-from trimtab.planning.failover.check import known_votes, lost_quorum, restarts_by_hand
+from trimtab.planning.failover.check import known_votes, restarts_by_hand
 from trimtab.planning.problems import FAILED, assumed_restarts, has_failed
 from trimtab.planning.scope import find_node
 
@@ -102,8 +101,8 @@ def _failure_notes(snapshot: Snapshot, failed: Collection[str], lost: Sequence[W
     left_out = f", and {counted(stopped, 'stopped workload')} there can stay down" if stopped else ""
     yield f"what if: {listed(failed)} {'fails' if len(failed) == 1 else 'fail'}{left_out}"
     for votes in known_votes(snapshot):
-        if cause := lost_quorum(votes, failed):
-            yield f"{cause_text(cause)}; nothing would restart until it is restored"
+        if cause := votes.loss_with(failed):
+            yield f"{cause!s}; nothing would restart until it is restored"
     yield from restarts_by_hand(lost)
     yield from assumed_restarts(lost)
 

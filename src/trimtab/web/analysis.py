@@ -9,13 +9,13 @@ from trimtab.daemon.pending_plans import PendingPlan
 from trimtab.daemon.status import Status
 from trimtab.execution.errors import Busy
 from trimtab.model.clock import Clock
-from trimtab.model.documents import to_json
 from trimtab.model.load import SPREAD_SLACK, spreads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.explain.why import account_of, find_workload
 from trimtab.planning.problems import why_held
 from trimtab.planning.scope import scoped
+from trimtab.text.json import to_json
 from trimtab.web.views import Json, present
 
 PATIENCE = 10  # seconds

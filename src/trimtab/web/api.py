@@ -13,11 +13,11 @@ from trimtab.daemon.status import Status, shown_resources
 from trimtab.execution.database import Database
 from trimtab.execution.journal import read_history
 from trimtab.model.clock import Clock
-from trimtab.model.documents import to_json
 from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.scope import find_node
+from trimtab.text.json import to_json
 from trimtab.web import views
 from trimtab.web.analysis import Analyst
 

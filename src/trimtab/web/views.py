@@ -8,13 +8,13 @@ from typing import Any
 from trimtab.daemon.pending_plans import PendingPlan
 from trimtab.daemon.requests import Request
 from trimtab.daemon.status import Point, Status, shown_resources
-from trimtab.model.documents import to_json
 from trimtab.model.goal import Goal
 from trimtab.model.load import loads, spreads
 from trimtab.model.snapshot import Amounts, Snapshot
 from trimtab.planning.explain.summary import cost_text
 from trimtab.planning.objectives.forecast import with_copies
 from trimtab.planning.scope import find_node, scoped
+from trimtab.text.json import to_json
 
 Json = dict[str, Any]
 

@@ -8,12 +8,13 @@ import pytest
 
 from tests.support.clusters import random_case
 from tests.support.judging import faults
-from trimtab.model.documents import parse_plan, parse_snapshot, to_json
+from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.pressure import Limits, PressureGoal, is_hot
 from trimtab.model.snapshot import Node, Pin, Pressure, Rule, Snapshot, Workload
 from trimtab.planning.planner import make_plan
 from trimtab.planning.problems import open_problems
+from trimtab.text.json import to_json
 
 LIMITS = Limits(full=1, some=2, spikes=5)
 GOAL = Goal(pressure=PressureGoal(nodes={"memory": LIMITS}, guests={"memory": LIMITS}))

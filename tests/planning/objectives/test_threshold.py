@@ -2,11 +2,12 @@
 
 import json
 
-from trimtab.model.documents import parse_plan, parse_snapshot, to_json
+from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Node, Rule, Snapshot, Workload
 from trimtab.planning.planner import make_plan
 from trimtab.planning.problems import open_problems
+from trimtab.text.json import to_json
 
 
 def cluster(rules=(), cpu=0, **counts):

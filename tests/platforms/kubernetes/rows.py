@@ -5,13 +5,14 @@ from datetime import UTC, datetime
 from itertools import count
 
 from trimtab.config.settings import Settings
-from trimtab.model.documents import parse_snapshot, to_json
+from trimtab.model.documents import parse_snapshot
 from trimtab.planning.placement import Placement
 from trimtab.platforms.kubernetes.reading import parsing
 from trimtab.platforms.kubernetes.reading.specs import REQUIRED
 from trimtab.platforms.kubernetes.reading.translation import snapshot_of
 from trimtab.platforms.kubernetes.reading.usage import Meter
 from trimtab.platforms.kubernetes.reading.values import OWNER_KINDS, KubernetesReading, MetricsSample
+from trimtab.text.json import to_json
 
 NOW = 1_800_000_000
 GIB = 2**30

@@ -137,7 +137,7 @@ def test_the_last_voter_to_spare_is_drained_only_if_that_is_accepted(bed, rig):
     bed.nodes("s1", "s2", "s3", labels=SERVER, taints=["node-role.kubernetes.io/control-plane:NoSchedule"])
     bed.node("a")
     set_ready(bed, "s3", "False")
-    assert "quorum would be lost without s1" in rig.act("drain", "s1", expect=1)["verdict"]
+    assert "Without s1 the cluster would lose quorum" in rig.act("drain", "s1", expect=1)["verdict"]
     assert rig.cordoned() == []
     rig.act("drain", "s1", "--relax", "quorum")
 

@@ -96,7 +96,7 @@ def test_two_nodes_can_lose_one_only_with_a_qdevice():
     del rig.cluster.nodes["c"]
     assert check(rig).absorbed == {"a": False, "b": False}
     assert "needs 2 of 2 votes" in check(rig).lacks["a",].reason
-    assert "quorum would be lost" in " ".join(with_failures(rig.platform.observe(), ["a"]).warnings)
+    assert "would lose quorum" in " ".join(with_failures(rig.platform.observe(), ["a"]).warnings)
     grown = with_nodes(rig.platform.observe(), [NewNode(name="c")], lambda pin: False)
     assert all(check_failover(grown, 1).absorbed.values())
     rig.cluster.qdevice = QDevice()

@@ -8,10 +8,11 @@ import pytest
 
 from tests.platforms.proxmox.rig import Rig
 from tests.support.simulated import ct, vm
-from trimtab.model.documents import parse_snapshot, to_json
+from trimtab.model.documents import parse_snapshot
 from trimtab.model.load import loads, totals
 from trimtab.simulation.cluster import GIB, HaResource, Node, Storage
 from trimtab.simulation.faults import HttpError, StalledStatistics, VanishingGuest
+from trimtab.text.json import to_json
 
 CPU = {"resources": ["cpu"]}
 VERSIONS = pytest.mark.parametrize("version", ["8.4", "9.2"])

@@ -10,12 +10,12 @@ from trimtab.cli.views.loads import load_bars, shown_resources
 from trimtab.cli.views.plan import unresolved_lines
 from trimtab.cli.views.pressure import pressure_lines
 from trimtab.cli.views.text import columns, heading, line
-from trimtab.model.documents import to_json
 from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads, loads, spread
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted
+from trimtab.text.json import to_json
 
 
 def status_lines(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolved]) -> Iterator[Text]:

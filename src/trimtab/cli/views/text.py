@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from trimtab.model.cause import Reason
 from trimtab.model.wording import escaped
+from trimtab.text.say import say
 
-Part = str | tuple[str, str] | Text  # plain, with a style, or a line already made
+Part = Reason | tuple[Reason, str] | Text  # plain, with a style, or a line already made
 
 # One long cell pushes its own row aside rather than widening every row.
 WIDEST_COLUMN = 56  # most pods' ids fit
@@ -18,12 +20,12 @@ def line(*parts: Part) -> Text:
         if isinstance(part, Text):
             text.append(part)
         else:
-            words, style = (part, "") if isinstance(part, str) else part
-            text.append(escaped(words), style)
+            words, style = part if isinstance(part, tuple) else (part, "")
+            text.append(escaped(say(words)), style)
     return text
 
 
-def heading(title: str) -> Text:
+def heading(title: Reason) -> Text:
     return line((title, "bold"))
 
 

@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from trimtab.model.cause_text import causes_text
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.removal import Gate
 from trimtab.model.plan import Plan, Purpose
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed, number_text
@@ -67,10 +68,10 @@ def _drains(plan: Plan, snapshot: Snapshot) -> Iterator[str]:
         for node in dict.fromkeys(move.source for move in plan.moves)
         if snapshot.node_by_name[node].state == "maintenance" and node not in stuck
     ]
-    causes = [cause for cause in plan.causes or () if cause.kind != "terminating"]
+    causes = [cause for cause in plan.causes or () if cause.kind != Gate.TERMINATING]
     if emptied and not snapshot.hidden:
         yield f"{listed(emptied)} will be empty"
     if stuck:
         yield f"{counted(len(plan.undrained), 'workload')} cannot leave {listed(stuck)}"
     if causes:
-        yield causes_text(causes)
+        yield str(Cause.all(*causes, most=3))

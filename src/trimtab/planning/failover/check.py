@@ -5,8 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from trimtab.model.cause import Cause
-from trimtab.model.cause_text import cause_text
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import listed
 from trimtab.planning.failover.headroom import Lack, failures_of, node_bound, smallest, survey
@@ -20,14 +18,6 @@ Answer = Literal["yes", "by hand", "not sure", "no", "down"]
 def known_votes(snapshot: Snapshot) -> list[Votes]:
     """As for a drain, votes that are only assumed decide nothing."""
     return [votes for votes in votes_of(snapshot) if not votes.is_assumed]
-
-
-def lost_quorum(votes: Votes, failed: Collection[str]) -> Cause | None:
-    if not votes.is_lost_with(failed):
-        return None
-    going = votes.cast_by(failed)
-    absent = tuple(each for each in votes.absent if each not in going)
-    return Cause(kind="quorum", nodes=going, subjects=absent, votes=votes.without(going))
 
 
 def not_restarted(workloads: Iterable[Workload]) -> list[Workload]:
@@ -113,9 +103,9 @@ def _lost_quorums(
         fewest = next(filter(votes.is_lost_with, sets), ())
         worst = tuple(name for name in snapshot.node_by_name if name in fewest)
         for failure in dict.fromkeys([*tried, worst]):
-            if cause := lost_quorum(votes, failure):
+            if cause := votes.loss_with(failure):
                 proven = not votes.quorum.unread
-                reason = cause_text(cause) if proven else "quorum might be lost, as the votes are unread"
+                reason = str(cause) if proven else "quorum might be lost, as the votes are unread"
                 yield failure, Lack(reason, (), proven, proven)
 
 

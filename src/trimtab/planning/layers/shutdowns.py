@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from trimtab.model.cause_text import causes_text
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.removal import means_not_empty
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import listed
@@ -24,14 +25,14 @@ def with_shutdowns(snapshot: Snapshot, plan: Plan, *, asked: bool, own: str | No
     causes = why_not_remove(
         as_it_runs(snapshot, snapshot.inner), Removal(nodes=tuple(stuck), asked=True, relax=plan.goal.relax)
     )
-    refusals = [cause for cause in causes if not cause.means_not_empty]
+    refusals = [cause for cause in causes if not means_not_empty(cause)]
     barred = [guests[node].label for node in stuck if guests[node].no_shutdown]
     for node in stuck:
         guest = guests[node]
         if blocked:
             fate = f"its node {node} cannot be drained, so it keeps running"
         elif refusals:
-            fate = f"it keeps running, as {causes_text(refusals)}"
+            fate = f"it keeps running, as {Cause.all(*refusals, most=3)!s}"
         elif guest.no_shutdown:
             fate = f"its node {node} gets drained, but it is not shut down, as {guest.no_shutdown}"
         elif barred:
@@ -74,4 +75,7 @@ def why_keep_running(
     if guest.no_shutdown:
         return guest.no_shutdown
     inner = as_it_runs(snapshot, snapshot.inner, [nodes[other] for other in down if other in nodes])
-    return causes_text(why_not_remove(inner, Removal(nodes=(node,), asked=True, relax=relax))) or None
+    return (
+        str(Cause.all(*why_not_remove(inner, Removal(nodes=(node,), asked=True, relax=relax)), most=3))
+        or None
+    )

@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from random import Random
 
-from trimtab.model.cause_text import causes_text
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.removal import Gate
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed, number_text
@@ -61,7 +62,7 @@ def naming(plan: Plan, nodes: Collection[str]) -> Plan:
 
 def _is_barred(plan: Plan) -> bool:
     """What is terminating will go by itself."""
-    return any(cause.kind != "terminating" for cause in plan.causes or ())
+    return any(cause.kind != Gate.TERMINATING for cause in plan.causes or ())
 
 
 def _budgets(snapshot: Snapshot, goal: Goal) -> Iterator[Allowance]:
@@ -120,8 +121,8 @@ def _why_no_more(snapshot: Snapshot, goal: Goal, nodes: Nodes) -> str:
     barred = {
         name: why_never(snapshot, replace(terms, nodes=(*nodes, name))) for name in others[:MOST_EXPLAINED]
     }
-    firsts = {(cause.kind, cause.subjects): cause for causes in reversed(barred.values()) for cause in causes}
-    clauses = [f"no more can go, as {causes_text(firsts.values())}"] if firsts else []
+    firsts = {_gist(cause): cause for causes in reversed(barred.values()) for cause in causes}
+    clauses = [f"no more can go, as {Cause.all(*firsts.values(), most=3)!s}"] if firsts else []
     if not (barred and all(barred.values())):
         bounds = [f"a fill of {number_text(goal.fill or 0)}%", "the rules"]
         bounds += ["the memory that guests were given"] * is_uncommitted(snapshot)
@@ -131,3 +132,8 @@ def _why_no_more(snapshot: Snapshot, goal: Goal, nodes: Nodes) -> str:
         fixed = f", and what may not move keeps {listed(held)} on" if held else ""
         clauses.append(f"no way was found to spare more within {listed(bounds)}{fixed}")
     return "; ".join(clauses)
+
+
+def _gist(cause: Cause) -> object:
+    """The same for causes that differ only in the nodes that they hold."""
+    return cause.kind, *(fact for name, fact in cause.facts.items() if name not in ("nodes", "left"))

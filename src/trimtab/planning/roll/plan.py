@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from trimtab.model.cause import Cause
-from trimtab.model.cause_text import cause_text
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.removal import Gate
 from trimtab.model.plan import Plan, Purpose, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
@@ -114,18 +114,18 @@ def _objections(snapshot: Snapshot, plan: Plan) -> list[Unresolved]:
     if staying := [entry for entry in running if entry.node in plan.goal.drain]:
         return staying
     causes = why_not_remove(snapshot, removal_of(plan.goal, plan.goal.drain), plan.destinations)
-    return _entries([cause for cause in causes if cause.kind == "headroom"][:1])
+    return _entries([cause for cause in causes if cause.kind == Gate.HEADROOM][:1])
 
 
 def _entries(causes: Iterable[Cause]) -> list[Unresolved]:
     entries = []
     for cause in causes:
-        is_headroom = cause.kind == "headroom"
-        reason = cause_text(cause) + " (--failover 0 accepts that)" * is_headroom
+        is_headroom = cause.kind == Gate.HEADROOM
+        reason = str(cause)
         purpose: Purpose = "failover" if is_headroom else "drain"
         entries += [
             Unresolved(node=name, reason=reason, purpose=purpose, proven=not is_headroom)
-            for name in cause.nodes
+            for name in cause["nodes"]
         ]
     return entries
 

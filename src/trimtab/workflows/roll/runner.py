@@ -6,9 +6,10 @@ from functools import partial
 from trimtab.cluster.cluster import Cluster
 from trimtab.execution.context import PATIENCE, Context
 from trimtab.execution.report import POWER, Outcome, Report
-from trimtab.model.cause_text import cause_text, causes_text
+from trimtab.model.cause import Cause
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.removal import Gate
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.platform import Boot
 from trimtab.model.snapshot import Snapshot
@@ -34,7 +35,7 @@ from trimtab.workflows.roll.violations import bent_by
 REPLANNING_PAUSE = 10
 ASK = "--rerun runs it again, and --mark-done goes on without that"
 SSH_LOST = 255
-PASSING = ("terminating", "daemon-set")  # the gate's causes that are worth the whole timeout
+PASSING = (Gate.TERMINATING, Gate.DAEMON_SET)  # the gate's causes that are worth the whole timeout
 
 
 class Halt(TrimtabError):
@@ -200,12 +201,12 @@ class _Roller:
         removal = removal_of(self._orders.goal, self._group)
         causes = why_not_remove(replace(snapshot, workloads=left), replace(removal, failover=0))
         if lasting := [cause for cause in causes if cause.kind not in PASSING]:
-            raise Halt(causes_text(lasting))
+            raise Halt(str(Cause.all(*lasting, most=3)))
         # The restart that a node is in the middle of must not pass for the one that this run asks for.
         down = [
             n for n in snapshot.nodes if n.name in nodes and n.state == "offline" and self._orders.restarts
         ]
-        return [*map(cause_text, causes), *map(state_text, down)]
+        return [*map(str, causes), *map(state_text, down)]
 
     def _boots(self, nodes: Nodes) -> dict[str, Boot]:
         if not self._orders.restarts:

@@ -1,0 +1,1 @@
+"""The kinds of cause, by subject. Each file has a namesake in `text/sentences/`."""

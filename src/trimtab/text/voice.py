@@ -1,0 +1,65 @@
+"""How a sentence addresses its reader: by flags or by config keys, and in which platform's words."""
+
+from dataclasses import dataclass, replace
+
+from trimtab.model.cause import Remedy
+from trimtab.model.snapshot import STORAGES
+from trimtab.model.wording import number_text
+
+FLAG_FOR = {
+    "balance.tolerance": "--tolerance",
+    "failover": "--failover",
+    "kubernetes.surge": "--surge",
+    "layers.shut_down": "--shut-down",
+    "moves.drain_ceiling": "--fill",
+    "search.max_cost": "--max-cost",
+    "search.max_moves": "--max-moves",
+    "search.relax": "--relax",
+    "search.seconds": "--seconds",
+}
+LISTS = ("search.relax", "kubernetes.evict")
+STORAGE_KEYS = {"balance.tolerance": "storage.tolerance"}
+
+WORDS = ("WORKLOAD", "NODE", "MOVE", "TO_MOVE", "MOVING", "MOVED")
+PLAIN_WORDS = ("workload", "node", "move", "move", "moving", "moved")
+PLATFORM_WORDS = {
+    "proxmox": ("guest", "node", "migration", "migrate", "migrating", "migrated"),
+    "kubernetes": ("pod", "node", "eviction", "evict", "evicting", "evicted"),
+    STORAGES: ("disk", "storage", "disk move", "move", "moving", "moved"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Voice:
+    """A person at the command line can pass a flag. The daemon and its page have only the config."""
+
+    has_flags: bool
+    platform: str = ""
+
+    def on(self, platform: str) -> "Voice":
+        return replace(self, platform=platform) if platform else self
+
+    @property
+    def words(self) -> dict[str, str]:
+        return dict(zip(WORDS, PLATFORM_WORDS.get(self.platform, PLAIN_WORDS), strict=True))
+
+    def advice(self, remedy: Remedy) -> str:
+        """An imperative, such as `pass --tolerance 13` or `set balance.tolerance: 13`."""
+        flag = FLAG_FOR.get(remedy.setting) if self.has_flags else None
+        key = (
+            STORAGE_KEYS.get(remedy.setting, remedy.setting) if self.platform == STORAGES else remedy.setting
+        )
+        if remedy.value is None:
+            return f"raise {flag or key}"
+        if isinstance(remedy.value, bool):
+            return f"pass {flag}" if flag and remedy.value else f"set {key}: {str(remedy.value).lower()}"
+        value = (
+            remedy.value if isinstance(remedy.value, str) else number_text(remedy.value, 2).replace(",", "")
+        )
+        if flag:
+            return f"pass {flag} {value}"
+        return f"add {value} to {key}" if key in LISTS else f"set {key}: {value}"
+
+
+FLAGS = Voice(has_flags=True)
+CONFIG_KEYS = Voice(has_flags=False)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.simulated import ct, vm
 from tests.support.unattended import crowd
-from trimtab.cli.inputs import daemon_settings
+from trimtab.app.settings import daemon_settings
 from trimtab.config.override import Override
 from trimtab.simulation.faults import FailedMigration
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from trimtab.app.platforms import connect
 from trimtab.app.scaling_clients import build_components
 from trimtab.autoscaling.clients import ScalingClients
 from trimtab.autoscaling.loop import Scaler, Sourced
 from trimtab.autoscaling.policy.document import MAX_BYTES
 from trimtab.autoscaling.runtime import ScalingRuntime, cluster_as_named
-from trimtab.cli import inputs
 from trimtab.compat.policy_keeper.api import PolicyApi, policy_in
 from trimtab.config.files import read_bounded
 from trimtab.config.settings import Settings
@@ -41,8 +41,8 @@ def hosting(
                     stack.callback(built[kubernetes].close)
                 return built[kubernetes]
 
-        connect = partial(inputs.connect, unattended=True)
-        site = ScalingRuntime(settings, components, connect, time, Reporter(time, alert), pause)
+        unattended = partial(connect, unattended=True)
+        site = ScalingRuntime(settings, components, unattended, time, Reporter(time, alert), pause)
         policies = _policies(settings)
         if any(site.needs_kubernetes(policy) for policy, _ in policies):
             components(True)

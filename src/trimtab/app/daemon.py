@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trimtab.app import logs
+from trimtab.app.platforms import connect
 from trimtab.app.process import Notifier, handle_signals, listen_token, logged, use_for_reports
-from trimtab.cli import inputs
+from trimtab.app.settings import daemon_settings
 from trimtab.config.override import Override
 from trimtab.config.scaling import ScalingSettings
 from trimtab.config.secrets import with_daemon_secrets
@@ -35,7 +36,7 @@ def run(config: Path | None, overrides: Sequence[Override], listen: str | None, 
         warn(held_back)
 
     def load() -> Settings:
-        return inputs.daemon_settings(config, overrides, warn)
+        return daemon_settings(config, overrides, warn)
 
     return logged(lambda: serve(load, listen=listen, on_start=on_start), as_json=as_json)
 
@@ -166,7 +167,7 @@ def _serve_admission(daemon: Daemon, stack: ExitStack) -> None:
 
 
 def _platforms(settings: Settings) -> Iterator[tuple[Platform, Settings]]:
-    yield inputs.connect(settings, unattended=True), settings
+    yield connect(settings, unattended=True), settings
     if settings.storage.balance:
         from trimtab.platforms.proxmox.storage.platform import StoragePlatform, storage_settings
 

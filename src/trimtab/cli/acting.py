@@ -11,8 +11,8 @@ from functools import partial
 import typer
 from rich.text import Text
 
+from trimtab.app.platforms import connect
 from trimtab.cli import output
-from trimtab.cli.inputs import connect
 from trimtab.cli.progress import ProgressDisplay
 from trimtab.cli.views.moves import report_lines
 from trimtab.cli.views.plan import plan_lines

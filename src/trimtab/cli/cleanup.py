@@ -2,8 +2,8 @@
 
 import time
 
+from trimtab.app.platforms import connect
 from trimtab.cli import output
-from trimtab.cli.inputs import connect
 from trimtab.cli.progress import ProgressDisplay
 from trimtab.cli.views.text import line
 from trimtab.cluster.stack import operator_for

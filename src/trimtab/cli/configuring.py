@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from trimtab.app.config import load_config
+from trimtab.app.settings import config_path
 from trimtab.cli import output
 from trimtab.cli.init import create_private
-from trimtab.cli.inputs import config_path
 from trimtab.cli.views.text import heading, line
 from trimtab.config.config_file import ConfigFile
 from trimtab.config.export import json_schema, native_text, secret_of

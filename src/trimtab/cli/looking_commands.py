@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from trimtab.app.settings import journal_settings
 from trimtab.cli.options import (
     FAILOVER,
     MEASURING,
@@ -111,9 +112,9 @@ def history(
     as_json: Json = False,
 ) -> None:
     """List the moves made from this machine, newest first."""
-    from trimtab.cli import inputs, looking
+    from trimtab.cli import looking
 
-    looking.history(inputs.journal_settings(config), limit, workload, as_json)
+    looking.history(journal_settings(config), limit, workload, as_json)
 
 
 @with_setting_flags(*REACHING, *MEASURING)

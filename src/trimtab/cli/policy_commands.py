@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from trimtab.app.settings import journal_settings
 from trimtab.cli.options import Config, Json
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Check, try out or review policies.")
@@ -48,9 +49,9 @@ def history(
     as_json: Json = False,
 ) -> None:
     """List the scaling decisions made on this machine, newest first."""
-    from trimtab.cli import inputs, policy
+    from trimtab.cli import policy
 
-    policy.history(inputs.journal_settings(config), limit, name, every, as_json)
+    policy.history(journal_settings(config), limit, name, every, as_json)
 
 
 def policy_keeper(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from trimtab.app.config import overridden
+from trimtab.app.platforms import connect
 from trimtab.cli import inputs, output
 from trimtab.cli.replay import Output, ReplaySource, progress
 from trimtab.config.override import Override
@@ -60,7 +61,7 @@ def balancing(cluster: inputs.Subject, past: ReplaySource, tries: Sequence[str],
 def _usage(cluster: inputs.Subject, snapshot: Snapshot, past: ReplaySource) -> tuple[Usage, list[str]]:
     if table := past.table:
         usage, warnings = usage_in(table, snapshot)
-    elif not cluster.saved and isinstance(platform := inputs.connect(cluster.settings), HasPast):
+    elif not cluster.saved and isinstance(platform := connect(cluster.settings), HasPast):
         usage, warnings = usage_of(platform, snapshot, time.time() - past.days * DAY), []
         if usage.end - usage.start < (past.days - 1) * DAY:
             warnings.append(f"the cluster's history goes back only {duration_text(usage.end - usage.start)}")

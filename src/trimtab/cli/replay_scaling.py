@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trimtab.app.config import load_without_login
+from trimtab.app.settings import config_path
 from trimtab.autoscaling.policy.policy import Group, Policy
 from trimtab.autoscaling.policy.rule_runner import Helpers
 from trimtab.autoscaling.policy.sandbox import Sandbox
-from trimtab.cli import inputs, output
+from trimtab.cli import output
 from trimtab.cli.policy import read_policy
 from trimtab.cli.replay import Output, ReplaySource, progress
 from trimtab.model.clock import DAY
@@ -119,7 +120,7 @@ def scaling(
 def _from_prometheus(
     config: Path | None, policies: Sequence[Policy], names: set[str], days: int, service: ServiceFlags
 ) -> Recording[str]:
-    path = inputs.config_path(config)
+    path = config_path(config)
     if not (settings := load_without_login(path).scaling.prometheus):
         raise InputError(f"{path}: scaling.prometheus: is required, or else --series")
     queries = {name: query for policy in reversed(policies) for name, query in policy.queries.items()}

@@ -47,7 +47,7 @@ def settings(folder):
 
 
 @pytest.fixture
-def operator(settings):
+def cluster(settings):
     """On the cluster that the state is of, which only has to tell its name."""
     sim = Simulated(cluster_of("a b c"))
     login = {"hosts": ["127.0.0.1"], "user": "root@pam", "password": "demo"}
@@ -103,17 +103,17 @@ def test_the_history_is_the_same_before_and_after_the_stores_are_brought_up_to_d
         DecisionJournal(folder / "state").prepare()
 
 
-def test_undrain_would_find_all_that_the_drain_did(operator):
-    with operator.acting():
-        journal = operator.journal
+def test_undrain_would_find_all_that_the_drain_did(cluster):
+    with cluster.acting():
+        journal = cluster.journal
         assert (journal.drains()["a"], journal.within("a").drains()) == ("cluster", {"gpu": "cluster"})
         assert [move.workload for move in journal.shut_down_on("a")] == ["100"]
         assert {"103", "105"} <= set(journal.taken_off("a"))
 
 
-def test_the_roll_would_resume_with_the_same_command(folder, operator):
+def test_the_roll_would_resume_with_the_same_command(folder, cluster):
     [path] = (folder / "state").glob("*-roll.json")
-    saved, record = written(path), RollStore(operator.state_file("roll.json"), write_atomically).load()
+    saved, record = written(path), RollStore(cluster.state_file("roll.json"), write_atomically).load()
     assert lost(saved, to_json(record)) == []
     assert (record.command, record.under_way) == (digest(["./upgrade"]), ("a",))
 

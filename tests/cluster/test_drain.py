@@ -18,14 +18,14 @@ def test_maintenance_is_recorded_before_the_first_move_and_not_by_planning(rig):
     assert r.platform.recorded == set()
     seen = []
     r.platform.fault = lambda move: seen.append(set(r.platform.recorded))
-    assert r.operator.drain(plan).verdict == "a is empty; 2 moves made"
+    assert r.cluster.drain(plan).verdict == "a is empty; 2 moves made"
     assert seen == [{"a"}, {"a"}]
 
 
-def test_with_moves_disabled_the_operator_only_plans(rig):
+def test_with_moves_disabled_a_cluster_only_plans(rig):
     r = rig(two_on_a(), moves={"enabled": False})
     plan = r.plan_drain("a")
-    for act, subject in ((r.operator.apply, plan), (r.operator.drain, plan), (r.operator.undrain, "a")):
+    for act, subject in ((r.cluster.apply, plan), (r.cluster.drain, plan), (r.cluster.undrain, "a")):
         with pytest.raises(InputError, match="only plans"):
             act(subject)
     assert (r.platform.recorded, r.plan_drain("a").moves) == (set(), plan.moves)
@@ -87,8 +87,8 @@ def test_without_the_privilege_a_drain_is_recorded_locally_until_undrain(rig):
     assert "lacks Modify" in report.warnings[0]
     node = r.restart().observe().node_by_name["a"]
     assert (node.state, node.reason) == ("maintenance", "trimtab drain, recorded on this machine only")
-    assert r.operator.plan().plan.moves == []
-    assert r.operator.undrain("a").still_in_maintenance is None
+    assert r.cluster.plan().plan.moves == []
+    assert r.cluster.undrain("a").still_in_maintenance is None
     assert r.restart().observe().node_by_name["a"].state == "online"
 
 
@@ -102,15 +102,15 @@ def test_a_local_record_belongs_to_one_cluster(rig):
 
 def test_undrain_offers_to_bring_back_what_the_drain_took_off(rig):
     r = rig(cluster("abc", guest("x", "a"), guest("y", "a"), guest("earlier", "a"), guest("z", "b")))
-    r.operator.apply(plan_of("earlier:a>c", purpose="drain"))
+    r.cluster.apply(plan_of("earlier:a>c", purpose="drain"))
     r.drain("a")
     undrained = r.restart().undrain("a")
     assert undrained.verdict == "the drain of a is ended; 2 of the 2 workloads that left it can return"
     assert r.platform.recorded == set()
     assert "a" not in r.platform.places().values()
-    assert r.operator.apply(undrained.offer).ok
+    assert r.cluster.apply(undrained.offer).ok
     assert r.platform.places() == {"x": "a", "y": "a", "earlier": "c", "z": "b"}
-    assert r.operator.undrain("a").offer is None
+    assert r.cluster.undrain("a").offer is None
 
 
 def test_the_offer_covers_every_run_of_one_drain_and_skips_what_is_gone(rig):
@@ -120,7 +120,7 @@ def test_the_offer_covers_every_run_of_one_drain_and_skips_what_is_gone(rig):
     r.platform.change("y", movable=True)
     r.drain("a")
     del r.platform.guests["deleted"]
-    assert r.operator.undrain("a").offer.destinations == {"x": "a", "y": "a"}
+    assert r.cluster.undrain("a").offer.destinations == {"x": "a", "y": "a"}
 
 
 def test_undrain_says_when_the_node_stays_in_maintenance_and_offers_later(rig):
@@ -128,10 +128,10 @@ def test_undrain_says_when_the_node_stays_in_maintenance_and_offers_later(rig):
     r.drain("a")
     online = r.platform.nodes["a"]
     r.platform.nodes["a"] = replace(online, state="maintenance", reason="listed in the config")
-    undrained = r.operator.undrain("a")
+    undrained = r.cluster.undrain("a")
     assert (undrained.still_in_maintenance, undrained.offer) == ("listed in the config", None)
     r.platform.nodes["a"] = online
-    assert len(r.operator.undrain("a").offer.moves) == 2
+    assert len(r.cluster.undrain("a").offer.moves) == 2
 
 
 def test_undrain_names_a_missing_privilege_and_a_node_that_is_not_there(rig):
@@ -139,9 +139,9 @@ def test_undrain_names_a_missing_privilege_and_a_node_that_is_not_there(rig):
     r.drain("a")
     r.platform.may_record = False
     with pytest.raises(NotPermitted, match="lacks Modify"):
-        r.operator.undrain("a")
+        r.cluster.undrain("a")
     with pytest.raises(InputError, match="no node 'q'"):
-        r.operator.undrain("q")
+        r.cluster.undrain("q")
 
 
 def test_a_drain_that_harmed_an_arrival_has_failed(rig):

@@ -123,7 +123,7 @@ def by_drain(snapshot, goal, going, state_dir):
     observe = rig.platform.observe
     facts = {key: getattr(snapshot, key) for key in ("quorums", "daemon_sets", "hidden")}
     rig.platform.observe = lambda afresh=(): replace(observe(afresh), **facts)
-    report = rig.operator.drain(rig.operator.plan(replace(goal, drain=going)).plan)
+    report = rig.cluster.drain(rig.cluster.plan(replace(goal, drain=going)).plan)
     return {key: each.node for key, each in rig.platform.guests.items()} if report.ok else None
 
 

@@ -45,10 +45,10 @@ def test_the_plan_refuses_and_the_next_step_that_it_names_works(tmp_path):
 
 def test_a_guest_that_joins_ha_after_the_plan_keeps_running(tmp_path):
     w = World(tmp_path)
-    operator = w.command()
-    plan = operator.plan(DRAIN).plan
+    stack = w.command()
+    plan = stack.plan(DRAIN).plan
     w.sim.cluster.ha[100] = HaResource()
-    report = operator.drain(plan)
+    report = stack.drain(plan)
     assert (report.ok, NEXT_STEP in report.verdict, w.switched) == (False, True, [])
 
 

@@ -15,8 +15,8 @@ from trimtab.simulation.faults import FailedMigration, NodeLoss
 def site(tmp_path):
     def site(*parts, **sections):
         rig = Rig(*parts, state_dir=tmp_path, **sections)
-        rig.operator = Cluster(rig.platform, rig.settings, rig.clock)
-        rig.plan = lambda **goal: rig.operator.plan(replace(rig.settings.goal(), **goal)).plan
+        rig.live = Cluster(rig.platform, rig.settings, rig.clock)
+        rig.plan = lambda **goal: rig.live.plan(replace(rig.settings.goal(), **goal)).plan
         return rig
 
     return site
@@ -30,32 +30,32 @@ def lose(rig, node):
 def test_a_drain_that_would_cost_quorum_is_refused_before_anything_changes(site):
     rig = site(vm(100, "a"))
     lose(rig, "c")
-    report = rig.operator.drain(rig.plan(drain=("a",)))
+    report = rig.live.drain(rig.plan(drain=("a",)))
     assert (report.ok, [cause.kind for cause in report.causes]) == (False, ["quorum"])
     assert [one.path for one in rig.sim.requests if one.method != "GET"] == []
-    assert rig.operator.drain(rig.plan(drain=("a",), relax=("quorum",))).ok
+    assert rig.live.drain(rig.plan(drain=("a",), relax=("quorum",))).ok
 
 
 def test_a_node_that_is_lost_while_the_plan_is_read_stops_the_drain(site):
     rig = site(vm(100, "a"))
     plan = rig.plan(drain=("a",))
     lose(rig, "c")
-    assert not rig.operator.drain(plan).ok
-    assert (rig.sim.migrations, rig.operator.drained(["a"])) == ([], [])
+    assert not rig.live.drain(plan).ok
+    assert (rig.sim.migrations, rig.live.drained(["a"])) == ([], [])
 
 
 def test_a_drain_fails_if_quorum_could_no_longer_spare_the_node_at_its_end(site):
     rig = site(vm(100, "a", migration_seconds=200), vm(101, "c", gib=50))
     rig.sim.after(20, lambda: rig.sim.inject(NodeLoss(node="c", seconds=10_000)))
-    report = rig.operator.drain(rig.plan(drain=("a",)))
+    report = rig.live.drain(rig.plan(drain=("a",)))
     assert rig.cluster.guests[100].node == "b"
     assert (report.ok, [cause.kind for cause in report.causes]) == (False, ["quorum"])
 
 
 def test_a_second_drain_counts_the_first_node_as_gone(site):
     rig = site(vm(100, "a"), vm(101, "b"))
-    assert rig.operator.drain(rig.plan(drain=("a",))).ok
-    assert not rig.operator.drain(rig.plan(drain=("b",))).ok
+    assert rig.live.drain(rig.plan(drain=("a",))).ok
+    assert not rig.live.drain(rig.plan(drain=("b",))).ok
 
 
 def test_balancing_memory_leaves_a_node_with_busy_cpus_alone(site):
@@ -72,7 +72,7 @@ def test_a_move_is_called_off_if_its_target_has_filled_up_meanwhile(site):
     assert list(plan.destinations.values()) == ["c"]
     rig.cluster.guests[201].memory = rig.cluster.guests[201].memory_used = 65 * GIB
     rig.sim.next_sample()
-    assert not rig.operator.apply(plan, replan=False).ok
+    assert not rig.live.apply(plan, replan=False).ok
     assert rig.sim.migrations == []
 
 
@@ -80,7 +80,7 @@ def test_a_move_is_called_off_if_its_target_has_filled_up_meanwhile(site):
 def test_a_drain_stops_at_95_percent(site, moves, left):
     guests = (vm(100 + index, "abc"[index % 3], gib=22, memory_used=11 * GIB) for index in range(18))
     rig = site(*guests, moves=moves)
-    report = rig.operator.drain(rig.plan(drain=("a",)))
+    report = rig.live.drain(rig.plan(drain=("a",)))
     assert (report.ok, len(rig.cluster.guests_on("a"))) == (not left, left)
 
 
@@ -106,14 +106,14 @@ def test_a_large_local_disk_moves_only_for_a_drain(site):
 def test_a_drain_from_which_nothing_can_leave_migrates_nothing(site):
     crowd = (vm(200 + index, "b", gib=15) for index in range(5))
     rig = site(vm(100, "a", config={"hostpci0": "0000:41:00"}), *crowd)
-    assert not rig.operator.drain(rig.plan(drain=("a",))).ok
+    assert not rig.live.drain(rig.plan(drain=("a",))).ok
     assert rig.sim.migrations == []
 
 
 def test_a_drained_node_that_is_left_alone_is_not_counted_on_either(site):
     rig = site(vm(100, "a"), nodes={"ignore": "b"})
-    assert rig.operator.drain(rig.plan(drain=("b",))).ok
-    assert not rig.operator.drain(rig.plan(drain=("a",))).ok
+    assert rig.live.drain(rig.plan(drain=("b",))).ok
+    assert not rig.live.drain(rig.plan(drain=("a",))).ok
 
 
 def lopsided():
@@ -127,14 +127,14 @@ def test_a_saved_plan_that_would_now_do_harm_is_stale(site, given, used, said):
     for vmid in (110, 111):
         rig.cluster.guests[vmid].memory, rig.cluster.guests[vmid].memory_used = given * GIB, used * GIB
     rig.sim.next_sample()
-    assert said in rig.operator.apply(plan, replan=False).verdict
+    assert said in rig.live.apply(plan, replan=False).verdict
     assert rig.sim.migrations == []
 
 
 def test_what_a_run_leaves_open_is_measured(site):
     rig = site(*lopsided(), moves={"parallel": 1})
     rig.sim.inject(FailedMigration())
-    [left] = rig.operator.apply(rig.plan()).unresolved
+    [left] = rig.live.apply(rig.plan()).unresolved
     assert "spread is 60 points" in left.reason
 
 
@@ -142,6 +142,6 @@ def test_a_node_in_maintenance_is_emptied_but_not_called_free_to_go(site):
     rig = site(vm(100, "a"), nodes={"maintenance": "a"})
     lose(rig, "c")
     plan = rig.plan()
-    report = rig.operator.apply(plan)
+    report = rig.live.apply(plan)
     assert [[cause.kind for cause in each.causes] for each in (plan, report)] == [["quorum"]] * 2
     assert (report.ok, rig.cluster.guests[100].node) == (False, "b")

@@ -58,13 +58,13 @@ class World:
         return platform
 
     def command(self):
-        operator = operator_for(self.platform(), self.settings, self.clock)
-        operator.adopt()
-        return operator
+        stack = operator_for(self.platform(), self.settings, self.clock)
+        stack.adopt()
+        return stack
 
     def drain(self):
-        operator = self.command()
-        return operator.drain(operator.plan(DRAIN).plan)
+        stack = self.command()
+        return stack.drain(stack.plan(DRAIN).plan)
 
     def undrain(self):
         return self.command().undrain("a")
@@ -152,10 +152,10 @@ def test_a_consolidation_that_meets_a_failure_bends_no_rule(tmp_path):
         name: replace(node, machine=Machine(roles=("control-plane",))) for name, node in w.inner.nodes.items()
     }
     w.sim.inject(FailedMigration(101, times=1))
-    operator = w.command()
-    plan = operator.plan(Goal(consolidate=True)).plan
+    stack = w.command()
+    plan = stack.plan(Goal(consolidate=True)).plan
     assert plan.destinations == {"101": "c"}
-    assert not operator.apply(plan).ok
+    assert not stack.apply(plan).ok
     assert w.sim.cluster.guests[101].node == "b"
 
 
@@ -225,12 +225,12 @@ def test_a_pod_whose_move_is_overdue_stays_in_the_status_and_alerts_once(tmp_pat
 def test_whoever_drains_a_host_has_a_failed_eviction_inside_it_tried_again(tmp_path):
     w = World(tmp_path)
     w.inner.guests["pod"] = replace(w.inner.guests["pod"], owner="shop/Deployment/db", downtime=True)
-    operator = w.command()
+    stack = w.command()
     move = Move(workload="pod", owner="shop/Deployment/db", source="gpu", target="w", downtime=True)
-    with operator.inner.acting():
-        row = operator.inner.journal.intend(move, None, w.clock.time())
-        operator.inner.journal.close(
+    with stack.inner.acting():
+        row = stack.inner.journal.intend(move, None, w.clock.time())
+        stack.inner.journal.close(
             row, Outcome(move=move, state="failed", disruption="restarted"), w.clock.time()
         )
-    assert not operator.observe().inner.workload_by_id["pod"].movable
-    assert operator.plan(DRAIN).plan.inner.destinations == {"pod": "w"}
+    assert not stack.observe().inner.workload_by_id["pod"].movable
+    assert stack.plan(DRAIN).plan.inner.destinations == {"pod": "w"}

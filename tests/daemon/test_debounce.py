@@ -27,8 +27,8 @@ class Stalling:
         for node in "abcd":
             self.set_node(node, pressure=stalls(node == "a"))
         settings = Settings(state_dir=folder, balance={"pressure": {"nodes": LIMITS, "guests": LIMITS}})
-        operator = Cluster(self.platform, settings, self.clock)
-        self.keeper = Reconciler(self.platform, operator, settings, self.clock)
+        live = Cluster(self.platform, settings, self.clock)
+        self.keeper = Reconciler(self.platform, live, settings, self.clock)
         assert self.after(0) == self.after(300) == []
 
     def set_node(self, name, **fields):

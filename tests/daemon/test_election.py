@@ -108,8 +108,8 @@ def test_a_drain_is_not_held_up_by_an_idle_daemon_nor_undone_by_it(world, machin
     w = world("a b c", *crowd(count=2), *crowd("b", 2, first=200), *crowd("c", 2, first=300))
     daemon, told = w.start(daemon={"sustain": 0, "rest": 0}), []
     daemon.tick()
-    operator = w.start(machine).operator(listener=told.append)
-    assert operator.drain(operator.plan(Goal(drain=("a",))).plan).ok
+    cluster = w.start(machine).open_cluster(listener=told.append)
+    assert cluster.drain(cluster.plan(Goal(drain=("a",))).plan).ok
     daemon.run(100)
     assert "notice" not in {event.event for event in told}
     assert (w.on("a"), len(w.moved), len(w.leases)) == ([], 2, 1)
@@ -137,21 +137,21 @@ def test_a_balancing_daemon_gives_way_to_a_command_within_seconds(world, where):
 
 def test_a_command_waits_until_the_daemon_on_another_machine_has_given_way(world):
     w = world("a b c", vm(100, "a"))
-    daemon, operator = lease(w, "daemon", "elsewhere"), w.start().operator()
+    daemon, cluster = lease(w, "daemon", "elsewhere"), w.start().open_cluster()
     daemon.hold(acting=True)
     w.clock.after_sleep.append(lambda: w.clock.monotonic() > 10 and daemon.hold(acting=False))
     began = w.clock.time()
-    assert operator.apply(operator.plan(Goal(drain=("a",))).plan).ok
+    assert cluster.apply(cluster.plan(Goal(drain=("a",))).plan).ok
     assert 10 < w.sim.migrations[0].started - began < 15
 
 
 def test_a_command_does_not_act_beside_one_on_another_machine(world):
     w = world("a b c", vm(100, "a"))
-    other, operator = lease(w, "command", "elsewhere"), w.start().operator()
+    other, cluster = lease(w, "command", "elsewhere"), w.start().open_cluster()
     other.hold(acting=True)
     w.clock.after_sleep.append(lambda: other.hold(acting=True))
     with pytest.raises(Busy, match="another trimtab"):
-        operator.drain(operator.plan(Goal(drain=("a",))).plan)
+        cluster.drain(cluster.plan(Goal(drain=("a",))).plan)
     assert w.moved == []
 
 

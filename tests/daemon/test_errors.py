@@ -185,11 +185,11 @@ def test_old_rows_are_pruned_except_those_that_undrain_needs(world):
     w = world("a b c", *crowd(count=3))
     one = w.start(daemon={"journal_days": 7})
     one.tick()
-    operator = one.operator()
-    operator.drain(operator.plan(Goal(balance=(), drain=("c",))).plan)
+    cluster = one.open_cluster()
+    cluster.drain(cluster.plan(Goal(balance=(), drain=("c",))).plan)
     w.clock.sleep(8 * DAY)
     one.sections["balance"] = {"resources": "none"}
     one.daemon.close()
     w.start(**one.sections).tick()
     assert [entry.move.purpose for entry in one.rows()] == ["drain"]
-    assert len(operator.undrain("c").offer.moves) == 1
+    assert len(cluster.undrain("c").offer.moves) == 1

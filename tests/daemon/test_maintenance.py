@@ -49,7 +49,7 @@ def test_maintenance_is_noticed_while_a_long_move_runs(world):
 def test_one_off_commands_see_a_window_and_its_lead(world):
     w = world("a b", vm(100, "a"))
     windows = [WINDOW | {"lead_minutes": 5}, WINDOW | {"nodes": "zz"}]
-    proposal = w.start(nodes={"maintenance_windows": windows}).operator().plan()
+    proposal = w.start(nodes={"maintenance_windows": windows}).open_cluster().plan()
     assert proposal.snapshot.node_by_name["a"].reason == "nodes.maintenance_windows, until Friday 09:07 CET"
     assert proposal.plan.destinations == {"100": "b"}
     assert proposal.snapshot.warnings == ("nodes.maintenance_windows: 'zz' matches no node",)

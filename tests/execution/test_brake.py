@@ -40,13 +40,13 @@ def world(tmp_path):
 
 
 def drain(instance):
-    operator = instance.operator()
-    return operator.drain(operator.plan(DRAIN_A).plan)
+    cluster = instance.open_cluster()
+    return cluster.drain(cluster.plan(DRAIN_A).plan)
 
 
 def apply(instance, goal=None):
-    operator = instance.operator()
-    return operator.apply(operator.plan(goal).plan)
+    cluster = instance.open_cluster()
+    return cluster.apply(cluster.plan(goal).plan)
 
 
 def routes(w):
@@ -55,11 +55,11 @@ def routes(w):
 
 def snapshot_after_planning(w, instance, *vmids):
     """A drain whose guests get a snapshot that only the migration's task will notice."""
-    operator = instance.operator()
-    plan = operator.plan(DRAIN_A).plan
+    cluster = instance.open_cluster()
+    plan = cluster.plan(DRAIN_A).plan
     for vmid in vmids:
         w.cluster.guests[vmid].config["parent"] = "before"
-    return operator.drain(plan)
+    return cluster.drain(plan)
 
 
 def lose_bridge_in_flight(w, node):
@@ -96,7 +96,7 @@ def test_only_a_person_has_it_tried_again(world):
     assert not drain(one).ok
     assert drain(one).ok
     assert w.moved == [110] * 3
-    assert one.operator().observe().workload_by_id["110"].movable
+    assert one.open_cluster().observe().workload_by_id["110"].movable
 
 
 @pytest.mark.slow
@@ -107,7 +107,7 @@ def test_a_resumed_roll_does_not_restart_it_again(world, tmp_path):
     orders = RollOptions(goal=Goal(), command=FakeCommand(w.clock), settle=0, timeout=30)
     for _ in range(2):
         record = store.load() or RollState(command="", began_at=0, groups=(("a",),))
-        report = carry_out(one.operator(), store, record, orders)
+        report = carry_out(one.open_cluster(), store, record, orders)
     assert (w.moved, orders.command.calls) == ([110], [])
     assert "`trimtab drain a` tries it again" in report.verdict
 
@@ -115,8 +115,8 @@ def test_a_resumed_roll_does_not_restart_it_again(world, tmp_path):
 def test_a_container_that_was_never_stopped_is_tried_elsewhere(world):
     w = world("a b c", ct(110, "a"), vm(100, "c", 20))
     w.sim.inject(RefusedSsh("b"))
-    operator = w.start().operator()
-    assert operator.drain(operator.plan(Goal(drain=("a",))).plan).ok
+    cluster = w.start().open_cluster()
+    assert cluster.drain(cluster.plan(Goal(drain=("a",))).plan).ok
     assert routes(w) == [(110, "b"), (110, "c")]
 
 
@@ -127,9 +127,9 @@ def test_optional_moves_stop_at_a_guest_left_down(world, goal):
     one = w.start(**CONTAINERS)
     for node in "bc":
         lose_bridge_in_flight(w, node)
-    operator = one.operator()
-    plan = operator.plan(goal).plan
-    report = operator.apply(plan)
+    cluster = one.open_cluster()
+    plan = cluster.plan(goal).plan
+    report = cluster.apply(plan)
     assert len(plan.moves) > 1
     assert [guest.vmid for guest in w.cluster.guests.values() if not guest.running] == w.moved[:1] == w.moved
     assert not report.ok
@@ -145,11 +145,11 @@ def test_the_bar_outlasts_the_run_and_has_an_end(world, end):
     apply(one)
     w.clock.sleep(DAY - HOUR)
     assert "b takes no" in apply(one).verdict
-    assert "stale" in one.operator().apply(plan_of(f"{w.on('a')[0]}:a>b"), replan=False).verdict
+    assert "stale" in one.open_cluster().apply(plan_of(f"{w.on('a')[0]}:a>b"), replan=False).verdict
     one.run(400)
     assert len(w.moved) == 1
     repair()
-    w.clock.sleep(HOUR) if end == "time" else one.operator().undrain("b")
+    w.clock.sleep(HOUR) if end == "time" else one.open_cluster().undrain("b")
     assert apply(one).ok
     assert len(w.moved) > 1
 
@@ -158,8 +158,8 @@ def test_the_bar_outlasts_the_run_and_has_an_end(world, end):
 def test_a_drain_goes_on_away_from_the_node_that_is_to_blame(world):
     w = world("a b c", *crowd("a", 4, 2, kind="lxc"), vm(300, "c", 30))
     lose_bridge_in_flight(w, "b")
-    operator = w.start().operator()
-    report = operator.drain(operator.plan(Goal(drain=("a",))).plan)
+    cluster = w.start().open_cluster()
+    report = cluster.drain(cluster.plan(Goal(drain=("a",))).plan)
     assert [target for _, target in routes(w)] == ["b", "c", "c", "c"]
     assert (report.ok, w.on("a")) == (False, [])
 
@@ -196,14 +196,14 @@ def test_guests_that_fail_for_reasons_of_their_own_leave_the_target_open(world, 
         *(vm(vmid, "a", running=False, config=disk) for vmid, disk in disks.items()),
         *crowd("a", 3, first=200),
     )
-    operator = w.start(**SERIAL).operator()
+    cluster = w.start(**SERIAL).open_cluster()
     for vmid in disks:
         if fault == "snapshot":
             w.cluster.guests[vmid].config["parent"] = "before"
         else:
             w.sim.inject(fault(vmid))
     moves = " ".join(f"{vmid}:a>b" for vmid in w.on("a"))
-    operator.drain(plan_of(moves, purpose="drain", drain=("a",), relax=("quorum",)))
+    cluster.drain(plan_of(moves, purpose="drain", drain=("a",), relax=("quorum",)))
     assert w.on("b") == [200, 201, 202]
 
 
@@ -232,15 +232,15 @@ def test_a_migration_that_began_in_spite_of_an_error_reply_is_followed(world, st
 def test_so_is_the_move_of_a_disk(tmp_path):
     rig = StorageRig(stored(100, 200), stored(101, 20), state_dir=tmp_path)
     rig.sim.inject(LostReply(path="*/move_disk", status=500, times=1))
-    operator = rig.operator()
-    assert operator.apply(operator.plan().plan).verdict == "1 move made"
+    cluster = rig.open_cluster()
+    assert cluster.apply(cluster.plan().plan).verdict == "1 move made"
 
 
 @pytest.mark.parametrize("tags", [[], ["plb_affinity_dns"]], ids=["apart", "together"])
 def test_moves_with_downtime_go_one_at_a_time(world, tags):
     w = world("a b c", ct(200, "a", tags=tags), ct(201, "a", tags=tags))
     one = w.start()
-    lines = plan_lines(one.operator().plan(DRAIN_A), one.settings().moves)
+    lines = plan_lines(one.open_cluster().plan(DRAIN_A), one.settings().moves)
     assert any("Estimated time: 40 s" in str(line) for line in lines)
     assert drain(one).ok
     [(first, second)] = pairwise(w.sim.migrations)
@@ -249,21 +249,21 @@ def test_moves_with_downtime_go_one_at_a_time(world, tags):
 
 def test_a_container_keeps_its_room_while_it_is_shut_down_on_its_way(world):
     w = world("a b c", ct(200, "a", 40, migration_seconds=120), vm(100, "c", 1), vm(101, "c", 30))
-    operator = w.start(moves={"parallel": 2}, balance={"tolerance": 100}, **CONTAINERS).operator()
+    cluster = w.start(moves={"parallel": 2}, balance={"tolerance": 100}, **CONTAINERS).open_cluster()
     w.cluster.guests[100].migration_seconds = 40
     w.sim.after(5, lambda: w.cluster.add(vm(300, "b", 40)))
     plan = plan_of("200:a>b 100:c>a 101:c>b")
-    operator.apply(operator.review(plan).plan)
+    cluster.apply(cluster.review(plan).plan)
     assert 101 not in w.moved
 
 
 def test_a_container_that_was_started_since_the_plan_is_not_restarted_unannounced(world):
     w = world("a b", ct(200, "a", running=False))
-    operator = w.start().operator()
-    plan = operator.plan(DRAIN_A).plan
+    cluster = w.start().open_cluster()
+    plan = cluster.plan(DRAIN_A).plan
     w.cluster.guests[200].running = True
     w.sim.next_sample()
-    assert operator.drain(plan).moves[0].state == "stale"
+    assert cluster.drain(plan).moves[0].state == "stale"
 
 
 def test_a_journal_of_version_2_gains_its_columns_and_what_they_would_say(world):
@@ -281,7 +281,7 @@ def test_a_journal_of_version_2_gains_its_columns_and_what_they_would_say(world)
             "PRAGMA user_version = 2;"
         )
     assert one.rows() == [replace(row, disruption=None)]
-    one.operator().plan()
-    one.operator().adopt()
+    one.open_cluster().plan()
+    one.open_cluster().adopt()
     assert one.rows() == [row]
-    assert not one.operator().observe().workload_by_id["110"].movable
+    assert not one.open_cluster().observe().workload_by_id["110"].movable

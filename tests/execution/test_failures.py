@@ -13,10 +13,10 @@ def lopsided(nodes="abc"):
 @pytest.mark.parametrize(("fault", "word"), [("fail", "failed"), ("refuse", "refused")])
 def test_a_move_that_goes_wrong_is_planned_around_and_never_hidden(rig, fault, word):
     r = rig(lopsided(), balance={"tolerance": 10})
-    plan = r.operator.plan().plan
+    plan = r.cluster.plan().plan
     first = plan.moves[0]
     r.fail(fault, f"{first.workload}>{first.target}")
-    report = r.operator.apply(plan)
+    report = r.cluster.apply(plan)
     assert sorted(r.platform.places().values()) == ["a", "b", "c"]
     assert r.platform.requested().count(f"{first.workload}>{first.target}") == 1
     assert not report.ok
@@ -27,7 +27,7 @@ def test_a_move_that_goes_wrong_is_planned_around_and_never_hidden(rig, fault, w
 def test_a_late_failure_says_where_the_workload_is(rig):
     r = rig(lopsided())
     r.fail("fail-late", "x>b")
-    report = r.operator.apply(plan_of("x:a>b"))
+    report = r.cluster.apply(plan_of("x:a>b"))
     assert report.verdict == "no move made; 1 failed: x from a to b (migration aborted, now on b)"
 
 
@@ -52,9 +52,7 @@ def test_a_drain_that_gets_there_by_another_way_succeeds_and_names_the_failure(r
 def test_a_node_that_fails_every_arrival_is_soon_left_out(rig):
     r = rig(cluster("abc", *(guest(f"g{i}", "a", 2) for i in range(30))), moves={"parallel": 1})
     r.fail("fail", ">b")
-    report = r.operator.drain(
-        plan_of(" ".join(f"g{i}:a>b" for i in range(30)), purpose="drain", drain=("a",))
-    )
+    report = r.cluster.drain(plan_of(" ".join(f"g{i}:a>b" for i in range(30)), purpose="drain", drain=("a",)))
     assert report.ok
     assert sum(move.target == "b" for move in r.platform.requests) == 3
 
@@ -73,7 +71,7 @@ def test_a_group_split_by_a_failure_is_reunited(rig, repair_rules):
     guests = guest("x", "a"), guest("y", "a"), guest("p", "c"), guest("q", "c")
     r = rig(cluster("abc", *guests, rules=[rule("together", "x", "y"), rule("apart", "p", "q")]))
     r.fail("fail", "y>b")
-    r.operator.apply(plan_of("x:a>b+g y:a>b+g", repair_rules=repair_rules))
+    r.cluster.apply(plan_of("x:a>b+g y:a>b+g", repair_rules=repair_rules))
     places = r.platform.places()
     assert places["x"] == places["y"]
     assert (places["p"] != places["q"]) == repair_rules
@@ -85,14 +83,14 @@ def test_a_group_whose_first_member_fails_stays_whole(rig):
         moves={"parallel": 1},
     )
     r.fail("fail", "x>b")
-    r.operator.apply(plan_of("x:a>b+g y:a>b+g"))
+    r.cluster.apply(plan_of("x:a>b+g y:a>b+g"))
     assert r.platform.requested() == ["x>b"]
 
 
 def test_a_lost_reply_is_not_answered_with_a_second_request(rig):
     r = rig(lopsided())
     r.fail("lose-reply", "x>b")
-    assert r.operator.apply(plan_of("x:a>b")).verdict == "1 move made"
+    assert r.cluster.apply(plan_of("x:a>b")).verdict == "1 move made"
     assert r.platform.requested() == ["x>b"]
 
 
@@ -100,10 +98,10 @@ def test_a_lost_reply_is_not_answered_with_a_second_request(rig):
 def test_a_request_that_took_no_effect_is_sent_again_a_few_times(rig, fault):
     once, always = rig(lopsided()), rig(lopsided())
     once.fail(fault, "x>b", times=1)
-    assert once.operator.apply(plan_of("x:a>b")).ok
+    assert once.cluster.apply(plan_of("x:a>b")).ok
     assert once.rows() == [("x", "unsent"), ("x", "arrived")]
     always.fail(fault, "x>b")
-    report = always.operator.apply(plan_of("x:a>b"))
+    report = always.cluster.apply(plan_of("x:a>b"))
     assert not report.ok
     assert "4 requests took no effect" in report.verdict
 
@@ -111,7 +109,7 @@ def test_a_request_that_took_no_effect_is_sent_again_a_few_times(rig, fault):
 def test_an_overdue_move_keeps_its_slot_and_the_run_ends(rig):
     r = rig(lopsided(), moves={"parallel": 1, "timeout": 60})
     r.fail("hang", "x>b")
-    report = r.operator.apply(plan_of("x:a>b y:a>c"))
+    report = r.cluster.apply(plan_of("x:a>b y:a>c"))
     assert 70 < r.clock.now < 80
     assert r.platform.requested() == ["x>b"]
     assert not report.ok
@@ -124,7 +122,7 @@ def test_an_overdue_move_keeps_its_room_while_others_go_on(rig):
     guests = guest("x", "a", 60), guest("y", "c", 60), guest("z", "c")
     r = rig(cluster("abc", *guests), shows="nothing", moves={"timeout": 60})
     r.fail("hang", "x>b")
-    r.operator.apply(plan_of("x:a>b"))
+    r.cluster.apply(plan_of("x:a>b"))
     report = r.restart().apply(plan_of("y:c>b z:c>b"))
     assert r.platform.requested() == ["x>b", "z>b"]
     assert [move.workload for move in report.not_started] == ["y"]
@@ -135,7 +133,7 @@ def test_a_short_outage_is_outlived_and_nothing_starts_during_it(rig):
     r.clock.at(5, lambda: r.platform.down.update({"observe", "progress"}))
     r.clock.at(30, lambda: r.platform.down.discard("progress"))
     r.clock.at(60, r.platform.down.clear)
-    assert r.operator.apply(plan_of("x:a>b y:a>c")).ok
+    assert r.cluster.apply(plan_of("x:a>b y:a>c")).ok
     assert r.platform.task_of("y").began >= 60
 
 
@@ -143,7 +141,7 @@ def test_a_short_outage_is_outlived_and_nothing_starts_during_it(rig):
 def test_a_long_outage_ends_the_run_with_its_cause(rig, calls):
     r = rig(lopsided(), moves={"parallel": 1})
     r.clock.at(5, lambda: r.platform.down.update(calls))
-    report = r.operator.apply(plan_of("x:a>b y:a>c"))
+    report = r.cluster.apply(plan_of("x:a>b y:a>c"))
     assert r.clock.now < 3 * PATIENCE
     assert r.platform.requested() == ["x>b"]
     assert not report.ok
@@ -153,7 +151,7 @@ def test_a_long_outage_ends_the_run_with_its_cause(rig, calls):
 def test_a_task_that_can_never_be_read_again_is_settled_by_the_workloads_place(rig):
     r = rig(lopsided(), moves={"timeout": 600})
     r.platform.down.add("progress")
-    assert r.operator.apply(plan_of("x:a>b")).running
+    assert r.cluster.apply(plan_of("x:a>b")).running
     r.clock.sleep(600)
     assert r.restart().adopt().verdict == "1 move made"
     assert r.rows() == [("x", "arrived")]
@@ -162,7 +160,7 @@ def test_a_task_that_can_never_be_read_again_is_settled_by_the_workloads_place(r
 def test_balance_that_drifts_during_a_clean_run_is_not_chased(rig):
     r = rig(lopsided(), balance={"tolerance": 10})
     r.clock.at(5, lambda: [r.platform.add(guest(key, "b", 20)) for key in "pqr"])
-    assert r.operator.apply(r.operator.plan().plan).verdict == "2 moves made"
+    assert r.cluster.apply(r.cluster.plan().plan).verdict == "2 moves made"
 
 
 def test_a_node_that_keeps_filling_up_is_not_drained_for_ever(rig):

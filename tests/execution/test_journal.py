@@ -40,7 +40,7 @@ def test_the_state_directory_comes_from_settings_systemd_xdg_or_home(monkeypatch
 def test_reading_creates_no_state(rig):
     r = rig(TWO_ON_A)
     assert len(r.plan_drain("a").moves) == 2
-    r.operator.review(plan_of("x:a>b"))
+    r.cluster.review(plan_of("x:a>b"))
     assert history(r.settings) == []
     assert not r.settings.state_dir.exists()
 
@@ -49,12 +49,12 @@ def test_reading_counts_a_move_left_in_flight_and_changes_no_state(rig):
     r = rig(TWO_ON_A, shows="nothing")
     r.clock.at(1, kill)
     with pytest.raises(Killed):
-        r.operator.apply(plan_of("x:a>b"))
+        r.cluster.apply(plan_of("x:a>b"))
     before = contents(r.settings.state_dir)
     assert r.restart().observe().workload_by_id["x"].moving_to == "b"
     assert [move.workload for move in r.plan_drain("a").moves] == ["y"]
     r.clock.sleep(10)
-    assert r.operator.observe().workload_by_id["x"].moving_to is None
+    assert r.cluster.observe().workload_by_id["x"].moving_to is None
     assert contents(r.settings.state_dir) == before
 
 
@@ -62,7 +62,7 @@ def test_intent_is_on_disk_before_the_request(rig):
     r = rig(TWO_ON_A)
     seen = []
     r.platform.fault = lambda move: seen.extend(history(r.settings))
-    r.operator.apply(plan_of("x:a>b"))
+    r.cluster.apply(plan_of("x:a>b"))
     [entry] = seen
     assert (entry.cluster, entry.move.platform, entry.move.action) == ("test", "fake", "migrate")
     assert (entry.state, entry.handle) == ("running", None)
@@ -70,7 +70,7 @@ def test_intent_is_on_disk_before_the_request(rig):
 
 def test_history_is_newest_first_and_can_be_narrowed(rig):
     r = rig(TWO_ON_A)
-    r.operator.apply(plan_of("x:a>b", "y:a>b"), replan=False)
+    r.cluster.apply(plan_of("x:a>b", "y:a>b"), replan=False)
     assert [entry.move.workload for entry in history(r.settings, limit=1)] == ["y"]
     [entry] = history(r.settings, workload="web'; --")
     assert (entry.move.workload, entry.node) == ("x", "b")
@@ -97,7 +97,7 @@ def test_nothing_more_starts_once_the_journal_cannot_be_written(rig, monkeypatch
 
     with monkeypatch.context() as patch:
         patch.setattr(Database, "write", write_until_full)
-        report = r.operator.apply(plan_of("x:a>b y:a>b"))
+        report = r.cluster.apply(plan_of("x:a>b y:a>b"))
     assert r.platform.requested() == requested
     assert not report.ok
     assert "the disk is full" in report.verdict
@@ -107,13 +107,13 @@ def test_nothing_more_starts_once_the_journal_cannot_be_written(rig, monkeypatch
 
 def test_a_newer_or_damaged_journal_is_refused_and_left_as_it_is(rig):
     r = rig(TWO_ON_A)
-    r.operator.adopt()
+    r.cluster.adopt()
     path = r.settings.state_dir / FILE_NAME
     with closing(sqlite3.connect(path)) as connection:
         connection.execute("PRAGMA user_version = 99")
     for content, cause in ((path.read_bytes(), "has version 99"), (b"x" * 4096, "not a database")):
         path.write_bytes(content)
-        for call in (r.operator.adopt, r.operator.observe, lambda: history(r.settings)):
+        for call in (r.cluster.adopt, r.cluster.observe, lambda: history(r.settings)):
             with pytest.raises(JournalError, match=cause):
                 call()
         assert path.read_bytes() == content
@@ -121,7 +121,7 @@ def test_a_newer_or_damaged_journal_is_refused_and_left_as_it_is(rig):
 
 def test_one_process_acts_on_a_cluster_while_others_may_read(rig):
     r = rig(TWO_ON_A)
-    with r.operator.acting():
+    with r.cluster.acting():
         with pytest.raises(Busy, match=f"process {os.getpid()}"):
             r.restart().apply(plan_of("x:a>b"))
         assert r.plan_drain("a").moves

@@ -20,17 +20,17 @@ def minimal(*moves):
 
 def test_a_minimal_file_is_filled_in_and_exactly_its_moves_are_made(rig):
     r = rig(three_on_a(), balance={"tolerance": 1})
-    [move] = r.operator.review(minimal("xab")).plan.moves
+    [move] = r.cluster.review(minimal("xab")).plan.moves
     assert (move.name, move.cost) == ("vm-x", 30)
-    assert r.operator.apply(minimal("xab"), replan=False).ok
+    assert r.cluster.apply(minimal("xab"), replan=False).ok
     assert r.platform.requested() == ["x>b"]
 
 
 def test_partners_in_a_minimal_file_go_as_one_and_never_alone(rig):
     r = rig(three_on_a(rule("together", "x", "y")), moves={"parallel": 1})
     with pytest.raises(StalePlan, match="rule x-y keeps it with vm-y"):
-        r.operator.review(minimal("xab"))
-    assert r.operator.apply(minimal("xab", "zac", "yab"), replan=False).ok
+        r.cluster.review(minimal("xab"))
+    assert r.cluster.apply(minimal("xab", "zac", "yab"), replan=False).ok
     assert r.platform.requested() == ["x>b", "y>b", "z>c"]
 
 
@@ -47,7 +47,7 @@ def test_partners_in_a_minimal_file_go_as_one_and_never_alone(rig):
 def test_nothing_moves_if_any_move_has_gone_stale(rig, change, cause):
     r = rig(three_on_a())
     change(r.platform)
-    report = r.operator.apply(plan_of("x:a>b", "y:a>c"), replan=False)
+    report = r.cluster.apply(plan_of("x:a>b", "y:a>c"), replan=False)
     assert (report.ok, r.platform.requests) == (False, [])
     assert "y" in report.verdict
     assert "from a to c" in report.verdict
@@ -57,7 +57,7 @@ def test_nothing_moves_if_any_move_has_gone_stale(rig, change, cause):
 def test_a_move_that_goes_stale_on_the_way_ends_the_run(rig):
     r = rig(three_on_a(), moves={"parallel": 1})
     r.clock.at(5, lambda: r.platform.change("y", movable=False, reason="it is locked"))
-    report = r.operator.apply(plan_of("x:a>b y:a>c z:a>c"), replan=False)
+    report = r.cluster.apply(plan_of("x:a>b y:a>c z:a>c"), replan=False)
     assert not report.ok
     assert report.verdict.startswith("the plan is stale at the move of vm-y (y) from a to c: it is locked")
     assert r.platform.requested() == ["x>b"]
@@ -66,7 +66,7 @@ def test_a_move_that_goes_stale_on_the_way_ends_the_run(rig):
 def test_a_failure_ends_the_run_with_no_other_move_in_its_place(rig):
     r = rig(three_on_a(), moves={"parallel": 1})
     r.fail("fail", "x>b")
-    report = r.operator.apply(plan_of("x:a>b y:a>c", purpose="drain", drain=("a",)), replan=False)
+    report = r.cluster.apply(plan_of("x:a>b y:a>c", purpose="drain", drain=("a",)), replan=False)
     assert r.platform.requested() == ["x>b"]
     assert not report.ok
     assert [entry.reason for entry in report.unresolved] == [
@@ -78,8 +78,8 @@ def test_a_failure_ends_the_run_with_no_other_move_in_its_place(rig):
 
 def test_moves_are_judged_under_the_plans_own_goal(rig):
     r = rig(cluster("ab", guest("x", "a", drain_only=True)))
-    assert not r.operator.apply(plan_of("x:a>b"), replan=False).ok
-    assert r.operator.apply(plan_of("x:a>b", drain=("a",)), replan=False).verdict == "a is empty; 1 move made"
+    assert not r.cluster.apply(plan_of("x:a>b"), replan=False).ok
+    assert r.cluster.apply(plan_of("x:a>b", drain=("a",)), replan=False).verdict == "a is empty; 1 move made"
     assert r.platform.recorded == set()
 
 
@@ -87,22 +87,22 @@ def test_moves_are_judged_under_the_plans_own_goal(rig):
 def test_an_interrupted_plan_goes_on_where_it_left_off(rig, made):
     waves = ["x:a>c", "y:a>b", "y:b>c", "x:c>a"]
     r = rig(three_on_a())
-    assert r.operator.apply(plan_of(*waves[:made]), replan=False).ok
-    assert r.operator.apply(plan_of(*waves), replan=False).ok
+    assert r.cluster.apply(plan_of(*waves[:made]), replan=False).ok
+    assert r.cluster.apply(plan_of(*waves), replan=False).ok
     assert sorted(r.platform.requested()) == ["x>a", "x>c", "y>b", "y>c"]
 
 
 @pytest.mark.parametrize(("wave", "cause"), [("x:a>a", "goes nowhere"), ("x:a>b x:b>c", "not the only move")])
 def test_a_malformed_plan_is_bad_input(rig, wave, cause):
     with pytest.raises(InputError, match=cause):
-        rig(three_on_a()).operator.review(plan_of(wave))
+        rig(three_on_a()).cluster.review(plan_of(wave))
 
 
 def test_a_plan_is_stale_once_it_would_lose_failover_headroom(rig):
     r = rig(cluster("abc", guest("big", "a", 60), guest("x", "b", 30), guest("y", "b", 20), guest("z", "c")))
     plan = plan_of("x:b>c", failover=1)
-    r.operator.review(plan)
+    r.cluster.review(plan)
     r.platform.change("y", used={"memory": 45})
     r.platform.change("z", used={"memory": 15})
     with pytest.raises(StalePlan, match="would lose the failover headroom of a"):
-        r.operator.review(plan)
+        r.cluster.review(plan)

@@ -1,4 +1,4 @@
-"""An operator on a fake platform, and plans written by hand."""
+"""A Cluster on a fake platform, and plans written by hand."""
 
 from dataclasses import replace
 
@@ -44,18 +44,18 @@ class Rig:
         """A new process: it knows only what the journal and the cluster tell it."""
         self.events = []
         self.stop = Stop()
-        self.operator = Cluster(
+        self.cluster = Cluster(
             self.platform, self.settings, self.clock, listener=self.events.append, stop=self.stop
         )
-        return self.operator
+        return self.cluster
 
     def drain(self, node):
-        with self.operator.acting():
-            self.operator.adopt()
-            return self.operator.drain(self.plan_drain(node))
+        with self.cluster.acting():
+            self.cluster.adopt()
+            return self.cluster.drain(self.plan_drain(node))
 
     def plan_drain(self, node):
-        return self.operator.plan(replace(self.settings.goal(), drain=(node,))).plan
+        return self.cluster.plan(replace(self.settings.goal(), drain=(node,))).plan
 
     def fail(self, fault, *moves, times=1_000):
         """Each of `moves` is "x>b", "x>" or ">b"."""

@@ -1,4 +1,4 @@
-"""A simulated cluster with shared storages, and an operator on them."""
+"""A simulated cluster with shared storages, and a Cluster on them."""
 
 import httpx
 
@@ -36,11 +36,11 @@ class StorageRig(Rig):
     def new_process(self, transport=None):
         return StoragePlatform(self.settings, self.clock, transport or self.recording)
 
-    def operator(self, transport=None):
+    def open_cluster(self, transport=None):
         return Cluster(self.new_process(transport), storage_settings(self.settings), self.clock)
 
     def plan(self):
-        return self.operator().plan().plan
+        return self.open_cluster().plan().plan
 
     def disk(self, key="100/scsi0"):
         return self.platform.observe().workload_by_id[key]

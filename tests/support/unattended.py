@@ -52,7 +52,7 @@ class Instance:
             self.sim.clock.sleep(self.daemon.tick())
         return self.status.verdict
 
-    def operator(self, **options):
+    def open_cluster(self, **options):
         """For a one-off command with the same settings."""
         [(platform, settings)] = self.connect(self.settings())
         return Cluster(platform, settings, self.sim.clock, **options)

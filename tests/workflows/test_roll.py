@@ -41,11 +41,11 @@ def connected(sim, state_dir):
 def roll(sim, folder, started, takes=0, groups=("d", "e"), **options):
     """`started` stands in for the command. Each call is a new process, and resumes what is stored."""
     store = RollStore(folder / "roll.json", write_atomically)
-    operator = Cluster(*connected(sim, folder), sim.clock, listener=options.pop("listener", lambda _: None))
+    live = Cluster(*connected(sim, folder), sim.clock, listener=options.pop("listener", lambda _: None))
     command = FakeCommand(sim.clock, started, takes)
     orders = RollOptions(goal=Goal(), command=command, **{"settle": 30, "timeout": 150} | options)
     record = store.load() or RollState(command="", began_at=0, groups=tuple(map(tuple, groups)))
-    return carry_out(operator, store, record, orders)
+    return carry_out(live, store, record, orders)
 
 
 def rebooting(sim, calls, after=0):
@@ -202,10 +202,10 @@ def test_the_preview_says_what_it_did_not_rehearse(tmp_path, monkeypatch):
 def test_the_roll_itself_names_a_rule_that_it_bends(tmp_path):
     clock, events = AlarmClock(), []
     platform = FakePlatform(trio("abc", strict=False), clock)
-    operator = Cluster(platform, Settings(state_dir=tmp_path), clock, listener=events.append)
+    live = Cluster(platform, Settings(state_dir=tmp_path), clock, listener=events.append)
     record = RollState(command="", began_at=0, groups=(("a",),))
     orders = RollOptions(goal=Goal(), command=FakeCommand(clock), restarts=False, settle=0, timeout=120)
-    assert carry_out(operator, RollStore(tmp_path / "roll.json", write_atomically), record, orders).ok
+    assert carry_out(live, RollStore(tmp_path / "roll.json", write_atomically), record, orders).ok
     assert events[0].text.startswith("draining a bends what is not strict: rule x-y-z is broken")
 
 

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from trimtab.app.settings import journal_settings
 from trimtab.cli.options import (
     FAILOVER,
     MEASURING,
@@ -112,6 +111,7 @@ def history(
     as_json: Json = False,
 ) -> None:
     """List the moves made from this machine, newest first."""
+    from trimtab.app.settings import journal_settings
     from trimtab.cli import looking
 
     looking.history(journal_settings(config), limit, workload, as_json)

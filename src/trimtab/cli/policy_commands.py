@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from trimtab.app.settings import journal_settings
 from trimtab.cli.options import Config, Json
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Check, try out or review policies.")
@@ -49,6 +48,7 @@ def history(
     as_json: Json = False,
 ) -> None:
     """List the scaling decisions made on this machine, newest first."""
+    from trimtab.app.settings import journal_settings
     from trimtab.cli import policy
 
     policy.history(journal_settings(config), limit, name, every, as_json)

@@ -170,13 +170,13 @@ def test_no_daemon_takes_a_scale_in_for_a_drain_that_was_asked_for(bed, rig):
     bed.nodes("a", "b", "c")
     settings = load_config(rig.config).settings
     with KubernetesPlatform(settings, time) as platform:
-        operator = Cluster(platform, settings, time)
+        cluster = Cluster(platform, settings, time)
 
         def state_after(goal):
-            assert operator.drain(operator.plan(goal).plan).ok
+            assert cluster.drain(cluster.plan(goal).plan).ok
             return platform.observe().node_by_name["a"].state
 
         assert state_after(Goal(drain=("a",), fate="destroyed")) == "cordoned"
         assert state_after(Goal(drain=("a",))) == "maintenance"
-        operator.undrain("a")
+        cluster.undrain("a")
     assert (rig.cordoned(), rig.marks()) == ([], [])

@@ -56,8 +56,8 @@ def test_a_small_node_is_not_filled_into_its_reserve():
 def test_containers_level_unequal_nodes_through_their_own_endpoint():
     guests = (*many(100, 5, "a", 2, ct), *many(200, 5, "b", 2, ct))
     rig = two_nodes(Node("b", memory=24 * GIB), *guests, guests={"move_containers": "always"})
-    operator = Cluster(rig.platform, rig.settings, rig.clock)
-    assert operator.apply(operator.plan().plan).ok
+    cluster = Cluster(rig.platform, rig.settings, rig.clock)
+    assert cluster.apply(cluster.plan().plan).ok
     assert {(post.path.split("/")[2:4] == ["b", "lxc"], post.parameters["target"]) for post in rig.posts} == {
         (True, "a")
     }
@@ -137,8 +137,8 @@ def test_a_drain_may_be_allowed_to_bend_a_pin():
 def test_planning_again_straight_after_an_apply_gives_no_moves(version):
     guests = [vm(100 + index, "a", 2 + index % 5, 0.25 * (1 + index % 7)) for index in range(20)]
     rig = Rig(*guests, version=version, balance={"resources": "memory, cpu", "tolerance": 5})
-    operator = Cluster(rig.platform, rig.settings, rig.clock)
-    plan = operator.plan().plan
-    assert plan.moves and operator.apply(plan).ok
+    cluster = Cluster(rig.platform, rig.settings, rig.clock)
+    plan = cluster.plan().plan
+    assert plan.moves and cluster.apply(plan).ok
     for platform in (rig.platform, rig.new_process()):
         assert make_plan(platform.observe(), rig.settings.goal()).moves == []

@@ -39,11 +39,11 @@ def test_disk_is_balanced_and_loads_are_right_at_every_moment_after(tmp_path):
     )
     sim = Simulated(cluster_from(snapshot))
     settings = Settings(proxmox=TOKEN_LOGIN, balance={"resources": "disk"}, state_dir=tmp_path)
-    operator = Cluster(ProxmoxPlatform(settings, sim.clock, sim.transport), settings, sim.clock)
-    assert loads(operator.observe(), "used", "disk") == loads(snapshot, "used", "disk") == {"a": 80, "b": 20}
-    assert operator.apply(operator.plan().plan).verdict == "2 moves made"
+    cluster = Cluster(ProxmoxPlatform(settings, sim.clock, sim.transport), settings, sim.clock)
+    assert loads(cluster.observe(), "used", "disk") == loads(snapshot, "used", "disk") == {"a": 80, "b": 20}
+    assert cluster.apply(cluster.plan().plan).verdict == "2 moves made"
     for _ in range(8):
-        proposal = operator.plan()
+        proposal = cluster.plan()
         assert (loads(proposal.snapshot, "used", "disk"), proposal.plan.moves) == ({"a": 60, "b": 60}, [])
         sim.clock.sleep(4)
 

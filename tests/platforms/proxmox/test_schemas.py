@@ -70,8 +70,8 @@ def requests_about_pressure_and_storages(version, state_dir):
     )
     rig.cluster.nodes["a"].pressure = {"memorysome": 5, "memoryfull": 5}
     rig.sim.inject(LostReply(path="*/move_disk"))
-    operator = rig.operator()
-    assert operator.apply(operator.plan().plan).verdict == "2 moves made"
+    cluster = rig.open_cluster()
+    assert cluster.apply(cluster.plan().plan).verdict == "2 moves made"
     rig.clock.sleep(3600)
     pressure = PressureSettings(guests={"memory": {"some": 1, "full": 1, "spikes": 1}})
     client = ProxmoxClient(rig.settings.proxmox, rig.clock, rig.recording)

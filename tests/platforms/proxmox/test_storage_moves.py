@@ -16,9 +16,9 @@ from trimtab.simulation.faults import FailedMigration, HttpError, LostReply, War
 
 
 def balance(rig):
-    operator = rig.operator()
-    operator.adopt()
-    return operator.apply(operator.plan().plan)
+    cluster = rig.open_cluster()
+    cluster.adopt()
+    return cluster.apply(cluster.plan().plan)
 
 
 def used(rig):
@@ -154,7 +154,7 @@ def test_after_a_kill_the_disk_moves_once(tmp_path, sent, pause):
             raise Killed
         return reply
 
-    doomed = rig.operator(httpx.MockTransport(die_at_the_request))
+    doomed = rig.open_cluster(httpx.MockTransport(die_at_the_request))
     with pytest.raises(Killed):
         doomed.apply(doomed.plan().plan)
     rig.clock.sleep(pause)

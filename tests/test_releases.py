@@ -19,11 +19,10 @@ from tests.support.simulated import Simulated, cluster_of
 from trimtab.app.config import load_config
 from trimtab.autoscaling.decision_journal import DecisionJournal
 from trimtab.autoscaling.policy import state
-from trimtab.autoscaling.runtime import cluster_as_named
+from trimtab.autoscaling.runtime import policy_in
 from trimtab.autoscaling.scale_in import ScaleInState
 from trimtab.autoscaling.store import ScalingStore
 from trimtab.cluster.cluster import Cluster
-from trimtab.compat.policy_keeper.api import policy_in
 from trimtab.config.settings import Settings
 from trimtab.daemon.pause import Pause
 from trimtab.execution.database import Database
@@ -104,7 +103,7 @@ def test_the_history_is_the_same_before_and_after_the_stores_are_brought_up_to_d
 
 
 def test_undrain_would_find_all_that_the_drain_did(cluster):
-    with cluster.acting():
+    with cluster.locked():
         journal = cluster.journal
         assert (journal.drains()["a"], journal.within("a").drains()) == ("cluster", {"gpu": "cluster"})
         assert [move.workload for move in journal.shut_down_on("a")] == ["100"]
@@ -121,7 +120,7 @@ def test_the_roll_would_resume_with_the_same_command(folder, cluster):
 def test_scaling_goes_on_where_it_was(folder, settings):
     query = "SELECT shelf, document FROM kept"
     saved = {shelf: json.loads(text) for shelf, text in rows(folder / "state/scaling.sqlite", query)}
-    store = ScalingStore(settings.state_dir, cluster_as_named(settings))
+    store = ScalingStore(settings)
     store.prepare()
     for text in (settings.scaling.policies[0].read_bytes(), base64.b64decode(store.all("posted")["run"])):
         policy = policy_in(text, "the policy", settings)

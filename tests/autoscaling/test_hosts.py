@@ -1,3 +1,7 @@
+import socket
+
+import pytest
+
 from tests.support.fake_platform import FakePlatform, cluster, guest
 from tests.support.unattended import LOGIN
 
@@ -11,3 +15,16 @@ def test_scale_in_takes_the_node_on_the_fullest_host_though_another_is_cheaper(w
     w.restart().site._connect = lambda settings: hosts if settings.proxmox else w.platform
     assert w.round(A=2)["worker"].result == "done"
     assert w.outside.destroyed == ["a"]
+
+
+@pytest.mark.parametrize(("master", "role", "count"), [("p", "leading", 4), ("q", "standby", 3)])
+def test_under_master_only_the_hosts_master_scales_the_inner_cluster(world, monkeypatch, master, role, count):
+    monkeypatch.setattr(socket, "gethostname", lambda: "p")
+    both = {"proxmox": LOGIN, "kubernetes": {"in_cluster": True}}
+    w = world(web="m_container_count = A", daemon={"master_only": True}, **both)
+    hosts = FakePlatform(cluster("pq"), w.clock)
+    hosts.inner, hosts.identity, hosts.master_node = w.platform, "hosts", lambda: master
+    w.restart().site._connect = lambda settings: hosts if settings.proxmox else w.platform
+    w.round(A=4)
+    assert (w.scaler.overview().status.role, w.outside.counts["web"]) == (role, count)
+    assert ("scaling" in w.platform.leases) == (role == "leading")

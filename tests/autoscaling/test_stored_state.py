@@ -10,7 +10,6 @@ import pytest
 from tests.autoscaling.policy.rig import group, policy_text
 from tests.autoscaling.test_scale_in import AS_A, GUESTS, is_untouched
 from tests.support.operating import Killed
-from trimtab.autoscaling.runtime import cluster_as_named
 from trimtab.autoscaling.store import ScalingStore
 from trimtab.compat.policy_keeper.api import PolicyApi
 
@@ -91,7 +90,7 @@ def test_the_state_of_the_first_release_is_taken_over_whole(world):
     w = world(*GUESTS[::2], kubernetes={"context": "lab"})
     (directory := w.settings().state_dir).mkdir(parents=True)
     shutil.copy(RELEASED, directory)
-    old = ScalingStore(directory, cluster_as_named(w.settings()))
+    old = ScalingStore(w.settings())
     before = {shelf: old.all(shelf) for shelf in ("state", "posted")}
     assert base64.b64decode(before["posted"]["run"]) and before["state"]
     w.platform.recorded.add("b")

@@ -168,7 +168,7 @@ class World:
 
     def restart(self):
         """As after a kill: only the kernel's lock is let go."""
-        for lock in self.scaler._lead._locks.values() if self.scaler else ():
+        for lock in self.scaler._lead._ours._locks.values() if self.scaler else ():
             lock.release()
         self.scaler = self.instance()
         return self.scaler

@@ -12,7 +12,7 @@ from tests.support.rolling import FakeCommand
 from tests.support.simulated import DirectTransport, cluster_of, vm
 from tests.support.unattended import LOGIN
 from trimtab.cluster.cluster import history
-from trimtab.cluster.stack import operator_for
+from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
 from trimtab.daemon.loop import Daemon
 from trimtab.execution.report import Outcome
@@ -58,7 +58,7 @@ class World:
         return platform
 
     def command(self):
-        stack = operator_for(self.platform(), self.settings, self.clock)
+        stack = Stack.open(self.platform(), self.settings, self.clock)
         stack.adopt()
         return stack
 
@@ -227,7 +227,7 @@ def test_whoever_drains_a_host_has_a_failed_eviction_inside_it_tried_again(tmp_p
     w.inner.guests["pod"] = replace(w.inner.guests["pod"], owner="shop/Deployment/db", downtime=True)
     stack = w.command()
     move = Move(workload="pod", owner="shop/Deployment/db", source="gpu", target="w", downtime=True)
-    with stack.inner.acting():
+    with stack.inner.locked():
         row = stack.inner.journal.intend(move, None, w.clock.time())
         stack.inner.journal.close(
             row, Outcome(move=move, state="failed", disruption="restarted"), w.clock.time()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.fake_platform import AlarmClock, FakePlatform, cluster, guest
-from trimtab.cluster.cluster import Cluster
+from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
 from trimtab.daemon.reconciler import Reconciler
 from trimtab.model.snapshot import Pressure
@@ -27,8 +27,7 @@ class Stalling:
         for node in "abcd":
             self.set_node(node, pressure=stalls(node == "a"))
         settings = Settings(state_dir=folder, balance={"pressure": {"nodes": LIMITS, "guests": LIMITS}})
-        live = Cluster(self.platform, settings, self.clock)
-        self.keeper = Reconciler(self.platform, live, settings, self.clock)
+        self.keeper = Reconciler(Stack.open(self.platform, settings, self.clock))
         assert self.after(0) == self.after(300) == []
 
     def set_node(self, name, **fields):

@@ -21,8 +21,8 @@ def platform_of(instance):
     return instance.connect(instance.settings())[0][0]
 
 
-def lease(w, name, seat):
-    return Lease(platform_of(w.start(seat)), name, w.clock, lambda: seat)
+def lease(w, name, machine):
+    return Lease(platform_of(w.start(machine)), name, w.clock, lambda: machine)
 
 
 @pytest.mark.parametrize("machine", ["one", "two"])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from trimtab.cluster.cluster import Cluster
+from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
 from trimtab.daemon.load_monitor import LoadForecast
 from trimtab.daemon.reconciler import Reconciler
@@ -78,9 +78,7 @@ class Asking:
         self.clock = VirtualClock(first * STEP)
         self.cluster = ReplayedCluster(snapshot, Recording(0, STEP, series), self.clock)
         settings = Settings(state_dir=directory, daemon={"sustain": 0}, balance={"resources": [balance]})
-        self.keeper = Reconciler(
-            self.cluster, Cluster(self.cluster, settings, self.clock), settings, self.clock
-        )
+        self.keeper = Reconciler(Stack.open(self.cluster, settings, self.clock))
         self.keeper.watch.outlook.recall(self.cluster.observe())
 
     def draft(self):

@@ -13,6 +13,7 @@ from tests.support.simulated import ct, vm
 from tests.support.storages import StorageRig, stored
 from tests.support.unattended import World, crowd
 from trimtab.cli.views.plan import plan_lines
+from trimtab.cluster.stack import Stack
 from trimtab.execution.database import FILE_NAME
 from trimtab.model.clock import DAY, HOUR
 from trimtab.model.goal import Goal
@@ -107,7 +108,7 @@ def test_a_resumed_roll_does_not_restart_it_again(world, tmp_path):
     orders = RollOptions(goal=Goal(), command=FakeCommand(w.clock), settle=0, timeout=30)
     for _ in range(2):
         record = store.load() or RollState(command="", began_at=0, groups=(("a",),))
-        report = carry_out(one.open_cluster(), store, record, orders)
+        report = carry_out(Stack(one.open_cluster()), store, record, orders)
     assert (w.moved, orders.command.calls) == ([110], [])
     assert "`trimtab drain a` tries it again" in report.verdict
 

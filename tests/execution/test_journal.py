@@ -121,7 +121,7 @@ def test_a_newer_or_damaged_journal_is_refused_and_left_as_it_is(rig):
 
 def test_one_process_acts_on_a_cluster_while_others_may_read(rig):
     r = rig(TWO_ON_A)
-    with r.cluster.acting():
+    with r.cluster.locked():
         with pytest.raises(Busy, match=f"process {os.getpid()}"):
             r.restart().apply(plan_of("x:a>b"))
         assert r.plan_drain("a").moves

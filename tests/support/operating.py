@@ -50,7 +50,7 @@ class Rig:
         return self.cluster
 
     def drain(self, node):
-        with self.cluster.acting():
+        with self.cluster.locked():
             self.cluster.adopt()
             return self.cluster.drain(self.plan_drain(node))
 

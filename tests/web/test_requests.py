@@ -191,7 +191,7 @@ def test_disks_wait_for_approval_too(attended):
 
 def test_a_daemon_that_gives_way_to_a_command_withdraws_its_plan(attended):
     one = attended("a b", *crowd(count=2))
-    with one.instance.open_cluster().acting():
+    with one.instance.open_cluster().locked():
         assert "stands by" in one.approve()["verdict"]
     assert (one.plan(), one.client.get("cluster").status_code, one.world.moved) == (None, 503, [])
 

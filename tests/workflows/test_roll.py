@@ -9,9 +9,9 @@ from tests.support.fake_platform import AlarmClock, FakePlatform, cluster, guest
 from tests.support.operating import Killed
 from tests.support.rolling import FakeCommand
 from tests.support.simulated import Simulated, cluster_of, vm
-from trimtab.cluster.cluster import Cluster
+from trimtab.cluster.election import DaemonRole
+from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
-from trimtab.daemon.leadership import Leadership
 from trimtab.execution.errors import Busy
 from trimtab.execution.stop import Stop
 from trimtab.model.goal import Goal
@@ -41,11 +41,11 @@ def connected(sim, state_dir):
 def roll(sim, folder, started, takes=0, groups=("d", "e"), **options):
     """`started` stands in for the command. Each call is a new process, and resumes what is stored."""
     store = RollStore(folder / "roll.json", write_atomically)
-    live = Cluster(*connected(sim, folder), sim.clock, listener=options.pop("listener", lambda _: None))
+    stack = Stack.open(*connected(sim, folder), sim.clock, listener=options.pop("listener", lambda _: None))
     command = FakeCommand(sim.clock, started, takes)
     orders = RollOptions(goal=Goal(), command=command, **{"settle": 30, "timeout": 150} | options)
     record = store.load() or RollState(command="", began_at=0, groups=tuple(map(tuple, groups)))
-    return carry_out(live, store, record, orders)
+    return carry_out(stack, store, record, orders)
 
 
 def rebooting(sim, calls, after=0):
@@ -156,19 +156,19 @@ def test_a_command_that_outlasts_its_time_is_left_running(sim, tmp_path):
 
 def test_a_daemon_on_another_machine_stands_by_throughout(sim, tmp_path):
     platform, settings = connected(sim, tmp_path / "elsewhere")
-    daemon, due, looks = Leadership([platform], settings, sim.clock, Stop(), lambda: None), [], []
+    daemon, due, looks = DaemonRole([platform], settings, sim.clock, Stop(), lambda: None), [], []
 
     def look():
         if due and sim.clock.monotonic() >= due[-1]:
             due.append(sim.clock.monotonic() + 20)
             with pytest.raises(Busy, match="one-off command"):
-                daemon.require()
+                daemon.lead()
             looks.append(1)
 
     sim.clock.after_sleep.append(look)
     assert roll(sim, tmp_path, lambda _: due.append(0), takes=100, restarts=False).ok
     assert len(looks) > 10
-    daemon.require()
+    daemon.lead()
 
 
 def trio(nodes, **fields):
@@ -202,10 +202,10 @@ def test_the_preview_says_what_it_did_not_rehearse(tmp_path, monkeypatch):
 def test_the_roll_itself_names_a_rule_that_it_bends(tmp_path):
     clock, events = AlarmClock(), []
     platform = FakePlatform(trio("abc", strict=False), clock)
-    live = Cluster(platform, Settings(state_dir=tmp_path), clock, listener=events.append)
+    stack = Stack.open(platform, Settings(state_dir=tmp_path), clock, listener=events.append)
     record = RollState(command="", began_at=0, groups=(("a",),))
     orders = RollOptions(goal=Goal(), command=FakeCommand(clock), restarts=False, settle=0, timeout=120)
-    assert carry_out(live, RollStore(tmp_path / "roll.json", write_atomically), record, orders).ok
+    assert carry_out(stack, RollStore(tmp_path / "roll.json", write_atomically), record, orders).ok
     assert events[0].text.startswith("draining a bends what is not strict: rule x-y-z is broken")
 
 

@@ -12,8 +12,8 @@ from trimtab.app.scaling_clients import build_components
 from trimtab.autoscaling.clients import ScalingClients
 from trimtab.autoscaling.loop import Scaler, Sourced
 from trimtab.autoscaling.policy.document import MAX_BYTES
-from trimtab.autoscaling.runtime import ScalingRuntime, cluster_as_named
-from trimtab.compat.policy_keeper.api import PolicyApi, policy_in
+from trimtab.autoscaling.runtime import ScalingRuntime, policy_in
+from trimtab.compat.policy_keeper.api import PolicyApi
 from trimtab.config.files import read_bounded
 from trimtab.config.settings import Settings
 from trimtab.daemon.pause import Pause
@@ -59,7 +59,7 @@ def reload(scaler: Scaler, settings: Settings) -> None:
     if any(value != getattr(old.scaling, key) for key, value in settings.scaling if key not in RELOADED):
         text = "under scaling, only policies and interval change without a restart"
         reporter.tell(logging.WARNING, "reload", text)
-    if (cluster_as_named(settings), settings.state_dir) != (cluster_as_named(old), old.state_dir):
+    if not scaler.site.store.is_for(settings):
         text = "scaling keeps to the cluster and the state directory that it started with, until a restart"
         reporter.tell(logging.WARNING, "reload", text)
         kept = {"kubernetes": old.kubernetes, "proxmox": old.proxmox, "state_dir": old.state_dir}

@@ -3,14 +3,13 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trimtab.app import logs
 from trimtab.app.platforms import connect
-from trimtab.app.process import Notifier, handle_signals, listen_token, logged, use_for_reports
+from trimtab.app.process import Service, logged
 from trimtab.app.settings import daemon_settings
 from trimtab.config.override import Override
 from trimtab.config.scaling import ScalingSettings
@@ -20,7 +19,6 @@ from trimtab.daemon.cycle import Cycle
 from trimtab.daemon.loop import Daemon
 from trimtab.daemon.status import Status
 from trimtab.execution.platform import Platform
-from trimtab.web.webhook import Webhook
 
 if TYPE_CHECKING:
     from trimtab.compat.policy_keeper.api import PolicyApi
@@ -69,55 +67,56 @@ def serve(
 
     `on_start` is called once the log has its first line.
     """
-    notifier, webhook = Notifier(), Webhook()
+    service = Service()
     on_reload: list[Callable[[Settings], None]] = []
 
     def use(settings: Settings) -> None:
-        use_for_reports(settings, webhook)
+        service.use(settings)
         for reload in on_reload:
             reload(settings)
 
     def beat(status: Status) -> None:
-        notifier.beat(status.verdict or status.role)
+        service.beat(status.verdict or status.role)
         on_status(status)
 
-    with closing(webhook), ExitStack() as stack:
+    with service:
         daemon = Daemon(
             lambda: with_daemon_secrets(load_settings()),
             _platforms,
             time,
             after_cycle=after_cycle,
-            alert=webhook.send,
+            alert=service.webhook.send,
             heartbeat=beat,
             on_settings=use,
         )
-        handle_signals(daemon.stop, daemon.request_reload, stack)
-        stack.callback(daemon.close)
+        service.handle_signals(daemon.stop, daemon.request_reload)
+        service.callback(daemon.close)
         if not once:
             daemon.announce()
         on_start()
-        desk = None if once else _host_policies(daemon, webhook, on_reload, stack)
+        desk = None if once else _host_policies(daemon, service, on_reload)
         if listen is not None:
-            on_listening(_listen(daemon, desk, listen, stack))
+            on_listening(
+                service.listen(listen, daemon.settings, daemon.reporter, desk=desk, orders=daemon.orders)
+            )
         on_reload.append(
             partial(_warn_if_unanswerable, daemon, bool(listen and daemon.settings.daemon.listen_token))
         )
         on_reload[-1](daemon.settings)
-        _serve_admission(daemon, stack)
-        notifier.tell("READY=1")
-        stack.callback(notifier.tell, "STOPPING=1")
+        _serve_admission(daemon, service)
+        service.ready()
         if once:
             went_well = daemon.run_once()
             on_status(daemon.reporter.status)
             return 0 if went_well else 1
         if desk:
-            stack.enter_context(desk.scaler.in_the_background())
+            service.enter_context(desk.scaler.in_the_background())
         daemon.run()
         return 0
 
 
 def _host_policies(
-    daemon: Daemon, webhook: Webhook, on_reload: list[Callable[[Settings], None]], stack: ExitStack
+    daemon: Daemon, service: Service, on_reload: list[Callable[[Settings], None]]
 ) -> "PolicyApi | None":
     """Only where the config speaks of scaling, as the routes let their callers resize the cluster."""
 
@@ -130,23 +129,12 @@ def _host_policies(
         return None
     from trimtab.app import autoscaler
 
-    desk = stack.enter_context(
-        autoscaler.hosting(daemon.settings, webhook.send, beside_daemon=True, pause=daemon.pause)
+    desk = service.enter_context(
+        autoscaler.hosting(daemon.settings, service.webhook.send, beside_daemon=True, pause=daemon.pause)
     )
     on_reload.append(partial(autoscaler.reload, desk.scaler))
     desk.resume()
     return desk
-
-
-def _listen(daemon: Daemon, desk: "PolicyApi | None", address: str, stack: ExitStack) -> str:
-    from trimtab.web.server import listening
-
-    token = listen_token(daemon.settings)
-    url = stack.enter_context(
-        listening(address, token, lambda: daemon.reporter.status, time, desk, orders=daemon.orders)
-    )
-    daemon.reporter.tell(logging.INFO, "listening", f"listening on {url}", url=url)
-    return url
 
 
 def _warn_if_unanswerable(daemon: Daemon, takes_orders: bool, settings: Settings) -> None:
@@ -156,13 +144,13 @@ def _warn_if_unanswerable(daemon: Daemon, takes_orders: bool, settings: Settings
     daemon.reporter.warn([text] if settings.daemon.ask_first and not takes_orders else [], "asking")
 
 
-def _serve_admission(daemon: Daemon, stack: ExitStack) -> None:
+def _serve_admission(daemon: Daemon, service: Service) -> None:
     """On a standby too, as the Service may send the API server to any replica."""
     kubernetes = daemon.settings.kubernetes
     if kubernetes and kubernetes.steering.webhook:
         from trimtab.platforms.kubernetes.steering.webhook import serving
 
-        port = stack.enter_context(serving(kubernetes, kubernetes.steering.webhook, time))
+        port = service.enter_context(serving(kubernetes, kubernetes.steering.webhook, time))
         daemon.reporter.tell(logging.INFO, "admitting", f"serving the admission webhook on port {port}")
 
 
@@ -171,6 +159,6 @@ def _platforms(settings: Settings) -> Iterator[tuple[Platform, Settings]]:
     if settings.storage.balance:
         from trimtab.platforms.proxmox.storage.platform import StoragePlatform, storage_settings
 
-        # To the operator of disks, nodes are storages.
+        # In the cluster of disks, nodes are storages.
         nodes = settings.nodes.model_copy(update={"maintenance_windows": ()})
         yield StoragePlatform(settings, time), storage_settings(settings.model_copy(update={"nodes": nodes}))

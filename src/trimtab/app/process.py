@@ -6,11 +6,13 @@ import signal
 import socket
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from typing import Any
 
 from trimtab.app import logs
 from trimtab.app.spool import spool_output
 from trimtab.config.settings import Settings
+from trimtab.daemon.reporter import Reporter
 from trimtab.daemon.summary import error_text
 from trimtab.execution.stop import Stop
 from trimtab.model.errors import InputError, TrimtabError
@@ -19,21 +21,51 @@ from trimtab.web.webhook import Webhook
 BEAT_SECONDS = 0.5
 
 
-class Notifier:
+class Service(ExitStack):
+    """What surrounds a service's loop in its process. Leaving it closes all that was added."""
+
     def __init__(self) -> None:
+        super().__init__()
+        self.webhook = self.enter_context(closing(Webhook()))
         address = os.environ.get("NOTIFY_SOCKET", "")
-        self._address = "\0" + address[1:] if address.startswith("@") else address
+        self._systemd = "\0" + address[1:] if address.startswith("@") else address
         self._next_beat = 0.0
 
-    def tell(self, *lines: str) -> None:
-        if self._address:
-            with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-                channel.sendto("\n".join(lines).encode(errors="replace"), socket.MSG_DONTWAIT, self._address)
+    def use(self, settings: Settings) -> None:
+        """For the log and the webhook."""
+        logging.getLogger("trimtab").setLevel(settings.daemon.log_level.upper())
+        self.webhook.url = settings.daemon.webhook.get_secret_value() if settings.daemon.webhook else None
+
+    def handle_signals(self, stop: Stop, reload: Callable[[], None]) -> None:
+        def handle(number: int, _: object) -> None:
+            (reload if number == signal.SIGHUP else stop.request)()
+
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            self.callback(signal.signal, number, signal.signal(number, handle))
+
+    def listen(self, address: str, settings: Settings, reporter: Reporter, **routes: Any) -> str:
+        """Returns the page's URL."""
+        from trimtab.web.server import listening
+
+        secret = settings.daemon.listen_token
+        token = secret.get_secret_value() if secret else None
+        url = self.enter_context(listening(address, token, lambda: reporter.status, time, **routes))
+        reporter.tell(logging.INFO, "listening", f"listening on {url}", url=url)
+        return url
+
+    def ready(self) -> None:
+        self._notify("READY=1")
+        self.callback(self._notify, "STOPPING=1")
 
     def beat(self, status: str) -> None:
         if time.monotonic() >= self._next_beat:
             self._next_beat = time.monotonic() + BEAT_SECONDS
-            self.tell("WATCHDOG=1", f"STATUS={' '.join(status.split())[:500]}")
+            self._notify("WATCHDOG=1", f"STATUS={' '.join(status.split())[:500]}")
+
+    def _notify(self, *lines: str) -> None:
+        if self._systemd:
+            with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+                channel.sendto("\n".join(lines).encode(errors="replace"), socket.MSG_DONTWAIT, self._systemd)
 
 
 def logged(work: Callable[[], int], *, as_json: bool) -> int:
@@ -47,24 +79,3 @@ def logged(work: Callable[[], int], *, as_json: bool) -> int:
                 raise
             logs.config_log.error("%s", error_text(error))
             return 2 if isinstance(error, InputError) else 1
-
-
-def use_for_reports(settings: Settings, webhook: Webhook) -> None:
-    logging.getLogger("trimtab").setLevel(settings.daemon.log_level.upper())
-    webhook.url = settings.daemon.webhook.get_secret_value() if settings.daemon.webhook else None
-
-
-def handle_signals(stop: Stop, reload: Callable[[], None], stack: ExitStack) -> None:
-    def handle(number: int, _: object) -> None:
-        if number == signal.SIGHUP:
-            reload()
-        else:
-            stop.request()
-
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        stack.callback(signal.signal, number, signal.signal(number, handle))
-
-
-def listen_token(settings: Settings) -> str | None:
-    secret = settings.daemon.listen_token
-    return secret.get_secret_value() if secret else None

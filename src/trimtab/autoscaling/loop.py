@@ -7,17 +7,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 from trimtab.autoscaling.decisions import DecisionReporter
-from trimtab.autoscaling.leadership import Lead
 from trimtab.autoscaling.node_groups import Resizer, Spawn, in_a_thread
 from trimtab.autoscaling.policy.policy import Policy
 from trimtab.autoscaling.policy.sandbox import Sandbox
 from trimtab.autoscaling.runner import PolicyRunner
 from trimtab.autoscaling.runtime import ScalingRuntime
 from trimtab.autoscaling.scale_in import stored_removals
-from trimtab.cluster.election import Periodic
+from trimtab.cluster.election import ScalerRole
 from trimtab.config.settings import Settings
+from trimtab.daemon.service import ServiceLoop
 from trimtab.daemon.summary import error_text
 from trimtab.execution.errors import Busy
+from trimtab.execution.poll import STOP_CHECK, Periodic
 from trimtab.execution.stop import Stop
 from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError, Transient, TrimtabError
@@ -26,7 +27,6 @@ from trimtab.model.wording import listed
 
 Sourced = tuple[Policy, str]  # with the name of its file
 
-STOP_CHECK = 0.25
 RENEW_EVERY, PRUNE_EVERY = 10, 600
 LAST_WORK = 25  # seconds for a drain to be undone at the end
 
@@ -45,7 +45,7 @@ class Scaler:
         """Without `always_leases`, policies that need no cluster do not ask one who leads."""
         self.site, self.stop, self.sandbox = site, Stop(), Sandbox()
         self._always_leases = always_leases
-        self._board, self._lead = DecisionReporter(site), Lead(site)
+        self._board, self._lead = DecisionReporter(site), ScalerRole(site.directory, site.clock, site.connect)
         self._resizer = Resizer(site, self._board, spawn)
         self.overview = self._board.overview
         self.once_identified: Callable[[], object] | None = None  # called between rounds
@@ -90,18 +90,23 @@ class Scaler:
             for one in ending:
                 self._end(one)
 
-    def run(self, beat: Callable[[], None] = lambda: None) -> None:
+    def run(self, attend: Callable[[], None] = lambda: None) -> None:
         """Until `stop` is requested. A slow round delays the next, and none is made up for."""
-        clock, due = self.site.clock, self.site.clock.monotonic()
-        while not self.stop.for_good:
-            if self._is_woken or clock.monotonic() >= due:
-                self._is_woken, began = False, clock.monotonic()
-                self.tick()
-                due = began + self.site.settings.scaling.interval
+        clock = self.site.clock
+
+        def timed_round() -> float:
+            self._is_woken, began = False, clock.monotonic()
+            self.tick()
+            return max(began + self.site.settings.scaling.interval - clock.monotonic(), 0.001)
+
+        def meanwhile() -> None:
             self._renew(self._keep_lead)
-            self.site.reporter.update(alive_at=clock.time())
-            beat()
-            clock.sleep(min(max(due - clock.monotonic(), 0.001), STOP_CHECK))
+            attend()
+
+        loop = ServiceLoop(
+            clock, self.stop, self.site.reporter, meanwhile, lambda: self._is_woken, STOP_CHECK
+        )
+        loop.run(timed_round)
 
     @contextmanager
     def in_the_background(self) -> Iterator[None]:
@@ -188,7 +193,12 @@ class Scaler:
 
     def _require_lead(self, hosted: Iterable[PolicyRunner], *, anyway: bool = False) -> None:
         needs = [self._always_leases or self.site.needs_kubernetes(one.policy) for one in hosted]
-        self._lead.require(everywhere=anyway or any(needs))
+        if needs_lease := anyway or any(needs):
+            self.site.identify()
+        self._lead.lead_here(self.site.store.lock_keys)
+        self.site.store.migrate()
+        if needs_lease:
+            self._lead.lead_everywhere(master_only=self.site.settings.daemon.master_only)
         self.site.reporter.warn(self._lead.warnings, about="lead")
         if not self._leads:
             self._leads = True

@@ -13,12 +13,14 @@ from trimtab.autoscaling.policy.decision import Decision
 from trimtab.autoscaling.policy.policy import Group
 from trimtab.autoscaling.runtime import ScalingRuntime
 from trimtab.autoscaling.scale_in import NotDrained, ScaleIn, ScaleInState
+from trimtab.cluster.stack import Stack
 from trimtab.daemon.pause import StopOnPause
 from trimtab.daemon.reconciler import Reconciler
 from trimtab.daemon.summary import error_text
 from trimtab.execution.errors import JournalError
 from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause
+from trimtab.model.clock import backoff
 from trimtab.model.errors import Refused
 from trimtab.model.scaling import Member, NodeGroup
 from trimtab.model.wording import counted, listed
@@ -41,14 +43,14 @@ def level_onto(site: ScalingRuntime, nodes: Collection[str], stop: Stop) -> str 
     daemon = settings.daemon.model_copy(update=AT_ONCE)
     settings = settings.model_copy(update={"balance": balance, "daemon": daemon})
     inner = settings.for_inner()
-    with site.operator(settings, stop) as (platform, operator):
-        keeper = Reconciler(platform, operator, inner, site.clock)
+    with site.open_stack(settings, stop) as stack:
+        keeper = Reconciler(Stack(stack.innermost))
         snapshot = keeper.look()
         if not snapshot.unmeasured.isdisjoint(nodes):
             return None
         if not any(open_problems(snapshot, inner.goal())):  # then nobody is interrupted
             return keeper.cycle(snapshot, balancing=True).verdict
-        with operator.acting():  # until the turn is ours, the daemon may be filling the same nodes
+        with stack.innermost.locked():  # until the lock is ours, the daemon may be filling the same nodes
             return keeper.cycle(keeper.look(), balancing=True).verdict
 
 
@@ -255,7 +257,8 @@ class Resizer:
         if isinstance(error, NotDrained):
             shunned = self._shunned.setdefault(group, {})
             shunned |= {node: shunned.get(node, 0) - 1 for node in error.nodes}
-            seconds *= 2 ** min(-min(shunned[node] for node in error.nodes) - 1, 6)
+            failures = -min(shunned[node] for node in error.nodes)
+            seconds = backoff(seconds, int(failures), longest=64 * seconds)
         else:
             seconds = min(seconds, RETRY)
         self._setbacks[group, what] = ResizeFailure(self._site.clock.monotonic() + seconds, error_text(error))

@@ -25,6 +25,7 @@ from trimtab.autoscaling.scale_in_candidates import choose_nodes, why_not_destro
 from trimtab.autoscaling.store import ScalingStore
 from trimtab.cluster.cluster import Cluster
 from trimtab.execution.errors import Busy
+from trimtab.execution.poll import Poll
 from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause
 from trimtab.model.errors import PlatformError, Refused, Transient, TrimtabError, Uncertain
@@ -34,7 +35,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text, listed
 
 GONE_WITHIN = 600  # seconds, for an orchestrator that only queues
-LOOK_EVERY = 2
+POLL_EVERY = 2
 TURN_SECONDS = 3600
 
 
@@ -106,7 +107,7 @@ class ScaleIn:
     def settle(self) -> Iterator[str]:
         removals = self._stored()
         if any(not one.drained or self._exists(one.machine) for one in removals):
-            with self._operator() as operator, operator.acting():
+            with self._operator() as operator, operator.locked():
                 operator.adopt()
                 operator.tidy()
                 self._keep(operator, [one for one in removals if not one.drained])
@@ -144,7 +145,7 @@ class ScaleIn:
             nodes, _ = self._choose(operator, snapshot, barred or list(machines), most, preference)
             self.passed_over.extend(cause for causes in nodeless.values() for cause in causes)
             self._orchestrator.check_drop(self.group, [machines[node] for node in nodes])
-            with operator.acting():
+            with operator.locked():
                 operator.adopt()
                 operator.tidy()
                 # The checks and the turn took their time.
@@ -265,15 +266,13 @@ class ScaleIn:
             self._forget(removal)
 
     def _destroy(self, machine: str) -> None:
-        clock = self.site.clock
         self._orchestrator.drop(self.group, [machine])
-        deadline = clock.monotonic() + GONE_WITHIN
-        while clock.monotonic() < deadline and not self.stop.for_good:
+        began = (clock := self.site.clock).monotonic()
+        for _ in Poll(clock, self.stop, GONE_WITHIN, POLL_EVERY, POLL_EVERY, stops_when="for_good"):
             with suppress(PlatformError):
                 if not self._exists(machine):
                     return
-            clock.sleep(LOOK_EVERY)
-        waited = duration_text(clock.monotonic() - deadline + GONE_WITHIN)
+        waited = duration_text(clock.monotonic() - began)
         raise Uncertain(f"the machine {machine} is still there {waited} after it was dropped")
 
     def _nodeless(self, pool: NodeGroup) -> dict[str, list[Cause]]:
@@ -293,8 +292,8 @@ class ScaleIn:
         if moving and not self.turn.acquire(timeout=TURN_SECONDS):
             raise Busy("another node group is still being drained")
         try:
-            with site.operator(site.settings, self.stop) as (_, operator):
-                yield operator
+            with site.open_stack(site.settings, self.stop) as stack:
+                yield stack.innermost
         finally:
             if moving:
                 self.turn.release()

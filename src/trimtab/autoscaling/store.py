@@ -3,9 +3,10 @@
 import json
 import threading
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Literal
 
+from trimtab.cluster.state import state_directory
+from trimtab.config.settings import Settings
 from trimtab.execution.database import Database
 from trimtab.execution.errors import JournalError
 
@@ -36,12 +37,25 @@ class _File(Database):
 
 
 class ScalingStore:
-    """Rows are kept by the cluster's id. Until that is known they go under the config's name for it."""
+    """Documents that are kept by the cluster's id, which `migrate` moves them to from their legacy key.
 
-    def __init__(self, directory: Path, name: str) -> None:
-        self._file, self._name = _File(directory), name
+    Until the cluster has told its id, and in a dry run that never asks, new ones wait under that key too.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._directory, self._name = state_directory(settings), _legacy_key(settings)
+        self._file = _File(self._directory)
         self.cluster_id: str | None = None
-        self._written_as, self._lock = name, threading.Lock()
+        self._written_as, self._lock = self._name, threading.Lock()
+
+    @property
+    def lock_keys(self) -> list[str]:
+        """Whoever scales holds the lock of each, as an instance of 0.1.0 knows only the first."""
+        return [self._name, *filter(None, [self.cluster_id])]
+
+    def is_for(self, settings: Settings) -> bool:
+        """Whether these settings still lead to the same cluster and directory."""
+        return (state_directory(settings), _legacy_key(settings)) == (self._directory, self._name)
 
     def prepare(self) -> None:
         self._file.prepare()
@@ -50,8 +64,8 @@ class ScalingStore:
         """Whether there are rows that only the cluster's id could find."""
         return bool(self._file.read("SELECT 1 FROM kept WHERE cluster != :name LIMIT 1", name=self._name))
 
-    def take_over(self) -> None:
-        """Moves the rows under the name to the id. Only for the instance that scales."""
+    def migrate(self) -> None:
+        """Moves the rows under the legacy key to the id. Only for the instance that scales."""
         with self._lock:
             if self.cluster_id and self._written_as != self.cluster_id:
                 self._file.write(
@@ -60,7 +74,7 @@ class ScalingStore:
                 self._written_as = self.cluster_id
 
     def all(self, shelf: Shelf) -> dict[str, Any]:
-        """A row under the name is the later one."""
+        """A row under the legacy key is the later one."""
         query = f"SELECT name, document FROM kept WHERE {OURS} AND shelf = :shelf ORDER BY cluster = :named"
         rows = self._file.read(query, **self._keys, shelf=shelf)
         return {row["name"]: json.loads(row["document"]) for row in rows}
@@ -86,3 +100,10 @@ class ScalingStore:
     @property
     def _keys(self) -> dict[str, str | None]:
         return {"id": self.cluster_id, "named": self._name}
+
+
+def _legacy_key(settings: Settings) -> str:
+    """Release 0.1.0 kept its rows and its lock by how the config names the cluster."""
+    if kubernetes := settings.kubernetes:
+        return json.dumps([str(kubernetes.kubeconfig or ""), kubernetes.context])
+    return "proxmox" if settings.proxmox else ""

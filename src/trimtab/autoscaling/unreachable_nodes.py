@@ -34,7 +34,7 @@ class UnreachableNodes:
         return self._warnings
 
     def _judge(self, outages: Sequence[UnreachableNode]) -> Iterator[str]:
-        with self._site.platform() as platform:
+        with self._site.connect(self._site.settings.for_inner()) as platform:
             snapshot = platform.observe()
         members = [one.name for one in self._nodes.registered(self._group)]
         common = _common_outage(snapshot, members, {one.node for one in outages})

@@ -2,22 +2,32 @@
 
 import time
 
-from trimtab.app.platforms import connect
-from trimtab.cli import output
-from trimtab.cli.progress import ProgressDisplay
-from trimtab.cli.views.text import line
-from trimtab.cluster.stack import operator_for
-from trimtab.config.settings import Settings
-from trimtab.model.wording import counted
+from trimtab.cli.options import (
+    REACHING,
+    Config,
+    Json,
+    with_setting_flags,
+)
+from trimtab.config.override import Override
 
 
-def cleanup(settings: Settings, as_json: bool) -> None:
-    """A drain is meant to last, so it is only named."""
-    operator = operator_for(connect(settings), settings, time, listener=ProgressDisplay())
-    removed = operator.tidy()
-    snapshot = operator.observe()
+@with_setting_flags(*REACHING)
+def cleanup(overrides: list[Override], config: Config = None, as_json: Json = False) -> None:
+    """Remove the taints and other marks that a killed run left on Kubernetes."""
+    from trimtab.app.platforms import connect
+    from trimtab.cli import inputs, output
+    from trimtab.cli.progress import ProgressDisplay
+    from trimtab.cli.views.text import line
+    from trimtab.cluster.stack import Stack
+    from trimtab.model.wording import counted
+
+    settings = inputs.settings(config, overrides)
+    stack = Stack.open(connect(settings), settings, time, listener=ProgressDisplay())
+    removed = stack.tidy()
+    snapshot = stack.observe()
     output.warn(filter(None, [snapshot.inner_unread]))
     nodes = (*snapshot.nodes, *(snapshot.inner.nodes if snapshot.inner else ()))
+    # A drain is meant to last, so it is only named.
     drained = [node.name for node in nodes if node.state == "maintenance" and "trimtab drain" in node.reason]
     if as_json:
         output.show_json({"format": "trimtab-cleanup/1", "removed": removed, "drained": drained})

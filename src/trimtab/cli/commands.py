@@ -5,18 +5,16 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli import (
-    acting_commands,
-    config_commands,
-    looking_commands,
-    policy_commands,
-    replay_commands,
-    simulate,
-)
+from trimtab.cli import config_commands, looking_commands, policy_commands, replay_commands, simulate
+from trimtab.cli.apply import apply
+from trimtab.cli.cleanup import cleanup
+from trimtab.cli.drain import drain, undrain
 from trimtab.cli.options import (
     Json,
 )
-from trimtab.cli.roll_command import roll
+from trimtab.cli.roll import roll
+from trimtab.cli.run import run
+from trimtab.compat.policy_keeper.command import policy_keeper
 from trimtab.compat.proxlb.command import proxlb
 
 app = typer.Typer(
@@ -79,15 +77,15 @@ for command in (
     looking_commands.plan,
     looking_commands.why,
     looking_commands.check,
-    acting_commands.apply,
-    acting_commands.drain,
-    acting_commands.undrain,
-    acting_commands.cleanup,
-    acting_commands.run,
+    apply,
+    drain,
+    undrain,
+    cleanup,
+    run,
     looking_commands.history,
     looking_commands.best_node,
     roll,
     proxlb,
-    policy_commands.policy_keeper,
+    policy_keeper,
 ):
     app.command()(command)

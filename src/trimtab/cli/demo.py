@@ -11,8 +11,8 @@ import typer
 
 from trimtab.app.config import overridden
 from trimtab.cli import output
-from trimtab.cli.acting import Session
 from trimtab.cli.simulate import config_for
+from trimtab.cli.terminal import Terminal
 from trimtab.cli.views.text import heading, line
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
@@ -21,9 +21,12 @@ from trimtab.simulation.sample import DRAINABLE_NODE, sample_cluster
 from trimtab.simulation.server import Server
 from trimtab.simulation.simulator import Simulator
 from trimtab.text.json import to_json
+from trimtab.workflows.apply import apply
+from trimtab.workflows.drain import drain
+from trimtab.workflows.session import Session
 
 SPEED, SPEED_TO_WATCH = 50, 6
-# Nobody who tries it out wants to wait for the restraints.
+# Nobody who tries it out wants to wait for the throttles.
 IMPATIENT = {"interval": 5, "sustain": 0, "calm": 0, "rest": 0, "settle": 2, "moves_per_hour": None}
 
 
@@ -35,12 +38,12 @@ def demo(as_json: bool) -> None:
         where = f"A simulated Proxmox VE cluster at https://{server.hosts[0]}"
         output.tell([line(f"{where}, migrating {SPEED} times as fast as a real one.")])
         settings = Settings.model_validate(config_for(server, state_dir))
-        reports = {"balance": _show("trimtab apply", Session.apply, settings, as_json)}
+        reports = {"balance": _show("trimtab apply", apply, settings, as_json)}
         if reports["balance"].ok:  # otherwise it failed or was interrupted
             draining = overridden(settings, [Override("NODE", "search.drain", [DRAINABLE_NODE])])
             reports["drain"] = _show(
                 f"trimtab drain {DRAINABLE_NODE}",
-                lambda session: session.drain(draining.goal()),
+                partial(drain, goal=draining.goal()),
                 draining,
                 as_json,
             )
@@ -74,8 +77,8 @@ def demo_on_the_page(as_json: bool) -> None:
 
 
 def _show(command: str, act: Callable[[Session], Report], settings: Settings, as_json: bool) -> Report:
-    session = Session(settings, yes=True, as_json=as_json)
-    session.say([line(), heading(f"$ {command}"), line()])
-    report = act(session)
-    session.present(report)
+    terminal = Terminal(settings, yes=True, as_json=as_json)
+    terminal.say([line(), heading(f"$ {command}"), line()])
+    report = act(terminal.session)
+    terminal.present(report)
     return report

@@ -12,8 +12,7 @@ from trimtab.app.settings import cluster_flags, cluster_settings, with_flags
 from trimtab.cli import output
 from trimtab.cli.options import MOVING, REACHING, SURGE
 from trimtab.cli.what_if import WhatIf, what_if
-from trimtab.cluster.cluster import Cluster
-from trimtab.cluster.stack import operator_for
+from trimtab.cluster.stack import Stack
 from trimtab.config.files import read_bounded
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
@@ -43,7 +42,7 @@ class Subject:
 
     def plan(self, goal: Goal | None = None) -> Proposal:
         if not self.saved and not self.what_if:
-            return self.operator().plan(goal)
+            return self.open_stack().plan(goal)
         from trimtab.planning.planner import make_plan
 
         snapshot = self._supposed()
@@ -55,11 +54,11 @@ class Subject:
         )
 
     def _supposed(self) -> Snapshot:
-        snapshot = self.saved or self.operator().observe()
+        snapshot = self.saved or self.open_stack().observe()
         return self.what_if.applied(replace(snapshot, inner=None)) if self.what_if else snapshot
 
-    def operator(self) -> Cluster:
-        return operator_for(connect(self.settings, self.storage), self.settings, time)
+    def open_stack(self) -> Stack:
+        return Stack.open(connect(self.settings, self.storage), self.settings, time)
 
 
 def cluster(

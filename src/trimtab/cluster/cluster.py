@@ -1,27 +1,26 @@
-"""What commands ask of control. Nothing here prints or prompts.
+"""One cluster to observe, plan on and change. Nothing here prints or prompts.
 
-    operator = Operator(platform, settings, clock, listener=show, stop=stop)
-    with operator.acting():
-        operator.adopt()
-        proposal = operator.plan()
+    with cluster.locked():
+        cluster.adopt()
+        proposal = cluster.plan()
         if confirmed(proposal):
-            report = operator.apply(proposal.plan)
+            report = cluster.apply(proposal.plan)
 
 Any call may raise a TrimtabError before the first move. From then on trouble ends in a Report.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from trimtab.cluster import maintenance
-from trimtab.cluster.election import CommandTurn
+from trimtab.cluster.election import CommandRole
 from trimtab.cluster.state import cluster_file, state_directory
 from trimtab.config.settings import Settings
 from trimtab.execution import observation
 from trimtab.execution.brake import brake_on
-from trimtab.execution.context import Context, Join, Turn
+from trimtab.execution.context import ClusterLock, Context, Join
 from trimtab.execution.database import Database
 from trimtab.execution.errors import Busy, StalePlan
 from trimtab.execution.events import Listener
@@ -36,7 +35,7 @@ from trimtab.execution.stop import Stop
 from trimtab.execution.summary import drained_nodes
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
-from trimtab.model.errors import InputError, PlatformError
+from trimtab.model.errors import InputError, PlatformError, TrimtabError
 from trimtab.model.goal import Goal
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
@@ -64,11 +63,19 @@ def refused_by_gate(plan: Plan) -> Report | None:
     return Report(verdict=verdict, ok=False, causes=tuple(causes))
 
 
+def requested_goal(settings: Settings, goal: Goal | None) -> tuple[Goal, Collection[str]]:
+    """What a person asks for, by default the settings' goal, and the nodes whose drain that insists on."""
+    goal = goal or settings.goal()
+    return goal, () if goal.only_saves else goal.drain
+
+
 def _still_valid(plan: Plan, snapshot: Snapshot) -> dict[str, str]:
     return {key: node for key, node in plan.destinations.items() if node in snapshot.node_by_name}
 
 
 class Cluster:
+    """A platform with its settings, and with the journal and the lock that its id names."""
+
     def __init__(
         self,
         platform: Platform,
@@ -77,15 +84,26 @@ class Cluster:
         *,
         listener: Listener = lambda event: None,
         stop: Stop | None = None,
-        turn: Turn | None = None,
-        join: Join | None = None,
+        lock: ClusterLock | None = None,
     ) -> None:
+        """Without a `lock` it acts as a one-off command."""
         directory, stop = state_directory(settings), stop or Stop()
         self._database = Database(directory)
-        self._turn = turn or CommandTurn(platform, directory, clock, listener, stop)
+        self._lock = lock or CommandRole(platform, directory, clock, listener, stop)
+        self.platform, self.settings = platform, settings
         self.journal = Journal(self._database, platform.cluster_id)
-        self._context = Context(platform, settings, clock, self.journal, listener, stop, self._turn, join)
-        self._is_acting = False
+        self.context = Context(platform, settings, clock, self.journal, listener, stop, self._lock)
+        self._is_locked = False
+
+    def join_with(self, join: Join) -> None:
+        """From now on, every snapshot has what the other layer of a stack means for it."""
+        self.context = replace(self.context, join=join)
+
+    def observe_alone(self) -> Snapshot:
+        """As `observe`, without asking the other layer."""
+        alone = replace(self.context, join=None)
+        snapshot = observation.look(alone, observation.journalled_flights(alone))
+        return observation.braked(alone, snapshot, lambda workload: False)
 
     def observe(self, asked_to_drain: Collection[str] = ()) -> Snapshot:
         """The cluster, with the drains, running moves and failures that only the journal knows.
@@ -94,30 +112,30 @@ class Cluster:
         """
         snapshot = self._look()
         asked = {match_node(written, snapshot.node_by_name) for written in asked_to_drain}
-        return observation.braked(self._context, snapshot, lambda workload: workload.node in asked)
+        return observation.braked(self.context, snapshot, lambda workload: workload.node in asked)
 
     def plan(self, goal: Goal | None = None) -> Proposal:
         """Observe and plan what a person asks for, by default the settings' goal. Changes nothing."""
-        goal = goal or self._context.settings.goal()
-        snapshot = self.observe(() if goal.only_saves else goal.drain)
+        goal, asked = requested_goal(self.settings, goal)
+        snapshot = self.observe(asked)
         return Proposal(snapshot=snapshot, plan=self.plan_on(snapshot, goal))
 
     def plan_on(self, snapshot: Snapshot, goal: Goal) -> Plan:
-        return propose(self._context, snapshot, goal)
+        return propose(self.context, snapshot, goal)
 
     def unattended(self, snapshot: Snapshot, goal: Goal) -> Snapshot:
         """Without the moves that need a person's word. For the plans that go to `apply_unattended`."""
-        return observation.unattended(self._context, snapshot, goal)
+        return observation.unattended(self.context, snapshot, goal)
 
     def find_drained(self, written: str) -> tuple[str, bool]:
         """The node that `undrain` would act on, and whether it is online already. Changes nothing."""
         snapshot = self._look()
-        name = maintenance.node_meant(self._context, snapshot, written)
+        name = maintenance.node_meant(self.context, snapshot, written)
         return name, name in snapshot.node_by_name and snapshot.node_by_name[name].state == "online"
 
     def barred(self, snapshot: Snapshot) -> set[str]:
         """The nodes that take no optional moves, as earlier ones failed there."""
-        return set(brake_on(self._context, snapshot).barred)
+        return set(brake_on(self.context, snapshot).barred)
 
     def drained(self, nodes: Collection[str]) -> list[str]:
         """Those of these nodes that a drain of ours keeps in maintenance."""
@@ -130,62 +148,60 @@ class Cluster:
         The result has names and estimates filled in, and lacks the moves that are already made.
         """
         snapshot = self._look({move.workload for move in plan.moves})
-        plan, brake = reviewed(plan, snapshot, self._context.platform.name), brake_on(self._context, snapshot)
+        plan, brake = reviewed(plan, snapshot, self.platform.name), brake_on(self.context, snapshot)
         for move in plan.moves:
             if objection := brake.objection(move, plan.goal):
                 raise StalePlan(stale_text(move, objection))
         return Proposal(snapshot=snapshot, plan=brake.told_in(plan))
 
     @contextmanager
-    def acting(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Be the one process of this machine that acts on the cluster, or raise Busy.
 
         The methods below do this themselves. Hold it around them so that nobody acts in between.
         """
-        if self._is_acting:
+        if self._is_locked:
             yield
             return
-        with self._turn.here():
+        with self._lock.locked():
             self._database.prepare()
-            self._is_acting = True
+            self._is_locked = True
             try:
                 yield
             finally:
-                self._is_acting = False
+                self._is_locked = False
 
     @contextmanager
-    def holding(self) -> Iterator[Context]:
-        """Keep the turn among all machines, for work of several runs with waits in between."""
-        with self.acting(), self._turn.everywhere():
-            yield self._context
+    def leased(self) -> Iterator[Context]:
+        """Be the one among all machines too, for work of several runs with waits in between."""
+        with self.locked(), self._lock.leased():
+            yield self.context
 
     def state_file(self, name: str) -> Path:
         """A place in the state directory that is this cluster's alone."""
-        return cluster_file(
-            state_directory(self._context.settings), self._context.platform.cluster_id(), name
-        )
+        return cluster_file(state_directory(self.settings), self.platform.cluster_id(), name)
 
     def adopt(self) -> Report:
         """Follow what an earlier run left in flight to its end. Starts nothing. Call it before planning."""
-        with self.acting():
+        with self.locked():
             nothing = Plan(waves=(), verdict="nothing was left running")
-            return Run(self._context, nothing, replan=False).follow_only()
+            return Run(self.context, nothing, replan=False).follow_only()
 
     def tidy(self) -> list[str]:
         """Remove the marks that a killed run left on the cluster, and name them. Call it after `adopt`."""
-        platform = self._context.platform
+        platform = self.platform
         if not (isinstance(platform, LeavesMarks) and platform.has_marks()):
             return []
-        with self.acting():
+        with self.locked():
             removed = platform.remove_marks(only_expired=True)
             if platform.has_marks():
-                with self._turn.everywhere():  # until then they may be a live run's
+                with self._lock.leased():  # until then they may be a live run's
                     removed += platform.remove_marks(only_expired=False)
         return removed
 
     def await_measurements(self) -> str | None:
         """Until the figures show the journal's last moves. Returns a warning if they never did."""
-        return await_measurements(self._context)
+        return await_measurements(self.context)
 
     def why_not_begin(self, plan: Plan) -> Report | None:
         """The report of a drain that the gate refuses, or that must be whole to begin and is not."""
@@ -196,7 +212,7 @@ class Cluster:
             for entry in plan.undrained  # it also has those of other nodes in maintenance
             if any(not entry.node or match_node(name, [entry.node]) for name in plan.goal.drain)
         )
-        if not (isinstance(self._context.platform, Replaces) and blockers):
+        if not (isinstance(self.platform, Replaces) and blockers):
             return None
         names = [entry.workload or entry.node or "" for entry in blockers]
         verdict = f"the drain was not begun, as {listed(names)} would stay; nothing was changed"
@@ -211,57 +227,66 @@ class Cluster:
         return self._apply(plan, replan=True, unattended=True)
 
     def _apply(self, plan: Plan, *, replan: bool, converge: bool = False, unattended: bool = False) -> Report:
-        require_moves_enabled(self._context.settings)
-        with self.acting():
+        require_moves_enabled(self.settings)
+        with self.locked():
             if not replan or plan.goal.bring_back:  # a return may have waited long for its confirmation
                 try:
                     plan = self.review(plan).plan
                 except StalePlan as error:
-                    return Report(verdict=f"{error}; no move made", ok=False, not_started=tuple(plan.moves))
+                    return Report.not_begun(plan, str(error))
             if refusal := refused_by_gate(plan):
                 return refusal
-            # A plan without moves writes nothing to the cluster. Should it grow, `confirm` takes the turn.
-            with self._turn.everywhere() if plan.moves else nullcontext():
-                run = Run(self._context, plan, replan=replan, converge=converge, unattended=unattended)
+            # A plan without moves writes nothing to the cluster. Should it grow, `confirm` takes the lease.
+            with self._lock.leased() if plan.moves else nullcontext():
+                run = Run(self.context, plan, replan=replan, converge=converge, unattended=unattended)
                 report = run.carry_out()
                 return self._without_marks(report) if report.moves else report
 
     def drain(self, plan: Plan, *, replan: bool = True) -> Report:
         """Record the maintenance of the nodes that the plan drains, then apply it, even with no moves."""
-        require_moves_enabled(self._context.settings)
+        require_moves_enabled(self.settings)
         if refusal := self.why_not_begin(plan):
             return refusal
-        maintenance.check_permission(self._context, plan)
-        with self.acting(), self._turn.everywhere():
+        maintenance.check_permission(self.context, plan)
+        with self.leased():
             snapshot = self._look()  # a node may have failed while somebody read the plan
             plan = replace(plan, causes=causes_against(snapshot, plan.goal, _still_valid(plan, snapshot)))
             if refusal := refused_by_gate(plan):
                 return refusal
             for node in drained_nodes(snapshot, plan.goal):
-                if warning := maintenance.begin(self._context, node, plan.goal):
+                if warning := maintenance.begin(self.context, node, plan.goal):
                     plan = replace(plan, warnings=(*plan.warnings, warning))
             return self.apply(plan, replan=replan)
 
     def undrain(self, node: str) -> Undrained:
-        """End the maintenance that `drain` recorded. Moves nothing: confirm the offer, then `apply` it."""
-        require_moves_enabled(self._context.settings)
-        with self.acting():
-            return maintenance.end(self._context, node)
+        """End the maintenance that `drain` recorded. Moves nothing: its return plan is for `apply`."""
+        require_moves_enabled(self.settings)
+        with self.locked():
+            return maintenance.end(self.context, node)
 
     def lift(self, node: str) -> None:
-        """As `undrain`, without an offer. `node` is its exact name."""
-        with self.acting():
-            maintenance.lift(self._context, node)
+        """As `undrain`, without a return plan. `node` is its exact name."""
+        with self.locked():
+            maintenance.lift(self.context, node)
+
+    def attempt(self, plan: Plan, act: Callable[[], Report]) -> Report:
+        """For the second layer of a stack, whose trouble must not hide what became of the first."""
+        if self.context.stop.requested:
+            return Report.not_begun(plan, self.context.stop.reason)
+        try:
+            return act()
+        except TrimtabError as error:
+            return Report.not_begun(plan, str(error))
 
     def _without_marks(self, report: Report) -> Report:
         try:
-            if isinstance(self._context.platform, LeavesMarks):
-                self._turn.confirm()  # with the turn lost, they may be the new holder's
-                self._context.platform.remove_marks(only_expired=False)
+            if isinstance(self.platform, LeavesMarks):
+                self._lock.confirm()  # with the lease lost, they may be the new holder's
+                self.platform.remove_marks(only_expired=False)
         except (PlatformError, Busy) as error:
             warning = f"marks may be left on the cluster until the next run or `trimtab cleanup`: {error}"
             return replace(report, warnings=(*report.warnings, warning))
         return report
 
     def _look(self, afresh: Collection[str] = ()) -> Snapshot:
-        return observation.look(self._context, observation.journalled_flights(self._context), afresh)
+        return observation.look(self.context, observation.journalled_flights(self.context), afresh)

@@ -1,121 +1,310 @@
-"""Who may act on a cluster now. One-off commands go before the daemon, and one at a time."""
+"""Leader election: who may change a cluster now.
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+Each role has one leader: among the processes of a machine by a lock file, and among machines by a lease in
+the cluster. A one-off command goes before the daemon, which gives way. The scaler leads apart from both, and
+counts as a command while it drains.
+"""
+
+import socket
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 
-from trimtab.cluster.lease import LIFETIME, Lease
-from trimtab.cluster.state import Lock, seat_of
+from trimtab.cluster.lease import LIFETIME, Lease, Role
+from trimtab.cluster.state import Lock, LockName, machine_id, state_directory
+from trimtab.config.settings import Settings
 from trimtab.execution.errors import Busy
 from trimtab.execution.events import Listener, Notice
-from trimtab.execution.platform import LeavesMarks, Platform
+from trimtab.execution.platform import HasInner, HasMaster, LeavesMarks, Platform
+from trimtab.execution.poll import Periodic, Poll
 from trimtab.execution.stop import Stop
 from trimtab.model.clock import Clock
-from trimtab.model.errors import Transient, TrimtabError
+from trimtab.model.errors import PlatformError, Transient
+from trimtab.model.names import match_node
 from trimtab.model.wording import duration_text
 
+ACTING: LockName = "turn"  # the lock of whoever moves workloads, in any role
 DAEMON_PATIENCE = 900  # it gives way at once, unless a group is half moved
 PAUSE = 0.5
+RIVALS_CHECK = 3  # seconds, while moves run
 
 
-class Periodic:
-    """Runs a chore now and then. If it fails, the next time will do."""
-
-    def __init__(self, clock: Clock, seconds: float) -> None:
-        self._clock, self._seconds = clock, seconds
-        self._due = clock.monotonic() + seconds
-
-    def __call__(self, chore: Callable[[], object]) -> None:
-        if self._clock.monotonic() >= self._due:
-            with suppress(TrimtabError):
-                chore()
-            self._due = self._clock.monotonic() + self._seconds
+class NotMaster(Busy):
+    """Under `daemon.master_only`, another machine is to lead. That is the usual state of all but one."""
 
 
-class CommandTurn:
+class Election:
+    """The locks and the lease of one role. Each question returns whoever is in the way, or None."""
+
+    def __init__(self, role: Role, directory: Path, clock: Clock) -> None:
+        self._role, self._directory, self._clock = role, directory, clock
+        self._locks: dict[str, Lock] = {}  # those that we hold, by cluster
+        self._lease: Lease | None = None
+
+    @property
+    def not_permitted(self) -> str:
+        """Why this login can only respect the leases of others."""
+        return self._lease.not_permitted if self._lease else ""
+
+    def take_lock(self, cluster: str) -> str | None:
+        lock = self._locks.get(cluster) or Lock(self._directory, cluster, self._role)
+        if not lock.take():
+            return lock.holder
+        self._locks[cluster] = lock
+        return None
+
+    def take_lease(self, platform: Platform, *, acting: bool = True) -> str | None:
+        """Or renew it."""
+        rival = self.lease(platform).hold(acting=acting)
+        return f"on {rival.holder}" if rival else None
+
+    def lock_holder(self, cluster: str) -> str | None:
+        lock = Lock(self._directory, cluster, self._role)
+        return lock.holder if lock.is_held() else None
+
+    def lease_holder(self, platform: Platform, *, only_acting: bool = False) -> str | None:
+        rival = self.lease(platform).rival()
+        return f"on {rival.holder}" if rival and (rival.acting or not only_acting) else None
+
+    def lease(self, platform: Platform) -> Lease:
+        """It stays on the platform that it was first asked for with."""
+        if self._lease is None:
+            machine = cache(partial(machine_id, self._directory))
+            self._lease = Lease(platform, self._role, self._clock, machine)
+        return self._lease
+
+    def resign(self) -> None:
+        if self._lease and self._locks:  # without a lock, this machine's claim is another process's
+            self._lease.release()
+        while self._locks:
+            self._locks.popitem()[1].release()
+
+
+class CommandRole:
+    """A one-off command: it waits for the daemon to give way, and never acts beside another command."""
+
     def __init__(self, platform: Platform, directory: Path, clock: Clock, emit: Listener, stop: Stop) -> None:
         self._platform, self._directory = platform, directory
-        self._clock, self._emit, self._stop = clock, emit, stop
-        seat = cache(partial(seat_of, directory))
-        self._lease, self._daemons = (
-            Lease(platform, "command", clock, seat),
-            Lease(platform, "daemon", clock, seat),
+        self._poll = partial(Poll, clock, stop, shortest=PAUSE, longest=PAUSE, emit=emit)
+        self._emit = emit
+        self._ours, self._daemons = (
+            Election("command", directory, clock),
+            Election("daemon", directory, clock),
         )
-        self._is_everywhere = False
-        self._pace = Periodic(clock, seconds=5)
+        self._is_leased = False
+        self._now_and_then = Periodic(clock, seconds=5)
 
     @contextmanager
-    def here(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         cluster = self._platform.cluster_id()
-        command, turn = Lock(self._directory, cluster, "command"), Lock(self._directory, cluster, "turn")
+        if holder := self._ours.take_lock(cluster):
+            raise Busy(_in_the_way(holder))
+        acting = Lock(self._directory, cluster, ACTING)
         try:
-            if not command.take():
-                raise Busy(_in_the_way(command.holder))
             if isinstance(self._platform, LeavesMarks):
-                self._lease.inherit()
-            self._wait_for(lambda: None if turn.take() else _daemon(turn.holder), DAEMON_PATIENCE)
+                self._ours.lease(self._platform).inherit()
+            self._wait_for(
+                lambda: None if acting.take() else f"the daemon ({acting.holder})", DAEMON_PATIENCE
+            )
             yield
         finally:
-            self._lease.release()
-            turn.release()
-            command.release()
+            acting.release()
+            self._ours.resign()
 
     @contextmanager
-    def everywhere(self) -> Iterator[None]:
-        if self._is_everywhere:
+    def leased(self) -> Iterator[None]:
+        if self._is_leased:
             yield
             return
         try:
             self._wait_for(self._other_command, LIFETIME + 10)  # long enough for a dead one's claim to lapse
-            if lack := self._lease.not_permitted:
+            if lack := self._ours.not_permitted:
                 self._emit(Notice(text=f"a daemon on another machine cannot be asked to give way: {lack}"))
             self._wait_for(lambda: self._other_command() or self._acting_daemon(), DAEMON_PATIENCE)
-            self._is_everywhere = True
+            self._is_leased = True
             yield
         finally:
-            self._is_everywhere = False
-            self._lease.release()
+            self._is_leased = False
+            self._ours.lease(self._platform).release()
 
     def pulse(self) -> None:
-        if self._is_everywhere:
-            self._pace(partial(self._lease.hold, acting=True))
+        if self._is_leased:
+            self._now_and_then(self._other_command)
 
     def confirm(self) -> None:
-        if rival := self._lease.hold(acting=True):
-            raise Busy(_in_the_way(f"on {rival.holder}"))
+        if holder := self._ours.take_lease(self._platform):
+            raise Busy(_in_the_way(holder))
         if daemon := self._acting_daemon():  # it got in while our claim had lapsed, or could not be written
             raise Transient(f"{daemon} is moving workloads")
 
     def _other_command(self) -> str | None:
-        rival = self._lease.hold(acting=True)
-        return f"another trimtab (on {rival.holder})" if rival else None
+        holder = self._ours.take_lease(self._platform)
+        return holder and f"another trimtab ({holder})"
 
     def _acting_daemon(self) -> str | None:
-        rival = self._daemons.rival()
-        return _daemon(f"on {rival.holder}") if rival and rival.acting else None
+        holder = self._daemons.lease_holder(self._platform, only_acting=True)
+        return holder and f"the daemon ({holder})"
 
     def _wait_for(self, obstacle: Callable[[], str | None], seconds: float) -> None:
-        began, told = self._clock.monotonic(), False
-        while True:
+        began = (poll := self._poll(seconds)).clock.monotonic()
+        for _ in poll:
             try:
                 found = obstacle()
             except Transient as error:
                 found = f"the cluster ({error})"
             if not found:
                 return
-            waited = self._clock.monotonic() - began
-            if waited >= seconds or self._stop.requested:
-                raise Busy(f"waited {duration_text(waited)} for {found}; nothing was changed")
-            if not told:
-                self._emit(Notice(text=f"waiting for {found}"))
-                told = True
-            self._clock.sleep(PAUSE)
+            poll.notice(f"waiting for {found}")
+        raise Busy(f"waited {duration_text(poll.clock.monotonic() - began)} for {found}; nothing was changed")
 
 
-def _daemon(holder: str) -> str:
-    return f"the daemon ({holder})"
+class DaemonRole:
+    """The daemon: one leads, and gives way to a command on any of its platforms. The first has the leases."""
+
+    def __init__(
+        self,
+        platforms: Sequence[Platform],
+        settings: Settings,
+        clock: Clock,
+        stop: Stop,
+        pulse: Callable[[], None],
+    ) -> None:
+        self._platform, self._clusters = platforms[0], cache(lambda: [one.cluster_id() for one in platforms])
+        self._stop, self._pulse, self._master_only = stop, pulse, settings.daemon.master_only
+        self._directory = directory = state_directory(settings)
+        self._ours, self._commands = (
+            Election("daemon", directory, clock),
+            Election("command", directory, clock),
+        )
+        self._now_and_then = Periodic(clock, RIVALS_CHECK)
+        self._is_acting = False
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self._ours.not_permitted or self._master_only:
+            return []
+        return [
+            f"no lease can be kept in the cluster, as {self._ours.not_permitted}. Daemons on other machines "
+            "will not see this one: run only one, or set daemon.master_only"
+        ]
+
+    def lead(self) -> None:
+        """Become the leader or stay it. Raises Busy if this instance may not act now."""
+        if self._master_only:
+            _require_master(self._platform, self.resign)
+        if holder := self._ours.take_lock(self._clusters()[0]):
+            raise Busy(f"another daemon ({holder}) leads")
+        if why := self._other_daemon() or self._command():
+            raise Busy(why)
+
+    def resign(self) -> None:
+        self._ours.resign()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with ExitStack() as held:
+            for cluster in self._clusters():
+                if not (acting := Lock(self._directory, cluster, ACTING)).take():
+                    raise Busy(_command_text(acting.holder))
+                held.callback(acting.release)
+            yield
+
+    @contextmanager
+    def leased(self) -> Iterator[None]:
+        """Each side writes its own claim before it reads the other's, so at least one sees the other."""
+        self._is_acting = True
+        try:
+            if why := self._other_daemon() or self._command():
+                raise Busy(why)
+            yield
+        finally:
+            self._is_acting = False
+            with suppress(PlatformError):
+                self._other_daemon()
+
+    def pulse(self) -> None:
+        self._now_and_then(self.confirm)
+        self._pulse()
+
+    def confirm(self) -> None:
+        if why := self._other_daemon():
+            self._stop.interrupt(why)
+            raise Busy(why)  # not even a half-moved group goes on
+        if why := self._command():
+            self._stop.interrupt(why)
+
+    def _other_daemon(self) -> str | None:
+        holder = self._ours.take_lease(self._platform, acting=self._is_acting)
+        return holder and f"another daemon ({holder}) leads"
+
+    def _command(self) -> str | None:
+        holder = next(filter(None, map(self._commands.lock_holder, self._clusters())), None)
+        holder = holder or self._commands.lease_holder(self._platform)
+        return holder and _command_text(holder)
+
+
+class ScalerRole:
+    """The scaler: one leads, and gives way to nobody. It holds a platform open only while it needs one."""
+
+    def __init__(
+        self, directory: Path, clock: Clock, connect: Callable[[], AbstractContextManager[Platform]]
+    ) -> None:
+        self._connect, self._opened = connect, ExitStack()
+        self._new_election = partial(Election, "scaling", directory, clock)
+        self._ours = self._new_election()
+        self._platform: Platform | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        if not (lack := self._ours.not_permitted):
+            return []
+        return [f"no lease can be kept in the cluster, as {lack}. Let only this instance scale it"]
+
+    def lead_here(self, clusters: Iterable[str]) -> None:
+        """Among the processes of this machine, under each of these keys. Raises Busy."""
+        for cluster in clusters:
+            if holder := self._ours.take_lock(cluster):
+                raise Busy(_other_scaler(holder))
+
+    def lead_everywhere(self, *, master_only: bool) -> None:
+        """Among all machines; only after `lead_here`. Of two layers, the hosts have the HA master."""
+        self._platform = self._platform or self._opened.enter_context(self._connect())
+        if master_only:
+            _require_master(self._platform, self.resign)
+        if holder := self.renew():
+            raise Busy(_other_scaler(holder))
+
+    def renew(self) -> str | None:
+        """Returns whoever has the lease instead. It is in the cluster that is scaled."""
+        scaled = self._platform.inner if isinstance(self._platform, HasInner) else self._platform
+        return self._ours.take_lease(scaled) if scaled else None
+
+    def resign(self) -> None:
+        self._ours.resign()
+        self._ours, self._platform = self._new_election(), None
+        self._opened.close()
+
+
+def _require_master(platform: Platform, resign: Callable[[], None]) -> None:
+    master, host = platform.master_node() if isinstance(platform, HasMaster) else None, socket.gethostname()
+    if master and match_node(host, [master]):
+        return
+    resign()
+    if master is None:
+        raise NotMaster(
+            "daemon.master_only is set, and the cluster has no HA master; set up HA, or turn that off"
+        )
+    raise NotMaster(f"daemon.master_only is set, and the HA master is {master}, not {host}")
 
 
 def _in_the_way(holder: str) -> str:
     return f"another trimtab ({holder}) is acting on this cluster; wait for it to end, or stop it"
+
+
+def _command_text(holder: str) -> str:
+    return f"a one-off command ({holder}) is acting"
+
+
+def _other_scaler(holder: str) -> str:
+    return f"another trimtab ({holder}) scales this cluster"

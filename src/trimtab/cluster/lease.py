@@ -1,4 +1,4 @@
-"""A claim that is kept in the cluster and lapses unless renewed, so that machines can take turns."""
+"""A claim that is kept in the cluster and lapses unless renewed, so that only one machine acts."""
 
 import json
 import os
@@ -18,14 +18,16 @@ LIFETIME = 90
 RENEWED_AFTER = 30  # a move is requested no later than this, which leaves the rest for skew and slow replies
 MOST_ATTEMPTS = 3
 
-Name = Literal["command", "daemon", "scaling"]
+Role = Literal["command", "daemon", "scaling"]  # these name the leases in the cluster
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Claim:
+    """What a lease holds, as it is stored."""
+
     format: Literal["trimtab-lease/1"] = "trimtab-lease/1"
     holder: str  # for people
-    seat: str
+    seat: str  # the machine's id
     until: int  # seconds since the epoch
     acting: bool
 
@@ -34,11 +36,11 @@ CLAIM = TypeAdapter(Claim)
 
 
 class Lease:
-    """Hold the matching lock on this machine first: a claim from the same seat counts as our own."""
+    """One role's lease. Hold its lock first: a claim from the same machine counts as our own."""
 
-    def __init__(self, platform: Platform, name: Name, clock: Clock, seat: Callable[[], str]) -> None:
+    def __init__(self, platform: Platform, name: Role, clock: Clock, machine: Callable[[], str]) -> None:
         self._store = platform if isinstance(platform, KeepsLeases) else None
-        self._name, self._clock, self._seat = name, clock, seat
+        self._name, self._clock, self._machine = name, clock, machine
         self._written: tuple[float, bool] | None = None  # when, and whether as acting
         self._may_be_stored = False
         self._watched = ("", 0.0)  # another's text, and when it was first seen
@@ -63,7 +65,7 @@ class Lease:
         raise Transient("other instances keep changing the lease")
 
     def inherit(self) -> None:
-        """Lets `release` drop what a killed process of this seat has left."""
+        """Lets `release` drop what a killed process of this machine has left."""
         self._may_be_stored = True
 
     def release(self) -> None:
@@ -72,7 +74,7 @@ class Lease:
         if self._store and self._may_be_stored:
             with suppress(PlatformError):
                 version, text = self._store.read_lease(self._name)
-                if self._seat() in text:
+                if self._machine() in text:
                     self._store.drop_lease(self._name, version)
                 self._may_be_stored = False
 
@@ -82,7 +84,7 @@ class Lease:
 
     def _write(self, store: KeepsLeases, version: str, acting: bool) -> bool:
         holder, until = f"{socket.gethostname()}, process {os.getpid()}", int(self._clock.time()) + LIFETIME
-        claim = Claim(holder=holder, seat=self._seat(), until=until, acting=acting)
+        claim = Claim(holder=holder, seat=self._machine(), until=until, acting=acting)
         self._may_be_stored, self.not_permitted = True, ""
         try:
             return store.swap_lease(self._name, version, json.dumps(asdict(claim)))
@@ -100,4 +102,4 @@ class Lease:
             self._watched = (text, self._clock.monotonic())
         # The second test ends the claim of a machine whose clock ran ahead.
         lapsed = self._clock.time() >= claim.until or self._clock.monotonic() - self._watched[1] >= LIFETIME
-        return None if not text or lapsed or claim.seat == self._seat() else claim
+        return None if not text or lapsed or claim.seat == self._machine() else claim

@@ -40,7 +40,7 @@ def begin(context: Context, node: str, goal: Goal) -> str | None:
     )
     context.journal.begin_drain(node)
     try:
-        context.patiently(lambda: record(node))
+        context.retry(lambda: record(node))
     except NotPermitted as error:
         context.journal.mark_drain(node, "local")
         return (
@@ -62,7 +62,7 @@ def lift(context: Context, node: str) -> bool:
     """Undoes `begin`, and says whether there was anything to undo."""
     local = context.journal.drains().get(node) == "local"
     try:
-        cleared = context.patiently(lambda: context.platform.clear_maintenance(node))
+        cleared = context.retry(lambda: context.platform.clear_maintenance(node))
     except NotPermitted:
         if not local:
             raise

@@ -1,4 +1,4 @@
-"""What a host's drain does about guests that cannot leave, and how `undrain` undoes it.
+"""Shuts down the guests that cannot leave a drained host, and starts them again.
 
 Each step is in the journal before it is requested, and is undone from the journal alone.
 """
@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from trimtab.cluster.cluster import Cluster
-from trimtab.execution.context import Context
 from trimtab.execution.executor import Executor
 from trimtab.execution.in_flight import InFlight
 from trimtab.execution.journal import Journal
@@ -23,11 +22,11 @@ LONGEST_PAUSE = 20  # between looks, each of which reads both layers
 
 
 class HostShutdowns:
-    """Those of one host. `context` and `operator` are the hosts'."""
+    """The guests that the drain of one host has shut down, and the inner nodes that it has drained."""
 
-    def __init__(self, context: Context, operator: Cluster, host: str) -> None:
-        self._context, self._operator, self._host = context, operator, host
-        self.drains: Journal = context.journal.within(host)  # of inner nodes, for this host's sake
+    def __init__(self, hosts: Cluster, host: str) -> None:
+        self._hosts, self._context, self._host = hosts, hosts.context, host
+        self.drains: Journal = hosts.journal.within(host)  # of inner nodes, for this host's sake
 
     def nodes_drained(self) -> list[str]:
         return [node for node, state in self.drains.drains().items() if state != "ended"]
@@ -58,15 +57,11 @@ class HostShutdowns:
     def _await(
         self, lagging: Callable[[Snapshot, list[str]], list[str]], left: list[str], seconds: float
     ) -> list[str]:
-        clock = self._context.clock
-        began = clock.monotonic()
-        while left:
+        for _ in self._context.poll(seconds, shortest=0.1, longest=LONGEST_PAUSE) if left else ():
             with suppress(PlatformError):  # the bound ends the wait, and the caller names what is left
-                left = lagging(self._operator.observe(), left)
-            waited = clock.monotonic() - began
-            if not left or waited >= seconds or self._context.stop.requested:
+                left = lagging(self._hosts.observe(), left)
+            if not left:
                 break
-            self._context.sleep_until(began + waited + min(waited + 0.1, LONGEST_PAUSE))
         return left
 
     def _switch(self, guest: Workload, action: Action) -> Outcome:
@@ -83,7 +78,7 @@ class HostShutdowns:
             action=action,
         )
         flights = InFlight(context)
-        context.turn.confirm()
+        context.lock.confirm()
         flights.launch(move, None)
         Executor(context, flights, context.platform.observe, Plan(waves=()), None).run()
         return flights.outcomes()[-1]

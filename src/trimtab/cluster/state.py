@@ -1,4 +1,4 @@
-"""Where state lives, and the locks by which the processes of one machine take turns."""
+"""Where state lives, and the lock files that the processes of one machine share."""
 
 import fcntl
 import hashlib
@@ -16,7 +16,7 @@ from trimtab.execution.errors import JournalError
 
 SERVICE_DIRECTORY = Path("/var/lib/trimtab")  # what StateDirectory=trimtab makes
 
-Role = Literal["command", "daemon", "turn", "scaling"]
+LockName = Literal["command", "daemon", "scaling", "turn"]  # these are in the files' names
 
 
 def state_directory(settings: Settings) -> Path:
@@ -36,7 +36,7 @@ def cluster_file(directory: Path, cluster: str, name: str) -> Path:
     return directory / f"{hashlib.sha256(cluster.encode()).hexdigest()[:16]}-{name}"
 
 
-def seat_of(directory: Path) -> str:
+def machine_id(directory: Path) -> str:
     """The same for all processes that share these locks, so that one may take over a dead one's lease."""
     path = directory / "seat"
     with _keeping_state(directory):
@@ -47,10 +47,10 @@ def seat_of(directory: Path) -> str:
 
 
 class Lock:
-    """The kernel drops it when its holder dies, so a kill leaves nothing to clean up."""
+    """A lock file. The kernel drops it when its holder dies, so a kill leaves nothing to clean up."""
 
-    def __init__(self, directory: Path, cluster: str, role: Role) -> None:
-        self._path = cluster_file(directory, cluster, f"{role}.lock")
+    def __init__(self, directory: Path, cluster: str, name: LockName) -> None:
+        self._path = cluster_file(directory, cluster, f"{name}.lock")
         self._file: FileIO | None = None
 
     def take(self) -> bool:

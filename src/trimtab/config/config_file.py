@@ -9,7 +9,6 @@ from trimtab.config.settings import Settings
 Generation = Literal[
     "trimtab", "proxlb-0.9", "proxlb-1.0", "proxlb-1.1", "proxlb-2", "proxlb-yaml", "policy-keeper"
 ]
-INI_GENERATIONS = ("proxlb-0.9", "proxlb-1.0")
 
 
 @dataclass(frozen=True, slots=True)

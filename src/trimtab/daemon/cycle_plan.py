@@ -1,31 +1,13 @@
 """Chooses a cycle's plan. What is urgent always goes ahead, and the rest only within the restraints."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 
+from trimtab.daemon.rate_limits import Bounds
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.load import SPREAD_SLACK
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Bounds:
-    urgent: Collection[str]  # workloads on nodes in maintenance, or in groups that our moves left split
-    resting: tuple[Hold, ...]
-    backing_off: tuple[Hold, ...]
-    only_urgent: bool
-    may_balance: bool
-    moves_left: int | None
-    aim: float
-
-    def restrain(self, goal: Goal, free_moves: int = 0) -> Goal:
-        allowed = None if self.moves_left is None else self.moves_left + free_moves
-        return replace(
-            goal,
-            holds=(*goal.holds, *self.backing_off, *self.resting),
-            max_moves=min((most for most in (goal.max_moves, allowed) if most is not None), default=None),
-        )
 
 
 def choose(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal], Plan]) -> Plan:

@@ -6,19 +6,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from trimtab.cluster.election import Periodic
+from trimtab.cluster.election import NotMaster
 from trimtab.config.settings import Settings
 from trimtab.daemon.approval import Approval
 from trimtab.daemon.cycle import Cycle
-from trimtab.daemon.leadership import NotMaster
 from trimtab.daemon.reconciler import Reconciler
 from trimtab.daemon.reporter import Alert, Reporter
 from trimtab.daemon.request_handler import RequestHandler
 from trimtab.daemon.requests import RequestQueue
-from trimtab.daemon.runtime import Connect, Reloader, Runtime
+from trimtab.daemon.runtime import Connect, Runtime
+from trimtab.daemon.service import Reloader, ServiceLoop
 from trimtab.daemon.status import Result, Status
 from trimtab.daemon.summary import error_text, start_text, stop_text
 from trimtab.execution.errors import Busy, JournalError
+from trimtab.execution.poll import Periodic
 from trimtab.execution.report import Report
 from trimtab.execution.stop import Stop
 from trimtab.model.clock import Clock
@@ -64,7 +65,7 @@ class Cycler:
             station.inner.note(snapshot, after_gap=self._clock.monotonic() - self._looked_at > BLIND_AFTER)
         self._looked_at = self._clock.monotonic()
         self._reporter.see(snapshot)
-        self._reporter.warn((*snapshot.warnings, *station.leadership.warnings))
+        self._reporter.warn((*snapshot.warnings, *station.role.warnings))
         return snapshot
 
     def cycle(self, station: Runtime, snapshot: Snapshot, *, balancing: bool) -> Cycle:
@@ -117,7 +118,8 @@ class Daemon:
         self.pause = self._consent.pause
         self._obedience = RequestHandler(self.orders, self._consent, self.reporter, self.stop, clock)
         self._cycler = Cycler(self._obedience, self.reporter, self.stop, clock, after_cycle)
-        self._reloader = Reloader(lambda: self._open(load_settings()), self.reporter)
+        self._reloader = Reloader(lambda: self._open(load_settings()), self.reporter, Runtime.close)
+        self._loop = ServiceLoop(clock, self.stop, self.reporter, self._chores, self._is_called, SIGNAL_CHECK)
         self._failures = 0  # looks in a row
         self._watch = Periodic(clock, LOOK_EVERY)
         on_settings(self._station.settings)
@@ -139,18 +141,17 @@ class Daemon:
 
     def run(self) -> None:
         """Until a stop is requested. Raises InputError if the first cycle finds the settings unusable."""
-        self._sleep(self.settings.daemon.delay)
-        while not self.stop.for_good:
-            self._sleep(self.tick(), until_called=True)
+        self._loop.sleep(self.settings.daemon.delay)
+        self._loop.run(self.tick)
         self.reporter.tell(logging.INFO, "stop", stop_text(self.reporter.status.flying))
 
     def run_once(self) -> bool:
         """One balancing cycle, whose errors are the caller's, Busy too. Returns whether it went well."""
-        self._sleep(self.settings.daemon.delay)
+        self._loop.sleep(self.settings.daemon.delay)
         try:
             self._prepare()
             while self._station.workloads.is_settling() and not self.stop.for_good:
-                self._sleep(SIGNAL_CHECK)
+                self._loop.sleep(SIGNAL_CHECK)
             return self.stop.for_good or self._cycler.cycle(self._station, self._look(), balancing=True).ok
         except NotMaster as busy:
             self._stand_by(busy)
@@ -171,7 +172,7 @@ class Daemon:
             self._fail(str(error))
         except JournalError as error:
             self._fail(str(error))
-            self._station.leadership.resign()
+            self._station.role.resign()
             return AFTER_JOURNAL_ERROR
         except Exception as error:  # noqa: BLE001 (the next look may go better)
             self._fail(error_text(error))
@@ -210,7 +211,7 @@ class Daemon:
     def _prepare(self) -> None:
         station = self._station
         if station.workloads.acts:
-            station.leadership.require()
+            station.role.lead()
         self.reporter.update(role="leading" if station.workloads.acts else "observing")
         for keeper in station.keepers:
             keeper.tidy()
@@ -218,7 +219,7 @@ class Daemon:
             self.reporter.keep_flying(station.flying())
         if self.stop.requested and not self.stop.for_good:
             self.stop.resume()
-            station.leadership.require()
+            station.role.lead()
 
     def _look(self) -> Snapshot:
         return self._cycler.look(self._station)
@@ -241,26 +242,17 @@ class Daemon:
         if alert or verdict != status.verdict or self._clock.time() - (status.verdict_at or 0) >= interval:
             self.reporter.conclude(result, verdict, alert=alert)
 
-    def _sleep(self, seconds: float, *, until_called: bool = False) -> None:
-        end = self._clock.monotonic() + seconds
-        while not self.stop.for_good and (left := end - self._clock.monotonic()) > 0:
-            self._attend()
-            if until_called and self._is_called():
-                return
-            self._clock.sleep(min(max(left, 0.001), SIGNAL_CHECK))
-
     def _is_called(self) -> bool:
         return self._reloader.has_news or self._obedience.wants_cycle or bool(self.orders.waiting())
 
-    def _attend(self) -> None:
-        self.reporter.update(alive_at=self._clock.time())
+    def _chores(self) -> None:
         self._obedience.at_once()
         self._heartbeat(self.reporter.status)
         self._reloader.read_if_requested()
 
     def _pulse(self) -> None:
         """While moves are waited for."""
-        self._attend()
+        self._loop.attend()
         if self._reloader.has_news:
             self.stop.interrupt("the settings have changed")
         self._watch(self._look_meanwhile)
@@ -277,7 +269,7 @@ class Daemon:
         return Runtime(settings, self._connect, self._clock, self.reporter, self.stop, self._pulse)
 
     def _adopt_new_settings(self) -> None:
-        if (station := self._reloader.take()) is None:
+        if (station := self._reloader.take(Runtime.check)) is None:
             return
         self._station.close()
         self._station = station

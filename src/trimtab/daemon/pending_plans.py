@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from trimtab.daemon.cycle_plan import Bounds
+from trimtab.daemon.rate_limits import Bounds
 from trimtab.execution.saved_plans import why_less_level
 from trimtab.model.goal import Goal
 from trimtab.model.load import spreads

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from trimtab.config.daemon import DaemonSettings
+from trimtab.config.daemon import DaemonSettings, end_text, open_until
 from trimtab.execution.report import JournalEntry
-from trimtab.model.clock import HOUR
-from trimtab.model.goal import Hold
+from trimtab.model.clock import HOUR, backoff
+from trimtab.model.goal import Goal, Hold
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text
 
@@ -17,7 +17,6 @@ T = TypeVar("T")
 LONGEST_BACKOFF = 24 * HOUR
 LONGEST_URGENT_BACKOFF = 600
 FAILURES_REMEMBERED = 7 * 24 * HOUR
-MOST_DOUBLINGS = 30
 
 
 def horizon(settings: DaemonSettings) -> float:
@@ -46,7 +45,7 @@ class RateLimits:
                 streaks[entry.move.subject].append(entry)
         for key, streak in _by_workload(snapshot, streaks):
             longest = LONGEST_URGENT_BACKOFF if key in urgent else LONGEST_BACKOFF
-            pause = min(self.settings.backoff * 2 ** min(len(streak) - 1, MOST_DOUBLINGS), longest)
+            pause = backoff(self.settings.backoff, len(streak), longest)
             if (left := pause - self._age(streak[-1])) > 0:
                 failures = f"{counted(len(streak), 'failure')} ({streak[-1].detail})"
                 yield Hold(workload=key, reason=f"after {failures} its next try is in {duration_text(left)}")
@@ -70,9 +69,42 @@ class RateLimits:
         ended = (entry for entry in self.entries if entry.state in ("arrived", "failed"))
         return any(self._age(entry) < self.settings.settle for entry in ended)
 
+    @property
+    def why_only_urgent(self) -> str | None:
+        """Why no optional move may start now."""
+        if quiet := quiet_hours(self.settings, self.now):
+            return quiet
+        if self.moves_left == 0:
+            return f"the budget of {counted(self.settings.moves_per_hour or 0, 'move')} an hour is spent"
+        return "statistics have yet to show the last moves" if self.settling else None
+
     def _age(self, entry: JournalEntry) -> float:
         """A row from the future, written before the clock was put back, must not hold until then."""
         return abs(self.now - (entry.ended_at or self.now))
+
+
+def quiet_hours(settings: DaemonSettings, now: float) -> str | None:
+    end = max(filter(None, (open_until(window, now) for window in settings.quiet_hours)), default=None)
+    return f"quiet hours last {end_text(end)}" if end else None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Bounds:
+    urgent: Collection[str]  # workloads on nodes in maintenance, or in groups that our moves left split
+    resting: tuple[Hold, ...]
+    backing_off: tuple[Hold, ...]
+    only_urgent: bool
+    may_balance: bool
+    moves_left: int | None
+    aim: float
+
+    def restrain(self, goal: Goal, free_moves: int = 0) -> Goal:
+        allowed = None if self.moves_left is None else self.moves_left + free_moves
+        return replace(
+            goal,
+            holds=(*goal.holds, *self.backing_off, *self.resting),
+            max_moves=min((most for most in (goal.max_moves, allowed) if most is not None), default=None),
+        )
 
 
 def _by_workload(snapshot: Snapshot, by_subject: Mapping[str, T]) -> Iterator[tuple[str, T]]:

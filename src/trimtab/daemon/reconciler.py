@@ -4,38 +4,33 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from trimtab.cluster.cluster import Cluster
-from trimtab.cluster.stack import HostsOperator
-from trimtab.config.daemon import end_text, open_until
-from trimtab.config.settings import Settings
+from trimtab.cluster.election import DaemonRole
+from trimtab.cluster.stack import Stack
 from trimtab.daemon.cycle import Cycle
-from trimtab.daemon.cycle_plan import Bounds, choose, has_levelled
-from trimtab.daemon.leadership import Leadership
+from trimtab.daemon.cycle_plan import choose, has_levelled
 from trimtab.daemon.load_monitor import LoadMonitor
 from trimtab.daemon.pending_plans import Draft, Gate, why_pointless
-from trimtab.daemon.rate_limits import RateLimits, horizon
+from trimtab.daemon.rate_limits import Bounds, RateLimits, horizon, quiet_hours
 from trimtab.daemon.reporter import Reporter
 from trimtab.daemon.summary import advising_keys, idle_text, outcome_text, preview_text, with_stays
 from trimtab.execution.errors import StalePlan
-from trimtab.execution.events import Listener
 from trimtab.execution.planning import torn_rules
-from trimtab.execution.platform import HasInner, Platform
 from trimtab.execution.report import Report, Undrained
-from trimtab.execution.stop import Stop
-from trimtab.model.clock import DAY, Clock
+from trimtab.model.clock import DAY
 from trimtab.model.errors import PlatformError, TrimtabError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted
 from trimtab.planning.scope import check_resources, find_node, scoped
 
 RETRY_UNFINISHED, RETRY_STUCK = 30, 300  # seconds until the next try at a drain, if nothing is seen to change
 
 
 class Reconciler:
-    def __init__(self, platform: Platform, operator: Cluster, settings: Settings, clock: Clock) -> None:
-        self._operator, self._clock = operator, clock
+    def __init__(self, stack: Stack) -> None:
+        platform, settings, clock = stack.outer.platform, stack.settings, stack.outer.context.clock
+        self._stack, self._cluster, self._clock = stack, stack.outer, clock
+        self._plan_on = partial(stack.plan_on, outer_only=True)
         self._settings, self._goal = settings.daemon, settings.goal()
         self.acts = settings.acts_unattended
         self.watch = LoadMonitor(platform, self._goal, settings.daemon, clock)
@@ -44,29 +39,29 @@ class Reconciler:
         self._making_optional_moves = False
 
     def look(self, *asked_to_drain: str) -> Snapshot:
-        snapshot = self._operator.observe(asked_to_drain)
+        snapshot = self._stack.observe(asked_to_drain)
         self.watch.note(snapshot)
         return snapshot
 
     def check(self) -> None:
         """Raises what only the cluster can show to be wrong with the settings."""
-        check_resources(scoped(self._operator.observe(), self._goal), self._goal)
+        check_resources(scoped(self._stack.observe(), self._goal), self._goal)
 
     def tidy(self) -> None:
         """Follow what is still in flight, remove marks left over, and prune the journal once a day."""
         if not self.acts:
             return
         if self.flying():
-            self._operator.adopt()
-        self._operator.tidy()
+            self._cluster.adopt()
+        self._cluster.tidy()
         if self._clock.monotonic() >= self._prune_at:
             kept = max(self._settings.journal_days * DAY, horizon(self._settings))
-            with self._operator.acting():
-                self._operator.journal.prune(self._clock.time() - kept)
+            with self._cluster.locked():
+                self._cluster.journal.prune(self._clock.time() - kept)
             self._prune_at = self._clock.monotonic() + DAY
 
     def flying(self) -> set[str]:
-        return {entry.move.workload for entry in self._operator.journal.running()}
+        return {entry.move.workload for entry in self._cluster.journal.running()}
 
     def is_settling(self) -> bool:
         return self._restraint(self._settings.settle).settling
@@ -81,7 +76,8 @@ class Reconciler:
         return not self._free_to_leave(snapshot) <= self._tried
 
     def why_end_early(self) -> str | None:
-        return "quiet hours have begun" if self._making_optional_moves and self._quiet() else None
+        is_quiet = self._making_optional_moves and quiet_hours(self._settings, self._clock.time())
+        return "quiet hours have begun" if is_quiet else None
 
     def retry_at_once(self) -> None:
         self._retry_at = self._clock.monotonic()
@@ -89,7 +85,7 @@ class Reconciler:
     def cycle(self, snapshot: Snapshot, *, balancing: bool, gate: Gate = lambda draft: None) -> Cycle:
         """`snapshot` is that of the last look. Without `balancing`, only what is urgent."""
         restraint, urgent = self._restraint(horizon(self._settings)), self._urgent(snapshot)
-        closed, waiting = self._why_closed(restraint), self.watch.why_calm() or self.watch.why_young()
+        closed, waiting = restraint.why_only_urgent, self.watch.why_calm() or self.watch.why_young()
         bounds = Bounds(
             urgent=urgent,
             resting=tuple(restraint.resting(snapshot, urgent)),
@@ -104,7 +100,7 @@ class Reconciler:
         waiting = waiting or draft.held_back
         spots = self.watch.spots_to_cool if waiting and not (plan.moves or bounds.only_urgent) else []
         if spots:
-            plan = self.watch.cooling(plan, bounds.restrain, self._operator.plan_on)
+            plan = self.watch.cooling(plan, bounds.restrain, self._plan_on)
         self._tried = self._free_to_leave(snapshot)
         self.retry_at_once()  # in case this ends in an error
         held_back = (closed or waiting) if balancing else None
@@ -117,7 +113,7 @@ class Reconciler:
                 verdict=with_stays(withheld, snapshot, plan.undrained), ok=True, not_started=tuple(plan.moves)
             )
         elif self.acts:
-            report = self._carry_out(plan, bounds, self._operator.apply_unattended)
+            report = self._carry_out(plan, bounds, self._cluster.apply_unattended)
             report = replace(report, verdict=with_stays(report.verdict, snapshot, report.unresolved))
         else:
             verdict = with_stays(preview_text(plan), snapshot, plan.undrained)
@@ -136,7 +132,7 @@ class Reconciler:
 
     def undrain(self, written: str) -> tuple[Undrained, Draft | None]:
         """Moves nothing. The draft would bring back what the drain took off."""
-        ended = self._operator.undrain(written)
+        ended = self._stack.undrain(written)
         if not (ended.offer and ended.offer.moves):
             return ended, None
         snapshot = self.look()
@@ -146,7 +142,7 @@ class Reconciler:
     def why_stale(self, draft: Draft) -> str | None:
         """Call it straight after a look. Changes nothing."""
         try:
-            self._operator.review(replace(draft.plan, goal=replace(draft.plan.goal, balance=())))
+            self._cluster.review(replace(draft.plan, goal=replace(draft.plan.goal, balance=())))
         except StalePlan as error:
             return str(error)
         why = why_pointless(draft, *self.watch.to_plan())
@@ -159,7 +155,7 @@ class Reconciler:
     def carry_out_approved(self, draft: Draft, *, is_drain: bool) -> Cycle:
         """Exactly these moves, up to the first that is stale or fails."""
         self._tried |= set(draft.bounds.urgent)  # or its own drain would pass for a new one
-        act = partial(self._operator.drain if is_drain else self._operator.apply, replan=False)
+        act = partial(self._cluster.drain if is_drain else self._cluster.apply, replan=False)
         report = self._carry_out(draft.plan, draft.bounds, act)
         return Cycle(snapshot=draft.snapshot, plan=draft.plan, report=report)
 
@@ -169,7 +165,7 @@ class Reconciler:
         def made(snapshot: Snapshot, goal: Goal, bounds: Bounds) -> Draft:
             goal = replace(goal, drain=tuple(dict.fromkeys((*drain, *goal.drain))))
             snapshot = snapshot if drain else self._as_agreed(snapshot)
-            plan = choose(snapshot, goal, bounds, partial(self._operator.plan_on, snapshot))
+            plan = choose(snapshot, goal, bounds, partial(self._plan_on, snapshot))
             return Draft(snapshot=snapshot, goal=goal, plan=advising_keys(plan, snapshot), bounds=bounds)
 
         draft = made(*self.watch.to_plan(), bounds)
@@ -183,7 +179,7 @@ class Reconciler:
 
     def _as_agreed(self, snapshot: Snapshot) -> Snapshot:
         """A plan that waits for approval shows its downtime, so the approval is the consent."""
-        return snapshot if self._settings.ask_first else self._operator.unattended(snapshot, self._goal)
+        return snapshot if self._settings.ask_first else self._cluster.unattended(snapshot, self._goal)
 
     def _only_urgent(self, snapshot: Snapshot) -> Bounds:
         urgent = self._urgent(snapshot)
@@ -202,8 +198,8 @@ class Reconciler:
         # Taken now, as looks go on while the moves run.
         to_do, levelled = self.watch.to_carry_out(plan), self.watch.expected_after(plan)
         try:
-            with self._operator.acting():
-                self._operator.journal.require_room()
+            with self._cluster.locked():
+                self._cluster.journal.require_room()
                 report = act(to_do)
         finally:
             self._making_optional_moves = False
@@ -213,14 +209,14 @@ class Reconciler:
 
     def _restraint(self, seconds: float) -> RateLimits:
         now = self._clock.time()
-        return RateLimits(self._operator.journal.since(now - seconds), self._settings, now)
+        return RateLimits(self._cluster.journal.since(now - seconds), self._settings, now)
 
     def _to_drain(self, snapshot: Snapshot) -> set[str]:
         nodes = {node.name for node in scoped(snapshot, self._goal).nodes if node.state == "maintenance"}
         return {workload.id for workload in snapshot.workloads if workload.node in nodes}
 
     def _urgent(self, snapshot: Snapshot) -> set[str]:
-        torn = torn_rules(snapshot, self._operator.journal.gone_ahead())
+        torn = torn_rules(snapshot, self._cluster.journal.gone_ahead())
         return self._to_drain(snapshot).union(*(rule.workloads for rule in torn))
 
     def _free_to_leave(self, snapshot: Snapshot) -> set[str]:
@@ -229,45 +225,13 @@ class Reconciler:
         holds = self._restraint(horizon(self._settings)).backing_off(snapshot, wanted) if free else ()
         return free - {hold.workload for hold in holds}
 
-    def _quiet(self) -> str | None:
-        ends = (open_until(window, self._clock.time()) for window in self._settings.quiet_hours)
-        end = max(filter(None, ends), default=None)
-        return f"quiet hours last {end_text(end)}" if end else None
-
-    def _why_closed(self, restraint: RateLimits) -> str | None:
-        if quiet := self._quiet():
-            return quiet
-        if restraint.moves_left == 0:
-            return f"the budget of {counted(self._settings.moves_per_hour or 0, 'move')} an hour is spent"
-        return "statistics have yet to show the last moves" if restraint.settling else None
-
 
 class InnerReconciler:
     """Whoever leads the hosts takes the inner cluster's lead for each cycle, so others on it are heeded."""
 
-    def __init__(
-        self,
-        platform: Platform,
-        settings: Settings,
-        clock: Clock,
-        listener: Listener,
-        stop: Stop,
-        of_hosts: Leadership,
-    ) -> None:
-        assert isinstance(platform, HasInner)
-        inside, pulse = settings.for_inner(), of_hosts.pulse
-        self._name = platform.inner.name
-        self._leadership = Leadership([platform.inner], inside, clock, stop, pulse)
-        self.hosts = HostsOperator(
-            platform,
-            settings,
-            clock,
-            listener=listener,
-            stop=stop,
-            turn=of_hosts,
-            inner_turn=self._leadership,
-        )
-        self.keeper = Reconciler(platform.inner, self.hosts.inner, inside, clock)
+    def __init__(self, stack: Stack, role: DaemonRole) -> None:
+        self._stack, self._role = stack, role
+        self.keeper = Reconciler(Stack(stack.innermost))
 
     def note(self, hosts: Snapshot, *, after_gap: bool) -> None:
         """Each look at the hosts is one at the inner cluster too."""
@@ -291,17 +255,17 @@ class InnerReconciler:
         try:
             stale = None
             if self.keeper.acts:
-                self._leadership.require()
+                self._role.lead()
                 self.keeper.tidy()
-                stale = self.hosts.label_nodes()
+                stale = self._stack.label_nodes()
             snapshot = self.keeper.look()
-            reporter.warn([*snapshot.warnings, *self._leadership.warnings, *filter(None, [stale])], "inner")
+            reporter.warn([*snapshot.warnings, *self._role.warnings, *filter(None, [stale])], "inner")
             return act(self.keeper, snapshot)
         except TrimtabError as error:
             return self._failed(str(error))
         finally:
-            self._leadership.resign()
+            self._role.resign()
 
     def _failed(self, cause: str) -> Cycle:
-        nothing = Snapshot(platform=self._name, nodes=())
+        nothing = Snapshot(platform=self._stack.innermost.platform.name, nodes=())
         return Cycle(snapshot=nothing, plan=Plan(waves=()), report=Report(verdict=cause, ok=False))

@@ -1,16 +1,14 @@
 """All that one reading of the settings sets up. A reload makes a new one, once it has proved usable."""
 
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import ExitStack, suppress
 
-from trimtab.cluster.cluster import Cluster
+from trimtab.cluster.election import DaemonRole
+from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
-from trimtab.daemon.leadership import Leadership
 from trimtab.daemon.reconciler import InnerReconciler, Reconciler
-from trimtab.daemon.reporter import Reporter
-from trimtab.daemon.summary import error_text
 from trimtab.execution.events import Listener
-from trimtab.execution.platform import HasInner, Platform
+from trimtab.execution.platform import HasInner, Platform, closing_platform
 from trimtab.execution.stop import Stop
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient
@@ -30,27 +28,31 @@ class Runtime:
         pulse: Callable[[], None],
     ) -> None:
         self.settings = settings
-        with ExitStack() as stack:
-            parts = []
-            for platform, its_settings in connect(settings):
-                if isinstance(platform, AbstractContextManager):
-                    stack.enter_context(platform)
-                parts.append((platform, its_settings))
-            self.leadership = Leadership([platform for platform, _ in parts], settings, clock, stop, pulse)
-            stack.callback(self.leadership.resign)
-            self.keepers = []
-            self.inner: InnerReconciler | None = None
-            for platform, its_settings in parts:
-                operator = Cluster(
-                    platform, its_settings, clock, listener=listener, stop=stop, turn=self.leadership
-                )
-                if isinstance(platform, HasInner):
-                    self.inner = InnerReconciler(
-                        platform, its_settings, clock, listener, stop, self.leadership
-                    )
-                    operator = self.inner.hosts
-                self.keepers.append(Reconciler(platform, operator, its_settings, clock))
-            self.close = stack.pop_all().close
+        with ExitStack() as opened:
+            parts = [(opened.enter_context(closing_platform(one)), own) for one, own in connect(settings)]
+            self.role = DaemonRole([platform for platform, _ in parts], settings, clock, stop, pulse)
+            opened.callback(self.role.resign)
+            (platform, own), storage, inner_role = parts[0], next(iter(parts[1:]), None), None
+            if isinstance(platform, HasInner):
+                inner_role = DaemonRole([platform.inner], own.for_inner(), clock, stop, self.role.pulse)
+            stack = Stack.open(
+                platform,
+                own,
+                clock,
+                listener=listener,
+                stop=stop,
+                storage=storage,
+                lock=self.role,
+                inner_lock=inner_role,
+            )
+            self.workloads = Reconciler(stack)
+            self.storage = Reconciler(Stack(stack.storage)) if stack.storage else None
+            self.inner = InnerReconciler(stack, inner_role) if inner_role else None
+            self.keepers = [self.workloads, *filter(None, [self.storage])]
+            self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        self._opened.close()
 
     def check(self) -> None:
         """An outage tells nothing of the settings, and must not undo a change such as `observe_only`."""
@@ -62,56 +64,3 @@ class Runtime:
         with suppress(PlatformError):  # an inner cluster that has never answered has no move of ours
             found |= self.inner.keeper.flying() if self.inner else set()
         return found
-
-    @property
-    def workloads(self) -> Reconciler:
-        return self.keepers[0]
-
-    @property
-    def storage(self) -> Reconciler | None:
-        return self.keepers[1] if len(self.keepers) > 1 else None
-
-
-class Reloader:
-    """`request` is safe in a signal handler."""
-
-    def __init__(self, open_station: Callable[[], Runtime], reporter: Reporter) -> None:
-        self._open_station, self._reporter = open_station, reporter
-        self._is_requested = False
-        self._next: Runtime | None = None
-
-    @property
-    def has_news(self) -> bool:
-        return self._next is not None
-
-    def request(self) -> None:
-        self._is_requested = True
-
-    def read_if_requested(self) -> None:
-        if not self._is_requested:
-            return
-        self._is_requested = False
-        try:
-            station = self._open_station()
-        except Exception as error:  # noqa: BLE001 (no file may end the daemon)
-            self._reporter.refuse_reload(error_text(error))
-            return
-        self.close()
-        self._next = station
-
-    def take(self) -> Runtime | None:
-        """The new station, unless the cluster shows its settings to be wrong. The caller closes it."""
-        station, self._next = self._next, None
-        if station is None:
-            return None
-        try:
-            station.check()
-        except Exception as error:  # noqa: BLE001 (no file may end the daemon)
-            station.close()
-            self._reporter.refuse_reload(error_text(error))
-            return None
-        return station
-
-    def close(self) -> None:
-        if self._next:
-            self._next.close()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trimtab.config.settings import Settings
-from trimtab.daemon.cycle_plan import Bounds
+from trimtab.daemon.rate_limits import Bounds
 from trimtab.execution.report import Report, move_text
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal

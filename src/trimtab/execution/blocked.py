@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from trimtab.execution.context import Context, pause_after
+from trimtab.execution.context import Context
 from trimtab.execution.platform import Replaces
+from trimtab.execution.poll import pause_after
 from trimtab.execution.report import move_text
 from trimtab.model.errors import Refused
 from trimtab.model.plan import Move
@@ -41,7 +42,7 @@ class BlockedMoves:
         platform, now = self._context.platform, self._context.clock.monotonic()
         reason = None
         if isinstance(platform, Replaces):
-            reason = self._context.patiently(lambda: _ask(platform, move))
+            reason = self._context.retry(lambda: _ask(platform, move))
         if reason is None:
             self._waits.pop(move, None)
             return False

@@ -1,14 +1,16 @@
-"""What every part of a run works with, and how it waits."""
+"""What every part of a run works with."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from trimtab.config.settings import Settings
 from trimtab.execution.events import Listener, Notice
 from trimtab.execution.journal import Journal
 from trimtab.execution.platform import Platform
+from trimtab.execution.poll import Poll, sleep_until
 from trimtab.execution.stop import Stop
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Transient, Uncertain
@@ -21,28 +23,22 @@ T = TypeVar("T")
 Join = Callable[[Snapshot, bool], Snapshot]
 
 PATIENCE = 120  # seconds for which a cluster may fail to answer
-SHORTEST_PAUSE = 0.02
-LONGEST_PAUSE = 3
-STOP_CHECK = 0.25  # a signal does not end a sleep, so sleeps are short
 
 
-def pause_after(waited: float) -> float:
-    """A quick move is seen to end quickly, and a long one is not asked about all the time."""
-    return min(max(waited / 3, SHORTEST_PAUSE), LONGEST_PAUSE)
+class ClusterLock(Protocol):
+    """The right to change a cluster. The roles in `cluster.election` provide it."""
 
-
-class Turn(Protocol):
-    def here(self) -> AbstractContextManager[None]:
+    def locked(self) -> AbstractContextManager[None]:
         """Among the processes that share the state directory. Raises Busy."""
 
-    def everywhere(self) -> AbstractContextManager[None]:
-        """Among all machines; only within `here`. Writes to the cluster, and raises Busy."""
+    def leased(self) -> AbstractContextManager[None]:
+        """Among all machines; only within `locked`. Writes to the cluster, and raises Busy."""
 
     def pulse(self) -> None:
         """Called all the time while a run waits. Raises nothing."""
 
     def confirm(self) -> None:
-        """Just before moves start. Raises Busy if the turn is lost, or Transient if that is unknown."""
+        """Just before moves start. Raises Busy if the lease is lost, or Transient if that is unknown."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +49,7 @@ class Context:
     journal: Journal
     emit: Listener
     stop: Stop
-    turn: Turn
+    lock: ClusterLock
     join: Join | None = None
 
     def notice(self, text: str, overdue: Move | None = None) -> None:
@@ -61,24 +57,18 @@ class Context:
 
     def sleep_until(self, *moments: float) -> None:
         """Until the first of these moments, or a further request to stop."""
-        asked = (self.stop.requested, self.stop.insisted)
-        while (left := min(moments) - self.clock.monotonic()) > 0:
-            self.clock.sleep(min(max(left, 0.001), STOP_CHECK))
-            self.turn.pulse()
-            if asked != (self.stop.requested, self.stop.insisted):
-                return
+        sleep_until(min(moments), self.clock, self.stop, self.lock.pulse)
 
-    def patiently(self, call: Callable[[], T]) -> T:
+    def poll(self, seconds: float = math.inf, **pace: Any) -> Poll:
+        """It keeps the lease alive meanwhile."""
+        return Poll(self.clock, self.stop, seconds, pulse=self.lock.pulse, emit=self.emit, **pace)
+
+    def retry(self, call: Callable[[], T]) -> T:
         """Outlive a short outage. Only for calls that do no harm when repeated."""
-        began, told = self.clock.monotonic(), False
-        while True:
+        for _ in (poll := self.poll(PATIENCE)):
             try:
                 return call()
             except (Transient, Uncertain) as error:
-                now = self.clock.monotonic()
-                if self.stop.requested or now - began >= PATIENCE:
-                    raise
-                if not told:
-                    self.notice(f"{error}; trying again for up to {duration_text(PATIENCE)}")
-                    told = True
-                self.sleep_until(now + pause_after(now - began + 1))
+                last = error
+                poll.notice(f"{error}; trying again for up to {duration_text(PATIENCE)}")
+        raise last

@@ -22,6 +22,7 @@ from trimtab.execution.dispatch import (
 from trimtab.execution.failures import RunFailures
 from trimtab.execution.in_flight import InFlight
 from trimtab.execution.report import Outcome
+from trimtab.model.clock import backoff
 from trimtab.model.errors import TrimtabError
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Snapshot, Workload
@@ -193,7 +194,9 @@ class Executor:
         self._unsent[move.workload] += 1
         if self._unsent[move.workload] >= MOST_REQUESTS:
             return False
-        self._next_dispatch = self._context.clock.monotonic() + 2 ** (self._unsent[move.workload] - 1)
+        self._next_dispatch = self._context.clock.monotonic() + backoff(
+            1, self._unsent[move.workload], math.inf
+        )
         if step not in self._steps:
             self._dropped.append(move)
             return True

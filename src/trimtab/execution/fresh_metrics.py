@@ -1,10 +1,9 @@
 """Waits until a platform's figures show the moves that were last made."""
 
-from trimtab.execution.context import Context, pause_after
+from trimtab.execution.context import Context
 from trimtab.execution.platform import Replaces
+from trimtab.execution.poll import WORTH_TELLING
 from trimtab.model.wording import duration_text, listed
-
-WORTH_TELLING = 3  # seconds
 
 
 def await_measurements(context: Context) -> str | None:
@@ -19,14 +18,11 @@ def await_measurements(context: Context) -> str | None:
         return None
     nodes = {node for entry in made for node in (entry.move.source, entry.node) if node}
     moment = min(max(entry.ended_at or 0 for entry in made), clock.time())
-    began, told = clock.monotonic(), False
-    while not (context.stop.requested or context.patiently(lambda: platform.has_measured(nodes, moment))):
-        waited = clock.monotonic() - began
-        if waited >= patience:
-            late = listed(sorted(nodes))
-            return f"after {duration_text(patience)} the metrics of {late} do not all show the last moves"
-        if not told and waited >= WORTH_TELLING:
-            context.notice("waiting for metrics that show the last moves")
-            told = True
-        context.sleep_until(clock.monotonic() + pause_after(waited + 0.5))
-    return None
+    for _ in (poll := context.poll(patience, shortest=0.15)):
+        if context.stop.requested or context.retry(lambda: platform.has_measured(nodes, moment)):
+            return None
+        poll.notice("waiting for metrics that show the last moves", after=WORTH_TELLING)
+    if context.stop.requested:
+        return None
+    late = listed(sorted(nodes))
+    return f"after {duration_text(patience)} the metrics of {late} do not all show the last moves"

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from trimtab.execution.context import PATIENCE, Context, pause_after
+from trimtab.execution.context import PATIENCE, Context
 from trimtab.execution.errors import JournalError
 from trimtab.execution.events import Advanced, Ended, Started
 from trimtab.execution.journal import Batch
+from trimtab.execution.poll import pause_after
 from trimtab.execution.report import MoveState, Outcome, move_text
 from trimtab.model.errors import PlatformError, Refused, Transient
 from trimtab.model.plan import Move

@@ -1,6 +1,7 @@
 """What control needs of a platform, and what it makes use of where a platform has it."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol, runtime_checkable
 
 from trimtab.model.goal import Hold
@@ -133,3 +134,8 @@ class HasPast(Protocol):
 class HasHistory(Protocol):
     def use_ranges(self, resource: str, seconds: float) -> Mapping[str, tuple[float, float]]:
         """The least and the most that each node used in the last seconds. Nodes with gaps are left out."""
+
+
+def closing_platform(platform: Platform) -> AbstractContextManager[Platform]:
+    """Closes it afterwards, if it has connections to close."""
+    return platform if isinstance(platform, AbstractContextManager) else nullcontext(platform)

@@ -91,6 +91,22 @@ class Report:
     def running(self) -> list[Outcome]:
         return [outcome for outcome in self.moves if outcome.state == "running"]
 
+    @classmethod
+    def not_begun(cls, plan: Plan, cause: str) -> "Report":
+        return cls(verdict=f"{cause}; no move made", ok=False, not_started=tuple(plan.moves))
+
+    def with_inner(self, platform: str, inner: "Report") -> "Report":
+        """That of the hosts, and that of the cluster in their guests, as one."""
+        return Report(
+            verdict=f"{self.verdict}; {platform}: {inner.verdict}",
+            ok=self.ok and inner.ok,
+            moves=self.moves + inner.moves,
+            not_started=self.not_started + inner.not_started,
+            unresolved=self.unresolved + inner.unresolved,
+            causes=(*(self.causes or ()), *(inner.causes or ())) or None,
+            warnings=tuple(dict.fromkeys(self.warnings + inner.warnings)),
+        )
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Undrained:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from trimtab.execution import observation
 from trimtab.execution.brake import brake_on, held
-from trimtab.execution.context import Context, pause_after
+from trimtab.execution.context import Context
 from trimtab.execution.events import Replanned
 from trimtab.execution.executor import Executor, Leftover
 from trimtab.execution.failures import RunFailures
@@ -170,45 +170,39 @@ class Run:
 
     def _look(self) -> Snapshot:
         """Once it shows the load of the guests that were restarted."""
-        context, began = self._context, self._context.clock.monotonic()
+        context = self._context
         restarted = {
             one.move.workload
             for one in self._flights.outcomes()
             if one.move.downtime and not one.move.owner
             if one.state == "arrived" or one.disruption == "restarted"
         }
-        while True:
-            snapshot = context.patiently(lambda: observation.look(context, self._flights.moves))
-            waited = context.clock.monotonic() - began
-            is_shown = all(each.running for each in snapshot.workloads if each.id in restarted)
-            if is_shown or waited >= LISTS_LAG or context.stop.requested:
-                return snapshot
-            context.sleep_until(began + waited + pause_after(waited + 0.3))
+        for _ in context.poll(LISTS_LAG, shortest=0.1):
+            snapshot = context.retry(lambda: observation.look(context, self._flights.moves))
+            if all(each.running for each in snapshot.workloads if each.id in restarted):
+                break
+        return snapshot
 
     def _last_look(self, afresh: Collection[str]) -> Snapshot:
         """Before moves start."""
 
         def look() -> Snapshot:
             snapshot = observation.look(self._context, self._flights.moves, afresh)
-            self._context.turn.confirm()
+            self._context.lock.confirm()
             self._first_look = self._first_look or snapshot
             return snapshot
 
-        return self._context.patiently(look)
+        return self._context.retry(look)
 
     def _look_when_settled(self) -> Snapshot:
         """A drained node is not empty while others move workloads on or off it, or any still terminates."""
-        context, began, told = self._context, self._context.clock.monotonic(), set[str]()
-        while True:
+        for waited in (poll := self._context.poll()):
             snapshot = self._look()
-            waited = context.clock.monotonic() - began
-            awaited = dict(self._unsettled(snapshot, waited))
-            if context.stop.requested or not awaited:
-                return snapshot
-            for why in awaited.keys() - told:
-                context.notice(f"waiting for {awaited[why]}, {why}")
-            told |= awaited.keys()
-            context.sleep_until(began + waited + pause_after(waited + 1))
+            if not (awaited := dict(self._unsettled(snapshot, waited))):
+                break
+            for why, who in awaited.items():
+                poll.notice(f"waiting for {who}, {why}", about=why)
+        return snapshot
 
     def _unsettled(self, snapshot: Snapshot, waited: float) -> Iterator[tuple[str, str]]:
         """What is still worth waiting for, and who."""

@@ -4,6 +4,7 @@ from typing import Protocol
 
 HOUR = 3600
 DAY = 24 * HOUR
+MOST_DOUBLINGS = 30
 
 
 class Clock(Protocol):
@@ -14,3 +15,8 @@ class Clock(Protocol):
         """For deadlines."""
 
     def sleep(self, seconds: float, /) -> None: ...
+
+
+def backoff(first: float, failures: int, longest: float) -> float:
+    """The seconds to wait after so many failures in a row: `first`, doubled with each further one."""
+    return min(first * 2.0 ** min(failures - 1, MOST_DOUBLINGS), longest)

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from trimtab.cluster.cluster import Cluster
+from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
 from trimtab.daemon.reconciler import Reconciler
 from trimtab.forecaster import Floats
@@ -134,7 +134,7 @@ def replay_balancing(
     cluster = ReplayedCluster(snapshot, usage, clock)
     tick, due = min(usage.step, LONGEST_TICK), start + settings.daemon.delay
     with _acting(settings) as acting:
-        keeper = Reconciler(cluster, Cluster(cluster, acting, clock), acting, clock)
+        keeper = Reconciler(Stack.open(cluster, acting, clock))
         keeper.watch.outlook.recall(cluster.observe())
         while clock.now < usage.end:
             keeper.tidy()

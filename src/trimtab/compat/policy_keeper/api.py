@@ -12,10 +12,9 @@ from trimtab.autoscaling.inputs import read_sizes
 from trimtab.autoscaling.loop import Scaler
 from trimtab.autoscaling.policy import offline
 from trimtab.autoscaling.policy.document import Item, PolicyProblem, parse_document
-from trimtab.autoscaling.policy.loader import load_policy
 from trimtab.autoscaling.policy.policy import Policy
 from trimtab.autoscaling.policy.rule_runner import Helpers
-from trimtab.config.settings import Settings
+from trimtab.autoscaling.runtime import policy_in
 from trimtab.execution.errors import Busy
 from trimtab.model.errors import InputError, TrimtabError
 
@@ -25,10 +24,6 @@ PATIENCE = 120  # seconds, for the request before
 
 class OutOfTurn(InputError):
     """One of the two refusals that Policy Keeper knew: nothing was given, or a policy is running."""
-
-
-def policy_in(content: bytes, source: str, settings: Settings) -> Policy:
-    return load_policy(content, source, prefixes=settings.scaling.optimizer.prefixes)
 
 
 class PolicyApi:

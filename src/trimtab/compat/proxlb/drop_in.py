@@ -24,7 +24,7 @@ from trimtab.compat.proxlb.logs import log_findings, logging_to
 from trimtab.compat.proxlb.output import common, ini_output
 from trimtab.compat.proxlb.output.common import Inventory
 from trimtab.compat.proxlb.output.yaml_output import YamlOutput
-from trimtab.config.config_file import INI_GENERATIONS, ConfigFile
+from trimtab.config.config_file import ConfigFile
 from trimtab.config.files import read_bounded
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
@@ -37,6 +37,7 @@ from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.platforms.proxmox.privileges import shortfalls
 
 LASTING_TEMPORARY = Path("/var/tmp")  # unlike /tmp, it outlives a reboot
+INI_GENERATIONS = ("proxlb-0.9", "proxlb-1.0")
 DEFAULT_PATHS = (Path("/etc/proxlb/proxlb.yaml"), Path("/etc/proxlb/proxlb.conf"))
 log = logging.getLogger("trimtab")
 

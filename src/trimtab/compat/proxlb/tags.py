@@ -1,8 +1,7 @@
 """What a guest's plb_* tags ask for, in the spellings of every ProxLB release."""
 
+import re
 from dataclasses import dataclass
-
-from trimtab.platforms.proxmox.api_values import words
 
 TOGETHER = ("plb_affinity", "plb_include_")
 APART = ("plb_anti_affinity", "plb_antiaffinity", "plb_exclude_")
@@ -23,7 +22,7 @@ class Tags:
 
 
 def parse_tags(text: str) -> Tags:
-    tags = sorted({tag for tag in words(text.lower()) if tag.startswith("plb_")})
+    tags = sorted({tag for tag in re.split(r"[;,\s]+", text.lower()) if tag.startswith("plb_")})
 
     def starting(*prefixes: str) -> tuple[str, ...]:
         return tuple(tag for tag in tags if tag.startswith(prefixes))

@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from trimtab.execution.context import Context, pause_after
+from trimtab.execution.context import Context
+from trimtab.execution.poll import SHORTEST_PAUSE
 from trimtab.model.errors import InputError
 
 NODE = "{node}"
@@ -102,16 +103,13 @@ def exit_codes(
     context: Context, processes: Mapping[str, Process], seconds: float
 ) -> Iterator[tuple[str, int]]:
     """By node, as they end. The others are left running: after that time, or at a second request to stop."""
-    began, told, running = context.clock.monotonic(), False, dict(processes)
-    while True:
+    running = dict(processes)
+    for _ in (poll := context.poll(seconds, shortest=SHORTEST_PAUSE, longest=0.5, stops_when="insisted")):
         for node, process in list(running.items()):
             if (code := process.poll()) is not None:
                 del running[node]
                 yield node, code
-        waited = context.clock.monotonic() - began
-        if not running or waited >= seconds or context.stop.insisted:
+        if not running:
             return
-        if context.stop.requested and not told:
-            context.notice("waiting for the command to end; a second Ctrl-C leaves it running")
-            told = True
-        context.sleep_until(began + waited + min(pause_after(waited), 0.5))
+        if context.stop.requested:
+            poll.notice("waiting for the command to end; a second Ctrl-C leaves it running")

@@ -1,9 +1,11 @@
 """Proves that nodes have restarted, and waits until they are back and have stayed so."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from trimtab.execution.context import Context
 from trimtab.execution.platform import ShowsBoots
+from trimtab.execution.poll import WORTH_TELLING
 from trimtab.model.errors import PlatformError, Refused
 from trimtab.model.platform import Boot
 from trimtab.model.snapshot import Snapshot
@@ -12,7 +14,6 @@ from trimtab.planning.layers.losses import guests_by_node, nodes_up
 from trimtab.planning.rules import state_text
 
 NO_RESTART = "if the command is not meant to restart a node, add --no-restart"
-WORTH_TELLING = 3  # seconds
 LONGEST_PAUSE = 10  # each look reads the whole cluster
 
 
@@ -67,21 +68,17 @@ def await_health(
     context: Context, troubles: Callable[[], Collection[str]], *, settle: float, seconds: float
 ) -> str | None:
     """Until there are none for `settle` seconds in a row. Otherwise returns the last."""
-    clock, told = context.clock, ""
-    began = clock.monotonic()
     well_since: float | None = None
-    while True:
+    for _ in (poll := context.poll(longest=LONGEST_PAUSE)):
         try:
             trouble = listed(troubles())
         except PlatformError as error:  # the hosts that we ask may be the ones that restart
             trouble = str(error)
-        now = clock.monotonic()
+        now = context.clock.monotonic()
         well_since = None if trouble else now if well_since is None else well_since
         if well_since is not None and now - well_since >= settle:
             return None
-        if context.stop.requested or (trouble and now - began >= seconds):
-            return trouble or "the wait was cut short"
-        if trouble not in ("", told) and now - began >= WORTH_TELLING:
-            context.notice(f"waiting, as {trouble}")
-            told = trouble
-        context.sleep_until(now + min((now - began + 1) / 3, LONGEST_PAUSE))
+        poll.seconds = seconds if trouble else math.inf  # nodes that are back in time may settle beyond it
+        if trouble:
+            poll.notice(f"waiting, as {trouble}", about=trouble, after=WORTH_TELLING)
+    return trouble or "the wait was cut short"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from trimtab.cluster.cluster import Cluster
+from trimtab.cluster.stack import Stack
 from trimtab.execution.context import PATIENCE, Context
 from trimtab.execution.report import POWER, Outcome, Report
 from trimtab.model.cause import Cause
@@ -52,17 +52,17 @@ class RollOptions:
     shutdowns: frozenset[str] = frozenset()  # the guests that were named for that
 
 
-def carry_out(operator: Cluster, store: RollStore, record: RollState, orders: RollOptions) -> Report:
+def carry_out(stack: Stack, store: RollStore, record: RollState, orders: RollOptions) -> Report:
     """No daemon acts meanwhile. Trouble ends in the report."""
-    with operator.holding() as context:
-        return _Roller(operator, context, store, record, orders).run()
+    with stack.outer.leased() as context:
+        return _Roller(stack, context, store, record, orders).run()
 
 
 class _Roller:
     def __init__(
-        self, operator: Cluster, context: Context, store: RollStore, record: RollState, orders: RollOptions
+        self, stack: Stack, context: Context, store: RollStore, record: RollState, orders: RollOptions
     ) -> None:
-        self._operator, self._context, self._store, self._orders = operator, context, store, orders
+        self._stack, self._context, self._store, self._orders = stack, context, store, orders
         self._record = record
         snapshot = self._look()
         self._excused, self._excused_inside = absent(snapshot), absent_inside(snapshot)
@@ -98,7 +98,7 @@ class _Roller:
                 raise Halt(f"the command was started before; {ASK}")
 
     def _drain(self) -> None:
-        self._operator.await_measurements()
+        self._stack.await_measurements()
         step = self._possible_step()
         if not self._record.under_way:
             self._boots(step.groups[0])  # no guest moves for a node whose restart could not be proved
@@ -111,7 +111,7 @@ class _Roller:
         self._context.notice(
             f"draining {listed(self._group)}: {counted(len(step.plan.moves), 'move')}; {left}"
         )
-        report, self._shut_down = self._operator.drain(step.plan), step.plan.shutdowns or ()
+        report, self._shut_down = self._stack.drain(step.plan), step.plan.shutdowns or ()
         self._moves += report.moves
         warnings = tuple(dict.fromkeys(self._last.warnings + report.warnings))
         self._last = replace(report, unresolved=() if report.ok else report.unresolved, warnings=warnings)
@@ -121,8 +121,7 @@ class _Roller:
     def _possible_step(self) -> RollStep:
         """A backup's lock soon passes. A DaemonSet's pod on the node before may take long to be ready."""
         context, record = self._context, self._record
-        began, told = context.clock.monotonic(), False
-        while True:
+        for _ in (poll := context.poll(shortest=REPLANNING_PAUSE, longest=REPLANNING_PAUSE)):
             snapshot = self._look()
             self._require_in_service(snapshot)
             plan_for = partial(self._plan, snapshot)
@@ -137,18 +136,14 @@ class _Roller:
                 return step
             cause = unread or _objection_text(snapshot, step.objections[0])
             passes = step.causes and all(one.kind in PASSING for one in step.causes)
-            deadline = began + (self._orders.timeout if passes else min(PATIENCE, self._orders.timeout))
-            if context.clock.monotonic() >= deadline:
-                self._last = replace(self._last, unresolved=tuple(step.objections))
-                raise Halt(cause)
-            if not told:
-                context.notice(f"waiting, as {cause}")
-                told = True
-            context.sleep_until(deadline, context.clock.monotonic() + REPLANNING_PAUSE)
+            poll.seconds = self._orders.timeout if passes else min(PATIENCE, self._orders.timeout)
+            poll.notice(f"waiting, as {cause}")
+        self._last = replace(self._last, unresolved=tuple(step.objections))
+        raise Halt(cause)
 
     def _plan(self, snapshot: Snapshot, goal: Goal) -> Plan:
         """A drain would also shut down a node that merely finds no room. Here that one holds its host."""
-        plan, known = self._operator.plan_on(snapshot, goal), snapshot.workload_by_id
+        plan, known = self._stack.plan_on(snapshot, goal), snapshot.workload_by_id
         unnamed = {key for key in plan.shutdowns or () if known[key].running} - self._orders.shutdowns
         unresolved = tuple(
             replace(entry, reason=f"{entry.reason}, but a roll only if it said so when it began")
@@ -175,7 +170,7 @@ class _Roller:
         ):
             raise Halt(trouble)
         boots = self._boots(nodes)
-        context.patiently(context.turn.confirm)
+        context.retry(context.lock.confirm)
         if context.stop.requested:
             raise Halt(context.stop.reason)
         context.notice(f"running the command for {listed(nodes)}")
@@ -196,7 +191,7 @@ class _Roller:
 
     def _gate(self, nodes: Nodes) -> list[str]:
         """What to wait for before the command runs for these nodes. Raises what will not pass."""
-        snapshot = self._operator.observe()
+        snapshot = self._stack.observe()
         left = tuple(w for w in snapshot.workloads if w.running or w.id not in self._shut_down)
         removal = removal_of(self._orders.goal, self._group)
         causes = why_not_remove(replace(snapshot, workloads=left), replace(removal, failover=0))
@@ -211,7 +206,7 @@ class _Roller:
     def _boots(self, nodes: Nodes) -> dict[str, Boot]:
         if not self._orders.restarts:
             return dict.fromkeys(nodes, Boot(at=self._context.clock.time()))
-        return {name: self._context.patiently(partial(current_boot, self._context, name)) for name in nodes}
+        return {name: self._context.retry(partial(current_boot, self._context, name)) for name in nodes}
 
     def _await_ends(self, processes: dict[str, Process]) -> list[str]:
         """Stores each as it comes, and returns what went wrong."""
@@ -237,7 +232,7 @@ class _Roller:
 
     def _bring_back(self) -> None:
         def unwell() -> list[str]:
-            snapshot = self._operator.observe()
+            snapshot = self._stack.observe()
             found = list(ailments(snapshot, self._group, self._excused))
             found += ["the QDevice is not connected"] * (self._had_qdevice and lacks_qdevice(snapshot))
             if found or not orders.restarts:
@@ -248,7 +243,7 @@ class _Roller:
             return [f"{listed(late)} {verb} not restarted ({NO_RESTART})"] if late else []
 
         def not_in_service() -> list[str]:
-            snapshot = self._operator.observe()
+            snapshot = self._stack.observe()
             closed = (n for n in snapshot.nodes if n.name in self._group and n.state == "maintenance")
             return [*map(state_text, closed), *inner_ailments(snapshot, self._group, self._excused_inside)]
 
@@ -257,15 +252,15 @@ class _Roller:
         context.notice(f"waiting for {listed(self._group)} to {awaited}")
         if trouble := await_health(context, unwell, settle=orders.settle, seconds=orders.timeout):
             raise Halt(trouble)
-        context.patiently(context.turn.confirm)
+        context.retry(context.lock.confirm)
         for node in self._group:
-            self._operator.lift(node)
+            self._stack.lift(node)
         if trouble := await_health(context, not_in_service, settle=0, seconds=orders.timeout):
             raise Halt(trouble)
         self._keep(self._record.advanced())
 
     def _look(self) -> Snapshot:
-        return self._context.patiently(self._operator.observe)
+        return self._context.retry(self._stack.observe)
 
     def _keep(self, record: RollState) -> None:
         self._store.save(record)

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from trimtab.execution.errors import JournalError
 from trimtab.model.platform import Boot
+from trimtab.model.wording import listed
 
 Nodes = tuple[str, ...]
 Stage = Literal[
@@ -59,6 +60,16 @@ class RollState:
     def in_doubt(self) -> Nodes:
         """The nodes whose command failed or was cut off."""
         return tuple(name for name, run in self.runs.items() if run.state != "succeeded")
+
+    @property
+    def doubt(self) -> str:
+        """What is known of those."""
+        fates = {"failed": "failed", "started": "was started, and how it ended is unknown"}
+        return "; ".join(
+            f"the command for {listed(nodes)} {fate}"
+            for state, fate in fates.items()
+            if (nodes := [name for name, run in self.runs.items() if run.state == state])
+        )
 
     def with_runs(self, runs: Mapping[str, CommandRun]) -> Self:
         """Only for a group that is under way."""

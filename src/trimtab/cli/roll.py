@@ -1,4 +1,4 @@
-"""The flags of `trimtab roll`."""
+"""`trimtab roll`."""
 
 from typing import Annotated
 
@@ -67,11 +67,16 @@ def roll(
     as_json: Json = False,
 ) -> None:
     """Drain each node in turn, run a command for it, and wait until it has restarted."""
-    from trimtab.cli import inputs, rolling
+    from trimtab.cli import inputs, output
+    from trimtab.cli.terminal import Terminal
+    from trimtab.cli.views.roll import roll_lines
+    from trimtab.text.json import to_json
+    from trimtab.workflows.roll import lifecycle
+    from trimtab.workflows.roll.request import RollRequest
 
     if not dry_run:
         spool_output()
-    request = rolling.RollFlags(
+    request = RollRequest(
         command=command or [],
         only=node or [],
         skip=skip or [],
@@ -86,8 +91,16 @@ def roll(
     )
     request.check(dry_run=dry_run, is_saved=snapshot is not None)
     cluster = inputs.cluster(config, snapshot, overrides)
-    if dry_run:
-        rolling.preview(cluster, request, as_json)
+    if not dry_run:
+        terminal = Terminal(cluster.settings, yes=yes, as_json=as_json)
+        terminal.finish(lifecycle.roll(terminal.session, request))
+        return
+    seen, live = cluster.observe(), None if cluster.saved else cluster.open_stack()
+    shown, warnings = lifecycle.preview(seen, cluster.settings, request, live)
+    output.warn(warnings)
+    if as_json:
+        output.show_json(to_json(shown))
     else:
-        session = rolling.RollSession(cluster.settings, yes=yes, as_json=as_json)
-        session.finish(session.roll(request))
+        output.show(roll_lines(shown, seen))
+    if shown.blocked:
+        raise typer.Exit(1)

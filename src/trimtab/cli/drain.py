@@ -1,0 +1,58 @@
+"""`trimtab drain` and `trimtab undrain`."""
+
+from typing import Annotated
+
+import typer
+
+from trimtab.app.spool import spool_output
+from trimtab.cli.options import (
+    MOVING,
+    PLANNING,
+    REACHING,
+    SHUT_DOWN,
+    Config,
+    Fill,
+    Json,
+    Yes,
+    with_setting_flags,
+)
+from trimtab.config.override import Override
+
+
+@with_setting_flags(*REACHING, *PLANNING, *MOVING, SHUT_DOWN)
+def drain(
+    overrides: list[Override],
+    nodes: Annotated[list[str], typer.Argument(metavar="NODE", help="The nodes to empty.")],
+    config: Config = None,
+    fill: Fill = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Empty nodes, and keep them in maintenance until undrain."""
+    from trimtab.cli import inputs
+    from trimtab.cli.terminal import Terminal
+    from trimtab.workflows.drain import drain
+
+    spool_output()
+    settings = inputs.settings(config, [Override("NODE", "search.drain", nodes), *overrides])
+    terminal = Terminal(settings, yes=yes, as_json=as_json)
+    terminal.finish(drain(terminal.session, inputs.goal(settings, False, fill, barred=False)))
+
+
+@with_setting_flags(*REACHING, *MOVING)
+def undrain(
+    overrides: list[Override],
+    node: Annotated[str, typer.Argument(metavar="NODE", help="A node that `drain` emptied.")],
+    config: Config = None,
+    no_return: Annotated[bool, typer.Option("--no-return", help="Leave the guests where they are.")] = False,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """End a node's maintenance, and on Proxmox VE offer to bring its guests back."""
+    from trimtab.cli import inputs
+    from trimtab.cli.terminal import Terminal
+    from trimtab.workflows.drain import undrain
+
+    spool_output()
+    terminal = Terminal(inputs.settings(config, overrides), yes=yes, as_json=as_json)
+    terminal.finish(undrain(terminal.session, node, bring_back=not no_return))

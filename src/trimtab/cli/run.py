@@ -1,0 +1,28 @@
+"""`trimtab run`: the daemon."""
+
+from typing import Annotated
+
+import typer
+
+from trimtab.cli.options import (
+    REACHING,
+    Config,
+    with_setting_flags,
+)
+from trimtab.config.override import Override
+
+
+@with_setting_flags(*REACHING)
+def run(
+    overrides: list[Override],
+    config: Config = None,
+    listen: Annotated[
+        str | None,
+        typer.Option("--listen", metavar="HOST:PORT", help="Serve the page, its API, /healthz and /metrics."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Log one JSON object a line.")] = False,
+) -> None:
+    """Keep balancing and draining, unattended."""
+    from trimtab.app import daemon
+
+    raise typer.Exit(daemon.run(config, overrides, listen, as_json=as_json))

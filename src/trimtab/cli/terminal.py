@@ -1,0 +1,111 @@
+"""The terminal as a workflow's frontend: it shows plans and progress, asks, and prints the report."""
+
+import signal
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import typer
+from rich.text import Text
+
+from trimtab.app.platforms import connect
+from trimtab.cli import output
+from trimtab.cli.progress import ProgressDisplay
+from trimtab.cli.views.moves import report_lines
+from trimtab.cli.views.plan import plan_lines
+from trimtab.cli.views.roll import roll_lines
+from trimtab.cli.views.text import line
+from trimtab.cluster.cluster import require_moves_enabled
+from trimtab.cluster.stack import Stack
+from trimtab.config.settings import Settings
+from trimtab.execution.report import Proposal, Report
+from trimtab.execution.stop import Stop
+from trimtab.model.errors import InputError
+from trimtab.model.snapshot import Snapshot
+from trimtab.planning.roll.plan import Roll
+from trimtab.text.json import to_json
+from trimtab.workflows.session import Session
+
+
+class Terminal:
+    """One command's dealings with the person who gave it."""
+
+    def __init__(self, settings: Settings, *, yes: bool, as_json: bool, storage: bool = False) -> None:
+        require_moves_enabled(settings)
+        self._settings, self._yes, self._as_json = settings, yes, as_json
+        self._stop, self._progress = Stop(), ProgressDisplay()
+        self._reviewed: Proposal | None = None
+        self._warned: set[str] = set()
+        stack = Stack.open(
+            connect(settings, storage), settings, time, listener=self._progress, stop=self._stop
+        )
+        self.session = Session(stack, self)
+
+    def finish(self, report: Report) -> None:
+        self.present(report)
+        if self._as_json:
+            output.show_json(to_json(report))
+        if not report.ok:
+            raise typer.Exit(1)
+
+    def present(self, report: Report) -> None:
+        """Ends with the verdict, and does not repeat what the plan has just said."""
+        self.warn(report.warnings)
+        if self._reviewed and not report.moves:
+            plan = self._reviewed.plan
+            if report.verdict == plan.verdict:
+                return
+            said = {(entry.workload, entry.reason) for one in plan.layers for entry in one.unresolved}
+            news = (entry for entry in report.unresolved if (entry.workload, entry.reason) not in said)
+            report = replace(report, unresolved=tuple(news))
+        self.say(report_lines(report, self._reviewed.snapshot if self._reviewed else None))
+
+    def say(self, lines: Iterable[Text]) -> None:
+        (output.tell if self._as_json else output.show)(lines)
+
+    def show_plan(self, proposal: Proposal) -> None:
+        self._reviewed = proposal
+        self.say(plan_lines(proposal, self._settings.moves))
+
+    def show_roll(self, roll: Roll, snapshot: Snapshot) -> None:
+        self.say(roll_lines(roll, snapshot))
+
+    def show_step(self, verdict: str) -> None:
+        self.say([line(verdict), line()])
+
+    def note(self, text: str) -> None:
+        output.tell([line(text)])
+
+    def echo(self, node: str, lines: list[str]) -> None:
+        output.tell(line((f"{node}: ", "dim"), text.expandtabs()) for text in lines)
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        fresh = [warning for warning in warnings if warning not in self._warned]
+        self._warned.update(fresh)
+        output.warn(fresh)
+
+    def confirm(self, action: str) -> bool:
+        if self._yes:
+            return True
+        if not (sys.stdin and sys.stdin.isatty()):
+            raise InputError(f"{action}? There is no terminal to ask on; add --yes to go ahead")
+        return output.ask(f"{action}? [y/N] ").casefold() in ("y", "yes")
+
+    @contextmanager
+    def working(self, expected_moves: int = 0) -> Iterator[None]:
+        """Meanwhile signals ask the executor to stop, so that it can say what is still running."""
+        answers = {signal.SIGINT: self._stop.request, signal.SIGTERM: self._stop.request}
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            answers[signal.SIGHUP] = self._stop.hang_up
+        before = {
+            number: signal.signal(number, lambda number, _: answers[signal.Signals(number)]())
+            for number in answers
+        }
+        try:
+            with self._progress.showing(expected_moves):
+                yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)

@@ -1,0 +1,163 @@
+"""Drains a host whose guests are nodes of the inner cluster, and undoes that: guests first, then pods."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from trimtab.cluster.cluster import Cluster
+from trimtab.cluster.shutdowns import HostShutdowns
+from trimtab.execution.report import Outcome, Report, move_text
+from trimtab.execution.summary import drained_nodes, staying
+from trimtab.model.cause import Cause
+from trimtab.model.errors import InputError, TrimtabError
+from trimtab.model.kinds.removal import means_not_empty
+from trimtab.model.plan import Plan
+from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.wording import listed
+from trimtab.planning.layers.losses import guests_by_node
+from trimtab.planning.layers.shutdowns import why_keep_running
+from trimtab.planning.removal import causes_against
+
+T = TypeVar("T")
+
+
+class HostDrain:
+    """What the drain of a host does beyond moving its guests: it drains and shuts down those that stay."""
+
+    def __init__(self, hosts: Cluster, inner: Cluster) -> None:
+        self._hosts, self._inner = hosts, inner
+
+    def finish(self, plan: Plan, report: Report) -> Report:
+        """`report` is that of the guests' moves."""
+        if any(not means_not_empty(cause) for cause in report.causes or ()):
+            return report  # nothing inside is disturbed for a host that may not go
+        inner = plan.inner
+        inside = inner and self._inner.attempt(inner, partial(self._drain_inside, plan, inner))
+        outcomes: list[Outcome] = []
+        try:
+            if inside and inside.ok and (kept := self._shut_down(plan, outcomes)):
+                inside = replace(inside, verdict=f"{inside.verdict}; {listed(kept)}", ok=False)
+            down = self.guests_down(self._hosts.observe_alone(), plan)
+        except TrimtabError as error:
+            report, down = replace(report, verdict=f"{report.verdict}; stopped: {error}", ok=False), []
+        report = _excuse_shutdowns(report, {guest.id for guest in down})
+        report = report.with_inner(self._inner.platform.name, inside) if inside else report
+        return _with_shutdowns(report, outcomes, down)
+
+    def guests_down(self, snapshot: Snapshot, plan: Plan) -> list[Workload]:
+        """The guests that a drain of the plan's hosts has shut down."""
+        stranded = (HostShutdowns(self._hosts, host) for host in drained_nodes(snapshot, plan.goal))
+        return [guest for one in stranded for guest in one.guests_down(snapshot) if not guest.running]
+
+    def has_more_to_undo(self, host: str) -> bool:
+        shutdowns = HostShutdowns(self._hosts, host)
+        return bool(shutdowns.nodes_drained() or shutdowns.guests_down(self._hosts.observe_alone()))
+
+    def undo(self, host: str, end: Callable[[str], T]) -> tuple[T, list[str], list[str]]:
+        """Also what was done, and what went wrong. Guests start first: the inner cluster may need them."""
+        stranded = HostShutdowns(self._hosts, host)
+        done, troubles = self._start_again(stranded)
+        ended = end(host)
+        for name in stranded.nodes_drained():
+            try:
+                with suppress(InputError):  # it has left the cluster
+                    done.append(self._inner.undrain(name).verdict)
+                stranded.drains.mark_drain(name, "ended")
+            except TrimtabError as error:
+                troubles.append(f"{name} is still drained, until undrain is given again: {error}")
+        return ended, done, troubles
+
+    def _start_again(self, stranded: HostShutdowns) -> tuple[list[str], list[str]]:
+        if not (guests := stranded.guests_down(self._hosts.observe_alone())):
+            return [], []
+        with self._hosts.leased():
+            ends = [(guest, stranded.start(guest)) for guest in guests]
+        started = {guest.id: guest.label for guest, end in ends if end.state == "arrived"}
+        troubles = [f"{move_text(end.move)} {end.trouble}" for guest, end in ends if guest.id not in started]
+        kubernetes = self._hosts.settings.kubernetes
+        late = stranded.not_back(started, kubernetes.moving.ready_timeout if kubernetes else 0)
+        troubles += [f"the node in {started[key]} is not ready yet" for key in late]
+        return [f"{label} is running again" for label in started.values()], troubles
+
+    def _drain_inside(self, plan: Plan, inner: Plan) -> Report:
+        if refusal := self._inner.why_not_begin(inner):
+            return refusal
+        snapshot, alone = self._hosts.observe(), self._inner.observe_alone()
+        guests, hosts = guests_by_node(snapshot, snapshot.inner or alone), drained_nodes(snapshot, plan.goal)
+        if snapshot.inner_unread:
+            return Report.not_begun(inner, snapshot.inner_unread)
+        # A drain that somebody asked for by itself is not the host's to end.
+        theirs = {node.name for node in alone.nodes if node.state == "maintenance"}
+        theirs |= {
+            node.name
+            for node in alone.nodes
+            if node.state == "offline" and self._inner.journal.drains().get(node.name, "ended") != "ended"
+        }
+        for name in inner.goal.drain:
+            if name in guests and guests[name].node in hosts and name not in theirs:
+                HostShutdowns(self._hosts, guests[name].node).drains.begin_drain(name)
+        return self._inner.drain(inner)
+
+    def _shut_down(self, plan: Plan, outcomes: list[Outcome]) -> list[str]:
+        """One at a time, each on a fresh snapshot. Returns why any was spared."""
+        if not self._hosts.settings.layers.shut_down:
+            return []
+        kept = _why_spared(self._hosts.observe(), plan) if plan.undrained and not plan.shutdowns else []
+        for key in plan.shutdowns or ():
+            snapshot, stop = self._hosts.observe(), self._hosts.context.stop
+            guest = snapshot.workload_by_id.get(key)
+            if guest is None or not guest.running:
+                continue
+            hosts, down = drained_nodes(snapshot, plan.goal), [one.move.workload for one in outcomes]
+            why = _why_in_vain(snapshot, plan) or why_keep_running(
+                snapshot, key, hosts, down, plan.goal.relax
+            )
+            if why := stop.reason if stop.requested else why:
+                kept.append(f"{guest.label} keeps running ({why})")
+                continue
+            outcomes.append(HostShutdowns(self._hosts, guest.node).shut_down(guest))
+            if outcomes[-1].state != "arrived":
+                break  # it may yet go down, and the next might then cost the quorum
+        return kept
+
+
+def _excuse_shutdowns(hosts: Report, down: Collection[str]) -> Report:
+    """A guest that the drain has shut down may stay on its host."""
+    left = tuple(one for one in hosts.unresolved if not (one.purpose == "drain" and one.workload in down))
+    if len(left) == len(hosts.unresolved):
+        return hosts
+    harmed = any(one.harmed_on_arrival for one in hosts.moves)
+    unfinished = hosts.not_started or hosts.running or any(one.purpose == "drain" for one in left)
+    return replace(hosts, ok=not (harmed or unfinished or hosts.causes), unresolved=left)
+
+
+def _with_shutdowns(report: Report, outcomes: Sequence[Outcome], down: Sequence[Workload]) -> Report:
+    clauses = [
+        f"{move_text(one.move)} {'is not confirmed' if one.state == 'running' else one.trouble}"
+        for one in outcomes
+        if one.state != "arrived"
+    ]
+    ok = report.ok and not clauses
+    if down:
+        clauses.append(f"shut down until undrain: {listed(guest.label for guest in down)}")
+    return replace(
+        report, verdict="; ".join([report.verdict, *clauses]), ok=ok, moves=(*report.moves, *outcomes)
+    )
+
+
+def _why_spared(snapshot: Snapshot, plan: Plan) -> list[str]:
+    """Why the plan has left out the shutdown of a node's guest, where that is the guest's own doing."""
+    guests = guests_by_node(snapshot, snapshot.inner).values() if snapshot.inner else ()
+    stuck = {entry.workload for entry in plan.undrained}
+    return [f"{g.label} keeps running ({g.no_shutdown})" for g in guests if g.id in stuck and g.no_shutdown]
+
+
+def _why_in_vain(snapshot: Snapshot, plan: Plan) -> str | None:
+    """No guest goes down for a drain that has failed anyway."""
+    if causes := causes_against(snapshot, plan.goal, {}):
+        return str(Cause.all(*causes, most=3))
+    expected = {*(entry.workload for entry in plan.undrained), *(plan.shutdowns or ())}
+    left = [w.label for w in staying(snapshot, drained_nodes(snapshot, plan.goal)) if w.id not in expected]
+    return f"{listed(left)} should have left first" if left else None

@@ -1,0 +1,57 @@
+"""`trimtab policy-keeper`: scaling alone, behind Policy Keeper's command line."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from trimtab.app import autoscaler, logs, process
+from trimtab.app.config import load_config
+from trimtab.config.secrets import with_daemon_secrets
+from trimtab.config.settings import Settings
+from trimtab.daemon.service import Reloader
+from trimtab.model.errors import InputError
+from trimtab.web.server import ADDRESS
+
+
+def main(config: Path, policy: Path | None, *, serves: bool, host: str, port: int, as_json: bool) -> int:
+    notes = logs.Notes()
+
+    def load() -> Settings:
+        file = load_config(config)
+        ignored = ["--policy has no effect with --srv, as in Policy Keeper"] if policy and serves else []
+        notes.say((*file.notes, *ignored))
+        settings, scaling = with_daemon_secrets(file.settings), file.settings.scaling
+        if policy and not serves:
+            scaling = scaling.model_copy(update={"policies": (*scaling.policies, policy)})
+        if not (serves or scaling.policies):
+            raise InputError("give --policy FILE to run a policy, or --srv to wait for one")
+        return settings.model_copy(update={"scaling": scaling})
+
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    if not ADDRESS.fullmatch(address):
+        raise InputError("--host: should be a host name or an IP address")
+    return process.logged(lambda: _serve(load, address, resumes=serves), as_json=as_json)
+
+
+def _serve(load: Callable[[], Settings], address: str, *, resumes: bool) -> int:
+    """It listens without --srv too, or a policy's alerts could never arrive."""
+    settings = load()
+    with process.Service() as service:
+        service.use(settings)
+        desk = service.enter_context(autoscaler.hosting(settings, service.webhook.send, beside_daemon=False))
+        scaler, reporter = desk.scaler, desk.scaler.site.reporter
+        reloader = Reloader(load, reporter)
+
+        def attend() -> None:
+            service.beat(reporter.status.verdict)
+            reloader.read_if_requested()
+            if new := reloader.take():
+                service.use(new)
+                autoscaler.reload(scaler, new)
+
+        service.handle_signals(scaler.stop, reloader.request)
+        if resumes:
+            desk.resume()
+        service.listen(address, settings, reporter, desk=desk, flag="--host")
+        service.ready()
+        scaler.run(attend)
+    return 0

@@ -17,7 +17,7 @@ def test_help_loads_no_heavy_library():
     result = trimtab("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"numpy", "highspy", "httpx", "pydantic", "cryptography", "rich"}
+    assert not imported & {"numpy", "highspy", "urllib3", "pydantic", "cryptography", "rich"}
 
 
 @pytest.mark.parametrize(

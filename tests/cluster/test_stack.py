@@ -3,13 +3,12 @@
 import itertools
 from dataclasses import replace
 
-import httpx
 import pytest
 
 from tests.support.fake_platform import AlarmClock, FakePlatform, cluster, guest
 from tests.support.operating import Killed
 from tests.support.rolling import FakeCommand
-from tests.support.simulated import DirectTransport, cluster_of, vm
+from tests.support.simulated import DirectTransport, Intercepted, cluster_of, vm
 from tests.support.unattended import LOGIN
 from trimtab.cluster.cluster import history
 from trimtab.cluster.stack import Stack
@@ -53,7 +52,7 @@ class World:
             boundary()
             return reply
 
-        platform = ProxmoxPlatform(self.settings, self.clock, httpx.MockTransport(send))
+        platform = ProxmoxPlatform(self.settings, self.clock, Intercepted(send))
         platform.inner = self.inner
         return platform
 

@@ -26,7 +26,9 @@ import threading
 import time
 
 import httpx
+import urllib3
 
+from trimtab.platforms.http.failure import HttpFailure, Stage
 from trimtab.simulation.cluster import GIB, ROOT, TOKEN_ID, TOKEN_SECRET, Cluster, Guest, Node
 from trimtab.simulation.messages import BASE_PATH, Request
 from trimtab.simulation.server import Server
@@ -75,7 +77,28 @@ class VirtualClock:
             listener()
 
 
-class DirectTransport(httpx.BaseTransport):
+class Intercepted(httpx.MockTransport):
+    """A transport for trimtab and for a test's own client, which hands each request to a function."""
+
+    def __call__(self, method, url, headers, body, timeout):
+        try:
+            reply = self.handle_request(httpx.Request(method, url.url, headers=headers, content=body))
+        except httpx.TransportError as error:
+            stage = Stage.UNREACHABLE if isinstance(error, httpx.ConnectError) else Stage.BROKE_OFF
+            raise HttpFailure(stage, str(error)) from None
+        return _Streamed(reply)
+
+
+class _Streamed(urllib3.HTTPResponse):
+    def __init__(self, reply):
+        super().__init__(status=reply.status_code, reason=reply.reason_phrase, preload_content=False)
+        self._chunks = reply.iter_bytes()
+
+    def read1(self, *_, **__):
+        return next(self._chunks, b"")
+
+
+class DirectTransport(Intercepted):
     """Calls the simulator whatever the host's name. Port 8006 is its host 0, 8007 its host 1, and so on."""
 
     def __init__(self, simulator, clock):
@@ -101,7 +124,7 @@ class DirectTransport(httpx.BaseTransport):
 
 
 class Simulated(Simulator):
-    """A simulator that keeps up with a virtual clock, with an httpx transport that leads to it."""
+    """A simulator that keeps up with a virtual clock, with a transport that leads to it."""
 
     def __init__(self, cluster, speed=1):
         self.clock = VirtualClock()

@@ -1,9 +1,7 @@
 """A simulated cluster with shared storages, and a Cluster on them."""
 
-import httpx
-
 from tests.platforms.proxmox.rig import Rig
-from tests.support.simulated import vm
+from tests.support.simulated import Intercepted, vm
 from trimtab.cluster.cluster import Cluster
 from trimtab.model.plan import Move
 from trimtab.platforms.proxmox.storage.platform import StoragePlatform, storage_settings
@@ -30,7 +28,7 @@ def lopsided(*parts):
 
 class StorageRig(Rig):
     def __init__(self, *parts, **options):
-        self.sent, self.recording = [], httpx.MockTransport(self._send)
+        self.sent, self.recording = [], Intercepted(self._send)
         super().__init__(*lopsided(*parts), **options)
 
     def new_process(self, transport=None):

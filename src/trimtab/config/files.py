@@ -16,3 +16,14 @@ def read_bounded(path: Path, limit: int, source: str) -> bytes:
     if len(content) > limit:
         raise InputError(f"{source}: larger than the limit of {amount_text('disk', limit)}")
     return content
+
+
+def read_text(path: Path, limit: int, source: str) -> str:
+    return text_of(read_bounded(path, limit, source), source)
+
+
+def text_of(content: bytes, source: str) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{source}: is not UTF-8 text; save the file as UTF-8") from None

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import SecretStr, TypeAdapter
 
 from trimtab.config.daemon import DAEMON_SECRETS, DaemonSettings
-from trimtab.config.files import read_bounded
+from trimtab.config.files import read_text
 from trimtab.config.settings import Settings
 from trimtab.config.values import Section
 from trimtab.model.errors import InputError
@@ -23,7 +23,7 @@ def read_secret(
     """Errors name the key only, as people put the secret itself where its file or variable belongs."""
     if file := getattr(section, f"{key}_file"):
         source += "_file"
-        text = _secret_in_file(locate(file), source)
+        text = read_text(locate(file), MAX_SECRET_BYTES, source)
     elif variable := getattr(section, f"{key}_env"):
         source += "_env"
         text = _secret_in_variable(variable, source)
@@ -55,10 +55,3 @@ def _secret_in_variable(variable: str, source: str) -> str:
     if not (text := os.environ.get(variable)):
         raise InputError(f"{source}: the environment variable that it names is empty or not set")
     return text
-
-
-def _secret_in_file(path: Path, source: str) -> str:
-    try:
-        return read_bounded(path, MAX_SECRET_BYTES, source).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{source}: the file is not UTF-8 text") from None

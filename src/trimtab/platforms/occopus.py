@@ -11,7 +11,7 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import Refused, Transient, Uncertain
 from trimtab.model.scaling import Instance, NodeGroup
 from trimtab.model.wording import counted, suggestion
-from trimtab.platforms.fetching import Fetcher, json_in, refusal
+from trimtab.platforms.http.fetcher import Fetcher, json_in, refusal
 from trimtab.platforms.quoting import path_of, printable
 
 NAME = "Occopus"

@@ -5,7 +5,8 @@ import queue
 import threading
 from typing import Any
 
-import httpx
+from trimtab.platforms.http.client import post_json
+from trimtab.platforms.http.failure import HttpFailure
 
 log = logging.getLogger("trimtab")
 
@@ -22,7 +23,6 @@ class Webhook:
         self._closing = threading.Event()
         self._is_failing = False
         self._thread = threading.Thread(target=self._deliver_all, daemon=True)
-        logging.getLogger("httpx").setLevel(logging.WARNING)  # it would log each URL
         self._thread.start()
 
     def send(self, document: dict[str, Any]) -> None:
@@ -56,7 +56,9 @@ class Webhook:
 def _post(url: str, document: dict[str, Any]) -> str | None:
     """Returns what went wrong, in words that cannot hold the URL. The reply's body is not read."""
     try:
-        with httpx.stream("POST", url, json=document, timeout=TIMEOUT) as response:
-            return None if response.is_success else f"HTTP {response.status_code}"
+        status = post_json(url, document, TIMEOUT)
+    except HttpFailure as failure:
+        return failure.stage.name.lower().replace("_", " ")
     except Exception as error:  # noqa: BLE001 (the thread must outlive any address or proxy setting)
         return type(error).__name__
+    return None if 200 <= status < 300 else f"HTTP {status}"

@@ -4,8 +4,6 @@ import json
 import signal
 import sys
 
-import httpx
-
 from tests.support.command import trimtab_in_process
 from tests.support.simulated import Simulated, cluster_of, vm
 from trimtab.simulation.cluster import PASSWORD, ROOT
@@ -25,7 +23,7 @@ class Site:
     def __init__(self, monkeypatch, config, nodes, *parts, **fields):
         self.sim, self.config = Simulated(cluster_of(nodes, *parts, **fields)), config
         self.started = self.sim.clock.time()
-        monkeypatch.setattr(httpx, "HTTPTransport", lambda **_: self.sim.transport)
+        monkeypatch.setattr("trimtab.platforms.proxmox.client.Network", lambda *_: self.sim.transport)
         for name, module in list(sys.modules.items()):
             if name.startswith(EDGES) and hasattr(getattr(module, "time", None), "monotonic"):
                 monkeypatch.setattr(module, "time", self.sim.clock)

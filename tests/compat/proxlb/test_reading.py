@@ -109,7 +109,7 @@ def test_the_first_ini_files_move_vms_daily(read):
 
 
 @BOTH
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_saved_on_windows_reads_the_same(read, text, encoding):
     assert read(text.replace("\n", "\r\n").encode(encoding)) == read(text)
 
@@ -237,6 +237,7 @@ def test_pressure_limits_are_those_of_the_method(read, form):
         ),
         (INI_LOGIN + "[storage_balancing]\nenable: 1\nmethod: disk_io", "method: should be disk_space"),
         (INI.encode("cp1252"), "save the file as UTF-8"),
+        (INI.encode("utf-16"), "save the file as UTF-8"),
         (INI_LOGIN + "#" * 2**20, "larger than the limit of 1 MiB"),
         (INI_LOGIN + "x\n" * 100_000, "limit of 5,000 lines"),
         (INI_LOGIN + "x" + " " * 500_000 + "x", "limit of 200 spaces"),

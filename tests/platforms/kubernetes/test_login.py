@@ -2,14 +2,17 @@
 
 import json
 import os
+import subprocess
+import sys
+import tempfile
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from tests.platforms.kubernetes.doorman import kubeconfig
+from tests.platforms.kubernetes.doorman import encoded, kubeconfig
 from tests.support.command import on_terminal
 from tests.support.simulated import VirtualClock
 from trimtab.config.kubernetes import KubernetesSettings
@@ -43,11 +46,14 @@ def answer(version=V1, **status):
     return json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status})
 
 
-def client_certificate():
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=operator")
+def client_certificate(kind):
+    key = ec.generate_private_key(ec.SECP256R1()) if kind == "ec" else rsa.generate_private_key(65537, 2048)
+    name = x509.Name.from_rfc4514_string("CN=operator")
     now, day, pem = datetime.now(UTC), timedelta(days=1), serialization.Encoding.PEM
     signed = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+    )
     return signed.sign(key, hashes.SHA256()).public_bytes(pem).decode(), private.decode()
 
 
@@ -86,15 +92,22 @@ def test_a_plugin_runs_again_only_when_its_token_expires_or_is_rejected(doorman,
     assert doorman.tokens == ["one", "one", "two", "two", "three"]
 
 
-@pytest.mark.parametrize("source", ["files", "plugin"])
-def test_a_client_certificate(doorman, client_of, tmp_path, source):
-    certificate, key = client_certificate()
+@pytest.mark.parametrize("source", ["files", "embedded", "plugin"])
+@pytest.mark.parametrize("kind", ["ec", "rsa"])
+def test_a_client_certificate_is_shown_and_its_key_is_in_no_temporary_file(
+    doorman, client_of, tmp_path, monkeypatch, source, kind
+):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    certificate, key = client_certificate(kind)
     doorman.require_certificate(certificate)
     printed = answer(clientCertificateData=certificate, clientKeyData=key)
     for name, text in (("own.crt", certificate), ("own.key", key), ("answer", printed)):
         (tmp_path / name).write_text(text)
     files = {"client-certificate": "own.crt", "client-key": "own.key"}
-    client_of(files if source == "files" else running("cat ~/answer")).get(NODES)
+    embedded = {"client-certificate-data": encoded(certificate), "client-key-data": encoded(key)}
+    client_of({"files": files, "embedded": embedded, "plugin": running("cat ~/answer")}[source]).get(NODES)
+    assert list(temporary.iterdir()) == []
     assert doorman.certificates[0]["subject"] == ((("commonName", "operator"),),)
 
 
@@ -109,6 +122,8 @@ def test_a_client_certificate(doorman, client_of, tmp_path, source):
         (running("", command="no-such-plugin", installHint="Get it here"), NotPermitted, "Get it here"),
         (running("", interactiveMode="Always"), NotPermitted, "needs a terminal"),
         (running("", env=[{"value": "s3cret"}]), InputError, "env.0.name"),
+        ({"client-certificate-data": encoded("s3cret")}, InputError, "client-certificate: needs"),
+        ({"client-certificate-data": encoded("s3cret" * 2**15)}, InputError, "too large"),
         ({"token": "s3cret\nX-Other: header"}, NotPermitted, "characters that no token has"),
     ],
 )
@@ -180,3 +195,37 @@ def test_in_a_pod_the_service_account_is_used_and_its_token_read_again(doorman, 
     client.get(NODES)
     assert doorman.tokens == ["old", "old", "new"]
     assert client.login.own_pod() == "tools/trimtab-0"
+
+
+def test_a_name_and_a_password(doorman, client_of):
+    client_of({"username": "me", "password": "wört"}).get(NODES)
+    assert doorman.seen[0]["Authorization"] == f"Basic {encoded('me:wört')}"
+
+
+def test_a_tokens_file_is_read_again_each_minute_and_may_be_gone_meanwhile(
+    doorman, client_of, tmp_path, clock
+):
+    client, file = client_of({"tokenFile": "token"}), tmp_path / "token"
+    for token, pause in (("one", 0), ("unused", 30), ("two", 30), (None, 60), ("three", 60)):
+        file.write_text(f"{token}\r\n", "utf-8-sig") if token else file.unlink()
+        clock.sleep(pause)
+        client.get(NODES)
+    assert doorman.tokens == ["one", "one", "two", "two", "three"]
+
+
+def test_logins_from_many_threads_at_once_import_nothing(doorman, client_of, tmp_path):
+    """Two threads that import a package at once can each find it half done."""
+    client_of({"token": "own"})
+    script = """
+import sys, time
+from concurrent.futures import ThreadPoolExecutor
+from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.platforms.kubernetes.client import KubernetesClient
+clients = [KubernetesClient(KubernetesSettings(kubeconfig=sys.argv[1]), time) for _ in range(4)]
+before = set(sys.modules)
+list(ThreadPoolExecutor(4).map(lambda client: client.get("/api"), clients))
+print(*(name for name in set(sys.modules) - before if name.split(".")[0] not in sys.stdlib_module_names))
+"""
+    imported = subprocess.check_output([sys.executable, "-c", script, tmp_path / "kubeconfig"], timeout=60)
+    assert imported.split() == []
+    assert doorman.tokens == ["own"] * 4

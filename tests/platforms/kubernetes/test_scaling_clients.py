@@ -1,19 +1,27 @@
 """Scaling's clients on the real control plane."""
 
+import base64
 import json
 import time
+from urllib.parse import urlsplit
 
 import pytest
 
 from tests.platforms.kubernetes.bed import wait_until
+from tests.platforms.kubernetes.doorman import encoded
 from tests.platforms.kubernetes.exec_kubelet import exec_kubelet
 from tests.support.opentofu import Workspace
+from tests.support.proxy import running_proxy
 from tests.support.simulated import VirtualClock
 from trimtab.app.scaling_clients import build_components
+from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.settings import Settings
 from trimtab.model.errors import NotPermitted, Refused, Transient, Uncertain
 from trimtab.model.scaling import Member
 from trimtab.platforms.kubernetes import marks
+from trimtab.platforms.kubernetes.client import KubernetesClient
+from trimtab.platforms.kubernetes.scaling.pod_exec import PodShell
+from trimtab.simulation.server import Certificate
 
 WORKER = {"micado.eu/node_type": "worker"}
 
@@ -192,3 +200,38 @@ def test_terraform_in_a_pod(bed, build, tmp_path):
         with pytest.raises(Uncertain, match="quota exceeded"):
             terraform.grow("worker", 3)
         assert tofu.keys("worker") == ["2", "3", "4"]
+
+
+@pytest.mark.parametrize("scheme", ["http", "https", "socks5"])
+def test_exec_goes_through_the_proxy_and_as_the_impersonated_user(bed, tmp_path, scheme):
+    bed.node("a")
+    bed.pod("tools/shell-x1", on="a")
+    rules = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "lister"}
+    for kind, fields in (
+        ("clusterroles", {"rules": rules}),
+        ("clusterrolebindings", {"roleRef": role, "subjects": [{"kind": "User", "name": "viewer"}]}),
+    ):
+        bed.api.http.post(
+            f"/apis/{role['apiGroup']}/v1/{kind}", json={"metadata": {"name": "lister"}} | fields
+        )
+    config, own = json.loads(bed.kubeconfig.read_text()), Certificate()
+    cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+    authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
+    cluster["certificate-authority-data"] = encoded(authority + own.pem)
+
+    def run():
+        (tmp_path / "own").write_text(json.dumps(config))
+        client = KubernetesClient(KubernetesSettings(kubeconfig=tmp_path / "own"), time)
+        wait_until(lambda: client.items("/api/v1/pods", dict))
+        return PodShell(client, "tools", "shell", None, time).run(["head", "-c", "2"], 30, b"ok").stdout
+
+    port, tls = urlsplit(cluster["server"]).port, scheme == "https" and own.server_context()
+    with exec_kubelet(bed, "a") as kubelet, running_proxy(port, tls) as proxy:
+        cluster["proxy-url"] = f"{scheme}://{proxy.address}"
+        assert run() == b"ok"
+        assert len(proxy.asked) >= 2  # the lists, and the command
+        user["as"] = "viewer"
+        with pytest.raises(NotPermitted, match="pods/exec"):
+            run()
+        assert len(kubelet.calls) == 1

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from tests.platforms.proxmox.rig import PASSWORD_LOGIN, PROXLB_PRIVILEGES, TOKEN_LOGIN, Rig
-from tests.support.simulated import vm
+from tests.support.simulated import Intercepted, vm
 from trimtab.model.errors import InputError, NotPermitted, Refused, Transient, Uncertain
 from trimtab.platforms.proxmox.privileges import token_commands
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, ROOT, TOKEN_SECRET
@@ -56,7 +56,7 @@ def test_a_secret_that_a_proxy_echoes_is_not_shown():
         )
 
     with pytest.raises(Refused) as caught:
-        Rig().new_process(httpx.MockTransport(echo)).observe()
+        Rig().new_process(Intercepted(echo)).observe()
     assert TOKEN_SECRET not in str(caught.value)
     assert "\x1b" not in str(caught.value)
 
@@ -66,7 +66,7 @@ def test_a_secret_that_a_proxy_echoes_is_not_shown():
 )
 def test_a_reply_that_is_not_proxmoxs_is_an_error(body):
     with pytest.raises(Transient, match="the reply to GET"):
-        Rig().new_process(httpx.MockTransport(lambda _: httpx.Response(200, content=body))).observe()
+        Rig().new_process(Intercepted(lambda _: httpx.Response(200, content=body))).observe()
 
 
 def test_a_reply_that_trickles_for_ever_is_given_up():
@@ -78,12 +78,12 @@ def test_a_reply_that_trickles_for_ever_is_given_up():
             yield b" "
 
     with pytest.raises(Transient, match="does not end"):
-        rig.new_process(httpx.MockTransport(lambda _: httpx.Response(200, content=trickle()))).observe()
+        rig.new_process(Intercepted(lambda _: httpx.Response(200, content=trickle()))).observe()
 
 
 def test_a_second_factor_is_named():
     reply = {"data": {"ticket": "PVE:!tfa!", "CSRFPreventionToken": "x", "NeedTFA": 1}}
-    transport = httpx.MockTransport(lambda _: httpx.Response(200, json=reply))
+    transport = Intercepted(lambda _: httpx.Response(200, json=reply))
     with pytest.raises(NotPermitted, match="second factor"):
         Rig(proxmox=PASSWORD_LOGIN).new_process(transport).observe()
 
@@ -136,7 +136,7 @@ def test_a_host_that_is_cut_off_from_the_others_is_passed_over():
         rig.cluster.quorate = request.url.port != 8006
         return rig.sim.transport.handle_request(request)
 
-    rig.new_process(httpx.MockTransport(handle)).observe()
+    rig.new_process(Intercepted(handle)).observe()
     assert {request.host for request in rig.sim.requests if request.path == "/cluster/resources"} == {1}
 
 

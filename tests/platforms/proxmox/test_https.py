@@ -33,12 +33,16 @@ def test_a_self_signed_certificate_is_refused_by_default(server):
     assert guests_seen(server.hosts, verify_tls=False) == ["100"]
 
 
-@pytest.mark.parametrize(
-    ("encoding", "newline"), [("ascii", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
-)
-def test_a_ca_file_is_trusted_however_it_was_saved(server, tmp_path, encoding, newline):
+@pytest.mark.parametrize(("encoding", "newline"), [("ascii", "\n"), ("utf-8-sig", "\r\n")])
+def test_a_ca_file_is_trusted_with_any_line_ends(server, tmp_path, encoding, newline):
     (tmp_path / "ca.pem").write_text(server.certificate.pem, encoding, newline=newline)
     assert guests_seen(server.hosts, ca_file=tmp_path / "ca.pem") == ["100"]
+
+
+def test_a_ca_file_in_utf16_is_to_be_saved_as_utf8(server, tmp_path):
+    (tmp_path / "ca.pem").write_text(server.certificate.pem, "utf-16")
+    with pytest.raises(InputError, match=r"ca\.pem: .*UTF-8"):
+        guests_seen(server.hosts, ca_file=tmp_path / "ca.pem")
 
 
 def test_another_ca_is_not_trusted(server, tmp_path):

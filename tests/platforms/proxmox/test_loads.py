@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from tests.platforms.proxmox.rig import Rig
-from tests.support.simulated import ct, vm
+from tests.support.simulated import Intercepted, ct, vm
 from trimtab.model.documents import parse_snapshot
 from trimtab.model.load import loads, totals
 from trimtab.simulation.cluster import GIB, HaResource, Node, Storage
@@ -69,7 +69,7 @@ def test_numbers_may_all_come_as_strings():
             reply.status_code, json=json.loads(reply.content, parse_int=str, parse_float=str)
         )
 
-    assert rig.new_process(httpx.MockTransport(stringify)).observe() == rig.platform.observe()
+    assert rig.new_process(Intercepted(stringify)).observe() == rig.platform.observe()
 
 
 @VERSIONS

@@ -6,11 +6,10 @@ import re
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote
 
-import httpx
 import pytest
 
 from tests.platforms.proxmox.rig import PASSWORD_LOGIN, Rig
-from tests.support.simulated import ct, vm
+from tests.support.simulated import Intercepted, ct, vm
 from tests.support.storages import StorageRig, disk, stored
 from trimtab.config.settings import PressureSettings
 from trimtab.platforms.proxmox.client import ProxmoxClient
@@ -45,7 +44,7 @@ def requests_of_a_wide_scenario(version):
         sent.append(request)
         return rig.sim.transport.handle_request(request)
 
-    rig.platform = rig.new_process(httpx.MockTransport(record))
+    rig.platform = rig.new_process(Intercepted(record))
     rig.platform.cluster_id()
     rig.platform.record_maintenance("a")
     rig.sim.inject(FailedMigration(200, times=1))

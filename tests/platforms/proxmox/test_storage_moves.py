@@ -1,11 +1,10 @@
 """Disks on their way, through the real planner and executor."""
 
-import httpx
 import pytest
 
 from tests.platforms.proxmox.rig import Rig
 from tests.support.operating import Killed
-from tests.support.simulated import ct
+from tests.support.simulated import Intercepted, ct
 from tests.support.storages import StorageRig, disk, storage, stored
 from trimtab.cluster.cluster import Cluster, history
 from trimtab.model.errors import Refused
@@ -154,7 +153,7 @@ def test_after_a_kill_the_disk_moves_once(tmp_path, sent, pause):
             raise Killed
         return reply
 
-    doomed = rig.open_cluster(httpx.MockTransport(die_at_the_request))
+    doomed = rig.open_cluster(Intercepted(die_at_the_request))
     with pytest.raises(Killed):
         doomed.apply(doomed.plan().plan)
     rig.clock.sleep(pause)
@@ -173,7 +172,7 @@ def test_a_config_that_changed_since_it_was_read_stops_the_request():
         return rig.sim.transport.handle_request(request)
 
     with pytest.raises(Refused, match="modified configuration"):
-        rig.new_process(httpx.MockTransport(change_first)).start(rig.move())
+        rig.new_process(Intercepted(change_first)).start(rig.move())
 
 
 def test_the_two_platforms_are_two_clusters_to_the_journal():

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from trimtab.model.errors import Transient, Uncertain
-from trimtab.platforms.fetching import Fetcher
+from trimtab.platforms.http.fetcher import Fetcher
 
 WHOLE = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\n\r\n"

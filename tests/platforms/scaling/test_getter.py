@@ -18,8 +18,8 @@ def getter(build):
 def test_a_listed_host_is_fetched_whatever_its_status(serve, getter, monkeypatch):
     proxy = serve(lambda _: None)
     monkeypatch.setenv("HTTP_PROXY", proxy.url)
-    headers = {"Content-Type": "text/plain; charset=latin-1", "Set-Cookie": "a=b"}
-    server = serve(lambda _: (404, "café".encode("latin-1"), headers))
+    headers = {"Content-Type": "text/plain; charset=utf-8", "Set-Cookie": "a=b"}
+    server = serve(lambda _: (404, "café".encode(), headers))
     get = getter(server).get
     page = get(f"{server.url}/q?a=1", {"b": "x+y&z"}, {"X-Key": "k"})
     assert (page.status, page.text, page.headers["set-cookie"]) == (404, "café", "a=b")
@@ -27,6 +27,23 @@ def test_a_listed_host_is_fetched_whatever_its_status(serve, getter, monkeypatch
     first, second = server.requests
     assert (first.path, first.headers["x-key"]) == ("/q?a=1&b=x%2By%26z", "k")
     assert "cookie" not in second.headers and proxy.requests == []
+
+
+def test_a_page_that_is_not_utf8_is_not_misread(serve, getter):
+    server = serve(lambda request: (int(request.path[1:]), "café".encode("latin-1")))
+    with pytest.raises(Refused, match="not UTF-8"):
+        getter(server).get(f"{server.url}/200")
+    assert getter(server).get(f"{server.url}/503").status == 503
+
+
+@pytest.mark.parametrize(
+    ("params", "query"),
+    [({"a": [2, 3], "b": True, "c": None}, "a=2&a=3&b=true&c="), ("b=2", "a=1&b=2"), ([("b", 2)], "a=1&b=2")],
+)
+def test_parameters_join_those_of_the_address(serve, getter, params, query):
+    server = serve(lambda _: (200, ""))
+    getter(server).get(f"{server.url}/ä b?a=1#part", params)
+    assert server.requests[0].path == f"/%C3%A4%20b?{query}"
 
 
 def test_a_host_without_a_port_stands_for_any(serve, build):

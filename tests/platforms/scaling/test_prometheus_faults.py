@@ -71,7 +71,7 @@ def test_a_bad_certificate_file_is_named(serve, build, tmp_path, key):
     with pytest.raises(InputError, match=f"{key}: .*cannot be read"):
         build(prometheus=settings)
     (tmp_path / "file").write_text("hello")
-    with pytest.raises(InputError, match=f"{key}: needs .* PEM"):
+    with pytest.raises(InputError, match=f"{key}: .* PEM form"):
         build(prometheus=settings)
 
 

@@ -1,18 +1,16 @@
 """Requests to the API server in raw JSON, with errors classed by what may be done next."""
 
 import json
-import re
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
-import urllib3
-from urllib3 import exceptions
-
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
+from trimtab.platforms.http.client import HttpClient, HttpReply
+from trimtab.platforms.http.failure import HttpFailure
 from trimtab.platforms.kubernetes.login import KubernetesLogin
 from trimtab.platforms.quoting import one_line
 
@@ -74,7 +72,7 @@ BY_STATUS: Mapping[int, type[Answered]] = {
 
 
 class KubernetesClient:
-    """Safe to call from several threads."""
+    """Sends requests to one API server. Safe from several threads."""
 
     def __init__(self, settings: KubernetesSettings, clock: Clock) -> None:
         self.login = KubernetesLogin(settings, clock)
@@ -152,28 +150,17 @@ class KubernetesClient:
         self, method: str, path: str, query: Query | None, body: bytes | None, headers: Mapping[str, str]
     ) -> Row:
         session, what = self.login.session(), f"{method} {path}"
-        sent = session.headers | {"User-Agent": "trimtab", "Accept-Encoding": "gzip", **headers}
-        if secret := session.authorization():
-            if not re.fullmatch(r"[ -~]+", secret):
-                raise NotPermitted(f"the token of {self.login.name} has characters that no token has")
-            sent["Authorization"] = secret
         url = f"{session.server}{path}?{urlencode(query or {})}".removesuffix("?")
+        timeout = self._settings.timeout
         try:
-            response = session.pool.urlopen(
-                method,
-                url,
-                body=body,
-                headers=sent,
-                timeout=self._settings.timeout,
-                retries=False,
-                redirect=False,
-                preload_content=False,
+            response = HttpClient(session.network, self._clock, MAX_REPLY_BYTES, gzip=True).send(
+                method, url, session.headers | headers, body, timeout=timeout, total=4 * timeout
             )
-            reply = self._reply(response)
-        except (exceptions.HTTPError, OSError) as error:
-            raise self._unanswered(error, what, method == "GET") from None
+        except HttpFailure as failure:
+            raise self._unanswered(failure, what, method == "GET") from None
+        reply = response.json_object()
         if response.status >= 300:
-            raise self._refusal(response, reply or {}, what, method == "GET", secret.rpartition(" ")[2])
+            raise self._refusal(response, reply or {}, what, method == "GET", session.secret)
         if reply is None:
             raise (Transient if method == "GET" else Uncertain)(
                 f"the reply to {what} is not Kubernetes' JSON"
@@ -182,32 +169,15 @@ class KubernetesClient:
             self.server_time = parsedate_to_datetime(date).timestamp()
         return reply
 
-    def _reply(self, response: urllib3.BaseHTTPResponse) -> Row | None:
-        """The library's timeout is for each read, which would let a trickle go on for ever."""
-        deadline, content = self._clock.monotonic() + 4 * self._settings.timeout, bytearray()
-        while chunk := response.read1(2**20, decode_content=True):
-            content += chunk
-            if len(content) > MAX_REPLY_BYTES or self._clock.monotonic() > deadline:
-                response.close()
-                raise TimeoutError("the reply does not end")
-        response.release_conn()
-        try:
-            reply = json.loads(content)
-        except (ValueError, RecursionError):
-            return None
-        return reply if isinstance(reply, dict) else None
+    def _unanswered(self, failure: HttpFailure, what: str, harmless: bool) -> PlatformError:
+        kind, name = failure.kind(harmless=harmless), self.login.name
+        if failure.distrust:
+            return kind(f"the API server's certificate is not one that {name} trusts: {failure}")
+        if kind is Uncertain:
+            return kind(f"Kubernetes sent no reply to {what}: {failure}")
+        return kind(f"cannot reach Kubernetes with {name}: {failure} ({what})")
 
-    def _unanswered(self, error: Exception, what: str, harmless: bool) -> PlatformError:
-        cause = one_line(re.sub(r"^\w+\(host=.*?\): ", "", str(error)))
-        if "CERTIFICATE_VERIFY_FAILED" in cause:
-            return Refused(f"the API server's certificate is not one that {self.login.name} trusts: {cause}")
-        if harmless or isinstance(error, exceptions.ConnectTimeoutError | exceptions.ProxyError):
-            return Transient(f"cannot reach Kubernetes with {self.login.name}: {cause} ({what})")
-        return Uncertain(f"Kubernetes sent no reply to {what}: {cause}")
-
-    def _refusal(
-        self, response: urllib3.BaseHTTPResponse, reply: Row, what: str, harmless: bool, secret: str
-    ) -> Answered:
+    def _refusal(self, response: HttpReply, reply: Row, what: str, harmless: bool, secret: str) -> Answered:
         status = response.status
         details = [
             each for each in (reply.get("details") or {}).get("causes") or () if isinstance(each, dict)

@@ -1,7 +1,4 @@
-"""Runs a kubeconfig's exec plugin as kubectl does. Errors never quote its output, which holds secrets.
-
-The library's runner has no time limit, hides prompts if output is piped, and turns a failure into no login.
-"""
+"""Runs a kubeconfig's exec plugin as kubectl does. Errors never quote its output, which holds secrets."""
 
 import base64
 import json

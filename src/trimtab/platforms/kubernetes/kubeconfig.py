@@ -41,7 +41,7 @@ def chosen_context(file: Path | None, name: str | None) -> KubeContext:
     user, folder = _entry(documents, "user", str(context["user"])) if context.get("user") else ({}, "")
     if not str(cluster.get("server")).startswith(("https://", "http://")):
         raise InputError(f"{source}: the cluster of context {name} needs a server, such as https://HOST:6443")
-    if cluster.get("insecure-skip-tls-verify", True) is not True:  # the library takes "false" for true
+    if cluster.get("insecure-skip-tls-verify", True) is not True:  # "false" in quotes would count as true
         raise InputError(f"{source}: insecure-skip-tls-verify: should be true or false, without quotes")
     return KubeContext(str(name), str(context.get("namespace") or "default"), cluster, user, folder)
 

@@ -1,23 +1,29 @@
-"""Credentials and a connection pool from the `kubernetes` library, for the cluster that the settings name."""
+"""Turns a kubeconfig's context, or a pod's service account, into connections and headers."""
 
+import base64
 import os
+import re
 import socket
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import urllib3
+from urllib3 import HTTPHeaderDict
 
+from trimtab.config.files import read_bounded, read_text
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.model.clock import Clock
-from trimtab.model.errors import InputError
+from trimtab.model.errors import InputError, NotPermitted
+from trimtab.platforms.http.proxy import proxy_for
+from trimtab.platforms.http.tls import MAX_PEM_BYTES, show_certificate, tls_context
+from trimtab.platforms.http.transport import Network, basic_login
 from trimtab.platforms.kubernetes.exec_plugin import Credentials, run_plugin
 from trimtab.platforms.kubernetes.kubeconfig import KubeContext, chosen_context
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-IMPORTING = threading.Lock()  # the package imports itself in circles, which two threads at once would break
-CONNECTIONS = 8
+REREAD_SECONDS = 60  # tokens and certificates in files are rotated
 EXPIRY_MARGIN = 10
 CREDENTIAL_KEYS = (
     *("token", "tokenFile", "username", "password"),
@@ -26,20 +32,20 @@ CREDENTIAL_KEYS = (
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Session:
-    server: str
-    pool: urllib3.PoolManager
-    configuration: Any
-    headers: urllib3.HTTPHeaderDict
-    expires: float | None
+class ApiSession:
+    """The way to an API server, and the headers that say who asks."""
 
-    def authorization(self) -> str:
-        """The library renews a service account's token here."""
-        return str(self.configuration.get_api_key_with_prefix("BearerToken") or "").strip()
+    server: str
+    network: Network
+    headers: HTTPHeaderDict
+
+    @property
+    def secret(self) -> str:
+        return self.headers.get("Authorization", "").rpartition(" ")[2]
 
 
 class KubernetesLogin:
-    """Safe to call from several threads."""
+    """Keeps a session's credentials fresh. Safe from several threads."""
 
     def __init__(self, settings: KubernetesSettings, clock: Clock) -> None:
         if not settings.names_a_cluster:
@@ -51,7 +57,9 @@ class KubernetesLogin:
         self.name = f"context {self._context.name}" if self._context else "the pod's service account"
         self._clock = clock
         self._lock = threading.Lock()
-        self._session: Session | None = None
+        self._session: ApiSession | None = None
+        self._credentials: Credentials | None = None
+        self._reread_at = 0.0
 
     def own_pod(self) -> str | None:
         """`namespace/name` of the pod that trimtab runs in."""
@@ -63,63 +71,84 @@ class KubernetesLogin:
         """The one that kubectl would use."""
         return self._context.namespace if self._context else (self.own_pod() or "default").partition("/")[0]
 
-    def session(self) -> Session:
+    def session(self) -> ApiSession:
         with self._lock:
-            known = self._session
-            if not known or (known.expires and self._clock.time() > known.expires - EXPIRY_MARGIN):
-                known = self._session = self._opened()
-            return known
+            known = self._credentials
+            if known and known.expires and self._clock.time() > known.expires - EXPIRY_MARGIN:
+                self._session = self._credentials = None
+            if not self._session:
+                self._session = self._open()
+            elif self._clock.monotonic() >= self._reread_at:
+                with suppress(InputError):  # a file may be half replaced, and the last one still works
+                    self._session = self._open()
+            return self._session
 
     def discard(self) -> None:
         """The next session runs the plugin, or reads the token's file, again."""
         with self._lock:
             if self._session:
-                self._session.pool.clear()
-            self._session = None
+                self._session.network.close()
+            self._session = self._credentials = None
 
-    def _opened(self) -> Session:
-        with IMPORTING:
-            from kubernetes.client import Configuration
-            from kubernetes.client.rest import RESTClientObject
-            from kubernetes.config import ConfigException
-
-        configuration, expires = Configuration(), None
-        configuration.connection_pool_maxsize = CONNECTIONS
+    def _open(self) -> ApiSession:
+        self._reread_at = self._clock.monotonic() + REREAD_SECONDS
+        context, failed = self._context or _pod_context(self.name), f"cannot log in with {self.name}"
         try:
-            if self._context:
-                expires = _from_context(self._context, configuration)
-            else:
-                _in_pod(configuration)
-            pool = RESTClientObject(configuration).pool_manager
-        except (ConfigException, OSError) as error:
-            raise InputError(f"cannot log in with {self.name}: {error}") from None
+            self._credentials = self._credentials or _credentials(context)
+            headers = _impersonation(context.user)
+            if authorization := _authorization(self._credentials.user, failed):
+                if not re.fullmatch(r"[ -~]+", authorization):
+                    raise NotPermitted(f"the token of {self.name} has characters that no token has")
+                headers["Authorization"] = authorization
+            network = _network(context.cluster, self._credentials.user, self._clock, failed)
+        except OSError as error:
+            raise InputError(f"{failed}: {error}") from None
         except (ValueError, TypeError, AttributeError, KeyError):  # their text may quote a secret
-            raise InputError(f"cannot log in with {self.name}: its cluster or user is malformed") from None
-        if not configuration.verify_ssl:  # the kubeconfig asks for it
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        headers = _impersonation(self._context.user if self._context else {})
-        return Session(configuration.host, pool, configuration, headers, expires)
+            raise InputError(f"{failed}: its cluster or user is malformed") from None
+        return ApiSession(context.cluster["server"].rstrip("/"), network, headers)
 
 
-def _in_pod(configuration: Any) -> None:
-    from kubernetes.config.incluster_config import InClusterConfigLoader
+def _pod_context(name: str) -> KubeContext:
+    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
+    if not host or not port:
+        raise InputError(f"cannot log in with {name}: KUBERNETES_SERVICE_HOST and _PORT are not set")
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    cluster = {"server": server, "certificate-authority": SERVICE_ACCOUNT / "ca.crt"}
+    return KubeContext(name, "", cluster, {"tokenFile": SERVICE_ACCOUNT / "token"}, "")
 
-    token, authority = (str(SERVICE_ACCOUNT / name) for name in ("token", "ca.crt"))
-    InClusterConfigLoader(token, authority).load_and_set(configuration)
+
+def _authorization(user: dict[str, Any], failed: str) -> str | None:
+    if "token" in user:
+        return f"Bearer {str(user['token']).strip()}"
+    if file := user.get("tokenFile"):
+        if not (token := read_text(Path(file), MAX_PEM_BYTES, f"{failed}: {file}").strip()):
+            raise InputError(f"{failed}: {file}: is empty")
+        return f"Bearer {token}"
+    return basic_login(user["username"], user.get("password", "")) if "username" in user else None
 
 
-def _from_context(context: KubeContext, configuration: Any) -> float | None:
-    """Returns when the credentials expire."""
-    from kubernetes.config.kube_config import KubeConfigLoader
+def _network(cluster: dict[str, Any], user: dict[str, Any], clock: Clock, failed: str) -> Network:
+    def pem(entry: dict[str, Any], key: str) -> bytes | None:
+        if data := entry.get(f"{key}-data"):
+            return base64.b64decode(data)
+        file = entry.get(key)
+        return read_bounded(Path(file), MAX_PEM_BYTES, f"{failed}: {file}") if file else None
 
-    credentials = _credentials(context)
-    document = {
-        "contexts": [{"name": "chosen", "context": {"cluster": "cluster", "user": "user"}}],
-        "clusters": [{"name": "cluster", "cluster": context.cluster}],
-        "users": [{"name": "user", "user": credentials.user}],
-    }
-    KubeConfigLoader(document, active_context="chosen").load_and_set(configuration)
-    return credentials.expires
+    server, verify = cluster["server"], not cluster.get("insecure-skip-tls-verify")
+    authority = pem(cluster, "certificate-authority") if server.startswith("https") and verify else None
+    certificate, key = pem(user, "client-certificate"), pem(user, "client-key")
+    proxy = cluster.get("proxy-url") or proxy_for(server)
+    part = "certificate-authority: "
+    try:
+        tls = tls_context(authority, verify=verify)
+        tls.hostname_checks_common_name = False  # as with kubectl
+        part = "client-certificate: "
+        if certificate is not None:
+            show_certificate(tls, certificate, key or certificate)
+        part = ""
+        return Network(clock, tls, server_name=cluster.get("tls-server-name"), proxy=proxy)
+    except ValueError as error:
+        raise InputError(f"{failed}: {part}{error}") from None
 
 
 def _credentials(context: KubeContext) -> Credentials:
@@ -133,18 +162,16 @@ def _credentials(context: KubeContext) -> Credentials:
         return run_plugin(context)
     if not (provider := user.get("auth-provider")):
         return Credentials({}, None)
-    # The library would renew it without checking the issuer's certificate, and spend kubectl's refresh token.
+    # Renewing it would spend kubectl's refresh token.
     if token := (provider.get("config") or {}).get("id-token"):
         return Credentials({"token": token}, None)
     raise InputError(f"context {context.name} logs in by an auth-provider; use an exec plugin instead")
 
 
-def _impersonation(user: dict[str, Any]) -> urllib3.HTTPHeaderDict:
-    """The library ignores these keys, and would act with more rights than the kubeconfig gives."""
-    headers = urllib3.HTTPHeaderDict()
-    for key, header in (("as", "Impersonate-User"), ("as-uid", "Impersonate-Uid")):
-        if user.get(key):
-            headers[header] = str(user[key])
-    for group in user.get("as-groups") or ():
-        headers.add("Impersonate-Group", str(group))
-    return headers
+def _impersonation(user: dict[str, Any]) -> HTTPHeaderDict:
+    pairs = [("User", user.get("as")), ("Uid", user.get("as-uid"))]
+    pairs += [("Group", group) for group in user.get("as-groups") or ()]
+    # Headers are sent as Latin-1, and the API server reads UTF-8.
+    return HTTPHeaderDict(
+        [(f"Impersonate-{name}", str(value).encode().decode("latin-1")) for name, value in pairs if value]
+    )

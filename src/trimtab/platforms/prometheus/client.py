@@ -1,15 +1,16 @@
 """Queries and reloads of Prometheus, and the body of Alertmanager's webhook."""
 
-import base64
 import ssl
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Literal
 from urllib.parse import urlencode
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 
+from trimtab.config.files import read_bounded
 from trimtab.config.scaling import PrometheusSettings
 from trimtab.config.secrets import read_secret
 from trimtab.model.clock import Clock
@@ -19,7 +20,9 @@ from trimtab.model.platform import Samples
 from trimtab.model.scaling import MAX_ALERTS_BYTES, AlertNotice, Answer, Page, Series
 from trimtab.model.validation import validated
 from trimtab.model.wording import number_text
-from trimtab.platforms.fetching import Fetcher, json_in, refusal
+from trimtab.platforms.http.fetcher import Fetcher, json_in, refusal
+from trimtab.platforms.http.tls import MAX_PEM_BYTES, show_certificate, tls_context
+from trimtab.platforms.http.transport import basic_login
 from trimtab.platforms.quoting import printable
 
 NAME = "Prometheus"
@@ -102,8 +105,7 @@ class Prometheus:
             total = number_text(TIMEOUTS_PER_ROUND * self._settings.timeout)
             return Answer(error=f"not asked, as {NAME} took {total} s over the round's other queries")
         try:
-            path = f"/api/v1/query?{urlencode({'query': promql})}"
-            return _answer_in(_data(self._fetch("GET", path, login, seconds, is_watched=True)))
+            return _answer_in(_data(self._fetch("GET", _query_path(promql), login, seconds, is_watched=True)))
         except TrimtabError as error:
             return Answer(error=str(error))
         except UnicodeError:
@@ -124,9 +126,13 @@ class Prometheus:
         if token := read_secret(self._settings, "token", f"{KEY}.token"):
             return f"Bearer {token.get_secret_value()}"
         if password := read_secret(self._settings, "password", f"{KEY}.password"):
-            pair = f"{self._settings.user}:{password.get_secret_value()}"
-            return f"Basic {base64.b64encode(pair.encode(errors='surrogateescape')).decode()}"
+            return basic_login(self._settings.user, password.get_secret_value())
         return ""
+
+
+@lru_cache(maxsize=2000)  # each round asks the same ones
+def _query_path(promql: str) -> str:
+    return f"/api/v1/query?{urlencode({'query': promql})}"
 
 
 def _data(page: Page) -> dict[str, Any]:
@@ -155,21 +161,19 @@ def _answer_in(data: Mapping[str, Any]) -> Answer:
 def _tls(settings: PrometheusSettings) -> ssl.SSLContext | None:
     if settings.verify_tls and not settings.ca_file and not settings.cert_file:
         return None
+
+    def content(key: str) -> bytes | None:
+        file = getattr(settings, key)
+        return read_bounded(file, MAX_PEM_BYTES, f"{KEY}.{key}") if file else None
+
     key = "ca_file"
     try:
-        context = ssl.create_default_context(cafile=settings.ca_file)
+        context = tls_context(content(key), verify=settings.verify_tls)
         key = "cert_file"
-        if settings.cert_file:
-            context.load_cert_chain(settings.cert_file, settings.key_file, password="")  # never a prompt
-    except ssl.SSLError:
-        wanted = "a certificate" if key == "ca_file" else "a certificate and its unencrypted key"
-        raise InputError(f"{KEY}.{key}: needs {wanted} in PEM form") from None
-    except OSError as error:
-        what = "cannot be read" if key == "ca_file" else "it or key_file cannot be read"
-        raise InputError(f"{KEY}.{key}: {what}: {error.strerror}") from None
-    if not settings.verify_tls:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
+        if (certificate := content(key)) is not None:
+            show_certificate(context, certificate, content("key_file") or certificate)
+    except ValueError as error:
+        raise InputError(f"{KEY}.{key}: {error}") from None
     return context
 
 
@@ -179,7 +183,7 @@ class _Alert(BaseModel):
 
 
 class _Body(BaseModel):
-    alerts: list[_Alert]
+    alerts: list[_Alert] = Field(fail_fast=True)  # millions of errors would use up the memory
 
 
 BODY = TypeAdapter(_Body)

@@ -1,8 +1,6 @@
 """Requests to whichever host answers, with errors classed by what may be done next."""
 
 import itertools
-import json
-import re
 import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -10,14 +8,15 @@ from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlencode, urlsplit
 
-import httpx
-
 from trimtab.config.settings import ProxmoxSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
+from trimtab.platforms.http.client import HttpClient, HttpReply
+from trimtab.platforms.http.failure import HttpFailure, Stage
+from trimtab.platforms.http.transport import Network, Transport
 from trimtab.platforms.proxmox.api_values import Row
 from trimtab.platforms.proxmox.login import Headers, ProxmoxLogin
-from trimtab.platforms.proxmox.tls import distrust, tls_context
+from trimtab.platforms.proxmox.tls import distrust_text, proxmox_tls
 from trimtab.platforms.quoting import one_line
 
 T = TypeVar("T")
@@ -28,11 +27,9 @@ PORT = 8006
 CONNECTIONS = 4  # pveproxy has three workers
 MOST_HOSTS_AT_ONCE = 4
 READS_PER_HOST = 100  # fewer are not worth the timeout that a dead host would cost
-IDLE_SECONDS = 2  # pveproxy hangs up after 5, and a request that crosses that would be lost
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 4
 MAX_REPLY_BYTES = 256 * 2**20
 NOT_FORWARDED = (503, 595)
-NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
 
 class Absent(Refused):
@@ -56,31 +53,20 @@ class _LoginRejected(NotPermitted):
 
 
 class ProxmoxClient:
-    """Safe to call from several threads."""
+    """Sends requests to whichever host of a cluster answers. Safe from several threads."""
 
-    def __init__(
-        self, settings: ProxmoxSettings, clock: Clock, transport: httpx.BaseTransport | None
-    ) -> None:
+    def __init__(self, settings: ProxmoxSettings, clock: Clock, transport: Transport | None) -> None:
         self.hosts = [host if urlsplit(f"//{host}").port else f"{host}:{PORT}" for host in settings.hosts]
         self.login = ProxmoxLogin(settings, clock)
         self._settings = settings
         self._clock = clock
         self._preferred = 0
         self._lane = threading.local()  # in a thread of `each`, the host that it prefers
-        limits, trust = httpx.Limits(keepalive_expiry=IDLE_SECONDS), tls_context(settings)
-        # One pool for each host: at every request, the library's work grows with the square of the pool.
-        self._http = {
-            host: httpx.Client(
-                transport=transport or httpx.HTTPTransport(verify=trust, limits=limits),
-                timeout=settings.timeout,
-                trust_env=False,
-            )
-            for host in self.hosts
-        }
+        tls = proxmox_tls(settings)
+        self._http = HttpClient(transport or Network(clock, tls), clock, MAX_REPLY_BYTES, gzip=True)
 
     def close(self) -> None:
-        for http in self._http.values():
-            http.close()
+        self._http.close()
 
     def prefer_next_host(self) -> None:
         self._preferred = (self._preferred + 1) % len(self.hosts)
@@ -177,21 +163,25 @@ class ProxmoxClient:
         find: Find | None = None,
     ) -> Any:
         what = f"{method} {unquote(path)}"
-        body, query = (values, "") if method == "POST" else (None, urlencode(values))
-        url = f"https://{host}/api2/json{path}{query and '?'}{query}"
+        url, form, body = f"https://{host}/api2/json{path}", urlencode(values), None
+        if method == "POST":
+            headers, body = headers | {"Content-Type": "application/x-www-form-urlencoded"}, form.encode()
+        elif form:
+            url += f"?{form}"
+        timeout = self._settings.timeout
         try:
-            with self._http[host].stream(method, url, headers=headers, data=body) as response:
-                reply = self._reply(response)
-        except httpx.RequestError as error:
-            if cause := distrust(error):
-                raise _Distrusted(cause) from None
-            cause = self._quoted(str(error) or type(error).__name__)
-            if harmless or isinstance(error, NEVER_SENT):
-                raise (Unanswered if _had_connected(error) else Unreachable)(cause) from None
-            raise Uncertain(f"{host} sent no reply to {what}: {cause}") from None
-        if response.status_code != 200:
+            response = self._http.send(method, url, headers, body, timeout=timeout, total=6 * timeout)
+        except HttpFailure as failure:
+            if failure.distrust:
+                raise _Distrusted(distrust_text(failure.distrust)) from None
+            cause = self._quoted(str(failure))
+            if failure.kind(harmless=harmless) is Uncertain:
+                raise Uncertain(f"{host} sent no reply to {what}: {cause}") from None
+            raise (Unreachable if failure.stage is Stage.UNREACHABLE else Unanswered)(cause) from None
+        reply = response.json_object() or {}
+        if response.status != 200:
             refusal = self._error(response, reply, what, harmless)
-            is_doubtful = response.status_code >= 500 and not isinstance(refusal, Uncertain)
+            is_doubtful = response.status >= 500 and not isinstance(refusal, Uncertain)
             if find and is_doubtful and (task := _task_despite(refusal, find)):
                 return task
             raise refusal
@@ -199,22 +189,9 @@ class ProxmoxClient:
             raise (Unanswered if harmless else Uncertain)(f"the reply to {what} is not one of Proxmox VE's")
         return reply["data"]
 
-    def _reply(self, response: httpx.Response) -> Row:
-        """The library's timeout is for each read, which would let a trickle go on for ever."""
-        deadline, content = self._clock.monotonic() + 6 * self._settings.timeout, bytearray()
-        for chunk in response.iter_bytes():
-            content += chunk
-            if len(content) > MAX_REPLY_BYTES or self._clock.monotonic() > deadline:
-                raise httpx.ReadTimeout("the reply does not end")
-        try:
-            reply = json.loads(content)
-        except (ValueError, RecursionError):
-            return {}
-        return reply if isinstance(reply, dict) else {}
-
-    def _error(self, response: httpx.Response, reply: Row, what: str, harmless: bool) -> PlatformError:
-        status, details = response.status_code, reply.get("errors")
-        said = str(reply.get("message") or response.reason_phrase)
+    def _error(self, response: HttpReply, reply: Row, what: str, harmless: bool) -> PlatformError:
+        status, details = response.status, reply.get("errors")
+        said = str(reply.get("message") or response.reason)
         if isinstance(details, dict):
             said += "".join(f" {name}: {text}" for name, text in details.items())
         words = self._quoted(said)
@@ -238,11 +215,6 @@ def _task_despite(refusal: PlatformError, find: Find) -> str | None:
         return find()
     except PlatformError:
         raise Uncertain(str(refusal)) from None
-
-
-def _had_connected(error: httpx.RequestError) -> bool:
-    """The library counts the TLS handshake as part of connecting."""
-    return not isinstance(error, NEVER_SENT) or bool(re.search("SSL|handshake|reset by peer", str(error)))
 
 
 def _summed_up(failures: dict[str, PlatformError]) -> PlatformError:

@@ -4,14 +4,13 @@ from collections.abc import Collection, Mapping
 from typing import Self
 from urllib.parse import quote
 
-import httpx
-
 from trimtab.config.settings import Settings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.plan import Move
 from trimtab.model.platform import Boot, Progress, Samples
 from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.platforms.http.transport import Transport
 from trimtab.platforms.proxmox import pool_records, rrd
 from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.backups import Backups, with_backups
@@ -28,9 +27,7 @@ from trimtab.platforms.proxmox.translation import NAME, snapshot_of
 class ProxmoxPlatform:
     name = NAME
 
-    def __init__(
-        self, settings: Settings, clock: Clock, transport: httpx.BaseTransport | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, clock: Clock, transport: Transport | None = None) -> None:
         if settings.proxmox is None:
             raise InputError("proxmox: is required, as it says which cluster to reach")
         self._settings = settings

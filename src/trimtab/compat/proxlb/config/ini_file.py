@@ -2,12 +2,12 @@
 
 import configparser
 import io
-import json
 import re
 
 from trimtab.compat.proxlb.config import common
 from trimtab.compat.proxlb.config.common import PLAIN_KEY, Keys, Switch, Values, ini_login
 from trimtab.config.config_file import ConfigFile
+from trimtab.config.files import text_of
 from trimtab.config.settings import MoveSettings
 from trimtab.config.values import Names
 from trimtab.model.errors import InputError
@@ -22,23 +22,21 @@ KINDS: dict[str, tuple[str, ...]] = {"vm": ("vm",), "ct": ("ct",), "all": ("vm",
 
 
 def is_ini(content: bytes) -> bool:
-    text = _decoded(content, errors="replace")
-    return bool(HEADING.search(text.lstrip()))
+    """Goes by the ASCII in it, so that a file which is not UTF-8 is refused for that."""
+    text = content.decode("ascii", "ignore").replace("\0", "")
+    return bool(HEADING.search(text.lstrip().replace("\r", "\n")))
 
 
 def parse_ini(content: bytes, source: str) -> dict[str, dict[str, str]]:
     """Blank values are left out, and `%%` is `%`."""
     parser = configparser.ConfigParser(interpolation=None)
     try:
-        text = _decoded(content, errors="strict")
+        text = io.StringIO(text_of(content, source), newline=None).read()
         if text.count("\n") > MAX_LINES:
             raise InputError(f"{source}: more than the limit of {MAX_LINES:,} lines")
         if any(len(spaces) > MAX_SPACES for spaces in re.findall(r"[^\S\n]+", text)):
             raise InputError(f"{source}: more than the limit of {MAX_SPACES} spaces in a row")
         parser.read_string(text)
-    except UnicodeDecodeError as error:
-        cause = f"unreadable character at position {error.start}; save the file as UTF-8 text"
-        raise InputError(f"{source}: {cause}") from None
     except configparser.MissingSectionHeaderError as error:
         raise InputError(f"{source}: line {error.lineno}: comes before the first [section]") from None
     except (configparser.DuplicateOptionError, configparser.DuplicateSectionError) as error:
@@ -55,10 +53,6 @@ def parse_ini(content: bytes, source: str) -> dict[str, dict[str, str]]:
         name: {key: value.replace("%%", "%") for key, value in values.items() if value}
         for name, values in sections.items()
     }
-
-
-def _decoded(content: bytes, errors: str) -> str:
-    return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors).read()
 
 
 def translate_ini(content: bytes, source: str) -> ConfigFile:

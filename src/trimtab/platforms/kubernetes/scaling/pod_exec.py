@@ -7,9 +7,12 @@ from subprocess import CompletedProcess
 from typing import Any
 from urllib.parse import urlencode
 
+from websocket import WebSocket, WebSocketBadStatusException, WebSocketException
+
 from trimtab.model.clock import Clock
-from trimtab.model.errors import NotPermitted, Refused, Transient, Uncertain
-from trimtab.platforms.fetching import within
+from trimtab.model.errors import NotPermitted, Transient, Uncertain
+from trimtab.platforms.http.client import parsed_url, within
+from trimtab.platforms.http.failure import HttpFailure
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.objects import path_in
 from trimtab.platforms.quoting import printable
@@ -41,7 +44,7 @@ class PodShell:
         try:
             streams = self._converse(socket, stdin, seconds)
             status = json.loads(streams[STATUS])
-        except Exception as error:  # noqa: BLE001 (those of the library's own dependency have no public base)
+        except (WebSocketException, OSError, ValueError, LookupError, TypeError) as error:
             raise Uncertain(f"lost sight of a command in the pod {pod}: {printable(error)}") from None
         finally:
             socket.shutdown()
@@ -68,27 +71,33 @@ class PodShell:
         usual = self._prefix if self._prefix in names else names[0]
         return fitting[0]["metadata"]["name"], self._container or usual
 
-    def _connect(self, pod: str, path: str) -> Any:
-        from kubernetes.stream.ws_client import create_websocket
+    def _connect(self, pod: str, path: str) -> WebSocket:
+        session, socket = self._client.login.session(), WebSocket()
 
-        session = self._client.login.session()
-        if session.headers:  # the library would leave them out, and act with more rights than it was given
-            raise Refused(f"{self._client.login.name} impersonates a user, which exec in a pod cannot do")
-        headers = {"sec-websocket-protocol": PROTOCOL}
-        if secret := session.authorization():
-            headers["authorization"] = secret
-        url = re.sub("^http", "ws", session.server) + path
+        def shake_hands() -> None:
+            socket.connect(
+                re.sub("^http", "ws", session.server) + path,
+                socket=session.network.open_socket(parsed_url(session.server), CONNECT_SECONDS),
+                header=[f"{name}: {value}" for name, value in session.headers.items()],
+                subprotocols=[PROTOCOL],
+                redirect_limit=0,
+            )
+
+        failed = f"cannot exec in the pod {pod}"
         try:
-            return within(CONNECT_SECONDS, lambda: create_websocket(session.configuration, url, headers))
-        except Exception as error:  # noqa: BLE001 (as above)
-            status = getattr(error, "status_code", None)
-            if status in (401, 403):
+            within(CONNECT_SECONDS, shake_hands)
+        except HttpFailure as failure:
+            raise failure.kind(harmless=False)(f"{failed}: {failure}") from None
+        except WebSocketBadStatusException as error:
+            if error.status_code in (401, 403):
                 needed = f"get and create on pods/exec in {self._namespace}"
                 raise NotPermitted(f"a permission is missing: {needed}") from None
-            said = printable(
-                (getattr(error, "resp_body", None) or b"").decode(errors="replace") or repr(error)
-            )
-            raise (Transient if status else Uncertain)(f"cannot exec in the pod {pod}: {said}") from None
+            said = (error.resp_body or b"").decode(errors="replace") or f"HTTP {error.status_code}"
+            said = said.replace(session.secret, "***") if session.secret else said
+            raise Transient(f"{failed}: {printable(said)}") from None
+        except (WebSocketException, OSError, ValueError) as error:
+            raise Uncertain(f"{failed}: {printable(error)}") from None
+        return socket
 
     def _converse(self, socket: Any, stdin: bytes, seconds: float) -> list[bytearray]:
         deadline, streams = self._clock.monotonic() + seconds, [bytearray() for _ in range(4)]

@@ -4,14 +4,13 @@ import sys
 from collections.abc import Collection
 from typing import Self
 
-import httpx
-
 from trimtab.config.settings import BalanceSettings, Settings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, NotPermitted
 from trimtab.model.plan import Move
 from trimtab.model.platform import Progress
 from trimtab.model.snapshot import Snapshot
+from trimtab.platforms.http.transport import Transport
 from trimtab.platforms.proxmox.backups import Backups, with_backups
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.reader import ProxmoxReader, cluster_name
@@ -41,9 +40,7 @@ class StoragePlatform:
 
     name = NAME
 
-    def __init__(
-        self, settings: Settings, clock: Clock, transport: httpx.BaseTransport | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, clock: Clock, transport: Transport | None = None) -> None:
         if settings.proxmox is None:
             raise InputError("proxmox: is required, as it says which cluster to reach")
         self._settings = settings

@@ -1,0 +1,1 @@
+"""Every request that trimtab sends goes through here."""

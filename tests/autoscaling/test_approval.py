@@ -89,7 +89,7 @@ def test_asking_first_removes_a_node_only_once_it_is_empty(world):
     assert w.round(A=2)["worker"].detail.startswith("removing b takes 1 move, and daemon.ask_first is set")
     assert (w.platform.requests, is_untouched(w)) == ([], True)
     w.platform.change("x", node="c")
-    w.scaler.site.relief_of_hosts = lambda: {"b": 0.9}
+    w.scaler.runtime.relief_of_hosts = lambda: {"b": 0.9}
     w.round(60)
     assert (w.platform.requests, w.outside.destroyed) == ([], ["a"])
 

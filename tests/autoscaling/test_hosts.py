@@ -12,7 +12,7 @@ def test_scale_in_takes_the_node_on_the_fullest_host_though_another_is_cheaper(w
     guests = (guest(str(n), host, 20, name=name) for n, (name, host) in enumerate(["ap", "bq", "cr"]))
     hosts = FakePlatform(cluster("pqr", *guests, guest("other", "p", 50)), w.clock)
     hosts.inner, hosts.identity = w.platform, "hosts"
-    w.restart().site._connect = lambda settings: hosts if settings.proxmox else w.platform
+    w.restart().runtime._connect = lambda settings: hosts if settings.proxmox else w.platform
     assert w.round(A=2)["worker"].result == "done"
     assert w.outside.destroyed == ["a"]
 
@@ -24,7 +24,7 @@ def test_under_master_only_the_hosts_master_scales_the_inner_cluster(world, monk
     w = world(web="m_container_count = A", daemon={"master_only": True}, **both)
     hosts = FakePlatform(cluster("pq"), w.clock)
     hosts.inner, hosts.identity, hosts.master_node = w.platform, "hosts", lambda: master
-    w.restart().site._connect = lambda settings: hosts if settings.proxmox else w.platform
+    w.restart().runtime._connect = lambda settings: hosts if settings.proxmox else w.platform
     w.round(A=4)
     assert (w.scaler.overview().status.role, w.outside.counts["web"]) == (role, count)
     assert ("scaling" in w.platform.leases) == (role == "leading")

@@ -155,7 +155,7 @@ def test_nothing_changes_without_a_journal(world, monkeypatch):
         raise JournalError("the disk is full")
 
     w = world(web="m_container_count = 5", nodes="m_node_count = 5")
-    monkeypatch.setattr(w.restart().site.records, "add", full)
+    monkeypatch.setattr(w.restart().runtime.records, "add", full)
     w.scaler.tick()
     assert "the disk is full" in w.scaler.overview().status.trouble
     assert (w.outside.counts["web"], len(w.outside.machines)) == (3, 3)

@@ -19,7 +19,11 @@ GUESTS = (guest("x", "a", cost=30), guest("y", "b", cost=5), guest("z", "c", cos
 
 
 def is_untouched(w):
-    return (w.outside.destroyed, w.platform.recorded, w.scaler.site.store.all("removal")) == ([], set(), {})
+    return (w.outside.destroyed, w.platform.recorded, w.scaler.runtime.store.all("removal")) == (
+        [],
+        set(),
+        {},
+    )
 
 
 @pytest.mark.parametrize(
@@ -167,7 +171,7 @@ def test_new_nodes_get_their_share_unless_plans_need_approval(world, ask_first, 
 def test_new_nodes_get_no_second_share_if_the_daemon_was_quicker(world):
     w = world(*(guest(str(n), "a", 20) for n in range(2)), nodes=AS_A, on="a")
     w.round(A=2)
-    (turn := Lock(w.scaler.site.directory, "test", "turn")).take()
+    (turn := Lock(w.scaler.runtime.directory, "test", "turn")).take()
     planned = make_plan(w.platform.observe(), Goal()).destinations
 
     def daemon_ends_its_cycle():

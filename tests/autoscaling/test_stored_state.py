@@ -20,8 +20,8 @@ POSTED = policy_text([group(rule="m_container_count = A")]).encode()
 
 def restart(w, kubernetes):
     w.sections["kubernetes"] = kubernetes
-    (desk := PolicyApi(w.restart())).resume()
-    return desk
+    (policy_api := PolicyApi(w.restart())).resume()
+    return policy_api
 
 
 def killed_in_a_drain(world):
@@ -66,11 +66,11 @@ def test_a_posted_policy_is_resumed_once_the_cluster_answers(world, caplog, mean
     w = world(kubernetes=ONE)
     restart(w, ONE).start(POSTED)
     w.platform.down = {"cluster_id"}
-    desk = restart(w, OTHER)
+    policy_api = restart(w, OTHER)
     assert w.round(A=5) == {}
     assert "not taken up yet: no host answers" in caplog.text
     if meanwhile:
-        desk.stop()
+        policy_api.stop()
     w.platform.down = set()
     w.round()
     assert w.outside.counts["web"] == count
@@ -98,4 +98,4 @@ def test_the_state_of_the_first_release_is_taken_over_whole(world):
     assert (w.outside.destroyed, old.all("removal"), old.all("state")) == (["b"], {}, {})
     w.sections["kubernetes"] = OTHER
     w.restart().tick()
-    assert {shelf: w.scaler.site.store.all(shelf) for shelf in before} == before
+    assert {shelf: w.scaler.runtime.store.all(shelf) for shelf in before} == before

@@ -158,17 +158,17 @@ class World:
         o = self.outside
         parts = ScalingClients(o, o, o, o, {"occopus": o}, self.optimizer, o, parse_alerts, lambda: None)
         reporter = Reporter(self.clock, self.alerts.append)
-        site = ScalingRuntime(
+        runtime = ScalingRuntime(
             self.settings(machine), lambda _: parts, lambda _: self.platform, self.clock, reporter
         )
         policies = [(load_policy(self.text.encode()), "policy.yaml")] if self.text else []
-        scaler = Scaler(site, policies, always_leases=True, spawn=self._spawn)
+        scaler = Scaler(runtime, policies, always_leases=True, spawn=self._spawn)
         scaler.sandbox.run = self.sandbox.run
         return scaler
 
     def restart(self):
         """As after a kill: only the kernel's lock is let go."""
-        for lock in self.scaler._lead._ours._locks.values() if self.scaler else ():
+        for lock in self.scaler._role._ours._locks.values() if self.scaler else ():
             lock.release()
         self.scaler = self.instance()
         return self.scaler
@@ -183,7 +183,7 @@ class World:
         return {record.decision.name: record for record in overview.latest}
 
     def journal(self, **options):
-        return self.scaler.site.records.read(1000, **options)[::-1]
+        return self.scaler.runtime.records.read(1000, **options)[::-1]
 
     def _spawn(self, job):
         return job() if self.jobs is None else self.jobs.append(job)

@@ -108,9 +108,9 @@ def test_undrain_offers_to_bring_back_what_the_drain_took_off(rig):
     assert undrained.verdict == "the drain of a is ended; 2 of the 2 workloads that left it can return"
     assert r.platform.recorded == set()
     assert "a" not in r.platform.places().values()
-    assert r.cluster.apply(undrained.offer).ok
+    assert r.cluster.apply(undrained.return_plan).ok
     assert r.platform.places() == {"x": "a", "y": "a", "earlier": "c", "z": "b"}
-    assert r.cluster.undrain("a").offer is None
+    assert r.cluster.undrain("a").return_plan is None
 
 
 def test_the_offer_covers_every_run_of_one_drain_and_skips_what_is_gone(rig):
@@ -120,7 +120,7 @@ def test_the_offer_covers_every_run_of_one_drain_and_skips_what_is_gone(rig):
     r.platform.change("y", movable=True)
     r.drain("a")
     del r.platform.guests["deleted"]
-    assert r.cluster.undrain("a").offer.destinations == {"x": "a", "y": "a"}
+    assert r.cluster.undrain("a").return_plan.destinations == {"x": "a", "y": "a"}
 
 
 def test_undrain_says_when_the_node_stays_in_maintenance_and_offers_later(rig):
@@ -129,9 +129,9 @@ def test_undrain_says_when_the_node_stays_in_maintenance_and_offers_later(rig):
     online = r.platform.nodes["a"]
     r.platform.nodes["a"] = replace(online, state="maintenance", reason="listed in the config")
     undrained = r.cluster.undrain("a")
-    assert (undrained.still_in_maintenance, undrained.offer) == ("listed in the config", None)
+    assert (undrained.still_in_maintenance, undrained.return_plan) == ("listed in the config", None)
     r.platform.nodes["a"] = online
-    assert len(r.cluster.undrain("a").offer.moves) == 2
+    assert len(r.cluster.undrain("a").return_plan.moves) == 2
 
 
 def test_undrain_names_a_missing_privilege_and_a_node_that_is_not_there(rig):

@@ -71,12 +71,12 @@ class World:
     def roll(self, *groups, named=(), command=lambda: None):
         """Returns the verdict, and the nodes for which the command ran."""
         fake = FakeCommand(self.clock, lambda _: command())
-        orders = RollOptions(
+        roll_options = RollOptions(
             goal=Goal(), command=fake, restarts=False, settle=0, timeout=5, shutdowns=frozenset(named)
         )
         record = RollState(command="", began_at=0, groups=tuple(map(tuple, groups)))
         store = RollStore(self.settings.state_dir / "roll.json", write_atomically)
-        return carry_out(self.command(), store, record, orders).verdict, fake.calls
+        return carry_out(self.command(), store, record, roll_options).verdict, fake.calls
 
     @property
     def state(self):
@@ -216,7 +216,7 @@ def test_a_pod_whose_move_is_overdue_stays_in_the_status_and_alerts_once(tmp_pat
     daemon = Daemon(lambda: w.settings, lambda given: [(w.platform(), given)], w.clock, alert=alerts.append)
     for _ in range(6):
         w.clock.sleep(daemon.tick())
-        assert [move.workload for move in daemon.reporter.status.flying] == ["pod"]
+        assert [move.workload for move in daemon.reporter.status.in_flight] == ["pod"]
     daemon.close()
     assert [alert["event"] for alert in alerts].count("overdue") == 1
 

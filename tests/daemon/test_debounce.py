@@ -27,7 +27,7 @@ class Stalling:
         for node in "abcd":
             self.set_node(node, pressure=stalls(node == "a"))
         settings = Settings(state_dir=folder, balance={"pressure": {"nodes": LIMITS, "guests": LIMITS}})
-        self.keeper = Reconciler(Stack.open(self.platform, settings, self.clock))
+        self.reconciler = Reconciler(Stack.open(self.platform, settings, self.clock))
         assert self.after(0) == self.after(300) == []
 
     def set_node(self, name, **fields):
@@ -36,7 +36,7 @@ class Stalling:
     def after(self, seconds):
         """Those that a cycle moves, that much later."""
         self.clock.sleep(seconds)
-        self.cycle = self.keeper.cycle(self.keeper.look(), balancing=True)
+        self.cycle = self.reconciler.cycle(self.reconciler.poll(), balancing=True)
         return [one.move.workload for one in self.cycle.report.moves]
 
 

@@ -192,4 +192,4 @@ def test_old_rows_are_pruned_except_those_that_undrain_needs(world):
     one.daemon.close()
     w.start(**one.sections).tick()
     assert [entry.move.purpose for entry in one.rows()] == ["drain"]
-    assert len(cluster.undrain("c").offer.moves) == 1
+    assert len(cluster.undrain("c").return_plan.moves) == 1

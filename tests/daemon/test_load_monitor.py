@@ -78,20 +78,20 @@ class Asking:
         self.clock = VirtualClock(first * STEP)
         self.cluster = ReplayedCluster(snapshot, Recording(0, STEP, series), self.clock)
         settings = Settings(state_dir=directory, daemon={"sustain": 0}, balance={"resources": [balance]})
-        self.keeper = Reconciler(Stack.open(self.cluster, settings, self.clock))
-        self.keeper.watch.outlook.recall(self.cluster.observe())
+        self.reconciler = Reconciler(Stack.open(self.cluster, settings, self.clock))
+        self.reconciler.monitor.forecast.recall(self.cluster.observe())
 
     def draft(self):
         drafts = []
-        self.keeper.cycle(
-            self.keeper.look(), balancing=True, gate=lambda one: drafts.append(one) or "waiting"
+        self.reconciler.cycle(
+            self.reconciler.poll(), balancing=True, gate=lambda one: drafts.append(one) or "waiting"
         )
         return drafts[0]
 
     def stale_a_step_later(self, draft):
         self.clock.sleep(STEP)
-        self.keeper.look()
-        return self.keeper.why_stale(draft)
+        self.reconciler.poll()
+        return self.reconciler.why_stale(draft)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ class Asking:
 def test_a_relief_is_checked_again_before_it_is_made(tmp_path, big, y, cause):
     snapshot = cluster("ab", guest("x", "a", 10), guest("big", "a", **FIXED), guest("y", "b", **FIXED))
     one = Asking(tmp_path, snapshot, big=[80, big], y=[70, y])
-    one.keeper.watch.calm.begin(one.keeper.look())
+    one.reconciler.monitor.cooldown.begin(one.reconciler.poll())
     draft = one.draft()
     assert [move.reason for move in draft.plan.moves] == ["a runs hot: memory there is 90%"]
     assert one.stale_a_step_later(draft) == cause
@@ -138,8 +138,8 @@ def test_a_node_is_not_filled_before_its_load_has_fallen(tmp_path):
 def test_nor_is_it_filled_by_a_drain(tmp_path):
     snapshot = cluster("abc", guest("job", "a", **FIXED), guest("x", "c", 28), guest("y", "b", 50, **FIXED))
     one = Asking(tmp_path, snapshot, 6 * DAY + 14, job=nightly(80, 5))
-    one.keeper.look()
-    assert one.keeper.draft_drain("c").plan.destinations == {"x": "b"}
+    one.reconciler.poll()
+    assert one.reconciler.draft_drain("c").plan.destinations == {"x": "b"}
 
 
 def test_a_plan_on_a_forecast_is_checked_against_present_use(tmp_path):
@@ -150,8 +150,8 @@ def test_a_plan_on_a_forecast_is_checked_against_present_use(tmp_path):
     draft = one.draft()
     assert one.stale_a_step_later(draft) is None
     one.clock.sleep(STEP / 2)  # the forecast has yet to see the surge
-    one.keeper.look()
-    assert "would take memory on a from 70% to 98%" in one.keeper.why_stale(draft)
+    one.reconciler.poll()
+    assert "would take memory on a from 70% to 98%" in one.reconciler.why_stale(draft)
 
 
 def test_a_drain_in_the_calm_lands_by_the_balanced_resource(tmp_path):
@@ -165,5 +165,5 @@ def test_a_drain_in_the_calm_lands_by_the_balanced_resource(tmp_path):
     )
     snapshot = Snapshot(nodes=nodes, workloads=(Workload(id="x", node="c", used={"cpu": 25}),))
     one = Asking(tmp_path, snapshot, balance="cpu", x=[10])
-    one.keeper.watch.calm.begin(one.keeper.look())
+    one.reconciler.monitor.cooldown.begin(one.reconciler.poll())
     assert one.draft().plan.destinations == {"x": "b"}

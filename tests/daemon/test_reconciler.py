@@ -9,7 +9,7 @@ from tests.support.simulated import vm
 from tests.support.storages import lopsided, stored
 from tests.support.unattended import crowd
 from trimtab.config.daemon import DaemonSettings
-from trimtab.daemon.rate_limits import RateLimits
+from trimtab.daemon.throttles import Throttles
 from trimtab.execution.report import JournalEntry
 from trimtab.model.plan import Move
 from trimtab.simulation.faults import FailedMigration
@@ -192,7 +192,7 @@ def test_the_successor_of_a_replaced_workload_rests_too():
     move = Move(workload="web-1", owner="web", source="a", target="b")
     entry = JournalEntry(id=1, cluster="", move=move, state="arrived", node="b", requested_at=1, ended_at=2)
     snapshot = cluster("ab", guest("web-2", "b", owner="web"), guest("db-1", "b", owner="db"))
-    holds = RateLimits([entry], DaemonSettings(), now=100).resting(snapshot, urgent=())
+    holds = Throttles([entry], DaemonSettings(), now=100).cooling_down(snapshot, urgent=())
     assert [hold.workload for hold in holds] == ["web-2"]
 
 

@@ -105,11 +105,11 @@ def test_a_resumed_roll_does_not_restart_it_again(world, tmp_path):
     w = world("a b c", ct(110, "a"))
     one, store = w.start(), RollStore(tmp_path / "roll.json", write_atomically)
     w.sim.inject(FailedMigration(110))
-    orders = RollOptions(goal=Goal(), command=FakeCommand(w.clock), settle=0, timeout=30)
+    roll_options = RollOptions(goal=Goal(), command=FakeCommand(w.clock), settle=0, timeout=30)
     for _ in range(2):
         record = store.load() or RollState(command="", began_at=0, groups=(("a",),))
-        report = carry_out(Stack(one.open_cluster()), store, record, orders)
-    assert (w.moved, orders.command.calls) == ([110], [])
+        report = carry_out(Stack(one.open_cluster()), store, record, roll_options)
+    assert (w.moved, roll_options.command.calls) == ([110], [])
     assert "`trimtab drain a` tries it again" in report.verdict
 
 

@@ -93,5 +93,5 @@ def test_undrain_brings_vms_and_containers_back():
     sim, cluster = operate(vm(100, "a"), ct(200, "a"))
     assert drain(cluster).ok
     assert cluster.observe().node_by_name["a"].state == "maintenance"
-    assert cluster.apply(cluster.undrain("a").offer).ok
+    assert cluster.apply(cluster.undrain("a").return_plan).ok
     assert len(sim.cluster.guests_on("a")) == 2

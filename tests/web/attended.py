@@ -11,11 +11,11 @@ TOKEN = "a-token-of-some-length"
 
 
 class Attended(ExitStack):
-    def __init__(self, daemon, clock, token=TOKEN, desk=None):
+    def __init__(self, daemon, clock, token=TOKEN, policy_api=None):
         super().__init__()
         self.daemon, self.token, self.clock = daemon, token, clock
         server = listening(
-            "127.0.0.1:0", token, lambda: daemon.reporter.status, clock, desk, orders=daemon.orders
+            "127.0.0.1:0", token, lambda: daemon.reporter.status, clock, policy_api, requests=daemon.requests
         )
         self.url = self.enter_context(server)
         headers = {"Authorization": f"Bearer {token}"} if token else {}
@@ -53,7 +53,7 @@ class Attended(ExitStack):
 
     def obey(self):
         """Waits for the order that a browser is sending."""
-        wait_until(self.daemon.orders.waiting, "an order")
+        wait_until(self.daemon.requests.waiting, "an order")
         self.daemon.tick()
 
 
@@ -61,7 +61,7 @@ def once_in_flight(served, act):
     """Calls `act` from within the loop's wait for its first move."""
 
     def watch():
-        if served.daemon.reporter.status.flying and not done:
+        if served.daemon.reporter.status.in_flight and not done:
             done.append(True)
             act()
 

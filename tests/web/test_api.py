@@ -27,7 +27,7 @@ def test_every_documented_route_needs_the_token(attended):
             assert (
                 one.client.request(method, route, headers={"Authorization": "Bearer no"}).status_code == 401
             )
-    assert one.daemon.orders.all() == []
+    assert one.daemon.requests.all() == []
 
 
 def test_without_a_token_it_is_read_only(attended):
@@ -42,7 +42,7 @@ def test_pages_of_other_origins_cannot_post(attended):
     for headers in ({"Origin": "http://127.0.0.1:1"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}):
         assert one.client.post("pause", headers=headers).status_code == 403
     assert one.client.post("pause", auth=("", TOKEN)).status_code == 403
-    assert one.daemon.orders.all() == []
+    assert one.daemon.requests.all() == []
     proxied = {"Origin": "https://trimtab.example", "Sec-Fetch-Site": "same-origin"}
     for headers in ({"Origin": one.url.rstrip("/")}, proxied):
         assert one.client.post("pause", headers=headers).status_code == 202

@@ -79,14 +79,14 @@ def visit(browser):
 def on_fake(stack, tmp_path):
     """For what Proxmox cannot hold: any name, unknown amounts, 500 nodes."""
 
-    def on_fake(snapshot, desk=None):
+    def on_fake(snapshot, policy_api=None):
         clock, daemon = VirtualClock(), {**PROMPT, "ask_first": True}
         settings = Settings(proxmox=LOGIN, state_dir=tmp_path, daemon=daemon)
         platform = fake_platform.FakePlatform(snapshot, clock)
         daemon = Daemon(lambda: settings, lambda _: [(platform, settings)], clock)
         stack.callback(daemon.close)
         daemon.tick()
-        return stack.enter_context(Attended(daemon, clock, desk=desk))
+        return stack.enter_context(Attended(daemon, clock, policy_api=policy_api))
 
     return on_fake
 
@@ -236,7 +236,7 @@ def test_names_stay_text_unknown_is_not_empty_and_scaling_shows_its_inputs(on_fa
     guests = [clusters.guest(f"{MARKUP}/{key}", MARKUP, 20, name=MARKUP) for key in range(2)]
     blind = clusters.guest("blind", "c", 1, used={"memory": None})
     snapshot = clusters.cluster("b c", clusters.node(MARKUP, labels={MARKUP: MARKUP}), *guests, blind)
-    one = on_fake(snapshot, desk := PolicyApi(scaling.scaler))
+    one = on_fake(snapshot, policy_api := PolicyApi(scaling.scaler))
     page = visit(one.url)
     sees(page, "#scaling", re.compile("3 → 5.*A = 5"))
     sees(page, "#nodes", "load unknown")
@@ -250,7 +250,9 @@ def test_names_stay_text_unknown_is_not_empty_and_scaling_shows_its_inputs(on_fa
     one.obey()
     sees(page, ".plan", f"Drain of {MARKUP}")
     assert page.locator("img").count() == 1  # the logo
-    with listening("127.0.0.1:0", None, lambda: scaling.scaler.overview().status, one.clock, desk) as url:
+    with listening(
+        "127.0.0.1:0", None, lambda: scaling.scaler.overview().status, one.clock, policy_api
+    ) as url:
         sees(page := visit(url), "#scaling", "A = 5")  # as under `policy-keeper`, which does not balance
         assert page.locator("#balancing, #history").filter(visible=True).count() == 0
 

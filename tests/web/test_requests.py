@@ -146,7 +146,7 @@ def test_a_pause_stops_a_run_holds_drains_and_outlives_a_restart(attended):
     again = one.world.start(daemon=one.instance.sections["daemon"])
     assert again.tick().startswith("paused")
     assert len(one.world.moved) == before + 1
-    again.daemon.orders.give("resume")
+    again.daemon.requests.submit("resume")
     again.tick()
     assert one.world.on("a") == []
 
@@ -156,7 +156,7 @@ def test_an_order_wakes_the_loop(attended):
     clock, began = one.world.clock, one.world.clock.monotonic()
     key = one.plan()["id"]
     once_in_flight(one, one.daemon.stop.request)
-    clock.after_sleep.append(lambda: one.daemon.orders.all() or one.give(f"plans/{key}/approve"))
+    clock.after_sleep.append(lambda: one.daemon.requests.all() or one.give(f"plans/{key}/approve"))
     one.daemon.run()
     assert one.world.moved
     assert clock.monotonic() - began < 10

@@ -43,9 +43,9 @@ def roll(sim, folder, started, takes=0, groups=("d", "e"), **options):
     store = RollStore(folder / "roll.json", write_atomically)
     stack = Stack.open(*connected(sim, folder), sim.clock, listener=options.pop("listener", lambda _: None))
     command = FakeCommand(sim.clock, started, takes)
-    orders = RollOptions(goal=Goal(), command=command, **{"settle": 30, "timeout": 150} | options)
+    roll_options = RollOptions(goal=Goal(), command=command, **{"settle": 30, "timeout": 150} | options)
     record = store.load() or RollState(command="", began_at=0, groups=tuple(map(tuple, groups)))
-    return carry_out(stack, store, record, orders)
+    return carry_out(stack, store, record, roll_options)
 
 
 def rebooting(sim, calls, after=0):
@@ -204,8 +204,8 @@ def test_the_roll_itself_names_a_rule_that_it_bends(tmp_path):
     platform = FakePlatform(trio("abc", strict=False), clock)
     stack = Stack.open(platform, Settings(state_dir=tmp_path), clock, listener=events.append)
     record = RollState(command="", began_at=0, groups=(("a",),))
-    orders = RollOptions(goal=Goal(), command=FakeCommand(clock), restarts=False, settle=0, timeout=120)
-    assert carry_out(stack, RollStore(tmp_path / "roll.json", write_atomically), record, orders).ok
+    roll_options = RollOptions(goal=Goal(), command=FakeCommand(clock), restarts=False, settle=0, timeout=120)
+    assert carry_out(stack, RollStore(tmp_path / "roll.json", write_atomically), record, roll_options).ok
     assert events[0].text.startswith("draining a bends what is not strict: rule x-y-z is broken")
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from trimtab.app.platforms import connect
-from trimtab.app.scaling_clients import build_components
+from trimtab.app.scaling_clients import build_clients
 from trimtab.autoscaling.clients import ScalingClients
 from trimtab.autoscaling.loop import Scaler, Sourced
 from trimtab.autoscaling.policy.document import MAX_BYTES
@@ -24,7 +24,7 @@ RELOADED = {"policies", "interval"}  # the rest of the section is in the clients
 
 
 @contextmanager
-def hosting(
+def open_scaler(
     settings: Settings, alert: Alert, *, beside_daemon: bool, pause: Pause | None = None
 ) -> Iterator[PolicyApi]:
     """No round runs until the caller runs the scaler."""
@@ -32,21 +32,21 @@ def hosting(
         built: dict[bool, ScalingClients] = {}
         lock = threading.Lock()
 
-        def components(kubernetes: bool) -> ScalingClients:
+        def clients(kubernetes: bool) -> ScalingClients:
             """Only a lone dry run goes without a kubeconfig. Otherwise all share one set, and its locks."""
             with lock:
                 kubernetes = kubernetes or beside_daemon or True in built
                 if kubernetes not in built:
-                    built[kubernetes] = build_components(settings, kubernetes=kubernetes)
+                    built[kubernetes] = build_clients(settings, kubernetes=kubernetes)
                     stack.callback(built[kubernetes].close)
                 return built[kubernetes]
 
         unattended = partial(connect, unattended=True)
-        site = ScalingRuntime(settings, components, unattended, time, Reporter(time, alert), pause)
+        runtime = ScalingRuntime(settings, clients, unattended, time, Reporter(time, alert), pause)
         policies = _policies(settings)
-        if any(site.needs_kubernetes(policy) for policy, _ in policies):
-            components(True)
-        scaler = Scaler(site, policies, always_leases=beside_daemon)
+        if any(runtime.needs_kubernetes(policy) for policy, _ in policies):
+            clients(True)
+        scaler = Scaler(runtime, policies, always_leases=beside_daemon)
         try:
             yield PolicyApi(scaler, "run" if beside_daemon else "policy-keeper")
         finally:
@@ -55,11 +55,11 @@ def hosting(
 
 def reload(scaler: Scaler, settings: Settings) -> None:
     """A bad policy must not hold back a change such as `observe_only`."""
-    reporter, old = scaler.site.reporter, scaler.site.settings
+    reporter, old = scaler.runtime.reporter, scaler.runtime.settings
     if any(value != getattr(old.scaling, key) for key, value in settings.scaling if key not in RELOADED):
         text = "under scaling, only policies and interval change without a restart"
         reporter.tell(logging.WARNING, "reload", text)
-    if not scaler.site.store.is_for(settings):
+    if not scaler.runtime.store.is_for(settings):
         text = "scaling keeps to the cluster and the state directory that it started with, until a restart"
         reporter.tell(logging.WARNING, "reload", text)
         kept = {"kubernetes": old.kubernetes, "proxmox": old.proxmox, "state_dir": old.state_dir}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from trimtab.app import logs
 from trimtab.app.platforms import connect
-from trimtab.app.process import Service, logged
+from trimtab.app.process import ServiceProcess, logged
 from trimtab.app.settings import daemon_settings
 from trimtab.config.override import Override
 from trimtab.config.scaling import ScalingSettings
@@ -67,7 +67,7 @@ def serve(
 
     `on_start` is called once the log has its first line.
     """
-    service = Service()
+    service = ServiceProcess()
     on_reload: list[Callable[[Settings], None]] = []
 
     def use(settings: Settings) -> None:
@@ -94,10 +94,12 @@ def serve(
         if not once:
             daemon.announce()
         on_start()
-        desk = None if once else _host_policies(daemon, service, on_reload)
+        policy_api = None if once else _start_scaler(daemon, service, on_reload)
         if listen is not None:
             on_listening(
-                service.listen(listen, daemon.settings, daemon.reporter, desk=desk, orders=daemon.orders)
+                service.listen(
+                    listen, daemon.settings, daemon.reporter, policy_api=policy_api, requests=daemon.requests
+                )
             )
         on_reload.append(
             partial(_warn_if_unanswerable, daemon, bool(listen and daemon.settings.daemon.listen_token))
@@ -109,14 +111,14 @@ def serve(
             went_well = daemon.run_once()
             on_status(daemon.reporter.status)
             return 0 if went_well else 1
-        if desk:
-            service.enter_context(desk.scaler.in_the_background())
+        if policy_api:
+            service.enter_context(policy_api.scaler.in_the_background())
         daemon.run()
         return 0
 
 
-def _host_policies(
-    daemon: Daemon, service: Service, on_reload: list[Callable[[Settings], None]]
+def _start_scaler(
+    daemon: Daemon, service: ServiceProcess, on_reload: list[Callable[[Settings], None]]
 ) -> "PolicyApi | None":
     """Only where the config speaks of scaling, as the routes let their callers resize the cluster."""
 
@@ -129,22 +131,22 @@ def _host_policies(
         return None
     from trimtab.app import autoscaler
 
-    desk = service.enter_context(
-        autoscaler.hosting(daemon.settings, service.webhook.send, beside_daemon=True, pause=daemon.pause)
+    policy_api = service.enter_context(
+        autoscaler.open_scaler(daemon.settings, service.webhook.send, beside_daemon=True, pause=daemon.pause)
     )
-    on_reload.append(partial(autoscaler.reload, desk.scaler))
-    desk.resume()
-    return desk
+    on_reload.append(partial(autoscaler.reload, policy_api.scaler))
+    policy_api.resume()
+    return policy_api
 
 
-def _warn_if_unanswerable(daemon: Daemon, takes_orders: bool, settings: Settings) -> None:
+def _warn_if_unanswerable(daemon: Daemon, takes_requests: bool, settings: Settings) -> None:
     text = (
         "daemon.ask_first is set, but nobody can approve a plan: start with --listen and daemon.listen_token"
     )
-    daemon.reporter.warn([text] if settings.daemon.ask_first and not takes_orders else [], "asking")
+    daemon.reporter.warn([text] if settings.daemon.ask_first and not takes_requests else [], "asking")
 
 
-def _serve_admission(daemon: Daemon, service: Service) -> None:
+def _serve_admission(daemon: Daemon, service: ServiceProcess) -> None:
     """On a standby too, as the Service may send the API server to any replica."""
     kubernetes = daemon.settings.kubernetes
     if kubernetes and kubernetes.steering.webhook:

@@ -17,7 +17,7 @@ config_log.setLevel(logging.WARNING)
 
 
 class Notes:
-    """On a config that is read again and again: each is said when it is new."""
+    """Logs the notes on a config that is read again and again, each only when it is new."""
 
     def __init__(self) -> None:
         self._said: tuple[str, ...] = ()
@@ -30,6 +30,8 @@ class Notes:
 
 
 class JsonLines(logging.Formatter):
+    """The log as one JSON object a line."""
+
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         line = {"time": time, "level": record.levelname.lower(), "text": record.getMessage()}
@@ -37,13 +39,15 @@ class JsonLines(logging.Formatter):
 
 
 class TextLines(logging.Formatter):
+    """The log as lines with a time and a level."""
+
     def format(self, record: logging.LogRecord) -> str:
         time = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
         return f"{time} {record.levelname.lower()}: {record.getMessage()}"
 
 
 class JournalLines(logging.Formatter):
-    """journald adds the time, and reads the level from the prefix."""
+    """The log for journald, which adds the time, and reads the level from the prefix."""
 
     def format(self, record: logging.LogRecord) -> str:
         return f"<{PRIORITIES[record.levelno]}>{record.getMessage()}"

@@ -21,7 +21,7 @@ from trimtab.web.webhook import Webhook
 BEAT_SECONDS = 0.5
 
 
-class Service(ExitStack):
+class ServiceProcess(ExitStack):
     """What surrounds a service's loop in its process. Leaving it closes all that was added."""
 
     def __init__(self) -> None:

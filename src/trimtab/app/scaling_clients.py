@@ -21,7 +21,7 @@ from trimtab.platforms.terraform.folders import LocalFolder, PodFolder
 from trimtab.platforms.terraform.orchestrator import Terraform
 
 
-def build_components(settings: Settings, clock: Clock = time, *, kubernetes: bool = True) -> ScalingClients:
+def build_clients(settings: Settings, clock: Clock = time, *, kubernetes: bool = True) -> ScalingClients:
     """Without `kubernetes` no kubeconfig is read, and there is no Terraform in a pod."""
     scaling, opened = settings.scaling, ExitStack()
     client, prometheus, files, optimizer = None, None, None, None

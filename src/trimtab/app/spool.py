@@ -16,7 +16,7 @@ PATIENCE = {"stderr": 2, "stdout": 20}
 
 
 class Spool(io.TextIOBase):
-    """A thread does the writing, so a stream that is full or gone neither blocks nor raises."""
+    """A stream that a thread writes out, so that one that is full or gone neither blocks nor raises."""
 
     def __init__(self, stream: io.TextIOWrapper) -> None:
         stream.flush()

@@ -24,6 +24,8 @@ from trimtab.model.snapshot import Node
 
 
 class Metrics(Protocol):
+    """The source of the values that policies query."""
+
     def ask(self, queries: Mapping[str, str]) -> dict[str, Answer]:
         """A fresh answer under each name. Never raises: a failure is an answer with an error."""
 
@@ -54,6 +56,8 @@ class Services(Protocol):
 
 
 class GroupNodes(Protocol):
+    """The cluster's nodes, by node group."""
+
     def members(self, group: str) -> tuple[Member, ...]:
         """The nodes that can take work: `m_nodes`."""
 
@@ -77,7 +81,9 @@ class GroupNodes(Protocol):
 
 
 class Orchestrator(Protocol):
-    """`grow` and `drop` may block for as long as a cloud takes, or only queue the change: see `Pool.busy`.
+    """Makes and destroys the machines of node groups.
+
+    `grow` and `drop` may block for as long as a cloud takes, or only queue the change: see `Pool.busy`.
 
     Both may be repeated after a failure or a kill. Neither ever chooses a machine to destroy.
     """
@@ -96,7 +102,7 @@ class Orchestrator(Protocol):
 
 
 class Optimizer(Protocol):
-    """MiCADO's, which serves one node group at a time."""
+    """MiCADO's optimizer, which serves one node group at a time."""
 
     def start(self, setup: AdvisorSetup) -> None: ...
 
@@ -106,7 +112,7 @@ class Optimizer(Protocol):
 
 
 class Getter(Protocol):
-    """Behind `requests.get` in rules."""
+    """The HTTP client behind `requests.get` in rules."""
 
     def get(
         self, url: str, params: Mapping[str, Any] | None = None, headers: Mapping[str, str] | None = None
@@ -115,7 +121,7 @@ class Getter(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class ScalingClients:
-    """None, or a missing orchestrator, means that the settings do not name it."""
+    """All of the clients. One that the settings do not name is None, or missing."""
 
     metrics: Metrics | None
     monitoring: Monitoring | None

@@ -26,6 +26,8 @@ MOST_INPUTS = 50
 
 @dataclass(frozen=True, slots=True)
 class DecisionRecord:
+    """A decision, and what came of it."""
+
     policy: str  # its stack
     decision: Decision
     result: Result = "none"
@@ -62,6 +64,8 @@ class _File(Database):
 
 
 class DecisionJournal:
+    """The scaling decisions that were made on this machine, on disk."""
+
     def __init__(self, directory: Path) -> None:
         self._file = _File(directory)
 

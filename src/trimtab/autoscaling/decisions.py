@@ -19,7 +19,7 @@ Key = tuple[str, str]  # a policy's stack, and a group's key
 
 @dataclass(frozen=True, slots=True)
 class Overview:
-    """Nothing in it changes once it is handed out."""
+    """The scaler's status and latest decisions. It does not change once it is handed out."""
 
     status: Status  # the scaling loop's own role, trouble and sign of life
     latest: tuple[DecisionRecord, ...]  # one for each group; `Record.document` gives it as JSON data
@@ -27,17 +27,17 @@ class Overview:
 
 
 class DecisionReporter:
-    """Safe from several threads."""
+    """Journals and logs decisions, and keeps each group's latest. Safe from several threads."""
 
-    def __init__(self, site: ScalingRuntime) -> None:
-        self._site, self._lock = site, threading.Lock()
+    def __init__(self, runtime: ScalingRuntime) -> None:
+        self._runtime, self._lock = runtime, threading.Lock()
         self._latest: dict[Key, DecisionRecord] = {}
         self._changes: Counter[tuple[str, str, str]] = Counter()
         self._told_at: dict[Key, float] = {}  # of each hold
 
     def overview(self) -> Overview:
         with self._lock:
-            return Overview(self._site.reporter.status, tuple(self._latest.values()), dict(self._changes))
+            return Overview(self._runtime.reporter.status, tuple(self._latest.values()), dict(self._changes))
 
     def forget(self, stack: str) -> None:
         with self._lock:
@@ -50,7 +50,7 @@ class DecisionReporter:
         with self._lock:
             records = list(map(self._dated, records))
             notable = [_is_attempt(one) or self._is_news(one) for one in records]
-        records = self._site.records.add(list(zip(records, notable, strict=True)))
+        records = self._runtime.records.add(list(zip(records, notable, strict=True)))
         self._show(records)
         return records
 
@@ -61,14 +61,14 @@ class DecisionReporter:
             self._changes.update((*_key(one), one.result) for one in records if _key(one) in self._latest)
         self._show(records)
         if records:
-            self._site.records.amend(records)
+            self._runtime.records.amend(records)
 
     def _dated(self, record: DecisionRecord) -> DecisionRecord:
         """Trying again does not end a hold. Succeeding does, or no longer needing to."""
         last = self._latest.get(_key(record))
         earlier = last.held_since if last else None
         if record.result in ("failed", "held") or record.decision.outcome in TROUBLE:
-            since = earlier or record.decision.trouble_since or self._site.clock.time()
+            since = earlier or record.decision.trouble_since or self._runtime.clock.time()
             return replace(record, held_since=since)
         is_retry = last and last.result != "none" and record.result in ("started", "waiting")
         return replace(record, held_since=earlier if is_retry else None)
@@ -91,7 +91,7 @@ class DecisionReporter:
                     self._latest[_key(record)] = record
 
     def _tell(self, record: DecisionRecord, last: DecisionRecord | None, is_news: bool) -> None:
-        now, key, text = self._site.clock.time(), _key(record), record_text(record)
+        now, key, text = self._runtime.clock.time(), _key(record), record_text(record)
         level, alert = logging.INFO if is_news else logging.DEBUG, False
         if record.held_since is None:
             self._told_at.pop(key, None)
@@ -107,10 +107,10 @@ class DecisionReporter:
         elif record.result == "started":  # its end follows at once
             level = logging.DEBUG
         if alert or logging.getLogger("trimtab").isEnabledFor(level):
-            self._site.reporter.tell(level, "decision", text, alert=alert, decision=record.document())
+            self._runtime.reporter.tell(level, "decision", text, alert=alert, decision=record.document())
         if record.decision.printed and record.result not in ("done", "failed"):
             printed = f"{record.decision.key} printed: {record.decision.printed.rstrip()}"
-            self._site.reporter.tell(logging.DEBUG, "printed", printed)
+            self._runtime.reporter.tell(logging.DEBUG, "printed", printed)
 
 
 def record_text(record: DecisionRecord) -> str:

@@ -17,6 +17,8 @@ AT_ONCE = 8
 
 @dataclass(slots=True)
 class GroupSizes:
+    """The counts and members of a policy's groups, as one round read them."""
+
     counts: dict[str, int] = field(default_factory=dict)  # as in Inputs
     members: dict[str, tuple[Member, ...]] = field(default_factory=dict)
     unread: dict[str, str] = field(default_factory=dict)
@@ -24,15 +26,15 @@ class GroupSizes:
     warnings: list[str] = field(default_factory=list)
 
 
-def check_components(policy: Policy, components: ScalingClients, source: str) -> None:
+def check_clients(policy: Policy, clients: ScalingClients, source: str) -> None:
     """Raises InputError if the config lacks something that the policy needs."""
     lacking = []
-    if policy.asked and not components.metrics:
+    if policy.asked and not clients.metrics:
         lacking.append(("its queries need", "scaling.prometheus", "prometheus"))
-    if policy.groups and "k8s" not in policy.dry_run and not components.services:
+    if policy.groups and "k8s" not in policy.dry_run and not clients.services:
         lacking.append(("it needs", "kubernetes", "k8s"))
     for group in policy.nodes:
-        if not group.dry_run and (name := group.orchestrator or "") not in components.orchestrators:
+        if not group.dry_run and (name := group.orchestrator or "") not in clients.orchestrators:
             lacking.append((f"line {group.line}: {group.name} needs", f"scaling.{name}", name))
     if lacking:
         who, section, entry = lacking[0]
@@ -40,25 +42,25 @@ def check_components(policy: Policy, components: ScalingClients, source: str) ->
 
 
 def read_round(
-    policy: Policy, components: ScalingClients, now: float, underway: Mapping[str, int]
+    policy: Policy, clients: ScalingClients, now: float, underway: Mapping[str, int]
 ) -> tuple[Inputs, GroupSizes]:
     """`underway` has the counts that changes of ours are heading for, by the group's key."""
     with ThreadPoolExecutor(1) as beside:
-        metrics = components.metrics
+        metrics = clients.metrics
         asking = beside.submit(metrics.ask, policy.asked) if metrics and policy.asked else None
-        sizes = read_sizes(policy, components)
+        sizes = read_sizes(policy, clients)
         answers = asking.result() if asking else {}
     counts = {key: underway.get(key, count) for key, count in sizes.counts.items()}
     return Inputs(now, answers, counts, sizes.members, sizes.unread), sizes
 
 
-def read_sizes(policy: Policy, components: ScalingClients) -> GroupSizes:
+def read_sizes(policy: Policy, clients: ScalingClients) -> GroupSizes:
     sizes = GroupSizes()
     reads: list[Callable[[], None]] = [
-        partial(_count, group, components, sizes) for group in policy.groups if not group.dry_run
+        partial(_count, group, clients, sizes) for group in policy.groups if not group.dry_run
     ]
     if "k8s" not in policy.dry_run:
-        reads += [partial(_members, group, components, sizes) for group in policy.nodes]
+        reads += [partial(_members, group, clients, sizes) for group in policy.nodes]
     with ThreadPoolExecutor(AT_ONCE) as threads:
         list(threads.map(lambda read: read(), reads))
     for name, pool in sizes.pools.items():
@@ -69,21 +71,21 @@ def read_sizes(policy: Policy, components: ScalingClients) -> GroupSizes:
     return sizes
 
 
-def _count(group: Group, components: ScalingClients, sizes: GroupSizes) -> None:
+def _count(group: Group, clients: ScalingClients, sizes: GroupSizes) -> None:
     try:
         if group.orchestrator:
-            pool = sizes.pools[group.name] = components.orchestrators[group.orchestrator].pool(group.name)
+            pool = sizes.pools[group.name] = clients.orchestrators[group.orchestrator].pool(group.name)
             sizes.counts[group.key] = pool.target
-        elif components.services:
-            sizes.counts[group.key] = components.services.replicas(group.workload, group.namespace)
+        elif clients.services:
+            sizes.counts[group.key] = clients.services.replicas(group.workload, group.namespace)
     except Exception as error:  # noqa: BLE001 (one group's trouble stops no other)
         sizes.unread[group.key] = error_text(error)
 
 
-def _members(group: Group, components: ScalingClients, sizes: GroupSizes) -> None:
+def _members(group: Group, clients: ScalingClients, sizes: GroupSizes) -> None:
     try:
-        if components.nodes:
-            sizes.members[group.name] = components.nodes.members(group.name)
+        if clients.nodes:
+            sizes.members[group.name] = clients.nodes.members(group.name)
     except TrimtabError as error:
         sizes.warnings.append(f"the nodes of {group.name} could not be listed: {error}")
 

@@ -29,6 +29,8 @@ DOUBTS: Mapping[Standing, str] = {
 
 @dataclass(frozen=True, slots=True)
 class MachineRecord:
+    """What is known of one machine, and of the node that it had."""
+
     standing: Standing = "unseen"
     node: str = ""
 
@@ -40,7 +42,7 @@ class MachineRecord:
 
 
 class MachineRegistry:
-    """Only the loop's thread writes it."""
+    """The stored records of a group's machines. Only the loop's thread writes it."""
 
     def __init__(self, store: ScalingStore, group: str) -> None:
         self._store, self._group = store, group

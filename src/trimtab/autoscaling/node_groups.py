@@ -26,32 +26,32 @@ from trimtab.model.scaling import Member, NodeGroup
 from trimtab.model.wording import counted, listed
 from trimtab.planning.problems import open_problems
 
-# New nodes are no passing spike, so the imbalance need not last. Budgets, rests and quiet hours hold.
+# New nodes are no passing spike, so the imbalance need not last. The other throttles hold.
 AT_ONCE = {"sustain": 0, "calm": 0, "forecast": 0, "settle": 0}
 Spawn = Callable[[Callable[[], None]], object]
 RETRY = 60  # seconds after a failure that disturbed nothing, unless daemon.backoff is less
 JOIN_WITHIN = 1800
-LEVELLING = ""  # no group has this name
+BALANCING = ""  # no group has this name
 
 
-def level_onto(site: ScalingRuntime, nodes: Collection[str], stop: Stop) -> str | None:
+def balance_onto(runtime: ScalingRuntime, nodes: Collection[str], stop: Stop) -> str | None:
     """Returns the verdict, or None while the load of one of these nodes is unknown."""
-    settings = site.settings
-    if settings.daemon.ask_first or site.pause.holds:
+    settings = runtime.settings
+    if settings.daemon.ask_first or runtime.pause.holds:
         return "balancing is left to the daemon, which is paused or asks first"
     balance = settings.balance.model_copy(update={"repair_rules": False, "repair_pins": False})
     daemon = settings.daemon.model_copy(update=AT_ONCE)
     settings = settings.model_copy(update={"balance": balance, "daemon": daemon})
     inner = settings.for_inner()
-    with site.open_stack(settings, stop) as stack:
-        keeper = Reconciler(Stack(stack.innermost))
-        snapshot = keeper.look()
+    with runtime.open_stack(settings, stop) as stack:
+        reconciler = Reconciler(Stack(stack.innermost))
+        snapshot = reconciler.poll()
         if not snapshot.unmeasured.isdisjoint(nodes):
             return None
         if not any(open_problems(snapshot, inner.goal())):  # then nobody is interrupted
-            return keeper.cycle(snapshot, balancing=True).verdict
+            return reconciler.cycle(snapshot, balancing=True).verdict
         with stack.innermost.locked():  # until the lock is ours, the daemon may be filling the same nodes
-            return keeper.cycle(keeper.look(), balancing=True).verdict
+            return reconciler.cycle(reconciler.poll(), balancing=True).verdict
 
 
 def in_a_thread(work: Callable[[], None]) -> None:
@@ -60,6 +60,8 @@ def in_a_thread(work: Callable[[], None]) -> None:
 
 @dataclass(slots=True)
 class ResizeJob:
+    """A change to a node group that is under way in a thread of its own."""
+
     text: str
     stop: Stop
     count: int | None = None  # that it heads for
@@ -69,18 +71,23 @@ class ResizeJob:
 
 @dataclass(frozen=True, slots=True)
 class ResizeFailure:
+    """Why a change failed, and until when it backs off."""
+
     until: float
     cause: str
 
 
 class Resizer:
-    """Its methods are for the loop's thread. Each job runs in one of its own, at most one for each group."""
+    """Grows and shrinks node groups, and balances onto new nodes.
 
-    def __init__(self, site: ScalingRuntime, board: DecisionReporter, spawn: Spawn) -> None:
-        self._site, self._board, self._spawn = site, board, spawn
-        self._turn = threading.Lock()
+    Its methods are for the loop's thread. Each job runs in one of its own, at most one for each group.
+    """
+
+    def __init__(self, runtime: ScalingRuntime, reporter: DecisionReporter, spawn: Spawn) -> None:
+        self._runtime, self._decisions, self._spawn = runtime, reporter, spawn
+        self._lock = threading.Lock()
         self._jobs: dict[str, ResizeJob] = {}
-        self._setbacks: dict[
+        self._failures: dict[
             tuple[str, str], ResizeFailure
         ] = {}  # by group, and `grow`, `shrink` or `settle`
         self._shunned: dict[str, dict[str, float]] = {}  # by group: nodes whose drains failed go last
@@ -111,68 +118,70 @@ class Resizer:
         limit = f"the orchestrator's {'minimum' if allowed > count else 'maximum'} is {allowed}"
         if allowed == before:
             return "held", limit, before
-        if setback := self._setback(decision.name, decision.outcome):
-            return "held", setback.cause, before
+        if failure := self._failure(decision.name, decision.outcome):
+            return "held", failure.cause, before
         if pool.busy and count < before:
             return "waiting", "the orchestrator has yet to finish a change", before
         return "started", limit if allowed != count else "", allowed
 
     def start(
-        self, group: Group, record: DecisionRecord, count: int, components: ScalingClients, drains: bool
+        self, group: Group, record: DecisionRecord, count: int, clients: ScalingClients, drains: bool
     ) -> None:
         grows, name = record.decision.outcome == "grow", group.orchestrator or ""
         job = ResizeJob(
             f"the change to {counted(count, 'node')} is under way",
-            StopOnPause(self._site.pause),
+            StopOnPause(self._runtime.pause),
             count,
             grows,
         )
-        shrinker = ScaleIn(self._site, group.name, components, name, job.stop, self._turn)
+        scale_in = ScaleIn(self._runtime, group.name, clients, name, job.stop, self._lock)
 
         def steps() -> Iterator[str]:
             if grows:
-                yield from shrinker.grow(count)
+                yield from scale_in.grow(count)
                 if drains:
-                    self._grown[group.name] = count, self._site.clock.monotonic() + JOIN_WITHIN
+                    self._grown[group.name] = count, self._runtime.clock.monotonic() + JOIN_WITHIN
             elif drains:
-                yield from shrinker.shrink(count, record.decision.drop, self._shunned.get(group.name, {}))
+                yield from scale_in.shrink(count, record.decision.drop, self._shunned.get(group.name, {}))
             elif record.decision.drop:
                 raise Refused("with k8s in m_dryrun, no machine is known by a node's name")
             else:
-                yield from shrinker.shrink_without_cluster(count)
+                yield from scale_in.shrink_without_cluster(count)
 
         if not grows:
             self._grown.pop(group.name, None)
-            self.call_off([LEVELLING], "a node is to be removed")
-        self._run(group.name, job, partial(self._change, record, steps(), job, shrinker.passed_over))
+            self.call_off([BALANCING], "a node is to be removed")
+        self._run(group.name, job, partial(self._change, record, steps(), job, scale_in.passed_over))
 
     def settle(self, removals: Mapping[str, Sequence[ScaleInState]]) -> None:
         """Sees to the removals that a kill or a failure has left, whether or not their policies still run."""
         for group, left in removals.items():
-            if all(one.drained for one in left) and self._site.pause.holds:  # the others are only undone
+            if all(one.drained for one in left) and self._runtime.pause.holds:  # the others are only undone
                 continue
-            if group not in self._jobs and not self._setback(group, "settle"):
+            if group not in self._jobs and not self._failure(group, "settle"):
                 nodes = listed(one.node for one in left)
-                job = ResizeJob(f"the removal of {nodes} is being cleared up", StopOnPause(self._site.pause))
-                components, name = self._site.components(True), left[0].orchestrator
-                shrinker = ScaleIn(self._site, group, components, name, job.stop, self._turn)
-                self._run(group, job, partial(self._settle, shrinker))
+                job = ResizeJob(
+                    f"the removal of {nodes} is being cleared up", StopOnPause(self._runtime.pause)
+                )
+                clients, name = self._runtime.clients(True), left[0].orchestrator
+                scale_in = ScaleIn(self._runtime, group, clients, name, job.stop, self._lock)
+                self._run(group, job, partial(self._settle, scale_in))
 
-    def level(self, members: Mapping[str, Sequence[Member]]) -> None:
+    def balance(self, members: Mapping[str, Sequence[Member]]) -> None:
         """Once the nodes that were ordered have all joined."""
         for group in members.keys() & self._grown.copy().keys():
             count, until = self._grown[group]
-            if self._site.clock.monotonic() > until:
+            if self._runtime.clock.monotonic() > until:
                 del self._grown[group]
                 text = (
                     f"not balancing onto the new nodes of {group}: they have not all joined with a known load"
                 )
-                self._site.reporter.tell(logging.WARNING, "warning", text)
-            elif len(members[group]) >= count and self._jobs.keys().isdisjoint((group, LEVELLING)):
-                job = ResizeJob("balancing", StopOnPause(self._site.pause))
+                self._runtime.reporter.tell(logging.WARNING, "warning", text)
+            elif len(members[group]) >= count and self._jobs.keys().isdisjoint((group, BALANCING)):
+                job = ResizeJob("balancing", StopOnPause(self._runtime.pause))
                 nodes = [member.name for member in members[group]]
                 self._run(
-                    LEVELLING, job, partial(self._level, group, self._grown.pop(group), nodes, job.stop)
+                    BALANCING, job, partial(self._balance, group, self._grown.pop(group), nodes, job.stop)
                 )
 
     def call_off(self, groups: Collection[str] | None, reason: str) -> None:
@@ -187,18 +196,18 @@ class Resizer:
             self._grown.pop(group, None)
             self._shunned.pop(group, None)
             for what in ("grow", "shrink"):
-                self._setbacks.pop((group, what), None)
+                self._failures.pop((group, what), None)
 
     def close(self, seconds: float) -> list[str]:
         """Returns the groups whose changes go on."""
-        deadline = self._site.clock.monotonic() + seconds
+        deadline = self._runtime.clock.monotonic() + seconds
         for job in self._jobs.values():
             job.stop.request()
         waits = self._jobs.items()
         return [
             name or job.text
             for name, job in waits
-            if not job.ended.wait(max(deadline - self._site.clock.monotonic(), 0))
+            if not job.ended.wait(max(deadline - self._runtime.clock.monotonic(), 0))
         ]
 
     def _run(self, name: str, job: ResizeJob, work: Callable[[], None]) -> None:
@@ -206,7 +215,7 @@ class Resizer:
             try:
                 work()
             except JournalError as error:
-                self._site.reporter.tell(logging.ERROR, "warning", str(error))
+                self._runtime.reporter.tell(logging.ERROR, "warning", str(error))
             finally:
                 job.ended.set()
 
@@ -226,34 +235,36 @@ class Resizer:
                 self._back_off(record.decision.name, record.decision.outcome, error)
         removed = [f"removed {listed(gone)}", str(Cause.all(*passed_over, most=3))] if gone else []
         detail = "; ".join(filter(None, (record.detail, *removed, cause)))
-        self._board.conclude([replace(record, result="failed" if cause else "done", detail=detail)])
+        self._decisions.conclude([replace(record, result="failed" if cause else "done", detail=detail)])
 
-    def _settle(self, shrinker: ScaleIn) -> None:
+    def _settle(self, scale_in: ScaleIn) -> None:
         try:
-            for node in shrinker.settle():
-                self._site.reporter.tell(logging.INFO, "shrinking", f"removed {node} from {shrinker.group}")
+            for node in scale_in.settle():
+                self._runtime.reporter.tell(
+                    logging.INFO, "shrinking", f"removed {node} from {scale_in.group}"
+                )
         except Exception as error:  # noqa: BLE001 (it is tried again)
-            self._back_off(shrinker.group, "settle", error)
-            text = f"a removal from {shrinker.group} is unfinished: {error_text(error)}"
-            self._site.reporter.tell(logging.WARNING, "shrinking", text)
+            self._back_off(scale_in.group, "settle", error)
+            text = f"a removal from {scale_in.group} is unfinished: {error_text(error)}"
+            self._runtime.reporter.tell(logging.WARNING, "shrinking", text)
 
-    def _level(self, group: str, awaited: tuple[int, float], nodes: Sequence[str], stop: Stop) -> None:
+    def _balance(self, group: str, awaited: tuple[int, float], nodes: Sequence[str], stop: Stop) -> None:
         verdict = None
-        if self._turn.acquire(blocking=False):
+        if self._lock.acquire(blocking=False):
             try:
-                verdict = level_onto(self._site, nodes, stop)
+                verdict = balance_onto(self._runtime, nodes, stop)
             except Exception as error:  # noqa: BLE001 (it is tried again)
                 text = f"cannot balance after {group} grew: {error_text(error)}"
-                self._site.reporter.warn([text], about="levelling")
+                self._runtime.reporter.warn([text], about="levelling")
             finally:
-                self._turn.release()
+                self._lock.release()
         if verdict:
-            self._site.reporter.tell(logging.INFO, "levelled", f"after {group} grew: {verdict}")
+            self._runtime.reporter.tell(logging.INFO, "levelled", f"after {group} grew: {verdict}")
         elif not stop.requested:
             self._grown.setdefault(group, awaited)
 
     def _back_off(self, group: str, what: str, error: Exception) -> None:
-        seconds = self._site.settings.daemon.backoff
+        seconds = self._runtime.settings.daemon.backoff
         if isinstance(error, NotDrained):
             shunned = self._shunned.setdefault(group, {})
             shunned |= {node: shunned.get(node, 0) - 1 for node in error.nodes}
@@ -261,8 +272,10 @@ class Resizer:
             seconds = backoff(seconds, int(failures), longest=64 * seconds)
         else:
             seconds = min(seconds, RETRY)
-        self._setbacks[group, what] = ResizeFailure(self._site.clock.monotonic() + seconds, error_text(error))
+        self._failures[group, what] = ResizeFailure(
+            self._runtime.clock.monotonic() + seconds, error_text(error)
+        )
 
-    def _setback(self, group: str, what: str) -> ResizeFailure | None:
-        setback = self._setbacks.get((group, what))
-        return setback if setback and setback.until > self._site.clock.monotonic() else None
+    def _failure(self, group: str, what: str) -> ResizeFailure | None:
+        failure = self._failures.get((group, what))
+        return failure if failure and failure.until > self._runtime.clock.monotonic() else None

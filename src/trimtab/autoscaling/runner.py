@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from trimtab.autoscaling.decision_journal import DecisionRecord
 from trimtab.autoscaling.decisions import DecisionReporter
-from trimtab.autoscaling.inputs import AT_ONCE, GroupSizes, check_components, read_round
+from trimtab.autoscaling.inputs import AT_ONCE, GroupSizes, check_clients, read_round
 from trimtab.autoscaling.machines import MachineRegistry
 from trimtab.autoscaling.node_groups import RETRY, Resizer
 from trimtab.autoscaling.policy import advisor, rounds
@@ -35,6 +35,8 @@ LONGEST_GAP = 60  # seconds beyond the interval for which rounds may pause, as i
 
 
 class AlertQueue:
+    """The alerts that have come for a policy since its last round. Safe from several threads."""
+
     def __init__(self, policy: Policy) -> None:
         self._policy, self._lock = policy, threading.Lock()
         self._notices: dict[str, dict[frozenset[tuple[str, str]], AlertNotice]] = {}  # by name and labels
@@ -66,38 +68,38 @@ class AlertQueue:
 
 
 class PolicyRunner:
-    """Only `inbox` is for other threads."""
+    """One running policy with its state. Only `alerts` is for other threads."""
 
-    def __init__(self, policy: Policy, source: str, site: ScalingRuntime) -> None:
-        self.policy, self.source, self.inbox = policy, source, AlertQueue(policy)
-        self._site, self._components = site, site.components(site.needs_kubernetes(policy))
-        check_components(policy, self._components, source)
+    def __init__(self, policy: Policy, source: str, runtime: ScalingRuntime) -> None:
+        self.policy, self.source, self.alerts = policy, source, AlertQueue(policy)
+        self._runtime, self._clients = runtime, runtime.clients(runtime.needs_kubernetes(policy))
+        check_clients(policy, self._clients, source)
         self._groups = {group.key: group for group in policy.groups}
-        self._nodes = nodes = None if "k8s" in policy.dry_run else self._components.nodes
+        self._nodes = nodes = None if "k8s" in policy.dry_run else self._clients.nodes
         real = [group.name for group in policy.nodes if not group.dry_run]
-        self._unreachable = [UnreachableNodes(site, nodes, name) for name in real] if nodes else []
+        self._unreachable = [UnreachableNodes(runtime, nodes, name) for name in real] if nodes else []
         self._notes = warnings_of(policy)
         self._state: PolicyState | None = None
-        self._foresight = QueryForecasts(policy, site.clock.time())
+        self._foresight = QueryForecasts(policy, runtime.clock.time())
         self._recall_at = dict.fromkeys(self._foresight.queries, -math.inf)
         self._is_installed = self._has_optimizer = False
         self._install_at, self._install_notes = -math.inf, list[str]()
 
     def round(
-        self, sandbox: Sandbox, resizer: Resizer, board: DecisionReporter, confirm: Callable[[], None]
+        self, sandbox: Sandbox, resizer: Resizer, reporter: DecisionReporter, confirm: Callable[[], None]
     ) -> None:
         """`confirm` raises if this instance may no longer act."""
-        policy, site = self.policy, self._site
-        began = site.clock.time()
-        warnings = [*self._notes, *self._chores()] if site.acts else list(self._notes)
-        inputs, sizes = read_round(policy, self._components, site.clock.time(), resizer.underway())
-        warnings += self._take_census(sizes) if site.acts else ()
+        policy, runtime = self.policy, self._runtime
+        began = runtime.clock.time()
+        warnings = [*self._notes, *self._chores()] if runtime.acts else list(self._notes)
+        inputs, sizes = read_round(policy, self._clients, runtime.clock.time(), resizer.underway())
+        warnings += self._match_machines(sizes) if runtime.acts else ()
         warnings += self._recall(inputs.now)
         inputs = replace(inputs, forecasts=self._foresight.forecasts(inputs.now, inputs.answers))
-        external = self._components.optimizer and site.acts
+        external = self._clients.optimizer and runtime.acts
         warnings += self._teach(inputs) if external else ()
-        helpers = Helpers(sandbox, self._components.getter.get, self._advice if external else None)
-        before = self._state = self.inbox.emptied_into(self._carried_over(began))
+        helpers = Helpers(sandbox, self._clients.getter.get, self._advice if external else None)
+        before = self._state = self.alerts.emptied_into(self._carried_over(began))
 
         state, records, counts = before, [], {}
         for decide in (rounds.decide_nodes, rounds.decide_services):
@@ -108,24 +110,24 @@ class PolicyRunner:
                 records.append(record)
 
         confirm()
-        records = board.post(records)
-        state = replace(state, decided_at=site.clock.time())
+        records = reporter.post(records)
+        state = replace(state, decided_at=runtime.clock.time())
         self._keep(state)  # before acting: after a kill, an alert must not count twice
         started = [record for record in records if record.result == "started"]
-        self._scale_services([one for one in started if one.decision.kind == "services"], before, board)
+        self._scale_services([one for one in started if one.decision.kind == "services"], before, reporter)
         for record in started:  # last, so that a drain need not move replicas that are about to go
             if (group := self._groups[record.decision.key]).kind == "nodes":
                 drains = "k8s" not in policy.dry_run
-                resizer.start(group, record, counts[group.key] or 0, self._components, drains)
-        if site.acts:
-            resizer.level(sizes.members)
+                resizer.start(group, record, counts[group.key] or 0, self._clients, drains)
+        if runtime.acts:
+            resizer.balance(sizes.members)
         warnings += sorted(sizes.warnings)
         warnings += (f"{one.decision.key}: {note}" for one in records for note in one.decision.notes)
-        site.reporter.warn((f"{self.source}: {text}" for text in warnings), about=f"policy {policy.stack}")
+        runtime.reporter.warn((f"{self.source}: {text}" for text in warnings), about=f"policy {policy.stack}")
 
     def install(self) -> None:
         """Its exporters and alert rules."""
-        policy, monitoring = self.policy, self._components.monitoring
+        policy, monitoring = self.policy, self._clients.monitoring
         if (policy.sources or policy.alerts) and "prometheus" not in policy.dry_run:
             lack = ["its sources and alerts are not installed, as the config has no scaling.prometheus"]
             notes = monitoring.install(policy.stack, policy.sources, policy.alerts) if monitoring else lack
@@ -134,13 +136,13 @@ class PolicyRunner:
 
     def uninstall(self) -> None:
         was_installed, self._is_installed, self._install_at = self._is_installed, False, -math.inf
-        if was_installed and self._components.monitoring:
-            self._components.monitoring.uninstall(self.policy.stack)
+        if was_installed and self._clients.monitoring:
+            self._clients.monitoring.uninstall(self.policy.stack)
 
     def save(self) -> None:
         """With the alerts that have come since the last round."""
         if self._state:
-            self._keep(self.inbox.emptied_into(self._state))
+            self._keep(self.alerts.emptied_into(self._state))
 
     def step_down(self) -> None:
         """Whoever leads next may change the state and the files, so both are seen to afresh."""
@@ -151,19 +153,19 @@ class PolicyRunner:
     ) -> tuple[DecisionRecord, int | None]:
         """With the count that the group is then heading for."""
         record, changes = DecisionRecord(self.policy.stack, decision), decision.count != decision.before
-        if decision.dry_run or not self._site.acts:
+        if decision.dry_run or not self._runtime.acts:
             return replace(record, result="observed") if changes else record, decision.count
         if decision.kind == "services" or decision.count is None:
             record, count = replace(record, result="started") if changes else record, decision.count
         else:
             result, detail, count = resizer.judge(decision, sizes.pools[decision.name])
             record = replace(record, result=result, detail=detail)
-        if record.result == "started" and self._site.pause.holds:
+        if record.result == "started" and self._runtime.pause.holds:
             return replace(record, result="held", detail=PAUSED), decision.before
         return record, count
 
     def _scale_services(
-        self, records: list[DecisionRecord], before: PolicyState, board: DecisionReporter
+        self, records: list[DecisionRecord], before: PolicyState, reporter: DecisionReporter
     ) -> None:
         if not (records and self._state):
             return
@@ -173,11 +175,11 @@ class PolicyRunner:
         for record in records:
             if record.result == "failed":
                 state = _less_done(state, before, record.decision, record.decision.before)
-        board.conclude(records)
+        reporter.conclude(records)
         self._keep(state)
 
     def _scale(self, record: DecisionRecord) -> DecisionRecord:
-        decision, services = record.decision, self._components.services
+        decision, services = record.decision, self._clients.services
         group = self._groups[decision.key]
         assert services and decision.before is not None and decision.count is not None
         try:
@@ -188,33 +190,33 @@ class PolicyRunner:
 
     def _chores(self) -> Iterator[str]:
         """Yields what went wrong. None of it holds up the round."""
-        site = self._site
-        if site.clock.monotonic() >= self._install_at:
+        runtime = self._runtime
+        if runtime.clock.monotonic() >= self._install_at:
             try:
                 self.install()
             except TrimtabError as error:
-                self._install_at = site.clock.monotonic() + (0 if isinstance(error, Transient) else RETRY)
+                self._install_at = runtime.clock.monotonic() + (0 if isinstance(error, Transient) else RETRY)
                 self._install_notes = [f"its sources and alerts are not installed: {error}"]
         yield from self._install_notes
-        for group in () if site.pause.holds else self._unreachable:
+        for group in () if runtime.pause.holds else self._unreachable:
             try:
                 yield from group.delete_overdue()
             except TrimtabError as error:
                 yield f"unreachable nodes cannot be removed: {error}"
 
-    def _take_census(self, sizes: GroupSizes) -> Iterator[str]:
+    def _match_machines(self, sizes: GroupSizes) -> Iterator[str]:
         """Yields what went wrong."""
         if not self._nodes:
             return
         for group, pool in sizes.pools.items():
             try:
-                MachineRegistry(self._site.store, group).take(pool, self._nodes.everyone)
+                MachineRegistry(self._runtime.store, group).take(pool, self._nodes.everyone)
             except PlatformError as error:
                 yield f"the machines of {group} could not be matched to nodes: {error}"
 
     def _recall(self, now: float) -> Iterator[str]:
         """The past of one query that is forecast, so that rounds stay short. Yields what went wrong."""
-        metrics, due = self._components.metrics, [name for name, at in self._recall_at.items() if at <= now]
+        metrics, due = self._clients.metrics, [name for name, at in self._recall_at.items() if at <= now]
         if metrics and due:
             name = due[0]
             try:
@@ -227,7 +229,7 @@ class PolicyRunner:
                 del self._recall_at[name]
 
     def _teach(self, inputs: Inputs) -> list[str]:
-        optimizer, setup = self._components.optimizer, self.policy.advisor
+        optimizer, setup = self._clients.optimizer, self.policy.advisor
         if not (optimizer and setup) or "optimizer" in self.policy.dry_run:
             return []
         try:
@@ -243,31 +245,33 @@ class PolicyRunner:
         return []
 
     def _advice(self) -> Advice:
-        if not (self._has_optimizer and self._components.optimizer):
+        if not (self._has_optimizer and self._clients.optimizer):
             raise Transient("the optimizer has not been started")
-        return self._components.optimizer.advice()
+        return self._clients.optimizer.advice()
 
     def _carried_over(self, now: float) -> PolicyState:
         state = self._state or self._restored()
         gap = 0 if state.decided_at is None else now - state.decided_at
-        if gap <= self._site.settings.scaling.interval + LONGEST_GAP:
+        if gap <= self._runtime.settings.scaling.interval + LONGEST_GAP:
             return state
         text = f"{self.source}: no round for {duration_text(gap)}, so waits to shrink start anew"
-        self._site.reporter.tell(logging.INFO, "policy", text)
+        self._runtime.reporter.tell(logging.INFO, "policy", text)
         # While no process listened, an alert may have been resolved.
         return states.unwatched(state if self._state else states.without_alerts(state))
 
     def _restored(self) -> PolicyState:
         try:
-            return states.restored(self.policy, self._site.store.all("state").get(self.policy.stack))
+            return states.restored(self.policy, self._runtime.store.all("state").get(self.policy.stack))
         except InputError as error:
-            self._site.reporter.tell(logging.WARNING, "warning", f"{self.source}: starting afresh: {error}")
+            self._runtime.reporter.tell(
+                logging.WARNING, "warning", f"{self.source}: starting afresh: {error}"
+            )
             return states.restored(self.policy)
 
     def _keep(self, state: PolicyState) -> None:
         """An observer's state is its own: it may share the directory with an instance that acts."""
-        if self._site.acts:
-            self._site.store.put("state", self.policy.stack, states.stored(state))
+        if self._runtime.acts:
+            self._runtime.store.put("state", self.policy.stack, states.stored(state))
         self._state = state
 
 

@@ -20,19 +20,22 @@ from trimtab.planning.layers.losses import relief_by_node
 
 
 class ScalingRuntime:
-    """`components` is told whether Kubernetes is needed. `settings` is replaced on a reload."""
+    """The settings, clients, stores and clock that all parts of the scaler share.
+
+    `clients` is told whether Kubernetes is needed. `settings` is replaced on a reload.
+    """
 
     def __init__(
         self,
         settings: Settings,
-        components: Callable[[bool], ScalingClients],
+        clients: Callable[[bool], ScalingClients],
         connect: Callable[[Settings], Platform],
         clock: Clock,
         reporter: Reporter,
         pause: Pause | None = None,
     ) -> None:
         """`pause` is the daemon's, which holds even where it could not be saved."""
-        self.settings, self.components, self.clock, self.reporter = settings, components, clock, reporter
+        self.settings, self.clients, self.clock, self.reporter = settings, clients, clock, reporter
         self._connect = connect
         self.directory = state_directory(settings)
         self.pause = pause or Pause(self.directory)

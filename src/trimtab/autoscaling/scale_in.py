@@ -36,7 +36,7 @@ from trimtab.model.wording import counted, duration_text, listed
 
 GONE_WITHIN = 600  # seconds, for an orchestrator that only queues
 POLL_EVERY = 2
-TURN_SECONDS = 3600
+LOCK_SECONDS = 3600
 
 
 class NotDrained(TrimtabError):
@@ -49,6 +49,8 @@ class NotDrained(TrimtabError):
 
 @dataclass(frozen=True, slots=True)
 class ScaleInState:
+    """The stored progress of one node's removal."""
+
     orchestrator: str
     machine: str
     node: str
@@ -65,12 +67,14 @@ def stored_removals(store: ScalingStore) -> dict[str, list[ScaleInState]]:
 
 @dataclass(frozen=True, slots=True)
 class ScaleIn:
-    site: ScalingRuntime
+    """Removes machines from one node group, and finishes or undoes earlier removals."""
+
+    runtime: ScalingRuntime
     group: str
-    components: ScalingClients
+    clients: ScalingClients
     orchestrator_name: str
     stop: Stop
-    turn: threading.Lock  # among this process's jobs that move workloads
+    lock: threading.Lock  # among this process's jobs that move workloads
     passed_over: list[Cause] = field(default_factory=list)  # why other nodes did not go instead
 
     def shrink(self, count: int, named: Sequence[str], preference: Mapping[str, float]) -> Iterator[str]:
@@ -84,7 +88,7 @@ class ScaleIn:
                 self._destroy(free)
                 yield f"the machine {free}, which had no node"
                 continue
-            label = self.site.settings.scaling.node_label
+            label = self.runtime.settings.scaling.node_label
             machines = machines_by_node(pool, self._nodes, self.group, label, left[:surplus])
             for node in self._remove(machines, surplus, 0 if named else count, nodeless, preference):
                 left = [name for name in left if name != node]
@@ -94,7 +98,7 @@ class ScaleIn:
 
     def shrink_without_cluster(self, count: int) -> Iterator[str]:
         """With k8s in m_dryrun. Only where there is no cluster are machines known to be no nodes of it."""
-        kubernetes = self.site.settings.kubernetes
+        kubernetes = self.runtime.settings.kubernetes
         if kubernetes and (not kubernetes.kubeconfig or kubernetes.kubeconfig.exists()):
             raise Refused("what its nodes hold is not read while k8s is in m_dryrun; take that out to shrink")
         if self._asks_first:
@@ -107,10 +111,10 @@ class ScaleIn:
     def settle(self) -> Iterator[str]:
         removals = self._stored()
         if any(not one.drained or self._exists(one.machine) for one in removals):
-            with self._operator() as operator, operator.locked():
-                operator.adopt()
-                operator.tidy()
-                self._keep(operator, [one for one in removals if not one.drained])
+            with self._open_cluster() as cluster, cluster.locked():
+                cluster.adopt()
+                cluster.tidy()
+                self._keep(cluster, [one for one in removals if not one.drained])
         for removal in (one for one in removals if one.drained):
             if self._exists(removal.machine) and (why := self._why_not_now(removal)):
                 self._require_no_drop_under_way(removal, why)
@@ -134,30 +138,30 @@ class ScaleIn:
         preference: Mapping[str, float],
     ) -> Iterator[str]:
         """Up to `most` of these nodes, of which `working` must stay and work."""
-        relief = self.site.relief_of_hosts() if len(machines) > most else {}
+        relief = self.runtime.relief_of_hosts() if len(machines) > most else {}
         # Relief is below 1, so a failed drain outweighs it.
         preference = {node: preference.get(node, 0) + relief.get(node, 0) for node in machines}
-        with self._operator() as operator:
-            snapshot = operator.observe()
+        with self._open_cluster() as cluster:
+            snapshot = cluster.observe()
             most = min(most, _spare(snapshot, list(machines), working, nodeless))
-            barred = sorted(machines.keys() & operator.barred(snapshot))
+            barred = sorted(machines.keys() & cluster.barred(snapshot))
             # One that the brake has barred takes no pods, so no node that works goes in its place.
-            nodes, _ = self._choose(operator, snapshot, barred or list(machines), most, preference)
+            nodes, _ = self._choose(cluster, snapshot, barred or list(machines), most, preference)
             self.passed_over.extend(cause for causes in nodeless.values() for cause in causes)
             self._orchestrator.check_drop(self.group, [machines[node] for node in nodes])
-            with operator.locked():
-                operator.adopt()
-                operator.tidy()
-                # The checks and the turn took their time.
-                nodes, plan = self._choose(operator, operator.observe(), nodes, len(nodes), preference)
+            with cluster.locked():
+                cluster.adopt()
+                cluster.tidy()
+                # The checks and the lock took their time.
+                nodes, plan = self._choose(cluster, cluster.observe(), nodes, len(nodes), preference)
                 self._go_on()
                 removals = [ScaleInState(self.orchestrator_name, machines[node], node) for node in nodes]
-                self._drain(operator, removals, plan)
+                self._drain(cluster, removals, plan)
         yield from self._destroy_drained(removals)
 
     def _choose(
         self,
-        operator: Cluster,
+        cluster: Cluster,
         snapshot: Snapshot,
         nodes: Sequence[str],
         most: int,
@@ -166,7 +170,7 @@ class ScaleIn:
         if self._asks_first:
             empty = set(nodes) - {workload.node for workload in snapshot.workloads}
             preference, most = {**preference, **dict.fromkeys(empty, math.inf)}, 1
-        goal, plan_for = self.site.settings.for_inner().goal(), partial(operator.plan_on, snapshot)
+        goal, plan_for = self.runtime.settings.for_inner().goal(), partial(cluster.plan_on, snapshot)
         choice = choose_nodes(snapshot, goal, nodes, most, plan_for, preference)
         if (plan := choice.plan) is None:
             self.passed_over.clear()  # the error names them
@@ -179,13 +183,13 @@ class ScaleIn:
         self.passed_over.extend(choice.causes)
         return choice.nodes, plan
 
-    def _drain(self, operator: Cluster, removals: Sequence[ScaleInState], plan: Plan) -> None:
+    def _drain(self, cluster: Cluster, removals: Sequence[ScaleInState], plan: Plan) -> None:
         for removal in removals:
             self._store(removal)
         nodes = blamed = [one.node for one in removals]
         self._tell(f"draining {listed(nodes)}, to shrink {self.group}")
         try:
-            report = operator.drain(plan, replan=not self._asks_first)
+            report = cluster.drain(plan, replan=not self._asks_first)
             staying = [entry for entry in report.unresolved if entry.purpose == "drain"]
             cause = None if report.ok else "; ".join([report.verdict, *(one.reason for one in staying[:1])])
             cause = self.stop.reason if self.stop.requested else cause
@@ -194,7 +198,7 @@ class ScaleIn:
             cause = str(error)
         if cause:
             with suppress(PlatformError, Busy):  # the removals then stay stored, and are settled later
-                self._keep(operator, removals)
+                self._keep(cluster, removals)
             raise NotDrained(blamed, cause)
 
     def _destroy_drained(self, removals: Sequence[ScaleInState]) -> Iterator[str]:
@@ -211,7 +215,7 @@ class ScaleIn:
             raise
 
     def _why_not_now(self, removal: ScaleInState) -> str | None:
-        """On a fresh look, just before its machine is destroyed."""
+        """On a fresh snapshot, just before its machine is destroyed."""
         snapshot = self._observe()
         if (node := snapshot.node_by_name.get(removal.node)) is None:
             entry = MachineRecord("released" if removal.drained else "joined", removal.node)
@@ -222,7 +226,7 @@ class ScaleIn:
             return "somebody has lifted its cordon"
         return str(
             Cause.all(
-                *why_not_destroy(snapshot, (node.name,), self.site.settings.for_inner().failover), most=3
+                *why_not_destroy(snapshot, (node.name,), self.runtime.settings.for_inner().failover), most=3
             )
         )
 
@@ -247,27 +251,27 @@ class ScaleIn:
             self._nodes.remove_destroyed(self.group, removal.node)
         except Refused as error:
             self._tell(f"the Node object of {removal.node} stays: {error}", logging.WARNING)
-        with self._operator(moving=False) as operator:
-            operator.journal.mark_drain(removal.node, "ended")
+        with self._open_cluster(moving=False) as cluster:
+            cluster.journal.mark_drain(removal.node, "ended")
         self._forget(removal)
         return removal.node
 
     def _give_back(self, removals: Sequence[ScaleInState], why: str = "") -> None:
         if removals:
-            with self._operator() as operator:
-                self._keep(operator, removals, why)
+            with self._open_cluster() as cluster:
+                self._keep(cluster, removals, why)
 
-    def _keep(self, operator: Cluster, removals: Sequence[ScaleInState], why: str = "") -> None:
+    def _keep(self, cluster: Cluster, removals: Sequence[ScaleInState], why: str = "") -> None:
         for removal in removals:
-            if removal.node in operator.observe().node_by_name:
-                operator.lift(removal.node)
+            if removal.node in cluster.observe().node_by_name:
+                cluster.lift(removal.node)
             text = f"{removal.node} stays in {self.group}, and its drain is undone"
             self._tell(f"{text}: {why}" if why else text)
             self._forget(removal)
 
     def _destroy(self, machine: str) -> None:
         self._orchestrator.drop(self.group, [machine])
-        began = (clock := self.site.clock).monotonic()
+        began = (clock := self.runtime.clock).monotonic()
         for _ in Poll(clock, self.stop, GONE_WITHIN, POLL_EVERY, POLL_EVERY, stops_when="for_good"):
             with suppress(PlatformError):
                 if not self._exists(machine):
@@ -279,49 +283,49 @@ class ScaleIn:
         """By machine that failed to join or was lost: what the gate has against it."""
         if not (spare := unclaimed(pool, self._nodes, self.group)):
             return {}
-        snapshot, census = self._observe(), MachineRegistry(self.site.store, self.group)
-        return {one.id: against_nodeless(self._nodes, snapshot, one, census.of(one)) for one in spare}
+        snapshot, registry = self._observe(), MachineRegistry(self.runtime.store, self.group)
+        return {one.id: against_nodeless(self._nodes, snapshot, one, registry.of(one)) for one in spare}
 
     def _observe(self) -> Snapshot:
-        with self._operator(moving=False) as operator:
-            return operator.observe()
+        with self._open_cluster(moving=False) as cluster:
+            return cluster.observe()
 
     @contextmanager
-    def _operator(self, *, moving: bool = True) -> Iterator[Cluster]:
-        site = self.site
-        if moving and not self.turn.acquire(timeout=TURN_SECONDS):
+    def _open_cluster(self, *, moving: bool = True) -> Iterator[Cluster]:
+        runtime = self.runtime
+        if moving and not self.lock.acquire(timeout=LOCK_SECONDS):
             raise Busy("another node group is still being drained")
         try:
-            with site.open_stack(site.settings, self.stop) as stack:
+            with runtime.open_stack(runtime.settings, self.stop) as stack:
                 yield stack.innermost
         finally:
             if moving:
-                self.turn.release()
+                self.lock.release()
 
     def _stored(self) -> list[ScaleInState]:
-        return stored_removals(self.site.store).get(self.group, [])
+        return stored_removals(self.runtime.store).get(self.group, [])
 
     def _store(self, removal: ScaleInState) -> None:
-        self.site.store.put("removal", f"{self.group}/{removal.node}", asdict(removal))
+        self.runtime.store.put("removal", f"{self.group}/{removal.node}", asdict(removal))
 
     def _forget(self, removal: ScaleInState) -> None:
         """Release 0.1.0 stored a group's one removal under the group's name."""
         for name in (f"{self.group}/{removal.node}", self.group):
-            self.site.store.drop("removal", name)
+            self.runtime.store.drop("removal", name)
 
     @property
     def _asks_first(self) -> bool:
-        return self.site.settings.daemon.ask_first
+        return self.runtime.settings.daemon.ask_first
 
     @property
     def _nodes(self) -> GroupNodes:
-        if not (nodes := self.components.nodes):
+        if not (nodes := self.clients.nodes):
             raise Refused("the config has no kubernetes section")
         return nodes
 
     @property
     def _orchestrator(self) -> Orchestrator:
-        if not (found := self.components.orchestrators.get(self.orchestrator_name)):
+        if not (found := self.clients.orchestrators.get(self.orchestrator_name)):
             raise Refused(f"the config has no section scaling.{self.orchestrator_name}")
         return found
 
@@ -336,7 +340,7 @@ class ScaleIn:
             raise Busy(self.stop.reason)
 
     def _tell(self, text: str, level: int = logging.INFO) -> None:
-        self.site.reporter.tell(level, "shrinking", text)
+        self.runtime.reporter.tell(level, "shrinking", text)
 
 
 def _spare(

@@ -16,6 +16,8 @@ MOST_PLANS = 20  # for each node that goes
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScaleInChoice:
+    """The nodes chosen for removal, their drain, and why not the others."""
+
     nodes: tuple[str, ...]
     plan: Plan | None  # drains them all at once, so nothing lands on one that is about to go
     causes: tuple[Cause, ...]  # what the gate has against other candidates, whatever is moved

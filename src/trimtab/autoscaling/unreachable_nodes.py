@@ -19,13 +19,15 @@ JUDGE_EVERY = 60  # seconds, as it takes a read of the whole cluster
 
 
 class UnreachableNodes:
-    def __init__(self, site: ScalingRuntime, nodes: GroupNodes, group: str) -> None:
-        self._site, self._nodes, self._group = site, nodes, group
+    """Deletes the Node objects of one group that stay unreachable, where that is safe."""
+
+    def __init__(self, runtime: ScalingRuntime, nodes: GroupNodes, group: str) -> None:
+        self._runtime, self._nodes, self._group = runtime, nodes, group
         self._due, self._warnings = -math.inf, list[str]()
 
     def delete_overdue(self) -> list[str]:
         """Call each round. Returns why some stay."""
-        outages, now = self._nodes.outages(self._group), self._site.clock.monotonic()
+        outages, now = self._nodes.outages(self._group), self._runtime.clock.monotonic()
         if not any(one.overdue for one in outages):
             self._due, self._warnings = -math.inf, []
         elif now >= self._due:
@@ -34,7 +36,7 @@ class UnreachableNodes:
         return self._warnings
 
     def _judge(self, outages: Sequence[UnreachableNode]) -> Iterator[str]:
-        with self._site.connect(self._site.settings.for_inner()) as platform:
+        with self._runtime.connect(self._runtime.settings.for_inner()) as platform:
             snapshot = platform.observe()
         members = [one.name for one in self._nodes.registered(self._group)]
         common = _common_outage(snapshot, members, {one.node for one in outages})
@@ -50,18 +52,18 @@ class UnreachableNodes:
         return f"at most {MOST_DELETIONS} are deleted in an hour"
 
     def _delete(self, outage: UnreachableNode) -> None:
-        site = self._site
-        MachineRegistry(site.store, self._group).release(outage.node)
+        runtime = self._runtime
+        MachineRegistry(runtime.store, self._group).release(outage.node)
         if self._nodes.remove_unreachable(outage):
             text = f"removed the Node object of {outage.node}, which stayed unreachable"
             text += "; its machine is untouched"
-            site.reporter.tell(logging.WARNING, "unreachable", text, alert=True, node=outage.node)
-            times = [*self._recent(), site.clock.time()]
-            site.store.put("deletions", "nodes", {"format": FORMAT, "times": times})
+            runtime.reporter.tell(logging.WARNING, "unreachable", text, alert=True, node=outage.node)
+            times = [*self._recent(), runtime.clock.time()]
+            runtime.store.put("deletions", "nodes", {"format": FORMAT, "times": times})
 
     def _recent(self) -> list[float]:
-        document = self._site.store.get("deletions", "nodes", FORMAT) or {"times": []}
-        return [at for at in document["times"] if at > self._site.clock.time() - WITHIN]
+        document = self._runtime.store.get("deletions", "nodes", FORMAT) or {"times": []}
+        return [at for at in document["times"] if at > self._runtime.clock.time() - WITHIN]
 
 
 def _common_outage(snapshot: Snapshot, members: Collection[str], unreachable: set[str]) -> str | None:

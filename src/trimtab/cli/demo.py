@@ -23,7 +23,7 @@ from trimtab.simulation.simulator import Simulator
 from trimtab.text.json import to_json
 from trimtab.workflows.apply import apply
 from trimtab.workflows.drain import drain
-from trimtab.workflows.session import Session
+from trimtab.workflows.session import WorkflowSession
 
 SPEED, SPEED_TO_WATCH = 50, 6
 # Nobody who tries it out wants to wait for the throttles.
@@ -76,7 +76,9 @@ def demo_on_the_page(as_json: bool) -> None:
         raise typer.Exit(process.logged(serve, as_json=as_json))
 
 
-def _show(command: str, act: Callable[[Session], Report], settings: Settings, as_json: bool) -> Report:
+def _show(
+    command: str, act: Callable[[WorkflowSession], Report], settings: Settings, as_json: bool
+) -> Report:
     terminal = Terminal(settings, yes=True, as_json=as_json)
     terminal.say([line(), heading(f"$ {command}"), line()])
     report = act(terminal.session)

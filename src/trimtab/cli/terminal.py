@@ -26,7 +26,7 @@ from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.roll.plan import Roll
 from trimtab.text.json import to_json
-from trimtab.workflows.session import Session
+from trimtab.workflows.session import WorkflowSession
 
 
 class Terminal:
@@ -41,7 +41,7 @@ class Terminal:
         stack = Stack.open(
             connect(settings, storage), settings, time, listener=self._progress, stop=self._stop
         )
-        self.session = Session(stack, self)
+        self.session = WorkflowSession(stack, self)
 
     def finish(self, report: Report) -> None:
         self.present(report)

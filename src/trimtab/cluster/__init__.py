@@ -1,1 +1,1 @@
-"""One cluster, or a stack of them, to observe, plan on and change; and who may change it now."""
+"""One cluster, or a stack of them, to observe, plan on and change; and the election of who may."""

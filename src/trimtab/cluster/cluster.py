@@ -102,17 +102,17 @@ class Cluster:
     def observe_alone(self) -> Snapshot:
         """As `observe`, without asking the other layer."""
         alone = replace(self.context, join=None)
-        snapshot = observation.look(alone, observation.journalled_flights(alone))
-        return observation.braked(alone, snapshot, lambda workload: False)
+        snapshot = observation.observe(alone, observation.running_moves(alone))
+        return observation.apply_brake(alone, snapshot, lambda workload: False)
 
     def observe(self, asked_to_drain: Collection[str] = ()) -> Snapshot:
         """The cluster, with the drains, running moves and failures that only the journal knows.
 
         Where a person has just asked for a drain, moves that cost downtime and failed may be made again.
         """
-        snapshot = self._look()
+        snapshot = self._observe()
         asked = {match_node(written, snapshot.node_by_name) for written in asked_to_drain}
-        return observation.braked(self.context, snapshot, lambda workload: workload.node in asked)
+        return observation.apply_brake(self.context, snapshot, lambda workload: workload.node in asked)
 
     def plan(self, goal: Goal | None = None) -> Proposal:
         """Observe and plan what a person asks for, by default the settings' goal. Changes nothing."""
@@ -123,13 +123,13 @@ class Cluster:
     def plan_on(self, snapshot: Snapshot, goal: Goal) -> Plan:
         return propose(self.context, snapshot, goal)
 
-    def unattended(self, snapshot: Snapshot, goal: Goal) -> Snapshot:
+    def restrict_unattended(self, snapshot: Snapshot, goal: Goal) -> Snapshot:
         """Without the moves that need a person's word. For the plans that go to `apply_unattended`."""
-        return observation.unattended(self.context, snapshot, goal)
+        return observation.restrict_unattended(self.context, snapshot, goal)
 
     def find_drained(self, written: str) -> tuple[str, bool]:
         """The node that `undrain` would act on, and whether it is online already. Changes nothing."""
-        snapshot = self._look()
+        snapshot = self._observe()
         name = maintenance.node_meant(self.context, snapshot, written)
         return name, name in snapshot.node_by_name and snapshot.node_by_name[name].state == "online"
 
@@ -147,7 +147,7 @@ class Cluster:
 
         The result has names and estimates filled in, and lacks the moves that are already made.
         """
-        snapshot = self._look({move.workload for move in plan.moves})
+        snapshot = self._observe({move.workload for move in plan.moves})
         plan, brake = reviewed(plan, snapshot, self.platform.name), brake_on(self.context, snapshot)
         for move in plan.moves:
             if objection := brake.objection(move, plan.goal):
@@ -249,7 +249,7 @@ class Cluster:
             return refusal
         maintenance.check_permission(self.context, plan)
         with self.leased():
-            snapshot = self._look()  # a node may have failed while somebody read the plan
+            snapshot = self._observe()  # a node may have failed while somebody read the plan
             plan = replace(plan, causes=causes_against(snapshot, plan.goal, _still_valid(plan, snapshot)))
             if refusal := refused_by_gate(plan):
                 return refusal
@@ -288,5 +288,5 @@ class Cluster:
             return replace(report, warnings=(*report.warnings, warning))
         return report
 
-    def _look(self, afresh: Collection[str] = ()) -> Snapshot:
-        return observation.look(self.context, observation.journalled_flights(self.context), afresh)
+    def _observe(self, afresh: Collection[str] = ()) -> Snapshot:
+        return observation.observe(self.context, observation.running_moves(self.context), afresh)

@@ -24,7 +24,7 @@ def check_permission(context: Context, plan: Plan) -> None:
         return
     for move in plan.moves:
         try:
-            context.platform.hindrance(move)
+            context.platform.why_blocked(move)
         except NotPermitted as error:
             raise NotPermitted(f"the drain was not begun, and nothing was changed: {error}") from error
         except PlatformError:
@@ -74,14 +74,14 @@ def lift(context: Context, node: str) -> bool:
 def end(context: Context, written: str) -> Undrained:
     node = node_meant(context, context.platform.observe(), written)
     was_drained = lift(context, node)
-    snapshot = observation.look(context, observation.journalled_flights(context))
+    snapshot = observation.observe(context, observation.running_moves(context))
     before = brake_on(context, snapshot).warnings
     context.journal.excuse(node)
     is_released = before != brake_on(context, snapshot).warnings
-    snapshot = observation.braked(context, snapshot, lambda workload: False)
+    snapshot = observation.apply_brake(context, snapshot, lambda workload: False)
     found = snapshot.node_by_name.get(node)
     reason = (found.reason or "the cluster says so") if found and found.state == "maintenance" else None
-    offer = _offer(context, snapshot, node) if found and not reason else None
+    return_plan = _return_plan(context, snapshot, node) if found and not reason else None
     clauses = [f"the drain of {node} is ended" if was_drained else f"{node} had no drain to end"]
     if is_released:
         clauses.append("the moves that failed on it no longer hold others back")
@@ -89,13 +89,15 @@ def end(context: Context, written: str) -> Undrained:
         clauses.append(f"it is still in maintenance ({reason})")
     if found and found.state == "cordoned" and isinstance(context.platform, Replaces):
         clauses.append(f"it is still cordoned ({found.reason or 'not by trimtab'})")
-    if offer:
-        away = counted(len(offer.goal.bring_back), "workload")
-        clauses.append(f"{len(offer.destinations):,} of the {away} that left it can return")
-    return Undrained(node=node, verdict="; ".join(clauses), still_in_maintenance=reason, offer=offer)
+    if return_plan:
+        away = counted(len(return_plan.goal.bring_back), "workload")
+        clauses.append(f"{len(return_plan.destinations):,} of the {away} that left it can return")
+    return Undrained(
+        node=node, verdict="; ".join(clauses), still_in_maintenance=reason, return_plan=return_plan
+    )
 
 
-def _offer(context: Context, snapshot: Snapshot, node: str) -> Plan | None:
+def _return_plan(context: Context, snapshot: Snapshot, node: str) -> Plan | None:
     known = {w.id: w for w in snapshot.workloads if not w.owner}  # a successor has no home to return to
     away = {key: node for key in context.journal.taken_off(node) if key in known and known[key].node != node}
     if not away:

@@ -18,7 +18,7 @@ from trimtab.planning.layers.losses import guests_by_node, nodes_up
 
 START_SECONDS = 60  # estimated
 LISTS_LAG = 60  # at most
-LONGEST_PAUSE = 20  # between looks, each of which reads both layers
+LONGEST_PAUSE = 20  # between polls, each of which reads both layers
 
 
 class HostShutdowns:
@@ -77,11 +77,11 @@ class HostShutdowns:
             downtime=not starts,
             action=action,
         )
-        flights = InFlight(context)
+        in_flight = InFlight(context)
         context.lock.confirm()
-        flights.launch(move, None)
-        Executor(context, flights, context.platform.observe, Plan(waves=()), None).run()
-        return flights.outcomes()[-1]
+        in_flight.launch(move, None)
+        Executor(context, in_flight, context.platform.observe, Plan(waves=()), None).run()
+        return in_flight.outcomes()[-1]
 
 
 def _still_running(snapshot: Snapshot, guests: list[str]) -> list[str]:

@@ -1,1 +1,1 @@
-"""Unattended runs: when to plan, what to hold back, and whose approval to wait for."""
+"""Unattended runs: the loop, the reconciler, its throttles, approval, and people's requests."""

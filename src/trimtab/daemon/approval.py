@@ -19,7 +19,10 @@ REJECTION_LASTS = 3600
 
 
 class Approval:
-    """For the loop's thread alone. Others read what it puts in the status."""
+    """Lets a plan go ahead, or keeps it pending: while paused, observing, or waiting for a person.
+
+    For the loop's thread alone. Others read what it puts in the status.
+    """
 
     def __init__(self, settings: Settings, clock: Clock, reporter: Reporter) -> None:
         self._clock, self._reporter = clock, reporter
@@ -28,70 +31,75 @@ class Approval:
         self.use(settings)
 
     @property
-    def offers(self) -> dict[Subject, PendingPlan]:
-        return dict(self._reporter.status.offers)
+    def pending_plans(self) -> dict[Subject, PendingPlan]:
+        return dict(self._reporter.status.pending_plans)
 
     def use(self, settings: Settings) -> None:
         """Plans made under other settings are withdrawn."""
         self.pause.move_to(directory := state_directory(settings))
         self._asks = settings.daemon.ask_first
-        self._reporter.update(asks=self._asks, goal=settings.goal(), state_dir=directory, offers={})
+        self._reporter.update(asks=self._asks, goal=settings.goal(), state_dir=directory, pending_plans={})
         self.refresh()
 
     def refresh(self) -> None:
         self._reporter.update(paused_at=self.pause.since)
-        for offer in self.offers.values():
-            if offer.subject in ("drain", "return") and self._age(offer) > READING_TIME:
-                self.withdraw(offer.subject)
+        for pending in self.pending_plans.values():
+            if pending.subject in ("drain", "return") and self._age(pending) > READING_TIME:
+                self.withdraw(pending.subject)
 
-    def gate(self, subject: Subject, keeper: Reconciler, draft: Draft) -> str | None:
-        state, last = self._state(subject, keeper, draft), self.offers.get(subject)
+    def gate(self, subject: Subject, reconciler: Reconciler, draft: Draft) -> str | None:
+        state, last = self._state(subject, reconciler, draft), self.pending_plans.get(subject)
         is_asked = last and last.state == state == "waiting" and not _is_more_urgent(draft, last)
         if last and last.state == state and same_moves(last.draft.plan, draft.plan):
-            offer = self.show(replace(last, draft=draft, checked_at=self._clock.time()))
-        elif last and is_asked and self._age(last) < READING_TIME and not keeper.why_stale(last.draft):
-            offer = self.show(replace(last, checked_at=self._clock.time()))
+            pending = self.show(replace(last, draft=draft, checked_at=self._clock.time()))
+        elif last and is_asked and self._age(last) < READING_TIME and not reconciler.why_stale(last.draft):
+            pending = self.show(replace(last, checked_at=self._clock.time()))
         else:
-            offer = self.offer(subject, state, draft)
+            pending = self.add(subject, state, draft)
         if state == "waiting":
-            verdict = withheld_text("waiting for approval", offer.draft.plan)
+            verdict = withheld_text("waiting for approval", pending.draft.plan)
             if not is_asked:  # for the webhook: the log gets the same words as the cycle's verdict
-                self._reporter.tell(logging.DEBUG, "asking", verdict, alert=True, plan=offer.id)
+                self._reporter.tell(logging.DEBUG, "asking", verdict, alert=True, plan=pending.id)
             return verdict
         if state == "rejected":
             left = duration_text(self._rejected[subject][0] - self._clock.monotonic())
             return withheld_text(f"a plan was rejected, so not asking for another {left}", draft.plan)
         return withheld_text("paused", draft.plan) if state == "paused" else None
 
-    def offer(self, subject: Subject, state: State, draft: Draft) -> PendingPlan:
+    def add(self, subject: Subject, state: State, draft: Draft) -> PendingPlan:
         now = self._clock.time()
         return self.show(PendingPlan(subject=subject, state=state, draft=draft, made_at=now, checked_at=now))
 
-    def show(self, offer: PendingPlan) -> PendingPlan:
-        self._reporter.update(offers={**self.offers, offer.subject: offer})
-        return offer
+    def show(self, pending: PendingPlan) -> PendingPlan:
+        self._reporter.update(pending_plans={**self.pending_plans, pending.subject: pending})
+        return pending
 
     def withdraw(self, *subjects: Subject) -> None:
-        self._reporter.update(offers={key: one for key, one in self.offers.items() if key not in subjects})
+        self._reporter.update(
+            pending_plans={key: one for key, one in self.pending_plans.items() if key not in subjects}
+        )
 
     def withdraw_running(self) -> None:
-        self.withdraw(*(one.subject for one in self.offers.values() if one.state == "running"))
+        self.withdraw(*(one.subject for one in self.pending_plans.values() if one.state == "running"))
 
-    def reject(self, offer: PendingPlan) -> str:
-        if offer.subject in ("drain", "return"):
-            self.withdraw(offer.subject)
+    def reject(self, pending: PendingPlan) -> str:
+        if pending.subject in ("drain", "return"):
+            self.withdraw(pending.subject)
             return "the preview is discarded; nothing was changed"
-        self._rejected[offer.subject] = self._clock.monotonic() + REJECTION_LASTS, offer.draft.bounds.urgent
-        self.show(replace(offer, state="rejected"))
+        self._rejected[pending.subject] = (
+            self._clock.monotonic() + REJECTION_LASTS,
+            pending.draft.bounds.urgent,
+        )
+        self.show(replace(pending, state="rejected"))
         return "rejected; for an hour, only a new drain will be put forward"
 
     def forget_rejections(self) -> None:
         self._rejected.clear()
 
-    def _state(self, subject: Subject, keeper: Reconciler, draft: Draft) -> State:
+    def _state(self, subject: Subject, reconciler: Reconciler, draft: Draft) -> State:
         if not draft.plan.moves:
             return "idle"
-        if not keeper.acts:
+        if not reconciler.acts:
             return "observed"
         if self.pause.holds:
             return "paused"
@@ -101,8 +109,8 @@ class Approval:
         is_rejected = self._clock.monotonic() < until and set(draft.bounds.urgent) <= set(urgent)
         return "rejected" if is_rejected else "waiting"
 
-    def _age(self, offer: PendingPlan) -> float:
-        return abs(self._clock.time() - offer.made_at)
+    def _age(self, pending: PendingPlan) -> float:
+        return abs(self._clock.time() - pending.made_at)
 
 
 def _is_more_urgent(draft: Draft, last: PendingPlan) -> bool:

@@ -15,6 +15,8 @@ UPHEAVAL = 30  # points by which a spread must grow to be more than drift
 
 
 class BalanceCooldown:
+    """The time after balancing, `daemon.calm`, in which only overloaded nodes are relieved."""
+
     def __init__(self, goal: Goal, settings: DaemonSettings, clock: Clock) -> None:
         self._goal, self._settings, self._clock = goal, settings, clock
         self._applies = bool(settings.calm) and goal.mode == "used" and not goal.pressure
@@ -24,10 +26,10 @@ class BalanceCooldown:
         self._heat = Debounce(clock, settings.sustain)
         self._spots: list[HotNode] = []
 
-    def begin(self, levelled: Snapshot) -> None:
+    def begin(self, balanced: Snapshot) -> None:
         if self._applies:
             self._until = self._clock.monotonic() + self._settings.calm
-            self._online, self._spreads = _online(levelled), spreads(levelled, "used", self._goal.balance)
+            self._online, self._spreads = _online(balanced), spreads(balanced, "used", self._goal.balance)
 
     def note(self, feared: Snapshot) -> None:
         if _online(feared) != self._online:  # for good: a node that comes back is empty

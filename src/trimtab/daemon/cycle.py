@@ -1,14 +1,20 @@
-"""What one cycle of the daemon saw and did."""
+"""One cycle of the daemon: how it chooses its plan within the throttles, and what it saw and did."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
+from trimtab.daemon.throttles import Bounds
 from trimtab.execution.report import Report
+from trimtab.model.goal import Goal, Hold
+from trimtab.model.load import SPREAD_SLACK
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Cycle:
+    """What one cycle saw, planned and did."""
+
     snapshot: Snapshot  # before the moves
     plan: Plan  # with `daemon.observe_only`, what would have been done
     report: Report
@@ -28,3 +34,50 @@ class Cycle:
     @property
     def ok(self) -> bool:
         return all(part.report.ok for part in self.parts)
+
+
+def choose(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal], Plan]) -> Plan:
+    urgent = _urgent_plan(snapshot, goal, bounds, plan)
+    if bounds.only_urgent:
+        return urgent
+    goal = bounds.throttle(replace(goal, beyond_drain=True), free_moves=len(urgent.moves))
+    whole = _aimed(goal if bounds.may_balance else replace(goal, balance=()), bounds.aim, plan)
+    optional = sum(move.workload not in bounds.urgent for move in whole.moves)
+    overspent = bounds.moves_left is not None and optional > bounds.moves_left
+    is_worse = overspent or len(whole.undrained) > len(urgent.undrained)
+    # While balance waits, only the urgent plan looks at the balanced resources to choose its targets.
+    adds_nothing = not bounds.may_balance and whole.destinations.keys() == urgent.destinations.keys()
+    return urgent if urgent.moves and (is_worse or adds_nothing) else whole
+
+
+def has_balanced(plan: Plan, bounds: Bounds) -> bool:
+    """Whether it does all for balance that can be done, with nothing left for when a throttle ends."""
+    is_balanced = all(after <= plan.goal.tolerance + SPREAD_SLACK for after in plan.spread_after.values())
+    was_free = not (plan.cut_short or bounds.only_urgent or bounds.cooling_down or bounds.backing_off)
+    return any(move.purpose == "balance" for move in plan.moves) and (is_balanced or was_free)
+
+
+def _urgent_plan(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal], Plan]) -> Plan:
+    if not bounds.urgent:
+        return Plan(waves=(), goal=goal)
+    goal = replace(goal, repair_rules=False, repair_pins=False, holds=(*goal.holds, *bounds.backing_off))
+    others = (
+        Hold(workload=workload.id, reason="only a drain may move anything now")
+        for workload in snapshot.workloads
+        if workload.id not in bounds.urgent
+    )
+    # Balance stays a goal, so that those who must leave land where they level the cluster.
+    alone = plan(replace(goal, holds=(*goal.holds, *others)))
+    if not alone.undrained:
+        return alone
+    return min(alone, plan(replace(goal, balance=())), key=lambda each: len(each.undrained))
+
+
+def _aimed(goal: Goal, aim: float, plan: Callable[[Goal], Plan]) -> Plan:
+    """The tolerance sets moves off. They then go further, so that drift does not soon set off more."""
+    plain = plan(goal)
+    if aim == 1 or not any(move.purpose == "balance" for move in plain.moves):
+        return plain
+    further = plan(replace(goal, tolerance=goal.tolerance * aim))
+    no_worse = all(further.spread_after[name] <= after for name, after in plain.spread_after.items())
+    return further if further.moves and no_worse and len(further.undrained) <= len(plain.undrained) else plain

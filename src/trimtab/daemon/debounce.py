@@ -21,6 +21,8 @@ SMALLEST_SURGE = 5  # points; under a tiny tolerance every wobble would be one
 
 
 class Debounce:
+    """Tracks for how long each of some findings has been there without a break."""
+
     def __init__(self, clock: Clock, sustain: float) -> None:
         self._clock, self._sustain = clock, sustain
         self._since: dict[Hashable, float] = {}
@@ -41,7 +43,9 @@ class Debounce:
 
 
 class ImbalanceDebounce:
-    """It has lasted once every look for `sustain` seconds has found it, and found it about as large.
+    """Tracks for how long the cluster has been imbalanced.
+
+    It has lasted once every poll for `sustain` seconds has found it, and found it about as large.
 
     Otherwise a lasting one that no move helps would let every spike through.
     """
@@ -49,8 +53,8 @@ class ImbalanceDebounce:
     def __init__(self, platform: Platform, goal: Goal, sustain: float, clock: Clock) -> None:
         self._platform, self._goal, self._sustain, self._clock = platform, goal, sustain, clock
         self._since: float | None = None
-        self._has_looked = False
-        self._looks: deque[tuple[float, Mapping[str, float]]] = deque()  # when, and the spreads
+        self._has_polled = False
+        self._polls: deque[tuple[float, Mapping[str, float]]] = deque()  # when, and the spreads
 
     def note(self, snapshot: Snapshot) -> None:
         if not self._sustain:
@@ -60,25 +64,25 @@ class ImbalanceDebounce:
         if not any(problem.purpose == "balance" for problem in open_problems(snapshot, self._goal)):
             self._since = None
         elif self._since is None:
-            is_old = not self._has_looked and self._was_there_before(snapshot, found)
+            is_old = not self._has_polled and self._was_there_before(snapshot, found)
             self._since = now - (self._sustain if is_old else 0)
-        self._has_looked = True
-        self._looks.append((now, found))
-        while len(self._looks) > 1 and self._looks[1][0] <= now - self._sustain:
-            self._looks.popleft()
+        self._has_polled = True
+        self._polls.append((now, found))
+        while len(self._polls) > 1 and self._polls[1][0] <= now - self._sustain:
+            self._polls.popleft()
 
     def forget(self) -> None:
-        """After a time without looks, history has to tell again."""
-        self._since, self._has_looked = None, False
-        self._looks.clear()
+        """After a time without polls, history has to tell again."""
+        self._since, self._has_polled = None, False
+        self._polls.clear()
 
     @property
     def young_for(self) -> float | None:
         """Its age in seconds, while that is too little to act on."""
         if self._since is None:
             return None
-        latest = self._looks[-1][1]
-        surges = (when for (_, before), (when, _) in pairwise(self._looks) if self._surged(before, latest))
+        latest = self._polls[-1][1]
+        surges = (when for (_, before), (when, _) in pairwise(self._polls) if self._surged(before, latest))
         age = self._clock.monotonic() - max((self._since, *surges))
         return age if age < self._sustain - ROUNDING else None
 
@@ -114,7 +118,7 @@ class ImbalanceDebounce:
 
 
 class PressureDebounce:
-    """Otherwise a hot spot that no move helps would let every spike through."""
+    """Tracks for how long each node and guest has been under pressure."""
 
     def __init__(self, goal: Goal, sustain: float, clock: Clock) -> None:
         self._goal, self._sustain = goal, sustain

@@ -24,6 +24,8 @@ FORECAST_RESOURCES = ("memory", "cpu")
 
 
 class LoadForecast:
+    """The use that each workload is expected to have, learnt from its past."""
+
     def __init__(self, platform: Platform, goal: Goal, settings: DaemonSettings, clock: Clock) -> None:
         self._platform, self._clock = platform, clock
         applies = settings.forecast and goal.mode == "used" and not goal.pressure
@@ -71,33 +73,33 @@ class LoadForecast:
 
 
 class LoadMonitor:
-    """Everything here is as of the last `note`."""
+    """The forecast, debounces and cooldown of one cluster, as of the last `note`."""
 
     def __init__(self, platform: Platform, goal: Goal, settings: DaemonSettings, clock: Clock) -> None:
         self._goal, self._settings = goal, settings
-        self.outlook = LoadForecast(platform, goal, settings, clock)
+        self.forecast = LoadForecast(platform, goal, settings, clock)
         self._imbalance = ImbalanceDebounce(platform, goal, settings.sustain, clock)
-        self.stalls = PressureDebounce(goal, settings.sustain, clock)
-        self.calm = BalanceCooldown(goal, settings, clock)
+        self.pressure = PressureDebounce(goal, settings.sustain, clock)
+        self.cooldown = BalanceCooldown(goal, settings, clock)
         self._present = self._expected = self._feared = Snapshot(nodes=())
 
     def note(self, snapshot: Snapshot) -> None:
-        if self._present.nodes:  # the first look is heavy enough
-            self.outlook.recall(snapshot, most=len(snapshot.nodes))
-        self.outlook.note(snapshot)
-        forecast, resources = self.outlook.expected(snapshot), self._goal.balance
+        if self._present.nodes:  # the first poll is heavy enough
+            self.forecast.recall(snapshot, most=len(snapshot.nodes))
+        self.forecast.note(snapshot)
+        forecast, resources = self.forecast.expected(snapshot), self._goal.balance
         self._present = snapshot
         self._expected = cautious(snapshot, forecast, resources, above=self._settings.hot)
         self._feared = cautious(snapshot, forecast, resources, above=0)
         self._imbalance.note(self._expected)
-        self.stalls.note(snapshot)
-        self.calm.note(self._feared)
+        self.pressure.note(snapshot)
+        self.cooldown.note(self._feared)
 
     def forget(self) -> None:
-        """After a time without looks, nothing is known to have lasted."""
+        """After a time without polls, nothing is known to have lasted."""
         self._imbalance.forget()
-        self.stalls.forget()
-        self.calm.forget()
+        self.pressure.forget()
+        self.cooldown.forget()
 
     @property
     def foresees(self) -> bool:
@@ -118,8 +120,8 @@ class LoadMonitor:
                 return f"levelling the expected load now {text}"
         return None
 
-    def why_calm(self) -> str | None:
-        return self.calm.reason(self._expected)
+    def why_cooldown(self) -> str | None:
+        return self.cooldown.reason(self._expected)
 
     def why_young(self) -> str | None:
         age = self._imbalance.young_for
@@ -129,14 +131,14 @@ class LoadMonitor:
 
     @property
     def spots_to_cool(self) -> list[HotNode]:
-        return [] if self._goal.failover else self.calm.lasting_spots
+        return [] if self._goal.failover else self.cooldown.lasting_spots
 
     def cooling(
-        self, idle: Plan, restrain: Callable[[Goal], Goal], plan_on: Callable[[Snapshot, Goal], Plan]
+        self, idle: Plan, throttle: Callable[[Goal], Goal], plan_on: Callable[[Snapshot, Goal], Plan]
     ) -> Plan:
         """In place of a plan without moves. What that left undone still is."""
         spots = self.spots_to_cool
-        plan = plan_cooling(self._present, self._feared, spots, restrain(self._goal), plan_on)
+        plan = plan_cooling(self._present, self._feared, spots, throttle(self._goal), plan_on)
         if plan.moves:
             return replace(plan, unresolved=tuple(idle.undrained))
         reasons = (f"{heat_text(spot, self._present)}, and no move that is allowed helps" for spot in spots)
@@ -146,7 +148,7 @@ class LoadMonitor:
     def why_not_cool(self, plan: Plan, spots: Collection[HotNode]) -> str | None:
         """What has changed since the plan was made for these spots."""
         sources = {move.source for move in plan.moves} & {spot.node for spot in spots}
-        if cooled := sorted(sources - self.calm.hot_nodes):
+        if cooled := sorted(sources - self.cooldown.hot_nodes):
             return f"{listed(cooled)} cooled down without it"
         line = max(spot.ceiling for spot in spots) + MARGIN
         found = (overheated(self._feared, plan, name, line) for name in self._goal.balance)
@@ -156,5 +158,5 @@ class LoadMonitor:
         return self._expected.with_placement(plan.destinations)
 
     def to_carry_out(self, plan: Plan) -> Plan:
-        """After a setback the executor plans again on present use. Balance is then left to the next cycle."""
+        """After a failure the executor plans again on present use. Balance is then left to the next cycle."""
         return replace(plan, goal=replace(plan.goal, balance=())) if self.foresees else plan

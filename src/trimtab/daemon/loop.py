@@ -12,8 +12,7 @@ from trimtab.daemon.approval import Approval
 from trimtab.daemon.cycle import Cycle
 from trimtab.daemon.reconciler import Reconciler
 from trimtab.daemon.reporter import Alert, Reporter
-from trimtab.daemon.request_handler import RequestHandler
-from trimtab.daemon.requests import RequestQueue
+from trimtab.daemon.requests import RequestHandler, RequestQueue
 from trimtab.daemon.runtime import Connect, Runtime
 from trimtab.daemon.service import Reloader, ServiceLoop
 from trimtab.daemon.status import Result, Status
@@ -27,57 +26,57 @@ from trimtab.model.errors import InputError, TrimtabError
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 
-BLIND_AFTER = 120  # seconds without a look, after which what was seen before proves nothing
-LOOK_EVERY = 20
+BLIND_AFTER = 120  # seconds without a poll, after which what was seen before proves nothing
+POLL_EVERY = 20
 SIGNAL_CHECK = 1  # a signal does not end a sleep
-FAILURES_TO_ALERT = 2  # one failed look wakes nobody
-AFTER_JOURNAL_ERROR = 60  # long enough for a standby, whose disk may be well, to take the lead
+FAILURES_TO_ALERT = 2  # one failed poll wakes nobody
+AFTER_JOURNAL_ERROR = 60  # long enough for a standby, whose disk may be well, to become the leader
 
 
-class Cycler:
-    """It outlives a reload, so each call is given the station."""
+class CycleRunner:
+    """Polls and runs cycles over all layers. It outlives a reload, so each call is given the runtime."""
 
     def __init__(
         self,
-        obedience: RequestHandler,
+        handler: RequestHandler,
         reporter: Reporter,
         stop: Stop,
         clock: Clock,
         after_cycle: Callable[[Cycle], None],
     ) -> None:
-        self._obedience, self._reporter, self._stop = obedience, reporter, stop
+        self._handler, self._reporter, self._stop = handler, reporter, stop
         self._clock, self._after_cycle = clock, after_cycle
-        self._balanced_at = self._looked_at = -math.inf
+        self._balanced_at = self._polled_at = -math.inf
 
-    def until_due(self, station: Runtime) -> float:
-        return self._balanced_at + station.settings.daemon.interval - self._clock.monotonic()
+    def until_due(self, runtime: Runtime) -> float:
+        return self._balanced_at + runtime.settings.daemon.interval - self._clock.monotonic()
 
-    def heed_wish(self, station: Runtime) -> None:
-        if self._obedience.wants_cycle:
-            self._obedience.wants_cycle, self._balanced_at = False, -math.inf
-            station.workloads.retry_at_once()
+    def advance_if_requested(self, runtime: Runtime) -> None:
+        if self._handler.wants_cycle:
+            self._handler.wants_cycle, self._balanced_at = False, -math.inf
+            runtime.workloads.retry_at_once()
 
-    def look(self, station: Runtime) -> Snapshot:
-        if self._clock.monotonic() - self._looked_at > BLIND_AFTER:
-            station.workloads.watch.forget()
-        snapshot = station.workloads.look()
-        if station.inner:
-            station.inner.note(snapshot, after_gap=self._clock.monotonic() - self._looked_at > BLIND_AFTER)
-        self._looked_at = self._clock.monotonic()
+    def poll(self, runtime: Runtime) -> Snapshot:
+        if self._clock.monotonic() - self._polled_at > BLIND_AFTER:
+            runtime.workloads.monitor.forget()
+        snapshot = runtime.workloads.poll()
+        if runtime.inner:
+            runtime.inner.note(snapshot, after_gap=self._clock.monotonic() - self._polled_at > BLIND_AFTER)
+        self._polled_at = self._clock.monotonic()
         self._reporter.see(snapshot)
-        self._reporter.warn((*snapshot.warnings, *station.role.warnings))
+        self._reporter.warn((*snapshot.warnings, *runtime.role.warnings))
         return snapshot
 
-    def cycle(self, station: Runtime, snapshot: Snapshot, *, balancing: bool) -> Cycle:
+    def cycle(self, runtime: Runtime, snapshot: Snapshot, *, balancing: bool) -> Cycle:
         began = self._clock.monotonic()
-        cycle = self._obedience.cycle("workloads", station.workloads, snapshot, balancing=balancing)
-        if station.inner and not self._stop.requested:
-            act = partial(self._obedience.cycle, "inner", balancing=balancing)
-            cycle = replace(cycle, inner=station.inner.cycle(snapshot, act, self._reporter))
-        if balancing and station.storage and not self._stop.requested:
-            cycle = replace(cycle, storage=self._storage_cycle(station.storage))
+        cycle = self._handler.cycle("workloads", runtime.workloads, snapshot, balancing=balancing)
+        if runtime.inner and not self._stop.requested:
+            act = partial(self._handler.cycle, "inner", balancing=balancing)
+            cycle = replace(cycle, inner=runtime.inner.cycle(snapshot, act, self._reporter))
+        if balancing and runtime.storage and not self._stop.requested:
+            cycle = replace(cycle, storage=self._storage_cycle(runtime.storage))
         if self._stop.requested:
-            station.workloads.retry_at_once()  # and a balancing cycle stays due
+            runtime.workloads.retry_at_once()  # and a balancing cycle stays due
         elif balancing:
             self._balanced_at = began
         self._reporter.conclude_cycle(cycle)
@@ -85,19 +84,22 @@ class Cycler:
             self._after_cycle(cycle)
         return cycle
 
-    def _storage_cycle(self, keeper: Reconciler) -> Cycle:
+    def _storage_cycle(self, reconciler: Reconciler) -> Cycle:
         """Its trouble must not hide what became of the workloads."""
         try:
-            snapshot = keeper.look()
+            snapshot = reconciler.poll()
             self._reporter.warn(snapshot.warnings, about="storage")
-            return self._obedience.cycle("storage", keeper, snapshot, balancing=True)
+            return self._handler.cycle("storage", reconciler, snapshot, balancing=True)
         except TrimtabError as error:
             report = Report(verdict=str(error), ok=False)
             return Cycle(snapshot=Snapshot(nodes=()), plan=Plan(waves=()), report=report)
 
 
 class Daemon:
-    """`stop.request` and `request_reload` are safe in a signal handler, and `orders` in any thread."""
+    """Balances and drains unattended, while it is the leader.
+
+    `stop.request` and `request_reload` are safe in a signal handler, and `requests` in any thread.
+    """
 
     def __init__(
         self,
@@ -113,26 +115,26 @@ class Daemon:
         self._connect, self._clock = connect, clock
         self._heartbeat, self._on_settings = heartbeat, on_settings
         self.stop, self.reporter = Stop(), Reporter(clock, alert)
-        self._station = self._open(load_settings())
-        self.orders, self._consent = RequestQueue(clock), Approval(self.settings, clock, self.reporter)
-        self.pause = self._consent.pause
-        self._obedience = RequestHandler(self.orders, self._consent, self.reporter, self.stop, clock)
-        self._cycler = Cycler(self._obedience, self.reporter, self.stop, clock, after_cycle)
+        self._runtime = self._open(load_settings())
+        self.requests, self._approval = RequestQueue(clock), Approval(self.settings, clock, self.reporter)
+        self.pause = self._approval.pause
+        self._handler = RequestHandler(self.requests, self._approval, self.reporter, self.stop, clock)
+        self._cycles = CycleRunner(self._handler, self.reporter, self.stop, clock, after_cycle)
         self._reloader = Reloader(lambda: self._open(load_settings()), self.reporter, Runtime.close)
         self._loop = ServiceLoop(clock, self.stop, self.reporter, self._chores, self._is_called, SIGNAL_CHECK)
-        self._failures = 0  # looks in a row
-        self._watch = Periodic(clock, LOOK_EVERY)
-        on_settings(self._station.settings)
+        self._failures = 0  # polls in a row
+        self._now_and_then = Periodic(clock, POLL_EVERY)
+        on_settings(self._runtime.settings)
 
     @property
     def settings(self) -> Settings:
-        return self._station.settings
+        return self._runtime.settings
 
     def request_reload(self) -> None:
         self._reloader.request()
 
     def close(self) -> None:
-        self._station.close()
+        self._runtime.close()
         self._reloader.close()
 
     def announce(self) -> None:
@@ -143,25 +145,25 @@ class Daemon:
         """Until a stop is requested. Raises InputError if the first cycle finds the settings unusable."""
         self._loop.sleep(self.settings.daemon.delay)
         self._loop.run(self.tick)
-        self.reporter.tell(logging.INFO, "stop", stop_text(self.reporter.status.flying))
+        self.reporter.tell(logging.INFO, "stop", stop_text(self.reporter.status.in_flight))
 
     def run_once(self) -> bool:
         """One balancing cycle, whose errors are the caller's, Busy too. Returns whether it went well."""
         self._loop.sleep(self.settings.daemon.delay)
         try:
             self._prepare()
-            while self._station.workloads.is_settling() and not self.stop.for_good:
+            while self._runtime.workloads.is_settling() and not self.stop.for_good:
                 self._loop.sleep(SIGNAL_CHECK)
-            return self.stop.for_good or self._cycler.cycle(self._station, self._look(), balancing=True).ok
+            return self.stop.for_good or self._cycles.cycle(self._runtime, self._poll(), balancing=True).ok
         except NotMaster as busy:
             self._stand_by(busy)
             return True
 
     def tick(self) -> float:
-        """One look, and a cycle if one is due. Returns the seconds until the next."""
+        """One poll, and a cycle if one is due. Returns the seconds until the next."""
         self._adopt_new_settings()
         self.stop.resume()
-        self._cycler.heed_wish(self._station)
+        self._cycles.advance_if_requested(self._runtime)
         try:
             self._work()
         except Busy as busy:
@@ -172,32 +174,32 @@ class Daemon:
             self._fail(str(error))
         except JournalError as error:
             self._fail(str(error))
-            self._station.role.resign()
+            self._runtime.role.resign()
             return AFTER_JOURNAL_ERROR
-        except Exception as error:  # noqa: BLE001 (the next look may go better)
+        except Exception as error:  # noqa: BLE001 (the next poll may go better)
             self._fail(error_text(error))
         else:
             if self.stop.requested:
                 return SIGNAL_CHECK
-        left = self._cycler.until_due(self._station)
-        return min(left if left > 0 else self.settings.daemon.interval, LOOK_EVERY)
+        left = self._cycles.until_due(self._runtime)
+        return min(left if left > 0 else self.settings.daemon.interval, POLL_EVERY)
 
     def _work(self) -> None:
         self._prepare()
         if self.stop.for_good or self._reloader.has_news:
             return
-        keeper, snapshot = self._station.workloads, self._look()
-        while self._obedience.in_turn(self._station):
+        reconciler, snapshot = self._runtime.workloads, self._poll()
+        while self._handler.handle_next(self._runtime):
             if self.stop.requested:
                 return
-            snapshot = self._look()
-        self._cycler.heed_wish(self._station)
-        balancing = self._cycler.until_due(self._station) <= 0 and not keeper.is_settling()
-        inner = self._station.inner
-        if keeper.is_pressed(snapshot) or balancing or (inner and inner.is_pressed(snapshot)):
-            cycle = self._cycler.cycle(self._station, snapshot, balancing=balancing)
+            snapshot = self._poll()
+        self._cycles.advance_if_requested(self._runtime)
+        balancing = self._cycles.until_due(self._runtime) <= 0 and not reconciler.is_settling()
+        inner = self._runtime.inner
+        if reconciler.is_pressed(snapshot) or balancing or (inner and inner.is_pressed(snapshot)):
+            cycle = self._cycles.cycle(self._runtime, snapshot, balancing=balancing)
             if (cycle.report.moves or (cycle.inner and cycle.inner.report.moves)) and not self.stop.requested:
-                self._look()  # so that the status shows what the moves did
+                self._poll()  # so that the status shows what the moves did
         self._recover()
 
     def _recover(self) -> None:
@@ -209,31 +211,31 @@ class Daemon:
         self._failures = 0
 
     def _prepare(self) -> None:
-        station = self._station
-        if station.workloads.acts:
-            station.role.lead()
-        self.reporter.update(role="leading" if station.workloads.acts else "observing")
-        for keeper in station.keepers:
-            keeper.tidy()
-        if self.reporter.status.flying:
-            self.reporter.keep_flying(station.flying())
+        runtime = self._runtime
+        if runtime.workloads.acts:
+            runtime.role.lead()
+        self.reporter.update(role="leading" if runtime.workloads.acts else "observing")
+        for reconciler in runtime.reconcilers:
+            reconciler.tidy()
+        if self.reporter.status.in_flight:
+            self.reporter.keep_in_flight(runtime.in_flight())
         if self.stop.requested and not self.stop.for_good:
             self.stop.resume()
-            station.role.lead()
+            runtime.role.lead()
 
-    def _look(self) -> Snapshot:
-        return self._cycler.look(self._station)
+    def _poll(self) -> Snapshot:
+        return self._cycles.poll(self._runtime)
 
     def _stand_by(self, busy: Busy) -> None:
         self._recover()
-        self.reporter.update(role="standby", snapshot=None, offers={})
-        self._obedience.refuse_all(f"this daemon stands by, as {busy}")
+        self.reporter.update(role="standby", snapshot=None, pending_plans={})
+        self._handler.refuse_all(f"this daemon stands by, as {busy}")
         self._repeat("standby", f"standing by, as {busy}")
 
     def _fail(self, cause: str) -> None:
         self._failures += 1
         self.reporter.update(trouble=cause)
-        self._obedience.refuse_all(cause)
+        self._handler.refuse_all(cause)
         self._repeat("error", f"not moving anything: {cause}", alert=self._failures == FAILURES_TO_ALERT)
 
     def _repeat(self, result: Result, verdict: str, *, alert: bool = False) -> None:
@@ -243,10 +245,10 @@ class Daemon:
             self.reporter.conclude(result, verdict, alert=alert)
 
     def _is_called(self) -> bool:
-        return self._reloader.has_news or self._obedience.wants_cycle or bool(self.orders.waiting())
+        return self._reloader.has_news or self._handler.wants_cycle or bool(self.requests.waiting())
 
     def _chores(self) -> None:
-        self._obedience.at_once()
+        self._handler.handle_immediate()
         self._heartbeat(self.reporter.status)
         self._reloader.read_if_requested()
 
@@ -255,25 +257,27 @@ class Daemon:
         self._loop.attend()
         if self._reloader.has_news:
             self.stop.interrupt("the settings have changed")
-        self._watch(self._look_meanwhile)
+        self._now_and_then(self._poll_meanwhile)
 
-    def _look_meanwhile(self) -> None:
-        inner = self._station.inner
-        for keeper in (*self._station.keepers, *([inner.keeper] if inner else ())):
-            if why := keeper.why_end_early():
+    def _poll_meanwhile(self) -> None:
+        inner = self._runtime.inner
+        for reconciler in (*self._runtime.reconcilers, *([inner.reconciler] if inner else ())):
+            if why := reconciler.why_end_early():
                 self.stop.interrupt(why)
-        if not self.stop.requested and self._station.workloads.has_new_drain(self._look()):
+        if not self.stop.requested and self._runtime.workloads.has_new_drain(self._poll()):
             self.stop.interrupt("there is more to drain")
 
     def _open(self, settings: Settings) -> Runtime:
         return Runtime(settings, self._connect, self._clock, self.reporter, self.stop, self._pulse)
 
     def _adopt_new_settings(self) -> None:
-        if (station := self._reloader.take(Runtime.check)) is None:
+        if (runtime := self._reloader.take(Runtime.check)) is None:
             return
-        self._station.close()
-        self._station = station
-        self._obedience.wants_cycle |= any(one.state == "waiting" for one in self._consent.offers.values())
-        self._consent.use(station.settings)
-        self._on_settings(station.settings)
+        self._runtime.close()
+        self._runtime = runtime
+        self._handler.wants_cycle |= any(
+            one.state == "waiting" for one in self._approval.pending_plans.values()
+        )
+        self._approval.use(runtime.settings)
+        self._on_settings(runtime.settings)
         self.reporter.tell(logging.INFO, "reload", "the settings were read again")

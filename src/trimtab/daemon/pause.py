@@ -11,7 +11,7 @@ PAUSED = "trimtab is paused"
 
 
 class Pause:
-    """Any thread may read it. Only the daemon's loop changes it."""
+    """Whether a person has paused the daemon. Any thread may read it, and only the loop changes it."""
 
     def __init__(self, directory: Path) -> None:
         self._path = directory / FILE_NAME
@@ -59,7 +59,7 @@ class Pause:
 
 
 class StopOnPause(Stop):
-    """For work beside the daemon's loop, which nobody else would interrupt in time."""
+    """A stop that a pause requests too, for work beside the daemon's loop."""
 
     def __init__(self, pause: Pause) -> None:
         super().__init__()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from trimtab.daemon.rate_limits import Bounds
+from trimtab.daemon.throttles import Bounds
 from trimtab.execution.saved_plans import why_less_level
 from trimtab.model.goal import Goal
 from trimtab.model.load import spreads
@@ -22,8 +22,10 @@ State = Literal["idle", "waiting", "running", "observed", "paused", "rejected"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Draft:
+    """A plan, with what it was made on."""
+
     snapshot: Snapshot  # as it was planned on, with any expected use
-    goal: Goal  # before the restraints narrowed it
+    goal: Goal  # before the throttles narrowed it
     plan: Plan
     bounds: Bounds
     held_back: str | None = None  # why the planner was not asked for everything
@@ -32,6 +34,8 @@ class Draft:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PendingPlan:
+    """A draft that is on show, to be approved or rejected, or while it runs."""
+
     id: str = field(default_factory=lambda: secrets.token_hex(6))  # stands for these moves, and no others
     subject: Subject
     state: State
@@ -49,11 +53,11 @@ class PendingPlan:
 Gate = Callable[[Draft], str | None]
 
 
-def replanned(offer: PendingPlan, plan: Plan) -> PendingPlan:
-    """After a setback, the executor replaces the plan that is running."""
-    if offer.state != "running":
-        return offer
-    return replace(offer, id=secrets.token_hex(6), draft=replace(offer.draft, plan=plan))
+def replanned(pending: PendingPlan, plan: Plan) -> PendingPlan:
+    """After a failure, the executor replaces the plan that is running."""
+    if pending.state != "running":
+        return pending
+    return replace(pending, id=secrets.token_hex(6), draft=replace(pending.draft, plan=plan))
 
 
 def same_moves(one: Plan, other: Plan) -> bool:

@@ -6,13 +6,12 @@ from functools import partial
 
 from trimtab.cluster.election import DaemonRole
 from trimtab.cluster.stack import Stack
-from trimtab.daemon.cycle import Cycle
-from trimtab.daemon.cycle_plan import choose, has_levelled
+from trimtab.daemon.cycle import Cycle, choose, has_balanced
 from trimtab.daemon.load_monitor import LoadMonitor
 from trimtab.daemon.pending_plans import Draft, Gate, why_pointless
-from trimtab.daemon.rate_limits import Bounds, RateLimits, horizon, quiet_hours
 from trimtab.daemon.reporter import Reporter
 from trimtab.daemon.summary import advising_keys, idle_text, outcome_text, preview_text, with_stays
+from trimtab.daemon.throttles import Bounds, Throttles, horizon, quiet_hours
 from trimtab.execution.errors import StalePlan
 from trimtab.execution.planning import torn_rules
 from trimtab.execution.report import Report, Undrained
@@ -27,20 +26,22 @@ RETRY_UNFINISHED, RETRY_STUCK = 30, 300  # seconds until the next try at a drain
 
 
 class Reconciler:
+    """Plans one cluster's cycle within the throttles, and carries the plan out if it may."""
+
     def __init__(self, stack: Stack) -> None:
         platform, settings, clock = stack.outer.platform, stack.settings, stack.outer.context.clock
         self._stack, self._cluster, self._clock = stack, stack.outer, clock
         self._plan_on = partial(stack.plan_on, outer_only=True)
         self._settings, self._goal = settings.daemon, settings.goal()
         self.acts = settings.acts_unattended
-        self.watch = LoadMonitor(platform, self._goal, settings.daemon, clock)
+        self.monitor = LoadMonitor(platform, self._goal, settings.daemon, clock)
         self._tried: set[str] = set()  # what the last cycle was asked to drain
         self._retry_at = self._prune_at = clock.monotonic()
         self._making_optional_moves = False
 
-    def look(self, *asked_to_drain: str) -> Snapshot:
+    def poll(self, *asked_to_drain: str) -> Snapshot:
         snapshot = self._stack.observe(asked_to_drain)
-        self.watch.note(snapshot)
+        self.monitor.note(snapshot)
         return snapshot
 
     def check(self) -> None:
@@ -51,7 +52,7 @@ class Reconciler:
         """Follow what is still in flight, remove marks left over, and prune the journal once a day."""
         if not self.acts:
             return
-        if self.flying():
+        if self.in_flight():
             self._cluster.adopt()
         self._cluster.tidy()
         if self._clock.monotonic() >= self._prune_at:
@@ -60,11 +61,11 @@ class Reconciler:
                 self._cluster.journal.prune(self._clock.time() - kept)
             self._prune_at = self._clock.monotonic() + DAY
 
-    def flying(self) -> set[str]:
+    def in_flight(self) -> set[str]:
         return {entry.move.workload for entry in self._cluster.journal.running()}
 
     def is_settling(self) -> bool:
-        return self._restraint(self._settings.settle).settling
+        return self._throttles(self._settings.settle).settling
 
     def is_pressed(self, snapshot: Snapshot) -> bool:
         """Whether something calls for a cycle ahead of the interval."""
@@ -83,24 +84,24 @@ class Reconciler:
         self._retry_at = self._clock.monotonic()
 
     def cycle(self, snapshot: Snapshot, *, balancing: bool, gate: Gate = lambda draft: None) -> Cycle:
-        """`snapshot` is that of the last look. Without `balancing`, only what is urgent."""
-        restraint, urgent = self._restraint(horizon(self._settings)), self._urgent(snapshot)
-        closed, waiting = restraint.why_only_urgent, self.watch.why_calm() or self.watch.why_young()
+        """`snapshot` is that of the last poll. Without `balancing`, only what is urgent."""
+        throttles, urgent = self._throttles(horizon(self._settings)), self._urgent(snapshot)
+        closed, waiting = throttles.why_only_urgent, self.monitor.why_cooldown() or self.monitor.why_young()
         bounds = Bounds(
             urgent=urgent,
-            resting=tuple(restraint.resting(snapshot, urgent)),
-            backing_off=tuple(restraint.backing_off(snapshot, urgent)),
+            cooling_down=tuple(throttles.cooling_down(snapshot, urgent)),
+            backing_off=tuple(throttles.backing_off(snapshot, urgent)),
             only_urgent=bool(closed) or not balancing,
             may_balance=not waiting,
-            moves_left=restraint.moves_left,
+            moves_left=throttles.moves_left,
             aim=self._settings.aim,
         )
         draft = self._draft(bounds)
         snapshot, goal, plan, bounds = draft.snapshot, draft.goal, draft.plan, draft.bounds
         waiting = waiting or draft.held_back
-        spots = self.watch.spots_to_cool if waiting and not (plan.moves or bounds.only_urgent) else []
+        spots = self.monitor.spots_to_cool if waiting and not (plan.moves or bounds.only_urgent) else []
         if spots:
-            plan = self.watch.cooling(plan, bounds.restrain, self._plan_on)
+            plan = self.monitor.cooling(plan, bounds.throttle, self._plan_on)
         self._tried = self._free_to_leave(snapshot)
         self.retry_at_once()  # in case this ends in an error
         held_back = (closed or waiting) if balancing else None
@@ -124,8 +125,8 @@ class Reconciler:
 
     def draft_drain(self, written: str) -> Draft:
         """For a person to approve. Changes nothing."""
-        self.look(written)
-        snapshot, goal = self.watch.to_plan()
+        self.poll(written)
+        snapshot, goal = self.monitor.to_plan()
         node = find_node(snapshot, written).name
         bounds = self._only_urgent(scoped(snapshot, replace(goal, drain=(node, *goal.drain))))
         return replace(self._draft(bounds, node), held_back=None)
@@ -133,23 +134,23 @@ class Reconciler:
     def undrain(self, written: str) -> tuple[Undrained, Draft | None]:
         """Moves nothing. The draft would bring back what the drain took off."""
         ended = self._stack.undrain(written)
-        if not (ended.offer and ended.offer.moves):
+        if not (ended.return_plan and ended.return_plan.moves):
             return ended, None
-        snapshot = self.look()
+        snapshot = self.poll()
         bounds = self._only_urgent(snapshot)
-        return ended, Draft(snapshot=snapshot, goal=self._goal, plan=ended.offer, bounds=bounds)
+        return ended, Draft(snapshot=snapshot, goal=self._goal, plan=ended.return_plan, bounds=bounds)
 
     def why_stale(self, draft: Draft) -> str | None:
-        """Call it straight after a look. Changes nothing."""
+        """Call it straight after a poll. Changes nothing."""
         try:
             self._cluster.review(replace(draft.plan, goal=replace(draft.plan.goal, balance=())))
         except StalePlan as error:
             return str(error)
-        why = why_pointless(draft, *self.watch.to_plan())
+        why = why_pointless(draft, *self.monitor.to_plan())
         if draft.spots:
-            why = why or self.watch.why_not_cool(draft.plan, draft.spots)
+            why = why or self.monitor.why_not_cool(draft.plan, draft.spots)
         elif draft.goal.balance != self._goal.balance:  # it was made on a forecast
-            why = why or self.watch.why_too_early(draft.plan)
+            why = why or self.monitor.why_too_early(draft.plan)
         return why and f"the plan is stale: {why}"
 
     def carry_out_approved(self, draft: Draft, *, is_drain: bool) -> Cycle:
@@ -164,29 +165,31 @@ class Reconciler:
 
         def made(snapshot: Snapshot, goal: Goal, bounds: Bounds) -> Draft:
             goal = replace(goal, drain=tuple(dict.fromkeys((*drain, *goal.drain))))
-            snapshot = snapshot if drain else self._as_agreed(snapshot)
+            snapshot = snapshot if drain else self._restrict(snapshot)
             plan = choose(snapshot, goal, bounds, partial(self._plan_on, snapshot))
             return Draft(snapshot=snapshot, goal=goal, plan=advising_keys(plan, snapshot), bounds=bounds)
 
-        draft = made(*self.watch.to_plan(), bounds)
-        if why := self.watch.why_too_early(draft.plan):
+        draft = made(*self.monitor.to_plan(), bounds)
+        if why := self.monitor.why_too_early(draft.plan):
             waiting = replace(bounds, may_balance=False)
-            return replace(made(*self.watch.to_plan(with_forecast=False), waiting), held_back=why)
-        if holds := self.watch.stalls.holds_against(draft.plan):
+            return replace(made(*self.monitor.to_plan(with_forecast=False), waiting), held_back=why)
+        if holds := self.monitor.pressure.holds_against(draft.plan):
             goal = replace(draft.goal, holds=(*draft.goal.holds, *holds))
             return replace(made(draft.snapshot, goal, bounds), held_back=holds[0].reason)
         return draft
 
-    def _as_agreed(self, snapshot: Snapshot) -> Snapshot:
+    def _restrict(self, snapshot: Snapshot) -> Snapshot:
         """A plan that waits for approval shows its downtime, so the approval is the consent."""
-        return snapshot if self._settings.ask_first else self._cluster.unattended(snapshot, self._goal)
+        return (
+            snapshot if self._settings.ask_first else self._cluster.restrict_unattended(snapshot, self._goal)
+        )
 
     def _only_urgent(self, snapshot: Snapshot) -> Bounds:
         urgent = self._urgent(snapshot)
         return Bounds(
             urgent=urgent,
-            resting=(),
-            backing_off=tuple(self._restraint(horizon(self._settings)).backing_off(snapshot, urgent)),
+            cooling_down=(),
+            backing_off=tuple(self._throttles(horizon(self._settings)).backing_off(snapshot, urgent)),
             only_urgent=True,
             may_balance=False,
             moves_left=None,
@@ -195,21 +198,21 @@ class Reconciler:
 
     def _carry_out(self, plan: Plan, bounds: Bounds, act: Callable[[Plan], Report]) -> Report:
         self._making_optional_moves = not bounds.only_urgent
-        # Taken now, as looks go on while the moves run.
-        to_do, levelled = self.watch.to_carry_out(plan), self.watch.expected_after(plan)
+        # Taken now, as polls go on while the moves run.
+        to_do, balanced = self.monitor.to_carry_out(plan), self.monitor.expected_after(plan)
         try:
             with self._cluster.locked():
                 self._cluster.journal.require_room()
                 report = act(to_do)
         finally:
             self._making_optional_moves = False
-        if report.ok and has_levelled(plan, bounds):
-            self.watch.calm.begin(levelled)
+        if report.ok and has_balanced(plan, bounds):
+            self.monitor.cooldown.begin(balanced)
         return replace(report, verdict=outcome_text(plan, report))
 
-    def _restraint(self, seconds: float) -> RateLimits:
+    def _throttles(self, seconds: float) -> Throttles:
         now = self._clock.time()
-        return RateLimits(self._cluster.journal.since(now - seconds), self._settings, now)
+        return Throttles(self._cluster.journal.since(now - seconds), self._settings, now)
 
     def _to_drain(self, snapshot: Snapshot) -> set[str]:
         nodes = {node.name for node in scoped(snapshot, self._goal).nodes if node.state == "maintenance"}
@@ -220,47 +223,47 @@ class Reconciler:
         return self._to_drain(snapshot).union(*(rule.workloads for rule in torn))
 
     def _free_to_leave(self, snapshot: Snapshot) -> set[str]:
-        known, wanted = self._as_agreed(snapshot).workload_by_id, self._to_drain(snapshot)
+        known, wanted = self._restrict(snapshot).workload_by_id, self._to_drain(snapshot)
         free = {key for key in wanted if known[key].movable and not known[key].moving_to}
-        holds = self._restraint(horizon(self._settings)).backing_off(snapshot, wanted) if free else ()
+        holds = self._throttles(horizon(self._settings)).backing_off(snapshot, wanted) if free else ()
         return free - {hold.workload for hold in holds}
 
 
 class InnerReconciler:
-    """Whoever leads the hosts takes the inner cluster's lead for each cycle, so others on it are heeded."""
+    """Reconciles the cluster inside the guests, whose leader it is only for each cycle."""
 
     def __init__(self, stack: Stack, role: DaemonRole) -> None:
         self._stack, self._role = stack, role
-        self.keeper = Reconciler(Stack(stack.innermost))
+        self.reconciler = Reconciler(Stack(stack.innermost))
 
     def note(self, hosts: Snapshot, *, after_gap: bool) -> None:
-        """Each look at the hosts is one at the inner cluster too."""
+        """Each poll of the hosts is one of the inner cluster too."""
         if after_gap or not hosts.inner:
-            self.keeper.watch.forget()
+            self.reconciler.monitor.forget()
         if hosts.inner:
-            self.keeper.watch.note(hosts.inner)
+            self.reconciler.monitor.note(hosts.inner)
 
     def is_pressed(self, hosts: Snapshot) -> bool:
         try:
-            return hosts.inner is not None and self.keeper.is_pressed(hosts.inner)
+            return hosts.inner is not None and self.reconciler.is_pressed(hosts.inner)
         except PlatformError:
             return False
 
     def cycle(
         self, hosts: Snapshot, act: Callable[[Reconciler, Snapshot], Cycle], reporter: Reporter
     ) -> Cycle:
-        """`hosts` is the look that the hosts' own cycle began with."""
+        """`hosts` is the snapshot that the hosts' own cycle began with."""
         if hosts.inner_unread:
             return self._failed(hosts.inner_unread)
         try:
             stale = None
-            if self.keeper.acts:
+            if self.reconciler.acts:
                 self._role.lead()
-                self.keeper.tidy()
+                self.reconciler.tidy()
                 stale = self._stack.label_nodes()
-            snapshot = self.keeper.look()
+            snapshot = self.reconciler.poll()
             reporter.warn([*snapshot.warnings, *self._role.warnings, *filter(None, [stale])], "inner")
-            return act(self.keeper, snapshot)
+            return act(self.reconciler, snapshot)
         except TrimtabError as error:
             return self._failed(str(error))
         finally:

@@ -30,7 +30,10 @@ LEVELS: dict[Result, int] = {
 
 
 class Reporter:
-    """Each record has an attribute `fields`, with the event's name and its data as JSON values."""
+    """Writes a service's log, sends its alerts and keeps its status.
+
+    Each record has an attribute `fields`, with the event's name and its data as JSON values.
+    """
 
     def __init__(self, clock: Clock, alert: Alert) -> None:
         self._clock, self._alert = clock, alert
@@ -47,7 +50,7 @@ class Reporter:
     def see(self, snapshot: Snapshot) -> None:
         now, goal = self._clock.time(), self.status.goal
         trend = extended(self.status.trend, snapshot, goal, now)
-        self.update(snapshot=snapshot, mode=goal.mode, looked_at=now, landed={}, trend=trend)
+        self.update(snapshot=snapshot, mode=goal.mode, polled_at=now, landed={}, trend=trend)
 
     def tell(self, level: int, event: str, text: str, *, alert: bool = False, **data: Any) -> None:
         text = escaped(text)
@@ -84,9 +87,9 @@ class Reporter:
     def __call__(self, event: Event) -> None:
         match event:
             case Started(move=move, adopted=adopted):
-                if all(other.workload != move.workload for other in self.status.flying):
+                if all(other.workload != move.workload for other in self.status.in_flight):
                     stages = {**self.status.stages, move.workload: (self._clock.time(), "")}
-                    self.update(flying=(*self.status.flying, move), stages=stages)
+                    self.update(in_flight=(*self.status.in_flight, move), stages=stages)
                     text = f"{'following' if adopted else 'moving'} {_with_reason(move)}"
                     self.tell(logging.INFO, "started", text, move=to_json(move))
             case Advanced(move=move, detail=detail):
@@ -96,7 +99,11 @@ class Reporter:
             case Ended(outcome=outcome):
                 self._ended(outcome)
             case Replanned(plan=plan, reason=reason):
-                self.update(offers={key: replanned(one, plan) for key, one in self.status.offers.items()})
+                self.update(
+                    pending_plans={
+                        key: replanned(one, plan) for key, one in self.status.pending_plans.items()
+                    }
+                )
                 self.tell(logging.INFO, "replanned", f"planned again, as {reason}: {plan.verdict}")
             case Notice(text=text, overdue=None):
                 self.tell(logging.WARNING, "warning", text)
@@ -104,17 +111,17 @@ class Reporter:
                 self._overdue.add(move.workload)
                 self.tell(logging.WARNING, "overdue", text, alert=True, move=to_json(move))
 
-    def keep_flying(self, workloads: set[str]) -> None:
+    def keep_in_flight(self, workloads: set[str]) -> None:
         """A one-off command may have followed the others to their end."""
         self.update(
-            flying=tuple(move for move in self.status.flying if move.workload in workloads),
+            in_flight=tuple(move for move in self.status.in_flight if move.workload in workloads),
             stages={key: stage for key, stage in self.status.stages.items() if key in workloads},
         )
         self._overdue &= workloads
 
     def _ended(self, outcome: Outcome) -> None:
         move, status = outcome.move, self.status
-        self.keep_flying({other.workload for other in status.flying} - {move.workload})
+        self.keep_in_flight({other.workload for other in status.in_flight} - {move.workload})
         key = (move.purpose, outcome.state)
         self.update(
             landed={**status.landed, **({move.workload: outcome.node} if outcome.node else {})},

@@ -18,6 +18,8 @@ Connect = Callable[[Settings], Iterable[tuple[Platform, Settings]]]
 
 
 class Runtime:
+    """The stack, the role in the election and the reconcilers of one reading of the settings."""
+
     def __init__(
         self,
         settings: Settings,
@@ -48,7 +50,7 @@ class Runtime:
             self.workloads = Reconciler(stack)
             self.storage = Reconciler(Stack(stack.storage)) if stack.storage else None
             self.inner = InnerReconciler(stack, inner_role) if inner_role else None
-            self.keepers = [self.workloads, *filter(None, [self.storage])]
+            self.reconcilers = [self.workloads, *filter(None, [self.storage])]
             self._opened = opened.pop_all()
 
     def close(self) -> None:
@@ -59,8 +61,8 @@ class Runtime:
         with suppress(Transient):
             self.workloads.check()
 
-    def flying(self) -> set[str]:
-        found = set[str]().union(*(keeper.flying() for keeper in self.keepers))
+    def in_flight(self) -> set[str]:
+        found = set[str]().union(*(reconciler.in_flight() for reconciler in self.reconcilers))
         with suppress(PlatformError):  # an inner cluster that has never answered has no move of ours
-            found |= self.inner.keeper.flying() if self.inner else set()
+            found |= self.inner.reconciler.in_flight() if self.inner else set()
         return found

@@ -22,6 +22,8 @@ STALLED_AFTER = 600  # seconds; reading and planning a large cluster give no sig
 
 @dataclass(frozen=True, slots=True)
 class Point:
+    """The nodes' loads at one moment."""
+
     time: float
     nodes: tuple[str, ...]
     loads: Mapping[str, Sequence[float]]  # by resource, in the order of `nodes`; NaN is unknown
@@ -57,7 +59,10 @@ def _point(snapshot: Snapshot, goal: Goal, now: float, last_names: tuple[str, ..
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
-    """Replaced as a whole, so that another thread can read it. Times are seconds since the epoch."""
+    """What a service tells the outside of itself.
+
+    Replaced as a whole, so that another thread can read it. Times are seconds since the epoch.
+    """
 
     alive_at: float
     role: Role = "starting"
@@ -66,16 +71,16 @@ class Status:
     verdict_at: float | None = None
     snapshot: Snapshot | None = None
     mode: Mode = "used"
-    flying: tuple[Move, ...] = ()
+    in_flight: tuple[Move, ...] = ()
     stages: Mapping[str, tuple[float, str]] = field(default_factory=dict)  # of those: since when, and where
-    landed: Mapping[str, str] = field(default_factory=dict)  # where moves have put workloads since the look
-    looked_at: float | None = None
+    landed: Mapping[str, str] = field(default_factory=dict)  # where moves have put workloads since the poll
+    polled_at: float | None = None
     trend: tuple[Point, ...] = ()
     goal: Goal = field(default_factory=Goal)
     state_dir: Path | None = None
     asks: bool = False
     paused_at: float | None = None
-    offers: Mapping[Subject, PendingPlan] = field(default_factory=dict)
+    pending_plans: Mapping[Subject, PendingPlan] = field(default_factory=dict)
     cycles: Mapping[Result, int] = field(default_factory=dict)
     moves: Mapping[tuple[str, str], int] = field(default_factory=dict)  # by purpose and state
 

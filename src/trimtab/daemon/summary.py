@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trimtab.config.settings import Settings
-from trimtab.daemon.rate_limits import Bounds
+from trimtab.daemon.throttles import Bounds
 from trimtab.execution.report import Report, move_text
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
@@ -41,8 +41,8 @@ def start_text(settings: Settings) -> str:
     return f"started, {mode}; a cycle every {duration_text(daemon.interval)}{first}"
 
 
-def stop_text(flying: Sequence[Move]) -> str:
-    return f"stopped; still running: {listed(map(move_text, flying))}" if flying else "stopped"
+def stop_text(in_flight: Sequence[Move]) -> str:
+    return f"stopped; still running: {listed(map(move_text, in_flight))}" if in_flight else "stopped"
 
 
 def error_text(error: Exception) -> str:
@@ -120,7 +120,7 @@ def _changes(before: Mapping[str, float], after: Mapping[str, float]) -> Iterato
 def _waiting(snapshot: Snapshot, bounds: Bounds) -> Iterator[str]:
     known = snapshot.workload_by_id
     for holds, state in (
-        (bounds.resting, "resting after a move"),
+        (bounds.cooling_down, "resting after a move"),
         (bounds.backing_off, "paused after a failure"),
     ):
         if labels := [known[hold.workload].label for hold in holds]:

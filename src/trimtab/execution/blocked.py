@@ -16,6 +16,8 @@ WORTH_TELLING = 5
 
 @dataclass(slots=True)
 class Wait:
+    """Why a move is blocked, and since when."""
+
     reason: str
     since: float
     alone_since: float
@@ -23,7 +25,7 @@ class Wait:
 
 
 class BlockedMoves:
-    """Until `deadline`, if there is one, a drain's moves are not given up."""
+    """The moves that the platform says must wait. A drain's are not given up before `deadline`."""
 
     def __init__(self, context: Context, deadline: float) -> None:
         self._context, self._deadline = context, deadline
@@ -34,11 +36,11 @@ class BlockedMoves:
         return {move: wait.reason for move, wait in self._waits.items()}
 
     @property
-    def next_look(self) -> float | None:
+    def next_poll(self) -> float | None:
         now = self._context.clock.monotonic()
         return min((now + pause_after(now - wait.since) for wait in self._waits.values()), default=None)
 
-    def keeps_back(self, move: Move) -> bool:
+    def is_blocked(self, move: Move) -> bool:
         platform, now = self._context.platform, self._context.clock.monotonic()
         reason = None
         if isinstance(platform, Replaces):
@@ -57,7 +59,7 @@ class BlockedMoves:
         """Ask again, and return those that are given up."""
         self._waits = {move: wait for move, wait in self._waits.items() if move in wanted}
         given_up = {}
-        for move in [move for move in list(self._waits) if self.keeps_back(move)]:
+        for move in [move for move in list(self._waits) if self.is_blocked(move)]:
             wait, now = self._waits[move], self._context.clock.monotonic()
             if not alone:
                 wait.alone_since = now
@@ -69,6 +71,6 @@ class BlockedMoves:
 
 def _ask(platform: Replaces, move: Move) -> str | None:
     try:
-        return platform.hindrance(move)
+        return platform.why_blocked(move)
     except Refused:
         return None  # waiting will not help, and the request will be refused in the same words

@@ -19,7 +19,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text
 
 T = TypeVar("T")
-# Adds what another layer means for a snapshot. It is told whether the look is only to check some moves.
+# Adds what another layer means for a snapshot. It is told whether that is only to check some moves.
 Join = Callable[[Snapshot, bool], Snapshot]
 
 PATIENCE = 120  # seconds for which a cluster may fail to answer
@@ -43,6 +43,8 @@ class ClusterLock(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Context:
+    """The platform, journal, lock, clock and listener of one cluster."""
+
     platform: Platform
     settings: Settings
     clock: Clock

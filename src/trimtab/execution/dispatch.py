@@ -106,6 +106,8 @@ class Slots:
 
 @dataclass(frozen=True, slots=True)
 class Dispatch:
+    """What to do about one waiting move."""
+
     kind: Literal["start", "made", "stale"]
     step: MoveGroup
     move: Move
@@ -161,7 +163,7 @@ def choose(snapshot: Snapshot, steps: Sequence[MoveGroup], slots: Slots) -> list
     for step in _with_a_slot(steps, slots):
         earlier = [other for other in steps if other.wave < step.wave and other not in started]
         if made := [move for move in step.waiting if is_made(snapshot, move)]:
-            # That changes what is waiting, so what follows is left to the next look.
+            # That changes what is waiting, so what follows is left to the next snapshot.
             return [*choices, *(Dispatch("made", step, move) for move in made)]
         if unannounced := _with_new_downtime(snapshot, step):
             return [Dispatch("stale", step, unannounced, "a move would now restart it")]
@@ -249,16 +251,16 @@ def _may_pass(
     step: MoveGroup,
     refusal: Refusal,
     earlier: Sequence[MoveGroup],
-    flying: Sequence[Move],
+    running: Sequence[Move],
 ) -> bool:
     """Whether other moves of ours may yet lift the refusal."""
     partners = _partners(placement, step)
-    if step.begun and any(move.workload in partners for move in flying):
+    if step.begun and any(move.workload in partners for move in running):
         return True  # the platform may have locked it to take it along
     if refusal.kind not in ("limit", "ceiling", "rule"):
         return False
     targets = {move.target for move in step.waiting}
-    near = any(move.workload in partners or targets & {move.source, move.target} for move in flying)
+    near = any(move.workload in partners or targets & {move.source, move.target} for move in running)
     return near or (bool(earlier) and not step.begun)
 
 

@@ -1,4 +1,4 @@
-"""What can keep control from acting. Nothing has been moved when one of these is raised."""
+"""What can keep trimtab from acting. Nothing has been moved when one of these is raised."""
 
 from trimtab.model.errors import TrimtabError
 

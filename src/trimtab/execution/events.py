@@ -10,6 +10,8 @@ from trimtab.model.plan import Move, Plan
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Started:
+    """A move was requested, or is followed."""
+
     event: Literal["started"] = "started"
     move: Move
     adopted: bool = False  # an earlier run requested it
@@ -26,7 +28,7 @@ class Advanced:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Ended:
-    """Also sent, with no `Started` before it, for a move that was refused, stale or already made."""
+    """A move ended. No `Started` comes before one that was refused, stale or already made."""
 
     event: Literal["ended"] = "ended"
     outcome: Outcome

@@ -1,4 +1,4 @@
-"""Works through one plan: looks, starts what is safe, and refills slots as they free."""
+"""Works through one plan: observes, starts what is safe, and refills slots as they free."""
 
 import math
 from collections import Counter
@@ -30,35 +30,37 @@ from trimtab.planning.scope import scoped
 
 MOST_REQUESTS = 4  # for a move whose requests never take effect
 
-Look = Callable[[Collection[str]], Snapshot]
+Observe = Callable[[Collection[str]], Snapshot]
 
 
 @dataclass(frozen=True, slots=True)
 class Leftover:
+    """What a plan left undone, and why."""
+
     not_started: tuple[Move, ...]
-    upset: Outcome | None  # the first move that went wrong or stale
+    failure: Outcome | None  # the first move that went wrong or stale
     error: TrimtabError | None  # why nothing more could be started
 
 
 class Executor:
-    """With `setbacks` a new plan will follow. Without, the first upset ends the work."""
+    """Makes the moves of one plan. With `failures` a new plan will follow; without, the first ends it."""
 
     def __init__(
         self,
         context: Context,
-        flights: InFlight,
-        look: Look,
+        in_flight: InFlight,
+        observe: Observe,
         plan: Plan,
-        setbacks: RunFailures | None,
+        failures: RunFailures | None,
         deadline: float = math.inf,
     ) -> None:
         self._deadline = deadline
-        self._hindrances = BlockedMoves(context, deadline)
+        self._blocked = BlockedMoves(context, deadline)
         self._context = context
-        self._flights = flights
-        self._look = look
+        self._in_flight = in_flight
+        self._observe = observe
         self._goal = plan.goal
-        self._setbacks = setbacks
+        self._failures = failures
         self._steps = steps_of(plan.waves)
         self._booked = {move.workload for move in plan.moves}
         self._dropped: list[Move] = []
@@ -66,13 +68,13 @@ class Executor:
         self._restarting: dict[str, Workload] = {}  # as they were just before their moves
         self._unsent: Counter[str] = Counter()
         self._next_dispatch: float | None = 0  # None: not before a move ends
-        self._upset: Outcome | None = None
+        self._first_failure: Outcome | None = None
         self._error: TrimtabError | None = None
 
     def run(self) -> Leftover:
         stop, told = self._context.stop, False
         while True:
-            for outcome in self._flights.poll():
+            for outcome in self._in_flight.poll():
                 self._learn(outcome)
             if self._context.clock.monotonic() >= self._deadline:
                 self._name_blockers()
@@ -83,21 +85,21 @@ class Executor:
             if stop.requested and not waiting:
                 break
             retries = [self._next_dispatch] if waiting and self._next_dispatch is not None else []
-            if not retries and not self._flights.awaited:
+            if not retries and not self._in_flight.awaited:
                 break
             if stop.requested and not told:
                 self._context.notice("stopping once the rest of a half-moved group is under way")
                 told = True
-            self._context.sleep_until(*self._flights.next_looks, *retries, self._deadline)
+            self._context.sleep_until(*self._in_flight.next_polls, *retries, self._deadline)
         left = (*self._dropped, *(move for step in self._steps for move in step.waiting))
-        return Leftover(left, self._upset, self._error or self._flights.journal_error)
+        return Leftover(left, self._first_failure, self._error or self._in_flight.journal_error)
 
     def _eligible(self) -> list[MoveGroup]:
         return [step for step in self._steps if step.waiting and self._may_go_on(step)]
 
     def _may_go_on(self, step: MoveGroup) -> bool:
         stop = self._context.stop
-        if self._error or self._flights.journal_error or stop.insisted:
+        if self._error or self._in_flight.journal_error or stop.insisted:
             return False
         return step.begun or not stop.requested
 
@@ -105,10 +107,10 @@ class Executor:
         self._next_dispatch = None
         try:
             wanted = [move for step in self._eligible() for move in step.waiting]
-            self._give_up(self._hindrances.review(wanted, alone=not self._flights.awaited))
+            self._give_up(self._blocked.review(wanted, alone=not self._in_flight.awaited))
             afresh = next_in_line(self._eligible(), self._slots())
             while afresh:
-                snapshot = as_launched(self._look(afresh), self._restarting)
+                snapshot = as_launched(self._observe(afresh), self._restarting)
                 snapshot = as_booked(scoped(snapshot, self._goal), self._booked)
                 choices = choose(snapshot, self._eligible(), self._slots())
                 chosen = {workload for choice in choices for workload in choice.step.workloads}
@@ -119,14 +121,14 @@ class Executor:
         except TrimtabError as error:
             self._error = error
         if self._next_dispatch is None:
-            self._next_dispatch = self._hindrances.next_look
+            self._next_dispatch = self._blocked.next_poll
 
     def _name_blockers(self) -> None:
-        """Also of the moves whose turn never came."""
+        """Also of the moves that never got a slot."""
         with suppress(TrimtabError):
             for move in (move for step in self._eligible() for move in step.waiting):
-                self._hindrances.keeps_back(move)
-        self._give_up(self._hindrances.reasons)
+                self._blocked.is_blocked(move)
+        self._give_up(self._blocked.reasons)
 
     def _give_up(self, reasons: dict[Move, str]) -> None:
         steps = {move: step for step in self._steps for move in step.waiting if move in reasons}
@@ -134,19 +136,19 @@ class Executor:
             step.waiting.remove(move)
         for move, step in steps.items():
             self._step_of[move.workload] = step
-            self._learn(self._flights.report(Outcome(move=move, state="refused", detail=reasons[move])))
+            self._learn(self._in_flight.report(Outcome(move=move, state="refused", detail=reasons[move])))
 
     def _slots(self) -> Slots:
-        proven = self._flights.proven
+        proven = self._in_flight.proven
 
         def trial(move: Move) -> str | None:
             """An eviction cannot be taken back, so one goes first to show that its target starts pods."""
             if not move.owner or move.target in proven or not is_optional(move, self._goal):
                 return None
             # Where a person has named each move, different targets are tried side by side.
-            return move.target if self._setbacks is None else "any node"
+            return move.target if self._failures is None else "any node"
 
-        return Slots(self._context.settings.moves, self._flights.moves, self._hindrances.reasons, trial)
+        return Slots(self._context.settings.moves, self._in_flight.moves, self._blocked.reasons, trial)
 
     def _act(self, choices: list[Dispatch], snapshot: Snapshot) -> None:
         for choice in choices:
@@ -154,20 +156,20 @@ class Executor:
             if not self._may_go_on(step):
                 continue
             if choice.kind == "made":
-                self._flights.found_made(move, step.batch)
+                self._in_flight.found_made(move, step.batch)
                 step.waiting.remove(move)
                 self._next_dispatch = 0
                 continue
             # Asked of a stale move too: what bars it may be a budget that is about to recover.
-            if self._hindrances.keeps_back(move):
+            if self._blocked.is_blocked(move):
                 self._next_dispatch = 0
                 return  # the other choices counted on this move
             if choice.kind == "stale":
-                ended: Outcome | None = self._flights.report(
+                ended: Outcome | None = self._in_flight.report(
                     Outcome(move=move, state="stale", detail=choice.reason)
                 )
             else:
-                ended = self._flights.launch(move, step.batch)
+                ended = self._in_flight.launch(move, step.batch)
                 if move.downtime and not move.owner:
                     self._restarting[move.workload] = snapshot.workload_by_id[move.workload]
             step.waiting.remove(move)
@@ -183,11 +185,11 @@ class Executor:
             if step is None or self._ask_again(step, outcome.move):
                 return
             detail = f"{MOST_REQUESTS} requests took no effect: {outcome.detail}"
-            outcome = self._flights.report(Outcome(move=outcome.move, state="refused", detail=detail))
-        if self._setbacks:
-            self._setbacks.note(outcome, self._context.clock.monotonic())
+            outcome = self._in_flight.report(Outcome(move=outcome.move, state="refused", detail=detail))
+        if self._failures:
+            self._failures.note(outcome, self._context.clock.monotonic())
         if outcome.state != "arrived":
-            self._upset = self._upset or outcome
+            self._first_failure = self._first_failure or outcome
             self._drop_after(outcome.move, step)
 
     def _ask_again(self, step: MoveGroup, move: Move) -> bool:
@@ -201,17 +203,17 @@ class Executor:
             self._dropped.append(move)
             return True
         step.waiting.insert(0, move)
-        if self._upset:
-            self._drop_after(self._upset.move, None)
+        if self._first_failure:
+            self._drop_after(self._first_failure.move, None)
         return True
 
-    def _drop_after(self, upset: Move, its_step: MoveGroup | None) -> None:
+    def _drop_after(self, failure: Move, its_step: MoveGroup | None) -> None:
         """Keep what is needed whatever the next plan says: other half-moved groups, and a drain's moves."""
-        astray, setbacks = {upset.workload}, self._setbacks
-        doubted = setbacks.doubted() if setbacks else set()
+        astray, failures = {failure.workload}, self._failures
+        doubted = failures.doubted() if failures else set()
         for step in list(self._steps):
-            wanted = setbacks is not None and all(
-                setbacks.still_wanted(move, doubted) for move in step.waiting
+            wanted = failures is not None and all(
+                failures.still_wanted(move, doubted) for move in step.waiting
             )
             if step is its_step or astray & step.workloads or not (step.begun or wanted):
                 astray |= step.workloads

@@ -13,6 +13,8 @@ FAILURES_PER_WORKLOAD = 2
 
 
 class RunFailures:
+    """The moves that went wrong in one run, and what they rule out for its next plan."""
+
     def __init__(self, goal: Goal) -> None:
         self._goal = goal
         self._holds: list[Hold] = []

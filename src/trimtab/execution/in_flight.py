@@ -17,36 +17,40 @@ from trimtab.model.wording import duration_text
 
 @dataclass(slots=True)
 class InFlightMove:
+    """One move that was requested, and is polled until it ends."""
+
     row: int
     move: Move
     requested_at: float  # by the wall clock; the other moments are monotonic
     began: float
     handle: str | None = None
-    next_look: float = 0
+    next_poll: float = 0
     stage: str = ""
     silent_since: float | None = None
     given_up: str = ""  # why the run no longer waits for it
 
 
 class InFlight:
+    """The moves of one run: those that are running, and the outcomes of the others."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._flying: dict[int, InFlightMove] = {}
+        self._tracked: dict[int, InFlightMove] = {}
         self._ended: list[Outcome] = []
         self.journal_error: JournalError | None = None  # once set, the caller starts nothing more
 
     @property
     def moves(self) -> list[Move]:
-        return [flight.move for flight in self._flying.values()]
+        return [tracked.move for tracked in self._tracked.values()]
 
     @property
     def awaited(self) -> bool:
         """An overdue move keeps its slot and its room, but does not keep the run alive."""
-        return any(not flight.given_up for flight in self._flying.values())
+        return any(not tracked.given_up for tracked in self._tracked.values())
 
     @property
-    def next_looks(self) -> list[float]:
-        return [flight.next_look for flight in self._flying.values()]
+    def next_polls(self) -> list[float]:
+        return [tracked.next_poll for tracked in self._tracked.values()]
 
     @property
     def proven(self) -> set[str]:
@@ -60,8 +64,8 @@ class InFlight:
 
     def outcomes(self) -> list[Outcome]:
         running = (
-            self._outcome(flight, "running", None, flight.given_up or flight.stage)
-            for flight in self._flying.values()
+            self._outcome(tracked, "running", None, tracked.given_up or tracked.stage)
+            for tracked in self._tracked.values()
         )
         return [*self._ended, *running]
 
@@ -69,26 +73,26 @@ class InFlight:
         clock = self._context.clock
         for entry in self._context.journal.running():
             began = clock.monotonic() - max(clock.time() - entry.requested_at, 0)
-            self._flying[entry.id] = InFlightMove(
+            self._tracked[entry.id] = InFlightMove(
                 entry.id, entry.move, entry.requested_at, began, entry.handle
             )
             self._context.emit(Started(move=entry.move, adopted=True))
 
     def launch(self, move: Move, batch: Batch | None) -> Outcome | None:
         """Returns an outcome if the move ended at once."""
-        flight = self._intend(move, batch)
+        tracked = self._intend(move, batch)
         try:
-            flight.handle = handle = self._context.platform.start(flight.move)
+            tracked.handle = handle = self._context.platform.start(tracked.move)
         except Refused as error:
-            return self._end(flight, "refused", None, str(error))
+            return self._end(tracked, "refused", None, str(error))
         except Transient as error:
-            return self._end(flight, "unsent", None, str(error))
+            return self._end(tracked, "unsent", None, str(error))
         except PlatformError as error:
-            flight.stage = str(error)  # it may have begun: the next look, without a handle, will tell
+            tracked.stage = str(error)  # it may have begun: the next poll, without a handle, will tell
         else:
-            self._record(lambda: self._context.journal.attach(flight.row, handle))
-        flight.next_look = self._context.clock.monotonic() + pause_after(0)
-        self._context.emit(Started(move=flight.move))
+            self._record(lambda: self._context.journal.attach(tracked.row, handle))
+        tracked.next_poll = self._context.clock.monotonic() + pause_after(0)
+        self._context.emit(Started(move=tracked.move))
         return None
 
     def found_made(self, move: Move, batch: Batch | None) -> None:
@@ -100,72 +104,72 @@ class InFlight:
         return outcome
 
     def poll(self) -> list[Outcome]:
-        """Look at each move whose time has come, and return those that ended."""
+        """Poll each move whose time has come, and return those that ended."""
         now = self._context.clock.monotonic()
-        due = [flight for flight in self._flying.values() if flight.next_look <= now]
-        return [outcome for flight in due if (outcome := self._look(flight))]
+        due = [tracked for tracked in self._tracked.values() if tracked.next_poll <= now]
+        return [outcome for tracked in due if (outcome := self._poll_move(tracked))]
 
     def _intend(self, move: Move, batch: Batch | None) -> InFlightMove:
         context = self._context
         move, now = replace(move, platform=context.platform.name), context.clock.time()
         row = context.journal.intend(move, batch, now)
-        self._flying[row] = InFlightMove(row, move, now, context.clock.monotonic())
-        return self._flying[row]
+        self._tracked[row] = InFlightMove(row, move, now, context.clock.monotonic())
+        return self._tracked[row]
 
-    def _look(self, flight: InFlightMove) -> Outcome | None:
+    def _poll_move(self, tracked: InFlightMove) -> Outcome | None:
         try:
-            progress = self._context.platform.progress(flight.move, flight.handle, flight.requested_at)
+            progress = self._context.platform.progress(tracked.move, tracked.handle, tracked.requested_at)
         except PlatformError as error:
-            outcome = self._bear_silence(flight, error)
+            outcome = self._bear_silence(tracked, error)
         else:
-            flight.silent_since = None
-            outcome = self._follow(flight, progress)
-        flight.next_look = self._context.clock.monotonic() + pause_after(self._age(flight))
+            tracked.silent_since = None
+            outcome = self._follow(tracked, progress)
+        tracked.next_poll = self._context.clock.monotonic() + pause_after(self._age(tracked))
         return outcome
 
-    def _follow(self, flight: InFlightMove, progress: Progress) -> Outcome | None:
+    def _follow(self, tracked: InFlightMove, progress: Progress) -> Outcome | None:
         if progress.state == "absent":
-            return self._end(flight, "unsent", None, progress.detail or "the request left no trace")
-        if progress.state == "arrived" and progress.node not in (None, flight.move.target):
-            return self._end_astray(flight, progress.node)
+            return self._end(tracked, "unsent", None, progress.detail or "the request left no trace")
+        if progress.state == "arrived" and progress.node not in (None, tracked.move.target):
+            return self._end_astray(tracked, progress.node)
         if progress.state == "arrived":
-            return self._end(flight, "arrived", flight.move.target, progress.detail)
+            return self._end(tracked, "arrived", tracked.move.target, progress.detail)
         if progress.state == "failed":
             return self._end(
-                flight, "failed", progress.node, progress.detail, progress.blame, progress.disruption
+                tracked, "failed", progress.node, progress.detail, progress.blame, progress.disruption
             )
-        if progress.detail not in ("", flight.stage):
-            flight.stage = progress.detail
-            self._context.emit(Advanced(move=flight.move, detail=progress.detail))
-        if self._is_overdue(flight):
-            self._give_up(flight, f"is overdue after {duration_text(self._age(flight))}")
+        if progress.detail not in ("", tracked.stage):
+            tracked.stage = progress.detail
+            self._context.emit(Advanced(move=tracked.move, detail=progress.detail))
+        if self._is_overdue(tracked):
+            self._give_up(tracked, f"is overdue after {duration_text(self._age(tracked))}")
         return None
 
-    def _end_astray(self, flight: InFlightMove, node: str | None) -> Outcome:
+    def _end_astray(self, tracked: InFlightMove, node: str | None) -> Outcome:
         """Where the platform has the last word on the place, any other node will do for a drain."""
-        move = flight.move
+        move = tracked.move
         will_do = move.owner and move.purpose == "drain" and node != move.source
         detail = f"it ended up on {node}"
         if will_do:
-            return self._end(flight, "arrived", node, detail)
+            return self._end(tracked, "arrived", node, detail)
         return self._end(
-            flight, "failed", node, detail, None, "restarted" if move.owner or move.downtime else None
+            tracked, "failed", node, detail, None, "restarted" if move.owner or move.downtime else None
         )
 
-    def _bear_silence(self, flight: InFlightMove, error: PlatformError) -> Outcome | None:
+    def _bear_silence(self, tracked: InFlightMove, error: PlatformError) -> Outcome | None:
         now = self._context.clock.monotonic()
-        if flight.silent_since is None:
-            flight.silent_since = now
-        if now - flight.silent_since < PATIENCE:
+        if tracked.silent_since is None:
+            tracked.silent_since = now
+        if now - tracked.silent_since < PATIENCE:
             return None
-        if self._is_overdue(flight) and (outcome := self._settle_by_place(flight, error)):
+        if self._is_overdue(tracked) and (outcome := self._settle_by_place(tracked, error)):
             return outcome
-        self._give_up(flight, f"cannot be followed: {error}")
+        self._give_up(tracked, f"cannot be followed: {error}")
         return None
 
-    def _settle_by_place(self, flight: InFlightMove, error: PlatformError) -> Outcome | None:
+    def _settle_by_place(self, tracked: InFlightMove, error: PlatformError) -> Outcome | None:
         """A task that is lost for good, with its node for example, must not hold a slot for ever."""
-        move = flight.move
+        move = tracked.move
         try:
             workload = self._context.platform.observe([move.workload]).workload_by_id.get(move.workload)
         except PlatformError:
@@ -176,27 +180,27 @@ class InFlight:
         state: MoveState = "arrived" if node == move.target else "failed"
         is_restarted = state == "failed" and move.downtime and move.action == "migrate"  # as far as is known
         detail = f"its task can no longer be read: {error}"
-        return self._end(flight, state, node, detail, None, "restarted" if is_restarted else None)
+        return self._end(tracked, state, node, detail, None, "restarted" if is_restarted else None)
 
-    def _give_up(self, flight: InFlightMove, why: str) -> None:
-        if not flight.given_up:
+    def _give_up(self, tracked: InFlightMove, why: str) -> None:
+        if not tracked.given_up:
             self._context.notice(
-                f"the move of {move_text(flight.move)} {why}; it keeps its slot and its room", flight.move
+                f"the move of {move_text(tracked.move)} {why}; it keeps its slot and its room", tracked.move
             )
-        flight.given_up = why
+        tracked.given_up = why
 
     def _end(
         self,
-        flight: InFlightMove,
+        tracked: InFlightMove,
         state: MoveState,
         node: str | None,
         detail: str,
         blame: Blame | None = None,
         disruption: Disruption | None = None,
     ) -> Outcome:
-        outcome = replace(self._outcome(flight, state, node, detail), blame=blame, disruption=disruption)
-        del self._flying[flight.row]
-        self._record(lambda: self._context.journal.close(flight.row, outcome, self._context.clock.time()))
+        outcome = replace(self._outcome(tracked, state, node, detail), blame=blame, disruption=disruption)
+        del self._tracked[tracked.row]
+        self._record(lambda: self._context.journal.close(tracked.row, outcome, self._context.clock.time()))
         return self.report(outcome)
 
     def _record(self, write: Callable[[], None]) -> None:
@@ -206,12 +210,12 @@ class InFlight:
         except JournalError as error:
             self.journal_error = error
 
-    def _outcome(self, flight: InFlightMove, state: MoveState, node: str | None, detail: str) -> Outcome:
-        seconds = round(self._age(flight), 3)
-        return Outcome(move=flight.move, state=state, node=node, detail=detail, seconds=seconds)
+    def _outcome(self, tracked: InFlightMove, state: MoveState, node: str | None, detail: str) -> Outcome:
+        seconds = round(self._age(tracked), 3)
+        return Outcome(move=tracked.move, state=state, node=node, detail=detail, seconds=seconds)
 
-    def _age(self, flight: InFlightMove) -> float:
-        return self._context.clock.monotonic() - flight.began
+    def _age(self, tracked: InFlightMove) -> float:
+        return self._context.clock.monotonic() - tracked.began
 
-    def _is_overdue(self, flight: InFlightMove) -> bool:
-        return self._age(flight) > flight.move.cost + self._context.settings.moves.timeout
+    def _is_overdue(self, tracked: InFlightMove) -> bool:
+        return self._age(tracked) > tracked.move.cost + self._context.settings.moves.timeout

@@ -36,7 +36,7 @@ def with_open_windows(snapshot: Snapshot, windows: Iterable[MaintenanceWindow], 
     return replace(snapshot, nodes=nodes, warnings=(*snapshot.warnings, *dict.fromkeys(warnings)))
 
 
-def look(context: Context, flying: Iterable[Move], afresh: Collection[str] = ()) -> Snapshot:
+def observe(context: Context, running: Iterable[Move], afresh: Collection[str] = ()) -> Snapshot:
     snapshot = context.platform.observe(afresh)
     drains = context.journal.drains()
     nodes = tuple(
@@ -44,28 +44,28 @@ def look(context: Context, flying: Iterable[Move], afresh: Collection[str] = ())
         for node in snapshot.nodes
     )
     known = snapshot.node_by_name
-    moves = {move.workload: move for move in flying if move.source in known and move.target in known}
-    workloads = tuple(_in_flight(workload, moves.get(workload.id)) for workload in snapshot.workloads)
+    moves = {move.workload: move for move in running if move.source in known and move.target in known}
+    workloads = tuple(_with_move(workload, moves.get(workload.id)) for workload in snapshot.workloads)
     snapshot = replace(snapshot, nodes=nodes, workloads=workloads)
     snapshot = with_open_windows(snapshot, context.settings.nodes.maintenance_windows, context.clock.time())
     return context.join(snapshot, bool(afresh)) if context.join else snapshot
 
 
-def braked(context: Context, snapshot: Snapshot, is_asked: Callable[[Workload], bool]) -> Snapshot:
+def apply_brake(context: Context, snapshot: Snapshot, is_asked: Callable[[Workload], bool]) -> Snapshot:
     """To plan on: it warns of the brake, and holds what a failed move has restarted once already."""
     if warnings := brake_on(context, snapshot).warnings:
         snapshot = replace(snapshot, warnings=(*warnings, *snapshot.warnings))
     return without_repeats(snapshot, context.journal.failed_with_downtime(), is_asked)
 
 
-def unattended(context: Context, snapshot: Snapshot, goal: Goal) -> Snapshot:
+def restrict_unattended(context: Context, snapshot: Snapshot, goal: Goal) -> Snapshot:
     """To plan on where no person sees the plan. A drain in the config is then no fresh request."""
     if goal.drain:
         snapshot = with_closed(snapshot, brake_on(context, snapshot).harmful)
     return without_unagreed_downtime(snapshot, goal, context.settings)
 
 
-def journalled_flights(context: Context) -> list[Move]:
+def running_moves(context: Context) -> list[Move]:
     """For one who only reads: the journal's open moves, less those that have ended since."""
     return [entry.move for entry in context.journal.running() if _may_be_running(context, entry)]
 
@@ -77,7 +77,7 @@ def _may_be_running(context: Context, entry: JournalEntry) -> bool:
         return True
 
 
-def _in_flight(workload: Workload, move: Move | None) -> Workload:
+def _with_move(workload: Workload, move: Move | None) -> Workload:
     """Our move holds room at both ends until it is seen to end, however the platform shows it."""
     if move is None:
         return workload

@@ -1,4 +1,4 @@
-"""What control needs of a platform, and what it makes use of where a platform has it."""
+"""What the executor needs of a platform, and what it makes use of where a platform has it."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -11,7 +11,7 @@ from trimtab.model.snapshot import Snapshot, Workload
 
 
 class Platform(Protocol):
-    """Any call may raise a PlatformError, and every call ends within a bound."""
+    """A cluster's API. Any call may raise a PlatformError, and every call ends within a bound."""
 
     @property
     def name(self) -> str:
@@ -34,7 +34,7 @@ class Platform(Protocol):
         """
 
     def progress(self, move: Move, handle: str | None, requested_at: float) -> Progress:
-        """One look, without waiting."""
+        """One poll, without waiting."""
 
     def record_maintenance(self, node: str) -> None:
         """Make every instance see the node in maintenance. Raises NotPermitted if the login may not."""
@@ -45,13 +45,18 @@ class Platform(Protocol):
 
 @runtime_checkable
 class Cordons(Protocol):
+    """A platform that can close a node without asking for its drain."""
+
     def cordon(self, node: str) -> None:
         """As `record_maintenance`, but other instances see a node that is only closed, not one to empty."""
 
 
 @runtime_checkable
 class KeepsLeases(Protocol):
-    """Short texts that every instance sees. A version is opaque, and changes with every write."""
+    """A platform that keeps short texts which every instance sees.
+
+    A version is opaque, and changes with every write.
+    """
 
     def read_lease(self, name: str) -> tuple[str, str]:
         """The version and the text, which is empty if there is none."""
@@ -65,7 +70,9 @@ class KeepsLeases(Protocol):
 
 @runtime_checkable
 class Replaces(Protocol):
-    """A move ends the workload, and the platform places a successor, perhaps under another id and elsewhere.
+    """A platform that replaces a workload to move it.
+
+    A move ends the workload, and the platform places a successor, perhaps under another id and elsewhere.
 
     Such moves have an `owner`. A drain begins only if it can be finished.
     """
@@ -74,9 +81,9 @@ class Replaces(Protocol):
     def habits(self) -> RunLimits: ...
 
     def holds_against(self, moves: Sequence[Move], leaving: Collection[str]) -> list[Hold]:
-        """Empty if all would land as planned, as of the last look. Spares what is on the nodes `leaving`."""
+        """Empty if all would land as planned, as last observed. Spares what is on the nodes `leaving`."""
 
-    def hindrance(self, move: Move) -> str | None:
+    def why_blocked(self, move: Move) -> str | None:
         """Why the move should wait, such as for a budget. Changes nothing; may refuse as `start` would."""
 
     def has_measured(self, nodes: Collection[str], since: float) -> bool:
@@ -85,13 +92,15 @@ class Replaces(Protocol):
 
 @runtime_checkable
 class CountsReplicas(Protocol):
+    """A platform that knows how many replicas an owner wants."""
+
     def lacks_replicas(self, owner: str) -> bool:
-        """Whether fewer are ready than it wants, as of the last look."""
+        """Whether fewer are ready than it wants, as last observed."""
 
 
 @runtime_checkable
 class LeavesMarks(Protocol):
-    """Moves put passing marks on the cluster, which a kill leaves behind."""
+    """A platform on which moves put passing marks, which a kill leaves behind."""
 
     def has_marks(self) -> bool: ...
 
@@ -101,7 +110,7 @@ class LeavesMarks(Protocol):
 
 @runtime_checkable
 class HasInner(Protocol):
-    """Some of its workloads are the nodes of another cluster."""
+    """A platform some of whose workloads are the nodes of another cluster."""
 
     @property
     def inner(self) -> Platform: ...
@@ -109,29 +118,39 @@ class HasInner(Protocol):
 
 @runtime_checkable
 class NamesHosts(Protocol):
+    """A platform whose nodes can be labelled with their hosts."""
+
     def name_hosts(self, hosts: Mapping[str, str]) -> None:
         """Show on each of these nodes which host it is on, and on the others none."""
 
 
 @runtime_checkable
 class ShowsBoots(Protocol):
+    """A platform that can prove the restart of a node."""
+
     def boot(self, node: str) -> Boot:
         """Read live, as a sampled uptime lags. May raise Transient while the node is down."""
 
 
 @runtime_checkable
 class HasMaster(Protocol):
+    """A platform with an HA master."""
+
     def master_node(self) -> str | None: ...
 
 
 @runtime_checkable
 class HasPast(Protocol):
+    """A platform that keeps the past use of its workloads."""
+
     def past_use(self, workload: Workload) -> Mapping[str, Samples]:
         """By resource, over as many days as the platform keeps in fine enough steps."""
 
 
 @runtime_checkable
 class HasHistory(Protocol):
+    """A platform that keeps the recent use of its nodes."""
+
     def use_ranges(self, resource: str, seconds: float) -> Mapping[str, tuple[float, float]]:
         """The least and the most that each node used in the last seconds. Nodes with gaps are left out."""
 

@@ -1,4 +1,4 @@
-"""What control hands back. `text.json.to_json` prints any of these."""
+"""What a cluster hands back. `text.json.to_json` prints any of these."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -34,6 +34,8 @@ class Proposal:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Outcome:
+    """What became of one move."""
+
     move: Move
     state: MoveState
     node: str | None = None  # where the workload was last seen
@@ -76,6 +78,8 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
+    """What a run did, and what it left undone."""
+
     format: Literal["trimtab-report/1"] = "trimtab-report/1"
     verdict: str  # one line
     ok: bool
@@ -110,10 +114,12 @@ class Report:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Undrained:
+    """The end of a node's maintenance."""
+
     node: str
     verdict: str  # one line
     still_in_maintenance: str | None = None  # the reason, where it is not trimtab's to lift
-    offer: Plan | None = None  # brings back what the drain took off; None if nothing is away
+    return_plan: Plan | None = None  # brings back what the drain took off; None if nothing is away
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

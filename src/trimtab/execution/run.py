@@ -1,4 +1,4 @@
-"""One run: a plan, the plans that replace it after a setback, and a last look."""
+"""One run: a plan, the plans that replace it after a failure, and a last snapshot."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -33,6 +33,8 @@ LISTS_LAG = 30  # seconds, at most, until a guest that was restarted is listed a
 
 
 class Run:
+    """Carries a plan out, plans again after a failure, and measures the result."""
+
     def __init__(
         self, context: Context, plan: Plan, *, replan: bool, converge: bool = False, unattended: bool = False
     ) -> None:
@@ -43,11 +45,11 @@ class Run:
         self._time_allowed = habits.drain_seconds if habits and plan.goal.drain else math.inf
         self._deadline = context.clock.monotonic() + self._time_allowed
         self._context = context
-        self._flights = InFlight(context)
-        self._setbacks = RunFailures(plan.goal) if replan else None
+        self._in_flight = InFlight(context)
+        self._failures = RunFailures(plan.goal) if replan else None
         self._unattended = unattended
         self._agreed = {move.workload for move in plan.moves}
-        self._first_look: Snapshot | None = None  # before any move
+        self._first_snapshot: Snapshot | None = None  # before any move
         self._goal = plan.goal
         self._resources = plan.goal.balance or tuple(plan.spread_before)
         self._plan = plan
@@ -55,78 +57,87 @@ class Run:
         self._ending = Ending(idle_verdict=plan.verdict, warnings=list(plan.warnings))
 
     def follow_only(self) -> Report:
-        self._flights.adopt()
+        self._in_flight.adopt()
         self._execute()
-        return conclude(self._flights.outcomes(), self._ending)
+        return conclude(self._in_flight.outcomes(), self._ending)
 
     def carry_out(self) -> Report:
-        self._flights.adopt()
+        self._in_flight.adopt()
         try:
             self._take_stock(self._work_through_plans())
         except TrimtabError as error:
             self._ending.cause = self._ending.cause or f"stopped: {error}"
-        return conclude(self._flights.outcomes(), self._ending)
+        return conclude(self._in_flight.outcomes(), self._ending)
 
     def _work_through_plans(self) -> Snapshot:
-        """Returns the last look at the cluster."""
+        """Returns the last snapshot of the cluster."""
         for count in range(1, MOST_PLANS + 1):
             leftover = self._execute()
             if self._ending.cause or self._context.stop.requested:
                 break
-            if self._flights.harm and not self._must_drain():
+            if self._in_flight.harm and not self._must_drain():
                 self._ending.cause = "stopped, as a move did harm"
                 break
-            if self._setbacks is None:
-                return self._look_when_settled() if self._goal.drain and not leftover.upset else self._look()
-            if leftover.not_started and not leftover.upset:
+            if self._failures is None:
+                return (
+                    self._observe_when_settled()
+                    if self._goal.drain and not leftover.failure
+                    else self._observe()
+                )
+            if leftover.not_started and not leftover.failure:
                 break  # overdue moves are in the way, and would be in that of any plan
-            is_measured = self._await_measurements(leftover.upset)
-            snapshot = self._look_when_settled()
+            is_measured = self._await_measurements(leftover.failure)
+            snapshot = self._observe_when_settled()
             if not is_measured:
                 return snapshot
-            plan = self._next_plan(snapshot, self._setbacks, leftover.upset)
+            plan = self._next_plan(snapshot, self._failures, leftover.failure)
             if plan is None or not plan.moves:
                 return snapshot
             if count == MOST_PLANS:
                 self._ending.cause = f"gave up after {MOST_PLANS} plans"
                 self._ending.not_started = tuple(plan.moves)
                 return snapshot
-            self._context.emit(Replanned(plan=plan, reason=self._why_again(leftover.upset)))
+            self._context.emit(Replanned(plan=plan, reason=self._why_again(leftover.failure)))
         if leftover.error:  # patience has run out once already
-            return observation.look(self._context, self._flights.moves)
-        return self._look()
+            return observation.observe(self._context, self._in_flight.moves)
+        return self._observe()
 
     def _execute(self) -> Leftover:
         leftover = Executor(
-            self._context, self._flights, self._last_look, self._plan, self._setbacks, self._deadline
+            self._context,
+            self._in_flight,
+            self._observe_before_moves,
+            self._plan,
+            self._failures,
+            self._deadline,
         ).run()
         self._ending.not_started = leftover.not_started
-        upset = leftover.upset
+        failure = leftover.failure
         if leftover.error:
             self._ending.cause = f"stopped: {leftover.error}"
-        elif self._context.stop.requested and (leftover.not_started or upset or self._flights.moves):
+        elif self._context.stop.requested and (leftover.not_started or failure or self._in_flight.moves):
             self._ending.cause = self._context.stop.reason
         elif self._context.clock.monotonic() >= self._deadline:
             self._ending.cause = f"the drain's time of {duration_text(self._time_allowed)} ran out"
-        elif upset and upset.state == "stale" and self._setbacks is None:
-            self._ending.cause = stale_text(upset.move, upset.detail)
+        elif failure and failure.state == "stale" and self._failures is None:
+            self._ending.cause = stale_text(failure.move, failure.detail)
         return leftover
 
-    def _next_plan(self, snapshot: Snapshot, setbacks: RunFailures, upset: Outcome | None) -> Plan | None:
-        """Without an upset only a drain calls for another plan, unless the run converges."""
-        goal = self._goal_now(setbacks, snapshot)
-        harm = self._flights.harm
-        is_whole = not harm and (upset is not None or (self._converges and self._has_gained(snapshot)))
+    def _next_plan(self, snapshot: Snapshot, failures: RunFailures, failure: Outcome | None) -> Plan | None:
+        """Without a failure only a drain calls for another plan, unless the run converges."""
+        goal = self._goal_now(failures, snapshot)
+        harm = self._in_flight.harm
+        is_whole = not harm and (failure is not None or (self._converges and self._has_gained(snapshot)))
         nodes = self._nodes_to_empty(snapshot)
         if not is_whole:
             if not staying(snapshot, nodes):
                 return None
             goal = replace(goal, balance=(), repair_rules=False, repair_pins=False)
-        snapshot = observation.braked(
-            self._context, setbacks.narrowed(snapshot), lambda one: one.id in self._agreed
+        snapshot = observation.apply_brake(
+            self._context, failures.narrowed(snapshot), lambda one: one.id in self._agreed
         )
         if self._unattended:
-            snapshot = observation.unattended(self._context, snapshot, goal)
+            snapshot = observation.restrict_unattended(self._context, snapshot, goal)
         if harm and not goal.only_drains:
             snapshot = held(snapshot, lambda one: None if one.node in nodes else "a move has done harm")
         plan = propose(self._context, snapshot, goal)
@@ -142,9 +153,9 @@ class Run:
         has_drain = self._goal.drain or any(move.purpose == "drain" for move in self._plan.moves)
         return bool(has_drain) and not self._goal.only_saves
 
-    def _await_measurements(self, upset: Outcome | None) -> bool:
+    def _await_measurements(self, failure: Outcome | None) -> bool:
         """False if the next plan would balance by figures from before the moves."""
-        if self._goal.drain or self._flights.harm or not (self._converges or upset):
+        if self._goal.drain or self._in_flight.harm or not (self._converges or failure):
             return True
         warning = await_measurements(self._context)
         self._ending.warnings += [warning] if warning else []
@@ -156,48 +167,48 @@ class Run:
         now = spreads(scoped(snapshot, self._goal), self._goal.mode, before)
         return any(now[resource] < spread for resource, spread in before.items())
 
-    def _why_again(self, upset: Outcome | None) -> str:
-        if upset:
-            return f"the move of {move_text(upset.move)} {upset.trouble}"
+    def _why_again(self, failure: Outcome | None) -> str:
+        if failure:
+            return f"the move of {move_text(failure.move)} {failure.trouble}"
         return "the moves made leave more to do" if self._converges else "the drain is not complete yet"
 
-    def _goal_now(self, setbacks: RunFailures, snapshot: Snapshot) -> Goal:
+    def _goal_now(self, failures: RunFailures, snapshot: Snapshot) -> Goal:
         begun = ("running", "arrived", "failed")
-        spent = (outcome.move for outcome in self._flights.outcomes() if outcome.state in begun)
-        goal = replace(less_spent(self._goal, spent), holds=(*self._goal.holds, *setbacks.holds_on(snapshot)))
+        spent = (outcome.move for outcome in self._in_flight.outcomes() if outcome.state in begun)
+        goal = replace(less_spent(self._goal, spent), holds=(*self._goal.holds, *failures.holds_on(snapshot)))
         # A drain does not wait for fresh figures, so it must not balance by the old ones.
         return replace(goal, balance=()) if self._deadline < math.inf else goal
 
-    def _look(self) -> Snapshot:
+    def _observe(self) -> Snapshot:
         """Once it shows the load of the guests that were restarted."""
         context = self._context
         restarted = {
             one.move.workload
-            for one in self._flights.outcomes()
+            for one in self._in_flight.outcomes()
             if one.move.downtime and not one.move.owner
             if one.state == "arrived" or one.disruption == "restarted"
         }
         for _ in context.poll(LISTS_LAG, shortest=0.1):
-            snapshot = context.retry(lambda: observation.look(context, self._flights.moves))
+            snapshot = context.retry(lambda: observation.observe(context, self._in_flight.moves))
             if all(each.running for each in snapshot.workloads if each.id in restarted):
                 break
         return snapshot
 
-    def _last_look(self, afresh: Collection[str]) -> Snapshot:
+    def _observe_before_moves(self, afresh: Collection[str]) -> Snapshot:
         """Before moves start."""
 
-        def look() -> Snapshot:
-            snapshot = observation.look(self._context, self._flights.moves, afresh)
+        def observe() -> Snapshot:
+            snapshot = observation.observe(self._context, self._in_flight.moves, afresh)
             self._context.lock.confirm()
-            self._first_look = self._first_look or snapshot
+            self._first_snapshot = self._first_snapshot or snapshot
             return snapshot
 
-        return self._context.retry(look)
+        return self._context.retry(observe)
 
-    def _look_when_settled(self) -> Snapshot:
+    def _observe_when_settled(self) -> Snapshot:
         """A drained node is not empty while others move workloads on or off it, or any still terminates."""
         for waited in (poll := self._context.poll()):
-            snapshot = self._look()
+            snapshot = self._observe()
             if not (awaited := dict(self._unsettled(snapshot, waited))):
                 break
             for why, who in awaited.items():
@@ -207,7 +218,7 @@ class Run:
     def _unsettled(self, snapshot: Snapshot, waited: float) -> Iterator[tuple[str, str]]:
         """What is still worth waiting for, and who."""
         nodes, timeout = self._nodes_to_empty(snapshot), self._context.settings.moves.timeout
-        ours, held = {move.workload for move in self._flights.moves}, staying(snapshot, nodes)
+        ours, held = {move.workload for move in self._in_flight.moves}, staying(snapshot, nodes)
         moving = [workload for workload in held if workload.moving_to and workload.id not in ours]
         if any(waited <= workload.cost + timeout for workload in moving):
             yield "which something else is moving", listed(workload.label for workload in moving)
@@ -225,7 +236,7 @@ class Run:
         if self._goal.bring_back:
             return []
         nodes = [node.name for node in snapshot.nodes if node.state == "maintenance"]
-        if self._setbacks is None:  # a reviewed plan answers only for the drains it knew of
+        if self._failures is None:  # a reviewed plan answers only for the drains it knew of
             known = {move.source for move in self._plan.moves} | {e.node for e in self._plan.undrained}
             return [name for name in nodes if name in known]
         return nodes
@@ -245,11 +256,11 @@ class Run:
         ending.causes = (
             causes_against(snapshot, replace(self._goal, drain=tuple(ending.nodes_to_empty)), {}) or ()
         )
-        ending.note_staying(snapshot, self._plan, self._flights.outcomes())
+        ending.note_staying(snapshot, self._plan, self._in_flight.outcomes())
         ending.tells_spread = self._converges
-        if self._first_look:
-            self._measure(self._first_look, snapshot)
-        if any(outcome.state == "failed" for outcome in self._flights.outcomes()):
+        if self._first_snapshot:
+            self._measure(self._first_snapshot, snapshot)
+        if any(outcome.state == "failed" for outcome in self._in_flight.outcomes()):
             ending.warnings += brake_on(self._context, snapshot).warnings
         in_scope = scoped(snapshot, self._goal)
         ending.others = self._still_open(in_scope)

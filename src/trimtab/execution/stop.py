@@ -4,7 +4,9 @@ ON_REQUEST = "stopped on request"
 
 
 class Stop:
-    """`request` only counts, so a signal handler or another thread may call it.
+    """The requests for a run to stop.
+
+    `request` only counts, so a signal handler or another thread may call it.
 
     After one request nothing new starts, except the rest of a `together` group that is half moved.
     After a second, not even that.

@@ -134,16 +134,16 @@ def replay_balancing(
     cluster = ReplayedCluster(snapshot, usage, clock)
     tick, due = min(usage.step, LONGEST_TICK), start + settings.daemon.delay
     with _acting(settings) as acting:
-        keeper = Reconciler(Stack.open(cluster, acting, clock))
-        keeper.watch.outlook.recall(cluster.observe())
+        reconciler = Reconciler(Stack.open(cluster, acting, clock))
+        reconciler.monitor.forecast.recall(cluster.observe())
         while clock.now < usage.end:
-            keeper.tidy()
-            seen = keeper.look()
-            balancing = clock.now >= due and not keeper.is_settling()
+            reconciler.tidy()
+            seen = reconciler.poll()
+            balancing = clock.now >= due and not reconciler.is_settling()
             if balancing:
                 due = clock.now + settings.daemon.interval
-            if keeper.is_pressed(seen) or balancing:
-                keeper.cycle(seen, balancing=balancing)
+            if reconciler.is_pressed(seen) or balancing:
+                reconciler.cycle(seen, balancing=balancing)
             clock.now = start + ((clock.now - start) // tick + 1) * tick
             on_progress((clock.now - start) / (usage.end - start))
     return cluster.migrations

@@ -38,7 +38,7 @@ class Access:
         if self._is_open or not is_ours:
             raise HTTPException(403, "web pages of other origins may not post here")
 
-    def admit_order(self, request: Request) -> None:
+    def admit_change(self, request: Request) -> None:
         """A browser adds a remembered password to any page's request, but never a bearer token."""
         if self._token is None:
             raise HTTPException(403, "this daemon is read-only, as daemon.listen_token is not set")

@@ -30,16 +30,16 @@ class Analyst:
         self._surveyed: object = None
         self._rests_until = clock.monotonic()
 
-    def why(self, status: Status, seen: Snapshot, written: str, offer: PendingPlan | None) -> Json:
+    def why(self, status: Status, seen: Snapshot, written: str, pending: PendingPlan | None) -> Json:
         with _alone(self._explaining):
-            return _why(status, present(status, seen), written, offer)
+            return _why(status, present(status, seen), written, pending)
 
     def failover(self, status: Status, seen: Snapshot) -> Json:
         with _alone(self._surveying):
-            began, subject = self._clock.monotonic(), (status.looked_at, status.landed)
+            began, subject = self._clock.monotonic(), (status.polled_at, status.landed)
             if not self._survey or (subject != self._surveyed and began >= self._rests_until):
                 found = _failover(present(status, seen), max(status.goal.failover, 1))
-                self._survey, self._surveyed = {"looked_at": status.looked_at, **found}, subject
+                self._survey, self._surveyed = {"looked_at": status.polled_at, **found}, subject
                 self._rests_until = began + (self._clock.monotonic() - began) / SHARE_OF_TIME
             return self._survey
 
@@ -54,13 +54,13 @@ def _alone(lock: threading.Lock) -> Iterator[None]:
         lock.release()
 
 
-def _why(status: Status, snapshot: Snapshot, written: str, offer: PendingPlan | None) -> Json:
+def _why(status: Status, snapshot: Snapshot, written: str, pending: PendingPlan | None) -> Json:
     """By the plan on show, unless the workload has come or moved since that was made."""
     workload = find_workload(snapshot, written)
-    known = offer.draft.snapshot.workload_by_id.get(workload.id) if offer else None
+    known = pending.draft.snapshot.workload_by_id.get(workload.id) if pending else None
     plan, goal, held_back = Plan(waves=(), goal=status.goal), status.goal, NOT_PLANNED
-    if offer and known and known.node == workload.node:
-        draft = offer.draft
+    if pending and known and known.node == workload.node:
+        draft = pending.draft
         snapshot, plan, goal = draft.snapshot, draft.plan, draft.goal
         held_back = draft.held_back or ("only a drain is planned" if draft.bounds.only_urgent else "")
     in_scope = scoped(snapshot, plan.goal)

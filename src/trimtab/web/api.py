@@ -1,4 +1,4 @@
-"""The JSON API. It reads the daemon's status and gives it orders, and never touches the cluster itself."""
+"""The JSON API. It reads the daemon's status and submits requests, and never touches the cluster itself."""
 
 from collections.abc import Callable
 from dataclasses import asdict
@@ -32,25 +32,27 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 def status_routes(
-    status: Callable[[], Status], clock: Clock, orders: RequestQueue | None, can: views.Json
+    status: Callable[[], Status], clock: Clock, requests: RequestQueue | None, can: views.Json
 ) -> APIRouter:
     """`can` says what this server offers."""
     router = APIRouter(prefix=PREFIX)
 
     @router.get("/status")
     def get_status() -> Response:
-        given = orders.all() if orders else ()  # first, so that the status is no older than an order's end
+        given = (
+            requests.all() if requests else ()
+        )  # first, so that the status is no older than a request's end
         return JSONResponse({**views.status_document(status(), clock.time(), given), **can})
 
     @router.get("/plans/{key}")
     def get_plan(key: str) -> Response:
-        return JSONResponse(views.plan_document(_offer(status(), key)))
+        return JSONResponse(views.plan_document(_pending_plan(status(), key)))
 
     @router.get("/orders/{key}")
-    def get_order(key: str) -> Response:
-        for order in orders.all() if orders else ():
-            if order.id == key:
-                return JSONResponse(asdict(order))
+    def get_request(key: str) -> Response:
+        for request in requests.all() if requests else ():
+            if request.id == key:
+                return JSONResponse(asdict(request))
         raise HTTPException(404, "there is no such order; the daemon may have been restarted")
 
     @router.get("/history")
@@ -79,8 +81,8 @@ def cluster_routes(status: Callable[[], Status], clock: Clock) -> APIRouter:
     @router.get("/why")
     def get_why(workload: Name, plan: AnyName = None) -> Response:
         now = status()
-        offer = now.offers.get("workloads") if plan is None else _offer(now, plan)
-        return JSONResponse(analyst.why(now, _seen(now), workload, offer))
+        pending = now.pending_plans.get("workloads") if plan is None else _pending_plan(now, plan)
+        return JSONResponse(analyst.why(now, _seen(now), workload, pending))
 
     @router.get("/failover")
     def get_failover() -> Response:
@@ -89,48 +91,48 @@ def cluster_routes(status: Callable[[], Status], clock: Clock) -> APIRouter:
     return router
 
 
-def scaling_routes(desk: "PolicyApi", clock: Clock) -> APIRouter:
+def scaling_routes(policy_api: "PolicyApi", clock: Clock) -> APIRouter:
     router = APIRouter(prefix=PREFIX)
 
     @router.get("/scaling")
     def get_scaling(limit: Limit = 20) -> Response:
-        overview = desk.scaler.overview()
+        overview = policy_api.scaler.overview()
         return JSONResponse(
             {
                 "role": overview.status.role,
                 "health": overview.status.health(clock.time()),
                 "trouble": overview.status.trouble,
                 "latest": [record.document() for record in overview.latest],
-                "changes": desk.scaler.site.records.read(limit),
+                "changes": policy_api.scaler.runtime.records.read(limit),
             }
         )
 
     return router
 
 
-def order_routes(status: Callable[[], Status], orders: RequestQueue) -> APIRouter:
-    """What is plainly wrong is refused here. The loop checks everything again when it obeys."""
+def request_routes(status: Callable[[], Status], requests: RequestQueue) -> APIRouter:
+    """What is plainly wrong is refused here. The loop checks everything again when it handles it."""
     router = APIRouter(prefix=PREFIX)
 
-    def give(kind: Kind, subject: str = "") -> Response:
-        order = orders.give(kind, subject)
-        return JSONResponse(asdict(order), 202, {"Location": f"{PREFIX}/orders/{order.id}"})
+    def submit(kind: Kind, subject: str = "") -> Response:
+        request = requests.submit(kind, subject)
+        return JSONResponse(asdict(request), 202, {"Location": f"{PREFIX}/orders/{request.id}"})
 
     def answer(kind: Kind, key: str) -> Response:
-        if not (offer := _offer(status(), key, missing=409)).takes(kind):
-            raise HTTPException(409, f"that plan is not waiting for approval: it is {offer.state}")
-        return give(kind, key)
+        if not (pending := _pending_plan(status(), key, missing=409)).takes(kind):
+            raise HTTPException(409, f"that plan is not waiting for approval: it is {pending.state}")
+        return submit(kind, key)
 
     def node_named(written: str) -> str:
         return find_node(_seen(status()), written).name
 
-    router.post("/pause")(lambda: give("pause"))
-    router.post("/resume")(lambda: give("resume"))
-    router.post("/plans")(lambda: give("plan"))
+    router.post("/pause")(lambda: submit("pause"))
+    router.post("/resume")(lambda: submit("resume"))
+    router.post("/plans")(lambda: submit("plan"))
     router.post("/plans/{key}/approve")(lambda key: answer("approve", key))
     router.post("/plans/{key}/reject")(lambda key: answer("reject", key))
-    router.post("/nodes/{node}/preview-drain")(lambda node: give("preview", node_named(node)))
-    router.post("/nodes/{node}/undrain")(lambda node: give("undrain", node_named(node)))
+    router.post("/nodes/{node}/preview-drain")(lambda node: submit("preview", node_named(node)))
+    router.post("/nodes/{node}/undrain")(lambda node: submit("undrain", node_named(node)))
     return router
 
 
@@ -140,8 +142,8 @@ def _seen(status: Status) -> Snapshot:
     return status.snapshot
 
 
-def _offer(status: Status, key: str, missing: int = 404) -> PendingPlan:
-    for offer in status.offers.values():
-        if offer.id == key:
-            return offer
+def _pending_plan(status: Status, key: str, missing: int = 404) -> PendingPlan:
+    for pending in status.pending_plans.values():
+        if pending.id == key:
+            return pending
     raise HTTPException(missing, "there is no such plan; it may have been carried out, replaced or withdrawn")

@@ -26,12 +26,12 @@ def application(
     status: Callable[[], Status],
     token: str | None,
     clock: Clock,
-    desk: "PolicyApi | None" = None,
+    policy_api: "PolicyApi | None" = None,
     *,
     is_open: bool = False,
-    orders: RequestQueue | None = None,
+    requests: RequestQueue | None = None,
 ) -> FastAPI:
-    """`desk.scaler.overview()` gives the latest decisions. With `is_open`, no token lets in any host name."""
+    """With `is_open`, no token lets in any host name."""
     app = FastAPI(
         openapi_url=None, exception_handlers={TrimtabError: _refusal, RequestValidationError: _refusal}
     )
@@ -48,20 +48,20 @@ def application(
     @app.get("/metrics", dependencies=admitted)
     def metrics() -> Response:
         text = exposition(status(), clock.time())
-        text += scaling_exposition(desk.scaler.overview(), clock.time()) if desk else b""
+        text += scaling_exposition(policy_api.scaler.overview(), clock.time()) if policy_api else b""
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    can = {"may_change": bool(token and orders), "balancing": bool(orders), "scaling": bool(desk)}
+    can = {"may_change": bool(token and requests), "balancing": bool(requests), "scaling": bool(policy_api)}
     app.include_router(page_routes(access.admit))
-    app.include_router(api.status_routes(status, clock, orders, can), dependencies=admitted)
+    app.include_router(api.status_routes(status, clock, requests, can), dependencies=admitted)
     app.include_router(api.cluster_routes(status, clock), dependencies=admitted)
-    if orders:
-        app.include_router(api.order_routes(status, orders), dependencies=[Depends(access.admit_order)])
-    if desk:
+    if requests:
+        app.include_router(api.request_routes(status, requests), dependencies=[Depends(access.admit_change)])
+    if policy_api:
         from trimtab.compat.policy_keeper.routes import policy_routes
 
-        app.include_router(api.scaling_routes(desk, clock), dependencies=admitted)
-        app.include_router(policy_routes(desk, access.admit_post))
+        app.include_router(api.scaling_routes(policy_api, clock), dependencies=admitted)
+        app.include_router(policy_routes(policy_api, access.admit_post))
     return app
 
 

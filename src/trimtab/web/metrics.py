@@ -41,7 +41,7 @@ class _DaemonCollector(Collector):
         for purpose, state in product(get_args(Purpose), ENDINGS):
             moves.add_metric([purpose, state], status.moves.get((purpose, state), 0))
         yield from (roles, cycles, moves)
-        yield GaugeMetricFamily("trimtab_moves_running", "Moves in flight.", len(status.flying))
+        yield GaugeMetricFamily("trimtab_moves_running", "Moves in flight.", len(status.in_flight))
         if status.verdict_at is not None:
             name = "trimtab_last_cycle_timestamp_seconds"
             yield GaugeMetricFamily(name, "When the last verdict was given.", status.verdict_at)

@@ -30,9 +30,9 @@ def listening(
     token: str | None,
     status: Callable[[], Status],
     clock: Clock,
-    desk: "PolicyApi | None" = None,
+    policy_api: "PolicyApi | None" = None,
     flag: str = "--listen",
-    orders: RequestQueue | None = None,
+    requests: RequestQueue | None = None,
 ) -> Iterator[str]:
     """Yields the page's URL."""
     match = ADDRESS.fullmatch(address)
@@ -40,8 +40,8 @@ def listening(
         raise InputError(f"{flag}: should be HOST:PORT or [IPV6]:PORT, such as 127.0.0.1:9480")
     host = match[1] or match[2]
     is_open = token is None and not is_loopback(host)
-    if is_open and not (desk and desk.scaler.site.settings.scaling.without_token):
-        other = ", or for clients that cannot send one, scaling.without_token" if desk else ""
+    if is_open and not (policy_api and policy_api.scaler.runtime.settings.scaling.without_token):
+        other = ", or for clients that cannot send one, scaling.without_token" if policy_api else ""
         raise InputError(f"{flag}: other machines can reach {host}, so set daemon.listen_token{other}")
     try:
         door = socket.create_server(
@@ -50,7 +50,7 @@ def listening(
     except OSError as error:
         raise TrimtabError(f"cannot listen on {address}: {error.strerror}") from error
     config = uvicorn.Config(
-        application(status, token, clock, desk, is_open=is_open, orders=orders),
+        application(status, token, clock, policy_api, is_open=is_open, requests=requests),
         log_config=None,
         log_level="error",
         lifespan="off",

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from trimtab.daemon.pending_plans import PendingPlan
-from trimtab.daemon.requests import Request
+from trimtab.daemon.requests import DaemonRequest
 from trimtab.daemon.status import Point, Status, shown_resources
 from trimtab.model.goal import Goal
 from trimtab.model.load import loads, spreads
@@ -22,7 +22,7 @@ EXPECTED = "expected "
 MOST_LINES = 8  # up to this many nodes, the load of each is given
 
 
-def status_document(status: Status, now: float, orders: Sequence[Request]) -> Json:
+def status_document(status: Status, now: float, requests: Sequence[DaemonRequest]) -> Json:
     def flight(key: str) -> Json:
         since, stage = status.stages[key]
         return {"since": since, "stage": stage}
@@ -34,26 +34,26 @@ def status_document(status: Status, now: float, orders: Sequence[Request]) -> Js
         "trouble": status.trouble,
         "verdict": status.verdict,
         "verdict_at": status.verdict_at,
-        "looked_at": status.looked_at if status.snapshot else None,
+        "looked_at": status.polled_at if status.snapshot else None,
         "ask_first": status.asks,
         "paused_at": status.paused_at,
-        "plans": [_summary(offer) for offer in status.offers.values()],
-        "moving": [{"move": to_json(move), **flight(move.workload)} for move in status.flying],
+        "plans": [_summary(pending) for pending in status.pending_plans.values()],
+        "moving": [{"move": to_json(move), **flight(move.workload)} for move in status.in_flight],
         "moves_ended": sum(status.moves.values()),
-        "orders": [asdict(order) for order in orders if order.state in ("waiting", "running")],
+        "orders": [asdict(request) for request in requests if request.state in ("waiting", "running")],
         "warnings": status.snapshot.warnings if status.snapshot else (),
     }
 
 
-def plan_document(offer: PendingPlan) -> Json:
-    plan = offer.draft.plan
+def plan_document(pending: PendingPlan) -> Json:
+    plan = pending.draft.plan
     left = {entry.workload for entry in plan.unresolved}
     return {
-        **_summary(offer),
+        **_summary(pending),
         "plan": to_json(plan),
         "cost": cost_text(plan),
-        "held_back": offer.draft.held_back,
-        "names": {one.id: one.name for one in offer.draft.snapshot.workloads if one.id in left},
+        "held_back": pending.draft.held_back,
+        "names": {one.id: one.name for one in pending.draft.snapshot.workloads if one.id in left},
     }
 
 
@@ -64,13 +64,17 @@ def present(status: Status, seen: Snapshot) -> Snapshot:
 
 
 def cluster_document(status: Status, seen: Snapshot) -> Json:
-    snapshot, mode, flying = present(status, seen), status.mode, {m.workload: m.target for m in status.flying}
+    snapshot, mode, in_flight = (
+        present(status, seen),
+        status.mode,
+        {m.workload: m.target for m in status.in_flight},
+    )
     resources, balanced = shown_resources(snapshot, status.goal), status.goal.balance
-    offer = status.offers.get("workloads")
-    if offer and offer.draft.goal.balance != balanced:
+    pending = status.pending_plans.get("workloads")
+    if pending and pending.draft.goal.balance != balanced:
         snapshot, balanced = (
-            _with_expected(snapshot, offer.draft.snapshot, balanced),
-            offer.draft.goal.balance,
+            _with_expected(snapshot, pending.draft.snapshot, balanced),
+            pending.draft.goal.balance,
         )
         resources += balanced
     by_resource = {name: loads(snapshot, mode, name) for name in resources}
@@ -99,7 +103,7 @@ def cluster_document(status: Status, seen: Snapshot) -> Json:
             "node": one.node,
             "running": one.running,
             "movable": one.movable,
-            "moving_to": flying.get(one.id, one.moving_to),
+            "moving_to": in_flight.get(one.id, one.moving_to),
             "amounts": shown(one.amounts(mode)),
         }
         for one in snapshot.workloads
@@ -135,14 +139,14 @@ def _load_at(point: Point, resource: str, node: str) -> float | None:
     return None if math.isnan(load) else round(load, 2)
 
 
-def _summary(offer: PendingPlan) -> Json:
+def _summary(pending: PendingPlan) -> Json:
     return {
-        "id": offer.id,
-        "subject": offer.subject,
-        "state": offer.state,
-        "moves": len(offer.draft.plan.moves),
-        "made_at": offer.made_at,
-        "checked_at": offer.checked_at,
+        "id": pending.id,
+        "subject": pending.subject,
+        "state": pending.state,
+        "moves": len(pending.draft.plan.moves),
+        "made_at": pending.made_at,
+        "checked_at": pending.checked_at,
     }
 
 

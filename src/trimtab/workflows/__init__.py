@@ -1,1 +1,1 @@
-"""Apply, drain and roll from start to end, journalled and free of the terminal."""
+"""Apply, drain and roll, from the plan to the report. They show and confirm through a `Frontend`."""

@@ -8,14 +8,14 @@ from trimtab.execution.report import Report
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.wording import counted
-from trimtab.workflows.session import DECLINED, Session
+from trimtab.workflows.session import DECLINED, WorkflowSession
 
 
-def apply(session: Session, saved: Plan | None = None, goal: Goal | None = None) -> Report:
+def apply(session: WorkflowSession, saved: Plan | None = None, goal: Goal | None = None) -> Report:
     return session.run(partial(_apply, session, saved, goal))
 
 
-def _apply(session: Session, saved: Plan | None, goal: Goal | None) -> Report:
+def _apply(session: WorkflowSession, saved: Plan | None, goal: Goal | None) -> Report:
     with session.frontend.working():
         outdated = (
             None if saved or session.stack.settings.search.drain else session.stack.await_measurements()

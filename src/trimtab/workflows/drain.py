@@ -8,18 +8,18 @@ from trimtab.execution.report import Proposal, Report
 from trimtab.execution.summary import drained_nodes
 from trimtab.model.goal import Goal
 from trimtab.model.wording import counted, listed
-from trimtab.workflows.session import DECLINED, Session
+from trimtab.workflows.session import DECLINED, WorkflowSession
 
 
-def drain(session: Session, goal: Goal) -> Report:
+def drain(session: WorkflowSession, goal: Goal) -> Report:
     return session.run(partial(_drain, session, goal))
 
 
-def undrain(session: Session, node: str, *, bring_back: bool) -> Report:
+def undrain(session: WorkflowSession, node: str, *, bring_back: bool) -> Report:
     return session.run(partial(_undrain, session, node, bring_back))
 
 
-def _drain(session: Session, goal: Goal) -> Report:
+def _drain(session: WorkflowSession, goal: Goal) -> Report:
     proposal = session.stack.plan(goal)
     plan = session.show(proposal)
     if plan.inner and proposal.snapshot.inner and is_inside_only(plan):
@@ -50,17 +50,17 @@ def _states(proposal: Proposal, nodes: list[str]) -> str:
     return listed(f"{name} {words.get(state, 'stays in maintenance')}" for name, state in states.items())
 
 
-def _undrain(session: Session, written: str, bring_back: bool) -> Report:
+def _undrain(session: WorkflowSession, written: str, bring_back: bool) -> Report:
     node, in_service = session.stack.find_drained(written)
     if not in_service and not session.frontend.confirm(f"End the maintenance of {node}"):
         return DECLINED
     with session.frontend.working():
         ended = session.stack.undrain(node)
     only_ended = Report(verdict=ended.verdict, ok=not ended.still_in_maintenance)
-    if not (bring_back and ended.offer):
+    if not (bring_back and ended.return_plan):
         return only_ended
     session.frontend.show_step(ended.verdict)
-    plan = session.show(session.stack.review(ended.offer))
+    plan = session.show(session.stack.review(ended.return_plan))
     if not plan.moves or not session.frontend.confirm(
         f"Bring {counted(len(plan.destinations), 'guest')} back"
     ):

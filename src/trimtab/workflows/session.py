@@ -41,7 +41,7 @@ class Frontend(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Session:
+class WorkflowSession:
     """One workflow's stack and frontend."""
 
     stack: Stack

@@ -32,9 +32,9 @@ def served(world):
 
         def served(token=None, **settings):
             w = world(**settings)
-            w.desk = PolicyApi(w.restart())
-            status = w.scaler.site.reporter.status
-            url = stack.enter_context(listening("127.0.0.1:0", token, lambda: status, w.clock, w.desk))
+            w.policy_api = PolicyApi(w.restart())
+            status = w.scaler.runtime.reporter.status
+            url = stack.enter_context(listening("127.0.0.1:0", token, lambda: status, w.clock, w.policy_api))
             client = httpx.Client(base_url=url, trust_env=False, verify=False, timeout=60)
             return w, stack.enter_context(client)
 
@@ -114,11 +114,11 @@ def test_a_posted_policy_is_resumed_after_a_kill_and_gives_way_to_a_new_one(serv
     w, http = served()
     http.post("policy/start", content=POLICY)
     w.round(A=4)
-    (desk := PolicyApi(w.restart())).resume()
+    (policy_api := PolicyApi(w.restart())).resume()
     assert w.round()["web"].decision.count == 6
-    desk.start(policy_text([group(high=2)]).encode())
+    policy_api.start(policy_text([group(high=2)]).encode())
     assert w.round()["web"].decision.count == 2
-    desk.stop()
+    policy_api.stop()
     PolicyApi(w.restart()).resume()
     assert w.round() == {}
 

@@ -10,7 +10,7 @@ from tests.platforms.kubernetes.bed import wait_until
 from tests.platforms.kubernetes.relay import ALWAYS, refusal
 from tests.platforms.kubernetes.test_scaling_clients import WORKER, node_names, set_ready
 from tests.support.occopus import occopus_stand_in
-from trimtab.app.autoscaler import hosting
+from trimtab.app.autoscaler import open_scaler
 
 A, B, C = NODES = "192.0.2.1", "192.0.2.2", "192.0.2.3"
 SERVER = {"node-role.kubernetes.io/control-plane": "true"}
@@ -47,8 +47,8 @@ def scaling(bed, rig, occopus):
         (rig.folder / "policy.yaml").write_text(text)
         section = {"policies": "policy.yaml", "occopus": occopus.settings, "unreachable_timeout": 0.01}
         rig.configure(top={"scaling": section} | (top or {}), **kubernetes)
-        with hosting(rig.settings, lambda _: None, beside_daemon=False) as desk:
-            yield desk.scaler
+        with open_scaler(rig.settings, lambda _: None, beside_daemon=False) as policy_api:
+            yield policy_api.scaler
 
     bed.kubelet.age = 3600
     return scaling

@@ -13,7 +13,7 @@ from tests.platforms.kubernetes.exec_kubelet import exec_kubelet
 from tests.support.opentofu import Workspace
 from tests.support.proxy import running_proxy
 from tests.support.simulated import VirtualClock
-from trimtab.app.scaling_clients import build_components
+from trimtab.app.scaling_clients import build_clients
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.settings import Settings
 from trimtab.model.errors import NotPermitted, Refused, Transient, Uncertain
@@ -32,7 +32,7 @@ def build(bed):
 
     def build(clock=time, kubeconfig=None, **scaling):
         settings = {"kubernetes": {"kubeconfig": kubeconfig or bed.kubeconfig}, "scaling": scaling}
-        built.append(build_components(Settings.model_validate(settings), clock))
+        built.append(build_clients(Settings.model_validate(settings), clock))
         return built[-1]
 
     yield build

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.stub_server import stub_server
-from trimtab.app.scaling_clients import build_components
+from trimtab.app.scaling_clients import build_clients
 from trimtab.config.settings import Settings
 
 
@@ -19,7 +19,7 @@ def build(stack):
     """The components for a `scaling` section."""
 
     def build(clock=time, **scaling):
-        components = build_components(Settings.model_validate({"scaling": scaling}), clock)
+        components = build_clients(Settings.model_validate({"scaling": scaling}), clock)
         stack.callback(components.close)
         return components
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from trimtab.app.config import load_config
-from trimtab.app.scaling_clients import build_components
+from trimtab.app.scaling_clients import build_clients
 from trimtab.config.scaling import PrometheusSettings
 from trimtab.config.secrets import read_secret
 from trimtab.model.errors import InputError
@@ -83,7 +83,7 @@ def test_paths_start_at_the_config_unless_they_are_in_a_pod(load, tmp_path):
     settings = load("scaling: {terraform: {directory: tf, pod: tf}}").settings
     assert settings.scaling.terraform.directory == Path("tf")
     with pytest.raises(InputError, match="needs a kubernetes section"):
-        build_components(settings)
+        build_clients(settings)
 
 
 @pytest.mark.parametrize(

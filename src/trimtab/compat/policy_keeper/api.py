@@ -22,17 +22,17 @@ SOURCE = "the posted policy"
 PATIENCE = 120  # seconds, for the request before
 
 
-class OutOfTurn(InputError):
+class KnownRefusal(InputError):
     """One of the two refusals that Policy Keeper knew: nothing was given, or a policy is running."""
 
 
 class PolicyApi:
-    """Safe from several threads."""
+    """The one posted policy, as Policy Keeper's routes handle it. Safe from several threads."""
 
     def __init__(self, scaler: Scaler, command: str = "run") -> None:
         """One command does not resume what was posted to another."""
         self._command = command
-        self.scaler, self._site, self._lock = scaler, scaler.site, threading.Lock()
+        self.scaler, self._runtime, self._lock = scaler, scaler.runtime, threading.Lock()
         self._stored = b""
         self._is_running = False  # one that was only resumed does not count: its client may not know of it
 
@@ -43,7 +43,7 @@ class PolicyApi:
 
     def _resumed(self) -> bool:
         with self._alone():
-            kept = self._site.store.all("posted").get(self._command)
+            kept = self._runtime.store.all("posted").get(self._command)
             if self._is_running or not kept:
                 return False
             body = base64.b64decode(kept)
@@ -51,7 +51,7 @@ class PolicyApi:
             try:
                 self.scaler.start_posted(self._policy(body), SOURCE, insist=True)
             except TrimtabError as error:
-                self._site.reporter.tell(logging.ERROR, "policy", f"not resumed: {error}", alert=True)
+                self._runtime.reporter.tell(logging.ERROR, "policy", f"not resumed: {error}", alert=True)
             return True
 
     def set(self, body: bytes) -> None:
@@ -66,7 +66,7 @@ class PolicyApi:
             self._stop()  # one that was resumed
             self.scaler.start_posted(policy, SOURCE)
             self._stored, self._is_running = body, True
-            self._site.store.put("posted", self._command, base64.b64encode(body).decode())
+            self._runtime.store.put("posted", self._command, base64.b64encode(body).decode())
 
     def stop(self) -> None:
         with self._alone():
@@ -78,7 +78,7 @@ class PolicyApi:
             values, policy = _values(body), self._policy(self._stored)
             warnings = list(offline.unused(policy, values))
             try:
-                sizes = read_sizes(policy, self._site.components(self._site.needs_kubernetes(policy)))
+                sizes = read_sizes(policy, self._runtime.clients(self._runtime.needs_kubernetes(policy)))
             except TrimtabError as error:
                 warnings.append(f"every group is taken to be at its minimum: {error}")
             else:
@@ -87,22 +87,22 @@ class PolicyApi:
                 )
                 values = replace(values, counts=sizes.counts, members=sizes.members)
             decisions = offline.evaluate(
-                policy, values, Helpers(self.scaler.sandbox), self._site.clock.time()
+                policy, values, Helpers(self.scaler.sandbox), self._runtime.clock.time()
             )
         return {**offline.document(decisions), "warnings": warnings}
 
     def fire(self, body: bytes) -> None:
-        self.scaler.fire(self._site.components(False).parse_alerts(body))
+        self.scaler.fire(self._runtime.clients(False).parse_alerts(body))
 
     def _stop(self) -> None:
         self.scaler.stop_posted()
         self._is_running = False
-        self._site.store.put("posted", self._command, "")  # it also hides one that is yet to be found
+        self._runtime.store.put("posted", self._command, "")  # it also hides one that is yet to be found
 
     def _policy(self, body: bytes) -> Policy:
         if not body.strip():
-            raise OutOfTurn("no policy was given")
-        return policy_in(body, SOURCE, self._site.settings)
+            raise KnownRefusal("no policy was given")
+        return policy_in(body, SOURCE, self._runtime.settings)
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -117,13 +117,13 @@ class PolicyApi:
     def _idle(self) -> Iterator[None]:
         with self._alone():
             if self._is_running:
-                raise OutOfTurn("a policy is running; stop it first")
+                raise KnownRefusal("a policy is running; stop it first")
             yield
 
 
 def _values(body: bytes) -> offline.Values:
     if not body.strip():
-        raise OutOfTurn("no values were given")
+        raise KnownRefusal("no values were given")
     try:
         root = parse_document(body, "the values", [])
         if "data" not in root.mapping("the body"):

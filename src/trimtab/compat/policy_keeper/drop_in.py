@@ -35,10 +35,12 @@ def main(config: Path, policy: Path | None, *, serves: bool, host: str, port: in
 def _serve(load: Callable[[], Settings], address: str, *, resumes: bool) -> int:
     """It listens without --srv too, or a policy's alerts could never arrive."""
     settings = load()
-    with process.Service() as service:
+    with process.ServiceProcess() as service:
         service.use(settings)
-        desk = service.enter_context(autoscaler.hosting(settings, service.webhook.send, beside_daemon=False))
-        scaler, reporter = desk.scaler, desk.scaler.site.reporter
+        policy_api = service.enter_context(
+            autoscaler.open_scaler(settings, service.webhook.send, beside_daemon=False)
+        )
+        scaler, reporter = policy_api.scaler, policy_api.scaler.runtime.reporter
         reloader = Reloader(load, reporter)
 
         def attend() -> None:
@@ -50,8 +52,8 @@ def _serve(load: Callable[[], Settings], address: str, *, resumes: bool) -> int:
 
         service.handle_signals(scaler.stop, reloader.request)
         if resumes:
-            desk.resume()
-        service.listen(address, settings, reporter, desk=desk, flag="--host")
+            policy_api.resume()
+        service.listen(address, settings, reporter, policy_api=policy_api, flag="--host")
         service.ready()
         scaler.run(attend)
     return 0

@@ -12,7 +12,7 @@ from fastapi.responses import JSONResponse, Response
 from starlette.requests import ClientDisconnect
 
 from trimtab.autoscaling.policy import document
-from trimtab.compat.policy_keeper.api import OutOfTurn, PolicyApi
+from trimtab.compat.policy_keeper.api import KnownRefusal, PolicyApi
 from trimtab.daemon.summary import error_text
 from trimtab.execution.errors import Busy
 from trimtab.model.errors import InputError, Refused
@@ -24,7 +24,7 @@ STATUSES = ((InputError, 400), (Refused, 400), (Busy, 503))
 Work = Callable[[bytes], dict[str, Any] | None]
 
 
-def policy_routes(desk: PolicyApi, admit: Callable[[Request], None]) -> APIRouter:
+def policy_routes(policy_api: PolicyApi, admit: Callable[[Request], None]) -> APIRouter:
     """`admit` raises HTTPException."""
     router = APIRouter()
 
@@ -40,24 +40,26 @@ def policy_routes(desk: PolicyApi, admit: Callable[[Request], None]) -> APIRoute
             except Exception as error:  # noqa: BLE001 (MiCADO's submitter reads no reply, so the log must tell)
                 status = next((code for kind, code in STATUSES if isinstance(error, kind)), 500)
                 text = f"refused {request.url.path}: {error_text(error)}"
-                desk.scaler.site.reporter.tell(logging.WARNING, "refused", text)
+                policy_api.scaler.runtime.reporter.tell(logging.WARNING, "refused", text)
                 return JSONResponse(
-                    _refusal(status, error_text(error)), 200 if isinstance(error, OutOfTurn) else status
+                    _refusal(status, error_text(error)), 200 if isinstance(error, KnownRefusal) else status
                 )
             return JSONResponse({"response": "OK", **(more or {})}) if says_ok else Response()
 
         return answer
 
     works: dict[str, Work] = {
-        "/policy/set": desk.set,
-        "/policy/start": desk.start,
-        "/policy/stop": lambda _: desk.stop(),
-        "/policy/eval": desk.evaluate,
-        "/alerts/reset": lambda _: desk.scaler.reset(),
+        "/policy/set": policy_api.set,
+        "/policy/start": policy_api.start,
+        "/policy/stop": lambda _: policy_api.stop(),
+        "/policy/eval": policy_api.evaluate,
+        "/alerts/reset": lambda _: policy_api.scaler.reset(),
     }
     for path, work in works.items():
         router.add_api_route(path, route(work, document.MAX_BYTES, says_ok=True), methods=["POST"])
-    router.add_api_route("/alerts/fire", route(desk.fire, MAX_ALERTS_BYTES, says_ok=False), methods=["POST"])
+    router.add_api_route(
+        "/alerts/fire", route(policy_api.fire, MAX_ALERTS_BYTES, says_ok=False), methods=["POST"]
+    )
     return router
 
 

@@ -71,6 +71,8 @@ def print_version(given: Path | None) -> None:
 
 
 class DropIn:
+    """Runs the daemon with ProxLB's config, log, output and exit codes."""
+
     def __init__(
         self, given: Path | None, maintenance: Sequence[str], *, dry_run: bool, as_json: bool
     ) -> None:

@@ -80,7 +80,7 @@ class KubernetesPlatform:
     def holds_against(self, moves: Sequence[Move], leaving: Collection[str]) -> list[Hold]:
         return (self._scene or self._look()).holds_against(moves, leaving)
 
-    def hindrance(self, move: Move) -> str | None:
+    def why_blocked(self, move: Move) -> str | None:
         return self._starter.hindrance(self._scene or self._look(), move)
 
     def lacks_replicas(self, owner: str) -> bool:

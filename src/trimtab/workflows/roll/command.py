@@ -54,7 +54,10 @@ class Process:
 
 
 class Command:
-    """Each process inherits a lock, by which a later trimtab can tell that one still runs."""
+    """The program that a roll runs for each node.
+
+    Each process inherits a lock, by which a later trimtab can tell that one still runs.
+    """
 
     def __init__(self, arguments: Sequence[str], lock: Path, echo: Echo) -> None:
         self._arguments, self._lock, self._echo = arguments, lock, echo

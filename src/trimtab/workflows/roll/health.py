@@ -14,7 +14,7 @@ from trimtab.planning.layers.losses import guests_by_node, nodes_up
 from trimtab.planning.rules import state_text
 
 NO_RESTART = "if the command is not meant to restart a node, add --no-restart"
-LONGEST_PAUSE = 10  # each look reads the whole cluster
+LONGEST_PAUSE = 10  # each poll reads the whole cluster
 
 
 def current_boot(context: Context, node: str) -> Boot:

@@ -16,10 +16,10 @@ from trimtab.workflows.roll.command import Command
 from trimtab.workflows.roll.request import RollRequest
 from trimtab.workflows.roll.runner import ASK, RollOptions, carry_out
 from trimtab.workflows.roll.state import RollState, RollStore, digest
-from trimtab.workflows.session import DECLINED, Session
+from trimtab.workflows.session import DECLINED, WorkflowSession
 
 
-def roll(session: Session, request: RollRequest) -> Report:
+def roll(session: WorkflowSession, request: RollRequest) -> Report:
     store = _store(session.stack)
     command = Command(request.command, store.path.with_suffix(".lock"), session.frontend.echo)
     return session.run(partial(_roll, session, request, store, command))
@@ -34,7 +34,7 @@ def preview(
     return shown, list(request.warnings(shown, snapshot, settings, record))
 
 
-def _roll(session: Session, request: RollRequest, store: RollStore, command: Command) -> Report:
+def _roll(session: WorkflowSession, request: RollRequest, store: RollStore, command: Command) -> Report:
     record = store.load()
     if request.abandon:
         return _abandon(session, store, record)
@@ -62,7 +62,7 @@ def _roll(session: Session, request: RollRequest, store: RollStore, command: Com
     nodes, most = counted(len(record.left), "node"), max(map(len, roll.groups), default=1)
     if not session.frontend.confirm(f"Drain {nodes}, {most:,} at a time, and run the command for each"):
         return DECLINED
-    orders = RollOptions(
+    options = RollOptions(
         goal=request.goal(session.stack.settings),
         command=command,
         restarts=request.restarts,
@@ -71,13 +71,13 @@ def _roll(session: Session, request: RollRequest, store: RollStore, command: Com
         shutdowns=frozenset(roll.shutdowns or ()),
     )
     with session.frontend.working():
-        report = carry_out(session.stack, store, record, orders)
+        report = carry_out(session.stack, store, record, options)
     if report.ok and roll.left_out:
         return replace(report, verdict=f"{report.verdict}; left out: {listed(roll.left_out)}")
     return report
 
 
-def _abandon(session: Session, store: RollStore, record: RollState | None) -> Report:
+def _abandon(session: WorkflowSession, store: RollStore, record: RollState | None) -> Report:
     if record is None:
         return Report(verdict="no roll is unfinished", ok=True)
     left = record.left

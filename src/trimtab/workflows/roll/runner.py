@@ -44,6 +44,8 @@ class Halt(TrimtabError):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RollOptions:
+    """How each group of a roll is drained, treated and waited for."""
+
     goal: Goal
     command: Command
     restarts: bool = True  # the command is expected to restart its node
@@ -52,19 +54,19 @@ class RollOptions:
     shutdowns: frozenset[str] = frozenset()  # the guests that were named for that
 
 
-def carry_out(stack: Stack, store: RollStore, record: RollState, orders: RollOptions) -> Report:
+def carry_out(stack: Stack, store: RollStore, record: RollState, options: RollOptions) -> Report:
     """No daemon acts meanwhile. Trouble ends in the report."""
     with stack.outer.leased() as context:
-        return _Roller(stack, context, store, record, orders).run()
+        return _RollRunner(stack, context, store, record, options).run()
 
 
-class _Roller:
+class _RollRunner:
     def __init__(
-        self, stack: Stack, context: Context, store: RollStore, record: RollState, orders: RollOptions
+        self, stack: Stack, context: Context, store: RollStore, record: RollState, options: RollOptions
     ) -> None:
-        self._stack, self._context, self._store, self._orders = stack, context, store, orders
+        self._stack, self._context, self._store, self._options = stack, context, store, options
         self._record = record
-        snapshot = self._look()
+        snapshot = self._observe()
         self._excused, self._excused_inside = absent(snapshot), absent_inside(snapshot)
         self._had_qdevice = not lacks_qdevice(snapshot)
         self._moves: list[Outcome] = []
@@ -122,10 +124,10 @@ class _Roller:
         """A backup's lock soon passes. A DaemonSet's pod on the node before may take long to be ready."""
         context, record = self._context, self._record
         for _ in (poll := context.poll(shortest=REPLANNING_PAUSE, longest=REPLANNING_PAUSE)):
-            snapshot = self._look()
+            snapshot = self._observe()
             self._require_in_service(snapshot)
             plan_for = partial(self._plan, snapshot)
-            step = next_step(snapshot, self._orders.goal, record.groups, record.done, plan_for)
+            step = next_step(snapshot, self._options.goal, record.groups, record.done, plan_for)
             if context.stop.requested:
                 raise Halt(context.stop.reason)
             # The inner cluster may need the guest that the drain under way has shut down.
@@ -136,7 +138,7 @@ class _Roller:
                 return step
             cause = unread or _objection_text(snapshot, step.objections[0])
             passes = step.causes and all(one.kind in PASSING for one in step.causes)
-            poll.seconds = self._orders.timeout if passes else min(PATIENCE, self._orders.timeout)
+            poll.seconds = self._options.timeout if passes else min(PATIENCE, self._options.timeout)
             poll.notice(f"waiting, as {cause}")
         self._last = replace(self._last, unresolved=tuple(step.objections))
         raise Halt(cause)
@@ -144,7 +146,7 @@ class _Roller:
     def _plan(self, snapshot: Snapshot, goal: Goal) -> Plan:
         """A drain would also shut down a node that merely finds no room. Here that one holds its host."""
         plan, known = self._stack.plan_on(snapshot, goal), snapshot.workload_by_id
-        unnamed = {key for key in plan.shutdowns or () if known[key].running} - self._orders.shutdowns
+        unnamed = {key for key in plan.shutdowns or () if known[key].running} - self._options.shutdowns
         unresolved = tuple(
             replace(entry, reason=f"{entry.reason}, but a roll only if it said so when it began")
             if entry.workload in unnamed and entry.purpose == "drain"
@@ -166,7 +168,7 @@ class _Roller:
         """Once for each node that has had no run, all at the same time."""
         context, nodes = self._context, tuple(name for name in self._group if name not in self._record.runs)
         if trouble := await_health(
-            context, partial(self._gate, nodes), settle=0, seconds=self._orders.timeout
+            context, partial(self._gate, nodes), settle=0, seconds=self._options.timeout
         ):
             raise Halt(trouble)
         boots = self._boots(nodes)
@@ -177,12 +179,12 @@ class _Roller:
         processes: dict[str, Process] = {}
         unstarted = None
         try:
-            self._orders.command.forget_ended()
+            self._options.command.forget_ended()
             for node in nodes:
                 self._keep(
                     self._record.with_runs({**self._record.runs, node: CommandRun("started", boots[node])})
                 )
-                processes[node] = self._orders.command.start(node)
+                processes[node] = self._options.command.start(node)
         except OSError as error:
             self._keep(self._record.without_runs(set(nodes) - processes.keys()))
             unstarted = f"the command could not be started: {error.strerror}"
@@ -193,25 +195,25 @@ class _Roller:
         """What to wait for before the command runs for these nodes. Raises what will not pass."""
         snapshot = self._stack.observe()
         left = tuple(w for w in snapshot.workloads if w.running or w.id not in self._shut_down)
-        removal = removal_of(self._orders.goal, self._group)
+        removal = removal_of(self._options.goal, self._group)
         causes = why_not_remove(replace(snapshot, workloads=left), replace(removal, failover=0))
         if lasting := [cause for cause in causes if cause.kind not in PASSING]:
             raise Halt(str(Cause.all(*lasting, most=3)))
         # The restart that a node is in the middle of must not pass for the one that this run asks for.
         down = [
-            n for n in snapshot.nodes if n.name in nodes and n.state == "offline" and self._orders.restarts
+            n for n in snapshot.nodes if n.name in nodes and n.state == "offline" and self._options.restarts
         ]
         return [*map(str, causes), *map(state_text, down)]
 
     def _boots(self, nodes: Nodes) -> dict[str, Boot]:
-        if not self._orders.restarts:
+        if not self._options.restarts:
             return dict.fromkeys(nodes, Boot(at=self._context.clock.time()))
         return {name: self._context.retry(partial(current_boot, self._context, name)) for name in nodes}
 
     def _await_ends(self, processes: dict[str, Process]) -> list[str]:
         """Stores each as it comes, and returns what went wrong."""
         codes = {}
-        for node, code in exit_codes(self._context, processes, self._orders.timeout):
+        for node, code in exit_codes(self._context, processes, self._options.timeout):
             codes[node] = code
             self._keep(self._record.with_state([node], "failed" if code else "succeeded"))
         endings = [
@@ -235,7 +237,7 @@ class _Roller:
             snapshot = self._stack.observe()
             found = list(ailments(snapshot, self._group, self._excused))
             found += ["the QDevice is not connected"] * (self._had_qdevice and lacks_qdevice(snapshot))
-            if found or not orders.restarts:
+            if found or not options.restarts:
                 return found
             self._note_boot_ids()
             late = not_restarted(context, {name: run.boot for name, run in self._record.runs.items()})
@@ -247,19 +249,19 @@ class _Roller:
             closed = (n for n in snapshot.nodes if n.name in self._group and n.state == "maintenance")
             return [*map(state_text, closed), *inner_ailments(snapshot, self._group, self._excused_inside)]
 
-        context, orders = self._context, self._orders
-        awaited = f"{'restart, and to ' * orders.restarts}stay healthy for {duration_text(orders.settle)}"
+        context, options = self._context, self._options
+        awaited = f"{'restart, and to ' * options.restarts}stay healthy for {duration_text(options.settle)}"
         context.notice(f"waiting for {listed(self._group)} to {awaited}")
-        if trouble := await_health(context, unwell, settle=orders.settle, seconds=orders.timeout):
+        if trouble := await_health(context, unwell, settle=options.settle, seconds=options.timeout):
             raise Halt(trouble)
         context.retry(context.lock.confirm)
         for node in self._group:
             self._stack.lift(node)
-        if trouble := await_health(context, not_in_service, settle=0, seconds=orders.timeout):
+        if trouble := await_health(context, not_in_service, settle=0, seconds=options.timeout):
             raise Halt(trouble)
         self._keep(self._record.advanced())
 
-    def _look(self) -> Snapshot:
+    def _observe(self) -> Snapshot:
         return self._context.retry(self._stack.observe)
 
     def _keep(self, record: RollState) -> None:

@@ -26,7 +26,7 @@ RunState = Literal["started", "failed", "succeeded"]
 
 @dataclass(frozen=True, slots=True)
 class CommandRun:
-    """Of the command, for one node."""
+    """One run of the command, for one node."""
 
     state: RunState
     boot: Boot  # the node's, just before it
@@ -34,13 +34,15 @@ class CommandRun:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RollState:
+    """The groups that a roll has left, and how far the first has come."""
+
     format: Literal["trimtab-roll-state/1", "trimtab-roll-state/2"] = "trimtab-roll-state/2"
     command: str  # only a digest, as its arguments may hold a secret
     began_at: float
     groups: tuple[Nodes, ...]  # those left
     stage: Stage = "pending"  # of the first
     runs: Mapping[str, CommandRun] = field(default_factory=dict)  # of the first, by node
-    held: Nodes = ()  # split from a group that was under way; they wait their turn in maintenance
+    held: Nodes = ()  # split from a group that was under way; they wait in maintenance
     done: Nodes = ()
 
     @property
@@ -128,6 +130,8 @@ def digest(command: Sequence[str]) -> str:
 
 @dataclass(frozen=True, slots=True)
 class RollStore:
+    """The file that holds a roll's state."""
+
     path: Path
     write: Callable[[Path, bytes], None]  # all or nothing
 

@@ -46,7 +46,10 @@ def _adapter(kind: Any) -> TypeAdapter[Values]:
 
 
 class Keys:
-    """Keys match in any letter case. `prefix` is how messages lead up to a key's name."""
+    """One section of another program's config, read key by key.
+
+    Keys match in any letter case. `prefix` is how messages lead up to a key's name.
+    """
 
     def __init__(
         self,

@@ -16,6 +16,8 @@ RESOURCES = ("cpu", "memory", "disk")
 
 @dataclass(frozen=True, slots=True)
 class Inventory:
+    """What ProxLB prints of a cluster beyond that which a snapshot holds."""
+
     guests: Mapping[str, Row] = field(default_factory=dict)  # rows of /cluster/resources, by VMID
     pools: Collection[str] = ()
     versions: Mapping[str, str] = field(default_factory=dict)

@@ -18,6 +18,8 @@ HEADINGS = ("VM", "Current Node", "Rebalanced Node", "Current Storage", "Rebalan
 
 
 class IniOutput:
+    """A cycle, as the ProxLB releases with an INI file print it."""
+
     def __init__(self, cycle: Cycle, *, dry_run: bool, with_storage: bool) -> None:
         self._snapshot, self._with_storage = cycle.snapshot, with_storage
         self._targets = common.targets(cycle, dry_run=dry_run)

@@ -18,6 +18,8 @@ Document = dict[str, Any]
 
 
 class YamlOutput:
+    """A cycle, as the ProxLB releases with a YAML file print it."""
+
     def __init__(
         self, snapshot: Snapshot, targets: Mapping[str, str], inventory: Inventory, config: ConfigFile
     ) -> None:

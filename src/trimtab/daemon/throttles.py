@@ -1,4 +1,12 @@
-"""What the journal's recent moves forbid. Pure."""
+"""Why the daemon does not move: cooldown, backoff, rate limit and quiet hours. Pure.
+
+`Reconciler.cycle` asks these, and `summary.idle_text` says the answer. The other reasons:
+
+- the imbalance or pressure has not lasted: debounce.py
+- the cluster was balanced lately: balance_cooldown.py
+- it only observes, is paused, or waits for approval: approval.py
+- another daemon leads, or a command is acting: cluster/election.py
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -25,12 +33,14 @@ def horizon(settings: DaemonSettings) -> float:
 
 
 @dataclass(frozen=True, slots=True)
-class RateLimits:
+class Throttles:
+    """What the journal's recent moves and the time of day forbid now."""
+
     entries: Sequence[JournalEntry]  # oldest first
     settings: DaemonSettings
     now: float
 
-    def resting(self, snapshot: Snapshot, urgent: Collection[str]) -> Iterator[Hold]:
+    def cooling_down(self, snapshot: Snapshot, urgent: Collection[str]) -> Iterator[Hold]:
         moved = {one.move.subject: one for one in self.entries if one.node == one.move.target}
         for key, entry in _by_workload(snapshot, moved):
             if key not in urgent and (left := self.settings.rest - self._age(entry)) > 0:
@@ -90,19 +100,21 @@ def quiet_hours(settings: DaemonSettings, now: float) -> str | None:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Bounds:
+    """The throttles as they apply to one cycle's plan."""
+
     urgent: Collection[str]  # workloads on nodes in maintenance, or in groups that our moves left split
-    resting: tuple[Hold, ...]
+    cooling_down: tuple[Hold, ...]
     backing_off: tuple[Hold, ...]
     only_urgent: bool
     may_balance: bool
     moves_left: int | None
     aim: float
 
-    def restrain(self, goal: Goal, free_moves: int = 0) -> Goal:
+    def throttle(self, goal: Goal, free_moves: int = 0) -> Goal:
         allowed = None if self.moves_left is None else self.moves_left + free_moves
         return replace(
             goal,
-            holds=(*goal.holds, *self.backing_off, *self.resting),
+            holds=(*goal.holds, *self.backing_off, *self.cooling_down),
             max_moves=min((most for most in (goal.max_moves, allowed) if most is not None), default=None),
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, SchemaValidator
 
 from trimtab.model.errors import InputError
 from trimtab.model.wording import suggestion
@@ -13,6 +13,10 @@ T = TypeVar("T")
 Schema = dict[str, Any]
 
 MOST_PROBLEMS = 10
+# Every error takes memory, and the library aborts the process when that runs out.
+MOST_VALUES_IN_FULL = 50_000  # in larger data, each list is checked only as far as its first bad entry
+MOST_KEYS = 200_000
+COLLECTIONS = ("list", "tuple", "set", "frozenset", "dict")
 UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 PLAIN_CAUSES = {
     "missing": "is required",
@@ -25,13 +29,16 @@ PLAIN_CAUSES = {
 
 def validated(adapter: TypeAdapter[T], data: object, source: str) -> T:
     """Values are never quoted in the error: they may be secrets."""
+    is_large = _size(data, source) > MOST_VALUES_IN_FULL
+    validator = SchemaValidator(_fail_fast(adapter.core_schema)) if is_large else adapter
     try:
-        return adapter.validate_python(data)
+        checked: T = validator.validate_python(data)
     except ValidationError as error:
         schema = adapter.json_schema()
         details = error.errors(include_url=False, include_input=False)
         problems = [_describe(detail, schema) for detail in details[:MOST_PROBLEMS]]
         raise input_error(source, problems, len(details)) from None
+    return checked
 
 
 def input_error(source: str, problems: Sequence[str], count: int = 0) -> InputError:
@@ -39,6 +46,28 @@ def input_error(source: str, problems: Sequence[str], count: int = 0) -> InputEr
     if hidden := max(count, len(problems)) - len(lines):
         lines.append(f"{source}: and {hidden:,} more")
     return InputError("\n".join(lines))
+
+
+def _size(data: object, source: str) -> int:
+    """How many values it holds."""
+    size, waiting = 0, [data]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, dict) and len(item) > MOST_KEYS:
+            raise InputError(f"{source}: a mapping has more than the limit of {MOST_KEYS:,} keys")
+        inner = item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+        size += len(inner)
+        waiting += [each for each in inner if each and type(each) in (dict, list)]
+    return size
+
+
+def _fail_fast(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_fail_fast(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = {key: value if key == "default" else _fail_fast(value) for key, value in schema.items()}
+    return copy | {"fail_fast": True} if schema.get("type") in COLLECTIONS else copy
 
 
 def _describe(detail: ErrorDetails, schema: Schema) -> str:

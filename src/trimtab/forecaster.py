@@ -28,6 +28,8 @@ MOST_SERIES = 10_000  # 55 MiB in steps of half an hour; further ones get no for
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """What to forecast: the peak or the mean, how far ahead and at what step."""
+
     step: float  # seconds
     ahead: int  # steps
     peak: bool  # the most in those steps; otherwise their mean
@@ -39,6 +41,8 @@ class Question:
 
 @dataclass(frozen=True, slots=True)
 class Fit:
+    """A fitted model's weights, and its error relative to a naive forecast."""
+
     weights: Floats  # series by features
     error_ratio: Floats  # of its error to the naive one's on held-out steps; NaN without enough of them
 

@@ -13,7 +13,7 @@ from tests.support.proxy import running_proxy
 from tests.support.simulated import VirtualClock
 from trimtab.model.errors import Refused, Transient
 from trimtab.platforms.http.client import HttpClient, post_json
-from trimtab.platforms.http.failure import HttpFailure, Stage
+from trimtab.platforms.http.failure import HttpFailure, RequestStage
 from trimtab.platforms.http.proxy import proxy_for
 from trimtab.platforms.http.transport import IDLE_SECONDS, Network
 
@@ -115,8 +115,8 @@ def test_a_change_that_was_never_sent_may_be_tried_again_and_its_address_is_not_
     with socket.socket() as deaf, closing(HttpClient(Network(time), time, 1)) as client:
         deaf.bind(("127.0.0.1", 0))
         for url, stage in (
-            (f"http://127.0.0.1:{deaf.getsockname()[1]}", Stage.UNREACHABLE),
-            (server.url.replace("http", "https"), Stage.NO_HANDSHAKE),
+            (f"http://127.0.0.1:{deaf.getsockname()[1]}", RequestStage.UNREACHABLE),
+            (server.url.replace("http", "https"), RequestStage.NO_HANDSHAKE),
         ):
             with pytest.raises(HttpFailure) as caught:
                 client.send("POST", f"{url}/s3cret", {}, timeout=0.5, total=30)

@@ -28,7 +28,7 @@ import time
 import httpx
 import urllib3
 
-from trimtab.platforms.http.failure import HttpFailure, Stage
+from trimtab.platforms.http.failure import HttpFailure, RequestStage
 from trimtab.simulation.cluster import GIB, ROOT, TOKEN_ID, TOKEN_SECRET, Cluster, Guest, Node
 from trimtab.simulation.messages import BASE_PATH, Request
 from trimtab.simulation.server import Server
@@ -84,7 +84,9 @@ class Intercepted(httpx.MockTransport):
         try:
             reply = self.handle_request(httpx.Request(method, url.url, headers=headers, content=body))
         except httpx.TransportError as error:
-            stage = Stage.UNREACHABLE if isinstance(error, httpx.ConnectError) else Stage.BROKE_OFF
+            stage = (
+                RequestStage.UNREACHABLE if isinstance(error, httpx.ConnectError) else RequestStage.BROKE_OFF
+            )
             raise HttpFailure(stage, str(error)) from None
         return _Streamed(reply)
 

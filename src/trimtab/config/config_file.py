@@ -13,6 +13,8 @@ Generation = Literal[
 
 @dataclass(frozen=True, slots=True)
 class ConfigFile:
+    """The settings in a file, with the program that it was written for."""
+
     settings: Settings
     generation: Generation = "trimtab"
     once: bool = False  # it asks for a single run

@@ -59,11 +59,15 @@ class Window(Section):
 
 
 class MaintenanceWindow(Window):
+    """A recurring time at which some nodes are drained."""
+
     nodes: Names
     lead_minutes: Annotated[float, Field(ge=0, le=7 * 24 * 60)] = 0  # the drain begins this much earlier
 
 
 class DaemonSettings(Section):
+    """The `daemon` section."""
+
     observe_only: bool = False
     ask_first: bool = False  # each plan waits for approval on the page
     allow_downtime: bool = False  # restart containers and lone replicas to empty a node in maintenance

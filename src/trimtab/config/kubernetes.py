@@ -32,11 +32,15 @@ class WebhookSettings(Section):
 
 
 class SteeringSettings(Section):
+    """The `kubernetes.steering` section."""
+
     taints: bool = True
     webhook: WebhookSettings | None = None
 
 
 class MovingSettings(Section):
+    """The timeouts, cooldown and lease namespace of evictions."""
+
     ready_timeout: Seconds = 300  # beyond the pod's grace period
     drain_timeout: Seconds = 1800
     metrics_timeout: Pause = 180
@@ -45,6 +49,8 @@ class MovingSettings(Section):
 
 
 class KubernetesSettings(Section):
+    """The `kubernetes` section."""
+
     kubeconfig: Path | None = None
     context: Name | None = None  # without `kubeconfig`, one of $KUBECONFIG or ~/.kube/config
     in_cluster: bool = False  # log in as the service account of the pod that trimtab runs in

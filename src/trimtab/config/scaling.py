@@ -39,6 +39,8 @@ Url = Annotated[Name, AfterValidator(_base_url)]
 
 
 class PrometheusSettings(Section):
+    """The `scaling.prometheus` section."""
+
     url: Url
     timeout: Seconds = 10
     parallel: Annotated[int, Field(ge=1, le=64)] = 8
@@ -73,6 +75,8 @@ class PrometheusSettings(Section):
 
 
 class TerraformSettings(Section):
+    """The `scaling.terraform` section."""
+
     directory: Path  # in the pod, if there is one
     program: Name = "terraform"
     pod: Name | None = None  # how its name starts
@@ -83,12 +87,16 @@ class TerraformSettings(Section):
 
 
 class OccopusSettings(Section):
+    """The `scaling.occopus` section."""
+
     url: Url
     infrastructure: Name
     timeout: Seconds = 30
 
 
 class OptimizerSettings(Section):
+    """The `scaling.optimizer` section."""
+
     url: Url | None = None  # otherwise the built-in advisor answers
     timeout: Seconds = 10
     prefixes: OptimizerPrefixes = OptimizerPrefixes()
@@ -103,6 +111,8 @@ class RequestSettings(Section):
 
 
 class ScalingSettings(Section):
+    """The `scaling` section."""
+
     policies: Annotated[tuple[Path, ...], BeforeValidator(_one_or_more)] = ()
     interval: Seconds = 15
     namespace: Namespace | None = None  # of services; otherwise that of the login

@@ -34,6 +34,8 @@ LOGIN_KEYS = tuple(secret + suffix for secret in SECRETS for suffix in ("", "_fi
 
 
 class LayerSettings(Section):
+    """How Kubernetes in guests and Proxmox VE below it are handled together."""
+
     balance_pods: bool = True
     label_nodes: bool = False
     shut_down: bool = False  # in a drain, the guests of nodes that cannot migrate
@@ -41,6 +43,8 @@ class LayerSettings(Section):
 
 
 class ProxmoxSettings(Section):
+    """The `proxmox` section."""
+
     hosts: Hosts  # host, host:port, [v6] or [v6]:port; 8006 by default
     user: Name
     # The loader fills these two from the keys ending in _file and _env, and clears those.
@@ -113,6 +117,8 @@ class PressureLimits(Section):
 
 
 class PressureSettings(Section):
+    """The pressure stall limits of nodes and guests."""
+
     nodes: Mapping[str, PressureLimits] = {}  # by resource
     guests: Mapping[str, PressureLimits] = {}
 
@@ -131,6 +137,8 @@ class PressureSettings(Section):
 
 
 class BalanceSettings(Section):
+    """The `balance` section."""
+
     resources: Resources = ("memory",)
     mode: Mode = "used"
     tolerance: Amount = 10
@@ -141,6 +149,8 @@ class BalanceSettings(Section):
 
 
 class Reserve(Section):
+    """What is kept free on a node."""
+
     memory: Size | None = None
     cpu: Amount | None = None
     disk: Size | None = None
@@ -154,6 +164,8 @@ class Overcommit(Section):
 
 
 class NodeSettings(Section):
+    """The `nodes` section."""
+
     maintenance: Names = ()
     maintenance_windows: tuple[MaintenanceWindow, ...] = ()
     ignore: Names = ()  # * is a wildcard
@@ -163,6 +175,8 @@ class NodeSettings(Section):
 
 
 class PoolSettings(Section):
+    """The affinity rule and the pins of a pool's guests."""
+
     rule: Literal["together", "apart"] | None = None
     topology: str | None = None
     pin: Names = ()
@@ -170,6 +184,8 @@ class PoolSettings(Section):
 
 
 class GuestSettings(Section):
+    """The `guests` section."""
+
     ignore: Names = ()  # VMIDs or names; * is a wildcard
     own: Name | None = None  # VMID or name of the guest that trimtab runs in
     move_vms: Literal["always", "drain", "disks", "never"] = "always"
@@ -178,6 +194,8 @@ class GuestSettings(Section):
 
 
 class MoveSettings(Section):
+    """How moves are carried out: how many at once, how fast and for how long."""
+
     enabled: bool = True  # otherwise every command only plans
     parallel: Count = 4
     parallel_per_node: Count = 2  # arrivals and departures together
@@ -203,6 +221,8 @@ class MoveSettings(Section):
 
 
 class SearchSettings(Section):
+    """The limits and the seed of the search for a plan."""
+
     seconds: Seconds | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     max_moves: Annotated[int, Field(ge=0)] | None = None
@@ -212,6 +232,8 @@ class SearchSettings(Section):
 
 
 class StorageSettings(Section):
+    """The `storage` section."""
+
     balance: bool = False  # between shared storages
     tolerance: Amount = 10
     parallel: Count = 1
@@ -219,6 +241,8 @@ class StorageSettings(Section):
 
 
 class Settings(Section):
+    """A whole config."""
+
     version: Annotated[int, Field(ge=1, le=VERSION)] = VERSION
     proxmox: ProxmoxSettings | None = None
     kubernetes: KubernetesSettings | None = None

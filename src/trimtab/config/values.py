@@ -23,6 +23,8 @@ SMALLEST_BARE_SIZE = 16 * 2**20
 
 
 class Section(BaseModel):
+    """A part of the config, which refuses unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     @field_validator("*", mode="before")

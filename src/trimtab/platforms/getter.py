@@ -24,6 +24,8 @@ RESERVED_HEADERS = ("host", "content-length", "transfer-encoding", "connection",
 
 
 class RestrictedGetter:
+    """Gets pages for rules, from the listed hosts only."""
+
     def __init__(self, settings: RequestSettings, clock: Clock) -> None:
         self._settings = settings
         self._clock = clock

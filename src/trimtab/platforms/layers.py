@@ -1,4 +1,4 @@
-"""Proxmox VE with Kubernetes in its guests. control/layers joins what the two show."""
+"""Proxmox VE with Kubernetes in its guests."""
 
 from trimtab.config.settings import Settings
 from trimtab.model.clock import Clock
@@ -7,6 +7,8 @@ from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 
 
 class LayeredPlatform(ProxmoxPlatform):
+    """A Proxmox VE cluster that also knows the Kubernetes cluster in its guests."""
+
     def __init__(self, settings: Settings, clock: Clock, *, unattended: bool = False) -> None:
         self.inner = KubernetesPlatform(settings.for_inner(), clock, unattended=unattended)
         super().__init__(settings, clock)

@@ -34,6 +34,8 @@ class _Group(BaseModel):
 
 
 class Occopus:
+    """The node groups of one Occopus infrastructure."""
+
     def __init__(self, settings: OccopusSettings, clock: Clock) -> None:
         self._settings = settings
         self._clock = clock

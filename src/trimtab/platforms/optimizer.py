@@ -24,6 +24,8 @@ class _Reply(BaseModel):
 
 
 class MicadoOptimizer:
+    """Sends samples to MiCADO's optimizer, and asks it for a count of nodes."""
+
     def __init__(self, url: str, seconds: float, clock: Clock) -> None:
         self._url = url
         self._seconds = seconds

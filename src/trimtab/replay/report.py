@@ -23,6 +23,8 @@ Scaled = tuple[scaling.ScalingScore, scaling.FleetHistory]
 
 @dataclass(frozen=True, slots=True)
 class Line:
+    """One series in a chart."""
+
     label: str
     colour: int  # the row of the table that it belongs to; -1 for none
     moments: ArrayLike
@@ -31,6 +33,8 @@ class Line:
 
 @dataclass(frozen=True, slots=True)
 class Chart:
+    """One chart of a report."""
+
     title: str
     lines: Sequence[Line]
     mark: float | None = None  # a level to show
@@ -39,6 +43,8 @@ class Chart:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Comparison:
+    """What a report shows: a table of scores, charts and notes."""
+
     title: str
     start: float
     end: float

@@ -32,6 +32,8 @@ class Trial:
 
 @dataclass(frozen=True, slots=True)
 class ScalingScore:
+    """How well a way of scaling met the demand, and at what cost."""
+
     minutes_short: float
     replica_hours: float
     direction_changes: int
@@ -39,6 +41,8 @@ class ScalingScore:
 
 @dataclass(frozen=True, slots=True)
 class FleetHistory:
+    """The demand and the ready and ordered instances at each moment of a replay."""
+
     moments: list[float]
     demand: list[float]
     ready: list[int]

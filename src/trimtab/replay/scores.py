@@ -16,6 +16,8 @@ OVERLOADED = 90  # percent
 
 @dataclass(frozen=True, slots=True)
 class BalanceScore:
+    """How balanced a replay kept the cluster, and at what cost."""
+
     migrations: int
     bytes_moved: int
     bounces: int

@@ -25,6 +25,8 @@ Usage = Recording[tuple[str, str]]  # by workload and resource
 
 
 class Table:
+    """A CSV file's header and rows, with errors that name the line."""
+
     def __init__(self, content: bytes, source: str) -> None:
         self.source = source
         try:

@@ -14,6 +14,8 @@ TOKEN_PREFIX = "PVEAPIToken="
 
 @dataclass(frozen=True)
 class Caller:
+    """Who sent a request, with their privileges."""
+
     login: str  # user@realm, or user@realm!token
     grants: tuple[Privileges, ...]  # a token with separate privileges has two, and both must allow
 
@@ -53,12 +55,16 @@ def _role(acl: Privileges, path: str) -> Collection[str] | None:
 
 @dataclass(frozen=True)
 class Ticket:
+    """A ticket that a login was given."""
+
     user: str
     issued: float
     csrf: str
 
 
 class Logins:
+    """Issues tickets, and tells who a request is from."""
+
     def __init__(self, cluster: Cluster, timeline: Timeline) -> None:
         self._cluster = cluster
         self._timeline = timeline

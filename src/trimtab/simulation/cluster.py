@@ -48,6 +48,8 @@ class NotPropagated(frozenset[str]):
 
 @dataclass
 class Node:
+    """A simulated node."""
+
     name: str
     memory: int = 100 * GIB
     threads: float = 32  # a fraction is unreal, but keeps the loads of a snapshot that has one
@@ -81,6 +83,8 @@ class Node:
 
 @dataclass
 class Guest:
+    """A simulated VM or container."""
+
     vmid: int
     node: str
     name: str = ""
@@ -116,6 +120,8 @@ class Guest:
 
 @dataclass
 class Storage:
+    """A simulated storage."""
+
     name: str
     type: str = "dir"
     shared: bool = False  # as declared; network types are shared anyway
@@ -142,12 +148,16 @@ class Storage:
 
 @dataclass
 class Pool:
+    """A simulated resource pool."""
+
     name: str  # "a/b" is nested
     comment: str = ""
 
 
 @dataclass
 class HaResource:
+    """A guest's entry with the HA manager."""
+
     state: Literal["started", "stopped", "disabled", "ignored", "error"] = "started"
     group: str | None = None
     failback: bool = True  # PVE 9; a group has its own
@@ -190,6 +200,8 @@ class ResourceAffinity:
 
 @dataclass
 class Replication:
+    """A job that replicates a guest's disks to another node."""
+
     vmid: int
     target: str
     disabled: bool = False
@@ -198,6 +210,8 @@ class Replication:
 
 @dataclass
 class Mapping:
+    """A resource mapping of PCI or USB devices."""
+
     name: str
     nodes: set[str]
     kind: Literal["pci", "usb"] = "pci"
@@ -209,6 +223,8 @@ class Mapping:
 
 @dataclass
 class QDevice:
+    """Corosync's external voter."""
+
     algorithm: Literal["ffsplit", "lms"] = "ffsplit"
     connected: bool = True
     stopped_on: set[str] = field(default_factory=set)  # nodes that do not run its daemon
@@ -216,6 +232,8 @@ class QDevice:
 
 @dataclass
 class BackupJob:
+    """A scheduled backup of some guests."""
+
     name: str
     schedule: str = "02:00"
     vmids: list[int] | None = None  # None is all
@@ -224,12 +242,16 @@ class BackupJob:
 
 @dataclass
 class Token:
+    """A user's API token."""
+
     secret: str
     privileges: Privileges | None = None  # None is the user's; otherwise both must allow
 
 
 @dataclass
 class User:
+    """A user, with a password, privileges and tokens."""
+
     name: str
     password: str = PASSWORD
     privileges: Privileges = field(default_factory=lambda: {"/": EVERY_PRIVILEGE})
@@ -265,6 +287,8 @@ def _usual_users() -> dict[str, User]:
 
 @dataclass
 class Cluster:
+    """The description of a simulated cluster."""
+
     name: str | None = "simulated"  # None is a standalone node
     quorate: bool = True
     qdevice: QDevice | None = None

@@ -19,6 +19,8 @@ DELETION_SECONDS = 2
 
 @dataclass(frozen=True)
 class DiskMove:
+    """A request to move a volume to another storage."""
+
     guest: Guest
     volume: Volume
     target: Storage
@@ -28,6 +30,8 @@ class DiskMove:
 
 @dataclass
 class DiskMoves:
+    """Runs disk moves as tasks."""
+
     cluster: Cluster
     timeline: Timeline
     statistics: Statistics

@@ -18,7 +18,7 @@ Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(kw_only=True)
 class Fault:
-    pass
+    """Something that the simulator is told to get wrong."""
 
 
 @dataclass(kw_only=True)
@@ -43,6 +43,8 @@ class Recurring(Fault):
 
 @dataclass
 class GuestFault(Recurring):
+    """A fault that strikes guests."""
+
     vmid: int | None = None  # None is any guest
 
 
@@ -91,6 +93,8 @@ class VanishingGuest(GuestFault):
 
 @dataclass
 class RequestFault(Recurring):
+    """A fault that strikes the requests to a path."""
+
     path: str = "*"  # below /api2/json; * is a wildcard
     method: str = "*"
 
@@ -124,26 +128,34 @@ class BrokenHost(Recurring):
 
 @dataclass(kw_only=True)
 class Timed(Fault):
+    """A fault that begins after a delay."""
+
     after: Seconds = 0  # on the clock, whatever the speed
 
 
 @dataclass(kw_only=True)
 class Outage(Timed):
+    """A timed fault that may end again."""
+
     seconds: Seconds | None = None  # None is for good
 
 
 @dataclass
 class LostQuorum(Outage):
-    pass
+    """The cluster loses its quorum."""
 
 
 @dataclass
 class NodeLoss(Outage):
+    """A node goes offline."""
+
     node: str
 
 
 @dataclass
 class StalledStatistics(Outage):
+    """A node stops reporting its statistics."""
+
     node: str
 
 

@@ -14,6 +14,8 @@ SIZE = re.compile(r"([\d.]+)([KMGT]?)")
 
 @dataclass(frozen=True)
 class Volume:
+    """A disk or mount point of a simulated guest."""
+
     key: str
     volid: str
     storage: str | None  # None for a path on the host, or a physical drive
@@ -24,6 +26,8 @@ class Volume:
 
 @dataclass(frozen=True)
 class Device:
+    """A device that is passed through to a simulated guest."""
+
     key: str
     mapping: str | None
     mdev: str | None

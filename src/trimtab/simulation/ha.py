@@ -36,6 +36,8 @@ class Service:
 
 
 class HaManager:
+    """The simulated HA manager."""
+
     def __init__(self, cluster: Cluster, migrations: Migrations) -> None:
         self._cluster = cluster
         self._migrations = migrations

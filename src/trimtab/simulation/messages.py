@@ -13,6 +13,8 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Request:
+    """An HTTP request to one host of the simulator."""
+
     method: str
     target: str  # path and query, as sent
     headers: Mapping[str, str] = field(default_factory=dict)  # asked for by lower-case names
@@ -22,6 +24,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
+    """The simulator's HTTP reply."""
+
     status: int
     reason: str
     body: bytes
@@ -30,6 +34,8 @@ class Reply:
 
 @dataclass
 class LoggedRequest:
+    """A request that the simulator has answered."""
+
     time: float
     host: int
     method: str
@@ -42,6 +48,8 @@ class LoggedRequest:
 
 
 class ApiError(Exception):
+    """An endpoint's refusal, which becomes a reply."""
+
     def __init__(self, message: str, status: int = 500, errors: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
         self.status = status

@@ -50,6 +50,8 @@ class Migration:
 
 @dataclass
 class Migrations:
+    """Runs migrations as tasks."""
+
     cluster: Cluster
     timeline: Timeline
     statistics: Statistics

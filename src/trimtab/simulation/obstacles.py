@@ -37,6 +37,8 @@ def missing_config(node: str, kind: str, vmid: int) -> str:
 
 @dataclass(frozen=True)
 class Attempt:
+    """A requested migration, to be checked as Proxmox VE would."""
+
     cluster: Cluster
     guest: Guest
     source: Node

@@ -30,6 +30,8 @@ STOP_POLL_SECONDS = 0.02
 
 
 class Certificate:
+    """A new self-signed certificate for loopback."""
+
     def __init__(self) -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())
         name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "trimtab simulator")])

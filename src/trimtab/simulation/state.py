@@ -15,6 +15,8 @@ from trimtab.simulation.timeline import Timeline
 
 
 class State:
+    """A simulated cluster with its timeline, tasks and statistics."""
+
     def __init__(self, cluster: Cluster, clock: Clock, speed: float) -> None:
         self.cluster = cluster
         self.timeline = Timeline(clock, speed)

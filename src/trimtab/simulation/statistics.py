@@ -17,6 +17,8 @@ State = TypeVar("State")
 
 
 class GuestState(NamedTuple):
+    """What was true of a guest at one time."""
+
     node: str
     status: str
     cpu: Usage
@@ -26,6 +28,8 @@ class GuestState(NamedTuple):
 
 
 class NodeState(NamedTuple):
+    """What was true of a node at one time."""
+
     online: bool
     stalled: bool
     cpu: Usage
@@ -35,6 +39,8 @@ class NodeState(NamedTuple):
 
 
 class Use(NamedTuple):
+    """The CPU and memory in use."""
+
     cpu: float
     memory: float
 
@@ -63,6 +69,8 @@ def amount(usage: Usage, time: float) -> float:
 
 
 class Statistics:
+    """The delayed samples that pvestatd would report."""
+
     def __init__(self, cluster: Cluster, timeline: Timeline) -> None:
         self._cluster = cluster
         self._timeline = timeline

@@ -10,6 +10,8 @@ from trimtab.simulation.timeline import Timeline
 
 @dataclass
 class Task:
+    """A simulated worker task."""
+
     node: str
     type: str
     vmid: int | str  # empty for a job over several guests
@@ -32,6 +34,8 @@ class Task:
 
 
 class Tasks:
+    """The simulated tasks, running and ended."""
+
     def __init__(self, timeline: Timeline) -> None:
         self.by_upid: dict[str, Task] = {}
         self.by_node: defaultdict[str, list[Task]] = defaultdict(list)  # oldest first

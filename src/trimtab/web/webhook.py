@@ -17,6 +17,8 @@ CLOSING_SECONDS = 3
 
 
 class Webhook:
+    """A queue of alerts, and the thread that posts them."""
+
     def __init__(self) -> None:
         self.url: str | None = None
         self._waiting: queue.SimpleQueue[tuple[str, dict[str, Any]] | None] = queue.SimpleQueue()

@@ -16,6 +16,8 @@ DRY_MEMBERS = (Member("dummyID", "127.0.0.1"),)
 
 @dataclass(frozen=True, slots=True)
 class QueryValue:
+    """What one query gave a rule in a round, or why it gave nothing."""
+
     value: Any  # None if the query failed or was empty
     gap: Literal["failed", "empty", "nan", "infinite"] | None = None
     remark: str = ""  # about the gap, or about series that were passed over

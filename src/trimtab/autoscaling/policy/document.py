@@ -24,6 +24,8 @@ class PolicyProblem(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Item:
+    """A value in a policy's YAML, with the line that it is on."""
+
     line: int
     value: Any = None  # a scalar as YAML types it, a list of items, or a dict of items by their keys' text
     text: str = ""  # a scalar as it is written

@@ -38,6 +38,8 @@ def safe_name(item: Item, what: str) -> str:
 
 
 class GroupLoader:
+    """Reads the node groups and services of a policy."""
+
     def __init__(self, dry_run: frozenset[str], notes: list[str]) -> None:
         self._dry_run, self._notes = dry_run, notes
 

@@ -24,6 +24,8 @@ MAX_STEADY = 10**9
 
 @dataclass(frozen=True, slots=True)
 class Values:
+    """The inputs of one round, as a values file gives them."""
+
     queries: Mapping[str, float | list[str] | None] = field(default_factory=dict)  # None is an empty result
     alerts: tuple[str, ...] = ()
     counts: Mapping[str, int] = field(default_factory=dict)  # by key or name; otherwise the minimum

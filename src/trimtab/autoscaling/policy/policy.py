@@ -23,16 +23,22 @@ MAX_SAMPLES = 1000  # that the built-in advisor keeps
 
 
 class Pace(Section):
+    """How soon, how far and how often a group may change in one direction."""
+
     after: Pause = 0  # how long the need must last
     by: Count | None = None  # at most so many instances...
     every: Seconds = 60  # ...in any stretch of this length
 
 
 class SlowPace(Pace):
+    """A pace that waits by default."""
+
     after: Pause = 300
 
 
 class CountSchedule(Window):
+    """A window of time with its own limits of instances."""
+
     min_instances: Instances | None = None
     max_instances: Instances | None = None
 
@@ -50,6 +56,8 @@ def _switch_or_section(written: object) -> object:
 
 
 class Lookahead(Section):
+    """How far ahead a group's demand is forecast, and what one instance serves."""
+
     ahead: Annotated[float, Field(gt=0, le=MOST_AHEAD)] = USUAL_AHEAD  # as long as an instance takes to start
     capacity: Positive | None = None  # the most of the query that one instance can serve
 
@@ -84,6 +92,8 @@ class Target(Section):
 
 @dataclass(frozen=True, slots=True)
 class Query:
+    """A policy's PromQL query, or the fixed value that stands in for it."""
+
     promql: str
     line: int
     label: str | None = None  # its value is then the list of this label's values
@@ -135,6 +145,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Policy:
+    """A loaded scaling policy: its queries, alerts, node groups and services."""
+
     identity: str  # changes with what the policy says, but not with its comments or layout
     stack: str  # safe as the name of a file
     sources: tuple[str, ...]

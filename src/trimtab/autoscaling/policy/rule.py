@@ -128,6 +128,8 @@ def _named(node: ast.expr) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class ScalingRule:
+    """A rule's code, with the names that it reads and writes."""
+
     code: str  # Python 3
     line: int
     block: bool  # its lines are those below `line`

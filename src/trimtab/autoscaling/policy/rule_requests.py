@@ -15,6 +15,8 @@ MAX_CALLS = 5  # in one run of a rule, as waiting for them is outside its time l
 
 
 class Response:
+    """What `requests.get` returns in a rule."""
+
     def __init__(self, page: Page) -> None:
         self.status_code, self.text, self.headers = page.status, page.text, dict(page.headers)
         self.ok = page.status < 400
@@ -28,6 +30,8 @@ class Response:
 
 
 class Requests:
+    """The `requests` module of one run of a rule."""
+
     def __init__(self, get: Get | None) -> None:
         self._get, self._calls = get, 0
 

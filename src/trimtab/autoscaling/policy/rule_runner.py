@@ -39,6 +39,8 @@ class Situation:
 
 @dataclass(slots=True)
 class Variables:
+    """The names that a rule starts with, and which of them lack a value."""
+
     values: dict[str, Any] = field(default_factory=dict)
     recorded: dict[str, Any] = field(default_factory=dict)  # for the journal
     gaps: list[str] = field(default_factory=list)  # missing data that the rule does not look for

@@ -80,6 +80,8 @@ def _value(node: ast.expr | None, depth: int) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class RuleResult:
+    """What a run of a rule set and printed, or its error."""
+
     outputs: Mapping[str, str] = field(default_factory=dict)  # as literals; none after an error
     printed: str = ""
     error: str | None = None

@@ -54,6 +54,8 @@ class Settling:
 
 @dataclass(frozen=True, slots=True)
 class GroupState:
+    """What is remembered of a service or a node group between rounds."""
+
     count: int | None = None  # as last decided
     trouble_since: float | None = None
     trail: RecentCounts | None = None
@@ -70,6 +72,8 @@ class GroupState:
 
 @dataclass(frozen=True, slots=True)
 class PolicyState:
+    """What is remembered of a policy between rounds."""
+
     policy: str  # its identity
     groups: Mapping[str, GroupState] = field(default_factory=dict)  # by Group.key
     # By Group.key and alert: digests of the label sets that fired since that group's rule last ran.

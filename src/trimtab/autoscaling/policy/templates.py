@@ -52,6 +52,8 @@ def _join(values: object, separator: str = "") -> str:
 
 
 class Templates:
+    """Fills a policy's constants into its Jinja templates."""
+
     def __init__(self, stack: str, constants: Mapping[str, Item]) -> None:
         self._written = constants
         self._values: dict[str, Any] = {} if "stack" in constants else {"stack": stack}

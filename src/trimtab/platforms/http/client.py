@@ -16,7 +16,7 @@ from urllib3.util import Url, parse_url
 
 from trimtab.model.clock import Clock
 from trimtab.model.wording import amount_text
-from trimtab.platforms.http.failure import HttpFailure, Stage
+from trimtab.platforms.http.failure import HttpFailure, RequestStage
 from trimtab.platforms.http.proxy import proxy_for
 from trimtab.platforms.http.transport import (
     NETWORK_ERRORS,
@@ -82,7 +82,7 @@ class HttpClient:
         )
         # The library's own error would quote the header, secret and all.
         if not all(HEADER.fullmatch(name + "\n" + value) for name, value in headers.items()):
-            raise HttpFailure(Stage.INVALID, NOT_HTTP)
+            raise HttpFailure(RequestStage.INVALID, NOT_HTTP)
         try:
             response = self._transport(
                 method, parsed_url(url) if isinstance(url, str) else url, sent, body, timeout
@@ -95,22 +95,22 @@ class HttpClient:
             finally:
                 response.release_conn()
         except InvalidURL:
-            raise HttpFailure(Stage.INVALID, NOT_HTTP) from None
+            raise HttpFailure(RequestStage.INVALID, NOT_HTTP) from None
         except NETWORK_ERRORS as error:
             raise failure_of(error) from None
         return HttpReply(response.status, response.reason or "", response.headers, content)
 
     def _content(self, response: BaseHTTPResponse, deadline: float) -> bytes:
         if not self._gzip and response.headers.get("Content-Encoding", "identity") != "identity":
-            raise HttpFailure(Stage.UNACCEPTABLE, "the reply is compressed, which was not asked for")
+            raise HttpFailure(RequestStage.UNACCEPTABLE, "the reply is compressed, which was not asked for")
         chunks, size = [], 0
         while chunk := response.read1(CHUNK_BYTES, decode_content=self._gzip):
             chunks.append(chunk)
             if (size := size + len(chunk)) > self._most_bytes:
                 limit = amount_text("disk", self._most_bytes)
-                raise HttpFailure(Stage.UNACCEPTABLE, f"the reply is larger than the limit of {limit}")
+                raise HttpFailure(RequestStage.UNACCEPTABLE, f"the reply is larger than the limit of {limit}")
             if self._clock.monotonic() > deadline:
-                raise HttpFailure(Stage.TIMED_OUT, "the reply does not end")
+                raise HttpFailure(RequestStage.TIMED_OUT, "the reply does not end")
             if not self._gzip and response.length_remaining == 0 and response.closed:
                 break
         return b"".join(chunks)
@@ -121,9 +121,9 @@ def parsed_url(url: str) -> Url:
     try:
         address = parse_url(url)
     except ValueError:
-        raise HttpFailure(Stage.INVALID, NOT_HTTP) from None
+        raise HttpFailure(RequestStage.INVALID, NOT_HTTP) from None
     if len(url) > MAX_URL or not url.isprintable() or address.port == 0:
-        raise HttpFailure(Stage.INVALID, NOT_HTTP)
+        raise HttpFailure(RequestStage.INVALID, NOT_HTTP)
     return address
 
 
@@ -162,4 +162,4 @@ def within(seconds: float, work: Callable[[], T]) -> T:
     try:
         return outcome.result(seconds)
     except TimeoutError:
-        raise HttpFailure(Stage.TIMED_OUT, "timed out") from None
+        raise HttpFailure(RequestStage.TIMED_OUT, "timed out") from None

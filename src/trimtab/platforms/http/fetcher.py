@@ -12,7 +12,7 @@ from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient
 from trimtab.model.scaling import Page
 from trimtab.model.wording import number_text
 from trimtab.platforms.http.client import HttpClient, HttpReply, within
-from trimtab.platforms.http.failure import HttpFailure, Stage
+from trimtab.platforms.http.failure import HttpFailure, RequestStage
 from trimtab.platforms.http.transport import Network
 from trimtab.platforms.quoting import printable
 
@@ -60,13 +60,13 @@ class Fetcher:
 
 def _text(failure: HttpFailure, name: str, seconds: float) -> str:
     match failure.stage:
-        case Stage.UNREACHABLE | Stage.NO_HANDSHAKE:
+        case RequestStage.UNREACHABLE | RequestStage.NO_HANDSHAKE:
             return f"cannot reach {name}: {failure}"
-        case Stage.DISTRUSTED:
+        case RequestStage.DISTRUSTED:
             return f"the certificate of {name} is not trusted: {failure}"
-        case Stage.TIMED_OUT:
+        case RequestStage.TIMED_OUT:
             return f"{name} did not answer within {number_text(seconds)} s"
-        case Stage.BROKE_OFF:
+        case RequestStage.BROKE_OFF:
             return f"{name} broke off: {failure}"
     return f"{name}: {failure}"
 

@@ -16,7 +16,7 @@ from urllib3.contrib.socks import SOCKSProxyManager
 from urllib3.util import Url, parse_url
 
 from trimtab.model.clock import Clock
-from trimtab.platforms.http.failure import HttpFailure, Stage
+from trimtab.platforms.http.failure import HttpFailure, RequestStage
 from trimtab.platforms.http.tls import system_tls
 from trimtab.platforms.quoting import printable
 
@@ -102,7 +102,7 @@ def port_of(url: Url) -> int:
 def failure_of(error: BaseException) -> HttpFailure:
     """For an error after the connection was made."""
     is_late = isinstance(error, TimeoutError | exceptions.TimeoutError)
-    return HttpFailure(Stage.TIMED_OUT if is_late else Stage.BROKE_OFF, _words(error))
+    return HttpFailure(RequestStage.TIMED_OUT if is_late else RequestStage.BROKE_OFF, _words(error))
 
 
 def _manager(proxy: str | None, tls: ssl.SSLContext | None, server_name: str | None) -> urllib3.PoolManager:
@@ -154,10 +154,10 @@ def _watched(base: Any, clock: Clock | None) -> type:
             except (*NETWORK_ERRORS, ValueError, OverflowError) as error:
                 self.close()
                 if isinstance(error, ssl.SSLCertVerificationError):
-                    raise HttpFailure(Stage.DISTRUSTED, _words(error), error) from None
+                    raise HttpFailure(RequestStage.DISTRUSTED, _words(error), error) from None
                 is_deaf = isinstance(error, exceptions.ConnectTimeoutError)
                 raise HttpFailure(
-                    Stage.UNREACHABLE if is_deaf else Stage.NO_HANDSHAKE, _words(error)
+                    RequestStage.UNREACHABLE if is_deaf else RequestStage.NO_HANDSHAKE, _words(error)
                 ) from None
 
         def getresponse(self) -> Any:

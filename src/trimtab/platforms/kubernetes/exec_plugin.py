@@ -20,16 +20,16 @@ PLUGIN_SECONDS = 120  # a person may have to log in with a browser
 EXTENSION = "client.authentication.k8s.io/exec"
 
 
-class _Written(BaseModel):
+class _CamelCase(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True, defer_build=True)
 
 
-class _Variable(_Written):
+class _Variable(_CamelCase):
     name: str
     value: str = ""
 
 
-class _Plugin(_Written):
+class _Plugin(_CamelCase):
     api_version: str
     command: str
     args: list[str] | None = None
@@ -39,20 +39,22 @@ class _Plugin(_Written):
     interactive_mode: Literal["Never", "IfAvailable", "Always"] = "IfAvailable"
 
 
-class _Status(_Written):
+class _Status(_CamelCase):
     token: str | None = None
     client_certificate_data: str | None = None
     client_key_data: str | None = None
     expiration_timestamp: AwareDatetime | None = None
 
 
-class _Answer(_Written):
+class _Answer(_CamelCase):
     api_version: str
     status: _Status
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Credentials:
+    """What proves a user to the API server, and when it expires."""
+
     user: dict[str, Any]  # as in a kubeconfig
     expires: float | None
 

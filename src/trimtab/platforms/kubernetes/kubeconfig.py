@@ -22,6 +22,8 @@ Documents = Mapping[Path, dict[str, Any]]
 
 @dataclass(frozen=True, slots=True, repr=False)
 class KubeContext:
+    """One context of a kubeconfig, with its cluster and user."""
+
     name: str
     namespace: str
     cluster: dict[str, Any]

@@ -12,6 +12,8 @@ TEXT = f"{marks.PREFIX}claim"
 
 
 class LeaseObjects:
+    """Reads and swaps texts in Lease objects."""
+
     def __init__(self, client: KubernetesClient, namespace: str, clock: Clock) -> None:
         self._client, self._clock = client, clock
         self._path = f"/apis/coordination.k8s.io/v1{path_of('namespaces', namespace, 'leases')}"

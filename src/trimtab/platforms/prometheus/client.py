@@ -35,6 +35,8 @@ SOURCE = "the alerts"
 
 
 class Prometheus:
+    """A client of one Prometheus server."""
+
     def __init__(self, settings: PrometheusSettings, clock: Clock) -> None:
         self._settings = settings
         self._clock = clock
@@ -183,7 +185,7 @@ class _Alert(BaseModel):
 
 
 class _Body(BaseModel):
-    alerts: list[_Alert] = Field(fail_fast=True)  # millions of errors would use up the memory
+    alerts: list[_Alert] = Field(fail_fast=True)  # a million errors would use up the memory
 
 
 BODY = TypeAdapter(_Body)

@@ -98,6 +98,8 @@ def _plain(node: yaml.Node) -> Any:
 
 
 class PrometheusFiles:
+    """Installs a policy's scrape targets and alert rules in Prometheus's files."""
+
     def __init__(self, settings: PrometheusSettings, server: Prometheus) -> None:
         self._config, self._rules_dir = settings.config_file, settings.rules_dir
         self._named_backup = settings.backup_file

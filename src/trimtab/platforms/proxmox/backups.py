@@ -56,6 +56,8 @@ class RunningBackup:
 
 
 class Backups:
+    """Tells which guests a running backup has yet to reach."""
+
     def __init__(self, client: ProxmoxClient) -> None:
         self._client = client
         self._jobs: dict[str, RunningBackup] = {}

@@ -12,7 +12,7 @@ from trimtab.config.settings import ProxmoxSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
 from trimtab.platforms.http.client import HttpClient, HttpReply
-from trimtab.platforms.http.failure import HttpFailure, Stage
+from trimtab.platforms.http.failure import HttpFailure, RequestStage
 from trimtab.platforms.http.transport import Network, Transport
 from trimtab.platforms.proxmox.api_values import Row
 from trimtab.platforms.proxmox.login import Headers, ProxmoxLogin
@@ -177,7 +177,7 @@ class ProxmoxClient:
             cause = self._quoted(str(failure))
             if failure.kind(harmless=harmless) is Uncertain:
                 raise Uncertain(f"{host} sent no reply to {what}: {cause}") from None
-            raise (Unreachable if failure.stage is Stage.UNREACHABLE else Unanswered)(cause) from None
+            raise (Unreachable if failure.stage is RequestStage.UNREACHABLE else Unanswered)(cause) from None
         reply = response.json_object() or {}
         if response.status != 200:
             refusal = self._error(response, reply, what, harmless)

@@ -28,6 +28,8 @@ def _outline(guest: Guest) -> tuple[object, ...]:
 
 
 class ConfigReader:
+    """Reads guests' configs, and caches them between reads."""
+
     def __init__(self, client: ProxmoxClient, clock: Clock) -> None:
         self._client = client
         self._clock = clock

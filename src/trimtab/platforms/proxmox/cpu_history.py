@@ -16,6 +16,8 @@ MOST_SAMPLES = 12_000  # in one reply; each comes as about 1 kB of JSON
 
 
 class CpuSample(NamedTuple):
+    """The cores in use at one time."""
+
     time: float
     cores: float
     telling: bool  # false while a guest is stopped or has only just started
@@ -26,6 +28,8 @@ Samples = Mapping[str, list[CpuSample]]  # by the ids of /cluster/resources, old
 
 @dataclass(frozen=True, slots=True)
 class CpuAverages:
+    """The recent CPU use of guests, and of nodes beyond their guests."""
+
     guests: Mapping[str, float] = field(default_factory=dict)
     overheads: Mapping[str, float] = field(default_factory=dict)
 

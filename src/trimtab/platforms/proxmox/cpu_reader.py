@@ -25,6 +25,8 @@ MOST_TASKS = 1000
 
 
 class CpuReader:
+    """Reads and keeps recent samples of CPU use."""
+
     def __init__(self, client: ProxmoxClient, clock: Clock, balances_cpu: bool) -> None:
         self._client = client
         self._clock = clock

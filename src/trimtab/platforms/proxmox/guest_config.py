@@ -15,6 +15,8 @@ NOT_LIVE_KEY = re.compile(r"virtiofs\d+|amd-sev|intel-tdx")
 
 @dataclass(frozen=True, slots=True)
 class Volume:
+    """A disk or mount point in a guest's config."""
+
     key: str
     storage: str | None  # None for a path or a drive of the host
     name: str
@@ -38,6 +40,8 @@ class Volume:
 
 @dataclass(frozen=True, slots=True)
 class Device:
+    """A host device that is passed through to a guest."""
+
     key: str
     mapping: str | None  # "pci/NAME" or "usb/NAME"
     mediated: str | None = None  # the type of the part of a device that it takes
@@ -46,6 +50,8 @@ class Device:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GuestConfig:
+    """A guest's config, as far as it bears on migration."""
+
     name: str
     template: bool
     memory: float | None

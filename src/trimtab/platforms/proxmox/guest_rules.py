@@ -14,6 +14,8 @@ from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading
 
 
 class GuestRules:
+    """The pins, affinity rules and exclusions that tags, pools and settings give guests."""
+
     def __init__(self, reading: ProxmoxReading, settings: GuestSettings) -> None:
         self._reading = reading
         self._settings = settings

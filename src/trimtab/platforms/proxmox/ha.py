@@ -55,6 +55,8 @@ class _Preference:
 
 @dataclass(frozen=True, slots=True)
 class HighAvailability:
+    """The HA manager's resources, groups and rules."""
+
     manager: Manager = field(default_factory=Manager)
     resources: Mapping[str, Row] = field(default_factory=dict)  # by VMID, those that HA manages
     groups: Mapping[str, Row] = field(default_factory=dict)

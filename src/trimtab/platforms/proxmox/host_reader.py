@@ -42,6 +42,8 @@ class _Visit:
 
 
 class HostReader:
+    """Reads what each node says of itself."""
+
     def __init__(self, client: ProxmoxClient, clock: Clock) -> None:
         self._client = client
         self._clock = clock

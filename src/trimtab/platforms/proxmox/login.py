@@ -16,6 +16,8 @@ Headers = dict[str, str]
 
 
 class ProxmoxLogin:
+    """Gives the headers of a token or a ticket, and renews the ticket."""
+
     def __init__(self, settings: ProxmoxSettings, clock: Clock) -> None:
         self.name = f"{settings.user}!{settings.token_id}" if settings.token_id else settings.user
         self._by_token = bool(settings.token_id)

@@ -52,6 +52,8 @@ class Handle:
 
 
 class MigrationFollower:
+    """Tells from tasks and guests how far a migration has come."""
+
     def __init__(self, client: ProxmoxClient, clock: Clock, timeout: float) -> None:
         self._client = client
         self._clock = clock
@@ -184,6 +186,8 @@ class MigrationFollower:
 
 
 class MigrationStarter:
+    """Requests migrations, directly or through the HA manager."""
+
     def __init__(
         self, client: ProxmoxClient, clock: Clock, settings: MoveSettings, follower: MigrationFollower
     ) -> None:

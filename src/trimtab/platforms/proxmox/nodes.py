@@ -19,6 +19,8 @@ GUEST_CONTENT = frozenset({"images", "rootdir"})
 
 
 class Nodes:
+    """Translates the nodes of a read into those of a snapshot."""
+
     def __init__(self, reading: ProxmoxReading, whole: Settings, workloads: Mapping[str, Workload]) -> None:
         self._reading = reading
         self._settings = settings = whole.nodes

@@ -25,6 +25,8 @@ from trimtab.platforms.proxmox.translation import NAME, snapshot_of
 
 
 class ProxmoxPlatform:
+    """A Proxmox VE cluster as a platform: it reads snapshots and migrates guests."""
+
     name = NAME
 
     def __init__(self, settings: Settings, clock: Clock, transport: Transport | None = None) -> None:

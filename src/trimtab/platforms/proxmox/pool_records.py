@@ -51,6 +51,8 @@ def clear(client: ProxmoxClient, node: str) -> bool:
 
 
 class PoolLeases:
+    """Reads and swaps leases that are kept in pools."""
+
     def __init__(self, client: ProxmoxClient) -> None:
         self._client = client
         self._is_ready = False

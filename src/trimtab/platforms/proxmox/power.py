@@ -21,6 +21,8 @@ NO_REQUEST = "none"  # a handle is otherwise the UPID
 
 
 class Power:
+    """Starts guests and shuts them down."""
+
     def __init__(self, client: ProxmoxClient, clock: Clock, follower: MigrationFollower, grace: int) -> None:
         """`grace` is what a guest gets to shut down."""
         self._client, self._clock, self._follower = client, clock, follower

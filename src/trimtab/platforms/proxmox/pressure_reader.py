@@ -36,6 +36,8 @@ class _History:
 
 
 class PressureReader:
+    """Reads the pressure stall figures of nodes and guests."""
+
     def __init__(self, client: ProxmoxClient, clock: Clock, goal: PressureGoal) -> None:
         self._client = client
         self._clock = clock

@@ -45,6 +45,8 @@ def cluster_name(client: ProxmoxClient) -> str:
 
 
 class ProxmoxReader:
+    """Makes the requests of one read of the cluster."""
+
     def __init__(
         self,
         client: ProxmoxClient,

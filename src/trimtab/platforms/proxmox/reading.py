@@ -121,6 +121,8 @@ class Host:
 
 @dataclass(frozen=True, slots=True)
 class DeviceMapping:
+    """A resource mapping, and the devices that each node has for it."""
+
     devices: Mapping[str, Sequence[frozenset[str]]]  # by node, each with its addresses
     live: bool
     available: Mapping[str, Mapping[str, float]]  # mediated devices that could be added, by node and type
@@ -138,6 +140,8 @@ class Stalls:
 
 @dataclass(frozen=True, kw_only=True)
 class ProxmoxReading:
+    """All that was read from a Proxmox VE cluster at one moment."""
+
     nodes: Mapping[str, Row]
     hosts: Mapping[str, Host]  # the nodes that answered
     silent: Mapping[str, str]  # why the other online nodes did not

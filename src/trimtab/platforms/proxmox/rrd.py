@@ -15,6 +15,8 @@ LATEST_GAP = 3 * NODE_STEP  # the newest rows are often still empty
 
 
 class GuestHistory:
+    """Reads a guest's past use from the round-robin database."""
+
     def __init__(self, client: ProxmoxClient) -> None:
         self._client = client
         self._timeframe = "month"

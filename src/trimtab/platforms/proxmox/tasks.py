@@ -26,6 +26,8 @@ FINDING = re.compile(r"can't migrate local .+|hookscript error .+|bridge '[^']*'
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
+    """A worker task, as a node lists it."""
+
     upid: str
     node: str  # the one that the guest leaves
     vmid: str

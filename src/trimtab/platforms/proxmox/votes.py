@@ -14,6 +14,8 @@ NO_DAEMON = "corosync-qdevice does not run on every node"
 
 @dataclass(frozen=True, slots=True)
 class Voting:
+    """Corosync's quorum, with warnings about what could not be read."""
+
     quorum: Quorum | None = None  # a node on its own has none to lose
     warnings: tuple[str, ...] = ()
 
@@ -29,6 +31,8 @@ class _Config:
 
 
 class VoteReader:
+    """Reads the votes of nodes and of a QDevice."""
+
     def __init__(self, client: ProxmoxClient) -> None:
         self._client = client
         self._config = _Config(None)

@@ -35,6 +35,8 @@ def latest_cores(guest: Guest) -> float | None:
 
 
 class Workloads:
+    """Translates the guests of a read into workloads."""
+
     def __init__(self, reading: ProxmoxReading, settings: Settings, wishes: GuestRules) -> None:
         self._reading = reading
         self._settings = settings

@@ -38,6 +38,8 @@ RUN = (
 
 
 class Folder(Protocol):
+    """A Terraform working directory, on this machine or in a pod."""
+
     def run(self, arguments: Sequence[str], seconds: float) -> CompletedProcess[bytes]: ...
 
     def read(self, name: str) -> bytes | None:
@@ -50,10 +52,14 @@ class Folder(Protocol):
 
 
 class Shell(Protocol):
+    """Runs a command somewhere else."""
+
     def run(self, command: Sequence[str], seconds: float, stdin: bytes = b"") -> CompletedProcess[bytes]: ...
 
 
 class LocalFolder:
+    """A working directory on this machine."""
+
     def __init__(self, settings: TerraformSettings) -> None:
         self._path, self._program = settings.directory, settings.program
 

@@ -52,6 +52,8 @@ class _View:
 
 
 class Terraform:
+    """Resizes node groups by changing variables and applying them."""
+
     def __init__(self, settings: TerraformSettings, folder: Folder) -> None:
         self._seconds = settings.timeout
         self._may_update = settings.may_update

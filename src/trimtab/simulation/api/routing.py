@@ -105,6 +105,8 @@ def checked(sent: Row, required: Mapping[str, Check], optional: Mapping[str, Che
 
 @dataclass(frozen=True)
 class Call:
+    """One request, as an endpoint gets it."""
+
     state: State
     caller: Caller
     node: Node  # the one that answers: the host that was asked, or the node it forwarded to
@@ -124,6 +126,8 @@ class Call:
 
 @dataclass(frozen=True)
 class Route:
+    """An endpoint, with the privileges and parameters that it takes."""
+
     method: str
     path: str
     answer: Callable[[Call], Any]

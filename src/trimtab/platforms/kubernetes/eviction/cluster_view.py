@@ -18,6 +18,8 @@ from trimtab.platforms.kubernetes.steering.steerer import Steerer
 
 
 class ClusterView:
+    """The latest read of a cluster, as evictions consult it."""
+
     def __init__(
         self, reading: KubernetesReading, snapshot: Snapshot, surging: Collection[str], steerer: Steerer
     ) -> None:

@@ -16,6 +16,8 @@ from trimtab.platforms.kubernetes.steering.admission import WebhookOrders
 
 @dataclass(frozen=True, slots=True)
 class Mark:
+    """Something temporary that a run put on the cluster, and how to remove it."""
+
     text: str
     expires: float
     remove: Callable[[], object]

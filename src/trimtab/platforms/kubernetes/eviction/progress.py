@@ -28,6 +28,8 @@ IN_TRANSIT_SECONDS = 3  # then a lost request counts as void; should it still co
 
 
 class EvictionFollower:
+    """Tells how far an eviction and its replacement pod have come."""
+
     def __init__(
         self,
         client: KubernetesClient,

@@ -44,6 +44,8 @@ OF_THE_POD = ("CreateContainerConfigError", "InvalidImageName")
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
+    """An evicted pod and its replacement at one poll."""
+
     old: Pod | None
     new: Pod | None
 

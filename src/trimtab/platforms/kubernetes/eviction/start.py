@@ -33,6 +33,8 @@ class Passage:
 
 
 class EvictionStarter:
+    """Checks, steers and requests an eviction."""
+
     def __init__(
         self, client: KubernetesClient, settings: MovingSettings, clock: Clock, steerer: Steerer
     ) -> None:

@@ -16,6 +16,8 @@ MOST_REPLICAS = 3
 
 
 class LocalData:
+    """Tells which pods have data on their node."""
+
     def __init__(self, reading: KubernetesReading) -> None:
         self._reading = reading
         self._matching = cache(self._find_matching)

@@ -15,6 +15,8 @@ CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")  # follows 
 
 
 class NodeSets:
+    """The sets of nodes that selectors, taints and volumes allow."""
+
     def __init__(self, nodes: Mapping[str, KubernetesNode], targets: Collection[str]) -> None:
         self.all: Names = frozenset(nodes)
         self.named: dict[str, tuple[str, ...]] = {}

@@ -31,6 +31,8 @@ PORT, ATTACHMENT = "port:", "volumes:"  # begin the names of resources that Kube
 
 
 class States:
+    """Decides each node's state, and why it is in maintenance."""
+
     def __init__(
         self, reading: KubernetesReading, settings: KubernetesSettings, listing: NodeSettings
     ) -> None:

@@ -11,6 +11,8 @@ INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 @dataclass(frozen=True, slots=True)
 class Requirement:
+    """One expression of a selector: a key, an operator and values."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -61,6 +63,8 @@ EVERYTHING = Selector()
 
 @dataclass(frozen=True, slots=True)
 class NodeTerm:
+    """One term of a node affinity."""
+
     labels: Selector
     fields: Selector = EVERYTHING
     weight: int = 0  # of a preference
@@ -80,6 +84,8 @@ class NodeTerm:
 
 @dataclass(frozen=True, slots=True)
 class Taint:
+    """A node's taint."""
+
     key: str
     value: str
     effect: str
@@ -94,6 +100,8 @@ class Taint:
 
 @dataclass(frozen=True, slots=True)
 class Toleration:
+    """A pod's toleration of taints."""
+
     key: str
     operator: str
     value: str

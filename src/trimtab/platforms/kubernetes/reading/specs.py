@@ -49,6 +49,8 @@ class PodTerm:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Spread:
+    """A pod's topology spread constraint."""
+
     selector: Selector | None  # as for a PodTerm, within the pod's namespace
     topology: str
     max_skew: int
@@ -60,6 +62,8 @@ class Spread:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Spec:
+    """What a pod's spec says about where it may run."""
+
     request_items: tuple[tuple[str, float], ...] = ()
     node_selector: Selector = EVERYTHING
     node_terms: tuple[NodeTerm, ...] | None = None  # required; any one will do

@@ -21,6 +21,8 @@ Use = Mapping[str, float]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KubernetesNode:
+    """A Node object, as far as it matters here."""
+
     name: str
     labels: Labels
     annotations: Labels  # only ours and the opt-outs
@@ -35,6 +37,8 @@ class KubernetesNode:
 
 @dataclass(frozen=True, slots=True)
 class OwnerReference:
+    """The controller that owns an object."""
+
     kind: str
     name: str
     uid: str
@@ -97,6 +101,8 @@ class Owner:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DisruptionBudget:
+    """A PodDisruptionBudget and its status."""
+
     namespace: str
     name: str
     selector: Selector | None
@@ -113,6 +119,8 @@ class DisruptionBudget:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class VolumeClaim:
+    """A PersistentVolumeClaim and the volume that it is bound to."""
+
     id: str
     volume: str  # empty until it is bound
     deleting: bool
@@ -120,6 +128,8 @@ class VolumeClaim:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PersistentVolume:
+    """A PersistentVolume, and where it can be attached."""
+
     name: str
     node_terms: tuple[NodeTerm, ...] | None
     zones: Mapping[str, tuple[str, ...]]  # a zone or region label, and its values
@@ -136,6 +146,8 @@ class PersistentVolume:
 
 @dataclass(frozen=True, slots=True)
 class MetricsSample:
+    """What the metrics API measured, and when."""
+
     at: float
     use: Use
 
@@ -151,6 +163,8 @@ class Usage:
 
 @dataclass(frozen=True, kw_only=True)
 class KubernetesReading:
+    """All that was read from a Kubernetes cluster at one moment."""
+
     at: float  # by the API server's clock
     nodes: Mapping[str, KubernetesNode]
     pods: Mapping[str, Pod]  # by id

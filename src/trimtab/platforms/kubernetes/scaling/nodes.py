@@ -25,6 +25,8 @@ Onset = tuple[str, str]  # a node's UID, and when it became unreachable
 
 
 class KubernetesNodes:
+    """The Node objects of node groups."""
+
     def __init__(self, client: KubernetesClient, settings: Settings, clock: Clock) -> None:
         self._client = client
         self._label = settings.scaling.node_label

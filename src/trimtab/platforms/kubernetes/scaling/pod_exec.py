@@ -25,6 +25,8 @@ CHUNK = 2**15
 
 
 class PodShell:
+    """Runs commands in the one running pod whose name has a given start."""
+
     def __init__(
         self, client: KubernetesClient, namespace: str, pod: str, container: str | None, clock: Clock
     ) -> None:

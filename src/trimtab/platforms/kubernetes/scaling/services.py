@@ -22,6 +22,8 @@ NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 
 
 class KubernetesServices:
+    """Reads and sets the replicas of Deployments and StatefulSets."""
+
     def __init__(self, client: KubernetesClient, namespace: str, clock: Clock) -> None:
         self._client = client
         self._namespace = namespace

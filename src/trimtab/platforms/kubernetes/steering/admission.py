@@ -98,6 +98,8 @@ STORED = TypeAdapter(ByOwner)
 
 
 class WebhookOrders:
+    """The Lease that tells the webhook which new pods to steer, and where."""
+
     def __init__(self, leases: LeaseObjects, now: Callable[[], float]) -> None:
         self._leases, self._now = leases, now
 

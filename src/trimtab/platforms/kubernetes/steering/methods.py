@@ -38,6 +38,8 @@ class SchedulerInput:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SteeringMethod:
+    """How a replacement pod is led to its target, and how sure that is."""
+
     taints: bool
     webhook: bool
     trust: bool = True  # in a prediction alone

@@ -33,6 +33,8 @@ def heeds_taints(spec: Spec) -> bool:
 
 
 class SchedulerInputs:
+    """Gathers from a read what the scheduler's scores depend on."""
+
     def __init__(self, reading: KubernetesReading) -> None:
         self._reading = reading
         self._index = PodIndex(reading)

@@ -27,6 +27,8 @@ class FeasibleNode(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SoftSpread:
+    """A topology spread that the scheduler scores and does not enforce."""
+
     topology: str
     max_skew: int
     peers: Mapping[str, int]  # the pods that it counts, by node

@@ -20,6 +20,8 @@ from trimtab.platforms.kubernetes.steering.scheduler_inputs import keeps_its_nam
 
 @dataclass(frozen=True, slots=True)
 class ActiveSteering:
+    """The steering that is in force for one eviction."""
+
     owner: str  # its UID
     target: str
     tactic: SteeringPlan
@@ -28,6 +30,8 @@ class ActiveSteering:
 
 
 class Steerer:
+    """Sets and removes the taints and webhook orders that steer a replacement pod."""
+
     def __init__(self, client: KubernetesClient, settings: KubernetesSettings, clock: Clock) -> None:
         self._client, self._clock = client, clock
         self._run = uuid.uuid4().hex[:8]

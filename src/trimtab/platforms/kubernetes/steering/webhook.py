@@ -49,6 +49,8 @@ def serving(settings: KubernetesSettings, webhook: WebhookSettings, clock: Clock
 
 
 class WebhookServer(ThreadingHTTPServer):
+    """The HTTPS server of the admission webhook."""
+
     request_queue_size = MOST_CONNECTIONS
     has_ended = False
 
@@ -87,6 +89,8 @@ class WebhookServer(ThreadingHTTPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
+    """Answers one admission review."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     timeout = IDLE_SECONDS

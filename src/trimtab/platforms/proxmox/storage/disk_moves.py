@@ -20,6 +20,8 @@ ALREADY_MADE = "made"  # the handle of a move that needed no request
 
 
 class DiskMover:
+    """Starts and follows moves of disks between storages."""
+
     def __init__(self, client: ProxmoxClient, clock: Clock, settings: MoveSettings, timeout: float) -> None:
         self._client = client
         self._settings = settings

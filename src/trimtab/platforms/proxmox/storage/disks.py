@@ -41,6 +41,8 @@ def format_after(present: str, source: str, target: str, is_vm: bool) -> str | N
 
 @dataclass(frozen=True, slots=True)
 class Disk:
+    """A guest's volume on a storage."""
+
     guest: Guest
     config: GuestConfig
     volume: Volume
@@ -62,6 +64,8 @@ def disks_on(reading: ProxmoxReading, storages: Mapping[str, Storage]) -> list[D
 
 
 class DiskConstraints:
+    """Tells whether a disk may move, and to which storages."""
+
     def __init__(
         self,
         reading: ProxmoxReading,

@@ -20,6 +20,8 @@ MOST_NODES_ASKED = 2
 
 @dataclass(frozen=True, slots=True)
 class Measure:
+    """A storage's space, and how much of each volume is written."""
+
     storage: Storage
     written: Mapping[str, float] = field(default_factory=dict)  # by volume, where the storage tells
     trouble: str = ""  # why its figures are not to be trusted
@@ -37,6 +39,8 @@ def shared_storages(reading: ProxmoxReading) -> dict[str, Storage]:
 
 
 class Measurer:
+    """Reads the space of storages and their volumes."""
+
     def __init__(self, client: ProxmoxClient, clock: Clock) -> None:
         self._client = client
         self._clock = clock

@@ -23,6 +23,8 @@ LONGEST_TICK = 300  # looks more often than the samples change would find nothin
 
 
 class VirtualClock:
+    """A clock that moves only when somebody sleeps."""
+
     def __init__(self, now: float) -> None:
         self.now = now
 
@@ -38,6 +40,8 @@ class VirtualClock:
 
 @dataclass(frozen=True, slots=True)
 class ReplayedMigration:
+    """A move in a replay, with its times and the memory that it copied."""
+
     move: Move
     began: float
     ended: float
@@ -58,6 +62,8 @@ def without_gaps(usage: Usage) -> Usage:
 
 
 class ReplayedCluster:
+    """A platform whose workloads use what was recorded."""
+
     name = "replay"
 
     def __init__(self, snapshot: Snapshot, usage: Usage, clock: VirtualClock) -> None:

@@ -11,6 +11,8 @@ from trimtab.web.api import PREFIX
 
 
 class Access:
+    """Checks a request's token and origin."""
+
     def __init__(self, token: str | None, *, is_open: bool) -> None:
         """With `is_open` there is no token, and any host name is let in."""
         self._token, self._is_open = token, is_open

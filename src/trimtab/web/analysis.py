@@ -24,6 +24,8 @@ NOT_PLANNED = "the next cycle has yet to plan"
 
 
 class Analyst:
+    """Answers the page's questions about a workload or a node's failure."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock, self._explaining, self._surveying = clock, threading.Lock(), threading.Lock()
         self._survey: Json = {}

@@ -36,6 +36,8 @@ MOST_EVICTIONS = 25
 
 
 class KubernetesPlatform:
+    """A Kubernetes cluster as a platform: it reads snapshots and evicts pods."""
+
     name = NAME
 
     def __init__(self, settings: Settings, clock: Clock, *, unattended: bool = False) -> None:

@@ -25,7 +25,7 @@ from trimtab.autoscaling.store import ScalingStore
 from trimtab.cluster.cluster import Cluster
 from trimtab.config.settings import Settings
 from trimtab.daemon.pause import Pause
-from trimtab.execution.database import Database
+from trimtab.execution.journal import JournalFile
 from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.platforms.atomic import write_atomically
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
@@ -98,7 +98,7 @@ def test_the_history_is_the_same_before_and_after_the_stores_are_brought_up_to_d
     for _ in range(2):
         assert lost(written(folder / "history.json"), printed(folder, "history")) == []
         assert lost(written(folder / "decisions.json"), printed(folder, "policy", "history", "--all")) == []
-        Database(folder / "state").prepare()
+        JournalFile(folder / "state").prepare()
         DecisionJournal(folder / "state").prepare()
 
 

@@ -20,11 +20,11 @@ from tests.cli.conftest import Site
 from tests.support.command import TIMEOUT, command_line, trimtab_in_process
 from tests.support.simulated import TOKEN_HEADER, served, vm
 from trimtab.model.documents import parse_snapshot
+from trimtab.simulation.api.nodes import DOWN_SECONDS
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, Node, User
 from trimtab.simulation.faults import FailedMigration, NodeLoss
 from trimtab.simulation.from_snapshot import cluster_from
 from trimtab.simulation.messages import BASE_PATH
-from trimtab.simulation.restarts import DOWN_SECONDS
 from trimtab.workflows.roll.state import digest
 
 SCRIPT = """#!/bin/sh

@@ -14,7 +14,7 @@ from tests.support.storages import StorageRig, stored
 from tests.support.unattended import World, crowd
 from trimtab.cli.views.plan import plan_lines
 from trimtab.cluster.stack import Stack
-from trimtab.execution.database import FILE_NAME
+from trimtab.execution.journal import FILE_NAME
 from trimtab.model.clock import DAY, HOUR
 from trimtab.model.goal import Goal
 from trimtab.platforms.atomic import write_atomically

@@ -10,8 +10,9 @@ from tests.support.operating import Killed, kill, plan_of
 from trimtab.cluster.cluster import history
 from trimtab.cluster.state import state_directory
 from trimtab.config.settings import Settings
-from trimtab.execution.database import FILE_NAME, Database
+from trimtab.execution.database import Database
 from trimtab.execution.errors import Busy, JournalError
+from trimtab.execution.journal import FILE_NAME
 
 TWO_ON_A = cluster("ab", guest("x", "a", name="web'; --"), guest("y", "a"))
 
@@ -109,9 +110,12 @@ def test_a_newer_or_damaged_journal_is_refused_and_left_as_it_is(rig):
     r = rig(TWO_ON_A)
     r.cluster.adopt()
     path = r.settings.state_dir / FILE_NAME
-    with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 99")
-    for content, cause in ((path.read_bytes(), "has version 99"), (b"x" * 4096, "not a database")):
+    cases = [(b"x" * 4096, "not a database")]
+    for version, cause in ((99, "has version 99"), (1, "has version 1, which no release")):
+        with closing(sqlite3.connect(path)) as connection:
+            connection.execute(f"PRAGMA user_version = {version}")
+        cases.append((path.read_bytes(), cause))
+    for content, cause in cases:
         path.write_bytes(content)
         for call in (r.cluster.adopt, r.cluster.observe, lambda: history(r.settings)):
             with pytest.raises(JournalError, match=cause):

@@ -13,11 +13,10 @@ from trimtab.compat.policy_keeper.config import is_policy_keeper, translate_poli
 from trimtab.compat.proxlb.config.common import CA_VARIABLE
 from trimtab.compat.proxlb.config.ini_file import is_ini, translate_ini
 from trimtab.compat.proxlb.config.yaml_file import is_proxlb_yaml, translate_yaml
-from trimtab.config.config_file import ConfigFile
 from trimtab.config.files import read_bounded
 from trimtab.config.override import Override
 from trimtab.config.secrets import read_secret
-from trimtab.config.settings import SECRETS, VERSION, ProxmoxSettings, Settings
+from trimtab.config.settings import SECRETS, VERSION, ConfigFile, ProxmoxSettings, Settings
 from trimtab.config.yaml_text import parse_yaml
 from trimtab.model.errors import InputError
 from trimtab.model.validation import input_error, validated

@@ -46,7 +46,7 @@ class DecisionRecord:
         return {"policy": self.policy, **decided, **ending}
 
 
-class _File(Database):
+class _DecisionFile(Database):
     file_name, version = "decisions.sqlite", 1
     schema = """
     BEGIN IMMEDIATE;
@@ -67,7 +67,7 @@ class DecisionJournal:
     """The scaling decisions that were made on this machine, on disk."""
 
     def __init__(self, directory: Path) -> None:
-        self._file = _File(directory)
+        self._file = _DecisionFile(directory)
 
     def prepare(self) -> None:
         self._file.prepare()

@@ -15,7 +15,7 @@ Shelf = Literal["state", "removal", "posted", "machines", "deletions"]
 OURS = "cluster IN (:id, :named)"
 
 
-class _File(Database):
+class _StoreFile(Database):
     file_name, version = "scaling.sqlite", 1
     schema = """
     BEGIN IMMEDIATE;
@@ -44,7 +44,7 @@ class ScalingStore:
 
     def __init__(self, settings: Settings) -> None:
         self._directory, self._name = state_directory(settings), _legacy_key(settings)
-        self._file = _File(self._directory)
+        self._file = _StoreFile(self._directory)
         self.cluster_id: str | None = None
         self._written_as, self._lock = self._name, threading.Lock()
 

@@ -7,8 +7,8 @@ from trimtab.app.settings import config_path
 from trimtab.cli import output
 from trimtab.cli.init import create_private
 from trimtab.cli.views.text import heading, line
-from trimtab.config.config_file import ConfigFile
 from trimtab.config.export import json_schema, native_text, secret_of
+from trimtab.config.settings import ConfigFile
 from trimtab.model.errors import InputError
 
 DESCRIPTIONS = {

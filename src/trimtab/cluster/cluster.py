@@ -21,11 +21,10 @@ from trimtab.config.settings import Settings
 from trimtab.execution import observation
 from trimtab.execution.brake import brake_on
 from trimtab.execution.context import ClusterLock, Context, Join
-from trimtab.execution.database import Database
 from trimtab.execution.errors import Busy, StalePlan
 from trimtab.execution.events import Listener
 from trimtab.execution.fresh_metrics import await_measurements
-from trimtab.execution.journal import Journal, read_history
+from trimtab.execution.journal import Journal, JournalFile, read_history
 from trimtab.execution.planning import propose
 from trimtab.execution.platform import LeavesMarks, Platform, Replaces
 from trimtab.execution.report import JournalEntry, Proposal, Report, Undrained
@@ -48,7 +47,7 @@ def history(
     settings: Settings, *, limit: int | None = None, workload: str | None = None
 ) -> list[JournalEntry]:
     """The journal's moves, newest first; `workload` may be a name or an owner. Needs no cluster."""
-    return read_history(Database(state_directory(settings)), limit, workload)
+    return read_history(JournalFile(state_directory(settings)), limit, workload)
 
 
 def require_moves_enabled(settings: Settings) -> None:
@@ -88,7 +87,7 @@ class Cluster:
     ) -> None:
         """Without a `lock` it acts as a one-off command."""
         directory, stop = state_directory(settings), stop or Stop()
-        self._database = Database(directory)
+        self._database = JournalFile(directory)
         self._lock = lock or CommandRole(platform, directory, clock, listener, stop)
         self.platform, self.settings = platform, settings
         self.journal = Journal(self._database, platform.cluster_id)

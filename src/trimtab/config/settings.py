@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -31,6 +32,10 @@ from trimtab.model.wording import listed, suggestion
 VERSION = 1
 SECRETS = ("token_secret", "password")
 LOGIN_KEYS = tuple(secret + suffix for secret in SECRETS for suffix in ("", "_file", "_env"))
+# proxlb-yaml is a file that suits both 1.1 and 2.x. proxlb-0.9 lasted until 1.0.2.
+Generation = Literal[
+    "trimtab", "proxlb-0.9", "proxlb-1.0", "proxlb-1.1", "proxlb-2", "proxlb-yaml", "policy-keeper"
+]
 
 
 class LayerSettings(Section):
@@ -306,3 +311,13 @@ class Settings(Section):
             max_cost=self.search.max_cost,
             seed=self.search.seed,
         )
+
+
+@dataclass(frozen=True, slots=True)
+class ConfigFile:
+    """The settings in a file, with the program that it was written for."""
+
+    settings: Settings
+    generation: Generation = "trimtab"
+    once: bool = False  # it asks for a single run
+    notes: tuple[str, ...] = ()  # keys without effect, and where trimtab departs from ProxLB

@@ -1,72 +1,23 @@
-"""The journal's file: its tables, its version and how it is opened."""
+"""A SQLite file in the state directory: its version, and how it is opened."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from trimtab.execution.errors import JournalError
 
-FILE_NAME = "journal.sqlite"
-VERSION = 3
 LOCK_SECONDS = 10
-SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS moves (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    cluster TEXT NOT NULL,
-    platform TEXT NOT NULL,
-    action TEXT NOT NULL,
-    workload TEXT NOT NULL,
-    name TEXT NOT NULL,
-    source TEXT NOT NULL,
-    target TEXT NOT NULL,
-    purpose TEXT NOT NULL,
-    reason TEXT NOT NULL,
-    cost REAL NOT NULL,
-    downtime INTEGER NOT NULL,
-    batch TEXT,                     -- shared by the moves of one together group
-    batch_size INTEGER,
-    state TEXT NOT NULL,
-    handle TEXT,                    -- null until the platform has answered the request
-    node TEXT,                      -- where the workload was found at the end
-    detail TEXT NOT NULL DEFAULT '',
-    requested_at REAL NOT NULL,
-    ended_at REAL,
-    owner TEXT,                     -- what outlives the move, where it replaces the workload
-    blame TEXT,                     -- for a failure: workload or node; null if the evidence does not tell
-    disruption TEXT,                -- what a failure did to the workload: restarted, down or removed
-    excused INTEGER                 -- set once a failure no longer counts against its node
-);
-CREATE INDEX IF NOT EXISTS moves_by_workload ON moves (cluster, workload);
-CREATE INDEX IF NOT EXISTS moves_by_batch ON moves (batch) WHERE batch IS NOT NULL;
-CREATE INDEX IF NOT EXISTS moves_running ON moves (cluster) WHERE state = 'running';
-CREATE TABLE IF NOT EXISTS drains (
-    cluster TEXT NOT NULL,
-    node TEXT NOT NULL,
-    after_move INTEGER NOT NULL,    -- the last move before the node's latest drain began
-    state TEXT NOT NULL,            -- where the maintenance is recorded: cluster or local; or ended
-    PRIMARY KEY (cluster, node)
-);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
-UPGRADES = {  # from each version to the next
-    1: "ALTER TABLE moves ADD COLUMN owner TEXT;",
-    2: """ALTER TABLE moves ADD COLUMN blame TEXT;
-          ALTER TABLE moves ADD COLUMN disruption TEXT;
-          ALTER TABLE moves ADD COLUMN excused INTEGER;
-          UPDATE moves SET disruption = 'restarted'
-           WHERE state = 'failed' AND downtime AND action = 'migrate';
-       """,
-}
 
 
 class Database:
-    """Each statement is a transaction of its own, and is on disk when it returns."""
+    """A SQLite file. Each statement is a transaction of its own, and is on disk when it returns."""
 
-    file_name, version, schema = FILE_NAME, VERSION, SCHEMA
+    file_name: ClassVar[str]
+    version: ClassVar[int]
+    schema: ClassVar[str]
+    upgrades: ClassVar[Mapping[int, str]] = {}  # from each version to the next
 
     def __init__(self, directory: Path) -> None:
         self._path = directory.absolute() / self.file_name
@@ -77,7 +28,7 @@ class Database:
                 connection.executescript(self.schema)
             for old in range(self._version(connection), self.version):
                 connection.executescript(
-                    f"BEGIN IMMEDIATE; {UPGRADES[old]} PRAGMA user_version = {old + 1}; COMMIT;"
+                    f"BEGIN IMMEDIATE; {self.upgrades[old]} PRAGMA user_version = {old + 1}; COMMIT;"
                 )
 
     def require_room(self) -> None:
@@ -126,5 +77,10 @@ class Database:
             raise JournalError(
                 f"the journal {self._path} has version {version}, and this trimtab knows only "
                 f"{self.version}; upgrade trimtab"
+            )
+        if 0 < version < self.version and version not in self.upgrades:
+            raise JournalError(
+                f"the journal {self._path} has version {version}, which no release of trimtab wrote; "
+                "move the file away to start a new journal"
             )
         return version

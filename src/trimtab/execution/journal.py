@@ -13,6 +13,57 @@ from trimtab.model.wording import owner_names
 
 DrainState = Literal["cluster", "local", "ended"]
 
+FILE_NAME = "journal.sqlite"
+VERSION = 3
+SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS moves (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    cluster TEXT NOT NULL,
+    platform TEXT NOT NULL,
+    action TEXT NOT NULL,
+    workload TEXT NOT NULL,
+    name TEXT NOT NULL,
+    source TEXT NOT NULL,
+    target TEXT NOT NULL,
+    purpose TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    cost REAL NOT NULL,
+    downtime INTEGER NOT NULL,
+    batch TEXT,                     -- shared by the moves of one together group
+    batch_size INTEGER,
+    state TEXT NOT NULL,
+    handle TEXT,                    -- null until the platform has answered the request
+    node TEXT,                      -- where the workload was found at the end
+    detail TEXT NOT NULL DEFAULT '',
+    requested_at REAL NOT NULL,
+    ended_at REAL,
+    owner TEXT,                     -- what outlives the move, where it replaces the workload
+    blame TEXT,                     -- for a failure: workload or node; null if the evidence does not tell
+    disruption TEXT,                -- what a failure did to the workload: restarted, down or removed
+    excused INTEGER                 -- set once a failure no longer counts against its node
+);
+CREATE INDEX IF NOT EXISTS moves_by_workload ON moves (cluster, workload);
+CREATE INDEX IF NOT EXISTS moves_by_batch ON moves (batch) WHERE batch IS NOT NULL;
+CREATE INDEX IF NOT EXISTS moves_running ON moves (cluster) WHERE state = 'running';
+CREATE TABLE IF NOT EXISTS drains (
+    cluster TEXT NOT NULL,
+    node TEXT NOT NULL,
+    after_move INTEGER NOT NULL,    -- the last move before the node's latest drain began
+    state TEXT NOT NULL,            -- where the maintenance is recorded: cluster or local; or ended
+    PRIMARY KEY (cluster, node)
+);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+UPGRADES = {
+    2: """ALTER TABLE moves ADD COLUMN blame TEXT;
+          ALTER TABLE moves ADD COLUMN disruption TEXT;
+          ALTER TABLE moves ADD COLUMN excused INTEGER;
+          UPDATE moves SET disruption = 'restarted'
+           WHERE state = 'failed' AND downtime AND action = 'migrate';
+       """,
+}
 MOVE_COLUMNS = ("platform", "action", "workload", "name", "source", "target", "purpose", "reason", "cost")
 
 
@@ -24,7 +75,13 @@ class Batch:
     size: int
 
 
-def read_history(database: Database, limit: int | None, workload: str | None) -> list[JournalEntry]:
+class JournalFile(Database):
+    """The file of moves and drains, which all clusters share."""
+
+    file_name, version, schema, upgrades = FILE_NAME, VERSION, SCHEMA, UPGRADES
+
+
+def read_history(database: JournalFile, limit: int | None, workload: str | None) -> list[JournalEntry]:
     most = -1 if limit is None or workload is not None else min(limit, 2**62)
     entries = map(_entry, database.read("SELECT * FROM moves ORDER BY id DESC LIMIT :most", most=most))
     return [
@@ -37,7 +94,7 @@ def read_history(database: Database, limit: int | None, workload: str | None) ->
 class Journal:
     """The rows of one cluster."""
 
-    def __init__(self, database: Database, cluster_id: Callable[[], str]) -> None:
+    def __init__(self, database: JournalFile, cluster_id: Callable[[], str]) -> None:
         self._database = database
         self._cluster_id = cache(cluster_id)
 
@@ -205,7 +262,7 @@ class Journal:
 
 def _entry(row: sqlite3.Row) -> JournalEntry:
     added = dict(row).get  # a journal of an earlier version is read as it is
-    owner, excused = added("owner"), added("excused") and True
+    owner, excused = row["owner"], added("excused") and True
     move = Move(
         **{column: row[column] for column in MOVE_COLUMNS}, downtime=bool(row["downtime"]), owner=owner
     )

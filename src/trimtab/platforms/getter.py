@@ -11,11 +11,11 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, Refused, Transient
 from trimtab.model.scaling import Page
 from trimtab.model.wording import number_text
+from trimtab.platforms.escape import printable
 from trimtab.platforms.http.client import parsed_url
 from trimtab.platforms.http.failure import HttpFailure
 from trimtab.platforms.http.fetcher import Fetcher
 from trimtab.platforms.http.transport import port_of
-from trimtab.platforms.quoting import printable
 
 MAX_REDIRECTS = 5
 REDIRECTS = (301, 302, 303, 307, 308)

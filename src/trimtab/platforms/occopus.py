@@ -11,8 +11,8 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import Refused, Transient, Uncertain
 from trimtab.model.scaling import Instance, NodeGroup
 from trimtab.model.wording import counted, suggestion
+from trimtab.platforms.escape import path_of, printable
 from trimtab.platforms.http.fetcher import Fetcher, json_in, refusal
-from trimtab.platforms.quoting import path_of, printable
 
 NAME = "Occopus"
 QUEUED_SECONDS = 600  # after this long, a drop that has not happened is taken as lost

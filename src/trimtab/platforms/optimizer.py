@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field, ValidationError
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Transient
 from trimtab.model.scaling import Advice, AdvisorSample, AdvisorSetup
+from trimtab.platforms.escape import printable
 from trimtab.platforms.http.fetcher import Fetcher, json_in, refusal
-from trimtab.platforms.quoting import printable
 
 NAME = "the optimizer"
 

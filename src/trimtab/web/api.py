@@ -10,8 +10,7 @@ from fastapi.responses import JSONResponse, Response
 from trimtab.daemon.pending_plans import PendingPlan
 from trimtab.daemon.requests import Kind, RequestQueue
 from trimtab.daemon.status import Status, shown_resources
-from trimtab.execution.database import Database
-from trimtab.execution.journal import read_history
+from trimtab.execution.journal import JournalFile, read_history
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Snapshot
@@ -58,7 +57,7 @@ def status_routes(
     @router.get("/history")
     def get_history(limit: Limit = 50, workload: AnyName = None) -> Response:
         directory = status().state_dir
-        entries = read_history(Database(directory), limit, workload) if directory else []
+        entries = read_history(JournalFile(directory), limit, workload) if directory else []
         return JSONResponse({"moves": [to_json(entry) for entry in entries]})
 
     return router

@@ -7,7 +7,7 @@ from itertools import count
 from trimtab.config.settings import Settings
 from trimtab.model.documents import parse_snapshot
 from trimtab.planning.placement import Placement
-from trimtab.platforms.kubernetes.reading import parsing
+from trimtab.platforms.kubernetes.reading import parser
 from trimtab.platforms.kubernetes.reading.specs import REQUIRED
 from trimtab.platforms.kubernetes.reading.translation import snapshot_of
 from trimtab.platforms.kubernetes.reading.usage import Meter
@@ -110,7 +110,7 @@ class Rows:
         nodes, pods = dict.fromkeys(self.nodes, 1), {}
         for name, pod in self.pods.items():
             if self.uses[name] is not None and pod["spec"]["nodeName"]:
-                pods[parsing.id_of(pod)] = self.uses[name]
+                pods[parser.id_of(pod)] = self.uses[name]
                 nodes[pod["spec"]["nodeName"]] += self.uses[name]
         return tuple(
             {
@@ -122,15 +122,15 @@ class Rows:
 
     def snapshot(self, samples=None, surges=None, **settings):
         """Goes through the file format, which checks that it is consistent."""
-        owners = [parsing.owner_of(row["kind"], row) for row in self.owners.values()]
+        owners = [parser.owner_of(row["kind"], row) for row in self.owners.values()]
         parts = {
             "at": self.now,
-            "nodes": {name: parsing.node_of(row) for name, row in self.nodes.items()},
-            "pods": {parsing.id_of(row): parsing.pod_of(row) for row in self.pods.values()},
+            "nodes": {name: parser.node_of(row) for name, row in self.nodes.items()},
+            "pods": {parser.id_of(row): parser.pod_of(row) for row in self.pods.values()},
             "owners": {owner.uid: owner for owner in owners},
-            "budgets": tuple(map(parsing.budget_of, self.budgets)),
-            "claims": {parsing.id_of(row): parsing.claim_of(row) for row in self.claims},
-            "volumes": {parsing.id_of(row): parsing.volume_of(row) for row in self.volumes},
+            "budgets": tuple(map(parser.budget_of, self.budgets)),
+            "claims": {parser.id_of(row): parser.claim_of(row) for row in self.claims},
+            "volumes": {parser.id_of(row): parser.volume_of(row) for row in self.volumes},
         } | self.extras
         usage = self.meter.usage(KubernetesReading(**parts), *(samples or self.samples()))
         snapshot = snapshot_of(KubernetesReading(**parts, usage=usage), Settings(**settings), surges)

@@ -8,7 +8,7 @@ from tests.platforms.kubernetes.relay import ALWAYS
 from trimtab.model.errors import Transient
 from trimtab.platforms.kubernetes import client as client_module
 from trimtab.platforms.kubernetes.client import KubernetesClient
-from trimtab.platforms.kubernetes.reading.parsing import id_of, labels_of
+from trimtab.platforms.kubernetes.reading.parser import id_of, labels_of
 from trimtab.platforms.kubernetes.reading.reader import Listing
 
 LATER_PAGE = r"GET /api/v1/pods\?\S*continue="

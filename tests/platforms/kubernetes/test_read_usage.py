@@ -1,6 +1,6 @@
 from tests.platforms.kubernetes.rows import GIB, NOW, Rows, stamp
 from trimtab.model.load import totals
-from trimtab.platforms.kubernetes.reading.parsing import sample_of
+from trimtab.platforms.kubernetes.reading.parser import sample_of
 
 
 def gibs(snapshot):

@@ -10,10 +10,9 @@ from urllib.parse import unquote
 from pydantic import TypeAdapter
 
 from trimtab.compat.proxlb.config.common import Keys, Values
-from trimtab.config.config_file import ConfigFile
 from trimtab.config.optimizer import OptimizerPrefixes
 from trimtab.config.scaling import Url
-from trimtab.config.settings import Settings
+from trimtab.config.settings import ConfigFile, Settings
 from trimtab.config.values import Name, Seconds
 from trimtab.model.validation import validated
 

@@ -24,10 +24,9 @@ from trimtab.compat.proxlb.logs import log_findings, logging_to
 from trimtab.compat.proxlb.output import common, ini_output
 from trimtab.compat.proxlb.output.common import Inventory
 from trimtab.compat.proxlb.output.yaml_output import YamlOutput
-from trimtab.config.config_file import ConfigFile
 from trimtab.config.files import read_bounded
 from trimtab.config.override import Override
-from trimtab.config.settings import Settings
+from trimtab.config.settings import ConfigFile, Settings
 from trimtab.daemon.cycle import Cycle
 from trimtab.daemon.status import Status
 from trimtab.execution.errors import Busy, JournalError

@@ -11,10 +11,10 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
 from trimtab.model.scaling import Page
 from trimtab.model.wording import number_text
+from trimtab.platforms.escape import printable
 from trimtab.platforms.http.client import HttpClient, HttpReply, within
 from trimtab.platforms.http.failure import HttpFailure, RequestStage
 from trimtab.platforms.http.transport import Network
-from trimtab.platforms.quoting import printable
 
 MAX_REPLY_BYTES = 16 * 2**20
 

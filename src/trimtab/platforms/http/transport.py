@@ -16,9 +16,9 @@ from urllib3.contrib.socks import SOCKSProxyManager
 from urllib3.util import Url, parse_url
 
 from trimtab.model.clock import Clock
+from trimtab.platforms.escape import printable
 from trimtab.platforms.http.failure import HttpFailure, RequestStage
 from trimtab.platforms.http.tls import system_tls
-from trimtab.platforms.quoting import printable
 
 # Takes the method, address, headers, body and timeout, and returns once the reply's head has come.
 Transport = Callable[[str, Url, Mapping[str, str], bytes | None, float], BaseHTTPResponse]

@@ -9,10 +9,10 @@ from urllib.parse import urlencode
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
+from trimtab.platforms.escape import one_line
 from trimtab.platforms.http.client import HttpClient, HttpReply
 from trimtab.platforms.http.failure import HttpFailure
 from trimtab.platforms.kubernetes.login import KubernetesLogin
-from trimtab.platforms.quoting import one_line
 
 T = TypeVar("T")
 Row = dict[str, Any]

@@ -13,8 +13,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
 from trimtab.model.errors import InputError, NotPermitted, Transient
+from trimtab.platforms.escape import one_line
 from trimtab.platforms.kubernetes.kubeconfig import KubeContext
-from trimtab.platforms.quoting import one_line
 
 PLUGIN_SECONDS = 120  # a person may have to log in with a browser
 EXTENSION = "client.authentication.k8s.io/exec"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.objects import NODES, node_path, update
-from trimtab.platforms.kubernetes.reading.parsing import labels_of
+from trimtab.platforms.kubernetes.reading.parser import labels_of
 from trimtab.platforms.kubernetes.reading.reader import METADATA_ONLY
 
 

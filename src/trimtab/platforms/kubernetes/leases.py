@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, Transient, Uncertain
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import Conflict, Denied, KubernetesClient, NotFound
-from trimtab.platforms.quoting import path_of
 
 TEXT = f"{marks.PREFIX}claim"
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Transient
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.kubernetes.client import Conflict, KubernetesClient, NotFound, Row
-from trimtab.platforms.quoting import path_of
 
 ATTEMPTS = 8
 NODES = "/api/v1/nodes"

@@ -24,7 +24,7 @@ from trimtab.platforms.kubernetes.eviction.replicas import lacks_replicas, lone_
 from trimtab.platforms.kubernetes.eviction.start import EvictionStarter
 from trimtab.platforms.kubernetes.leases import LeaseObjects
 from trimtab.platforms.kubernetes.objects import node_path, server_now
-from trimtab.platforms.kubernetes.reading.parsing import id_of
+from trimtab.platforms.kubernetes.reading.parser import id_of
 from trimtab.platforms.kubernetes.reading.quantities import duration, moment
 from trimtab.platforms.kubernetes.reading.reader import METRICS, KubernetesReader
 from trimtab.platforms.kubernetes.reading.translation import NAME, snapshot_of

@@ -20,10 +20,10 @@ from trimtab.model.platform import Samples
 from trimtab.model.scaling import MAX_ALERTS_BYTES, AlertNotice, Answer, Page, Series
 from trimtab.model.validation import validated
 from trimtab.model.wording import number_text
+from trimtab.platforms.escape import printable
 from trimtab.platforms.http.fetcher import Fetcher, json_in, refusal
 from trimtab.platforms.http.tls import MAX_PEM_BYTES, show_certificate, tls_context
 from trimtab.platforms.http.transport import basic_login
-from trimtab.platforms.quoting import printable
 
 NAME = "Prometheus"
 KEY = "scaling.prometheus"

@@ -12,10 +12,10 @@ from itertools import takewhile
 
 from trimtab.model.errors import PlatformError
 from trimtab.model.snapshot import Snapshot
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import words
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading
-from trimtab.platforms.quoting import path_of
 
 UPID = re.compile(r"UPID:([^:]+):(?:[0-9A-F]+:){3}vzdump:(\d*):.+:")
 COMMAND = re.compile(r"INFO: starting new backup job: vzdump (.*)")

@@ -11,13 +11,13 @@ from urllib.parse import unquote, urlencode, urlsplit
 from trimtab.config.settings import ProxmoxSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
+from trimtab.platforms.escape import one_line
 from trimtab.platforms.http.client import HttpClient, HttpReply
 from trimtab.platforms.http.failure import HttpFailure, RequestStage
 from trimtab.platforms.http.transport import Network, Transport
 from trimtab.platforms.proxmox.api_values import Row
 from trimtab.platforms.proxmox.login import Headers, ProxmoxLogin
 from trimtab.platforms.proxmox.tls import distrust_text, proxmox_tls
-from trimtab.platforms.quoting import one_line
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.client import Absent, ProxmoxClient, Unreachable
 from trimtab.platforms.proxmox.guest_config import GuestConfig, parse_config
 from trimtab.platforms.proxmox.reading import Guest
-from trimtab.platforms.quoting import path_of
 
 KEPT_SECONDS = 600
 RENEWED_PER_NODE = 4  # in one read

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.cpu_history import (
     LONGEST_WINDOW,
@@ -17,7 +18,6 @@ from trimtab.platforms.proxmox.cpu_history import (
 )
 from trimtab.platforms.proxmox.reading import Guest
 from trimtab.platforms.proxmox.tasks import Task, migration_tasks
-from trimtab.platforms.quoting import path_of
 
 KEPT_SECONDS = 30
 OVERLAP_SECONDS = 20  # nodes report at different moments

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, number, version_in, words
 from trimtab.platforms.proxmox.client import ProxmoxClient, Unreachable
 from trimtab.platforms.proxmox.cpu_history import SAMPLE_SECONDS
 from trimtab.platforms.proxmox.reading import Guest, Host
-from trimtab.platforms.quoting import path_of
 
 SURVEY_KEPT_SECONDS = 60
 

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from trimtab.model.errors import PlatformError
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, flag, number, options
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.guest_config import Device, addresses_in
 from trimtab.platforms.proxmox.reading import DeviceMapping
-from trimtab.platforms.quoting import path_of
 
 
 def read_mappings(

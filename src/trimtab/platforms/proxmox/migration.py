@@ -10,6 +10,7 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Refused, Transient, Uncertain
 from trimtab.model.plan import Move
 from trimtab.model.platform import Disruption, Progress
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, flag
 from trimtab.platforms.proxmox.client import Absent, ProxmoxClient
 from trimtab.platforms.proxmox.ha import parse_manager
@@ -27,7 +28,6 @@ from trimtab.platforms.proxmox.tasks import (
     target_in,
 )
 from trimtab.platforms.proxmox.workloads import NOT_LIVE
-from trimtab.platforms.quoting import path_of
 
 HA_PATIENCE = 90  # the manager decides every 10 s, and drops some requests without a word
 LATE_REQUEST_SECONDS = 5  # beyond the timeout, a request that got no reply may still be carried out

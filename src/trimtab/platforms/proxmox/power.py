@@ -6,12 +6,12 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import Refused, Uncertain
 from trimtab.model.plan import Move
 from trimtab.model.platform import Progress
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import flag
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.ha import forced_off_text
 from trimtab.platforms.proxmox.migration import HA_PATIENCE, MigrationFollower
 from trimtab.platforms.proxmox.tasks import ANY_UPID, Task, newest_since, tasks_in
-from trimtab.platforms.quoting import path_of
 
 TASKS = {
     "shut-down": re.compile(ANY_UPID.format("qmshutdown|vzshutdown|hastop")),

@@ -9,11 +9,11 @@ from trimtab.model.clock import HOUR, Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.pressure import PressureGoal, is_hot
 from trimtab.model.snapshot import Pressure
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, number
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.reading import Guest, Host, Stalls
 from trimtab.platforms.proxmox.tasks import Task, migration_tasks
-from trimtab.platforms.quoting import path_of
 
 FIRST_RELEASE = (9, 0)
 KEYS = {"memory": "pressurememory", "cpu": "pressurecpu", "disk": "pressureio"}

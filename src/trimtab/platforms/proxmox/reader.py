@@ -8,6 +8,7 @@ from dataclasses import replace
 from trimtab.config.settings import PressureSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox import ha
 from trimtab.platforms.proxmox.api_values import Row, flag, number
 from trimtab.platforms.proxmox.client import Absent, ProxmoxClient
@@ -30,7 +31,6 @@ from trimtab.platforms.proxmox.reading import (
 from trimtab.platforms.proxmox.storage_space import measured
 from trimtab.platforms.proxmox.tasks import Task, disk_tasks, migration_tasks, target_in
 from trimtab.platforms.proxmox.votes import VoteReader, Voting
-from trimtab.platforms.quoting import path_of
 
 STATISTICS_LAG = 20
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from trimtab.model.clock import DAY, HOUR
 from trimtab.model.platform import Samples
 from trimtab.model.snapshot import Workload
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, number
 from trimtab.platforms.proxmox.client import ProxmoxClient
-from trimtab.platforms.quoting import path_of
 
 GUEST_STEP = 1800
 NODE_STEP = 60

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from trimtab.model.errors import Transient
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import flag, number
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.reading import Storage
-from trimtab.platforms.quoting import path_of
 
 
 def measured(client: ProxmoxClient, node: str, name: str, listed: Storage) -> Storage:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from trimtab.model.platform import Blame
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, number
-from trimtab.platforms.quoting import path_of
 
 ANY_UPID = r"UPID:([^:]+):([0-9A-F]+):([0-9A-F]+):([0-9A-F]+):({}):(\d+):.+:"
 UPID = re.compile(ANY_UPID.format("qmigrate|vzmigrate|hamigrate"))

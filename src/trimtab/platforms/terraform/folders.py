@@ -18,7 +18,7 @@ from trimtab.config.scaling import TerraformSettings
 from trimtab.model.errors import InputError, Refused, Uncertain
 from trimtab.model.wording import duration_text
 from trimtab.platforms.atomic import write_atomically
-from trimtab.platforms.quoting import printable
+from trimtab.platforms.escape import printable
 
 MAX_BYTES = 64 * 2**20
 FILE_SECONDS = 60

@@ -17,7 +17,7 @@ from trimtab.config.scaling import TerraformSettings
 from trimtab.model.errors import InputError, PlatformError, Refused, Transient, TrimtabError, Uncertain
 from trimtab.model.scaling import NodeGroup
 from trimtab.model.wording import suggestion
-from trimtab.platforms.quoting import printable
+from trimtab.platforms.escape import printable
 from trimtab.platforms.terraform.folders import Folder
 from trimtab.platforms.terraform.plans import Document, check_plan, in_number_order, machines_in
 

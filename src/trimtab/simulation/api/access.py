@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trimtab.simulation.api.routing import Call, Route, boolean, text
+from trimtab.simulation.api.routes import Call, Route, boolean, text
 from trimtab.simulation.api.rows import digest
 from trimtab.simulation.cluster import Cluster, NotPropagated
 from trimtab.simulation.messages import Row

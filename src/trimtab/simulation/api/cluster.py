@@ -3,7 +3,7 @@
 from collections import Counter
 
 from trimtab.simulation.api.corosync import config_version
-from trimtab.simulation.api.routing import SYS_AUDIT, Call, Route, one_of, text
+from trimtab.simulation.api.routes import SYS_AUDIT, Call, Route, one_of, text
 from trimtab.simulation.api.rows import digest, guest_row, node_row, storage_row, visible_storages
 from trimtab.simulation.cluster import Node
 from trimtab.simulation.messages import Row, present

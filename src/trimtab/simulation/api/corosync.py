@@ -3,7 +3,7 @@
 import time
 import zlib
 
-from trimtab.simulation.api.routing import SYS_AUDIT, Call, Route
+from trimtab.simulation.api.routes import SYS_AUDIT, Call, Route
 from trimtab.simulation.cluster import Cluster
 from trimtab.simulation.messages import Row
 

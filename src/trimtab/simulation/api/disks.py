@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from trimtab.simulation.api.routing import Call, Route, boolean, count, one_of, quantity, text
+from trimtab.simulation.api.routes import Call, Route, boolean, count, one_of, quantity, text
 from trimtab.simulation.api.rows import digest
 from trimtab.simulation.cluster import Guest, Storage
 from trimtab.simulation.disk_moves import FILE_TYPES, DiskMove

@@ -17,10 +17,10 @@ from trimtab.simulation.api import (
     nodes,
     pools,
     power,
-    routing,
+    routes,
     tasks,
 )
-from trimtab.simulation.api.routing import Call, Route
+from trimtab.simulation.api.routes import Call, Route
 from trimtab.simulation.cluster import Cluster, Node
 from trimtab.simulation.messages import BASE_PATH, ApiError, LoggedRequest, Request, Row
 from trimtab.simulation.state import State
@@ -47,7 +47,7 @@ ROUTES = [
 
 def dispatch(state: State, request: Request, entry: LoggedRequest) -> Any:
     """Fills in the log entry as far as the request gets."""
-    sent = routing.sent_in(request)
+    sent = routes.sent_in(request)
     entry.parameters = {name: value for name, value in sent.items() if name != "password"}
     route, in_path = _find(request, entry)
     entry.route = route.path
@@ -58,9 +58,9 @@ def dispatch(state: State, request: Request, entry: LoggedRequest) -> Any:
     if route.is_forwarded:
         node = _forward(state.cluster, in_path["node"], node)
         _check_version(route, node, entry)
-    checks = {name: routing.vmid if name == "vmid" else routing.text for name in in_path}
+    checks = {name: routes.vmid if name == "vmid" else routes.text for name in in_path}
     newer = route.optional_on_9 if node.release >= (9, 0) else {}
-    values = routing.checked(sent | in_path, {**checks, **route.required}, {**route.optional, **newer})
+    values = routes.checked(sent | in_path, {**checks, **route.required}, {**route.optional, **newer})
     if route.needs:
         privilege, path = route.needs
         guest = state.cluster.guests.get(values.get("vmid", 0))

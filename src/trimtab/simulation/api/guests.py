@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from trimtab.simulation.api.routing import (
+from trimtab.simulation.api.routes import (
     VM_AUDIT,
     Call,
     Route,

@@ -2,7 +2,7 @@
 
 import time
 
-from trimtab.simulation.api.routing import SYS_AUDIT, Call, Route, one_of, text
+from trimtab.simulation.api.routes import SYS_AUDIT, Call, Route, one_of, text
 from trimtab.simulation.api.rows import digest
 from trimtab.simulation.cluster import Guest, HaResource, Node, NodeAffinity, ResourceAffinity
 from trimtab.simulation.ha_rules import is_managed, uses_rules

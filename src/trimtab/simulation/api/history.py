@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from statistics import fmean
 
-from trimtab.simulation.api.routing import (
+from trimtab.simulation.api.routes import (
     NODE_AUDIT,
     SYS_AUDIT,
     VM_AUDIT,

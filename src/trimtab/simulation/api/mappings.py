@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import partial
 
-from trimtab.simulation.api.routing import SYS_AUDIT, Call, Route, text
+from trimtab.simulation.api.routes import SYS_AUDIT, Call, Route, text
 from trimtab.simulation.cluster import Mapping
 from trimtab.simulation.guest_config import devices_of
 from trimtab.simulation.messages import Row

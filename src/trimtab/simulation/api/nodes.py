@@ -2,15 +2,17 @@
 
 import math
 
-from trimtab.simulation.api.routing import NODE_AUDIT, Call, Route, boolean, one_of, text
+from trimtab.simulation.api.routes import NODE_AUDIT, Call, Route, boolean, one_of, text
 from trimtab.simulation.api.rows import digest, node_row, visible_storages, within
 from trimtab.simulation.cluster import Node
 from trimtab.simulation.messages import Row
-from trimtab.simulation.restarts import shut_down
+from trimtab.simulation.state import State
 
 PACKAGE_VERSIONS = {"8.4": "8.4.21", "9.0": "9.0.11", "9.1": "9.1.6", "9.2": "9.2.11"}
 BRIDGE_TYPES = ("bridge", "any_bridge", "any_local_bridge")
 OTHER_TYPES = ("eth", "bond", "alias", "vlan", "vnet", "OVSBridge", "OVSBond", "OVSPort", "OVSIntPort")
+DELAY = 2  # between the reply and the shutdown, in which the node still looks healthy
+DOWN_SECONDS = 90
 
 
 def nodes(call: Call) -> list[Row]:
@@ -126,3 +128,18 @@ ROUTES = [
     ),
     Route("GET", "/nodes/{node}/capabilities/qemu/migration", migration_capabilities, NODE_AUDIT, since=9),
 ]
+
+
+def shut_down(state: State, node: Node, *, comes_back: bool) -> None:
+    """The guests that are still on it are stopped, and stay so."""
+
+    def switch(on: bool) -> None:
+        state.statistics.look()  # so that the change is dated now
+        node.online = on
+        for guest in () if on else state.cluster.guests_on(node.name):
+            guest.running = False
+        state.statistics.look()
+
+    state.timeline.after(DELAY, lambda: switch(False))
+    if comes_back:
+        state.timeline.after(DELAY + DOWN_SECONDS, lambda: switch(True))

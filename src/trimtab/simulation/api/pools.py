@@ -2,7 +2,7 @@
 
 import re
 
-from trimtab.simulation.api.routing import Call, Route, one_of, text
+from trimtab.simulation.api.routes import Call, Route, one_of, text
 from trimtab.simulation.api.rows import guest_row
 from trimtab.simulation.cluster import Pool
 from trimtab.simulation.messages import ApiError, Row

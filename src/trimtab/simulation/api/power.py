@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from trimtab.simulation.api.routing import Call, Route, count
+from trimtab.simulation.api.routes import Call, Route, count
 from trimtab.simulation.faults import IgnoredShutdown
 from trimtab.simulation.ha import PICK_UP_SECONDS, REQUEST_SECONDS, ROUND_SECONDS
 from trimtab.simulation.ha_rules import is_managed

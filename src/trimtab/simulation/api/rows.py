@@ -2,7 +2,7 @@
 
 import hashlib
 
-from trimtab.simulation.api.routing import Call
+from trimtab.simulation.api.routes import Call
 from trimtab.simulation.cluster import Guest, Node, Storage
 from trimtab.simulation.guest_config import max_cpu_of
 from trimtab.simulation.messages import Row, present

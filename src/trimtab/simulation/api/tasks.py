@@ -1,6 +1,6 @@
 """Task lists, status and logs."""
 
-from trimtab.simulation.api.routing import Call, Route, boolean, count, integer, one_of, text, vmid
+from trimtab.simulation.api.routes import Call, Route, boolean, count, integer, one_of, text, vmid
 from trimtab.simulation.messages import Row, bad_parameters, present
 from trimtab.simulation.tasks import Task
 

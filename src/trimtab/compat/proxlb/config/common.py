@@ -11,8 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, TypeAdapter
 
-from trimtab.config.config_file import ConfigFile, Generation
-from trimtab.config.settings import Settings
+from trimtab.config.settings import ConfigFile, Generation, Settings
 from trimtab.config.values import Hosts, Names, Seconds
 from trimtab.model.errors import InputError
 from trimtab.model.validation import validated

@@ -6,9 +6,8 @@ import re
 
 from trimtab.compat.proxlb.config import common
 from trimtab.compat.proxlb.config.common import PLAIN_KEY, Keys, Switch, Values, ini_login
-from trimtab.config.config_file import ConfigFile
 from trimtab.config.files import text_of
-from trimtab.config.settings import MoveSettings
+from trimtab.config.settings import ConfigFile, MoveSettings
 from trimtab.config.values import Names
 from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Amount

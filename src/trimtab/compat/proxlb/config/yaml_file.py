@@ -8,8 +8,8 @@ from pydantic import Field
 
 from trimtab.compat.proxlb.config import common
 from trimtab.compat.proxlb.config.common import Keys, Switch, Values, yaml_login
-from trimtab.config.config_file import ConfigFile, Generation
 from trimtab.config.daemon import DAYS
+from trimtab.config.settings import ConfigFile, Generation
 from trimtab.config.values import Count, Names, Seconds
 from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Amount

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from trimtab.daemon.cycle import Cycle
 from trimtab.model.snapshot import Workload
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, number
 from trimtab.platforms.proxmox.client import Absent, ProxmoxClient
 from trimtab.platforms.proxmox.guest_config import Volume, parse_config
 from trimtab.platforms.proxmox.ha import in_force
-from trimtab.platforms.quoting import path_of
 
 RESOURCES = ("cpu", "memory", "disk")
 

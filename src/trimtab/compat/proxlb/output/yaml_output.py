@@ -7,7 +7,7 @@ from uuid import NAMESPACE_OID, uuid5
 
 from trimtab.compat.proxlb.output import common
 from trimtab.compat.proxlb.output.common import RESOURCES, Inventory, whole
-from trimtab.config.config_file import ConfigFile
+from trimtab.config.settings import ConfigFile
 from trimtab.model.load import totals
 from trimtab.model.pressure import Limits, PressureGoal, is_hot, pressure_on
 from trimtab.model.snapshot import Node, Snapshot, Workload

@@ -8,7 +8,7 @@ from trimtab.model.errors import PlatformError, Refused, Transient
 from trimtab.model.wording import listed
 from trimtab.platforms.kubernetes.client import Conflict, Failed, KubernetesClient, NotFound, Query, TryLater
 from trimtab.platforms.kubernetes.objects import path_in, pod_path
-from trimtab.platforms.kubernetes.reading.parsing import budget_of
+from trimtab.platforms.kubernetes.reading.parser import budget_of
 from trimtab.platforms.kubernetes.reading.values import Pod
 
 POLICY = "/apis/policy/v1"

@@ -5,7 +5,7 @@ from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.objects import annotations_of, node_path, update
 from trimtab.platforms.kubernetes.reading.node_constraints import CORDON
-from trimtab.platforms.kubernetes.reading.parsing import node_of
+from trimtab.platforms.kubernetes.reading.parser import node_of
 from trimtab.platforms.kubernetes.reading.values import KubernetesNode
 
 OURS, FOUND = "cordoned", "found-cordoned"

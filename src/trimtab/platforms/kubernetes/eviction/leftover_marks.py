@@ -9,7 +9,7 @@ from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.eviction import cordons, surge
 from trimtab.platforms.kubernetes.objects import NODES, expiry_in
-from trimtab.platforms.kubernetes.reading.parsing import id_of, labels_of
+from trimtab.platforms.kubernetes.reading.parser import id_of, labels_of
 from trimtab.platforms.kubernetes.steering import taints
 from trimtab.platforms.kubernetes.steering.admission import WebhookOrders
 

@@ -8,6 +8,7 @@ from trimtab.model.errors import PlatformError, Refused
 from trimtab.model.plan import Move
 from trimtab.model.platform import Progress
 from trimtab.model.wording import duration_text
+from trimtab.platforms.escape import one_line
 from trimtab.platforms.kubernetes.client import KubernetesClient
 from trimtab.platforms.kubernetes.eviction import api, surge
 from trimtab.platforms.kubernetes.eviction.replacement import (
@@ -22,7 +23,6 @@ from trimtab.platforms.kubernetes.objects import APPS, NOTABLE_SKEW, path_in, se
 from trimtab.platforms.kubernetes.reading.reader import KubernetesReader
 from trimtab.platforms.kubernetes.reading.values import Pod
 from trimtab.platforms.kubernetes.steering.steerer import Steerer
-from trimtab.platforms.quoting import one_line
 
 IN_TRANSIT_SECONDS = 3  # then a lost request counts as void; should it still come, the UID makes it harmless
 

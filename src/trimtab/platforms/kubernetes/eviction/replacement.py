@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from trimtab.model.platform import Blame, Disruption, Progress
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.objects import path_in
-from trimtab.platforms.kubernetes.reading.parsing import pod_of
+from trimtab.platforms.kubernetes.reading.parser import pod_of
 from trimtab.platforms.kubernetes.reading.values import KubernetesReading, Pod
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.objects import APPS, AUTOSCALING, scaled_by
-from trimtab.platforms.kubernetes.reading.parsing import id_of
+from trimtab.platforms.kubernetes.reading.parser import id_of
 from trimtab.platforms.kubernetes.reading.values import KubernetesReading, Owner, Pod
 
 GITOPS = (

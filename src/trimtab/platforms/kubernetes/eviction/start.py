@@ -14,7 +14,7 @@ from trimtab.platforms.kubernetes.eviction.replacement import EvictionHandle, fa
 from trimtab.platforms.kubernetes.eviction.replicas import shortfall
 from trimtab.platforms.kubernetes.eviction.surge import check_markable, scale_up
 from trimtab.platforms.kubernetes.objects import pod_path, server_now
-from trimtab.platforms.kubernetes.reading.parsing import pod_of
+from trimtab.platforms.kubernetes.reading.parser import pod_of
 from trimtab.platforms.kubernetes.reading.values import Pod
 from trimtab.platforms.kubernetes.steering.scheduler_inputs import keeps_its_name
 from trimtab.platforms.kubernetes.steering.steerer import Steerer

@@ -8,7 +8,7 @@ from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import Denied, KubernetesClient, Row
 from trimtab.platforms.kubernetes.eviction.replicas import deployment_id, objection
 from trimtab.platforms.kubernetes.objects import APPS, annotations_of, path_in, pod_path, update
-from trimtab.platforms.kubernetes.reading.parsing import id_of, labels_of, pod_of
+from trimtab.platforms.kubernetes.reading.parser import id_of, labels_of, pod_of
 from trimtab.platforms.kubernetes.reading.reader import UNFINISHED
 from trimtab.platforms.kubernetes.reading.selectors import selector_of
 from trimtab.platforms.kubernetes.reading.values import Pod

@@ -6,7 +6,7 @@ from functools import cache
 
 from trimtab.model.snapshot import Pin
 from trimtab.model.wording import listed
-from trimtab.platforms.kubernetes.reading.parsing import ZONE_LABELS
+from trimtab.platforms.kubernetes.reading.parser import ZONE_LABELS
 from trimtab.platforms.kubernetes.reading.selectors import NodeTerm, Selector, Taint, Toleration
 from trimtab.platforms.kubernetes.reading.values import KubernetesNode, KubernetesReading, Pod
 

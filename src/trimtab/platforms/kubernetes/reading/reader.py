@@ -9,9 +9,10 @@ from typing import Generic, TypeVar
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.kubernetes.client import JSON, KubernetesClient, NotFound, Row
-from trimtab.platforms.kubernetes.reading import parsing
-from trimtab.platforms.kubernetes.reading.parsing import id_of
+from trimtab.platforms.kubernetes.reading import parser
+from trimtab.platforms.kubernetes.reading.parser import id_of
 from trimtab.platforms.kubernetes.reading.usage import Meter
 from trimtab.platforms.kubernetes.reading.values import (
     OWNER_KINDS,
@@ -21,7 +22,6 @@ from trimtab.platforms.kubernetes.reading.values import (
     Pod,
     Usage,
 )
-from trimtab.platforms.quoting import path_of
 
 T = TypeVar("T")
 
@@ -88,15 +88,15 @@ class KubernetesReader:
         self._client = client
         self._clock = clock
         self.meter = Meter(settings.warm_up)
-        self._nodes = Listing(client, CORE, "nodes", parsing.node_of)
-        self._pods = Listing(client, CORE, "pods", parsing.pod_of, UNFINISHED)
-        self._budgets = Listing(client, "/apis/policy/v1", "poddisruptionbudgets", parsing.budget_of)
-        self._namespaces = Listing(client, CORE, "namespaces", parsing.labels_of)
-        self._claims = Listing(client, CORE, "persistentvolumeclaims", parsing.claim_of)
-        self._volumes = Listing(client, CORE, "persistentvolumes", parsing.volume_of)
-        self._drivers = Listing(client, "/apis/storage.k8s.io/v1", "csinodes", parsing.attachment_limits_of)
+        self._nodes = Listing(client, CORE, "nodes", parser.node_of)
+        self._pods = Listing(client, CORE, "pods", parser.pod_of, UNFINISHED)
+        self._budgets = Listing(client, "/apis/policy/v1", "poddisruptionbudgets", parser.budget_of)
+        self._namespaces = Listing(client, CORE, "namespaces", parser.labels_of)
+        self._claims = Listing(client, CORE, "persistentvolumeclaims", parser.claim_of)
+        self._volumes = Listing(client, CORE, "persistentvolumes", parser.volume_of)
+        self._drivers = Listing(client, "/apis/storage.k8s.io/v1", "csinodes", parser.attachment_limits_of)
         self._owners = {
-            kind: Listing(client, group, f"{kind.lower()}s", partial(parsing.owner_of, kind))
+            kind: Listing(client, group, f"{kind.lower()}s", partial(parser.owner_of, kind))
             for kind, group in OWNER_KINDS.items()
         }
 
@@ -135,7 +135,7 @@ class KubernetesReader:
 
     def _samples(self, plural: str) -> dict[str, MetricsSample]:
         def keep(row: Row) -> tuple[str, MetricsSample | None]:
-            return parsing.id_of(row), parsing.sample_of(row)
+            return parser.id_of(row), parser.sample_of(row)
 
         return {key: sample for key, sample in self._client.items(f"{METRICS}/{plural}", keep) if sample}
 

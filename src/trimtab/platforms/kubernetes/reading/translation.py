@@ -11,7 +11,7 @@ from trimtab.platforms.kubernetes.reading.daemon_sets import daemon_sets
 from trimtab.platforms.kubernetes.reading.local_data import LocalData
 from trimtab.platforms.kubernetes.reading.node_constraints import NodeConstraints, NodeSets
 from trimtab.platforms.kubernetes.reading.nodes import States, machines, needs, quorums, request_limits
-from trimtab.platforms.kubernetes.reading.parsing import MEASURED
+from trimtab.platforms.kubernetes.reading.parser import MEASURED
 from trimtab.platforms.kubernetes.reading.pod_affinity import PodAffinities
 from trimtab.platforms.kubernetes.reading.protections import Protections
 from trimtab.platforms.kubernetes.reading.values import KubernetesReading, Pod, Use

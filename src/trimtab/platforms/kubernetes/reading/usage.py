@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from trimtab.platforms.kubernetes.reading.parsing import MEASURED
+from trimtab.platforms.kubernetes.reading.parser import MEASURED
 from trimtab.platforms.kubernetes.reading.values import KubernetesReading, MetricsSample, Pod, Usage, Use
 
 STALE_SECONDS = 300

@@ -15,7 +15,7 @@ from trimtab.platforms.kubernetes.client import Conflict, KubernetesClient, NotF
 from trimtab.platforms.kubernetes.objects import NODES, node_path
 from trimtab.platforms.kubernetes.reading.local_data import LocalData
 from trimtab.platforms.kubernetes.reading.nodes import CONTROL_PLANE, IGNORED
-from trimtab.platforms.kubernetes.reading.parsing import labels_of
+from trimtab.platforms.kubernetes.reading.parser import labels_of
 from trimtab.platforms.kubernetes.reading.protections import matches_any
 from trimtab.platforms.kubernetes.reading.reader import KubernetesReader
 

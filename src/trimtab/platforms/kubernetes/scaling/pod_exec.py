@@ -11,11 +11,11 @@ from websocket import WebSocket, WebSocketBadStatusException, WebSocketException
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, Transient, Uncertain
+from trimtab.platforms.escape import printable
 from trimtab.platforms.http.client import parsed_url, within
 from trimtab.platforms.http.failure import HttpFailure
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.objects import path_in
-from trimtab.platforms.quoting import printable
 
 PROTOCOL = "v4.channel.k8s.io"
 STDIN, STDOUT, STDERR, STATUS = range(4)

@@ -15,7 +15,7 @@ from trimtab.platforms.kubernetes.objects import (
     server_now,
     update,
 )
-from trimtab.platforms.kubernetes.reading.parsing import id_of, labels_of
+from trimtab.platforms.kubernetes.reading.parser import id_of, labels_of
 
 KINDS = {"Deployment": "deployments", "StatefulSet": "statefulsets"}  # where both exist, the first counts
 NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")

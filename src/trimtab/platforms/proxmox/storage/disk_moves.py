@@ -7,6 +7,7 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import Refused, Transient, Uncertain
 from trimtab.model.plan import Move
 from trimtab.model.platform import Progress
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row
 from trimtab.platforms.proxmox.client import Absent, ProxmoxClient
 from trimtab.platforms.proxmox.guest_config import Volume, parse_config
@@ -14,7 +15,6 @@ from trimtab.platforms.proxmox.migration import MigrationFollower
 from trimtab.platforms.proxmox.reading import Guest
 from trimtab.platforms.proxmox.storage.disks import format_after, format_of
 from trimtab.platforms.proxmox.tasks import Task, disk_tasks, migration_tasks, newest_since
-from trimtab.platforms.quoting import path_of
 
 ALREADY_MADE = "made"  # the handle of a move that needed no request
 

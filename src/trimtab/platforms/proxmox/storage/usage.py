@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.client import ProxmoxClient, Unreachable
 from trimtab.platforms.proxmox.nodes import GUEST_CONTENT
 from trimtab.platforms.proxmox.reading import ProxmoxReading, Storage
 from trimtab.platforms.proxmox.storage.disks import FILES, KNOWN
 from trimtab.platforms.proxmox.storage_space import measured
-from trimtab.platforms.quoting import path_of
 
 KEPT_SECONDS = 600
 MOST_NODES_ASKED = 2

@@ -64,3 +64,19 @@ def test_an_empty_cell_and_a_missing_row_are_unknown():
 def test_it_names_the_cause(text, cause):
     with pytest.raises(InputError, match=f"load.csv: .*{cause}"):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "above", ["Load, by time of day\r\n\r\n", "# Exported: 2026-04-03\n", "sep=;\nReport;\n"]
+)
+def test_a_title_above_the_header_is_passed_over_and_lines_keep_their_numbers(above):
+    table = Table(f"{above}Time;load\n2026/03/02 09:00:00;1,5\nsoon;2\n".encode(), "file")
+    rows = table.rows()
+    first = next(rows)
+    assert (table.header, table.moment(first, 0), table.number(first, 1)) == (
+        ["Time", "load"],
+        1772442000,
+        1.5,
+    )
+    with pytest.raises(InputError, match=f"line {len(above.splitlines()) + 3}: "):
+        table.moment(next(rows), 0)

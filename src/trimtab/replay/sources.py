@@ -19,6 +19,7 @@ from trimtab.replay.recording import Key, Recording, recorded
 MAX_BYTES = 256 * 2**20
 DELIMITERS = ";\t,"
 TIME_COLUMNS = ("time", "timestamp")
+HEADER_LINE = re.compile(r'(?im)^((?:[^\r\n]*[;\t,])? *"?(?:time|timestamp)"? *[;\t,\r\n])')
 MILLISECONDS_FROM, YEAR_9000 = 1e11, 2.2e11
 LARGEST = 1e21
 Usage = Recording[tuple[str, str]]  # by workload and resource
@@ -33,9 +34,10 @@ class Table:
             text = content.decode("utf-8-sig")
         except UnicodeDecodeError:
             raise InputError(f"{source}: is not UTF-8 text; save it as 'CSV UTF-8'") from None
-        hint = re.match(r"\s*sep=.\r?\n", text)  # which Excel heeds, and Grafana writes for it
-        self._skipped = hint.group().count("\n") if hint else 0
-        text = text[hint.end() :] if hint else text
+        # A title may stand above the header, and so may the `sep=;` that Grafana writes for Excel.
+        above = HEADER_LINE.search(text, 0, 65536) or re.match(r"\s*sep=.\r?\n()", text)
+        start = above.start(1) if above else 0
+        self._skipped, text = text.count("\n", 0, start), text[start:]
         first = re.search(r"[^\r\n]*\w[^\r\n]*", text[:65536].lstrip())
         self._delimiter = max(DELIMITERS, key=(first.group() if first else "").count)
         self._decimal_comma = self._delimiter != "," and bool(re.search(r"\d,\d", text))
@@ -111,7 +113,7 @@ def _moment(text: str) -> float | None:
         if text.isdecimal():
             seconds = float(text) / (1000 if float(text) >= MILLISECONDS_FROM else 1)
         else:
-            written = datetime.fromisoformat(text)
+            written = datetime.fromisoformat(re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3", text))
             seconds = written.replace(tzinfo=written.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         return None

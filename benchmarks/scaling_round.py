@@ -17,7 +17,7 @@ from plans import header, row
 
 from tests.platforms.kubernetes.bed.waiting import wait_until
 from tests.support.prometheus import exporter, running_prometheus
-from trimtab.app.autoscaler import hosting
+from trimtab.app.autoscaler import open_scaler
 from trimtab.config.settings import Settings
 
 QUERY = 'sum(last_over_time(load{service="s%d"}[1h]))'  # a late scrape must not leave it empty
@@ -47,7 +47,7 @@ def measure(rules: int, rounds: int, folder: Path, stack: ExitStack) -> dict[str
     )
     scaling = {"policies": [policy], "prometheus": prometheus.settings}
     settings = Settings(state_dir=folder / "state", scaling=scaling)
-    scaler = stack.enter_context(hosting(settings, lambda event: None, beside_daemon=False)).scaler
+    scaler = stack.enter_context(open_scaler(settings, lambda event: None, beside_daemon=False)).scaler
     scaler.tick()
     wait_until(lambda: prometheus.data("query", query="load")["result"])
     source.values.clear()  # scraping them four times a second would be timed too

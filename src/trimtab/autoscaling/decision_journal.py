@@ -22,6 +22,7 @@ Result = Literal[
 MOST_ROWS = 50_000  # of notable decisions, and as many of the rest
 LONGEST_INPUT = 1000  # characters of JSON
 MOST_INPUTS = 50
+WRITTEN_FIELDS = [one.name for one in fields(Decision) if one.name != "trouble_since"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,14 +37,17 @@ class DecisionRecord:
     id: int = 0
 
     def document(self) -> dict[str, Any]:
-        decided = {one.name: getattr(self.decision, one.name) for one in fields(Decision)}
-        del decided["trouble_since"]
-        decided["inputs"] = {
-            name: value if len(text := json.dumps(value)) <= LONGEST_INPUT else f"{text[:LONGEST_INPUT]}..."
-            for name, value in list(self.decision.inputs.items())[:MOST_INPUTS]
-        }
+        decided = {name: getattr(self.decision, name) for name in WRITTEN_FIELDS}
+        inputs = list(self.decision.inputs.items())[:MOST_INPUTS]
+        decided["inputs"] = {name: _shortened(value) for name, value in inputs}
         ending = {"result": self.result, "detail": self.detail, "held_since": self.held_since}
         return {"policy": self.policy, **decided, **ending}
+
+
+def _shortened(value: object) -> object:
+    if isinstance(value, float) or len(text := json.dumps(value)) <= LONGEST_INPUT:
+        return value
+    return f"{text[:LONGEST_INPUT]}..."
 
 
 class _DecisionFile(Database):

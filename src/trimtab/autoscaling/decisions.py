@@ -71,7 +71,8 @@ class DecisionReporter:
             since = earlier or record.decision.trouble_since or self._runtime.clock.time()
             return replace(record, held_since=since)
         is_retry = last and last.result != "none" and record.result in ("started", "waiting")
-        return replace(record, held_since=earlier if is_retry else None)
+        kept = earlier if is_retry else None
+        return record if kept == record.held_since else replace(record, held_since=kept)
 
     def _is_news(self, record: DecisionRecord) -> bool:
         last = self._latest.get(_key(record))

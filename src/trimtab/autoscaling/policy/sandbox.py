@@ -51,6 +51,8 @@ def literal_value(text: str) -> Any:
     """The value whose repr this is. Raises ValueError with a cause that follows the value's name."""
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"is longer than the limit of {MAX_CHARACTERS:,} characters, written out")
+    if len(text) < 20 and text.isascii() and text.isdecimal():  # as most counts are; parsing is slow
+        return int(text)
     try:
         return _value(ast.parse(text, mode="eval").body, 0)
     except (SyntaxError, TypeError, RecursionError, MemoryError):

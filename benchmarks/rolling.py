@@ -7,7 +7,6 @@ import argparse
 import json
 import time
 from dataclasses import dataclass, replace
-from functools import partial
 
 from benchmarks.cases import FAMILIES, Family, Json, make_case
 from benchmarks.referee import judge
@@ -15,7 +14,8 @@ from trimtab.model.documents import parse_snapshot
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.planner import make_plan
+from trimtab.planning import planner
+from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.plan import Roll, next_step, plan_roll
 from trimtab.text.json import to_json
 
@@ -52,7 +52,9 @@ def rolled(case: Json, goal: Goal, at_once: int = 1) -> Rolled:
     result = Rolled(roll, 0, 0, time.process_time() - began)
     groups, done = roll.groups, ()
     while groups:
-        step = next_step(snapshot, goal, groups, done, partial(make_plan, snapshot))
+        step = next_step(
+            snapshot, goal, groups, done, lambda goal, seen=snapshot: planner.plan(seen, PlanRequest(goal))
+        )
         result.faults += faults(case, snapshot, step.plan) + len(step.objections)
         result.moves_per_guest += len(step.plan.moves) / len(snapshot.workloads)
         result.halved += len(step.groups) - len(groups)
@@ -73,7 +75,7 @@ def main() -> None:
             case, goal = movable_case(FAMILIES[name], seed), Goal(failover=options.failover)
             result = rolled(case, goal, options.at_once)
             snapshot, began = parse_snapshot(json.dumps(case).encode()), time.process_time()
-            plan = make_plan(snapshot, replace(goal, consolidate=True))
+            plan = planner.plan(snapshot, PlanRequest(replace(goal, consolidate=True)))
             seconds = time.process_time() - began
             sizes, blocked = (
                 [len(group) for group in result.roll.groups],

@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 
 from tests.support.clusters import random_case
+from tests.support.planning import make_plan
 from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
-from trimtab.planning.planner import make_plan
 from trimtab.text.json import to_json
+from trimtab.text.say import say
 
 PAGE = (Path(__file__).parents[1] / "docs" / "formats.md").read_text("utf-8")
 STORED_AS = {"source": "from", "target": "to"}
@@ -28,7 +29,7 @@ def test_the_page_names_every_field(kind):
 def test_the_example_snapshot_gives_the_example_plan():
     snapshot, plan = (text.encode() for text in re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL))
     [made], [shown] = make_plan(parse_snapshot(snapshot), Goal()).moves, parse_plan(plan).moves
-    assert (made.source, made.target, made.reason) == (shown.source, shown.target, shown.reason)
+    assert (made.source, made.target, say(made.reason)) == (shown.source, shown.target, shown.reason)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,12 +7,12 @@ import pytest
 
 from tests.support.fake_platform import cluster, guest
 from tests.support.operating import Killed
+from tests.support.planning import make_plan
 from trimtab.autoscaling.scale_in_candidates import choose_nodes
 from trimtab.cluster.state import Lock
 from trimtab.model.errors import Refused, Transient, Uncertain
 from trimtab.model.goal import Goal
 from trimtab.model.scaling import Instance, Member
-from trimtab.planning.planner import make_plan
 
 AS_A = "m_node_count = A"
 GUESTS = (guest("x", "a", cost=30), guest("y", "b", cost=5), guest("z", "c", cost=20))

@@ -2,11 +2,14 @@ import json
 
 import pytest
 
+from tests.support.causes import kinds
 from tests.support.clusters import apart, cluster, guest, guests, node
 from tests.support.command import trimtab_in_process, trimtab_json
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.placement import Barred
 from trimtab.text.json import to_json
-
-NO_GAP = "a0 has nowhere to restart: it needs 14 GiB more memory on b or c"
+from trimtab.text.say import say
 
 
 @pytest.fixture
@@ -17,7 +20,9 @@ def tight(saved):
 def test_json_says_true_or_false_for_each_node_with_reasons_and_broken_rules(tight):
     document = trimtab_json("check", "--snapshot", tight)
     assert document["failover"] == {"a": False, "b": True, "c": True}
-    assert document["reasons"] == [{"nodes": ["a"], "reason": NO_GAP, "proven": True}]
+    [entry] = document["reasons"]
+    assert (entry["nodes"], entry["proven"]) == (["a"], True)
+    assert kinds(entry["cause"]) == [Failover.NOWHERE_TO_RESTART, Barred.NO_ROOM]
     assert [entry["rule"] for entry in document["broken_rules"]] == ["apart"]
 
 
@@ -26,8 +31,9 @@ def test_the_table_says_the_same(tight):
         " ".join(line.split())
         for line in trimtab_in_process("check", "--snapshot", tight).stdout.splitlines()
     ]
-    assert lines[1:4] == [f"a no {NO_GAP}", "b yes", "c yes"]
-    assert any("rule apart is broken" in line for line in lines)
+    document = json.loads(trimtab_in_process("check", "--snapshot", tight, "--json").stdout)
+    assert lines[1:4] == [f"a no {document['reasons'][0]['reason']}", "b yes", "c yes"]
+    assert any(document["broken_rules"][0]["reason"] in line for line in lines)
     assert lines[-1] == "failover headroom for 2 of 3 nodes; 1 restriction unmet"
 
 
@@ -42,7 +48,7 @@ def test_sets_of_nodes_are_in_the_reasons_and_leave_single_nodes_as_they_are(sav
 def test_what_weakens_a_yes_is_warned_of(saved):
     path = saved(to_json(cluster("a", node("b", limits={}), guest("x", "a", 5, movable=False))))
     result = trimtab_in_process("check", "--snapshot", path)
-    assert "no limits are set on b" in result.stderr
+    assert say(Cause(Failover.NO_LIMITS, nodes=["b"])) in result.stderr
     assert "x may not be moved" in result.stderr
 
 

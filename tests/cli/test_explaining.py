@@ -4,9 +4,17 @@ import json
 
 import pytest
 
+from tests.support.causes import has, kinds
 from tests.support.command import trimtab_in_process
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.moves import Stays
+from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.verdict import Cost
 from trimtab.model.plan import Plan, Unresolved
-from trimtab.planning.explain.summary import cost_text
+from trimtab.planning.explain.summary import cost_summary
+from trimtab.planning.placement import Shortage
+from trimtab.text.say import say
 
 UNDONE = (Unresolved(reason="a spread"),)
 
@@ -22,24 +30,24 @@ def ask(run):
 
 
 @pytest.mark.parametrize(
-    ("fields", "said"),
+    ("fields", "kind", "gap"),
     [
-        ({"cost": 120, "floor": 120}, ", which is optimal: it meets the proven lower bound of 120 s"),
-        ({"cost": 110, "floor": 100}, ", 10% above the proven lower bound of 100 s"),
-        ({"cost": 100.01, "floor": 100}, ", 0.1% above the proven lower bound of 100 s"),
-        ({"cost": 5, "floor": 0}, ", above the proven lower bound of 0 s"),
-        ({"cost": 60, "floor": 60, "unresolved": UNDONE}, "; reaching every goal costs at least the proven"),
-        ({"cost": 60}, "; no lower bound is proven"),
-        ({"unresolved": UNDONE}, "; no lower bound is proven"),
-        ({}, ", which is optimal"),
+        ({"cost": 120, "floor": 120}, Cost.COST_OPTIMAL, None),
+        ({"cost": 110, "floor": 100}, Cost.COST_ABOVE_BOUND, 10),
+        ({"cost": 100.01, "floor": 100}, Cost.COST_ABOVE_BOUND, 0.1),
+        ({"cost": 5, "floor": 0}, Cost.COST_ABOVE_BOUND, None),
+        ({"cost": 60, "floor": 60, "unresolved": UNDONE}, Cost.COST_PARTIAL, None),
+        ({"cost": 60}, Cost.COST_UNBOUNDED, None),
+        ({"unresolved": UNDONE}, Cost.COST_UNBOUNDED, None),
+        ({}, Cost.COST_OPTIMAL, None),
     ],
 )
-def test_only_a_plan_that_reaches_every_goal_at_its_bound_is_optimal(fields, said):
-    assert cost_text(Plan(waves=(), **fields)).partition("of migration")[2].startswith(said)
+def test_only_a_plan_that_reaches_every_goal_at_its_bound_is_optimal(fields, kind, gap):
+    assert has(cost_summary(Plan(waves=(), **fields)), kind, gap=gap, bound=fields.get("floor"))
 
 
 def test_a_plan_prints_its_cost_beside_the_bound(run):
-    assert "\nCost: 120 s of migration, which is optimal" in run("plan").stdout
+    assert say(Cause(Cost.COST_OPTIMAL, cost=120, bound=120)) in run("plan").stdout
 
 
 def test_why_agrees_with_the_plan_for_the_same_flags(run, ask):
@@ -48,8 +56,8 @@ def test_why_agrees_with_the_plan_for_the_same_flags(run, ask):
     assert (account["target"], account["reason"]) == (move["to"], move["reason"])
     assert ask("why", "108")["target"] is None
     assert [" ".join(line.split()) for line in run("why", "108", "--to", "c").stdout.splitlines()] == [
-        "vm-108 (108) stays on b: the plan's other moves are enough for the tolerance",
-        "c allowed memory spread 20 (+20), plan cost 2 min 30 s (+30 s)",
+        f"vm-108 (108) stays on b. {say(Cause(Stays.OTHER_MOVES_SUFFICE))}",
+        "c allowed memory spread 20 (+20), plan cost 2 min 30 s (+30 s).",
     ]
 
 
@@ -57,7 +65,7 @@ def test_a_failure_names_those_that_cannot_restart_in_every_command(lopsided, ru
     lopsided["workloads"][8]["allowed_nodes"] = ["b"]
     plan = ask("plan", "--fail", "b", "--balance", "none", expect=1)
     assert [(entry["workload"], entry["proven"]) for entry in plan["unresolved"]] == [("108", True)]
-    assert "which has failed; impossible" in run("why", "108", "--fail", "b").stdout
+    assert kinds(ask("why", "108", "--fail", "b")["cause"])[:2] == [Wrong.ON_FAILED_NODE, Left.IMPOSSIBLE]
     for command in ("status", "check", "best-node"):
         assert "vm-108 (108) cannot restart" in run(command, "--fail", "b").stderr
     assert [node["workloads"] for node in ask("status", "--fail", "b")["nodes"]] == [8, 1, 3]
@@ -90,8 +98,8 @@ def test_best_node_obeys_tags_and_gives_each_refusal(lopsided, run):
     flags = ("--tags", "plb_anti_affinity_web;plb_pin_a", "--tags", "plb_pin_b", "--memory", "34G")
     result = run("best-node", *flags, expect=1)
     assert result.stdout == ""
-    assert "a: it needs 14 GiB more memory on a" in result.stderr
-    assert "b: rule plb_anti_affinity_web keeps it apart from vm-108 (108) on b\n" in result.stderr
+    assert f"a: {say(Shortage('used', 'memory', 14 * 2**30).on('a'))}" in result.stderr
+    assert "plb_anti_affinity_web keeps it apart from vm-108 (108) on b" in result.stderr
     assert "c: it is tagged plb_pin_a and plb_pin_b" in result.stderr
 
 

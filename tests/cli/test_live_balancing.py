@@ -23,7 +23,8 @@ def test_looking_changes_nothing_and_a_snapshot_reproduces_the_plan(serve, saved
     assert site.run("best-node").stdout == "c\n"
     plan = site.json("plan")
     assert [target for _, _, target in planned(plan)] in (["b", "c"], ["c", "b"])
-    assert trimtab_json("plan", "--snapshot", saved(site.json("snapshot"))) == plan
+    assert trimtab_json("plan", "--snapshot", path := saved(site.json("snapshot"))) == plan
+    assert site.json("plan", "--snapshot", path) == plan
     assert site.changes == []
     assert list(private_directories.iterdir()) == []
 

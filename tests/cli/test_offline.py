@@ -11,9 +11,9 @@ from tests.support.command import (
     trimtab_in_process,
     trimtab_json,
 )
+from tests.support.planning import make_plan
 from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.goal import Goal
-from trimtab.planning.planner import make_plan
 from trimtab.text.json import to_json
 
 HOSTILE = "[bold]x[/red] :smile: \x1b]0;title\x07\nZürich"
@@ -119,7 +119,7 @@ def test_a_closed_pipe_is_no_error(lopsided):
         (["--tolerance", "-1"], "error: --tolerance: "),
         (["--balance", "memroy"], "did you mean 'memory'?"),
         (["--drain", "z"], "there is no node 'z'"),
-        (["-c", "site.yaml"], "either -c or --snapshot"),
+        (["-c", "site.yaml"], "site.yaml: cannot be read"),
         (["--tolerence", "5"], "--tolerance"),
     ],
 )

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.causes import quoted
 from tests.support.fake_platform import cluster, guest, rule
 from tests.support.operating import plan_of
 from trimtab.model.errors import InputError, NotPermitted
@@ -49,7 +50,7 @@ def test_a_workload_that_stays_is_named_with_its_reason(rig):
     assert (report.ok, report.verdict) == (False, "db (y) stays on a; 1 move made")
     [entry] = report.unresolved
     assert (entry.workload, entry.node) == ("y", "a")
-    assert "it has a USB device" in entry.reason
+    assert "it has a USB device" in quoted(entry.reason)
 
 
 @pytest.mark.parametrize(("key", "source", "target"), [("y", "a", "c"), ("z", "b", "a")])

@@ -9,15 +9,14 @@ import pytest
 from tests.support.ceilings import with_ceilings
 from tests.support.clusters import cluster, guest, node
 from tests.support.operating import Rig
+from tests.support.planning import make_plan
 from tests.support.restarts import without_headroom
 from tests.support.seeds import seeds
 from trimtab.autoscaling.scale_in_candidates import choose_nodes, why_not_destroy
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import DaemonSet, Quorum
 from trimtab.planning.layers.join import joined
-from trimtab.planning.layers.plan import Layers
-from trimtab.planning.layers.shutdowns import why_keep_running, with_shutdowns
-from trimtab.planning.planner import make_plan
+from trimtab.planning.layers.shutdowns import why_keep_running
 from trimtab.planning.roll.plan import next_step, plan_roll
 
 FOR_GOOD = ("consolidation", "scale-in")
@@ -146,8 +145,8 @@ def by_shutdown(snapshot, goal, going, _):
     ]
     hosts = replace(cluster("x y", *guests), quorums=())
     both = joined(hosts, snapshot)
-    plan = Layers(make_plan, make_plan).plan(both, Goal(drain=("x",)))
-    if with_shutdowns(both, plan, asked=True, own=None).shutdowns != going:
+    plan = make_plan(both, Goal(drain=("x",)), shut_down=True)
+    if plan.shutdowns != going:
         return None
     drained = joined(hosts, snapshot.with_placement(plan.inner.destinations))
     spared = (why_keep_running(drained, key, ["x"], going[:index]) for index, key in enumerate(going))

@@ -5,8 +5,10 @@ from dataclasses import replace
 import pytest
 
 from tests.platforms.proxmox.rig import Rig
+from tests.support.causes import has
 from tests.support.simulated import vm
 from trimtab.cluster.cluster import Cluster
+from trimtab.model.kinds.problems import Wrong
 from trimtab.simulation.cluster import GIB, Node
 from trimtab.simulation.faults import FailedMigration, NodeLoss
 
@@ -135,7 +137,7 @@ def test_what_a_run_leaves_open_is_measured(site):
     rig = site(*lopsided(), moves={"parallel": 1})
     rig.sim.inject(FailedMigration())
     [left] = rig.live.apply(rig.plan()).unresolved
-    assert "spread is 60 points" in left.reason
+    assert has(left.reason, Wrong.IMBALANCE, spread=60)
 
 
 def test_a_node_in_maintenance_is_emptied_but_not_called_free_to_go(site):

@@ -4,6 +4,9 @@ import pytest
 
 from tests.support.simulated import vm
 from tests.support.unattended import crowd
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.problems import Wrong
+from trimtab.text.say import say
 
 PROMPT = {"sustain": 0, "rest": 0, "settle": 0}
 
@@ -38,7 +41,11 @@ def test_a_hot_node_loses_just_enough(levelled):
     w.use(200, 32)
     assert later(w, one).startswith("1 move made")
     move = one.rows()[-1].move
-    assert (move.source, move.purpose, move.reason) == ("b", "relieve", "b runs hot: memory there is 92%")
+    assert (move.source, move.purpose, move.reason) == (
+        "b",
+        "relieve",
+        say(Cause(Wrong.OVERLOADED, node="b", resource="memory", load=92)),
+    )
     assert "levelled lately" in later(w, one)
 
 
@@ -55,7 +62,7 @@ def test_no_other_node_is_made_hot_instead(levelled):
     w, one = levelled()
     for vmid, gib in ((200, 32), (w.on("a")[0], 18), (300, 18)):
         w.use(vmid, gib)
-    assert "b runs hot: memory there is 92%, and no move that is allowed helps" in later(w, one)
+    assert "b is overloaded, with memory at 92%. No move helps." in later(w, one)
     assert len(w.moved) == 2
 
 

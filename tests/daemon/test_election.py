@@ -43,7 +43,7 @@ def test_the_lease_of_a_dead_leader_lapses_and_it_cannot_come_back(world):
     first, second = w.start(), w.start("two")
     first.tick()
     assert second.run(LIFETIME - 20).startswith("standing by")
-    assert second.run(40).startswith("nothing to move")
+    assert second.run(40).startswith("Nothing to move")
     assert first.tick().startswith("standing by")
     assert len(w.leases) == 1
 
@@ -65,7 +65,7 @@ def test_a_claim_dated_far_ahead_lapses_when_it_is_not_renewed(world):
     claim = f'{{"holder": "x", "seat": "x", "until": {2**40}, "acting": false}}'
     one = world("a b", Pool("trimtab"), Pool("trimtab/lease-daemon-7", claim)).start()
     assert one.tick().startswith("standing by")
-    assert one.run(LIFETIME + 30).startswith("nothing to move")
+    assert one.run(LIFETIME + 30).startswith("Nothing to move")
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -168,7 +168,7 @@ def test_without_the_privilege_it_says_so_once_and_still_balances(world, caplog)
 @pytest.mark.parametrize(
     ("ha", "host", "verdict"),
     [
-        ([100], "A.example.net", "nothing to move"),
+        ([100], "A.example.net", "Nothing to move"),
         ([100], "b", "the HA master is a, not b"),
         ([], "a", "the cluster has no HA master"),
     ],

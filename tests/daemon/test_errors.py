@@ -72,8 +72,8 @@ def test_a_refused_move_or_a_vanishing_guest_does_not_stop_the_rest(world, fault
 def test_it_never_restarts_its_own_container(world):
     w = world("a b", ct(200, "a", 20, name="balancer"), vm(100, "a", 20, tags=["plb_ignore"]))
     said = w.start(guests={"own": "balancer", "move_containers": "always"}).run(70)
-    assert said.startswith("no move helps")
-    assert "balancer (200) (trimtab runs in this container" in said
+    assert said.startswith("No migration helps")
+    assert "balancer (200) cannot move: trimtab runs in this container" in said
     assert w.moved == []
 
 

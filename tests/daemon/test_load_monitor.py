@@ -5,17 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.support.planning import make_plan
 from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
 from trimtab.daemon.load_monitor import LoadForecast
 from trimtab.daemon.reconciler import Reconciler
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.problems import Wrong
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
-from trimtab.planning.objectives.forecast import foreseen
-from trimtab.planning.objectives.hot_nodes import hot_spots, plan_cooling
-from trimtab.planning.planner import make_plan
+from trimtab.planning.forecast import foreseen
+from trimtab.planning.objectives.hot_nodes import OverloadRelief, hot_spots
 from trimtab.replay.balancing import ReplayedCluster, VirtualClock
 from trimtab.replay.recording import Recording
+from trimtab.text.say import say
 
 STEP, DAY = 1800, 48
 FIXED = {"movable": False}
@@ -35,7 +38,7 @@ def cooled(*workloads, rules=(), **goal):
         "ab", guest("big", "a", 80, **FIXED), guest("y", "b", 50, **FIXED), *workloads, rules=rules
     )
     spots = list(hot_spots(snapshot, Goal(), 88))
-    return plan_cooling(snapshot, snapshot, spots, Goal(**goal), make_plan).destinations
+    return make_plan(snapshot, Goal(**goal), objective=OverloadRelief(snapshot, spots)).destinations
 
 
 def test_heat_bends_nothing_that_the_next_cycle_would_repair():
@@ -99,7 +102,7 @@ class Asking:
     [
         (80, 75, None),
         (70, 70, "the plan is stale: a cooled down without it"),
-        (80, 79, "the plan is stale: it would take memory on b from 79% to 89%"),
+        (80, 79, "the plan is stale: It would take memory on b from 79% to 89%."),
     ],
 )
 def test_a_relief_is_checked_again_before_it_is_made(tmp_path, big, y, cause):
@@ -107,7 +110,9 @@ def test_a_relief_is_checked_again_before_it_is_made(tmp_path, big, y, cause):
     one = Asking(tmp_path, snapshot, big=[80, big], y=[70, y])
     one.reconciler.monitor.cooldown.begin(one.reconciler.poll())
     draft = one.draft()
-    assert [move.reason for move in draft.plan.moves] == ["a runs hot: memory there is 90%"]
+    assert [move.reason for move in draft.plan.moves] == [
+        Cause(Wrong.OVERLOADED, node="a", resource="memory", load=90)
+    ]
     assert one.stale_a_step_later(draft) == cause
 
 
@@ -130,7 +135,9 @@ def test_a_node_is_not_filled_before_its_load_has_fallen(tmp_path):
     one = Asking(tmp_path, snapshot, 6 * DAY + 14, job=nightly(80, 5))
     draft = one.draft()
     assert not draft.plan.moves
-    assert draft.held_back == "levelling the expected load now would take memory on a from 80% to 108%"
+    assert draft.held_back.endswith(
+        say(Cause(Wrong.WOULD_OVERLOAD, node="a", resource="memory", before=80, after=108))
+    )
     one.clock.sleep(2 * STEP)
     assert one.draft().plan.destinations == {"x": "a"}
 

@@ -35,7 +35,7 @@ def test_a_spike_moves_nothing(world, started):
     w.clock.sleep(70)
     assert one.run(180).startswith("holding, as the imbalance has lasted")
     w.use(100, 10)
-    assert one.run(240).startswith("nothing to move")
+    assert one.run(240).startswith("Nothing to move")
     assert w.moved == []
 
 
@@ -129,7 +129,7 @@ def test_the_next_cycle_waits_for_fresh_statistics(world):
 def test_quiet_hours_hold_balance_back_until_they_end(world):
     w = world("a b", *crowd())
     one = w.start(daemon=QUIET_NOW)
-    assert one.tick().startswith("holding, as quiet hours last until Friday 03:30 EST: memory spread is 60")
+    assert one.tick().startswith("holding, as quiet hours last until Friday 03:30 EST. Memory spread is 60")
     w.clock.sleep(1800)
     assert one.tick().startswith("3 moves made")
 
@@ -154,7 +154,7 @@ def test_observing_changes_nothing_and_says_what_it_would_do(world, caplog):
 def test_each_cycle_gives_one_line(world, caplog):
     one = world("a b", vm(100, "a")).start()
     one.run(170)
-    assert caplog.messages == ["nothing to move; memory spread is 1.0 points, within the tolerance of 10"] * 3
+    assert caplog.messages == ["Nothing to move. Memory spread: 1.0 points, within the tolerance of 10."] * 3
     assert len(one.cycles) == 3
 
 
@@ -168,7 +168,7 @@ def test_a_warm_cycle_costs_requests_by_the_node_and_not_by_the_guest(world):
         one.tick()
         w.clock.sleep(700)  # guests' configurations are due to be read again
         before = len(w.sim.requests)
-        assert one.tick().startswith("nothing to move")
+        assert one.tick().startswith("Nothing to move")
         return len(w.sim.requests) - before
 
     few = requests(3, 5)
@@ -178,14 +178,14 @@ def test_a_warm_cycle_costs_requests_by_the_node_and_not_by_the_guest(world):
 def test_storage_is_balanced_after_the_guests_even_if_they_are_not(world):
     w = world("a b c", *lopsided(stored(100, 200), stored(101, 300)))
     one = w.start(storage={"balance": True}, balance={"resources": "none"}, daemon=AT_ONCE)
-    assert one.tick() == "nothing to move; storage: 1 move made; disk spread 40.0 -> 0.0 points"
+    assert one.tick() == "Nothing to move. storage: 1 move made; disk spread 40.0 -> 0.0 points."
     assert w.cluster.guests[100].config["scsi0"].startswith("empty:")
 
 
 def test_the_advice_for_storage_names_its_own_tolerance(world):
     w = world("a b c", *lopsided())
     one = w.start(storage={"balance": True}, balance={"resources": "none"}, daemon=AT_ONCE)
-    assert one.tick().endswith("; storage.tolerance: 40 would accept it")
+    assert one.tick().endswith("set storage.tolerance: 40.")
 
 
 def test_the_successor_of_a_replaced_workload_rests_too():

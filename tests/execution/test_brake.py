@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import pytest
 
+from tests.support.causes import quoted
 from tests.support.operating import plan_of
 from tests.support.rolling import FakeCommand
 from tests.support.simulated import ct, vm
@@ -80,7 +81,7 @@ def test_a_container_that_was_restarted_for_nothing_gets_no_second_target(world)
     assert [one.vmid for one in w.sim.migrations if one.shut_down] == [110]
     assert (report.ok, w.on("a"), w.cluster.guests[110].running) == (False, [110], True)
     assert "non-migratable snapshot exists" in report.verdict
-    assert "trimtab drain a" in report.unresolved[0].reason
+    assert "trimtab drain a" in quoted(report.unresolved[0].reason)
 
 
 @pytest.mark.slow

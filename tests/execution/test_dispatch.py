@@ -151,7 +151,7 @@ def test_a_second_stop_leaves_the_group_to_the_next_run(rig):
     r.clock.at(4, r.stop.request)
     report = r.cluster.apply(plan_of("x:a>b+g y:a>b+g"))
     assert r.platform.requested() == ["x>b"]
-    assert "rule x-y is broken" in report.verdict
+    assert "Rule x-y is violated" in report.verdict
     r.restart().adopt()
     assert r.cluster.apply(r.cluster.plan().plan).ok
     assert r.platform.places()["x"] == r.platform.places()["y"]
@@ -162,7 +162,7 @@ def test_a_target_that_closes_during_the_run_gets_no_more(rig):
     r.clock.at(3, lambda: r.platform.nodes.update(b=replace(r.platform.nodes["b"], state="cordoned")))
     report = r.cluster.apply(plan_of("x:a>b y:a>b"))
     assert r.platform.requested() == ["x>b"]
-    assert report.moves[-1].detail == "b is cordoned"
+    assert report.moves[-1].detail == "b is cordoned."
 
 
 def test_arrivals_per_node_are_limited_while_departures_are_not(rig):

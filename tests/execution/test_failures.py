@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.causes import quoted
 from tests.support.fake_platform import cluster, guest, rule
 from tests.support.operating import plan_of
 from trimtab.execution.context import PATIENCE
@@ -38,7 +39,7 @@ def test_a_workload_that_keeps_failing_is_left_alone_and_named(rig):
     assert len([text for text in r.platform.requested() if text.startswith("x")]) == 2
     assert not report.ok
     assert report.verdict.startswith("x stays on a; 2 moves made; 2 failed")
-    assert "migration aborted" in report.unresolved[0].reason
+    assert "migration aborted" in quoted(report.unresolved[0].reason)
 
 
 def test_a_drain_that_gets_there_by_another_way_succeeds_and_names_the_failure(rig):

@@ -101,7 +101,7 @@ def test_failures_lost_replies_and_kills_lead_to_no_unsafe_or_repeated_move(rig,
     assert {entry.workload for entry in report.unresolved if entry.purpose == "drain"} == left
     assert not (report.ok and left)
     for first, second in (("a0", "a1"), ("c0", "c1")):
-        named = f"rule {first}-{second} is broken" in report.verdict and not report.ok
+        named = f"Rule {first}-{second} is violated" in report.verdict and not report.ok
         assert places[first] == places[second] or named
     assert r.platform.most_at_once() <= limits["parallel"]
     assert max(map(r.platform.most_at_once, "abcde")) <= limits["parallel_per_node"]

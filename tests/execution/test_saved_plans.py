@@ -28,7 +28,7 @@ def test_a_minimal_file_is_filled_in_and_exactly_its_moves_are_made(rig):
 
 def test_partners_in_a_minimal_file_go_as_one_and_never_alone(rig):
     r = rig(three_on_a(rule("together", "x", "y")), moves={"parallel": 1})
-    with pytest.raises(StalePlan, match="rule x-y keeps it with vm-y"):
+    with pytest.raises(StalePlan, match="Rule x-y keeps it with vm-y"):
         r.cluster.review(minimal("xab"))
     assert r.cluster.apply(minimal("xab", "zac", "yab"), replan=False).ok
     assert r.platform.requested() == ["x>b", "y>b", "z>c"]
@@ -38,8 +38,8 @@ def test_partners_in_a_minimal_file_go_as_one_and_never_alone(rig):
     ("change", "cause"),
     [
         (lambda platform: platform.change("y", node="b"), "it is on b now"),
-        (lambda platform: platform.guests.pop("y"), "it no longer exists"),
-        (lambda platform: platform.nodes.pop("c"), "there is no node c"),
+        (lambda platform: platform.guests.pop("y"), "It no longer exists"),
+        (lambda platform: platform.nodes.pop("c"), "There is no node c"),
         (lambda platform: platform.add(guest("big", "c", 95)), "more memory on c"),
         (lambda platform: platform.recorded.add("c"), "c is in maintenance"),
     ],

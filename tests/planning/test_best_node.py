@@ -1,5 +1,8 @@
+from tests.support.causes import has, kinds
 from tests.support.clusters import GIB, apart, cluster, guest, guests, node, together
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.placement import Barred, NodeIs
 from trimtab.model.snapshot import Pin
 from trimtab.planning.best_node import Newcomer, rank_nodes
 
@@ -24,13 +27,10 @@ def test_nodes_are_ranked_by_the_load_after_arrival():
 def test_a_node_that_is_too_small_refuses_with_or_without_a_limit():
     parts = [node("b", limits={}), node("c", cores=4), node("d", overhead={"memory": None})]
     snapshot = cluster("a", *parts, *guests(a=[94], b=[94]))
-    assert refusals(snapshot, memory=20 * GIB, cpu=8) == {
-        "a": "it needs 14 GiB more memory on a",
-        "b": "it needs 14 GiB more memory on b",
-        "c": "c has only 4 cores",
-        "d": "the load on d is unknown",
-    }
-    assert refusals(snapshot, disk=GIB)["c"] == "c has no disk"
+    found = refusals(snapshot, memory=20 * GIB, cpu=8)
+    assert all(has(found[name], Barred.NO_ROOM, short_by=14 * GIB, nodes=[name]) for name in "ab")
+    assert (found["c"].kind, found["d"].kind) == (Barred.NODE_TOO_SMALL, NodeIs.LOAD_UNKNOWN)
+    assert refusals(snapshot, disk=GIB)["c"].kind == Barred.NO_SUCH_RESOURCE
 
 
 def test_the_rules_that_it_joins_bind_it_and_a_guest_on_its_way_counts():
@@ -43,18 +43,16 @@ def test_the_rules_that_it_joins_bind_it_and_a_guest_on_its_way_counts():
     snapshot = cluster("a b c d", *parts)
     assert [name for name, said in refusals(snapshot, ("w", "new")).items() if not said] == ["d", "c"]
     assert [name for name, said in refusals(snapshot, ("d",)).items() if not said] == ["c"]
-    assert refusals(snapshot, ("d",))["d"] == "rule d keeps it with the members on c"
+    assert has(refusals(snapshot, ("d",))["d"], Barred.AFFINITY, rule="d", nodes=["c"])
 
 
 def test_a_node_that_would_lose_failover_headroom_refuses():
     snapshot = cluster("a b c", guest("big", "a", 70, allowed_nodes=("a", "b")), *guests(b=[20], c=[30]))
     newcomer = Newcomer(size={"memory": 15 * GIB})
     assert rank_nodes(snapshot, Goal(), newcomer)[0].node == "b"
-    assert [(each.node, each.refusal) for each in rank_nodes(snapshot, Goal(failover=1), newcomer)] == [
-        ("c", None),
-        ("a", None),
-        ("b", "it would lose the failover headroom of a"),
-    ]
+    assert [
+        (each.node, kinds(each.refusal)) for each in rank_nodes(snapshot, Goal(failover=1), newcomer)
+    ] == [("c", []), ("a", []), ("b", [Failover.LOSES_HEADROOM])]
 
 
 def test_a_newcomer_must_be_able_to_restart_unless_it_is_pinned_to_one_node():
@@ -63,7 +61,8 @@ def test_a_newcomer_must_be_able_to_restart_unless_it_is_pinned_to_one_node():
     assert rank_nodes(snapshot, Goal(failover=1), pinned)[0].refusal is None
     snapshot = cluster("a b", *guests(b=[1]), apart("b0", name="web"))
     best = rank_nodes(snapshot, Goal(failover=1), Newcomer(size=size, rules=("web",)))[0]
-    assert (best.node, best.refusal) == ("a", "it would lose the failover headroom of a and b")
+    assert best.node == "a"
+    assert has(best.refusal, Failover.LOSES_HEADROOM, nodes=["a", "b"])
 
 
 def test_a_node_whose_headroom_was_not_judged_never_comes_first(monkeypatch):
@@ -76,4 +75,4 @@ def test_a_node_whose_headroom_was_not_judged_never_comes_first(monkeypatch):
     snapshot = cluster("a", *zoned, *guests(a=[1]), group)
     ranked = rank_nodes(snapshot, Goal(failover=1), Newcomer(rules=("x",)))
     assert all(each.refusal for each in ranked)
-    assert "no more were tried" in {each.node: each.refusal for each in ranked}["e"]
+    assert {each.node: each.refusal for each in ranked}["e"].kind == Failover.BETTER_LOSE_HEADROOM

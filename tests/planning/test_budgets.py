@@ -2,9 +2,11 @@ from itertools import combinations
 
 import pytest
 
+from tests.support.causes import has
 from tests.support.clusters import apart, cluster, guest, guests
+from tests.support.planning import make_plan
 from trimtab.model.goal import Goal
-from trimtab.planning.planner import make_plan
+from trimtab.model.kinds.unresolved import Left
 
 SIZES = [3, 5, 8, 9, 13, 14, 17, 21]
 
@@ -33,7 +35,7 @@ def test_a_budget_goes_to_the_drain_first():
     snapshot = cluster("a b c", *guests(a=[9, 9, 9], b=[1, 1, 40]), apart("b0", "b1"))
     plan = make_plan(snapshot, Goal(drain=("a",), max_moves=2))
     assert [move.purpose for move in plan.moves] == ["drain", "drain"]
-    assert "budget" in plan.undrained[0].reason
+    assert has(plan.undrained[0].reason, Left.OVER_BUDGET)
 
 
 def test_a_budget_is_used_where_one_move_cannot_narrow_the_spread():

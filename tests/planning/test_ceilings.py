@@ -3,12 +3,15 @@ from itertools import count
 
 import pytest
 
+from tests.support.causes import has, kinds, remedies
 from tests.support.ceilings import overcommitted, overfilled, with_ceilings
 from tests.support.clusters import GIB, apart, cluster, guest, guests, node
 from tests.support.judging import faults
+from tests.support.planning import make_plan
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.placement import Barred
+from trimtab.model.kinds.unresolved import Left
 from trimtab.model.load import loads
-from trimtab.planning.planner import make_plan
 from trimtab.planning.scope import scoped
 from trimtab.planning.what_if import NewNode, restarted, with_failures, with_nodes
 
@@ -32,7 +35,7 @@ def test_balancing_memory_takes_no_node_above_the_ceiling_of_cpu():
     assert "b" in make_plan(snapshot, Goal()).destinations.values()
     plan, _ = planned(snapshot)
     assert set(plan.destinations.values()) == {"c"}
-    assert "90%" in plan.unresolved[0].reason
+    assert has(plan.unresolved[0].reason, Left.OPTIONAL_CEILING, ceiling=90)
 
 
 def test_balancing_cpu_takes_no_node_above_the_ceiling_of_memory():
@@ -67,12 +70,12 @@ def test_a_drain_stops_at_its_ceiling(ceiling, left, highest):
         cluster("a b c", *guests(a=[11] * 6, b=[66], c=[66])), drain=("a",), ceiling=ceiling
     )
     assert (len(plan.undrained), max(loads(after, "used", "memory").values())) == (left, highest)
-    assert all("--fill" in entry.reason for entry in plan.undrained)
+    assert all(remedies(entry.reason) == [("moves.drain_ceiling", None)] for entry in plan.undrained)
 
 
 def test_a_drain_that_lacks_room_anyway_does_not_advise_filling_further():
     plan, _ = planned(cluster("a b", guest("x", "a", 10, movable=False), guest("y", "b", 90)), drain=("a",))
-    assert "--fill" not in plan.undrained[0].reason
+    assert not remedies(plan.undrained[0].reason)
 
 
 def test_a_drain_is_not_held_up_by_cpu():
@@ -137,7 +140,7 @@ def test_a_drain_bends_no_soft_rule_to_avoid_overcommitting():
 def test_balancing_overcommits_no_node_of_a_cluster_that_is_not():
     plan, after = planned(cluster("a b", *guests(a=[20] * 4), given("idle", "b", 5, 90, movable=False)))
     assert (plan.moves, overcommitted(after)) == ([], set())
-    assert "overcommits" in plan.unresolved[0].reason
+    assert has(plan.unresolved[0].reason, Left.NO_OVERCOMMIT)
 
 
 def test_a_cluster_that_is_overcommitted_throughout_is_still_balanced():
@@ -189,17 +192,17 @@ def test_a_drain_that_leaves_dozens_behind_gives_up_when_nothing_improves():
 
 def test_no_guest_returns_to_a_node_that_it_would_overcommit():
     plan, _ = planned(cluster("a b", given("new", "a", 2, 85), given("x", "b", 5, 30)), bring_back={"x": "a"})
-    assert (plan.moves, "overcommit" in plan.unresolved[0].reason) == ([], True)
+    assert (plan.moves, has(plan.unresolved[0].reason, Barred.OVERCOMMITS)) == ([], True)
 
 
 def test_a_guest_that_may_not_move_is_given_no_advice_on_ceilings():
     others = guest("y", "b", 88), guest("z", "c", 50)
     plan, _ = planned(cluster("a b c", guest("x", "a", 10, movable=False), *others), drain=("a",))
-    assert "--fill" not in plan.undrained[0].reason
+    assert not remedies(plan.undrained[0].reason)
 
 
 def test_a_node_in_maintenance_is_advised_the_key_and_not_the_flag():
     plan, _ = planned(
         cluster("a b", node("a", state="maintenance"), guest("x", "a", 10), guest("y", "b", 88))
     )
-    assert plan.undrained[0].reason.endswith("moves.drain_ceiling")
+    assert kinds(plan.undrained[0].reason)[-1] == Left.MAINTENANCE_CEILING

@@ -8,11 +8,11 @@ import pytest
 from tests.support.ceilings import overcommitted, overfilled, with_ceilings
 from tests.support.clusters import random_case
 from tests.support.judging import faults
+from tests.support.planning import make_plan
 from tests.support.restarts import without_headroom
 from tests.support.seeds import seeds
 from trimtab.model.pressure import Limits, PressureGoal
 from trimtab.model.snapshot import Pressure
-from trimtab.planning.planner import make_plan
 
 BY_PRESSURE = PressureGoal(nodes={"memory": Limits(full=5, some=10, spikes=30)})
 
@@ -89,6 +89,6 @@ def test_every_mix_of_goals_keeps_every_promise(seed):
         assert lost <= without_headroom(
             snapshot if spared else closed(snapshot, goal.drain, "maintenance"), goal.failover
         )
-    # Moves leave the recorded pressure as it is, and the search for nodes to spare is greedy.
-    if plan.moves and not (goal.pressure or goal.consolidate or goal.has_budget):
+    # Moves leave the recorded pressure as it is.
+    if plan.moves and not (plan.cut_short or (goal.pressure and not goal.consolidate)):
         assert make_plan(after, goal).moves == []

@@ -5,11 +5,15 @@ from itertools import pairwise
 
 import pytest
 
+from tests.support.causes import has, kinds, quoted, remedies
 from tests.support.clusters import apart, cluster, guest, guests, node, together
 from tests.support.judging import faults
+from tests.support.planning import make_plan
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.moves import Motive
+from trimtab.model.kinds.placement import NodeIs
+from trimtab.model.kinds.verdict import Caveat, Summary
 from trimtab.model.snapshot import Pin
-from trimtab.planning.planner import make_plan
 from trimtab.planning.scope import scoped
 
 
@@ -25,7 +29,7 @@ def test_a_drain_by_flag_or_by_state_gives_the_same_moves():
     by_flag = planned(cluster("a b c", *parts), drain=("A",))
     by_state = planned(cluster("a b c", node("a", state="maintenance"), *parts))
     assert by_flag.destinations == by_state.destinations
-    assert by_flag.verdict == "3 moves; a will be empty"
+    assert kinds(by_flag.verdict) == [Summary.MOVES_PLANNED, Summary.NODES_EMPTIED]
 
 
 def test_a_drain_spreads_its_guests_even_with_balancing_off():
@@ -45,7 +49,7 @@ def test_others_make_room_for_a_drain():
         [("b1", "make-room")],
         [("a0", "drain")],
     ]
-    assert plan.moves[0].reason == "it makes room on b for a0"
+    assert has(plan.moves[0].reason, Motive.MAKES_ROOM, node="b", workloads=["a0"])
 
 
 def test_one_guest_that_cannot_move_does_not_hold_back_the_others():
@@ -54,7 +58,7 @@ def test_one_guest_that_cannot_move_does_not_hold_back_the_others():
     assert plan.destinations == {"ct": "b"}
     [entry] = plan.undrained
     assert entry.workload == "usb"
-    assert "USB device" in entry.reason
+    assert quoted(entry.reason) == "it has a USB device"
 
 
 def test_with_every_node_in_maintenance_each_guest_is_named():
@@ -85,7 +89,8 @@ def test_a_swap_with_no_room_to_turn_in_is_left_and_named():
 def test_a_broken_apart_rule_is_repaired_by_its_cheaper_member():
     snapshot = cluster("a b", *guests(a=[4, 2], b=[6]), apart("a0", "a1", name="web"))
     [move] = planned(snapshot).moves
-    assert (move.workload, move.reason) == ("a1", "rule web wants it apart from a0")
+    assert move.workload == "a1"
+    assert has(move.reason, Motive.LEAVES_GROUP, rule="web", workloads=["a0"])
     assert planned(snapshot, repair_rules=False).moves == []
 
 
@@ -106,7 +111,7 @@ def test_a_together_group_moves_as_one_step():
 def test_a_strict_rule_holds_up_a_drain_until_it_is_relaxed():
     snapshot = cluster("a b", *guests(a=[1], b=[1]), apart("a0", "b0", name="dns"))
     [entry] = planned(snapshot, drain=("a",)).undrained
-    assert "--relax dns" in entry.reason
+    assert remedies(entry.reason) == [("search.relax", "dns")]
     assert planned(snapshot, drain=("a",), relax=("dns",)).destinations == {"a0": "b"}
 
 
@@ -173,7 +178,9 @@ def test_a_loose_group_is_split_for_a_strict_rule_inside_it():
 
 def test_a_drain_of_an_offline_node_names_what_it_keeps():
     plan = planned(cluster("b", node("a", state="offline"), *guests(a=[1])), drain=("a",))
-    assert [(entry.workload, entry.reason) for entry in plan.undrained] == [("a0", "a is offline")]
+    [entry] = plan.undrained
+    assert entry.workload == "a0"
+    assert has(entry.reason, NodeIs.NODE_STATE, node="a", state="offline")
 
 
 def test_a_relaxed_pin_bends_only_for_a_guest_that_must_leave_and_the_move_says_so():
@@ -182,7 +189,8 @@ def test_a_relaxed_pin_bends_only_for_a_guest_that_must_leave_and_the_move_says_
 
     parts = [guest("x", "a", 50, pins=same_make("a")), guest("y", "b", 30, pins=same_make("b"))]
     [move] = planned(cluster("a b", *parts), drain=("a",), relax=("cpu",)).moves
-    assert move.reason == "a is in maintenance; this bends cpu: only a has its CPU"
+    assert kinds(move.reason) == [NodeIs.IN_MAINTENANCE, Motive.VIOLATES_PIN]
+    assert quoted(move.reason) == "only a has its CPU"
     crowded = cluster("a b c", *parts, guest("z", "b", 40, movable=False), guest("w", "c", 60, movable=False))
     assert planned(crowded, drain=("a",), relax=("cpu",)).moves == []
 
@@ -202,7 +210,7 @@ def test_a_topology_that_no_node_has_is_warned_of():
     snapshot = cluster(
         "b", node("a", labels={"rack": "1"}), *guests(a=[1], b=[1]), apart("a0", "b0", topology="Rack")
     )
-    assert planned(snapshot).warnings[0].endswith("none has the label 'Rack'; did you mean 'rack'?")
+    assert has(planned(snapshot).warnings, Caveat.TOPOLOGY_MISSING, label="Rack", closest="rack")
 
 
 def test_a_guest_pinned_to_its_partners_node_makes_the_partner_leave():

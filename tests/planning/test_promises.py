@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.clusters import random_case
 from tests.support.judging import faults, is_broken
+from tests.support.planning import make_plan
 from tests.support.seeds import seeds
-from trimtab.planning.planner import make_plan
 from trimtab.planning.problems import open_problems
 
 SEEDS = seeds(0, 8, 40, 100)

@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.causes import has
 from tests.support.clusters import cluster, guest, guests, node
+from tests.support.planning import make_plan
 from tests.support.restarts import without_headroom
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.removal import Gate
 from trimtab.model.snapshot import DaemonSet, Quorum
-from trimtab.planning.planner import make_plan
 from trimtab.planning.quorum import Tally
 from trimtab.planning.removal import Removal, why_not_remove
 
@@ -118,22 +120,22 @@ def test_a_stricter_failover_setting_is_never_less_safe():
 
 
 @pytest.mark.parametrize(
-    ("change", "said"),
+    ("change", "kind"),
     [
-        ({"keep": "it is annotated"}, "a is marked to be kept: it is annotated"),
-        ({"local_data": ("pv-1",)}, "a holds the only copy of pv-1"),
+        ({"keep": "it is annotated"}, Gate.KEPT),
+        ({"local_data": ("pv-1",)}, Gate.DATA),
     ],
 )
-def test_consolidation_takes_another_node_and_says_why(change, said):
+def test_consolidation_takes_another_node_and_says_why(change, kind):
     plan = make_plan(three(node("a", **change), *guests(b=[10], c=[10])), Goal(consolidate=True))
     assert plan.switch_off == ("b", "c")
-    assert said in plan.verdict
+    assert has(plan.verdict, kind, nodes=["a"])
 
 
 def test_consolidation_offers_no_node_while_guests_may_be_hidden():
     plan = make_plan(three(*guests(a=[10], b=[10]), hidden="it lacks VM.Audit"), Goal(consolidate=True))
     assert (plan.switch_off, plan.moves) == ((), [])
-    assert "cannot see" in plan.verdict
+    assert has(plan.verdict, Gate.HIDDEN)
 
 
 def test_consolidation_restarts_nothing_but_moves_what_is_stopped():

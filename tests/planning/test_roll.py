@@ -5,12 +5,15 @@ import pytest
 
 from benchmarks.cases import FAMILIES, Family
 from benchmarks.rolling import movable_case, rolled
+from tests.support.causes import has, remedies
 from tests.support.clusters import apart, cluster, guest, guests, node, random_case, together, with_relations
 from tests.support.judging import faults
+from tests.support.planning import make_plan
 from tests.support.seeds import THOROUGH, seeds
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.placement import Barred
+from trimtab.model.kinds.roll_plan import RollPlan
 from trimtab.model.snapshot import Ceilings, DaemonSet, Quorum
-from trimtab.planning.planner import make_plan
 from trimtab.planning.roll.plan import next_step, plan_roll
 from trimtab.planning.scope import scoped
 
@@ -108,7 +111,10 @@ def with_drain_ceiling(snapshot, percent):
 def test_the_others_stop_at_the_fill_or_else_at_the_drain_ceiling(ceiling, fill, load, goes):
     snapshot = with_drain_ceiling(cluster("a b c", *guests(a=[30], b=[load - 30], c=[load - 30])), ceiling)
     found = plan_roll(snapshot, Goal(fill=fill), "a")
-    assert (not found.blocked, "--fill" in found.verdict) == (goes, bool(fill) and not goes)
+    assert (not found.blocked, has(found.verdict, RollPlan.FILL_LIMITS_ROLL)) == (
+        goes,
+        bool(fill) and not goes,
+    )
     assert (not step(snapshot, ("a",), fill=fill).objections) == goes
 
 
@@ -125,7 +131,7 @@ def test_a_node_that_is_only_left_alone_still_votes():
 
 
 def test_a_quorum_with_no_vote_to_spare_is_named_and_bends_only_on_request():
-    assert "--relax quorum" in roll(cluster("a b")).blocked[0].reason
+    assert remedies(roll(cluster("a b")).blocked[0].reason) == [("search.relax", "quorum")]
     assert sizes(roll(cluster("a b"), relax=("quorum",))) == [1, 1]
 
 
@@ -148,7 +154,7 @@ def test_guests_that_cannot_leave_are_named_and_keep_their_nodes_out():
     found = roll(cluster("a b c d", fixed, tied))
     assert found.groups == (("c",), ("d",))
     assert [(each.workload, each.node) for each in found.blocked] == [("fixed", "a"), ("tied", "b")]
-    assert "pinned to b" in found.blocked[1].reason
+    assert has(found.blocked[1].reason, Barred.PINNED, nodes=["b"])
 
 
 def test_a_node_whose_drain_would_cost_headroom_is_named():
@@ -156,7 +162,7 @@ def test_a_node_whose_drain_would_cost_headroom_is_named():
     assert sizes(roll(snapshot)) == [1, 1, 1]
     found = roll(snapshot, failover=1)
     assert found.groups == ()
-    assert all("--failover 0" in each.reason for each in found.blocked)
+    assert all(remedies(each.reason) == [("failover", 0)] for each in found.blocked)
 
 
 def test_a_node_that_can_only_go_if_others_make_room_goes_alone():

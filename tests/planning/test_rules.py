@@ -5,14 +5,17 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from tests.support.causes import has, kinds
 from tests.support.clusters import cluster, guests, node, random_case, with_relations
 from tests.support.judging import faults, is_broken
+from tests.support.planning import make_plan
 from tests.support.seeds import seeds
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.placement import Barred
+from trimtab.model.kinds.verdict import Summary
 from trimtab.model.snapshot import Rule
 from trimtab.planning.packing.packer import Greedy
 from trimtab.planning.packing.problem import PackingProblem, Room
-from trimtab.planning.planner import make_plan
 from trimtab.planning.rules import breach
 from trimtab.planning.search.rule_table import RuleTable
 
@@ -60,12 +63,12 @@ def test_a_drain_stays_within_the_zone_that_the_skew_needs():
     )
     assert planned(snapshot, drain=("a",)).destinations == {"a0": "b"}
     [entry] = planned(snapshot, drain=("c",)).undrained
-    assert "rule spread" in entry.reason
+    assert has(entry.reason, Barred.RULE_FORBIDS, rule="spread")
 
 
 def test_nodes_that_a_skew_does_not_count_are_not_places_to_spread_to():
     snapshot = cluster("a b c", *guests(a=[1, 1], b=[1, 1]), rule("spread", "a0 a1 b0 b1", nodes=("a", "b")))
-    assert planned(snapshot).verdict == "nothing to move"
+    assert kinds(planned(snapshot).verdict) == [Summary.NOTHING_TO_MOVE]
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,17 @@
 import pytest
 
+from tests.support.causes import has, kinds
 from tests.support.clusters import GIB, apart, cluster, guest, guests, node
+from tests.support.planning import make_plan
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.moves import Motive
+from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.verdict import Caveat
 from trimtab.model.snapshot import Pin
 from trimtab.planning.placement import Placement
-from trimtab.planning.planner import make_plan
 from trimtab.planning.what_if import NewNode, restarted, with_failures, with_nodes
 
 
@@ -46,14 +52,15 @@ def test_what_runs_on_a_failed_node_restarts_and_what_is_stopped_stays_down():
     snapshot = with_failures(cluster("a b", *parts, apart("held", "off")), ["A"])
     plan = make_plan(snapshot, Goal())
     [move] = plan.moves
-    assert (move.workload, move.downtime, move.reason) == ("held", True, "it restarts, as a has failed")
+    assert (move.workload, move.downtime, move.reason.kind) == ("held", True, Motive.RESTARTS_ELSEWHERE)
     assert plan.unresolved == ()
-    assert "1 stopped workload" in plan.warnings[0]
-    assert plan.warnings[1].startswith("held may not be moved")
+    assert has(plan.warnings[0], Caveat.NODES_FAIL, stopped=1)
+    assert has(plan.warnings[1], Failover.RESTART_ASSUMED, workloads=["held"])
 
 
 def test_restarts_move_no_other_guest_and_name_those_left():
     snapshot = restarted(with_failures(cluster("a b c", *guests(a=[40, 5], b=[50, 20], c=[72])), ["a"]))
     assert [each.node for each in snapshot.workloads if each.id != "a1"] == list("abbc")
     assert snapshot.workload_by_id["a1"].node != "a"
-    assert snapshot.warnings[-1].startswith("a0 cannot restart: it is on a, which has failed; impossible")
+    assert has(snapshot.warnings[-1], Failover.CANNOT_RESTART, workloads=["a0"])
+    assert kinds(snapshot.warnings[-1])[1:3] == [Wrong.ON_FAILED_NODE, Left.IMPOSSIBLE]

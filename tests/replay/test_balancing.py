@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from tests.platforms.proxmox.rig import Rig
+from tests.support.causes import has
 from tests.support.simulated import ct, vm
 from trimtab.config.settings import Settings
+from trimtab.model.kinds.moves import Motive
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Node, Rule, Snapshot, Workload
 from trimtab.replay.balancing import ReplayedMigration, replay_balancing, without_gaps
@@ -64,7 +66,12 @@ def test_with_a_forecast_the_nightly_jobs_are_parted_before_they_start(forecast,
     start = used.after_warm_up(6)
     made = replay_balancing(snapshot, used, Settings(daemon={"forecast": forecast}), start)
     assert len(made) == 1
-    assert made[0].move.reason.startswith("memory on a" if is_overloaded else "expected memory on a")
+    assert has(
+        made[0].move.reason,
+        Motive.BALANCES,
+        source="a",
+        resource="memory" if is_overloaded else "expected memory",
+    )
     assert bool(scored(snapshot, used, ["memory"], made, start)[0].overloaded_node_minutes) == is_overloaded
 
 

@@ -109,4 +109,4 @@ def test_the_daemon_advises_keys_as_it_takes_no_flags(attended):
     one = attended("a b", *crowd(count=1, gib=30))
     [left] = one.plan()["plan"]["unresolved"]
     for text in (one.get("status")["verdict"], left["reason"]):
-        assert text.endswith("; balance.tolerance: 30 would accept it")
+        assert text.endswith("set balance.tolerance: 30.")

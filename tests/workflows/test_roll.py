@@ -185,7 +185,7 @@ def preview(folder, snapshot, *flags):
 @pytest.mark.parametrize(("strict", "flags"), [(False, ()), (True, ("--relax", "x-y-z"))])
 def test_the_preview_names_a_rule_that_would_bend(tmp_path, strict, flags):
     said = preview(tmp_path, trio("abc", strict=strict), *flags)
-    assert "bends what is not strict: rule x-y-z is broken" in said
+    assert "bends what is not strict: Rule x-y-z is violated" in said
     assert preview(tmp_path, trio("abcd", strict=strict), *flags) == ""
 
 
@@ -206,7 +206,7 @@ def test_the_roll_itself_names_a_rule_that_it_bends(tmp_path):
     record = RollState(command="", began_at=0, groups=(("a",),))
     roll_options = RollOptions(goal=Goal(), command=FakeCommand(clock), restarts=False, settle=0, timeout=120)
     assert carry_out(stack, RollStore(tmp_path / "roll.json", write_atomically), record, roll_options).ok
-    assert events[0].text.startswith("draining a bends what is not strict: rule x-y-z is broken")
+    assert events[0].text.startswith("draining a bends what is not strict: Rule x-y-z is violated")
 
 
 @pytest.mark.slow

@@ -33,6 +33,8 @@ from trimtab.model.plan import Plan
 from trimtab.model.scaling import Instance, NodeGroup
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text, listed
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 GONE_WITHIN = 600  # seconds, for an orchestrator that only queues
 POLL_EVERY = 2
@@ -191,7 +193,11 @@ class ScaleIn:
         try:
             report = cluster.drain(plan, replan=not self._asks_first)
             staying = [entry for entry in report.unresolved if entry.purpose == "drain"]
-            cause = None if report.ok else "; ".join([report.verdict, *(one.reason for one in staying[:1])])
+            cause = (
+                None
+                if report.ok
+                else "; ".join([report.verdict, *(say(one.reason, CONFIG_KEYS) for one in staying[:1])])
+            )
             cause = self.stop.reason if self.stop.requested else cause
             blamed = [node for node in nodes if any(entry.node == node for entry in staying)] or nodes
         except TrimtabError as error:

@@ -10,6 +10,8 @@ from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Node, Snapshot
 from trimtab.planning.removal import Removal, why_never, why_not_remove
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 MOST_PLANS = 20  # for each node that goes
 
@@ -93,6 +95,7 @@ def why_out(snapshot: Snapshot, name: str) -> str | None:
 
 def _shortcomings(snapshot: Snapshot, plan: Plan) -> Iterator[str]:
     for entry in plan.undrained:
-        yield f"{entry.workload}: {entry.reason}" if entry.workload else entry.reason
+        reason = say(entry.reason, CONFIG_KEYS)
+        yield f"{entry.workload}: {reason}" if entry.workload else reason
     if plan.refusals:
         yield str(Cause.all(*plan.refusals, most=3))

@@ -10,12 +10,14 @@ from trimtab.cli.inputs import Subject
 from trimtab.cli.views.layers import loss_lines, loss_verdict
 from trimtab.cli.views.plan import unresolved_lines
 from trimtab.cli.views.text import Part, columns, heading, line
+from trimtab.model.cause import Cause
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.failover import Failover
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
-from trimtab.planning.failover.check import Answer, Findings, check_failover
+from trimtab.planning.failover.check import Answer, FailoverReport, check_failover
 from trimtab.planning.layers.losses import losses
 from trimtab.planning.packing.problem import Failure
 from trimtab.planning.problems import open_problems
@@ -66,13 +68,11 @@ def _require_whole(snapshot: Snapshot) -> None:
         raise PlatformError(f"what the loss of a host would take out is not known: {snapshot.inner_unread}")
 
 
-def _table(found: Findings) -> Iterator[Text]:
+def _table(found: FailoverReport) -> Iterator[Text]:
     def row(nodes: Failure, answer: Answer) -> list[Part]:
-        clauses = [lack.reason] if (lack := found.lacks.get(nodes)) else []
-        if len(nodes) == 1 and (left := found.not_restarted.get(nodes[0])):
-            names = f"nothing would restart {listed(each.label for each in left)}"
-            clauses.append(names if clauses else f"there is room, but {names}")
-        return [listed(nodes), (answer, COLOURS[answer]), "; ".join(clauses)]
+        lack, left = found.lacks.get(nodes), found.not_restarted.get(nodes[0]) if len(nodes) == 1 else None
+        by_hand = Cause(Failover.NOT_RESTARTED, workloads=(each.named for each in left)) if left else None
+        return [listed(nodes), (answer, COLOURS[answer]), Cause.all(lack.reason if lack else None, by_hand)]
 
     rows = [row((name,), answer) for name, answer in found.answers.items()]
     sets = ((nodes, lack) for nodes, lack in found.lacks.items() if len(nodes) > 1)
@@ -81,7 +81,7 @@ def _table(found: Findings) -> Iterator[Text]:
     yield line()
 
 
-def _verdict(found: Findings, broken: Sequence[Unresolved]) -> str:
+def _verdict(found: FailoverReport, broken: Sequence[Unresolved]) -> str:
     safe, nodes = sum(found.absorbed.values()), counted(len(found.answers), "node")
     clauses = [f"failover headroom for {safe:,} of {nodes}"]
     if found.at_once > 1:

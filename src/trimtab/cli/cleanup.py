@@ -20,6 +20,7 @@ def cleanup(overrides: list[Override], config: Config = None, as_json: Json = Fa
     from trimtab.cli.views.text import line
     from trimtab.cluster.stack import Stack
     from trimtab.model.wording import counted
+    from trimtab.text.say import say
 
     settings = inputs.settings(config, overrides)
     stack = Stack.open(connect(settings), settings, time, listener=ProgressDisplay())
@@ -28,7 +29,9 @@ def cleanup(overrides: list[Override], config: Config = None, as_json: Json = Fa
     output.warn(filter(None, [snapshot.inner_unread]))
     nodes = (*snapshot.nodes, *(snapshot.inner.nodes if snapshot.inner else ()))
     # A drain is meant to last, so it is only named.
-    drained = [node.name for node in nodes if node.state == "maintenance" and "trimtab drain" in node.reason]
+    drained = [
+        node.name for node in nodes if node.state == "maintenance" and "trimtab drain" in say(node.reason)
+    ]
     if as_json:
         output.show_json({"format": "trimtab-cleanup/1", "removed": removed, "drained": drained})
         return

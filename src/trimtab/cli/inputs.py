@@ -3,10 +3,11 @@
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
+from trimtab.app.config import load_without_login
 from trimtab.app.platforms import connect
 from trimtab.app.settings import cluster_flags, cluster_settings, with_flags
 from trimtab.cli import output
@@ -16,6 +17,7 @@ from trimtab.cluster.stack import Stack
 from trimtab.config.files import read_bounded
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
+from trimtab.execution.planning import request_of
 from trimtab.execution.report import Proposal
 from trimtab.model.documents import MAX_DOCUMENT_BYTES, parse_plan, parse_snapshot
 from trimtab.model.errors import InputError
@@ -23,7 +25,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
-from trimtab.planning.layers.plan import Layers
+from trimtab.planning.stages.replacement import with_vetting_recorded
 from trimtab.planning.what_if import restarted
 
 
@@ -40,18 +42,24 @@ class Subject:
         """The workloads of a node that is assumed to fail have restarted already."""
         return restarted(self._supposed()) if self.what_if else self._supposed()
 
+    def observe_to_save(self) -> Snapshot:
+        """Only a live platform can tell which moves it could steer, so it is asked for those of the plan."""
+        if self.saved or self.storage or not self.settings.kubernetes:
+            return self.observe()
+        stack = self.open_stack()
+        snapshot = stack.observe()
+        with suppress(InputError):  # a goal that does not fit the cluster must not keep it from being saved
+            return with_vetting_recorded(snapshot, stack.plan_on(snapshot, self.settings.goal()))
+        return snapshot
+
     def plan(self, goal: Goal | None = None) -> Proposal:
         if not self.saved and not self.what_if:
             return self.open_stack().plan(goal)
-        from trimtab.planning.planner import make_plan
+        from trimtab.planning import planner  # loads numpy, which only planning needs
 
         snapshot = self._supposed()
-        seconds, started = self.settings.search.seconds, time.monotonic()
-        time_left = (lambda: started + seconds - time.monotonic()) if seconds else None
-        plan_one = partial(make_plan, time_left=time_left)
-        return Proposal(
-            snapshot=snapshot, plan=Layers(plan_one, plan_one).plan(snapshot, goal or self.settings.goal())
-        )
+        request = replace(request_of(self.settings, goal or self.settings.goal(), time), retry_held=True)
+        return Proposal(snapshot=snapshot, plan=planner.plan(snapshot, request))
 
     def _supposed(self) -> Snapshot:
         snapshot = self.saved or self.open_stack().observe()
@@ -74,9 +82,9 @@ def cluster(
         return Subject(settings(config, overrides, storage), what_if=supposed, storage=storage)
     if flags := cluster_flags(overrides):
         raise InputError(f"give either {flags[0]} or --snapshot: a saved cluster is not read again")
-    if config:
-        raise InputError("give either -c or --snapshot: a saved cluster is planned with flags alone")
-    flagged = with_flags(Settings(), overrides, storage)
+    if any(override.key == SURGE.key for override in overrides):
+        raise InputError("--surge is for a live Kubernetes cluster only")
+    flagged = with_flags(load_without_login(config) if config else Settings(), overrides, storage)
     return Subject(flagged, parse_snapshot(*_document(snapshot)), supposed)
 
 

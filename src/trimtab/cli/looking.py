@@ -31,7 +31,7 @@ WHAT_IF_FORMAT = "trimtab-what-if/1"
 
 
 def snapshot(cluster: Subject) -> None:
-    observed = cluster.observe()
+    observed = cluster.observe_to_save()
     output.warn(observed.all_warnings)
     output.show_json(to_json(observed))
 

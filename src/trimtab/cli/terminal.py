@@ -22,6 +22,7 @@ from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
 from trimtab.execution.report import Proposal, Report
 from trimtab.execution.stop import Stop
+from trimtab.model.cause import Reason
 from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.roll.plan import Roll
@@ -37,7 +38,7 @@ class Terminal:
         self._settings, self._yes, self._as_json = settings, yes, as_json
         self._stop, self._progress = Stop(), ProgressDisplay()
         self._reviewed: Proposal | None = None
-        self._warned: set[str] = set()
+        self._warned: set[Reason] = set()
         stack = Stack.open(
             connect(settings, storage), settings, time, listener=self._progress, stop=self._stop
         )
@@ -81,7 +82,7 @@ class Terminal:
     def echo(self, node: str, lines: list[str]) -> None:
         output.tell(line((f"{node}: ", "dim"), text.expandtabs()) for text in lines)
 
-    def warn(self, warnings: Iterable[str]) -> None:
+    def warn(self, warnings: Iterable[Reason]) -> None:
         fresh = [warning for warning in warnings if warning not in self._warned]
         self._warned.update(fresh)
         output.warn(fresh)

@@ -147,11 +147,12 @@ class Cluster:
         The result has names and estimates filled in, and lacks the moves that are already made.
         """
         snapshot = self._observe({move.workload for move in plan.moves})
-        plan, brake = reviewed(plan, snapshot, self.platform.name), brake_on(self.context, snapshot)
+        brake = brake_on(self.context, snapshot)
+        plan = reviewed(plan, replace(snapshot, brake=brake.state), self.platform.name)
         for move in plan.moves:
             if objection := brake.objection(move, plan.goal):
                 raise StalePlan(stale_text(move, objection))
-        return Proposal(snapshot=snapshot, plan=brake.told_in(plan))
+        return Proposal(snapshot=snapshot, plan=plan)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

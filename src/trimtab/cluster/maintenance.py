@@ -16,6 +16,7 @@ from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted
 from trimtab.planning.scope import find_node
+from trimtab.text.say import say
 
 
 def check_permission(context: Context, plan: Plan) -> None:
@@ -80,7 +81,7 @@ def end(context: Context, written: str) -> Undrained:
     is_released = before != brake_on(context, snapshot).warnings
     snapshot = observation.apply_brake(context, snapshot, lambda workload: False)
     found = snapshot.node_by_name.get(node)
-    reason = (found.reason or "the cluster says so") if found and found.state == "maintenance" else None
+    reason = (say(found.reason) or "the cluster says so") if found and found.state == "maintenance" else None
     return_plan = _return_plan(context, snapshot, node) if found and not reason else None
     clauses = [f"the drain of {node} is ended" if was_drained else f"{node} had no drain to end"]
     if is_released:

@@ -12,6 +12,7 @@ from trimtab.cluster.shutdowns import HostShutdowns
 from trimtab.config.settings import Settings
 from trimtab.execution.context import ClusterLock
 from trimtab.execution.events import Listener
+from trimtab.execution.planning import propose
 from trimtab.execution.platform import HasInner, NamesHosts, Platform
 from trimtab.execution.report import Proposal, Report, Undrained
 from trimtab.execution.stop import Stop
@@ -24,9 +25,9 @@ from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.layers.join import joined, without_inner
 from trimtab.planning.layers.losses import guests_by_node
-from trimtab.planning.layers.plan import Layers, rules_for_either
-from trimtab.planning.layers.shutdowns import with_shutdowns
+from trimtab.planning.request import Objective
 from trimtab.planning.scope import scoped
+from trimtab.text.say import say
 
 T = TypeVar("T")
 
@@ -89,19 +90,13 @@ class Stack:
         snapshot = self.observe(asked)
         return Proposal(snapshot=snapshot, plan=self.plan_on(snapshot, goal))
 
-    def plan_on(self, snapshot: Snapshot, goal: Goal, *, outer_only: bool = False) -> Plan:
+    def plan_on(
+        self, snapshot: Snapshot, goal: Goal, objective: Objective | None = None, *, outer_only: bool = False
+    ) -> Plan:
         """With `outer_only` only guests move. What is cheaper to repair inside is left for a plan there."""
-        settings = self.settings
-        if not self.inner or (outer_only and not rules_for_either(snapshot)):
-            return self.outer.plan_on(snapshot, goal)
-        plan = Layers(self.outer.plan_on, self.inner.plan_on, settings.layers.balance_pods).plan(
-            snapshot, goal
-        )
-        if outer_only:
-            return replace(plan, inner=None)
-        plan = with_shutdowns(snapshot, plan, asked=settings.layers.shut_down, own=settings.guests.own)
-        down = [guest.id for guest in HostDrain(self.outer, self.inner).guests_down(snapshot, plan)]
-        return replace(plan, shutdowns=(*down, *(plan.shutdowns or ())) or None)
+        if not self.inner or objective:
+            return propose(self.outer.context, snapshot, goal, objective)
+        return propose(self.outer.context, snapshot, goal, layers="outer" if outer_only else "both")
 
     def review(self, plan: Plan) -> Proposal:
         if not self.inner:
@@ -152,7 +147,7 @@ class Stack:
             as_planned = not report.not_started and all(one.state == "arrived" for one in report.moves)
             carry_out = partial(inner.apply, replan=replan, converge=converge)
             if not pods.moves:  # nobody has agreed to any
-                inside = Report(verdict=pods.verdict, ok=not pods.undrained, unresolved=pods.unresolved)
+                inside = Report(verdict=say(pods.verdict), ok=not pods.undrained, unresolved=pods.unresolved)
             elif as_planned:
                 inside = inner.attempt(pods, lambda: carry_out(pods))
             elif replan:
@@ -250,7 +245,7 @@ class Stack:
         closed = (HostShutdowns(self.outer, host.name) for host in hosts.nodes if host.state == "maintenance")
         down = {guest.id for one in closed for guest in one.guests_down(hosts) if not guest.running}
         holds = tuple(Hold(workload=key, reason="the drain has shut it down, until undrain") for key in down)
-        return scoped(hosts, Goal(holds=holds))
+        return replace(scoped(hosts, Goal(holds=holds)), shut_down=tuple(sorted(down)) or None)
 
 
 def _of_hosts(plan: Plan) -> Plan:

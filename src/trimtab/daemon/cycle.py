@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 from trimtab.daemon.throttles import Bounds
 from trimtab.execution.report import Report
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.load import SPREAD_SLACK
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
+from trimtab.text.say import say
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,8 +30,9 @@ class Cycle:
 
     @property
     def verdict(self) -> str:
-        inside = f"; {self.inner.snapshot.platform}: {self.inner.verdict}" if self.inner else ""
-        return self.report.verdict + inside + (f"; storage: {self.storage.verdict}" if self.storage else "")
+        inside = f"{self.inner.snapshot.platform}: {self.inner.verdict}" if self.inner else None
+        disks = f"storage: {self.storage.verdict}" if self.storage else None
+        return say(Cause.all(self.report.verdict, inside, disks)) if inside or disks else self.report.verdict
 
     @property
     def ok(self) -> bool:

@@ -9,15 +9,19 @@ from trimtab.daemon.balance_cooldown import BalanceCooldown
 from trimtab.daemon.debounce import ImbalanceDebounce, PressureDebounce
 from trimtab.execution.platform import HasPast, Platform
 from trimtab.forecaster import Forecaster, Question
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.verdict import Summary
 from trimtab.model.load import compared_loads
-from trimtab.model.plan import Plan, Unresolved
+from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import duration_text, listed
-from trimtab.planning.objectives.forecast import cautious, foreseen
-from trimtab.planning.objectives.hot_nodes import MARGIN, HotNode, heat_text, overheated, plan_cooling
+from trimtab.planning.forecast import cautious, foreseen
+from trimtab.planning.objectives.hot_nodes import MARGIN, HotNode, OverloadRelief, overheated
+from trimtab.planning.request import Objective
+from trimtab.text.say import say
 
 STEP = 1800  # as in the graphs that Proxmox keeps for a month
 FORECAST_RESOURCES = ("memory", "cpu")
@@ -116,8 +120,8 @@ class LoadMonitor:
         for name in self._goal.balance:
             known = (compared_loads(one, "used", name) for one in (self._present, self.expected_after(plan)))
             borne = [load for loads in known for node, load in loads.items() if node in touched]
-            if text := overheated(self._present, plan, name, max([self._settings.hot, *borne])):
-                return f"levelling the expected load now {text}"
+            if cause := overheated(self._present, plan, name, max([self._settings.hot, *borne])):
+                return f"it is too early to balance the expected load. {say(cause)}"
         return None
 
     def why_cooldown(self) -> str | None:
@@ -134,15 +138,20 @@ class LoadMonitor:
         return [] if self._goal.failover else self.cooldown.lasting_spots
 
     def cooling(
-        self, idle: Plan, throttle: Callable[[Goal], Goal], plan_on: Callable[[Snapshot, Goal], Plan]
+        self,
+        idle: Plan,
+        throttle: Callable[[Goal], Goal],
+        plan_on: Callable[[Snapshot, Goal, Objective], Plan],
     ) -> Plan:
         """In place of a plan without moves. What that left undone still is."""
-        spots = self.spots_to_cool
-        plan = plan_cooling(self._present, self._feared, spots, throttle(self._goal), plan_on)
+        relief = OverloadRelief(self._feared, self.spots_to_cool)
+        plan = plan_on(self._present, throttle(self._goal), relief)
         if plan.moves:
             return replace(plan, unresolved=tuple(idle.undrained))
-        reasons = (f"{heat_text(spot, self._present)}, and no move that is allowed helps" for spot in spots)
-        hot = (Unresolved(reason=reason, purpose="relieve") for reason in reasons)
+        hot = (
+            replace(one, reason=Cause.all(one.reason, Cause(Summary.NO_MOVE_HELPS)))
+            for one in relief.problems(self._present, self._goal)
+        )
         return replace(idle, unresolved=(*idle.unresolved, *hot))
 
     def why_not_cool(self, plan: Plan, spots: Collection[HotNode]) -> str | None:
@@ -152,7 +161,7 @@ class LoadMonitor:
             return f"{listed(cooled)} cooled down without it"
         line = max(spot.ceiling for spot in spots) + MARGIN
         found = (overheated(self._feared, plan, name, line) for name in self._goal.balance)
-        return next((f"it {text}" for text in found if text), None)
+        return next(map(say, filter(None, found)), None)
 
     def expected_after(self, plan: Plan) -> Snapshot:
         return self._expected.with_placement(plan.destinations)

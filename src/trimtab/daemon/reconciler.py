@@ -10,10 +10,9 @@ from trimtab.daemon.cycle import Cycle, choose, has_balanced
 from trimtab.daemon.load_monitor import LoadMonitor
 from trimtab.daemon.pending_plans import Draft, Gate, why_pointless
 from trimtab.daemon.reporter import Reporter
-from trimtab.daemon.summary import advising_keys, idle_text, outcome_text, preview_text, with_stays
+from trimtab.daemon.summary import idle_text, outcome_text, preview_text, with_stays
 from trimtab.daemon.throttles import Bounds, Throttles, horizon, quiet_hours
 from trimtab.execution.errors import StalePlan
-from trimtab.execution.planning import torn_rules
 from trimtab.execution.report import Report, Undrained
 from trimtab.model.clock import DAY
 from trimtab.model.errors import PlatformError, TrimtabError
@@ -21,6 +20,9 @@ from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.scope import check_resources, find_node, scoped
+from trimtab.planning.stages.reunion import split_rules
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 RETRY_UNFINISHED, RETRY_STUCK = 30, 300  # seconds until the next try at a drain, if nothing is seen to change
 
@@ -167,7 +169,7 @@ class Reconciler:
             goal = replace(goal, drain=tuple(dict.fromkeys((*drain, *goal.drain))))
             snapshot = snapshot if drain else self._restrict(snapshot)
             plan = choose(snapshot, goal, bounds, partial(self._plan_on, snapshot))
-            return Draft(snapshot=snapshot, goal=goal, plan=advising_keys(plan, snapshot), bounds=bounds)
+            return Draft(snapshot=snapshot, goal=goal, plan=plan, bounds=bounds)
 
         draft = made(*self.monitor.to_plan(), bounds)
         if why := self.monitor.why_too_early(draft.plan):
@@ -175,7 +177,7 @@ class Reconciler:
             return replace(made(*self.monitor.to_plan(with_forecast=False), waiting), held_back=why)
         if holds := self.monitor.pressure.holds_against(draft.plan):
             goal = replace(draft.goal, holds=(*draft.goal.holds, *holds))
-            return replace(made(draft.snapshot, goal, bounds), held_back=holds[0].reason)
+            return replace(made(draft.snapshot, goal, bounds), held_back=say(holds[0].reason, CONFIG_KEYS))
         return draft
 
     def _restrict(self, snapshot: Snapshot) -> Snapshot:
@@ -219,7 +221,7 @@ class Reconciler:
         return {workload.id for workload in snapshot.workloads if workload.node in nodes}
 
     def _urgent(self, snapshot: Snapshot) -> set[str]:
-        torn = torn_rules(snapshot, self._cluster.journal.gone_ahead())
+        torn = split_rules(snapshot, self._cluster.journal.gone_ahead())
         return self._to_drain(snapshot).union(*(rule.workloads for rule in torn))
 
     def _free_to_leave(self, snapshot: Snapshot) -> set[str]:

@@ -11,11 +11,14 @@ from trimtab.daemon.pending_plans import replanned
 from trimtab.daemon.status import Result, Status, extended
 from trimtab.execution.events import Advanced, Ended, Event, Notice, Replanned, Started
 from trimtab.execution.report import Outcome, move_text
+from trimtab.model.cause import Reason
 from trimtab.model.clock import Clock
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text, escaped
 from trimtab.text.json import to_json
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 log = logging.getLogger("trimtab")
 
@@ -59,9 +62,9 @@ class Reporter:
         if alert:
             self._alert({"format": "trimtab-event/1", "time": self._clock.time(), "text": text, **fields})
 
-    def warn(self, warnings: Iterable[str], about: str = "workloads") -> None:
+    def warn(self, warnings: Iterable[Reason], about: str = "workloads") -> None:
         """Each when it appears, and not again while it lasts."""
-        current = dict.fromkeys(warnings)
+        current = dict.fromkeys(say(warning, CONFIG_KEYS) for warning in warnings)
         for text in current:
             if text not in self._warned.get(about, ()):
                 self.tell(logging.WARNING, "warning", text)
@@ -104,7 +107,9 @@ class Reporter:
                         key: replanned(one, plan) for key, one in self.status.pending_plans.items()
                     }
                 )
-                self.tell(logging.INFO, "replanned", f"planned again, as {reason}: {plan.verdict}")
+                self.tell(
+                    logging.INFO, "replanned", f"planned again, as {reason}: {say(plan.verdict, CONFIG_KEYS)}"
+                )
             case Notice(text=text, overdue=None):
                 self.tell(logging.WARNING, "warning", text)
             case Notice(text=text, overdue=Move() as move) if move.workload not in self._overdue:
@@ -138,4 +143,4 @@ class Reporter:
 
 
 def _with_reason(move: Move) -> str:
-    return f"{move_text(move)}: {move.reason}" if move.reason else move_text(move)
+    return f"{move_text(move)}: {say(move.reason, CONFIG_KEYS)}" if move.reason else move_text(move)

@@ -20,6 +20,8 @@ from trimtab.model.errors import InputError, Refused, TrimtabError
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 Kind = Literal["approve", "reject", "plan", "preview", "undrain", "pause", "resume"]
 State = Literal["waiting", "running", "done", "failed"]
@@ -193,7 +195,7 @@ class RequestHandler:
         finally:
             self._approval.withdraw_running()
         self._reporter.conclude_cycle(cycle)
-        verdict = "; ".join((cycle.verdict, *cycle.report.warnings))
+        verdict = "; ".join((cycle.verdict, *(say(one, CONFIG_KEYS) for one in cycle.report.warnings)))
         self._requests.mark(request, "done" if cycle.ok else "failed", verdict)
 
     def _preview_again(self, pending: PendingPlan, runtime: Runtime) -> str | None:

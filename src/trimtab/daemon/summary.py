@@ -1,30 +1,23 @@
 """What the daemon says of itself and of its cycles."""
 
-import re
 import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from trimtab.config.settings import Settings
 from trimtab.daemon.throttles import Bounds
 from trimtab.execution.report import Report, move_text
+from trimtab.model.cause import Cause, parts_of
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.verdict import Summary
 from trimtab.model.plan import Move, Plan, Unresolved
-from trimtab.model.snapshot import STORAGES, Snapshot
+from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text, listed
 from trimtab.planning.problems import open_problems
-
-KEYS_FOR_FLAGS = {
-    "--tolerance": "balance.tolerance:",
-    "--relax": "search.relax:",
-    "--fill": "moves.drain_ceiling",
-    "--seconds": "search.seconds",
-    "--max-moves": "daemon.moves_per_hour or search.max_moves",
-    "--max-cost": "search.max_cost",
-}
-FLAG = re.compile(rf"(?<=[ (])({'|'.join(KEYS_FOR_FLAGS)})(?=[ );]|$)")
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 
 def start_text(settings: Settings) -> str:
@@ -54,42 +47,35 @@ def error_text(error: Exception) -> str:
     return f"unexpected {type(error).__name__} at {where}; this is a bug in trimtab"
 
 
-def advising_keys(plan: Plan, snapshot: Snapshot) -> Plan:
-    """The planner's advice names flags, which the daemon does not take."""
-    keys = KEYS_FOR_FLAGS | ({"--tolerance": "storage.tolerance:"} if snapshot.platform == STORAGES else {})
-    unresolved = (
-        replace(entry, reason=FLAG.sub(lambda flag: keys[flag[0]], entry.reason)) for entry in plan.unresolved
-    )
-    return replace(plan, unresolved=tuple(unresolved))
-
-
 def idle_text(snapshot: Snapshot, goal: Goal, plan: Plan, bounds: Bounds, held_back: str | None) -> str:
     """For a cycle without moves. `held_back` is why the planner was not asked for everything."""
+    nothing, stays = Cause(Summary.NOTHING_TO_MOVE), _stays(snapshot, plan.undrained)
     if held_back:
         problems = [one.reason for one in open_problems(snapshot, goal) if one.purpose != "drain"]
-        opening = f"holding, as {held_back}: {listed(problems, most=3)}" if problems else "nothing to move"
+        opening = Cause.all(f"holding, as {held_back}", Cause.all(*problems, most=2)) if problems else nothing
         # Those of a limit name their node, and are among the problems.
         hot = [one.reason for one in plan.unresolved if one.purpose == "relieve" and not one.node]
-        opening = "; ".join(filter(None, (opening, listed(hot, most=3))))
-    else:
-        opening = plan.verdict or "nothing to move"
-    clauses = [with_stays(opening, snapshot, plan.undrained)]
-    if plan.unresolved and not held_back:
-        # A reason opens with the finding, which the verdict has given.
-        causes = [entry.reason.partition("; ")[2] for entry in plan.unresolved if entry.purpose == "balance"]
-        clauses += [*causes[:1], *_waiting(snapshot, bounds)]
-    return "; ".join(filter(None, clauses))
+        return say(Cause.all(opening, Cause.all(*hot, most=3), stays), CONFIG_KEYS)
+    # A reason opens with the finding, which the verdict has given.
+    why = next((parts_of(one.reason)[1:] for one in plan.unresolved if one.purpose == "balance"), ())
+    waiting = _waiting(snapshot, bounds) if plan.unresolved else ()
+    return say(Cause.all(plan.verdict or nothing, stays, *why, *waiting), CONFIG_KEYS)
 
 
 def with_stays(verdict: str, snapshot: Snapshot, unresolved: Iterable[Unresolved]) -> str:
     """Adds what stays on a node in maintenance, and why: the daemon's one line is all that is read."""
+    stays = _stays(snapshot, unresolved)
+    return say(Cause.all(verdict, stays), CONFIG_KEYS) if stays else verdict
+
+
+def _stays(snapshot: Snapshot, unresolved: Iterable[Unresolved]) -> Cause:
     known = snapshot.workload_by_id
-    stuck = [
-        f"{known[entry.workload].label} stays: {entry.reason}"
+    stuck = (
+        Cause(Held.WORKLOAD_STAYS, entry.reason, workload=known[entry.workload].named)
         for entry in unresolved
         if entry.purpose == "drain" and entry.workload and entry.workload in known
-    ]
-    return "; ".join(filter(None, (verdict, listed(stuck, most=3))))
+    )
+    return Cause.all(*stuck, most=2)
 
 
 def preview_text(plan: Plan) -> str:

@@ -1,22 +1,20 @@
 """What earlier failures forbid, in this run and in later ones. All of it follows from the journal."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from trimtab.config.daemon import end_text
 from trimtab.execution.context import Context
 from trimtab.execution.platform import CountsReplicas
-from trimtab.execution.replacing import nodes_to_leave
 from trimtab.execution.report import JournalEntry, Outcome, move_text
 from trimtab.model.clock import DAY, HOUR
 from trimtab.model.goal import Goal
-from trimtab.model.plan import Move, Plan
-from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.plan import Move
+from trimtab.model.snapshot import BrakeState, Snapshot, Workload
 from trimtab.model.wording import listed
-from trimtab.planning.problems import open_problems
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import held
 
 # How much one workload's failure says against the node that it was to arrive on.
 UNEXPLAINED, TURNED_AWAY, UNEXPLAINED_HARM, CONCLUSIVE = 1, 2, 3, 6
@@ -85,6 +83,8 @@ def is_optional(move: Move, goal: Goal) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Brake:
+    """The nodes that failed moves have closed, and whether optional moves are stopped."""
+
     barred: Mapping[str, str]  # nodes that take no moves, and why
     harmful: frozenset[str]  # those of them that only a drain which names its nodes may fall back on
     suspect: frozenset[str]
@@ -100,38 +100,14 @@ class Brake:
             return self.pause or self.barred.get(move.target)
         return self.barred[move.target] if move.target in self.harmful and not goal.drain else None
 
-    def plan(self, snapshot: Snapshot, goal: Goal, plan_on: Callable[[Snapshot], Plan]) -> Plan:
-        """A drain keeps away from the nodes in doubt, unless it cannot be finished without them."""
-        maintained = {node.name for node in snapshot.nodes if node.state == "maintenance"}
-        must_drain = not goal.only_saves and bool(
-            goal.drain or any(workload.node in maintained for workload in snapshot.workloads)
+    @property
+    def state(self) -> BrakeState:
+        return BrakeState(
+            barred=tuple(self.barred),
+            harmful=tuple(sorted(self.harmful)),
+            suspect=tuple(sorted(self.suspect)),
+            paused=bool(self.pause),
         )
-
-        def attempt(closed: Collection[str], why_only_drains: str | None) -> Plan:
-            narrowed = with_closed(snapshot, closed)
-            if why_only_drains and not (must_drain and goal.only_drains):
-                narrowed = _only_drains(narrowed, goal, why_only_drains)
-            return plan_on(narrowed)
-
-        avoided = {*self.barred, *(self.suspect if must_drain else ())}
-        plan = attempt(avoided, self.pause and PAUSED)
-        for closed in (set(self.barred), set() if goal.drain else set(self.harmful)):
-            if must_drain and (plan.undrained or plan.causes) and closed != avoided:
-                avoided, other = closed, attempt(closed, "only a drain moves anything to a node in doubt")
-                plan = min(plan, other, key=lambda each: (len(each.undrained), len(each.causes or ())))
-        if self.pause and not goal.only_drains:  # what the planner would advise does not lift that
-            after = scoped(snapshot, goal).with_placement(plan.destinations)
-            waiting = (one for one in open_problems(after, goal) if one.purpose != "drain")
-            others = (replace(one, reason=f"{one.reason}; {PAUSED}") for one in waiting)
-            plan = replace(plan, unresolved=(*plan.undrained, *others))
-        return self.told_in(plan)
-
-    def told_in(self, plan: Plan) -> Plan:
-        """Or a plan that it has emptied would pass for that of a cluster which needs nothing."""
-        if plan.goal.only_drains and not plan.goal.only_saves:
-            return plan
-        shut = [f"{node} takes no optional moves" for node in self.barred]
-        return replace(plan, verdict="; ".join([*([PAUSED] if self.pause else shut), plan.verdict]))
 
 
 def brake_on(context: Context, snapshot: Snapshot) -> Brake:
@@ -158,16 +134,6 @@ def brake_on(context: Context, snapshot: Snapshot) -> Brake:
     return Brake(barred, frozenset(harmful), frozenset(suspect), pause)
 
 
-def with_closed(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
-    nodes = tuple(
-        replace(node, state="cordoned", reason="the last moves to it failed")
-        if node.name in names and node.state == "online"
-        else node
-        for node in snapshot.nodes
-    )
-    return replace(snapshot, nodes=nodes) if names else snapshot
-
-
 def without_repeats(
     snapshot: Snapshot, failures: Sequence[Outcome], is_asked: Callable[[Workload], bool]
 ) -> Snapshot:
@@ -188,22 +154,10 @@ def without_repeats(
             f"only `trimtab drain {workload.node}` tries it again"
         )
 
-    return held(snapshot, why) if last else snapshot
-
-
-def held(snapshot: Snapshot, why: Callable[[Workload], str | None]) -> Snapshot:
-    workloads = (
-        replace(workload, movable=False, reason=reason)
-        if workload.movable and (reason := why(workload))
-        else workload
-        for workload in snapshot.workloads
-    )
-    return replace(snapshot, workloads=tuple(workloads))
-
-
-def _only_drains(snapshot: Snapshot, goal: Goal, reason: str) -> Snapshot:
-    from_nodes = set() if goal.only_saves else nodes_to_leave(snapshot, goal)
-    return held(snapshot, lambda workload: None if workload.node in from_nodes else reason)
+    keys = tuple(one.id for one in snapshot.workloads if one.movable and why(one)) if last else ()
+    if not keys:
+        return snapshot
+    return replace(held(snapshot, why), brake=replace(snapshot.brake or BrakeState(), held=keys))
 
 
 def _still_down(context: Context, snapshot: Snapshot, entries: Sequence[JournalEntry]) -> Iterator[Outcome]:

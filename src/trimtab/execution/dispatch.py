@@ -12,6 +12,7 @@ from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.placement import Placement, Refusal
 from trimtab.planning.rules import demand
+from trimtab.text.say import say
 
 
 @dataclass(eq=False, slots=True)
@@ -169,7 +170,7 @@ def choose(snapshot: Snapshot, steps: Sequence[MoveGroup], slots: Slots) -> list
             return [Dispatch("stale", step, unannounced, "a move would now restart it")]
         if found := objection(placement, step.waiting):
             if not _may_pass(placement, step, found[1], earlier, slots.taken):
-                return [Dispatch("stale", step, found[0], found[1].reason)]
+                return [Dispatch("stale", step, found[0], say(found[1].reason))]
         elif step.begun or _leaves_room(placement, step, earlier):
             _reserve(placement, step.waiting)
             started.add(step)

@@ -1,10 +1,9 @@
 """Which workloads may be restarted while nobody is there to agree."""
 
 from trimtab.config.settings import Settings
-from trimtab.execution.brake import held
-from trimtab.execution.replacing import nodes_to_leave
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.planning.scope import held, nodes_to_leave
 
 NO_CONSENT = "a move would restart it, which the daemon does only with daemon.allow_downtime: true"
 

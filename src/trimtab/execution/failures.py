@@ -3,11 +3,12 @@
 from bisect import insort
 from collections import Counter
 
-from trimtab.execution.brake import charges, is_optional, with_closed, without_repeats
+from trimtab.execution.brake import charges, is_optional, without_repeats
 from trimtab.execution.report import Outcome
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.stages.brake import with_closed
 
 FAILURES_PER_WORKLOAD = 2
 

@@ -10,6 +10,7 @@ from trimtab.execution.database import Database
 from trimtab.execution.report import JournalEntry, Outcome
 from trimtab.model.plan import Move
 from trimtab.model.wording import owner_names
+from trimtab.text.say import say
 
 DrainState = Literal["cluster", "local", "ended"]
 
@@ -106,7 +107,7 @@ class Journal:
             f"INSERT INTO moves (cluster, {', '.join(MOVE_COLUMNS)}, downtime, owner, batch, batch_size,"
             f" state, requested_at) VALUES (:cluster, :{', :'.join(MOVE_COLUMNS)}, :downtime, :owner, :batch,"
             " :batch_size, 'running', :now)",
-            **{column: getattr(move, column) for column in MOVE_COLUMNS},
+            **{column: getattr(move, column) for column in MOVE_COLUMNS} | {"reason": say(move.reason)},
             downtime=move.downtime,
             owner=move.owner,
             batch=batch and batch.id,

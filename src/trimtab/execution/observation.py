@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from trimtab.config.daemon import MaintenanceWindow, end_text, open_until
-from trimtab.execution.brake import brake_on, with_closed, without_repeats
+from trimtab.execution.brake import brake_on, without_repeats
 from trimtab.execution.context import Context
 from trimtab.execution.downtime import without_unagreed_downtime
+from trimtab.execution.planning import with_journal
 from trimtab.execution.report import JournalEntry
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal
@@ -14,6 +15,7 @@ from trimtab.model.names import match_node
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import suggestion
+from trimtab.planning.stages.brake import with_closed
 
 LOCAL_DRAIN = "trimtab drain, recorded on this machine only"
 
@@ -53,8 +55,8 @@ def observe(context: Context, running: Iterable[Move], afresh: Collection[str] =
 
 def apply_brake(context: Context, snapshot: Snapshot, is_asked: Callable[[Workload], bool]) -> Snapshot:
     """To plan on: it warns of the brake, and holds what a failed move has restarted once already."""
-    if warnings := brake_on(context, snapshot).warnings:
-        snapshot = replace(snapshot, warnings=(*warnings, *snapshot.warnings))
+    brake = brake_on(context, snapshot)
+    snapshot = replace(with_journal(context, snapshot, brake), warnings=(*brake.warnings, *snapshot.warnings))
     return without_repeats(snapshot, context.journal.failed_with_downtime(), is_asked)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.platform import Blame, Disruption
 from trimtab.model.snapshot import Snapshot
@@ -28,7 +28,7 @@ class Proposal:
     plan: Plan
 
     @property
-    def warnings(self) -> tuple[str, ...]:
+    def warnings(self) -> tuple[Reason, ...]:
         return (*self.snapshot.all_warnings, *(text for layer in self.plan.layers for text in layer.warnings))
 
 
@@ -87,7 +87,7 @@ class Report:
     not_started: tuple[Move, ...] = ()  # what was left of the last plan
     unresolved: tuple[Unresolved, ...] = ()  # with purpose "drain": each workload that stays, and why
     causes: tuple[Cause, ...] | None = None  # why else the drained nodes may not go down
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Reason, ...] = ()
     spread_before: Mapping[str, float] | None = None  # as measured before the first move
     spread_after: Mapping[str, float] | None = None  # and after the last
 

@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from trimtab.execution import observation
-from trimtab.execution.brake import brake_on, held
+from trimtab.execution.brake import brake_on
 from trimtab.execution.context import Context
 from trimtab.execution.events import Replanned
 from trimtab.execution.executor import Executor, Leftover
 from trimtab.execution.failures import RunFailures
 from trimtab.execution.fresh_metrics import await_measurements
 from trimtab.execution.in_flight import InFlight
-from trimtab.execution.planning import less_spent, propose, torn_rules
+from trimtab.execution.planning import propose
 from trimtab.execution.platform import Replaces
 from trimtab.execution.report import Outcome, Report, move_text
 from trimtab.execution.saved_plans import stale_text
@@ -23,10 +23,13 @@ from trimtab.model.load import spreads
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text, listed
+from trimtab.planning.findings import violation
 from trimtab.planning.placement import Placement
-from trimtab.planning.problems import breach_text, open_problems
+from trimtab.planning.problems import open_problems
 from trimtab.planning.removal import causes_against
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import held, scoped
+from trimtab.planning.stages.reunion import split_rules
+from trimtab.text.say import say
 
 MOST_PLANS = 10
 LISTS_LAG = 30  # seconds, at most, until a guest that was restarted is listed as running
@@ -54,7 +57,7 @@ class Run:
         self._resources = plan.goal.balance or tuple(plan.spread_before)
         self._plan = plan
         self._tells_the_present = not plan.moves  # what that plan leaves undone is then no forecast
-        self._ending = Ending(idle_verdict=plan.verdict, warnings=list(plan.warnings))
+        self._ending = Ending(idle_verdict=say(plan.verdict), warnings=list(plan.warnings))
 
     def follow_only(self) -> Report:
         self._in_flight.adopt()
@@ -174,8 +177,8 @@ class Run:
 
     def _goal_now(self, failures: RunFailures, snapshot: Snapshot) -> Goal:
         begun = ("running", "arrived", "failed")
-        spent = (outcome.move for outcome in self._in_flight.outcomes() if outcome.state in begun)
-        goal = replace(less_spent(self._goal, spent), holds=(*self._goal.holds, *failures.holds_on(snapshot)))
+        spent = [outcome.move.cost for outcome in self._in_flight.outcomes() if outcome.state in begun]
+        goal = replace(self._goal.less_spent(spent), holds=(*self._goal.holds, *failures.holds_on(snapshot)))
         # A drain does not wait for fresh figures, so it must not balance by the old ones.
         return replace(goal, balance=()) if self._deadline < math.inf else goal
 
@@ -265,8 +268,8 @@ class Run:
         in_scope = scoped(snapshot, self._goal)
         ending.others = self._still_open(in_scope)
         ending.split = [
-            Unresolved(rule=rule.name, reason=breach_text(Placement(in_scope), rule), purpose="repair")
-            for rule in torn_rules(in_scope, self._context.journal.gone_ahead())
+            Unresolved(rule=rule.name, reason=violation(Placement(in_scope), rule), purpose="repair")
+            for rule in split_rules(in_scope, self._context.journal.gone_ahead())
         ]
 
     def _still_open(self, snapshot: Snapshot) -> list[Unresolved]:
@@ -283,7 +286,7 @@ class Run:
             for entry in foreseen
             if entry.purpose == "repair" and as_planned
         }
-        found = open_problems(snapshot, replace(self._goal, balance=tuple(self._resources)))
+        found = open_problems(snapshot, replace(self._goal, balance=tuple(self._resources), bring_back={}))
         return [
             *(why.get((one.rule, one.workload), one) for one in found if one.purpose != "drain"),
             *(

@@ -7,16 +7,19 @@ from dataclasses import replace
 from trimtab.execution.dispatch import groups_of, making_room, objection
 from trimtab.execution.errors import StalePlan
 from trimtab.execution.report import POWER, move_text
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.verdict import Summary
 from trimtab.model.load import spreads
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import DISK, Snapshot
-from trimtab.model.wording import counted, listed
-from trimtab.planning.explain.summary import verdict_of
+from trimtab.model.wording import listed
+from trimtab.planning.explain.summary import brake_notes, verdict_of
 from trimtab.planning.placement import Placement
 from trimtab.planning.removal import causes_against
 from trimtab.planning.scope import scoped
+from trimtab.text.say import say
 
 Waves = Sequence[Sequence[Move]]
 
@@ -49,10 +52,9 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
     left = replace(left, spread_before=before, spread_after=after, cost=sum(move.cost for move in left.moves))
     left = replace(left, causes=causes_against(observed, goal, left.destinations))
     if made := len(plan.moves) - len(left.moves):
-        return replace(
-            left, verdict=f"{made:,} of the plan's {counted(len(plan.moves), 'move')} already made"
-        )
-    return replace(left, verdict=verdict_of(left, snapshot))
+        progress = Cause(Summary.ALREADY_MADE, made=made, moves=len(plan.moves))
+        return replace(left, verdict=Cause.all(*brake_notes(snapshot, goal), progress))
+    return replace(left, verdict=verdict_of(left, snapshot, goal.balance))
 
 
 def why_less_level(plan: Plan, snapshot: Snapshot, goal: Goal) -> str | None:
@@ -154,5 +156,5 @@ def _replay(wave: Sequence[Move], placement: Placement) -> None:
         placement.finish(move.workload)
 
 
-def stale_text(move: Move, reason: str) -> str:
-    return f"the plan is stale at the move of {move_text(move)}: {reason}"
+def stale_text(move: Move, reason: Reason) -> str:
+    return f"the plan is stale at the move of {move_text(move)}: {say(reason)}"

@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from trimtab.execution.report import Outcome, Report, move_text
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.removal import means_not_empty
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import counted, listed
 from trimtab.planning.scope import find_node
+from trimtab.text.say import say
 
 
 def drained_nodes(snapshot: Snapshot, goal: Goal) -> list[str]:
@@ -27,7 +28,7 @@ class Ending:
     """What is known about a run besides its moves."""
 
     idle_verdict: str
-    warnings: list[str]
+    warnings: list[Reason]
     cause: str = ""  # why it ended early
     not_started: tuple[Move, ...] = ()
     nodes_to_empty: list[str] = field(default_factory=list)
@@ -41,7 +42,7 @@ class Ending:
     tells_spread: bool = False  # in the verdict
 
     def note_staying(self, snapshot: Snapshot, plan: Plan, outcomes: Sequence[Outcome]) -> None:
-        reasons = {move.workload: "its move was not started" for move in self.not_started}
+        reasons: dict[str, Reason] = {move.workload: "its move was not started" for move in self.not_started}
         for outcome in outcomes:
             if outcome.state not in ("arrived", "running"):
                 reasons[outcome.move.workload] = f"its move to {outcome.move.target} {outcome.trouble}"
@@ -105,7 +106,7 @@ def _clauses(outcomes: Sequence[Outcome], ending: Ending) -> Iterator[str]:
         yield f"{stale:,} skipped as stale"
     if ending.not_started:
         yield f"{len(ending.not_started):,} not started"
-    yield from (entry.reason for entry in ending.split)
+    yield from (say(entry.reason) for entry in ending.split)
 
 
 def _drain_clause(ending: Ending) -> Iterator[str]:

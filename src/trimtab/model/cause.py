@@ -1,6 +1,7 @@
 """Why something happened or did not, as data. `trimtab.text` has the sentence for each kind."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Annotated, Any, Self
@@ -15,6 +16,9 @@ MOST_WORKLOADS = 20  # in one fact: each move of a large rule would otherwise na
 CAUSE_KEYS = {
     "reason": "cause",
     "detail": "cause",
+    "refusal": "cause",
+    "reasons": "reason_causes",
+    "left_out": "left_out_causes",
     "verdict": "verdict_cause",
     "warnings": "warning_causes",
 }
@@ -73,7 +77,9 @@ class Cause:
         self.facts: dict[str, Any] = {}
         self.stored_text: str | None = None  # the sentence that it was stored with, which then stands
         for name, fact in facts.items():
-            if isinstance(fact, str | int | float | Named):
+            if isinstance(fact, float):
+                self.facts[name] = float(fact)  # numpy's do not compare as plain ones do
+            elif isinstance(fact, str | int | Named):
                 self.facts[name] = fact
             elif fact is not None:
                 self.facts[name] = items = tuple(fact)
@@ -170,6 +176,17 @@ def parts_of(reason: Reason) -> tuple[Reason, ...]:
     """What `Cause.all` has put side by side."""
     is_list = isinstance(reason, Cause) and reason.kind == General.ALL and reason.stored_text is None
     return reason.because if isinstance(reason, Cause) and is_list else (reason,)
+
+
+def on_platform(reason: Reason, platform: str) -> Reason:
+    """The same reason, to be told in that platform's words."""
+    if not (platform and isinstance(reason, Cause) and reason.stored_text is None):
+        return reason
+    if reason.kind == General.ALL:
+        return Cause.all(*(on_platform(part, platform) for part in reason.because))
+    told = copy(reason)
+    told.facts = reason.facts | {"platform": platform}
+    return told
 
 
 def is_kind(reason: Reason | None, *kinds: Kind) -> bool:

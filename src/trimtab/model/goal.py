@@ -1,11 +1,12 @@
 """What a plan is asked to achieve, and within which bounds."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from trimtab.model.cause import Reason
 from trimtab.model.pressure import PressureGoal
 from trimtab.model.snapshot import Amount, Mode
 
@@ -17,12 +18,14 @@ class Hold:
     """Keeps a workload where it is or, with `node`, away from that one node."""
 
     workload: str
-    reason: str
+    reason: Reason
     node: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Goal:
+    """What a plan is to achieve, and its bounds. Plans store it, so its keys are a released format."""
+
     balance: tuple[str, ...] = ("memory",)  # empty: make no move for balance
     mode: Mode = "used"
     tolerance: Amount = 10  # points of spread
@@ -61,4 +64,12 @@ class Goal:
     def affords(self, moves: float, cost: float) -> bool:
         return (self.max_moves is None or moves <= self.max_moves) and (
             self.max_cost is None or cost <= self.max_cost
+        )
+
+    def less_spent(self, costs: Sequence[float]) -> "Goal":
+        """With the budget that is left after moves of these costs."""
+        return replace(
+            self,
+            max_moves=None if self.max_moves is None else max(self.max_moves - len(costs), 0),
+            max_cost=None if self.max_cost is None else max(self.max_cost - sum(costs), 0),
         )

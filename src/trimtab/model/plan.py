@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, with_config
 
-from trimtab.model.cause import Cause, Named
+from trimtab.model.cause import Cause, Named, Reason
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.removal import means_not_empty
 from trimtab.model.snapshot import FILE_RULES, Amount
@@ -19,12 +19,14 @@ CutShort = Literal["budget", "deadline"] | None
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Move:
+    """One workload's way from one node to another, and what it is for."""
+
     workload: str
     name: str = ""
     owner: str | None = None  # what outlives the move, where it replaces the workload
     source: Annotated[str, Field(alias="from")]
     target: Annotated[str, Field(alias="to")]
-    reason: str = ""
+    reason: Reason = ""
     purpose: Purpose = "balance"
     cost: Amount = 1
     downtime: bool = False
@@ -54,7 +56,7 @@ class Unresolved:
     workload: str | None = None
     node: str | None = None
     rule: str | None = None
-    reason: str
+    reason: Reason
     purpose: Purpose = "balance"
     proven: bool = False  # no plan could do it, as opposed to none being found
 
@@ -62,13 +64,15 @@ class Unresolved:
 @with_config(FILE_RULES)
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plan:
+    """Moves in waves that are safe in this order, with what they achieve and what they leave undone."""
+
     format: Literal["trimtab-plan/1"] = "trimtab-plan/1"
-    verdict: str = ""
+    verdict: Reason = ""
     goal: Goal = field(default_factory=Goal)
     waves: tuple[tuple[Move, ...], ...]
     unresolved: tuple[Unresolved, ...] = ()
     causes: tuple[Cause, ...] | None = None  # why the drained nodes could not go, even with all moved off
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Reason, ...] = ()
     spread_before: Mapping[str, float] = field(default_factory=dict)
     spread_after: Mapping[str, float] = field(default_factory=dict)
     cost: float = 0

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from trimtab.model.snapshot import Amount, Node, Pressure, Workload
-from trimtab.model.wording import number_text
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
+    """The stalls, in percent of time, from which one resource counts as under pressure."""
+
     full: Amount
     some: Amount
     spikes: Amount
@@ -16,6 +17,8 @@ class Limits:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PressureGoal:
+    """The limits on stalls, for nodes and for their workloads."""
+
     nodes: Mapping[str, Limits] = field(default_factory=dict)  # by resource
     guests: Mapping[str, Limits] = field(default_factory=dict)
 
@@ -44,13 +47,4 @@ def severity(pressure: Pressure) -> tuple[float, float, float, float]:
         some if pressure.full is None else pressure.full,
         some_spikes,
         some,
-    )
-
-
-def pressure_text(pressure: Pressure | None) -> str:
-    if pressure is None:
-        return "unknown"
-    figures = {"some": pressure.some, "full": pressure.full, "spikes": severity(pressure)[0]}
-    return ", ".join(
-        f"{name} {number_text(value, 2)}%" for name, value in figures.items() if value is not None
     )

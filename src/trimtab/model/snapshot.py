@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 
-from trimtab.model.cause import Named
+from trimtab.model.cause import Named, Reason
 from trimtab.model.wording import label_of
 
 Amount = Annotated[float, Field(ge=0, le=1e21, allow_inf_nan=False)]
@@ -63,9 +63,11 @@ class Ceilings:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Node:
+    """A place that workloads run on: a host, a Kubernetes node or a storage."""
+
     name: Name
     state: NodeState = "online"
-    reason: str = ""  # why it is not online
+    reason: Reason = ""  # why it is not online
     capacity: Mapping[str, Annotated[Amount, AfterValidator(_not_vanishing)]]
     overhead: Amounts = field(default_factory=dict)
     limits: Mapping[Mode, Mapping[str, Amount]] = field(default_factory=dict)
@@ -78,13 +80,14 @@ class Node:
     local_data: tuple[str, ...] | None = None  # volumes that exist only here, in use or not
     keep: str | None = None  # the mark that asks for it not to be removed
     protections_unread: str | None = None  # why those two may be incomplete
+    failed: bool | None = None  # in a what-if: it is emptied by restarts, not by moves
 
     @property
     def may_go_down(self) -> bool:
         """At any moment, as it is in maintenance."""
         return self.state == "maintenance" or bool(self.in_maintenance)
 
-    def put_in_maintenance(self, reason: str) -> "Node":
+    def put_in_maintenance(self, reason: Reason) -> "Node":
         """Nothing moves off one that is offline, but it can no longer be counted on."""
         if self.state == "offline":
             return replace(self, in_maintenance=True)
@@ -106,13 +109,15 @@ class Pin:
     """One reason why a workload belongs on some nodes only."""
 
     nodes: tuple[str, ...] | str  # or the name of one of the snapshot's node sets
-    reason: str  # a clause that stands alone: "only a has storage fast-a"
+    reason: Reason  # a clause that stands alone: "only a has storage fast-a"
     strict: bool = True  # otherwise a preference, which yields to a drain or an overload
     name: str = ""  # only a pin with a name can be relaxed; physical limits have none
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Workload:
+    """What is placed on a node: a guest, a pod or a disk."""
+
     id: Name
     name: str = ""
     node: Name
@@ -125,9 +130,9 @@ class Workload:
     cost: Amount = 1
     movable: bool = True
     drain_only: bool = False
-    reason: str = ""  # why it may not move, or only for a drain
+    reason: Reason = ""  # why it may not move, or only for a drain
     downtime: bool = False  # a move restarts it
-    node_bound: str | None = None  # why it could not restart elsewhere if its node failed
+    node_bound: Reason | None = None  # why it could not restart elsewhere if its node failed
     allowed_nodes: tuple[str, ...] | None = None
     pins: tuple[Pin, ...] = ()
     moving_to: str | None = None  # a move under way: it holds room there too
@@ -162,12 +167,14 @@ class Workload:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rule:
+    """An affinity, anti-affinity or spread constraint among workloads."""
+
     name: Name
     kind: Literal["together", "apart", "near", "spread"]
     workloads: tuple[str, ...]
     others: tuple[str, ...] = ()  # each of `workloads` is to be near one of these, or apart from all of them
     strict: bool = True
-    reason: str = ""  # where it comes from
+    reason: Reason = ""  # where it comes from
     topology: str | None = None  # a node label whose values are the domains; otherwise each node is one
     max_per_domain: Annotated[int, Field(ge=1)] = 1  # of an apart rule without others
     max_skew: Annotated[int, Field(ge=1)] = 1  # of a spread rule: the fullest domain less the emptiest
@@ -217,9 +224,39 @@ class DaemonSet:
     down: tuple[str, ...] = ()  # those on which it is not ready
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BrakeState:
+    """What failed moves forbid a plan, according to the journal."""
+
+    barred: tuple[str, ...] = ()  # nodes that take no optional moves
+    harmful: tuple[str, ...] = ()  # those of them that only a drain which names its nodes may fall back on
+    suspect: tuple[str, ...] = ()  # nodes that a drain avoids if it can
+    paused: bool = False  # no optional move is made at all
+    held: tuple[str, ...] = ()  # workloads that are not movable only because their last move cost downtime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Exclusion:
+    """A workload that stays where it is, unless its node is drained."""
+
+    workload: str
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Replacement:
+    """What a plan must heed where a move ends a workload, and the platform places its successor."""
+
+    most_moves: Count  # unless the user sets a budget; what must leave a node comes on top
+    cooldowns: tuple[Exclusion, ...] = ()  # the last move of its owner failed
+    unsteerable: tuple[Exclusion, ...] = ()  # in a saved snapshot: its successor would land elsewhere
+
+
 @with_config(FILE_RULES)
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
+    """A cluster at one moment, with all that a plan needs to know of it."""
+
     format: Literal["trimtab-snapshot/1"] = "trimtab-snapshot/1"
     platform: str = ""
     nodes: tuple[Node, ...]
@@ -229,9 +266,13 @@ class Snapshot:
     quorums: tuple[Quorum, ...] | None = None  # if unknown, every node is taken to vote
     daemon_sets: tuple[DaemonSet, ...] | None = None
     hidden: str | None = None  # why there may be workloads that it does not list
-    warnings: tuple[str, ...] = ()  # what the reader could not see or had to leave out
+    warnings: tuple[Reason, ...] = ()  # what the reader could not see or had to leave out
     inner: "Snapshot | None" = None  # a cluster whose nodes run in these workloads
     inner_unread: str | None = None  # why that is missing
+    replacement: Replacement | None = None
+    brake: BrakeState | None = None
+    moved_ahead: tuple[str, ...] | None = None  # workloads whose move left the rest of their group behind
+    shut_down: tuple[str, ...] | None = None  # workloads that a drain of their node has stopped
 
     @cached_property
     def node_by_name(self) -> Mapping[str, Node]:
@@ -256,7 +297,7 @@ class Snapshot:
         return {}
 
     @property
-    def all_warnings(self) -> tuple[str, ...]:
+    def all_warnings(self) -> tuple[Reason, ...]:
         """Those of the inner cluster too."""
         return self.warnings + (self.inner.warnings if self.inner else ())
 

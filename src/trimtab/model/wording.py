@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from trimtab.model.resources import base_of
+
 BYTE_UNITS = (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
 
 
 def amount_text(resource: str, amount: float) -> str:
+    resource = base_of(resource)
     if resource in ("memory", "disk") or resource.startswith("storage:"):
         unit, size = next((pair for pair in BYTE_UNITS if amount >= pair[1]), ("bytes", 1))
         return f"{number_text(amount / size)} {unit}"
@@ -51,11 +54,14 @@ def owner_names(owner: str | None) -> tuple[str, ...]:
     return owner, f"{parts[0]}/{parts[-1]}", parts[-1]
 
 
+def closest(word: str, known: Iterable[str]) -> str | None:
+    by_folded = {name.casefold(): name for name in known}
+    return next((by_folded[close] for close in get_close_matches(word.casefold(), by_folded, n=1)), None)
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A hint to append to a message, or nothing if no known word is close."""
-    by_folded = {name.casefold(): name for name in known}
-    close = get_close_matches(word.casefold(), by_folded, n=1)
-    return f"; did you mean '{by_folded[close[0]]}'?" if close else ""
+    return f"; did you mean '{close}'?" if (close := closest(word, known)) else ""
 
 
 def escaped(words: str) -> str:

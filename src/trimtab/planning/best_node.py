@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.placement import Barred, NodeIs
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
-from trimtab.model.wording import amount_text, listed
 from trimtab.planning.placement import Placement, Shortage
-from trimtab.planning.rules import SLACK
+from trimtab.planning.rules import MOST_NODES, SLACK, named
 from trimtab.planning.scope import scoped
 
 NOWHERE = ""  # the newcomer's id, and the node that it comes from; no real one has this name
@@ -15,6 +17,8 @@ NOWHERE = ""  # the newcomer's id, and the node that it comes from; no real one 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Newcomer:
+    """A workload that does not exist yet."""
+
     size: Mapping[str, float] = field(default_factory=dict)  # assigned, and taken to be used in full
     rules: tuple[str, ...] = ()  # the names of those that it joins; one that does not exist yet binds nothing
     pins: tuple[Pin, ...] = ()
@@ -25,9 +29,11 @@ class Newcomer:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
+    """A node that a new workload might go to."""
+
     node: str
     load: float | None  # percent after the arrival, of the balanced resource that is fullest there
-    refusal: str | None
+    refusal: Reason | None
 
 
 def rank_nodes(snapshot: Snapshot, goal: Goal, newcomer: Newcomer) -> list[Candidate]:
@@ -60,7 +66,7 @@ def _keeping_headroom(
         if not refusal and index < baseline.affordable:
             refusal = baseline.loss_in(_arrived(snapshot, newcomer, candidate.node))
         elif not refusal and not found:
-            refusal = "the nodes with less load would lose failover headroom, and no more were tried"
+            refusal = Cause(Failover.BETTER_LOSE_HEADROOM)
         found |= not refusal
         yield replace(candidate, refusal=refusal)
 
@@ -68,7 +74,7 @@ def _keeping_headroom(
 def _arrived(snapshot: Snapshot, newcomer: Newcomer, node: str) -> Snapshot:
     workload = newcomer.on(node)
     if newcomer.size.get("disk") or any(set(snapshot.nodes_of(pin)) == {node} for pin in newcomer.pins):
-        workload = replace(workload, node_bound="no choice of node would let it restart")
+        workload = replace(workload, node_bound=Cause(Failover.BOUND_BY_DISK_OR_PIN))
     rules = (
         replace(rule, workloads=(*rule.workloads, NOWHERE)) if rule.name in newcomer.rules else rule
         for rule in snapshot.rules
@@ -102,7 +108,7 @@ class _Arrival:
         )
         return max(loads, default=None)
 
-    def refusal(self, node: Node, load: float | None) -> str | None:
+    def refusal(self, node: Node, load: float | None) -> Reason | None:
         # A new guest is no move, and the least loaded node is the best even where all are nearly full.
         objections = [
             one for one in self._placement.objections(self._workload, node.name) if one.kind != "ceiling"
@@ -114,26 +120,34 @@ class _Arrival:
             *self._partners_elsewhere(node),
             *self._too_small(node),
         ]
-        return "; ".join(reasons) or (f"the load on {node.name} is unknown" if load is None else None)
+        return Cause.all(*reasons) or (
+            Cause(NodeIs.LOAD_UNKNOWN, nodes=[node.name]) if load is None else None
+        )
 
-    def _partners_elsewhere(self, node: Node) -> Iterator[str]:
+    def _partners_elsewhere(self, node: Node) -> Iterator[Cause]:
         for rule, domains in self._homes:
             if node.domain(rule.topology) not in domains:
-                yield f"rule {rule.name} keeps it with the members on {listed(domains, 'or', most=3)}"
+                yield Cause(
+                    Barred.AFFINITY,
+                    rule=rule.name,
+                    workloads=named(self._placement.snapshot, rule.workloads),
+                    nodes=list(domains)[:MOST_NODES],
+                    nodes_count=len(domains),
+                )
 
-    def _too_small(self, node: Node) -> Iterator[str]:
+    def _too_small(self, node: Node) -> Iterator[Cause]:
         """Where no limit says otherwise, cores can be shared and nothing else can."""
         for resource, amount in self._size.items():
             capacity = node.capacity.get(resource, 0)
             if not amount or resource in node.limits.get("used", {}):
                 continue
             if not capacity:
-                yield f"{node.name} has no {resource}"
+                yield Cause(Barred.NO_SUCH_RESOURCE, node=node.name, resource=resource)
             elif resource == "cpu":
                 if amount > capacity:
-                    yield f"{node.name} has only {amount_text(resource, capacity)}"
+                    yield Cause(Barred.NODE_TOO_SMALL, node=node.name, resource=resource, capacity=capacity)
             elif (total := self._placement.total(node.name, "used", resource) + amount) > capacity * SLACK:
-                yield f"it needs {Shortage('used', resource, total - capacity)} on {node.name}"
+                yield Shortage("used", resource, total - capacity).on(node.name)
 
     def _domains(self, rule: Rule) -> dict[str, None]:
         nodes, bound_for = self._placement.snapshot.node_by_name, self._placement.bound_for

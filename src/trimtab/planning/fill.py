@@ -1,12 +1,12 @@
 """Writes a goal's `fill` and `prefer` into the snapshot, as limits and pins for the search to keep."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.plan import Plan
+from trimtab.model.kinds.placement import Barred
 from trimtab.model.snapshot import Pin, Snapshot, Workload
 from trimtab.planning.ceilings import may_fit_uncommitted, with_ceilings_as_limits, without_overcommit
 from trimtab.planning.packing.packer import filled, packed
@@ -24,7 +24,7 @@ def steered(snapshot: Snapshot, goal: Goal) -> Snapshot:
         return snapshot
     leaving = tuple(node.name for node in snapshot.nodes if node.state == "maintenance")
     found, preferred = packed(_with_firm_wishes(_gently(snapshot)), goal.prefer), set(goal.prefer)
-    pin = Pin(nodes=PREFERRED, reason="it is to move only once")
+    pin = Pin(nodes=PREFERRED, reason=Cause(Barred.MOVES_ONLY_ONCE))
     workloads = (
         replace(each, pins=(*each.pins, pin)) if found.get(each.id) in preferred else each
         for each in snapshot.workloads
@@ -46,18 +46,6 @@ def head_start(problem: Problem) -> Ints:
         and (after.breach <= before.breach)[problem.rules.strict].all()
     )
     return where if is_valid else problem.home
-
-
-def unless_it_harms(goal: Goal, plan_for: Callable[[Goal], Plan]) -> Plan:
-    """The preference yields to the drain itself, and to failover headroom."""
-
-    def harm(plan: Plan) -> tuple[int, int]:
-        return len(plan.undrained), sum(entry.purpose == "failover" for entry in plan.unresolved)
-
-    plan = plan_for(goal)
-    if any(harm(plan)):
-        plan = min(plan, plan_for(replace(goal, prefer=())), key=harm)
-    return plan
 
 
 def _gently(snapshot: Snapshot) -> Snapshot:

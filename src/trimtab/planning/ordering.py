@@ -24,6 +24,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Schedule:
+    """Steps in safe waves, and those for which no safe moment was found."""
+
     waves: list[list[Step]] = field(default_factory=list)
     stuck: list[Step] = field(default_factory=list)
 

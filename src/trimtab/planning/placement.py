@@ -1,13 +1,14 @@
 """The one judge of whether a step is safe. Planning and execution both ask it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from trimtab.model.cause import Cause, Reason
+from trimtab.model.kinds.placement import Barred, Held, NodeIs
 from trimtab.model.snapshot import Mode, Node, Rule, Snapshot, Workload
-from trimtab.model.wording import amount_text, listed
 from trimtab.planning.ceilings import is_uncommitted
 from trimtab.planning.relations import Relation
 from trimtab.planning.rules import (
@@ -15,9 +16,10 @@ from trimtab.planning.rules import (
     breach,
     demand,
     is_drained,
-    relax_hint,
-    share_text,
-    state_text,
+    named,
+    percent_of,
+    relaxation,
+    state_of,
     unmet_pin,
     why_fixed,
 )
@@ -25,19 +27,32 @@ from trimtab.planning.rules import (
 
 @dataclass(frozen=True, slots=True)
 class Shortage:
+    """How much of a resource is missing on a node."""
+
     mode: Mode
     resource: str
     amount: float
 
-    def __str__(self) -> str:
-        kind = "" if self.mode == "used" else "assignable "
-        return f"{amount_text(self.resource, self.amount)} more {kind}{self.resource}"
+    def on(self, *nodes: str) -> Cause:
+        return Cause(
+            Barred.NO_ROOM, resource=self.resource, mode=self.mode, short_by=self.amount, nodes=nodes
+        )
+
+
+def room_needed(by_node: Mapping[str, Sequence[Shortage]]) -> Cause:
+    """Nodes that lack about the same are named together."""
+    alike = defaultdict(list)
+    for node, shortages in by_node.items():
+        alike[tuple((one.mode, one.resource, f"{one.amount:.3g}") for one in shortages)].append(node)
+    return Cause.all(*(one.on(*nodes) for nodes in alike.values() for one in by_node[nodes[0]]))
 
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
+    """Why a move may not begin."""
+
     kind: Literal["gone", "moving", "immovable", "state", "pin", "limit", "ceiling", "rule"]
-    reason: str
+    reason: Reason
     shortage: Shortage | None = None
     rule: Rule | None = None
 
@@ -125,28 +140,30 @@ class Placement:
         """Why this move may not begin now. Whom it would leave behind is for `group_refusal`."""
         workload = self.snapshot.workload_by_id.get(workload_id)
         if workload is None:
-            return Refusal("gone", "it no longer exists")
+            return Refusal("gone", Cause(Held.WORKLOAD_GONE))
         if workload_id in self._arriving:
-            return Refusal("moving", f"it is already moving to {self._arriving[workload_id]}")
+            return Refusal("moving", Cause(Held.ALREADY_MOVING, target=self._arriving[workload_id]))
         # Judged by where it set out, so that a drain may take it through a third node.
         if reason := why_fixed(workload, self.snapshot.node_by_name[workload.node]):
             return Refusal("immovable", reason)
         if target == self._node[workload_id]:
-            return Refusal("state", f"it is already on {target}")
+            return Refusal("state", Cause(Held.ALREADY_THERE, node=target))
         return next(self.objections(workload, target), None)
 
     def objections(self, workload: Workload, target: str) -> Iterator[Refusal]:
         """Everything that speaks against its arrival on a node, whether or not it may leave its own."""
         node = self.snapshot.node_by_name.get(target)
         if node is None:
-            yield Refusal("state", f"there is no node {target}")
+            yield Refusal("state", Cause(NodeIs.NO_SUCH_NODE, node=target))
         elif node.state != "online":
-            yield Refusal("state", state_text(node))
+            yield Refusal("state", state_of(node))
         elif target in self._unmeasured:
-            yield Refusal("state", f"the load on {target} is unknown")
+            yield Refusal("state", Cause(NodeIs.LOAD_UNKNOWN, nodes=[target]))
         else:
             if pin := unmet_pin(self.snapshot, workload, target, strict=True):
-                yield Refusal("pin", pin.reason + relax_hint(pin))
+                yield Refusal(
+                    "pin", Cause(Barred.PIN_FORBIDS, pin.reason, nodes=[target], remedies=relaxation(pin))
+                )
             yield from self._partners_in_the_way(workload, target)
             yield from self._relations_in_the_way(workload, target)
             lacks = list(self._lack_of_room(workload, target))
@@ -175,9 +192,13 @@ class Placement:
             if rule.kind == "apart" or not rule.strict:
                 continue
             if breach(self.snapshot, rule, self.bound_for) > breach(self.snapshot, rule, without_these):
-                others = self._labels([member for member in rule.members if member not in moves])
-                wants = "where it is" if rule.kind == "spread" else f"with {others or 'the others'}"
-                reason = f"rule {rule.name} keeps it {wants}{relax_hint(rule)}"
+                others = named(self.snapshot, (member for member in rule.members if member not in moves))
+                if rule.kind == "spread" or not others:
+                    reason = Cause(Barred.SKEW_KEEPS, rule=rule.name, remedies=relaxation(rule))
+                else:
+                    reason = Cause(
+                        Barred.AFFINITY, rule=rule.name, workloads=others, remedies=relaxation(rule)
+                    )
                 return Refusal("rule", reason, rule=rule)
         return None
 
@@ -196,9 +217,13 @@ class Placement:
                 or domain == nodes[self.bound_for(member)].domain(rule.topology)
             ]
             if len(there) >= rule.max_per_domain:
-                place = f"on {domain}" if domain == target else f"in {domain}"
-                reason = (
-                    f"rule {rule.name} keeps it apart from {self._labels(there)} {place}{relax_hint(rule)}"
+                reason = Cause(
+                    Barred.ANTI_AFFINITY,
+                    rule=rule.name,
+                    workloads=named(self.snapshot, there),
+                    nodes=[target] if domain == target else None,
+                    domain=None if domain == target else domain,
+                    remedies=relaxation(rule),
                 )
                 yield Refusal("rule", reason, rule=rule)
 
@@ -206,23 +231,23 @@ class Placement:
         for rule in self.rules_of(workload.id):
             if rule.is_plain or not rule.strict:
                 continue
-            reason = Relation(self.snapshot, rule, self.bound_for).barrier(workload.id)(target)
+            reason = Relation(self.snapshot, rule, self.bound_for).objection(workload.id, target)
             if rule.kind == "apart":  # one that is leaving is still there
-                reason = reason or Relation(self.snapshot, rule, self.node_of).barrier(workload.id)(target)
+                reason = reason or Relation(self.snapshot, rule, self.node_of).objection(workload.id, target)
             # Each move changes the emptiest count, so two at once could not be judged apart.
             if rule.kind == "spread" and any(key in self._arriving for key in rule.workloads):
-                reason = reason or f"rule {rule.name} lets its members move only one at a time"
+                reason = reason or Cause(Barred.SKEW_IN_TURN, rule=rule.name, remedies=relaxation(rule))
             if reason:
-                yield Refusal("rule", reason + relax_hint(rule), rule=rule)
+                yield Refusal("rule", reason, rule=rule)
 
     def _lack_of_room(self, workload: Workload, target: str) -> Iterator[Refusal]:
         for mode, resource, limit in self._limits(target):
             amount = demand(workload, mode, resource)
             if amount is None:
-                yield Refusal("limit", f"its need of {resource} is unknown, and {target} has a limit on that")
+                yield Refusal("limit", Cause(Barred.NEED_UNKNOWN, resource=resource, node=target))
             elif amount and (total := self.total(target, mode, resource) + amount) > limit * SLACK:
                 shortage = Shortage(mode, resource, total - limit)
-                yield Refusal("limit", f"it needs {shortage} on {target}", shortage)
+                yield Refusal("limit", shortage.on(target), shortage)
 
     def _ceilings_in_the_way(self, workload: Workload, target: Node) -> Iterator[Refusal]:
         if not target.ceilings:
@@ -234,18 +259,23 @@ class Placement:
         for resource, most in ceilings.items():
             amount = demand(workload, "used", resource)
             if amount and (total := self.total(target.name, "used", resource) + amount) > most * SLACK:
-                load, ceiling = (share_text(target, resource, each) for each in (total, most))
+                load, ceiling = (percent_of(target, resource, each) for each in (total, most))
+                shortage = Shortage("used", resource, total - most)
                 reason = (
-                    f"it would take {resource} on {target.name} to {load}, above the ceiling of {ceiling}"
+                    shortage.on(target.name)
+                    if load is None
+                    else Cause(
+                        Barred.ABOVE_CEILING, resource=resource, node=target.name, load=load, ceiling=ceiling
+                    )
                 )
-                yield Refusal("ceiling", reason, Shortage("used", resource, total - most))
+                yield Refusal("ceiling", reason, shortage)
 
     def _overcommitment(self, workload: Workload, target: str, most: float | None) -> Iterator[Refusal]:
         if most is None or not (given := demand(workload, "assigned", "memory")):
             return
         total = self.total(target, "assigned", "memory") + given
         if total > most * SLACK and self._is_uncommitted:
-            reason = f"it would overcommit the memory of {target} by {amount_text('memory', total - most)}"
+            reason = Cause(Barred.OVERCOMMITS, node=target, short_by=total - most)
             yield Refusal("ceiling", reason, Shortage("assigned", "memory", total - most))
 
     @cached_property
@@ -256,9 +286,6 @@ class Placement:
         for mode, limits in self.snapshot.node_by_name[node].limits.items():
             for resource, limit in limits.items():
                 yield mode, resource, limit
-
-    def _labels(self, workload_ids: list[str]) -> str:
-        return listed(self.snapshot.workload_by_id[workload_id].label for workload_id in workload_ids)
 
     def _book(self, workload_id: str, node: str, sign: int) -> None:
         workload = self.snapshot.workload_by_id[workload_id]

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+from trimtab.model.cause import Cause, Named, Remedy
+from trimtab.model.kinds.placement import Barred
+from trimtab.model.kinds.problems import Wrong
 from trimtab.model.snapshot import Rule, Snapshot
-from trimtab.model.wording import listed
 
 NodeOf = Callable[[str], str]
 
@@ -26,24 +28,33 @@ class Relation:
             return sum(count for domain, count in own.items() if not others[domain])
         return sum(min(count, others[domain]) for domain, count in own.items())
 
-    def breach_text(self) -> str:
+    def violation(self) -> Cause:
         rule = self._rule
         if rule.kind == "spread":
             counts = self.counts(rule.workloads)
             [(fullest, most)] = counts.most_common(1)
-            return f"{fullest} has {most} and the emptiest {self.least(counts)}; max_skew is {rule.max_skew}"
+            return Cause(
+                Wrong.MEMBERS_SKEWED,
+                domain=fullest,
+                most=most,
+                least=self.least(counts),
+                max_skew=rule.max_skew,
+            )
         others, near = self._heads(rule.others), rule.kind == "near"
-        strays = self._labels(key for key in rule.workloads if bool(others[self._domain(key)]) != near)
-        return f"{strays} should be {'near' if near else 'apart from'} {self._labels(rule.others, 'or')}"
+        strays = self._named(key for key in rule.workloads if bool(others[self._domain(key)]) != near)
+        return Cause(
+            Wrong.MEMBERS_NOT_NEAR if near else Wrong.MEMBERS_TOO_NEAR,
+            workloads=strays,
+            others=self._named(rule.others),
+        )
 
-    def barrier(self, workload_id: str) -> Callable[[str], str | None]:
-        """For any node: what the rule has against this member's arrival there."""
+    def barrier(self, workload_id: str) -> Callable[[str], bool]:
+        """For any node: whether the rule forbids this member's arrival there."""
         rule, nodes = self._rule, self._snapshot.node_by_name
         if rule.kind == "spread":
             counts = self.counts(key for key in rule.workloads if key != workload_id)
             most = self.least(counts) + rule.max_skew
             barred = {domain for domain, count in counts.items() if count >= most}
-            text = "allows no more of its members in"
         elif rule.kind == "near":
             barred = (
                 set()
@@ -51,16 +62,25 @@ class Relation:
                 else {node.domain(rule.topology) for node in nodes.values()}
             )
             barred -= self._heads(rule.others).keys()
-            text = f"keeps it near {self._labels(rule.others, 'or')}, and none is in"
         else:
-            opposite = rule.workloads if workload_id in rule.others else rule.others
-            barred, text = set(self._heads(opposite)), f"keeps it apart from {self._labels(opposite)}, in"
+            barred = set(self._heads(self._opposite(workload_id)))
+        return lambda node: nodes[node].domain(rule.topology) in barred
 
-        def objection(node: str) -> str | None:
-            domain = nodes[node].domain(rule.topology)
-            return f"rule {rule.name} {text} {domain}" if domain in barred else None
-
-        return objection
+    def objection(self, workload_id: str, node: str) -> Cause | None:
+        if not self.barrier(workload_id)(node):
+            return None
+        rule = self._rule
+        domain = self._snapshot.node_by_name[node].domain(rule.topology)
+        remedies = [Remedy("search.relax", rule.name)] if rule.relaxable else []
+        if rule.kind == "spread":
+            return Cause(Barred.SKEW_FULL, rule=rule.name, domain=domain, remedies=remedies)
+        return Cause(
+            Barred.NOT_NEAR if rule.kind == "near" else Barred.ANTI_AFFINITY,
+            rule=rule.name,
+            workloads=self._named(self._opposite(workload_id)),
+            domain=domain,
+            remedies=remedies,
+        )
 
     def counts(self, members: Iterable[str]) -> Counter[str]:
         """For each domain of a `spread` rule, the empty ones too."""
@@ -78,9 +98,11 @@ class Relation:
     def _domain(self, member: str) -> str:
         return self._snapshot.node_by_name[self._node_of(member)].domain(self._rule.topology)
 
-    def _labels(self, members: Iterable[str], joiner: str = "and") -> str:
-        labels = (self._snapshot.workload_by_id[key].label for key in members)
-        return listed(labels, joiner, most=3) or "others that do not exist"
+    def _opposite(self, member: str) -> tuple[str, ...]:
+        return self._rule.workloads if member in self._rule.others else self._rule.others
+
+    def _named(self, members: Iterable[str]) -> list[Named]:
+        return [self._snapshot.workload_by_id[key].named for key in members]
 
 
 def counted_nodes(snapshot: Snapshot, rule: Rule) -> dict[str, None]:

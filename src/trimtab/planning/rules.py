@@ -1,15 +1,16 @@
 """What rules, pins and a workload's own state permit. Every part of the planner asks here."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
+from trimtab.model.cause import Cause, Named, Reason, Remedy
+from trimtab.model.kinds.placement import Barred, Held, NodeIs
 from trimtab.model.snapshot import Mode, Node, Pin, Rule, Snapshot, Workload
-from trimtab.model.wording import amount_text, listed, number_text
 from trimtab.planning.relations import Relation
 
 Dimension = tuple[Mode, str]
 
-ONLY_DRAINS = "a drain moves only what it needs to"
+MOST_NODES = 5  # in a cause that many workloads may have, or a plan would grow as nodes times workloads
 SLACK = 1 + 1e-10  # sums of floats differ with their order
 
 
@@ -42,7 +43,11 @@ def pins_of(workload: Workload) -> Iterator[Pin]:
     yield from workload.pins
     if workload.allowed_nodes is not None:
         nodes = workload.allowed_nodes
-        reason = f"it is pinned to {listed(nodes, 'or')}" if nodes else "it is allowed on no node"
+        reason = (
+            Cause(Barred.PINNED, nodes=nodes[:MOST_NODES], nodes_count=len(nodes))
+            if nodes
+            else Cause(Barred.ALLOWED_NOWHERE)
+        )
         yield Pin(nodes=nodes, reason=reason)
 
 
@@ -51,21 +56,30 @@ def unmet_pin(snapshot: Snapshot, workload: Workload, node: str, *, strict: bool
     return next((pin for pin in pins if node not in snapshot.nodes_of(pin)), None)
 
 
-def why_fixed(workload: Workload, source: Node) -> str | None:
+def why_fixed(workload: Workload, source: Node) -> Reason | None:
     """Why it may not leave the node at all."""
     if workload.moving_to is not None:
-        return f"it is already moving to {workload.moving_to}"
+        return Cause(Held.ALREADY_MOVING, target=workload.moving_to)
     if source.state == "offline":
-        return state_text(source)
+        return state_of(source)
     if not workload.movable:
-        return workload.reason or "it is marked as not movable"
+        return workload.reason or Cause(Held.NOT_MOVABLE)
     if source.state == "maintenance":
         return None
     if workload.drain_only:
-        return workload.reason or "only a drain moves it"
+        return workload.reason or Cause(Held.DRAIN_ONLY)
     if None in workload.used.values() or None in workload.assigned.values():
-        return "its use is unknown, so only a drain moves it"
+        return Cause(Held.USE_UNKNOWN)
     return None
+
+
+def why_held(snapshot: Snapshot, workload: Workload) -> Reason | None:
+    """Why the planner does not consider moving it."""
+    source = snapshot.node_by_name[workload.node]
+    unmeasured = source.name in snapshot.unmeasured and source.state != "maintenance"
+    return why_fixed(workload, source) or (
+        Cause(NodeIs.LOAD_UNKNOWN, nodes=[source.name]) if unmeasured else None
+    )
 
 
 def is_drained(snapshot: Snapshot, workload: Workload) -> bool:
@@ -78,16 +92,22 @@ def demand(workload: Workload, mode: Mode, resource: str) -> float | None:
     return workload.assigned.get(resource) if amount is None else amount
 
 
-def state_text(node: Node) -> str:
-    state = "in maintenance" if node.state == "maintenance" else node.state
-    return f"{node.name} is {state}" + (f" ({node.reason})" if node.reason else "")
+def state_of(node: Node) -> Cause:
+    if node.state == "maintenance":
+        return Cause(NodeIs.IN_MAINTENANCE, node.reason, node=node.name)
+    return Cause(NodeIs.NODE_STATE, node.reason, node=node.name, state=node.state)
 
 
-def share_text(node: Node, resource: str, amount: float) -> str:
+def percent_of(node: Node, resource: str, amount: float) -> float | None:
     capacity = node.capacity.get(resource)
-    return f"{number_text(100 * amount / capacity)}%" if capacity else amount_text(resource, amount)
+    return round(100 * amount / capacity, 2) if capacity else None
 
 
-def relax_hint(restriction: Rule | Pin) -> str:
-    can_bend = restriction.relaxable if isinstance(restriction, Rule) else bool(restriction.name)
-    return f" (--relax {restriction.name} would let it bend)" if can_bend and restriction.strict else ""
+def named(snapshot: Snapshot, keys: Iterable[str]) -> list[Named]:
+    return [snapshot.workload_by_id[key].named for key in keys]
+
+
+def relaxation(constraint: Rule | Pin) -> list[Remedy]:
+    """The remedy that makes a hard constraint soft, if there is one."""
+    may_relax = constraint.relaxable if isinstance(constraint, Rule) else bool(constraint.name)
+    return [Remedy("search.relax", constraint.name)] if may_relax and constraint.strict else []

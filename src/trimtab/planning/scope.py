@@ -1,11 +1,13 @@
 """Writes a goal's drains, relaxations and holds into the snapshot, so that they need no path of their own."""
 
 from collections import defaultdict
-from collections.abc import Collection, Container
+from collections.abc import Callable, Collection, Container
 from dataclasses import replace
 
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.placement import Held
 from trimtab.model.load import totals
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Node, Pin, Snapshot, Workload
@@ -27,7 +29,7 @@ def scoped(snapshot: Snapshot, goal: Goal) -> Snapshot:
     if goal.relax:
         snapshot = _relaxed(snapshot, goal.relax)
     if goal.holds:
-        snapshot = _held(snapshot, goal.holds)
+        snapshot = _with_holds(snapshot, goal.holds)
     if goal.bring_back:  # what a drain may move, it may also bring back
         workloads = (
             replace(w, drain_only=False) if w.id in goal.bring_back else w for w in snapshot.workloads
@@ -40,6 +42,21 @@ def with_held(snapshot: Snapshot, keys: Container[str]) -> Snapshot:
     """For a search alone, as it gives no reason."""
     workloads = (replace(each, movable=False) if each.id in keys else each for each in snapshot.workloads)
     return replace(snapshot, workloads=tuple(workloads))
+
+
+def held(snapshot: Snapshot, why: Callable[[Workload], Reason | None]) -> Snapshot:
+    """With each workload held in place for which there is a reason."""
+    workloads = (
+        replace(workload, movable=False, reason=reason)
+        if workload.movable and (reason := why(workload))
+        else workload
+        for workload in snapshot.workloads
+    )
+    return replace(snapshot, workloads=tuple(workloads))
+
+
+def nodes_to_leave(snapshot: Snapshot, goal: Goal) -> set[str]:
+    return {node.name for node in scoped(snapshot, goal).nodes if node.state == "maintenance"}
 
 
 def check_resources(snapshot: Snapshot, goal: Goal) -> None:
@@ -63,7 +80,7 @@ def find_node(snapshot: Snapshot, written: str) -> Node:
 
 def _only_harmless_leave(snapshot: Snapshot, nodes: Collection[str]) -> Snapshot:
     workloads = (
-        replace(each, movable=False, reason=each.reason or "only a drain that is asked for moves it")
+        replace(each, movable=False, reason=each.reason or Cause(Held.ASKED_DRAIN_ONLY))
         if each.node in nodes and each.movable and not each.may_leave_to_save
         else each
         for each in snapshot.workloads
@@ -113,7 +130,7 @@ def without_bottomless_nodes(snapshot: Snapshot, goal: Goal) -> Snapshot:
     return snapshot if nodes == list(snapshot.nodes) else replace(snapshot, nodes=tuple(nodes))
 
 
-def _held(snapshot: Snapshot, holds: Collection[Hold]) -> Snapshot:
+def _with_holds(snapshot: Snapshot, holds: Collection[Hold]) -> Snapshot:
     by_workload = defaultdict(list)
     for hold in holds:
         by_workload[hold.workload].append(hold)

@@ -45,6 +45,8 @@ CONCESSIONS: tuple[tuple[bool, Tier], ...] = (
 
 @dataclass(frozen=True)
 class Solved:
+    """The safe moves that a search found, and what it proved on the way."""
+
     schedule: Schedule
     floor: float | None = None
     never_level: bool = False

@@ -1,12 +1,12 @@
-"""Which nodes and workloads are hot, and which nodes are calm."""
+"""Which nodes and workloads are under pressure."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.plan import Unresolved
-from trimtab.model.pressure import PressureGoal, is_hot, pressure_on, pressure_text, severity
+from trimtab.model.kinds.pressure import Stall
+from trimtab.model.pressure import PressureGoal, is_hot, pressure_on, severity
 from trimtab.model.snapshot import Node, Pressure, Snapshot, Workload
 
 
@@ -20,15 +20,24 @@ class Source:
     is_hot: bool
     hot_workloads: tuple[Workload, ...]  # the worst first
 
-    def __str__(self) -> str:
-        if self.is_hot:
-            return f"{self.resource} pressure on {self.node.name} is hot ({pressure_text(self.pressure)})"
-        worst = self.hot_workloads[0]
-        figures = pressure_text(pressure_on(worst, self.resource))
-        return f"{self.resource} pressure of {worst.label} on {self.node.name} is hot ({figures})"
+    @property
+    def cause(self) -> Cause:
+        worst = None if self.is_hot else self.hot_workloads[0]
+        pressure = (worst and pressure_on(worst, self.resource)) or self.pressure
+        return Cause(
+            Stall.WORKLOAD_PRESSURE if worst else Stall.NODE_PRESSURE,
+            workload=worst.named if worst else None,
+            node=self.node.name,
+            resource=self.resource,
+            some=pressure.some,
+            full=pressure.full,
+            spikes=severity(pressure)[0],
+        )
 
 
 class NodePressure:
+    """Judges the stalls of a snapshot's nodes and workloads by the goal's limits."""
+
     def __init__(self, snapshot: Snapshot, goal: Goal) -> None:
         self._snapshot = snapshot
         self._limits = goal.pressure or PressureGoal()
@@ -61,9 +70,6 @@ class NodePressure:
             ]
             found += sorted(options, key=_urgency, reverse=True)[:1]
         return sorted(found, key=_urgency, reverse=True)
-
-    def problems(self) -> Iterator[Unresolved]:
-        return (Unresolved(node=source.node.name, reason=str(source)) for source in self.sources())
 
 
 def by_suffering(workloads: list[Workload], resource: str) -> tuple[Workload, ...]:

@@ -3,20 +3,26 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from trimtab.model.cause import Cause
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.placement import Held, NodeIs
+from trimtab.model.kinds.verdict import Caveat
 from trimtab.model.snapshot import Ceilings, Node, Pin, Quorum, Snapshot, Workload
-from trimtab.model.wording import amount_text, counted, listed
 from trimtab.planning.ceilings import for_restarts
-from trimtab.planning.failover.check import known_votes, restarts_by_hand
-from trimtab.planning.problems import FAILED, assumed_restarts, has_failed
+from trimtab.planning.failover.check import known_votes, restart_doubts
+from trimtab.planning.request import PlanRequest
+from trimtab.planning.rules import named
 from trimtab.planning.scope import find_node
 
-MOST_NAMED = 20  # of the workloads that cannot restart, each with its reason
+MOST_NAMED = 20  # of the workloads that cannot restart, those that are given with their reason
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NewNode:
+    """A node that a what-if adds."""
+
     name: str
     like: str | None = None  # otherwise a typical node
     capacity: Mapping[str, float] = field(default_factory=dict)  # where it differs
@@ -32,8 +38,10 @@ def with_nodes(snapshot: Snapshot, added: Sequence[NewNode], names_nodes: Callab
             raise InputError(f"there is already a node '{new.name}'")
         model = find_node(snapshot, new.like) if new.like else _typical(snapshot)
         node = _copy(model, new)
-        sizes = listed(f"{amount_text(name, node.capacity[name])} of {name}" for name in new.capacity)
-        note = f"what if: {new.name} is added, like {model.name}" + (f" but with {sizes}" if sizes else "")
+        sizes = (
+            Cause(Caveat.NODE_SIZED, resource=name, capacity=size) for name, size in new.capacity.items()
+        )
+        note = Cause(Caveat.NODE_ADDED, *sizes, node=new.name, model=model.name)
         joining = _Joining(model.name, new.name, names_nodes)
         snapshot = replace(
             snapshot,
@@ -52,7 +60,9 @@ def with_failures(snapshot: Snapshot, written: Collection[str]) -> Snapshot:
     if not failed:
         return snapshot
     nodes = (
-        replace(node, state="maintenance", reason=FAILED) if node.name in failed else node
+        replace(node, state="maintenance", failed=True, reason=Cause(NodeIs.ASSUMED_FAILED))
+        if node.name in failed
+        else node
         for node in snapshot.nodes
     )
     lost = [each for each in snapshot.workloads if each.node in failed]
@@ -60,6 +70,7 @@ def with_failures(snapshot: Snapshot, written: Collection[str]) -> Snapshot:
     workloads = (_after_failure(each, failed) for each in snapshot.workloads if each.id not in down)
     rules = (rule.without(down) for rule in snapshot.rules)
     after = replace(snapshot, nodes=tuple(nodes), workloads=tuple(workloads), rules=tuple(rules))
+    after = replace(after, brake=None, replacement=None, moved_ahead=None)  # these bind only our own moves
     return replace(
         for_restarts(after), warnings=(*snapshot.warnings, *_failure_notes(snapshot, failed, lost))
     )
@@ -67,24 +78,29 @@ def with_failures(snapshot: Snapshot, written: Collection[str]) -> Snapshot:
 
 def restarted(snapshot: Snapshot) -> Snapshot:
     """Once the workloads of failed nodes have restarted, and no other has moved. Warnings name those left."""
-    failed = {node.name for node in snapshot.nodes if has_failed(node)}
+    failed = {node.name for node in snapshot.nodes if node.failed}
     if not failed:
         return snapshot
-    from trimtab.planning.planner import make_plan  # loads numpy, which only planning needs
+    from trimtab.planning import planner  # loads numpy, which only planning needs
 
     holds = tuple(
-        Hold(workload=each.id, reason="only those that failed restart")
+        Hold(workload=each.id, reason=Cause(Held.NOT_ON_FAILED_NODE))
         for each in snapshot.workloads
         if each.node not in failed
     )
-    plan = make_plan(snapshot, Goal(balance=(), repair_rules=False, repair_pins=False, holds=holds))
-    known = snapshot.workload_by_id
+    goal = Goal(balance=(), repair_rules=False, repair_pins=False, holds=holds)
+    plan = planner.plan(snapshot, PlanRequest(goal, layers="one"))
     stuck = {
         entry.workload: entry.reason for entry in plan.undrained if entry.workload and entry.node in failed
     }
-    notes = [f"{known[key].label} cannot restart: {stuck[key]}" for key in list(stuck)[:MOST_NAMED]]
-    if others := [known[key].label for key in list(stuck)[MOST_NAMED:]]:
-        notes.append(f"nor can {listed(others, most=len(others))}")
+    notes = [
+        Cause(
+            Failover.CANNOT_RESTART,
+            stuck[key] if index < MOST_NAMED else None,
+            workloads=named(snapshot, [key]),
+        )
+        for index, key in enumerate(stuck)
+    ]
     return replace(snapshot.with_placement(plan.destinations), warnings=(*snapshot.warnings, *notes))
 
 
@@ -96,15 +112,13 @@ def _after_failure(workload: Workload, failed: Collection[str]) -> Workload:
     return replace(workload, moving_to=None) if workload.moving_to in failed else workload
 
 
-def _failure_notes(snapshot: Snapshot, failed: Collection[str], lost: Sequence[Workload]) -> Iterator[str]:
+def _failure_notes(snapshot: Snapshot, failed: Collection[str], lost: Sequence[Workload]) -> Iterator[Cause]:
     stopped = sum(not each.running for each in lost)
-    left_out = f", and {counted(stopped, 'stopped workload')} there can stay down" if stopped else ""
-    yield f"what if: {listed(failed)} {'fails' if len(failed) == 1 else 'fail'}{left_out}"
+    yield Cause(Caveat.NODES_FAIL, nodes=failed, stopped=stopped or None, platform=snapshot.platform or None)
     for votes in known_votes(snapshot):
         if cause := votes.loss_with(failed):
-            yield f"{cause!s}; nothing would restart until it is restored"
-    yield from restarts_by_hand(lost)
-    yield from assumed_restarts(lost)
+            yield Cause.all(cause, Cause(Failover.NEEDS_QUORUM))
+    yield from restart_doubts(lost)
 
 
 def _with_voter(quorum: Quorum, snapshot: Snapshot, new: NewNode) -> Quorum:

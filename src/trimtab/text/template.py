@@ -6,6 +6,7 @@
 {moves:count {MOVE}}        `3 migrations`
 {short_by:amount}           in the unit of the fact `resource`; `{size:bytes}` is always bytes
 {load:percent}  {spread:points}  {waited:duration}  {until:time}  {resource:title}
+{resource:by-mode}          `assignable memory` if the fact `mode` is `assigned`
 {WORKLOAD} {NODE} {MOVE} {TO_MOVE} {MOVING} {MOVED}      the platform's own words
 {remedy}                    the remedies, as imperatives
 [, as {absent} is down]     left out unless each fact in it is there and not empty
@@ -74,6 +75,8 @@ def _in_unit(fact: Any, unit: str, facts: Mapping[str, Any]) -> str:
         case "time":
             moment = datetime.fromtimestamp(fact, UTC).astimezone()
             return f"{DAYS[moment.weekday()]} {moment:%H:%M %Z}"
+        case "by-mode":
+            return f"assignable {fact}" if facts.get("mode") == "assigned" else str(fact)
         case "title":
             return "CPU" if fact == "cpu" else str(fact[:1].upper() + fact[1:])
     raise ValueError(f"a sentence has the unknown notation '{unit}'")

@@ -20,6 +20,8 @@ FLAG_FOR = {
 LISTS = ("search.relax", "kubernetes.evict")
 STORAGE_KEYS = {"balance.tolerance": "storage.tolerance"}
 
+# The daemon makes a budget of its rate limit, so either setting may be the one to raise.
+RAISED_IN_CONFIG = {"search.max_moves": "daemon.moves_per_hour or search.max_moves"}
 WORDS = ("WORKLOAD", "NODE", "MOVE", "TO_MOVE", "MOVING", "MOVED")
 PLAIN_WORDS = ("workload", "node", "move", "move", "moving", "moved")
 PLATFORM_WORDS = {
@@ -50,7 +52,7 @@ class Voice:
             STORAGE_KEYS.get(remedy.setting, remedy.setting) if self.platform == STORAGES else remedy.setting
         )
         if remedy.value is None:
-            return f"raise {flag or key}"
+            return f"raise {flag or RAISED_IN_CONFIG.get(key, key)}"
         if isinstance(remedy.value, bool):
             return f"pass {flag}" if flag and remedy.value else f"set {key}: {str(remedy.value).lower()}"
         value = (

@@ -13,9 +13,10 @@ from trimtab.model.load import SPREAD_SLACK, spreads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.explain.why import account_of, find_workload
-from trimtab.planning.problems import why_held
+from trimtab.planning.rules import why_held
 from trimtab.planning.scope import scoped
 from trimtab.text.json import to_json
+from trimtab.text.voice import CONFIG_KEYS
 from trimtab.web.views import Json, present
 
 PATIENCE = 10  # seconds
@@ -77,10 +78,10 @@ def _why(status: Status, snapshot: Snapshot, written: str, pending: PendingPlan 
     is_named = any(entry.workload == workload.id for entry in plan.unresolved)
     if held_back and is_free and has_choice and is_called_for and not is_named:
         account = replace(account, reason=f"the daemon is holding, as {held_back}")
-    return {**to_json(account), "target": account.target}
+    return {**to_json(account, CONFIG_KEYS), "target": account.target}
 
 
 def _failover(snapshot: Snapshot, at_once: int) -> Json:
     from trimtab.planning.failover.check import check_failover  # it loads numpy
 
-    return check_failover(snapshot, at_once).as_json()
+    return dict(to_json(check_failover(snapshot, at_once).as_json(), CONFIG_KEYS))

@@ -8,17 +8,20 @@ from typing import Any
 from trimtab.daemon.pending_plans import PendingPlan
 from trimtab.daemon.requests import DaemonRequest
 from trimtab.daemon.status import Point, Status, shown_resources
+from trimtab.model.cause import on_platform
 from trimtab.model.goal import Goal
 from trimtab.model.load import loads, spreads
+from trimtab.model.resources import DerivedResource, base_of
 from trimtab.model.snapshot import Amounts, Snapshot
-from trimtab.planning.explain.summary import cost_text
-from trimtab.planning.objectives.forecast import with_copies
+from trimtab.planning.explain.summary import cost_summary
+from trimtab.planning.forecast import with_copies
 from trimtab.planning.scope import find_node, scoped
 from trimtab.text.json import to_json
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 Json = dict[str, Any]
 
-EXPECTED = "expected "
 MOST_LINES = 8  # up to this many nodes, the load of each is given
 
 
@@ -41,7 +44,7 @@ def status_document(status: Status, now: float, requests: Sequence[DaemonRequest
         "moving": [{"move": to_json(move), **flight(move.workload)} for move in status.in_flight],
         "moves_ended": sum(status.moves.values()),
         "orders": [asdict(request) for request in requests if request.state in ("waiting", "running")],
-        "warnings": status.snapshot.warnings if status.snapshot else (),
+        **to_json({"warnings": status.snapshot.warnings if status.snapshot else ()}, CONFIG_KEYS),
     }
 
 
@@ -50,8 +53,8 @@ def plan_document(pending: PendingPlan) -> Json:
     left = {entry.workload for entry in plan.unresolved}
     return {
         **_summary(pending),
-        "plan": to_json(plan),
-        "cost": cost_text(plan),
+        "plan": to_json(plan, CONFIG_KEYS),
+        "cost": say(on_platform(cost_summary(plan), pending.draft.snapshot.platform)),
         "held_back": pending.draft.held_back,
         "names": {one.id: one.name for one in pending.draft.snapshot.workloads if one.id in left},
     }
@@ -87,7 +90,7 @@ def cluster_document(status: Status, seen: Snapshot) -> Json:
         {
             "name": node.name,
             "state": node.state,
-            "reason": node.reason,
+            **to_json({"reason": node.reason}, CONFIG_KEYS),
             "measured": node.name not in unmeasured,
             "labels": dict(node.labels),
             "capacity": shown(node.capacity),
@@ -113,6 +116,7 @@ def cluster_document(status: Status, seen: Snapshot) -> Json:
         "mode": mode,
         "resources": resources,
         "balanced": balanced,
+        "forecasts": {name: base_of(name) for name in resources if isinstance(name, DerivedResource)},
         "tolerance": status.goal.tolerance,
         "spread": spreads(snapshot, mode, resources),
         "nodes": list(nodes),
@@ -152,7 +156,7 @@ def _summary(pending: PendingPlan) -> Json:
 
 def _with_expected(snapshot: Snapshot, planned: Snapshot, resources: Sequence[str]) -> Snapshot:
     """What the last cycle expected of each workload. One that it did not know stays as it is."""
-    names, known = {name: EXPECTED + name for name in resources}, planned.workload_by_id
+    names, known = {name: DerivedResource("expected", name) for name in resources}, planned.workload_by_id
 
     def expected(key: str) -> Mapping[str, float | None]:
         return {old: known[key].used.get(new, 0) for old, new in names.items()}

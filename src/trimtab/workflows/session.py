@@ -9,6 +9,7 @@ from trimtab.cluster.cluster import require_moves_enabled
 from trimtab.cluster.stack import Stack
 from trimtab.execution.report import Proposal, Report
 from trimtab.execution.stop import ON_REQUEST, Stop
+from trimtab.model.cause import Reason
 from trimtab.model.clock import Clock
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
@@ -29,7 +30,7 @@ class Frontend(Protocol):
 
     def note(self, text: str) -> None: ...
 
-    def warn(self, warnings: Iterable[str]) -> None: ...
+    def warn(self, warnings: Iterable[Reason]) -> None: ...
 
     def echo(self, node: str, lines: list[str]) -> None:
         """What a roll's command has written."""

@@ -6,13 +6,16 @@ from itertools import combinations, product
 
 import pytest
 
+from tests.support.causes import has, kinds
 from tests.support.clusters import cluster, guest, node, random_case
 from tests.support.judging import heads, is_allowed, is_broken, move_faults, passed_limits, split_rules
+from tests.support.planning import make_plan
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.unresolved import Left
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.snapshot import Rule
 from trimtab.planning.explain.unresolved import leftovers
-from trimtab.planning.planner import make_plan
 
 
 def reachable(snapshot):
@@ -76,17 +79,19 @@ def request_of(snapshot, goal, entry):
     if entry.rule:
         rule = next(rule for rule in snapshot.rules if rule.name == entry.rule)
         return lambda where: not is_broken(snapshot, rule, where), not rule.strict
-    if entry.workload and "preferred nodes" in entry.reason:
+    if entry.workload and has(entry.reason, Wrong.NOT_PREFERRED):
         return lambda where: prefers(snapshot.workload_by_id[entry.workload], where[entry.workload]), True
     if entry.workload:
         return lambda where: where[entry.workload] != entry.node, False
     if entry.node:
         host = snapshot.node_by_name[entry.node]
-        limit = tuple(entry.reason.split(";")[0].split()[-2:])
+        overrun = entry.reason.find(Wrong.OVER_LIMIT)
+        limit = overrun["mode"], overrun["resource"]
         return lambda where: limit not in passed_limits(host, on(snapshot, where, host)), False
 
     def is_level(where):
-        resources = goal.balance if "level too" in entry.reason else entry.reason.split()[:1]
+        own = [entry.reason.find(Wrong.IMBALANCE)["resource"]]
+        resources = goal.balance if has(entry.reason, Left.IMPOSSIBLE_WITH_OTHERS) else own
         after = snapshot.with_placement(where)
         return all(spread(compared_loads(after, goal.mode, name)) <= goal.tolerance for name in resources)
 
@@ -112,7 +117,7 @@ def tangled_case(seed):
 
 def refuted(snapshot, goal, planned, entries, placements):
     for entry in entries:
-        assert entry.proven == ("impossible" in entry.reason)
+        assert entry.proven == bool({Left.IMPOSSIBLE, Left.IMPOSSIBLE_WITH_OTHERS} & {*kinds(entry.reason)})
         is_done, loose = request_of(snapshot, goal, entry)
         if entry.proven and any(is_done(one) and keeps(snapshot, planned, one, loose) for one in placements):
             yield entry.reason

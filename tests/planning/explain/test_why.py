@@ -2,14 +2,18 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.clusters import apart, cluster, guest, guests, node, random_case, together
+from tests.support.causes import has, kinds, remedies
+from tests.support.clusters import GIB, apart, cluster, guest, guests, node, random_case, together
 from tests.support.judging import move_faults
+from tests.support.planning import make_plan
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.moves import Stays
+from trimtab.model.kinds.placement import Barred, NodeIs
 from trimtab.model.load import compared_loads, spread
 from trimtab.planning.explain.why import account_of
 from trimtab.planning.layers.plan import layer_of
-from trimtab.planning.planner import make_plan
 
 
 def asked(snapshot, written, only=None, **options):
@@ -17,37 +21,39 @@ def asked(snapshot, written, only=None, **options):
 
 
 def verdicts(account):
-    return {option.node: (option.verdict, *option.reasons) for option in account.nodes}
+    return {option.node: (option.verdict, *kinds(option.reasons)) for option in account.nodes}
 
 
 def test_each_node_is_barred_by_its_own_cause():
     mover = guest("x", "a", 20, allowed_nodes=tuple("abcef"))
     parts = [mover, *guests(b=[1], c=[94]), node("e", state="cordoned"), apart("x", "b0", name="ha")]
     account = asked(cluster("a b c d e f", *parts), "x", balance=(), drain=("a",))
-    assert (account.target, account.reason) == ("f", "a is in maintenance")
+    assert (account.target, kinds(account.reason)) == ("f", [NodeIs.IN_MAINTENANCE])
     assert verdicts(account) == {
         "f": ("chosen",),
-        "a": ("barred", "a is in maintenance"),
-        "b": ("barred", "rule ha keeps it apart from b0 on b (--relax ha would let it bend)"),
-        "c": ("barred", "it needs 14 GiB more memory on c"),
-        "d": ("barred", "it is pinned to a, b, c, e or f"),
-        "e": ("barred", "e is cordoned"),
+        "a": ("barred", NodeIs.IN_MAINTENANCE),
+        "b": ("barred", Barred.ANTI_AFFINITY),
+        "c": ("barred", Barred.NO_ROOM),
+        "d": ("barred", Barred.PIN_FORBIDS, Barred.PINNED),
+        "e": ("barred", NodeIs.NODE_STATE),
     }
+    assert remedies([option.reasons for option in account.nodes]) == [("search.relax", "ha")]
 
 
 def test_a_group_is_judged_and_priced_as_one():
     snapshot = cluster("a b c", *guests(a=[30, 30], b=[80], c=[40]), together("a0", "a1"))
     account = asked(snapshot, "a1", tolerance=40)
     assert (account.target, account.group) == (None, ("a0",))
-    assert account.reason == "the spread is within the tolerance already"
-    assert verdicts(account)["b"] == ("barred", "it needs 40 GiB more memory on b")
+    assert account.reason.kind == Stays.BALANCED_ALREADY
+    assert verdicts(account)["b"] == ("barred", Barred.NO_ROOM)
+    assert has(account.nodes[-1].reasons, Barred.NO_ROOM, short_by=40 * GIB)
     [option] = asked(snapshot, "a1", "C", tolerance=40).nodes
     assert (option.verdict, option.spread, option.cost) == ("allowed", {"memory": 100}, 70)
 
 
 def test_a_loose_rule_is_named_but_bars_nothing():
     snapshot = cluster("a b", *guests(a=[1], b=[1]), apart("a0", "b0", name="web", strict=False))
-    assert verdicts(asked(snapshot, "a0"))["b"] == ("allowed", "it would break rule web")
+    assert verdicts(asked(snapshot, "a0"))["b"] == ("allowed", Barred.WOULD_VIOLATE)
 
 
 def test_a_name_must_fit_one_guest_and_an_id_comes_first():
@@ -101,13 +107,13 @@ def test_a_node_that_would_lose_failover_headroom_says_so_and_ranks_lower():
     assert [each.node for each in asked(snapshot, "c0", tolerance=100).nodes] == ["c", "b", "d", "a"]
     account = asked(snapshot, "c0", tolerance=100, failover=1)
     assert [each.node for each in account.nodes] == ["c", "d", "a", "b"]
-    assert verdicts(account)["b"] == ("allowed", "it would lose the failover headroom of a")
+    assert verdicts(account)["b"] == ("allowed", Failover.LOSES_HEADROOM)
 
 
 def test_a_node_whose_headroom_was_not_judged_says_so_unless_it_is_asked_for(monkeypatch):
     monkeypatch.setattr("trimtab.planning.failover.headroom.WORK", 0)
     snapshot = cluster("a b c d e", *guests(a=[5]))
-    assert "not judged" in verdicts(asked(snapshot, "a0", failover=1))["e"][1]
+    assert verdicts(asked(snapshot, "a0", failover=1))["e"] == ("allowed", Failover.HEADROOM_NOT_JUDGED)
     assert verdicts(asked(snapshot, "a0", "e", failover=1)) == {"e": ("allowed",)}
 
 

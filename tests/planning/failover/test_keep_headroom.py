@@ -4,12 +4,18 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.causes import has, kinds
 from tests.support.clusters import apart, cluster, guest, guests, node, random_case
 from tests.support.judging import faults
+from tests.support.planning import make_plan
 from tests.support.restarts import tight_case, without_headroom
 from tests.support.seeds import seeds
 from trimtab.model.goal import Goal, Hold
-from trimtab.planning.planner import make_plan
+from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.moves import Motive
+from trimtab.model.kinds.placement import Barred
+from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.verdict import Summary
 from trimtab.planning.problems import open_problems
 
 KEEP = Goal(failover=1)
@@ -30,15 +36,15 @@ def test_balance_gives_way_to_headroom_and_says_so():
     plan = make_plan(snapshot, KEEP)
     assert without_headroom(after(snapshot, plan)) == set()
     assert plan.spread_after["memory"] == pytest.approx(20)
-    assert "would lose the failover headroom of a" in entries(plan, "balance")[0].reason
+    assert has(entries(plan, "balance")[0].reason, Failover.BALANCE_LOSES_HEADROOM, nodes=["a"])
 
 
 def test_a_level_cluster_gets_its_headroom_back():
     assert make_plan(SCATTERED, Goal()).moves == []
     plan = make_plan(SCATTERED, KEEP)
-    assert [(move.purpose, move.reason) for move in plan.moves] == [
-        ("failover", "it lets a0 restart if a fails")
-    ]
+    [move] = plan.moves
+    assert move.purpose == "failover"
+    assert has(move.reason, Motive.RESTORES_HEADROOM, workloads=["a0"], failing=["a"])
     assert without_headroom(after(SCATTERED, plan)) == set()
     assert make_plan(after(SCATTERED, plan), KEEP).moves == []
 
@@ -55,8 +61,13 @@ def test_what_no_move_can_restore_is_named_and_does_not_stop_balancing():
     plan = make_plan(snapshot, KEEP)
     [entry] = plan.unresolved
     assert (entry.node, entry.purpose, entry.proven) == ("a", "failover", True)
-    assert "x has nowhere to restart: it is pinned to a" in entry.reason
-    assert plan.verdict.endswith("within the tolerance of 10; 1 node without failover headroom")
+    assert kinds(entry.reason) == [
+        Failover.IF_FAILED,
+        Failover.NOWHERE_TO_RESTART,
+        Barred.PINNED,
+        Left.IMPOSSIBLE,
+    ]
+    assert kinds(plan.verdict)[1:] == [Summary.SPREAD_WITHIN, Summary.WITHOUT_HEADROOM]
 
 
 @pytest.mark.parametrize("asked", [True, False])
@@ -65,8 +76,8 @@ def test_a_drain_that_gives_headroom_up_goes_ahead_and_says_so(asked):
     snapshot = cluster("a b", drained, *guests(a=[50], b=[50], c=[10, 10]))
     plan = make_plan(snapshot, replace(KEEP, drain=("c",) if asked else ()))
     assert set(plan.destinations) == {"c0", "c1"}
-    assert "gives up the failover headroom of a and b" in plan.verdict
-    assert any("gives up failover headroom" in warning for warning in plan.warnings)
+    assert has(plan.verdict, Failover.HEADROOM_GIVEN_UP, nodes=["a", "b"])
+    assert has(plan.warnings, Failover.HEADROOM_GIVEN_UP, nodes=["a", "b"])
 
 
 def test_a_drain_keeps_headroom_where_it_can_though_only_a_drain_moves_the_workload():
@@ -113,7 +124,9 @@ def check_promises(snapshot, goal, plan):
     before, left = (without_headroom(each, goal.failover) for each in (snapshot, after(snapshot, plan)))
     if left - before:
         assert any(problem.purpose != "balance" for problem in open_problems(snapshot, goal))
-        assert any(len(failure) > 1 for failure in left - before) or "gives up" in plan.verdict
+        assert any(len(failure) > 1 for failure in left - before) or has(
+            plan.verdict, Failover.HEADROOM_GIVEN_UP
+        )
     named = {entry.node for entry in entries(plan, "failover")}
     assert all(named & set(failure) for failure in left)
     return named, left

@@ -2,10 +2,14 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.causes import has, kinds
 from tests.support.clusters import GIB, apart, cluster, guest, guests, node
+from tests.support.planning import make_plan
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
-from trimtab.planning.planner import make_plan
+from trimtab.model.kinds.moves import Motive
+from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.verdict import Caveat, Summary
 
 
 def routes(plan):
@@ -16,21 +20,21 @@ def test_the_cheapest_move_is_chosen_and_says_why():
     parts = [guest("dear", "a", 20, cost=200), guest("cheap", "a", 20), guest("rest", "a", 30, movable=False)]
     plan = make_plan(cluster("a b", *parts, guest("other", "b", 30)), Goal())
     assert routes(plan) == ["cheap:a>b"]
-    assert plan.moves[0].reason == "memory on a is 70%, on b 30%"
+    assert has(plan.moves[0].reason, Motive.BALANCES, source="a", source_load=70, target="b", target_load=30)
     assert plan.cost == plan.floor == 25
-    assert plan.verdict == "1 move; memory spread 40.0 -> 0.0 points, within the tolerance of 10"
+    assert has(plan.verdict, Summary.SPREAD_WITHIN, before=40, after=0, tolerance=10)
 
 
 def test_a_level_cluster_says_so():
     plan = make_plan(cluster("a b", *guests(a=[50], b=[26, 26]), apart("a0", "b0")), Goal())
-    assert plan.verdict == "nothing to move; memory spread is 2.0 points, within the tolerance of 10"
+    assert kinds(plan.verdict) == [Summary.NOTHING_TO_MOVE, Summary.SPREAD_WITHIN]
 
 
 def test_no_move_is_made_where_none_helps():
     busy = node("a", overhead={"memory": 4 * GIB})
     plan = make_plan(cluster("a b", busy, *guests(a=[10] * 7, b=[10] * 7)), Goal(tolerance=1))
     assert plan.moves == []
-    assert plan.verdict.startswith("no move helps")
+    assert kinds(plan.verdict) == [Summary.NO_MOVE_HELPS, Summary.SPREAD_ABOVE]
     assert [(entry.purpose, entry.proven) for entry in plan.unresolved] == [("balance", True)]
 
 
@@ -60,7 +64,7 @@ def test_one_resource_is_levelled_though_the_other_cannot_be():
     hot = guest("hot", "a", 10, cores=30)
     plan = make_plan(cluster("a b", hot, *guests(a=[10] * 5)), Goal(balance=("cpu", "memory")))
     assert plan.spread_after["memory"] == 0
-    assert [entry.reason.split()[0] for entry in plan.unresolved] == ["cpu"]
+    assert [entry.reason.find(Wrong.IMBALANCE)["resource"] for entry in plan.unresolved] == ["cpu"]
 
 
 def test_assigned_mode_balances_what_is_assigned():
@@ -115,7 +119,7 @@ def test_a_guest_of_unknown_use_takes_its_node_out_of_the_comparison():
     unknown = guest("unknown", "b", 1, used={"memory": None})
     plan = make_plan(cluster("a b", unknown, *guests(a=[40, 40])), Goal())
     assert plan.moves == []
-    assert "load on b is unknown" in plan.warnings[0]
+    assert has(plan.warnings, Caveat.NODES_UNMEASURED, nodes=["b"])
 
 
 def test_a_move_under_way_is_counted_and_not_repeated():
@@ -130,7 +134,7 @@ def test_moves_without_cost_are_not_made_for_nothing():
 
 @pytest.mark.parametrize("snapshot", [cluster(""), cluster("a b"), cluster("a", guest(1, "a", 99))])
 def test_a_cluster_with_nothing_to_choose_still_plans(snapshot):
-    assert make_plan(snapshot, Goal()).verdict.startswith("nothing to move")
+    assert has(make_plan(snapshot, Goal()).verdict, Summary.NOTHING_TO_MOVE)
 
 
 @pytest.mark.parametrize("count", [2, 40])

@@ -2,12 +2,14 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.causes import has
 from tests.support.clusters import apart, cluster, guest, guests, node, random_case
 from tests.support.judging import faults
+from tests.support.planning import make_plan
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.removal import Gate
 from trimtab.model.load import loads
 from trimtab.planning.failover.headroom import failures_of, survey
-from trimtab.planning.planner import make_plan
 from trimtab.planning.scope import scoped
 
 SIX = "a b c d e f"
@@ -54,7 +56,7 @@ def test_it_keeps_quorum_and_says_so():
     voting = replace(quiet(), quorums=None)
     plan, _ = consolidated(voting)
     assert len(plan.switch_off) == 2
-    assert "it needs 4 of 6 votes" in plan.verdict
+    assert has(plan.verdict, Gate.QUORUM, needed=4, total=6)
     assert len(consolidated(voting, relax=("quorum",))[0].switch_off) == 4
 
 

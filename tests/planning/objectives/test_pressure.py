@@ -6,13 +6,16 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.causes import has, kinds, remedies
 from tests.support.clusters import random_case
 from tests.support.judging import faults
+from tests.support.planning import make_plan
 from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.pressure import Stall
+from trimtab.model.kinds.verdict import Summary
 from trimtab.model.pressure import Limits, PressureGoal, is_hot
 from trimtab.model.snapshot import Node, Pin, Pressure, Rule, Snapshot, Workload
-from trimtab.planning.planner import make_plan
 from trimtab.planning.problems import open_problems
 from trimtab.text.json import to_json
 
@@ -63,18 +66,21 @@ def test_the_guest_that_suffers_most_goes_to_the_calmest_node_with_the_figures()
     snapshot = cluster(guest("x", "a", 3), guest("y", "a", 8), guest("z", "a"), a=6, b=0.5, c=0.1)
     plan = make_plan(snapshot, GOAL)
     assert plan.destinations == {"y": "c"}
-    assert plan.moves[0].reason == (
-        "memory pressure on a is hot (some 6%, full 6%, spikes 6%); "
-        "its own: some 8%, full 8%, spikes 8%; on c: some 0.1%, full 0.1%, spikes 0.1%"
+    assert has(plan.moves[0].reason, Stall.NODE_PRESSURE, node="a", some=6, full=6, spikes=6)
+    assert has(plan.moves[0].reason, Stall.PRESSURE_READING, workload="y", some=8)
+    assert has(plan.moves[0].reason, Stall.PRESSURE_READING, node="c", some=0.1)
+    assert (kinds(plan.verdict), plan.cost, plan.goal) == (
+        [Summary.MOVES_PLANNED, Stall.PRESSURE_EASED],
+        1,
+        GOAL,
     )
-    assert (plan.verdict, plan.cost, plan.goal) == ("1 move; eases the pressure on a", 1, GOAL)
     saved, goal = (json.dumps(to_json(one)).encode() for one in (snapshot, plan))
     assert make_plan(parse_snapshot(saved), parse_plan(goal).goal) == plan
 
 
 def test_spread_alone_moves_nothing():
     snapshot = cluster(guest("x", "a", size=40), guest("y", "a", size=40), a=0, b=0)
-    assert make_plan(snapshot, GOAL).verdict == "nothing to move; memory pressure is within its limits"
+    assert kinds(make_plan(snapshot, GOAL).verdict) == [Summary.NOTHING_TO_MOVE, Stall.PRESSURE_WITHIN]
     assert open_problems(snapshot, GOAL) == []
 
 
@@ -123,8 +129,12 @@ def test_failover_headroom_holds():
 def test_hot_with_nowhere_to_go_is_said_and_unknown_is_not_calm():
     snapshot = cluster(guest("x", "a", 3), a=6, b=None, c=7)
     plan = make_plan(snapshot, GOAL)
-    assert plan.verdict == "no move helps; pressure stays hot on c and a; memory pressure on b is unknown"
-    assert plan.unresolved[1].reason.endswith("nowhere to go: the pressure on b is unknown and c is hot too")
+    assert kinds(plan.verdict) == [Summary.NO_MOVE_HELPS, Stall.PRESSURE_STAYS, Stall.PRESSURE_UNKNOWN]
+    assert kinds(plan.unresolved[1].reason)[1:] == [
+        Stall.NO_TARGET,
+        Stall.PRESSURE_UNKNOWN,
+        Stall.UNDER_PRESSURE,
+    ]
     assert [problem.node for problem in open_problems(snapshot, GOAL)] == ["c", "a"]
 
 
@@ -133,7 +143,7 @@ def test_a_hot_guest_on_a_node_that_is_not_hot_moves_only_to_a_clearly_calmer_on
     assert routes(cluster(*guests, a=0.9, b=0.1)) == [("x", "b")]
     plan = make_plan(cluster(*guests, a=0.9, b=0.8), GOAL)
     assert not plan.moves
-    assert "b is not clearly calmer than a" in plan.unresolved[0].reason
+    assert has(plan.unresolved[0].reason, Stall.NOT_CLEARLY_LOWER, node="b", source="a")
     assert routes(cluster(guest("x", "a", 8, movable=False), guests[1], a=0.9, b=0.1)) == []
 
 
@@ -144,12 +154,16 @@ def test_a_drain_shuns_hot_nodes_unless_it_needs_them():
     full = cluster(guest("x", "a"), guest("y", "c", size=95), a=0, b=9, c=0)
     plan = make_plan(full, replace(GOAL, drain=("a",)))
     assert plan.destinations == {"x": "b"}
-    assert "in spite of the pressure" in plan.warnings[-1]
+    assert has(plan.warnings, Stall.DESPITE_PRESSURE, nodes=["b"])
 
 
 def test_limits_for_another_resource_are_named_as_the_reason():
     goal = Goal(pressure=PressureGoal(nodes={"cpu": LIMITS}))
-    assert "no limits for memory" in make_plan(cluster(guest("x", "a"), a=9, b=0), goal).verdict
+    assert has(
+        make_plan(cluster(guest("x", "a"), a=9, b=0), goal).verdict,
+        Stall.NO_PRESSURE_LIMITS,
+        resources=["memory"],
+    )
 
 
 @pytest.mark.slow
@@ -163,6 +177,15 @@ def test_on_random_clusters_every_step_is_safe_and_no_node_gives_twice(seed):
     snapshot = replace(snapshot, nodes=stalling(snapshot.nodes), workloads=stalling(snapshot.workloads))
     plan = make_plan(snapshot, replace(goal, balance=("memory",), pressure=GOAL.pressure))
     assert faults(snapshot, plan) == []
-    eased = [move for move in plan.moves if "pressure" in move.reason]
+    eased = [
+        move for move in plan.moves if {Stall.NODE_PRESSURE, Stall.WORKLOAD_PRESSURE} & {*kinds(move.reason)}
+    ]
     assert len({move.source for move in eased}) == len(eased)
     assert all(snapshot.node_by_name[move.target].pressure["memory"].full < 1 for move in eased)
+
+
+def test_a_spent_budget_is_named_however_many_workloads_could_not_leave_anyway():
+    fixed = [guest(f"fixed{index}", "a", 9, movable=False) for index in range(5)]
+    plan = make_plan(cluster(*fixed, guest("x", "a", 3), a=6, b=0), replace(GOAL, max_moves=0))
+    assert (plan.cut_short, remedies(plan.unresolved[0].reason)) == ("budget", [("search.max_moves", None)])
+    assert not has(plan.verdict, Summary.NO_MOVE_HELPS)

@@ -2,10 +2,12 @@
 
 import json
 
+from tests.support.causes import has, kinds
+from tests.support.planning import make_plan
 from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.verdict import Summary
 from trimtab.model.snapshot import Node, Rule, Snapshot, Workload
-from trimtab.planning.planner import make_plan
 from trimtab.planning.problems import open_problems
 from trimtab.text.json import to_json
 
@@ -26,10 +28,8 @@ def cluster(rules=(), cpu=0, **counts):
 def test_below_the_threshold_nothing_moves_and_the_verdict_says_why():
     snapshot, goal = cluster(a=6, b=0), Goal(threshold=61)
     plan = make_plan(snapshot, goal)
-    assert plan.verdict == (
-        "nothing to move; memory is not balanced until a node reaches the threshold of 61% "
-        "(a is highest at 60.0%, spread 60.0 points)"
-    )
+    assert kinds(plan.verdict) == [Summary.NOTHING_TO_MOVE, Summary.BELOW_THRESHOLD]
+    assert has(plan.verdict, Summary.BELOW_THRESHOLD, threshold=61, node="a", load=60, spread=60)
     assert (plan.moves, plan.unresolved, plan.goal, plan.spread_after) == ([], (), goal, {"memory": 60})
     assert open_problems(snapshot, goal) == []
 
@@ -49,8 +49,8 @@ def test_drains_and_repairs_go_on():
 def test_each_resource_has_its_own_gate():
     plan = make_plan(cluster(cpu=1, a=6, b=0), Goal(balance=("memory", "cpu"), threshold=50))
     assert len(plan.moves) == 3
-    assert "cpu is not balanced" in plan.verdict
-    assert "memory is not balanced" not in plan.verdict
+    assert has(plan.verdict, Summary.BELOW_THRESHOLD, resource="cpu")
+    assert not has(plan.verdict, Summary.BELOW_THRESHOLD, resource="memory")
 
 
 def test_a_node_that_is_being_emptied_opens_no_gate():

@@ -8,8 +8,8 @@ import pytest
 from tests.support.brute_force import least_cost, tiny_case
 from tests.support.clusters import apart, cluster, guest
 from tests.support.judging import faults
+from tests.support.planning import make_plan
 from trimtab.model.goal import Goal
-from trimtab.planning.planner import make_plan
 
 
 def lopsided(seed, nodes, count):

@@ -5,9 +5,9 @@ import pytest
 from tests.support.brute_force import least_cost, pinned_case, tiny_case
 from tests.support.clusters import planted_drain
 from tests.support.judging import faults
+from tests.support.planning import make_plan
 from tests.support.seeds import seeds
 from trimtab.model.goal import Goal
-from trimtab.planning.planner import make_plan
 
 SEEDS = seeds(60, 80, 120, 200)
 

@@ -65,7 +65,7 @@ def test_a_replacement_that_is_never_created_stops_all_evictions_until_it_is(bed
         assert len(bed.record.evictions()) == 1
         assert "1 pod evicted" in verdict
         assert "no move made" not in verdict
-        assert "optional moves are stopped" in rig.act("apply")["verdict"]
+        assert "Optional moves are stopped" in rig.act("apply")["verdict"]
         assert len(bed.record.evictions()) == 1
     finally:
         bed.namespace("legacy", {})

@@ -62,7 +62,7 @@ def test_a_drain_evicts_no_pod_of_another_node_for_balance(bed, rig):
     bed.deployment("hot", on="bbbb", uses={"memory": "2Gi"}, wait=False)
     bed.deployment("web", on="ac")
     why = rig.run("why", name_of(rig.pod("hot", "b")), "--drain", "a").stdout
-    assert "a drain moves only what it needs to" in why
+    assert "A drain moves only what it needs to" in why
     report = rig.act("drain", "a")
     assert [(one["move"]["from"], one["node"] in "cd") for one in report["moves"]] == [("a", True)]
     assert bed.where("hot") == ["b"] * 4

@@ -137,7 +137,7 @@ def test_a_roll_shuts_a_node_down_for_its_hosts_turn(rig, stuck):
 
     assert "a cannot be taken out of service" in roll(expect=1)
     rig.configure(top=rig.top | {"layers": {"shut_down": True}})
-    assert "shut down in turn: gpu (100)" in roll(expect=0)
+    assert "gpu (100) is shut down while" in roll(expect=0)
     assert (switched(stuck), stuck.cluster.guests[100].running, rig.marks()) == (
         ["shutdown", "start"],
         True,

@@ -75,7 +75,7 @@ def test_a_miss_is_reported_and_the_owner_rests(bed, rig, relay):
 
     bed.api.patch("Node", "b", {"spec": {"taints": None}})
     assert rig.act("apply")["moves"] == []
-    assert "default/Deployment/web rests for another" in rig.run("why", name_of(rig.pod("web"))).stdout
+    assert "default/Deployment/web is in cooldown until" in rig.run("why", name_of(rig.pod("web"))).stdout
     assert len(bed.record.evictions()) == 1
     rig.act("drain", "a")
     assert bed.where("web") == ["b", "b"]

@@ -9,6 +9,7 @@ from trimtab.model.load import loads
 from trimtab.planning.placement import Placement
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, GIB, Node, Replication, Storage
 from trimtab.simulation.faults import HttpError
+from trimtab.text.say import say
 
 
 def refusal(rig, key="100/scsi0"):
@@ -49,7 +50,7 @@ def refusal(rig, key="100/scsi0"):
     ],
 )
 def test_what_keeps_a_disk_from_a_storage(fields, parts, cause):
-    assert cause in refusal(StorageRig(stored(100, 200, **fields), *parts))
+    assert cause in say(refusal(StorageRig(stored(100, 200, **fields), *parts)))
 
 
 def test_a_disk_waits_for_its_guests_turn_in_a_running_backup():

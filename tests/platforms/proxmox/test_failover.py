@@ -3,10 +3,13 @@
 import pytest
 
 from tests.platforms.proxmox.rig import PROXLB_PRIVILEGES, Rig
+from tests.support.causes import has
+from tests.support.planning import make_plan
 from tests.support.simulated import vm
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.removal import Gate
 from trimtab.planning.failover.check import check_failover
-from trimtab.planning.planner import make_plan
 from trimtab.planning.what_if import NewNode, with_failures, with_nodes
 from trimtab.simulation.cluster import HaResource, Mapping, QDevice
 from trimtab.simulation.faults import HttpError
@@ -86,7 +89,8 @@ def test_guests_that_ha_would_not_restart_are_named():
     found = check(rig)
     assert found.answers == {"a": "by hand", "b": "yes", "c": "yes"}
     assert found.as_json()["not_restarted"] == {"a": ["100", "102", "103", "104"]}
-    assert "guest-100 (100)" in " ".join(with_failures(rig.platform.observe(), ["a"]).warnings)
+    warnings = with_failures(rig.platform.observe(), ["a"]).warnings
+    assert has(warnings, Failover.NOT_RESTARTED, workloads=["100", "102", "103", "104"])
     rig.cluster.ha_disarmed = "freeze"
     assert check(rig).answers["b"] == "by hand"
 
@@ -95,8 +99,8 @@ def test_two_nodes_can_lose_one_only_with_a_qdevice():
     rig = Rig(vm(100, "a"), ha={100: HaResource()})
     del rig.cluster.nodes["c"]
     assert check(rig).absorbed == {"a": False, "b": False}
-    assert "needs 2 of 2 votes" in check(rig).lacks["a",].reason
-    assert "would lose quorum" in " ".join(with_failures(rig.platform.observe(), ["a"]).warnings)
+    assert has(check(rig).lacks["a",].reason, Gate.QUORUM, needed=2, total=2)
+    assert has(with_failures(rig.platform.observe(), ["a"]).warnings, Gate.QUORUM)
     grown = with_nodes(rig.platform.observe(), [NewNode(name="c")], lambda pin: False)
     assert all(check_failover(grown, 1).absorbed.values())
     rig.cluster.qdevice = QDevice()

@@ -3,10 +3,13 @@
 import pytest
 
 from tests.platforms.proxmox.rig import TOKEN_LOGIN, Rig
+from tests.support.causes import has, kinds
+from tests.support.planning import make_plan
 from tests.support.simulated import ct, vm
 from trimtab.config.settings import Settings
+from trimtab.model.kinds.pressure import Stall
+from trimtab.model.kinds.verdict import Summary
 from trimtab.model.snapshot import Pressure
-from trimtab.planning.planner import make_plan
 from trimtab.simulation.cluster import Node
 from trimtab.simulation.faults import HttpError
 from trimtab.simulation.from_snapshot import cluster_from
@@ -60,9 +63,10 @@ def test_history_from_before_a_move_moves_no_second_guest():
     assert rig.plan().destinations == {"101": "c"}
     assert rig.carry_out(101, "c").state == "arrived"
     rig.cluster.nodes["a"].pressure = rig.cluster.guests[100].pressure = rig.cluster.guests[101].pressure = {}
-    assert rig.plan().verdict == "nothing to move; memory pressure on a and c is unknown"
+    assert has(rig.plan().verdict, Stall.PRESSURE_UNKNOWN, nodes=["a", "c"])
+    assert not rig.plan().moves
     rig.clock.sleep(300)
-    assert rig.plan().verdict == "nothing to move; memory pressure is within its limits"
+    assert kinds(rig.plan().verdict) == [Summary.NOTHING_TO_MOVE, Stall.PRESSURE_WITHIN]
 
 
 def test_stalls_that_go_on_move_a_second_guest():
@@ -97,7 +101,7 @@ def test_on_8_the_cause_is_named_and_drains_and_repairs_go_on():
     plan = rig.plan()
     assert sorted(move.purpose for move in plan.moves) == ["drain", "repair"]
     assert any("balance.pressure needs Proxmox VE 9" in warning for warning in plan.warnings)
-    assert plan.verdict.endswith("memory pressure on b and c is unknown")
+    assert has(plan.verdict, Stall.PRESSURE_UNKNOWN, nodes=["b", "c"])
 
 
 def test_a_node_whose_history_fails_is_no_target():

@@ -9,6 +9,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads, loads, spread
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, number_text
+from trimtab.text.say import say
 
 Loads = Mapping[str, float | None]
 
@@ -39,7 +40,7 @@ def _rows(snapshot: Snapshot, stages: Sequence[Loads]) -> Iterator[Text]:
     rows: list[list[Part]] = []
     for name in names:
         node = snapshot.node_by_name[name]
-        state = "" if node.state == "online" else ": ".join(filter(None, (node.state, node.reason)))
+        state = "" if node.state == "online" else ": ".join(filter(None, (node.state, say(node.reason))))
         rows.append([name, line(" -> ").join(_bar(stage[name]) for stage in stages), (state, "yellow")])
     yield from columns(rows)
     if hidden := len(stages[0]) - len(names):

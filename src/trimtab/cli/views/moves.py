@@ -8,6 +8,7 @@ from rich.text import Text
 from trimtab.cli.views.plan import route, unresolved_lines
 from trimtab.cli.views.text import Part, columns, line
 from trimtab.execution.report import JournalEntry, MoveState, Outcome, Report
+from trimtab.model.cause import Cause
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text
@@ -60,7 +61,7 @@ def _row(outcome: Outcome) -> list[Part]:
 def _entry_row(entry: JournalEntry) -> list[Part]:
     when = datetime.fromtimestamp(entry.requested_at).strftime("%Y-%m-%d %H:%M:%S")
     took = "" if entry.ended_at is None else duration_text(max(entry.ended_at - entry.requested_at, 0))
-    why = "; ".join(filter(None, (entry.move.reason, _remark(entry.state, entry.detail, entry.node))))
+    why = Cause.all(entry.move.reason, _remark(entry.state, entry.detail, entry.node))
     return [when, entry.move.label, route(entry.move), _state(entry.state), took, why]
 
 

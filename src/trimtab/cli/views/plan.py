@@ -11,10 +11,11 @@ from trimtab.cli.views.loads import load_bars
 from trimtab.cli.views.text import Part, columns, heading, line
 from trimtab.config.settings import MoveSettings
 from trimtab.execution.report import POWER, Proposal
+from trimtab.model.cause import on_platform
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import amount_text, counted, duration_text
-from trimtab.planning.explain.summary import cost_text
+from trimtab.planning.explain.summary import cost_summary
 from trimtab.planning.layers.plan import inner_after
 from trimtab.planning.scope import scoped
 
@@ -31,7 +32,7 @@ def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:
     yield from unresolved_lines("Left undone", plan.unresolved, snapshot)
     if plan.switch_off:
         yield line(("Could be switched off: ", "bold"), " ".join(plan.switch_off))
-    yield line(cost_text(plan))
+    yield line(on_platform(cost_summary(plan), snapshot.platform))
     yield heading(plan.verdict)
     if plan.inner and snapshot.inner:
         inner = inner_after(proposal.snapshot, snapshot.inner, plan)
@@ -53,7 +54,9 @@ def route(move: Move) -> str:
 
 
 def why(move: Move) -> Text:
-    copied = f"; copies {amount_text('disk', move.copied_bytes)} of local disk" if move.copied_bytes else ""
+    copied = (
+        f" It copies {amount_text('disk', move.copied_bytes)} of local disk." if move.copied_bytes else ""
+    )
     return line(("DOWNTIME: ", "bold red") if move.downtime else "", move.reason, copied)
 
 

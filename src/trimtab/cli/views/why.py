@@ -6,6 +6,7 @@ from rich.text import Text
 
 from trimtab.cli.views.loads import MOST_NODES
 from trimtab.cli.views.text import Part, columns, heading, line
+from trimtab.model.cause import Cause
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text, listed, number_text
@@ -17,7 +18,7 @@ COLOURS = {"chosen": "bold green", "allowed": "green", "barred": "red"}
 def account_lines(account: Account, plan: Plan, snapshot: Snapshot) -> Iterator[Text]:
     known = snapshot.workload_by_id
     fate = f"moves from {account.node} to {account.target}" if account.target else f"stays on {account.node}"
-    yield line(heading(f"{known[account.workload].label} {fate}"), f": {account.reason}")
+    yield line(heading(f"{known[account.workload].label} {fate}"), ". ", account.reason)
     if account.group:
         yield line(f"It goes only together with {listed(known[key].label for key in account.group)}.")
     barred = [option for option in account.nodes if option.verdict == "barred"]
@@ -31,8 +32,11 @@ def account_lines(account: Account, plan: Plan, snapshot: Snapshot) -> Iterator[
 
 def _row(option: Option, account: Account, plan: Plan) -> list[Part]:
     node = f"{option.node} (now)" if option.node == account.node else option.node
-    clauses = filter(None, (_effect(option, plan), *option.reasons))
-    return [node, (option.verdict, COLOURS[option.verdict]), "; ".join(clauses)]
+    return [
+        node,
+        (option.verdict, COLOURS[option.verdict]),
+        Cause.all(_effect(option, plan), *option.reasons),
+    ]
 
 
 def _effect(option: Option, plan: Plan) -> str:

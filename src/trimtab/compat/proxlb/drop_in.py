@@ -34,6 +34,8 @@ from trimtab.model.errors import InputError, NotPermitted, PlatformError, Refuse
 from trimtab.platforms.proxmox.client import ProxmoxClient, Unanswered, Unreachable
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.platforms.proxmox.privileges import shortfalls
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 LASTING_TEMPORARY = Path("/var/tmp")  # unlike /tmp, it outlives a reboot
 INI_GENERATIONS = ("proxlb-0.9", "proxlb-1.0")
@@ -145,7 +147,7 @@ class DropIn:
     def _print(self, cycle: Cycle) -> None:
         if self._is_first_run and not log.isEnabledFor(logging.WARNING):
             for warning in cycle.snapshot.warnings:  # of names that match nothing, and missing privileges
-                config_log.warning("%s", warning)
+                config_log.warning("%s", say(warning, CONFIG_KEYS))
         self._is_first_run = False
         log_findings(cycle)
         dry_run = cycle.observed_only

@@ -10,6 +10,8 @@ from trimtab.cli.views.text import line
 from trimtab.daemon.cycle import Cycle
 from trimtab.model.load import compared_loads
 from trimtab.model.wording import number_text
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 JOURNAL_SOCKET = "/run/systemd/journal/socket"
 JOURNAL_TIMEOUT = 1
@@ -58,8 +60,8 @@ def log_findings(cycle: Cycle) -> None:
         figures = ", ".join(f"{node} {number_text(load)}%" for node, load in loads.items())
         log.info("%s %s before this run: %s", resource, goal.mode, figures or "unknown")
     for entry in cycle.report.unresolved or cycle.plan.unresolved:
-        if entry.reason not in cycle.verdict:
+        if (reason := say(entry.reason, CONFIG_KEYS)) not in cycle.verdict:
             guest = guests.get(entry.workload or "")
             subject = guest.label if guest else entry.rule or entry.node
             level = logging.INFO if entry.purpose == "balance" else logging.WARNING
-            log.log(level, "%s", f"{subject}: {entry.reason}" if subject else entry.reason)
+            log.log(level, "%s", f"{subject}: {reason}" if subject else reason)

@@ -7,11 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
+from trimtab.model.cause import Cause, Reason
+from trimtab.model.kinds.unresolved import Left, Proven
 from trimtab.model.snapshot import Node, Pin, Rule, Workload
-from trimtab.model.wording import listed
 from trimtab.planning.node_arrays import NumberedNodes
 from trimtab.planning.placement import Placement
-from trimtab.planning.rules import Dimension, demand, pins_of, unmet_pin, why_fixed
+from trimtab.planning.rules import MOST_NODES, Dimension, demand, pins_of, unmet_pin, why_fixed
 from trimtab.planning.search.arrays import Flags, Floats, Ints, ints
 
 MARGIN = 1 + 1e-8  # of a limit: no proof rests on rounding
@@ -33,20 +34,16 @@ class ClusterArrays(NumberedNodes):
         self.total = cache(self._total)
         self.fixed_total = cache(self._fixed_total)
 
-    def names(self, nodes: Flags, most: int = 4) -> str:
-        """`a, b or c`, without a list of thousands to cut short."""
-        numbers = np.flatnonzero(nodes)
-        first = [self.snapshot.nodes[number].name for number in numbers[:most]]
-        if len(numbers) > most:
-            first[-1] = f"{len(numbers) - most + 1:,} more"
-        return listed(first, "or")
+    def first_names(self, nodes: Flags) -> list[str]:
+        """As many as a cause names."""
+        return [self.snapshot.nodes[number].name for number in np.flatnonzero(nodes)[:MOST_NODES]]
 
     def home(self, workload: Workload) -> Flags:
         home = np.zeros(len(self.online), dtype=bool)
         home[self.number[workload.node]] = True
         return home
 
-    def why_fixed(self, workload: Workload) -> str | None:
+    def why_fixed(self, workload: Workload) -> Reason | None:
         """Why every plan leaves it where it is. One that only a drain moves may have come by this plan."""
         source = self.snapshot.node_by_name[workload.node]
         reason = why_fixed(workload, source)
@@ -122,6 +119,8 @@ class Departure:
 
 @dataclass(frozen=True, slots=True)
 class Relief:
+    """A node is to get within one of its limits."""
+
     node: int
     dimension: Dimension
 
@@ -135,18 +134,22 @@ class NodeConstraint:
 
     workload: Workload
     nodes: Flags
-    reason: str
+    reason: Reason
     pin: Pin | None = None  # without one, it cannot move at all
 
-    def __str__(self) -> str:
-        label = self.workload.label
-        return f"the pin of {label} ({self.reason})" if self.pin else f"{label} staying put ({self.reason})"
+    @property
+    def cause(self) -> Cause:
+        return Cause(
+            Proven.CONFINED if self.pin else Left.CANNOT_MOVE, self.reason, workload=self.workload.named
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class Proof:
-    text: str
-    causes: Sequence[Rule | NodeConstraint] = ()
+    """Why a request is impossible, with the constraints that the proof rests on."""
+
+    reason: Reason
+    constraints: Sequence[Rule | NodeConstraint] = ()
     lacks_room: bool = False
 
 
@@ -159,6 +162,8 @@ class Bundle:
 
 
 class Constraints:
+    """The rules and pins that a proof may rely on."""
+
     def __init__(self, ground: ClusterArrays, *, loose: bool = False, relaxed: str | None = None) -> None:
         """Rules and pins that are not strict count only with `loose`; those named `relaxed` never do."""
         self.ground, self._loose, self._relaxed = ground, loose, relaxed

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
+from trimtab.model.cause import Cause, parts_of
+from trimtab.model.kinds.unresolved import Proven
 from trimtab.model.snapshot import Rule, Workload
-from trimtab.model.wording import amount_text, counted, listed
 from trimtab.planning.explain.constraints import (
     MARGIN,
     Bundle,
@@ -22,21 +22,34 @@ from trimtab.planning.explain.constraints import (
     needed,
     size_of,
 )
-from trimtab.planning.placement import Shortage
 from trimtab.planning.rules import Dimension
 from trimtab.planning.search.arrays import Flags, Ints
 
 
-def conflict_text(causes: Sequence[Rule | NodeConstraint | str]) -> str:
-    names = (f"rule {cause.name}" if isinstance(cause, Rule) else str(cause) for cause in causes)
-    return f"it conflicts with {listed(dict.fromkeys(names), most=4)}"
-
-
-def limit_name(dimension: Dimension) -> str:
-    return dimension[1] if dimension[0] == "used" else f"assignable {dimension[1]}"
+def conflict(constraints: Sequence[Rule | NodeConstraint | Dimension]) -> Cause:
+    rules = dict.fromkeys(one.name for one in constraints if isinstance(one, Rule))
+    limits = (
+        Cause(Proven.CONFLICTS_WITH_LIMIT, mode=one[0], resource=one[1])
+        for one in constraints
+        if isinstance(one, tuple)
+    )
+    places = (
+        Cause(
+            Proven.CONFLICTS_WITH_PIN if one.pin else Proven.CONFLICTS_WITH_FIXED,
+            one.reason,
+            workload=one.workload.named,
+        )
+        for one in constraints
+        if isinstance(one, NodeConstraint)
+    )
+    return Cause.all(
+        Cause(Proven.CONFLICTS_WITH_RULE, rules=rules) if rules else None, *limits, *places, most=3
+    )
 
 
 class Counting:
+    """Looks for a proof by counting places and adding up room."""
+
     def __init__(self, ties: Constraints) -> None:
         self.ties, self._ground = ties, ties.ground
         self._departures: dict[object, Proof | None] = {}
@@ -70,9 +83,13 @@ class Counting:
                 settled, theirs = self._off_drained_nodes(rule)
                 seats = self.ties.seats(rule)[self._domains(rule, reach | theirs)]
                 if settled >= seats.sum():
-                    places = _places(rule, len(seats))
-                    text = f"rule {rule.name} leaves it no place, as its other members fill {places}"
-                    yield Proof(text, (rule, *self.ties.of(request.workload)))
+                    full = Cause(
+                        Proven.DOMAINS_FULL,
+                        rule=rule.name,
+                        places=len(seats),
+                        topology=rule.topology or "node",
+                    )
+                    yield Proof(full, (rule, *self.ties.of(request.workload)))
         for dimension in ground.dimensions:
             size = sum(size_of(member, dimension) for member in bundle.members)
             yield from self._against_the_sum(dimension, size, ground.online | ground.cordoned)
@@ -82,7 +99,7 @@ class Counting:
         heads = Counter(id(rule) for member in members for rule in ground.placement.rules_of(member.id))
         for rule in self.ties.rules_of(members):
             if rule.kind == "apart" and heads[id(rule)] > self.ties.seats(rule).max():
-                yield Proof(conflict_text([rule, *bundle.rules]), (rule, *bundle.rules))
+                yield Proof(conflict([rule, *bundle.rules]), (rule, *bundle.rules))
         for member in members:
             targets = targets & ground.reach(member)
         ties = [tie for member in members for tie in self.ties.of(member)]
@@ -95,30 +112,33 @@ class Counting:
                 ground.room_for(members, dimension),
             )
             if not (allowed & (room >= size)).any():
-                who = "it takes" if len(members) == 1 else f"the {len(members):,} that must be together take"
-                amount, most = (amount_text(dimension[1], each) for each in (size, room[allowed].max()))
-                text = (
-                    f"{who} {amount} of {limit_name(dimension)}, and no node open to it can free over {most}"
+                too_large = Cause(
+                    Proven.TOO_LARGE,
+                    mode=dimension[0],
+                    resource=dimension[1],
+                    size=size,
+                    most=float(room[allowed].max()),
+                    members=len(members) if len(members) > 1 else None,
                 )
-                yield Proof(text, (*bundle.rules, *ties), lacks_room=True)
+                yield Proof(too_large, (*bundle.rules, *ties), lacks_room=True)
             fitting = fitting & (room >= size)
         if not fitting.any():
-            text = "no node open to it can free enough of every resource at once"
-            yield Proof(text, (*bundle.rules, *ties), lacks_room=True)
+            yield Proof(Cause(Proven.NO_NODE_FITS), (*bundle.rules, *ties), lacks_room=True)
 
     def _nowhere(self, bundle: Bundle, ties: Sequence[NodeConstraint]) -> Proof:
         if not ties:
-            return Proof("no node that it could go to takes arrivals")
+            return Proof(Cause(Proven.NO_OPEN_NODE))
         if len(bundle.members) > 1:
-            return Proof(conflict_text([*ties, *bundle.rules]), (*bundle.rules, *ties))
-        reasons = listed((tie.reason for tie in ties), most=3)
-        return Proof(f"{reasons}, which leaves it no node that takes arrivals", ties)
+            return Proof(conflict([*ties, *bundle.rules]), (*bundle.rules, *ties))
+        return Proof(
+            Cause(Proven.NO_OPEN_NODE, *parts_of(Cause.all(*(tie.reason for tie in ties), most=2))), ties
+        )
 
     def _against_parting(self, rule: Rule) -> Iterator[Proof]:
         members = self.ties.members(rule)
         for bundle, heads in Counter(map(self.ties.bundle, members)).items():
             if heads > rule.max_per_domain:
-                yield Proof(conflict_text(bundle.rules), bundle.rules)
+                yield Proof(conflict(bundle.rules), bundle.rules)
         alike: dict[bytes, list[Workload]] = defaultdict(list)
         anyone = np.zeros_like(self._ground.online)
         for member in members:
@@ -130,17 +150,17 @@ class Counting:
                 yield self._too_few_places(rule, crowd, count)
 
     def _too_few_places(self, rule: Rule, crowd: Sequence[Workload], count: int) -> Proof:
-        each = f", at most {rule.max_per_domain} to each" if rule.max_per_domain > 1 else ""
-        places = counted(count, rule.topology or "node")
-        who = f"its {len(crowd):,} members"
-        if len(crowd) < len(rule.workloads):
-            who = listed((member.label for member in crowd), most=3)
-        proof = Proof(f"{who} have only {places} open to them{each}")
-        if count == len(self._domains(rule, self._ground.online)) > 1:
-            return proof
-        ties = [tie for member in crowd[:10] for tie in self.ties.of(member)]
-        reasons = listed(dict.fromkeys(tie.reason for tie in ties), most=2)
-        return replace(proof, text=f"{proof.text} ({reasons})", causes=ties) if ties else proof
+        is_confined = not count == len(self._domains(rule, self._ground.online)) > 1
+        ties = [tie for member in crowd[:10] for tie in self.ties.of(member)] if is_confined else []
+        too_few = Cause(
+            Proven.TOO_FEW_DOMAINS,
+            *parts_of(Cause.all(*(tie.reason for tie in ties), most=2)),
+            workloads=(member.named for member in crowd),
+            places=count,
+            topology=rule.topology or "node",
+            per_domain=rule.max_per_domain if rule.max_per_domain > 1 else None,
+        )
+        return Proof(too_few, ties)
 
     def _against_relief(self, request: Relief) -> Iterator[Proof]:
         ground, node, dimension = self._ground, request.node, request.dimension
@@ -155,8 +175,12 @@ class Counting:
         if too_much(stuck):
             stuck = needed(sorted(stuck, key=lambda each: -size_of(each, dimension)), too_much)
             ties = [tie for each in stuck for tie in list(self.ties.of(each))[:1]]
-            text = conflict_text(ties) if ties else "no other node takes arrivals"
-            yield Proof(text if stuck else "its own overhead is above the limit", ties)
+            reason = (
+                conflict(ties)
+                if ties
+                else Cause(Proven.NO_OPEN_NODE if stuck else Proven.OVERHEAD_OVER_LIMIT)
+            )
+            yield Proof(reason, ties)
         others = ground.online | ground.cordoned
         others[node] = False
         yield from self._against_the_sum(dimension, ground.total(dimension)[node] - limit, others)
@@ -164,8 +188,10 @@ class Counting:
     def _against_the_sum(self, dimension: Dimension, size: float, nodes: Flags) -> Iterator[Proof]:
         free = (self._ground.ceiling(dimension) - self._ground.total(dimension))[nodes].sum()
         if size > free:
-            text = f"even with all their free room, the other nodes need {Shortage(*dimension, size - free)}"
-            yield Proof(text, lacks_room=True)
+            short = Cause(
+                Proven.NO_ROOM_IN_SUM, mode=dimension[0], resource=dimension[1], short_by=float(size - free)
+            )
+            yield Proof(short, lacks_room=True)
 
     def _off_drained_nodes(self, rule: Rule) -> tuple[int, Flags]:
         """How many members are, and where they could be."""
@@ -179,8 +205,3 @@ class Counting:
 
     def _domains(self, rule: Rule, nodes: Flags) -> Ints:
         return np.flatnonzero(np.bincount(self._ground.domains(rule.topology)[nodes]))
-
-
-def _places(rule: Rule, count: int) -> str:
-    noun = rule.topology or "node"
-    return f"the only {noun} open to them" if count == 1 else f"all {count:,} {noun}s open to them"

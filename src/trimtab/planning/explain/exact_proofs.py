@@ -1,4 +1,4 @@
-"""Proves by an exact search that a request is impossible, and shrinks the causes to a small set.
+"""Proves by an exact search that a request is impossible, and shrinks the constraints to a small set.
 
 It looks only at where workloads end up. What it finds possible may still have no safe order of moves.
 """
@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.unresolved import Proven
 from trimtab.model.snapshot import Rule, Workload
 from trimtab.planning.explain.constraints import (
     MARGIN,
@@ -19,13 +21,13 @@ from trimtab.planning.explain.constraints import (
     needed,
     size_of,
 )
-from trimtab.planning.explain.counting_proofs import conflict_text, limit_name
+from trimtab.planning.explain.counting_proofs import conflict
 from trimtab.planning.rules import Dimension
 from trimtab.planning.search.arrays import Floats, Ints
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.program import Program
 
-Cause = Rule | NodeConstraint | Dimension
+Constraint = Rule | NodeConstraint | Dimension
 
 # Work is counted in choices, workloads times nodes, and never in time, so that the answer repeats.
 MOST_CHOICES = 400  # in one search
@@ -36,13 +38,15 @@ UNDECIDED_CHARGE = WORK // 2
 
 
 class ConflictSearch:
+    """Looks for proofs with the exact solver, within one plan's allowance of work."""
+
     def __init__(self) -> None:
         self._work = WORK
 
     def proof(self, ties: Constraints, request: Request) -> Proof | None:
         for workloads in self._circles(ties, request):
             model = _Model(ties, request, workloads)
-            if self._is_impossible(model, model.causes):
+            if self._is_impossible(model, model.constraints):
                 return self._shrunk(model)
         return None
 
@@ -63,17 +67,17 @@ class ConflictSearch:
                 yield everyone
 
     def _shrunk(self, model: "_Model") -> Proof:
-        causes = needed(model.causes, lambda rest: self._is_impossible(model, rest))
-        named = [cause for cause in causes if not isinstance(cause, tuple)]
-        limits = [f"the limits on {limit_name(cause)}" for cause in causes if isinstance(cause, tuple)]
-        if named:
-            return Proof(conflict_text([*limits, *named]), named, lacks_room=bool(limits))
-        return Proof("no arrangement of the workloads makes room", lacks_room=True)
+        constraints = needed(model.constraints, lambda rest: self._is_impossible(model, rest))
+        if rules_and_pins := [one for one in constraints if not isinstance(one, tuple)]:
+            return Proof(
+                conflict(constraints), rules_and_pins, lacks_room=len(rules_and_pins) < len(constraints)
+            )
+        return Proof(Cause(Proven.NO_ARRANGEMENT), lacks_room=True)
 
-    def _is_impossible(self, model: "_Model", causes: Sequence[Cause]) -> bool:
+    def _is_impossible(self, model: "_Model", constraints: Sequence[Constraint]) -> bool:
         if self._work <= 0:
             return False
-        outcome = model.program(causes).solve(Effort(0, None), 1, mip_max_nodes=MOST_BRANCHES).outcome
+        outcome = model.program(constraints).solve(Effort(0, None), 1, mip_max_nodes=MOST_BRANCHES).outcome
         self._work -= UNDECIDED_CHARGE if outcome == "stopped" else max(model.choices, LEAST_WORK)
         return outcome == "infeasible"
 
@@ -86,24 +90,24 @@ class _Model:
         if isinstance(request, Departure):
             self._reach[self._row[request.workload.id]] &= request.targets(ties.ground)
         self.choices = self._reach.size
-        self.causes: list[Cause] = [
+        self.constraints: list[Constraint] = [
             *(rule for rule in ties.rules_of(workloads) if rule is not request),
             *(tie for each in workloads for tie in ties.of(each)),
             *ties.ground.dimensions,
         ]
 
-    def program(self, causes: Sequence[Cause]) -> Program:
+    def program(self, constraints: Sequence[Constraint]) -> Program:
         ground, request, program = self._ground, self._request, Program()
         reach = self._reach.copy()
-        for tie in (cause for cause in causes if isinstance(cause, NodeConstraint)):
+        for tie in (one for one in constraints if isinstance(one, NodeConstraint)):
             reach[self._row[tie.workload.id]] &= tie.nodes
         placed = program.columns(0, 0, reach, whole=True).reshape(reach.shape)
         program.put(program.rows(np.ones(len(reach)), 1)[:, None], placed, 1)
-        for cause in causes:
-            if isinstance(cause, tuple):
-                self._keep_within(program, placed, cause, ground.room_for(self._workloads, cause))
-            elif isinstance(cause, Rule):
-                self._obey(program, placed, cause, self._ties.seats(cause))
+        for one in constraints:
+            if isinstance(one, tuple):
+                self._keep_within(program, placed, one, ground.room_for(self._workloads, one))
+            elif isinstance(one, Rule):
+                self._obey(program, placed, one, self._ties.seats(one))
         if isinstance(request, Rule):
             self._obey(program, placed, request, np.full(reach.shape[1], request.max_per_domain))
         elif isinstance(request, Relief):

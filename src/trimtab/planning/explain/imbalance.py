@@ -2,19 +2,23 @@
 
 import numpy as np
 
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.unresolved import Left
 from trimtab.model.load import compared_loads
 from trimtab.model.snapshot import Workload
-from trimtab.model.wording import amount_text, listed, number_text
 from trimtab.planning.explain.constraints import Bundle, Constraints, narrowed, size_of
 from trimtab.planning.explain.obstacles import ObstacleFinder, Obstacles
-from trimtab.planning.problems import why_held
+from trimtab.planning.rules import why_held
 from trimtab.planning.search.arrays import Floats
 
 PROOF_MARGIN = 1e-4  # points
 
 
 class Extremes:
+    """The fullest and the emptiest node for one resource, and what keeps them apart."""
+
     def __init__(self, ties: Constraints, goal: Goal, resource: str) -> None:
         """`ties` must count loose rules and pins, as none of them yields to balance."""
         ground = ties.ground
@@ -43,25 +47,38 @@ class Extremes:
                 least = max(least, self._spreads(fixed + self._bundle_size(self._giant))[reach].min())
         return bool(least > self._tolerance + PROOF_MARGIN)
 
-    def holder(self) -> str:
+    def holder(self) -> Cause:
         ground, high, low = self._ground, self._high, self._low
         level = self._loads[low] + self._tolerance
-        point = self._capacity[ground.number[high]] / 100
+        point = float(self._capacity[ground.number[high]]) / 100
         kept = self._loads[high] - sum(map(self._size, self._free)) / point
         if kept > level or not self._giant:
             known = ground.snapshot.workload_by_id
-            stuck = listed((f"{known[key].label} ({reason})" for key, reason in self._stuck.items()), most=3)
-            return f"{high} is held at {kept:.0f}% by {stuck or 'its own overhead'}"
+            stuck = [
+                Cause(Left.CANNOT_MOVE, reason, workload=known[key].named)
+                for key, reason in self._stuck.items()
+            ]
+            return Cause(
+                Left.HELD_UP_BY if stuck else Left.HELD_UP_BY_OVERHEAD,
+                Cause.all(*stuck, most=2),
+                node=high,
+                load=round(kept, 2),
+            )
         if (share := self._bundle_size(self._giant) / point) + kept > level and share > self._tolerance:
-            group = listed((f"rule {rule.name}" for rule in self._giant.rules), most=2)
-            who = f"the group of {group}" if group else self._giant.members[0].label
-            return f"{who} alone takes {share:.0f}% of {high}"
-        if obstacles := str(self.obstacles()):
-            return obstacles
-        smallest = self._size(self._free[-1])
-        return (
-            f"the least that can leave {high} is {amount_text(self._dimension[1], smallest)}, "
-            f"or {number_text(smallest / point)}% of it"
+            return Cause(
+                Left.TOO_LARGE_A_SHARE,
+                workloads=(each.named for each in self._giant.members),
+                rules=(rule.name for rule in self._giant.rules),
+                node=high,
+                share=round(share, 2),
+            )
+        size = self._size(self._free[-1])
+        return self.obstacles().cause or Cause(
+            Left.SMALLEST_STEP,
+            node=high,
+            resource=self._dimension[1],
+            size=size,
+            share=round(size / point, 2),
         )
 
     def obstacles(self) -> Obstacles:
@@ -76,12 +93,12 @@ class Extremes:
         spreads: Floats = 100 * (held / capacity - (total - held) / others)
         return spreads
 
-    def _why_stuck(self, workload: Workload) -> str | None:
+    def _why_stuck(self, workload: Workload) -> Reason | None:
         if reason := why_held(self._ground.snapshot, workload):
             return reason
         for partner in self._ties.bundle(workload).members:
             if reason := why_held(self._ground.snapshot, partner):
-                return f"it stays with {partner.label}: {reason}"
+                return Cause(Held.STAYS_WITH, reason, workload=partner.named)
         ties = list(self._ties.of(workload))
         return ties[0].reason if ties and narrowed(self._ground.online, ties).sum() == 1 else None
 

@@ -1,24 +1,28 @@
 """Writes a schedule out as moves, each with what it is for, the most urgent of each wave first."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import get_args
 
+from trimtab.model.cause import Cause, Named, Reason
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.moves import Motive
+from trimtab.model.kinds.placement import Barred
 from trimtab.model.load import compared_loads
 from trimtab.model.plan import Move, Purpose
-from trimtab.model.snapshot import DISK, Snapshot, Workload
-from trimtab.model.wording import listed
+from trimtab.model.snapshot import DISK, Node, Snapshot, Workload
+from trimtab.planning.findings import misplacement, over_limit, violation
 from trimtab.planning.ordering import Schedule, Step
 from trimtab.planning.placement import Placement
-from trimtab.planning.problems import breach_text, has_failed, overrun_text
-from trimtab.planning.rules import breach, demand, members_by_domain, state_text, unmet_pin
+from trimtab.planning.rules import breach, demand, members_by_domain, named, state_of, unmet_pin
 
-Reason = tuple[Purpose, str]
+Explained = tuple[Purpose, Reason]
 
 
 class Reasons:
+    """Works out what each move of a plan is for."""
+
     def __init__(self, snapshot: Snapshot, goal: Goal, destinations: Mapping[str, str]) -> None:
         self._snapshot, self._goal, self._destinations = snapshot, goal, destinations
         self._placement = Placement(snapshot)
@@ -34,60 +38,68 @@ class Reasons:
             if (workload := snapshot.workload_by_id[key]).node != node:
                 self._arrivals[node].append(workload)
 
-    def of(self, workload_id: str) -> Reason:
+    def of(self, workload_id: str) -> Explained:
         workload = self._snapshot.workload_by_id[workload_id]
         purpose, reason = next(self._candidates(workload))
-        return purpose, "; ".join((reason, *self._bent(workload)))
+        return purpose, Cause.all(reason, *self._violations(workload))
 
-    def _bent(self, workload: Workload) -> Iterator[str]:
+    def _violations(self, workload: Workload) -> Iterator[Cause]:
         snapshot, target = self._snapshot, self._node_after(workload.id)
         for pin in workload.pins:
             if workload.node in snapshot.nodes_of(pin) and target not in snapshot.nodes_of(pin):
-                yield f"this bends {pin.name or 'a preference'}: {pin.reason}"
+                yield Cause(Motive.VIOLATES_PIN, pin.reason, pin=pin.name or None)
         for rule in self._placement.rules_of(workload.id):
             if not rule.strict and breach(snapshot, rule, self._node_after) > breach(
                 snapshot, rule, self._placement.node_of
             ):
-                yield f"this bends rule {rule.name}"
+                yield Cause(Motive.VIOLATES_SOFT_RULE, rule=rule.name)
 
-    def _candidates(self, workload: Workload) -> Iterator[Reason]:
+    def _candidates(self, workload: Workload) -> Iterator[Explained]:
         if self._node_after(workload.id) == workload.node:
-            yield "make-room", f"it ends on {workload.node}, where it began"
+            yield "make-room", Cause(Motive.ROUND_TRIP, node=workload.node)
         yield from self._duties(workload)
         yield from self._following(workload)
         yield from self._making_room(workload)
         yield from self._balancing(workload)
-        arrivals = listed((other.label for other in self._arrivals[workload.node]), most=3)
+        arrivals = [other.named for other in self._arrivals[workload.node]]
         if not arrivals:
-            yield "balance", f"it keeps the load on {workload.node} and {self._node_after(workload.id)} level"
+            yield (
+                "balance",
+                Cause(Motive.KEEPS_BALANCE, source=workload.node, target=self._node_after(workload.id)),
+            )
         elif self._goal.balance:
-            yield "balance", f"it makes way for {arrivals}, so that {workload.node} stays level"
-        yield "make-room", f"it makes way on {workload.node} for {arrivals}"
+            yield "balance", Cause(Motive.MAKES_WAY, node=workload.node, workloads=arrivals)
+        yield "make-room", Cause(Motive.MAKES_ROOM, node=workload.node, workloads=arrivals)
 
-    def _duties(self, workload: Workload) -> Iterator[Reason]:
+    def _duties(self, workload: Workload) -> Iterator[Explained]:
         snapshot, source, target = self._snapshot, workload.node, self._node_after(workload.id)
         if workload.id in self._goal.bring_back:
-            yield "return", f"it was on {target} before the drain"
+            yield "return", Cause(Motive.RETURNS, target=target)
         if (node := snapshot.node_by_name[source]).state == "maintenance":
-            yield "drain", f"it restarts, as {source} has failed" if has_failed(node) else state_text(node)
+            yield "drain", self._why_emptied(node)
         for overrun in self._placement.overruns(source):
             if demand(workload, overrun.mode, overrun.resource):
-                yield "relieve", overrun_text(source, overrun)
+                yield "relieve", over_limit(source, overrun)
         for strict in (True, False) if self._goal.repair_pins else ():
             pin = unmet_pin(snapshot, workload, source, strict=strict)
             if pin and not unmet_pin(snapshot, workload, target, strict=strict):
-                yield "repair", pin.reason
+                yield "repair", misplacement(pin, source)
         yield from self._repairs(workload)
 
-    def _repairs(self, workload: Workload) -> Iterator[Reason]:
+    def _repairs(self, workload: Workload) -> Iterator[Explained]:
         snapshot, known, before = self._snapshot, self._snapshot.workload_by_id, self._placement.node_of
         for rule in self._placement.rules_of(workload.id) if self._goal.repair_rules else ():
             if breach(snapshot, rule, self._node_after) >= breach(snapshot, rule, before):
                 continue
             if not rule.is_plain:
-                yield "repair", breach_text(self._placement, rule)
+                yield "repair", violation(self._placement, rule)
             elif rule.kind == "together":
-                yield "repair", f"rule {rule.name} wants it with {self._others(workload, rule.workloads)}"
+                yield (
+                    "repair",
+                    Cause(
+                        Motive.JOINS_GROUP, rule=rule.name, workloads=self._others(workload, rule.workloads)
+                    ),
+                )
             for members in members_by_domain(snapshot, rule, before).values():
                 # If more leave than the rule needs, the dearer ones do so for another reason.
                 leaving = sorted(self._destinations.keys() & members, key=lambda key: (known[key].cost, key))
@@ -95,28 +107,33 @@ class Reasons:
                     rule.kind == "apart"
                     and workload.id in leaving[: max(len(members) - rule.max_per_domain, 0)]
                 ):
-                    yield "repair", f"rule {rule.name} wants it apart from {self._others(workload, members)}"
+                    yield (
+                        "repair",
+                        Cause(Motive.LEAVES_GROUP, rule=rule.name, workloads=self._others(workload, members)),
+                    )
 
-    def _following(self, workload: Workload) -> Iterator[Reason]:
+    def _following(self, workload: Workload) -> Iterator[Explained]:
         for rule in self._placement.rules_of(workload.id):
             for member in rule.workloads if rule.kind == "together" else ():
                 partner = self._snapshot.workload_by_id[member]
                 if member in self._destinations and (duty := next(self._duties(partner), None)):
-                    yield duty[0], f"rule {rule.name} keeps it with {partner.label}"
+                    yield duty[0], Cause(Barred.AFFINITY, rule=rule.name, workloads=[partner.named])
 
-    def _making_room(self, workload: Workload) -> Iterator[Reason]:
+    def _making_room(self, workload: Workload) -> Iterator[Explained]:
         """For an arrival that has a duty, and could not come while this one is there."""
         arrivals = [other for other in self._arrivals[workload.node] if next(self._duties(other), None)]
         rules = self._placement.rules_of(workload.id)
         for other in arrivals:
             for refusal in self._placement.objections(other, workload.node):
                 if refusal.shortage or refusal.rule in rules:
-                    yield "make-room", f"it makes room on {workload.node} for {other.label}"
+                    yield "make-room", Cause(Motive.MAKES_ROOM, node=workload.node, workloads=[other.named])
         if self._placement.lacks_room(arrivals, workload.node):
-            labels = listed((other.label for other in arrivals), most=3)
-            yield "make-room", f"it makes room on {workload.node} for {labels}"
+            yield (
+                "make-room",
+                Cause(Motive.MAKES_ROOM, node=workload.node, workloads=(other.named for other in arrivals)),
+            )
 
-    def _balancing(self, workload: Workload) -> Iterator[Reason]:
+    def _balancing(self, workload: Workload) -> Iterator[Explained]:
         """Names the node and resource that are furthest outside the range that the plan ends in."""
         source, target = workload.node, self._node_after(workload.id)
         found = []
@@ -125,17 +142,32 @@ class Reasons:
             if source in loads and target in loads and demand(workload, self._goal.mode, resource):
                 outside = max(loads[source] - high, low - loads[target])
                 if outside > 0 or loads[source] - loads[target] > self._goal.tolerance:
-                    text = f"{resource} on {source} is {loads[source]:.0f}%, on {target} {loads[target]:.0f}%"
-                    found.append((loads[source] > loads[target], outside, text))
+                    found.append((loads[source] > loads[target], outside, resource))
         if found and max(found)[0]:
-            yield "balance", max(found)[2]
+            loads = self._loads[resource := max(found)[2]]
+            yield (
+                "balance",
+                Cause(
+                    Motive.BALANCES,
+                    resource=resource,
+                    source=source,
+                    source_load=round(loads[source], 2),
+                    target=target,
+                    target_load=round(loads[target], 2),
+                ),
+            )
 
     def _node_after(self, workload_id: str) -> str:
         return self._destinations.get(workload_id) or self._placement.node_of(workload_id)
 
-    def _others(self, workload: Workload, members: tuple[str, ...] | list[str]) -> str:
-        known = self._snapshot.workload_by_id
-        return listed((known[member].label for member in members if member != workload.id), most=3)
+    def _others(self, workload: Workload, members: Sequence[str]) -> list[Named]:
+        return named(self._snapshot, (member for member in members if member != workload.id))
+
+    def _why_emptied(self, node: Node) -> Cause:
+        if node.failed:
+            return Cause(Motive.RESTARTS_ELSEWHERE, node=node.name)
+        is_spared = self._goal.only_saves and node.name in self._goal.drain
+        return Cause(Motive.NODE_SPARED, node=node.name) if is_spared else state_of(node)
 
 
 def move_of(snapshot: Snapshot, workload: Workload, target: str) -> Move:
@@ -154,7 +186,7 @@ def move_of(snapshot: Snapshot, workload: Workload, target: str) -> Move:
 
 
 def described(
-    snapshot: Snapshot, goal: Goal, schedule: Schedule, for_headroom: Mapping[str, str]
+    snapshot: Snapshot, goal: Goal, schedule: Schedule, for_headroom: Mapping[str, Cause]
 ) -> tuple[tuple[Move, ...], ...]:
     if not schedule.waves:
         return ()
@@ -169,9 +201,9 @@ def described(
             if key in for_headroom and purpose in ("balance", "make-room"):
                 purpose, reason = "failover", for_headroom[key]
             if step.for_drain and purpose not in ("drain", "make-room"):
-                purpose, reason = "make-room", f"it makes room on {workload.node} for the drain"
+                purpose, reason = "make-room", Cause(Motive.MAKES_ROOM_FOR_DRAIN, node=workload.node)
             if step.detour:
-                reason = f"it waits on {target} until its way is clear; {reason}"
+                reason = Cause.all(Cause(Motive.DETOUR, node=target), reason)
             move = replace(
                 move_of(snapshot, workload, target),
                 source=sources.get(key, workload.node),

@@ -1,13 +1,16 @@
 """What stands between a workload and one direct move: each thing named would be enough if it were lifted."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from trimtab.model.snapshot import Rule, Workload
-from trimtab.model.wording import listed
+from trimtab.model.cause import Cause, Reason
+from trimtab.model.kinds.placement import Barred, NodeIs
+from trimtab.model.kinds.unresolved import Left
+from trimtab.model.snapshot import Pin, Rule, Workload
 from trimtab.planning.explain.constraints import (
     Bundle,
     Constraints,
@@ -17,27 +20,32 @@ from trimtab.planning.explain.constraints import (
     binds,
     size_of,
 )
-from trimtab.planning.placement import Shortage
-from trimtab.planning.problems import why_held
+from trimtab.planning.placement import Shortage, room_needed
 from trimtab.planning.relations import Relation
-from trimtab.planning.rules import SLACK, relax_hint, state_text
+from trimtab.planning.rules import SLACK, relaxation, state_of, why_held
 from trimtab.planning.search.arrays import Flags, Floats
 
-Wording = Callable[[Flags], str]  # of a barrier, given the nodes that it alone bars
+Barrier = tuple[Flags, Callable[[Flags], Cause]]  # the nodes that it bars, and its cause for some of them
 
 NEAREST = 3  # nodes whose missing room is named
 
 
 @dataclass(frozen=True, slots=True)
 class Obstacles:
-    room: str = ""  # "it needs 14 GiB more memory on b or c"
-    barriers: Sequence[str] = ()
+    """The room that a move lacks, and the other barriers in its way."""
 
-    def __str__(self) -> str:
-        return "; ".join(filter(None, (self.room, *self.barriers)))
+    mover: Cause | None = None  # says what would move, unless that is the workload in question
+    room: Cause | None = None
+    barriers: Sequence[Cause] = ()
+
+    @property
+    def cause(self) -> Cause | None:
+        return Cause.all(self.mover, self.room, *self.barriers) if self.room or self.barriers else None
 
 
 class ObstacleFinder:
+    """Finds the obstacles to the one direct move that would meet a request."""
+
     def __init__(self, ties: Constraints) -> None:
         self._ties, self._ground = ties, ties.ground
         self._unmeasured = ties.ground.among(tuple(ties.ground.snapshot.unmeasured))
@@ -48,8 +56,7 @@ class ObstacleFinder:
         if isinstance(request, Departure):
             bundle = ties.bundle(request.workload)
             if (key := (bundle, request.pin)) not in self._departures:
-                who = "it" if len(bundle.members) == 1 else "its group"
-                self._departures[key] = self.between(who, bundle, request.targets(ground))
+                self._departures[key] = self.between(bundle, request.targets(ground))
             return self._departures[key]
         if isinstance(request, Relief):
             residents = ground.placement.residents(ground.snapshot.nodes[request.node].name)
@@ -57,7 +64,7 @@ class ObstacleFinder:
         if not request.is_plain:
             return Obstacles()
         if binds(request):
-            return self.between("the group", ties.linked(ties.members(request), binds), ground.online)
+            return self.between(ties.linked(ties.members(request), binds), ground.online)
         return self._of_stray(request)
 
     def of_smallest(self, workloads: Sequence[Workload], targets: Flags | None = None) -> Obstacles:
@@ -66,10 +73,13 @@ class ObstacleFinder:
             return Obstacles()
         workload = min(workloads, key=lambda each: (bool(why_held(self._ground.snapshot, each)), each.cost))
         away = ~self._ground.home(workload)
-        return self.between(workload.label, self._ties.bundle(workload), away if targets is None else targets)
+        found = self.between(self._ties.bundle(workload), away if targets is None else targets)
+        return replace(
+            found, mover=Cause.all(Cause(Left.EASIEST_TO_MOVE, workload=workload.named), found.mover)
+        )
 
-    def between(self, who: str, bundle: Bundle, targets: Flags) -> Obstacles:
-        barriers = list(self._barriers(who, bundle.members))
+    def between(self, bundle: Bundle, targets: Flags) -> Obstacles:
+        barriers = list(self._barriers(bundle.members))
         count = np.zeros(len(targets), dtype=np.intp)
         for barred, _ in barriers:
             count += barred
@@ -79,14 +89,16 @@ class ObstacleFinder:
         if (targets & fits & (count == 0)).any():
             return Obstacles()
         alone = [
-            (text, nodes)
-            for barred, text in barriers
+            (cause, nodes)
+            for barred, cause in barriers
             if (nodes := barred & targets & fits & (count == 1)).any()
         ]
-        room = self._room_text(who, missing, targets & (count == 0))
+        room = self._room(missing, targets & (count == 0))
         if not alone and not room:  # no one thing would be enough
-            alone = [(text, nodes) for barred, text in barriers if (nodes := barred & targets).any()]
-        return Obstacles(room, [text(nodes) for text, nodes in alone[:2]])
+            alone = [(cause, nodes) for barred, cause in barriers if (nodes := barred & targets).any()]
+        size = len(bundle.members)
+        group = Cause(Left.MOVES_AS_GROUP, size=size) if size > 1 else None
+        return Obstacles(group, room, [cause(nodes) for cause, nodes in alone[:2]])
 
     def _of_stray(self, rule: Rule) -> Obstacles:
         ground = self._ground
@@ -97,38 +109,62 @@ class ObstacleFinder:
             [each for each in self._ties.members(rule) if wrong[ground.number[each.node]]], wanted
         )
 
-    def _keeps_off(self, cause: str, who: str, detail: str) -> Wording:
-        return lambda nodes: f"{cause} keeps {who} off {self._ground.names(nodes)}{detail}"
+    def _by_rule(self, rule: Rule, nodes: Flags) -> Cause:
+        return Cause(
+            Barred.RULE_FORBIDS,
+            rule=rule.name,
+            nodes=self._ground.first_names(nodes),
+            nodes_count=int(nodes.sum()),
+            remedies=relaxation(rule),
+        )
 
-    def _barriers(self, who: str, members: Sequence[Workload]) -> Iterator[tuple[Flags, Wording]]:
+    def _by_pin(self, pin: Pin, partner: Workload | None, nodes: Flags) -> Cause:
+        cause = Cause(
+            Barred.PIN_FORBIDS,
+            pin.reason,
+            nodes=self._ground.first_names(nodes),
+            nodes_count=int(nodes.sum()),
+            remedies=relaxation(pin),
+        )
+        return Cause(Barred.PARTNER_BARRED, cause, workload=partner.named) if partner else cause
+
+    def _by_state(self, workload: Workload, reason: Reason, _: Flags) -> Cause:
+        return Cause(Left.CANNOT_MOVE, reason, workload=workload.named)
+
+    def _barriers(self, members: Sequence[Workload]) -> Iterator[Barrier]:
         ground = self._ground
-        yield ground.cordoned, lambda nodes: state_text(ground.snapshot.nodes[nodes.argmax()])
-        yield self._unmeasured & ground.online, lambda nodes: f"the load on {ground.names(nodes)} is unknown"
+        yield ground.cordoned, lambda nodes: state_of(ground.snapshot.nodes[nodes.argmax()])
+        yield (
+            self._unmeasured & ground.online,
+            lambda nodes: Cause(
+                NodeIs.LOAD_UNKNOWN, nodes=ground.first_names(nodes), nodes_count=int(nodes.sum())
+            ),
+        )
         for member in members:
-            label = who if len(members) == 1 else member.label
+            partner = member if len(members) > 1 else None
             if reason := why_held(self._ground.snapshot, member):
-                yield ~ground.home(member), self._keeps_off("its state", label, f": {reason}")
+                yield ~ground.home(member), partial(self._by_state, member, reason)
             barred = np.zeros_like(ground.online)
             for tie in self._ties.of(member):
                 # `allowed_nodes` may only sum up the pins before it.
                 if tie.pin and (~tie.nodes & ~barred).any():
                     barred |= ~tie.nodes
-                    yield ~tie.nodes, self._keeps_off("a pin", label, f": {tie.reason}{relax_hint(tie.pin)}")
+                    yield ~tie.nodes, partial(self._by_pin, tie.pin, partner)
         heads = Counter(id(rule) for member in members for rule in ground.placement.rules_of(member.id))
         for rule in self._ties.rules_of(members):
             if not binds(rule):
                 barred = self._barred_by(rule, members, heads[id(rule)])
-                yield barred, self._keeps_off(f"rule {rule.name}", who, relax_hint(rule))
-        yield from self._relations(who, members)
+                yield barred, partial(self._by_rule, rule)
+        yield from self._relations(members)
 
-    def _relations(self, who: str, members: Sequence[Workload]) -> Iterator[tuple[Flags, Wording]]:
+    def _relations(self, members: Sequence[Workload]) -> Iterator[Barrier]:
         placement = self._ground.placement
         for member in members:
             for rule in placement.rules_of(member.id):
                 if rule.strict and not rule.is_plain:
                     barrier = Relation(placement.snapshot, rule, placement.node_of).barrier(member.id)
-                    barred = np.array([bool(barrier(node.name)) for node in placement.snapshot.nodes])
-                    yield barred, self._keeps_off(f"rule {rule.name}", who, relax_hint(rule))
+                    barred = np.array([barrier(node.name) for node in placement.snapshot.nodes])
+                    yield barred, partial(self._by_rule, rule)
 
     def _barred_by(self, rule: Rule, members: Sequence[Workload], arriving: int) -> Flags:
         ground = self._ground
@@ -150,18 +186,18 @@ class ObstacleFinder:
             row[:] = np.where((arriving > 0) & (total > limit * SLACK), total - limit, 0)
         return missing
 
-    def _room_text(self, who: str, missing: Floats, nodes: Flags) -> str:
+    def _room(self, missing: Floats, nodes: Flags) -> Cause | None:
         if not nodes.any():
-            return ""
+            return None
         ground = self._ground
         most = missing[:, nodes].max(axis=1, keepdims=True)
         distance = np.where(nodes, (missing / np.where(most > 0, most, 1)).sum(axis=0), np.inf)
-        by_need = defaultdict(list)
+        by_node = {}
         for _ in range(min(NEAREST, int(nodes.sum()))):
             node = distance.argmin()
             distance[node] = np.inf
             amounts = zip(ground.dimensions, missing[:, node], strict=True)
-            need = listed(str(Shortage(*dimension, amount)) for dimension, amount in amounts if amount)
-            by_need[need].append(ground.snapshot.nodes[node].name)
-        needs = (f"{need} on {listed(names, 'or')}" for need, names in by_need.items())
-        return f"{who} needs {', or '.join(needs)}"
+            by_node[ground.snapshot.nodes[node].name] = [
+                Shortage(*dimension, float(amount)) for dimension, amount in amounts if amount
+            ]
+        return room_needed(by_node)

@@ -1,77 +1,109 @@
-"""Sums a plan up in one line, and its cost in another."""
+"""A plan's verdict, and what its cost is worth."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Reason, Remedy, on_platform
+from trimtab.model.goal import Goal
+from trimtab.model.kinds.placement import Held
 from trimtab.model.kinds.removal import Gate
-from trimtab.model.plan import Plan, Purpose
+from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.verdict import Cost, Summary
+from trimtab.model.plan import CutShort, Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted, listed, number_text
+from trimtab.planning.scope import scoped
 
 SAME_COST = 1e-6  # as a share: a solver's bound is no more exact
-LEFT: dict[Purpose, tuple[str, str]] = {
-    "relieve": ("limit", "still passed"),
-    "repair": ("restriction", "still unmet"),
-    "return": ("workload", "cannot return"),
-    "failover": ("node", "without failover headroom"),
-}
 
 
-def verdict_of(plan: Plan, snapshot: Snapshot, given_up: Sequence[str] = ()) -> str:
-    """`given_up` are the nodes that lose their failover headroom."""
-    return "; ".join(_clauses(plan, snapshot, given_up))
+def verdict_of(plan: Plan, snapshot: Snapshot, judged: Iterable[str], notes: Iterable[Cause] = ()) -> Reason:
+    """`judged` are the resources whose spread is held against the tolerance. `notes` follow the spreads."""
+    causes = (
+        *brake_notes(snapshot, plan.goal),
+        _opening(plan, snapshot),
+        *_drains(plan, scoped(snapshot, Goal(drain=plan.goal.drain))),
+        *(_spread(plan, resource) for resource in judged),
+        *_left(plan),
+        *notes,
+        Cause(Summary.CUT_SHORT, limit=plan.cut_short) if plan.cut_short else None,
+    )
+    return on_platform(Cause.all(*causes), snapshot.platform)
 
 
-def cost_text(plan: Plan) -> str:
-    """The floor bounds the plans that reach every goal, so only such a plan has a gap."""
-    cost, floor = f"Cost: {number_text(plan.cost)} s of migration", plan.floor
-    if floor is None:
+def brake_notes(snapshot: Snapshot, goal: Goal) -> Iterator[Cause]:
+    """Or a plan that the brake has emptied would pass for that of a cluster which needs nothing."""
+    if not snapshot.brake or (goal.only_drains and not goal.only_saves):
+        return
+    if snapshot.brake.paused:
+        yield Cause(Held.OPTIONAL_MOVES_STOPPED)
+    elif snapshot.brake.barred:
+        yield Cause(Summary.NODES_BARRED, nodes=snapshot.brake.barred)
+
+
+def why_cut_short(goal: Goal, cut_short: CutShort) -> Cause | None:
+    if cut_short == "budget":
+        limits = {"search.max_moves": goal.max_moves, "search.max_cost": goal.max_cost}
+        return Cause(Left.OVER_BUDGET, remedies=(Remedy(key) for key in limits if limits[key] is not None))
+    return Cause(Left.OUT_OF_TIME, remedies=[Remedy("search.seconds")]) if cut_short else None
+
+
+def cost_summary(plan: Plan) -> Cause:
+    """The lower bound is for plans that reach every goal, so only such a plan has a gap."""
+    cost, bound = round(plan.cost, 1), None if plan.floor is None else round(plan.floor, 1)
+    if plan.floor is None:
         is_free = not plan.cost and not plan.unresolved
-        return f"{cost}, which is optimal" if is_free else f"{cost}; no lower bound is proven"
-    bound = f"the proven lower bound of {number_text(floor)} s"
-    if plan.unresolved or plan.cost < floor * (1 - SAME_COST):
-        return f"{cost}; reaching every goal costs at least {bound}"
-    if plan.cost <= floor * (1 + SAME_COST):
-        return f"{cost}, which is optimal: it meets {bound}"
-    gap = f"{number_text(math.ceil(round(1000 * (plan.cost / floor - 1), 6)) / 10)}% " if floor else ""
-    return f"{cost}, {gap}above {bound}"
+        return Cause(Cost.COST_OPTIMAL if is_free else Cost.COST_UNBOUNDED, cost=cost)
+    if plan.unresolved or plan.cost < plan.floor * (1 - SAME_COST):
+        return Cause(Cost.COST_PARTIAL, cost=cost, bound=bound)
+    if plan.cost <= plan.floor * (1 + SAME_COST):
+        return Cause(Cost.COST_OPTIMAL, cost=cost, bound=bound)
+    gap = math.ceil(round(1000 * (plan.cost / plan.floor - 1), 6)) / 10 if plan.floor else None
+    return Cause(Cost.COST_ABOVE_BOUND, cost=cost, bound=bound, gap=gap)
 
 
-def _clauses(plan: Plan, snapshot: Snapshot, given_up: Sequence[str]) -> Iterator[str]:
+def _opening(plan: Plan, snapshot: Snapshot) -> Cause:
     if plan.moves:
-        yield counted(len(plan.moves), "move")
-    else:
-        yield "no move helps" if plan.unresolved and not plan.cut_short else "nothing to move"
-    yield from _drains(plan, snapshot)
-    if given_up:
-        yield f"gives up the failover headroom of {listed(given_up)}"
-    tolerance = number_text(plan.goal.tolerance, 2)
-    for resource, before in plan.spread_before.items():
-        after = plan.spread_after[resource]
-        change = f"{before:.1f} -> {after:.1f}" if plan.moves else f"is {before:.1f}"
-        side = "within" if after <= plan.goal.tolerance + 1e-6 else "above"
-        yield f"{resource} spread {change} points, {side} the tolerance of {tolerance}"
-    left = Counter(entry.purpose for entry in plan.unresolved)
-    for purpose, (noun, state) in LEFT.items():
-        if count := left[purpose]:
-            yield f"{counted(count, noun)} {state}"
-    if plan.cut_short:
-        yield f"cut short by the {plan.cut_short}"
+        return Cause(Summary.MOVES_PLANNED, moves=len(plan.moves))
+    if plan.cut_short or (plan.unresolved and snapshot.brake and snapshot.brake.paused):
+        return Cause(Summary.NOTHING_MOVED)
+    return Cause(Summary.NO_MOVE_HELPS if plan.unresolved else Summary.NOTHING_TO_MOVE)
 
 
-def _drains(plan: Plan, snapshot: Snapshot) -> Iterator[str]:
+def _drains(plan: Plan, snapshot: Snapshot) -> Iterator[Cause]:
     stuck = dict.fromkeys(entry.node or "" for entry in plan.undrained)
     emptied = [
         node
         for node in dict.fromkeys(move.source for move in plan.moves)
-        if snapshot.node_by_name[node].state == "maintenance" and node not in stuck
+        if snapshot.node_by_name[node].state == "maintenance"
+        and node not in stuck
+        and node not in (plan.switch_off or ())
     ]
-    causes = [cause for cause in plan.causes or () if cause.kind != Gate.TERMINATING]
     if emptied and not snapshot.hidden:
-        yield f"{listed(emptied)} will be empty"
+        yield Cause(Summary.NODES_EMPTIED, nodes=emptied)
     if stuck:
-        yield f"{counted(len(plan.undrained), 'workload')} cannot leave {listed(stuck)}"
-    if causes:
-        yield str(Cause.all(*causes, most=3))
+        yield Cause(Summary.CANNOT_LEAVE, count=len(plan.undrained), nodes=stuck)
+    yield Cause.all(*(cause for cause in plan.causes or () if cause.kind != Gate.TERMINATING), most=3)
+
+
+def _spread(plan: Plan, resource: str) -> Cause:
+    after, tolerance = plan.spread_after[resource], plan.goal.tolerance
+    return Cause(
+        Summary.SPREAD_WITHIN if after <= tolerance + 1e-6 else Summary.SPREAD_ABOVE,
+        resource=resource,
+        before=plan.spread_before[resource] if plan.moves else None,
+        after=after,
+        tolerance=tolerance,
+    )
+
+
+def _left(plan: Plan) -> Iterator[Cause]:
+    left = Counter(entry.purpose for entry in plan.unresolved)
+    if left["relieve"]:
+        yield Cause(Summary.LIMITS_EXCEEDED, count=left["relieve"])
+    if left["repair"]:
+        yield Cause(Summary.CONSTRAINTS_VIOLATED, count=left["repair"])
+    if left["return"]:
+        yield Cause(Summary.NOT_RETURNED, count=left["return"])
+    if left["failover"]:
+        yield Cause(Summary.WITHOUT_HEADROOM, count=left["failover"])

@@ -1,7 +1,7 @@
 """Says why each thing that a plan leaves undone stays so, and what would lift it.
 
 `proven` claims that no plan does it without leaving some drain, limit, rule or pin worse than this plan
-leaves it. docs/explanations.md has the wording of each cause.
+leaves it. docs/explanations.md lists the causes.
 """
 
 import math
@@ -9,11 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
+from trimtab.model.cause import Cause, Reason, Remedy
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.unresolved import Left
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.plan import CutShort, Unresolved
 from trimtab.model.snapshot import Ceilings, Node, Pin, Rule, Snapshot
-from trimtab.model.wording import listed
 from trimtab.planning.ceilings import (
     Tier,
     has_ceilings,
@@ -26,11 +28,12 @@ from trimtab.planning.explain.counting_proofs import Counting
 from trimtab.planning.explain.exact_proofs import ConflictSearch
 from trimtab.planning.explain.imbalance import Extremes
 from trimtab.planning.explain.obstacles import ObstacleFinder, Obstacles
+from trimtab.planning.explain.summary import why_cut_short
+from trimtab.planning.findings import Finding, findings
 from trimtab.planning.placement import Placement, Shortage
-from trimtab.planning.problems import Finding, findings
-from trimtab.planning.rules import ONLY_DRAINS, share_text
+from trimtab.planning.rules import percent_of, relaxation
 
-Cause = tuple[bool, Sequence[str]]  # whether it is proven, and its clauses
+Explanation = tuple[bool, Sequence[Reason | None]]  # whether it is proven, and its causes
 
 MOST_HINTS = 3
 
@@ -52,11 +55,10 @@ def leftovers(after: Snapshot, goal: Goal, *, never_level: bool, cut_short: CutS
     entries = []
     for finding in found:
         stays = by_key.get(_key(finding))
-        proven, clauses = explainer.cause(stays) if stays else (False, ["a move under way will change that"])
+        proven, clauses = explainer.cause(stays) if stays else (False, [Cause(Left.AWAITS_MOVE)])
         # A node that would only be spared is not really in maintenance.
         problem = "" if goal.only_saves and finding.entry.node in goal.drain else finding.entry.reason
-        reason = "; ".join(filter(None, (problem, *clauses)))
-        entries.append(replace(finding.entry, reason=reason, proven=proven))
+        entries.append(replace(finding.entry, reason=Cause.all(problem, *clauses), proven=proven))
     return entries
 
 
@@ -77,10 +79,10 @@ class _WithCeilings:
         self._plain = cache(lambda: explainer(placement))
         self._under = cache(lambda tier: explainer(Placement(self._bounded(tier))))
 
-    def cause(self, finding: Finding) -> Cause:
+    def cause(self, finding: Finding) -> Explanation:
         is_drain = isinstance(finding.subject, Node)
         if self._goal.only_drains and not is_drain:
-            return False, [ONLY_DRAINS]
+            return False, [Cause(Held.NOT_NEEDED_FOR_DRAIN)]
         if not has_ceilings(self._snapshot):
             return self._plain().cause(finding)
         bounded = self._under("drain" if is_drain else "optional")
@@ -99,20 +101,20 @@ class _WithCeilings:
         bounded = with_ceilings_as_limits(self._snapshot, tier)
         return without_overcommit(bounded) if tier == "optional" and is_uncommitted(bounded) else bounded
 
-    def _of_drain(self) -> str:
+    def _of_drain(self) -> Cause:
         ceiling = self._percent(lambda ceilings: ceilings.drain)
-        setting = "--fill" if self._goal.drain else "moves.drain_ceiling"
-        return f"a drain fills no node above {ceiling} of its memory, so free some memory or raise {setting}"
+        if not self._goal.drain:  # only a drain that is asked for has a flag for it
+            return Cause(Left.MAINTENANCE_CEILING, ceiling=ceiling)
+        return Cause(Left.DRAIN_CEILING, ceiling=ceiling, remedies=[Remedy("moves.drain_ceiling")])
 
-    def _of_others(self) -> str:
-        ceiling = self._percent(lambda ceilings: ceilings.optional)
-        overcommit = ", or overcommits its memory" if is_uncommitted(self._snapshot) else ""
-        return f"no optional move takes a node above {ceiling} of its memory or CPU{overcommit}"
+    def _of_others(self) -> Cause:
+        ceiling = Cause(Left.OPTIONAL_CEILING, ceiling=self._percent(lambda ceilings: ceilings.optional))
+        return Cause.all(ceiling, Cause(Left.NO_OVERCOMMIT) if is_uncommitted(self._snapshot) else None)
 
-    def _percent(self, tier: Callable[[Ceilings], Mapping[str, float]]) -> str:
+    def _percent(self, tier: Callable[[Ceilings], Mapping[str, float]]) -> float | None:
         bounds = ((node, tier(node.ceilings)) for node in self._snapshot.nodes if node.ceilings)
-        texts = (share_text(node, "memory", most["memory"]) for node, most in bounds if "memory" in most)
-        return next(texts, "its ceiling")
+        shares = (percent_of(node, "memory", most["memory"]) for node, most in bounds if "memory" in most)
+        return next(shares, None)
 
 
 class _Explainer:
@@ -121,26 +123,28 @@ class _Explainer:
     ) -> None:
         self._ground, self._goal, self._cut_short = ground, goal, cut_short
         self._never_level, self._unlevel = never_level, unlevel
-        self._search = ConflictSearch()
+        self._stop, self._search = why_cut_short(goal, cut_short), ConflictSearch()
         self._counting = cache(
             lambda loose, relaxed: Counting(Constraints(ground, loose=loose, relaxed=relaxed))
         )
         self._survey = cache(lambda loose: ObstacleFinder(self._counting(loose, None).ties))
 
-    def cause(self, finding: Finding) -> Cause:
+    def cause(self, finding: Finding) -> Explanation:
         subject = finding.subject
         if isinstance(subject, str):
             return self._of_spread(subject)
         if isinstance(subject, Rule) and not self._goal.repair_rules:
-            return False, ["balance.repair_rules is off"]
+            return False, [Cause(Left.REPAIR_OFF, setting="balance.repair_rules")]
         if isinstance(subject, Pin) and not self._goal.repair_pins:
-            return False, ["balance.repair_pins is off"]
+            return False, [Cause(Left.REPAIR_OFF, setting="balance.repair_pins")]
         request, loose = self._request(finding), isinstance(subject, Rule | Pin) and not subject.strict
         proof = self._proof(request, loose, None)
         if not proof:
-            return False, [self._stop() or "no safe way was found", str(self._survey(loose).of(request))]
-        room = self._survey(loose).of(request).room if proof.lacks_room else ""
-        return True, [f"impossible: {proof.text}", room, "" if loose else self._hint(subject, request, proof)]
+            obstacles = self._survey(loose).of(request).cause
+            return False, [obstacles, self._stop] if self._stop else [Cause(Left.NO_SAFE_WAY), obstacles]
+        room = replace(self._survey(loose).of(request), barriers=()).cause if proof.lacks_room else None
+        hint = None if loose else self._hint(subject, request, proof)
+        return True, [Cause(Left.IMPOSSIBLE, proof.reason), room, hint]
 
     def obstacles(self, finding: Finding) -> Obstacles:
         """Those of a direct move that would help."""
@@ -164,38 +168,34 @@ class _Explainer:
         proof = counting.proof(request)
         return proof if proof or self._cut_short == "deadline" else self._search.proof(counting.ties, request)
 
-    def _hint(self, subject: object, request: Request, proof: Proof) -> str:
+    def _hint(self, subject: object, request: Request, proof: Proof) -> Cause | None:
         """Names only what would not leave another proof standing."""
-        restrictions = (cause if isinstance(cause, Rule) else cause.pin for cause in proof.causes[:20])
-        names = list(dict.fromkeys(filter(None, map(_relaxable, restrictions))))[:MOST_HINTS]
-        own = _relaxable(subject)
-        helping = [name for name in names if name != own and not self._proof(request, False, name)]
+        constraints = (one if isinstance(one, Rule) else one.pin for one in proof.constraints[:20])
+        remedies = list(dict.fromkeys(remedy for one in constraints if one for remedy in relaxation(one)))
+        own = relaxation(subject) if isinstance(subject, Rule | Pin) else []
+        helping = [
+            one
+            for one in remedies[:MOST_HINTS]
+            if one not in own and not self._proof(request, False, str(one.value))
+        ]
         if helping:
-            return f"{listed((f'--relax {name}' for name in helping), 'or')} would lift that conflict"
-        return f"--relax {own} would make it a preference" if own else ""
+            return Cause(Left.RELAXING_HELPS, remedies=helping)
+        return Cause(Left.COULD_BE_SOFT, remedies=own) if own else None
 
-    def _of_spread(self, resource: str) -> Cause:
+    def _of_spread(self, resource: str) -> Explanation:
         goal, extremes = self._goal, Extremes(self._counting(True, None).ties, self._goal, resource)
         reached = spread(compared_loads(self._ground.snapshot, goal.mode, resource))
-        accept = f"--tolerance {math.ceil(reached - 1e-7)} would accept it"
+        accept = Cause(
+            Left.TOLERANCE_TOO_LOW, remedies=[Remedy("balance.tolerance", math.ceil(reached - 1e-7))]
+        )
         if extremes.is_out_of_reach() or (self._never_level and len(goal.balance) == 1):
-            return True, [f"impossible: {extremes.holder()}", self._stop() or accept]
+            return True, [Cause(Left.IMPOSSIBLE, extremes.holder()), self._stop or accept]
         if self._never_level and self._unlevel == 1:  # the search's proof is of all resources at once
-            others = listed(name for name in goal.balance if name != resource)
-            return True, [f"impossible with {others} level too: {extremes.holder()}", self._stop() or accept]
+            others = [name for name in goal.balance if name != resource]
+            return True, [
+                Cause(Left.IMPOSSIBLE_WITH_OTHERS, extremes.holder(), resources=others),
+                self._stop or accept,
+            ]
         if self._cut_short:
-            return False, [self._stop()]
-        return False, [f"no further move earns its cost: {extremes.holder()}", accept]
-
-    def _stop(self) -> str:
-        if self._cut_short == "budget":
-            limits = {"--max-moves": self._goal.max_moves, "--max-cost": self._goal.max_cost}
-            flags = listed((flag for flag, limit in limits.items() if limit is not None), "or")
-            return f"over the budget (raise {flags})"
-        return "not found in time (raise --seconds)" if self._cut_short else ""
-
-
-def _relaxable(restriction: object) -> str:
-    if isinstance(restriction, Rule):
-        return restriction.name if restriction.strict and restriction.relaxable else ""
-    return restriction.name if isinstance(restriction, Pin) and restriction.strict else ""
+            return False, [self._stop]
+        return False, [Cause(Left.NO_MOVE_WORTH_IT, extremes.holder()), accept]

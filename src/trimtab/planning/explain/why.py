@@ -4,23 +4,28 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.moves import Stays
+from trimtab.model.kinds.placement import Barred, Held
+from trimtab.model.kinds.verdict import Summary
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.names import match_workloads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Rule, Snapshot, Workload
 from trimtab.model.wording import listed, owner_names, suggestion
+from trimtab.planning.findings import misplacement
 from trimtab.planning.groups import linked
-from trimtab.planning.objectives.threshold import gated
 from trimtab.planning.placement import Placement
-from trimtab.planning.problems import why_held
-from trimtab.planning.rules import ONLY_DRAINS, breach, demand, state_text, unmet_pin
+from trimtab.planning.rules import breach, demand, state_of, unmet_pin, why_held
 from trimtab.planning.scope import find_node, scoped
+from trimtab.planning.stages.threshold import gated
 
 Verdict = Literal["chosen", "allowed", "barred"]
 ROUNDING = 1e-6  # of a plan's spreads
-NOT_JUDGED = "failover headroom is not judged here, unless --to names the node"
+NOT_JUDGED = Cause(Failover.HEADROOM_NOT_JUDGED)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,7 +34,7 @@ class Option:
 
     node: str
     verdict: Verdict
-    reasons: tuple[str, ...] = ()  # what bars it or, where nothing does, what it would bend
+    reasons: tuple[Reason, ...] = ()  # what bars it or, where nothing does, what it would violate
     spread: Mapping[str, float] | None = None
     cost: float | None = None
 
@@ -65,31 +70,31 @@ class Alternatives:
         return Option(
             node=node,
             verdict="allowed",
-            reasons=tuple(dict.fromkeys(self._bent(node))),
+            reasons=tuple(dict.fromkeys(self._violations(node))),
             spread={resource: self._spread(resource, node) for resource in self._loads},
             cost=round(cost, 6),
         )
 
-    def _against_staying(self) -> Iterator[str]:
+    def _against_staying(self) -> Iterator[Reason]:
         snapshot, home = self._snapshot, self._snapshot.node_by_name[self._home]
         if home.state == "maintenance":
-            yield state_text(home)
+            yield state_of(home)
             return
         for member in self._group:
             if pin := unmet_pin(snapshot, member, home.name, strict=True):
-                yield self._about(member, pin.reason)
-        yield from (f"it needs {overrun} on {home.name}" for overrun in self._placement.overruns(home.name))
+                yield self._about(member, misplacement(pin, home.name))
+        yield from (overrun.on(home.name) for overrun in self._placement.overruns(home.name))
         yield from self._broken(home.name, strict=True)
 
-    def _against_moving(self, node: str) -> list[str]:
-        placement, found = self._placement, {}
+    def _against_moving(self, node: str) -> list[Reason]:
+        placement, found = self._placement, dict[object, Reason]()
         for member in self._group:
             if reason := why_held(self._snapshot, member):
                 return [self._about(member, reason)]
         for member in self._group:
             for refusal in placement.objections(member, node):
                 if shortage := refusal.shortage:  # that of the last member is that of them all
-                    found[f"{shortage.mode} {shortage.resource}"] = refusal.reason
+                    found[shortage.mode, shortage.resource] = refusal.reason
                 else:
                     found.setdefault(refusal.reason, self._about(member, refusal.reason))
             placement.begin(member.id, node)
@@ -98,14 +103,14 @@ class Alternatives:
         split = None if found else placement.group_refusal({member.id: node for member in self._group})
         return [split.reason] if split else list(found.values())
 
-    def _bent(self, node: str) -> Iterator[str]:
+    def _violations(self, node: str) -> Iterator[Reason]:
         for member in self._group:
             if pin := unmet_pin(self._snapshot, member, node, strict=False):
-                yield self._about(member, f"it is not a preferred node: {pin.reason}")
+                yield self._about(member, misplacement(pin, node))
         for strict in (True, False):
             yield from self._broken(node, strict=strict)
 
-    def _broken(self, node: str, *, strict: bool) -> Iterator[str]:
+    def _broken(self, node: str, *, strict: bool) -> Iterator[Reason]:
         own = {member.id for member in self._group}
 
         def breach_on(place: str, rule: Rule) -> int:
@@ -115,7 +120,7 @@ class Alternatives:
 
         for rule in (rule for key in sorted(own) for rule in self._placement.rules_of(key)):
             if rule.strict == strict and breach_on(node, rule) > breach_on(self._chosen, rule):
-                yield f"it would break rule {rule.name}"
+                yield Cause(Barred.WOULD_VIOLATE, rule=rule.name)
 
     def _spread(self, resource: str, node: str) -> float:
         loads, nodes = self._loads[resource], self._snapshot.node_by_name
@@ -126,17 +131,23 @@ class Alternatives:
                 after[name] += sign * 100 * amount / nodes[name].capacity[resource]
         return round(spread(after), 6)
 
-    def _about(self, member: Workload, reason: str) -> str:
-        return reason if member is self._group[0] else f"{member.label} goes with it: {reason}"
+    def _about(self, member: Workload, reason: Reason) -> Reason:
+        return (
+            reason
+            if member is self._group[0]
+            else Cause(Barred.PARTNER_AFFECTED, reason, workload=member.named)
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Account:
+    """What a plan does with one workload and why, with what each other node would mean."""
+
     workload: str
     name: str
     node: str
     target: str | None  # where the plan takes it
-    reason: str
+    reason: Reason
     group: tuple[str, ...]  # those that go wherever it goes
     nodes: tuple[Option, ...]  # the chosen one, those allowed from the most level on, then those barred
 
@@ -201,7 +212,7 @@ def _with_headroom(
         if option.verdict != "allowed":
             yield option
             continue
-        loss: str | None = NOT_JUDGED
+        loss: Cause | None = NOT_JUDGED
         if index <= baseline.affordable or option.node == wanted:
             loss = baseline.loss_in(baseline.snapshot.with_placement({one.id: option.node for one in group}))
         yield replace(option, reasons=(*option.reasons, loss)) if loss else option
@@ -213,30 +224,28 @@ def _rank(option: Option) -> tuple[object, ...]:
     return option.verdict != "chosen", option.verdict == "barred", bool(objections), widest, option.node
 
 
-def _reason(snapshot: Snapshot, plan: Plan, workload: Workload, options: Sequence[Option]) -> str:
+def _reason(snapshot: Snapshot, plan: Plan, workload: Workload, options: Sequence[Option]) -> Reason:
     reasons = [move.reason for move in plan.moves if move.workload == workload.id][-1:]
     rules = {rule.name for rule in snapshot.rules if workload.id in rule.members}
     reasons += [
         entry.reason for entry in plan.unresolved if entry.workload == workload.id or entry.rule in rules
     ]
     if reasons:
-        return "; ".join(reasons)
+        return Cause.all(*reasons)
     if reason := why_held(snapshot, workload):
         return reason
     if not any(option.verdict == "allowed" for option in options):
-        return "no other node may take it"
+        return Cause(Stays.NO_OTHER_NODE)
     if plan.goal.only_drains:
-        return ONLY_DRAINS
+        return Cause(Held.NOT_NEEDED_FOR_DRAIN)
     if plan.cut_short:
-        return f"the {plan.cut_short} cut the plan short"
+        return Cause(Summary.CUT_SHORT, limit=plan.cut_short)
     if not plan.goal.balance:
-        return "balancing is off, and nothing requires it to move"
+        return Cause(Stays.BALANCING_OFF)
     if plan.goal.pressure:
-        return "balancing goes by pressure, which does not call for its move"
+        return Cause(Stays.NOT_UNDER_PRESSURE)
     if not (resources := gated(snapshot, plan.goal).balance):
-        return "no node has reached balance.threshold"
+        return Cause(Stays.THRESHOLD_NOT_REACHED)
     if max(plan.spread_after[name] for name in resources) > plan.goal.tolerance + ROUNDING:
-        return "no move of it was found that earns its cost"
-    if plan.moves:
-        return "the plan's other moves are enough for the tolerance"
-    return "the spread is within the tolerance already"
+        return Cause(Stays.NOT_WORTH_ITS_COST)
+    return Cause(Stays.OTHER_MOVES_SUFFICE if plan.moves else Stays.BALANCED_ALREADY)

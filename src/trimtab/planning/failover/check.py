@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.failover import Failover
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.model.wording import listed
 from trimtab.planning.failover.headroom import Lack, failures_of, node_bound, smallest, survey
 from trimtab.planning.packing.problem import Failure
-from trimtab.planning.problems import assumed_restarts
 from trimtab.planning.quorum import Votes, votes_of
 
 Answer = Literal["yes", "by hand", "not sure", "no", "down"]
@@ -24,20 +24,24 @@ def not_restarted(workloads: Iterable[Workload]) -> list[Workload]:
     return [each for each in workloads if each.running and each.restarts is False]
 
 
-def restarts_by_hand(workloads: Iterable[Workload]) -> Iterator[str]:
-    """A warning, if nothing would restart some of these."""
-    if labels := [each.label for each in not_restarted(workloads)]:
-        yield f"nothing would restart {listed(labels)} after a failure: HA restarts only its started guests"
+def restart_doubts(workloads: Sequence[Workload]) -> Iterator[Cause]:
+    """Warns of those that nothing would restart, and of those that may not move but are taken to restart."""
+    if by_hand := [each.named for each in not_restarted(workloads)]:
+        yield Cause(Failover.NOT_RESTARTED, workloads=by_hand)
+    if fixed := [each.named for each in workloads if each.running and not (each.movable or each.node_bound)]:
+        yield Cause(Failover.RESTART_ASSUMED, workloads=fixed)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Findings:
+class FailoverReport:
+    """Which failures a cluster could absorb, and what the others lack."""
+
     answers: dict[str, Answer]  # by node, if it fails alone
     lacks: Mapping[Failure, Lack]
     not_restarted: Mapping[str, Sequence[Workload]]  # by node
     at_once: int
     all_sets_tried: bool
-    warnings: list[str]
+    warnings: list[Cause]
 
     @property
     def absorbed(self) -> dict[str, bool]:
@@ -57,13 +61,13 @@ class Findings:
         }
 
 
-def check_failover(snapshot: Snapshot, at_once: int) -> Findings:
+def check_failover(snapshot: Snapshot, at_once: int) -> FailoverReport:
     failures, down = failures_of(snapshot, at_once), _down(snapshot)
     lacks = {**node_bound(snapshot), **survey(snapshot, failures.tried).lacks}
     for failure, lack in _lost_quorums(snapshot, failures.tried, at_once):
         lacks[failure] = _joined(lack, lacks.get(failure))
     for name in down:
-        lacks[name,] = _joined(Lack("it is down already", (), True, True), lacks.get((name,)))
+        lacks[name,] = _joined(Lack(Cause(Failover.DOWN_ALREADY), (), True, True), lacks.get((name,)))
     by_hand = defaultdict(list)
     for workload in not_restarted(snapshot.once_arrived().workloads):
         by_hand[workload.node].append(workload)
@@ -73,7 +77,7 @@ def check_failover(snapshot: Snapshot, at_once: int) -> Findings:
             return "down" if name in down else "no" if lack.proven else "not sure"
         return "by hand" if name in by_hand else "yes"
 
-    return Findings(
+    return FailoverReport(
         answers={name: answer(name) for name in snapshot.node_by_name},
         lacks=smallest(lacks),
         not_restarted=dict(by_hand),
@@ -105,24 +109,22 @@ def _lost_quorums(
         for failure in dict.fromkeys([*tried, worst]):
             if cause := votes.loss_with(failure):
                 proven = not votes.quorum.unread
-                reason = str(cause) if proven else "quorum might be lost, as the votes are unread"
-                yield failure, Lack(reason, (), proven, proven)
+                yield failure, Lack(cause, (), proven, proven)
 
 
 def _joined(first: Lack, second: Lack | None) -> Lack:
     if second is None:
         return first
-    reason = f"{first.reason}; {second.reason}"
+    reason = Cause.all(first.reason, second.reason)
     return Lack(reason, second.workloads, first.proven or second.proven, first.lasting or second.lasting)
 
 
-def _assumptions(snapshot: Snapshot) -> Iterator[str]:
+def _assumptions(snapshot: Snapshot) -> Iterator[Cause]:
     """What makes a yes weaker than it looks."""
     if names := [
         node.name for node in snapshot.nodes if node.state == "online" and not any(node.limits.values())
     ]:
-        yield f"no limits are set on {listed(names)}, so any load counts as fitting there"
+        yield Cause(Failover.NO_LIMITS, nodes=names)
     if snapshot.hidden:
-        yield "guests that the login cannot see are left out, and so are the devices that they use"
-    yield from restarts_by_hand(snapshot.workloads)
-    yield from assumed_restarts(snapshot.workloads)
+        yield Cause(Failover.HIDDEN_LEFT_OUT)
+    yield from restart_doubts(snapshot.workloads)

@@ -3,24 +3,24 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.unresolved import Left
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import listed
 from trimtab.planning.failover.headroom import Lack, nodes_in, smallest, survey
+from trimtab.planning.findings import imbalance
 from trimtab.planning.packing.problem import Failure
-from trimtab.planning.problems import imbalance_text
 from trimtab.planning.search.effort import Effort
 
 
-def missing(lacks: Mapping[Failure, Lack], cut_short: str | None) -> Iterator[Unresolved]:
+def missing(lacks: Mapping[Failure, Lack], stop: Cause | None) -> Iterator[Unresolved]:
     """One entry for each node, with the first failure that it is part of."""
     named: set[str] = set()
     for failure, lack in smallest(lacks).items():
-        cause = f"the {cut_short} ended the search" if cut_short else "no safe move was found that helps"
-        reason = (
-            f"{if_failed(failure)}, {lack.reason}; {'no move can change that' if lack.lasting else cause}"
-        )
+        why = Cause(Left.IMPOSSIBLE) if lack.lasting else stop or Cause(Failover.NO_MOVE_GIVES_HEADROOM)
+        reason = Cause.all(Cause(Failover.IF_FAILED, lack.reason, failing=failure), why)
         for node in failure:
             if node not in named:
                 yield Unresolved(node=node, reason=reason, purpose="failover", proven=lack.lasting)
@@ -47,13 +47,9 @@ def yielded(
     """Gives headroom as the cause of the spread that is left."""
     if not failures:
         return unresolved
-    cause = f"the moves found to level it would lose the failover headroom of {listed(nodes_in(failures))}"
-    texts = filter(None, (imbalance_text(after, goal, resource) for resource in goal.balance))
+    cause = Cause(Failover.BALANCE_LOSES_HEADROOM, nodes=nodes_in(failures))
+    imbalances = filter(None, (imbalance(after, goal, resource) for resource in goal.balance))
     return [
-        replace(entry, reason=f"{next(texts)}; {cause}") if entry.purpose == "balance" else entry
+        replace(entry, reason=Cause.all(next(imbalances), cause)) if entry.purpose == "balance" else entry
         for entry in unresolved
     ]
-
-
-def if_failed(failure: Failure) -> str:
-    return f"if {listed(failure)} {'fails' if len(failure) == 1 else 'fail'}"

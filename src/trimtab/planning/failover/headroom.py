@@ -7,11 +7,13 @@ from math import comb
 
 import numpy as np
 
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.failover import Failover
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import listed
 from trimtab.planning.packing.packer import Greedy, search
 from trimtab.planning.packing.problem import Failure, PackingProblem, Room
 from trimtab.planning.packing.proofs import Obstacle, lasting_obstacle, obstacles
+from trimtab.planning.rules import MOST_NODES
 from trimtab.planning.search.effort import Effort
 
 MOST_SETS = 1_000  # of several nodes, for all of them to be tried
@@ -24,8 +26,10 @@ FEWEST_CHANGES = 3
 
 @dataclass(frozen=True, slots=True)
 class Failures:
+    """The sets of nodes whose failure is tried."""
+
     tried: list[Failure]  # each node alone comes first
-    selection: str | None = None  # says which were tried, if not all
+    selection: Cause | None = None  # says which were tried, if not all
 
 
 def failures_of(snapshot: Snapshot, at_once: int) -> Failures:
@@ -40,10 +44,7 @@ def failures_of(snapshot: Snapshot, at_once: int) -> Failures:
     by_size = sorted(up, key=lambda name: -snapshot.node_by_name[name].capacity.get("memory", 0))
     hardest = islice(_hardest(by_size, size), max(MOST_FAILED_NODES // size, 1))
     sets = list(dict.fromkeys(tuple(sorted(each, key=position.__getitem__)) for each in hardest))
-    selection = (
-        f"there are too many sets of {size:,} nodes to try all: besides each node alone, {len(sets):,} were "
-        "tried, made of the nodes with the most memory and of each other node with those"
-    )
+    selection = Cause(Failover.FAILURES_SAMPLED, size=size, tried=len(sets))
     return Failures(alone + sets, selection)
 
 
@@ -64,7 +65,7 @@ def _hardest(by_size: list[str], size: int) -> Iterator[Failure]:
 class Lack:
     """Why the workloads of a failure could not all restart."""
 
-    reason: str
+    reason: Cause
     workloads: tuple[str, ...]  # those at the heart of it
     proven: bool  # as opposed to no way being found
     lasting: bool  # it is proven that no moves would cure it
@@ -72,6 +73,8 @@ class Lack:
 
 @dataclass(frozen=True, slots=True)
 class Headroom:
+    """For each failure, where its workloads would restart, or why they could not."""
+
     restarts: Mapping[Failure, Mapping[str, str]]  # a node for each workload
     lacks: Mapping[Failure, Lack]
 
@@ -93,7 +96,7 @@ def node_bound(snapshot: Snapshot) -> dict[Failure, Lack]:
     """The nodes with a workload that could restart nowhere else. A survey judges only their others."""
     return {
         (each.node,): Lack(
-            f"{each.label} cannot restart elsewhere: {each.node_bound}", (each.id,), True, True
+            Cause(Failover.NODE_BOUND, each.node_bound, workload=each.named), (each.id,), True, True
         )
         for each in reversed(snapshot.workloads)
         if each.running and each.node_bound
@@ -133,31 +136,38 @@ class _Judge:
         if where is not None:
             return outage.destinations(where)
         units = list(dict.fromkeys(greedy.stranded))
-        places = listed(self._room.names(np.asarray(candidates.any(axis=0))))
-        rules = listed(f"rule {group.rule.name}" for group in outage.groups if len(group.heads) > 1)
-        reason = "there is no way" if proven else "no way was found"
-        reason += f" to fit {outage.labels(units)} with the rest into the room on {places}"
-        reason += f", under {rules}" if rules else ""
+        places = self._room.names(np.asarray(candidates.any(axis=0)))
+        reason = Cause(
+            Failover.NO_PACKING if proven else Failover.NO_PACKING_FOUND,
+            workloads=outage.named(units),
+            nodes=places[:MOST_NODES],
+            nodes_count=len(places),
+            rules=(group.rule.name for group in outage.groups if len(group.heads) > 1),
+        )
         return self._lack(outage, Obstacle(reason, units), proven=proven)
 
     def _lack(self, outage: PackingProblem, obstacle: Obstacle, *, proven: bool) -> Lack:
         """Nothing is proven by amounts that are only assumed."""
         doubts = []
         if unmeasured := [name for name in self._room.unmeasured if name not in outage.failure]:
-            doubts.append(f"the load on {listed(unmeasured)} is unknown, so nothing restarts there")
+            doubts.append(
+                Cause(Failover.UNMEASURED_TARGETS, nodes=unmeasured[:MOST_NODES], nodes_count=len(unmeasured))
+            )
         if guessed := [
-            each.label
+            each.named
             for members in outage.members
             for each in members
             if any(each.amounts(mode).get(name, 0) is None for mode, name in self._room.dimensions)
         ]:
-            doubts.append(f"the use of {listed(guessed, most=3)} is unknown")
+            doubts.append(Cause(Failover.USE_GUESSED, workloads=guessed))
         keys = tuple(each.id for unit in obstacle.units for each in outage.members[unit])
         sure = proven and not doubts
-        return Lack("; ".join([obstacle.reason, *doubts]), keys, sure, sure and obstacle.lasting)
+        return Lack(Cause.all(obstacle.reason, *doubts), keys, sure, sure and obstacle.lasting)
 
 
 class Baseline:
+    """The failures that a cluster absorbs now, against which a change is judged."""
+
     def __init__(self, snapshot: Snapshot, at_once: int) -> None:
         """`snapshot` has no holds or relaxations in it, which mean nothing to a restart."""
         self.snapshot = snapshot
@@ -166,9 +176,11 @@ class Baseline:
         size = max(sum(map(len, restarts.values())), len(snapshot.workloads), 1)
         self.affordable = max(WORK // size, FEWEST_CHANGES)  # changes to judge
 
-    def loss_in(self, changed: Snapshot) -> str | None:
+    def loss_in(self, changed: Snapshot) -> Cause | None:
         lost = sorted(nodes_in(smallest(survey(changed, self._absorbed).lacks)))
-        return f"it would lose the failover headroom of {listed(lost)}" if lost else None
+        return (
+            Cause(Failover.LOSES_HEADROOM, nodes=lost[:MOST_NODES], nodes_count=len(lost)) if lost else None
+        )
 
 
 def lost_without(

@@ -7,24 +7,25 @@ from functools import cached_property
 from itertools import islice
 from math import isinf
 
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.moves import Motive
+from trimtab.model.kinds.placement import Barred
 from trimtab.model.snapshot import Mode, Node, Snapshot
-from trimtab.model.wording import listed
 from trimtab.planning.budget import cut_to_budget, fits
 from trimtab.planning.ceilings import for_restarts
-from trimtab.planning.failover.explain import if_failed
 from trimtab.planning.failover.headroom import Headroom, Lack, smallest, survey
 from trimtab.planning.ordering import Schedule, order
 from trimtab.planning.packing.problem import Failure
 from trimtab.planning.placement import Placement
-from trimtab.planning.rules import demand
+from trimtab.planning.rules import demand, named
 from trimtab.planning.scope import scoped
 from trimtab.planning.search.duties import undone
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import Problem, build_problem
 from trimtab.planning.solver import Solved, solve
 
-REASON = "that keeps failover headroom"
+REASON = Cause(Barred.KEPT_OFF_FOR_HEADROOM)
 SEARCH_SHARE = 0.6  # of the time left: what a search finds must still be checked, and perhaps replaced
 MOST_ROUNDS = 16
 MOST_RESERVATIONS = 4  # searches with ever more room reserved, in one round
@@ -113,7 +114,9 @@ class Reservations:
 
 
 @dataclass(frozen=True)
-class Stage:
+class SearchPoint:
+    """A placement on the way to a plan, with its headroom and the budget that is left."""
+
     snapshot: Snapshot  # scoped to the goal: moves are planned in this
     real: Snapshot  # without the goal's holds and relaxations, which mean nothing to a restart
     goal: Goal
@@ -138,7 +141,7 @@ class Stage:
         # What is complete for a part of the goal, or within reservations, may not be so for the whole.
         return solved if snapshot is self.snapshot and goal == self.goal else replace(solved, complete=False)
 
-    def after(self, solved: Solved) -> "Stage":
+    def after(self, solved: Solved) -> "SearchPoint":
         """The moves are cut to the budget first, as a part of them can lose what the whole keeps."""
         goal, schedule = self.goal, solved.schedule
         if not fits(self.snapshot, goal, schedule.steps):
@@ -154,12 +157,12 @@ class Stage:
         real = snapshot if self.real is self.snapshot else self.real.with_placement(schedule.destinations)
         return replace(self, snapshot=snapshot, real=real, goal=goal, reached_by=solved)
 
-    def lost_in(self, later: "Stage") -> list[Failure]:
+    def lost_in(self, later: "SearchPoint") -> list[Failure]:
         if not later.moves:
             return []
         return [failure for failure in later.headroom.lacks if self._may_have_headroom(failure)]
 
-    def undone_in(self, later: "Stage") -> int:
+    def undone_in(self, later: "SearchPoint") -> int:
         """The price of the duties that it leaves."""
         return round(undone(self._problem, self._problem.placed(later.moves)))
 
@@ -178,14 +181,16 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Kept:
+class SearchOutcome:
+    """The moves of a search, and what they mean for failover headroom."""
+
     solved: Solved
     lacks: Mapping[Failure, Lack]  # after the moves
-    reasons: Mapping[str, str]  # of the moves that restore headroom
+    reasons: Mapping[str, Cause]  # of the moves that restore headroom
     above_balance: list[Failure]  # those whose headroom a more level cluster would have lost
 
 
-def keep_headroom(start: Stage) -> Kept:
+def keep_headroom(start: SearchPoint) -> SearchOutcome:
     """Each round depends on its stage alone, so once one finds nothing, so does the user's next plan."""
     keeper, stage = _Keeper(), start
     rounds: list[Schedule] = []
@@ -198,10 +203,10 @@ def keep_headroom(start: Stage) -> Kept:
             break
     start.effort.hurried |= bool(stages) and not finished and not start.effort.seconds()
     solved = replace(keeper.searches[0], schedule=_joined(start, rounds), over_budget=keeper.over_budget)
-    return Kept(solved, stage.headroom.lacks, keeper.reasons, keeper.above_balance)
+    return SearchOutcome(solved, stage.headroom.lacks, keeper.reasons, keeper.above_balance)
 
 
-def _joined(start: Stage, rounds: list[Schedule]) -> Schedule:
+def _joined(start: SearchPoint, rounds: list[Schedule]) -> Schedule:
     """If it can be done, a workload that several rounds move goes straight to its last node."""
     in_turn = Schedule([wave for each in rounds for wave in each.waves])
     if len(rounds) > 1:
@@ -214,11 +219,11 @@ def _joined(start: Stage, rounds: list[Schedule]) -> Schedule:
 class _Keeper:
     def __init__(self) -> None:
         self.searches: list[Solved] = []  # without regard to headroom, one for each round
-        self.reasons: dict[str, str] = {}
+        self.reasons: dict[str, Cause] = {}
         self.above_balance: list[Failure] = []
         self.over_budget = False
 
-    def advance(self, stage: Stage) -> list[Stage]:
+    def advance(self, stage: SearchPoint) -> list[SearchPoint]:
         """Meets duties, or restores headroom, or levels: the first for which there are moves."""
         only_duties = replace(stage.goal, balance=())
         # Before the search that may be thrown away, lest that one leave the duties no time.
@@ -247,7 +252,7 @@ class _Keeper:
         level = _guarded(stage, stage.goal, wanted)
         return [level] if level and level.moves else []
 
-    def _restored(self, stage: Stage) -> list[Stage]:
+    def _restored(self, stage: SearchPoint) -> list[SearchPoint]:
         stages, failed = [], 0
         for failure in list(_curable(stage)):
             if failed == MOST_FAILED_RESTORATIONS:
@@ -260,12 +265,14 @@ class _Keeper:
             if not (cured := self._cured(stage, failure)):
                 failed += 1
                 continue
-            labels = listed((stage.real.workload_by_id[key].label for key in lack.workloads), most=3)
-            self.reasons |= dict.fromkeys(cured.moves, f"it lets {labels} restart {if_failed(failure)}")
+            reason = Cause(
+                Motive.RESTORES_HEADROOM, workloads=named(stage.real, lack.workloads), failing=failure
+            )
+            self.reasons |= dict.fromkeys(cured.moves, reason)
             stages.append(stage := cured)
         return stages
 
-    def _cured(self, stage: Stage, failure: Failure) -> Stage | None:
+    def _cured(self, stage: SearchPoint, failure: Failure) -> SearchPoint | None:
         """By moves that lose no other headroom and undo no duty."""
         for moves in islice(_ways_to_make_room(stage, failure), 2 * MOST_REHEARSALS):
             schedule = order(stage.snapshot, moves)
@@ -281,11 +288,11 @@ class _Keeper:
         return None
 
 
-def _curable(stage: Stage) -> Iterator[Failure]:
+def _curable(stage: SearchPoint) -> Iterator[Failure]:
     return (failure for failure, lack in smallest(stage.headroom.lacks).items() if not lack.lasting)
 
 
-def _ways_to_make_room(stage: Stage, failure: Failure) -> Iterator[dict[str, str]]:
+def _ways_to_make_room(stage: SearchPoint, failure: Failure) -> Iterator[dict[str, str]]:
     drain, restarting = as_drain(stage.snapshot, stage.real, failure)
     goal = replace(stage.goal, balance=(), max_moves=None, max_cost=None)
     while True:
@@ -300,7 +307,7 @@ def _ways_to_make_room(stage: Stage, failure: Failure) -> Iterator[dict[str, str
         drain = scoped(drain, Goal(holds=(Hold(workload=dearest, node=moves[dearest], reason=""),)))
 
 
-def _guarded(stage: Stage, goal: Goal, first: Stage) -> Stage | None:
+def _guarded(stage: SearchPoint, goal: Goal, first: SearchPoint) -> SearchPoint | None:
     """`first` if it loses no headroom, else what a search with reserved room finds that is as dutiful."""
     reservations, later = Reservations(stage.snapshot), first
     for _ in range(MOST_RESERVATIONS):

@@ -4,31 +4,33 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.layers import Layer
 from trimtab.model.snapshot import Machine, Node, Pin, Rule, Snapshot, Workload
-from trimtab.model.wording import listed
 from trimtab.planning.layers.losses import guests_by_node, services, with_role
 from trimtab.planning.quorum import quorums_of
 from trimtab.planning.rules import unmet_pin
 
-NO_GUEST = "no guest has that provider ID, UUID or name"
 HOST = "physical host"  # a topology. With its space it cannot clash with a platform's own label
 INNER_QUORUM = "etcd"  # what a person accepts of the hosts' quorum, they have not accepted of this one
 REPLICAS = "replicas:"  # begins the name of a service's rule, in either layer
 ROLE_RULES = {"control-plane": "control-plane", "voter": "voters"}
-MATCHED = Pin(nodes="nodes on known hosts", reason="only there is it known to change hosts", strict=False)
+MATCHED = Pin(nodes="nodes on known hosts", reason=Cause(Layer.KNOWN_HOSTS_ONLY), strict=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Matching:
-    guests: dict[str, str]  # by node
-    unmatched: dict[str, str]  # why, by node
+    """The guest of each inner node, or why none was found."""
 
-    def warnings(self) -> Iterator[str]:
+    guests: dict[str, str]  # by node
+    unmatched: dict[str, Cause]  # why, by node
+
+    def warnings(self) -> Iterator[Cause]:
         by_cause = defaultdict(list)
         for node, cause in self.unmatched.items():
             by_cause[cause].append(node)
         for cause, nodes in by_cause.items():
-            yield f"the host of {listed(nodes)} is not known: {cause}"
+            yield Cause(Layer.HOST_UNKNOWN, cause, nodes=nodes)
 
 
 def match(hosts: Snapshot, inner: Snapshot) -> Matching:
@@ -37,13 +39,15 @@ def match(hosts: Snapshot, inner: Snapshot) -> Matching:
     claims: dict[str, list[str]] = defaultdict(list)
     for node in inner.nodes:
         found = guests.of(node)
-        if isinstance(found, str):
+        if isinstance(found, Cause):
             unmatched[node.name] = found
         else:
             claims[found.id].append(node.name)
     for key, nodes in claims.items():
         if len(nodes) > 1:
-            unmatched |= dict.fromkeys(nodes, f"they all point to {hosts.workload_by_id[key].label}")
+            unmatched |= dict.fromkeys(
+                nodes, Cause(Layer.GUEST_CLAIMED_TWICE, workload=hosts.workload_by_id[key].named)
+            )
     return Matching({nodes[0]: key for key, nodes in claims.items() if len(nodes) == 1}, unmatched)
 
 
@@ -56,19 +60,19 @@ class _Guests:
             for kind, key in keys.items() if guest.kind != "template" else ():
                 self._index[kind, (key or "").casefold()].append(guest)
 
-    def of(self, node: Node) -> Workload | str:
+    def of(self, node: Node) -> Workload | Cause:
         """The guest, or why there is none."""
         machine = node.machine or Machine()
         for clue, found in self._clues(node.name, machine):
             if len(found) > 1:
-                return f"its {clue} fits {listed(guest.label for guest in found)} alike"
+                return Cause(Layer.GUESTS_ALIKE, clue=clue, workloads=(guest.named for guest in found))
             if found:
                 # Ids and names repeat from one cluster of hosts to the next.
                 ours, theirs = machine.uuid, found[0].uuid
                 if ours and theirs and ours.casefold() != theirs.casefold():
-                    return f"its {clue} fits {found[0].label}, which has another UUID"
+                    return Cause(Layer.OTHER_UUID, clue=clue, workload=found[0].named)
                 return found[0]
-        return NO_GUEST
+        return Cause(Layer.NO_GUEST_MATCHES)
 
     def _clues(self, name: str, machine: Machine) -> Iterator[tuple[str, list[Workload]]]:
         if machine.provider_id and machine.provider_id.startswith(self._scheme):
@@ -105,14 +109,14 @@ def joined(hosts: Snapshot, inner: Snapshot) -> Snapshot:
 
 def without_inner(hosts: Snapshot, cause: str) -> Snapshot:
     """Any guest that runs may be one that must be kept apart."""
-    reason = "the cluster inside the guests could not be read, so only a drain moves it"
+    reason = Cause(Layer.HELD_WHILE_UNREAD)
     workloads = (
         replace(guest, drain_only=True, reason=reason)
         if guest.running and guest.movable and not guest.drain_only
         else guest
         for guest in hosts.workloads
     )
-    warning = f"{cause}; until it can be read, only drains move guests, and they know nothing of its nodes"
+    warning = Cause(Layer.INNER_UNREAD, cause)
     return replace(hosts, workloads=tuple(workloads), inner_unread=cause, warnings=(*hosts.warnings, warning))
 
 
@@ -121,7 +125,7 @@ def seen_from(hosts: Snapshot, inner: Snapshot) -> Snapshot:
     host_of = {name: guest.node for name, guest in guests_by_node(hosts, inner).items()}
     spread = _to_spread(hosts, inner)
     rules = [
-        _not_all_together(owner, [one.id for one in replicas], f"it is a replica of {owner}", HOST)
+        _not_all_together(owner, [one.id for one in replicas], Cause(Layer.REPLICA_OF, owner=owner), HOST)
         for owner, replicas in spread.items()
     ]
     # A node without a host would pass for a host of its own, and so for a repair.
@@ -166,7 +170,7 @@ def _in_guest(node: Node, hosts: Snapshot, key: str | None) -> Node:
         hosts.workload_by_id[key],
     )
     if node.state in ("online", "cordoned") and _is_stranded(hosts, guest):
-        reason = f"its guest {guest.label} cannot leave {guest.node}, which is in maintenance"
+        reason = Cause(Layer.GUEST_STRANDED, workload=guest.named, node=guest.node)
         return replace(node, state="maintenance", reason=reason)
     return node
 
@@ -181,7 +185,7 @@ def _role_rules(hosts: Snapshot, inner: Snapshot) -> Iterator[Rule]:
         members = tuple(guests[node.name].id for node in with_role(inner, role) if node.name in guests)
         if len(members) > 1 and members not in seen:
             seen.append(members)
-            reason = f"they are the {role} nodes of {inner.platform or 'the inner cluster'}"
+            reason = Cause(Layer.SHARE_A_ROLE, role=role, cluster=inner.platform or None)
             yield Rule(name=name, kind="apart", workloads=members, strict=False, reason=reason)
 
 
@@ -193,7 +197,7 @@ def _service_rules(hosts: Snapshot, inner: Snapshot) -> Iterator[Rule]:
         if len(nodes) > 1 and nodes <= guests.keys():
             owners[tuple(sorted(guests[node].id for node in nodes))].append(owner)
     for members, names in owners.items():
-        yield _not_all_together(names[0], list(members), f"they hold every replica of {listed(names)}", None)
+        yield _not_all_together(names[0], list(members), Cause(Layer.HOLD_ALL_REPLICAS, owners=names), None)
 
 
 def _to_spread(hosts: Snapshot, inner: Snapshot) -> Mapping[str, list[Workload]]:
@@ -201,7 +205,7 @@ def _to_spread(hosts: Snapshot, inner: Snapshot) -> Mapping[str, list[Workload]]
     return {owner: replicas for owner, replicas in found.items() if len(replicas) > 1}
 
 
-def _not_all_together(owner: str, members: list[str], reason: str, topology: str | None) -> Rule:
+def _not_all_together(owner: str, members: list[str], reason: Cause, topology: str | None) -> Rule:
     return Rule(
         name=REPLICAS + owner,
         kind="apart",
@@ -214,7 +218,7 @@ def _not_all_together(owner: str, members: list[str], reason: str, topology: str
 
 
 def _on_known_hosts(workload: Workload, wanted: bool) -> Workload:
-    if wanted == (MATCHED in workload.pins):
+    if wanted == any(pin.nodes == MATCHED.nodes for pin in workload.pins):
         return workload
-    others = tuple(pin for pin in workload.pins if pin != MATCHED)
+    others = tuple(pin for pin in workload.pins if pin.nodes != MATCHED.nodes)
     return replace(workload, pins=(*others, MATCHED) if wanted else others)

@@ -12,6 +12,8 @@ from trimtab.planning.quorum import quorums_of, votes_of
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Loss:
+    """What the inner cluster would lose with one host."""
+
     nodes: tuple[str, ...]  # of the inner cluster
     quorum: bool  # too few voters would be left
     services: tuple[str, ...]  # that have several replicas, all of them here

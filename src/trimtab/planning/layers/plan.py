@@ -1,19 +1,24 @@
 """One plan for both layers: the guests' moves, then the inner cluster's for where the guests end up."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from math import isinf
 
+from trimtab.model.cause import Cause
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.layers import Layer
 from trimtab.model.names import match_node, match_workloads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Rule, Snapshot
-from trimtab.planning.layers.join import REPLICAS, is_inferred, is_settled, seen_from
+from trimtab.planning.layers.join import REPLICAS, is_inferred, seen_from
 from trimtab.planning.layers.losses import guests_by_node, losses, services
+from trimtab.planning.layers.shutdowns import stuck_nodes, with_shutdowns
 from trimtab.planning.removal import relaxable
-from trimtab.planning.scope import find_node
+from trimtab.planning.request import PlanRequest
 
-Planner = Callable[[Snapshot, Goal], Plan]
+PlanLayer = Callable[[Snapshot, PlanRequest], Plan]
+INNER_SHARE = 1 / 3  # of the time left, which the hosts' search leaves to the inner cluster's
 
 
 def inner_after(snapshot: Snapshot, inner: Snapshot, plan: Plan) -> Snapshot:
@@ -44,7 +49,7 @@ def layer_of(snapshot: Snapshot, plan: Plan, written: str) -> tuple[Snapshot, Pl
     ):
         return snapshot, plan
     inner = inner_after(snapshot, snapshot.inner, plan)
-    holds = tuple(Hold(workload=one.id, reason="this plan moves only guests") for one in inner.workloads)
+    holds = tuple(Hold(workload=one.id, reason=Cause(Layer.MOVES_ONLY_GUESTS)) for one in inner.workloads)
     return inner, plan.inner or Plan(waves=(), goal=Goal(balance=(), holds=holds))
 
 
@@ -58,85 +63,107 @@ def rules_for_either(snapshot: Snapshot) -> list[Rule]:
     ]
 
 
-@dataclass(frozen=True, slots=True)
-class Layers:
-    """Each layer has its own way to the one planner."""
+def across_layers(snapshot: Snapshot, request: PlanRequest, plan_layer: PlanLayer) -> Plan:
+    """Plans the hosts, and then the inner cluster if there is one."""
+    goal, inner = request.goal, snapshot.inner
+    if request.layers == "one" or (request.layers == "outer" and not rules_for_either(snapshot)):
+        return plan_layer(snapshot, request)
+    if goal.consolidate and snapshot.inner_unread:  # its drains would pack a quorum onto one host
+        raise PlatformError(f"{snapshot.inner_unread}; without it no host is known to be spare")
+    if inner is None or goal.bring_back:
+        plan = plan_layer(snapshot, request)
+    elif goal.consolidate:  # a drain may violate them, but saving a host is not worth that
+        rules = (replace(rule, strict=True) if is_inferred(rule) else rule for rule in snapshot.rules)
+        plan = plan_layer(replace(snapshot, rules=tuple(rules)), request)
+    elif goal.drain:
+        plan = _drain(snapshot, inner, request, plan_layer)
+    else:
+        plan = _cheapest_repair(snapshot, inner, request, plan_layer)
+    if request.layers == "outer":
+        return replace(plan, inner=None, shutdowns=None)
+    hosts = {match_node(name, snapshot.node_by_name) for name in plan.goal.drain}
+    down = [
+        one.id for one in snapshot.workloads if one.node in hosts and one.id in (snapshot.shut_down or ())
+    ]
+    return replace(plan, shutdowns=(*down, *(plan.shutdowns or ()))) if down else plan
 
-    plan_hosts: Planner
-    plan_inner: Planner
-    level_inner: bool = True
 
-    def plan(self, snapshot: Snapshot, goal: Goal) -> Plan:
-        inner = snapshot.inner
-        if goal.consolidate and snapshot.inner_unread:  # its drains would pack a quorum onto one host
-            raise PlatformError(f"{snapshot.inner_unread}; without it no host is known to be spare")
-        if inner is None or goal.bring_back:
-            return self.plan_hosts(snapshot, goal)
-        if goal.consolidate:  # a drain may bend them, but saving a host is not worth that
-            rules = (replace(rule, strict=True) if is_inferred(rule) else rule for rule in snapshot.rules)
-            return self.plan_hosts(replace(snapshot, rules=tuple(rules)), goal)
-        if goal.drain:
-            return self._drain(snapshot, inner, goal)
-        by_guests = self._leaving_to_inner(snapshot, inner, goal, ())
-        if not (goal.repair_rules and (broken := rules_for_either(snapshot))):
-            return by_guests
-        by_inner = self._leaving_to_inner(snapshot, inner, goal, broken)
-        plans, failed = [by_guests, by_inner], _exposed(snapshot, inner, by_inner)
-        cheaper = [rule for rule in broken if _is_cheaper_inside(snapshot, inner, rule, failed)]
-        if 0 < len(cheaper) < len(broken):
-            plans.append(self._leaving_to_inner(snapshot, inner, goal, cheaper))
-        return min(plans, key=lambda plan: _rank(snapshot, inner, plan))
+def drain_inside(
+    snapshot: Snapshot, request: PlanRequest, plan: Plan, plan_layer: PlanLayer, named: Sequence[str] = ()
+) -> Plan:
+    """Adds to the hosts' plan the drain of the inner nodes that are named, or whose guests cannot leave."""
+    inner = snapshot.inner
+    if inner is None or not (nodes := tuple(dict.fromkeys((*named, *stuck_nodes(snapshot, inner, plan))))):
+        return plan
+    plan = _with_inner(snapshot, inner, request, plan, plan_layer, nodes)
+    return with_shutdowns(snapshot, plan, asked=request.shut_down, own=request.own_guest)
 
-    def _leaving_to_inner(
-        self, snapshot: Snapshot, inner: Snapshot, goal: Goal, left: Collection[Rule]
-    ) -> Plan:
+
+def _drain(snapshot: Snapshot, inner: Snapshot, request: PlanRequest, plan_layer: PlanLayer) -> Plan:
+    """A name is a host's if it can be."""
+    inside = {
+        name: node
+        for name in request.goal.drain
+        if not match_node(name, snapshot.node_by_name) and (node := match_node(name, inner.node_by_name))
+    }
+    request = request.with_goal(drain=tuple(name for name in request.goal.drain if name not in inside))
+    if request.goal.drain:
+        plan = plan_layer(snapshot, _for_hosts(request))
+    else:
+        plan = Plan(waves=(), goal=request.goal, verdict=Cause(Layer.NO_HOST_DRAINED))
+    return drain_inside(snapshot, request, plan, plan_layer, list(inside.values()))
+
+
+def _cheapest_repair(
+    snapshot: Snapshot, inner: Snapshot, request: PlanRequest, plan_layer: PlanLayer
+) -> Plan:
+    """Replicas that share a host are parted by moving a guest, or else by moving a replica."""
+
+    def leaving_to_inner(left: Collection[Rule]) -> Plan:
         names = {rule.name for rule in left}
         rules = tuple(rule for rule in snapshot.rules if rule.name not in names)
-        plan = self.plan_hosts(replace(snapshot, rules=rules), goal)
-        return self._with_inner(snapshot, inner, plan, ())
+        plan = plan_layer(replace(snapshot, rules=rules), _for_hosts(request))
+        return _with_inner(snapshot, inner, request, plan, plan_layer, ())
 
-    def _drain(self, snapshot: Snapshot, inner: Snapshot, goal: Goal) -> Plan:
-        """A name is a host's if it can be. Nothing moves inside but from nodes that are named or stuck."""
-        inside = [
-            node
-            for name in goal.drain
-            if not match_node(name, snapshot.node_by_name) and (node := match_node(name, inner.node_by_name))
-        ]
-        hosts = tuple(
-            name
-            for name in goal.drain
-            if match_node(name, snapshot.node_by_name) or not match_node(name, inner.node_by_name)
-        )
-        goal = replace(goal, drain=hosts)
-        if not hosts:
-            plan = Plan(waves=(), goal=goal, verdict="no host is drained")
-        else:
-            plan = self.plan_hosts(snapshot, goal)
-        nodes = tuple(dict.fromkeys((*inside, *stuck_nodes(snapshot, inner, plan))))
-        return self._with_inner(snapshot, inner, plan, nodes) if nodes else plan
-
-    def _with_inner(self, snapshot: Snapshot, inner: Snapshot, plan: Plan, drain: tuple[str, ...]) -> Plan:
-        goal = plan.goal
-        its_goal = replace(
-            inner_goal(goal, inner, level=self.level_inner),
-            drain=drain,
-            ceiling=goal.ceiling,
-            relax=tuple(name for name in goal.relax if name in relaxable(inner)),
-            max_moves=None if goal.max_moves is None else max(goal.max_moves - len(plan.moves), 0),
-            max_cost=None if goal.max_cost is None else max(goal.max_cost - plan.cost, 0),
-        )
-        return replace(plan, inner=self.plan_inner(inner_after(snapshot, inner, plan), its_goal))
+    by_guests = leaving_to_inner(())
+    if not (request.goal.repair_rules and (broken := rules_for_either(snapshot))):
+        return by_guests
+    by_inner = leaving_to_inner(broken)
+    plans, failed = [by_guests, by_inner], _exposed(snapshot, inner, by_inner)
+    cheaper = [rule for rule in broken if _is_cheaper_inside(snapshot, inner, rule, failed)]
+    if 0 < len(cheaper) < len(broken):
+        plans.append(leaving_to_inner(cheaper))
+    return min(plans, key=lambda plan: _rank(snapshot, inner, plan))
 
 
-def stuck_nodes(snapshot: Snapshot, inner: Snapshot, plan: Plan) -> list[str]:
-    """Those whose guests run on the hosts that the plan drains, and stay for more than a lack of budget."""
-    hosts = {find_node(snapshot, name).name for name in plan.goal.drain}
-    stuck = {entry.workload for entry in plan.undrained if entry.proven or not plan.cut_short}
-    return [
-        name
-        for name, guest in guests_by_node(snapshot, inner).items()
-        if guest.id in stuck and guest.node in hosts and is_settled(guest)
-    ]
+def _for_hosts(request: PlanRequest) -> PlanRequest:
+    time_left = request.time_left
+    if time_left is None or isinf(kept := max(time_left(), 0) * INNER_SHARE):
+        return request
+    return replace(request, time_left=lambda: time_left() - kept)
+
+
+def _with_inner(
+    snapshot: Snapshot,
+    inner: Snapshot,
+    request: PlanRequest,
+    plan: Plan,
+    plan_layer: PlanLayer,
+    drain: tuple[str, ...],
+) -> Plan:
+    left = plan.goal.less_spent([move.cost for move in plan.moves])
+    goal = replace(
+        inner_goal(left, inner, level=request.balance_inner),
+        drain=drain,
+        ceiling=left.ceiling,
+        relax=tuple(name for name in left.relax if name in relaxable(inner)),
+        max_moves=left.max_moves,
+        max_cost=left.max_cost,
+    )
+    return replace(
+        plan,
+        inner=plan_layer(inner_after(snapshot, inner, plan), replace(request, goal=goal, objective=None)),
+    )
 
 
 def _exposed(snapshot: Snapshot, inner: Snapshot, plan: Plan) -> set[str]:

@@ -1,68 +1,102 @@
 """Consolidation: chooses the nodes that can be spared, and plans their drain."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.removal import Gate
-from trimtab.model.plan import Move, Plan
+from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.verdict import Summary
+from trimtab.model.plan import CutShort, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import listed, number_text
 from trimtab.planning.ceilings import is_uncommitted
+from trimtab.planning.explain.summary import why_cut_short
 from trimtab.planning.packing.spare_nodes import Nodes, Picker
 from trimtab.planning.removal import Allowance, Removal, allowances, why_never
+from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 from trimtab.planning.scope import scoped
 
 USUAL_FILL = 80
 MOST_ROUNDS = 3
+MOST_FOLLOW_UPS = 6
 MOST_EXPLAINED = 20  # of the nodes that stay on
 
 
-def plan_consolidation(observed: Snapshot, asked: Goal, plan_for: Callable[[Goal], Plan]) -> Plan:
-    """The plan's goal is the drain that was chosen, so that a new plan after a setback picks no others."""
-    fill = USUAL_FILL if asked.fill is None else asked.fill
-    goal = replace(asked, consolidate=False, fate="switched-off", fill=fill, ceiling=asked.fill)
-    goal = replace(goal, balance=(), threshold=None, pressure=None)
-    snapshot = scoped(observed, goal)
+class Consolidation:
+    """The objective of emptying as many nodes as can be spared."""
+
+    heeds_threshold = False
+
+    def problems(self, snapshot: Snapshot, goal: Goal) -> list[Unresolved]:
+        """A node that could be spared does no harm."""
+        return []
+
+    def propose(self, snapshot: Snapshot, request: PlanRequest, solve: Solver) -> PlanDraft:
+        """The draft's goal is the drain that was chosen, so that planning again picks no other nodes."""
+        asked = request.goal.fill
+        request = request.with_goal(
+            consolidate=False,
+            fate="switched-off",
+            fill=USUAL_FILL if asked is None else asked,
+            ceiling=asked,
+            balance=(),
+            threshold=None,
+            pressure=None,
+        )
+        nodes, draft = _final(snapshot, request, solve)
+        spared = tuple(name for name in snapshot.node_by_name if name in nodes)
+        return replace(draft, switch_off=spared).with_notes(
+            Cause(Summary.CAN_SWITCH_OFF, nodes=spared) if spared else Cause(Summary.NONE_TO_SWITCH_OFF),
+            *_why_no_more(scoped(snapshot, request.goal), request.goal, nodes, draft.cut_short),
+        )
+
+
+def _final(snapshot: Snapshot, request: PlanRequest, solve: Solver) -> tuple[Nodes, PlanDraft]:
+    """Takes in what the user's next plan would do, until that has no moves. Otherwise it is cut short."""
+    nodes, draft = _most_spared(snapshot, request, solve)
+    for _ in range(MOST_FOLLOW_UPS):
+        if not draft.moves or draft.cut_short:
+            break
+        more, further = _most_spared(snapshot.with_placement(draft.destinations), request, solve)
+        if not further.moves:
+            break
+        drain = request.with_goal(drain=(*request.goal.drain, *more))
+        both = replace(drain, destinations=draft.destinations | further.destinations)
+        drafts = (solve(snapshot, each) for each in ((drain, both) if len(more) > len(nodes) else (both,)))
+        if not (whole := next((each for each in drafts if _empties(each) and not each.cut_short), None)):
+            return nodes, replace(draft, cut_short="budget" if request.goal.has_budget else further.cut_short)
+        nodes, draft = more, whole
+    return nodes, draft
+
+
+def _most_spared(observed: Snapshot, request: PlanRequest, solve: Solver) -> tuple[Nodes, PlanDraft]:
+    goal = request.goal
+    after = snapshot = scoped(observed, goal)
     terms = replace(Removal.of_drain(snapshot, goal), nodes=tuple(snapshot.node_by_name))
-    caps = [*allowances(snapshot, terms), *_budgets(snapshot, asked)]
-    picker, after = Picker(snapshot, goal), snapshot
-    best: tuple[Nodes, Plan] | None = None
+    caps = [*allowances(snapshot, terms), *_budgets(snapshot, goal)]
+    best: tuple[Nodes, PlanDraft] | None = None
     held = set(snapshot.node_by_name) if snapshot.hidden else _held(snapshot)
-    for _ in range(MOST_ROUNDS):  # on its own result too, as the user's next plan would
-        wanted = _spared(picker if after is snapshot else Picker(after, goal), held, caps, goal.seed)
-        found = _emptied(wanted, goal, plan_for) if not best or len(wanted) > len(best[0]) else None
+    for _ in range(MOST_ROUNDS):  # once some nodes are empty, the packing may find more
+        wanted = _spared(Picker(after, goal), held, caps, goal.seed)
+        found = _emptied(observed, request, solve, wanted) if not best or len(wanted) > len(best[0]) else None
         if not found or (best and len(found[0]) <= len(best[0])):
             break
         best, after = found, snapshot.with_placement(found[1].destinations)
-    nodes, plan = best or ((), plan_for(replace(goal, fill=None)))
-    plan = naming(plan, [name for name in snapshot.node_by_name if name in nodes])
-    return replace(plan, verdict=f"{plan.verdict}; {_why_no_more(snapshot, goal, nodes)}")
+        if after is snapshot:
+            break
+    return best or ((), solve(observed, request.with_goal(fill=None)))
 
 
-def naming(plan: Plan, nodes: Collection[str]) -> Plan:
-    """A plan that drains these nodes, told as the consolidation that it is."""
-    emptied = set() if _is_barred(plan) else {*nodes} - {entry.node for entry in plan.undrained}
-
-    def told(move: Move) -> Move:
-        reason = move.reason.replace(f"{move.source} is in maintenance", f"{move.source} can be spared", 1)
-        return replace(move, reason=reason) if move.source in emptied else move
-
-    spared = tuple(name for name in nodes if name in emptied)
-    return replace(
-        plan,
-        verdict=f"{plan.verdict}; {listed(spared) or 'no node'} could be switched off",
-        waves=tuple(tuple(map(told, wave)) for wave in plan.waves),
-        switch_off=spared,
-    )
+def _stuck(draft: PlanDraft) -> set[str | None]:
+    return {entry.node for entry in draft.undrained if entry.node in draft.goal.drain}
 
 
-def _is_barred(plan: Plan) -> bool:
+def _empties(draft: PlanDraft) -> bool:
     """What is terminating will go by itself."""
-    return any(cause.kind != Gate.TERMINATING for cause in plan.causes or ())
+    return not _stuck(draft) and all(cause.kind == Gate.TERMINATING for cause in draft.causes or ())
 
 
 def _budgets(snapshot: Snapshot, goal: Goal) -> Iterator[Allowance]:
@@ -101,20 +135,21 @@ def _held(snapshot: Snapshot) -> set[str]:
     return {each.node for each in snapshot.workloads if not each.may_leave_to_save}
 
 
-def _emptied(nodes: Nodes, goal: Goal, plan_for: Callable[[Goal], Plan]) -> tuple[Nodes, Plan] | None:
-    """The planner and the gate have the last word. Ever more nodes are given up until they agree."""
+def _emptied(
+    snapshot: Snapshot, request: PlanRequest, solve: Solver, nodes: Nodes
+) -> tuple[Nodes, PlanDraft] | None:
+    """The search and the gate have the last word. Ever more nodes are given up until they agree."""
     step = 1
     while nodes:
-        plan = plan_for(replace(goal, drain=(*goal.drain, *nodes)))
-        stuck = {entry.node for entry in plan.undrained if entry.node in plan.goal.drain}
-        if not (stuck or _is_barred(plan)):
-            return nodes, plan
-        kept = max(len(nodes) - step, 0)
+        draft = solve(snapshot, request.with_goal(drain=(*request.goal.drain, *nodes)))
+        if _empties(draft):
+            return nodes, draft
+        stuck, kept = _stuck(draft), max(len(nodes) - step, 0)
         nodes, step = tuple(name for name in nodes if name not in stuck)[:kept], 2 * step
     return None
 
 
-def _why_no_more(snapshot: Snapshot, goal: Goal, nodes: Nodes) -> str:
+def _why_no_more(snapshot: Snapshot, goal: Goal, nodes: Nodes, cut_short: CutShort) -> Iterator[Cause]:
     """What the gate says against each further node, and then what else may keep them on."""
     others = [node.name for node in snapshot.nodes if node.state == "online" and node.name not in nodes]
     terms = Removal.of_drain(snapshot, goal)
@@ -122,16 +157,22 @@ def _why_no_more(snapshot: Snapshot, goal: Goal, nodes: Nodes) -> str:
         name: why_never(snapshot, replace(terms, nodes=(*nodes, name))) for name in others[:MOST_EXPLAINED]
     }
     firsts = {_gist(cause): cause for causes in reversed(barred.values()) for cause in causes}
-    clauses = [f"no more can go, as {Cause.all(*firsts.values(), most=3)!s}"] if firsts else []
-    if not (barred and all(barred.values())):
-        bounds = [f"a fill of {number_text(goal.fill or 0)}%", "the rules"]
-        bounds += ["the memory that guests were given"] * is_uncommitted(snapshot)
-        bounds += ["failover headroom"] * bool(goal.failover)
-        bounds += ["the budget"] * goal.has_budget
-        held = sorted(_held(snapshot))
-        fixed = f", and what may not move keeps {listed(held)} on" if held else ""
-        clauses.append(f"no way was found to spare more within {listed(bounds)}{fixed}")
-    return "; ".join(clauses)
+    if firsts:
+        yield Cause(Summary.NO_MORE_MAY_GO, Cause.all(*firsts.values(), most=2))
+    if barred and all(barred.values()):
+        return
+    yield Cause(
+        Summary.NO_MORE_FOUND,
+        Cause(Left.NO_OVERCOMMIT) if is_uncommitted(snapshot) else None,
+        fill=goal.fill,
+        failover=goal.failover or None,
+        max_moves=goal.max_moves,
+        max_cost=goal.max_cost,
+    )
+    if held := sorted(_held(snapshot)):
+        yield Cause(Summary.NODES_KEPT_ON, nodes=held)
+    if stop := why_cut_short(goal, cut_short):
+        yield stop
 
 
 def _gist(cause: Cause) -> object:

@@ -1,23 +1,41 @@
 """Brings workloads back after a drain: only those asked for, and only as far as that is safe."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.unresolved import Left
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.ordering import Schedule, order
+from trimtab.planning.explain.summary import why_cut_short
 from trimtab.planning.placement import Placement
+from trimtab.planning.request import PlanDraft, PlanRequest, Solver
+from trimtab.planning.scope import scoped
 
 
-def way_back(snapshot: Snapshot, goal: Goal) -> Schedule:
-    wanted = {key: node for key, node in goal.bring_back.items() if key in snapshot.workload_by_id}
-    return order(snapshot, wanted, detours=False)
+class Failback:
+    """The objective of returning the workloads of `goal.bring_back` to their nodes."""
 
+    heeds_threshold = False
 
-def still_away(after: Snapshot, goal: Goal) -> Iterator[Unresolved]:
-    placement = Placement(after)
-    for key, node in goal.bring_back.items():
-        if key in after.workload_by_id and placement.node_of(key) != node:
-            refusal = placement.group_refusal({key: node})
-            cause = refusal.reason if refusal else "the budget is spent"
-            yield Unresolved(workload=key, node=node, reason=f"it cannot return: {cause}", purpose="return")
+    def problems(self, snapshot: Snapshot, goal: Goal) -> list[Unresolved]:
+        """Those that are still away."""
+        placement, found = Placement(snapshot), []
+        for key, node in goal.bring_back.items():
+            if key in snapshot.workload_by_id and placement.node_of(key) != node:
+                refusal = placement.group_refusal({key: node})
+                why = refusal.reason if refusal else why_cut_short(goal, "budget")
+                reason = Cause(Left.CANNOT_RETURN, why, node=node)
+                found.append(Unresolved(workload=key, node=node, reason=reason, purpose="return"))
+        return found
+
+    def propose(self, snapshot: Snapshot, request: PlanRequest, solve: Solver) -> PlanDraft:
+        wanted = {
+            key: node for key, node in request.goal.bring_back.items() if key in snapshot.workload_by_id
+        }
+        draft = solve(snapshot, replace(request, destinations=wanted))
+        away = self.problems(scoped(snapshot, draft.goal).with_placement(draft.destinations), draft.goal)
+        headroom = (entry for entry in draft.unresolved if entry.purpose == "failover")
+        return replace(
+            draft, unresolved=(*away, *headroom), judged=() if draft.goal.pressure else draft.judged
+        )

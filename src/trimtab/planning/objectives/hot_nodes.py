@@ -1,14 +1,19 @@
 """Takes just enough load off the nodes that run hot, and leaves the spread alone."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.load import SPREAD_SLACK, compared_loads, totals
-from trimtab.model.plan import Move, Plan
+from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.problems import Wrong
+from trimtab.model.load import SPREAD_SLACK, compared_loads, loads, totals
+from trimtab.model.plan import Plan, Unresolved
+from trimtab.model.resources import DerivedResource
 from trimtab.model.snapshot import Node, Snapshot, Workload
-from trimtab.planning.objectives.forecast import with_copies
+from trimtab.planning.forecast import with_copies
+from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 
 MARGIN = 3  # points under the line, so that a wobble does not set it off again
 LEAST_SHARE = 0.1  # of a node's excess, which a move must take away
@@ -16,6 +21,8 @@ LEAST_SHARE = 0.1  # of a node's excess, which a move must take away
 
 @dataclass(frozen=True, slots=True)
 class HotNode:
+    """A node that is overloaded in one resource, now or by the forecast."""
+
     node: str
     resource: str
     load: float
@@ -33,39 +40,53 @@ def hot_spots(snapshot: Snapshot, goal: Goal, hot: float) -> Iterator[HotNode]:
                 yield HotNode(name, resource, load, max(line - MARGIN, (line + mean) / 2))
 
 
-def overheated(snapshot: Snapshot, plan: Plan, resource: str, line: float) -> str | None:
+def overheated(snapshot: Snapshot, plan: Plan, resource: str, line: float) -> Cause | None:
     """Says which node the plan would fill further, to more than `line` percent."""
     before = compared_loads(snapshot, "used", resource)
     for name, load in compared_loads(snapshot.with_placement(plan.destinations), "used", resource).items():
         if load > max(line, before.get(name, 0)) + SPREAD_SLACK:
-            return f"would take {resource} on {name} from {before.get(name, 0):.0f}% to {load:.0f}%"
+            return Cause(
+                Wrong.WOULD_OVERLOAD,
+                node=name,
+                resource=resource,
+                before=round(before.get(name, 0), 2),
+                after=round(load, 2),
+            )
     return None
 
 
-def plan_cooling(
-    present: Snapshot,
-    feared: Snapshot,
-    spots: Collection[HotNode],
-    goal: Goal,
-    plan_for: Callable[[Snapshot, Goal], Plan],
-) -> Plan:
-    """The ceiling becomes a limit on `feared` use, and the planner relieves it as it would any other."""
-    names = {resource: f"feared {resource}" for resource in goal.balance}
-    snapshot = _unbending(with_copies(present, feared, names))
-    nodes = tuple(_limited(node, feared, spots, names) for node in snapshot.nodes)
-    worthwhile = {key for spot in spots for key in _worth_moving(feared, spot)}
-    groups = (rule.workloads for rule in snapshot.rules if rule.kind == "together")
-    worthwhile = worthwhile.union(*(group for group in groups if not worthwhile.isdisjoint(group)))
-    holds = (
-        Hold(workload=one.id, reason="moving it would do too little for a hot node")
-        for one in snapshot.workloads
-        if one.id not in worthwhile
-    )
-    duties = replace(goal, balance=(), threshold=None, repair_rules=False, repair_pins=False)
-    plan = plan_for(replace(snapshot, nodes=nodes), replace(duties, holds=(*goal.holds, *holds), relax=()))
-    by_node = {spot.node: spot for spot in spots}
-    waves = tuple(tuple(_explained(move, by_node, present) for move in wave) for wave in plan.waves)
-    return Plan(goal=duties, waves=waves, cost=plan.cost, cut_short=plan.cut_short, warnings=plan.warnings)
+@dataclass(frozen=True, slots=True)
+class OverloadRelief:
+    """The objective of bringing overloaded nodes down to their ceilings."""
+
+    feared: Snapshot  # the same workloads, with the higher of present and expected use
+    spots: Collection[HotNode]
+    heeds_threshold = False  # the spots have passed it
+
+    def problems(self, snapshot: Snapshot, goal: Goal) -> list[Unresolved]:
+        return [Unresolved(reason=_overload(spot, snapshot), purpose="relieve") for spot in self.spots]
+
+    def propose(self, snapshot: Snapshot, request: PlanRequest, solve: Solver) -> PlanDraft:
+        """The ceiling becomes a limit on feared use, and the search relieves it as it would any other."""
+        feared, spots = self.feared, self.spots
+        names: dict[str, str] = {name: DerivedResource("projected", name) for name in request.goal.balance}
+        firm = _unbending(with_copies(snapshot, feared, names))
+        nodes = tuple(_limited(node, feared, spots, names) for node in firm.nodes)
+        worthwhile = {key for spot in spots for key in _worth_moving(feared, spot)}
+        groups = (rule.workloads for rule in firm.rules if rule.kind == "together")
+        worthwhile = worthwhile.union(*(group for group in groups if not worthwhile.isdisjoint(group)))
+        reason = Cause(Held.TOO_SMALL_TO_HELP)
+        holds = (Hold(workload=one.id, reason=reason) for one in firm.workloads if one.id not in worthwhile)
+        duties = request.with_goal(balance=(), threshold=None, repair_rules=False, repair_pins=False)
+        draft = solve(replace(firm, nodes=nodes), duties.with_holds(holds).with_goal(relax=()))
+        reasons = {spot.node: _overload(spot, snapshot) for spot in spots}
+        waves = tuple(
+            tuple(replace(move, reason=reasons.get(move.source, move.reason)) for move in wave)
+            for wave in draft.waves
+        )
+        return PlanDraft(
+            goal=duties.goal, waves=waves, cost=draft.cost, cut_short=draft.cut_short, warnings=draft.warnings
+        )
 
 
 def _unbending(snapshot: Snapshot) -> Snapshot:
@@ -102,13 +123,11 @@ def _worth_moving(feared: Snapshot, spot: HotNode) -> list[str]:
     return [key for key, amount in amounts.items() if amount > 0 and amount >= least * (1 - 1e-9)]
 
 
-def _explained(move: Move, spots: dict[str, HotNode], present: Snapshot) -> Move:
-    if not (spot := spots.get(move.source)):
-        return move
-    return replace(move, reason=heat_text(spot, present))
-
-
-def heat_text(spot: HotNode, present: Snapshot) -> str:
-    now = compared_loads(present, "used", spot.resource)[spot.node]
-    verb = "is expected to be" if spot.load > now + 0.5 else "is"
-    return f"{spot.node} runs hot: {spot.resource} there {verb} {spot.load:.0f}%"
+def _overload(spot: HotNode, present: Snapshot) -> Cause:
+    now = loads(present, "used", spot.resource)[spot.node] or 0
+    return Cause(
+        Wrong.OVERLOAD_EXPECTED if spot.load > now + 0.5 else Wrong.OVERLOADED,
+        node=spot.node,
+        resource=spot.resource,
+        load=round(spot.load, 2),
+    )

@@ -3,43 +3,82 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
+from typing import TYPE_CHECKING
 
+from trimtab.model.cause import Cause, Named, Reason, is_kind
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.placement import Barred, Held
+from trimtab.model.kinds.pressure import Stall
+from trimtab.model.kinds.unresolved import Left
 from trimtab.model.load import spreads
 from trimtab.model.plan import Move, Plan, Unresolved
-from trimtab.model.pressure import pressure_on, pressure_text, severity
+from trimtab.model.pressure import pressure_on, severity
 from trimtab.model.snapshot import Node, Pressure, Snapshot, Workload
-from trimtab.model.wording import counted, listed
 from trimtab.planning.explain.moves import move_of
-from trimtab.planning.failover.headroom import Baseline
+from trimtab.planning.explain.summary import why_cut_short
+from trimtab.planning.findings import misplacement
 from trimtab.planning.placement import Placement
-from trimtab.planning.problems import why_held
-from trimtab.planning.rules import breach, state_text, unmet_pin
+from trimtab.planning.request import PlanDraft, PlanRequest, Solver
+from trimtab.planning.rules import breach, state_of, unmet_pin, why_held
 from trimtab.planning.scope import scoped
 from trimtab.planning.stalls import NodePressure, Source, by_suffering
 
+if TYPE_CHECKING:
+    from trimtab.planning.failover.headroom import Baseline
+
 MOST_VETOES = 20
 
-Veto = Callable[[Workload, str], str | None]  # a last, dear check of a move to a node
-OVER_BUDGET = "it is over the budget (raise --max-moves or --max-cost)"
+Veto = Callable[[Workload, str], Cause | None]  # a last, dear check of a move to a node
 
 
-def choose(
+class PressureRelief:
+    """The objective of keeping stalls within their limits, in place of even loads."""
+
+    heeds_threshold = True
+
+    def problems(self, snapshot: Snapshot, goal: Goal) -> list[Unresolved]:
+        sources = NodePressure(snapshot, goal).sources()
+        return [Unresolved(node=source.node.name, reason=source.cause) for source in sources]
+
+    def propose(self, snapshot: Snapshot, request: PlanRequest, solve: Solver) -> PlanDraft:
+        """Stalls do not add up, so the search only meets the duties. One more wave brings the relief."""
+        before = scoped(snapshot, request.goal)
+        heat = NodePressure(before, request.goal)
+        duties = _duties(snapshot, request.with_goal(balance=(), pressure=None), solve, heat)
+        goal = replace(duties.goal, balance=request.goal.balance, pressure=request.goal.pressure)
+        relief = _Relief(snapshot, goal, heat, duties)
+        moves, stuck = relief.moves, relief.stuck
+        after = before.with_placement(duties.destinations | {move.workload: move.target for move in moves})
+        return replace(
+            duties.with_notes(*_notes(goal, heat, moves, stuck)),
+            goal=goal,
+            waves=(*duties.waves, tuple(moves)) if moves else duties.waves,
+            unresolved=(*duties.unresolved, *stuck),
+            cost=round(duties.cost + sum(move.cost for move in moves), 6),
+            spread_before=spreads(before, goal.mode, goal.balance),
+            spread_after=spreads(after, goal.mode, goal.balance),
+            floor=None,
+            cut_short=duties.cut_short or ("budget" if relief.over_budget else None),
+        )
+
+
+def _choose(
     snapshot: Snapshot, heat: NodePressure, source: Source, touched: Collection[str], veto: Veto
-) -> tuple[Workload, Node] | str:
+) -> tuple[Workload, Node] | Cause:
     """The move, or why there is none. The plan already changes the `touched` nodes."""
     bars = {node.name: _bar(heat, source, node, touched) for node in snapshot.nodes if node.state == "online"}
     placement = Placement(_cordoned(snapshot, bars))
     others = [node for node in placement.snapshot.nodes if node.name != source.node.name]
     targets = [node for node in others if node.state == "online"]
     if not targets:
-        causes = (bars.get(node.name) or state_text(node) for node in others)
-        return f"there is nowhere to go: {listed(causes, most=4) or 'it is the only node'}"
+        causes = (bars.get(node.name) or state_of(node) for node in others)
+        return Cause(Stall.NO_TARGET, Cause.all(*causes, most=3))
     targets.sort(
         key=lambda node: (severity(_pressure(node, source)), _share(placement, node, source.resource))
     )
-    causes_by_workload: dict[str, str] = {}
+    stays: dict[Named, Reason] = {}
     vetoes = 0
+    over_budget: Reason | None = None
     for workload in _candidates(placement, source):
         for target in targets:
             cause = why_held(snapshot, workload) or _objection(placement, workload, target.name)
@@ -47,26 +86,29 @@ def choose(
                 if (cause := veto(workload, target.name)) is None:
                     return workload, target
                 vetoes += 1
-            causes_by_workload.setdefault(workload.label, "it was not tried" if cause is None else cause)
-    causes = (f"{label} stays, as {cause}" for label, cause in causes_by_workload.items())
-    return f"nothing can leave: {listed(causes, most=3) or 'no workload runs there'}"
+                over_budget = cause if is_kind(cause, Left.OVER_BUDGET) else over_budget
+            stays.setdefault(workload.named, Cause(Stall.NOT_TRIED) if cause is None else cause)
+    if over_budget:
+        return Cause.all(over_budget)
+    reasons = (Cause(Held.WORKLOAD_STAYS, why, workload=one) for one, why in stays.items())
+    return Cause(Stall.NOTHING_CAN_LEAVE, Cause.all(*reasons, most=2)) if stays else Cause(Stall.NOTHING_RUNS)
 
 
-def _bar(heat: NodePressure, source: Source, node: Node, touched: Collection[str]) -> str | None:
+def _bar(heat: NodePressure, source: Source, node: Node, touched: Collection[str]) -> Cause | None:
     if any(not pressure_on(node, name) for name in heat.resources):
-        return f"the pressure on {node.name} is unknown"
+        return Cause(Stall.PRESSURE_UNKNOWN, nodes=[node.name])
     if heat.hot_resources(node):
-        return f"{node.name} is hot too"
+        return Cause(Stall.UNDER_PRESSURE, node=node.name)
     if node.name in touched:
-        return f"the pressure on {node.name} is unknown after this plan's other moves"
+        return Cause(Stall.PRESSURE_WILL_CHANGE, node=node.name)
     there, here = severity(_pressure(node, source)), severity(source.pressure)
     # A workload may stall on a limit of its own, which it would take along. Noise must not move it for ever.
     if not source.is_hot and not (2 * there[0] < here[0] or (there[0] <= here[0] and 2 * there[3] < here[3])):
-        return f"{node.name} is not clearly calmer than {source.node.name}"
+        return Cause(Stall.NOT_CLEARLY_LOWER, node=node.name, source=source.node.name)
     return None
 
 
-def _cordoned(snapshot: Snapshot, bars: Mapping[str, str | None]) -> Snapshot:
+def _cordoned(snapshot: Snapshot, bars: Mapping[str, Cause | None]) -> Snapshot:
     nodes = (
         replace(node, state="cordoned", reason=bar) if (bar := bars.get(node.name)) else node
         for node in snapshot.nodes
@@ -91,67 +133,38 @@ def _candidates(placement: Placement, source: Source) -> Iterator[Workload]:
         yield from by_suffering(rest, source.resource)
 
 
-def _objection(placement: Placement, workload: Workload, target: str) -> str | None:
+def _objection(placement: Placement, workload: Workload, target: str) -> Reason | None:
     """Preferences count too, or the next plan would repair them by moving it back."""
     snapshot = placement.snapshot
     if refusal := placement.group_refusal({workload.id: target}):
         return refusal.reason
     if pin := unmet_pin(snapshot, workload, target, strict=False):
-        return pin.reason
+        return misplacement(pin, target)
 
     def after(member: str) -> str:
         return target if member == workload.id else placement.bound_for(member)
 
     for rule in placement.rules_of(workload.id):
         if breach(snapshot, rule, after) > breach(snapshot, rule, placement.bound_for):
-            return f"it would break rule {rule.name}"
+            return Cause(Barred.WOULD_VIOLATE, rule=rule.name)
     return None
 
 
-def plan_by_pressure(snapshot: Snapshot, goal: Goal, plan_for: Callable[[Goal], Plan]) -> Plan:
-    before = scoped(snapshot, goal)
-    heat = NodePressure(before, goal)
-    duties = _duties(snapshot, heat, replace(goal, balance=(), pressure=None), plan_for)
-    relief = _Relief(snapshot, goal, heat, duties)
-    moves, stuck = relief.moves, relief.stuck
-    _, *said = duties.verdict.split("; ")  # its first clause counts the moves
-    count = len(duties.moves) + len(moves)
-    cut_short = duties.cut_short or ("budget" if relief.over_budget else None)
-    idle = "no move helps" if (stuck or duties.unresolved) and not cut_short else "nothing to move"
-    clauses = [counted(count, "move") if count else idle, *said, *_clauses(goal, heat, moves, stuck)]
-    if cut_short and not duties.cut_short:
-        clauses.append("cut short by the budget")
-    after = before.with_placement(duties.destinations | {move.workload: move.target for move in moves})
-    return replace(
-        duties,
-        goal=goal,
-        verdict="; ".join(clauses),
-        waves=(*duties.waves, tuple(moves)) if moves else duties.waves,
-        unresolved=(*duties.unresolved, *stuck),
-        cost=round(duties.cost + sum(move.cost for move in moves), 6),
-        spread_before=spreads(before, goal.mode, goal.balance),
-        spread_after=spreads(after, goal.mode, goal.balance),
-        floor=None,
-        cut_short=cut_short,
-    )
-
-
-def _duties(snapshot: Snapshot, heat: NodePressure, goal: Goal, plan_for: Callable[[Goal], Plan]) -> Plan:
-    """Drains and repairs keep off hot nodes, unless that leaves any of them undone."""
-    plan = plan_for(goal)
-    hot = [node.name for node in snapshot.nodes if heat.hot_resources(node)]
-    if goal.bring_back or not (reached := [name for name in hot if name in plan.destinations.values()]):
-        return plan
-    holds = (
-        Hold(workload=one.id, node=name, reason=f"{name} is hot")
-        for one in snapshot.workloads
-        for name in hot
-    )
-    shunning = plan_for(replace(goal, holds=(*goal.holds, *holds)))
-    if _subjects(shunning) == _subjects(plan):
-        return replace(shunning, unresolved=plan.unresolved)
-    warning = f"workloads go to {listed(reached)} in spite of the pressure there, for lack of calmer nodes"
-    return replace(plan, warnings=(*plan.warnings, warning))
+def _duties(snapshot: Snapshot, request: PlanRequest, solve: Solver, heat: NodePressure) -> PlanDraft:
+    """Drains and repairs keep off nodes under pressure, unless that leaves any of them undone."""
+    draft = solve(snapshot, request)
+    hot = {
+        node.name: Cause(Stall.UNDER_PRESSURE, node=node.name)
+        for node in snapshot.nodes
+        if heat.hot_resources(node)
+    }
+    if not (reached := [name for name in hot if name in draft.destinations.values()]):
+        return draft
+    holds = (Hold(workload=one.id, node=name, reason=hot[name]) for one in snapshot.workloads for name in hot)
+    shunning = solve(snapshot, request.with_holds(holds))
+    if _subjects(shunning) == _subjects(draft):
+        return replace(shunning, goal=draft.goal, unresolved=draft.unresolved)
+    return replace(draft, warnings=(*draft.warnings, Cause(Stall.DESPITE_PRESSURE, nodes=reached)))
 
 
 def _subjects(plan: Plan) -> set[tuple[str | None, ...]]:
@@ -170,13 +183,13 @@ class _Relief:
         after = scoped(snapshot, goal).with_placement(duties.destinations)
         left = {move.source for move in duties.moves}
         touched = left | {move.target for move in duties.moves}
-        for source in () if goal.bring_back or goal.only_drains else heat.sources():
+        for source in () if goal.only_drains else heat.sources():
             if source.node.name in left:
                 continue
-            found = choose(after, heat, source, touched, self._veto)
-            if isinstance(found, str):
-                self.stuck.append(Unresolved(node=source.node.name, reason=f"{source}; {found}"))
-                self.over_budget |= OVER_BUDGET in found
+            found = _choose(after, heat, source, touched, self._veto)
+            if isinstance(found, Cause):
+                self.stuck.append(Unresolved(node=source.node.name, reason=Cause.all(source.cause, found)))
+                self.over_budget |= found.kind == Left.OVER_BUDGET
                 continue
             workload, target = found
             self.moves.append(_move(snapshot, source, workload, target))
@@ -186,41 +199,57 @@ class _Relief:
             )
             after = replace(after, workloads=tuple(under_way))
 
-    def _veto(self, workload: Workload, target: str) -> str | None:
+    def _veto(self, workload: Workload, target: str) -> Cause | None:
         goal, made = self._goal, [*self._duties.moves, *self.moves]
         if not goal.affords(len(made) + 1, sum(move.cost for move in made) + workload.cost):
-            return OVER_BUDGET
+            return why_cut_short(goal, "budget")
         if workload.id in self._duties.destinations:
-            return "this plan has only just moved it"
+            return Cause(Stall.JUST_MOVED)
         if not goal.failover:
             return None
         baseline = self._baseline(tuple((move.workload, move.target) for move in made))
         return baseline.loss_in(baseline.snapshot.with_placement({workload.id: target}))
 
-    def _baseline_after(self, moves: tuple[tuple[str, str], ...]) -> Baseline:
+    def _baseline_after(self, moves: tuple[tuple[str, str], ...]) -> "Baseline":
+        from trimtab.planning.failover.headroom import Baseline  # loads numpy, which only headroom needs
+
         real = scoped(self._observed, Goal(drain=self._goal.drain))
         return Baseline(real.with_placement(dict(moves)), self._goal.failover)
 
 
 def _move(snapshot: Snapshot, source: Source, workload: Workload, target: Node) -> Move:
-    figures = [f"on {target.name}: {pressure_text(pressure_on(target, source.resource))}"]
-    if source.is_hot or workload.id != source.hot_workloads[0].id:
-        figures.insert(0, f"its own: {pressure_text(pressure_on(workload, source.resource))}")
-    return replace(move_of(snapshot, workload, target.name), reason="; ".join([str(source), *figures]))
+    is_named = not source.is_hot and workload.id == source.hot_workloads[0].id
+    readings = (
+        _reading(one, source.resource) for one in (workload, target) if not (is_named and one is workload)
+    )
+    return replace(move_of(snapshot, workload, target.name), reason=Cause.all(source.cause, *readings))
 
 
-def _clauses(goal: Goal, heat: NodePressure, moves: list[Move], stuck: list[Unresolved]) -> Iterator[str]:
-    if goal.bring_back or not goal.balance:
+def _reading(subject: Node | Workload, resource: str) -> Cause:
+    workload, node = (subject.named, None) if isinstance(subject, Workload) else (None, subject.name)
+    if not (pressure := pressure_on(subject, resource)):
+        return Cause(Stall.PRESSURE_UNKNOWN, workload=workload, nodes=[node] if node else None)
+    return Cause(
+        Stall.PRESSURE_READING,
+        workload=workload,
+        node=node,
+        some=pressure.some,
+        full=pressure.full,
+        spikes=severity(pressure)[0],
+    )
+
+
+def _notes(goal: Goal, heat: NodePressure, moves: list[Move], stuck: list[Unresolved]) -> Iterator[Cause]:
+    if not goal.balance:
         return
     if not heat.resources:
-        yield f"balance.pressure has no limits for {listed(goal.balance)}, so no load is moved"
+        yield Cause(Stall.NO_PRESSURE_LIMITS, resources=goal.balance)
         return
-    resources, unknown = listed(heat.resources), heat.unknown()
     if moves:
-        yield f"eases the pressure on {listed(move.source for move in moves)}"
+        yield Cause(Stall.PRESSURE_EASED, nodes=(move.source for move in moves))
     if stuck:
-        yield f"pressure stays hot on {listed(entry.node or '' for entry in stuck)}"
-    if unknown:
-        yield f"{resources} pressure on {listed(unknown)} is unknown"
+        yield Cause(Stall.PRESSURE_STAYS, nodes=(entry.node or "" for entry in stuck))
+    if unknown := heat.unknown():
+        yield Cause(Stall.PRESSURE_UNKNOWN, resources=heat.resources, nodes=unknown)
     elif not heat.sources():
-        yield f"{resources} pressure is within its limits"
+        yield Cause(Stall.PRESSURE_WITHIN, resources=heat.resources)

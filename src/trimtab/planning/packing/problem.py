@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trimtab.model.cause import Cause, Named, Reason
+from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.placement import Barred
 from trimtab.model.snapshot import Rule, Snapshot, Workload
-from trimtab.model.wording import listed
 from trimtab.planning.groups import linked
 from trimtab.planning.node_arrays import NumberedNodes
 from trimtab.planning.relations import Relation
-from trimtab.planning.rules import SLACK, demand, pins_of
+from trimtab.planning.rules import MOST_NODES, SLACK, demand, pins_of
 from trimtab.planning.search.arrays import Flags, Floats, Ints, ints, sums_by
 
 Failure = tuple[str, ...]  # nodes that fail at once, in the snapshot's order
@@ -67,7 +69,7 @@ class NodeFilter:
     """Keeps a unit to some nodes."""
 
     nodes: Flags
-    reason: str
+    reason: Reason
     lasting: bool = False  # wherever the other workloads are
 
 
@@ -103,7 +105,7 @@ class PackingProblem:
                 if pin.strict:
                     self.ties[unit].append(NodeFilter(room.among(pin.nodes), pin.reason, lasting=True))
         for index, column in np.argwhere(room.unknown[rows]).tolist():
-            reason = f"its need of {room.dimensions[column][1]} is unknown"
+            reason = Cause(Barred.NEED_UNKNOWN, resource=room.dimensions[column][1])
             self.ties[units[index]].append(NodeFilter(np.isinf(room.limit[:, column]), reason))
         for rule in rules:
             if not rule.is_plain:
@@ -130,8 +132,8 @@ class PackingProblem:
         nodes, placed = self.room.snapshot.nodes, zip(self.members, where.tolist(), strict=True)
         return {member.id: nodes[node].name for members, node in placed if node >= 0 for member in members}
 
-    def labels(self, units: list[int]) -> str:
-        return listed((each.label for unit in units for each in self.members[unit]), most=4)
+    def named(self, units: list[int]) -> list[Named]:
+        return [each.named for unit in units for each in self.members[unit]]
 
     @staticmethod
     def _numbered(lost: list[Workload], bundling: list[Rule]) -> dict[str, int]:
@@ -170,7 +172,7 @@ class PackingProblem:
                 barrier = Relation(snapshot, alone, self._node_of).barrier(key)
                 nodes = np.array([not barrier(node.name) for node in snapshot.nodes])
                 self.ties[self._unit_of[key]].append(
-                    NodeFilter(nodes, f"rule {rule.name} keeps it off the others")
+                    NodeFilter(nodes, Cause(Failover.RULE_CONFINES, rule=rule.name))
                 )
 
     def _spread_slots(self, rule: Rule, lost: list[str]) -> Ints:
@@ -200,18 +202,26 @@ class PackingProblem:
         taken = np.bincount(
             domain[[self.room.number[each.node] for each in survivors]], minlength=len(domain)
         )
-        others = listed((f"{each.label} on {each.node}" for each in survivors), most=3)
+        nodes = list(dict.fromkeys(each.node for each in survivors))
+        reason = Cause(
+            Barred.ANTI_AFFINITY if rule.kind == "apart" else Barred.AFFINITY,
+            rule=rule.name,
+            workloads=(each.named for each in survivors),
+            nodes=nodes[:MOST_NODES],
+            nodes_count=len(nodes),
+        )
         if rule.kind == "apart":
             slots = np.maximum(rule.max_per_domain - taken, 0)
             self.groups.append(UnitRule(rule, domain, heads, slots))
             for unit, count in heads.items():
-                partners = others if count <= rule.max_per_domain else "those that it must be together with"
-                reason = f"rule {rule.name} keeps it apart from {partners}"
-                self.ties[unit].append(NodeFilter(slots[domain] >= count, reason))
+                why = (
+                    reason
+                    if count <= rule.max_per_domain
+                    else Cause(Failover.APART_AND_TOGETHER, rule=rule.name)
+                )
+                self.ties[unit].append(NodeFilter(slots[domain] >= count, why))
         elif survivors:
             for unit in heads:
-                self.ties[unit].append(
-                    NodeFilter(taken[domain] > 0, f"rule {rule.name} keeps it with {others}")
-                )
+                self.ties[unit].append(NodeFilter(taken[domain] > 0, reason))
         else:
             self.groups.append(UnitRule(rule, domain, heads))

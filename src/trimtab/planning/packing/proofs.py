@@ -1,14 +1,15 @@
-"""Simple arguments that the units of an outage cannot all restart, each with its reason in words."""
+"""Simple arguments that the units of an outage cannot all restart, each with its cause."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from trimtab.model.wording import counted, listed
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.failover import Failover
 from trimtab.planning.packing.problem import PackingProblem
-from trimtab.planning.placement import Shortage
-from trimtab.planning.rules import SLACK
+from trimtab.planning.placement import Shortage, room_needed
+from trimtab.planning.rules import MOST_NODES, SLACK
 from trimtab.planning.search.arrays import Flags, Floats
 
 MOST_NODE_SETS = 32
@@ -16,7 +17,9 @@ MOST_NODE_SETS = 32
 
 @dataclass(frozen=True, slots=True)
 class Obstacle:
-    reason: str
+    """Why some units cannot all be placed."""
+
+    reason: Cause
     units: list[int]
     lasting: bool = False  # no moves beforehand would clear it
 
@@ -41,7 +44,7 @@ def obstacles(outage: PackingProblem, candidates: Flags) -> Iterator[Obstacle]:
 def _overall(outage: PackingProblem) -> Iterator[Obstacle]:
     units = list(range(len(outage.need)))
     if not outage.targets.any():
-        yield Obstacle(f"no other node can take {outage.labels(units)}", units, lasting=True)
+        yield Obstacle(Cause(Failover.NO_NODE_LEFT, workloads=outage.named(units)), units, lasting=True)
     largest = outage.need.argmax(axis=0).tolist()
     for unit in dict.fromkeys([*outage.ties, *largest]):
         if not _homes(outage, unit).any():
@@ -68,26 +71,31 @@ def _nowhere(outage: PackingProblem, unit: int) -> Obstacle:
     if nodes.any():
         lacking = np.maximum(outage.need[unit] - room.free, 0) / room.scale
         nearest = sorted(np.flatnonzero(nodes).tolist(), key=lacking.sum(axis=1).__getitem__)[:3]
-        places: dict[str, list[str]] = {}
-        for node in nearest:
-            shortages = _shortages(outage, outage.need[unit], np.arange(len(nodes)) == node)
-            places.setdefault(listed(map(str, shortages.values())), []).append(room.snapshot.nodes[node].name)
-        needs = (f"{amounts} on {listed(names, 'or')}" for amounts, names in places.items())
-        causes.append(f"it needs {', or '.join(needs)}")
-    who = outage.labels([unit]) + (", as one group," if len(outage.members[unit]) > 1 else "")
-    reason = f"{who} has nowhere to restart: {', and '.join(dict.fromkeys(causes))}"
+        shortages = (_shortages(outage, outage.need[unit], np.arange(len(nodes)) == node) for node in nearest)
+        names = (room.snapshot.nodes[node].name for node in nearest)
+        causes.append(
+            room_needed({name: [*one.values()] for name, one in zip(names, shortages, strict=True)})
+        )
+    reason = Cause(Failover.NOWHERE_TO_RESTART, *dict.fromkeys(causes), workloads=outage.named([unit]))
     return Obstacle(reason, [unit], lasting=not _homes(outage, unit).any())
 
 
 def _too_little_room(outage: PackingProblem, units: list[int], nodes: Flags) -> Iterator[Obstacle]:
     room, everything = outage.room, len(units) == len(outage.need)
     for column, shortage in _shortages(outage, outage.need[units].sum(axis=0), nodes).items():
-        who = counted(sum(map(len, outage.members)), "workload") if everything else outage.labels(units)
         # A move changes what has to restart and the room for it alike, unless the workload is stopped.
         lasting = everything and bool((nodes == outage.targets).all()) and not room.held_when_stopped[column]
-        yield Obstacle(
-            f"restarting {who} needs {shortage} on {listed(room.names(nodes), 'or')}", units, lasting
+        names = room.names(nodes)
+        reason = Cause(
+            Failover.NO_ROOM_TO_RESTART,
+            workloads=outage.named(units),
+            mode=shortage.mode,
+            resource=shortage.resource,
+            short_by=shortage.amount,
+            nodes=names[:MOST_NODES],
+            nodes_count=len(names),
         )
+        yield Obstacle(reason, units, lasting)
 
 
 def _too_few_domains(outage: PackingProblem, candidates: Flags | None) -> Iterator[Obstacle]:
@@ -99,10 +107,9 @@ def _too_few_domains(outage: PackingProblem, candidates: Flags | None) -> Iterat
         if group.slots is None:
             continue
         if (places := int(group.slots[np.unique(group.domain[nodes])].sum())) < group.heads.total():
-            left = f"only {counted(places, 'place')}" if places else "no place"
             lasting = candidates is None and all(known[key].running for key in rule.workloads)
-            reason = (
-                f"rule {rule.name} keeps its members apart, which leaves {left} for {outage.labels(units)}"
+            reason = Cause(
+                Failover.TOO_FEW_PLACES, rule=rule.name, places=places, workloads=outage.named(units)
             )
             yield Obstacle(reason, units, lasting)
 

@@ -6,7 +6,9 @@ from itertools import count
 
 import numpy as np
 
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.roll_plan import RollPlan
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.ceilings import with_ceilings_as_limits
@@ -40,6 +42,8 @@ class Sums:
 
 
 class Picker:
+    """Picks nodes that can be empty at once, from candidates in a given order."""
+
     def __init__(self, snapshot: Snapshot, goal: Goal) -> None:
         """`snapshot` is scoped to the goal."""
         self._snapshot, self._failover = snapshot, goal.failover
@@ -61,14 +65,13 @@ class Picker:
         lost = (
             each for unit in np.flatnonzero(Spilling(outage).place() < 0) for each in outage.members[unit]
         )
-        hint = f"; `trimtab plan --drain {node}` says more"
         return [
             Unresolved(
-                workload=each.id, node=node, reason=f"no place was found for it{hint}", purpose="drain"
+                workload=each.id, node=node, reason=Cause(RollPlan.NO_PLACE_FOUND, node=node), purpose="drain"
             )
             for each in lost
             if each.node == node
-        ] or [Unresolved(node=node, reason=f"the other nodes could not do without it{hint}", purpose="drain")]
+        ] or [Unresolved(node=node, reason=Cause(RollPlan.NODE_NEEDED, node=node), purpose="drain")]
 
     def most_of(self, candidates: Sequence[str], caps: Sequence[Allowance]) -> Nodes:
         """The earlier ones go first. They may hold no workload that cannot move."""

@@ -16,6 +16,8 @@ MOST_JOINS = 2  # groups that a small one is tried with
 
 
 class Grouping:
+    """Searches for the groups of a roll, and reckons their moves."""
+
     def __init__(self, picker: Picker, caps: Sequence[Allowance]) -> None:
         self._picker, self._caps, room = picker, caps, picker.room
         self._heads = {name: len(room.running_on.get(name, ())) for name in room.number}

@@ -4,17 +4,18 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Reason, Remedy, on_platform
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.removal import Gate
+from trimtab.model.kinds.roll_plan import RollPlan
 from trimtab.model.plan import Plan, Purpose, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted, listed
+from trimtab.planning import planner
 from trimtab.planning.packing.spare_nodes import Nodes, Picker
-from trimtab.planning.planner import make_plan
 from trimtab.planning.removal import Allowance, Removal, allowances, why_never, why_not_remove
+from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.groups import Grouping
-from trimtab.planning.rules import state_text, why_fixed
+from trimtab.planning.rules import state_of, why_fixed
 from trimtab.planning.scope import scoped
 
 USUAL_FILL = 95  # yields to the drain's ceiling where even one node could not go otherwise
@@ -25,16 +26,20 @@ REHEARSED = 60_000  # workloads in all the plans that are made for nodes that th
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Roll:
+    """The groups of nodes that a roll empties in turn, and the nodes that it cannot take."""
+
     format: Literal["trimtab-roll/1"] = "trimtab-roll/1"
-    verdict: str
+    verdict: Reason
     groups: tuple[Nodes, ...]
     blocked: tuple[Unresolved, ...] = ()  # what keeps a node out of every group
-    left_out: Mapping[str, str] = field(default_factory=dict)  # nodes that are not in service, and why
+    left_out: Mapping[str, Reason] = field(default_factory=dict)  # nodes that are not in service, and why
     shutdowns: tuple[str, ...] | None = None  # workloads that are shut down while their node is out
 
 
 @dataclass(frozen=True, slots=True)
 class RollStep:
+    """The drain of a roll's next group, or why it must not begin."""
+
     groups: tuple[Nodes, ...]  # those left; the plan is for the first
     plan: Plan
     objections: list[Unresolved]  # if there are any, it must not be carried out
@@ -87,7 +92,7 @@ def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: 
     goal = group_goal(asked, (), ())
     snapshot = scoped(observed, goal)
     wanted = [node for node in snapshot.nodes if node.name in nodes]
-    left_out = {node.name: state_text(node) for node in wanted if node.state in OUT}
+    left_out = {node.name: state_of(node) for node in wanted if node.state in OUT}
     names = [node.name for node in wanted if node.name not in left_out]
     blocked = list(_held(snapshot, names, asked))
     held, picker = {entry.node for entry in blocked}, Picker(snapshot, goal)
@@ -102,9 +107,7 @@ def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: 
     found = grouping.best(sociable, loners, goal.seed) if at_once > 1 else grouping.singly(sociable + loners)
     position = picker.room.number.__getitem__
     groups = tuple(tuple(sorted(each, key=position)) for each in found)
-    verdict = _verdict(snapshot, groups, grouping.moves(groups), blocked)
-    if unable and asked.fill is not None:
-        verdict += f"; no node is filled above --fill {asked.fill:g}"
+    verdict = _verdict(snapshot, groups, grouping.moves(groups), blocked, asked.fill if unable else None)
     return Roll(verdict=verdict, groups=groups, blocked=tuple(blocked), left_out=left_out)
 
 
@@ -121,10 +124,9 @@ def _entries(causes: Iterable[Cause]) -> list[Unresolved]:
     entries = []
     for cause in causes:
         is_headroom = cause.kind == Gate.HEADROOM
-        reason = str(cause)
         purpose: Purpose = "failover" if is_headroom else "drain"
         entries += [
-            Unresolved(node=name, reason=reason, purpose=purpose, proven=not is_headroom)
+            Unresolved(node=name, reason=cause, purpose=purpose, proven=not is_headroom)
             for name in cause["nodes"]
         ]
     return entries
@@ -153,17 +155,32 @@ def _unable(observed: Snapshot, goal: Goal, names: Sequence[str]) -> Iterator[Un
         if (plans_left := plans_left - 1) < 0:
             yield from picker.stranded(name)
             continue
-        yield from _objections(observed, make_plan(observed, replace(goal, drain=(name,))))
+        request = PlanRequest(replace(goal, drain=(name,)), layers="one")
+        yield from _objections(observed, planner.plan(observed, request))
 
 
-def _verdict(snapshot: Snapshot, groups: Sequence[Nodes], moves: float, blocked: Sequence[Unresolved]) -> str:
+def _verdict(
+    snapshot: Snapshot,
+    groups: Sequence[Nodes],
+    moves: float,
+    blocked: Sequence[Unresolved],
+    fill: float | None,
+) -> Reason:
+    """`fill` is the user's, if it may be what blocks a node."""
     nodes = {name for group in groups for name in group}
-    guests = counted(sum(each.node in nodes for each in snapshot.workloads), "workload")
-    pace = ", one at a time" if len(groups) == len(nodes) else f" in {counted(len(groups), 'group')}"
-    split = counted(len(nodes), "node") + pace * (len(nodes) > 1)
-    clauses = [
-        f"{split}; about {counted(round(moves), 'move')} for {guests}" if groups else "no node to roll"
-    ]
-    if stuck := dict.fromkeys(entry.node or "" for entry in blocked):
-        clauses.append(f"{listed(stuck)} cannot be taken out of service")
-    return "; ".join(clauses)
+    split = Cause(
+        RollPlan.ROLL_SINGLY if len(groups) == len(nodes) else RollPlan.ROLL_IN_GROUPS,
+        nodes_rolled=len(nodes),
+        groups=len(groups),
+        moves=round(moves),
+        count=sum(each.node in nodes for each in snapshot.workloads),
+    )
+    stuck = dict.fromkeys(entry.node or "" for entry in blocked)
+    verdict = Cause.all(
+        split if groups else Cause(RollPlan.NO_NODE_TO_ROLL),
+        Cause(RollPlan.NODES_BLOCKED, nodes=stuck) if stuck else None,
+        None
+        if fill is None
+        else Cause(RollPlan.FILL_LIMITS_ROLL, fill=fill, remedies=[Remedy("moves.drain_ceiling")]),
+    )
+    return on_platform(verdict, snapshot.platform)

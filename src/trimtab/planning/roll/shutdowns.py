@@ -3,14 +3,16 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.placement import Held
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Node, Snapshot, Workload
+from trimtab.planning import planner
 from trimtab.planning.layers.join import is_tied
 from trimtab.planning.layers.losses import guests_by_node
-from trimtab.planning.layers.plan import Layers
-from trimtab.planning.layers.shutdowns import with_shutdowns
-from trimtab.planning.planner import make_plan
+from trimtab.planning.layers.plan import drain_inside
+from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.plan import group_goal
 from trimtab.planning.rules import unmet_pin
 from trimtab.planning.scope import scoped
@@ -26,7 +28,7 @@ def as_overhead(
     goal = group_goal(asked, (), ())
     in_scope = scoped(snapshot, goal)
     down: dict[str, Workload] = {}
-    spared: dict[str | None, str] = {}
+    spared: dict[str | None, Reason] = {}
     for host in hosts:
         plan = _rehearsal(in_scope, replace(goal, drain=(host,)), own)
         down |= {key: snapshot.workload_by_id[key] for key in plan.shutdowns or ()}
@@ -52,14 +54,14 @@ def _rehearsal(snapshot: Snapshot, goal: Goal, own: str | None) -> Plan:
         for one in guests
         if one.node in goal.drain and is_tied(draining, one)
     )
-    layers = Layers(lambda _, goal: Plan(waves=(), goal=goal, unresolved=staying), make_plan)
-    return with_shutdowns(snapshot, layers.plan(snapshot, goal), asked=True, own=own)
+    request = PlanRequest(goal, shut_down=True, own_guest=own)
+    return drain_inside(snapshot, request, Plan(waves=(), goal=goal, unresolved=staying), planner.plan)
 
 
-def _tie(hosts: Snapshot, guest: Workload) -> str:
+def _tie(hosts: Snapshot, guest: Workload) -> Reason:
     pins = (unmet_pin(hosts, guest, host, strict=True) for host in hosts.node_by_name)
     reasons = (pin.reason for pin in pins if pin and guest.movable)
-    return next(reasons, guest.reason or "it cannot leave")
+    return next(reasons, guest.reason or Cause(Held.NOT_MOVABLE))
 
 
 def _bearing(host: Node, guest: Workload) -> Node:

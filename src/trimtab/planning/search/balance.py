@@ -50,6 +50,8 @@ def largest_first(problem: Problem, start: Ints, allowed: Shortfall) -> Ints | N
 
 @dataclass(frozen=True)
 class Levelled:
+    """A placement within the tolerance, if one was found, and the lower bound on its cost."""
+
     where: Ints | None
     floor: float  # infinite if it is proven that there is none
 

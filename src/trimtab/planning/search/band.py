@@ -11,6 +11,8 @@ DRIFT = 0.02  # of the way to where the weights would balance, in each sweep
 
 
 class Band:
+    """The range of loads that every node is to end in."""
+
     def __init__(self, problem: Problem, start: Ints, foot: Floats, width: Floats) -> None:
         """A node that `start` leaves over a limit may stay that far over it."""
         self._capacity, self._foot, self._width = problem.capacity, foot.copy(), width

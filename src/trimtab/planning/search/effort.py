@@ -10,6 +10,8 @@ LAG = 0.05  # how far a stage may fall behind its time before it skips ahead
 
 
 class Effort:
+    """A search's random numbers and its deadline."""
+
     def __init__(self, seed: int, time_left: TimeLeft | None) -> None:
         self._seed = seed
         self._time_left = time_left

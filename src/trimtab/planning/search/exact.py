@@ -19,6 +19,8 @@ MOST_BRANCHES = 1_000
 
 @dataclass(frozen=True)
 class Exact:
+    """The exact solver's best placement, if it found one, and its lower bound."""
+
     where: Ints | None
     floor: float
 

@@ -15,6 +15,8 @@ SHORTLIST_FROM = 20_000  # units
 
 @dataclass(frozen=True)
 class Relaxation:
+    """The lower bound on cost that a linear program gives, with its band and its prices."""
+
     floor: float  # infinite if no plan can be level
     foot: Floats  # per balanced dimension: the lowest share of capacity in the best band
     price: Floats  # per node and balanced dimension: what it is worth to take load off

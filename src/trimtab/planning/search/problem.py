@@ -10,8 +10,7 @@ import numpy as np
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.groups import linked
-from trimtab.planning.problems import why_held
-from trimtab.planning.rules import SLACK, Dimension, demand, limited_dimensions, pins_of
+from trimtab.planning.rules import SLACK, Dimension, demand, limited_dimensions, pins_of, why_held
 from trimtab.planning.search.arrays import Flags, Floats, Ints, ints, look_up, starts_of, sums_by
 from trimtab.planning.search.rule_table import RuleTable
 

@@ -13,6 +13,8 @@ from trimtab.planning.search.effort import Effort
 
 @dataclass(frozen=True)
 class Solution:
+    """What the solver returned for a program."""
+
     outcome: Literal["optimal", "infeasible", "stopped"]
     values: Floats | None  # the best found
     duals: Floats

@@ -15,6 +15,8 @@ HEADS, OTHERS, NEWCOMERS = range(3)
 
 
 class Skews:
+    """How far each spread rule's fullest domains are above its emptiest."""
+
     def __init__(self, rule: Ints, heads: Floats, domains: Ints, too_few: Flags, skew: Ints) -> None:
         """`rule` and `heads` are by counted domain that has any member; the others are by rule."""
         count = len(domains)

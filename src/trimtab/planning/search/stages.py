@@ -18,6 +18,8 @@ PROBE_THOROUGHNESS = 0.25
 
 @dataclass(frozen=True)
 class SearchResult:
+    """The placement that a search chose, and what it proved."""
+
     where: Ints
     floor: float | None = None  # on the cost of reaching every goal
     never_level: bool = False  # proven

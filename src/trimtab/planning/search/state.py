@@ -100,6 +100,8 @@ class Terms:
 
 
 class Walk:
+    """The placement that annealing is at, with the sums that make a step cheap to judge."""
+
     def __init__(self, terms: Terms, start: Ints) -> None:
         self.terms = terms
         self.where: Ints = start.copy()

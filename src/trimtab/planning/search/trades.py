@@ -164,6 +164,8 @@ def pairs_per_sweep(nodes: int) -> int:
 
 
 class Exchange:
+    """Sweeps of moves and swaps between pairs of nodes."""
+
     def __init__(self, walk: Walk, rng: np.random.Generator) -> None:
         self._walk, self._rng = walk, rng
         self._pairing = Pairing(walk, rng)

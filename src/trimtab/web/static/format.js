@@ -9,7 +9,9 @@ export const number = (value, digits = 1) => formats[digits].format(value);
 export const percent = (value) => (value === null || value === undefined ? "?" : `${Math.round(value)}%`);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const label = (id, name) => (name && !`/${id}`.endsWith(`/${name}`) ? `${name} (${id})` : id);
-export const measured = (resource) => resource.replace(/^expected /, "");
+let forecasts = {};
+export const setForecasts = (given) => { forecasts = given; };
+export const measured = (resource) => forecasts[resource] ?? resource;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export function amount(resource, value) {

@@ -2,7 +2,7 @@
 
 import { showNode, showWhy } from "./dialogs.js";
 import { badge, h, link, svg } from "./dom.js";
-import { amount, counted, label, number, percent } from "./format.js";
+import { amount, counted, label, measured, number, percent } from "./format.js";
 import { store, update } from "./store.js";
 
 const PER_PAGE = 10, ALL_UP_TO = 16;
@@ -91,7 +91,7 @@ export function nodeList(layout) {
       "out of service first, then those in the plan, then the fullest")),
     h("p.legend", key("stays", "stays"), key("leaves", "leaves"), key("arrives", "arrives"), key("fixed", "may not move"),
       key("overhead", "the node's own"), h("span.hint", "Select a workload to see why, or a node to drain it")),
-    layout.resource.startsWith("expected ") &&
+    measured(layout.resource) !== layout.resource &&
       h("p.quiet", "Expected use is the last cycle's forecast for the coming hours. Limits apply to present use."),
   ];
 }

@@ -1,7 +1,7 @@
 // What the page knows, and how it keeps that fresh. A value is replaced only if it differs.
 
 import { get } from "./api.js";
-import { measured, setClock } from "./format.js";
+import { measured, setClock, setForecasts } from "./format.js";
 
 export const store = {
   status: null, cluster: null, plans: [], load: null, history: null, failover: null, scaling: null,
@@ -74,7 +74,11 @@ async function fetchAll() {
   if (status.scaling) part("scaling", Math.floor(status.time / 3), () => get("scaling"));
   await Promise.all([
     part("plans", status.plans, () => Promise.all(status.plans.map(({ id }) => get(`plans/${id}`)))),
-    part("cluster", [seen, status.plans.map(({ id }) => id)], ifSeen(() => get("cluster"))),
+    part("cluster", [seen, status.plans.map(({ id }) => id)], ifSeen(async () => {
+      const cluster = await get("cluster");
+      setForecasts(cluster.forecasts);
+      return cluster;
+    })),
   ]);
   part("failover", seen, ifSeen(() => get("failover")));
   refreshLoad(status);

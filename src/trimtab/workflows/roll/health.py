@@ -11,7 +11,8 @@ from trimtab.model.platform import Boot
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.layers.losses import guests_by_node, nodes_up
-from trimtab.planning.rules import state_text
+from trimtab.planning.rules import state_of
+from trimtab.text.say import say
 
 NO_RESTART = "if the command is not meant to restart a node, add --no-restart"
 LONGEST_PAUSE = 10  # each poll reads the whole cluster
@@ -40,7 +41,7 @@ def ailments(snapshot: Snapshot, group: Collection[str], excused: Collection[str
         if name not in known:
             yield f"{name} is not in the cluster"
         elif known[name].state == "offline":
-            yield state_text(known[name])
+            yield say(state_of(known[name]))
         elif name in away or name in snapshot.unmeasured:
             yield f"{name} does not report its load"
 

@@ -6,14 +6,17 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from trimtab.config.settings import Settings
+from trimtab.model.cause import Cause
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.roll_plan import RollPlan
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import counted, listed
 from trimtab.planning.roll.plan import Roll, plan_roll
 from trimtab.planning.roll.shutdowns import as_overhead
 from trimtab.planning.scope import find_node
+from trimtab.text.say import say
 from trimtab.workflows.roll.state import RollState
 from trimtab.workflows.roll.violations import rehearsed
 
@@ -91,13 +94,13 @@ class RollRequest:
 def _with_shutdowns(roll: Roll, guests: list[Workload]) -> Roll:
     if not (down := [guest for guest in guests if any(guest.node in group for group in roll.groups)]):
         return roll
-    names = listed((guest.label for guest in down), most=len(down))
-    verdict = f"{roll.verdict}; shut down in turn: {names}"
+    each = (Cause(RollPlan.SHUT_DOWN_IN_TURN, workload=guest.named, node=guest.node) for guest in down)
+    verdict = Cause.all(roll.verdict, *each)
     return replace(roll, verdict=verdict, shutdowns=tuple(guest.id for guest in down))
 
 
 def _warnings(roll: Roll, snapshot: Snapshot) -> Iterator[str]:
-    yield from snapshot.warnings
+    yield from map(say, snapshot.warnings)
     nodes = {name for group in roll.groups for name in group}
     if restarted := [each.label for each in snapshot.workloads if each.downtime and each.node in nodes]:
         yield f"DOWNTIME: each move restarts {listed(restarted)}"

@@ -16,7 +16,8 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text, listed
 from trimtab.planning.removal import why_not_remove
 from trimtab.planning.roll.plan import RollStep, next_step, removal_of
-from trimtab.planning.rules import state_text
+from trimtab.planning.rules import state_of
+from trimtab.text.say import say
 from trimtab.workflows.roll.command import Command, Process, exit_codes
 from trimtab.workflows.roll.health import (
     NO_RESTART,
@@ -148,7 +149,9 @@ class _RollRunner:
         plan, known = self._stack.plan_on(snapshot, goal), snapshot.workload_by_id
         unnamed = {key for key in plan.shutdowns or () if known[key].running} - self._options.shutdowns
         unresolved = tuple(
-            replace(entry, reason=f"{entry.reason}, but a roll only if it said so when it began")
+            replace(
+                entry, reason=Cause.all(entry.reason, "A roll shuts it down only if it said so when it began")
+            )
             if entry.workload in unnamed and entry.purpose == "drain"
             else entry
             for entry in plan.unresolved
@@ -161,7 +164,7 @@ class _RollRunner:
         for name in self._group:
             node = snapshot.node_by_name.get(name)
             if not node or (node.state in ("offline", "maintenance") and not self._record.under_way):
-                state = state_text(node) if node else f"{name} has left the cluster"
+                state = state_of(node) if node else f"{name} has left the cluster"
                 raise Halt(f"{state} (--skip {name} would leave it out)")
 
     def _run_command(self) -> None:
@@ -203,7 +206,7 @@ class _RollRunner:
         down = [
             n for n in snapshot.nodes if n.name in nodes and n.state == "offline" and self._options.restarts
         ]
-        return [*map(str, causes), *map(state_text, down)]
+        return [*map(str, causes), *(say(state_of(node)) for node in down)]
 
     def _boots(self, nodes: Nodes) -> dict[str, Boot]:
         if not self._options.restarts:
@@ -247,7 +250,10 @@ class _RollRunner:
         def not_in_service() -> list[str]:
             snapshot = self._stack.observe()
             closed = (n for n in snapshot.nodes if n.name in self._group and n.state == "maintenance")
-            return [*map(state_text, closed), *inner_ailments(snapshot, self._group, self._excused_inside)]
+            return [
+                *(say(state_of(node)) for node in closed),
+                *inner_ailments(snapshot, self._group, self._excused_inside),
+            ]
 
         context, options = self._context, self._options
         awaited = f"{'restart, and to ' * options.restarts}stay healthy for {duration_text(options.settle)}"
@@ -292,4 +298,4 @@ def _ending(node: str, process: Process, code: int | None) -> str:
 def _objection_text(snapshot: Snapshot, entry: Unresolved) -> str:
     if workload := snapshot.workload_by_id.get(entry.workload or ""):
         return f"{workload.label} cannot leave: {entry.reason}"
-    return entry.reason
+    return say(entry.reason)

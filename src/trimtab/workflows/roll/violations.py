@@ -8,10 +8,12 @@ from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, listed
-from trimtab.planning.planner import make_plan
+from trimtab.planning import planner
 from trimtab.planning.problems import open_problems
+from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.plan import group_goal, next_step
 from trimtab.planning.scope import scoped
+from trimtab.text.say import say
 from trimtab.workflows.roll.state import Nodes
 
 REHEARSED = 20_000  # workloads in all the plans of a rehearsal
@@ -35,7 +37,7 @@ def rehearsed(snapshot: Snapshot, goal: Goal, groups: Sequence[Nodes], done: Nod
     for _ in range(min(REHEARSED // max(len(snapshot.workloads), 1), MOST_REHEARSED)):
         if not left:
             return
-        step = next_step(snapshot, goal, left, done, partial(make_plan, snapshot))
+        step = next_step(snapshot, goal, left, done, partial(_plan, snapshot))
         if step.objections:
             break
         if text := bent_by(snapshot, step.plan):
@@ -54,7 +56,9 @@ def _may_bend(snapshot: Snapshot) -> bool:
 def _breaches(snapshot: Snapshot) -> dict[tuple[str | None, str | None], str]:
     known = snapshot.workload_by_id
     return {
-        (one.rule, one.workload): f"{known[one.workload].label}: {one.reason}" if one.workload else one.reason
+        (one.rule, one.workload): f"{known[one.workload].label}: {one.reason}"
+        if one.workload
+        else say(one.reason)
         for one in open_problems(snapshot, Goal(balance=()))
         if one.purpose == "repair"
     }
@@ -67,3 +71,7 @@ def _back_in_service(snapshot: Snapshot, group: Nodes) -> Snapshot:
         for node in snapshot.nodes
     )
     return replace(snapshot, nodes=tuple(nodes))
+
+
+def _plan(snapshot: Snapshot, goal: Goal) -> Plan:
+    return planner.plan(snapshot, PlanRequest(goal, layers="one"))

@@ -18,6 +18,7 @@ from trimtab.platforms.kubernetes.reading.parser import pod_of
 from trimtab.platforms.kubernetes.reading.values import Pod
 from trimtab.platforms.kubernetes.steering.scheduler_inputs import keeps_its_name
 from trimtab.platforms.kubernetes.steering.steerer import Steerer
+from trimtab.text.say import say
 
 PLACING_SECONDS = 60  # for a replacement to be made and given a node
 USUAL_GRACE = 30
@@ -70,9 +71,8 @@ class EvictionStarter:
             self.passages.pop(pod.id, None)
             raise
         verb = "Replacing" if pod.id in scene.surging else "Evicted"
-        message = (
-            f"{verb} to move it from {move.source} to {move.target}, {tactic or 'unsteered'}: {move.reason}"
-        )
+        route = f"from {move.source} to {move.target}, {tactic or 'unsteered'}"
+        message = f"{verb} to move it {route}: {say(move.reason)}"
         api.tell(self._client, pod, "Moving", message, self._clock.time())
         return self.passages[pod.id].trail
 

@@ -10,11 +10,12 @@ from itertools import chain
 from trimtab.config.settings import Settings
 from trimtab.model.snapshot import Node, Pin
 from trimtab.model.wording import listed
-from trimtab.planning.rules import state_text
+from trimtab.planning.rules import state_of
 from trimtab.platforms.proxmox.guest_config import GuestConfig, Volume
 from trimtab.platforms.proxmox.guest_rules import GuestRules
 from trimtab.platforms.proxmox.privileges import holds
 from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading, Storage
+from trimtab.text.say import say
 
 FILES = frozenset({"dir", "nfs", "cifs", "glusterfs"})
 WITH_SNAPSHOTS = frozenset({"rbd", "zfs"})  # of their own, for raw disks
@@ -176,6 +177,6 @@ class DiskConstraints:
         if reason := reading.ha.why_stuck(guest.vmid):
             yield f"its guest is held by HA: {reason}"
         if host.state != "online":  # a copy would hold up the drain
-            yield f"its guest's node {state_text(host)}"
+            yield f"its guest's node {say(state_of(host))}"
         if guest.node not in reading.hosts:
             yield f"its guest's node {guest.node} does not answer"

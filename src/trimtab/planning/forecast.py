@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads
+from trimtab.model.resources import DerivedResource
 from trimtab.model.snapshot import Snapshot
 
 T = TypeVar("T")
@@ -34,7 +35,7 @@ def foreseen(present: Snapshot, expected: Snapshot, goal: Goal) -> tuple[Snapsho
     """Expected use becomes resources of their own, which reasons then name, and the goal balances those."""
     if expected is present:
         return present, goal
-    names = {resource: f"expected {resource}" for resource in goal.balance}
+    names = {resource: DerivedResource("expected", resource) for resource in goal.balance}
     return with_copies(present, expected, names), replace(goal, balance=tuple(names.values()))
 
 

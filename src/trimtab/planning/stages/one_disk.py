@@ -1,24 +1,25 @@
 """Keeps a plan to one part of each whole, such as one disk of a guest, so that no two of them overlap."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 
-from trimtab.model.goal import Goal, Hold
-from trimtab.model.plan import Plan
+from trimtab.model.cause import Cause, parts_of
+from trimtab.model.goal import Hold
+from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.unresolved import Left
 from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 
 FREE_ROUNDS = 3  # after these, every whole is left only one part to move
-GO_ON = "a plan moves only one disk of each guest, so the next may do more"
 
 
-def plan_one_part_each(snapshot: Snapshot, goal: Goal, plan_for: Callable[[Goal], Plan]) -> Plan:
+def one_disk_per_guest(snapshot: Snapshot, request: PlanRequest, solve: Solver) -> PlanDraft:
     wholes: dict[str, list[Workload]] = defaultdict(list)
     for workload in snapshot.workloads:
         if workload.part_of is not None and workload.movable:
             wholes[workload.part_of].append(workload)
     holds: dict[str, Hold] = {}
-    plan, rounds = plan_for(goal), 0
+    plan, rounds = solve(snapshot, request), 0
     while True:
         moved = plan.destinations
         crowded = [parts for parts in wholes.values() if sum(part.id in moved for part in parts) > 1]
@@ -27,16 +28,16 @@ def plan_one_part_each(snapshot: Snapshot, goal: Goal, plan_for: Callable[[Goal]
         rounds += 1
         for parts in crowded if rounds <= FREE_ROUNDS else wholes.values():
             chosen = max(parts, key=lambda part: (part.id not in holds, part.id in moved, part.cost))
-            reason = f"it waits for a later plan, as only one part of {chosen.part_of} moves at a time"
+            reason = Cause(Held.WAITS_FOR_SIBLING, whole=chosen.part_of)
             holds |= {part.id: Hold(workload=part.id, reason=reason) for part in parts if part is not chosen}
-        plan = plan_for(replace(goal, holds=(*goal.holds, *holds.values())))
+        plan = solve(snapshot, request.with_holds(holds.values()))
     if not holds:
         return plan
     # What was proven under these holds says nothing of the next plan, which is free of them.
     unresolved = (
-        replace(entry, proven=False, reason=f"{entry.reason.partition('; ')[0]}; {GO_ON}")
+        replace(entry, proven=False, reason=Cause.all(parts_of(entry.reason)[0], Cause(Left.ONE_DISK_EACH)))
         if entry.purpose == "balance"
         else replace(entry, proven=False)
         for entry in plan.unresolved
     )
-    return replace(plan, goal=goal, floor=None, unresolved=tuple(unresolved))
+    return replace(plan, goal=request.goal, floor=None, unresolved=tuple(unresolved))

@@ -1,0 +1,102 @@
+"""Finds the drains, limits, constraints and spreads that a placement leaves unmet."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trimtab.model.cause import Cause
+from trimtab.model.goal import Goal
+from trimtab.model.kinds.problems import Wrong
+from trimtab.model.load import SPREAD_SLACK, compared_loads, spread
+from trimtab.model.plan import Unresolved
+from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
+from trimtab.planning.placement import Placement, Shortage
+from trimtab.planning.relations import Relation
+from trimtab.planning.rules import breach, members_by_domain, named, unmet_pin
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A problem, with the thing that it is about."""
+
+    entry: Unresolved
+    subject: Node | Shortage | Rule | Pin | str  # to be emptied, relieved, repaired, met or levelled
+
+
+def findings(placement: Placement, goal: Goal) -> Iterator[Finding]:
+    """`placement` must be that of its snapshot, with no move finished since."""
+    snapshot = placement.snapshot
+    for node in snapshot.nodes:
+        if node.state == "maintenance":
+            reason = Cause(Wrong.ON_FAILED_NODE if node.failed else Wrong.ON_DRAINED_NODE, node=node.name)
+            for workload in placement.residents(node.name):
+                entry = Unresolved(workload=workload.id, node=node.name, reason=reason, purpose="drain")
+                yield Finding(entry, node)
+    for node in snapshot.nodes:
+        for overrun in placement.overruns(node.name) if node.state in ("online", "cordoned") else ():
+            reason = over_limit(node.name, overrun)
+            yield Finding(Unresolved(node=node.name, reason=reason, purpose="relieve"), overrun)
+    for rule in snapshot.rules:
+        if breach(snapshot, rule, placement.node_of):
+            reason = violation(placement, rule)
+            yield Finding(Unresolved(rule=rule.name, reason=reason, purpose="repair"), rule)
+    for workload in snapshot.workloads:
+        if workload.pins or workload.allowed_nodes is not None:
+            yield from _misplaced(snapshot, workload)
+    for resource in goal.balance:
+        if uneven := imbalance(snapshot, goal, resource):
+            yield Finding(Unresolved(reason=uneven, purpose="balance"), resource)
+
+
+def over_limit(node: str, overrun: Shortage) -> Cause:
+    return Cause(
+        Wrong.OVER_LIMIT, node=node, resource=overrun.resource, mode=overrun.mode, excess=overrun.amount
+    )
+
+
+def violation(placement: Placement, rule: Rule) -> Cause:
+    snapshot = placement.snapshot
+    if not rule.is_plain:
+        how = Relation(snapshot, rule, placement.node_of).violation()
+    elif rule.kind == "together":
+        domains = list(members_by_domain(snapshot, rule, placement.node_of))
+        how = Cause(Wrong.MEMBERS_SPLIT, domains=domains)
+    else:
+        crowds = (
+            Cause(Wrong.MEMBERS_CROWDED, workloads=named(snapshot, members), domain=domain)
+            for domain, members in members_by_domain(snapshot, rule, placement.node_of).items()
+            if len(members) > rule.max_per_domain
+        )
+        how = Cause.all(*crowds, most=2)
+    return Cause(Wrong.RULE_VIOLATED, how, rule=rule.name)
+
+
+def imbalance(snapshot: Snapshot, goal: Goal, resource: str) -> Cause | None:
+    loads = compared_loads(snapshot, goal.mode, resource)
+    if spread(loads) <= goal.tolerance + SPREAD_SLACK:
+        return None
+    high, low = max(loads, key=loads.__getitem__), min(loads, key=loads.__getitem__)
+    return Cause(
+        Wrong.IMBALANCE,
+        resource=resource,
+        spread=round(spread(loads), 6),
+        tolerance=goal.tolerance,
+        fullest=high,
+        highest=round(loads[high], 2),
+        emptiest=low,
+        lowest=round(loads[low], 2),
+    )
+
+
+def misplacement(pin: Pin, node: str) -> Cause:
+    return Cause(Wrong.MISPLACED if pin.strict else Wrong.NOT_PREFERRED, pin.reason, node=node)
+
+
+def _misplaced(snapshot: Snapshot, workload: Workload) -> Iterator[Finding]:
+    node = workload.node
+    if snapshot.node_by_name[node].state == "maintenance":
+        return
+    if pin := unmet_pin(snapshot, workload, node, strict=True) or unmet_pin(
+        snapshot, workload, node, strict=False
+    ):
+        entry = Unresolved(workload=workload.id, node=node, reason=misplacement(pin, node), purpose="repair")
+        yield Finding(entry, pin)

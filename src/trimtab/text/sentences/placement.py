@@ -1,0 +1,53 @@
+"""What keeps a workload where it is, or off a node."""
+
+from trimtab.model.kinds.placement import Barred, Held, NodeIs
+from trimtab.text.sentences import Sentences
+
+SENTENCES: Sentences = {
+    NodeIs.IN_MAINTENANCE: "{node} is in maintenance",
+    NodeIs.NODE_STATE: "{node} is {state}",
+    NodeIs.LOAD_UNKNOWN: "The load on {nodes} is unknown",
+    NodeIs.NO_SUCH_NODE: "There is no node {node}",
+    NodeIs.ASSUMED_FAILED: "It is assumed to have failed",
+    NodeIs.ARRIVALS_FAILED: "The last moves to it failed",
+    Held.WORKLOAD_STAYS: "{workload} stays",
+    Held.WORKLOAD_GONE: "It no longer exists",
+    Held.ALREADY_MOVING: "It is already moving to {target}",
+    Held.ALREADY_THERE: "It is already on {node}",
+    Held.NOT_MOVABLE: "It is marked as not movable",
+    Held.DRAIN_ONLY: "Only a drain moves it",
+    Held.USE_UNKNOWN: "Its use is unknown, so only a drain moves it",
+    Held.ASKED_DRAIN_ONLY: "Only a drain that a person asks for moves it",
+    Held.NOT_NEEDED_FOR_DRAIN: "A drain moves only what it needs to",
+    Held.WAITS_FOR_SIBLING: "It waits for a later plan, as only one disk of {whole} moves at a time",
+    Held.NOT_ON_FAILED_NODE: "Only the {WORKLOAD}s of failed nodes restart",
+    Held.NOT_IN_SPLIT_GROUP: "It is not a member of the split group",
+    Held.TOO_SMALL_TO_HELP: "Moving it would do too little for an overloaded node",
+    Held.OPTIONAL_MOVES_STOPPED: "Optional moves are stopped",
+    Held.NODES_IN_DOUBT: "Only a drain moves anything to a node on which moves have failed",
+    Held.OWNER_COOLDOWN: "{owner} is in cooldown until {until:time}, as its last move failed",
+    Held.STAYS_WITH: "It stays with {workload}, which cannot move",
+    Barred.PINNED: "It is pinned to {nodes:or}",
+    Barred.ALLOWED_NOWHERE: "It is allowed on no node",
+    Barred.PIN_FORBIDS: "It may not run on {nodes:or}",
+    Barred.MOVES_ONLY_ONCE: "It is to move only once in this roll",
+    Barred.KEPT_OFF_FOR_HEADROOM: "That keeps failover headroom",
+    Barred.ANTI_AFFINITY: "Rule {rule} keeps it apart from {workloads}[ on {nodes}][ in {domain}]",
+    Barred.AFFINITY: "Rule {rule} keeps it with {workloads}[ on {nodes:or}]",
+    Barred.NOT_NEAR: "Rule {rule} keeps it near its partners[ ({workloads:or})], and none is in {domain}",
+    Barred.SKEW_KEEPS: "Rule {rule} keeps it where it is",
+    Barred.SKEW_FULL: "Rule {rule} allows no more of its members in {domain}",
+    Barred.SKEW_IN_TURN: "Rule {rule} lets its members move only one at a time",
+    Barred.RULE_FORBIDS: "Rule {rule} keeps it off {nodes:or}",
+    Barred.WOULD_VIOLATE: "It would violate rule {rule}",
+    Barred.NEED_UNKNOWN: "Its need of {resource} is unknown[, and {node} has a limit on that]",
+    Barred.NO_ROOM: "It needs {short_by:amount} more {resource:by-mode} on {nodes:or}",
+    Barred.ABOVE_CEILING: (
+        "It would take {resource} on {node} to {load:percent}, above the ceiling of {ceiling:percent}"
+    ),
+    Barred.OVERCOMMITS: "It would overcommit the memory of {node} by {short_by:bytes}",
+    Barred.NO_SUCH_RESOURCE: "{node} has no {resource}",
+    Barred.NODE_TOO_SMALL: "{node} has only {capacity:amount}",
+    Barred.PARTNER_BARRED: "{workload} has to go with it, and cannot",
+    Barred.PARTNER_AFFECTED: "{workload} has to go with it",
+}

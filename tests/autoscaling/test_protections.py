@@ -6,17 +6,25 @@ import pytest
 
 from tests.autoscaling.policy.rig import group, policy_text
 from tests.autoscaling.test_scale_in import AS_A, GUESTS, is_untouched
-from tests.autoscaling.world import World
+from tests.autoscaling.world import World, logged
+from tests.support.causes import causes_in, has, kinds, quoted
 from tests.support.fake_platform import cluster, guest
 from trimtab.cluster.cluster import Cluster
+from trimtab.model.cause import Cause
 from trimtab.model.errors import Transient, Uncertain
+from trimtab.model.kinds.removal import Gate
+from trimtab.model.kinds.scaling import (
+    Outage,
+    Shrink,
+    ShrinkObstacle,
+)
 from trimtab.model.scaling import Instance
 from trimtab.model.snapshot import DaemonSet, Quorum
 
 PROTECTIONS = [
-    ({"local_data": ("pv-db",)}, "b holds the only copy of pv-db"),
-    ({"keep": "it is annotated so"}, "b is marked to be kept: it is annotated so"),
-    ({"protections_unread": "no login"}, "The volumes and marks of b could not be read: no login"),
+    ({"local_data": ("pv-db",)}, Cause(Gate.DATA, nodes=["b"], volumes=["pv-db"])),
+    ({"keep": "it is annotated so"}, Cause(Gate.KEPT, "it is annotated so", nodes=["b"])),
+    ({"protections_unread": "no login"}, Cause(Gate.UNKNOWN, "no login", nodes=["b"])),
 ]
 each_protection = pytest.mark.parametrize(("fields", "cause"), PROTECTIONS)
 
@@ -25,7 +33,7 @@ each_protection = pytest.mark.parametrize(("fields", "cause"), PROTECTIONS)
 def test_another_node_goes_in_place_of_a_protected_one(world, fields, cause):
     w = world(*GUESTS, nodes=AS_A)
     w.platform.mark("b", **fields)
-    assert w.round(A=2)["worker"].detail == f"removed c; {cause}."
+    assert w.round(A=2)["worker"].detail == Cause.all(Cause(Shrink.NODES_REMOVED, nodes=["c"]), cause)
     assert w.outside.destroyed == ["c"]
 
 
@@ -33,14 +41,14 @@ def test_another_node_goes_in_place_of_a_protected_one(world, fields, cause):
 def test_a_rule_cannot_drop_a_protected_node(world, fields, cause):
     w = world(*GUESTS, nodes="m_nodes_todrop = ['b', 'c']")
     w.platform.mark("b", **fields)
-    assert cause in w.round()["worker"].detail
+    assert cause in w.round()["worker"].detail.walk()
     assert w.outside.destroyed == ["c"]
 
 
 def test_no_voter_is_destroyed(world):
     w = world(nodes=AS_A, on="abcd")
     w.platform.extras["quorums"] = (Quorum(name="quorum", nodes=("a", "b", "c")),)
-    assert "a votes in the cluster's quorum" in w.round(A=1)["worker"].detail
+    assert has(w.round(A=1)["worker"].detail, Gate.VOTER, nodes=["a"])
     assert w.outside.destroyed == ["d"]
 
 
@@ -54,7 +62,7 @@ def test_the_nodes_of_a_daemon_set_do_not_all_go(world):
 def test_what_only_a_drain_may_move_keeps_its_node(world):
     lone = (guest(name, name, drain_only=True, reason="it is the only ready replica") for name in "abc")
     w = world(*lone, nodes=AS_A)
-    assert "it is the only ready replica" in w.round(A=2)["worker"].detail
+    assert "it is the only ready replica" in quoted(w.round(A=2)["worker"].detail)
     assert (w.platform.requests, is_untouched(w)) == ([], True)
 
 
@@ -69,7 +77,7 @@ def test_each_node_is_judged_again_just_before_it_is_destroyed(world, fields, ca
     w = world(nodes=AS_A, on="abcd")
     w.outside.faults["remove_destroyed"] = lambda: w.platform.mark("b", **fields)
     w.platform.mark("d", keep="it is the last")
-    assert cause in w.round(A=1)["worker"].detail
+    assert cause in w.round(A=1)["worker"].detail.walk()
     assert (w.outside.destroyed, w.platform.recorded) == (["a"], set())
 
 
@@ -98,7 +106,7 @@ def test_a_removal_is_judged_again_after_a_restart(world, caplog, fields, cause)
     w.platform.mark("b", **fields)
     w.round(A=3)
     assert is_untouched(w)
-    assert f"its drain is undone: {cause}" in caplog.text
+    assert Cause(Shrink.REMOVAL_UNDONE, cause, node="b", group="worker").as_json() in logged(caplog)
 
 
 def test_a_node_is_not_given_back_while_its_drop_may_be_running(world):
@@ -121,7 +129,7 @@ def test_a_removal_whose_node_has_gone_is_finished_unless_a_volume_names_it(worl
 def test_a_dry_run_of_kubernetes_destroys_no_machine_of_a_cluster(tmp_path, sandbox):
     text = policy_text([], [group("worker", AS_A)], ("A",), constants={"m_dryrun": ["k8s"]})
     w = World(tmp_path, sandbox, cluster("abc"), text, kubernetes={"in_cluster": True})
-    assert "is not read while k8s is in m_dryrun" in w.round(A=2)["worker"].detail
+    assert has(w.round(A=2)["worker"].detail, ShrinkObstacle.DRY_RUN_HIDES_NODES)
     assert w.outside.destroyed == []
 
 
@@ -137,7 +145,7 @@ def test_an_unreachable_node_loses_its_object_and_then_goes_first(world):
     lose(w, "c")
     w.round()
     w.restart()
-    assert w.round(A=2)["worker"].detail == "removed the machine c, which had no node"
+    assert w.round(A=2)["worker"].detail == Cause(Shrink.NODELESS_REMOVED, machine="c")
 
 
 @each_protection
@@ -148,7 +156,7 @@ def test_an_unreachable_node_that_is_protected_keeps_its_object_and_its_machine(
     lose(w, "b")
     w.round(), w.round(A=1)
     assert (sorted(w.platform.nodes), w.outside.destroyed) == (["b", "c"], ["a"])
-    assert f"b is unreachable, and keeps its Node object: {cause}" in caplog.text
+    assert Cause(Outage.NODE_OBJECT_KEPT, cause, node="b") in causes_in(logged(caplog))
 
 
 def test_no_object_is_deleted_when_many_nodes_vanish_together(world, caplog):
@@ -156,7 +164,7 @@ def test_no_object_is_deleted_when_many_nodes_vanish_together(world, caplog):
     lose(w, "ab")
     w.round(A=5)
     assert len(w.platform.nodes) == 5
-    assert "2 of the group's 5 nodes are down" in caplog.text
+    assert has(logged(caplog), Outage.GROUP_OUTAGE, down=2, total=5)
 
 
 def test_deletions_are_capped_also_across_a_restart(world):
@@ -170,14 +178,17 @@ def test_deletions_are_capped_also_across_a_restart(world):
     assert "".join(w.platform.nodes) == "efgh"
 
 
-@pytest.mark.parametrize(("watched", "doubt"), [(True, "not by trimtab"), (False, "first read the group")])
+@pytest.mark.parametrize(
+    ("watched", "doubt"), [(True, ShrinkObstacle.NODE_DELETED), (False, ShrinkObstacle.NODE_NEVER_SEEN)]
+)
 def test_a_machine_whose_node_has_vanished_is_kept_and_is_no_working_node(world, watched, doubt):
     w = world(nodes=AS_A)
     if watched:
         w.round(A=3)
     w.outside.delete_node("c")
     w.restart()
-    assert doubt in w.round(A=1)["worker"].detail
+    detail = w.round(A=1)["worker"].detail
+    assert has(detail, ShrinkObstacle.NODELESS_KEPT, machine="c") and kinds(detail).count(doubt) == 1
     assert w.outside.destroyed == ["a"]
 
 

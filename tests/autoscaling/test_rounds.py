@@ -3,11 +3,21 @@ import json
 import pytest
 
 from tests.autoscaling.policy.rig import group, policy_text
+from tests.autoscaling.world import logged
+from tests.support.causes import has, kinds, quoted
 from tests.support.command import trimtab_in_process
 from trimtab.autoscaling import decision_journal
 from trimtab.execution.errors import JournalError
+from trimtab.model.cause import Cause
 from trimtab.model.errors import Refused, Transient
+from trimtab.model.kinds.policy import RuleVerdict
+from trimtab.model.kinds.scaling import (
+    Decided,
+    Resize,
+    RoundWarning,
+)
 from trimtab.model.scaling import Advice, AlertNotice
+from trimtab.text.say import say
 from trimtab.web.metrics import scaling_exposition
 
 HOT = [AlertNotice("hot", True)]
@@ -102,11 +112,10 @@ def test_a_lasting_hold_is_visible_and_floods_nothing(world, caplog):
     w = world(web=AS_A)
     for _ in range(26):
         w.round(60)
-    warnings = [one.message for one in caplog.records if one.levelname == "WARNING"]
-    assert [text.partition(":")[0] for text in warnings] == [
-        "services/web stays at 3",
-        "held for 10 min 0 s",
-        "held for 20 min 0 s",
+    assert [(one["kind"], one.get("seconds")) for one in logged(caplog, "WARNING")] == [
+        (Decided.COUNT_STAYS, None),
+        (Decided.GROUP_HELD, 600),
+        (Decided.GROUP_HELD, 1200),
     ]
     assert (held_seconds(w), len(w.alerts), len(w.journal()), len(w.journal(every=True))) == (
         [1500],
@@ -125,7 +134,11 @@ def test_a_change_that_keeps_failing_is_one_hold(world, caplog):
         w.round()
     assert held_seconds(w) == [120, 120]
     assert (len(w.alerts), len(w.journal(name="web"))) == (2, 1)
-    assert "cannot scale nodes/worker from 3 to 4: the rule asks for 4; quota exceeded" in caplog.text
+    alert = next(one for one in w.alerts if one["decision"]["name"] == "worker")
+    assert has(alert["cause"], Decided.CANNOT_SCALE, group="nodes/worker", before=3, count=4)
+    assert kinds(alert["cause"])[1:] == [RuleVerdict.RULE_ASKS, Resize.RESIZE_FAILED]
+    assert quoted(alert["decision"]["detail_cause"]) == "quota exceeded"
+    assert alert["text"] in caplog.text
 
 
 def test_history_shows_decisions_with_their_inputs(world, tmp_path):
@@ -136,6 +149,8 @@ def test_history_shows_decisions_with_their_inputs(world, tmp_path):
         "decisions"
     ]
     assert (latest["before"], latest["count"], latest["result"], latest["inputs"]["A"]) == (3, 5, "done", 5)
+    asked = Cause(RuleVerdict.RULE_ASKS, wanted=5)
+    assert (latest["reason"], latest["cause"], latest["detail"]) == (say(asked), asked.as_json(), "")
     shown = trimtab_in_process("policy", "history", "-c", config, "--all", "--name", "web").stdout
     assert (shown.count("services/web"), shown.count("[A=5]")) == (3, 2)
 
@@ -157,7 +172,7 @@ def test_nothing_changes_without_a_journal(world, monkeypatch):
     w = world(web="m_container_count = 5", nodes="m_node_count = 5")
     monkeypatch.setattr(w.restart().runtime.records, "add", full)
     w.scaler.tick()
-    assert "the disk is full" in w.scaler.overview().status.trouble
+    assert "the disk is full" in quoted(w.scaler.overview().status.trouble)
     assert (w.outside.counts["web"], len(w.outside.machines)) == (3, 3)
 
 
@@ -225,7 +240,7 @@ def test_a_forecast_starts_from_the_past_as_soon_as_that_can_be_read(world, capl
     w.outside.recorded = lambda moment: 9 if (moment - rush) % 86400 < 3600 else 2
     w.outside.faults["past"] = Transient("it is starting")
     assert w.round(A=2.0)["web"].decision.count == 2
-    assert "the past of A could not be read" in caplog.text
+    assert has(logged(caplog), RoundWarning.PAST_UNREAD, query="A")
     del w.outside.faults["past"]
     w.round(900)
     assert w.round(60)["web"].decision.count == 9

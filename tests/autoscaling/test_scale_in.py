@@ -5,14 +5,19 @@ from functools import partial
 
 import pytest
 
+from tests.support.causes import has, quoted
 from tests.support.fake_platform import cluster, guest
 from tests.support.operating import Killed
 from tests.support.planning import make_plan
 from trimtab.autoscaling.scale_in_candidates import choose_nodes
 from trimtab.cluster.state import Lock
+from trimtab.model.cause import Cause
 from trimtab.model.errors import Refused, Transient, Uncertain
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.placement import NodeIs
+from trimtab.model.kinds.scaling import Resize, Shrink, ShrinkObstacle
 from trimtab.model.scaling import Instance, Member
+from trimtab.text.say import say
 
 AS_A = "m_node_count = A"
 GUESTS = (guest("x", "a", cost=30), guest("y", "b", cost=5), guest("z", "c", cost=20))
@@ -51,7 +56,9 @@ def test_nothing_is_drained_unless_the_rest_fits(world, size, failover):
     w = world(*(guest(name, name, size) for name in "abc"), nodes=AS_A, failover=failover)
     record = w.round(A=2)["worker"]
     assert (record.result, w.platform.requests) == ("failed", [])
-    assert record.detail.startswith("cannot remove a (") and "maintenance" not in record.detail
+    assert has(record.detail, ShrinkObstacle.NO_NODE_REMOVABLE, nodes=["a", "b", "c"])
+    assert has(record.detail, ShrinkObstacle.OBSTACLES_ALIKE, nodes=["b", "c"])
+    assert not has(record.detail, NodeIs.IN_MAINTENANCE)
     assert is_untouched(w)
 
 
@@ -60,16 +67,17 @@ def test_a_node_that_is_out_does_not_stay_in_place_of_a_working_one(world):
     w.platform.nodes["c"] = replace(w.platform.nodes["c"], state="offline", reason="not ready")
     record = w.round(A=1)["worker"]
     assert (record.result, w.outside.destroyed) == ("failed", ["a"])
-    assert record.detail.endswith("it would leave fewer than 1 working node, given c (offline: not ready)")
+    assert has(record.detail, ShrinkObstacle.TOO_FEW_WORKING, count=1)
+    assert has(record.detail, NodeIs.NODE_STATE, node="c", state="offline")
 
 
 def test_the_orchestrators_limits_are_checked_before_any_drain(world):
     w = world(*GUESTS, nodes=AS_A)
     w.outside.minimum = 3
     record = w.round(A=1)["worker"]
-    assert (record.result, record.detail) == ("held", "the orchestrator's minimum is 3")
+    assert (record.result, record.detail) == ("held", Cause(Resize.ORCHESTRATOR_MINIMUM, minimum=3))
     w.outside.minimum, w.outside.faults["check_drop"] = 0, Refused("it would replace the database")
-    assert "the database" in w.round()["worker"].detail
+    assert "the database" in quoted(w.round()["worker"].detail)
     assert is_untouched(w)
     assert w.platform.calls["record_maintenance"] == 0
 
@@ -77,7 +85,7 @@ def test_the_orchestrators_limits_are_checked_before_any_drain(world):
 def test_a_node_that_will_not_empty_is_kept_and_another_is_tried_after_a_pause(world):
     w = world(*GUESTS, nodes=AS_A)
     w.platform.fault = lambda move: "refuse" if move.workload == "y" else None
-    assert w.round(A=2)["worker"].detail.startswith("b is kept: y stays on b")
+    assert has(w.round(A=2)["worker"].detail, Shrink.NOT_REMOVED, nodes=["b"])
     assert w.round()["worker"].result == "held"
     assert is_untouched(w)
     w.round(300)
@@ -87,7 +95,7 @@ def test_a_node_that_will_not_empty_is_kept_and_another_is_tried_after_a_pause(w
 def test_a_refused_removal_gives_the_node_back_and_one_in_doubt_is_finished(world):
     w = world(*GUESTS, nodes=AS_A)
     w.outside.faults["drop"] = Refused("it is protected")
-    assert w.round(A=2)["worker"].detail == "b is kept: it is protected"
+    assert w.round(A=2)["worker"].detail == Cause(Shrink.NOT_REMOVED, "it is protected", nodes=["b"])
     assert is_untouched(w)
     w.outside.faults["drop"] = Uncertain("the apply failed")
     w.round(300)
@@ -113,7 +121,7 @@ def test_a_need_to_grow_calls_a_drain_off(world):
     w.round(A=2)
     w.clock.at(w.clock.now + 1, lambda: w.round(0, A=3))
     w.jobs.pop()()
-    assert "the group is to grow again" in w.journal()[-1]["detail"]
+    assert say(Cause(Resize.GROWS_AGAIN)) in w.journal()[-1]["detail"]
     assert is_untouched(w)
 
 
@@ -129,7 +137,9 @@ def test_a_machine_that_never_joined_goes_first(world, strangers, gone):
 def test_no_machine_goes_where_nodes_and_machines_cannot_be_matched(world):
     w = world(*GUESTS, nodes=AS_A)
     w.outside.machines = {key: Instance(key, (f"192.0.2.{key}",)) for key in "123"}
-    assert w.round(A=2)["worker"].detail == "no one machine of worker has the name or address of a, b or c"
+    assert w.round(A=2)["worker"].detail == Cause(
+        ShrinkObstacle.NO_MACHINE_MATCHES, group="worker", nodes=["a", "b", "c"]
+    )
     assert is_untouched(w)
 
 

@@ -9,9 +9,14 @@ import pytest
 
 from tests.autoscaling.policy.rig import group, policy_text
 from tests.autoscaling.test_scale_in import AS_A, GUESTS, is_untouched
+from tests.autoscaling.world import logged
 from tests.support.operating import Killed
 from trimtab.autoscaling.store import ScalingStore
 from trimtab.compat.policy_keeper.api import PolicyApi
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.scaling import (
+    ScalerState,
+)
 
 RELEASED = Path(__file__).parents[1] / "releases/0.1.0/state/scaling.sqlite"
 ONE, OTHER = ({"kubeconfig": path} for path in ("/etc/kubeconfig", "/srv/kubeconfig"))
@@ -68,7 +73,7 @@ def test_a_posted_policy_is_resumed_once_the_cluster_answers(world, caplog, mean
     w.platform.down = {"cluster_id"}
     policy_api = restart(w, OTHER)
     assert w.round(A=5) == {}
-    assert "not taken up yet: no host answers" in caplog.text
+    assert Cause(ScalerState.STATE_NOT_FOUND_YET, "no host answers").as_json() in logged(caplog)
     if meanwhile:
         policy_api.stop()
     w.platform.down = set()

@@ -16,6 +16,10 @@ from tests.platforms.kubernetes.moving_rig import PROTECTED, Rig
 from tests.support.opentofu import Workspace
 from tests.support.programs import reserved_address, skip_or_fail
 from tests.support.prometheus import exporter, running_alertmanager, running_prometheus
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.policy import TargetNeed
+from trimtab.model.kinds.scaling import AfterGrowth, Decided, Shrink
+from trimtab.text.say import say
 
 POLICY = """
 stack: shop
@@ -41,12 +45,14 @@ scaling:
       max_instances: 10
       target: {query: LOAD, per_instance: 15, down: {after: 0}}
 """
+WEB, NODES = "services/web", "nodes/worker"
 WORKER = {"micado.eu/node_type": "worker"}
 
 
 @pytest.mark.scaling
 def test_load_grows_replicas_and_nodes_and_then_the_right_node_is_drained_and_destroyed(tmp_path):
-    def logged(text):
+    def logged(kind, **facts):
+        text = say(Cause(kind, **facts))
         try:
             wait_until(lambda: text in rig.log or process.poll() is not None, text, seconds=120)
         finally:
@@ -71,21 +77,23 @@ def test_load_grows_replicas_and_nodes_and_then_the_right_node_is_drained_and_de
             min_pod_age=0, evict="single-replicas", top={"scaling": scaling, "daemon": {"backoff": 2}}
         )
         process = stack.enter_context(rig.process("run", "--listen", address))
-        logged("services/web stays at 2: LOAD is 10")
+        logged(Decided.COUNT_STAYS, group=WEB, count=2)
+        logged(TargetNeed.TARGET_NEEDS, query="LOAD", value=10, wanted=1)
 
         (hold := tofu.folder / "hold-worker-3").touch()
         source.values["shop_load"] = 60
-        logged("scaling nodes/worker from 2 to 3")
+        logged(Decided.SCALING, group=NODES, before=2, count=3)
         wait_until((tofu.folder / "began-worker-3").exists)
-        logged("scaled services/web from 2 to 4")  # the round that took the alert may have read the old load
+        # The round that took the alert may have read the old load.
+        logged(Decided.SCALED, group=WEB, before=2, count=4)
         source.values["shop_load"] = 90
-        logged("scaled services/web from 4 to 6")  # while the apply hangs
+        logged(Decided.SCALED, group=WEB, before=4, count=6)  # while the apply hangs
         rig.settle("web", 6)
         hold.unlink()
-        logged("scaled nodes/worker from 2 to 3")
+        logged(Decided.SCALED, group=NODES, before=2, count=3)
         assert tofu.keys("worker") == ["1", "2", "3"]
         bed.nodes("worker-3", labels=WORKER)
-        logged("after worker grew")
+        logged(AfterGrowth.GROWTH_BALANCED, group="worker")
         assert bed.where("web") == sorted(["worker-1", "worker-2", "worker-3"] * 2), rig.log
 
         # Neither the first nor the last: db may not leave worker-1, and worker-3 has more to move.
@@ -93,11 +101,12 @@ def test_load_grows_replicas_and_nodes_and_then_the_right_node_is_drained_and_de
         bed.deployment("cache", on=["worker-2"])
         ids = tofu.ids("worker")
         source.values["shop_load"] = 10
-        logged("scaled nodes/worker from 3 to 2")
+        logged(Decided.SCALED, group=NODES, before=3, count=2)
         assert tofu.ids("worker") == {key: ids[key] for key in "13"}, rig.log
         assert [node["metadata"]["name"] for node in bed.api.items("Node")] == ["worker-1", "worker-3"]
         assert bed.where("cache") in (["worker-1"], ["worker-3"])
-        assert "moved default/cache-" in rig.log.partition("draining worker-2")[2]
+        draining = say(Cause(Shrink.DRAINING_TO_SHRINK, nodes=["worker-2"], group="worker"))
+        assert "default/cache-" in rig.log.partition(draining)[2]
         rig.settle("web", 2)
         assert (rig.cordoned(), rig.marks()) == ([], [])
         metrics = httpx.get(f"http://{address}/metrics", trust_env=False).text
@@ -109,4 +118,4 @@ def test_load_grows_replicas_and_nodes_and_then_the_right_node_is_drained_and_de
         history = json.loads(rig.run("policy", "history", "--name", "worker", "--json").stdout)["decisions"]
         shrunk, grown = (one for one in history if one["result"] == "done")
         assert (grown["inputs"]["overloaded"], shrunk["inputs"]["LOAD"]) == (True, 10)
-        assert shrunk["detail"] == "removed worker-2"
+        assert shrunk["detail_cause"] == {"kind": Shrink.NODES_REMOVED, "nodes": ["worker-2"]}

@@ -187,3 +187,9 @@ class World:
 
     def _spawn(self, job):
         return job() if self.jobs is None else self.jobs.append(job)
+
+
+def logged(caplog, level=None):
+    """The cause of each line in the log, as JSON."""
+    records = (one for one in caplog.records if level in (None, one.levelname))
+    return [one.fields["cause"] for one in records if "cause" in getattr(one, "fields", ())]

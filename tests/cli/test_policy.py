@@ -5,9 +5,13 @@ from pathlib import Path
 import pytest
 
 from tests.autoscaling.policy.rig import group, policy_text
+from tests.support.causes import kinds
 from tests.support.command import trimtab_in_process
 from trimtab.autoscaling.policy.loader import load_policy, warnings_of
 from trimtab.autoscaling.policy.policy import Target
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.policy import CountLimit, MissingData, RuleVerdict, TargetNeed
+from trimtab.text.say import say
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = {
@@ -44,7 +48,15 @@ def test_the_text_gives_counts_and_reasons():
     result = trimtab_in_process(
         "policy", "eval", ROOT / "examples/web.yaml", "--values", ROOT / "examples/web.values.yaml"
     )
-    assert result.stdout == "  services/storefront  5 -> 9  REQUESTS is 420, which needs 9\n"
+    reason = say(Cause(TargetNeed.TARGET_NEEDS, query="REQUESTS", value=420, wanted=9))
+    assert result.stdout == f"  services/storefront  5 -> 9  {reason}\n"
+
+
+def test_json_has_the_cause_beside_each_reason_and_note(evaluate):
+    (decision,) = evaluate(policy_text([group(rule="m_container_count = A or 20")]), "{}")["decisions"]
+    assert kinds(decision["cause"]) == [RuleVerdict.RULE_ASKS, CountLimit.AT_MAXIMUM]
+    note = Cause(MissingData.QUERY_UNANSWERED, query="A")
+    assert (decision["notes"], decision["note_causes"]) == ([say(note)], [note.as_json()])
 
 
 def test_check_warns_and_passes_or_fails_with_the_line(tmp_path):

@@ -11,6 +11,9 @@ from tests.support.command import trimtab_in_process
 from tests.support.prometheus import running_prometheus
 from tests.support.simulated import cluster_of, served, vm
 from tests.support.stub_server import stub_server
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.scaling import RoundWarning
+from trimtab.text.say import say
 
 MIDNIGHT = 1_767_571_200
 HOSTILE = "<script>alert(1)</script>"
@@ -167,7 +170,8 @@ def test_what_a_replay_cannot_know_is_asked_for(write, rush):
 def test_a_rule_that_fails_is_not_passed_over(write, rush):
     rule = policy(write, "rule.yaml", "m_container_count = 1 / (A - 40)")
     told = trimtab_in_process("replay", "scaling", rule, *rush, "--demand", "A").stderr
-    assert "10 rounds had trouble, first web: the rule failed" in told
+    assert say(Cause(RoundWarning.ROUNDS_TROUBLED, file="", count=10, group="web")) in told
+    assert "Error" in told
 
 
 def test_a_range_needs_no_login_to_the_cluster(write):

@@ -18,7 +18,9 @@ from trimtab.config.files import read_bounded
 from trimtab.config.settings import Settings
 from trimtab.daemon.pause import Pause
 from trimtab.daemon.reporter import Alert, Reporter
+from trimtab.model.cause import Cause
 from trimtab.model.errors import TrimtabError
+from trimtab.model.kinds.scaling import ScalerState
 
 RELOADED = {"policies", "interval"}  # the rest of the section is in the clients
 
@@ -57,17 +59,15 @@ def reload(scaler: Scaler, settings: Settings) -> None:
     """A bad policy must not hold back a change such as `observe_only`."""
     reporter, old = scaler.runtime.reporter, scaler.runtime.settings
     if any(value != getattr(old.scaling, key) for key, value in settings.scaling if key not in RELOADED):
-        text = "under scaling, only policies and interval change without a restart"
-        reporter.tell(logging.WARNING, "reload", text)
+        reporter.tell(logging.WARNING, "reload", Cause(ScalerState.SCALING_NOT_RELOADED))
     if not scaler.runtime.store.is_for(settings):
-        text = "scaling keeps to the cluster and the state directory that it started with, until a restart"
-        reporter.tell(logging.WARNING, "reload", text)
+        reporter.tell(logging.WARNING, "reload", Cause(ScalerState.SCALER_KEEPS_CLUSTER))
         kept = {"kubernetes": old.kubernetes, "proxmox": old.proxmox, "state_dir": old.state_dir}
         settings = settings.model_copy(update=kept)
     try:
         scaler.reconfigure(settings, _policies(settings))
     except TrimtabError as error:
-        reporter.tell(logging.ERROR, "reload", f"keeping the old policies: {error}", alert=True)
+        scaler.refuse_policies(error)
         scaler.reconfigure(settings, None)
 
 

@@ -19,6 +19,8 @@ from trimtab.daemon.cycle import Cycle
 from trimtab.daemon.loop import Daemon
 from trimtab.daemon.status import Status
 from trimtab.execution.platform import Platform
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 if TYPE_CHECKING:
     from trimtab.compat.policy_keeper.api import PolicyApi
@@ -76,7 +78,7 @@ def serve(
             reload(settings)
 
     def beat(status: Status) -> None:
-        service.beat(status.verdict or status.role)
+        service.beat(say(status.verdict, CONFIG_KEYS) or status.role)
         on_status(status)
 
     with service:

@@ -8,6 +8,10 @@ from typing import Any, Literal
 
 from trimtab.autoscaling.policy.decision import Decision
 from trimtab.execution.database import Database
+from trimtab.model.cause import Reason, reason_json
+from trimtab.text.json import to_json
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 Result = Literal[
     "none",  # there was nothing to do
@@ -32,16 +36,25 @@ class DecisionRecord:
     policy: str  # its stack
     decision: Decision
     result: Result = "none"
-    detail: str = ""
+    detail: Reason = ""
     held_since: float | None = None  # since when the group has not been able to follow its policy
     id: int = 0
 
     def document(self) -> dict[str, Any]:
-        decided = {name: getattr(self.decision, name) for name in WRITTEN_FIELDS}
-        inputs = list(self.decision.inputs.items())[:MOST_INPUTS]
-        decided["inputs"] = {name: _shortened(value) for name, value in inputs}
-        ending = {"result": self.result, "detail": self.detail, "held_since": self.held_since}
-        return {"policy": self.policy, **decided, **ending}
+        """As JSON data. The key `cause` belongs to the decision's reason."""
+        decision = self.decision
+        data = {"policy": self.policy} | {name: getattr(decision, name) for name in WRITTEN_FIELDS}
+        data |= to_json({"reason": decision.reason, "notes": decision.notes}, CONFIG_KEYS)
+        inputs = list(decision.inputs.items())[:MOST_INPUTS]
+        data["inputs"] = {name: _shortened(value) for name, value in inputs}
+        data |= {
+            "result": self.result,
+            "detail": say(self.detail, CONFIG_KEYS),
+            "held_since": self.held_since,
+        }
+        if self.detail:
+            data["detail_cause"] = reason_json(self.detail)
+        return data
 
 
 def _shortened(value: object) -> object:

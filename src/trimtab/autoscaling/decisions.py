@@ -10,7 +10,10 @@ from trimtab.autoscaling.decision_journal import DecisionRecord
 from trimtab.autoscaling.policy.decision import TROUBLE
 from trimtab.autoscaling.runtime import ScalingRuntime
 from trimtab.daemon.status import Status
-from trimtab.model.wording import duration_text
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.scaling import Decided
+
+log = logging.getLogger("trimtab")
 
 REMIND_EVERY = 600
 
@@ -22,7 +25,7 @@ class Overview:
     """The scaler's status and latest decisions. It does not change once it is handed out."""
 
     status: Status  # the scaling loop's own role, trouble and sign of life
-    latest: tuple[DecisionRecord, ...]  # one for each group; `Record.document` gives it as JSON data
+    latest: tuple[DecisionRecord, ...]  # one for each group; `DecisionRecord.document` gives it as JSON data
     changes: Mapping[tuple[str, str, str], int]  # by stack, the group's key, and `done` or `failed`
 
 
@@ -87,44 +90,58 @@ class DecisionReporter:
         with self._lock:
             for record in records:
                 last = self._latest.get(_key(record))
-                self._tell(record, last, self._is_news(record))
+                self._tell(record, self._is_news(record))
                 if last or record.result not in ("done", "failed"):  # otherwise its policy has stopped
                     self._latest[_key(record)] = record
 
-    def _tell(self, record: DecisionRecord, last: DecisionRecord | None, is_news: bool) -> None:
-        now, key, text = self._runtime.clock.time(), _key(record), record_text(record)
-        level, alert = logging.INFO if is_news else logging.DEBUG, False
+    def _tell(self, record: DecisionRecord, is_news: bool) -> None:
+        now, key, decision = self._runtime.clock.time(), _key(record), record.decision
+        level, alert, held_for = logging.INFO if is_news else logging.DEBUG, False, None
         if record.held_since is None:
             self._told_at.pop(key, None)
-        elif key not in self._told_at or (is_news and record.decision.outcome in TROUBLE):
+        elif key not in self._told_at or (is_news and decision.outcome in TROUBLE):
             level, alert, self._told_at[key] = logging.WARNING, record.result == "failed", now
         elif now - self._told_at[key] >= REMIND_EVERY:
             level, alert = logging.WARNING, self._told_at[key] - record.held_since < REMIND_EVERY
-            text, self._told_at[key] = f"held for {duration_text(now - record.held_since)}: {text}", now
-        elif record.result == "failed" and not (last and last.detail == record.detail):
-            level = logging.WARNING if record.decision.kind == "nodes" else level
-        if record.result == "done" or (record.result == "started" and record.decision.kind == "nodes"):
+            held_for, self._told_at[key] = now - record.held_since, now
+        elif record.result == "failed" and decision.kind == "nodes":  # a backoff keeps these apart
+            level = logging.WARNING
+        if record.result == "done" or (record.result == "started" and decision.kind == "nodes"):
             level, alert = max(level, logging.INFO), record.result == "done"
         elif record.result == "started":  # its end follows at once
             level = logging.DEBUG
-        if alert or logging.getLogger("trimtab").isEnabledFor(level):
-            self._runtime.reporter.tell(level, "decision", text, alert=alert, decision=record.document())
-        if record.decision.printed and record.result not in ("done", "failed"):
-            printed = f"{record.decision.key} printed: {record.decision.printed.rstrip()}"
-            self._runtime.reporter.tell(logging.DEBUG, "printed", printed)
+        reporter = self._runtime.reporter
+        if alert or log.isEnabledFor(level):  # most decisions need no line, and so no sentence
+            line = summary_of(record)
+            line = line if held_for is None else Cause(Decided.GROUP_HELD, line, seconds=round(held_for))
+            reporter.tell(level, "decision", line, alert=alert, decision=record.document())
+        if decision.printed and record.result not in ("done", "failed") and log.isEnabledFor(logging.DEBUG):
+            printed = Cause(Decided.RULE_PRINTED, decision.printed.rstrip(), group=decision.key)
+            reporter.tell(logging.DEBUG, "printed", printed)
 
 
-def record_text(record: DecisionRecord) -> str:
+def summary_of(record: DecisionRecord) -> Cause:
     decision = record.decision
-    change = f"{decision.key} from {decision.before} to {decision.count}"
-    if decision.count == decision.before:
-        opening = f"{decision.key} " + (
-            "is left alone" if decision.count is None else f"stays at {decision.count}"
-        )
-    else:
-        verb = {"started": "scaling", "done": "scaled", "observed": "would scale", "waiting": "yet to scale"}
-        opening = f"{verb.get(record.result, 'cannot scale')} {change}"
-    return "; ".join(filter(None, (f"{opening}: {decision.reason}", record.detail)))
+    why, group, before, count = (
+        (decision.reason, record.detail),
+        decision.key,
+        decision.before,
+        decision.count,
+    )
+    if count is None:
+        return Cause(Decided.GROUP_LEFT_ALONE, *why, group=group)
+    if count == before:
+        return Cause(Decided.COUNT_STAYS, *why, group=group, count=count)
+    match record.result:
+        case "started":
+            return Cause(Decided.SCALING, *why, group=group, before=before, count=count)
+        case "done":
+            return Cause(Decided.SCALED, *why, group=group, before=before, count=count)
+        case "observed":
+            return Cause(Decided.WOULD_SCALE, *why, group=group, before=before, count=count)
+        case "waiting":
+            return Cause(Decided.YET_TO_SCALE, *why, group=group, before=before, count=count)
+    return Cause(Decided.CANNOT_SCALE, *why, group=group, before=before, count=count)
 
 
 def _is_attempt(record: DecisionRecord) -> bool:

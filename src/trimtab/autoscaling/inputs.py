@@ -9,7 +9,9 @@ from trimtab.autoscaling.clients import ScalingClients
 from trimtab.autoscaling.policy.decision import Inputs
 from trimtab.autoscaling.policy.policy import Group, Policy
 from trimtab.daemon.summary import error_text
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, TrimtabError
+from trimtab.model.kinds.scaling import RoundWarning
 from trimtab.model.scaling import Member, NodeGroup
 
 AT_ONCE = 8
@@ -21,9 +23,9 @@ class GroupSizes:
 
     counts: dict[str, int] = field(default_factory=dict)  # as in Inputs
     members: dict[str, tuple[Member, ...]] = field(default_factory=dict)
-    unread: dict[str, str] = field(default_factory=dict)
+    unread: dict[str, Reason] = field(default_factory=dict)
     pools: dict[str, NodeGroup] = field(default_factory=dict)  # by the node group's name
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Cause] = field(default_factory=list)
 
 
 def check_clients(policy: Policy, clients: ScalingClients, source: str) -> None:
@@ -67,7 +69,7 @@ def read_sizes(policy: Policy, clients: ScalingClients) -> GroupSizes:
         if name in sizes.members:
             sizes.members[name] = tuple(_with_id(member, pool) for member in sizes.members[name])
         broken = (machine.id for machine in pool.machines if machine.broken)
-        sizes.warnings += (f"the machine {key} of {name} was left half made, and counts" for key in broken)
+        sizes.warnings += (Cause(RoundWarning.MACHINE_HALF_MADE, machine=key, group=name) for key in broken)
     return sizes
 
 
@@ -87,7 +89,7 @@ def _members(group: Group, clients: ScalingClients, sizes: GroupSizes) -> None:
         if clients.nodes:
             sizes.members[group.name] = clients.nodes.members(group.name)
     except TrimtabError as error:
-        sizes.warnings.append(f"the nodes of {group.name} could not be listed: {error}")
+        sizes.warnings.append(Cause(RoundWarning.GROUP_NOT_LISTED, error_text(error), group=group.name))
 
 
 def _with_id(member: Member, pool: NodeGroup) -> Member:

@@ -20,10 +20,15 @@ from trimtab.daemon.summary import error_text
 from trimtab.execution.errors import Busy
 from trimtab.execution.poll import STOP_CHECK, Periodic
 from trimtab.execution.stop import Stop
+from trimtab.model.cause import Cause, Reason, parts_of
 from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError, Transient, TrimtabError
+from trimtab.model.kinds.scaling import (
+    Resize,
+    RoundWarning,
+    ScalerState,
+)
 from trimtab.model.scaling import AlertNotice
-from trimtab.model.wording import listed
 
 Sourced = tuple[Policy, str]  # with the name of its file
 
@@ -79,6 +84,11 @@ class Scaler:
         """From the next round on, which is at once. None keeps the policies."""
         self._next, self._is_woken = (settings, policies), True
 
+    def refuse_policies(self, error: TrimtabError) -> None:
+        """Says why a reload leaves the old ones running."""
+        cause = Cause(ScalerState.POLICIES_NOT_RELOADED, error_text(error))
+        self.runtime.reporter.tell(logging.ERROR, "reload", cause, alert=True)
+
     def start_posted(self, policy: Policy, source: str, *, insist: bool = False) -> None:
         """Unless it `insist`s, it is refused where it could not work."""
         with self._lock:
@@ -88,7 +98,7 @@ class Scaler:
                     self._lead([new])
                     new.install()
             self._posted, self._is_woken = (new,), True
-            self._tell(logging.INFO, f"started the policy {policy.stack}", "policy")
+            self._tell(logging.INFO, Cause(ScalerState.POLICY_STARTED, policy=policy.stack), "policy")
 
     def stop_posted(self) -> None:
         with self._lock:
@@ -131,20 +141,22 @@ class Scaler:
             try:
                 troubles = self._work()
             except Busy as busy:
-                self._step_down(str(busy))
-                self._say(f"not scaling, as {busy}", "", role="standby")
+                verdict = Cause(ScalerState.SCALER_STANDS_BY, error_text(busy))
+                self._step_down(verdict)
+                self._conclude(verdict, "", role="standby")
                 return
             except Exception as error:  # noqa: BLE001 (the next round may go better)
                 troubles = [error_text(error)]
-            trouble = listed(troubles, most=3)
-            stacks = listed(one.policy.stack for one in self.runners)
-            doing = (
-                f"{'scaling by' if self.runtime.acts else 'only observing'} {stacks}"
-                if stacks
-                else "no policy runs"
-            )
-            verdict = f"not scaling: {trouble}" if trouble else doing
-            self._say(verdict, trouble, role="leading" if self.runtime.acts else "observing")
+            trouble, acts = Cause.all(*troubles, most=2) or "", self.runtime.acts
+            if trouble:
+                verdict = Cause(ScalerState.SCALER_FAILS, *parts_of(trouble))
+            elif stacks := [one.policy.stack for one in self.runners]:
+                verdict = Cause(
+                    ScalerState.POLICIES_RUN if acts else ScalerState.POLICIES_OBSERVED, policies=stacks
+                )
+            else:
+                verdict = Cause(ScalerState.NO_POLICY_RUNS)
+            self._conclude(verdict, trouble, role="leading" if acts else "observing")
 
     def close(self) -> None:
         """Counts and state stay. Prometheus' files are restored."""
@@ -153,7 +165,7 @@ class Scaler:
             stack.enter_context(self.sandbox)
             stack.callback(self._role.resign)
             if going := self._resizer.close(LAST_WORK):
-                self._tell(logging.WARNING, f"still under way, and left to the next start: {listed(going)}")
+                self._tell(logging.WARNING, Cause(ScalerState.LEFT_TO_NEXT_START, *going))
             for one in self.runners if self._is_leader or not self.runtime.acts else ():  # else another's
                 self._attempt(one.save)
                 self._attempt(one.uninstall)
@@ -169,13 +181,13 @@ class Scaler:
                 self.once_identified()
                 self.once_identified = None
         except Exception as error:  # noqa: BLE001 (the next round may go better)
-            warnings.append(f"stored policies and removals are not taken up yet: {error_text(error)}")
+            warnings.append(Cause(ScalerState.STATE_NOT_FOUND_YET, error_text(error)))
         runtime.reporter.warn(warnings, about="state")
 
-    def _work(self) -> list[str]:
+    def _work(self) -> list[Reason]:
         self._adopt_new_settings()
         self._resizer.reap()
-        runtime, troubles = self.runtime, []
+        runtime, troubles = self.runtime, list[Reason]()
         removals = stored_removals(runtime.store)
         if runtime.acts and (
             self.runners or removals or self._resizer.is_busy or not runtime.reporter.status.verdict
@@ -183,7 +195,7 @@ class Scaler:
             self._lead(self.runners, anyway=bool(removals))
             self._resizer.settle(removals)
         else:
-            self._step_down("nothing is to be changed")
+            self._step_down(Cause(Resize.SCALER_IDLE))
             self._role.resign()
         for one in self.runners:
             try:
@@ -191,7 +203,7 @@ class Scaler:
             except Busy:
                 raise
             except Exception as error:  # noqa: BLE001 (one policy's trouble stops no other)
-                troubles.append(f"{one.source}: {error_text(error)}")
+                troubles.append(Cause(RoundWarning.IN_POLICY, error_text(error), file=one.source))
         if runtime.clock.monotonic() >= self._prune_at:
             runtime.records.prune(runtime.clock.time() - runtime.settings.daemon.journal_days * DAY)
             self._prune_at = runtime.clock.monotonic() + PRUNE_EVERY
@@ -222,7 +234,7 @@ class Scaler:
             if self._is_leader:
                 self._role.renew()
 
-    def _step_down(self, reason: str) -> None:
+    def _step_down(self, reason: Cause) -> None:
         if self._is_leader:
             self._resizer.call_off(None, reason)
             for one in self.runners:
@@ -240,9 +252,7 @@ class Scaler:
         try:
             runners = self._new_runners(policies, self._posted)
         except TrimtabError as error:
-            self.runtime.reporter.tell(
-                logging.ERROR, "reload", f"keeping the old policies: {error}", alert=True
-            )
+            self.refuse_policies(error)
             return
         old = {one.policy.identity: one for one in self._configured}
         self._configured = tuple(old.pop(one.policy.identity, one) for one in runners)
@@ -253,18 +263,15 @@ class Scaler:
         self, policies: Sequence[Sourced], beside: Sequence[PolicyRunner]
     ) -> tuple[PolicyRunner, ...]:
         runners = tuple(PolicyRunner(policy, source, self.runtime) for policy, source in policies)
-        owners: dict[str, PolicyRunner] = {}
+        owners: dict[tuple[str, str], PolicyRunner] = {}
         for one in (*beside, *runners):
-            claims = [
-                f"the stack {one.policy.stack}",
-                *(f"the node group {g.name}" for g in one.policy.nodes),
-            ]
+            claims = [("stack", one.policy.stack), *(("node group", each.name) for each in one.policy.nodes)]
             for group in one.policy.services:
                 namespace = group.namespace or self.runtime.settings.scaling.namespace
-                claims.append(f"the service {'/'.join(filter(None, (namespace, group.workload)))}")
-            for claim in claims:
-                if (owner := owners.setdefault(claim, one)) is not one:
-                    raise InputError(f"{one.source}: {owner.source} has {claim} already")
+                claims.append(("service", "/".join(filter(None, (namespace, group.workload)))))
+            for what, name in claims:
+                if (owner := owners.setdefault((what, name), one)) is not one:
+                    raise InputError(f"{one.source}: {owner.source} has the {what} {name} already")
         return runners
 
     def _end(self, one: PolicyRunner) -> None:
@@ -275,20 +282,20 @@ class Scaler:
         self._attempt(one.uninstall)
         if self._is_leader:
             self._attempt(partial(self.runtime.store.drop, "state", one.policy.stack))
-        self._tell(logging.INFO, f"stopped the policy {one.policy.stack}", "policy")
+        self._tell(logging.INFO, Cause(ScalerState.POLICY_STOPPED, policy=one.policy.stack), "policy")
 
     def _attempt(self, chore: Callable[[], object]) -> None:
         try:
             chore()
         except TrimtabError as error:
-            self._tell(logging.WARNING, str(error))
+            self._tell(logging.WARNING, error_text(error))
 
-    def _say(self, verdict: str, trouble: str, role: str) -> None:
+    def _conclude(self, verdict: Cause, trouble: Reason, role: str) -> None:
         reporter = self.runtime.reporter
         if verdict != reporter.status.verdict:
             level = logging.ERROR if trouble else logging.INFO
             reporter.tell(level, "scaling", verdict, alert=bool(trouble) != bool(reporter.status.trouble))
         reporter.update(role=role, trouble=trouble, verdict=verdict, verdict_at=self.runtime.clock.time())
 
-    def _tell(self, level: int, text: str, event: str = "warning") -> None:
-        self.runtime.reporter.tell(level, event, text)
+    def _tell(self, level: int, reason: Reason, event: str = "warning") -> None:
+        self.runtime.reporter.tell(level, event, reason)

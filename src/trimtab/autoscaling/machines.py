@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 from trimtab.autoscaling.clients import GroupNodes
+from trimtab.autoscaling.errors import ResizeError
 from trimtab.autoscaling.scale_in_candidates import why_not_destroy_absent
 from trimtab.autoscaling.store import ScalingStore
-from trimtab.model.cause import Cause
-from trimtab.model.errors import Refused
+from trimtab.model.cause import Cause, parts_of
+from trimtab.model.kinds.scaling import ShrinkObstacle
 from trimtab.model.scaling import Instance, Member, NodeGroup
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import listed
 
 FORMAT = "trimtab-machines/1"
 
@@ -21,10 +21,6 @@ Standing = Literal[
     "joined",
     "released",  # the gate let its Node object be deleted
 ]
-DOUBTS: Mapping[Standing, str] = {
-    "unseen": "it had no Node when trimtab first read the group",
-    "joined": "its Node was deleted, and not by trimtab",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,10 +31,11 @@ class MachineRecord:
     node: str = ""
 
     @property
-    def doubt(self) -> str | None:
+    def doubt(self) -> Cause | None:
         """Why it is not known to be safe, if it has no node."""
-        doubt = DOUBTS.get(self.standing)
-        return doubt and f"{doubt}; bring its node back, or destroy the machine by hand"
+        if self.standing == "unseen":
+            return Cause(ShrinkObstacle.NODE_NEVER_SEEN)
+        return Cause(ShrinkObstacle.NODE_DELETED) if self.standing == "joined" else None
 
 
 class MachineRegistry:
@@ -88,9 +85,9 @@ def machines_by_node(
     if found := {name: key for name, key in found.items() if name in named or not named}:
         return found
     if not pairs:
-        raise Refused(f"no node has the label {label}={group}, so none can be drained")
-    names = listed(named or [name for name, _ in pairs], "or")
-    raise Refused(f"no one machine of {group} has the name or address of {names}")
+        raise ResizeError(Cause(ShrinkObstacle.NO_NODE_LABELLED, label=label, group=group))
+    names = named or [name for name, _ in pairs]
+    raise ResizeError(Cause(ShrinkObstacle.NO_MACHINE_MATCHES, group=group, nodes=names))
 
 
 def unclaimed(pool: NodeGroup, nodes: GroupNodes, group: str) -> list[Instance]:
@@ -105,7 +102,8 @@ def unclaimed(pool: NodeGroup, nodes: GroupNodes, group: str) -> list[Instance]:
 
 def against_nodeless(
     nodes: GroupNodes, snapshot: Snapshot, machine: Instance, entry: MachineRecord
-) -> list[Cause]:
-    node = nodes.absent(entry.node or f"the machine {machine.id}", machine.aliases)
-    node = replace(node, protections_unread=node.protections_unread or entry.doubt)
-    return why_not_destroy_absent(snapshot, node)
+) -> Cause | None:
+    """Why a machine without a node may not be destroyed."""
+    causes = why_not_destroy_absent(snapshot, nodes.absent(entry.node or machine.id, machine.aliases))
+    why = Cause.all(*causes, entry.doubt, most=3)
+    return Cause(ShrinkObstacle.NODELESS_KEPT, *parts_of(why), machine=machine.id) if why else None

@@ -9,21 +9,21 @@ from functools import partial
 from trimtab.autoscaling.clients import ScalingClients
 from trimtab.autoscaling.decision_journal import DecisionRecord, Result
 from trimtab.autoscaling.decisions import DecisionReporter
+from trimtab.autoscaling.errors import NotDrained, ResizeError, failure_of
 from trimtab.autoscaling.policy.decision import Decision
 from trimtab.autoscaling.policy.policy import Group
 from trimtab.autoscaling.runtime import ScalingRuntime
-from trimtab.autoscaling.scale_in import NotDrained, ScaleIn, ScaleInState
+from trimtab.autoscaling.scale_in import ScaleIn, ScaleInState
 from trimtab.cluster.stack import Stack
 from trimtab.daemon.pause import StopOnPause
 from trimtab.daemon.reconciler import Reconciler
 from trimtab.daemon.summary import error_text
 from trimtab.execution.errors import JournalError
 from trimtab.execution.stop import Stop
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import backoff
-from trimtab.model.errors import Refused
+from trimtab.model.kinds.scaling import AfterGrowth, Resize, Shrink, ShrinkObstacle
 from trimtab.model.scaling import Member, NodeGroup
-from trimtab.model.wording import counted, listed
 from trimtab.planning.problems import open_problems
 
 # New nodes are no passing spike, so the imbalance need not last. The other throttles hold.
@@ -34,11 +34,11 @@ JOIN_WITHIN = 1800
 BALANCING = ""  # no group has this name
 
 
-def balance_onto(runtime: ScalingRuntime, nodes: Collection[str], stop: Stop) -> str | None:
+def balance_onto(runtime: ScalingRuntime, nodes: Collection[str], stop: Stop) -> Reason | None:
     """Returns the verdict, or None while the load of one of these nodes is unknown."""
     settings = runtime.settings
     if settings.daemon.ask_first or runtime.pause.holds:
-        return "balancing is left to the daemon, which is paused or asks first"
+        return Cause(AfterGrowth.GROWTH_LEFT_TO_DAEMON)
     balance = settings.balance.model_copy(update={"repair_rules": False, "repair_pins": False})
     daemon = settings.daemon.model_copy(update=AT_ONCE)
     settings = settings.model_copy(update={"balance": balance, "daemon": daemon})
@@ -62,7 +62,7 @@ def in_a_thread(work: Callable[[], None]) -> None:
 class ResizeJob:
     """A change to a node group that is under way in a thread of its own."""
 
-    text: str
+    doing: Cause
     stop: Stop
     count: int | None = None  # that it heads for
     grows: bool = False
@@ -74,7 +74,7 @@ class ResizeFailure:
     """Why a change failed, and until when it backs off."""
 
     until: float
-    cause: str
+    cause: Reason
 
 
 class Resizer:
@@ -87,9 +87,8 @@ class Resizer:
         self._runtime, self._decisions, self._spawn = runtime, reporter, spawn
         self._lock = threading.Lock()
         self._jobs: dict[str, ResizeJob] = {}
-        self._failures: dict[
-            tuple[str, str], ResizeFailure
-        ] = {}  # by group, and `grow`, `shrink` or `settle`
+        # By group, and `grow`, `shrink` or `settle`.
+        self._failures: dict[tuple[str, str], ResizeFailure] = {}
         self._shunned: dict[str, dict[str, float]] = {}  # by group: nodes whose drains failed go last
         self._grown: dict[str, tuple[int, float]] = {}  # by group: its count, and until when it is awaited
 
@@ -104,39 +103,39 @@ class Resizer:
     def underway(self) -> dict[str, int]:
         return {f"nodes/{name}": job.count for name, job in self._jobs.items() if job.count is not None}
 
-    def judge(self, decision: Decision, pool: NodeGroup) -> tuple[Result, str, int]:
+    def judge(self, decision: Decision, pool: NodeGroup) -> tuple[Result, Reason, int]:
         """What is to come of a decision, why, and the count that the group then heads for."""
         before, count = decision.before or 0, decision.count or 0
         if job := self._jobs.get(decision.name):
             if job.count is not None and count > before and not job.grows:
-                job.stop.interrupt("the group is to grow again")
-            return "waiting", job.text, before
+                job.stop.interrupt(Cause(Resize.GROWS_AGAIN))
+            return "waiting", job.doing, before
         if count == before:
             return "none", "", before
         lowest, highest = min(pool.minimum, before), max(pool.maximum or count, before)
         allowed = max(lowest, min(count, highest))
-        limit = f"the orchestrator's {'minimum' if allowed > count else 'maximum'} is {allowed}"
+        limit = (
+            Cause(Resize.ORCHESTRATOR_MINIMUM, minimum=allowed)
+            if allowed > count
+            else Cause(Resize.ORCHESTRATOR_MAXIMUM, maximum=allowed)
+        )
         if allowed == before:
             return "held", limit, before
         if failure := self._failure(decision.name, decision.outcome):
-            return "held", failure.cause, before
+            return "held", Cause.all(failure.cause, Cause(Resize.RESIZE_BACKOFF)), before
         if pool.busy and count < before:
-            return "waiting", "the orchestrator has yet to finish a change", before
+            return "waiting", Cause(Resize.ORCHESTRATOR_BUSY), before
         return "started", limit if allowed != count else "", allowed
 
     def start(
         self, group: Group, record: DecisionRecord, count: int, clients: ScalingClients, drains: bool
     ) -> None:
         grows, name = record.decision.outcome == "grow", group.orchestrator or ""
-        job = ResizeJob(
-            f"the change to {counted(count, 'node')} is under way",
-            StopOnPause(self._runtime.pause),
-            count,
-            grows,
-        )
+        doing = Cause(Resize.RESIZE_UNDER_WAY, group=group.name, count=count)
+        job = ResizeJob(doing, StopOnPause(self._runtime.pause), count, grows)
         scale_in = ScaleIn(self._runtime, group.name, clients, name, job.stop, self._lock)
 
-        def steps() -> Iterator[str]:
+        def steps() -> Iterator[Cause]:
             if grows:
                 yield from scale_in.grow(count)
                 if drains:
@@ -144,13 +143,13 @@ class Resizer:
             elif drains:
                 yield from scale_in.shrink(count, record.decision.drop, self._shunned.get(group.name, {}))
             elif record.decision.drop:
-                raise Refused("with k8s in m_dryrun, no machine is known by a node's name")
+                raise ResizeError(Cause(ShrinkObstacle.DRY_RUN_HIDES_NAMES))
             else:
                 yield from scale_in.shrink_without_cluster(count)
 
         if not grows:
             self._grown.pop(group.name, None)
-            self.call_off([BALANCING], "a node is to be removed")
+            self.call_off([BALANCING], Cause(Resize.SHRINKS_NEXT))
         self._run(group.name, job, partial(self._change, record, steps(), job, scale_in.passed_over))
 
     def settle(self, removals: Mapping[str, Sequence[ScaleInState]]) -> None:
@@ -159,10 +158,8 @@ class Resizer:
             if all(one.drained for one in left) and self._runtime.pause.holds:  # the others are only undone
                 continue
             if group not in self._jobs and not self._failure(group, "settle"):
-                nodes = listed(one.node for one in left)
-                job = ResizeJob(
-                    f"the removal of {nodes} is being cleared up", StopOnPause(self._runtime.pause)
-                )
+                doing = Cause(Resize.REMOVAL_UNDER_WAY, nodes=[one.node for one in left])
+                job = ResizeJob(doing, StopOnPause(self._runtime.pause))
                 clients, name = self._runtime.clients(True), left[0].orchestrator
                 scale_in = ScaleIn(self._runtime, group, clients, name, job.stop, self._lock)
                 self._run(group, job, partial(self._settle, scale_in))
@@ -173,40 +170,38 @@ class Resizer:
             count, until = self._grown[group]
             if self._runtime.clock.monotonic() > until:
                 del self._grown[group]
-                text = (
-                    f"not balancing onto the new nodes of {group}: they have not all joined with a known load"
-                )
-                self._runtime.reporter.tell(logging.WARNING, "warning", text)
+                cause = Cause(AfterGrowth.NODES_NOT_JOINED, group=group)
+                self._runtime.reporter.tell(logging.WARNING, "warning", cause)
             elif len(members[group]) >= count and self._jobs.keys().isdisjoint((group, BALANCING)):
-                job = ResizeJob("balancing", StopOnPause(self._runtime.pause))
+                doing = Cause(AfterGrowth.GROWTH_BEING_BALANCED, group=group)
+                job = ResizeJob(doing, StopOnPause(self._runtime.pause))
                 nodes = [member.name for member in members[group]]
                 self._run(
                     BALANCING, job, partial(self._balance, group, self._grown.pop(group), nodes, job.stop)
                 )
 
-    def call_off(self, groups: Collection[str] | None, reason: str) -> None:
+    def call_off(self, groups: Collection[str] | None, reason: Cause) -> None:
         """A drain is undone. What an orchestrator has been asked for goes on."""
         for name, job in self._jobs.items():
             if groups is None or name in groups:
                 job.stop.interrupt(reason)
 
     def forget(self, groups: Collection[str]) -> None:
-        self.call_off(groups, "its policy has stopped")
+        self.call_off(groups, Cause(Resize.POLICY_ENDED))
         for group in groups:
             self._grown.pop(group, None)
             self._shunned.pop(group, None)
             for what in ("grow", "shrink"):
                 self._failures.pop((group, what), None)
 
-    def close(self, seconds: float) -> list[str]:
-        """Returns the groups whose changes go on."""
+    def close(self, seconds: float) -> list[Cause]:
+        """Returns what is still under way."""
         deadline = self._runtime.clock.monotonic() + seconds
         for job in self._jobs.values():
             job.stop.request()
-        waits = self._jobs.items()
         return [
-            name or job.text
-            for name, job in waits
+            job.doing
+            for job in list(self._jobs.values())
             if not job.ended.wait(max(deadline - self._runtime.clock.monotonic(), 0))
         ]
 
@@ -215,7 +210,7 @@ class Resizer:
             try:
                 work()
             except JournalError as error:
-                self._runtime.reporter.tell(logging.ERROR, "warning", str(error))
+                self._runtime.reporter.tell(logging.ERROR, "warning", error_text(error))
             finally:
                 job.ended.set()
 
@@ -223,30 +218,30 @@ class Resizer:
         self._spawn(run)
 
     def _change(
-        self, record: DecisionRecord, steps: Iterator[str], job: ResizeJob, passed_over: Sequence[Cause]
+        self, record: DecisionRecord, steps: Iterator[Cause], job: ResizeJob, passed_over: Sequence[Cause]
     ) -> None:
-        gone, cause = [], ""
+        gone, failure = [], None
         try:
-            for name in steps:
-                gone.append(name)
+            for removed in steps:
+                gone.append(removed)
         except Exception as error:  # noqa: BLE001 (it is the change's result)
-            cause = error_text(error)
+            failure = failure_of(error)
             if not job.stop.requested:
                 self._back_off(record.decision.name, record.decision.outcome, error)
-        removed = [f"removed {listed(gone)}", str(Cause.all(*passed_over, most=3))] if gone else []
-        detail = "; ".join(filter(None, (record.detail, *removed, cause)))
-        self._decisions.conclude([replace(record, result="failed" if cause else "done", detail=detail)])
+        told = set(failure.walk()) if isinstance(failure, Cause) else set()
+        others = Cause.all(*(one for one in passed_over if one not in told), most=3) if gone else None
+        detail = Cause.all(record.detail, _removed(gone), others, failure) or ""
+        self._decisions.conclude([replace(record, result="failed" if failure else "done", detail=detail)])
 
     def _settle(self, scale_in: ScaleIn) -> None:
         try:
-            for node in scale_in.settle():
-                self._runtime.reporter.tell(
-                    logging.INFO, "shrinking", f"removed {node} from {scale_in.group}"
-                )
+            for removed in scale_in.settle():
+                cause = Cause(Shrink.NODES_REMOVED, nodes=removed["nodes"], group=scale_in.group)
+                self._runtime.reporter.tell(logging.INFO, "shrinking", cause)
         except Exception as error:  # noqa: BLE001 (it is tried again)
             self._back_off(scale_in.group, "settle", error)
-            text = f"a removal from {scale_in.group} is unfinished: {error_text(error)}"
-            self._runtime.reporter.tell(logging.WARNING, "shrinking", text)
+            cause = Cause(Shrink.REMOVAL_UNFINISHED, failure_of(error), group=scale_in.group)
+            self._runtime.reporter.tell(logging.WARNING, "shrinking", cause)
 
     def _balance(self, group: str, awaited: tuple[int, float], nodes: Sequence[str], stop: Stop) -> None:
         verdict = None
@@ -254,12 +249,13 @@ class Resizer:
             try:
                 verdict = balance_onto(self._runtime, nodes, stop)
             except Exception as error:  # noqa: BLE001 (it is tried again)
-                text = f"cannot balance after {group} grew: {error_text(error)}"
-                self._runtime.reporter.warn([text], about="levelling")
+                cause = Cause(AfterGrowth.GROWTH_NOT_BALANCED, error_text(error), group=group)
+                self._runtime.reporter.warn([cause], about="levelling")
             finally:
                 self._lock.release()
         if verdict:
-            self._runtime.reporter.tell(logging.INFO, "levelled", f"after {group} grew: {verdict}")
+            cause = Cause(AfterGrowth.GROWTH_BALANCED, verdict, group=group)
+            self._runtime.reporter.tell(logging.INFO, "levelled", cause)
         elif not stop.requested:
             self._grown.setdefault(group, awaited)
 
@@ -273,9 +269,16 @@ class Resizer:
         else:
             seconds = min(seconds, RETRY)
         self._failures[group, what] = ResizeFailure(
-            self._runtime.clock.monotonic() + seconds, error_text(error)
+            self._runtime.clock.monotonic() + seconds, failure_of(error)
         )
 
     def _failure(self, group: str, what: str) -> ResizeFailure | None:
         failure = self._failures.get((group, what))
         return failure if failure and failure.until > self._runtime.clock.monotonic() else None
+
+
+def _removed(gone: Sequence[Cause]) -> Cause:
+    """The nodes in one cause, and then each machine that had none."""
+    nodes = [node for one in gone for node in one.facts.get("nodes", ())]
+    machines = (one for one in gone if one.kind != Shrink.NODES_REMOVED)
+    return Cause.all(Cause(Shrink.NODES_REMOVED, nodes=nodes) if nodes else None, *machines, most=4)

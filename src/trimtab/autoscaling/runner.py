@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from trimtab.autoscaling.decision_journal import DecisionRecord
 from trimtab.autoscaling.decisions import DecisionReporter
+from trimtab.autoscaling.errors import failure_of
 from trimtab.autoscaling.inputs import AT_ONCE, GroupSizes, check_clients, read_round
 from trimtab.autoscaling.machines import MachineRegistry
 from trimtab.autoscaling.node_groups import RETRY, Resizer
@@ -23,12 +24,12 @@ from trimtab.autoscaling.policy.sandbox import Sandbox
 from trimtab.autoscaling.policy.state import MAX_LABEL_SETS, PolicyState
 from trimtab.autoscaling.runtime import ScalingRuntime
 from trimtab.autoscaling.unreachable_nodes import UnreachableNodes
-from trimtab.daemon.pause import PAUSED
 from trimtab.daemon.summary import error_text
 from trimtab.forecaster import REMEMBERED
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, PlatformError, Transient, TrimtabError
+from trimtab.model.kinds.scaling import Outage, Resize, RoundWarning
 from trimtab.model.scaling import Advice, AlertNotice
-from trimtab.model.wording import duration_text
 
 RECALL_RETRY = 900
 LONGEST_GAP = 60  # seconds beyond the interval for which rounds may pause, as in a restart
@@ -83,7 +84,7 @@ class PolicyRunner:
         self._foresight = QueryForecasts(policy, runtime.clock.time())
         self._recall_at = dict.fromkeys(self._foresight.queries, -math.inf)
         self._is_installed = self._has_optimizer = False
-        self._install_at, self._install_notes = -math.inf, list[str]()
+        self._install_at, self._install_notes = -math.inf, list[Reason]()
 
     def round(
         self, sandbox: Sandbox, resizer: Resizer, reporter: DecisionReporter, confirm: Callable[[], None]
@@ -91,7 +92,7 @@ class PolicyRunner:
         """`confirm` raises if this instance may no longer act."""
         policy, runtime = self.policy, self._runtime
         began = runtime.clock.time()
-        warnings = [*self._notes, *self._chores()] if runtime.acts else list(self._notes)
+        warnings = [*self._notes, *(self._chores() if runtime.acts else ())]
         inputs, sizes = read_round(policy, self._clients, runtime.clock.time(), resizer.underway())
         warnings += self._match_machines(sizes) if runtime.acts else ()
         warnings += self._recall(inputs.now)
@@ -121,17 +122,22 @@ class PolicyRunner:
                 resizer.start(group, record, counts[group.key] or 0, self._clients, drains)
         if runtime.acts:
             resizer.balance(sizes.members)
-        warnings += sorted(sizes.warnings)
-        warnings += (f"{one.decision.key}: {note}" for one in records for note in one.decision.notes)
-        runtime.reporter.warn((f"{self.source}: {text}" for text in warnings), about=f"policy {policy.stack}")
+        warnings += sizes.warnings
+        warnings += (
+            Cause(RoundWarning.OF_GROUP, note, group=one.decision.key)
+            for one in records
+            for note in one.decision.notes
+        )
+        located = (Cause(RoundWarning.IN_POLICY, warning, file=self.source) for warning in warnings)
+        runtime.reporter.warn(located, about=f"policy {policy.stack}")
 
     def install(self) -> None:
         """Its exporters and alert rules."""
         policy, monitoring = self.policy, self._clients.monitoring
         if (policy.sources or policy.alerts) and "prometheus" not in policy.dry_run:
-            lack = ["its sources and alerts are not installed, as the config has no scaling.prometheus"]
+            lack = [Cause(RoundWarning.MONITORING_NOT_CONFIGURED)]
             notes = monitoring.install(policy.stack, policy.sources, policy.alerts) if monitoring else lack
-            self._install_notes, self._is_installed = notes, bool(monitoring)
+            self._install_notes, self._is_installed = [*notes], bool(monitoring)
         self._install_at = math.inf
 
     def uninstall(self) -> None:
@@ -161,7 +167,7 @@ class PolicyRunner:
             result, detail, count = resizer.judge(decision, sizes.pools[decision.name])
             record = replace(record, result=result, detail=detail)
         if record.result == "started" and self._runtime.pause.holds:
-            return replace(record, result="held", detail=PAUSED), decision.before
+            return replace(record, result="held", detail=Cause(Resize.SCALING_PAUSED)), decision.before
         return record, count
 
     def _scale_services(
@@ -185,10 +191,10 @@ class PolicyRunner:
         try:
             services.scale(group.workload, group.namespace, seen=decision.before, count=decision.count)
         except Exception as error:  # noqa: BLE001 (one service's trouble stops no other)
-            return replace(record, result="failed", detail=error_text(error))
+            return replace(record, result="failed", detail=failure_of(error))
         return replace(record, result="done")
 
-    def _chores(self) -> Iterator[str]:
+    def _chores(self) -> Iterator[Reason]:
         """Yields what went wrong. None of it holds up the round."""
         runtime = self._runtime
         if runtime.clock.monotonic() >= self._install_at:
@@ -196,15 +202,15 @@ class PolicyRunner:
                 self.install()
             except TrimtabError as error:
                 self._install_at = runtime.clock.monotonic() + (0 if isinstance(error, Transient) else RETRY)
-                self._install_notes = [f"its sources and alerts are not installed: {error}"]
+                self._install_notes = [Cause(RoundWarning.MONITORING_NOT_INSTALLED, error_text(error))]
         yield from self._install_notes
         for group in () if runtime.pause.holds else self._unreachable:
             try:
                 yield from group.delete_overdue()
             except TrimtabError as error:
-                yield f"unreachable nodes cannot be removed: {error}"
+                yield Cause(Outage.NODE_OBJECTS_NOT_DELETED, error_text(error))
 
-    def _match_machines(self, sizes: GroupSizes) -> Iterator[str]:
+    def _match_machines(self, sizes: GroupSizes) -> Iterator[Cause]:
         """Yields what went wrong."""
         if not self._nodes:
             return
@@ -212,9 +218,9 @@ class PolicyRunner:
             try:
                 MachineRegistry(self._runtime.store, group).take(pool, self._nodes.everyone)
             except PlatformError as error:
-                yield f"the machines of {group} could not be matched to nodes: {error}"
+                yield Cause(RoundWarning.MACHINES_UNMATCHED, error_text(error), group=group)
 
-    def _recall(self, now: float) -> Iterator[str]:
+    def _recall(self, now: float) -> Iterator[Cause]:
         """The past of one query that is forecast, so that rounds stay short. Yields what went wrong."""
         metrics, due = self._clients.metrics, [name for name, at in self._recall_at.items() if at <= now]
         if metrics and due:
@@ -223,12 +229,12 @@ class PolicyRunner:
                 past = metrics.past(self._foresight.queries[name], now - REMEMBERED, now, STEPS[0])
             except TrimtabError as error:
                 self._recall_at[name] = now + RECALL_RETRY
-                yield f"the past of {name} could not be read, so it is learnt by watching: {error}"
+                yield Cause(RoundWarning.PAST_UNREAD, error_text(error), query=name)
             else:
                 self._foresight.recall(name, past)
                 del self._recall_at[name]
 
-    def _teach(self, inputs: Inputs) -> list[str]:
+    def _teach(self, inputs: Inputs) -> list[Cause]:
         optimizer, setup = self._clients.optimizer, self.policy.advisor
         if not (optimizer and setup) or "optimizer" in self.policy.dry_run:
             return []
@@ -241,7 +247,7 @@ class PolicyRunner:
         except TrimtabError as error:
             # One that refuses samples may have restarted, and then knows nothing of the policy.
             self._has_optimizer &= isinstance(error, Transient)
-            return [f"the optimizer is not learning: {error}"]
+            return [Cause(RoundWarning.OPTIMIZER_NOT_LEARNING, error_text(error))]
         return []
 
     def _advice(self) -> Advice:
@@ -254,8 +260,8 @@ class PolicyRunner:
         gap = 0 if state.decided_at is None else now - state.decided_at
         if gap <= self._runtime.settings.scaling.interval + LONGEST_GAP:
             return state
-        text = f"{self.source}: no round for {duration_text(gap)}, so waits to shrink start anew"
-        self._runtime.reporter.tell(logging.INFO, "policy", text)
+        cause = Cause(RoundWarning.ROUNDS_MISSED, file=self.source, seconds=round(gap))
+        self._runtime.reporter.tell(logging.INFO, "policy", cause)
         # While no process listened, an alert may have been resolved.
         return states.unwatched(state if self._state else states.without_alerts(state))
 
@@ -263,9 +269,8 @@ class PolicyRunner:
         try:
             return states.restored(self.policy, self._runtime.store.all("state").get(self.policy.stack))
         except InputError as error:
-            self._runtime.reporter.tell(
-                logging.WARNING, "warning", f"{self.source}: starting afresh: {error}"
-            )
+            cause = Cause(RoundWarning.STATE_DISCARDED, error_text(error), file=self.source)
+            self._runtime.reporter.tell(logging.WARNING, "warning", cause)
             return states.restored(self.policy)
 
     def _keep(self, state: PolicyState) -> None:

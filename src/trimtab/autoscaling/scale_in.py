@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 from trimtab.autoscaling.clients import GroupNodes, Orchestrator, ScalingClients
+from trimtab.autoscaling.errors import NotDrained, ResizeError
 from trimtab.autoscaling.machines import (
     MachineRecord,
     MachineRegistry,
@@ -21,32 +22,26 @@ from trimtab.autoscaling.machines import (
     unclaimed,
 )
 from trimtab.autoscaling.runtime import ScalingRuntime
-from trimtab.autoscaling.scale_in_candidates import choose_nodes, why_not_destroy, why_out
+from trimtab.autoscaling.scale_in_candidates import choose_nodes, why_none_goes, why_not_destroy, why_out
 from trimtab.autoscaling.store import ScalingStore
 from trimtab.cluster.cluster import Cluster
+from trimtab.daemon.summary import error_text
 from trimtab.execution.errors import Busy
 from trimtab.execution.poll import Poll
 from trimtab.execution.stop import Stop
-from trimtab.model.cause import Cause
-from trimtab.model.errors import PlatformError, Refused, Transient, TrimtabError, Uncertain
+from trimtab.model.cause import Cause, Reason, parts_of
+from trimtab.model.errors import PlatformError, Refused, Transient, TrimtabError
+from trimtab.model.kinds.scaling import (
+    Shrink,
+    ShrinkObstacle,
+)
 from trimtab.model.plan import Plan
 from trimtab.model.scaling import Instance, NodeGroup
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted, duration_text, listed
-from trimtab.text.say import say
-from trimtab.text.voice import CONFIG_KEYS
 
 GONE_WITHIN = 600  # seconds, for an orchestrator that only queues
 POLL_EVERY = 2
 LOCK_SECONDS = 3600
-
-
-class NotDrained(TrimtabError):
-    """The drain began and did not end, so workloads may have been disturbed for nothing."""
-
-    def __init__(self, nodes: Sequence[str], cause: str) -> None:
-        super().__init__(f"{listed(nodes)} {'is' if len(nodes) == 1 else 'are'} kept: {cause}")
-        self.nodes = nodes
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,38 +74,39 @@ class ScaleIn:
     lock: threading.Lock  # among this process's jobs that move workloads
     passed_over: list[Cause] = field(default_factory=list)  # why other nodes did not go instead
 
-    def shrink(self, count: int, named: Sequence[str], preference: Mapping[str, float]) -> Iterator[str]:
-        """Yields the name of each that has gone."""
+    def shrink(self, count: int, named: Sequence[str], preference: Mapping[str, float]) -> Iterator[Cause]:
+        """Yields a cause for each node or machine that has gone."""
         yield from self.settle()
         left = list(named)
         while (surplus := (pool := self._pool()).target - max(count, pool.minimum)) > 0:
             self._go_on()
             nodeless = {} if named else self._nodeless(pool)
-            if free := next((key for key, causes in nodeless.items() if not causes), None):
+            if free := next((key for key, cause in nodeless.items() if not cause), None):
                 self._destroy(free)
-                yield f"the machine {free}, which had no node"
+                yield Cause(Shrink.NODELESS_REMOVED, machine=free)
                 continue
             label = self.runtime.settings.scaling.node_label
             machines = machines_by_node(pool, self._nodes, self.group, label, left[:surplus])
-            for node in self._remove(machines, surplus, 0 if named else count, nodeless, preference):
-                left = [name for name in left if name != node]
-                yield node
+            kept = list(filter(None, nodeless.values()))
+            for removed in self._remove(machines, surplus, 0 if named else count, kept, preference):
+                left = [name for name in left if name not in removed["nodes"]]
+                yield removed
             if named and not left:
                 return
 
-    def shrink_without_cluster(self, count: int) -> Iterator[str]:
+    def shrink_without_cluster(self, count: int) -> Iterator[Cause]:
         """With k8s in m_dryrun. Only where there is no cluster are machines known to be no nodes of it."""
         kubernetes = self.runtime.settings.kubernetes
         if kubernetes and (not kubernetes.kubeconfig or kubernetes.kubeconfig.exists()):
-            raise Refused("what its nodes hold is not read while k8s is in m_dryrun; take that out to shrink")
+            raise ResizeError(Cause(ShrinkObstacle.DRY_RUN_HIDES_NODES))
         if self._asks_first:
-            raise Refused("with k8s in m_dryrun no node is known to be empty, and daemon.ask_first is set")
+            raise ResizeError(Cause(ShrinkObstacle.DRY_RUN_NEEDS_APPROVAL))
         for machine in reversed(self._pool().machines[count:]):  # the last first, as under Policy Keeper
             self._go_on()
             self._destroy(machine.id)
-            yield f"the machine {machine.id}, undrained as there is no Kubernetes cluster"
+            yield Cause(Shrink.REMOVED_UNDRAINED, machine=machine.id)
 
-    def settle(self) -> Iterator[str]:
+    def settle(self) -> Iterator[Cause]:
         removals = self._stored()
         if any(not one.drained or self._exists(one.machine) for one in removals):
             with self._open_cluster() as cluster, cluster.locked():
@@ -124,7 +120,7 @@ class ScaleIn:
             else:
                 yield self._finish(removal, is_retry=True)
 
-    def grow(self, count: int) -> Iterator[str]:
+    def grow(self, count: int) -> Iterator[Cause]:
         """A new machine may get the id of one that is gone, so no removal may still name that."""
         if not all(self._exists(one.machine) for one in self._stored()):
             yield from self.settle()
@@ -136,9 +132,9 @@ class ScaleIn:
         machines: Mapping[str, str],
         most: int,
         working: int,
-        nodeless: Mapping[str, Sequence[Cause]],
+        nodeless: Sequence[Cause],
         preference: Mapping[str, float],
-    ) -> Iterator[str]:
+    ) -> Iterator[Cause]:
         """Up to `most` of these nodes, of which `working` must stay and work."""
         relief = self.runtime.relief_of_hosts() if len(machines) > most else {}
         # Relief is below 1, so a failed drain outweighs it.
@@ -149,7 +145,7 @@ class ScaleIn:
             barred = sorted(machines.keys() & cluster.barred(snapshot))
             # One that the brake has barred takes no pods, so no node that works goes in its place.
             nodes, _ = self._choose(cluster, snapshot, barred or list(machines), most, preference)
-            self.passed_over.extend(cause for causes in nodeless.values() for cause in causes)
+            self.passed_over.extend(nodeless)
             self._orchestrator.check_drop(self.group, [machines[node] for node in nodes])
             with cluster.locked():
                 cluster.adopt()
@@ -176,11 +172,15 @@ class ScaleIn:
         choice = choose_nodes(snapshot, goal, nodes, most, plan_for, preference)
         if (plan := choice.plan) is None:
             self.passed_over.clear()  # the error names them
-            raise Refused(f"cannot remove {_with_reasons(choice.obstacles, 'or')}")
+            raise ResizeError(why_none_goes(choice.obstacles))
         if self._asks_first and plan.moves:
-            raise Refused(
-                f"removing {listed(choice.nodes)} takes {counted(len(plan.moves), 'move')}, and "
-                "daemon.ask_first is set; drain it and then undrain it, and it goes while it is empty"
+            raise ResizeError(
+                Cause(
+                    ShrinkObstacle.REMOVAL_NEEDS_APPROVAL,
+                    nodes=choice.nodes,
+                    moves=len(plan.moves),
+                    platform=snapshot.platform,
+                )
             )
         self.passed_over.extend(choice.causes)
         return choice.nodes, plan
@@ -189,25 +189,21 @@ class ScaleIn:
         for removal in removals:
             self._store(removal)
         nodes = blamed = [one.node for one in removals]
-        self._tell(f"draining {listed(nodes)}, to shrink {self.group}")
+        self._tell(Cause(Shrink.DRAINING_TO_SHRINK, nodes=nodes, group=self.group))
         try:
             report = cluster.drain(plan, replan=not self._asks_first)
             staying = [entry for entry in report.unresolved if entry.purpose == "drain"]
-            cause = (
-                None
-                if report.ok
-                else "; ".join([report.verdict, *(say(one.reason, CONFIG_KEYS) for one in staying[:1])])
-            )
-            cause = self.stop.reason if self.stop.requested else cause
+            why: list[Reason] = [] if report.ok else [report.verdict, *(one.reason for one in staying[:1])]
+            why = [self.stop.reason] if self.stop.requested else why
             blamed = [node for node in nodes if any(entry.node == node for entry in staying)] or nodes
         except TrimtabError as error:
-            cause = str(error)
-        if cause:
+            why = [error_text(error)]
+        if why:
             with suppress(PlatformError, Busy):  # the removals then stay stored, and are settled later
                 self._keep(cluster, removals)
-            raise NotDrained(blamed, cause)
+            raise NotDrained(blamed, *why)
 
-    def _destroy_drained(self, removals: Sequence[ScaleInState]) -> Iterator[str]:
+    def _destroy_drained(self, removals: Sequence[ScaleInState]) -> Iterator[Cause]:
         try:
             for removal in removals:
                 if why := self._why_not_now(removal):
@@ -220,30 +216,25 @@ class ScaleIn:
                 self._give_back([one for one in self._stored() if not one.drained])
             raise
 
-    def _why_not_now(self, removal: ScaleInState) -> str | None:
+    def _why_not_now(self, removal: ScaleInState) -> Cause | None:
         """On a fresh snapshot, just before its machine is destroyed."""
         snapshot = self._observe()
         if (node := snapshot.node_by_name.get(removal.node)) is None:
             entry = MachineRecord("released" if removal.drained else "joined", removal.node)
-            return str(
-                Cause.all(*against_nodeless(self._nodes, snapshot, Instance(removal.machine), entry), most=3)
-            )
+            return against_nodeless(self._nodes, snapshot, Instance(removal.machine), entry)
         if node.state == "online":
-            return "somebody has lifted its cordon"
-        return str(
-            Cause.all(
-                *why_not_destroy(snapshot, (node.name,), self.runtime.settings.for_inner().failover), most=3
-            )
-        )
+            return Cause(Shrink.UNCORDONED_MEANWHILE)
+        failover = self.runtime.settings.for_inner().failover
+        return Cause.all(*why_not_destroy(snapshot, (node.name,), failover), most=3) or None
 
-    def _require_no_drop_under_way(self, removal: ScaleInState, why: str) -> None:
+    def _require_no_drop_under_way(self, removal: ScaleInState, why: Cause) -> None:
         """A node that is uncordoned would take pods with it."""
         with suppress(Refused):
             self._orchestrator.check_drop(self.group, [removal.machine])
         if self._pool().busy:
-            raise Transient(f"{removal.node} should stay, but the orchestrator is still at work: {why}")
+            raise ResizeError(Cause(Shrink.DROP_IN_DOUBT, why, node=removal.node))
 
-    def _finish(self, removal: ScaleInState, *, is_retry: bool) -> str:
+    def _finish(self, removal: ScaleInState, *, is_retry: bool) -> Cause:
         if is_retry and self._exists(removal.machine):
             self._go_on()
         try:
@@ -252,27 +243,26 @@ class ScaleIn:
             if is_retry and isinstance(error, Transient):  # the first request may still be at work
                 raise
             self._give_back([removal])
-            raise NotDrained([removal.node], str(error)) from error
+            raise NotDrained([removal.node], error_text(error)) from error
         try:
             self._nodes.remove_destroyed(self.group, removal.node)
         except Refused as error:
-            self._tell(f"the Node object of {removal.node} stays: {error}", logging.WARNING)
+            self._tell(Cause(Shrink.NODE_OBJECT_STAYS, error_text(error), node=removal.node), logging.WARNING)
         with self._open_cluster(moving=False) as cluster:
             cluster.journal.mark_drain(removal.node, "ended")
         self._forget(removal)
-        return removal.node
+        return Cause(Shrink.NODES_REMOVED, nodes=(removal.node,))
 
-    def _give_back(self, removals: Sequence[ScaleInState], why: str = "") -> None:
+    def _give_back(self, removals: Sequence[ScaleInState], why: Cause | None = None) -> None:
         if removals:
             with self._open_cluster() as cluster:
                 self._keep(cluster, removals, why)
 
-    def _keep(self, cluster: Cluster, removals: Sequence[ScaleInState], why: str = "") -> None:
+    def _keep(self, cluster: Cluster, removals: Sequence[ScaleInState], why: Cause | None = None) -> None:
         for removal in removals:
             if removal.node in cluster.observe().node_by_name:
                 cluster.lift(removal.node)
-            text = f"{removal.node} stays in {self.group}, and its drain is undone"
-            self._tell(f"{text}: {why}" if why else text)
+            self._tell(Cause(Shrink.REMOVAL_UNDONE, why, node=removal.node, group=self.group))
             self._forget(removal)
 
     def _destroy(self, machine: str) -> None:
@@ -282,11 +272,11 @@ class ScaleIn:
             with suppress(PlatformError):
                 if not self._exists(machine):
                     return
-        waited = duration_text(clock.monotonic() - began)
-        raise Uncertain(f"the machine {machine} is still there {waited} after it was dropped")
+        waited = round(clock.monotonic() - began)
+        raise ResizeError(Cause(Shrink.MACHINE_STILL_THERE, machine=machine, seconds=waited))
 
-    def _nodeless(self, pool: NodeGroup) -> dict[str, list[Cause]]:
-        """By machine that failed to join or was lost: what the gate has against it."""
+    def _nodeless(self, pool: NodeGroup) -> dict[str, Cause | None]:
+        """By machine that failed to join or was lost: why it must stay, if it must."""
         if not (spare := unclaimed(pool, self._nodes, self.group)):
             return {}
         snapshot, registry = self._observe(), MachineRegistry(self.runtime.store, self.group)
@@ -343,27 +333,19 @@ class ScaleIn:
 
     def _go_on(self) -> None:
         if self.stop.requested:
-            raise Busy(self.stop.reason)
+            raise ResizeError(self.stop.reason)
 
-    def _tell(self, text: str, level: int = logging.INFO) -> None:
-        self.runtime.reporter.tell(level, "shrinking", text)
+    def _tell(self, cause: Cause, level: int = logging.INFO) -> None:
+        self.runtime.reporter.tell(level, "shrinking", cause)
 
 
-def _spare(
-    snapshot: Snapshot, nodes: Sequence[str], count: int, nodeless: Mapping[str, Sequence[Cause]]
-) -> int:
+def _spare(snapshot: Snapshot, nodes: Sequence[str], count: int, nodeless: Sequence[Cause]) -> int:
     """A machine that is out counts for the orchestrator, but must not take the place of one that works."""
-    out = {name: why for name in sorted(nodes) if (why := why_out(snapshot, name))}
+    out = [why for name in sorted(nodes) if (why := why_out(snapshot, name))]
     working = len(nodes) - len(out)
-    out |= {f"the machine {key}": str(Cause.all(*why, most=3)) for key, why in nodeless.items()}
-    if not (out and working):
+    if not ((out or nodeless) and working):
         return len(nodes)
     if working <= count:
-        raise Refused(
-            f"it would leave fewer than {counted(count, 'working node')}, given {_with_reasons(out)}"
-        )
+        given = Cause.all(*out, *nodeless, most=3)
+        raise ResizeError(Cause(ShrinkObstacle.TOO_FEW_WORKING, *parts_of(given), count=count))
     return working - count
-
-
-def _with_reasons(reasons: Mapping[str, str], conjunction: str = "and") -> str:
-    return listed((f"{name} ({why})" for name, why in reasons.items()), conjunction, most=4)

@@ -2,18 +2,21 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.placement import NodeIs
+from trimtab.model.kinds.scaling import (
+    ShrinkObstacle,
+)
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Node, Snapshot
 from trimtab.planning.removal import Removal, why_never, why_not_remove
-from trimtab.text.say import say
-from trimtab.text.voice import CONFIG_KEYS
 
 MOST_PLANS = 20  # for each node that goes
+MOST_OBSTACLES = 4  # kinds of them, in one cause
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,7 +26,7 @@ class ScaleInChoice:
     nodes: tuple[str, ...]
     plan: Plan | None  # drains them all at once, so nothing lands on one that is about to go
     causes: tuple[Cause, ...]  # what the gate has against other candidates, whatever is moved
-    obstacles: Mapping[str, str]  # by candidate that was turned down
+    obstacles: Mapping[str, Cause]  # by candidate that was turned down
 
 
 def choose_nodes(
@@ -48,9 +51,7 @@ def choose_nodes(
     order = sorted(candidates, key=lambda name: (name in stuck, rank[name], least[name], name))
     barred = {name: bars(snapshot, (name,)) for name in order}
     obstacles = {
-        name: why
-        for name in order
-        if (why := str(Cause.all(*barred[name], most=3)) or why_out(snapshot, name))
+        name: why for name in order if (why := Cause.all(*barred[name], most=3) or why_out(snapshot, name))
     }
     chosen: tuple[str, ...] = ()
     plan = None
@@ -61,7 +62,7 @@ def choose_nodes(
             if best <= (rank[name], spent + least[name]):
                 break
             tried = plan_for(replace(goal, drain=(*kept, name)))
-            if why := next(_shortcomings(snapshot, tried), None):
+            if why := _shortcoming(snapshot, tried, name):
                 obstacles[name] = why
             elif (rank[name], tried.cost) < best:
                 best, chosen, plan = (rank[name], tried.cost), (*kept, name), tried
@@ -69,6 +70,20 @@ def choose_nodes(
             break
     causes = tuple(cause for name in order for cause in barred[name])
     return ScaleInChoice(nodes=chosen, plan=plan, causes=causes, obstacles=obstacles)
+
+
+def why_none_goes(obstacles: Mapping[str, Cause]) -> Cause:
+    """A group's nodes tend to stay for one reason, so each kind of obstacle is given for one node only."""
+    alike: dict[object, list[str]] = defaultdict(list)
+    for name, obstacle in obstacles.items():
+        quoted = [part for one in obstacle.walk() for part in one.because if isinstance(part, str)]
+        alike[frozenset(one.kind for one in obstacle.walk()), frozenset(quoted)].append(name)
+    told: list[Cause] = []
+    for first, *others in list(alike.values())[:MOST_OBSTACLES]:
+        told.append(obstacles[first])
+        if others:
+            told.append(Cause(ShrinkObstacle.OBSTACLES_ALIKE, nodes=others))
+    return Cause(ShrinkObstacle.NO_NODE_REMOVABLE, *told, nodes=sorted(obstacles))
 
 
 def why_not_destroy(snapshot: Snapshot, nodes: tuple[str, ...], failover: int = 0) -> list[Cause]:
@@ -86,16 +101,27 @@ def bars(snapshot: Snapshot, nodes: tuple[str, ...]) -> list[Cause]:
     return why_never(snapshot, Removal(nodes=nodes, fate="destroyed"))
 
 
-def why_out(snapshot: Snapshot, name: str) -> str | None:
+def why_out(snapshot: Snapshot, name: str) -> Cause | None:
     """Why it takes no work, and is not scale-in's to drain."""
     if (node := snapshot.node_by_name.get(name)) is None:
-        return "it has left the cluster"
-    return f"{node.state}: {node.reason}" if node.state in ("offline", "maintenance") else None
+        return Cause(ShrinkObstacle.NODE_LEFT_CLUSTER, node=name)
+    if node.state == "maintenance":
+        return Cause(NodeIs.IN_MAINTENANCE, node.reason, node=name)
+    if node.state == "offline":
+        return Cause(NodeIs.NODE_STATE, node.reason, node=name, state=node.state)
+    return None
 
 
-def _shortcomings(snapshot: Snapshot, plan: Plan) -> Iterator[str]:
-    for entry in plan.undrained:
-        reason = say(entry.reason, CONFIG_KEYS)
-        yield f"{entry.workload}: {reason}" if entry.workload else reason
-    if plan.refusals:
-        yield str(Cause.all(*plan.refusals, most=3))
+def _shortcoming(snapshot: Snapshot, plan: Plan, node: str) -> Cause:
+    """Why the plan does not let `node` go. False if it does."""
+    if not plan.undrained:
+        return Cause.all(*plan.refusals, most=3)
+    entry = plan.undrained[0]
+    workload = snapshot.workload_by_id.get(entry.workload or "")
+    return Cause(
+        ShrinkObstacle.NODE_NOT_EMPTIED,
+        entry.reason,
+        node=node,
+        workload=workload.named if workload else None,
+        platform=snapshot.platform,
+    )

@@ -21,7 +21,9 @@ from trimtab.cli.views.text import Part, columns, line
 from trimtab.cluster.state import state_directory
 from trimtab.config.files import read_bounded
 from trimtab.config.settings import Settings
+from trimtab.model.cause import Cause
 from trimtab.model.wording import counted
+from trimtab.text.say import say
 
 
 def read_policy(path: Path) -> tuple[Policy, list[str]]:
@@ -76,18 +78,23 @@ def _history_row(one: Mapping[str, Any]) -> list[Part]:
     count = "" if one["count"] is None else f"{one['before']} -> {one['count']}"
     result = one["outcome" if one["result"] == "none" else "result"]
     read = ", ".join(f"{key}={value!s:.40}" for key, value in one["inputs"].items() if key[:2] != "m_")
-    why = "; ".join(filter(None, (one["reason"], one["detail"]))) + (f" [{read}]" if read else "")
+    told = Cause.all(one["reason"], one["detail"])  # as they were stored
+    why = say(told) + (f" [{read}]" if read else "")
     return [when, f"{one['kind']}/{one['name']}", count, (result, "yellow" if one["held_since"] else ""), why]
 
 
 def _lines(decisions: Sequence[Decision]) -> Iterator[Text]:
     rows: list[list[Part]] = [
-        [one.key, f"{one.before} -> {one.count}", (one.reason, "yellow" if one.outcome in TROUBLE else "")]
+        [
+            one.key,
+            f"{one.before} -> {one.count}",
+            (say(one.reason), "yellow" if one.outcome in TROUBLE else ""),
+        ]
         for one in decisions
     ]
     for decision, row in zip(decisions, columns(rows), strict=True):
         yield row
-        yield from (line(f"    note: {note}") for note in decision.notes)
+        yield from (line(f"    note: {say(note)}") for note in decision.notes)
         yield from (line(f"    printed: {text}") for text in decision.printed.splitlines())
     if not decisions:
         yield line("The policy scales nothing.")

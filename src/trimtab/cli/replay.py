@@ -13,6 +13,7 @@ from rich.progress import Progress
 from trimtab.cli import output
 from trimtab.cli.views.text import columns, heading, line
 from trimtab.config.files import read_bounded
+from trimtab.model.cause import Reason
 from trimtab.model.errors import InputError
 from trimtab.replay.report import Comparison, html_of
 from trimtab.replay.scaling import ScalingScore
@@ -53,7 +54,7 @@ class Output:
         self,
         comparison: Comparison,
         scores: Mapping[str, BalanceScore | ScalingScore],
-        warnings: Sequence[str],
+        warnings: Sequence[Reason],
     ) -> None:
         if self.as_json:
             runs = [{"name": name, **asdict(score)} for name, score in scores.items()]

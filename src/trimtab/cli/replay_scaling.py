@@ -15,14 +15,17 @@ from trimtab.autoscaling.policy.sandbox import Sandbox
 from trimtab.cli import output
 from trimtab.cli.policy import read_policy
 from trimtab.cli.replay import Output, ReplaySource, progress
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError, PlatformError
-from trimtab.model.wording import counted, duration_text, listed, suggestion
+from trimtab.model.kinds.scaling import RoundWarning
+from trimtab.model.wording import duration_text, listed, suggestion
 from trimtab.platforms.prometheus.client import Prometheus
 from trimtab.replay.recording import Recording, recorded
 from trimtab.replay.report import Scaled, compare_scaling
 from trimtab.replay.scaling import PolicyRun, Trial, run
 from trimtab.replay.sources import series_in
+from trimtab.text.say import say
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,17 +77,16 @@ def scaling(
         *(one.asked.keys() - service.averages_of(groups[at]) for at, one in policies.items())
     )
     alerts = set[str]().union(*(one.alert_names for one in policies.values()))
+    warnings: list[Reason] = []
     if table := past.table:
-        recording, warnings = series_in(table, needed, optional=alerts)
+        recording, odd = series_in(table, needed, optional=alerts)
+        warnings += odd
     elif demand in service.averages_of(first):
         raise InputError(
             f"{demand} followed the instances of its time; name a query of the total with --demand"
         )
     else:
-        recording, warnings = (
-            _from_prometheus(config, list(policies.values()), needed, past.days, service),
-            [],
-        )
+        recording = _from_prometheus(config, list(policies.values()), needed, past.days, service)
     if silent := sorted(alerts - recording.series.keys()):
         warnings.append(f"without a CSV column of its name, an alert never fires: {listed(silent)}")
     trial = Trial(
@@ -107,13 +109,22 @@ def scaling(
             )
             with progress(source) as advance:
                 runs[source] = run(trial, replay.fleet, replay.decide, advance)
-            if count := replay.troubled_rounds:
+            if troubled := replay.first_trouble:
+                rounds = replay.troubled_rounds
                 warnings.append(
-                    f"{source}: {counted(count, 'round')} had trouble, first {replay.first_trouble}"
+                    Cause(
+                        RoundWarning.ROUNDS_TROUBLED,
+                        troubled.reason,
+                        file=source,
+                        count=rounds,
+                        group=troubled.name,
+                    )
                 )
     output.warn(warnings)
     result.deliver(
-        compare_scaling(runs, trial, warnings), {name: one[0] for name, one in runs.items()}, warnings
+        compare_scaling(runs, trial, list(map(say, warnings))),
+        {name: one[0] for name, one in runs.items()},
+        warnings,
     )
 
 

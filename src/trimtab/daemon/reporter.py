@@ -11,7 +11,7 @@ from trimtab.daemon.pending_plans import replanned
 from trimtab.daemon.status import Result, Status, extended
 from trimtab.execution.events import Advanced, Ended, Event, Notice, Replanned, Started
 from trimtab.execution.report import Outcome, move_text
-from trimtab.model.cause import Reason
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
@@ -55,19 +55,23 @@ class Reporter:
         trend = extended(self.status.trend, snapshot, goal, now)
         self.update(snapshot=snapshot, mode=goal.mode, polled_at=now, landed={}, trend=trend)
 
-    def tell(self, level: int, event: str, text: str, *, alert: bool = False, **data: Any) -> None:
-        text = escaped(text)
-        fields = {"event": event, **data}
+    def tell(self, level: int, event: str, reason: Reason, *, alert: bool = False, **data: Any) -> None:
+        text = escaped(say(reason, CONFIG_KEYS))
+        fields = {
+            "event": event,
+            **({"cause": reason.as_json()} if isinstance(reason, Cause) else {}),
+            **data,
+        }
         log.log(level, "%s", text, extra={"fields": fields})
         if alert:
             self._alert({"format": "trimtab-event/1", "time": self._clock.time(), "text": text, **fields})
 
     def warn(self, warnings: Iterable[Reason], about: str = "workloads") -> None:
         """Each when it appears, and not again while it lasts."""
-        current = dict.fromkeys(say(warning, CONFIG_KEYS) for warning in warnings)
-        for text in current:
+        current = {say(warning, CONFIG_KEYS): warning for warning in warnings}
+        for text, warning in current.items():
             if text not in self._warned.get(about, ()):
-                self.tell(logging.WARNING, "warning", text)
+                self.tell(logging.WARNING, "warning", warning)
         self._warned[about] = set(current)
 
     def refuse_reload(self, cause: str) -> None:

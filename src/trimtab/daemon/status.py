@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from trimtab.daemon.pending_plans import PendingPlan, Subject
+from trimtab.model.cause import Reason
 from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads, loads
 from trimtab.model.plan import Move
@@ -66,8 +67,8 @@ class Status:
 
     alive_at: float
     role: Role = "starting"
-    trouble: str = ""  # why the daemon cannot do its work now
-    verdict: str = ""
+    trouble: Reason = ""  # why the daemon cannot do its work now
+    verdict: Reason = ""
     verdict_at: float | None = None
     snapshot: Snapshot | None = None
     mode: Mode = "used"

@@ -1,5 +1,7 @@
 """Asks a run to stop."""
 
+from trimtab.model.cause import Reason
+
 ON_REQUEST = "stopped on request"
 
 
@@ -15,7 +17,7 @@ class Stop:
     def __init__(self) -> None:
         self._requests = 0
         self._has_hung_up = False
-        self._interruption: str | None = None
+        self._interruption: Reason | None = None
 
     def request(self) -> None:
         self._requests += 1
@@ -24,7 +26,7 @@ class Stop:
         """As a first request, and never a second: a terminal that closes sends SIGHUP more than once."""
         self._has_hung_up = True
 
-    def interrupt(self, reason: str) -> None:
+    def interrupt(self, reason: Reason) -> None:
         """As one request, but only until `resume`."""
         self._interruption = self._interruption or reason
 

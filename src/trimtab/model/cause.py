@@ -19,6 +19,8 @@ CAUSE_KEYS = {
     "refusal": "cause",
     "reasons": "reason_causes",
     "left_out": "left_out_causes",
+    "notes": "note_causes",
+    "trouble": "trouble_cause",
     "verdict": "verdict_cause",
     "warnings": "warning_causes",
 }

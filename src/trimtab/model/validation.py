@@ -27,6 +27,14 @@ PLAIN_CAUSES = {
 }
 
 
+class InvalidData(InputError):
+    """Data that does not fit its type, with the first problem and the keys that lead to it."""
+
+    def __init__(self, message: str, location: Sequence[int | str], problem: str) -> None:
+        super().__init__(message)
+        self.location, self.problem = location, problem
+
+
 def validated(adapter: TypeAdapter[T], data: object, source: str) -> T:
     """Values are never quoted in the error: they may be secrets."""
     is_large = _size(data, source) > MOST_VALUES_IN_FULL
@@ -36,16 +44,27 @@ def validated(adapter: TypeAdapter[T], data: object, source: str) -> T:
     except ValidationError as error:
         schema = adapter.json_schema()
         details = error.errors(include_url=False, include_input=False)
-        problems = [_describe(detail, schema) for detail in details[:MOST_PROBLEMS]]
-        raise input_error(source, problems, len(details)) from None
+        found = [(detail["loc"], _problem(detail, schema)) for detail in details[:MOST_PROBLEMS]]
+        problems = [f"{key_path(location) or 'the file'}: {problem}" for location, problem in found]
+        raise InvalidData(_message(source, problems, len(details)), *found[0]) from None
     return checked
 
 
 def input_error(source: str, problems: Sequence[str], count: int = 0) -> InputError:
+    return InputError(_message(source, problems, count))
+
+
+def key_path(location: Sequence[int | str]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).removeprefix(
+        "."
+    )
+
+
+def _message(source: str, problems: Sequence[str], count: int) -> str:
     lines = [f"{source}: {problem}" for problem in problems[:MOST_PROBLEMS]]
     if hidden := max(count, len(problems)) - len(lines):
         lines.append(f"{source}: and {hidden:,} more")
-    return InputError("\n".join(lines))
+    return "\n".join(lines)
 
 
 def _size(data: object, source: str) -> int:
@@ -70,15 +89,12 @@ def _fail_fast(schema: Any) -> Any:
     return copy | {"fail_fast": True} if schema.get("type") in COLLECTIONS else copy
 
 
-def _describe(detail: ErrorDetails, schema: Schema) -> str:
+def _problem(detail: ErrorDetails, schema: Schema) -> str:
     location = detail["loc"]
     if detail["type"] in UNKNOWN_KEY:
-        cause = "unknown key" + suggestion(str(location[-1]), _keys_at(schema, location[:-1], schema))
-    else:
-        said = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        cause = PLAIN_CAUSES.get(detail["type"], said)
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
-    return f"{key.removeprefix('.') or 'the file'}: {cause}"
+        return "unknown key" + suggestion(str(location[-1]), _keys_at(schema, location[:-1], schema))
+    said = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return PLAIN_CAUSES.get(detail["type"], said)
 
 
 def _keys_at(schema: Schema, location: Sequence[int | str], root: Schema) -> Iterator[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from trimtab.autoscaling.policy import rounds
-from trimtab.autoscaling.policy.decision import TROUBLE, Inputs
+from trimtab.autoscaling.policy.decision import TROUBLE, Decision, Inputs
 from trimtab.autoscaling.policy.lookahead import QueryForecasts
 from trimtab.autoscaling.policy.policy import Group, Policy
 from trimtab.autoscaling.policy.rule_runner import Helpers
@@ -119,7 +119,8 @@ class PolicyRun:
         self._state, self._foresight = PolicyState(policy.identity), QueryForecasts(policy, trial.start)
         for name in self._foresight.queries.keys() & trial.recording.series.keys():
             self._foresight.recall(name, trial.recording.before(name, trial.start))
-        self.troubled_rounds, self.first_trouble = 0, ""
+        self.troubled_rounds = 0
+        self.first_trouble: Decision | None = None
 
     def decide(self, now: float, known_at: float) -> None:
         policy, recording = self._policy, self._trial.recording
@@ -142,11 +143,9 @@ class PolicyRun:
         for decision in decisions:
             if decision.count is not None:
                 self._fleets[decision.key].resize(decision.count, now)
-        if troubled := [f"{one.name}: {one.reason}" for one in decisions if one.outcome in TROUBLE]:
-            self.troubled_rounds, self.first_trouble = (
-                self.troubled_rounds + 1,
-                self.first_trouble or troubled[0],
-            )
+        if troubled := [one for one in decisions if one.outcome in TROUBLE]:
+            self.troubled_rounds += 1
+            self.first_trouble = self.first_trouble or troubled[0]
 
 
 def _members(group: str, count: int) -> list[Member]:

@@ -18,10 +18,11 @@ def say(reason: Reason | None, voice: Voice = FLAGS) -> str:
     voice = voice.on(reason.facts.get("platform", ""))
     entry = catalogue()[reason.kind]
     statement, next_step = (entry, USUAL_NEXT_STEP) if isinstance(entry, str) else entry
-    facts = {**reason.facts, **voice.words, "remedy": listed(map(voice.advice, reason.remedies), "or")}
+    facts = reason.facts | voice.words
+    facts["remedy"] = listed(map(voice.advice, reason.remedies), "or") if reason.remedies else ""
     opening, behind = fill(statement, facts), list(reason.because)
     if opening and behind and isinstance(behind[0], str):
-        opening = f"{opening}: {behind.pop(0)}"
+        opening = f"{opening.removesuffix(':')}: {behind.pop(0)}"
     closing = fill(next_step, facts) if has_all(next_step, facts) else ""
     sentences = (opening, *(say(one, voice) for one in behind), closing)
-    return " ".join(one if one.endswith((".", "?", "!")) else f"{one}." for one in sentences if one)
+    return " ".join(one if one.endswith((".", "?", "!", ":")) else f"{one}." for one in sentences if one)

@@ -7,13 +7,14 @@
 {short_by:amount}           in the unit of the fact `resource`; `{size:bytes}` is always bytes
 {load:percent}  {spread:points}  {waited:duration}  {until:time}  {resource:title}
 {resource:by-mode}          `assignable memory` if the fact `mode` is `assigned`
+{value:figure}              a query's value, to six digits
 {WORKLOAD} {NODE} {MOVE} {TO_MOVE} {MOVING} {MOVED}      the platform's own words
 {remedy}                    the remedies, as imperatives
 [, as {absent} is down]     left out unless each fact in it is there and not empty
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
 from string import Formatter
@@ -27,8 +28,11 @@ DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")  # strftime's follow th
 
 
 def fill(template: str, facts: Mapping[str, Any]) -> str:
-    kept = OPTIONAL.sub(lambda part: part[1] if has_all(part[1], facts) else "", template)
-    return "".join(_pieces(kept, facts))
+    pieces: list[str] = []
+    for condition, literal, name, spec in _parsed(template):
+        if not condition or has_all(condition, facts):
+            pieces += literal, name and _formatted(name, spec and fill(spec, facts), facts)
+    return "".join(pieces)
 
 
 def has_all(template: str, facts: Mapping[str, Any]) -> bool:
@@ -43,11 +47,14 @@ def slots_of(template: str) -> frozenset[str]:
     )
 
 
-def _pieces(template: str, facts: Mapping[str, Any]) -> Iterator[str]:
-    for literal, name, spec, _ in Formatter().parse(template):
-        yield literal
-        if name:
-            yield _formatted(name, "".join(_pieces(spec or "", facts)), facts)
+@cache
+def _parsed(template: str) -> tuple[tuple[str, str, str, str], ...]:
+    """Each piece as the optional part that it is in, its literal text, its fact and its notation."""
+    return tuple(
+        (part if index % 2 else "", literal, name or "", spec or "")
+        for index, part in enumerate(OPTIONAL.split(template))
+        for literal, name, spec, _ in Formatter().parse(part)
+    )
 
 
 def _formatted(name: str, spec: str, facts: Mapping[str, Any]) -> str:
@@ -68,6 +75,8 @@ def _in_unit(fact: Any, unit: str, facts: Mapping[str, Any]) -> str:
             return amount_text(facts["resource"] if unit == "amount" else "memory", fact)
         case "percent":
             return f"{number_text(fact)}%"
+        case "figure":
+            return f"{fact:.6g}"
         case "points":
             return f"{fact:.1f}"
         case "duration":

@@ -17,6 +17,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.scope import find_node
 from trimtab.text.json import to_json
+from trimtab.text.voice import CONFIG_KEYS
 from trimtab.web import views
 from trimtab.web.analysis import Analyst
 
@@ -100,7 +101,7 @@ def scaling_routes(policy_api: "PolicyApi", clock: Clock) -> APIRouter:
             {
                 "role": overview.status.role,
                 "health": overview.status.health(clock.time()),
-                "trouble": overview.status.trouble,
+                **to_json({"trouble": overview.status.trouble}, CONFIG_KEYS),
                 "latest": [record.document() for record in overview.latest],
                 "changes": policy_api.scaler.runtime.records.read(limit),
             }

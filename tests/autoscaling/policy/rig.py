@@ -1,10 +1,10 @@
 """A policy that is run round after round, with its state passing through JSON each time."""
 
 import json
-from dataclasses import asdict
 
 import yaml
 
+from trimtab.autoscaling.decision_journal import DecisionRecord
 from trimtab.autoscaling.policy import rounds, state
 from trimtab.autoscaling.policy.decision import Inputs
 from trimtab.autoscaling.policy.loader import load_policy
@@ -56,7 +56,7 @@ class Rig:
         self.now += wait
         inputs = Inputs(self.now, answers, dict(self.counts), found, forecasts=self.forecasts)
         decisions, after = rounds.decide(self.policy, self.state, inputs, self.helpers)
-        json.dumps([asdict(one) for one in decisions], allow_nan=False)
+        json.dumps([DecisionRecord("pk", one).document() for one in decisions], allow_nan=False)
         self.state = state.restored(self.policy, json.loads(json.dumps(state.stored(after), allow_nan=False)))
         assert self.state == after
         self.counts |= {one.key: one.count for one in decisions if one.acts}

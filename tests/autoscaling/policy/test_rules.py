@@ -3,10 +3,13 @@ import math
 import pytest
 
 from tests.autoscaling.policy.rig import EMPTY, FAILED, START, group, members, policy_text
+from tests.support.causes import has, quoted
 from trimtab.autoscaling.policy import rounds, state
 from trimtab.autoscaling.policy.decision import Inputs
 from trimtab.autoscaling.policy.loader import load_policy
+from trimtab.model.cause import Cause
 from trimtab.model.errors import InputError
+from trimtab.model.kinds.policy import MissingData, RuleFault, RuleVerdict
 from trimtab.model.scaling import Answer, Member, Series
 
 
@@ -21,7 +24,8 @@ def test_the_count_is_truncated_and_clamped(rig, written, count):
 def test_what_is_no_number_never_becomes_a_count(rig, written):
     decision = rig(f"m_container_count = {written}").one()
     assert (decision.outcome, decision.count) == ("failed", 3)
-    assert "m_container_count should be" in decision.reason
+    assert decision.reason.kind in (RuleFault.COUNT_NOT_A_NUMBER, RuleFault.OUTPUT_NOT_PLAIN)
+    assert decision.reason["variable"] == "m_container_count"
 
 
 def test_a_failing_rule_changes_nothing_and_stops_no_other(rig):
@@ -30,7 +34,7 @@ def test_a_failing_rule_changes_nothing_and_stops_no_other(rig):
     run.alert()
     first, second = run.round()
     assert (first.outcome, first.count, second.count) == ("failed", 3, 5)
-    assert "ZeroDivisionError" in first.reason
+    assert "ZeroDivisionError" in quoted(first.reason)
     assert run.round()[0].inputs["hot"] is True
 
 
@@ -51,7 +55,7 @@ def test_dividing_by_no_replicas_is_an_error_and_stores_nothing(rig):
 def test_missing_data_never_scales_down(rig, rule, gap):
     decision = rig(rule, count=8).one(A=gap, B=1)
     assert (decision.outcome, decision.count) == ("missing", 8)
-    assert decision.reason.startswith("A ")
+    assert any(has(decision.reason, kind, query="A") for kind in MissingData)
 
 
 def test_partial_data_may_still_scale_up(rig):
@@ -80,16 +84,16 @@ def test_a_rule_that_handles_a_gap_or_never_names_it_is_obeyed(rig, rule, gap):
 def test_a_handled_empty_result_is_quiet_and_a_failure_is_not(rig):
     run = rig("m_container_count = A or 0")
     assert run.one(A=EMPTY).notes == ()
-    assert run.one(A=FAILED).notes == ("A failed: bad_data: parse error",)
+    assert run.one(A=FAILED).notes == (Cause(MissingData.QUERY_FAILED, FAILED.error, query="A"),)
 
 
 def test_a_bad_series_is_named_and_extra_ones_are_reported(rig):
     run = rig("m_container_count = A")
     decision = run.one(A=Answer((Series(1, {"pod": "a"}), Series(math.nan, {"pod": "b"}))))
     assert decision.count == 3
-    assert 'A is NaN for {pod="b"}' in decision.reason
+    assert has(decision.reason, MissingData.QUERY_NAN, query="A", series='{pod="b"}')
     decision = run.one(A=Answer((Series(5), Series(7))))
-    assert (decision.count, decision.notes) == (5, ("A has 2 series; aggregate it to one",))
+    assert (decision.count, decision.notes) == (5, (Cause(MissingData.SEVERAL_SERIES, query="A", count=2),))
 
 
 def test_a_lasting_hold_is_dated_and_no_old_answer_is_reused(rig):
@@ -154,12 +158,16 @@ def test_userdata_is_shared_and_keeps_its_types_through_storage(rig):
 
 
 @pytest.mark.parametrize(
-    "code", ["m_userdata = 'x' * 70000", "m_userdata = []\nm_userdata.append(m_userdata)"]
+    ("code", "kind"),
+    [
+        ("m_userdata = 'x' * 70000", RuleFault.OUTPUT_TOO_LONG),
+        ("m_userdata = []\nm_userdata.append(m_userdata)", RuleFault.OUTPUT_NOT_PLAIN),
+    ],
 )
-def test_userdata_that_cannot_be_stored_fails_the_rule(rig, code):
+def test_userdata_that_cannot_be_stored_fails_the_rule(rig, code, kind):
     decision = rig(f"m_container_count = 1\n{code}").one()
     assert (decision.outcome, decision.count) == ("failed", 3)
-    assert "m_userdata" in decision.reason
+    assert has(decision.reason, kind, variable="m_userdata")
 
 
 def test_another_policy_inherits_nothing_and_damaged_state_is_refused(rig):
@@ -228,7 +236,7 @@ def test_an_empty_pool_can_grow_after_its_wait(rig):
 def test_drops_go_in_order_down_to_the_minimum_and_override_the_count(rig, entries, drop):
     decision = rig(nodes=[group("a", f"m_node_count = 9\nm_nodes_todrop = {entries}", low="1")]).one()
     assert (decision.drop, decision.count) == (drop, 3 - len(drop))
-    assert bool(decision.notes) == (not drop)
+    assert has(decision.notes, RuleVerdict.DROPS_IGNORED, entries=entries) == (not drop)
 
 
 def test_an_address_that_two_nodes_share_drops_neither(rig):

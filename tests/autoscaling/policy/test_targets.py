@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.autoscaling.policy.rig import EMPTY, FAILED, Rig, group, members, policy_text
+from tests.autoscaling.policy.rig import EMPTY, FAILED, START, Rig, group, members, policy_text
+from tests.support.causes import has
+from trimtab.model.kinds.policy import CountLimit, TargetNeed
 from trimtab.model.scaling import Answer, Series
 
 HOUR = 3600
@@ -38,7 +40,7 @@ def test_shrinking_waits_and_goes_to_the_peak_of_its_window(rig):
     decisions = [run.one(60, A=figure) for figure in (20, 50, 20, 20, 20)]
     assert [one.count for one in decisions] == [10, 10, 5, 5, 2]
     assert (decisions[0].outcome, decisions[0].wanted) == ("waiting", 2)
-    assert "not yet lasted 2 min" in decisions[0].reason
+    assert has(decisions[0].reason, TargetNeed.NEED_TOO_RECENT, seconds=120)
 
 
 def test_a_short_spike_is_ignored_if_growth_must_wait(rig):
@@ -105,7 +107,7 @@ def test_a_schedule_sets_limits_in_its_own_zone_whatever_the_pace(rig):
     run = rig(targeted(low=0, schedules=[morning, night], up={"by": 3}))
     decisions = [run.one(hours * HOUR, A=30) for hours in (0, 7, 1, 2, 22)]
     assert [one.count for one in decisions] == [0, 3, 8, 3, 3]
-    assert "the minimum is 8 (a schedule is open until Monday 11:00 CET)" in decisions[2].reason
+    assert has(decisions[2].reason, CountLimit.AT_MINIMUM, minimum=8, until=START + 10 * HOUR)
 
 
 def test_schedules_need_no_query(rig):

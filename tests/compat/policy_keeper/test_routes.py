@@ -8,11 +8,19 @@ import httpx
 import pytest
 
 from tests.autoscaling.policy.rig import group, policy_text
+from tests.autoscaling.world import logged
 from tests.platforms.kubernetes.bed.waiting import wait_until
+from tests.support.causes import has
 from tests.support.command import command_line, trimtab_in_process
 from tests.support.occopus import occopus_stand_in
 from trimtab.compat.policy_keeper.api import PolicyApi
+from trimtab.execution.errors import JournalError
 from trimtab.model.errors import InputError, Refused, Transient
+from trimtab.model.kinds.policy import RuleVerdict
+from trimtab.model.kinds.scaling import (
+    RoundWarning,
+    ScalerState,
+)
 from trimtab.model.scaling import Member
 from trimtab.web import server
 from trimtab.web.server import listening
@@ -50,6 +58,7 @@ def test_a_policy_is_set_tried_started_alerted_and_stopped_and_the_next_inherits
         3,
         {"web": 3},
     )
+    assert has(tried["decisions"][0]["cause"], RuleVerdict.RULE_ASKS, wanted=6)
     assert http.post("policy/start").json() == OK
     assert w.outside.installed == {"pk"}
     assert http.post("alerts/fire", json=FIRING).content == b""
@@ -129,6 +138,18 @@ def test_a_posted_policy_may_not_take_what_the_configs_scales(served):
     assert "policy.yaml has the service web already" in reply.json()["message"]
 
 
+def test_the_api_gives_the_scalers_trouble_with_its_cause(served, monkeypatch):
+    def full(*_):
+        raise JournalError("the disk is full")
+
+    w, http = served(web="pass")
+    monkeypatch.setattr(w.scaler.runtime.records, "add", full)
+    w.scaler.tick()
+    reply = http.get("api/v1/scaling").json()
+    assert "the disk is full" in reply["trouble"]
+    assert has(reply["trouble_cause"], RoundWarning.IN_POLICY, file="policy.yaml")
+
+
 def test_every_route_asks_for_the_token(served):
     _, http = served(TOKEN)
     assert {http.post(route).status_code for route in ROUTES} == {401}
@@ -174,7 +195,7 @@ def test_a_body_that_breaks_off_is_no_bug(served, caplog):
     _, http = served()
     with socket.create_connection((http.base_url.host, http.base_url.port), timeout=60) as connection:
         connection.sendall(b"POST /policy/set HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\ndata")
-    wait_until(lambda: "refused /policy/set" in caplog.text)
+    wait_until(lambda: has(logged(caplog), ScalerState.POST_REFUSED, path="/policy/set"))
     assert "the body broke off" in caplog.text
 
 

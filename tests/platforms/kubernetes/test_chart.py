@@ -12,6 +12,9 @@ from tests.platforms.kubernetes.bed import BOUND, wait_until
 from tests.platforms.kubernetes.bed.pods import is_ready
 from tests.platforms.kubernetes.chart_rig import ACCOUNT, CHART, NAME, Container, helm, install, secret
 from tests.support.command import trimtab_in_process
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.scaling import Decided
+from trimtab.text.say import say
 
 CHECKOUT = CHART.parents[1]
 EAGER = {
@@ -136,7 +139,8 @@ def test_with_a_scaling_section_the_account_can_scale(bed, rig, tmp_path):
     rig.kubeconfig = bed.kubeconfig_of(NAME)
     rig.configure(top={"scaling": {"policies": "web.yaml"}})
     with rig.process("run") as process:
-        wait_until(lambda: "scaled services/web from 1 to 2" in rig.log)
+        scaled = say(Cause(Decided.SCALED, group="services/web", before=1, count=2))
+        wait_until(lambda: scaled in rig.log)
         assert rig.claim("scaling")
         process.terminate()
         assert (process.wait(BOUND), rig.claim("scaling"), refusals(bed)) == (0, None, set())

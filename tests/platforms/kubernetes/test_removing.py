@@ -9,8 +9,11 @@ from tests.autoscaling.policy.rig import group, policy_text
 from tests.platforms.kubernetes.bed import wait_until
 from tests.platforms.kubernetes.relay import ALWAYS, refusal
 from tests.platforms.kubernetes.test_scaling_clients import WORKER, node_names, set_ready
+from tests.support.causes import has, quoted
 from tests.support.occopus import occopus_stand_in
 from trimtab.app.autoscaler import open_scaler
+from trimtab.model.kinds.removal import Gate
+from trimtab.text.say import say
 
 A, B, C = NODES = "192.0.2.1", "192.0.2.2", "192.0.2.3"
 SERVER = {"node-role.kubernetes.io/control-plane": "true"}
@@ -72,14 +75,14 @@ def annotate(bed, node, key):
 
 def test_scale_in_destroys_no_voter(bed, occopus, shrink):
     bed.nodes(*NODES, labels=WORKER | SERVER)
-    assert "votes in the cluster's quorum" in shrink(1, control_plane=True)
+    assert has(shrink(1, control_plane=True), Gate.VOTER)
     assert machines(occopus) == [A, B, C]
 
 
 def test_scale_in_keeps_the_node_of_a_volume_that_no_pod_uses(bed, occopus, shrink):
     bed.nodes(*NODES, labels=WORKER)
     bed.volume("data-db-0", nodes=[A], source=LOCAL)
-    assert f"{A} holds the only copy of default-data-db-0" in shrink(1)
+    assert has(shrink(1), Gate.DATA, nodes=[A], volumes=["default-data-db-0"])
     assert machines(occopus) == node_names(bed) == [A]
 
 
@@ -88,7 +91,7 @@ def test_scale_in_keeps_annotated_nodes(bed, occopus, shrink):
     annotate(bed, A, NO_SCALE_DOWN), annotate(bed, B, DO_NOT_DISRUPT)
     detail = shrink(1)
     assert machines(occopus) == [A, B]
-    assert NO_SCALE_DOWN in detail and DO_NOT_DISRUPT in detail
+    assert NO_SCALE_DOWN in say(detail) and DO_NOT_DISRUPT in say(detail)
 
 
 def test_consolidation_keeps_an_annotated_node(bed, rig):
@@ -107,7 +110,7 @@ def test_saving_evicts_no_lone_replica_job_or_young_pod(bed, rig, occopus, shrin
     bed.deployment("young", on=[C, C])
     detail = shrink(2)
     assert (machines(occopus), bed.record.evictions()) == ([A, B, C], [])
-    assert all(why in detail for why in ("only ready replica", "its Job", "min_pod_age"))
+    assert all(why in say(detail) for why in ("only ready replica", "its Job", "min_pod_age"))
     rig.act("apply", "--consolidate")  # whoever runs a command does not wait for pods to age
     assert (bed.where("login"), bed.where("backup"), bed.record.lowest_ready("login")) == ([A], [B], 1)
 
@@ -153,12 +156,12 @@ def test_protections_outlive_the_node_object(bed, occopus, scaling, shrink):
     bed.api.delete("Node", A)
     detail = shrink(1, top=ignoring)
     assert machines(occopus) == [A, C]
-    assert "default-data" in detail and "nodes.ignore" in detail
+    assert "default-data" in say(detail) and "nodes.ignore" in say(detail)
 
 
 def test_a_login_that_may_not_list_volumes_can_drain_but_not_shrink(bed, rig, relay, occopus, shrink):
     bed.nodes(*NODES, labels=WORKER)
     relay.at("GET /api/v1/persistentvolumes", lambda _: refusal(403, "it cannot list them"), ALWAYS)
-    assert "persistent volumes could not be read" in shrink(2)
+    assert "persistent volumes could not be read" in quoted(shrink(2))
     assert machines(occopus) == [A, B, C]
     rig.act("drain", A)

@@ -7,6 +7,9 @@ import pytest
 from tests.autoscaling.policy.rig import group, policy_text
 from tests.platforms.kubernetes.bed import BOUND, NEVER, wait_until
 from tests.support.occopus import occopus_stand_in
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.scaling import Decided, Outage, Shrink
+from trimtab.text.say import say
 
 A, B = "192.0.2.1", "192.0.2.2"
 
@@ -41,7 +44,7 @@ def test_a_drain_that_is_killed_leaves_no_cordon_and_destroys_nothing_under_anot
     elsewhere = shutil.copy(bed.kubeconfig, rig.folder / "copied.kubeconfig")
     rig.config.write_text(rig.config.read_text().replace(str(bed.kubeconfig), str(elsewhere)))
     with rig.process("run") as process:
-        wait_until(lambda: "its drain is undone" in rig.log)
+        wait_until(lambda: say(Cause(Shrink.REMOVAL_UNDONE, node=B, group="worker")) in rig.log)
         process.terminate()
         assert process.wait(BOUND) == 0
     assert (rig.cordoned(), rig.marks(), occopus.queue) == ([], [], [])
@@ -52,11 +55,12 @@ def test_a_budget_keeps_the_node_and_is_named_and_an_unreachable_node_loses_its_
     bed.budget("web", minAvailable=2)
     want(rig, 1)
     with rig.process("run"):
-        said = wait_until(lambda: rig.log.partition("cannot scale nodes/worker from 2 to 1")[2])
+        opening = say(Cause(Decided.CANNOT_SCALE, group="nodes/worker", before=2, count=1))
+        said = wait_until(lambda: rig.log.partition(opening)[2])
         assert "budget" in said.splitlines()[0].lower()
         assert (rig.cordoned(), bed.record.evictions(), occopus.queue) == ([], [], [])
         bed.api.patch(
             "Node", B, {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}, "status"
         )
-        wait_until(lambda: f"removed the Node object of {B}" in rig.log)
+        wait_until(lambda: say(Cause(Outage.NODE_OBJECT_DELETED, node=B)) in rig.log)
     assert [node["metadata"]["name"] for node in bed.api.items("Node")] == [A]

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from trimtab.autoscaling.policy.policy import Kind, Policy
+from trimtab.model.cause import Cause, Reason
+from trimtab.model.kinds.policy import MissingData
 from trimtab.model.scaling import Answer, Member, Series
 
-NOT_ASKED = Answer(error="there was no answer")
 Outcome = Literal["grow", "shrink", "steady", "waiting", "missing", "failed", "unread"]
 TROUBLE: tuple[Outcome, ...] = ("missing", "failed", "unread")
 DRY_MEMBERS = (Member("dummyID", "127.0.0.1"),)
@@ -20,7 +21,7 @@ class QueryValue:
 
     value: Any  # None if the query failed or was empty
     gap: Literal["failed", "empty", "nan", "infinite"] | None = None
-    remark: str = ""  # about the gap, or about series that were passed over
+    remark: Cause | None = None  # about the gap, or about series that were passed over
 
     @property
     def recorded(self) -> Any:
@@ -34,28 +35,33 @@ def reading(policy: Policy, name: str, answers: Mapping[str, Answer]) -> QueryVa
         if not isinstance(query.fixed, float | None):
             return QueryValue(query.fixed)
         answer = Answer() if query.fixed is None else Answer.of(query.fixed)
-    answer = answer or NOT_ASKED
+    if answer is None:
+        return QueryValue(None, "failed", Cause(MissingData.QUERY_UNANSWERED, query=name))
     if answer.error is not None:
-        return QueryValue(None, "failed", f"{name} failed: {answer.error}")
+        return QueryValue(None, "failed", Cause(MissingData.QUERY_FAILED, answer.error, query=name))
     series = answer.series
     if query.label:
         return QueryValue([one.labels[query.label] for one in series if query.label in one.labels])
     if not series:
-        return QueryValue(None, "empty", f"{name} has no data")
+        return QueryValue(None, "empty", Cause(MissingData.QUERY_EMPTY, query=name))
     for one in series:
         if not one.usable:
             return _unusable(name, one)
     if len(series) > 1:
-        return QueryValue(series[0].value, None, f"{name} has {len(series):,} series; aggregate it to one")
+        return QueryValue(
+            series[0].value, None, Cause(MissingData.SEVERAL_SERIES, query=name, count=len(series))
+        )
     return QueryValue(series[0].value)
 
 
 def _unusable(name: str, series: Series) -> QueryValue:
     labels = ",".join(f'{label}="{value}"' for label, value in series.labels.items())
-    where = f" for {{{labels:.200}}}" if labels else ""
+    selector = f"{{{labels:.200}}}" if labels else None
     if math.isnan(series.value):
-        return QueryValue(series.value, "nan", f"{name} is NaN{where}")
-    return QueryValue(series.value, "infinite", f"{name} is infinite{where}")
+        return QueryValue(series.value, "nan", Cause(MissingData.QUERY_NAN, query=name, series=selector))
+    return QueryValue(
+        series.value, "infinite", Cause(MissingData.QUERY_INFINITE, query=name, series=selector)
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +72,7 @@ class Inputs:
     answers: Mapping[str, Answer] = field(default_factory=dict)  # by the query's name
     counts: Mapping[str, int] = field(default_factory=dict)  # by Group.key: those asked for, not those up
     members: Mapping[str, Sequence[Member]] = field(default_factory=dict)  # by the node group's name
-    unread: Mapping[str, str] = field(default_factory=dict)  # by Group.key: why its count is left out
+    unread: Mapping[str, Reason] = field(default_factory=dict)  # by Group.key: why its count is left out
     forecasts: Mapping[tuple[str, float], float] = field(default_factory=dict)  # as in Group.forecasts
 
     def members_of(self, policy: Policy, group: str) -> Sequence[Member] | None:
@@ -75,7 +81,7 @@ class Inputs:
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    """Every field is JSON data."""
+    """The count that a round gives one service or node group, and why."""
 
     time: float
     kind: Kind
@@ -83,11 +89,11 @@ class Decision:
     outcome: Outcome
     before: int | None  # None only where the outcome is `unread`
     count: int | None
-    reason: str
+    reason: Cause
     wanted: int | None = None  # before limits, waits and missing data had their say
     drop: tuple[str, ...] = ()  # the nodes that a rule chose; otherwise the caller chooses
     inputs: Mapping[str, Any] = field(default_factory=dict)  # no constants: they may be secrets
-    notes: tuple[str, ...] = ()
+    notes: tuple[Cause, ...] = ()
     printed: str = ""
     trouble_since: float | None = None  # since when every round has had an outcome in TROUBLE
     dry_run: bool = False
@@ -106,10 +112,10 @@ class CountProposal:
     """What a rule or a target makes of a group. The round turns it into a decision."""
 
     count: int
-    reason: str
+    reason: Cause
     hindrance: Literal["waiting", "missing", "failed"] | None = None
     wanted: int | None = None
     drop: tuple[str, ...] = ()
     inputs: Mapping[str, Any] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    notes: tuple[Cause, ...] = ()
     printed: str = ""

@@ -9,8 +9,7 @@ from pydantic import TypeAdapter
 from trimtab.autoscaling.policy.document import Item, PolicyProblem
 from trimtab.autoscaling.policy.policy import COUNT_NAMES, Group, Kind, Target
 from trimtab.autoscaling.policy.rule import parse_rule
-from trimtab.model.errors import InputError
-from trimtab.model.validation import validated
+from trimtab.model.validation import InvalidData, key_path, validated
 from trimtab.model.wording import suggestion
 
 MAX_GROUPS = 1000
@@ -116,13 +115,10 @@ def _limit(entry: Item, short: str) -> int | None:
 def _target(item: Item, group: Group) -> Target:
     try:
         target = validated(TARGET, item.as_written(), "target")
-    except InputError as error:
-        _, path, cause = str(error).partition("\n")[0].split(": ", 2)
-        if path == "the file":
-            raise PolicyProblem(item.line, f"target: {cause}") from None
-        for step in re.findall(r"\w+", path):
-            item = item.value[int(step)] if isinstance(item.value, list) else item.get(step)
-        raise PolicyProblem(item.line, f"target.{path}: {cause}") from None
+    except InvalidData as error:
+        for step in error.location:
+            item = item.value[int(step)] if isinstance(item.value, list) else item.get(str(step))
+        raise PolicyProblem(item.line, f"{key_path(('target', *error.location))}: {error.problem}") from None
     for schedule, written in zip(target.schedules, item.get("schedules").items(), strict=True):
         for key in ("min_instances", "max_instances"):
             if (limit := getattr(schedule, key)) is not None and group.clamp(limit) != limit:

@@ -8,7 +8,9 @@ from trimtab.autoscaling.policy.decision import CountProposal, QueryValue, readi
 from trimtab.autoscaling.policy.policy import Group, Lookahead, Policy, Target
 from trimtab.autoscaling.policy.state import GroupState, RecentCounts, Savings
 from trimtab.forecaster import Forecaster, Question
+from trimtab.model.cause import Cause
 from trimtab.model.clock import DAY, HOUR
+from trimtab.model.kinds.policy import TargetNeed
 from trimtab.model.platform import Samples
 from trimtab.model.scaling import Answer
 
@@ -74,8 +76,10 @@ def propose_ahead(
     if forecast is not None and isinstance(read.value, float) and not read.remark:
         need = _need(target, lookahead, read.value, forecast, savings)
         wanted = math.ceil(min(need, targets.MOST) - targets.ROUNDING)
-        said = f"{target.query} is {read.value:.6g} and is expected to reach {forecast:.6g}"
-        foreseen = wanted, f"{said}, which needs {wanted}"
+        reason = Cause(
+            TargetNeed.TARGET_NEEDS, query=target.query, value=read.value, forecast=forecast, wanted=wanted
+        )
+        foreseen = wanted, reason
     proposal, trail = targets.propose(group, target, read, count, count, past.trail, now, foreseen)
     proposal.inputs = {**proposal.inputs, "forecast": forecast}
     return proposal, trail, savings

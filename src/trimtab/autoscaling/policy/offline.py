@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 
 from trimtab.autoscaling.policy import rounds
@@ -18,7 +18,6 @@ from trimtab.model.wording import listed, suggestion
 
 KEYS = ("queries", "alerts", "counts", "members", "time", "steady")
 NOT_FINITE = {"nan": math.nan, "inf": math.inf, "infinity": math.inf}
-NOT_GIVEN = Answer(error="no value was given")
 MAX_STEADY = 10**9
 
 
@@ -89,16 +88,15 @@ def unused(policy: Policy, values: Values) -> Iterator[str]:
 
 def evaluate(policy: Policy, values: Values, helpers: Helpers, now: float) -> tuple[Decision, ...]:
     now = now if values.time is None else values.time
-    answers = dict.fromkeys(policy.asked, NOT_GIVEN)
+    answers = {}
     queries = dict(policy.queries)
     for name in values.queries.keys() & queries.keys():
-        answers.pop(name, None)
         if isinstance(value := values.queries[name], float):
             queries[name] = replace(queries[name], label=None, fixed=value)
-        elif value is None:
-            answers[name] = NOT_GIVEN if queries[name].label else Answer()
-        else:
+        elif value is not None:
             queries[name] = replace(queries[name], fixed=value)
+        elif not queries[name].label:
+            answers[name] = Answer()
     policy = replace(policy, queries=queries)
     counts = {group.key: _count(group, values) for group in policy.groups}
     members = {
@@ -116,9 +114,9 @@ def evaluate(policy: Policy, values: Values, helpers: Helpers, now: float) -> tu
 
 
 def document(decisions: Sequence[Decision]) -> dict[str, object]:
-    """As JSON data, without what only a running policy has."""
-    hidden = ("time", "trouble_since", "dry_run")
-    shown = [{key: value for key, value in asdict(one).items() if key not in hidden} for one in decisions]
+    """For `text.json.to_json`, without what only a running policy has."""
+    keys = [one.name for one in fields(Decision) if one.name not in ("time", "trouble_since", "dry_run")]
+    shown = [{key: getattr(one, key) for key in keys} for one in decisions]
     counts: dict[str, object] = {
         kind: {one.name: one.count for one in decisions if one.kind == kind} for kind in COUNT_NAMES
     }

@@ -11,6 +11,8 @@ from trimtab.autoscaling.policy.policy import Group, Policy
 from trimtab.autoscaling.policy.rule import ScalingRule
 from trimtab.autoscaling.policy.rule_runner import Helpers, Situation, variables_of
 from trimtab.autoscaling.policy.state import GroupState, PolicyState, Settling
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.policy import CountLimit, MissingData
 from trimtab.model.scaling import Advice, AdvisorSample, AdvisorSetup, Member
 
 Result = tuple[tuple[Decision, ...], PolicyState]
@@ -58,7 +60,7 @@ class _Round:
             self._groups[group.key] = GroupState(
                 None, since, trail, past.settling, past.leaving, past.savings
             )
-            reason = self._inputs.unread.get(group.key, "its count could not be read")
+            reason = Cause(MissingData.COUNT_UNREAD, self._inputs.unread.get(group.key))
             return Decision(now, group.kind, group.name, "unread", None, None, reason, trouble_since=since)
         members = self._inputs.members_of(self._policy, group.name) if group.kind == "nodes" else None
         settling, leaving, trail, savings = past.settling, past.leaving, None, None
@@ -80,9 +82,8 @@ class _Round:
             situation = self._situation(group, count, members, settling, leaving)
             proposal = self._rule(group, group.rule, situation)
         else:
-            proposal = CountProposal(
-                group.clamp(count), f"it is only kept from {group.minimum} to {group.maximum}"
-            )
+            reason = Cause(CountLimit.ONLY_LIMITS, minimum=group.minimum, maximum=group.maximum)
+            proposal = CountProposal(group.clamp(count), reason)
         outcome = _outcome(proposal, count)
         trouble_since = since if outcome in TROUBLE else None
         self._groups[group.key] = GroupState(

@@ -11,9 +11,10 @@ from trimtab.autoscaling.policy.document import number_in
 from trimtab.autoscaling.policy.policy import ADVICE, COUNT_NAMES, Group, Policy
 from trimtab.autoscaling.policy.rule import FORECAST, USUAL_AHEAD, ScalingRule
 from trimtab.autoscaling.policy.rule_requests import Get
-from trimtab.autoscaling.policy.sandbox import Sandbox, literal_value
+from trimtab.autoscaling.policy.sandbox import MAX_CHARACTERS, MAX_DEPTH, Sandbox, literal_value
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.policy import CountLimit, MissingData, RuleFault, RuleVerdict
 from trimtab.model.scaling import Advice, Answer, Member
-from trimtab.model.wording import listed
 
 NODES, NODE_COUNT, TO_DROP, USERDATA = "m_nodes", COUNT_NAMES["nodes"], "m_nodes_todrop", "m_userdata"
 CHANGED_AT, CHANGED_AGO = "m_time_when_node_count_changed", "m_time_since_node_count_changed"
@@ -22,6 +23,7 @@ PROVIDED = {
     "services": (NODES, NODE_COUNT, USERDATA, COUNT_NAMES["services"]),
 }
 MOST = 10**9
+MOST_IGNORED = 5  # entries of m_nodes_todrop that a note names
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +45,8 @@ class Variables:
 
     values: dict[str, Any] = field(default_factory=dict)
     recorded: dict[str, Any] = field(default_factory=dict)  # for the journal
-    gaps: list[str] = field(default_factory=list)  # missing data that the rule does not look for
-    notes: list[str] = field(default_factory=list)
+    gaps: list[Cause] = field(default_factory=list)  # missing data that the rule does not look for
+    notes: list[Cause] = field(default_factory=list)
 
 
 def variables_of(
@@ -60,9 +62,11 @@ def variables_of(
             given.values[name] = given.recorded[name] = name in situation.alerts
         elif name in policy.queries:
             _take(given, name, reading(policy, name, answers), rule)
+        elif own.get(name) is not None:
+            _take(given, name, QueryValue(own[name]), rule)
         elif name in own:
-            unread = QueryValue(None, "failed", f"{name} is unknown, as the nodes could not be read")
-            _take(given, name, unread if own[name] is None else QueryValue(own[name]), rule)
+            unread = Cause(MissingData.MEMBERS_UNREAD, variable=name)
+            _take(given, name, QueryValue(None, "failed", unread), rule)
     return given
 
 
@@ -91,7 +95,7 @@ def _take(given: Variables, name: str, read: QueryValue, rule: ScalingRule) -> N
     elif read.gap == "nan":
         value, expected = (value, rule.checks_nan) if name in rule.checks_nan else (None, expected)
     given.values[name], given.recorded[name] = value, read.recorded
-    if read.gap and name not in expected:
+    if read.remark and read.gap and name not in expected:
         given.gaps.append(read.remark)
     elif read.remark and read.gap != "empty":  # an idle service has no series, round after round
         given.notes.append(read.remark)
@@ -138,68 +142,75 @@ def propose(
     run = helpers.sandbox.run(rule, given.values, outputs, situation.now, functions, helpers.get)
     # Below its minimum a group may have no instance to measure, and so could never leave this state.
     held = max(situation.count, group.minimum)
-    gaps = "; ".join(given.gaps)
-    try:
-        if run.error:
-            raise ValueError(run.error)
-        proposal = _proposed(group, rule, situation, _values(run.outputs), given.notes)
-    except ValueError as error:
-        cause = f"{gaps}, and the rule failed" if gaps else "the rule failed"
-        proposal = CountProposal(held, f"{cause}: {error}", "missing" if gaps else "failed")
+    gaps = given.gaps
+    proposal = run.error or _proposed(group, rule, situation, run.outputs, given.notes)
+    if isinstance(proposal, Cause):
+        proposal = CountProposal(held, Cause.all(*gaps, proposal), "missing" if gaps else "failed")
+    elif gaps and proposal.count < situation.count:
+        reason = Cause.all(Cause(MissingData.NOTHING_REMOVED, *gaps), proposal.reason)
+        proposal = CountProposal(held, reason, "missing", proposal.wanted)
     else:
-        if gaps and proposal.count < situation.count:
-            reason = f"{gaps}, so nothing is removed, though {proposal.reason}"
-            proposal = CountProposal(held, reason, "missing", proposal.wanted)
-        else:
-            userdata = run.outputs.get(USERDATA, userdata)
-            if gaps:
-                proposal.hindrance, proposal.reason = "missing", f"{proposal.reason}; {gaps}"
+        userdata = run.outputs.get(USERDATA, userdata)
+        if gaps:
+            proposal.hindrance, proposal.reason = "missing", Cause.all(*gaps, proposal.reason)
     if proposal.wanted is None and proposal.count == held > situation.count:
-        proposal.reason += f"; the minimum is {held}"
+        proposal.reason = Cause.all(proposal.reason, Cause(CountLimit.AT_MINIMUM, minimum=held))
     proposal.inputs, proposal.notes, proposal.printed = given.recorded, tuple(given.notes), run.printed
     return proposal, userdata
 
 
-def _values(outputs: Mapping[str, str]) -> dict[str, Any]:
+def _proposed(
+    group: Group, rule: ScalingRule, situation: Situation, outputs: Mapping[str, str], notes: list[Cause]
+) -> CountProposal | Cause:
+    """A cause if the rule has left something that cannot be used."""
     values = {}
     for name, text in outputs.items():
+        if len(text) > MAX_CHARACTERS:
+            return Cause(RuleFault.OUTPUT_TOO_LONG, variable=name, most=MAX_CHARACTERS)
         try:
             values[name] = literal_value(text)
-        except ValueError as error:
-            raise ValueError(f"{name} {error}") from None
-    return values
-
-
-def _proposed(
-    group: Group, rule: ScalingRule, situation: Situation, values: Mapping[str, Any], notes: list[str]
-) -> CountProposal:
+        except ValueError:
+            return Cause(RuleFault.OUTPUT_NOT_PLAIN, variable=name, most=MAX_DEPTH)
     if entries := values.get(TO_DROP):
+        if not isinstance(entries, list | tuple) or not all(isinstance(entry, str) for entry in entries):
+            return Cause(RuleFault.DROPS_NOT_A_LIST)
         return _dropping(group, situation, entries, notes)
     number = number_in(values[rule.output])
     if number is None or (isinstance(number, float) and not math.isfinite(number)):
-        raise ValueError(f"{rule.output} should be a finite number, and is {values[rule.output]!r:.40}")
+        return Cause(RuleFault.COUNT_NOT_A_NUMBER, variable=rule.output, written=outputs[rule.output][:40])
     wanted = max(-MOST, min(int(number), MOST))
     count = group.clamp(wanted)
-    reason = f"the rule {'keeps' if wanted == situation.count else 'asks for'} {wanted}"
-    if count != wanted:
-        reason += f"; the {'minimum' if count > wanted else 'maximum'} is {count}"
+    reason = Cause(
+        RuleVerdict.RULE_KEEPS if wanted == situation.count else RuleVerdict.RULE_ASKS, wanted=wanted
+    )
+    if count > wanted:
+        reason = Cause.all(reason, Cause(CountLimit.AT_MINIMUM, minimum=count))
+    elif count < wanted:
+        reason = Cause.all(reason, Cause(CountLimit.AT_MAXIMUM, maximum=count))
     return CountProposal(count, reason, wanted=wanted)
 
 
-def _dropping(group: Group, situation: Situation, entries: object, notes: list[str]) -> CountProposal:
-    if not isinstance(entries, list | tuple) or not all(isinstance(entry, str) for entry in entries):
-        raise ValueError(f"{TO_DROP} should be a list of nodes' names or addresses")
+def _dropping(
+    group: Group, situation: Situation, entries: Sequence[str], notes: list[Cause]
+) -> CountProposal:
     owners: dict[str, set[str]] = {}
     for member in situation.members or ():
         for alias in filter(None, (member.name, member.address, *member.aliases)):
             owners.setdefault(alias, set()).add(member.name)
-    if unknown := [f"'{entry:.60}'" for entry in entries if len(owners.get(entry, ())) != 1]:
-        notes.append(f"{TO_DROP}: ignored {listed(unknown)}: not exactly one known node of {group.name}")
+    if unknown := [entry[:60] for entry in entries if len(owners.get(entry, ())) != 1]:
+        notes.append(
+            Cause(
+                RuleVerdict.DROPS_IGNORED,
+                entries=unknown[:MOST_IGNORED],
+                entries_count=len(unknown),
+                group=group.name,
+            )
+        )
     named = dict.fromkeys(min(owners[entry]) for entry in entries if len(owners.get(entry, ())) == 1)
     chosen = [name for name in named if name not in situation.leaving]
     drop = tuple(chosen[: max(situation.count - group.minimum, 0)])
-    reason = f"the rule drops {listed(drop) or 'no node that can go'}"
+    reason = Cause(RuleVerdict.RULE_DROPS, nodes=drop) if drop else Cause(RuleVerdict.RULE_DROPS_NONE)
     if len(drop) < len(chosen) or situation.count < group.minimum:
-        reason += f"; the minimum is {group.minimum}"
+        reason = Cause.all(reason, Cause(CountLimit.AT_MINIMUM, minimum=group.minimum))
     count = max(situation.count - len(drop), group.minimum)
     return CountProposal(count, reason, wanted=situation.count - len(chosen), drop=drop)

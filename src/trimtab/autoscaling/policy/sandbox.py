@@ -24,6 +24,8 @@ from pydantic_monty import (
 
 from trimtab.autoscaling.policy.rule import ScalingRule
 from trimtab.autoscaling.policy.rule_requests import Get, Requests
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.policy import RuleFault
 
 MAX_CHARACTERS = 65_536
 MAX_DEPTH = 20
@@ -48,7 +50,7 @@ RULE_FILE = "<python-input-0>"  # the sandbox numbers what it is fed
 
 
 def literal_value(text: str) -> Any:
-    """The value whose repr this is. Raises ValueError with a cause that follows the value's name."""
+    """The value whose repr this is. Raises ValueError."""
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"is longer than the limit of {MAX_CHARACTERS:,} characters, written out")
     if len(text) < 20 and text.isascii() and text.isdecimal():  # as most counts are; parsing is slow
@@ -86,7 +88,7 @@ class RuleResult:
 
     outputs: Mapping[str, str] = field(default_factory=dict)  # as literals; none after an error
     printed: str = ""
-    error: str | None = None
+    error: Cause | None = None
 
 
 class Sandbox:
@@ -131,7 +133,7 @@ class Sandbox:
                     code, inputs=variables, external_lookup=functions, print_callback=printed
                 )
         except (MontyError, OSError, RuntimeError) as error:
-            return RuleResult(printed=printed.output[:KEPT_PRINTED], error=_described(error, rule))
+            return RuleResult(printed=printed.output[:KEPT_PRINTED], error=_fault(error, rule))
         results = {
             name: text if isinstance(text, str) else "" for name, text in zip(outputs, texts, strict=True)
         }
@@ -147,18 +149,18 @@ class Sandbox:
             return self._pool
 
 
-def _described(error: Exception, rule: ScalingRule) -> str:
-    """The same fault gives the same words each round, so that a log can leave out repeats."""
-    too_slow = f"it ran for longer than the limit of {SECONDS} s"
+def _fault(error: Exception, rule: ScalingRule) -> Cause:
+    """The same fault gives the same cause each round, so that a log can leave out repeats."""
+    too_slow = Cause(RuleFault.RULE_TOO_SLOW, seconds=SECONDS)
     if isinstance(error, MontyCrashedError) and error.timed_out:
         return too_slow
     if not isinstance(error, MontyRuntimeError | MontySyntaxError):
-        return f"the sandbox failed: {error!s:.300}"
+        return Cause(RuleFault.SANDBOX_FAILED, f"{error!s:.300}")
     said = error.display("type-msg")
     if said.startswith("TimeoutError: feed time limit"):
         return too_slow
     if said.startswith("MemoryError"):
-        return f"it needs more than {MEMORY >> 20} MiB of memory, or prints more than {MAX_PRINTED >> 10} KiB"
+        return Cause(RuleFault.RULE_TOO_LARGE, memory=MEMORY, printed=MAX_PRINTED)
     own = range(1, rule.code.count("\n") + 2)  # the prelude is one line
     lines = [one.line - 1 for one in error.traceback() if one.filename == RULE_FILE and one.line - 1 in own]
-    return f"line {rule.policy_line(lines[-1])}: {said:.300}" if lines else f"{said:.300}"
+    return Cause(RuleFault.RULE_RAISED, said[:300], line=rule.policy_line(lines[-1]) if lines else None)

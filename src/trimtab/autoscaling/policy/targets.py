@@ -7,8 +7,9 @@ from operator import gt, lt
 from trimtab.autoscaling.policy.decision import CountProposal, QueryValue
 from trimtab.autoscaling.policy.policy import Group, Pace, Target
 from trimtab.autoscaling.policy.state import Marks, RecentCounts
-from trimtab.config.daemon import end_text, open_until
-from trimtab.model.wording import duration_text
+from trimtab.config.daemon import open_until
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.policy import CountLimit, MissingData, TargetNeed
 
 ROUNDING = 1e-9  # 0.3 / 0.1 must not ask for a fourth instance
 MOST = 1e9
@@ -31,56 +32,59 @@ def propose(
     serving: int,
     trail: RecentCounts | None,
     now: float,
-    foreseen: tuple[int, str] | None = None,
+    foreseen: tuple[int, Cause] | None = None,
 ) -> tuple[CountProposal, RecentCounts]:
     """`serving` of the `count` instances are up. `read` is None where there are only schedules."""
-    lowest, highest, limited_by = _limits(group, target, now)
+    lowest, highest, until = _limits(group, target, now)
     wanted, reason = foreseen or _wanted(target, read, count, serving)
     needed = max(lowest, count if wanted is None else min(wanted, highest))
     trail = _followed(target, trail, count, needed, now)
     if wanted is None:
-        proposal = CountProposal(needed, f"{reason}, so nothing is removed", "missing")
+        proposal = CountProposal(needed, Cause(MissingData.NOTHING_REMOVED, reason), "missing")
     else:
         paced, brake = _paced(target, trail, count)
         proposal = CountProposal(max(lowest, min(paced, highest)), reason, wanted=wanted)
         if proposal.count != needed:
             proposal.hindrance = "waiting"
-            proposal.reason += f"; {brake}"
+            proposal.reason = Cause.all(reason, brake)
     if proposal.count == lowest and (count if wanted is None else min(wanted, count)) < lowest:
-        proposal.reason += f"; the minimum is {lowest}{limited_by}"
+        proposal.reason = Cause.all(
+            proposal.reason, Cause(CountLimit.AT_MINIMUM, minimum=lowest, until=until)
+        )
     elif proposal.count == highest and wanted is not None and max(wanted, count) > highest:
-        proposal.reason += f"; the maximum is {highest}{limited_by}"
+        proposal.reason = Cause.all(
+            proposal.reason, Cause(CountLimit.AT_MAXIMUM, maximum=highest, until=until)
+        )
     if read and target.query:
         proposal.inputs = {target.query: read.recorded}
     return proposal, trail
 
 
-def _wanted(target: Target, read: QueryValue | None, count: int, serving: int) -> tuple[int | None, str]:
+def _wanted(target: Target, read: QueryValue | None, count: int, serving: int) -> tuple[int | None, Cause]:
     if read is None:
-        return 0, "there is no query"
+        return 0, Cause(TargetNeed.ONLY_SCHEDULES)
     if read.gap in ("empty", "nan") and target.missing == "idle":
-        return 0, f"{read.remark}, which counts as idle"
+        return 0, Cause.all(read.remark, Cause(MissingData.COUNTS_AS_IDLE))
     if read.remark or not isinstance(read.value, float):
-        return None, read.remark or f"{target.query} is not a number"
+        return None, read.remark or Cause(MissingData.QUERY_NOT_NUMERIC, query=target.query)
     need = demand(target, read.value, serving)
     if need < count and serving < count:  # those that are still starting are no reason to shrink
         need = min(count, demand(target, read.value, count))
-    said = f"{target.query} is {read.value:.6g}"
     if count and abs(need / count - 1) <= target.tolerance + ROUNDING:
-        return count, f"{said}, which is within tolerance"
+        return count, Cause(TargetNeed.TARGET_MET, query=target.query, value=read.value)
     wanted = max(math.ceil(min(need, MOST) - ROUNDING), int(need > 0))
-    return wanted, f"{said}, which needs {wanted}"
+    return wanted, Cause(TargetNeed.TARGET_NEEDS, query=target.query, value=read.value, wanted=wanted)
 
 
-def _limits(group: Group, target: Target, now: float) -> tuple[int, int, str]:
-    """Where schedules overlap, the tightest limits hold, and a minimum beats a maximum."""
+def _limits(group: Group, target: Target, now: float) -> tuple[int, int, float | None]:
+    """With the first end of an open schedule. Where they overlap, the tightest limits hold."""
     lowest, highest, ends = group.minimum, group.maximum, []
     for schedule in target.schedules:
         if end := open_until(schedule, now):
             lowest = max(lowest, schedule.min_instances or 0)
             highest = highest if schedule.max_instances is None else min(highest, schedule.max_instances)
-            ends.append(end)
-    return lowest, max(lowest, highest), f" (a schedule is open {end_text(min(ends))})" if ends else ""
+            ends.append(end.timestamp())
+    return lowest, max(lowest, highest), min(ends, default=None)  # a minimum beats a maximum
 
 
 def _followed(
@@ -107,20 +111,26 @@ def _marked(marks: Marks, beats: Callable[[int, int], bool], count: int, now: fl
     return (*(mark for mark in marks if mark[0] > now - seconds and beats(mark[1], count)), (now, count))
 
 
-def _paced(target: Target, trail: RecentCounts, count: int) -> tuple[int, str]:
+def _paced(target: Target, trail: RecentCounts, count: int) -> tuple[int, Cause | None]:
     """How far to go towards the need, and what stops it from going further."""
     if trail.needed == count:
-        return count, ""
+        return count, None
     if trail.needed > count:
         return _towards(trail.needed, count, 1, target.up, trail.least_needed, trail.least_had)
     return _towards(trail.needed, count, -1, target.down, trail.most_needed, trail.most_had)
 
 
-def _towards(needed: int, count: int, sign: int, pace: Pace, needs: Marks, had: Marks) -> tuple[int, str]:
-    step, brake = abs(needed - count), ""
+def _towards(
+    needed: int, count: int, sign: int, pace: Pace, needs: Marks, had: Marks
+) -> tuple[int, Cause | None]:
+    step, brake = abs(needed - count), None
     if needs and (lasting := sign * (needs[0][1] - count)) < step:
-        step, brake = lasting, f"the need has not yet lasted {duration_text(pace.after)}"
+        step, brake = lasting, Cause(TargetNeed.NEED_TOO_RECENT, seconds=pace.after)
     if pace.by and (allowed := pace.by - sign * (count - had[0][1])) < step:
-        change = "added" if sign > 0 else "removed"
-        step, brake = allowed, f"at most {pace.by} may be {change} in {duration_text(pace.every)}"
+        step = allowed
+        brake = Cause(
+            TargetNeed.GROWTH_PACED if sign > 0 else TargetNeed.SHRINKING_PACED,
+            most=pace.by,
+            seconds=pace.every,
+        )
     return count + sign * max(step, 0), brake

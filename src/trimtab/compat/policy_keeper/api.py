@@ -15,8 +15,13 @@ from trimtab.autoscaling.policy.document import Item, PolicyProblem, parse_docum
 from trimtab.autoscaling.policy.policy import Policy
 from trimtab.autoscaling.policy.rule_runner import Helpers
 from trimtab.autoscaling.runtime import policy_in
+from trimtab.daemon.summary import error_text
 from trimtab.execution.errors import Busy
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, TrimtabError
+from trimtab.model.kinds.scaling import RoundWarning, ScalerState
+from trimtab.text.json import to_json
+from trimtab.text.voice import CONFIG_KEYS
 
 SOURCE = "the posted policy"
 PATIENCE = 120  # seconds, for the request before
@@ -51,7 +56,8 @@ class PolicyApi:
             try:
                 self.scaler.start_posted(self._policy(body), SOURCE, insist=True)
             except TrimtabError as error:
-                self._runtime.reporter.tell(logging.ERROR, "policy", f"not resumed: {error}", alert=True)
+                cause = Cause(ScalerState.POLICY_NOT_RESUMED, error_text(error))
+                self._runtime.reporter.tell(logging.ERROR, "policy", cause, alert=True)
             return True
 
     def set(self, body: bytes) -> None:
@@ -76,20 +82,20 @@ class PolicyApi:
         """One round of the stored policy on the body's values and the real counts. It changes nothing."""
         with self._idle():
             values, policy = _values(body), self._policy(self._stored)
-            warnings = list(offline.unused(policy, values))
+            warnings = list[Reason](offline.unused(policy, values))
             try:
                 sizes = read_sizes(policy, self._runtime.clients(self._runtime.needs_kubernetes(policy)))
             except TrimtabError as error:
-                warnings.append(f"every group is taken to be at its minimum: {error}")
+                warnings.append(Cause(RoundWarning.MINIMUMS_ASSUMED, error_text(error)))
             else:
                 warnings += (
-                    f"{key} is taken to be at its minimum: {why}" for key, why in sizes.unread.items()
+                    Cause(RoundWarning.MINIMUM_ASSUMED, why, group=key) for key, why in sizes.unread.items()
                 )
                 values = replace(values, counts=sizes.counts, members=sizes.members)
             decisions = offline.evaluate(
                 policy, values, Helpers(self.scaler.sandbox), self._runtime.clock.time()
             )
-        return {**offline.document(decisions), "warnings": warnings}
+        return dict(to_json({**offline.document(decisions), "warnings": warnings}, CONFIG_KEYS))
 
     def fire(self, body: bytes) -> None:
         self.scaler.fire(self._runtime.clients(False).parse_alerts(body))

@@ -9,6 +9,8 @@ from trimtab.config.secrets import with_daemon_secrets
 from trimtab.config.settings import Settings
 from trimtab.daemon.service import Reloader
 from trimtab.model.errors import InputError
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 from trimtab.web.server import ADDRESS
 
 
@@ -44,7 +46,7 @@ def _serve(load: Callable[[], Settings], address: str, *, resumes: bool) -> int:
         reloader = Reloader(load, reporter)
 
         def attend() -> None:
-            service.beat(reporter.status.verdict)
+            service.beat(say(reporter.status.verdict, CONFIG_KEYS))
             reloader.read_if_requested()
             if new := reloader.take():
                 service.use(new)

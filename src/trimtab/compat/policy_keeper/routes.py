@@ -15,8 +15,12 @@ from trimtab.autoscaling.policy import document
 from trimtab.compat.policy_keeper.api import KnownRefusal, PolicyApi
 from trimtab.daemon.summary import error_text
 from trimtab.execution.errors import Busy
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, Refused
+from trimtab.model.kinds.scaling import ScalerState
 from trimtab.model.scaling import MAX_ALERTS_BYTES
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 BODY_SECONDS = 30
 STATUSES = ((InputError, 400), (Refused, 400), (Busy, 503))
@@ -39,8 +43,8 @@ def policy_routes(policy_api: PolicyApi, admit: Callable[[Request], None]) -> AP
                 )
             except Exception as error:  # noqa: BLE001 (MiCADO's submitter reads no reply, so the log must tell)
                 status = next((code for kind, code in STATUSES if isinstance(error, kind)), 500)
-                text = f"refused {request.url.path}: {error_text(error)}"
-                policy_api.scaler.runtime.reporter.tell(logging.WARNING, "refused", text)
+                cause = Cause(ScalerState.POST_REFUSED, error_text(error), path=request.url.path)
+                policy_api.scaler.runtime.reporter.tell(logging.WARNING, "refused", cause)
                 return JSONResponse(
                     _refusal(status, error_text(error)), 200 if isinstance(error, KnownRefusal) else status
                 )
@@ -81,5 +85,5 @@ async def _body(request: Request, most_bytes: int) -> bytes:
     return bytes(body)
 
 
-def _refusal(status: int, message: str) -> dict[str, object]:
-    return {"status_code": status, "reason": HTTPStatus(status).phrase, "message": message}
+def _refusal(status: int, message: Reason) -> dict[str, object]:
+    return {"status_code": status, "reason": HTTPStatus(status).phrase, "message": say(message, CONFIG_KEYS)}

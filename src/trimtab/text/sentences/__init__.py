@@ -5,6 +5,7 @@ from functools import cache
 from importlib import import_module
 
 # A statement, or a statement and the next step. The causes behind it are told between the two.
+# A statement that ends in a colon only introduces them.
 Sentences = dict[str, str | tuple[str, str]]
 
 

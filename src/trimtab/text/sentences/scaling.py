@@ -1,0 +1,142 @@
+"""What came of scaling decisions, and what else the scaler reports."""
+
+from trimtab.model.kinds.scaling import (
+    AfterGrowth,
+    Decided,
+    Outage,
+    Resize,
+    RoundWarning,
+    ScalerState,
+    Shrink,
+    ShrinkObstacle,
+)
+from trimtab.text.sentences import Sentences
+
+SENTENCES: Sentences = {
+    Decided.COUNT_STAYS: "{group} stays at {count}",
+    Decided.GROUP_LEFT_ALONE: "{group} is left alone",
+    Decided.SCALING: "Scaling {group} from {before} to {count}",
+    Decided.SCALED: "Scaled {group} from {before} to {count}",
+    Decided.WOULD_SCALE: "Would scale {group} from {before} to {count}",
+    Decided.YET_TO_SCALE: "{group} is yet to scale from {before} to {count}",
+    Decided.CANNOT_SCALE: "Cannot scale {group} from {before} to {count}",
+    Decided.GROUP_HELD: "Held for {seconds:duration}:",
+    Decided.RULE_PRINTED: "{group} printed",
+    Resize.ORCHESTRATOR_MINIMUM: "The orchestrator's minimum is {minimum}",
+    Resize.ORCHESTRATOR_MAXIMUM: "The orchestrator's maximum is {maximum}",
+    Resize.ORCHESTRATOR_BUSY: "The orchestrator has yet to finish a change",
+    Resize.RESIZE_UNDER_WAY: "The change of {group} to {count:count node} is under way",
+    Resize.REMOVAL_UNDER_WAY: "The removal of {nodes} is being cleared up",
+    Resize.SCALING_PAUSED: ("trimtab is paused", "Resume it to let counts change"),
+    Resize.RESIZE_FAILED: "The change failed",
+    Resize.RESIZE_BACKOFF: "The next try comes after a backoff",
+    Resize.GROWS_AGAIN: "The group is to grow again",
+    Resize.SHRINKS_NEXT: "A node is to be removed",
+    Resize.POLICY_ENDED: "Its policy has stopped",
+    Resize.SCALER_IDLE: "Nothing is to be changed",
+    Shrink.DRAINING_TO_SHRINK: "Draining {nodes}, to shrink {group}",
+    Shrink.NODES_REMOVED: "Removed {nodes}[ from {group}]",
+    Shrink.NODELESS_REMOVED: "Removed the machine {machine}, which had no node",
+    Shrink.REMOVED_UNDRAINED: "Removed the machine {machine} undrained, as there is no Kubernetes cluster",
+    Shrink.NOT_REMOVED: "{nodes} {nodes:is/are} kept",
+    Shrink.REMOVAL_UNDONE: "{node} stays in {group}, and its drain is undone",
+    Shrink.REMOVAL_UNFINISHED: "A removal from {group} is unfinished",
+    Shrink.UNCORDONED_MEANWHILE: "Somebody has lifted its cordon",
+    Shrink.DROP_IN_DOUBT: "{node} should stay, but the orchestrator is still at work",
+    Shrink.MACHINE_STILL_THERE: (
+        "The machine {machine} is still there {seconds:duration} after it was dropped"
+    ),
+    Shrink.NODE_OBJECT_STAYS: "The Node object of {node} stays",
+    ShrinkObstacle.NO_NODE_REMOVABLE: "Cannot remove {nodes:or}",
+    ShrinkObstacle.OBSTACLES_ALIKE: "{nodes} {nodes:stays/stay} for reasons of the same kind",
+    ShrinkObstacle.NODE_NOT_EMPTIED: "{node} cannot go[, as {workload} cannot be {MOVED}]",
+    ShrinkObstacle.NODE_LEFT_CLUSTER: "{node} has left the cluster",
+    ShrinkObstacle.TOO_FEW_WORKING: "That would leave fewer than {count:count working node}",
+    ShrinkObstacle.REMOVAL_NEEDS_APPROVAL: (
+        "Removing {nodes} takes {moves:count {MOVE}}, and daemon.ask_first is set",
+        "To let it go, drain it and then undrain it",
+    ),
+    ShrinkObstacle.NO_NODE_LABELLED: (
+        "No node has the label {label}={group}, so none can be drained",
+        "Label the group's nodes, or correct scaling.node_label",
+    ),
+    ShrinkObstacle.NO_MACHINE_MATCHES: "No one machine of {group} has the name or address of {nodes:or}",
+    ShrinkObstacle.NODELESS_KEPT: "The machine {machine} has no node, and stays",
+    ShrinkObstacle.NODE_NEVER_SEEN: (
+        "It had no Node when trimtab first read the group, so its marks are unknown",
+        "Bring its node back, or destroy the machine by hand",
+    ),
+    ShrinkObstacle.NODE_DELETED: (
+        "Its Node was deleted, and not by trimtab, so its marks are unknown",
+        "Bring its node back, or destroy the machine by hand",
+    ),
+    ShrinkObstacle.DRY_RUN_HIDES_NODES: (
+        "What the nodes hold is not read while k8s is in m_dryrun",
+        "To shrink, take k8s out of m_dryrun",
+    ),
+    ShrinkObstacle.DRY_RUN_NEEDS_APPROVAL: (
+        "No node is known to be empty while k8s is in m_dryrun, and daemon.ask_first is set"
+    ),
+    ShrinkObstacle.DRY_RUN_HIDES_NAMES: (
+        "No machine is known by a node's name while k8s is in m_dryrun",
+        "Have the rule set m_node_count instead",
+    ),
+    AfterGrowth.GROWTH_BALANCED: "After {group} grew:",
+    AfterGrowth.GROWTH_BEING_BALANCED: "Balancing onto the new nodes of {group} is under way",
+    AfterGrowth.GROWTH_NOT_BALANCED: "Cannot balance after {group} grew",
+    AfterGrowth.GROWTH_LEFT_TO_DAEMON: "Balancing is left to the daemon, which is paused or asks first",
+    AfterGrowth.NODES_NOT_JOINED: (
+        "Not balancing onto the new nodes of {group}, as they have not all joined with a known load"
+    ),
+    Outage.NODE_OBJECT_DELETED: (
+        "Removed the Node object of {node}, which stayed unreachable. Its machine is untouched"
+    ),
+    Outage.NODE_OBJECT_KEPT: "{node} is unreachable, and keeps its Node object",
+    Outage.NODE_OBJECTS_NOT_DELETED: "Unreachable nodes cannot be removed",
+    Outage.DELETIONS_CAPPED: "At most {most} are deleted in an hour",
+    Outage.GROUP_OUTAGE: (
+        "{down} of the group's {total:count node} are down",
+        "Check the network and the control plane",
+    ),
+    Outage.CLUSTER_OUTAGE: (
+        "{down} of the cluster's {total:count node} are down",
+        "Check the network and the control plane",
+    ),
+    RoundWarning.IN_POLICY: "{file}:",
+    RoundWarning.OF_GROUP: "{group}:",
+    RoundWarning.MACHINE_HALF_MADE: "The machine {machine} of {group} was left half made, and counts",
+    RoundWarning.MACHINES_UNMATCHED: "The machines of {group} could not be matched to nodes",
+    RoundWarning.GROUP_NOT_LISTED: "The nodes of {group} could not be listed",
+    RoundWarning.PAST_UNREAD: "{query} is learnt by watching, as its past could not be read",
+    RoundWarning.OPTIMIZER_NOT_LEARNING: "The optimizer is not learning",
+    RoundWarning.MONITORING_NOT_INSTALLED: "Its sources and alerts are not installed",
+    RoundWarning.MONITORING_NOT_CONFIGURED: (
+        "Its sources and alerts are not installed",
+        "Add scaling.prometheus to the config",
+    ),
+    RoundWarning.MINIMUM_ASSUMED: "{group} is taken to be at its minimum",
+    RoundWarning.MINIMUMS_ASSUMED: "Every group is taken to be at its minimum",
+    RoundWarning.ROUNDS_MISSED: "{file} had no round for {seconds:duration}, so waits to shrink start anew",
+    RoundWarning.ROUNDS_TROUBLED: "{file} had trouble in {count:count round}. In the first, for {group}:",
+    RoundWarning.STATE_DISCARDED: "{file} starts afresh",
+    ScalerState.POLICIES_RUN: "Scaling by {policies}",
+    ScalerState.POLICIES_OBSERVED: "Only observing {policies}",
+    ScalerState.NO_POLICY_RUNS: "No policy runs",
+    ScalerState.SCALER_STANDS_BY: "Not scaling on this instance",
+    ScalerState.SCALER_FAILS: "Not scaling",
+    ScalerState.POLICY_STARTED: "Started the policy {policy}",
+    ScalerState.POLICY_STOPPED: "Stopped the policy {policy}",
+    ScalerState.POLICY_NOT_RESUMED: "The posted policy is not resumed",
+    ScalerState.POLICIES_NOT_RELOADED: "Keeping the old policies",
+    ScalerState.SCALING_NOT_RELOADED: (
+        "Under scaling, only policies and interval change on a reload",
+        "Restart trimtab for the rest",
+    ),
+    ScalerState.SCALER_KEEPS_CLUSTER: (
+        "Scaling keeps the cluster and the state directory that it started with",
+        "To change them, restart trimtab",
+    ),
+    ScalerState.STATE_NOT_FOUND_YET: "Stored policies and removals are not taken up yet",
+    ScalerState.LEFT_TO_NEXT_START: "Some work is left to the next start",
+    ScalerState.POST_REFUSED: "Refused {path}",
+}

@@ -124,6 +124,21 @@ def unequal_case(seed):
     return replace(cluster("", *nodes, *parts), quorums=())
 
 
+def test_a_consolidation_is_cut_short_also_where_the_next_plan_could_not_afford_more():
+    snapshot = replace(cluster("a b c", *guests(a=[8, 8], b=[8, 8], c=[8])), quorums=())
+    plan = make_plan(snapshot, Goal(consolidate=True, max_moves=1))
+    assert (plan.switch_off, plan.cut_short) == (("c",), "budget")
+
+
+def test_a_consolidation_takes_in_the_next_plan_and_trades_no_empty_node_for_another():
+    snapshot, goal = unequal_case(3131), Goal(consolidate=True, fill=70, failover=1)
+    plan = make_plan(snapshot, goal)
+    assert plan.switch_off == ("n3", "n4", "n6")
+    # Only once they are empty would these nodes be missed in a failure.
+    assert sorted(move.purpose for move in plan.moves) == ["drain"] * 4 + ["failover"]
+    assert make_plan(snapshot.with_placement(plan.destinations), goal).moves == []
+
+
 def case_for(objective, seed):
     snapshot, goal = mixed_case(seed)
     goal = replace(goal, consolidate=False, pressure=None)

@@ -138,3 +138,16 @@ def test_optional_status_fields_may_be_absent(bed, rig, relay):
     assert states(rig.act("apply", "--balance", "memory,cpu"))[0] == "arrived"
     rig.act("drain", "a")
     assert "a" not in bed.where("web") + bed.where("db")
+
+
+def test_a_saved_snapshot_gives_the_live_plan(bed, rig, tmp_path):
+    bed.nodes("a", "b", "c")
+    bed.deployment("web", on="aaa", uses={"memory": "1500Mi"})
+    bed.deployment(
+        "anywhere", on="aa", uses={"memory": "2Gi"}, spec={"tolerations": [{"operator": "Exists"}]}
+    )
+    (path := tmp_path / "saved.json").write_text(rig.run("snapshot").stdout)
+    assert json.loads(path.read_text())["replacement"]["unsteerable"]
+    live, saved = (json.loads(rig.run("plan", "--json", *more).stdout) for more in ([], ["--snapshot", path]))
+    assert live["waves"]
+    assert saved == live

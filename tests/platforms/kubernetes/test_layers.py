@@ -185,3 +185,11 @@ def test_the_daemon_repairs_both_layers_and_empties_a_stranded_node(bed, rig, ho
         process.terminate()
         assert process.wait(BOUND) == 0, rig.log
     assert switched(sim) == []
+
+
+def test_a_saved_snapshot_gives_the_live_plans(rig, stuck, tmp_path):
+    (path := tmp_path / "saved.json").write_text(rig.run("snapshot").stdout)
+    for flags, code in (((), 0), (("--drain", "w2"), 0), (("--drain", "a"), 1)):
+        live = look(rig, "plan", *flags, expect=code)
+        assert live["inner"]
+        assert look(rig, "plan", *flags, "--snapshot", path, expect=code) == live

@@ -1,8 +1,9 @@
 """Consolidation: chooses the nodes that can be spared, and plans their drain."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 from trimtab.model.cause import Cause
@@ -10,7 +11,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.kinds.unresolved import Left
 from trimtab.model.kinds.verdict import Summary
-from trimtab.model.plan import CutShort, Unresolved
+from trimtab.model.plan import CutShort, Move, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.ceilings import is_uncommitted
 from trimtab.planning.explain.summary import why_cut_short
@@ -68,26 +69,58 @@ def _final(snapshot: Snapshot, request: PlanRequest, solve: Solver) -> tuple[Nod
         drafts = (solve(snapshot, each) for each in ((drain, both) if len(more) > len(nodes) else (both,)))
         if not (whole := next((each for each in drafts if _empties(each) and not each.cut_short), None)):
             return nodes, replace(draft, cut_short="budget" if request.goal.has_budget else further.cut_short)
-        nodes, draft = more, whole
+        nodes, draft = more, _with_headroom_reasons(whole, [*draft.moves, *further.moves])
     return nodes, draft
+
+
+def _with_headroom_reasons(draft: PlanDraft, earlier: Sequence[Move]) -> PlanDraft:
+    """Only the search that found a move for headroom knows that it is one."""
+    known = {
+        (move.workload, move.source, move.target): move for move in earlier if move.purpose == "failover"
+    }
+
+    def explained(move: Move) -> Move:
+        found = known.get((move.workload, move.source, move.target))
+        return (
+            replace(move, purpose=found.purpose, reason=found.reason)
+            if found and move.purpose != "drain"
+            else move
+        )
+
+    return replace(draft, waves=tuple(tuple(map(explained, wave)) for wave in draft.waves))
 
 
 def _most_spared(observed: Snapshot, request: PlanRequest, solve: Solver) -> tuple[Nodes, PlanDraft]:
     goal = request.goal
-    after = snapshot = scoped(observed, goal)
-    terms = replace(Removal.of_drain(snapshot, goal), nodes=tuple(snapshot.node_by_name))
-    caps = [*allowances(snapshot, terms), *_budgets(snapshot, goal)]
-    best: tuple[Nodes, PlanDraft] | None = None
+    snapshot = scoped(observed, goal)
+    caps = allowances(snapshot, replace(Removal.of_drain(snapshot, goal), nodes=tuple(snapshot.node_by_name)))
+    budgets = list(_budgets(snapshot, goal))
     held = set(snapshot.node_by_name) if snapshot.hidden else _held(snapshot)
-    for _ in range(MOST_ROUNDS):  # once some nodes are empty, the packing may find more
-        wanted = _spared(Picker(after, goal), held, caps, goal.seed)
-        found = _emptied(observed, request, solve, wanted) if not best or len(wanted) > len(best[0]) else None
-        if not found or (best and len(found[0]) <= len(best[0])):
+    picker, emptied = Picker(snapshot, goal), partial(_emptied, observed, request, solve)
+    wanted = _spared(picker, held, caps + budgets, goal.seed)
+    best = emptied(wanted)
+    for _ in range(MOST_ROUNDS - 1):  # once some nodes are empty, the packing may find more
+        if not (best and best[1].moves):
             break
-        best, after = found, snapshot.with_placement(found[1].destinations)
-        if after is snapshot:
+        more = _spared(
+            Picker(snapshot.with_placement(best[1].destinations), goal), held, caps + budgets, goal.seed
+        )
+        if not (len(more) > len(best[0]) and (found := emptied(more)) and len(found[0]) > len(best[0])):
             break
-    return best or ((), solve(observed, request.with_goal(fill=None)))
+        best = found
+    nodes, draft = best or ((), solve(observed, request.with_goal(fill=None)))
+    # The packing may pass over nodes that are empty already. Moves that spare no more would be for nothing.
+    idle = _idle(snapshot, held)
+    if len(idle) >= len(nodes) and not set(nodes) <= set(idle) and (found := emptied(idle)):
+        nodes, draft = found if len(found[0]) >= len(nodes) else (nodes, draft)
+    if budgets and len(_spared(picker, held, caps, goal.seed)) > max(len(wanted), len(nodes)):
+        draft = replace(draft, cut_short="budget")
+    return nodes, draft
+
+
+def _idle(snapshot: Snapshot, held: set[str]) -> Nodes:
+    taken = held | snapshot.unmeasured | {each.node for each in snapshot.workloads}
+    return tuple(n.name for n in snapshot.nodes if n.state in ("online", "cordoned") and n.name not in taken)
 
 
 def _stuck(draft: PlanDraft) -> set[str | None]:

@@ -19,7 +19,7 @@ SENTENCES: Sentences = {
     Motive.RESTORES_HEADROOM: "It lets {workloads} restart if {failing} {failing:fails/fail}",
     Motive.ROUND_TRIP: "It ends on {node}, where it began",
     Motive.DETOUR: "It waits on {node} until its way is clear",
-    Motive.VIOLATES_PIN: "This violates its node preference[ {pin}]",
+    Motive.VIOLATES_PIN: "This violates a node preference[ ({pin})]",
     Motive.VIOLATES_SOFT_RULE: "This violates the soft rule {rule}",
     Stays.NO_OTHER_NODE: "No other node may take it",
     Stays.BALANCING_OFF: "Balancing is off, and nothing requires it to move",

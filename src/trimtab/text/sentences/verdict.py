@@ -32,7 +32,7 @@ SENTENCES: Sentences = {
     Summary.ALREADY_MADE: "{made} of the plan's {moves:count move} {made:was/were} made already",
     Summary.CAN_SWITCH_OFF: "{nodes} could be switched off",
     Summary.NONE_TO_SWITCH_OFF: "No node could be switched off",
-    Summary.NO_MORE_MAY_GO: "Some nodes may not go",
+    Summary.NO_MORE_MAY_GO: "Other nodes have to stay",
     Summary.NO_MORE_FOUND: (
         "No way was found to spare more at a fill of {fill:percent}[, with N+{failover}]"
         "[, in {max_moves:count move}][, in {max_cost} s]"

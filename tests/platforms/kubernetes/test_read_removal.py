@@ -130,24 +130,22 @@ def test_the_api_servers_are_kept_where_etcd_has_its_own_nodes():
 
 
 @pytest.mark.parametrize(
-    ("node", "pod", "notes", "is_kept"),
+    ("node", "pod", "notes", "kinds"),
     [
-        ({}, {}, {}, False),
-        (DRAINED, {}, {}, True),
-        ({}, {}, {f"{AUTOSCALER}/safe-to-evict": "false"}, True),
-        ({}, {"volumes": [{"name": "db", "hostPath": {"path": "/srv"}}]}, {}, True),
-        ({}, {"volumes": [{"name": "tmp", "emptyDir": {}}]}, {}, False),
+        ({}, {}, {}, set()),
+        (DRAINED, {}, {}, {"under-repair"}),
+        ({}, {}, {f"{AUTOSCALER}/safe-to-evict": "false"}, {"kept"}),
+        ({}, {"volumes": [{"name": "db", "hostPath": {"path": "/srv"}}]}, {}, {"kept"}),
+        ({}, {"volumes": [{"name": "tmp", "emptyDir": {}}]}, {}, set()),
     ],
 )
-def test_what_keeps_a_node_that_is_lost(node, pod, notes, is_kept):
+def test_what_keeps_a_node_that_is_lost(node, pod, notes, kinds):
     rows = Rows("b")
     rows.node("a", **node)
     rows.nodes["a"]["status"]["conditions"] = []
     rows.add("db", "a", pod, annotations=notes)
     rows.pods["db-0"]["metadata"]["deletionTimestamp"] = stamp(NOW)
-    assert causes(rows.snapshot(), "a", fate="destroyed") in (
-        [{"kept"}, {"under-repair"}] if is_kept else [set()]
-    )
+    assert causes(rows.snapshot(), "a", fate="destroyed") == kinds
 
 
 @pytest.mark.parametrize(("evict", "may_leave"), [((), False), (("system-critical",), True)])

@@ -29,6 +29,13 @@ def test_a_listed_host_is_fetched_whatever_its_status(serve, getter, monkeypatch
     assert "cookie" not in second.headers and proxy.requests == []
 
 
+def test_a_page_is_read_in_the_charset_that_it_declares(serve, getter):
+    server = serve(
+        lambda _: (200, "café".encode("latin-1"), {"Content-Type": "text/plain; charset=ISO-8859-1"})
+    )
+    assert getter(server).get(server.url).text == "café"
+
+
 def test_a_page_that_is_not_utf8_is_not_misread(serve, getter):
     server = serve(lambda request: (int(request.path[1:]), "café".encode("latin-1")))
     with pytest.raises(Refused, match="not UTF-8"):

@@ -3,6 +3,8 @@
 import json
 import ssl
 from collections.abc import Mapping
+from email.message import Message
+from functools import lru_cache
 from typing import Any
 
 from urllib3.util import Url
@@ -48,14 +50,23 @@ class Fetcher:
             reply = exchange() if is_watched else within(seconds, exchange)
         except HttpFailure as failure:
             raise failure.kind(harmless=method == "GET")(_text(failure, name, seconds)) from None
+        charset = _charset(reply.headers.get("Content-Type", ""))
         try:
             # An error page is only quoted, and its status must not be lost.
-            text = reply.content.decode("utf-8-sig", "strict" if reply.status < 300 else "replace")
-        except UnicodeDecodeError:
+            text = reply.content.decode(charset, "strict" if reply.status < 300 else "replace")
+        except (ValueError, LookupError):
             raise (Refused if method == "GET" else Uncertain)(
-                f"the reply of {name} is not UTF-8 text"
+                f"the reply of {name} (HTTP {reply.status}) is not {printable(charset).upper()} text"
             ) from None
+        text = text.removeprefix("\N{BYTE ORDER MARK}")
         return Page(reply.status, text, {key.lower(): reply.headers[key] for key in reply.headers})
+
+
+@lru_cache
+def _charset(content_type: str) -> str:
+    head = Message()
+    head["Content-Type"] = content_type
+    return head.get_content_charset("utf-8")
 
 
 def _text(failure: HttpFailure, name: str, seconds: float) -> str:

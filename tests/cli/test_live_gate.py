@@ -5,7 +5,10 @@ import pytest
 from tests.support.command import trimtab_in_process
 from tests.support.simulated import vm
 from tests.support.unattended import World
+from trimtab.model.cause import Cause, Named
+from trimtab.model.kinds.failover import Failover
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, HaResource, QDevice, User
+from trimtab.text.say import say
 
 pytestmark = pytest.mark.slow
 LOGIN = {"user": "team@pve", "password": "secret"}
@@ -62,9 +65,9 @@ def test_check_gives_no_plain_yes_for_a_guest_outside_ha_or_for_a_dead_node(serv
     site.simulator.cluster.nodes["c"].online = False
     lines = [" ".join(line.split()) for line in site.run("check").stdout.splitlines()]
     assert lines[1:4] == [
-        "a by hand there is room, but nothing would restart db (100)",
+        f"a by hand {say(Cause(Failover.NOT_RESTARTED, workloads=[Named('100', 'db')]))}",
         "b yes",
-        "c down it is down already",
+        "c down It is down already.",
     ]
     assert lines[-1].startswith("failover headroom for 2 of 3 nodes; c is down; nothing would restart 1 ")
     document = site.json("check")

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.cluster.test_stack import DRAIN, World
+from tests.support.causes import quoted
 from tests.support.simulated import Simulated, cluster_of, ct, vm
 from trimtab.model.errors import Refused
 from trimtab.model.plan import Move
@@ -30,7 +31,7 @@ def test_the_plan_refuses_and_the_next_step_that_it_names_works(tmp_path):
     w = World(tmp_path, ha={100: HaResource()})
     w.sim.inject(IgnoredShutdown(100, times=1))
     plan = w.command().plan(DRAIN).plan
-    assert (plan.shutdowns, NEXT_STEP in plan.undrained[0].reason) == (None, True)
+    assert (plan.shutdowns, NEXT_STEP in quoted(plan.undrained[0].reason)) == (None, True)
     report = w.drain()
     assert (report.ok, NEXT_STEP in report.verdict) == (False, True)
     w.clock.sleep(3600)

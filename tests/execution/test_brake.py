@@ -16,10 +16,13 @@ from tests.support.unattended import World, crowd
 from trimtab.cli.views.plan import plan_lines
 from trimtab.cluster.stack import Stack
 from trimtab.execution.journal import FILE_NAME
+from trimtab.model.cause import Cause
 from trimtab.model.clock import DAY, HOUR
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.placement import Held
 from trimtab.platforms.atomic import write_atomically
 from trimtab.simulation.faults import FailedMigration, LostReply, RefusedMigration, RefusedSsh
+from trimtab.text.say import say
 from trimtab.workflows.roll.runner import RollOptions, carry_out
 from trimtab.workflows.roll.state import RollState, RollStore
 
@@ -186,7 +189,7 @@ def test_a_second_guest_left_down_stops_optional_moves_everywhere(world):
         lose_bridge_in_flight(w, node)
     verdicts = [apply(one).verdict for _ in range(3)]
     assert len(w.moved) == 2
-    assert "optional moves are stopped" in verdicts[-1]
+    assert say(Cause(Held.OPTIONAL_MOVES_STOPPED)) in verdicts[-1]
 
 
 @pytest.mark.slow

@@ -6,6 +6,8 @@ import pytest
 
 from tests.compat.proxlb.rig import LOGIN, many
 from tests.support.simulated import ct, vm
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.verdict import Summary
 from trimtab.simulation.cluster import (
     GIB,
     HaGroup,
@@ -15,6 +17,7 @@ from trimtab.simulation.cluster import (
     User,
 )
 from trimtab.simulation.faults import BrokenHost, FailedMigration, RefusedMigration, VanishingGuest
+from trimtab.text.say import say
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +34,7 @@ def test_no_move_is_made_where_none_helps(site):
     guests = (*many(100, 7, "a", 10), *many(200, 7, "b", 10))
     two = site(Node("a", memory_overhead=4 * GIB), *guests, nodes="a b").yaml(balanciness=1)
     assert two.moves() == []
-    assert "no move" in two.log
+    assert say(Cause(Summary.NO_MOVE_HELPS, platform="proxmox")) in two.log
 
 
 def test_a_lone_guest_stays_on_every_run(site):

@@ -12,6 +12,7 @@ from tests.platforms.kubernetes.test_scaling_clients import WORKER, node_names, 
 from tests.support.causes import has, quoted
 from tests.support.occopus import occopus_stand_in
 from trimtab.app.autoscaler import open_scaler
+from trimtab.model.kinds.placement import Barred
 from trimtab.model.kinds.removal import Gate
 from trimtab.text.say import say
 
@@ -82,7 +83,7 @@ def test_scale_in_destroys_no_voter(bed, occopus, shrink):
 def test_scale_in_keeps_the_node_of_a_volume_that_no_pod_uses(bed, occopus, shrink):
     bed.nodes(*NODES, labels=WORKER)
     bed.volume("data-db-0", nodes=[A], source=LOCAL)
-    assert has(shrink(1), Gate.DATA, nodes=[A], volumes=["default-data-db-0"])
+    assert has(shrink(1), Gate.DATA, nodes=[A], volumes=["default-data-db-0 (default/data-db-0)"])
     assert machines(occopus) == node_names(bed) == [A]
 
 
@@ -122,7 +123,7 @@ def test_scale_in_evicts_each_pod_once_and_keeps_its_service_up(bed, rig, occopu
     bed.deployment("api", on=[A, A], wait=False)
     bed.deployment("web", on=[A, B])
     bed.kubelet.start_delay["*"] = 0.3
-    assert shrink(1) == f"removed {B} and {A}"
+    assert has(shrink(1), "nodes-removed", nodes=[B, A])
     assert (machines(occopus), len(bed.record.evictions()), rig.marks()) == ([C], 4, [])
     assert bed.record.lowest_ready("web") == bed.record.lowest_ready("api") == 1
 
@@ -130,7 +131,7 @@ def test_scale_in_evicts_each_pod_once_and_keeps_its_service_up(bed, rig, occopu
 def test_pods_that_use_more_than_they_request_overfill_no_node(bed, rig, occopus, shrink):
     bed.nodes(*NODES, labels=WORKER)
     bed.deployment("web", on=NODES * 2, memory="512Mi", uses={"memory": "6Gi"})
-    assert "memory" in shrink(2)
+    assert has(shrink(2), Barred.NO_ROOM, resource="memory")
     assert "memory" in rig.act("drain", A, expect=1)["unresolved"][0]["reason"]
     rig.act("drain", A, "--mode", "assigned", expect=1)
     assert (machines(occopus), bed.record.evictions(), rig.cordoned()) == ([A, B, C], [], [])

@@ -11,7 +11,7 @@ import traces
 from environments import HERE, python_with
 from plans import header, row
 
-from trimtab.cli.replay_balancing import variant
+from trimtab.cli.commands.replay.balancing import variant
 from trimtab.config.settings import Settings
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot

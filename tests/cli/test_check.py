@@ -2,12 +2,13 @@ import json
 
 import pytest
 
-from tests.support.causes import kinds
+from tests.support.causes import has, kinds
 from tests.support.clusters import apart, cluster, guest, guests, node
 from tests.support.command import trimtab_in_process, trimtab_json
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.failover import Failover
 from trimtab.model.kinds.placement import Barred
+from trimtab.model.kinds.status import Conclusion
 from trimtab.text.json import to_json
 from trimtab.text.say import say
 
@@ -34,7 +35,9 @@ def test_the_table_says_the_same(tight):
     document = json.loads(trimtab_in_process("check", "--snapshot", tight, "--json").stdout)
     assert lines[1:4] == [f"a no {document['reasons'][0]['reason']}", "b yes", "c yes"]
     assert any(document["broken_rules"][0]["reason"] in line for line in lines)
-    assert lines[-1] == "failover headroom for 2 of 3 nodes; 1 restriction unmet"
+    assert lines[-1] == document["verdict"]
+    assert has(document["verdict_cause"], Conclusion.NODES_WITH_HEADROOM, count=2, total=3)
+    assert has(document["verdict_cause"], Conclusion.VIOLATIONS, count=1)
 
 
 def test_sets_of_nodes_are_in_the_reasons_and_leave_single_nodes_as_they_are(saved):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from trimtab.cli.commands import app
+from trimtab.cli import program
 from trimtab.cli.options import MOVING, PLANNING
 
 PAGE = (Path(__file__).parents[2] / "docs" / "commands.md").read_text("utf-8")
@@ -21,7 +21,9 @@ def flags_by_command(command, name="trimtab"):
         yield from flags_by_command(subcommand, f"{name} {word}")
 
 
-COMMANDS = dict(flags_by_command(get_command(app)))
+ROOT = get_command(program.app)
+ROOT.commands.update({name: program.load(name) for name in program.COMMANDS})
+COMMANDS = dict(flags_by_command(ROOT))
 
 
 def test_each_command_has_a_section_that_lists_exactly_its_flags():

@@ -2,11 +2,13 @@
 
 import pytest
 
+from tests.support.causes import has
 from tests.support.command import trimtab_in_process
 from tests.support.simulated import vm
 from tests.support.unattended import World
 from trimtab.model.cause import Cause, Named
 from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.status import Conclusion
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, HaResource, QDevice, User
 from trimtab.text.say import say
 
@@ -69,7 +71,11 @@ def test_check_gives_no_plain_yes_for_a_guest_outside_ha_or_for_a_dead_node(serv
         "b yes",
         "c down It is down already.",
     ]
-    assert lines[-1].startswith("failover headroom for 2 of 3 nodes; c is down; nothing would restart 1 ")
+    verdict = site.json("check")["verdict_cause"]
+    assert has(verdict, Conclusion.NODES_DOWN, nodes=["c"]) and has(
+        verdict, Conclusion.RESTARTS_BY_HAND, count=1
+    )
+    assert has(verdict, Conclusion.NODES_WITH_HEADROOM, count=2, total=3)
     document = site.json("check")
     assert document["failover"] == {"a": True, "b": True, "c": False}
     assert document["answers"] == {"a": "by hand", "b": "yes", "c": "down"}

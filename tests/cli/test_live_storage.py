@@ -1,9 +1,11 @@
 """--storage, and pressure in status."""
 
+from tests.support.causes import has
 from tests.support.command import trimtab_json
 from tests.support.storages import lopsided, stored
-from trimtab.cli.views.status import status_document, status_lines
+from trimtab.cli.commands.status import status_document, status_lines
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.status import Conclusion
 from trimtab.model.pressure import Limits, PressureGoal
 from trimtab.model.snapshot import Node, Pressure, Snapshot
 from trimtab.planning.problems import open_problems
@@ -34,6 +36,6 @@ def test_status_shows_pressure_and_what_is_hot():
     problems = open_problems(snapshot, goal)
     shown = [" ".join(line.plain.split()) for line in status_lines(snapshot, goal, problems)]
     assert {"a some 5%, full 3%, spikes 4% hot", "b unknown"} <= set(shown)
-    assert shown[-1].endswith("1 open problem")
+    assert has(status_document(snapshot, goal, problems)["verdict"], Conclusion.OPEN_PROBLEMS, count=1)
     nodes = status_document(snapshot, goal, problems)["nodes"]
     assert [node.get("pressure", {}).get("memory", {}).get("full") for node in nodes] == [3, None]

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from tests.support.causes import has
 from tests.support.command import (
     TIMEOUT,
     command_line,
@@ -14,6 +15,7 @@ from tests.support.command import (
 from tests.support.planning import make_plan
 from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.status import Conclusion
 from trimtab.text.json import to_json
 
 HOSTILE = "[bold]x[/red] :smile: \x1b]0;title\x07\nZürich"
@@ -65,7 +67,9 @@ def test_status_gives_loads_and_problems_and_unknown_is_not_zero(lopsided, saved
     assert status["spread"] == {"memory": 60}
     lines = words(trimtab_in_process("status", "--snapshot", saved(lopsided)).stdout)
     assert "c unknown" in lines
-    assert lines[-1] == status["verdict"] == "3 of 3 nodes online, 12 workloads, 1 open problem"
+    assert lines[-1] == status["verdict"]
+    assert has(status["verdict_cause"], Conclusion.OPEN_PROBLEMS, count=1)
+    assert has(status["verdict_cause"], Conclusion.CLUSTER_SIZE, online=3, total=3, count=12)
 
 
 def test_status_of_5000_nodes_shows_the_extremes_on_one_screen(saved):

@@ -96,7 +96,7 @@ def test_a_report_replaces_only_a_report(lopsided, write, tmp_path, name):
 def test_without_a_terminal_a_long_replay_tells_how_far_it_is(lopsided, monkeypatch):
     def told(seconds_a_look):
         clock = SimpleNamespace(monotonic=itertools.count(step=seconds_a_look).__next__)
-        monkeypatch.setattr("trimtab.cli.replay.time", clock)
+        monkeypatch.setattr("trimtab.cli.commands.replay.common.time", clock)
         return [text for text in trimtab_in_process("replay", *lopsided).stderr.splitlines() if "%" in text]
 
     assert told(0.1) == []

@@ -7,7 +7,7 @@ import traceback
 from pathlib import Path
 
 from trimtab.app.spool import end_spooling
-from trimtab.cli.commands import app
+from trimtab.cli.program import app
 from trimtab.model.errors import InputError, TrimtabError
 
 FAILED = 1

@@ -24,7 +24,8 @@ def read(tmp_path):
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    import trimtab.cli.terminal  # so that these get the virtual clock too
+    import trimtab.cli.commands.apply
+    import trimtab.cli.commands.drain  # so that these get the virtual clock too
     import trimtab.compat.proxlb.drop_in  # noqa: F401
 
     def site(*parts, nodes="a b c", **fields):

@@ -43,11 +43,3 @@ def loss_lines(losses: Mapping[str, Loss]) -> Iterator[Text]:
     yield heading("What would the loss of a host take out inside the guests?")
     yield from columns([row(host, loss) for host, loss in losses.items()])
     yield line()
-
-
-def loss_verdict(losses: Mapping[str, Loss], inner: Snapshot) -> str:
-    unknown = len(inner.nodes) - sum(len(loss.nodes) for loss in losses.values())
-    doubt = f", not counting {counted(unknown, 'node')} of unknown host" if unknown else ""
-    if grave := [host for host, loss in losses.items() if loss.quorum or loss.services]:
-        return f"losing {listed(grave, 'or')} would take out a quorum or a replicated service{doubt}"
-    return f"no one host holds a quorum or all of a replicated service{doubt}"

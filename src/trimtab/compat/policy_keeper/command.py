@@ -16,7 +16,6 @@ def policy_keeper(
     port: Annotated[int, typer.Option("--port", metavar="N", min=0, max=65535, help="On this port.")] = 12345,
     as_json: Annotated[bool, typer.Option("--json", help="Log one JSON object a line.")] = False,
 ) -> None:
-    """Stand in for MiCADO Policy Keeper, with its config, flags and routes."""
     from trimtab.compat.policy_keeper.drop_in import main
 
     raise typer.Exit(main(config, policy, serves=serves, host=host, port=port, as_json=as_json))

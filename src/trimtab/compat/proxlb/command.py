@@ -31,7 +31,6 @@ def proxlb(
     ] = None,
     version: Annotated[bool, typer.Option("-v", "--version", help="Print the version, and exit.")] = False,
 ) -> None:
-    """Stand in for ProxLB, with its config and its flags."""
     from trimtab.compat.proxlb.drop_in import DropIn, print_version
 
     if version:

@@ -15,7 +15,8 @@ from pathlib import Path
 from trimtab.app.config import MAX_CONFIG_BYTES, load_config, overridden
 from trimtab.app.daemon import serve
 from trimtab.app.logs import Notes, config_log
-from trimtab.cli import looking, output
+from trimtab.cli import output
+from trimtab.cli.commands.best_node import show_best_node
 from trimtab.cli.inputs import Subject
 from trimtab.cli.views.text import line
 from trimtab.cluster.state import state_directory
@@ -94,7 +95,7 @@ class DropIn:
                 settings = self._load()
                 self._check_login(will_move=settings.acts_unattended and not best_node)
                 if best_node:
-                    looking.best_node(Subject(settings), size={}, tags=(), as_json=False)
+                    show_best_node(Subject(settings), size={}, tags=(), as_json=False)
                 else:  # ProxLB exits with 0 even after a failed move
                     _check_master(settings)
                     loaded = [settings]

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from trimtab.app.spool import spool_output
+from trimtab.cli import inputs
 from trimtab.cli.options import (
     MOVING,
     PLANNING,
@@ -16,7 +17,9 @@ from trimtab.cli.options import (
     Yes,
     with_setting_flags,
 )
+from trimtab.cli.terminal import Terminal
 from trimtab.config.override import Override
+from trimtab.workflows import drain as workflow
 
 
 @with_setting_flags(*REACHING, *PLANNING, *MOVING, SHUT_DOWN)
@@ -28,15 +31,10 @@ def drain(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Empty nodes, and keep them in maintenance until undrain."""
-    from trimtab.cli import inputs
-    from trimtab.cli.terminal import Terminal
-    from trimtab.workflows.drain import drain
-
     spool_output()
     settings = inputs.settings(config, [Override("NODE", "search.drain", nodes), *overrides])
     terminal = Terminal(settings, yes=yes, as_json=as_json)
-    terminal.finish(drain(terminal.session, inputs.goal(settings, False, fill, barred=False)))
+    terminal.finish(workflow.drain(terminal.session, inputs.goal(settings, False, fill, barred=False)))
 
 
 @with_setting_flags(*REACHING, *MOVING)
@@ -48,11 +46,6 @@ def undrain(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """End a node's maintenance, and on Proxmox VE offer to bring its guests back."""
-    from trimtab.cli import inputs
-    from trimtab.cli.terminal import Terminal
-    from trimtab.workflows.drain import undrain
-
     spool_output()
     terminal = Terminal(inputs.settings(config, overrides), yes=yes, as_json=as_json)
-    terminal.finish(undrain(terminal.session, node, bring_back=not no_return))
+    terminal.finish(workflow.undrain(terminal.session, node, bring_back=not no_return))

@@ -1,13 +1,15 @@
-"""Checks a policy, runs one round of it offline, or lists past decisions."""
+"""`trimtab policy`: check a policy, run one round of it offline, or list past decisions."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import typer
 from rich.text import Text
 
+from trimtab.app.settings import journal_settings
 from trimtab.autoscaling.decision_journal import DecisionJournal
 from trimtab.autoscaling.policy import offline
 from trimtab.autoscaling.policy.decision import TROUBLE, Decision
@@ -17,24 +19,22 @@ from trimtab.autoscaling.policy.policy import COUNT_NAMES, Policy
 from trimtab.autoscaling.policy.rule_runner import Helpers
 from trimtab.autoscaling.policy.sandbox import Sandbox
 from trimtab.cli import output
+from trimtab.cli.options import Config, Json
 from trimtab.cli.views.text import Part, columns, line
 from trimtab.cluster.state import state_directory
 from trimtab.config.files import read_bounded
-from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause
 from trimtab.model.wording import counted
 from trimtab.text.say import say
 
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
-def read_policy(path: Path) -> tuple[Policy, list[str]]:
-    """With its warnings, which are also shown."""
-    policy = load_policy(read_bounded(path, MAX_BYTES, str(path)), str(path))
-    warnings = warnings_of(policy)
-    output.warn(f"{path}: {warning}" for warning in warnings)
-    return policy, warnings
+PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="The policy's file.")]
 
 
-def check(path: Path, as_json: bool) -> None:
+@app.command()
+def check(path: PolicyFile, as_json: Json = False) -> None:
+    """Find a policy's errors and likely mistakes, without running it."""
     policy, warnings = read_policy(path)
     if as_json:
         names: dict[str, object] = {
@@ -46,7 +46,16 @@ def check(path: Path, as_json: bool) -> None:
         output.show([line(f"{path} is valid. It scales {scaled}.")])
 
 
-def evaluate(path: Path, values_path: Path, as_json: bool) -> None:
+@app.command("eval")
+def evaluate(
+    path: PolicyFile,
+    values_path: Annotated[
+        Path,
+        typer.Option("--values", metavar="FILE", help="Its queries, alerts and counts, in YAML or JSON."),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Show what one round would decide on the values in a file."""
     policy, warnings = read_policy(path)
     content = read_bounded(values_path, MAX_BYTES, str(values_path))
     if values_path.suffix.lower() == ".json":
@@ -62,8 +71,20 @@ def evaluate(path: Path, values_path: Path, as_json: bool) -> None:
         output.show(_lines(decisions))
 
 
-def history(settings: Settings, limit: int, name: str | None, every: bool, as_json: bool) -> None:
-    documents = DecisionJournal(state_directory(settings)).read(limit, name, every=every)
+@app.command()
+def history(
+    config: Config = None,
+    limit: Annotated[
+        int, typer.Option("--limit", metavar="N", min=1, max=10**9, help="Show this many.")
+    ] = 50,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Only this service or node group.")
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Also the rounds that brought nothing new.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the scaling decisions made on this machine, newest first."""
+    documents = DecisionJournal(state_directory(journal_settings(config))).read(limit, name, every=every)
     if as_json:
         output.show_json({"decisions": documents})
     elif documents:
@@ -71,6 +92,14 @@ def history(settings: Settings, limit: int, name: str | None, every: bool, as_js
         output.show(columns([titles, *map(_history_row, documents)]))
     else:
         output.tell([line(f"No decisions{f' for {name}' if name else ''} are recorded.")])
+
+
+def read_policy(path: Path) -> tuple[Policy, list[str]]:
+    """With its warnings, which are also shown."""
+    policy = load_policy(read_bounded(path, MAX_BYTES, str(path)), str(path))
+    warnings = warnings_of(policy)
+    output.warn(f"{path}: {warning}" for warning in warnings)
+    return policy, warnings
 
 
 def _history_row(one: Mapping[str, Any]) -> list[Part]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from trimtab.app.config import overridden
 from trimtab.app.platforms import connect
 from trimtab.cli import inputs, output
-from trimtab.cli.replay import Output, ReplaySource, progress
+from trimtab.cli.commands.replay.common import Output, ReplaySource, progress
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
 from trimtab.execution.platform import HasPast
@@ -33,7 +33,7 @@ def variant(settings: Settings, changes: str) -> Settings:
     return overridden(settings, [Override("--try", key, value) for key, _, value in pairs])
 
 
-def balancing(cluster: inputs.Subject, past: ReplaySource, tries: Sequence[str], result: Output) -> None:
+def show_balancing(cluster: inputs.Subject, past: ReplaySource, tries: Sequence[str], result: Output) -> None:
     variants = {"as configured": cluster.settings} | {one: variant(cluster.settings, one) for one in tries}
     snapshot = cluster.observe()
     for settings in variants.values():

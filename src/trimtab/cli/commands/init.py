@@ -5,8 +5,12 @@ import shlex
 from importlib.resources import files
 from pathlib import Path
 from string import Template
+from typing import Annotated
+
+import typer
 
 from trimtab.cli import output
+from trimtab.cli.options import Json
 from trimtab.cli.views.text import heading, line
 from trimtab.model.errors import InputError
 from trimtab.platforms.proxmox.privileges import token_commands
@@ -16,7 +20,12 @@ TOKEN_ID = "trimtab"
 SECRET_FILE = "trimtab.secret"
 
 
-def init(path: Path, as_json: bool) -> None:
+def init(
+    path: Annotated[Path, typer.Option("-c", "--config", metavar="CONFIG", help="The file to write.")] = Path(
+        "trimtab.yaml"
+    ),
+    as_json: Json = False,
+) -> None:
     starter = Template(files("trimtab.config").joinpath("starter.yaml").read_text("utf-8"))
     create_private(path, starter.substitute(user=USER, token_id=TOKEN_ID, secret_file=SECRET_FILE))
     commands, secret_file = list(token_commands(USER, TOKEN_ID)), path.parent / SECRET_FILE

@@ -13,8 +13,8 @@ from trimtab.autoscaling.policy.policy import Group, Policy
 from trimtab.autoscaling.policy.rule_runner import Helpers
 from trimtab.autoscaling.policy.sandbox import Sandbox
 from trimtab.cli import output
-from trimtab.cli.policy import read_policy
-from trimtab.cli.replay import Output, ReplaySource, progress
+from trimtab.cli.commands.policy import read_policy
+from trimtab.cli.commands.replay.common import Output, ReplaySource, progress
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError, PlatformError
@@ -65,7 +65,7 @@ class ServiceFlags:
         return {*self.averages, *([target.query] if target and target.query and target.value else [])}
 
 
-def scaling(
+def show_scaling(
     paths: Sequence[Path], config: Path | None, service: ServiceFlags, past: ReplaySource, result: Output
 ) -> None:
     result.check()

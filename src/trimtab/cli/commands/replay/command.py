@@ -8,9 +8,7 @@ import typer
 from trimtab.cli.options import MEASURING, REACHING, Config, Json, SnapshotFile, with_setting_flags
 from trimtab.config.override import Override
 
-app = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="See what trimtab would have done in the past."
-)
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
 Days = Annotated[
     int, typer.Option("--days", metavar="N", min=1, max=400, help="Without a CSV file: how far to go back.")
@@ -46,12 +44,14 @@ def balancing(
     as_json: Json = False,
 ) -> None:
     """Run the daemon over recorded use, beside doing nothing."""
-    from trimtab.cli import inputs, replay, replay_balancing
+    from trimtab.cli import inputs
+    from trimtab.cli.commands.replay import common
+    from trimtab.cli.commands.replay.balancing import show_balancing
 
-    result = replay.Output(report, as_json)
+    result = common.Output(report, as_json)
     result.check()
     cluster = inputs.cluster(config, snapshot, overrides)
-    replay_balancing.balancing(cluster, replay.ReplaySource(usage, days, warm_up), tries or [], result)
+    show_balancing(cluster, common.ReplaySource(usage, days, warm_up), tries or [], result)
 
 
 @app.command()
@@ -95,8 +95,9 @@ def scaling(
     as_json: Json = False,
 ) -> None:
     """Run scaling policies over recorded demand."""
-    from trimtab.cli import replay, replay_scaling
+    from trimtab.cli.commands.replay import common
+    from trimtab.cli.commands.replay.scaling import ServiceFlags, show_scaling
 
-    service = replay_scaling.ServiceFlags(group, demand, capacity, averages or [], start_up, interval)
-    past = replay.ReplaySource(series, days, warm_up)
-    replay_scaling.scaling(policies, config, service, past, replay.Output(report, as_json))
+    service = ServiceFlags(group, demand, capacity, averages or [], start_up, interval)
+    past = common.ReplaySource(series, days, warm_up)
+    show_scaling(policies, config, service, past, common.Output(report, as_json))

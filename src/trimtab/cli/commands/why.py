@@ -1,18 +1,56 @@
-"""Why one workload moves or stays, node by node."""
+"""`trimtab why`: why one workload moves or stays, node by node."""
 
 from collections.abc import Callable, Iterator
+from typing import Annotated
 
+import typer
 from rich.text import Text
 
+from trimtab.cli import inputs, output
+from trimtab.cli.options import (
+    PLANNING,
+    REACHING,
+    AddNode,
+    Config,
+    Fail,
+    Json,
+    SnapshotFile,
+    with_setting_flags,
+)
 from trimtab.cli.views.loads import MOST_NODES
 from trimtab.cli.views.text import Part, columns, heading, line
+from trimtab.config.override import Override
 from trimtab.model.cause import Cause
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text, listed, number_text
-from trimtab.planning.explain.why import Account, Option
+from trimtab.planning.explain.why import Account, Option, account_of
+from trimtab.planning.layers.plan import layer_of
+from trimtab.text.json import to_json
 
 COLOURS = {"chosen": "bold green", "allowed": "green", "barred": "red"}
+
+
+@with_setting_flags(*REACHING, *PLANNING)
+def why(
+    overrides: list[Override],
+    workload: Annotated[str, typer.Argument(metavar="WORKLOAD", help="A guest or pod, by id or name.")],
+    to: Annotated[str | None, typer.Option("--to", metavar="NODE", help="Show only this node.")] = None,
+    config: Config = None,
+    snapshot: SnapshotFile = None,
+    fail: Fail = None,
+    add_node: AddNode = None,
+    as_json: Json = False,
+) -> None:
+    cluster = inputs.cluster(config, snapshot, overrides, fail, add_node)
+    proposal = cluster.plan()
+    output.warn(proposal.warnings)
+    observed, planned = layer_of(proposal.snapshot, proposal.plan, workload)
+    account = account_of(observed, planned, workload, to)
+    if as_json:
+        output.show_json(to_json(account) | {"target": account.target})
+    else:
+        output.show(account_lines(account, planned, observed))
 
 
 def account_lines(account: Account, plan: Plan, snapshot: Snapshot) -> Iterator[Text]:

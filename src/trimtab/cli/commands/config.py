@@ -1,15 +1,21 @@
 """`trimtab config`: check a config file, convert it, or print the schema."""
 
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from trimtab.app.config import load_config
 from trimtab.app.settings import config_path
 from trimtab.cli import output
-from trimtab.cli.init import create_private
+from trimtab.cli.commands.init import create_private
+from trimtab.cli.options import Config, Json
 from trimtab.cli.views.text import heading, line
 from trimtab.config.export import json_schema, native_text, secret_of
 from trimtab.config.settings import ConfigFile
 from trimtab.model.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
 DESCRIPTIONS = {
     "trimtab": "trimtab",
@@ -22,7 +28,9 @@ DESCRIPTIONS = {
 }
 
 
-def check(given: Path | None, as_json: bool) -> None:
+@app.command()
+def check(given: Config = None, as_json: Json = False) -> None:
+    """Validate a config of trimtab's or ProxLB's, without reaching the cluster."""
     path = config_path(given)
     config = load_config(path)
     if not (config.settings.proxmox or config.settings.kubernetes):
@@ -34,7 +42,15 @@ def check(given: Path | None, as_json: bool) -> None:
         output.show([line(f"{path} is a valid {DESCRIPTIONS[config.generation]} config")])
 
 
-def convert(given: Path | None, target: Path, as_json: bool) -> None:
+@app.command()
+def convert(
+    given: Config = None,
+    target: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE", help="The new file. Its secret goes beside it.")
+    ] = Path("trimtab.yaml"),
+    as_json: Json = False,
+) -> None:
+    """Write the trimtab config that is equivalent to a ProxLB one."""
     path = config_path(given)
     config = load_config(path)
     if config.generation == "policy-keeper":
@@ -57,7 +73,9 @@ def convert(given: Path | None, target: Path, as_json: bool) -> None:
         output.show([heading(f"Wrote {target}, and its secret to {secret_file}; only you can read them")])
 
 
-def schema() -> None:
+@app.command()
+def schema(as_json: Json = False) -> None:
+    """Print the JSON Schema of trimtab's config, for editors."""
     output.show_json(json_schema())
 
 

@@ -6,12 +6,14 @@ import time
 from collections.abc import Callable
 from functools import partial
 from tempfile import TemporaryDirectory
+from typing import Annotated
 
 import typer
 
 from trimtab.app.config import overridden
 from trimtab.cli import output
-from trimtab.cli.simulate import config_for
+from trimtab.cli.commands.simulate import config_for
+from trimtab.cli.options import Json
 from trimtab.cli.terminal import Terminal
 from trimtab.cli.views.text import heading, line
 from trimtab.config.override import Override
@@ -30,7 +32,14 @@ SPEED, SPEED_TO_WATCH = 50, 6
 IMPATIENT = {"interval": 5, "sustain": 0, "calm": 0, "rest": 0, "settle": 2, "moves_per_hour": None}
 
 
-def demo(as_json: bool) -> None:
+def demo(
+    web: Annotated[bool, typer.Option("--web", help="Do it yourself, on the daemon's page.")] = False,
+    as_json: Json = False,
+) -> None:
+    (_on_the_page if web else _in_the_terminal)(as_json)
+
+
+def _in_the_terminal(as_json: bool) -> None:
     with (
         TemporaryDirectory(prefix="trimtab-demo-") as state_dir,
         Server(Simulator(sample_cluster(), time, SPEED)) as server,
@@ -53,7 +62,7 @@ def demo(as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-def demo_on_the_page(as_json: bool) -> None:
+def _on_the_page(as_json: bool) -> None:
     from trimtab.app import process
     from trimtab.app.daemon import serve
 

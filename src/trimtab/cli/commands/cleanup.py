@@ -2,26 +2,24 @@
 
 import time
 
+from trimtab.app.platforms import connect
+from trimtab.cli import inputs, output
 from trimtab.cli.options import (
     REACHING,
     Config,
     Json,
     with_setting_flags,
 )
+from trimtab.cli.progress import ProgressDisplay
+from trimtab.cli.views.text import line
+from trimtab.cluster.stack import Stack
 from trimtab.config.override import Override
+from trimtab.model.wording import counted
+from trimtab.text.say import say
 
 
 @with_setting_flags(*REACHING)
 def cleanup(overrides: list[Override], config: Config = None, as_json: Json = False) -> None:
-    """Remove the taints and other marks that a killed run left on Kubernetes."""
-    from trimtab.app.platforms import connect
-    from trimtab.cli import inputs, output
-    from trimtab.cli.progress import ProgressDisplay
-    from trimtab.cli.views.text import line
-    from trimtab.cluster.stack import Stack
-    from trimtab.model.wording import counted
-    from trimtab.text.say import say
-
     settings = inputs.settings(config, overrides)
     stack = Stack.open(connect(settings), settings, time, listener=ProgressDisplay())
     removed = stack.tidy()

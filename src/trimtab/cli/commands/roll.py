@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from trimtab.app.spool import spool_output
+from trimtab.cli import inputs, output
 from trimtab.cli.options import (
     MOVING,
     PLANNING,
@@ -16,7 +17,12 @@ from trimtab.cli.options import (
     Yes,
     with_setting_flags,
 )
+from trimtab.cli.terminal import Terminal
+from trimtab.cli.views.roll import roll_lines
 from trimtab.config.override import Override
+from trimtab.text.json import to_json
+from trimtab.workflows.roll import lifecycle
+from trimtab.workflows.roll.request import RollRequest
 
 SHAPING = ("--mode", "--failover", "--relax", "--seconds", "--seed", "--surge")
 A_WEEK = 7 * 86_400
@@ -66,14 +72,6 @@ def roll(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Drain each node in turn, run a command for it, and wait until it has restarted."""
-    from trimtab.cli import inputs, output
-    from trimtab.cli.terminal import Terminal
-    from trimtab.cli.views.roll import roll_lines
-    from trimtab.text.json import to_json
-    from trimtab.workflows.roll import lifecycle
-    from trimtab.workflows.roll.request import RollRequest
-
     if not dry_run:
         spool_output()
     request = RollRequest(

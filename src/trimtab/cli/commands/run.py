@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from trimtab.app import daemon
 from trimtab.cli.options import (
     REACHING,
     Config,
@@ -22,7 +23,4 @@ def run(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Log one JSON object a line.")] = False,
 ) -> None:
-    """Keep balancing and draining, unattended."""
-    from trimtab.app import daemon
-
     raise typer.Exit(daemon.run(config, overrides, listen, as_json=as_json))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from trimtab.app.spool import spool_output
+from trimtab.cli import inputs
 from trimtab.cli.options import (
     MOVING,
     PLANNING,
@@ -18,7 +19,9 @@ from trimtab.cli.options import (
     Yes,
     with_setting_flags,
 )
+from trimtab.cli.terminal import Terminal
 from trimtab.config.override import Override
+from trimtab.workflows import apply as workflow
 
 
 @with_setting_flags(*REACHING, *PLANNING, *MOVING)
@@ -35,14 +38,9 @@ def apply(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Plan, confirm, and make the moves."""
-    from trimtab.cli import inputs
-    from trimtab.cli.terminal import Terminal
-    from trimtab.workflows.apply import apply
-
     spool_output()
     saved = inputs.saved_plan(plan, overrides) if plan else None
     settings = inputs.settings(config, overrides, storage)
     terminal = Terminal(settings, yes=yes, as_json=as_json, storage=storage)
     goal = inputs.goal(settings, consolidate, fill, barred=storage or bool(saved))
-    terminal.finish(apply(terminal.session, saved, goal))
+    terminal.finish(workflow.apply(terminal.session, saved, goal))

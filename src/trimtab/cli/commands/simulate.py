@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 SLOWEST, FASTEST = 0.001, 1_000_000
 VERSIONS = {"8": "8.4", "9": "9.2"}
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Serve a simulated cluster.")
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
 
 class Major(StrEnum):

@@ -1,0 +1,71 @@
+"""`trimtab best-node`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+import typer
+
+from trimtab.cli import inputs, output
+from trimtab.cli.inputs import Subject
+from trimtab.cli.options import (
+    MEASURING,
+    REACHING,
+    AddNode,
+    Config,
+    Fail,
+    Json,
+    SnapshotFile,
+    with_setting_flags,
+)
+from trimtab.cli.views.loads import MOST_NODES
+from trimtab.cli.views.text import line
+from trimtab.cli.what_if import guest_size, newcomer
+from trimtab.config.override import Override
+from trimtab.model.errors import TrimtabError
+from trimtab.model.wording import counted
+from trimtab.planning.best_node import rank_nodes
+from trimtab.planning.scope import check_resources
+from trimtab.text.say import say
+
+
+@with_setting_flags(*REACHING, *MEASURING)
+def best_node(
+    overrides: list[Override],
+    memory: Annotated[
+        str | None, typer.Option("--memory", metavar="SIZE", help="Its memory, such as 8GiB.")
+    ] = None,
+    cpu: Annotated[str | None, typer.Option("--cpu", metavar="CORES", help="Its cores.")] = None,
+    disk: Annotated[
+        str | None, typer.Option("--disk", metavar="SIZE", help="Its disks on local storage.")
+    ] = None,
+    tags: Annotated[
+        list[str] | None, typer.Option("--tags", metavar="TAGS", help="Its plb_* tags, with commas.")
+    ] = None,
+    config: Config = None,
+    snapshot: SnapshotFile = None,
+    fail: Fail = None,
+    add_node: AddNode = None,
+    as_json: Json = False,
+) -> None:
+    size = guest_size({"memory": memory, "cpu": cpu, "disk": disk})
+    show_best_node(inputs.cluster(config, snapshot, overrides, fail, add_node), size, tags or (), as_json)
+
+
+def show_best_node(cluster: Subject, size: Mapping[str, float], tags: Sequence[str], as_json: bool) -> None:
+    observed, goal = cluster.observe(), cluster.settings.goal()
+    check_resources(observed, goal)
+    candidates = rank_nodes(observed, goal, newcomer(observed, size, tags))
+    best = next((candidate.node for candidate in candidates if not candidate.refusal), None)
+    output.warn(observed.warnings)
+    if as_json:
+        ranked = [{"node": one.node, "load": one.load, "refusal": one.refusal} for one in candidates]
+        output.show_json({"node": best, "candidates": ranked})
+    elif best:
+        output.show([line(best)])
+    if not best:
+        causes = [f"{one.node}: {say(one.refusal)}" for one in candidates[:MOST_NODES]] or [
+            "the cluster has none"
+        ]
+        if hidden := max(len(candidates) - MOST_NODES, 0):
+            causes.append(f"and {counted(hidden, 'more node')}, which --json lists")
+        raise TrimtabError("\n  ".join(["no node can take the new guest", *causes]))

@@ -1,0 +1,72 @@
+"""`trimtab check`: which failures the cluster could absorb, and which rules are broken."""
+
+from collections.abc import Iterator, Mapping
+
+from rich.text import Text
+
+from trimtab.cli import inputs, output
+from trimtab.cli.options import (
+    FAILOVER,
+    REACHING,
+    AddNode,
+    Config,
+    Fail,
+    Json,
+    SnapshotFile,
+    with_setting_flags,
+)
+from trimtab.cli.views.layers import loss_lines
+from trimtab.cli.views.plan import unresolved_lines
+from trimtab.cli.views.text import Part, columns, heading, line
+from trimtab.config.override import Override
+from trimtab.model.cause import Cause
+from trimtab.model.errors import PlatformError
+from trimtab.model.kinds.failover import Failover
+from trimtab.model.wording import listed
+from trimtab.planning.failover.check import Answer, FailoverReport
+from trimtab.planning.packing.problem import Failure
+from trimtab.text.say import say
+from trimtab.workflows.check import check_cluster
+
+COLOURS: Mapping[Answer, str] = {
+    "yes": "green",
+    "by hand": "yellow",
+    "not sure": "yellow",
+    "no": "red",
+    "down": "red",
+}
+
+
+@with_setting_flags(*REACHING, FAILOVER)
+def check(
+    overrides: list[Override],
+    config: Config = None,
+    snapshot: SnapshotFile = None,
+    fail: Fail = None,
+    add_node: AddNode = None,
+    as_json: Json = False,
+) -> None:
+    cluster = inputs.cluster(config, snapshot, overrides, fail, add_node)
+    found = check_cluster(cluster.observe(), cluster.settings.goal())
+    output.warn(found.warnings)
+    if as_json:
+        output.show_json(found.document())
+    else:
+        tables = [*_table(found.failover), *(loss_lines(found.losses) if found.losses else ())]
+        violated = unresolved_lines("Violated", found.violations, found.snapshot)
+        output.show([*tables, *violated, heading(found.verdict)])
+    if unread := found.snapshot.inner_unread:
+        raise PlatformError(f"what the loss of a host would take out is not known: {say(unread)}")
+
+
+def _table(found: FailoverReport) -> Iterator[Text]:
+    def row(nodes: Failure, answer: Answer) -> list[Part]:
+        lack, left = found.lacks.get(nodes), found.not_restarted.get(nodes[0]) if len(nodes) == 1 else None
+        by_hand = Cause(Failover.NOT_RESTARTED, workloads=(each.named for each in left)) if left else None
+        return [listed(nodes), (answer, COLOURS[answer]), Cause.all(lack.reason if lack else None, by_hand)]
+
+    rows = [row((name,), answer) for name, answer in found.answers.items()]
+    sets = ((nodes, lack) for nodes, lack in found.lacks.items() if len(nodes) > 1)
+    yield heading("Could the workloads of a failed node restart elsewhere?")
+    yield from columns(rows + [row(nodes, "no" if lack.proven else "not sure") for nodes, lack in sets])
+    yield line()

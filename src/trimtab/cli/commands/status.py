@@ -1,0 +1,168 @@
+"""`trimtab status`: the cluster as it stands."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from rich.text import Text
+
+from trimtab.cli import inputs, output
+from trimtab.cli.options import (
+    MEASURING,
+    REACHING,
+    AddNode,
+    Config,
+    Fail,
+    Json,
+    SnapshotFile,
+    Storage,
+    with_setting_flags,
+)
+from trimtab.cli.views.layers import inner_heading, places_document, places_lines
+from trimtab.cli.views.loads import load_bars, shown_resources
+from trimtab.cli.views.plan import unresolved_lines
+from trimtab.cli.views.text import columns, heading, line
+from trimtab.config.override import Override
+from trimtab.model.cause import Cause, Reason, on_platform
+from trimtab.model.goal import Goal
+from trimtab.model.kinds.status import Conclusion
+from trimtab.model.load import compared_loads, loads, spread
+from trimtab.model.plan import Unresolved
+from trimtab.model.pressure import pressure_on, severity
+from trimtab.model.snapshot import Pressure, Snapshot
+from trimtab.model.wording import number_text
+from trimtab.planning.layers.plan import inner_goal
+from trimtab.planning.problems import open_problems
+from trimtab.planning.scope import check_resources, scoped
+from trimtab.planning.stalls import NodePressure
+from trimtab.text.json import to_json
+
+
+@with_setting_flags(*REACHING, *MEASURING)
+def status(
+    overrides: list[Override],
+    config: Config = None,
+    snapshot: SnapshotFile = None,
+    fail: Fail = None,
+    add_node: AddNode = None,
+    storage: Storage = False,
+    as_json: Json = False,
+) -> None:
+    cluster = inputs.cluster(config, snapshot, overrides, fail, add_node, storage)
+    goal = cluster.settings.goal()
+    observed = scoped(cluster.observe(), goal)
+    check_resources(observed, goal)
+    problems = open_problems(observed, goal)
+    output.warn(observed.all_warnings)
+    document, lines = status_document(observed, goal, problems), [status_lines(observed, goal, problems)]
+    if inner := observed.inner:
+        goal = inner_goal(goal, inner, level=cluster.settings.layers.balance_pods)
+        problems = open_problems(inner, goal)
+        document["inner"] = status_document(inner, goal, problems) | {
+            "places": places_document(observed, inner)
+        }
+        lines += [inner_heading(inner), places_lines(observed, inner), status_lines(inner, goal, problems)]
+    elif observed.inner_unread:
+        document["inner_unread"] = observed.inner_unread
+    if as_json:
+        output.show_json(document)
+    else:
+        output.show(chain(*lines))
+
+
+def status_lines(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolved]) -> Iterator[Text]:
+    yield from load_bars([snapshot], goal)
+    if _fits_by_requests(snapshot) and goal.mode == "used":
+        yield from load_bars([snapshot], replace(goal, mode="assigned"), judged=False)
+    yield from pressure_lines(snapshot, goal)
+    if moving := [workload for workload in snapshot.workloads if workload.moving_to]:
+        yield heading("Moving now")
+        yield from columns([[one.label, f"{one.node} -> {one.moving_to}"] for one in moving])
+        yield line()
+    yield from unresolved_lines("Open problems", problems, snapshot)
+    yield heading(_verdict(snapshot, problems))
+
+
+def status_document(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolved]) -> dict[str, object]:
+    by_resource = {name: loads(snapshot, goal.mode, name) for name in shown_resources(snapshot, goal)}
+    requested = {name: loads(snapshot, "assigned", name) for name in by_resource}
+    hosted = Counter(workload.node for workload in snapshot.workloads)
+    return {
+        "verdict": _verdict(snapshot, problems),
+        "mode": goal.mode,
+        "spread": {name: spread(compared_loads(snapshot, goal.mode, name)) for name in by_resource},
+        "nodes": [
+            {
+                "name": node.name,
+                "state": node.state,
+                "reason": node.reason,
+                "workloads": hosted[node.name],
+                "load": {name: load[node.name] for name, load in by_resource.items() if node.name in load},
+            }
+            | (
+                {
+                    "requested": {
+                        name: load[node.name] for name, load in requested.items() if node.name in load
+                    }
+                }
+                if _fits_by_requests(snapshot)
+                else {}
+            )
+            | (
+                {"pressure": {name: to_json(one) for name, one in node.pressure.items()}}
+                if node.pressure
+                else {}
+            )
+            for node in snapshot.nodes
+        ],
+        "moving": [
+            {"workload": workload.id, "from": workload.node, "to": workload.moving_to}
+            for workload in snapshot.workloads
+            if workload.moving_to
+        ],
+        "problems": [to_json(problem) for problem in problems],
+        "warnings": snapshot.warnings,
+    }
+
+
+def _fits_by_requests(snapshot: Snapshot) -> bool:
+    """A node can then be full in either way, so both are shown."""
+    return snapshot.platform == "kubernetes"
+
+
+def _verdict(snapshot: Snapshot, problems: Sequence[Unresolved]) -> Reason:
+    online = sum(node.state == "online" for node in snapshot.nodes)
+    verdict = Cause.all(
+        Cause(Conclusion.OPEN_PROBLEMS if problems else Conclusion.NO_OPEN_PROBLEM, count=len(problems)),
+        Cause(
+            Conclusion.CLUSTER_SIZE, online=online, total=len(snapshot.nodes), count=len(snapshot.workloads)
+        ),
+    )
+    return on_platform(verdict, snapshot.platform)
+
+
+def pressure_lines(snapshot: Snapshot, goal: Goal) -> Iterator[Text]:
+    heat = NodePressure(snapshot, goal)
+    for resource in heat.resources:
+        yield heading(f"{resource} pressure")
+        yield from columns(
+            [
+                [
+                    node.name,
+                    _figures(pressure_on(node, resource)),
+                    ("hot" if resource in heat.hot_resources(node) else "", "red"),
+                ]
+                for node in snapshot.nodes
+            ]
+        )
+        yield line()
+
+
+def _figures(pressure: Pressure | None) -> str:
+    if pressure is None:
+        return "unknown"
+    figures = {"some": pressure.some, "full": pressure.full, "spikes": severity(pressure)[0]}
+    return ", ".join(
+        f"{name} {number_text(value, 2)}%" for name, value in figures.items() if value is not None
+    )

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,6 +29,7 @@ MOST_ROWS = 50_000  # of notable decisions, and as many of the rest
 LONGEST_INPUT = 1000  # characters of JSON
 MOST_INPUTS = 50
 WRITTEN_FIELDS = [one.name for one in fields(Decision) if one.name != "trouble_since"]
+_written = attrgetter(*WRITTEN_FIELDS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,24 +44,29 @@ class DecisionRecord:
     id: int = 0
 
     def document(self) -> dict[str, Any]:
-        """As JSON data. The key `cause` belongs to the decision's reason."""
+        """As JSON data. It is made for every decision of every round, for which `to_json` is too slow."""
         decision = self.decision
-        data = {"policy": self.policy} | {name: getattr(decision, name) for name in WRITTEN_FIELDS}
-        data |= to_json({"reason": decision.reason, "notes": decision.notes}, CONFIG_KEYS)
-        inputs = list(decision.inputs.items())[:MOST_INPUTS]
-        data["inputs"] = {name: _shortened(value) for name, value in inputs}
-        data |= {
+        data = {
+            "policy": self.policy,
+            **dict(zip(WRITTEN_FIELDS, _written(decision), strict=True)),
+            "reason": say(decision.reason, CONFIG_KEYS),
+            "cause": decision.reason.as_json(),
+            "inputs": {
+                name: _shortened(value) for name, value in islice(decision.inputs.items(), MOST_INPUTS)
+            },
             "result": self.result,
             "detail": say(self.detail, CONFIG_KEYS),
             "held_since": self.held_since,
         }
+        if decision.notes:
+            data |= to_json({"notes": decision.notes}, CONFIG_KEYS)
         if self.detail:
             data["detail_cause"] = reason_json(self.detail)
         return data
 
 
 def _shortened(value: object) -> object:
-    if isinstance(value, float) or len(text := json.dumps(value)) <= LONGEST_INPUT:
+    if isinstance(value, float | int) or len(text := json.dumps(value)) <= LONGEST_INPUT:
         return value
     return f"{text[:LONGEST_INPUT]}..."
 

@@ -23,6 +23,18 @@ CAUSE_KEYS = {
     "trouble": "trouble_cause",
     "verdict": "verdict_cause",
     "warnings": "warning_causes",
+    **{
+        key: f"{key}_cause"
+        for key in (
+            "hidden",
+            "inner_unread",
+            "keep",
+            "no_shutdown",
+            "node_bound",
+            "protections_unread",
+            "unread",
+        )
+    },
 }
 
 

@@ -78,8 +78,8 @@ class Node:
     ceilings: Ceilings | None = None
     terminating: tuple[str, ...] | None = None  # workloads that were told to end, and still run here
     local_data: tuple[str, ...] | None = None  # volumes that exist only here, in use or not
-    keep: str | None = None  # the mark that asks for it not to be removed
-    protections_unread: str | None = None  # why those two may be incomplete
+    keep: Reason | None = None  # the mark that asks for it not to be removed
+    protections_unread: Reason | None = None  # why those two may be incomplete
     failed: bool | None = None  # in a what-if: it is emptied by restarts, not by moves
 
     @property
@@ -109,7 +109,7 @@ class Pin:
     """One reason why a workload belongs on some nodes only."""
 
     nodes: tuple[str, ...] | str  # or the name of one of the snapshot's node sets
-    reason: Reason  # a clause that stands alone: "only a has storage fast-a"
+    reason: Reason
     strict: bool = True  # otherwise a preference, which yields to a drain or an overload
     name: str = ""  # only a pin with a name can be relaxed; physical limits have none
 
@@ -141,7 +141,7 @@ class Workload:
     busy: bool | None = None  # it may not move just now, as during a backup
     finite: bool | None = None  # it runs to completion, so it is no replica of a service
     restarts: bool | None = None  # whether anything would start it again if its node failed
-    no_shutdown: str | None = None  # why it may not be shut down, and what would allow it
+    no_shutdown: Reason | None = None  # why it may not be shut down, and what would allow it
 
     @property
     def label(self) -> str:
@@ -212,7 +212,7 @@ class Quorum:
     votes: Mapping[str, Count] = field(default_factory=dict)  # of the nodes that have other than one
     device_votes: Count = 0  # of an arbiter outside the cluster, such as a QDevice
     device_down: bool = False
-    unread: str | None = None  # why these are only the worst that the votes could be
+    unread: Reason | None = None  # why these are only the worst that the votes could be
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -265,7 +265,7 @@ class Snapshot:
     node_sets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     quorums: tuple[Quorum, ...] | None = None  # if unknown, every node is taken to vote
     daemon_sets: tuple[DaemonSet, ...] | None = None
-    hidden: str | None = None  # why there may be workloads that it does not list
+    hidden: Reason | None = None  # why there may be workloads that it does not list
     warnings: tuple[Reason, ...] = ()  # what the reader could not see or had to leave out
     inner: "Snapshot | None" = None  # a cluster whose nodes run in these workloads
     inner_unread: str | None = None  # why that is missing

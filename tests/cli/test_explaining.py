@@ -13,7 +13,7 @@ from trimtab.model.kinds.unresolved import Left
 from trimtab.model.kinds.verdict import Cost
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.planning.explain.summary import cost_summary
-from trimtab.planning.placement import Shortage
+from trimtab.planning.rules.capacity import Shortage
 from trimtab.text.say import say
 
 UNDONE = (Unresolved(reason="a spread"),)

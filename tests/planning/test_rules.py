@@ -16,7 +16,7 @@ from trimtab.model.kinds.verdict import Summary
 from trimtab.model.snapshot import Rule
 from trimtab.planning.packing.packer import Greedy
 from trimtab.planning.packing.problem import PackingProblem, Room
-from trimtab.planning.rules import breach
+from trimtab.planning.rules.kinds import breach
 from trimtab.planning.search.rule_table import RuleTable
 
 ZONED = [node(name, labels={"zone": zone}) for name, zone in zip("abcd", "xxyz", strict=True)]

@@ -11,7 +11,7 @@ from trimtab.execution.journal import Batch
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.placement import Placement, Refusal
-from trimtab.planning.rules import demand
+from trimtab.planning.rules.capacity import demand
 from trimtab.text.say import say
 
 

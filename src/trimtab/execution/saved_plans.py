@@ -18,6 +18,7 @@ from trimtab.model.wording import listed
 from trimtab.planning.explain.summary import brake_notes, verdict_of
 from trimtab.planning.placement import Placement
 from trimtab.planning.removal import causes_against
+from trimtab.planning.rules.kinds import kind_of
 from trimtab.planning.scope import scoped
 from trimtab.text.say import say
 
@@ -126,7 +127,7 @@ def _grouped(wave: Sequence[Move], snapshot: Snapshot) -> list[Move]:
     moves = {move.workload: move for move in wave}
     for rule in snapshot.rules:
         members = [moves[key] for key in rule.workloads if key in moves]
-        if rule.kind != "together" or not rule.strict or len(members) < 2:
+        if not kind_of(rule).shares_domain or not rule.strict or len(members) < 2:
             continue
         joined = {move.group for move in members if move.group}
         name = min(joined, default=rule.name)

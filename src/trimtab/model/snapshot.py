@@ -191,10 +191,6 @@ class Rule:
         """One group, all together or all apart."""
         return self.kind in ("together", "apart") and not self.others
 
-    @property
-    def binds_to_one_node(self) -> bool:
-        return self.kind == "together" and self.topology is None
-
     def without(self, gone: Container[str]) -> "Rule":
         others = tuple(key for key in self.others if key not in gone)
         workloads = tuple(key for key in self.workloads if key not in gone)

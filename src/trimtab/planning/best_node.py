@@ -8,8 +8,10 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Failover
 from trimtab.model.kinds.placement import Barred, NodeIs
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
-from trimtab.planning.placement import Placement, Shortage
-from trimtab.planning.rules import MOST_NODES, SLACK, named
+from trimtab.planning.placement import Placement
+from trimtab.planning.rules.capacity import SLACK, Shortage
+from trimtab.planning.rules.constraint import MOST_NODES, named
+from trimtab.planning.rules.kinds import kind_of
 from trimtab.planning.scope import scoped
 
 NOWHERE = ""  # the newcomer's id, and the node that it comes from; no real one has this name
@@ -96,7 +98,7 @@ class _Arrival:
             (*snapshot.workloads, self._workload),
         )
         self._placement = Placement(replace(snapshot, nodes=nodes, workloads=workloads, rules=rules))
-        self._homes = [(rule, self._domains(rule)) for rule in joined if rule.kind == "together"]
+        self._homes = [(rule, self._domains(rule)) for rule in joined if kind_of(rule).shares_domain]
 
     def load(self, node: Node, goal: Goal) -> float | None:
         if node.name in self._placement.snapshot.unmeasured:

@@ -11,7 +11,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.planning.explain.moves import Reasons
 from trimtab.planning.ordering import Schedule, Step, order, steps_to
 from trimtab.planning.placement import Placement
-from trimtab.planning.rules import demand
+from trimtab.planning.rules.capacity import demand
 from trimtab.planning.search.duties import undone
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import build_problem

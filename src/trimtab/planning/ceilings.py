@@ -1,19 +1,19 @@
-"""How full arrivals may make a node, in the form of the limits that the search and the proofs know."""
+"""Restates ceilings and a goal's `fill` as limits, the only form that the search and the proofs know."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Literal
 
+import numpy as np
+
 from trimtab.model.goal import Goal
 from trimtab.model.load import totals
-from trimtab.model.snapshot import Ceilings, Mode, Node, Pin, Snapshot
-from trimtab.planning.rules import SLACK, demand
+from trimtab.model.snapshot import MODES, Ceilings, Mode, Node, Pin, Snapshot
+from trimtab.planning.rules.capacity import demand, has_ceilings, is_uncommitted, overcommit_marks
 
 Tier = Literal["optional", "drain"]
 
-
-def has_ceilings(snapshot: Snapshot) -> bool:
-    return any(node.ceilings for node in snapshot.nodes)
+CROWDED_BY = ("memory", "cpu")
 
 
 def ceilings_for(snapshot: Snapshot, goal: Goal) -> Snapshot:
@@ -54,33 +54,9 @@ def with_ceilings_as_limits(snapshot: Snapshot, tier: Tier) -> Snapshot:
 
 
 def without_overcommit(snapshot: Snapshot) -> Snapshot:
-    return _limited(snapshot, "assigned", {name: {"memory": most} for name, most in _marks(snapshot).items()})
-
-
-def overcommitted(snapshot: Snapshot) -> set[str]:
-    """The nodes whose workloads were given more memory than there is."""
-    given = totals(snapshot, "assigned", "memory")
-    return {name for name, most in _marks(snapshot).items() if (given[name] or 0) > most * SLACK}
-
-
-def is_uncommitted(snapshot: Snapshot) -> bool:
-    """No node is overcommitted, so the workloads are known to fit without that: where they are."""
-    return bool(_marks(snapshot)) and not overcommitted(snapshot)
-
-
-def may_fit_uncommitted(snapshot: Snapshot) -> bool:
-    """Whether all that was given out is, in sum, within what the nodes in service have."""
-    marks, given = _marks(snapshot), totals(snapshot, "assigned", "memory")
-    online = [name for name in marks if snapshot.node_by_name[name].state == "online"]
-    return bool(online) and sum(given[name] or 0 for name in online) <= sum(marks[name] for name in online)
-
-
-def above_ceiling(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-    """The nodes, each with the resource, that have no room for an optional move."""
-    for node in snapshot.nodes:
-        for resource, most in node.ceilings.optional.items() if node.ceilings else ():
-            if (totals(snapshot, "used", resource)[node.name] or 0) > most * SLACK:
-                yield node.name, resource
+    return _limited(
+        snapshot, "assigned", {name: {"memory": most} for name, most in overcommit_marks(snapshot).items()}
+    )
 
 
 def closed_to_arrivals(snapshot: Snapshot, closed: Collection[str]) -> Snapshot:
@@ -99,14 +75,6 @@ def closed_to_arrivals(snapshot: Snapshot, closed: Collection[str]) -> Snapshot:
 def _shares(node: Node, percent: float, *, with_cpu: bool) -> dict[str, float]:
     resources = ("memory", "cpu") if with_cpu else ("memory",)
     return {name: node.capacity[name] * percent / 100 for name in resources if name in node.capacity}
-
-
-def _marks(snapshot: Snapshot) -> dict[str, float]:
-    return {
-        node.name: node.ceilings.overcommitted_above
-        for node in snapshot.nodes
-        if node.ceilings and node.ceilings.overcommitted_above is not None and node.state != "offline"
-    }
 
 
 def _limited(snapshot: Snapshot, mode: Mode, bounds: Mapping[str, Mapping[str, float]]) -> Snapshot:
@@ -136,3 +104,31 @@ def _held(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, float]:
         if workload.moving_to and workload.moving_to != workload.node:
             held[workload.moving_to] += amount
     return held
+
+
+def filled(snapshot: Snapshot, goal: Goal) -> Snapshot:
+    """Writes as limits how full the goal lets nodes get."""
+    snapshot = _up_to_fill(snapshot, goal)
+    return without_overcommit(snapshot) if goal.only_saves and is_uncommitted(snapshot) else snapshot
+
+
+def _up_to_fill(snapshot: Snapshot, goal: Goal) -> Snapshot:
+    """No limit is below what its node holds, which would call for relief."""
+    if goal.fill is None:
+        return snapshot
+    share = goal.fill / 100
+
+    def limits_of(node: Node, mode: Mode) -> dict[str, float]:
+        limits = dict(node.limits.get(mode, {}))
+        for resource in CROWDED_BY:
+            # Cores are assigned many times over, so only a limit says how many are too many.
+            by_capacity = mode == "used" or (mode, resource) == (goal.mode, "memory")
+            limit = limits.get(resource, np.inf)
+            whole = min(limit, (by_capacity and node.capacity.get(resource)) or np.inf)
+            held = totals(snapshot, mode, resource)[node.name]
+            if whole < np.inf and held is not None:
+                limits[resource] = min(max(share * whole, held), limit)
+        return limits
+
+    nodes = (replace(node, limits={mode: limits_of(node, mode) for mode in MODES}) for node in snapshot.nodes)
+    return replace(snapshot, nodes=tuple(nodes))

@@ -25,7 +25,7 @@ from trimtab.planning.ordering import Schedule, order
 from trimtab.planning.packing.problem import Failure, Room
 from trimtab.planning.removal import causes_against
 from trimtab.planning.request import PlanDraft, PlanRequest
-from trimtab.planning.rules import is_drained, state_of
+from trimtab.planning.rules.mobility import is_drained, state_of
 from trimtab.planning.scope import find_node, scoped, with_held, without_bottomless_nodes
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.solver import ANY_TOLERANCE, Solved, solve

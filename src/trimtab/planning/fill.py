@@ -8,8 +8,9 @@ from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.placement import Barred
 from trimtab.model.snapshot import Pin, Snapshot, Workload
-from trimtab.planning.ceilings import may_fit_uncommitted, with_ceilings_as_limits, without_overcommit
-from trimtab.planning.packing.packer import filled, packed
+from trimtab.planning.ceilings import filled, with_ceilings_as_limits, without_overcommit
+from trimtab.planning.packing.packer import packed
+from trimtab.planning.rules.capacity import may_fit_uncommitted
 from trimtab.planning.search.arrays import Ints
 from trimtab.planning.search.duties import shortfall_of
 from trimtab.planning.search.problem import Problem

@@ -9,9 +9,10 @@ from trimtab.model.kinds.problems import Wrong
 from trimtab.model.load import SPREAD_SLACK, compared_loads, spread
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
-from trimtab.planning.placement import Placement, Shortage
-from trimtab.planning.relations import Relation
-from trimtab.planning.rules import breach, members_by_domain, named, unmet_pin
+from trimtab.planning.placement import Placement
+from trimtab.planning.rules.capacity import Shortage, over_limit
+from trimtab.planning.rules.kinds import breach, constraint_of
+from trimtab.planning.rules.node_affinity import misplacement, unmet_pin
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,26 +48,8 @@ def findings(placement: Placement, goal: Goal) -> Iterator[Finding]:
             yield Finding(Unresolved(reason=uneven, purpose="balance"), resource)
 
 
-def over_limit(node: str, overrun: Shortage) -> Cause:
-    return Cause(
-        Wrong.OVER_LIMIT, node=node, resource=overrun.resource, mode=overrun.mode, excess=overrun.amount
-    )
-
-
 def violation(placement: Placement, rule: Rule) -> Cause:
-    snapshot = placement.snapshot
-    if not rule.is_plain:
-        how = Relation(snapshot, rule, placement.node_of).violation()
-    elif rule.kind == "together":
-        domains = list(members_by_domain(snapshot, rule, placement.node_of))
-        how = Cause(Wrong.MEMBERS_SPLIT, domains=domains)
-    else:
-        crowds = (
-            Cause(Wrong.MEMBERS_CROWDED, workloads=named(snapshot, members), domain=domain)
-            for domain, members in members_by_domain(snapshot, rule, placement.node_of).items()
-            if len(members) > rule.max_per_domain
-        )
-        how = Cause.all(*crowds, most=2)
+    how = constraint_of(placement.snapshot, rule).violation(placement.node_of)
     return Cause(Wrong.RULE_VIOLATED, how, rule=rule.name)
 
 
@@ -85,10 +68,6 @@ def imbalance(snapshot: Snapshot, goal: Goal, resource: str) -> Cause | None:
         emptiest=low,
         lowest=round(loads[low], 2),
     )
-
-
-def misplacement(pin: Pin, node: str) -> Cause:
-    return Cause(Wrong.MISPLACED if pin.strict else Wrong.NOT_PREFERRED, pin.reason, node=node)
 
 
 def _misplaced(snapshot: Snapshot, workload: Workload) -> Iterator[Finding]:

@@ -5,7 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.rules import Dimension, limited_dimensions
+from trimtab.planning.rules.capacity import Dimension, limited_dimensions
+from trimtab.planning.rules.constraint import Domains
 from trimtab.planning.search.arrays import Flags, Floats, Ints, ints
 
 MOST_KEPT = 1_024  # answers of each kind
@@ -20,10 +21,16 @@ class NumberedNodes:
         self.dimensions = limited_dimensions(snapshot)
         self.among = lru_cache(MOST_KEPT)(self._among)
         self.domains = lru_cache(MOST_KEPT)(self._domains)
+        self.domain_numbers = lru_cache(MOST_KEPT)(self._domain_numbers)
         self.limit_on = lru_cache(MOST_KEPT)(self._limit_on)
 
     def overhead(self, dimension: Dimension) -> Floats:
         return np.array([node.known_overhead(*dimension) for node in self.snapshot.nodes], dtype=float)
+
+    def in_domains(self, topology: str | None, domains: Domains) -> Flags:
+        numbers, is_open = self.domain_numbers(topology), np.full(len(self.number), not domains.only)
+        is_open[[numbers[name] for name in domains.listed]] = domains.only
+        return is_open[self.domains(topology)]
 
     def _among(self, nodes: tuple[str, ...] | str) -> Flags:
         among = np.zeros(len(self.number), dtype=bool)
@@ -31,10 +38,12 @@ class NumberedNodes:
         return among
 
     def _domains(self, topology: str | None) -> Ints:
+        numbers = self.domain_numbers(topology)
+        return ints([numbers[node.domain(topology)] for node in self.snapshot.nodes])
+
+    def _domain_numbers(self, topology: str | None) -> dict[str, int]:
         """A domain goes by the number of its first node."""
-        first: dict[str, int] = {}
-        nodes = enumerate(self.snapshot.nodes)
-        return ints([first.setdefault(node.domain(topology), index) for index, node in nodes])
+        return {node.domain(topology): index for index, node in reversed([*enumerate(self.snapshot.nodes)])}
 
     def _limit_on(self, dimension: Dimension) -> Floats:
         mode, resource = dimension

@@ -1,13 +1,14 @@
 """Puts the moves to a chosen placement into safe waves, through a third node where they block each other."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from random import Random
 
-from trimtab.model.snapshot import Rule, Snapshot
-from trimtab.planning.groups import linked
+from trimtab.model.snapshot import Snapshot
 from trimtab.planning.placement import Placement
+from trimtab.planning.rules.groups import move_groups
+from trimtab.planning.rules.kinds import constraint_of
 
 ATTEMPTS = 12
 MOST_STUCK_MOVES = 100  # with more, neither detours nor other orders are tried
@@ -61,34 +62,15 @@ def order(snapshot: Snapshot, destinations: Mapping[str, str], *, detours: bool 
 
 
 def steps_to(snapshot: Snapshot, destinations: Mapping[str, str]) -> list[Step]:
-    """The dearest first, as they tend to be the largest. Members of a `together` rule share a step."""
+    """The dearest first, as they tend to be the largest."""
     known = snapshot.workload_by_id
     moving = {key: node for key, node in destinations.items() if known[key].node != node}
-    groups = [[key] for key in moving]
-    for rule in snapshot.rules:
-        if rule.kind == "together":
-            members = [key for key in rule.workloads if key in moving]
-            if rule.strict or len({moving[key] for key in members}) == 1:
-                groups.append(members)
-        elif rule.kind == "near":
-            groups += _companions(snapshot, rule, moving)
-    followers = {key for rule in snapshot.rules if rule.kind == "near" for key in rule.workloads}
+    followers = {key for rule in snapshot.rules for key in constraint_of(snapshot, rule).followers}
     steps = [
         Step({key: moving[key] for key in sorted(group, key=followers.__contains__)})
-        for group in linked(groups)
+        for group in move_groups(snapshot, snapshot.rules, moving, singles=moving)
     ]
     return sorted(steps, key=lambda step: -sum(known[key].cost for key in step.targets))
-
-
-def _companions(snapshot: Snapshot, rule: Rule, moving: Mapping[str, str]) -> Iterator[list[str]]:
-    """Those that go to a domain in which they will be near nobody but one that goes there too."""
-    nodes, known = snapshot.node_by_name, snapshot.workload_by_id
-    settled = {nodes[known[key].node].domain(rule.topology) for key in rule.others if key not in moving}
-    arrivals = defaultdict(list)
-    for key in rule.members:
-        if key in moving:
-            arrivals[nodes[moving[key]].domain(rule.topology)].append(key)
-    return (keys for domain, keys in arrivals.items() if domain not in settled)
 
 
 class _Ordering:

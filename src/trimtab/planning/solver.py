@@ -7,13 +7,8 @@ from trimtab.model.goal import Goal, Hold
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.ceilings import (
     Tier,
-    above_ceiling,
     all_as_drain,
     closed_to_arrivals,
-    has_ceilings,
-    is_uncommitted,
-    may_fit_uncommitted,
-    overcommitted,
     with_ceilings_as_limits,
     without_overcommit,
 )
@@ -21,7 +16,15 @@ from trimtab.planning.deadlock import untangled
 from trimtab.planning.fill import head_start
 from trimtab.planning.ordering import Schedule, Step, order
 from trimtab.planning.placement import Placement
-from trimtab.planning.rules import is_drained
+from trimtab.planning.rules.capacity import (
+    above_ceiling,
+    has_ceilings,
+    is_uncommitted,
+    may_fit_uncommitted,
+    overcommitted,
+)
+from trimtab.planning.rules.kinds import kind_of
+from trimtab.planning.rules.mobility import is_drained
 from trimtab.planning.scope import scoped, with_held
 from trimtab.planning.search.duties import DRAIN, STRICT, undone
 from trimtab.planning.search.effort import Effort
@@ -93,7 +96,7 @@ def reachable(snapshot: Snapshot, bounded: Snapshot, goal: Goal, effort: Effort)
 def _search(snapshot: Snapshot, goal: Goal, effort: Effort) -> tuple[Problem, SearchResult]:
     problem = build_problem(snapshot, goal)
     dutiful = fulfil(problem, effort, head_start(problem))
-    has_loose_groups = any(rule.kind == "together" and not rule.strict for rule in snapshot.rules)
+    has_loose_groups = any(kind_of(rule).shares_domain and not rule.strict for rule in snapshot.rules)
     if has_loose_groups and undone(problem, dutiful) >= STRICT:
         split = build_problem(snapshot, goal, split_loose_groups=True)
         other = fulfil(split, effort)

@@ -13,7 +13,7 @@ from trimtab.model.snapshot import Ceilings, Node, Pin, Quorum, Snapshot, Worklo
 from trimtab.planning.ceilings import for_restarts
 from trimtab.planning.failover.check import known_votes, restart_doubts
 from trimtab.planning.request import PlanRequest
-from trimtab.planning.rules import named
+from trimtab.planning.rules.constraint import named
 from trimtab.planning.scope import find_node
 
 MOST_NAMED = 20  # of the workloads that cannot restart, those that are given with their reason

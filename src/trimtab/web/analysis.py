@@ -13,7 +13,7 @@ from trimtab.model.load import SPREAD_SLACK, spreads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.explain.why import account_of, find_workload
-from trimtab.planning.rules import why_held
+from trimtab.planning.rules.mobility import why_held
 from trimtab.planning.scope import scoped
 from trimtab.text.json import to_json
 from trimtab.text.voice import CONFIG_KEYS

@@ -12,7 +12,11 @@ from trimtab.model.kinds.unresolved import Left, Proven
 from trimtab.model.snapshot import Node, Pin, Rule, Workload
 from trimtab.planning.node_arrays import NumberedNodes
 from trimtab.planning.placement import Placement
-from trimtab.planning.rules import MOST_NODES, Dimension, demand, pins_of, unmet_pin, why_fixed
+from trimtab.planning.rules.capacity import Dimension, demand
+from trimtab.planning.rules.constraint import MOST_NODES
+from trimtab.planning.rules.kinds import binds_to_one_node, breach, is_provable, kind_of
+from trimtab.planning.rules.mobility import why_fixed
+from trimtab.planning.rules.node_affinity import pins_of, unmet_pin
 from trimtab.planning.search.arrays import Flags, Floats, Ints, ints
 
 MARGIN = 1 + 1e-8  # of a limit: no proof rests on rounding
@@ -31,6 +35,7 @@ class ClusterArrays(NumberedNodes):
         )
         self._any_drain = bool(self.draining.any())
         self._heads: dict[int, Ints] = {}
+        self._holds: dict[int, bool] = {}
         self.total = cache(self._total)
         self.fixed_total = cache(self._fixed_total)
 
@@ -63,10 +68,9 @@ class ClusterArrays(NumberedNodes):
         return np.bincount(self._heads[id(rule)], minlength=len(self.online))
 
     def holds(self, rule: Rule) -> bool:
-        heads = self.heads(rule)
-        return bool(
-            np.count_nonzero(heads) < 2 if rule.kind == "together" else heads.max() <= rule.max_per_domain
-        )
+        if id(rule) not in self._holds:
+            self._holds[id(rule)] = not breach(self.snapshot, rule, self.placement.node_of)
+        return self._holds[id(rule)]
 
     def ceiling(self, dimension: Dimension) -> Floats:
         """The most that each node may hold: its limit, or what it holds already."""
@@ -190,10 +194,10 @@ class Constraints:
         return [
             rule
             for rule in rules.values()
-            if rule.is_plain  # leaving a rule out can only lose a proof, never make a false one
+            if is_provable(rule)  # leaving a rule out can only lose a proof, never make a false one
             and rule.name != self._relaxed
             and (rule.strict or self._loose)
-            and ((rule.strict and rule.kind == "apart") or self.ground.holds(rule))
+            and ((rule.strict and kind_of(rule).caps_domain) or self.ground.holds(rule))
         ]
 
     def seats(self, rule: Rule) -> Ints:
@@ -205,7 +209,7 @@ class Constraints:
 
     def bundle(self, workload: Workload) -> Bundle:
         if workload.id not in self._bundles:
-            bundle = self.linked([workload], binds)
+            bundle = self.linked([workload], binds_to_one_node)
             self._bundles |= {member.id: bundle for member in bundle.members}
         return self._bundles[workload.id]
 
@@ -223,10 +227,6 @@ class Constraints:
             rules |= found
             members |= met
         return Bundle(list(members.values()), list(rules.values()))
-
-
-def binds(rule: Rule) -> bool:
-    return rule.binds_to_one_node
 
 
 def narrowed(nodes: Flags, ties: Iterable[NodeConstraint]) -> Flags:

@@ -1,4 +1,8 @@
-"""Proves by counting that a request is impossible. Quick at any size; silent where that is not enough."""
+"""Proves by counting that a request is impossible. Quick at any size; silent where that is not enough.
+
+Here every workload may move, and a constraint need only get no worse. packing/proofs.py counts for the
+narrower question in which only the displaced move, so neither's proofs would hold for the other.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,12 +21,12 @@ from trimtab.planning.explain.constraints import (
     Proof,
     Relief,
     Request,
-    binds,
     narrowed,
     needed,
     size_of,
 )
-from trimtab.planning.rules import Dimension
+from trimtab.planning.rules.capacity import Dimension
+from trimtab.planning.rules.kinds import binds_to_one_node, kind_of
 from trimtab.planning.search.arrays import Flags, Ints
 
 
@@ -65,11 +69,11 @@ class Counting:
             return self._departures[key]
         if isinstance(request, Relief):
             return next(self._against_relief(request), None)
-        if request.kind == "apart":
+        if kind_of(request).caps_domain:
             return next(self._against_parting(request), None)
         if request.topology is not None:
             return None
-        bundle = self.ties.linked(self.ties.members(request), binds)
+        bundle = self.ties.linked(self.ties.members(request), binds_to_one_node)
         return next(self._against_one_node(bundle, np.ones_like(self._ground.online)), None)
 
     def _against_departure(self, bundle: Bundle, request: Departure) -> Iterator[Proof]:
@@ -79,7 +83,7 @@ class Counting:
             return
         reach = self.ties.reach(request.workload) & ~ground.draining
         for rule in self.ties.rules_of(bundle.members):
-            if rule.kind == "apart":
+            if kind_of(rule).caps_domain:
                 settled, theirs = self._off_drained_nodes(rule)
                 seats = self.ties.seats(rule)[self._domains(rule, reach | theirs)]
                 if settled >= seats.sum():
@@ -98,7 +102,7 @@ class Counting:
         ground, members = self._ground, bundle.members
         heads = Counter(id(rule) for member in members for rule in ground.placement.rules_of(member.id))
         for rule in self.ties.rules_of(members):
-            if rule.kind == "apart" and heads[id(rule)] > self.ties.seats(rule).max():
+            if kind_of(rule).caps_domain and heads[id(rule)] > self.ties.seats(rule).max():
                 yield Proof(conflict([rule, *bundle.rules]), (rule, *bundle.rules))
         for member in members:
             targets = targets & ground.reach(member)

@@ -22,12 +22,13 @@ from trimtab.planning.explain.constraints import (
     size_of,
 )
 from trimtab.planning.explain.counting_proofs import conflict
-from trimtab.planning.rules import Dimension
-from trimtab.planning.search.arrays import Floats, Ints
+from trimtab.planning.rules.capacity import Dimension
+from trimtab.planning.rules.kinds import kind_of
+from trimtab.planning.search.arrays import Floats, Ints, ints
 from trimtab.planning.search.effort import Effort
-from trimtab.planning.search.program import Program
+from trimtab.planning.search.program import AssignmentProgram, Program
 
-Constraint = Rule | NodeConstraint | Dimension
+Premise = Rule | NodeConstraint | Dimension
 
 # Work is counted in choices, workloads times nodes, and never in time, so that the answer repeats.
 MOST_CHOICES = 400  # in one search
@@ -74,7 +75,7 @@ class ConflictSearch:
             )
         return Proof(Cause(Proven.NO_ARRANGEMENT), lacks_room=True)
 
-    def _is_impossible(self, model: "_Model", constraints: Sequence[Constraint]) -> bool:
+    def _is_impossible(self, model: "_Model", constraints: Sequence[Premise]) -> bool:
         if self._work <= 0:
             return False
         outcome = model.program(constraints).solve(Effort(0, None), 1, mip_max_nodes=MOST_BRANCHES).outcome
@@ -90,46 +91,41 @@ class _Model:
         if isinstance(request, Departure):
             self._reach[self._row[request.workload.id]] &= request.targets(ties.ground)
         self.choices = self._reach.size
-        self.constraints: list[Constraint] = [
+        self.constraints: list[Premise] = [
             *(rule for rule in ties.rules_of(workloads) if rule is not request),
             *(tie for each in workloads for tie in ties.of(each)),
             *ties.ground.dimensions,
         ]
 
-    def program(self, constraints: Sequence[Constraint]) -> Program:
-        ground, request, program = self._ground, self._request, Program()
+    def program(self, constraints: Sequence[Premise]) -> Program:
+        ground, request = self._ground, self._request
         reach = self._reach.copy()
         for tie in (one for one in constraints if isinstance(one, NodeConstraint)):
             reach[self._row[tie.workload.id]] &= tie.nodes
-        placed = program.columns(0, 0, reach, whole=True).reshape(reach.shape)
-        program.put(program.rows(np.ones(len(reach)), 1)[:, None], placed, 1)
+        program = AssignmentProgram(reach)
         for one in constraints:
             if isinstance(one, tuple):
-                self._keep_within(program, placed, one, ground.room_for(self._workloads, one))
+                self._keep_within(program, one, ground.room_for(self._workloads, one))
             elif isinstance(one, Rule):
-                self._obey(program, placed, one, self._ties.seats(one))
+                self._obey(program, one, self._ties.seats(one))
         if isinstance(request, Rule):
-            self._obey(program, placed, request, np.full(reach.shape[1], request.max_per_domain))
+            self._obey(program, request, np.full(reach.shape[1], request.max_per_domain))
         elif isinstance(request, Relief):
             node, dimension = request.node, request.dimension
             surplus = ground.ceiling(dimension)[node] - ground.limit_on(dimension)[node] * MARGIN
             room = np.full(reach.shape[1], np.inf)
             room[node] = ground.room_for(self._workloads, dimension)[node] - surplus
-            self._keep_within(program, placed, dimension, room)
+            self._keep_within(program, dimension, room)
         return program
 
-    def _keep_within(self, program: Program, placed: Ints, dimension: Dimension, room: Floats) -> None:
+    def _keep_within(self, program: AssignmentProgram, dimension: Dimension, room: Floats) -> None:
         sizes = np.array([size_of(each, dimension) for each in self._workloads])
         scale = sizes.max() or 1
-        program.put(program.rows(-np.inf, room / scale), placed, sizes[:, None] / scale)
+        program.keep_within(sizes / scale, room / scale)
 
-    def _obey(self, program: Program, placed: Ints, rule: Rule, seats: Ints) -> None:
-        members = placed[[self._row[key] for key in rule.workloads]]
-        domain = self._ground.domains(rule.topology)
-        if rule.kind == "apart":
-            program.put(program.rows(-np.inf, seats)[domain], members, 1)
-            return
-        for member in members[1:]:
-            rows = program.rows(np.zeros(len(domain)), 0)[domain]
-            program.put(rows, member, 1)
-            program.put(rows, members[0], -1)
+    def _obey(self, program: AssignmentProgram, rule: Rule, seats: Ints) -> None:
+        units, domain = ints([self._row[key] for key in rule.workloads]), self._ground.domains(rule.topology)
+        if kind_of(rule).caps_domain:
+            program.cap_domains(units, 1, domain, seats)
+        else:
+            program.share_domain(units, domain)

@@ -10,7 +10,7 @@ from trimtab.model.load import compared_loads
 from trimtab.model.snapshot import Workload
 from trimtab.planning.explain.constraints import Bundle, Constraints, narrowed, size_of
 from trimtab.planning.explain.obstacles import ObstacleFinder, Obstacles
-from trimtab.planning.rules import why_held
+from trimtab.planning.rules.mobility import why_held
 from trimtab.planning.search.arrays import Floats
 
 PROOF_MARGIN = 1e-4  # points

@@ -1,21 +1,23 @@
 """Writes a schedule out as moves, each with what it is for, the most urgent of each wave first."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import get_args
 
-from trimtab.model.cause import Cause, Named, Reason
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.moves import Motive
 from trimtab.model.kinds.placement import Barred
 from trimtab.model.load import compared_loads
 from trimtab.model.plan import Move, Purpose
 from trimtab.model.snapshot import DISK, Node, Snapshot, Workload
-from trimtab.planning.findings import misplacement, over_limit, violation
 from trimtab.planning.ordering import Schedule, Step
 from trimtab.planning.placement import Placement
-from trimtab.planning.rules import breach, demand, members_by_domain, named, state_of, unmet_pin
+from trimtab.planning.rules.capacity import demand, over_limit
+from trimtab.planning.rules.kinds import breach, constraint_of, kind_of
+from trimtab.planning.rules.mobility import state_of
+from trimtab.planning.rules.node_affinity import misplacement, unmet_pin
 
 Explained = tuple[Purpose, Reason]
 
@@ -87,34 +89,16 @@ class Reasons:
         yield from self._repairs(workload)
 
     def _repairs(self, workload: Workload) -> Iterator[Explained]:
-        snapshot, known, before = self._snapshot, self._snapshot.workload_by_id, self._placement.node_of
+        before = self._placement.node_of
         for rule in self._placement.rules_of(workload.id) if self._goal.repair_rules else ():
-            if breach(snapshot, rule, self._node_after) >= breach(snapshot, rule, before):
-                continue
-            if not rule.is_plain:
-                yield "repair", violation(self._placement, rule)
-            elif rule.kind == "together":
-                yield (
-                    "repair",
-                    Cause(
-                        Motive.JOINS_GROUP, rule=rule.name, workloads=self._others(workload, rule.workloads)
-                    ),
-                )
-            for members in members_by_domain(snapshot, rule, before).values():
-                # If more leave than the rule needs, the dearer ones do so for another reason.
-                leaving = sorted(self._destinations.keys() & members, key=lambda key: (known[key].cost, key))
-                if (
-                    rule.kind == "apart"
-                    and workload.id in leaving[: max(len(members) - rule.max_per_domain, 0)]
-                ):
-                    yield (
-                        "repair",
-                        Cause(Motive.LEAVES_GROUP, rule=rule.name, workloads=self._others(workload, members)),
-                    )
+            constraint = constraint_of(self._snapshot, rule)
+            is_lessened = constraint.breach(self._node_after) < constraint.breach(before)
+            if is_lessened and (motive := constraint.repair_motive(workload.id, before, self._destinations)):
+                yield "repair", motive
 
     def _following(self, workload: Workload) -> Iterator[Explained]:
         for rule in self._placement.rules_of(workload.id):
-            for member in rule.workloads if rule.kind == "together" else ():
+            for member in rule.workloads if kind_of(rule).shares_domain else ():
                 partner = self._snapshot.workload_by_id[member]
                 if member in self._destinations and (duty := next(self._duties(partner), None)):
                     yield duty[0], Cause(Barred.AFFINITY, rule=rule.name, workloads=[partner.named])
@@ -159,9 +143,6 @@ class Reasons:
 
     def _node_after(self, workload_id: str) -> str:
         return self._destinations.get(workload_id) or self._placement.node_of(workload_id)
-
-    def _others(self, workload: Workload, members: Sequence[str]) -> list[Named]:
-        return named(self._snapshot, (member for member in members if member != workload.id))
 
     def _why_emptied(self, node: Node) -> Cause:
         if node.failed:

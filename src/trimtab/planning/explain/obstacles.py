@@ -1,6 +1,6 @@
 """What stands between a workload and one direct move: each thing named would be enough if it were lifted."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,18 +11,11 @@ from trimtab.model.cause import Cause, Reason
 from trimtab.model.kinds.placement import Barred, NodeIs
 from trimtab.model.kinds.unresolved import Left
 from trimtab.model.snapshot import Pin, Rule, Workload
-from trimtab.planning.explain.constraints import (
-    Bundle,
-    Constraints,
-    Departure,
-    Relief,
-    Request,
-    binds,
-    size_of,
-)
-from trimtab.planning.placement import Shortage, room_needed
-from trimtab.planning.relations import Relation
-from trimtab.planning.rules import SLACK, relaxation, state_of, why_held
+from trimtab.planning.explain.constraints import Bundle, Constraints, Departure, Relief, Request, size_of
+from trimtab.planning.rules.capacity import SLACK, Shortage, room_needed
+from trimtab.planning.rules.constraint import relaxation
+from trimtab.planning.rules.kinds import binds_to_one_node, constraint_of, is_provable, kind_of
+from trimtab.planning.rules.mobility import state_of, why_held
 from trimtab.planning.search.arrays import Flags, Floats
 
 Barrier = tuple[Flags, Callable[[Flags], Cause]]  # the nodes that it bars, and its cause for some of them
@@ -61,10 +54,10 @@ class ObstacleFinder:
         if isinstance(request, Relief):
             residents = ground.placement.residents(ground.snapshot.nodes[request.node].name)
             return self.of_smallest([each for each in residents if size_of(each, request.dimension)])
-        if not request.is_plain:
+        if not is_provable(request):
             return Obstacles()
-        if binds(request):
-            return self.between(ties.linked(ties.members(request), binds), ground.online)
+        if binds_to_one_node(request):
+            return self.between(ties.linked(ties.members(request), binds_to_one_node), ground.online)
         return self._of_stray(request)
 
     def of_smallest(self, workloads: Sequence[Workload], targets: Flags | None = None) -> Obstacles:
@@ -103,8 +96,10 @@ class ObstacleFinder:
     def _of_stray(self, rule: Rule) -> Obstacles:
         ground = self._ground
         heads, domain = ground.heads(rule), ground.domains(rule.topology)
-        wanted = (heads < rule.max_per_domain)[domain] if rule.kind == "apart" else domain == heads.argmax()
-        wrong = (heads > rule.max_per_domain)[domain] if rule.kind == "apart" else ~wanted
+        if kind_of(rule).caps_domain:
+            wanted, wrong = (heads < rule.max_per_domain)[domain], (heads > rule.max_per_domain)[domain]
+        else:
+            wanted, wrong = domain == heads.argmax(), domain != heads.argmax()
         return self.of_smallest(
             [each for each in self._ties.members(rule) if wrong[ground.number[each.node]]], wanted
         )
@@ -150,30 +145,23 @@ class ObstacleFinder:
                 if tie.pin and (~tie.nodes & ~barred).any():
                     barred |= ~tie.nodes
                     yield ~tie.nodes, partial(self._by_pin, tie.pin, partner)
-        heads = Counter(id(rule) for member in members for rule in ground.placement.rules_of(member.id))
-        for rule in self._ties.rules_of(members):
-            if not binds(rule):
-                barred = self._barred_by(rule, members, heads[id(rule)])
-                yield barred, partial(self._by_rule, rule)
-        yield from self._relations(members)
+        yield from self._rule_barriers(members)
 
-    def _relations(self, members: Sequence[Workload]) -> Iterator[Barrier]:
-        placement = self._ground.placement
+    def _rule_barriers(self, members: Sequence[Workload]) -> Iterator[Barrier]:
+        ground, placement = self._ground, self._ground.placement
+        movers = defaultdict(list)
+        unprovable: dict[int, Rule] = {}
         for member in members:
             for rule in placement.rules_of(member.id):
-                if rule.strict and not rule.is_plain:
-                    barrier = Relation(placement.snapshot, rule, placement.node_of).barrier(member.id)
-                    barred = np.array([barrier(node.name) for node in placement.snapshot.nodes])
-                    yield barred, partial(self._by_rule, rule)
-
-    def _barred_by(self, rule: Rule, members: Sequence[Workload], arriving: int) -> Flags:
-        ground = self._ground
-        heads, domain = ground.heads(rule), ground.domains(rule.topology)
-        elsewhere: Flags = domain != domain[ground.number[members[0].node]]
-        if rule.kind == "together":
-            return elsewhere & (arriving < len(rule.workloads))
-        full: Flags = (heads + arriving > rule.max_per_domain)[domain]
-        return elsewhere & full
+                movers[id(rule)].append(member.id)
+                if rule.strict and not is_provable(rule):
+                    unprovable[id(rule)] = rule
+        for rule in (*self._ties.rules_of(members), *unprovable.values()):
+            if not binds_to_one_node(rule):
+                domains = constraint_of(ground.snapshot, rule).open_domains(
+                    movers[id(rule)], placement.node_of
+                )
+                yield ~ground.in_domains(rule.topology, domains), partial(self._by_rule, rule)
 
     def _missing(self, members: Sequence[Workload]) -> Floats:
         """By dimension and node."""

@@ -16,13 +16,7 @@ from trimtab.model.kinds.unresolved import Left
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.plan import CutShort, Unresolved
 from trimtab.model.snapshot import Ceilings, Node, Pin, Rule, Snapshot
-from trimtab.planning.ceilings import (
-    Tier,
-    has_ceilings,
-    is_uncommitted,
-    with_ceilings_as_limits,
-    without_overcommit,
-)
+from trimtab.planning.ceilings import Tier, with_ceilings_as_limits, without_overcommit
 from trimtab.planning.explain.constraints import ClusterArrays, Constraints, Departure, Proof, Relief, Request
 from trimtab.planning.explain.counting_proofs import Counting
 from trimtab.planning.explain.exact_proofs import ConflictSearch
@@ -30,8 +24,10 @@ from trimtab.planning.explain.imbalance import Extremes
 from trimtab.planning.explain.obstacles import ObstacleFinder, Obstacles
 from trimtab.planning.explain.summary import why_cut_short
 from trimtab.planning.findings import Finding, findings
-from trimtab.planning.placement import Placement, Shortage
-from trimtab.planning.rules import percent_of, relaxation
+from trimtab.planning.placement import Placement
+from trimtab.planning.rules.capacity import Shortage, has_ceilings, is_uncommitted, percent_of
+from trimtab.planning.rules.constraint import relaxation
+from trimtab.planning.rules.kinds import is_provable
 
 Explanation = tuple[bool, Sequence[Reason | None]]  # whether it is proven, and its causes
 
@@ -162,7 +158,7 @@ class _Explainer:
         return Departure(workload, subject if isinstance(subject, Pin) and not subject.strict else None)
 
     def _proof(self, request: Request, loose: bool, relaxed: str | None) -> Proof | None:
-        if isinstance(request, Rule) and not request.is_plain:
+        if isinstance(request, Rule) and not is_provable(request):
             return None
         counting = self._counting(loose, relaxed)
         proof = counting.proof(request)

@@ -16,10 +16,12 @@ from trimtab.model.names import match_workloads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Rule, Snapshot, Workload
 from trimtab.model.wording import listed, owner_names, suggestion
-from trimtab.planning.findings import misplacement
-from trimtab.planning.groups import linked
 from trimtab.planning.placement import Placement
-from trimtab.planning.rules import breach, demand, state_of, unmet_pin, why_held
+from trimtab.planning.rules.capacity import demand
+from trimtab.planning.rules.groups import resident_groups
+from trimtab.planning.rules.kinds import breach
+from trimtab.planning.rules.mobility import state_of, why_held
+from trimtab.planning.rules.node_affinity import misplacement, unmet_pin
 from trimtab.planning.scope import find_node, scoped
 from trimtab.planning.stages.threshold import gated
 
@@ -191,12 +193,8 @@ def account_of(observed: Snapshot, plan: Plan, written: str, only: str | None = 
 def _group(snapshot: Snapshot, workload: Workload) -> list[Workload]:
     """Itself, then those on its node that strict rules keep with it."""
     known = snapshot.workload_by_id
-    bound = (
-        [key for key in rule.workloads if known[key].node == workload.node]
-        for rule in snapshot.rules
-        if rule.binds_to_one_node and rule.strict
-    )
-    keys = next((keys for keys in linked(bound) if workload.id in keys), [])
+    groups = resident_groups(snapshot, lambda key: known[key].node, with_soft=False)
+    keys = next((keys for keys in groups if workload.id in keys), [])
     return [workload, *(known[key] for key in keys if key != workload.id)]
 
 

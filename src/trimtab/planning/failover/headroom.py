@@ -13,7 +13,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.planning.packing.packer import Greedy, search
 from trimtab.planning.packing.problem import Failure, PackingProblem, Room
 from trimtab.planning.packing.proofs import Obstacle, lasting_obstacle, obstacles
-from trimtab.planning.rules import MOST_NODES
+from trimtab.planning.rules.constraint import MOST_NODES
 from trimtab.planning.search.effort import Effort
 
 MOST_SETS = 1_000  # of several nodes, for all of them to be tried

@@ -18,7 +18,8 @@ from trimtab.planning.failover.headroom import Headroom, Lack, smallest, survey
 from trimtab.planning.ordering import Schedule, order
 from trimtab.planning.packing.problem import Failure
 from trimtab.planning.placement import Placement
-from trimtab.planning.rules import demand, named
+from trimtab.planning.rules.capacity import demand
+from trimtab.planning.rules.constraint import named
 from trimtab.planning.scope import scoped
 from trimtab.planning.search.duties import undone
 from trimtab.planning.search.effort import Effort

@@ -9,7 +9,7 @@ from trimtab.model.kinds.layers import Layer
 from trimtab.model.snapshot import Machine, Node, Pin, Rule, Snapshot, Workload
 from trimtab.planning.layers.losses import guests_by_node, services, with_role
 from trimtab.planning.quorum import quorums_of
-from trimtab.planning.rules import unmet_pin
+from trimtab.planning.rules.node_affinity import unmet_pin
 
 HOST = "physical host"  # a topology. With its space it cannot clash with a platform's own label
 INNER_QUORUM = "etcd"  # what a person accepts of the hosts' quorum, they have not accepted of this one

@@ -13,11 +13,11 @@ from trimtab.model.kinds.unresolved import Left
 from trimtab.model.kinds.verdict import Summary
 from trimtab.model.plan import CutShort, Move, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.ceilings import is_uncommitted
 from trimtab.planning.explain.summary import why_cut_short
 from trimtab.planning.packing.spare_nodes import Nodes, Picker
 from trimtab.planning.removal import Allowance, Removal, allowances, why_never
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
+from trimtab.planning.rules.capacity import is_uncommitted
 from trimtab.planning.scope import scoped
 
 USUAL_FILL = 80

@@ -14,6 +14,7 @@ from trimtab.model.resources import DerivedResource
 from trimtab.model.snapshot import Node, Snapshot, Workload
 from trimtab.planning.forecast import with_copies
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
+from trimtab.planning.rules.kinds import kind_of
 
 MARGIN = 3  # points under the line, so that a wobble does not set it off again
 LEAST_SHARE = 0.1  # of a node's excess, which a move must take away
@@ -73,7 +74,7 @@ class OverloadRelief:
         firm = _unbending(with_copies(snapshot, feared, names))
         nodes = tuple(_limited(node, feared, spots, names) for node in firm.nodes)
         worthwhile = {key for spot in spots for key in _worth_moving(feared, spot)}
-        groups = (rule.workloads for rule in firm.rules if rule.kind == "together")
+        groups = (rule.workloads for rule in firm.rules if kind_of(rule).shares_domain)
         worthwhile = worthwhile.union(*(group for group in groups if not worthwhile.isdisjoint(group)))
         reason = Cause(Held.TOO_SMALL_TO_HELP)
         holds = (Hold(workload=one.id, reason=reason) for one in firm.workloads if one.id not in worthwhile)

@@ -16,10 +16,11 @@ from trimtab.model.pressure import pressure_on, severity
 from trimtab.model.snapshot import Node, Pressure, Snapshot, Workload
 from trimtab.planning.explain.moves import move_of
 from trimtab.planning.explain.summary import why_cut_short
-from trimtab.planning.findings import misplacement
 from trimtab.planning.placement import Placement
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
-from trimtab.planning.rules import breach, state_of, unmet_pin, why_held
+from trimtab.planning.rules.kinds import breach
+from trimtab.planning.rules.mobility import state_of, why_held
+from trimtab.planning.rules.node_affinity import misplacement, unmet_pin
 from trimtab.planning.scope import scoped
 from trimtab.planning.stalls import NodePressure, Source, by_suffering
 

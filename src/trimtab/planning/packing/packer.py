@@ -5,20 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from trimtab.model.goal import Goal
-from trimtab.model.load import totals
-from trimtab.model.snapshot import MODES, Mode, Node, Rule, Snapshot
-from trimtab.planning.ceilings import is_uncommitted, without_overcommit
+from trimtab.model.snapshot import Snapshot
 from trimtab.planning.packing.problem import PackingProblem, Room, UnitRule
-from trimtab.planning.rules import members_by_domain
+from trimtab.planning.rules.kinds import constraint_of
 from trimtab.planning.search.arrays import Flags, Ints, ints, sums_by
 from trimtab.planning.search.effort import Effort
-from trimtab.planning.search.program import Program
+from trimtab.planning.search.program import AssignmentProgram
 
 REPACKINGS = 8
 MOST_BRANCHES = 200
 ENDLESS = 1e9  # typical workloads that a node without a limit is reckoned to have room for
-CROWDED_BY = ("memory", "cpu")
 MOST_REPACKED = 300  # units, for a failed packing to be tried in other ways
 SNUG = 0.97  # of the preferred room: the search could not find a tighter packing again
 
@@ -91,74 +87,33 @@ def _left_by(group: UnitRule, unit: int, where: Ints) -> Flags:
 
 def search(outage: PackingProblem, candidates: Flags, effort: Effort) -> tuple[Ints | None, bool]:
     """A packing if one is found, and whether it is proven that there is none."""
-    units, nodes = np.nonzero(candidates)
-    program, free = Program(), outage.room.free
-    chosen = program.columns(np.zeros(len(units)), high=1, whole=True)
-    program.put(program.rows(np.ones(len(outage.need)), 1)[units], chosen, 1)
+    program, free = AssignmentProgram(candidates, sparse=True), outage.room.free
     for need, room, scale in zip(outage.need.T, free.T, outage.room.scale, strict=True):
-        program.put(program.rows(-np.inf, room / scale)[nodes], chosen, need[units] / scale)
+        program.keep_within(need / scale, room / scale)
     for group in outage.groups:
-        heads = ints([group.heads[unit] for unit in range(len(outage.need))])[units]
-        if group.slots is None:  # each domain takes all of the members or none
-            rows = program.rows(np.zeros(len(free)), 0)
-            program.put(rows, program.columns(np.zeros(len(free)), high=1, whole=True), -group.heads.total())
+        if group.slots is None:
+            program.share_domain(ints([*group.heads]), group.domain)
         else:
-            rows = program.rows(0, group.slots)
-        program.put(rows[group.domain[nodes]], chosen, heads)
+            program.cap_domains(ints([*group.heads]), [*group.heads.values()], group.domain, group.slots)
     solution = program.solve(effort, 1, mip_max_nodes=MOST_BRANCHES, mip_feasibility_tolerance=1e-9)
     if solution.values is None:
         return None, solution.outcome == "infeasible"
-    where = nodes[solution.values[chosen] > 0.5]
+    where = program.placement(solution.values)
     fits = (sums_by(where, outage.need, len(free)) <= free).all()  # the solver has tolerances of its own
     return (where if fits else None), False
 
 
-def filled(snapshot: Snapshot, goal: Goal) -> Snapshot:
-    """Writes as limits how full the goal lets nodes get."""
-    snapshot = _up_to_fill(snapshot, goal)
-    return without_overcommit(snapshot) if goal.only_saves and is_uncommitted(snapshot) else snapshot
-
-
-def _up_to_fill(snapshot: Snapshot, goal: Goal) -> Snapshot:
-    """No limit is below what its node holds, which would call for relief."""
-    if goal.fill is None:
-        return snapshot
-    share = goal.fill / 100
-
-    def limits_of(node: Node, mode: Mode) -> dict[str, float]:
-        limits = dict(node.limits.get(mode, {}))
-        for resource in CROWDED_BY:
-            # Cores are assigned many times over, so only a limit says how many are too many.
-            by_capacity = mode == "used" or (mode, resource) == (goal.mode, "memory")
-            limit = limits.get(resource, np.inf)
-            whole = min(limit, (by_capacity and node.capacity.get(resource)) or np.inf)
-            held = totals(snapshot, mode, resource)[node.name]
-            if whole < np.inf and held is not None:
-                limits[resource] = min(max(share * whole, held), limit)
-        return limits
-
-    nodes = (replace(node, limits={mode: limits_of(node, mode) for mode in MODES}) for node in snapshot.nodes)
-    return replace(snapshot, nodes=tuple(nodes))
-
-
 def room_to_leave(snapshot: Snapshot) -> Room:
-    """A failure restarts only what runs, and a drain takes all that may move."""
+    """A failure restarts only what runs, and a drain takes all that may move, but need repair nothing."""
     workloads = (
         each
         if (each.running, each.node_bound) == (each.movable, None)
         else replace(each, running=each.movable, node_bound=None)
         for each in snapshot.workloads
     )
-    rules = (part for rule in snapshot.rules for part in _as_it_holds(snapshot, rule))
+    constraints = (constraint_of(snapshot, rule) for rule in snapshot.rules)
+    rules = (part for each in constraints for part in each.intact_parts(each.home))
     return Room(replace(snapshot, workloads=tuple(workloads), rules=tuple(rules)))
-
-
-def _as_it_holds(snapshot: Snapshot, rule: Rule) -> list[Rule]:
-    """A drain need not reunite a group that is split already."""
-    if rule.kind != "together":
-        return [rule]
-    parts = members_by_domain(snapshot, rule, lambda key: snapshot.workload_by_id[key].node)
-    return [replace(rule, workloads=tuple(members)) for members in parts.values()]
 
 
 def packed(snapshot: Snapshot, preferred: tuple[str, ...] = ()) -> dict[str, str]:

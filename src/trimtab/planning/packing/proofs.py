@@ -1,4 +1,8 @@
-"""Simple arguments that the units of an outage cannot all restart, each with its cause."""
+"""Simple arguments that the units of a packing problem cannot all be placed, each with its cause.
+
+They take all other workloads to stay where they are. explain/counting_proofs.py argues about whole plans,
+in which any may move.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,8 +12,8 @@ import numpy as np
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.failover import Failover
 from trimtab.planning.packing.problem import PackingProblem
-from trimtab.planning.placement import Shortage, room_needed
-from trimtab.planning.rules import MOST_NODES, SLACK
+from trimtab.planning.rules.capacity import SLACK, Shortage, room_needed
+from trimtab.planning.rules.constraint import MOST_NODES
 from trimtab.planning.search.arrays import Flags, Floats
 
 MOST_NODE_SETS = 32

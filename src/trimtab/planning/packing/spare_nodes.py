@@ -11,12 +11,12 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.roll_plan import RollPlan
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.ceilings import with_ceilings_as_limits
+from trimtab.planning.ceilings import filled, with_ceilings_as_limits
 from trimtab.planning.failover.headroom import lost_without
-from trimtab.planning.packing.packer import Spilling, filled, room_to_leave
+from trimtab.planning.packing.packer import Spilling, room_to_leave
 from trimtab.planning.packing.problem import PackingProblem, Room
 from trimtab.planning.removal import Allowance
-from trimtab.planning.rules import pins_of
+from trimtab.planning.rules.node_affinity import pins_of
 from trimtab.planning.search.arrays import Flags, Floats, Ints
 
 Nodes = tuple[str, ...]

@@ -15,7 +15,7 @@ from trimtab.planning.packing.spare_nodes import Nodes, Picker
 from trimtab.planning.removal import Allowance, Removal, allowances, why_never, why_not_remove
 from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.groups import Grouping
-from trimtab.planning.rules import state_of, why_fixed
+from trimtab.planning.rules.mobility import state_of, why_fixed
 from trimtab.planning.scope import scoped
 
 USUAL_FILL = 95  # yields to the drain's ceiling where even one node could not go otherwise

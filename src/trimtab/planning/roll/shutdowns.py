@@ -14,7 +14,7 @@ from trimtab.planning.layers.losses import guests_by_node
 from trimtab.planning.layers.plan import drain_inside
 from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.plan import group_goal
-from trimtab.planning.rules import unmet_pin
+from trimtab.planning.rules.node_affinity import unmet_pin
 from trimtab.planning.scope import scoped
 
 

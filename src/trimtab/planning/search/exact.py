@@ -9,7 +9,7 @@ from trimtab.planning.search.band import is_solution
 from trimtab.planning.search.duties import Shortfall
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import Problem
-from trimtab.planning.search.program import Program
+from trimtab.planning.search.program import AssignmentProgram
 from trimtab.planning.search.state import Terms
 
 MOST_CHOICES = 256  # units times nodes
@@ -35,13 +35,12 @@ def solve_exactly(problem: Problem, start: Ints, allowed: Shortfall, effort: Eff
     at_home: Flags = nodes == problem.home[:, None]
     terms = Terms(problem, [], allowed)
     possible = (terms.price(units, nodes) < np.inf) & (at_home | problem.movable[:, None])
-    program = Program()
-    cost = terms.cost[:, None] * ~at_home
-    placed = program.columns(cost, 0, possible, whole=True).reshape(units.shape)
-    program.put(program.rows(np.ones(len(units)), 1)[units], placed, 1)
-    _limits(program, problem, placed, start)
-    _bands(program, problem, placed)
-    _rules(program, problem, placed, allowed)
+    program = AssignmentProgram(possible, terms.cost[:, None] * ~at_home)
+    room = np.maximum(problem.limit, problem.load(start)) - problem.overhead
+    for sizes, most in zip(problem.size.T, room.T, strict=True):
+        program.keep_within(sizes, most)
+    _bands(program, problem)
+    _rules(program, problem, allowed)
     solution = program.solve(
         effort, 0.5, mip_max_nodes=MOST_BRANCHES, mip_rel_gap=0.0, mip_feasibility_tolerance=1e-9
     )
@@ -49,36 +48,29 @@ def solve_exactly(problem: Problem, start: Ints, allowed: Shortfall, effort: Eff
     floor = max(solution.bound * problem.typical_cost - added, 0)
     if solution.values is None:
         return Exact(None, floor)
-    where = solution.values[placed].argmax(axis=1)
+    where = program.placement(solution.values)
     return Exact(where if is_solution(problem, where, allowed) else None, floor)
 
 
-def _limits(program: Program, problem: Problem, placed: Ints, start: Ints) -> None:
-    room = np.maximum(problem.limit, problem.load(start)) - problem.overhead
-    for dimension, size in enumerate(problem.size.T):
-        program.put(program.rows(-np.inf, room[:, dimension]), placed, size[:, None])
-
-
-def _bands(program: Program, problem: Problem, placed: Ints) -> None:
+def _bands(program: AssignmentProgram, problem: Problem) -> None:
     for dimension, width in enumerate(problem.width):
         compared = problem.capacity[:, dimension] > 0
         capacity, overhead = problem.capacity[compared, dimension], problem.overhead[compared, dimension]
-        rows = program.rows(-overhead, width * capacity - overhead)
-        program.put(rows, placed[:, compared], problem.size[:, dimension, None])
-        program.put(rows, program.columns(0), -capacity)
+        rows = np.full(len(compared), -1)
+        rows[compared] = program.rows(-overhead, width * capacity - overhead)
+        program.add_up(rows, problem.size[:, dimension])
+        program.put(rows[compared], program.columns(0), -capacity)
 
 
-def _rules(program: Program, problem: Problem, placed: Ints, allowed: Shortfall) -> None:
+def _rules(program: AssignmentProgram, problem: Problem, allowed: Shortfall) -> None:
     """Only the plain rules that must hold; the answer is checked against the others afterwards."""
     rules = problem.rules
     for rule in np.flatnonzero((allowed.breach == 0) & rules.plain):
         seats = np.flatnonzero(rules.rule == rule)
-        members, domain = placed[rules.unit[seats]], rules.domains[rules.topology[rule]]
-        count = domain.max() + 1
+        units, domain = rules.unit[seats], rules.domains[rules.topology[rule]]
         if rules.together[rule]:
-            rows = program.rows(np.zeros((len(seats) - 1) * count), 0).reshape(-1, count)
-            program.put(rows[:, domain], members[1:], 1)
-            program.put(rows[:, domain], members[0], -1)
+            program.share_domain(units, domain)
         else:
-            rows = program.rows(-np.inf, np.full(count, rules.most[rule]))
-            program.put(rows[domain], members, rules.heads[seats, None])
+            program.cap_domains(
+                units, rules.heads[seats], domain, np.full(domain.max() + 1, rules.most[rule])
+            )

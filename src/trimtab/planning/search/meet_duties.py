@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trimtab.planning.rules import SLACK
+from trimtab.planning.rules.capacity import SLACK
 from trimtab.planning.search.annealing import Annealing
 from trimtab.planning.search.arrays import Flags, Ints, sums_by
 from trimtab.planning.search.duties import OVERLOAD, STRICT, Shortfall, rule_aims, shortfall_of, undone

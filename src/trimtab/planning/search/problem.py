@@ -1,6 +1,5 @@
 """A snapshot and a goal as arrays. A unit is a workload, or several on one node that stay together."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -9,8 +8,10 @@ import numpy as np
 
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.planning.groups import linked
-from trimtab.planning.rules import SLACK, Dimension, demand, limited_dimensions, pins_of, why_held
+from trimtab.planning.rules.capacity import SLACK, Dimension, demand, limited_dimensions
+from trimtab.planning.rules.groups import resident_groups
+from trimtab.planning.rules.mobility import why_held
+from trimtab.planning.rules.node_affinity import pins_of
 from trimtab.planning.search.arrays import Flags, Floats, Ints, ints, look_up, starts_of, sums_by
 from trimtab.planning.search.rule_table import RuleTable
 
@@ -191,14 +192,12 @@ def build_problem(snapshot: Snapshot, goal: Goal, *, split_loose_groups: bool = 
 
 def _units(snapshot: Snapshot, split_loose_groups: bool) -> Ints:
     index = {workload.id: position for position, workload in enumerate(snapshot.workloads)}
-    bundles = defaultdict(list)
-    for number, rule in enumerate(snapshot.rules):
-        if rule.binds_to_one_node and (rule.strict or not split_loose_groups):
-            for member in rule.workloads:
-                workload = snapshot.workload_by_id[member]
-                bundles[number, workload.moving_to or workload.node].append(member)
-    leader = np.arange(len(index))
-    for group in linked(bundles.values()):
+    known, leader = snapshot.workload_by_id, np.arange(len(index))
+
+    def bound_for(key: str) -> str:
+        return known[key].moving_to or known[key].node
+
+    for group in resident_groups(snapshot, bound_for, with_soft=not split_loose_groups):
         leader[[index[member] for member in group]] = index[group[0]]
     return np.unique(leader, return_inverse=True)[1]
 

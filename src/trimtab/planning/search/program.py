@@ -7,7 +7,7 @@ import highspy
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trimtab.planning.search.arrays import Floats, Ints, starts_of
+from trimtab.planning.search.arrays import Flags, Floats, Ints, ints, starts_of
 from trimtab.planning.search.effort import Effort
 
 
@@ -79,6 +79,44 @@ class Program:
         if whole.any():
             model.integrality_ = [highspy.HighsVarType(int(flag)) for flag in whole]
         return model
+
+
+class AssignmentProgram(Program):
+    """Puts each unit on one node. Exact balancing, packing and the proofs add their own rows to it."""
+
+    def __init__(self, possible: Flags, cost: ArrayLike = 0, *, sparse: bool = False) -> None:
+        """Both are by unit and node. With `sparse`, what is not possible has no column."""
+        super().__init__()
+        self._count = len(possible)
+        self._units, self._nodes = pairs = np.nonzero(possible | (not sparse))
+        self._chosen = self.columns(
+            np.broadcast_to(cost, possible.shape)[pairs], 0, possible[pairs], whole=True
+        )
+        self.put(self.rows(np.ones(self._count), 1)[self._units], self._chosen, 1)
+
+    def add_up(self, rows: Ints, amounts: Floats) -> None:
+        """Each node's row, unless that is -1, gets the amounts of the units on it."""
+        used = rows[self._nodes] >= 0
+        self.put(rows[self._nodes[used]], self._chosen[used], amounts[self._units[used]])
+
+    def keep_within(self, sizes: Floats, room: Floats) -> None:
+        self.add_up(self.rows(-np.inf, room), sizes)
+
+    def cap_domains(self, units: Ints, heads: ArrayLike, domain: Ints, slots: Ints) -> None:
+        """`domain` is by node, and `slots` by domain."""
+        self.add_up(self.rows(-np.inf, slots)[domain], self._by_unit(units, heads))
+
+    def share_domain(self, units: Ints, domain: Ints) -> None:
+        for other in units[1:]:
+            rows = self.rows(np.zeros(domain.max() + 1), 0)
+            self.add_up(rows[domain], self._by_unit(ints([other, units[0]]), [1, -1]))
+
+    def placement(self, values: Floats) -> Ints:
+        """The node of each unit in a solution."""
+        return self._nodes[values[self._chosen] > 0.5]
+
+    def _by_unit(self, units: Ints, amounts: ArrayLike) -> Floats:
+        return np.bincount(units, np.broadcast_to(amounts, units.shape), self._count).astype(float)
 
 
 def _append(blocks: list[Floats], *fields: ArrayLike) -> Ints:

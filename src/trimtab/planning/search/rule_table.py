@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trimtab.model.snapshot import Rule, Snapshot
-from trimtab.planning.relations import counted_nodes
+from trimtab.planning.rules.kinds import constraint_of, is_provable
 from trimtab.planning.search.arrays import Flags, Floats, Ints, expand, ints, look_up, starts_of, sums
 
 # A tally is what a seat brings to a domain, or a domain holds. It has one row for each of these.
@@ -50,7 +50,7 @@ class DomainCounts:
     seat_cell: Ints
     seat_domain: Ints
     on_leaving: Floats  # per seat: the change in breach if its unit leaves its domain
-    breach: Floats  # per rule; the whole part is that of rules.breach
+    breach: Floats  # per rule; the whole part is that of Constraint.breach
     skews: Skews | None
 
 
@@ -68,7 +68,7 @@ class RuleTable:
 
         kinds = np.array([rule.kind for rule in rules], dtype=str)
         self.together, self._near, self._spread = (kinds == kind for kind in ("together", "near", "spread"))
-        self.plain = np.array([rule.is_plain for rule in rules], dtype=bool)
+        self.plain = np.array([is_provable(rule) for rule in rules], dtype=bool)
         self._all_plain = bool(self.plain.all())
         self.strict = np.array([rule.strict for rule in rules], dtype=bool)
         self.most = ints([rule.max_skew if rule.kind == "spread" else rule.max_per_domain for rule in rules])
@@ -168,7 +168,7 @@ def _seats(rule: Rule, number: int, unit_of: Mapping[str, int]) -> list[tuple[in
 
 def _domain_numbers(snapshot: Snapshot, rule: Rule) -> tuple[list[int], int]:
     """For each node, and how many there are. The nodes that the rule does not count share the next number."""
-    counted = counted_nodes(snapshot, rule) if rule.kind == "spread" else snapshot.node_by_name
+    counted = constraint_of(snapshot, rule).counted_nodes()
     names = {node.name: node.domain(rule.topology) for node in snapshot.nodes if node.name in counted}
     numbers = {domain: number for number, domain in enumerate(dict.fromkeys(names.values()))}
     return [numbers[names[name]] if name in names else len(numbers) for name in snapshot.node_by_name], len(

@@ -11,7 +11,7 @@ from trimtab.model.load import spreads
 from trimtab.model.snapshot import Rule, Snapshot
 from trimtab.planning.placement import Placement
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
-from trimtab.planning.rules import breach
+from trimtab.planning.rules.kinds import breach, kind_of
 from trimtab.planning.scope import scoped
 
 
@@ -23,7 +23,7 @@ def split_rules(snapshot: Snapshot, moved_ahead: Collection[str]) -> list[Rule]:
     return [
         rule
         for rule in snapshot.rules
-        if rule.kind == "together"
+        if kind_of(rule).shares_domain
         and rule.strict
         and any(member in moved_ahead for member in rule.workloads)
         and breach(snapshot, rule, placement.bound_for)

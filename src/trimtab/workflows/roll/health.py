@@ -11,7 +11,7 @@ from trimtab.model.platform import Boot
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.layers.losses import guests_by_node, nodes_up
-from trimtab.planning.rules import state_of
+from trimtab.planning.rules.mobility import state_of
 from trimtab.text.say import say
 
 NO_RESTART = "if the command is not meant to restart a node, add --no-restart"

@@ -16,7 +16,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, duration_text, listed
 from trimtab.planning.removal import why_not_remove
 from trimtab.planning.roll.plan import RollStep, next_step, removal_of
-from trimtab.planning.rules import state_of
+from trimtab.planning.rules.mobility import state_of
 from trimtab.text.say import say
 from trimtab.workflows.roll.command import Command, Process, exit_codes
 from trimtab.workflows.roll.health import (

@@ -10,7 +10,7 @@ from itertools import chain
 from trimtab.config.settings import Settings
 from trimtab.model.snapshot import Node, Pin
 from trimtab.model.wording import listed
-from trimtab.planning.rules import state_of
+from trimtab.planning.rules.mobility import state_of
 from trimtab.platforms.proxmox.guest_config import GuestConfig, Volume
 from trimtab.platforms.proxmox.guest_rules import GuestRules
 from trimtab.platforms.proxmox.privileges import holds

@@ -1,0 +1,46 @@
+"""Whether a workload may leave its node, by its own state and that of the node."""
+
+from trimtab.model.cause import Cause, Reason
+from trimtab.model.kinds.placement import Held, NodeIs
+from trimtab.model.snapshot import Node, Snapshot, Workload
+
+
+def why_fixed(workload: Workload, source: Node) -> Reason | None:
+    """Why it may not leave the node at all."""
+    if workload.moving_to is not None:
+        return Cause(Held.ALREADY_MOVING, target=workload.moving_to)
+    if source.state == "offline":
+        return state_of(source)
+    if not workload.movable:
+        return workload.reason or Cause(Held.NOT_MOVABLE)
+    if source.state == "maintenance":
+        return None
+    if workload.drain_only:
+        return workload.reason or Cause(Held.DRAIN_ONLY)
+    if None in workload.used.values() or None in workload.assigned.values():
+        return Cause(Held.USE_UNKNOWN)
+    return None
+
+
+def why_held(snapshot: Snapshot, workload: Workload) -> Reason | None:
+    """Why the planner does not consider moving it."""
+    source = snapshot.node_by_name[workload.node]
+    unmeasured = source.name in snapshot.unmeasured and source.state != "maintenance"
+    return why_fixed(workload, source) or (
+        Cause(NodeIs.LOAD_UNKNOWN, nodes=[source.name]) if unmeasured else None
+    )
+
+
+def is_drained(snapshot: Snapshot, workload: Workload) -> bool:
+    return snapshot.node_by_name[workload.node].state == "maintenance"
+
+
+def restarts_elsewhere(workload: Workload) -> bool:
+    """If its node fails. A ban on moving it does not matter then."""
+    return workload.running and not workload.node_bound
+
+
+def state_of(node: Node) -> Cause:
+    if node.state == "maintenance":
+        return Cause(NodeIs.IN_MAINTENANCE, node.reason, node=node.name)
+    return Cause(NodeIs.NODE_STATE, node.reason, node=node.name, state=node.state)

@@ -15,7 +15,7 @@ from trimtab.planning.rules.capacity import demand
 from trimtab.planning.search.duties import undone
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import build_problem
-from trimtab.planning.solver import ANY_TOLERANCE, solve
+from trimtab.planning.solver import ANY_TOLERANCE, Solved, solve
 
 DUTIES = ("drain", "relieve", "repair", "failover", "return")
 
@@ -25,13 +25,15 @@ def fits(snapshot: Snapshot, goal: Goal, steps: Sequence[Step]) -> bool:
     return goal.affords(len(costs), sum(costs))
 
 
-def best_within_budget(snapshot: Snapshot, goal: Goal, wanted: Schedule, effort: Effort) -> Schedule:
+def best_within_budget(snapshot: Snapshot, goal: Goal, wanted: Solved, effort: Effort) -> Schedule:
     """Moves that were chosen with the lower goals in mind may not be the fewest for the higher ones."""
-    options = [cut_to_budget(snapshot, goal, wanted.destinations)]
+    options = [cut_to_budget(snapshot, goal, wanted.schedule.destinations)]
     if goal.bring_back or goal.failover:
         return options[0]
     duties = replace(goal, tolerance=ANY_TOLERANCE)
-    for modest in (duties, replace(duties, repair_rules=False, repair_pins=False)):
+    urgent = replace(duties, repair_rules=False, repair_pins=False)
+    # A search that has heeded the budget and is still over it has left all but the duties out already.
+    for modest in (urgent,) if wanted.over_budget else (duties, urgent):
         found = solve(snapshot, modest, effort).schedule
         options.append(
             found if fits(snapshot, goal, found.steps) else cut_to_budget(snapshot, goal, found.destinations)

@@ -135,7 +135,7 @@ def _within_budget(
 ) -> tuple[Schedule, CutShort]:
     solved = found.kept.solved
     if not fits(snapshot, goal, solved.schedule.steps):
-        return best_within_budget(found.snapshot, found.goal, solved.schedule, effort), "budget"
+        return best_within_budget(found.snapshot, found.goal, solved, effort), "budget"
     return solved.schedule, "budget" if solved.over_budget else "deadline" if effort.hurried else None
 
 

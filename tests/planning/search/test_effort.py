@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.clusters import GIB, cluster, guest, node
+from tests.support.clusters import GIB, apart, cluster, guest, node
+from tests.support.planning import make_plan
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Pin
 from trimtab.planning.search.balance import level
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import build_problem
+from trimtab.planning.search.trades import Exchange
 
 
 class CountedEffort(Effort):
@@ -52,3 +54,17 @@ def test_a_node_that_stays_far_outside_ends_the_search():
 
 def test_no_band_is_sought_for_a_tolerance_of_0():
     assert levelled(tolerance=0)[1] == 0
+
+
+@pytest.mark.parametrize("budget", [{"max_cost": 20}, {"max_moves": 2}])
+@pytest.mark.parametrize("overloaded", [True, False])
+def test_a_small_budget_is_not_searched_as_long_as_the_whole_job(monkeypatch, budget, overloaded):
+    crowd = [guest(key, "a", (1 + key * 7 % 9) * (0.9 if overloaded else 0.5)) for key in range(36)]
+    rest = [guest(f"{name}{key}", name, 3 + key) for name in "bcdefg" for key in range(2)]
+    rules = [apart(*map(str, range(key, key + 3)), name=f"r{key}") for key in range(0, 18, 3) if overloaded]
+    sweeps, sweep = [], Exchange.sweep
+    monkeypatch.setattr(Exchange, "sweep", lambda *given, **options: sweeps.append(sweep(*given, **options)))
+    plan = make_plan(cluster("a b c d e f g", *crowd, *rest, *rules), Goal(**budget))
+    assert len(plan.moves) >= 2
+    assert plan.cut_short == "budget"
+    assert len(sweeps) < 1_000

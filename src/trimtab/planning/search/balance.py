@@ -107,6 +107,9 @@ def _anneal(
     search = Annealing(terms, start, effort, enough, band.drift)
     most = MOST_SWEEPS * _brevity(problem)
     moves = relaxation.floor / problem.typical_cost if relaxation.floor else np.inf
+    if relaxation.floor > problem.budget:
+        # Not all of its moves can be made. The fewer can, the less a cheaper way to the same end is worth.
+        thoroughness *= (problem.budget / relaxation.floor) ** 3
     search.roam(int(min(most, SWEEPS_PER_MOVE * (moves + 2)) * thoroughness) + 1, 0.8, least_weight)
     if search.best is None:
         return None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from heapq import nlargest
 
 import numpy as np
 
@@ -80,6 +81,7 @@ class Problem:
     draining: Flags
 
     rules: RuleTable
+    budget: float  # in `cost`: no placement that the goal affords costs more
 
     @cached_property
     def typical_cost(self) -> float:
@@ -169,12 +171,13 @@ def build_problem(snapshot: Snapshot, goal: Goal, *, split_loose_groups: bool = 
     overhead = [[node.known_overhead(*dimension) for dimension in dimensions] for node in nodes]
     unit_by_id = dict(zip(snapshot.workload_by_id, unit_of.tolist(), strict=True))
 
+    costs = [workload.cost for workload in workloads]
     return Problem(
         goal=goal,
         snapshot=snapshot,
         unit_of=unit_of,
         home=home,
-        cost=np.bincount(unit_of, [workload.cost for workload in workloads], units).astype(float),
+        cost=np.bincount(unit_of, costs, units).astype(float),
         heads=np.bincount(unit_of, minlength=units).astype(float),
         size=size / scale,
         movable=np.bincount(unit_of, fixed, units) == 0,
@@ -187,7 +190,13 @@ def build_problem(snapshot: Snapshot, goal: Goal, *, split_loose_groups: bool = 
         open=is_open,
         draining=np.array([node.state == "maintenance" for node in nodes], dtype=bool),
         rules=RuleTable(snapshot, unit_by_id, home),
+        budget=_budget(goal, costs),
     )
+
+
+def _budget(goal: Goal, costs: Sequence[float]) -> float:
+    dearest = np.inf if goal.max_moves is None else sum(nlargest(goal.max_moves, costs))
+    return dearest if goal.max_cost is None else min(dearest, goal.max_cost)
 
 
 def _units(snapshot: Snapshot, split_loose_groups: bool) -> Ints:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trimtab.planning.search.arrays import Floats, Ints
+from trimtab.planning.search.arrays import Ints
 from trimtab.planning.search.balance import largest_first, level, trimmed
 from trimtab.planning.search.duties import shortfall_of, undone
 from trimtab.planning.search.effort import Effort
@@ -71,7 +71,7 @@ def _affordable(problem: Problem, where: Ints) -> bool:
 
 def _within_budget(problem: Problem, dutiful: Ints, wanted: Ints, effort: Effort) -> Ints:
     """Bisects for the least spread that the budget buys; if it buys no move, gives some to pick from."""
-    thrifty = replace(problem, cost=_budget_shares(problem))
+    thrifty = _in_budget_shares(problem)
     best = _cheapest(thrifty, dutiful, effort)
     if not _affordable(problem, best):
         return best
@@ -103,9 +103,10 @@ def _probe(problem: Problem, start: Ints, effort: Effort) -> Ints | None:
     return level(problem, start, effort, PROBE_THOROUGHNESS).where
 
 
-def _budget_shares(problem: Problem) -> Floats:
-    """What each unit's move takes of the budgets; of two moves that take the same, the cheaper is better."""
+def _in_budget_shares(problem: Problem) -> Problem:
+    """A move costs what it takes of the budgets; of two that take the same, the cheaper is better."""
     goal, typical = problem.goal, problem.typical_cost
     of_moves = 0 if goal.max_moves is None else 1 / max(goal.max_moves, 1)
     of_cost = of_moves * 1e-3 / typical if goal.max_cost is None else 1 / max(goal.max_cost, typical)
-    return problem.heads * of_moves + problem.cost * of_cost
+    budget = (goal.max_moves or 0) * of_moves + problem.budget * of_cost
+    return replace(problem, cost=problem.heads * of_moves + problem.cost * of_cost, budget=budget)

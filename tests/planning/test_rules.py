@@ -1,10 +1,15 @@
-"""Rules that keep workloads apart from others, near others, or spread evenly."""
+"""Each kind of rule has one meaning, in whatever form it is asked for."""
 
+import re
 from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args, get_type_hints
 
 import numpy as np
 import pytest
 
+import trimtab
 from tests.support.causes import has, kinds
 from tests.support.clusters import cluster, guests, node, random_case, with_relations
 from tests.support.judging import faults, is_broken
@@ -13,10 +18,11 @@ from tests.support.seeds import seeds
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.placement import Barred
 from trimtab.model.kinds.verdict import Summary
-from trimtab.model.snapshot import Rule
+from trimtab.model.snapshot import Node, Rule, Snapshot, Workload
 from trimtab.planning.packing.packer import Greedy
 from trimtab.planning.packing.problem import PackingProblem, Room
-from trimtab.planning.rules.kinds import breach
+from trimtab.planning.placement import Placement
+from trimtab.planning.rules.kinds import KINDS, breach, constraint_of
 from trimtab.planning.search.rule_table import RuleTable
 
 ZONED = [node(name, labels={"zone": zone}) for name, zone in zip("abcd", "xxyz", strict=True)]
@@ -112,3 +118,67 @@ def test_plans_on_random_clusters_are_safe_and_final(seed):
     where = {each.id: each.node for each in after.workloads}
     broken = {each.name for each in after.rules if is_broken(after, each, where)}
     assert broken == {entry.rule for entry in plan.unresolved if entry.rule}
+
+
+def single_rules(seed):
+    """Each of a random cluster's rules by itself, hard, among nodes that take anything."""
+    snapshot = with_relations(random_case(seed)[0], seed)
+    nodes = tuple(Node(name=each.name, capacity={}, labels=each.labels) for each in snapshot.nodes)
+    workloads = tuple(Workload(id=each.id, node=each.node) for each in snapshot.workloads)
+    for each in snapshot.rules:
+        yield Snapshot(nodes=nodes, workloads=workloads, rules=(replace(each, strict=True),))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_placement_the_search_and_the_explanations_agree_on_each_move(seed):
+    for snapshot in single_rules(seed):
+        [only], names, keys = snapshot.rules, list(snapshot.node_by_name), list(snapshot.workload_by_id)
+        homes, placement = {each.id: each.node for each in snapshot.workloads}, Placement(snapshot)
+        constraint, home = constraint_of(snapshot, only), np.array([names.index(homes[key]) for key in keys])
+        table = RuleTable(snapshot, {key: unit for unit, key in enumerate(keys)}, home)
+        before = constraint.breach(homes.get)
+        for key, target in ((key, name) for key in only.members for name in names if name != homes[key]):
+            where = homes | {key: target}
+            after, refusal = constraint.breach(where.get), placement.group_refusal({key: target})
+            assert bool(after) == is_broken(snapshot, only, where)
+            assert refusal or after <= before
+            if not before:
+                census = table.census(np.array([names.index(where[each]) for each in keys]))
+                assert np.floor(census.breach).sum() == after
+                assert bool(refusal) == bool(after)
+                assert refusal or constraint.domain(target) in constraint.open_domains([key], homes.get)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_packing_keeps_a_rule_that_holds_and_finds_any_place_for_one_member(seed):
+    for snapshot in single_rules(seed):
+        [only], homes = snapshot.rules, {each.id: each.node for each in snapshot.workloads}
+        for failed in () if breach(snapshot, only, homes.get) else snapshot.node_by_name:
+            problem = PackingProblem(Room(snapshot), (failed,))
+            where, lost = Greedy(problem).pack(), [key for key in only.members if homes[key] == failed]
+            # The others of a `near` rule are not drawn to their followers, and a spread is estimated.
+            if only.kind == "spread" or (only.kind == "near" and set(lost) & set(only.others)):
+                continue
+            if where is not None:
+                assert not breach(snapshot, only, (homes | problem.destinations(where)).get)
+            elif len(lost) == 1:
+                others = snapshot.node_by_name.keys() - {failed}
+                assert all(breach(snapshot, only, (homes | {lost[0]: name}).get) for name in others)
+
+
+def test_every_kind_of_rule_has_a_meaning():
+    assert {kind for kind, _ in KINDS} == set(get_args(get_type_hints(Rule)["kind"]))
+
+
+def test_only_the_rules_and_their_array_form_ask_for_a_kind():
+    """The model defines the kinds. The platforms, the shims and the simulator translate them."""
+    root, names = Path(trimtab.__file__).parent, {kind for kind, _ in KINDS}
+    asking = set()
+    for path in root.rglob("*.py"):
+        if path.relative_to(root).parts[0] in ("model", "platforms", "compat", "simulation"):
+            continue
+        text = path.read_text()
+        compared = re.findall(r'\.kind (?:==|!=|in|not in) [({]?"(\w+)"', text)
+        if re.search(r"\brule\.kind\b|\.is_plain\b", text) or names & set(compared):
+            asking.add(path.relative_to(root).as_posix())
+    assert asking == {"planning/rules/kinds.py", "planning/search/rule_table.py"}

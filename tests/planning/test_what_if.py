@@ -1,16 +1,28 @@
 import pytest
 
-from tests.support.causes import has, kinds
-from tests.support.clusters import GIB, apart, cluster, guest, guests, node
+from tests.support.causes import has
+from tests.support.clusters import (
+    GIB,
+    apart,
+    cluster,
+    guest,
+    guests,
+    node,
+    random_case,
+    together,
+    with_relations,
+)
 from tests.support.planning import make_plan
+from tests.support.restarts import is_valid_restart, tight_case
+from tests.support.seeds import seeds
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Failover
 from trimtab.model.kinds.moves import Motive
-from trimtab.model.kinds.problems import Wrong
-from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.placement import Barred
 from trimtab.model.kinds.verdict import Caveat
 from trimtab.model.snapshot import Pin
+from trimtab.planning.failover.check import check_failover
 from trimtab.planning.placement import Placement
 from trimtab.planning.what_if import NewNode, restarted, with_failures, with_nodes
 
@@ -63,4 +75,49 @@ def test_restarts_move_no_other_guest_and_name_those_left():
     assert [each.node for each in snapshot.workloads if each.id != "a1"] == list("abbc")
     assert snapshot.workload_by_id["a1"].node != "a"
     assert has(snapshot.warnings[-1], Failover.CANNOT_RESTART, workloads=["a0"])
-    assert kinds(snapshot.warnings[-1])[1:3] == [Wrong.ON_FAILED_NODE, Left.IMPOSSIBLE]
+    assert has(snapshot.warnings[-1], Barred.NO_ROOM, resource="memory")
+
+
+def cannot_restart(snapshot, *failure):
+    after = restarted(with_failures(snapshot, failure))
+    notes = [one for one in after.warnings if has(one, Failover.CANNOT_RESTART)]
+    left = [each.id for each in after.workloads if each.node in failure]
+    assert len(notes) == len(left)
+    return left, after
+
+
+@pytest.mark.parametrize("movable", [True, False])
+def test_a_member_of_a_split_group_restarts_only_beside_a_survivor(movable):
+    parts = [guest("x", "a", 5), guest("y", "b", 5, movable=movable), guest("big", "b", 92, movable=False)]
+    snapshot = cluster("a b c", *parts, together("x", "y"))
+    assert check_failover(snapshot, 1).answers["a"] == "no"
+    left, after = cannot_restart(snapshot, "a")
+    assert left == ["x"]
+    assert has(after.warnings[-1], Barred.AFFINITY, workloads=["y"])
+    plan = make_plan(with_failures(snapshot, ["a"]), Goal(balance=()))
+    assert plan.destinations == ({"x": "c", "y": "c"} if movable else {})
+
+
+def test_a_move_under_way_counts_as_ended_when_a_node_fails():
+    coming = guest("coming", "b", 5, moving_to="a", allowed_nodes=("a",))
+    snapshot = cluster("a b", coming, guest("going", "a", 5, moving_to="b", node_bound="it has a local disk"))
+    assert cannot_restart(snapshot, "a")[0] == ["coming"]
+
+
+def test_a_restart_lands_on_a_preferred_node_if_it_can():
+    pin = Pin(nodes=("a", "c"), reason="it prefers them", strict=False)
+    snapshot = cluster("a b c", guest("x", "a", 5, pins=(pin,)), *guests(c=[50]))
+    assert cannot_restart(snapshot, "a")[1].workload_by_id["x"].node == "c"
+
+
+@pytest.mark.parametrize("seed", seeds(0, 12, 40, 150))
+@pytest.mark.parametrize("with_others", [False, True])
+def test_the_check_and_an_assumed_failure_never_disagree(seed, with_others):
+    snapshot = with_relations(random_case(seed, 4, 12)[0], seed) if with_others else tight_case(seed)[0]
+    for name, answer in check_failover(snapshot, 1).answers.items():
+        left, after = cannot_restart(snapshot, name)
+        if answer != "not sure":
+            assert bool(left) == (answer == "no")
+        if not left and not with_others:
+            lost = (each.id for each in snapshot.workloads if each.node == name)
+            assert is_valid_restart(snapshot, (name,), {key: after.workload_by_id[key].node for key in lost})

@@ -32,12 +32,6 @@ def ceilings_for(snapshot: Snapshot, goal: Goal) -> Snapshot:
     return replace(snapshot, nodes=tuple(replace(node, ceilings=of(node)) for node in snapshot.nodes))
 
 
-def for_restarts(snapshot: Snapshot) -> Snapshot:
-    """No ceiling keeps the workloads of a failed node from restarting."""
-    nodes = (replace(n, ceilings=replace(n.ceilings, drain={})) if n.ceilings else n for n in snapshot.nodes)
-    return replace(snapshot, nodes=tuple(nodes))
-
-
 def all_as_drain(snapshot: Snapshot) -> Snapshot:
     """For a search in which every move serves the drain, those that make room too."""
 

@@ -7,13 +7,12 @@ from trimtab.model.cause import Cause
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.placement import Held, NodeIs
+from trimtab.model.kinds.placement import Held
 from trimtab.model.kinds.verdict import Caveat
 from trimtab.model.snapshot import Ceilings, Node, Pin, Quorum, Snapshot, Workload
-from trimtab.planning.ceilings import for_restarts
 from trimtab.planning.failover.check import known_votes, restart_doubts
+from trimtab.planning.failover.failure import as_drain, restart_targets, why_not_restarted
 from trimtab.planning.request import PlanRequest
-from trimtab.planning.rules.constraint import named
 from trimtab.planning.scope import find_node
 
 MOST_NAMED = 20  # of the workloads that cannot restart, those that are given with their reason
@@ -55,30 +54,18 @@ def with_nodes(snapshot: Snapshot, added: Sequence[NewNode], names_nodes: Callab
 
 
 def with_failures(snapshot: Snapshot, written: Collection[str]) -> Snapshot:
-    """To the planner a failure is a drain. As for headroom, all that runs restarts, movable or not."""
+    """With these nodes failed, and their workloads yet to restart."""
     failed = dict.fromkeys(find_node(snapshot, name).name for name in written)
     if not failed:
         return snapshot
-    nodes = (
-        replace(node, state="maintenance", failed=True, reason=Cause(NodeIs.ASSUMED_FAILED))
-        if node.name in failed
-        else node
-        for node in snapshot.nodes
-    )
-    lost = [each for each in snapshot.workloads if each.node in failed]
-    down = {each.id for each in lost if not each.running}
-    workloads = (_after_failure(each, failed) for each in snapshot.workloads if each.id not in down)
-    rules = (rule.without(down) for rule in snapshot.rules)
-    after = replace(snapshot, nodes=tuple(nodes), workloads=tuple(workloads), rules=tuple(rules))
-    after = replace(after, brake=None, replacement=None, moved_ahead=None)  # these bind only our own moves
-    return replace(
-        for_restarts(after), warnings=(*snapshot.warnings, *_failure_notes(snapshot, failed, lost))
-    )
+    lost = [each for each in snapshot.workloads if (each.moving_to or each.node) in failed]
+    notes = _failure_notes(snapshot, failed, lost)
+    return replace(as_drain(snapshot, failed), warnings=(*snapshot.warnings, *notes))
 
 
 def restarted(snapshot: Snapshot) -> Snapshot:
     """Once the workloads of failed nodes have restarted, and no other has moved. Warnings name those left."""
-    failed = {node.name for node in snapshot.nodes if node.failed}
+    failed = tuple(node.name for node in snapshot.nodes if node.failed)
     if not failed:
         return snapshot
     from trimtab.planning import planner  # loads numpy, which only planning needs
@@ -89,27 +76,14 @@ def restarted(snapshot: Snapshot) -> Snapshot:
         if each.node not in failed
     )
     goal = Goal(balance=(), repair_rules=False, repair_pins=False, holds=holds)
-    plan = planner.plan(snapshot, PlanRequest(goal, layers="one"))
-    stuck = {
-        entry.workload: entry.reason for entry in plan.undrained if entry.workload and entry.node in failed
-    }
-    notes = [
-        Cause(
-            Failover.CANNOT_RESTART,
-            stuck[key] if index < MOST_NAMED else None,
-            workloads=named(snapshot, [key]),
-        )
-        for index, key in enumerate(stuck)
-    ]
-    return replace(snapshot.with_placement(plan.destinations), warnings=(*snapshot.warnings, *notes))
-
-
-def _after_failure(workload: Workload, failed: Collection[str]) -> Workload:
-    if workload.node in failed and workload.node_bound:
-        return replace(workload, movable=False, reason=workload.node_bound, moving_to=None)
-    if workload.node in failed:
-        return replace(workload, movable=True, moving_to=None, downtime=True)
-    return replace(workload, moving_to=None) if workload.moving_to in failed else workload
+    # The planner knows what is preferred and what balances, but not what a restart may do.
+    proposal = planner.plan(snapshot, PlanRequest(goal, layers="one")).destinations
+    after = snapshot.with_placement(restart_targets(snapshot, failed, proposal))
+    notes = (
+        Cause(Failover.CANNOT_RESTART, why if index < MOST_NAMED else None, workloads=[workload.named])
+        for index, (workload, why) in enumerate(why_not_restarted(after, failed))
+    )
+    return replace(after, warnings=(*snapshot.warnings, *notes))
 
 
 def _failure_notes(snapshot: Snapshot, failed: Collection[str], lost: Sequence[Workload]) -> Iterator[Cause]:

@@ -10,7 +10,6 @@ from tests.support.restarts import all_failures, can_restart, is_valid_restart, 
 from trimtab.model.kinds.failover import Failover
 from trimtab.model.kinds.placement import Barred
 from trimtab.model.snapshot import Pin
-from trimtab.planning.failover import headroom as surveying
 from trimtab.planning.failover.headroom import failures_of, smallest, survey
 
 
@@ -113,7 +112,7 @@ def test_the_exact_search_settles_what_packing_and_simple_proofs_cannot(monkeypa
     impossible = guests(a=[20, 20, 20, 20], b=[50], c=[65])
     assert lack_of_a(*possible) is None
     assert lack_of_a(*impossible).proven
-    monkeypatch.setattr(surveying, "MOST_PAIRS", 0)
+    monkeypatch.setattr("trimtab.planning.packing.packer.MOST_PAIRS", 0)
     lack = lack_of_a(*impossible)
     assert lack.reason.kind == Failover.NO_PACKING_FOUND
     assert not lack.proven

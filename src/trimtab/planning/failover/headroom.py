@@ -5,21 +5,17 @@ from dataclasses import dataclass, replace
 from itertools import chain, combinations, islice
 from math import comb
 
-import numpy as np
-
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.failover import Failover
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.packing.packer import Greedy, search
+from trimtab.planning.packing.packer import Packer
 from trimtab.planning.packing.problem import Failure, PackingProblem, Room
-from trimtab.planning.packing.proofs import Obstacle, lasting_obstacle, obstacles
+from trimtab.planning.packing.proofs import Obstacle
 from trimtab.planning.rules.constraint import MOST_NODES
 from trimtab.planning.search.effort import Effort
 
 MOST_SETS = 1_000  # of several nodes, for all of them to be tried
 MOST_FAILED_NODES = 12_000  # in all the sets of a selection
-# Pairs of a unit and a node that it fits on, in one exact search and in all those of a survey.
-MOST_PAIRS, MOST_PAIRS_IN_ALL = 600, 6_000
 WORK = 50_000  # restarts of workloads, in all the changes that one answer compares
 FEWEST_CHANGES = 3
 
@@ -81,14 +77,14 @@ class Headroom:
 
 def survey(snapshot: Snapshot, failures: Iterable[Failure], effort: Effort | None = None) -> Headroom:
     """The same input gives the same answer, unless the deadline of `effort` stops an exact search."""
-    judge = _Judge(Room(snapshot), effort or Effort(0, None))
+    room, packer = Room(snapshot), Packer(effort or Effort(0, None))
     restarts, lacks = {}, {}
     for failure in failures:
-        found = judge.of(failure)
-        if isinstance(found, Lack):
-            lacks[failure] = found
+        outage = PackingProblem(room, failure)
+        if isinstance(found := packer.fit(outage), Obstacle):
+            lacks[failure] = _lack(outage, found)
         else:
-            restarts[failure] = found
+            restarts[failure] = outage.destinations(found)
     return Headroom(restarts, lacks)
 
 
@@ -114,55 +110,23 @@ def smallest(lacks: Mapping[Failure, Lack]) -> dict[Failure, Lack]:
     }
 
 
-class _Judge:
-    def __init__(self, room: Room, effort: Effort) -> None:
-        self._room, self._effort = room, effort
-        self._pairs_left = MOST_PAIRS_IN_ALL
-
-    def of(self, failure: Failure) -> dict[str, str] | Lack:
-        outage = PackingProblem(self._room, failure)
-        greedy = Greedy(outage)
-        if (where := greedy.pack()) is not None:
-            return outage.destinations(where)
-        if obstacle := lasting_obstacle(outage):
-            return self._lack(outage, obstacle, proven=True)
-        candidates = outage.candidates()
-        if obstacle := next(obstacles(outage, candidates), None):
-            return self._lack(outage, obstacle, proven=True)
-        where, proven = greedy.repack(), False
-        if where is None and (pairs := np.count_nonzero(candidates)) <= min(MOST_PAIRS, self._pairs_left):
-            self._pairs_left -= int(pairs)
-            where, proven = search(outage, candidates, self._effort)
-        if where is not None:
-            return outage.destinations(where)
-        units = list(dict.fromkeys(greedy.stranded))
-        places = self._room.names(np.asarray(candidates.any(axis=0)))
-        reason = Cause(
-            Failover.NO_PACKING if proven else Failover.NO_PACKING_FOUND,
-            workloads=outage.named(units),
-            nodes=places[:MOST_NODES],
-            nodes_count=len(places),
-            rules=(group.rule.name for group in outage.groups if len(group.heads) > 1),
+def _lack(outage: PackingProblem, obstacle: Obstacle) -> Lack:
+    """Nothing is proven by amounts that are only assumed."""
+    doubts = []
+    if unmeasured := [name for name in outage.room.unmeasured if name not in outage.failure]:
+        doubts.append(
+            Cause(Failover.UNMEASURED_TARGETS, nodes=unmeasured[:MOST_NODES], nodes_count=len(unmeasured))
         )
-        return self._lack(outage, Obstacle(reason, units), proven=proven)
-
-    def _lack(self, outage: PackingProblem, obstacle: Obstacle, *, proven: bool) -> Lack:
-        """Nothing is proven by amounts that are only assumed."""
-        doubts = []
-        if unmeasured := [name for name in self._room.unmeasured if name not in outage.failure]:
-            doubts.append(
-                Cause(Failover.UNMEASURED_TARGETS, nodes=unmeasured[:MOST_NODES], nodes_count=len(unmeasured))
-            )
-        if guessed := [
-            each.named
-            for members in outage.members
-            for each in members
-            if any(each.amounts(mode).get(name, 0) is None for mode, name in self._room.dimensions)
-        ]:
-            doubts.append(Cause(Failover.USE_GUESSED, workloads=guessed))
-        keys = tuple(each.id for unit in obstacle.units for each in outage.members[unit])
-        sure = proven and not doubts
-        return Lack(Cause.all(obstacle.reason, *doubts), keys, sure, sure and obstacle.lasting)
+    if guessed := [
+        each.named
+        for members in outage.members
+        for each in members
+        if any(each.amounts(mode).get(name, 0) is None for mode, name in outage.room.dimensions)
+    ]:
+        doubts.append(Cause(Failover.USE_GUESSED, workloads=guessed))
+    keys = tuple(each.id for unit in obstacle.units for each in outage.members[unit])
+    sure = obstacle.proven and not doubts
+    return Lack(Cause.all(obstacle.reason, *doubts), keys, sure, sure and obstacle.lasting)
 
 
 class Baseline:

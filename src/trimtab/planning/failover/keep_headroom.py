@@ -13,7 +13,7 @@ from trimtab.model.kinds.moves import Motive
 from trimtab.model.kinds.placement import Barred
 from trimtab.model.snapshot import Mode, Node, Snapshot
 from trimtab.planning.budget import cut_to_budget, fits
-from trimtab.planning.ceilings import for_restarts
+from trimtab.planning.failover.failure import as_drain
 from trimtab.planning.failover.headroom import Headroom, Lack, smallest, survey
 from trimtab.planning.ordering import Schedule, order
 from trimtab.planning.packing.problem import Failure
@@ -32,28 +32,6 @@ MOST_ROUNDS = 16
 MOST_RESERVATIONS = 4  # searches with ever more room reserved, in one round
 MOST_REHEARSALS = 3  # of one failure, in one round
 MOST_FAILED_RESTORATIONS = 6  # in one round
-
-
-def as_drain(scoped: Snapshot, real: Snapshot, failure: Failure) -> tuple[Snapshot, frozenset[str]]:
-    """With the workloads that would restart. They do so at no cost, bound by what is strict in `real`."""
-    lost = {each.id for each in real.workloads if (each.moving_to or each.node) in failure}
-    restarting = frozenset(
-        key for key in lost if (each := real.workload_by_id[key]).running and not each.node_bound
-    )
-    workloads = []
-    for workload, bound in zip(scoped.workloads, real.workloads, strict=True):
-        if workload.id in restarting:
-            pins, node = tuple(pin for pin in bound.pins if pin.strict), bound.moving_to or bound.node
-            workloads.append(
-                replace(bound, node=node, moving_to=None, movable=True, drain_only=False, cost=0, pins=pins)
-            )
-        elif workload.id not in lost:
-            workloads.append(workload)
-    down = lost - restarting
-    rules = [rule.without(down if rule.strict else lost) for rule in real.rules]
-    nodes = tuple(replace(node, state="maintenance") if node.name in failure else node for node in real.nodes)
-    drain = replace(scoped, nodes=nodes, workloads=tuple(workloads), rules=tuple(rules))
-    return for_restarts(drain), restarting
 
 
 class Reservations:
@@ -293,8 +271,24 @@ def _curable(stage: SearchPoint) -> Iterator[Failure]:
     return (failure for failure, lack in smallest(stage.headroom.lacks).items() if not lack.lasting)
 
 
+def _rehearsal(stage: SearchPoint, failure: Failure) -> tuple[Snapshot, frozenset[str]]:
+    """The failure as a drain, and those that would restart. They cost nothing, and heed nothing soft."""
+    failed = as_drain(stage.real, failure)
+    lost = {each.id for each in stage.real.workloads if (each.moving_to or each.node) in failure}
+    restarting = {
+        each.id: replace(each, cost=0, pins=tuple(pin for pin in each.pins if pin.strict))
+        for each in failed.workloads
+        if each.id in lost and each.movable
+    }
+    down = lost - restarting.keys()
+    workloads = (restarting.get(each.id, each) for each in stage.snapshot.workloads if each.id not in down)
+    rules = (rule.without(down if rule.strict else lost) for rule in failed.rules)
+    drain = replace(stage.snapshot, nodes=failed.nodes, workloads=tuple(workloads), rules=tuple(rules))
+    return drain, frozenset(restarting)
+
+
 def _ways_to_make_room(stage: SearchPoint, failure: Failure) -> Iterator[dict[str, str]]:
-    drain, restarting = as_drain(stage.snapshot, stage.real, failure)
+    drain, restarting = _rehearsal(stage, failure)
     goal = replace(stage.goal, balance=(), max_moves=None, max_cost=None)
     while True:
         destinations = stage.search(drain, goal).schedule.destinations

@@ -1,1 +1,1 @@
-"""Do these workloads fit on the other nodes? Shared by failover, rolls and consolidation."""
+"""Do these workloads fit on the other nodes, with no other moving? For failures, rolls and consolidation."""

@@ -1,12 +1,21 @@
-"""Looks for a node for every unit of a packing problem: greedily, or by a bounded exact search."""
+"""Looks for a node for every unit of a packing problem: greedily, or by a bounded exact search.
+
+A failure asks `Packer`, as it needs a proof where there is no way. Rolls and consolidation try many sets of
+nodes and need no proof, so they ask `Spilling`, which also says which units are left over.
+"""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.failover import Failover
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.packing.problem import PackingProblem, Room, UnitRule
+from trimtab.planning.packing.proofs import Obstacle, lasting_obstacle, obstacles
+from trimtab.planning.rules.constraint import MOST_NODES
 from trimtab.planning.rules.kinds import constraint_of
 from trimtab.planning.search.arrays import Flags, Ints, ints, sums_by
 from trimtab.planning.search.effort import Effort
@@ -14,9 +23,44 @@ from trimtab.planning.search.program import AssignmentProgram
 
 REPACKINGS = 8
 MOST_BRANCHES = 200
+# Pairs of a unit and a node that it fits on, in one exact search and in all those of a packer.
+MOST_PAIRS, MOST_PAIRS_IN_ALL = 600, 6_000
 ENDLESS = 1e9  # typical workloads that a node without a limit is reckoned to have room for
 MOST_REPACKED = 300  # units, for a failed packing to be tried in other ways
 SNUG = 0.97  # of the preferred room: the search could not find a tighter packing again
+
+
+class Packer:
+    """Answers "do these fit?" with a node for each unit or an obstacle, by the cheapest method that can."""
+
+    def __init__(self, effort: Effort) -> None:
+        self._effort, self._pairs_left = effort, MOST_PAIRS_IN_ALL
+
+    def fit(self, outage: PackingProblem) -> Ints | Obstacle:
+        greedy = Greedy(outage)
+        if (where := greedy.pack()) is not None:
+            return where
+        if obstacle := lasting_obstacle(outage):
+            return obstacle
+        candidates = outage.candidates()
+        if obstacle := next(obstacles(outage, candidates), None):
+            return obstacle
+        where, proven = greedy.repack(), False
+        if where is None and (pairs := np.count_nonzero(candidates)) <= min(MOST_PAIRS, self._pairs_left):
+            self._pairs_left -= int(pairs)
+            where, proven = _search(outage, candidates, self._effort)
+        if where is not None:
+            return where
+        units = list(dict.fromkeys(greedy.stranded))
+        places = outage.room.names(np.asarray(candidates.any(axis=0)))
+        reason = Cause(
+            Failover.NO_PACKING if proven else Failover.NO_PACKING_FOUND,
+            workloads=outage.named(units),
+            nodes=places[:MOST_NODES],
+            nodes_count=len(places),
+            rules=(group.rule.name for group in outage.groups if len(group.heads) > 1),
+        )
+        return Obstacle(reason, units, proven=proven)
 
 
 class Greedy:
@@ -49,6 +93,21 @@ class Greedy:
             self._order.remove(self.stranded[-1])
             self._order.insert(0, self.stranded[-1])
         return None
+
+    def follow(self, proposal: Mapping[str, str]) -> Ints:
+        """Each unit where it is proposed, if it fits there, and then the rest wherever they fit, or at -1."""
+        outage, room = self._outage, self._outage.room
+        free, where = room.free.copy(), np.full(len(outage.need), -1)
+        for as_proposed in (True, False):
+            for unit in (unit for unit in self._order if where[unit] < 0):
+                fits = self._open_to(unit, where) & (outage.need[unit] <= free).all(axis=1)
+                if as_proposed:
+                    fits &= room.among((proposal.get(outage.members[unit][0].id, ""),))
+                if fits.any():
+                    left = np.minimum(free / room.scale, ENDLESS).min(axis=1, initial=ENDLESS)
+                    where[unit] = np.where(fits, left, -1).argmax()
+                    free[where[unit]] -= outage.need[unit]
+        return where
 
     def _attempt(self, *, tightly: bool) -> Ints | None:
         outage, free = self._outage, self._outage.room.free.copy()
@@ -85,7 +144,7 @@ def _left_by(group: UnitRule, unit: int, where: Ints) -> Flags:
     return (group.slots - taken >= group.heads[unit])[group.domain]
 
 
-def search(outage: PackingProblem, candidates: Flags, effort: Effort) -> tuple[Ints | None, bool]:
+def _search(outage: PackingProblem, candidates: Flags, effort: Effort) -> tuple[Ints | None, bool]:
     """A packing if one is found, and whether it is proven that there is none."""
     program, free = AssignmentProgram(candidates, sparse=True), outage.room.free
     for need, room, scale in zip(outage.need.T, free.T, outage.room.scale, strict=True):

@@ -26,6 +26,7 @@ class Obstacle:
     reason: Cause
     units: list[int]
     lasting: bool = False  # no moves beforehand would clear it
+    proven: bool = True  # as opposed to no way being found
 
 
 def lasting_obstacle(outage: PackingProblem) -> Obstacle | None:
@@ -35,7 +36,7 @@ def lasting_obstacle(outage: PackingProblem) -> Obstacle | None:
 
 def obstacles(outage: PackingProblem, candidates: Flags) -> Iterator[Obstacle]:
     for unit in np.flatnonzero(~candidates.any(axis=1)).tolist():
-        yield _nowhere(outage, unit)
+        yield why_nowhere(outage, unit)
     yield from _overall(outage)
     yield from _too_few_domains(outage, candidates)
     # Those that can only go where this one can must all fit there.
@@ -52,7 +53,7 @@ def _overall(outage: PackingProblem) -> Iterator[Obstacle]:
     largest = outage.need.argmax(axis=0).tolist()
     for unit in dict.fromkeys([*outage.ties, *largest]):
         if not _homes(outage, unit).any():
-            yield _nowhere(outage, unit)
+            yield why_nowhere(outage, unit)
     yield from _too_little_room(outage, units, outage.targets)
     yield from _too_few_domains(outage, None)
 
@@ -66,7 +67,7 @@ def _homes(outage: PackingProblem, unit: int) -> Flags:
     return nodes
 
 
-def _nowhere(outage: PackingProblem, unit: int) -> Obstacle:
+def why_nowhere(outage: PackingProblem, unit: int) -> Obstacle:
     room, nodes, causes = outage.room, outage.targets, []
     for tie in outage.ties.get(unit, ()):
         if (nodes & ~tie.nodes).any():

@@ -13,7 +13,7 @@ from trimtab.model.kinds.placement import Barred
 from trimtab.model.kinds.unresolved import Left
 from trimtab.model.load import loads
 from trimtab.planning.scope import scoped
-from trimtab.planning.what_if import NewNode, restarted, with_failures, with_nodes
+from trimtab.planning.what_if import NewNode, after_restarts, with_failures, with_nodes
 
 
 def given(key, on, uses, has, cores=0, **fields):
@@ -156,7 +156,7 @@ def test_consolidation_overcommits_no_node_of_a_cluster_that_is_not():
 
 def test_the_guests_of_a_failed_node_restart_above_any_ceiling():
     snapshot = with_ceilings(cluster("a b", guest("x", "a", 49), guest("y", "b", 50)))
-    assert restarted(with_failures(snapshot, ["a"])).workload_by_id["x"].node == "b"
+    assert after_restarts(with_failures(snapshot, ["a"])).workload_by_id["x"].node == "b"
 
 
 def test_an_added_node_has_ceilings_of_its_own_size():

@@ -24,7 +24,7 @@ from trimtab.model.kinds.verdict import Caveat
 from trimtab.model.snapshot import Pin
 from trimtab.planning.failover.check import check_failover
 from trimtab.planning.placement import Placement
-from trimtab.planning.what_if import NewNode, restarted, with_failures, with_nodes
+from trimtab.planning.what_if import NewNode, after_restarts, with_failures, with_nodes
 
 
 def grown(snapshot, name="new", **fields):
@@ -71,7 +71,7 @@ def test_what_runs_on_a_failed_node_restarts_and_what_is_stopped_stays_down():
 
 
 def test_restarts_move_no_other_guest_and_name_those_left():
-    snapshot = restarted(with_failures(cluster("a b c", *guests(a=[40, 5], b=[50, 20], c=[72])), ["a"]))
+    snapshot = after_restarts(with_failures(cluster("a b c", *guests(a=[40, 5], b=[50, 20], c=[72])), ["a"]))
     assert [each.node for each in snapshot.workloads if each.id != "a1"] == list("abbc")
     assert snapshot.workload_by_id["a1"].node != "a"
     assert has(snapshot.warnings[-1], Failover.CANNOT_RESTART, workloads=["a0"])
@@ -79,7 +79,7 @@ def test_restarts_move_no_other_guest_and_name_those_left():
 
 
 def cannot_restart(snapshot, *failure):
-    after = restarted(with_failures(snapshot, failure))
+    after = after_restarts(with_failures(snapshot, failure))
     notes = [one for one in after.warnings if has(one, Failover.CANNOT_RESTART)]
     left = [each.id for each in after.workloads if each.node in failure]
     assert len(notes) == len(left)

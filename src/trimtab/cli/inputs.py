@@ -26,7 +26,7 @@ from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.stages.replacement import with_vetting_recorded
-from trimtab.planning.what_if import restarted
+from trimtab.planning.what_if import after_restarts
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ class Subject:
 
     def observe(self) -> Snapshot:
         """The workloads of a node that is assumed to fail have restarted already."""
-        return restarted(self._supposed()) if self.what_if else self._supposed()
+        return after_restarts(self._supposed()) if self.what_if else self._supposed()
 
     def observe_to_save(self) -> Snapshot:
         """Only a live platform can tell which moves it could steer, so it is asked for those of the plan."""

@@ -10,7 +10,7 @@ from trimtab.model.kinds.placement import Barred, NodeIs
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import SLACK, Shortage
-from trimtab.planning.rules.constraint import MOST_NODES, named
+from trimtab.planning.rules.constraint import MOST_NODES, names_of
 from trimtab.planning.rules.kinds import kind_of
 from trimtab.planning.scope import scoped
 
@@ -66,14 +66,14 @@ def _keeping_headroom(
     for index, candidate in enumerate(best_first):
         refusal = candidate.refusal
         if not refusal and index < baseline.affordable:
-            refusal = baseline.loss_in(_arrived(snapshot, newcomer, candidate.node))
+            refusal = baseline.loss_in(_with_newcomer(snapshot, newcomer, candidate.node))
         elif not refusal and not found:
             refusal = Cause(Failover.BETTER_LOSE_HEADROOM)
         found |= not refusal
         yield replace(candidate, refusal=refusal)
 
 
-def _arrived(snapshot: Snapshot, newcomer: Newcomer, node: str) -> Snapshot:
+def _with_newcomer(snapshot: Snapshot, newcomer: Newcomer, node: str) -> Snapshot:
     workload = newcomer.on(node)
     if newcomer.size.get("disk") or any(set(snapshot.nodes_of(pin)) == {node} for pin in newcomer.pins):
         workload = replace(workload, node_bound=Cause(Failover.BOUND_BY_DISK_OR_PIN))
@@ -88,7 +88,7 @@ class _Arrival:
     def __init__(self, snapshot: Snapshot, newcomer: Newcomer) -> None:
         self._size, self._workload = newcomer.size, newcomer.on(NOWHERE)
         joined = [rule for rule in snapshot.rules if rule.name in newcomer.rules and rule.workloads]
-        # Nothing forces a new workload to bend a rule, so each one is strict, and --relax is no remedy.
+        # Nothing forces a new workload to violate a rule, so each one is strict, and --relax is no remedy.
         rules = tuple(
             replace(rule, workloads=(*rule.workloads, NOWHERE), strict=True, relaxable=False)
             for rule in joined
@@ -132,7 +132,7 @@ class _Arrival:
                 yield Cause(
                     Barred.AFFINITY,
                     rule=rule.name,
-                    workloads=named(self._placement.snapshot, rule.workloads),
+                    workloads=names_of(self._placement.snapshot, rule.workloads),
                     nodes=list(domains)[:MOST_NODES],
                     nodes_count=len(domains),
                 )

@@ -12,10 +12,10 @@ from trimtab.planning.explain.moves import Reasons
 from trimtab.planning.ordering import Schedule, Step, order, steps_to
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import demand
-from trimtab.planning.search.duties import undone
+from trimtab.planning.search.duties import shortfall_price
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import build_problem
-from trimtab.planning.solver import ANY_TOLERANCE, Solved, solve
+from trimtab.planning.solver import ANY_TOLERANCE, SolverResult, solve
 
 DUTIES = ("drain", "relieve", "repair", "failover", "return")
 
@@ -25,7 +25,7 @@ def fits(snapshot: Snapshot, goal: Goal, steps: Sequence[Step]) -> bool:
     return goal.affords(len(costs), sum(costs))
 
 
-def best_within_budget(snapshot: Snapshot, goal: Goal, wanted: Solved, effort: Effort) -> Schedule:
+def best_within_budget(snapshot: Snapshot, goal: Goal, wanted: SolverResult, effort: Effort) -> Schedule:
     """Moves that were chosen with the lower goals in mind may not be the fewest for the higher ones."""
     options = [cut_to_budget(snapshot, goal, wanted.schedule.destinations)]
     if goal.bring_back or goal.failover:
@@ -38,25 +38,27 @@ def best_within_budget(snapshot: Snapshot, goal: Goal, wanted: Solved, effort: E
         options.append(
             found if fits(snapshot, goal, found.steps) else cut_to_budget(snapshot, goal, found.destinations)
         )
-    judge = build_problem(snapshot, goal, split_loose_groups=True)
+    judge = build_problem(snapshot, goal, split_soft_groups=True)
 
     def rank(option: Schedule) -> tuple[float, float]:
         where = judge.placed(option.destinations)
-        return round(undone(judge, where)), round(np.maximum(judge.spread(where), judge.width).sum(), 9)
+        return round(shortfall_price(judge, where)), round(
+            np.maximum(judge.spread(where), judge.width).sum(), 9
+        )
 
     return min(options, key=rank)
 
 
 def cut_to_budget(snapshot: Snapshot, goal: Goal, destinations: Mapping[str, str]) -> Schedule:
-    picking = _Picking(snapshot, goal, steps_to(snapshot, destinations))
-    picking.meet_duties(Reasons(snapshot, goal, destinations))
-    picking.level()
-    in_turn = Schedule([[step] for step in picking.picked])
+    picker = _StepPicker(snapshot, goal, steps_to(snapshot, destinations))
+    picker.meet_duties(Reasons(snapshot, goal, destinations))
+    picker.balance()
+    in_turn = Schedule([[step] for step in picker.picked])
     in_waves = order(snapshot, in_turn.destinations, detours=False)
     return in_turn if in_waves.stuck else in_waves
 
 
-class _Picking:
+class _StepPicker:
     def __init__(self, snapshot: Snapshot, goal: Goal, steps: list[Step]) -> None:
         self._snapshot, self._goal, self._placement = snapshot, goal, Placement(snapshot)
         self._left = steps[::-1]  # the cheapest first
@@ -73,7 +75,7 @@ class _Picking:
                     ]
                     any(self._take([*in_the_way[:count], step]) for count in range(1, len(in_the_way) + 1))
 
-    def level(self) -> None:
+    def balance(self) -> None:
         """Each time, the move that evens out most for what it takes of the budget."""
         goal = self._goal
         loads = {name: compared_loads(self._snapshot, goal.mode, name) for name in goal.balance}

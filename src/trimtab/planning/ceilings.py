@@ -44,11 +44,11 @@ def all_as_drain(snapshot: Snapshot) -> Snapshot:
 
 def with_ceilings_as_limits(snapshot: Snapshot, tier: Tier) -> Snapshot:
     ceilings = {node.name: getattr(node.ceilings, tier) for node in snapshot.nodes if node.ceilings}
-    return _limited(snapshot, "used", ceilings)
+    return _with_limits(snapshot, "used", ceilings)
 
 
 def without_overcommit(snapshot: Snapshot) -> Snapshot:
-    return _limited(
+    return _with_limits(
         snapshot, "assigned", {name: {"memory": most} for name, most in overcommit_marks(snapshot).items()}
     )
 
@@ -71,7 +71,7 @@ def _shares(node: Node, percent: float, *, with_cpu: bool) -> dict[str, float]:
     return {name: node.capacity[name] * percent / 100 for name in resources if name in node.capacity}
 
 
-def _limited(snapshot: Snapshot, mode: Mode, bounds: Mapping[str, Mapping[str, float]]) -> Snapshot:
+def _with_limits(snapshot: Snapshot, mode: Mode, bounds: Mapping[str, Mapping[str, float]]) -> Snapshot:
     """No limit goes below what its node holds, which would call for relief."""
     if not bounds:
         return snapshot
@@ -100,7 +100,7 @@ def _held(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, float]:
     return held
 
 
-def filled(snapshot: Snapshot, goal: Goal) -> Snapshot:
+def with_fill_limits(snapshot: Snapshot, goal: Goal) -> Snapshot:
     """Writes as limits how full the goal lets nodes get."""
     snapshot = _up_to_fill(snapshot, goal)
     return without_overcommit(snapshot) if goal.only_saves and is_uncommitted(snapshot) else snapshot

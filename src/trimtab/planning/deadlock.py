@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from trimtab.planning.ordering import Schedule, Step
 from trimtab.planning.placement import Placement
-from trimtab.planning.search.duties import undone
+from trimtab.planning.search.duties import shortfall_price
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import Problem
 
@@ -15,9 +15,11 @@ MOST_STEPS = 12_000  # that are judged, safe or not
 Path = tuple[tuple[int, str], ...]  # steps: the index of a unit, and its target
 
 
-def untangled(problem: Problem, stuck: Sequence[Step], most_undone: float, effort: Effort) -> Schedule | None:
+def break_deadlock(
+    problem: Problem, stuck: Sequence[Step], most_undone: float, effort: Effort
+) -> Schedule | None:
     """The cheapest found that leaves less undone than that. Balance is left to the round after it."""
-    snapshot, units = problem.snapshot, _entangled(problem, stuck)
+    snapshot, units = problem.snapshot, _units_involved(problem, stuck)
     placement, known = Placement(snapshot), snapshot.workload_by_id
     nodes = [node.name for node, is_open in zip(snapshot.nodes, problem.open, strict=True) if is_open]
     homes = [known[unit[0]].node for unit in units]
@@ -33,7 +35,7 @@ def untangled(problem: Problem, stuck: Sequence[Step], most_undone: float, effor
             break
         seen.add(state)
         places = {key: node for unit, node in zip(units, state, strict=True) for key in unit}
-        if undone(problem, problem.placed(places)) < most_undone:
+        if shortfall_price(problem, problem.placed(places)) < most_undone:
             return Schedule([[step] for step in _steps(units, path)])
         placement.put(places)
         for index, unit in enumerate(units):
@@ -45,7 +47,7 @@ def untangled(problem: Problem, stuck: Sequence[Step], most_undone: float, effor
     return None
 
 
-def _entangled(problem: Problem, stuck: Sequence[Step]) -> list[list[str]]:
+def _units_involved(problem: Problem, stuck: Sequence[Step]) -> list[list[str]]:
     """The units of those that are stuck, of their partners in rules, and of the cheapest in their way."""
     snapshot = problem.snapshot
     unit_of = dict(zip(snapshot.workload_by_id, problem.unit_of.tolist(), strict=True))

@@ -8,8 +8,8 @@ from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.placement import Barred
 from trimtab.model.snapshot import Pin, Snapshot, Workload
-from trimtab.planning.ceilings import filled, with_ceilings_as_limits, without_overcommit
-from trimtab.planning.packing.packer import packed
+from trimtab.planning.ceilings import with_ceilings_as_limits, with_fill_limits, without_overcommit
+from trimtab.planning.packing.packer import pack_drain
 from trimtab.planning.rules.capacity import may_fit_uncommitted
 from trimtab.planning.search.arrays import Ints
 from trimtab.planning.search.duties import shortfall_of
@@ -18,13 +18,16 @@ from trimtab.planning.search.problem import Problem
 PREFERRED = "trimtab/preferred"
 
 
-def steered(snapshot: Snapshot, goal: Goal) -> Snapshot:
+def with_fill_and_prefer(snapshot: Snapshot, goal: Goal) -> Snapshot:
     """`snapshot` is scoped to the goal. Only as many are pinned as are known to fit."""
-    snapshot = filled(snapshot, goal)
+    snapshot = with_fill_limits(snapshot, goal)
     if not goal.prefer:
         return snapshot
     leaving = tuple(node.name for node in snapshot.nodes if node.state == "maintenance")
-    found, preferred = packed(_with_firm_wishes(_gently(snapshot)), goal.prefer), set(goal.prefer)
+    found, preferred = (
+        pack_drain(_with_hard_preferences(_within_ceilings(snapshot)), goal.prefer),
+        set(goal.prefer),
+    )
     pin = Pin(nodes=PREFERRED, reason=Cause(Barred.MOVES_ONLY_ONCE))
     workloads = (
         replace(each, pins=(*each.pins, pin)) if found.get(each.id) in preferred else each
@@ -38,7 +41,7 @@ def head_start(problem: Problem) -> Ints:
     """A drain that fills nodes to the brim takes annealing far longer than it takes packing."""
     if problem.goal.fill is None:
         return problem.home
-    where = problem.placed(packed(problem.snapshot, problem.goal.prefer))
+    where = problem.placed(pack_drain(problem.snapshot, problem.goal.prefer))
     before, after = shortfall_of(problem, problem.home), shortfall_of(problem, where)
     moved = np.flatnonzero(where != problem.home)
     is_valid = (
@@ -49,16 +52,16 @@ def head_start(problem: Problem) -> Ints:
     return where if is_valid else problem.home
 
 
-def _gently(snapshot: Snapshot) -> Snapshot:
+def _within_ceilings(snapshot: Snapshot) -> Snapshot:
     """So that no pin of ours fills or overcommits a node that the drain alone would spare."""
     bounded = with_ceilings_as_limits(snapshot, "drain")
     return without_overcommit(bounded) if may_fit_uncommitted(snapshot) else bounded
 
 
-def _with_firm_wishes(snapshot: Snapshot) -> Snapshot:
-    """So that no pin of ours bends a preference that the drain alone would keep."""
+def _with_hard_preferences(snapshot: Snapshot) -> Snapshot:
+    """So that no pin of ours violates a preference that the drain alone would keep."""
 
-    def firm(workload: Workload) -> Workload:
+    def hard(workload: Workload) -> Workload:
         pins = (replace(pin, strict=pin.strict or can_be_met(pin)) for pin in workload.pins)
         return workload if all(pin.strict for pin in workload.pins) else replace(workload, pins=tuple(pins))
 
@@ -67,4 +70,4 @@ def _with_firm_wishes(snapshot: Snapshot) -> Snapshot:
 
     online = {node.name for node in snapshot.nodes if node.state == "online"}
     rules = tuple(rule if rule.strict else replace(rule, strict=True) for rule in snapshot.rules)
-    return replace(snapshot, rules=rules, workloads=tuple(map(firm, snapshot.workloads)))
+    return replace(snapshot, rules=rules, workloads=tuple(map(hard, snapshot.workloads)))

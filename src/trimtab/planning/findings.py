@@ -20,7 +20,7 @@ class Finding:
     """A problem, with the thing that it is about."""
 
     entry: Unresolved
-    subject: Node | Shortage | Rule | Pin | str  # to be emptied, relieved, repaired, met or levelled
+    subject: Node | Shortage | Rule | Pin | str  # to be emptied, relieved, repaired, met or balanced
 
 
 def findings(placement: Placement, goal: Goal) -> Iterator[Finding]:
@@ -42,7 +42,7 @@ def findings(placement: Placement, goal: Goal) -> Iterator[Finding]:
             yield Finding(Unresolved(rule=rule.name, reason=reason, purpose="repair"), rule)
     for workload in snapshot.workloads:
         if workload.pins or workload.allowed_nodes is not None:
-            yield from _misplaced(snapshot, workload)
+            yield from _pin_findings(snapshot, workload)
     for resource in goal.balance:
         if uneven := imbalance(snapshot, goal, resource):
             yield Finding(Unresolved(reason=uneven, purpose="balance"), resource)
@@ -70,7 +70,7 @@ def imbalance(snapshot: Snapshot, goal: Goal, resource: str) -> Cause | None:
     )
 
 
-def _misplaced(snapshot: Snapshot, workload: Workload) -> Iterator[Finding]:
+def _pin_findings(snapshot: Snapshot, workload: Workload) -> Iterator[Finding]:
     node = workload.node
     if snapshot.node_by_name[node].state == "maintenance":
         return

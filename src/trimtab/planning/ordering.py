@@ -48,11 +48,11 @@ class Schedule:
 
 def order(snapshot: Snapshot, destinations: Mapping[str, str], *, detours: bool = True) -> Schedule:
     steps = steps_to(snapshot, destinations)
-    best = _Ordering(snapshot, steps, detours=detours).run(patient=False)
+    best = _WaveBuilder(snapshot, steps, detours=detours).run(patient=False)
     for attempt in range(ATTEMPTS if len(steps) < 10 * MOST_STUCK_MOVES else 1):
         if best.is_direct or (attempt > 2 and not best.stuck):
             break
-        other = _Ordering(snapshot, steps, detours=detours).run(patient=True)
+        other = _WaveBuilder(snapshot, steps, detours=detours).run(patient=True)
         if len(other.stuck) < len(best.stuck) or (
             not other.stuck and other.cost(snapshot) < best.cost(snapshot)
         ):
@@ -73,7 +73,7 @@ def steps_to(snapshot: Snapshot, destinations: Mapping[str, str]) -> list[Step]:
     return sorted(steps, key=lambda step: -sum(known[key].cost for key in step.targets))
 
 
-class _Ordering:
+class _WaveBuilder:
     def __init__(self, snapshot: Snapshot, steps: list[Step], *, detours: bool) -> None:
         self._snapshot, self._placement = snapshot, Placement(snapshot)
         self._pending = list(steps)

@@ -6,7 +6,7 @@ from functools import partial
 from trimtab.model.cause import on_platform
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.drafting import draft_plan
+from trimtab.planning.draft import draft_plan
 from trimtab.planning.explain.summary import verdict_of
 from trimtab.planning.layers.plan import across_layers
 from trimtab.planning.objectives.choice import objective_of
@@ -43,10 +43,10 @@ def _plan_layer(snapshot: Snapshot, request: PlanRequest) -> Plan:
     solve: Solver = draft_plan  # the search, with fill, failover headroom and the budget
     for stage in reversed(pipeline):
         solve = partial(stage, solve=solve)
-    return _finished(solve(snapshot, request), snapshot)
+    return _with_verdict(solve(snapshot, request), snapshot)
 
 
-def _finished(draft: PlanDraft, snapshot: Snapshot) -> Plan:
+def _with_verdict(draft: PlanDraft, snapshot: Snapshot) -> Plan:
     unresolved = (replace(one, reason=on_platform(one.reason, snapshot.platform)) for one in draft.unresolved)
     return replace(
         Plan(**{field.name: getattr(draft, field.name) for field in fields(Plan)}),

@@ -9,12 +9,12 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.planning.findings import findings
 from trimtab.planning.objectives.choice import objective_of
 from trimtab.planning.placement import Placement
-from trimtab.planning.stages.threshold import gated
+from trimtab.planning.stages.threshold import goal_past_threshold
 
 
 def open_problems(snapshot: Snapshot, goal: Goal) -> list[Unresolved]:
     """Most urgent first. Each reason states the problem; a plan adds why it stays."""
-    goal = gated(snapshot, goal)
+    goal = goal_past_threshold(snapshot, goal)
     duties = (finding.entry for finding in findings(Placement(snapshot), replace(goal, balance=())))
     found = (*duties, *objective_of(goal).problems(snapshot, goal))
     return [replace(entry, reason=on_platform(entry.reason, snapshot.platform)) for entry in found]

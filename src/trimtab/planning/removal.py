@@ -83,7 +83,9 @@ def allowances(snapshot: Snapshot, removal: Removal) -> list[Allowance]:
         if removal.fate == "returns" or votes.quorum.name not in removal.relax
     ]
     if removal.fate == "returns" or DAEMON_SETS not in removal.relax:
-        serving = dict.fromkeys(_serving(snapshot, each) for each in _guarded(snapshot, removal))
+        serving = dict.fromkeys(
+            _ready_nodes(snapshot, each) for each in _daemon_sets_to_keep(snapshot, removal)
+        )
         found += [Allowance(dict.fromkeys(nodes, 1), len(nodes) - 1) for nodes in serving if nodes]
     return [
         *found,
@@ -127,20 +129,20 @@ def _quorum(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
 
 def _daemon_sets(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
     nodes = set(removal.nodes)
-    for each in _guarded(snapshot, removal):
+    for each in _daemon_sets_to_keep(snapshot, removal):
         going = tuple(name for name in each.nodes if name in nodes and name not in each.down)
-        is_lost = going and nodes.issuperset(_serving(snapshot, each))
+        is_lost = going and nodes.issuperset(_ready_nodes(snapshot, each))
         if is_lost and not _is_accepted(removal, DAEMON_SETS, going):
             remedies = [] if removal.fate == "destroyed" else [Remedy("search.relax", DAEMON_SETS)]
             yield Cause(Gate.DAEMON_SET, nodes=going, daemon_set=each.name, remedies=remedies)
 
 
-def _guarded(snapshot: Snapshot, removal: Removal) -> list[DaemonSet]:
+def _daemon_sets_to_keep(snapshot: Snapshot, removal: Removal) -> list[DaemonSet]:
     """No order of restarts could keep up one that has a single node."""
     return [each for each in snapshot.daemon_sets or () if len(each.nodes) > 1 or removal.fate != "returns"]
 
 
-def _serving(snapshot: Snapshot, daemon_set: DaemonSet) -> tuple[str, ...]:
+def _ready_nodes(snapshot: Snapshot, daemon_set: DaemonSet) -> tuple[str, ...]:
     nodes, down = snapshot.node_by_name, set(daemon_set.down)
     return tuple(
         name

@@ -27,7 +27,7 @@ def scoped(snapshot: Snapshot, goal: Goal) -> Snapshot:
         snapshot = _only_harmless_leave(snapshot, draining) if goal.only_saves else snapshot
     snapshot = ceilings_for(snapshot, goal)
     if goal.relax:
-        snapshot = _relaxed(snapshot, goal.relax)
+        snapshot = _with_soft_rules(snapshot, goal.relax)
     if goal.holds:
         snapshot = _with_holds(snapshot, goal.holds)
     if goal.bring_back:  # what a drain may move, it may also bring back
@@ -60,7 +60,7 @@ def nodes_to_leave(snapshot: Snapshot, goal: Goal) -> set[str]:
 
 
 def check_resources(snapshot: Snapshot, goal: Goal) -> None:
-    """A misspelt resource must not pass for a level one."""
+    """A misspelt resource must not pass for a balanced one."""
     known = {name: None for node in snapshot.nodes for name in node.capacity}
     by_pressure = goal.pressure.watched(goal.balance) if goal.pressure else ()  # that needs no capacity
     for name in goal.balance:
@@ -88,7 +88,7 @@ def _only_harmless_leave(snapshot: Snapshot, nodes: Collection[str]) -> Snapshot
     return replace(snapshot, workloads=tuple(workloads))
 
 
-def _relaxed(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
+def _with_soft_rules(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
     known = relaxable(snapshot) | {rule.name for rule in snapshot.rules}
     known |= {pin.name for workload in snapshot.workloads for pin in workload.pins if pin.name}
     for name in names:
@@ -105,11 +105,13 @@ def _relaxed(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
         for node in snapshot.nodes
         if node.state == "maintenance" or any(placement.overruns(node.name))
     }
-    workloads = tuple(_unpinned(snapshot, w, names) if w.node in pressed else w for w in snapshot.workloads)
+    workloads = tuple(
+        _with_soft_pins(snapshot, w, names) if w.node in pressed else w for w in snapshot.workloads
+    )
     return replace(snapshot, rules=rules, workloads=workloads)
 
 
-def _unpinned(snapshot: Snapshot, workload: Workload, names: Collection[str]) -> Workload:
+def _with_soft_pins(snapshot: Snapshot, workload: Workload, names: Collection[str]) -> Workload:
     if not any(pin.name in names for pin in workload.pins):
         return workload
     pins = tuple(replace(pin, strict=False) if pin.name in names else pin for pin in workload.pins)

@@ -12,7 +12,7 @@ from trimtab.planning.ceilings import (
     with_ceilings_as_limits,
     without_overcommit,
 )
-from trimtab.planning.deadlock import untangled
+from trimtab.planning.deadlock import break_deadlock
 from trimtab.planning.fill import head_start
 from trimtab.planning.ordering import Schedule, Step, order
 from trimtab.planning.placement import Placement
@@ -21,12 +21,12 @@ from trimtab.planning.rules.capacity import (
     has_ceilings,
     is_uncommitted,
     may_fit_uncommitted,
-    overcommitted,
+    overcommitted_nodes,
 )
 from trimtab.planning.rules.kinds import kind_of
 from trimtab.planning.rules.mobility import is_drained
 from trimtab.planning.scope import scoped, with_held
-from trimtab.planning.search.duties import DRAIN, STRICT, undone
+from trimtab.planning.search.duties import DRAIN, HARD, shortfall_price
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.meet_duties import fulfil
 from trimtab.planning.search.partial_balance import burden
@@ -47,17 +47,17 @@ CONCESSIONS: tuple[tuple[bool, Tier], ...] = (
 
 
 @dataclass(frozen=True)
-class Solved:
+class SolverResult:
     """The safe moves that a search found, and what it proved on the way."""
 
     schedule: Schedule
-    floor: float | None = None
-    never_level: bool = False
+    lower_bound: float | None = None
+    never_balanced: bool = False
     over_budget: bool = False
     complete: bool = False  # every goal is reached
 
 
-def reachable(snapshot: Snapshot, bounded: Snapshot, goal: Goal, effort: Effort) -> Solved:
+def search_and_order(snapshot: Snapshot, bounded: Snapshot, goal: Goal, effort: Effort) -> SolverResult:
     """Searches in `bounded`, which has the ceilings as limits, and orders the moves in `snapshot`.
 
     Where the moves have no order, or need a detour, one of them is barred and the search runs again.
@@ -67,8 +67,8 @@ def reachable(snapshot: Snapshot, bounded: Snapshot, goal: Goal, effort: Effort)
     wanted = problem.destinations(first.where)
     schedule = order(snapshot, wanted)
     if schedule.is_direct:
-        return _solved(problem, first, first, schedule)
-    judge = build_problem(bounded, goal, split_loose_groups=True)
+        return _result(problem, first, first, schedule)
+    judge = build_problem(bounded, goal, split_soft_groups=True)
     tried, choice, stuck = [(Schedule(), first), (schedule, first)], first, schedule.stuck
     holds: tuple[Hold, ...] = ()
     closed: set[str] = set()
@@ -86,28 +86,30 @@ def reachable(snapshot: Snapshot, bounded: Snapshot, goal: Goal, effort: Effort)
         schedule = order(snapshot, problem.destinations(choice.where))
         tried.append((schedule, choice))
     schedule, choice = min(tried, key=lambda each: _rank(judge, each[0]))
-    left = undone(judge, judge.placed(schedule.destinations)) - STRICT / 2
-    if stuck and undone(judge, judge.placed(wanted)) < left:
-        schedule = untangled(judge, stuck, left, effort) or schedule
+    left = shortfall_price(judge, judge.placed(schedule.destinations)) - HARD / 2
+    if stuck and shortfall_price(judge, judge.placed(wanted)) < left:
+        schedule = break_deadlock(judge, stuck, left, effort) or schedule
     reached_choice = replace(choice, where=judge.placed(schedule.destinations))
-    return _solved(judge, first, reached_choice, Schedule(schedule.waves))
+    return _result(judge, first, reached_choice, Schedule(schedule.waves))
 
 
 def _search(snapshot: Snapshot, goal: Goal, effort: Effort) -> tuple[Problem, SearchResult]:
     problem = build_problem(snapshot, goal)
     dutiful = fulfil(problem, effort, head_start(problem))
-    has_loose_groups = any(kind_of(rule).shares_domain and not rule.strict for rule in snapshot.rules)
-    if has_loose_groups and undone(problem, dutiful) >= STRICT:
-        split = build_problem(snapshot, goal, split_loose_groups=True)
+    has_soft_groups = any(kind_of(rule).shares_domain and not rule.strict for rule in snapshot.rules)
+    if has_soft_groups and shortfall_price(problem, dutiful) >= HARD:
+        split = build_problem(snapshot, goal, split_soft_groups=True)
         other = fulfil(split, effort)
-        if undone(split, other) < undone(problem, dutiful) - STRICT / 2:
+        if shortfall_price(split, other) < shortfall_price(problem, dutiful) - HARD / 2:
             problem, dutiful = split, other
     return problem, choose(problem, dutiful, effort)
 
 
-def _solved(problem: Problem, unbarred: SearchResult, choice: SearchResult, schedule: Schedule) -> Solved:
-    complete = undone(problem, choice.where) == 0 and bool(problem.is_level(choice.where).all())
-    return Solved(schedule, unbarred.floor, unbarred.never_level, choice.over_budget, complete)
+def _result(
+    problem: Problem, unbarred: SearchResult, choice: SearchResult, schedule: Schedule
+) -> SolverResult:
+    complete = shortfall_price(problem, choice.where) == 0 and bool(problem.is_balanced(choice.where).all())
+    return SolverResult(schedule, unbarred.lower_bound, unbarred.never_balanced, choice.over_budget, complete)
 
 
 def _full_targets(snapshot: Snapshot, wanted: Mapping[str, str], schedule: Schedule) -> set[str]:
@@ -138,11 +140,11 @@ def _bars(
 def _rank(judge: Problem, schedule: Schedule) -> tuple[float, int, float]:
     where = judge.placed(schedule.destinations)
     detours = (schedule.cost(judge.snapshot) - judge.cost_of(where)) / judge.typical_cost
-    unlevel = int((~judge.is_level(where)).sum())
-    return round(undone(judge, where)), unlevel, burden(judge, where) + detours
+    imbalances = int((~judge.is_balanced(where)).sum())
+    return round(shortfall_price(judge, where)), imbalances, burden(judge, where) + detours
 
 
-def solve(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
+def solve(snapshot: Snapshot, goal: Goal, effort: Effort) -> SolverResult:
     """`snapshot` is scoped to the goal."""
     first = latest = _round_under_ceilings(snapshot, goal, effort)
     waves, destinations = list(first.schedule.waves), first.schedule.destinations
@@ -159,10 +161,10 @@ def solve(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
     return replace(first, schedule=schedule, over_budget=latest.over_budget, complete=latest.complete)
 
 
-def _round_under_ceilings(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
+def _round_under_ceilings(snapshot: Snapshot, goal: Goal, effort: Effort) -> SolverResult:
     """Only a drain may pass the ceilings for optional moves, so it has a round of its own."""
     if not has_ceilings(snapshot):
-        return reachable(snapshot, snapshot, goal, effort)
+        return search_and_order(snapshot, snapshot, goal, effort)
     if leaving := {each.id for each in snapshot.workloads if each.movable and is_drained(snapshot, each)}:
         drained = _drain_round(snapshot, replace(goal, tolerance=ANY_TOLERANCE), effort)
         if drained.schedule.waves:
@@ -171,37 +173,43 @@ def _round_under_ceilings(snapshot: Snapshot, goal: Goal, effort: Effort) -> Sol
     return _optional_round(snapshot, goal, effort)
 
 
-def _optional_round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
+def _optional_round(snapshot: Snapshot, goal: Goal, effort: Effort) -> SolverResult:
     """It overcommits a node only where some are already, and the goal is not reached as well without."""
     bounded = with_ceilings_as_limits(snapshot, "optional")
     if not may_fit_uncommitted(snapshot):
-        return reachable(snapshot, bounded, goal, effort)
-    careful = reachable(snapshot, without_overcommit(bounded), goal, effort)
+        return search_and_order(snapshot, bounded, goal, effort)
+    careful = search_and_order(snapshot, without_overcommit(bounded), goal, effort)
     if careful.complete or is_uncommitted(snapshot):
         return careful
-    free = reachable(snapshot, bounded, goal, effort)
-    judge = build_problem(snapshot, goal, split_loose_groups=True)
+    free = search_and_order(snapshot, bounded, goal, effort)
+    judge = build_problem(snapshot, goal, split_soft_groups=True)
     ours, theirs = (judge.placed(each.schedule.destinations) for each in (careful, free))
-    return careful if judge.is_level(ours).all() and undone(judge, ours) <= undone(judge, theirs) else free
+    return (
+        careful
+        if judge.is_balanced(ours).all() and shortfall_price(judge, ours) <= shortfall_price(judge, theirs)
+        else free
+    )
 
 
-def _drain_round(snapshot: Snapshot, goal: Goal, effort: Effort) -> Solved:
+def _drain_round(snapshot: Snapshot, goal: Goal, effort: Effort) -> SolverResult:
     """Each workload goes above a ceiling, or overcommits a node, only if it fits nowhere without that."""
     lifted, bounded = all_as_drain(snapshot), with_ceilings_as_limits(snapshot, "drain")
     others = {each.id for each in snapshot.workloads if each.movable and not is_drained(snapshot, each)}
-    judge = build_problem(snapshot, goal, split_loose_groups=True)
+    judge = build_problem(snapshot, goal, split_soft_groups=True)
 
     def left_by(schedule: Schedule) -> float:
-        return undone(judge, judge.placed(schedule.destinations))
+        return shortfall_price(judge, judge.placed(schedule.destinations))
 
-    free = reachable(lifted, with_held(bounded, others), goal, effort)
+    free = search_and_order(lifted, with_held(bounded, others), goal, effort)
     if others and left_by(free.schedule) >= DRAIN:
         # Only to make room: a repair has no part in the drain's licence.
-        wider = reachable(lifted, bounded, replace(goal, repair_rules=False, repair_pins=False), effort)
+        wider = search_and_order(
+            lifted, bounded, replace(goal, repair_rules=False, repair_pins=False), effort
+        )
         if left_by(wider.schedule) // DRAIN < left_by(free.schedule) // DRAIN:
             free = wider
     after = snapshot.with_placement(free.schedule.destinations)
-    crowded = {name for name, _ in above_ceiling(after)} | overcommitted(after)
+    crowded = {name for name, _ in above_ceiling(after)} | overcommitted_nodes(after)
     if not crowded.isdisjoint(free.schedule.destinations.values()):
         stepwise = _least_crowding(snapshot, goal, effort)
         if left_by(stepwise) <= left_by(free.schedule):
@@ -219,7 +227,7 @@ def _least_crowding(snapshot: Snapshot, goal: Goal, effort: Effort) -> Schedule:
         if not able:
             continue
         others = snapshot.workload_by_id.keys() - able
-        found = reachable(snapshot, with_held(bounded, others), goal, effort).schedule
+        found = search_and_order(snapshot, with_held(bounded, others), goal, effort).schedule
         waves += found.waves
         snapshot = snapshot.with_placement(found.destinations)
     return Schedule(waves)

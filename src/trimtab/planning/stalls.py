@@ -12,7 +12,7 @@ from trimtab.model.snapshot import Node, Pressure, Snapshot, Workload
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """A node that is hot or holds a hot workload, with the resource for which that is worst."""
+    """A node that is under pressure or holds a workload that is, with the worst resource."""
 
     node: Node
     resource: str
@@ -54,7 +54,7 @@ class NodePressure:
         ]
 
     def sources(self) -> list[Source]:
-        """The hottest first. A node whose own pressure is unknown is none: nothing is known to be calmer."""
+        """The worst first. A node whose own pressure is unknown is none: nothing is known to be better."""
         suffering: dict[tuple[str, str], list[Workload]] = defaultdict(list)
         for workload in self._snapshot.workloads:
             for name in self.resources:
@@ -62,11 +62,11 @@ class NodePressure:
                     suffering[workload.node, name].append(workload)
         found = []
         for node in self._serving:
-            hot = self.hot_resources(node)
+            stalled = self.hot_resources(node)
             options = [
-                Source(node, name, pressure, name in hot, by_suffering(suffering[node.name, name], name))
+                Source(node, name, pressure, name in stalled, by_suffering(suffering[node.name, name], name))
                 for name in self.resources
-                if (pressure := pressure_on(node, name)) and (name in hot or suffering[node.name, name])
+                if (pressure := pressure_on(node, name)) and (name in stalled or suffering[node.name, name])
             ]
             found += sorted(options, key=_urgency, reverse=True)[:1]
         return sorted(found, key=_urgency, reverse=True)

@@ -41,7 +41,7 @@ def with_nodes(snapshot: Snapshot, added: Sequence[NewNode], names_nodes: Callab
             Cause(Caveat.NODE_SIZED, resource=name, capacity=size) for name, size in new.capacity.items()
         )
         note = Cause(Caveat.NODE_ADDED, *sizes, node=new.name, model=model.name)
-        joining = _Joining(model.name, new.name, names_nodes)
+        joining = _NewNodeAccess(model.name, new.name, names_nodes)
         snapshot = replace(
             snapshot,
             nodes=(*snapshot.nodes, node),
@@ -63,7 +63,7 @@ def with_failures(snapshot: Snapshot, written: Collection[str]) -> Snapshot:
     return replace(as_drain(snapshot, failed), warnings=(*snapshot.warnings, *notes))
 
 
-def restarted(snapshot: Snapshot) -> Snapshot:
+def after_restarts(snapshot: Snapshot) -> Snapshot:
     """Once the workloads of failed nodes have restarted, and no other has moved. Warnings name those left."""
     failed = tuple(node.name for node in snapshot.nodes if node.failed)
     if not failed:
@@ -138,7 +138,7 @@ def _copy(model: Node, new: NewNode) -> Node:
 
 
 @dataclass(frozen=True, slots=True)
-class _Joining:
+class _NewNodeAccess:
     model: str
     name: str
     names_nodes: Callable[[Pin], bool]

@@ -89,13 +89,13 @@ def request_of(snapshot, goal, entry):
         limit = overrun["mode"], overrun["resource"]
         return lambda where: limit not in passed_limits(host, on(snapshot, where, host)), False
 
-    def is_level(where):
+    def is_balanced(where):
         own = [entry.reason.find(Wrong.IMBALANCE)["resource"]]
         resources = goal.balance if has(entry.reason, Left.IMPOSSIBLE_WITH_OTHERS) else own
         after = snapshot.with_placement(where)
         return all(spread(compared_loads(after, goal.mode, name)) <= goal.tolerance for name in resources)
 
-    return is_level, True
+    return is_balanced, True
 
 
 def tangled_case(seed):
@@ -131,7 +131,7 @@ def test_no_proof_is_refuted_wherever_a_plan_ends(first):
         snapshot, goal = tangled_case(seed)
         placements = reachable(snapshot)
         for planned in (placements[0], random.Random(seed).choice(placements)):
-            entries = leftovers(snapshot.with_placement(planned), goal, never_level=False, cut_short=None)
+            entries = leftovers(snapshot.with_placement(planned), goal, never_balanced=False, cut_short=None)
             assert list(refuted(snapshot, goal, planned, entries, placements)) == [], seed
             verdicts += [entry.proven for entry in entries]
     assert min(verdicts.count(True), verdicts.count(False)) > 50
@@ -158,5 +158,5 @@ def test_a_move_that_cannot_be_taken_back_proves_nothing_about_other_plans(parts
     snapshot = cluster("b c", *stay, *parts)
     assert any("a" not in where.values() for where in reachable(snapshot))
     after = snapshot.with_placement({"moved": "b"})
-    [entry] = leftovers(after, Goal(balance=()), never_level=False, cut_short=None)
+    [entry] = leftovers(after, Goal(balance=()), never_balanced=False, cut_short=None)
     assert (entry.workload, entry.proven) == ("left", False)

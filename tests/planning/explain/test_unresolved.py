@@ -127,7 +127,7 @@ def test_a_swap_with_no_room_to_turn_in_is_not_called_impossible():
 )
 def test_what_was_cut_short_is_kept_apart_from_what_is_impossible(cut_short, setting):
     snapshot = cluster("a b c", DRAINED, *guests(a=[5, 101], b=[10] * 4))
-    small, giant, spread = leftovers(snapshot, Goal(max_moves=0), never_level=False, cut_short=cut_short)
+    small, giant, spread = leftovers(snapshot, Goal(max_moves=0), never_balanced=False, cut_short=cut_short)
     assert [(remedies(entry.reason), entry.proven) for entry in (small, spread)] == [
         ([(setting, None)], False)
     ] * 2
@@ -171,7 +171,7 @@ def test_reasons_stay_short_with_thousands_of_nodes_and_leftovers():
     stuck = [guest(f"s{index}", "a", 10 + index % 7) for index in range(2000)]
     crowd = apart(*names, "s0", "s1", name="wide")
     snapshot = cluster(" ".join(names), DRAINED, *full, *stuck, crowd)
-    entries = leftovers(snapshot, Goal(), never_level=False, cut_short=None)
+    entries = leftovers(snapshot, Goal(), never_balanced=False, cut_short=None)
     assert len(entries) == 2001
     assert max(len(say(entry.reason)) for entry in entries) < 200
     assert max(len(json.dumps(entry.reason.as_json())) for entry in entries) < 1000

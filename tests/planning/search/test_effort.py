@@ -8,7 +8,7 @@ from tests.support.clusters import GIB, apart, cluster, guest, node
 from tests.support.planning import make_plan
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Pin
-from trimtab.planning.search.balance import level
+from trimtab.planning.search.balance import cheapest_balance
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import build_problem
 from trimtab.planning.search.trades import Exchange
@@ -29,7 +29,7 @@ def levelled(*parts, tolerance=10, **tie):
     rest = [guest(f"{name}{key}", name, 2) for name in "abcdef" for key in range(10)]
     problem = build_problem(cluster("a b c d e f", *crowd, *rest, *parts), Goal(tolerance=tolerance))
     effort = CountedEffort(0, None)
-    return level(problem, problem.home, effort), effort.sweeps
+    return cheapest_balance(problem, problem.home, effort), effort.sweeps
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def levelled(*parts, tolerance=10, **tie):
 )
 def test_pins_a_giant_or_a_low_limit_prove_it_without_a_search(parts, tie):
     found, sweeps = levelled(*parts, **tie)
-    assert (found.where, found.floor, sweeps) == (None, float("inf"), 0)
+    assert (found.where, found.lower_bound, sweeps) == (None, float("inf"), 0)
 
 
 def test_a_node_that_stays_far_outside_ends_the_search():

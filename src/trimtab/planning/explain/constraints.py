@@ -117,8 +117,8 @@ class Departure:
     workload: Workload
     pin: Pin | None = None
 
-    def targets(self, ground: ClusterArrays) -> Flags:
-        return ground.among(self.pin.nodes) if self.pin else ~ground.home(self.workload)
+    def targets(self, cluster: ClusterArrays) -> Flags:
+        return cluster.among(self.pin.nodes) if self.pin else ~cluster.home(self.workload)
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,44 +168,44 @@ class Bundle:
 class Constraints:
     """The rules and pins that a proof may rely on."""
 
-    def __init__(self, ground: ClusterArrays, *, loose: bool = False, relaxed: str | None = None) -> None:
-        """Rules and pins that are not strict count only with `loose`; those named `relaxed` never do."""
-        self.ground, self._loose, self._relaxed = ground, loose, relaxed
+    def __init__(self, cluster: ClusterArrays, *, soft: bool = False, relaxed: str | None = None) -> None:
+        """Rules and pins that are not strict count only with `soft`; those named `relaxed` never do."""
+        self.cluster, self._soft, self._relaxed = cluster, soft, relaxed
         self._bundles: dict[str, Bundle] = {}
 
     def of(self, workload: Workload) -> Iterator[NodeConstraint]:
-        home = self.ground.home(workload)
-        if reason := self.ground.why_fixed(workload):
+        home = self.cluster.home(workload)
+        if reason := self.cluster.why_fixed(workload):
             yield NodeConstraint(workload, home, reason)
         pins = pins_of(workload)
         if any(pin.name == self._relaxed for pin in workload.pins):
             pins = (pin for pin in workload.pins if pin.name != self._relaxed)
         for pin in pins:
-            nodes = self.ground.among(pin.nodes)
-            if pin.strict or (self._loose and (nodes & home).any()):
+            nodes = self.cluster.among(pin.nodes)
+            if pin.strict or (self._soft and (nodes & home).any()):
                 yield NodeConstraint(workload, nodes | home, pin.reason, pin)
 
     def reach(self, workload: Workload) -> Flags:
-        return narrowed(self.ground.reach(workload), self.of(workload))
+        return nodes_left_by(self.cluster.reach(workload), self.of(workload))
 
     def rules_of(self, workloads: Iterable[Workload]) -> list[Rule]:
         """Those that hold, and the strict `apart` rules that may get no worse."""
-        rules = {id(rule): rule for each in workloads for rule in self.ground.placement.rules_of(each.id)}
+        rules = {id(rule): rule for each in workloads for rule in self.cluster.placement.rules_of(each.id)}
         return [
             rule
             for rule in rules.values()
             if is_provable(rule)  # leaving a rule out can only lose a proof, never make a false one
             and rule.name != self._relaxed
-            and (rule.strict or self._loose)
-            and ((rule.strict and kind_of(rule).caps_domain) or self.ground.holds(rule))
+            and (rule.strict or self._soft)
+            and ((rule.strict and kind_of(rule).caps_domain) or self.cluster.holds(rule))
         ]
 
-    def seats(self, rule: Rule) -> Ints:
+    def slots(self, rule: Rule) -> Ints:
         """The most members that an `apart` rule may have in each domain and be no worse."""
-        return np.maximum(self.ground.heads(rule), rule.max_per_domain)
+        return np.maximum(self.cluster.heads(rule), rule.max_per_domain)
 
     def members(self, rule: Rule) -> list[Workload]:
-        return [self.ground.snapshot.workload_by_id[key] for key in rule.workloads]
+        return [self.cluster.snapshot.workload_by_id[key] for key in rule.workloads]
 
     def bundle(self, workload: Workload) -> Bundle:
         if workload.id not in self._bundles:
@@ -229,13 +229,13 @@ class Constraints:
         return Bundle(list(members.values()), list(rules.values()))
 
 
-def narrowed(nodes: Flags, ties: Iterable[NodeConstraint]) -> Flags:
-    for tie in ties:
-        nodes = nodes & tie.nodes
+def nodes_left_by(nodes: Flags, confinements: Iterable[NodeConstraint]) -> Flags:
+    for confinement in confinements:
+        nodes = nodes & confinement.nodes
     return nodes
 
 
-def needed(causes: Sequence[T], suffice: Callable[[list[T]], bool]) -> list[T]:
+def minimal_subset(causes: Sequence[T], suffice: Callable[[list[T]], bool]) -> list[T]:
     """Leaves out causes, the last ones first, for as long as the rest suffice."""
     kept, step = list(causes), max(len(causes), 1)
     while step:

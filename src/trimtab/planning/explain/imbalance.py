@@ -8,7 +8,7 @@ from trimtab.model.kinds.placement import Held
 from trimtab.model.kinds.unresolved import Left
 from trimtab.model.load import compared_loads
 from trimtab.model.snapshot import Workload
-from trimtab.planning.explain.constraints import Bundle, Constraints, narrowed, size_of
+from trimtab.planning.explain.constraints import Bundle, Constraints, nodes_left_by, size_of
 from trimtab.planning.explain.obstacles import ObstacleFinder, Obstacles
 from trimtab.planning.rules.mobility import why_held
 from trimtab.planning.search.arrays import Floats
@@ -19,41 +19,43 @@ PROOF_MARGIN = 1e-4  # points
 class Extremes:
     """The fullest and the emptiest node for one resource, and what keeps them apart."""
 
-    def __init__(self, ties: Constraints, goal: Goal, resource: str) -> None:
-        """`ties` must count loose rules and pins, as none of them yields to balance."""
-        ground = ties.ground
-        self._ties, self._ground, self._tolerance = ties, ground, goal.tolerance
+    def __init__(self, constraints: Constraints, goal: Goal, resource: str) -> None:
+        """`constraints` must count soft rules and pins, as none of them yields to balance."""
+        cluster = constraints.cluster
+        self._constraints, self._cluster, self._tolerance = constraints, cluster, goal.tolerance
         self._dimension = goal.mode, resource
-        self._loads = loads = compared_loads(ground.snapshot, goal.mode, resource)
+        self._loads = loads = compared_loads(cluster.snapshot, goal.mode, resource)
         self._high, self._low = max(loads, key=loads.__getitem__), min(loads, key=loads.__getitem__)
-        self._compared = ground.among(tuple(loads))
-        self._capacity = np.array([node.capacity.get(resource) or 1.0 for node in ground.snapshot.nodes])
-        residents = [each for each in ground.placement.residents(self._high) if self._size(each)]
+        self._compared = cluster.among(tuple(loads))
+        self._capacity = np.array([node.capacity.get(resource) or 1.0 for node in cluster.snapshot.nodes])
+        residents = [each for each in cluster.placement.residents(self._high) if self._size(each)]
         residents.sort(key=self._size, reverse=True)
         self._stuck = {each.id: reason for each in residents if (reason := self._why_stuck(each))}
         self._free = [each for each in residents if each.id not in self._stuck]
-        self._giant = max(dict.fromkeys(map(ties.bundle, self._free)), key=self._bundle_size, default=None)
+        self._giant = max(
+            dict.fromkeys(map(constraints.bundle, self._free)), key=self._bundle_size, default=None
+        )
 
     def is_out_of_reach(self) -> bool:
         """Proven: one node must hold so much that what is left cannot fill the others to near its load."""
-        ground = self._ground
-        if ground.snapshot.unmeasured:
+        cluster = self._cluster
+        if cluster.snapshot.unmeasured:
             return False
-        fixed = ground.fixed_total(self._dimension)
+        fixed = cluster.fixed_total(self._dimension)
         least = self._spreads(fixed)[self._compared].max()
-        if self._giant and not any(map(ground.why_fixed, self._giant.members)):
-            reach = self._ties.reach(self._giant.members[0])
+        if self._giant and not any(map(cluster.why_fixed, self._giant.members)):
+            reach = self._constraints.reach(self._giant.members[0])
             if self._compared[reach].all():
                 least = max(least, self._spreads(fixed + self._bundle_size(self._giant))[reach].min())
         return bool(least > self._tolerance + PROOF_MARGIN)
 
     def holder(self) -> Cause:
-        ground, high, low = self._ground, self._high, self._low
-        level = self._loads[low] + self._tolerance
-        point = float(self._capacity[ground.number[high]]) / 100
+        cluster, high, low = self._cluster, self._high, self._low
+        tolerated = self._loads[low] + self._tolerance
+        point = float(self._capacity[cluster.number[high]]) / 100
         kept = self._loads[high] - sum(map(self._size, self._free)) / point
-        if kept > level or not self._giant:
-            known = ground.snapshot.workload_by_id
+        if kept > tolerated or not self._giant:
+            known = cluster.snapshot.workload_by_id
             stuck = [
                 Cause(Left.CANNOT_MOVE, reason, workload=known[key].named)
                 for key, reason in self._stuck.items()
@@ -64,7 +66,7 @@ class Extremes:
                 node=high,
                 load=round(kept, 2),
             )
-        if (share := self._bundle_size(self._giant) / point) + kept > level and share > self._tolerance:
+        if (share := self._bundle_size(self._giant) / point) + kept > tolerated and share > self._tolerance:
             return Cause(
                 Left.TOO_LARGE_A_SHARE,
                 workloads=(each.named for each in self._giant.members),
@@ -83,24 +85,28 @@ class Extremes:
 
     def obstacles(self) -> Obstacles:
         """Of the easiest move from the fullest node to the emptiest."""
-        return ObstacleFinder(self._ties).of_smallest(self._free, self._ground.among((self._low,)))
+        return ObstacleFinder(self._constraints).of_smallest(self._free, self._cluster.among((self._low,)))
 
     def _spreads(self, held: Floats) -> Floats:
         """For each node: the least spread that there can be if it holds at least this much."""
-        ground, compared, capacity = self._ground, self._compared, self._capacity
-        total = ground.total(self._dimension).sum() - ground.fixed_total(self._dimension)[~compared].sum()
+        cluster, compared, capacity = self._cluster, self._compared, self._capacity
+        total = cluster.total(self._dimension).sum() - cluster.fixed_total(self._dimension)[~compared].sum()
         others = np.where(compared, capacity[compared].sum() - capacity, 1)
         spreads: Floats = 100 * (held / capacity - (total - held) / others)
         return spreads
 
     def _why_stuck(self, workload: Workload) -> Reason | None:
-        if reason := why_held(self._ground.snapshot, workload):
+        if reason := why_held(self._cluster.snapshot, workload):
             return reason
-        for partner in self._ties.bundle(workload).members:
-            if reason := why_held(self._ground.snapshot, partner):
+        for partner in self._constraints.bundle(workload).members:
+            if reason := why_held(self._cluster.snapshot, partner):
                 return Cause(Held.STAYS_WITH, reason, workload=partner.named)
-        ties = list(self._ties.of(workload))
-        return ties[0].reason if ties and narrowed(self._ground.online, ties).sum() == 1 else None
+        constraints = list(self._constraints.of(workload))
+        return (
+            constraints[0].reason
+            if constraints and nodes_left_by(self._cluster.online, constraints).sum() == 1
+            else None
+        )
 
     def _size(self, workload: Workload) -> float:
         return size_of(workload, self._dimension)

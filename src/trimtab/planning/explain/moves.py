@@ -166,7 +166,7 @@ def move_of(snapshot: Snapshot, workload: Workload, target: str) -> Move:
     )
 
 
-def described(
+def waves_of(
     snapshot: Snapshot, goal: Goal, schedule: Schedule, for_headroom: Mapping[str, Cause]
 ) -> tuple[tuple[Move, ...], ...]:
     if not schedule.waves:

@@ -39,34 +39,36 @@ class Obstacles:
 class ObstacleFinder:
     """Finds the obstacles to the one direct move that would meet a request."""
 
-    def __init__(self, ties: Constraints) -> None:
-        self._ties, self._ground = ties, ties.ground
-        self._unmeasured = ties.ground.among(tuple(ties.ground.snapshot.unmeasured))
+    def __init__(self, constraints: Constraints) -> None:
+        self._constraints, self._cluster = constraints, constraints.cluster
+        self._unmeasured = constraints.cluster.among(tuple(constraints.cluster.snapshot.unmeasured))
         self._departures: dict[object, Obstacles] = {}
 
     def of(self, request: Request) -> Obstacles:
-        ground, ties = self._ground, self._ties
+        cluster, constraints = self._cluster, self._constraints
         if isinstance(request, Departure):
-            bundle = ties.bundle(request.workload)
+            bundle = constraints.bundle(request.workload)
             if (key := (bundle, request.pin)) not in self._departures:
-                self._departures[key] = self.between(bundle, request.targets(ground))
+                self._departures[key] = self.between(bundle, request.targets(cluster))
             return self._departures[key]
         if isinstance(request, Relief):
-            residents = ground.placement.residents(ground.snapshot.nodes[request.node].name)
+            residents = cluster.placement.residents(cluster.snapshot.nodes[request.node].name)
             return self.of_smallest([each for each in residents if size_of(each, request.dimension)])
         if not is_provable(request):
             return Obstacles()
         if binds_to_one_node(request):
-            return self.between(ties.linked(ties.members(request), binds_to_one_node), ground.online)
+            return self.between(
+                constraints.linked(constraints.members(request), binds_to_one_node), cluster.online
+            )
         return self._of_stray(request)
 
     def of_smallest(self, workloads: Sequence[Workload], targets: Flags | None = None) -> Obstacles:
         """Of the one that is easiest to move."""
         if not workloads:
             return Obstacles()
-        workload = min(workloads, key=lambda each: (bool(why_held(self._ground.snapshot, each)), each.cost))
-        away = ~self._ground.home(workload)
-        found = self.between(self._ties.bundle(workload), away if targets is None else targets)
+        workload = min(workloads, key=lambda each: (bool(why_held(self._cluster.snapshot, each)), each.cost))
+        away = ~self._cluster.home(workload)
+        found = self.between(self._constraints.bundle(workload), away if targets is None else targets)
         return replace(
             found, mover=Cause.all(Cause(Left.EASIEST_TO_MOVE, workload=workload.named), found.mover)
         )
@@ -76,7 +78,7 @@ class ObstacleFinder:
         count = np.zeros(len(targets), dtype=np.intp)
         for barred, _ in barriers:
             count += barred
-        targets = targets & (self._ground.online | self._ground.cordoned)
+        targets = targets & (self._cluster.online | self._cluster.cordoned)
         missing = self._missing(bundle.members)
         fits = ~(missing > 0).any(axis=0)
         if (targets & fits & (count == 0)).any():
@@ -94,21 +96,21 @@ class ObstacleFinder:
         return Obstacles(group, room, [cause(nodes) for cause, nodes in alone[:2]])
 
     def _of_stray(self, rule: Rule) -> Obstacles:
-        ground = self._ground
-        heads, domain = ground.heads(rule), ground.domains(rule.topology)
+        cluster = self._cluster
+        heads, domain = cluster.heads(rule), cluster.domains(rule.topology)
         if kind_of(rule).caps_domain:
             wanted, wrong = (heads < rule.max_per_domain)[domain], (heads > rule.max_per_domain)[domain]
         else:
             wanted, wrong = domain == heads.argmax(), domain != heads.argmax()
         return self.of_smallest(
-            [each for each in self._ties.members(rule) if wrong[ground.number[each.node]]], wanted
+            [each for each in self._constraints.members(rule) if wrong[cluster.number[each.node]]], wanted
         )
 
     def _by_rule(self, rule: Rule, nodes: Flags) -> Cause:
         return Cause(
             Barred.RULE_FORBIDS,
             rule=rule.name,
-            nodes=self._ground.first_names(nodes),
+            nodes=self._cluster.first_names(nodes),
             nodes_count=int(nodes.sum()),
             remedies=relaxation(rule),
         )
@@ -117,7 +119,7 @@ class ObstacleFinder:
         cause = Cause(
             Barred.PIN_FORBIDS,
             pin.reason,
-            nodes=self._ground.first_names(nodes),
+            nodes=self._cluster.first_names(nodes),
             nodes_count=int(nodes.sum()),
             remedies=relaxation(pin),
         )
@@ -127,28 +129,28 @@ class ObstacleFinder:
         return Cause(Left.CANNOT_MOVE, reason, workload=workload.named)
 
     def _barriers(self, members: Sequence[Workload]) -> Iterator[Barrier]:
-        ground = self._ground
-        yield ground.cordoned, lambda nodes: state_of(ground.snapshot.nodes[nodes.argmax()])
+        cluster = self._cluster
+        yield cluster.cordoned, lambda nodes: state_of(cluster.snapshot.nodes[nodes.argmax()])
         yield (
-            self._unmeasured & ground.online,
+            self._unmeasured & cluster.online,
             lambda nodes: Cause(
-                NodeIs.LOAD_UNKNOWN, nodes=ground.first_names(nodes), nodes_count=int(nodes.sum())
+                NodeIs.LOAD_UNKNOWN, nodes=cluster.first_names(nodes), nodes_count=int(nodes.sum())
             ),
         )
         for member in members:
             partner = member if len(members) > 1 else None
-            if reason := why_held(self._ground.snapshot, member):
-                yield ~ground.home(member), partial(self._by_state, member, reason)
-            barred = np.zeros_like(ground.online)
-            for tie in self._ties.of(member):
+            if reason := why_held(self._cluster.snapshot, member):
+                yield ~cluster.home(member), partial(self._by_state, member, reason)
+            barred = np.zeros_like(cluster.online)
+            for confinement in self._constraints.of(member):
                 # `allowed_nodes` may only sum up the pins before it.
-                if tie.pin and (~tie.nodes & ~barred).any():
-                    barred |= ~tie.nodes
-                    yield ~tie.nodes, partial(self._by_pin, tie.pin, partner)
+                if confinement.pin and (~confinement.nodes & ~barred).any():
+                    barred |= ~confinement.nodes
+                    yield ~confinement.nodes, partial(self._by_pin, confinement.pin, partner)
         yield from self._rule_barriers(members)
 
     def _rule_barriers(self, members: Sequence[Workload]) -> Iterator[Barrier]:
-        ground, placement = self._ground, self._ground.placement
+        cluster, placement = self._cluster, self._cluster.placement
         movers = defaultdict(list)
         unprovable: dict[int, Rule] = {}
         for member in members:
@@ -156,36 +158,36 @@ class ObstacleFinder:
                 movers[id(rule)].append(member.id)
                 if rule.strict and not is_provable(rule):
                     unprovable[id(rule)] = rule
-        for rule in (*self._ties.rules_of(members), *unprovable.values()):
+        for rule in (*self._constraints.rules_of(members), *unprovable.values()):
             if not binds_to_one_node(rule):
-                domains = constraint_of(ground.snapshot, rule).open_domains(
+                domains = constraint_of(cluster.snapshot, rule).open_domains(
                     movers[id(rule)], placement.node_of
                 )
-                yield ~ground.in_domains(rule.topology, domains), partial(self._by_rule, rule)
+                yield ~cluster.in_domains(rule.topology, domains), partial(self._by_rule, rule)
 
     def _missing(self, members: Sequence[Workload]) -> Floats:
         """By dimension and node."""
-        ground = self._ground
-        missing = np.zeros((len(ground.dimensions), len(ground.online)))
-        for row, dimension in zip(missing, ground.dimensions, strict=True):
-            held = ground.sizes(members, dimension)
+        cluster = self._cluster
+        missing = np.zeros((len(cluster.dimensions), len(cluster.online)))
+        for row, dimension in zip(missing, cluster.dimensions, strict=True):
+            held = cluster.sizes(members, dimension)
             arriving = held.sum() - held
-            total, limit = ground.total(dimension) + arriving, ground.limit_on(dimension)
+            total, limit = cluster.total(dimension) + arriving, cluster.limit_on(dimension)
             row[:] = np.where((arriving > 0) & (total > limit * SLACK), total - limit, 0)
         return missing
 
     def _room(self, missing: Floats, nodes: Flags) -> Cause | None:
         if not nodes.any():
             return None
-        ground = self._ground
+        cluster = self._cluster
         most = missing[:, nodes].max(axis=1, keepdims=True)
         distance = np.where(nodes, (missing / np.where(most > 0, most, 1)).sum(axis=0), np.inf)
         by_node = {}
         for _ in range(min(NEAREST, int(nodes.sum()))):
             node = distance.argmin()
             distance[node] = np.inf
-            amounts = zip(ground.dimensions, missing[:, node], strict=True)
-            by_node[ground.snapshot.nodes[node].name] = [
+            amounts = zip(cluster.dimensions, missing[:, node], strict=True)
+            by_node[cluster.snapshot.nodes[node].name] = [
                 Shortage(*dimension, float(amount)) for dimension, amount in amounts if amount
             ]
         return room_needed(by_node)

@@ -21,7 +21,7 @@ def verdict_of(plan: Plan, snapshot: Snapshot, judged: Iterable[str], notes: Ite
     """`judged` are the resources whose spread is held against the tolerance. `notes` follow the spreads."""
     causes = (
         *brake_notes(snapshot, plan.goal),
-        _opening(plan, snapshot),
+        _headline(plan, snapshot),
         *_drains(plan, scoped(snapshot, Goal(drain=plan.goal.drain))),
         *(_spread(plan, resource) for resource in judged),
         *_left(plan),
@@ -62,7 +62,7 @@ def cost_summary(plan: Plan) -> Cause:
     return Cause(Cost.COST_ABOVE_BOUND, cost=cost, bound=bound, gap=gap)
 
 
-def _opening(plan: Plan, snapshot: Snapshot) -> Cause:
+def _headline(plan: Plan, snapshot: Snapshot) -> Cause:
     if plan.moves:
         return Cause(Summary.MOVES_PLANNED, moves=len(plan.moves))
     if plan.cut_short or (plan.unresolved and snapshot.brake and snapshot.brake.paused):

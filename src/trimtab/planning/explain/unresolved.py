@@ -18,8 +18,8 @@ from trimtab.model.plan import CutShort, Unresolved
 from trimtab.model.snapshot import Ceilings, Node, Pin, Rule, Snapshot
 from trimtab.planning.ceilings import Tier, with_ceilings_as_limits, without_overcommit
 from trimtab.planning.explain.constraints import ClusterArrays, Constraints, Departure, Proof, Relief, Request
-from trimtab.planning.explain.counting_proofs import Counting
-from trimtab.planning.explain.exact_proofs import ConflictSearch
+from trimtab.planning.explain.counting_proofs import CountingProver
+from trimtab.planning.explain.exact_proofs import ExactProver
 from trimtab.planning.explain.imbalance import Extremes
 from trimtab.planning.explain.obstacles import ObstacleFinder, Obstacles
 from trimtab.planning.explain.summary import why_cut_short
@@ -34,7 +34,7 @@ Explanation = tuple[bool, Sequence[Reason | None]]  # whether it is proven, and 
 MOST_HINTS = 3
 
 
-def leftovers(after: Snapshot, goal: Goal, *, never_level: bool, cut_short: CutShort) -> list[Unresolved]:
+def leftovers(after: Snapshot, goal: Goal, *, never_balanced: bool, cut_short: CutShort) -> list[Unresolved]:
     """`after` is the scoped snapshot with the plan carried out."""
     placement = Placement(after)
     found = lasting = list(findings(placement, goal))
@@ -43,9 +43,11 @@ def leftovers(after: Snapshot, goal: Goal, *, never_level: bool, cut_short: CutS
     if (later := after.once_arrived()) is not after:
         placement = Placement(later)
         lasting = list(findings(placement, goal))
-    unlevel = sum(isinstance(finding.subject, str) for finding in lasting)
+    imbalances = sum(isinstance(finding.subject, str) for finding in lasting)
     explainer = _WithCeilings(
-        placement, lambda one: _Explainer(ClusterArrays(one), goal, cut_short, never_level, unlevel), goal
+        placement,
+        lambda one: _Explainer(ClusterArrays(one), goal, cut_short, never_balanced, imbalances),
+        goal,
     )
     by_key = {_key(finding): finding for finding in lasting}
     entries = []
@@ -115,15 +117,15 @@ class _WithCeilings:
 
 class _Explainer:
     def __init__(
-        self, ground: ClusterArrays, goal: Goal, cut_short: CutShort, never_level: bool, unlevel: int
+        self, cluster: ClusterArrays, goal: Goal, cut_short: CutShort, never_balanced: bool, imbalances: int
     ) -> None:
-        self._ground, self._goal, self._cut_short = ground, goal, cut_short
-        self._never_level, self._unlevel = never_level, unlevel
-        self._stop, self._search = why_cut_short(goal, cut_short), ConflictSearch()
+        self._cluster, self._goal, self._cut_short = cluster, goal, cut_short
+        self._never_balanced, self._imbalances = never_balanced, imbalances
+        self._stop, self._search = why_cut_short(goal, cut_short), ExactProver()
         self._counting = cache(
-            lambda loose, relaxed: Counting(Constraints(ground, loose=loose, relaxed=relaxed))
+            lambda soft, relaxed: CountingProver(Constraints(cluster, soft=soft, relaxed=relaxed))
         )
-        self._survey = cache(lambda loose: ObstacleFinder(self._counting(loose, None).ties))
+        self._survey = cache(lambda soft: ObstacleFinder(self._counting(soft, None).constraints))
 
     def cause(self, finding: Finding) -> Explanation:
         subject = finding.subject
@@ -133,19 +135,19 @@ class _Explainer:
             return False, [Cause(Left.REPAIR_OFF, setting="balance.repair_rules")]
         if isinstance(subject, Pin) and not self._goal.repair_pins:
             return False, [Cause(Left.REPAIR_OFF, setting="balance.repair_pins")]
-        request, loose = self._request(finding), isinstance(subject, Rule | Pin) and not subject.strict
-        proof = self._proof(request, loose, None)
+        request, soft = self._request(finding), isinstance(subject, Rule | Pin) and not subject.strict
+        proof = self._proof(request, soft, None)
         if not proof:
-            obstacles = self._survey(loose).of(request).cause
+            obstacles = self._survey(soft).of(request).cause
             return False, [obstacles, self._stop] if self._stop else [Cause(Left.NO_SAFE_WAY), obstacles]
-        room = replace(self._survey(loose).of(request), barriers=()).cause if proof.lacks_room else None
-        hint = None if loose else self._hint(subject, request, proof)
+        room = replace(self._survey(soft).of(request), barriers=()).cause if proof.lacks_room else None
+        hint = None if soft else self._hint(subject, request, proof)
         return True, [Cause(Left.IMPOSSIBLE, proof.reason), room, hint]
 
     def obstacles(self, finding: Finding) -> Obstacles:
         """Those of a direct move that would help."""
         if isinstance(finding.subject, str):
-            return Extremes(self._counting(True, None).ties, self._goal, finding.subject).obstacles()
+            return Extremes(self._counting(True, None).constraints, self._goal, finding.subject).obstacles()
         return self._survey(False).of(self._request(finding))
 
     def _request(self, finding: Finding) -> Request:
@@ -153,16 +155,20 @@ class _Explainer:
         if isinstance(subject, Rule):
             return subject
         if isinstance(subject, Shortage):
-            return Relief(self._ground.number[entry.node or ""], (subject.mode, subject.resource))
-        workload = self._ground.snapshot.workload_by_id[entry.workload or ""]
+            return Relief(self._cluster.number[entry.node or ""], (subject.mode, subject.resource))
+        workload = self._cluster.snapshot.workload_by_id[entry.workload or ""]
         return Departure(workload, subject if isinstance(subject, Pin) and not subject.strict else None)
 
-    def _proof(self, request: Request, loose: bool, relaxed: str | None) -> Proof | None:
+    def _proof(self, request: Request, soft: bool, relaxed: str | None) -> Proof | None:
         if isinstance(request, Rule) and not is_provable(request):
             return None
-        counting = self._counting(loose, relaxed)
+        counting = self._counting(soft, relaxed)
         proof = counting.proof(request)
-        return proof if proof or self._cut_short == "deadline" else self._search.proof(counting.ties, request)
+        return (
+            proof
+            if proof or self._cut_short == "deadline"
+            else self._search.proof(counting.constraints, request)
+        )
 
     def _hint(self, subject: object, request: Request, proof: Proof) -> Cause | None:
         """Names only what would not leave another proof standing."""
@@ -179,14 +185,14 @@ class _Explainer:
         return Cause(Left.COULD_BE_SOFT, remedies=own) if own else None
 
     def _of_spread(self, resource: str) -> Explanation:
-        goal, extremes = self._goal, Extremes(self._counting(True, None).ties, self._goal, resource)
-        reached = spread(compared_loads(self._ground.snapshot, goal.mode, resource))
+        goal, extremes = self._goal, Extremes(self._counting(True, None).constraints, self._goal, resource)
+        reached = spread(compared_loads(self._cluster.snapshot, goal.mode, resource))
         accept = Cause(
             Left.TOLERANCE_TOO_LOW, remedies=[Remedy("balance.tolerance", math.ceil(reached - 1e-7))]
         )
-        if extremes.is_out_of_reach() or (self._never_level and len(goal.balance) == 1):
+        if extremes.is_out_of_reach() or (self._never_balanced and len(goal.balance) == 1):
             return True, [Cause(Left.IMPOSSIBLE, extremes.holder()), self._stop or accept]
-        if self._never_level and self._unlevel == 1:  # the search's proof is of all resources at once
+        if self._never_balanced and self._imbalances == 1:  # the search's proof is of all resources at once
             others = [name for name in goal.balance if name != resource]
             return True, [
                 Cause(Left.IMPOSSIBLE_WITH_OTHERS, extremes.holder(), resources=others),

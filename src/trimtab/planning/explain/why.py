@@ -23,7 +23,7 @@ from trimtab.planning.rules.kinds import breach
 from trimtab.planning.rules.mobility import state_of, why_held
 from trimtab.planning.rules.node_affinity import misplacement, unmet_pin
 from trimtab.planning.scope import find_node, scoped
-from trimtab.planning.stages.threshold import gated
+from trimtab.planning.stages.threshold import goal_past_threshold
 
 Verdict = Literal["chosen", "allowed", "barred"]
 ROUNDING = 1e-6  # of a plan's spreads
@@ -86,7 +86,7 @@ class Alternatives:
             if pin := unmet_pin(snapshot, member, home.name, strict=True):
                 yield self._about(member, misplacement(pin, home.name))
         yield from (overrun.on(home.name) for overrun in self._placement.overruns(home.name))
-        yield from self._broken(home.name, strict=True)
+        yield from self._violated(home.name, strict=True)
 
     def _against_moving(self, node: str) -> list[Reason]:
         placement, found = self._placement, dict[object, Reason]()
@@ -110,9 +110,9 @@ class Alternatives:
             if pin := unmet_pin(self._snapshot, member, node, strict=False):
                 yield self._about(member, misplacement(pin, node))
         for strict in (True, False):
-            yield from self._broken(node, strict=strict)
+            yield from self._violated(node, strict=strict)
 
-    def _broken(self, node: str, *, strict: bool) -> Iterator[Reason]:
+    def _violated(self, node: str, *, strict: bool) -> Iterator[Reason]:
         own = {member.id for member in self._group}
 
         def breach_on(place: str, rule: Rule) -> int:
@@ -151,15 +151,15 @@ class Account:
     target: str | None  # where the plan takes it
     reason: Reason
     group: tuple[str, ...]  # those that go wherever it goes
-    nodes: tuple[Option, ...]  # the chosen one, those allowed from the most level on, then those barred
+    nodes: tuple[Option, ...]  # the chosen one, those allowed from the most balanced on, then those barred
 
 
 def find_workload(snapshot: Snapshot, written: str) -> Workload:
     found = match_workloads(written, snapshot)
     if len(found) > 1:
         ids = listed((f"{each.id} on {each.node}" for each in found), most=20)
-        tie = "are named" if found[0].name.casefold() == written.casefold() else "belong to"
-        raise InputError(f"{len(found):,} workloads {tie} '{written}'; give one of the ids: {ids}")
+        relation = "are named" if found[0].name.casefold() == written.casefold() else "belong to"
+        raise InputError(f"{len(found):,} workloads {relation} '{written}'; give one of the ids: {ids}")
     if not found:
         known = snapshot.workloads[:5000]
         names = [each.id if "/" in written else each.name or each.id for each in known]
@@ -242,7 +242,7 @@ def _reason(snapshot: Snapshot, plan: Plan, workload: Workload, options: Sequenc
         return Cause(Stays.BALANCING_OFF)
     if plan.goal.pressure:
         return Cause(Stays.NOT_UNDER_PRESSURE)
-    if not (resources := gated(snapshot, plan.goal).balance):
+    if not (resources := goal_past_threshold(snapshot, plan.goal).balance):
         return Cause(Stays.THRESHOLD_NOT_REACHED)
     if max(plan.spread_after[name] for name in resources) > plan.goal.tolerance + ROUNDING:
         return Cause(Stays.NOT_WORTH_ITS_COST)

@@ -65,9 +65,9 @@ def check_failover(snapshot: Snapshot, at_once: int) -> FailoverReport:
     failures, down = failures_of(snapshot, at_once), _down(snapshot)
     lacks = {**node_bound(snapshot), **survey(snapshot, failures.tried).lacks}
     for failure, lack in _lost_quorums(snapshot, failures.tried, at_once):
-        lacks[failure] = _joined(lack, lacks.get(failure))
+        lacks[failure] = _both_lacks(lack, lacks.get(failure))
     for name in down:
-        lacks[name,] = _joined(Lack(Cause(Failover.DOWN_ALREADY), (), True, True), lacks.get((name,)))
+        lacks[name,] = _both_lacks(Lack(Cause(Failover.DOWN_ALREADY), (), True, True), lacks.get((name,)))
     by_hand = defaultdict(list)
     for workload in not_restarted(snapshot.once_arrived().workloads):
         by_hand[workload.node].append(workload)
@@ -112,7 +112,7 @@ def _lost_quorums(
                 yield failure, Lack(cause, (), proven, proven)
 
 
-def _joined(first: Lack, second: Lack | None) -> Lack:
+def _both_lacks(first: Lack, second: Lack | None) -> Lack:
     if second is None:
         return first
     reason = Cause.all(first.reason, second.reason)

@@ -15,7 +15,7 @@ from trimtab.planning.packing.problem import Failure
 from trimtab.planning.search.effort import Effort
 
 
-def missing(lacks: Mapping[Failure, Lack], stop: Cause | None) -> Iterator[Unresolved]:
+def missing_headroom(lacks: Mapping[Failure, Lack], stop: Cause | None) -> Iterator[Unresolved]:
     """One entry for each node, with the first failure that it is part of."""
     named: set[str] = set()
     for failure, lack in smallest(lacks).items():
@@ -27,7 +27,7 @@ def missing(lacks: Mapping[Failure, Lack], stop: Cause | None) -> Iterator[Unres
         named.update(failure)
 
 
-def given_up(
+def nodes_losing_headroom(
     before: Snapshot, moved: Collection[str], lacks: Mapping[Failure, Lack], effort: Effort
 ) -> list[str]:
     """The nodes that had headroom while those that the plan drains were still in service."""
@@ -41,7 +41,7 @@ def given_up(
     return nodes_in(survey(replace(before, nodes=nodes), smallest(lacks), effort).restarts)
 
 
-def yielded(
+def with_headroom_as_cause(
     unresolved: list[Unresolved], after: Snapshot, goal: Goal, failures: Collection[Failure]
 ) -> list[Unresolved]:
     """Gives headroom as the cause of the spread that is left."""

@@ -51,25 +51,25 @@ def as_drain(snapshot: Snapshot, failure: Collection[str]) -> Snapshot:
 
 def restart_targets(snapshot: Snapshot, failure: Failure, proposal: Mapping[str, str]) -> dict[str, str]:
     """A node for as many as can restart, and for all if `check` says so. The proposal only guides it."""
-    outage = PackingProblem(Room(snapshot), failure)
-    where = Greedy(outage).follow(proposal)
-    if (where < 0).any() and not isinstance(found := Packer(Effort(0, None)).fit(outage), Obstacle):
+    problem = PackingProblem(Room(snapshot), failure)
+    where = Greedy(problem).follow(proposal)
+    if (where < 0).any() and not isinstance(found := Packer(Effort(0, None)).fit(problem), Obstacle):
         where = found
-    return outage.destinations(where)
+    return problem.destinations(where)
 
 
 def why_not_restarted(after: Snapshot, failure: Failure) -> Iterator[tuple[Workload, Reason]]:
     """For each workload that is still on a failed node once the others have restarted."""
     yield from ((one, one.node_bound) for one in after.workloads if one.node in failure and one.node_bound)
-    outage = PackingProblem(Room(after), failure)
-    for unit, (members, nodes) in enumerate(zip(outage.members, outage.candidates(), strict=True)):
-        if not outage.targets.any():
-            why = Cause(Failover.NO_NODE_LEFT, workloads=outage.named([unit]))
+    problem = PackingProblem(Room(after), failure)
+    for unit, (members, nodes) in enumerate(zip(problem.members, problem.candidates(), strict=True)):
+        if not problem.targets.any():
+            why = Cause(Failover.NO_NODE_LEFT, workloads=problem.named([unit]))
         elif nodes.any():  # each would do, but for a rule among those that restart
-            rules = (group.rule for group in outage.groups if unit in group.heads)
+            rules = (group.rule for group in problem.groups if unit in group.heads)
             why = Cause.all(*(Cause(Failover.RULE_CONFINES, rule=rule.name) for rule in rules))
         else:
-            why = Cause.all(*why_nowhere(outage, unit).reason.because)
+            why = Cause.all(*why_nowhere(problem, unit).reason.because)
         yield from ((member, why) for member in members)
 
 

@@ -80,11 +80,11 @@ def survey(snapshot: Snapshot, failures: Iterable[Failure], effort: Effort | Non
     room, packer = Room(snapshot), Packer(effort or Effort(0, None))
     restarts, lacks = {}, {}
     for failure in failures:
-        outage = PackingProblem(room, failure)
-        if isinstance(found := packer.fit(outage), Obstacle):
-            lacks[failure] = _lack(outage, found)
+        problem = PackingProblem(room, failure)
+        if isinstance(found := packer.fit(problem), Obstacle):
+            lacks[failure] = _lack(problem, found)
         else:
-            restarts[failure] = outage.destinations(found)
+            restarts[failure] = problem.destinations(found)
     return Headroom(restarts, lacks)
 
 
@@ -110,21 +110,21 @@ def smallest(lacks: Mapping[Failure, Lack]) -> dict[Failure, Lack]:
     }
 
 
-def _lack(outage: PackingProblem, obstacle: Obstacle) -> Lack:
+def _lack(problem: PackingProblem, obstacle: Obstacle) -> Lack:
     """Nothing is proven by amounts that are only assumed."""
     doubts = []
-    if unmeasured := [name for name in outage.room.unmeasured if name not in outage.failure]:
+    if unmeasured := [name for name in problem.room.unmeasured if name not in problem.failure]:
         doubts.append(
             Cause(Failover.UNMEASURED_TARGETS, nodes=unmeasured[:MOST_NODES], nodes_count=len(unmeasured))
         )
     if guessed := [
         each.named
-        for members in outage.members
+        for members in problem.members
         for each in members
-        if any(each.amounts(mode).get(name, 0) is None for mode, name in outage.room.dimensions)
+        if any(each.amounts(mode).get(name, 0) is None for mode, name in problem.room.dimensions)
     ]:
         doubts.append(Cause(Failover.USE_GUESSED, workloads=guessed))
-    keys = tuple(each.id for unit in obstacle.units for each in outage.members[unit])
+    keys = tuple(each.id for unit in obstacle.units for each in problem.members[unit])
     sure = obstacle.proven and not doubts
     return Lack(Cause.all(obstacle.reason, *doubts), keys, sure, sure and obstacle.lasting)
 

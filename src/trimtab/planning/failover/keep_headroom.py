@@ -19,12 +19,12 @@ from trimtab.planning.ordering import Schedule, order
 from trimtab.planning.packing.problem import Failure
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import demand
-from trimtab.planning.rules.constraint import named
+from trimtab.planning.rules.constraint import names_of
 from trimtab.planning.scope import scoped
-from trimtab.planning.search.duties import undone
+from trimtab.planning.search.duties import shortfall_price
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import Problem, build_problem
-from trimtab.planning.solver import Solved, solve
+from trimtab.planning.solver import SolverResult, solve
 
 REASON = Cause(Barred.KEPT_OFF_FOR_HEADROOM)
 SEARCH_SHARE = 0.6  # of the time left: what a search finds must still be checked, and perhaps replaced
@@ -101,7 +101,7 @@ class SearchPoint:
     goal: Goal
     failures: list[Failure]
     effort: Effort
-    reached_by: Solved = field(default_factory=lambda: Solved(Schedule()))
+    reached_by: SolverResult = field(default_factory=lambda: SolverResult(Schedule()))
 
     @cached_property
     def headroom(self) -> Headroom:
@@ -112,7 +112,7 @@ class SearchPoint:
         """Those that led here from the stage before."""
         return self.reached_by.schedule.destinations
 
-    def search(self, snapshot: Snapshot, goal: Goal) -> Solved:
+    def search(self, snapshot: Snapshot, goal: Goal) -> SolverResult:
         spare = self.effort.seconds(1 - SEARCH_SHARE)
         effort = Effort(goal.seed, None if isinf(spare) else lambda: self.effort.seconds() - spare)
         solved = solve(snapshot, goal, effort)
@@ -120,7 +120,7 @@ class SearchPoint:
         # What is complete for a part of the goal, or within reservations, may not be so for the whole.
         return solved if snapshot is self.snapshot and goal == self.goal else replace(solved, complete=False)
 
-    def after(self, solved: Solved) -> "SearchPoint":
+    def after(self, solved: SolverResult) -> "SearchPoint":
         """The moves are cut to the budget first, as a part of them can lose what the whole keeps."""
         goal, schedule = self.goal, solved.schedule
         if not fits(self.snapshot, goal, schedule.steps):
@@ -143,11 +143,11 @@ class SearchPoint:
 
     def undone_in(self, later: "SearchPoint") -> int:
         """The price of the duties that it leaves."""
-        return round(undone(self._problem, self._problem.placed(later.moves)))
+        return round(shortfall_price(self._problem, self._problem.placed(later.moves)))
 
     @cached_property
     def undone(self) -> int:
-        return round(undone(self._problem, self._problem.home))
+        return round(shortfall_price(self._problem, self._problem.home))
 
     def _may_have_headroom(self, failure: Failure) -> bool:
         """Past the deadline, a search that found no way may just have been stopped."""
@@ -156,17 +156,17 @@ class SearchPoint:
 
     @cached_property
     def _problem(self) -> Problem:
-        return build_problem(self.snapshot, self.goal, split_loose_groups=True)
+        return build_problem(self.snapshot, self.goal, split_soft_groups=True)
 
 
 @dataclass(frozen=True)
 class SearchOutcome:
     """The moves of a search, and what they mean for failover headroom."""
 
-    solved: Solved
+    solved: SolverResult
     lacks: Mapping[Failure, Lack]  # after the moves
     reasons: Mapping[str, Cause]  # of the moves that restore headroom
-    above_balance: list[Failure]  # those whose headroom a more level cluster would have lost
+    above_balance: list[Failure]  # those whose headroom a more balanced cluster would have lost
 
 
 def keep_headroom(start: SearchPoint) -> SearchOutcome:
@@ -181,11 +181,13 @@ def keep_headroom(start: SearchPoint) -> SearchOutcome:
         if not stages or finished or not start.effort.seconds():
             break
     start.effort.hurried |= bool(stages) and not finished and not start.effort.seconds()
-    solved = replace(keeper.searches[0], schedule=_joined(start, rounds), over_budget=keeper.over_budget)
+    solved = replace(
+        keeper.searches[0], schedule=_one_schedule(start, rounds), over_budget=keeper.over_budget
+    )
     return SearchOutcome(solved, stage.headroom.lacks, keeper.reasons, keeper.above_balance)
 
 
-def _joined(start: SearchPoint, rounds: list[Schedule]) -> Schedule:
+def _one_schedule(start: SearchPoint, rounds: list[Schedule]) -> Schedule:
     """If it can be done, a workload that several rounds move goes straight to its last node."""
     in_turn = Schedule([wave for each in rounds for wave in each.waves])
     if len(rounds) > 1:
@@ -197,17 +199,17 @@ def _joined(start: SearchPoint, rounds: list[Schedule]) -> Schedule:
 
 class _Keeper:
     def __init__(self) -> None:
-        self.searches: list[Solved] = []  # without regard to headroom, one for each round
+        self.searches: list[SolverResult] = []  # without regard to headroom, one for each round
         self.reasons: dict[str, Cause] = {}
         self.above_balance: list[Failure] = []
         self.over_budget = False
 
     def advance(self, stage: SearchPoint) -> list[SearchPoint]:
-        """Meets duties, or restores headroom, or levels: the first for which there are moves."""
+        """Meets duties, or restores headroom, or balances: the first for which there are moves."""
         only_duties = replace(stage.goal, balance=())
         # Before the search that may be thrown away, lest that one leave the duties no time.
         dutiful = stage.after(
-            stage.search(stage.snapshot, only_duties) if stage.undone else Solved(Schedule())
+            stage.search(stage.snapshot, only_duties) if stage.undone else SolverResult(Schedule())
         )
         self.searches.append(
             stage.search(stage.snapshot, stage.goal) if stage.goal.balance else dutiful.reached_by
@@ -215,21 +217,21 @@ class _Keeper:
         wanted = stage.after(self.searches[-1]) if stage.goal.balance else dutiful
         self.over_budget, self.above_balance = wanted.reached_by.over_budget, stage.lost_in(wanted)
         # Balancing often restores headroom on its way, but must not spend the budget for that.
-        may_level = not (stage.goal.has_budget and any(_curable(stage)))
+        may_balance = not (stage.goal.has_budget and any(_curable(stage)))
         if dutiful.moves and stage.undone_in(dutiful) < stage.undone:
-            may_level &= stage.undone_in(wanted) <= stage.undone_in(dutiful)
-            if may_level and not self.above_balance:
+            may_balance &= stage.undone_in(wanted) <= stage.undone_in(dutiful)
+            if may_balance and not self.above_balance:
                 return [wanted]
-            dutiful = _guarded(stage, only_duties, dutiful) or dutiful
+            dutiful = _without_loss(stage, only_duties, dutiful) or dutiful
             return [
-                wanted if may_level and set(self.above_balance) <= set(stage.lost_in(dutiful)) else dutiful
+                wanted if may_balance and set(self.above_balance) <= set(stage.lost_in(dutiful)) else dutiful
             ]
-        if wanted.moves and may_level and not self.above_balance:
+        if wanted.moves and may_balance and not self.above_balance:
             return [wanted]
         if restored := self._restored(stage):
             return restored
-        level = _guarded(stage, stage.goal, wanted)
-        return [level] if level and level.moves else []
+        balanced = _without_loss(stage, stage.goal, wanted)
+        return [balanced] if balanced and balanced.moves else []
 
     def _restored(self, stage: SearchPoint) -> list[SearchPoint]:
         stages, failed = [], 0
@@ -245,7 +247,7 @@ class _Keeper:
                 failed += 1
                 continue
             reason = Cause(
-                Motive.RESTORES_HEADROOM, workloads=named(stage.real, lack.workloads), failing=failure
+                Motive.RESTORES_HEADROOM, workloads=names_of(stage.real, lack.workloads), failing=failure
             )
             self.reasons |= dict.fromkeys(cured.moves, reason)
             stages.append(stage := cured)
@@ -260,7 +262,7 @@ class _Keeper:
             if not fits(stage.snapshot, stage.goal, schedule.steps):
                 self.over_budget = True
                 continue
-            later = stage.after(Solved(schedule))
+            later = stage.after(SolverResult(schedule))
             dutiful = stage.undone_in(later) <= stage.undone
             if dutiful and failure not in later.headroom.lacks and not stage.lost_in(later):
                 return later
@@ -302,7 +304,7 @@ def _ways_to_make_room(stage: SearchPoint, failure: Failure) -> Iterator[dict[st
         drain = scoped(drain, Goal(holds=(Hold(workload=dearest, node=moves[dearest], reason=""),)))
 
 
-def _guarded(stage: SearchPoint, goal: Goal, first: SearchPoint) -> SearchPoint | None:
+def _without_loss(stage: SearchPoint, goal: Goal, first: SearchPoint) -> SearchPoint | None:
     """`first` if it loses no headroom, else what a search with reserved room finds that is as dutiful."""
     reservations, later = Reservations(stage.snapshot), first
     for _ in range(MOST_RESERVATIONS):

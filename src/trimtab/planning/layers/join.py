@@ -19,7 +19,7 @@ MATCHED = Pin(nodes="nodes on known hosts", reason=Cause(Layer.KNOWN_HOSTS_ONLY)
 
 
 @dataclass(frozen=True, slots=True)
-class Matching:
+class GuestMatch:
     """The guest of each inner node, or why none was found."""
 
     guests: dict[str, str]  # by node
@@ -33,7 +33,7 @@ class Matching:
             yield Cause(Layer.HOST_UNKNOWN, cause, nodes=nodes)
 
 
-def match(hosts: Snapshot, inner: Snapshot) -> Matching:
+def match(hosts: Snapshot, inner: Snapshot) -> GuestMatch:
     """The first clue that points at any guest decides. If it points at two, there is no match."""
     guests, unmatched = _Guests(hosts), {}
     claims: dict[str, list[str]] = defaultdict(list)
@@ -48,7 +48,7 @@ def match(hosts: Snapshot, inner: Snapshot) -> Matching:
             unmatched |= dict.fromkeys(
                 nodes, Cause(Layer.GUEST_CLAIMED_TWICE, workload=hosts.workload_by_id[key].named)
             )
-    return Matching({nodes[0]: key for key, nodes in claims.items() if len(nodes) == 1}, unmatched)
+    return GuestMatch({nodes[0]: key for key, nodes in claims.items() if len(nodes) == 1}, unmatched)
 
 
 class _Guests:
@@ -150,7 +150,7 @@ def is_settled(guest: Workload) -> bool:
     return guest.running and not (guest.moving_to or guest.busy)
 
 
-def is_tied(hosts: Snapshot, guest: Workload) -> bool:
+def is_bound_to_host(hosts: Snapshot, guest: Workload) -> bool:
     """It is settled, and could not leave however much room the other hosts had."""
     others = (host.name for host in hosts.nodes if host.state == "online" and host.name != guest.node)
     return is_settled(guest) and (
@@ -176,7 +176,7 @@ def _in_guest(node: Node, hosts: Snapshot, key: str | None) -> Node:
 
 
 def _is_stranded(hosts: Snapshot, guest: Workload) -> bool:
-    return hosts.node_by_name[guest.node].state == "maintenance" and is_tied(hosts, guest)
+    return hosts.node_by_name[guest.node].state == "maintenance" and is_bound_to_host(hosts, guest)
 
 
 def _role_rules(hosts: Snapshot, inner: Snapshot) -> Iterator[Rule]:

@@ -96,13 +96,13 @@ def _most_spared(observed: Snapshot, request: PlanRequest, solve: Solver) -> tup
     caps = allowances(snapshot, replace(Removal.of_drain(snapshot, goal), nodes=tuple(snapshot.node_by_name)))
     budgets = list(_budgets(snapshot, goal))
     held = set(snapshot.node_by_name) if snapshot.hidden else _held(snapshot)
-    picker, emptied = Picker(snapshot, goal), partial(_emptied, observed, request, solve)
-    wanted = _spared(picker, held, caps + budgets, goal.seed)
+    picker, emptied = Picker(snapshot, goal), partial(_plan_to_empty, observed, request, solve)
+    wanted = _nodes_to_spare(picker, held, caps + budgets, goal.seed)
     best = emptied(wanted)
     for _ in range(MOST_ROUNDS - 1):  # once some nodes are empty, the packing may find more
         if not (best and best[1].moves):
             break
-        more = _spared(
+        more = _nodes_to_spare(
             Picker(snapshot.with_placement(best[1].destinations), goal), held, caps + budgets, goal.seed
         )
         if not (len(more) > len(best[0]) and (found := emptied(more)) and len(found[0]) > len(best[0])):
@@ -113,7 +113,7 @@ def _most_spared(observed: Snapshot, request: PlanRequest, solve: Solver) -> tup
     idle = _idle(snapshot, held)
     if len(idle) >= len(nodes) and not set(nodes) <= set(idle) and (found := emptied(idle)):
         nodes, draft = found if len(found[0]) >= len(nodes) else (nodes, draft)
-    if budgets and len(_spared(picker, held, caps, goal.seed)) > max(len(wanted), len(nodes)):
+    if budgets and len(_nodes_to_spare(picker, held, caps, goal.seed)) > max(len(wanted), len(nodes)):
         draft = replace(draft, cut_short="budget")
     return nodes, draft
 
@@ -147,7 +147,7 @@ def _costs(snapshot: Snapshot) -> dict[str, float]:
     return costs
 
 
-def _spared(picker: Picker, held: set[str], caps: list[Allowance], seed: int) -> Nodes:
+def _nodes_to_spare(picker: Picker, held: set[str], caps: list[Allowance], seed: int) -> Nodes:
     """The most nodes; of those, with the fewest restarts, and then the cheapest to empty."""
     snapshot = picker.room.snapshot
     costs, restarts = _costs(snapshot), Counter(each.node for each in snapshot.workloads if each.downtime)
@@ -168,7 +168,7 @@ def _held(snapshot: Snapshot) -> set[str]:
     return {each.node for each in snapshot.workloads if not each.may_leave_to_save}
 
 
-def _emptied(
+def _plan_to_empty(
     snapshot: Snapshot, request: PlanRequest, solve: Solver, nodes: Nodes
 ) -> tuple[Nodes, PlanDraft] | None:
     """The search and the gate have the last word. Ever more nodes are given up until they agree."""

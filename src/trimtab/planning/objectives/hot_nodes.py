@@ -1,4 +1,4 @@
-"""Takes just enough load off the nodes that run hot, and leaves the spread alone."""
+"""Takes just enough load off the overloaded nodes, and leaves the spread alone."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -30,12 +30,12 @@ class HotNode:
     ceiling: float  # percent to which it is to be brought
 
 
-def hot_spots(snapshot: Snapshot, goal: Goal, hot: float) -> Iterator[HotNode]:
-    """In a cluster that is hot all over, only a node well above the mean is one."""
+def hot_spots(snapshot: Snapshot, goal: Goal, overloaded_at: float) -> Iterator[HotNode]:
+    """In a cluster that is overloaded all over, only a node well above the mean is one."""
     for resource in goal.balance:
         loads = compared_loads(snapshot, "used", resource)
         mean = fmean(loads.values()) if loads else 0
-        line = max(hot, goal.threshold or 0, mean + goal.tolerance / 2)
+        line = max(overloaded_at, goal.threshold or 0, mean + goal.tolerance / 2)
         for name, load in loads.items():
             if load >= line and load - min(loads.values()) > goal.tolerance:
                 yield HotNode(name, resource, load, max(line - MARGIN, (line + mean) / 2))
@@ -71,15 +71,15 @@ class OverloadRelief:
         """The ceiling becomes a limit on feared use, and the search relieves it as it would any other."""
         feared, spots = self.feared, self.spots
         names: dict[str, str] = {name: DerivedResource("projected", name) for name in request.goal.balance}
-        firm = _unbending(with_copies(snapshot, feared, names))
-        nodes = tuple(_limited(node, feared, spots, names) for node in firm.nodes)
+        hard = _with_hard_preferences(with_copies(snapshot, feared, names))
+        nodes = tuple(_with_limits(node, feared, spots, names) for node in hard.nodes)
         worthwhile = {key for spot in spots for key in _worth_moving(feared, spot)}
-        groups = (rule.workloads for rule in firm.rules if kind_of(rule).shares_domain)
+        groups = (rule.workloads for rule in hard.rules if kind_of(rule).shares_domain)
         worthwhile = worthwhile.union(*(group for group in groups if not worthwhile.isdisjoint(group)))
         reason = Cause(Held.TOO_SMALL_TO_HELP)
-        holds = (Hold(workload=one.id, reason=reason) for one in firm.workloads if one.id not in worthwhile)
+        holds = (Hold(workload=one.id, reason=reason) for one in hard.workloads if one.id not in worthwhile)
         duties = request.with_goal(balance=(), threshold=None, repair_rules=False, repair_pins=False)
-        draft = solve(replace(firm, nodes=nodes), duties.with_holds(holds).with_goal(relax=()))
+        draft = solve(replace(hard, nodes=nodes), duties.with_holds(holds).with_goal(relax=()))
         reasons = {spot.node: _overload(spot, snapshot) for spot in spots}
         waves = tuple(
             tuple(replace(move, reason=reasons.get(move.source, move.reason)) for move in wave)
@@ -90,10 +90,10 @@ class OverloadRelief:
         )
 
 
-def _unbending(snapshot: Snapshot) -> Snapshot:
-    """A preference yields to a limit, but must not to heat: the next cycle's repair would undo the move."""
+def _with_hard_preferences(snapshot: Snapshot) -> Snapshot:
+    """A preference yields to a limit, but not to an overload: the next repair would undo the move."""
 
-    def firm(workload: Workload) -> Workload:
+    def hard(workload: Workload) -> Workload:
         pins = (
             replace(pin, strict=True) if workload.node in snapshot.nodes_of(pin) else pin
             for pin in workload.pins
@@ -101,18 +101,20 @@ def _unbending(snapshot: Snapshot) -> Snapshot:
         return replace(workload, pins=tuple(pins)) if workload.pins else workload
 
     rules = tuple(replace(rule, strict=True) for rule in snapshot.rules)
-    return replace(snapshot, rules=rules, workloads=tuple(map(firm, snapshot.workloads)))
+    return replace(snapshot, rules=rules, workloads=tuple(map(hard, snapshot.workloads)))
 
 
-def _limited(node: Node, feared: Snapshot, spots: Collection[HotNode], names: dict[str, str]) -> Node:
+def _with_limits(node: Node, feared: Snapshot, spots: Collection[HotNode], names: dict[str, str]) -> Node:
     """No other node is relieved, and none is taken past the ceiling for any balanced resource."""
     limits = dict(node.limits.get("used", {}))
     ceilings = {spot.resource: spot.ceiling for spot in spots}
     for resource, name in names.items():
         if resource in node.capacity:
             ceiling = node.capacity[resource] * ceilings.get(resource, max(ceilings.values())) / 100
-            is_hot = any((spot.node, spot.resource) == (node.name, resource) for spot in spots)
-            limits[name] = max(ceiling, 0 if is_hot else totals(feared, "used", resource)[node.name] or 0)
+            is_overloaded = any((spot.node, spot.resource) == (node.name, resource) for spot in spots)
+            limits[name] = max(
+                ceiling, 0 if is_overloaded else totals(feared, "used", resource)[node.name] or 0
+            )
     return replace(node, limits={**node.limits, "used": limits})
 
 

@@ -44,14 +44,14 @@ class PressureRelief:
     def propose(self, snapshot: Snapshot, request: PlanRequest, solve: Solver) -> PlanDraft:
         """Stalls do not add up, so the search only meets the duties. One more wave brings the relief."""
         before = scoped(snapshot, request.goal)
-        heat = NodePressure(before, request.goal)
-        duties = _duties(snapshot, request.with_goal(balance=(), pressure=None), solve, heat)
+        stalls = NodePressure(before, request.goal)
+        duties = _duties(snapshot, request.with_goal(balance=(), pressure=None), solve, stalls)
         goal = replace(duties.goal, balance=request.goal.balance, pressure=request.goal.pressure)
-        relief = _Relief(snapshot, goal, heat, duties)
+        relief = _Relief(snapshot, goal, stalls, duties)
         moves, stuck = relief.moves, relief.stuck
         after = before.with_placement(duties.destinations | {move.workload: move.target for move in moves})
         return replace(
-            duties.with_notes(*_notes(goal, heat, moves, stuck)),
+            duties.with_notes(*_notes(goal, stalls, moves, stuck)),
             goal=goal,
             waves=(*duties.waves, tuple(moves)) if moves else duties.waves,
             unresolved=(*duties.unresolved, *stuck),
@@ -64,11 +64,13 @@ class PressureRelief:
 
 
 def _choose(
-    snapshot: Snapshot, heat: NodePressure, source: Source, touched: Collection[str], veto: Veto
+    snapshot: Snapshot, stalls: NodePressure, source: Source, touched: Collection[str], veto: Veto
 ) -> tuple[Workload, Node] | Cause:
     """The move, or why there is none. The plan already changes the `touched` nodes."""
-    bars = {node.name: _bar(heat, source, node, touched) for node in snapshot.nodes if node.state == "online"}
-    placement = Placement(_cordoned(snapshot, bars))
+    bars = {
+        node.name: _bar(stalls, source, node, touched) for node in snapshot.nodes if node.state == "online"
+    }
+    placement = Placement(_with_cordons(snapshot, bars))
     others = [node for node in placement.snapshot.nodes if node.name != source.node.name]
     targets = [node for node in others if node.state == "online"]
     if not targets:
@@ -95,10 +97,10 @@ def _choose(
     return Cause(Stall.NOTHING_CAN_LEAVE, Cause.all(*reasons, most=2)) if stays else Cause(Stall.NOTHING_RUNS)
 
 
-def _bar(heat: NodePressure, source: Source, node: Node, touched: Collection[str]) -> Cause | None:
-    if any(not pressure_on(node, name) for name in heat.resources):
+def _bar(stalls: NodePressure, source: Source, node: Node, touched: Collection[str]) -> Cause | None:
+    if any(not pressure_on(node, name) for name in stalls.resources):
         return Cause(Stall.PRESSURE_UNKNOWN, nodes=[node.name])
-    if heat.hot_resources(node):
+    if stalls.hot_resources(node):
         return Cause(Stall.UNDER_PRESSURE, node=node.name)
     if node.name in touched:
         return Cause(Stall.PRESSURE_WILL_CHANGE, node=node.name)
@@ -109,7 +111,7 @@ def _bar(heat: NodePressure, source: Source, node: Node, touched: Collection[str
     return None
 
 
-def _cordoned(snapshot: Snapshot, bars: Mapping[str, Cause | None]) -> Snapshot:
+def _with_cordons(snapshot: Snapshot, bars: Mapping[str, Cause | None]) -> Snapshot:
     nodes = (
         replace(node, state="cordoned", reason=bar) if (bar := bars.get(node.name)) else node
         for node in snapshot.nodes
@@ -126,11 +128,11 @@ def _share(placement: Placement, node: Node, resource: str) -> float:
 
 
 def _candidates(placement: Placement, source: Source) -> Iterator[Workload]:
-    """Off a hot node even one that does not suffer brings relief."""
+    """Off a node under pressure even one that does not suffer brings relief."""
     yield from source.hot_workloads
     if source.is_hot:
-        hot = {workload.id for workload in source.hot_workloads}
-        rest = [one for one in placement.residents(source.node.name) if one.running and one.id not in hot]
+        stalled = {workload.id for workload in source.hot_workloads}
+        rest = [one for one in placement.residents(source.node.name) if one.running and one.id not in stalled]
         yield from by_suffering(rest, source.resource)
 
 
@@ -151,17 +153,21 @@ def _objection(placement: Placement, workload: Workload, target: str) -> Reason 
     return None
 
 
-def _duties(snapshot: Snapshot, request: PlanRequest, solve: Solver, heat: NodePressure) -> PlanDraft:
+def _duties(snapshot: Snapshot, request: PlanRequest, solve: Solver, stalls: NodePressure) -> PlanDraft:
     """Drains and repairs keep off nodes under pressure, unless that leaves any of them undone."""
     draft = solve(snapshot, request)
-    hot = {
+    stalled = {
         node.name: Cause(Stall.UNDER_PRESSURE, node=node.name)
         for node in snapshot.nodes
-        if heat.hot_resources(node)
+        if stalls.hot_resources(node)
     }
-    if not (reached := [name for name in hot if name in draft.destinations.values()]):
+    if not (reached := [name for name in stalled if name in draft.destinations.values()]):
         return draft
-    holds = (Hold(workload=one.id, node=name, reason=hot[name]) for one in snapshot.workloads for name in hot)
+    holds = (
+        Hold(workload=one.id, node=name, reason=stalled[name])
+        for one in snapshot.workloads
+        for name in stalled
+    )
     shunning = solve(snapshot, request.with_holds(holds))
     if _subjects(shunning) == _subjects(draft):
         return replace(shunning, goal=draft.goal, unresolved=draft.unresolved)
@@ -175,7 +181,7 @@ def _subjects(plan: Plan) -> set[tuple[str | None, ...]]:
 class _Relief:
     """Each move is judged with the earlier ones under way, so that they all fit in one wave."""
 
-    def __init__(self, snapshot: Snapshot, goal: Goal, heat: NodePressure, duties: Plan) -> None:
+    def __init__(self, snapshot: Snapshot, goal: Goal, stalls: NodePressure, duties: Plan) -> None:
         self._observed, self._goal, self._duties = snapshot, goal, duties
         self._baseline = cache(self._baseline_after)
         self.moves: list[Move] = []
@@ -184,10 +190,10 @@ class _Relief:
         after = scoped(snapshot, goal).with_placement(duties.destinations)
         left = {move.source for move in duties.moves}
         touched = left | {move.target for move in duties.moves}
-        for source in () if goal.only_drains else heat.sources():
+        for source in () if goal.only_drains else stalls.sources():
             if source.node.name in left:
                 continue
-            found = _choose(after, heat, source, touched, self._veto)
+            found = _choose(after, stalls, source, touched, self._veto)
             if isinstance(found, Cause):
                 self.stuck.append(Unresolved(node=source.node.name, reason=Cause.all(source.cause, found)))
                 self.over_budget |= found.kind == Left.OVER_BUDGET
@@ -221,12 +227,12 @@ class _Relief:
 def _move(snapshot: Snapshot, source: Source, workload: Workload, target: Node) -> Move:
     is_named = not source.is_hot and workload.id == source.hot_workloads[0].id
     readings = (
-        _reading(one, source.resource) for one in (workload, target) if not (is_named and one is workload)
+        _pressure_of(one, source.resource) for one in (workload, target) if not (is_named and one is workload)
     )
     return replace(move_of(snapshot, workload, target.name), reason=Cause.all(source.cause, *readings))
 
 
-def _reading(subject: Node | Workload, resource: str) -> Cause:
+def _pressure_of(subject: Node | Workload, resource: str) -> Cause:
     workload, node = (subject.named, None) if isinstance(subject, Workload) else (None, subject.name)
     if not (pressure := pressure_on(subject, resource)):
         return Cause(Stall.PRESSURE_UNKNOWN, workload=workload, nodes=[node] if node else None)
@@ -240,17 +246,17 @@ def _reading(subject: Node | Workload, resource: str) -> Cause:
     )
 
 
-def _notes(goal: Goal, heat: NodePressure, moves: list[Move], stuck: list[Unresolved]) -> Iterator[Cause]:
+def _notes(goal: Goal, stalls: NodePressure, moves: list[Move], stuck: list[Unresolved]) -> Iterator[Cause]:
     if not goal.balance:
         return
-    if not heat.resources:
+    if not stalls.resources:
         yield Cause(Stall.NO_PRESSURE_LIMITS, resources=goal.balance)
         return
     if moves:
         yield Cause(Stall.PRESSURE_EASED, nodes=(move.source for move in moves))
     if stuck:
         yield Cause(Stall.PRESSURE_STAYS, nodes=(entry.node or "" for entry in stuck))
-    if unknown := heat.unknown():
-        yield Cause(Stall.PRESSURE_UNKNOWN, resources=heat.resources, nodes=unknown)
-    elif not heat.sources():
-        yield Cause(Stall.PRESSURE_WITHIN, resources=heat.resources)
+    if unknown := stalls.unknown():
+        yield Cause(Stall.PRESSURE_UNKNOWN, resources=stalls.resources, nodes=unknown)
+    elif not stalls.sources():
+        yield Cause(Stall.PRESSURE_WITHIN, resources=stalls.resources)

@@ -1,7 +1,7 @@
 """Looks for a node for every unit of a packing problem: greedily, or by a bounded exact search.
 
 A failure asks `Packer`, as it needs a proof where there is no way. Rolls and consolidation try many sets of
-nodes and need no proof, so they ask `Spilling`, which also says which units are left over.
+nodes and need no proof, so they ask `RoomiestFirst`, which also says which units are left over.
 """
 
 from collections import defaultdict
@@ -36,48 +36,48 @@ class Packer:
     def __init__(self, effort: Effort) -> None:
         self._effort, self._pairs_left = effort, MOST_PAIRS_IN_ALL
 
-    def fit(self, outage: PackingProblem) -> Ints | Obstacle:
-        greedy = Greedy(outage)
+    def fit(self, problem: PackingProblem) -> Ints | Obstacle:
+        greedy = Greedy(problem)
         if (where := greedy.pack()) is not None:
             return where
-        if obstacle := lasting_obstacle(outage):
+        if obstacle := lasting_obstacle(problem):
             return obstacle
-        candidates = outage.candidates()
-        if obstacle := next(obstacles(outage, candidates), None):
+        candidates = problem.candidates()
+        if obstacle := next(obstacles(problem, candidates), None):
             return obstacle
         where, proven = greedy.repack(), False
         if where is None and (pairs := np.count_nonzero(candidates)) <= min(MOST_PAIRS, self._pairs_left):
             self._pairs_left -= int(pairs)
-            where, proven = _search(outage, candidates, self._effort)
+            where, proven = _search(problem, candidates, self._effort)
         if where is not None:
             return where
         units = list(dict.fromkeys(greedy.stranded))
-        places = outage.room.names(np.asarray(candidates.any(axis=0)))
+        places = problem.room.names(np.asarray(candidates.any(axis=0)))
         reason = Cause(
             Failover.NO_PACKING if proven else Failover.NO_PACKING_FOUND,
-            workloads=outage.named(units),
+            workloads=problem.named(units),
             nodes=places[:MOST_NODES],
             nodes_count=len(places),
-            rules=(group.rule.name for group in outage.groups if len(group.heads) > 1),
+            rules=(group.rule.name for group in problem.groups if len(group.heads) > 1),
         )
         return Obstacle(reason, units, proven=proven)
 
 
 class Greedy:
-    """Takes the units that are tied to fewest nodes first, then the largest."""
+    """Takes the units that are confined to fewest nodes first, then the largest."""
 
-    def __init__(self, outage: PackingProblem) -> None:
-        self._outage = outage
-        self._allowed = {unit: outage.allowed(unit) for unit in outage.ties}
+    def __init__(self, problem: PackingProblem) -> None:
+        self._outage = problem
+        self._allowed = {unit: problem.allowed(unit) for unit in problem.filters}
         self._groups: dict[int, list[UnitRule]] = defaultdict(list)
-        for group in outage.groups:
+        for group in problem.groups:
             for unit in group.heads:
                 self._groups[unit].append(group)
-        choices = np.full(len(outage.need), len(outage.need))  # more are as good as all
+        choices = np.full(len(problem.need), len(problem.need))  # more are as good as all
         for unit, nodes in self._allowed.items():
             choices[unit] = min(np.count_nonzero(nodes), choices[unit])
-        choices[2 * choices > np.count_nonzero(outage.targets)] = len(outage.need)
-        sizes = (outage.need / outage.room.scale).sum(axis=1)
+        choices[2 * choices > np.count_nonzero(problem.targets)] = len(problem.need)
+        sizes = (problem.need / problem.room.scale).sum(axis=1)
         self._order: list[int] = np.lexsort((-sizes, choices)).tolist()
         self.stranded: list[int] = []  # the unit at which each attempt ended
 
@@ -96,30 +96,30 @@ class Greedy:
 
     def follow(self, proposal: Mapping[str, str]) -> Ints:
         """Each unit where it is proposed, if it fits there, and then the rest wherever they fit, or at -1."""
-        outage, room = self._outage, self._outage.room
-        free, where = room.free.copy(), np.full(len(outage.need), -1)
+        problem, room = self._outage, self._outage.room
+        free, where = room.free.copy(), np.full(len(problem.need), -1)
         for as_proposed in (True, False):
             for unit in (unit for unit in self._order if where[unit] < 0):
-                fits = self._open_to(unit, where) & (outage.need[unit] <= free).all(axis=1)
+                fits = self._open_to(unit, where) & (problem.need[unit] <= free).all(axis=1)
                 if as_proposed:
-                    fits &= room.among((proposal.get(outage.members[unit][0].id, ""),))
+                    fits &= room.among((proposal.get(problem.members[unit][0].id, ""),))
                 if fits.any():
                     left = np.minimum(free / room.scale, ENDLESS).min(axis=1, initial=ENDLESS)
                     where[unit] = np.where(fits, left, -1).argmax()
-                    free[where[unit]] -= outage.need[unit]
+                    free[where[unit]] -= problem.need[unit]
         return where
 
     def _attempt(self, *, tightly: bool) -> Ints | None:
-        outage, free = self._outage, self._outage.room.free.copy()
-        where, node = np.full(len(outage.need), -1), None
+        problem, free = self._outage, self._outage.room.free.copy()
+        where, node = np.full(len(problem.need), -1), None
         for unit in self._order:
-            need, allowed = outage.need[unit], self._open_to(unit, where)
+            need, allowed = problem.need[unit], self._open_to(unit, where)
             if tightly or node is None or not allowed[node] or (need > free[node]).any():
                 nodes = np.flatnonzero(allowed & (need <= free).all(axis=1))
                 if not len(nodes):
                     self.stranded.append(unit)
                     return None
-                left = np.minimum((free.take(nodes, axis=0) - need) / outage.room.scale, ENDLESS)
+                left = np.minimum((free.take(nodes, axis=0) - need) / problem.room.scale, ENDLESS)
                 best = left.sum(axis=1).argmin() if tightly else left.min(axis=1, initial=ENDLESS).argmax()
                 node = nodes[best]
             where[unit] = node
@@ -144,12 +144,12 @@ def _left_by(group: UnitRule, unit: int, where: Ints) -> Flags:
     return (group.slots - taken >= group.heads[unit])[group.domain]
 
 
-def _search(outage: PackingProblem, candidates: Flags, effort: Effort) -> tuple[Ints | None, bool]:
+def _search(problem: PackingProblem, candidates: Flags, effort: Effort) -> tuple[Ints | None, bool]:
     """A packing if one is found, and whether it is proven that there is none."""
-    program, free = AssignmentProgram(candidates, sparse=True), outage.room.free
-    for need, room, scale in zip(outage.need.T, free.T, outage.room.scale, strict=True):
+    program, free = AssignmentProgram(candidates, sparse=True), problem.room.free
+    for need, room, scale in zip(problem.need.T, free.T, problem.room.scale, strict=True):
         program.keep_within(need / scale, room / scale)
-    for group in outage.groups:
+    for group in problem.groups:
         if group.slots is None:
             program.share_domain(ints([*group.heads]), group.domain)
         else:
@@ -158,7 +158,7 @@ def _search(outage: PackingProblem, candidates: Flags, effort: Effort) -> tuple[
     if solution.values is None:
         return None, solution.outcome == "infeasible"
     where = program.placement(solution.values)
-    fits = (sums_by(where, outage.need, len(free)) <= free).all()  # the solver has tolerances of its own
+    fits = (sums_by(where, problem.need, len(free)) <= free).all()  # the solver has tolerances of its own
     return (where if fits else None), False
 
 
@@ -175,14 +175,14 @@ def room_to_leave(snapshot: Snapshot) -> Room:
     return Room(replace(snapshot, workloads=tuple(workloads), rules=tuple(rules)))
 
 
-def packed(snapshot: Snapshot, preferred: tuple[str, ...] = ()) -> dict[str, str]:
+def pack_drain(snapshot: Snapshot, preferred: tuple[str, ...] = ()) -> dict[str, str]:
     """A node for each workload of the nodes in maintenance that finds one."""
     room = room_to_leave(snapshot)
-    outage = PackingProblem(room, tuple(node.name for node in snapshot.nodes if node.state == "maintenance"))
-    return outage.destinations(Spilling(outage).place(room.among(preferred) if preferred else None))
+    problem = PackingProblem(room, tuple(node.name for node in snapshot.nodes if node.state == "maintenance"))
+    return problem.destinations(RoomiestFirst(problem).place(room.among(preferred) if preferred else None))
 
 
-class Spilling(Greedy):
+class RoomiestFirst(Greedy):
     """Each unit takes the roomiest node. Where the preferred ones run out, the fewest units spill over."""
 
     def place(self, preferred: Flags | None = None) -> Ints:
@@ -192,9 +192,9 @@ class Spilling(Greedy):
         return where if tighter is None else tighter
 
     def _spread(self, preferred: Flags | None) -> Ints:
-        outage, scale = self._outage, self._outage.room.scale
-        free, needs = np.ascontiguousarray((outage.room.free / scale).T), outage.need / scale
-        spilt = None if preferred is None else self._spilt(preferred & outage.targets)
+        problem, scale = self._outage, self._outage.room.scale
+        free, needs = np.ascontiguousarray((problem.room.free / scale).T), problem.need / scale
+        spilt = None if preferred is None else self._spilt(preferred & problem.targets)
         where = np.full(len(needs), -1)
         for unit in self._order:
             need = needs[unit, :, None]
@@ -209,13 +209,13 @@ class Spilling(Greedy):
 
     def _spilt(self, preferred: Flags) -> Flags:
         """Those that may not go there, and then the largest."""
-        outage = self._outage
-        spilt = np.zeros(len(outage.need), dtype=bool)
+        problem = self._outage
+        spilt = np.zeros(len(problem.need), dtype=bool)
         for unit, nodes in self._allowed.items():
             spilt[unit] = not (nodes & preferred).any()
-        spilt |= (outage.need > outage.room.free[preferred].max(axis=0, initial=0)).any(axis=1)
-        order = (outage.need / outage.room.scale).sum(axis=1).argsort(kind="stable")
+        spilt |= (problem.need > problem.room.free[preferred].max(axis=0, initial=0)).any(axis=1)
+        order = (problem.need / problem.room.scale).sum(axis=1).argsort(kind="stable")
         order = order[~spilt[order]]
-        over = outage.need[order].cumsum(axis=0) > SNUG * outage.room.free[preferred].sum(axis=0)
-        spilt[order] = (over & (outage.need[order] > 0)).any(axis=1)
+        over = problem.need[order].cumsum(axis=0) > SNUG * problem.room.free[preferred].sum(axis=0)
+        spilt[order] = (over & (problem.need[order] > 0)).any(axis=1)
         return spilt

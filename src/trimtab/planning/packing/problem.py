@@ -107,16 +107,16 @@ class PackingProblem:
         units = [self._unit_of[each.id] for each in lost]
         self.members: list[list[Workload]] = [[] for _ in range(max(units, default=-1) + 1)]
         self.need: Floats = sums_by(ints(units), room.need[rows], len(self.members))
-        self.ties: dict[int, list[NodeFilter]] = defaultdict(list)
+        self.filters: dict[int, list[NodeFilter]] = defaultdict(list)
         self.groups: list[UnitRule] = []
         for unit, workload in zip(units, lost, strict=True):
             self.members[unit].append(workload)
             for pin in pins_of(workload):
                 if pin.strict:
-                    self.ties[unit].append(NodeFilter(room.among(pin.nodes), pin.reason, lasting=True))
+                    self.filters[unit].append(NodeFilter(room.among(pin.nodes), pin.reason, lasting=True))
         for index, column in np.argwhere(room.unknown[rows]).tolist():
             reason = Cause(Barred.NEED_UNKNOWN, resource=room.dimensions[column][1])
-            self.ties[units[index]].append(NodeFilter(np.isinf(room.limit[:, column]), reason))
+            self.filters[units[index]].append(NodeFilter(np.isinf(room.limit[:, column]), reason))
         for rule in rules:
             if id(rule) not in bundling:
                 self._add(rule, survivors[id(rule)])
@@ -124,14 +124,14 @@ class PackingProblem:
     def allowed(self, unit: int) -> Flags:
         """Where it may go, room aside."""
         nodes = self.targets
-        for tie in self.ties.get(unit, ()):
-            nodes = nodes & tie.nodes
+        for node_filter in self.filters.get(unit, ()):
+            nodes = nodes & node_filter.nodes
         return nodes
 
     def candidates(self) -> Flags:
         """By unit and node: where it could go if it were the only one."""
         fits = (self.need[:, None] <= self.room.free).all(axis=2) & self.targets
-        for unit in self.ties:
+        for unit in self.filters:
             fits[unit] &= self.allowed(unit)
         return np.asarray(fits)
 
@@ -149,7 +149,7 @@ class PackingProblem:
         members = Displacement(lost, survivors, compress(room.snapshot.nodes, self.targets))
         for term in constraint_of(room.snapshot, rule).packing_terms(members):
             if isinstance(term, Confinement):
-                self.ties[term.unit].append(
+                self.filters[term.unit].append(
                     NodeFilter(room.in_domains(rule.topology, term.domains), term.reason)
                 )
             elif isinstance(term, DomainSlots):

@@ -11,9 +11,9 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.roll_plan import RollPlan
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.ceilings import filled, with_ceilings_as_limits
+from trimtab.planning.ceilings import with_ceilings_as_limits, with_fill_limits
 from trimtab.planning.failover.headroom import lost_without
-from trimtab.planning.packing.packer import Spilling, room_to_leave
+from trimtab.planning.packing.packer import RoomiestFirst, room_to_leave
 from trimtab.planning.packing.problem import PackingProblem, Room
 from trimtab.planning.removal import Allowance
 from trimtab.planning.rules.node_affinity import pins_of
@@ -48,7 +48,7 @@ class Picker:
         """`snapshot` is scoped to the goal."""
         self._snapshot, self._failover = snapshot, goal.failover
         self._closed = tuple(node.name for node in snapshot.nodes if node.state == "maintenance")
-        self.room = room_to_leave(with_ceilings_as_limits(filled(snapshot, goal), "drain"))
+        self.room = room_to_leave(with_ceilings_as_limits(with_fill_limits(snapshot, goal), "drain"))
         self.sums = Sums(self.room, self._closed)
         self._reserve = Sums(Room(snapshot), self._closed) if goal.failover else None
         self._havens = self._pinned_sets()
@@ -61,9 +61,11 @@ class Picker:
 
     def stranded(self, node: str) -> list[Unresolved]:
         """Why it cannot go alone, as far as packing tells."""
-        outage = PackingProblem(self.room, (node, *self._closed))
+        problem = PackingProblem(self.room, (node, *self._closed))
         lost = (
-            each for unit in np.flatnonzero(Spilling(outage).place() < 0) for each in outage.members[unit]
+            each
+            for unit in np.flatnonzero(RoomiestFirst(problem).place() < 0)
+            for each in problem.members[unit]
         )
         return [
             Unresolved(
@@ -115,24 +117,24 @@ class Picker:
 
     def _find_culprits(self, picked: Nodes) -> Nodes:
         """Empty if they can all go. All of them, if none is more to blame than another."""
-        outage = PackingProblem(self.room, (*picked, *self._closed))
-        where = Spilling(outage).place()
+        problem = PackingProblem(self.room, (*picked, *self._closed))
+        where = RoomiestFirst(problem).place()
         if (where < 0).any():
-            return self._homes(outage, where, picked) or picked
+            return self._homes(problem, where, picked) or picked
         nodes = len(self.room.number)
         if self._failover and (nodes <= SMALL or 20 * len(picked) > nodes):
-            after = self._snapshot.with_placement(outage.destinations(where))
+            after = self._snapshot.with_placement(problem.destinations(where))
             return picked if lost_without(picked, after, self._failover, self._snapshot, HARDEST) else ()
         return ()
 
-    def _homes(self, outage: PackingProblem, where: Ints, picked: Nodes) -> Nodes:
-        """Of the stranded units that are tied, and of enough of the others to give the rest room."""
+    def _homes(self, problem: PackingProblem, where: Ints, picked: Nodes) -> Nodes:
+        """Of the stranded units that are confined, and of enough of the others to give the rest room."""
         stranded = np.flatnonzero(where < 0).tolist()
         homes: dict[str, None] = {}
-        short = outage.need[stranded].sum(axis=0)
+        short = problem.need[stranded].sum(axis=0)
         for unit in stranded:
-            home = outage.members[unit][0].node
-            if home in picked and home not in homes and (unit in outage.ties or (short > 0).any()):
+            home = problem.members[unit][0].node
+            if home in picked and home not in homes and (unit in problem.filters or (short > 0).any()):
                 homes[home] = None
                 short = short - self.sums.taken[self.room.number[home]]
         return tuple(homes)

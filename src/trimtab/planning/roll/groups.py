@@ -15,7 +15,7 @@ FIRST_SHARES = (0.24, 0.18, 0.1, 0)
 MOST_JOINS = 2  # groups that a small one is tried with
 
 
-class Grouping:
+class GroupSearch:
     """Searches for the groups of a roll, and reckons their moves."""
 
     def __init__(self, picker: Picker, caps: Sequence[Allowance]) -> None:

@@ -14,7 +14,7 @@ from trimtab.planning import planner
 from trimtab.planning.packing.spare_nodes import Nodes, Picker
 from trimtab.planning.removal import Allowance, Removal, allowances, why_never, why_not_remove
 from trimtab.planning.request import PlanRequest
-from trimtab.planning.roll.groups import Grouping
+from trimtab.planning.roll.groups import GroupSearch
 from trimtab.planning.rules.mobility import state_of, why_fixed
 from trimtab.planning.scope import scoped
 
@@ -103,7 +103,7 @@ def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: 
     loners = [name for name in doubtful if all(entry.node != name for entry in blocked)]
 
     caps = allowances(snapshot, removal_of(asked, tuple(names)))
-    grouping = Grouping(picker, [*caps, Allowance(dict.fromkeys(names, 1), at_once)])
+    grouping = GroupSearch(picker, [*caps, Allowance(dict.fromkeys(names, 1), at_once)])
     found = grouping.best(sociable, loners, goal.seed) if at_once > 1 else grouping.singly(sociable + loners)
     position = picker.room.number.__getitem__
     groups = tuple(tuple(sorted(each, key=position)) for each in found)

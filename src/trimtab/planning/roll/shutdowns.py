@@ -9,7 +9,7 @@ from trimtab.model.kinds.placement import Held
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Node, Snapshot, Workload
 from trimtab.planning import planner
-from trimtab.planning.layers.join import is_tied
+from trimtab.planning.layers.join import is_bound_to_host
 from trimtab.planning.layers.losses import guests_by_node
 from trimtab.planning.layers.plan import drain_inside
 from trimtab.planning.request import PlanRequest
@@ -35,7 +35,7 @@ def as_overhead(
         spared |= {entry.workload: entry.reason for entry in plan.undrained}
     nodes = dict(snapshot.node_by_name)
     for guest in down.values():
-        nodes[guest.node] = _bearing(nodes[guest.node], guest)
+        nodes[guest.node] = _with_overhead_of(nodes[guest.node], guest)
     workloads = tuple(
         replace(one, movable=False, reason=spared[one.id]) if one.id in spared else one
         for one in snapshot.workloads
@@ -46,25 +46,27 @@ def as_overhead(
 
 
 def _rehearsal(snapshot: Snapshot, goal: Goal, own: str | None) -> Plan:
-    """The drain of one host, as far as it concerns the nodes that are tied to it."""
+    """The drain of one host, as far as it concerns the nodes that are bound to it."""
     draining = scoped(snapshot, goal)
     guests = guests_by_node(draining, draining.inner).values() if draining.inner else ()
     staying = tuple(
-        Unresolved(workload=one.id, node=one.node, reason=_tie(draining, one), purpose="drain", proven=True)
+        Unresolved(
+            workload=one.id, node=one.node, reason=_why_bound(draining, one), purpose="drain", proven=True
+        )
         for one in guests
-        if one.node in goal.drain and is_tied(draining, one)
+        if one.node in goal.drain and is_bound_to_host(draining, one)
     )
     request = PlanRequest(goal, shut_down=True, own_guest=own)
     return drain_inside(snapshot, request, Plan(waves=(), goal=goal, unresolved=staying), planner.plan)
 
 
-def _tie(hosts: Snapshot, guest: Workload) -> Reason:
+def _why_bound(hosts: Snapshot, guest: Workload) -> Reason:
     pins = (unmet_pin(hosts, guest, host, strict=True) for host in hosts.node_by_name)
     reasons = (pin.reason for pin in pins if pin and guest.movable)
     return next(reasons, guest.reason or Cause(Held.NOT_MOVABLE))
 
 
-def _bearing(host: Node, guest: Workload) -> Node:
+def _with_overhead_of(host: Node, guest: Workload) -> Node:
     overhead = dict(host.overhead)
     for name, amount in guest.used.items():
         before = overhead.get(name, 0)

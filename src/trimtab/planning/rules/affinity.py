@@ -17,7 +17,7 @@ from trimtab.planning.rules.constraint import (
     NodeOf,
     OneDomain,
     PackingTerm,
-    named,
+    names_of,
     relaxation,
 )
 
@@ -66,7 +66,7 @@ class GroupAffinity(Constraint):
         return [self.rule] if len(parts) == 1 else [replace(self.rule, workloads=tuple(one)) for one in parts]
 
     def repair_motive(self, mover: str, before: NodeOf, movers: Container[str]) -> Cause:
-        others = named(self.snapshot, (key for key in self.rule.workloads if key != mover))
+        others = names_of(self.snapshot, (key for key in self.rule.workloads if key != mover))
         return Cause(Motive.JOINS_GROUP, rule=self.rule.name, workloads=others)
 
     def _parts(self, node_of: NodeOf) -> dict[str, list[str]]:
@@ -80,7 +80,10 @@ class AffinityToOthers(Constraint):
         return len(self._strays(node_of))
 
     def violation(self, node_of: NodeOf) -> Cause:
-        strays, others = named(self.snapshot, self._strays(node_of)), named(self.snapshot, self.rule.others)
+        strays, others = (
+            names_of(self.snapshot, self._strays(node_of)),
+            names_of(self.snapshot, self.rule.others),
+        )
         return Cause(Wrong.MEMBERS_NOT_NEAR, workloads=strays, others=others)
 
     def open_domains(self, movers: Sequence[str], node_of: NodeOf) -> Domains:
@@ -92,7 +95,7 @@ class AffinityToOthers(Constraint):
         rule, domain = self.rule, self.domain(target)
         if domain in self.open_domains([mover], later):
             return None
-        others = named(self.snapshot, rule.others)
+        others = names_of(self.snapshot, rule.others)
         return Cause(
             Barred.NOT_NEAR, rule=rule.name, workloads=others, domain=domain, remedies=relaxation(rule)
         )

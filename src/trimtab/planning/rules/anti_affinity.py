@@ -17,7 +17,7 @@ from trimtab.planning.rules.constraint import (
     DomainSlots,
     NodeOf,
     PackingTerm,
-    named,
+    names_of,
     relaxation,
 )
 
@@ -39,7 +39,7 @@ class GroupAntiAffinity(_Separation):
 
     def violation(self, node_of: NodeOf) -> Cause:
         crowds = (
-            Cause(Wrong.MEMBERS_CROWDED, workloads=named(self.snapshot, crowd), domain=domain)
+            Cause(Wrong.MEMBERS_CROWDED, workloads=names_of(self.snapshot, crowd), domain=domain)
             for domain, crowd in self._crowds(node_of).items()
         )
         return Cause.all(*crowds, most=2)
@@ -67,7 +67,7 @@ class GroupAntiAffinity(_Separation):
         return Cause(
             Barred.ANTI_AFFINITY,
             rule=rule.name,
-            workloads=named(self.snapshot, there),
+            workloads=names_of(self.snapshot, there),
             nodes=[target] if domain == target else None,
             domain=None if domain == target else domain,
             remedies=relaxation(rule),
@@ -97,7 +97,7 @@ class GroupAntiAffinity(_Separation):
         leaving = sorted((key for key in crowd if key in movers), key=lambda key: (known[key].cost, key))
         if mover not in leaving[: len(crowd) - self.rule.max_per_domain]:
             return None
-        others = named(self.snapshot, (key for key in crowd if key != mover))
+        others = names_of(self.snapshot, (key for key in crowd if key != mover))
         return Cause(Motive.LEAVES_GROUP, rule=self.rule.name, workloads=others)
 
     def _crowds(self, node_of: NodeOf) -> dict[str, list[str]]:
@@ -114,8 +114,10 @@ class AntiAffinityToOthers(_Separation):
 
     def violation(self, node_of: NodeOf) -> Cause:
         rule, taken = self.rule, self.by_domain(self.rule.others, node_of)
-        strays = named(self.snapshot, (key for key in rule.workloads if self.domain(node_of(key)) in taken))
-        return Cause(Wrong.MEMBERS_TOO_NEAR, workloads=strays, others=named(self.snapshot, rule.others))
+        strays = names_of(
+            self.snapshot, (key for key in rule.workloads if self.domain(node_of(key)) in taken)
+        )
+        return Cause(Wrong.MEMBERS_TOO_NEAR, workloads=strays, others=names_of(self.snapshot, rule.others))
 
     def open_domains(self, movers: Sequence[str], node_of: NodeOf) -> Domains:
         return Domains(self.by_domain((key for mover in movers for key in self._opposite(mover)), node_of))
@@ -127,7 +129,7 @@ class AntiAffinityToOthers(_Separation):
         return Cause(
             Barred.ANTI_AFFINITY,
             rule=self.rule.name,
-            workloads=named(self.snapshot, self._opposite(mover)),
+            workloads=names_of(self.snapshot, self._opposite(mover)),
             domain=domain,
             remedies=relaxation(self.rule),
         )

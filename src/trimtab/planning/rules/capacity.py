@@ -175,7 +175,7 @@ def overcommit_marks(snapshot: Snapshot) -> dict[str, float]:
     }
 
 
-def overcommitted(snapshot: Snapshot) -> set[str]:
+def overcommitted_nodes(snapshot: Snapshot) -> set[str]:
     """The nodes whose workloads were given more memory than there is."""
     given = totals(snapshot, "assigned", "memory")
     return {name for name, most in overcommit_marks(snapshot).items() if (given[name] or 0) > most * SLACK}
@@ -183,7 +183,7 @@ def overcommitted(snapshot: Snapshot) -> set[str]:
 
 def is_uncommitted(snapshot: Snapshot) -> bool:
     """No node is overcommitted, so the workloads are known to fit without that: where they are."""
-    return bool(overcommit_marks(snapshot)) and not overcommitted(snapshot)
+    return bool(overcommit_marks(snapshot)) and not overcommitted_nodes(snapshot)
 
 
 def may_fit_uncommitted(snapshot: Snapshot) -> bool:

@@ -95,7 +95,7 @@ class Constraint(ABC):
         rule = self.rule
         if self.breach(after) <= self.breach(before):
             return None
-        if left := named(self.snapshot, (key for key in rule.members if key not in movers)):
+        if left := names_of(self.snapshot, (key for key in rule.members if key not in movers)):
             return Cause(Barred.AFFINITY, rule=rule.name, workloads=left, remedies=relaxation(rule))
         return Cause(Barred.SKEW_KEEPS, rule=rule.name, remedies=relaxation(rule))
 
@@ -159,7 +159,7 @@ def survivors_of(snapshot: Snapshot, rule: Rule, gone: Container[str]) -> list[W
     ]
 
 
-def named(snapshot: Snapshot, keys: Iterable[str]) -> list[Named]:
+def names_of(snapshot: Snapshot, keys: Iterable[str]) -> list[Named]:
     return [snapshot.workload_by_id[key].named for key in keys]
 
 

@@ -101,5 +101,5 @@ class Annealing:
         terms, walk = self._terms, self._walk
         weight = np.maximum(terms.weight * np.where(walk.past, *walls), least_weight)
         np.minimum(weight, HEAVIEST, out=terms.weight, where=terms.hard)
-        weight = np.maximum(terms.rule_weight * np.where(walk.broken, *rules), 1)
+        weight = np.maximum(terms.rule_weight * np.where(walk.violated, *rules), 1)
         terms.rule_weight = np.minimum(weight, HEAVIEST)

@@ -19,19 +19,19 @@ from trimtab.planning.search.trades import PAIRS, pairs_per_sweep
 MOST_SWEEPS, SHRINK = 1_300, 0.4
 SWEEPS_PER_MOVE = 120
 LEAST_WEIGHT, FIRST_WEIGHT = 0.3, 1.5  # of the mean price in the relaxation, and of a node's own
-CLOSE_ENOUGH = 1.001  # to the floor
+CLOSE_ENOUGH = 1.001  # to the lower bound
 LEAST_PRICE = 0.05
 ROUNDING = 1e-3  # of a move: more than the error of the relaxation
 
 
 def largest_first(problem: Problem, start: Ints, allowed: Shortfall) -> Ints | None:
-    """Moves from the fullest node to the emptiest until they are level. None if that does not get there."""
+    """Moves from the fullest node to the emptiest until they are balanced. None if they never are."""
     if len(problem.width) != 1:
         return None
     terms, where, load = Terms(problem, [], allowed), start.copy(), problem.load(start)
     size, capacity = problem.size[:, 0], problem.capacity[:, 0]
     compared = np.flatnonzero(capacity > 0)
-    free = np.flatnonzero(problem.movable & ~problem.rules.seated & (start == problem.home) & (size > 0))
+    free = np.flatnonzero(problem.movable & ~problem.rules.has_rule & (start == problem.home) & (size > 0))
     free = free[np.lexsort((-size[free], start[free]))]
     starts = starts_of(start[free], len(capacity))
     while np.ptp(shares := load[compared, 0] / capacity[compared]) > problem.width[0]:
@@ -49,39 +49,43 @@ def largest_first(problem: Problem, start: Ints, allowed: Shortfall) -> Ints | N
 
 
 @dataclass(frozen=True)
-class Levelled:
+class BalanceResult:
     """A placement within the tolerance, if one was found, and the lower bound on its cost."""
 
     where: Ints | None
-    floor: float  # infinite if it is proven that there is none
+    lower_bound: float  # infinite if it is proven that there is none
 
 
-def level(
+def cheapest_balance(
     problem: Problem, start: Ints, effort: Effort, thoroughness: float = 1, *, most_moves: int | None = None
-) -> Levelled:
+) -> BalanceResult:
     """`start` says which duties must be met. A placement that must exceed `most_moves` is not improved."""
     allowed = shortfall_of(problem, start)
     relaxation = relax(problem, allowed, effort)
     found: list[Ints] = []
-    if (each := problem.even_cost) and relaxation.floor < np.inf:
-        relaxation = replace(relaxation, floor=each * math.ceil(relaxation.floor / each - ROUNDING))
+    if (each := problem.even_cost) and relaxation.lower_bound < np.inf:
+        relaxation = replace(
+            relaxation, lower_bound=each * math.ceil(relaxation.lower_bound / each - ROUNDING)
+        )
         found += [] if (greedy := largest_first(problem, start, allowed)) is None else [greedy]
-        if found and most_moves is not None and relaxation.floor > each * most_moves:
-            return Levelled(found[0], relaxation.floor)
-    floor = relaxation.floor
+        if found and most_moves is not None and relaxation.lower_bound > each * most_moves:
+            return BalanceResult(found[0], relaxation.lower_bound)
+    lower_bound = relaxation.lower_bound
 
     def is_open() -> bool:
-        return floor < np.inf and not any(problem.cost_of(one) <= floor * (1 + 1e-6) for one in found)
+        return lower_bound < np.inf and not any(
+            problem.cost_of(one) <= lower_bound * (1 + 1e-6) for one in found
+        )
 
     if is_open() and is_tiny(problem):
         exact = solve_exactly(problem, start, allowed, effort)
-        floor = max(floor, exact.floor)
+        lower_bound = max(lower_bound, exact.lower_bound)
         found += [] if exact.where is None else [exact.where]
     # The band drifts, so it never comes to rest on the one load that a width of 0 allows.
     if is_open() and problem.width.all():
         annealed = _anneal(problem, start, allowed, relaxation, effort, thoroughness)
         found += [] if annealed is None else [annealed]
-    return Levelled(min(found, key=problem.cost_of, default=None), floor)
+    return BalanceResult(min(found, key=problem.cost_of, default=None), lower_bound)
 
 
 def _anneal(
@@ -102,18 +106,18 @@ def _anneal(
     terms.weight[:, : 2 * count] += FIRST_WEIGHT * np.maximum(np.hstack((-price, price)), 0)
 
     def enough(where: Ints) -> bool:
-        return problem.cost_of(where) <= relaxation.floor * CLOSE_ENOUGH
+        return problem.cost_of(where) <= relaxation.lower_bound * CLOSE_ENOUGH
 
     search = Annealing(terms, start, effort, enough, band.drift)
     most = MOST_SWEEPS * _brevity(problem)
-    moves = relaxation.floor / problem.typical_cost if relaxation.floor else np.inf
-    if relaxation.floor > problem.budget:
+    moves = relaxation.lower_bound / problem.typical_cost if relaxation.lower_bound else np.inf
+    if relaxation.lower_bound > problem.budget:
         # Not all of its moves can be made. The fewer can, the less a cheaper way to the same end is worth.
-        thoroughness *= (problem.budget / relaxation.floor) ** 3
+        thoroughness *= (problem.budget / relaxation.lower_bound) ** 3
     search.roam(int(min(most, SWEEPS_PER_MOVE * (moves + 2)) * thoroughness) + 1, 0.8, least_weight)
     if search.best is None:
         return None
-    return trimmed(problem, search.best, effort)
+    return without_needless_moves(problem, search.best, effort)
 
 
 def _brevity(problem: Problem) -> float:
@@ -121,7 +125,7 @@ def _brevity(problem: Problem) -> float:
     return float(min(PAIRS / pairs_per_sweep(len(problem.open)), 1) ** SHRINK)
 
 
-def trimmed(problem: Problem, where: Ints, effort: Effort) -> Ints:
+def without_needless_moves(problem: Problem, where: Ints, effort: Effort) -> Ints:
     """Without the moves that it can do without."""
     terms = Terms(problem, Band.around(problem, where).walls(), shortfall_of(problem, where))
     search = Annealing(terms, where, effort)

@@ -21,7 +21,7 @@ class Band:
 
     @classmethod
     def around(cls, problem: Problem, where: Ints) -> "Band":
-        """Keeps what is level in this placement level, and what is not from getting worse."""
+        """Keeps what is balanced in this placement so, and what is not from getting worse."""
         low, high = problem.extremes(problem.load(where))
         width = np.maximum(high - low, problem.width)
         return cls(problem, where, (low + high - width) / 2, width)
@@ -51,6 +51,6 @@ class Band:
 
 
 def is_solution(problem: Problem, where: Ints, allowed: Shortfall) -> bool:
-    """For a placement that was not found by a walk: it is level, and breaks no rule further than allowed."""
+    """For a placement that was not found by a walk: it is balanced, and violates no more than allowed."""
     walk = Walk(Terms(problem, Band.around(problem, where).walls(), allowed), where)
-    return walk.is_valid() and bool(problem.is_level(where).all())
+    return walk.is_valid() and bool(problem.is_balanced(where).all())

@@ -8,7 +8,7 @@ from trimtab.planning.search.arrays import Flags, Floats, Ints
 from trimtab.planning.search.problem import Problem
 
 # What leaving each undone is reckoned to cost, in typical moves. Each outweighs many of the next.
-DRAIN, OVERLOAD, STRICT, LOOSE = 1e9, 1e7, 1e5, 1e3
+DRAIN, OVERLOAD, HARD, SOFT = 1e9, 1e7, 1e5, 1e3
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def shortfall_of(problem: Problem, where: Ints) -> Shortfall:
     )
 
 
-def undone(problem: Problem, where: Ints) -> float:
+def shortfall_price(problem: Problem, where: Ints) -> float:
     """The price of all that a placement leaves undone."""
     left = shortfall_of(problem, where)
     rules = (left.breach - rule_aims(problem)) * rule_prices(problem)
@@ -39,8 +39,8 @@ def undone(problem: Problem, where: Ints) -> float:
 def misfit(problem: Problem, units: Ints, nodes: Ints) -> Floats:
     """The price of each unit being on a node that it should not be on."""
     price: Floats = DRAIN * problem.draining[nodes] * problem.heads[units]
-    for sets, each in ((problem.allowed, STRICT), (problem.preferred, LOOSE)):
-        if len(sets.tied):
+    for sets, each in ((problem.allowed, HARD), (problem.preferred, SOFT)):
+        if len(sets.confined):
             outside: Flags = ~sets.admits(units, nodes)
             if not problem.goal.repair_pins:
                 outside &= sets.admits(units, problem.home[units])
@@ -54,4 +54,4 @@ def rule_aims(problem: Problem) -> Floats:
 
 
 def rule_prices(problem: Problem) -> Floats:
-    return np.where(problem.rules.strict, STRICT, LOOSE)
+    return np.where(problem.rules.strict, HARD, SOFT)

@@ -1,4 +1,4 @@
-"""Levels a tiny cluster as an integer program, which gives the optimum or proves that there is none."""
+"""Balances a tiny cluster as an integer program, which gives the optimum or proves that there is none."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ class Exact:
     """The exact solver's best placement, if it found one, and its lower bound."""
 
     where: Ints | None
-    floor: float
+    lower_bound: float
 
 
 def is_tiny(problem: Problem) -> bool:
@@ -45,11 +45,11 @@ def solve_exactly(problem: Problem, start: Ints, allowed: Shortfall, effort: Eff
         effort, 0.5, mip_max_nodes=MOST_BRANCHES, mip_rel_gap=0.0, mip_feasibility_tolerance=1e-9
     )
     added = (terms.cost * problem.typical_cost - problem.cost).sum()  # to moves that cost nothing
-    floor = max(solution.bound * problem.typical_cost - added, 0)
+    lower_bound = max(solution.bound * problem.typical_cost - added, 0)
     if solution.values is None:
-        return Exact(None, floor)
+        return Exact(None, lower_bound)
     where = program.placement(solution.values)
-    return Exact(where if is_solution(problem, where, allowed) else None, floor)
+    return Exact(where if is_solution(problem, where, allowed) else None, lower_bound)
 
 
 def _bands(program: AssignmentProgram, problem: Problem) -> None:
@@ -66,11 +66,11 @@ def _rules(program: AssignmentProgram, problem: Problem, allowed: Shortfall) -> 
     """Only the plain rules that must hold; the answer is checked against the others afterwards."""
     rules = problem.rules
     for rule in np.flatnonzero((allowed.breach == 0) & rules.plain):
-        seats = np.flatnonzero(rules.rule == rule)
-        units, domain = rules.unit[seats], rules.domains[rules.topology[rule]]
+        entries = np.flatnonzero(rules.rule == rule)
+        units, domain = rules.unit[entries], rules.domains[rules.topology[rule]]
         if rules.together[rule]:
             program.share_domain(units, domain)
         else:
             program.cap_domains(
-                units, rules.heads[seats], domain, np.full(domain.max() + 1, rules.most[rule])
+                units, rules.heads[entries], domain, np.full(domain.max() + 1, rules.most[rule])
             )

@@ -17,13 +17,13 @@ SHORTLIST_FROM = 20_000  # units
 class Relaxation:
     """The lower bound on cost that a linear program gives, with its band and its prices."""
 
-    floor: float  # infinite if no plan can be level
+    lower_bound: float  # infinite if no plan can be balanced
     foot: Floats  # per balanced dimension: the lowest share of capacity in the best band
     price: Floats  # per node and balanced dimension: what it is worth to take load off
 
 
 def relax(problem: Problem, allowed: Shortfall, effort: Effort) -> Relaxation:
-    """Bounds the plans that are level and leave no more than `allowed` undone."""
+    """Bounds the plans that are balanced and leave no more than `allowed` undone."""
     count, load = len(problem.width), problem.load(problem.home)
     impossible = Relaxation(np.inf, np.zeros(count), np.zeros_like(problem.capacity))
     may_leave = problem.can_leave & ~_kept_by_preference(problem, allowed)
@@ -33,7 +33,7 @@ def relax(problem: Problem, allowed: Shortfall, effort: Effort) -> Relaxation:
     overrun = np.where(allowed.overrun > 0, 0, load - problem.limit)
     listed = np.ones(len(must_leave), dtype=bool)
     if len(listed) >= SHORTLIST_FROM:
-        listed = must_leave | problem.rules.seated | (overrun[problem.home] > 0).any(axis=1)
+        listed = must_leave | problem.rules.has_rule | (overrun[problem.home] > 0).any(axis=1)
         listed |= _cheapest_to_shed(problem, load)
     program = Program()
     leaves = np.full(len(listed), -1)
@@ -52,8 +52,8 @@ def relax(problem: Problem, allowed: Shortfall, effort: Effort) -> Relaxation:
         price[:, index] = (solution.duals[ends] + solution.duals[whole]) * (problem.capacity[:, index] > 0)
     # At these prices, this is the most that the units left off the list could have saved.
     saving = (problem.size[:, :count] * worth[problem.home]).sum(axis=1) - problem.cost
-    floor = solution.bound - float(np.maximum(saving[problem.movable & ~listed], 0).sum())
-    return Relaxation(max(floor, 0), solution.values[[foot for foot, _, _ in bands]], price)
+    lower_bound = solution.bound - float(np.maximum(saving[problem.movable & ~listed], 0).sum())
+    return Relaxation(max(lower_bound, 0), solution.values[[foot for foot, _, _ in bands]], price)
 
 
 def _kept_by_preference(problem: Problem, allowed: Shortfall) -> Flags:
@@ -131,11 +131,11 @@ def _repairs(program: Program, problem: Problem, leaves: Ints, allowed: Shortfal
     rules = problem.rules
     repaired = (rules.at_home > rule_aims(problem)) & (allowed.breach == 0) & rules.plain
     for rule in np.flatnonzero(repaired):
-        seats = np.flatnonzero(rules.rule == rule)
+        entries = np.flatnonzero(rules.rule == rule)
         if rules.together[rule]:
-            program.put(program.rows(rules.at_home[rule], np.inf), leaves[rules.unit[seats]], 1)
+            program.put(program.rows(rules.at_home[rule], np.inf), leaves[rules.unit[entries]], 1)
             continue
-        for domain in np.unique(rules.home_domain[seats]):
-            crowd = seats[rules.home_domain[seats] == domain]
+        for domain in np.unique(rules.home_domain[entries]):
+            crowd = entries[rules.home_domain[entries] == domain]
             if (surplus := rules.heads[crowd].sum() - rules.most[rule]) > 0:
                 program.put(program.rows(surplus, np.inf), leaves[rules.unit[crowd]], rules.heads[crowd])

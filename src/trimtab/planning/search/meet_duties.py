@@ -5,7 +5,7 @@ import numpy as np
 from trimtab.planning.rules.capacity import SLACK
 from trimtab.planning.search.annealing import Annealing
 from trimtab.planning.search.arrays import Flags, Ints, sums_by
-from trimtab.planning.search.duties import OVERLOAD, STRICT, Shortfall, rule_aims, shortfall_of, undone
+from trimtab.planning.search.duties import HARD, OVERLOAD, Shortfall, rule_aims, shortfall_of, shortfall_price
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.exact import is_tiny, solve_exactly
 from trimtab.planning.search.problem import Problem
@@ -38,10 +38,10 @@ def fulfil(problem: Problem, effort: Effort, start: Ints | None = None) -> Ints:
             search.roam(sweeps * attempt, 0.3, least_weight=1)
         search.descend(MOST_SWEEPS, 0.5, patience=min(5 + int(able.sum()) // 2, 25))
         best = best if search.best is None else search.best
-        if search.satisfied or (attempt and undone(problem, best) < OVERLOAD):
+        if search.satisfied or (attempt and shortfall_price(problem, best) < OVERLOAD):
             break
     was_over = problem.over(problem.load(problem.home)).any()
-    if (troubled(best) & problem.rules.seated).any():
+    if (troubled(best) & problem.rules.has_rule).any():
         # A rule just repaired may stand in the way. As a bound, it makes its members look elsewhere.
         search = Annealing(_terms(problem, able, keeping=best), best, effort, enough)
         search.roam(sweeps, 0.3, least_weight=1)
@@ -50,9 +50,9 @@ def fulfil(problem: Problem, effort: Effort, start: Ints | None = None) -> Ints:
         # Once under its limit a node takes arrivals again, so it can swap a large unit for a small one.
         search = Annealing(_terms(problem, able, limits_hard=True), best, effort, enough)
         search.roam(sweeps, 0.3, least_weight=1)
-        if search.best is not None and undone(problem, search.best) < undone(problem, best):
+        if search.best is not None and shortfall_price(problem, search.best) < shortfall_price(problem, best):
             best = search.best
-    if is_tiny(problem) and not enough(best) and STRICT <= undone(problem, best) < OVERLOAD:
+    if is_tiny(problem) and not enough(best) and HARD <= shortfall_price(problem, best) < OVERLOAD:
         return _repaired_exactly(problem, best, effort)
     return best
 
@@ -61,7 +61,7 @@ def _repaired_exactly(problem: Problem, best: Ints, effort: Effort) -> Ints:
     """A placement that meets every strict rule and pin, if there is one; otherwise `best`."""
     left = shortfall_of(problem, best)
     breach = np.where(problem.rules.strict, rule_aims(problem), left.breach)
-    allowed = Shortfall(left.misfit % STRICT, left.overrun, breach)
+    allowed = Shortfall(left.misfit % HARD, left.overrun, breach)
     found = solve_exactly(problem.in_any_balance(), best, allowed, effort).where
     return best if found is None else found
 

@@ -1,4 +1,4 @@
-"""Makes a placement more level without reaching a band: as far as each move earns its cost, or for free."""
+"""Improves the balance without reaching a band: as far as each move earns its cost, or for free."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -42,7 +42,7 @@ def burden(problem: Problem, where: Ints) -> float:
 
 
 def retarget(problem: Problem, where: Ints, effort: Effort) -> Ints:
-    """The same units move, to the nodes that leave the cluster most level."""
+    """The same units move, to the nodes that leave the cluster most balanced."""
     moved = where != problem.home
     if not moved.any():
         return where
@@ -60,7 +60,7 @@ def retarget(problem: Problem, where: Ints, effort: Effort) -> Ints:
 def _towards(problem: Problem, start: Ints, centre: Floats, effort: Effort) -> Ints:
     walls = Band.around(problem, start).walls()
     worth = SEARCHED_WORTH / _typical_sizes(problem)
-    for index in np.flatnonzero(~problem.is_level(start)).tolist():
+    for index in np.flatnonzero(~problem.is_balanced(start)).tolist():
         capacity, half = problem.capacity[:, index], problem.width[index] / 2
         left_out = np.where(capacity > 0, 0, np.inf)
         top, bottom = (
@@ -85,7 +85,7 @@ def _with_giant_moved(problem: Problem, start: Ints, mean: Floats) -> Iterator[I
     """A unit that alone is above the band belongs on a larger node, which pays only once others leave it."""
     allowed, load = shortfall_of(problem, start), problem.load(start)
     widest = np.maximum(problem.spread(start), problem.width)
-    for index in np.flatnonzero(~problem.is_level(start)).tolist():
+    for index in np.flatnonzero(~problem.is_balanced(start)).tolist():
         capacity = problem.capacity[:, index]
         shares = problem.size[:, index] * problem.can_leave / np.where(capacity > 0, capacity, np.inf)[start]
         if shares.max(initial=0) <= mean[index] + problem.width[index]:

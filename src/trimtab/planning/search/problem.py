@@ -32,14 +32,14 @@ class AllowedNodes:
         )
         self._starts = starts_of(keys // nodes, len(numbers))
         self._keys = np.append(keys, len(numbers) * nodes)  # never empty
-        self.ties: Flags = self._set_of >= 0
-        self.tied: Ints = np.flatnonzero(self.ties)
+        self.has_set: Flags = self._set_of >= 0
+        self.confined: Ints = np.flatnonzero(self.has_set)
 
     def admits(self, units: Ints, nodes: Ints) -> Flags:
         sets = self._set_of[units]
         admitted: Flags = sets < 0
-        tied = ~admitted
-        admitted[tied] = look_up(self._keys, sets[tied] * self._nodes + nodes[tied])[1]
+        confined = ~admitted
+        admitted[confined] = look_up(self._keys, sets[confined] * self._nodes + nodes[confined])[1]
         return admitted
 
     def has_another(self, home: Ints, usable: Flags) -> Flags:
@@ -50,10 +50,10 @@ class AllowedNodes:
         more: Flags = choices > (usable[home] & self.admits(np.arange(len(home)), home))
         return more
 
-    def draw(self, tied: Ints, rng: np.random.Generator) -> Ints:
+    def draw(self, confined: Ints, rng: np.random.Generator) -> Ints:
         """A random node from each unit's set; any node where the set is empty."""
-        start, end = self._starts[self._set_of[tied]], self._starts[self._set_of[tied] + 1]
-        keys: Ints = self._keys[start + (rng.random(len(tied)) * (end - start)).astype(np.intp)]
+        start, end = self._starts[self._set_of[confined]], self._starts[self._set_of[confined] + 1]
+        keys: Ints = self._keys[start + (rng.random(len(confined)) * (end - start)).astype(np.intp)]
         return keys % self._nodes
 
 
@@ -125,7 +125,7 @@ class Problem:
         low, high = self.extremes(self.load(where))
         return high - low
 
-    def is_level(self, where: Ints) -> Flags:
+    def is_balanced(self, where: Ints) -> Flags:
         return self.spread(where) <= self.width + 5e-10
 
     def cost_of(self, where: Ints) -> float:
@@ -147,12 +147,12 @@ class Problem:
         return where
 
 
-def build_problem(snapshot: Snapshot, goal: Goal, *, split_loose_groups: bool = False) -> Problem:
+def build_problem(snapshot: Snapshot, goal: Goal, *, split_soft_groups: bool = False) -> Problem:
     nodes, workloads = snapshot.nodes, snapshot.workloads
     number = {node.name: index for index, node in enumerate(nodes)}
     unmeasured = snapshot.unmeasured
     is_open = np.array([node.state == "online" and node.name not in unmeasured for node in nodes], dtype=bool)
-    unit_of = _units(snapshot, split_loose_groups)
+    unit_of = _units(snapshot, split_soft_groups)
     units = int(unit_of.max(initial=-1)) + 1
     home = np.zeros(units, dtype=np.intp)
     home[unit_of] = [number[workload.moving_to or workload.node] for workload in workloads]
@@ -199,14 +199,14 @@ def _budget(goal: Goal, costs: Sequence[float]) -> float:
     return dearest if goal.max_cost is None else min(dearest, goal.max_cost)
 
 
-def _units(snapshot: Snapshot, split_loose_groups: bool) -> Ints:
+def _units(snapshot: Snapshot, split_soft_groups: bool) -> Ints:
     index = {workload.id: position for position, workload in enumerate(snapshot.workloads)}
     known, leader = snapshot.workload_by_id, np.arange(len(index))
 
     def bound_for(key: str) -> str:
         return known[key].moving_to or known[key].node
 
-    for group in resident_groups(snapshot, bound_for, with_soft=not split_loose_groups):
+    for group in resident_groups(snapshot, bound_for, with_soft=not split_soft_groups):
         leader[[index[member] for member in group]] = index[group[0]]
     return np.unique(leader, return_inverse=True)[1]
 

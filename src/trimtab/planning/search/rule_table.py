@@ -10,7 +10,7 @@ from trimtab.model.snapshot import Rule, Snapshot
 from trimtab.planning.rules.kinds import constraint_of, is_provable
 from trimtab.planning.search.arrays import Flags, Floats, Ints, expand, ints, look_up, starts_of, sums
 
-# A tally is what a seat brings to a domain, or a domain holds. It has one row for each of these.
+# A tally is what an entry brings to a domain, or a domain holds. It has one row for each of these.
 HEADS, OTHERS, NEWCOMERS = range(3)
 
 
@@ -47,24 +47,26 @@ class DomainCounts:
 
     keys: Ints
     tally: Floats
-    seat_cell: Ints
-    seat_domain: Ints
-    on_leaving: Floats  # per seat: the change in breach if its unit leaves its domain
+    entry_cell: Ints
+    entry_domain: Ints
+    on_leaving: Floats  # per entry: the change in breach if its unit leaves its domain
     breach: Floats  # per rule; the whole part is that of Constraint.breach
     skews: Skews | None
 
 
 class RuleTable:
-    """A seat is one unit's place in one rule. Seats are sorted by unit."""
+    """An entry is one unit's place in one rule. Entries are sorted by unit."""
 
     def __init__(self, snapshot: Snapshot, unit_of: Mapping[str, int], home: Ints) -> None:
-        rules = [rule for rule in snapshot.rules if _can_break(rule, unit_of)]
-        seats = sorted(seat for number, rule in enumerate(rules) for seat in _seats(rule, number, unit_of))
-        self.unit, self.rule, self.heads, others = np.array(seats, dtype=np.intp).reshape(-1, 4).T.copy()
-        self._tally = np.array([self.heads, others, np.zeros(len(seats))])
+        rules = [rule for rule in snapshot.rules if _can_be_violated(rule, unit_of)]
+        entries = sorted(
+            entry for number, rule in enumerate(rules) for entry in _entries(rule, number, unit_of)
+        )
+        self.unit, self.rule, self.heads, others = np.array(entries, dtype=np.intp).reshape(-1, 4).T.copy()
+        self._tally = np.array([self.heads, others, np.zeros(len(entries))])
         self.count = len(rules)
         self.starts = starts_of(self.unit, len(home))
-        self.seated: Flags = np.diff(self.starts) > 0
+        self.has_rule: Flags = np.diff(self.starts) > 0
 
         kinds = np.array([rule.kind for rule in rules], dtype=str)
         self.together, self._near, self._spread = (kinds == kind for kind in ("together", "near", "spread"))
@@ -117,22 +119,22 @@ class RuleTable:
         return DomainCounts(keys, tally, cell, domain, on_leaving, breach, skews)
 
     def changes(self, census: DomainCounts, units: Ints, targets: Ints) -> tuple[Ints, Ints, Floats]:
-        """For each seat of these units: the unit's position, the rule, and its change by that move alone."""
-        position, seat = expand(self.starts, units)
-        rule = self.rule[seat]
+        """For each entry of these units: the unit's position, the rule, and its change by that move alone."""
+        position, entry = expand(self.starts, units)
+        rule = self.rule[entry]
         domain = self.domains[self.topology[rule], targets[position]]
         cell, found = look_up(census.keys, rule * self._nodes + domain)
-        there, brought = census.tally.take(cell, axis=1) * found, self._tally.take(seat, axis=1)
-        brought[NEWCOMERS] = domain != self.home_domain[seat]
-        change = census.on_leaving[seat] + self._share(rule, there + brought) - self._share(rule, there)
+        there, brought = census.tally.take(cell, axis=1) * found, self._tally.take(entry, axis=1)
+        brought[NEWCOMERS] = domain != self.home_domain[entry]
+        change = census.on_leaving[entry] + self._share(rule, there + brought) - self._share(rule, there)
         if census.skews:
             counted = self._counted[rule]
             source = np.where(
-                census.seat_domain[seat] < counted, census.tally[HEADS, census.seat_cell[seat]], np.nan
+                census.entry_domain[entry] < counted, census.tally[HEADS, census.entry_cell[entry]], np.nan
             )
             target = np.where(domain < counted, there[HEADS], np.nan)
             change += census.skews.change(rule, source, target, brought[HEADS]) * self._spread[rule]
-        return position, rule, change * (domain != census.seat_domain[seat])
+        return position, rule, change * (domain != census.entry_domain[entry])
 
     def draw_partner(self, bound: Ints, rng: np.random.Generator) -> Ints:
         """For each of these units, a random member of a rule that draws it to others."""
@@ -155,13 +157,13 @@ class RuleTable:
         return share
 
 
-def _can_break(rule: Rule, unit_of: Mapping[str, int]) -> bool:
+def _can_be_violated(rule: Rule, unit_of: Mapping[str, int]) -> bool:
     if rule.kind == "together":
         return len({unit_of[member] for member in rule.members}) > 1
     return bool(rule.workloads) and (len(rule.members) > 1 or rule.kind == "near")
 
 
-def _seats(rule: Rule, number: int, unit_of: Mapping[str, int]) -> list[tuple[int, int, int, int]]:
+def _entries(rule: Rule, number: int, unit_of: Mapping[str, int]) -> list[tuple[int, int, int, int]]:
     heads, others = (Counter(unit_of[member] for member in side) for side in (rule.workloads, rule.others))
     return [(unit, number, heads[unit], others[unit]) for unit in heads | others]
 

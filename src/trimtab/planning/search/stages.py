@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trimtab.planning.search.arrays import Ints
-from trimtab.planning.search.balance import largest_first, level, trimmed
-from trimtab.planning.search.duties import shortfall_of, undone
+from trimtab.planning.search.balance import cheapest_balance, largest_first, without_needless_moves
+from trimtab.planning.search.duties import shortfall_of, shortfall_price
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.exact import is_tiny
 from trimtab.planning.search.partial_balance import ease, retarget
@@ -21,22 +21,22 @@ class SearchResult:
     """The placement that a search chose, and what it proved."""
 
     where: Ints
-    floor: float | None = None  # on the cost of reaching every goal
-    never_level: bool = False  # proven
+    lower_bound: float | None = None  # on the cost of reaching every goal
+    never_balanced: bool = False  # proven
     over_budget: bool = False  # the budget has kept it from a better placement
 
 
 def choose(problem: Problem, dutiful: Ints, effort: Effort) -> SearchResult:
     """`dutiful` meets all the duties that can be met. The result may still be over the budget."""
-    if (dutiful == problem.home).all() and problem.is_level(dutiful).all():
+    if (dutiful == problem.home).all() and problem.is_balanced(dutiful).all():
         return SearchResult(dutiful)
-    levelled = level(problem, dutiful, effort, most_moves=problem.goal.max_moves)
-    proven = undone(problem, dutiful) == 0
-    floor = levelled.floor if proven and 0 < levelled.floor < np.inf else None
-    where = levelled.where
+    balanced = cheapest_balance(problem, dutiful, effort, most_moves=problem.goal.max_moves)
+    proven = shortfall_price(problem, dutiful) == 0
+    lower_bound = balanced.lower_bound if proven and 0 < balanced.lower_bound < np.inf else None
+    where = balanced.where
     if where is None:
         where = _worth_doing(problem, dutiful, effort)
-    choice = SearchResult(where, floor, never_level=proven and bool(levelled.floor == np.inf))
+    choice = SearchResult(where, lower_bound, never_balanced=proven and bool(balanced.lower_bound == np.inf))
     if not _affordable(problem, where):
         bought = _within_budget(problem, dutiful, where, effort)
         as_good = (problem.spread(bought) <= np.maximum(problem.spread(where), problem.width) + 1e-9).all()
@@ -48,10 +48,10 @@ def _worth_doing(problem: Problem, dutiful: Ints, effort: Effort) -> Ints:
     """Where the tolerance is out of reach. One resource may still get there without harm to the others."""
     where = ease(problem, _cheapest(problem, dutiful, effort), effort)
     for index in range(len(problem.width) if len(problem.width) > 1 else 0):
-        if not problem.is_level(where)[index] and (~problem.is_level(where)).sum() > 1:
+        if not problem.is_balanced(where)[index] and (~problem.is_balanced(where)).sum() > 1:
             width = np.maximum(problem.spread(where), problem.width)
             width[index] = problem.width[index]
-            found = level(replace(problem, width=width), where, effort, thoroughness=0.5).where
+            found = cheapest_balance(replace(problem, width=width), where, effort, thoroughness=0.5).where
             where = where if found is None else ease(problem, found, effort)
     return where
 
@@ -61,8 +61,10 @@ def _cheapest(problem: Problem, dutiful: Ints, effort: Effort) -> Ints:
     if (dutiful == problem.home).all():
         return dutiful
     careless = problem.in_any_balance()
-    found = level(careless, dutiful, effort, thoroughness=0.5).where
-    return retarget(careless, trimmed(careless, dutiful, effort) if found is None else found, effort)
+    found = cheapest_balance(careless, dutiful, effort, thoroughness=0.5).where
+    return retarget(
+        careless, without_needless_moves(careless, dutiful, effort) if found is None else found, effort
+    )
 
 
 def _affordable(problem: Problem, where: Ints) -> bool:
@@ -100,7 +102,7 @@ def _probe(problem: Problem, start: Ints, effort: Effort) -> Ints | None:
         found = largest_first(problem, start, shortfall_of(problem, start))
         if found is not None:
             return found
-    return level(problem, start, effort, PROBE_THOROUGHNESS).where
+    return cheapest_balance(problem, start, effort, PROBE_THOROUGHNESS).where
 
 
 def _in_budget_shares(problem: Problem) -> Problem:

@@ -64,7 +64,7 @@ class Terms:
         # A node that stays over a limit can take nothing that adds to it, in any order of moves.
         self._stays_over: Flags | None = allowed.overrun > 0 if allowed.overrun.any() else None
         self._any_misfit = bool(
-            problem.draining.any() or len(problem.allowed.tied) or len(problem.preferred.tied)
+            problem.draining.any() or len(problem.allowed.confined) or len(problem.preferred.confined)
         )
 
     def set_bounds(self, first: int, bounds: Floats) -> None:
@@ -80,7 +80,7 @@ class Terms:
         barred = ~problem.open[nodes]
         if self._stays_over is not None:
             barred |= (self._stays_over[nodes] & (problem.size[units] > 0)).any(axis=-1)
-        if len(problem.allowed.tied):
+        if len(problem.allowed.confined):
             barred |= ~problem.allowed.admits(units, nodes)
         barred &= away
         if self._any_misfit:
@@ -115,18 +115,18 @@ class Walk:
         terms = self.terms
         self.excess: Floats = self._held - terms.room
         self.past: Flags = self.excess > 0
-        self.broken: Flags = self.census.breach >= terms.allowed.breach + 1
+        self.violated: Flags = self.census.breach >= terms.allowed.breach + 1
 
     def move(self, units: Ints, targets: Ints, prices: Floats) -> None:
         rules, use = self.terms.problem.rules, self.terms.use[units]
         np.subtract.at(self._held, self.where[units], use)
         np.add.at(self._held, targets, use)
         self.where[units], self.price[units] = targets, prices
-        if rules.count and rules.seated[units].any():
+        if rules.count and rules.has_rule[units].any():
             self.census = rules.census(self.where)
 
     def is_valid(self) -> bool:
-        return not ((self.past & self.terms.hard).any() or self.broken.any())
+        return not ((self.past & self.terms.hard).any() or self.violated.any())
 
     def far_past(self) -> Flags:
         """The nodes that are past a hard wall by more than a typical unit."""
@@ -141,12 +141,12 @@ class Walk:
         return float(self.price.sum() + (excess * terms.weight).sum() + rules.sum())
 
     def troubled(self) -> Flags:
-        """The units that could move, and that break a rule or have a duty to meet."""
+        """The units that could move, and that violate a rule or have a duty to meet."""
         terms, rules = self.terms, self.terms.problem.rules
         if terms.duties_priced:
-            unsettled = self.broken | (self.census.breach >= terms.rule_aim + 1)
+            unsettled = self.violated | (self.census.breach >= terms.rule_aim + 1)
             troubled: Flags = self.price > terms.cost
         else:
-            unsettled, troubled = self.broken, np.zeros(len(self.where), dtype=bool)
+            unsettled, troubled = self.violated, np.zeros(len(self.where), dtype=bool)
         troubled[rules.unit[unsettled[rules.rule]]] = True
         return troubled & terms.free

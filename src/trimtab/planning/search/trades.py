@@ -22,7 +22,7 @@ TROUBLED_PROMISE = 3  # in typical moves: enough for a place in the pool
 LEAST_GAIN = 1e-4  # so that rounding never passes for a reason to move
 
 
-class Pairing:
+class NodePairs:
     """A unit is restless if it has left home or has a duty to meet; the others are natives at rest."""
 
     def __init__(self, walk: Walk, rng: np.random.Generator) -> None:
@@ -62,7 +62,7 @@ class Pairing:
                 self._some(troubles, min(count / 4, len(troubles) * MOST_DRAWS)),
             )
         )
-        wanted = self._wishes(listed[asking])
+        wanted = self._wanted_nodes(listed[asking])
         sources = pressed.nonzero()[0]
         sources = self._some(sources, min(count / 4, len(sources) * MOST_DRAWS))
         first = np.concatenate((here[asking], sources))
@@ -72,15 +72,15 @@ class Pairing:
             keep
         ]
 
-    def _wishes(self, units: Ints) -> Ints:
-        """Home, a node that it is tied to, that of a partner, or any."""
+    def _wanted_nodes(self, units: Ints) -> Ints:
+        """Home, a node that it is confined to, that of a partner, or any."""
         walk, problem, rng = self._walk, self._walk.terms.problem, self._rng
         home, dice = problem.home[units], rng.random(len(units))
         roving = (dice > HOMESICK) | (home == walk.where[units]) | problem.draining[home]
         wanted = np.where(roving, self._some(self._traders, len(units)), home)
         for sets in (problem.allowed, problem.preferred):
-            if len(sets.tied) and (tied := roving & sets.ties[units] & (dice < 0.9)).any():
-                wanted[tied] = sets.draw(units[tied], rng)
+            if len(sets.confined) and (confined := roving & sets.has_set[units] & (dice < 0.9)).any():
+                wanted[confined] = sets.draw(units[confined], rng)
         if (bound := problem.rules.bound[units] & (rng.random(len(units)) < 0.5)).any():
             wanted[bound] = walk.where[problem.rules.draw_partner(units[bound], rng)]
         return wanted
@@ -168,7 +168,7 @@ class Exchange:
 
     def __init__(self, walk: Walk, rng: np.random.Generator) -> None:
         self._walk, self._rng = walk, rng
-        self._pairing = Pairing(walk, rng)
+        self._pairing = NodePairs(walk, rng)
         self._pairs = pairs_per_sweep(len(walk.excess))
         self._noise: Floats = np.zeros(0)
 
@@ -218,7 +218,7 @@ class Exchange:
         walk, rules = self._walk, self._walk.terms.problem.rules
         if not rules.count:
             return
-        places = np.flatnonzero(rules.seated[units] & (change < np.inf))
+        places = np.flatnonzero(rules.has_rule[units] & (change < np.inf))
         if not len(places):
             return
         self._rng.shuffle(places)

@@ -21,7 +21,9 @@ def heed_brake(snapshot: Snapshot, request: PlanRequest, solve: Solver) -> PlanD
         bool(goal.drain) or any(one.node in leaving for one in snapshot.workloads)
     )
     if request.retry_held and must_drain:
-        snapshot = _released(snapshot, brake.held, {find_node(snapshot, name).name for name in goal.drain})
+        snapshot = _without_holds(
+            snapshot, brake.held, {find_node(snapshot, name).name for name in goal.drain}
+        )
 
     def attempt(closed: Collection[str], why_only_drains: Cause | None) -> PlanDraft:
         narrowed = with_closed(snapshot, closed)
@@ -54,7 +56,7 @@ def with_closed(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
     return replace(snapshot, nodes=nodes) if names else snapshot
 
 
-def _released(snapshot: Snapshot, keys: Collection[str], nodes: Collection[str]) -> Snapshot:
+def _without_holds(snapshot: Snapshot, keys: Collection[str], nodes: Collection[str]) -> Snapshot:
     workloads = (
         replace(one, movable=True, reason="") if one.id in keys and one.node in nodes else one
         for one in snapshot.workloads

@@ -11,7 +11,7 @@ from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 from trimtab.planning.scope import scoped
 
 
-def gated(snapshot: Snapshot, goal: Goal) -> Goal:
+def goal_past_threshold(snapshot: Snapshot, goal: Goal) -> Goal:
     """The goal with only the resources that have reached it. `snapshot` is scoped to it."""
     if goal.threshold is None:
         return goal
@@ -29,11 +29,11 @@ def above_threshold(snapshot: Snapshot, request: PlanRequest, solve: Solver) -> 
     if goal.threshold is None:
         return solve(snapshot, request)
     before = scoped(snapshot, goal)
-    reached = gated(before, goal).balance
+    reached = goal_past_threshold(before, goal).balance
     while True:
         draft = solve(snapshot, request.with_goal(balance=reached, threshold=None))
         after = before.with_placement(draft.destinations)
-        opened = {*reached, *gated(after, goal).balance}
+        opened = {*reached, *goal_past_threshold(after, goal).balance}
         if len(opened) == len(set(reached)):
             break
         reached = tuple(name for name in goal.balance if name in opened)

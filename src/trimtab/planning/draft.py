@@ -14,13 +14,13 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import closest
 from trimtab.planning.budget import best_within_budget, fits
 from trimtab.planning.ceilings import with_ceilings_as_limits
-from trimtab.planning.explain.moves import described
+from trimtab.planning.explain.moves import waves_of
 from trimtab.planning.explain.summary import why_cut_short
 from trimtab.planning.explain.unresolved import leftovers
-from trimtab.planning.failover.explain import given_up, missing, yielded
+from trimtab.planning.failover.explain import missing_headroom, nodes_losing_headroom, with_headroom_as_cause
 from trimtab.planning.failover.headroom import Failures, failures_of
 from trimtab.planning.failover.keep_headroom import SearchOutcome, SearchPoint, keep_headroom
-from trimtab.planning.fill import steered
+from trimtab.planning.fill import with_fill_and_prefer
 from trimtab.planning.ordering import Schedule, order
 from trimtab.planning.packing.problem import Failure, Room
 from trimtab.planning.removal import causes_against
@@ -28,43 +28,45 @@ from trimtab.planning.request import PlanDraft, PlanRequest
 from trimtab.planning.rules.mobility import is_drained, state_of
 from trimtab.planning.scope import find_node, scoped, with_held, without_bottomless_nodes
 from trimtab.planning.search.effort import Effort
-from trimtab.planning.solver import ANY_TOLERANCE, Solved, solve
+from trimtab.planning.solver import ANY_TOLERANCE, SolverResult, solve
 
 
 def draft_plan(observed: Snapshot, request: PlanRequest) -> PlanDraft:
     goal, effort = request.goal, Effort(request.goal.seed, request.time_left)
     observed = without_bottomless_nodes(observed, goal)
-    snapshot = steered(scoped(observed, goal), goal)  # drains, holds, `fill` and `prefer` become constraints
+    snapshot = with_fill_and_prefer(
+        scoped(observed, goal), goal
+    )  # drains, holds, `fill` and `prefer` become constraints
     failures = failures_of(observed, goal.failover) if goal.failover else Failures([])
     search = partial(_search, observed, failures.tried, effort, request.destinations)
     is_drain = goal.only_drains and request.destinations is None
     found = _for_drain(snapshot, goal, search) if is_drain else search(snapshot, goal)
     schedule, cut_short = _within_budget(snapshot, goal, found, effort)
 
-    after, cost, floor = (
+    after, cost, bound = (
         snapshot.with_placement(schedule.destinations),
         schedule.cost(snapshot),
-        found.kept.solved.floor,
+        found.kept.solved.lower_bound,
     )
     left = [
         *_out_of_reach(after, goal),
-        *leftovers(after, goal, never_level=found.kept.solved.never_level, cut_short=cut_short),
+        *leftovers(after, goal, never_balanced=found.kept.solved.never_balanced, cut_short=cut_short),
     ]
     unresolved = [
-        *yielded(left, after, goal, found.kept.above_balance),
-        *missing(found.kept.lacks, why_cut_short(goal, cut_short)),
+        *with_headroom_as_cause(left, after, goal, found.kept.above_balance),
+        *missing_headroom(found.kept.lacks, why_cut_short(goal, cut_short)),
     ]
     lost = (Cause(Failover.HEADROOM_GIVEN_UP, nodes=found.given_up),) if found.given_up else ()
     return PlanDraft(
         goal=goal,
-        waves=described(snapshot, goal, schedule, found.kept.reasons),
+        waves=waves_of(snapshot, goal, schedule, found.kept.reasons),
         unresolved=tuple(sorted(unresolved, key=lambda entry: entry.purpose == "balance")),
         causes=causes_against(observed, goal, schedule.destinations),
         warnings=(*snapshot.warnings, *_warnings(snapshot, goal), *filter(None, [failures.selection]), *lost),
         spread_before=spreads(snapshot, goal.mode, goal.balance),
         spread_after=spreads(after, goal.mode, goal.balance),
         cost=round(cost, 6),
-        floor=None if floor is None else round(floor if left else min(floor, cost), 6),
+        floor=None if bound is None else round(bound if left else min(bound, cost), 6),
         cut_short=cut_short,
         judged=goal.balance,
         notes=lost,
@@ -96,7 +98,7 @@ def _search(
     goal: Goal,
 ) -> _Found:
     """With failover headroom, if the goal asks for it. `snapshot` is `observed`, scoped to the goal."""
-    given = None if destinations is None else Solved(order(snapshot, destinations, detours=False))
+    given = None if destinations is None else SolverResult(order(snapshot, destinations, detours=False))
     if not goal.failover:
         return _Found(snapshot, goal, SearchOutcome(given or solve(snapshot, goal, effort), {}, {}, []))
     is_bound = goal.drain or goal.holds or goal.relax or goal.prefer or goal.fill is not None
@@ -108,12 +110,15 @@ def _search(
     else:
         kept = keep_headroom(start)
     return _Found(
-        snapshot, goal, kept, given_up(observed, kept.solved.schedule.destinations, kept.lacks, effort)
+        snapshot,
+        goal,
+        kept,
+        nodes_losing_headroom(observed, kept.solved.schedule.destinations, kept.lacks, effort),
     )
 
 
 def _for_drain(snapshot: Snapshot, goal: Goal, search: Callable[[Snapshot, Goal], _Found]) -> _Found:
-    """Those who must leave land where they level the cluster. Others move only if the drain needs that."""
+    """Those who must leave land where they balance the cluster. Others move only if the drain needs that."""
     goal = replace(goal, tolerance=ANY_TOLERANCE)
     others = {each.id for each in snapshot.workloads if not is_drained(snapshot, each)}
     alone = search(with_held(snapshot, others), goal)

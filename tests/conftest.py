@@ -1,8 +1,10 @@
 import os
+import traceback
 
 import pytest
 
 from tests.support.operating import Rig
+from trimtab.model.cause import Cause
 
 
 @pytest.fixture(autouse=True)
@@ -16,6 +18,20 @@ def private_directories(tmp_path_factory, monkeypatch):
     for name in ("STATE_DIRECTORY", "TRIMTAB_DEBUG"):
         monkeypatch.delenv(name, raising=False)
     return home
+
+
+@pytest.fixture(autouse=True)
+def no_cause_as_a_string(monkeypatch):
+    """`str` and f-strings would print its repr. It is noted, not raised, as the daemon survives any error."""
+    places = []
+
+    def note(cause):
+        places.append(traceback.format_stack(limit=2)[0])
+        return repr(cause)
+
+    monkeypatch.setattr(Cause, "__str__", note, raising=False)
+    yield
+    assert places == [], "a cause was turned into a string; use `say`"
 
 
 @pytest.fixture

@@ -6,7 +6,11 @@ import pytest
 
 from tests.support.command import trimtab_json
 from tests.support.simulated import vm
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.drain import Prompt
+from trimtab.model.kinds.run import RunNotice, RunSummary
 from trimtab.simulation.faults import FailedMigration, StuckMigration
+from trimtab.text.say import say
 
 
 def routes(moves):
@@ -32,7 +36,7 @@ def test_looking_changes_nothing_and_a_snapshot_reproduces_the_plan(serve, saved
 def test_apply_levels_the_cluster_for_good_and_history_tells_of_it(crowded):
     result = crowded.spawn("apply", "--yes", "--bandwidth", "100MiB")
     assert [len(crowded.on(node)) for node in "abc"] == [1, 1, 1]
-    assert result.stdout.endswith("\n2 moves made\n")
+    assert result.stdout.splitlines()[-1] == say(Cause(RunSummary.MOVES_MADE, moves=2, platform="proxmox"))
     assert sorted(line.split()[0] for line in result.stderr.splitlines()) == ["arrived"] * 2 + ["started"] * 2
     assert {int(one.parameters["bwlimit"]) for one in crowded.simulator.migrations} == {100 * 1024}
     assert crowded.json("plan")["waves"] == []
@@ -57,7 +61,8 @@ def test_on_a_terminal_only_yes_means_yes(crowded, answer, code, moves):
         terminal.type(answer)
         assert terminal.exit_code() == code
     assert len(crowded.migrated) == moves
-    assert ("2 moves made" if moves else "nothing was changed") in terminal.screen.splitlines()[-1]
+    last = Cause(RunSummary.MOVES_MADE, moves=2, platform="proxmox") if moves else Cause(Prompt.NOT_CONFIRMED)
+    assert say(last) in terminal.screen.splitlines()[-1]
     assert "[y/N]" not in terminal.screen.splitlines()[-1]
 
 
@@ -68,8 +73,8 @@ def test_ctrl_c_on_a_terminal_starts_nothing_new_and_says_what_still_runs(crowde
         terminal.type("\x03")
         assert terminal.exit_code() == 1
     [(vmid, _, target)] = crowded.migrated
-    assert f"1 still running: guest-{vmid} ({vmid}) from a to {target}" in terminal.screen
-    assert "2 not started" in terminal.screen
+    assert f"guest-{vmid} ({vmid}) from a to {target} is still running" in terminal.screen
+    assert say(Cause(RunSummary.MOVES_NOT_STARTED, moves=2, platform="proxmox")) in terminal.screen
     assert "a stays in maintenance until `trimtab undrain a`" in terminal.screen
 
 
@@ -81,7 +86,7 @@ def test_a_failed_move_is_planned_around_and_still_reported(crowded):
         "arrived",
         "failed",
     ]
-    assert "planned again" in result.stderr
+    assert say(Cause(RunNotice.PLANNED_AGAIN)) in result.stderr
     assert [len(crowded.on(node)) for node in "abc"] == [1, 1, 1]
 
 

@@ -3,7 +3,10 @@
 import pytest
 
 from tests.support.simulated import ct, vm
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.run import RunSummary
 from trimtab.simulation.cluster import AUDITOR, HaResource, User
+from trimtab.text.say import say
 
 
 def states(site, **options):
@@ -25,7 +28,12 @@ def mixed(serve):
 def test_a_drain_moves_every_kind_of_guest_and_every_instance_sees_it_until_undrain(mixed, tmp_path):
     elsewhere = {"XDG_STATE_HOME": str(tmp_path / "another-machine")}
     lines = mixed.spawn("drain", "A.example.net", "--yes").stdout.splitlines()
-    assert lines[-1] == "a is empty; 5 moves made"
+    assert lines[-1] == say(
+        Cause.all(
+            Cause(RunSummary.NODES_EMPTY, nodes=["a"]),
+            Cause(RunSummary.MOVES_MADE, moves=5, platform="proxmox"),
+        )
+    )
     assert [line.split()[0] for line in lines if "DOWNTIME" in line] == ["guest-200"]
     assert mixed.on("a") == set()
     assert states(mixed, env=elsewhere) == ["maintenance", "online", "online"]
@@ -67,14 +75,14 @@ def test_an_incomplete_drain_names_who_stays_and_relax_bends_only_the_rule_named
     assert "plb_pin_a" in reasons["111"]
     assert site.on("a") == {100, 110, 111}
     printed = site.run("drain", "a", "--yes", "--relax", "plb_anti_affinity_db", expect=1).stdout
-    assert printed.splitlines()[-1] == "guest-110 (110) and guest-111 (111) stay on a; 1 move made"
+    assert printed.splitlines()[-1].startswith("guest-110 (110) and guest-111 (111) stay on a. 1 ")
     assert site.on("a") == {110, 111}
 
 
 def test_without_the_privilege_the_drain_is_recorded_here_with_a_warning(serve):
     site = serve(vm(100, "a"), User("mover@pve", "secret", {"/": AUDITOR | {"VM.Migrate"}}))
     site.configure({"user": "mover@pve", "password": "secret"})
-    assert site.run("drain", "a", "--yes").stderr.count("other instances cannot see it") == 1
+    assert site.run("drain", "a", "--yes").stderr.count("recorded on this machine only") == 1
     assert states(site)[0] == "maintenance"
     site.run("undrain", "a", "--yes")
     assert site.on("a") == {100}

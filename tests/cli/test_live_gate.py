@@ -8,7 +8,9 @@ from tests.support.simulated import vm
 from tests.support.unattended import World
 from trimtab.model.cause import Cause, Named
 from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.run import RunSummary
 from trimtab.model.kinds.status import Conclusion
+from trimtab.model.kinds.verdict import Summary
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, HaResource, QDevice, User
 from trimtab.text.say import say
 
@@ -37,7 +39,7 @@ def test_no_command_calls_a_node_empty_that_holds_a_hidden_guest(serve, path):
     assert path in " ".join(site.json("check")["warnings"])
     report = site.json("drain", "a", "--yes", expect=1)
     assert ([cause["kind"] for cause in report["causes"]], site.on("a")) == (["hidden"], {101})
-    assert "is empty" not in report["verdict"]
+    assert not has(report["verdict_cause"], RunSummary.NODES_EMPTY)
 
 
 def test_the_daemon_calls_no_node_empty_that_holds_a_hidden_guest(tmp_path):
@@ -45,8 +47,12 @@ def test_the_daemon_calls_no_node_empty_that_holds_a_hidden_guest(tmp_path):
         one = w.start(proxmox=LOGIN | {"hosts": ["127.0.0.1"]}, nodes={"maintenance": ["a"]})
         one.run(300)
         assert w.on("a") == [101]
-        assert not [cycle for cycle in one.cycles if "empty" in cycle.verdict]
-        assert "/vms/101" in one.cycles[0].verdict
+        assert not [
+            cycle
+            for cycle in one.cycles
+            if has(cycle.verdict, RunSummary.NODES_EMPTY) or has(cycle.verdict, Summary.NODES_EMPTIED)
+        ]
+        assert "/vms/101" in say(one.cycles[0].verdict)
 
 
 def test_two_nodes_drain_and_roll_while_their_qdevice_works(serve):

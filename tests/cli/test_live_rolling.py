@@ -17,14 +17,19 @@ from benchmarks.cases import FAMILIES
 from benchmarks.referee import Replay
 from benchmarks.rolling import movable_case
 from tests.cli.conftest import Site
+from tests.support.causes import has
 from tests.support.command import TIMEOUT, command_line, trimtab_in_process
 from tests.support.simulated import TOKEN_HEADER, served, vm
+from trimtab.model.cause import Cause
 from trimtab.model.documents import parse_snapshot
+from trimtab.model.kinds.election import Leader
+from trimtab.model.kinds.roll import RollCommand, RollProgress
 from trimtab.simulation.api.nodes import DOWN_SECONDS
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, Node, User
 from trimtab.simulation.faults import FailedMigration, NodeLoss
 from trimtab.simulation.from_snapshot import cluster_from
 from trimtab.simulation.messages import BASE_PATH
+from trimtab.text.say import say
 from trimtab.workflows.roll.state import digest
 
 SCRIPT = """#!/bin/sh
@@ -102,10 +107,10 @@ def test_a_roll_runs_the_command_once_for_each_node_and_leaves_nothing_behind(si
     assert site.json("roll", "--dry-run")["groups"] == [["a"], ["b"], ["c"]]
     assert site.changes == []
     result = trimtab_in_process(*upgrade.arguments(site), "$(false);x")
-    assert "3 nodes done; 7 moves made" in json.loads(result.stdout)["verdict"]
+    assert has(json.loads(result.stdout)["verdict_cause"], RollProgress.ROLL_TALLY, done=3, moves=7)
     assert upgrade.calls == ["$(false);x a", "$(false);x b", "$(false);x c"]
     assert closed(site) == []
-    assert "no roll" in site.run("roll", "--abandon").stdout
+    assert has(site.json("roll", "--abandon")["verdict_cause"], RollProgress.NO_ROLL_UNFINISHED)
 
 
 @pytest.fixture
@@ -156,7 +161,7 @@ def test_each_node_of_a_group_gets_its_own_run_and_only_a_failed_one_runs_again(
     (tmp_path / "fail-e").touch()
     assert "exited with 1 for e" in upgrade.roll(five, *flags, expect=1)
     (tmp_path / "fail-e").unlink()
-    assert "the command for e failed" in upgrade.roll(five, *flags, expect=1)
+    assert say(Cause(RollCommand.COMMAND_FAILED, nodes=["e"])) in upgrade.roll(five, *flags, expect=1)
     assert "2 nodes done" in upgrade.roll(five, *flags, "--rerun")
     assert sorted(upgrade.calls) == ["d", "e", "e"]
 
@@ -185,9 +190,11 @@ def stored_by_the_first_release(site, upgrade, folder, stage):
 def test_the_groups_of_the_first_release_resume_one_node_at_a_time(five, upgrade, tmp_path, stage):
     stored_by_the_first_release(five, upgrade, tmp_path, stage)
     if stage != "draining":
-        assert "the command for d and e" in upgrade.roll(five, expect=1)
+        assert "command for d and e" in upgrade.roll(five, expect=1)
     (tmp_path / "fail-d").touch()
-    assert "stopped at d, in maintenance" in upgrade.roll(five, "--rerun", expect=1)
+    assert say(Cause(RollProgress.ROLL_RESUMABLE, nodes=["d"], count=1)).partition(".")[0] in upgrade.roll(
+        five, "--rerun", expect=1
+    )
     assert (upgrade.calls[1:], closed(five)) == (["d"], ["d", "e"])
     assert "4 nodes done" in upgrade.roll(five, "--mark-done")
     assert (upgrade.calls[1:], closed(five)) == (["d", "e", "a", "b"], [])
@@ -230,7 +237,7 @@ def test_the_command_outlives_a_signal_that_takes_our_reader_too(five, upgrade, 
 def test_a_guest_that_cannot_leave_is_named_before_anything_changes(serve, upgrade):
     site = serve(vm(100, "a"), vm(101, "b", tags=["plb_ignore"]))
     assert [each["workload"] for each in site.json("roll", "--dry-run", expect=1)["blocked"]] == ["101"]
-    assert "--skip would leave b out" in upgrade.roll(site, expect=1)
+    assert say(Cause(RollProgress.ROLL_NOT_BEGUN, nodes=["b"])) in upgrade.roll(site, expect=1)
     assert site.changes == upgrade.calls == []
     upgrade.roll(site, "--skip", "b")
     assert sorted(upgrade.calls) == ["a", "c"]
@@ -246,10 +253,10 @@ def test_a_login_that_cannot_see_every_guest_does_not_roll(serve, upgrade):
 
 def test_a_failed_command_stops_the_roll_and_runs_again_only_when_asked(site, upgrade):
     upgrade.fail.touch()
-    assert "stopped at a, in maintenance: the command exited with 1" in upgrade.roll(site, expect=1)
+    assert "exited with 1 for a" in upgrade.roll(site, expect=1)
     upgrade.fail.unlink()
     assert "--rerun" in upgrade.roll(site, expect=1)
-    assert "the command for a failed" in site.json("roll", "--dry-run")["verdict"]
+    assert has(site.json("roll", "--dry-run")["verdict_cause"], RollCommand.COMMAND_FAILED, nodes=["a"])
     assert (upgrade.calls, closed(site)) == (["a"], ["a"])
     upgrade.roll(site, "--rerun")
     assert upgrade.calls == ["a", "a", "b", "c"]
@@ -270,7 +277,7 @@ def test_a_kill_during_the_command_keeps_it_from_running_twice(site, upgrade):
     upgrade.hold.touch()
     with upgrade.rolling(site):
         until(lambda: upgrade.calls)
-        assert "another trimtab" in site.run("apply", "--yes", expect=1).stderr
+        assert say(Cause(Leader.CLUSTER_TAKEN)) in site.run("apply", "--yes", expect=1).stderr
     assert "still running" in upgrade.roll(site, "--rerun", expect=1)
     upgrade.hold.unlink()
     until(lambda: "how it ended is unknown" in upgrade.roll(site, expect=1))

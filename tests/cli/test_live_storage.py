@@ -1,6 +1,6 @@
 """--storage, and pressure in status."""
 
-from tests.support.causes import has
+from tests.support.causes import has, made
 from tests.support.command import trimtab_json
 from tests.support.storages import lopsided, stored
 from trimtab.cli.commands.status import status_document, status_lines
@@ -22,7 +22,7 @@ def test_storages_are_shown_planned_and_levelled(serve, saved):
     assert trimtab_json("plan", "--storage", "--snapshot", saved(site.json("snapshot", "--storage"))) == plan
     assert site.changes == []
     report = site.json("apply", "--storage", "--plan", saved(plan, "plan.json"), "--yes", "--parallel", "2")
-    assert report["verdict"] == "2 moves made"
+    assert made(report["verdict_cause"]) == 2
     assert site.json("status", "--storage")["spread"] == {"disk": 0}
     assert site.migrated == []
 

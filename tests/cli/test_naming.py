@@ -1,8 +1,9 @@
 import pytest
 
 from trimtab.cli.views.moves import move_line
-from trimtab.execution.report import move_text
+from trimtab.execution.report import Outcome
 from trimtab.model.plan import Move
+from trimtab.text.say import say
 
 
 @pytest.mark.parametrize(
@@ -12,4 +13,4 @@ from trimtab.model.plan import Move
 def test_the_terminal_and_the_log_name_a_workload_alike(key, name, label):
     move = Move(workload=key, name=name, source="a", target="b")
     assert move_line("started", move).plain == f"started {label}  a -> b"
-    assert move_text(move) == f"{label} from a to b"
+    assert f" {label} from a to b" in say(Outcome(move=move, state="failed").cause)

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -52,7 +53,7 @@ def test_sigterm_starts_nothing_new_and_says_what_is_still_running(site):
     printed, code = signal_during_first_move(simulator, arguments, signal.SIGTERM)
     [migration] = simulator.migrations
     assert code == 1
-    assert f"1 still running: guest-{migration.vmid}" in printed
+    assert re.search(rf"guest-{migration.vmid} .* is still running", printed)
 
 
 @pytest.fixture

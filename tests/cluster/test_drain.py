@@ -2,10 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.causes import quoted
+from tests.support.causes import emptied, has, kinds, made, quoted
 from tests.support.fake_platform import cluster, guest, rule
 from tests.support.operating import plan_of
 from trimtab.model.errors import InputError, NotPermitted
+from trimtab.model.kinds.drain import Maintenance
+from trimtab.model.kinds.run import NotMoved, RunSummary
 from trimtab.model.plan import Move
 
 
@@ -19,7 +21,7 @@ def test_maintenance_is_recorded_before_the_first_move_and_not_by_planning(rig):
     assert r.platform.recorded == set()
     seen = []
     r.platform.fault = lambda move: seen.append(set(r.platform.recorded))
-    assert r.cluster.drain(plan).verdict == "a is empty; 2 moves made"
+    assert emptied(r.cluster.drain(plan).verdict) == (["a"], 2)
     assert seen == [{"a"}, {"a"}]
 
 
@@ -35,19 +37,20 @@ def test_with_moves_disabled_a_cluster_only_plans(rig):
 def test_an_empty_node_is_recorded_too(rig):
     r = rig(two_on_a())
     report = r.drain("c")
-    assert (report.ok, report.verdict) == (True, "c is empty; no move made")
+    assert (report.ok, emptied(report.verdict)) == (True, (["c"], 0))
     assert r.platform.recorded == {"c"}
 
 
 def test_a_workload_that_appears_during_a_drain_is_moved_too(rig):
     r = rig(two_on_a())
     r.clock.at(5, lambda: r.platform.add(guest("new", "a")))
-    assert r.drain("a").verdict == "a is empty; 3 moves made"
+    assert emptied(r.drain("a").verdict) == (["a"], 3)
 
 
 def test_a_workload_that_stays_is_named_with_its_reason(rig):
     report = rig(two_on_a(name="db", movable=False, reason="it has a USB device")).drain("a")
-    assert (report.ok, report.verdict) == (False, "db (y) stays on a; 1 move made")
+    assert (report.ok, made(report.verdict)) == (False, 1)
+    assert has(report.verdict, RunSummary.WORKLOADS_STAY, workloads=["y"], nodes=["a"])
     [entry] = report.unresolved
     assert (entry.workload, entry.node) == ("y", "a")
     assert "it has a USB device" in quoted(entry.reason)
@@ -68,7 +71,7 @@ def test_the_wait_for_others_has_a_bound(rig):
     r.platform.begin(Move(workload="y", source="a", target="c"), "hang", ours=False)
     report = r.drain("a")
     assert not report.ok
-    assert report.unresolved[0].reason == "it is still moving to c"
+    assert has(report.unresolved[0].reason, NotMoved.STILL_MOVING, target="c")
 
 
 def test_a_relaxed_rule_bends_for_the_drain(rig):
@@ -84,10 +87,14 @@ def test_without_the_privilege_a_drain_is_recorded_locally_until_undrain(rig):
     r.platform.may_record = False
     report = r.drain("a")
     assert report.ok
-    assert "other instances cannot see it" in report.warnings[0]
-    assert "lacks Modify" in report.warnings[0]
+    assert has(report.warnings[0], Maintenance.DRAIN_NOT_SHARED, node="a")
+    assert "lacks Modify" in quoted(report.warnings[0])
     node = r.restart().observe().node_by_name["a"]
-    assert (node.state, node.reason) == ("maintenance", "trimtab drain, recorded on this machine only")
+    assert (node.state, node.drained, kinds(node.reason)) == (
+        "maintenance",
+        True,
+        [Maintenance.DRAINED_LOCALLY],
+    )
     assert r.cluster.plan().plan.moves == []
     assert r.cluster.undrain("a").still_in_maintenance is None
     assert r.restart().observe().node_by_name["a"].state == "online"
@@ -106,7 +113,8 @@ def test_undrain_offers_to_bring_back_what_the_drain_took_off(rig):
     r.cluster.apply(plan_of("earlier:a>c", purpose="drain"))
     r.drain("a")
     undrained = r.restart().undrain("a")
-    assert undrained.verdict == "the drain of a is ended; 2 of the 2 workloads that left it can return"
+    assert kinds(undrained.verdict) == [Maintenance.DRAIN_ENDED, Maintenance.CAN_RETURN]
+    assert has(undrained.verdict, Maintenance.CAN_RETURN, count=2, away=2)
     assert r.platform.recorded == set()
     assert "a" not in r.platform.places().values()
     assert r.cluster.apply(undrained.return_plan).ok
@@ -130,7 +138,7 @@ def test_undrain_says_when_the_node_stays_in_maintenance_and_offers_later(rig):
     online = r.platform.nodes["a"]
     r.platform.nodes["a"] = replace(online, state="maintenance", reason="listed in the config")
     undrained = r.cluster.undrain("a")
-    assert (undrained.still_in_maintenance, undrained.return_plan) == ("listed in the config", None)
+    assert (quoted(undrained.still_in_maintenance), undrained.return_plan) == ("listed in the config", None)
     r.platform.nodes["a"] = online
     assert len(r.cluster.undrain("a").return_plan.moves) == 2
 
@@ -157,4 +165,4 @@ def test_an_arrival_without_statistics_does_not_close_its_target(rig):
     guests = (guest(key, "a", assigned={"memory": 20}) for key in "xyz")
     r = rig(cluster("ab", *guests), moves={"parallel": 1})
     r.platform._shown = lambda each: replace(each, used={"memory": None}) if each.node == "b" else each
-    assert r.drain("a").verdict == "a is empty; 3 moves made"
+    assert emptied(r.drain("a").verdict) == (["a"], 3)

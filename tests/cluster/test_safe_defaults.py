@@ -8,7 +8,9 @@ from tests.platforms.proxmox.rig import Rig
 from tests.support.causes import has
 from tests.support.simulated import vm
 from trimtab.cluster.cluster import Cluster
+from trimtab.model.kinds.placement import Barred
 from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.run import Stale
 from trimtab.simulation.cluster import GIB, Node
 from trimtab.simulation.faults import FailedMigration, NodeLoss
 
@@ -122,14 +124,16 @@ def lopsided():
     return *(vm(100 + index, "a", gib=10) for index in range(7)), vm(110, "b", gib=10), vm(111, "c", gib=10)
 
 
-@pytest.mark.parametrize(("given", "used", "said"), [(95, 10, "overcommit"), (65, 65, "spread")])
-def test_a_saved_plan_that_would_now_do_harm_is_stale(site, given, used, said):
+@pytest.mark.parametrize(
+    ("given", "used", "kind"), [(95, 10, Barred.OVERCOMMITS), (65, 65, Stale.SPREAD_WORSE)]
+)
+def test_a_saved_plan_that_would_now_do_harm_is_stale(site, given, used, kind):
     rig = site(*lopsided())
     plan = rig.plan()
     for vmid in (110, 111):
         rig.cluster.guests[vmid].memory, rig.cluster.guests[vmid].memory_used = given * GIB, used * GIB
     rig.sim.next_sample()
-    assert said in rig.live.apply(plan, replan=False).verdict
+    assert has(rig.live.apply(plan, replan=False).verdict, kind)
     assert rig.sim.migrations == []
 
 

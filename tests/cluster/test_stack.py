@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.causes import has, quoted
 from tests.support.fake_platform import AlarmClock, FakePlatform, cluster, guest
 from tests.support.operating import Killed
 from tests.support.rolling import FakeCommand
@@ -16,6 +17,9 @@ from trimtab.config.settings import Settings
 from trimtab.daemon.loop import Daemon
 from trimtab.execution.report import Outcome
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.drain import HostDrainStep
+from trimtab.model.kinds.roll import RollObstacle
+from trimtab.model.kinds.run import MoveEvent
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Machine
 from trimtab.platforms.atomic import write_atomically
@@ -108,7 +112,7 @@ def test_a_guest_that_will_not_go_down_fails_the_drain_and_is_not_forced(tmp_pat
     w = World(tmp_path)
     w.sim.inject(IgnoredShutdown(100))
     report = w.drain()
-    assert (report.ok, "got timeout" in report.verdict) == (False, True)
+    assert (report.ok, "got timeout" in quoted(report.verdict)) == (False, True)
     w.undrain()
     assert (w.state, w.switched) == ((True, "a", set()), ["shutdown"])
 
@@ -117,14 +121,19 @@ def test_no_guest_goes_down_for_a_drain_that_has_failed(tmp_path):
     w = World(tmp_path)
     w.sim.cluster.guests[101].node = "a"
     w.sim.inject(FailedMigration(101))
-    assert "w (101) should have left first" in w.drain().verdict
+    assert has(w.drain().verdict, HostDrainStep.OTHERS_NOT_GONE, workloads=["101"])
     assert w.switched == []
 
 
 def test_a_roll_shuts_down_only_what_it_has_named(tmp_path):
     w = World(tmp_path)
     verdict, ran = w.roll("a")
-    assert ("gpu (100) cannot leave" in verdict, ran, w.switched, w.inner.requests) == (True, [], [], [])
+    assert (
+        has(verdict, RollObstacle.CANNOT_BE_DRAINED, workload="100"),
+        ran,
+        w.switched,
+        w.inner.requests,
+    ) == (True, [], [], [])
     assert (w.roll("a", named=["100"])[1], w.switched) == (["a"], ["shutdown", "start"])
 
 
@@ -132,7 +141,7 @@ def test_a_roll_does_not_begin_blind_to_the_inner_cluster(tmp_path):
     w = World(tmp_path)
     w.inner.down = {"observe"}
     verdict, ran = w.roll("b")
-    assert ("fake cannot be read" in verdict, ran, w.sim.migrations) == (True, [], [])
+    assert (has(verdict, HostDrainStep.INNER_UNREADABLE), ran, w.sim.migrations) == (True, [], [])
 
 
 def test_a_roll_stops_when_an_inner_node_is_lost(tmp_path):
@@ -142,7 +151,7 @@ def test_a_roll_stops_when_an_inner_node_is_lost(tmp_path):
         w.inner.nodes["w"] = replace(w.inner.nodes["w"], state="offline", machine=Machine(ready=False))
 
     verdict, ran = w.roll("b", "c", command=lose)
-    assert ("the node w is not ready" in verdict, ran) == (True, ["b"])
+    assert (has(verdict, RollObstacle.INNER_NODE_UNREADY, node="w"), ran) == (True, ["b"])
 
 
 def test_a_consolidation_that_meets_a_failure_bends_no_rule(tmp_path):
@@ -172,7 +181,8 @@ def test_what_undrain_could_not_do_the_next_one_does(tmp_path):
     w.inner.down = {"observe"}
     verdict = (ended := w.undrain()).verdict
     assert ended.still_in_maintenance
-    assert ("(start) was refused" in verdict, "gpu is still drained" in verdict) == (True, True)
+    assert has(verdict, MoveEvent.POWER_FAILED, action="start")
+    assert has(verdict, HostDrainStep.STILL_DRAINED, node="gpu")
     w.inner.down = set()
     assert w.command().find_drained("a") == ("a", False)
     assert not w.undrain().still_in_maintenance
@@ -206,7 +216,7 @@ def test_the_daemon_drains_a_host_while_the_inner_cluster_is_down(tmp_path):
     daemon.tick()
     daemon.close()
     assert w.sim.cluster.guests[101].node != "b"
-    assert "fake cannot be read: no host answers" in daemon.reporter.status.verdict
+    assert quoted(daemon.reporter.status.verdict.find(HostDrainStep.INNER_UNREADABLE)) == "no host answers"
 
 
 def test_a_pod_whose_move_is_overdue_stays_in_the_status_and_alerts_once(tmp_path):

@@ -2,7 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.support.causes import has, logged
 from tests.support.unattended import World
+from trimtab.model.kinds.run import RunNotice
 
 
 @pytest.fixture
@@ -11,4 +13,4 @@ def world(tmp_path, caplog):
     caplog.set_level("INFO", "trimtab")
     with ExitStack() as stack:
         yield lambda nodes, *parts, **fields: stack.enter_context(World(tmp_path, nodes, *parts, **fields))
-    assert [one.message for one in caplog.get_records("call") if "a bug in trimtab" in one.message] == []
+    assert not has(logged(caplog.get_records("call")), RunNotice.BUG)

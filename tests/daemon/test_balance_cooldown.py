@@ -2,11 +2,13 @@
 
 import pytest
 
+from tests.support.causes import has, made
 from tests.support.simulated import vm
 from tests.support.unattended import crowd
-from trimtab.model.cause import Cause
+from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.kinds.problems import Wrong
-from trimtab.text.say import say
+from trimtab.model.kinds.run import RunSummary
+from trimtab.model.kinds.verdict import Summary
 
 PROMPT = {"sustain": 0, "rest": 0, "settle": 0}
 
@@ -18,7 +20,7 @@ def levelled(world):
     def start(**sections):
         w = world("a b c", *crowd(count=9), *crowd("b", 7, first=200), *crowd("c", 5, first=300))
         one = w.start(**{**sections, "daemon": PROMPT | sections.get("daemon", {})})
-        assert one.tick().startswith("2 moves made")
+        assert made(one.tick()) == 2
         return w, one
 
     return start
@@ -32,21 +34,18 @@ def later(w, one, seconds=60):
 def test_drift_waits_for_the_end_of_the_calm(levelled):
     w, one = levelled(daemon={"calm": 600})
     w.use(200, 25)
-    assert "levelled lately, and for 9 min" in later(w, one)
-    assert later(w, one, 600).startswith("1 move made")
+    assert 9 * 60 <= later(w, one).find(Throttled.BALANCED_LATELY)["seconds"] < 10 * 60
+    assert made(later(w, one, 600)) == 1
 
 
 def test_a_hot_node_loses_just_enough(levelled):
     w, one = levelled()
     w.use(200, 32)
-    assert later(w, one).startswith("1 move made")
+    assert made(later(w, one)) == 1
     move = one.rows()[-1].move
-    assert (move.source, move.purpose, move.reason) == (
-        "b",
-        "relieve",
-        say(Cause(Wrong.OVERLOADED, node="b", resource="memory", load=92)),
-    )
-    assert "levelled lately" in later(w, one)
+    assert (move.source, move.purpose) == ("b", "relieve")
+    assert has(move.reason, Wrong.OVERLOADED, node="b", resource="memory", load=92)
+    assert has(later(w, one), Throttled.BALANCED_LATELY)
 
 
 def test_heat_must_last_too(levelled):
@@ -62,7 +61,9 @@ def test_no_other_node_is_made_hot_instead(levelled):
     w, one = levelled()
     for vmid, gib in ((200, 32), (w.on("a")[0], 18), (300, 18)):
         w.use(vmid, gib)
-    assert "b is overloaded, with memory at 92%. No move helps." in later(w, one)
+    verdict = later(w, one)
+    assert has(verdict, Wrong.OVERLOADED, node="b", load=92)
+    assert has(verdict, Summary.NO_MOVE_HELPS)
     assert len(w.moved) == 2
 
 
@@ -73,7 +74,7 @@ def test_beside_a_giant_the_tiny_guests_stay(world):
     one.tick()
     moved = len(w.moved)
     w.use(299, 94)
-    assert "levelled lately" in later(w, one)
+    assert has(later(w, one), Throttled.BALANCED_LATELY)
     assert len(w.moved) == moved
 
 
@@ -81,18 +82,18 @@ def test_an_upheaval_ends_the_calm(levelled):
     w, one = levelled()
     for vmid in w.on("b")[:4]:
         w.use(vmid, 1)
-    assert "memory spread 36.0 ->" in later(w, one)
+    assert has(later(w, one), RunSummary.SPREAD_CHANGE, before=pytest.approx(36))
 
 
 def test_a_node_that_returns_ends_the_calm(world):
     w = world("a b c", *crowd(count=2))
     w.maintain("c")
     one = w.start(daemon=PROMPT)
-    assert "1 move made" in one.tick()
+    assert made(one.tick()) == 1
     w.cluster.nodes["c"].maintenance = False
     w.sim.advance()
     w.use(100, 15)
-    assert "levelled lately" not in later(w, one)
+    assert not has(later(w, one), Throttled.BALANCED_LATELY)
 
 
 def test_a_node_is_filled_again_after_a_maintenance_within_the_calm(world):
@@ -100,7 +101,7 @@ def test_a_node_is_filled_again_after_a_maintenance_within_the_calm(world):
     one = w.start(daemon=PROMPT)
     one.tick()
     w.maintain("c")
-    assert later(w, one).startswith("c is empty")
+    assert has(later(w, one), RunSummary.NODES_EMPTY, nodes=["c"])
     w.cluster.nodes["c"].maintenance = False
     later(w, one)
     assert len(w.on("c")) == 1

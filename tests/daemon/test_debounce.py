@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.causes import has, kinds
 from tests.support.fake_platform import AlarmClock, FakePlatform, cluster, guest
 from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
 from trimtab.daemon.reconciler import Reconciler
+from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.snapshot import Pressure
 
 LIMITS = {"memory": {"full": 2, "some": 2, "spikes": 2}}
@@ -52,8 +54,8 @@ def test_a_spike_beside_a_hot_spot_that_no_move_helps_has_to_last_too(tmp_path, 
     s = Stalling(tmp_path)
     spike(s)
     assert s.after(20) == s.after(280) == []
-    assert s.cycle.verdict.startswith("holding, as the pressure on ")
-    assert "has lasted 4 min 40 s of 5 min 0 s" in s.cycle.verdict
+    assert kinds(s.cycle.verdict)[:2] == [Throttled.HOLDING, Throttled.PRESSURE_TOO_RECENT]
+    assert has(s.cycle.verdict, Throttled.PRESSURE_TOO_RECENT, lasted=280, seconds=300)
     assert s.after(20) == [moved]
 
 

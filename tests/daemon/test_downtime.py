@@ -2,10 +2,14 @@
 
 import pytest
 
+from tests.support.causes import has, kinds, logged, made, remedies
 from tests.support.simulated import ct, vm
 from tests.support.unattended import crowd
 from trimtab.app.settings import daemon_settings
 from trimtab.config.override import Override
+from trimtab.model.kinds.daemon import DaemonState
+from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.run import RunSummary
 from trimtab.simulation.faults import FailedMigration
 
 pytestmark = pytest.mark.slow
@@ -22,8 +26,8 @@ def test_containers_stay_on_a_node_in_maintenance_and_the_verdict_names_the_key(
     if how == "ha":
         w.maintain("a")
     for verdict in (one.tick(), one.run(400)):
-        assert "dns-a (200)" in verdict
-        assert "daemon.allow_downtime" in verdict
+        assert has(verdict, Held.WORKLOAD_STAYS, workload="200")
+        assert ("daemon.allow_downtime", True) in remedies(verdict)
     assert w.moved == [100]
 
 
@@ -47,28 +51,32 @@ def test_the_spread_in_a_verdict_is_the_one_found_afterwards(world):
     w = world("a b", *crowd(), vm(300, "b", 0))
     one = w.start(daemon={"sustain": 0})
     w.sim.after(2, lambda: w.use(300, 15))
-    assert one.tick() == "3 moves made; memory spread 60.0 -> 15.0 points"
+    verdict = one.tick()
+    assert made(verdict) == 3
+    assert has(verdict, RunSummary.SPREAD_CHANGE, before=pytest.approx(60), after=pytest.approx(15))
 
 
 @pytest.mark.parametrize(
-    ("sections", "words"),
+    ("sections", "kind"),
     [
-        ({}, "started, acting"),
-        ({"daemon": {"ask_first": True}}, "started, acting on approval"),
-        ({"daemon": {"observe_only": True}}, "started, observing only"),
-        ({"moves": {"enabled": False}}, "started, observing only"),
+        ({}, DaemonState.STARTED_ACTING),
+        ({"daemon": {"ask_first": True}}, DaemonState.STARTED_ASKING),
+        ({"daemon": {"observe_only": True}}, DaemonState.STARTED_OBSERVING),
+        ({"moves": {"enabled": False}}, DaemonState.STARTED_OBSERVING),
     ],
 )
-def test_the_first_line_says_whether_it_acts(world, caplog, sections, words):
+def test_the_first_line_says_whether_it_acts(world, caplog, sections, kind):
     one = world("a b").start(**sections)
     one.daemon.announce()
-    assert caplog.messages[0].startswith(words)
+    assert kinds(logged(caplog.records))[0] == kind
 
 
 def test_restarted_containers_are_measured_once_the_lists_show_them(world):
     w = world("a b", *crowd(count=2, gib=20, kind="lxc", migration_seconds=21))
     one = w.start(daemon={"sustain": 0}, guests={"move_containers": "always"})
-    assert one.tick() == "1 move made; memory spread 40.0 -> 0.0 points"
+    verdict = one.tick()
+    assert made(verdict) == 1
+    assert has(verdict, RunSummary.SPREAD_CHANGE, before=pytest.approx(40), after=pytest.approx(0))
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,17 @@ import socket
 
 import pytest
 
+from tests.support.causes import has, kinds, logged, quoted, remedies
 from tests.support.simulated import vm
 from tests.support.unattended import LOGIN, crowd
 from trimtab.cluster.lease import LIFETIME, Lease
 from trimtab.cluster.state import Lock
 from trimtab.execution.errors import Busy
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.daemon import DaemonState
+from trimtab.model.kinds.election import Leader
+from trimtab.model.kinds.run import RunEnd
+from trimtab.model.kinds.verdict import Summary
 from trimtab.simulation.cluster import HaResource, Pool, User
 from trimtab.simulation.faults import LostReply
 
@@ -32,7 +37,7 @@ def test_a_second_daemon_stands_by_and_takes_over_when_the_first_stops(world, ma
     first, second = w.start(), w.start(machine, nodes={"maintenance": "a"})
     for _ in range(6):
         first.run(20)
-        assert second.tick().startswith("standing by, as another daemon")
+        assert kinds(second.tick()) == [DaemonState.STANDING_BY, Leader.OTHER_DAEMON]
     first.daemon.close()
     assert (w.moved, w.leases) == ([], [])
     assert second.tick().startswith("a is empty")
@@ -42,9 +47,9 @@ def test_the_lease_of_a_dead_leader_lapses_and_it_cannot_come_back(world):
     w = world("a b", vm(100, "a"))
     first, second = w.start(), w.start("two")
     first.tick()
-    assert second.run(LIFETIME - 20).startswith("standing by")
-    assert second.run(40).startswith("Nothing to move")
-    assert first.tick().startswith("standing by")
+    assert has(second.run(LIFETIME - 20), DaemonState.STANDING_BY)
+    assert has(second.run(40), Summary.NOTHING_TO_MOVE)
+    assert has(first.tick(), DaemonState.STANDING_BY)
     assert len(w.leases) == 1
 
 
@@ -57,15 +62,15 @@ def test_a_leader_that_lost_its_lease_during_a_run_starts_no_more(world):
             thief.swap_lease("daemon", thief.read_lease("daemon")[0], "written by a later version")
 
     w.clock.after_sleep.append(steal)
-    assert w.start(moves={"parallel": 1}).tick().startswith("interrupted, as another daemon")
+    assert kinds(w.start(moves={"parallel": 1}).tick())[:2] == [RunEnd.INTERRUPTED, Leader.OTHER_DAEMON]
     assert len(w.moved) == 1
 
 
 def test_a_claim_dated_far_ahead_lapses_when_it_is_not_renewed(world):
     claim = f'{{"holder": "x", "seat": "x", "until": {2**40}, "acting": false}}'
     one = world("a b", Pool("trimtab"), Pool("trimtab/lease-daemon-7", claim)).start()
-    assert one.tick().startswith("standing by")
-    assert one.run(LIFETIME + 30).startswith("Nothing to move")
+    assert has(one.tick(), DaemonState.STANDING_BY)
+    assert has(one.run(LIFETIME + 30), Summary.NOTHING_TO_MOVE)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -124,10 +129,10 @@ def test_a_balancing_daemon_gives_way_to_a_command_within_seconds(world, where):
     claim = lease(w, "command", "elsewhere")
     arrive = lock.take if where == "here" else lambda: claim.hold(acting=True)
     w.clock.after_sleep.append(lambda: w.moved and w.clock.after_sleep.pop() and arrive())
-    assert one.tick().startswith("interrupted, as a one-off command")
+    assert kinds(one.tick())[:2] == [RunEnd.INTERRUPTED, Leader.COMMAND_ACTS]
     assert w.clock.monotonic() < 5
     assert not lease(w, "daemon", "watching").rival().acting
-    assert one.run(70).startswith("standing by, as a one-off command")
+    assert kinds(one.run(70)) == [DaemonState.STANDING_BY, Leader.COMMAND_ACTS]
     assert len(w.moved) == 1
     lock.release()
     claim.release()
@@ -150,7 +155,7 @@ def test_a_command_does_not_act_beside_one_on_another_machine(world):
     other, cluster = lease(w, "command", "elsewhere"), w.start().open_cluster()
     other.hold(acting=True)
     w.clock.after_sleep.append(lambda: other.hold(acting=True))
-    with pytest.raises(Busy, match="another trimtab"):
+    with pytest.raises(Busy, match="Another trimtab"):
         cluster.drain(cluster.plan(Goal(drain=("a",))).plan)
     assert w.moved == []
 
@@ -159,21 +164,21 @@ def test_without_the_privilege_it_says_so_once_and_still_balances(world, caplog)
     w = world("a b", *crowd())
     w.cluster.users["lb@pve"] = User("lb@pve", password="demo", privileges=FOUR_PRIVILEGES)
     w.start(proxmox=LOGIN | {"user": "lb@pve"}).run(100)
-    [said] = [line for line in caplog.messages if "no lease" in line]
-    assert "Pool.Allocate" in said
-    assert "daemon.master_only" in said
+    [said] = [cause for cause in logged(caplog.records) if has(cause, Leader.NO_DAEMON_LEASE)]
+    assert "Pool.Allocate" in quoted(said)
+    assert remedies(said) == [("daemon.master_only", True)]
     assert len(w.moved) == 3
 
 
 @pytest.mark.parametrize(
     ("ha", "host", "verdict"),
     [
-        ([100], "A.example.net", "Nothing to move"),
-        ([100], "b", "the HA master is a, not b"),
-        ([], "a", "the cluster has no HA master"),
+        ([100], "A.example.net", Summary.NOTHING_TO_MOVE),
+        ([100], "b", Leader.NOT_HA_MASTER),
+        ([], "a", Leader.NO_HA_MASTER),
     ],
 )
 def test_master_only(world, monkeypatch, ha, host, verdict):
     monkeypatch.setattr(socket, "gethostname", lambda: host)
     w = world("a b", vm(100, "a"), ha={vmid: HaResource() for vmid in ha})
-    assert verdict in w.start(daemon={"master_only": True}).tick()
+    assert has(w.start(daemon={"master_only": True}).tick(), verdict)

@@ -7,10 +7,15 @@ from itertools import pairwise
 
 import pytest
 
+from tests.support.causes import has, kinds, logged, made, quoted
 from tests.support.simulated import ct, vm
 from tests.support.unattended import LOGIN, crowd
 from trimtab.model.errors import InputError, Transient
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.daemon import DaemonState
+from trimtab.model.kinds.run import RunSummary
+from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.verdict import Summary
 from trimtab.simulation.faults import (
     BrokenHost,
     ExpiredTickets,
@@ -19,6 +24,7 @@ from trimtab.simulation.faults import (
     StuckMigration,
     VanishingGuest,
 )
+from trimtab.text.say import say
 
 DAY = 86400
 
@@ -31,16 +37,14 @@ def test_the_login_expires_between_cycles(world):
     one.tick()
     w.sim.inject(ExpiredTickets())
     w.maintain("a")
-    assert one.run(30).startswith("a is empty")
+    assert has(one.run(30), RunSummary.NODES_EMPTY, nodes=["a"])
     assert set(one.status.cycles) == {"ok"}
 
 
 def test_a_rebooting_host_is_passed_over(world):
     w = world("a b", *crowd())
     w.sim.inject(BrokenHost(0))
-    assert (
-        w.start(proxmox=LOGIN | {"hosts": ["127.0.0.1:8006", "127.0.0.1:8007"]}).tick().startswith("3 moves")
-    )
+    assert made(w.start(proxmox=LOGIN | {"hosts": ["127.0.0.1:8006", "127.0.0.1:8007"]}).tick()) == 3
 
 
 @pytest.mark.parametrize(
@@ -51,9 +55,9 @@ def test_an_outage_alerts_once_and_the_cycle_is_made_up_for(world, fault, cause)
     w = world("a b", *crowd())
     w.sim.inject(fault())
     one = w.start(daemon={"interval": DAY})
-    assert cause in one.tick()
+    assert cause in quoted(one.tick())
     assert one.status.health(w.clock.time()) == "failing"
-    assert one.run(100).startswith("3 moves made")
+    assert made(one.run(100)) == 3
     assert one.status.health(w.clock.time() - 100) == "ok"
     assert one.status.cycles == {"error": 2, "ok": 1}
     assert [alert["event"] for alert in one.alerts] == ["verdict", "ended", "ended", "ended", "recovered"]
@@ -72,8 +76,9 @@ def test_a_refused_move_or_a_vanishing_guest_does_not_stop_the_rest(world, fault
 def test_it_never_restarts_its_own_container(world):
     w = world("a b", ct(200, "a", 20, name="balancer"), vm(100, "a", 20, tags=["plb_ignore"]))
     said = w.start(guests={"own": "balancer", "move_containers": "always"}).run(70)
-    assert said.startswith("No migration helps")
-    assert "balancer (200) cannot move: trimtab runs in this container" in said
+    assert kinds(said)[0] == Summary.NO_MOVE_HELPS
+    assert has(said, Left.CANNOT_MOVE, workload="200")
+    assert "trimtab runs in this container" in say(said)
     assert w.moved == []
 
 
@@ -105,7 +110,8 @@ def test_a_bad_file_on_reload_keeps_the_old_settings(world, caplog):
     w.sim.after(5, one.daemon.request_reload)
     w.sim.after(70, one.daemon.stop.request)
     one.daemon.run()
-    assert "keeping the old settings: proxmox: is required" in caplog.text
+    [refusal] = [cause for cause in logged(caplog.records) if has(cause, DaemonState.NOT_RELOADED)]
+    assert quoted(refusal).startswith("proxmox: is required")
     assert one.status.cycles == {"ok": 2}
 
 
@@ -125,7 +131,7 @@ def test_a_reloaded_file_that_the_cluster_shows_to_be_wrong_keeps_the_old_settin
     w.sim.after(70, one.daemon.stop.request)
     one.daemon.run()
     assert w.on("b") == [100]
-    assert one.alerts[0]["text"].startswith("keeping the old settings")
+    assert has(one.alerts[0]["cause"], DaemonState.NOT_RELOADED)
     assert cause in one.alerts[0]["text"]
 
 
@@ -159,9 +165,10 @@ def test_a_full_disk_stops_moves_says_why_and_gives_up_the_lead(world):
     w.maintain("a")
     with no_room_on_disk():
         verdict = one.run(130)
-    assert verdict.startswith("not moving anything: cannot write the journal")
+    assert kinds(verdict) == [DaemonState.DAEMON_FAILS]
+    assert quoted(verdict).startswith("cannot write the journal")
     assert (w.moved, w.leases, len(one.alerts)) == ([], [], 1)
-    assert one.tick().startswith("a is empty")
+    assert has(one.tick(), RunSummary.EMPTY_BUT_NEEDED, nodes=["a"])
 
 
 def test_settings_that_cannot_work_end_it_at_the_start(world):

@@ -10,7 +10,9 @@ from collections import Counter
 
 import pytest
 
+from tests.support.causes import has
 from tests.support.simulated import vm
+from trimtab.model.kinds.run import RunNotice
 from trimtab.simulation.faults import (
     ExpiredTickets,
     FailedMigration,
@@ -126,7 +128,7 @@ def test_no_move_is_made_twice_no_rule_broken_and_nothing_left_locked(world, mon
         upset(w, chance)
         cancel_stuck(w, older_than=200)
         one.run(1)
-        assert "a bug in trimtab" not in one.status.verdict
+        assert not has(one.status.verdict, RunNotice.BUG)
         for kept in (one.alerts, one.cycles, one.beats):
             kept.clear()
         if cycles >= CYCLES // 2 and "half" not in sizes:

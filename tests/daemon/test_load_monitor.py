@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.support.causes import has
 from tests.support.planning import make_plan
 from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
@@ -12,13 +13,14 @@ from trimtab.daemon.load_monitor import LoadForecast
 from trimtab.daemon.reconciler import Reconciler
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.run import Stale
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
 from trimtab.planning.forecast import foreseen
 from trimtab.planning.objectives.hot_nodes import OverloadRelief, hot_spots
 from trimtab.replay.balancing import ReplayedCluster, VirtualClock
 from trimtab.replay.recording import Recording
-from trimtab.text.say import say
 
 STEP, DAY = 1800, 48
 FIXED = {"movable": False}
@@ -101,8 +103,8 @@ class Asking:
     ("big", "y", "cause"),
     [
         (80, 75, None),
-        (70, 70, "the plan is stale: a cooled down without it"),
-        (80, 79, "the plan is stale: It would take memory on b from 79% to 89%."),
+        (70, 70, Cause(Stale.RELIEVED_WITHOUT_IT, nodes=["a"])),
+        (80, 79, Cause(Wrong.WOULD_OVERLOAD, node="b", resource="memory", before=79, after=89)),
     ],
 )
 def test_a_relief_is_checked_again_before_it_is_made(tmp_path, big, y, cause):
@@ -113,7 +115,7 @@ def test_a_relief_is_checked_again_before_it_is_made(tmp_path, big, y, cause):
     assert [move.reason for move in draft.plan.moves] == [
         Cause(Wrong.OVERLOADED, node="a", resource="memory", load=90)
     ]
-    assert one.stale_a_step_later(draft) == cause
+    assert one.stale_a_step_later(draft) == (cause and Cause(Stale.PLAN_STALE, cause))
 
 
 @pytest.mark.parametrize(("later", "is_stale"), [(50, False), (30, True)])
@@ -135,8 +137,9 @@ def test_a_node_is_not_filled_before_its_load_has_fallen(tmp_path):
     one = Asking(tmp_path, snapshot, 6 * DAY + 14, job=nightly(80, 5))
     draft = one.draft()
     assert not draft.plan.moves
-    assert draft.held_back.endswith(
-        say(Cause(Wrong.WOULD_OVERLOAD, node="a", resource="memory", before=80, after=108))
+    assert draft.held_back == Cause(
+        Throttled.FORECAST_TOO_EARLY,
+        Cause(Wrong.WOULD_OVERLOAD, node="a", resource="memory", before=80, after=108),
     )
     one.clock.sleep(2 * STEP)
     assert one.draft().plan.destinations == {"x": "a"}
@@ -158,7 +161,7 @@ def test_a_plan_on_a_forecast_is_checked_against_present_use(tmp_path):
     assert one.stale_a_step_later(draft) is None
     one.clock.sleep(STEP / 2)  # the forecast has yet to see the surge
     one.reconciler.poll()
-    assert "would take memory on a from 70% to 98%" in one.reconciler.why_stale(draft)
+    assert has(one.reconciler.why_stale(draft), Wrong.WOULD_OVERLOAD, node="a", before=70, after=98)
 
 
 def test_a_drain_in_the_calm_lands_by_the_balanced_resource(tmp_path):

@@ -3,9 +3,13 @@ from datetime import UTC, datetime
 import pytest
 from pydantic import ValidationError
 
+from tests.support.causes import has
 from tests.support.simulated import vm
 from tests.support.unattended import crowd
 from trimtab.config.daemon import Window, open_until
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.drain import Maintenance
+from trimtab.model.kinds.run import RunSummary
 from trimtab.simulation.cluster import Pool
 
 RARELY = {"interval": 12 * 3600}
@@ -50,9 +54,12 @@ def test_one_off_commands_see_a_window_and_its_lead(world):
     w = world("a b", vm(100, "a"))
     windows = [WINDOW | {"lead_minutes": 5}, WINDOW | {"nodes": "zz"}]
     proposal = w.start(nodes={"maintenance_windows": windows}).open_cluster().plan()
-    assert proposal.snapshot.node_by_name["a"].reason == "nodes.maintenance_windows, until Friday 09:07 CET"
+    end = datetime.fromtimestamp(
+        proposal.snapshot.node_by_name["a"].reason.find(Maintenance.WINDOW_OPEN)["until"], UTC
+    )
+    assert f"{end:%a %H:%M}" == "Fri 08:07"
     assert proposal.plan.destinations == {"100": "b"}
-    assert proposal.snapshot.warnings == ("nodes.maintenance_windows: 'zz' matches no node",)
+    assert proposal.snapshot.warnings == (Cause(Maintenance.WINDOW_UNMATCHED, written="zz"),)
 
 
 @pytest.mark.slow
@@ -68,7 +75,11 @@ def test_a_drain_that_is_stuck_says_why_alerts_once_and_goes_on_when_it_can(worl
 
 def test_a_drain_may_move_others_to_make_room(world):
     w = world("a b c", vm(100, "a", 70), vm(101, "b", 40), vm(102, "c", 40))
-    assert w.start(nodes={"maintenance": "a"}, daemon={"moves_per_hour": 0}).tick().startswith("a is empty")
+    assert has(
+        w.start(nodes={"maintenance": "a"}, daemon={"moves_per_hour": 0}).tick(),
+        RunSummary.NODES_EMPTY,
+        nodes=["a"],
+    )
 
 
 @pytest.mark.parametrize(

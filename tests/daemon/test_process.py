@@ -14,9 +14,13 @@ import httpx
 import pytest
 
 from tests.support.brake import brake_after
+from tests.support.causes import has, kinds, made
 from tests.support.command import TIMEOUT, command_line, pipe_that_nobody_reads, trimtab_in_process
 from tests.support.simulated import cluster_of, served, vm
 from tests.support.unattended import LOGIN, crowd
+from trimtab.model.kinds.daemon import DaemonState
+from trimtab.model.kinds.election import Leader
+from trimtab.model.kinds.run import RunEnd, RunSummary
 
 
 class Site(ExitStack):
@@ -60,16 +64,16 @@ def test_a_service_balances_reports_reloads_and_stops_cleanly(tmp_path):
         daemon = site.spawn(*arguments, NOTIFY_SOCKET=address)
         url = until(daemon, "listening")["url"]
         assert systemd.recv(4096) == b"READY=1"
-        assert until(daemon, "verdict")["text"].startswith("4 moves made")
+        assert made(until(daemon, "verdict")["cause"]) == 4
         assert systemd.recv(4096).startswith(b"WATCHDOG=1\n")
         assert httpx.get(url + "healthz", trust_env=False).status_code == 200
 
         site.config().write_text("proxmox: [")
         daemon.send_signal(signal.SIGHUP)
-        assert until(daemon, "reload")["text"].startswith("keeping the old settings")
+        assert has(until(daemon, "reload")["cause"], DaemonState.NOT_RELOADED)
         site.config(daemon=seldom, nodes={"maintenance": "c"})
         daemon.send_signal(signal.SIGHUP)
-        assert until(daemon, "verdict")["text"].startswith("c is empty")
+        assert has(until(daemon, "verdict")["cause"], RunSummary.NODES_EMPTY, nodes=["c"])
 
         daemon.terminate()
         assert until(daemon, "stop")["text"] == "stopped"
@@ -87,7 +91,7 @@ def test_a_drain_gets_its_turn_from_a_daemon_that_is_balancing(tmp_path, monkeyp
         target = site.sim.migrations[0].target
         config = site.config(machine, balance={"resources": "none"})
         drain = site.spawn("drain", target, "-c", config, "--yes")
-        assert until(daemon, "verdict")["text"].startswith("interrupted, as a one-off command")
+        assert kinds(until(daemon, "verdict")["cause"])[:2] == [RunEnd.INTERRUPTED, Leader.COMMAND_ACTS]
         brake.release()
         said = drain.communicate(timeout=TIMEOUT)[1]
         assert drain.returncode == 0, said

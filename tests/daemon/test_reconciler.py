@@ -1,9 +1,11 @@
 """When the daemon moves for balance, and when it holds back."""
 
+from datetime import UTC, datetime
 from itertools import pairwise
 
 import pytest
 
+from tests.support.causes import emptied, has, kinds, logged, made
 from tests.support.fake_platform import cluster, guest
 from tests.support.simulated import vm
 from tests.support.storages import lopsided, stored
@@ -11,8 +13,14 @@ from tests.support.unattended import crowd
 from trimtab.config.daemon import DaemonSettings
 from trimtab.daemon.throttles import Throttles
 from trimtab.execution.report import JournalEntry
+from trimtab.model.kinds.daemon import Throttled, Withheld
+from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.run import MoveEvent, RunSummary
+from trimtab.model.kinds.verdict import Summary
 from trimtab.model.plan import Move
 from trimtab.simulation.faults import FailedMigration
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 AT_ONCE = {"sustain": 0}
 # The virtual clock starts on a Friday at 08:00 UTC.
@@ -21,7 +29,9 @@ QUIET_NOW = {"quiet_hours": [{"days": "Fri", "start": "2:30", "hours": 1, "timez
 
 def test_a_cluster_that_has_long_been_lopsided_is_levelled_in_the_first_cycle(world):
     w = world("a b c", *crowd())
-    assert w.start().tick() == "4 moves made; memory spread 60.0 -> 0.0 points"
+    verdict = w.start().tick()
+    assert made(verdict) == 4
+    assert has(verdict, RunSummary.SPREAD_CHANGE, before=pytest.approx(60), after=pytest.approx(0))
     assert [len(w.on(node)) for node in "abc"] == [2, 2, 2]
 
 
@@ -33,9 +43,9 @@ def test_a_spike_moves_nothing(world, started):
         one.tick()
     w.use(100, 40)
     w.clock.sleep(70)
-    assert one.run(180).startswith("holding, as the imbalance has lasted")
+    assert kinds(one.run(180))[:2] == [Throttled.HOLDING, Throttled.IMBALANCE_TOO_RECENT]
     w.use(100, 10)
-    assert one.run(240).startswith("Nothing to move")
+    assert has(one.run(240), Summary.NOTHING_TO_MOVE)
     assert w.moved == []
 
 
@@ -68,7 +78,7 @@ def test_a_moved_guest_rests_across_a_restart_until_its_time_is_up(world):
     w.use(102, 20)
     w.clock.sleep(3000)
     second = w.start(daemon=AT_ONCE)
-    assert "resting after a move: guest-100 (100)" in second.tick()
+    assert has(second.tick(), Throttled.IN_COOLDOWN, workloads=["100"])
     w.clock.sleep(600)
     second.tick()
     assert w.moved == [100, 100]
@@ -81,7 +91,7 @@ def test_a_drain_overrides_rest_budget_and_quiet_hours(world):
     one.daemon.close()
     w.maintain("b")
     w.clock.sleep(30)
-    assert w.start(daemon={"moves_per_hour": 0, **QUIET_NOW}).tick().startswith("b is empty; 2 moves made")
+    assert emptied(w.start(daemon={"moves_per_hour": 0, **QUIET_NOW}).tick()) == (["b"], 2)
     assert [len(w.on(node)) for node in "abc"] == [3, 0, 3]
 
 
@@ -96,14 +106,14 @@ def test_a_guest_that_keeps_failing_is_tried_ever_more_rarely_even_across_restar
         w.clock.sleep(310)
     gaps = [later.started - earlier.ended for earlier, later in pairwise(w.sim.migrations)]
     assert [int(gap // 300) for gap in gaps] == [1, 2, 4]
-    assert "paused after a failure: guest-100 (100)" in one.status.verdict
+    assert has(one.status.verdict, Throttled.IN_BACKOFF, workloads=["100"])
 
 
 @pytest.mark.slow
 def test_the_budget_spreads_moves_over_hours(world):
     w = world("a b", *crowd(count=8))
     one = w.start(daemon={"moves_per_hour": 3})
-    assert one.run(100).startswith("holding, as the budget of 3 moves an hour is spent")
+    assert has(one.run(100), Throttled.RATE_LIMITED, moves=3)
     assert len(w.moved) == 3
     w.clock.sleep(3600)
     one.tick()
@@ -129,9 +139,12 @@ def test_the_next_cycle_waits_for_fresh_statistics(world):
 def test_quiet_hours_hold_balance_back_until_they_end(world):
     w = world("a b", *crowd())
     one = w.start(daemon=QUIET_NOW)
-    assert one.tick().startswith("holding, as quiet hours last until Friday 03:30 EST. Memory spread is 60")
+    verdict = one.tick()
+    assert kinds(verdict) == [Throttled.HOLDING, Throttled.QUIET_HOURS, Wrong.IMBALANCE]
+    end = datetime.fromtimestamp(verdict.find(Throttled.QUIET_HOURS)["until"], UTC)
+    assert f"{end:%a %H:%M}" == "Fri 08:30"
     w.clock.sleep(1800)
-    assert one.tick().startswith("3 moves made")
+    assert made(one.tick()) == 3
 
 
 @pytest.mark.slow
@@ -145,8 +158,10 @@ def test_quiet_hours_that_begin_during_a_run_end_it(world):
 def test_observing_changes_nothing_and_says_what_it_would_do(world, caplog):
     w = world("a b", *crowd())
     one = w.start(daemon={"observe_only": True})
-    assert one.tick() == "observing only: would make 3 moves; memory spread 60.0 -> 0.0 points"
-    assert sum(line.startswith("would move guest-") for line in caplog.messages) == 3
+    verdict = one.tick()
+    assert kinds(verdict) == [Withheld.OBSERVING, Withheld.WOULD_MAKE, RunSummary.SPREAD_CHANGE]
+    assert has(verdict, Withheld.WOULD_MAKE, moves=3)
+    assert kinds(logged(caplog.records)).count(MoveEvent.MOVE_PLANNED) == 3
     assert {asked.path for asked in w.sim.requests if asked.method != "GET"} == {"/access/ticket"}
     assert not one.settings().state_dir.exists()
 
@@ -168,7 +183,7 @@ def test_a_warm_cycle_costs_requests_by_the_node_and_not_by_the_guest(world):
         one.tick()
         w.clock.sleep(700)  # guests' configurations are due to be read again
         before = len(w.sim.requests)
-        assert one.tick().startswith("Nothing to move")
+        assert has(one.tick(), Summary.NOTHING_TO_MOVE)
         return len(w.sim.requests) - before
 
     few = requests(3, 5)
@@ -178,14 +193,23 @@ def test_a_warm_cycle_costs_requests_by_the_node_and_not_by_the_guest(world):
 def test_storage_is_balanced_after_the_guests_even_if_they_are_not(world):
     w = world("a b c", *lopsided(stored(100, 200), stored(101, 300)))
     one = w.start(storage={"balance": True}, balance={"resources": "none"}, daemon=AT_ONCE)
-    assert one.tick() == "Nothing to move. storage: 1 move made; disk spread 40.0 -> 0.0 points."
+    verdict = one.tick()
+    assert kinds(verdict) == [
+        Summary.NOTHING_TO_MOVE,
+        RunSummary.IN_LAYER,
+        RunSummary.MOVES_MADE,
+        RunSummary.SPREAD_CHANGE,
+    ]
+    assert has(
+        verdict, RunSummary.SPREAD_CHANGE, resource="disk", before=pytest.approx(40), after=pytest.approx(0)
+    )
     assert w.cluster.guests[100].config["scsi0"].startswith("empty:")
 
 
 def test_the_advice_for_storage_names_its_own_tolerance(world):
     w = world("a b c", *lopsided())
     one = w.start(storage={"balance": True}, balance={"resources": "none"}, daemon=AT_ONCE)
-    assert one.tick().endswith("set storage.tolerance: 40.")
+    assert say(one.tick(), CONFIG_KEYS).endswith("set storage.tolerance: 40.")
 
 
 def test_the_successor_of_a_replaced_workload_rests_too():
@@ -201,10 +225,10 @@ def test_a_spike_on_top_of_an_imbalance_that_no_move_helps_has_to_last_too(world
     w = world("a b c", vm(100, "a", 45), vm(101, "b", 30), vm(102, "c", 17), vm(103, "c", 17))
     one = w.start()
     if started == "before":
-        assert "above the tolerance" in one.tick()
+        assert has(one.tick(), Summary.SPREAD_ABOVE)
     w.use(102, 60)
     w.clock.sleep(70)
-    assert one.run(180).startswith("holding, as the imbalance has lasted")
+    assert kinds(one.run(180))[:2] == [Throttled.HOLDING, Throttled.IMBALANCE_TOO_RECENT]
     assert w.moved == []
     one.run(200)
     assert w.moved == [103]
@@ -213,5 +237,5 @@ def test_a_spike_on_top_of_an_imbalance_that_no_move_helps_has_to_last_too(world
 def test_a_cycle_that_asks_gives_one_line_too(world, caplog):
     one = world("a b", *crowd()).start(daemon={"ask_first": True})
     verdict = one.tick()
-    assert verdict.startswith("waiting for approval")
-    assert caplog.messages == [alert["text"] for alert in one.alerts] == [verdict]
+    assert kinds(verdict)[0] == Withheld.AWAITING_APPROVAL
+    assert caplog.messages == [alert["text"] for alert in one.alerts] == [say(verdict)]

@@ -8,6 +8,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.causes import made
 from tests.support.unattended import crowd
 from trimtab.model.errors import InputError, TrimtabError
 from trimtab.web import webhook
@@ -25,7 +26,7 @@ def test_status_health_and_metrics_follow_the_daemon(world):
     one = w.start()
     one.run(30)
     with listening("127.0.0.1:0", None, lambda: one.status, w.clock) as url:
-        assert "1 move made" in get(url + "api/v1/status").json()["verdict"]
+        assert made(get(url + "api/v1/status").json()["verdict_cause"]) == 1
         families = text_string_to_metric_families(get(url + "metrics").text)
         samples = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
         assert all(name.startswith("trimtab_") for name, *_ in samples)

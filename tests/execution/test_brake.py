@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.support.causes import quoted
+from tests.support.causes import emptied, has, kinds, made
 from tests.support.operating import plan_of
 from tests.support.rolling import FakeCommand
 from tests.support.simulated import ct, vm
@@ -20,6 +20,8 @@ from trimtab.model.cause import Cause
 from trimtab.model.clock import DAY, HOUR
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.run import Braked, RunEnd, Stale
+from trimtab.model.kinds.verdict import Summary
 from trimtab.platforms.atomic import write_atomically
 from trimtab.simulation.faults import FailedMigration, LostReply, RefusedMigration, RefusedSsh
 from trimtab.text.say import say
@@ -83,8 +85,8 @@ def test_a_container_that_was_restarted_for_nothing_gets_no_second_target(world)
     report = snapshot_after_planning(w, w.start(), 110)
     assert [one.vmid for one in w.sim.migrations if one.shut_down] == [110]
     assert (report.ok, w.on("a"), w.cluster.guests[110].running) == (False, [110], True)
-    assert "non-migratable snapshot exists" in report.verdict
-    assert "trimtab drain a" in quoted(report.unresolved[0].reason)
+    assert "non-migratable snapshot exists" in say(report.verdict)
+    assert has(report.unresolved[0].reason, Braked.DOWNTIME_NOT_REPEATED, node="a")
 
 
 @pytest.mark.slow
@@ -114,7 +116,7 @@ def test_a_resumed_roll_does_not_restart_it_again(world, tmp_path):
         record = store.load() or RollState(command="", began_at=0, groups=(("a",),))
         report = carry_out(Stack(one.open_cluster()), store, record, roll_options)
     assert (w.moved, roll_options.command.calls) == ([110], [])
-    assert "`trimtab drain a` tries it again" in report.verdict
+    assert has(report.verdict, Braked.DOWNTIME_NOT_REPEATED, node="a")
 
 
 def test_a_container_that_was_never_stopped_is_tried_elsewhere(world):
@@ -138,7 +140,7 @@ def test_optional_moves_stop_at_a_guest_left_down(world, goal):
     assert len(plan.moves) > 1
     assert [guest.vmid for guest in w.cluster.guests.values() if not guest.running] == w.moved[:1] == w.moved
     assert not report.ok
-    assert report.verdict.startswith("stopped, as a move did harm")
+    assert kinds(report.verdict)[0] == RunEnd.STOPPED_BY_HARM
 
 
 @pytest.mark.slow
@@ -149,8 +151,10 @@ def test_the_bar_outlasts_the_run_and_has_an_end(world, end):
     repair = lose_bridge_in_flight(w, "b")
     apply(one)
     w.clock.sleep(DAY - HOUR)
-    assert "b takes no" in apply(one).verdict
-    assert "stale" in one.open_cluster().apply(plan_of(f"{w.on('a')[0]}:a>b"), replan=False).verdict
+    assert has(apply(one).verdict, Summary.NODES_BARRED, nodes=["b"])
+    assert has(
+        one.open_cluster().apply(plan_of(f"{w.on('a')[0]}:a>b"), replan=False).verdict, Stale.PLAN_STALE
+    )
     one.run(400)
     assert len(w.moved) == 1
     repair()
@@ -218,7 +222,7 @@ def test_a_node_that_turns_guests_away_is_left_out_of_later_runs_for_an_hour(wor
     one = w.start(**SERIAL)
     w.sim.inject(RefusedSsh("b", times=3))
     apply(one)
-    assert "b takes no" in apply(one).verdict
+    assert has(apply(one).verdict, Summary.NODES_BARRED, nodes=["b"])
     assert len(w.moved) == 3
     w.clock.sleep(HOUR)
     assert apply(one).ok
@@ -230,7 +234,7 @@ def test_a_migration_that_began_in_spite_of_an_error_reply_is_followed(world, st
     w = world("a b c", vm(100, "a", migration_seconds=60))
     one = w.start()
     w.sim.inject(LostReply(status=status, times=1))
-    assert drain(one).verdict == "a is empty; 1 move made"
+    assert emptied(drain(one).verdict) == (["a"], 1)
     assert (w.moved, [row.state for row in one.rows()]) == ([100], ["arrived"])
 
 
@@ -238,7 +242,7 @@ def test_so_is_the_move_of_a_disk(tmp_path):
     rig = StorageRig(stored(100, 200), stored(101, 20), state_dir=tmp_path)
     rig.sim.inject(LostReply(path="*/move_disk", status=500, times=1))
     cluster = rig.open_cluster()
-    assert cluster.apply(cluster.plan().plan).verdict == "1 move made"
+    assert made(cluster.apply(cluster.plan().plan).verdict) == 1
 
 
 @pytest.mark.parametrize("tags", [[], ["plb_affinity_dns"]], ids=["apart", "together"])
@@ -285,6 +289,7 @@ def test_a_journal_of_version_2_gains_its_columns_and_what_they_would_say(world)
             "DROP TABLE moves; ALTER TABLE old RENAME TO moves;"
             "PRAGMA user_version = 2;"
         )
+    row = replace(row, move=replace(row.move, reason=say(row.move.reason)), detail=say(row.detail))
     assert one.rows() == [replace(row, disruption=None)]
     one.open_cluster().plan()
     one.open_cluster().adopt()

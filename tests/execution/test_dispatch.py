@@ -2,8 +2,12 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.causes import has, kinds, made, quoted
 from tests.support.fake_platform import cluster, guest, rule
 from tests.support.operating import plan_of
+from trimtab.model.kinds.placement import NodeIs
+from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.run import MoveEvent, RunEnd, RunNotice, RunSummary
 from trimtab.text.json import to_json
 
 SERIAL = {"parallel": 1}
@@ -18,7 +22,7 @@ def pair_and_single(**fields):
 def test_moves_are_made_journalled_and_told(rig):
     r = rig(cluster("ab", guest("x", "a")))
     report = r.cluster.apply(plan_of("x:a>b"))
-    assert (report.ok, report.verdict) == (True, "1 move made")
+    assert (report.ok, kinds(report.verdict), made(report.verdict)) == (True, [RunSummary.MOVES_MADE], 1)
     assert r.platform.places() == {"x": "b"}
     assert r.rows() == [("x", "arrived")]
     assert [to_json(event)["event"] for event in r.events] == ["started", "advanced", "ended"]
@@ -44,7 +48,7 @@ def test_a_slot_is_refilled_while_a_slow_move_goes_on(rig):
 @WAYS_TO_SHOW_A_MOVE
 def test_a_move_waits_for_the_room_that_an_earlier_one_frees(rig, shows):
     r = rig(cluster("abc", guest("x", "b", 60), guest("y", "a", 60)), shows=shows)
-    assert r.cluster.apply(plan_of("x:b>c", "y:a>b")).verdict == "2 moves made"
+    assert made(r.cluster.apply(plan_of("x:b>c", "y:a>b")).verdict) == 2
     assert r.platform.task_of("y").began >= r.platform.task_of("x").ends
 
 
@@ -99,7 +103,7 @@ def test_a_partner_that_the_platform_takes_along_is_not_moved_twice(rig, shows, 
     r = rig(pair_and_single(), shows=shows, moves={"parallel": parallel})
     r.platform.takes_partners_along = True
     r.platform.change("y", cost=seconds)
-    assert r.cluster.apply(plan_of("x:a>b+g y:a>b+g")).verdict == "2 moves made"
+    assert made(r.cluster.apply(plan_of("x:a>b+g y:a>b+g")).verdict) == 2
     assert r.platform.requested() == ["x>b"]
 
 
@@ -127,12 +131,19 @@ def test_a_stop_starts_nothing_new_and_names_what_still_runs(rig):
     r.clock.at(3, r.stop.request)
     report = r.cluster.apply(plan_of("x:a>b y:a>b"))
     assert not report.ok
-    assert report.verdict == (
-        "stopped on request; no move made; 1 still running: x from a to b (copying); 1 not started"
+    assert kinds(report.verdict) == [
+        RunEnd.STOPPED_ON_REQUEST,
+        MoveEvent.MOVE_RUNS,
+        RunSummary.NO_MOVE_COMPLETED,
+        RunSummary.MOVES_NOT_STARTED,
+    ]
+    assert (has(report.verdict, MoveEvent.MOVE_RUNS, workload="x"), quoted(report.verdict)) == (
+        True,
+        "copying",
     )
     assert r.clock.now < 4
     assert r.rows() == [("x", "running")]
-    assert r.restart().adopt().verdict == "1 move made"
+    assert made(r.restart().adopt().verdict) == 1
     assert r.platform.requested() == ["x>b"]
 
 
@@ -142,7 +153,7 @@ def test_a_stop_lets_a_half_moved_group_follow(rig):
     report = r.cluster.apply(plan_of("x:a>b+g y:a>b+g z:a>c"))
     assert r.platform.requested() == ["x>b", "y>b"]
     assert [outcome.move.workload for outcome in report.running] == ["y"]
-    assert "half-moved group" in r.told("notice")[0].text
+    assert has(r.told("notice")[0].text, RunNotice.FINISHING_GROUP)
 
 
 def test_a_second_stop_leaves_the_group_to_the_next_run(rig):
@@ -151,7 +162,7 @@ def test_a_second_stop_leaves_the_group_to_the_next_run(rig):
     r.clock.at(4, r.stop.request)
     report = r.cluster.apply(plan_of("x:a>b+g y:a>b+g"))
     assert r.platform.requested() == ["x>b"]
-    assert "Rule x-y is violated" in report.verdict
+    assert has(report.verdict, Wrong.RULE_VIOLATED, rule="x-y")
     r.restart().adopt()
     assert r.cluster.apply(r.cluster.plan().plan).ok
     assert r.platform.places()["x"] == r.platform.places()["y"]
@@ -162,7 +173,7 @@ def test_a_target_that_closes_during_the_run_gets_no_more(rig):
     r.clock.at(3, lambda: r.platform.nodes.update(b=replace(r.platform.nodes["b"], state="cordoned")))
     report = r.cluster.apply(plan_of("x:a>b y:a>b"))
     assert r.platform.requested() == ["x>b"]
-    assert report.moves[-1].detail == "b is cordoned."
+    assert has(report.moves[-1].detail, NodeIs.NODE_STATE, node="b", state="cordoned")
 
 
 def test_arrivals_per_node_are_limited_while_departures_are_not(rig):

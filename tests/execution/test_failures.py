@@ -1,18 +1,21 @@
 import pytest
 
-from tests.support.causes import quoted
+from tests.support.causes import emptied, has, kinds, made, quoted
 from tests.support.fake_platform import cluster, guest, rule
 from tests.support.operating import plan_of
 from trimtab.execution.context import PATIENCE
 from trimtab.execution.run import MOST_PLANS
+from trimtab.model.kinds.run import MoveDetail, MoveEvent, RunEnd, RunSummary
 
 
 def lopsided(nodes="abc"):
     return cluster(nodes, *(guest(key, "a", 20) for key in "xyz"))
 
 
-@pytest.mark.parametrize(("fault", "word"), [("fail", "failed"), ("refuse", "refused")])
-def test_a_move_that_goes_wrong_is_planned_around_and_never_hidden(rig, fault, word):
+@pytest.mark.parametrize(
+    ("fault", "kind"), [("fail", MoveEvent.MOVE_FAILED), ("refuse", MoveEvent.MOVE_REFUSED)]
+)
+def test_a_move_that_goes_wrong_is_planned_around_and_never_hidden(rig, fault, kind):
     r = rig(lopsided(), balance={"tolerance": 10})
     plan = r.cluster.plan().plan
     first = plan.moves[0]
@@ -21,15 +24,19 @@ def test_a_move_that_goes_wrong_is_planned_around_and_never_hidden(rig, fault, w
     assert sorted(r.platform.places().values()) == ["a", "b", "c"]
     assert r.platform.requested().count(f"{first.workload}>{first.target}") == 1
     assert not report.ok
-    assert f"1 {word}: {first.workload} from a to {first.target}" in report.verdict
-    assert word in r.told("replanned")[0].reason
+    assert has(report.verdict, kind, workload=first.workload, source="a", target=first.target)
+    assert has(r.told("replanned")[0].reason, kind)
 
 
 def test_a_late_failure_says_where_the_workload_is(rig):
     r = rig(lopsided())
     r.fail("fail-late", "x>b")
     report = r.cluster.apply(plan_of("x:a>b"))
-    assert report.verdict == "no move made; 1 failed: x from a to b (migration aborted, now on b)"
+    assert kinds(report.verdict) == [MoveEvent.MOVE_FAILED, MoveDetail.NOW_ON, RunSummary.NO_MOVE_COMPLETED]
+    assert (has(report.verdict, MoveDetail.NOW_ON, node="b"), quoted(report.verdict)) == (
+        True,
+        "migration aborted",
+    )
 
 
 def test_a_workload_that_keeps_failing_is_left_alone_and_named(rig):
@@ -38,7 +45,8 @@ def test_a_workload_that_keeps_failing_is_left_alone_and_named(rig):
     report = r.drain("a")
     assert len([text for text in r.platform.requested() if text.startswith("x")]) == 2
     assert not report.ok
-    assert report.verdict.startswith("x stays on a; 2 moves made; 2 failed")
+    assert (kinds(report.verdict).count(MoveEvent.MOVE_FAILED), made(report.verdict)) == (2, 2)
+    assert has(report.verdict, RunSummary.WORKLOADS_STAY, workloads=["x"], nodes=["a"])
     assert "migration aborted" in quoted(report.unresolved[0].reason)
 
 
@@ -47,7 +55,8 @@ def test_a_drain_that_gets_there_by_another_way_succeeds_and_names_the_failure(r
     r.fail("fail", "x>", times=1)
     report = r.drain("a")
     assert report.ok
-    assert report.verdict.startswith("a is empty; 3 moves made; 1 failed: x from a")
+    assert emptied(report.verdict) == (["a"], 3)
+    assert has(report.verdict, MoveEvent.MOVE_FAILED, workload="x", source="a")
 
 
 def test_a_node_that_fails_every_arrival_is_soon_left_out(rig):
@@ -91,7 +100,7 @@ def test_a_group_whose_first_member_fails_stays_whole(rig):
 def test_a_lost_reply_is_not_answered_with_a_second_request(rig):
     r = rig(lopsided())
     r.fail("lose-reply", "x>b")
-    assert r.cluster.apply(plan_of("x:a>b")).verdict == "1 move made"
+    assert made(r.cluster.apply(plan_of("x:a>b")).verdict) == 1
     assert r.platform.requested() == ["x>b"]
 
 
@@ -104,7 +113,7 @@ def test_a_request_that_took_no_effect_is_sent_again_a_few_times(rig, fault):
     always.fail(fault, "x>b")
     report = always.cluster.apply(plan_of("x:a>b"))
     assert not report.ok
-    assert "4 requests took no effect" in report.verdict
+    assert has(report.verdict, MoveDetail.REQUESTS_INEFFECTIVE, count=4)
 
 
 def test_an_overdue_move_keeps_its_slot_and_the_run_ends(rig):
@@ -114,7 +123,7 @@ def test_an_overdue_move_keeps_its_slot_and_the_run_ends(rig):
     assert 70 < r.clock.now < 80
     assert r.platform.requested() == ["x>b"]
     assert not report.ok
-    assert "1 still running: x from a to b (is overdue after 1 min" in report.verdict
+    assert 60 <= report.verdict.find(MoveEvent.MOVE_RUNS).find(MoveDetail.OVERDUE)["seconds"] < 120
     r.restart().apply(plan_of("y:a>c"))
     assert r.platform.requested() == ["x>b"]
 
@@ -146,7 +155,7 @@ def test_a_long_outage_ends_the_run_with_its_cause(rig, calls):
     assert r.clock.now < 3 * PATIENCE
     assert r.platform.requested() == ["x>b"]
     assert not report.ok
-    assert report.verdict.startswith("stopped: no host answers")
+    assert quoted(report.verdict.find(RunEnd.STOPPED_BY_ERROR)) == "no host answers"
 
 
 def test_a_task_that_can_never_be_read_again_is_settled_by_the_workloads_place(rig):
@@ -154,14 +163,14 @@ def test_a_task_that_can_never_be_read_again_is_settled_by_the_workloads_place(r
     r.platform.down.add("progress")
     assert r.cluster.apply(plan_of("x:a>b")).running
     r.clock.sleep(600)
-    assert r.restart().adopt().verdict == "1 move made"
+    assert made(r.restart().adopt().verdict) == 1
     assert r.rows() == [("x", "arrived")]
 
 
 def test_balance_that_drifts_during_a_clean_run_is_not_chased(rig):
     r = rig(lopsided(), balance={"tolerance": 10})
     r.clock.at(5, lambda: [r.platform.add(guest(key, "b", 20)) for key in "pqr"])
-    assert r.cluster.apply(r.cluster.plan().plan).verdict == "2 moves made"
+    assert made(r.cluster.apply(r.cluster.plan().plan).verdict) == 2
 
 
 def test_a_node_that_keeps_filling_up_is_not_drained_for_ever(rig):
@@ -170,4 +179,4 @@ def test_a_node_that_keeps_filling_up_is_not_drained_for_ever(rig):
         r.clock.at(5 * index + 1, lambda index=index: r.platform.add(guest(f"new{index}", "a", 0)))
     report = r.drain("a")
     assert not report.ok
-    assert report.verdict.startswith(f"gave up after {MOST_PLANS} plans")
+    assert has(report.verdict, RunEnd.TOO_MANY_PLANS, count=MOST_PLANS)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.causes import has, quoted
 from tests.support.fake_platform import cluster, guest
 from tests.support.operating import Killed, kill, plan_of
 from trimtab.cluster.cluster import history
@@ -13,6 +14,9 @@ from trimtab.config.settings import Settings
 from trimtab.execution.database import Database
 from trimtab.execution.errors import Busy, JournalError
 from trimtab.execution.journal import FILE_NAME
+from trimtab.model.kinds.placement import NodeIs
+from trimtab.text.json import to_json
+from trimtab.text.say import say
 
 TWO_ON_A = cluster("ab", guest("x", "a", name="web'; --"), guest("y", "a"))
 
@@ -101,7 +105,7 @@ def test_nothing_more_starts_once_the_journal_cannot_be_written(rig, monkeypatch
         report = r.cluster.apply(plan_of("x:a>b y:a>b"))
     assert r.platform.requested() == requested
     assert not report.ok
-    assert "the disk is full" in report.verdict
+    assert "the disk is full" in quoted(report.verdict)
     assert r.restart().adopt().ok
     assert r.rows() == [("x", "arrived")] * len(requested)
 
@@ -133,3 +137,14 @@ def test_one_process_acts_on_a_cluster_while_others_may_read(rig):
         assert r.restart().adopt().ok
     r.platform.identity = "test"
     assert r.restart().apply(plan_of("x:a>b")).ok
+
+
+def test_a_row_keeps_the_causes_beside_its_sentences(rig):
+    r = rig(TWO_ON_A)
+    r.drain("a")
+    [entry, _] = history(r.settings)
+    assert has(to_json(entry)["move"]["cause"], NodeIs.IN_MAINTENANCE, node="a")
+    with closing(sqlite3.connect(r.settings.state_dir / FILE_NAME)) as connection, connection:
+        assert connection.execute("SELECT reason FROM moves").fetchone() == (say(entry.move.reason),)
+        connection.execute("UPDATE moves SET reason_cause = iif(id = 1, NULL, '[damaged')")
+    assert [one.move.reason for one in history(r.settings)] == [say(entry.move.reason)] * 2

@@ -3,11 +3,13 @@ from itertools import count
 
 import pytest
 
+from tests.support.causes import has
 from tests.support.fake_platform import cluster, guest, rule
 from tests.support.operating import Killed, kill
 from tests.support.seeds import seeds
 from trimtab.cluster.cluster import history
 from trimtab.execution.database import Database
+from trimtab.model.kinds.problems import Wrong
 
 FAULTS = ["refuse", "busy", "drop", "lose-reply", "fail", "fail-late"]
 
@@ -101,7 +103,7 @@ def test_failures_lost_replies_and_kills_lead_to_no_unsafe_or_repeated_move(rig,
     assert {entry.workload for entry in report.unresolved if entry.purpose == "drain"} == left
     assert not (report.ok and left)
     for first, second in (("a0", "a1"), ("c0", "c1")):
-        named = f"Rule {first}-{second} is violated" in report.verdict and not report.ok
+        named = has(report.verdict, Wrong.RULE_VIOLATED, rule=f"{first}-{second}") and not report.ok
         assert places[first] == places[second] or named
     assert r.platform.most_at_once() <= limits["parallel"]
     assert max(map(r.platform.most_at_once, "abcde")) <= limits["parallel_per_node"]

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from tests.support.causes import emptied
 from tests.support.operating import plan_of
 from tests.support.simulated import Simulated, cluster_of, ct, vm
 from trimtab.cluster.cluster import Cluster
@@ -12,6 +13,7 @@ from trimtab.model.goal import Goal
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.simulation.cluster import HaResource, ResourceAffinity
 from trimtab.simulation.faults import FailedMigration, LostReply, RefusedMigration, StuckMigration
+from trimtab.text.say import say
 
 LOGIN = {"hosts": ["127.0.0.1"], "user": "root@pam", "password": "demo"}
 
@@ -28,7 +30,7 @@ def drain(cluster):
 
 def test_serial_moves_of_ha_guests_do_not_overlap():
     sim, cluster = operate(vm(100, "a"), vm(101, "a"), ha=[100, 101], moves={"parallel": 1})
-    assert drain(cluster).verdict == "a is empty; 2 moves made"
+    assert emptied(drain(cluster).verdict) == (["a"], 2)
     [(first, second)] = pairwise(sim.migrations)
     assert second.started >= first.ended
 
@@ -56,20 +58,20 @@ def test_a_refused_move_is_told_in_proxmoxs_words_and_the_run_goes_on():
     sim.inject(RefusedMigration(100, times=1, message="storage is busy"))
     report = drain(cluster)
     assert report.ok
-    assert "storage is busy" in report.verdict
+    assert "storage is busy" in say(report.verdict)
     assert sim.cluster.guests_on("a") == []
 
 
 def test_the_end_of_a_containers_move_is_noticed():
     _, cluster = operate(ct(200, "a"), vm(100, "a", running=False))
-    assert drain(cluster).verdict == "a is empty; 2 moves made"
+    assert emptied(drain(cluster).verdict) == (["a"], 2)
 
 
 @pytest.mark.parametrize("ha", [[], [100]])
 def test_a_lost_reply_leads_to_one_migration(ha):
     sim, cluster = operate(vm(100, "a"), ha=ha)
     sim.inject(LostReply(times=1))
-    assert drain(cluster).verdict == "a is empty; 1 move made"
+    assert emptied(drain(cluster).verdict) == (["a"], 1)
     assert len(sim.migrations) == 1
 
 
@@ -77,7 +79,7 @@ def test_a_lost_reply_leads_to_one_migration(ha):
 def test_guests_that_ha_moves_as_one_are_each_moved_once(parallel):
     together = ResourceAffinity("pair", [100, 101], "positive")
     sim, cluster = operate(vm(100, "a"), vm(101, "a"), together, ha=[100, 101], moves={"parallel": parallel})
-    assert drain(cluster).verdict == "a is empty; 2 moves made"
+    assert emptied(drain(cluster).verdict) == (["a"], 2)
     assert sorted(migration.vmid for migration in sim.migrations) == [100, 101]
 
 

@@ -2,11 +2,14 @@ import json
 
 import pytest
 
+from tests.support.causes import emptied, has, kinds, quoted
 from tests.support.fake_platform import cluster, guest, rule
 from tests.support.operating import plan_of
 from trimtab.execution.errors import StalePlan
 from trimtab.model.documents import parse_plan
 from trimtab.model.errors import InputError
+from trimtab.model.kinds.placement import Barred, Held, NodeIs
+from trimtab.model.kinds.run import MoveDetail, NotMoved, Stale
 
 
 def three_on_a(*rules):
@@ -37,11 +40,11 @@ def test_partners_in_a_minimal_file_go_as_one_and_never_alone(rig):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda platform: platform.change("y", node="b"), "it is on b now"),
-        (lambda platform: platform.guests.pop("y"), "It no longer exists"),
-        (lambda platform: platform.nodes.pop("c"), "There is no node c"),
-        (lambda platform: platform.add(guest("big", "c", 95)), "more memory on c"),
-        (lambda platform: platform.recorded.add("c"), "c is in maintenance"),
+        (lambda platform: platform.change("y", node="b"), MoveDetail.NOW_ON),
+        (lambda platform: platform.guests.pop("y"), Held.WORKLOAD_GONE),
+        (lambda platform: platform.nodes.pop("c"), NodeIs.NO_SUCH_NODE),
+        (lambda platform: platform.add(guest("big", "c", 95)), Barred.NO_ROOM),
+        (lambda platform: platform.recorded.add("c"), NodeIs.IN_MAINTENANCE),
     ],
 )
 def test_nothing_moves_if_any_move_has_gone_stale(rig, change, cause):
@@ -49,9 +52,8 @@ def test_nothing_moves_if_any_move_has_gone_stale(rig, change, cause):
     change(r.platform)
     report = r.cluster.apply(plan_of("x:a>b", "y:a>c"), replan=False)
     assert (report.ok, r.platform.requests) == (False, [])
-    assert "y" in report.verdict
-    assert "from a to c" in report.verdict
-    assert cause in report.verdict
+    assert has(report.verdict, Stale.PLAN_STALE, workload="y", source="a", target="c")
+    assert has(report.verdict, cause)
 
 
 def test_a_move_that_goes_stale_on_the_way_ends_the_run(rig):
@@ -59,7 +61,8 @@ def test_a_move_that_goes_stale_on_the_way_ends_the_run(rig):
     r.clock.at(5, lambda: r.platform.change("y", movable=False, reason="it is locked"))
     report = r.cluster.apply(plan_of("x:a>b y:a>c z:a>c"), replan=False)
     assert not report.ok
-    assert report.verdict.startswith("the plan is stale at the move of vm-y (y) from a to c: it is locked")
+    assert has(report.verdict, Stale.PLAN_STALE, workload="y", source="a", target="c")
+    assert quoted(report.verdict) == "it is locked"
     assert r.platform.requested() == ["x>b"]
 
 
@@ -69,17 +72,17 @@ def test_a_failure_ends_the_run_with_no_other_move_in_its_place(rig):
     report = r.cluster.apply(plan_of("x:a>b y:a>c", purpose="drain", drain=("a",)), replan=False)
     assert r.platform.requested() == ["x>b"]
     assert not report.ok
-    assert [entry.reason for entry in report.unresolved] == [
-        "its move to b failed: migration aborted",
-        "its move was not started",
-        "the plan has no move for it",
+    assert kinds([entry.reason for entry in report.unresolved]) == [
+        NotMoved.ITS_MOVE_FAILED,
+        NotMoved.ITS_MOVE_NOT_STARTED,
+        NotMoved.NO_MOVE_PLANNED,
     ]
 
 
 def test_moves_are_judged_under_the_plans_own_goal(rig):
     r = rig(cluster("ab", guest("x", "a", drain_only=True)))
     assert not r.cluster.apply(plan_of("x:a>b"), replan=False).ok
-    assert r.cluster.apply(plan_of("x:a>b", drain=("a",)), replan=False).verdict == "a is empty; 1 move made"
+    assert emptied(r.cluster.apply(plan_of("x:a>b", drain=("a",)), replan=False).verdict) == (["a"], 1)
     assert r.platform.recorded == set()
 
 

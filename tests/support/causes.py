@@ -1,6 +1,7 @@
 """Tests assert on causes. Only those in tests/text know the wording."""
 
 from trimtab.model.cause import Cause
+from trimtab.model.kinds.run import RunSummary
 
 
 def causes_in(*values):
@@ -36,3 +37,24 @@ def remedies(*values):
 
 def _plain(fact):
     return [_plain(item) for item in fact] if isinstance(fact, tuple) else getattr(fact, "id", fact)
+
+
+def made(verdict):
+    """How many moves a run's verdict counts as made."""
+    return sum(cause["moves"] for cause in causes_in(verdict) if cause.kind == RunSummary.MOVES_MADE)
+
+
+def emptied(verdict):
+    """The nodes that a drain's verdict calls empty, and the moves that it took."""
+    nodes = [
+        name
+        for cause in causes_in(verdict)
+        if cause.kind == RunSummary.NODES_EMPTY
+        for name in cause["nodes"]
+    ]
+    return nodes, made(verdict)
+
+
+def logged(records):
+    """The JSON cause of each log record that has one."""
+    return [record.fields["cause"] for record in records if hasattr(record, "fields")]

@@ -42,6 +42,7 @@ def trimtab(*arguments, expect=0, stdin="", env=None, cwd=None):
     )
     assert result.returncode == expect, result.stdout + result.stderr
     assert "Traceback" not in result.stderr
+    assert "Cause({" not in result.stdout + result.stderr
     return result
 
 

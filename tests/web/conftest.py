@@ -2,8 +2,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.support.causes import has, logged
 from tests.support.unattended import World
 from tests.web.attended import Attended
+from trimtab.model.kinds.run import RunNotice
 
 PROMPT = {"sustain": 0, "calm": 0, "rest": 0, "settle": 0, "aim": 1}
 
@@ -28,4 +30,4 @@ def attended(tmp_path, caplog, stack):
 
     caplog.set_level("INFO", "trimtab")
     yield attended
-    assert [one.message for one in caplog.get_records("call") if "a bug in trimtab" in one.message] == []
+    assert not has(logged(caplog.get_records("call")), RunNotice.BUG)

@@ -3,12 +3,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.causes import kinds
 from tests.support.simulated import vm
 from tests.support.unattended import crowd
 from tests.web.attended import TOKEN, once_in_flight
 from trimtab.daemon.requests import MOST_WAITING
 from trimtab.daemon.status import extended
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.snapshot import Snapshot
 
 DOCS = (Path(__file__).parents[2] / "docs" / "page.md").read_text("utf-8")
@@ -92,7 +94,7 @@ def test_reading_asks_nothing_of_the_cluster_even_while_moves_run(attended):
 def test_why_names_the_restraint_that_holds_the_daemon(attended):
     one = attended("a b", *crowd(), daemon={"moves_per_hour": 0})
     why = one.get("why", workload="guest-100")
-    assert why["reason"] == "the daemon is holding, as the budget of 0 moves an hour is spent"
+    assert kinds(why["cause"]) == [Throttled.HOLDING, Throttled.RATE_LIMITED]
     assert [option["spread"] for option in why["nodes"]] == [{"memory": 60}, {"memory": 40}]
 
 

@@ -170,7 +170,7 @@ def test_a_plan_that_goes_stale_behind_the_question_is_not_run(attended, visit):
     one.clock.sleep(15)
     press(page, "Make 1 move")
     one.obey()
-    sees(page, ".notice.bad", "the plan is stale")
+    sees(page, ".notice.bad", "The plan is stale")
     assert one.world.moved == []
 
 

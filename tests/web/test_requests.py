@@ -2,10 +2,14 @@
 
 import pytest
 
+from tests.support.causes import has, kinds
 from tests.support.simulated import ct, vm
 from tests.support.storages import lopsided, stored
 from tests.support.unattended import crowd
 from tests.web.attended import once_in_flight
+from trimtab.model.kinds.daemon import DaemonState, Interruption, RequestResult, Withheld
+from trimtab.model.kinds.placement import NodeIs
+from trimtab.model.kinds.run import RunSummary, Stale
 from trimtab.simulation.faults import FailedMigration, LostQuorum
 
 ONE_AT_A_TIME = {"moves": {"parallel": 1}}
@@ -18,7 +22,9 @@ def moves_of(offer):
 def test_a_plan_waits_under_one_id_and_approval_makes_exactly_its_moves(attended):
     one = attended("a b c", *crowd(count=3))
     offer = one.plan()
-    assert one.after(200).startswith("waiting for approval: would make 2 moves")
+    verdict = one.after(200)
+    assert kinds(verdict)[0] == Withheld.AWAITING_APPROVAL
+    assert has(verdict, Withheld.WOULD_MAKE, moves=2)
     assert (one.world.moved, one.plan()["id"]) == ([], offer["id"])
     assert [alert["plan"] for alert in one.instance.alerts] == [offer["id"]]
     assert one.approve()["state"] == "done"
@@ -43,9 +49,9 @@ def test_a_sound_plan_stays_for_long_enough_to_be_read(attended):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda world: world.maintain("b"), "b is in maintenance"),
-        (lambda world: world.use(200, 60), "level without it"),
-        (lambda world: world.use(200, 35), "would now leave the memory spread at 35"),
+        (lambda world: world.maintain("b"), NodeIs.IN_MAINTENANCE),
+        (lambda world: world.use(200, 60), Stale.BALANCED_WITHOUT_IT),
+        (lambda world: world.use(200, 35), Stale.SPREAD_WORSE),
     ],
 )
 def test_a_plan_gone_stale_is_not_run(attended, change, cause):
@@ -55,8 +61,7 @@ def test_a_plan_gone_stale_is_not_run(attended, change, cause):
     one.world.clock.sleep(15)
     order = one.order(f"plans/{key}/approve")
     assert order["state"] == "failed"
-    assert "stale" in order["verdict"]
-    assert cause in order["verdict"]
+    assert kinds(order["verdict_cause"])[:2] == [Stale.PLAN_STALE, cause]
     assert one.world.moved == []
     assert one.plan()["id"] != key
 
@@ -106,7 +111,7 @@ def test_a_stale_preview_is_made_again_and_an_old_one_lapses(attended):
     one.world.cluster.add(vm(101, "a"))
     one.world.clock.sleep(15)
     order = one.approve("drain")
-    assert "guest-101 (101) came to a" in order["verdict"]
+    assert has(order["verdict_cause"], Stale.NEWCOMERS, workloads=["101"], nodes=["a"])
     assert (one.get(f"plans/{order['plan']}")["moves"], one.world.moved) == (2, [])
     assert one.get("cluster")["nodes"][0]["state"] == "online"
     one.after(650)
@@ -119,7 +124,7 @@ def test_a_drain_that_has_been_ended_elsewhere_is_not_run(attended):
     one.after(40)
     one.world.cluster.nodes["a"].maintenance = False
     one.world.clock.sleep(15)
-    assert "the maintenance of a has ended" in one.approve()["verdict"]
+    assert has(one.approve()["verdict_cause"], Stale.MAINTENANCE_OVER, nodes=["a"])
     assert one.world.moved == []
 
 
@@ -128,7 +133,7 @@ def test_an_undrain_cuts_its_drain_short(attended):
     one = attended("a b c", *crowd("a", 3, 2), *crowd("b", 3, 2, first=200), sections=ONE_AT_A_TIME)
     one.order("nodes/a/preview-drain")
     once_in_flight(one, lambda: one.give("nodes/a/undrain"))
-    assert "the drain of a is to end" in one.approve("drain")["verdict"]
+    assert has(one.approve("drain")["verdict_cause"], Interruption.UNDRAIN_REQUESTED, node="a")
     one.after(60)
     assert (len(one.world.moved), one.get("cluster")["nodes"][0]["state"]) == (1, "online")
 
@@ -139,9 +144,9 @@ def test_a_pause_stops_a_run_holds_drains_and_outlives_a_restart(attended):
     before = len(one.world.moved)
     once_in_flight(one, lambda: one.give("pause"))
     one.world.maintain("a")
-    assert one.instance.run(60).startswith("paused: would make 2 moves")
+    assert kinds(one.instance.run(60))[:2] == [Withheld.PAUSED, Withheld.WOULD_MAKE]
     one.order("nodes/b/preview-drain")
-    assert "resume it first" in one.approve("drain")["verdict"]
+    assert has(one.approve("drain")["verdict_cause"], RequestResult.RESUME_FIRST)
     one.daemon.close()
     again = one.world.start(daemon=one.instance.sections["daemon"])
     assert again.tick().startswith("paused")
@@ -174,7 +179,7 @@ def test_a_daemon_that_only_observes_previews_and_changes_nothing(attended, tmp_
 def test_an_order_does_not_wait_out_an_outage(attended):
     one = attended("a b", *crowd(count=2, gib=30))
     one.world.sim.inject(LostQuorum(seconds=60))
-    assert one.approve()["verdict"].startswith("nothing was changed")
+    assert kinds(one.approve()["verdict_cause"])[0] == RunSummary.NOTHING_CHANGED
     one.after(200)
     assert (one.world.moved, one.plan()["state"]) == ([], "waiting")
 
@@ -192,7 +197,7 @@ def test_disks_wait_for_approval_too(attended):
 def test_a_daemon_that_gives_way_to_a_command_withdraws_its_plan(attended):
     one = attended("a b", *crowd(count=2))
     with one.instance.open_cluster().locked():
-        assert "stands by" in one.approve()["verdict"]
+        assert has(one.approve()["verdict_cause"], DaemonState.STANDING_BY)
     assert (one.plan(), one.client.get("cluster").status_code, one.world.moved) == (None, 503, [])
 
 
@@ -207,7 +212,7 @@ def test_a_return_plan_is_stale_once_the_node_has_been_filled_again(attended):
     one.world.sim.next_sample()
     order = one.approve("return")
     assert (order["state"], one.world.on("a")) == ("failed", [200, 201, 202])
-    assert "stale" in order["verdict"]
+    assert has(order["verdict_cause"], Stale.PLAN_STALE)
 
 
 @pytest.mark.slow

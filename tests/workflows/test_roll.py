@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.causes import has, kinds
 from tests.support.command import trimtab_in_process
 from tests.support.fake_platform import AlarmClock, FakePlatform, cluster, guest, rule
 from tests.support.operating import Killed
@@ -14,13 +15,19 @@ from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
 from trimtab.execution.errors import Busy
 from trimtab.execution.stop import Stop
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.placement import NodeIs
+from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.removal import Gate
+from trimtab.model.kinds.roll import RollCommand, RollObstacle, RollProgress, RollWarning
 from trimtab.model.snapshot import Pin
 from trimtab.platforms.atomic import write_atomically
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.simulation.cluster import QDevice
 from trimtab.simulation.faults import NodeLoss, StalledStatistics
 from trimtab.text.json import to_json
+from trimtab.text.say import say
 from trimtab.workflows.roll import violations
 from trimtab.workflows.roll.runner import RollOptions, carry_out
 from trimtab.workflows.roll.state import RollState, RollStore
@@ -74,8 +81,8 @@ def test_a_node_that_restarts_after_its_command_has_returned_is_waited_for(
 def test_a_node_that_does_not_restart_is_not_done_and_the_flag_is_named_early(sim, tmp_path):
     calls, said = [], []
     report = roll(sim, tmp_path, calls.append, listener=lambda event: said.append((sim.clock.time(), event)))
-    assert "stopped at d, in maintenance: d has not restarted" in report.verdict
-    assert "--no-restart" in report.verdict
+    assert has(report.verdict, RollObstacle.NOT_REBOOTED, nodes=["d"])
+    assert has(report.verdict, RollProgress.ROLL_RESUMABLE, nodes=["d"])
     [told_at] = [at for at, event in said if "--no-restart" in getattr(event, "text", "")]
     assert told_at < sim.clock.time() - 140
     assert roll(sim, tmp_path, calls.append, restarts=False).ok
@@ -85,7 +92,7 @@ def test_a_node_that_does_not_restart_is_not_done_and_the_flag_is_named_early(si
 @pytest.mark.slow
 def test_an_outage_of_the_statistics_is_no_restart(sim, tmp_path):
     report = roll(sim, tmp_path, lambda node: sim.inject(StalledStatistics(node, seconds=60)))
-    assert "d has not restarted" in report.verdict
+    assert has(report.verdict, RollObstacle.NOT_REBOOTED, nodes=["d"])
 
 
 @pytest.mark.parametrize("away", [0, 60 * 86_400])
@@ -109,8 +116,8 @@ def test_the_proof_survives_a_kill(sim, tmp_path, away):
 @pytest.mark.slow
 def test_a_restart_does_not_make_up_for_a_lost_connection(sim, tmp_path):
     report = roll(sim, tmp_path, lambda node: sim.inject(NodeLoss(node, seconds=40)) or 255, takes=60)
-    assert ("ssh exits so" in report.verdict, "--mark-done" in report.verdict) == (True, True)
-    assert "0 nodes done" in report.verdict
+    assert {RollCommand.SSH_LOST, RollCommand.RERUN_OR_MARK_DONE} <= set(kinds(report.verdict))
+    assert has(report.verdict, RollProgress.ROLL_TALLY, done=0)
 
 
 @pytest.mark.slow
@@ -118,7 +125,7 @@ def test_a_rerun_does_not_take_the_restart_of_the_failed_run_for_its_own(sim, tm
     roll(sim, tmp_path, lambda node: sim.inject(NodeLoss(node, seconds=100)) or 255)
     store = RollStore(tmp_path / "roll.json", write_atomically)
     store.save(store.load().without_runs(["d"]))
-    assert "d has not restarted" in roll(sim, tmp_path, lambda _: None).verdict
+    assert has(roll(sim, tmp_path, lambda _: None).verdict, RollObstacle.NOT_REBOOTED, nodes=["d"])
 
 
 def test_a_rerun_asks_the_gate_again(sim, tmp_path):
@@ -126,7 +133,7 @@ def test_a_rerun_asks_the_gate_again(sim, tmp_path):
     store, calls = RollStore(tmp_path / "roll.json", write_atomically), []
     store.save(store.load().without_runs(["d"]))
     sim.inject(NodeLoss("a"), NodeLoss("b"))
-    assert "Without d the cluster would lose quorum" in roll(sim, tmp_path, calls.append).verdict
+    assert has(roll(sim, tmp_path, calls.append).verdict, Gate.QUORUM, nodes=["d"])
     assert calls == []
 
 
@@ -138,19 +145,24 @@ def test_the_runs_of_a_group_overlap_and_each_node_must_restart(sim, tmp_path):
         calls.append(sim.clock.time())
         sim.inject(*[NodeLoss(node, seconds=40)] * (node == "d"))
 
-    assert ": e has not restarted" in roll(sim, tmp_path, only_d_reboots, takes=50, groups=["de"]).verdict
+    assert has(
+        roll(sim, tmp_path, only_d_reboots, takes=50, groups=["de"]).verdict,
+        RollObstacle.NOT_REBOOTED,
+        nodes=["e"],
+    )
     assert calls == [calls[0]] * 2
 
 
 def test_the_loss_of_another_node_stops_the_roll(sim, tmp_path):
     report = roll(sim, tmp_path, lambda _: sim.inject(NodeLoss("b")))
     assert not report.ok
-    assert "stopped at d, in maintenance: b is offline" in report.verdict
+    assert has(report.verdict, NodeIs.NODE_STATE, node="b", state="offline")
+    assert has(report.verdict, RollProgress.ROLL_RESUMABLE, nodes=["d"])
     assert len(sim.migrations) == 1
 
 
 def test_a_command_that_outlasts_its_time_is_left_running(sim, tmp_path):
-    assert "left running" in roll(sim, tmp_path, lambda _: None, takes=160).verdict
+    assert has(roll(sim, tmp_path, lambda _: None, takes=160).verdict, RollCommand.COMMAND_LEFT_RUNNING)
     assert RollStore(tmp_path / "roll.json", write_atomically).load().stage == "command"
 
 
@@ -185,13 +197,15 @@ def preview(folder, snapshot, *flags):
 @pytest.mark.parametrize(("strict", "flags"), [(False, ()), (True, ("--relax", "x-y-z"))])
 def test_the_preview_names_a_rule_that_would_bend(tmp_path, strict, flags):
     said = preview(tmp_path, trio("abc", strict=strict), *flags)
-    assert "bends what is not strict: Rule x-y-z is violated" in said
+    assert say(Cause(Wrong.RULE_VIOLATED, rule="x-y-z")) in said
     assert preview(tmp_path, trio("abcd", strict=strict), *flags) == ""
 
 
 def test_the_preview_names_a_preference_that_would_bend(tmp_path):
     homely = guest("x", "a", pins=(Pin(nodes=("a",), reason="it likes a", strict=False),))
-    assert "draining a bends what is not strict: x: " in preview(tmp_path, cluster("abc", homely))
+    assert f"{say(Cause(RollWarning.VIOLATES_SOFT, nodes=['a']))} x: " in preview(
+        tmp_path, cluster("abc", homely)
+    )
 
 
 def test_the_preview_says_what_it_did_not_rehearse(tmp_path, monkeypatch):
@@ -206,7 +220,8 @@ def test_the_roll_itself_names_a_rule_that_it_bends(tmp_path):
     record = RollState(command="", began_at=0, groups=(("a",),))
     roll_options = RollOptions(goal=Goal(), command=FakeCommand(clock), restarts=False, settle=0, timeout=120)
     assert carry_out(stack, RollStore(tmp_path / "roll.json", write_atomically), record, roll_options).ok
-    assert events[0].text.startswith("draining a bends what is not strict: Rule x-y-z is violated")
+    assert has(events[0].text, RollWarning.VIOLATES_SOFT, nodes=["a"])
+    assert has(events[0].text, Wrong.RULE_VIOLATED, rule="x-y-z")
 
 
 @pytest.mark.slow

@@ -19,6 +19,8 @@ from trimtab.daemon.cycle import Cycle
 from trimtab.daemon.loop import Daemon
 from trimtab.daemon.status import Status
 from trimtab.execution.platform import Platform
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.daemon import DaemonState
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS
 
@@ -128,7 +130,7 @@ def _start_scaler(
         return settings.scaling.model_dump() != ScalingSettings().model_dump()
 
     if not is_wanted(daemon.settings):
-        late = "scaling starts only with a restart"
+        late = Cause(DaemonState.SCALING_NEEDS_RESTART)
         on_reload.append(lambda settings: daemon.reporter.warn([late] * is_wanted(settings), "scaling"))
         return None
     from trimtab.app import autoscaler
@@ -142,10 +144,8 @@ def _start_scaler(
 
 
 def _warn_if_unanswerable(daemon: Daemon, takes_requests: bool, settings: Settings) -> None:
-    text = (
-        "daemon.ask_first is set, but nobody can approve a plan: start with --listen and daemon.listen_token"
-    )
-    daemon.reporter.warn([text] if settings.daemon.ask_first and not takes_requests else [], "asking")
+    cause = Cause(DaemonState.NOBODY_CAN_APPROVE)
+    daemon.reporter.warn([cause] if settings.daemon.ask_first and not takes_requests else [], "asking")
 
 
 def _serve_admission(daemon: Daemon, service: ServiceProcess) -> None:
@@ -155,7 +155,7 @@ def _serve_admission(daemon: Daemon, service: ServiceProcess) -> None:
         from trimtab.platforms.kubernetes.steering.webhook import serving
 
         port = service.enter_context(serving(kubernetes, kubernetes.steering.webhook, time))
-        daemon.reporter.tell(logging.INFO, "admitting", f"serving the admission webhook on port {port}")
+        daemon.reporter.tell(logging.INFO, "admitting", Cause(DaemonState.ADMITTING, port=port))
 
 
 def _platforms(settings: Settings) -> Iterator[tuple[Platform, Settings]]:

@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import TextIO
 
+from trimtab.daemon.reporter import log_reason
+
 PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
 
 # What is said of the config is said whatever level the config asks for.
@@ -26,7 +28,7 @@ class Notes:
         said, self._said = self._said, tuple(notes)
         for note in self._said:
             if note not in said:
-                config_log.warning("%s", note)
+                log_reason(config_log, logging.WARNING, note)
 
 
 class JsonLines(logging.Formatter):

@@ -12,10 +12,12 @@ from typing import Any
 from trimtab.app import logs
 from trimtab.app.spool import spool_output
 from trimtab.config.settings import Settings
-from trimtab.daemon.reporter import Reporter
-from trimtab.daemon.summary import error_text
+from trimtab.daemon.reporter import Reporter, log_reason
+from trimtab.execution.errors import reason_of
 from trimtab.execution.stop import Stop
+from trimtab.model.cause import Cause
 from trimtab.model.errors import InputError, TrimtabError
+from trimtab.model.kinds.daemon import DaemonState
 from trimtab.web.webhook import Webhook
 
 BEAT_SECONDS = 0.5
@@ -50,7 +52,7 @@ class ServiceProcess(ExitStack):
         secret = settings.daemon.listen_token
         token = secret.get_secret_value() if secret else None
         url = self.enter_context(listening(address, token, lambda: reporter.status, time, **routes))
-        reporter.tell(logging.INFO, "listening", f"listening on {url}", url=url)
+        reporter.tell(logging.INFO, "listening", Cause(DaemonState.LISTENING, url=url), url=url)
         return url
 
     def ready(self) -> None:
@@ -77,5 +79,5 @@ def logged(work: Callable[[], int], *, as_json: bool) -> int:
         except TrimtabError as error:
             if not as_json:
                 raise
-            logs.config_log.error("%s", error_text(error))
+            log_reason(logs.config_log, logging.ERROR, reason_of(error))
             return 2 if isinstance(error, InputError) else 1

@@ -2,20 +2,13 @@
 
 from collections.abc import Sequence
 
-from trimtab.daemon.summary import error_text
+from trimtab.execution.errors import CausedError, reason_of
 from trimtab.model.cause import Cause, Reason
-from trimtab.model.errors import TrimtabError
 from trimtab.model.kinds.scaling import Resize, Shrink
-from trimtab.text.say import say
-from trimtab.text.voice import CONFIG_KEYS
 
 
-class ResizeError(TrimtabError):
+class ResizeError(CausedError):
     """A change of a node group cannot go on."""
-
-    def __init__(self, cause: Reason) -> None:
-        super().__init__(say(cause, CONFIG_KEYS))
-        self.cause = cause
 
 
 class NotDrained(ResizeError):
@@ -27,4 +20,4 @@ class NotDrained(ResizeError):
 
 
 def failure_of(error: Exception) -> Reason:
-    return error.cause if isinstance(error, ResizeError) else Cause(Resize.RESIZE_FAILED, error_text(error))
+    return error.cause if isinstance(error, ResizeError) else Cause(Resize.RESIZE_FAILED, reason_of(error))

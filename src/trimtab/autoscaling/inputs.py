@@ -8,7 +8,7 @@ from functools import partial
 from trimtab.autoscaling.clients import ScalingClients
 from trimtab.autoscaling.policy.decision import Inputs
 from trimtab.autoscaling.policy.policy import Group, Policy
-from trimtab.daemon.summary import error_text
+from trimtab.execution.errors import reason_of
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, TrimtabError
 from trimtab.model.kinds.scaling import RoundWarning
@@ -81,7 +81,7 @@ def _count(group: Group, clients: ScalingClients, sizes: GroupSizes) -> None:
         elif clients.services:
             sizes.counts[group.key] = clients.services.replicas(group.workload, group.namespace)
     except Exception as error:  # noqa: BLE001 (one group's trouble stops no other)
-        sizes.unread[group.key] = error_text(error)
+        sizes.unread[group.key] = reason_of(error)
 
 
 def _members(group: Group, clients: ScalingClients, sizes: GroupSizes) -> None:
@@ -89,7 +89,7 @@ def _members(group: Group, clients: ScalingClients, sizes: GroupSizes) -> None:
         if clients.nodes:
             sizes.members[group.name] = clients.nodes.members(group.name)
     except TrimtabError as error:
-        sizes.warnings.append(Cause(RoundWarning.GROUP_NOT_LISTED, error_text(error), group=group.name))
+        sizes.warnings.append(Cause(RoundWarning.GROUP_NOT_LISTED, reason_of(error), group=group.name))
 
 
 def _with_id(member: Member, pool: NodeGroup) -> Member:

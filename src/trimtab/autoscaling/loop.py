@@ -16,8 +16,7 @@ from trimtab.autoscaling.scale_in import stored_removals
 from trimtab.cluster.election import ScalerRole
 from trimtab.config.settings import Settings
 from trimtab.daemon.service import ServiceLoop
-from trimtab.daemon.summary import error_text
-from trimtab.execution.errors import Busy
+from trimtab.execution.errors import Busy, reason_of
 from trimtab.execution.poll import STOP_CHECK, Periodic
 from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause, Reason, parts_of
@@ -86,7 +85,7 @@ class Scaler:
 
     def refuse_policies(self, error: TrimtabError) -> None:
         """Says why a reload leaves the old ones running."""
-        cause = Cause(ScalerState.POLICIES_NOT_RELOADED, error_text(error))
+        cause = Cause(ScalerState.POLICIES_NOT_RELOADED, reason_of(error))
         self.runtime.reporter.tell(logging.ERROR, "reload", cause, alert=True)
 
     def start_posted(self, policy: Policy, source: str, *, insist: bool = False) -> None:
@@ -141,12 +140,12 @@ class Scaler:
             try:
                 troubles = self._work()
             except Busy as busy:
-                verdict = Cause(ScalerState.SCALER_STANDS_BY, error_text(busy))
+                verdict = Cause(ScalerState.SCALER_STANDS_BY, reason_of(busy))
                 self._step_down(verdict)
                 self._conclude(verdict, "", role="standby")
                 return
             except Exception as error:  # noqa: BLE001 (the next round may go better)
-                troubles = [error_text(error)]
+                troubles = [reason_of(error)]
             trouble, acts = Cause.all(*troubles, most=2) or "", self.runtime.acts
             if trouble:
                 verdict = Cause(ScalerState.SCALER_FAILS, *parts_of(trouble))
@@ -181,7 +180,7 @@ class Scaler:
                 self.once_identified()
                 self.once_identified = None
         except Exception as error:  # noqa: BLE001 (the next round may go better)
-            warnings.append(Cause(ScalerState.STATE_NOT_FOUND_YET, error_text(error)))
+            warnings.append(Cause(ScalerState.STATE_NOT_FOUND_YET, reason_of(error)))
         runtime.reporter.warn(warnings, about="state")
 
     def _work(self) -> list[Reason]:
@@ -203,7 +202,7 @@ class Scaler:
             except Busy:
                 raise
             except Exception as error:  # noqa: BLE001 (one policy's trouble stops no other)
-                troubles.append(Cause(RoundWarning.IN_POLICY, error_text(error), file=one.source))
+                troubles.append(Cause(RoundWarning.IN_POLICY, reason_of(error), file=one.source))
         if runtime.clock.monotonic() >= self._prune_at:
             runtime.records.prune(runtime.clock.time() - runtime.settings.daemon.journal_days * DAY)
             self._prune_at = runtime.clock.monotonic() + PRUNE_EVERY
@@ -278,7 +277,7 @@ class Scaler:
         """The next policy of that name inherits nothing."""
         self._resizer.forget([group.name for group in one.policy.nodes])
         self._decisions.forget(one.policy.stack)
-        self.runtime.reporter.warn((), about=f"policy {one.policy.stack}")
+        self.runtime.reporter.warn((), about=f"policy/{one.policy.stack}")
         self._attempt(one.uninstall)
         if self._is_leader:
             self._attempt(partial(self.runtime.store.drop, "state", one.policy.stack))
@@ -288,7 +287,7 @@ class Scaler:
         try:
             chore()
         except TrimtabError as error:
-            self._tell(logging.WARNING, error_text(error))
+            self._tell(logging.WARNING, reason_of(error))
 
     def _conclude(self, verdict: Cause, trouble: Reason, role: str) -> None:
         reporter = self.runtime.reporter

@@ -17,8 +17,7 @@ from trimtab.autoscaling.scale_in import ScaleIn, ScaleInState
 from trimtab.cluster.stack import Stack
 from trimtab.daemon.pause import StopOnPause
 from trimtab.daemon.reconciler import Reconciler
-from trimtab.daemon.summary import error_text
-from trimtab.execution.errors import JournalError
+from trimtab.execution.errors import JournalError, reason_of
 from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import backoff
@@ -210,7 +209,7 @@ class Resizer:
             try:
                 work()
             except JournalError as error:
-                self._runtime.reporter.tell(logging.ERROR, "warning", error_text(error))
+                self._runtime.reporter.tell(logging.ERROR, "warning", reason_of(error))
             finally:
                 job.ended.set()
 
@@ -249,7 +248,7 @@ class Resizer:
             try:
                 verdict = balance_onto(self._runtime, nodes, stop)
             except Exception as error:  # noqa: BLE001 (it is tried again)
-                cause = Cause(AfterGrowth.GROWTH_NOT_BALANCED, error_text(error), group=group)
+                cause = Cause(AfterGrowth.GROWTH_NOT_BALANCED, reason_of(error), group=group)
                 self._runtime.reporter.warn([cause], about="levelling")
             finally:
                 self._lock.release()

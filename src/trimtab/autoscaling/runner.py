@@ -24,7 +24,7 @@ from trimtab.autoscaling.policy.sandbox import Sandbox
 from trimtab.autoscaling.policy.state import MAX_LABEL_SETS, PolicyState
 from trimtab.autoscaling.runtime import ScalingRuntime
 from trimtab.autoscaling.unreachable_nodes import UnreachableNodes
-from trimtab.daemon.summary import error_text
+from trimtab.execution.errors import reason_of
 from trimtab.forecaster import REMEMBERED
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, PlatformError, Transient, TrimtabError
@@ -129,7 +129,7 @@ class PolicyRunner:
             for note in one.decision.notes
         )
         located = (Cause(RoundWarning.IN_POLICY, warning, file=self.source) for warning in warnings)
-        runtime.reporter.warn(located, about=f"policy {policy.stack}")
+        runtime.reporter.warn(located, about=f"policy/{policy.stack}")
 
     def install(self) -> None:
         """Its exporters and alert rules."""
@@ -202,13 +202,13 @@ class PolicyRunner:
                 self.install()
             except TrimtabError as error:
                 self._install_at = runtime.clock.monotonic() + (0 if isinstance(error, Transient) else RETRY)
-                self._install_notes = [Cause(RoundWarning.MONITORING_NOT_INSTALLED, error_text(error))]
+                self._install_notes = [Cause(RoundWarning.MONITORING_NOT_INSTALLED, reason_of(error))]
         yield from self._install_notes
         for group in () if runtime.pause.holds else self._unreachable:
             try:
                 yield from group.delete_overdue()
             except TrimtabError as error:
-                yield Cause(Outage.NODE_OBJECTS_NOT_DELETED, error_text(error))
+                yield Cause(Outage.NODE_OBJECTS_NOT_DELETED, reason_of(error))
 
     def _match_machines(self, sizes: GroupSizes) -> Iterator[Cause]:
         """Yields what went wrong."""
@@ -218,7 +218,7 @@ class PolicyRunner:
             try:
                 MachineRegistry(self._runtime.store, group).take(pool, self._nodes.everyone)
             except PlatformError as error:
-                yield Cause(RoundWarning.MACHINES_UNMATCHED, error_text(error), group=group)
+                yield Cause(RoundWarning.MACHINES_UNMATCHED, reason_of(error), group=group)
 
     def _recall(self, now: float) -> Iterator[Cause]:
         """The past of one query that is forecast, so that rounds stay short. Yields what went wrong."""
@@ -229,7 +229,7 @@ class PolicyRunner:
                 past = metrics.past(self._foresight.queries[name], now - REMEMBERED, now, STEPS[0])
             except TrimtabError as error:
                 self._recall_at[name] = now + RECALL_RETRY
-                yield Cause(RoundWarning.PAST_UNREAD, error_text(error), query=name)
+                yield Cause(RoundWarning.PAST_UNREAD, reason_of(error), query=name)
             else:
                 self._foresight.recall(name, past)
                 del self._recall_at[name]
@@ -247,7 +247,7 @@ class PolicyRunner:
         except TrimtabError as error:
             # One that refuses samples may have restarted, and then knows nothing of the policy.
             self._has_optimizer &= isinstance(error, Transient)
-            return [Cause(RoundWarning.OPTIMIZER_NOT_LEARNING, error_text(error))]
+            return [Cause(RoundWarning.OPTIMIZER_NOT_LEARNING, reason_of(error))]
         return []
 
     def _advice(self) -> Advice:
@@ -269,7 +269,7 @@ class PolicyRunner:
         try:
             return states.restored(self.policy, self._runtime.store.all("state").get(self.policy.stack))
         except InputError as error:
-            cause = Cause(RoundWarning.STATE_DISCARDED, error_text(error), file=self.source)
+            cause = Cause(RoundWarning.STATE_DISCARDED, reason_of(error), file=self.source)
             self._runtime.reporter.tell(logging.WARNING, "warning", cause)
             return states.restored(self.policy)
 

@@ -25,8 +25,7 @@ from trimtab.autoscaling.runtime import ScalingRuntime
 from trimtab.autoscaling.scale_in_candidates import choose_nodes, why_none_goes, why_not_destroy, why_out
 from trimtab.autoscaling.store import ScalingStore
 from trimtab.cluster.cluster import Cluster
-from trimtab.daemon.summary import error_text
-from trimtab.execution.errors import Busy
+from trimtab.execution.errors import Busy, reason_of
 from trimtab.execution.poll import Poll
 from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause, Reason, parts_of
@@ -197,7 +196,7 @@ class ScaleIn:
             why = [self.stop.reason] if self.stop.requested else why
             blamed = [node for node in nodes if any(entry.node == node for entry in staying)] or nodes
         except TrimtabError as error:
-            why = [error_text(error)]
+            why = [reason_of(error)]
         if why:
             with suppress(PlatformError, Busy):  # the removals then stay stored, and are settled later
                 self._keep(cluster, removals)
@@ -243,11 +242,11 @@ class ScaleIn:
             if is_retry and isinstance(error, Transient):  # the first request may still be at work
                 raise
             self._give_back([removal])
-            raise NotDrained([removal.node], error_text(error)) from error
+            raise NotDrained([removal.node], reason_of(error)) from error
         try:
             self._nodes.remove_destroyed(self.group, removal.node)
         except Refused as error:
-            self._tell(Cause(Shrink.NODE_OBJECT_STAYS, error_text(error), node=removal.node), logging.WARNING)
+            self._tell(Cause(Shrink.NODE_OBJECT_STAYS, reason_of(error), node=removal.node), logging.WARNING)
         with self._open_cluster(moving=False) as cluster:
             cluster.journal.mark_drain(removal.node, "ended")
         self._forget(removal)

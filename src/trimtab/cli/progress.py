@@ -12,6 +12,8 @@ from trimtab.cli.views.moves import move_line, outcome_line
 from trimtab.cli.views.plan import route, why
 from trimtab.cli.views.text import line
 from trimtab.execution.events import Advanced, Ended, Event, Notice, Replanned, Started
+from trimtab.model.cause import Cause, Reason
+from trimtab.model.kinds.run import RunNotice
 from trimtab.model.plan import Move
 from trimtab.model.wording import duration_text
 
@@ -55,11 +57,13 @@ class ProgressDisplay:
                 output.tell([line(outcome_line(outcome), (count, "dim"))])
             case Replanned(plan=plan, reason=reason):
                 self._expected = self._ended + len(self._rows) + len(plan.moves)
-                output.tell([line(("planned again: ", "yellow"), f"{reason}; {plan.verdict}")])
+                output.tell(
+                    [line(reason, " ", (Cause(RunNotice.PLANNED_AGAIN), "yellow"), " ", plan.verdict)]
+                )
                 output.tell(move_line("next", move, why(move)) for move in plan.moves)
             case Notice(text=text):
                 output.tell([line((text, "yellow"))])
 
 
-def _doing(move: Move, stage: str) -> str:
-    return line(f"{move.label}  {route(move)}  about {duration_text(move.cost)}  {stage}").plain
+def _doing(move: Move, stage: Reason) -> str:
+    return line(f"{move.label}  {route(move)}  about {duration_text(move.cost)}  ", stage).plain

@@ -22,11 +22,12 @@ from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
 from trimtab.execution.report import Proposal, Report
 from trimtab.execution.stop import Stop
-from trimtab.model.cause import Reason
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.roll.plan import Roll
 from trimtab.text.json import to_json
+from trimtab.text.say import say
 from trimtab.workflows.session import WorkflowSession
 
 
@@ -73,10 +74,10 @@ class Terminal:
     def show_roll(self, roll: Roll, snapshot: Snapshot) -> None:
         self.say(roll_lines(roll, snapshot))
 
-    def show_step(self, verdict: str) -> None:
+    def show_step(self, verdict: Reason) -> None:
         self.say([line(verdict), line()])
 
-    def note(self, text: str) -> None:
+    def note(self, text: Cause) -> None:
         output.tell([line(text)])
 
     def echo(self, node: str, lines: list[str]) -> None:
@@ -87,12 +88,12 @@ class Terminal:
         self._warned.update(fresh)
         output.warn(fresh)
 
-    def confirm(self, action: str) -> bool:
+    def confirm(self, question: Cause) -> bool:
         if self._yes:
             return True
         if not (sys.stdin and sys.stdin.isatty()):
-            raise InputError(f"{action}? There is no terminal to ask on; add --yes to go ahead")
-        return output.ask(f"{action}? [y/N] ").casefold() in ("y", "yes")
+            raise InputError(f"{say(question)} There is no terminal to ask on; add --yes to go ahead")
+        return output.ask(f"{say(question)} [y/N] ").casefold() in ("y", "yes")
 
     @contextmanager
     def working(self, expected_moves: int = 0) -> Iterator[None]:

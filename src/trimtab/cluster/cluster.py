@@ -21,7 +21,7 @@ from trimtab.config.settings import Settings
 from trimtab.execution import observation
 from trimtab.execution.brake import brake_on
 from trimtab.execution.context import ClusterLock, Context, Join
-from trimtab.execution.errors import Busy, StalePlan
+from trimtab.execution.errors import Busy, StalePlan, reason_of
 from trimtab.execution.events import Listener
 from trimtab.execution.fresh_metrics import await_measurements
 from trimtab.execution.journal import Journal, JournalFile, read_history
@@ -29,17 +29,18 @@ from trimtab.execution.planning import propose
 from trimtab.execution.platform import LeavesMarks, Platform, Replaces
 from trimtab.execution.report import JournalEntry, Proposal, Report, Undrained
 from trimtab.execution.run import Run
-from trimtab.execution.saved_plans import reviewed, stale_text
+from trimtab.execution.saved_plans import reviewed, stale_at
 from trimtab.execution.stop import Stop
 from trimtab.execution.summary import drained_nodes
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Named
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, PlatformError, TrimtabError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.drain import Maintenance
+from trimtab.model.kinds.run import RunNotice, RunSummary
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import listed
 from trimtab.planning.removal import causes_against
 
 
@@ -58,7 +59,9 @@ def require_moves_enabled(settings: Settings) -> None:
 def refused_by_gate(plan: Plan) -> Report | None:
     if not (causes := plan.refusals):
         return None
-    verdict = f"the drain was not begun, as {Cause.all(*causes, most=3)!s}; nothing was changed"
+    verdict = Cause(
+        Maintenance.DRAIN_NOT_BEGUN, Cause.all(*causes, most=3), Cause(RunSummary.NOTHING_CHANGED)
+    )
     return Report(verdict=verdict, ok=False, causes=tuple(causes))
 
 
@@ -151,7 +154,7 @@ class Cluster:
         plan = reviewed(plan, replace(snapshot, brake=brake.state), self.platform.name)
         for move in plan.moves:
             if objection := brake.objection(move, plan.goal):
-                raise StalePlan(stale_text(move, objection))
+                raise StalePlan(stale_at(move, objection))
         return Proposal(snapshot=snapshot, plan=plan)
 
     @contextmanager
@@ -184,7 +187,7 @@ class Cluster:
     def adopt(self) -> Report:
         """Follow what an earlier run left in flight to its end. Starts nothing. Call it before planning."""
         with self.locked():
-            nothing = Plan(waves=(), verdict="nothing was left running")
+            nothing = Plan(waves=(), verdict=Cause(RunSummary.NONE_LEFT_RUNNING))
             return Run(self.context, nothing, replan=False).follow_only()
 
     def tidy(self) -> list[str]:
@@ -199,7 +202,7 @@ class Cluster:
                     removed += platform.remove_marks(only_expired=False)
         return removed
 
-    def await_measurements(self) -> str | None:
+    def await_measurements(self) -> Cause | None:
         """Until the figures show the journal's last moves. Returns a warning if they never did."""
         return await_measurements(self.context)
 
@@ -214,8 +217,8 @@ class Cluster:
         )
         if not (isinstance(self.platform, Replaces) and blockers):
             return None
-        names = [entry.workload or entry.node or "" for entry in blockers]
-        verdict = f"the drain was not begun, as {listed(names)} would stay; nothing was changed"
+        names = [Named(entry.workload or entry.node or "") for entry in blockers]
+        verdict = Cause(Maintenance.DRAIN_NOT_BEGUN, Cause(RunSummary.NOTHING_CHANGED), workloads=names)
         return Report(verdict=verdict, ok=False, unresolved=blockers)
 
     def apply(self, plan: Plan, *, replan: bool = True, converge: bool = False) -> Report:
@@ -233,7 +236,7 @@ class Cluster:
                 try:
                     plan = self.review(plan).plan
                 except StalePlan as error:
-                    return Report.not_begun(plan, str(error))
+                    return Report.not_begun(plan, reason_of(error))
             if refusal := refused_by_gate(plan):
                 return refusal
             # A plan without moves writes nothing to the cluster. Should it grow, `confirm` takes the lease.
@@ -276,7 +279,7 @@ class Cluster:
         try:
             return act()
         except TrimtabError as error:
-            return Report.not_begun(plan, str(error))
+            return Report.not_begun(plan, reason_of(error))
 
     def _without_marks(self, report: Report) -> Report:
         try:
@@ -284,7 +287,7 @@ class Cluster:
                 self._lock.confirm()  # with the lease lost, they may be the new holder's
                 self.platform.remove_marks(only_expired=False)
         except (PlatformError, Busy) as error:
-            warning = f"marks may be left on the cluster until the next run or `trimtab cleanup`: {error}"
+            warning = Cause(RunNotice.MARKS_MAY_REMAIN, reason_of(error))
             return replace(report, warnings=(*report.warnings, warning))
         return report
 

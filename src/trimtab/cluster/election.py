@@ -10,19 +10,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from trimtab.cluster.lease import LIFETIME, Lease, Role
 from trimtab.cluster.state import Lock, LockName, machine_id, state_directory
 from trimtab.config.settings import Settings
-from trimtab.execution.errors import Busy
+from trimtab.execution.errors import Busy, CausedError, reason_of
 from trimtab.execution.events import Listener, Notice
 from trimtab.execution.platform import HasInner, HasMaster, LeavesMarks, Platform
 from trimtab.execution.poll import Periodic, Poll
 from trimtab.execution.stop import Stop
+from trimtab.model.cause import Cause, Remedy
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient
+from trimtab.model.kinds.election import Leader
+from trimtab.model.kinds.run import RunNotice
 from trimtab.model.names import match_node
-from trimtab.model.wording import duration_text
 
 ACTING: LockName = "turn"  # the lock of whoever moves workloads, in any role
 DAEMON_PATIENCE = 900  # it gives way at once, unless a group is half moved
@@ -32,6 +35,17 @@ RIVALS_CHECK = 3  # seconds, while moves run
 
 class NotMaster(Busy):
     """Under `daemon.master_only`, another machine is to lead. That is the usual state of all but one."""
+
+
+class DaemonActing(CausedError, Transient):
+    """The daemon has got in before a command, and will give way."""
+
+
+class Rival(NamedTuple):
+    """Whoever is in the way: a process of this machine, or the holder of a lease."""
+
+    process: int | None = None
+    holder: str | None = None
 
 
 class Election:
@@ -47,25 +61,25 @@ class Election:
         """Why this login can only respect the leases of others."""
         return self._lease.not_permitted if self._lease else ""
 
-    def take_lock(self, cluster: str) -> str | None:
+    def take_lock(self, cluster: str) -> Rival | None:
         lock = self._locks.get(cluster) or Lock(self._directory, cluster, self._role)
         if not lock.take():
-            return lock.holder
+            return Rival(lock.holder)
         self._locks[cluster] = lock
         return None
 
-    def take_lease(self, platform: Platform, *, acting: bool = True) -> str | None:
+    def take_lease(self, platform: Platform, *, acting: bool = True) -> Rival | None:
         """Or renew it."""
         rival = self.lease(platform).hold(acting=acting)
-        return f"on {rival.holder}" if rival else None
+        return Rival(holder=rival.holder) if rival else None
 
-    def lock_holder(self, cluster: str) -> str | None:
+    def lock_holder(self, cluster: str) -> Rival | None:
         lock = Lock(self._directory, cluster, self._role)
-        return lock.holder if lock.is_held() else None
+        return Rival(lock.holder) if lock.is_held() else None
 
-    def lease_holder(self, platform: Platform, *, only_acting: bool = False) -> str | None:
+    def lease_holder(self, platform: Platform, *, only_acting: bool = False) -> Rival | None:
         rival = self.lease(platform).rival()
-        return f"on {rival.holder}" if rival and (rival.acting or not only_acting) else None
+        return Rival(holder=rival.holder) if rival and (rival.acting or not only_acting) else None
 
     def lease(self, platform: Platform) -> Lease:
         """It stays on the platform that it was first asked for with."""
@@ -98,14 +112,15 @@ class CommandRole:
     @contextmanager
     def locked(self) -> Iterator[None]:
         cluster = self._platform.cluster_id()
-        if holder := self._ours.take_lock(cluster):
-            raise Busy(_in_the_way(holder))
+        if rival := self._ours.take_lock(cluster):
+            raise Busy(Cause(Leader.CLUSTER_TAKEN, _other_command(rival)))
         acting = Lock(self._directory, cluster, ACTING)
         try:
             if isinstance(self._platform, LeavesMarks):
                 self._ours.lease(self._platform).inherit()
             self._wait_for(
-                lambda: None if acting.take() else f"the daemon ({acting.holder})", DAEMON_PATIENCE
+                lambda: None if acting.take() else Cause(Leader.DAEMON_ACTS, process=acting.holder),
+                DAEMON_PATIENCE,
             )
             yield
         finally:
@@ -120,7 +135,7 @@ class CommandRole:
         try:
             self._wait_for(self._other_command, LIFETIME + 10)  # long enough for a dead one's claim to lapse
             if lack := self._ours.not_permitted:
-                self._emit(Notice(text=f"a daemon on another machine cannot be asked to give way: {lack}"))
+                self._emit(Notice(text=Cause(Leader.NO_COMMAND_LEASE, lack)))
             self._wait_for(lambda: self._other_command() or self._acting_daemon(), DAEMON_PATIENCE)
             self._is_leased = True
             yield
@@ -133,30 +148,30 @@ class CommandRole:
             self._now_and_then(self._other_command)
 
     def confirm(self) -> None:
-        if holder := self._ours.take_lease(self._platform):
-            raise Busy(_in_the_way(holder))
+        if rival := self._ours.take_lease(self._platform):
+            raise Busy(Cause(Leader.CLUSTER_TAKEN, _other_command(rival)))
         if daemon := self._acting_daemon():  # it got in while our claim had lapsed, or could not be written
-            raise Transient(f"{daemon} is moving workloads")
+            raise DaemonActing(daemon)
 
-    def _other_command(self) -> str | None:
-        holder = self._ours.take_lease(self._platform)
-        return holder and f"another trimtab ({holder})"
+    def _other_command(self) -> Cause | None:
+        rival = self._ours.take_lease(self._platform)
+        return _other_command(rival) if rival else None
 
-    def _acting_daemon(self) -> str | None:
-        holder = self._daemons.lease_holder(self._platform, only_acting=True)
-        return holder and f"the daemon ({holder})"
+    def _acting_daemon(self) -> Cause | None:
+        rival = self._daemons.lease_holder(self._platform, only_acting=True)
+        return Cause(Leader.DAEMON_ACTS, holder=rival.holder) if rival else None
 
-    def _wait_for(self, obstacle: Callable[[], str | None], seconds: float) -> None:
+    def _wait_for(self, obstacle: Callable[[], Cause | None], seconds: float) -> None:
         began = (poll := self._poll(seconds)).clock.monotonic()
         for _ in poll:
             try:
                 found = obstacle()
             except Transient as error:
-                found = f"the cluster ({error})"
+                found = Cause(Leader.LEASE_UNREAD, reason_of(error))
             if not found:
                 return
-            poll.notice(f"waiting for {found}")
-        raise Busy(f"waited {duration_text(poll.clock.monotonic() - began)} for {found}; nothing was changed")
+            poll.notice(Cause(RunNotice.WAITING, found))
+        raise Busy(Cause(Leader.WAITED_IN_VAIN, found, seconds=round(poll.clock.monotonic() - began)))
 
 
 class DaemonRole:
@@ -181,20 +196,18 @@ class DaemonRole:
         self._is_acting = False
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Cause]:
         if not self._ours.not_permitted or self._master_only:
             return []
-        return [
-            f"no lease can be kept in the cluster, as {self._ours.not_permitted}. Daemons on other machines "
-            "will not see this one: run only one, or set daemon.master_only"
-        ]
+        remedy = Remedy("daemon.master_only", True)
+        return [Cause(Leader.NO_DAEMON_LEASE, self._ours.not_permitted, remedies=[remedy])]
 
     def lead(self) -> None:
         """Become the leader or stay it. Raises Busy if this instance may not act now."""
         if self._master_only:
             _require_master(self._platform, self.resign)
-        if holder := self._ours.take_lock(self._clusters()[0]):
-            raise Busy(f"another daemon ({holder}) leads")
+        if rival := self._ours.take_lock(self._clusters()[0]):
+            raise Busy(_other_daemon(rival))
         if why := self._other_daemon() or self._command():
             raise Busy(why)
 
@@ -206,7 +219,7 @@ class DaemonRole:
         with ExitStack() as held:
             for cluster in self._clusters():
                 if not (acting := Lock(self._directory, cluster, ACTING)).take():
-                    raise Busy(_command_text(acting.holder))
+                    raise Busy(Cause(Leader.COMMAND_ACTS, process=acting.holder))
                 held.callback(acting.release)
             yield
 
@@ -234,14 +247,14 @@ class DaemonRole:
         if why := self._command():
             self._stop.interrupt(why)
 
-    def _other_daemon(self) -> str | None:
-        holder = self._ours.take_lease(self._platform, acting=self._is_acting)
-        return holder and f"another daemon ({holder}) leads"
+    def _other_daemon(self) -> Cause | None:
+        rival = self._ours.take_lease(self._platform, acting=self._is_acting)
+        return _other_daemon(rival) if rival else None
 
-    def _command(self) -> str | None:
-        holder = next(filter(None, map(self._commands.lock_holder, self._clusters())), None)
-        holder = holder or self._commands.lease_holder(self._platform)
-        return holder and _command_text(holder)
+    def _command(self) -> Cause | None:
+        rival = next(filter(None, map(self._commands.lock_holder, self._clusters())), None)
+        rival = rival or self._commands.lease_holder(self._platform)
+        return Cause(Leader.COMMAND_ACTS, process=rival.process, holder=rival.holder) if rival else None
 
 
 class ScalerRole:
@@ -256,26 +269,26 @@ class ScalerRole:
         self._platform: Platform | None = None
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Cause]:
         if not (lack := self._ours.not_permitted):
             return []
-        return [f"no lease can be kept in the cluster, as {lack}. Let only this instance scale it"]
+        return [Cause(Leader.NO_SCALER_LEASE, lack)]
 
     def lead_here(self, clusters: Iterable[str]) -> None:
         """Among the processes of this machine, under each of these keys. Raises Busy."""
         for cluster in clusters:
-            if holder := self._ours.take_lock(cluster):
-                raise Busy(_other_scaler(holder))
+            if rival := self._ours.take_lock(cluster):
+                raise Busy(_other_scaler(rival))
 
     def lead_everywhere(self, *, master_only: bool) -> None:
         """Among all machines; only after `lead_here`. Of two layers, the hosts have the HA master."""
         self._platform = self._platform or self._opened.enter_context(self._connect())
         if master_only:
             _require_master(self._platform, self.resign)
-        if holder := self.renew():
-            raise Busy(_other_scaler(holder))
+        if rival := self.renew():
+            raise Busy(_other_scaler(rival))
 
-    def renew(self) -> str | None:
+    def renew(self) -> Rival | None:
         """Returns whoever has the lease instead. It is in the cluster that is scaled."""
         scaled = self._platform.inner if isinstance(self._platform, HasInner) else self._platform
         return self._ours.take_lease(scaled) if scaled else None
@@ -292,19 +305,17 @@ def _require_master(platform: Platform, resign: Callable[[], None]) -> None:
         return
     resign()
     if master is None:
-        raise NotMaster(
-            "daemon.master_only is set, and the cluster has no HA master; set up HA, or turn that off"
-        )
-    raise NotMaster(f"daemon.master_only is set, and the HA master is {master}, not {host}")
+        raise NotMaster(Cause(Leader.NO_HA_MASTER))
+    raise NotMaster(Cause(Leader.NOT_HA_MASTER, master=master, host=host))
 
 
-def _in_the_way(holder: str) -> str:
-    return f"another trimtab ({holder}) is acting on this cluster; wait for it to end, or stop it"
+def _other_command(rival: Rival) -> Cause:
+    return Cause(Leader.OTHER_COMMAND, process=rival.process, holder=rival.holder)
 
 
-def _command_text(holder: str) -> str:
-    return f"a one-off command ({holder}) is acting"
+def _other_daemon(rival: Rival) -> Cause:
+    return Cause(Leader.OTHER_DAEMON, process=rival.process, holder=rival.holder)
 
 
-def _other_scaler(holder: str) -> str:
-    return f"another trimtab ({holder}) scales this cluster"
+def _other_scaler(rival: Rival) -> Cause:
+    return Cause(Leader.OTHER_SCALER, process=rival.process, holder=rival.holder)

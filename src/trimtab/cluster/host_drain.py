@@ -8,14 +8,16 @@ from typing import TypeVar
 
 from trimtab.cluster.cluster import Cluster
 from trimtab.cluster.shutdowns import HostShutdowns
-from trimtab.execution.report import Outcome, Report, move_text
+from trimtab.execution.errors import reason_of
+from trimtab.execution.report import Outcome, Report
 from trimtab.execution.summary import drained_nodes, staying
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, TrimtabError
+from trimtab.model.kinds.drain import HostDrainStep
 from trimtab.model.kinds.removal import means_not_empty
+from trimtab.model.kinds.run import RunEnd
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.model.wording import listed
 from trimtab.planning.layers.losses import guests_by_node
 from trimtab.planning.layers.shutdowns import why_keep_running
 from trimtab.planning.removal import causes_against
@@ -38,10 +40,10 @@ class HostDrain:
         outcomes: list[Outcome] = []
         try:
             if inside and inside.ok and (kept := self._shut_down(plan, outcomes)):
-                inside = replace(inside, verdict=f"{inside.verdict}; {listed(kept)}", ok=False)
+                inside = inside.adding(Cause.all(*kept, most=4), ok=False)
             down = self.guests_down(self._hosts.observe_alone(), plan)
         except TrimtabError as error:
-            report, down = replace(report, verdict=f"{report.verdict}; stopped: {error}", ok=False), []
+            report, down = report.adding(Cause(RunEnd.STOPPED_BY_ERROR, reason_of(error)), ok=False), []
         report = _excuse_shutdowns(report, {guest.id for guest in down})
         report = report.with_inner(self._inner.platform.name, inside) if inside else report
         return _with_shutdowns(report, outcomes, down)
@@ -55,7 +57,7 @@ class HostDrain:
         shutdowns = HostShutdowns(self._hosts, host)
         return bool(shutdowns.nodes_drained() or shutdowns.guests_down(self._hosts.observe_alone()))
 
-    def undo(self, host: str, end: Callable[[str], T]) -> tuple[T, list[str], list[str]]:
+    def undo(self, host: str, end: Callable[[str], T]) -> tuple[T, list[Reason], list[Reason]]:
         """Also what was done, and what went wrong. Guests start first: the inner cluster may need them."""
         stranded = HostShutdowns(self._hosts, host)
         done, troubles = self._start_again(stranded)
@@ -66,20 +68,20 @@ class HostDrain:
                     done.append(self._inner.undrain(name).verdict)
                 stranded.drains.mark_drain(name, "ended")
             except TrimtabError as error:
-                troubles.append(f"{name} is still drained, until undrain is given again: {error}")
+                troubles.append(Cause(HostDrainStep.STILL_DRAINED, reason_of(error), node=name))
         return ended, done, troubles
 
-    def _start_again(self, stranded: HostShutdowns) -> tuple[list[str], list[str]]:
+    def _start_again(self, stranded: HostShutdowns) -> tuple[list[Reason], list[Reason]]:
         if not (guests := stranded.guests_down(self._hosts.observe_alone())):
             return [], []
         with self._hosts.leased():
             ends = [(guest, stranded.start(guest)) for guest in guests]
-        started = {guest.id: guest.label for guest, end in ends if end.state == "arrived"}
-        troubles = [f"{move_text(end.move)} {end.trouble}" for guest, end in ends if guest.id not in started]
+        started = {guest.id: guest.named for guest, end in ends if end.state == "arrived"}
+        troubles: list[Reason] = [end.cause for guest, end in ends if guest.id not in started]
         kubernetes = self._hosts.settings.kubernetes
         late = stranded.not_back(started, kubernetes.moving.ready_timeout if kubernetes else 0)
-        troubles += [f"the node in {started[key]} is not ready yet" for key in late]
-        return [f"{label} is running again" for label in started.values()], troubles
+        troubles += [Cause(HostDrainStep.NOT_READY_YET, workload=started[key]) for key in late]
+        return [Cause(HostDrainStep.RUNNING_AGAIN, workloads=started.values())] if started else [], troubles
 
     def _drain_inside(self, plan: Plan, inner: Plan) -> Report:
         if refusal := self._inner.why_not_begin(inner):
@@ -87,7 +89,7 @@ class HostDrain:
         snapshot, alone = self._hosts.observe(), self._inner.observe_alone()
         guests, hosts = guests_by_node(snapshot, snapshot.inner or alone), drained_nodes(snapshot, plan.goal)
         if snapshot.inner_unread:
-            return Report.not_begun(inner, snapshot.inner_unread)
+            return Report.not_begun(inner, Cause(HostDrainStep.INNER_UNREADABLE, snapshot.inner_unread))
         # A drain that somebody asked for by itself is not the host's to end.
         theirs = {node.name for node in alone.nodes if node.state == "maintenance"}
         theirs |= {
@@ -100,7 +102,7 @@ class HostDrain:
                 HostShutdowns(self._hosts, guests[name].node).drains.begin_drain(name)
         return self._inner.drain(inner)
 
-    def _shut_down(self, plan: Plan, outcomes: list[Outcome]) -> list[str]:
+    def _shut_down(self, plan: Plan, outcomes: list[Outcome]) -> list[Reason]:
         """One at a time, each on a fresh snapshot. Returns why any was spared."""
         if not self._hosts.settings.layers.shut_down:
             return []
@@ -115,7 +117,7 @@ class HostDrain:
                 snapshot, key, hosts, down, plan.goal.relax
             )
             if why := stop.reason if stop.requested else why:
-                kept.append(f"{guest.label} keeps running ({why})")
+                kept.append(Cause(HostDrainStep.KEEPS_RUNNING, why, workload=guest.named))
                 continue
             outcomes.append(HostShutdowns(self._hosts, guest.node).shut_down(guest))
             if outcomes[-1].state != "arrived":
@@ -134,30 +136,27 @@ def _excuse_shutdowns(hosts: Report, down: Collection[str]) -> Report:
 
 
 def _with_shutdowns(report: Report, outcomes: Sequence[Outcome], down: Sequence[Workload]) -> Report:
-    clauses = [
-        f"{move_text(one.move)} {'is not confirmed' if one.state == 'running' else one.trouble}"
-        for one in outcomes
-        if one.state != "arrived"
-    ]
-    ok = report.ok and not clauses
-    if down:
-        clauses.append(f"shut down until undrain: {listed(guest.label for guest in down)}")
-    return replace(
-        report, verdict="; ".join([report.verdict, *clauses]), ok=ok, moves=(*report.moves, *outcomes)
-    )
+    troubles = [one.cause for one in outcomes if one.state != "arrived"]
+    names = [guest.named for guest in down]
+    done = Cause(HostDrainStep.SHUT_DOWN_UNTIL_UNDRAIN, workloads=names) if down else None
+    return replace(report.adding(*troubles, done, ok=not troubles), moves=(*report.moves, *outcomes))
 
 
-def _why_spared(snapshot: Snapshot, plan: Plan) -> list[str]:
+def _why_spared(snapshot: Snapshot, plan: Plan) -> list[Reason]:
     """Why the plan has left out the shutdown of a node's guest, where that is the guest's own doing."""
     guests = guests_by_node(snapshot, snapshot.inner).values() if snapshot.inner else ()
     stuck = {entry.workload for entry in plan.undrained}
-    return [f"{g.label} keeps running ({g.no_shutdown})" for g in guests if g.id in stuck and g.no_shutdown]
+    return [
+        Cause(HostDrainStep.KEEPS_RUNNING, g.no_shutdown, workload=g.named)
+        for g in guests
+        if g.id in stuck and g.no_shutdown
+    ]
 
 
-def _why_in_vain(snapshot: Snapshot, plan: Plan) -> str | None:
+def _why_in_vain(snapshot: Snapshot, plan: Plan) -> Cause | None:
     """No guest goes down for a drain that has failed anyway."""
     if causes := causes_against(snapshot, plan.goal, {}):
-        return str(Cause.all(*causes, most=3))
+        return Cause.all(*causes, most=3)
     expected = {*(entry.workload for entry in plan.undrained), *(plan.shutdowns or ())}
-    left = [w.label for w in staying(snapshot, drained_nodes(snapshot, plan.goal)) if w.id not in expected]
-    return f"{listed(left)} should have left first" if left else None
+    left = [w.named for w in staying(snapshot, drained_nodes(snapshot, plan.goal)) if w.id not in expected]
+    return Cause(HostDrainStep.OTHERS_NOT_GONE, workloads=left) if left else None

@@ -97,7 +97,7 @@ class Lease:
             claim = CLAIM.validate_json(text)
         except ValidationError:
             # Perhaps a newer trimtab's. It counts for as long as it keeps changing.
-            claim = Claim(holder="an unknown machine", seat="", until=2**62, acting=True)
+            claim = Claim(holder="", seat="", until=2**62, acting=True)
         if self._watched[0] != text:
             self._watched = (text, self._clock.monotonic())
         # The second test ends the claim of a machine whose clock ran ahead.

@@ -6,17 +6,18 @@ from trimtab.cluster.state import state_directory
 from trimtab.execution import observation
 from trimtab.execution.brake import brake_on
 from trimtab.execution.context import Context
+from trimtab.execution.errors import reason_of
 from trimtab.execution.planning import propose
 from trimtab.execution.platform import Cordons, Replaces
 from trimtab.execution.report import Undrained
+from trimtab.model.cause import Cause, on_platform
 from trimtab.model.errors import NotPermitted, PlatformError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.drain import Maintenance
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted
 from trimtab.planning.scope import find_node
-from trimtab.text.say import say
 
 
 def check_permission(context: Context, plan: Plan) -> None:
@@ -32,7 +33,7 @@ def check_permission(context: Context, plan: Plan) -> None:
             continue  # the closed node may yet change that
 
 
-def begin(context: Context, node: str, goal: Goal) -> str | None:
+def begin(context: Context, node: str, goal: Goal) -> Cause | None:
     """Returns a warning if the cluster could not be told."""
     platform = context.platform
     # After a kill, a daemon would finish it with the licence of a drain that a person asked for.
@@ -44,11 +45,8 @@ def begin(context: Context, node: str, goal: Goal) -> str | None:
         context.retry(lambda: record(node))
     except NotPermitted as error:
         context.journal.mark_drain(node, "local")
-        return (
-            f"the maintenance of {node} is recorded on this machine only, so other instances cannot see it "
-            f"and may move workloads onto {node}, as may a daemon here that keeps its state elsewhere than "
-            f"in {state_directory(context.settings)}: {error}"
-        )
+        directory = str(state_directory(context.settings))
+        return Cause(Maintenance.DRAIN_NOT_SHARED, reason_of(error), node=node, directory=directory)
     context.journal.mark_drain(node, "cluster")
     return None
 
@@ -81,21 +79,26 @@ def end(context: Context, written: str) -> Undrained:
     is_released = before != brake_on(context, snapshot).warnings
     snapshot = observation.apply_brake(context, snapshot, lambda workload: False)
     found = snapshot.node_by_name.get(node)
-    reason = (say(found.reason) or "the cluster says so") if found and found.state == "maintenance" else None
-    return_plan = _return_plan(context, snapshot, node) if found and not reason else None
-    clauses = [f"the drain of {node} is ended" if was_drained else f"{node} had no drain to end"]
-    if is_released:
-        clauses.append("the moves that failed on it no longer hold others back")
-    if reason:
-        clauses.append(f"it is still in maintenance ({reason})")
-    if found and found.state == "cordoned" and isinstance(context.platform, Replaces):
-        clauses.append(f"it is still cordoned ({found.reason or 'not by trimtab'})")
-    if return_plan:
-        away = counted(len(return_plan.goal.bring_back), "workload")
-        clauses.append(f"{len(return_plan.destinations):,} of the {away} that left it can return")
-    return Undrained(
-        node=node, verdict="; ".join(clauses), still_in_maintenance=reason, return_plan=return_plan
+    still = (
+        Cause(Maintenance.STILL_IN_MAINTENANCE, found.reason, node=node)
+        if found and found.state == "maintenance"
+        else None
     )
+    return_plan = _return_plan(context, snapshot, node) if found and not still else None
+
+    parts = [still]
+    if found and found.state == "cordoned" and isinstance(context.platform, Replaces):
+        parts.append(
+            Cause(Maintenance.STILL_CORDONED, found.reason or Cause(Maintenance.NOT_BY_TRIMTAB), node=node)
+        )
+    parts.append(Cause(Maintenance.DRAIN_ENDED if was_drained else Maintenance.NO_DRAIN_TO_END, node=node))
+    if is_released:
+        parts.append(Cause(Maintenance.FAILURES_EXCUSED))
+    if return_plan:
+        count, away = len(return_plan.destinations), len(return_plan.goal.bring_back)
+        parts.append(Cause(Maintenance.CAN_RETURN, count=count, away=away))
+    verdict = on_platform(Cause.all(*parts), snapshot.platform)
+    return Undrained(node=node, verdict=verdict, still_in_maintenance=still, return_plan=return_plan)
 
 
 def _return_plan(context: Context, snapshot: Snapshot, node: str) -> Plan | None:

@@ -11,7 +11,9 @@ from trimtab.execution.executor import Executor
 from trimtab.execution.in_flight import InFlight
 from trimtab.execution.journal import Journal
 from trimtab.execution.report import Outcome
+from trimtab.model.cause import Cause
 from trimtab.model.errors import PlatformError
+from trimtab.model.kinds.drain import HostDrainStep
 from trimtab.model.plan import Action, Move, Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.layers.losses import guests_by_node, nodes_up
@@ -71,7 +73,10 @@ class HostShutdowns:
             name=guest.name,
             source=guest.node,
             target=guest.node,
-            reason=f"the drain of {self._host} " + ("has ended" if starts else "cannot move it"),
+            reason=Cause(
+                HostDrainStep.STARTS_AFTER_DRAIN if starts else HostDrainStep.SHUTS_DOWN_FOR_DRAIN,
+                node=self._host,
+            ),
             purpose="return" if starts else "drain",
             cost=START_SECONDS if starts else context.settings.layers.shutdown_timeout,
             downtime=not starts,

@@ -11,14 +11,17 @@ from trimtab.cluster.host_drain import HostDrain
 from trimtab.cluster.shutdowns import HostShutdowns
 from trimtab.config.settings import Settings
 from trimtab.execution.context import ClusterLock
+from trimtab.execution.errors import CausedError, reason_of
 from trimtab.execution.events import Listener
 from trimtab.execution.planning import propose
 from trimtab.execution.platform import HasInner, NamesHosts, Platform
 from trimtab.execution.report import Proposal, Report, Undrained
 from trimtab.execution.stop import Stop
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.drain import HostDrainStep
 from trimtab.model.kinds.removal import means_not_empty
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
@@ -27,9 +30,12 @@ from trimtab.planning.layers.join import joined, without_inner
 from trimtab.planning.layers.losses import guests_by_node
 from trimtab.planning.request import Objective
 from trimtab.planning.scope import scoped
-from trimtab.text.say import say
 
 T = TypeVar("T")
+
+
+class NotUndone(CausedError, PlatformError):
+    """A guest or an inner node did not come back when the maintenance of its host ended."""
 
 
 def is_inside_only(plan: Plan) -> bool:
@@ -47,7 +53,7 @@ class Stack:
         self.outer, self.inner, self.storage = outer, inner, storage
         self.innermost, self.settings = inner or outer, outer.settings
         self._hosts_seen: Snapshot | None = None
-        self._unread: str | None = None  # why the last snapshot lacked the inner cluster
+        self._unread: Cause | None = None  # why the last snapshot lacked the inner cluster
         if inner:
             outer.join_with(partial(self._join_inner, inner))
             inner.join_with(self._join_hosts)
@@ -122,7 +128,7 @@ class Stack:
             removed += self.inner.tidy() if self.inner else ()
         return removed
 
-    def await_measurements(self) -> str | None:
+    def await_measurements(self) -> Cause | None:
         with suppress(PlatformError) if self.inner else nullcontext():
             return self.innermost.await_measurements()
         return None
@@ -141,19 +147,19 @@ class Stack:
         with self.outer.locked():
             report = self._relabel(self.outer.apply(_of_hosts(plan), replan=replan, converge=converge))
             if self._unread and not (pods or plan.goal.drain or plan.goal.bring_back):
-                return replace(report, verdict=f"{report.verdict}; {self._unread}", ok=False)
+                return report.adding(self._unread, ok=False)
             if pods is None:
                 return report
             as_planned = not report.not_started and all(one.state == "arrived" for one in report.moves)
             carry_out = partial(inner.apply, replan=replan, converge=converge)
             if not pods.moves:  # nobody has agreed to any
-                inside = Report(verdict=say(pods.verdict), ok=not pods.undrained, unresolved=pods.unresolved)
+                inside = Report(verdict=pods.verdict, ok=not pods.undrained, unresolved=pods.unresolved)
             elif as_planned:
                 inside = inner.attempt(pods, lambda: carry_out(pods))
             elif replan:
                 inside = inner.attempt(pods, lambda: carry_out(inner.plan(pods.goal).plan))
             else:
-                inside = Report.not_begun(pods, "the guests are not where the plan wants them")
+                inside = Report.not_begun(pods, Cause(HostDrainStep.GUESTS_OFF_PLAN))
             return report.with_inner(inner.platform.name, inside)
 
     def drain(self, plan: Plan, *, replan: bool = True) -> Report:
@@ -184,7 +190,7 @@ class Stack:
         ended, done, troubles = self._undo(self.inner, self.outer.find_drained(node)[0], self.outer.undrain)
         return replace(
             ended,
-            verdict="; ".join([ended.verdict, *done, *troubles]),
+            verdict=Cause.all(*troubles, ended.verdict, *done),
             still_in_maintenance=ended.still_in_maintenance or next(iter(troubles), None),
         )
 
@@ -192,9 +198,9 @@ class Stack:
         if not self.inner:
             self.outer.lift(node)
         elif troubles := self._undo(self.inner, node, self.outer.lift)[2]:
-            raise PlatformError("; ".join(troubles))
+            raise NotUndone(Cause.all(*troubles))
 
-    def label_nodes(self) -> str | None:
+    def label_nodes(self) -> Cause | None:
         """If the settings ask for it. Returns a warning if the labels may be out of date."""
         inner = self.inner
         if not (inner and self.settings.layers.label_nodes and isinstance(inner.platform, NamesHosts)):
@@ -204,14 +210,16 @@ class Stack:
             guests = guests_by_node(snapshot, snapshot.inner) if snapshot.inner else {}
             inner.platform.name_hosts({node: guest.node for node, guest in guests.items()})
         except PlatformError as error:
-            return f"the labels that name the nodes' hosts may be out of date: {error}"
+            return Cause(HostDrainStep.LABELS_OUTDATED, reason_of(error))
         return None
 
     def _relabel(self, report: Report) -> Report:
         warning = self.label_nodes()
         return replace(report, warnings=(*report.warnings, warning)) if warning else report
 
-    def _undo(self, inner: Cluster, host: str, end: Callable[[str], T]) -> tuple[T, list[str], list[str]]:
+    def _undo(
+        self, inner: Cluster, host: str, end: Callable[[str], T]
+    ) -> tuple[T, list[Reason], list[Reason]]:
         with self.outer.locked():
             undone = HostDrain(self.outer, inner).undo(host, end)
             if warning := self.label_nodes():
@@ -231,8 +239,8 @@ class Stack:
         try:
             inside, self._unread = inner.observe_alone(), None
         except PlatformError as error:
-            self._unread = f"{inner.platform.name} cannot be read: {error}"
-            return without_inner(hosts, self._unread)
+            self._unread = Cause(HostDrainStep.INNER_UNREADABLE, str(error))
+            return without_inner(hosts, str(error))
         return joined(hosts, inside)
 
     def _join_hosts(self, inner: Snapshot, is_last_check: bool) -> Snapshot:
@@ -244,7 +252,7 @@ class Stack:
         """Stopped, such a guest could move, but no room would be kept for its start."""
         closed = (HostShutdowns(self.outer, host.name) for host in hosts.nodes if host.state == "maintenance")
         down = {guest.id for one in closed for guest in one.guests_down(hosts) if not guest.running}
-        holds = tuple(Hold(workload=key, reason="the drain has shut it down, until undrain") for key in down)
+        holds = tuple(Hold(workload=key, reason=Cause(HostDrainStep.HELD_WHILE_SHUT_DOWN)) for key in down)
         return replace(scoped(hosts, Goal(holds=holds)), shut_down=tuple(sorted(down)) or None)
 
 

@@ -80,9 +80,11 @@ class Lock:
         return probe is None
 
     @property
-    def holder(self) -> str:
+    def holder(self) -> int | None:
+        """The id of its process, if that could be written."""
         with _keeping_state(self._path.parent):
-            return f"process {self._path.read_text() or 'unknown'}"
+            written = self._path.read_text()
+        return int(written) if written.isdecimal() else None
 
     def _locked(self, kind: int) -> FileIO | None:
         file = self._path.open("a+b", buffering=0)

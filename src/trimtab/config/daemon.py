@@ -114,7 +114,3 @@ def open_until(window: Window, now: float, lead_seconds: float = 0) -> datetime 
         if start - lead_seconds <= now < end:
             return datetime.fromtimestamp(end, zone).astimezone(zone)
     return None
-
-
-def end_text(end: datetime) -> str:
-    return f"until {DAYS[end.weekday()].title()} {end:%H:%M %Z}"

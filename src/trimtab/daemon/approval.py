@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from trimtab.cluster.state import state_directory
 from trimtab.config.settings import Settings
-from trimtab.daemon.pause import Pause
+from trimtab.daemon.pause import PAUSED, Pause
 from trimtab.daemon.pending_plans import Draft, PendingPlan, State, Subject, same_moves
 from trimtab.daemon.reconciler import Reconciler
 from trimtab.daemon.reporter import Reporter
-from trimtab.daemon.summary import withheld_text
+from trimtab.daemon.summary import withheld
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
-from trimtab.model.wording import duration_text
+from trimtab.model.kinds.daemon import RequestResult, Withheld
 
 READING_TIME = 600  # seconds for which a sound plan is not replaced, and for which a preview lasts
 REJECTION_LASTS = 3600
@@ -47,7 +48,7 @@ class Approval:
             if pending.subject in ("drain", "return") and self._age(pending) > READING_TIME:
                 self.withdraw(pending.subject)
 
-    def gate(self, subject: Subject, reconciler: Reconciler, draft: Draft) -> str | None:
+    def gate(self, subject: Subject, reconciler: Reconciler, draft: Draft) -> Cause | None:
         state, last = self._state(subject, reconciler, draft), self.pending_plans.get(subject)
         is_asked = last and last.state == state == "waiting" and not _is_more_urgent(draft, last)
         if last and last.state == state and same_moves(last.draft.plan, draft.plan):
@@ -57,14 +58,14 @@ class Approval:
         else:
             pending = self.add(subject, state, draft)
         if state == "waiting":
-            verdict = withheld_text("waiting for approval", pending.draft.plan)
+            verdict = withheld(Cause(Withheld.AWAITING_APPROVAL), pending.draft.plan)
             if not is_asked:  # for the webhook: the log gets the same words as the cycle's verdict
                 self._reporter.tell(logging.DEBUG, "asking", verdict, alert=True, plan=pending.id)
             return verdict
         if state == "rejected":
-            left = duration_text(self._rejected[subject][0] - self._clock.monotonic())
-            return withheld_text(f"a plan was rejected, so not asking for another {left}", draft.plan)
-        return withheld_text("paused", draft.plan) if state == "paused" else None
+            left = round(self._rejected[subject][0] - self._clock.monotonic())
+            return withheld(Cause(Withheld.REJECTED_LATELY, seconds=left), draft.plan)
+        return withheld(PAUSED, draft.plan) if state == "paused" else None
 
     def add(self, subject: Subject, state: State, draft: Draft) -> PendingPlan:
         now = self._clock.time()
@@ -82,16 +83,16 @@ class Approval:
     def withdraw_running(self) -> None:
         self.withdraw(*(one.subject for one in self.pending_plans.values() if one.state == "running"))
 
-    def reject(self, pending: PendingPlan) -> str:
+    def reject(self, pending: PendingPlan) -> Cause:
         if pending.subject in ("drain", "return"):
             self.withdraw(pending.subject)
-            return "the preview is discarded; nothing was changed"
+            return Cause(RequestResult.PREVIEW_DISCARDED)
         self._rejected[pending.subject] = (
             self._clock.monotonic() + REJECTION_LASTS,
             pending.draft.bounds.urgent,
         )
         self.show(replace(pending, state="rejected"))
-        return "rejected; for an hour, only a new drain will be put forward"
+        return Cause(RequestResult.PLAN_REJECTED, seconds=REJECTION_LASTS)
 
     def forget_rejections(self) -> None:
         self._rejected.clear()

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 from trimtab.config.daemon import DaemonSettings
 from trimtab.daemon.debounce import Debounce
+from trimtab.model.cause import Cause
 from trimtab.model.clock import DAY, Clock
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.load import spreads
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted, duration_text
 from trimtab.planning.objectives.hot_nodes import HotNode, hot_spots
 
 UPHEAVAL = 30  # points by which a spread must grow to be more than drift
@@ -48,7 +49,7 @@ class BalanceCooldown:
     def lasting_spots(self) -> list[HotNode]:
         return [spot for spot in self._spots if self._heat.has_lasted((spot.node, spot.resource))]
 
-    def reason(self, expected: Snapshot) -> str | None:
+    def reason(self, expected: Snapshot) -> Cause | None:
         """Why the cluster is not to be levelled now."""
         left = self._until - self._clock.monotonic()
         if left <= 0:
@@ -58,11 +59,8 @@ class BalanceCooldown:
             return None
         if self._goal.failover and self.lasting_spots:  # a ceiling would pass for a lack of headroom
             return None
-        return f"it was levelled lately, and for {_roughly(left)} more only hot nodes are relieved"
-
-
-def _roughly(seconds: float) -> str:
-    return counted(round(seconds / DAY), "day") if seconds > 2 * DAY else duration_text(seconds)
+        days = round(left / DAY) if left > 2 * DAY else None
+        return Cause(Throttled.BALANCED_LATELY, days=days, seconds=None if days else round(left))
 
 
 def _online(snapshot: Snapshot) -> set[str]:

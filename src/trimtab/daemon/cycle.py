@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 from trimtab.daemon.throttles import Bounds
 from trimtab.execution.report import Report
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.daemon import Throttled
+from trimtab.model.kinds.run import RunSummary
 from trimtab.model.load import SPREAD_SLACK
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.text.say import say
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,10 +30,10 @@ class Cycle:
         return [self, *filter(None, (self.inner, self.storage))]
 
     @property
-    def verdict(self) -> str:
-        inside = f"{self.inner.snapshot.platform}: {self.inner.verdict}" if self.inner else None
-        disks = f"storage: {self.storage.verdict}" if self.storage else None
-        return say(Cause.all(self.report.verdict, inside, disks)) if inside or disks else self.report.verdict
+    def verdict(self) -> Reason:
+        layers = ((self.inner.snapshot.platform if self.inner else "", self.inner), ("storage", self.storage))
+        others = [Cause(RunSummary.IN_LAYER, part.verdict, layer=name) for name, part in layers if part]
+        return Cause.all(self.report.verdict, *others) if others else self.report.verdict
 
     @property
     def ok(self) -> bool:
@@ -64,8 +65,9 @@ def _urgent_plan(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[
     if not bounds.urgent:
         return Plan(waves=(), goal=goal)
     goal = replace(goal, repair_rules=False, repair_pins=False, holds=(*goal.holds, *bounds.backing_off))
+    why = Cause(Throttled.ONLY_URGENT)
     others = (
-        Hold(workload=workload.id, reason="only a drain may move anything now")
+        Hold(workload=workload.id, reason=why)
         for workload in snapshot.workloads
         if workload.id not in bounds.urgent
     )

@@ -6,13 +6,14 @@ from contextlib import suppress
 from itertools import pairwise
 
 from trimtab.execution.platform import HasHistory, Platform
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.load import compared_loads, spreads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.model.wording import duration_text
 from trimtab.planning.problems import open_problems
 from trimtab.planning.stalls import NodePressure
 
@@ -148,10 +149,11 @@ class PressureDebounce:
         spiking = [holds.pop(key) for key in purposes if key in holds]
         return spiking and [*spiking, *holds.values()]
 
-    def _why_young(self, workload: Workload) -> str | None:
+    def _why_young(self, workload: Workload) -> Cause | None:
         keys = (workload.node, None), (workload.node, workload.id)
         ages = [age for key in keys if (age := self._streaks.age(key)) is not None]
         if not ages or any(map(self._streaks.has_lasted, keys)):
             return None
-        lasted = f"{duration_text(max(ages))} of {duration_text(self._sustain)}"
-        return f"the pressure on {workload.node} has lasted {lasted}"
+        return Cause(
+            Throttled.PRESSURE_TOO_RECENT, node=workload.node, lasted=round(max(ages)), seconds=self._sustain
+        )

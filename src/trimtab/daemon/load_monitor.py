@@ -13,15 +13,15 @@ from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.daemon import Throttled
+from trimtab.model.kinds.run import Stale
 from trimtab.model.kinds.verdict import Summary
 from trimtab.model.load import compared_loads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.model.wording import duration_text, listed
 from trimtab.planning.forecast import cautious, foreseen
 from trimtab.planning.objectives.hot_nodes import MARGIN, HotNode, OverloadRelief, overheated
 from trimtab.planning.request import Objective
-from trimtab.text.say import say
 
 STEP = 1800  # as in the graphs that Proxmox keeps for a month
 FORECAST_RESOURCES = ("memory", "cpu")
@@ -112,7 +112,7 @@ class LoadMonitor:
     def to_plan(self, *, with_forecast: bool = True) -> tuple[Snapshot, Goal]:
         return foreseen(self._present, self._expected if with_forecast else self._present, self._goal)
 
-    def why_too_early(self, plan: Plan) -> str | None:
+    def why_too_early(self, plan: Plan) -> Cause | None:
         """A load that is expected to fall must have fallen before a node can be filled in its place."""
         if not (self.foresees and plan.moves):
             return None
@@ -121,17 +121,17 @@ class LoadMonitor:
             known = (compared_loads(one, "used", name) for one in (self._present, self.expected_after(plan)))
             borne = [load for loads in known for node, load in loads.items() if node in touched]
             if cause := overheated(self._present, plan, name, max([self._settings.hot, *borne])):
-                return f"it is too early to balance the expected load. {say(cause)}"
+                return Cause(Throttled.FORECAST_TOO_EARLY, cause)
         return None
 
-    def why_cooldown(self) -> str | None:
+    def why_cooldown(self) -> Cause | None:
         return self.cooldown.reason(self._expected)
 
-    def why_young(self) -> str | None:
+    def why_young(self) -> Cause | None:
         age = self._imbalance.young_for
         if age is None:
             return None
-        return f"the imbalance has lasted {duration_text(age)} of {duration_text(self._settings.sustain)}"
+        return Cause(Throttled.IMBALANCE_TOO_RECENT, lasted=round(age), seconds=self._settings.sustain)
 
     @property
     def spots_to_cool(self) -> list[HotNode]:
@@ -154,14 +154,14 @@ class LoadMonitor:
         )
         return replace(idle, unresolved=(*idle.unresolved, *hot))
 
-    def why_not_cool(self, plan: Plan, spots: Collection[HotNode]) -> str | None:
+    def why_not_cool(self, plan: Plan, spots: Collection[HotNode]) -> Cause | None:
         """What has changed since the plan was made for these spots."""
         sources = {move.source for move in plan.moves} & {spot.node for spot in spots}
         if cooled := sorted(sources - self.cooldown.hot_nodes):
-            return f"{listed(cooled)} cooled down without it"
+            return Cause(Stale.RELIEVED_WITHOUT_IT, nodes=cooled)
         line = max(spot.ceiling for spot in spots) + MARGIN
         found = (overheated(self._feared, plan, name, line) for name in self._goal.balance)
-        return next(map(say, filter(None, found)), None)
+        return next(filter(None, found), None)
 
     def expected_after(self, plan: Plan) -> Snapshot:
         return self._expected.with_placement(plan.destinations)

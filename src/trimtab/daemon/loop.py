@@ -16,13 +16,15 @@ from trimtab.daemon.requests import RequestHandler, RequestQueue
 from trimtab.daemon.runtime import Connect, Runtime
 from trimtab.daemon.service import Reloader, ServiceLoop
 from trimtab.daemon.status import Result, Status
-from trimtab.daemon.summary import error_text, start_text, stop_text
-from trimtab.execution.errors import Busy, JournalError
+from trimtab.daemon.summary import start_cause
+from trimtab.execution.errors import Busy, JournalError, reason_of
 from trimtab.execution.poll import Periodic
 from trimtab.execution.report import Report
 from trimtab.execution.stop import Stop
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, TrimtabError
+from trimtab.model.kinds.daemon import DaemonState, Interruption
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 
@@ -91,7 +93,7 @@ class CycleRunner:
             self._reporter.warn(snapshot.warnings, about="storage")
             return self._handler.cycle("storage", reconciler, snapshot, balancing=True)
         except TrimtabError as error:
-            report = Report(verdict=str(error), ok=False)
+            report = Report(verdict=reason_of(error), ok=False)
             return Cycle(snapshot=Snapshot(nodes=()), plan=Plan(waves=()), report=report)
 
 
@@ -139,13 +141,14 @@ class Daemon:
 
     def announce(self) -> None:
         """The log's first line, which says whether it acts."""
-        self.reporter.tell(logging.INFO, "start", start_text(self.settings))
+        self.reporter.tell(logging.INFO, "start", start_cause(self.settings))
 
     def run(self) -> None:
         """Until a stop is requested. Raises InputError if the first cycle finds the settings unusable."""
         self._loop.sleep(self.settings.daemon.delay)
         self._loop.run(self.tick)
-        self.reporter.tell(logging.INFO, "stop", stop_text(self.reporter.status.in_flight))
+        moving = [move.named for move in self.reporter.status.in_flight]
+        self.reporter.tell(logging.INFO, "stop", Cause(DaemonState.DAEMON_STOPPED, workloads=moving))
 
     def run_once(self) -> bool:
         """One balancing cycle, whose errors are the caller's, Busy too. Returns whether it went well."""
@@ -171,13 +174,13 @@ class Daemon:
         except InputError as error:
             if not self.reporter.status.cycles:
                 raise
-            self._fail(str(error))
+            self._fail(reason_of(error))
         except JournalError as error:
-            self._fail(str(error))
+            self._fail(reason_of(error))
             self._runtime.role.resign()
             return AFTER_JOURNAL_ERROR
         except Exception as error:  # noqa: BLE001 (the next poll may go better)
-            self._fail(error_text(error))
+            self._fail(reason_of(error))
         else:
             if self.stop.requested:
                 return SIGNAL_CHECK
@@ -206,7 +209,10 @@ class Daemon:
         if self._failures:
             self.reporter.update(trouble="")
             self.reporter.tell(
-                logging.INFO, "recovered", "working again", alert=self._failures >= FAILURES_TO_ALERT
+                logging.INFO,
+                "recovered",
+                Cause(DaemonState.RECOVERED),
+                alert=self._failures >= FAILURES_TO_ALERT,
             )
         self._failures = 0
 
@@ -229,16 +235,19 @@ class Daemon:
     def _stand_by(self, busy: Busy) -> None:
         self._recover()
         self.reporter.update(role="standby", snapshot=None, pending_plans={})
-        self._handler.refuse_all(f"this daemon stands by, as {busy}")
-        self._repeat("standby", f"standing by, as {busy}")
+        verdict = Cause(DaemonState.STANDING_BY, busy.cause)
+        self._handler.refuse_all(verdict)
+        self._repeat("standby", verdict)
 
-    def _fail(self, cause: str) -> None:
+    def _fail(self, cause: Reason) -> None:
         self._failures += 1
         self.reporter.update(trouble=cause)
         self._handler.refuse_all(cause)
-        self._repeat("error", f"not moving anything: {cause}", alert=self._failures == FAILURES_TO_ALERT)
+        self._repeat(
+            "error", Cause(DaemonState.DAEMON_FAILS, cause), alert=self._failures == FAILURES_TO_ALERT
+        )
 
-    def _repeat(self, result: Result, verdict: str, *, alert: bool = False) -> None:
+    def _repeat(self, result: Result, verdict: Cause, *, alert: bool = False) -> None:
         """Says it when it changes, and otherwise once an interval."""
         status, interval = self.reporter.status, self.settings.daemon.interval
         if alert or verdict != status.verdict or self._clock.time() - (status.verdict_at or 0) >= interval:
@@ -256,7 +265,7 @@ class Daemon:
         """While moves are waited for."""
         self._loop.attend()
         if self._reloader.has_news:
-            self.stop.interrupt("the settings have changed")
+            self.stop.interrupt(Cause(Interruption.SETTINGS_CHANGED))
         self._now_and_then(self._poll_meanwhile)
 
     def _poll_meanwhile(self) -> None:
@@ -265,7 +274,7 @@ class Daemon:
             if why := reconciler.why_end_early():
                 self.stop.interrupt(why)
         if not self.stop.requested and self._runtime.workloads.has_new_drain(self._poll()):
-            self.stop.interrupt("there is more to drain")
+            self.stop.interrupt(Cause(Interruption.MORE_TO_DRAIN))
 
     def _open(self, settings: Settings) -> Runtime:
         return Runtime(settings, self._connect, self._clock, self.reporter, self.stop, self._pulse)
@@ -280,4 +289,4 @@ class Daemon:
         )
         self._approval.use(runtime.settings)
         self._on_settings(runtime.settings)
-        self.reporter.tell(logging.INFO, "reload", "the settings were read again")
+        self.reporter.tell(logging.INFO, "reload", Cause(DaemonState.RELOADED))

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from trimtab.execution.errors import JournalError
 from trimtab.execution.stop import Stop
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.daemon import RequestResult, Withheld
 
 FILE_NAME = "paused.json"
-PAUSED = "trimtab is paused"
+PAUSED = Cause(Withheld.PAUSED)
 
 
 class Pause:
@@ -28,7 +30,7 @@ class Pause:
     def holds(self) -> bool:
         return self.since is not None
 
-    def begin(self, now: float) -> str | None:
+    def begin(self, now: float) -> Cause | None:
         """It holds even if it cannot be saved, and then returns why."""
         if self.holds and self._unsaved_since is None:
             return None
@@ -37,7 +39,7 @@ class Pause:
             self._path.write_text(json.dumps({"format": "trimtab-pause/1"}))
         except OSError as error:
             self._unsaved_since = now
-            return f"cannot write {self._path}: {error.strerror}"
+            return Cause(RequestResult.PAUSE_UNSAVED, error.strerror, file=str(self._path))
         self._unsaved_since = None
         return None
 

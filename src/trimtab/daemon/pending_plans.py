@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from trimtab.daemon.throttles import Bounds
-from trimtab.execution.saved_plans import why_less_level
+from trimtab.execution.saved_plans import why_less_balanced
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.run import Stale
 from trimtab.model.load import spreads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import listed
 from trimtab.planning.objectives.hot_nodes import HotNode
 from trimtab.planning.problems import open_problems
 from trimtab.planning.scope import scoped
@@ -28,7 +29,7 @@ class Draft:
     goal: Goal  # before the throttles narrowed it
     plan: Plan
     bounds: Bounds
-    held_back: str | None = None  # why the planner was not asked for everything
+    held_back: Reason | None = None  # why the planner was not asked for everything
     spots: Collection[HotNode] = ()  # the hot nodes that it is to relieve
 
 
@@ -50,7 +51,7 @@ class PendingPlan:
 
 
 # Sees each plan before it is carried out. To withhold it, returns the cycle's verdict.
-Gate = Callable[[Draft], str | None]
+Gate = Callable[[Draft], Cause | None]
 
 
 def replanned(pending: PendingPlan, plan: Plan) -> PendingPlan:
@@ -67,32 +68,32 @@ def same_moves(one: Plan, other: Plan) -> bool:
     return routes(one) == routes(other)
 
 
-def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> str | None:
+def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> Cause | None:
     """A review finds what has become unsafe. This finds what is safe, but no longer what was shown."""
     plan, snapshot = draft.plan, scoped(snapshot, Goal(drain=draft.plan.goal.drain))
     drained = {move.source for move in plan.moves if move.purpose == "drain"}
     was_closed = drained & _in_maintenance(scoped(draft.snapshot, Goal(drain=plan.goal.drain)))
     if reopened := sorted(was_closed - _in_maintenance(snapshot)):
-        return f"the maintenance of {listed(reopened)} has ended"
+        return Cause(Stale.MAINTENANCE_OVER, nodes=reopened)
     known = {(one.id, one.node) for one in draft.snapshot.workloads}
     if newcomers := [
-        one.label
+        one.named
         for one in snapshot.workloads
         if one.node in plan.goal.drain and (one.id, one.node) not in known
     ]:
-        return f"{listed(newcomers)} came to {listed(plan.goal.drain)} since"
+        return Cause(Stale.NEWCOMERS, workloads=newcomers, nodes=plan.goal.drain)
     purposes = {move.purpose for move in plan.moves}
     duties = set() if draft.spots or goal.pressure else purposes & {"relieve", "repair"}
     if duties and duties - {problem.purpose for problem in open_problems(snapshot, goal)}:
-        return "the limit, rule or pin that it serves is met without it"
+        return Cause(Stale.DUTY_MET)
     if "balance" not in purposes or goal.pressure:
         return None
     if goal.balance != draft.goal.balance:
-        return f"it balances {listed(draft.goal.balance)}, and the daemon now balances {listed(goal.balance)}"
+        return Cause(Stale.OTHER_RESOURCES, planned=draft.goal.balance, resources=goal.balance)
     before = spreads(snapshot, goal.mode, goal.balance)
     if purposes <= {"balance", "make-room"} and max(before.values()) <= goal.tolerance * draft.bounds.aim:
-        return "the cluster is level without it"
-    return why_less_level(plan, snapshot, goal)
+        return Cause(Stale.BALANCED_WITHOUT_IT)
+    return why_less_balanced(plan, snapshot, goal)
 
 
 def _in_maintenance(snapshot: Snapshot) -> set[str]:

@@ -10,19 +10,21 @@ from trimtab.daemon.cycle import Cycle, choose, has_balanced
 from trimtab.daemon.load_monitor import LoadMonitor
 from trimtab.daemon.pending_plans import Draft, Gate, why_pointless
 from trimtab.daemon.reporter import Reporter
-from trimtab.daemon.summary import idle_text, outcome_text, preview_text, with_stays
+from trimtab.daemon.summary import idle_verdict, with_effects, with_stays, withheld
 from trimtab.daemon.throttles import Bounds, Throttles, horizon, quiet_hours
-from trimtab.execution.errors import StalePlan
+from trimtab.execution.errors import StalePlan, reason_of
 from trimtab.execution.report import Report, Undrained
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import DAY
 from trimtab.model.errors import PlatformError, TrimtabError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.daemon import Withheld
+from trimtab.model.kinds.drain import HostDrainStep
+from trimtab.model.kinds.run import Stale
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.scope import check_resources, find_node, scoped
 from trimtab.planning.stages.reunion import split_rules
-from trimtab.text.say import say
-from trimtab.text.voice import CONFIG_KEYS
 
 RETRY_UNFINISHED, RETRY_STUCK = 30, 300  # seconds until the next try at a drain, if nothing is seen to change
 
@@ -78,9 +80,8 @@ class Reconciler:
     def has_new_drain(self, snapshot: Snapshot) -> bool:
         return not self._free_to_leave(snapshot) <= self._tried
 
-    def why_end_early(self) -> str | None:
-        is_quiet = self._making_optional_moves and quiet_hours(self._settings, self._clock.time())
-        return "quiet hours have begun" if is_quiet else None
+    def why_end_early(self) -> Cause | None:
+        return quiet_hours(self._settings, self._clock.time()) if self._making_optional_moves else None
 
     def retry_at_once(self) -> None:
         self._retry_at = self._clock.monotonic()
@@ -88,7 +89,8 @@ class Reconciler:
     def cycle(self, snapshot: Snapshot, *, balancing: bool, gate: Gate = lambda draft: None) -> Cycle:
         """`snapshot` is that of the last poll. Without `balancing`, only what is urgent."""
         throttles, urgent = self._throttles(horizon(self._settings)), self._urgent(snapshot)
-        closed, waiting = throttles.why_only_urgent, self.monitor.why_cooldown() or self.monitor.why_young()
+        closed = throttles.why_only_urgent
+        waiting: Reason | None = self.monitor.why_cooldown() or self.monitor.why_young()
         bounds = Bounds(
             urgent=urgent,
             cooling_down=tuple(throttles.cooling_down(snapshot, urgent)),
@@ -107,19 +109,19 @@ class Reconciler:
         self._tried = self._free_to_leave(snapshot)
         self.retry_at_once()  # in case this ends in an error
         held_back = (closed or waiting) if balancing else None
-        withheld = gate(replace(draft, plan=plan, held_back=held_back, spots=spots))
+        gated = gate(replace(draft, plan=plan, held_back=held_back, spots=spots))
         if not plan.moves:
-            verdict = idle_text(snapshot, goal, plan, bounds, held_back)
+            verdict = idle_verdict(snapshot, goal, plan, bounds, held_back)
             report = Report(verdict=verdict, ok=not plan.undrained, unresolved=plan.unresolved)
-        elif withheld:
+        elif gated:
             report = Report(
-                verdict=with_stays(withheld, snapshot, plan.undrained), ok=True, not_started=tuple(plan.moves)
+                verdict=with_stays(gated, snapshot, plan.undrained), ok=True, not_started=tuple(plan.moves)
             )
         elif self.acts:
             report = self._carry_out(plan, bounds, self._cluster.apply_unattended)
             report = replace(report, verdict=with_stays(report.verdict, snapshot, report.unresolved))
         else:
-            verdict = with_stays(preview_text(plan), snapshot, plan.undrained)
+            verdict = with_stays(withheld(Cause(Withheld.OBSERVING), plan), snapshot, plan.undrained)
             report = Report(verdict=verdict, ok=True, not_started=tuple(plan.moves))
         is_unfinished = self.acts and plan.moves and not report.ok
         self._retry_at = self._clock.monotonic() + (RETRY_UNFINISHED if is_unfinished else RETRY_STUCK)
@@ -142,18 +144,18 @@ class Reconciler:
         bounds = self._only_urgent(snapshot)
         return ended, Draft(snapshot=snapshot, goal=self._goal, plan=ended.return_plan, bounds=bounds)
 
-    def why_stale(self, draft: Draft) -> str | None:
+    def why_stale(self, draft: Draft) -> Reason | None:
         """Call it straight after a poll. Changes nothing."""
         try:
             self._cluster.review(replace(draft.plan, goal=replace(draft.plan.goal, balance=())))
         except StalePlan as error:
-            return str(error)
+            return error.cause
         why = why_pointless(draft, *self.monitor.to_plan())
         if draft.spots:
             why = why or self.monitor.why_not_cool(draft.plan, draft.spots)
         elif draft.goal.balance != self._goal.balance:  # it was made on a forecast
             why = why or self.monitor.why_too_early(draft.plan)
-        return why and f"the plan is stale: {why}"
+        return Cause(Stale.PLAN_STALE, why) if why else None
 
     def carry_out_approved(self, draft: Draft, *, is_drain: bool) -> Cycle:
         """Exactly these moves, up to the first that is stale or fails."""
@@ -177,7 +179,7 @@ class Reconciler:
             return replace(made(*self.monitor.to_plan(with_forecast=False), waiting), held_back=why)
         if holds := self.monitor.pressure.holds_against(draft.plan):
             goal = replace(draft.goal, holds=(*draft.goal.holds, *holds))
-            return replace(made(draft.snapshot, goal, bounds), held_back=say(holds[0].reason, CONFIG_KEYS))
+            return replace(made(draft.snapshot, goal, bounds), held_back=holds[0].reason)
         return draft
 
     def _restrict(self, snapshot: Snapshot) -> Snapshot:
@@ -210,7 +212,7 @@ class Reconciler:
             self._making_optional_moves = False
         if report.ok and has_balanced(plan, bounds):
             self.monitor.cooldown.begin(balanced)
-        return replace(report, verdict=outcome_text(plan, report))
+        return with_effects(report, plan)
 
     def _throttles(self, seconds: float) -> Throttles:
         now = self._clock.time()
@@ -256,7 +258,7 @@ class InnerReconciler:
     ) -> Cycle:
         """`hosts` is the snapshot that the hosts' own cycle began with."""
         if hosts.inner_unread:
-            return self._failed(hosts.inner_unread)
+            return self._failed(Cause(HostDrainStep.INNER_UNREADABLE, hosts.inner_unread))
         try:
             stale = None
             if self.reconciler.acts:
@@ -267,10 +269,10 @@ class InnerReconciler:
             reporter.warn([*snapshot.warnings, *self._role.warnings, *filter(None, [stale])], "inner")
             return act(self.reconciler, snapshot)
         except TrimtabError as error:
-            return self._failed(str(error))
+            return self._failed(reason_of(error))
         finally:
             self._role.resign()
 
-    def _failed(self, cause: str) -> Cycle:
+    def _failed(self, cause: Reason) -> Cycle:
         nothing = Snapshot(platform=self._stack.innermost.platform.name, nodes=())
         return Cycle(snapshot=nothing, plan=Plan(waves=()), report=Report(verdict=cause, ok=False))

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +10,14 @@ from trimtab.daemon.cycle import Cycle
 from trimtab.daemon.pending_plans import replanned
 from trimtab.daemon.status import Result, Status, extended
 from trimtab.execution.events import Advanced, Ended, Event, Notice, Replanned, Started
-from trimtab.execution.report import Outcome, move_text
-from trimtab.model.cause import Cause, Reason
+from trimtab.execution.report import POWER, Outcome
+from trimtab.model.cause import Cause, Reason, reason_json
 from trimtab.model.clock import Clock
+from trimtab.model.kinds.daemon import DaemonState
+from trimtab.model.kinds.run import MoveEvent, RunNotice
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import duration_text, escaped
+from trimtab.model.wording import escaped
 from trimtab.text.json import to_json
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS
@@ -32,6 +34,16 @@ LEVELS: dict[Result, int] = {
 }
 
 
+def log_reason(
+    logger: logging.Logger, level: int, reason: Reason, event: str = "log", **data: Any
+) -> dict[str, Any]:
+    """Returns the line as JSON values."""
+    text = escaped(say(reason, CONFIG_KEYS))
+    fields = {"event": event, "cause": reason_json(reason), **data}
+    logger.log(level, "%s", text, extra={"fields": fields})
+    return {"text": text, **fields}
+
+
 class Reporter:
     """Writes a service's log, sends its alerts and keeps its status.
 
@@ -42,7 +54,7 @@ class Reporter:
         self._clock, self._alert = clock, alert
         self.status = Status(alive_at=clock.time())
         self._lock = threading.Lock()  # scaling's jobs report from threads of their own
-        self._warned: dict[str, set[str]] = {}
+        self._warned: dict[str, set[Hashable]] = {}
         self._overdue: set[str] = set()
         self._undrained: set[str | None] = set()
 
@@ -56,28 +68,22 @@ class Reporter:
         self.update(snapshot=snapshot, mode=goal.mode, polled_at=now, landed={}, trend=trend)
 
     def tell(self, level: int, event: str, reason: Reason, *, alert: bool = False, **data: Any) -> None:
-        text = escaped(say(reason, CONFIG_KEYS))
-        fields = {
-            "event": event,
-            **({"cause": reason.as_json()} if isinstance(reason, Cause) else {}),
-            **data,
-        }
-        log.log(level, "%s", text, extra={"fields": fields})
+        line = log_reason(log, level, reason, event, **data)
         if alert:
-            self._alert({"format": "trimtab-event/1", "time": self._clock.time(), "text": text, **fields})
+            self._alert({"format": "trimtab-event/1", "time": self._clock.time(), **line})
 
     def warn(self, warnings: Iterable[Reason], about: str = "workloads") -> None:
         """Each when it appears, and not again while it lasts."""
-        current = {say(warning, CONFIG_KEYS): warning for warning in warnings}
-        for text, warning in current.items():
-            if text not in self._warned.get(about, ()):
+        current = {warning: _gist(warning) for warning in warnings}
+        for warning, gist in current.items():
+            if gist not in self._warned.get(about, ()):
                 self.tell(logging.WARNING, "warning", warning)
-        self._warned[about] = set(current)
+        self._warned[about] = set(current.values())
 
-    def refuse_reload(self, cause: str) -> None:
-        self.tell(logging.ERROR, "reload", f"keeping the old settings: {cause}", alert=True)
+    def refuse_reload(self, cause: Reason) -> None:
+        self.tell(logging.ERROR, "reload", Cause(DaemonState.NOT_RELOADED, cause), alert=True)
 
-    def conclude(self, result: Result, verdict: str, *, alert: bool = False) -> None:
+    def conclude(self, result: Result, verdict: Reason, *, alert: bool = False) -> None:
         cycles = {**self.status.cycles, result: self.status.cycles.get(result, 0) + 1}
         self.update(verdict=verdict, verdict_at=self._clock.time(), cycles=cycles)
         self.tell(logging.ERROR if alert else LEVELS[result], "verdict", verdict, alert=alert, result=result)
@@ -86,7 +92,9 @@ class Reporter:
         acted = not cycle.observed_only
         if not acted:
             for move in (move for part in cycle.parts for move in part.plan.moves):
-                self.tell(logging.INFO, "planned", f"would move {_with_reason(move)}", move=to_json(move))
+                self.tell(
+                    logging.INFO, "planned", _announced(move, planned=True), move=to_json(move, CONFIG_KEYS)
+                )
         undrained = {entry.workload for part in cycle.parts for entry in part.plan.undrained}
         is_newly_stuck, self._undrained = acted and not undrained <= self._undrained, undrained
         self.conclude("ok" if cycle.ok else "incomplete", cycle.verdict, alert=is_newly_stuck)
@@ -97,12 +105,17 @@ class Reporter:
                 if all(other.workload != move.workload for other in self.status.in_flight):
                     stages = {**self.status.stages, move.workload: (self._clock.time(), "")}
                     self.update(in_flight=(*self.status.in_flight, move), stages=stages)
-                    text = f"{'following' if adopted else 'moving'} {_with_reason(move)}"
-                    self.tell(logging.INFO, "started", text, move=to_json(move))
+                    self.tell(
+                        logging.INFO,
+                        "started",
+                        _announced(move, adopted=adopted),
+                        move=to_json(move, CONFIG_KEYS),
+                    )
             case Advanced(move=move, detail=detail):
                 if stage := self.status.stages.get(move.workload):
                     self.update(stages={**self.status.stages, move.workload: (stage[0], detail)})
-                self.tell(logging.DEBUG, "advanced", f"{move_text(move)}: {detail}", move=to_json(move))
+                running = Outcome(move=move, state="running", detail=detail).cause
+                self.tell(logging.DEBUG, "advanced", running, move=to_json(move, CONFIG_KEYS))
             case Ended(outcome=outcome):
                 self._ended(outcome)
             case Replanned(plan=plan, reason=reason):
@@ -112,13 +125,13 @@ class Reporter:
                     }
                 )
                 self.tell(
-                    logging.INFO, "replanned", f"planned again, as {reason}: {say(plan.verdict, CONFIG_KEYS)}"
+                    logging.INFO, "replanned", Cause.all(reason, Cause(RunNotice.PLANNED_AGAIN, plan.verdict))
                 )
             case Notice(text=text, overdue=None):
                 self.tell(logging.WARNING, "warning", text)
             case Notice(text=text, overdue=Move() as move) if move.workload not in self._overdue:
                 self._overdue.add(move.workload)
-                self.tell(logging.WARNING, "overdue", text, alert=True, move=to_json(move))
+                self.tell(logging.WARNING, "overdue", text, alert=True, move=to_json(move, CONFIG_KEYS))
 
     def keep_in_flight(self, workloads: set[str]) -> None:
         """A one-off command may have followed the others to their end."""
@@ -136,15 +149,36 @@ class Reporter:
             landed={**status.landed, **({move.workload: outcome.node} if outcome.node else {})},
             moves={**status.moves, key: status.moves.get(key, 0) + 1},
         )
-        if outcome.state == "arrived":
-            level, text = logging.INFO, f"moved {move_text(move)} in {duration_text(outcome.seconds)}"
-        else:
-            level = logging.ERROR if outcome.went_wrong else logging.WARNING
-            text = f"the move of {move_text(move)} {outcome.trouble}"
-        self.tell(
-            level, "ended", text, alert=outcome.state == "arrived" or outcome.went_wrong, **to_json(outcome)
+        arrived = outcome.state == "arrived"
+        level = logging.INFO if arrived else logging.ERROR if outcome.went_wrong else logging.WARNING
+        data = to_json(outcome, CONFIG_KEYS)
+        if "cause" in data:  # on a line, that key is for the cause of its text
+            data["detail_cause"] = data.pop("cause")
+        self.tell(level, "ended", outcome.cause, alert=arrived or outcome.went_wrong, **data)
+
+
+def _announced(move: Move, *, planned: bool = False, adopted: bool = False) -> Cause:
+    if move.action in POWER:
+        return Cause(
+            MoveEvent.POWER_REQUESTED,
+            move.reason,
+            action=POWER[move.action],
+            workload=move.named,
+            node=move.source,
         )
+    return Cause(
+        MoveEvent.MOVE_PLANNED if planned else MoveEvent.MOVE_ADOPTED if adopted else MoveEvent.MOVE_STARTED,
+        move.reason,
+        workload=move.named,
+        source=move.source,
+        target=move.target,
+        platform=move.platform or None,
+    )
 
 
-def _with_reason(move: Move) -> str:
-    return f"{move_text(move)}: {say(move.reason, CONFIG_KEYS)}" if move.reason else move_text(move)
+def _gist(reason: Reason) -> Hashable:
+    """Without its measurements and times, which may differ at each poll while the warning stays the same."""
+    if not isinstance(reason, Cause):
+        return reason
+    facts = frozenset(item for item in reason.facts.items() if not isinstance(item[1], float))
+    return reason.kind, facts, tuple(map(_gist, reason.because))

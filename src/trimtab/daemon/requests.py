@@ -8,27 +8,31 @@ from typing import Literal
 
 from trimtab.daemon.approval import Approval
 from trimtab.daemon.cycle import Cycle
+from trimtab.daemon.pause import PAUSED
 from trimtab.daemon.pending_plans import Draft, PendingPlan, Subject
 from trimtab.daemon.reconciler import Reconciler
 from trimtab.daemon.reporter import Reporter
 from trimtab.daemon.runtime import Runtime
-from trimtab.daemon.summary import error_text
-from trimtab.execution.errors import Busy
+from trimtab.execution.errors import Busy, CausedError, reason_of
 from trimtab.execution.stop import Stop
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, Refused, TrimtabError
+from trimtab.model.kinds.daemon import Interruption, RequestResult
+from trimtab.model.kinds.run import RunSummary
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import listed
-from trimtab.text.say import say
-from trimtab.text.voice import CONFIG_KEYS
 
 Kind = Literal["approve", "reject", "plan", "preview", "undrain", "pause", "resume"]
 State = Literal["waiting", "running", "done", "failed"]
 
 MOST_WAITING, MOST_KEPT = 20, 100
 NEEDS_CLUSTER: tuple[Kind, ...] = ("approve", "plan", "preview", "undrain")
-NOT_ACTING = "this daemon only observes: daemon.observe_only is set, or moves.enabled is off"
+NOT_ACTING = Cause(RequestResult.NOT_ACTING)
+
+
+class RequestRefused(CausedError, InputError):
+    """A request cannot be carried out as the daemon stands."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,7 +44,7 @@ class DaemonRequest:
     subject: str = ""  # a plan's id, or a node
     given_at: float
     state: State = "waiting"
-    verdict: str = ""
+    verdict: Reason = ""
     plan: str | None = None  # the id of the plan that it gave rise to
 
 
@@ -75,7 +79,9 @@ class RequestQueue:
     def waiting(self, *kinds: Kind) -> list[DaemonRequest]:
         return [one for one in self.all() if one.state == "waiting" and (not kinds or one.kind in kinds)]
 
-    def mark(self, request: DaemonRequest, state: State, verdict: str = "", plan: str | None = None) -> None:
+    def mark(
+        self, request: DaemonRequest, state: State, verdict: Reason = "", plan: str | None = None
+    ) -> None:
         with self._lock:
             self._requests[request.id] = replace(request, state=state, verdict=verdict, plan=plan)
 
@@ -96,15 +102,15 @@ class RequestHandler:
             try:
                 self._end(request, self._without_cluster(request))
             except TrimtabError as error:
-                self._end(request, error_text(error), ok=False)
+                self._end(request, reason_of(error), ok=False)
         self._approval.refresh()
         running = [one.draft.plan for one in self._approval.pending_plans.values() if one.state == "running"]
         if running and self._reporter.status.paused_at is not None:
-            self._stop.interrupt("the daemon was paused")
+            self._stop.interrupt(PAUSED)
         for request in self._requests.waiting("undrain"):
             drained = {move.source for plan in running for move in plan.moves if move.purpose == "drain"}
             if node := match_node(request.subject, drained):
-                self._stop.interrupt(f"the drain of {node} is to end")
+                self._stop.interrupt(Cause(Interruption.UNDRAIN_REQUESTED, node=node))
 
     def handle_next(self, runtime: Runtime) -> bool:
         """One of the other requests, straight after a poll. False if there is none."""
@@ -117,7 +123,7 @@ class RequestHandler:
         try:
             act.get(request.kind, self._plan_again)(request, runtime)
         except Exception as error:
-            self._end(request, error_text(error), ok=False)
+            self._end(request, reason_of(error), ok=False)
             if not isinstance(
                 error, InputError | Refused
             ):  # the daemon's trouble, and not just the request's
@@ -127,7 +133,7 @@ class RequestHandler:
     def cycle(
         self, subject: Subject, reconciler: Reconciler, snapshot: Snapshot, *, balancing: bool
     ) -> Cycle:
-        def gate(draft: Draft) -> str | None:
+        def gate(draft: Draft) -> Cause | None:
             self.handle_immediate()  # a pause may have come while it planned
             return self._approval.gate(subject, reconciler, draft)
 
@@ -136,42 +142,41 @@ class RequestHandler:
         finally:
             self._approval.withdraw_running()
 
-    def refuse_all(self, cause: str) -> None:
+    def refuse_all(self, cause: Reason) -> None:
         """A request must not lie in wait, to take effect when nobody expects it any more."""
         self.handle_immediate()
         for request in self._requests.waiting(*NEEDS_CLUSTER):
-            self._end(request, f"nothing was changed: {cause}", ok=False)
+            self._end(request, Cause(RunSummary.NOTHING_CHANGED, cause), ok=False)
 
-    def _without_cluster(self, request: DaemonRequest) -> str:
+    def _without_cluster(self, request: DaemonRequest) -> Cause:
         if request.kind == "reject":
             return self._approval.reject(self._waiting_plan(request))
         self.wants_cycle = True
         if request.kind == "resume":
             self._approval.pause.end()
-            return "resumed"
+            return Cause(RequestResult.RESUMED)
         if self._reporter.status.role == "observing":
-            raise InputError(NOT_ACTING)
-        clauses = ["paused; moves in flight go on, and no other starts"]
-        if unsaved := self._approval.pause.begin(self._clock.time()):
-            clauses.append(f"a restart will end the pause: {unsaved}")
-        if self._reporter.status.role == "standby":
-            clauses.append("this daemon stands by, and a leader with another state directory is not paused")
-        return "; ".join(clauses)
+            raise RequestRefused(NOT_ACTING)
+        unsaved = self._approval.pause.begin(self._clock.time())
+        elsewhere = (
+            Cause(RequestResult.LEADER_NOT_PAUSED) if self._reporter.status.role == "standby" else None
+        )
+        return Cause.all(Cause(RequestResult.NOW_PAUSED), unsaved, elsewhere)
 
     def _plan_again(self, request: DaemonRequest, runtime: Runtime) -> None:
         self._approval.forget_rejections()
         self.wants_cycle = True
-        self._end(request, "a cycle is due now")
+        self._end(request, Cause(RequestResult.CYCLE_DUE))
 
     def _preview(self, request: DaemonRequest, runtime: Runtime) -> None:
         reconciler = runtime.workloads
         draft = reconciler.draft_drain(request.subject)
         pending = self._approval.add("drain", "waiting" if reconciler.acts else "observed", draft)
-        self._end(request, f"previewed the drain of {listed(draft.plan.goal.drain)}", plan=pending.id)
+        self._end(request, Cause(RequestResult.PREVIEWED, nodes=draft.plan.goal.drain), plan=pending.id)
 
     def _approve(self, request: DaemonRequest, runtime: Runtime) -> None:
         if self._approval.pause.holds:
-            raise InputError("the daemon is paused; resume it first")
+            raise RequestRefused(Cause(RequestResult.RESUME_FIRST))
         pending = self._waiting_plan(request)
         reconciler = (pending.subject == "storage" and runtime.storage) or runtime.workloads
         if pending.subject == "inner" and runtime.inner:
@@ -181,12 +186,19 @@ class RequestHandler:
         self.wants_cycle = True
         if stale := reconciler.why_stale(pending.draft):
             self._approval.withdraw(pending.subject)
-            self._end(request, f"{stale}; no move made", ok=False, plan=self._preview_again(pending, runtime))
+            refusal = Cause.all(stale, Cause(RunSummary.NO_MOVE_MADE))
+            self._end(request, refusal, ok=False, plan=self._preview_again(pending, runtime))
             return
         self.handle_immediate()  # reading the cluster took time
         if self._approval.pause.holds or self._approval.pending_plans.get(pending.subject) is not pending:
-            raise InputError("it was paused or rejected meanwhile; no move made")
-        self._reporter.tell(logging.INFO, "order", f"plan {pending.id} is approved", order="approve", ok=True)
+            raise RequestRefused(Cause(RequestResult.OVERTAKEN))
+        self._reporter.tell(
+            logging.INFO,
+            "order",
+            Cause(RequestResult.PLAN_APPROVED, plan=pending.id),
+            order="approve",
+            ok=True,
+        )
         if reconciler is runtime.workloads:  # the others did not count on these moves
             self._approval.withdraw("workloads", "drain", "return")
         self._approval.show(replace(pending, state="running"))
@@ -195,7 +207,7 @@ class RequestHandler:
         finally:
             self._approval.withdraw_running()
         self._reporter.conclude_cycle(cycle)
-        verdict = "; ".join((cycle.verdict, *(say(one, CONFIG_KEYS) for one in cycle.report.warnings)))
+        verdict = Cause.all(cycle.verdict, *cycle.report.warnings)
         self._requests.mark(request, "done" if cycle.ok else "failed", verdict)
 
     def _preview_again(self, pending: PendingPlan, runtime: Runtime) -> str | None:
@@ -206,7 +218,7 @@ class RequestHandler:
 
     def _undrain(self, request: DaemonRequest, runtime: Runtime) -> None:
         if not runtime.workloads.acts:
-            raise InputError(NOT_ACTING)
+            raise RequestRefused(NOT_ACTING)
         ended, draft = runtime.workloads.undrain(request.subject)
         self._approval.withdraw("workloads", "drain", "return")
         self.wants_cycle = True
@@ -217,9 +229,11 @@ class RequestHandler:
         for pending in self._approval.pending_plans.values():
             if pending.id == request.subject and pending.takes(request.kind):
                 return pending
-        raise InputError("that plan is no longer waiting for approval; nothing was changed")
+        raise RequestRefused(Cause(RequestResult.NO_LONGER_WAITING))
 
-    def _end(self, request: DaemonRequest, verdict: str, *, ok: bool = True, plan: str | None = None) -> None:
+    def _end(
+        self, request: DaemonRequest, verdict: Reason, *, ok: bool = True, plan: str | None = None
+    ) -> None:
         self._reporter.update(paused_at=self._approval.pause.since)
         self._requests.mark(request, "done" if ok else "failed", verdict, plan)
         level, alert = logging.INFO if ok else logging.WARNING, ok and request.kind in ("pause", "resume")

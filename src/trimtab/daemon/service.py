@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from trimtab.daemon.reporter import Reporter
-from trimtab.daemon.summary import error_text
+from trimtab.execution.errors import reason_of
 from trimtab.execution.stop import Stop
 from trimtab.model.clock import Clock
 
@@ -67,7 +67,7 @@ class Reloader(Generic[T]):
         try:
             loaded = self._load()
         except Exception as error:  # noqa: BLE001 (no file may end the service)
-            self._reporter.refuse_reload(error_text(error))
+            self._reporter.refuse_reload(reason_of(error))
             return
         self.close()
         self._next = loaded
@@ -81,7 +81,7 @@ class Reloader(Generic[T]):
             check(loaded)
         except Exception as error:  # noqa: BLE001 (no file may end the service)
             self._discard(loaded)
-            self._reporter.refuse_reload(error_text(error))
+            self._reporter.refuse_reload(reason_of(error))
             return None
         return loaded
 

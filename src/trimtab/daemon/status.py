@@ -73,7 +73,9 @@ class Status:
     snapshot: Snapshot | None = None
     mode: Mode = "used"
     in_flight: tuple[Move, ...] = ()
-    stages: Mapping[str, tuple[float, str]] = field(default_factory=dict)  # of those: since when, and where
+    stages: Mapping[str, tuple[float, Reason]] = field(
+        default_factory=dict
+    )  # of those: since when, and where
     landed: Mapping[str, str] = field(default_factory=dict)  # where moves have put workloads since the poll
     polled_at: float | None = None
     trend: tuple[Point, ...] = ()

@@ -1,71 +1,70 @@
 """What the daemon says of itself and of its cycles."""
 
-import traceback
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 
 from trimtab.config.settings import Settings
 from trimtab.daemon.throttles import Bounds
-from trimtab.execution.report import Report, move_text
-from trimtab.model.cause import Cause, parts_of
-from trimtab.model.errors import TrimtabError
+from trimtab.execution.report import Report
+from trimtab.model.cause import Cause, Reason, Remedy, is_kind, parts_of
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.daemon import DaemonState, Throttled, Withheld
 from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.run import RunSummary
 from trimtab.model.kinds.verdict import Summary
-from trimtab.model.plan import Move, Plan, Unresolved
+from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted, duration_text, listed
 from trimtab.planning.problems import open_problems
-from trimtab.text.say import say
-from trimtab.text.voice import CONFIG_KEYS
 
 
-def start_text(settings: Settings) -> str:
+def start_cause(settings: Settings) -> Cause:
     daemon = settings.daemon
-    first = f", the first in {duration_text(daemon.delay)}" if daemon.delay else ""
-    if not settings.moves.enabled:
-        mode = "observing only: nothing will be moved, as moves.enabled is off"
-    elif daemon.observe_only:
-        mode = "observing only: nothing will be moved until a config has daemon.observe_only: false"
-    elif daemon.ask_first:
-        mode = "acting on approval: daemon.ask_first is set, so each plan waits for it"
-    else:
-        mode = "acting: it moves workloads without asking"
-    return f"started, {mode}; a cycle every {duration_text(daemon.interval)}{first}"
+    pace = Cause(DaemonState.CYCLE_INTERVAL, seconds=daemon.interval, delay=daemon.delay or None)
+    if settings.acts_unattended:
+        return Cause(DaemonState.STARTED_ASKING if daemon.ask_first else DaemonState.STARTED_ACTING, pace)
+    remedy = Remedy("daemon.observe_only", False) if settings.moves.enabled else Remedy("moves.enabled", True)
+    return Cause(DaemonState.STARTED_OBSERVING, pace, remedies=[remedy])
 
 
-def stop_text(in_flight: Sequence[Move]) -> str:
-    return f"stopped; still running: {listed(map(move_text, in_flight))}" if in_flight else "stopped"
-
-
-def error_text(error: Exception) -> str:
-    """Leaves out the text of an unexpected one, which a library may have built from a secret."""
-    if isinstance(error, TrimtabError):
-        return "; ".join(str(error).splitlines())
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    where = f"{Path(frame.filename).name}:{frame.lineno}"
-    return f"unexpected {type(error).__name__} at {where}; this is a bug in trimtab"
-
-
-def idle_text(snapshot: Snapshot, goal: Goal, plan: Plan, bounds: Bounds, held_back: str | None) -> str:
+def idle_verdict(
+    snapshot: Snapshot, goal: Goal, plan: Plan, bounds: Bounds, held_back: Reason | None
+) -> Cause:
     """For a cycle without moves. `held_back` is why the planner was not asked for everything."""
     nothing, stays = Cause(Summary.NOTHING_TO_MOVE), _stays(snapshot, plan.undrained)
     if held_back:
         problems = [one.reason for one in open_problems(snapshot, goal) if one.purpose != "drain"]
-        opening = Cause.all(f"holding, as {held_back}", Cause.all(*problems, most=2)) if problems else nothing
+        holding = Cause(Throttled.HOLDING, held_back, Cause.all(*problems, most=1))
         # Those of a limit name their node, and are among the problems.
         hot = [one.reason for one in plan.unresolved if one.purpose == "relieve" and not one.node]
-        return say(Cause.all(opening, Cause.all(*hot, most=3), stays), CONFIG_KEYS)
-    # A reason opens with the finding, which the verdict has given.
+        return Cause.all(
+            stays, holding if problems else None if stays or hot else nothing, Cause.all(*hot, most=3)
+        )
+    # A reason opens with the finding, which the plan's verdict has too.
     why = next((parts_of(one.reason)[1:] for one in plan.unresolved if one.purpose == "balance"), ())
     waiting = _waiting(snapshot, bounds) if plan.unresolved else ()
-    return say(Cause.all(plan.verdict or nothing, stays, *why, *waiting), CONFIG_KEYS)
+    return Cause.all(_naming(plan.verdict or nothing, stays), *waiting, *why)
 
 
-def with_stays(verdict: str, snapshot: Snapshot, unresolved: Iterable[Unresolved]) -> str:
+def with_stays(verdict: Reason, snapshot: Snapshot, unresolved: Iterable[Unresolved]) -> Cause:
     """Adds what stays on a node in maintenance, and why: the daemon's one line is all that is read."""
-    stays = _stays(snapshot, unresolved)
-    return say(Cause.all(verdict, stays), CONFIG_KEYS) if stays else verdict
+    return _naming(verdict, _stays(snapshot, unresolved))
+
+
+def withheld(why: Cause, plan: Plan) -> Cause:
+    moves = Cause(Withheld.WOULD_MAKE, moves=len(plan.moves), platform=plan.moves[0].platform or None)
+    return Cause.all(why, moves, *_changes(plan.spread_before, plan.spread_after))
+
+
+def with_effects(report: Report, plan: Plan) -> Report:
+    if not report.ok:
+        return report
+    cut = Cause(Summary.CUT_SHORT, limit=plan.cut_short) if plan.cut_short else None
+    return report.adding(*_changes(report.spread_before or {}, report.spread_after or {}), cut)
+
+
+def _naming(verdict: Reason, stays: Cause) -> Cause:
+    """With `stays` in place of the sentence that says only how many stay, or which."""
+    brief = (Summary.CANNOT_LEAVE, RunSummary.WORKLOADS_STAY) if stays else ()
+    return Cause.all(*(stays if is_kind(part, *brief) else part for part in parts_of(verdict)), stays)
 
 
 def _stays(snapshot: Snapshot, unresolved: Iterable[Unresolved]) -> Cause:
@@ -75,39 +74,19 @@ def _stays(snapshot: Snapshot, unresolved: Iterable[Unresolved]) -> Cause:
         for entry in unresolved
         if entry.purpose == "drain" and entry.workload and entry.workload in known
     )
-    return Cause.all(*stuck, most=2)
+    return Cause.all(*stuck, most=1)
 
 
-def preview_text(plan: Plan) -> str:
-    return withheld_text("observing only", plan)
-
-
-def withheld_text(why: str, plan: Plan) -> str:
-    return "; ".join(
-        (
-            f"{why}: would make {counted(len(plan.moves), 'move')}",
-            *_changes(plan.spread_before, plan.spread_after),
-        )
-    )
-
-
-def outcome_text(plan: Plan, report: Report) -> str:
-    if not report.ok:
-        return report.verdict
-    cut = [f"cut short by the {plan.cut_short}"] if plan.cut_short else []
-    return "; ".join((report.verdict, *_changes(report.spread_before or {}, report.spread_after or {}), *cut))
-
-
-def _changes(before: Mapping[str, float], after: Mapping[str, float]) -> Iterator[str]:
+def _changes(before: Mapping[str, float], after: Mapping[str, float]) -> Iterator[Cause]:
     for resource, points in before.items():
-        yield f"{resource} spread {points:.1f} -> {after[resource]:.1f} points"
+        yield Cause(RunSummary.SPREAD_CHANGE, resource=resource, before=points, after=after[resource])
 
 
-def _waiting(snapshot: Snapshot, bounds: Bounds) -> Iterator[str]:
+def _waiting(snapshot: Snapshot, bounds: Bounds) -> Iterator[Cause]:
     known = snapshot.workload_by_id
-    for holds, state in (
-        (bounds.cooling_down, "resting after a move"),
-        (bounds.backing_off, "paused after a failure"),
-    ):
-        if labels := [known[hold.workload].label for hold in holds]:
-            yield f"{state}: {listed(labels, most=3)}"
+    if bounds.cooling_down:
+        yield Cause(
+            Throttled.IN_COOLDOWN, workloads=(known[one.workload].named for one in bounds.cooling_down)
+        )
+    if bounds.backing_off:
+        yield Cause(Throttled.IN_BACKOFF, workloads=(known[one.workload].named for one in bounds.backing_off))

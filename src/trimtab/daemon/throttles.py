@@ -1,6 +1,6 @@
 """Why the daemon does not move: cooldown, backoff, rate limit and quiet hours. Pure.
 
-`Reconciler.cycle` asks these, and `summary.idle_text` says the answer. The other reasons:
+`Reconciler.cycle` asks these, and `summary.idle_verdict` says the answer. The other reasons:
 
 - the imbalance or pressure has not lasted: debounce.py
 - the cluster was balanced lately: balance_cooldown.py
@@ -13,12 +13,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from trimtab.config.daemon import DaemonSettings, end_text, open_until
+from trimtab.config.daemon import DaemonSettings, open_until
 from trimtab.execution.report import JournalEntry
+from trimtab.model.cause import Cause
 from trimtab.model.clock import HOUR, backoff
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted, duration_text
 
 T = TypeVar("T")
 
@@ -44,7 +45,7 @@ class Throttles:
         moved = {one.move.subject: one for one in self.entries if one.node == one.move.target}
         for key, entry in _by_workload(snapshot, moved):
             if key not in urgent and (left := self.settings.rest - self._age(entry)) > 0:
-                yield Hold(workload=key, reason=f"it rests for another {duration_text(left)} after its move")
+                yield Hold(workload=key, reason=Cause(Throttled.COOLDOWN, seconds=round(left)))
 
     def backing_off(self, snapshot: Snapshot, urgent: Collection[str]) -> Iterator[Hold]:
         streaks: dict[str, list[JournalEntry]] = defaultdict(list)
@@ -57,8 +58,8 @@ class Throttles:
             longest = LONGEST_URGENT_BACKOFF if key in urgent else LONGEST_BACKOFF
             pause = backoff(self.settings.backoff, len(streak), longest)
             if (left := pause - self._age(streak[-1])) > 0:
-                failures = f"{counted(len(streak), 'failure')} ({streak[-1].detail})"
-                yield Hold(workload=key, reason=f"after {failures} its next try is in {duration_text(left)}")
+                why = Cause(Throttled.BACKOFF, streak[-1].detail, count=len(streak), seconds=round(left))
+                yield Hold(workload=key, reason=why)
 
     @property
     def moves_left(self) -> int | None:
@@ -80,22 +81,22 @@ class Throttles:
         return any(self._age(entry) < self.settings.settle for entry in ended)
 
     @property
-    def why_only_urgent(self) -> str | None:
+    def why_only_urgent(self) -> Cause | None:
         """Why no optional move may start now."""
         if quiet := quiet_hours(self.settings, self.now):
             return quiet
         if self.moves_left == 0:
-            return f"the budget of {counted(self.settings.moves_per_hour or 0, 'move')} an hour is spent"
-        return "statistics have yet to show the last moves" if self.settling else None
+            return Cause(Throttled.RATE_LIMITED, moves=self.settings.moves_per_hour)
+        return Cause(Throttled.SETTLING) if self.settling else None
 
     def _age(self, entry: JournalEntry) -> float:
         """A row from the future, written before the clock was put back, must not hold until then."""
         return abs(self.now - (entry.ended_at or self.now))
 
 
-def quiet_hours(settings: DaemonSettings, now: float) -> str | None:
+def quiet_hours(settings: DaemonSettings, now: float) -> Cause | None:
     end = max(filter(None, (open_until(window, now) for window in settings.quiet_hours)), default=None)
-    return f"quiet hours last {end_text(end)}" if end else None
+    return Cause(Throttled.QUIET_HOURS, until=end.timestamp()) if end else None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from trimtab.execution.context import Context
 from trimtab.execution.platform import Replaces
 from trimtab.execution.poll import pause_after
-from trimtab.execution.report import move_text
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import Refused
+from trimtab.model.kinds.run import MoveEvent
 from trimtab.model.plan import Move
 
 PATIENCE = 10  # seconds, from when none of our own moves can be the cause any more
@@ -18,7 +19,7 @@ WORTH_TELLING = 5
 class Wait:
     """Why a move is blocked, and since when."""
 
-    reason: str
+    reason: Reason
     since: float
     alone_since: float
     told: bool = False
@@ -32,7 +33,7 @@ class BlockedMoves:
         self._waits: dict[Move, Wait] = {}
 
     @property
-    def reasons(self) -> dict[Move, str]:
+    def reasons(self) -> dict[Move, Reason]:
         return {move: wait.reason for move, wait in self._waits.items()}
 
     @property
@@ -51,11 +52,11 @@ class BlockedMoves:
         wait = self._waits.setdefault(move, Wait(reason, now, now))
         wait.reason = reason
         if not wait.told and now - wait.since >= WORTH_TELLING:
-            self._context.notice(f"the move of {move_text(move)} waits: {reason}")
+            self._context.notice(_waits(move, reason))
             wait.told = True
         return True
 
-    def review(self, wanted: list[Move], *, alone: bool) -> dict[Move, str]:
+    def review(self, wanted: list[Move], *, alone: bool) -> dict[Move, Reason]:
         """Ask again, and return those that are given up."""
         self._waits = {move: wait for move, wait in self._waits.items() if move in wanted}
         given_up = {}
@@ -69,8 +70,19 @@ class BlockedMoves:
         return given_up
 
 
-def _ask(platform: Replaces, move: Move) -> str | None:
+def _ask(platform: Replaces, move: Move) -> Reason | None:
     try:
         return platform.why_blocked(move)
     except Refused:
         return None  # waiting will not help, and the request will be refused in the same words
+
+
+def _waits(move: Move, reason: Reason) -> Cause:
+    return Cause(
+        MoveEvent.MOVE_WAITS,
+        reason,
+        workload=move.named,
+        source=move.source,
+        target=move.target,
+        platform=move.platform or None,
+    )

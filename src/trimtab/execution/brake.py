@@ -3,24 +3,22 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
-from trimtab.config.daemon import end_text
 from trimtab.execution.context import Context
 from trimtab.execution.platform import CountsReplicas
-from trimtab.execution.report import JournalEntry, Outcome, move_text
+from trimtab.execution.report import JournalEntry, Outcome
+from trimtab.model.cause import Cause, Named
 from trimtab.model.clock import DAY, HOUR
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.run import Braked
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import BrakeState, Snapshot, Workload
-from trimtab.model.wording import listed
 from trimtab.planning.scope import held
 
 # How much one workload's failure says against the node that it was to arrive on.
 UNEXPLAINED, TURNED_AWAY, UNEXPLAINED_HARM, CONCLUSIVE = 1, 2, 3, 6
 SUSPICIOUS = 3
 AFTER_HARM, AFTER_FAILURES = DAY, HOUR  # how long a node is barred
-PAUSED = "optional moves are stopped"
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,16 +83,16 @@ def is_optional(move: Move, goal: Goal) -> bool:
 class Brake:
     """The nodes that failed moves have closed, and whether optional moves are stopped."""
 
-    barred: Mapping[str, str]  # nodes that take no moves, and why
+    barred: Mapping[str, Cause]  # nodes that take no moves, and why
     harmful: frozenset[str]  # those of them that only a drain which names its nodes may fall back on
     suspect: frozenset[str]
-    pause: str | None  # why no optional move is made at all
+    pause: Cause | None  # why no optional move is made at all
 
     @property
-    def warnings(self) -> tuple[str, ...]:
+    def warnings(self) -> tuple[Cause, ...]:
         return (*filter(None, [self.pause]), *self.barred.values())
 
-    def objection(self, move: Move, goal: Goal) -> str | None:
+    def objection(self, move: Move, goal: Goal) -> Cause | None:
         """To a move that was planned earlier."""
         if is_optional(move, goal):
             return self.pause or self.barred.get(move.target)
@@ -123,14 +121,14 @@ def brake_on(context: Context, snapshot: Snapshot) -> Brake:
         if end <= now or charge.node not in snapshot.node_by_name:
             continue
         if charge.bars:
-            barred[charge.node] = _bar_text(charge, end)
+            barred[charge.node] = _why_barred(charge, end)
             harmful |= {charge.node} if charge.did_harm else set()
         else:
             suspect.add(charge.node)
     down = list(_still_down(context, snapshot, entries))
     # One workload that is down may be explained by itself or by its node. A second shows a wider cause.
     is_explained = len(down) == 1 and (down[0].blame == "workload" or down[0].destination in barred)
-    pause = _pause_text(down, ended[down[-1]] + AFTER_HARM) if down and not is_explained else None
+    pause = _why_paused(down, ended[down[-1]] + AFTER_HARM) if down and not is_explained else None
     return Brake(barred, frozenset(harmful), frozenset(suspect), pause)
 
 
@@ -140,7 +138,7 @@ def without_repeats(
     """Holds the workloads whose last move cost downtime and failed."""
     last = {failure.move.subject: failure for failure in failures if failure.cost_downtime}
 
-    def why(workload: Workload) -> str | None:
+    def why(workload: Workload) -> Cause | None:
         failure = last.get(workload.owner or workload.id)
         if failure is None or is_asked(workload):
             return None
@@ -149,10 +147,7 @@ def without_repeats(
         is_up = workload.running or failure.disruption == "restarted"
         if not (is_same and (workload.downtime if workload.owner else is_up)):
             return None
-        return (
-            f"its last move cost downtime and {failure.trouble}; "
-            f"only `trimtab drain {workload.node}` tries it again"
-        )
+        return Cause(Braked.DOWNTIME_NOT_REPEATED, failure.detail, node=workload.node)
 
     keys = tuple(one.id for one in snapshot.workloads if one.movable and why(one)) if last else ()
     if not keys:
@@ -174,20 +169,24 @@ def _still_down(context: Context, snapshot: Snapshot, entries: Sequence[JournalE
             yield entry.outcome
 
 
-def _bar_text(charge: Charge, end: float) -> str:
+def _why_barred(charge: Charge, end: float) -> Cause:
     last = charge.failures[-1]
-    text = f"{charge.node} takes no optional moves {_until(end)}, as the move of {move_text(last.move)} "
-    lift = f"; once it is repaired, `trimtab undrain {charge.node}` opens it" if charge.did_harm else ""
-    return text + last.trouble + lift
-
-
-def _pause_text(down: Sequence[Outcome], end: float) -> str:
-    names, last = listed(one.move.owner or one.move.label for one in down), down[-1]
-    return (
-        f"{PAUSED} while {names} {'is' if len(down) == 1 else 'are'} down after a move ({last.detail}), "
-        f"at most {_until(end)}; `trimtab undrain {last.destination}` lets them go on"
+    return Cause(
+        Braked.NODE_BARRED_FOR_HARM if charge.did_harm else Braked.NODE_BARRED,
+        last.cause,
+        node=charge.node,
+        until=end,
+        platform=last.move.platform or None,
     )
 
 
-def _until(end: float) -> str:
-    return end_text(datetime.fromtimestamp(end, UTC).astimezone())
+def _why_paused(down: Sequence[Outcome], end: float) -> Cause:
+    names, last = (Named(one.move.owner) if one.move.owner else one.move.named for one in down), down[-1]
+    return Cause(
+        Braked.STOPPED_WHILE_DOWN,
+        last.cause,
+        workloads=names,
+        node=last.destination,
+        until=end,
+        platform=last.move.platform or None,
+    )

@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from trimtab.config.settings import Settings
+from trimtab.execution.errors import reason_of
 from trimtab.execution.events import Listener, Notice
 from trimtab.execution.journal import Journal
 from trimtab.execution.platform import Platform
 from trimtab.execution.poll import Poll, sleep_until
 from trimtab.execution.stop import Stop
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Transient, Uncertain
+from trimtab.model.kinds.run import RunNotice
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import duration_text
 
 T = TypeVar("T")
 # Adds what another layer means for a snapshot. It is told whether that is only to check some moves.
@@ -54,7 +56,7 @@ class Context:
     lock: ClusterLock
     join: Join | None = None
 
-    def notice(self, text: str, overdue: Move | None = None) -> None:
+    def notice(self, text: Cause, overdue: Move | None = None) -> None:
         self.emit(Notice(text=text, overdue=overdue))
 
     def sleep_until(self, *moments: float) -> None:
@@ -72,5 +74,5 @@ class Context:
                 return call()
             except (Transient, Uncertain) as error:
                 last = error
-                poll.notice(f"{error}; trying again for up to {duration_text(PATIENCE)}")
+                poll.notice(Cause(RunNotice.RETRYING, reason_of(error), seconds=PATIENCE))
         raise last

@@ -8,11 +8,12 @@ from typing import Literal
 
 from trimtab.config.settings import MoveSettings
 from trimtab.execution.journal import Batch
+from trimtab.model.cause import Cause, Reason
+from trimtab.model.kinds.run import MoveDetail, Stale
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.placement import Placement, Refusal
 from trimtab.planning.rules.capacity import demand
-from trimtab.text.say import say
 
 
 @dataclass(eq=False, slots=True)
@@ -112,7 +113,7 @@ class Dispatch:
     kind: Literal["start", "made", "stale"]
     step: MoveGroup
     move: Move
-    reason: str = ""
+    reason: Reason = ""
 
 
 def next_in_line(steps: Sequence[MoveGroup], slots: Slots) -> set[str]:
@@ -167,10 +168,10 @@ def choose(snapshot: Snapshot, steps: Sequence[MoveGroup], slots: Slots) -> list
             # That changes what is waiting, so what follows is left to the next snapshot.
             return [*choices, *(Dispatch("made", step, move) for move in made)]
         if unannounced := _with_new_downtime(snapshot, step):
-            return [Dispatch("stale", step, unannounced, "a move would now restart it")]
+            return [Dispatch("stale", step, unannounced, Cause(Stale.WOULD_RESTART))]
         if found := objection(placement, step.waiting):
             if not _may_pass(placement, step, found[1], earlier, slots.taken):
-                return [Dispatch("stale", step, found[0], say(found[1].reason))]
+                return [Dispatch("stale", step, found[0], found[1].reason)]
         elif step.begun or _leaves_room(placement, step, earlier):
             _reserve(placement, step.waiting)
             started.add(step)
@@ -216,7 +217,7 @@ def _first_refusal(placement: Placement, moves: Sequence[Move]) -> tuple[Move, R
     for move in moves:
         known = move.workload in placement.snapshot.workload_by_id
         if known and (node := placement.node_of(move.workload)) != move.source:
-            return move, Refusal("state", f"it is on {node} now")
+            return move, Refusal("state", Cause(MoveDetail.NOW_ON, node=node))
         if refusal := placement.refusal(move.workload, move.target):
             return move, refusal
     refusal = placement.group_refusal({move.workload: move.target for move in moves})

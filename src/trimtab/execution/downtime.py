@@ -1,11 +1,13 @@
 """Which workloads may be restarted while nobody is there to agree."""
 
 from trimtab.config.settings import Settings
+from trimtab.model.cause import Cause, Remedy
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.run import NotMoved
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.scope import held, nodes_to_leave
 
-NO_CONSENT = "a move would restart it, which the daemon does only with daemon.allow_downtime: true"
+NO_CONSENT = Cause(NotMoved.NEEDS_CONSENT, remedies=[Remedy("daemon.allow_downtime", True)])
 
 
 def without_unagreed_downtime(snapshot: Snapshot, goal: Goal, settings: Settings) -> Snapshot:
@@ -14,7 +16,7 @@ def without_unagreed_downtime(snapshot: Snapshot, goal: Goal, settings: Settings
         return snapshot
     nodes = nodes_to_leave(snapshot, goal)
 
-    def why(workload: Workload) -> str | None:
+    def why(workload: Workload) -> Cause | None:
         is_restarted = workload.downtime and workload.node in nodes
         return NO_CONSENT if is_restarted and not _is_agreed(workload, settings) else None
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trimtab.execution.report import Outcome
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.plan import Move, Plan
 
 
@@ -23,7 +24,7 @@ class Advanced:
 
     event: Literal["advanced"] = "advanced"
     move: Move
-    detail: str
+    detail: Reason
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,7 +41,7 @@ class Replanned:
 
     event: Literal["replanned"] = "replanned"
     plan: Plan
-    reason: str
+    reason: Cause
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,7 +49,7 @@ class Notice:
     """Something to know now: a move is overdue, the cluster does not answer, a stop has to wait."""
 
     event: Literal["notice"] = "notice"
-    text: str
+    text: Cause
     overdue: Move | None = None  # the move that is no longer waited for
 
 

@@ -22,8 +22,10 @@ from trimtab.execution.dispatch import (
 from trimtab.execution.failures import RunFailures
 from trimtab.execution.in_flight import InFlight
 from trimtab.execution.report import Outcome
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import backoff
 from trimtab.model.errors import TrimtabError
+from trimtab.model.kinds.run import MoveDetail, RunNotice
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.scope import scoped
@@ -88,7 +90,7 @@ class Executor:
             if not retries and not self._in_flight.awaited:
                 break
             if stop.requested and not told:
-                self._context.notice("stopping once the rest of a half-moved group is under way")
+                self._context.notice(Cause(RunNotice.FINISHING_GROUP))
                 told = True
             self._context.sleep_until(*self._in_flight.next_polls, *retries, self._deadline)
         left = (*self._dropped, *(move for step in self._steps for move in step.waiting))
@@ -130,7 +132,7 @@ class Executor:
                 self._blocked.is_blocked(move)
         self._give_up(self._blocked.reasons)
 
-    def _give_up(self, reasons: dict[Move, str]) -> None:
+    def _give_up(self, reasons: dict[Move, Reason]) -> None:
         steps = {move: step for step in self._steps for move in step.waiting if move in reasons}
         for move, step in steps.items():
             step.waiting.remove(move)
@@ -146,7 +148,7 @@ class Executor:
             if not move.owner or move.target in proven or not is_optional(move, self._goal):
                 return None
             # Where a person has named each move, different targets are tried side by side.
-            return move.target if self._failures is None else "any node"
+            return move.target if self._failures is None else "*"
 
         return Slots(self._context.settings.moves, self._in_flight.moves, self._blocked.reasons, trial)
 
@@ -184,7 +186,7 @@ class Executor:
         if outcome.state == "unsent":
             if step is None or self._ask_again(step, outcome.move):
                 return
-            detail = f"{MOST_REQUESTS} requests took no effect: {outcome.detail}"
+            detail = Cause(MoveDetail.REQUESTS_INEFFECTIVE, outcome.detail, count=MOST_REQUESTS)
             outcome = self._in_flight.report(Outcome(move=outcome.move, state="refused", detail=detail))
         if self._failures:
             self._failures.note(outcome, self._context.clock.monotonic())

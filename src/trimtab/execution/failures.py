@@ -5,7 +5,9 @@ from collections import Counter
 
 from trimtab.execution.brake import charges, is_optional, without_repeats
 from trimtab.execution.report import Outcome
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.run import NotMoved
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.stages.brake import with_closed
@@ -19,7 +21,7 @@ class RunFailures:
     def __init__(self, goal: Goal) -> None:
         self._goal = goal
         self._holds: list[Hold] = []
-        self._failed_owners: dict[str, str] = {}
+        self._failed_owners: dict[str, Cause] = {}
         self._failures: Counter[str] = Counter()
         self._begun: list[tuple[float, Outcome]] = []  # by the time of the request
 
@@ -32,14 +34,15 @@ class RunFailures:
             self._note_replacement(outcome)
             return
         self._failures[move.workload] += 1
-        reason = f"its move to {move.target} {outcome.trouble}"
+        reason = outcome.trouble
         self._holds.append(Hold(workload=move.workload, node=move.target, reason=reason))
         if outcome.cost_downtime:
             return  # `narrowed` holds it
         if outcome.blame == "workload":
             self._holds.append(Hold(workload=move.workload, reason=reason))
         elif self._failures[move.workload] >= FAILURES_PER_WORKLOAD:
-            self._holds.append(Hold(workload=move.workload, reason=f"on another try, {reason}"))
+            tries = Cause(NotMoved.TRIED_ENOUGH, reason, count=self._failures[move.workload])
+            self._holds.append(Hold(workload=move.workload, reason=tries))
 
     def holds_on(self, snapshot: Snapshot) -> list[Hold]:
         failed = self._failed_owners
@@ -69,6 +72,6 @@ class RunFailures:
     def _note_replacement(self, outcome: Outcome) -> None:
         move = outcome.move
         if outcome.state == "failed" and move.owner:
-            self._failed_owners[move.owner] = f"the move of {move.workload} {outcome.trouble}"
+            self._failed_owners[move.owner] = outcome.cause
         else:
-            self._holds.append(Hold(workload=move.workload, reason=f"its move {outcome.trouble}"))
+            self._holds.append(Hold(workload=move.workload, reason=outcome.trouble))

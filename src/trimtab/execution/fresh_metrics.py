@@ -3,10 +3,11 @@
 from trimtab.execution.context import Context
 from trimtab.execution.platform import Replaces
 from trimtab.execution.poll import WORTH_TELLING
-from trimtab.model.wording import duration_text, listed
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.run import RunNotice
 
 
-def await_measurements(context: Context) -> str | None:
+def await_measurements(context: Context) -> Cause | None:
     """Returns a warning if they did not in time. A stop ends the wait too."""
     platform, clock = context.platform, context.clock
     if not isinstance(platform, Replaces):
@@ -21,8 +22,7 @@ def await_measurements(context: Context) -> str | None:
     for _ in (poll := context.poll(patience, shortest=0.15)):
         if context.stop.requested or context.retry(lambda: platform.has_measured(nodes, moment)):
             return None
-        poll.notice("waiting for metrics that show the last moves", after=WORTH_TELLING)
+        poll.notice(Cause(RunNotice.AWAITING_METRICS, platform=platform.name), after=WORTH_TELLING)
     if context.stop.requested:
         return None
-    late = listed(sorted(nodes))
-    return f"after {duration_text(patience)} the metrics of {late} do not all show the last moves"
+    return Cause(RunNotice.METRICS_LATE, nodes=sorted(nodes), seconds=patience, platform=platform.name)

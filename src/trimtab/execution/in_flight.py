@@ -4,15 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from trimtab.execution.context import PATIENCE, Context
-from trimtab.execution.errors import JournalError
+from trimtab.execution.errors import JournalError, reason_of
 from trimtab.execution.events import Advanced, Ended, Started
 from trimtab.execution.journal import Batch
 from trimtab.execution.poll import pause_after
-from trimtab.execution.report import MoveState, Outcome, move_text
+from trimtab.execution.report import MoveState, Outcome
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import PlatformError, Refused, Transient
+from trimtab.model.kinds.run import MoveDetail
 from trimtab.model.plan import Move
 from trimtab.model.platform import Blame, Disruption, Progress
-from trimtab.model.wording import duration_text
 
 
 @dataclass(slots=True)
@@ -25,9 +26,9 @@ class InFlightMove:
     began: float
     handle: str | None = None
     next_poll: float = 0
-    stage: str = ""
+    stage: Reason = ""
     silent_since: float | None = None
-    given_up: str = ""  # why the run no longer waits for it
+    given_up: Cause | None = None  # why the run no longer waits for it
 
 
 class InFlight:
@@ -84,11 +85,11 @@ class InFlight:
         try:
             tracked.handle = handle = self._context.platform.start(tracked.move)
         except Refused as error:
-            return self._end(tracked, "refused", None, str(error))
+            return self._end(tracked, "refused", None, reason_of(error))
         except Transient as error:
-            return self._end(tracked, "unsent", None, str(error))
+            return self._end(tracked, "unsent", None, reason_of(error))
         except PlatformError as error:
-            tracked.stage = str(error)  # it may have begun: the next poll, without a handle, will tell
+            tracked.stage = reason_of(error)  # it may have begun: the next poll, without a handle, will tell
         else:
             self._record(lambda: self._context.journal.attach(tracked.row, handle))
         tracked.next_poll = self._context.clock.monotonic() + pause_after(0)
@@ -96,7 +97,7 @@ class InFlight:
         return None
 
     def found_made(self, move: Move, batch: Batch | None) -> None:
-        self._end(self._intend(move, batch), "arrived", move.target, "it was there already")
+        self._end(self._intend(move, batch), "arrived", move.target, Cause(MoveDetail.FOUND_THERE))
 
     def report(self, outcome: Outcome) -> Outcome:
         self._ended.append(outcome)
@@ -129,7 +130,7 @@ class InFlight:
 
     def _follow(self, tracked: InFlightMove, progress: Progress) -> Outcome | None:
         if progress.state == "absent":
-            return self._end(tracked, "unsent", None, progress.detail or "the request left no trace")
+            return self._end(tracked, "unsent", None, progress.detail or Cause(MoveDetail.LEFT_NO_TRACE))
         if progress.state == "arrived" and progress.node not in (None, tracked.move.target):
             return self._end_astray(tracked, progress.node)
         if progress.state == "arrived":
@@ -142,14 +143,14 @@ class InFlight:
             tracked.stage = progress.detail
             self._context.emit(Advanced(move=tracked.move, detail=progress.detail))
         if self._is_overdue(tracked):
-            self._give_up(tracked, f"is overdue after {duration_text(self._age(tracked))}")
+            self._give_up(tracked, Cause(MoveDetail.OVERDUE, seconds=round(self._age(tracked))))
         return None
 
     def _end_astray(self, tracked: InFlightMove, node: str | None) -> Outcome:
         """Where the platform has the last word on the place, any other node will do for a drain."""
         move = tracked.move
         will_do = move.owner and move.purpose == "drain" and node != move.source
-        detail = f"it ended up on {node}"
+        detail = Cause(MoveDetail.ENDED_ELSEWHERE, node=node)
         if will_do:
             return self._end(tracked, "arrived", node, detail)
         return self._end(
@@ -164,7 +165,7 @@ class InFlight:
             return None
         if self._is_overdue(tracked) and (outcome := self._settle_by_place(tracked, error)):
             return outcome
-        self._give_up(tracked, f"cannot be followed: {error}")
+        self._give_up(tracked, Cause(MoveDetail.NOT_FOLLOWED, reason_of(error)))
         return None
 
     def _settle_by_place(self, tracked: InFlightMove, error: PlatformError) -> Outcome | None:
@@ -179,14 +180,13 @@ class InFlight:
         node = workload.node if workload else None
         state: MoveState = "arrived" if node == move.target else "failed"
         is_restarted = state == "failed" and move.downtime and move.action == "migrate"  # as far as is known
-        detail = f"its task can no longer be read: {error}"
+        detail = Cause(MoveDetail.TASK_LOST, reason_of(error))
         return self._end(tracked, state, node, detail, None, "restarted" if is_restarted else None)
 
-    def _give_up(self, tracked: InFlightMove, why: str) -> None:
+    def _give_up(self, tracked: InFlightMove, why: Cause) -> None:
         if not tracked.given_up:
-            self._context.notice(
-                f"the move of {move_text(tracked.move)} {why}; it keeps its slot and its room", tracked.move
-            )
+            running = self._outcome(tracked, "running", None, why).cause
+            self._context.notice(Cause.all(running, Cause(MoveDetail.KEEPS_ITS_SLOT)), tracked.move)
         tracked.given_up = why
 
     def _end(
@@ -194,7 +194,7 @@ class InFlight:
         tracked: InFlightMove,
         state: MoveState,
         node: str | None,
-        detail: str,
+        detail: Reason,
         blame: Blame | None = None,
         disruption: Disruption | None = None,
     ) -> Outcome:
@@ -210,7 +210,7 @@ class InFlight:
         except JournalError as error:
             self.journal_error = error
 
-    def _outcome(self, tracked: InFlightMove, state: MoveState, node: str | None, detail: str) -> Outcome:
+    def _outcome(self, tracked: InFlightMove, state: MoveState, node: str | None, detail: Reason) -> Outcome:
         seconds = round(self._age(tracked), 3)
         return Outcome(move=tracked.move, state=state, node=node, detail=detail, seconds=seconds)
 

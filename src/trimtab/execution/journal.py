@@ -1,5 +1,6 @@
 """What was asked of a cluster, and what came of it."""
 
+import json
 import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,9 +9,11 @@ from typing import Literal
 
 from trimtab.execution.database import Database
 from trimtab.execution.report import JournalEntry, Outcome
+from trimtab.model.cause import Cause, Reason, reason_from
 from trimtab.model.plan import Move
 from trimtab.model.wording import owner_names
 from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
 
 DrainState = Literal["cluster", "local", "ended"]
 
@@ -42,7 +45,9 @@ CREATE TABLE IF NOT EXISTS moves (
     owner TEXT,                     -- what outlives the move, where it replaces the workload
     blame TEXT,                     -- for a failure: workload or node; null if the evidence does not tell
     disruption TEXT,                -- what a failure did to the workload: restarted, down or removed
-    excused INTEGER                 -- set once a failure no longer counts against its node
+    excused INTEGER,                -- set once a failure no longer counts against its node
+    reason_cause TEXT,              -- JSON; null where the words are not ours
+    detail_cause TEXT
 );
 CREATE INDEX IF NOT EXISTS moves_by_workload ON moves (cluster, workload);
 CREATE INDEX IF NOT EXISTS moves_by_batch ON moves (batch) WHERE batch IS NOT NULL;
@@ -61,11 +66,13 @@ UPGRADES = {
     2: """ALTER TABLE moves ADD COLUMN blame TEXT;
           ALTER TABLE moves ADD COLUMN disruption TEXT;
           ALTER TABLE moves ADD COLUMN excused INTEGER;
+          ALTER TABLE moves ADD COLUMN reason_cause TEXT;
+          ALTER TABLE moves ADD COLUMN detail_cause TEXT;
           UPDATE moves SET disruption = 'restarted'
            WHERE state = 'failed' AND downtime AND action = 'migrate';
        """,
 }
-MOVE_COLUMNS = ("platform", "action", "workload", "name", "source", "target", "purpose", "reason", "cost")
+MOVE_COLUMNS = ("platform", "action", "workload", "name", "source", "target", "purpose", "cost")
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,9 +112,10 @@ class Journal:
     def intend(self, move: Move, batch: Batch | None, now: float) -> int:
         return self._write(
             f"INSERT INTO moves (cluster, {', '.join(MOVE_COLUMNS)}, downtime, owner, batch, batch_size,"
-            f" state, requested_at) VALUES (:cluster, :{', :'.join(MOVE_COLUMNS)}, :downtime, :owner, :batch,"
-            " :batch_size, 'running', :now)",
-            **{column: getattr(move, column) for column in MOVE_COLUMNS} | {"reason": say(move.reason)},
+            f" reason, reason_cause, state, requested_at) VALUES (:cluster, :{', :'.join(MOVE_COLUMNS)},"
+            " :downtime, :owner, :batch, :batch_size, :reason, :reason_cause, 'running', :now)",
+            **{column: getattr(move, column) for column in MOVE_COLUMNS},
+            **_stored("reason", move.reason, move),
             downtime=move.downtime,
             owner=move.owner,
             batch=batch and batch.id,
@@ -121,11 +129,11 @@ class Journal:
     def close(self, row: int, outcome: Outcome, now: float) -> None:
         self._write(
             "UPDATE moves SET state = :state, node = :node, detail = :detail, ended_at = :now,"
-            " blame = :blame, disruption = :disruption WHERE id = :row",
+            " detail_cause = :detail_cause, blame = :blame, disruption = :disruption WHERE id = :row",
             row=row,
             state=outcome.state,
             node=outcome.node,
-            detail=outcome.detail,
+            **_stored("detail", outcome.detail, outcome.move),
             blame=outcome.blame,
             disruption=outcome.disruption,
             now=now,
@@ -261,14 +269,36 @@ class Journal:
         return self._database.write(statement, cluster=self._cluster_id(), **values)
 
 
+def _stored(column: str, reason: Reason, move: Move) -> dict[str, str | None]:
+    """With config keys, as the page shows the sentence too."""
+    cause = json.dumps(reason.as_json()) if reason and isinstance(reason, Cause) else None
+    return {column: say(reason, CONFIG_KEYS.on(move.platform)), f"{column}_cause": cause}
+
+
+def _reason(row: sqlite3.Row, column: str) -> Reason:
+    """A row without a cause that can be read still has its sentence."""
+    try:
+        return reason_from(json.loads(dict(row).get(f"{column}_cause") or ""), row[column])
+    except ValueError:
+        return str(row[column])
+
+
 def _entry(row: sqlite3.Row) -> JournalEntry:
     added = dict(row).get  # a journal of an earlier version is read as it is
     owner, excused = row["owner"], added("excused") and True
     move = Move(
-        **{column: row[column] for column in MOVE_COLUMNS}, downtime=bool(row["downtime"]), owner=owner
+        **{column: row[column] for column in MOVE_COLUMNS},
+        reason=_reason(row, "reason"),
+        downtime=bool(row["downtime"]),
+        owner=owner,
     )
-    columns = ("id", "cluster", "state", "node", "detail", "requested_at", "ended_at", "handle")
+    columns = ("id", "cluster", "state", "node", "requested_at", "ended_at", "handle")
     values = {column: row[column] for column in columns}
     return JournalEntry(
-        move=move, **values, blame=added("blame"), disruption=added("disruption"), excused=excused
+        move=move,
+        **values,
+        detail=_reason(row, "detail"),
+        blame=added("blame"),
+        disruption=added("disruption"),
+        excused=excused,
     )

@@ -3,21 +3,23 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
-from trimtab.config.daemon import MaintenanceWindow, end_text, open_until
+from trimtab.config.daemon import MaintenanceWindow, open_until
 from trimtab.execution.brake import brake_on, without_repeats
 from trimtab.execution.context import Context
 from trimtab.execution.downtime import without_unagreed_downtime
 from trimtab.execution.planning import with_journal
 from trimtab.execution.report import JournalEntry
+from trimtab.model.cause import Cause
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.drain import Maintenance
 from trimtab.model.names import match_node
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.model.wording import suggestion
+from trimtab.model.wording import closest
 from trimtab.planning.stages.brake import with_closed
 
-LOCAL_DRAIN = "trimtab drain, recorded on this machine only"
+LOCAL_DRAIN = Cause(Maintenance.DRAINED_LOCALLY)
 
 
 def with_open_windows(snapshot: Snapshot, windows: Iterable[MaintenanceWindow], now: float) -> Snapshot:
@@ -27,10 +29,10 @@ def with_open_windows(snapshot: Snapshot, windows: Iterable[MaintenanceWindow], 
         for written in window.nodes:
             name = match_node(written, snapshot.node_by_name)
             if name is None:
-                hint = suggestion(written, snapshot.node_by_name)
-                warnings.append(f"nodes.maintenance_windows: '{written}' matches no node{hint}")
+                close = closest(written, snapshot.node_by_name)
+                warnings.append(Cause(Maintenance.WINDOW_UNMATCHED, written=written, closest=close))
             elif end:
-                reasons[name] = f"nodes.maintenance_windows, {end_text(end)}"
+                reasons[name] = Cause(Maintenance.WINDOW_OPEN, until=end.timestamp())
     nodes = tuple(
         node.put_in_maintenance(reasons[node.name]) if node.name in reasons else node
         for node in snapshot.nodes
@@ -42,7 +44,9 @@ def observe(context: Context, running: Iterable[Move], afresh: Collection[str] =
     snapshot = context.platform.observe(afresh)
     drains = context.journal.drains()
     nodes = tuple(
-        node.put_in_maintenance(LOCAL_DRAIN) if drains.get(node.name) == "local" else node
+        replace(node.put_in_maintenance(LOCAL_DRAIN), drained=True)
+        if drains.get(node.name) == "local"
+        else node
         for node in snapshot.nodes
     )
     known = snapshot.node_by_name

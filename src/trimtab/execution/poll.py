@@ -1,13 +1,14 @@
 """The one way to wait: poll, less and less often, until a bound or a stop."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
 from trimtab.execution.events import Listener, Notice
 from trimtab.execution.stop import Stop
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import TrimtabError
 
@@ -39,7 +40,7 @@ class Poll:
         for _ in (poll := context.poll(60)):
             if is_done():
                 return
-            poll.notice("waiting for it")
+            poll.notice(cause)
         # The time ran out, or a stop was requested.
 
     The loop's body may change `seconds`.
@@ -53,10 +54,10 @@ class Poll:
     stops_when: Literal["requested", "for_good", "insisted"] = "requested"
     pulse: Callable[[], None] = lambda: None
     emit: Listener = lambda event: None
-    _news: dict[str, tuple[str, float]] = field(default_factory=dict)
+    _news: dict[Hashable, tuple[Cause, float]] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[float]:
-        began, told = self.clock.monotonic(), set[str]()
+        began, told = self.clock.monotonic(), set[Hashable]()
         while True:
             self._news.clear()
             yield self.clock.monotonic() - began
@@ -70,7 +71,7 @@ class Poll:
             pause = pause_after(now - began, self.shortest, self.longest)
             sleep_until(min(now + pause, deadline), self.clock, self.stop, self.pulse)
 
-    def notice(self, text: str, *, about: str = "", after: float = 0) -> None:
+    def notice(self, text: Cause, *, about: Hashable = None, after: float = 0) -> None:
         """Says it if the wait goes on and has lasted `after` seconds, and only once for each `about`."""
         self._news[about] = text, after
 

@@ -1,10 +1,11 @@
 """What a cluster hands back. `text.json.to_json` prints any of these."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from trimtab.model.cause import Cause, Reason
+from trimtab.model.cause import Cause, Reason, is_kind
+from trimtab.model.kinds.run import MoveDetail, MoveEvent, NotMoved, RunSummary
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.platform import Blame, Disruption
 from trimtab.model.snapshot import Snapshot
@@ -39,7 +40,7 @@ class Outcome:
     move: Move
     state: MoveState
     node: str | None = None  # where the workload was last seen
-    detail: str = ""
+    detail: Reason = ""
     seconds: float = 0
     blame: Blame | None = None
     disruption: Disruption | None = None
@@ -70,10 +71,65 @@ class Outcome:
         return self.state == "failed" and (self.node == self.move.target or self.disruption == "down")
 
     @property
-    def trouble(self) -> str:
-        """`failed: the cause`, to follow "the move"."""
-        verb = "failed" if self.state == "failed" else f"was {self.state}"
-        return f"{verb}: {self.detail}" if self.detail else verb
+    def cause(self) -> Cause:
+        """What became of the move, for a reader who has not been told which move it is."""
+        move, state = self.move, self.state
+        detail = (
+            " ".join(self.detail.split()) if isinstance(self.detail, str) else self.detail
+        )  # a task's log
+        if move.action in POWER:
+            return Cause(
+                MoveEvent.POWER_DONE
+                if state == "arrived"
+                else MoveEvent.POWER_UNCONFIRMED
+                if state == "running"
+                else MoveEvent.POWER_FAILED,
+                detail,
+                action=POWER[move.action],
+                workload=move.named,
+                node=move.source,
+            )
+        return Cause(
+            MoveEvent.MOVE_ARRIVED
+            if state == "arrived"
+            else MoveEvent.MOVE_RUNS
+            if state == "running"
+            else MoveEvent.MOVE_FAILED
+            if state == "failed"
+            else MoveEvent.MOVE_REFUSED
+            if state == "refused"
+            else MoveEvent.MOVE_STALE
+            if state == "stale"
+            else MoveEvent.MOVE_UNSENT,
+            detail,
+            *self._aftermath(),
+            workload=move.named,
+            source=move.source,
+            target=move.target,
+            seconds=self.seconds if state == "arrived" else None,
+            platform=move.platform or None,
+        )
+
+    @property
+    def trouble(self) -> Cause:
+        """Why the workload did not arrive, for a reader who has been told which it is."""
+        return Cause(
+            NotMoved.ITS_MOVE_FAILED
+            if self.state == "failed"
+            else NotMoved.ITS_MOVE_REFUSED
+            if self.state == "refused"
+            else NotMoved.ITS_MOVE_SKIPPED,
+            self.detail,
+            target=self.move.target,
+            platform=self.move.platform or None,
+        )
+
+    def _aftermath(self) -> Iterator[Cause]:
+        is_elsewhere = self.state == "failed" and self.node not in (None, self.move.source)
+        if is_elsewhere and not is_kind(self.detail, MoveDetail.ENDED_ELSEWHERE):
+            yield Cause(MoveDetail.NOW_ON, node=self.node)
+        if self.disruption and not self.move.owner:
+            yield Cause(MoveDetail.LEFT_DOWN if self.disruption == "down" else MoveDetail.RESTARTED)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,7 +137,7 @@ class Report:
     """What a run did, and what it left undone."""
 
     format: Literal["trimtab-report/1"] = "trimtab-report/1"
-    verdict: str  # one line
+    verdict: Reason
     ok: bool
     moves: tuple[Outcome, ...] = ()  # in the order they ended; those still running come last
     not_started: tuple[Move, ...] = ()  # what was left of the last plan
@@ -96,13 +152,18 @@ class Report:
         return [outcome for outcome in self.moves if outcome.state == "running"]
 
     @classmethod
-    def not_begun(cls, plan: Plan, cause: str) -> "Report":
-        return cls(verdict=f"{cause}; no move made", ok=False, not_started=tuple(plan.moves))
+    def not_begun(cls, plan: Plan, cause: Reason) -> "Report":
+        verdict = Cause.all(cause, Cause(RunSummary.NO_MOVE_MADE))
+        return cls(verdict=verdict, ok=False, not_started=tuple(plan.moves))
+
+    def adding(self, *causes: Reason | None, ok: bool = True) -> "Report":
+        """With more to its verdict. Without `ok` that makes it a failure."""
+        return replace(self, verdict=Cause.all(self.verdict, *causes), ok=self.ok and ok)
 
     def with_inner(self, platform: str, inner: "Report") -> "Report":
         """That of the hosts, and that of the cluster in their guests, as one."""
         return Report(
-            verdict=f"{self.verdict}; {platform}: {inner.verdict}",
+            verdict=Cause.all(self.verdict, Cause(RunSummary.IN_LAYER, inner.verdict, layer=platform)),
             ok=self.ok and inner.ok,
             moves=self.moves + inner.moves,
             not_started=self.not_started + inner.not_started,
@@ -117,8 +178,8 @@ class Undrained:
     """The end of a node's maintenance."""
 
     node: str
-    verdict: str  # one line
-    still_in_maintenance: str | None = None  # the reason, where it is not trimtab's to lift
+    verdict: Reason
+    still_in_maintenance: Reason | None = None  # the reason, where it is not trimtab's to lift
     return_plan: Plan | None = None  # brings back what the drain took off; None if nothing is away
 
 
@@ -131,7 +192,7 @@ class JournalEntry:
     move: Move
     state: MoveState
     node: str | None = None
-    detail: str = ""
+    detail: Reason = ""
     requested_at: float
     ended_at: float | None = None
     handle: str | None = None  # the platform's name for the task
@@ -149,10 +210,3 @@ class JournalEntry:
             blame=self.blame,
             disruption=self.disruption,
         )
-
-
-def move_text(move: Move) -> str:
-    """`db-1 (100) from a to b`"""
-    if move.action in POWER:
-        return f"{move.label} on {move.source} ({POWER[move.action]})"
-    return f"{move.label} from {move.source} to {move.target}"

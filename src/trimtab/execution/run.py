@@ -7,6 +7,7 @@ from dataclasses import replace
 from trimtab.execution import observation
 from trimtab.execution.brake import brake_on
 from trimtab.execution.context import Context
+from trimtab.execution.errors import reason_of
 from trimtab.execution.events import Replanned
 from trimtab.execution.executor import Executor, Leftover
 from trimtab.execution.failures import RunFailures
@@ -14,22 +15,22 @@ from trimtab.execution.fresh_metrics import await_measurements
 from trimtab.execution.in_flight import InFlight
 from trimtab.execution.planning import propose
 from trimtab.execution.platform import Replaces
-from trimtab.execution.report import Outcome, Report, move_text
-from trimtab.execution.saved_plans import stale_text
+from trimtab.execution.report import Outcome, Report
+from trimtab.execution.saved_plans import stale_at
 from trimtab.execution.summary import Ending, conclude, drained_nodes, staying
+from trimtab.model.cause import Cause
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.run import NotMoved, RunEnd, RunNotice
 from trimtab.model.load import spreads
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import duration_text, listed
 from trimtab.planning.findings import violation
 from trimtab.planning.placement import Placement
 from trimtab.planning.problems import open_problems
 from trimtab.planning.removal import causes_against
 from trimtab.planning.scope import held, scoped
 from trimtab.planning.stages.reunion import split_rules
-from trimtab.text.say import say
 
 MOST_PLANS = 10
 LISTS_LAG = 30  # seconds, at most, until a guest that was restarted is listed as running
@@ -57,7 +58,7 @@ class Run:
         self._resources = plan.goal.balance or tuple(plan.spread_before)
         self._plan = plan
         self._tells_the_present = not plan.moves  # what that plan leaves undone is then no forecast
-        self._ending = Ending(idle_verdict=say(plan.verdict), warnings=list(plan.warnings))
+        self._ending = Ending(platform=platform.name, idle_verdict=plan.verdict, warnings=list(plan.warnings))
 
     def follow_only(self) -> Report:
         self._in_flight.adopt()
@@ -69,7 +70,7 @@ class Run:
         try:
             self._take_stock(self._work_through_plans())
         except TrimtabError as error:
-            self._ending.cause = self._ending.cause or f"stopped: {error}"
+            self._ending.cause = self._ending.cause or Cause(RunEnd.STOPPED_BY_ERROR, reason_of(error))
         return conclude(self._in_flight.outcomes(), self._ending)
 
     def _work_through_plans(self) -> Snapshot:
@@ -79,7 +80,7 @@ class Run:
             if self._ending.cause or self._context.stop.requested:
                 break
             if self._in_flight.harm and not self._must_drain():
-                self._ending.cause = "stopped, as a move did harm"
+                self._ending.cause = Cause(RunEnd.STOPPED_BY_HARM)
                 break
             if self._failures is None:
                 return (
@@ -97,7 +98,7 @@ class Run:
             if plan is None or not plan.moves:
                 return snapshot
             if count == MOST_PLANS:
-                self._ending.cause = f"gave up after {MOST_PLANS} plans"
+                self._ending.cause = Cause(RunEnd.TOO_MANY_PLANS, count=MOST_PLANS)
                 self._ending.not_started = tuple(plan.moves)
                 return snapshot
             self._context.emit(Replanned(plan=plan, reason=self._why_again(leftover.failure)))
@@ -117,13 +118,13 @@ class Run:
         self._ending.not_started = leftover.not_started
         failure = leftover.failure
         if leftover.error:
-            self._ending.cause = f"stopped: {leftover.error}"
+            self._ending.cause = Cause(RunEnd.STOPPED_BY_ERROR, reason_of(leftover.error))
         elif self._context.stop.requested and (leftover.not_started or failure or self._in_flight.moves):
             self._ending.cause = self._context.stop.reason
         elif self._context.clock.monotonic() >= self._deadline:
-            self._ending.cause = f"the drain's time of {duration_text(self._time_allowed)} ran out"
+            self._ending.cause = Cause(RunEnd.DRAIN_TIMED_OUT, seconds=self._time_allowed)
         elif failure and failure.state == "stale" and self._failures is None:
-            self._ending.cause = stale_text(failure.move, failure.detail)
+            self._ending.cause = stale_at(failure.move, failure.detail)
         return leftover
 
     def _next_plan(self, snapshot: Snapshot, failures: RunFailures, failure: Outcome | None) -> Plan | None:
@@ -142,7 +143,8 @@ class Run:
         if self._unattended:
             snapshot = observation.restrict_unattended(self._context, snapshot, goal)
         if harm and not goal.only_drains:
-            snapshot = held(snapshot, lambda one: None if one.node in nodes else "a move has done harm")
+            why = Cause(NotMoved.HELD_AFTER_HARM)
+            snapshot = held(snapshot, lambda one: None if one.node in nodes else why)
         plan = propose(self._context, snapshot, goal)
         if not is_whole:
             earlier = (entry for entry in self._plan.unresolved if entry.purpose != "drain")
@@ -170,10 +172,13 @@ class Run:
         now = spreads(scoped(snapshot, self._goal), self._goal.mode, before)
         return any(now[resource] < spread for resource, spread in before.items())
 
-    def _why_again(self, failure: Outcome | None) -> str:
+    def _why_again(self, failure: Outcome | None) -> Cause:
         if failure:
-            return f"the move of {move_text(failure.move)} {failure.trouble}"
-        return "the moves made leave more to do" if self._converges else "the drain is not complete yet"
+            return replace(failure, detail="").cause  # its detail was told as it ended
+        return Cause(
+            RunNotice.MORE_TO_DO if self._converges else RunNotice.DRAIN_INCOMPLETE,
+            platform=self._context.platform.name,
+        )
 
     def _goal_now(self, failures: RunFailures, snapshot: Snapshot) -> Goal:
         begun = ("running", "arrived", "failed")
@@ -212,26 +217,23 @@ class Run:
         """A drained node is not empty while others move workloads on or off it, or any still terminates."""
         for waited in (poll := self._context.poll()):
             snapshot = self._observe()
-            if not (awaited := dict(self._unsettled(snapshot, waited))):
+            if not (awaited := list(self._unsettled(snapshot, waited))):
                 break
-            for why, who in awaited.items():
-                poll.notice(f"waiting for {who}, {why}", about=why)
+            for cause in awaited:
+                poll.notice(cause, about=cause.kind)
         return snapshot
 
-    def _unsettled(self, snapshot: Snapshot, waited: float) -> Iterator[tuple[str, str]]:
-        """What is still worth waiting for, and who."""
+    def _unsettled(self, snapshot: Snapshot, waited: float) -> Iterator[Cause]:
+        """What is still worth waiting for."""
         nodes, timeout = self._nodes_to_empty(snapshot), self._context.settings.moves.timeout
         ours, held = {move.workload for move in self._in_flight.moves}, staying(snapshot, nodes)
         moving = [workload for workload in held if workload.moving_to and workload.id not in ours]
         if any(waited <= workload.cost + timeout for workload in moving):
-            yield "which something else is moving", listed(workload.label for workload in moving)
+            yield Cause(RunNotice.AWAITING_OTHERS, workloads=[workload.named for workload in moving])
         ending = [key for name in nodes for key in snapshot.node_by_name[name].terminating or ()]
         in_time = waited <= timeout and self._context.clock.monotonic() < self._deadline
         if ending and self._goal.drain and in_time and not held:
-            yield (
-                "until it has terminated" if len(ending) == 1 else "until they have terminated",
-                listed(ending),
-            )
+            yield Cause(RunNotice.AWAITING_TERMINATION, pods=ending)
 
     def _nodes_to_empty(self, snapshot: Snapshot) -> list[str]:
         if self._goal.drain:

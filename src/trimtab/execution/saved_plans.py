@@ -3,24 +3,25 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from trimtab.execution.dispatch import groups_of, making_room, objection
 from trimtab.execution.errors import StalePlan
-from trimtab.execution.report import POWER, move_text
+from trimtab.execution.report import POWER
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.run import Stale
 from trimtab.model.kinds.verdict import Summary
 from trimtab.model.load import spreads
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import DISK, Snapshot
-from trimtab.model.wording import listed
 from trimtab.planning.explain.summary import brake_notes, verdict_of
 from trimtab.planning.placement import Placement
 from trimtab.planning.removal import causes_against
 from trimtab.planning.rules.kinds import kind_of
 from trimtab.planning.scope import scoped
-from trimtab.text.say import say
 
 Waves = Sequence[Sequence[Move]]
 
@@ -48,8 +49,8 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
     unbalances = any(move.purpose == "balance" for move in left.moves) and any(
         after[r] > before[r] for r in after
     )
-    if (goal.bring_back or unbalances) and (why := why_less_level(left, snapshot, goal)):
-        raise StalePlan(f"the plan is stale: {why}")
+    if (goal.bring_back or unbalances) and (why := why_less_balanced(left, snapshot, goal)):
+        raise StalePlan(Cause(Stale.PLAN_STALE, why))
     left = replace(left, spread_before=before, spread_after=after, cost=sum(move.cost for move in left.moves))
     left = replace(left, causes=causes_against(observed, goal, left.destinations))
     if made := len(plan.moves) - len(left.moves):
@@ -58,12 +59,12 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
     return replace(left, verdict=verdict_of(left, snapshot, goal.balance))
 
 
-def why_less_level(plan: Plan, snapshot: Snapshot, goal: Goal) -> str | None:
+def why_less_balanced(plan: Plan, snapshot: Snapshot, goal: Goal) -> Cause | None:
     """Whether its moves would now end far from the spread that it was shown with."""
     after = spreads(snapshot.with_placement(plan.destinations), goal.mode, plan.spread_after)
     for name, shown in plan.spread_after.items():
         if after[name] > max(goal.tolerance, shown + max(goal.tolerance / 2, 1)):
-            return f"it would now leave the {name} spread at {after[name]:.1f} points, not {shown:.1f}"
+            return Cause(Stale.SPREAD_WORSE, resource=name, after=after[name], shown=shown)
     return None
 
 
@@ -78,24 +79,30 @@ def _check_headroom(plan: Plan, snapshot: Snapshot) -> None:
     safe = survey(snapshot, failures_of(snapshot, plan.goal.failover).tried).restarts
     for failure, lack in survey(snapshot.with_placement(plan.destinations), safe).lacks.items():
         if named.isdisjoint(failure):
-            raise StalePlan(
-                f"the plan is stale: it would lose the failover headroom of {listed(failure)}: {lack.reason}"
-            )
+            lost = Cause(Failover.LOSES_HEADROOM, lack.reason, nodes=failure)
+            raise StalePlan(Cause(Stale.PLAN_STALE, lost, platform=snapshot.platform or None))
 
 
 def _check_form(waves: Waves, platform: str) -> None:
     for index, wave in enumerate(waves):
         counts = Counter(move.workload for move in wave)
         for move in wave:
-            where = f"plan: waves[{index}]: the move of {move_text(move)}"
+            malformed = partial(_MalformedMove, index, move)
             if move.platform not in ("", platform):
-                raise InputError(f"{where} is for {move.platform}, and this cluster is {platform}")
+                raise malformed(f"is for {move.platform}, and this cluster is {platform}")
             if move.action in POWER:
-                raise InputError(f"{where} has the action {move.action}, which only drain and undrain take")
+                raise malformed(f"has the action {move.action}, which only drain and undrain take")
             if move.source == move.target:
-                raise InputError(f"{where} goes nowhere")
+                raise malformed("goes nowhere")
             if counts[move.workload] > 1:
-                raise InputError(f"{where} is not the only move of that workload in its wave")
+                raise malformed("is not the only move of that workload in its wave")
+
+
+class _MalformedMove(InputError):
+    def __init__(self, wave: int, move: Move, fault: str) -> None:
+        super().__init__(
+            f"plan: waves[{wave}]: the move of {move.label} from {move.source} to {move.target} {fault}"
+        )
 
 
 def _still_to_make(waves: Waves, snapshot: Snapshot) -> list[list[Move]]:
@@ -150,12 +157,19 @@ def _described(move: Move, snapshot: Snapshot) -> Move:
 def _replay(wave: Sequence[Move], placement: Placement) -> None:
     for group in groups_of(wave):
         if found := objection(placement, group):
-            raise StalePlan(stale_text(found[0], found[1].reason))
+            raise StalePlan(stale_at(found[0], found[1].reason))
         for move in group:
             placement.begin(move.workload, move.target)
     for move in wave:
         placement.finish(move.workload)
 
 
-def stale_text(move: Move, reason: Reason) -> str:
-    return f"the plan is stale at the move of {move_text(move)}: {say(reason)}"
+def stale_at(move: Move, reason: Reason) -> Cause:
+    return Cause(
+        Stale.PLAN_STALE,
+        reason,
+        workload=move.named,
+        source=move.source,
+        target=move.target,
+        platform=move.platform or None,
+    )

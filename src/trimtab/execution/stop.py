@@ -1,8 +1,9 @@
 """Asks a run to stop."""
 
-from trimtab.model.cause import Reason
+from trimtab.model.cause import Cause, Reason
+from trimtab.model.kinds.run import RunEnd
 
-ON_REQUEST = "stopped on request"
+ON_REQUEST = Cause(RunEnd.STOPPED_ON_REQUEST)
 
 
 class Stop:
@@ -46,5 +47,5 @@ class Stop:
         return self._requests > 1
 
     @property
-    def reason(self) -> str:
-        return ON_REQUEST if self.for_good else f"interrupted, as {self._interruption}"
+    def reason(self) -> Cause:
+        return ON_REQUEST if self.for_good else Cause(RunEnd.INTERRUPTED, self._interruption)

@@ -1,17 +1,19 @@
-"""Sums a run up in one line, and says whether it counts as a success."""
+"""Gives a run its verdict, and says whether it counts as a success."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from trimtab.execution.report import Outcome, Report, move_text
-from trimtab.model.cause import Cause, Reason
+from trimtab.execution.report import Outcome, Report
+from trimtab.model.cause import Cause, Named, Reason, on_platform
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.removal import means_not_empty
+from trimtab.model.kinds.run import NotMoved, RunSummary
+from trimtab.model.kinds.verdict import Summary
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.model.wording import counted, listed
 from trimtab.planning.scope import find_node
-from trimtab.text.say import say
+
+MOST_NAMED = 2  # of the moves that went wrong, and again of those still running
 
 
 def drained_nodes(snapshot: Snapshot, goal: Goal) -> list[str]:
@@ -27,13 +29,14 @@ def staying(snapshot: Snapshot, nodes: Collection[str]) -> list[Workload]:
 class Ending:
     """What is known about a run besides its moves."""
 
-    idle_verdict: str
+    platform: str
+    idle_verdict: Reason
     warnings: list[Reason]
-    cause: str = ""  # why it ended early
+    cause: Cause | None = None  # why it ended early
     not_started: tuple[Move, ...] = ()
     nodes_to_empty: list[str] = field(default_factory=list)
     drain_requested: bool = False
-    stays: dict[str, Unresolved] = field(default_factory=dict)  # by the workload's label
+    stays: dict[Named, Unresolved] = field(default_factory=dict)
     causes: tuple[Cause, ...] = ()  # what else the gate has against those nodes
     split: list[Unresolved] = field(default_factory=list)
     others: list[Unresolved] = field(default_factory=list)
@@ -42,18 +45,20 @@ class Ending:
     tells_spread: bool = False  # in the verdict
 
     def note_staying(self, snapshot: Snapshot, plan: Plan, outcomes: Sequence[Outcome]) -> None:
-        reasons: dict[str, Reason] = {move.workload: "its move was not started" for move in self.not_started}
+        reasons: dict[str, Reason] = {
+            move.workload: Cause(NotMoved.ITS_MOVE_NOT_STARTED) for move in self.not_started
+        }
         for outcome in outcomes:
             if outcome.state not in ("arrived", "running"):
-                reasons[outcome.move.workload] = f"its move to {outcome.move.target} {outcome.trouble}"
+                reasons[outcome.move.workload] = outcome.trouble
         reasons |= {entry.workload: entry.reason for entry in plan.undrained if entry.workload}
         for workload in staying(snapshot, self.nodes_to_empty):
-            reason = reasons.get(workload.id) or workload.reason or "the plan has no move for it"
+            reason = reasons.get(workload.id) or workload.reason or Cause(NotMoved.NO_MOVE_PLANNED)
             if workload.moving_to:
-                reason = f"it is still moving to {workload.moving_to}"
+                reason = Cause(NotMoved.STILL_MOVING, target=workload.moving_to)
             node = workload.node if workload.node in self.nodes_to_empty else workload.moving_to
-            self.stays[workload.label] = Unresolved(
-                workload=workload.id, node=node, reason=reason, purpose="drain"
+            self.stays[workload.named] = Unresolved(
+                workload=workload.id, node=node, reason=on_platform(reason, self.platform), purpose="drain"
             )
 
 
@@ -67,7 +72,7 @@ def conclude(outcomes: Sequence[Outcome], ending: Ending) -> Report:
     split = {entry.rule for entry in ending.split}
     others = (entry for entry in ending.others if entry.rule not in split)
     return Report(
-        verdict=" ".join("; ".join(_clauses(outcomes, ending)).split()),
+        verdict=_verdict(outcomes, ending),
         ok=not (unfinished or barred or running or failed),
         moves=tuple(outcomes),
         not_started=ending.not_started,
@@ -79,51 +84,51 @@ def conclude(outcomes: Sequence[Outcome], ending: Ending) -> Report:
     )
 
 
-def _clauses(outcomes: Sequence[Outcome], ending: Ending) -> Iterator[str]:
-    if ending.cause:
-        yield ending.cause
-    yield from _drain_clause(ending)
-    made = sum(outcome.state == "arrived" for outcome in outcomes)
+def _verdict(outcomes: Sequence[Outcome], ending: Ending) -> Cause:
+    """Trouble first."""
+    wrong, running = (
+        [one.cause for one in outcomes if one.state in states]
+        for states in (("failed", "refused"), ("running",))
+    )
+    is_idle = not (outcomes or ending.cause or ending.not_started or ending.nodes_to_empty)
+    return Cause.all(
+        ending.cause,
+        Cause.all(*wrong, most=MOST_NAMED),
+        Cause.all(*running, most=MOST_NAMED),
+        *(entry.reason for entry in ending.split),
+        _drain_result(ending),
+        Cause.all(*ending.causes, most=3),
+        (ending.idle_verdict or Cause(Summary.NOTHING_TO_MOVE))
+        if is_idle
+        else on_platform(Cause.all(*_counts(outcomes, ending)), ending.platform),
+    )
+
+
+def _counts(outcomes: Sequence[Outcome], ending: Ending) -> Iterator[Cause]:
+    made = [outcome for outcome in outcomes if outcome.state == "arrived"]
     evicted = sum(bool(outcome.move.owner and outcome.disruption) for outcome in outcomes)
-    if made:
-        yield f"{counted(made, 'move')} made"
-        if astray := sum(one.state == "arrived" and one.node != one.move.target for one in outcomes):
-            yield f"{astray:,} of them to another node than planned"
-        for name, points in ending.spread_after.items() if ending.tells_spread else ():
-            yield f"{name} spread is now {points:.1f} points"
-    elif evicted:
-        yield "no move completed"
-    elif outcomes or ending.cause or ending.not_started or ending.nodes_to_empty:
-        yield "no move made"
-    else:
-        yield ending.idle_verdict or "nothing to move"
     if evicted:
-        yield f"{counted(evicted, 'pod')} evicted in vain"
-    for state, word in (("failed", "failed"), ("refused", "refused"), ("running", "still running")):
-        if texts := [_outcome_text(outcome) for outcome in outcomes if outcome.state == state]:
-            yield f"{len(texts):,} {word}: {listed(texts, most=4)}"
+        yield Cause(RunSummary.EVICTED_IN_VAIN, count=evicted)
+    if made:
+        astray = sum(one.node != one.move.target for one in made)
+        yield Cause(RunSummary.MOVES_MADE, moves=len(made), astray=astray or None)
+        for name, points in ending.spread_after.items() if ending.tells_spread else ():
+            yield Cause(RunSummary.SPREAD_CHANGE, resource=name, after=points)
+    else:
+        has_begun = any(outcome.state in ("failed", "running") for outcome in outcomes)
+        yield Cause(RunSummary.NO_MOVE_COMPLETED if has_begun else RunSummary.NO_MOVE_MADE)
     if stale := sum(outcome.state == "stale" for outcome in outcomes):
-        yield f"{stale:,} skipped as stale"
+        yield Cause(RunSummary.MOVES_STALE, moves=stale)
     if ending.not_started:
-        yield f"{len(ending.not_started):,} not started"
-    yield from (say(entry.reason) for entry in ending.split)
+        yield Cause(RunSummary.MOVES_NOT_STARTED, moves=len(ending.not_started))
 
 
-def _drain_clause(ending: Ending) -> Iterator[str]:
+def _drain_result(ending: Ending) -> Cause | None:
     if ending.stays:
         nodes = dict.fromkeys(entry.node or "" for entry in ending.stays.values())
-        yield f"{listed(ending.stays)} {'stays' if len(ending.stays) == 1 else 'stay'} on {listed(nodes)}"
-    elif ending.nodes_to_empty and not any(means_not_empty(cause) for cause in ending.causes):
-        empty = f"{listed(ending.nodes_to_empty)} {'is' if len(ending.nodes_to_empty) == 1 else 'are'} empty"
-        yield f"{empty}, but may not go down" if ending.causes else empty
-    if ending.causes:
-        yield str(Cause.all(*ending.causes, most=3))
-
-
-def _outcome_text(outcome: Outcome) -> str:
-    notes = [outcome.detail] if outcome.detail else []
-    if outcome.state == "failed" and outcome.node not in (None, outcome.move.source):
-        notes.append(f"now on {outcome.node}")
-    if outcome.disruption and not outcome.move.owner:
-        notes.append("left down" if outcome.disruption == "down" else "restarted")
-    return move_text(outcome.move) + (f" ({', '.join(notes)})" if notes else "")
+        return Cause(RunSummary.WORKLOADS_STAY, workloads=ending.stays, nodes=nodes)
+    if not ending.nodes_to_empty or any(map(means_not_empty, ending.causes)):
+        return None
+    return Cause(
+        RunSummary.EMPTY_BUT_NEEDED if ending.causes else RunSummary.NODES_EMPTY, nodes=ending.nodes_to_empty
+    )

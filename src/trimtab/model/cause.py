@@ -17,6 +17,9 @@ CAUSE_KEYS = {
     "reason": "cause",
     "detail": "cause",
     "refusal": "cause",
+    "text": "cause",
+    "held_back": "held_back_cause",
+    "stage": "stage_cause",
     "reasons": "reason_causes",
     "left_out": "left_out_causes",
     "notes": "note_causes",
@@ -158,11 +161,6 @@ class Cause:
 
     def __repr__(self) -> str:
         return f"Cause({self.as_json()})"
-
-    def __str__(self) -> str:  # TEMPORARY
-        import importlib
-
-        return str(importlib.import_module("trimtab.text.say").say(self))
 
     def _key(self) -> object:
         return self.kind, frozenset(self.facts.items()), self.because, self.remedies

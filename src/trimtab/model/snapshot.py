@@ -75,6 +75,7 @@ class Node:
     pressure: Mapping[str, Pressure] | None = None  # by resource; unlike an amount, what is absent is unknown
     machine: Machine | None = None
     in_maintenance: bool | None = None  # of an offline node, whose state does not show that
+    drained: bool | None = None  # `trimtab drain` has recorded its maintenance, which `undrain` ends
     ceilings: Ceilings | None = None
     terminating: tuple[str, ...] | None = None  # workloads that were told to end, and still run here
     local_data: tuple[str, ...] | None = None  # volumes that exist only here, in use or not
@@ -264,7 +265,7 @@ class Snapshot:
     hidden: Reason | None = None  # why there may be workloads that it does not list
     warnings: tuple[Reason, ...] = ()  # what the reader could not see or had to leave out
     inner: "Snapshot | None" = None  # a cluster whose nodes run in these workloads
-    inner_unread: str | None = None  # why that is missing
+    inner_unread: str | None = None  # the error for which that is missing
     replacement: Replacement | None = None
     brake: BrakeState | None = None
     moved_ahead: tuple[str, ...] | None = None  # workloads whose move left the rest of their group behind

@@ -1,13 +1,14 @@
 """The notation of sentences.
 
 {node}                      a name, a workload, a number, or a list as `a, b and c`
-{nodes:or}                  `a, b or c`
+{nodes:or}                  `a, b or c`; `{nodes:all}` is not cut short, and `{nodes:words}` is `a b c`
 {nodes:is/are}              the first word for one item or the number 1, else the second
 {moves:count {MOVE}}        `3 migrations`
 {short_by:amount}           in the unit of the fact `resource`; `{size:bytes}` is always bytes
 {load:percent}  {spread:points}  {waited:duration}  {until:time}  {resource:title}
 {resource:by-mode}          `assignable memory` if the fact `mode` is `assigned`
 {value:figure}              a query's value, to six digits
+{process:plain}  {began:date}      a number without commas, and a time with its date
 {WORKLOAD} {NODE} {MOVE} {TO_MOVE} {MOVING} {MOVED}      the platform's own words
 {remedy}                    the remedies, as imperatives
 [, as {absent} is down]     left out unless each fact in it is there and not empty
@@ -64,6 +65,10 @@ def _formatted(name: str, spec: str, facts: Mapping[str, Any]) -> str:
         return counted(count, spec.removeprefix("count "))
     if "/" in spec:
         return spec.split("/")[count != 1]
+    if spec == "words":
+        return " ".join(fact)
+    if spec == "all":
+        return listed(map(_plain, fact), most=len(fact), count=count)
     if isinstance(fact, tuple):
         return listed(map(_plain, fact), spec or "and", count=count)
     return _in_unit(fact, spec, facts) if spec else _plain(fact)
@@ -84,6 +89,10 @@ def _in_unit(fact: Any, unit: str, facts: Mapping[str, Any]) -> str:
         case "time":
             moment = datetime.fromtimestamp(fact, UTC).astimezone()
             return f"{DAYS[moment.weekday()]} {moment:%H:%M %Z}"
+        case "date":
+            return f"{datetime.fromtimestamp(fact, UTC).astimezone():%Y-%m-%d %H:%M}"
+        case "plain":
+            return str(fact)
         case "by-mode":
             return f"assignable {fact}" if facts.get("mode") == "assigned" else str(fact)
         case "title":

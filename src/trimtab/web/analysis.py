@@ -8,7 +8,9 @@ from dataclasses import replace
 from trimtab.daemon.pending_plans import PendingPlan
 from trimtab.daemon.status import Status
 from trimtab.execution.errors import Busy
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
+from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.load import SPREAD_SLACK, spreads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
@@ -21,7 +23,6 @@ from trimtab.web.views import Json, present
 
 PATIENCE = 10  # seconds
 SHARE_OF_TIME = 0.05  # that failover surveys may take, however many people watch
-NOT_PLANNED = "the next cycle has yet to plan"
 
 
 class Analyst:
@@ -61,11 +62,12 @@ def _why(status: Status, snapshot: Snapshot, written: str, pending: PendingPlan 
     """By the plan on show, unless the workload has come or moved since that was made."""
     workload = find_workload(snapshot, written)
     known = pending.draft.snapshot.workload_by_id.get(workload.id) if pending else None
-    plan, goal, held_back = Plan(waves=(), goal=status.goal), status.goal, NOT_PLANNED
+    plan, goal = Plan(waves=(), goal=status.goal), status.goal
+    held_back: Reason | None = Cause(Throttled.NOT_PLANNED_YET)
     if pending and known and known.node == workload.node:
         draft = pending.draft
         snapshot, plan, goal = draft.snapshot, draft.plan, draft.goal
-        held_back = draft.held_back or ("only a drain is planned" if draft.bounds.only_urgent else "")
+        held_back = draft.held_back or (Cause(Throttled.ONLY_URGENT) if draft.bounds.only_urgent else None)
     in_scope = scoped(snapshot, plan.goal)
     # A restraint takes balance out of the plan's goal. What each node would do for it is still of interest.
     after = spreads(in_scope.with_placement(plan.destinations), goal.mode, goal.balance)
@@ -77,7 +79,7 @@ def _why(status: Status, snapshot: Snapshot, written: str, pending: PendingPlan 
     is_called_for = is_uneven or in_scope.node_by_name[workload.node].state == "maintenance"
     is_named = any(entry.workload == workload.id for entry in plan.unresolved)
     if held_back and is_free and has_choice and is_called_for and not is_named:
-        account = replace(account, reason=f"the daemon is holding, as {held_back}")
+        account = replace(account, reason=Cause(Throttled.HOLDING, held_back))
     return {**to_json(account, CONFIG_KEYS), "target": account.target}
 
 

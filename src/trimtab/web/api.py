@@ -1,7 +1,6 @@
 """The JSON API. It reads the daemon's status and submits requests, and never touches the cluster itself."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 from fastapi import APIRouter, HTTPException, Query
@@ -17,6 +16,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.scope import find_node
 from trimtab.text.json import to_json
+from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS
 from trimtab.web import views
 from trimtab.web.analysis import Analyst
@@ -52,14 +52,14 @@ def status_routes(
     def get_request(key: str) -> Response:
         for request in requests.all() if requests else ():
             if request.id == key:
-                return JSONResponse(asdict(request))
+                return JSONResponse(views.request_document(request))
         raise HTTPException(404, "there is no such order; the daemon may have been restarted")
 
     @router.get("/history")
     def get_history(limit: Limit = 50, workload: AnyName = None) -> Response:
         directory = status().state_dir
         entries = read_history(JournalFile(directory), limit, workload) if directory else []
-        return JSONResponse({"moves": [to_json(entry) for entry in entries]})
+        return JSONResponse({"moves": [to_json(entry, CONFIG_KEYS) for entry in entries]})
 
     return router
 
@@ -116,7 +116,9 @@ def request_routes(status: Callable[[], Status], requests: RequestQueue) -> APIR
 
     def submit(kind: Kind, subject: str = "") -> Response:
         request = requests.submit(kind, subject)
-        return JSONResponse(asdict(request), 202, {"Location": f"{PREFIX}/orders/{request.id}"})
+        return JSONResponse(
+            views.request_document(request), 202, {"Location": f"{PREFIX}/orders/{request.id}"}
+        )
 
     def answer(kind: Kind, key: str) -> Response:
         if not (pending := _pending_plan(status(), key, missing=409)).takes(kind):
@@ -138,7 +140,8 @@ def request_routes(status: Callable[[], Status], requests: RequestQueue) -> APIR
 
 def _seen(status: Status) -> Snapshot:
     if status.snapshot is None:
-        raise HTTPException(503, f"the daemon has no view of the cluster: {status.verdict or status.role}")
+        why = say(status.verdict, CONFIG_KEYS) or status.role
+        raise HTTPException(503, f"the daemon has no view of the cluster: {why}")
     return status.snapshot
 
 

@@ -11,8 +11,11 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from trimtab.daemon.requests import RequestQueue
 from trimtab.daemon.status import Status
+from trimtab.execution.errors import reason_of
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, TrimtabError
+from trimtab.text.json import to_json
+from trimtab.text.voice import CONFIG_KEYS
 from trimtab.web import api
 from trimtab.web.access import Access
 from trimtab.web.metrics import exposition, scaling_exposition
@@ -68,4 +71,5 @@ def application(
 async def _refusal(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return JSONResponse({"detail": "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors())}, 400)
-    return JSONResponse({"detail": str(error)}, 400 if isinstance(error, InputError) else 503)
+    refusal = to_json({"detail": reason_of(error)}, CONFIG_KEYS)
+    return JSONResponse(refusal, 400 if isinstance(error, InputError) else 503)

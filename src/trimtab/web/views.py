@@ -28,7 +28,7 @@ MOST_LINES = 8  # up to this many nodes, the load of each is given
 def status_document(status: Status, now: float, requests: Sequence[DaemonRequest]) -> Json:
     def flight(key: str) -> Json:
         since, stage = status.stages[key]
-        return {"since": since, "stage": stage}
+        return {"since": since, **to_json({"stage": stage}, CONFIG_KEYS)}
 
     return {
         "time": now,
@@ -40,11 +40,19 @@ def status_document(status: Status, now: float, requests: Sequence[DaemonRequest
         "ask_first": status.asks,
         "paused_at": status.paused_at,
         "plans": [_summary(pending) for pending in status.pending_plans.values()],
-        "moving": [{"move": to_json(move), **flight(move.workload)} for move in status.in_flight],
+        "moving": [
+            {"move": to_json(move, CONFIG_KEYS), **flight(move.workload)} for move in status.in_flight
+        ],
         "moves_ended": sum(status.moves.values()),
-        "orders": [asdict(request) for request in requests if request.state in ("waiting", "running")],
+        "orders": [
+            request_document(request) for request in requests if request.state in ("waiting", "running")
+        ],
         **to_json({"warnings": status.snapshot.warnings if status.snapshot else ()}, CONFIG_KEYS),
     }
+
+
+def request_document(request: DaemonRequest) -> Json:
+    return dict(to_json(asdict(request), CONFIG_KEYS))
 
 
 def plan_document(pending: PendingPlan) -> Json:
@@ -53,8 +61,8 @@ def plan_document(pending: PendingPlan) -> Json:
     return {
         **_summary(pending),
         "plan": to_json(plan, CONFIG_KEYS),
-        "cost": say(on_platform(cost_summary(plan), pending.draft.snapshot.platform)),
-        "held_back": pending.draft.held_back,
+        "cost": say(on_platform(cost_summary(plan), pending.draft.snapshot.platform), CONFIG_KEYS),
+        **to_json({"held_back": pending.draft.held_back}, CONFIG_KEYS),
         "names": {one.id: one.name for one in pending.draft.snapshot.workloads if one.id in left},
     }
 

@@ -5,6 +5,9 @@ import queue
 import threading
 from typing import Any
 
+from trimtab.daemon.reporter import log_reason
+from trimtab.model.cause import Cause, Reason
+from trimtab.model.kinds.daemon import DaemonState
 from trimtab.platforms.http.client import post_json
 from trimtab.platforms.http.failure import HttpFailure
 
@@ -29,7 +32,7 @@ class Webhook:
 
     def send(self, document: dict[str, Any]) -> None:
         if self._waiting.qsize() >= MOST_WAITING:
-            self._complain(f"{MOST_WAITING} are waiting already")
+            self._complain(Cause(DaemonState.ALERTS_QUEUED, count=MOST_WAITING))
         elif self.url:
             self._waiting.put((self.url, document))
 
@@ -49,9 +52,9 @@ class Webhook:
             else:
                 self._is_failing = False
 
-    def _complain(self, cause: str) -> None:
+    def _complain(self, cause: Reason) -> None:
         if not self._is_failing:
-            log.warning("alerts for daemon.webhook are being dropped: %s", cause)
+            log_reason(log, logging.WARNING, Cause(DaemonState.ALERTS_DROPPED, cause))
         self._is_failing = True
 
 

@@ -1,14 +1,17 @@
 """Drain: empty nodes and keep them in maintenance. Undrain: end that, and bring back what left."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 from trimtab.cluster.stack import is_inside_only
 from trimtab.execution.report import Proposal, Report
 from trimtab.execution.summary import drained_nodes
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.wording import counted, listed
-from trimtab.workflows.session import DECLINED, WorkflowSession
+from trimtab.model.kinds.drain import Maintenance, Prompt
+from trimtab.planning.rules.mobility import state_of
+from trimtab.workflows.session import DECLINED, WorkflowSession, platform_of
 
 
 def drain(session: WorkflowSession, goal: Goal) -> Report:
@@ -26,33 +29,40 @@ def _drain(session: WorkflowSession, goal: Goal) -> Report:
         proposal = Proposal(snapshot=proposal.snapshot.inner, plan=plan.inner)
     nodes = drained_nodes(proposal.snapshot, proposal.plan.goal)
     down = [
-        one.label for one in proposal.snapshot.workloads if one.running and one.id in (plan.shutdowns or ())
+        one.named for one in proposal.snapshot.workloads if one.running and one.id in (plan.shutdowns or ())
     ]
-    moves = counted(len(plan.all_moves), "move") + (
-        f", then shut down {listed(down, most=99)}" if down else ""
-    )
     if refusal := session.stack.why_not_begin(plan):
-        states = "" if refusal.causes else f", and {_states(proposal, nodes)}"
-        return replace(refusal, verdict=refusal.verdict + states)
-    if not session.frontend.confirm(f"Put {listed(nodes)} in maintenance and make {moves}"):
+        return refusal if refusal.causes else refusal.adding(*_states(proposal, nodes))
+    moves = plan.all_moves
+    question = Cause(
+        Prompt.ASK_TO_DRAIN, nodes=nodes, moves=len(moves), workloads=down, platform=platform_of(moves)
+    )
+    if not session.frontend.confirm(question):
         return DECLINED
-    with session.frontend.working(len(plan.all_moves) + len(down)):
+    with session.frontend.working(len(moves) + len(down)):
         report = session.stack.drain(plan)
     if not report.ok and (drains := session.stack.drained(nodes)):
-        state = "is still cordoned," if proposal.snapshot.platform == "kubernetes" else "stays in maintenance"
-        session.frontend.warn(f"{node} {state} until `trimtab undrain {node}`" for node in drains)
+        cordons = proposal.snapshot.platform == "kubernetes"
+        session.frontend.warn(
+            Cause(
+                Maintenance.CORDONED_UNTIL_UNDRAIN if cordons else Maintenance.DRAINED_UNTIL_UNDRAIN,
+                node=node,
+            )
+            for node in drains
+        )
     return report
 
 
-def _states(proposal: Proposal, nodes: list[str]) -> str:
-    words = {"online": "is not cordoned", "cordoned": "is still cordoned", "offline": "is offline"}
-    states = {name: proposal.snapshot.node_by_name[name].state for name in nodes}
-    return listed(f"{name} {words.get(state, 'stays in maintenance')}" for name, state in states.items())
+def _states(proposal: Proposal, names: list[str]) -> Iterator[Cause]:
+    nodes = [proposal.snapshot.node_by_name[name] for name in names]
+    yield from (state_of(node) for node in nodes if node.state != "online")
+    if online := [node.name for node in nodes if node.state == "online"]:
+        yield Cause(Maintenance.STILL_OPEN, nodes=online)
 
 
 def _undrain(session: WorkflowSession, written: str, bring_back: bool) -> Report:
     node, in_service = session.stack.find_drained(written)
-    if not in_service and not session.frontend.confirm(f"End the maintenance of {node}"):
+    if not in_service and not session.frontend.confirm(Cause(Prompt.ASK_TO_UNDRAIN, node=node)):
         return DECLINED
     with session.frontend.working():
         ended = session.stack.undrain(node)
@@ -62,7 +72,7 @@ def _undrain(session: WorkflowSession, written: str, bring_back: bool) -> Report
     session.frontend.show_step(ended.verdict)
     plan = session.show(session.stack.review(ended.return_plan))
     if not plan.moves or not session.frontend.confirm(
-        f"Bring {counted(len(plan.destinations), 'guest')} back"
+        Cause(Prompt.ASK_TO_RETURN, count=len(plan.destinations))
     ):
         return replace(only_ended, unresolved=plan.unresolved)
     with session.frontend.working(len(plan.moves)):

@@ -9,13 +9,15 @@ from trimtab.cluster.cluster import require_moves_enabled
 from trimtab.cluster.stack import Stack
 from trimtab.execution.report import Proposal, Report
 from trimtab.execution.stop import ON_REQUEST, Stop
-from trimtab.model.cause import Reason
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
-from trimtab.model.plan import Plan
+from trimtab.model.kinds.drain import Prompt
+from trimtab.model.kinds.run import RunNotice
+from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.roll.plan import Roll
 
-DECLINED = Report(verdict="not confirmed; nothing was changed", ok=False)
+DECLINED = Report(verdict=Cause(Prompt.NOT_CONFIRMED), ok=False)
 
 
 class Frontend(Protocol):
@@ -25,17 +27,17 @@ class Frontend(Protocol):
 
     def show_roll(self, roll: Roll, snapshot: Snapshot) -> None: ...
 
-    def show_step(self, verdict: str) -> None:
+    def show_step(self, verdict: Reason) -> None:
         """What came of one step, before the next is put forward."""
 
-    def note(self, text: str) -> None: ...
+    def note(self, text: Cause) -> None: ...
 
     def warn(self, warnings: Iterable[Reason]) -> None: ...
 
     def echo(self, node: str, lines: list[str]) -> None:
         """What a roll's command has written."""
 
-    def confirm(self, action: str) -> bool: ...
+    def confirm(self, question: Cause) -> bool: ...
 
     def working(self, expected_moves: int = 0) -> AbstractContextManager[None]:
         """Around each stretch that may take long, and that the stack's stop cuts short."""
@@ -63,7 +65,7 @@ class WorkflowSession:
             with self.frontend.working():
                 adopted = self.stack.adopt()
                 for mark in self.stack.tidy():
-                    self.frontend.note(f"removed {mark}, which an earlier run left")
+                    self.frontend.note(Cause(RunNotice.MARK_REMOVED, mark))
             if self.stop.requested:
                 return adopted if adopted.running else replace(adopted, verdict=ON_REQUEST, ok=False)
             report = act()
@@ -75,3 +77,9 @@ class WorkflowSession:
         self.frontend.warn(proposal.warnings)
         self.frontend.show_plan(proposal)
         return proposal.plan
+
+
+def platform_of(moves: Iterable[Move]) -> str | None:
+    """In whose words to speak of these moves. Those of two layers get the plain ones."""
+    names = {move.platform for move in moves}
+    return (names.pop() or None) if len(names) == 1 else None

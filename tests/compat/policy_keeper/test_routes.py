@@ -229,7 +229,7 @@ def test_the_command_with_policy_keepers_config_and_a_dry_run_of_kubernetes(tmp_
         command = command_line("policy-keeper", "--port", "0", *flags)
         process = subprocess.Popen(command, cwd=tmp_path, stderr=output)
         try:
-            url = wait_until(lambda: log.read_text().partition("listening on ")[2], seconds=60).split()[0]
+            url = wait_until(lambda: log.read_text().partition("Listening on ")[2], seconds=60).split()[0]
             assert flags != ["--srv"] or post("policy/start", content=text).json() == OK
             wait_until(lambda: len(occopus.instances) == 4, seconds=60)
             post("alerts/fire", json=FIRING)

@@ -15,6 +15,9 @@ from tests.support.simulated import cluster_of, served, vm
 from trimtab.app.config import load_config
 from trimtab.cluster.state import Lock, state_directory
 from trimtab.compat.proxlb import drop_in, logs
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.daemon import DaemonState
+from trimtab.model.kinds.proxlb import ProxlbNote
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.simulation.cluster import (
     GIB,
@@ -27,6 +30,7 @@ from trimtab.simulation.cluster import (
     User,
 )
 from trimtab.simulation.faults import BrokenHost
+from trimtab.text.say import say
 
 YAML_LINE = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3} - ProxLB - (INFO|WARNING) - \S.*"
 INI_LINE = r"(<6> ProxLB: Info|<4> ProxLB: Warning): \[[a-z.]+\]: \S.*"
@@ -172,7 +176,12 @@ def test_beside_another_daemon_a_drain_does_not_pass_for_done(crowded):
     assert leader.take()
     assert "use `trimtab drain`" in crowded.run("-m", "a", expect=1).stdout
     crowded.yaml(service={"daemon": True, "log_level": "ERROR"})
-    assert crowded.serve(50, flags=("-m", "a")).stderr.count("-m a has no effect while standing by") == 1
+    assert (
+        crowded.serve(50, flags=("-m", "a")).stderr.count(
+            say(Cause(ProxlbNote.FLAG_WITHOUT_EFFECT, Cause(DaemonState.STANDING_BY), nodes=["a"]))
+        )
+        == 1
+    )
     leader.release()
     assert crowded.posts == []
 
@@ -185,12 +194,15 @@ def test_a_reload_that_is_turned_down_leaves_a_dry_run_printing_its_plan(crowded
         signal.raise_signal(signal.SIGHUP)
 
     result = crowded.yaml(service=service, enable=False).serve(50, {10: reload})
-    assert "keeping the old settings" in result.stderr
+    assert "Keeping the old settings" in result.stderr
     assert (result.stdout.count('"node_target": "b"'), crowded.posts) == (2, [])
 
 
 def test_a_run_that_is_left_to_the_ha_master_is_no_failure(crowded):
-    assert "-m a has no effect" in crowded.ini(service="master_only: 1").run("-m", "a").stdout
+    assert (
+        say(Cause(ProxlbNote.FLAG_WITHOUT_EFFECT, nodes=["a"]))
+        in crowded.ini(service="master_only: 1").run("-m", "a").stdout
+    )
     assert crowded.posts == []
 
 
@@ -198,7 +210,7 @@ def test_the_json_log_of_the_daemon_holds_the_notes_once_and_the_last_error(crow
     events = {10: lambda: signal.raise_signal(signal.SIGHUP)}
     log = crowded.serve(20, events, command="run").stderr
     texts = [json.loads(line)["text"] for line in log.splitlines()]
-    assert "the settings were read again" in texts
+    assert say(Cause(DaemonState.RELOADED)) in texts
     assert sum("enforce_affinity" in text for text in texts) == 1
     line = json.loads(crowded.yaml(method="speed").run("--json", command="run", expect=2).stderr)
     assert (line["level"], "balancing.method" in line["text"]) == ("error", True)

@@ -4,6 +4,9 @@ import pytest
 
 from tests.compat.proxlb.rig import Site, many
 from trimtab.compat.proxlb import drop_in
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.proxlb import ProxlbNote
+from trimtab.text.say import say
 
 
 @pytest.fixture
@@ -20,7 +23,7 @@ def test_a_user_without_a_home_gets_a_journal_and_is_told_where(homeless, tmp_pa
     stopgap = tmp_path / f"trimtab-{os.getuid()}"
     assert len(homeless.moves()) == 1
     assert (stopgap / "journal.sqlite").exists()
-    assert f"the journal is kept in {stopgap}" in homeless.log
+    assert say(Cause(ProxlbNote.STOPGAP_JOURNAL, directory=str(stopgap))) in homeless.log
 
 
 def test_a_directory_that_others_can_write_is_not_used(homeless, tmp_path):

@@ -8,6 +8,10 @@ import pytest
 from tests.platforms.kubernetes.bed import BOUND, NEVER, wait_until
 from tests.platforms.kubernetes.moving_rig import states
 from tests.platforms.kubernetes.relay import ALWAYS, EVICTION
+from tests.support.causes import has
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.run import RunNotice
+from trimtab.text.say import say
 
 
 def gap(bed):
@@ -55,7 +59,7 @@ def test_it_plans_again_on_metrics_from_after_the_moves(bed, rig, relay, lag):
     rig.lag_metrics(lag)
     relay.before(EVICTION, grow)
     report = rig.act("apply")
-    assert "the moves made leave more to do" in report["said"]
+    assert say(Cause(RunNotice.MORE_TO_DO, platform="kubernetes")) in report["said"]
     assert "a" not in bed.where("web")
     assert len(bed.record.evictions()) == 3
     for owner, count in (("default/web", 2), ("default/api", 0)):
@@ -69,11 +73,11 @@ def test_metrics_that_stand_still_end_it_and_hold_up_the_next_run(bed, rig):
     rig.configure(moving={"metrics_timeout": 1})
     report = rig.act("apply")
     assert states(report) == ["arrived"]
-    assert "do not all show the last moves" in report["warnings"][0]
+    assert has(report["warning_causes"][0], RunNotice.METRICS_LATE)
 
     rig.configure()
     with rig.process("apply", "--yes") as process:
-        wait_until(lambda: "waiting for metrics" in rig.log)
+        wait_until(lambda: say(Cause(RunNotice.AWAITING_METRICS, platform="kubernetes")) in rig.log)
         assert "spread" not in rig.log
         bed.metrics.frozen_at = None
         assert process.wait(BOUND) == 0

@@ -8,6 +8,10 @@ from tests.platforms.kubernetes.bed import BOUND, NEVER, wait_until
 from tests.platforms.kubernetes.moving_rig import name_of, states
 from tests.platforms.kubernetes.relay import EVICTION, refusal
 from tests.support.command import command_line
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.daemon import Withheld
+from trimtab.model.kinds.run import RunSummary
+from trimtab.text.say import say
 
 BRISK = {"ready_timeout": 2, "metrics_timeout": 0}
 NO_GRACE = {"terminationGracePeriodSeconds": 0}
@@ -63,8 +67,8 @@ def test_a_replacement_that_is_never_created_stops_all_evictions_until_it_is(bed
     try:
         verdict = rig.act("apply", expect=1)["verdict"]
         assert len(bed.record.evictions()) == 1
-        assert "1 pod evicted" in verdict
-        assert "no move made" not in verdict
+        assert say(Cause(RunSummary.EVICTED_IN_VAIN, count=1)) in verdict
+        assert say(Cause(RunSummary.NO_MOVE_MADE, platform="kubernetes")) not in verdict
         assert "Optional moves are stopped" in rig.act("apply")["verdict"]
         assert len(bed.record.evictions()) == 1
     finally:
@@ -110,7 +114,7 @@ def test_run_without_a_config_only_observes(bed, rig, tmp_path):
     with (log := tmp_path / "run.log").open("w") as file:
         process = subprocess.Popen(command, stderr=file)
     try:
-        wait_until(lambda: "would make" in log.read_text() or bed.record.evictions())
+        wait_until(lambda: say(Cause(Withheld.OBSERVING)) in log.read_text() or bed.record.evictions())
     finally:
         process.kill()
         process.wait()

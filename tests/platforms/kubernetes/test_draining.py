@@ -1,14 +1,20 @@
 """`drain` and `undrain` on a real control plane."""
 
+import json
 import time
 
 from tests.platforms.kubernetes.bed import wait_until
 from tests.platforms.kubernetes.moving_rig import PROTECTED, TOLERANT, name_of
 from tests.platforms.kubernetes.relay import EVICTION
+from tests.support.causes import emptied, has, kinds
 from trimtab.app.config import load_config
 from trimtab.cluster.cluster import Cluster
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.drain import Maintenance
+from trimtab.model.kinds.run import RunEnd, RunSummary
 from trimtab.platforms.kubernetes.platform import KubernetesPlatform
+from trimtab.text.say import say
 
 CORDON = r"PATCH /api/v1/nodes/a .*unschedulable"
 
@@ -26,7 +32,8 @@ def test_a_drain_cordons_one_node_and_moves_replicas_one_by_one(bed, rig, relay)
     bed.kubelet.start_delay["*"], cordoned = 0.3, []
     relay.before(EVICTION, lambda: cordoned.extend(rig.cordoned()))
 
-    assert rig.act("drain", "a")["verdict"].startswith("a is empty; 4 moves made")
+    assert emptied(rig.act("drain", "a")["verdict_cause"]) == (["a"], 4)
+    assert json.loads(rig.run("cleanup", "--json").stdout)["drained"] == ["a"]
     assert "a" not in bed.where("web") + bed.where("db")
     assert bed.where("logs") == ["a", "b", "c"]
     assert bed.record.lowest_ready("web") == bed.record.lowest_ready("db") == 1
@@ -47,7 +54,11 @@ def test_a_drain_that_cannot_be_finished_names_its_blockers_and_changes_nothing(
     bed.budget("lone", "strict", minAvailable=1)
 
     report = rig.act("drain", "a", expect=1)
-    assert report["verdict"].endswith("nothing was changed, and a is not cordoned")
+    assert kinds(report["verdict_cause"]) == [
+        Maintenance.DRAIN_NOT_BEGUN,
+        RunSummary.NOTHING_CHANGED,
+        Maintenance.STILL_OPEN,
+    ]
     why = reasons(report)
     assert sorted(why) == ["big", "lone", "shy"]
     assert "memory" in why["big"]
@@ -110,9 +121,9 @@ def test_a_drain_stops_at_its_deadline_and_can_be_taken_up_again(bed, rig, relay
     rig.configure(moving={"drain_timeout": 1})
 
     report = rig.act("drain", "a", expect=1)
-    assert report["verdict"].startswith("the drain's time of 1 s ran out")
+    assert has(report["verdict_cause"], RunEnd.DRAIN_TIMED_OUT, seconds=1)
     assert ["default/web allows no eviction" in each["reason"] for each in report["unresolved"]] == [True] * 2
-    assert "a is still cordoned, until `trimtab undrain a`" in report["said"]
+    assert say(Cause(Maintenance.CORDONED_UNTIL_UNDRAIN, node="a")) in report["said"]
     assert (rig.cordoned(), bed.record.evictions()) == (["a"], [])
 
     rig.tighten("web", minAvailable=1)
@@ -153,7 +164,7 @@ def test_the_cordon_of_another_is_never_lifted(bed, rig):
     bed.deployment("web", on="ac")
     rig.act("drain", "a")
     for name in "ab":
-        assert "it is still cordoned" in rig.act("undrain", name)["verdict"]
+        assert has(rig.act("undrain", name)["verdict_cause"], Maintenance.STILL_CORDONED, node=name)
     assert (rig.cordoned(), rig.marks(), bed.where("web")) == (["a", "b"], [], ["c", "c"])
 
 

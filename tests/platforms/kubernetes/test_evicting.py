@@ -176,7 +176,7 @@ def test_nothing_is_evicted_until_a_fresh_read_succeeds(bed, rig, relay):
 
     relay.before("PATCH /api/v1/nodes/a", lambda: relay.at(r"GET /api/v1/pods\?", throttle, times=3))
     report = rig.act("drain", "a")
-    assert "trying again" in report["said"]
+    assert "Trying again" in report["said"]
     assert writes_meanwhile == []
     assert bed.where("web") == bed.where("late") == ["b", "b"]
 

@@ -112,7 +112,7 @@ def test_a_drain_killed_after_its_cordon_is_resumed_from_another_machine(bed, ri
     rig.configure(top={"state_dir": str(rig.folder / "elsewhere")})
     lease = r"GET \S+/leases/trimtab-command "
     relay.before(lease, lambda: rig.let_lapse("command"), skip=3)
-    assert "waiting for another trimtab" in rig.act("apply")["said"]
+    assert "Waiting. Another trimtab" in rig.act("apply")["said"]
     assert bed.where("web") == ["b", "b"]
     rig.act("undrain", "a")
     assert (rig.cordoned(), rig.marks()) == (["c"], [])

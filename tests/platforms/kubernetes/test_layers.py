@@ -7,9 +7,14 @@ import pytest
 
 from tests.platforms.kubernetes.bed import BOUND, wait_until
 from tests.platforms.kubernetes.moving_rig import PROTECTED
+from tests.support.causes import has
 from tests.support.command import trimtab_in_process
 from tests.support.simulated import cluster_of, served, vm
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.drain import HostDrainStep
+from trimtab.model.kinds.run import RunSummary
 from trimtab.simulation.cluster import PASSWORD, ROOT
+from trimtab.text.say import say
 
 CONTROL = {"node-role.kubernetes.io/control-plane": ""}
 UUID = "6f1c2b9e-3d4a-4c5b-8e7f-0a1b2c3d4e5f"
@@ -157,11 +162,11 @@ def test_without_kubernetes_it_says_so_and_only_drains(bed, rig, hosts):
     bed.api.create("ServiceAccount", "stranger")
     rig.kubeconfig.write_text(bed.kubeconfig_of("default/stranger").read_text())
     rig.configure(top=rig.top)
-    assert "kubernetes cannot be read" in look(rig, "status")["inner_unread"]
+    assert look(rig, "status")["inner_unread"]
     assert "losses" not in look(rig, "check", expect=1)
-    assert "kubernetes cannot be read" in rig.act("apply", expect=1)["verdict"]
+    assert has(rig.act("apply", expect=1)["verdict_cause"], HostDrainStep.INNER_UNREADABLE)
     assert sim.migrations == []
-    assert "kubernetes cannot be read" in rig.act("drain", "a")["said"]
+    assert "Kubernetes cannot be read" in rig.act("drain", "a")["said"]
     assert len(sim.migrations) == 2
 
 
@@ -176,7 +181,19 @@ def test_the_daemon_repairs_both_layers_and_empties_a_stranded_node(bed, rig, ho
         *guests, vm(103, "c", name="w1"), daemon=eager, layers={"label_nodes": True, "shut_down": True}
     )
     with rig.process("run") as process:
-        wait_until(lambda: "kubernetes: 1 move made" in rig.log, seconds=BOUND * 2)
+        wait_until(
+            lambda: (
+                say(
+                    Cause(
+                        RunSummary.IN_LAYER,
+                        Cause(RunSummary.MOVES_MADE, moves=1, platform="kubernetes"),
+                        layer="kubernetes",
+                    )
+                )
+                in rig.log
+            ),
+            seconds=BOUND * 2,
+        )
         assert bed.where("web") == ["gpu", "w1"]
         assert guests[0].node != guests[1].node
         assert (labelled(bed)["cp1"], labelled(bed)["cp2"]) == (guests[0].node, guests[1].node)

@@ -21,7 +21,7 @@ def test_pods_move_only_once_a_plan_or_a_drain_is_approved(bed, rig):
     rig.lopsided("ab")
     rig.configure(top={"daemon": {"sustain": 0, "ask_first": True, "listen_token": TOKEN}})
     with rig.process("run", "--listen", "127.0.0.1:0"):
-        url = wait_until(lambda: re.search(r"listening on (\S+)", rig.log))[1]
+        url = wait_until(lambda: re.search(r"Listening on (\S+)", rig.log))[1]
         headers = {"Authorization": f"Bearer {TOKEN}"}
         with httpx.Client(base_url=f"{url}api/v1", headers=headers, trust_env=False, timeout=60) as api:
             [plan] = wait_until(lambda: api.get("status").json()["plans"])

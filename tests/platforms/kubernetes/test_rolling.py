@@ -14,6 +14,9 @@ from tests.platforms.kubernetes.bed import wait_until
 from tests.platforms.kubernetes.bed.kubelet import GRACE
 from tests.platforms.kubernetes.bed.pods import is_ready, name_of, workload_of
 from tests.support.command import trimtab_in_process
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.roll import RollWarning
+from trimtab.text.say import say
 
 CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
 
@@ -120,7 +123,10 @@ def test_a_run_that_noted_no_boot_id_needs_a_restart_from_then_on(bed, rig):
     bed.nodes("a", "b")
     bed.kubelet.boot("a")
     trimtab_in_process("roll", "-c", rig.config, "--yes", "--node", "a", "--no-restart", "false", expect=1)
-    assert "no boot ID of a was noted" in roll(rig, "--mark-done", "--timeout", 1, expect=1).stderr
+    assert (
+        say(Cause(RollWarning.BOOT_ID_MISSING, node="a"))
+        in roll(rig, "--mark-done", "--timeout", 1, expect=1).stderr
+    )
     bed.kubelet.boot("a")
     assert "1 node done" in roll(rig).stdout
 

@@ -5,6 +5,10 @@ import threading
 
 from tests.platforms.kubernetes.bed import BOUND, wait_until
 from tests.platforms.kubernetes.relay import EVICTION
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.daemon import DaemonState
+from trimtab.model.kinds.run import RunSummary
+from trimtab.text.say import say
 
 EAGER = {"interval": 1, "sustain": 0, "settle": 0}
 
@@ -40,7 +44,7 @@ def test_one_daemon_leads_and_a_standby_serves_the_webhook(bed, rig):
         elsewhere = {"daemon": EAGER, "state_dir": str(rig.folder / "elsewhere")}
         rig.configure(top=elsewhere, steering={"webhook": webhook})
         with rig.process("run") as standby:
-            wait_until(lambda: "standing by" in rig.log)
+            wait_until(lambda: say(Cause(DaemonState.STANDING_BY)) in rig.log)
             rig.register_webhook(re.search(r"webhook on port (\d+)", rig.log)[1])
             rig.await_webhook()
             bed.metrics.use("web", memory="1500Mi")
@@ -66,10 +70,10 @@ def test_a_standby_waits_out_the_lease_of_a_killed_leader_and_removes_its_marks(
 
     rig.configure(top={"daemon": EAGER, "state_dir": str(rig.folder / "elsewhere")})
     with rig.process("run") as standby:
-        wait_until(lambda: rig.log.count("standing by") >= 2)
+        wait_until(lambda: rig.log.count(say(Cause(DaemonState.STANDING_BY))) >= 2)
         assert (rig.marks(), bed.record.evictions()) == (["trimtab/steering"], [])
         rig.let_lapse("daemon")
-        wait_until(lambda: "1 move made" in rig.log)
+        wait_until(lambda: say(Cause(RunSummary.MOVES_MADE, moves=1, platform="kubernetes")) in rig.log)
         assert rig.claim("daemon")["holder"].endswith(f" {standby.pid}")
     assert (bed.where("web"), len(bed.record.evictions()), rig.marks()) == (["a", "b"], 1, [])
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.platforms.proxmox.rig import TOKEN_LOGIN, Rig
-from tests.support.causes import quoted
+from tests.support.causes import made, quoted
 from tests.support.planning import make_plan
 from tests.support.simulated import Simulated, ct, vm
 from trimtab.cluster.cluster import Cluster
@@ -42,7 +42,7 @@ def test_disk_is_balanced_and_loads_are_right_at_every_moment_after(tmp_path):
     settings = Settings(proxmox=TOKEN_LOGIN, balance={"resources": "disk"}, state_dir=tmp_path)
     cluster = Cluster(ProxmoxPlatform(settings, sim.clock, sim.transport), settings, sim.clock)
     assert loads(cluster.observe(), "used", "disk") == loads(snapshot, "used", "disk") == {"a": 80, "b": 20}
-    assert cluster.apply(cluster.plan().plan).verdict == "2 moves made"
+    assert made(cluster.apply(cluster.plan().plan).verdict) == 2
     for _ in range(8):
         proposal = cluster.plan()
         assert (loads(proposal.snapshot, "used", "disk"), proposal.plan.moves) == ({"a": 60, "b": 60}, [])

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, unquote
 import pytest
 
 from tests.platforms.proxmox.rig import PASSWORD_LOGIN, Rig
+from tests.support.causes import made
 from tests.support.simulated import Intercepted, ct, vm
 from tests.support.storages import StorageRig, disk, stored
 from trimtab.config.settings import PressureSettings
@@ -70,7 +71,7 @@ def requests_about_pressure_and_storages(version, state_dir):
     rig.cluster.nodes["a"].pressure = {"memorysome": 5, "memoryfull": 5}
     rig.sim.inject(LostReply(path="*/move_disk"))
     cluster = rig.open_cluster()
-    assert cluster.apply(cluster.plan().plan).verdict == "2 moves made"
+    assert made(cluster.apply(cluster.plan().plan).verdict) == 2
     rig.clock.sleep(3600)
     pressure = PressureSettings(guests={"memory": {"some": 1, "full": 1, "spikes": 1}})
     client = ProxmoxClient(rig.settings.proxmox, rig.clock, rig.recording)

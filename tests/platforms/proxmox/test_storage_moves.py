@@ -3,6 +3,7 @@
 import pytest
 
 from tests.platforms.proxmox.rig import Rig
+from tests.support.causes import made
 from tests.support.operating import Killed
 from tests.support.simulated import Intercepted, ct
 from tests.support.storages import StorageRig, disk, storage, stored
@@ -29,7 +30,7 @@ def test_storages_are_levelled_and_the_next_plan_is_empty(tmp_path, version):
     rig = StorageRig(
         stored(100, 200), stored(101, 20), version=version, state_dir=tmp_path, moves={"bandwidth": "50MiB"}
     )
-    assert balance(rig).verdict == "1 move made"
+    assert made(balance(rig).verdict) == 1
     assert rig.cluster.guests[100].config == {"scsi0": disk(100, 200, "empty")}
     assert used(rig) == [400, 400]
     assert rig.posts[0].parameters["bwlimit"] == "51200"
@@ -63,9 +64,9 @@ def test_guests_move_side_by_side_and_two_disks_of_one_never_do(tmp_path):
     plan = rig.plan()
     assert sorted(move.workload[:3] for move in plan.moves) == ["100", "101"]
     assert not plan.unresolved[0].proven
-    assert balance(rig).verdict == "2 moves made"
+    assert made(balance(rig).verdict) == 2
     assert rig.posts[1].time - rig.posts[0].time < 1
-    assert balance(rig).verdict == "1 move made"
+    assert made(balance(rig).verdict) == 1
     assert not rig.plan().moves
 
 

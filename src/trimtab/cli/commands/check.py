@@ -25,7 +25,6 @@ from trimtab.model.kinds.failover import Failover
 from trimtab.model.wording import listed
 from trimtab.planning.failover.check import Answer, FailoverReport
 from trimtab.planning.packing.problem import Failure
-from trimtab.text.say import say
 from trimtab.workflows.check import check_cluster
 
 COLOURS: Mapping[Answer, str] = {
@@ -56,7 +55,9 @@ def check(
         violated = unresolved_lines("Violated", found.violations, found.snapshot)
         output.show([*tables, *violated, heading(found.verdict)])
     if unread := found.snapshot.inner_unread:
-        raise PlatformError(f"what the loss of a host would take out is not known: {say(unread)}")
+        raise PlatformError(
+            f"what the loss of a host would take out is not known, as Kubernetes cannot be read: {unread}"
+        )
 
 
 def _table(found: FailoverReport) -> Iterator[Text]:

@@ -14,8 +14,9 @@ from trimtab.cli.progress import ProgressDisplay
 from trimtab.cli.views.text import line
 from trimtab.cluster.stack import Stack
 from trimtab.config.override import Override
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.drain import HostDrainStep
 from trimtab.model.wording import counted
-from trimtab.text.say import say
 
 
 @with_setting_flags(*REACHING)
@@ -24,12 +25,11 @@ def cleanup(overrides: list[Override], config: Config = None, as_json: Json = Fa
     stack = Stack.open(connect(settings), settings, time, listener=ProgressDisplay())
     removed = stack.tidy()
     snapshot = stack.observe()
-    output.warn(filter(None, [snapshot.inner_unread]))
+    if snapshot.inner_unread:
+        output.warn([Cause(HostDrainStep.INNER_UNREADABLE, snapshot.inner_unread)])
     nodes = (*snapshot.nodes, *(snapshot.inner.nodes if snapshot.inner else ()))
     # A drain is meant to last, so it is only named.
-    drained = [
-        node.name for node in nodes if node.state == "maintenance" and "trimtab drain" in say(node.reason)
-    ]
+    drained = [node.name for node in nodes if node.state == "maintenance" and node.drained]
     if as_json:
         output.show_json({"format": "trimtab-cleanup/1", "removed": removed, "drained": drained})
         return

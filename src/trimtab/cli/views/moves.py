@@ -8,7 +8,8 @@ from rich.text import Text
 from trimtab.cli.views.plan import route, unresolved_lines
 from trimtab.cli.views.text import Part, columns, line
 from trimtab.execution.report import JournalEntry, MoveState, Outcome, Report
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Reason, is_kind
+from trimtab.model.kinds.run import MoveDetail
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text
@@ -69,5 +70,6 @@ def _state(state: MoveState) -> Part:
     return state, STYLES.get(state, "yellow")
 
 
-def _remark(state: MoveState, detail: str, node: str | None) -> str:
-    return f"{detail} (now on {node})".lstrip() if state == "failed" and node else detail
+def _remark(state: MoveState, detail: Reason, node: str | None) -> Reason:
+    is_news = state == "failed" and node and not is_kind(detail, MoveDetail.ENDED_ELSEWHERE)
+    return Cause.all(detail, Cause(MoveDetail.NOW_ON, node=node)) if is_news else detail

@@ -15,8 +15,7 @@ from trimtab.autoscaling.policy.document import Item, PolicyProblem, parse_docum
 from trimtab.autoscaling.policy.policy import Policy
 from trimtab.autoscaling.policy.rule_runner import Helpers
 from trimtab.autoscaling.runtime import policy_in
-from trimtab.daemon.summary import error_text
-from trimtab.execution.errors import Busy
+from trimtab.execution.errors import Busy, reason_of
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, TrimtabError
 from trimtab.model.kinds.scaling import RoundWarning, ScalerState
@@ -56,7 +55,7 @@ class PolicyApi:
             try:
                 self.scaler.start_posted(self._policy(body), SOURCE, insist=True)
             except TrimtabError as error:
-                cause = Cause(ScalerState.POLICY_NOT_RESUMED, error_text(error))
+                cause = Cause(ScalerState.POLICY_NOT_RESUMED, reason_of(error))
                 self._runtime.reporter.tell(logging.ERROR, "policy", cause, alert=True)
             return True
 
@@ -86,7 +85,7 @@ class PolicyApi:
             try:
                 sizes = read_sizes(policy, self._runtime.clients(self._runtime.needs_kubernetes(policy)))
             except TrimtabError as error:
-                warnings.append(Cause(RoundWarning.MINIMUMS_ASSUMED, error_text(error)))
+                warnings.append(Cause(RoundWarning.MINIMUMS_ASSUMED, reason_of(error)))
             else:
                 warnings += (
                     Cause(RoundWarning.MINIMUM_ASSUMED, why, group=key) for key, why in sizes.unread.items()

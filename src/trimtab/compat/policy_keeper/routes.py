@@ -13,8 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from trimtab.autoscaling.policy import document
 from trimtab.compat.policy_keeper.api import KnownRefusal, PolicyApi
-from trimtab.daemon.summary import error_text
-from trimtab.execution.errors import Busy
+from trimtab.execution.errors import Busy, reason_of
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, Refused
 from trimtab.model.kinds.scaling import ScalerState
@@ -43,10 +42,11 @@ def policy_routes(policy_api: PolicyApi, admit: Callable[[Request], None]) -> AP
                 )
             except Exception as error:  # noqa: BLE001 (MiCADO's submitter reads no reply, so the log must tell)
                 status = next((code for kind, code in STATUSES if isinstance(error, kind)), 500)
-                cause = Cause(ScalerState.POST_REFUSED, error_text(error), path=request.url.path)
+                cause = Cause(ScalerState.POST_REFUSED, reason_of(error), path=request.url.path)
                 policy_api.scaler.runtime.reporter.tell(logging.WARNING, "refused", cause)
                 return JSONResponse(
-                    _refusal(status, error_text(error)), 200 if isinstance(error, KnownRefusal) else status
+                    _refusal(status, say(reason_of(error), CONFIG_KEYS)),
+                    200 if isinstance(error, KnownRefusal) else status,
                 )
             return JSONResponse({"response": "OK", **(more or {})}) if says_ok else Response()
 

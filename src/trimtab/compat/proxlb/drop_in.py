@@ -29,14 +29,16 @@ from trimtab.config.files import read_bounded
 from trimtab.config.override import Override
 from trimtab.config.settings import ConfigFile, Settings
 from trimtab.daemon.cycle import Cycle
+from trimtab.daemon.reporter import log_reason
 from trimtab.daemon.status import Status
-from trimtab.execution.errors import Busy, JournalError
+from trimtab.execution.errors import Busy, CausedError, JournalError, reason_of
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, NotPermitted, PlatformError, Refused, Transient, TrimtabError
+from trimtab.model.kinds.proxlb import ProxlbNote
 from trimtab.platforms.proxmox.client import ProxmoxClient, Unanswered, Unreachable
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.platforms.proxmox.privileges import shortfalls
 from trimtab.text.say import say
-from trimtab.text.voice import CONFIG_KEYS
 
 LASTING_TEMPORARY = Path("/var/tmp")  # unlike /tmp, it outlives a reboot
 INI_GENERATIONS = ("proxlb-0.9", "proxlb-1.0")
@@ -107,7 +109,7 @@ class DropIn:
                     )
             except TrimtabError as error:
                 for part in _explained(error):
-                    log.critical("%s", part)
+                    log_reason(log, logging.CRITICAL, part)
                 return self._exit_code(error)
         return 0
 
@@ -116,7 +118,7 @@ class DropIn:
         if not config.settings.proxmox:
             raise InputError(f"{self._path}: proxmox_api: is required")
         if stopgap := stopgap_directory(config.settings):
-            note = f"the journal is kept in {stopgap}; add StateDirectory=trimtab to the unit"
+            note = say(Cause(ProxlbNote.STOPGAP_JOURNAL, directory=str(stopgap)))
             settings = config.settings.model_copy(update={"state_dir": stopgap})
             config = replace(config, settings=settings, notes=(*config.notes, note))
         self._notes.say(config.notes)
@@ -142,13 +144,14 @@ class DropIn:
     def _mind_standby(self, status: Status) -> None:
         """Standing by is logged as information, and whoever gave -m may be about to reboot that node."""
         if self._flagged and status.role == "standby":
-            config_log.warning("-m %s has no effect while %s", ",".join(self._flagged), status.verdict)
+            cause = Cause(ProxlbNote.FLAG_WITHOUT_EFFECT, status.verdict, nodes=self._flagged)
+            log_reason(config_log, logging.WARNING, cause)
             self._flagged = []
 
     def _print(self, cycle: Cycle) -> None:
         if self._is_first_run and not log.isEnabledFor(logging.WARNING):
             for warning in cycle.snapshot.warnings:  # of names that match nothing, and missing privileges
-                config_log.warning("%s", say(warning, CONFIG_KEYS))
+                log_reason(config_log, logging.WARNING, warning)
         self._is_first_run = False
         log_findings(cycle)
         dry_run = cycle.observed_only
@@ -175,7 +178,7 @@ class DropIn:
             with self._client() as client:
                 return read(client, names)
         except PlatformError as error:
-            log.error("tags, pools, versions and disks are missing from this run's output: %s", error)
+            log_reason(log, logging.ERROR, Cause(ProxlbNote.INVENTORY_MISSING, reason_of(error)))
             return Inventory()
 
     def _client(self) -> closing[ProxmoxClient]:
@@ -200,15 +203,15 @@ def _check_master(settings: Settings) -> None:
     if settings.daemon.master_only:
         with ProxmoxPlatform(settings, time) as platform, suppress(PlatformError):
             if platform.master_node() is None:
-                config_log.warning("only the HA master may act, and the cluster has none, so nothing moves")
+                log_reason(config_log, logging.WARNING, Cause(ProxlbNote.NOBODY_IS_MASTER))
 
 
-def _explained(error: TrimtabError) -> Iterator[str]:
-    yield from str(error).split("\n")
+def _explained(error: TrimtabError) -> Iterator[Reason]:
+    yield from [error.cause] if isinstance(error, CausedError) else str(error).split("\n")
     if isinstance(error, Busy):
-        yield "so this run moved nothing; to empty a node beside a daemon, use `trimtab drain`"
+        yield Cause(ProxlbNote.RUN_MOVED_NOTHING)
     if isinstance(error, JournalError):
-        yield "with a ProxLB config, add StateDirectory=trimtab to the unit, or set STATE_DIRECTORY"
+        yield Cause(ProxlbNote.NEEDS_STATE_DIRECTORY)
 
 
 def _show_json(document: object, indent: int | None) -> None:

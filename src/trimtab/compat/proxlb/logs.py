@@ -8,6 +8,7 @@ from typing import TextIO
 from trimtab.app.logs import PRIORITIES, handled_by, is_journal
 from trimtab.cli.views.text import line
 from trimtab.daemon.cycle import Cycle
+from trimtab.model.cause import Cause, parts_of
 from trimtab.model.load import compared_loads
 from trimtab.model.wording import number_text
 from trimtab.text.say import say
@@ -59,9 +60,10 @@ def log_findings(cycle: Cycle) -> None:
         loads = compared_loads(cycle.snapshot, goal.mode, resource)
         figures = ", ".join(f"{node} {number_text(load)}%" for node, load in loads.items())
         log.info("%s %s before this run: %s", resource, goal.mode, figures or "unknown")
+    told = {part for one in Cause.all(cycle.verdict).walk() for part in (one, *one.because)}
     for entry in cycle.report.unresolved or cycle.plan.unresolved:
-        if (reason := say(entry.reason, CONFIG_KEYS)) not in cycle.verdict:
-            guest = guests.get(entry.workload or "")
+        if not told.issuperset(parts_of(entry.reason)):
+            guest, reason = guests.get(entry.workload or ""), say(entry.reason, CONFIG_KEYS)
             subject = guest.label if guest else entry.rule or entry.node
             level = logging.INFO if entry.purpose == "balance" else logging.WARNING
             log.log(level, "%s", f"{subject}: {reason}" if subject else reason)

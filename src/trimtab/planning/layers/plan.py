@@ -69,7 +69,9 @@ def across_layers(snapshot: Snapshot, request: PlanRequest, plan_layer: PlanLaye
     if request.layers == "one" or (request.layers == "outer" and not rules_for_either(snapshot)):
         return plan_layer(snapshot, request)
     if goal.consolidate and snapshot.inner_unread:  # its drains would pack a quorum onto one host
-        raise PlatformError(f"{snapshot.inner_unread}; without it no host is known to be spare")
+        raise PlatformError(
+            f"no host is known to be spare while Kubernetes cannot be read: {snapshot.inner_unread}"
+        )
     if inner is None or goal.bring_back:
         plan = plan_layer(snapshot, request)
     elif goal.consolidate:  # a drain may violate them, but saving a host is not worth that

@@ -74,7 +74,7 @@ def why_keep_running(
 ) -> Reason | None:
     """The last check, on a fresh look at both layers. That may not show yet that the guests `down` are."""
     if snapshot.inner is None:
-        return snapshot.inner_unread or Cause(Shutdown.INNER_NOT_READ)
+        return Cause(Shutdown.INNER_NOT_READ, snapshot.inner_unread)
     nodes = {guest.id: name for name, guest in guests_by_node(snapshot, snapshot.inner).items()}
     if (node := nodes.get(key)) is None:
         return Cause(Shutdown.NO_LONGER_A_NODE)

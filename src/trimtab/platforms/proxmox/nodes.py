@@ -93,6 +93,7 @@ class Nodes:
             state=state,
             reason=reason,
             in_maintenance=(state == "offline" and bool(self._why_in_maintenance(name))) or None,
+            drained=name in self._recorded or None,
             capacity=capacity,
             overhead=overhead,
             limits=dict(limits),

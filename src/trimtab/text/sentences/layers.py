@@ -11,7 +11,7 @@ SENTENCES: Sentences = {
     Layer.OTHER_UUID: "Its {clue} fits {workload}, which has another UUID",
     Layer.KNOWN_HOSTS_ONLY: "Only there is it known to change hosts",
     Layer.INNER_UNREAD: (
-        "Only the hosts are known",
+        "Kubernetes cannot be read, so only the hosts are known",
         "Until it can be read, only drains move guests, and they know nothing of its nodes",
     ),
     Layer.HELD_WHILE_UNREAD: "The cluster inside the guests could not be read, so only a drain moves it",

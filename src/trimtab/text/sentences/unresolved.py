@@ -10,7 +10,7 @@ SENTENCES: Sentences = {
     Left.NO_MOVE_WORTH_IT: "No further {MOVE} is worth its cost",
     Left.OVER_BUDGET: ("The move budget is used up", "To allow more, {remedy}"),
     Left.OUT_OF_TIME: ("The search ran out of time", "To search longer, {remedy}"),
-    Left.AWAITS_MOVE: "A {MOVE} under way will change that",
+    Left.AWAITS_MOVE: "A move under way will change that",
     Left.REPAIR_OFF: "{setting} is off",
     Left.RELAXING_HELPS: ("", "To lift the conflict, {remedy}"),
     Left.COULD_BE_SOFT: ("", "To make it a preference, {remedy}"),

@@ -20,7 +20,7 @@ async function request(method, path) {
   try {
     response = await fetch(`api/v1/${path}`, { method, headers, signal: AbortSignal.timeout(TIMEOUT) });
   } catch {
-    throw new Refusal(0, "the daemon does not answer");
+    throw new Refusal(0, "The daemon does not answer.");
   }
   const body = await response.json().catch(() => null);
   if (!response.ok || !body) throw new Refusal(response.status, body?.detail ?? `HTTP ${response.status}`);

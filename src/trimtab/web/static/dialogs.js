@@ -58,7 +58,7 @@ function account(why) {
   const spreads = Object.keys(why.nodes.find((option) => option.spread)?.spread ?? {});
   const fate = why.target ? `Moves from ${why.node} to ${why.target}` : `Stays on ${why.node}`;
   return [
-    h("p.lead", h("strong", fate), `: ${why.reason}`),
+    h("p.lead", h("strong", fate), `. ${why.reason}`),
     h("p.quiet", sizes.map(([name, size]) => `${name} ${amount(name, size)}`).join(" · ")),
     why.group.length > 0 &&
       h("p", `It goes only together with ${why.group.map((id) => label(id, known.get(id)?.name)).join(", ")}.`),
@@ -68,7 +68,7 @@ function account(why) {
       badge(option.verdict, TONES[option.verdict]),
       ...spreads.map((name) => option.spread && number(option.spread[name])),
       option.spread && duration(option.cost),
-      option.reasons.join("; "),
+      option.reasons.join(" "),
     ]),
   ];
 }
@@ -86,7 +86,7 @@ export function showNode(name) {
   open(name,
     h("p", badge(node.state, node.state === "online" ? "good" : "warn"), " ", node.reason),
     h("p", resources.map((each) => `${each} ${percent(node.load[each])} of ${amount(each, node.capacity[each])}`).join(" · ")),
-    lack && h("p.bad", `No failover headroom: ${lack.reason}`),
+    lack && h("p.bad", `No failover headroom. ${lack.reason}`),
     h("p.row",
       node.state !== "offline" && (node.state !== "maintenance" || residents.length > 0) &&
         action("Preview a drain", null, closing(() => order("Preview", "nodes", name, "preview-drain"))),

@@ -12,7 +12,6 @@ export const label = (id, name) => (name && !`/${id}`.endsWith(`/${name}`) ? `${
 let forecasts = {};
 export const setForecasts = (given) => { forecasts = given; };
 export const measured = (resource) => forecasts[resource] ?? resource;
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export function amount(resource, value) {
   if (value === null) return "unknown";

@@ -36,7 +36,7 @@ export async function order(title, ...path) {
     tell(`${title}: ${given.verdict}`, given.state === "done" ? "good" : "bad");
     if (given.plan) focusKey(`plan ${given.plan}`);
   } catch (error) {
-    tell(`${title}: ${error.message}${error.status ? "" : "; it may still take effect"}`, "bad");
+    tell(`${title}: ${error.message}${error.status ? "" : " It may still take effect."}`, "bad");
   }
 }
 

@@ -2,7 +2,7 @@
 
 import { showNode } from "./dialogs.js";
 import { badge, fold, h, link, table } from "./dom.js";
-import { age, counted, dateTime, duration, label, number, percent, sentence } from "./format.js";
+import { age, counted, dateTime, duration, label, number, percent } from "./format.js";
 import { compared, spread } from "./layout.js";
 import { action, order } from "./orders.js";
 import { refresh, store, update } from "./store.js";
@@ -23,7 +23,7 @@ export function controls({ role, ask_first: asks, paused_at: paused, may_change:
 
 export function banners({ status, lost, failures }) {
   const banner = (tone, ...content) => h(`div.banner.${tone}`, content);
-  if (lost) return banner("bad", `${sentence(lost.message)}. `, status && `What you see is from ${dateTime(status.time)}.`);
+  if (lost) return banner("bad", lost.message, status && h("div", `What you see is from ${dateTime(status.time)}.`));
   return [
     status.health === "stalled" && banner("bad", "The daemon's loop has given no sign of life for ten minutes."),
     status.trouble && banner("bad", `The daemon cannot work: ${status.trouble}`),

@@ -95,7 +95,7 @@ function card(offer) {
     h("div.row.head", h("h2", { tabindex: -1, "data-key": `plan ${offer.id}` }, title(offer)),
       isPreview ? badge("preview", "warn") : badge(...STATES[offer.state])),
     offer.moves > 0 ? [h("p.lead", counted(offer.moves, "move")), effects(offer)]
-      : h("p", isPreview ? "No move is planned." : offer.held_back ? `Holding, as ${offer.held_back}.` : "Nothing to move."),
+      : h("p", isPreview ? "No move is planned." : offer.held_back ? `Holding. ${offer.held_back}` : "Nothing to move."),
     h("div.row", buttons(offer)),
     offer.moves > 0 && moveList(offer),
     undone(offer),

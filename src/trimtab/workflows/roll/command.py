@@ -11,7 +11,9 @@ from urllib.parse import quote
 
 from trimtab.execution.context import Context
 from trimtab.execution.poll import SHORTEST_PAUSE
+from trimtab.model.cause import Cause
 from trimtab.model.errors import InputError
+from trimtab.model.kinds.roll import RollProgress
 
 NODE = "{node}"
 LONGEST_LINE = 65_536
@@ -115,4 +117,4 @@ def exit_codes(
         if not running:
             return
         if context.stop.requested:
-            poll.notice("waiting for the command to end; a second Ctrl-C leaves it running")
+            poll.notice(Cause(RollProgress.AWAITING_COMMAND))

@@ -7,9 +7,12 @@ from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
 from trimtab.execution.errors import Busy
 from trimtab.execution.report import Report
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
+from trimtab.model.kinds.drain import Maintenance, Prompt
+from trimtab.model.kinds.roll import RollCommand, RollProgress, RollWarning
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted, listed
+from trimtab.model.wording import listed
 from trimtab.planning.roll.plan import Roll
 from trimtab.platforms.atomic import write_atomically
 from trimtab.workflows.roll.command import Command
@@ -27,7 +30,7 @@ def roll(session: WorkflowSession, request: RollRequest) -> Report:
 
 def preview(
     snapshot: Snapshot, settings: Settings, request: RollRequest, live: Stack | None
-) -> tuple[Roll, list[str]]:
+) -> tuple[Roll, list[Reason]]:
     """With its warnings. On a `live` cluster, it is what is left of a roll that is unfinished."""
     record = _store(live).load() if live else None
     shown = request.resume(snapshot, settings, record)[1] if record else request.plan(snapshot, settings)
@@ -40,9 +43,7 @@ def _roll(session: WorkflowSession, request: RollRequest, store: RollStore, comm
         return _abandon(session, store, record)
     if record:
         if request.mark_done and record.command != digest(request.command):
-            session.frontend.warn(
-                ["the roll was begun with another command, and the nodes left get this one"]
-            )
+            session.frontend.warn([Cause(RollWarning.COMMAND_CHANGED)])
         record = _resolve_doubt(record, request, command)
     elif request.rerun or request.mark_done:
         raise InputError("there is no roll to resume; without that flag a new one begins")
@@ -59,8 +60,8 @@ def _roll(session: WorkflowSession, request: RollRequest, store: RollStore, comm
     session.frontend.show_roll(roll, snapshot)
     if roll.blocked or not (roll.groups or record.done):
         return _not_begun(roll)
-    nodes, most = counted(len(record.left), "node"), max(map(len, roll.groups), default=1)
-    if not session.frontend.confirm(f"Drain {nodes}, {most:,} at a time, and run the command for each"):
+    most = max(map(len, roll.groups), default=1)
+    if not session.frontend.confirm(Cause(Prompt.ASK_TO_ROLL, count=len(record.left), at_once=most)):
         return DECLINED
     options = RollOptions(
         goal=request.goal(session.stack.settings),
@@ -73,19 +74,21 @@ def _roll(session: WorkflowSession, request: RollRequest, store: RollStore, comm
     with session.frontend.working():
         report = carry_out(session.stack, store, record, options)
     if report.ok and roll.left_out:
-        return replace(report, verdict=f"{report.verdict}; left out: {listed(roll.left_out)}")
+        return replace(
+            report, verdict=Cause.all(Cause(RollProgress.ROLL_LEFT_OUT, nodes=roll.left_out), report.verdict)
+        )
     return report
 
 
 def _abandon(session: WorkflowSession, store: RollStore, record: RollState | None) -> Report:
     if record is None:
-        return Report(verdict="no roll is unfinished", ok=True)
+        return Report(verdict=Cause(RollProgress.NO_ROLL_UNFINISHED), ok=True)
     left = record.left
-    if not session.frontend.confirm(f"Forget the roll that has {counted(len(left), 'node')} left"):
+    if not session.frontend.confirm(Cause(Prompt.ASK_TO_ABANDON, count=len(left))):
         return DECLINED
     store.save(replace(record, groups=()))
     session.frontend.warn(map(_still_drained, record.drained))
-    return Report(verdict=f"the roll is abandoned; not done: {listed(left, most=len(left))}", ok=True)
+    return Report(verdict=Cause(RollProgress.ROLL_ABANDONED, nodes=left), ok=True)
 
 
 def _store(stack: Stack) -> RollStore:
@@ -94,11 +97,11 @@ def _store(stack: Stack) -> RollStore:
 
 def _resolve_doubt(record: RollState, request: RollRequest, command: Command) -> RollState:
     """Only a person can say what a command that failed, or was cut off, has done."""
-    group, answered = listed(record.in_doubt), request.rerun or request.mark_done
+    answered = request.rerun or request.mark_done
     if record.stage == "command" and command.is_running():
-        raise Busy(f"the command for {group}, or something that it started, is still running")
+        raise Busy(Cause(RollCommand.COMMAND_STILL_RUNS, nodes=record.in_doubt))
     if record.in_doubt and not answered:
-        raise Busy(f"{record.doubt}; {ASK}")
+        raise Busy(Cause.all(record.doubt, ASK))
     if request.mark_done and record.stage in ("pending", "draining"):
         first = listed(name for name in record.groups[0] if name not in record.runs)
         raise InputError(
@@ -115,12 +118,13 @@ def _resolve_doubt(record: RollState, request: RollRequest, command: Command) ->
     return replace(record, command=digest(request.command))
 
 
-def _still_drained(node: str) -> str:
-    return f"{node} stays in maintenance until `trimtab undrain {node}`"
+def _still_drained(node: str) -> Cause:
+    return Cause(Maintenance.DRAINED_UNTIL_UNDRAIN, node=node)
 
 
 def _not_begun(roll: Roll) -> Report:
     stuck = list(dict.fromkeys(entry.node or "" for entry in roll.blocked))
-    hint = f"; --skip would leave {listed(stuck)} out" if stuck and roll.groups else ""
-    why = f": {roll.blocked[0].reason}" if roll.blocked and not roll.groups else hint
-    return Report(verdict=f"the roll was not begun, and nothing was changed{why}", ok=False)
+    why = roll.blocked[0].reason if roll.blocked and not roll.groups else None
+    return Report(
+        verdict=Cause(RollProgress.ROLL_NOT_BEGUN, why, nodes=stuck if roll.groups else ()), ok=False
+    )

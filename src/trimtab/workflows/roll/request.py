@@ -3,20 +3,19 @@
 import socket
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
 
 from trimtab.config.settings import Settings
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.roll import RollProgress, RollWarning
 from trimtab.model.kinds.roll_plan import RollPlan
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.model.wording import counted, listed
+from trimtab.model.wording import listed
 from trimtab.planning.roll.plan import Roll, plan_roll
 from trimtab.planning.roll.shutdowns import as_overhead
 from trimtab.planning.scope import find_node
-from trimtab.text.say import say
 from trimtab.workflows.roll.state import RollState
 from trimtab.workflows.roll.violations import rehearsed
 
@@ -66,17 +65,18 @@ class RollRequest:
     def resume(self, snapshot: Snapshot, settings: Settings, record: RollState) -> tuple[RollState, Roll]:
         left = record.left
         record = record.narrowed(self.nodes(snapshot, left), self.at_once)
-        began = datetime.fromtimestamp(record.began_at).strftime("%Y-%m-%d %H:%M")
-        done, groups = counted(len(record.done), "node"), counted(len(record.groups), "group")
-        verdict = f"the roll begun at {began} has {done} done, and {groups} left"
-        if record.in_doubt:
-            verdict += f"; {record.doubt}"
-        roll = Roll(verdict=verdict, groups=record.groups)
+        progress = Cause(
+            RollProgress.ROLL_UNFINISHED,
+            began=record.began_at,
+            done=len(record.done),
+            groups=len(record.groups),
+        )
+        roll = Roll(verdict=Cause.all(progress, record.doubt), groups=record.groups)
         return record, _with_shutdowns(roll, self._without_shutdowns(snapshot, settings, left)[1])
 
     def warnings(
         self, roll: Roll, snapshot: Snapshot, settings: Settings, record: RollState | None
-    ) -> Iterator[str]:
+    ) -> Iterator[Reason]:
         yield from _warnings(roll, snapshot)
         nodes = [name for group in roll.groups for name in group]
         movable, _ = self._without_shutdowns(snapshot, settings, nodes)
@@ -99,12 +99,12 @@ def _with_shutdowns(roll: Roll, guests: list[Workload]) -> Roll:
     return replace(roll, verdict=verdict, shutdowns=tuple(guest.id for guest in down))
 
 
-def _warnings(roll: Roll, snapshot: Snapshot) -> Iterator[str]:
-    yield from map(say, snapshot.warnings)
+def _warnings(roll: Roll, snapshot: Snapshot) -> Iterator[Reason]:
+    yield from snapshot.warnings
     nodes = {name for group in roll.groups for name in group}
-    if restarted := [each.label for each in snapshot.workloads if each.downtime and each.node in nodes]:
-        yield f"DOWNTIME: each move restarts {listed(restarted)}"
+    if restarted := [each.named for each in snapshot.workloads if each.downtime and each.node in nodes]:
+        yield Cause(RollWarning.ROLL_DOWNTIME, workloads=restarted, platform=snapshot.platform or None)
     if snapshot.platform == "proxmox" and any(len(group) > 1 for group in roll.groups):
-        yield "trimtab does not look at Ceph: if these nodes run it, leave --at-once at 1"
+        yield Cause(RollWarning.CEPH_UNCHECKED)
     if own := match_node(socket.gethostname(), nodes):
-        yield f"trimtab seems to run on {own}: if the command restarts that, resume with --mark-done"
+        yield Cause(RollWarning.RUNS_ON_ROLLED_NODE, node=own)

@@ -5,22 +5,23 @@ from functools import partial
 
 from trimtab.cluster.stack import Stack
 from trimtab.execution.context import PATIENCE, Context
+from trimtab.execution.errors import CausedError, reason_of
 from trimtab.execution.report import POWER, Outcome, Report
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.drain import HostDrainStep
 from trimtab.model.kinds.removal import Gate
+from trimtab.model.kinds.roll import RollCommand, RollObstacle, RollProgress, RollWarning
+from trimtab.model.kinds.run import RunNotice
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.platform import Boot
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted, duration_text, listed
 from trimtab.planning.removal import why_not_remove
 from trimtab.planning.roll.plan import RollStep, next_step, removal_of
 from trimtab.planning.rules.mobility import state_of
-from trimtab.text.say import say
 from trimtab.workflows.roll.command import Command, Process, exit_codes
 from trimtab.workflows.roll.health import (
-    NO_RESTART,
     absent,
     absent_inside,
     ailments,
@@ -31,15 +32,16 @@ from trimtab.workflows.roll.health import (
     not_restarted,
 )
 from trimtab.workflows.roll.state import CommandRun, Nodes, RollState, RollStore
-from trimtab.workflows.roll.violations import bent_by
+from trimtab.workflows.roll.violations import violated_by
+from trimtab.workflows.session import platform_of
 
 REPLANNING_PAUSE = 10
-ASK = "--rerun runs it again, and --mark-done goes on without that"
+ASK = Cause(RollCommand.RERUN_OR_MARK_DONE)
 SSH_LOST = 255
 PASSING = (Gate.TERMINATING, Gate.DAEMON_SET)  # the gate's causes that are worth the whole timeout
 
 
-class Halt(TrimtabError):
+class Halt(CausedError):
     """The roll goes no further, and stays where a later one can take it up."""
 
 
@@ -87,7 +89,7 @@ class _RollRunner:
                 self._next()
         except TrimtabError as error:
             return replace(self._last, verdict=self._halted(error), ok=False, moves=tuple(self._moves))
-        verdict = f"the roll is complete; {self._tally()}; `trimtab apply` would level the cluster again"
+        verdict = Cause(RollProgress.ROLL_COMPLETE, self._tally())
         return Report(verdict=verdict, ok=True, moves=tuple(self._moves), warnings=self._last.warnings)
 
     def _next(self) -> None:
@@ -98,7 +100,7 @@ class _RollRunner:
             case "waiting":
                 self._bring_back()
             case _:
-                raise Halt(f"the command was started before; {ASK}")
+                raise Halt(Cause.all(self._record.doubt, ASK))
 
     def _drain(self) -> None:
         self._stack.await_measurements()
@@ -107,12 +109,18 @@ class _RollRunner:
             self._boots(step.groups[0])  # no guest moves for a node whose restart could not be proved
         if step.groups[0] != self._group:
             if self._record.runs:
-                raise Halt(f"{listed(self._group)} can no longer be empty at once")
-            self._context.notice(f"{listed(self._group)} can no longer be empty at once, so some go later")
+                raise Halt(Cause(RollObstacle.GROUP_TOO_LARGE, nodes=self._group))
+            self._context.notice(Cause(RollProgress.GROUP_SPLIT, nodes=self._group))
         self._keep(replace(self._record, groups=step.groups, stage="draining"))
-        left = counted(sum(map(len, step.groups[1:])), "more node")
+        moves, left = len(step.plan.moves), sum(map(len, step.groups[1:]))
         self._context.notice(
-            f"draining {listed(self._group)}: {counted(len(step.plan.moves), 'move')}; {left}"
+            Cause(
+                RollProgress.DRAINING_GROUP,
+                nodes=self._group,
+                moves=moves,
+                count=left,
+                platform=self._context.platform.name,
+            )
         )
         report, self._shut_down = self._stack.drain(step.plan), step.plan.shutdowns or ()
         self._moves += report.moves
@@ -134,13 +142,17 @@ class _RollRunner:
             # The inner cluster may need the guest that the drain under way has shut down.
             unread = None if record.under_way else snapshot.inner_unread
             if not (step.objections or unread):
-                if bent := bent_by(snapshot, step.plan):
-                    context.notice(bent)
+                if violated := violated_by(snapshot, step.plan):
+                    context.notice(violated)
                 return step
-            cause = unread or _objection_text(snapshot, step.objections[0])
+            cause = (
+                Cause(HostDrainStep.INNER_UNREADABLE, unread)
+                if unread
+                else _objection(snapshot, step.objections[0])
+            )
             passes = step.causes and all(one.kind in PASSING for one in step.causes)
             poll.seconds = self._options.timeout if passes else min(PATIENCE, self._options.timeout)
-            poll.notice(f"waiting, as {cause}")
+            poll.notice(Cause(RunNotice.WAITING, cause))
         self._last = replace(self._last, unresolved=tuple(step.objections))
         raise Halt(cause)
 
@@ -149,9 +161,7 @@ class _RollRunner:
         plan, known = self._stack.plan_on(snapshot, goal), snapshot.workload_by_id
         unnamed = {key for key in plan.shutdowns or () if known[key].running} - self._options.shutdowns
         unresolved = tuple(
-            replace(
-                entry, reason=Cause.all(entry.reason, "A roll shuts it down only if it said so when it began")
-            )
+            replace(entry, reason=Cause.all(entry.reason, Cause(RollObstacle.SHUTDOWN_NOT_ANNOUNCED)))
             if entry.workload in unnamed and entry.purpose == "drain"
             else entry
             for entry in plan.unresolved
@@ -164,8 +174,8 @@ class _RollRunner:
         for name in self._group:
             node = snapshot.node_by_name.get(name)
             if not node or (node.state in ("offline", "maintenance") and not self._record.under_way):
-                state = state_of(node) if node else f"{name} has left the cluster"
-                raise Halt(f"{state} (--skip {name} would leave it out)")
+                state = state_of(node) if node else Cause(RollObstacle.NOT_IN_CLUSTER, node=name)
+                raise Halt(Cause(RollObstacle.OUT_OF_SERVICE, state, node=name))
 
     def _run_command(self) -> None:
         """Once for each node that has had no run, all at the same time."""
@@ -178,7 +188,7 @@ class _RollRunner:
         context.retry(context.lock.confirm)
         if context.stop.requested:
             raise Halt(context.stop.reason)
-        context.notice(f"running the command for {listed(nodes)}")
+        context.notice(Cause(RollProgress.RUNNING_COMMAND, nodes=nodes))
         processes: dict[str, Process] = {}
         unstarted = None
         try:
@@ -190,74 +200,80 @@ class _RollRunner:
                 processes[node] = self._options.command.start(node)
         except OSError as error:
             self._keep(self._record.without_runs(set(nodes) - processes.keys()))
-            unstarted = f"the command could not be started: {error.strerror}"
-        if troubles := [*self._await_ends(processes), *filter(None, [unstarted])]:
-            raise Halt("; ".join(troubles))
+            unstarted = Cause(RollCommand.COMMAND_NOT_STARTED, error.strerror)
+        if trouble := Cause.all(unstarted, *self._await_ends(processes)):
+            raise Halt(trouble)
 
-    def _gate(self, nodes: Nodes) -> list[str]:
+    def _gate(self, nodes: Nodes) -> list[Cause]:
         """What to wait for before the command runs for these nodes. Raises what will not pass."""
         snapshot = self._stack.observe()
         left = tuple(w for w in snapshot.workloads if w.running or w.id not in self._shut_down)
         removal = removal_of(self._options.goal, self._group)
         causes = why_not_remove(replace(snapshot, workloads=left), replace(removal, failover=0))
         if lasting := [cause for cause in causes if cause.kind not in PASSING]:
-            raise Halt(str(Cause.all(*lasting, most=3)))
+            raise Halt(Cause.all(*lasting, most=3))
         # The restart that a node is in the middle of must not pass for the one that this run asks for.
         down = [
             n for n in snapshot.nodes if n.name in nodes and n.state == "offline" and self._options.restarts
         ]
-        return [*map(str, causes), *(say(state_of(node)) for node in down)]
+        return [*causes, *map(state_of, down)]
 
     def _boots(self, nodes: Nodes) -> dict[str, Boot]:
         if not self._options.restarts:
             return dict.fromkeys(nodes, Boot(at=self._context.clock.time()))
         return {name: self._context.retry(partial(current_boot, self._context, name)) for name in nodes}
 
-    def _await_ends(self, processes: dict[str, Process]) -> list[str]:
+    def _await_ends(self, processes: dict[str, Process]) -> list[Cause]:
         """Stores each as it comes, and returns what went wrong."""
         codes = {}
         for node, code in exit_codes(self._context, processes, self._options.timeout):
             codes[node] = code
             self._keep(self._record.with_state([node], "failed" if code else "succeeded"))
         endings = [
-            f"the command {_ending(node, process, codes.get(node))}, and its output is in {process.log}"
+            _ending(node, process, codes.get(node))
             for node, process in processes.items()
             if codes.get(node) != 0
         ]
         if SSH_LOST in codes.values():  # so does a node that crashes halfway, so no restart can vouch for it
-            endings.append("ssh exits so when its node goes down, so check whether the work was finished")
-        return endings and [*endings, ASK if len(codes) == len(processes) else f"once it has ended, {ASK}"]
+            endings.append(Cause(RollCommand.SSH_LOST))
+        if len(codes) < len(processes):
+            endings.append(Cause(RollCommand.LET_IT_END))
+        return endings and [*endings, ASK]
 
     def _note_boot_ids(self) -> None:
         """For a run that expected no restart, or is older than the proof. An uptime needs only the moment."""
         for name, run in self._record.runs.items():
             if run.boot.is_blank and (boot := current_boot(self._context, name)).id:
-                self._context.notice(f"no boot ID of {name} was noted, so only a restart from now on counts")
+                self._context.notice(Cause(RollWarning.BOOT_ID_MISSING, node=name))
                 self._keep(self._record.with_runs({**self._record.runs, name: CommandRun(run.state, boot)}))
 
     def _bring_back(self) -> None:
-        def unwell() -> list[str]:
+        def unwell() -> list[Cause]:
             snapshot = self._stack.observe()
             found = list(ailments(snapshot, self._group, self._excused))
-            found += ["the QDevice is not connected"] * (self._had_qdevice and lacks_qdevice(snapshot))
+            found += [Cause(RollObstacle.QDEVICE_DOWN)] * (self._had_qdevice and lacks_qdevice(snapshot))
             if found or not options.restarts:
                 return found
             self._note_boot_ids()
             late = not_restarted(context, {name: run.boot for name, run in self._record.runs.items()})
-            verb = "has" if len(late) == 1 else "have"
-            return [f"{listed(late)} {verb} not restarted ({NO_RESTART})"] if late else []
+            return [Cause(RollObstacle.NOT_REBOOTED, nodes=late)] if late else []
 
-        def not_in_service() -> list[str]:
+        def not_in_service() -> list[Cause]:
             snapshot = self._stack.observe()
             closed = (n for n in snapshot.nodes if n.name in self._group and n.state == "maintenance")
             return [
-                *(say(state_of(node)) for node in closed),
+                *map(state_of, closed),
                 *inner_ailments(snapshot, self._group, self._excused_inside),
             ]
 
         context, options = self._context, self._options
-        awaited = f"{'restart, and to ' * options.restarts}stay healthy for {duration_text(options.settle)}"
-        context.notice(f"waiting for {listed(self._group)} to {awaited}")
+        context.notice(
+            Cause(
+                RollProgress.AWAITING_RESTART if options.restarts else RollProgress.AWAITING_HEALTH,
+                nodes=self._group,
+                seconds=options.settle,
+            )
+        )
         if trouble := await_health(context, unwell, settle=options.settle, seconds=options.timeout):
             raise Halt(trouble)
         context.retry(context.lock.confirm)
@@ -274,28 +290,34 @@ class _RollRunner:
         self._store.save(record)
         self._record = record
 
-    def _halted(self, error: TrimtabError) -> str:
-        place = f" at {listed(self._group)}" if self._record.groups else ""
-        kept = ", in maintenance" if self._record.under_way else ""
-        left = counted(len(self._record.left), "node")
-        return f"the roll stopped{place}{kept}: {error}; {self._tally()}; `trimtab roll` resumes with {left}"
-
-    def _tally(self) -> str:
-        made = counted(
-            sum(each.state == "arrived" and each.move.action not in POWER for each in self._moves), "move"
+    def _halted(self, error: TrimtabError) -> Cause:
+        record = self._record
+        return Cause.all(
+            Cause(RollProgress.ROLL_STOPPED, reason_of(error), nodes=self._group if record.groups else ()),
+            self._tally(),
+            Cause(RollProgress.ROLL_RESUMABLE, nodes=record.under_way, count=len(record.left)),
         )
-        wrong = sum(each.went_wrong for each in self._moves)
-        failed = f", and {wrong:,} failed or refused" if wrong else ""
-        return f"{counted(len(self._record.done), 'node')} done; {made} made in this run{failed}"
+
+    def _tally(self) -> Cause:
+        return Cause(
+            RollProgress.ROLL_TALLY,
+            done=len(self._record.done),
+            moves=sum(each.state == "arrived" and each.move.action not in POWER for each in self._moves),
+            failed=sum(each.went_wrong for each in self._moves) or None,
+            platform=platform_of(each.move for each in self._moves),
+        )
 
 
-def _ending(node: str, process: Process, code: int | None) -> str:
+def _ending(node: str, process: Process, code: int | None) -> Cause:
+    log = str(process.log)
     if code is None:
-        return f"is left running for {node} as process {process.pid}"
-    return f"was ended by signal {-code} for {node}" if code < 0 else f"exited with {code} for {node}"
+        return Cause(RollCommand.COMMAND_LEFT_RUNNING, node=node, process=process.pid, log=log)
+    if code < 0:
+        return Cause(RollCommand.COMMAND_KILLED, node=node, signal=-code, log=log)
+    return Cause(RollCommand.COMMAND_EXITED, node=node, code=code, log=log)
 
 
-def _objection_text(snapshot: Snapshot, entry: Unresolved) -> str:
+def _objection(snapshot: Snapshot, entry: Unresolved) -> Reason:
     if workload := snapshot.workload_by_id.get(entry.workload or ""):
-        return f"{workload.label} cannot leave: {entry.reason}"
-    return say(entry.reason)
+        return Cause(RollObstacle.CANNOT_BE_DRAINED, entry.reason, workload=workload.named)
+    return entry.reason

@@ -10,8 +10,9 @@ from typing import Literal, Self
 from pydantic import TypeAdapter, ValidationError
 
 from trimtab.execution.errors import JournalError
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.roll import RollCommand
 from trimtab.model.platform import Boot
-from trimtab.model.wording import listed
 
 Nodes = tuple[str, ...]
 Stage = Literal[
@@ -64,13 +65,17 @@ class RollState:
         return tuple(name for name, run in self.runs.items() if run.state != "succeeded")
 
     @property
-    def doubt(self) -> str:
+    def doubt(self) -> Cause:
         """What is known of those."""
-        fates = {"failed": "failed", "started": "was started, and how it ended is unknown"}
-        return "; ".join(
-            f"the command for {listed(nodes)} {fate}"
-            for state, fate in fates.items()
-            if (nodes := [name for name, run in self.runs.items() if run.state == state])
+        return Cause.all(
+            *(
+                Cause(
+                    RollCommand.COMMAND_FAILED if state == "failed" else RollCommand.COMMAND_END_UNKNOWN,
+                    nodes=nodes,
+                )
+                for state in ("failed", "started")
+                if (nodes := [name for name, run in self.runs.items() if run.state == state])
+            )
         )
 
     def with_runs(self, runs: Mapping[str, CommandRun]) -> Self:

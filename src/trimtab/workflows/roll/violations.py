@@ -1,36 +1,36 @@
-"""Which rules and pins a roll bends. Its drains may bend those that are not strict, and it repairs none."""
+"""Which constraints a roll violates. Its drains may violate the soft ones, and it repairs none."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.roll import RollWarning
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.wording import counted, listed
 from trimtab.planning import planner
 from trimtab.planning.problems import open_problems
 from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.plan import group_goal, next_step
 from trimtab.planning.scope import scoped
-from trimtab.text.say import say
 from trimtab.workflows.roll.state import Nodes
 
 REHEARSED = 20_000  # workloads in all the plans of a rehearsal
 MOST_REHEARSED = 16  # plans
 
 
-def bent_by(snapshot: Snapshot, plan: Plan) -> str | None:
+def violated_by(snapshot: Snapshot, plan: Plan) -> Cause | None:
     """What holds before the drain of one group, and not after it."""
-    before = _breaches(snapshot)
-    after = _breaches(snapshot.with_placement(plan.destinations))
-    new = [text for key, text in after.items() if key not in before]
-    return f"draining {listed(plan.goal.drain)} bends what is not strict: {listed(new)}" if new else None
+    before = _violations(snapshot)
+    after = _violations(snapshot.with_placement(plan.destinations))
+    new = [reason for key, reason in after.items() if key not in before]
+    return Cause(RollWarning.VIOLATES_SOFT, Cause.all(*new, most=4), nodes=plan.goal.drain) if new else None
 
 
-def rehearsed(snapshot: Snapshot, goal: Goal, groups: Sequence[Nodes], done: Nodes = ()) -> Iterator[str]:
+def rehearsed(snapshot: Snapshot, goal: Goal, groups: Sequence[Nodes], done: Nodes = ()) -> Iterator[Cause]:
     """Plans each group on the result of the last, as the roll will."""
-    if not _may_bend(scoped(snapshot, group_goal(goal, (), ()))):
+    if not _has_soft_constraints(scoped(snapshot, group_goal(goal, (), ()))):
         return
     known = (tuple(name for name in group if name in snapshot.node_by_name) for group in groups)
     left = tuple(filter(None, known))
@@ -40,25 +40,27 @@ def rehearsed(snapshot: Snapshot, goal: Goal, groups: Sequence[Nodes], done: Nod
         step = next_step(snapshot, goal, left, done, partial(_plan, snapshot))
         if step.objections:
             break
-        if text := bent_by(snapshot, step.plan):
-            yield text
+        if cause := violated_by(snapshot, step.plan):
+            yield cause
         snapshot = _back_in_service(snapshot.with_placement(step.plan.destinations), step.groups[0])
         left, done = step.groups[1:], done + step.groups[0]
     if left:
-        yield f"{counted(len(left), 'group')} could not be rehearsed, and may bend what is not strict"
+        yield Cause(RollWarning.NOT_REHEARSED, groups=len(left))
 
 
-def _may_bend(snapshot: Snapshot) -> bool:
+def _has_soft_constraints(snapshot: Snapshot) -> bool:
     pins = (pin for workload in snapshot.workloads for pin in workload.pins)
     return not (all(rule.strict for rule in snapshot.rules) and all(pin.strict for pin in pins))
 
 
-def _breaches(snapshot: Snapshot) -> dict[tuple[str | None, str | None], str]:
+def _violations(snapshot: Snapshot) -> dict[tuple[str | None, str | None], Reason]:
     known = snapshot.workload_by_id
     return {
-        (one.rule, one.workload): f"{known[one.workload].label}: {one.reason}"
+        (one.rule, one.workload): Cause(
+            RollWarning.OF_WORKLOAD, one.reason, workload=known[one.workload].named
+        )
         if one.workload
-        else say(one.reason)
+        else one.reason
         for one in open_problems(snapshot, Goal(balance=()))
         if one.purpose == "repair"
     }

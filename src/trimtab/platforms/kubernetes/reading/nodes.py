@@ -63,8 +63,7 @@ class States:
         return "online", ""
 
     def why_in_maintenance(self, node: KubernetesNode) -> str | None:
-        mark = node.annotations.get(marks.DRAIN) if node.unschedulable else None
-        if mark is not None and not mark.endswith(marks.SCALE_IN):
+        if is_drained(node):
             return "trimtab drain"
         return "nodes.maintenance lists it" if node.name in self._listed else None
 
@@ -167,3 +166,9 @@ def _most(node: KubernetesNode, resource: str, attachments: Mapping[str, int | N
     if resource.startswith(ATTACHMENT):
         return attachments.get(resource.removeprefix(ATTACHMENT))
     return 1 if resource.startswith(PORT) else node.allocatable.get(resource, 0)
+
+
+def is_drained(node: KubernetesNode) -> bool:
+    """By `trimtab drain`, as opposed to a scale-in or somebody's own cordon."""
+    mark = node.annotations.get(marks.DRAIN) if node.unschedulable else None
+    return mark is not None and not mark.endswith(marks.SCALE_IN)

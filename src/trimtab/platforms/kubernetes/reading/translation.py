@@ -10,7 +10,14 @@ from trimtab.model.wording import counted, listed
 from trimtab.platforms.kubernetes.reading.daemon_sets import daemon_sets
 from trimtab.platforms.kubernetes.reading.local_data import LocalData
 from trimtab.platforms.kubernetes.reading.node_constraints import NodeConstraints, NodeSets
-from trimtab.platforms.kubernetes.reading.nodes import States, machines, needs, quorums, request_limits
+from trimtab.platforms.kubernetes.reading.nodes import (
+    States,
+    is_drained,
+    machines,
+    needs,
+    quorums,
+    request_limits,
+)
 from trimtab.platforms.kubernetes.reading.parser import MEASURED
 from trimtab.platforms.kubernetes.reading.pod_affinity import PodAffinities
 from trimtab.platforms.kubernetes.reading.protections import Protections
@@ -117,6 +124,7 @@ class _Translation:
                 state=state,
                 reason=reason,
                 in_maintenance=(state == "offline" and bool(self._judge.why_in_maintenance(node))) or None,
+                drained=is_drained(node) or None,
                 capacity=capacity,
                 overhead=overheads.get(name, {} if self._by_requests else UNKNOWN),
                 limits={"assigned": limits[name], "used": {"memory": memory}},

@@ -1,0 +1,81 @@
+"""What the daemon says of itself, of its cycles and of people's requests."""
+
+from enum import auto
+
+from trimtab.model.cause import Kind
+
+
+class DaemonState(Kind):
+    """What the daemon as a whole is doing."""
+
+    STARTED_ACTING = auto()
+    STARTED_ASKING = auto()
+    STARTED_OBSERVING = auto()
+    CYCLE_INTERVAL = auto()
+    DAEMON_STOPPED = auto()
+    STANDING_BY = auto()
+    DAEMON_FAILS = auto()
+    RECOVERED = auto()
+    RELOADED = auto()
+    NOT_RELOADED = auto()
+    LISTENING = auto()
+    ADMITTING = auto()
+    SCALING_NEEDS_RESTART = auto()
+    NOBODY_CAN_APPROVE = auto()
+    ALERTS_DROPPED = auto()
+    ALERTS_QUEUED = auto()
+
+
+class Throttled(Kind):
+    """Why the daemon does not move, or not everything."""
+
+    HOLDING = auto()
+    QUIET_HOURS = auto()
+    RATE_LIMITED = auto()
+    SETTLING = auto()
+    IMBALANCE_TOO_RECENT = auto()
+    PRESSURE_TOO_RECENT = auto()
+    BALANCED_LATELY = auto()
+    FORECAST_TOO_EARLY = auto()
+    ONLY_URGENT = auto()
+    NOT_PLANNED_YET = auto()
+    COOLDOWN = auto()
+    BACKOFF = auto()
+    IN_COOLDOWN = auto()
+    IN_BACKOFF = auto()
+
+
+class Withheld(Kind):
+    """Why a plan with moves is only shown."""
+
+    OBSERVING = auto()
+    AWAITING_APPROVAL = auto()
+    PAUSED = auto()
+    REJECTED_LATELY = auto()
+    WOULD_MAKE = auto()
+
+
+class Interruption(Kind):
+    """Why the daemon cuts a run short."""
+
+    SETTINGS_CHANGED = auto()
+    MORE_TO_DRAIN = auto()
+    UNDRAIN_REQUESTED = auto()
+
+
+class RequestResult(Kind):
+    """What came of a person's request."""
+
+    PLAN_APPROVED = auto()
+    PLAN_REJECTED = auto()
+    PREVIEWED = auto()
+    PREVIEW_DISCARDED = auto()
+    CYCLE_DUE = auto()
+    NOW_PAUSED = auto()
+    RESUMED = auto()
+    PAUSE_UNSAVED = auto()
+    LEADER_NOT_PAUSED = auto()
+    NOT_ACTING = auto()
+    RESUME_FIRST = auto()
+    OVERTAKEN = auto()
+    NO_LONGER_WAITING = auto()

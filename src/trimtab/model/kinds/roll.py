@@ -1,0 +1,69 @@
+"""A roll as it is carried out. Only the command line runs one, so these may name its flags."""
+
+from enum import auto
+
+from trimtab.model.cause import Kind
+
+
+class RollProgress(Kind):
+    """How far a roll has come."""
+
+    ROLL_COMPLETE = auto()
+    ROLL_STOPPED = auto()
+    ROLL_NOT_BEGUN = auto()
+    ROLL_UNFINISHED = auto()
+    ROLL_ABANDONED = auto()
+    NO_ROLL_UNFINISHED = auto()
+    ROLL_TALLY = auto()
+    ROLL_RESUMABLE = auto()
+    ROLL_LEFT_OUT = auto()
+    DRAINING_GROUP = auto()
+    GROUP_SPLIT = auto()
+    RUNNING_COMMAND = auto()
+    AWAITING_RESTART = auto()
+    AWAITING_HEALTH = auto()
+    AWAITING_COMMAND = auto()
+
+
+class RollObstacle(Kind):
+    """Why a roll waits or stops."""
+
+    GROUP_TOO_LARGE = auto()
+    CANNOT_BE_DRAINED = auto()
+    SHUTDOWN_NOT_ANNOUNCED = auto()
+    OUT_OF_SERVICE = auto()
+    NOT_IN_CLUSTER = auto()
+    NO_LOAD_REPORTED = auto()
+    INNER_NODE_UNREADY = auto()
+    QDEVICE_DOWN = auto()
+    NOT_REBOOTED = auto()
+    NO_BOOT_PROOF = auto()
+    WAIT_CUT_SHORT = auto()
+
+
+class RollCommand(Kind):
+    """What became of the operator's command."""
+
+    COMMAND_NOT_STARTED = auto()
+    COMMAND_EXITED = auto()
+    COMMAND_KILLED = auto()
+    COMMAND_LEFT_RUNNING = auto()
+    COMMAND_STILL_RUNS = auto()
+    COMMAND_FAILED = auto()
+    COMMAND_END_UNKNOWN = auto()
+    SSH_LOST = auto()
+    RERUN_OR_MARK_DONE = auto()
+    LET_IT_END = auto()
+
+
+class RollWarning(Kind):
+    """What to know before a roll goes on."""
+
+    ROLL_DOWNTIME = auto()
+    CEPH_UNCHECKED = auto()
+    RUNS_ON_ROLLED_NODE = auto()
+    COMMAND_CHANGED = auto()
+    BOOT_ID_MISSING = auto()
+    VIOLATES_SOFT = auto()
+    OF_WORKLOAD = auto()
+    NOT_REHEARSED = auto()

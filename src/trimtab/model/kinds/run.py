@@ -1,0 +1,124 @@
+"""What a run says of its moves, and of how it ended."""
+
+from enum import auto
+
+from trimtab.model.cause import Kind
+
+
+class MoveEvent(Kind):
+    """One move, as it begins, waits or ends. The platform's own words are behind it."""
+
+    MOVE_PLANNED = auto()
+    MOVE_STARTED = auto()
+    MOVE_ADOPTED = auto()
+    MOVE_WAITS = auto()
+    MOVE_RUNS = auto()
+    MOVE_ARRIVED = auto()
+    MOVE_FAILED = auto()
+    MOVE_REFUSED = auto()
+    MOVE_UNSENT = auto()
+    MOVE_STALE = auto()
+    POWER_REQUESTED = auto()
+    POWER_DONE = auto()
+    POWER_UNCONFIRMED = auto()
+    POWER_FAILED = auto()
+
+
+class MoveDetail(Kind):
+    """What trimtab itself found out about a move."""
+
+    FOUND_THERE = auto()
+    LEFT_NO_TRACE = auto()
+    REQUESTS_INEFFECTIVE = auto()
+    ENDED_ELSEWHERE = auto()
+    NOW_ON = auto()
+    LEFT_DOWN = auto()
+    RESTARTED = auto()
+    OVERDUE = auto()
+    NOT_FOLLOWED = auto()
+    TASK_LOST = auto()
+    KEEPS_ITS_SLOT = auto()
+
+
+class NotMoved(Kind):
+    """Why a run has left a workload where it is."""
+
+    ITS_MOVE_FAILED = auto()
+    ITS_MOVE_REFUSED = auto()
+    ITS_MOVE_SKIPPED = auto()
+    ITS_MOVE_NOT_STARTED = auto()
+    TRIED_ENOUGH = auto()
+    NO_MOVE_PLANNED = auto()
+    STILL_MOVING = auto()
+    HELD_AFTER_HARM = auto()
+    NEEDS_CONSENT = auto()
+
+
+class Braked(Kind):
+    """What earlier failures forbid."""
+
+    NODE_BARRED = auto()
+    NODE_BARRED_FOR_HARM = auto()
+    STOPPED_WHILE_DOWN = auto()
+    DOWNTIME_NOT_REPEATED = auto()
+
+
+class Stale(Kind):
+    """Why a plan that was made earlier is not carried out."""
+
+    PLAN_STALE = auto()
+    WOULD_RESTART = auto()
+    SPREAD_WORSE = auto()
+    MAINTENANCE_OVER = auto()
+    NEWCOMERS = auto()
+    DUTY_MET = auto()
+    OTHER_RESOURCES = auto()
+    BALANCED_WITHOUT_IT = auto()
+    RELIEVED_WITHOUT_IT = auto()
+
+
+class RunEnd(Kind):
+    """Why a run ended early."""
+
+    STOPPED_ON_REQUEST = auto()
+    INTERRUPTED = auto()
+    STOPPED_BY_ERROR = auto()
+    STOPPED_BY_HARM = auto()
+    TOO_MANY_PLANS = auto()
+    DRAIN_TIMED_OUT = auto()
+
+
+class RunSummary(Kind):
+    """One sentence of a report's verdict."""
+
+    WORKLOADS_STAY = auto()
+    NODES_EMPTY = auto()
+    EMPTY_BUT_NEEDED = auto()
+    MOVES_MADE = auto()
+    NO_MOVE_MADE = auto()
+    NO_MOVE_COMPLETED = auto()
+    EVICTED_IN_VAIN = auto()
+    MOVES_STALE = auto()
+    MOVES_NOT_STARTED = auto()
+    SPREAD_CHANGE = auto()
+    NONE_LEFT_RUNNING = auto()
+    NOTHING_CHANGED = auto()
+    IN_LAYER = auto()
+
+
+class RunNotice(Kind):
+    """What a run tells while it goes on, or warns of."""
+
+    WAITING = auto()
+    RETRYING = auto()
+    PLANNED_AGAIN = auto()
+    MORE_TO_DO = auto()
+    DRAIN_INCOMPLETE = auto()
+    FINISHING_GROUP = auto()
+    AWAITING_METRICS = auto()
+    METRICS_LATE = auto()
+    AWAITING_OTHERS = auto()
+    AWAITING_TERMINATION = auto()
+    MARK_REMOVED = auto()
+    MARKS_MAY_REMAIN = auto()
+    BUG = auto()

@@ -1,0 +1,75 @@
+"""What the daemon says of itself, of its cycles and of people's requests."""
+
+from trimtab.model.kinds.daemon import DaemonState, Interruption, RequestResult, Throttled, Withheld
+from trimtab.text.sentences import Sentences
+
+SENTENCES: Sentences = {
+    DaemonState.STARTED_ACTING: "Started, and acting: workloads are moved without asking",
+    DaemonState.STARTED_ASKING: (
+        "Started, and acting on approval: each plan waits for it, as daemon.ask_first is set"
+    ),
+    DaemonState.STARTED_OBSERVING: (
+        "Started, and observing only: nothing will be moved",
+        "To let it act, {remedy}",
+    ),
+    DaemonState.CYCLE_INTERVAL: "A cycle runs every {seconds:duration}[, the first in {delay:duration}]",
+    DaemonState.DAEMON_STOPPED: "Stopped[. {workloads} {workloads:is/are} still moving]",
+    DaemonState.STANDING_BY: "Standing by",
+    DaemonState.DAEMON_FAILS: "Not moving anything",
+    DaemonState.RECOVERED: "Working again",
+    DaemonState.RELOADED: "The settings were read again",
+    DaemonState.NOT_RELOADED: "Keeping the old settings",
+    DaemonState.LISTENING: "Listening on {url} for the page, its API and metrics",
+    DaemonState.ADMITTING: "Serving the admission webhook on port {port:plain}",
+    DaemonState.SCALING_NEEDS_RESTART: "Scaling starts only with a restart",
+    DaemonState.NOBODY_CAN_APPROVE: (
+        "daemon.ask_first is set, but nobody can approve a plan",
+        "Start with --listen and daemon.listen_token",
+    ),
+    DaemonState.ALERTS_DROPPED: "Alerts for daemon.webhook are being dropped",
+    DaemonState.ALERTS_QUEUED: "{count} are waiting already",
+    Throttled.HOLDING: "Holding",
+    Throttled.QUIET_HOURS: "Quiet hours last until {until:time}",
+    Throttled.RATE_LIMITED: "The rate limit of {moves:count move} an hour is reached",
+    Throttled.SETTLING: "Statistics have yet to show the last moves",
+    Throttled.IMBALANCE_TOO_RECENT: "The imbalance has lasted {lasted:duration} of {seconds:duration}",
+    Throttled.PRESSURE_TOO_RECENT: (
+        "The pressure on {node} has lasted {lasted:duration} of {seconds:duration}"
+    ),
+    Throttled.BALANCED_LATELY: (
+        "The cluster was balanced lately. For [{days:count day}][{seconds:duration}] more, only "
+        "overloaded nodes are relieved"
+    ),
+    Throttled.FORECAST_TOO_EARLY: "It is too early to balance the expected load",
+    Throttled.ONLY_URGENT: "Only a drain may move anything now",
+    Throttled.NOT_PLANNED_YET: "The next cycle has yet to plan",
+    Throttled.COOLDOWN: "It is in cooldown for another {seconds:duration} after its {MOVE}",
+    Throttled.BACKOFF: "Its next try is in {seconds:duration}, after {count:count failure}",
+    Throttled.IN_COOLDOWN: "{workloads} {workloads:is/are} in cooldown",
+    Throttled.IN_BACKOFF: "{workloads} {workloads:is/are} in backoff after a failure",
+    Withheld.OBSERVING: "Observing only",
+    Withheld.AWAITING_APPROVAL: "Waiting for approval",
+    Withheld.PAUSED: "trimtab is paused",
+    Withheld.REJECTED_LATELY: "A plan was rejected, so none is put forward for {seconds:duration}",
+    Withheld.WOULD_MAKE: "Would make {moves:count {MOVE}}",
+    Interruption.SETTINGS_CHANGED: "The settings have changed",
+    Interruption.MORE_TO_DRAIN: "There is more to drain",
+    Interruption.UNDRAIN_REQUESTED: "The drain of {node} is to end",
+    RequestResult.PLAN_APPROVED: "Plan {plan} is approved",
+    RequestResult.PLAN_REJECTED: "Rejected. For {seconds:duration}, only a new drain will be put forward",
+    RequestResult.PREVIEWED: "Previewed the drain of {nodes}",
+    RequestResult.PREVIEW_DISCARDED: "The preview is discarded. Nothing was changed",
+    RequestResult.CYCLE_DUE: "A cycle is due now",
+    RequestResult.NOW_PAUSED: "Paused. Moves in flight go on, and no other starts",
+    RequestResult.RESUMED: "Resumed",
+    RequestResult.PAUSE_UNSAVED: "A restart will end the pause, as {file} cannot be written",
+    RequestResult.LEADER_NOT_PAUSED: (
+        "This daemon stands by, and a leader with another state directory is not paused"
+    ),
+    RequestResult.NOT_ACTING: (
+        "This daemon only observes, as daemon.observe_only is set or moves.enabled is off"
+    ),
+    RequestResult.RESUME_FIRST: ("The daemon is paused", "Resume it first"),
+    RequestResult.OVERTAKEN: "It was paused or rejected meanwhile. Nothing was changed",
+    RequestResult.NO_LONGER_WAITING: "That plan is no longer waiting for approval. Nothing was changed",
+}

@@ -1,0 +1,79 @@
+"""A roll as it is carried out."""
+
+from trimtab.model.kinds.roll import RollCommand, RollObstacle, RollProgress, RollWarning
+from trimtab.text.sentences import Sentences
+
+SENTENCES: Sentences = {
+    RollProgress.ROLL_COMPLETE: ("The roll is complete", "To balance the cluster again, run `trimtab apply`"),
+    RollProgress.ROLL_STOPPED: "The roll stopped[ at {nodes}]",
+    RollProgress.ROLL_NOT_BEGUN: (
+        "The roll was not begun, and nothing was changed",
+        "To leave {nodes} out, pass --skip",
+    ),
+    RollProgress.ROLL_UNFINISHED: (
+        "The roll begun at {began:date} has {done:count node} done, and {groups:count group} left"
+    ),
+    RollProgress.ROLL_ABANDONED: "The roll is abandoned. Not done: {nodes:all}",
+    RollProgress.NO_ROLL_UNFINISHED: "No roll is unfinished",
+    RollProgress.ROLL_TALLY: (
+        "{done:count node} done, with {moves:count {MOVE}} in this run[. Another {failed} failed or "
+        "{failed:was/were} refused]"
+    ),
+    RollProgress.ROLL_RESUMABLE: (
+        "[{nodes} {nodes:stays/stay} in maintenance. ]`trimtab roll` resumes with {count:count node}"
+    ),
+    RollProgress.ROLL_LEFT_OUT: "Left out: {nodes}",
+    RollProgress.DRAINING_GROUP: "Draining {nodes} with {moves:count {MOVE}}. {count:count more node} to go",
+    RollProgress.GROUP_SPLIT: "{nodes} can no longer be empty at once, so some go later",
+    RollProgress.RUNNING_COMMAND: "Running the command for {nodes}",
+    RollProgress.AWAITING_RESTART: (
+        "Waiting for {nodes} to restart, and to stay healthy for {seconds:duration}"
+    ),
+    RollProgress.AWAITING_HEALTH: "Waiting for {nodes} to stay healthy for {seconds:duration}",
+    RollProgress.AWAITING_COMMAND: "Waiting for the command to end. A second Ctrl-C leaves it running",
+    RollObstacle.GROUP_TOO_LARGE: "{nodes} can no longer be empty at once",
+    RollObstacle.CANNOT_BE_DRAINED: "{workload} cannot leave",
+    RollObstacle.SHUTDOWN_NOT_ANNOUNCED: "A roll shuts it down only if it said so when it began",
+    RollObstacle.OUT_OF_SERVICE: ("", "To leave it out, pass --skip {node}"),
+    RollObstacle.NOT_IN_CLUSTER: "{node} is not in the cluster",
+    RollObstacle.NO_LOAD_REPORTED: "{node} does not report its load",
+    RollObstacle.INNER_NODE_UNREADY: "The Kubernetes node {node} is not ready",
+    RollObstacle.QDEVICE_DOWN: "The QDevice is not connected",
+    RollObstacle.NOT_REBOOTED: (
+        "{nodes} {nodes:has/have} not restarted",
+        "If the command is not meant to restart a node, add --no-restart",
+    ),
+    RollObstacle.NO_BOOT_PROOF: (
+        "{node} shows no uptime or boot ID to prove a restart by",
+        "If the command is not meant to restart a node, add --no-restart",
+    ),
+    RollObstacle.WAIT_CUT_SHORT: "The wait was cut short",
+    RollCommand.COMMAND_NOT_STARTED: "The command could not be started",
+    RollCommand.COMMAND_EXITED: "The command exited with {code} for {node}. Its output is in {log}",
+    RollCommand.COMMAND_KILLED: "The command was ended by signal {signal} for {node}. Its output is in {log}",
+    RollCommand.COMMAND_LEFT_RUNNING: (
+        "The command is left running for {node} as process {process:plain}. Its output is in {log}"
+    ),
+    RollCommand.COMMAND_STILL_RUNS: "The command for {nodes}, or something that it started, is still running",
+    RollCommand.COMMAND_FAILED: "The command for {nodes} failed",
+    RollCommand.COMMAND_END_UNKNOWN: "The command for {nodes} was started, and how it ended is unknown",
+    RollCommand.SSH_LOST: "ssh exits so when its node goes down. Check whether the work was finished",
+    RollCommand.RERUN_OR_MARK_DONE: "To run it again, pass --rerun. To go on without that, pass --mark-done",
+    RollCommand.LET_IT_END: "Wait until it has ended",
+    RollWarning.ROLL_DOWNTIME: "DOWNTIME: each {MOVE} restarts {workloads}",
+    RollWarning.CEPH_UNCHECKED: (
+        "trimtab does not check Ceph",
+        "If these nodes run it, leave --at-once at 1",
+    ),
+    RollWarning.RUNS_ON_ROLLED_NODE: (
+        "trimtab seems to run on {node}",
+        "If the command restarts that, resume with --mark-done",
+    ),
+    RollWarning.COMMAND_CHANGED: "The roll was begun with another command, and the nodes left get this one",
+    RollWarning.BOOT_ID_MISSING: "No boot ID of {node} was noted, so only a restart from now on counts",
+    RollWarning.VIOLATES_SOFT: "Draining {nodes} violates soft constraints",
+    RollWarning.OF_WORKLOAD: "{workload}:",
+    RollWarning.NOT_REHEARSED: (
+        "{groups:count group} could not be rehearsed, and may violate soft constraints"
+    ),
+}

@@ -12,6 +12,7 @@ from pydantic_core import core_schema
 from trimtab.model.wording import label_of
 
 MOST_WORKLOADS = 20  # in one fact: each move of a large rule would otherwise name all the others
+MOST_LISTED = 5  # of a list that every workload or node repeats: as many as a sentence shows
 # The JSON keys that hold a sentence, each with the key beside it that holds the cause.
 CAUSE_KEYS = {
     "reason": "cause",

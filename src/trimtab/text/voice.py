@@ -7,6 +7,7 @@ from trimtab.model.snapshot import STORAGES
 from trimtab.model.wording import number_text
 
 FLAG_FOR = {
+    "balance.mode": "--mode",
     "balance.tolerance": "--tolerance",
     "failover": "--failover",
     "kubernetes.surge": "--surge",

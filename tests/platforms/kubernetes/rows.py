@@ -120,8 +120,7 @@ class Rows:
             for sizes in (nodes, pods)
         )
 
-    def snapshot(self, samples=None, surges=None, **settings):
-        """Goes through the file format, which checks that it is consistent."""
+    def reading(self, samples=None):
         owners = [parser.owner_of(row["kind"], row) for row in self.owners.values()]
         parts = {
             "at": self.now,
@@ -133,7 +132,11 @@ class Rows:
             "volumes": {parser.id_of(row): parser.volume_of(row) for row in self.volumes},
         } | self.extras
         usage = self.meter.usage(KubernetesReading(**parts), *(samples or self.samples()))
-        snapshot = snapshot_of(KubernetesReading(**parts, usage=usage), Settings(**settings), surges)
+        return KubernetesReading(**parts, usage=usage)
+
+    def snapshot(self, samples=None, surges=None, **settings):
+        """Goes through the file format, which checks that it is consistent."""
+        snapshot = snapshot_of(self.reading(samples), Settings(**settings), surges)
         return parse_snapshot(json.dumps(to_json(snapshot)).encode())
 
     def workload(self, name, **settings):

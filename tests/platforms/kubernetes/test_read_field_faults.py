@@ -5,7 +5,10 @@ import json
 import pytest
 
 from tests.platforms.kubernetes.rows import HOSTNAME, ZONE, apart, container, expression, spread, term
+from tests.support.causes import has, remedies
 from tests.support.command import trimtab_in_process
+from trimtab.model.kinds.kubernetes import KubernetesWarning, NoEviction, PodPin
+from trimtab.model.kinds.placement import Barred
 from trimtab.platforms.kubernetes.reading.specs import PREFERRED
 
 HOT = {"memory": "3Gi"}
@@ -29,7 +32,8 @@ def moves(run):
 
 
 def why(run, bed, workload):
-    return run("why", bed.pods(workload)[0]["metadata"]["name"]).stdout
+    answer = json.loads(run("why", bed.pods(workload)[0]["metadata"]["name"], "--json").stdout)
+    return [option["reason_causes"] for option in answer["options"]]
 
 
 def test_the_pod_that_anti_affinity_bars_is_passed_over_for_a_free_one(bed, moves):
@@ -43,7 +47,7 @@ def test_a_selector_that_matches_one_node_is_named(bed, moves, run):
     bed.nodes("a", "b")
     bed.deployment("web", on="aa", spec={"nodeSelector": {HOSTNAME: "a"}}, uses=HOT)
     assert moves() == []
-    assert f"nodeSelector asks for {HOSTNAME}=a" in why(run, bed, "web")
+    assert has(why(run, bed, "web"), PodPin.NODE_SELECTOR, selector=f"{HOSTNAME}=a")
 
 
 def test_control_plane_nodes_are_no_place_to_spread_to(bed, run):
@@ -96,7 +100,8 @@ def test_one_node_without_metrics_does_not_stop_the_others(bed, moves, run):
     bed.deployment("web", on="aacccc", uses=HOT)
     bed.metrics.missing.add("c")
     assert moves() == [("web", "b")]
-    assert "no recent metrics of c" in run("plan").stderr
+    warnings = json.loads(run("plan", "--json").stdout)["warning_causes"]
+    assert has(warnings, KubernetesWarning.NO_RECENT_METRICS, nodes=["c"])
 
 
 def test_without_metrics_only_balancing_by_requests_moves(bed, moves, run):
@@ -106,7 +111,7 @@ def test_without_metrics_only_balancing_by_requests_moves(bed, moves, run):
     assert moves("--mode", "assigned") == [("web", "b")]
     snapshot = json.loads(run("snapshot").stdout)
     assert [each["used"]["memory"] for each in snapshot["workloads"]] == [None, None]
-    assert "--mode assigned" in snapshot["warnings"][0]
+    assert remedies(snapshot["warning_causes"][0]) == [("balance.mode", "assigned")]
 
 
 def test_a_sidecar_adds_to_the_request(bed, moves, run):
@@ -115,7 +120,9 @@ def test_a_sidecar_adds_to_the_request(bed, moves, run):
     sidecar = container("side", cpu="200m") | {"image": "none", "restartPolicy": "Always"}
     bed.deployment("web", on="aa", cpu="500m", spec={"initContainers": [sidecar]}, uses=HOT)
     assert moves() == []
-    assert "0.1 cores more assignable cpu" in why(run, bed, "web")
+    assert has(
+        why(run, bed, "web"), Barred.NO_ROOM, resource="cpu", mode="assigned", short_by=pytest.approx(0.1)
+    )
 
 
 def test_the_plan_names_the_budgets_that_would_refuse(bed, run):
@@ -128,11 +135,17 @@ def test_the_plan_names_the_budgets_that_would_refuse(bed, run):
         bed.budget("web", name, maxUnavailable=1)
     plan = json.loads(run("plan", "--json").stdout)
     assert plan["waves"] == []
-    assert "default/strict" in plan["unresolved"][0]["reason"]
+    assert has(plan["unresolved"][0]["cause"], NoEviction.PDB_BLOCKS, pdb="default/strict")
     blockers = json.loads(run("plan", "--drain", "a", "--json", expect=1).stdout)["unresolved"]
-    reasons = [each["reason"] for each in blockers if each["purpose"] == "drain"]
-    assert ["default/strict" in reason for reason in reasons] == [True, False, False]
-    assert all("default/one and default/two" in reason for reason in reasons[1:])
+    reasons = [each["cause"] for each in blockers if each["purpose"] == "drain"]
+    assert [has(reason, NoEviction.PDB_BLOCKS, pdb="default/strict") for reason in reasons] == [
+        True,
+        False,
+        False,
+    ]
+    assert all(
+        has(reason, NoEviction.SEVERAL_PDBS, pdbs=["default/one", "default/two"]) for reason in reasons[1:]
+    )
 
 
 def test_a_volume_keeps_a_pod_in_its_zone(bed, moves, run):
@@ -141,4 +154,4 @@ def test_a_volume_keeps_a_pod_in_its_zone(bed, moves, run):
     volume = bed.volume("data", nodes=["1"], key=ZONE, mode="ReadWriteMany")
     bed.deployment("db", on="aa", spec={"volumes": [volume]}, uses=HOT)
     assert moves() == []
-    assert f"its volume data needs {ZONE}=1" in why(run, bed, "db")
+    assert has(why(run, bed, "db"), PodPin.VOLUME_AFFINITY, claim="data", terms=[f"{ZONE}=1"])

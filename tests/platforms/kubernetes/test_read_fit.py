@@ -1,7 +1,9 @@
 import pytest
 
 from tests.platforms.kubernetes.rows import GIB, NOW, ZONE, Rows, container, expression, on_nodes, stamp
+from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.readers import Unmatched
 from trimtab.planning.problems import open_problems
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.reading.quantities import units
@@ -151,7 +153,9 @@ def test_node_states():
         "maintenance": {"listed", "ours"},
         "cordoned": {"theirs", "doomed", "dedicated"},
     }
-    assert snapshot.warnings == ("nodes.maintenance: there is no node 'lsted'; did you mean 'listed'?",)
+    assert snapshot.warnings == (
+        Cause(Unmatched.UNMATCHED_NODE, setting="nodes.maintenance", name="lsted", closest="listed"),
+    )
     chosen = rows.snapshot(
         kubernetes={"control_plane": True, "node_labels": {"kubernetes.io/hostname": "m*"}}
     )

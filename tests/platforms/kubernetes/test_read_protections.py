@@ -1,6 +1,11 @@
 import pytest
 
 from tests.platforms.kubernetes.rows import Rows
+from tests.support.causes import kinds, remedies
+from trimtab.config.settings import Settings
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.kubernetes import EvictionRisk, NoEviction
+from trimtab.platforms.kubernetes.reading.translation import snapshot_of
 
 SCRATCH = {"volumes": [{"name": "scratch", "emptyDir": {}}]}
 AUTOSCALER, DESCHEDULER = "cluster-autoscaler.kubernetes.io", "descheduler.alpha.kubernetes.io"
@@ -18,39 +23,41 @@ def web(on="aa", **options):
 
 
 @pytest.mark.parametrize(
-    ("options", "expected", "cause"),
+    ("options", "expected", "kind"),
     [
-        ({}, "free", ""),
-        ({"kind": None}, "never", "no controller"),
-        ({"kind": "Cluster"}, "drain", "how a Cluster replaces"),
-        ({"spec": {"priority": 2_000_000_000}}, "drain", "critical"),
-        ({"spec": {"nodeName": "a"}}, "never", "nodeName"),
-        ({"spec": {"schedulerName": "volcano"}}, "never", "volcano"),
-        ({"spec": {"resourceClaims": [{"name": "gpu"}]}}, "never", "resourceClaims"),
+        ({}, "free", None),
+        ({"kind": None}, "never", NoEviction.NO_CONTROLLER),
+        ({"kind": "Cluster"}, "drain", EvictionRisk.CONTROLLER_UNKNOWN),
+        ({"spec": {"priority": 2_000_000_000}}, "drain", EvictionRisk.SYSTEM_CRITICAL),
+        ({"spec": {"nodeName": "a"}}, "never", NoEviction.TEMPLATE_NODE_NAME),
+        ({"spec": {"schedulerName": "volcano"}}, "never", NoEviction.OTHER_SCHEDULER),
+        ({"spec": {"resourceClaims": [{"name": "gpu"}]}}, "never", NoEviction.FIT_UNKNOWN),
         (
             {"spec": {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]}},
             "never",
-            "unbound",
+            NoEviction.CLAIM_UNBOUND,
         ),
-        ({"spec": {"volumes": [{"name": "v", "emptyDir": {"medium": "Memory"}}]}}, "free", ""),
-        ({"annotations": {f"{DESCHEDULER}/prefer-no-eviction": ""}}, "never", "prefer-no-eviction"),
-        ({"annotations": {f"{AUTOSCALER}/safe-to-evict": "false"}}, "never", "safe-to-evict"),
-        ({"annotations": {"karpenter.sh/do-not-evict": "true"}}, "never", "do-not-evict"),
-        ({"annotations": {"karpenter.sh/do-not-disrupt": "true"}}, "never", "do-not-disrupt"),
-        ({"annotations": {"karpenter.sh/do-not-disrupt": "1h30m"}}, "never", "another 30 min"),
-        ({"annotations": {"karpenter.sh/do-not-disrupt": "30m"}}, "free", ""),
+        ({"spec": {"volumes": [{"name": "v", "emptyDir": {"medium": "Memory"}}]}}, "free", None),
+        ({"annotations": {f"{DESCHEDULER}/prefer-no-eviction": ""}}, "never", NoEviction.ANNOTATED),
+        ({"annotations": {f"{AUTOSCALER}/safe-to-evict": "false"}}, "never", NoEviction.ANNOTATED),
+        ({"annotations": {"karpenter.sh/do-not-evict": "true"}}, "never", NoEviction.ANNOTATED),
+        ({"annotations": {"karpenter.sh/do-not-disrupt": "true"}}, "never", NoEviction.ANNOTATED),
+        ({"annotations": {"karpenter.sh/do-not-disrupt": "1h30m"}}, "never", NoEviction.ANNOTATED_FOR_A_TIME),
+        ({"annotations": {"karpenter.sh/do-not-disrupt": "30m"}}, "free", None),
         (
             {"spec": SCRATCH, "annotations": {f"{AUTOSCALER}/safe-to-evict-local-volumes": "scratch"}},
             "free",
-            "",
+            None,
         ),
-        ({"spec": SCRATCH, "on": "a", "annotations": {f"{DESCHEDULER}/evict": ""}}, "free", ""),
+        ({"spec": SCRATCH, "on": "a", "annotations": {f"{DESCHEDULER}/evict": ""}}, "free", None),
     ],
 )
-def test_what_a_pod_says_of_itself(options, expected, cause):
+def test_what_a_pod_says_of_itself(options, expected, kind):
     found, reason = freedom(web(**options))
     assert found == expected
-    assert cause in reason
+    assert kinds(reason) == ([kind] if kind else [])
+    assert kind != NoEviction.ANNOTATED or reason["annotation"] in options["annotations"]
+    assert kind != NoEviction.ANNOTATED_FOR_A_TIME or reason["seconds"] == 1800
 
 
 @pytest.mark.parametrize(
@@ -65,29 +72,29 @@ def test_what_a_pod_says_of_itself(options, expected, cause):
 )
 def test_a_risk_is_taken_only_on_request(risk, options, usually):
     found, reason = freedom(web(**options))
-    assert (found, f"{risk} in kubernetes.evict" in reason) == (usually, True)
+    assert (found, remedies(reason)) == (usually, [("kubernetes.evict", risk)])
     assert freedom(web(**options), evict=risk) == ("free", "")
 
 
 @pytest.mark.parametrize(
-    ("key", "barring", "passing"),
+    ("key", "barring", "passing", "kind"),
     [
-        ("namespaces", "shop", "shop,def*"),
-        ("ignore_namespaces", "def*", "shop"),
-        ("labels", {"tier": "*"}, {"app": ["api", "web"]}),
-        ("ignore_labels", {"app": "w*"}, {"tier": "*"}),
+        ("namespaces", "shop", "shop,def*", NoEviction.NAMESPACE_NOT_LISTED),
+        ("ignore_namespaces", "def*", "shop", NoEviction.NAMESPACE_IGNORED),
+        ("labels", {"tier": "*"}, {"app": ["api", "web"]}, NoEviction.LABEL_NOT_MATCHED),
+        ("ignore_labels", {"app": "w*"}, {"tier": "*"}, NoEviction.LABEL_IGNORED),
     ],
 )
-def test_filters(key, barring, passing):
+def test_filters(key, barring, passing, kind):
     found, reason = freedom(web(), **{key: barring})
-    assert (found, f"kubernetes.{key}" in reason) == ("never", True)
+    assert (found, kinds(reason)) == ("never", [kind])
     assert freedom(web(), **{key: passing}) == ("free", "")
 
 
 def test_trimtab_spares_its_own_pod_and_orphans():
     rows = web()
     rows.extras["own_pod"] = "default/web-0"
-    assert (freedom(rows), freedom(rows, "web-1")) == (("never", "trimtab runs in it"), ("free", ""))
+    assert (freedom(rows), freedom(rows, "web-1")) == (("never", Cause(NoEviction.OWN_POD)), ("free", ""))
     rows.owners.clear()
     assert freedom(rows, "web-1")[0] == "never"
 
@@ -101,18 +108,21 @@ def test_a_node_can_opt_out_of_balancing():
 def test_the_last_ready_replica_is_a_single_one():
     rows = web()
     del rows.pods["web-1"]["status"]
-    assert (freedom(rows)[0], freedom(rows, "web-1")) == ("drain", ("drain", "it is not ready"))
+    assert (freedom(rows)[0], freedom(rows, "web-1")) == (
+        "drain",
+        ("drain", Cause(EvictionRisk.POD_NOT_READY)),
+    )
     assert rows.workload("web-0").downtime
 
 
 def test_balancing_neither_upgrades_a_pod_nor_joins_a_rollout():
     rows = web(kind="StatefulSet", labels={"controller-revision-hash": "old"})
     rows.owners["web"]["status"] = {"updateRevision": "new"}
-    assert freedom(rows) == ("drain", "its replacement would be of a newer template")
+    assert freedom(rows) == ("drain", Cause(EvictionRisk.TEMPLATE_CHANGED))
     rows = web()
     rows.add("next", "b")
     rows.owners["next"]["metadata"]["ownerReferences"][0]["name"] = "web"
-    assert freedom(rows) == ("drain", "a rollout is under way")
+    assert freedom(rows) == ("drain", Cause(EvictionRisk.ROLLOUT_UNDER_WAY))
 
 
 def test_volumes_that_cannot_follow():
@@ -138,7 +148,7 @@ def test_budgets(status, expected):
     rows.budget("keep", "web", **status)
     rows.budget("unrelated", "api")
     found, reason = freedom(rows)
-    assert (found, "default/keep" in reason) == (expected, expected == "never")
+    assert (found, bool(reason) and reason["pdb"] == "default/keep") == (expected, expected == "never")
 
 
 def test_a_budget_lets_an_unready_pod_go_if_it_says_so():
@@ -154,3 +164,9 @@ def test_a_replacement_that_starts_first_frees_a_lone_replica():
     rows.budget("keep", "web", currentHealthy=1, desiredHealthy=1)
     workload = rows.workload("web-0", surges=lambda pod: True)
     assert (workload.movable, workload.drain_only, workload.downtime) == (True, False, False)
+
+
+def test_pods_with_the_same_facts_share_their_reason_and_their_pins():
+    rows = web("ab", spec=SCRATCH | {"nodeSelector": {"kubernetes.io/hostname": "a"}})
+    one, other = snapshot_of(rows.reading(), Settings()).workloads
+    assert one.reason is other.reason and one.pins[0] is other.pins[0]

@@ -3,6 +3,9 @@
 import pytest
 
 from tests.platforms.kubernetes.rows import HOSTNAME, NOW, ZONE, Rows, expression, on_nodes, stamp
+from trimtab.model.cause import Cause, Named
+from trimtab.model.kinds.kubernetes import KubernetesNodeIs, NoEviction
+from trimtab.model.kinds.readers import Marked
 from trimtab.model.snapshot import DaemonSet
 from trimtab.planning.removal import Removal, why_never
 
@@ -65,7 +68,7 @@ def test_volumes_that_no_pod_uses(spec, expected):
 def test_a_host_path_without_affinity_is_where_its_pod_is_or_anywhere():
     rows = Rows("a", "b")
     mounted = rows.volume("pv", hostPath={"path": "/x"}, **BOUND)
-    assert all("pv (default/data)" in node.protections_unread for node in rows.snapshot().nodes)
+    assert all(node.protections_unread["volumes"] == ("pv (default/data)",) for node in rows.snapshot().nodes)
     rows.add("logs", "ab", mounted, kind="DaemonSet")
     assert not any(node.local_data or node.protections_unread for node in rows.snapshot().nodes)
     rows.add("db", "b", mounted)
@@ -89,12 +92,15 @@ def test_marks_that_keep_a_node():
     rows.nodes["dead"]["status"]["conditions"] = []
     rows.add("backup", ["agent"], kind="DaemonSet", annotations={"karpenter.sh/do-not-disrupt": "true"})
     kept = {node.name: node.keep for node in rows.snapshot(nodes={"ignore": "list*"}).nodes if node.keep}
+    undisrupted = Cause(NoEviction.ANNOTATED, annotation="karpenter.sh/do-not-disrupt")
     assert kept == {
-        "listed": "nodes.ignore lists it",
-        "agent": "its pod default/backup-0 is annotated karpenter.sh/do-not-disrupt",
-        "ca": f"it is annotated {AUTOSCALER}/scale-down-disabled",
-        "karpenter": "it is annotated karpenter.sh/do-not-disrupt",
-        "master": "control plane, and kubernetes.control_plane is off",
+        "listed": Cause(Marked.NODE_IGNORED),
+        "agent": Cause(
+            KubernetesNodeIs.KEPT_FOR_POD, undisrupted, workload=Named("default/backup-0", "backup-0")
+        ),
+        "ca": Cause(NoEviction.ANNOTATED, annotation=f"{AUTOSCALER}/scale-down-disabled"),
+        "karpenter": undisrupted,
+        "master": Cause(KubernetesNodeIs.CONTROL_PLANE_OFF),
     }
 
 

@@ -1,4 +1,6 @@
 from tests.platforms.kubernetes.rows import GIB, NOW, Rows, stamp
+from tests.support.causes import has
+from trimtab.model.kinds.kubernetes import KubernetesWarning
 from trimtab.model.load import totals
 from trimtab.platforms.kubernetes.reading.parser import sample_of
 
@@ -28,7 +30,7 @@ def test_a_missing_or_stale_sample_is_unknown():
     rows.uses["web-0"] = None
     snapshot = rows.snapshot()
     assert gibs(snapshot) == [None, 1]
-    assert "default/web-0" in snapshot.warnings[0]
+    assert has(snapshot.warnings[0], KubernetesWarning.NO_RECENT_METRICS, workloads=["default/web-0"])
 
 
 def test_a_sample_that_makes_no_sense_is_none():
@@ -87,4 +89,4 @@ def test_a_pod_that_cannot_start_does_not_take_its_node_out_for_good():
 def test_by_requests_nothing_is_unknown():
     snapshot = cluster().snapshot(({}, {}), balance={"mode": "assigned"})
     assert not snapshot.unmeasured
-    assert "requests stand in" in snapshot.warnings[0]
+    assert has(snapshot.warnings[0], KubernetesWarning.REQUESTS_STAND_IN)

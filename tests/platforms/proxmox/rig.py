@@ -33,7 +33,7 @@ class Rig:
         return self.platform.observe().node_by_name[name]
 
     def warnings(self):
-        return "\n".join(self.platform.observe().warnings)
+        return self.platform.observe().warnings
 
     def move(self, vmid, target):
         return Move(workload=str(vmid), source=self.cluster.guests[vmid].node, target=target)

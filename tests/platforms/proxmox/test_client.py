@@ -6,8 +6,10 @@ import httpx
 import pytest
 
 from tests.platforms.proxmox.rig import PASSWORD_LOGIN, PROXLB_PRIVILEGES, TOKEN_LOGIN, Rig
+from tests.support.causes import has
 from tests.support.simulated import Intercepted, vm
 from trimtab.model.errors import InputError, NotPermitted, Refused, Transient, Uncertain
+from trimtab.model.kinds.proxmox import Privilege
 from trimtab.platforms.proxmox.privileges import token_commands
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, ROOT, TOKEN_SECRET
 from trimtab.simulation.faults import BrokenHost, ExpiredTickets, HttpError, LostReply
@@ -158,20 +160,20 @@ def test_a_missing_privilege_is_named_and_is_no_empty_cluster(missing):
 def test_seeing_only_some_guests_is_said_and_their_load_still_counts():
     privileges = {"/": EVERY_PRIVILEGE - {"VM.Audit"}, "/vms/100": EVERY_PRIVILEGE}
     rig = Rig(vm(100, "a"), vm(101, "a", gib=8), privileges=privileges)
-    assert "lacks VM.Audit on /vms" in rig.warnings()
+    assert has(rig.warnings(), Privilege.PRIVILEGE_MISSING, privilege="VM.Audit", paths=["/vms"])
     assert rig.node("a").overhead["memory"] == 8 * 2**30
 
 
 def test_an_auditor_can_look_and_is_told_what_a_move_needs():
     rig = Rig(vm(100, "a"), privileges={"/": EVERY_PRIVILEGE - {"VM.Migrate"}})
-    assert "lacks VM.Migrate" in rig.warnings()
+    assert has(rig.warnings(), Privilege.PRIVILEGE_MISSING, privilege="VM.Migrate")
     with pytest.raises(NotPermitted, match=r"VM\.Migrate"):
         rig.carry_out(100, "b")
 
 
 def test_proxlbs_four_privileges_do_less_and_say_what():
     rig = Rig(vm(100, "a"), privileges={"/": PROXLB_PRIVILEGES})
-    assert [warning.split()[2] for warning in rig.platform.observe().warnings] == ["SDN.Audit", "Pool.Audit"]
+    assert [warning.because[0]["privilege"] for warning in rig.warnings()] == ["SDN.Audit", "Pool.Audit"]
     assert rig.guest(100).allowed_nodes is None
     assert rig.carry_out(100, "b").state == "arrived"
     with pytest.raises(NotPermitted, match=r"Pool\.Allocate"):
@@ -184,7 +186,7 @@ def test_the_printed_commands_grant_all_that_is_needed():
     rig = Rig(
         vm(100, "a"), privileges={words[3]: roles[words[-1]] for words in commands if words[1] == "acl"}
     )
-    assert rig.warnings() == ""
+    assert rig.warnings() == ()
     rig.platform.record_maintenance("a")
     assert rig.node("a").state == "maintenance"
     assert rig.carry_out(100, "b").state == "arrived"

@@ -3,8 +3,12 @@
 import pytest
 
 from tests.platforms.proxmox.rig import Rig
+from tests.support.causes import has, kinds, remedies
 from tests.support.simulated import ct, vm
 from trimtab.compat.proxlb.tags import parse_tags
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.proxmox import GuestPin, NoDowntime, NoMigration, ProxmoxWarning
+from trimtab.model.kinds.readers import Unmatched
 from trimtab.simulation.cluster import (
     HaGroup,
     HaResource,
@@ -43,36 +47,69 @@ def test_every_tag_spelling(tag, meaning):
 
 
 @pytest.mark.parametrize(
-    ("guest", "reason"),
+    ("guest", "kind", "facts"),
     [
-        (vm(100, "a", tags=["plb_ignore_x"]), "tagged plb_ignore_x"),
-        (vm(100, "a", lock="backup"), "locked (backup)"),
-        (vm(100, "a", config={"usb0": "host=1-2"}), "usb0"),
-        (vm(100, "a", config={"hostpci1": "0000:01:00"}, running=False), "hostpci1"),
-        (vm(100, "a", config={"serial0": "/dev/ttyS0"}), "serial0"),
-        (vm(100, "a", config=GPU), "cannot move while it runs"),
-        (vm(100, "a", config={"usb0": "mapping=unseen"}), "Mapping.Audit"),
-        (vm(100, "a", config={"virtiofs0": "share"}), "virtiofs0"),
-        (vm(100, "a", config={"vga": "std,clipboard=vnc", "machine": "pc-q35-8.1"}), "VNC clipboard"),
-        (vm(100, "a", config={"ide2": "local:iso/debian.iso,media=cdrom"}), "eject"),
-        (vm(100, "a", config={"ide2": "cdrom,media=cdrom"}), "the drive of its host"),
-        (vm(100, "a", config={"scsi1": "/dev/disk/by-path/pci-0000:00:17.0,size=1T"}), "/dev/disk"),
-        (vm(100, "a", config={"scsi0": "local-lvm:base-9-disk-0/vm-100-disk-0"}), "linked clone"),
-        (vm(100, "a", config=LOCAL_DISK | {"parent": "before"}), "snapshots"),
-        (vm(100, "a", config={"scsi0": "unseen:vm-100-disk-0"}), "Datastore.Audit"),
-        (ct(100, "a", config={"mp0": "/srv/media,mp=/media"}), "/srv/media"),
-        (ct(100, "a", config={"dev0": "/dev/net/tun"}), "dev0"),
+        (vm(100, "a", tags=["plb_ignore_x"]), NoMigration.IGNORE_TAG, {"tag": "plb_ignore_x"}),
+        (vm(100, "a", lock="backup"), NoMigration.GUEST_LOCKED, {"lock": "backup"}),
+        (vm(100, "a", config={"usb0": "host=1-2"}), NoMigration.HOST_DEVICE, {"device": "usb0"}),
+        (
+            vm(100, "a", config={"hostpci1": "0000:01:00"}, running=False),
+            NoMigration.HOST_DEVICE,
+            {"device": "hostpci1"},
+        ),
+        (vm(100, "a", config={"serial0": "/dev/ttyS0"}), NoMigration.HOST_DEVICE, {"device": "serial0"}),
+        (vm(100, "a", config=GPU), NoMigration.MAPPING_NOT_LIVE, {"mapping": "pci/gpu"}),
+        (
+            vm(100, "a", config={"usb0": "mapping=unseen"}),
+            NoMigration.MAPPING_UNSEEN,
+            {"mapping": "usb/unseen"},
+        ),
+        (
+            vm(100, "a", config={"virtiofs0": "share"}),
+            NoMigration.FEATURE_NOT_LIVE,
+            {"features": ["virtiofs0"]},
+        ),
+        (
+            vm(100, "a", config={"vga": "std,clipboard=vnc", "machine": "pc-q35-8.1"}),
+            NoMigration.VNC_CLIPBOARD,
+            {},
+        ),
+        (
+            vm(100, "a", config={"ide2": "local:iso/debian.iso,media=cdrom"}),
+            NoMigration.LOCAL_ISO,
+            {"disk": "ide2", "storage": "local"},
+        ),
+        (vm(100, "a", config={"ide2": "cdrom,media=cdrom"}), NoMigration.HOST_DRIVE, {"disk": "ide2"}),
+        (
+            vm(100, "a", config={"scsi1": "/dev/disk/by-path/pci-0000:00:17.0,size=1T"}),
+            NoMigration.HOST_PATH,
+            {"disk": "scsi1"},
+        ),
+        (
+            vm(100, "a", config={"scsi0": "local-lvm:base-9-disk-0/vm-100-disk-0"}),
+            NoMigration.LOCAL_LINKED_CLONE,
+            {"storage": "local-lvm"},
+        ),
+        (vm(100, "a", config=LOCAL_DISK | {"parent": "before"}), NoMigration.LOCAL_SNAPSHOTS, {}),
+        (
+            vm(100, "a", config={"scsi0": "unseen:vm-100-disk-0"}),
+            NoMigration.STORAGE_UNSEEN,
+            {"storage": "unseen"},
+        ),
+        (ct(100, "a", config={"mp0": "/srv/media,mp=/media"}), NoMigration.HOST_PATH, {"path": "/srv/media"}),
+        (ct(100, "a", config={"dev0": "/dev/net/tun"}), NoMigration.HOST_DEVICE, {"device": "dev0"}),
         (
             ct(100, "a", config={"lxc": [["lxc.mount.entry", "/dev/dri dev/dri none bind"]]}),
-            "lxc.mount.entry",
+            NoMigration.HOST_DEVICE,
+            {"device": "lxc.mount.entry"},
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_what_keeps_a_guest_where_it_is(guest, reason):
+def test_what_keeps_a_guest_where_it_is(guest, kind, facts):
     workload = Rig(guest, Mapping("gpu", {"a", "b"})).guest(100)
     assert not workload.movable
-    assert reason in workload.reason
+    assert has(workload.reason, kind, **facts)
 
 
 @pytest.mark.parametrize(
@@ -96,33 +133,64 @@ def test_what_only_looks_like_a_tie(guest):
 
 
 @pytest.mark.parametrize(
-    ("fields", "parts", "reason"),
+    ("fields", "parts", "kind", "facts"),
     [
-        ({"config": {"scsi0": "fast:vm-100-disk-0"}}, [Storage("fast", nodes={"a", "b"})], "storage fast"),
+        (
+            {"config": {"scsi0": "fast:vm-100-disk-0"}},
+            [Storage("fast", nodes={"a", "b"})],
+            GuestPin.NEEDS_STORAGE,
+            {"storage": "fast", "nodes": ["a", "b"]},
+        ),
         (
             {"config": {"scsi0": "nas:vm-100-disk-0"}},
             [Storage("nas", "nfs", nodes={"a", "b"})],
-            "storage nas",
+            GuestPin.NEEDS_STORAGE,
+            {"storage": "nas"},
         ),
-        ({}, [Node("c", bridges={"vmbr1"})], "bridge vmbr0"),
-        ({"vcpus": 8}, [Node("c", threads=4)], "8 CPUs"),
-        ({"config": {"cpu": "cputype=host,flags=+aes"}}, [Node("c", cpu_flags="fpu")], "CPU type (host)"),
-        ({"config": {"cpu": "x86-64-v3"}}, [Node("c", cpu_flags="fpu aes")], "CPU type (x86-64-v3)"),
-        ({}, [Node("c", cpu_vendor="GenuineIntel")], "AMD"),
-        ({}, [Node("c", version="8.4")], "9.2 or later"),
-        ({"config": LOCAL_DISK}, [Replication(100, "b")], "replica"),
-        ({"config": GPU}, [Mapping("gpu", {"a", "b"}, live_migration=True)], "pci/gpu"),
-        ({"config": GPU, "running": False}, [Mapping("gpu", {"a", "b"})], "pci/gpu"),
-        ({"tags": ["plb_pin_a", "plb_pin_b", "plb_pin_zz"]}, [], "plb_pin_a and plb_pin_b"),
+        ({}, [Node("c", bridges={"vmbr1"})], GuestPin.NEEDS_BRIDGE, {"bridge": "vmbr0"}),
+        ({"vcpus": 8}, [Node("c", threads=4)], GuestPin.NEEDS_CPUS, {"cpus": 8}),
+        (
+            {"config": {"cpu": "cputype=host,flags=+aes"}},
+            [Node("c", cpu_flags="fpu")],
+            GuestPin.NEEDS_CPU_FLAGS,
+            {"cpu_type": "host"},
+        ),
+        (
+            {"config": {"cpu": "x86-64-v3"}},
+            [Node("c", cpu_flags="fpu aes")],
+            GuestPin.NEEDS_CPU_FLAGS,
+            {"cpu_type": "x86-64-v3"},
+        ),
+        ({}, [Node("c", cpu_vendor="GenuineIntel")], GuestPin.NEEDS_CPU_VENDOR, {"vendor": "AMD"}),
+        ({}, [Node("c", version="8.4")], GuestPin.NEEDS_VERSION, {"version": "9.2"}),
+        ({"config": LOCAL_DISK}, [Replication(100, "b")], GuestPin.NEEDS_REPLICA, {}),
+        (
+            {"config": GPU},
+            [Mapping("gpu", {"a", "b"}, live_migration=True)],
+            GuestPin.NEEDS_MAPPING,
+            {"mapping": "pci/gpu"},
+        ),
+        (
+            {"config": GPU, "running": False},
+            [Mapping("gpu", {"a", "b"})],
+            GuestPin.NEEDS_MAPPING,
+            {"mapping": "pci/gpu"},
+        ),
+        (
+            {"tags": ["plb_pin_a", "plb_pin_b", "plb_pin_zz"]},
+            [],
+            GuestPin.PIN_TAG,
+            {"tags": ["plb_pin_a", "plb_pin_b"]},
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_what_keeps_a_guest_off_one_node(fields, parts, reason):
+def test_what_keeps_a_guest_off_one_node(fields, parts, kind, facts):
     rig = Rig(vm(100, "a", **fields), *parts)
     workload = rig.guest(100)
     [pin] = workload.pins
     assert workload.allowed_nodes == pin.nodes == ("a", "b")
-    assert reason in pin.reason
+    assert has(pin.reason, kind, **facts)
     assert rig.carry_out(100, "b").state == "arrived"
 
 
@@ -138,8 +206,8 @@ def test_a_pin_holds_on_a_node_in_upper_case():
 def test_a_tag_without_effect_is_warned_of_by_its_guest():
     rig = Rig(vm(100, "a", name="db", tags=["plb_pin_zz", "plb_afinity_x"]))
     assert rig.guest(100).allowed_nodes is None
-    assert "plb_pin_zz of db (100) names no node" in rig.warnings()
-    assert "plb_afinity_x of db (100) has no meaning" in rig.warnings()
+    assert has(rig.warnings(), ProxmoxWarning.TAG_NAMES_NO_NODE, tag="plb_pin_zz", workloads=["100"])
+    assert has(rig.warnings(), ProxmoxWarning.TAG_UNKNOWN, tag="plb_afinity_x", workloads=["100"])
 
 
 def test_each_tag_is_a_rule_that_leaves_templates_out():
@@ -167,7 +235,7 @@ def test_a_nested_pool_has_its_rule_and_pin(pin, nodes):
     [rule] = rig.platform.observe().rules
     assert (rule.kind, rule.workloads) == ("apart", ("100", "101"))
     assert rig.guest(100).allowed_nodes == nodes
-    assert "'prod/bd' has no effect" in rig.warnings()
+    assert has(rig.warnings(), Unmatched.UNMATCHED_POOL, name="prod/bd", closest="prod/db")
 
 
 def test_a_pool_that_is_not_strict_is_a_preference_and_a_strict_one_adds_to_tags():
@@ -199,10 +267,8 @@ def test_the_config_says_when_guests_move(guests, of_vm, of_container):
 
 
 def test_local_disks_can_be_forbidden():
-    assert (
-        "moves.local_disks"
-        in Rig(vm(100, "a", config=LOCAL_DISK), moves={"local_disks": False}).guest(100).reason
-    )
+    reason = Rig(vm(100, "a", config=LOCAL_DISK), moves={"local_disks": False}).guest(100).reason
+    assert (kinds(reason), remedies(reason)) == ([NoMigration.LOCAL_DISKS_OFF], [("moves.local_disks", True)])
 
 
 def test_cost_is_set_up_and_what_is_copied():
@@ -261,11 +327,15 @@ def test_ha_rules_count_only_while_ha_enforces_them():
     rig.cluster.ha_disarmed = "ignore"
     assert (rig.platform.observe().rules, rig.guest(100).movable) == ((), True)
     rig.cluster.ha_disarmed = "freeze"
-    assert "disarmed" in rig.guest(100).reason
+    assert has(rig.guest(100).reason, NoMigration.HA_DISARMED)
 
 
 def test_an_ha_guest_in_error_stays():
-    assert Rig(vm(100, "a"), ha={100: HaResource("error")}).guest(100).reason == "its HA state is error"
+    assert has(
+        Rig(vm(100, "a"), ha={100: HaResource("error")}).guest(100).reason,
+        NoMigration.HA_STATE,
+        state="error",
+    )
 
 
 def test_guests_that_proxmox_balances_are_left_to_it():
@@ -284,9 +354,27 @@ def test_guests_that_proxmox_balances_are_left_to_it():
     ("config", "bond"),
     [
         ({}, None),
-        (LOCAL_DISK, "its scsi0 is on the local storage local-lvm"),
-        ({"hostpci1": "0000:01:00"}, "it uses a device of its host (hostpci1)"),
+        (LOCAL_DISK, Cause(NoDowntime.LOCAL_DISK, disk="scsi0", storage="local-lvm")),
+        ({"hostpci1": "0000:01:00"}, Cause(NoMigration.HOST_DEVICE, device="hostpci1")),
     ],
 )
 def test_what_would_be_lost_with_the_node(config, bond):
     assert Rig(vm(100, "a", config=config)).guest(100).node_bound == bond
+
+
+@pytest.mark.parametrize(
+    ("guest", "options"),
+    [
+        (vm(100, "a"), {"guests": {"move_vms": "never"}}),
+        (vm(100, "a"), {"guests": {"move_vms": "drain"}}),
+        (ct(100, "a"), {}),
+        (vm(100, "a"), {"moves": {"live": False}}),
+        (vm(100, "a", config=LOCAL_DISK), {"moves": {"local_disks": False}}),
+    ],
+)
+def test_a_remedy_lifts_its_cause(guest, options):
+    before = Rig(guest, **options).guest(100).reason
+    [(setting, value)] = remedies(before)
+    section, key = setting.split(".")
+    after = Rig(guest, **{section: {key: value}}).guest(100)
+    assert after.movable and before.kind not in kinds(after.reason)

@@ -3,13 +3,18 @@
 import pytest
 
 from tests.platforms.proxmox.rig import PROXLB_PRIVILEGES
+from tests.support.causes import has, kinds
 from tests.support.simulated import ct
 from tests.support.storages import StorageRig, disk, storage, stored
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.placement import Barred, NodeIs
+from trimtab.model.kinds.proxmox import NoMigration, Privilege
+from trimtab.model.kinds.readers import Unmatched
+from trimtab.model.kinds.storage import DiskPin, NoDiskMove, StorageWarning
 from trimtab.model.load import loads
 from trimtab.planning.placement import Placement
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, GIB, Node, Replication, Storage
 from trimtab.simulation.faults import HttpError
-from trimtab.text.say import say
 
 
 def refusal(rig, key="100/scsi0"):
@@ -18,45 +23,49 @@ def refusal(rig, key="100/scsi0"):
 
 
 @pytest.mark.parametrize(
-    ("fields", "parts", "cause"),
+    ("fields", "parts", "kind"),
     [
-        ({"tags": ["plb_ignore"]}, [], "is ignored"),
-        ({"template": True}, [], "template"),
-        ({"lock": "backup"}, [], "locked (backup)"),
-        ({"run_state": "paused"}, [], "paused"),
-        ({"config": {"parent": "before"}}, [], "snapshots"),
-        ({"config": {"protection": 1}}, [], "protected"),
+        ({"tags": ["plb_ignore"]}, [], NoMigration.IGNORE_TAG),
+        ({"template": True}, [], NoDiskMove.TEMPLATE_DISK),
+        ({"lock": "backup"}, [], NoMigration.GUEST_LOCKED),
+        ({"run_state": "paused"}, [], NoDiskMove.GUEST_STATUS),
+        ({"config": {"parent": "before"}}, [], NoDiskMove.GUEST_HAS_SNAPSHOTS),
+        ({"config": {"protection": 1}}, [], NoDiskMove.GUEST_PROTECTED),
         (
             {"config": {"scsi0": "full:90/base-90-disk-0.qcow2/100/vm-100-disk-0.qcow2,size=9G"}},
             [],
-            "linked clone",
+            NoDiskMove.LINKED_CLONE,
         ),
-        ({"config": {"scsi0": disk(100, 200) + ",shared=1"}}, [], "another guest"),
-        ({"config": {"scsi0": disk(1000, 200)}}, [], "another guest"),
-        ({}, [stored(101, 1, config={"unused0": disk(100, 200)})], "another guest"),
-        ({}, [Replication(100, "b")], "replicated"),
-        ({}, [Node("a", maintenance=True)], "a is in maintenance"),
-        ({}, [storage("empty", 200, content="rootdir")], "content type images"),
-        ({}, [storage("empty", 200, nodes={"a", "b"})], "every node"),
-        ({}, [storage("empty", 200, dead_on={"c"})], "every node"),
-        ({}, [storage("empty", 200, "lvm")], "snapshots"),
-        ({"config": {"scsi0": disk(100, 200, suffix=".vmdk")}}, [storage("empty", 200, "rbd")], "format"),
+        ({"config": {"scsi0": disk(100, 200) + ",shared=1"}}, [], NoDiskMove.DISK_SHARED),
+        ({"config": {"scsi0": disk(1000, 200)}}, [], NoDiskMove.DISK_SHARED),
+        ({}, [stored(101, 1, config={"unused0": disk(100, 200)})], NoDiskMove.DISK_SHARED),
+        ({}, [Replication(100, "b")], NoDiskMove.GUEST_REPLICATED),
+        ({}, [Node("a", maintenance=True)], NodeIs.IN_MAINTENANCE),
+        ({}, [storage("empty", 200, content="rootdir")], DiskPin.NEEDS_CONTENT_TYPE),
+        ({}, [storage("empty", 200, nodes={"a", "b"})], DiskPin.NEEDS_MOUNTS),
+        ({}, [storage("empty", 200, dead_on={"c"})], DiskPin.NEEDS_MOUNTS),
+        ({}, [storage("empty", 200, "lvm")], DiskPin.NEEDS_FORMAT),
+        (
+            {"config": {"scsi0": disk(100, 200, suffix=".vmdk")}},
+            [storage("empty", 200, "rbd")],
+            DiskPin.NEEDS_FORMAT,
+        ),
         (
             {"config": {"scsi0": disk(100, 200, suffix=".raw")}, "written": {"scsi0": GIB}},
             [storage("empty", 200, "lvm")],
-            "thin provisioning",
+            DiskPin.NEEDS_THIN_PROVISIONING,
         ),
-        ({"config": {"scsi0": disk(100, 701)}, "written": {"scsi0": 200 * GIB}}, [], "1 GiB more"),
+        ({"config": {"scsi0": disk(100, 701)}, "written": {"scsi0": 200 * GIB}}, [], Barred.NO_ROOM),
     ],
 )
-def test_what_keeps_a_disk_from_a_storage(fields, parts, cause):
-    assert cause in say(refusal(StorageRig(stored(100, 200, **fields), *parts)))
+def test_what_keeps_a_disk_from_a_storage(fields, parts, kind):
+    assert kind in kinds(refusal(StorageRig(stored(100, 200, **fields), *parts)))
 
 
 def test_a_disk_waits_for_its_guests_turn_in_a_running_backup():
     rig = StorageRig(stored(100, 200), stored(101, 200), stored(102, 200))
     rig.sim.back_up("a", "100 101 --mode snapshot", [100, 101], seconds=60)
-    assert "backup" in refusal(rig, "101/scsi0")
+    assert has(refusal(rig, "101/scsi0"), NoMigration.BACKUP_PENDING)
     assert refusal(rig, "102/scsi0") is None
     rig.clock.sleep(200)
     assert refusal(rig, "101/scsi0") is None
@@ -84,9 +93,7 @@ def test_only_data_disks_move_and_discs_are_no_workloads():
     }
 
 
-@pytest.mark.parametrize(
-    ("running", "cause"), [(True, "its container would have to be stopped"), (False, None)]
-)
+@pytest.mark.parametrize(("running", "cause"), [(True, Cause(NoDiskMove.CONTAINER_RUNNING)), (False, None)])
 def test_a_container_is_never_stopped(running, cause):
     rig = StorageRig(ct(100, "a", running=running, config={"rootfs": disk(100, 200, suffix=".raw")}))
     assert refusal(rig, "100/rootfs") == cause
@@ -111,8 +118,9 @@ def test_where_the_storage_does_not_tell_disks_share_its_use_by_size():
 def test_missing_privileges_are_named_and_nothing_is_tried():
     plan = StorageRig(stored(100, 200), privileges={"/": PROXLB_PRIVILEGES}).plan()
     assert not plan.moves
-    assert "lacks VM.Config.Disk on /vms/100" in " ".join(plan.warnings)
-    assert "lacks Datastore.AllocateSpace on /storage/empty and /storage/full" in " ".join(plan.warnings)
+    assert has(plan.warnings, Privilege.PRIVILEGE_MISSING, privilege="VM.Config.Disk", paths=["/vms/100"])
+    paths = ["/storage/empty", "/storage/full"]
+    assert has(plan.warnings, Privilege.PRIVILEGE_MISSING, privilege="Datastore.AllocateSpace", paths=paths)
 
 
 def test_with_some_privileges_the_rest_is_done():
@@ -131,7 +139,11 @@ def test_storages_that_are_ignored_local_strange_or_unmeasured_take_nothing():
     rig = StorageRig(stored(100, 200), *others, storage={"ignore": "sl*, typo"})
     plan = rig.plan()
     assert plan.destinations == {"100/scsi0": "empty"}
-    assert [warning.split()[0] for warning in plan.warnings] == ["dead", "luns", "storage.ignore:"]
+    assert [(one.kind, one.facts.get("storage")) for one in plan.warnings] == [
+        (StorageWarning.STORAGE_UNMEASURED, "dead"),
+        (StorageWarning.STORAGE_TYPE_UNSUPPORTED, "luns"),
+        (Unmatched.UNMATCHED_STORAGE, None),
+    ]
 
 
 def test_a_storage_is_measured_through_another_node_if_one_fails():

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.platforms.proxmox.rig import PROXLB_PRIVILEGES, Rig
-from tests.support.causes import has
+from tests.support.causes import has, quoted
 from tests.support.planning import make_plan
 from tests.support.simulated import vm
 from trimtab.model.goal import Goal
@@ -64,7 +64,7 @@ def test_a_device_that_cannot_be_counted_is_no_spare():
     assert not check(Rig(vm(100, "a", config=CARD), gpu(), privileges={"/": PROXLB_PRIVILEGES})).absorbed["a"]
     rig = Rig(vm(100, "a", config=SLICE), gpu(**MEDIATED))
     rig.sim.inject(HttpError("*/mdev", message="got timeout"))
-    assert (check(rig).absorbed["a"], "got timeout" in rig.warnings()) == (False, True)
+    assert (check(rig).absorbed["a"], "got timeout" in quoted(rig.warnings())) == (False, True)
     rig = Rig(vm(100, "a", config=CARD), vm(101, "b", config=CARD), gpu())
     rig.sim.inject(HttpError("*/101/config"))
     assert not check(rig).absorbed["a"]

@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 
 from tests.platforms.proxmox.rig import Rig
-from tests.support.causes import quoted
+from tests.support.causes import has
 from tests.support.planning import make_plan
 from tests.support.simulated import ct, vm
 from trimtab.cluster.cluster import Cluster
+from trimtab.model.kinds.proxmox import NoMigration
 from trimtab.simulation.cluster import GIB, HaGroup, HaResource, Node, Storage
 
 APART = ["plb_exclude_web"]
@@ -124,7 +125,7 @@ def test_with_every_node_in_maintenance_the_guest_is_named():
 def test_one_unmovable_vm_does_not_block_the_others():
     plan = plan_for(Rig(vm(100, "a", config={"usb0": "host=1-2"}), ct(200, "a"), ct(201, "a")), drain=("a",))
     assert plan.destinations.keys() == {"200", "201"}
-    assert ["usb0" in quoted(entry.reason) for entry in plan.undrained] == [True]
+    assert [has(entry.reason, NoMigration.HOST_DEVICE, device="usb0") for entry in plan.undrained] == [True]
 
 
 def test_a_drain_may_be_allowed_to_bend_a_pin():

@@ -5,7 +5,9 @@ import shlex
 import pytest
 
 from tests.platforms.proxmox.rig import PROXLB_PRIVILEGES, Rig
+from tests.support.causes import has, quoted
 from tests.support.simulated import vm
+from trimtab.model.kinds.proxmox import Privilege
 from trimtab.platforms.proxmox.privileges import token_commands
 from trimtab.simulation.cluster import (
     EVERY_PRIVILEGE,
@@ -44,8 +46,8 @@ def test_every_way_to_hide_a_guest_is_noticed_and_its_path_named(case, holder):
     token.privileges = {"user": None, "token": ALL | acl}.get(holder, ALL)
     snapshot = rig.platform.observe()
     assert snapshot.workloads == ()
-    assert path in (snapshot.hidden or "").replace(",", " ").split()
-    assert any("cannot see" in warning for warning in snapshot.warnings)
+    assert any(path in one.facts.get("paths", ()) for one in snapshot.hidden.walk())
+    assert has(snapshot.warnings, Privilege.GUESTS_UNSEEN)
 
 
 def recommended():
@@ -74,13 +76,13 @@ def test_a_login_that_sees_every_guest_raises_no_alarm_whatever_others_are_denie
 
 def test_ha_gives_away_which_guest_it_is_and_where():
     rig = Rig(vm(101, "b", pool="x"), ha={101: HaResource()}, privileges=ALL | {"/pool/x": NO_ACCESS})
-    assert "101 on b" in rig.platform.observe().hidden
+    assert has(rig.platform.observe().hidden, Privilege.HA_GUEST_UNSEEN, vmid="101", node="b")
 
 
 def test_an_unread_acl_is_no_all_clear():
     rig = Rig(vm(100, "a"))
     rig.sim.inject(HttpError("/access/acl", message="got timeout", times=3))
-    assert "got timeout" in rig.platform.observe().hidden
+    assert "got timeout" in quoted(rig.platform.observe().hidden)
     assert rig.platform.observe().hidden is None
 
 
@@ -88,7 +90,7 @@ def test_a_change_of_the_acl_shows_at_the_next_read():
     rig = Rig(vm(100, "a"), vm(101, "a"))
     assert rig.platform.observe().hidden is None
     rig.cluster.users[ROOT].privileges["/vms/101"] = NO_ACCESS
-    assert "/vms/101" in rig.platform.observe().hidden
-    assert "/vms/101" in rig.platform.observe(["100"]).hidden
+    assert rig.platform.observe().hidden["paths"] == ("/vms/101",)
+    assert rig.platform.observe(["100"]).hidden["paths"] == ("/vms/101",)
     del rig.cluster.users[ROOT].privileges["/vms/101"]
     assert rig.platform.observe().hidden is None

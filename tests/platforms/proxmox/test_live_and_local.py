@@ -3,12 +3,13 @@
 import pytest
 
 from tests.platforms.proxmox.rig import TOKEN_LOGIN, Rig
-from tests.support.causes import made, quoted
+from tests.support.causes import has, made
 from tests.support.planning import make_plan
 from tests.support.simulated import Simulated, ct, vm
 from trimtab.cluster.cluster import Cluster
 from trimtab.config.settings import Settings
 from trimtab.model.errors import Refused
+from trimtab.model.kinds.proxmox import NoMigration
 from trimtab.model.load import loads
 from trimtab.model.snapshot import Node, Snapshot, Workload
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
@@ -21,7 +22,7 @@ def test_without_live_moves_a_running_vm_stays_and_is_told_why():
     rig = Rig(*guests, moves={"live": False}, search={"drain": "a"})
     plan = make_plan(rig.platform.observe(), rig.settings.goal())
     assert sorted(plan.destinations) == ["101", "200"]
-    assert "moves.live is off" in quoted(plan.undrained[0].reason)
+    assert has(plan.undrained[0].reason, NoMigration.LIVE_MIGRATION_OFF)
     with pytest.raises(Refused, match=r"moves\.live is off"):
         rig.platform.start(rig.move(100, "b"))
     assert rig.carry_out(101, "b").state == "arrived"

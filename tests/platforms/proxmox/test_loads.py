@@ -7,8 +7,11 @@ import httpx
 import pytest
 
 from tests.platforms.proxmox.rig import Rig
+from tests.support.causes import has, kinds, quoted
 from tests.support.simulated import Intercepted, ct, vm
 from trimtab.model.documents import parse_snapshot
+from trimtab.model.kinds.proxmox import ProxmoxNode, ProxmoxWarning
+from trimtab.model.kinds.readers import Marked, Unmatched
 from trimtab.model.load import loads, totals
 from trimtab.simulation.cluster import GIB, HaResource, Node, Storage
 from trimtab.simulation.faults import HttpError, StalledStatistics, VanishingGuest
@@ -57,7 +60,7 @@ def test_without_history_the_latest_sample_is_used_and_that_is_said():
     rig = Rig(vm(100, "a", cores=1.5), Node("a", cpu_overhead=1), balance=CPU)
     rig.sim.inject(HttpError("/cluster/metrics/export", status=501))
     assert sums(rig.platform.observe(), "cpu") == [2.5, 0, 0]
-    assert "single sample" in rig.warnings()
+    assert has(rig.warnings(), ProxmoxWarning.SINGLE_CPU_SAMPLE, nodes=["a", "b", "c"])
 
 
 def test_numbers_may_all_come_as_strings():
@@ -126,7 +129,7 @@ def test_missing_statistics_are_unknown_and_not_zero():
     assert guest.used == {"memory": None, "cpu": None}
     assert (guest.assigned["memory"], guest.movable) == (8 * GIB, False)
     assert snapshot.unmeasured == {"a"}
-    assert "a or a guest on it reports no statistics" in rig.warnings()
+    assert has(rig.warnings(), ProxmoxNode.NO_STATISTICS, node="a")
     assert parse_snapshot(json.dumps(to_json(snapshot)).encode()) == snapshot
 
 
@@ -136,7 +139,7 @@ def test_a_node_that_does_not_answer_takes_and_gives_nothing_at_little_cost():
     snapshot = rig.platform.observe()
     assert snapshot.unmeasured == {"b"}
     assert not any(workload.movable for workload in snapshot.workloads)
-    assert "No route to host" in snapshot.warnings[0]
+    assert "No route to host" in quoted(snapshot.warnings[0])
     assert len([request for request in rig.sim.requests if request.status == 595]) == 3
 
 
@@ -160,7 +163,7 @@ def test_reservations_come_off_capacity_and_limits():
     rig = Rig(nodes={"reserve": reserve, "overcommit": {"cpu": 3}})
     assert [node.capacity["memory"] / GIB for node in rig.platform.observe().nodes] == [96, 80, 96]
     assert rig.node("b").limits == {"used": {"memory": 80 * GIB}, "assigned": {"cpu": 90}}
-    assert "1 TiB would leave c no memory" in rig.warnings()
+    assert has(rig.warnings(), ProxmoxWarning.RESERVE_TOO_LARGE, node="c", reserve=1024 * GIB)
 
 
 def test_disk_is_the_local_guest_storage_and_an_arrival_must_fit_what_is_free():
@@ -179,11 +182,16 @@ def test_maintenance_has_one_result_whatever_its_source(source):
     if source == "record":
         rig.new_process().record_maintenance("c")
     assert [node.state for node in rig.platform.observe().nodes] == ["online", "online", "maintenance"]
-    assert rig.node("c").reason
+    by_source = {
+        "config": Marked.LISTED_FOR_MAINTENANCE,
+        "ha": ProxmoxNode.HA_MAINTENANCE,
+        "record": Marked.DRAINED_BY_COMMAND,
+    }
+    assert kinds(rig.node("c").reason) == [by_source[source]]
     rig.cluster.nodes["c"].online = False
     rig.clock.sleep(400)
     assert rig.node("c").state == "offline"
-    assert rig.warnings() == ""
+    assert rig.warnings() == ()
 
 
 def test_recording_and_clearing_maintenance_can_be_repeated():
@@ -203,7 +211,9 @@ def test_an_ignored_node_is_found_in_any_form_and_beats_maintenance(written):
 @pytest.mark.parametrize("key", ["ignore", "maintenance"])
 @pytest.mark.parametrize("written", ["zz", "*.example.net"])
 def test_a_node_name_that_matches_nothing_is_warned_of(key, written):
-    assert f"nodes.{key}: '{written}' matches no node" in Rig(nodes={key: written}).warnings()
+    assert has(
+        Rig(nodes={key: written}).warnings(), Unmatched.UNMATCHED_NODE, setting=f"nodes.{key}", name=written
+    )
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ from tests.support.planning import make_plan
 from tests.support.simulated import ct, vm
 from trimtab.config.settings import Settings
 from trimtab.model.kinds.pressure import Stall
+from trimtab.model.kinds.proxmox import ProxmoxWarning
 from trimtab.model.kinds.verdict import Summary
 from trimtab.model.snapshot import Pressure
 from trimtab.simulation.cluster import Node
@@ -100,7 +101,7 @@ def test_on_8_the_cause_is_named_and_drains_and_repairs_go_on():
     )
     plan = rig.plan()
     assert sorted(move.purpose for move in plan.moves) == ["drain", "repair"]
-    assert any("balance.pressure needs Proxmox VE 9" in warning for warning in plan.warnings)
+    assert has(plan.warnings, ProxmoxWarning.PRESSURE_NOT_RECORDED)
     assert has(plan.verdict, Stall.PRESSURE_UNKNOWN, nodes=["b", "c"])
 
 
@@ -109,7 +110,7 @@ def test_a_node_whose_history_fails_is_no_target():
     rig.sim.inject(HttpError(path="/nodes/c/rrddata"))
     plan = rig.plan()
     assert plan.destinations == {"101": "b"}
-    assert any("the pressure on c could not be read" in warning for warning in plan.warnings)
+    assert has(plan.warnings, ProxmoxWarning.PRESSURE_UNREAD, node="c")
 
 
 def test_limits_for_what_has_no_pressure_are_refused():

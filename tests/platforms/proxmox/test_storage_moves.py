@@ -3,12 +3,14 @@
 import pytest
 
 from tests.platforms.proxmox.rig import Rig
-from tests.support.causes import made
+from tests.support.causes import has, kinds, made
 from tests.support.operating import Killed
 from tests.support.simulated import Intercepted, ct
 from tests.support.storages import StorageRig, disk, storage, stored
 from trimtab.cluster.cluster import Cluster, history
 from trimtab.model.errors import Refused
+from trimtab.model.kinds.proxmox import NoMigration
+from trimtab.model.kinds.storage import NoDiskMove
 from trimtab.model.plan import Move
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.simulation.cluster import GIB
@@ -74,8 +76,8 @@ def test_while_a_disk_moves_neither_another_nor_the_guest_does():
     rig = StorageRig(stored(100, 50, config={"scsi1": disk(100, 50, number=1)}))
     guests = ProxmoxPlatform(rig.settings, rig.clock, rig.sim.transport)
     rig.platform.start(rig.move())
-    assert "being moved" in rig.disk("100/scsi1").reason
-    assert "being moved" in guests.observe().workload_by_id["100"].reason
+    assert has(rig.disk("100/scsi1").reason, NoMigration.DISK_MOVE_UNDER_WAY)
+    assert has(guests.observe().workload_by_id["100"].reason, NoMigration.DISK_MOVE_UNDER_WAY)
     with pytest.raises(Refused, match="being moved"):
         rig.platform.start(rig.move("100/scsi1"))
     with pytest.raises(Refused, match="being moved"):
@@ -88,7 +90,7 @@ def test_the_disks_of_a_migrating_guest_wait():
     ProxmoxPlatform(rig.settings, rig.clock, rig.sim.transport).start(
         Move(workload="100", source="a", target="b")
     )
-    assert rig.disk().reason == "its guest is migrating"
+    assert kinds(rig.disk().reason) == [NoDiskMove.HELD_BY_GUEST, NoMigration.MIGRATION_UNDER_WAY]
     with pytest.raises(Refused, match="migrating"):
         rig.platform.start(rig.move())
 

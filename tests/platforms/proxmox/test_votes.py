@@ -3,7 +3,9 @@
 import pytest
 
 from tests.platforms.proxmox.rig import TOKEN_LOGIN, Rig
+from tests.support.causes import has, quoted
 from tests.support.simulated import cluster_of
+from trimtab.model.kinds.proxmox import Corosync
 from trimtab.planning.removal import Removal, why_not_remove
 from trimtab.simulation.cluster import QDevice
 from trimtab.simulation.faults import HttpError
@@ -70,7 +72,7 @@ def test_a_node_on_its_own_has_no_quorum_to_lose():
 def test_a_device_is_not_counted_on_if_any_listed_host_lacks_its_daemon(nodes, algorithm, stopped):
     rig = rig_of(nodes, QDevice(algorithm, stopped_on={stopped}), proxmox=THREE_HOSTS)
     assert may_go(rig) == ""
-    assert "corosync-qdevice" in rig.warnings()
+    assert has(rig.warnings(), Corosync.QDEVICE_DAEMON_MISSING)
     rig.cluster.qdevice.stopped_on.clear()
     assert may_go(rig) == nodes
 
@@ -81,14 +83,14 @@ def test_a_device_that_falls_silent_is_remembered_until_the_config_changes():
     rig.cluster.qdevice.stopped_on.add("a")
     assert may_go(rig) == ""
     rig.cluster.qdevice = None
-    assert (may_go(rig), rig.warnings()) == ("abc", "")
+    assert (may_go(rig), rig.warnings()) == ("abc", ())
 
 
 @pytest.mark.parametrize("path", ["/cluster/config/nodes", "/cluster/config/qdevice"])
 def test_no_node_may_go_while_the_votes_are_unread(path):
     rig = rig_of("abc")
     rig.sim.inject(HttpError(path, message="got timeout", times=6))
-    assert "got timeout" in rig.warnings()
+    assert "got timeout" in quoted(rig.warnings())
     assert may_go(rig) == ""
     assert may_go(rig) == "abc"
 
@@ -100,7 +102,7 @@ def test_a_cluster_that_is_quorate_without_a_node_has_no_dead_device_that_needs_
 
 
 def test_quorum_by_means_that_the_api_does_not_show_is_pointed_out():
-    assert "quorate with 1 of 2 votes" in rig_of("ab", dead="b").warnings()
+    assert has(rig_of("ab", dead="b").warnings(), Corosync.QUORATE_BY_OTHER_MEANS, votes=1, total=2)
 
 
 def test_a_cluster_without_a_device_is_asked_for_one_once():

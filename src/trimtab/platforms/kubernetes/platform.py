@@ -7,13 +7,14 @@ from functools import partial
 from typing import Self
 
 from trimtab.config.settings import Settings
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Hold
+from trimtab.model.kinds.kubernetes import EvictionRisk, NoEviction
 from trimtab.model.plan import Move
 from trimtab.model.platform import Boot, Progress, RunLimits
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.model.wording import duration_text
 from trimtab.platforms.kubernetes import host_labels
 from trimtab.platforms.kubernetes.client import Denied, KubernetesClient, NotFound, Row
 from trimtab.platforms.kubernetes.eviction import cordons
@@ -51,6 +52,7 @@ class KubernetesPlatform:
         )
         self._settings, self._clock = settings, clock
         self._surges, self._least_age = own.surge, own.min_pod_age if unattended else 0
+        self._too_young = Cause(EvictionRisk.POD_TOO_YOUNG, seconds=own.min_pod_age)
         self._client = client = KubernetesClient(own, clock)
         self._reader = KubernetesReader(client, own, clock)
         self._leases = LeaseObjects(client, own.moving.lease_namespace, clock)
@@ -82,7 +84,7 @@ class KubernetesPlatform:
     def holds_against(self, moves: Sequence[Move], leaving: Collection[str]) -> list[Hold]:
         return (self._scene or self._look()).holds_against(moves, leaving)
 
-    def why_blocked(self, move: Move) -> str | None:
+    def why_blocked(self, move: Move) -> Reason | None:
         return self._starter.hindrance(self._scene or self._look(), move)
 
     def lacks_replicas(self, owner: str) -> bool:
@@ -163,16 +165,14 @@ class KubernetesPlatform:
         return self._scene
 
     def _restricted(
-        self, workload: Workload, reading: KubernetesReading, no_surge: str | None, shortfall: str | None
+        self, workload: Workload, reading: KubernetesReading, no_surge: Cause | None, shortfall: Cause | None
     ) -> Workload:
         if no_surge and workload.movable:  # whoever asks for a surge has not agreed to downtime
-            reason = f"it is a lone replica, and its replacement cannot be started first: {no_surge}"
-            return replace(workload, movable=False, reason=reason)
+            return replace(workload, movable=False, reason=Cause(NoEviction.CANNOT_SURGE, no_surge))
         if workload.drain_only or not workload.movable:
             return workload
         if shortfall:
             return replace(workload, drain_only=True, reason=shortfall)
         if self._least_age and reading.at - reading.pods[workload.id].started < self._least_age:
-            reason = f"it is younger than kubernetes.min_pod_age, {duration_text(self._least_age)}"
-            return replace(workload, drain_only=True, reason=reason)
+            return replace(workload, drain_only=True, reason=self._too_young)
         return workload

@@ -10,7 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
+from trimtab.model.cause import Cause
 from trimtab.model.errors import PlatformError
+from trimtab.model.kinds.proxmox import NoMigration
 from trimtab.model.snapshot import Snapshot
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import words
@@ -21,7 +23,7 @@ UPID = re.compile(r"UPID:([^:]+):(?:[0-9A-F]+:){3}vzdump:(\d*):.+:")
 COMMAND = re.compile(r"INFO: starting new backup job: vzdump (.*)")
 ENDED = re.compile(r"INFO: Finished Backup of VM (\d+)|ERROR: Backup of VM (\d+) failed")
 MOST_LOG_LINES = 50_000  # in one read
-REASON = "a running backup job has yet to finish with it"
+REASON = Cause(NoMigration.BACKUP_PENDING)
 
 
 @dataclass

@@ -36,6 +36,10 @@ class Absent(Refused):
     """What was asked about is not there, or not in this version."""
 
 
+class BadParameter(Refused):
+    """A value does not fit the API's schema."""
+
+
 class Unreachable(Transient):
     """No host answered, so other requests would fail too."""
 
@@ -196,6 +200,8 @@ class ProxmoxClient:
             said += "".join(f" {name}: {text}" for name, text in details.items())
         words = self._quoted(said)
         text = f"{words} (HTTP {status} to {what})"
+        if status == 400:
+            return BadParameter(text)
         if status == 401:
             return _LoginRejected(f"the login of {self.login.name} was rejected: {words}")
         if status == 403:

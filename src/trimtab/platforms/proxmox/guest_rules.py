@@ -7,9 +7,12 @@ from typing import Literal
 
 from trimtab.compat.proxlb.tags import parse_tags, pinned_node
 from trimtab.config.settings import GuestSettings
+from trimtab.model.cause import Cause, Named
+from trimtab.model.kinds.proxmox import GuestPin, NoMigration, ProxmoxWarning, RuleSource
+from trimtab.model.kinds.readers import Unmatched
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Pin, Rule
-from trimtab.model.wording import listed, suggestion
+from trimtab.model.wording import closest
 from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading
 
 
@@ -21,11 +24,11 @@ class GuestRules:
         self._settings = settings
         self._tags = {vmid: parse_tags(guest.tags) for vmid, guest in reading.guests.items()}
 
-    def why_ignored(self, guest: Guest) -> str | None:
+    def why_ignored(self, guest: Guest) -> Cause | None:
         if tags := self._tags[guest.vmid].ignore:
-            return f"it is tagged {tags[0]}"
+            return Cause(NoMigration.IGNORE_TAG, tag=tags[0])
         if any(self._is_meant(guest, pattern) for pattern in self._settings.ignore):
-            return "guests.ignore lists it"
+            return Cause(NoMigration.GUEST_IGNORED)
         return None
 
     def is_own(self, guest: Guest) -> bool:
@@ -37,13 +40,12 @@ class GuestRules:
         nodes = self._nodes(map(pinned_node, tags))
         pool = self._settings.pools.get(guest.pool)
         pooled, name = self._nodes(pool.pin if pool else ()), f"pool:{guest.pool}"
-        by_pool = f"its pool {guest.pool} is pinned to {listed(pooled, 'or')}"
+        by_pool = Cause(GuestPin.POOL_PIN, pool=guest.pool, nodes=pooled) if pooled else None
         if nodes:
-            reason = f"it is tagged {listed(tags)}"
-            if pool and pool.strict and pooled:
-                nodes, reason = self._nodes((*nodes, *pooled)), f"{reason}, and {by_pool}"
-            yield Pin(nodes=nodes, reason=reason, name=tags[0])
-        elif pool and pooled:
+            joins = pool is not None and pool.strict
+            reason = Cause(GuestPin.PIN_TAG, by_pool if joins else None, tags=tags)
+            yield Pin(nodes=self._nodes((*nodes, *pooled)) if joins else nodes, reason=reason, name=tags[0])
+        elif pool and by_pool:
             yield Pin(nodes=pooled, reason=by_pool, strict=pool.strict, name=name)
 
     def rules(self) -> Iterator[Rule]:
@@ -56,7 +58,9 @@ class GuestRules:
             for tag in self._tags[guest.vmid].apart:
                 groups[tag, "apart"].append(guest.vmid)
         for (tag, kind), members in sorted(groups.items()):
-            yield Rule(name=tag, kind=kind, workloads=tuple(members), reason=f"tag {tag}")
+            yield Rule(
+                name=tag, kind=kind, workloads=tuple(members), reason=Cause(RuleSource.FROM_TAG, tag=tag)
+            )
         for name, pool in self._settings.pools.items():
             if pool.rule and (pooled := tuple(guest.vmid for guest in guests if guest.pool == name)):
                 yield Rule(
@@ -64,31 +68,34 @@ class GuestRules:
                     kind=pool.rule,
                     workloads=pooled,
                     strict=pool.strict,
-                    reason=f"pool {name}",
+                    reason=Cause(RuleSource.FROM_POOL, pool=name),
                     topology=pool.topology,
                 )
 
-    def warnings(self) -> Iterator[str]:
-        """Of wishes that have no effect."""
+    def warnings(self) -> Iterator[Cause]:
+        """Of tags and settings that have no effect."""
         reading, settings = self._reading, self._settings
-        useless: dict[tuple[str, str], list[str]] = defaultdict(list)
+        useless: dict[tuple[str, bool], list[Named]] = defaultdict(list)  # by tag, and whether it is a pin
         for vmid, tags in self._tags.items():
-            causes = {tag: "names no node" for tag in tags.pins if not self._nodes([pinned_node(tag)])}
-            for entry in (causes | dict.fromkeys(tags.unknown, "has no meaning")).items():
-                useless[entry].append(f"{reading.name_of(reading.guests[vmid])} ({vmid})")
-        for (tag, cause), guests in useless.items():
-            yield f"the tag {tag} of {listed(guests)} {cause}, and is passed over"
+            stray = ((tag, True) for tag in tags.pins if not self._nodes([pinned_node(tag)]))
+            for entry in (*stray, *((tag, False) for tag in tags.unknown)):
+                useless[entry].append(reading.named(vmid))
+        for (tag, is_pin), guests in useless.items():
+            yield Cause(
+                ProxmoxWarning.TAG_NAMES_NO_NODE if is_pin else ProxmoxWarning.TAG_UNKNOWN,
+                tag=tag,
+                workloads=guests,
+            )
         own = [settings.own] if settings.own else []
         for key, pattern in (*(("ignore", one) for one in settings.ignore), *(("own", one) for one in own)):
             if not any(self._is_meant(guest, pattern) for guest in reading.guests.values()):
-                yield f"guests.{key}: '{pattern}' matches no guest"
+                yield Cause(Unmatched.UNMATCHED_GUEST, setting=f"guests.{key}", name=pattern)
         for name, pool in settings.pools.items():
             if name not in reading.pools:
-                hint = suggestion(name, reading.pools)
-                yield f"guests.pools: '{name}' has no effect, as no such pool can be seen{hint}"
+                yield Cause(Unmatched.UNMATCHED_POOL, name=name, closest=closest(name, reading.pools))
             for written in pool.pin:
                 if not self._nodes([written]):
-                    yield f"guests.pools.{name}.pin: '{written}' matches no node, and is passed over"
+                    yield Cause(Unmatched.UNMATCHED_NODE, setting=f"guests.pools.{name}.pin", name=written)
 
     def _is_meant(self, guest: Guest, pattern: str) -> bool:
         folded = pattern.casefold()

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.proxmox import GuestPin, NoDowntime, NoMigration, RuleSource
 from trimtab.model.snapshot import Pin, Rule
-from trimtab.model.wording import listed
 from trimtab.platforms.proxmox.api_values import Row, flag, options, words
 
 MOVING_STATES = ("migrate", "relocate")
@@ -47,10 +48,11 @@ def parse_manager(reply: Row) -> Manager:
 
 @dataclass(frozen=True, slots=True)
 class _Preference:
-    origin: str
     priorities: Mapping[str, int]
     strict: bool
     failback: bool
+    group: str | None = None
+    rule: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,13 +65,13 @@ class HighAvailability:
     rules: Collection[Row] = ()  # those in force
     balances: bool = False
 
-    def why_stuck(self, vmid: str) -> str | None:
+    def why_stuck(self, vmid: str) -> Cause | None:
         if vmid not in self.resources:
             return None
         if self.manager.disarmed:
-            return "HA is disarmed, and moves nothing"
+            return Cause(NoMigration.HA_DISARMED)
         state = self.manager.services.get(vmid, {}).get("state")
-        return f"its HA state is {state}" if state in STUCK_STATES else None
+        return Cause(NoMigration.HA_STATE, state=state) if state in STUCK_STATES else None
 
     def would_restart(self, vmid: str) -> bool:
         """On another node, if its own failed."""
@@ -85,22 +87,24 @@ class HighAvailability:
 
     def pins(self, vmid: str, node: str, nodes: Collection[str], online: Collection[str]) -> Iterator[Pin]:
         """Its own node is always among them: bringing a guest home is HA's job."""
-        for wish in self._preferences(vmid, nodes):
-            ranks = {name: wish.priorities.get(name, UNLISTED) for name in nodes}
-            if wish.strict:
-                ranks = {name: rank for name, rank in ranks.items() if name in wish.priorities}
-                reason = f"{wish.origin} allows only {listed(ranks, 'or') or 'nodes that are gone'}"
+        for preference in self._preferences(vmid, nodes):
+            ranks = {name: preference.priorities.get(name, UNLISTED) for name in nodes}
+            if preference.strict:
+                ranks = {name: rank for name, rank in ranks.items() if name in preference.priorities}
+                reason = Cause(
+                    GuestPin.HA_RESTRICTS if ranks else GuestPin.HA_NODES_GONE,
+                    group=preference.group,
+                    rule=preference.rule,
+                    nodes=ranks,
+                )
                 yield Pin(nodes=tuple(sorted({*ranks, node})), reason=reason)
             usable = {
                 n: rank for n, rank in ranks.items() if n in online and n not in self.manager.maintenance
             }
             top = max(usable.values(), default=UNLISTED)
             best = [name for name, rank in usable.items() if rank == top]
-            if wish.failback and len(best) < len(usable):
-                reason = (
-                    f"{wish.origin} prefers {listed(best, 'or')}, and HA would move it back "
-                    "(HA maintenance there, or failback off, would lift that)"
-                )
+            if preference.failback and len(best) < len(usable):
+                reason = Cause(GuestPin.HA_FAILBACK, group=preference.group, rule=preference.rule, nodes=best)
                 yield Pin(nodes=tuple(sorted({*best, node})), reason=reason)
 
     def affinities(self) -> Iterator[Rule]:
@@ -110,7 +114,7 @@ class HighAvailability:
                     name=f"ha:{rule.get('rule')}",
                     kind="apart" if rule.get("affinity") == "negative" else "together",
                     workloads=tuple(vmid for vmid in _members(rule) if vmid in self.resources),
-                    reason=f"HA rule {rule.get('rule')}",
+                    reason=Cause(RuleSource.FROM_HA_RULE, rule=str(rule.get("rule"))),
                     relaxable=False,
                 )
 
@@ -127,22 +131,19 @@ class HighAvailability:
             return
         if group := self.groups.get(resource.get("group", "")):
             strict, failback = flag(group.get("restricted")), not flag(group.get("nofailback"))
-            yield _Preference(f"HA group {group['group']}", _priorities(group), strict, failback)
+            yield _Preference(_priorities(group), strict, failback, group=str(group["group"]))
         for rule in self.rules:
             if rule.get("type") == "node-affinity" and vmid in _members(rule):
                 priorities = _priorities(rule)
                 if rule.get("affinity") == "negative":
                     priorities = {name: 0 for name in nodes if name not in priorities}
                 strict, failback = flag(rule.get("strict")), flag(resource.get("failback", 1))
-                yield _Preference(f"HA rule {rule.get('rule')}", priorities, strict, failback)
+                yield _Preference(priorities, strict, failback, rule=str(rule.get("rule")))
 
 
-def forced_off_text(vmid: str) -> str:
+def why_no_shutdown(vmid: str) -> Cause:
     """Any shutdown of a VM under HA is made by HA, which always adds forceStop."""
-    return (
-        "HA would force it off if it did not shut down in time "
-        f"(`ha-manager set vm:{vmid} --state ignored` takes it out of HA's hands)"
-    )
+    return Cause(NoDowntime.HA_FORCES_OFF, vmid=vmid)
 
 
 def in_force(rules: Iterable[Row]) -> list[Row]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from trimtab.model.wording import listed
-from trimtab.platforms.proxmox.guest_config import GuestConfig, Volume
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.proxmox import NoDowntime, NoMigration
+from trimtab.platforms.proxmox.guest_config import Device, GuestConfig, Volume
 from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading
 
 CLIPBOARD_MACHINE, CLIPBOARD_RELEASE = (10, 1), (9, 1)  # from these on, the VNC clipboard moves live
@@ -24,60 +25,58 @@ def copied_disks(reading: ProxmoxReading, guest: Guest) -> list[Volume]:
     return [] if jobs and all(jobs.values()) else local_disks(reading, guest)
 
 
-def node_bonds(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Iterator[str]:
+def node_bonds(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Iterator[Cause]:
     """What would be lost with its node."""
     for volume in copied_disks(reading, guest):
         if not volume.is_cloud_init:
-            yield f"its {volume.key} is on the local storage {volume.storage}"
-    for volume in config.volumes:
-        if volume.storage is None:
-            yield f"its {volume.key} belongs to its host"
-    for device in config.devices:
-        if device.mapping is None:
-            yield f"it uses a device of its host ({device.key})"
-        elif device.mapping not in reading.mappings:
-            yield _unknown_mapping(device.mapping)
+            yield Cause(NoDowntime.LOCAL_DISK, disk=volume.key, storage=volume.storage)
+    yield from (_on_host(volume) for volume in config.volumes if volume.storage is None)
+    yield from (_unmapped(device) for device in config.devices if device.mapping not in reading.mappings)
 
 
-def _unknown_mapping(name: str) -> str:
-    return f"its device mapping {name} is gone, or hidden for lack of Mapping.Audit"
-
-
-def obstacles(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Iterator[str]:
+def obstacles(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Iterator[Cause]:
     yield from _disk_obstacles(reading, guest, config)
     for device in config.devices:
-        if device.mapping is None:
-            yield f"it uses a device of its host ({device.key})"
-        elif (mapping := reading.mappings.get(device.mapping)) is None:
-            yield _unknown_mapping(device.mapping)
+        if (mapping := reading.mappings.get(device.mapping or "")) is None:
+            yield _unmapped(device)
         elif guest.moves_live and not mapping.live:
-            yield f"its mapped device ({device.key}) cannot move while it runs"
+            yield Cause(NoMigration.MAPPING_NOT_LIVE, device=device.key, mapping=device.mapping)
     if guest.moves_live:
-        yield from (
-            f"it cannot move while it runs, as {cause}" for cause in _not_live(reading, guest, config)
-        )
+        yield from _not_live(reading, guest, config)
 
 
-def _disk_obstacles(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Iterator[str]:
+def _on_host(volume: Volume) -> Cause:
+    if volume.is_disc:
+        return Cause(NoMigration.HOST_DRIVE, disk=volume.key)
+    return Cause(NoMigration.HOST_PATH, disk=volume.key, path=volume.name)
+
+
+def _unmapped(device: Device) -> Cause:
+    if device.mapping is None:
+        return Cause(NoMigration.HOST_DEVICE, device=device.key)
+    return Cause(NoMigration.MAPPING_UNSEEN, device=device.key, mapping=device.mapping)
+
+
+def _disk_obstacles(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Iterator[Cause]:
     storages = reading.storages.get(guest.node, {})
     for volume in config.volumes:
         if volume.storage is None:
-            yield f"its {volume.key} is {'the drive' if volume.is_disc else volume.name} of its host"
+            yield _on_host(volume)
         elif volume.storage not in storages:
-            yield f"its storage {volume.storage} is disabled, or hidden for lack of Datastore.Audit"
+            yield Cause(NoMigration.STORAGE_UNSEEN, disk=volume.key, storage=volume.storage)
         elif storages[volume.storage].shared:
             continue
         elif volume.is_disc:
-            yield f"its {volume.key} holds a local image ({volume.storage}:{volume.name}); eject it"
+            yield Cause(NoMigration.LOCAL_ISO, disk=volume.key, storage=volume.storage, volume=volume.name)
         elif volume.is_linked_clone:
-            yield f"its {volume.key} is a linked clone on the local storage {volume.storage}"
+            yield Cause(NoMigration.LOCAL_LINKED_CLONE, disk=volume.key, storage=volume.storage)
 
 
-def _not_live(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Iterator[str]:
+def _not_live(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Iterator[Cause]:
     if config.not_live:
-        yield f"it uses {listed(config.not_live)}"
+        yield Cause(NoMigration.FEATURE_NOT_LIVE, features=config.not_live)
     if config.has_snapshots and guest.vmid not in reading.replicas and local_disks(reading, guest):
-        yield "its local disks have snapshots"
+        yield Cause(NoMigration.LOCAL_SNAPSHOTS)
     old_machine = (config.machine or CLIPBOARD_MACHINE) < CLIPBOARD_MACHINE
     if config.vnc_clipboard and (old_machine or reading.hosts[guest.node].release < CLIPBOARD_RELEASE):
-        yield "it uses the VNC clipboard"
+        yield Cause(NoMigration.VNC_CLIPBOARD)

@@ -20,7 +20,7 @@ class ProxmoxLogin:
 
     def __init__(self, settings: ProxmoxSettings, clock: Clock) -> None:
         self.name = f"{settings.user}!{settings.token_id}" if settings.token_id else settings.user
-        self._by_token = bool(settings.token_id)
+        self.by_token = bool(settings.token_id)
         self._clock = clock
         self._lock = threading.Lock()
         self._ticket: Headers = {}
@@ -28,15 +28,15 @@ class ProxmoxLogin:
         secret = settings.token_secret or settings.password
         self._secret = secret.get_secret_value() if secret else ""
         # The HTTP library would quote such a header, secret and all, in its own error.
-        if self._by_token and not re.fullmatch(r"[!-~]+", self._secret):
+        if self.by_token and not re.fullmatch(r"[!-~]+", self._secret):
             raise InputError(
                 "proxmox.token_secret: should be the token's value alone, in ASCII without spaces"
             )
-        if self._by_token and not self.name.isascii():
+        if self.by_token and not self.name.isascii():
             raise InputError("proxmox.user: a token's user must be written in ASCII")
 
     def headers(self, ask_for_ticket: Callable[[Row], object]) -> Headers:
-        if self._by_token:
+        if self.by_token:
             return {"Authorization": f"PVEAPIToken={self.name}={self._secret}"}
         with self._lock:
             if not self._ticket or self._clock.monotonic() >= self._renew_at:
@@ -49,7 +49,7 @@ class ProxmoxLogin:
         with self._lock:
             if self._ticket is rejected:
                 self._ticket = {}
-        return not self._by_token
+        return not self.by_token
 
     def without_secrets(self, text: str) -> str:
         """For words that come from outside: a proxy may echo what it was sent."""

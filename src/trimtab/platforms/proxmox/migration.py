@@ -28,6 +28,7 @@ from trimtab.platforms.proxmox.tasks import (
     target_in,
 )
 from trimtab.platforms.proxmox.workloads import NOT_LIVE
+from trimtab.text.say import say
 
 HA_PATIENCE = 90  # the manager decides every 10 s, and drops some requests without a word
 LATE_REQUEST_SECONDS = 5  # beyond the timeout, a request that got no reply may still be carried out
@@ -224,7 +225,7 @@ class MigrationStarter:
             raise Refused(f"it is locked ({guest.lock})")
         running = self._follower.is_running(guest)
         if running and guest.is_vm and not self._settings.live:
-            raise Refused(NOT_LIVE)
+            raise Refused(say(NOT_LIVE))
         values = self._options(move, guest, running)
         self._requests[guest.vmid] = (move.target, self._clock.monotonic())
         try:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.proxmox import GuestPin
 from trimtab.model.snapshot import Pin
-from trimtab.model.wording import listed, number_text
 from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.reading import Guest, Host, ProxmoxReading
 
@@ -48,55 +50,55 @@ def needs_of(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Node
 
 
 def pins_for(reading: ProxmoxReading, needs: NodeRequirements) -> tuple[Pin, ...]:
-    """The guest's own node always passes, or the planner would evict it. What bars no node is no pin."""
-    pins = []
-    for having, what, name in _conditions(reading, needs):
-        allowed = {*having, needs.node}
-        if not allowed >= reading.hosts.keys():
-            nodes = tuple(node for node in reading.nodes if node in allowed)
-            verb = "has" if len(nodes) == 1 else "have"
-            pins.append(Pin(nodes=nodes, reason=f"only {listed(nodes)} {verb} {what}", name=name))
-    return tuple(dict.fromkeys(pins))
+    """What bars no node is no pin."""
+    pins = (*_pins(reading, needs), *(_live_pins(reading, needs) if needs.live else ()))
+    return tuple(dict.fromkeys(pin for pin in pins if reading.hosts.keys() - pin.nodes))
 
 
-Condition = tuple[Iterable[str], str, str]  # the nodes that meet it, what they have, and its name for --relax
-
-
-def _conditions(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[Condition]:
-    hosts = reading.hosts
+def _pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[Pin]:
+    hosts, among = reading.hosts, partial(_with_own_node, reading, needs)
     for storage, content in sorted(needs.storages):
-        yield [node for node in hosts if _stores(reading, node, storage, content)], f"storage {storage}", ""
+        nodes = among(node for node in hosts if _stores(reading, node, storage, content))
+        yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_STORAGE, nodes=nodes, storage=storage))
     # A bridge that does not show on the guest's own node is hidden from us on every node.
     for bridge in sorted(needs.bridges & hosts[needs.node].bridges):
-        yield [node for node, host in hosts.items() if bridge in host.bridges], f"bridge {bridge}", ""
+        nodes = among(node for node, host in hosts.items() if bridge in host.bridges)
+        yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_BRIDGE, nodes=nodes, bridge=bridge))
     for mapping in sorted(needs.mappings & reading.mappings.keys()):
-        yield reading.mappings[mapping].devices, f"the mapped device {mapping}", ""
-    large_enough = [node for node, host in hosts.items() if host.threads >= needs.threads]
-    yield large_enough, f"the {number_text(needs.threads)} CPUs it needs", ""
+        nodes = among(reading.mappings[mapping].devices)
+        yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_MAPPING, nodes=nodes, mapping=mapping))
+    nodes = among(node for node, host in hosts.items() if host.threads >= needs.threads)
+    yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_CPUS, nodes=nodes, cpus=int(needs.threads)))
     if needs.replicas:
-        yield needs.replicas, "a replica of its disks", "" if needs.live else "replication"
-    if needs.live:
-        yield from _live_conditions(reading, hosts[needs.node], needs.cpu_type)
+        nodes, name = among(needs.replicas), "" if needs.live else "replication"
+        yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_REPLICA, nodes=nodes), name=name)
 
 
-def _live_conditions(reading: ProxmoxReading, source: Host, cpu_type: str) -> Iterator[Condition]:
-    """A move against one with a name may work, but can fail or crash the guest."""
+def _live_pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[Pin]:
+    """A migration against one with a name may work, but can fail or crash the guest."""
+    source, as_host = reading.hosts[needs.node], needs.cpu_type in PASSES_HOST_CPU
 
-    def where(suits: Callable[[Host], bool]) -> list[str]:
-        return [node for node, host in reading.hosts.items() if suits(host)]
+    def where(suits: Callable[[Host], bool]) -> tuple[str, ...]:
+        return _with_own_node(reading, needs, (node for node, host in reading.hosts.items() if suits(host)))
 
-    version = "Proxmox VE {}.{} or later, on which it runs".format(*source.release)
-    yield where(lambda host: host.release >= source.release), version, "version"
-    as_host = cpu_type in PASSES_HOST_CPU
-    make = f"a CPU of the make that it runs on ({source.cpu_vendor or 'unknown'})"
-    yield (
-        where(lambda host: host.cpu_vendor == source.cpu_vendor),
-        make,
-        "cpu-type" if as_host else "cpu-vendor",
-    )
-    flags = source.cpu_flags if as_host else source.cpu_flags & FLAGS_OF_TYPE.get(cpu_type, set())
-    features = f"every feature of its CPU type ({cpu_type})"
-    yield where(lambda host: host.cpu_flags >= flags), features, "cpu-type" if as_host else ""
+    nodes = where(lambda host: host.release >= source.release)
+    reason = Cause(GuestPin.NEEDS_VERSION, nodes=nodes, version="{}.{}".format(*source.release))
+    yield Pin(nodes=nodes, reason=reason, name="version")
+
+    nodes = where(lambda host: host.cpu_vendor == source.cpu_vendor)
+    reason = Cause(GuestPin.NEEDS_CPU_VENDOR, nodes=nodes, vendor=source.cpu_vendor or None)
+    yield Pin(nodes=nodes, reason=reason, name="cpu-type" if as_host else "cpu-vendor")
+
+    flags = source.cpu_flags if as_host else source.cpu_flags & FLAGS_OF_TYPE.get(needs.cpu_type, set())
+    nodes = where(lambda host: host.cpu_flags >= flags)
+    reason = Cause(GuestPin.NEEDS_CPU_FLAGS, nodes=nodes, cpu_type=needs.cpu_type)
+    yield Pin(nodes=nodes, reason=reason, name="cpu-type" if as_host else "")
+
+
+def _with_own_node(reading: ProxmoxReading, needs: NodeRequirements, nodes: Iterable[str]) -> tuple[str, ...]:
+    """The guest's own node always passes, or the planner would move it off."""
+    allowed = {*nodes, needs.node}
+    return tuple(node for node in reading.nodes if node in allowed)
 
 
 def _stores(reading: ProxmoxReading, node: str, name: str, content: str) -> bool:

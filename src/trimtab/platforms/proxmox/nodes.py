@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from trimtab.config.settings import Settings
+from trimtab.model.cause import Cause, Reason
+from trimtab.model.kinds.proxmox import ProxmoxNode, ProxmoxWarning
+from trimtab.model.kinds.readers import Marked, Unmatched
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Mode, Node, NodeState, Workload
-from trimtab.model.wording import amount_text, suggestion
+from trimtab.model.wording import closest
 from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.devices import device_limits
 from trimtab.platforms.proxmox.pool_records import recorded_nodes
@@ -26,7 +29,7 @@ class Nodes:
         self._settings = settings = whole.nodes
         self._moves = whole.moves
         self._workloads = workloads
-        self._warnings: list[str] = []
+        self._warnings: list[Cause] = []
         self._recorded = recorded_nodes(reading.pools)
         self._listed = {self._find("maintenance", written) for written in settings.maintenance}
         self._ignored = {name for pattern in settings.ignore for name in self._matching(pattern)}
@@ -41,7 +44,7 @@ class Nodes:
             key for one in workloads.values() for key in one.assigned if key.startswith("storage:")
         }
 
-    def translated(self) -> tuple[tuple[Node, ...], list[str]]:
+    def translated(self) -> tuple[tuple[Node, ...], list[Cause]]:
         """With warnings."""
         return tuple(map(self._node, self._reading.nodes)), self._warnings
 
@@ -80,11 +83,9 @@ class Nodes:
             limits["assigned"][key] = most
         overhead = self._overhead(name)
         if state != "offline" and name in self._reading.silent:
-            self._warnings.append(
-                f"{name} could not be read, and takes no guests: {self._reading.silent[name]}"
-            )
+            self._warnings.append(Cause(ProxmoxNode.NODE_UNREAD, self._reading.silent[name], node=name))
         elif state != "offline" and None in overhead.values():
-            self._warnings.append(f"{name} or a guest on it reports no statistics, so it takes no guests")
+            self._warnings.append(Cause(ProxmoxNode.NO_STATISTICS, node=name))
         labels = self._labels.get(name, {})
         # With nodes.overcommit.memory the operator has said how much is too much, and that is a limit.
         mark = capacity.get("memory") if self._settings.overcommit.memory is None else None
@@ -102,31 +103,28 @@ class Nodes:
             pressure=self._reading.stalls.nodes.get(name) or None,
         )
 
-    def _state(self, name: str) -> tuple[NodeState, str]:
+    def _state(self, name: str) -> tuple[NodeState, Reason]:
         row = self._reading.nodes[name]
         if name in self._ignored:
             if name in self._listed:
-                self._warnings.append(
-                    f"{name} is not drained: nodes.ignore lists it, which beats nodes.maintenance"
-                )
-            return "offline", "nodes.ignore lists it"
+                self._warnings.append(Cause(ProxmoxWarning.IGNORED_NOT_DRAINED, node=name))
+            return "offline", Cause(Marked.NODE_IGNORED)
         if row.get("status") == "offline":
             return "offline", ""
         if reason := self._why_in_maintenance(name):
             return "maintenance", reason
         if row.get("hastate") == "fence":
-            return "offline", "HA is fencing it"
+            return "offline", Cause(ProxmoxNode.HA_FENCING)
         return "online", ""
 
-    def _why_in_maintenance(self, name: str) -> str:
+    def _why_in_maintenance(self, name: str) -> Cause:
         reading = self._reading
         by_ha = name in reading.ha.manager.maintenance or reading.nodes[name].get("hastate") == "maintenance"
-        causes = {
-            "nodes.maintenance lists it": name in self._listed,
-            "Proxmox HA": by_ha,
-            "trimtab drain": name in self._recorded,
-        }
-        return "; ".join(cause for cause, holds in causes.items() if holds)
+        return Cause.all(
+            Cause(Marked.LISTED_FOR_MAINTENANCE) if name in self._listed else None,
+            Cause(ProxmoxNode.HA_MAINTENANCE) if by_ha else None,
+            Cause(Marked.DRAINED_BY_COMMAND) if name in self._recorded else None,
+        )
 
     def _sizes(self, name: str) -> Iterator[tuple[str, float]]:
         row, host = self._reading.nodes[name], self._reading.hosts.get(name)
@@ -144,8 +142,9 @@ class Nodes:
                 return amount
             if amount is not None:
                 self._warnings.append(
-                    f"nodes.reserve: {amount_text(resource, amount)} would leave {name} no {resource}, "
-                    "and is passed over"
+                    Cause(
+                        ProxmoxWarning.RESERVE_TOO_LARGE, node=name, resource=resource, reserve=float(amount)
+                    )
                 )
         return 0
 
@@ -178,13 +177,14 @@ class Nodes:
             found = [name for name in self._reading.nodes if fnmatchcase(name.casefold(), form)]
             if found and (form != "*" or form == pattern):
                 return found
-        self._warnings.append(f"nodes.ignore: '{pattern}' matches no node")
+        self._warnings.append(Cause(Unmatched.UNMATCHED_NODE, setting="nodes.ignore", name=pattern))
         return []
 
     def _find(self, key: str, written: str) -> str | None:
         name = match_node(written, self._reading.nodes)
         if name is None:
+            close = closest(written, self._reading.nodes)
             self._warnings.append(
-                f"nodes.{key}: '{written}' matches no node{suggestion(written, self._reading.nodes)}"
+                Cause(Unmatched.UNMATCHED_NODE, setting=f"nodes.{key}", name=written, closest=close)
             )
         return name

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
 from trimtab.model.wording import listed
-from trimtab.platforms.proxmox.client import Absent, ProxmoxClient
+from trimtab.platforms.proxmox.client import Absent, BadParameter, ProxmoxClient
 
 PARENT_POOL = "trimtab"
 PARENT_COMMENT = "Records kept by trimtab"
@@ -96,9 +96,9 @@ class PoolLeases:
             self._client.change("POST", "/pools", {"poolid": pool, "comment": comment})
         except Uncertain:
             return
+        except BadParameter as error:
+            raise NotPermitted(f"nested pools need Proxmox VE 8.1 ({error})") from error
         except Refused as error:
-            if "(HTTP 400" in str(error):
-                raise NotPermitted(f"nested pools need Proxmox VE 8.1 ({error})") from error
             if "already exists" not in str(error):
                 raise Transient(f"the lease cannot be written: {error}") from error
 

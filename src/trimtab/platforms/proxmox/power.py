@@ -9,9 +9,10 @@ from trimtab.model.platform import Progress
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import flag
 from trimtab.platforms.proxmox.client import ProxmoxClient
-from trimtab.platforms.proxmox.ha import forced_off_text
+from trimtab.platforms.proxmox.ha import why_no_shutdown
 from trimtab.platforms.proxmox.migration import HA_PATIENCE, MigrationFollower
 from trimtab.platforms.proxmox.tasks import ANY_UPID, Task, newest_since, tasks_in
+from trimtab.text.say import say
 
 TASKS = {
     "shut-down": re.compile(ANY_UPID.format("qmshutdown|vzshutdown|hastop")),
@@ -39,7 +40,7 @@ class Power:
                 return NO_REQUEST
             raise Refused("something else has stopped it")  # so it is not ours to start again
         if not starts and guest.is_vm and flag((current.get("ha") or {}).get("managed")):
-            raise Refused(forced_off_text(guest.vmid))
+            raise Refused(say(why_no_shutdown(guest.vmid)))
         earlier = self._tasks(move)
         upid = self._client.begin_task(
             f"{status}/start" if starts else f"{status}/shutdown",

@@ -3,11 +3,14 @@
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 
+from trimtab.model.cause import Cause
 from trimtab.model.errors import NotPermitted, PlatformError
+from trimtab.model.kinds.proxmox import Privilege
 from trimtab.model.wording import listed
 from trimtab.platforms.proxmox.api_values import Row, flag
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.ha import Manager
+from trimtab.platforms.proxmox.login import ProxmoxLogin
 from trimtab.platforms.proxmox.pool_records import ON_OUR_POOL, PARENT_POOL
 
 Granted = Mapping[str, Mapping[str, object]]  # by path and privilege: whether it propagates
@@ -22,13 +25,6 @@ EVERYWHERE = (
     "VM.Migrate",
 )
 REQUIRED = ("Datastore.Audit", "Sys.Audit", "VM.Audit")
-WITHOUT = {
-    ("Sys.Audit", "/nodes"): "nodes that it cannot see take no guests",
-    ("VM.Migrate", "/vms"): "Proxmox will refuse moves",
-    ("Datastore.Audit", "/storage"): "guests on storages that it cannot see stay where they are",
-    ("SDN.Audit", "/sdn"): "a target is not checked for the guest's bridges",
-    ("Pool.Audit", "/"): "pools, and drains that other instances have recorded, may go unseen",
-}
 MOST_SERVICES_ASKED = 3
 
 
@@ -52,40 +48,57 @@ def holds(granted: Granted, privilege: str, path: str) -> bool:
     return flag(granted.get(path.rpartition("/")[0], {}).get(privilege))
 
 
-def shortfalls(login: str, granted: Granted) -> list[str]:
-    """Warnings of what cannot be done. Raises NotPermitted if the cluster cannot be read at all."""
+def lacks(login: str, privilege: str, *paths: str) -> Cause:
+    return Cause(Privilege.PRIVILEGE_MISSING, login=login, privilege=privilege, paths=paths)
+
+
+def require_reading(login: ProxmoxLogin, granted: Granted) -> None:
     held = {privilege for privileges in granted.values() for privilege in privileges}
     if missing := [privilege for privilege in REQUIRED if privilege not in held]:
-        hint = "; a token with privilege separation needs a grant of its own" if "!" in login else ""
-        raise NotPermitted(f"{login} lacks {listed(missing)} on /, so the cluster cannot be read{hint}")
-    return [
-        f"{login} lacks {privilege} on {path}, so {consequence}"
-        for (privilege, path), consequence in WITHOUT.items()
-        if not flag(granted.get(path, {}).get(privilege))
-    ]
+        hint = "; a token with privilege separation needs a grant of its own" if login.by_token else ""
+        raise NotPermitted(f"{login.name} lacks {listed(missing)} on /, so the cluster cannot be read{hint}")
+
+
+def shortfalls(login: str, granted: Granted) -> Iterator[Cause]:
+    """Warnings of what cannot be done."""
+
+    def missing(privilege: str, path: str) -> Cause | None:
+        return None if flag(granted.get(path, {}).get(privilege)) else lacks(login, privilege, path)
+
+    if why := missing("Sys.Audit", "/nodes"):
+        yield Cause(Privilege.NODES_UNSEEN, why)
+    if why := missing("VM.Migrate", "/vms"):
+        yield Cause(Privilege.MIGRATIONS_REFUSED, why)
+    if why := missing("Datastore.Audit", "/storage"):
+        yield Cause(Privilege.STORAGES_UNSEEN, why)
+    if why := missing("SDN.Audit", "/sdn"):
+        yield Cause(Privilege.BRIDGES_UNCHECKED, why)
+    if why := missing("Pool.Audit", "/"):
+        yield Cause(Privilege.POOLS_UNSEEN, why)
 
 
 def why_guests_are_hidden(
     client: ProxmoxClient, granted: Granted, manager: Manager, seen: Collection[str]
-) -> str | None:
+) -> Cause | None:
+    login = client.login.name
     if not flag(granted.get("/vms", {}).get("VM.Audit")):
-        return "it lacks VM.Audit on /vms"
+        return lacks(login, "VM.Audit", "/vms")
     if "Sys.Audit" not in granted.get("/access", {}):  # the list would come back empty, with no error
-        return "it lacks Sys.Audit on /access, so an ACL that hides one would go unnoticed"
+        return Cause(Privilege.ACL_UNSEEN, lacks(login, "Sys.Audit", "/access"))
     try:
-        causes = [*_denials(client.rows("/access/acl"), granted, seen), *_services(client, manager, seen)]
+        denials = _denials(login, client.rows("/access/acl"), granted, seen)
+        return Cause.all(*denials, *_services(client, manager, seen)) or None
     except PlatformError as error:
-        return f"its permissions could not be read: {error}"
-    return ", and ".join(causes) or None
+        return Cause(Privilege.PERMISSIONS_UNREAD, str(error))
 
 
-def _denials(acl: list[Row], granted: Granted, seen: Collection[str]) -> Iterator[str]:
+def _denials(login: str, acl: list[Row], granted: Granted, seen: Collection[str]) -> Iterator[Cause]:
     paths = {str(entry.get("path")) for entry in acl}
     unlisted = (path for path in paths if path.startswith("/vms/") and path.removeprefix("/vms/") not in seen)
     if guests := sorted(path for path in unlisted if "VM.Audit" not in granted.get(path, {})):
-        yield f"it lacks VM.Audit on {listed(guests)}"
+        yield lacks(login, "VM.Audit", *guests)
     if pools := sorted({str(entry["path"]) for entry in acl if _closes_a_pool(entry, granted)}):
-        yield f"it has NoAccess on {listed(pools)}"
+        yield Cause(Privilege.POOL_NO_ACCESS, login=login, paths=pools)
 
 
 def _closes_a_pool(entry: Row, granted: Granted) -> bool:
@@ -98,9 +111,9 @@ def _closes_a_pool(entry: Row, granted: Granted) -> bool:
     return path != "/pool" and path not in granted
 
 
-def _services(client: ProxmoxClient, manager: Manager, seen: Collection[str]) -> Iterator[str]:
+def _services(client: ProxmoxClient, manager: Manager, seen: Collection[str]) -> Iterator[Cause]:
     """HA's status is not filtered. It can outlive a guest, so being in it alone proves nothing."""
     for vmid in [vmid for vmid in manager.services if vmid not in seen][:MOST_SERVICES_ASKED]:
         path = f"/vms/{vmid}"
         if "VM.Audit" not in client.row("/access/permissions", {"path": path}).get(path, {}):
-            yield f"HA has the unseen guest {vmid} on {manager.services[vmid].get('node')}"
+            yield Cause(Privilege.HA_GUEST_UNSEEN, vmid=vmid, node=manager.services[vmid].get("node"))

@@ -6,8 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from trimtab.config.settings import PressureSettings
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient
+from trimtab.model.kinds.proxmox import ProxmoxWarning
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox import ha
 from trimtab.platforms.proxmox.api_values import Row, flag, number
@@ -18,7 +20,7 @@ from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.host_reader import HostReader
 from trimtab.platforms.proxmox.mapping_reader import read_mappings
 from trimtab.platforms.proxmox.pressure_reader import PressureReader
-from trimtab.platforms.proxmox.privileges import Granted, shortfalls, why_guests_are_hidden
+from trimtab.platforms.proxmox.privileges import Granted, require_reading, shortfalls, why_guests_are_hidden
 from trimtab.platforms.proxmox.reading import (
     Guest,
     Host,
@@ -67,7 +69,8 @@ class ProxmoxReader:
     def read(self, afresh: Collection[str], requested: Mapping[str, str]) -> ProxmoxReading:
         """`requested` holds the targets of our own latest moves, which the cluster may not show yet."""
         granted = self._client.row("/access/permissions")
-        warnings = shortfalls(self._client.login.name, granted)
+        require_reading(self._client.login, granted)
+        warnings = list(shortfalls(self._client.login.name, granted))
         voting = self._votes.read(self._quorate_status(), reuse=bool(afresh))
         reading, outdated = self._read(afresh, requested, granted, voting, warnings)
         return self._read((), requested, granted, voting, warnings)[0] if outdated else reading
@@ -78,7 +81,7 @@ class ProxmoxReader:
         requested: Mapping[str, str],
         granted: Granted,
         voting: Voting,
-        warnings: list[str],
+        warnings: list[Cause],
     ) -> tuple[ProxmoxReading, bool]:
         """Also says whether a guest left its node meanwhile."""
         # Moves are read before places, so that one that ends in between is still seen as under way.
@@ -111,7 +114,7 @@ class ProxmoxReader:
         )
         configs = self._configs.configs
         if self._cpu.trouble:
-            warnings = [*warnings, f"the history of CPU use could not be read: {self._cpu.trouble}"]
+            warnings = [*warnings, Cause(ProxmoxWarning.CPU_HISTORY_UNREAD, self._cpu.trouble)]
         reading = ProxmoxReading(
             nodes=dict(sorted(nodes.items())),
             hosts=hosts,

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from trimtab.model.cause import Cause, Named
 from trimtab.model.snapshot import Pressure
 from trimtab.platforms.proxmox.api_values import Row, flag, number, words
 from trimtab.platforms.proxmox.cpu_history import CpuAverages
@@ -159,9 +160,9 @@ class ProxmoxReading:
     copying: Collection[str]  # guests of which a disk is on its way to another storage
     stalls: Stalls
     granted: Granted
-    hidden: str | None  # why there may be more guests
+    hidden: Cause | None  # why there may be more guests
     voting: Voting
-    warnings: tuple[str, ...]
+    warnings: tuple[Cause, ...]
 
     @cached_property
     def residents(self) -> Mapping[str, list[Guest]]:
@@ -174,6 +175,9 @@ class ProxmoxReading:
         """A row without statistics has no name."""
         config = self.configs.get(guest.vmid)
         return guest.name or (config.name if config else "")
+
+    def named(self, vmid: str) -> Named:
+        return Named(vmid, self.name_of(self.guests[vmid]))
 
     def is_template(self, guest: Guest) -> bool:
         config = self.configs.get(guest.vmid)

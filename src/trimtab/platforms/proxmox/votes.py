@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from trimtab.model.cause import Cause
 from trimtab.model.errors import PlatformError, Transient
+from trimtab.model.kinds.proxmox import Corosync
 from trimtab.model.snapshot import Quorum
 from trimtab.platforms.proxmox.api_values import Row, flag, number
 from trimtab.platforms.proxmox.client import ProxmoxClient
 
 FIFTY_FIFTY = "Fifty-Fifty split"
-NO_DAEMON = "corosync-qdevice does not run on every node"
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +18,7 @@ class Voting:
     """Corosync's quorum, with warnings about what could not be read."""
 
     quorum: Quorum | None = None  # a node on its own has none to lose
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Cause, ...] = ()
 
 
 @dataclass(slots=True)
@@ -88,29 +89,26 @@ def _counted(config: _Config, online: Mapping[str, bool], devices: list[Row]) ->
     if config.algorithm:
         doubt = next(_doubts(config, devices), None)
         quorum = replace(quorum, device_votes=_device_votes(config), device_down=bool(doubt))
-        warnings += [f"the QDevice is not counted on, as {doubt}"] if doubt else []
+        warnings += [Cause(Corosync.QDEVICE_IN_DOUBT, doubt)] if doubt else []
     total = sum(config.votes.values()) + quorum.device_votes
     cast = _cast(config.votes, online) + (0 if quorum.device_down else quorum.device_votes)
     if 2 * cast <= total:
-        warnings.append(
-            f"the cluster is quorate with {cast:,} of {total:,} votes, by means that the API does not show; "
-            "no further node may go down"
-        )
+        warnings.append(Cause(Corosync.QUORATE_BY_OTHER_MEANS, votes=cast, total=total))
     return Voting(quorum, tuple(warnings))
 
 
-def _doubts(config: _Config, devices: list[Row]) -> Iterator[str]:
+def _doubts(config: _Config, devices: list[Row]) -> Iterator[Cause]:
     for device in devices:
         if not device:
-            yield NO_DAEMON
+            yield Cause(Corosync.QDEVICE_DAEMON_MISSING)
         elif device.get("State") != "Connected":
-            yield f"its state is '{device.get('State', 'unknown')}'"
+            yield Cause(Corosync.QDEVICE_STATE, state=str(device.get("State", "unknown")))
         elif "Last poll call" in device and "cast vote" not in str(device["Last poll call"]):
-            yield "it casts no vote"
+            yield Cause(Corosync.QDEVICE_NO_VOTE)
     votes = sorted(config.votes.values(), reverse=True)
     minority = votes[: (len(votes) - 1) // 2]
     if config.algorithm == FIFTY_FIFTY and minority and 2 * (sum(minority) + 1) > sum(votes) + 1:
-        yield "it sides with half of the nodes, and these have unequal votes"
+        yield Cause(Corosync.QDEVICE_UNEQUAL_VOTES)
 
 
 def _device_votes(config: _Config) -> int:
@@ -129,7 +127,7 @@ def _at_worst(config: _Config, online: Mapping[str, bool], trouble: str) -> Voti
     else:
         dead = next((size for size in (total - 1, 1) if 2 * cast > total + size), 0)
     quorum = replace(_of_nodes(votes, online), device_votes=max(dead, 0), device_down=True, unread=trouble)
-    return Voting(quorum, (f"the votes could not be read, so quorum is judged by the worst case: {trouble}",))
+    return Voting(quorum, (Cause(Corosync.WORST_CASE_QUORUM, trouble),))
 
 
 def _of_nodes(votes: Mapping[str, int], online: Mapping[str, bool]) -> Quorum:

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from functools import cache, partial
 
-from trimtab.config.settings import Settings
+from trimtab.config.settings import GuestSettings, Settings
+from trimtab.model.cause import Cause, Remedy
+from trimtab.model.kinds.proxmox import NoBalancing, NoMigration, ProxmoxNode
 from trimtab.model.snapshot import Pin, Workload
-from trimtab.model.wording import amount_text
 from trimtab.platforms.proxmox.cpu_history import is_first_reading
 from trimtab.platforms.proxmox.devices import devices_held
 from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.guest_rules import GuestRules
-from trimtab.platforms.proxmox.ha import forced_off_text
+from trimtab.platforms.proxmox.ha import why_no_shutdown
 from trimtab.platforms.proxmox.hardware import copied_disks, local_disks, node_bonds, obstacles
 from trimtab.platforms.proxmox.node_requirements import needs_of, pins_for
 from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading
@@ -19,9 +20,7 @@ SET_UP_SECONDS = 5
 RESTART_SECONDS = 15
 HA_SECONDS = 15  # for the manager's round, and the node's
 BYTES_PER_SECOND = 2**30
-NOT_LIVE = (
-    "it is running, and moves.live is off; trimtab shuts no VM down, so it moves once you have stopped it"
-)
+NOT_LIVE = Cause(NoMigration.LIVE_MIGRATION_OFF, remedies=[Remedy("moves.live", True)])
 
 Amounts = dict[str, float | None]
 
@@ -34,13 +33,30 @@ def latest_cores(guest: Guest) -> float | None:
     return round(guest.cpu * guest.max_cpu, 6)
 
 
+def operations_on(reading: ProxmoxReading, guest: Guest) -> Iterator[Cause]:
+    """Those under way, which bar any other."""
+    if guest.vmid in reading.moving:
+        yield Cause(NoMigration.MIGRATION_UNDER_WAY)
+    if guest.vmid in reading.copying:
+        yield Cause(NoMigration.DISK_MOVE_UNDER_WAY)
+    if guest.lock:
+        yield Cause(NoMigration.GUEST_LOCKED, lock=guest.lock)
+
+
+def move_policy(guests: GuestSettings, guest: Guest) -> tuple[str, str]:
+    """The setting that says when it may move, and its value."""
+    if guest.is_vm:
+        return "guests.move_vms", guests.move_vms
+    return "guests.move_containers", guests.move_containers
+
+
 class Workloads:
     """Translates the guests of a read into workloads."""
 
-    def __init__(self, reading: ProxmoxReading, settings: Settings, wishes: GuestRules) -> None:
+    def __init__(self, reading: ProxmoxReading, settings: Settings, rules: GuestRules) -> None:
         self._reading = reading
         self._settings = settings
-        self._wishes = wishes
+        self._rules = rules
         self._pins_for = cache(partial(pins_for, reading))
         self._online = {name for name, row in reading.nodes.items() if row.get("status") != "offline"}
 
@@ -48,11 +64,11 @@ class Workloads:
         reading = self._reading
         config = reading.configs.get(guest.vmid) if guest.node in reading.hosts else None
         fixed = next(self._obstacles(guest, config), None)
-        drain_only = None if fixed else next(self._reservations(guest), None)
+        drain_only = None if fixed else next(self._why_drain_only(guest), None)
         pins = (
             *(self._pins_for(needs_of(reading, guest, config)) if config else ()),
             *reading.ha.pins(guest.vmid, guest.node, reading.nodes, self._online),
-            *self._wishes.pins(guest),
+            *self._rules.pins(guest),
         )
         target = reading.moving.get(guest.vmid)
         used, assigned = self._amounts(guest)
@@ -75,10 +91,10 @@ class Workloads:
             pins=pins,
             moving_to=target if target != guest.node and target in reading.nodes else None,
             pressure=reading.stalls.guests.get(guest.vmid) or None,
-            busy=True if config is None or any(self._occupations(guest)) else None,
+            busy=True if config is None or any(operations_on(reading, guest)) else None,
             uuid=config.uuid if config else None,
             restarts=reading.ha.would_restart(guest.vmid) if guest.running else None,
-            no_shutdown=forced_off_text(guest.vmid) if is_ha_vm else None,
+            no_shutdown=why_no_shutdown(guest.vmid) if is_ha_vm else None,
         )
 
     def _amounts(self, guest: Guest) -> tuple[Amounts, Amounts]:
@@ -115,60 +131,54 @@ class Workloads:
         strict = [set(pin.nodes) for pin in pins if pin.strict]
         return tuple(sorted(set.intersection(*strict))) if strict else None
 
-    def _policy(self, guest: Guest) -> tuple[str, str]:
-        guests = self._settings.guests
-        return ("move_vms", guests.move_vms) if guest.is_vm else ("move_containers", guests.move_containers)
-
-    def _obstacles(self, guest: Guest, config: GuestConfig | None) -> Iterator[str]:
+    def _obstacles(self, guest: Guest, config: GuestConfig | None) -> Iterator[Cause]:
         """Why not even a drain moves it."""
-        reading, (key, policy) = self._reading, self._policy(guest)
-        if reason := self._wishes.why_ignored(guest):
+        reading, (key, policy) = self._reading, move_policy(self._settings.guests, guest)
+        if reason := self._rules.why_ignored(guest):
             yield reason
         if policy in ("disks", "never"):
-            yield f"guests.{key} is {policy}"
-        if self._wishes.is_own(guest) and not guest.is_vm:
-            yield "trimtab runs in this container (guests.own), and a move would restart it"
+            yield Cause(
+                NoMigration.MIGRATION_POLICY, setting=key, policy=policy, remedies=[Remedy(key, "drain")]
+            )
+        if self._rules.is_own(guest) and not guest.is_vm:
+            yield Cause(NoMigration.OWN_CONTAINER)
         if guest.moves_live and not self._settings.moves.live:
             yield NOT_LIVE
-        yield from self._occupations(guest)
+        yield from operations_on(reading, guest)
         if reason := reading.ha.why_stuck(guest.vmid):
             yield reason
         if config is None:
-            cause = reading.unread.get(guest.vmid) or f"{guest.node} does not answer"
-            yield f"its configuration could not be read: {cause}"
+            why = reading.unread.get(guest.vmid) or Cause(ProxmoxNode.NODE_SILENT, node=guest.node)
+            yield Cause(NoMigration.CONFIG_UNREAD, why)
             return
         yield from obstacles(reading, guest, config)
         if not self._settings.moves.local_disks:
+            remedies = [Remedy("moves.local_disks", True)]
             for volume in local_disks(reading, guest):
                 if not volume.is_cloud_init:
-                    yield f"its {volume.key} is local ({volume.storage}), and moves.local_disks is off"
+                    yield Cause(
+                        NoMigration.LOCAL_DISKS_OFF,
+                        disk=volume.key,
+                        storage=volume.storage,
+                        remedies=remedies,
+                    )
 
-    def _occupations(self, guest: Guest) -> Iterator[str]:
-        if guest.vmid in self._reading.moving:
-            yield "a migration of it is under way"
-        if guest.vmid in self._reading.copying:
-            yield "a disk of it is being moved"
-        if guest.lock:
-            yield f"it is locked ({guest.lock})"
-
-    def _reservations(self, guest: Guest) -> Iterator[str]:
-        """Why only a drain moves it."""
-        key, policy = self._policy(guest)
-        if self._reading.is_template(guest):
-            yield "it is a template, so only a drain moves it"
+    def _why_drain_only(self, guest: Guest) -> Iterator[Cause]:
+        reading, (key, policy) = self._reading, move_policy(self._settings.guests, guest)
+        if reading.is_template(guest):
+            yield Cause(NoBalancing.TEMPLATE)
         if guest.status not in ("running", "unknown"):
-            yield f"it is {guest.status}, so only a drain moves it"
-        if self._wishes.is_own(guest):
-            yield "trimtab runs in it (guests.own), so only a drain moves it"
-        if self._reading.ha.is_balanced_by_proxmox(guest.vmid):
-            yield "Proxmox's own balancer manages it, so only a drain moves it"
-        copied, most = (
-            sum(one.size for one in copied_disks(self._reading, guest)),
-            self._settings.moves.large_disk,
-        )
+            yield Cause(NoBalancing.GUEST_NOT_RUNNING, status=guest.status)
+        if self._rules.is_own(guest):
+            yield Cause(NoBalancing.OWN_GUEST)
+        if reading.ha.is_balanced_by_proxmox(guest.vmid):
+            yield Cause(NoBalancing.PROXMOX_BALANCES)
+        copied, most = sum(one.size for one in copied_disks(reading, guest)), self._settings.moves.large_disk
         if most is not None and copied > most and "disk" not in self._settings.balance.resources:
-            size = amount_text("disk", copied)
-            yield f"a move would copy {size} of local disk, so only a drain moves it (moves.large_disk)"
+            yield Cause(NoBalancing.LARGE_LOCAL_DISK, size=copied, remedies=[Remedy("moves.large_disk")])
         if policy == "drain":
-            cause = "" if guest.is_vm else "a move restarts it, so "
-            yield f"{cause}only a drain moves it (guests.{key})"
+            yield Cause(
+                NoBalancing.DRAIN_POLICY if guest.is_vm else NoBalancing.CONTAINER_RESTARTS,
+                setting=key,
+                remedies=[Remedy(key, "always")],
+            )

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import PlatformError, Refused, Transient
+from trimtab.model.kinds.eviction import EvictionWaits
 from trimtab.model.wording import listed
 from trimtab.platforms.kubernetes.client import Conflict, Failed, KubernetesClient, NotFound, Query, TryLater
 from trimtab.platforms.kubernetes.objects import path_in, pod_path
 from trimtab.platforms.kubernetes.reading.parser import budget_of
 from trimtab.platforms.kubernetes.reading.values import Pod
+from trimtab.text.say import say
 
 POLICY = "/apis/policy/v1"
 MAX_MESSAGE = 1000
@@ -19,7 +22,7 @@ def rehearse(client: KubernetesClient, pod: Pod, annotations: Mapping[str, str])
     _post(client, pod, {"dryRun": "All"}, annotations)
 
 
-def obstacle(client: KubernetesClient, pod: Pod) -> str | None:
+def obstacle(client: KubernetesClient, pod: Pod) -> Reason | None:
     """Why an eviction would be put off now. Raises Refused if it never could pass."""
     try:
         rehearse(client, pod, {})
@@ -39,7 +42,7 @@ def evict(client: KubernetesClient, pod: Pod) -> None:
     except (NotFound, Conflict) as error:
         raise Transient(f"the pod that was read has gone: {error}") from error
     except TryLater as error:
-        raise Transient(_why_busy(client, pod, error)) from error
+        raise Transient(say(_why_busy(client, pod, error))) from error
     except Failed as error:
         _refuse_for_two_budgets(client, pod, error)
         raise
@@ -55,16 +58,16 @@ def _post(client: KubernetesClient, pod: Pod, query: Query, annotations: Mapping
     client.change("POST", f"{pod_path(pod.id)}/eviction", eviction, query)
 
 
-def _why_busy(client: KubernetesClient, pod: Pod, error: TryLater) -> str:
+def _why_busy(client: KubernetesClient, pod: Pod, error: TryLater) -> Reason:
     if "DisruptionBudget" in error.causes and (budgets := _budgets_of(client, pod)):
-        return f"the disruption budget {listed(budgets)} allows no eviction now"
+        return Cause(EvictionWaits.PDB_EXHAUSTED, pdbs=budgets)
     return str(error)
 
 
 def _refuse_for_two_budgets(client: KubernetesClient, pod: Pod, error: Failed) -> None:
     if "more than one PodDisruptionBudget" in str(error):
         names = f" ({listed(budgets)})" if len(budgets := _budgets_of(client, pod)) > 1 else ""
-        raise Refused(f"Kubernetes evicts no pod that several disruption budgets select{names}") from error
+        raise Refused(f"Kubernetes evicts no pod that several PodDisruptionBudgets select{names}") from error
 
 
 def _budgets_of(client: KubernetesClient, pod: Pod) -> list[str]:

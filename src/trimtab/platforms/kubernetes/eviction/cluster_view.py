@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 
+from trimtab.model.cause import Cause
 from trimtab.model.errors import Refused, Transient
 from trimtab.model.goal import Hold
+from trimtab.model.kinds.eviction import Unsteerable
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.placement import Placement
@@ -15,6 +17,7 @@ from trimtab.platforms.kubernetes.steering import methods
 from trimtab.platforms.kubernetes.steering.methods import SchedulerInput, SteeringMethod, SteeringPlan
 from trimtab.platforms.kubernetes.steering.scheduler_inputs import SchedulerInputs, heeds_taints
 from trimtab.platforms.kubernetes.steering.steerer import Steerer
+from trimtab.text.say import say
 
 
 class ClusterView:
@@ -42,14 +45,14 @@ class ClusterView:
         if tactic := methods.choose(contest, move.target, means):
             return tactic
         if move.purpose != "drain":
-            raise Refused(methods.why_none(contest, move.target, means))
+            raise Refused(say(methods.why_none(contest, move.target, means)))
         if move.source in methods.leaders(contest):
-            raise Refused(_comes_back(move))
+            raise Refused(say(Cause(Unsteerable.WOULD_COME_BACK, source=move.source)))
         return None
 
     def holds_against(self, moves: Sequence[Move], leaving: Collection[str]) -> list[Hold]:
         """One that fails takes its like along, or the planner would try them one by one."""
-        judged: dict[str, str | None] = {}
+        judged: dict[str, Cause | None] = {}
         earlier: dict[str, list[Move]] = defaultdict(list)  # by owner, whose pods move in turn
         for move in moves:
             siblings = earlier[self.reading.owner_id(self.reading.pods[move.workload])]
@@ -71,16 +74,16 @@ class ClusterView:
             if workload.movable and (reason := why_hopeless(self.reading.pods[workload.id]))
         ]
 
-    def _why_back(self, move: Move) -> str | None:
+    def _why_back(self, move: Move) -> Cause | None:
         """The cordon turns all other pods away."""
         pod = self.reading.pods[move.workload]
         if not (self.reading.replacement(pod).tolerates(CORDON) and self._why_astray(move)):
             return None
         if move.source not in methods.leaders(self._contest(pod)):
             return None
-        return f"it tolerates a cordon, and {_comes_back(move)}"
+        return Cause(Unsteerable.WOULD_COME_BACK, Cause(Unsteerable.TOLERATES_CORDON), source=move.source)
 
-    def _why_astray(self, move: Move, after: Sequence[Move] = ()) -> str | None:
+    def _why_astray(self, move: Move, after: Sequence[Move] = ()) -> Cause | None:
         pod = self.reading.pods[move.workload]
         contest = self._contest(pod, after).with_room_on(move.target)  # earlier moves may have to make it
         if methods.choose(contest, move.target, self._steerer.means(pod, webhook=False)):
@@ -90,19 +93,19 @@ class ClusterView:
             return None
         return methods.why_none(contest, move.target, means)
 
-    def _hopeless(self, means: SteeringMethod) -> Callable[[Pod], str | None]:
+    def _hopeless(self, means: SteeringMethod) -> Callable[[Pod], Cause | None]:
         online = frozenset(node.name for node in self.snapshot.nodes if node.state == "online")
         sets: Mapping[str, frozenset[str]] = {
             name: frozenset(nodes) for name, nodes in self.snapshot.node_sets.items()
         }
 
-        def why(pod: Pod) -> str | None:
+        def why(pod: Pod) -> Cause | None:
             pins = (pin.nodes for pin in self.snapshot.workload_by_id[pod.id].pins if pin.strict)
             allowed = online.intersection(*(sets[one] if isinstance(one, str) else one for one in pins))
             if len(allowed) > methods.ALL_ARE_SCORED:
                 return methods.TOO_MANY
             if means.taints and not heeds_taints(self.reading.replacement(pod)):
-                return "it tolerates every taint, so only the webhook can steer it"
+                return methods.TOLERATES_ALL
             return None
 
         return why
@@ -139,7 +142,3 @@ class ClusterView:
     @cached_property
     def _placement(self) -> Placement:
         return Placement(self.snapshot)
-
-
-def _comes_back(move: Move) -> str:
-    return f"nothing keeps the scheduler from putting it back on {move.source}"

@@ -23,6 +23,7 @@ from trimtab.platforms.kubernetes.objects import APPS, NOTABLE_SKEW, path_in, se
 from trimtab.platforms.kubernetes.reading.reader import KubernetesReader
 from trimtab.platforms.kubernetes.reading.values import Pod
 from trimtab.platforms.kubernetes.steering.steerer import Steerer
+from trimtab.text.say import say
 
 IN_TRANSIT_SECONDS = 3  # then a lost request counts as void; should it still come, the UID makes it harmless
 
@@ -115,7 +116,7 @@ class EvictionFollower:
                 raise Refused("the pod has changed since it was read")
             # A scale-down ignores budgets, so they are asked first.
             if obstacle := api.obstacle(self._client, old):
-                return Progress("running", detail=obstacle)
+                return Progress("running", detail=say(obstacle))
             self._scale_down(move, passage, old)
         except Refused as error:
             return Progress("failed", move.source, str(error))

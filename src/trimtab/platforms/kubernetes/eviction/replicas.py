@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.kubernetes import EvictionRisk, NoSurge
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.objects import APPS, AUTOSCALING, scaled_by
 from trimtab.platforms.kubernetes.reading.parser import id_of
@@ -22,13 +24,13 @@ GITOPS_MANAGERS = (
 )
 
 
-def shortfall(owner: Owner | None, pods: Sequence[Pod]) -> str | None:
+def shortfall(owner: Owner | None, pods: Sequence[Pod]) -> Cause | None:
     """`pods` are all those of one controller."""
     staying = [pod for pod in pods if not pod.terminating]
     if weak := next((pod for pod in staying if not pod.ready), None):
-        return f"{weak.name}, of the same owner, is not Ready"
+        return Cause(EvictionRisk.SIBLING_NOT_READY, workload=weak.named)
     if owner and owner.kind != "Job" and len(staying) < owner.replicas:  # a Job needs fewer towards its end
-        return f"only {len(staying):,} of its owner's {owner.replicas:,} pods are Ready"
+        return Cause(EvictionRisk.REPLICAS_MISSING, ready=len(staying), replicas=owner.replicas)
     return None
 
 
@@ -46,7 +48,7 @@ def lacks_replicas(reading: KubernetesReading, owner_id: str) -> bool:
     )
 
 
-def shortfalls(reading: KubernetesReading) -> dict[str, str]:
+def shortfalls(reading: KubernetesReading) -> dict[str, Cause]:
     """By pod, for those whose owner has one."""
     families = defaultdict(list)
     for pod in reading.pods.values():
@@ -60,7 +62,7 @@ def shortfalls(reading: KubernetesReading) -> dict[str, str]:
     }
 
 
-def lone_replicas(client: KubernetesClient, reading: KubernetesReading) -> dict[str, str]:
+def lone_replicas(client: KubernetesClient, reading: KubernetesReading) -> dict[str, Cause | None]:
     """By pod: why it cannot be surged, or nothing."""
     deployments = dict(client.items(f"{APPS}/deployments", lambda row: (id_of(row), objection(row))))
     scaled = set(client.items(f"{AUTOSCALING}/horizontalpodautoscalers", scaled_by))
@@ -69,11 +71,11 @@ def lone_replicas(client: KubernetesClient, reading: KubernetesReading) -> dict[
         owner, owner_id = reading.owner_of(pod), reading.owner_id(pod)
         if not (owner and owner.replicas == 1 and pod.ready and pod.is_workload):
             continue
-        reason = deployments.get(deployment_id(owner_id), "only a Deployment can be scaled for that")
+        reason = deployments.get(deployment_id(owner_id), Cause(NoSurge.NOT_A_DEPLOYMENT))
         if owner_id in scaled:
-            reason = "a HorizontalPodAutoscaler sets its count"
+            reason = Cause(NoSurge.HPA_SETS_REPLICAS)
         if any(volume.one_node for _, volume in reading.volumes_of(pod)):
-            reason = "its volume attaches to one node only"
+            reason = Cause(NoSurge.SINGLE_NODE_VOLUME)
         found[pod.id] = reason
     return found
 
@@ -82,19 +84,19 @@ def deployment_id(owner_id: str) -> str:
     return owner_id.replace("/Deployment/", "/")
 
 
-def objection(deployment: Row) -> str:
-    return next(_objections(deployment["metadata"], deployment["spec"], deployment.get("status") or {}), "")
+def objection(deployment: Row) -> Cause | None:
+    return next(_objections(deployment["metadata"], deployment["spec"], deployment.get("status") or {}), None)
 
 
-def _objections(metadata: Row, spec: Row, status: Mapping[str, int]) -> Iterator[str]:
+def _objections(metadata: Row, spec: Row, status: Mapping[str, int]) -> Iterator[Cause]:
     keys = (*(metadata.get("labels") or ()), *(metadata.get("annotations") or ()))
     managers = {entry.get("manager") for entry in metadata.get("managedFields") or ()}
     if any(key.startswith(GITOPS) for key in keys) or managers.intersection(GITOPS_MANAGERS):
-        yield "a GitOps tool keeps its Deployment"
+        yield Cause(NoSurge.GITOPS_MANAGED)
     if metadata.get("ownerReferences"):
-        yield "another controller keeps its Deployment"
+        yield Cause(NoSurge.DEPLOYMENT_OWNED)
     if (spec.get("strategy") or {}).get("type") == "Recreate":
-        yield "its Deployment's strategy is Recreate, so two must not run at once"
+        yield Cause(NoSurge.RECREATE_STRATEGY)
     counts = {spec.get("replicas", 1), status.get("replicas", 0), status.get("updatedReplicas", 0)}
     if counts != {1} or spec.get("paused") or status.get("observedGeneration", 0) < metadata["generation"]:
-        yield "its Deployment is being scaled or rolled out"
+        yield Cause(NoSurge.DEPLOYMENT_CHANGING)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from trimtab.config.kubernetes import MovingSettings
+from trimtab.model.cause import Cause, Named, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient, Uncertain
+from trimtab.model.kinds.eviction import EvictionWaits
 from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.eviction import api, cordons
@@ -42,14 +44,14 @@ class EvictionStarter:
         self._client, self._settings, self._clock, self._steerer = client, settings, clock, steerer
         self.passages: dict[str, Passage] = {}  # by the pod's id
 
-    def hindrance(self, scene: ClusterView, move: Move) -> str | None:
+    def hindrance(self, scene: ClusterView, move: Move) -> Reason | None:
         pod = scene.reading.pods.get(move.workload)
         if pod is None or pod.node != move.source or not pod.is_workload:
             return None  # it is stale, which is for the executor to find
         if (target := scene.reading.nodes.get(move.target)) and cordons.lingers(self._client, target):
-            return f"{move.target} still has the taint of a lifted cordon"
+            return Cause(EvictionWaits.CORDON_TAINT_LINGERS, node=move.target)
         if other := self._steerer.in_the_way(move.target, scene.tactic(move)):
-            return f"the replacement of {other} is being steered"
+            return Cause(EvictionWaits.OTHER_POD_STEERED, workload=Named(other))
         if pod.id in scene.surging:
             return None
         siblings = family(self._client, trail_of(scene.reading, pod))
@@ -59,7 +61,7 @@ class EvictionStarter:
         pod, tactic = scene.pod(move), scene.tactic(move)
         grace = self._read_again(pod)["spec"].get("terminationGracePeriodSeconds", USUAL_GRACE)
         if pod.id not in scene.surging and (obstacle := api.obstacle(self._client, pod)):
-            raise Transient(obstacle)  # before any mark is set
+            raise Transient(say(obstacle))  # before any mark is set
         if tactic:
             self._steerer.begin(pod, move.target, tactic, PLACING_SECONDS + grace * keeps_its_name(pod))
         try:
@@ -80,7 +82,7 @@ class EvictionStarter:
         trail, surge = trail_of(scene.reading, pod), pod.id in scene.surging
         siblings = family(self._client, trail)
         if not surge and (reason := _why_needed(scene, pod, siblings)):
-            raise Transient(reason)
+            raise Transient(say(reason))
         newest, known = youngest([pod, *siblings])
         name = pod.name if keeps_its_name(pod) else ""
         trail = replace(trail, pod=pod.uid, name=name, newest=newest, known=known, grace=grace, surge=surge)
@@ -101,7 +103,7 @@ class EvictionStarter:
         return row
 
 
-def _why_needed(scene: ClusterView, pod: Pod, siblings: Sequence[Pod]) -> str | None:
+def _why_needed(scene: ClusterView, pod: Pod, siblings: Sequence[Pod]) -> Cause | None:
     return shortfall(scene.reading.owner_of(pod), siblings) if pod.ready else None
 
 

@@ -12,6 +12,7 @@ from trimtab.platforms.kubernetes.reading.parser import id_of, labels_of, pod_of
 from trimtab.platforms.kubernetes.reading.reader import UNFINISHED
 from trimtab.platforms.kubernetes.reading.selectors import selector_of
 from trimtab.platforms.kubernetes.reading.values import Pod
+from trimtab.text.say import say
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 LOWEST_COST = str(1 - 2**31)
@@ -31,7 +32,7 @@ def scale_up(client: KubernetesClient, owner_id: str, until: float) -> None:
 
     def raised(row: Row) -> Row:
         if reason := objection(row):
-            raise Transient(f"{owner_id} has changed: {reason}")
+            raise Transient(f"{owner_id} has changed. {say(reason)}")
         return {"metadata": {"labels": {marks.SURGE: f"1.{until:.0f}"}}, "spec": {"replicas": 2}}
 
     if not update(client, _path(deployment_id(owner_id)), raised):

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 
-from trimtab.model.wording import listed
+from trimtab.model.cause import MOST_LISTED, Cause
+from trimtab.model.kinds.kubernetes import KubernetesNodeIs
 from trimtab.platforms.kubernetes.reading.selectors import NodeTerm, Requirement
 from trimtab.platforms.kubernetes.reading.values import KubernetesReading, PersistentVolume
 
@@ -37,12 +38,13 @@ class LocalData:
             if name in users or (volume.holds_data and name not in disposable):
                 self._place(volume, users.get(name, ()))
 
-    @property
-    def unknown(self) -> str | None:
+    @cached_property
+    def unknown(self) -> Cause | None:
         """Why any node may hold more."""
-        if self._unplaced:
-            names = listed(self._unplaced, most=3)
-            return f"no nodeAffinity or pod tells which node holds the hostPath volume {names}"
+        if names := self._unplaced:
+            return Cause(
+                KubernetesNodeIs.VOLUMES_UNPLACED, volumes=names[:MOST_LISTED], volumes_count=len(names)
+            )
         return self._reading.volumes_unread
 
     def _place(self, volume: PersistentVolume, used_on: Collection[str]) -> None:

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
 
+from trimtab.model.cause import MOST_LISTED, Cause
+from trimtab.model.kinds.kubernetes import PodPin
 from trimtab.model.snapshot import Pin
-from trimtab.model.wording import listed
 from trimtab.platforms.kubernetes.reading.parser import ZONE_LABELS
 from trimtab.platforms.kubernetes.reading.selectors import NodeTerm, Selector, Taint, Toleration
 from trimtab.platforms.kubernetes.reading.values import KubernetesNode, KubernetesReading, Pod
@@ -23,7 +24,7 @@ class NodeSets:
         self._nodes = nodes
         self._targets = frozenset(targets)
         self._names: dict[Names, str] = {}
-        self._pins: dict[tuple[Names, str, str | None], tuple[Pin, ...]] = {}
+        self._pins: dict[tuple[Names, Cause, str | None], tuple[Pin, ...]] = {}
         self._labelled: dict[str, Names] = {}
         self._domains: dict[str, dict[str, Names]] = {}
 
@@ -57,13 +58,14 @@ class NodeSets:
             self.named[name] = tuple(sorted(nodes))
         return self._names[nodes]
 
-    def pins(self, allowed: Names, reason: str, staying_on: str | None = None) -> tuple[Pin, ...]:
+    def pins(self, allowed: Names, reason: Cause, staying_on: str | None = None) -> tuple[Pin, ...]:
         """None if it would bar nothing. With `staying_on` it bars arrivals only, and asks for no repair."""
         key = (allowed, reason, None if staying_on in allowed else staying_on)
-        if key not in self._pins:
+        if (pins := self._pins.get(key)) is None:
             nodes = allowed | {key[2]} if key[2] else allowed
-            self._pins[key] = () if self._targets <= nodes else (Pin(nodes=self.name(nodes), reason=reason),)
-        return self._pins[key]
+            pins = () if self._targets <= nodes else (Pin(nodes=self.name(nodes), reason=reason),)
+            self._pins[key] = pins
+        return pins
 
 
 def hard_taints(node: KubernetesNode) -> list[Taint]:
@@ -85,9 +87,8 @@ class NodeConstraints:
         self._tainted = {
             name: taints for name, node in reading.nodes.items() if (taints := hard_taints(node))
         }
-        self._labelled: Callable[[Selector], Names] = cache(
-            lambda selector: sets.where(lambda node: selector.matches(node.labels))
-        )
+        self._by_selector = cache(self._find_by_selector)
+        self._by_affinity = cache(self._find_by_affinity)
         self._matching: Callable[[tuple[NodeTerm, ...]], Names] = cache(
             lambda terms: sets.where(lambda node: any(term.matches(node.name, node.labels) for term in terms))
         )
@@ -98,35 +99,46 @@ class NodeConstraints:
     def pins(self, pod: Pod) -> Iterator[Pin]:
         spec, pins = self._reading.replacement(pod), self._sets.pins
         if spec.node_selector.requirements:
-            yield from pins(
-                self._labelled(spec.node_selector), f"its nodeSelector asks for {spec.node_selector}"
-            )
+            yield from self._by_selector(spec.node_selector)
         if spec.node_terms is not None:
-            wanted = listed(map(str, spec.node_terms), "or", most=3)
-            yield from pins(self._matching(spec.node_terms), f"its node affinity asks for {wanted}")
+            yield from self._by_affinity(spec.node_terms)
         if self._tainted:  # a NoSchedule taint is no request to leave
             yield from pins(*self._tolerated(spec.tolerations), pod.node)
         for claim, volume in self._reading.volumes_of(pod):
-            if volume.node_terms is not None:
-                places = listed(map(str, volume.node_terms), "or", most=3)
-                yield from pins(
-                    self._matching(volume.node_terms), f"its volume {claim} needs {places}", pod.node
+            if (terms := volume.node_terms) is not None:
+                reason = Cause(
+                    PodPin.VOLUME_AFFINITY,
+                    claim=claim,
+                    terms=map(str, terms[:MOST_LISTED]),
+                    terms_count=len(terms),
                 )
+                yield from pins(self._matching(terms), reason, pod.node)
             for label, zones in volume.zones.items():
-                reason = f"its volume {claim} is in {listed(zones)}"
+                reason = Cause(PodPin.VOLUME_ZONE, claim=claim, zones=zones)
                 yield from pins(self._in_zones(label, zones), reason, pod.node)
             if nodes := self._with_driver(volume.driver):
-                yield from pins(nodes, f"its volume {claim} needs the driver {volume.driver}", pod.node)
+                yield from pins(
+                    nodes, Cause(PodPin.VOLUME_DRIVER, claim=claim, driver=volume.driver), pod.node
+                )
 
-    def _find_tolerated(self, tolerations: tuple[Toleration, ...]) -> tuple[Names, str]:
+    def _find_by_selector(self, selector: Selector) -> tuple[Pin, ...]:
+        allowed = self._sets.where(lambda node: selector.matches(node.labels))
+        return self._sets.pins(allowed, Cause(PodPin.NODE_SELECTOR, selector=str(selector)))
+
+    def _find_by_affinity(self, terms: tuple[NodeTerm, ...]) -> tuple[Pin, ...]:
+        reason = Cause(PodPin.NODE_AFFINITY, terms=map(str, terms[:MOST_LISTED]), terms_count=len(terms))
+        return self._sets.pins(self._matching(terms), reason)
+
+    def _find_tolerated(self, tolerations: tuple[Toleration, ...]) -> tuple[Names, Cause]:
         barred = {
             name: taint
             for name, taints in self._tainted.items()
             for taint in reversed(taints)
             if not bears(tolerations, taint)
         }
-        taints = listed(dict.fromkeys(map(str, barred.values())), "or", most=3)
-        return self._sets.all.difference(barred), f"it does not tolerate the taint {taints}"
+        found = list(dict.fromkeys(map(str, barred.values())))
+        reason = Cause(PodPin.TAINT_NOT_TOLERATED, taints=found[:MOST_LISTED], taints_count=len(found))
+        return self._sets.all.difference(barred), reason
 
     def _find_in_zones(self, label: str, zones: tuple[str, ...]) -> Names:
         return self._sets.where(

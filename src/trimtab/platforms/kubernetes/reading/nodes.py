@@ -6,9 +6,12 @@ from itertools import chain
 
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.settings import NodeSettings
+from trimtab.model.cause import Cause, Reason
+from trimtab.model.kinds.kubernetes import KubernetesNodeIs, NoEviction
+from trimtab.model.kinds.readers import Marked, Unmatched
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Machine, NodeState, Quorum, Role, Workload
-from trimtab.model.wording import listed, suggestion
+from trimtab.model.wording import closest
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.reading.node_constraints import bears, hard_taints
 from trimtab.platforms.kubernetes.reading.protections import (
@@ -26,7 +29,7 @@ CONTROL_PLANE = tuple(
     f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")
 )
 DOOMED = ("ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler", "karpenter.sh/disrupted")
-IGNORED = "nodes.ignore lists it"
+IGNORED = Cause(Marked.NODE_IGNORED)
 PORT, ATTACHMENT = "port:", "volumes:"  # begin the names of resources that Kubernetes counts in other ways
 
 
@@ -46,54 +49,58 @@ class States:
         self._tolerations = {spec.tolerations for spec in specs.values()}
         self._held = {pod.node: why for pod in reading.placed if (why := self._why_holds_node(pod))}
 
-    def of(self, node: KubernetesNode) -> tuple[NodeState, str]:
+    def of(self, node: KubernetesNode) -> tuple[NodeState, Reason]:
         if reason := next(self._left_out(node), None):
             return "offline", reason
         if not node.ready:
-            return "offline", "not ready"
+            return "offline", Cause(KubernetesNodeIs.NODE_NOT_READY)
         if reason := self.why_in_maintenance(node):
             return "maintenance", reason
         if node.unschedulable:
-            return "cordoned", "scale-in is removing it" * (marks.DRAIN in node.annotations)
+            is_ours = marks.DRAIN in node.annotations
+            return "cordoned", Cause(KubernetesNodeIs.SCALE_IN_CORDON) if is_ours else ""
         if node.deleting or any(taint.key in DOOMED for taint in node.taints):
-            return "cordoned", "it is about to be removed"
+            return "cordoned", Cause(KubernetesNodeIs.ABOUT_TO_BE_REMOVED)
         taints = hard_taints(node)
         if taints and not any(all(bears(each, taint) for taint in taints) for each in self._tolerations):
-            return "cordoned", f"no pod tolerates {listed(map(str, taints))}"
+            return "cordoned", Cause(KubernetesNodeIs.TOLERATED_BY_NONE, taints=map(str, taints))
         return "online", ""
 
-    def why_in_maintenance(self, node: KubernetesNode) -> str | None:
+    def why_in_maintenance(self, node: KubernetesNode) -> Cause | None:
         if is_drained(node):
-            return "trimtab drain"
-        return "nodes.maintenance lists it" if node.name in self._listed else None
+            return Cause(Marked.DRAINED_BY_COMMAND)
+        return Cause(Marked.LISTED_FOR_MAINTENANCE) if node.name in self._listed else None
 
-    def keep(self, node: KubernetesNode) -> str | None:
+    def keep(self, node: KubernetesNode) -> Cause | None:
         """What asks for it not to be removed."""
         for key in NODE_OPT_OUTS:
             if node.annotations.get(key, "").lower() == "true":
-                return f"it is annotated {key}"
+                return Cause(NoEviction.ANNOTATED, annotation=key)
         why = self._held.get(node.name) or next(self._left_out(node), None)
         return why or (
-            "it is of the control plane" if any(key in node.labels for key in CONTROL_PLANE) else None
+            Cause(KubernetesNodeIs.CONTROL_PLANE)
+            if any(key in node.labels for key in CONTROL_PLANE)
+            else None
         )
 
-    def _why_holds_node(self, pod: Pod) -> str | None:
+    def _why_holds_node(self, pod: Pod) -> Cause | None:
         """On a node that works, a workload holds it by not moving. On a lost one it would be written off."""
         if not pod.belongs_to_node and self._reading.nodes[pod.node].ready:
             return None
         if undisrupted_for(pod, self._reading.at) > 0:  # as in Karpenter
-            return f"its pod {pod.id} is annotated {DO_NOT_DISRUPT}"
-        if pod.belongs_to_node:
+            why: Cause | None = Cause(NoEviction.ANNOTATED, annotation=DO_NOT_DISRUPT)
+        elif pod.belongs_to_node:
             return None
-        why = next(chain(opt_outs(pod, self._reading.at), self._host_paths(pod)), None)
-        return why and f"it has the pod {pod.id} ({why})"
+        else:
+            why = next(chain(opt_outs(pod, self._reading.at), self._host_paths(pod)), None)
+        return why and Cause(KubernetesNodeIs.KEPT_FOR_POD, why, workload=pod.named)
 
-    def _host_paths(self, pod: Pod) -> Iterator[str]:
+    def _host_paths(self, pod: Pod) -> Iterator[Cause]:
         for name, kind in kept_volumes(pod, self._settings):
             if kind == "hostPath":
-                yield f"it has data in the hostPath volume {name}"
+                yield Cause(KubernetesNodeIs.HOST_PATH_DATA, volume=name)
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[Cause]:
         names = self._reading.nodes
         unknown = [("maintenance", name) for name in self._listing.maintenance if not match_node(name, names)]
         unknown += [
@@ -102,16 +109,21 @@ class States:
             if not any(matches_any(name, [pattern]) for name in names)
         ]
         for key, written in unknown:
-            yield f"nodes.{key}: there is no node '{written}'{suggestion(written, names)}"
+            yield Cause(
+                Unmatched.UNMATCHED_NODE,
+                setting=f"nodes.{key}",
+                name=written,
+                closest=closest(written, names),
+            )
 
-    def _left_out(self, node: KubernetesNode) -> Iterator[str]:
+    def _left_out(self, node: KubernetesNode) -> Iterator[Cause]:
         """Such nodes stay in the snapshot, as they and their pods count for affinity and spread."""
         if matches_any(node.name, self._listing.ignore):
             yield IGNORED
         if not self._settings.control_plane and any(key in node.labels for key in CONTROL_PLANE):
-            yield "control plane, and kubernetes.control_plane is off"
+            yield Cause(KubernetesNodeIs.CONTROL_PLANE_OFF)
         if key := unmatched_label(node.labels, self._settings.node_labels):
-            yield f"its label {key} does not match kubernetes.node_labels"
+            yield Cause(NoEviction.LABEL_NOT_MATCHED, label=key, setting="kubernetes.node_labels")
 
 
 def machines(reading: KubernetesReading) -> Iterator[tuple[str, Machine]]:

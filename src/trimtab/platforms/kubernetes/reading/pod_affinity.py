@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.kubernetes import PodPin, PodRule
 from trimtab.model.snapshot import Pin, Rule
 from trimtab.platforms.kubernetes.reading.node_constraints import Names, NodeSets
 from trimtab.platforms.kubernetes.reading.pod_index import PodIndex
@@ -49,14 +51,16 @@ class PodAffinities:
 
     def _keep_apart(self, term: PodTerm, holders: Pods) -> None:
         matched, topology = self._index.matched(term), term.topology
-        what = f"the anti-affinity of {self._title(holders)} to {term.selector} by {topology}"
+        what = Cause(
+            PodRule.POD_ANTI_AFFINITY, owner=self._title(holders), selector=_selector(term), topology=topology
+        )
         for movers, opposite in ((holders, matched), (matched, holders)):
             if taken := self._sets.around((pod.node for pod in opposite if not pod.is_workload), topology):
-                self._pin(movers, self._sets.all - taken, f"{what} meets a DaemonSet's or a terminating pod")
+                self._pin(movers, self._sets.all - taken, Cause(PodPin.REPELLED_BY_FIXED_POD, what))
         # The term does not hold on a node without the label, where a rule would take it to be broken.
         strays = {pod.id: pod for pod in (*holders, *matched) if topology not in self._labels(pod)}
         if strays:
-            reason = f"its node has no such label, so {what} cannot be judged for nodes that do"
+            reason = Cause(PodPin.NODE_LACKS_TOPOLOGY, what, topology=topology)
             self._pin(strays.values(), self._sets.all - self._sets.labelled(topology), reason)
         own, others = (set(_ids(pods)) - strays.keys() for pods in (holders, matched))
         if len(both := own & others) > 1:
@@ -76,32 +80,35 @@ class PodAffinities:
         ids, fixed = set(_ids(partners)), [pod.node for pod in partners if not pod.is_workload]
         followers = [pod for pod in holders if pod.id not in ids]
         for topology, term in {term.topology: term for term in terms}.items():
-            what = f"the affinity of {self._title(holders)} to {term.selector} by {topology}"
+            what = Cause(
+                PodRule.POD_AFFINITY, owner=self._title(holders), selector=_selector(term), topology=topology
+            )
             self._keep_with_its_like([pod for pod in holders if pod.id in ids], partners, topology, what)
             if fixed:
-                reason = f"{what} selects pods that never move, and only their places are counted on"
+                reason = Cause(PodPin.NEAR_FIXED_PODS, what)
                 self._pin(followers, self._sets.around(fixed, topology), reason)
             elif not partners:
-                self._pin(followers, frozenset(), f"{what} is met nowhere")
+                self._pin(followers, frozenset(), Cause(PodPin.AFFINITY_MET_NOWHERE, what))
             elif followers:
-                self._pin(followers, self._sets.labelled(topology), f"{what} needs a node with that label")
+                self._need_label(followers, topology, what)
                 self._add(holders, what, topology, _rule("near", _ids(followers), ids))
 
-    def _keep_with_its_like(self, pods: Pods, partners: Pods, topology: str, what: str) -> None:
+    def _keep_with_its_like(self, pods: Pods, partners: Pods, topology: str, what: Cause) -> None:
         """While a lone pod terminates, it draws its own replacement to its domain."""
         if not pods:
             return
         heads = Counter(self._labels(pod).get(topology) for pod in partners)
         occupied = self._sets.around((pod.node for pod in partners), topology)
+        reason = Cause(PodPin.SELF_AFFINITY, what)
         for pod in pods:
             alone = heads[self._labels(pod).get(topology)] == 1 and len(partners) > 1
             allowed = occupied - self._sets.around([pod.node], topology) if alone else occupied
-            self._pin([pod], allowed, f"{what} selects itself, so it may only join those that are there now")
+            self._pin([pod], allowed, reason)
 
     def _keep_spread(self, namespace: str, spread: Spread, counted: Names, holders: Pods) -> None:
         topology = spread.topology
-        what = f"the spread of {self._title(holders)} by {topology}"
-        self._pin(holders, self._sets.labelled(topology), f"{what} needs a node with that label")
+        what = Cause(PodRule.TOPOLOGY_SPREAD, owner=self._title(holders), topology=topology)
+        self._need_label(holders, topology, what)
         if not (spread.selector and spread.selector.requirements):  # the scheduler then counts no pod
             return
         selected = self._index.selected(spread.selector, [namespace])
@@ -113,10 +120,12 @@ class PodAffinities:
             nodes = None if counted == self._sets.all else self._sets.name(counted)
             self._add(holders, what, topology, replace(rule, nodes=nodes))
         if others := [pod for pod in holders if not (exact and pod.id in ids)]:
-            reason = f"{what} counts a DaemonSet's pods, or not its own, so it stays in its domain"
+            reason = Cause(PodPin.SPREAD_COUNTS_OTHERS, what)
             self._keep_in_domain(others, spread, counted, matched, reason)
 
-    def _keep_in_domain(self, pods: Pods, spread: Spread, counted: Names, matched: Pods, reason: str) -> None:
+    def _keep_in_domain(
+        self, pods: Pods, spread: Spread, counted: Names, matched: Pods, reason: Cause
+    ) -> None:
         """And on its node, where the scheduler would not let it back into that domain."""
         domains, ids = self._sets.domains(spread.topology), set(_ids(matched))
         counts = {value: 0 for value, nodes in domains.items() if not nodes.isdisjoint(counted)}
@@ -156,16 +165,24 @@ class PodAffinities:
     def _title(self, holders: Pods) -> str:
         return self._reading.owner_id(holders[0]) or holders[0].id
 
-    def _pin(self, pods: Iterable[Pod], allowed: Names, reason: str) -> None:
+    def _need_label(self, pods: Pods, topology: str, what: Cause) -> None:
+        if len(labelled := self._sets.labelled(topology)) < len(self._sets.all):
+            self._pin(pods, labelled, Cause(PodPin.NEEDS_TOPOLOGY_LABEL, what, topology=topology))
+
+    def _pin(self, pods: Iterable[Pod], allowed: Names, reason: Cause) -> None:
         for pod in pods:
             self.pins[pod.id] += self._sets.pins(allowed, reason, pod.node)
 
-    def _add(self, holders: Pods, reason: str, topology: str, rule: Rule) -> None:
+    def _add(self, holders: Pods, reason: Cause, topology: str, rule: Rule) -> None:
         name = f"{self._title(holders)}:{rule.kind}:{topology.rpartition('/')[2]}"
         self._names[name] += 1
         name += f":{self._names[name]}" if self._names[name] > 1 else ""
         by_node = len(self._sets.domains(topology)) == len(self._sets.all)
         self.rules.append(replace(rule, name=name, reason=reason, topology=None if by_node else topology))
+
+
+def _selector(term: PodTerm) -> str | None:
+    return str(term.selector) if term.selector else None
 
 
 def _ids(pods: Pods) -> list[str]:

@@ -8,7 +8,8 @@ from itertools import chain
 from math import inf
 
 from trimtab.config.kubernetes import KubernetesSettings, Risk
-from trimtab.model.wording import duration_text, listed
+from trimtab.model.cause import MOST_LISTED, Cause, Remedy
+from trimtab.model.kinds.kubernetes import EvictionRisk, NoEviction
 from trimtab.platforms.kubernetes.reading.quantities import duration
 from trimtab.platforms.kubernetes.reading.selectors import Labels
 from trimtab.platforms.kubernetes.reading.specs import DEFAULT_SCHEDULER
@@ -42,17 +43,17 @@ def undisrupted_for(pod: Pod, now: float) -> float:
     return inf if seconds is None else pod.started + seconds - now
 
 
-def opt_outs(pod: Pod, now: float) -> Iterator[str]:
+def opt_outs(pod: Pod, now: float) -> Iterator[Cause]:
     notes = pod.annotations
     if NO_EVICTION in notes:
-        yield f"it is annotated {NO_EVICTION}"
+        yield Cause(NoEviction.ANNOTATED, annotation=NO_EVICTION)
     for key, value in ((SAFE_TO_EVICT, "false"), (DO_NOT_EVICT, "true")):
         if notes.get(key, "").lower() == value:
-            yield f"it is annotated {key}={value}"
+            yield Cause(NoEviction.ANNOTATED, annotation=key, value=value)
     if (left := undisrupted_for(pod, now)) == inf:
-        yield f"it is annotated {DO_NOT_DISRUPT}"
+        yield Cause(NoEviction.ANNOTATED, annotation=DO_NOT_DISRUPT)
     elif left > 0:
-        yield f"{DO_NOT_DISRUPT} protects it for another {duration_text(left)}"
+        yield Cause(NoEviction.ANNOTATED_FOR_A_TIME, annotation=DO_NOT_DISRUPT, seconds=round(left))
 
 
 def kept_volumes(pod: Pod, settings: KubernetesSettings) -> list[tuple[str, str]]:
@@ -75,7 +76,7 @@ class Protections:
         self._surges = surges
         self._ready: Counter[str] = Counter()  # by owner
         self._generations: dict[str, set[str]] = defaultdict(set)  # by owner: its controllers with pods
-        self._users: dict[str, list[str]] = defaultdict(list)  # by volume
+        self._users: dict[str, list[Pod]] = defaultdict(list)  # by volume
         self._healthy: Counter[str] = Counter()  # by budget
         self._budgets: dict[str, list[DisruptionBudget]] = {}  # by pod
         self._namespace_bar = cache(self._find_namespace_bar)
@@ -86,121 +87,136 @@ class Protections:
             for budget in self._budgets[pod.id]:
                 self._healthy[budget.id] += pod.ready
             for _, volume in reading.volumes_of(pod):
-                self._users[volume.name].append(pod.id)
+                self._users[volume.name].append(pod)
             if pod.controller:
                 self._ready[owner := reading.owner_id(pod)] += pod.ready
                 self._generations[owner].add(pod.controller.uid)
 
-    def bar(self, pod: Pod) -> str | None:
+    def bar(self, pod: Pod) -> Cause | None:
         """Why not even a drain evicts it, budgets aside."""
         opted_out = opt_outs(pod, self._reading.at)
         return next(chain(self._filters(pod), opted_out, self._no_successor(pod), self._data(pod)), None)
 
-    def budget_bar(self, pod: Pod) -> str | None:
+    def budget_bar(self, pod: Pod) -> Cause | None:
         budgets = self._budgets[pod.id]
         if not budgets or pod.pending or self._surges(pod):
             return None
         if len(budgets) > 1:
-            names = listed(budget.id for budget in budgets)
-            return f"the disruption budgets {names} each select it, and Kubernetes evicts no pod that has two"
+            return Cause(NoEviction.SEVERAL_PDBS, pdbs=(budget.id for budget in budgets))
         [budget] = budgets
         if not pod.ready and (budget.lets_unready_go or budget.healthy >= budget.desired > 0):
             return None
         if not budget.current:
-            return f"the disruption budget {budget.id} blocks it until its controller has counted the pods"
+            return Cause(NoEviction.PDB_NOT_COUNTED, pdb=budget.id)
         # Its status trails a replacement's readiness by a moment. The eviction itself has the last word.
         catching_up = self._healthy[budget.id] > max(budget.healthy, budget.desired) and budget.desired > 0
         if budget.allowed > 0 or catching_up:
             return None
-        counts = f"{budget.healthy} healthy, {budget.desired} needed"
-        is_lone = self.causes_downtime(pod) and "/Deployment/" in self._reading.owner_id(pod)
-        if is_lone and budget.healthy == budget.desired == 1 and not self._settings.surge:
-            counts += " (--surge would start its replacement first)"
-        return f"the disruption budget {budget.id} blocks it: {counts}"
+        could_surge = budget.healthy == budget.desired == 1 and self._is_lone_in_deployment(pod)
+        remedies = [Remedy("kubernetes.surge", True)] if could_surge and not self._settings.surge else []
+        return Cause(
+            NoEviction.PDB_BLOCKS,
+            pdb=budget.id,
+            healthy=budget.healthy,
+            needed=budget.desired,
+            remedies=remedies,
+        )
 
-    def caution(self, pod: Pod) -> str | None:
+    def caution(self, pod: Pod) -> Cause | None:
         """Why only a drain evicts it."""
         return next((reason for check in (self._unsettled, self._risks) for reason in check(pod)), None)
 
     def causes_downtime(self, pod: Pod) -> bool:
         return pod.ready and self._ready[self._reading.owner_id(pod)] == 1 and not self._surges(pod)
 
+    def _is_lone_in_deployment(self, pod: Pod) -> bool:
+        top = self._reading.top_controller(pod)
+        return top is not None and top.kind == "Deployment" and self.causes_downtime(pod)
+
     def _accepts(self, risk: Risk, pod: Pod) -> bool:
         return risk in self._settings.evict or EVICT in pod.annotations
 
-    def _filters(self, pod: Pod) -> Iterator[str]:
+    def _filters(self, pod: Pod) -> Iterator[Cause]:
         if pod.id == self._reading.own_pod:
-            yield "trimtab runs in it"
+            yield Cause(NoEviction.OWN_POD)
         if reason := self._namespace_bar(pod.namespace):
             yield reason
         if key := unmatched_label(pod.labels, self._settings.labels):
-            yield f"its label {key} does not match kubernetes.labels"
+            yield Cause(NoEviction.LABEL_NOT_MATCHED, label=key, setting="kubernetes.labels")
         for key, values in self._settings.ignore_labels.items():
             if matches_any(pod.labels.get(key), values):
-                yield f"its label {key} matches kubernetes.ignore_labels"
+                yield Cause(NoEviction.LABEL_IGNORED, label=key)
 
-    def _find_namespace_bar(self, namespace: str) -> str | None:
+    def _find_namespace_bar(self, namespace: str) -> Cause | None:
         if self._settings.namespaces and not matches_any(namespace, self._settings.namespaces):
-            return f"kubernetes.namespaces does not list {namespace}"
+            return Cause(NoEviction.NAMESPACE_NOT_LISTED, namespace=namespace)
         if matches_any(namespace, self._settings.ignore_namespaces):
-            return f"kubernetes.ignore_namespaces lists {namespace}"
+            return Cause(NoEviction.NAMESPACE_IGNORED, namespace=namespace)
         return None
 
-    def _no_successor(self, pod: Pod) -> Iterator[str]:
+    def _no_successor(self, pod: Pod) -> Iterator[Cause]:
         owner, spec = self._reading.owner_of(pod), self._reading.replacement(pod)
         if not pod.controller:
-            yield "it has no controller, so nothing would replace it"
+            yield Cause(NoEviction.NO_CONTROLLER)
         elif pod.controller.kind in OWNER_KINDS and (not owner or owner.deleting):
-            yield f"its {pod.controller.kind} is gone or going, so nothing would replace it"
+            yield Cause(NoEviction.CONTROLLER_GONE, controller=pod.controller.kind)
         if owner and owner.template_node:
-            yield f"its template has nodeName {owner.template_node}"
+            yield Cause(NoEviction.TEMPLATE_NODE_NAME, node=owner.template_node)
         if spec.scheduler != DEFAULT_SCHEDULER:
-            yield f"it is placed by {spec.scheduler}, so there is no telling where it fits"
+            yield Cause(NoEviction.OTHER_SCHEDULER, scheduler=spec.scheduler)
         if spec.unknown_fit:
-            yield f"it has {spec.unknown_fit}, so there is no telling where it fits"
+            yield Cause(NoEviction.FIT_UNKNOWN, field=spec.unknown_fit)
 
-    def _data(self, pod: Pod) -> Iterator[str]:
+    def _data(self, pod: Pod) -> Iterator[Cause]:
         volumes = dict(self._reading.volumes_of(pod))
         for name in pod.claims:
             claim, volume = self._reading.claims.get(f"{pod.namespace}/{name}"), volumes.get(name)
             if not claim or not volume or claim.deleting:
-                yield f"its claim {name} is unbound or being deleted"
+                yield Cause(NoEviction.CLAIM_UNBOUND, claim=name)
             elif volume.local:
-                yield f"its volume {name} is local to {pod.node}"
-            elif volume.one_node and (others := [key for key in self._users[volume.name] if key != pod.id]):
-                yield f"it shares the single-node volume {name} with {listed(others, most=3)}"
+                yield Cause(NoEviction.LOCAL_VOLUME, claim=name, node=pod.node)
+            elif volume.one_node and (others := [one for one in self._users[volume.name] if one is not pod]):
+                yield Cause(
+                    NoEviction.VOLUME_SHARED,
+                    claim=name,
+                    workloads=[one.named for one in others[:MOST_LISTED]],
+                    workloads_count=len(others),
+                )
         for name, kind in kept_volumes(pod, self._settings):
-            yield f"it would lose the data in its {kind} volume {name} {_hint('local-storage')}"
+            yield Cause(
+                NoEviction.LOCAL_STORAGE, type=kind, volume=name, remedies=_acceptance("local-storage")
+            )
 
-    def _unsettled(self, pod: Pod) -> Iterator[str]:
+    def _unsettled(self, pod: Pod) -> Iterator[Cause]:
         notes, owner = self._reading.nodes[pod.node].annotations, self._reading.owner_of(pod)
         for key in (DO_NOT_DISRUPT, NO_SCALE_DOWN):
             if notes.get(key) == "true":
-                yield f"its node is annotated {key}"
+                yield Cause(EvictionRisk.NODE_ANNOTATED, annotation=key)
         if pod.priority >= CRITICAL_PRIORITY and "system-critical" not in self._settings.evict:
-            yield f"it has a system-critical priority {_hint('system-critical')}"
+            yield Cause(EvictionRisk.SYSTEM_CRITICAL, remedies=_acceptance("system-critical"))
         if not pod.ready:
-            yield "it is not ready"
+            yield Cause(EvictionRisk.POD_NOT_READY)
         if not owner:
             return
         outdated = owner.revision not in ("", pod.labels.get(REVISION, owner.revision))
         if outdated or not owner.template_labels.items() <= pod.labels.items():
-            yield "its replacement would be of a newer template"
+            yield Cause(EvictionRisk.TEMPLATE_CHANGED)
         if len(self._generations[self._reading.owner_id(pod)]) > 1:
-            yield "a rollout is under way"
+            yield Cause(EvictionRisk.ROLLOUT_UNDER_WAY)
 
-    def _risks(self, pod: Pod) -> Iterator[str]:
+    def _risks(self, pod: Pod) -> Iterator[Cause]:
         owner = self._reading.owner_of(pod)
         if pod.namespace == "kube-system" and not self._accepts("kube-system", pod):
-            yield f"it is in kube-system {_hint('kube-system')}"
+            yield Cause(EvictionRisk.KUBE_SYSTEM, remedies=_acceptance("kube-system"))
         if pod.controller and not owner and EVICT not in pod.annotations:
-            yield f"trimtab cannot tell how a {pod.controller.kind} replaces its pods"
+            yield Cause(EvictionRisk.CONTROLLER_UNKNOWN, controller=pod.controller.kind)
         if owner and owner.kind == "Job":
             if not self._accepts("jobs", pod):
-                yield f"its Job would lose the work done so far {_hint('jobs')}"
+                yield Cause(EvictionRisk.JOB_LOSES_WORK, remedies=_acceptance("jobs"))
         elif self.causes_downtime(pod) and not self._accepts("single-replicas", pod):
-            yield f"it is the only ready replica {_hint('single-replicas')}"
+            yield Cause(EvictionRisk.SINGLE_REPLICA, remedies=_acceptance("single-replicas"))
 
 
-def _hint(risk: Risk) -> str:
-    return f"({risk} in kubernetes.evict would allow that)"
+@cache
+def _acceptance(risk: Risk) -> tuple[Remedy]:
+    return (Remedy("kubernetes.evict", risk),)

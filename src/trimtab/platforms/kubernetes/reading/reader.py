@@ -7,8 +7,10 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
+from trimtab.model.kinds.kubernetes import KubernetesNodeIs, KubernetesWarning
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.kubernetes.client import JSON, KubernetesClient, NotFound, Row
 from trimtab.platforms.kubernetes.reading import parser
@@ -127,7 +129,7 @@ class KubernetesReader:
             namespaces=namespaces.result(),
             claims=claims.result(),
             volumes={} if isinstance(unread, PlatformError) else volumes.result(),
-            volumes_unread=f"persistent volumes could not be read: {unread}" if unread else None,
+            volumes_unread=Cause(KubernetesNodeIs.VOLUMES_UNREAD, str(unread)) if unread else None,
             attachment_limits=drivers.result(),
             own_pod=self._client.login.own_pod(),
         )
@@ -148,9 +150,9 @@ class KubernetesReader:
         try:
             samples: tuple[Mapping[str, MetricsSample], ...] = (of_nodes.result(), of_pods.result())
         except NotFound:
-            return Usage(trouble="the cluster has no metrics server")
+            return Usage(trouble=Cause(KubernetesWarning.NO_METRICS_SERVER))
         except PlatformError as error:
-            return Usage(trouble=f"metrics.k8s.io could not be read: {error}")
+            return Usage(trouble=Cause(KubernetesWarning.METRICS_UNREAD, str(error)))
         return self.meter.usage(reading, *samples)
 
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.settings import Settings
+from trimtab.model.cause import Cause, Remedy
+from trimtab.model.kinds.kubernetes import KubernetesWarning
 from trimtab.model.snapshot import Amounts, Node, Snapshot, Workload
-from trimtab.model.wording import counted, listed
 from trimtab.platforms.kubernetes.reading.daemon_sets import daemon_sets
 from trimtab.platforms.kubernetes.reading.local_data import LocalData
 from trimtab.platforms.kubernetes.reading.node_constraints import NodeConstraints, NodeSets
@@ -46,11 +47,12 @@ class _Translation:
         self._states = {name: self._judge.of(node) for name, node in reading.nodes.items()}
         self._in_scope = [name for name, (state, _) in self._states.items() if state != "offline"]
         self._sets = NodeSets(reading.nodes, self._in_scope)
-        self._ties = NodeConstraints(reading, self._sets)
+        self._constraints = NodeConstraints(reading, self._sets)
         self._relations = PodAffinities(reading, self._sets)
         self._protections = Protections(reading, self._own, surges)
-        self._blocked: dict[str, list[str]] = defaultdict(list)  # by a budget's refusal
-        self._unmeasured: dict[str, list[str]] = defaultdict(list)  # by node
+        self._blocked: dict[Cause, list[Pod]] = defaultdict(list)  # by a budget's refusal
+        self._unmeasured: dict[str, list[Pod]] = defaultdict(list)  # by node
+        self._reasons: dict[Cause, Cause] = {}  # so that pods with the same reason share it
 
     def snapshot(self) -> Snapshot:
         workloads = [self._workload(pod) for pod in self._reading.placed if pod.is_workload]
@@ -73,9 +75,9 @@ class _Translation:
     def _workload(self, pod: Pod) -> Workload:
         bar = self._protections.bar(pod)
         if not bar and (bar := self._protections.budget_bar(pod)) and self._states[pod.node][0] != "offline":
-            self._blocked[bar].append(pod.id)
+            self._blocked[bar].append(pod)
         caution = None if bar else self._protections.caution(pod)
-        assigned = needs(self._reading, pod)
+        reason, assigned = bar or caution, needs(self._reading, pod)
         return Workload(
             id=pod.id,
             name=pod.name,
@@ -87,9 +89,9 @@ class _Translation:
             cost=EVICTION_SECONDS,
             movable=not bar,
             drain_only=bool(caution),
-            reason=bar or caution or "",
+            reason=self._reasons.setdefault(reason, reason) if reason else "",
             downtime=self._protections.causes_downtime(pod),
-            pins=(*self._ties.pins(pod), *self._relations.pins.get(pod.id, ())),
+            pins=(*self._constraints.pins(pod), *self._relations.pins.get(pod.id, ())),
             finite=True if pod.controller and pod.controller.kind == "Job" else None,
         )
 
@@ -100,7 +102,7 @@ class _Translation:
         stuck = not pod.running and self._reading.at - pod.started >= self._own.warm_up
         if stuck and pod.node in self._reading.usage.rest:
             return {}
-        self._unmeasured[pod.node].append(pod.id)
+        self._unmeasured[pod.node].append(pod)
         return {name: requests.get(name, 0) for name in MEASURED} if self._by_requests else UNKNOWN
 
     def _nodes(self, workloads: Sequence[Workload]) -> Iterator[Node]:
@@ -147,28 +149,31 @@ class _Translation:
                     overheads[pod.node][resource] += amount
         return overheads
 
-    def _gaps(self) -> Iterator[str]:
+    def _gaps(self) -> Iterator[Cause]:
         usage = self._reading.usage
-        stand_in = "requests stand in for use"
-        if usage.trouble:
-            effect = stand_in if self._by_requests else "nothing can move; --mode assigned goes by requests"
-            yield f"{usage.trouble}, so {effect}"
+
+        def gap(why: Cause, by_use: Cause) -> Cause:
+            return Cause(KubernetesWarning.REQUESTS_STAND_IN, why) if self._by_requests else by_use
+
+        if why := usage.trouble:
+            remedies = [Remedy("balance.mode", "assigned")]
+            yield gap(why, Cause(KubernetesWarning.NO_USE_KNOWN, why, remedies=remedies))
             return
         if silent := [name for name in self._in_scope if name not in usage.rest]:
-            effect = stand_in if self._by_requests else "no pod moves there, or away unless for a drain"
-            yield f"there are no recent metrics of {listed(silent)}, so {effect}"
+            why = Cause(KubernetesWarning.NO_RECENT_METRICS, nodes=silent)
+            yield gap(why, Cause(KubernetesWarning.NODES_WITHOUT_METRICS, why, nodes=silent))
         if nodes := [name for name in self._in_scope if name in usage.rest and name in self._unmeasured]:
-            pods = listed((pod for name in nodes for pod in self._unmeasured[name]), most=3)
-            effect = stand_in if self._by_requests else f"balancing leaves out {listed(nodes)} for now"
-            yield f"there are no recent metrics of {pods}, so {effect}"
+            pods = (pod.named for name in nodes for pod in self._unmeasured[name])
+            why = Cause(KubernetesWarning.NO_RECENT_METRICS, workloads=pods)
+            yield gap(why, Cause(KubernetesWarning.PODS_WITHOUT_METRICS, why, nodes=nodes))
 
-    def _budget_warnings(self) -> Iterator[str]:
+    def _budget_warnings(self) -> Iterator[Cause]:
         for reason, pods in list(self._blocked.items())[:MOST_BUDGET_WARNINGS]:
-            yield f"{listed(pods, 'or', most=3)} cannot be evicted: {reason}"
+            yield Cause(KubernetesWarning.PODS_BLOCKED, reason, workloads=(pod.named for pod in pods))
         if (hidden := len(self._blocked) - MOST_BUDGET_WARNINGS) > 0:
-            yield f"evictions are blocked by {counted(hidden, 'more disruption budget')}"
+            yield Cause(KubernetesWarning.MORE_PDBS_BLOCK, count=hidden)
 
-    def _idle_settings(self) -> Iterator[str]:
+    def _idle_settings(self) -> Iterator[Cause]:
         given, usual = self._settings, Settings()
         differs = {
             "guests": given.guests != usual.guests,
@@ -178,4 +183,4 @@ class _Translation:
             "balance.pressure": given.balance.pressure,
         }
         if keys := [key for key, is_set in differs.items() if is_set]:
-            yield f"Kubernetes has no use for {listed(keys)} in the config"
+            yield Cause(KubernetesWarning.SETTINGS_UNUSED, settings=keys)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from trimtab.model.cause import Cause, Named
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.reading.selectors import Labels, NodeTerm, Selector, Taint
 from trimtab.platforms.kubernetes.reading.specs import DEFAULT_SCHEDULER, Spec, Spread
@@ -70,6 +71,10 @@ class Pod:
     @property
     def id(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def named(self) -> Named:
+        return Named(self.id, self.name)
 
     @property
     def belongs_to_node(self) -> bool:
@@ -158,7 +163,7 @@ class Usage:
 
     pods: Mapping[str, Use] = field(default_factory=dict)  # by id
     rest: Mapping[str, Use] = field(default_factory=dict)  # by node: what is in none of `pods`
-    trouble: str = ""  # why there are no samples at all
+    trouble: Cause | None = None  # why there are no samples at all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,7 +178,7 @@ class KubernetesReading:
     namespaces: Mapping[str, Labels] = field(default_factory=dict)  # read only if a term selects by them
     claims: Mapping[str, VolumeClaim] = field(default_factory=dict)
     volumes: Mapping[str, PersistentVolume] = field(default_factory=dict)
-    volumes_unread: str | None = None  # why they are missing; no pod has a claim then
+    volumes_unread: Cause | None = None  # why they are missing; no pod has a claim then
     attachment_limits: Mapping[str, Mapping[str, int | None]] = field(default_factory=dict)  # node, driver
     usage: Usage = field(default_factory=Usage)
     own_pod: str | None = None
@@ -193,10 +198,14 @@ class KubernetesReading:
     def owner_of(self, pod: Pod) -> Owner | None:
         return self.owners.get(pod.controller.uid) if pod.controller else None
 
+    def top_controller(self, pod: Pod) -> OwnerReference | None:
+        """A ReplicaSet's own controller, if it has one."""
+        owner = self.owner_of(pod)
+        return (owner.controller if owner and owner.kind == "ReplicaSet" else None) or pod.controller
+
     def owner_id(self, pod: Pod) -> str:
         """Such as `shop/Deployment/web`, which outlives the pod and its ReplicaSet. Empty for a bare pod."""
-        owner = self.owner_of(pod)
-        top = (owner and owner.controller if owner and owner.kind == "ReplicaSet" else None) or pod.controller
+        top = self.top_controller(pod)
         return f"{pod.namespace}/{top.kind}/{top.name}" if top else ""
 
     def budgets_of(self, pod: Pod) -> list[DisruptionBudget]:

@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.eviction import Unsteerable
 from trimtab.platforms.kubernetes.steering.admission import PREFERENCE
 from trimtab.platforms.kubernetes.steering.scheduler_scores import FeasibleNode, SoftSpread, scores
 
 CLEAR_LEAD = 5  # points; a smaller lead is within the error of the prediction
 ALL_ARE_SCORED = 100  # of more feasible nodes than this, the scheduler scores only a sample
 SHORTLIST = 20
-TOO_MANY = f"among more than {ALL_ARE_SCORED} nodes only the webhook can steer it, and none answers"
+TOO_MANY = Cause(Unsteerable.TOO_MANY_NODES, limit=ALL_ARE_SCORED)
+TOLERATES_ALL = Cause(Unsteerable.TOLERATES_ALL_TAINTS)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,21 +69,21 @@ def choose(contest: SchedulerInput, target: str, means: SteeringMethod) -> Steer
     )
 
 
-def why_none(contest: SchedulerInput, target: str, means: SteeringMethod) -> str:
+def why_none(contest: SchedulerInput, target: str, means: SteeringMethod) -> Cause:
     if target not in contest.feasible:
-        return f"the scheduler would not put it on {target}"
+        return Cause(Unsteerable.TARGET_INFEASIBLE, target=target)
     if len(contest.feasible) > ALL_ARE_SCORED and not means.webhook:
         return TOO_MANY
     if len(contest.feasible) > ALL_ARE_SCORED and not contest.bears_a_shortlist:
-        return f"among more than {ALL_ARE_SCORED} nodes it needs a shortlist, which its minDomains forbids"
-    text = (
-        f"the scheduler may choose {min(leaders(contest) - {target}, default='another node')} over {target}"
-    )
+        return Cause(Unsteerable.MIN_DOMAINS, limit=ALL_ARE_SCORED)
     if means.webhook:
-        return f"{text}, whatever the webhook adds"
-    if not contest.heeds_taints:
-        return f"{text}, and as it tolerates every taint only the webhook can steer it"
-    return f"{text}, even with soft taints" if means.taints else f"{text}, and soft taints may not be set"
+        why = Cause(Unsteerable.WEBHOOK_TOO_WEAK)
+    elif not contest.heeds_taints:
+        why = TOLERATES_ALL
+    else:
+        why = Cause(Unsteerable.TAINTS_TOO_WEAK if means.taints else Unsteerable.TAINTS_NOT_ALLOWED)
+    rival = min(leaders(contest) - {target}, default=None)
+    return Cause(Unsteerable.SCHEDULER_PREFERS_OTHER, why, node=rival, target=target)
 
 
 def leaders(contest: SchedulerInput) -> set[str]:

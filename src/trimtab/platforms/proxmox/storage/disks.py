@@ -2,20 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 
 from trimtab.config.settings import Settings
+from trimtab.model.cause import Cause, Remedy
+from trimtab.model.kinds.proxmox import ProxmoxNode
+from trimtab.model.kinds.storage import DiskPin, NoDiskMove
 from trimtab.model.snapshot import Node, Pin
-from trimtab.model.wording import listed
 from trimtab.planning.rules.mobility import state_of
 from trimtab.platforms.proxmox.guest_config import GuestConfig, Volume
 from trimtab.platforms.proxmox.guest_rules import GuestRules
-from trimtab.platforms.proxmox.privileges import holds
+from trimtab.platforms.proxmox.privileges import holds, lacks
 from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading, Storage
-from trimtab.text.say import say
+from trimtab.platforms.proxmox.workloads import move_policy, operations_on
 
 FILES = frozenset({"dir", "nfs", "cifs", "glusterfs"})
 WITH_SNAPSHOTS = frozenset({"rbd", "zfs"})  # of their own, for raw disks
@@ -73,47 +75,49 @@ class DiskConstraints:
         settings: Settings,
         hosts: Mapping[str, Node],
         storages: Mapping[str, Storage],
+        login: str,
     ) -> None:
+        self._login = login
         self._reading = reading
         self._settings = settings.guests
         self._hosts = hosts
         self._storages = storages
-        self._wishes = GuestRules(reading, settings.guests)
+        self._rules = GuestRules(reading, settings.guests)
         self._uses = Counter((one.storage, one.name) for c in reading.configs.values() for one in c.volumes)
         self._within_reach = cache(self._reachable)
 
-    def obstacle(self, disk: Disk) -> str | None:
+    def obstacle(self, disk: Disk) -> Cause | None:
         return next(
             chain(self._of_volume(disk), self._lasting(disk.guest, disk.config), self._passing(disk.guest)),
             None,
         )
 
     def pins(self, disk: Disk, used: float) -> Iterator[Pin]:
-        """Its own storage always passes, or the planner would evict it."""
+        """What bars no storage is no pin."""
+        return (pin for pin in self._pins(disk, used) if len(pin.nodes) < len(self._storages))
+
+    def _pins(self, disk: Disk, used: float) -> Iterator[Pin]:
         storages, guest = self._storages, disk.guest
-        content, present = "images" if guest.is_vm else "rootdir", format_of(disk.volume)
-        source, needed = (
-            storages[disk.storage].type,
-            frozenset(v.storage for v in disk.config.volumes if v.storage),
-        )
-        thin = used < THIN_BELOW * disk.volume.size
-        conditions = {
-            f"the content type {content}": [name for name, one in storages.items() if content in one.content],
-            "a way to keep its format, or its ability to have snapshots": [
-                name for name, one in storages.items() if format_after(present, source, one.type, guest.is_vm)
-            ],
-            "thin provisioning, without which it would grow to its full size": [
-                name for name, one in storages.items() if not (thin and one.type in THICK)
-            ],
-            "an active mount on every node that its guest could run on": self._within_reach(
-                guest.node, needed
-            ),
-        }
-        for what, having in conditions.items():
-            allowed = tuple(name for name in storages if name in having or name == disk.storage)
-            if len(allowed) < len(storages):
-                verb = "has" if len(allowed) == 1 else "have"
-                yield Pin(nodes=allowed, reason=f"only {listed(allowed)} {verb} {what}")
+
+        def where(suits: Callable[[str], object]) -> tuple[str, ...]:
+            """Its own storage always passes, or the planner would move it off."""
+            return tuple(name for name in storages if name == disk.storage or suits(name))
+
+        content = "images" if guest.is_vm else "rootdir"
+        nodes = where(lambda name: content in storages[name].content)
+        yield Pin(nodes=nodes, reason=Cause(DiskPin.NEEDS_CONTENT_TYPE, nodes=nodes, content=content))
+
+        present, source = format_of(disk.volume), storages[disk.storage].type
+        nodes = where(lambda name: format_after(present, source, storages[name].type, guest.is_vm))
+        yield Pin(nodes=nodes, reason=Cause(DiskPin.NEEDS_FORMAT, nodes=nodes, format=present))
+
+        if used < THIN_BELOW * disk.volume.size:
+            nodes = where(lambda name: storages[name].type not in THICK)
+            yield Pin(nodes=nodes, reason=Cause(DiskPin.NEEDS_THIN_PROVISIONING, nodes=nodes))
+
+        needed = frozenset(volume.storage for volume in disk.config.volumes if volume.storage)
+        nodes = where(lambda name: name in self._within_reach(guest.node, needed))
+        yield Pin(nodes=nodes, reason=Cause(DiskPin.NEEDS_MOUNTS, nodes=nodes))
 
     def _reachable(self, home: str, needed: frozenset[str]) -> list[str]:
         """A drain or HA must find as many nodes afterwards. For a node that is off, the config counts."""
@@ -129,54 +133,48 @@ class DiskConstraints:
             )
         ]
 
-    def _of_volume(self, disk: Disk) -> Iterator[str]:
+    def _of_volume(self, disk: Disk) -> Iterator[Cause]:
         volume = disk.volume
         if volume.key.startswith("unused"):
-            yield "it is detached from its guest"
+            yield Cause(NoDiskMove.DISK_DETACHED)
         if volume.is_cloud_init or not DATA_KEY.fullmatch(volume.key):
-            yield "it holds firmware, TPM or cloud-init state, which is too small to matter"
+            yield Cause(NoDiskMove.STATE_DISK)
         if disk.guest.template or disk.config.template:
-            yield "its guest is a template, which clones may depend on"
+            yield Cause(NoDiskMove.TEMPLATE_DISK)
         if volume.is_linked_clone:
-            yield "it is a linked clone, which a move would turn into a full copy"
+            yield Cause(NoDiskMove.LINKED_CLONE)
         if not volume.size:
-            yield "its size is unknown"
+            yield Cause(NoDiskMove.DISK_SIZE_UNKNOWN)
         # The move deletes the original, so nobody else may have a claim on it.
         owned = re.search(rf"(^|/)(vm|subvol)-{disk.guest.vmid}-", volume.name)
         if not owned or volume.shared or self._uses[volume.storage, volume.name] > 1:
-            yield "another guest owns it or may use it too"
+            yield Cause(NoDiskMove.DISK_SHARED)
 
-    def _lasting(self, guest: Guest, config: GuestConfig) -> Iterator[str]:
-        reading = self._reading
-        if reason := self._wishes.why_ignored(guest):
-            yield f"its guest is ignored: {reason}"
-        key = "move_vms" if guest.is_vm else "move_containers"
-        if getattr(self._settings, key) == "never":
-            yield f"guests.{key} is never"
+    def _lasting(self, guest: Guest, config: GuestConfig) -> Iterator[Cause]:
+        reading, (key, policy) = self._reading, move_policy(self._settings, guest)
+        if reason := self._rules.why_ignored(guest):
+            yield Cause(NoDiskMove.HELD_BY_GUEST, reason)
+        if policy == "never":
+            yield Cause(NoDiskMove.DISK_POLICY, setting=key, remedies=[Remedy(key, "disks")])
         if not holds(reading.granted, "VM.Config.Disk", f"/vms/{guest.vmid}"):
-            yield f"the login lacks VM.Config.Disk on /vms/{guest.vmid}"
+            yield lacks(self._login, "VM.Config.Disk", f"/vms/{guest.vmid}")
         if config.protected:
-            yield "its guest is protected, and a move deletes the original"
+            yield Cause(NoDiskMove.GUEST_PROTECTED)
         if config.has_snapshots:
-            yield "its guest has snapshots, which a move would leave behind"
+            yield Cause(NoDiskMove.GUEST_HAS_SNAPSHOTS)
         if guest.vmid in reading.replicas:
-            yield "its guest is replicated"
+            yield Cause(NoDiskMove.GUEST_REPLICATED)
 
-    def _passing(self, guest: Guest) -> Iterator[str]:
+    def _passing(self, guest: Guest) -> Iterator[Cause]:
         reading, host = self._reading, self._hosts[guest.node]
         if guest.running and not guest.is_vm:
-            yield "its container would have to be stopped"
-        if guest.vmid in reading.moving:
-            yield "its guest is migrating"
-        if guest.vmid in reading.copying:
-            yield "a disk of its guest is being moved"
-        if guest.lock:
-            yield f"its guest is locked ({guest.lock})"
+            yield Cause(NoDiskMove.CONTAINER_RUNNING)
+        yield from (Cause(NoDiskMove.HELD_BY_GUEST, one) for one in operations_on(reading, guest))
         if guest.status not in ("running", "stopped"):
-            yield f"its guest's status is {guest.status}"
+            yield Cause(NoDiskMove.GUEST_STATUS, status=guest.status)
         if reason := reading.ha.why_stuck(guest.vmid):
-            yield f"its guest is held by HA: {reason}"
+            yield Cause(NoDiskMove.HELD_BY_GUEST, reason)
         if host.state != "online":  # a copy would hold up the drain
-            yield f"its guest's node {say(state_of(host))}"
+            yield Cause(NoDiskMove.HELD_BY_NODE, state_of(host))
         if guest.node not in reading.hosts:
-            yield f"its guest's node {guest.node} does not answer"
+            yield Cause(NoDiskMove.HELD_BY_NODE, Cause(ProxmoxNode.NODE_SILENT, node=guest.node))

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from trimtab.config.settings import Settings
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.readers import Unmatched
+from trimtab.model.kinds.storage import StorageIs, StorageWarning
 from trimtab.model.snapshot import DISK, STORAGES, Node, Snapshot, Workload
-from trimtab.model.wording import counted, listed
 from trimtab.platforms.proxmox.nodes import Nodes
-from trimtab.platforms.proxmox.privileges import holds
+from trimtab.platforms.proxmox.privileges import holds, lacks
 from trimtab.platforms.proxmox.reading import ProxmoxReading
 from trimtab.platforms.proxmox.storage.disks import THICK, Disk, DiskConstraints, disks_on
 from trimtab.platforms.proxmox.storage.usage import Measure, shared_storages
@@ -22,14 +24,14 @@ def snapshot_of(
     reading: ProxmoxReading, measures: Mapping[str, Measure], settings: Settings, login: str
 ) -> Snapshot:
     storages = {name: measure.storage for name, measure in measures.items()}
-    ties = DiskConstraints(reading, settings, Nodes(reading, settings, {}).states(), storages)
+    constraints = DiskConstraints(reading, settings, Nodes(reading, settings, {}).states(), storages, login)
     disks = disks_on(reading, storages)
     nodes, workloads = [], []
     for name, measure in measures.items():
         own = [disk for disk in disks if disk.storage == name]
         used = _space_taken(own, measure)
-        nodes.append(_node(name, measure, own, sum(used.values()), reading, settings))
-        workloads += [_workload(disk, used[disk.id], ties, reading, settings) for disk in own]
+        nodes.append(_node(name, measure, own, sum(used.values()), reading, settings, login))
+        workloads += [_workload(disk, used[disk.id], constraints, reading, settings) for disk in own]
     return Snapshot(
         platform=NAME,
         nodes=tuple(nodes),
@@ -55,7 +57,13 @@ def _within(amounts: Mapping[str, float], most: float) -> dict[str, float]:
 
 
 def _node(
-    name: str, measure: Measure, disks: list[Disk], taken: float, reading: ProxmoxReading, settings: Settings
+    name: str,
+    measure: Measure,
+    disks: list[Disk],
+    taken: float,
+    reading: ProxmoxReading,
+    settings: Settings,
+    login: str,
 ) -> Node:
     size, used, free = measure.storage.size or 0, measure.storage.used or 0, measure.storage.free
     capacity = {"disk": size} if size else {}
@@ -66,7 +74,11 @@ def _node(
     overhead = {"disk": max(used - taken, 0)}
     if any(fnmatchcase(name, pattern) for pattern in settings.storage.ignore):
         return Node(
-            name=name, state="offline", reason="storage.ignore lists it", capacity=capacity, overhead=overhead
+            name=name,
+            state="offline",
+            reason=Cause(StorageIs.STORAGE_IGNORED),
+            capacity=capacity,
+            overhead=overhead,
         )
     # A copy may fill in what was thin, so an arrival must fit at its full size.
     room = max((size - used if free is None else free) - KEPT_FREE * size, 0)
@@ -74,7 +86,7 @@ def _node(
     return Node(
         name=name,
         state="online" if allowed else "cordoned",
-        reason="" if allowed else "the login lacks Datastore.AllocateSpace on it",
+        reason="" if allowed else lacks(login, "Datastore.AllocateSpace", f"/storage/{name}"),
         capacity=capacity,
         overhead=overhead,
         limits={"assigned": {"disk": sum(disk.volume.size for disk in disks) + room}},
@@ -82,9 +94,9 @@ def _node(
 
 
 def _workload(
-    disk: Disk, used: float, ties: DiskConstraints, reading: ProxmoxReading, settings: Settings
+    disk: Disk, used: float, constraints: DiskConstraints, reading: ProxmoxReading, settings: Settings
 ) -> Workload:
-    obstacle = ties.obstacle(disk)
+    obstacle = constraints.obstacle(disk)
     rate = min(settings.moves.bandwidth or BYTES_PER_SECOND, BYTES_PER_SECOND)
     return Workload(
         id=disk.id,
@@ -98,7 +110,7 @@ def _workload(
         cost=round(SET_UP_SECONDS + disk.volume.size / rate, 1),
         movable=not obstacle,
         reason=obstacle or "",
-        pins=() if obstacle else tuple(ties.pins(disk, used)),
+        pins=() if obstacle else tuple(constraints.pins(disk, used)),
     )
 
 
@@ -108,23 +120,24 @@ def _warnings(
     disks: list[Disk],
     settings: Settings,
     login: str,
-) -> Iterator[str]:
+) -> Iterator[Cause]:
     granted = reading.granted
     if len(measures) < 2:
-        yield f"there is nothing to balance with {counted(len(measures), 'shared storage')} for guests' disks"
+        yield Cause(StorageWarning.TOO_FEW_STORAGES, count=len(measures))
     for name, storage in shared_storages(reading).items():
         if name not in measures:
-            yield f"{name} is left out, as trimtab moves no disks on storages of type {storage.type}"
+            yield Cause(StorageWarning.STORAGE_TYPE_UNSUPPORTED, storage=name, type=storage.type)
         elif trouble := measures[name].trouble:
-            yield f"{name} could not be measured, so no disk moves to or from it: {trouble}"
+            yield Cause(StorageWarning.STORAGE_UNMEASURED, trouble, storage=name)
     for pattern in settings.storage.ignore:
         if not any(fnmatchcase(name, pattern) for name in shared_storages(reading)):
-            yield f"storage.ignore: '{pattern}' matches no shared storage"
+            yield Cause(Unmatched.UNMATCHED_STORAGE, name=pattern)
     if closed := [n for n in measures if not holds(granted, "Datastore.AllocateSpace", f"/storage/{n}")]:
-        paths = listed(f"/storage/{name}" for name in closed)
-        yield f"{login} lacks Datastore.AllocateSpace on {paths}, so no disk moves there"
+        why = lacks(login, "Datastore.AllocateSpace", *(f"/storage/{name}" for name in closed))
+        yield Cause(StorageWarning.STORAGES_CLOSED, why, nodes=closed)
     vmids = dict.fromkeys(disk.guest.vmid for disk in disks)
-    if barred := [f"/vms/{vmid}" for vmid in vmids if not holds(granted, "VM.Config.Disk", f"/vms/{vmid}")]:
-        yield f"{login} lacks VM.Config.Disk on {listed(barred)}, so those guests' disks stay"
+    if barred := [vmid for vmid in vmids if not holds(granted, "VM.Config.Disk", f"/vms/{vmid}")]:
+        why = lacks(login, "VM.Config.Disk", *(f"/vms/{vmid}" for vmid in barred))
+        yield Cause(StorageWarning.DISKS_NOT_PERMITTED, why, workloads=map(reading.named, barred))
     if unread := [vmid for vmid in reading.guests if vmid not in reading.configs]:
-        yield f"the configuration of {listed(unread)} is unread, so their disks stay"
+        yield Cause(StorageWarning.DISKS_UNREAD, workloads=map(reading.named, unread))

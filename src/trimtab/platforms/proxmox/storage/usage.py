@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
+from trimtab.model.kinds.storage import StorageIs
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.client import ProxmoxClient, Unreachable
@@ -24,7 +26,7 @@ class Measure:
 
     storage: Storage
     written: Mapping[str, float] = field(default_factory=dict)  # by volume, where the storage tells
-    trouble: str = ""  # why its figures are not to be trusted
+    trouble: Reason = ""  # why its figures are not to be trusted
 
 
 def shared_storages(reading: ProxmoxReading) -> dict[str, Storage]:
@@ -54,7 +56,7 @@ class Measurer:
 
     def _measure(self, reading: ProxmoxReading, name: str, listed: Storage) -> Measure:
         nodes = [n for n in reading.hosts if (one := reading.storages.get(n, {}).get(name)) and one.active]
-        trouble = "it is active on no node"
+        trouble: Reason = Cause(StorageIs.STORAGE_INACTIVE)
         for node in nodes[:MOST_NODES_ASKED]:
             try:
                 storage = measured(self._client, node, name, listed)

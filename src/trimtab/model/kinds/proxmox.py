@@ -1,0 +1,134 @@
+"""What a Proxmox VE cluster says of its guests and nodes."""
+
+from enum import auto
+
+from trimtab.model.cause import Kind
+
+
+class NoMigration(Kind):
+    """Why not even a drain migrates a guest."""
+
+    IGNORE_TAG = auto()
+    GUEST_IGNORED = auto()
+    MIGRATION_POLICY = auto()
+    OWN_CONTAINER = auto()
+    LIVE_MIGRATION_OFF = auto()
+    MIGRATION_UNDER_WAY = auto()
+    DISK_MOVE_UNDER_WAY = auto()
+    GUEST_LOCKED = auto()
+    BACKUP_PENDING = auto()
+    HA_DISARMED = auto()
+    HA_STATE = auto()
+    CONFIG_UNREAD = auto()
+    HOST_DRIVE = auto()
+    HOST_PATH = auto()
+    STORAGE_UNSEEN = auto()
+    LOCAL_ISO = auto()
+    LOCAL_LINKED_CLONE = auto()
+    LOCAL_DISKS_OFF = auto()
+    HOST_DEVICE = auto()
+    MAPPING_UNSEEN = auto()
+    MAPPING_NOT_LIVE = auto()
+    FEATURE_NOT_LIVE = auto()
+    LOCAL_SNAPSHOTS = auto()
+    VNC_CLIPBOARD = auto()
+
+
+class NoBalancing(Kind):
+    """Why only a drain migrates a guest."""
+
+    TEMPLATE = auto()
+    GUEST_NOT_RUNNING = auto()
+    OWN_GUEST = auto()
+    PROXMOX_BALANCES = auto()
+    LARGE_LOCAL_DISK = auto()
+    DRAIN_POLICY = auto()
+    CONTAINER_RESTARTS = auto()
+
+
+class NoDowntime(Kind):
+    """Why a guest must not go down. What passes through from its node is under `NoMigration`."""
+
+    LOCAL_DISK = auto()
+    HA_FORCES_OFF = auto()
+
+
+class GuestPin(Kind):
+    """Why a guest may run on some nodes only."""
+
+    NEEDS_STORAGE = auto()
+    NEEDS_BRIDGE = auto()
+    NEEDS_MAPPING = auto()
+    NEEDS_CPUS = auto()
+    NEEDS_REPLICA = auto()
+    NEEDS_VERSION = auto()
+    NEEDS_CPU_VENDOR = auto()
+    NEEDS_CPU_FLAGS = auto()
+    HA_RESTRICTS = auto()
+    HA_NODES_GONE = auto()
+    HA_FAILBACK = auto()
+    PIN_TAG = auto()
+    POOL_PIN = auto()
+
+
+class RuleSource(Kind):
+    """Where a rule among guests comes from."""
+
+    FROM_TAG = auto()
+    FROM_POOL = auto()
+    FROM_HA_RULE = auto()
+
+
+class ProxmoxNode(Kind):
+    """Why a node takes no guests."""
+
+    HA_MAINTENANCE = auto()
+    HA_FENCING = auto()
+    NODE_SILENT = auto()
+    NODE_UNREAD = auto()
+    NO_STATISTICS = auto()
+
+
+class Privilege(Kind):
+    """What the login cannot see or do."""
+
+    PRIVILEGE_MISSING = auto()
+    NODES_UNSEEN = auto()
+    MIGRATIONS_REFUSED = auto()
+    STORAGES_UNSEEN = auto()
+    BRIDGES_UNCHECKED = auto()
+    POOLS_UNSEEN = auto()
+    GUESTS_UNSEEN = auto()
+    ACL_UNSEEN = auto()
+    PERMISSIONS_UNREAD = auto()
+    POOL_NO_ACCESS = auto()
+    HA_GUEST_UNSEEN = auto()
+
+
+class Corosync(Kind):
+    """What is in doubt about the votes."""
+
+    QDEVICE_IN_DOUBT = auto()
+    QDEVICE_DAEMON_MISSING = auto()
+    QDEVICE_STATE = auto()
+    QDEVICE_NO_VOTE = auto()
+    QDEVICE_UNEQUAL_VOTES = auto()
+    QUORATE_BY_OTHER_MEANS = auto()
+    WORST_CASE_QUORUM = auto()
+
+
+class ProxmoxWarning(Kind):
+    """What a read lacks, and settings that do less than they seem to."""
+
+    CONFIGS_UNREAD = auto()
+    MDEVS_UNREAD = auto()
+    CPU_HISTORY_UNREAD = auto()
+    SINGLE_CPU_SAMPLE = auto()
+    PRESSURE_NOT_RECORDED = auto()
+    PRESSURE_UNREAD = auto()
+    RUNNING_VMS_STAY = auto()
+    BANDWIDTH_NOT_FOR_HA = auto()
+    IGNORED_NOT_DRAINED = auto()
+    RESERVE_TOO_LARGE = auto()
+    TAG_NAMES_NO_NODE = auto()
+    TAG_UNKNOWN = auto()

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol, runtime_checkable
 
+from trimtab.model.cause import Reason
 from trimtab.model.goal import Hold
 from trimtab.model.plan import Move
 from trimtab.model.platform import Boot, Progress, RunLimits, Samples
@@ -83,7 +84,7 @@ class Replaces(Protocol):
     def holds_against(self, moves: Sequence[Move], leaving: Collection[str]) -> list[Hold]:
         """Empty if all would land as planned, as last observed. Spares what is on the nodes `leaving`."""
 
-    def why_blocked(self, move: Move) -> str | None:
+    def why_blocked(self, move: Move) -> Reason | None:
         """Why the move should wait, such as for a budget. Changes nothing; may refuse as `start` would."""
 
     def has_measured(self, nodes: Collection[str], since: float) -> bool:

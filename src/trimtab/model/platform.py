@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from trimtab.model.cause import Reason
+
 Blame = Literal[
     "workload",  # it would have failed on the way to any node
     "node",  # the one that it was to arrive on
@@ -25,7 +27,7 @@ class Progress:
 
     state: Literal["running", "arrived", "failed", "absent"]
     node: str | None = None  # where the workload is; None if it is gone or not known
-    detail: str = ""  # the stage, or the platform's own words for what went wrong
+    detail: Reason = ""  # the stage, or what went wrong
     blame: Blame | None = None  # for a failure, where the evidence shows it
     disruption: Disruption | None = None  # what a failure did to the workload
 

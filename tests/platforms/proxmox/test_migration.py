@@ -3,8 +3,10 @@
 import pytest
 
 from tests.platforms.proxmox.rig import Rig
+from tests.support.causes import has
 from tests.support.simulated import ct, vm
 from trimtab.model.errors import Refused, Uncertain
+from trimtab.model.kinds.progress import TaskResult
 from trimtab.model.plan import Move
 from trimtab.simulation.cluster import HaResource, Node, ResourceAffinity, Storage
 from trimtab.simulation.faults import FailedMigration, HttpError, LostReply, RefusedMigration, WarnedMigration
@@ -80,13 +82,13 @@ def test_warnings_are_success():
 def test_a_guest_that_dies_on_arrival_is_a_failure():
     progress = Rig(vm(100, "a", config={"cpu": "host"}), Node("b", cpu_flags="fpu")).carry_out(100, "b")
     assert (progress.state, progress.node) == ("failed", "b")
-    assert "no longer running" in progress.detail
+    assert has(progress.detail, TaskResult.DOWN_ON_ARRIVAL, node="b")
 
 
 def test_a_request_that_ha_drops_is_not_waited_for_without_end():
     progress = Rig(vm(100, "a"), Node("b", maintenance=True), ha={100: HaResource()}).carry_out(100, "b")
     assert (progress.state, progress.node) == ("failed", "a")
-    assert "HA did not act" in progress.detail
+    assert has(progress.detail, TaskResult.HA_DID_NOT_ACT, target="b")
 
 
 def test_a_request_that_ha_refuses_says_why():

@@ -3,12 +3,13 @@
 import pytest
 
 from tests.platforms.proxmox.rig import Rig
-from tests.support.causes import has, kinds, made
+from tests.support.causes import has, kinds, made, quoted
 from tests.support.operating import Killed
 from tests.support.simulated import Intercepted, ct
 from tests.support.storages import StorageRig, disk, storage, stored
 from trimtab.cluster.cluster import Cluster, history
 from trimtab.model.errors import Refused
+from trimtab.model.kinds.progress import TaskResult
 from trimtab.model.kinds.proxmox import NoMigration
 from trimtab.model.kinds.storage import NoDiskMove
 from trimtab.model.plan import Move
@@ -117,7 +118,7 @@ def test_a_move_ends_only_once_the_original_is_gone(with_handle):
         (FailedMigration(100), "failed", "full", "Input/output error"),
         (FailedMigration(100, when="crash"), "failed", "full", "unexpected status"),
         (FailedMigration(100, when="late"), "failed", "empty", "unexpected status"),
-        (WarnedMigration(100), "arrived", "empty", "the original may still be on full"),
+        (WarnedMigration(100), "arrived", "empty", "WARNINGS"),
     ],
 )
 @pytest.mark.parametrize("with_handle", [True, False])
@@ -127,7 +128,8 @@ def test_trouble_is_reported_with_where_the_disk_is(fault, state, node, detail, 
     now, handle = rig.clock.time(), rig.platform.start(rig.move())
     progress = rig.follow(rig.move(), handle if with_handle else None, now)
     assert (progress.state, progress.node) == (state, node)
-    assert detail in progress.detail
+    assert detail in quoted(progress.detail)
+    assert has(progress.detail, TaskResult.ORIGINAL_MAY_REMAIN, source="full") == (state == "arrived")
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from trimtab.config.settings import MoveSettings
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Refused, Transient, Uncertain
+from trimtab.model.kinds.progress import TaskResult, TaskStage
 from trimtab.model.plan import Move
 from trimtab.model.platform import Disruption, Progress
 from trimtab.platforms.escape import path_of
@@ -102,7 +104,7 @@ class MigrationFollower:
     def unanswered(self, move: Move, requested_at: float) -> Progress:
         """Of a request that got no reply and shows no task."""
         if self._clock.time() - requested_at < self._timeout + LATE_REQUEST_SECONDS:
-            return Progress("running", move.source, "looking for its task")
+            return Progress("running", move.source, Cause(TaskStage.TASK_SOUGHT))
         return Progress("absent", move.source)
 
     def progress(self, move: Move, handle: Handle | None, requested_at: float) -> Progress:
@@ -111,7 +113,9 @@ class MigrationFollower:
             return self._trace(move, handle, requested_at, (int(requested_at), 0, 0))
         own = self.with_outcome(own)
         if own.outcome is None:
-            return Progress("running", move.source, "asking HA" if own.is_request else "migrating")
+            return Progress(
+                "running", move.source, Cause(TaskStage.ASKING_HA if own.is_request else TaskStage.MIGRATING)
+            )
         if own.is_request and own.succeeded:
             return self._trace(move, handle, requested_at, own.order)
         return self._conclude(move, handle, own, self.locate(move.workload, move.target))
@@ -123,9 +127,9 @@ class MigrationFollower:
         ha_target = self.ha_target(move.workload)
         tasks = self.tasks_of(move)
         if any(task.outcome is None and not task.is_request for task in tasks):
-            return Progress("running", move.source, "migrating")
+            return Progress("running", move.source, Cause(TaskStage.MIGRATING))
         if ha_target or any(task.outcome is None for task in tasks):
-            return Progress("running", None, "waiting for HA")
+            return Progress("running", None, Cause(TaskStage.WAITING_FOR_HA))
         last = tasks[-1] if tasks and tasks[-1].order >= since else None
         guest = self.locate(move.workload, move.target if last and last.succeeded else move.source)
         if last and not (last.is_request and last.succeeded):
@@ -134,20 +138,19 @@ class MigrationFollower:
             # Its task may have begun and ended between the two reads.
             made = [task for task in self.tasks_of(move) if not task.is_request]
             if made and made[-1].outcome is None:
-                return Progress("running", move.source, "migrating")
+                return Progress("running", move.source, Cause(TaskStage.MIGRATING))
             return self._conclude(move, handle, made[-1] if made and made[-1].order >= since else None, guest)
         if handle is None and last is None:
             return self.unanswered(move, requested_at)
         if self._clock.time() - requested_at < HA_PATIENCE:
-            return Progress("running", guest.node, "waiting for HA")
-        cause = f"HA did not act on the request, as when {move.target} is offline or in maintenance"
-        return Progress("failed", guest.node, cause)
+            return Progress("running", guest.node, Cause(TaskStage.WAITING_FOR_HA))
+        return Progress("failed", guest.node, Cause(TaskResult.HA_DID_NOT_ACT, target=move.target))
 
     def _conclude(
         self, move: Move, handle: Handle | None, task: Task | None, guest: Guest | None
     ) -> Progress:
         if guest is None:
-            return Progress("failed", None, "the guest no longer exists")
+            return Progress("failed", None, Cause(TaskResult.GUEST_GONE))
         was_running = handle.was_running if handle else move.downtime
         is_down = (
             was_running
@@ -156,17 +159,17 @@ class MigrationFollower:
         )
         # HA starts a container in a later round.
         if is_down and guest.in_ha and task and task.ended and self._clock.time() - task.ended < HA_PATIENCE:
-            return Progress("running", guest.node, "waiting for HA to start it")
+            return Progress("running", guest.node, Cause(TaskStage.WAITING_FOR_HA_START))
         restarts = was_running and not guest.is_vm
         if task and not task.succeeded:
             return self._failure(task, guest, restarts=restarts, is_down=is_down)
         if guest.node != move.target:
             disruption: Disruption | None = "down" if is_down else "restarted" if restarts else None
-            detail = f"its migration has ended, but it is on {guest.node}"
+            detail = Cause(TaskResult.TASK_MISSED_TARGET, node=guest.node)
             return Progress("failed", guest.node, detail, None, disruption)
         if is_down:
             return Progress(
-                "failed", guest.node, f"it reached {guest.node}, but is no longer running", None, "down"
+                "failed", guest.node, Cause(TaskResult.DOWN_ON_ARRIVAL, node=guest.node), None, "down"
             )
         return Progress("arrived", guest.node, "" if not task or task.outcome == "OK" else str(task.outcome))
 

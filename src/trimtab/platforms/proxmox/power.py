@@ -2,8 +2,10 @@
 
 import re
 
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Refused, Uncertain
+from trimtab.model.kinds.progress import TaskResult, TaskStage
 from trimtab.model.plan import Move
 from trimtab.model.platform import Progress
 from trimtab.platforms.escape import path_of
@@ -59,10 +61,11 @@ class Power:
             if (task.upid == handle if handle else task.order[0] >= int(requested_at))
         ]
         if any(task.outcome is None for task in tasks):
-            return Progress("running", move.source, "starting" if starts else "shutting down")
+            stage = Cause(TaskStage.GUEST_STARTING if starts else TaskStage.GUEST_SHUTTING_DOWN)
+            return Progress("running", move.source, stage)
         guest = self._follower.locate(move.workload, move.source)
         if guest is None:
-            return Progress("failed", None, "the guest no longer exists")
+            return Progress("failed", None, Cause(TaskResult.GUEST_GONE))
         if self._follower.is_running(guest) == starts:
             return Progress("arrived", guest.node)
         if tasks and not tasks[-1].succeeded:
@@ -70,8 +73,9 @@ class Power:
         if not (tasks or handle):
             return self._follower.unanswered(move, requested_at)
         if guest.in_ha and waited < HA_PATIENCE + self._grace:  # its task only queues the request
-            return Progress("running", guest.node, "waiting for HA")
-        return Progress("failed", guest.node, "it is not running" if starts else "it is still running")
+            return Progress("running", guest.node, Cause(TaskStage.WAITING_FOR_HA))
+        result = Cause(TaskResult.GUEST_DID_NOT_START if starts else TaskResult.GUEST_DID_NOT_STOP)
+        return Progress("failed", guest.node, result)
 
     def _tasks(self, move: Move) -> list[Task]:
         return list(tasks_in(self._follower.task_rows(move.source, move.workload), TASKS[move.action]))

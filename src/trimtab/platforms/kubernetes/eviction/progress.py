@@ -3,11 +3,12 @@
 from contextlib import suppress
 
 from trimtab.config.kubernetes import MovingSettings
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Refused
+from trimtab.model.kinds.progress import EvictionResult, EvictionStage
 from trimtab.model.plan import Move
 from trimtab.model.platform import Progress
-from trimtab.model.wording import duration_text
 from trimtab.platforms.escape import one_line
 from trimtab.platforms.kubernetes.client import KubernetesClient
 from trimtab.platforms.kubernetes.eviction import api, surge
@@ -54,10 +55,11 @@ class EvictionFollower:
         if seen.old and not seen.old.terminating:
             progress = self._while_it_stays(move, passage, seen, age, answered=bool(handle))
         elif passage and not (seen.old or seen.new) and self._wants_no_more(passage):
-            detail = "its ReplicaSet was scaled down, so no replacement comes"
+            detail = Cause(EvictionResult.REPLICA_SET_SCALED_DOWN)
             progress = Progress("failed", None, detail, "workload", "removed")
         if progress.state == "running" and age > patience:
-            detail = f"after {duration_text(patience)}, {progress.detail}{self._why_uncreated(trail, seen)}"
+            why = self._why_uncreated(trail, seen)
+            detail = Cause(EvictionResult.EVICTION_TIMED_OUT, progress.detail, why, seconds=patience)
             progress = seen.failure(detail, move.source, was_ready=not trail or trail.was_ready)
         if passage and progress.state != "running":
             self._finish(move, passage, seen, progress)
@@ -72,17 +74,17 @@ class EvictionFollower:
         if passage.is_surging and (not seen.old or seen.old.terminating):  # something else has ended it
             self._scale_down(move, passage, None)
 
-    def _why_uncreated(self, trail: EvictionHandle | None, seen: Sighting) -> str:
+    def _why_uncreated(self, trail: EvictionHandle | None, seen: Sighting) -> Cause | None:
         """A ReplicaSet says why admission or a quota refuses its pods."""
         if seen.new or not trail:
-            return ""
+            return None
         with suppress(PlatformError):
             path = path_in(trail.namespace, "replicasets", group=APPS)
             for row in self._client.items(path, lambda row: row, {"labelSelector": trail.selector}):
                 for condition in (row.get("status") or {}).get("conditions") or ():
                     if row["metadata"]["uid"] == trail.controller and condition["type"] == "ReplicaFailure":
-                        return f": {one_line(str(condition.get('message')))}"
-        return ""
+                        return Cause(EvictionResult.REPLICA_FAILURE, one_line(str(condition.get("message"))))
+        return None
 
     def _wants_no_more(self, passage: Passage) -> bool:
         """An autoscaler or a rollout may take the replacement's place away."""
@@ -99,24 +101,24 @@ class EvictionFollower:
         if passage and passage.trail.surge and (answered or seen.new):
             return self._surge(move, passage, seen)
         if age < IN_TRANSIT_SECONDS:
-            return Progress("running", detail="waiting for the request to show")
-        return Progress("absent", detail="the pod is still there")
+            return Progress("running", detail=Cause(EvictionStage.REQUEST_IN_TRANSIT))
+        return Progress("absent", detail=Cause(EvictionResult.POD_STILL_THERE))
 
     def _surge(self, move: Move, passage: Passage, seen: Sighting) -> Progress:
         old, new = seen.old, seen.new
         if not passage.is_surging and not new:
-            return Progress("failed", move.source, "the scale-down took the new pod instead")
+            return Progress("failed", move.source, Cause(EvictionResult.NEW_POD_SCALED_DOWN))
         if not (passage.is_surging and old and new and new.ready):
             return seen.progress
         if new.node == move.source:
             self._scale_down(move, passage, new)
-            return Progress("failed", move.source, "its replacement came up beside it, and was taken away")
+            return Progress("failed", move.source, Cause(EvictionResult.REPLACEMENT_ON_SOURCE))
         try:
             if not is_as_judged(old, passage.pod):
                 raise Refused("the pod has changed since it was read")
             # A scale-down ignores budgets, so they are asked first.
             if obstacle := api.obstacle(self._client, old):
-                return Progress("running", detail=say(obstacle))
+                return Progress("running", detail=obstacle)
             self._scale_down(move, passage, old)
         except Refused as error:
             return Progress("failed", move.source, str(error))
@@ -133,7 +135,7 @@ class EvictionFollower:
         del self._passages[move.workload]
         if seen.new and progress.state != "absent":
             is_right = progress == Progress("arrived", move.target)
-            how = progress.detail or f"it was meant for {move.target}, and is on {progress.node}"
+            how = say(progress.detail) or f"it was meant for {move.target}, and is on {progress.node}"
             message = f"Replaces {passage.pod.name} of {move.source}" + ("" if is_right else f": {how}")
             reason = "Moved" if is_right else "MoveMissed"
             api.tell(self._client, seen.new, reason, message, self._clock.time(), warning=not is_right)

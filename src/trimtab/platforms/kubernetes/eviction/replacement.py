@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.progress import EvictionStage
 from trimtab.model.platform import Blame, Disruption, Progress
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.objects import path_in
@@ -55,14 +57,15 @@ class Sighting:
         old, new = self.old, self.new
         if new and new.node and new.ready and not old:
             return Progress("arrived", new.node)
-        why = f": {new.waiting}" if new and new.waiting else ""
         if new and not new.node:
-            return Progress("running", detail=f"its replacement {new.name} has no node yet{why}")
-        if new and not new.ready:
-            return Progress("running", detail=f"its replacement {new.name} on {new.node} is not Ready{why}")
-        return Progress("running", detail="the old pod has not ended" if old else "it has no replacement yet")
+            stage = Cause(EvictionStage.REPLACEMENT_UNSCHEDULED, new.waiting, pod=new.name)
+        elif new and not new.ready:
+            stage = Cause(EvictionStage.REPLACEMENT_NOT_READY, new.waiting, pod=new.name, node=new.node)
+        else:
+            stage = Cause(EvictionStage.OLD_POD_REMAINS if old else EvictionStage.NO_REPLACEMENT_YET)
+        return Progress("running", detail=stage)
 
-    def failure(self, detail: str, source: str, *, was_ready: bool) -> Progress:
+    def failure(self, detail: Cause, source: str, *, was_ready: bool) -> Progress:
         """Of a move whose time has run out."""
         old, new = self.old, self.new
         is_well = bool(new and new.ready)

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 
 from trimtab.config.settings import MoveSettings
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Refused, Transient, Uncertain
+from trimtab.model.kinds.progress import TaskResult, TaskStage
 from trimtab.model.plan import Move
 from trimtab.model.platform import Progress
 from trimtab.platforms.escape import path_of
@@ -69,22 +71,22 @@ class DiskMover:
         if task:
             task = self._follower.with_outcome(task)
             if task.outcome is None:
-                return Progress("running", move.source, "copying")
+                return Progress("running", move.source, Cause(TaskStage.COPYING))
         vmid, _, key = move.workload.partition("/")
         guest = self._follower.locate(vmid)
         if guest is None:
-            return Progress("failed", None, "its guest no longer exists")
+            return Progress("failed", None, Cause(TaskResult.GUEST_GONE))
         if task is None:
             # Before the config, which names the target some time before the task ends, and again after it.
             tasks = self._disk_tasks(guest)
             task = tasks[-1] if tasks and tasks[-1].order[0] >= int(requested_at) else None
             volume = _volume(self._config(guest), key, guest)
             if any(one.outcome is None for one in tasks) or tasks != self._disk_tasks(guest):
-                return Progress("running", move.source, "copying")
+                return Progress("running", move.source, Cause(TaskStage.COPYING))
         else:
             volume = _volume(self._config(guest), key, guest)
         if volume is None:
-            return Progress("failed", None, "its guest no longer has it")
+            return Progress("failed", None, Cause(TaskResult.DISK_GONE))
         if task is None and handle is None and volume.storage == move.source:
             return self._follower.unanswered(move, requested_at)
         return _concluded(move, task, volume)
@@ -118,7 +120,9 @@ def _concluded(move: Move, task: Task | None, volume: Volume) -> Progress:
     if task and not task.succeeded:
         return Progress("failed", volume.storage, str(task.outcome))
     if volume.storage != move.target:
-        return Progress("failed", volume.storage, f"its move has ended, but it is on {volume.storage}")
+        return Progress("failed", volume.storage, Cause(TaskResult.TASK_MISSED_TARGET, node=volume.storage))
     if task and task.outcome != "OK":
-        return Progress("arrived", move.target, f"{task.outcome}; the original may still be on {move.source}")
+        return Progress(
+            "arrived", move.target, Cause(TaskResult.ORIGINAL_MAY_REMAIN, task.outcome, source=move.source)
+        )
     return Progress("arrived", move.target)

@@ -1,0 +1,37 @@
+"""The stages of a move, and how it went wrong."""
+
+from trimtab.model.kinds.progress import EvictionResult, EvictionStage, TaskResult, TaskStage
+from trimtab.text.sentences import Sentences
+
+SENTENCES: Sentences = {
+    TaskStage.TASK_SOUGHT: "Looking for its task",
+    TaskStage.ASKING_HA: "Asking HA",
+    TaskStage.WAITING_FOR_HA: "Waiting for HA",
+    TaskStage.WAITING_FOR_HA_START: "Waiting for HA to start it",
+    TaskStage.MIGRATING: "Migrating",
+    TaskStage.COPYING: "Copying",
+    TaskStage.GUEST_STARTING: "Starting",
+    TaskStage.GUEST_SHUTTING_DOWN: "Shutting down",
+    TaskResult.HA_DID_NOT_ACT: (
+        "HA did not act on the request",
+        "Check whether {target} is offline or in maintenance",
+    ),
+    TaskResult.GUEST_GONE: "The guest no longer exists",
+    TaskResult.DISK_GONE: "Its guest no longer has it",
+    TaskResult.TASK_MISSED_TARGET: "Its task has ended, but it is on {node}",
+    TaskResult.DOWN_ON_ARRIVAL: "It reached {node}, but is no longer running",
+    TaskResult.GUEST_DID_NOT_START: "It is not running",
+    TaskResult.GUEST_DID_NOT_STOP: "It is still running",
+    TaskResult.ORIGINAL_MAY_REMAIN: "The original may still be on {source}, as the task ended with warnings",
+    EvictionStage.REQUEST_IN_TRANSIT: "Waiting for the request to show",
+    EvictionStage.NO_REPLACEMENT_YET: "It has no replacement yet",
+    EvictionStage.REPLACEMENT_UNSCHEDULED: "Its replacement {pod} has no node yet",
+    EvictionStage.REPLACEMENT_NOT_READY: "Its replacement {pod} on {node} is not Ready",
+    EvictionStage.OLD_POD_REMAINS: "The old pod has not ended",
+    EvictionResult.POD_STILL_THERE: "The pod is still there",
+    EvictionResult.EVICTION_TIMED_OUT: "It timed out after {seconds:duration}",
+    EvictionResult.REPLICA_FAILURE: "Its ReplicaSet cannot create pods",
+    EvictionResult.REPLICA_SET_SCALED_DOWN: "Its ReplicaSet was scaled down, so no replacement comes",
+    EvictionResult.NEW_POD_SCALED_DOWN: "The scale-down took the new pod instead",
+    EvictionResult.REPLACEMENT_ON_SOURCE: "Its replacement came up on the same node, and was removed",
+}

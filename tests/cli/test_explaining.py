@@ -100,7 +100,7 @@ def test_best_node_obeys_tags_and_gives_each_refusal(lopsided, run):
     assert result.stdout == ""
     assert f"a: {say(Shortage('used', 'memory', 14 * 2**30).on('a'))}" in result.stderr
     assert "plb_anti_affinity_web keeps it apart from vm-108 (108) on b" in result.stderr
-    assert "c: it is tagged plb_pin_a and plb_pin_b" in result.stderr
+    assert "plb_pin_a and plb_pin_b" in result.stderr
 
 
 def test_failover_is_a_flag_of_check_and_plan(ask):

@@ -69,7 +69,7 @@ def test_on_a_terminal_only_yes_means_yes(crowded, answer, code, moves):
 def test_ctrl_c_on_a_terminal_starts_nothing_new_and_says_what_still_runs(crowded):
     crowded.simulator.inject(StuckMigration())
     with crowded.terminal("drain", "a", "--yes", "--parallel", 1) as terminal:
-        terminal.wait_for("migrating")
+        terminal.wait_for("Migrating")
         terminal.type("\x03")
         assert terminal.exit_code() == 1
     [(vmid, _, target)] = crowded.migrated

@@ -9,6 +9,7 @@ from tests.support.unattended import crowd
 from trimtab.config.daemon import Window, open_until
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.drain import Maintenance
+from trimtab.model.kinds.proxmox import NoMigration
 from trimtab.model.kinds.run import RunSummary
 from trimtab.simulation.cluster import Pool
 
@@ -66,7 +67,7 @@ def test_one_off_commands_see_a_window_and_its_lead(world):
 def test_a_drain_that_is_stuck_says_why_alerts_once_and_goes_on_when_it_can(world):
     w = world("a b", vm(100, "a", lock="snapshot"))
     one = w.start(daemon=RARELY, nodes={"maintenance": "a"})
-    assert "locked (snapshot)" in one.run(330)
+    assert has(one.run(330), NoMigration.GUEST_LOCKED, lock="snapshot")
     assert one.status.cycles == {"incomplete": 2}
     assert len(one.alerts) == 1
     w.cluster.guests[100].lock = None

@@ -61,8 +61,8 @@ LINES = {
     ],
     "maintenance": [
         "Started, and acting: workloads are moved without asking. A cycle runs every 1 min 0 s.",
-        "Migrating guest-100 (100) from a to b. a is in maintenance: nodes.maintenance lists it.",
-        "Migrating guest-101 (101) from a to b. a is in maintenance: nodes.maintenance lists it.",
+        "Migrating guest-100 (100) from a to b. a is in maintenance. nodes.maintenance lists it.",
+        "Migrating guest-101 (101) from a to b. a is in maintenance. nodes.maintenance lists it.",
         "Migrated guest-100 (100) from a to b in 11 s.",
         "Migrated guest-101 (101) from a to b in 11 s.",
         (

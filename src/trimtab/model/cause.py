@@ -31,7 +31,6 @@ CAUSE_KEYS = {
         key: f"{key}_cause"
         for key in (
             "hidden",
-            "inner_unread",
             "keep",
             "no_shutdown",
             "node_bound",

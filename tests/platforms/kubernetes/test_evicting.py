@@ -9,7 +9,11 @@ from tests.platforms.kubernetes.bed import BOUND, NEVER, wait_until
 from tests.platforms.kubernetes.moving_rig import name_of, states
 from tests.platforms.kubernetes.relay import EVICTION, REHEARSAL, refusal
 from trimtab.execution import blocked
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.eviction import EvictionWaits
+from trimtab.model.kinds.kubernetes import EvictionRisk
 from trimtab.platforms.kubernetes.eviction import progress
+from trimtab.text.say import say
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +70,7 @@ def test_a_budget_that_refuses_is_named_and_other_pods_go_on(bed, rig, relay, mo
     relay.after(EVICTION + '.*"name": "api', lambda: monkeypatch.setattr(blocked, "PATIENCE", 0.01))
     rig.configure(top={"moves": {"parallel": 1}})
     report = rig.move((rig.pod("web"), "b"), (rig.pod("api"), "b"), expect=1)
-    assert "disruption budget default/web" in report["verdict"]
+    assert "PodDisruptionBudget default/web" in report["verdict"]
     assert statuses(rig) == [429, 201]
     assert (bed.where("web"), bed.where("api"), rig.marks()) == (["a", "a"], ["a", "b"], [])
 
@@ -78,7 +82,7 @@ def test_one_budget_over_two_owners_is_kept(bed, rig):
     bed.budget("front", selector={"matchLabels": {"tier": "front"}}, minAvailable=3)
     bed.kubelet.start_delay["*"] = NEVER
     with rig.process("drain", "a", "--yes") as process:
-        wait_until(lambda: "waits: the disruption budget default/front allows no eviction" in rig.log)
+        wait_until(lambda: say(Cause(EvictionWaits.PDB_EXHAUSTED, pdbs=["default/front"])) in rig.log)
         assert statuses(rig) == [201]
         bed.kubelet.start_delay.clear()
         assert process.wait(BOUND) == 0
@@ -117,9 +121,10 @@ def test_no_pod_goes_while_a_sibling_is_down(bed, rig):
     bed.stateful_set("db", on="aaa", uses={"memory": "2Gi"})
     bed.kubelet.stop_delay["db"] = NEVER
     bed.api.delete("Pod", "db-2")
-    assert "only 2 of its owner's 3 pods are Ready" in rig.run("why", "db-0").stdout
+    missing = say(Cause(EvictionRisk.REPLICAS_MISSING, ready=2, replicas=3))
+    assert missing in rig.run("why", "db-0").stdout
     rig.configure(moving={"drain_timeout": 1})
-    assert "only 2 of its owner's 3" in rig.act("drain", "a", expect=1)["verdict"]
+    assert missing in rig.act("drain", "a", expect=1)["verdict"]
     assert statuses(rig) == []
 
 

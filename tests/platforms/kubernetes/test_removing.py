@@ -9,9 +9,10 @@ from tests.autoscaling.policy.rig import group, policy_text
 from tests.platforms.kubernetes.bed import wait_until
 from tests.platforms.kubernetes.relay import ALWAYS, refusal
 from tests.platforms.kubernetes.test_scaling_clients import WORKER, node_names, set_ready
-from tests.support.causes import has, quoted
+from tests.support.causes import has, kinds, quoted
 from tests.support.occopus import occopus_stand_in
 from trimtab.app.autoscaler import open_scaler
+from trimtab.model.kinds.kubernetes import EvictionRisk
 from trimtab.model.kinds.placement import Barred
 from trimtab.model.kinds.removal import Gate
 from trimtab.text.say import say
@@ -111,7 +112,9 @@ def test_saving_evicts_no_lone_replica_job_or_young_pod(bed, rig, occopus, shrin
     bed.deployment("young", on=[C, C])
     detail = shrink(2)
     assert (machines(occopus), bed.record.evictions()) == ([A, B, C], [])
-    assert all(why in say(detail) for why in ("only ready replica", "its Job", "min_pod_age"))
+    assert {EvictionRisk.SINGLE_REPLICA, EvictionRisk.JOB_LOSES_WORK, EvictionRisk.POD_TOO_YOUNG} <= set(
+        kinds(detail)
+    )
     rig.act("apply", "--consolidate")  # whoever runs a command does not wait for pods to age
     assert (bed.where("login"), bed.where("backup"), bed.record.lowest_ready("login")) == ([A], [B], 1)
 

@@ -18,7 +18,7 @@ def test_only_run_spares_young_pods_and_not_for_a_drain(bed, rig):
     rig.configure(top={"daemon": EAGER})
     with rig.process("run") as process:
         wait_until(lambda: "above the tolerance" in rig.log)
-        assert "it is younger than kubernetes.min_pod_age" in rig.log
+        assert "kubernetes.min_pod_age" in rig.log
         assert bed.record.evictions() == []
         rig.act("apply")
         assert bed.where("web") == ["a", "b"]

@@ -10,9 +10,12 @@ from tests.platforms.kubernetes.bed import wait_until
 from tests.platforms.kubernetes.moving_rig import TOLERANT, name_of, states
 from tests.platforms.kubernetes.relay import ALWAYS, EVICTION, refusal
 from tests.platforms.kubernetes.rows import HOSTNAME, ZONE, expression, spread, term
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.eviction import Unsteerable
 from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes.platform import KubernetesPlatform
 from trimtab.platforms.kubernetes.reading.specs import PREFERRED
+from trimtab.text.say import say
 
 
 def steering_of(pod):
@@ -53,7 +56,7 @@ def test_a_pod_that_would_come_back_is_left_with_the_reason(bed, rig):
     bed.pod("idle", on="b", memory="12Gi", uses={"memory": "1Mi"}, wait=False)
     bed.pod("hog", on="a", uses={"memory": "2Gi"})
     assert rig.act("apply")["moves"] == []
-    assert "only the webhook can steer it" in rig.run("why", name_of(rig.pod("web"))).stdout
+    assert say(Cause(Unsteerable.TOLERATES_ALL_TAINTS)) in rig.run("why", name_of(rig.pod("web"))).stdout
     with rig.webhook():
         assert states(rig.act("apply")) == ["arrived"]
     assert bed.where("web") == ["a", "b", "b"]
@@ -86,7 +89,7 @@ def test_a_login_that_may_not_taint_evicts_nothing_that_needs_taints(bed, rig, r
     bed.deployment("more", on="bc", memory="7Gi", cpu=7, uses={"memory": "1Mi"})
     relay.at("PATCH /api/v1/nodes", lambda _: refusal(403, "it cannot patch nodes"), ALWAYS)
     report = rig.move((rig.pod("web"), "c"), expect=1)
-    assert "soft taints may not be set" in report["verdict"]
+    assert say(Cause(Unsteerable.TAINTS_NOT_ALLOWED)) in report["verdict"]
     assert "a could not be cordoned" in rig.run("drain", "a", "--yes", expect=1).stderr
     assert bed.record.evictions() == []
 

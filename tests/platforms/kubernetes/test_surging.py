@@ -5,6 +5,8 @@ import json
 from tests.platforms.kubernetes.bed import NEVER
 from tests.platforms.kubernetes.moving_rig import name_of, states
 from tests.platforms.kubernetes.relay import ALWAYS, refusal
+from tests.support.causes import kinds
+from trimtab.model.kinds.kubernetes import NoSurge
 
 MARKING = r"PATCH \S+/pods/lone[\w-]+ "  # a dry run has a query
 
@@ -121,8 +123,14 @@ def test_what_must_not_be_scaled_stays_with_the_reason(bed, rig):
     )
     bed.api.patch("Deployment", "paused", {"spec": {"paused": True}})
     plan = json.loads(rig.run("plan", "--drain", "a", "--surge", "--json", expect=1).stdout)
-    said = sorted(
-        f"{each['workload']} {each['reason']}" for each in plan["unresolved"] if each["purpose"] == "drain"
+    stay = sorted(
+        (one for one in plan["unresolved"] if one["purpose"] == "drain"), key=lambda one: one["workload"]
     )
-    words = ("only a Deployment", "one node", "rolled out", "Recreate", "HorizontalPodAutoscaler", "GitOps")
-    assert [word in text for word, text in zip(words, said, strict=True)] == [True] * 6
+    assert [kinds(one["cause"])[-1] for one in stay] == [
+        NoSurge.NOT_A_DEPLOYMENT,
+        NoSurge.SINGLE_NODE_VOLUME,
+        NoSurge.DEPLOYMENT_CHANGING,
+        NoSurge.RECREATE_STRATEGY,
+        NoSurge.HPA_SETS_REPLICAS,
+        NoSurge.GITOPS_MANAGED,
+    ]

@@ -166,3 +166,8 @@ def test_a_saved_snapshot_is_the_same_and_gives_the_same_plan(name, request):
     assert (saved, to_json(saved)) == (live, to_json(live))
     goal = Goal(balance=("disk",)) if name == "disks" else replace(DRAIN, failover=1)
     assert to_json(make_plan(saved, goal)) == to_json(make_plan(live, goal))
+
+
+def test_pods_share_a_cause_again_once_it_is_read_back(pods):
+    saved = parse_snapshot(json.dumps(to_json(pods)).encode()).workload_by_id
+    assert saved["default/cache-0"].reason is saved["default/cache-1"].reason

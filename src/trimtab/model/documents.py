@@ -4,11 +4,12 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from trimtab.model.cause import CAUSE_KEYS, reason_from
+from trimtab.model.cause import CAUSE_KEYS, Reason, reason_from
 from trimtab.model.errors import InputError
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Rule, Snapshot
@@ -36,20 +37,22 @@ def parse_json(content: bytes, most_bytes: int, source: str, *, with_causes: boo
     if len(content) > most_bytes:
         raise InputError(f"{source}: larger than the limit of {most_bytes >> 20} MiB")
     try:
-        return json.loads(content, object_hook=_with_causes if with_causes else None)
+        return json.loads(content, object_hook=partial(_with_causes, {}) if with_causes else None)
     except RecursionError:
         raise InputError(f"{source}: nested too deeply") from None
     except ValueError as error:
         raise InputError(f"{source}: not valid JSON: {error}") from None
 
 
-def _with_causes(fields: dict[str, Any]) -> dict[str, Any]:
+def _with_causes(seen: dict[str, tuple[object, Reason]], fields: dict[str, Any]) -> dict[str, Any]:
     """Joins each sentence with the cause beside it. What does not match is left for validation to name."""
     for key in CAUSE_KEYS.keys() & fields.keys():
         text, data = fields[key], fields.get(CAUSE_KEYS[key])
         with suppress(ValueError):
             if isinstance(text, str) and isinstance(data, dict):
-                fields[key] = reason_from(data, text)
+                if text not in seen or seen[text][0] != data:  # thousands of pods may share one
+                    seen[text] = data, reason_from(data, text)
+                fields[key] = seen[text][1]
             elif isinstance(text, list) and isinstance(data, list):
                 # A person may have deleted a warning, and not its cause.
                 fields[key] = list(map(reason_from, data, text)) if len(data) == len(text) else text

@@ -182,3 +182,9 @@ def test_only_the_rules_and_their_array_form_ask_for_a_kind():
         if re.search(r"\brule\.kind\b|\.is_plain\b", text) or names & set(compared):
             asking.add(path.relative_to(root).as_posix())
     assert asking == {"planning/rules/kinds.py", "planning/search/rule_table.py"}
+
+
+def test_those_of_one_side_may_restart_in_one_domain_when_both_sides_fail():
+    snapshot = cluster("a b c", *guests(a=[1, 1, 1]), rule("apart", "a0 a1", "a2"))
+    first, second, other = Greedy(PackingProblem(Room(snapshot), ("a",))).pack()
+    assert first == second != other

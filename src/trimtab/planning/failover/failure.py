@@ -66,8 +66,8 @@ def why_not_restarted(after: Snapshot, failure: Failure) -> Iterator[tuple[Workl
         if not problem.targets.any():
             why = Cause(Failover.NO_NODE_LEFT, workloads=problem.named([unit]))
         elif nodes.any():  # each would do, but for a rule among those that restart
-            rules = (group.rule for group in problem.groups if unit in group.heads)
-            why = Cause.all(*(Cause(Failover.RULE_CONFINES, rule=rule.name) for rule in rules))
+            rules = dict.fromkeys(group.rule.name for group in problem.groups if unit in group.heads)
+            why = Cause.all(*(Cause(Failover.RULE_CONFINES, rule=name) for name in rules))
         else:
             why = Cause.all(*why_nowhere(problem, unit).reason.because)
         yield from ((member, why) for member in members)

@@ -58,7 +58,7 @@ class Packer:
             workloads=problem.named(units),
             nodes=places[:MOST_NODES],
             nodes_count=len(places),
-            rules=(group.rule.name for group in problem.groups if len(group.heads) > 1),
+            rules=dict.fromkeys(group.rule.name for group in problem.groups if len(group.heads) > 1),
         )
         return Obstacle(reason, units, proven=proven)
 

@@ -155,6 +155,6 @@ class PackingProblem:
             elif isinstance(term, DomainSlots):
                 numbers, slots = room.domain_numbers(rule.topology), np.full_like(domain, term.usual)
                 slots[[numbers[name] for name in term.by_domain]] = [*term.by_domain.values()]
-                self.groups.append(UnitRule(rule, domain, Counter(lost.values()), slots))
+                self.groups.append(UnitRule(rule, domain, term.heads, slots))
             else:
-                self.groups.append(UnitRule(rule, domain, Counter(lost.values())))
+                self.groups.append(UnitRule(rule, domain, members.heads))

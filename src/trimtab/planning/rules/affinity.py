@@ -101,8 +101,9 @@ class AffinityToOthers(Constraint):
         )
 
     def packing_terms(self, members: Displacement) -> Iterator[PackingTerm]:
-        survivors = {each.id for each in members.survivors}
-        if self._is_lost_on_both_sides(members) and survivors.isdisjoint(self.rule.others):
+        lost, rule = members.lost.keys(), self.rule
+        any_to_join = any(each.id in rule.others for each in members.survivors)
+        if lost & rule.workloads and lost & rule.others and not any_to_join:
             yield OneDomain()
         else:
             yield from self._beside_survivors(members)

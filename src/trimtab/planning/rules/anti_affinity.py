@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
+from itertools import product
 
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.failover import Failover
@@ -75,9 +76,11 @@ class GroupAntiAffinity(_Separation):
 
     def packing_terms(self, members: Displacement) -> Iterator[PackingTerm]:
         name, most = self.rule.name, self.rule.max_per_domain
-        taken = Counter(self.domain(each.node) for each in members.survivors)
-        yield DomainSlots(most, {domain: max(most - count, 0) for domain, count in taken.items()})
-        nodes = list(dict.fromkeys(each.node for each in members.survivors))
+        heads_of, left, nodes = members.heads, dict[str, int](), [each.node for each in members.survivors]
+        for domain in map(self.domain, nodes):
+            left[domain] = max(left.get(domain, most) - 1, 0)
+        yield DomainSlots(heads_of, most, left)
+        nodes = list(dict.fromkeys(nodes))
         reason = Cause(
             Barred.ANTI_AFFINITY,
             rule=name,
@@ -85,11 +88,11 @@ class GroupAntiAffinity(_Separation):
             nodes=nodes[:MOST_NODES],
             nodes_count=len(nodes),
         )
-        for unit, heads in Counter(members.lost.values()).items():
+        for unit, heads in heads_of.items():
             if heads > most:
                 yield Confinement(unit, Domains(only=True), Cause(Failover.APART_AND_TOGETHER, rule=name))
             else:
-                yield Confinement(unit, Domains([key for key in taken if taken[key] + heads > most]), reason)
+                yield Confinement(unit, Domains([key for key in left if left[key] < heads]), reason)
 
     def repair_motive(self, mover: str, before: NodeOf, movers: Container[str]) -> Cause | None:
         """If more leave than the rule needs, the dearer ones do so for another reason."""
@@ -135,8 +138,11 @@ class AntiAffinityToOthers(_Separation):
         )
 
     def packing_terms(self, members: Displacement) -> Iterator[PackingTerm]:
-        if self._is_lost_on_both_sides(members):
-            yield DomainSlots(1)  # stricter than the rule, which lets those of one side share a domain
+        rule, lost = self.rule, members.lost
+        own, others = (
+            {lost[key]: None for key in side if key in lost} for side in (rule.workloads, rule.others)
+        )
+        yield from (DomainSlots(Counter(pair), 1) for pair in product(own, others))
         yield from self._beside_survivors(members)
 
     def _opposite(self, member: str) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """The questions that every kind of rule answers, and the terms that it answers in."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -35,6 +36,11 @@ class Displacement:
     survivors: Sequence[Workload]
     targets: Iterable[Node]
 
+    @property
+    def heads(self) -> Counter[int]:
+        """The lost members in each unit."""
+        return Counter(self.lost.values())
+
 
 @dataclass(frozen=True, slots=True)
 class Confinement:
@@ -47,8 +53,9 @@ class Confinement:
 
 @dataclass(frozen=True, slots=True)
 class DomainSlots:
-    """In a packing, each domain takes at most so many of a rule's lost members."""
+    """In a packing, each domain takes at most so many of these lost members."""
 
+    heads: Counter[int]  # by unit
     usual: int
     by_domain: Mapping[str, int] = field(default_factory=dict)
 
@@ -134,11 +141,6 @@ class Constraint(ABC):
 
     def _among(self, members: Iterable[str]) -> Rule:
         return self.rule.without(set(self.rule.members).difference(members))
-
-    def _is_lost_on_both_sides(self, members: Displacement) -> bool:
-        return not any(
-            members.lost.keys().isdisjoint(side) for side in (self.rule.workloads, self.rule.others)
-        )
 
     def _beside_survivors(self, members: Displacement) -> Iterator[Confinement]:
         """Each lost member, as if no other had to be placed."""

@@ -65,7 +65,9 @@ class TopologySpread(Constraint):
         even = (len(members.survivors) + len(members.lost)) // max(len(counts), 1)
         at_last = {name: max(count, even) if name in with_target else count for name, count in counts.items()}
         most = self._least(at_last) + self.rule.max_skew
-        yield DomainSlots(len(members.lost), {name: max(most - count, 0) for name, count in counts.items()})
+        yield DomainSlots(
+            members.heads, len(members.lost), {name: max(most - count, 0) for name, count in counts.items()}
+        )
 
     def counted_nodes(self) -> Collection[str]:
         known, listed = self.snapshot.node_by_name, self.rule.nodes

@@ -33,7 +33,7 @@ def moves(run):
 
 def why(run, bed, workload):
     answer = json.loads(run("why", bed.pods(workload)[0]["metadata"]["name"], "--json").stdout)
-    return [option["reason_causes"] for option in answer["options"]]
+    return [option.get("reason_causes") for option in answer["nodes"]]
 
 
 def test_the_pod_that_anti_affinity_bars_is_passed_over_for_a_free_one(bed, moves):

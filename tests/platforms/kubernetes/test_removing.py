@@ -9,12 +9,13 @@ from tests.autoscaling.policy.rig import group, policy_text
 from tests.platforms.kubernetes.bed import wait_until
 from tests.platforms.kubernetes.relay import ALWAYS, refusal
 from tests.platforms.kubernetes.test_scaling_clients import WORKER, node_names, set_ready
-from tests.support.causes import has, kinds, quoted
+from tests.support.causes import has, kinds
 from tests.support.occopus import occopus_stand_in
 from trimtab.app.autoscaler import open_scaler
-from trimtab.model.kinds.kubernetes import EvictionRisk
+from trimtab.model.kinds.kubernetes import EvictionRisk, KubernetesNodeIs, NoEviction
 from trimtab.model.kinds.placement import Barred
 from trimtab.model.kinds.removal import Gate
+from trimtab.model.kinds.scaling import ShrinkObstacle
 from trimtab.text.say import say
 
 A, B, C = NODES = "192.0.2.1", "192.0.2.2", "192.0.2.3"
@@ -93,7 +94,8 @@ def test_scale_in_keeps_annotated_nodes(bed, occopus, shrink):
     annotate(bed, A, NO_SCALE_DOWN), annotate(bed, B, DO_NOT_DISRUPT)
     detail = shrink(1)
     assert machines(occopus) == [A, B]
-    assert NO_SCALE_DOWN in say(detail) and DO_NOT_DISRUPT in say(detail)
+    assert has(detail, NoEviction.ANNOTATED, annotation=NO_SCALE_DOWN)
+    assert has(detail, ShrinkObstacle.OBSTACLES_ALIKE, nodes=[B])
 
 
 def test_consolidation_keeps_an_annotated_node(bed, rig):
@@ -166,6 +168,6 @@ def test_protections_outlive_the_node_object(bed, occopus, scaling, shrink):
 def test_a_login_that_may_not_list_volumes_can_drain_but_not_shrink(bed, rig, relay, occopus, shrink):
     bed.nodes(*NODES, labels=WORKER)
     relay.at("GET /api/v1/persistentvolumes", lambda _: refusal(403, "it cannot list them"), ALWAYS)
-    assert "persistent volumes could not be read" in quoted(shrink(2))
+    assert has(shrink(2), KubernetesNodeIs.VOLUMES_UNREAD)
     assert machines(occopus) == [A, B, C]
     rig.act("drain", A)

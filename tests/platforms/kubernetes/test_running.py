@@ -84,5 +84,5 @@ def test_a_cycle_plans_25_evictions_at_most_whatever_the_hour_allows(bed, rig):
     bed.deployment("web", on="a" * 64, cpu=None, uses={"memory": "200Mi"})
     rig.configure(top={"daemon": EAGER | {"observe_only": True, "moves_per_hour": 100}})
     with rig.process("run"):
-        assert wait_until(lambda: re.search(r"(\d+) moves", rig.log.partition("\n")[2]))[1] == "25"
+        assert wait_until(lambda: re.search(r"(\d+) evictions", rig.log.partition("\n")[2]))[1] == "25"
     assert bed.record.writes() == []

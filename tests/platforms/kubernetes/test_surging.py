@@ -6,7 +6,10 @@ from tests.platforms.kubernetes.bed import NEVER
 from tests.platforms.kubernetes.moving_rig import name_of, states
 from tests.platforms.kubernetes.relay import ALWAYS, refusal
 from tests.support.causes import kinds
+from trimtab.model.cause import Cause
+from trimtab.model.kinds.eviction import EvictionWaits
 from trimtab.model.kinds.kubernetes import NoSurge
+from trimtab.text.say import say
 
 MARKING = r"PATCH \S+/pods/lone[\w-]+ "  # a dry run has a query
 
@@ -53,7 +56,10 @@ def test_a_budget_that_needs_both_pods_keeps_the_old_one(bed, rig, relay):
     bed.budget("lone", minAvailable="100%")
     rig.configure(surge=True, moving={"ready_timeout": 1})
     relay.after(r"PATCH \S+/deployments/lone", lambda: rig.settle("lone", 2))
-    assert "budget" in rig.move((rig.pod("lone"), "b"), expect=1)["verdict"]
+    assert (
+        say(Cause(EvictionWaits.PDB_EXHAUSTED, pdbs=["default/lone"]))
+        in rig.move((rig.pod("lone"), "b"), expect=1)["verdict"]
+    )
     rig.settle("lone", 1)
     assert (bed.where("lone"), replicas(bed), rig.marks()) == (["a"], 1, [])
 

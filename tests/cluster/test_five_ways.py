@@ -15,7 +15,7 @@ from tests.support.seeds import seeds
 from trimtab.autoscaling.scale_in_candidates import choose_nodes, why_not_destroy
 from trimtab.model.goal import Goal
 from trimtab.model.snapshot import DaemonSet, Quorum
-from trimtab.planning.layers.join import joined
+from trimtab.planning.layers.join import with_inner
 from trimtab.planning.layers.shutdowns import why_keep_running
 from trimtab.planning.roll.plan import next_step, plan_roll
 
@@ -144,11 +144,11 @@ def by_shutdown(snapshot, goal, going, _):
         for one in snapshot.nodes
     ]
     hosts = replace(cluster("x y", *guests), quorums=())
-    both = joined(hosts, snapshot)
+    both = with_inner(hosts, snapshot)
     plan = make_plan(both, Goal(drain=("x",)), shut_down=True)
     if plan.shutdowns != going:
         return None
-    drained = joined(hosts, snapshot.with_placement(plan.inner.destinations))
+    drained = with_inner(hosts, snapshot.with_placement(plan.inner.destinations))
     spared = (why_keep_running(drained, key, ["x"], going[:index]) for index, key in enumerate(going))
     return None if any(spared) else plan.inner.destinations
 

@@ -17,8 +17,8 @@ from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.kinds.problems import Wrong
 from trimtab.model.kinds.run import Stale
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
-from trimtab.planning.forecast import foreseen
-from trimtab.planning.objectives.hot_nodes import OverloadRelief, hot_spots
+from trimtab.planning.forecast import with_expected_use
+from trimtab.planning.objectives.overload import OverloadRelief, find_overloads
 from trimtab.replay.balancing import ReplayedCluster, VirtualClock
 from trimtab.replay.recording import Recording
 
@@ -39,7 +39,7 @@ def cooled(*workloads, rules=(), **goal):
     snapshot = cluster(
         "ab", guest("big", "a", 80, **FIXED), guest("y", "b", 50, **FIXED), *workloads, rules=rules
     )
-    spots = list(hot_spots(snapshot, Goal(), 88))
+    spots = list(find_overloads(snapshot, Goal(), 88))
     return make_plan(snapshot, Goal(**goal), objective=OverloadRelief(snapshot, spots)).destinations
 
 
@@ -59,7 +59,7 @@ def test_a_tiny_partner_leaves_a_hot_node_with_its_group():
 def test_with_a_forecast_a_drain_still_counts_unknown_use_as_assigned():
     unknown = (guest(key, "a", None, assigned={"memory": 20}) for key in "wxyz")
     snapshot = cluster("abc", *unknown)
-    plan = make_plan(*foreseen(snapshot, replace(snapshot), Goal(drain=("a",))))
+    plan = make_plan(*with_expected_use(snapshot, replace(snapshot), Goal(drain=("a",))))
     assert sorted(plan.destinations.values()) == ["b", "b", "c", "c"]
 
 

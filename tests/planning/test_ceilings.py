@@ -12,7 +12,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.placement import Barred
 from trimtab.model.kinds.unresolved import Left
 from trimtab.model.load import loads
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 from trimtab.planning.what_if import NewNode, after_restarts, with_failures, with_nodes
 
 
@@ -23,7 +23,7 @@ def given(key, on, uses, has, cores=0, **fields):
 def planned(snapshot, **goal):
     snapshot = replace(with_ceilings(snapshot), quorums=())
     plan = make_plan(snapshot, Goal(**goal))
-    assert faults(scoped(snapshot, plan.goal), plan) == []
+    assert faults(apply_goal(snapshot, plan.goal), plan) == []
     return plan, snapshot.with_placement(plan.destinations)
 
 

@@ -14,13 +14,13 @@ from trimtab.model.kinds.moves import Motive
 from trimtab.model.kinds.placement import NodeIs
 from trimtab.model.kinds.verdict import Caveat, Summary
 from trimtab.model.snapshot import Pin
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 
 def planned(snapshot, **options):
     goal = Goal(**{"balance": ()} | options)
     plan = make_plan(snapshot, goal)
-    assert faults(scoped(snapshot, goal), plan) == []
+    assert faults(apply_goal(snapshot, goal), plan) == []
     return plan
 
 

@@ -16,7 +16,7 @@ from trimtab.model.kinds.moves import Motive
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Machine, Node, Snapshot, Workload
-from trimtab.planning.layers.join import joined, match, without_inner
+from trimtab.planning.layers.join import match, with_inner, without_inner
 from trimtab.planning.layers.losses import losses, relief_by_node
 from trimtab.planning.layers.plan import inner_after
 from trimtab.planning.roll.plan import plan_roll
@@ -48,7 +48,7 @@ def hosts_of(*guests):
 
 def both(guests, workloads=(), extra=()):
     nodes = [node(one.name, **CONTROL if one.name.startswith("cp") else {}) for one in guests]
-    return joined(hosts_of(*guests), Snapshot(nodes=(*nodes, *extra), workloads=tuple(workloads)))
+    return with_inner(hosts_of(*guests), Snapshot(nodes=(*nodes, *extra), workloads=tuple(workloads)))
 
 
 def at_risk(snapshot, plan=None):

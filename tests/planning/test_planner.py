@@ -18,8 +18,8 @@ from trimtab.model.kinds.placement import Held
 from trimtab.model.kinds.verdict import Summary
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import BrakeState, Exclusion, Replacement
-from trimtab.planning.objectives.hot_nodes import OverloadRelief, hot_spots
-from trimtab.planning.scope import scoped
+from trimtab.planning.objectives.overload import OverloadRelief, find_overloads
+from trimtab.planning.scope import apply_goal
 from trimtab.planning.stages.replacement import with_vetting_recorded
 from trimtab.text.json import to_json
 
@@ -159,13 +159,13 @@ def case_for(objective, seed):
 @pytest.mark.parametrize("objective", ["balance", "pressure", "consolidate", "failback", "overload"])
 def test_a_second_plan_has_no_moves_unless_the_first_was_cut_short(objective, seed):
     snapshot, goal = case_for(objective, seed)
-    spots = list(hot_spots(snapshot, goal, 50)) if objective == "overload" else []
+    spots = list(find_overloads(snapshot, goal, 50)) if objective == "overload" else []
 
     def planned(present):
         return make_plan(present, goal, objective=OverloadRelief(present, spots) if spots else None)
 
     plan = planned(snapshot)
-    assert faults(scoped(snapshot, plan.goal), plan) == []
+    assert faults(apply_goal(snapshot, plan.goal), plan) == []
     # Pressure cannot be worked out. Where a move has changed it, it is unknown until it is measured again.
     changed = {name for move in plan.moves for name in (move.source, move.target)}
     nodes = tuple(replace(one, pressure=None) if one.name in changed else one for one in snapshot.nodes)

@@ -15,7 +15,7 @@ from trimtab.model.kinds.placement import Barred
 from trimtab.model.kinds.roll_plan import RollPlan
 from trimtab.model.snapshot import Ceilings, DaemonSet, Quorum
 from trimtab.planning.roll.plan import next_step, plan_roll
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 SEVEN = "a b c d e f g"
 
@@ -72,7 +72,7 @@ def test_every_node_is_rolled_or_named_and_each_step_is_safe(seed):
     for group in found.groups:
         taken = step(snapshot, group)
         assert (taken.groups, taken.objections) == ((group,), [])
-        assert faults(scoped(snapshot, taken.plan.goal), taken.plan) == []
+        assert faults(apply_goal(snapshot, taken.plan.goal), taken.plan) == []
 
 
 def test_nodes_go_one_at_a_time_and_the_lightest_first():

@@ -11,7 +11,7 @@ from trimtab.model.cause import parts_of
 from trimtab.model.goal import Goal
 from trimtab.model.pressure import Limits, PressureGoal
 from trimtab.model.snapshot import BrakeState, Pin, Pressure
-from trimtab.planning.forecast import foreseen
+from trimtab.planning.forecast import with_expected_use
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS, FLAGS
 
@@ -228,5 +228,7 @@ def test_the_daemon_is_advised_keys():
 def test_a_forecast_has_the_unit_of_its_resource():
     present = cluster("a b", *guests(a=[7] * 3, b=[7] * 2))
     grown = (replace(one, used={"memory": 8 * GIB}) for one in present.workloads)
-    plan = make_plan(*foreseen(present, replace(present, workloads=tuple(grown)), Goal(tolerance=7.9)))
+    plan = make_plan(
+        *with_expected_use(present, replace(present, workloads=tuple(grown)), Goal(tolerance=7.9))
+    )
     assert say(parts_of(plan.unresolved[0].reason)[1]).endswith("is 8 GiB, or 8% of it.")

@@ -26,10 +26,10 @@ from trimtab.model.kinds.removal import means_not_empty
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.layers.join import joined, without_inner
+from trimtab.planning.layers.join import with_inner, without_inner
 from trimtab.planning.layers.losses import guests_by_node
 from trimtab.planning.request import Objective
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 T = TypeVar("T")
 
@@ -206,7 +206,7 @@ class Stack:
         if not (inner and self.settings.layers.label_nodes and isinstance(inner.platform, NamesHosts)):
             return None
         try:
-            snapshot = joined(self.outer.observe_alone(), inner.observe_alone())
+            snapshot = with_inner(self.outer.observe_alone(), inner.observe_alone())
             guests = guests_by_node(snapshot, snapshot.inner) if snapshot.inner else {}
             inner.platform.name_hosts({node: guest.node for node, guest in guests.items()})
         except PlatformError as error:
@@ -241,19 +241,19 @@ class Stack:
         except PlatformError as error:
             self._unread = Cause(HostDrainStep.INNER_UNREADABLE, str(error))
             return without_inner(hosts, str(error))
-        return joined(hosts, inside)
+        return with_inner(hosts, inside)
 
     def _join_hosts(self, inner: Snapshot, is_last_check: bool) -> Snapshot:
         if not (is_last_check and self._hosts_seen):
             self._hosts_seen = self.outer.observe_alone()
-        return joined(self._hosts_seen, inner).inner or inner
+        return with_inner(self._hosts_seen, inner).inner or inner
 
     def _hold_guests_down(self, hosts: Snapshot) -> Snapshot:
         """Stopped, such a guest could move, but no room would be kept for its start."""
         closed = (HostShutdowns(self.outer, host.name) for host in hosts.nodes if host.state == "maintenance")
         down = {guest.id for one in closed for guest in one.guests_down(hosts) if not guest.running}
         holds = tuple(Hold(workload=key, reason=Cause(HostDrainStep.HELD_WHILE_SHUT_DOWN)) for key in down)
-        return replace(scoped(hosts, Goal(holds=holds)), shut_down=tuple(sorted(down)) or None)
+        return replace(apply_goal(hosts, Goal(holds=holds)), shut_down=tuple(sorted(down)) or None)
 
 
 def _of_hosts(plan: Plan) -> Plan:

@@ -10,7 +10,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.load import spreads
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.objectives.hot_nodes import HotNode, hot_spots
+from trimtab.planning.objectives.overload import Overload, find_overloads
 
 UPHEAVAL = 30  # points by which a spread must grow to be more than drift
 
@@ -25,7 +25,7 @@ class BalanceCooldown:
         self._online: set[str] = set()
         self._spreads: Mapping[str, float] = {}
         self._heat = Debounce(clock, settings.sustain)
-        self._spots: list[HotNode] = []
+        self._spots: list[Overload] = []
 
     def begin(self, balanced: Snapshot) -> None:
         if self._applies:
@@ -35,7 +35,7 @@ class BalanceCooldown:
     def note(self, feared: Snapshot) -> None:
         if _online(feared) != self._online:  # for good: a node that comes back is empty
             self._until = self._clock.monotonic()
-        self._spots = list(hot_spots(feared, self._goal, self._settings.hot)) if self._applies else []
+        self._spots = list(find_overloads(feared, self._goal, self._settings.hot)) if self._applies else []
         self._heat.note((spot.node, spot.resource) for spot in self._spots)
 
     def forget(self) -> None:
@@ -46,7 +46,7 @@ class BalanceCooldown:
         return {spot.node for spot in self._spots}
 
     @property
-    def lasting_spots(self) -> list[HotNode]:
+    def lasting_spots(self) -> list[Overload]:
         return [spot for spot in self._spots if self._heat.has_lasted((spot.node, spot.resource))]
 
     def reason(self, expected: Snapshot) -> Cause | None:

@@ -130,8 +130,8 @@ class PressureDebounce:
         if not (self._goal.pressure and self._sustain):
             return
         self._seen, sources = snapshot, NodePressure(snapshot, self._goal).sources()
-        nodes = ((one.node.name, None) for one in sources if one.is_hot)
-        guests = ((one.node.name, guest.id) for one in sources for guest in one.hot_workloads)
+        nodes = ((one.node.name, None) for one in sources if one.is_stalled)
+        guests = ((one.node.name, guest.id) for one in sources for guest in one.stalled_workloads)
         self._streaks.note((*nodes, *guests))
 
     def forget(self) -> None:

@@ -19,8 +19,8 @@ from trimtab.model.kinds.verdict import Summary
 from trimtab.model.load import compared_loads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.planning.forecast import cautious, foreseen
-from trimtab.planning.objectives.hot_nodes import MARGIN, HotNode, OverloadRelief, overheated
+from trimtab.planning.forecast import cautious_forecast, with_expected_use
+from trimtab.planning.objectives.overload import MARGIN, Overload, OverloadRelief, why_overloads
 from trimtab.planning.request import Objective
 
 STEP = 1800  # as in the graphs that Proxmox keeps for a month
@@ -93,8 +93,8 @@ class LoadMonitor:
         self.forecast.note(snapshot)
         forecast, resources = self.forecast.expected(snapshot), self._goal.balance
         self._present = snapshot
-        self._expected = cautious(snapshot, forecast, resources, above=self._settings.hot)
-        self._feared = cautious(snapshot, forecast, resources, above=0)
+        self._expected = cautious_forecast(snapshot, forecast, resources, above=self._settings.hot)
+        self._feared = cautious_forecast(snapshot, forecast, resources, above=0)
         self._imbalance.note(self._expected)
         self.pressure.note(snapshot)
         self.cooldown.note(self._feared)
@@ -110,7 +110,9 @@ class LoadMonitor:
         return self._expected is not self._present
 
     def to_plan(self, *, with_forecast: bool = True) -> tuple[Snapshot, Goal]:
-        return foreseen(self._present, self._expected if with_forecast else self._present, self._goal)
+        return with_expected_use(
+            self._present, self._expected if with_forecast else self._present, self._goal
+        )
 
     def why_too_early(self, plan: Plan) -> Cause | None:
         """A load that is expected to fall must have fallen before a node can be filled in its place."""
@@ -120,7 +122,7 @@ class LoadMonitor:
         for name in self._goal.balance:
             known = (compared_loads(one, "used", name) for one in (self._present, self.expected_after(plan)))
             borne = [load for loads in known for node, load in loads.items() if node in touched]
-            if cause := overheated(self._present, plan, name, max([self._settings.hot, *borne])):
+            if cause := why_overloads(self._present, plan, name, max([self._settings.hot, *borne])):
                 return Cause(Throttled.FORECAST_TOO_EARLY, cause)
         return None
 
@@ -134,7 +136,7 @@ class LoadMonitor:
         return Cause(Throttled.IMBALANCE_TOO_RECENT, lasted=round(age), seconds=self._settings.sustain)
 
     @property
-    def spots_to_cool(self) -> list[HotNode]:
+    def spots_to_cool(self) -> list[Overload]:
         return [] if self._goal.failover else self.cooldown.lasting_spots
 
     def cooling(
@@ -154,13 +156,13 @@ class LoadMonitor:
         )
         return replace(idle, unresolved=(*idle.unresolved, *hot))
 
-    def why_not_cool(self, plan: Plan, spots: Collection[HotNode]) -> Cause | None:
+    def why_not_cool(self, plan: Plan, spots: Collection[Overload]) -> Cause | None:
         """What has changed since the plan was made for these spots."""
         sources = {move.source for move in plan.moves} & {spot.node for spot in spots}
         if cooled := sorted(sources - self.cooldown.hot_nodes):
             return Cause(Stale.RELIEVED_WITHOUT_IT, nodes=cooled)
         line = max(spot.ceiling for spot in spots) + MARGIN
-        found = (overheated(self._feared, plan, name, line) for name in self._goal.balance)
+        found = (why_overloads(self._feared, plan, name, line) for name in self._goal.balance)
         return next(filter(None, found), None)
 
     def expected_after(self, plan: Plan) -> Snapshot:

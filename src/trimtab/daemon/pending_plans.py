@@ -13,9 +13,9 @@ from trimtab.model.kinds.run import Stale
 from trimtab.model.load import spreads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.objectives.hot_nodes import HotNode
+from trimtab.planning.objectives.overload import Overload
 from trimtab.planning.problems import open_problems
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 Subject = Literal["workloads", "inner", "storage", "drain", "return"]  # a cycle makes the first three
 State = Literal["idle", "waiting", "running", "observed", "paused", "rejected"]
@@ -30,7 +30,7 @@ class Draft:
     plan: Plan
     bounds: Bounds
     held_back: Reason | None = None  # why the planner was not asked for everything
-    spots: Collection[HotNode] = ()  # the hot nodes that it is to relieve
+    spots: Collection[Overload] = ()  # the hot nodes that it is to relieve
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,9 +70,9 @@ def same_moves(one: Plan, other: Plan) -> bool:
 
 def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> Cause | None:
     """A review finds what has become unsafe. This finds what is safe, but no longer what was shown."""
-    plan, snapshot = draft.plan, scoped(snapshot, Goal(drain=draft.plan.goal.drain))
+    plan, snapshot = draft.plan, apply_goal(snapshot, Goal(drain=draft.plan.goal.drain))
     drained = {move.source for move in plan.moves if move.purpose == "drain"}
-    was_closed = drained & _in_maintenance(scoped(draft.snapshot, Goal(drain=plan.goal.drain)))
+    was_closed = drained & _in_maintenance(apply_goal(draft.snapshot, Goal(drain=plan.goal.drain)))
     if reopened := sorted(was_closed - _in_maintenance(snapshot)):
         return Cause(Stale.MAINTENANCE_OVER, nodes=reopened)
     known = {(one.id, one.node) for one in draft.snapshot.workloads}

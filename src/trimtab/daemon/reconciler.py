@@ -23,7 +23,7 @@ from trimtab.model.kinds.drain import HostDrainStep
 from trimtab.model.kinds.run import Stale
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.scope import check_resources, find_node, scoped
+from trimtab.planning.scope import apply_goal, check_resources, find_node
 from trimtab.planning.stages.reunion import split_rules
 
 RETRY_UNFINISHED, RETRY_STUCK = 30, 300  # seconds until the next try at a drain, if nothing is seen to change
@@ -50,7 +50,7 @@ class Reconciler:
 
     def check(self) -> None:
         """Raises what only the cluster can show to be wrong with the settings."""
-        check_resources(scoped(self._stack.observe(), self._goal), self._goal)
+        check_resources(apply_goal(self._stack.observe(), self._goal), self._goal)
 
     def tidy(self) -> None:
         """Follow what is still in flight, remove marks left over, and prune the journal once a day."""
@@ -132,7 +132,7 @@ class Reconciler:
         self.poll(written)
         snapshot, goal = self.monitor.to_plan()
         node = find_node(snapshot, written).name
-        bounds = self._only_urgent(scoped(snapshot, replace(goal, drain=(node, *goal.drain))))
+        bounds = self._only_urgent(apply_goal(snapshot, replace(goal, drain=(node, *goal.drain))))
         return replace(self._draft(bounds, node), held_back=None)
 
     def undrain(self, written: str) -> tuple[Undrained, Draft | None]:
@@ -219,7 +219,7 @@ class Reconciler:
         return Throttles(self._cluster.journal.since(now - seconds), self._settings, now)
 
     def _to_drain(self, snapshot: Snapshot) -> set[str]:
-        nodes = {node.name for node in scoped(snapshot, self._goal).nodes if node.state == "maintenance"}
+        nodes = {node.name for node in apply_goal(snapshot, self._goal).nodes if node.state == "maintenance"}
         return {workload.id for workload in snapshot.workloads if workload.node in nodes}
 
     def _urgent(self, snapshot: Snapshot) -> set[str]:

@@ -13,7 +13,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.run import Braked
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import BrakeState, Snapshot, Workload
-from trimtab.planning.scope import held
+from trimtab.planning.scope import hold_where
 
 # How much one workload's failure says against the node that it was to arrive on.
 UNEXPLAINED, TURNED_AWAY, UNEXPLAINED_HARM, CONCLUSIVE = 1, 2, 3, 6
@@ -152,7 +152,7 @@ def without_repeats(
     keys = tuple(one.id for one in snapshot.workloads if one.movable and why(one)) if last else ()
     if not keys:
         return snapshot
-    return replace(held(snapshot, why), brake=replace(snapshot.brake or BrakeState(), held=keys))
+    return replace(hold_where(snapshot, why), brake=replace(snapshot.brake or BrakeState(), held=keys))
 
 
 def _still_down(context: Context, snapshot: Snapshot, entries: Sequence[JournalEntry]) -> Iterator[Outcome]:

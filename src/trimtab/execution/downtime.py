@@ -5,7 +5,7 @@ from trimtab.model.cause import Cause, Remedy
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.run import NotMoved
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.planning.scope import held, nodes_to_leave
+from trimtab.planning.scope import hold_where, nodes_to_leave
 
 NO_CONSENT = Cause(NotMoved.NEEDS_CONSENT, remedies=[Remedy("daemon.allow_downtime", True)])
 
@@ -20,7 +20,7 @@ def without_unagreed_downtime(snapshot: Snapshot, goal: Goal, settings: Settings
         is_restarted = workload.downtime and workload.node in nodes
         return NO_CONSENT if is_restarted and not _is_agreed(workload, settings) else None
 
-    return held(snapshot, why) if nodes else snapshot
+    return hold_where(snapshot, why) if nodes else snapshot
 
 
 def _is_agreed(workload: Workload, settings: Settings) -> bool:

@@ -28,7 +28,7 @@ from trimtab.model.errors import TrimtabError
 from trimtab.model.kinds.run import MoveDetail, RunNotice
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 MOST_REQUESTS = 4  # for a move whose requests never take effect
 
@@ -113,7 +113,7 @@ class Executor:
             afresh = next_in_line(self._eligible(), self._slots())
             while afresh:
                 snapshot = as_launched(self._observe(afresh), self._restarting)
-                snapshot = as_booked(scoped(snapshot, self._goal), self._booked)
+                snapshot = as_booked(apply_goal(snapshot, self._goal), self._booked)
                 choices = choose(snapshot, self._eligible(), self._slots())
                 chosen = {workload for choice in choices for workload in choice.step.workloads}
                 if chosen <= afresh:

@@ -29,7 +29,7 @@ from trimtab.planning.findings import violation
 from trimtab.planning.placement import Placement
 from trimtab.planning.problems import open_problems
 from trimtab.planning.removal import causes_against
-from trimtab.planning.scope import held, scoped
+from trimtab.planning.scope import apply_goal, hold_where
 from trimtab.planning.stages.reunion import split_rules
 
 MOST_PLANS = 10
@@ -144,7 +144,7 @@ class Run:
             snapshot = observation.restrict_unattended(self._context, snapshot, goal)
         if harm and not goal.only_drains:
             why = Cause(NotMoved.HELD_AFTER_HARM)
-            snapshot = held(snapshot, lambda one: None if one.node in nodes else why)
+            snapshot = hold_where(snapshot, lambda one: None if one.node in nodes else why)
         plan = propose(self._context, snapshot, goal)
         if not is_whole:
             earlier = (entry for entry in self._plan.unresolved if entry.purpose != "drain")
@@ -169,7 +169,7 @@ class Run:
     def _has_gained(self, snapshot: Snapshot) -> bool:
         """Moves that did nothing for balance are not followed by more of the kind."""
         before = self._plan.spread_before
-        now = spreads(scoped(snapshot, self._goal), self._goal.mode, before)
+        now = spreads(apply_goal(snapshot, self._goal), self._goal.mode, before)
         return any(now[resource] < spread for resource, spread in before.items())
 
     def _why_again(self, failure: Outcome | None) -> Cause:
@@ -251,7 +251,7 @@ class Run:
         goal = self._goal
         if after.unmeasured <= before.unmeasured:
             self._ending.spread_before, self._ending.spread_after = (
-                spreads(scoped(each, goal), goal.mode, self._resources) for each in (before, after)
+                spreads(apply_goal(each, goal), goal.mode, self._resources) for each in (before, after)
             )
 
     def _take_stock(self, snapshot: Snapshot) -> None:
@@ -267,7 +267,7 @@ class Run:
             self._measure(self._first_snapshot, snapshot)
         if any(outcome.state == "failed" for outcome in self._in_flight.outcomes()):
             ending.warnings += brake_on(self._context, snapshot).warnings
-        in_scope = scoped(snapshot, self._goal)
+        in_scope = apply_goal(snapshot, self._goal)
         ending.others = self._still_open(in_scope)
         ending.split = [
             Unresolved(rule=rule.name, reason=violation(Placement(in_scope), rule), purpose="repair")

@@ -21,7 +21,7 @@ from trimtab.planning.explain.summary import brake_notes, verdict_of
 from trimtab.planning.placement import Placement
 from trimtab.planning.removal import causes_against
 from trimtab.planning.rules.kinds import kind_of
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 Waves = Sequence[Sequence[Move]]
 
@@ -31,7 +31,7 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
     if plan.inner and plan.inner.moves:
         raise InputError("plan: inner: has moves for a second layer, and the config names only one cluster")
     _check_form(plan.waves, platform)
-    snapshot = scoped(observed, plan.goal)
+    snapshot = apply_goal(observed, plan.goal)
     placement = Placement(snapshot, making_room(plan.moves))
     waves = tuple(
         tuple(_described(move, snapshot) for move in _grouped(wave, snapshot))
@@ -41,7 +41,7 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
         _replay(wave, placement)
     left, goal = replace(plan, waves=waves), plan.goal
     if goal.failover:
-        _check_headroom(left, scoped(observed, Goal(drain=goal.drain)))
+        _check_headroom(left, apply_goal(observed, Goal(drain=goal.drain)))
     before, after = (
         spreads(each, goal.mode, goal.balance)
         for each in (snapshot, snapshot.with_placement(left.destinations))

@@ -12,7 +12,7 @@ from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import SLACK, Shortage
 from trimtab.planning.rules.constraint import MOST_NODES, names_of
 from trimtab.planning.rules.kinds import kind_of
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 NOWHERE = ""  # the newcomer's id, and the node that it comes from; no real one has this name
 
@@ -40,14 +40,14 @@ class Candidate:
 
 def rank_nodes(snapshot: Snapshot, goal: Goal, newcomer: Newcomer) -> list[Candidate]:
     """Every node, best first; those that refuse it come last."""
-    arrival = _Arrival(scoped(snapshot, goal), newcomer)
+    arrival = _Arrival(apply_goal(snapshot, goal), newcomer)
     candidates = [
         Candidate(node.name, load := arrival.load(node, goal), arrival.refusal(node, load))
         for node in snapshot.nodes
     ]
     candidates.sort(key=_rank)
     if goal.failover:
-        real = scoped(snapshot, Goal(drain=goal.drain))
+        real = apply_goal(snapshot, Goal(drain=goal.drain))
         candidates = sorted(_keeping_headroom(real, goal.failover, newcomer, candidates), key=_rank)
     return candidates
 

@@ -26,7 +26,7 @@ from trimtab.planning.packing.problem import Failure, Room
 from trimtab.planning.removal import causes_against
 from trimtab.planning.request import PlanDraft, PlanRequest
 from trimtab.planning.rules.mobility import is_drained, state_of
-from trimtab.planning.scope import find_node, scoped, with_held, without_bottomless_nodes
+from trimtab.planning.scope import apply_goal, find_node, with_held, without_bottomless_nodes
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.solver import ANY_TOLERANCE, SolverResult, solve
 
@@ -35,7 +35,7 @@ def draft_plan(observed: Snapshot, request: PlanRequest) -> PlanDraft:
     goal, effort = request.goal, Effort(request.goal.seed, request.time_left)
     observed = without_bottomless_nodes(observed, goal)
     snapshot = with_fill_and_prefer(
-        scoped(observed, goal), goal
+        apply_goal(observed, goal), goal
     )  # drains, holds, `fill` and `prefer` become constraints
     failures = failures_of(observed, goal.failover) if goal.failover else Failures([])
     search = partial(_search, observed, failures.tried, effort, request.destinations)
@@ -102,7 +102,7 @@ def _search(
     if not goal.failover:
         return _Found(snapshot, goal, SearchOutcome(given or solve(snapshot, goal, effort), {}, {}, []))
     is_bound = goal.drain or goal.holds or goal.relax or goal.prefer or goal.fill is not None
-    real = scoped(observed, Goal(drain=goal.drain)) if is_bound else snapshot
+    real = apply_goal(observed, Goal(drain=goal.drain)) if is_bound else snapshot
     start = SearchPoint(snapshot, real, goal, failures, effort)
     if given:
         end = start.after(given)

@@ -12,7 +12,9 @@ from trimtab.model.snapshot import Snapshot
 T = TypeVar("T")
 
 
-def cautious(present: Snapshot, expected: Snapshot, resources: Collection[str], above: float) -> Snapshot:
+def cautious_forecast(
+    present: Snapshot, expected: Snapshot, resources: Collection[str], above: float
+) -> Snapshot:
     """`expected`, except on nodes that are fuller than that now, and fuller than `above` percent."""
     if expected is present:
         return present
@@ -31,7 +33,7 @@ def cautious(present: Snapshot, expected: Snapshot, resources: Collection[str], 
     return replace(expected, workloads=tuple(workloads))
 
 
-def foreseen(present: Snapshot, expected: Snapshot, goal: Goal) -> tuple[Snapshot, Goal]:
+def with_expected_use(present: Snapshot, expected: Snapshot, goal: Goal) -> tuple[Snapshot, Goal]:
     """Expected use becomes resources of their own, which reasons then name, and the goal balances those."""
     if expected is present:
         return present, goal

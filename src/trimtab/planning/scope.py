@@ -17,7 +17,7 @@ from trimtab.planning.placement import Placement
 from trimtab.planning.removal import relaxable
 
 
-def scoped(snapshot: Snapshot, goal: Goal) -> Snapshot:
+def apply_goal(snapshot: Snapshot, goal: Goal) -> Snapshot:
     if goal.drain:
         draining = {find_node(snapshot, name).name for name in goal.drain}
         nodes = tuple(
@@ -44,7 +44,7 @@ def with_held(snapshot: Snapshot, keys: Container[str]) -> Snapshot:
     return replace(snapshot, workloads=tuple(workloads))
 
 
-def held(snapshot: Snapshot, why: Callable[[Workload], Reason | None]) -> Snapshot:
+def hold_where(snapshot: Snapshot, why: Callable[[Workload], Reason | None]) -> Snapshot:
     """With each workload held in place for which there is a reason."""
     workloads = (
         replace(workload, movable=False, reason=reason)
@@ -56,7 +56,7 @@ def held(snapshot: Snapshot, why: Callable[[Workload], Reason | None]) -> Snapsh
 
 
 def nodes_to_leave(snapshot: Snapshot, goal: Goal) -> set[str]:
-    return {node.name for node in scoped(snapshot, goal).nodes if node.state == "maintenance"}
+    return {node.name for node in apply_goal(snapshot, goal).nodes if node.state == "maintenance"}
 
 
 def check_resources(snapshot: Snapshot, goal: Goal) -> None:

@@ -25,7 +25,7 @@ from trimtab.planning.rules.capacity import (
 )
 from trimtab.planning.rules.kinds import kind_of
 from trimtab.planning.rules.mobility import is_drained
-from trimtab.planning.scope import scoped, with_held
+from trimtab.planning.scope import apply_goal, with_held
 from trimtab.planning.search.duties import DRAIN, HARD, shortfall_price
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.meet_duties import fulfil
@@ -81,7 +81,7 @@ def search_and_order(snapshot: Snapshot, bounded: Snapshot, goal: Goal, effort: 
         else:
             holds += _bars(snapshot, schedule, choice, problem, wholly=attempt >= MOST_ATTEMPTS - 3)
         problem, choice = _search(
-            closed_to_arrivals(scoped(bounded, Goal(holds=holds)), closed), goal, effort
+            closed_to_arrivals(apply_goal(bounded, Goal(holds=holds)), closed), goal, effort
         )
         schedule = order(snapshot, problem.destinations(choice.where))
         tried.append((schedule, choice))

@@ -17,12 +17,12 @@ class Source:
     node: Node
     resource: str
     pressure: Pressure
-    is_hot: bool
-    hot_workloads: tuple[Workload, ...]  # the worst first
+    is_stalled: bool
+    stalled_workloads: tuple[Workload, ...]  # the worst first
 
     @property
     def cause(self) -> Cause:
-        worst = None if self.is_hot else self.hot_workloads[0]
+        worst = None if self.is_stalled else self.stalled_workloads[0]
         pressure = (worst and pressure_on(worst, self.resource)) or self.pressure
         return Cause(
             Stall.WORKLOAD_PRESSURE if worst else Stall.NODE_PRESSURE,
@@ -44,7 +44,7 @@ class NodePressure:
         self.resources = self._limits.watched(goal.balance)
         self._serving = [node for node in snapshot.nodes if node.state in ("online", "cordoned")]
 
-    def hot_resources(self, node: Node) -> list[str]:
+    def stalled_resources(self, node: Node) -> list[str]:
         limits = self._limits.nodes
         return [name for name in self.resources if is_hot(pressure_on(node, name), limits.get(name))]
 
@@ -62,7 +62,7 @@ class NodePressure:
                     suffering[workload.node, name].append(workload)
         found = []
         for node in self._serving:
-            stalled = self.hot_resources(node)
+            stalled = self.stalled_resources(node)
             options = [
                 Source(node, name, pressure, name in stalled, by_suffering(suffering[node.name, name], name))
                 for name in self.resources
@@ -83,4 +83,4 @@ def by_suffering(workloads: list[Workload], resource: str) -> tuple[Workload, ..
 
 
 def _urgency(source: Source) -> tuple[bool, tuple[float, ...]]:
-    return source.is_hot, severity(source.pressure)
+    return source.is_stalled, severity(source.pressure)

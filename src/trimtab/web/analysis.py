@@ -16,7 +16,7 @@ from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.explain.why import account_of, find_workload
 from trimtab.planning.rules.mobility import why_held
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 from trimtab.text.json import to_json
 from trimtab.text.voice import CONFIG_KEYS
 from trimtab.web.views import Json, present
@@ -68,7 +68,7 @@ def _why(status: Status, snapshot: Snapshot, written: str, pending: PendingPlan 
         draft = pending.draft
         snapshot, plan, goal = draft.snapshot, draft.plan, draft.goal
         held_back = draft.held_back or (Cause(Throttled.ONLY_URGENT) if draft.bounds.only_urgent else None)
-    in_scope = scoped(snapshot, plan.goal)
+    in_scope = apply_goal(snapshot, plan.goal)
     # A restraint takes balance out of the plan's goal. What each node would do for it is still of interest.
     after = spreads(in_scope.with_placement(plan.destinations), goal.mode, goal.balance)
     plan = replace(plan, goal=replace(plan.goal, balance=goal.balance), spread_after=after)

@@ -15,7 +15,7 @@ from trimtab.model.resources import DerivedResource, base_of
 from trimtab.model.snapshot import Amounts, Snapshot
 from trimtab.planning.explain.summary import cost_summary
 from trimtab.planning.forecast import with_copies
-from trimtab.planning.scope import find_node, scoped
+from trimtab.planning.scope import apply_goal, find_node
 from trimtab.text.json import to_json
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS
@@ -70,7 +70,7 @@ def plan_document(pending: PendingPlan) -> Json:
 def present(status: Status, seen: Snapshot) -> Snapshot:
     """The last look, with the moves that have ended since."""
     landed = {key: node for key, node in status.landed.items() if node in seen.node_by_name}
-    return scoped(seen.with_placement(landed), Goal(drain=status.goal.drain))
+    return apply_goal(seen.with_placement(landed), Goal(drain=status.goal.drain))
 
 
 def cluster_document(status: Status, seen: Snapshot) -> Json:

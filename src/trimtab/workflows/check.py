@@ -11,7 +11,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.planning.failover.check import FailoverReport, check_failover
 from trimtab.planning.layers.losses import Loss, losses
 from trimtab.planning.problems import open_problems
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,7 @@ class ClusterCheck:
 
 
 def check_cluster(observed: Snapshot, goal: Goal) -> ClusterCheck:
-    snapshot = scoped(observed, Goal(drain=goal.drain))
+    snapshot = apply_goal(observed, Goal(drain=goal.drain))
     problems = open_problems(snapshot, replace(goal, balance=()))
     return ClusterCheck(
         snapshot,

@@ -10,7 +10,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.load import loads
 from trimtab.planning.failover.headroom import failures_of, survey
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 SIX = "a b c d e f"
 
@@ -23,7 +23,7 @@ def quiet(*parts):
 def consolidated(snapshot, **goal):
     plan = make_plan(snapshot, Goal(consolidate=True, **goal))
     after = snapshot.with_placement(plan.destinations)
-    assert faults(scoped(snapshot, plan.goal), plan) == []
+    assert faults(apply_goal(snapshot, plan.goal), plan) == []
     assert {each.node for each in after.workloads}.isdisjoint(plan.switch_off)
     return plan, after
 
@@ -49,7 +49,7 @@ def test_it_keeps_the_large_nodes():
 def test_it_keeps_failover_headroom():
     plan, after = consolidated(quiet(), failover=1)
     assert len(plan.switch_off) == 3
-    assert survey(scoped(after, plan.goal), failures_of(after, 1).tried).lacks == {}
+    assert survey(apply_goal(after, plan.goal), failures_of(after, 1).tried).lacks == {}
 
 
 def test_it_keeps_quorum_and_says_so():

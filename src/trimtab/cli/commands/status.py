@@ -34,7 +34,7 @@ from trimtab.model.snapshot import Pressure, Snapshot
 from trimtab.model.wording import number_text
 from trimtab.planning.layers.plan import inner_goal
 from trimtab.planning.problems import open_problems
-from trimtab.planning.scope import check_resources, scoped
+from trimtab.planning.scope import apply_goal, check_resources
 from trimtab.planning.stalls import NodePressure
 from trimtab.text.json import to_json
 
@@ -51,13 +51,13 @@ def status(
 ) -> None:
     cluster = inputs.cluster(config, snapshot, overrides, fail, add_node, storage)
     goal = cluster.settings.goal()
-    observed = scoped(cluster.observe(), goal)
+    observed = apply_goal(cluster.observe(), goal)
     check_resources(observed, goal)
     problems = open_problems(observed, goal)
     output.warn(observed.all_warnings)
     document, lines = status_document(observed, goal, problems), [status_lines(observed, goal, problems)]
     if inner := observed.inner:
-        goal = inner_goal(goal, inner, level=cluster.settings.layers.balance_pods)
+        goal = inner_goal(goal, inner, balance=cluster.settings.layers.balance_pods)
         problems = open_problems(inner, goal)
         document["inner"] = status_document(inner, goal, problems) | {
             "places": places_document(observed, inner)
@@ -151,7 +151,7 @@ def pressure_lines(snapshot: Snapshot, goal: Goal) -> Iterator[Text]:
                 [
                     node.name,
                     _figures(pressure_on(node, resource)),
-                    ("hot" if resource in heat.hot_resources(node) else "", "red"),
+                    ("hot" if resource in heat.stalled_resources(node) else "", "red"),
                 ]
                 for node in snapshot.nodes
             ]

@@ -17,11 +17,11 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import amount_text, counted, duration_text
 from trimtab.planning.explain.summary import cost_summary
 from trimtab.planning.layers.plan import inner_after
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 
 def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:
-    plan, snapshot = proposal.plan, scoped(proposal.snapshot, proposal.plan.goal)
+    plan, snapshot = proposal.plan, apply_goal(proposal.snapshot, proposal.plan.goal)
     if spared := plan.switch_off:  # nothing records their maintenance
         nodes = (replace(n, reason="in this plan only") if n.name in spared else n for n in snapshot.nodes)
         snapshot = replace(snapshot, nodes=tuple(nodes))

@@ -12,7 +12,7 @@ from trimtab.model.kinds.unresolved import Left
 from trimtab.model.kinds.verdict import Cost, Summary
 from trimtab.model.plan import CutShort, Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 SAME_COST = 1e-6  # as a share: a solver's bound is no more exact
 
@@ -22,7 +22,7 @@ def verdict_of(plan: Plan, snapshot: Snapshot, judged: Iterable[str], notes: Ite
     causes = (
         *brake_notes(snapshot, plan.goal),
         _headline(plan, snapshot),
-        *_drains(plan, scoped(snapshot, Goal(drain=plan.goal.drain))),
+        *_drains(plan, apply_goal(snapshot, Goal(drain=plan.goal.drain))),
         *(_spread(plan, resource) for resource in judged),
         *_left(plan),
         *notes,

@@ -22,7 +22,7 @@ from trimtab.planning.rules.groups import resident_groups
 from trimtab.planning.rules.kinds import breach
 from trimtab.planning.rules.mobility import state_of, why_held
 from trimtab.planning.rules.node_affinity import misplacement, unmet_pin
-from trimtab.planning.scope import find_node, scoped
+from trimtab.planning.scope import apply_goal, find_node
 from trimtab.planning.stages.threshold import goal_past_threshold
 
 Verdict = Literal["chosen", "allowed", "barred"]
@@ -170,7 +170,7 @@ def find_workload(snapshot: Snapshot, written: str) -> Workload:
 
 def account_of(observed: Snapshot, plan: Plan, written: str, only: str | None = None) -> Account:
     """`observed` is what the plan was made for. `only` keeps the options to one node."""
-    snapshot = scoped(observed, plan.goal)
+    snapshot = apply_goal(observed, plan.goal)
     workload = find_workload(snapshot, written)
     wanted = find_node(snapshot, only).name if only else None
     group = _group(snapshot, workload)
@@ -204,7 +204,7 @@ def _with_headroom(
     """Names what each allowed node would lose, beside the plan. In a large cluster the best are judged."""
     from trimtab.planning.failover.headroom import Baseline  # loads numpy, which only headroom needs
 
-    real = scoped(observed, Goal(drain=plan.goal.drain))
+    real = apply_goal(observed, Goal(drain=plan.goal.drain))
     baseline = Baseline(real.with_placement(plan.destinations), plan.goal.failover)
     for index, option in enumerate(options):
         if option.verdict != "allowed":

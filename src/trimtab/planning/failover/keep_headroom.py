@@ -20,7 +20,7 @@ from trimtab.planning.packing.problem import Failure
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import demand
 from trimtab.planning.rules.constraint import names_of
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 from trimtab.planning.search.duties import shortfall_price
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import Problem, build_problem
@@ -66,7 +66,7 @@ class Reservations:
 
     def applied(self) -> Snapshot:
         snapshot = replace(self._snapshot, nodes=tuple(map(self._lowered, self._snapshot.nodes)))
-        return scoped(snapshot, Goal(holds=tuple(self._holds)))
+        return apply_goal(snapshot, Goal(holds=tuple(self._holds)))
 
     def _keep_room(self, restarts: Mapping[str, str]) -> None:
         needed: dict[tuple[str, Mode, str], float] = {}
@@ -301,7 +301,7 @@ def _ways_to_make_room(stage: SearchPoint, failure: Failure) -> Iterator[dict[st
         # On the node that would fail they take up no room until it does, and other failures can use it.
         yield dict.fromkeys(moves, failure[0])
         dearest = max(moves, key=lambda key: drain.workload_by_id[key].cost)
-        drain = scoped(drain, Goal(holds=(Hold(workload=dearest, node=moves[dearest], reason=""),)))
+        drain = apply_goal(drain, Goal(holds=(Hold(workload=dearest, node=moves[dearest], reason=""),)))
 
 
 def _without_loss(stage: SearchPoint, goal: Goal, first: SearchPoint) -> SearchPoint | None:

@@ -91,7 +91,7 @@ def _short(name: str) -> str:
     return name.partition(".")[0]
 
 
-def joined(hosts: Snapshot, inner: Snapshot) -> Snapshot:
+def with_inner(hosts: Snapshot, inner: Snapshot) -> Snapshot:
     """The hosts, with the inner cluster under `inner`."""
     matching = match(hosts, inner)
     nodes = (_in_guest(node, hosts, matching.guests.get(node.name)) for node in inner.nodes)

@@ -26,11 +26,11 @@ def inner_after(snapshot: Snapshot, inner: Snapshot, plan: Plan) -> Snapshot:
     return seen_from(snapshot.with_placement(plan.destinations), inner)
 
 
-def inner_goal(goal: Goal, inner: Snapshot, *, level: bool) -> Goal:
+def inner_goal(goal: Goal, inner: Snapshot, *, balance: bool) -> Goal:
     """What of the hosts' goal holds inside too."""
     present = {name for node in inner.nodes for name in node.capacity}
     return Goal(
-        balance=tuple(name for name in goal.balance if name in present and level and not goal.pressure),
+        balance=tuple(name for name in goal.balance if name in present and balance and not goal.pressure),
         mode=goal.mode,
         tolerance=goal.tolerance,
         threshold=goal.threshold,
@@ -54,7 +54,7 @@ def layer_of(snapshot: Snapshot, plan: Plan, written: str) -> tuple[Snapshot, Pl
 
 
 def rules_for_either(snapshot: Snapshot) -> list[Rule]:
-    """The broken rules that either layer could repair."""
+    """The violated rules that either layer could repair."""
     known = snapshot.workload_by_id
     return [
         rule
@@ -128,12 +128,12 @@ def _cheapest_repair(
         return _with_inner(snapshot, inner, request, plan, plan_layer, ())
 
     by_guests = leaving_to_inner(())
-    if not (request.goal.repair_rules and (broken := rules_for_either(snapshot))):
+    if not (request.goal.repair_rules and (violated := rules_for_either(snapshot))):
         return by_guests
-    by_inner = leaving_to_inner(broken)
-    plans, failed = [by_guests, by_inner], _exposed(snapshot, inner, by_inner)
-    cheaper = [rule for rule in broken if _is_cheaper_inside(snapshot, inner, rule, failed)]
-    if 0 < len(cheaper) < len(broken):
+    by_inner = leaving_to_inner(violated)
+    plans, failed = [by_guests, by_inner], _services_at_risk(snapshot, inner, by_inner)
+    cheaper = [rule for rule in violated if _is_cheaper_inside(snapshot, inner, rule, failed)]
+    if 0 < len(cheaper) < len(violated):
         plans.append(leaving_to_inner(cheaper))
     return min(plans, key=lambda plan: _rank(snapshot, inner, plan))
 
@@ -155,7 +155,7 @@ def _with_inner(
 ) -> Plan:
     left = plan.goal.less_spent([move.cost for move in plan.moves])
     goal = replace(
-        inner_goal(left, inner, level=request.balance_inner),
+        inner_goal(left, inner, balance=request.balance_inner),
         drain=drain,
         ceiling=left.ceiling,
         relax=tuple(name for name in left.relax if name in relaxable(inner)),
@@ -168,7 +168,7 @@ def _with_inner(
     )
 
 
-def _exposed(snapshot: Snapshot, inner: Snapshot, plan: Plan) -> set[str]:
+def _services_at_risk(snapshot: Snapshot, inner: Snapshot, plan: Plan) -> set[str]:
     """The services that one host could still take out afterwards."""
     inner = inner.with_placement(plan.inner.destinations if plan.inner else {})
     after = losses(snapshot.with_placement(plan.destinations), inner)
@@ -191,7 +191,7 @@ def _rank(snapshot: Snapshot, inner: Snapshot, plan: Plan) -> tuple[float, ...]:
     parts = plan.layers
     return (
         sum(len(part.undrained) for part in parts),
-        len(_exposed(snapshot, inner, plan)),
+        len(_services_at_risk(snapshot, inner, plan)),
         sum(part.cost for part in parts),
         sum(len(part.unresolved) for part in parts),
     )

@@ -18,7 +18,7 @@ from trimtab.planning.packing.spare_nodes import Nodes, Picker
 from trimtab.planning.removal import Allowance, Removal, allowances, why_never
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 from trimtab.planning.rules.capacity import is_uncommitted
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 USUAL_FILL = 80
 MOST_ROUNDS = 3
@@ -51,7 +51,7 @@ class Consolidation:
         spared = tuple(name for name in snapshot.node_by_name if name in nodes)
         return replace(draft, switch_off=spared).with_notes(
             Cause(Summary.CAN_SWITCH_OFF, nodes=spared) if spared else Cause(Summary.NONE_TO_SWITCH_OFF),
-            *_why_no_more(scoped(snapshot, request.goal), request.goal, nodes, draft.cut_short),
+            *_why_no_more(apply_goal(snapshot, request.goal), request.goal, nodes, draft.cut_short),
         )
 
 
@@ -92,7 +92,7 @@ def _with_headroom_reasons(draft: PlanDraft, earlier: Sequence[Move]) -> PlanDra
 
 def _most_spared(observed: Snapshot, request: PlanRequest, solve: Solver) -> tuple[Nodes, PlanDraft]:
     goal = request.goal
-    snapshot = scoped(observed, goal)
+    snapshot = apply_goal(observed, goal)
     caps = allowances(snapshot, replace(Removal.of_drain(snapshot, goal), nodes=tuple(snapshot.node_by_name)))
     budgets = list(_budgets(snapshot, goal))
     held = set(snapshot.node_by_name) if snapshot.hidden else _held(snapshot)

@@ -10,7 +10,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.planning.explain.summary import why_cut_short
 from trimtab.planning.placement import Placement
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 
 class Failback:
@@ -34,7 +34,7 @@ class Failback:
             key: node for key, node in request.goal.bring_back.items() if key in snapshot.workload_by_id
         }
         draft = solve(snapshot, replace(request, destinations=wanted))
-        away = self.problems(scoped(snapshot, draft.goal).with_placement(draft.destinations), draft.goal)
+        away = self.problems(apply_goal(snapshot, draft.goal).with_placement(draft.destinations), draft.goal)
         headroom = (entry for entry in draft.unresolved if entry.purpose == "failover")
         return replace(
             draft, unresolved=(*away, *headroom), judged=() if draft.goal.pressure else draft.judged

@@ -21,7 +21,7 @@ from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 from trimtab.planning.rules.kinds import breach
 from trimtab.planning.rules.mobility import state_of, why_held
 from trimtab.planning.rules.node_affinity import misplacement, unmet_pin
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 from trimtab.planning.stalls import NodePressure, Source, by_suffering
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class PressureRelief:
 
     def propose(self, snapshot: Snapshot, request: PlanRequest, solve: Solver) -> PlanDraft:
         """Stalls do not add up, so the search only meets the duties. One more wave brings the relief."""
-        before = scoped(snapshot, request.goal)
+        before = apply_goal(snapshot, request.goal)
         stalls = NodePressure(before, request.goal)
         duties = _duties(snapshot, request.with_goal(balance=(), pressure=None), solve, stalls)
         goal = replace(duties.goal, balance=request.goal.balance, pressure=request.goal.pressure)
@@ -100,13 +100,15 @@ def _choose(
 def _bar(stalls: NodePressure, source: Source, node: Node, touched: Collection[str]) -> Cause | None:
     if any(not pressure_on(node, name) for name in stalls.resources):
         return Cause(Stall.PRESSURE_UNKNOWN, nodes=[node.name])
-    if stalls.hot_resources(node):
+    if stalls.stalled_resources(node):
         return Cause(Stall.UNDER_PRESSURE, node=node.name)
     if node.name in touched:
         return Cause(Stall.PRESSURE_WILL_CHANGE, node=node.name)
     there, here = severity(_pressure(node, source)), severity(source.pressure)
     # A workload may stall on a limit of its own, which it would take along. Noise must not move it for ever.
-    if not source.is_hot and not (2 * there[0] < here[0] or (there[0] <= here[0] and 2 * there[3] < here[3])):
+    if not source.is_stalled and not (
+        2 * there[0] < here[0] or (there[0] <= here[0] and 2 * there[3] < here[3])
+    ):
         return Cause(Stall.NOT_CLEARLY_LOWER, node=node.name, source=source.node.name)
     return None
 
@@ -129,9 +131,9 @@ def _share(placement: Placement, node: Node, resource: str) -> float:
 
 def _candidates(placement: Placement, source: Source) -> Iterator[Workload]:
     """Off a node under pressure even one that does not suffer brings relief."""
-    yield from source.hot_workloads
-    if source.is_hot:
-        stalled = {workload.id for workload in source.hot_workloads}
+    yield from source.stalled_workloads
+    if source.is_stalled:
+        stalled = {workload.id for workload in source.stalled_workloads}
         rest = [one for one in placement.residents(source.node.name) if one.running and one.id not in stalled]
         yield from by_suffering(rest, source.resource)
 
@@ -159,7 +161,7 @@ def _duties(snapshot: Snapshot, request: PlanRequest, solve: Solver, stalls: Nod
     stalled = {
         node.name: Cause(Stall.UNDER_PRESSURE, node=node.name)
         for node in snapshot.nodes
-        if stalls.hot_resources(node)
+        if stalls.stalled_resources(node)
     }
     if not (reached := [name for name in stalled if name in draft.destinations.values()]):
         return draft
@@ -187,7 +189,7 @@ class _Relief:
         self.moves: list[Move] = []
         self.stuck: list[Unresolved] = []
         self.over_budget = False
-        after = scoped(snapshot, goal).with_placement(duties.destinations)
+        after = apply_goal(snapshot, goal).with_placement(duties.destinations)
         left = {move.source for move in duties.moves}
         touched = left | {move.target for move in duties.moves}
         for source in () if goal.only_drains else stalls.sources():
@@ -220,12 +222,12 @@ class _Relief:
     def _baseline_after(self, moves: tuple[tuple[str, str], ...]) -> "Baseline":
         from trimtab.planning.failover.headroom import Baseline  # loads numpy, which only headroom needs
 
-        real = scoped(self._observed, Goal(drain=self._goal.drain))
+        real = apply_goal(self._observed, Goal(drain=self._goal.drain))
         return Baseline(real.with_placement(dict(moves)), self._goal.failover)
 
 
 def _move(snapshot: Snapshot, source: Source, workload: Workload, target: Node) -> Move:
-    is_named = not source.is_hot and workload.id == source.hot_workloads[0].id
+    is_named = not source.is_stalled and workload.id == source.stalled_workloads[0].id
     readings = (
         _pressure_of(one, source.resource) for one in (workload, target) if not (is_named and one is workload)
     )

@@ -16,7 +16,7 @@ from trimtab.planning.removal import Allowance, Removal, allowances, why_never, 
 from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.groups import GroupSearch
 from trimtab.planning.rules.mobility import state_of, why_fixed
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 USUAL_FILL = 95  # yields to the drain's ceiling where even one node could not go otherwise
 OUT = ("offline", "maintenance")  # of service
@@ -90,7 +90,7 @@ def next_step(
 
 def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: int = 1) -> Roll:
     goal = group_goal(asked, (), ())
-    snapshot = scoped(observed, goal)
+    snapshot = apply_goal(observed, goal)
     wanted = [node for node in snapshot.nodes if node.name in nodes]
     left_out = {node.name: state_of(node) for node in wanted if node.state in OUT}
     names = [node.name for node in wanted if node.name not in left_out]
@@ -147,7 +147,7 @@ def _unable(observed: Snapshot, goal: Goal, names: Sequence[str]) -> Iterator[Un
     """The planner can also move others out of the way, and explain. It is asked where packing fails."""
     if not names:
         return
-    picker = Picker(scoped(observed, goal), goal)
+    picker = Picker(apply_goal(observed, goal), goal)
     plans_left = max(REHEARSED // max(len(observed.workloads), 1), 1)
     for name in names:
         if picker.can_go_alone(name):

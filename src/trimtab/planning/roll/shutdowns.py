@@ -15,7 +15,7 @@ from trimtab.planning.layers.plan import drain_inside
 from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.plan import group_goal
 from trimtab.planning.rules.node_affinity import unmet_pin
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 
 def as_overhead(
@@ -26,7 +26,7 @@ def as_overhead(
     A node's guest that can neither leave nor be shut down gets the reason for both.
     """
     goal = group_goal(asked, (), ())
-    in_scope = scoped(snapshot, goal)
+    in_scope = apply_goal(snapshot, goal)
     down: dict[str, Workload] = {}
     spared: dict[str | None, Reason] = {}
     for host in hosts:
@@ -47,7 +47,7 @@ def as_overhead(
 
 def _rehearsal(snapshot: Snapshot, goal: Goal, own: str | None) -> Plan:
     """The drain of one host, as far as it concerns the nodes that are bound to it."""
-    draining = scoped(snapshot, goal)
+    draining = apply_goal(snapshot, goal)
     guests = guests_by_node(draining, draining.inner).values() if draining.inner else ()
     staying = tuple(
         Unresolved(

@@ -8,7 +8,7 @@ from trimtab.model.kinds.placement import Held, NodeIs
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.problems import open_problems
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
-from trimtab.planning.scope import find_node, held, nodes_to_leave, scoped
+from trimtab.planning.scope import apply_goal, find_node, hold_where, nodes_to_leave
 
 
 def heed_brake(snapshot: Snapshot, request: PlanRequest, solve: Solver) -> PlanDraft:
@@ -28,7 +28,7 @@ def heed_brake(snapshot: Snapshot, request: PlanRequest, solve: Solver) -> PlanD
     def attempt(closed: Collection[str], why_only_drains: Cause | None) -> PlanDraft:
         narrowed = with_closed(snapshot, closed)
         if why_only_drains and not (must_drain and goal.only_drains):
-            narrowed = held(narrowed, lambda one: None if one.node in leaving else why_only_drains)
+            narrowed = hold_where(narrowed, lambda one: None if one.node in leaving else why_only_drains)
         return solve(narrowed, request)
 
     paused = Cause(Held.OPTIONAL_MOVES_STOPPED) if brake.paused else None
@@ -39,7 +39,7 @@ def heed_brake(snapshot: Snapshot, request: PlanRequest, solve: Solver) -> PlanD
             avoided, other = closed, attempt(closed, Cause(Held.NODES_IN_DOUBT))
             draft = min(draft, other, key=lambda each: (len(each.undrained), len(each.causes or ())))
     if paused and not goal.only_drains:  # what the search would advise does not lift that
-        after = scoped(snapshot, goal).with_placement(draft.destinations)
+        after = apply_goal(snapshot, goal).with_placement(draft.destinations)
         waiting = (one for one in open_problems(after, goal) if one.purpose != "drain")
         others = (replace(one, reason=Cause.all(one.reason, paused)) for one in waiting)
         draft = replace(draft, unresolved=(*draft.undrained, *others))

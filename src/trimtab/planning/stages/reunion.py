@@ -12,7 +12,7 @@ from trimtab.model.snapshot import Rule, Snapshot
 from trimtab.planning.placement import Placement
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 from trimtab.planning.rules.kinds import breach, kind_of
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 
 def split_rules(snapshot: Snapshot, moved_ahead: Collection[str]) -> list[Rule]:
@@ -34,7 +34,7 @@ def reunite_groups(snapshot: Snapshot, request: PlanRequest, solve: Solver) -> P
     goal = request.goal
     if not (
         snapshot.moved_ahead
-        and (split := split_rules(before := scoped(snapshot, goal), snapshot.moved_ahead))
+        and (split := split_rules(before := apply_goal(snapshot, goal), snapshot.moved_ahead))
     ):
         return solve(snapshot, request)
     reunion = solve(snapshot, _only_for(split, snapshot, request))

@@ -8,7 +8,7 @@ from trimtab.model.kinds.verdict import Summary
 from trimtab.model.load import SPREAD_SLACK, compared_loads, spread, spreads
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 
 
 def goal_past_threshold(snapshot: Snapshot, goal: Goal) -> Goal:
@@ -28,7 +28,7 @@ def above_threshold(snapshot: Snapshot, request: PlanRequest, solve: Solver) -> 
     goal = request.goal
     if goal.threshold is None:
         return solve(snapshot, request)
-    before = scoped(snapshot, goal)
+    before = apply_goal(snapshot, goal)
     reached = goal_past_threshold(before, goal).balance
     while True:
         draft = solve(snapshot, request.with_goal(balance=reached, threshold=None))

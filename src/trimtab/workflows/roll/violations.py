@@ -13,7 +13,7 @@ from trimtab.planning import planner
 from trimtab.planning.problems import open_problems
 from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.plan import group_goal, next_step
-from trimtab.planning.scope import scoped
+from trimtab.planning.scope import apply_goal
 from trimtab.workflows.roll.state import Nodes
 
 REHEARSED = 20_000  # workloads in all the plans of a rehearsal
@@ -30,7 +30,7 @@ def violated_by(snapshot: Snapshot, plan: Plan) -> Cause | None:
 
 def rehearsed(snapshot: Snapshot, goal: Goal, groups: Sequence[Nodes], done: Nodes = ()) -> Iterator[Cause]:
     """Plans each group on the result of the last, as the roll will."""
-    if not _has_soft_constraints(scoped(snapshot, group_goal(goal, (), ()))):
+    if not _has_soft_constraints(apply_goal(snapshot, group_goal(goal, (), ()))):
         return
     known = (tuple(name for name in group if name in snapshot.node_by_name) for group in groups)
     left = tuple(filter(None, known))

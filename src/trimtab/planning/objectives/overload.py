@@ -21,7 +21,7 @@ LEAST_SHARE = 0.1  # of a node's excess, which a move must take away
 
 
 @dataclass(frozen=True, slots=True)
-class HotNode:
+class Overload:
     """A node that is overloaded in one resource, now or by the forecast."""
 
     node: str
@@ -30,7 +30,7 @@ class HotNode:
     ceiling: float  # percent to which it is to be brought
 
 
-def hot_spots(snapshot: Snapshot, goal: Goal, overloaded_at: float) -> Iterator[HotNode]:
+def find_overloads(snapshot: Snapshot, goal: Goal, overloaded_at: float) -> Iterator[Overload]:
     """In a cluster that is overloaded all over, only a node well above the mean is one."""
     for resource in goal.balance:
         loads = compared_loads(snapshot, "used", resource)
@@ -38,10 +38,10 @@ def hot_spots(snapshot: Snapshot, goal: Goal, overloaded_at: float) -> Iterator[
         line = max(overloaded_at, goal.threshold or 0, mean + goal.tolerance / 2)
         for name, load in loads.items():
             if load >= line and load - min(loads.values()) > goal.tolerance:
-                yield HotNode(name, resource, load, max(line - MARGIN, (line + mean) / 2))
+                yield Overload(name, resource, load, max(line - MARGIN, (line + mean) / 2))
 
 
-def overheated(snapshot: Snapshot, plan: Plan, resource: str, line: float) -> Cause | None:
+def why_overloads(snapshot: Snapshot, plan: Plan, resource: str, line: float) -> Cause | None:
     """Says which node the plan would fill further, to more than `line` percent."""
     before = compared_loads(snapshot, "used", resource)
     for name, load in compared_loads(snapshot.with_placement(plan.destinations), "used", resource).items():
@@ -61,7 +61,7 @@ class OverloadRelief:
     """The objective of bringing overloaded nodes down to their ceilings."""
 
     feared: Snapshot  # the same workloads, with the higher of present and expected use
-    spots: Collection[HotNode]
+    spots: Collection[Overload]
     heeds_threshold = False  # the spots have passed it
 
     def problems(self, snapshot: Snapshot, goal: Goal) -> list[Unresolved]:
@@ -104,7 +104,7 @@ def _with_hard_preferences(snapshot: Snapshot) -> Snapshot:
     return replace(snapshot, rules=rules, workloads=tuple(map(hard, snapshot.workloads)))
 
 
-def _with_limits(node: Node, feared: Snapshot, spots: Collection[HotNode], names: dict[str, str]) -> Node:
+def _with_limits(node: Node, feared: Snapshot, spots: Collection[Overload], names: dict[str, str]) -> Node:
     """No other node is relieved, and none is taken past the ceiling for any balanced resource."""
     limits = dict(node.limits.get("used", {}))
     ceilings = {spot.resource: spot.ceiling for spot in spots}
@@ -118,7 +118,7 @@ def _with_limits(node: Node, feared: Snapshot, spots: Collection[HotNode], names
     return replace(node, limits={**node.limits, "used": limits})
 
 
-def _worth_moving(feared: Snapshot, spot: HotNode) -> list[str]:
+def _worth_moving(feared: Snapshot, spot: Overload) -> list[str]:
     """Beside a giant that is too much by itself, the small ones are not all to be moved out."""
     amounts = {one.id: one.used.get(spot.resource) or 0 for one in feared.workloads if one.node == spot.node}
     excess = feared.node_by_name[spot.node].capacity[spot.resource] * (spot.load - spot.ceiling) / 100
@@ -126,7 +126,7 @@ def _worth_moving(feared: Snapshot, spot: HotNode) -> list[str]:
     return [key for key, amount in amounts.items() if amount > 0 and amount >= least * (1 - 1e-9)]
 
 
-def _overload(spot: HotNode, present: Snapshot) -> Cause:
+def _overload(spot: Overload, present: Snapshot) -> Cause:
     now = loads(present, "used", spot.resource)[spot.node] or 0
     return Cause(
         Wrong.OVERLOAD_EXPECTED if spot.load > now + 0.5 else Wrong.OVERLOADED,

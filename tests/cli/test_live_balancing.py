@@ -56,7 +56,7 @@ def test_without_a_terminal_or_yes_the_plan_is_shown_and_nothing_changes(crowded
 @pytest.mark.parametrize(("answer", "code", "moves"), [("y\n", 0, 2), ("\n", 1, 0), ("\x04", 1, 0)])
 def test_on_a_terminal_only_yes_means_yes(crowded, answer, code, moves):
     with crowded.terminal("apply") as terminal:
-        terminal.wait_for("Make 2 moves? [y/N] ")
+        terminal.wait_for("Make 2 migrations? [y/N] ")
         assert crowded.changes == []
         terminal.type(answer)
         assert terminal.exit_code() == code

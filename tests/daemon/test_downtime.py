@@ -44,7 +44,8 @@ def test_nor_does_a_new_plan_after_a_failure_restart_them(world):
 def test_with_consent_they_leave(world, consent):
     w = with_dns(world)
     w.maintain("a")
-    assert w.start(**consent).tick().startswith("a is empty")
+    assert made(w.start(**consent).tick())
+    assert w.on("a") == []
 
 
 def test_the_spread_in_a_verdict_is_the_one_found_afterwards(world):

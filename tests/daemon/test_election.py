@@ -14,7 +14,7 @@ from trimtab.execution.errors import Busy
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import DaemonState
 from trimtab.model.kinds.election import Leader
-from trimtab.model.kinds.run import RunEnd
+from trimtab.model.kinds.run import RunEnd, RunSummary
 from trimtab.model.kinds.verdict import Summary
 from trimtab.simulation.cluster import HaResource, Pool, User
 from trimtab.simulation.faults import LostReply
@@ -40,7 +40,7 @@ def test_a_second_daemon_stands_by_and_takes_over_when_the_first_stops(world, ma
         assert kinds(second.tick()) == [DaemonState.STANDING_BY, Leader.OTHER_DAEMON]
     first.daemon.close()
     assert (w.moved, w.leases) == ([], [])
-    assert second.tick().startswith("a is empty")
+    assert has(second.tick(), RunSummary.EMPTY_BUT_NEEDED, nodes=["a"])
 
 
 def test_the_lease_of_a_dead_leader_lapses_and_it_cannot_come_back(world):

@@ -71,7 +71,7 @@ def test_a_drain_that_is_stuck_says_why_alerts_once_and_goes_on_when_it_can(worl
     assert one.status.cycles == {"incomplete": 2}
     assert len(one.alerts) == 1
     w.cluster.guests[100].lock = None
-    assert one.run(20).startswith("a is empty")
+    assert has(one.run(20), RunSummary.EMPTY_BUT_NEEDED, nodes=["a"])
 
 
 def test_a_drain_may_move_others_to_make_room(world):

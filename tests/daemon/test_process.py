@@ -76,7 +76,7 @@ def test_a_service_balances_reports_reloads_and_stops_cleanly(tmp_path):
         assert has(until(daemon, "verdict")["cause"], RunSummary.NODES_EMPTY, nodes=["c"])
 
         daemon.terminate()
-        assert until(daemon, "stop")["text"] == "stopped"
+        assert until(daemon, "stop")["cause"] == {"kind": DaemonState.DAEMON_STOPPED, "workloads": []}
         assert daemon.wait(60) == 0
         assert list(site.sim.cluster.pools) == ["trimtab"]
 

@@ -79,7 +79,7 @@ def test_after_a_failed_move_the_next_plan_needs_its_own_approval(attended):
 def test_a_rejection_holds_until_somebody_asks_or_there_is_more_to_drain(attended):
     one = attended("a b c", *crowd(count=2, gib=30), vm(200, "c"))
     one.order(f"plans/{one.plan()['id']}/reject")
-    assert "rejected" in one.after(130)
+    assert has(one.after(130), Withheld.REJECTED_LATELY)
     assert one.client.post(f"plans/{one.plan()['id']}/approve").status_code == 409
     one.order("plans")
     assert one.plan()["state"] == "waiting"

@@ -83,7 +83,7 @@ def test_a_node_that_does_not_restart_is_not_done_and_the_flag_is_named_early(si
     report = roll(sim, tmp_path, calls.append, listener=lambda event: said.append((sim.clock.time(), event)))
     assert has(report.verdict, RollObstacle.NOT_REBOOTED, nodes=["d"])
     assert has(report.verdict, RollProgress.ROLL_RESUMABLE, nodes=["d"])
-    [told_at] = [at for at, event in said if "--no-restart" in getattr(event, "text", "")]
+    [told_at] = [at for at, event in said if has(getattr(event, "text", ""), RollObstacle.NOT_REBOOTED)]
     assert told_at < sim.clock.time() - 140
     assert roll(sim, tmp_path, calls.append, restarts=False).ok
     assert calls == ["d", "e"]

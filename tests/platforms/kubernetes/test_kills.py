@@ -148,7 +148,7 @@ def test_cleanup_keeps_the_old_pod_of_a_killed_surge_when_both_are_ready(bed, ri
 def test_an_expired_taint_is_removed_with_nothing_to_move(bed, rig):
     bed.node("a", taints=["trimtab/steering=0a1b2c3d.1000:PreferNoSchedule", "theirs:PreferNoSchedule"])
     bed.node("b")
-    assert "removed the soft taint on a" in rig.act("apply")["said"]
+    assert "left: the soft taint on a" in rig.act("apply")["said"]
     assert [taint["key"] for taint in bed.taints("a")] == ["theirs"]
 
 

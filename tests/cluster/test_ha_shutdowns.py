@@ -3,12 +3,12 @@
 import pytest
 
 from tests.cluster.test_stack import DRAIN, World
-from tests.support.causes import quoted
 from tests.support.simulated import Simulated, cluster_of, ct, vm
 from trimtab.model.errors import Refused
 from trimtab.model.plan import Move
 from trimtab.simulation.cluster import HaResource
 from trimtab.simulation.faults import IgnoredShutdown, LostReply
+from trimtab.text.say import say
 
 pytestmark = pytest.mark.slow
 NEXT_STEP = "ha-manager set vm:100 --state ignored"
@@ -31,9 +31,9 @@ def test_the_plan_refuses_and_the_next_step_that_it_names_works(tmp_path):
     w = World(tmp_path, ha={100: HaResource()})
     w.sim.inject(IgnoredShutdown(100, times=1))
     plan = w.command().plan(DRAIN).plan
-    assert (plan.shutdowns, NEXT_STEP in quoted(plan.undrained[0].reason)) == (None, True)
+    assert (plan.shutdowns, NEXT_STEP in say(plan.undrained[0].reason)) == (None, True)
     report = w.drain()
-    assert (report.ok, NEXT_STEP in report.verdict) == (False, True)
+    assert (report.ok, NEXT_STEP in say(report.verdict)) == (False, True)
     w.clock.sleep(3600)
     assert (w.gpu.running, w.switched, w.sim.cluster.ha[100].state) == (True, [], "started")
 
@@ -50,7 +50,7 @@ def test_a_guest_that_joins_ha_after_the_plan_keeps_running(tmp_path):
     plan = stack.plan(DRAIN).plan
     w.sim.cluster.ha[100] = HaResource()
     report = stack.drain(plan)
-    assert (report.ok, NEXT_STEP in report.verdict, w.switched) == (False, True, [])
+    assert (report.ok, NEXT_STEP in say(report.verdict), w.switched) == (False, True, [])
 
 
 def test_the_request_itself_is_refused_at_the_last_moment(tmp_path):

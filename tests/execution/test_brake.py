@@ -16,7 +16,6 @@ from tests.support.unattended import World, crowd
 from trimtab.cli.views.plan import plan_lines
 from trimtab.cluster.stack import Stack
 from trimtab.execution.journal import FILE_NAME
-from trimtab.model.cause import Cause
 from trimtab.model.clock import DAY, HOUR
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.placement import Held
@@ -95,7 +94,7 @@ def test_only_a_person_has_it_tried_again(world):
     one = w.start(**CONTAINERS)
     w.sim.inject(FailedMigration(110, times=2))
     assert not drain(one).ok
-    assert "110) stays" in one.run(HOUR / 2)
+    assert has(one.run(HOUR / 2), Held.WORKLOAD_STAYS, workload="110")
     w.clock.sleep(30 * DAY)
     one.tick()
     assert not apply(one).ok
@@ -193,7 +192,7 @@ def test_a_second_guest_left_down_stops_optional_moves_everywhere(world):
         lose_bridge_in_flight(w, node)
     verdicts = [apply(one).verdict for _ in range(3)]
     assert len(w.moved) == 2
-    assert say(Cause(Held.OPTIONAL_MOVES_STOPPED)) in verdicts[-1]
+    assert has(verdicts[-1], Held.OPTIONAL_MOVES_STOPPED)
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from tests.support.storages import lopsided, stored
 from tests.support.unattended import crowd
 from tests.web.attended import once_in_flight
 from trimtab.model.kinds.daemon import DaemonState, Interruption, RequestResult, Withheld
-from trimtab.model.kinds.placement import NodeIs
+from trimtab.model.kinds.placement import Held, NodeIs
 from trimtab.model.kinds.run import RunSummary, Stale
 from trimtab.simulation.faults import FailedMigration, LostQuorum
 
@@ -149,7 +149,7 @@ def test_a_pause_stops_a_run_holds_drains_and_outlives_a_restart(attended):
     assert has(one.approve("drain")["verdict_cause"], RequestResult.RESUME_FIRST)
     one.daemon.close()
     again = one.world.start(daemon=one.instance.sections["daemon"])
-    assert again.tick().startswith("paused")
+    assert has(again.tick(), Withheld.PAUSED)
     assert len(one.world.moved) == before + 1
     again.daemon.requests.submit("resume")
     again.tick()
@@ -222,7 +222,7 @@ def test_an_approval_is_consent_to_downtime_and_a_preview_asks_again(attended):
     one.world.maintain("a")
     one.after(20)
     assert one.approve()["state"] == "failed"
-    assert "200) stays" in one.after(3600)
+    assert has(one.after(3600), Held.WORKLOAD_STAYS, workload="200")
     one.order("nodes/a/preview-drain")
     assert one.approve("drain")["state"] == "done"
     assert one.world.moved == [200, 200]

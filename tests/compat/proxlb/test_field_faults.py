@@ -159,7 +159,7 @@ def test_the_flag_drains_without_the_config_and_avoids_ha_maintenance(site):
 def test_a_guest_with_an_unknown_pin_or_no_target_is_named(site):
     lost = site(vm(100, "a", tags=["plb_pin_zz"]))
     assert lost.moves() == []
-    assert "WARNING - the tag plb_pin_zz of guest-100" in lost.log
+    assert "WARNING - The tag plb_pin_zz of guest-100" in lost.log
     stuck = site(vm(100, "a")).yaml(cluster={"maintenance_nodes": ["a", "b"]})
     assert stuck.moves("-m", "c") == []
     assert any("ERROR" in line and "guest-100" in line for line in stuck.log.splitlines())

@@ -86,6 +86,7 @@ def test_the_config_means_what_it_meant(folder):
 def test_the_snapshot_is_read_whole_and_can_be_planned(folder):
     path = folder / "snapshot.json"
     assert lost(written(path), to_json(parse_snapshot(path.read_bytes()))) == []
+    assert {rule.inferred for rule in parse_snapshot(path.read_bytes()).inner.rules} == {"replicas"}
     assert "inner" in json.loads(trimtab_in_process("plan", "--snapshot", path, "--json").stdout)
 
 

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -26,7 +27,19 @@ def parse_snapshot(content: bytes, source: str = "snapshot") -> Snapshot:
     inside = _inconsistencies(snapshot.inner) if snapshot.inner else ()
     if problems := [*_inconsistencies(snapshot), *(f"inner.{problem}" for problem in inside)]:
         raise input_error(source, problems)
-    return snapshot
+    return _with_inferred_marked(snapshot) if snapshot.inner else snapshot
+
+
+def _with_inferred_marked(layer: Snapshot) -> Snapshot:
+    """Release 0.1.0 told the rules that join two layers only by their names."""
+
+    def marked(rule: Rule) -> Rule:
+        if rule.name.startswith("replicas:"):
+            return replace(rule, inferred="replicas")
+        return replace(rule, inferred="role") if rule.name in ("control-plane", "voters") else rule
+
+    inner = layer.inner and _with_inferred_marked(layer.inner)
+    return replace(layer, rules=tuple(map(marked, layer.rules)), inner=inner)
 
 
 def parse_plan(content: bytes, source: str = "plan") -> Plan:

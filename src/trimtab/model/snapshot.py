@@ -182,6 +182,7 @@ class Rule:
     min_domains: Annotated[int, Field(ge=1)] = 1  # with fewer, the emptiest counts as 0
     nodes: tuple[str, ...] | str | None = None  # those that a spread rule counts, or a node set
     relaxable: bool = True  # false where the platform itself enforces it
+    inferred: Literal["replicas", "role"] | None = None  # from what runs in the other layer
 
     @property
     def members(self) -> tuple[str, ...]:

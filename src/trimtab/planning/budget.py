@@ -13,7 +13,7 @@ from trimtab.planning.ordering import Schedule, Step, order, steps_to
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import demand
 from trimtab.planning.search.duties import shortfall_price
-from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.effort import FAR_OVER_BUDGET, Effort
 from trimtab.planning.search.problem import build_problem
 from trimtab.planning.solver import ANY_TOLERANCE, SolverResult, solve
 
@@ -32,8 +32,10 @@ def best_within_budget(snapshot: Snapshot, goal: Goal, wanted: SolverResult, eff
         return options[0]
     duties = replace(goal, tolerance=ANY_TOLERANCE)
     urgent = replace(duties, repair_rules=False, repair_pins=False)
-    # A search that has heeded the budget and is still over it has left all but the duties out already.
-    for modest in (urgent,) if wanted.over_budget else (duties, urgent):
+    # A search that has heeded the budget and is still far over it has left all but the duties out already.
+    moves, cost = len(wanted.schedule.destinations), wanted.schedule.cost(snapshot)
+    is_hopeless = wanted.over_budget and not goal.affords(moves / FAR_OVER_BUDGET, cost / FAR_OVER_BUDGET)
+    for modest in (urgent,) if is_hopeless else (duties, urgent):
         found = solve(snapshot, modest, effort).schedule
         options.append(
             found if fits(snapshot, goal, found.steps) else cut_to_budget(snapshot, goal, found.destinations)

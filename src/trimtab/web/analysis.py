@@ -10,6 +10,7 @@ from trimtab.daemon.status import Status
 from trimtab.execution.errors import Busy
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
+from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.load import SPREAD_SLACK, spreads
 from trimtab.model.plan import Plan
@@ -42,7 +43,7 @@ class Analyst:
         with _alone(self._surveying):
             began, subject = self._clock.monotonic(), (status.polled_at, status.landed)
             if not self._survey or (subject != self._surveyed and began >= self._rests_until):
-                found = _failover(present(status, seen), max(status.goal.failover, 1))
+                found = _failover(present(status, seen), status.goal)
                 self._survey, self._surveyed = {"looked_at": status.polled_at, **found}, subject
                 self._rests_until = began + (self._clock.monotonic() - began) / SHARE_OF_TIME
             return self._survey
@@ -83,7 +84,7 @@ def _why(status: Status, snapshot: Snapshot, written: str, pending: PendingPlan 
     return {**to_json(account, CONFIG_KEYS), "target": account.target}
 
 
-def _failover(snapshot: Snapshot, at_once: int) -> Json:
-    from trimtab.planning.failover.check import check_failover  # it loads numpy
+def _failover(snapshot: Snapshot, goal: Goal) -> Json:
+    from trimtab.workflows.check import check_cluster  # it loads numpy
 
-    return dict(to_json(check_failover(snapshot, at_once).as_json(), CONFIG_KEYS))
+    return dict(to_json(check_cluster(snapshot, goal).document(), CONFIG_KEYS))

@@ -13,7 +13,6 @@ from trimtab.planning.rules.node_affinity import unmet_pin
 
 HOST = "physical host"  # a topology. With its space it cannot clash with a platform's own label
 INNER_QUORUM = "etcd"  # what a person accepts of the hosts' quorum, they have not accepted of this one
-REPLICAS = "replicas:"  # begins the name of a service's rule, in either layer
 ROLE_RULES = {"control-plane": "control-plane", "voter": "voters"}
 MATCHED = Pin(nodes="nodes on known hosts", reason=Cause(Layer.KNOWN_HOSTS_ONLY), strict=False)
 
@@ -158,10 +157,6 @@ def is_bound_to_host(hosts: Snapshot, guest: Workload) -> bool:
     )
 
 
-def is_inferred(rule: Rule) -> bool:
-    return rule.name.startswith(REPLICAS) or rule.name in ROLE_RULES.values()
-
-
 def _in_guest(node: Node, hosts: Snapshot, key: str | None) -> Node:
     if key is None:
         return node
@@ -186,7 +181,9 @@ def _role_rules(hosts: Snapshot, inner: Snapshot) -> Iterator[Rule]:
         if len(members) > 1 and members not in seen:
             seen.append(members)
             reason = Cause(Layer.SHARE_A_ROLE, role=role, cluster=inner.platform or None)
-            yield Rule(name=name, kind="apart", workloads=members, strict=False, reason=reason)
+            yield Rule(
+                name=name, kind="apart", workloads=members, strict=False, reason=reason, inferred="role"
+            )
 
 
 def _service_rules(hosts: Snapshot, inner: Snapshot) -> Iterator[Rule]:
@@ -207,7 +204,8 @@ def _to_spread(hosts: Snapshot, inner: Snapshot) -> Mapping[str, list[Workload]]
 
 def _not_all_together(owner: str, members: list[str], reason: Cause, topology: str | None) -> Rule:
     return Rule(
-        name=REPLICAS + owner,
+        name=f"replicas:{owner}",
+        inferred="replicas",
         kind="apart",
         workloads=tuple(members),
         strict=False,

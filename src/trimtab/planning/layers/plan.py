@@ -11,7 +11,7 @@ from trimtab.model.kinds.layers import Layer
 from trimtab.model.names import match_node, match_workloads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Rule, Snapshot
-from trimtab.planning.layers.join import REPLICAS, is_inferred, seen_from
+from trimtab.planning.layers.join import seen_from
 from trimtab.planning.layers.losses import guests_by_node, losses, services
 from trimtab.planning.layers.shutdowns import stuck_nodes, with_shutdowns
 from trimtab.planning.removal import relaxable
@@ -59,7 +59,7 @@ def rules_for_either(snapshot: Snapshot) -> list[Rule]:
     return [
         rule
         for rule in snapshot.rules
-        if rule.name.startswith(REPLICAS) and len({known[key].node for key in rule.workloads}) == 1
+        if rule.inferred == "replicas" and len({known[key].node for key in rule.workloads}) == 1
     ]
 
 
@@ -75,7 +75,7 @@ def across_layers(snapshot: Snapshot, request: PlanRequest, plan_layer: PlanLaye
     if inner is None or goal.bring_back:
         plan = plan_layer(snapshot, request)
     elif goal.consolidate:  # a drain may violate them, but saving a host is not worth that
-        rules = (replace(rule, strict=True) if is_inferred(rule) else rule for rule in snapshot.rules)
+        rules = (replace(rule, strict=True) if rule.inferred else rule for rule in snapshot.rules)
         plan = plan_layer(replace(snapshot, rules=tuple(rules)), request)
     elif goal.drain:
         plan = _drain(snapshot, inner, request, plan_layer)

@@ -9,7 +9,7 @@ from trimtab.planning.search.annealing import Annealing
 from trimtab.planning.search.arrays import Ints, starts_of
 from trimtab.planning.search.band import Band, is_solution
 from trimtab.planning.search.duties import Shortfall, shortfall_of
-from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.effort import FAR_OVER_BUDGET, Effort
 from trimtab.planning.search.exact import is_tiny, solve_exactly
 from trimtab.planning.search.lower_bound import Relaxation, relax
 from trimtab.planning.search.problem import Problem
@@ -111,8 +111,8 @@ def _anneal(
     search = Annealing(terms, start, effort, enough, band.drift)
     most = MOST_SWEEPS * _brevity(problem)
     moves = relaxation.lower_bound / problem.typical_cost if relaxation.lower_bound else np.inf
-    if relaxation.lower_bound > problem.budget:
-        # Not all of its moves can be made. The fewer can, the less a cheaper way to the same end is worth.
+    if relaxation.lower_bound > FAR_OVER_BUDGET * problem.budget:
+        # Few of its moves can be made. The fewer can, the less a cheaper way to the same end is worth.
         thoroughness *= (problem.budget / relaxation.lower_bound) ** 3
     search.roam(int(min(most, SWEEPS_PER_MOVE * (moves + 2)) * thoroughness) + 1, 0.8, least_weight)
     if search.best is None:

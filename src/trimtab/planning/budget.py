@@ -13,10 +13,11 @@ from trimtab.planning.ordering import Schedule, Step, order, steps_to
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import demand
 from trimtab.planning.search.duties import shortfall_price
-from trimtab.planning.search.effort import FAR_OVER_BUDGET, Effort
+from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.problem import build_problem
 from trimtab.planning.solver import ANY_TOLERANCE, SolverResult, solve
 
+FAR_OVER_BUDGET = 3  # times the budget
 DUTIES = ("drain", "relieve", "repair", "failover", "return")
 
 

@@ -9,7 +9,7 @@ from trimtab.planning.search.annealing import Annealing
 from trimtab.planning.search.arrays import Ints, starts_of
 from trimtab.planning.search.band import Band, is_solution
 from trimtab.planning.search.duties import Shortfall, shortfall_of
-from trimtab.planning.search.effort import FAR_OVER_BUDGET, Effort
+from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.exact import is_tiny, solve_exactly
 from trimtab.planning.search.lower_bound import Relaxation, relax
 from trimtab.planning.search.problem import Problem
@@ -17,6 +17,7 @@ from trimtab.planning.search.state import Terms
 from trimtab.planning.search.trades import PAIRS, pairs_per_sweep
 
 MOST_SWEEPS, SHRINK = 1_300, 0.4
+SMALL_BUDGET = 5  # typical moves
 SWEEPS_PER_MOVE = 120
 LEAST_WEIGHT, FIRST_WEIGHT = 0.3, 1.5  # of the mean price in the relaxation, and of a node's own
 CLOSE_ENOUGH = 1.001  # to the lower bound
@@ -111,7 +112,7 @@ def _anneal(
     search = Annealing(terms, start, effort, enough, band.drift)
     most = MOST_SWEEPS * _brevity(problem)
     moves = relaxation.lower_bound / problem.typical_cost if relaxation.lower_bound else np.inf
-    if relaxation.lower_bound > FAR_OVER_BUDGET * problem.budget:
+    if problem.budget < min(relaxation.lower_bound, SMALL_BUDGET * problem.typical_cost):
         # Few of its moves can be made. The fewer can, the less a cheaper way to the same end is worth.
         thoroughness *= (problem.budget / relaxation.lower_bound) ** 3
     search.roam(int(min(most, SWEEPS_PER_MOVE * (moves + 2)) * thoroughness) + 1, 0.8, least_weight)

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-FAR_OVER_BUDGET = 3  # times the budget, above which a placement is not worth polishing
-
 TimeLeft = Callable[[], float]
 
 LAG = 0.05  # how far a stage may fall behind its time before it skips ahead

@@ -2,9 +2,10 @@
 
 import ssl
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from operator import length_hint
 from typing import Any, Literal
 from urllib.parse import urlencode
 
@@ -28,6 +29,7 @@ from trimtab.platforms.http.transport import basic_login
 NAME = "Prometheus"
 KEY = "scaling.prometheus"
 TIMEOUTS_PER_ROUND = 3
+QUICK_PACE, PACE_SECONDS = 1_000, 0.02  # queries a second, and over how long that is measured
 GRACE_SECONDS = 1  # for the last queries to say that they timed out
 UNANSWERED = Answer(error=f"{NAME} did not answer within the round")
 MOST_POINTS = 10_000  # it refuses more than 11,000 in one range
@@ -58,11 +60,7 @@ class Prometheus:
             for promql in waiting:
                 answers[promql] = self._answer(promql, login, deadline)
 
-        at_once = min(self._settings.parallel, len(answers))
-        threads = [threading.Thread(target=work, daemon=True) for _ in range(at_once)]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
+        for thread in _enough_threads(work, waiting, self._settings.parallel):
             thread.join(max(deadline + GRACE_SECONDS - self._clock.monotonic(), 0))
         return {name: answers[promql] for name, promql in queries.items()}
 
@@ -130,6 +128,20 @@ class Prometheus:
         if password := read_secret(self._settings, "password", f"{KEY}.password"):
             return basic_login(self._settings.user, password.get_secret_value())
         return ""
+
+
+def _enough_threads(work: Callable[[], None], waiting: Iterator[str], most: int) -> list[threading.Thread]:
+    """More are started only while answers are slow. With quick ones they would just queue for the GIL."""
+    threads: list[threading.Thread] = []
+    pace = 0.0
+    while len(threads) < most and (left := length_hint(waiting)):
+        if pace < QUICK_PACE:
+            for _ in range(min(max(len(threads), 2), most - len(threads), left)):
+                threads.append(threading.Thread(target=work, daemon=True))
+                threads[-1].start()
+        threads[0].join(PACE_SECONDS)
+        pace = (left - length_hint(waiting)) / PACE_SECONDS
+    return threads
 
 
 @lru_cache(maxsize=2000)  # each round asks the same ones

@@ -79,3 +79,10 @@ def test_a_stored_cause_keeps_its_sentence_even_if_its_kind_is_unknown():
 def test_a_malformed_cause_is_an_input_error(cause):
     with pytest.raises(InputError, match=r"causes\[0\]"):
         parse_plan(json.dumps({"waves": [], "causes": [cause]}).encode())
+
+
+@pytest.mark.parametrize("name", ["stage", "notes", "reason", "causes"])
+@pytest.mark.parametrize("value", [{"value": 1}, {}])
+def test_a_users_data_gains_no_causes_from_the_names_of_its_keys(name, value):
+    document = {"inputs": {name: value}}
+    assert to_json(document) == document

@@ -47,7 +47,11 @@ def _object(fields: Mapping[str, Any], voice: Voice, written: Written) -> dict[s
             if (which := (id(value), voice.platform)) not in written:  # thousands of pods may share it
                 written[which] = value, say(value, voice), value.as_json()
             _, data[key], data[CAUSE_KEYS[key]] = written[which]
-        elif key == "causes" and all(isinstance(one, Cause) for one in value):
+        elif (
+            key == "causes"
+            and isinstance(value, list | tuple)
+            and all(isinstance(one, Cause) for one in value)
+        ):
             data[key] = [cause.as_json() | {"reason": say(cause, voice)} for cause in value]
         else:
             data[key] = _value(value, voice, written)
@@ -58,7 +62,7 @@ def _object(fields: Mapping[str, Any], voice: Voice, written: Written) -> dict[s
 
 def _causes_in(value: object) -> object:
     """In the shape of `value`: a list of them, or one for each name."""
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and any(isinstance(one, Cause) for one in value.values()):
         return {name: reason_json(one) for name, one in value.items()}
     if isinstance(value, list | tuple) and any(isinstance(one, Cause) for one in value):
         return [reason_json(one) for one in value]

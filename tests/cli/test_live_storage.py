@@ -35,7 +35,7 @@ def test_status_shows_pressure_and_what_is_hot():
     goal = Goal(pressure=PressureGoal(nodes={"memory": Limits(some=1, full=1, spikes=9)}))
     problems = open_problems(snapshot, goal)
     shown = [" ".join(line.plain.split()) for line in status_lines(snapshot, goal, problems)]
-    assert {"a some 5%, full 3%, spikes 4% hot", "b unknown"} <= set(shown)
+    assert {"a some 5%, full 3%, spikes 4% under pressure", "b unknown"} <= set(shown)
     assert has(status_document(snapshot, goal, problems)["verdict"], Conclusion.OPEN_PROBLEMS, count=1)
     nodes = status_document(snapshot, goal, problems)["nodes"]
     assert [node.get("pressure", {}).get("memory", {}).get("full") for node in nodes] == [3, None]

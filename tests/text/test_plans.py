@@ -67,7 +67,7 @@ EXPECTED = {
     ],
     "threshold": [
         (
-            "Nothing to move. Memory is not balanced until a node reaches the threshold of 80%. a is "
+            "Nothing to move. Memory balancing starts once a node reaches the threshold of 80%. a is "
             "highest at 40%, and the spread is 40.0 points."
         ),
     ],
@@ -106,17 +106,14 @@ EXPECTED = {
     "pinned": [
         "No move helps. 1 workload cannot leave a.",
         (
-            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to takes"
-            " arrivals: only a has storage fast. To lift the conflict, pass --relax storage."
+            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is"
+            " available: only a has storage fast. To lift the conflict, pass --relax storage."
         ),
     ],
     "relaxed": [
         "1 move. a will be empty. 1 constraint is still violated.",
         "a is in maintenance. This violates a node preference (storage): only a has storage fast.",
-        (
-            "b is not one of its preferred nodes: only a has storage fast. A drain moves only what it "
-            "needs to."
-        ),
+        ("b is not one of its preferred nodes: only a has storage fast. This plan only empties nodes."),
     ],
     "ceiling": [
         "No move helps. 1 workload cannot leave a.",
@@ -161,7 +158,7 @@ EXPECTED = {
     ],
     "headroom given up": [
         (
-            "1 move. a will be empty. 2 nodes have no failover headroom. This gives up the failover "
+            "1 move. a will be empty. 2 nodes have no failover headroom. This plan gives up the failover "
             "headroom of b and c."
         ),
         "a is in maintenance.",
@@ -232,3 +229,9 @@ def test_a_forecast_has_the_unit_of_its_resource():
         *with_expected_use(present, replace(present, workloads=tuple(grown)), Goal(tolerance=7.9))
     )
     assert say(parts_of(plan.unresolved[0].reason)[1]).endswith("is 8 GiB, or 8% of it.")
+
+
+def test_a_drain_of_an_empty_node_does_not_claim_that_no_move_would_help():
+    plan = make_plan(cluster("a b c", *guests(a=[20, 20])), Goal(drain=("c",)))
+    assert plan.unresolved
+    assert say(plan.verdict).startswith("Nothing to move.")

@@ -70,16 +70,16 @@ def test_why_a_drain_leaves_a_guest(guests):
             "of its node."
         ),
         "101": (
-            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to takes "
-            "arrivals. Only a has storage fast."
+            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is "
+            "available. Only a has storage fast."
         ),
         "102": (
             "It is on a, which is in maintenance. No plan can solve this. Its ide2 holds the local image "
             "local:iso/debian.iso. Eject the image."
         ),
         "103": (
-            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to takes "
-            "arrivals. HA rule home prefers a, and HA would migrate it back. Turn failback off, or put a in"
+            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is "
+            "available. HA rule home prefers a, and HA would migrate it back. Turn failback off, or put a in"
             " HA maintenance."
         ),
     }
@@ -97,12 +97,12 @@ def test_why_a_drain_leaves_a_pod(pods):
             "in its emptyDir volume tmp. To allow it, add local-storage to kubernetes.evict."
         ),
         "default/gpu-0": (
-            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to takes "
-            "arrivals. Its nodeSelector asks for kubernetes.io/hostname=a."
+            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is "
+            "available. Its nodeSelector asks for kubernetes.io/hostname=a."
         ),
         "default/gpu-1": (
-            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to takes "
-            "arrivals. Its nodeSelector asks for kubernetes.io/hostname=a."
+            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is "
+            "available. Its nodeSelector asks for kubernetes.io/hostname=a."
         ),
     }
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from trimtab.config.override import Override
+from trimtab.text.voice import COMMAND_VOICE, FLAGS
 
 Command = Callable[..., None]
 
@@ -77,14 +78,16 @@ REACHING = (
     SettingFlag("--context", "kubernetes.context", "NAME", "Use this context of the kubeconfig."),
 )
 MEASURING = (
-    SettingFlag("--balance", "balance.resources", "RESOURCES", "What to level, such as memory,cpu; or none."),
+    SettingFlag(
+        "--balance", "balance.resources", "RESOURCES", "What to balance, such as memory,cpu; or none."
+    ),
     SettingFlag("--mode", "balance.mode", "used|assigned", "Count real use, or what was given or requested."),
     SettingFlag("--tolerance", "balance.tolerance", "POINTS", "The spread of load that is good enough."),
 )
 FAILOVER = SettingFlag(
     "--failover", "failover", "K", "Keep room to restart the workloads of any K failed nodes."
 )
-SURGE = SettingFlag("--surge", "kubernetes.surge", "", "Start the replacement of a lone replica first.")
+SURGE = SettingFlag("--surge", "kubernetes.surge", "", "Start the replacement of a single replica first.")
 SHUT_DOWN = SettingFlag(
     "--shut-down", "layers.shut_down", "", "Shut down Kubernetes nodes that cannot migrate, until undrain."
 )
@@ -93,7 +96,11 @@ PLANNING = (
     FAILOVER,
     SettingFlag("--drain", "search.drain", "NODE", "Empty this node. Repeatable.", repeatable=True),
     SettingFlag(
-        "--relax", "search.relax", "RULE", "Let a drain bend this rule. Repeatable.", repeatable=True
+        "--relax",
+        "search.relax",
+        "RULE",
+        "Let a drain violate this rule or pin. Repeatable.",
+        repeatable=True,
     ),
     SettingFlag("--seconds", "search.seconds", "N", "Search for at most this long."),
     SettingFlag("--seed", "search.seed", "N", "The same seed and snapshot give the same plan."),
@@ -115,7 +122,12 @@ def with_setting_flags(*flags: SettingFlag) -> Callable[[Command], Command]:
         def with_overrides(**arguments: Any) -> None:
             given = [(flag, arguments.pop(flag.parameter.name)) for flag in flags]
             overrides = [Override(flag.flag, flag.key, value) for flag, value in given if value is not None]
-            command(overrides=overrides, **arguments)
+            taken = [flag.flag for flag in flags] + ["--fill"] * ("fill" in arguments)
+            before = COMMAND_VOICE.set(FLAGS.taking(taken))
+            try:
+                command(overrides=overrides, **arguments)
+            finally:
+                COMMAND_VOICE.reset(before)
 
         own = [one for one in inspect.signature(command).parameters.values() if one.name != "overrides"]
         parameters = [*own, *(flag.parameter for flag in flags)]

@@ -13,6 +13,7 @@ from rich.text import Text
 from trimtab.cli.views.text import line
 from trimtab.model.cause import Reason
 from trimtab.text.json import to_json
+from trimtab.text.voice import COMMAND_VOICE
 
 
 def show(lines: Iterable[Text]) -> None:
@@ -24,7 +25,7 @@ def tell(lines: Iterable[Text]) -> None:
 
 
 def show_json(document: object) -> None:
-    _write(sys.stdout, json.dumps(to_json(document), indent=2) + "\n")
+    _write(sys.stdout, json.dumps(to_json(document, COMMAND_VOICE.get()), indent=2) + "\n")
 
 
 def warn(warnings: Iterable[Reason]) -> None:

@@ -17,7 +17,7 @@ COMMANDS = {
     "why": ("cli.commands.why:why", "Say why a guest or pod moves or stays in the plan, node by node."),
     "check": (
         "cli.commands.check:check",
-        "Say which node failures the cluster could absorb, and which rules are broken.",
+        "Say which node failures the cluster could absorb, and which rules are violated.",
     ),
     "apply": ("cli.commands.apply:apply", "Plan, confirm, and make the moves."),
     "drain": ("cli.commands.drain:drain", "Empty nodes, and keep them in maintenance until undrain."),

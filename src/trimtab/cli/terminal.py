@@ -26,7 +26,6 @@ from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.roll.plan import Roll
-from trimtab.text.json import to_json
 from trimtab.text.say import say
 from trimtab.workflows.session import WorkflowSession
 
@@ -48,7 +47,7 @@ class Terminal:
     def finish(self, report: Report) -> None:
         self.present(report)
         if self._as_json:
-            output.show_json(to_json(report))
+            output.show_json(report)
         if not report.ok:
             raise typer.Exit(1)
 

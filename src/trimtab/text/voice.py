@@ -1,5 +1,7 @@
 """How a sentence addresses its reader: by flags or by config keys, and in which platform's words."""
 
+from collections.abc import Collection
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 from trimtab.model.cause import Remedy
@@ -38,9 +40,14 @@ class Voice:
 
     has_flags: bool
     platform: str = ""
+    missing_flags: frozenset[str] = frozenset()  # those that the command at hand does not take
 
     def on(self, platform: str) -> "Voice":
         return replace(self, platform=platform) if platform else self
+
+    def taking(self, flags: Collection[str]) -> "Voice":
+        """The sentence that advises --shut-down names the command that takes it."""
+        return replace(self, missing_flags=frozenset(FLAG_FOR.values()) - {*flags, "--shut-down"})
 
     @property
     def words(self) -> dict[str, str]:
@@ -49,6 +56,7 @@ class Voice:
     def advice(self, remedy: Remedy) -> str:
         """An imperative, such as `pass --tolerance 13` or `set balance.tolerance: 13`."""
         flag = FLAG_FOR.get(remedy.setting) if self.has_flags else None
+        flag = None if flag in self.missing_flags else flag
         key = (
             STORAGE_KEYS.get(remedy.setting, remedy.setting) if self.platform == STORAGES else remedy.setting
         )
@@ -66,3 +74,4 @@ class Voice:
 
 FLAGS = Voice(has_flags=True)
 CONFIG_KEYS = Voice(has_flags=False)
+COMMAND_VOICE = ContextVar("COMMAND_VOICE", default=FLAGS)  # of the command that is running

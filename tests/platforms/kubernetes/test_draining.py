@@ -12,6 +12,7 @@ from trimtab.cluster.cluster import Cluster
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.drain import Maintenance
+from trimtab.model.kinds.placement import Held
 from trimtab.model.kinds.run import RunEnd, RunSummary
 from trimtab.platforms.kubernetes.platform import KubernetesPlatform
 from trimtab.text.say import say
@@ -73,7 +74,7 @@ def test_a_drain_evicts_no_pod_of_another_node_for_balance(bed, rig):
     bed.deployment("hot", on="bbbb", uses={"memory": "2Gi"}, wait=False)
     bed.deployment("web", on="ac")
     why = rig.run("why", name_of(rig.pod("hot", "b")), "--drain", "a").stdout
-    assert "A drain moves only what it needs to" in why
+    assert say(Cause(Held.NOT_NEEDED_FOR_DRAIN)) in why
     report = rig.act("drain", "a")
     assert [(one["move"]["from"], one["node"] in "cd") for one in report["moves"]] == [("a", True)]
     assert bed.where("hot") == ["b"] * 4

@@ -26,6 +26,7 @@ from trimtab.model.wording import counted
 from trimtab.planning.best_node import rank_nodes
 from trimtab.planning.scope import check_resources
 from trimtab.text.say import say
+from trimtab.text.voice import COMMAND_VOICE
 
 
 @with_setting_flags(*REACHING, *MEASURING)
@@ -63,9 +64,9 @@ def show_best_node(cluster: Subject, size: Mapping[str, float], tags: Sequence[s
     elif best:
         output.show([line(best)])
     if not best:
-        causes = [f"{one.node}: {say(one.refusal)}" for one in candidates[:MOST_NODES]] or [
-            "the cluster has none"
-        ]
+        causes = [
+            f"{one.node}: {say(one.refusal, COMMAND_VOICE.get())}" for one in candidates[:MOST_NODES]
+        ] or ["the cluster has none"]
         if hidden := max(len(candidates) - MOST_NODES, 0):
             causes.append(f"and {counted(hidden, 'more node')}, which --json lists")
         raise TrimtabError("\n  ".join(["no node can take the new guest", *causes]))

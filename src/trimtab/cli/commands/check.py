@@ -1,4 +1,4 @@
-"""`trimtab check`: which failures the cluster could absorb, and which rules are broken."""
+"""`trimtab check`: which failures the cluster could absorb, and which rules are violated."""
 
 from collections.abc import Iterator, Mapping
 

@@ -20,7 +20,6 @@ from trimtab.cli.options import (
 from trimtab.cli.terminal import Terminal
 from trimtab.cli.views.roll import roll_lines
 from trimtab.config.override import Override
-from trimtab.text.json import to_json
 from trimtab.workflows.roll import lifecycle
 from trimtab.workflows.roll.request import RollRequest
 
@@ -57,13 +56,17 @@ def roll(
     settle: Annotated[
         int,
         typer.Option(
-            "--settle", metavar="SECONDS", min=0, max=A_WEEK, help="Nodes must stay well this long."
+            "--settle", metavar="SECONDS", min=0, max=A_WEEK, help="Nodes must stay healthy this long."
         ),
     ] = 60,
     timeout: Annotated[
         int,
         typer.Option(
-            "--timeout", metavar="SECONDS", min=1, max=A_WEEK, help="For the command, then the nodes."
+            "--timeout",
+            metavar="SECONDS",
+            min=1,
+            max=A_WEEK,
+            help="For the command, and again for the restart.",
         ),
     ] = 3600,
     rerun: Annotated[bool, typer.Option("--rerun", help="Run a failed or cut-off command again.")] = False,
@@ -97,7 +100,7 @@ def roll(
     shown, warnings = lifecycle.preview(seen, cluster.settings, request, live)
     output.warn(warnings)
     if as_json:
-        output.show_json(to_json(shown))
+        output.show_json(shown)
     else:
         output.show(roll_lines(shown, seen))
     if shown.blocked:

@@ -151,7 +151,7 @@ def pressure_lines(snapshot: Snapshot, goal: Goal) -> Iterator[Text]:
                 [
                     node.name,
                     _figures(pressure_on(node, resource)),
-                    ("hot" if resource in heat.stalled_resources(node) else "", "red"),
+                    ("under pressure" if resource in heat.stalled_resources(node) else "", "red"),
                 ]
                 for node in snapshot.nodes
             ]

@@ -27,6 +27,7 @@ from trimtab.model.wording import counted, duration_text, listed, number_text
 from trimtab.planning.explain.why import Account, Option, account_of
 from trimtab.planning.layers.plan import layer_of
 from trimtab.text.json import to_json
+from trimtab.text.voice import COMMAND_VOICE
 
 COLOURS = {"chosen": "bold green", "allowed": "green", "barred": "red"}
 
@@ -48,7 +49,7 @@ def why(
     observed, planned = layer_of(proposal.snapshot, proposal.plan, workload)
     account = account_of(observed, planned, workload, to)
     if as_json:
-        output.show_json(to_json(account) | {"target": account.target})
+        output.show_json(to_json(account, COMMAND_VOICE.get()) | {"target": account.target})
     else:
         output.show(account_lines(account, planned, observed))
 

@@ -7,6 +7,7 @@ from rich.text import Text
 from trimtab.model.cause import Reason
 from trimtab.model.wording import escaped
 from trimtab.text.say import say
+from trimtab.text.voice import COMMAND_VOICE
 
 Part = Reason | tuple[Reason, str] | Text  # plain, with a style, or a line already made
 
@@ -21,7 +22,7 @@ def line(*parts: Part) -> Text:
             text.append(part)
         else:
             words, style = part if isinstance(part, tuple) else (part, "")
-            text.append(escaped(say(words)), style)
+            text.append(escaped(say(words, COMMAND_VOICE.get())), style)
     return text
 
 

@@ -67,7 +67,8 @@ def _headline(plan: Plan, snapshot: Snapshot) -> Cause:
         return Cause(Summary.MOVES_PLANNED, moves=len(plan.moves))
     if plan.cut_short or (plan.unresolved and snapshot.brake and snapshot.brake.paused):
         return Cause(Summary.NOTHING_MOVED)
-    return Cause(Summary.NO_MOVE_HELPS if plan.unresolved else Summary.NOTHING_TO_MOVE)
+    is_stuck = plan.undrained if plan.goal and plan.goal.drain else plan.unresolved  # a drain tries no more
+    return Cause(Summary.NO_MOVE_HELPS if is_stuck else Summary.NOTHING_TO_MOVE)
 
 
 def _drains(plan: Plan, snapshot: Snapshot) -> Iterator[Cause]:

@@ -191,7 +191,7 @@ def _why_no_more(snapshot: Snapshot, goal: Goal, nodes: Nodes, cut_short: CutSho
     }
     firsts = {_gist(cause): cause for causes in reversed(barred.values()) for cause in causes}
     if firsts:
-        yield Cause(Summary.NO_MORE_MAY_GO, Cause.all(*firsts.values(), most=2))
+        yield Cause(Summary.NO_MORE_MAY_GO, Cause.all(*firsts.values(), most=2), spared=len(nodes) or None)
     if barred and all(barred.values()):
         return
     yield Cause(

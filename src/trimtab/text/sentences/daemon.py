@@ -37,7 +37,7 @@ SENTENCES: Sentences = {
         "The pressure on {node} has lasted {lasted:duration} of {seconds:duration}"
     ),
     Throttled.BALANCED_LATELY: (
-        "The cluster was balanced lately. For [{days:count day}][{seconds:duration}] more, only "
+        "Balancing is in cooldown for another [{days:count day}][{seconds:duration}], so only "
         "overloaded nodes are relieved"
     ),
     Throttled.FORECAST_TOO_EARLY: "It is too early to balance the expected load",
@@ -50,13 +50,13 @@ SENTENCES: Sentences = {
     Withheld.OBSERVING: "Observing only",
     Withheld.AWAITING_APPROVAL: "Waiting for approval",
     Withheld.PAUSED: "trimtab is paused",
-    Withheld.REJECTED_LATELY: "A plan was rejected, so none is put forward for {seconds:duration}",
+    Withheld.REJECTED_LATELY: "A plan was rejected, so none is proposed for {seconds:duration}",
     Withheld.WOULD_MAKE: "Would make {moves:count {MOVE}}",
     Interruption.SETTINGS_CHANGED: "The settings have changed",
     Interruption.MORE_TO_DRAIN: "There is more to drain",
     Interruption.UNDRAIN_REQUESTED: "The drain of {node} is to end",
     RequestResult.PLAN_APPROVED: "Plan {plan} is approved",
-    RequestResult.PLAN_REJECTED: "Rejected. For {seconds:duration}, only a new drain will be put forward",
+    RequestResult.PLAN_REJECTED: "Rejected. For {seconds:duration}, only a new drain will be proposed",
     RequestResult.PREVIEWED: "Previewed the drain of {nodes}",
     RequestResult.PREVIEW_DISCARDED: "The preview is discarded. Nothing was changed",
     RequestResult.CYCLE_DUE: "A cycle is due now",

@@ -20,5 +20,7 @@ SENTENCES: Sentences = {
     Unsteerable.TOLERATES_CORDON: "It tolerates a cordon",
     EvictionWaits.CORDON_TAINT_LINGERS: "{node} still has the taint of a lifted cordon",
     EvictionWaits.OTHER_POD_STEERED: "The replacement of {workload} is being steered",
-    EvictionWaits.PDB_EXHAUSTED: "The PodDisruptionBudget {pdbs} allows no eviction now",
+    EvictionWaits.PDB_EXHAUSTED: (
+        "The {pdbs:PodDisruptionBudget/PodDisruptionBudgets} {pdbs} {pdbs:allows/allow} no eviction now"
+    ),
 }

@@ -6,7 +6,7 @@ from trimtab.text.sentences import Sentences
 SENTENCES: Sentences = {
     Failover.IF_FAILED: "There is no headroom for a failure of {failing}",
     Failover.NO_MOVE_GIVES_HEADROOM: "No safe {MOVE} was found that helps",
-    Failover.HEADROOM_GIVEN_UP: "This gives up the failover headroom of {nodes}",
+    Failover.HEADROOM_GIVEN_UP: "This plan gives up the failover headroom of {nodes}",
     Failover.LOSES_HEADROOM: "It would lose the failover headroom of {nodes}",
     Failover.BALANCE_LOSES_HEADROOM: (
         "The moves found to balance it would lose the failover headroom of {nodes}"

@@ -5,5 +5,5 @@ from trimtab.text.sentences import Sentences
 
 SENTENCES: Sentences = {
     General.ALL: "",
-    General.MORE: "There are {count} more",
+    General.MORE: "There {count:is/are} {count} more",
 }

@@ -9,7 +9,7 @@ SENTENCES: Sentences = {
     Layer.GUEST_CLAIMED_TWICE: "They all point to {workload}",
     Layer.GUESTS_ALIKE: "Its {clue} fits {workloads} alike",
     Layer.OTHER_UUID: "Its {clue} fits {workload}, which has another UUID",
-    Layer.KNOWN_HOSTS_ONLY: "Only there is it known to change hosts",
+    Layer.KNOWN_HOSTS_ONLY: "It should go to a node whose host is known",
     Layer.INNER_UNREAD: (
         "Kubernetes cannot be read, so only the hosts are known",
         "Until it can be read, only drains move guests, and they know nothing of its nodes",
@@ -24,7 +24,7 @@ SENTENCES: Sentences = {
     Shutdown.NODE_NOT_DRAINABLE: "Its node {node} cannot be drained, so it keeps running",
     Shutdown.NODE_MUST_STAY: "It keeps running",
     Shutdown.SHUTDOWN_FORBIDDEN: "Its node {node} gets drained, but it is not shut down",
-    Shutdown.OTHERS_MUST_RUN: "Its node {node} gets drained, but it keeps running, as {workloads} must",
+    Shutdown.OTHERS_MUST_RUN: "Its node {node} gets drained, but it keeps running, as {workloads} must too",
     Shutdown.SHUTDOWN_NOT_ASKED: (
         "Its node {node} gets drained",
         "To have `trimtab drain` also stop it, {remedy}",

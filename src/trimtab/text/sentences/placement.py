@@ -18,7 +18,7 @@ SENTENCES: Sentences = {
     Held.DRAIN_ONLY: "Only a drain moves it",
     Held.USE_UNKNOWN: "Its use is unknown, so only a drain moves it",
     Held.ASKED_DRAIN_ONLY: "Only a drain that a person asks for moves it",
-    Held.NOT_NEEDED_FOR_DRAIN: "A drain moves only what it needs to",
+    Held.NOT_NEEDED_FOR_DRAIN: "This plan only empties nodes",
     Held.WAITS_FOR_SIBLING: "It waits for a later plan, as only one disk of {whole} moves at a time",
     Held.NOT_ON_FAILED_NODE: "Only the {WORKLOAD}s of failed nodes restart",
     Held.NOT_IN_SPLIT_GROUP: "It is not a member of the split group",

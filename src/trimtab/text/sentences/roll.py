@@ -57,7 +57,9 @@ SENTENCES: Sentences = {
     RollCommand.COMMAND_STILL_RUNS: "The command for {nodes}, or something that it started, is still running",
     RollCommand.COMMAND_FAILED: "The command for {nodes} failed",
     RollCommand.COMMAND_END_UNKNOWN: "The command for {nodes} was started, and how it ended is unknown",
-    RollCommand.SSH_LOST: "ssh exits so when its node goes down. Check whether the work was finished",
+    RollCommand.SSH_LOST: (
+        "ssh exits with that code when its node goes down. Check whether the work was finished"
+    ),
     RollCommand.RERUN_OR_MARK_DONE: "To run it again, pass --rerun. To go on without that, pass --mark-done",
     RollCommand.LET_IT_END: "Wait until it has ended",
     RollWarning.ROLL_DOWNTIME: "DOWNTIME: each {MOVE} restarts {workloads}",
@@ -67,7 +69,7 @@ SENTENCES: Sentences = {
     ),
     RollWarning.RUNS_ON_ROLLED_NODE: (
         "trimtab seems to run on {node}",
-        "If the command restarts that, resume with --mark-done",
+        "If the command restarts that node, resume with --mark-done",
     ),
     RollWarning.COMMAND_CHANGED: "The roll was begun with another command, and the nodes left get this one",
     RollWarning.BOOT_ID_MISSING: "No boot ID of {node} was noted, so only a restart from now on counts",

@@ -39,7 +39,7 @@ SENTENCES: Sentences = {
     MoveDetail.OVERDUE: "It is overdue after {seconds:duration}",
     MoveDetail.NOT_FOLLOWED: "It cannot be followed",
     MoveDetail.TASK_LOST: "Its task can no longer be read",
-    MoveDetail.KEEPS_ITS_SLOT: "It keeps its slot and its room",
+    MoveDetail.KEEPS_ITS_SLOT: "It still counts as running, and its room stays reserved",
     NotMoved.ITS_MOVE_FAILED: "Its {MOVE} to {target} failed",
     NotMoved.ITS_MOVE_REFUSED: "Its {MOVE} to {target} was refused",
     NotMoved.ITS_MOVE_SKIPPED: "Its {MOVE} to {target} did not begin",

@@ -53,7 +53,7 @@ SENTENCES: Sentences = {
         "can free more than {most:amount}"
     ),
     Proven.NO_NODE_FITS: "No node open to it can free enough of every resource at once",
-    Proven.NO_OPEN_NODE: "No node that it may go to takes arrivals",
+    Proven.NO_OPEN_NODE: "No node that it may go to is available",
     Proven.CONFINED: "{workload} is confined to some nodes",
     Proven.OVERHEAD_OVER_LIMIT: "The node's own overhead is above the limit",
     Proven.NO_ROOM_IN_SUM: (

@@ -24,7 +24,7 @@ SENTENCES: Sentences = {
     Summary.WITHOUT_HEADROOM: "{count:count node} {count:has/have} no failover headroom",
     Summary.CUT_SHORT: "The {limit} cut the plan short",
     Summary.BELOW_THRESHOLD: (
-        "{resource:title} is not balanced until a node reaches the threshold of {threshold}%[. {node} is "
+        "{resource:title} balancing starts once a node reaches the threshold of {threshold}%[. {node} is "
         "highest at {load:percent}, and the spread is {spread:points} points]"
     ),
     Summary.NODES_BARRED: "{nodes} {nodes:takes/take} no optional moves",
@@ -32,9 +32,9 @@ SENTENCES: Sentences = {
     Summary.ALREADY_MADE: "{made} of the plan's {moves:count move} {made:was/were} made already",
     Summary.CAN_SWITCH_OFF: "{nodes} could be switched off",
     Summary.NONE_TO_SWITCH_OFF: "No node could be switched off",
-    Summary.NO_MORE_MAY_GO: "Other nodes have to stay",
+    Summary.NO_MORE_MAY_GO: "[Other nodes have to stay{spared:/}]",
     Summary.NO_MORE_FOUND: (
-        "No way was found to spare more at a fill of {fill:percent}[, with N+{failover}]"
+        "No way was found to spare any node that stays on, at a fill of {fill:percent}[, with N+{failover}]"
         "[, in {max_moves:count move}][, in {max_cost} s]"
     ),
     Summary.NODES_KEPT_ON: "{nodes} must stay on for {WORKLOAD}s that may not move",

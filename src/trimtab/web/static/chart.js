@@ -20,7 +20,7 @@ function stretches(times, values) {
 
 export function loadChart(load) {
   const title = h("h2", { tabindex: -1, "data-key": "load title" }, "Load over time");
-  if (!load || load.times.length < 2) return [title, h("p.quiet", "The chart begins with the daemon's second look.")];
+  if (!load || load.times.length < 2) return [title, h("p.quiet", "The chart begins with the daemon's second poll.")];
   const { times, bands, nodes } = load, span = times.at(-1) - times[0];
   const highest = Math.max(1, ...bands.map((band) => band?.[2] ?? 0), ...nodes.map((node) => Math.max(...node.load)));
   const top = Math.ceil(highest / 20) * 20, time = (at) => clockTime(at, span < 600 ? "medium" : "short");

@@ -25,7 +25,7 @@ export async function order(title, ...path) {
   try {
     let given = await post(...path);
     for (let round = 0, misses = 0; ["waiting", "running"].includes(given.state); round++) {
-      if (round > 5) tell(`${title}: ${given.state === "waiting" ? "waits for the daemon's turn" : "under way"}`);
+      if (round > 5) tell(`${title}: ${given.state === "waiting" ? "waits for the daemon" : "under way"}`);
       await new Promise((resolve) => setTimeout(resolve, round < 10 ? 200 : 1000));
       given = await get(`orders/${given.id}`).catch((error) => {
         if (error.status || ++misses > MOST_MISSES) throw error;

@@ -294,15 +294,3 @@ def test_a_journal_of_version_2_gains_its_columns_and_what_they_would_say(world)
     one.open_cluster().adopt()
     assert one.rows() == [row]
     assert not one.open_cluster().observe().workload_by_id["110"].movable
-
-
-def test_a_journal_of_version_3_gains_the_columns_for_causes(world):
-    one = world("a b", ct(110, "a")).start()
-    one.open_cluster().adopt()
-    with closing(sqlite3.connect(one.settings().state_dir / FILE_NAME)) as connection:
-        connection.executescript(
-            "ALTER TABLE moves DROP COLUMN reason_cause; ALTER TABLE moves DROP COLUMN detail_cause;"
-            "PRAGMA user_version = 3;"
-        )
-    assert drain(one).ok
-    assert [row.state for row in one.rows()] == ["arrived"]

@@ -18,7 +18,7 @@ from trimtab.text.voice import CONFIG_KEYS
 DrainState = Literal["cluster", "local", "ended"]
 
 FILE_NAME = "journal.sqlite"
-VERSION = 4
+VERSION = 3
 SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS moves (
@@ -66,11 +66,10 @@ UPGRADES = {
     2: """ALTER TABLE moves ADD COLUMN blame TEXT;
           ALTER TABLE moves ADD COLUMN disruption TEXT;
           ALTER TABLE moves ADD COLUMN excused INTEGER;
+          ALTER TABLE moves ADD COLUMN reason_cause TEXT;
+          ALTER TABLE moves ADD COLUMN detail_cause TEXT;
           UPDATE moves SET disruption = 'restarted'
            WHERE state = 'failed' AND downtime AND action = 'migrate';
-       """,
-    3: """ALTER TABLE moves ADD COLUMN reason_cause TEXT;
-          ALTER TABLE moves ADD COLUMN detail_cause TEXT;
        """,
 }
 MOVE_COLUMNS = ("platform", "action", "workload", "name", "source", "target", "purpose", "cost")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.clusters import random_case
+from tests.support.clusters import cluster, guests, random_case
 from tests.support.planning import make_plan
 from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.errors import InputError
@@ -50,3 +50,11 @@ def test_snapshots_and_plans_survive_being_saved(seed):
 def test_a_misspelt_node_in_what_the_gate_reads_is_an_error(facts):
     with pytest.raises(InputError, match="'A'"):
         parse_snapshot(json.dumps({"nodes": [{"name": "a", "capacity": {}}], **facts}).encode())
+
+
+def test_a_plan_opens_once_a_script_has_deleted_its_sentences():
+    plan = make_plan(cluster("a b", *guests(a=[20, 20])), Goal())
+    saved = to_json(plan)
+    del saved["verdict"], saved["waves"][0][0]["reason"]
+    read = parse_plan(json.dumps(saved).encode())
+    assert (read.destinations, read.verdict, read.moves[0].reason) == (plan.destinations, "", "")

@@ -20,6 +20,7 @@ from trimtab.model.wording import suggestion
 T = TypeVar("T")
 
 MAX_DOCUMENT_BYTES = 256 * 2**20
+SENTENCE_KEYS = {key: {one for one in CAUSE_KEYS if CAUSE_KEYS[one] == key} for key in CAUSE_KEYS.values()}
 
 
 def parse_snapshot(content: bytes, source: str = "snapshot") -> Snapshot:
@@ -72,7 +73,16 @@ def _with_causes(seen: dict[str, tuple[object, Reason]], fields: dict[str, Any])
             else:
                 continue
             del fields[CAUSE_KEYS[key]]
+    for key in SENTENCE_KEYS.keys() & fields.keys():
+        if SENTENCE_KEYS[key].isdisjoint(fields) and _is_cause(fields[key]):  # its sentence was deleted
+            del fields[key]
     return fields
+
+
+def _is_cause(data: object) -> bool:
+    """Or a list of them, as opposed to a label or a node set that has the same name."""
+    first = data[0] if isinstance(data, list) and data else data
+    return isinstance(first, dict) and isinstance(first.get("kind"), str)
 
 
 def _parse(kind: type[T], expected: str, content: bytes, source: str) -> T:

@@ -13,11 +13,7 @@ from trimtab.cluster.cluster import Cluster
 from trimtab.model.cause import Cause
 from trimtab.model.errors import Transient, Uncertain
 from trimtab.model.kinds.removal import Gate
-from trimtab.model.kinds.scaling import (
-    Outage,
-    Shrink,
-    ShrinkObstacle,
-)
+from trimtab.model.kinds.scaling import NodeOutage, Shrink, ShrinkObstacle
 from trimtab.model.scaling import Instance
 from trimtab.model.snapshot import DaemonSet, Quorum
 
@@ -156,7 +152,7 @@ def test_an_unreachable_node_that_is_protected_keeps_its_object_and_its_machine(
     lose(w, "b")
     w.round(), w.round(A=1)
     assert (sorted(w.platform.nodes), w.outside.destroyed) == (["b", "c"], ["a"])
-    assert Cause(Outage.NODE_OBJECT_KEPT, cause, node="b") in causes_in(logged(caplog))
+    assert Cause(NodeOutage.NODE_OBJECT_KEPT, cause, node="b") in causes_in(logged(caplog))
 
 
 def test_no_object_is_deleted_when_many_nodes_vanish_together(world, caplog):
@@ -164,7 +160,7 @@ def test_no_object_is_deleted_when_many_nodes_vanish_together(world, caplog):
     lose(w, "ab")
     w.round(A=5)
     assert len(w.platform.nodes) == 5
-    assert has(logged(caplog), Outage.GROUP_OUTAGE, down=2, total=5)
+    assert has(logged(caplog), NodeOutage.GROUP_OUTAGE, down=2, total=5)
 
 
 def test_deletions_are_capped_also_across_a_restart(world):

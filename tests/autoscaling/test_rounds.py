@@ -10,11 +10,11 @@ from trimtab.autoscaling import decision_journal
 from trimtab.execution.errors import JournalError
 from trimtab.model.cause import Cause
 from trimtab.model.errors import Refused, Transient
-from trimtab.model.kinds.policy import RuleVerdict
 from trimtab.model.kinds.scaling import (
     Decided,
     Resize,
     RoundWarning,
+    RuleVerdict,
 )
 from trimtab.model.scaling import Advice, AlertNotice
 from trimtab.text.say import say

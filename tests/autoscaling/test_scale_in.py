@@ -14,7 +14,7 @@ from trimtab.cluster.state import Lock
 from trimtab.model.cause import Cause
 from trimtab.model.errors import Refused, Transient, Uncertain
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import NodeIs
+from trimtab.model.kinds.planning import NodeIs
 from trimtab.model.kinds.scaling import Resize, Shrink, ShrinkObstacle
 from trimtab.model.scaling import Instance, Member
 from trimtab.text.say import say

@@ -17,8 +17,7 @@ from tests.support.opentofu import Workspace
 from tests.support.programs import reserved_address, skip_or_fail
 from tests.support.prometheus import exporter, running_alertmanager, running_prometheus
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.policy import TargetNeed
-from trimtab.model.kinds.scaling import AfterGrowth, Decided, Shrink
+from trimtab.model.kinds.scaling import AfterGrowth, Decided, Shrink, TargetNeed
 from trimtab.text.say import say
 
 POLICY = """

@@ -6,9 +6,8 @@ from tests.support.causes import has, kinds
 from tests.support.clusters import apart, cluster, guest, guests, node
 from tests.support.command import trimtab_in_process, trimtab_json
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.status import Conclusion
+from trimtab.model.kinds.failover import Conclusion, Failover
+from trimtab.model.kinds.planning import Barred
 from trimtab.text.json import to_json
 from trimtab.text.say import say
 

@@ -7,10 +7,7 @@ import pytest
 from tests.support.causes import has, kinds
 from tests.support.command import trimtab_in_process
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.moves import Stays
-from trimtab.model.kinds.problems import Wrong
-from trimtab.model.kinds.unresolved import Left
-from trimtab.model.kinds.verdict import Cost
+from trimtab.model.kinds.planning import Cost, Left, Stays, Wrong
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.planning.explain.summary import cost_summary
 from trimtab.planning.rules.capacity import Shortage

@@ -7,8 +7,7 @@ import pytest
 from tests.support.command import trimtab_json
 from tests.support.simulated import vm
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.drain import Prompt
-from trimtab.model.kinds.run import RunNotice, RunSummary
+from trimtab.model.kinds.run import Prompt, RunNotice, RunSummary
 from trimtab.simulation.faults import FailedMigration, StuckMigration
 from trimtab.text.say import say
 

@@ -7,10 +7,9 @@ from tests.support.command import trimtab_in_process
 from tests.support.simulated import vm
 from tests.support.unattended import World
 from trimtab.model.cause import Cause, Named
-from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.failover import Conclusion, Failover
+from trimtab.model.kinds.planning import Summary
 from trimtab.model.kinds.run import RunSummary
-from trimtab.model.kinds.status import Conclusion
-from trimtab.model.kinds.verdict import Summary
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, HaResource, QDevice, User
 from trimtab.text.say import say
 

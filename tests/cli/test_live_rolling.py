@@ -22,8 +22,8 @@ from tests.support.command import TIMEOUT, command_line, trimtab_in_process
 from tests.support.simulated import TOKEN_HEADER, served, vm
 from trimtab.model.cause import Cause
 from trimtab.model.documents import parse_snapshot
-from trimtab.model.kinds.election import Leader
 from trimtab.model.kinds.roll import RollCommand, RollProgress
+from trimtab.model.kinds.run import Leader
 from trimtab.simulation.api.nodes import DOWN_SECONDS
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, Node, User
 from trimtab.simulation.faults import FailedMigration, NodeLoss

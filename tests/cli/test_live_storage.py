@@ -5,7 +5,7 @@ from tests.support.command import trimtab_json
 from tests.support.storages import lopsided, stored
 from trimtab.cli.commands.status import status_document, status_lines
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.status import Conclusion
+from trimtab.model.kinds.failover import Conclusion
 from trimtab.model.pressure import Limits, PressureGoal
 from trimtab.model.snapshot import Node, Pressure, Snapshot
 from trimtab.planning.problems import open_problems

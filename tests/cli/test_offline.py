@@ -15,7 +15,7 @@ from tests.support.command import (
 from tests.support.planning import make_plan
 from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.status import Conclusion
+from trimtab.model.kinds.failover import Conclusion
 from trimtab.text.json import to_json
 
 HOSTILE = "[bold]x[/red] :smile: \x1b]0;title\x07\nZürich"

@@ -10,7 +10,7 @@ from tests.support.command import trimtab_in_process
 from trimtab.autoscaling.policy.loader import load_policy, warnings_of
 from trimtab.autoscaling.policy.policy import Target
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.policy import CountLimit, MissingData, RuleVerdict, TargetNeed
+from trimtab.model.kinds.scaling import CountLimit, MissingData, RuleVerdict, TargetNeed
 from trimtab.text.say import say
 
 ROOT = Path(__file__).parents[2]

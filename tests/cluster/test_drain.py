@@ -6,8 +6,7 @@ from tests.support.causes import emptied, has, kinds, made, quoted
 from tests.support.fake_platform import cluster, guest, rule
 from tests.support.operating import plan_of
 from trimtab.model.errors import InputError, NotPermitted
-from trimtab.model.kinds.drain import Maintenance
-from trimtab.model.kinds.run import NotMoved, RunSummary
+from trimtab.model.kinds.run import Maintenance, NotMoved, RunSummary
 from trimtab.model.plan import Move
 
 

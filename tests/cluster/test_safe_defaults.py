@@ -8,8 +8,7 @@ from tests.platforms.proxmox.rig import Rig
 from tests.support.causes import has
 from tests.support.simulated import vm
 from trimtab.cluster.cluster import Cluster
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import Barred, Wrong
 from trimtab.model.kinds.run import Stale
 from trimtab.simulation.cluster import GIB, Node
 from trimtab.simulation.faults import FailedMigration, NodeLoss

@@ -17,9 +17,8 @@ from trimtab.config.settings import Settings
 from trimtab.daemon.loop import Daemon
 from trimtab.execution.report import Outcome
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.drain import HostDrainStep
 from trimtab.model.kinds.roll import RollObstacle
-from trimtab.model.kinds.run import MoveEvent
+from trimtab.model.kinds.run import HostDrainStep, MoveEvent
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Machine
 from trimtab.platforms.atomic import write_atomically

@@ -6,9 +6,8 @@ from tests.support.causes import has, made
 from tests.support.simulated import vm
 from tests.support.unattended import crowd
 from trimtab.model.kinds.daemon import Throttled
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import Summary, Wrong
 from trimtab.model.kinds.run import RunSummary
-from trimtab.model.kinds.verdict import Summary
 
 PROMPT = {"sustain": 0, "rest": 0, "settle": 0}
 

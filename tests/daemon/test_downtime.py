@@ -8,7 +8,7 @@ from tests.support.unattended import crowd
 from trimtab.app.settings import daemon_settings
 from trimtab.config.override import Override
 from trimtab.model.kinds.daemon import DaemonState
-from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.planning import Held
 from trimtab.model.kinds.run import RunSummary
 from trimtab.simulation.faults import FailedMigration
 

@@ -13,9 +13,8 @@ from trimtab.cluster.state import Lock
 from trimtab.execution.errors import Busy
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import DaemonState
-from trimtab.model.kinds.election import Leader
-from trimtab.model.kinds.run import RunEnd, RunSummary
-from trimtab.model.kinds.verdict import Summary
+from trimtab.model.kinds.planning import Summary
+from trimtab.model.kinds.run import Leader, RunEnd, RunSummary
 from trimtab.simulation.cluster import HaResource, Pool, User
 from trimtab.simulation.faults import LostReply
 

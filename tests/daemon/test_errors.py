@@ -13,9 +13,8 @@ from tests.support.unattended import LOGIN, crowd
 from trimtab.model.errors import InputError, Transient
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import DaemonState
+from trimtab.model.kinds.planning import Left, Summary
 from trimtab.model.kinds.run import RunSummary
-from trimtab.model.kinds.unresolved import Left
-from trimtab.model.kinds.verdict import Summary
 from trimtab.simulation.faults import (
     BrokenHost,
     ExpiredTickets,

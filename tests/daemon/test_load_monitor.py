@@ -14,7 +14,7 @@ from trimtab.daemon.reconciler import Reconciler
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import Throttled
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import Wrong
 from trimtab.model.kinds.run import Stale
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
 from trimtab.planning.forecast import with_expected_use

@@ -8,9 +8,8 @@ from tests.support.simulated import vm
 from tests.support.unattended import crowd
 from trimtab.config.daemon import Window, open_until
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.drain import Maintenance
 from trimtab.model.kinds.proxmox import NoMigration
-from trimtab.model.kinds.run import RunSummary
+from trimtab.model.kinds.run import Maintenance, RunSummary
 from trimtab.simulation.cluster import Pool
 
 RARELY = {"interval": 12 * 3600}

@@ -19,8 +19,7 @@ from tests.support.command import TIMEOUT, command_line, pipe_that_nobody_reads,
 from tests.support.simulated import cluster_of, served, vm
 from tests.support.unattended import LOGIN, crowd
 from trimtab.model.kinds.daemon import DaemonState
-from trimtab.model.kinds.election import Leader
-from trimtab.model.kinds.run import RunEnd, RunSummary
+from trimtab.model.kinds.run import Leader, RunEnd, RunSummary
 
 
 class Site(ExitStack):

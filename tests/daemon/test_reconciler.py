@@ -14,9 +14,8 @@ from trimtab.config.daemon import DaemonSettings
 from trimtab.daemon.throttles import Throttles
 from trimtab.execution.report import JournalEntry
 from trimtab.model.kinds.daemon import Throttled, Withheld
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import Summary, Wrong
 from trimtab.model.kinds.run import MoveEvent, RunSummary
-from trimtab.model.kinds.verdict import Summary
 from trimtab.model.plan import Move
 from trimtab.simulation.faults import FailedMigration
 from trimtab.text.say import say

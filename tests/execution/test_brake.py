@@ -18,9 +18,8 @@ from trimtab.cluster.stack import Stack
 from trimtab.execution.journal import FILE_NAME
 from trimtab.model.clock import DAY, HOUR
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.planning import Held, Summary
 from trimtab.model.kinds.run import Braked, RunEnd, Stale
-from trimtab.model.kinds.verdict import Summary
 from trimtab.platforms.atomic import write_atomically
 from trimtab.simulation.faults import FailedMigration, LostReply, RefusedMigration, RefusedSsh
 from trimtab.text.say import say

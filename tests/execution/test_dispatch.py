@@ -5,8 +5,7 @@ import pytest
 from tests.support.causes import has, kinds, made, quoted
 from tests.support.fake_platform import cluster, guest, rule
 from tests.support.operating import plan_of
-from trimtab.model.kinds.placement import NodeIs
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import NodeIs, Wrong
 from trimtab.model.kinds.run import MoveEvent, RunEnd, RunNotice, RunSummary
 from trimtab.text.json import to_json
 

@@ -14,7 +14,7 @@ from trimtab.config.settings import Settings
 from trimtab.execution.database import Database
 from trimtab.execution.errors import Busy, JournalError
 from trimtab.execution.journal import FILE_NAME
-from trimtab.model.kinds.placement import NodeIs
+from trimtab.model.kinds.planning import NodeIs
 from trimtab.text.json import to_json
 from trimtab.text.say import say
 

@@ -9,7 +9,7 @@ from tests.support.operating import Killed, kill
 from tests.support.seeds import seeds
 from trimtab.cluster.cluster import history
 from trimtab.execution.database import Database
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import Wrong
 
 FAULTS = ["refuse", "busy", "drop", "lose-reply", "fail", "fail-late"]
 

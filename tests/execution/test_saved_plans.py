@@ -8,7 +8,7 @@ from tests.support.operating import plan_of
 from trimtab.execution.errors import StalePlan
 from trimtab.model.documents import parse_plan
 from trimtab.model.errors import InputError
-from trimtab.model.kinds.placement import Barred, Held, NodeIs
+from trimtab.model.kinds.planning import Barred, Held, NodeIs
 from trimtab.model.kinds.run import MoveDetail, NotMoved, Stale
 
 

@@ -2,7 +2,7 @@ from tests.support.causes import has, kinds
 from tests.support.clusters import GIB, apart, cluster, guest, guests, node, together
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.placement import Barred, NodeIs
+from trimtab.model.kinds.planning import Barred, NodeIs
 from trimtab.model.snapshot import Pin
 from trimtab.planning.best_node import Newcomer, rank_nodes
 

@@ -6,7 +6,7 @@ from tests.support.causes import has
 from tests.support.clusters import apart, cluster, guest, guests
 from tests.support.planning import make_plan
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.planning import Left
 
 SIZES = [3, 5, 8, 9, 13, 14, 17, 21]
 

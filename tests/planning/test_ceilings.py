@@ -9,8 +9,7 @@ from tests.support.clusters import GIB, apart, cluster, guest, guests, node
 from tests.support.judging import faults
 from tests.support.planning import make_plan
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.planning import Barred, Left
 from trimtab.model.load import loads
 from trimtab.planning.scope import apply_goal
 from trimtab.planning.what_if import NewNode, after_restarts, with_failures, with_nodes

@@ -10,9 +10,7 @@ from tests.support.clusters import apart, cluster, guest, guests, node, together
 from tests.support.judging import faults
 from tests.support.planning import make_plan
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.moves import Motive
-from trimtab.model.kinds.placement import NodeIs
-from trimtab.model.kinds.verdict import Caveat, Summary
+from trimtab.model.kinds.planning import Caveat, Motive, NodeIs, Summary
 from trimtab.model.snapshot import Pin
 from trimtab.planning.scope import apply_goal
 

@@ -11,8 +11,7 @@ from trimtab.execution.saved_plans import reviewed
 from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.errors import InputError, PlatformError
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.layers import Layer, Shutdown
-from trimtab.model.kinds.moves import Motive
+from trimtab.model.kinds.planning import Layer, Motive, Shutdown
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Machine, Node, Snapshot, Workload

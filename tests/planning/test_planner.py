@@ -14,8 +14,7 @@ from tests.support.planning import make_plan
 from tests.support.seeds import seeds
 from trimtab.model.documents import parse_snapshot
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.kinds.placement import Held
-from trimtab.model.kinds.verdict import Summary
+from trimtab.model.kinds.planning import Held, Summary
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import BrakeState, Exclusion, Replacement
 from trimtab.planning.objectives.overload import OverloadRelief, find_overloads

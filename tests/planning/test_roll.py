@@ -11,8 +11,8 @@ from tests.support.judging import faults
 from tests.support.planning import make_plan
 from tests.support.seeds import THOROUGH, seeds
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.roll_plan import RollPlan
+from trimtab.model.kinds.planning import Barred
+from trimtab.model.kinds.roll import RollPlan
 from trimtab.model.snapshot import Ceilings, DaemonSet, Quorum
 from trimtab.planning.roll.plan import next_step, plan_roll
 from trimtab.planning.scope import apply_goal

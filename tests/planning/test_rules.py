@@ -16,8 +16,7 @@ from tests.support.judging import faults, is_broken
 from tests.support.planning import make_plan
 from tests.support.seeds import seeds
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.verdict import Summary
+from trimtab.model.kinds.planning import Barred, Summary
 from trimtab.model.snapshot import Node, Rule, Snapshot, Workload
 from trimtab.planning.packing.packer import Greedy
 from trimtab.planning.packing.problem import PackingProblem, Room

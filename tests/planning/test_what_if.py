@@ -18,9 +18,7 @@ from tests.support.seeds import seeds
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.moves import Motive
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.verdict import Caveat
+from trimtab.model.kinds.planning import Barred, Caveat, Motive
 from trimtab.model.snapshot import Pin
 from trimtab.planning.failover.check import check_failover
 from trimtab.planning.placement import Placement

@@ -7,7 +7,7 @@ from tests.platforms.proxmox.rig import Rig
 from tests.support.causes import has
 from tests.support.simulated import ct, vm
 from trimtab.config.settings import Settings
-from trimtab.model.kinds.moves import Motive
+from trimtab.model.kinds.planning import Motive
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Node, Rule, Snapshot, Workload
 from trimtab.replay.balancing import ReplayedMigration, replay_balancing, without_gaps

@@ -9,7 +9,7 @@ from tests.support.operating import plan_of
 from tests.support.simulated import ct, vm
 from tests.support.unattended import World, crowd
 from trimtab.model.cause import Cause, Named
-from trimtab.model.kinds.drain import Prompt
+from trimtab.model.kinds.run import Prompt
 from trimtab.simulation.faults import FailedMigration
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS

@@ -3,16 +3,19 @@
 import pytest
 
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.policy import MissingData, RuleFault, RuleVerdict, TargetNeed
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.kinds.scaling import (
     Decided,
-    Outage,
+    MissingData,
+    NodeOutage,
     Resize,
     RoundWarning,
+    RuleFault,
+    RuleVerdict,
     ScalerState,
     Shrink,
     ShrinkObstacle,
+    TargetNeed,
 )
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS
@@ -66,7 +69,7 @@ DATA = Cause(Gate.DATA, nodes=["b"], volumes=["pv-db"])
             "are unknown. Bring its node back, or destroy the machine by hand.",
         ),
         (
-            Cause(Outage.NODE_OBJECT_KEPT, Cause(Outage.GROUP_OUTAGE, down=2, total=5), node="a"),
+            Cause(NodeOutage.NODE_OBJECT_KEPT, Cause(NodeOutage.GROUP_OUTAGE, down=2, total=5), node="a"),
             "a is unreachable, and keeps its Node object. 2 of the group's 5 nodes are down. "
             "Check the network and the control plane.",
         ),

@@ -8,7 +8,7 @@ from tests.support.storages import lopsided, stored
 from tests.support.unattended import crowd
 from tests.web.attended import once_in_flight
 from trimtab.model.kinds.daemon import DaemonState, Interruption, RequestResult, Withheld
-from trimtab.model.kinds.placement import Held, NodeIs
+from trimtab.model.kinds.planning import Held, NodeIs
 from trimtab.model.kinds.run import RunSummary, Stale
 from trimtab.simulation.faults import FailedMigration, LostQuorum
 

@@ -17,8 +17,7 @@ from trimtab.execution.errors import Busy
 from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import NodeIs
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import NodeIs, Wrong
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.kinds.roll import RollCommand, RollObstacle, RollProgress, RollWarning
 from trimtab.model.snapshot import Pin

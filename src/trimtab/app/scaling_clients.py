@@ -8,15 +8,15 @@ from trimtab.config.scaling import ScalingSettings, TerraformSettings
 from trimtab.config.settings import Settings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
-from trimtab.platforms.getter import RestrictedGetter
 from trimtab.platforms.kubernetes.client import KubernetesClient
 from trimtab.platforms.kubernetes.scaling.nodes import KubernetesNodes
 from trimtab.platforms.kubernetes.scaling.pod_exec import PodShell
 from trimtab.platforms.kubernetes.scaling.services import KubernetesServices
+from trimtab.platforms.micado_optimizer import MicadoOptimizer
 from trimtab.platforms.occopus import Occopus
-from trimtab.platforms.optimizer import MicadoOptimizer
 from trimtab.platforms.prometheus.client import Prometheus, parse_alerts
 from trimtab.platforms.prometheus.files import PrometheusFiles
+from trimtab.platforms.rule_requests import RestrictedGetter
 from trimtab.platforms.terraform.folders import LocalFolder, PodFolder
 from trimtab.platforms.terraform.orchestrator import Terraform
 

@@ -28,7 +28,7 @@ from trimtab.execution.errors import reason_of
 from trimtab.forecaster import REMEMBERED
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, PlatformError, Transient, TrimtabError
-from trimtab.model.kinds.scaling import Outage, Resize, RoundWarning
+from trimtab.model.kinds.scaling import NodeOutage, Resize, RoundWarning
 from trimtab.model.scaling import Advice, AlertNotice
 
 RECALL_RETRY = 900
@@ -208,7 +208,7 @@ class PolicyRunner:
             try:
                 yield from group.delete_overdue()
             except TrimtabError as error:
-                yield Cause(Outage.NODE_OBJECTS_NOT_DELETED, reason_of(error))
+                yield Cause(NodeOutage.NODE_OBJECTS_NOT_DELETED, reason_of(error))
 
     def _match_machines(self, sizes: GroupSizes) -> Iterator[Cause]:
         """Yields what went wrong."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import NodeIs
+from trimtab.model.kinds.planning import NodeIs
 from trimtab.model.kinds.scaling import (
     ShrinkObstacle,
 )

@@ -9,7 +9,7 @@ from trimtab.autoscaling.machines import MachineRegistry
 from trimtab.autoscaling.runtime import ScalingRuntime
 from trimtab.autoscaling.scale_in_candidates import bars
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.scaling import Outage
+from trimtab.model.kinds.scaling import NodeOutage
 from trimtab.model.scaling import UnreachableNode
 from trimtab.model.snapshot import Snapshot
 
@@ -42,20 +42,20 @@ class UnreachableNodes:
         common = _common_outage(snapshot, members, {one.node for one in outages})
         for outage in (one for one in outages if one.overdue):
             if why := Cause.all(*bars(snapshot, (outage.node,)), most=3) or common or self._cap():
-                yield Cause(Outage.NODE_OBJECT_KEPT, why, node=outage.node)
+                yield Cause(NodeOutage.NODE_OBJECT_KEPT, why, node=outage.node)
             else:
                 self._delete(outage)
 
     def _cap(self) -> Cause | None:
         if len(self._recent()) < MOST_DELETIONS:
             return None
-        return Cause(Outage.DELETIONS_CAPPED, most=MOST_DELETIONS)
+        return Cause(NodeOutage.DELETIONS_CAPPED, most=MOST_DELETIONS)
 
     def _delete(self, outage: UnreachableNode) -> None:
         runtime = self._runtime
         MachineRegistry(runtime.store, self._group).release(outage.node)
         if self._nodes.remove_unreachable(outage):
-            cause = Cause(Outage.NODE_OBJECT_DELETED, node=outage.node)
+            cause = Cause(NodeOutage.NODE_OBJECT_DELETED, node=outage.node)
             runtime.reporter.tell(logging.WARNING, "unreachable", cause, alert=True, node=outage.node)
             times = [*self._recent(), runtime.clock.time()]
             runtime.store.put("deletions", "nodes", {"format": FORMAT, "times": times})
@@ -71,7 +71,7 @@ def _common_outage(snapshot: Snapshot, members: Collection[str], unreachable: se
     for names in (members, snapshot.node_by_name):
         if (count := len(down.intersection(names))) > max(1, len(names) / 3):
             return Cause(
-                Outage.GROUP_OUTAGE if names is members else Outage.CLUSTER_OUTAGE,
+                NodeOutage.GROUP_OUTAGE if names is members else NodeOutage.CLUSTER_OUTAGE,
                 down=count,
                 total=len(names),
             )

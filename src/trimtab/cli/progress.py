@@ -19,6 +19,8 @@ from trimtab.model.wording import duration_text
 
 
 class ProgressDisplay:
+    """Shows a run's events as they come."""
+
     def __init__(self) -> None:
         self._live = Progress(
             SpinnerColumn("line"),

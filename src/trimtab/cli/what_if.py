@@ -20,6 +20,8 @@ POOL = "pool:"  # begins the name of a pool's pin
 
 
 class GuestSizes(BaseModel):
+    """The sizes that the flags give for a new guest."""
+
     model_config = ConfigDict(extra="forbid")
 
     memory: Annotated[Size, Field(gt=0)] | None = None
@@ -31,11 +33,15 @@ class GuestSizes(BaseModel):
 
 
 class NodeSizes(GuestSizes):
+    """The sizes that `--add-node` gives, or the node to copy them from."""
+
     like: Annotated[str, Field(min_length=1)] | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class WhatIf:
+    """The nodes that are assumed to fail or to be added."""
+
     fail: Sequence[str] = ()
     add: Sequence[NewNode] = ()
 

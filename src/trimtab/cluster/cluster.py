@@ -36,8 +36,7 @@ from trimtab.model.cause import Cause, Named
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, PlatformError, TrimtabError
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.drain import Maintenance
-from trimtab.model.kinds.run import RunNotice, RunSummary
+from trimtab.model.kinds.run import Maintenance, RunNotice, RunSummary
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot

@@ -23,8 +23,7 @@ from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause, Remedy
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient
-from trimtab.model.kinds.election import Leader
-from trimtab.model.kinds.run import RunNotice
+from trimtab.model.kinds.run import Leader, RunNotice
 from trimtab.model.names import match_node
 
 ACTING: LockName = "turn"  # the lock of whoever moves workloads, in any role

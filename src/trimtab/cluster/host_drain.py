@@ -7,15 +7,14 @@ from functools import partial
 from typing import TypeVar
 
 from trimtab.cluster.cluster import Cluster
-from trimtab.cluster.shutdowns import HostShutdowns
+from trimtab.cluster.guest_shutdowns import HostShutdowns
 from trimtab.execution.errors import reason_of
 from trimtab.execution.report import Outcome, Report
 from trimtab.execution.summary import drained_nodes, staying
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, TrimtabError
-from trimtab.model.kinds.drain import HostDrainStep
 from trimtab.model.kinds.removal import means_not_empty
-from trimtab.model.kinds.run import RunEnd
+from trimtab.model.kinds.run import HostDrainStep, RunEnd
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.layers.losses import guests_by_node

@@ -13,7 +13,7 @@ from trimtab.execution.report import Undrained
 from trimtab.model.cause import Cause, on_platform
 from trimtab.model.errors import NotPermitted, PlatformError
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.drain import Maintenance
+from trimtab.model.kinds.run import Maintenance
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Self, TypeVar
 
 from trimtab.cluster.cluster import Cluster, requested_goal, require_moves_enabled
+from trimtab.cluster.guest_shutdowns import HostShutdowns
 from trimtab.cluster.host_drain import HostDrain
-from trimtab.cluster.shutdowns import HostShutdowns
 from trimtab.config.settings import Settings
 from trimtab.execution.context import ClusterLock
 from trimtab.execution.errors import CausedError, reason_of
@@ -21,8 +21,8 @@ from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.kinds.drain import HostDrainStep
 from trimtab.model.kinds.removal import means_not_empty
+from trimtab.model.kinds.run import HostDrainStep
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot

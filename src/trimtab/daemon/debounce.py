@@ -15,7 +15,7 @@ from trimtab.model.load import compared_loads, spreads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.problems import open_problems
-from trimtab.planning.stalls import NodePressure
+from trimtab.planning.under_pressure import NodePressure
 
 ROUNDING = 1e-6  # seconds
 SMALLEST_SURGE = 5  # points; under a tiny tolerance every wobble would be one

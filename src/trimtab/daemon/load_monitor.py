@@ -14,8 +14,8 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import Throttled
+from trimtab.model.kinds.planning import Summary
 from trimtab.model.kinds.run import Stale
-from trimtab.model.kinds.verdict import Summary
 from trimtab.model.load import compared_loads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload

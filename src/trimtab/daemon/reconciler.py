@@ -19,8 +19,7 @@ from trimtab.model.clock import DAY
 from trimtab.model.errors import PlatformError, TrimtabError
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import Withheld
-from trimtab.model.kinds.drain import HostDrainStep
-from trimtab.model.kinds.run import Stale
+from trimtab.model.kinds.run import HostDrainStep, Stale
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.scope import apply_goal, check_resources, find_node

@@ -8,9 +8,8 @@ from trimtab.execution.report import Report
 from trimtab.model.cause import Cause, Reason, Remedy, is_kind, parts_of
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import DaemonState, Throttled, Withheld
-from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.planning import Held, Summary
 from trimtab.model.kinds.run import RunSummary
-from trimtab.model.kinds.verdict import Summary
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.problems import open_problems

@@ -12,7 +12,7 @@ from trimtab.execution.report import JournalEntry
 from trimtab.model.cause import Cause
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.drain import Maintenance
+from trimtab.model.kinds.run import Maintenance
 from trimtab.model.names import match_node
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot, Workload

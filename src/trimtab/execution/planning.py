@@ -11,7 +11,7 @@ from trimtab.execution.platform import HasInner, Replaces
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.planning import Held
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import BrakeState, Exclusion, Replacement, Snapshot
 from trimtab.planning.request import Layers, Objective, PlanRequest

@@ -25,12 +25,12 @@ from trimtab.model.kinds.run import NotMoved, RunEnd, RunNotice
 from trimtab.model.load import spreads
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.findings import violation
 from trimtab.planning.placement import Placement
 from trimtab.planning.problems import open_problems
 from trimtab.planning.removal import causes_against
 from trimtab.planning.scope import apply_goal, hold_where
 from trimtab.planning.stages.reunion import split_rules
+from trimtab.planning.unmet_goals import violation
 
 MOST_PLANS = 10
 LISTS_LAG = 30  # seconds, at most, until a guest that was restarted is listed as running

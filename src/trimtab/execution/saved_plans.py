@@ -12,8 +12,8 @@ from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.planning import Summary
 from trimtab.model.kinds.run import Stale
-from trimtab.model.kinds.verdict import Summary
 from trimtab.model.load import spreads
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import DISK, Snapshot

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from trimtab.execution.report import Outcome, Report
 from trimtab.model.cause import Cause, Named, Reason, on_platform
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.planning import Summary
 from trimtab.model.kinds.removal import means_not_empty
 from trimtab.model.kinds.run import NotMoved, RunSummary
-from trimtab.model.kinds.verdict import Summary
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.scope import find_node

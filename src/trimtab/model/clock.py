@@ -8,6 +8,8 @@ MOST_DOUBLINGS = 30
 
 
 class Clock(Protocol):
+    """Tells the time, and waits."""
+
     def time(self) -> float:
         """Seconds since the epoch, for what is stored or shown."""
 

@@ -54,6 +54,8 @@ class Boot:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunLimits:
+    """The bounds that a platform asks of a run, where moves replace workloads."""
+
     most_moves: int  # unless the goal has a budget; what must leave a node comes on top
     drain_seconds: float
     measuring_seconds: float  # the longest wait for figures that show the last moves

@@ -82,6 +82,8 @@ class AdvisorSample:
 
 @dataclass(frozen=True, slots=True)
 class Advice:
+    """An advisor's count of nodes, and how far it can be trusted."""
+
     valid: bool
     nodes: int  # the count advised, not a change
     phase: Literal["training", "production"] = "training"

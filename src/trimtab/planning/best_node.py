@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.placement import Barred, NodeIs
+from trimtab.model.kinds.planning import Barred, NodeIs
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import SLACK, Shortage

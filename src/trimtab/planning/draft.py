@@ -7,7 +7,7 @@ from functools import partial
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.verdict import Caveat
+from trimtab.model.kinds.planning import Caveat
 from trimtab.model.load import spreads
 from trimtab.model.plan import CutShort, Unresolved
 from trimtab.model.snapshot import Snapshot

@@ -6,7 +6,7 @@ import numpy as np
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import Barred
+from trimtab.model.kinds.planning import Barred
 from trimtab.model.snapshot import Pin, Snapshot, Workload
 from trimtab.planning.ceilings import with_ceilings_as_limits, with_fill_limits, without_overcommit
 from trimtab.planning.packing.packer import pack_drain

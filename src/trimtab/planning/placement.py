@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trimtab.model.cause import Cause, Reason
-from trimtab.model.kinds.placement import Held, NodeIs
+from trimtab.model.kinds.planning import Held, NodeIs
 from trimtab.model.snapshot import Rule, Snapshot, Workload
 from trimtab.planning.rules.capacity import Occupancy, Shortage
 from trimtab.planning.rules.kinds import constraint_of

@@ -6,10 +6,10 @@ from trimtab.model.cause import on_platform
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.findings import findings
 from trimtab.planning.objectives.choice import objective_of
 from trimtab.planning.placement import Placement
 from trimtab.planning.stages.threshold import goal_past_threshold
+from trimtab.planning.unmet_goals import findings
 
 
 def open_problems(snapshot: Snapshot, goal: Goal) -> list[Unresolved]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.planning import Held
 from trimtab.model.load import totals
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Node, Pin, Snapshot, Workload

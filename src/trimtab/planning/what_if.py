@@ -7,8 +7,7 @@ from trimtab.model.cause import Cause
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.placement import Held
-from trimtab.model.kinds.verdict import Caveat
+from trimtab.model.kinds.planning import Caveat, Held
 from trimtab.model.snapshot import Ceilings, Node, Pin, Quorum, Snapshot, Workload
 from trimtab.planning.failover.check import known_votes, restart_doubts
 from trimtab.planning.failover.failure import as_drain, restart_targets, why_not_restarted

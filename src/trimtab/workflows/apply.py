@@ -6,8 +6,7 @@ from trimtab.cluster.cluster import refused_by_gate
 from trimtab.execution.report import Report
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.drain import Maintenance, Prompt
-from trimtab.model.kinds.run import RunSummary
+from trimtab.model.kinds.run import Maintenance, Prompt, RunSummary
 from trimtab.model.plan import Plan
 from trimtab.workflows.session import DECLINED, WorkflowSession, platform_of
 

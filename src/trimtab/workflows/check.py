@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from trimtab.model.cause import Cause, Reason, on_platform
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.status import Conclusion
+from trimtab.model.kinds.failover import Conclusion
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.failover.check import FailoverReport, check_failover

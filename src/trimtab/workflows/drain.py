@@ -9,7 +9,7 @@ from trimtab.execution.report import Proposal, Report
 from trimtab.execution.summary import drained_nodes
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.drain import Maintenance, Prompt
+from trimtab.model.kinds.run import Maintenance, Prompt
 from trimtab.planning.rules.mobility import state_of
 from trimtab.workflows.session import DECLINED, WorkflowSession, platform_of
 

@@ -11,8 +11,7 @@ from trimtab.execution.report import Proposal, Report
 from trimtab.execution.stop import ON_REQUEST, Stop
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
-from trimtab.model.kinds.drain import Prompt
-from trimtab.model.kinds.run import RunNotice
+from trimtab.model.kinds.run import Prompt, RunNotice
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.roll.plan import Roll

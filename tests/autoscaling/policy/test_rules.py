@@ -9,7 +9,7 @@ from trimtab.autoscaling.policy.decision import Inputs
 from trimtab.autoscaling.policy.loader import load_policy
 from trimtab.model.cause import Cause
 from trimtab.model.errors import InputError
-from trimtab.model.kinds.policy import MissingData, RuleFault, RuleVerdict
+from trimtab.model.kinds.scaling import MissingData, RuleFault, RuleVerdict
 from trimtab.model.scaling import Answer, Member, Series
 
 

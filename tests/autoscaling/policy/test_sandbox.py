@@ -3,7 +3,7 @@ import pytest
 from tests.autoscaling.policy.rig import START, Rig, group
 from tests.support.causes import has, quoted
 from trimtab.model.errors import Refused
-from trimtab.model.kinds.policy import RuleFault
+from trimtab.model.kinds.scaling import RuleFault
 from trimtab.model.scaling import Page
 
 

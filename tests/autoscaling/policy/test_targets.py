@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.autoscaling.policy.rig import EMPTY, FAILED, START, Rig, group, members, policy_text
 from tests.support.causes import has
-from trimtab.model.kinds.policy import CountLimit, TargetNeed
+from trimtab.model.kinds.scaling import CountLimit, TargetNeed
 from trimtab.model.scaling import Answer, Series
 
 HOUR = 3600

@@ -16,9 +16,9 @@ from tests.support.occopus import occopus_stand_in
 from trimtab.compat.policy_keeper.api import PolicyApi
 from trimtab.execution.errors import JournalError
 from trimtab.model.errors import InputError, Refused, Transient
-from trimtab.model.kinds.policy import RuleVerdict
 from trimtab.model.kinds.scaling import (
     RoundWarning,
+    RuleVerdict,
     ScalerState,
 )
 from trimtab.model.scaling import Member

@@ -16,8 +16,7 @@ from trimtab.app.config import load_config
 from trimtab.cluster.state import Lock, state_directory
 from trimtab.compat.proxlb import drop_in, logs
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.daemon import DaemonState
-from trimtab.model.kinds.proxlb import ProxlbNote
+from trimtab.model.kinds.daemon import DaemonState, ProxlbNote
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.simulation.cluster import (
     GIB,

@@ -7,7 +7,7 @@ import pytest
 from tests.compat.proxlb.rig import LOGIN, many
 from tests.support.simulated import ct, vm
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.verdict import Summary
+from trimtab.model.kinds.planning import Summary
 from trimtab.simulation.cluster import (
     GIB,
     HaGroup,

@@ -5,7 +5,7 @@ import pytest
 from tests.compat.proxlb.rig import Site, many
 from trimtab.compat.proxlb import drop_in
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.proxlb import ProxlbNote
+from trimtab.model.kinds.daemon import ProxlbNote
 from trimtab.text.say import say
 
 

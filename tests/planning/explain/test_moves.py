@@ -1,7 +1,7 @@
 from tests.support.causes import kinds
 from tests.support.clusters import cluster, guests
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.moves import Motive
+from trimtab.model.kinds.planning import Motive
 from trimtab.planning.explain.moves import waves_of
 from trimtab.planning.ordering import Schedule, Step
 

@@ -11,8 +11,7 @@ from tests.support.clusters import cluster, guest, node, random_case
 from tests.support.judging import heads, is_allowed, is_broken, move_faults, passed_limits, split_rules
 from tests.support.planning import make_plan
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.problems import Wrong
-from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.planning import Left, Wrong
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.snapshot import Rule
 from trimtab.planning.explain.unresolved import leftovers

@@ -11,8 +11,7 @@ from tests.support.clusters import GIB, apart, cluster, guest, guests, node, tog
 from tests.support.planning import make_plan
 from trimtab.model.cause import parts_of
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.unresolved import Left, Proven
+from trimtab.model.kinds.planning import Barred, Left, Proven
 from trimtab.model.snapshot import Node, Pin, Snapshot, Workload
 from trimtab.planning.explain.unresolved import leftovers
 from trimtab.text.say import say

@@ -9,8 +9,7 @@ from tests.support.planning import make_plan
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.moves import Stays
-from trimtab.model.kinds.placement import Barred, NodeIs
+from trimtab.model.kinds.planning import Barred, NodeIs, Stays
 from trimtab.model.load import compared_loads, spread
 from trimtab.planning.explain.why import account_of
 from trimtab.planning.layers.plan import layer_of

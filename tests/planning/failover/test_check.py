@@ -8,7 +8,7 @@ from tests.support.causes import has, kinds, quoted
 from tests.support.clusters import GIB, apart, cluster, guest, guests, node, random_case, together
 from tests.support.restarts import all_failures, can_restart, is_valid_restart, tight_case
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.placement import Barred
+from trimtab.model.kinds.planning import Barred
 from trimtab.model.snapshot import Pin
 from trimtab.planning.failover.headroom import failures_of, smallest, survey
 

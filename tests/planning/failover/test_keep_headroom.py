@@ -12,10 +12,7 @@ from tests.support.restarts import tight_case, without_headroom
 from tests.support.seeds import seeds
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.moves import Motive
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.unresolved import Left
-from trimtab.model.kinds.verdict import Summary
+from trimtab.model.kinds.planning import Barred, Left, Motive, Summary
 from trimtab.planning.problems import open_problems
 
 KEEP = Goal(failover=1)

@@ -7,9 +7,7 @@ from tests.support.clusters import GIB, apart, cluster, guest, guests, node
 from tests.support.planning import make_plan
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.kinds.moves import Motive
-from trimtab.model.kinds.problems import Wrong
-from trimtab.model.kinds.verdict import Caveat, Summary
+from trimtab.model.kinds.planning import Caveat, Motive, Summary, Wrong
 
 
 def routes(plan):

@@ -12,8 +12,7 @@ from tests.support.judging import faults
 from tests.support.planning import make_plan
 from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.kinds.pressure import Stall
-from trimtab.model.kinds.verdict import Summary
+from trimtab.model.kinds.planning import Stall, Summary
 from trimtab.model.pressure import Limits, PressureGoal, is_hot
 from trimtab.model.snapshot import Node, Pin, Pressure, Rule, Snapshot, Workload
 from trimtab.planning.problems import open_problems

@@ -6,7 +6,7 @@ from tests.support.causes import has, kinds
 from tests.support.planning import make_plan
 from trimtab.model.documents import parse_plan, parse_snapshot
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.verdict import Summary
+from trimtab.model.kinds.planning import Summary
 from trimtab.model.snapshot import Node, Rule, Snapshot, Workload
 from trimtab.planning.problems import open_problems
 from trimtab.text.json import to_json

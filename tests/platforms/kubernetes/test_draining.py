@@ -11,9 +11,8 @@ from trimtab.app.config import load_config
 from trimtab.cluster.cluster import Cluster
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.drain import Maintenance
-from trimtab.model.kinds.placement import Held
-from trimtab.model.kinds.run import RunEnd, RunSummary
+from trimtab.model.kinds.planning import Held
+from trimtab.model.kinds.run import Maintenance, RunEnd, RunSummary
 from trimtab.platforms.kubernetes.platform import KubernetesPlatform
 from trimtab.text.say import say
 

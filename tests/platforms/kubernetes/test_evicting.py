@@ -10,8 +10,7 @@ from tests.platforms.kubernetes.moving_rig import name_of, states
 from tests.platforms.kubernetes.relay import EVICTION, REHEARSAL, refusal
 from trimtab.execution import blocked
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.eviction import EvictionWaits
-from trimtab.model.kinds.kubernetes import EvictionRisk
+from trimtab.model.kinds.kubernetes import EvictionRisk, EvictionWaits
 from trimtab.platforms.kubernetes.eviction import progress
 from trimtab.text.say import say
 

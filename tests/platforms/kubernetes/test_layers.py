@@ -11,8 +11,7 @@ from tests.support.causes import has
 from tests.support.command import trimtab_in_process
 from tests.support.simulated import cluster_of, served, vm
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.drain import HostDrainStep
-from trimtab.model.kinds.run import RunSummary
+from trimtab.model.kinds.run import HostDrainStep, RunSummary
 from trimtab.simulation.cluster import PASSWORD, ROOT
 from trimtab.text.say import say
 

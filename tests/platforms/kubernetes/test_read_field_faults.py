@@ -8,7 +8,7 @@ from tests.platforms.kubernetes.rows import HOSTNAME, ZONE, apart, container, ex
 from tests.support.causes import has, remedies
 from tests.support.command import trimtab_in_process
 from trimtab.model.kinds.kubernetes import KubernetesWarning, NoEviction, PodPin
-from trimtab.model.kinds.placement import Barred
+from trimtab.model.kinds.planning import Barred
 from trimtab.platforms.kubernetes.reading.specs import PREFERRED
 
 HOT = {"memory": "3Gi"}

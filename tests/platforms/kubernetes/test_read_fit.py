@@ -3,7 +3,7 @@ import pytest
 from tests.platforms.kubernetes.rows import GIB, NOW, ZONE, Rows, container, expression, on_nodes, stamp
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.readers import Unmatched
+from trimtab.model.kinds.platforms import Unmatched
 from trimtab.planning.problems import open_problems
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.reading.quantities import units

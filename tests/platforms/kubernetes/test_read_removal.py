@@ -5,7 +5,7 @@ import pytest
 from tests.platforms.kubernetes.rows import HOSTNAME, NOW, ZONE, Rows, expression, on_nodes, stamp
 from trimtab.model.cause import Cause, Named
 from trimtab.model.kinds.kubernetes import KubernetesNodeIs, NoEviction
-from trimtab.model.kinds.readers import Marked
+from trimtab.model.kinds.platforms import Marked
 from trimtab.model.snapshot import DaemonSet
 from trimtab.planning.removal import Removal, why_never
 

@@ -13,7 +13,7 @@ from tests.support.causes import has, kinds
 from tests.support.occopus import occopus_stand_in
 from trimtab.app.autoscaler import open_scaler
 from trimtab.model.kinds.kubernetes import EvictionRisk, KubernetesNodeIs, NoEviction
-from trimtab.model.kinds.placement import Barred
+from trimtab.model.kinds.planning import Barred
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.kinds.scaling import ShrinkObstacle
 from trimtab.text.say import say

@@ -8,7 +8,7 @@ from tests.autoscaling.policy.rig import group, policy_text
 from tests.platforms.kubernetes.bed import BOUND, NEVER, wait_until
 from tests.support.occopus import occopus_stand_in
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.scaling import Decided, Outage, Shrink
+from trimtab.model.kinds.scaling import Decided, NodeOutage, Shrink
 from trimtab.text.say import say
 
 A, B = "192.0.2.1", "192.0.2.2"
@@ -62,5 +62,5 @@ def test_a_budget_keeps_the_node_and_is_named_and_an_unreachable_node_loses_its_
         bed.api.patch(
             "Node", B, {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}, "status"
         )
-        wait_until(lambda: say(Cause(Outage.NODE_OBJECT_DELETED, node=B)) in rig.log)
+        wait_until(lambda: say(Cause(NodeOutage.NODE_OBJECT_DELETED, node=B)) in rig.log)
     assert [node["metadata"]["name"] for node in bed.api.items("Node")] == [A]

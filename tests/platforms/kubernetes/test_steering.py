@@ -11,7 +11,7 @@ from tests.platforms.kubernetes.moving_rig import TOLERANT, name_of, states
 from tests.platforms.kubernetes.relay import ALWAYS, EVICTION, refusal
 from tests.platforms.kubernetes.rows import HOSTNAME, ZONE, expression, spread, term
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.eviction import Unsteerable
+from trimtab.model.kinds.kubernetes import Unsteerable
 from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes.platform import KubernetesPlatform
 from trimtab.platforms.kubernetes.reading.specs import PREFERRED

@@ -7,8 +7,7 @@ from tests.platforms.kubernetes.moving_rig import name_of, states
 from tests.platforms.kubernetes.relay import ALWAYS, refusal
 from tests.support.causes import kinds
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.eviction import EvictionWaits
-from trimtab.model.kinds.kubernetes import NoSurge
+from trimtab.model.kinds.kubernetes import EvictionWaits, NoSurge
 from trimtab.text.say import say
 
 MARKING = r"PATCH \S+/pods/lone[\w-]+ "  # a dry run has a query

@@ -7,8 +7,8 @@ from tests.support.causes import has, kinds, remedies
 from tests.support.simulated import ct, vm
 from trimtab.compat.proxlb.tags import parse_tags
 from trimtab.model.cause import Cause
+from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.proxmox import GuestPin, NoDowntime, NoMigration, ProxmoxWarning
-from trimtab.model.kinds.readers import Unmatched
 from trimtab.simulation.cluster import (
     HaGroup,
     HaResource,

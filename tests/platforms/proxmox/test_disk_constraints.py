@@ -7,10 +7,9 @@ from tests.support.causes import has, kinds
 from tests.support.simulated import ct
 from tests.support.storages import StorageRig, disk, storage, stored
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.placement import Barred, NodeIs
-from trimtab.model.kinds.proxmox import NoMigration, Privilege
-from trimtab.model.kinds.readers import Unmatched
-from trimtab.model.kinds.storage import DiskPin, NoDiskMove, StorageWarning
+from trimtab.model.kinds.planning import Barred, NodeIs
+from trimtab.model.kinds.platforms import Unmatched
+from trimtab.model.kinds.proxmox import DiskPin, NoDiskMove, NoMigration, Privilege, StorageWarning
 from trimtab.model.load import loads
 from trimtab.planning.placement import Placement
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, GIB, Node, Replication, Storage

@@ -10,8 +10,8 @@ from tests.platforms.proxmox.rig import Rig
 from tests.support.causes import has, kinds, quoted
 from tests.support.simulated import Intercepted, ct, vm
 from trimtab.model.documents import parse_snapshot
+from trimtab.model.kinds.platforms import Marked, Unmatched
 from trimtab.model.kinds.proxmox import ProxmoxNode, ProxmoxWarning
-from trimtab.model.kinds.readers import Marked, Unmatched
 from trimtab.model.load import loads, totals
 from trimtab.simulation.cluster import GIB, HaResource, Node, Storage
 from trimtab.simulation.faults import HttpError, StalledStatistics, VanishingGuest

@@ -6,7 +6,7 @@ from tests.platforms.proxmox.rig import Rig
 from tests.support.causes import has
 from tests.support.simulated import ct, vm
 from trimtab.model.errors import Refused, Uncertain
-from trimtab.model.kinds.progress import TaskResult
+from trimtab.model.kinds.platforms import TaskResult
 from trimtab.model.plan import Move
 from trimtab.simulation.cluster import HaResource, Node, ResourceAffinity, Storage
 from trimtab.simulation.faults import FailedMigration, HttpError, LostReply, RefusedMigration, WarnedMigration

@@ -7,9 +7,8 @@ from tests.support.causes import has, kinds
 from tests.support.planning import make_plan
 from tests.support.simulated import ct, vm
 from trimtab.config.settings import Settings
-from trimtab.model.kinds.pressure import Stall
+from trimtab.model.kinds.planning import Stall, Summary
 from trimtab.model.kinds.proxmox import ProxmoxWarning
-from trimtab.model.kinds.verdict import Summary
 from trimtab.model.snapshot import Pressure
 from trimtab.simulation.cluster import Node
 from trimtab.simulation.faults import HttpError

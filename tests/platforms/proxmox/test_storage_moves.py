@@ -9,9 +9,8 @@ from tests.support.simulated import Intercepted, ct
 from tests.support.storages import StorageRig, disk, storage, stored
 from trimtab.cluster.cluster import Cluster, history
 from trimtab.model.errors import Refused
-from trimtab.model.kinds.progress import TaskResult
-from trimtab.model.kinds.proxmox import NoMigration
-from trimtab.model.kinds.storage import NoDiskMove
+from trimtab.model.kinds.platforms import TaskResult
+from trimtab.model.kinds.proxmox import NoDiskMove, NoMigration
 from trimtab.model.plan import Move
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.simulation.cluster import GIB

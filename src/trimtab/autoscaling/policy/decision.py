@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from trimtab.autoscaling.policy.policy import Kind, Policy
 from trimtab.model.cause import Cause, Reason
-from trimtab.model.kinds.policy import MissingData
+from trimtab.model.kinds.scaling import MissingData
 from trimtab.model.scaling import Answer, Member, Series
 
 Outcome = Literal["grow", "shrink", "steady", "waiting", "missing", "failed", "unread"]

@@ -10,7 +10,7 @@ from trimtab.autoscaling.policy.state import GroupState, RecentCounts, Savings
 from trimtab.forecaster import Forecaster, Question
 from trimtab.model.cause import Cause
 from trimtab.model.clock import DAY, HOUR
-from trimtab.model.kinds.policy import TargetNeed
+from trimtab.model.kinds.scaling import TargetNeed
 from trimtab.model.platform import Samples
 from trimtab.model.scaling import Answer
 

@@ -12,7 +12,7 @@ from trimtab.autoscaling.policy.rule import ScalingRule
 from trimtab.autoscaling.policy.rule_runner import Helpers, Situation, variables_of
 from trimtab.autoscaling.policy.state import GroupState, PolicyState, Settling
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.policy import CountLimit, MissingData
+from trimtab.model.kinds.scaling import CountLimit, MissingData
 from trimtab.model.scaling import Advice, AdvisorSample, AdvisorSetup, Member
 
 Result = tuple[tuple[Decision, ...], PolicyState]

@@ -13,7 +13,7 @@ from trimtab.autoscaling.policy.rule import FORECAST, USUAL_AHEAD, ScalingRule
 from trimtab.autoscaling.policy.rule_requests import Get
 from trimtab.autoscaling.policy.sandbox import MAX_CHARACTERS, MAX_DEPTH, Sandbox, literal_value
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.policy import CountLimit, MissingData, RuleFault, RuleVerdict
+from trimtab.model.kinds.scaling import CountLimit, MissingData, RuleFault, RuleVerdict
 from trimtab.model.scaling import Advice, Answer, Member
 
 NODES, NODE_COUNT, TO_DROP, USERDATA = "m_nodes", COUNT_NAMES["nodes"], "m_nodes_todrop", "m_userdata"

@@ -25,7 +25,7 @@ from pydantic_monty import (
 from trimtab.autoscaling.policy.rule import ScalingRule
 from trimtab.autoscaling.policy.rule_requests import Get, Requests
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.policy import RuleFault
+from trimtab.model.kinds.scaling import RuleFault
 
 MAX_CHARACTERS = 65_536
 MAX_DEPTH = 20

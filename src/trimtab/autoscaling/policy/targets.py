@@ -9,7 +9,7 @@ from trimtab.autoscaling.policy.policy import Group, Pace, Target
 from trimtab.autoscaling.policy.state import Marks, RecentCounts
 from trimtab.config.daemon import open_until
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.policy import CountLimit, MissingData, TargetNeed
+from trimtab.model.kinds.scaling import CountLimit, MissingData, TargetNeed
 
 ROUNDING = 1e-9  # 0.3 / 0.1 must not ask for a fourth instance
 MOST = 1e9

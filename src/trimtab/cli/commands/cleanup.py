@@ -15,7 +15,7 @@ from trimtab.cli.views.text import line
 from trimtab.cluster.stack import Stack
 from trimtab.config.override import Override
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.drain import HostDrainStep
+from trimtab.model.kinds.run import HostDrainStep
 from trimtab.model.wording import counted
 
 

@@ -24,6 +24,8 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
 
 class Major(StrEnum):
+    """A major version of Proxmox VE."""
+
     EIGHT = "8"
     NINE = "9"
 

@@ -26,7 +26,7 @@ from trimtab.cli.views.text import columns, heading, line
 from trimtab.config.override import Override
 from trimtab.model.cause import Cause, Reason, on_platform
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.status import Conclusion
+from trimtab.model.kinds.failover import Conclusion
 from trimtab.model.load import compared_loads, loads, spread
 from trimtab.model.plan import Unresolved
 from trimtab.model.pressure import pressure_on, severity
@@ -35,7 +35,7 @@ from trimtab.model.wording import number_text
 from trimtab.planning.layers.plan import inner_goal
 from trimtab.planning.problems import open_problems
 from trimtab.planning.scope import apply_goal, check_resources
-from trimtab.planning.stalls import NodePressure
+from trimtab.planning.under_pressure import NodePressure
 from trimtab.text.json import to_json
 
 

@@ -34,7 +34,7 @@ from trimtab.daemon.status import Status
 from trimtab.execution.errors import Busy, CausedError, JournalError, reason_of
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, NotPermitted, PlatformError, Refused, Transient, TrimtabError
-from trimtab.model.kinds.proxlb import ProxlbNote
+from trimtab.model.kinds.daemon import ProxlbNote
 from trimtab.platforms.proxmox.client import ProxmoxClient, Unanswered, Unreachable
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.platforms.proxmox.privileges import shortfalls

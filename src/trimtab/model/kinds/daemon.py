@@ -1,4 +1,4 @@
-"""What the daemon says of itself, of its cycles and of people's requests."""
+"""What the daemon says of itself, of its cycles and of people's requests, also in place of ProxLB."""
 
 from enum import auto
 
@@ -79,3 +79,14 @@ class RequestResult(Kind):
     RESUME_FIRST = auto()
     OVERTAKEN = auto()
     NO_LONGER_WAITING = auto()
+
+
+class ProxlbNote(Kind):
+    """Where a ProxLB user would expect something else."""
+
+    STOPGAP_JOURNAL = auto()
+    NEEDS_STATE_DIRECTORY = auto()
+    FLAG_WITHOUT_EFFECT = auto()
+    NOBODY_IS_MASTER = auto()
+    RUN_MOVED_NOTHING = auto()
+    INVENTORY_MISSING = auto()

@@ -1,4 +1,4 @@
-"""Whether the workloads of failed nodes could restart."""
+"""Whether the workloads of failed nodes could restart, and what `status` and `check` conclude."""
 
 from enum import auto
 
@@ -36,3 +36,20 @@ class Failover(Kind):
     HIDDEN_LEFT_OUT = auto()
     NEEDS_QUORUM = auto()
     CANNOT_RESTART = auto()
+
+
+class Conclusion(Kind):
+    """The parts of their verdicts."""
+
+    CLUSTER_SIZE = auto()
+    OPEN_PROBLEMS = auto()
+    NO_OPEN_PROBLEM = auto()
+    NODES_WITH_HEADROOM = auto()
+    SETS_WITHOUT_HEADROOM = auto()
+    NO_SET_WITHOUT_HEADROOM = auto()
+    NODES_DOWN = auto()
+    RESTARTS_BY_HAND = auto()
+    VIOLATIONS = auto()
+    NO_VIOLATION = auto()
+    HOST_IS_SINGLE_POINT = auto()
+    NO_HOST_IS_SINGLE_POINT = auto()

@@ -1,8 +1,21 @@
-"""A roll as it is carried out. Only the command line runs one, so these may name its flags."""
+"""A roll, planned and carried out. Only the command line runs one, so these may name its flags."""
 
 from enum import auto
 
 from trimtab.model.cause import Kind
+
+
+class RollPlan(Kind):
+    """How nodes are grouped, and why some are in no group."""
+
+    ROLL_SINGLY = auto()
+    ROLL_IN_GROUPS = auto()
+    NO_NODE_TO_ROLL = auto()
+    NODES_BLOCKED = auto()
+    FILL_LIMITS_ROLL = auto()
+    SHUT_DOWN_IN_TURN = auto()
+    NO_PLACE_FOUND = auto()
+    NODE_NEEDED = auto()
 
 
 class RollProgress(Kind):

@@ -1,4 +1,4 @@
-"""What a run says of its moves, and of how it ended."""
+"""What a run says of its moves and of how it ended; drains; and who else may change the cluster."""
 
 from enum import auto
 
@@ -122,3 +122,71 @@ class RunNotice(Kind):
     MARK_REMOVED = auto()
     MARKS_MAY_REMAIN = auto()
     BUG = auto()
+
+
+class Maintenance(Kind):
+    """How a node's maintenance begins, lasts and ends."""
+
+    DRAIN_NOT_BEGUN = auto()
+    STILL_OPEN = auto()
+    DRAINED_LOCALLY = auto()
+    DRAIN_NOT_SHARED = auto()
+    WINDOW_OPEN = auto()
+    WINDOW_UNMATCHED = auto()
+    DRAINED_UNTIL_UNDRAIN = auto()
+    CORDONED_UNTIL_UNDRAIN = auto()
+    DRAIN_ENDED = auto()
+    NO_DRAIN_TO_END = auto()
+    FAILURES_EXCUSED = auto()
+    STILL_IN_MAINTENANCE = auto()
+    STILL_CORDONED = auto()
+    NOT_BY_TRIMTAB = auto()
+    CAN_RETURN = auto()
+    DRAIN_BEFORE_SWITCH_OFF = auto()
+
+
+class HostDrainStep(Kind):
+    """What a host's drain means for the guests that are nodes of the inner cluster."""
+
+    INNER_UNREADABLE = auto()
+    GUESTS_OFF_PLAN = auto()
+    LABELS_OUTDATED = auto()
+    SHUTS_DOWN_FOR_DRAIN = auto()
+    STARTS_AFTER_DRAIN = auto()
+    KEEPS_RUNNING = auto()
+    OTHERS_NOT_GONE = auto()
+    SHUT_DOWN_UNTIL_UNDRAIN = auto()
+    HELD_WHILE_SHUT_DOWN = auto()
+    RUNNING_AGAIN = auto()
+    NOT_READY_YET = auto()
+    STILL_DRAINED = auto()
+
+
+class Prompt(Kind):
+    """A question before a change, and the answer no."""
+
+    ASK_TO_MOVE = auto()
+    ASK_TO_DRAIN = auto()
+    ASK_TO_UNDRAIN = auto()
+    ASK_TO_RETURN = auto()
+    ASK_TO_ROLL = auto()
+    ASK_TO_ABANDON = auto()
+    NOT_CONFIRMED = auto()
+
+
+class Leader(Kind):
+    """Why this process may not act now, or cannot keep others from acting."""
+
+    OTHER_COMMAND = auto()
+    CLUSTER_TAKEN = auto()
+    COMMAND_ACTS = auto()
+    DAEMON_ACTS = auto()
+    OTHER_DAEMON = auto()
+    OTHER_SCALER = auto()
+    LEASE_UNREAD = auto()
+    WAITED_IN_VAIN = auto()
+    NO_HA_MASTER = auto()
+    NOT_HA_MASTER = auto()
+    NO_COMMAND_LEASE = auto()
+    NO_DAEMON_LEASE = auto()
+    NO_SCALER_LEASE = auto()

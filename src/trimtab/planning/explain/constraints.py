@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from trimtab.model.cause import Cause, Reason
-from trimtab.model.kinds.unresolved import Left, Proven
+from trimtab.model.kinds.planning import Left, Proven
 from trimtab.model.snapshot import Node, Pin, Rule, Workload
 from trimtab.planning.node_arrays import NumberedNodes
 from trimtab.planning.placement import Placement

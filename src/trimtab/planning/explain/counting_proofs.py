@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from trimtab.model.cause import Cause, parts_of
-from trimtab.model.kinds.unresolved import Proven
+from trimtab.model.kinds.planning import Proven
 from trimtab.model.snapshot import Rule, Workload
 from trimtab.planning.explain.constraints import (
     MARGIN,

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.unresolved import Proven
+from trimtab.model.kinds.planning import Proven
 from trimtab.model.snapshot import Rule, Workload
 from trimtab.planning.explain.constraints import (
     MARGIN,
@@ -26,7 +26,7 @@ from trimtab.planning.rules.capacity import Dimension
 from trimtab.planning.rules.kinds import kind_of
 from trimtab.planning.search.arrays import Floats, Ints, ints
 from trimtab.planning.search.effort import Effort
-from trimtab.planning.search.program import AssignmentProgram, Program
+from trimtab.planning.search.linear_program import AssignmentProgram, Program
 
 Premise = Rule | NodeConstraint | Dimension
 

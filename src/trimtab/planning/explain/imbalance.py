@@ -4,8 +4,7 @@ import numpy as np
 
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import Held
-from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.planning import Held, Left
 from trimtab.model.load import compared_loads
 from trimtab.model.snapshot import Workload
 from trimtab.planning.explain.constraints import Bundle, Constraints, nodes_left_by, size_of

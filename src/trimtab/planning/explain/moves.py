@@ -7,8 +7,7 @@ from typing import get_args
 
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.moves import Motive
-from trimtab.model.kinds.placement import Barred
+from trimtab.model.kinds.planning import Barred, Motive
 from trimtab.model.load import compared_loads
 from trimtab.model.plan import Move, Purpose
 from trimtab.model.snapshot import DISK, Node, Snapshot, Workload

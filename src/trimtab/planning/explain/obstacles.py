@@ -8,8 +8,7 @@ from functools import partial
 import numpy as np
 
 from trimtab.model.cause import Cause, Reason
-from trimtab.model.kinds.placement import Barred, NodeIs
-from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.planning import Barred, Left, NodeIs
 from trimtab.model.snapshot import Pin, Rule, Workload
 from trimtab.planning.explain.constraints import Bundle, Constraints, Departure, Relief, Request, size_of
 from trimtab.planning.rules.capacity import SLACK, Shortage, room_needed

@@ -6,10 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from trimtab.model.cause import Cause, Reason, Remedy, on_platform
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.planning import Cost, Held, Left, Summary
 from trimtab.model.kinds.removal import Gate
-from trimtab.model.kinds.unresolved import Left
-from trimtab.model.kinds.verdict import Cost, Summary
 from trimtab.model.plan import CutShort, Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.scope import apply_goal

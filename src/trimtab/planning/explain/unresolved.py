@@ -11,8 +11,7 @@ from functools import cache
 
 from trimtab.model.cause import Cause, Reason, Remedy
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import Held
-from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.planning import Held, Left
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.plan import CutShort, Unresolved
 from trimtab.model.snapshot import Ceilings, Node, Pin, Rule, Snapshot
@@ -23,11 +22,11 @@ from trimtab.planning.explain.exact_proofs import ExactProver
 from trimtab.planning.explain.imbalance import Extremes
 from trimtab.planning.explain.obstacles import ObstacleFinder, Obstacles
 from trimtab.planning.explain.summary import why_cut_short
-from trimtab.planning.findings import Finding, findings
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import Shortage, has_ceilings, is_uncommitted, percent_of
 from trimtab.planning.rules.constraint import relaxation
 from trimtab.planning.rules.kinds import is_provable
+from trimtab.planning.unmet_goals import Finding, findings
 
 Explanation = tuple[bool, Sequence[Reason | None]]  # whether it is proven, and its causes
 

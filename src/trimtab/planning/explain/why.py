@@ -8,9 +8,7 @@ from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.moves import Stays
-from trimtab.model.kinds.placement import Barred, Held
-from trimtab.model.kinds.verdict import Summary
+from trimtab.model.kinds.planning import Barred, Held, Stays, Summary
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.names import match_workloads
 from trimtab.model.plan import Plan

@@ -6,13 +6,13 @@ from dataclasses import replace
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.planning import Left
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.failover.headroom import Lack, nodes_in, smallest, survey
-from trimtab.planning.findings import imbalance
 from trimtab.planning.packing.problem import Failure
 from trimtab.planning.search.effort import Effort
+from trimtab.planning.unmet_goals import imbalance
 
 
 def missing_headroom(lacks: Mapping[Failure, Lack], stop: Cause | None) -> Iterator[Unresolved]:

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.placement import NodeIs
+from trimtab.model.kinds.planning import NodeIs
 from trimtab.model.snapshot import Node, Pin, Snapshot, Workload
 from trimtab.planning.packing.packer import Greedy, Packer
 from trimtab.planning.packing.problem import Failure, PackingProblem, Room

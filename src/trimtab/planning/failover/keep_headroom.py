@@ -9,8 +9,7 @@ from math import isinf
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.kinds.moves import Motive
-from trimtab.model.kinds.placement import Barred
+from trimtab.model.kinds.planning import Barred, Motive
 from trimtab.model.snapshot import Mode, Node, Snapshot
 from trimtab.planning.budget import cut_to_budget, fits
 from trimtab.planning.failover.failure import as_drain

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.layers import Layer
+from trimtab.model.kinds.planning import Layer
 from trimtab.model.snapshot import Machine, Node, Pin, Rule, Snapshot, Workload
 from trimtab.planning.layers.losses import guests_by_node, services, with_role
 from trimtab.planning.quorum import quorums_of

@@ -7,7 +7,7 @@ from math import isinf
 from trimtab.model.cause import Cause
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.kinds.layers import Layer
+from trimtab.model.kinds.planning import Layer
 from trimtab.model.names import match_node, match_workloads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Rule, Snapshot

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from trimtab.model.cause import Cause, Reason, Remedy
-from trimtab.model.kinds.layers import Shutdown
+from trimtab.model.kinds.planning import Shutdown
 from trimtab.model.kinds.removal import means_not_empty
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload

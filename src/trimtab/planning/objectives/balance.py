@@ -3,8 +3,8 @@
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.findings import imbalance
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
+from trimtab.planning.unmet_goals import imbalance
 
 
 class Balance:

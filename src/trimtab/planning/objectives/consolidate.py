@@ -8,9 +8,8 @@ from random import Random
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.planning import Left, Summary
 from trimtab.model.kinds.removal import Gate
-from trimtab.model.kinds.unresolved import Left
-from trimtab.model.kinds.verdict import Summary
 from trimtab.model.plan import CutShort, Move, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.explain.summary import why_cut_short

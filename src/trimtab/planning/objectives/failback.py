@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.planning import Left
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.explain.summary import why_cut_short

@@ -6,8 +6,7 @@ from statistics import fmean
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.kinds.placement import Held
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import Held, Wrong
 from trimtab.model.load import SPREAD_SLACK, compared_loads, loads, totals
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.resources import DerivedResource

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING
 
 from trimtab.model.cause import Cause, Named, Reason, is_kind
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.kinds.placement import Barred, Held
-from trimtab.model.kinds.pressure import Stall
-from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.planning import Barred, Held, Left, Stall
 from trimtab.model.load import spreads
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.pressure import pressure_on, severity
@@ -22,7 +20,7 @@ from trimtab.planning.rules.kinds import breach
 from trimtab.planning.rules.mobility import state_of, why_held
 from trimtab.planning.rules.node_affinity import misplacement, unmet_pin
 from trimtab.planning.scope import apply_goal
-from trimtab.planning.stalls import NodePressure, Source, by_suffering
+from trimtab.planning.under_pressure import NodePressure, Source, by_suffering
 
 if TYPE_CHECKING:
     from trimtab.planning.failover.headroom import Baseline

@@ -19,7 +19,7 @@ from trimtab.planning.rules.constraint import MOST_NODES
 from trimtab.planning.rules.kinds import constraint_of
 from trimtab.planning.search.arrays import Flags, Ints, ints, sums_by
 from trimtab.planning.search.effort import Effort
-from trimtab.planning.search.program import AssignmentProgram
+from trimtab.planning.search.linear_program import AssignmentProgram
 
 REPACKINGS = 8
 MOST_BRANCHES = 200

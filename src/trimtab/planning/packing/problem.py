@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 
 from trimtab.model.cause import Cause, Named, Reason
-from trimtab.model.kinds.placement import Barred
+from trimtab.model.kinds.planning import Barred
 from trimtab.model.snapshot import Rule, Snapshot, Workload
 from trimtab.planning.node_arrays import NumberedNodes
 from trimtab.planning.rules.capacity import SLACK, demand

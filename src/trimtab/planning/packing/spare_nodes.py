@@ -8,7 +8,7 @@ import numpy as np
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.roll_plan import RollPlan
+from trimtab.model.kinds.roll import RollPlan
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.ceilings import with_ceilings_as_limits, with_fill_limits

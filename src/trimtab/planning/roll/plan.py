@@ -7,7 +7,7 @@ from typing import Literal
 from trimtab.model.cause import Cause, Reason, Remedy, on_platform
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.removal import Gate
-from trimtab.model.kinds.roll_plan import RollPlan
+from trimtab.model.kinds.roll import RollPlan
 from trimtab.model.plan import Plan, Purpose, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning import planner

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.placement import Held
+from trimtab.model.kinds.planning import Held
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Node, Snapshot, Workload
 from trimtab.planning import planner

@@ -4,9 +4,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.moves import Motive
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import Barred, Motive, Wrong
 from trimtab.model.snapshot import Rule
 from trimtab.planning.rules.constraint import (
     MOST_NODES,

@@ -6,9 +6,7 @@ from itertools import product
 
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.moves import Motive
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import Barred, Motive, Wrong
 from trimtab.planning.rules.constraint import (
     MOST_NODES,
     Confinement,

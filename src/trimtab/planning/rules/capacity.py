@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import Barred, Wrong
 from trimtab.model.load import totals
 from trimtab.model.snapshot import Mode, Node, Snapshot, Workload
 

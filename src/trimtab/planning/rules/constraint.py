@@ -8,8 +8,7 @@ from typing import ClassVar
 
 from trimtab.model.cause import Cause, Named, Remedy
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import Barred, Wrong
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
 
 NodeOf = Callable[[str], str]  # from a workload's id

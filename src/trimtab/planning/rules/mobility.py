@@ -1,7 +1,7 @@
 """Whether a workload may leave its node, by its own state and that of the node."""
 
 from trimtab.model.cause import Cause, Reason
-from trimtab.model.kinds.placement import Held, NodeIs
+from trimtab.model.kinds.planning import Held, NodeIs
 from trimtab.model.snapshot import Node, Snapshot, Workload
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import Barred, Wrong
 from trimtab.model.snapshot import Pin, Snapshot, Workload
 from trimtab.planning.rules.constraint import MOST_NODES, relaxation
 

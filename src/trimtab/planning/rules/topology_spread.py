@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.placement import Barred
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import Barred, Wrong
 from trimtab.planning.rules.constraint import (
     Constraint,
     Displacement,

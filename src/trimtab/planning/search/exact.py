@@ -8,8 +8,8 @@ from trimtab.planning.search.arrays import Flags, Ints
 from trimtab.planning.search.band import is_solution
 from trimtab.planning.search.duties import Shortfall
 from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.linear_program import AssignmentProgram
 from trimtab.planning.search.problem import Problem
-from trimtab.planning.search.program import AssignmentProgram
 from trimtab.planning.search.state import Terms
 
 MOST_CHOICES = 256  # units times nodes

@@ -7,8 +7,8 @@ import numpy as np
 from trimtab.planning.search.arrays import Flags, Floats, Ints, starts_of
 from trimtab.planning.search.duties import Shortfall, misfit, rule_aims
 from trimtab.planning.search.effort import Effort
+from trimtab.planning.search.linear_program import Program
 from trimtab.planning.search.problem import Problem
-from trimtab.planning.search.program import Program
 
 SHORTLIST_FROM = 20_000  # units
 

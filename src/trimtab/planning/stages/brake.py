@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.placement import Held, NodeIs
+from trimtab.model.kinds.planning import Held, NodeIs
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.problems import open_problems
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver

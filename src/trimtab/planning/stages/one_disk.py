@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from trimtab.model.cause import Cause, parts_of
 from trimtab.model.goal import Hold
-from trimtab.model.kinds.placement import Held
-from trimtab.model.kinds.unresolved import Left
+from trimtab.model.kinds.planning import Held, Left
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 

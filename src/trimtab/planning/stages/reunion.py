@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Hold
-from trimtab.model.kinds.placement import Held
-from trimtab.model.kinds.verdict import Summary
+from trimtab.model.kinds.planning import Held, Summary
 from trimtab.model.load import spreads
 from trimtab.model.snapshot import Rule, Snapshot
 from trimtab.planning.placement import Placement

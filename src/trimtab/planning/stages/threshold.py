@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.verdict import Summary
+from trimtab.model.kinds.planning import Summary
 from trimtab.model.load import SPREAD_SLACK, compared_loads, spread, spreads
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver

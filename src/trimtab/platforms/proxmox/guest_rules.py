@@ -8,8 +8,8 @@ from typing import Literal
 from trimtab.compat.proxlb.tags import parse_tags, pinned_node
 from trimtab.config.settings import GuestSettings
 from trimtab.model.cause import Cause, Named
+from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.proxmox import GuestPin, NoMigration, ProxmoxWarning, RuleSource
-from trimtab.model.kinds.readers import Unmatched
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Pin, Rule
 from trimtab.model.wording import closest

@@ -9,7 +9,7 @@ from trimtab.config.settings import MoveSettings
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Refused, Transient, Uncertain
-from trimtab.model.kinds.progress import TaskResult, TaskStage
+from trimtab.model.kinds.platforms import TaskResult, TaskStage
 from trimtab.model.plan import Move
 from trimtab.model.platform import Disruption, Progress
 from trimtab.platforms.escape import path_of

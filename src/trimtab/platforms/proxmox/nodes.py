@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause, Reason
+from trimtab.model.kinds.platforms import Marked, Unmatched
 from trimtab.model.kinds.proxmox import ProxmoxNode, ProxmoxWarning
-from trimtab.model.kinds.readers import Marked, Unmatched
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Mode, Node, NodeState, Workload
 from trimtab.model.wording import closest

@@ -5,7 +5,7 @@ import re
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import Refused, Uncertain
-from trimtab.model.kinds.progress import TaskResult, TaskStage
+from trimtab.model.kinds.platforms import TaskResult, TaskStage
 from trimtab.model.plan import Move
 from trimtab.model.platform import Progress
 from trimtab.platforms.escape import path_of

@@ -1,9 +1,17 @@
-"""What the daemon says of itself, of its cycles and of people's requests."""
+"""What the daemon says of itself, of its cycles and of people's requests, also in place of ProxLB."""
 
-from trimtab.model.kinds.daemon import DaemonState, Interruption, RequestResult, Throttled, Withheld
+from trimtab.model.kinds.daemon import (
+    DaemonState,
+    Interruption,
+    ProxlbNote,
+    RequestResult,
+    Throttled,
+    Withheld,
+)
 from trimtab.text.sentences import Sentences
 
 SENTENCES: Sentences = {
+    # What the daemon says of itself, of its cycles and of people's requests.
     DaemonState.STARTED_ACTING: "Started, and acting: workloads are moved without asking",
     DaemonState.STARTED_ASKING: (
         "Started, and acting on approval: each plan waits for it, as daemon.ask_first is set"
@@ -72,4 +80,19 @@ SENTENCES: Sentences = {
     RequestResult.RESUME_FIRST: ("The daemon is paused", "Resume it first"),
     RequestResult.OVERTAKEN: "It was paused or rejected meanwhile. Nothing was changed",
     RequestResult.NO_LONGER_WAITING: "That plan is no longer waiting for approval. Nothing was changed",
+    # What the stand-in for ProxLB logs beyond the daemon's lines.
+    ProxlbNote.STOPGAP_JOURNAL: (
+        "The journal is kept in {directory}",
+        "Add StateDirectory=trimtab to the unit",
+    ),
+    ProxlbNote.NEEDS_STATE_DIRECTORY: (
+        "With a ProxLB config, add StateDirectory=trimtab to the unit, or set STATE_DIRECTORY"
+    ),
+    ProxlbNote.FLAG_WITHOUT_EFFECT: "-m has no effect on {nodes}",
+    ProxlbNote.NOBODY_IS_MASTER: "Only the HA master may act, and the cluster has none, so nothing moves",
+    ProxlbNote.RUN_MOVED_NOTHING: (
+        "This run moved nothing",
+        "To empty a node beside a daemon, use `trimtab drain`",
+    ),
+    ProxlbNote.INVENTORY_MISSING: "Tags, pools, versions and disks are missing from this run's output",
 }

@@ -1,9 +1,12 @@
-"""Whether the workloads of failed nodes could restart."""
+"""Whether the workloads of failed nodes could restart, and what `status` and `check` conclude."""
 
-from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.failover import Conclusion, Failover
 from trimtab.text.sentences import Sentences
 
+UNPLACED = "[, not counting {unplaced:count node} whose host is not known]"
+
 SENTENCES: Sentences = {
+    # Whether the workloads of failed nodes could restart.
     Failover.IF_FAILED: "There is no headroom for a failure of {failing}",
     Failover.NO_MOVE_GIVES_HEADROOM: "No safe {MOVE} was found that helps",
     Failover.HEADROOM_GIVEN_UP: "This plan gives up the failover headroom of {nodes}",
@@ -55,4 +58,25 @@ SENTENCES: Sentences = {
     ),
     Failover.NEEDS_QUORUM: "Nothing would restart until quorum is restored",
     Failover.CANNOT_RESTART: "{workloads} cannot restart",
+    # The verdicts of `status` and `check`.
+    Conclusion.CLUSTER_SIZE: (
+        "{online} of {total:count {NODE}} {online:is/are} online, with {count:count {WORKLOAD}}"
+    ),
+    Conclusion.OPEN_PROBLEMS: "{count:count open problem}",
+    Conclusion.NO_OPEN_PROBLEM: "No open problem",
+    Conclusion.NODES_WITH_HEADROOM: ("{count} of {total:count node} {count:has/have} failover headroom"),
+    Conclusion.SETS_WITHOUT_HEADROOM: (
+        "The cluster could not absorb {count:count further failure} of up to {at_once} nodes at once"
+    ),
+    Conclusion.NO_SET_WITHOUT_HEADROOM: (
+        "No further failure of up to {at_once} nodes at once was found that the cluster could not absorb"
+    ),
+    Conclusion.NODES_DOWN: "{nodes} {nodes:is/are} down",
+    Conclusion.RESTARTS_BY_HAND: "Nothing would restart {count:count {WORKLOAD}}",
+    Conclusion.VIOLATIONS: "{count:count constraint} {count:is/are} violated",
+    Conclusion.NO_VIOLATION: "No constraint is violated",
+    Conclusion.HOST_IS_SINGLE_POINT: "Losing {nodes:or} would take out a quorum or a replicated service"
+    + UNPLACED,
+    Conclusion.NO_HOST_IS_SINGLE_POINT: "No one host holds a quorum or all of a replicated service"
+    + UNPLACED,
 }

@@ -1,9 +1,25 @@
-"""A roll as it is carried out."""
+"""A roll, planned and carried out. Only the command line runs one, so these may name its flags."""
 
-from trimtab.model.kinds.roll import RollCommand, RollObstacle, RollProgress, RollWarning
+from trimtab.model.kinds.roll import RollCommand, RollObstacle, RollPlan, RollProgress, RollWarning
 from trimtab.text.sentences import Sentences
 
 SENTENCES: Sentences = {
+    # What the plan of a roll says.
+    RollPlan.ROLL_SINGLY: (
+        "{nodes_rolled:count node}{nodes_rolled:/, one at a time}. About {moves:count {MOVE}} for "
+        "{count:count {WORKLOAD}}"
+    ),
+    RollPlan.ROLL_IN_GROUPS: (
+        "{nodes_rolled:count node} in {groups:count group}. About {moves:count {MOVE}} for {count:count "
+        "{WORKLOAD}}"
+    ),
+    RollPlan.NO_NODE_TO_ROLL: "No node to roll",
+    RollPlan.NODES_BLOCKED: "{nodes} cannot be taken out of service",
+    RollPlan.FILL_LIMITS_ROLL: ("No node is filled above {fill:percent}", "To allow more, {remedy}"),
+    RollPlan.SHUT_DOWN_IN_TURN: "{workload} is shut down while {node} is out",
+    RollPlan.NO_PLACE_FOUND: "No place was found for it. `trimtab plan --drain {node}` says more",
+    RollPlan.NODE_NEEDED: "The other nodes could not do without it. `trimtab plan --drain {node}` says more",
+    # A roll as it is carried out.
     RollProgress.ROLL_COMPLETE: ("The roll is complete", "To balance the cluster again, run `trimtab apply`"),
     RollProgress.ROLL_STOPPED: "The roll stopped[ at {nodes}]",
     RollProgress.ROLL_NOT_BEGUN: (

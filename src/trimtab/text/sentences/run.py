@@ -1,10 +1,14 @@
-"""What a run says of its moves, and of how it ended."""
+"""What a run says of its moves and of how it ended; drains; and who else may change the cluster."""
 
 from trimtab.model.kinds.run import (
     Braked,
+    HostDrainStep,
+    Leader,
+    Maintenance,
     MoveDetail,
     MoveEvent,
     NotMoved,
+    Prompt,
     RunEnd,
     RunNotice,
     RunSummary,
@@ -13,6 +17,7 @@ from trimtab.model.kinds.run import (
 from trimtab.text.sentences import Sentences
 
 SENTENCES: Sentences = {
+    # What a run says of its moves, and of how it ended.
     MoveEvent.MOVE_PLANNED: "Would {TO_MOVE} {workload} from {source} to {target}",
     MoveEvent.MOVE_STARTED: "{MOVING:title} {workload} from {source} to {target}",
     MoveEvent.MOVE_ADOPTED: (
@@ -110,4 +115,72 @@ SENTENCES: Sentences = {
         "The next run removes them, and so does `trimtab cleanup`",
     ),
     RunNotice.BUG: "Unexpected {error} at {file}:{line:plain}. This is a bug in trimtab",
+    # Drains and undrains, of one cluster or of a stack, and the questions before a change.
+    Maintenance.DRAIN_NOT_BEGUN: "The drain was not begun[, as {workloads} would stay]",
+    Maintenance.STILL_OPEN: "{nodes} {nodes:is/are} not cordoned",
+    Maintenance.DRAINED_LOCALLY: "It was drained by trimtab, which is recorded on this machine only",
+    Maintenance.DRAIN_NOT_SHARED: (
+        "The maintenance of {node} is recorded on this machine only",
+        "Other instances may move workloads onto {node}, as may a daemon here whose state is not in "
+        "{directory}",
+    ),
+    Maintenance.WINDOW_OPEN: "Its window in nodes.maintenance_windows lasts until {until:time}",
+    Maintenance.WINDOW_UNMATCHED: (
+        "nodes.maintenance_windows: '{written}' matches no node[. Did you mean '{closest}'?]"
+    ),
+    Maintenance.DRAINED_UNTIL_UNDRAIN: "{node} stays in maintenance until `trimtab undrain {node}`",
+    Maintenance.CORDONED_UNTIL_UNDRAIN: "{node} stays cordoned until `trimtab undrain {node}`",
+    Maintenance.DRAIN_ENDED: "The drain of {node} is ended",
+    Maintenance.NO_DRAIN_TO_END: "{node} had no drain to end",
+    Maintenance.FAILURES_EXCUSED: "The {MOVE}s that failed on it no longer hold others back",
+    Maintenance.STILL_IN_MAINTENANCE: "{node} is still in maintenance",
+    Maintenance.STILL_CORDONED: "{node} is still cordoned",
+    Maintenance.NOT_BY_TRIMTAB: "trimtab did not cordon it",
+    Maintenance.CAN_RETURN: "{count} of the {away:count {WORKLOAD}} that left it can return",
+    Maintenance.DRAIN_BEFORE_SWITCH_OFF: (
+        "Before you switch off, run `trimtab drain {nodes:words}`, so that nothing returns"
+    ),
+    HostDrainStep.INNER_UNREADABLE: "Kubernetes cannot be read",
+    HostDrainStep.GUESTS_OFF_PLAN: "The guests are not where the plan wants them",
+    HostDrainStep.LABELS_OUTDATED: "The labels that name the nodes' hosts may be out of date",
+    HostDrainStep.SHUTS_DOWN_FOR_DRAIN: "The drain of {node} cannot migrate it",
+    HostDrainStep.STARTS_AFTER_DRAIN: "The drain of {node} has ended",
+    HostDrainStep.KEEPS_RUNNING: "{workload} keeps running",
+    HostDrainStep.OTHERS_NOT_GONE: "{workloads} should have left first",
+    HostDrainStep.SHUT_DOWN_UNTIL_UNDRAIN: "{workloads} {workloads:is/are} shut down until undrain",
+    HostDrainStep.HELD_WHILE_SHUT_DOWN: "The drain has shut it down, until undrain",
+    HostDrainStep.RUNNING_AGAIN: "{workloads} {workloads:is/are} running again",
+    HostDrainStep.NOT_READY_YET: "The Kubernetes node in {workload} is not ready yet",
+    HostDrainStep.STILL_DRAINED: ("{node} is still drained", "Run undrain again"),
+    Prompt.ASK_TO_MOVE: "Make {moves:count {MOVE}}?",
+    Prompt.ASK_TO_DRAIN: (
+        "Put {nodes} in maintenance and make {moves:count {MOVE}}[, then shut down {workloads:all}]?"
+    ),
+    Prompt.ASK_TO_UNDRAIN: "End the maintenance of {node}?",
+    Prompt.ASK_TO_RETURN: "Bring {count:count guest} back?",
+    Prompt.ASK_TO_ROLL: "Drain {count:count node}, {at_once} at a time, and run the command for each?",
+    Prompt.ASK_TO_ABANDON: "Forget the roll that has {count:count node} left?",
+    Prompt.NOT_CONFIRMED: "Not confirmed. Nothing was changed",
+    # Who else may change the cluster.
+    Leader.OTHER_COMMAND: (
+        "Another trimtab[ (process {process:plain})][ (on {holder})] is acting on this cluster"
+    ),
+    Leader.CLUSTER_TAKEN: ("", "Wait for it to end, or stop it"),
+    Leader.COMMAND_ACTS: "A one-off command[ (process {process:plain})][ (on {holder})] is acting",
+    Leader.DAEMON_ACTS: "The daemon[ (process {process:plain})][ (on {holder})] is moving workloads",
+    Leader.OTHER_DAEMON: "Another daemon[ (process {process:plain})][ (on {holder})] leads",
+    Leader.OTHER_SCALER: "Another trimtab[ (process {process:plain})][ (on {holder})] scales this cluster",
+    Leader.LEASE_UNREAD: "The lease cannot be read or written",
+    Leader.WAITED_IN_VAIN: ("Gave up after waiting {seconds:duration}", "Nothing was changed"),
+    Leader.NO_HA_MASTER: (
+        "daemon.master_only is set, and the cluster has no HA master",
+        "Set up HA, or turn that off",
+    ),
+    Leader.NOT_HA_MASTER: "daemon.master_only is set, and the HA master is {master}, not {host}",
+    Leader.NO_COMMAND_LEASE: "A daemon on another machine cannot be asked to give way",
+    Leader.NO_DAEMON_LEASE: (
+        "No lease can be kept in the cluster",
+        "Daemons on other machines will not see this one. Run only one, or {remedy}",
+    ),
+    Leader.NO_SCALER_LEASE: ("No lease can be kept in the cluster", "Let only this instance scale it"),
 }

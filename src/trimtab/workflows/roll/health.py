@@ -9,9 +9,8 @@ from trimtab.execution.platform import ShowsBoots
 from trimtab.execution.poll import WORTH_TELLING
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import PlatformError, Refused
-from trimtab.model.kinds.drain import HostDrainStep
 from trimtab.model.kinds.roll import RollObstacle
-from trimtab.model.kinds.run import RunNotice
+from trimtab.model.kinds.run import HostDrainStep, RunNotice
 from trimtab.model.platform import Boot
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.layers.losses import guests_by_node, nodes_up

@@ -9,8 +9,8 @@ from trimtab.execution.errors import Busy
 from trimtab.execution.report import Report
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
-from trimtab.model.kinds.drain import Maintenance, Prompt
 from trimtab.model.kinds.roll import RollCommand, RollProgress, RollWarning
+from trimtab.model.kinds.run import Maintenance, Prompt
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.roll.plan import Roll

@@ -8,8 +8,7 @@ from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.roll import RollProgress, RollWarning
-from trimtab.model.kinds.roll_plan import RollPlan
+from trimtab.model.kinds.roll import RollPlan, RollProgress, RollWarning
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.wording import listed

@@ -10,10 +10,9 @@ from trimtab.execution.report import POWER, Outcome, Report
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.drain import HostDrainStep
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.kinds.roll import RollCommand, RollObstacle, RollProgress, RollWarning
-from trimtab.model.kinds.run import RunNotice
+from trimtab.model.kinds.run import HostDrainStep, RunNotice
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.platform import Boot
 from trimtab.model.snapshot import Snapshot

@@ -26,6 +26,8 @@ TELL_EVERY = 10  # seconds, where no bar can be drawn
 
 @dataclass(frozen=True, slots=True)
 class ReplaySource:
+    """Where the past comes from: a CSV file or, without one, the server's last days."""
+
     file: Path | None
     days: int
     warm_up: int
@@ -38,6 +40,8 @@ class ReplaySource:
 
 @dataclass(frozen=True, slots=True)
 class Output:
+    """Where a replay's result goes."""
+
     report: Path
     as_json: bool
 

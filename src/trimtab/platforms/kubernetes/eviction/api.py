@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import PlatformError, Refused, Transient
-from trimtab.model.kinds.eviction import EvictionWaits
+from trimtab.model.kinds.kubernetes import EvictionWaits
 from trimtab.model.wording import listed
 from trimtab.platforms.kubernetes.client import Conflict, Failed, KubernetesClient, NotFound, Query, TryLater
 from trimtab.platforms.kubernetes.objects import path_in, pod_path

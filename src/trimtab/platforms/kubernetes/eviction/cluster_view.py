@@ -7,7 +7,7 @@ from functools import cached_property
 from trimtab.model.cause import Cause
 from trimtab.model.errors import Refused, Transient
 from trimtab.model.goal import Hold
-from trimtab.model.kinds.eviction import Unsteerable
+from trimtab.model.kinds.kubernetes import Unsteerable
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.placement import Placement

@@ -6,7 +6,7 @@ from trimtab.config.kubernetes import MovingSettings
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Refused
-from trimtab.model.kinds.progress import EvictionResult, EvictionStage
+from trimtab.model.kinds.platforms import EvictionResult, EvictionStage
 from trimtab.model.plan import Move
 from trimtab.model.platform import Progress
 from trimtab.platforms.escape import one_line

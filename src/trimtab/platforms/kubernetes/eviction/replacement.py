@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.progress import EvictionStage
+from trimtab.model.kinds.platforms import EvictionStage
 from trimtab.model.platform import Blame, Disruption, Progress
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.objects import path_in

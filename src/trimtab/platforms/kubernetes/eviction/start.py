@@ -7,7 +7,7 @@ from trimtab.config.kubernetes import MovingSettings
 from trimtab.model.cause import Cause, Named, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient, Uncertain
-from trimtab.model.kinds.eviction import EvictionWaits
+from trimtab.model.kinds.kubernetes import EvictionWaits
 from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.eviction import api, cordons

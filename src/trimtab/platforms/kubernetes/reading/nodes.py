@@ -8,7 +8,7 @@ from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.settings import NodeSettings
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.kinds.kubernetes import KubernetesNodeIs, NoEviction
-from trimtab.model.kinds.readers import Marked, Unmatched
+from trimtab.model.kinds.platforms import Marked, Unmatched
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Machine, NodeState, Quorum, Role, Workload
 from trimtab.model.wording import closest

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.eviction import Unsteerable
+from trimtab.model.kinds.kubernetes import Unsteerable
 from trimtab.platforms.kubernetes.steering.admission import PREFERENCE
 from trimtab.platforms.kubernetes.steering.scheduler_scores import FeasibleNode, SoftSpread, scores
 

@@ -9,8 +9,7 @@ from itertools import chain
 
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause, Remedy
-from trimtab.model.kinds.proxmox import ProxmoxNode
-from trimtab.model.kinds.storage import DiskPin, NoDiskMove
+from trimtab.model.kinds.proxmox import DiskPin, NoDiskMove, ProxmoxNode
 from trimtab.model.snapshot import Node, Pin
 from trimtab.planning.rules.mobility import state_of
 from trimtab.platforms.proxmox.guest_config import GuestConfig, Volume

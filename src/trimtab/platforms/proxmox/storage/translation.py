@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.readers import Unmatched
-from trimtab.model.kinds.storage import StorageIs, StorageWarning
+from trimtab.model.kinds.platforms import Unmatched
+from trimtab.model.kinds.proxmox import StorageIs, StorageWarning
 from trimtab.model.snapshot import DISK, STORAGES, Node, Snapshot, Workload
 from trimtab.platforms.proxmox.nodes import Nodes
 from trimtab.platforms.proxmox.privileges import holds, lacks

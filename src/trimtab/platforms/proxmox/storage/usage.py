@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
-from trimtab.model.kinds.storage import StorageIs
+from trimtab.model.kinds.proxmox import StorageIs
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.client import ProxmoxClient, Unreachable

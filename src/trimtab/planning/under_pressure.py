@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.pressure import Stall
+from trimtab.model.kinds.planning import Stall
 from trimtab.model.pressure import PressureGoal, is_hot, pressure_on, severity
 from trimtab.model.snapshot import Node, Pressure, Snapshot, Workload
 

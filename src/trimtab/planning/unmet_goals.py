@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.problems import Wrong
+from trimtab.model.kinds.planning import Wrong
 from trimtab.model.load import SPREAD_SLACK, compared_loads, spread
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload

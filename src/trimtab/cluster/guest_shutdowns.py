@@ -13,7 +13,7 @@ from trimtab.execution.journal import Journal
 from trimtab.execution.report import Outcome
 from trimtab.model.cause import Cause
 from trimtab.model.errors import PlatformError
-from trimtab.model.kinds.drain import HostDrainStep
+from trimtab.model.kinds.run import HostDrainStep
 from trimtab.model.plan import Action, Move, Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.layers.losses import guests_by_node, nodes_up

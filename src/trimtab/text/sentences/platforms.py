@@ -1,9 +1,27 @@
-"""The stages of a move, and how it went wrong."""
+"""What all platforms say alike: of what they read, and of how far a move has come."""
 
-from trimtab.model.kinds.progress import EvictionResult, EvictionStage, TaskResult, TaskStage
+from trimtab.model.kinds.platforms import (
+    EvictionResult,
+    EvictionStage,
+    Marked,
+    TaskResult,
+    TaskStage,
+    Unmatched,
+)
 from trimtab.text.sentences import Sentences
 
 SENTENCES: Sentences = {
+    # What the readers of all platforms say alike.
+    Marked.NODE_IGNORED: "nodes.ignore lists it",
+    Marked.LISTED_FOR_MAINTENANCE: "nodes.maintenance lists it",
+    Marked.DRAINED_BY_COMMAND: "`trimtab drain` took it out of service",
+    Unmatched.UNMATCHED_NODE: "{setting}: '{name}' matches no node[. Did you mean '{closest}'?]",
+    Unmatched.UNMATCHED_GUEST: "{setting}: '{name}' matches no guest",
+    Unmatched.UNMATCHED_POOL: (
+        "guests.pools: '{name}' matches no pool that the login can see[. Did you mean '{closest}'?]"
+    ),
+    Unmatched.UNMATCHED_STORAGE: "storage.ignore: '{name}' matches no shared storage",
+    # The stages of a move, and how it went wrong.
     TaskStage.TASK_SOUGHT: "Looking for its task",
     TaskStage.ASKING_HA: "Asking HA",
     TaskStage.WAITING_FOR_HA: "Waiting for HA",

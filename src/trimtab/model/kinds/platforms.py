@@ -1,8 +1,25 @@
-"""How far a move has come, and how it went wrong, where the platform has no words of its own for it."""
+"""What all platforms say alike: of what they read, and of how far a move has come."""
 
 from enum import auto
 
 from trimtab.model.cause import Kind
+
+
+class Marked(Kind):
+    """What a person has asked of a node."""
+
+    NODE_IGNORED = auto()
+    LISTED_FOR_MAINTENANCE = auto()
+    DRAINED_BY_COMMAND = auto()
+
+
+class Unmatched(Kind):
+    """An entry of the config that has no effect."""
+
+    UNMATCHED_NODE = auto()
+    UNMATCHED_GUEST = auto()
+    UNMATCHED_POOL = auto()
+    UNMATCHED_STORAGE = auto()
 
 
 class TaskStage(Kind):

@@ -74,3 +74,9 @@ def test_a_surprise_exits_1_without_its_text(monkeypatch, raised, debug, said):
     assert errors.startswith(said)
     assert (len(errors.splitlines()) > 1) == bool(debug)
     assert "hunter2" not in errors
+
+
+def test_status_loads_no_solver(lopsided, saved):
+    result = trimtab("status", "--snapshot", saved(lopsided), env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert imported & {"pydantic", "numpy", "highspy"} == {"pydantic"}

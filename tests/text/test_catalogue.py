@@ -10,7 +10,7 @@ import pytest
 
 import trimtab.model.kinds
 from trimtab.model.cause import General, Kind
-from trimtab.text.sentences import catalogue
+from trimtab.text import sentences
 from trimtab.text.template import OPTIONAL, slots_of
 from trimtab.text.voice import FLAG_FOR, WORDS
 
@@ -26,7 +26,7 @@ KINDS = {
 
 
 def parts(kind):
-    entry = catalogue()[kind]
+    entry = sentences.sentence_for(kind)
     return (entry,) if isinstance(entry, str) else entry
 
 
@@ -55,7 +55,11 @@ def test_no_two_kinds_share_a_name():
 
 
 def test_each_kind_has_a_sentence():
-    assert set(KINDS.values()) == set(catalogue())
+    files = (
+        import_module(f"{sentences.__name__}.{one.name}") for one in pkgutil.iter_modules(sentences.__path__)
+    )
+    assert set(KINDS.values()) == {kind for file in files for kind in file.SENTENCES}
+    assert all(map(parts, KINDS.values()))
 
 
 def test_each_kind_is_made_somewhere_and_named_there(made):

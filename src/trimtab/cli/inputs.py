@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trimtab.app.config import load_without_login
-from trimtab.app.platforms import connect
 from trimtab.app.settings import cluster_flags, cluster_settings, with_flags
 from trimtab.cli import output
 from trimtab.cli.options import MOVING, REACHING, SURGE
 from trimtab.cli.what_if import WhatIf, what_if
-from trimtab.cluster.stack import Stack
 from trimtab.config.files import read_bounded
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
@@ -27,6 +26,9 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.stages.replacement import with_vetting_recorded
 from trimtab.planning.what_if import after_restarts
+
+if TYPE_CHECKING:
+    from trimtab.cluster.stack import Stack
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +67,10 @@ class Subject:
         snapshot = self.saved or self.open_stack().observe()
         return self.what_if.applied(replace(snapshot, inner=None)) if self.what_if else snapshot
 
-    def open_stack(self) -> Stack:
+    def open_stack(self) -> "Stack":
+        from trimtab.app.platforms import connect  # a saved cluster needs none of this
+        from trimtab.cluster.stack import Stack
+
         return Stack.open(connect(self.settings, self.storage), self.settings, time)
 
 

@@ -1,10 +1,9 @@
 """Restates ceilings and a goal's `fill` as limits, the only form that the search and the proofs know."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Literal
-
-import numpy as np
 
 from trimtab.model.goal import Goal
 from trimtab.model.load import totals
@@ -117,10 +116,10 @@ def _up_to_fill(snapshot: Snapshot, goal: Goal) -> Snapshot:
         for resource in CROWDED_BY:
             # Cores are assigned many times over, so only a limit says how many are too many.
             by_capacity = mode == "used" or (mode, resource) == (goal.mode, "memory")
-            limit = limits.get(resource, np.inf)
-            whole = min(limit, (by_capacity and node.capacity.get(resource)) or np.inf)
+            limit = limits.get(resource, math.inf)
+            whole = min(limit, (by_capacity and node.capacity.get(resource)) or math.inf)
             held = totals(snapshot, mode, resource)[node.name]
-            if whole < np.inf and held is not None:
+            if whole < math.inf and held is not None:
                 limits[resource] = min(max(share * whole, held), limit)
         return limits
 

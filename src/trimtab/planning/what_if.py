@@ -9,8 +9,6 @@ from trimtab.model.goal import Goal, Hold
 from trimtab.model.kinds.failover import Failover
 from trimtab.model.kinds.planning import Caveat, Held
 from trimtab.model.snapshot import Ceilings, Node, Pin, Quorum, Snapshot, Workload
-from trimtab.planning.failover.check import known_votes, restart_doubts
-from trimtab.planning.failover.failure import as_drain, restart_targets, why_not_restarted
 from trimtab.planning.request import PlanRequest
 from trimtab.planning.scope import find_node
 
@@ -57,6 +55,8 @@ def with_failures(snapshot: Snapshot, written: Collection[str]) -> Snapshot:
     failed = dict.fromkeys(find_node(snapshot, name).name for name in written)
     if not failed:
         return snapshot
+    from trimtab.planning.failover.failure import as_drain  # loads numpy, which only a failure needs
+
     lost = [each for each in snapshot.workloads if (each.moving_to or each.node) in failed]
     notes = _failure_notes(snapshot, failed, lost)
     return replace(as_drain(snapshot, failed), warnings=(*snapshot.warnings, *notes))
@@ -68,6 +68,7 @@ def after_restarts(snapshot: Snapshot) -> Snapshot:
     if not failed:
         return snapshot
     from trimtab.planning import planner  # loads numpy, which only planning needs
+    from trimtab.planning.failover.failure import restart_targets, why_not_restarted
 
     holds = tuple(
         Hold(workload=each.id, reason=Cause(Held.NOT_ON_FAILED_NODE))
@@ -86,6 +87,8 @@ def after_restarts(snapshot: Snapshot) -> Snapshot:
 
 
 def _failure_notes(snapshot: Snapshot, failed: Collection[str], lost: Sequence[Workload]) -> Iterator[Cause]:
+    from trimtab.planning.failover.check import known_votes, restart_doubts
+
     stopped = sum(not each.running for each in lost)
     yield Cause(Caveat.NODES_FAIL, nodes=failed, stopped=stopped or None, platform=snapshot.platform or None)
     for votes in known_votes(snapshot):

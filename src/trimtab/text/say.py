@@ -2,7 +2,7 @@
 
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.wording import listed
-from trimtab.text.sentences import catalogue
+from trimtab.text.sentences import sentence_for
 from trimtab.text.template import fill, has_all
 from trimtab.text.voice import FLAGS, Voice
 
@@ -16,7 +16,7 @@ def say(reason: Reason | None, voice: Voice = FLAGS) -> str:
     if reason.stored_text is not None:
         return reason.stored_text
     voice = voice.on(reason.facts.get("platform", ""))
-    entry = catalogue()[reason.kind]
+    entry = sentence_for(reason.kind)
     statement, next_step = (entry, USUAL_NEXT_STEP) if isinstance(entry, str) else entry
     facts = reason.facts | voice.words
     facts["remedy"] = listed(map(voice.advice, reason.remedies), "or") if reason.remedies else ""

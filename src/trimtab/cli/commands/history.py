@@ -13,7 +13,6 @@ from trimtab.cli.options import (
 from trimtab.cli.views.moves import history_lines
 from trimtab.cli.views.text import line
 from trimtab.cluster.cluster import history as journal_history
-from trimtab.text.json import to_json
 
 
 def history(
@@ -28,7 +27,7 @@ def history(
 ) -> None:
     entries = journal_history(journal_settings(config), limit=limit, workload=workload)
     if as_json:
-        output.show_json({"moves": [to_json(entry) for entry in entries]})
+        output.show_json({"moves": entries})
     elif entries:
         output.show(history_lines(entries))
     else:

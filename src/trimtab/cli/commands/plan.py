@@ -41,7 +41,9 @@ def plan(
     output.warn(proposal.warnings)
     if as_json:
         # Under a format of its own, a plan for a cluster that does not exist is one that `apply` refuses.
-        output.show_json(to_json(proposal.plan) | ({"format": WHAT_IF_FORMAT} if cluster.what_if else {}))
+        output.show_json(
+            to_json(proposal.plan) | {"format": WHAT_IF_FORMAT} if cluster.what_if else proposal.plan
+        )
     else:
         output.show(plan_lines(proposal, cluster.settings.moves))
     if any(layer.undrained for layer in proposal.plan.layers):

@@ -3,7 +3,6 @@
 from trimtab.cli import inputs, output
 from trimtab.cli.options import REACHING, Config, Json, Storage, with_setting_flags
 from trimtab.config.override import Override
-from trimtab.text.json import to_json
 
 
 @with_setting_flags(*REACHING)
@@ -12,4 +11,4 @@ def snapshot(
 ) -> None:
     observed = inputs.cluster(config, None, overrides, storage=storage).observe_to_save()
     output.warn(observed.all_warnings)
-    output.show_json(to_json(observed))
+    output.show_json(observed)

@@ -1,8 +1,9 @@
 """The sentence for each kind of cause, by subject. `text/template.py` explains the notation."""
 
-import pkgutil
 from functools import cache
 from importlib import import_module
+
+from trimtab.model.cause import General
 
 # A statement, or a statement and the next step. The causes behind it are told between the two.
 # A statement that ends in a colon only introduces them.
@@ -10,6 +11,8 @@ Sentences = dict[str, str | tuple[str, str]]
 
 
 @cache
-def catalogue() -> Sentences:
-    modules = (import_module(f"{__name__}.{one.name}") for one in pkgutil.iter_modules(__path__))
-    return {kind: entry for module in modules for kind, entry in module.SENTENCES.items()}
+def sentence_for(kind: str) -> str | tuple[str, str]:
+    """From the namesake of the kind's file, which is loaded only now."""
+    subject = "general" if isinstance(kind, General) else type(kind).__module__.rpartition(".")[2]
+    sentences: Sentences = import_module(f"{__name__}.{subject}").SENTENCES
+    return sentences[kind]

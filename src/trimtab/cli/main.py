@@ -1,5 +1,6 @@
 """The entry point, where every failure becomes a message and an exit code."""
 
+import gc
 import io
 import os
 import sys
@@ -18,6 +19,8 @@ TYPER_INTERRUPTED = 130
 def main() -> None:
     # The search's matrices are small: more threads would only spin against the machine's other work.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A large cluster is millions of objects without cycles, which the collector would walk again and again.
+    gc.set_threshold(20_000)
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # it was closed, as by `>&-`
             setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115 (for as long as the process lives)

@@ -60,6 +60,8 @@ def parse_json(content: bytes, most_bytes: int, source: str, *, with_causes: boo
 
 def _with_causes(seen: dict[str, tuple[object, Reason]], fields: dict[str, Any]) -> dict[str, Any]:
     """Joins each sentence with the cause beside it. What does not match is left for validation to name."""
+    if SENTENCE_KEYS.keys().isdisjoint(fields):
+        return fields
     for key in CAUSE_KEYS.keys() & fields.keys():
         text, data = fields[key], fields.get(CAUSE_KEYS[key])
         with suppress(ValueError):

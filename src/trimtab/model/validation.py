@@ -1,6 +1,7 @@
 """Checks parsed data against a type, with errors that name the file, the key and the cause."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -69,14 +70,14 @@ def _message(source: str, problems: Sequence[str], count: int) -> str:
 
 def _size(data: object, source: str) -> int:
     """How many values it holds."""
-    size, waiting = 0, [data]
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, dict) and len(item) > MOST_KEYS:
+    size, level = 0, [data]
+    while level:
+        mappings = [each for each in level if isinstance(each, dict)]
+        if max(map(len, mappings), default=0) > MOST_KEYS:
             raise InputError(f"{source}: a mapping has more than the limit of {MOST_KEYS:,} keys")
-        inner = item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
-        size += len(inner)
-        waiting += [each for each in inner if each and type(each) in (dict, list)]
+        lists = [each for each in level if isinstance(each, list)]
+        level = [*chain.from_iterable(map(dict.values, mappings)), *chain.from_iterable(lists)]
+        size += len(level)
     return size
 
 

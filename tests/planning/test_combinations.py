@@ -58,6 +58,11 @@ def closed(snapshot, names, state):
     return replace(snapshot, nodes=tuple(nodes))
 
 
+def test_a_consolidation_says_so_if_its_relief_lets_the_next_one_spare_a_node():
+    plan = make_plan(*mixed_case(221))
+    assert (plan.switch_off, plan.cut_short) == ((), "order")
+
+
 @pytest.mark.parametrize("seed", seeds(0, 10, 50, 400))
 def test_every_mix_of_goals_keeps_every_promise(seed):
     snapshot, goal = mixed_case(seed)

@@ -72,7 +72,7 @@ def _with_causes(seen: dict[str, tuple[object, Reason]], fields: dict[str, Any])
             elif isinstance(text, list) and isinstance(data, list):
                 # A person may have deleted a warning, and not its cause.
                 fields[key] = list(map(reason_from, data, text)) if len(data) == len(text) else text
-            else:
+            elif not _is_cause(data):
                 continue
             del fields[CAUSE_KEYS[key]]
     for key in SENTENCE_KEYS.keys() & fields.keys():

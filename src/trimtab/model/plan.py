@@ -14,7 +14,7 @@ from trimtab.model.wording import label_of
 
 Purpose = Literal["drain", "relieve", "repair", "failover", "balance", "make-room", "return"]
 Action = Literal["migrate", "move-disk", "shut-down", "start"]
-CutShort = Literal["budget", "deadline"] | None
+CutShort = Literal["budget", "deadline", "order"] | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

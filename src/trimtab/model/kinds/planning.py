@@ -179,6 +179,7 @@ class Summary(Kind):
     NOT_RETURNED = auto()
     WITHOUT_HEADROOM = auto()
     CUT_SHORT = auto()
+    PLAN_AGAIN = auto()
     BELOW_THRESHOLD = auto()
     NODES_BARRED = auto()
     REUNITES = auto()

@@ -24,7 +24,9 @@ def verdict_of(plan: Plan, snapshot: Snapshot, judged: Iterable[str], notes: Ite
         *(_spread(plan, resource) for resource in judged),
         *_left(plan),
         *notes,
-        Cause(Summary.CUT_SHORT, limit=plan.cut_short) if plan.cut_short else None,
+        Cause(Summary.PLAN_AGAIN if plan.cut_short == "order" else Summary.CUT_SHORT, limit=plan.cut_short)
+        if plan.cut_short
+        else None,
     )
     return on_platform(Cause.all(*causes), snapshot.platform)
 
@@ -43,7 +45,7 @@ def why_cut_short(goal: Goal, cut_short: CutShort) -> Cause | None:
     if cut_short == "budget":
         limits = {"search.max_moves": goal.max_moves, "search.max_cost": goal.max_cost}
         return Cause(Left.OVER_BUDGET, remedies=(Remedy(key) for key in limits if limits[key] is not None))
-    return Cause(Left.OUT_OF_TIME, remedies=[Remedy("search.seconds")]) if cut_short else None
+    return Cause(Left.OUT_OF_TIME, remedies=[Remedy("search.seconds")]) if cut_short == "deadline" else None
 
 
 def cost_summary(plan: Plan) -> Cause:

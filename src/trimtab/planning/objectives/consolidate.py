@@ -67,7 +67,8 @@ def _final(snapshot: Snapshot, request: PlanRequest, solve: Solver) -> tuple[Nod
         both = replace(drain, destinations=draft.destinations | further.destinations)
         drafts = (solve(snapshot, each) for each in ((drain, both) if len(more) > len(nodes) else (both,)))
         if not (whole := next((each for each in drafts if _empties(each) and not each.cut_short), None)):
-            return nodes, replace(draft, cut_short="budget" if request.goal.has_budget else further.cut_short)
+            why: CutShort = "budget" if request.goal.has_budget else further.cut_short or "order"
+            return nodes, replace(draft, cut_short=why)
         nodes, draft = more, _with_headroom_reasons(whole, [*draft.moves, *further.moves])
     return nodes, draft
 

@@ -169,7 +169,9 @@ def _duties(snapshot: Snapshot, request: PlanRequest, solve: Solver, stalls: Nod
         for name in stalled
     )
     shunning = solve(snapshot, request.with_holds(holds))
-    if _subjects(shunning) == _subjects(draft):
+    # Keeping off them may leave room there for a repair, which the next plan would then make.
+    after = snapshot.with_placement(shunning.destinations)
+    if _subjects(shunning) == _subjects(draft) and (shunning.cut_short or not solve(after, request).moves):
         return replace(shunning, goal=draft.goal, unresolved=draft.unresolved)
     return replace(draft, warnings=(*draft.warnings, Cause(Stall.DESPITE_PRESSURE, nodes=reached)))
 

@@ -188,6 +188,7 @@ SENTENCES: Sentences = {
     Summary.CONSTRAINTS_VIOLATED: "{count:count constraint} {count:is/are} still violated",
     Summary.NOT_RETURNED: "{count:count {WORKLOAD}} cannot return",
     Summary.WITHOUT_HEADROOM: "{count:count node} {count:has/have} no failover headroom",
+    Summary.PLAN_AGAIN: ("More becomes possible only once these moves are made", "Plan again afterwards"),
     Summary.CUT_SHORT: "The {limit} cut the plan short",
     Summary.BELOW_THRESHOLD: (
         "{resource:title} balancing starts once a node reaches the threshold of {threshold}%[. {node} is "

@@ -9,6 +9,7 @@ from trimtab.model.kinds.failover import Conclusion
 from trimtab.model.pressure import Limits, PressureGoal
 from trimtab.model.snapshot import Node, Pressure, Snapshot
 from trimtab.planning.problems import open_problems
+from trimtab.text.json import to_json
 
 
 def test_storages_are_shown_planned_and_levelled(serve, saved):
@@ -37,5 +38,5 @@ def test_status_shows_pressure_and_what_is_hot():
     shown = [" ".join(line.plain.split()) for line in status_lines(snapshot, goal, problems)]
     assert {"a some 5%, full 3%, spikes 4% under pressure", "b unknown"} <= set(shown)
     assert has(status_document(snapshot, goal, problems)["verdict"], Conclusion.OPEN_PROBLEMS, count=1)
-    nodes = status_document(snapshot, goal, problems)["nodes"]
+    nodes = to_json(status_document(snapshot, goal, problems))["nodes"]
     assert [node.get("pressure", {}).get("memory", {}).get("full") for node in nodes] == [3, None]

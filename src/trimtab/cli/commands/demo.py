@@ -22,7 +22,6 @@ from trimtab.execution.report import Report
 from trimtab.simulation.sample import DRAINABLE_NODE, sample_cluster
 from trimtab.simulation.server import Server
 from trimtab.simulation.simulator import Simulator
-from trimtab.text.json import to_json
 from trimtab.workflows.apply import apply
 from trimtab.workflows.drain import drain
 from trimtab.workflows.session import WorkflowSession
@@ -57,7 +56,7 @@ def _in_the_terminal(as_json: bool) -> None:
                 as_json,
             )
     if as_json:
-        output.show_json({step: to_json(report) for step, report in reports.items()})
+        output.show_json(reports)
     if not all(report.ok for report in reports.values()):
         raise typer.Exit(1)
 

@@ -36,7 +36,6 @@ from trimtab.planning.layers.plan import inner_goal
 from trimtab.planning.problems import open_problems
 from trimtab.planning.scope import apply_goal, check_resources
 from trimtab.planning.under_pressure import NodePressure
-from trimtab.text.json import to_json
 
 
 @with_setting_flags(*REACHING, *MEASURING)
@@ -109,11 +108,7 @@ def status_document(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolve
                 if _fits_by_requests(snapshot)
                 else {}
             )
-            | (
-                {"pressure": {name: to_json(one) for name, one in node.pressure.items()}}
-                if node.pressure
-                else {}
-            )
+            | ({"pressure": node.pressure} if node.pressure else {})
             for node in snapshot.nodes
         ],
         "moving": [
@@ -121,7 +116,7 @@ def status_document(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolve
             for workload in snapshot.workloads
             if workload.moving_to
         ],
-        "problems": [to_json(problem) for problem in problems],
+        "problems": problems,
         "warnings": snapshot.warnings,
     }
 

@@ -1,0 +1,1 @@
+"""An API's replies, saved and played back."""

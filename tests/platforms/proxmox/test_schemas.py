@@ -1,15 +1,13 @@
-"""Every request is valid under Proxmox's own API schemas, from the folder named by TRIMTAB_PVE_SCHEMAS."""
+"""Every request is valid under Proxmox's own API schemas."""
 
-import json
-import os
 import re
-from pathlib import Path
 from urllib.parse import parse_qsl, unquote
 
 import pytest
 
 from tests.platforms.proxmox.rig import PASSWORD_LOGIN, Rig
 from tests.support.causes import made
+from tests.support.data import data_json
 from tests.support.simulated import Intercepted, ct, vm
 from tests.support.storages import StorageRig, disk, stored
 from trimtab.config.settings import PressureSettings
@@ -18,8 +16,6 @@ from trimtab.platforms.proxmox.reader import ProxmoxReader
 from trimtab.simulation.cluster import HaGroup, HaResource, Mapping, NodeAffinity, Replication
 from trimtab.simulation.faults import FailedMigration, LostReply
 
-FOLDER = os.environ.get("TRIMTAB_PVE_SCHEMAS")
-pytestmark = pytest.mark.skipif(not FOLDER, reason="TRIMTAB_PVE_SCHEMAS is not set")
 # By Proxmox's source. An excerpt of the schemas may lack them.
 TAKE_NO_PARAMETERS = ("/access/acl", "/cluster/config/nodes", "/cluster/config/qdevice")
 TYPES = {"boolean": r"[01]", "integer": r"-?\d+", "number": r"-?\d+(\.\d+)?", "string": r".*"}
@@ -97,7 +93,7 @@ def check(value, schema):
 
 
 def endpoints_of(version):
-    return json.loads(Path(FOLDER, f"pve-api-schema-{version[0]}.json").read_bytes())["endpoints"]
+    return data_json(f"pve-api-schema-{version[0]}.json")["endpoints"]
 
 
 def checked(requests, endpoints):

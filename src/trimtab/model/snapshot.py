@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 
 from trimtab.model.cause import Named, Reason
+from trimtab.model.transfer import Transfer
 from trimtab.model.wording import label_of
 
 Amount = Annotated[float, Field(ge=0, le=1e21, allow_inf_nan=False)]
@@ -116,6 +117,15 @@ class Pin:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Growth:
+    """How much more memory a workload takes after a move than it was measured to use."""
+
+    node: Name  # where it was measured
+    likely: Amount
+    most: Amount
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Workload:
     """What is placed on a node: a guest, a pod or a disk."""
 
@@ -143,6 +153,8 @@ class Workload:
     finite: bool | None = None  # it runs to completion, so it is no replica of a service
     restarts: bool | None = None  # whether anything would start it again if its node failed
     no_shutdown: Reason | None = None  # why it may not be shut down, and what would allow it
+    growth: Growth | None = None
+    transfer: Transfer | None = None  # what `cost` was estimated from
 
     @property
     def label(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trimtab.platforms.proxmox.api_values import Row, flag, number, options, version_in, words
+from trimtab.platforms.proxmox.cpu_models import VirtualCpu, virtual_cpu
 
 MIB = 2**20
 DEFAULT_MEMORY_MIB = 512
@@ -56,7 +57,9 @@ class GuestConfig:
     template: bool
     memory: float | None
     vcpus: float | None  # the most it can have; None for a container without a limit
-    cpu_type: str
+    cpu: VirtualCpu
+    hugepages: bool
+    allows_ksm: bool
     volumes: tuple[Volume, ...]
     devices: tuple[Device, ...]
     bridges: frozenset[str]
@@ -77,7 +80,9 @@ def parse_config(row: Row, is_vm: bool) -> GuestConfig:
         template=flag(row.get("template")),
         memory=memory and memory * MIB,
         vcpus=(cores or 1) * (number(row.get("sockets")) or 1) if is_vm else cores,
-        cpu_type=options(row.get("cpu", ""), "cputype").get("cputype", ""),
+        cpu=virtual_cpu(row) if is_vm else VirtualCpu(),
+        hugepages=bool(row.get("hugepages")),
+        allows_ksm=is_vm and flag(row.get("allow-ksm", 1)),
         volumes=tuple(_volumes(row)),
         devices=tuple(_devices(row)),
         bridges=frozenset(card["bridge"] for card in cards if "bridge" in card),

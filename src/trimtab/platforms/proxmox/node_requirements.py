@@ -7,16 +7,9 @@ from functools import partial
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.proxmox import GuestPin
 from trimtab.model.snapshot import Pin
+from trimtab.platforms.proxmox.cpu_models import VirtualCpu, cpu_pins
 from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.reading import Guest, Host, ProxmoxReading
-
-PASSES_HOST_CPU = ("host", "max")
-FLAGS_OF_TYPE = {
-    "x86-64-v2": {"sse4_2", "popcnt"},
-    "x86-64-v2-AES": {"sse4_2", "popcnt", "aes"},
-    "x86-64-v3": {"aes", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"},
-    "x86-64-v4": {"aes", "avx2", "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"},
-}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,7 +23,7 @@ class NodeRequirements:
     mappings: frozenset[str]
     replicas: frozenset[str]
     threads: float
-    cpu_type: str
+    cpu: VirtualCpu
 
 
 def needs_of(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> NodeRequirements:
@@ -45,13 +38,14 @@ def needs_of(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Node
         mappings=frozenset(device.mapping for device in config.devices if device.mapping),
         replicas=frozenset(reading.replicas.get(guest.vmid, ())),
         threads=config.vcpus or 0 if guest.is_vm and not reading.is_template(guest) else 0,
-        cpu_type=config.cpu_type,
+        cpu=VirtualCpu() if reading.is_template(guest) else config.cpu,
     )
 
 
 def pins_for(reading: ProxmoxReading, needs: NodeRequirements) -> tuple[Pin, ...]:
     """What bars no node is no pin."""
     pins = (*_pins(reading, needs), *(_live_pins(reading, needs) if needs.live else ()))
+    pins += tuple(cpu_pins(needs.cpu, needs.node, reading.hosts, live=needs.live))
     return tuple(dict.fromkeys(pin for pin in pins if reading.hosts.keys() - pin.nodes))
 
 
@@ -76,7 +70,7 @@ def _pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[Pin]:
 
 def _live_pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[Pin]:
     """A migration against one with a name may work, but can fail or crash the guest."""
-    source, as_host = reading.hosts[needs.node], needs.cpu_type in PASSES_HOST_CPU
+    source = reading.hosts[needs.node]
 
     def where(suits: Callable[[Host], bool]) -> tuple[str, ...]:
         return _with_own_node(reading, needs, (node for node, host in reading.hosts.items() if suits(host)))
@@ -84,15 +78,6 @@ def _live_pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[Pin
     nodes = where(lambda host: host.release >= source.release)
     reason = Cause(GuestPin.NEEDS_VERSION, nodes=nodes, version="{}.{}".format(*source.release))
     yield Pin(nodes=nodes, reason=reason, name="version")
-
-    nodes = where(lambda host: host.cpu_vendor == source.cpu_vendor)
-    reason = Cause(GuestPin.NEEDS_CPU_VENDOR, nodes=nodes, vendor=source.cpu_vendor or None)
-    yield Pin(nodes=nodes, reason=reason, name="cpu-type" if as_host else "cpu-vendor")
-
-    flags = source.cpu_flags if as_host else source.cpu_flags & FLAGS_OF_TYPE.get(needs.cpu_type, set())
-    nodes = where(lambda host: host.cpu_flags >= flags)
-    reason = Cause(GuestPin.NEEDS_CPU_FLAGS, nodes=nodes, cpu_type=needs.cpu_type)
-    yield Pin(nodes=nodes, reason=reason, name="cpu-type" if as_host else "")
 
 
 def _with_own_node(reading: ProxmoxReading, needs: NodeRequirements, nodes: Iterable[str]) -> tuple[str, ...]:

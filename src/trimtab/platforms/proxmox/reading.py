@@ -117,7 +117,10 @@ class Host:
     cpu_vendor: str
     cpu_flags: frozenset[str]
     bridges: frozenset[str]
-    memory_overhead: float | None
+    memory_overhead: float | None  # below 0 where guests' figures count shared pages several times
+    measured_with: frozenset[str] = frozenset()  # the guests that ran there when that was measured
+    shared_memory: float = 0  # what KSM saves
+    swapped_memory: float = 0
 
 
 @dataclass(frozen=True, slots=True)

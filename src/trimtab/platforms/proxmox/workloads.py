@@ -6,20 +6,18 @@ from functools import cache, partial
 from trimtab.config.settings import GuestSettings, Settings
 from trimtab.model.cause import Cause, Remedy
 from trimtab.model.kinds.proxmox import NoBalancing, NoMigration, ProxmoxNode
-from trimtab.model.snapshot import Pin, Workload
+from trimtab.model.snapshot import Growth, Pin, Workload
+from trimtab.model.transfer import Transfer
 from trimtab.platforms.proxmox.cpu_history import is_first_reading
 from trimtab.platforms.proxmox.devices import devices_held
 from trimtab.platforms.proxmox.guest_config import GuestConfig
+from trimtab.platforms.proxmox.guest_memory import GuestMemory
 from trimtab.platforms.proxmox.guest_rules import GuestRules
 from trimtab.platforms.proxmox.ha import why_no_shutdown
 from trimtab.platforms.proxmox.hardware import copied_disks, local_disks, node_bonds, obstacles
 from trimtab.platforms.proxmox.node_requirements import needs_of, pins_for
 from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading
 
-SET_UP_SECONDS = 5
-RESTART_SECONDS = 15
-HA_SECONDS = 15  # for the manager's round, and the node's
-BYTES_PER_SECOND = 2**30
 NOT_LIVE = Cause(NoMigration.LIVE_MIGRATION_OFF, remedies=[Remedy("moves.live", True)])
 
 Amounts = dict[str, float | None]
@@ -57,6 +55,7 @@ class Workloads:
         self._reading = reading
         self._settings = settings
         self._rules = rules
+        self._memory = GuestMemory(reading)
         self._pins_for = cache(partial(pins_for, reading))
         self._online = {name for name, row in reading.nodes.items() if row.get("status") != "offline"}
 
@@ -72,6 +71,8 @@ class Workloads:
         )
         target = reading.moving.get(guest.vmid)
         used, assigned = self._amounts(guest)
+        growth = self._memory.growth(guest)
+        transfer = self._transfer(guest, used, assigned, growth)
         is_ha_vm = guest.is_vm and guest.vmid in reading.ha.resources
         return Workload(
             id=guest.vmid,
@@ -81,7 +82,9 @@ class Workloads:
             running=guest.running,
             used=used,
             assigned=assigned,
-            cost=self._cost(guest, used["memory"] or assigned["memory"] or 0),
+            growth=growth,
+            cost=transfer.seconds,
+            transfer=transfer,
             movable=not fixed,
             drain_only=bool(drain_only),
             reason=fixed or drain_only or "",
@@ -105,7 +108,7 @@ class Workloads:
             cores = (
                 None if guest.status == "unknown" else reading.cpu.guests.get(guest.vmid, latest_cores(guest))
             )
-            used = {"memory": reading.memory[guest.vmid], "cpu": cores}
+            used = {"memory": self._memory.used(guest), "cpu": cores}
             assigned = {
                 "memory": guest.max_memory or (config.memory if config else None),
                 "cpu": guest.max_cpu or (config.vcpus if config else None),
@@ -116,16 +119,16 @@ class Workloads:
         assigned.update(devices_held(reading, guest))
         return used, assigned
 
-    def _cost(self, guest: Guest, memory: float) -> float:
+    def _transfer(self, guest: Guest, used: Amounts, assigned: Amounts, growth: Growth | None) -> Transfer:
         by_ha = guest.vmid in self._reading.ha.resources
-        limit = None if by_ha else self._settings.moves.bandwidth  # HA drops our options
-        copied = sum(volume.size for volume in copied_disks(self._reading, guest))
-        seconds = SET_UP_SECONDS + (HA_SECONDS if by_ha else 0)
-        if guest.is_vm:
-            copied += memory
-        elif guest.running:
-            seconds += RESTART_SECONDS
-        return round(seconds + copied / min(limit or BYTES_PER_SECOND, BYTES_PER_SECOND), 1)
+        memory = (used["memory"] or assigned["memory"] or 0) + (growth.likely if growth else 0)
+        return Transfer(
+            memory=memory if guest.is_vm else 0,
+            disk=assigned.get("disk") or 0,
+            restart=guest.running and not guest.is_vm,
+            by_ha=by_ha,
+            bandwidth=None if by_ha else self._settings.moves.bandwidth,  # HA drops our options
+        )
 
     def _allowed(self, pins: tuple[Pin, ...]) -> tuple[str, ...] | None:
         strict = [set(pin.nodes) for pin in pins if pin.strict]

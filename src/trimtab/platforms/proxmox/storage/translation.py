@@ -8,12 +8,12 @@ from trimtab.model.cause import Cause
 from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.proxmox import StorageIs, StorageWarning
 from trimtab.model.snapshot import DISK, STORAGES, Node, Snapshot, Workload
+from trimtab.model.transfer import SET_UP_SECONDS
 from trimtab.platforms.proxmox.nodes import Nodes
 from trimtab.platforms.proxmox.privileges import holds, lacks
 from trimtab.platforms.proxmox.reading import ProxmoxReading
 from trimtab.platforms.proxmox.storage.disks import THICK, Disk, DiskConstraints, disks_on
 from trimtab.platforms.proxmox.storage.usage import Measure, shared_storages
-from trimtab.platforms.proxmox.workloads import SET_UP_SECONDS
 
 NAME = STORAGES
 BYTES_PER_SECOND = 200 * 2**20

@@ -24,6 +24,7 @@ The logins are root@pam with the password "demo", and its token TOKEN_ID with TO
 
 import threading
 import time
+from email.utils import formatdate
 
 import httpx
 import urllib3
@@ -82,7 +83,12 @@ class Intercepted(httpx.MockTransport):
 
     def __call__(self, method, url, headers, body, timeout):
         try:
-            reply = self.handle_request(httpx.Request(method, url.url, headers=headers, content=body))
+            request = httpx.Request(
+                method, url.url, headers=headers, content=body, extensions={"seconds": timeout}
+            )
+            reply = self.handle_request(request)
+        except httpx.ReadTimeout as error:
+            raise HttpFailure(RequestStage.TIMED_OUT, str(error)) from None
         except httpx.TransportError as error:
             stage = (
                 RequestStage.UNREACHABLE if isinstance(error, httpx.ConnectError) else RequestStage.BROKE_OFF
@@ -93,7 +99,10 @@ class Intercepted(httpx.MockTransport):
 
 class _Streamed(urllib3.HTTPResponse):
     def __init__(self, reply):
-        super().__init__(status=reply.status_code, reason=reply.reason_phrase, preload_content=False)
+        date = {"Date": reply.headers["Date"]} if "Date" in reply.headers else None
+        super().__init__(
+            headers=date, status=reply.status_code, reason=reply.reason_phrase, preload_content=False
+        )
         self._chunks = reply.iter_bytes()
 
     def read1(self, *_, **__):
@@ -116,11 +125,17 @@ class DirectTransport(Intercepted):
         if reply is None:
             raise httpx.RemoteProtocolError("the host sent no reply", request=request)
         if reply.delay:
-            self._clock.sleep(reply.delay)
+            timeout = request.extensions.get("seconds", reply.delay)
+            self._clock.sleep(min(reply.delay, timeout))
+            if reply.delay > timeout:
+                raise httpx.ReadTimeout("timed out", request=request)
         return httpx.Response(
             reply.status,
             content=reply.body,
-            headers={"Content-Type": "application/json;charset=UTF-8"},
+            headers={
+                "Content-Type": "application/json;charset=UTF-8",
+                "Date": formatdate(reply.time, usegmt=True),
+            },
             extensions={"reason_phrase": reply.reason.encode()},
         )
 

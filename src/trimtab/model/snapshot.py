@@ -219,6 +219,7 @@ class Quorum:
     name: Name
     nodes: tuple[str, ...]
     down: tuple[str, ...] = ()  # the state does not tell: a node that is only left alone is `offline` too
+    in_doubt: tuple[str, ...] | None = None  # they vote now, but are not counted on
     votes: Mapping[str, Count] = field(default_factory=dict)  # of the nodes that have other than one
     device_votes: Count = 0  # of an arbiter outside the cluster, such as a QDevice
     device_down: bool = False

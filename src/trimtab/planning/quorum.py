@@ -76,7 +76,7 @@ def votes_of(snapshot: Snapshot) -> list[Votes]:
     is_assumed = snapshot.quorums is None and not any(node.machine for node in snapshot.nodes)
     found = []
     for quorum in quorums_of(snapshot):
-        away = closed.union(quorum.down)
+        away = closed.union(quorum.down, quorum.in_doubt or ())
         up = {name: votes for name, votes in _voters(quorum).items() if name not in away}
         found.append(Votes(quorum, up, is_assumed))
     return found

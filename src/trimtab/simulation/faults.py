@@ -111,6 +111,11 @@ class HttpError(RequestFault):
 
 
 @dataclass
+class HungRequest(RequestFault):
+    """The worker never comes back, as on a dead NFS mount. The node answers other requests."""
+
+
+@dataclass
 class LostReply(RequestFault):
     """The request is carried out. Then the connection is cut or, given a `status` such as 596, that comes."""
 
@@ -153,6 +158,13 @@ class NodeLoss(Outage):
 
 
 @dataclass
+class HungNode(Outage):
+    """A node stays in the cluster and runs its tasks, but its pveproxy answers nobody."""
+
+    node: str
+
+
+@dataclass
 class StalledStatistics(Outage):
     """A node stops reporting its statistics."""
 
@@ -173,10 +185,12 @@ KINDS: dict[str, type[Fault]] = {
     "ignored-shutdown": IgnoredShutdown,
     "vanishing-guest": VanishingGuest,
     "http-error": HttpError,
+    "hung-request": HungRequest,
     "lost-reply": LostReply,
     "broken-host": BrokenHost,
     "lost-quorum": LostQuorum,
     "node-loss": NodeLoss,
+    "hung-node": HungNode,
     "stalled-statistics": StalledStatistics,
     "expired-tickets": ExpiredTickets,
 }
@@ -190,6 +204,7 @@ class Faults:
     """The recurring faults in force. Asking for one uses up one of its strikes."""
 
     active: list[Recurring] = field(default_factory=list)
+    hung_nodes: set[str] = field(default_factory=set)
 
     def for_guest(self, kind: type[ForGuest], vmid: int) -> ForGuest | None:
         found = (fault for fault in self.active if isinstance(fault, kind) and fault.vmid in (None, vmid))

@@ -7,6 +7,7 @@ from typing import Any
 
 BASE_PATH = "/api2/json"
 WORKERS = 3
+FORWARD_TIMEOUT = 30  # pveproxy's, whatever the speed
 
 Row = dict[str, Any]
 
@@ -30,6 +31,7 @@ class Reply:
     reason: str
     body: bytes
     delay: float = 0  # for the transport to wait before sending
+    time: float = 0  # for its Date header
 
 
 @dataclass
@@ -45,15 +47,19 @@ class LoggedRequest:
     login: str = ""
     status: int = 0
     reason: str = ""
+    delay: float = 0  # for which the host waited on other nodes
 
 
 class ApiError(Exception):
     """An endpoint's refusal, which becomes a reply."""
 
-    def __init__(self, message: str, status: int = 500, errors: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, message: str, status: int = 500, errors: Mapping[str, str] | None = None, delay: float = 0
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.errors = errors
+        self.delay = delay
 
     def reply(self, delay: float = 0) -> Reply:
         body: Row = {"data": None, "message": f"{self}\n"}

@@ -9,6 +9,7 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any, Self
@@ -156,6 +157,7 @@ class _Handler(BaseHTTPRequestHandler):
         head = (
             f"HTTP/1.1 {reply.status} {reply.reason}\r\n"
             "Server: pve-api-daemon/3.0\r\n"
+            f"Date: {formatdate(reply.time or None, usegmt=True)}\r\n"
             "Content-Type: application/json;charset=UTF-8\r\n"
             f"Content-Length: {len(reply.body)}\r\n"
             f"Connection: {'close' if self.close_connection else 'Keep-Alive'}\r\n\r\n"

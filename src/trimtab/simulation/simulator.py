@@ -4,13 +4,14 @@ import json
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from urllib.parse import unquote
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.wording import suggestion
-from trimtab.simulation.api.dispatch import dispatch
+from trimtab.simulation.api.dispatch import dispatch, host_node
 from trimtab.simulation.backups import Backup
 from trimtab.simulation.cluster import Cluster
 from trimtab.simulation.faults import (
@@ -18,6 +19,8 @@ from trimtab.simulation.faults import (
     Fault,
     GuestFault,
     HttpError,
+    HungNode,
+    HungRequest,
     LostQuorum,
     LostReply,
     NodeLoss,
@@ -27,11 +30,12 @@ from trimtab.simulation.faults import (
     StalledStatistics,
     VanishingGuest,
 )
-from trimtab.simulation.messages import BASE_PATH, ApiError, LoggedRequest, Reply, Request
+from trimtab.simulation.messages import BASE_PATH, FORWARD_TIMEOUT, ApiError, LoggedRequest, Reply, Request
 from trimtab.simulation.migrations import Migration
 from trimtab.simulation.state import State
 
 UNAUTHORIZED_DELAY = 3
+NO_REPLY_DELAY = 3600
 MOST_LOGGED_REQUESTS = 200_000
 
 
@@ -109,16 +113,21 @@ class Simulator:
             entry.status, entry.reason = reply.status, reply.reason
             if lost := self._state.faults.for_request(LostReply, request.method, path):
                 return ApiError("Connection timed out", lost.status).reply() if lost.status else None
-            return reply
+            return replace(reply, time=entry.time)
 
     def _reply(self, request: Request, entry: LoggedRequest) -> Reply:
+        faults = self._state.faults
         try:
-            if fault := self._state.faults.for_request(HttpError, entry.method, entry.path):
+            if faults.hung_nodes and host_node(self.cluster, request.host).name in faults.hung_nodes:
+                raise ApiError("Connection timed out", 596, delay=NO_REPLY_DELAY)
+            if faults.for_request(HungRequest, entry.method, entry.path):
+                raise ApiError("Connection timed out", 596, delay=FORWARD_TIMEOUT)
+            if fault := faults.for_request(HttpError, entry.method, entry.path):
                 raise ApiError(fault.message, fault.status)
             data = dispatch(self._state, request, entry)
         except ApiError as error:
-            return error.reply(UNAUTHORIZED_DELAY / self.speed if error.status == 401 else 0)
-        return Reply(200, "OK", json.dumps({"data": data}, separators=(",", ":")).encode())
+            return error.reply(UNAUTHORIZED_DELAY / self.speed if error.status == 401 else error.delay)
+        return Reply(200, "OK", json.dumps({"data": data}, separators=(",", ":")).encode(), entry.delay)
 
     def _change(self, change: Callable[[], None]) -> None:
         self._state.statistics.look()  # so that the change is dated now
@@ -131,13 +140,16 @@ class Simulator:
                 self.cluster.quorate = not broken
             elif isinstance(outage, NodeLoss):
                 self.cluster.nodes[outage.node].online = not broken
+            elif isinstance(outage, HungNode):
+                hung = self._state.faults.hung_nodes
+                (hung.add if broken else hung.discard)(outage.node)
             elif isinstance(outage, StalledStatistics):
                 self.cluster.nodes[outage.node].stalled = broken
 
         self._change(change)
 
     def _check_names(self, fault: Fault) -> None:
-        node = fault.node if isinstance(fault, NodeLoss | StalledStatistics | RefusedSsh) else None
+        node = fault.node if isinstance(fault, NodeLoss | HungNode | StalledStatistics | RefusedSsh) else None
         node = fault.to if isinstance(fault, VanishingGuest) else node
         if node is not None and node not in self.cluster.nodes:
             raise InputError(f"--fault: there is no node '{node}'{suggestion(node, self.cluster.nodes)}")

@@ -4,6 +4,8 @@ import itertools
 import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlencode, urlsplit
@@ -11,11 +13,13 @@ from urllib.parse import unquote, urlencode, urlsplit
 from trimtab.config.settings import ProxmoxSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
-from trimtab.platforms.escape import one_line
+from trimtab.model.wording import number_text
+from trimtab.platforms.escape import one_line, path_of
 from trimtab.platforms.http.client import HttpClient, HttpReply
 from trimtab.platforms.http.failure import HttpFailure, RequestStage
 from trimtab.platforms.http.transport import Network, Transport
 from trimtab.platforms.proxmox.api_values import Row
+from trimtab.platforms.proxmox.hangs import Endpoint, Hangs, Hung, endpoints_of, node_in
 from trimtab.platforms.proxmox.login import Headers, ProxmoxLogin
 from trimtab.platforms.proxmox.tls import distrust_text, proxmox_tls
 
@@ -30,6 +34,10 @@ READS_PER_HOST = 100  # fewer are not worth the timeout that a dead host would c
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 4
 MAX_REPLY_BYTES = 256 * 2**20
 NOT_FORWARDED = (503, 595)
+TIMEOUT_STAGES = (RequestStage.UNREACHABLE, RequestStage.NO_HANDSHAKE, RequestStage.TIMED_OUT)
+FORWARD_FAILED = (595, 596)
+FORWARD_TIMEOUT = 30  # after which pveproxy gives one of those
+NEARLY = 0.9  # a failure that took this much of a timeout is one
 
 
 class Absent(Refused):
@@ -46,6 +54,13 @@ class Unreachable(Transient):
 
 class Unanswered(Unreachable):
     """A host took the connection, and then gave no usable reply."""
+
+
+class _TimedOut(Exception):
+    """It is not yet known who is to blame. `error` is what the request comes to if the host is."""
+
+    def __init__(self, error: PlatformError, text: str, is_delivered: bool) -> None:
+        self.error, self.text, self.is_delivered = error, text, is_delivered
 
 
 class _Distrusted(Refused):
@@ -65,12 +80,26 @@ class ProxmoxClient:
         self._settings = settings
         self._clock = clock
         self._preferred = 0
+        self._hangs = Hangs(self.hosts, clock, settings.timeout)
+        self._last_date = ("", 0.0)  # a reply's Date header, and when it came
         self._lane = threading.local()  # in a thread of `each`, the host that it prefers
         tls = proxmox_tls(settings)
         self._http = HttpClient(transport or Network(clock, tls), clock, MAX_REPLY_BYTES, gzip=True)
 
     def close(self) -> None:
         self._http.close()
+
+    @property
+    def hung_nodes(self) -> dict[str, str]:
+        """Each with what was seen. Requests to them fail at once, but for a short retry now and then."""
+        return self._hangs.nodes
+
+    def cluster_time(self) -> float:
+        """Now, by the clock of the host that answered last."""
+        date, received = self._last_date
+        with suppress(ValueError, OverflowError):
+            return parsedate_to_datetime(date).timestamp() + self._clock.monotonic() - received
+        return self._clock.time()
 
     def prefer_next_host(self) -> None:
         self._preferred = (self._preferred + 1) % len(self.hosts)
@@ -128,7 +157,9 @@ class ProxmoxClient:
                 self._clock.sleep(min(FIRST_PAUSE * 2 ** (round_ - 1), LONGEST_PAUSE))
             for host in hosts:
                 try:
-                    data = self._logged_in(host, method, path, values, find)
+                    data = self._attempt(host, method, path, values, find)
+                except Hung:  # every host would wait for it alike
+                    raise
                 except (Transient, _Distrusted, _LoginRejected) as error:
                     failures[host] = error
                 except Uncertain:
@@ -136,8 +167,58 @@ class ProxmoxClient:
                     raise
                 else:
                     self._prefer(self.hosts.index(host))
+                    if path == "/cluster/status" and isinstance(data, list):
+                        self._hangs.learn_members(host, (row for row in data if isinstance(row, dict)))
                     return data
         raise _summed_up(failures)
+
+    def _attempt(self, host: str, method: str, path: str, values: Row, find: Find | None) -> Any:
+        """Raises Hung for what hangs behind the host, and Unreachable for the host itself."""
+        own, behind, is_read = Endpoint("host", host), endpoints_of(path, values), method == "GET"
+        try:
+            timeout = self._hangs.timeout_for([own], is_read)
+        except Hung as hung:
+            raise Unanswered(str(hung)) from None
+        if (
+            (node := node_in(path))
+            and self._hangs.take_suspicion(node)
+            and self._culprit(host, behind) == behind[0]
+        ):
+            raise self._hangs.add(
+                behind[0], f"{node} does not answer, neither directly nor through other hosts"
+            )
+        timeout = min(timeout, self._hangs.timeout_for(behind, is_read))
+        try:
+            data = self._logged_in(host, method, path, values, find, timeout)
+        except _TimedOut as late:
+            culprit = self._culprit(host, behind) if late.is_delivered else own
+            if culprit == own:
+                self._hangs.add(own, str(late.error))
+            elif is_read or culprit.kind == "node":
+                text = f"{node} does not answer: {late.text}" if culprit.kind == "node" else late.text
+                hung_behind = self._hangs.add(culprit, text)
+                if not isinstance(late.error, Uncertain):
+                    raise hung_behind from None
+            raise late.error from None
+        except PlatformError as error:
+            self._hangs.clear([own] if isinstance(error, Unreachable) else [own, *behind])
+            raise
+        self._hangs.clear([own, *behind])
+        return data
+
+    def _culprit(self, host: str, behind: list[Endpoint]) -> Endpoint:
+        """The first on a request's way that is known to hang, or that fails a trivial request."""
+        way = [Endpoint("host", host), *behind]
+        if known := [one for one in way[:-1] if one in self._hangs]:
+            return known[0]
+        for one in way[:-1]:
+            path = "/version" if one.kind == "host" else path_of("nodes", one.name, "version")
+            try:
+                with suppress(Refused):  # that is an answer too
+                    self._logged_in(host, "GET", path, {}, None, self._hangs.probe_timeout)
+            except (_TimedOut, Transient):
+                return one
+        return way[-1]
 
     def _prefer(self, index: int) -> None:
         if hasattr(self._lane, "preferred"):
@@ -145,9 +226,12 @@ class ProxmoxClient:
         else:
             self._preferred = index
 
-    def _logged_in(self, host: str, method: str, path: str, values: Row, find: Find | None) -> Any:
-        ask_for_ticket = partial(self._exchange, host, "POST", "/access/ticket", {}, harmless=True)
-        send = partial(self._exchange, host, method, path, values=values, harmless=method == "GET", find=find)
+    def _logged_in(
+        self, host: str, method: str, path: str, values: Row, find: Find | None, timeout: float
+    ) -> Any:
+        exchange = partial(self._exchange, host, timeout=timeout)
+        ask_for_ticket = partial(exchange, "POST", "/access/ticket", {}, harmless=True)
+        send = partial(exchange, method, path, values=values, harmless=method == "GET", find=find)
         headers = self.login.headers(ask_for_ticket)
         try:
             return send(headers)
@@ -164,6 +248,7 @@ class ProxmoxClient:
         headers: Headers,
         values: Row,
         harmless: bool,
+        timeout: float,
         find: Find | None = None,
     ) -> Any:
         what = f"{method} {unquote(path)}"
@@ -172,7 +257,7 @@ class ProxmoxClient:
             headers, body = headers | {"Content-Type": "application/x-www-form-urlencoded"}, form.encode()
         elif form:
             url += f"?{form}"
-        timeout = self._settings.timeout
+        late_at = self._clock.monotonic() + NEARLY * min(timeout, FORWARD_TIMEOUT)
         try:
             response = self._http.send(method, url, headers, body, timeout=timeout, total=6 * timeout)
         except HttpFailure as failure:
@@ -180,11 +265,19 @@ class ProxmoxClient:
                 raise _Distrusted(distrust_text(failure.distrust)) from None
             cause = self._quoted(str(failure))
             if failure.kind(harmless=harmless) is Uncertain:
-                raise Uncertain(f"{host} sent no reply to {what}: {cause}") from None
-            raise (Unreachable if failure.stage is RequestStage.UNREACHABLE else Unanswered)(cause) from None
+                error: PlatformError = Uncertain(f"{host} sent no reply to {what}: {cause}")
+            else:
+                error = (Unreachable if failure.stage is RequestStage.UNREACHABLE else Unanswered)(cause)
+            if failure.stage in TIMEOUT_STAGES and self._clock.monotonic() >= late_at:
+                text = f"no reply to {what} within {number_text(timeout)} s"
+                raise _TimedOut(error, text, failure.stage is RequestStage.TIMED_OUT) from None
+            raise error from None
+        self._last_date = response.headers.get("Date", ""), self._clock.monotonic()
         reply = response.json_object() or {}
         if response.status != 200:
             refusal = self._error(response, reply, what, harmless)
+            if response.status in FORWARD_FAILED and self._clock.monotonic() >= late_at:
+                raise _TimedOut(refusal, str(refusal), is_delivered=True)
             is_doubtful = response.status >= 500 and not isinstance(refusal, Uncertain)
             if find and is_doubtful and (task := _task_despite(refusal, find)):
                 return task

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
 from trimtab.platforms.escape import path_of
-from trimtab.platforms.proxmox.client import ProxmoxClient
+from trimtab.platforms.proxmox.api_values import Row
+from trimtab.platforms.proxmox.client import BadParameter, ProxmoxClient
 from trimtab.platforms.proxmox.cpu_history import (
     LONGEST_WINDOW,
     SHORTEST_WINDOW,
@@ -16,6 +18,7 @@ from trimtab.platforms.proxmox.cpu_history import (
     extended,
     seconds_in_one_reply,
 )
+from trimtab.platforms.proxmox.hangs import EXPORT
 from trimtab.platforms.proxmox.reading import Guest
 from trimtab.platforms.proxmox.tasks import Task, migration_tasks
 
@@ -38,7 +41,9 @@ class CpuReader:
         self._read_until = 0.0
         self.trouble: str | None = None
 
-    def read(self, nodes: Collection[str], guests: Mapping[str, Guest], tasks: list[Task]) -> CpuAverages:
+    def read(
+        self, nodes: Collection[str], guests: Mapping[str, Guest], tasks: list[Task], hung: Collection[str]
+    ) -> CpuAverages:
         if self._clock.monotonic() - self._read_at < KEPT_SECONDS:
             return self._averages
         now = self._clock.time()
@@ -46,7 +51,7 @@ class CpuReader:
         start = max(since, now - seconds_in_one_reply(len(guests)), self._read_until - OVERLAP_SECONDS)
         query = {"history": 1, "start-time": int(start)}
         try:
-            points = self._client.row("/cluster/metrics/export", query, retry=False).get("data") or []
+            points = self._export(query, nodes if hung else None).get("data") or []
             # The cluster's list holds only each node's last few tasks.
             recent = {"since": int(since), "limit": MOST_TASKS}
             lists = self._client.each(
@@ -64,3 +69,10 @@ class CpuReader:
             self._averages = averages(self._samples, places, ended)
         self._read_at = self._clock.monotonic()
         return self._averages
+
+    def _export(self, query: Row, only: Collection[str] | None) -> Row:
+        """A hung peer would block one of the host's workers for 20 s. Before 9 no peers can be chosen."""
+        if only:
+            with suppress(BadParameter):
+                return self._client.row(EXPORT, query | {"node-list": ",".join(only)}, retry=False)
+        return self._client.row(EXPORT, query if only is None else query | {"local-only": 1}, retry=False)

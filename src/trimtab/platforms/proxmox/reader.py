@@ -110,15 +110,17 @@ class ProxmoxReader:
         hosts, silent = self._hosts.read(online, guests, busy, reuse=bool(afresh))
         # The host that exports the history asks its peers one by one, which is mostly waiting.
         failures, cpu = self._client.both(
-            lambda: self._configs.update(guests, hosts, afresh), lambda: self._cpu.read(hosts, guests, tasks)
+            lambda: self._configs.update(guests, hosts, afresh),
+            lambda: self._cpu.read(hosts, guests, tasks, self._hung(online)),
         )
-        configs = self._configs.configs
+        configs, hung = self._configs.configs, self._hung(online)
+        hosts = {name: host for name, host in hosts.items() if name not in hung}  # it may have hung since
         if self._cpu.trouble:
             warnings = [*warnings, Cause(ProxmoxWarning.CPU_HISTORY_UNREAD, self._cpu.trouble)]
         reading = ProxmoxReading(
             nodes=dict(sorted(nodes.items())),
             hosts=hosts,
-            silent=silent,
+            silent={**silent, **hung},
             guests=guests,
             memory={vmid: self._hosts.memory_of(guest) for vmid, guest in guests.items()},
             configs=configs,
@@ -140,10 +142,13 @@ class ProxmoxReader:
             else Stalls(),
             granted=granted,
             hidden=hidden,
-            voting=voting,
+            voting=voting.doubting(hung),
             warnings=tuple(warnings),
         )
         return reading, any(isinstance(error, Absent) for error in failures.values())
+
+    def _hung(self, online: Collection[str]) -> dict[str, str]:
+        return {name: why for name, why in self._client.hung_nodes.items() if name in online}
 
     def _restarted(self, guests: Mapping[str, Guest], tasks: list[Task]) -> dict[str, Guest]:
         """The cluster's list shows a container as stopped for some seconds after its migration."""

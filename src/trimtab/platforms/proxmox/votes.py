@@ -1,6 +1,6 @@
 """Corosync's votes: those of the nodes, and of a QDevice."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from trimtab.model.cause import Cause
@@ -19,6 +19,12 @@ class Voting:
 
     quorum: Quorum | None = None  # a node on its own has none to lose
     warnings: tuple[Cause, ...] = ()
+
+    def doubting(self, nodes: Collection[str]) -> "Voting":
+        """A node that hangs still votes, but may be reset or fenced at any moment."""
+        if not (self.quorum and nodes):
+            return self
+        return replace(self, quorum=replace(self.quorum, in_doubt=tuple(sorted(nodes))))
 
 
 @dataclass(slots=True)

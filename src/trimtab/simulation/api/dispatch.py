@@ -22,7 +22,7 @@ from trimtab.simulation.api import (
 )
 from trimtab.simulation.api.routes import Call, Route
 from trimtab.simulation.cluster import Cluster, Node
-from trimtab.simulation.messages import BASE_PATH, ApiError, LoggedRequest, Request, Row
+from trimtab.simulation.messages import BASE_PATH, FORWARD_TIMEOUT, ApiError, LoggedRequest, Request, Row
 from trimtab.simulation.state import State
 
 ROUTES = [
@@ -53,10 +53,10 @@ def dispatch(state: State, request: Request, entry: LoggedRequest) -> Any:
     entry.route = route.path
     caller = Caller("", ()) if route is access.LOG_IN else _identify(state, request)
     entry.login = caller.login
-    node = _host_node(state.cluster, request.host)
+    node = host_node(state.cluster, request.host)
     _check_version(route, node, entry)
     if route.is_forwarded:
-        node = _forward(state.cluster, in_path["node"], node)
+        node = _forward(state, in_path["node"], node)
         _check_version(route, node, entry)
     checks = {name: routes.vmid if name == "vmid" else routes.text for name in in_path}
     newer = route.optional_on_9 if node.release >= (9, 0) else {}
@@ -65,7 +65,7 @@ def dispatch(state: State, request: Request, entry: LoggedRequest) -> Any:
         privilege, path = route.needs
         guest = state.cluster.guests.get(values.get("vmid", 0))
         caller.require(privilege, path.format_map(values), guest.pool if guest else None)
-    return route.answer(Call(state, caller, node, values))
+    return route.answer(Call(state, caller, node, values, entry))
 
 
 def _find(request: Request, entry: LoggedRequest) -> tuple[Route, Row]:
@@ -90,16 +90,18 @@ def _identify(state: State, request: Request) -> Caller:
     return state.logins.identify(request.method, request.headers, unquote(cookie[1]) if cookie else None)
 
 
-def _host_node(described: Cluster, host: int) -> Node:
+def host_node(described: Cluster, host: int) -> Node:
     """Hosts are the online nodes in turn, so that losing a node never takes the API away by accident."""
     online = [node for node in described.nodes.values() if node.online] or list(described.nodes.values())
     return online[host % len(online)]
 
 
-def _forward(described: Cluster, name: str, host: Node) -> Node:
-    node = host if name == "localhost" else described.nodes.get(name)
+def _forward(state: State, name: str, host: Node) -> Node:
+    node = host if name == "localhost" else state.cluster.nodes.get(name)
     if node is None:
         raise ApiError(f"hostname lookup '{name}' failed - failed to get address info for: {name}")
     if not node.online:
         raise ApiError("No route to host", 595)
+    if node.name in state.faults.hung_nodes:
+        raise ApiError("Connection timed out", 596, delay=FORWARD_TIMEOUT)
     return node

@@ -31,6 +31,7 @@ TIMEFRAMES = {
 }
 READINGS_PER_LONG_STEP = 6
 EXPORT_STEP, EXPORT_ROWS = 10, 180
+EXPORT_TIMEOUT = 20  # for each peer in turn, during which a worker of pveproxy serves nobody else
 NODE_PRESSURES = tuple(name for name in GUEST_PRESSURES if name != "cpufull")
 EXPORTED = {
     "cpu": "cpu_current",
@@ -160,6 +161,8 @@ def export(call: Call) -> Row:
     asked = [call.node.name] if call.values.get("local-only") else call.cluster.nodes
     wanted = call.values["node-list"].replace(";", ",").split(",") if "node-list" in call.values else asked
     answering = {name for name in asked if name in wanted and call.cluster.nodes[name].online}
+    call.entry.delay = EXPORT_TIMEOUT * len(answering & call.state.faults.hung_nodes)
+    answering -= call.state.faults.hung_nodes
     points: list[Row] = []
     for name in sorted(answering):
         rows = _node_readings(call, call.cluster.nodes[name], times)

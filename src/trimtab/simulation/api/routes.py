@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 
 from trimtab.simulation.access import Caller
 from trimtab.simulation.cluster import Cluster, Guest, Node
-from trimtab.simulation.messages import ApiError, Request, Row, bad_parameters
+from trimtab.simulation.messages import ApiError, LoggedRequest, Request, Row, bad_parameters
 from trimtab.simulation.obstacles import missing_config
 from trimtab.simulation.state import State
 
@@ -111,6 +111,7 @@ class Call:
     caller: Caller
     node: Node  # the one that answers: the host that was asked, or the node it forwarded to
     values: Row
+    entry: LoggedRequest
 
     @property
     def cluster(self) -> Cluster:

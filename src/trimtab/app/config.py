@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from trimtab.app.secret_files import start_up_warnings
 from trimtab.compat.policy_keeper.config import is_policy_keeper, translate_policy_keeper
 from trimtab.compat.proxlb.config.common import CA_VARIABLE
 from trimtab.compat.proxlb.config.ini_file import is_ini, translate_ini
@@ -43,7 +44,8 @@ def _may_exist(place: Path) -> bool:
 
 def load_config(path: Path) -> ConfigFile:
     """A file of ours, of any ProxLB release, or of Policy Keeper."""
-    config = _parse(path)
+    config = parse_config_file(path)
+    config = replace(config, notes=(*config.notes, *start_up_warnings(path, config.settings)))
     if proxmox := config.settings.proxmox:
         login = _with_login(
             proxmox, path, "proxmox.ca_file" if config.generation == "trimtab" else CA_VARIABLE
@@ -54,7 +56,7 @@ def load_config(path: Path) -> ConfigFile:
 
 def load_without_login(path: Path) -> Settings:
     """For commands that never reach the cluster: no secret or certificate has to be at hand."""
-    return _parse(path).settings
+    return parse_config_file(path).settings
 
 
 def overridden(settings: Settings, overrides: Iterable[Override]) -> Settings:
@@ -73,7 +75,8 @@ def overridden(settings: Settings, overrides: Iterable[Override]) -> Settings:
     return settings
 
 
-def _parse(path: Path) -> ConfigFile:
+def parse_config_file(path: Path) -> ConfigFile:
+    """Reads no other file."""
     source = str(path)
     content = read_bounded(path, MAX_CONFIG_BYTES, source)
     if is_ini(content):
@@ -94,6 +97,9 @@ def _located(settings: Settings, path: Path) -> Settings:
     if (kubernetes := settings.kubernetes) and kubernetes.kubeconfig:
         kubernetes = kubernetes.model_copy(update={"kubeconfig": _beside(path, kubernetes.kubeconfig)})
         settings = settings.model_copy(update={"kubernetes": kubernetes})
+    if proxmox := settings.proxmox:
+        files = {key: _beside(path, file) for key, file in proxmox if isinstance(file, Path)}
+        settings = settings.model_copy(update={"proxmox": proxmox.model_copy(update=files)})
     state_dir = settings.state_dir and _beside(path, settings.state_dir)
     scaling = settings.scaling.located(partial(_beside, path))
     return settings.model_copy(update={"state_dir": state_dir, "scaling": scaling})
@@ -116,7 +122,7 @@ def _beside(config: Path, path: Path) -> Path:
 def _with_login(proxmox: ProxmoxSettings, config: Path, ca_key: str) -> ProxmoxSettings:
     update: dict[str, object] = {}
     for key in SECRETS:
-        secret = read_secret(proxmox, key, f"{config}: proxmox.{key}", partial(_beside, config))
+        secret = read_secret(proxmox, key, f"{config}: proxmox.{key}")
         update |= {key: secret, f"{key}_file": None, f"{key}_env": None}
     if proxmox.ca_file:
         update["ca_file"] = ca_file = _beside(config, proxmox.ca_file)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from trimtab.app.config import USUAL_PLACES, find_config, load_config, load_without_login, overridden
+from trimtab.app.secret_files import start_up_warnings
 from trimtab.config.daemon import DaemonSettings
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.override import Override
@@ -33,7 +34,9 @@ def cluster_settings(
 ) -> Settings:
     """Settings that name a cluster."""
     if flags := cluster_flags(overrides):
-        return with_flags(_for_kubeconfig(config, flags[0], Settings()), overrides, storage)
+        flagged = with_flags(_for_kubeconfig(config, flags[0], Settings()), overrides, storage)
+        warn(start_up_warnings(find_config(config), flagged))
+        return flagged
     path = config_path(config)
     file = load_config(path)
     warn(file.notes)
@@ -51,7 +54,9 @@ def daemon_settings(
     """Without a config for the cluster nobody has agreed to unattended moves, so the daemon only observes."""
     if flags := cluster_flags(overrides):
         observing = Settings(daemon=DaemonSettings(observe_only=True))
-        return with_flags(_for_kubeconfig(config, flags[0], observing), overrides, storage=False)
+        flagged = with_flags(_for_kubeconfig(config, flags[0], observing), overrides, storage=False)
+        warn(start_up_warnings(find_config(config), flagged))
+        return flagged
     return cluster_settings(config, overrides, warn)
 
 

@@ -2,8 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
-from pathlib import Path
 
 from pydantic import SecretStr, TypeAdapter
 
@@ -17,13 +15,11 @@ from trimtab.model.validation import validated
 MAX_SECRET_BYTES = 2**12
 
 
-def read_secret(
-    section: Section, key: str, source: str, locate: Callable[[Path], Path] = Path
-) -> SecretStr | None:
+def read_secret(section: Section, key: str, source: str) -> SecretStr | None:
     """Errors name the key only, as people put the secret itself where its file or variable belongs."""
     if file := getattr(section, f"{key}_file"):
         source += "_file"
-        text = read_text(locate(file), MAX_SECRET_BYTES, source)
+        text = read_text(file, MAX_SECRET_BYTES, source)
     elif variable := getattr(section, f"{key}_env"):
         source += "_env"
         text = _secret_in_variable(variable, source)

@@ -50,7 +50,7 @@ class LayerSettings(Section):
 class ProxmoxSettings(Section):
     """The `proxmox` section."""
 
-    hosts: Hosts  # host, host:port, [v6] or [v6]:port; 8006 by default
+    hosts: Hosts  # host, host:port, [v6] or [v6]:port; 8006 by default, or else 443 for https://host
     user: Name
     # The loader fills these two from the keys ending in _file and _env, and clears those.
     password: SecretStr | None = None

@@ -95,7 +95,8 @@ def _host(written: str) -> str:
         usable = False
     if not usable or not re.fullmatch(r"([\w.-]+|\[[\w:.%]+\])(:\d+)?", parts.netloc):
         raise ValueError("should be HOST, HOST:PORT or [IPV6]:PORT; the API is served over https only")
-    return parts.netloc
+    # Without a port, an address may mean 443, and a bare name does not.
+    return f"https://{parts.netloc}" if "://" in written and not parts.port else parts.netloc
 
 
 def _fingerprint(written: str) -> str:

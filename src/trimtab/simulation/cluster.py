@@ -70,6 +70,7 @@ class Node:
     maintenance: bool = False  # of HA
     stalled: bool = False  # pvestatd has stopped reporting
     votes: int = 1
+    clock_ahead: float = 0  # seconds
 
     @property
     def release(self) -> tuple[int, int]:

@@ -23,6 +23,7 @@ from trimtab.platforms.http.transport import (
     Network,
     Transport,
     basic_login,
+    close_transport,
     failure_of,
     login_in,
 )
@@ -60,8 +61,7 @@ class HttpClient:
         self._headers = {"User-Agent": "trimtab", "Accept-Encoding": "gzip" if gzip else "identity"}
 
     def close(self) -> None:
-        if isinstance(self._transport, Network):
-            self._transport.close()
+        close_transport(self._transport)
 
     def send(
         self,

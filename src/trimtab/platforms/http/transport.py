@@ -95,6 +95,12 @@ class Network:
         return self._manager.connection_from_host(host, port, scheme, options)
 
 
+def close_transport(transport: Transport) -> None:
+    """Only some hold connections."""
+    if close := getattr(transport, "close", None):
+        close()
+
+
 def port_of(url: Url) -> int:
     return url.port or (443 if url.scheme == "https" else 80)
 

@@ -12,6 +12,7 @@ from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient
 from trimtab.platforms.escape import one_line
 from trimtab.platforms.http.client import HttpClient, HttpReply
 from trimtab.platforms.http.failure import HttpFailure
+from trimtab.platforms.http.transport import Transport
 from trimtab.platforms.kubernetes.login import KubernetesLogin
 
 T = TypeVar("T")
@@ -74,8 +75,15 @@ BY_STATUS: Mapping[int, type[Answered]] = {
 class KubernetesClient:
     """Sends requests to one API server. Safe from several threads."""
 
-    def __init__(self, settings: KubernetesSettings, clock: Clock) -> None:
-        self.login = KubernetesLogin(settings, clock)
+    def __init__(
+        self,
+        settings: KubernetesSettings,
+        clock: Clock,
+        login: KubernetesLogin | None = None,
+        through: Callable[[Transport], Transport] = lambda network: network,
+    ) -> None:
+        """`through` may put another transport before, or in place of, the login's own."""
+        self.login, self._through = login or KubernetesLogin(settings, clock), through
         self.server_time: float | None = None  # of the latest reply, in whole seconds
         self._settings = settings
         self._clock = clock
@@ -153,9 +161,9 @@ class KubernetesClient:
         url = f"{session.server}{path}?{urlencode(query or {})}".removesuffix("?")
         timeout = self._settings.timeout
         try:
-            response = HttpClient(session.network, self._clock, MAX_REPLY_BYTES, gzip=True).send(
-                method, url, session.headers | headers, body, timeout=timeout, total=4 * timeout
-            )
+            response = HttpClient(
+                self._through(session.network), self._clock, MAX_REPLY_BYTES, gzip=True
+            ).send(method, url, session.headers | headers, body, timeout=timeout, total=4 * timeout)
         except HttpFailure as failure:
             raise self._unanswered(failure, what, method == "GET") from None
         reply = response.json_object()

@@ -17,6 +17,7 @@ from trimtab.model.wording import listed, suggestion
 MAX_BYTES = 4 * 2**20
 FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
+SECRET_KEYS = ("token", "password", "client-key-data", "auth-provider")
 Documents = Mapping[Path, dict[str, Any]]
 
 
@@ -28,7 +29,18 @@ class KubeContext:
     namespace: str
     cluster: dict[str, Any]
     user: dict[str, Any]
-    folder: str  # of the file that has the user; a plugin's relative path starts there
+    file: Path | None = None  # the one that has the user
+
+    @property
+    def folder(self) -> str:
+        """A plugin's relative path starts there."""
+        return str(self.file.parent) if self.file else ""
+
+    @property
+    def secret_files(self) -> dict[Path, bool]:
+        """Each with whether it holds nothing else."""
+        files = {Path(self.user[key]): True for key in ("client-key", "tokenFile") if key in self.user}
+        return files | {self.file: False} if self.file and self.user.keys() & SECRET_KEYS else files
 
 
 def chosen_context(file: Path | None, name: str | None) -> KubeContext:
@@ -40,12 +52,12 @@ def chosen_context(file: Path | None, name: str | None) -> KubeContext:
         raise InputError(f"{source}: has no current-context; choose one with --context")
     context, _ = _entry(documents, "context", str(name))
     cluster, _ = _entry(documents, "cluster", str(context.get("cluster")))
-    user, folder = _entry(documents, "user", str(context["user"])) if context.get("user") else ({}, "")
+    user, found_in = _entry(documents, "user", str(context["user"])) if context.get("user") else ({}, None)
     if not str(cluster.get("server")).startswith(("https://", "http://")):
         raise InputError(f"{source}: the cluster of context {name} needs a server, such as https://HOST:6443")
     if cluster.get("insecure-skip-tls-verify", True) is not True:  # "false" in quotes would count as true
         raise InputError(f"{source}: insecure-skip-tls-verify: should be true or false, without quotes")
-    return KubeContext(str(name), str(context.get("namespace") or "default"), cluster, user, folder)
+    return KubeContext(str(name), str(context.get("namespace") or "default"), cluster, user, found_in)
 
 
 def _usual_files() -> list[Path]:
@@ -70,8 +82,8 @@ def _document(path: Path) -> dict[str, Any]:
     return document
 
 
-def _entry(documents: Documents, kind: str, name: str) -> tuple[dict[str, Any], str]:
-    """The first of that name, with its paths made absolute, and its file's folder."""
+def _entry(documents: Documents, kind: str, name: str) -> tuple[dict[str, Any], Path]:
+    """The first of that name, with its paths made absolute, and its file."""
     known = []
     for path, document in documents.items():
         entries = document.get(f"{kind}s") or []
@@ -82,5 +94,5 @@ def _entry(documents: Documents, kind: str, name: str) -> tuple[dict[str, Any], 
             if known[-1] == name and isinstance(body := entry.get(kind) or {}, dict):
                 folder = path.absolute().parent
                 files = {key: str(folder / str(body[key])) for key in FILE_KEYS if body.get(key)}
-                return {key: value for key, value in body.items() if value} | files, str(folder)
+                return {key: value for key, value in body.items() if value} | files, path.absolute()
     raise InputError(f"{listed(map(str, documents))}: has no {kind} '{name}'{suggestion(name, known)}")

@@ -114,7 +114,7 @@ def _pod_context(name: str) -> KubeContext:
         raise InputError(f"cannot log in with {name}: KUBERNETES_SERVICE_HOST and _PORT are not set")
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     cluster = {"server": server, "certificate-authority": SERVICE_ACCOUNT / "ca.crt"}
-    return KubeContext(name, "", cluster, {"tokenFile": SERVICE_ACCOUNT / "token"}, "")
+    return KubeContext(name, "", cluster, {"tokenFile": SERVICE_ACCOUNT / "token"})
 
 
 def _authorization(user: dict[str, Any], failed: str) -> str | None:

@@ -41,7 +41,14 @@ class KubernetesPlatform:
 
     name = NAME
 
-    def __init__(self, settings: Settings, clock: Clock, *, unattended: bool = False) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        clock: Clock,
+        client: KubernetesClient | None = None,
+        *,
+        unattended: bool = False,
+    ) -> None:
         if (own := settings.kubernetes) is None:
             raise InputError("kubernetes: is required, as it says which cluster to reach")
         self.habits = RunLimits(
@@ -53,7 +60,7 @@ class KubernetesPlatform:
         self._settings, self._clock = settings, clock
         self._surges, self._least_age = own.surge, own.min_pod_age if unattended else 0
         self._too_young = Cause(EvictionRisk.POD_TOO_YOUNG, seconds=own.min_pod_age)
-        self._client = client = KubernetesClient(own, clock)
+        self._client = client = client or KubernetesClient(own, clock)
         self._reader = KubernetesReader(client, own, clock)
         self._leases = LeaseObjects(client, own.moving.lease_namespace, clock)
         self._now = partial(server_now, client, clock)

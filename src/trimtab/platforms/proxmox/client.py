@@ -8,7 +8,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any, TypeVar
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import unquote, urlencode
 
 from trimtab.config.settings import ProxmoxSettings
 from trimtab.model.clock import Clock
@@ -21,13 +21,13 @@ from trimtab.platforms.http.transport import Network, Transport
 from trimtab.platforms.proxmox.api_values import Row
 from trimtab.platforms.proxmox.hangs import Endpoint, Hangs, Hung, endpoints_of, node_in
 from trimtab.platforms.proxmox.login import Headers, ProxmoxLogin
+from trimtab.platforms.proxmox.ports import PortFallback, addresses_of
 from trimtab.platforms.proxmox.tls import distrust_text, proxmox_tls
 
 T = TypeVar("T")
 R = TypeVar("R")
 Find = Callable[[], str | None]  # the UPID of the task that a request has begun
 
-PORT = 8006
 CONNECTIONS = 4  # pveproxy has three workers
 MOST_HOSTS_AT_ONCE = 4
 READS_PER_HOST = 100  # fewer are not worth the timeout that a dead host would cost
@@ -75,7 +75,7 @@ class ProxmoxClient:
     """Sends requests to whichever host of a cluster answers. Safe from several threads."""
 
     def __init__(self, settings: ProxmoxSettings, clock: Clock, transport: Transport | None) -> None:
-        self.hosts = [host if urlsplit(f"//{host}").port else f"{host}:{PORT}" for host in settings.hosts]
+        self.hosts = [addresses_of(host)[0] for host in settings.hosts]
         self.login = ProxmoxLogin(settings, clock)
         self._settings = settings
         self._clock = clock
@@ -84,7 +84,8 @@ class ProxmoxClient:
         self._last_date = ("", 0.0)  # a reply's Date header, and when it came
         self._lane = threading.local()  # in a thread of `each`, the host that it prefers
         tls = proxmox_tls(settings)
-        self._http = HttpClient(transport or Network(clock, tls), clock, MAX_REPLY_BYTES, gzip=True)
+        transport = PortFallback(transport or Network(clock, tls), settings.hosts)
+        self._http = HttpClient(transport, clock, MAX_REPLY_BYTES, gzip=True)
 
     def close(self) -> None:
         self._http.close()

@@ -1,7 +1,8 @@
 """What the login must be allowed. Proxmox filters its lists silently, so this is asked and not inferred."""
 
 import shlex
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from trimtab.model.cause import Cause
 from trimtab.model.errors import NotPermitted, PlatformError
@@ -41,6 +42,26 @@ def token_commands(user: str, token_id: str) -> list[str]:
     return [shlex.join(("pveum", *command)) for command in commands]
 
 
+def grant_commands(login: str, path: str, privileges: Sequence[str], missing: Sequence[str]) -> list[str]:
+    """For root on any node, whatever roles and ACLs there are already. `missing` are some of `privileges`."""
+    role = "TrimtabRecords" if path == f"/pool/{PARENT_POOL}" else "Trimtab"
+    user, is_token, _ = login.partition("!")
+    privs, acl = (
+        f"{role} --privs {','.join(privileges)}",
+        f"pveum acl modify {shlex.quote(path)} --roles {role}",
+    )
+    commands = [f"pveum role modify {privs} --append 1 2>/dev/null || pveum role add {privs}"]
+    if is_token:
+        commands.append(f"{acl} --tokens {shlex.quote(login)}")
+    if user != "root@pam":
+        # A user's own ACL replaces those of their groups, so one who has the privilege must not get it.
+        has_it = (
+            f"{shlex.join(('pveum', 'user', 'permissions', user, '--path', path))} | grep -qwF {missing[0]}"
+        )
+        commands.append(f"{has_it} || {acl} --users {shlex.quote(user)}")
+    return commands
+
+
 def holds(granted: Granted, privilege: str, path: str) -> bool:
     """Proxmox lists an object's own path only where a grant or a pool bears on it."""
     if path in granted:
@@ -56,7 +77,21 @@ def require_reading(login: ProxmoxLogin, granted: Granted) -> None:
     held = {privilege for privileges in granted.values() for privilege in privileges}
     if missing := [privilege for privilege in REQUIRED if privilege not in held]:
         hint = "; a token with privilege separation needs a grant of its own" if login.by_token else ""
-        raise NotPermitted(f"{login.name} lacks {listed(missing)} on /, so the cluster cannot be read{hint}")
+        raise NotPermitted(
+            f"{login.name} lacks {listed(missing)} on /, so the cluster cannot be read{hint}. "
+            f"As root on any node: {'; '.join(grant_commands(login.name, '/', EVERYWHERE, missing))}"
+        )
+
+
+@contextmanager
+def naming_missing_grants(client: ProxmoxClient) -> Iterator[None]:
+    """Around a first request, whose refusal would name one privilege and no way to grant it."""
+    try:
+        yield
+    except NotPermitted as refusal:
+        if type(refusal) is NotPermitted:  # and not a rejected login, which must not be tried again
+            require_reading(client.login, client.row("/access/permissions"))
+        raise
 
 
 def shortfalls(login: str, granted: Granted) -> Iterator[Cause]:

@@ -20,7 +20,13 @@ from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.host_reader import HostReader
 from trimtab.platforms.proxmox.mapping_reader import read_mappings
 from trimtab.platforms.proxmox.pressure_reader import PressureReader
-from trimtab.platforms.proxmox.privileges import Granted, require_reading, shortfalls, why_guests_are_hidden
+from trimtab.platforms.proxmox.privileges import (
+    Granted,
+    naming_missing_grants,
+    require_reading,
+    shortfalls,
+    why_guests_are_hidden,
+)
 from trimtab.platforms.proxmox.reading import (
     Guest,
     Host,
@@ -38,7 +44,8 @@ STATISTICS_LAG = 20
 
 
 def cluster_name(client: ProxmoxClient) -> str:
-    rows = client.rows("/cluster/status")
+    with naming_missing_grants(client):
+        rows = client.rows("/cluster/status")
     for kind in ("cluster", "node"):  # a node on its own has no cluster row
         for row in rows:
             if row.get("type") == kind:

@@ -32,6 +32,11 @@ def version(call: Call) -> Row:
     return {"version": package, "release": "{}.{}".format(*call.node.release), "repoid": digest(package)[:16]}
 
 
+def time(call: Call) -> Row:
+    now = int(call.state.timeline.epoch + call.node.clock_ahead)
+    return {"time": now, "localtime": now, "timezone": "UTC"}
+
+
 def status(call: Call) -> Row:
     """Read on the spot, unlike the lists."""
     node, statistics = call.node, call.state.statistics
@@ -111,6 +116,7 @@ ROUTES = [
     Route("GET", "/version", version),
     Route("GET", "/nodes", nodes),
     Route("GET", "/nodes/{node}/version", version),
+    Route("GET", "/nodes/{node}/time", time, NODE_AUDIT),
     Route("GET", "/nodes/{node}/status", status, NODE_AUDIT),
     Route(
         "POST",

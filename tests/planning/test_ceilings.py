@@ -160,7 +160,7 @@ def test_the_guests_of_a_failed_node_restart_above_any_ceiling():
 
 def test_an_added_node_has_ceilings_of_its_own_size():
     new = NewNode(name="new", capacity={"memory": 200 * GIB})
-    added = with_nodes(with_ceilings(cluster("a")), [new], lambda pin: False).node_by_name["new"]
+    added = with_nodes(with_ceilings(cluster("a")), [new]).node_by_name["new"]
     assert (added.ceilings.drain, added.ceilings.overcommitted_above) == ({"memory": 190 * GIB}, 200 * GIB)
 
 

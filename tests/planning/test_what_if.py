@@ -26,7 +26,7 @@ from trimtab.planning.what_if import NewNode, after_restarts, with_failures, wit
 
 
 def grown(snapshot, name="new", **fields):
-    return with_nodes(snapshot, [NewNode(name=name, **fields)], lambda pin: pin.name == "listed")
+    return with_nodes(snapshot, [NewNode(name=name, **fields)])
 
 
 def test_a_new_node_is_the_median_healthy_one_unless_told():
@@ -45,7 +45,7 @@ def test_a_new_node_has_what_its_model_has_but_is_on_nobodys_list():
     def tied(key, nodes, name=""):
         return guest(key, "a", 1, pins=(Pin(nodes=nodes, reason=key, name=name),), allowed_nodes=nodes)
 
-    parts = [tied("storage", ("a", "b")), tied("device", ("a",)), tied("tag", ("a", "b"), "listed")]
+    parts = [tied("storage", ("a", "b")), tied("device", ("a",)), tied("tag", ("a", "b"), "plb_pin_a")]
     snapshot = grown(cluster("a b", *parts, guest("bare", "a", 1, allowed_nodes=("a", "b"))), like="b")
     assert [key for key in snapshot.workload_by_id if not Placement(snapshot).refusal(key, "new")] == [
         "storage"

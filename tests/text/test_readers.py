@@ -29,7 +29,7 @@ def guests():
         vm(101, "a", config={"scsi0": "fast:vm-101-disk-0,size=8G"}),
         vm(102, "a", config={"ide2": "local:iso/debian.iso,media=cdrom"}),
         vm(103, "a"),
-        ct(200, "b", tags=["plb_afinity_x", "plb_affinity_x"]),
+        ct(200, "b", tags=["plb_backup", "plb_affinity_x"]),
         Storage("fast", nodes={"a"}),
         NodeAffinity("home", [103], {"a": 2, "b": 1}),
         ha={103: HaResource()},
@@ -110,11 +110,11 @@ def test_why_a_drain_leaves_a_pod(pods):
 def test_the_warnings(guests, pods):
     assert [say(one) for one in (*guests.warnings, *pods.warnings)] == [
         "Targets are not checked for a guest's bridges. root@pam!demo lacks SDN.Audit on /sdn.",
-        "The tag plb_afinity_x of guest-200 (200) has no meaning, so it is ignored.",
         (
             "Any node may hold guests that the login cannot see, so none counts as empty. root@pam!demo "
             "lacks VM.Audit on /vms/999."
         ),
+        "The tag plb_backup of guest-200 (200) has no meaning, so it is ignored.",
         "Balancing leaves out c for now. There are no recent metrics of default/edge-0.",
         (
             "default/db-0 cannot be evicted. The PodDisruptionBudget default/db allows no eviction (1 "

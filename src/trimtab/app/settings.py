@@ -8,6 +8,7 @@ from trimtab.app.secret_files import start_up_warnings
 from trimtab.config.daemon import DaemonSettings
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.override import Override
+from trimtab.config.rules import ONLY_FOR_GUESTS
 from trimtab.config.settings import Settings
 from trimtab.model.errors import InputError
 from trimtab.model.wording import listed
@@ -76,6 +77,8 @@ def _for_kubeconfig(config: Path | None, flag: str, otherwise: Settings) -> Sett
         raise InputError(f"{config} names a Proxmox VE cluster, so it cannot go with {flag}")
     is_empty = "daemon" not in loaded.model_fields_set and not loaded.model_dump(exclude_defaults=True)
     loaded = otherwise if loaded.proxmox or is_empty else loaded
+    if loaded.rules:
+        raise InputError(f"{path}: {ONLY_FOR_GUESTS}")
     section = (loaded.kubernetes or KubernetesSettings()).model_copy(update={"in_cluster": False})
     return loaded.model_copy(update={"kubernetes": section})
 

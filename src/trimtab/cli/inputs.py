@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trimtab.app.config import load_without_login
+from trimtab.app.saved_cluster import under_settings
 from trimtab.app.settings import cluster_flags, cluster_settings, with_flags
 from trimtab.cli import output
 from trimtab.cli.options import MOVING, REACHING, SURGE
@@ -90,7 +91,7 @@ def cluster(
     if any(override.key == SURGE.key for override in overrides):
         raise InputError("--surge is for a live Kubernetes cluster only")
     flagged = with_flags(load_without_login(config) if config else Settings(), overrides, storage)
-    return Subject(flagged, parse_snapshot(*_document(snapshot)), supposed)
+    return Subject(flagged, under_settings(parse_snapshot(*_document(snapshot)), flagged, config), supposed)
 
 
 def goal(settings: Settings, consolidate: bool, fill: int | None, *, barred: bool) -> Goal:

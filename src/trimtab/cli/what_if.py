@@ -6,17 +6,11 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from trimtab.compat.proxlb.tags import PIN, parse_tags, pinned_node
 from trimtab.config.values import Size
 from trimtab.model.errors import InputError
-from trimtab.model.snapshot import Amount, Pin, Snapshot
+from trimtab.model.snapshot import Amount, Snapshot
 from trimtab.model.validation import validated
-from trimtab.model.wording import listed
-from trimtab.planning.best_node import Newcomer
-from trimtab.planning.scope import find_node
 from trimtab.planning.what_if import NewNode, with_failures, with_nodes
-
-POOL = "pool:"  # begins the name of a pool's pin
 
 
 class GuestSizes(BaseModel):
@@ -49,8 +43,7 @@ class WhatIf:
         return bool(self.fail or self.add)
 
     def applied(self, snapshot: Snapshot) -> Snapshot:
-        grown = with_nodes(snapshot, self.add, names_nodes=lambda pin: pin.name.startswith((PIN, POOL)))
-        return with_failures(grown, self.fail)
+        return with_failures(with_nodes(snapshot, self.add), self.fail)
 
 
 def what_if(fail: Sequence[str] | None, add_node: Sequence[str] | None) -> WhatIf:
@@ -63,15 +56,6 @@ def guest_size(given: Mapping[str, str | None]) -> dict[str, float]:
     for name, text in given.items():
         size |= validated(TypeAdapter(GuestSizes), {name: text}, f"--{name}").amounts()
     return size
-
-
-def newcomer(snapshot: Snapshot, size: Mapping[str, float], written: Sequence[str]) -> Newcomer:
-    tags = parse_tags(" ".join(written))
-    if tags.unknown:
-        raise InputError(f"--tags: trimtab knows no meaning for {listed(tags.unknown)}")
-    nodes = tuple(find_node(snapshot, pinned_node(tag)).name for tag in tags.pins)
-    pins = (Pin(nodes=nodes, reason=f"it is tagged {listed(tags.pins)}"),) if nodes else ()
-    return Newcomer(size=size, rules=(*tags.together, *tags.apart), pins=pins)
 
 
 def _new_node(written: str) -> NewNode:

@@ -10,6 +10,7 @@ from pydantic import ByteSize, Field, SecretStr, field_validator, model_validato
 
 from trimtab.config.daemon import DaemonSettings, MaintenanceWindow
 from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.config.rules import ONLY_FOR_GUESTS, PoolSettings, Rules, configured_rules
 from trimtab.config.scaling import ScalingSettings
 from trimtab.config.values import (
     Count,
@@ -27,6 +28,7 @@ from trimtab.config.values import (
 from trimtab.model.goal import Goal
 from trimtab.model.pressure import Limits, PressureGoal
 from trimtab.model.snapshot import Amount, Ceilings, Mode
+from trimtab.model.user_rule import IGNORE_LIST, UserRule
 from trimtab.model.wording import listed, suggestion
 
 VERSION = 1
@@ -179,19 +181,10 @@ class NodeSettings(Section):
     labels: Mapping[str, dict[str, str]] = {}  # by node
 
 
-class PoolSettings(Section):
-    """The affinity rule and the pins of a pool's guests."""
-
-    rule: Literal["together", "apart"] | None = None
-    topology: str | None = None
-    pin: Names = ()
-    strict: bool = True
-
-
 class GuestSettings(Section):
     """The `guests` section."""
 
-    ignore: Names = ()  # VMIDs or names; * is a wildcard
+    ignore: Names = ()  # selectors, as in a rule
     own: Name | None = None  # VMID or name of the guest that trimtab runs in
     move_vms: Literal["always", "drain", "disks", "never"] = "always"
     move_containers: Literal["always", "drain", "disks", "never"] = "drain"
@@ -255,6 +248,7 @@ class Settings(Section):
     failover: Annotated[int, Field(ge=0)] = 0
     nodes: NodeSettings = NodeSettings()
     guests: GuestSettings = GuestSettings()
+    rules: Rules = ()
     moves: MoveSettings = MoveSettings()
     search: SearchSettings = SearchSettings()
     storage: StorageSettings = StorageSettings()
@@ -269,7 +263,7 @@ class Settings(Section):
             return self
         levelled = self.balance.resources if self.layers.balance_pods and not self.balance.pressure else ()
         balance = {"resources": tuple(name for name in levelled if name != "disk"), "pressure": None}
-        hosts_only = ("proxmox", "failover", "nodes", "guests", "storage")
+        hosts_only = ("proxmox", "failover", "nodes", "guests", "rules", "storage")
         update = {key: Settings.model_fields[key].default for key in hosts_only} | {
             "balance": self.balance.model_copy(update=balance),
             "search": self.search.model_copy(update={"drain": (), "relax": ()}),
@@ -289,11 +283,31 @@ class Settings(Section):
     def _topologies_are_labels(self) -> Self:
         """A misspelt one would silently turn a rule across racks into one across nodes."""
         known = {key for labels in self.nodes.labels.values() for key in labels}
-        for name, pool in self.guests.pools.items():
-            if pool.topology is not None and pool.topology not in known:
-                hint = suggestion(pool.topology, known)
-                raise ValueError(f"guests.pools.{name}.topology is no label under nodes.labels{hint}")
+        topologies = {f"guests.pools.{name}": pool.topology for name, pool in self.guests.pools.items()}
+        topologies |= {f"rules[{index}]": rule.topology for index, rule in enumerate(self.rules)}
+        for key, topology in topologies.items():
+            if topology is not None and topology not in known:
+                raise ValueError(
+                    f"{key}.topology is no label under nodes.labels{suggestion(topology, known)}"
+                )
         return self
+
+    @model_validator(mode="after")
+    def _rules_have_guests(self) -> Self:
+        if self.rules and self.kubernetes and not self.proxmox:
+            raise ValueError(ONLY_FOR_GUESTS)
+        if self.kubernetes and any(rule.name == "etcd" for rule in self.rules):
+            raise ValueError("rules: 'etcd' needs another name, as that is the quorum of Kubernetes")
+        return self
+
+    def user_rules(self) -> list[UserRule]:
+        """Every rule that the config states, under whichever key."""
+        ignore = self.guests.ignore
+        return [
+            *configured_rules(self.rules),
+            *([UserRule(name=IGNORE_LIST, kind="ignore", guests=ignore)] if ignore else []),
+            *(rule for name, pool in self.guests.pools.items() for rule in pool.rules(name)),
+        ]
 
     def goal(self) -> Goal:
         return Goal(

@@ -31,12 +31,15 @@ nodes:
   # reserve: {default: {memory: 4GiB}}
 
 guests:
-  # VMIDs or names that stay where they are.
-  # ignore: [100, "db-*"]
+  # VMIDs, ranges, names, tags or pools that stay where they are.
+  # ignore: [100, "db-*", "tag:licensed"]
   # The guest that trimtab itself runs in.
   # own: trimtab
   # Moving a container restarts it. One of always, drain and never.
   move_containers: drain
+
+# Affinity, anti-affinity, node affinity, drain-only and ignore: docs/rules.md.
+# rules: [{name: dns, kind: anti-affinity, guests: ["dns-*"]}]
 
 moves:
   parallel: 4

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, with_config
 
 from trimtab.model.cause import Named, Reason
 from trimtab.model.transfer import Transfer
+from trimtab.model.user_rule import UserRule
 from trimtab.model.wording import label_of
 
 Amount = Annotated[float, Field(ge=0, le=1e21, allow_inf_nan=False)]
@@ -126,6 +127,15 @@ class Growth:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Mobility:
+    """Whether a workload may move, and why not."""
+
+    movable: bool = True
+    drain_only: bool = False
+    reason: Reason = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Workload:
     """What is placed on a node: a guest, a pod or a disk."""
 
@@ -153,6 +163,9 @@ class Workload:
     finite: bool | None = None  # it runs to completion, so it is no replica of a service
     restarts: bool | None = None  # whether anything would start it again if its node failed
     no_shutdown: Reason | None = None  # why it may not be shut down, and what would allow it
+    tags: tuple[str, ...] | None = None  # if no workload has even an empty list, tags and pools are unknown
+    pool: str | None = None
+    without_rules: Mobility | None = None  # of one that an ignore or drain-only rule holds
     growth: Growth | None = None
     transfer: Transfer | None = None  # what `cost` was estimated from
 
@@ -273,6 +286,7 @@ class Snapshot:
     nodes: tuple[Node, ...]
     workloads: tuple[Workload, ...] = ()
     rules: tuple[Rule, ...] = ()
+    user_rules: tuple[UserRule, ...] | None = None  # those that its rules, pins and holds were made from
     node_sets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     quorums: tuple[Quorum, ...] | None = None  # if unknown, every node is taken to vote
     daemon_sets: tuple[DaemonSet, ...] | None = None

@@ -4,15 +4,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from trimtab.model.cause import Cause, Reason
+from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Failover
 from trimtab.model.kinds.planning import Barred, NodeIs
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
+from trimtab.model.wording import listed
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import SLACK, Shortage
 from trimtab.planning.rules.constraint import MOST_NODES, names_of
 from trimtab.planning.rules.kinds import kind_of
-from trimtab.planning.scope import apply_goal
+from trimtab.planning.rules.node_affinity import unmet_pin
+from trimtab.planning.scope import apply_goal, find_node
+from trimtab.planning.user_rules.apply import with_config_and_tags
+from trimtab.planning.user_rules.tags import is_unknown, rule_of_tag
 
 NOWHERE = ""  # the newcomer's id, and the node that it comes from; no real one has this name
 
@@ -38,6 +43,24 @@ class Candidate:
     refusal: Reason | None
 
 
+def newcomer_in(
+    snapshot: Snapshot, size: Mapping[str, float], tags: Sequence[str] = (), name: str = "", pool: str = ""
+) -> Newcomer:
+    """With the rules and pins that such a guest would have."""
+    tags = tuple(tag.lower() for tag in tags)
+    if unknown := [tag for tag in tags if is_unknown(tag)]:
+        raise InputError(f"--tags: trimtab knows no meaning for {listed(unknown)}")
+    for rule in filter(None, map(rule_of_tag, tags)):
+        for written in rule.nodes:
+            find_node(snapshot, written)
+    guest = Workload(id=NOWHERE, node=NOWHERE, name=name, tags=tags, pool=pool or None)
+    configured = (rule for rule in snapshot.user_rules or () if rule.source in ("config", "pool"))
+    alone = with_config_and_tags(Snapshot(nodes=snapshot.nodes, workloads=(guest,)), configured, ())
+    # Without a name, as --relax is no remedy for a guest that nothing forces onto a node.
+    pins = (replace(pin, nodes=alone.nodes_of(pin), name="") for pin in alone.workloads[0].pins)
+    return Newcomer(size=size, rules=tuple(rule.name for rule in alone.rules), pins=tuple(pins))
+
+
 def rank_nodes(snapshot: Snapshot, goal: Goal, newcomer: Newcomer) -> list[Candidate]:
     """Every node, best first; those that refuse it come last."""
     arrival = _Arrival(apply_goal(snapshot, goal), newcomer)
@@ -45,15 +68,17 @@ def rank_nodes(snapshot: Snapshot, goal: Goal, newcomer: Newcomer) -> list[Candi
         Candidate(node.name, load := arrival.load(node, goal), arrival.refusal(node, load))
         for node in snapshot.nodes
     ]
-    candidates.sort(key=_rank)
+    guest = newcomer.on(NOWHERE)
+
+    def rank(one: Candidate) -> tuple[bool, bool, float, str]:
+        is_unwanted = unmet_pin(snapshot, guest, one.node, strict=False) is not None
+        return one.refusal is not None, is_unwanted, one.load or 0, one.node
+
+    candidates.sort(key=rank)
     if goal.failover:
         real = apply_goal(snapshot, Goal(drain=goal.drain))
-        candidates = sorted(_keeping_headroom(real, goal.failover, newcomer, candidates), key=_rank)
+        candidates = sorted(_keeping_headroom(real, goal.failover, newcomer, candidates), key=rank)
     return candidates
-
-
-def _rank(candidate: Candidate) -> tuple[bool, float, str]:
-    return candidate.refusal is not None, candidate.load or 0, candidate.node
 
 
 def _keeping_headroom(

@@ -91,6 +91,11 @@ def _only_harmless_leave(snapshot: Snapshot, nodes: Collection[str]) -> Snapshot
 def _with_soft_rules(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
     known = relaxable(snapshot) | {rule.name for rule in snapshot.rules}
     known |= {pin.name for workload in snapshot.workloads for pin in workload.pins if pin.name}
+    for stated in snapshot.user_rules or ():
+        if stated.source == "ha" and stated.name in names:
+            raise InputError(f"rule {stated.name} cannot be relaxed: the cluster itself enforces it")
+        if stated.source == "config" or stated.kind in ("ignore", "drain-only"):  # even one without guests
+            known.add(stated.name)
     for name in names:
         if name not in known:
             raise InputError(f"there is no rule or pin '{name}' to relax{suggestion(name, known)}")

@@ -1,16 +1,19 @@
 """A cluster as it would be with some nodes failed and others added."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from trimtab.compat.proxlb.tags import PIN
 from trimtab.model.cause import Cause
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.kinds.failover import Failover
 from trimtab.model.kinds.planning import Caveat, Held
+from trimtab.model.selectors import POOL
 from trimtab.model.snapshot import Ceilings, Node, Pin, Quorum, Snapshot, Workload
 from trimtab.planning.request import PlanRequest
 from trimtab.planning.scope import find_node
+from trimtab.planning.user_rules.apply import with_user_rules, without_user_rules
 
 MOST_NAMED = 20  # of the workloads that cannot restart, those that are given with their reason
 
@@ -24,11 +27,13 @@ class NewNode:
     capacity: Mapping[str, float] = field(default_factory=dict)  # where it differs
 
 
-def with_nodes(snapshot: Snapshot, added: Sequence[NewNode], names_nodes: Callable[[Pin], bool]) -> Snapshot:
+def with_nodes(snapshot: Snapshot, added: Sequence[NewNode]) -> Snapshot:
     """A new node is an empty copy of its model, and has all that the model has.
 
-    So it joins the model's node sets and strict pins, but no pin that `names_nodes` calls a list of names.
+    So it joins the model's node sets and strict pins. Rules select it by its own name and its labels.
     """
+    if added and (rules := snapshot.user_rules) is not None:
+        return with_user_rules(with_nodes(without_user_rules(snapshot), added), rules)
     for new in added:
         if any(new.name.casefold() == name.casefold() for name in snapshot.node_by_name):
             raise InputError(f"there is already a node '{new.name}'")
@@ -38,7 +43,7 @@ def with_nodes(snapshot: Snapshot, added: Sequence[NewNode], names_nodes: Callab
             Cause(Caveat.NODE_SIZED, resource=name, capacity=size) for name, size in new.capacity.items()
         )
         note = Cause(Caveat.NODE_ADDED, *sizes, node=new.name, model=model.name)
-        joining = _NewNodeAccess(model.name, new.name, names_nodes)
+        joining = _NewNodeAccess(model.name, new.name)
         snapshot = replace(
             snapshot,
             nodes=(*snapshot.nodes, node),
@@ -143,7 +148,6 @@ def _copy(model: Node, new: NewNode) -> Node:
 class _NewNodeAccess:
     model: str
     name: str
-    names_nodes: Callable[[Pin], bool]
 
     def nodes(self, nodes: tuple[str, ...]) -> tuple[str, ...]:
         return (*nodes, self.name) if self.model in nodes else nodes
@@ -152,11 +156,16 @@ class _NewNodeAccess:
         if not workload.pins:
             return workload
         allowed, strict = workload.allowed_nodes, [pin for pin in workload.pins if pin.strict]
-        if allowed is not None and strict and not any(map(self.names_nodes, strict)):
+        if allowed is not None and strict and not any(map(_lists_names, strict)):
             allowed = self.nodes(allowed)  # it sums up the pins
         return replace(workload, pins=tuple(map(self._pin, workload.pins)), allowed_nodes=allowed)
 
     def _pin(self, pin: Pin) -> Pin:
-        if isinstance(pin.nodes, str) or not pin.strict or self.names_nodes(pin):
+        if isinstance(pin.nodes, str) or not pin.strict or _lists_names(pin):
             return pin
         return replace(pin, nodes=self.nodes(pin.nodes))
+
+
+def _lists_names(pin: Pin) -> bool:
+    """As that of a tag or a pool does, in a snapshot of release 0.1.0."""
+    return pin.name.startswith((PIN, POOL))

@@ -5,10 +5,9 @@ import pytest
 from tests.platforms.proxmox.rig import Rig
 from tests.support.causes import has, kinds, remedies
 from tests.support.simulated import ct, vm
-from trimtab.compat.proxlb.tags import parse_tags
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.platforms import Unmatched
-from trimtab.model.kinds.proxmox import GuestPin, NoDowntime, NoMigration, ProxmoxWarning
+from trimtab.model.kinds.proxmox import GuestPin, NoDowntime, NoMigration
+from trimtab.model.kinds.rules import RuleHold, RulePin, RuleWarning
 from trimtab.simulation.cluster import (
     HaGroup,
     HaResource,
@@ -25,31 +24,9 @@ GPU = {"hostpci0": "mapping=gpu,pcie=1"}
 
 
 @pytest.mark.parametrize(
-    ("tag", "meaning"),
-    [
-        ("plb_include_x", "together"),
-        ("plb_affinity_x", "together"),
-        ("plb_affinity", "together"),
-        ("plb_exclude_x", "apart"),
-        ("plb_antiaffinity_x", "apart"),
-        ("plb_anti_affinity_x", "apart"),
-        ("plb_ignore", "ignore"),
-        ("plb_ignore_vm", "ignore"),
-        ("plb_pin_a", "pins"),
-        ("plb_afinity_x", "unknown"),
-    ],
-)
-def test_every_tag_spelling(tag, meaning):
-    tags = parse_tags(f"prod;{tag.upper()}, web {tag}")
-    assert {field: getattr(tags, field) for field in tags.__slots__ if getattr(tags, field)} == {
-        meaning: (tag,)
-    }
-
-
-@pytest.mark.parametrize(
     ("guest", "kind", "facts"),
     [
-        (vm(100, "a", tags=["plb_ignore_x"]), NoMigration.IGNORE_TAG, {"tag": "plb_ignore_x"}),
+        (vm(100, "a", tags=["plb_ignore_x"]), RuleHold.IGNORE_TAG, {"tag": "plb_ignore_x"}),
         (vm(100, "a", lock="backup"), NoMigration.GUEST_LOCKED, {"lock": "backup"}),
         (vm(100, "a", config={"usb0": "host=1-2"}), NoMigration.HOST_DEVICE, {"device": "usb0"}),
         (
@@ -179,7 +156,7 @@ def test_what_only_looks_like_a_tie(guest):
         (
             {"tags": ["plb_pin_a", "plb_pin_b", "plb_pin_zz"]},
             [],
-            GuestPin.PIN_TAG,
+            RulePin.PIN_TAG,
             {"tags": ["plb_pin_a", "plb_pin_b"]},
         ),
     ],
@@ -204,10 +181,10 @@ def test_a_pin_holds_on_a_node_in_upper_case():
 
 
 def test_a_tag_without_effect_is_warned_of_by_its_guest():
-    rig = Rig(vm(100, "a", name="db", tags=["plb_pin_zz", "plb_afinity_x"]))
-    assert rig.guest(100).allowed_nodes is None
-    assert has(rig.warnings(), ProxmoxWarning.TAG_NAMES_NO_NODE, tag="plb_pin_zz", workloads=["100"])
-    assert has(rig.warnings(), ProxmoxWarning.TAG_UNKNOWN, tag="plb_afinity_x", workloads=["100"])
+    rig = Rig(vm(100, "a", name="db", tags=["plb_pin_zz", "plb_backup"]))
+    assert rig.guest(100).allowed_nodes == ()
+    assert has(rig.warnings(), RuleWarning.TAG_NAMES_NO_NODE, tag="plb_pin_zz", workloads=["100"])
+    assert has(rig.warnings(), RuleWarning.TAG_UNKNOWN, tag="plb_backup", workloads=["100"])
 
 
 def test_each_tag_is_a_rule_that_leaves_templates_out():
@@ -235,7 +212,7 @@ def test_a_nested_pool_has_its_rule_and_pin(pin, nodes):
     [rule] = rig.platform.observe().rules
     assert (rule.kind, rule.workloads) == ("apart", ("100", "101"))
     assert rig.guest(100).allowed_nodes == nodes
-    assert has(rig.warnings(), Unmatched.UNMATCHED_POOL, name="prod/bd", closest="prod/db")
+    assert has(rig.warnings(), RuleWarning.SELECTS_NO_GUEST, name="pool:prod/bd", closest="pool:prod/db")
 
 
 def test_a_pool_that_is_not_strict_is_a_preference_and_a_strict_one_adds_to_tags():

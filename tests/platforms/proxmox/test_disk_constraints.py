@@ -10,6 +10,7 @@ from trimtab.model.cause import Cause
 from trimtab.model.kinds.planning import Barred, NodeIs
 from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.proxmox import DiskPin, NoDiskMove, NoMigration, Privilege, StorageWarning
+from trimtab.model.kinds.rules import RuleHold
 from trimtab.model.load import loads
 from trimtab.planning.placement import Placement
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, GIB, Node, Replication, Storage
@@ -24,7 +25,7 @@ def refusal(rig, key="100/scsi0"):
 @pytest.mark.parametrize(
     ("fields", "parts", "kind"),
     [
-        ({"tags": ["plb_ignore"]}, [], NoMigration.IGNORE_TAG),
+        ({"tags": ["plb_ignore"]}, [], RuleHold.IGNORE_TAG),
         ({"template": True}, [], NoDiskMove.TEMPLATE_DISK),
         ({"lock": "backup"}, [], NoMigration.GUEST_LOCKED),
         ({"run_state": "paused"}, [], NoDiskMove.GUEST_STATUS),

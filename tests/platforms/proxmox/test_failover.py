@@ -101,7 +101,7 @@ def test_two_nodes_can_lose_one_only_with_a_qdevice():
     assert check(rig).absorbed == {"a": False, "b": False}
     assert has(check(rig).lacks["a",].reason, Gate.QUORUM, needed=2, total=2)
     assert has(with_failures(rig.platform.observe(), ["a"]).warnings, Gate.QUORUM)
-    grown = with_nodes(rig.platform.observe(), [NewNode(name="c")], lambda pin: False)
+    grown = with_nodes(rig.platform.observe(), [NewNode(name="c")])
     assert all(check_failover(grown, 1).absorbed.values())
     rig.cluster.qdevice = QDevice()
     assert check(rig).answers == {"a": "yes", "b": "yes"}

@@ -1,5 +1,6 @@
 """`trimtab best-node`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
@@ -19,11 +20,11 @@ from trimtab.cli.options import (
 )
 from trimtab.cli.views.loads import MOST_NODES
 from trimtab.cli.views.text import line
-from trimtab.cli.what_if import guest_size, newcomer
+from trimtab.cli.what_if import guest_size
 from trimtab.config.override import Override
 from trimtab.model.errors import TrimtabError
 from trimtab.model.wording import counted
-from trimtab.planning.best_node import rank_nodes
+from trimtab.planning.best_node import newcomer_in, rank_nodes
 from trimtab.planning.scope import check_resources
 from trimtab.text.say import say
 from trimtab.text.voice import COMMAND_VOICE
@@ -40,8 +41,12 @@ def best_node(
         str | None, typer.Option("--disk", metavar="SIZE", help="Its disks on local storage.")
     ] = None,
     tags: Annotated[
-        list[str] | None, typer.Option("--tags", metavar="TAGS", help="Its plb_* tags, with commas.")
+        list[str] | None, typer.Option("--tags", metavar="TAGS", help="Its tags, with commas.")
     ] = None,
+    name: Annotated[
+        str, typer.Option("--name", metavar="NAME", help="Its name, for rules that go by it.")
+    ] = "",
+    pool: Annotated[str, typer.Option("--pool", metavar="POOL", help="Its pool.")] = "",
     config: Config = None,
     snapshot: SnapshotFile = None,
     fail: Fail = None,
@@ -49,13 +54,22 @@ def best_node(
     as_json: Json = False,
 ) -> None:
     size = guest_size({"memory": memory, "cpu": cpu, "disk": disk})
-    show_best_node(inputs.cluster(config, snapshot, overrides, fail, add_node), size, tags or (), as_json)
+    words = re.findall(r"[^;,\s]+", " ".join(tags or ()))
+    cluster = inputs.cluster(config, snapshot, overrides, fail, add_node)
+    show_best_node(cluster, size, words, as_json, name, pool)
 
 
-def show_best_node(cluster: Subject, size: Mapping[str, float], tags: Sequence[str], as_json: bool) -> None:
+def show_best_node(
+    cluster: Subject,
+    size: Mapping[str, float],
+    tags: Sequence[str],
+    as_json: bool,
+    name: str = "",
+    pool: str = "",
+) -> None:
     observed, goal = cluster.observe(), cluster.settings.goal()
     check_resources(observed, goal)
-    candidates = rank_nodes(observed, goal, newcomer(observed, size, tags))
+    candidates = rank_nodes(observed, goal, newcomer_in(observed, size, tags, name, pool))
     best = next((candidate.node for candidate in candidates if not candidate.refusal), None)
     output.warn(observed.warnings)
     if as_json:

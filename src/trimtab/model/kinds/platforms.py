@@ -18,7 +18,6 @@ class Unmatched(Kind):
 
     UNMATCHED_NODE = auto()
     UNMATCHED_GUEST = auto()
-    UNMATCHED_POOL = auto()
     UNMATCHED_STORAGE = auto()
 
 

@@ -8,8 +8,6 @@ from trimtab.model.cause import Kind
 class NoMigration(Kind):
     """Why not even a drain migrates a guest."""
 
-    IGNORE_TAG = auto()
-    GUEST_IGNORED = auto()
     MIGRATION_POLICY = auto()
     OWN_CONTAINER = auto()
     LIVE_MIGRATION_OFF = auto()
@@ -67,15 +65,11 @@ class GuestPin(Kind):
     HA_RESTRICTS = auto()
     HA_NODES_GONE = auto()
     HA_FAILBACK = auto()
-    PIN_TAG = auto()
-    POOL_PIN = auto()
 
 
 class RuleSource(Kind):
     """Where a rule among guests comes from."""
 
-    FROM_TAG = auto()
-    FROM_POOL = auto()
     FROM_HA_RULE = auto()
 
 
@@ -130,8 +124,6 @@ class ProxmoxWarning(Kind):
     BANDWIDTH_NOT_FOR_HA = auto()
     IGNORED_NOT_DRAINED = auto()
     RESERVE_TOO_LARGE = auto()
-    TAG_NAMES_NO_NODE = auto()
-    TAG_UNKNOWN = auto()
 
 
 class NoDiskMove(Kind):

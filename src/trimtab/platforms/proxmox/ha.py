@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.proxmox import GuestPin, NoDowntime, NoMigration, RuleSource
 from trimtab.model.snapshot import Pin, Rule
+from trimtab.model.user_rule import UserRule
 from trimtab.platforms.proxmox.api_values import Row, flag, options, words
 
 MOVING_STATES = ("migrate", "relocate")
@@ -117,6 +118,19 @@ class HighAvailability:
                     reason=Cause(RuleSource.FROM_HA_RULE, rule=str(rule.get("rule"))),
                     relaxable=False,
                 )
+
+    def node_rules(self, nodes: Collection[str]) -> Iterator[UserRule]:
+        """Groups and node affinity rules, to be listed. `pins` is what they mean for a plan."""
+        members: dict[tuple[str, tuple[str, ...], bool], list[str]] = {}
+        for vmid in self.resources:
+            for one in self._preferences(vmid, nodes):
+                members.setdefault(
+                    (f"ha:{one.rule or one.group}", tuple(one.priorities), one.strict), []
+                ).append(vmid)
+        for (name, listed, strict), vmids in members.items():
+            yield UserRule(
+                name=name, kind="node-affinity", source="ha", guests=tuple(vmids), nodes=listed, strict=strict
+            )
 
     def companions(self, vmid: str) -> set[str]:
         """The guests that HA takes along. Rules that share a member act as one."""

@@ -4,38 +4,42 @@ from collections.abc import Iterator
 
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause
+from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.proxmox import Privilege, ProxmoxWarning
 from trimtab.model.snapshot import Snapshot
-from trimtab.platforms.proxmox.guest_rules import GuestRules
+from trimtab.planning.user_rules.apply import with_config_and_tags
 from trimtab.platforms.proxmox.nodes import Nodes
 from trimtab.platforms.proxmox.pressure_reader import FIRST_RELEASE
 from trimtab.platforms.proxmox.reading import ProxmoxReading
-from trimtab.platforms.proxmox.workloads import Workloads
+from trimtab.platforms.proxmox.workloads import Workloads, is_own
 
 NAME = "proxmox"
 
 
 def snapshot_of(reading: ProxmoxReading, settings: Settings) -> Snapshot:
-    rules = GuestRules(reading, settings.guests)
-    translator = Workloads(reading, settings, rules)
+    translator = Workloads(reading, settings)
     workloads = {vmid: translator.of(guest) for vmid, guest in reading.guests.items()}
     nodes, of_nodes = Nodes(reading, settings, workloads).translated()
     quorum = reading.voting.quorum
-    return Snapshot(
+    snapshot = Snapshot(
         platform=NAME,
         nodes=nodes,
         workloads=tuple(workloads.values()),
-        rules=(*reading.ha.affinities(), *rules.rules()),
+        rules=tuple(reading.ha.affinities()),
+        user_rules=tuple(reading.ha.node_rules(reading.nodes)),
         quorums=(quorum,) if quorum else (),
         hidden=reading.hidden,
-        warnings=(*reading.warnings, *of_nodes, *rules.warnings(), *_gaps(reading, settings)),
+        warnings=(*reading.warnings, *of_nodes, *_gaps(reading, settings)),
     )
+    return with_config_and_tags(snapshot, settings.user_rules(), settings.search.relax)
 
 
 def _gaps(reading: ProxmoxReading, settings: Settings) -> Iterator[Cause]:
     if reading.hidden:
         yield Cause(Privilege.GUESTS_UNSEEN, reading.hidden)
     yield from reading.voting.warnings
+    if settings.guests.own and not any(is_own(reading, settings, one) for one in reading.guests.values()):
+        yield Cause(Unmatched.UNMATCHED_GUEST, setting="guests.own", name=settings.guests.own)
     for name, mapping in reading.mappings.items():
         if mapping.trouble:
             yield Cause(ProxmoxWarning.MDEVS_UNREAD, mapping.trouble, mapping=name)

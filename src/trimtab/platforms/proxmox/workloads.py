@@ -6,13 +6,14 @@ from functools import cache, partial
 from trimtab.config.settings import GuestSettings, Settings
 from trimtab.model.cause import Cause, Remedy
 from trimtab.model.kinds.proxmox import NoBalancing, NoMigration, ProxmoxNode
+from trimtab.model.selectors import names_guest
 from trimtab.model.snapshot import Growth, Pin, Workload
 from trimtab.model.transfer import Transfer
+from trimtab.platforms.proxmox.api_values import words
 from trimtab.platforms.proxmox.cpu_history import is_first_reading
 from trimtab.platforms.proxmox.devices import devices_held
 from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.guest_memory import GuestMemory
-from trimtab.platforms.proxmox.guest_rules import GuestRules
 from trimtab.platforms.proxmox.ha import why_no_shutdown
 from trimtab.platforms.proxmox.hardware import copied_disks, local_disks, node_bonds, obstacles
 from trimtab.platforms.proxmox.node_requirements import needs_of, pins_for
@@ -48,13 +49,18 @@ def move_policy(guests: GuestSettings, guest: Guest) -> tuple[str, str]:
     return "guests.move_containers", guests.move_containers
 
 
+def is_own(reading: ProxmoxReading, settings: Settings, guest: Guest) -> bool:
+    """Whether trimtab runs in it."""
+    own = settings.guests.own
+    return own is not None and names_guest(own, guest.vmid, reading.name_of(guest))
+
+
 class Workloads:
     """Translates the guests of a read into workloads."""
 
-    def __init__(self, reading: ProxmoxReading, settings: Settings, rules: GuestRules) -> None:
+    def __init__(self, reading: ProxmoxReading, settings: Settings) -> None:
         self._reading = reading
         self._settings = settings
-        self._rules = rules
         self._memory = GuestMemory(reading)
         self._pins_for = cache(partial(pins_for, reading))
         self._online = {name for name, row in reading.nodes.items() if row.get("status") != "offline"}
@@ -67,7 +73,6 @@ class Workloads:
         pins = (
             *(self._pins_for(needs_of(reading, guest, config)) if config else ()),
             *reading.ha.pins(guest.vmid, guest.node, reading.nodes, self._online),
-            *self._rules.pins(guest),
         )
         target = reading.moving.get(guest.vmid)
         used, assigned = self._amounts(guest)
@@ -98,6 +103,8 @@ class Workloads:
             uuid=config.uuid if config else None,
             restarts=reading.ha.would_restart(guest.vmid) if guest.running else None,
             no_shutdown=why_no_shutdown(guest.vmid) if is_ha_vm else None,
+            tags=tuple(words(guest.tags)),
+            pool=guest.pool or None,
         )
 
     def _amounts(self, guest: Guest) -> tuple[Amounts, Amounts]:
@@ -137,13 +144,11 @@ class Workloads:
     def _obstacles(self, guest: Guest, config: GuestConfig | None) -> Iterator[Cause]:
         """Why not even a drain moves it."""
         reading, (key, policy) = self._reading, move_policy(self._settings.guests, guest)
-        if reason := self._rules.why_ignored(guest):
-            yield reason
         if policy in ("disks", "never"):
             yield Cause(
                 NoMigration.MIGRATION_POLICY, setting=key, policy=policy, remedies=[Remedy(key, "drain")]
             )
-        if self._rules.is_own(guest) and not guest.is_vm:
+        if is_own(reading, self._settings, guest) and not guest.is_vm:
             yield Cause(NoMigration.OWN_CONTAINER)
         if guest.moves_live and not self._settings.moves.live:
             yield NOT_LIVE
@@ -172,7 +177,7 @@ class Workloads:
             yield Cause(NoBalancing.TEMPLATE)
         if guest.status not in ("running", "unknown"):
             yield Cause(NoBalancing.GUEST_NOT_RUNNING, status=guest.status)
-        if self._rules.is_own(guest):
+        if is_own(reading, self._settings, guest):
             yield Cause(NoBalancing.OWN_GUEST)
         if reading.ha.is_balanced_by_proxmox(guest.vmid):
             yield Cause(NoBalancing.PROXMOX_BALANCES)

@@ -17,9 +17,6 @@ SENTENCES: Sentences = {
     Marked.DRAINED_BY_COMMAND: "`trimtab drain` took it out of service",
     Unmatched.UNMATCHED_NODE: "{setting}: '{name}' matches no node[. Did you mean '{closest}'?]",
     Unmatched.UNMATCHED_GUEST: "{setting}: '{name}' matches no guest",
-    Unmatched.UNMATCHED_POOL: (
-        "guests.pools: '{name}' matches no pool that the login can see[. Did you mean '{closest}'?]"
-    ),
     Unmatched.UNMATCHED_STORAGE: "storage.ignore: '{name}' matches no shared storage",
     # The stages of a move, and how it went wrong.
     TaskStage.TASK_SOUGHT: "Looking for its task",

@@ -19,8 +19,6 @@ from trimtab.text.sentences import Sentences
 
 SENTENCES: Sentences = {
     # The guests and nodes of Proxmox VE.
-    NoMigration.IGNORE_TAG: "It is tagged {tag}",
-    NoMigration.GUEST_IGNORED: "guests.ignore lists it",
     NoMigration.MIGRATION_POLICY: ("{setting} is {policy}", "To let a drain migrate it, {remedy}"),
     NoMigration.OWN_CONTAINER: (
         "trimtab runs in this container (guests.own), and a migration would restart it"
@@ -87,10 +85,6 @@ SENTENCES: Sentences = {
         "HA [group {group}][rule {rule}] prefers {nodes:or}, and HA would migrate it back",
         "Turn failback off, or put {nodes} in HA maintenance",
     ),
-    GuestPin.PIN_TAG: "It is tagged {tags}",
-    GuestPin.POOL_PIN: "Its pool {pool} is pinned to {nodes:or}",
-    RuleSource.FROM_TAG: "Its members are tagged {tag}",
-    RuleSource.FROM_POOL: "Its members are in the pool {pool}",
     RuleSource.FROM_HA_RULE: "It is the HA rule {rule}",
     ProxmoxNode.HA_MAINTENANCE: "Proxmox HA has it in maintenance mode",
     ProxmoxNode.HA_FENCING: "HA is fencing it",
@@ -139,8 +133,6 @@ SENTENCES: Sentences = {
     ProxmoxWarning.RESERVE_TOO_LARGE: (
         "nodes.reserve: {reserve:amount} would leave {node} no {resource}, so it is ignored"
     ),
-    ProxmoxWarning.TAG_NAMES_NO_NODE: "The tag {tag} of {workloads} names no node, so it is ignored",
-    ProxmoxWarning.TAG_UNKNOWN: "The tag {tag} of {workloads} has no meaning, so it is ignored",
     # Shared storages, and the disks on them.
     NoDiskMove.DISK_DETACHED: "It is detached from its guest",
     NoDiskMove.STATE_DISK: "It holds firmware, TPM or cloud-init state, which is too small to matter",

@@ -8,6 +8,8 @@ from uuid import NAMESPACE_OID, uuid5
 from trimtab.compat.proxlb.output import common
 from trimtab.compat.proxlb.output.common import RESOURCES, Inventory, whole
 from trimtab.config.settings import ConfigFile
+from trimtab.model.cause import is_kind
+from trimtab.model.kinds.rules import RulePin
 from trimtab.model.load import totals
 from trimtab.model.pressure import Limits, PressureGoal, is_hot, pressure_on
 from trimtab.model.snapshot import Node, Snapshot, Workload
@@ -71,7 +73,7 @@ class YamlOutput:
 
     def _guest(self, guest: Workload) -> Document:
         row = self._inventory.guests.get(guest.id, {})
-        wished = [pin for pin in guest.pins if pin.name.startswith(("plb_pin_", "pool:"))]
+        wished = [pin for pin in guest.pins if is_kind(pin.reason, *RulePin)]
         rules = [rule for rule in self._ha_rules.values() if int(guest.id) in rule["members"]]
         pinned = {node for pin in wished for node in self._after.nodes_of(pin)}
         return {

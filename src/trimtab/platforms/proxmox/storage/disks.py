@@ -13,7 +13,6 @@ from trimtab.model.kinds.proxmox import DiskPin, NoDiskMove, ProxmoxNode
 from trimtab.model.snapshot import Node, Pin
 from trimtab.planning.rules.mobility import state_of
 from trimtab.platforms.proxmox.guest_config import GuestConfig, Volume
-from trimtab.platforms.proxmox.guest_rules import GuestRules
 from trimtab.platforms.proxmox.privileges import holds, lacks
 from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading, Storage
 from trimtab.platforms.proxmox.workloads import move_policy, operations_on
@@ -81,7 +80,6 @@ class DiskConstraints:
         self._settings = settings.guests
         self._hosts = hosts
         self._storages = storages
-        self._rules = GuestRules(reading, settings.guests)
         self._uses = Counter((one.storage, one.name) for c in reading.configs.values() for one in c.volumes)
         self._within_reach = cache(self._reachable)
 
@@ -151,8 +149,6 @@ class DiskConstraints:
 
     def _lasting(self, guest: Guest, config: GuestConfig) -> Iterator[Cause]:
         reading, (key, policy) = self._reading, move_policy(self._settings, guest)
-        if reason := self._rules.why_ignored(guest):
-            yield Cause(NoDiskMove.HELD_BY_GUEST, reason)
         if policy == "never":
             yield Cause(NoDiskMove.DISK_POLICY, setting=key, remedies=[Remedy(key, "disks")])
         if not holds(reading.granted, "VM.Config.Disk", f"/vms/{guest.vmid}"):

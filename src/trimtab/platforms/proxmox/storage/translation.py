@@ -9,6 +9,8 @@ from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.proxmox import StorageIs, StorageWarning
 from trimtab.model.snapshot import DISK, STORAGES, Node, Snapshot, Workload
 from trimtab.model.transfer import SET_UP_SECONDS
+from trimtab.planning.user_rules.apply import with_config_and_tags
+from trimtab.platforms.proxmox.api_values import words
 from trimtab.platforms.proxmox.nodes import Nodes
 from trimtab.platforms.proxmox.privileges import holds, lacks
 from trimtab.platforms.proxmox.reading import ProxmoxReading
@@ -32,12 +34,13 @@ def snapshot_of(
         used = _space_taken(own, measure)
         nodes.append(_node(name, measure, own, sum(used.values()), reading, settings, login))
         workloads += [_workload(disk, used[disk.id], constraints, reading, settings) for disk in own]
-    return Snapshot(
+    snapshot = Snapshot(
         platform=NAME,
         nodes=tuple(nodes),
         workloads=tuple(workloads),
         warnings=tuple(_warnings(reading, measures, disks, settings, login)),
     )
+    return with_config_and_tags(snapshot, settings.user_rules(), settings.search.relax)
 
 
 def _space_taken(disks: list[Disk], measure: Measure) -> dict[str, float]:
@@ -111,6 +114,8 @@ def _workload(
         movable=not obstacle,
         reason=obstacle or "",
         pins=() if obstacle else tuple(constraints.pins(disk, used)),
+        tags=tuple(words(disk.guest.tags)),
+        pool=disk.guest.pool or None,
     )
 
 

@@ -1,0 +1,60 @@
+"""The rules that operators state: what they ask of a guest, and what is wrong with them."""
+
+from trimtab.model.kinds.rules import RuleHold, RuleOrigin, RulePin, RuleWarning
+from trimtab.text.sentences import Sentences
+
+SENTENCES: Sentences = {
+    RuleHold.IGNORE_TAG: "It is tagged {tag}",
+    RuleHold.IGNORE_RULE: "Rule {rule} keeps it where it is, even in a drain",
+    RuleHold.GUEST_IGNORED: "{setting} lists it",
+    RuleHold.DRAIN_ONLY_TAG: "It is tagged {tag}, so only a drain moves it",
+    RuleHold.DRAIN_ONLY_RULE: "Rule {rule} lets only a drain move it",
+    RuleHold.TAG_IN_DOUBT: ("Its tag {tag} looks like {closest}, so it stays", "Correct or remove the tag"),
+    RulePin.PIN_TAG: "It is tagged {tags}",
+    RulePin.POOL_PIN: "Its pool {pool} is pinned to {nodes:or}",
+    RulePin.RULE_PIN: "Rule {rule} wants it on {nodes:or}",
+    RulePin.PIN_WITHOUT_NODES: (
+        "Rule {rule} pins it to '{selectors:or}', which matches no node",
+        "It stays until you correct that",
+    ),
+    RulePin.NODES_RESERVED: "Rule {rule} reserves {nodes} for its own guests",
+    RulePin.POSSIBLE_MEMBERS: "Rule {rule} may also mean {workloads}",
+    RuleOrigin.FROM_TAG: "Its members are tagged {tag}",
+    RuleOrigin.FROM_POOL: "Its members are in the pool {pool}",
+    RuleOrigin.FROM_CONFIG: "It is the rule {rule} in the config",
+    RuleWarning.SELECTS_NO_GUEST: (
+        "{setting}: '{name}'[ in {rule}] matches no guest[. Did you mean '{closest}'?]"
+    ),
+    RuleWarning.SELECTS_NO_NODE: "{setting}: '{name}' in {rule} matches no node[. Did you mean '{closest}'?]",
+    RuleWarning.SELECTORS_UNANSWERED: (
+        "The snapshot has no tags or pools, so {selectors} in {rules} {selectors:selects/select} no guest",
+        "Save a new one with `trimtab snapshot`",
+    ),
+    RuleWarning.RULES_AS_SAVED: (
+        "The snapshot has no pools, so {rules} {rules:stays/stay} as saved, whatever the config says"
+    ),
+    RuleWarning.NAMES_UNKNOWN: (
+        "No name could be read for {workloads}. {rules} may mean {workloads:it/them}, and no move risks that"
+    ),
+    RuleWarning.TAG_NAMES_NO_NODE: (
+        "The tag {tag} of {workloads} names no node[. Did you mean '{closest}'?]"
+    ),
+    RuleWarning.TAG_UNKNOWN: "The tag {tag} of {workloads} has no meaning, so it is ignored",
+    RuleWarning.TAG_HOLDS_GUESTS: (
+        "The tag {tag} of {workloads} looks like {closest}",
+        "Until it is corrected or removed, not even a drain moves {workloads:that guest/those guests}",
+    ),
+    RuleWarning.TAG_STOPS_BALANCING: (
+        "The tag {tag} of {workloads} has no meaning[, but looks like {closest}]",
+        "Until it is corrected or removed, only a drain moves {workloads:that guest/those guests}",
+    ),
+    RuleWarning.TAGS_SPLIT_GROUP: ("The tags {tags} are separate rules", "For one group, use one spelling"),
+    RuleWarning.PINS_CONTRADICT: (
+        "The rules {rules} leave no node for {workloads}, so trimtab does not move {workloads:it/them}",
+        "Change one of the rules",
+    ),
+    RuleWarning.GROUPS_CONTRADICT: (
+        "The rules {rules} want {workloads} both together and apart. The one that holds now is kept",
+        "Change one of the rules",
+    ),
+}

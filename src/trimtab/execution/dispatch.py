@@ -146,7 +146,7 @@ def as_booked(snapshot: Snapshot, planned: Collection[str]) -> Snapshot:
 def as_launched(snapshot: Snapshot, launched: Mapping[str, Workload]) -> Snapshot:
     """A workload that is shut down on its way shows no use until some time after it has arrived."""
     workloads = (
-        replace(each, used=then.used, assigned=then.assigned, running=True)
+        replace(each, used=then.used, assigned=then.assigned, growth=then.growth, running=True)
         if (each.moving_to or not each.running) and (then := launched.get(each.id))
         else each
         for each in snapshot.workloads

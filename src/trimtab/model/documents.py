@@ -105,6 +105,8 @@ def _inconsistencies(snapshot: Snapshot) -> Iterator[str]:
             if name is not None and name not in nodes:
                 hint = suggestion(name, nodes) if len(nodes) * index < 10_000 else ""
                 yield f"workloads[{index}].{key}: there is no node '{name}'{hint}"
+        if workload.growth and workload.growth.likely > workload.growth.most:
+            yield f"workloads[{index}].growth.likely: is more than `most`"
         for pin in workload.pins:
             if isinstance(pin.nodes, str) and pin.nodes not in snapshot.node_sets:
                 yield f"workloads[{index}].pins: there is no node set '{pin.nodes}'"

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 
 from trimtab.model.cause import Named, Reason
+from trimtab.model.resources import base_of
 from trimtab.model.transfer import Transfer
 from trimtab.model.user_rule import UserRule
 from trimtab.model.wording import label_of
@@ -25,6 +26,11 @@ STORAGES = "proxmox-storage"  # the platform whose workloads are disks
 MODES: tuple[Mode, ...] = ("used", "assigned")
 # A misspelt key must not pass for an absent one. Ids may be written as numbers.
 FILE_RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+def can_grow(mode: Mode, resource: str) -> bool:
+    """Whether a workload's `growth` applies to it."""
+    return mode == "used" and base_of(resource) == "memory"
 
 
 def _not_vanishing(capacity: float) -> float:
@@ -122,8 +128,10 @@ class Growth:
     """How much more memory a workload takes after a move than it was measured to use."""
 
     node: Name  # where it was measured
-    likely: Amount
-    most: Amount
+    likely: Amount  # plans are balanced by this
+    most: Amount  # and keep limits and ceilings by this
+    most_in_all: Amount | None = None  # for all the workloads that were measured there together
+    counted: bool | None = None  # it has moved since, and its use includes the likely growth
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -189,6 +197,21 @@ class Workload:
 
     def amounts(self, mode: Mode) -> Amounts:
         return self.used if mode == "used" else self.assigned
+
+    def likely_growth(self, mode: Mode, resource: str) -> float:
+        """What a move would add to that amount."""
+        growth = self.growth
+        return growth.likely if growth and not growth.counted and can_grow(mode, resource) else 0.0
+
+    def placed_on(self, node: str) -> "Workload":
+        """As it is likely to be once it has arrived there."""
+        if self.growth is None or node == self.node:
+            return replace(self, node=node, moving_to=None)
+        used = {
+            name: None if amount is None else amount + self.likely_growth("used", name)
+            for name, amount in self.used.items()
+        }
+        return replace(self, node=node, moving_to=None, used=used, growth=replace(self.growth, counted=True))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -317,6 +340,10 @@ class Snapshot:
         }
 
     @cached_property
+    def has_growth(self) -> bool:
+        return any(workload.growth for workload in self.workloads)
+
+    @cached_property
     def known_totals(self) -> dict[tuple[Mode, str], Mapping[str, float | None]]:
         """Where `load.totals` keeps what it has added up."""
         return {}
@@ -341,7 +368,7 @@ class Snapshot:
         if not nodes:
             return self
         workloads = tuple(
-            replace(workload, node=nodes[workload.id], moving_to=None) if workload.id in nodes else workload
+            workload.placed_on(nodes[workload.id]) if workload.id in nodes else workload
             for workload in self.workloads
         )
         return replace(self, workloads=workloads)

@@ -109,9 +109,9 @@ class _StepPicker:
             if source in by_node and target in by_node:
                 amount = sum(demand(workload, goal.mode, resource) or 0 for workload in workloads)
                 before = by_node[source] - by_node[target]
-                after = before - sum(
-                    100 * amount / nodes[node].capacity[resource] for node in (source, target)
-                )
+                grown = amount + sum(workload.likely_growth(goal.mode, resource) for workload in workloads)
+                ends = ((source, amount), (target, grown))
+                after = before - sum(100 * size / nodes[node].capacity[resource] for node, size in ends)
                 if abs(after) > max(abs(before), goal.tolerance):
                     return 0
                 gain += max(abs(before) - goal.tolerance, 0) ** 2 - max(abs(after) - goal.tolerance, 0) ** 2

@@ -8,7 +8,7 @@ from typing import Literal
 from trimtab.model.goal import Goal
 from trimtab.model.load import totals
 from trimtab.model.snapshot import MODES, Ceilings, Mode, Node, Pin, Snapshot
-from trimtab.planning.rules.capacity import demand, has_ceilings, is_uncommitted, overcommit_marks
+from trimtab.planning.rules.capacity import demand, has_ceilings, held_by, is_uncommitted, overcommit_marks
 
 Tier = Literal["optional", "drain"]
 
@@ -92,10 +92,9 @@ def _held(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, float]:
     """As Placement counts it: a moving workload on both of its nodes."""
     held = {node.name: node.known_overhead(mode, resource) for node in snapshot.nodes}
     for workload in snapshot.workloads:
-        amount = demand(workload, mode, resource) or 0.0
-        held[workload.node] += amount
+        held[workload.node] += demand(workload, mode, resource) or 0.0
         if workload.moving_to and workload.moving_to != workload.node:
-            held[workload.moving_to] += amount
+            held[workload.moving_to] += held_by(workload, workload.moving_to, mode, resource)
     return held
 
 

@@ -98,7 +98,9 @@ class Guest:
     memory: int = 4 * GIB
     disk: int = 32 * GIB
     cpu_used: Usage = 0
-    memory_used: Usage = GIB  # what it costs the host
+    memory_used: Usage = GIB  # what it costs a host that neither shares nor swaps it
+    memory_shared: int = 0  # the part of that which KSM saves, until it moves
+    memory_swapped: int = 0  # and the part that is in swap
     memory_seen: Usage | None = None  # the guest's own view, where its balloon driver reports one
     disk_used: int = 0  # only containers show it
     written: dict[str, int] = field(default_factory=dict)  # of thin disks, by key; the others are full

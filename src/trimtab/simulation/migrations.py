@@ -180,6 +180,7 @@ class Migrations:
             if (job.vmid, job.target) == (guest.vmid, attempt.target.name):
                 job.target = attempt.source.name
         guest.node = attempt.target.name
+        guest.memory_shared = guest.memory_swapped = 0  # every page arrives, by itself
         self.statistics.record(guest)
 
     def _book(self, attempt: Attempt, volume: Volume) -> None:

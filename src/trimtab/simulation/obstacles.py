@@ -16,6 +16,7 @@ from trimtab.simulation.guest_config import (
     volumes_of,
 )
 from trimtab.simulation.messages import Row
+from trimtab.simulation.qemu import qemu_failures
 
 NO_QUORUM = "cluster not ready - no quorum?"
 NO_SSH = "Can't connect to destination address using public key"
@@ -109,6 +110,7 @@ class Attempt:
             yield f"bridge '{bridge}' does not exist"
         if guest.kind == "lxc":
             return
+        yield from qemu_failures(self.cluster, guest, target)
         if vcpus_of(guest) > target.whole_threads:
             yield f"MAX {target.whole_threads} vcpus allowed per VM on this node"
         if target.release < self.source.release:

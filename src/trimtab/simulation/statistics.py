@@ -12,6 +12,7 @@ from trimtab.simulation.timeline import Timeline
 SAMPLE_SECONDS = 10
 KEPT_SECONDS = 300
 UPTIME_AT_START = 40 * 86400
+QEMU_RESIDENT = 144 * 2**20
 
 State = TypeVar("State")
 
@@ -25,6 +26,12 @@ class GuestState(NamedTuple):
     memory: Usage
     memory_seen: Usage | None
     pressure: dict[str, Usage]
+    shared: int = 0
+    swapped: int = 0
+    hugepages: int = 0
+
+    def host_memory(self, time: float) -> float:
+        return amount(self.memory, time) - self.shared - self.swapped + self.hugepages
 
 
 class NodeState(NamedTuple):
@@ -155,7 +162,7 @@ class Statistics:
                 changing.append(past)
             elif first.status != "stopped":
                 steady_cpu += first.cpu
-                steady_memory += first.memory
+                steady_memory += first.host_memory(0)
         return [self._use(name, time, Use(steady_cpu, steady_memory), changing) for time in times]
 
     def _use(self, name: str, time: float, steady: Use, changing: list[Past[GuestState | None]]) -> Use:
@@ -167,7 +174,7 @@ class Statistics:
             guest = past.at(time)
             if guest and guest.node == name and guest.status != "stopped":
                 cpu += amount(guest.cpu, time)
-                memory += amount(guest.memory, time)
+                memory += guest.host_memory(time)
         return Use(cpu, memory)
 
     def node_uptime(self, name: str, time: float) -> int:
@@ -194,9 +201,12 @@ class Statistics:
 
 def state_of(guest: Guest) -> GuestState:
     status = guest.run_state if guest.running else "stopped"
-    return GuestState(
+    state = GuestState(
         guest.node, status, guest.cpu_used, guest.memory_used, guest.memory_seen, dict(guest.pressure)
     )
+    if guest.config.get("hugepages"):  # they are taken all at once, and charged to no process
+        return state._replace(memory=QEMU_RESIDENT, hugepages=guest.memory)
+    return state._replace(shared=guest.memory_shared, swapped=guest.memory_swapped)
 
 
 def _node_state(node: Node) -> NodeState:

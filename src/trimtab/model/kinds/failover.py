@@ -30,6 +30,7 @@ class Failover(Kind):
     APART_AND_TOGETHER = auto()
     UNMEASURED_TARGETS = auto()
     USE_GUESSED = auto()
+    GROWTH_UNKNOWN = auto()
     NOT_RESTARTED = auto()
     RESTART_ASSUMED = auto()
     NO_LIMITS = auto()

@@ -56,6 +56,7 @@ class Barred(Kind):
     WOULD_VIOLATE = auto()
     NEED_UNKNOWN = auto()
     NO_ROOM = auto()
+    GROWS = auto()
     ABOVE_CEILING = auto()
     OVERCOMMITS = auto()
     NO_SUCH_RESOURCE = auto()

@@ -9,10 +9,11 @@ import numpy as np
 
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.kinds.planning import Barred, Left, NodeIs
-from trimtab.model.snapshot import Pin, Rule, Workload
+from trimtab.model.snapshot import Pin, Rule, Workload, can_grow
 from trimtab.planning.explain.constraints import Bundle, Constraints, Departure, Relief, Request, size_of
 from trimtab.planning.rules.capacity import SLACK, Shortage, room_needed
 from trimtab.planning.rules.constraint import relaxation
+from trimtab.planning.rules.growth import growth_notes
 from trimtab.planning.rules.kinds import binds_to_one_node, constraint_of, is_provable, kind_of
 from trimtab.planning.rules.mobility import state_of, why_held
 from trimtab.planning.search.arrays import Flags, Floats
@@ -88,6 +89,8 @@ class ObstacleFinder:
             if (nodes := barred & targets & fits & (count == 1)).any()
         ]
         room = self._room(missing, targets & (count == 0))
+        if room and (notes := list(growth_notes(bundle.members[:NEAREST]))):
+            room = Cause.all(room, *notes)
         if not alone and not room:  # no one thing would be enough
             alone = [(cause, nodes) for barred, cause in barriers if (nodes := barred & targets).any()]
         size = len(bundle.members)
@@ -172,6 +175,13 @@ class ObstacleFinder:
             held = cluster.sizes(members, dimension)
             arriving = held.sum() - held
             total, limit = cluster.total(dimension) + arriving, cluster.limit_on(dimension)
+            if cluster.snapshot.has_growth and can_grow(*dimension):
+                total += [
+                    cluster.placement.most_growth(
+                        [one for one in members if one.node != name], name, *dimension
+                    )
+                    for name in cluster.number
+                ]
             row[:] = np.where((arriving > 0) & (total > limit * SLACK), total - limit, 0)
         return missing
 

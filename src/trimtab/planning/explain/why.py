@@ -15,7 +15,7 @@ from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Rule, Snapshot, Workload
 from trimtab.model.wording import listed, owner_names, suggestion
 from trimtab.planning.placement import Placement
-from trimtab.planning.rules.capacity import demand
+from trimtab.planning.rules.capacity import held_by
 from trimtab.planning.rules.groups import resident_groups
 from trimtab.planning.rules.kinds import breach
 from trimtab.planning.rules.mobility import state_of, why_held
@@ -124,10 +124,10 @@ class Alternatives:
 
     def _spread(self, resource: str, node: str) -> float:
         loads, nodes = self._loads[resource], self._snapshot.node_by_name
-        amount = sum(demand(member, self._plan.goal.mode, resource) or 0 for member in self._group)
         after = {name: loads[name] for name in (*self._ends[resource], self._home, node) if name in loads}
         for name, sign in ((self._home, -1), (node, 1)):
             if name in after:
+                amount = sum(held_by(member, name, self._plan.goal.mode, resource) for member in self._group)
                 after[name] += sign * 100 * amount / nodes[name].capacity[resource]
         return round(spread(after), 6)
 

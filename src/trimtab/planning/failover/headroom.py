@@ -83,6 +83,10 @@ def survey(snapshot: Snapshot, failures: Iterable[Failure], effort: Effort | Non
         problem = PackingProblem(room, failure)
         if isinstance(found := packer.fit(problem), Obstacle):
             lacks[failure] = _lack(problem, found)
+            if snapshot.has_growth:
+                lacks[failure] = _if_likely(
+                    PackingProblem(room, failure, at_worst=False), packer, lacks[failure]
+                )
         else:
             restarts[failure] = problem.destinations(found)
     return Headroom(restarts, lacks)
@@ -108,6 +112,13 @@ def smallest(lacks: Mapping[Failure, Lack]) -> dict[Failure, Lack]:
             part in lacks for size in (1, 2) if size < len(failure) for part in combinations(failure, size)
         )
     }
+
+
+def _if_likely(problem: PackingProblem, packer: Packer, at_worst: Lack) -> Lack:
+    """The worst growth errs on the safe side, and proves nothing."""
+    if isinstance(found := packer.fit(problem), Obstacle):
+        return _lack(problem, found)
+    return Lack(Cause.all(at_worst.reason, Cause(Failover.GROWTH_UNKNOWN)), at_worst.workloads, False, False)
 
 
 def _lack(problem: PackingProblem, obstacle: Obstacle) -> Lack:

@@ -75,6 +75,10 @@ class Reservations:
                     amount = demand(self._snapshot.workload_by_id[key], mode, resource) or 0.0
                     needed[node, mode, resource] = needed.get((node, mode, resource), 0.0) + amount
         for place, amount in needed.items():
+            arrivals = [
+                self._snapshot.workload_by_id[key] for key, node in restarts.items() if node == place[0]
+            ]
+            amount += self._placement.most_growth(arrivals, *place)
             self._room[place] = max(self._room.get(place, 0.0), amount)
 
     def _lowered(self, node: Node) -> Node:

@@ -1,7 +1,8 @@
 """Do the workloads of some nodes fit on the others? What has to be placed, and where each may go."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import compress
 
@@ -14,6 +15,7 @@ from trimtab.planning.node_arrays import NumberedNodes
 from trimtab.planning.rules.capacity import SLACK, demand
 from trimtab.planning.rules.constraint import Confinement, Displacement, DomainSlots, survivors_of
 from trimtab.planning.rules.groups import move_groups
+from trimtab.planning.rules.growth import USED_MEMORY, have_moved, linear_growth, margin
 from trimtab.planning.rules.kinds import binds_to_one_node, constraint_of
 from trimtab.planning.rules.mobility import restarts_elsewhere
 from trimtab.planning.rules.node_affinity import pins_of
@@ -45,6 +47,9 @@ class Room(NumberedNodes):
         overhead = self._table([*map(self.overhead, self.dimensions)], nodes)
         held = sums_by(ints([self.number[each.node] for each in workloads]), self.need, len(nodes))
         self.when_empty: Floats = np.maximum(self.limit * SLACK - overhead, 0)
+        self.arrived: dict[str, list[Workload]] = defaultdict(list)
+        for each in have_moved(workloads) if snapshot.has_growth else ():
+            self.arrived[each.node].append(each)
         self.free: Floats = np.maximum(self.when_empty - held, 0)
         totals = self.need.sum(axis=0)
         self.scale: Floats = np.where(totals > 0, totals / max(len(workloads), 1), 1)
@@ -60,6 +65,14 @@ class Room(NumberedNodes):
         for rule in snapshot.rules:
             for member in rule.members if rule.strict else ():
                 self.strict_rules[member].append(rule)
+
+    def less_memory(self, amounts: Mapping[str, float]) -> "Room":
+        """With so much less free on these nodes."""
+        room, column = copy(self), self.dimensions.index(USED_MEMORY)
+        room.free = self.free.copy()
+        for name, amount in amounts.items():
+            room.free[self.number[name], column] = max(room.free[self.number[name], column] - amount, 0)
+        return room
 
     def names(self, nodes: Flags) -> list[str]:
         return [self.snapshot.nodes[index].name for index in np.flatnonzero(nodes).tolist()]
@@ -90,7 +103,8 @@ class UnitRule:
 class PackingProblem:
     """A unit is a running workload of a failed node, or several that must restart on one node."""
 
-    def __init__(self, room: Room, failure: Failure) -> None:
+    def __init__(self, room: Room, failure: Failure, *, at_worst: bool = True) -> None:
+        """Arrivals grow by the most that they can or, without `at_worst`, by what is likely."""
         self.room, self.failure = room, failure
         self.targets: Flags = room.open & ~room.among(failure)
         rows = [row for name in failure for row in room.running_on.get(name, ())]
@@ -106,7 +120,15 @@ class PackingProblem:
 
         units = [self._unit_of[each.id] for each in lost]
         self.members: list[list[Workload]] = [[] for _ in range(max(units, default=-1) + 1)]
-        self.need: Floats = sums_by(ints(units), room.need[rows], len(self.members))
+        needs = room.need[rows]
+        if room.snapshot.has_growth and USED_MEMORY in room.dimensions:
+            extra = (
+                self._keep_room_to_grow(lost)
+                if at_worst
+                else [one.likely_growth(*USED_MEMORY) for one in lost]
+            )
+            needs[:, room.dimensions.index(USED_MEMORY)] += extra
+        self.need: Floats = sums_by(ints(units), needs, len(self.members))
         self.filters: dict[int, list[NodeFilter]] = defaultdict(list)
         self.groups: list[UnitRule] = []
         for unit, workload in zip(units, lost, strict=True):
@@ -142,6 +164,16 @@ class PackingProblem:
 
     def named(self, units: list[int]) -> list[Named]:
         return [each.named for unit in units for each in self.members[unit]]
+
+    def _keep_room_to_grow(self, lost: Sequence[Workload]) -> list[float]:
+        """Returns the part that each workload takes along."""
+        room = self.room.less_memory({name: margin(each) for name, each in self.room.arrived.items()})
+        free = room.free[self.targets, room.dimensions.index(USED_MEMORY)].tolist()
+        bound = linear_growth(
+            lost, self.failure, dict(zip(room.names(self.targets), free, strict=True)), room.arrived
+        )
+        self.room = room.less_memory(bound.reserve)
+        return [bound.extra.get(each.id, 0) for each in lost]
 
     def _add(self, rule: Rule, survivors: Sequence[Workload]) -> None:
         room, domain = self.room, self.room.domains(rule.topology)

@@ -8,7 +8,8 @@ from functools import cached_property
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.planning import Barred, Wrong
 from trimtab.model.load import totals
-from trimtab.model.snapshot import Mode, Node, Snapshot, Workload
+from trimtab.model.snapshot import Mode, Node, Snapshot, Workload, can_grow
+from trimtab.planning.rules.growth import growth_notes, margin
 
 Dimension = tuple[Mode, str]
 
@@ -38,6 +39,16 @@ def demand(workload: Workload, mode: Mode, resource: str) -> float | None:
     return workload.assigned.get(resource) if amount is None else amount
 
 
+def held_by(workload: Workload, node: str, mode: Mode, resource: str) -> float:
+    """The room that it is likely to hold on this node, which may not be its own yet."""
+    amount = demand(workload, mode, resource) or 0.0
+    return (
+        amount + workload.likely_growth(mode, resource)
+        if workload.growth and node != workload.node
+        else amount
+    )
+
+
 def limited_dimensions(snapshot: Snapshot) -> list[Dimension]:
     limited = ((mode, name) for node in snapshot.nodes for mode in node.limits for name in node.limits[mode])
     return list(dict.fromkeys(limited))
@@ -60,9 +71,18 @@ class Occupancy:
         totals = self._totals[node]
         if (mode, resource) not in totals:
             overhead = self.snapshot.node_by_name[node].known_overhead(mode, resource)
-            demands = (demand(workload, mode, resource) or 0.0 for workload in self._holders[node].values())
+            demands = (held_by(workload, node, mode, resource) for workload in self._holders[node].values())
             totals[mode, resource] = overhead + sum(demands)
         return totals[mode, resource]
+
+    def most_growth(self, arrivals: Collection[Workload], node: str, mode: Mode, resource: str) -> float:
+        """What the node may come to hold beyond its total and the arrivals' demand."""
+        if not (self.snapshot.has_growth and can_grow(mode, resource)):
+            return 0
+        holders = self._holders[node].values()
+        moved = {one.id: one for one in holders if one.growth and (one.growth.counted or one.node != node)}
+        moved |= {one.id: one for one in arrivals}
+        return sum(one.likely_growth(mode, resource) for one in arrivals) + margin(moved.values())
 
     def overruns(self, node: str) -> Iterator[Shortage]:
         """The limits that a node is over."""
@@ -74,7 +94,7 @@ class Occupancy:
         """For all of these at once."""
         return any(
             (amount := sum(demand(workload, mode, resource) or 0.0 for workload in arrivals))
-            and self.total(node, mode, resource) + amount > limit * SLACK
+            and self._most_with(arrivals, node, mode, resource) + amount > limit * SLACK
             for mode, resource, limit in self._limits(node)
         )
 
@@ -83,9 +103,12 @@ class Occupancy:
             amount = demand(workload, mode, resource)
             if amount is None:
                 yield Cause(Barred.NEED_UNKNOWN, resource=resource, node=target), None
-            elif amount and (total := self.total(target, mode, resource) + amount) > limit * SLACK:
+            elif (
+                amount
+                and (total := self._most_with([workload], target, mode, resource) + amount) > limit * SLACK
+            ):
                 shortage = Shortage(mode, resource, total - limit)
-                yield shortage.on(target), shortage
+                yield _with_growth(shortage.on(target), workload, shortage), shortage
 
     def ceilings_passed(self, workload: Workload, target: Node, *, for_drain: bool) -> Iterator[NoRoom]:
         if not target.ceilings:
@@ -95,7 +118,11 @@ class Occupancy:
             yield from self._overcommitment(workload, target.name, target.ceilings.overcommitted_above)
         for resource, most in ceilings.items():
             amount = demand(workload, "used", resource)
-            if amount and (total := self.total(target.name, "used", resource) + amount) > most * SLACK:
+            if (
+                amount
+                and (total := self._most_with([workload], target.name, "used", resource) + amount)
+                > most * SLACK
+            ):
                 load, ceiling = (percent_of(target, resource, each) for each in (total, most))
                 shortage = Shortage("used", resource, total - most)
                 reason = (
@@ -105,7 +132,11 @@ class Occupancy:
                         Barred.ABOVE_CEILING, resource=resource, node=target.name, load=load, ceiling=ceiling
                     )
                 )
-                yield reason, shortage
+                yield _with_growth(reason, workload, shortage), shortage
+
+    def _most_with(self, arrivals: Collection[Workload], node: str, mode: Mode, resource: str) -> float:
+        """All but the arrivals' own demand."""
+        return self.total(node, mode, resource) + self.most_growth(arrivals, node, mode, resource)
 
     def _overcommitment(self, workload: Workload, target: str, most: float | None) -> Iterator[NoRoom]:
         if most is None or not (given := demand(workload, "assigned", "memory")):
@@ -132,7 +163,12 @@ class Occupancy:
             del self._holders[node][workload_id]
         totals = self._totals[node]
         for mode, resource in totals:
-            totals[mode, resource] += sign * (demand(workload, mode, resource) or 0.0)
+            totals[mode, resource] += sign * held_by(workload, node, mode, resource)
+
+
+def _with_growth(reason: Cause, workload: Workload, shortage: Shortage) -> Cause:
+    grows = workload.growth and can_grow(shortage.mode, shortage.resource)
+    return Cause.all(reason, *growth_notes([workload])) if grows else reason
 
 
 def room_needed(by_node: Mapping[str, Sequence[Shortage]]) -> Cause:

@@ -38,14 +38,14 @@ def largest_first(problem: Problem, start: Ints, allowed: Shortfall) -> Ints | N
     while np.ptp(shares := load[compared, 0] / capacity[compared]) > problem.width[0]:
         source, target = compared[shares.argmax()], compared[shares.argmin()]
         units = free[starts[source] : starts[source + 1]]
-        narrows = size[units] < np.ptp(shares) * capacity[[source, target]].min()
-        fits = (load[target] + problem.size[units] <= problem.limit[target]).all(axis=1)
+        narrows = problem.arrival_size[units, 0] < np.ptp(shares) * capacity[[source, target]].min()
+        fits = (load[target] + problem.arrival_size[units] <= problem.limit[target]).all(axis=1)
         permitted = terms.price(units, np.full_like(units, target)) < np.inf
         if not len(units := units[narrows & fits & permitted & (where[units] == source)]):
             return None
         where[units[0]] = target
         load[source] -= problem.size[units[0]]
-        load[target] += problem.size[units[0]]
+        load[target] += problem.arrival_size[units[0]]
     return where if is_solution(problem, where, allowed) else None
 
 

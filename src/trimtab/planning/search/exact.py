@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trimtab.planning.search.arrays import Flags, Ints
+from trimtab.planning.search.arrays import Flags, Floats, Ints
 from trimtab.planning.search.band import is_solution
 from trimtab.planning.search.duties import Shortfall
 from trimtab.planning.search.effort import Effort
@@ -31,14 +31,23 @@ def is_tiny(problem: Problem) -> bool:
 
 
 def solve_exactly(problem: Problem, start: Ints, allowed: Shortfall, effort: Effort) -> Exact:
+    """A margin for growth errs on the safe side, so the bound is that of the problem without it."""
+    dimensions = problem.size.shape[1]
+    exact = _solve(problem, start, allowed, effort, dimensions - problem.has_margin)
+    if problem.has_margin and exact.where is None and exact.lower_bound < np.inf:
+        return Exact(_solve(problem, start, allowed, effort, dimensions).where, exact.lower_bound)
+    return exact
+
+
+def _solve(problem: Problem, start: Ints, allowed: Shortfall, effort: Effort, limited: int) -> Exact:
     units, nodes = np.indices((len(problem.home), len(problem.open)))
     at_home: Flags = nodes == problem.home[:, None]
     terms = Terms(problem, [], allowed)
     possible = (terms.price(units, nodes) < np.inf) & (at_home | problem.movable[:, None])
     program = AssignmentProgram(possible, terms.cost[:, None] * ~at_home)
     room = np.maximum(problem.limit, problem.load(start)) - problem.overhead
-    for sizes, most in zip(problem.size.T, room.T, strict=True):
-        program.keep_within(sizes, most)
+    for dimension in range(limited):
+        program.keep_within(_sizes(problem, dimension), room[:, dimension])
     _bands(program, problem)
     _rules(program, problem, allowed)
     solution = program.solve(
@@ -52,13 +61,21 @@ def solve_exactly(problem: Problem, start: Ints, allowed: Shortfall, effort: Eff
     return Exact(where if is_solution(problem, where, allowed) else None, lower_bound)
 
 
+def _sizes(problem: Problem, dimension: int) -> Floats:
+    """By unit and, where any grows, by node."""
+    if problem.growth is None:
+        return problem.size[:, dimension]
+    is_away = np.arange(len(problem.open)) != problem.home[:, None]
+    return np.where(is_away, problem.arrival_size[:, [dimension]], problem.size[:, [dimension]])
+
+
 def _bands(program: AssignmentProgram, problem: Problem) -> None:
     for dimension, width in enumerate(problem.width):
         compared = problem.capacity[:, dimension] > 0
         capacity, overhead = problem.capacity[compared, dimension], problem.overhead[compared, dimension]
         rows = np.full(len(compared), -1)
         rows[compared] = program.rows(-overhead, width * capacity - overhead)
-        program.add_up(rows, problem.size[:, dimension])
+        program.add_up(rows, _sizes(problem, dimension))
         program.put(rows[compared], program.columns(0), -capacity)
 
 

@@ -95,9 +95,12 @@ class AssignmentProgram(Program):
         self.put(self.rows(np.ones(self._count), 1)[self._units], self._chosen, 1)
 
     def add_up(self, rows: Ints, amounts: Floats) -> None:
-        """Each node's row, unless that is -1, gets the amounts of the units on it."""
+        """Each node's row, unless that is -1, gets the amounts of its units. They may differ by node."""
         used = rows[self._nodes] >= 0
-        self.put(rows[self._nodes[used]], self._chosen[used], amounts[self._units[used]])
+        units, nodes = self._units[used], self._nodes[used]
+        self.put(
+            rows[nodes], self._chosen[used], amounts[units] if amounts.ndim == 1 else amounts[units, nodes]
+        )
 
     def keep_within(self, sizes: Floats, room: Floats) -> None:
         self.add_up(self.rows(-np.inf, room), sizes)

@@ -32,7 +32,7 @@ def relax(problem: Problem, allowed: Shortfall, effort: Effort) -> Relaxation:
     must_leave = misfit(problem, np.arange(len(problem.home)), problem.home) > allowed.misfit
     overrun = np.where(allowed.overrun > 0, 0, load - problem.limit)
     listed = np.ones(len(must_leave), dtype=bool)
-    if len(listed) >= SHORTLIST_FROM:
+    if len(listed) >= SHORTLIST_FROM and problem.growth is None:
         listed = must_leave | problem.rules.has_rule | (overrun[problem.home] > 0).any(axis=1)
         listed |= _cheapest_to_shed(problem, load)
     program = Program()
@@ -75,7 +75,8 @@ def _least_spread(problem: Problem, may_leave: Flags, index: int) -> float:
     with_largest = ((staying[nodes] + largest) / capacity).min()
     top = max(load[nodes].sum() / capacity.sum(), (staying[nodes] / capacity).max(), with_largest)
     most_held = np.maximum(problem.limit[:, index], load)[nodes]
-    foot = min((load.sum() - staying[~nodes].sum()) / capacity.sum(), (most_held / capacity).min())
+    grown = (problem.arrival_size[:, index] - size)[may_leave].sum()
+    foot = min((load.sum() + grown - staying[~nodes].sum()) / capacity.sum(), (most_held / capacity).min())
     return float(top - foot)
 
 
@@ -113,6 +114,8 @@ def _band(
     program.put(ends, foot, capacity)
     whole = program.rows(load.sum(), load.sum())
     program.put(whole, rises, 1)
+    if problem.growth is not None:
+        program.put(whole, leaves[listed], -problem.growth[listed, index])
     program.put(whole, foot, capacity.sum())
     return int(foot), ends, whole
 

@@ -88,5 +88,5 @@ def _able_to_move(problem: Problem) -> Flags:
     """Those that have somewhere to go, and are not too large for every node."""
     pinned_down = sums_by(problem.home[~problem.movable], problem.size[~problem.movable], len(problem.open))
     room = (problem.limit * SLACK - problem.overhead - pinned_down)[problem.open].max(axis=0, initial=0)
-    small_enough: Flags = (problem.size <= room).all(axis=1)
+    small_enough: Flags = (problem.arrival_size <= room).all(axis=1)
     return problem.can_leave & small_enough

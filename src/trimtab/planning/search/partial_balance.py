@@ -91,7 +91,7 @@ def _with_giant_moved(problem: Problem, start: Ints, mean: Floats) -> Iterator[I
         if shares.max(initial=0) <= mean[index] + problem.width[index]:
             continue
         giant = int(shares.argmax())
-        fits = ~problem.over(load + problem.size[giant]).any(axis=1)
+        fits = ~problem.over(load + problem.arrival_size[giant]).any(axis=1)
         nodes = np.flatnonzero(fits & (capacity > capacity[start[giant]]))
         nodes = nodes[Terms(problem, [], allowed).price(np.full_like(nodes, giant), nodes) < np.inf]
         if len(nodes):

@@ -1,9 +1,11 @@
 """A snapshot and a goal as arrays. A unit is a workload, or several on one node that stay together."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from heapq import nlargest
+from itertools import compress
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.rules.capacity import SLACK, Dimension, demand, limited_dimensions
 from trimtab.planning.rules.groups import resident_groups
+from trimtab.planning.rules.growth import USED_MEMORY, have_moved, linear_growth, margin
 from trimtab.planning.rules.mobility import why_held
 from trimtab.planning.rules.node_affinity import pins_of
 from trimtab.planning.search.arrays import Flags, Floats, Ints, ints, look_up, starts_of, sums_by
@@ -82,6 +85,8 @@ class Problem:
 
     rules: RuleTable
     budget: float  # in `cost`: no placement that the goal affords costs more
+    growth: Floats | None = None  # by unit and dimension: what comes on top of its size away from home
+    has_margin: bool = False  # the last dimension is memory at its worst, which errs on the safe side
 
     @cached_property
     def typical_cost(self) -> float:
@@ -103,7 +108,12 @@ class Problem:
         return replace(self, width=np.full_like(self.width, ANY_SPREAD))
 
     def load(self, where: Ints) -> Floats:
-        return self.overhead + sums_by(where, self.size, len(self.open))
+        size = self.size if self.growth is None else self.size + self.growth * (where != self.home)[:, None]
+        return self.overhead + sums_by(where, size, len(self.open))
+
+    @cached_property
+    def arrival_size(self) -> Floats:
+        return self.size if self.growth is None else self.size + self.growth
 
     def over(self, load: Floats) -> Flags:
         return load > self.limit * SLACK
@@ -162,7 +172,7 @@ def build_problem(snapshot: Snapshot, goal: Goal, *, split_soft_groups: bool = F
     capacities = {name: [node.capacity.get(name, 0.0) for node in nodes] * is_open for name in resources}
     balanced = [(goal.mode, name) for name, amounts in capacities.items() if np.count_nonzero(amounts) > 1]
     dimensions = list(dict.fromkeys(balanced + limited_dimensions(snapshot)))
-    demands = _demands(workloads, dimensions)
+    demands = _demands(snapshot.once_arrived().workloads if snapshot.has_growth else workloads, dimensions)
     fixed = np.isnan(demands).sum(axis=1) + [why_held(snapshot, each) is not None for each in workloads]
     size = sums_by(unit_of, np.nan_to_num(demands), units)
     present = np.count_nonzero(size, axis=0)
@@ -172,7 +182,7 @@ def build_problem(snapshot: Snapshot, goal: Goal, *, split_soft_groups: bool = F
     unit_by_id = dict(zip(snapshot.workload_by_id, unit_of.tolist(), strict=True))
 
     costs = [workload.cost for workload in workloads]
-    return Problem(
+    problem = Problem(
         goal=goal,
         snapshot=snapshot,
         unit_of=unit_of,
@@ -191,6 +201,40 @@ def build_problem(snapshot: Snapshot, goal: Goal, *, split_soft_groups: bool = F
         draining=np.array([node.state == "maintenance" for node in nodes], dtype=bool),
         rules=RuleTable(snapshot, unit_by_id, home),
         budget=_budget(goal, costs),
+    )
+    return _with_growth(problem, dimensions, scale) if snapshot.has_growth else problem
+
+
+def _with_growth(problem: Problem, dimensions: Sequence[Dimension], scale: Floats) -> Problem:
+    """Loads follow the likely growth. The worst gets a dimension in which no node starts out over."""
+    nodes, workloads = problem.snapshot.nodes, problem.snapshot.once_arrived().workloads
+    likely = np.array([[one.likely_growth(*each) for each in dimensions] for one in workloads], dtype=float)
+    growth = sums_by(problem.unit_of, likely, len(problem.home)) / scale
+    problem = replace(problem, growth=growth if growth.any() else None)
+    if USED_MEMORY not in dimensions:
+        return problem
+
+    column = dimensions.index(USED_MEMORY)
+    arrived = defaultdict(list)
+    for one in have_moved(workloads):
+        arrived[one.node].append(one)
+    margins = np.array([margin(arrived[node.name]) for node in nodes]) / scale[column]
+    held, limit = problem.load(problem.home)[:, column] + margins, problem.limit[:, column]
+    bound = linear_growth(
+        compress(workloads, problem.movable[problem.unit_of]),
+        {node.name for node in compress(nodes, problem.draining)},
+        {nodes[at].name: (limit[at] - held[at]) * scale[column] for at in np.flatnonzero(problem.open)},
+        arrived,
+    )
+    extra = np.bincount(problem.unit_of, [bound.extra.get(one.id, 0) for one in workloads]) / scale[column]
+    reserve = np.array([bound.reserve.get(node.name, 0) for node in nodes]) / scale[column]
+    return replace(
+        problem,
+        size=np.column_stack((problem.size, problem.size[:, column])),
+        growth=np.column_stack((growth, extra)),
+        overhead=np.column_stack((problem.overhead, problem.overhead[:, column] + margins)),
+        limit=np.column_stack((problem.limit, np.maximum(limit - reserve, held))),
+        has_margin=True,
     )
 
 

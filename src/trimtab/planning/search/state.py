@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trimtab.planning.search.arrays import Flags, Floats, Ints, sums_by
+from trimtab.planning.search.arrays import Flags, Floats, Ints, rows_of, sums_by
 from trimtab.planning.search.duties import Shortfall, misfit, rule_aims, rule_prices
 from trimtab.planning.search.problem import Problem
 
@@ -49,6 +49,7 @@ class Terms:
         self._dimensions = [wall.dimension for wall in walls]
         self._signs = np.array([1.0 if wall.upper else -1.0 for wall in walls])
         self.use: Floats = problem.size[:, self._dimensions] * self._signs
+        self.growth = None if problem.growth is None else problem.growth[:, self._dimensions] * self._signs
         self.room: Floats = np.zeros((nodes, len(walls)))
         self.weight: Floats = np.zeros_like(self.room)
         self.hard: Flags = np.zeros(self.room.shape, dtype=bool)
@@ -71,6 +72,13 @@ class Terms:
         walls = slice(first, first + bounds.shape[1])
         room = (bounds - self.problem.overhead[:, self._dimensions[walls]]) * self._signs[walls]
         self.room[:, walls] = np.minimum(room + HAIR * (np.abs(room) + 1), FAR)
+
+    def use_on(self, units: Ints, nodes: Ints) -> Floats:
+        """What each unit holds on its node, by wall."""
+        use = rows_of(self.use, units)
+        if self.growth is not None:
+            use += rows_of(self.growth, units) * (nodes != self.problem.home[units])[..., None]
+        return use
 
     def price(self, units: Ints, nodes: Ints) -> Floats:
         """Of each unit ending up on its node; infinite where it may not."""
@@ -107,7 +115,7 @@ class Walk:
         self.where: Ints = start.copy()
         self.price: Floats = terms.price(np.arange(len(start)), start)
         self.census = terms.problem.rules.census(start)
-        self._held = sums_by(start, terms.use, len(terms.room))
+        self._held = sums_by(start, terms.use_on(np.arange(len(start)), start), len(terms.room))
         self.look()
 
     def look(self) -> None:
@@ -118,9 +126,9 @@ class Walk:
         self.violated: Flags = self.census.breach >= terms.allowed.breach + 1
 
     def move(self, units: Ints, targets: Ints, prices: Floats) -> None:
-        rules, use = self.terms.problem.rules, self.terms.use[units]
-        np.subtract.at(self._held, self.where[units], use)
-        np.add.at(self._held, targets, use)
+        terms, rules, sources = self.terms, self.terms.problem.rules, self.where[units]
+        np.subtract.at(self._held, sources, terms.use_on(units, sources))
+        np.add.at(self._held, targets, terms.use_on(units, targets))
         self.where[units], self.price[units] = targets, prices
         if rules.count and rules.has_rule[units].any():
             self.census = rules.census(self.where)

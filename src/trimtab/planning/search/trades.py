@@ -138,11 +138,13 @@ def _lines(walk: Walk, pairs: Ints, units: Ints, direction: Ints) -> Floats:
     """By wall and side, then by pair: what each unit adds to the weighted excess, and that excess now."""
     terms = walk.terms
     walls = terms.use.shape[1]
-    inflow = rows_of(terms.use, units).transpose(2, 0, 1) * direction
+    inflow = outflow = terms.use_on(units, pairs[:, :1]).transpose(2, 0, 1) * direction
+    if terms.growth is not None:
+        outflow = terms.use_on(units, pairs[:, 1:]).transpose(2, 0, 1) * direction
     weight = rows_of(terms.weight, pairs).T
     weight[walls - terms.squared :] **= 0.5
     lines = np.empty((walls, 2, len(pairs), POOL + 1))
-    lines[:, 0, :, :POOL], lines[:, 1, :, :POOL] = inflow, -inflow
+    lines[:, 0, :, :POOL], lines[:, 1, :, :POOL] = inflow, -outflow
     lines[..., POOL] = rows_of(walk.excess, pairs).T
     lines *= weight[..., None]
     return lines.reshape(2 * walls, len(pairs), POOL + 1)

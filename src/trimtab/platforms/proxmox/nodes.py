@@ -13,6 +13,7 @@ from trimtab.model.snapshot import Mode, Node, NodeState, Workload
 from trimtab.model.wording import closest
 from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.devices import device_limits
+from trimtab.platforms.proxmox.guest_memory import GuestMemory
 from trimtab.platforms.proxmox.pool_records import recorded_nodes
 from trimtab.platforms.proxmox.reading import ProxmoxReading, Storage
 from trimtab.platforms.proxmox.workloads import latest_cores
@@ -29,6 +30,7 @@ class Nodes:
         self._settings = settings = whole.nodes
         self._moves = whole.moves
         self._workloads = workloads
+        self._memory = GuestMemory(reading)
         self._warnings: list[Cause] = []
         self._recorded = recorded_nodes(reading.pools)
         self._listed = {self._find("maintenance", written) for written in settings.maintenance}
@@ -157,7 +159,11 @@ class Nodes:
         if cpu is None and (fraction := number(row.get("cpu"))) is not None:
             cpu = max(fraction * host.threads - sum(latest_cores(g) or 0 for g in reading.residents[name]), 0)
         disks = sum(self._workloads[guest.vmid].used.get("disk") or 0 for guest in reading.residents[name])
-        return {"memory": host.memory_overhead, "cpu": cpu, "disk": max(self._disk(name)[1] - disks, 0)}
+        return {
+            "memory": self._memory.overhead(name),
+            "cpu": cpu,
+            "disk": max(self._disk(name)[1] - disks, 0),
+        }
 
     def _local_storages(self, name: str) -> dict[str, Storage]:
         storages = self._reading.storages.get(name, {})

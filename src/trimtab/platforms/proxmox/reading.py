@@ -118,7 +118,8 @@ class Host:
     cpu_flags: frozenset[str]
     bridges: frozenset[str]
     memory_overhead: float | None  # below 0 where guests' figures count shared pages several times
-    measured_with: frozenset[str] = frozenset()  # the guests that ran there when that was measured
+    measured_with: Mapping[str, float] = field(default_factory=dict)  # the guests' figures at that moment
+    container_swap: Mapping[str, float] | None = None
     shared_memory: float = 0  # what KSM saves
     swapped_memory: float = 0
 

@@ -29,7 +29,7 @@ class GuestHistory:
         if self._timeframe == "month" and len(times) > 1 and times[1] - times[0] > GUEST_STEP:
             self._timeframe = "day"
             return self.of(guest)
-        return {
+        past: dict[str, Samples] = {
             resource: [
                 (time, use)
                 for time, row in zip(times, rows, strict=True)
@@ -37,6 +37,10 @@ class GuestHistory:
             ]
             for resource in ("memory", "cpu")
         }
+        # The graph leaves out hugepages, so one that never came near the present use is of something else.
+        if 2 * max((use for _, use in past["memory"]), default=0) < (guest.used.get("memory") or 0):
+            past["memory"] = []
+        return past
 
 
 def _guest_use(row: Row, resource: str) -> float | None:

@@ -53,6 +53,8 @@ def _status(call: Call, guest: Guest, full: bool) -> Row:
         "lock": guest.lock,
         "template": 1 if guest.template else None,
     }
+    if guest.kind == "lxc":
+        row["swap"] = state.swapped if guest.running else 0
     if guest.running and call.node.release >= (9, 0):
         for name in GUEST_PRESSURES:
             percent = amount(guest.pressure.get(name, 0), now)

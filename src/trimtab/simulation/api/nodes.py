@@ -47,6 +47,8 @@ def status(call: Call) -> Row:
     memory = {"total": node.memory, "used": used, "free": node.memory - used}
     if node.release >= (9, 0):
         memory["available"] = node.memory - used
+    running = [guest for guest in call.cluster.guests_on(node.name) if guest.running]
+    swapped = sum(guest.memory_swapped for guest in running)
     free_disk = node.disk - node.disk_used
     kernel = "6.14.11-4-pve" if node.release >= (9, 0) else "6.8.12-15-pve"
     return {
@@ -59,9 +61,9 @@ def status(call: Call) -> Row:
         "current-kernel": {"sysname": "Linux", "release": kernel, "version": "#1 SMP", "machine": "x86_64"},
         "boot-info": {"mode": "efi", "secureboot": 0},
         "memory": memory,
-        "swap": {"total": 0, "used": 0, "free": 0},
+        "swap": {"total": swapped, "used": swapped, "free": 0},
         "rootfs": {"total": node.disk, "used": node.disk_used, "free": free_disk, "avail": free_disk},
-        "ksm": {"shared": 0},
+        "ksm": {"shared": sum(guest.memory_shared for guest in running)},
         "cpuinfo": _cpu_info(node),
     }
 

@@ -11,6 +11,7 @@ from trimtab.simulation.statistics import GuestState, Use, amount
 GUEST_PRESSURES = ("cpusome", "cpufull", "iosome", "iofull", "memorysome", "memoryfull")
 IO_KEYS = ("netin", "netout", "diskread", "diskwrite")
 IO_BYTES_PER_SECOND = 4096
+QEMU_ADDRESS_SPACE = 768 * 2**20  # beside the guest's memory
 
 
 def digest(value: object) -> str:
@@ -69,7 +70,7 @@ def shown_name(guest: Guest) -> str:
 def guest_figures(call: Call, guest: Guest, state: GuestState, time: float) -> Row:
     host = call.cluster.nodes.get(state.node, call.node)
     max_cpu, running = max_cpu_of(guest, host), state.status != "stopped"
-    memory = round(amount(state.memory, time)) if running else 0
+    memory = _process_memory(guest, state, host, time) if running else 0
     row = {
         "maxcpu": max_cpu,
         "maxmem": guest.memory,
@@ -83,6 +84,14 @@ def guest_figures(call: Call, guest: Guest, state: GuestState, time: float) -> R
     if call.node.release >= (9, 0) and host.release >= (9, 0):
         row["memhost"] = memory if guest.kind == "qemu" else 0
     return row
+
+
+def _process_memory(guest: Guest, state: GuestState, host: Node, time: float) -> int:
+    """9 asks the cgroup, which lacks merged pages. 8 has them, but scales by the address space."""
+    resident = amount(state.memory, time) - state.swapped
+    if guest.kind == "qemu" and host.release < (9, 0):
+        return int(resident * guest.memory / (guest.memory + QEMU_ADDRESS_SPACE))
+    return round(resident - state.shared)
 
 
 def guest_counters(call: Call, guest: Guest, state: GuestState, time: float) -> Row:

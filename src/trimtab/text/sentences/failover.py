@@ -48,6 +48,7 @@ SENTENCES: Sentences = {
     Failover.APART_AND_TOGETHER: "Rule {rule} keeps it apart from those that it must be together with",
     Failover.UNMEASURED_TARGETS: "The load on {nodes} is unknown, so nothing restarts there",
     Failover.USE_GUESSED: "The use of {workloads} is unknown",
+    Failover.GROWTH_UNKNOWN: "That holds only if shared or swapped memory grows more than is likely",
     Failover.NOT_RESTARTED: (
         "Nothing would restart {workloads} after a failure. HA restarts only its started guests"
     ),

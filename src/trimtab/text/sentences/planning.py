@@ -58,6 +58,7 @@ SENTENCES: Sentences = {
     Barred.WOULD_VIOLATE: "It would violate rule {rule}",
     Barred.NEED_UNKNOWN: "Its need of {resource} is unknown[, and {node} has a limit on that]",
     Barred.NO_ROOM: "It needs {short_by:amount} more {resource:by-mode} on {nodes:or}",
+    Barred.GROWS: "{workload} may take up to {size:bytes} more memory on arrival than it does on {node}",
     Barred.ABOVE_CEILING: (
         "It would take {resource} on {node} to {load:percent}, above the ceiling of {ceiling:percent}"
     ),

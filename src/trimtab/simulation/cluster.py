@@ -16,7 +16,7 @@ shows only with the next statistics sample; location, lock, tags, pool and confi
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 MIB = 2**20
 GIB = 2**30
@@ -26,6 +26,7 @@ TOKEN_ID = "demo"
 TOKEN_SECRET = "00000000-0000-4000-8000-000000000000"
 AUDITOR = frozenset({"Datastore.Audit", "Mapping.Audit", "Pool.Audit", "SDN.Audit", "Sys.Audit", "VM.Audit"})
 EVERY_PRIVILEGE = AUDITOR | {
+    "Datastore.Allocate",
     "Datastore.AllocateSpace",
     "Pool.Allocate",
     "Sys.Console",
@@ -35,6 +36,8 @@ EVERY_PRIVILEGE = AUDITOR | {
     "VM.Migrate",
     "VM.PowerMgmt",
 }
+
+SHARED_TYPES = ("nfs", "cifs", "rbd", "cephfs", "glusterfs", "iscsi", "iscsidirect", "zfs", "drbd", "pbs")
 
 # A constant, or a function of the seconds since the simulator started. History asks for negative times.
 Usage = float | Callable[[float], float]
@@ -59,7 +62,11 @@ class Node:
     cpu_flags: str = (
         "fpu cx16 lahf_lm popcnt pni ssse3 sse4_1 sse4_2 aes avx avx2 bmi1 bmi2 f16c fma abm movbe xsave"
     )
-    bridges: set[str] = field(default_factory=lambda: {"vmbr0"})
+    bridges: set[str] = field(default_factory=lambda: {"vmbr0"})  # plain ones; see Bridge for others
+    sockets: int = 1
+    numa_nodes: int | None = None  # None is one for each socket. The API does not show them
+    qemu: str | None = None  # as in "10.0". None is that of its release
+    missing_paths: set[str] = field(default_factory=set)  # devices and directories that guests pass through
     memory_overhead: Usage = 0
     cpu_overhead: Usage = 0
     zfs_arc: Usage = 0  # counted as used memory; only the history of PVE 9 tells it apart
@@ -108,17 +115,26 @@ class Guest:
     tags: list[str] = field(default_factory=list)
     pool: str | None = None
     lock: str | None = None
-    # Raw keys, laid over a scsi0 or rootfs on the storage "shared" and a net0 on vmbr0.
-    config: dict[str, str | int] = field(default_factory=dict)
-    pending: dict[str, str | int] = field(default_factory=dict)  # hidden by current=1
+    # Raw lines, laid over a scsi0 or rootfs on the storage "shared" and a net0 on vmbr0. None removes one.
+    config: dict[str, str | int | None] = field(default_factory=dict)
+    pending: dict[str, str | int] = field(default_factory=dict)  # also {"delete": "net1,ide2"}
+    # By name, oldest first: raw lines, laid over the config. A `parent` in the config alone implies one.
+    snapshots: dict[str, dict[str, str | int | None]] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)  # real ones by volume ID, as of unused disks
+    running_machine: str | None = None  # as in "pc-q35-9.2+pve1". None is what a start on its node gives
+    running_mtus: dict[str, int] = field(default_factory=dict)  # by key; set by a live migration
     migration_seconds: float = 10
 
     def __post_init__(self) -> None:
         self.running = self.running and not self.template
 
     @property
+    def label(self) -> str:
+        return "VM" if self.kind == "qemu" else "CT"
+
+    @property
     def sid(self) -> str:
-        return f"{'vm' if self.kind == 'qemu' else 'ct'}:{self.vmid}"
+        return f"{self.label.lower()}:{self.vmid}"
 
 
 @dataclass
@@ -136,10 +152,15 @@ class Storage:
     used_on: dict[str, int] = field(default_factory=dict)
     disabled: bool = False
     dead_on: set[str] = field(default_factory=set)  # nodes where it is enabled, but not mounted
+    options: dict[str, str | int] = field(default_factory=dict)  # of storage.cfg, as in {"krbd": 1}
+    # Sizes by name, as in "snippets/hook.sh". What a guest names at the start lies on its node anyway.
+    files: dict[str, int] = field(default_factory=dict)  # on every node
+    files_on: dict[str, dict[str, int]] = field(default_factory=dict)
+    deleted: set[str] = field(default_factory=set)  # files that are gone, though a guest names them
 
     @property
     def is_shared(self) -> bool:
-        return self.shared or self.type in ("nfs", "cifs", "rbd", "cephfs", "iscsi", "zfs", "pbs")
+        return self.shared or self.type in SHARED_TYPES
 
     def space_on(self, node: str) -> tuple[int, int]:
         """Size and use."""
@@ -147,6 +168,32 @@ class Storage:
 
     def is_on(self, node: str) -> bool:
         return not self.disabled and (self.nodes is None or node in self.nodes)
+
+    def takes(self, content: str) -> bool:
+        return content in self.content.split(",")
+
+    def listed(self, node: str) -> dict[str, int]:
+        """The files on that node, with their sizes."""
+        files = self.files | self.files_on.get(node, {})
+        return {name: size for name, size in files.items() if name not in self.deleted}
+
+    def has(self, node: str, file: str) -> bool:
+        is_there = file in self.listed(node) or (self.is_shared and file not in self.deleted)
+        return is_there and self.is_on(node) and node not in self.dead_on
+
+
+@dataclass
+class Bridge:
+    """A bridge or, with a zone, a vnet of SDN. It replaces a node's plain bridge of the same name."""
+
+    name: str
+    nodes: set[str] | None = None  # None is all
+    active: bool = True  # False is configured, but not applied
+    mtu: int = 1500
+    vlan_aware: bool = False
+    ports: str = "eno1"
+    ovs: bool = False
+    zone: str | None = None
 
 
 @dataclass
@@ -209,15 +256,16 @@ class Replication:
     target: str
     disabled: bool = False
     syncing: bool = False  # a migration waits for its lock, then fails
+    removing: bool = False
 
 
 @dataclass
 class Mapping:
-    """A resource mapping of PCI or USB devices."""
+    """A resource mapping of PCI or USB devices, or of a directory."""
 
     name: str
     nodes: set[str]
-    kind: Literal["pci", "usb"] = "pci"
+    kind: Literal["pci", "usb", "dir"] = "pci"
     live_migration: bool = False
     devices: dict[str, int] = field(default_factory=dict)  # of the nodes that have other than one
     mediated: dict[str, int] = field(default_factory=dict)  # by type, the instances that one device holds
@@ -265,6 +313,7 @@ Part = (
     Node
     | Guest
     | Storage
+    | Bridge
     | Pool
     | User
     | HaGroup
@@ -298,6 +347,7 @@ class Cluster:
     nodes: dict[str, Node] = field(default_factory=dict)
     guests: dict[int, Guest] = field(default_factory=dict)
     storages: dict[str, Storage] = field(default_factory=_usual_storages)
+    bridges: list[Bridge] = field(default_factory=list)
     pools: dict[str, Pool] = field(default_factory=dict)
     users: dict[str, User] = field(default_factory=_usual_users)
     ha: dict[int, HaResource] = field(default_factory=dict)  # by VMID
@@ -311,28 +361,29 @@ class Cluster:
 
     def add(self, *parts: Part) -> Self:
         """File each part where it belongs. A guest's pool and its parents come into being with it."""
+        by_name: dict[type, dict[str, Any]] = {
+            Node: self.nodes,
+            Storage: self.storages,
+            Pool: self.pools,
+            User: self.users,
+            HaGroup: self.ha_groups,
+        }
+        in_order: dict[type, list[Any]] = {
+            Bridge: self.bridges,
+            NodeAffinity: self.ha_rules,
+            ResourceAffinity: self.ha_rules,
+            Replication: self.replications,
+            Mapping: self.mappings,
+            BackupJob: self.backup_jobs,
+        }
         for part in parts:
             match part:
-                case Node():
-                    self.nodes[part.name] = part
                 case Guest():
                     self._add_guest(part)
-                case Storage():
-                    self.storages[part.name] = part
-                case Pool():
-                    self.pools[part.name] = part
-                case User():
-                    self.users[part.name] = part
-                case HaGroup():
-                    self.ha_groups[part.name] = part
-                case NodeAffinity() | ResourceAffinity():
-                    self.ha_rules.append(part)
-                case Replication():
-                    self.replications.append(part)
-                case Mapping():
-                    self.mappings.append(part)
-                case BackupJob():
-                    self.backup_jobs.append(part)
+                case Node() | Storage() | Pool() | User() | HaGroup():
+                    by_name[type(part)][part.name] = part
+                case _:
+                    in_order[type(part)].append(part)
         return self
 
     def _add_guest(self, guest: Guest) -> None:
@@ -344,6 +395,23 @@ class Cluster:
 
     def guests_on(self, node: str) -> list[Guest]:
         return [guest for guest in self.guests.values() if guest.node == node]
+
+    def bridges_on(self, node: str) -> dict[str, Bridge]:
+        plain = {name: Bridge(name) for name in self.nodes[node].bridges}
+        return plain | {one.name: one for one in self.bridges if one.nodes is None or node in one.nodes}
+
+    def address_of(self, node: str) -> str:
+        return f"192.0.2.{list(self.nodes).index(node) + 1}"
+
+    def storage_problem(self, name: str, node: str, mounted: bool = False) -> str | None:
+        """Most of Proxmox's checks read only the configuration, and miss a storage that is not mounted."""
+        if (storage := self.storages.get(name)) is None:
+            return f"storage '{name}' does not exist"
+        if storage.disabled:
+            return f"storage '{name}' is disabled"
+        if not storage.is_on(node):
+            return f"storage '{name}' is not available on node '{node}'"
+        return f"storage '{name}' is not online" if mounted and node in storage.dead_on else None
 
     @property
     def oldest_release(self) -> tuple[int, int]:

@@ -56,6 +56,13 @@ class FailedMigration(GuestFault):
 
 
 @dataclass
+class BrokenArrival(GuestFault):
+    """The task succeeds, but the guest does not work on the target. A container can only be stopped."""
+
+    state: Literal["paused", "internal-error", "io-error", "guest-panicked", "stopped"] = "paused"
+
+
+@dataclass
 class RefusedSsh(Recurring):
     """The node looks well, but no migration can connect to it."""
 
@@ -178,6 +185,7 @@ class ExpiredTickets(Timed):
 
 KINDS: dict[str, type[Fault]] = {
     "failed-migration": FailedMigration,
+    "broken-arrival": BrokenArrival,
     "stuck-migration": StuckMigration,
     "warned-migration": WarnedMigration,
     "refused-migration": RefusedMigration,

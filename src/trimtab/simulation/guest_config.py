@@ -1,36 +1,13 @@
-"""A guest's configuration file, and the disks and devices that it names."""
+"""A guest's configuration file, with its snapshots and pending changes."""
 
 import math
 import re
-from dataclasses import dataclass
 
-from trimtab.simulation.cluster import MIB, Cluster, Guest, Node, Storage
+from trimtab.simulation.cluster import MIB, Guest, Node
 from trimtab.simulation.messages import Row, plain_number, present
 
-DISK_KEY = re.compile(r"(ide|sata|scsi|virtio|efidisk|tpmstate|unused|mp)\d+|rootfs")
-DEVICE_KEY = re.compile(r"(hostpci|usb|serial|parallel)\d+|ivshmem")
-SIZE = re.compile(r"([\d.]+)([KMGT]?)")
-
-
-@dataclass(frozen=True)
-class Volume:
-    """A disk or mount point of a simulated guest."""
-
-    key: str
-    volid: str
-    storage: str | None  # None for a path on the host, or a physical drive
-    size: int
-    cdrom: bool
-    shared: bool
-
-
-@dataclass(frozen=True)
-class Device:
-    """A device that is passed through to a simulated guest."""
-
-    key: str
-    mapping: str | None
-    mdev: str | None
+SNAPSHOT_TIME = 1_790_000_000
+NOT_IN_SNAPSHOTS = re.compile(r"unused\d+|lock|parent|description")
 
 
 def config_of(guest: Guest) -> Row:
@@ -38,9 +15,26 @@ def config_of(guest: Guest) -> Row:
     marks = {
         "tags": ";".join(guest.tags) or None,
         "lock": guest.lock,
+        "parent": next(reversed(guest.snapshots), None),
         "template": 1 if guest.template else None,
     }
     return present(hardware | marks | guest.config)
+
+
+def snapshots_of(guest: Guest) -> dict[str, Row]:
+    """The whole config of each."""
+    parent = guest.config.get("parent")
+    if not (own_lines := guest.snapshots or ({str(parent): {}} if parent else {})):
+        return {}
+    kept = {key: line for key, line in config_of(guest).items() if not NOT_IN_SNAPSHOTS.fullmatch(key)}
+    return {
+        name: present(kept | {"snaptime": SNAPSHOT_TIME, "parent": before} | lines)
+        for before, (name, lines) in zip([None, *own_lines], own_lines.items(), strict=False)
+    }
+
+
+def pending_deletions(guest: Guest) -> list[str]:
+    return re.findall(r"[\w-]+", str(guest.pending.get("delete", "")))
 
 
 def _vm_hardware(guest: Guest) -> Row:
@@ -91,45 +85,10 @@ def options_of(value: object) -> dict[str, str]:
     return {key if equals else "": text if equals else key for key, equals, text in parts}
 
 
-def volumes_of(guest: Guest, cluster: Cluster) -> list[Volume]:
-    found = []
-    for key, value in config_of(guest).items():
-        if not DISK_KEY.fullmatch(key):
-            continue
-        options = options_of(value)
-        volid = options.get("") or options.get("file") or options.get("volume", "none")
-        if volid == "none":
-            continue
-        name = None if volid.startswith("/") or ":" not in volid else volid.partition(":")[0]
-        storage = cluster.storages.get(name or "")
-        shared = storage.is_shared if storage else options.get("shared") == "1"
-        cdrom = options.get("media") == "cdrom" and "cloudinit" not in volid
-        found.append(Volume(key, volid, name, _size(options.get("size", "")), cdrom, shared))
-    return found
-
-
-def space_taken(guest: Guest, volume: Volume, storage: Storage) -> int:
-    return volume.size if storage.type == "lvm" else guest.written.get(volume.key, volume.size)
-
-
-def _size(text: str) -> int:
-    match = SIZE.fullmatch(text)
-    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else 0
-
-
-def devices_of(guest: Guest) -> list[Device]:
-    """Host hardware that is passed through."""
-    devices = ((key, options_of(value)) for key, value in guest.config.items() if DEVICE_KEY.fullmatch(key))
-    return [
-        Device(key, options.get("mapping"), options.get("mdev"))
-        for key, options in devices
-        if options.get("", options.get("host")) not in ("spice", "socket")
-    ]
-
-
-def bridges_of(guest: Guest) -> set[str]:
-    cards = (options_of(value) for key, value in config_of(guest).items() if re.fullmatch(r"net\d+", key))
-    return {card["bridge"] for card in cards if "bridge" in card}
+def lines_of(guest: Guest, prefix: str) -> dict[str, dict[str, str]]:
+    """The options of net0, net1 and so on."""
+    pattern = re.compile(rf"{prefix}\d+")
+    return {key: options_of(line) for key, line in config_of(guest).items() if pattern.fullmatch(key)}
 
 
 def cpu_type_of(guest: Guest) -> str:
@@ -139,8 +98,8 @@ def cpu_type_of(guest: Guest) -> str:
 
 def vcpus_of(guest: Guest) -> float:
     if guest.kind == "lxc":
-        return float(guest.config.get("cores", guest.vcpus))
-    return int(guest.config.get("sockets", 1)) * int(guest.config.get("cores", math.ceil(guest.vcpus)))
+        return float(cores if (cores := guest.config.get("cores")) is not None else guest.vcpus)
+    return int(guest.config.get("sockets") or 1) * int(guest.config.get("cores") or math.ceil(guest.vcpus))
 
 
 def max_cpu_of(guest: Guest, host: Node) -> float:
@@ -148,5 +107,5 @@ def max_cpu_of(guest: Guest, host: Node) -> float:
     if guest.kind == "lxc":
         count = vcpus_of(guest) or host.threads
     else:
-        count = int(guest.config.get("vcpus", min(vcpus_of(guest), host.whole_threads)))
+        count = int(guest.config.get("vcpus") or min(vcpus_of(guest), host.whole_threads))
     return plain_number(guest.max_cpu or count)

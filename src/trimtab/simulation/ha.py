@@ -1,10 +1,11 @@
 """The HA manager: it takes requests, decides in rounds, and has the source node do the move."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from trimtab.simulation.cluster import ROOT, Cluster, Guest
+from trimtab.simulation.faults import IgnoredShutdown
 from trimtab.simulation.ha_rules import (
     best_nodes,
     companions,
@@ -15,6 +16,8 @@ from trimtab.simulation.ha_rules import (
 )
 from trimtab.simulation.messages import Row
 from trimtab.simulation.migrations import Migration, Migrations
+from trimtab.simulation.obstacles import lock_message
+from trimtab.simulation.startup import start_cold
 from trimtab.simulation.tasks import Task
 
 ROUND_SECONDS = 10
@@ -22,6 +25,7 @@ REQUEST_SECONDS = 1
 PICK_UP_SECONDS = 5  # until the source node's own loop sees the manager's decision
 FENCE_SECONDS = 120
 MAX_WORKERS = 4
+MAX_RELOCATE = 1
 
 
 @dataclass
@@ -33,6 +37,8 @@ class Service:
     source: str | None = None
     migration: Migration | None = None
     maintenance_node: str | None = None
+    awaits_start: bool = False  # a container that HA shut down to move it
+    failed_on: list[str] = field(default_factory=list)
 
 
 class HaManager:
@@ -92,7 +98,7 @@ class HaManager:
         """The task only queues the request, and ends long before the guest moves."""
         tasks = self._migrations.tasks
         task = tasks.begin(guest.node, "hamigrate", guest.vmid, login)
-        task.log.append(f"Requesting HA migration for {guest.sid.upper().replace(':', ' ')} to node {target}")
+        task.log.append(f"Requesting HA migration for {guest.label} {guest.vmid} to node {target}")
         problems = [
             f"cannot migrate resource '{guest.sid}' to node '{target}': {row['cause']} of '{row['sid']}'"
             for row in self.blockers(guest, target)
@@ -132,6 +138,10 @@ class HaManager:
         if service.target:
             if service.migration and service.migration.ended is not None:
                 service.target = service.source = service.migration = None
+                if service.awaits_start:
+                    self._timeline.after(PICK_UP_SECONDS, partial(self._start_container, guest))
+            return True
+        if service.awaits_start:
             return True
         requested, service.requested = service.requested, None
         if requested and is_available(self._cluster, requested) and not self.blockers(guest, requested):
@@ -148,7 +158,8 @@ class HaManager:
                     self.service(member.vmid).maintenance_node = member.node
 
     def _is_started(self, guest: Guest) -> bool:
-        return self._cluster.ha[guest.vmid].state == "started" and guest.running
+        is_meant_to_run = guest.running or self.service(guest.vmid).awaits_start
+        return self._cluster.ha[guest.vmid].state == "started" and is_meant_to_run
 
     def _is_fenced(self, node: str) -> bool:
         if self._cluster.nodes[node].online or node not in self._lost_at:
@@ -159,7 +170,7 @@ class HaManager:
         target = self._better_node(guest) if self._is_started(guest) else None
         if target:
             self._services[guest.vmid] = Service()
-            guest.node, guest.lock = target, None
+            guest.node, guest.lock, guest.running = target, None, True
             self._migrations.statistics.record(guest)
         return target is not None
 
@@ -179,10 +190,12 @@ class HaManager:
         if places:
             place = places.most_common(1)[0][0]
             return None if place == guest.node else place
-        hosted = Counter(self._heading(cluster.guests[vmid]) for vmid in cluster.ha if vmid in cluster.guests)
-        return min(
-            best_nodes(cluster, guest.vmid, barred), key=lambda name: (hosted[name], name), default=None
-        )
+        return self._emptiest(best_nodes(cluster, guest.vmid, barred))
+
+    def _emptiest(self, nodes: list[str]) -> str | None:
+        guests = self._cluster.guests
+        hosted = Counter(self._heading(guests[vmid]) for vmid in self._cluster.ha if vmid in guests)
+        return min(nodes, key=lambda name: (hosted[name], name), default=None)
 
     def _send_with_companions(self, guest: Guest, target: str) -> list[Guest]:
         sent = []
@@ -201,12 +214,45 @@ class HaManager:
             free = working[guest.node] < MAX_WORKERS and self._cluster.nodes[guest.node].online
             if service.target and not service.migration and free:
                 working[guest.node] += 1
+                if guest.kind == "lxc" and guest.running and not self._shut_down(guest):
+                    service.target = service.source = None
+                    continue
                 attempt = self._migrations.attempt(guest, service.target, _own_options(guest))
                 service.migration = self._migrations.start(attempt, ROOT, by_ha=True)
+
+    def _shut_down(self, guest: Guest) -> bool:
+        """HA stops a container itself, before even the first check of the migration."""
+        problem = lock_message(guest) if guest.lock else None
+        if not problem and self._migrations.faults.for_guest(IgnoredShutdown, guest.vmid):
+            problem = "container did not stop"
+        guest.running, self.service(guest.vmid).awaits_start = bool(problem), not problem
+        self._report("vzshutdown", guest, problem)
+        return not problem
+
+    def _start_container(self, guest: Guest) -> None:
+        """If it fails, HA tries one other node and then gives up. The migration's task shows none of it."""
+        service = self.service(guest.vmid)
+        if not service.awaits_start or guest.vmid not in self._cluster.ha:
+            return
+        problem = start_cold(self._cluster, guest)
+        self._report("vzstart", guest, problem)
+        service.failed_on = [*service.failed_on, guest.node] if problem else []
+        others = best_nodes(self._cluster, guest.vmid, set(service.failed_on))
+        if problem and others and len(service.failed_on) <= MAX_RELOCATE:
+            service.source, service.target = guest.node, self._emptiest(others)
+            return
+        service.awaits_start, service.failed_on = False, []
+        if problem:
+            self._cluster.ha[guest.vmid].state = "error"
+
+    def _report(self, kind: str, guest: Guest, problem: str | None) -> None:
+        tasks = self._migrations.tasks
+        tasks.end(tasks.begin(guest.node, kind, guest.vmid, ROOT), problem or "OK")
+        self._migrations.statistics.record(guest)
 
 
 def _own_options(guest: Guest) -> Row:
     """Whatever the request asked for is dropped."""
     if guest.kind == "lxc":
-        return {"restart": True, "timeout": 60}
+        return {}
     return {"online": True, "force": True, "with-local-disks": True}

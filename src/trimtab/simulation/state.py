@@ -12,12 +12,14 @@ from trimtab.simulation.migrations import Migrations
 from trimtab.simulation.statistics import Statistics
 from trimtab.simulation.tasks import Tasks
 from trimtab.simulation.timeline import Timeline
+from trimtab.simulation.volumes import put_files_in_place
 
 
 class State:
     """A simulated cluster with its timeline, tasks and statistics."""
 
     def __init__(self, cluster: Cluster, clock: Clock, speed: float) -> None:
+        put_files_in_place(cluster)
         self.cluster = cluster
         self.timeline = Timeline(clock, speed)
         self.faults = Faults()

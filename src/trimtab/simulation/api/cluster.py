@@ -8,6 +8,17 @@ from trimtab.simulation.api.rows import digest, guest_row, node_row, storage_row
 from trimtab.simulation.cluster import Node
 from trimtab.simulation.messages import Row, present
 
+USUAL_PLACES = {
+    "dir": {"path": "/mnt/{}"},
+    "btrfs": {"path": "/mnt/{}"},
+    "nfs": {"path": "/mnt/pve/{}", "server": "192.0.2.250", "export": "/{}"},
+    "cifs": {"path": "/mnt/pve/{}", "server": "192.0.2.250", "share": "{}"},
+    "lvm": {"vgname": "{}"},
+    "lvmthin": {"vgname": "{}", "thinpool": "data"},
+    "zfspool": {"pool": "{}"},
+    "rbd": {"pool": "{}"},
+}
+
 
 def resources(call: Call) -> list[Row]:
     call.state.statistics.look()
@@ -86,7 +97,12 @@ def replication(call: Call) -> list[Row]:
         if guest and call.caller.sees(guest):
             row = {"id": f"{job.vmid}-{numbers[job.vmid]}", "jobnum": numbers[job.vmid], "type": "local"}
             row |= {"guest": job.vmid, "source": guest.node, "target": job.target, "schedule": "*/15"}
-            rows.append(present(row | {"disable": 1 if job.disabled else None}))
+            rows.append(
+                present(
+                    row
+                    | {"disable": 1 if job.disabled else None, "remove_job": "full" if job.removing else None}
+                )
+            )
             numbers[job.vmid] += 1
     return rows
 
@@ -117,6 +133,8 @@ def storages(call: Call) -> list[Row]:
                 "disable": 1 if storage.disabled else None,
                 "digest": digest(storage.name),
             }
+            | {key: place.format(storage.name) for key, place in USUAL_PLACES.get(storage.type, {}).items()}
+            | storage.options
         )
         for storage in visible_storages(call)
         if call.values.get("type") in (None, storage.type)

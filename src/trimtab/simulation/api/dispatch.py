@@ -14,6 +14,8 @@ from trimtab.simulation.api import (
     ha,
     history,
     mappings,
+    migrate,
+    network,
     nodes,
     pools,
     power,
@@ -29,6 +31,8 @@ ROUTES = [
     route
     for subject in (
         guests,
+        migrate,
+        network,
         power,
         disks,
         history,

@@ -1,17 +1,18 @@
-"""Mapped PCI and USB devices."""
+"""Mapped PCI and USB devices, and directories."""
 
 from collections import Counter
 from functools import partial
 
 from trimtab.simulation.api.routes import SYS_AUDIT, Call, Route, text
+from trimtab.simulation.api.rows import digest
 from trimtab.simulation.cluster import Mapping
-from trimtab.simulation.guest_config import devices_of
+from trimtab.simulation.devices import devices_of
 from trimtab.simulation.messages import Row
 
 
 def mappings(kind: str, call: Call) -> list[Row]:
     return [
-        {"id": mapping.name, "map": _entries(mapping), "description": ""}
+        {"id": mapping.name, "map": _entries(mapping), "type": kind, "digest": digest(mapping.name)}
         | ({"live-migration-capable": 1} if mapping.live_migration else {})
         | ({"mdev": 1} if mapping.mediated else {})
         for mapping in call.cluster.mappings
@@ -20,6 +21,8 @@ def mappings(kind: str, call: Call) -> list[Row]:
 
 
 def _entries(mapping: Mapping) -> list[str]:
+    if mapping.kind == "dir":
+        return [f"node={node},path=/srv/{mapping.name}" for node in sorted(mapping.nodes)]
     return [
         f"node={node},path=0000:{bus:02x}:00.0,id=10de:20b5"
         if mapping.kind == "pci"
@@ -46,5 +49,6 @@ def mediated_types(call: Call) -> list[Row]:
 ROUTES = [
     Route("GET", "/cluster/mapping/pci", partial(mappings, "pci"), optional={"check-node": text}),
     Route("GET", "/cluster/mapping/usb", partial(mappings, "usb"), optional={"check-node": text}),
+    Route("GET", "/cluster/mapping/dir", partial(mappings, "dir"), optional={"check-node": text}),
     Route("GET", "/nodes/{node}/hardware/pci/{mapping}/mdev", mediated_types, SYS_AUDIT),
 ]

@@ -9,8 +9,6 @@ from trimtab.simulation.messages import Row
 from trimtab.simulation.state import State
 
 PACKAGE_VERSIONS = {"8.4": "8.4.21", "9.0": "9.0.11", "9.1": "9.1.6", "9.2": "9.2.11"}
-BRIDGE_TYPES = ("bridge", "any_bridge", "any_local_bridge")
-OTHER_TYPES = ("eth", "bond", "alias", "vlan", "vnet", "OVSBridge", "OVSBond", "OVSPort", "OVSIntPort")
 DELAY = 2  # between the reply and the shutdown, in which the node still looks healthy
 DOWN_SECONDS = 90
 
@@ -77,21 +75,11 @@ def _cpu_info(node: Node) -> Row:
     info = {
         "cpus": node.threads,
         "cores": max(1, node.whole_threads // 2),
-        "sockets": 1,
+        "sockets": node.sockets,
         "mhz": "3000.000",
     }
     info |= {"model": node.cpu_model, "flags": node.cpu_flags}
     return info | ({"vendor": node.cpu_vendor} if node.release >= (9, 2) else {})
-
-
-def network(call: Call) -> list[Row]:
-    kind = call.values.get("type")
-    cards = [{"iface": "eno1", "type": "eth", "active": 1}] if kind in (None, "eth") else []
-    return cards + [
-        {"iface": bridge, "type": "bridge", "active": 1, "autostart": 1}
-        for bridge in sorted(call.node.bridges)
-        if kind in (None, *BRIDGE_TYPES) and call.caller.may("SDN.Audit", f"/sdn/zones/localnetwork/{bridge}")
-    ]
 
 
 def storages(call: Call) -> list[Row]:
@@ -127,7 +115,6 @@ ROUTES = [
         ("Sys.PowerMgmt", "/nodes/{node}"),
         required={"command": one_of("reboot", "shutdown")},
     ),
-    Route("GET", "/nodes/{node}/network", network, optional={"type": one_of(*BRIDGE_TYPES, *OTHER_TYPES)}),
     Route(
         "GET",
         "/nodes/{node}/storage",

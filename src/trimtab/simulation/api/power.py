@@ -8,6 +8,7 @@ from trimtab.simulation.ha import PICK_UP_SECONDS, REQUEST_SECONDS, ROUND_SECOND
 from trimtab.simulation.ha_rules import is_managed
 from trimtab.simulation.messages import ApiError
 from trimtab.simulation.obstacles import NO_QUORUM, lock_message
+from trimtab.simulation.startup import start_cold
 
 POWER = ("VM.PowerMgmt", "/vms/{vmid}")
 SECONDS = 10
@@ -27,9 +28,12 @@ def switch(kind: str, on: bool, call: Call) -> str:
     timeout = call.values.get("timeout", USUAL_TIMEOUT)
 
     def take_effect() -> None:
-        guest.running = on
+        problem = start_cold(call.cluster, guest) if on and not guest.running else None
+        guest.running = on and not problem
         if by_ha:
-            call.cluster.ha[guest.vmid].state = "started" if on else "stopped"
+            call.cluster.ha[guest.vmid].state = "error" if problem else "started" if on else "stopped"
+        else:
+            state.tasks.end(task, problem or "OK")
         state.statistics.record(guest)
 
     def give_up() -> None:
@@ -46,6 +50,7 @@ def switch(kind: str, on: bool, call: Call) -> str:
         seconds, status = timeout, "VM quit/powerdown failed - got timeout"
     else:
         state.timeline.after(SECONDS, take_effect)
+        return task.upid
     state.timeline.after(seconds, partial(state.tasks.end, task, status))
     return task.upid
 

@@ -40,7 +40,7 @@ def test_cancelling_a_stuck_migration_frees_the_guest():
     task = api.start_move(100)
     api.clock.sleep(60)
     data(api.http.delete(task))
-    assert api.exit_status(task) == "migration aborted"
+    assert api.exit_status(task) == "migration problems"
     assert api.move(100)[0] == "OK"
 
 

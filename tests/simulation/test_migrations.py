@@ -82,7 +82,6 @@ def test_what_is_refused_at_once(parts, options, cause):
         ([vm(100, "a", vcpus=16), Node("b", threads=8)], {}, "MAX 8 vcpus"),
         ([vm(100, "a"), Node("b", version="8.4")], {}, "too old"),
         ([vm(100, "a"), Node("b", online=False)], {}, "Can't connect"),
-        ([vm(100, "a"), Replication(100, "b", syncing=True)], {}, "got timeout"),
     ],
 )
 def test_what_fails_only_in_the_task(parts, options, cause):
@@ -120,10 +119,20 @@ def test_what_nothing_checks_leaves_the_guest_down_on_the_target(parts, status):
     assert (api.row(f"{parts[0].kind}/100")["status"], parts[0].node) == ("stopped", "b")
 
 
-def test_disks_go_to_the_mapped_storage_and_replication_reverses():
-    api = Api(vm(100, "a", config=dict(LOCAL_DISK)), Storage("fast", nodes={"b"}), Replication(100, "b"))
-    assert api.move(100, targetstorage="local-lvm:fast", **WITH_DISKS)[0] == "OK"
-    assert api.get("/nodes/b/qemu/100/config")["scsi1"].startswith("fast:")
+def test_a_running_replication_holds_the_lock_that_the_task_needs():
+    status, _ = Api(vm(100, "a"), Replication(100, "b", syncing=True)).move(100)
+    assert status.endswith("got timeout")
+
+
+def test_disks_go_to_the_mapped_storage_but_replicas_stay_and_replication_reverses():
+    disks = {"scsi1": "zfs:vm-100-disk-1,size=8G,replicate=0", "scsi2": "zfs:vm-100-disk-2,size=8G"}
+    storages = (Storage("zfs", "zfspool"), Storage("fast", nodes={"b"}))
+    api = Api(vm(100, "a", config=disks), *storages, Replication(100, "b"))
+    assert api.move(100, targetstorage="zfs:fast", **WITH_DISKS)[0] == "OK"
+    config = api.get("/nodes/b/qemu/100/config")
+    assert config["scsi1"] == "fast:100/vm-100-disk-0.raw,size=8G,replicate=0"
+    assert config["scsi2"] == "zfs:vm-100-disk-2,size=8G"
+    assert [one.space_on("b")[1] for one in storages] == [0, 8 * 2**30]
     assert api.get("/cluster/replication")[0]["target"] == "a"
 
 

@@ -95,7 +95,7 @@ def test_what_keeps_a_guest_where_it_is(guest, kind, facts):
         vm(100, "a", config={"usb0": "spice", "serial0": "socket", "ide2": "none,media=cdrom"}),
         vm(100, "a", config={"ide2": "local-lvm:vm-100-cloudinit,media=cdrom"}),
         vm(100, "a", config={"parent": "before", "vga": "std,clipboard=vnc"}),
-        vm(100, "a", config={"ide2": "shared:iso/debian.iso,media=cdrom", "scsi1": "/dev/sdb,shared=1"}),
+        vm(100, "a", config={"ide2": "nas:iso/debian.iso,media=cdrom", "scsi1": "/dev/sdb,shared=1"}),
         vm(100, "a", config=LOCAL_DISK | {"cpu": "host"}),
         vm(100, "a", pending={"usb0": "host=1-2"}),
         vm(100, "a", config={"virtiofs0": "share"}, running=False),
@@ -103,7 +103,7 @@ def test_what_keeps_a_guest_where_it_is(guest, kind, facts):
     ],
 )
 def test_what_only_looks_like_a_tie(guest):
-    rig = Rig(guest)
+    rig = Rig(guest, Storage("nas", "nfs", content="iso"), Mapping("share", {"a", "b", "c"}, "dir"))
     workload = rig.guest(100)
     assert (workload.movable, workload.pins, workload.allowed_nodes) == (True, (), None)
     assert rig.carry_out(100, "b").state == "arrived"
@@ -140,7 +140,12 @@ def test_what_only_looks_like_a_tie(guest):
         ),
         ({}, [Node("c", cpu_vendor="GenuineIntel")], GuestPin.NEEDS_CPU_VENDOR, {"vendor": "AMD"}),
         ({}, [Node("c", version="8.4")], GuestPin.NEEDS_VERSION, {"version": "9.2"}),
-        ({"config": LOCAL_DISK}, [Replication(100, "b")], GuestPin.NEEDS_REPLICA, {}),
+        (
+            {"config": LOCAL_DISK},
+            [Replication(100, "b"), Storage("local-lvm", "zfspool")],
+            GuestPin.NEEDS_REPLICA,
+            {},
+        ),
         (
             {"config": GPU},
             [Mapping("gpu", {"a", "b"}, live_migration=True)],

@@ -13,7 +13,7 @@ from tests.support.storages import StorageRig, disk, stored
 from trimtab.config.settings import PressureSettings
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.reader import ProxmoxReader
-from trimtab.simulation.cluster import HaGroup, HaResource, Mapping, NodeAffinity, Replication
+from trimtab.simulation.cluster import HaGroup, HaResource, Mapping, NodeAffinity, Replication, Storage
 from trimtab.simulation.faults import FailedMigration, LostReply
 
 # By Proxmox's source. An excerpt of the schemas may lack them.
@@ -26,8 +26,9 @@ def requests_of_a_wide_scenario(version):
     rig = Rig(
         vm(100, "a", migration_seconds=30),
         vm(101, "a", config={"hostpci0": "mapping=gpu", "usb0": "mapping=key"}, running=False),
-        vm(102, "a", config={"scsi0": "local-lvm:vm-102-disk-0,size=8G"}),
+        vm(102, "a", config={"scsi0": "zfs:vm-102-disk-0,size=8G"}),
         ct(200, "a"),
+        Storage("zfs", "zfspool"),
         *(Mapping("gpu", {"a", "b"}), Mapping("key", {"a", "b"}, "usb"), Replication(102, "b")),
         HaGroup("g", {"a": 0, "b": 0}) if version == "8.4" else NodeAffinity("g", [100], {"a": 0, "b": 0}),
         version=version,

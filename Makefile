@@ -14,7 +14,7 @@ export OPENBLAS_NUM_THREADS := 1
 # Many tests start the program, which would otherwise be compiled anew each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo dist test test-slow test-thorough test-kubernetes test-scaling test-page kubernetes-playground lint bench bench-unlevellable bench-rolling bench-reading bench-replay bench-scaling bench-kubernetes
+.PHONY: demo dist test test-slow test-thorough test-kubernetes test-scaling test-page kubernetes-playground lint bench bench-unlevellable bench-rolling bench-estimates bench-reading bench-replay bench-scaling bench-kubernetes
 
 demo: $(READY)
 	$(BIN)/trimtab demo
@@ -63,6 +63,9 @@ bench-replay: $(READY)
 
 bench-rolling: $(READY)
 	$(BIN)/python -m benchmarks.rolling $(ARGS)
+
+bench-estimates: $(READY)
+	$(BIN)/python -m benchmarks.estimates
 
 bench-reading: $(READY)
 	$(BIN)/python benchmarks/reading.py $(ARGS)

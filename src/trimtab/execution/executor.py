@@ -171,7 +171,9 @@ class Executor:
                     Outcome(move=move, state="stale", detail=choice.reason)
                 )
             else:
-                ended = self._in_flight.launch(move, step.batch)
+                ended = self._in_flight.launch(
+                    move, step.batch, snapshot.workload_by_id[move.workload].transfer
+                )
                 if move.downtime and not move.owner:
                     self._restarting[move.workload] = snapshot.workload_by_id[move.workload]
             step.waiting.remove(move)

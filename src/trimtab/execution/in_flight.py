@@ -14,6 +14,7 @@ from trimtab.model.errors import PlatformError, Refused, Transient
 from trimtab.model.kinds.run import MoveDetail
 from trimtab.model.plan import Move
 from trimtab.model.platform import Blame, Disruption, Progress
+from trimtab.model.transfer import Transfer
 
 
 @dataclass(slots=True)
@@ -29,6 +30,7 @@ class InFlightMove:
     stage: Reason = ""
     silent_since: float | None = None
     given_up: Cause | None = None  # why the run no longer waits for it
+    transfer: Transfer | None = None  # unless its end may be seen late, which would falsify its time
 
 
 class InFlight:
@@ -79,9 +81,10 @@ class InFlight:
             )
             self._context.emit(Started(move=entry.move, adopted=True))
 
-    def launch(self, move: Move, batch: Batch | None) -> Outcome | None:
+    def launch(self, move: Move, batch: Batch | None, transfer: Transfer | None = None) -> Outcome | None:
         """Returns an outcome if the move ended at once."""
         tracked = self._intend(move, batch)
+        tracked.transfer = transfer
         try:
             tracked.handle = handle = self._context.platform.start(tracked.move)
         except Refused as error:
@@ -160,7 +163,7 @@ class InFlight:
     def _bear_silence(self, tracked: InFlightMove, error: PlatformError) -> Outcome | None:
         now = self._context.clock.monotonic()
         if tracked.silent_since is None:
-            tracked.silent_since = now
+            tracked.silent_since, tracked.transfer = now, None
         if now - tracked.silent_since < PATIENCE:
             return None
         if self._is_overdue(tracked) and (outcome := self._settle_by_place(tracked, error)):
@@ -200,7 +203,10 @@ class InFlight:
     ) -> Outcome:
         outcome = replace(self._outcome(tracked, state, node, detail), blame=blame, disruption=disruption)
         del self._tracked[tracked.row]
-        self._record(lambda: self._context.journal.close(tracked.row, outcome, self._context.clock.time()))
+        timing = (tracked.transfer, self._age(tracked)) if tracked.transfer and state == "arrived" else None
+        self._record(
+            lambda: self._context.journal.close(tracked.row, outcome, self._context.clock.time(), timing)
+        )
         return self.report(outcome)
 
     def _record(self, write: Callable[[], None]) -> None:

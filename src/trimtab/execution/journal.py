@@ -3,14 +3,20 @@
 import json
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
+from pydantic import TypeAdapter, ValidationError
+
 from trimtab.execution.database import Database
+from trimtab.execution.pace import KEPT_SECONDS, MOST_TIMINGS, Timing
 from trimtab.execution.report import JournalEntry, Outcome
 from trimtab.model.cause import Cause, Reason, reason_from
 from trimtab.model.plan import Move
+from trimtab.model.snapshot import Amount
+from trimtab.model.transfer import Transfer
 from trimtab.model.wording import owner_names
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS
@@ -18,7 +24,7 @@ from trimtab.text.voice import CONFIG_KEYS
 DrainState = Literal["cluster", "local", "ended"]
 
 FILE_NAME = "journal.sqlite"
-VERSION = 3
+VERSION = 4
 SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS moves (
@@ -47,7 +53,8 @@ CREATE TABLE IF NOT EXISTS moves (
     disruption TEXT,                -- what a failure did to the workload: restarted, down or removed
     excused INTEGER,                -- set once a failure no longer counts against its node
     reason_cause TEXT,              -- JSON; null where the words are not ours
-    detail_cause TEXT
+    detail_cause TEXT,
+    timing TEXT                     -- JSON: what an arrival had to do, and the seconds that it took
 );
 CREATE INDEX IF NOT EXISTS moves_by_workload ON moves (cluster, workload);
 CREATE INDEX IF NOT EXISTS moves_by_batch ON moves (batch) WHERE batch IS NOT NULL;
@@ -71,6 +78,7 @@ UPGRADES = {
           UPDATE moves SET disruption = 'restarted'
            WHERE state = 'failed' AND downtime AND action = 'migrate';
        """,
+    3: "ALTER TABLE moves ADD COLUMN timing TEXT;",
 }
 MOVE_COLUMNS = ("platform", "action", "workload", "name", "source", "target", "purpose", "cost")
 
@@ -126,10 +134,12 @@ class Journal:
     def attach(self, row: int, handle: str) -> None:
         self._write("UPDATE moves SET handle = :handle WHERE id = :row", row=row, handle=handle)
 
-    def close(self, row: int, outcome: Outcome, now: float) -> None:
+    def close(self, row: int, outcome: Outcome, now: float, timing: Timing | None = None) -> None:
         self._write(
             "UPDATE moves SET state = :state, node = :node, detail = :detail, ended_at = :now,"
-            " detail_cause = :detail_cause, blame = :blame, disruption = :disruption WHERE id = :row",
+            " detail_cause = :detail_cause, blame = :blame, disruption = :disruption, timing = :timing"
+            " WHERE id = :row",
+            timing=timing and _timing_adapter().dump_json(timing).decode(),
             row=row,
             state=outcome.state,
             node=outcome.node,
@@ -150,6 +160,20 @@ class Journal:
             moment=moment,
         )
         return [_entry(row) for row in rows]
+
+    def timings(self, now: float) -> list[Timing]:
+        """Of the latest migrations. One that cannot be read only goes unlearnt."""
+        rows = self._read(
+            """SELECT * FROM moves WHERE cluster = :cluster AND state = 'arrived' AND action = 'migrate'
+                 AND handle IS NOT NULL AND ended_at > :since ORDER BY id DESC LIMIT :most""",
+            since=now - KEPT_SECONDS,
+            most=MOST_TIMINGS,
+        )
+        found = []
+        for text in filter(None, (dict(row).get("timing") for row in rows)):
+            with suppress(ValidationError):
+                found.append(_timing_adapter().validate_json(text))
+        return found
 
     def since_a_failure(self, moment: float) -> list[JournalEntry]:
         """The moves that failed after that moment, and each node's and workload's last arrival since."""
@@ -267,6 +291,11 @@ class Journal:
 
     def _write(self, statement: str, **values: object) -> int:
         return self._database.write(statement, cluster=self._cluster_id(), **values)
+
+
+@cache
+def _timing_adapter() -> TypeAdapter[Timing]:
+    return TypeAdapter(tuple[Transfer, Amount])
 
 
 def _stored(column: str, reason: Reason, move: Move) -> dict[str, str | None]:

@@ -7,6 +7,7 @@ from trimtab.config.daemon import MaintenanceWindow, open_until
 from trimtab.execution.brake import brake_on, without_repeats
 from trimtab.execution.context import Context
 from trimtab.execution.downtime import without_unagreed_downtime
+from trimtab.execution.pace import with_learnt_costs
 from trimtab.execution.planning import with_journal
 from trimtab.execution.report import JournalEntry
 from trimtab.model.cause import Cause
@@ -42,6 +43,8 @@ def with_open_windows(snapshot: Snapshot, windows: Iterable[MaintenanceWindow], 
 
 def observe(context: Context, running: Iterable[Move], afresh: Collection[str] = ()) -> Snapshot:
     snapshot = context.platform.observe(afresh)
+    if any(workload.transfer for workload in snapshot.workloads):
+        snapshot = with_learnt_costs(snapshot, context.journal.timings(context.clock.time()))
     drains = context.journal.drains()
     nodes = tuple(
         replace(node.put_in_maintenance(LOCAL_DRAIN), drained=True)

@@ -56,7 +56,7 @@ def pods():
 
 @pytest.fixture(scope="module")
 def disks():
-    return StorageRig(stored(100, 200, lock="backup"), stored(101, 200)).platform.observe()
+    return StorageRig(stored(100, 200, lock="clone"), stored(101, 200)).platform.observe()
 
 
 def left_by_a_drain(snapshot):
@@ -143,7 +143,7 @@ def test_what_a_snapshot_says_besides(guests, pods, disks):
             "set vm:103 --state ignored`."
         ),
         "nodes.maintenance lists it. Proxmox HA has it in maintenance mode.",
-        "Its guest holds it back: It is locked (backup).",
+        "Its guest holds it back: It is locked (clone).",
         "It is the only Ready replica. To balance it too, add single-replicas to kubernetes.evict.",
         (
             "Its node has no label topology.kubernetes.io/zone, so nodes with that label cannot be judged. "

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
+from trimtab.execution.backup_waits import BackupWaits
 from trimtab.execution.blocked import BlockedMoves
 from trimtab.execution.brake import is_optional
 from trimtab.execution.context import Context
@@ -27,6 +28,7 @@ from trimtab.model.clock import backoff
 from trimtab.model.errors import TrimtabError
 from trimtab.model.kinds.run import MoveDetail, RunNotice
 from trimtab.model.plan import Move, Plan
+from trimtab.model.platform import Blame
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.scope import apply_goal
 
@@ -58,6 +60,7 @@ class Executor:
     ) -> None:
         self._deadline = deadline
         self._blocked = BlockedMoves(context, deadline)
+        self._backups = BackupWaits(context)
         self._context = context
         self._in_flight = in_flight
         self._observe = observe
@@ -81,12 +84,12 @@ class Executor:
             if self._context.clock.monotonic() >= self._deadline:
                 self._name_blockers()
                 break
-            if self._next_dispatch is not None and self._next_dispatch <= self._context.clock.monotonic():
+            if any(moment <= self._context.clock.monotonic() for moment in self._retries):
                 self._dispatch()
             waiting = bool(self._eligible())
             if stop.requested and not waiting:
                 break
-            retries = [self._next_dispatch] if waiting and self._next_dispatch is not None else []
+            retries = self._retries if waiting else []
             if not retries and not self._in_flight.awaited:
                 break
             if stop.requested and not told:
@@ -95,6 +98,12 @@ class Executor:
             self._context.sleep_until(*self._in_flight.next_polls, *retries, self._deadline)
         left = (*self._dropped, *(move for step in self._steps for move in step.waiting))
         return Leftover(left, self._first_failure, self._error or self._in_flight.journal_error)
+
+    @property
+    def _retries(self) -> list[float]:
+        """When to dispatch next, unless a move ends before."""
+        backups = self._backups.next_poll if self._backups.waiting and self._eligible() else None
+        return [moment for moment in (self._next_dispatch, backups) if moment is not None]
 
     def _eligible(self) -> list[MoveGroup]:
         return [step for step in self._steps if step.waiting and self._may_go_on(step)]
@@ -111,9 +120,11 @@ class Executor:
             wanted = [move for step in self._eligible() for move in step.waiting]
             self._give_up(self._blocked.review(wanted, alone=not self._in_flight.awaited))
             afresh = next_in_line(self._eligible(), self._slots())
-            while afresh:
+            while afresh or (wanted and self._backups.is_due):
                 snapshot = as_launched(self._observe(afresh), self._restarting)
                 snapshot = as_booked(apply_goal(snapshot, self._goal), self._booked)
+                wanted = [move for step in self._eligible() for move in step.waiting]
+                self._give_up(self._backups.review(snapshot, wanted), "workload")
                 choices = choose(snapshot, self._eligible(), self._slots())
                 chosen = {workload for choice in choices for workload in choice.step.workloads}
                 if chosen <= afresh:
@@ -132,13 +143,15 @@ class Executor:
                 self._blocked.is_blocked(move)
         self._give_up(self._blocked.reasons)
 
-    def _give_up(self, reasons: dict[Move, Reason]) -> None:
+    def _give_up(self, reasons: dict[Move, Reason], blame: Blame | None = None) -> None:
         steps = {move: step for step in self._steps for move in step.waiting if move in reasons}
         for move, step in steps.items():
             step.waiting.remove(move)
         for move, step in steps.items():
             self._step_of[move.workload] = step
-            self._learn(self._in_flight.report(Outcome(move=move, state="refused", detail=reasons[move])))
+            self._learn(
+                self._in_flight.report(Outcome(move=move, state="refused", detail=reasons[move], blame=blame))
+            )
 
     def _slots(self) -> Slots:
         proven = self._in_flight.proven
@@ -150,7 +163,8 @@ class Executor:
             # Where a person has named each move, different targets are tried side by side.
             return move.target if self._failures is None else "*"
 
-        return Slots(self._context.settings.moves, self._in_flight.moves, self._blocked.reasons, trial)
+        kept_back = self._backups.waiting.union(self._blocked.reasons)
+        return Slots(self._context.settings.moves, self._in_flight.moves, kept_back, trial)
 
     def _act(self, choices: list[Dispatch], snapshot: Snapshot) -> None:
         for choice in choices:
@@ -171,6 +185,7 @@ class Executor:
                     Outcome(move=move, state="stale", detail=choice.reason)
                 )
             else:
+                self._backups.warn_of(snapshot, move)
                 ended = self._in_flight.launch(
                     move, step.batch, snapshot.workload_by_id[move.workload].transfer
                 )

@@ -1,5 +1,6 @@
 """A cluster at one moment, whatever its platform. docs/formats.md describes each field."""
 
+import math
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -23,6 +24,10 @@ Role = Literal["control-plane", "voter"]  # a voter counts towards its cluster's
 
 DISK = "disk"  # the kind of a workload that moves between storages
 STORAGES = "proxmox-storage"  # the platform whose workloads are disks
+SLOW_MOVE, BACKUP_MARGIN = (
+    1.5,
+    60,
+)  # a move must end so many seconds before a backup, even if that much slower
 MODES: tuple[Mode, ...] = ("used", "assigned")
 # A misspelt key must not pass for an absent one. Ids may be written as numbers.
 FILE_RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
@@ -144,6 +149,26 @@ class Mobility:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class NextBackup:
+    """A workload's running or next backup, which it would miss if it moved meanwhile."""
+
+    reason: Reason
+    starts_in: Amount = 0  # seconds
+    longest_gap: Amount | None = None  # between the runs that follow
+    nodes: tuple[str, ...] | None = None  # if it is backed up only on these
+
+    def is_in_the_way(self, cost: float) -> bool:
+        """Of a move that takes so long, and starts now."""
+        return self.starts_in <= SLOW_MOVE * cost + BACKUP_MARGIN
+
+    def holds_drain(self, cost: float) -> bool:
+        """A move that fits between no two runs only keeps clear of their start, if even that can be done."""
+        gap = math.inf if self.longest_gap is None else self.longest_gap
+        fitting = [one for one in (cost, 0) if SLOW_MOVE * one + BACKUP_MARGIN < gap]
+        return bool(fitting) and self.is_in_the_way(fitting[0])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Workload:
     """What is placed on a node: a guest, a pod or a disk."""
 
@@ -168,6 +193,7 @@ class Workload:
     pressure: Mapping[str, Pressure] | None = None  # as for a node
     uuid: str | None = None  # as a system inside it reads it
     busy: bool | None = None  # it may not move just now, as during a backup
+    backup: NextBackup | None = None
     finite: bool | None = None  # it runs to completion, so it is no replica of a service
     restarts: bool | None = None  # whether anything would start it again if its node failed
     no_shutdown: Reason | None = None  # why it may not be shut down, and what would allow it
@@ -193,6 +219,8 @@ class Workload:
     @property
     def may_leave_to_save(self) -> bool:
         """Whether its node may be emptied just to save power or money. A stopped guest comes to no harm."""
+        if self.backup and (self.backup.nodes or self.backup.is_in_the_way(self.cost)):
+            return False
         return self.movable and not (self.drain_only and (self.running or self.copied_bytes))
 
     def amounts(self, mode: Mode) -> Amounts:

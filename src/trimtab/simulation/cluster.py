@@ -287,8 +287,14 @@ class BackupJob:
 
     name: str
     schedule: str = "02:00"
-    vmids: list[int] | None = None  # None is all
+    vmids: list[int] | None = None  # None is all, unless there is a pool
     enabled: bool = True
+    pool: str | None = None
+    exclude: list[int] = field(default_factory=list)
+    node: str | None = None
+    storage: str | None = None
+    repeat_missed: bool = False
+    seconds: float = 60  # for each guest
 
 
 @dataclass

@@ -69,5 +69,5 @@ def sample_cluster(version: str = "9.2") -> Cluster:
         Guest(200, "pve4", "dns", kind="lxc", vcpus=1, memory=GIB, memory_used=GIB / 4, cpu_used=0.05),
         Guest(300, "pve4", "old-intranet", running=False, migration_seconds=2),
         Guest(9000, "pve4", "debian-13-template", template=True, migration_seconds=2),
-        BackupJob("nightly"),
+        BackupJob("nightly", enabled=False),  # or the demo would differ with the time of day
     )

@@ -12,7 +12,7 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.wording import suggestion
 from trimtab.simulation.api.dispatch import dispatch, host_node
-from trimtab.simulation.backups import Backup
+from trimtab.simulation.backups import Backup, BackupScheduler
 from trimtab.simulation.cluster import Cluster
 from trimtab.simulation.faults import (
     ExpiredTickets,
@@ -47,6 +47,7 @@ class Simulator:
         self.speed = speed
         self.lock = threading.RLock()
         self._state = State(cluster, clock, speed)
+        self.scheduled_backups = BackupScheduler(self._state).runs
         self._requests: deque[LoggedRequest] = deque(maxlen=MOST_LOGGED_REQUESTS)
 
     @property

@@ -27,7 +27,7 @@ GPU = {"hostpci0": "mapping=gpu,pcie=1"}
     ("guest", "kind", "facts"),
     [
         (vm(100, "a", tags=["plb_ignore_x"]), RuleHold.IGNORE_TAG, {"tag": "plb_ignore_x"}),
-        (vm(100, "a", lock="backup"), NoMigration.GUEST_LOCKED, {"lock": "backup"}),
+        (vm(100, "a", lock="snapshot"), NoMigration.GUEST_LOCKED, {"lock": "snapshot"}),
         (vm(100, "a", config={"usb0": "host=1-2"}), NoMigration.HOST_DEVICE, {"device": "usb0"}),
         (
             vm(100, "a", config={"hostpci1": "0000:01:00"}, running=False),

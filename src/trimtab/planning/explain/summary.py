@@ -10,6 +10,7 @@ from trimtab.model.kinds.planning import Cost, Held, Left, Summary
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.plan import CutShort, Plan
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.backups import backup_waits, backups_lost
 from trimtab.planning.scope import apply_goal
 
 SAME_COST = 1e-6  # as a share: a solver's bound is no more exact
@@ -82,6 +83,7 @@ def _drains(plan: Plan, snapshot: Snapshot) -> Iterator[Cause]:
     ]
     if emptied and not snapshot.hidden:
         yield Cause(Summary.NODES_EMPTIED, nodes=emptied)
+    yield Cause.all(backup_waits(snapshot, plan.moves), backups_lost(snapshot, plan.moves))
     if stuck:
         yield Cause(Summary.CANNOT_LEAVE, count=len(plan.undrained), nodes=stuck)
     yield Cause.all(*(cause for cause in plan.causes or () if cause.kind != Gate.TERMINATING), most=3)

@@ -17,6 +17,8 @@ def why_fixed(workload: Workload, source: Node) -> Reason | None:
         return None
     if workload.drain_only:
         return workload.reason or Cause(Held.DRAIN_ONLY)
+    if workload.backup and workload.backup.is_in_the_way(workload.cost):
+        return workload.backup.reason
     if None in workload.used.values() or None in workload.assigned.values():
         return Cause(Held.USE_UNKNOWN)
     return None

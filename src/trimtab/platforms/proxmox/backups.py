@@ -1,4 +1,4 @@
-"""Guests that a running backup job has yet to finish with.
+"""Gives each workload its running or next backup.
 
 A job lists its guests when it starts, and locks each only in its turn. One that has left by then is missed.
 """
@@ -8,14 +8,17 @@ import shlex
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from functools import cache
+from itertools import pairwise, takewhile
 
 from trimtab.model.cause import Cause
-from trimtab.model.errors import PlatformError
+from trimtab.model.errors import PlatformError, Refused
+from trimtab.model.kinds.backups import BackupIs
 from trimtab.model.kinds.proxmox import NoMigration
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import NextBackup, Pin, Snapshot, Workload
 from trimtab.platforms.escape import path_of
-from trimtab.platforms.proxmox.api_values import words
+from trimtab.platforms.proxmox.api_values import number, words
+from trimtab.platforms.proxmox.backup_jobs import LATE_START, BackupJobReader, ScheduledBackup
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading
 
@@ -23,7 +26,10 @@ UPID = re.compile(r"UPID:([^:]+):(?:[0-9A-F]+:){3}vzdump:(\d*):.+:")
 COMMAND = re.compile(r"INFO: starting new backup job: vzdump (.*)")
 ENDED = re.compile(r"INFO: Finished Backup of VM (\d+)|ERROR: Backup of VM (\d+) failed")
 MOST_LOG_LINES = 50_000  # in one read
-REASON = Cause(NoMigration.BACKUP_PENDING)
+PENDING = NextBackup(reason=Cause(NoMigration.BACKUP_PENDING))
+LOCKED = NextBackup(reason=Cause(NoMigration.GUEST_LOCKED, lock="backup"))
+CATCH_UP_SECONDS = 300  # of uptime, by which a node has started the runs that it missed
+GAPS_WITHIN = 1800  # a drain does not wait for a longer gap that comes later than this
 
 
 @dataclass
@@ -58,13 +64,35 @@ class RunningBackup:
 
 
 class Backups:
-    """Tells which guests a running backup has yet to reach."""
+    """Reads the backups that run and those that are scheduled."""
 
     def __init__(self, client: ProxmoxClient) -> None:
         self._client = client
         self._jobs: dict[str, RunningBackup] = {}
+        self._scheduled = BackupJobReader(client)
 
-    def pending(self, reading: ProxmoxReading) -> set[str]:
+    def add_to(self, snapshot: Snapshot, reading: ProxmoxReading) -> Snapshot:
+        """The schedule is read first, so that a job which starts in between shows in one of the two."""
+        try:
+            jobs, now = self._scheduled.read()
+        except Refused as error:
+            jobs, now, warning = [], 0, Cause(BackupIs.BACKUP_JOBS_UNREAD, str(error))
+            snapshot = replace(snapshot, warnings=(*snapshot.warnings, warning))
+        schedule, pending = _Schedule(jobs, now, reading), self._pending(reading)
+
+        def marked(workload: Workload) -> Workload:
+            guest = reading.guests[workload.part_of or workload.id]
+            backup, pin = schedule.of(guest)
+            if guest.lock == "backup" or guest.vmid in pending:
+                backup, workload = LOCKED if guest.lock == "backup" else PENDING, replace(workload, busy=True)
+            if backup and pin and not workload.part_of:
+                backup = replace(backup, nodes=snapshot.nodes_of(pin))
+                return replace(workload, backup=backup, pins=(*workload.pins, pin))
+            return replace(workload, backup=backup) if backup else workload
+
+        return replace(snapshot, workloads=tuple(map(marked, snapshot.workloads)))
+
+    def _pending(self, reading: ProxmoxReading) -> set[str]:
         rows = self._client.rows("/cluster/tasks")
         running = filter(None, (UPID.fullmatch(str(row.get("upid"))) for row in rows if "endtime" not in row))
         self._jobs = {
@@ -88,11 +116,61 @@ class Backups:
         job.lines_read += max(len(rows) - 1, 0)  # the last may be half written, or stand for an empty log
 
 
-def with_backups(snapshot: Snapshot, pending: set[str]) -> Snapshot:
-    workloads = tuple(
-        replace(workload, movable=False, reason=REASON, busy=True)
-        if workload.id in pending and workload.movable
-        else workload
-        for workload in snapshot.workloads
-    )
-    return replace(snapshot, workloads=workloads)
+class _Schedule:
+    """The jobs at one moment. Most guests of a node share theirs, so each set is judged once."""
+
+    def __init__(self, jobs: list[ScheduledBackup], now: float, reading: ProxmoxReading) -> None:
+        self._jobs, self._now, self._reading = jobs, now, reading
+        self._judged = cache(self._judge)
+
+    def of(self, guest: Guest) -> tuple[NextBackup | None, Pin | None]:
+        """The pin keeps it where a job covers it."""
+        return self._judged(guest.node, tuple(job.selects(guest, self._reading.pools) for job in self._jobs))
+
+    def _judge(self, node: str, selected: tuple[bool | None, ...]) -> tuple[NextBackup | None, Pin | None]:
+        jobs = [
+            (job, sure, self._nodes(job))
+            for job, sure in zip(self._jobs, selected, strict=True)
+            if sure is not False and job.runs
+        ]
+        if not (here := [job for job, _, nodes in jobs if node in nodes]):
+            return None, None
+        # A job that may not cover it at all is no reason to leave one that may.
+        everywhere = self._reading.nodes.keys()
+        counted = [
+            (job, nodes) for job, sure, nodes in jobs if sure or (node in nodes and nodes != everywhere)
+        ]
+        covered = tuple(sorted({name for _, nodes in counted for name in nodes}))
+        if node not in covered or everywhere == set(covered):
+            return self._next(here, node), None
+        why = Cause(BackupIs.BACKUP_ON_SOME_NODES, nodes=covered, jobs=[job.name for job, _ in counted])
+        return self._next(here, node), Pin(nodes=covered, reason=why, strict=False)
+
+    def _nodes(self, job: ScheduledBackup) -> set[str]:
+        """Those on which it runs, and has its storage. One that no node shows may be hidden from us."""
+        reading = self._reading
+        stored = {name for name in reading.nodes if job.storage in reading.storages.get(name, {})}
+        return {name for name in stored or reading.nodes if job.node in (None, name)}
+
+    def _next(self, jobs: list[ScheduledBackup], node: str) -> NextBackup:
+        uptime = number(self._reading.nodes[node].get("uptime"))
+        if (
+            uptime is not None
+            and uptime < CATCH_UP_SECONDS
+            and (late := [job for job in jobs if job.repeats_missed])
+        ):
+            return NextBackup(reason=Cause(BackupIs.BACKUP_MAY_CATCH_UP, node=node, job=late[0].name))
+        start, name = min((job.runs[0], job.name) for job in jobs)
+        # Past the last known run of a job, a gap between those of the others may be none.
+        known_until = min((job.runs[-1] for job in jobs if len(job.runs) > 1), default=start)
+        runs = sorted({run for job in jobs for run in job.runs if run <= known_until})
+        gaps = [
+            max(later - run - LATE_START, 0) for run, later in pairwise(runs) if run - start <= GAPS_WITHIN
+        ]
+        return NextBackup(
+            reason=Cause(BackupIs.BACKUP_SCHEDULED, job=name, start=start)
+            if start > self._now
+            else Cause(BackupIs.BACKUP_STARTING, job=name),
+            starts_in=max(round(start - self._now), 0),
+            longest_gap=max(gaps, default=None),
+        )

@@ -13,7 +13,7 @@ from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.platforms.http.transport import Transport
 from trimtab.platforms.proxmox import pool_records, rrd
 from trimtab.platforms.proxmox.api_values import number
-from trimtab.platforms.proxmox.backups import Backups, with_backups
+from trimtab.platforms.proxmox.backups import Backups
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.ha import HighAvailability
 from trimtab.platforms.proxmox.migration import Handle, MigrationFollower, MigrationStarter
@@ -59,8 +59,7 @@ class ProxmoxPlatform:
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
         reading = self._reader.read(afresh, self._starter.requested)
         self._ha, self._answering = reading.ha, list(reading.hosts)
-        pending = self._backups.pending(reading)
-        return with_backups(snapshot_of(reading, self._settings), pending)
+        return self._backups.add_to(snapshot_of(reading, self._settings), reading)
 
     def start(self, move: Move) -> str:
         if move.action in TASKS:

@@ -38,7 +38,7 @@ def operations_on(reading: ProxmoxReading, guest: Guest) -> Iterator[Cause]:
         yield Cause(NoMigration.MIGRATION_UNDER_WAY)
     if guest.vmid in reading.copying:
         yield Cause(NoMigration.DISK_MOVE_UNDER_WAY)
-    if guest.lock:
+    if guest.lock not in ("", "backup"):  # a drain waits for that one, see backups.py
         yield Cause(NoMigration.GUEST_LOCKED, lock=guest.lock)
 
 

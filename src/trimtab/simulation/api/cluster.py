@@ -1,12 +1,14 @@
 """/cluster, less HA, corosync, mappings, history and tasks; and /storage."""
 
+import time
 from collections import Counter
 
 from trimtab.simulation.api.corosync import config_version
-from trimtab.simulation.api.routes import SYS_AUDIT, Call, Route, one_of, text
+from trimtab.simulation.api.routes import SYS_AUDIT, Call, Route, count, integer, one_of, text
 from trimtab.simulation.api.rows import digest, guest_row, node_row, storage_row, visible_storages
 from trimtab.simulation.cluster import Node
-from trimtab.simulation.messages import Row, present
+from trimtab.simulation.messages import Row, bad_parameters, present
+from trimtab.simulation.schedules import next_event
 
 USUAL_PLACES = {
     "dir": {"path": "/mnt/{}"},
@@ -108,17 +110,38 @@ def replication(call: Call) -> list[Row]:
 
 
 def backup_jobs(call: Call) -> list[Row]:
+    """`next-run` is counted from now, so it does not show a run that is due and has yet to start."""
     return [
-        {
-            "id": job.name,
-            "type": "vzdump",
-            "schedule": job.schedule,
-            "enabled": int(job.enabled),
-            "mode": "snapshot",
-        }
-        | ({"all": 1} if job.vmids is None else {"vmid": ",".join(map(str, job.vmids))})
+        present(
+            {
+                "id": job.name,
+                "type": "vzdump",
+                "schedule": job.schedule,
+                "next-run": next_event(job.schedule, call.state.timeline.epoch),
+                "enabled": int(job.enabled),
+                "mode": "snapshot",
+                "all": 1 if job.vmids is None and not job.pool else None,
+                "vmid": ",".join(map(str, job.vmids or ())) or None,
+                "exclude": ",".join(map(str, job.exclude)) or None,
+                "pool": job.pool,
+                "node": job.node,
+                "storage": job.storage,
+                "repeat-missed": 1 if job.repeat_missed else None,
+            }
+        )
         for job in call.cluster.backup_jobs
     ]
+
+
+def schedule_events(call: Call) -> list[Row]:
+    rows, moment = [], call.values.get("starttime", call.state.timeline.epoch)
+    for _ in range(min(call.values.get("iterations", 10), 100)):
+        try:
+            moment = next_event(call.values["schedule"], moment)
+        except ValueError:
+            raise bad_parameters({"schedule": "invalid format - invalid calendar event"}) from None
+        rows.append({"timestamp": moment, "utc": time.asctime(time.gmtime(moment))})
+    return rows
 
 
 def storages(call: Call) -> list[Row]:
@@ -147,5 +170,12 @@ ROUTES = [
     Route("GET", "/cluster/options", options),
     Route("GET", "/cluster/replication", replication),
     Route("GET", "/cluster/backup", backup_jobs, SYS_AUDIT),
+    Route(
+        "GET",
+        "/cluster/jobs/schedule-analyze",
+        schedule_events,
+        required={"schedule": text},
+        optional={"starttime": integer, "iterations": count},
+    ),
     Route("GET", "/storage", storages, optional={"type": text}),
 ]

@@ -129,7 +129,7 @@ class _RollRunner:
             raise Halt(report.verdict)
 
     def _possible_step(self) -> RollStep:
-        """A backup's lock soon passes. A DaemonSet's pod on the node before may take long to be ready."""
+        """A lock soon passes. A backup may take long, and so may a DaemonSet's pod on the node before."""
         context, record = self._context, self._record
         for _ in (poll := context.poll(shortest=REPLANNING_PAUSE, longest=REPLANNING_PAUSE)):
             snapshot = self._observe()
@@ -149,7 +149,9 @@ class _RollRunner:
                 if unread
                 else _objection(snapshot, step.objections[0])
             )
-            passes = step.causes and all(one.kind in PASSING for one in step.causes)
+            passes = bool(step.causes) and all(one.kind in PASSING for one in step.causes)
+            known = (snapshot.workload_by_id.get(entry.workload or "") for entry in step.objections)
+            passes = passes or any(one and one.busy and one.backup for one in known)  # it is to be shut down
             poll.seconds = self._options.timeout if passes else min(PATIENCE, self._options.timeout)
             poll.notice(Cause(RunNotice.WAITING, cause))
         self._last = replace(self._last, unresolved=tuple(step.objections))

@@ -11,7 +11,7 @@ from trimtab.model.plan import Move
 from trimtab.model.platform import Progress
 from trimtab.model.snapshot import Snapshot
 from trimtab.platforms.http.transport import Transport
-from trimtab.platforms.proxmox.backups import Backups, with_backups
+from trimtab.platforms.proxmox.backups import Backups
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.reader import ProxmoxReader, cluster_name
 from trimtab.platforms.proxmox.storage.disk_moves import DiskMover
@@ -66,8 +66,7 @@ class StoragePlatform:
         measures = self._measurer.read(reading)
         self._types = {name: measure.storage.type for name, measure in measures.items()}
         snapshot = snapshot_of(reading, measures, self._settings, self._client.login.name)
-        pending = self._backups.pending(reading)
-        return with_backups(snapshot, {disk.id for disk in snapshot.workloads if disk.part_of in pending})
+        return self._backups.add_to(snapshot, reading)
 
     def start(self, move: Move) -> str:
         if not self._types:

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 
 from trimtab.config.daemon import DaemonSettings
 from trimtab.daemon.debounce import Debounce
+from trimtab.execution.report import Report
 from trimtab.model.cause import Cause
 from trimtab.model.clock import DAY, Clock
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.load import spreads
+from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.objectives.overload import Overload, find_overloads
 
@@ -63,5 +65,15 @@ class BalanceCooldown:
         return Cause(Throttled.BALANCED_LATELY, days=days, seconds=None if days else round(left))
 
 
+def was_held_by_backup(snapshot: Snapshot, plan: Plan, report: Report) -> bool:
+    """Whether there may be more to do for balance once a backup has ended."""
+    covered = {one.id: one.backup.is_in_the_way(one.cost) for one in snapshot.workloads if one.backup}
+    is_uneven = any(entry.purpose == "balance" for entry in plan.unresolved)
+    was_dropped = any(one.state == "stale" and one.move.workload in covered for one in report.moves)
+    return was_dropped or (is_uneven and any(covered.values()))
+
+
 def _online(snapshot: Snapshot) -> set[str]:
-    return {node.name for node in snapshot.nodes if node.state == "online"}
+    """One that hangs takes no part in balancing either."""
+    hung = {name for quorum in snapshot.quorums or () for name in quorum.in_doubt or ()}
+    return {node.name for node in snapshot.nodes if node.state == "online"} - hung

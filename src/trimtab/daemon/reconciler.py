@@ -6,6 +6,7 @@ from functools import partial
 
 from trimtab.cluster.election import DaemonRole
 from trimtab.cluster.stack import Stack
+from trimtab.daemon.balance_cooldown import was_held_by_backup
 from trimtab.daemon.cycle import Cycle, choose, has_balanced
 from trimtab.daemon.load_monitor import LoadMonitor
 from trimtab.daemon.pending_plans import Draft, Gate, why_pointless
@@ -209,7 +210,7 @@ class Reconciler:
                 report = act(to_do)
         finally:
             self._making_optional_moves = False
-        if report.ok and has_balanced(plan, bounds):
+        if report.ok and has_balanced(plan, bounds) and not was_held_by_backup(balanced, plan, report):
             self.monitor.cooldown.begin(balanced)
         return with_effects(report, plan)
 

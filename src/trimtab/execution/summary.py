@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from trimtab.execution.report import Outcome, Report
-from trimtab.model.cause import Cause, Named, Reason, on_platform
+from trimtab.model.cause import Cause, Named, Reason, is_kind, on_platform
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.backups import DrainAndBackup
 from trimtab.model.kinds.planning import Summary
 from trimtab.model.kinds.removal import means_not_empty
 from trimtab.model.kinds.run import NotMoved, RunSummary
@@ -52,6 +53,12 @@ class Ending:
             if outcome.state not in ("arrived", "running"):
                 reasons[outcome.move.workload] = outcome.trouble
         reasons |= {entry.workload: entry.reason for entry in plan.undrained if entry.workload}
+        # A later plan would call it impossible, as the run holds the workload.
+        reasons |= {
+            one.move.workload: one.detail
+            for one in outcomes
+            if is_kind(one.detail, DrainAndBackup.BACKUP_OUTLASTED_WAIT)
+        }
         for workload in staying(snapshot, self.nodes_to_empty):
             reason = reasons.get(workload.id) or workload.reason or Cause(NotMoved.NO_MOVE_PLANNED)
             if workload.moving_to:

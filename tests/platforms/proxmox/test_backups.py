@@ -13,6 +13,7 @@ from tests.support.unattended import World, crowd
 from trimtab.cluster.cluster import Cluster
 from trimtab.model.documents import parse_snapshot
 from trimtab.model.kinds.backups import BackupIs, DrainAndBackup
+from trimtab.model.kinds.planning import Left
 from trimtab.model.kinds.proxmox import NoMigration
 from trimtab.planning.placement import Placement
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
@@ -168,6 +169,7 @@ def test_the_wait_has_a_bound(tmp_path):
     assert has(stays.reason, DrainAndBackup.BACKUP_OUTLASTED_WAIT) and has(
         stays.reason, NoMigration.GUEST_LOCKED
     )
+    assert not has(stays.reason, Left.IMPOSSIBLE)
     assert 100 <= rig.clock.monotonic() < 150
     assert [one.vmid for one in rig.sim.migrations] == [101]
 
@@ -186,6 +188,6 @@ def test_a_job_that_leaves_no_time_does_not_stop_a_drain(schedule, seconds, gib,
 def test_the_daemon_moves_between_the_runs_of_a_frequent_job(nodes, tmp_path):
     with World(tmp_path, "a b c", *crowd(count=9), BackupJob("j", "*/15", seconds=20)) as w:
         w.clock.sleep(870)
-        w.start(nodes=nodes).run(1200)
+        w.start(nodes=nodes).run(2400)
         assert len(w.on("a")) == (0 if nodes else 3)
         assert w.sim.scheduled_backups and not missed(w.sim)

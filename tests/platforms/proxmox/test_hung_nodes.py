@@ -7,6 +7,7 @@ import pytest
 from tests.platforms.proxmox.rig import PASSWORD_LOGIN, TOKEN_LOGIN, Rig
 from tests.support.causes import has, quoted
 from tests.support.simulated import Intercepted, vm
+from tests.support.unattended import World, crowd
 from trimtab.cluster.cluster import Cluster
 from trimtab.model.errors import Transient, Uncertain
 from trimtab.model.kinds.proxmox import ProxmoxNode
@@ -132,3 +133,14 @@ def test_a_migration_is_followed_to_its_end_though_either_node_hangs_for_a_while
     rig.sim.inject(HungNode(node, after=2, seconds=70))
     assert [one.state for one in cluster.drain(drain).moves] == ["arrived"]
     assert len(rig.posts) == 1
+
+
+@pytest.mark.slow
+def test_the_daemon_balances_around_a_hung_node_and_again_once_it_is_back(tmp_path):
+    with World(tmp_path, "a b c", *crowd(count=6)) as w:
+        w.sim.inject(HungNode("c", seconds=600))
+        daemon = w.start(daemon={"rest": 60})
+        daemon.run(590)
+        assert [len(w.on(name)) for name in "abc"] == [3, 3, 0]
+        daemon.run(600)
+        assert [len(w.on(name)) for name in "abc"] == [2, 2, 2]

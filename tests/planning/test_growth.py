@@ -140,3 +140,8 @@ def test_failover_and_the_gate_go_by_the_worst_and_prove_by_the_likely(likely, m
 def test_a_likely_growth_above_the_most_is_an_error():
     with pytest.raises(InputError, match=r"growth\.likely"):
         parse_snapshot(json.dumps(to_json(cluster("a", growing("x", "a", 1, 2, 1)))).encode())
+
+
+def test_a_plan_by_uncertain_growth_does_not_stop_at_the_edge_of_the_tolerance():
+    snapshot = cluster("a b", *(growing(index, "a", 2, 1, 4, in_all=40) for index in range(40)))
+    assert make_plan(snapshot, Goal(tolerance=10)).spread_after["memory"] <= 5

@@ -14,6 +14,8 @@ from trimtab.planning.search.problem import Problem
 
 PROBES = 7  # of spreads that a budget might buy
 PROBE_THOROUGHNESS = 0.25
+GROWTH_ERROR = 0.5  # of the likely growth of a node's arrivals
+LEAST_LEEWAY = 0.005  # of capacity: less is worth no second search
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,28 @@ def choose(problem: Problem, dutiful: Ints, effort: Effort) -> SearchResult:
     where = balanced.where
     if where is None:
         where = _worth_doing(problem, dutiful, effort)
+    elif problem.growth is not None:
+        where = _with_leeway(problem, dutiful, where, effort)
     choice = SearchResult(where, lower_bound, never_balanced=proven and bool(balanced.lower_bound == np.inf))
     if not _affordable(problem, where):
         bought = _within_budget(problem, dutiful, where, effort)
         as_good = (problem.spread(bought) <= np.maximum(problem.spread(where), problem.width) + 1e-9).all()
         choice = replace(choice, where=bought, over_budget=not as_good)
-    return replace(choice, where=retarget(problem, choice.where, effort))
+    # Within the whole tolerance, moves that only give leeway would be taken back.
+    reached = np.minimum(problem.spread(choice.where), problem.width)
+    kept = problem if problem.growth is None or where is balanced.where else replace(problem, width=reached)
+    return replace(choice, where=retarget(kept, choice.where, effort))
+
+
+def _with_leeway(problem: Problem, dutiful: Ints, where: Ints, effort: Effort) -> Ints:
+    """Growth is an estimate, and a plan that just reaches the tolerance by it would often need a second."""
+    grown = (problem.load(where) - replace(problem, growth=None).load(where))[:, : len(problem.width)]
+    shares = grown / np.where(problem.capacity > 0, problem.capacity, np.inf)
+    leeway = np.minimum(GROWTH_ERROR * shares.max(axis=0, initial=0), problem.width / 2)
+    if not ((leeway > LEAST_LEEWAY) & (problem.spread(where) > problem.width - leeway)).any():
+        return where
+    found = cheapest_balance(replace(problem, width=problem.width - leeway), dutiful, effort).where
+    return found if found is not None and _affordable(problem, found) else where
 
 
 def _worth_doing(problem: Problem, dutiful: Ints, effort: Effort) -> Ints:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, SecretStr
 
+from trimtab.config.files import user_name
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause
 from trimtab.model.diagnosis import Observation
@@ -76,13 +77,6 @@ def exposure(path: Path) -> Observation | None:
         is_for_a_service = mode & 0o040 and not is_shared and _group_members(info) - {user_name(info.st_uid)}
         commands = [("chmod", "640" if is_for_a_service else "600", name)]
     return Observation("warning", reason, tuple(map(shlex.join, commands)))
-
-
-def user_name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid)
 
 
 def _values(section: BaseModel) -> Iterator[tuple[str, object]]:

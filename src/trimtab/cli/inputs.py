@@ -19,7 +19,7 @@ from trimtab.config.override import Override
 from trimtab.config.settings import Settings
 from trimtab.execution.planning import request_of
 from trimtab.execution.report import Proposal
-from trimtab.model.documents import MAX_DOCUMENT_BYTES, parse_plan, parse_snapshot
+from trimtab.model.documents import MAX_DOCUMENT_BYTES, parse_json, parse_plan, parse_snapshot
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Plan
@@ -29,6 +29,7 @@ from trimtab.planning.stages.replacement import with_vetting_recorded
 from trimtab.planning.what_if import after_restarts
 
 if TYPE_CHECKING:
+    from trimtab.app.bundle import Bundle
     from trimtab.cluster.stack import Stack
 
 
@@ -40,6 +41,7 @@ class Subject:
     saved: Snapshot | None = None
     what_if: WhatIf = field(default_factory=WhatIf)
     storage: bool = False
+    bundle: "Bundle | None" = None  # whose replies stand in for the live cluster
 
     def observe(self) -> Snapshot:
         """The workloads of a node that is assumed to fail have restarted already."""
@@ -72,6 +74,8 @@ class Subject:
         from trimtab.app.platforms import connect  # a saved cluster needs none of this
         from trimtab.cluster.stack import Stack
 
+        if self.bundle:
+            return self.bundle.open_stack(self.settings, self.storage)
         return Stack.open(connect(self.settings, self.storage), self.settings, time)
 
 
@@ -90,8 +94,13 @@ def cluster(
         raise InputError(f"give either {flags[0]} or --snapshot: a saved cluster is not read again")
     if any(override.key == SURGE.key for override in overrides):
         raise InputError("--surge is for a live Kubernetes cluster only")
-    flagged = with_flags(load_without_login(config) if config else Settings(), overrides, storage)
-    return Subject(flagged, under_settings(parse_snapshot(*_document(snapshot)), flagged, config), supposed)
+    given = load_without_login(config) if config else None
+    content, source = _document(snapshot)
+    if bundle := _bundle_in(content, source):
+        flagged = with_flags(bundle.settings_with(given, source), overrides, storage)
+        return Subject(flagged, what_if=supposed, storage=storage, bundle=bundle)
+    flagged = with_flags(given or Settings(), overrides, storage)
+    return Subject(flagged, under_settings(parse_snapshot(content, source), flagged, config), supposed)
 
 
 def goal(settings: Settings, consolidate: bool, fill: int | None, *, barred: bool) -> Goal:
@@ -113,6 +122,16 @@ def saved_plan(path: Path, overrides: Sequence[Override]) -> Plan:
     if clashing := [override.flag for override in overrides if override.flag not in allowed]:
         raise InputError(f"--plan makes exactly the saved moves, so it cannot go with {listed(clashing)}")
     return parse_plan(*_document(path))
+
+
+def _bundle_in(content: bytes, source: str) -> "Bundle | None":
+    """A large snapshot is not parsed twice."""
+    document = parse_json(content, MAX_DOCUMENT_BYTES, source) if b'"recorded_at"' in content else None
+    if not (isinstance(document, dict) and "recorded_at" in document):
+        return None
+    from trimtab.app.bundle import parse_bundle
+
+    return parse_bundle(document, source)
 
 
 def _document(path: Path) -> tuple[bytes, str]:

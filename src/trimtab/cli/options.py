@@ -26,7 +26,7 @@ Config = Annotated[
 SnapshotFile = Annotated[
     Path | None,
     typer.Option(
-        "--snapshot", metavar="FILE", help="A saved cluster instead of a live one; - is standard input."
+        "--snapshot", metavar="FILE", help="A snapshot or a bundle, not a live cluster; - is standard input."
     ),
 ]
 Fail = Annotated[

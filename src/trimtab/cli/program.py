@@ -11,6 +11,10 @@ from typer.main import get_group
 COMMANDS = {
     "demo": ("cli.commands.demo:demo", "Balance and drain a simulated cluster."),
     "init": ("cli.commands.init:init", "Write a first config, and print how to make its token."),
+    "doctor": (
+        "cli.commands.doctor:doctor",
+        "Check the login, the cluster and the config, changing nothing.",
+    ),
     "status": ("cli.commands.status:status", "Show each node's load, and what is wrong now."),
     "snapshot": ("cli.commands.snapshot:snapshot", "Print the live cluster as JSON, for --snapshot."),
     "plan": ("cli.commands.plan:plan", "Show the moves that would be made, and why."),

@@ -42,8 +42,19 @@ def machine_id(directory: Path) -> str:
     with _keeping_state(directory):
         if not (path.exists() and path.stat().st_size):
             path.write_text(uuid.uuid4().hex)
-        # The host's name tells the clones of a machine apart.
-        return hashlib.sha256(path.read_bytes() + socket.gethostname().encode()).hexdigest()[:16]
+        return _id_from(path)
+
+
+def known_machine_id(directory: Path) -> str | None:
+    """Creates nothing."""
+    with suppress(OSError):
+        return _id_from(directory / "seat")
+    return None
+
+
+def _id_from(path: Path) -> str:
+    """The host's name tells the clones of a machine apart."""
+    return hashlib.sha256(path.read_bytes() + socket.gethostname().encode()).hexdigest()[:16]
 
 
 class Lock:

@@ -23,7 +23,7 @@ def secret_of(login: ProxmoxSettings) -> tuple[str, str]:
 
 def native_text(settings: Settings, secret_file: str) -> str:
     """Defaults are left out. So is the secret: the text names `secret_file` instead."""
-    data = {"version": VERSION, **_plain(settings)}
+    data = {"version": VERSION, **as_written(settings)}
     if settings.proxmox:
         key, _ = secret_of(settings.proxmox)
         del data["proxmox"][key]
@@ -31,15 +31,16 @@ def native_text(settings: Settings, secret_file: str) -> str:
     return yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
 
 
-def _plain(value: object) -> Any:
+def as_written(value: object) -> Any:
+    """As a config file would have it, without the defaults."""
     match value:
         case BaseModel():
             fields = type(value).model_fields
-            return {key: _plain(inner) for key, inner in value if inner != fields[key].default}
+            return {key: as_written(inner) for key, inner in value if inner != fields[key].default}
         case Mapping():
-            return {key: _plain(inner) for key, inner in value.items()}
+            return {key: as_written(inner) for key, inner in value.items()}
         case tuple():
-            return [_plain(item) for item in value]
+            return [as_written(item) for item in value]
         case ByteSize():
             return next(f"{value // size}{unit}" for unit, size in UNITS if value % size == 0)
         case float() if value.is_integer():

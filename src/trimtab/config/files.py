@@ -1,5 +1,6 @@
 """Reads the files that a user names."""
 
+import pwd
 from pathlib import Path
 
 from trimtab.model.errors import InputError
@@ -27,3 +28,10 @@ def text_of(content: bytes, source: str) -> str:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{source}: is not UTF-8 text; save the file as UTF-8") from None
+
+
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)

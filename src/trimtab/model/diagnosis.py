@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from trimtab.model.cause import Reason
+from trimtab.model.cause import Cause, Reason
 
 Check = Literal[
     "login",
@@ -28,3 +28,49 @@ class Observation:
     status: CheckStatus
     reason: Reason
     commands: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CheckResult:
+    """An observation, with the check that made it."""
+
+    check: Check
+    platform: str | None = None  # none for what is on this machine
+    status: CheckStatus
+    reason: Reason
+    commands: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DrainBlocker:
+    """A workload that a drain would leave behind."""
+
+    workload: str
+    name: str
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DrainOutlook:
+    """What would stand in the way of a drain of one node."""
+
+    node: str
+    platform: str
+    planned: bool  # otherwise only what can never move is known, and not what lacks room
+    blockers: tuple[DrainBlocker, ...] = ()
+    causes: tuple[Cause, ...] = ()  # the gate's
+
+    @property
+    def is_blocked(self) -> bool:
+        return bool(self.blockers or self.causes)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Diagnosis:
+    """All that `doctor` has found."""
+
+    format: Literal["trimtab-doctor/1"] = "trimtab-doctor/1"
+    ok: bool
+    verdict: Reason
+    checks: tuple[CheckResult, ...]
+    drains: tuple[DrainOutlook, ...]

@@ -20,7 +20,7 @@ FLAG_FOR = {
     "search.relax": "--relax",
     "search.seconds": "--seconds",
 }
-LISTS = ("search.relax", "kubernetes.evict")
+LISTS = ("search.relax", "kubernetes.evict", "proxmox.fingerprints")
 STORAGE_KEYS = {"balance.tolerance": "storage.tolerance"}
 
 # The daemon makes a budget of its rate limit, so either setting may be the one to raise.

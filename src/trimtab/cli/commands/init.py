@@ -42,7 +42,8 @@ def init(
             line(),
             line(f"2. Save the token's value as {secret_file}, readable by you alone."),
             line(f"3. In {path}, name your hosts and, if their certificates are self-signed, the CA."),
-            line(f"4. Look, without changing anything: trimtab plan -c {shlex.quote(str(path))}"),
+            line(f"4. Check the setup: trimtab doctor -c {shlex.quote(str(path))}"),
+            line(f"5. Look, without changing anything: trimtab plan -c {shlex.quote(str(path))}"),
         ]
     )
 

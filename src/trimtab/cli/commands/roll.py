@@ -96,7 +96,7 @@ def roll(
         terminal = Terminal(cluster.settings, yes=yes, as_json=as_json)
         terminal.finish(lifecycle.roll(terminal.session, request))
         return
-    seen, live = cluster.observe(), None if cluster.saved else cluster.open_stack()
+    seen, live = cluster.observe(), None if snapshot else cluster.open_stack()
     shown, warnings = lifecycle.preview(seen, cluster.settings, request, live)
     output.warn(warnings)
     if as_json:

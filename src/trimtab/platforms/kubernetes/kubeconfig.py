@@ -30,6 +30,7 @@ class KubeContext:
     cluster: dict[str, Any]
     user: dict[str, Any]
     file: Path | None = None  # the one that has the user
+    cluster_name: str = ""
 
     @property
     def folder(self) -> str:
@@ -57,7 +58,14 @@ def chosen_context(file: Path | None, name: str | None) -> KubeContext:
         raise InputError(f"{source}: the cluster of context {name} needs a server, such as https://HOST:6443")
     if cluster.get("insecure-skip-tls-verify", True) is not True:  # "false" in quotes would count as true
         raise InputError(f"{source}: insecure-skip-tls-verify: should be true or false, without quotes")
-    return KubeContext(str(name), str(context.get("namespace") or "default"), cluster, user, found_in)
+    return KubeContext(
+        str(name),
+        str(context.get("namespace") or "default"),
+        cluster,
+        user,
+        found_in,
+        str(context.get("cluster")),
+    )
 
 
 def _usual_files() -> list[Path]:

@@ -71,6 +71,10 @@ class KubernetesLogin:
         """The one that kubectl would use."""
         return self._context.namespace if self._context else (self.own_pod() or "default").partition("/")[0]
 
+    @property
+    def context(self) -> KubeContext:
+        return self._context or _pod_context(self.name)
+
     def session(self) -> ApiSession:
         with self._lock:
             known = self._credentials
@@ -92,7 +96,7 @@ class KubernetesLogin:
 
     def _open(self) -> ApiSession:
         self._reread_at = self._clock.monotonic() + REREAD_SECONDS
-        context, failed = self._context or _pod_context(self.name), f"cannot log in with {self.name}"
+        context, failed = self.context, f"cannot log in with {self.name}"
         try:
             self._credentials = self._credentials or _credentials(context)
             headers = _impersonation(context.user)
@@ -106,6 +110,23 @@ class KubernetesLogin:
         except (ValueError, TypeError, AttributeError, KeyError):  # their text may quote a secret
             raise InputError(f"{failed}: its cluster or user is malformed") from None
         return ApiSession(context.cluster["server"].rstrip("/"), network, headers)
+
+
+class RecordedLogin(KubernetesLogin):
+    """For a recording: it reads no file and runs no plugin."""
+
+    def __init__(self, clock: Clock, own_pod: str | None) -> None:
+        self.name, self._own_pod = "the recorded login", own_pod
+        self._recorded = ApiSession("https://recording.invalid", Network(clock), HTTPHeaderDict())
+
+    def own_pod(self) -> str | None:
+        return self._own_pod
+
+    def session(self) -> ApiSession:
+        return self._recorded
+
+    def discard(self) -> None:
+        """It never expires."""
 
 
 def _pod_context(name: str) -> KubeContext:
@@ -127,16 +148,19 @@ def _authorization(user: dict[str, Any], failed: str) -> str | None:
     return basic_login(user["username"], user.get("password", "")) if "username" in user else None
 
 
-def _network(cluster: dict[str, Any], user: dict[str, Any], clock: Clock, failed: str) -> Network:
-    def pem(entry: dict[str, Any], key: str) -> bytes | None:
-        if data := entry.get(f"{key}-data"):
-            return base64.b64decode(data)
-        file = entry.get(key)
-        return read_bounded(Path(file), MAX_PEM_BYTES, f"{failed}: {file}") if file else None
+def pem_in(entry: dict[str, Any], key: str, failed: str) -> bytes | None:
+    if data := entry.get(f"{key}-data"):
+        return base64.b64decode(data)
+    file = entry.get(key)
+    return read_bounded(Path(file), MAX_PEM_BYTES, f"{failed}: {file}") if file else None
 
+
+def _network(cluster: dict[str, Any], user: dict[str, Any], clock: Clock, failed: str) -> Network:
     server, verify = cluster["server"], not cluster.get("insecure-skip-tls-verify")
-    authority = pem(cluster, "certificate-authority") if server.startswith("https") and verify else None
-    certificate, key = pem(user, "client-certificate"), pem(user, "client-key")
+    authority = (
+        pem_in(cluster, "certificate-authority", failed) if server.startswith("https") and verify else None
+    )
+    certificate, key = pem_in(user, "client-certificate", failed), pem_in(user, "client-key", failed)
     proxy = cluster.get("proxy-url") or proxy_for(server)
     part = "certificate-authority: "
     try:

@@ -61,7 +61,7 @@ def show_balancing(cluster: inputs.Subject, past: ReplaySource, tries: Sequence[
 def _usage(cluster: inputs.Subject, snapshot: Snapshot, past: ReplaySource) -> tuple[Usage, list[str]]:
     if table := past.table:
         usage, warnings = usage_in(table, snapshot)
-    elif not cluster.saved and isinstance(platform := connect(cluster.settings), HasPast):
+    elif not (cluster.saved or cluster.bundle) and isinstance(platform := connect(cluster.settings), HasPast):
         usage, warnings = usage_of(platform, snapshot, time.time() - past.days * DAY), []
         if usage.end - usage.start < (past.days - 1) * DAY:
             warnings.append(f"the cluster's history goes back only {duration_text(usage.end - usage.start)}")

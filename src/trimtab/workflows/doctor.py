@@ -15,11 +15,12 @@ from trimtab.config.settings import Settings
 from trimtab.execution.errors import JournalError
 from trimtab.execution.planning import request_of
 from trimtab.execution.platform import HasInner, Replaces
-from trimtab.model.cause import Cause, Reason, on_platform
+from trimtab.model.cause import Cause, Reason, is_kind, on_platform, parts_of
 from trimtab.model.diagnosis import DrainBlocker, DrainOutlook, Observation
 from trimtab.model.errors import InputError
 from trimtab.model.kinds.doctor import Rival, Setup
 from trimtab.model.kinds.kubernetes import KubernetesWarning
+from trimtab.model.kinds.planning import Wrong
 from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.proxmox import Privilege, ProxmoxWarning
 from trimtab.model.kinds.removal import Gate
@@ -176,7 +177,9 @@ def drain_outlooks(cluster: Cluster, snapshot: Snapshot) -> list[DrainOutlook]:
 
 
 def _blocker(snapshot: Snapshot, key: str, reason: Reason) -> DrainBlocker:
+    """Its node is in maintenance only in the plan."""
     workload = snapshot.workload_by_id.get(key)
+    reason = Cause.all(*(part for part in parts_of(reason) if not is_kind(part, Wrong.ON_DRAINED_NODE)))
     return DrainBlocker(
         workload=key, name=workload.name if workload else "", reason=on_platform(reason, snapshot.platform)
     )

@@ -1,0 +1,194 @@
+from trimtab.cli import inputs
+from trimtab.model.goal import Goal
+from trimtab.text.json import to_json
+import json
+import re
+import stat
+import time
+from ipaddress import ip_interface
+
+import pytest
+
+from tests.support.command import trimtab_in_process
+from tests.support.data import data_json, data_path
+from tests.support.doctor import nameless, replay, saved_snapshot, statuses
+from tests.support.simulated import ct, vm
+from trimtab.app import doctor
+from trimtab.platforms.http.client import parsed_url
+from trimtab.platforms.http.failure import HttpFailure
+from trimtab.platforms.proxmox.redaction import ProxmoxRedaction
+from trimtab.platforms.recording.disguise import Disguise
+from trimtab.platforms.recording.playback import Playback
+from trimtab.platforms.recording.recorder import Recorder
+from trimtab.simulation.cluster import ROOT, Node, Pool, Token, User
+from trimtab.simulation.faults import HungNode
+
+SECRET = "hunter2"
+NAMES = ("zeus", "payroll", "finance", "oslo", "gold", "alice", "keeper", "wiki", "acme")
+CONFIG = {
+    "nodes": {
+        "labels": {"zeus": {"site": "oslo"}, "b": {"site": "oslo"}},
+        "reserve": {"zeus": {"memory": "1GiB"}},
+    },
+    "guests": {"ignore": ["wik*"], "pools": {"finance": {"rule": "apart"}}},
+    "rules": [
+        {
+            "name": "acme",
+            "kind": "node-affinity",
+            "guests": ["tag:go*", "106-107"],
+            "nodes": ["label:site=oslo"],
+        }
+    ],
+}
+
+
+@pytest.fixture
+def site(serve):
+    secrets = {
+        "cipassword": SECRET,
+        "sshkeys": f"ssh-rsa%20{SECRET}",
+        "description": f"root: {SECRET}",
+        "args": f"-vnc :1,password={SECRET} -cpu host",
+        "smbios1": f"uuid=6f1c2b9e-3d4a-4c5b-8e7f-0a1b2c3d4e5f,serial={SECRET}",
+    }
+    site = serve(
+        Node("zeus"),
+        Pool("finance", SECRET),
+        User("alice@pve", tokens={"keeper": Token(f"{SECRET}-token")}),
+        vm(
+            100,
+            "zeus",
+            20,
+            name="payroll-1",
+            pool="finance",
+            config=secrets,
+            pending={"cipassword": 987654321},
+        ),
+        vm(101, "zeus", 20, name="payroll-2", pool="finance", snapshots={"acme": secrets}),
+        vm(102, "zeus", 10, name="wiki"),
+        vm(103, "zeus", 10, tags=["gold", "plb_anti_affinity_acme"]),
+        vm(104, "zeus", 10, tags=["plb_anti_affinity_acme", "trimtab_pin_zeus"]),
+        vm(105, "a", tags=["plb_afinity_acme"]),
+        ct(106, "zeus", config={"env": f"KEY={SECRET}"}),
+        vm(107, "c"),
+    )
+    site.simulator.back_up("c", f"107 --mailto alice@acme.example --notes-template {SECRET}", [107], 10**6)
+    tasks = site.simulator._state.tasks
+    tasks.end(tasks.begin("zeus", "vncproxy", 100, "alice@pve"), f"command 'x --password {SECRET}' failed")
+    site.configure({"token_id": "alice@pve!keeper", "token_secret": f"{SECRET}-token"}, **CONFIG)
+    return site
+
+
+@pytest.mark.parametrize("flags", [pytest.param((), marks=pytest.mark.slow), ("--disguise",)])
+def test_a_bundle_has_no_secret_and_plans_as_the_cluster_does(site, tmp_path, flags):
+    (bundle := tmp_path / "bundle.json").touch(0o644)
+    site.run("doctor", "--bundle", bundle, *flags)
+    text = bundle.read_text().lower()
+    assert stat.S_IMODE(bundle.stat().st_mode) == 0o600
+    assert (SECRET in text, "987654321" in text, "127.0.0.1" in text) == (False, False, False)
+    assert [name for name in NAMES if name in text] == ([] if flags else list(NAMES))
+    live = nameless(site.json("snapshot"), site.json("plan"), site.json("plan", "--drain", "zeus", expect=1))
+    asked, saved = len(site.simulator.requests), saved_snapshot(bundle)
+    drain = replay(bundle, "plan", "--drain", saved["nodes"][-1]["name"], expect=1)
+    assert nameless(saved, replay(bundle, "plan"), drain) == live
+    assert all(live["plans"])
+    assert (len(site.simulator.requests), site.changes) == (asked, [])
+
+
+def test_a_config_beside_a_bundle_sets_the_goal(crowded, tmp_path):
+    crowded.run("doctor", "--bundle", bundle := tmp_path / "bundle.json")
+    crowded.configure({"user": ROOT, "password_file": "absent"}, balance={"tolerance": 90})
+    assert (len(replay(bundle, "plan")["waves"]), replay(bundle, "plan", "-c", crowded.config)["waves"]) == (
+        1,
+        [],
+    )
+
+
+def test_a_failed_login_is_saved_and_replayed(crowded, tmp_path):
+    crowded.configure({"user": ROOT, "token_id": "none", "token_secret": SECRET})
+    crowded.run("doctor", "--bundle", bundle := tmp_path / "bundle.json", expect=1)
+    assert [one["status"] for one in json.loads(bundle.read_text())["replies"].values()] == [401]
+    assert "root@pam!none" in trimtab_in_process("plan", "--snapshot", bundle, expect=1).stderr
+
+
+@pytest.mark.slow
+def test_a_node_that_hangs_does_so_in_the_replay_too(crowded, tmp_path):
+    crowded.configure({"user": ROOT, "password": "demo", "timeout": 1})
+    crowded.simulator.inject(HungNode("b"))
+    crowded.run("doctor", "--bundle", bundle := tmp_path / "bundle.json")
+    assert [node["overhead"]["memory"] is None for node in saved_snapshot(bundle)["nodes"]] == [
+        False,
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("document", "cause"),
+    [
+        ({"format": "trimtab-bundle/2", "recorded_at": 1, "replies": {}}, "trimtab-bundle/2"),
+        ({"recorded_at": 1, "replies": {"GET /": {}}}, "status"),
+        ({"recorded_at": 1, "replies": {}, "settings": {}}, "settings"),
+    ],
+)
+def test_a_bad_bundle_is_bad_input(saved, document, cause):
+    assert cause in trimtab_in_process("plan", "--snapshot", saved(document), expect=2).stderr
+
+
+@pytest.mark.parametrize("flags", [("--disguise",), ("--bundle", "."), ("--bundle", "absent/bundle.json")])
+def test_a_bundle_that_cannot_be_made_is_refused_at_once(crowded, flags):
+    crowded.run("doctor", *flags, expect=2)
+    assert crowded.simulator.requests == []
+
+
+def test_doctor_lets_no_change_pass():
+    sent = []
+    transport = Recorder(time, keeps=False).around(lambda *request: sent.append(request))
+    with pytest.raises(HttpFailure):
+        transport("POST", parsed_url("https://a/api/v1/namespaces/a/pods/b/eviction"), {}, b"", 1)
+    assert sent == []
+
+
+def test_texts_that_nobody_has_listed_are_left_out():
+    disguise = Disguise(hides=False)
+    disguise.end_learning()
+    row = {
+        "storage": "nas",
+        "type": "pbs",
+        "password": 123456,
+        "encryption-key": SECRET,
+        "future": {"a": SECRET},
+    }
+    assert ProxmoxRedaction(disguise).body("GET /storage", {"data": [row]}) == {
+        "data": [{"storage": "nas", "type": "pbs"}]
+    }
+
+
+def test_addresses_in_disguise_stay_in_their_network():
+    disguise = Disguise(hides=True)
+    network, inside, outside = (
+        ip_interface(disguise.address(one)) for one in ("10.7.0.0/24", "10.7.0.9/16", "10.8.0.9/24")
+    )
+    assert (inside.ip in network.network, outside.ip in network.network) == (True, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["8", "9"])
+def test_the_replies_of_real_daemons_pass_and_survive_a_disguise(crowded, tmp_path, monkeypatch, release):
+    name = f"pve-recordings/pve{release}.json"
+    recording, bundle = data_json(name), tmp_path / "bundle.json"
+    crowded.configure({"token_id": "trimtab@pve!trimtab", "token_secret": SECRET})
+    with monkeypatch.context() as patched:
+        patched.setattr(doctor, "Network", lambda *_: Playback(recording["replies"]))
+        patched.setattr(time, "time", lambda: recording["recorded_at"])
+        report = crowded.json("doctor", "--bundle", bundle, "--disguise")
+    assert statuses(report, "cluster") | statuses(report, "versions") <= {"ok", "warning"}
+    assert not re.search(r"pve\d|mock|tank|vmbr|db1|10\.77\.|BC:24", bundle.read_text())
+
+    def outcome(file):
+        snapshot = saved_snapshot(file)
+        cluster = inputs.cluster(None, file, ())
+        drains = (cluster.plan(Goal(drain=(node["name"],))).plan for node in snapshot["nodes"])
+        return nameless(snapshot, *map(to_json, drains))
+
+    assert outcome(bundle) == outcome(data_path(name))

@@ -1,6 +1,3 @@
-from trimtab.cli import inputs
-from trimtab.model.goal import Goal
-from trimtab.text.json import to_json
 import json
 import re
 import stat
@@ -14,6 +11,8 @@ from tests.support.data import data_json, data_path
 from tests.support.doctor import nameless, replay, saved_snapshot, statuses
 from tests.support.simulated import ct, vm
 from trimtab.app import doctor
+from trimtab.cli import inputs
+from trimtab.model.goal import Goal
 from trimtab.platforms.http.client import parsed_url
 from trimtab.platforms.http.failure import HttpFailure
 from trimtab.platforms.proxmox.redaction import ProxmoxRedaction
@@ -22,6 +21,7 @@ from trimtab.platforms.recording.playback import Playback
 from trimtab.platforms.recording.recorder import Recorder
 from trimtab.simulation.cluster import ROOT, Node, Pool, Token, User
 from trimtab.simulation.faults import HungNode
+from trimtab.text.json import to_json
 
 SECRET = "hunter2"
 NAMES = ("zeus", "payroll", "finance", "oslo", "gold", "alice", "keeper", "wiki", "acme")

@@ -11,7 +11,7 @@ from tests.support.simulated import vm
 from trimtab.model.kinds.doctor import Access, Checkup, Clocks, Rival, SecretFile, Setup, Tls, Versions
 from trimtab.model.kinds.removal import Gate
 from trimtab.platforms.checks import CertificateFacts, ClockOffset, typical
-from trimtab.platforms.proxmox.checks import is_steady
+from trimtab.platforms.proxmox.checks import is_steady, judge_release
 from trimtab.platforms.proxmox.privileges import EVERYWHERE
 from trimtab.simulation.cluster import ROOT, Node, Pool, Token, User
 from trimtab.simulation.faults import HttpError
@@ -57,12 +57,12 @@ def test_many_troubles_are_all_told_and_none_of_them_fails(serve):
 
 
 def test_a_failed_check_hides_no_other(serve, tmp_path):
-    site = serve(*(Node(name, version="7.4", clock_ahead=-900) for name in "abc"))
+    site = serve(*(Node(name, clock_ahead=-900) for name in "abc"))
     (tmp_path / "file").touch()
     site.configure(state_dir=str(tmp_path / "file" / "state"), search={"drain": ["z"]})
     report = site.json("doctor", expect=1)
     failed = {one["check"] for one in report["checks"] if one["status"] == "failed"}
-    assert (report["ok"], failed) == (False, {"state", "clocks", "versions", "config"})
+    assert (report["ok"], failed) == (False, {"state", "clocks", "config"})
     assert found(report, "clocks") == [Clocks.OWN_CLOCK_OFF]
 
 
@@ -165,3 +165,16 @@ def test_the_clock_that_others_are_held_against_is_the_middle_one(ahead, middle)
 def test_an_expiry_is_told_ahead(days, kind):
     cause = CertificateFacts(days * 24 * HOUR, "", (), False).expiry("pve", 0)
     assert (cause and cause.kind) == kind
+
+
+@pytest.mark.parametrize(
+    ("release", "newest", "status"),
+    [
+        ((7, 4), (8, 4), "failed"),
+        ((8, 0), (8, 0), "warning"),
+        ((9, 1), (9, 2), "warning"),
+        ((9, 2), (9, 2), "ok"),
+    ],
+)
+def test_old_and_mixed_releases_are_told(release, newest, status):
+    assert judge_release(release, newest, ["a"]).status == status

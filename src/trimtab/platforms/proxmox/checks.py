@@ -131,7 +131,7 @@ class ProxmoxChecks:
         releases, gaps = self._ask_nodes(release)
         found = sorted(set(releases.values()))
         for one in found:
-            yield _version(one, found[-1], [node for node in releases if releases[node] == one])
+            yield judge_release(one, found[-1], [node for node in releases if releases[node] == one])
         yield from gaps
 
     def balancers(self) -> Iterator[Observation]:
@@ -242,7 +242,7 @@ def _migrations_by_login(rows: list[Row]) -> dict[str, list[float]]:
     return found
 
 
-def _version(release: tuple[int, int], newest: tuple[int, int], nodes: list[str]) -> Observation:
+def judge_release(release: tuple[int, int], newest: tuple[int, int], nodes: list[str]) -> Observation:
     version, latest, least = ("{}.{}".format(*one) for one in (release, newest, OLDEST))
     if release < OLDEST:
         cause = Cause(Versions.VERSION_UNSUPPORTED, version=version, nodes=nodes, least=least)

@@ -112,11 +112,13 @@ def test_only_one_of_two_creates_a_pool_and_a_pool_in_use_stays():
 
 
 def test_config_shows_pending_values_unless_asked_and_some_numbers_are_strings():
-    api = Api(vm(100, "a", gib=2, pending={"memory": "4096"}), ct(200, "a", pressure={"iosome": 1.5}))
+    api = Api(
+        vm(100, "a", gib=2, pending={"memory": "4096"}), ct(200, "a", vcpus=0.5, pressure={"iosome": 1.5})
+    )
     assert api.get("/nodes/a/qemu/100/config")["memory"] == "4096"
     assert api.get("/nodes/a/qemu/100/config", current=1)["memory"] == "2048"
     [container] = api.get("/nodes/a/lxc")
-    assert (container["cpus"], container["pressureiosome"]) == ("2", "1.50")
+    assert (container["cpus"], container["pressureiosome"]) == ("0.5", "1.50")
 
 
 def test_a_backup_job_covers_all_guests_or_a_list():

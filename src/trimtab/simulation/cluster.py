@@ -360,6 +360,7 @@ class Cluster:
     ha_groups: dict[str, HaGroup] = field(default_factory=dict)
     ha_rules: list[NodeAffinity | ResourceAffinity] = field(default_factory=list)
     ha_disarmed: Literal["freeze", "ignore"] | None = None
+    ha_refuses_worse_nodes: bool = True  # on 9.2. With HA 5.2.0 a guest still goes there, and comes back
     crs: dict[str, str | int] = field(default_factory=dict)  # {"ha": "dynamic", "ha-auto-rebalance": 1}
     replications: list[Replication] = field(default_factory=list)
     mappings: list[Mapping] = field(default_factory=list)

@@ -15,9 +15,9 @@ from trimtab.simulation.ha_rules import (
     stable_nodes,
 )
 from trimtab.simulation.messages import Row
-from trimtab.simulation.migrations import Migration, Migrations
+from trimtab.simulation.migrations import BY_HA, Migration, Migrations
 from trimtab.simulation.obstacles import lock_message
-from trimtab.simulation.startup import start_cold
+from trimtab.simulation.startup import apply_pending, start_cold
 from trimtab.simulation.tasks import Task
 
 ROUND_SECONDS = 10
@@ -87,9 +87,8 @@ class HaManager:
             for rival in rivals(self._cluster, guest.vmid)
             if target in (rival.node, self.service(rival.vmid).target)
         ]
-        checks_nodes = self._cluster.nodes[guest.node].release >= (9, 2) and is_available(
-            self._cluster, target
-        )
+        refuses = self._cluster.nodes[guest.node].release >= (9, 2) and self._cluster.ha_refuses_worse_nodes
+        checks_nodes = refuses and is_available(self._cluster, target)
         if checks_nodes and target not in stable_nodes(self._cluster, guest.vmid, set()):
             found.append({"sid": guest.sid, "cause": "node-affinity"})
         return found
@@ -226,6 +225,8 @@ class HaManager:
         if not problem and self._migrations.faults.for_guest(IgnoredShutdown, guest.vmid):
             problem = "container did not stop"
         guest.running, self.service(guest.vmid).awaits_start = bool(problem), not problem
+        if not problem:
+            apply_pending(self._cluster, guest)
         self._report("vzshutdown", guest, problem)
         return not problem
 
@@ -247,7 +248,9 @@ class HaManager:
 
     def _report(self, kind: str, guest: Guest, problem: str | None) -> None:
         tasks = self._migrations.tasks
-        tasks.end(tasks.begin(guest.node, kind, guest.vmid, ROOT), problem or "OK")
+        task = tasks.begin(guest.node, kind, guest.vmid, ROOT)
+        task.log.append(BY_HA)
+        tasks.end(task, problem or "OK")
         self._migrations.statistics.record(guest)
 
 

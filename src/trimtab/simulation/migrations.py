@@ -30,6 +30,7 @@ SHUTDOWN_TIMEOUT = 180
 ABORTED = "migration aborted"
 PROBLEMS = "migration problems"
 WORKER_DIED = "unexpected status"
+BY_HA = "task started by HA resource agent"
 LOST_TARGET = "connection to the target was lost"
 NO_CONNTRACK = "conntrack state migration not supported or disabled, active connections might get dropped"
 
@@ -86,7 +87,7 @@ class Migrations:
             guest.node, "qmigrate" if guest.kind == "qemu" else "vzmigrate", guest.vmid, login
         )
         if by_ha:
-            task.log.append("task started by HA resource agent")
+            task.log.append(BY_HA)
         migration = Migration(guest.vmid, guest.node, target, attempt.parameters, task, by_ha)
         self.log.append(migration)
         task.on_cancel = partial(self._fail, migration, guest, "interrupted by signal")
@@ -111,6 +112,7 @@ class Migrations:
         if problem or self.faults.refuse_ssh(migration.target):
             self._fail(migration, guest, problem or NO_SSH)
             return
+        self._write(migration, *attempt.device_notes())
         if guest.kind == "lxc" and guest.running:
             self._write(migration, f"shutdown CT {guest.vmid}")
             if self.faults.for_guest(IgnoredShutdown, guest.vmid):
@@ -128,7 +130,8 @@ class Migrations:
         problem = transfer.scan(lines)
         self._write(migration, *lines)
         if problem:
-            self._fail(migration, guest, problem)
+            seconds = CHECK_SECONDS if migration.shut_down else 0  # so that it is seen to be down
+            self._later(seconds, migration, partial(self._fail, migration, guest, problem))
         else:
             migration.copies = transfer.copies
             self._copy(migration, attempt, transfer, self._duration(attempt, transfer) - seconds_spent)

@@ -102,6 +102,13 @@ class Attempt:
         if not self.target.online:
             yield NO_SSH
 
+    def device_notes(self) -> Iterator[str]:
+        mapped = {device.key for device in devices_of(self.guest) if device.mapping}
+        if set(local_resources(self.cluster, self.guest)) - mapped:
+            yield "migrating VM which uses local devices"
+        if mapped:
+            yield "migrating VM which uses mapped local devices"
+
     def migration_blockers(self) -> Iterator[str]:
         """Found by QEMU itself. Only `force`, which HA always passes, lets such a VM get that far."""
         for key in local_resources(self.cluster, self.guest):

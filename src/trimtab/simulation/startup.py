@@ -7,19 +7,39 @@ from dataclasses import dataclass, replace
 
 from trimtab.simulation.cluster import Bridge, Cluster, Guest, Node
 from trimtab.simulation.devices import Device, devices_of
-from trimtab.simulation.guest_config import config_of, lines_of, pending_deletions, vcpus_of
+from trimtab.simulation.guest_config import config_of, lines_of, pending_deletions, snapshots_of, vcpus_of
 from trimtab.simulation.machines import machine_of, machine_version_of, newest_machine
 from trimtab.simulation.qemu import qemu_failures
-from trimtab.simulation.volumes import FILE, Volume, is_on, volumes_of
+from trimtab.simulation.volumes import FILE, Volume, free_volid, is_on, volumes_of
 
 USUAL_MTU = 1500
 
 
+def apply_pending(cluster: Cluster, guest: Guest) -> None:
+    """A new mount point is allocated now, and stays pending if its storage is not there."""
+    volumes, waiting = volumes_of(guest), {}
+    taken = {volume.volid for volume in volumes}
+    for volume in (one for one in volumes if one.pending and one.is_unallocated):
+        line = str(guest.pending.pop(volume.key))
+        if cluster.storage_problem(volume.storage or "", guest.node, mounted=True):
+            waiting[volume.key] = line
+            continue
+        storage = cluster.storages[volume.storage or ""]
+        taken.add(
+            volid := free_volid(storage, guest, "subvol" if storage.type == "zfspool" else "raw", taken)
+        )
+        guest.pending[volume.key] = f"{line.replace(volume.volid, volid, 1)},size={volume.name}G"
+    if guest.pending:
+        guest.snapshots = snapshots_of(guest)  # they keep the old lines
+        guest.config |= {key: line for key, line in guest.pending.items() if key != "delete"}
+        guest.config |= dict.fromkeys(pending_deletions(guest))
+    guest.pending = dict(waiting)
+
+
 def start_cold(cluster: Cluster, guest: Guest) -> str | None:
-    """Apply its pending changes and start it where it is, or say why that fails."""
-    deleted = dict.fromkeys(pending_deletions(guest))
-    guest.config |= {key: line for key, line in guest.pending.items() if key != "delete"} | deleted
-    guest.pending, guest.running_machine, guest.running_mtus = {}, None, {}
+    """Start it where it is, with its pending changes, or say why that fails."""
+    apply_pending(cluster, guest)
+    guest.running_machine, guest.running_mtus = None, {}
     problem = next(Startup(cluster, guest, cluster.nodes[guest.node]).problems(), None)
     guest.running, guest.run_state = problem is None, "running"
     return problem
@@ -150,7 +170,7 @@ class Startup:
             cells = lines_of(self.guest, "numa").values()
             needed = {number for cell in cells for number in _numbers(cell.get("hostnodes", ""))}
             if not cells and config.get("hugepages"):
-                needed = set(range(int(config["sockets"])))
+                needed = set(range(int(config.get("sockets", 1))))
             for number in sorted(needed - set(range(node.numa_nodes or node.sockets))):
                 yield f"host NUMA node{number} doesn't exist"
         # The kernel ignores the CPUs that it lacks, as long as one is left.

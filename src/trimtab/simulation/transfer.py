@@ -60,9 +60,7 @@ class Transfer:
                 return f"{SCAN_FAILED}can't migrate '{volume.volid}' - storage type '{kind}' not supported"
             if volume.base:
                 return f"{SCAN_FAILED}can't migrate '{volume.volid}' as it's a clone of '{volume.base}'"
-        if self._replicates and (problem := next(self._replication_problems(), None)):
-            return problem
-        return self._plan_copies(log)
+        return self._replicate(log) or self._plan_copies(log)
 
     def mirror_problems(self) -> Iterator[str]:
         """Found on the target, as it allocates the disks to mirror into."""
@@ -201,6 +199,13 @@ class Transfer:
         kind = "local, replicated" if self._is_replicated(volume) else "local"
         return f"found {kind} disk '{volume.volid}' ({next(filter(places.get, places))})"
 
+    def _replicate(self, log: list[str]) -> str | None:
+        if self._replicates and self._is_vm:
+            keys = (one.key for one in self._local if self._is_mirrored(one) and self._is_replicated(one))
+            log += (f"{key}: start tracking writes using block-dirty-bitmap 'repl_{key}'" for key in keys)
+            log.append("replicating disk images")
+        return next(self._replication_problems(), None) if self._replicates else None
+
     def _replication_problems(self) -> Iterator[str]:
         """The job is run once more, and knows nothing of a storage map."""
         for volume in filter(self._wants_replication, self._volumes):
@@ -222,9 +227,10 @@ class Transfer:
 
     def _plan_copies(self, log: list[str]) -> str | None:
         node = self._attempt.target.name
-        for volume in sorted(self._local, key=self._is_mirrored):
-            if self._is_replicated(volume):
-                continue
+        volumes = [volume for volume in self._local if not self._is_replicated(volume)]
+        if self._is_vm and not all(map(self._is_mirrored, volumes)):
+            log.append("copying local disk images")
+        for volume in sorted(volumes, key=self._is_mirrored):
             source, target = self._storage(volume), self._cluster.storages[self._attempt.storage_for(volume)]
             mirrored = self._is_mirrored(volume)
             if not mirrored and (problem := next(self._stream_problems(volume, source, target), None)):

@@ -33,22 +33,26 @@ def resources(call: Call) -> list[Row]:
     if kind in (None, "node"):
         ha = call.state.ha
         states = {node.name: {"hastate": ha.node_state(node.name)} for node in nodes} if ha.has_run else {}
-        host = {"cgroup-mode": 2} | ({"host-arch": "x86_64"} if call.node.release >= (9, 2) else {})
-        rows += [node_row(call, node) | host | states.get(node.name, {}) for node in nodes]
+        rows += [node_row(call, node) | {"cgroup-mode": 2} | states.get(node.name, {}) for node in nodes]
     if kind in (None, "storage"):
         storages = visible_storages(call)
         rows += [storage_row(call, s, node) for node in nodes for s in storages if s.is_on(node.name)]
-    if kind in (None, "sdn") and call.caller.may("SDN.Audit", "/sdn/zones/localnetwork"):
-        rows += [_zone_row(node) for node in nodes]
+    if kind is None or (kind == "sdn" and call.node.release < (9, 1)):
+        rows += [
+            _zone_row(node, zone)
+            for node in nodes
+            for zone in {one.zone for one in call.cluster.bridges_on(node.name).values()} | {None}
+            if call.caller.may("SDN.Audit", f"/sdn/zones/{zone or 'localnetwork'}")
+        ]
     return rows
 
 
-def _zone_row(node: Node) -> Row:
-    row = {"node": node.name, "status": "ok"}
+def _zone_row(node: Node, zone: str | None) -> Row:
+    name, row = zone or "localnetwork", {"node": node.name, "status": "available" if zone else "ok"}
     if node.release < (9, 1):
-        return row | {"id": f"sdn/{node.name}/localnetwork", "type": "sdn", "sdn": "localnetwork"}
-    row |= {"id": f"network/{node.name}/zone/localnetwork", "type": "network"}
-    return row | {"network": "localnetwork", "network-type": "zone"}
+        return row | {"id": f"sdn/{node.name}/{name}", "type": "sdn", "sdn": name}
+    row |= {"id": f"network/{node.name}/zone/{name}", "type": "network"}
+    return row | {"network": name, "network-type": "zone"} | ({"zone-type": "simple"} if zone else {})
 
 
 def _pool_rows(call: Call, guests: list[Row]) -> list[Row]:
@@ -59,8 +63,10 @@ def _pool_rows(call: Call, guests: list[Row]) -> list[Row]:
     }
     for guest in guests:
         if guest.get("uptime") and (pool := pools.get(guest.get("pool", ""))):
+            cores = pool.get("cpu", 0) * pool.get("maxcpu", 0) + guest["cpu"] * guest["maxcpu"]
             for key in ("mem", "maxmem", "maxcpu"):
                 pool[key] = pool.get(key, 0) + guest[key]
+            pool |= {"cpu": cores / pool["maxcpu"], "uptime": max(pool.get("uptime", 0), guest["uptime"])}
     return list(pools.values())
 
 
@@ -72,6 +78,7 @@ def status(call: Call) -> list[Row]:
             "id": f"node/{node.name}",
             "name": node.name,
             "nodeid": number,
+            "ip": cluster.address_of(node.name),
             "online": int(node.online),
             "local": int(node is call.node),
             "level": "",
@@ -85,7 +92,10 @@ def status(call: Call) -> list[Row]:
 
 
 def options(call: Call) -> Row:
-    shown: Row = {"keyboard": "en-us", "allowed-tags": []}
+    tags = {tag for guest in call.cluster.guests.values() if call.caller.sees(guest) for tag in guest.tags}
+    shown: Row = {"keyboard": "en-us", "allowed-tags": sorted(tags)}
+    if call.caller.may(*SYS_AUDIT):
+        shown |= {"description": "", "mac_prefix": "BC:24:11", "migration": {"type": "secure"}}
     if call.cluster.crs and call.caller.may(*SYS_AUDIT):
         shown["crs"] = {key: str(value) for key, value in call.cluster.crs.items()}
     return shown

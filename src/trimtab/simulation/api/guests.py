@@ -10,13 +10,16 @@ from trimtab.simulation.api.routes import (
     text,
 )
 from trimtab.simulation.api.rows import GUEST_PRESSURES, digest, guest_counters, guest_figures, shown_name
-from trimtab.simulation.cluster import Guest
+from trimtab.simulation.cluster import MIB, Guest
 from trimtab.simulation.faults import VanishingGuest
-from trimtab.simulation.guest_config import config_of, pending_deletions, snapshots_of
+from trimtab.simulation.guest_config import config_of, options_of, pending_deletions, snapshots_of
 from trimtab.simulation.ha_rules import is_managed
 from trimtab.simulation.machines import known_machines, machine_of, newest_machine
 from trimtab.simulation.messages import WORKERS, ApiError, Row, bad_parameters, present
 from trimtab.simulation.statistics import amount, state_of
+from trimtab.simulation.volumes import is_on
+
+FIRST_PID = 1000
 
 
 def listing(kind: str, call: Call) -> list[Row]:
@@ -29,7 +32,13 @@ def listing(kind: str, call: Call) -> list[Row]:
 
 def current_status(kind: str, call: Call) -> Row:
     guest = call.guest(kind)
-    return _status(call, guest, full=True) | {"ha": {"managed": int(is_managed(call.cluster, guest.vmid))}}
+    ha: Row = {"managed": int(is_managed(call.cluster, guest.vmid))}
+    if ha["managed"]:
+        ha["state"] = call.state.ha.guest_state(guest)
+        ha |= {"group": call.cluster.ha[guest.vmid].group} if call.node.release < (9, 0) else {}
+    agent = options_of(guest.config.get("agent"))
+    has_agent = is_on(agent.get("enabled") or agent.get(""))
+    return _status(call, guest, full=True) | {"ha": ha} | ({"agent": 1} if has_agent else {})
 
 
 def _status(call: Call, guest: Guest, full: bool) -> Row:
@@ -43,22 +52,37 @@ def _status(call: Call, guest: Guest, full: bool) -> Row:
         "cpus": row.pop("maxcpu"),
         "tags": ";".join(guest.tags) or None,
         "lock": guest.lock,
+        "pid": FIRST_PID + guest.vmid if guest.running else None,
         "template": 1 if guest.template else None,
     }
-    if guest.kind == "lxc":
-        row["swap"] = state.swapped if guest.running else 0
     if guest.running and call.node.release >= (9, 0):
         for name in GUEST_PRESSURES:
             percent = amount(guest.pressure.get(name, 0), now)
             row[f"pressure{name}"] = percent if guest.kind == "qemu" else f"{percent:.2f}"
-    if guest.kind == "qemu" and full:
-        row["qmpstatus"] = state.status
-        if guest.running:
-            row["running-machine"] = machine_of(guest, call.node)
-            row["running-qemu"] = "{}.{}.0".format(*newest_machine(call.node))
-    if guest.kind == "lxc":
-        row |= {"type": "lxc", "cpus": str(row["cpus"]), "memhost": None}
-    return present(row)
+    return present(
+        row | (_vm_status(call, guest, full) if guest.kind == "qemu" else _container_status(guest, row))
+    )
+
+
+def _vm_status(call: Call, guest: Guest, full: bool) -> Row:
+    """QEMU itself is asked only for the full status. Whatever it says, `status` stays `running`."""
+    row: Row = {"serial": 1 if any(key.startswith("serial") for key in guest.config) else None}
+    if full:
+        row["qmpstatus"] = state_of(guest).status
+    if not (full and guest.running):
+        return row | {"diskread": None, "diskwrite": None}
+    row |= {"running-machine": machine_of(guest, call.node), "proxmox-support": {}}
+    return row | {"running-qemu": "{}.{}.0".format(*newest_machine(call.node))}
+
+
+def _container_status(guest: Guest, row: Row) -> Row:
+    """A `cpulimit` comes as a string."""
+    cpus = row["cpus"] if row["cpus"] == int(row["cpus"]) else str(row["cpus"])
+    swap = {
+        "swap": state_of(guest).swapped if guest.running else 0,
+        "maxswap": int(guest.config.get("swap") or 0) * MIB,
+    }
+    return {"type": "lxc", "cpus": cpus, "memhost": None} | swap
 
 
 def config(kind: str, call: Call) -> Row:

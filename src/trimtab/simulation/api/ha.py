@@ -5,6 +5,7 @@ import time
 from trimtab.simulation.api.routes import SYS_AUDIT, Call, Route, one_of, text
 from trimtab.simulation.api.rows import digest
 from trimtab.simulation.cluster import Guest, HaResource, Node, NodeAffinity, ResourceAffinity
+from trimtab.simulation.ha import MAX_RELOCATE
 from trimtab.simulation.ha_rules import is_managed, uses_rules
 from trimtab.simulation.messages import ApiError, Row, present
 
@@ -59,8 +60,11 @@ def _node_status(call: Call, node: Node, now: int) -> Row:
 def _service_status(call: Call, guest: Guest, resource: HaResource) -> Row:
     state = call.state.ha.guest_state(guest)
     node = call.state.ha.service(guest.vmid).source or guest.node
-    row = {"id": f"service:{guest.sid}", "type": "service", "node": node, "crm_state": state}
+    row: Row = {"id": f"service:{guest.sid}", "type": "service", "node": node, "crm_state": state}
     row |= {"status": f"{guest.sid} ({node}, {state})", "request_state": _requested_state(resource)}
+    row |= {"max_restart": 1, "max_relocate": MAX_RELOCATE} | (
+        {"failback": 1} if call.node.release >= (9, 0) else {}
+    )
     return row | _resource(call, guest, resource) | {"type": "service", "state": state}
 
 
@@ -82,21 +86,36 @@ def manager_status(call: Call) -> Row:
             "node_status": {name: ha.node_state(name) for name in cluster.nodes},
             "node_request": {
                 name: {"maintenance": 1} for name, node in cluster.nodes.items() if node.maintenance
-            },
+            }
+            or None,
             "service_status": services,
             "disarm": {"mode": cluster.ha_disarmed, "state": "disarmed"} if cluster.ha_disarmed else None,
         }
     )
-    reply["lrm_status"] = {
-        name: {"mode": "maintenance" if node.maintenance else "active", "state": "active"}
-        for name, node in cluster.nodes.items()
-    }
+    reply["lrm_status"] = {name: _local_manager(call, node, services) for name, node in cluster.nodes.items()}
     return reply
+
+
+def _local_manager(call: Call, node: Node, services: dict[str, Row]) -> Row:
+    results = {
+        row["uid"]: {"sid": sid, "state": row["state"], "exit_code": 0}
+        for sid, row in services.items()
+        if row["node"] == node.name
+    }
+    row: Row = {"mode": "maintenance" if node.maintenance else "active", "results": results}
+    return row | {
+        "state": "active" if results else "wait_for_agent_lock",
+        "timestamp": int(call.state.timeline.epoch),
+    }
 
 
 def _service(call: Call, guest: Guest) -> Row:
     service = call.state.ha.service(guest.vmid)
-    row = {"state": call.state.ha.guest_state(guest), "node": service.source or guest.node}
+    row: Row = {"state": call.state.ha.guest_state(guest), "node": service.source or guest.node}
+    row |= {
+        "uid": digest((guest.vmid, row))[:22],
+        "running": 1 if guest.running and not service.target else None,
+    }
     return present(row | {"target": service.target, "maintenance_node": service.maintenance_node})
 
 

@@ -15,9 +15,17 @@ def mappings(kind: str, call: Call) -> list[Row]:
         {"id": mapping.name, "map": _entries(mapping), "type": kind, "digest": digest(mapping.name)}
         | ({"live-migration-capable": 1} if mapping.live_migration else {})
         | ({"mdev": 1} if mapping.mediated else {})
+        | _checks(mapping, call.values.get("check-node"))
         for mapping in call.cluster.mappings
         if mapping.kind == kind and call.caller.may("Mapping.Audit", f"/mapping/{kind}/{mapping.name}")
     ]
+
+
+def _checks(mapping: Mapping, node: str | None) -> Row:
+    found = (
+        [] if node in mapping.nodes else [{"severity": "warning", "message": f"No mapping for node {node}."}]
+    )
+    return {"errors" if mapping.kind == "usb" else "checks": found} if node else {}
 
 
 def _entries(mapping: Mapping) -> list[str]:

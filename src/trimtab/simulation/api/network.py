@@ -20,10 +20,10 @@ def interfaces(call: Call) -> list[Row]:
     """As configured. A bridge that is not applied lacks `active`, but a vnet always has it."""
     wanted = call.values.get("type")
     bridges = [one for _, one in sorted(call.cluster.bridges_on(call.node.name).items()) if _sees(call, one)]
-    local = [
-        {"iface": "eno1", "type": "eth", "active": 1},
-        *(_bridge(one) for one in bridges if not one.zone),
-    ]
+    address = call.cluster.address_of(call.node.name)
+    card = {"iface": "eno1", "type": "eth", "active": 1, "method": "static"}
+    card |= {"address": address, "cidr": f"{address}/24", "netmask": "24"}
+    local = [card, *(_bridge(one) for one in bridges if not one.zone)]
     usual = {"autostart": 1, "families": ["inet"], "method": "manual", "method6": "manual"}
     rows = [
         usual | row | {"priority": priority}
@@ -49,13 +49,17 @@ def _vnet(vnet: Bridge) -> Row:
     return row | {"ipam": 0, "vlanaware": int(vnet.vlan_aware)}
 
 
+def _digest(call: Call, name: str | None) -> str | None:
+    return None if call.values.get("running") else digest(name)
+
+
 def _visible_vnets(call: Call) -> list[Bridge]:
     return [one for one in call.cluster.bridges if one.zone and _sees(call, one)]
 
 
 def vnets(call: Call) -> list[Row]:
     return [
-        {"vnet": one.name, "type": "vnet", "zone": one.zone, "digest": digest(one.name)}
+        {"vnet": one.name, "type": "vnet", "zone": one.zone, "digest": _digest(call, one.name)}
         | ({"vlanaware": 1} if one.vlan_aware else {})
         for one in {one.name: one for one in _visible_vnets(call)}.values()
     ]
@@ -63,11 +67,9 @@ def vnets(call: Call) -> list[Row]:
 
 def zones(call: Call) -> list[Row]:
     return [
-        present(
-            {"zone": one.zone, "type": "simple", "digest": digest(one.zone)}
-            | {"nodes": None if one.nodes is None else ",".join(sorted(one.nodes))}
-            | {"mtu": None if one.mtu == USUAL_MTU else one.mtu}
-        )
+        {"zone": one.zone, "type": "simple", "digest": _digest(call, one.zone)}
+        | ({} if one.nodes is None else {"nodes": ",".join(sorted(one.nodes))})
+        | ({} if one.mtu == USUAL_MTU else {"mtu": one.mtu})
         for one in {one.zone: one for one in _visible_vnets(call)}.values()
     ]
 

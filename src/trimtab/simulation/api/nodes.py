@@ -52,12 +52,13 @@ def status(call: Call) -> Row:
     return {
         "cpu": cpu,
         "wait": 0,
+        "idle": 0,
         "loadavg": [f"{use.cpu:.2f}"] * 3,
         "uptime": statistics.node_uptime(node.name, call.state.timeline.now),
         "pveversion": "pve-manager/{version}/{repoid}".format_map(version(call)),
         "kversion": f"Linux {kernel}",
         "current-kernel": {"sysname": "Linux", "release": kernel, "version": "#1 SMP", "machine": "x86_64"},
-        "boot-info": {"mode": "efi", "secureboot": 0},
+        "boot-info": {"mode": "legacy-bios"},
         "memory": memory,
         "swap": {"total": swapped, "used": swapped, "free": 0},
         "rootfs": {"total": node.disk, "used": node.disk_used, "free": free_disk, "avail": free_disk},
@@ -78,8 +79,12 @@ def _cpu_info(node: Node) -> Row:
         "sockets": node.sockets,
         "mhz": "3000.000",
     }
-    info |= {"model": node.cpu_model, "flags": node.cpu_flags}
-    return info | ({"vendor": node.cpu_vendor} if node.release >= (9, 2) else {})
+    info |= {"model": node.cpu_model, "flags": node.cpu_flags, "hvm": "1", "user_hz": 100}
+    return info | (
+        {"vendor": node.cpu_vendor, "family": "25" if "AMD" in node.cpu_vendor else "6"}
+        if node.release >= (9, 2)
+        else {}
+    )
 
 
 def storages(call: Call) -> list[Row]:
@@ -94,6 +99,7 @@ def storages(call: Call) -> list[Row]:
             total, used = storage.space_on(call.node.name) if active else (0, 0)
             row: Row = {"storage": storage.name, "type": storage.type, "content": storage.content}
             row |= {"shared": int(storage.is_shared), "active": int(active), "enabled": int(enabled)}
+            row |= {"used_fraction": used / total} if total else {}
             rows.append(row | {"total": total, "used": used, "avail": total - used})
     return rows
 

@@ -5,9 +5,10 @@ import re
 from trimtab.simulation.api.routes import Call, Route, one_of, text
 from trimtab.simulation.api.rows import guest_row
 from trimtab.simulation.cluster import Pool
-from trimtab.simulation.messages import ApiError, Row
+from trimtab.simulation.messages import ApiError, Row, present
 
 MOST_LEVELS = 3
+NOT_OF_MEMBERS = ("pool", "tags", "lock", "hastate")
 POOL_ALLOCATE = ("Pool.Allocate", "/pool/{poolid}")
 
 
@@ -44,9 +45,8 @@ def details(call: Call) -> Row:
     pool, kind = _named(call), call.values.get("type")
     call.state.statistics.look()
     members = (guest for guest in call.cluster.guests.values() if guest.pool == pool.name)
-    return _summary(pool) | {
-        "members": [guest_row(call, guest) for guest in members if kind in (None, guest.kind)]
-    }
+    rows = (guest_row(call, guest) for guest in members if kind in (None, guest.kind))
+    return _summary(pool) | {"members": [present(row | dict.fromkeys(NOT_OF_MEMBERS)) for row in rows]}
 
 
 def _require_quorum(call: Call, prefix: str) -> None:

@@ -34,7 +34,8 @@ def cluster_tasks(call: Call) -> list[Row]:
         shown += [task for task in tasks if task.ended is None]
         shown += [task for task in tasks if task.ended is not None][-FINISHED_PER_NODE:]
     sees_all = call.caller.may("Sys.Audit", "/")
-    return [_listed(task) for task in sorted(shown, key=lambda t: -t.pid) if sees_all or _is_own(call, task)]
+    visible = (task for task in sorted(shown, key=lambda t: -t.pid) if sees_all or _is_own(call, task))
+    return [_listed(task) | {"saved": str(int(task.ended is not None))} for task in visible]
 
 
 def node_tasks(call: Call) -> list[Row]:

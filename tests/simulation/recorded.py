@@ -115,7 +115,7 @@ class Recorded(Simulated):
 
     def _backup_job(self, row):
         vmids = [int(vmid) for vmid in row["vmid"].split(",")] if "vmid" in row else None
-        return BackupJob(row["id"], row["schedule"], vmids)
+        return BackupJob(row["id"], row["schedule"], vmids, pool=row.get("pool"), storage=row["storage"])
 
 
 def _priorities(text):

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from operator import itemgetter
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.simulation.recorded import Recorded, recording
 
 CLUSTERS = pytest.mark.parametrize("name", ["pve8", "pve9"])
 JSON_TYPES = {dict: "object", list: "array", str: "string", int: "number", float: "number", bool: "boolean"}
+KIND = itemgetter("type", "node")  # tasks of the same second were recorded in any order
 # Lines that come from the recordings' stand-ins for storage and replication.
 STAND_IN_LINES = re.compile(r"drive '\w+': size of disk|.* pvesr set-state ")
 # What the recordings cannot show, or show by accident.
@@ -68,7 +70,7 @@ def test_each_guest_meets_the_same_fate(name):
             tasks, went_down = try_to_move(sim, guest.vmid, attempt)
             expected = (attempt["ends_on"], attempt["running_afterwards"], attempt["went_down"], None)
             assert (guest.node, guest.running, went_down, guest.lock) == expected, vmid
-            for task, real in zip(tasks, attempt["tasks"], strict=True):
+            for task, real in zip(sorted(tasks, key=KIND), sorted(attempt["tasks"], key=KIND), strict=True):
                 assert (task["type"], task["node"], task["status"]) == (
                     real["type"],
                     real["node"],

@@ -30,7 +30,8 @@ def apply_pending(cluster: Cluster, guest: Guest) -> None:
         )
         guest.pending[volume.key] = f"{line.replace(volume.volid, volid, 1)},size={volume.name}G"
     if guest.pending:
-        guest.snapshots = snapshots_of(guest)  # they keep the old lines
+        old_lines = snapshots_of(guest).items()
+        guest.snapshots = {name: dict.fromkeys(guest.pending) | lines for name, lines in old_lines}
         guest.config |= {key: line for key, line in guest.pending.items() if key != "delete"}
         guest.config |= dict.fromkeys(pending_deletions(guest))
     guest.pending = dict(waiting)

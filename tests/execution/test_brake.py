@@ -59,12 +59,16 @@ def routes(w):
 
 
 def snapshot_after_planning(w, instance, *vmids):
-    """A drain whose guests get a snapshot that only the migration's task will notice."""
+    """A drain whose guests get a snapshot at the last moment, which only the migration's task will notice."""
+
+    def take_snapshots():
+        for one in w.sim.migrations:
+            if one.vmid in vmids:
+                w.cluster.guests[one.vmid].config["parent"] = "before"
+
+    w.clock.after_sleep.append(take_snapshots)
     cluster = instance.open_cluster()
-    plan = cluster.plan(DRAIN_A).plan
-    for vmid in vmids:
-        w.cluster.guests[vmid].config["parent"] = "before"
-    return cluster.drain(plan)
+    return cluster.drain(cluster.plan(DRAIN_A).plan)
 
 
 def lose_bridge_in_flight(w, node):

@@ -71,7 +71,8 @@ def test_why_a_drain_leaves_a_guest(guests):
         ),
         "101": (
             "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is "
-            "available. Only a has storage fast."
+            "available. Only a has storage fast. moves.storage_map can name the storages that stand in for "
+            "it on other nodes."
         ),
         "102": (
             "It is on a, which is in maintenance. No plan can solve this. Its ide2 holds the local image "

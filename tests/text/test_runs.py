@@ -94,8 +94,8 @@ def test_a_migration_that_fails(world, caplog):
     world.start().tick()
     assert caplog.messages[-1] == (
         "The migration of guest-100 (100) from a to b failed: migration aborted: connection to the "
-        "target was lost. The migration of guest-101 (101) from a to b failed: migration aborted: "
-        "connection to the target was lost. No migration completed."
+        "target was lost. It is running on a. The migration of guest-101 (101) from a to b failed: "
+        "migration aborted: connection to the target was lost. It is running on a. No migration completed."
     )
 
 

@@ -202,6 +202,7 @@ class MoveSettings(Section):
     bandwidth: RateLimit = None  # per second and move
     timeout: Seconds = 3600  # beyond a move's estimated time
     local_disks: bool = True
+    storage_map: Mapping[Name, Names] = {}  # local storages that stand in for each other; * is a wildcard
     large_disk: Size | None = ByteSize(128 * 2**30)  # with more to copy than this, only a drain moves a guest
     conntrack: bool = True
     ceiling: Percent = 90  # of memory and of CPU, for a move that could be left out

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from trimtab.model.cause import Cause, Reason, is_kind
+from trimtab.model.cause import Cause, Reason, is_kind, parts_of
+from trimtab.model.kinds.platforms import TaskResult
 from trimtab.model.kinds.run import MoveDetail, MoveEvent, NotMoved, RunSummary
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.platform import Blame, Disruption
@@ -74,9 +75,7 @@ class Outcome:
     def cause(self) -> Cause:
         """What became of the move, for a reader who has not been told which move it is."""
         move, state = self.move, self.state
-        detail = (
-            " ".join(self.detail.split()) if isinstance(self.detail, str) else self.detail
-        )  # a task's log
+        detail = [" ".join(one.split()) if isinstance(one, str) else one for one in parts_of(self.detail)]
         if move.action in POWER:
             return Cause(
                 MoveEvent.POWER_DONE
@@ -84,7 +83,7 @@ class Outcome:
                 else MoveEvent.POWER_UNCONFIRMED
                 if state == "running"
                 else MoveEvent.POWER_FAILED,
-                detail,
+                *detail,
                 action=POWER[move.action],
                 workload=move.named,
                 node=move.source,
@@ -101,7 +100,7 @@ class Outcome:
             else MoveEvent.MOVE_STALE
             if state == "stale"
             else MoveEvent.MOVE_UNSENT,
-            detail,
+            *detail,
             *self._aftermath(),
             workload=move.named,
             source=move.source,
@@ -119,17 +118,22 @@ class Outcome:
             else NotMoved.ITS_MOVE_REFUSED
             if self.state == "refused"
             else NotMoved.ITS_MOVE_SKIPPED,
-            self.detail,
+            *parts_of(self.detail),
             target=self.move.target,
             platform=self.move.platform or None,
         )
 
     def _aftermath(self) -> Iterator[Cause]:
         is_elsewhere = self.state == "failed" and self.node not in (None, self.move.source)
-        if is_elsewhere and not is_kind(self.detail, MoveDetail.ENDED_ELSEWHERE):
-            yield Cause(MoveDetail.NOW_ON, node=self.node)
+        is_told = any(
+            is_kind(one, MoveDetail.ENDED_ELSEWHERE, TaskResult.GUEST_STATE) for one in parts_of(self.detail)
+        )
         if self.disruption and not self.move.owner:
-            yield Cause(MoveDetail.LEFT_DOWN if self.disruption == "down" else MoveDetail.RESTARTED)
+            yield Cause(
+                MoveDetail.LEFT_DOWN if self.disruption == "down" else MoveDetail.RESTARTED, node=self.node
+            )
+        elif is_elsewhere and not is_told:
+            yield Cause(MoveDetail.NOW_ON, node=self.node)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -9,6 +9,7 @@ from trimtab.model.cause import Cause
 from trimtab.model.kinds.proxmox import GuestPin, NoDowntime, NoMigration
 from trimtab.model.kinds.rules import RuleHold, RulePin, RuleWarning
 from trimtab.simulation.cluster import (
+    Bridge,
     HaGroup,
     HaResource,
     Mapping,
@@ -20,6 +21,8 @@ from trimtab.simulation.cluster import (
 )
 
 LOCAL_DISK = {"scsi0": "local-lvm:vm-100-disk-0,size=10G"}
+ZFS = Storage("zfs", "zfspool")
+ZFS_DISK = {"scsi0": "zfs:vm-100-disk-0,size=10G"}
 GPU = {"hostpci0": "mapping=gpu,pcie=1"}
 
 
@@ -74,7 +77,7 @@ GPU = {"hostpci0": "mapping=gpu,pcie=1"}
             {"storage": "unseen"},
         ),
         (ct(100, "a", config={"mp0": "/srv/media,mp=/media"}), NoMigration.HOST_PATH, {"path": "/srv/media"}),
-        (ct(100, "a", config={"dev0": "/dev/net/tun"}), NoMigration.HOST_DEVICE, {"device": "dev0"}),
+        (ct(100, "a", config={"dev0": "/dev/ttyUSB0"}), NoMigration.HOST_DEVICE, {"device": "dev0"}),
         (
             ct(100, "a", config={"lxc": [["lxc.mount.entry", "/dev/dri dev/dri none bind"]]}),
             NoMigration.HOST_DEVICE,
@@ -139,13 +142,45 @@ def test_what_only_looks_like_a_tie(guest):
             {"cpu_type": "x86-64-v3"},
         ),
         ({}, [Node("c", cpu_vendor="GenuineIntel")], GuestPin.NEEDS_CPU_VENDOR, {"vendor": "AMD"}),
-        ({}, [Node("c", version="8.4")], GuestPin.NEEDS_VERSION, {"version": "9.2"}),
         (
-            {"config": LOCAL_DISK},
-            [Replication(100, "b"), Storage("local-lvm", "zfspool")],
-            GuestPin.NEEDS_REPLICA,
-            {},
+            {"running_machine": "pc-i440fx-9.2"},
+            [Node("c", version="8.4")],
+            GuestPin.NEEDS_VERSION,
+            {"version": "9.2"},
         ),
+        ({}, [Node("c", qemu="10.0")], GuestPin.NEEDS_MACHINE, {}),
+        ({}, [Bridge("vmbr0", {"c"}, active=False)], GuestPin.BRIDGE_NOT_APPLIED, {"nodes": ["c"]}),
+        ({}, [Bridge("vmbr0", {"a", "b"}, mtu=9000)], GuestPin.NEEDS_MTU, {"mtu": 9000}),
+        (
+            {"config": {"numa": 1, "numa0": "cpus=0-1,memory=1024,hostnodes=1,policy=bind"}},
+            [Node("a", sockets=2), Node("b", sockets=2)],
+            GuestPin.NEEDS_NUMA,
+            {"count": 2},
+        ),
+        (
+            {"config": {"hookscript": "local:snippets/hook.sh"}},
+            [Storage("local", content="snippets", files_on={"b": {"snippets/hook.sh": 1}})],
+            GuestPin.NEEDS_SNIPPET,
+            {"setting": "hookscript"},
+        ),
+        (
+            {
+                "config": {
+                    "cicustom": "user=local:snippets/u.yml",
+                    "ide2": "shared:vm-100-cloudinit,media=cdrom",
+                }
+            },
+            [Storage("local", content="snippets", files_on={"b": {"snippets/u.yml": 1}})],
+            GuestPin.NEEDS_SNIPPET,
+            {"setting": "cicustom"},
+        ),
+        (
+            {"config": {"virtiofs0": "share"}, "running": False},
+            [Mapping("share", {"a", "b"}, "dir")],
+            GuestPin.NEEDS_MAPPING,
+            {"mapping": "dir/share"},
+        ),
+        ({"config": ZFS_DISK}, [ZFS, Replication(100, "b")], GuestPin.NEEDS_REPLICA, {}),
         (
             {"config": GPU},
             [Mapping("gpu", {"a", "b"}, live_migration=True)],
@@ -254,8 +289,9 @@ def test_local_disks_can_be_forbidden():
 
 
 def test_cost_is_set_up_and_what_is_copied():
-    guests = [vm(vmid, "a", gib=8, config=LOCAL_DISK) for vmid in (101, 102)]
-    parts = (vm(100, "a", gib=8), *guests, vm(103, "a", running=False), ct(200, "a"), Replication(102, "b"))
+    guests = [vm(n, "a", gib=8, config={"scsi0": f"zfs:vm-{n}-disk-0,size=10G"}) for n in (101, 102)]
+    parts = (vm(100, "a", gib=8), *guests, vm(103, "a", running=False), ct(200, "a"))
+    parts += (ZFS, Replication(102, "b"))
     assert [one.cost for one in Rig(*parts).platform.observe().workloads] == [13, 23, 13, 5, 20]
     assert Rig(*parts, moves={"bandwidth": "256MiB"}).guest(100).cost == 37
 

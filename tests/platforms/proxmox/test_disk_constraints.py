@@ -12,6 +12,7 @@ from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.proxmox import DiskPin, NoDiskMove, NoMigration, Privilege, StorageWarning
 from trimtab.model.kinds.rules import RuleHold
 from trimtab.model.load import loads
+from trimtab.model.plan import Move
 from trimtab.planning.placement import Placement
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, GIB, Node, Replication, Storage
 from trimtab.simulation.faults import HttpError
@@ -161,3 +162,31 @@ def test_a_warm_look_does_not_grow_with_the_disks():
         rig.platform.observe()
         counts.append(len(rig.sent) - cold)
     assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize(
+    ("version", "machine", "options", "target", "is_refused"),
+    [
+        ("8.4", None, "", "cifs", True),
+        ("8.4", None, "", "lvm", True),
+        ("8.4", None, ",aio=native", "cifs", False),
+        ("8.4", None, "", "krbd", False),
+        ("8.4", None, ",cache=writeback", "krbd", True),
+        ("9.2", None, "", "cifs", False),
+        ("9.2", "pc-i440fx-9.2", "", "cifs", True),
+        ("9.2", None, ",aio=io_uring", "lvm", True),
+    ],
+)
+def test_a_disk_that_is_open_with_io_uring_avoids_some_storages(
+    version, machine, options, target, is_refused
+):
+    guest = stored(
+        100, 200, config={"scsi0": disk(100, 200, suffix=".raw") + options}, running_machine=machine
+    )
+    kind = {"type": "rbd", "options": {"krbd": 1}} if target == "krbd" else {"type": target}
+    rig = StorageRig(guest, Storage("empty", shared=True, size=1000 * GIB, **kind), version=version)
+    assert (DiskPin.NEEDS_IO_URING in kinds(refusal(rig))) == is_refused
+    move, now = Move(workload="100/scsi0", source="full", target="empty"), rig.clock.time()
+    handle = rig.platform.start(move)
+    rig.clock.sleep(5000)
+    assert (rig.platform.progress(move, handle, now).state == "failed") == is_refused

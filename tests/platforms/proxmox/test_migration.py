@@ -3,13 +3,20 @@
 import pytest
 
 from tests.platforms.proxmox.rig import Rig
-from tests.support.causes import has
+from tests.support.causes import has, quoted
 from tests.support.simulated import ct, vm
 from trimtab.model.errors import Refused, Uncertain
 from trimtab.model.kinds.platforms import TaskResult
 from trimtab.model.plan import Move
 from trimtab.simulation.cluster import HaResource, Node, ResourceAffinity, Storage
-from trimtab.simulation.faults import FailedMigration, HttpError, LostReply, RefusedMigration, WarnedMigration
+from trimtab.simulation.faults import (
+    BrokenArrival,
+    FailedMigration,
+    HttpError,
+    LostReply,
+    RefusedMigration,
+    WarnedMigration,
+)
 
 LIVE = {"target": "b", "online": "1", "with-local-disks": "1"}
 WITH_AND_WITHOUT_HA = pytest.mark.parametrize("ha", [{}, {100: HaResource()}], ids=["plain", "ha"])
@@ -64,7 +71,8 @@ def test_a_failure_comes_with_its_cause_and_the_guests_place(ha, when, node, wor
     rig = Rig(vm(100, "a"), ha=ha)
     rig.sim.inject(FailedMigration(100, when))
     progress = rig.carry_out(100, "b")
-    assert (progress.state, progress.node, progress.detail) == ("failed", node, words)
+    assert (progress.state, progress.node, quoted(progress.detail)) == ("failed", node, words)
+    assert has(progress.detail, TaskResult.GUEST_STATE, node=node, state="running")
 
 
 def test_an_earlier_failure_is_not_taken_for_the_next_moves():
@@ -94,7 +102,7 @@ def test_a_request_that_ha_drops_is_not_waited_for_without_end():
 def test_a_request_that_ha_refuses_says_why():
     ha = {100: HaResource(), 101: HaResource()}
     rig = Rig(vm(100, "a"), vm(101, "b"), ResourceAffinity("apart", [100, 101], "negative"), ha=ha)
-    assert "cannot migrate resource 'vm:100'" in rig.carry_out(100, "b").detail
+    assert "cannot migrate resource 'vm:100'" in quoted(rig.carry_out(100, "b").detail)
 
 
 def test_a_refusal_is_in_proxmoxs_words():
@@ -175,3 +183,21 @@ def test_a_guest_that_ha_takes_along_is_not_requested():
     handles = [rig.platform.start(move) for move in moves]
     assert [rig.follow(*pair, now).state for pair in zip(moves, handles, strict=True)] == ["arrived"] * 2
     assert len(rig.posts) == 1
+
+
+@pytest.mark.parametrize("state", ["paused", "internal-error", "io-error", "guest-panicked"])
+def test_a_vm_whose_process_lives_on_has_not_therefore_arrived(state):
+    rig = Rig(vm(100, "a"))
+    rig.sim.inject(BrokenArrival(100, state))
+    progress = rig.carry_out(100, "b")
+    assert (progress.state, progress.disruption) == ("failed", "down")
+    assert has(progress.detail, TaskResult.DOWN_ON_ARRIVAL, node="b", state=state)
+
+
+def test_a_vm_that_was_paused_arrives_paused():
+    assert Rig(vm(100, "a", run_state="paused")).carry_out(100, "b").state == "arrived"
+
+
+def test_a_failed_start_on_the_target_is_told_by_what_the_target_said():
+    progress = Rig(vm(100, "a"), Node("b", qemu="10.0")).carry_out(100, "b")
+    assert "is too old to run machine type" in quoted(progress.detail)

@@ -1,6 +1,7 @@
 """Every request is valid under Proxmox's own API schemas."""
 
 import re
+from functools import cache
 from urllib.parse import parse_qsl, unquote
 
 import pytest
@@ -97,6 +98,22 @@ def endpoints_of(version):
     return data_json(f"pve-api-schema-{version[0]}.json")["endpoints"]
 
 
+def is_in(endpoints, path):
+    return any(re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", route), path) for route in endpoints)
+
+
+def shape_of(request):
+    """Without the names of nodes, guests, snapshots and storages."""
+    return re.sub(r"/(nodes|qemu(?=/\d)|lxc|snapshot|storage)/[^/?]+", r"/\1/*", request).removesuffix("?")
+
+
+@cache
+def recorded_shapes():
+    """Of the requests that Proxmox's own daemons have answered."""
+    replies = data_json("pve-recordings/pve9.json")["replies"]
+    return {shape_of(request) for request, reply in replies.items() if reply["status"] == 200}
+
+
 def checked(requests, endpoints):
     """The kinds of request."""
     seen = set()
@@ -104,6 +121,9 @@ def checked(requests, endpoints):
         path = request.url.path.removeprefix("/api2/json")
         if path in TAKE_NO_PARAMETERS and path not in endpoints:
             assert (request.method, request.url.query, request.content) == ("GET", b"", b"")
+            continue
+        if not is_in(endpoints, path):  # the schemas are an excerpt
+            assert shape_of(f"{request.method} {path}?{request.url.query.decode()}") in recorded_shapes()
             continue
         route, values = route_of(request, endpoints)
         values |= dict(request.url.params) | dict(parse_qsl(request.content.decode()))

@@ -42,6 +42,7 @@ class TaskResult(Kind):
     DISK_GONE = auto()
     TASK_MISSED_TARGET = auto()
     DOWN_ON_ARRIVAL = auto()
+    GUEST_STATE = auto()
     GUEST_DID_NOT_START = auto()
     GUEST_DID_NOT_STOP = auto()
     ORIGINAL_MAY_REMAIN = auto()

@@ -47,7 +47,8 @@ def _in_use(reading: ProxmoxReading, guests: Iterable[Guest]) -> list[Device]:
 
 
 def _is_counted(reading: ProxmoxReading, device: Device) -> bool:
-    return device.mapping in reading.mappings
+    """Any number of guests can share a directory."""
+    return device.mapping in reading.mappings and not device.key.startswith("virtiofs")
 
 
 def _resource(device: Device) -> str:

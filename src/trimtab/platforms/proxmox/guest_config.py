@@ -1,52 +1,37 @@
-"""The parts of a guest's configuration that bear on moving it."""
+"""The parts of a guest's configuration that bear on migrating it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from trimtab.platforms.proxmox.api_values import Row, flag, number, options, version_in, words
+from trimtab.platforms.proxmox.bridges import NetworkCard, cards_in
 from trimtab.platforms.proxmox.cpu_models import VirtualCpu, virtual_cpu
+from trimtab.platforms.proxmox.volumes import Volume, memory_in, merged, volumes_in
 
-MIB = 2**20
-DEFAULT_MEMORY_MIB = 512
-VOLUME_KEY = re.compile(r"(ide|sata|scsi|virtio|efidisk|tpmstate|unused|mp)\d+|rootfs")
-DEVICE_KEY = re.compile(r"(hostpci|usb|serial|parallel|dev)\d+|ivshmem")
+DEVICE_KEY = re.compile(r"(hostpci|usb|serial|parallel|dev|virtiofs)\d+|hostpci|hostusb|ivshmem")
 NOT_LIVE_KEY = re.compile(r"virtiofs\d+|amd-sev|intel-tdx")
-
-
-@dataclass(frozen=True, slots=True)
-class Volume:
-    """A disk or mount point in a guest's config."""
-
-    key: str
-    storage: str | None  # None for a path or a drive of the host
-    name: str
-    size: float  # 0 where the configuration gives none, as for unused disks
-    is_cdrom: bool
-    shared: bool = False  # marked as used by other guests too
-
-    @property
-    def is_cloud_init(self) -> bool:
-        return bool(re.search(r"vm-\d+-cloudinit", self.name))
-
-    @property
-    def is_disc(self) -> bool:
-        """Unlike a cloud-init drive, a disc is not copied."""
-        return self.is_cdrom and not self.is_cloud_init
-
-    @property
-    def is_linked_clone(self) -> bool:
-        return bool(re.search(r"base(vol)?-\d+-[^/]+/", self.name))
+ON_EVERY_NODE = re.compile(r"/dev/(net|net/tun|fuse|kmsg|kvm|null|zero|full|u?random)/?")
+HOST_FILE_KEY = re.compile(r"lxc\.(hook\.(?!version).+|include|idmap|seccomp\.profile)")
 
 
 @dataclass(frozen=True, slots=True)
 class Device:
-    """A host device that is passed through to a guest."""
+    """A device or directory of the host that is passed through to a guest."""
 
     key: str
-    mapping: str | None  # "pci/NAME" or "usb/NAME"
+    mapping: str | None  # "pci/NAME", "usb/NAME" or "dir/NAME"
     mediated: str | None = None  # the type of the part of a device that it takes
     addresses: frozenset[str] = frozenset()  # of one that is not mapped
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Snippet:
+    """A file that a guest needs in order to start."""
+
+    key: str
+    storage: str
+    name: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,56 +47,70 @@ class GuestConfig:
     allows_ksm: bool
     volumes: tuple[Volume, ...]
     devices: tuple[Device, ...]
-    bridges: frozenset[str]
-    not_live: tuple[str, ...]  # keys that rule out a live move
+    cards: frozenset[NetworkCard]
+    snippets: frozenset[Snippet]
+    host_files: tuple[str, ...]  # a container's raw keys that rest on files of its node
+    numa_nodes: int  # how many its host must have
+    first_cpu: int  # the lowest of the host's threads that it is bound to
+    needs_kvm: bool
+    not_live: tuple[str, ...]  # keys that rule out a live migration
     vnc_clipboard: bool
-    machine: tuple[int, int] | None  # QEMU's machine version, unless it is left to be the newest
+    machine: tuple[int, int] | None  # QEMU's machine version; None if it is the node's newest, or unknown
     has_snapshots: bool
     protected: bool
     uuid: str | None
 
 
-def parse_config(row: Row, is_vm: bool) -> GuestConfig:
-    memory = number(options(row.get("memory", DEFAULT_MEMORY_MIB), "current").get("current"))
-    cores = number(row.get("cores"))
-    cards = (options(value) for key, value in row.items() if re.fullmatch(r"net\d+", key))
+def split_pending(rows: Iterable[Row]) -> tuple[Row, Row]:
+    """The values in force, and the changes that wait for a start. A deletion is None."""
+    current, pending = {}, {}
+    for row in rows:
+        if "value" in row:
+            current[str(row.get("key"))] = row["value"]
+        if row.get("delete") or "pending" in row:
+            pending[str(row.get("key"))] = None if row.get("delete") else row["pending"]
+    return current, pending
+
+
+def own_volumes(current: Row, pending: Row) -> list[Volume]:
+    found = list(volumes_in(current))
+    known = {(volume.storage, volume.name, volume.shared) for volume in found}
+    waiting = volumes_in({key: value for key, value in pending.items() if value is not None}, "pending")
+    return found + [one for one in waiting if (one.storage, one.name, one.shared) not in known]
+
+
+def parse_config(
+    current: Row, pending: Row, snapshots: Mapping[str, Iterable[Volume]], *, is_vm: bool, live: bool
+) -> GuestConfig:
+    """Only a `live` migration leaves the pending changes waiting. Any other guest starts with them."""
+    row = current if live else {key: value for key, value in (current | pending).items() if value is not None}
+    if not is_vm:  # a migration passes over the bind mounts in a container's snapshots
+        snapshots = {name: [one for one in held if one.storage] for name, held in snapshots.items()}
+    volumes = merged(own_volumes(current, pending), snapshots)
+    cores, raw = number(row.get("cores")), _raw_settings(row)
     return GuestConfig(
-        name=str(row.get("name") or row.get("hostname") or ""),
+        name=str(current.get("name") or current.get("hostname") or ""),
         template=flag(row.get("template")),
-        memory=memory and memory * MIB,
+        memory=memory_in(current),
         vcpus=(cores or 1) * (number(row.get("sockets")) or 1) if is_vm else cores,
         cpu=virtual_cpu(row) if is_vm else VirtualCpu(),
         hugepages=bool(row.get("hugepages")),
         allows_ksm=is_vm and flag(row.get("allow-ksm", 1)),
-        volumes=tuple(_volumes(row)),
-        devices=tuple(_devices(row)),
-        bridges=frozenset(card["bridge"] for card in cards if "bridge" in card),
+        volumes=volumes,
+        devices=(*_devices(current if is_vm else row), *_raw_devices(raw)),
+        cards=frozenset(cards_in(row, is_vm)),
+        snippets=frozenset(_snippets(row, volumes)),
+        host_files=tuple(sorted({key for key, _ in raw if HOST_FILE_KEY.fullmatch(key)})),
+        numa_nodes=_numa_nodes(row),
+        first_cpu=min(_numbers_in(row.get("affinity")), default=0),
+        needs_kvm=is_vm and flag(row.get("kvm", 1)),
         not_live=tuple(sorted(filter(NOT_LIVE_KEY.fullmatch, row))),
         vnc_clipboard=options(row.get("vga", "")).get("clipboard") == "vnc",
         machine=version_in(row.get("machine")),
-        has_snapshots="parent" in row,
+        has_snapshots=bool(snapshots),
         protected=flag(row.get("protection")),
-        uuid=options(row.get("smbios1", "")).get("uuid"),
+        uuid=options(current.get("smbios1", "")).get("uuid"),
     )
-
-
-def _volumes(row: Row) -> Iterator[Volume]:
-    for key in sorted(filter(VOLUME_KEY.fullmatch, row)):
-        given = options(row[key], "volume")
-        volume = given.get("volume") or given.get("file", "none")
-        is_cdrom = given.get("media") == "cdrom"
-        if ":" in volume and not volume.startswith("/"):
-            storage, _, name = volume.partition(":")
-            yield Volume(
-                key, storage, name, _size(given.get("size", "")), is_cdrom, flag(given.get("shared"))
-            )
-        elif volume != "none" and not flag(given.get("shared")):
-            yield Volume(key, None, volume, 0, is_cdrom)
-
-
-def _size(text: str) -> float:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)([KMGT]?)", text)
-    return float(match[1]) * 2.0 ** (10 * " KMGT".index(match[2] or " ")) if match else 0
 
 
 def addresses_in(kind: str, written: str) -> frozenset[str]:
@@ -123,10 +122,51 @@ def addresses_in(kind: str, written: str) -> frozenset[str]:
 def _devices(row: Row) -> Iterator[Device]:
     for key in sorted(filter(DEVICE_KEY.fullmatch, row)):
         given = options(row[key], "host")
-        kind = "usb" if key.startswith("usb") else "pci"
-        if mapping := given.get("mapping"):
+        kind, host = "usb" if "usb" in key else "pci", given.get("host") or given.get("path", "")
+        if key.startswith("virtiofs"):
+            yield Device(key, f"dir/{given.get('dirid', host)}")
+        elif mapping := given.get("mapping"):
             yield Device(key, f"{kind}/{mapping}", given.get("mdev"))
-        elif given.get("host", "").lower() not in ("spice", "socket"):
-            yield Device(key, None, addresses=addresses_in(kind, given.get("host", "")))
-    if "lxc.mount.entry" in str(row.get("lxc")):  # how containers were given devices before devN
-        yield Device("lxc.mount.entry", None)
+        elif host.lower() not in ("spice", "socket") and not (key.startswith("dev") and _is_common(host)):
+            yield Device(key, None, addresses=addresses_in(kind, host))
+
+
+def _raw_settings(row: Row) -> list[tuple[str, str]]:
+    return [(str(pair[0]), str(pair[-1])) for pair in row.get("lxc") or ()]
+
+
+def _raw_devices(raw: Iterable[tuple[str, str]]) -> list[Device]:
+    """How containers were given devices before devN, and still are given a network card of the host."""
+    keys = (
+        key
+        for key, value in raw
+        if re.fullmatch(r"lxc\.net\.\d+\.link", key)
+        or (key == "lxc.mount.entry" and value.startswith("/") and not _is_common(value.split()[0]))
+    )
+    return [Device(key, None) for key in dict.fromkeys(keys)]
+
+
+def _is_common(path: str) -> bool:
+    return bool(ON_EVERY_NODE.fullmatch(path))
+
+
+def _snippets(row: Row, volumes: Iterable[Volume]) -> Iterator[Snippet]:
+    has_drive = any(volume.is_cloud_init and volume.origin != "snapshot" for volume in volumes)
+    custom = options(row["cicustom"]).values() if has_drive and row.get("cicustom") else ()
+    for key, volume in (("hookscript", row.get("hookscript")), *(("cicustom", one) for one in custom)):
+        if volume:
+            storage, _, name = str(volume).partition(":")
+            yield Snippet(key, storage, name)
+
+
+def _numa_nodes(row: Row) -> int:
+    cells = [options(value) for key, value in row.items() if re.fullmatch(r"numa\d+", key)]
+    if not flag(row.get("numa")):
+        return 0
+    if row.get("hugepages") and not cells:  # each socket then takes its pages from the node of its number
+        return int(number(row.get("sockets")) or 1)
+    return max((index + 1 for cell in cells for index in _numbers_in(cell.get("hostnodes"))), default=0)
+
+
+def _numbers_in(spans: object) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", str(spans or ""))]

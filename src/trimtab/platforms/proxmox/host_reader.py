@@ -11,6 +11,7 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, number, version_in, words
+from trimtab.platforms.proxmox.bridges import Bridge, bridges_in
 from trimtab.platforms.proxmox.client import ProxmoxClient, Unreachable
 from trimtab.platforms.proxmox.cpu_history import SAMPLE_SECONDS
 from trimtab.platforms.proxmox.reading import Guest, Host
@@ -29,7 +30,7 @@ def release_in(version: object) -> tuple[int, int]:
 class _Survey:
     """What changes slowly."""
 
-    bridges: frozenset[str]
+    bridges: Mapping[str, Bridge]
     zfs_cache: float
     container_swap: Mapping[str, float] | None
     time: float
@@ -149,6 +150,8 @@ class HostReader:
             memory=total,
             cpu_vendor=vendor[0] if vendor else "",
             cpu_flags=frozenset(words(cpu.get("flags"))),
+            cpu_model=str(cpu.get("model", "")),
+            sockets=number(cpu.get("sockets")) or 1,
             bridges=survey.bridges,
             memory_overhead=overhead,
             measured_with=measured_with,
@@ -158,9 +161,8 @@ class HostReader:
         )
         return _Visit(host, survey, now, calm)
 
-    def _bridges(self, name: str) -> frozenset[str]:
-        rows = self._client.rows(path_of("nodes", name, "network"), {"type": "any_bridge"})
-        return frozenset(str(row.get("iface")) for row in rows)
+    def _bridges(self, name: str) -> dict[str, Bridge]:
+        return bridges_in(self._client.rows(path_of("nodes", name, "network"), {"type": "any_bridge"}))
 
     def _note_resident_memory(self, rows: Iterable[Row]) -> None:
         """Unlike the cluster's list, a node's own ignores the balloon driver."""

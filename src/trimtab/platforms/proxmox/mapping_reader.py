@@ -1,11 +1,12 @@
 """The device mappings that guests use, and the mediated devices that nodes have left."""
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 
 from trimtab.model.errors import PlatformError
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, flag, number, options
-from trimtab.platforms.proxmox.client import ProxmoxClient
+from trimtab.platforms.proxmox.client import Absent, ProxmoxClient
 from trimtab.platforms.proxmox.guest_config import Device, addresses_in
 from trimtab.platforms.proxmox.reading import DeviceMapping
 
@@ -16,7 +17,10 @@ def read_mappings(
     mediated = {device.mapping for device in devices if device.mediated}
     found = {}
     for kind in sorted({device.mapping.partition("/")[0] for device in devices if device.mapping}):
-        for row in client.rows(f"/cluster/mapping/{kind}"):
+        rows = []
+        with suppress(Absent):  # directories came with 8.4
+            rows = client.rows(f"/cluster/mapping/{kind}")
+        for row in rows:
             name, entries = str(row.get("id")), _entries(kind, row)
             asked = [node for node in entries if node in hosts] if f"{kind}/{name}" in mediated else []
             available, trouble = _available(client, name, asked)

@@ -1,15 +1,19 @@
-"""What a guest needs of a node, and which nodes have it. Proxmox checks only some of this beforehand."""
+"""What a guest needs to run on a node, and which nodes have it. Proxmox checks little of this first."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.proxmox import GuestPin
 from trimtab.model.snapshot import Pin
+from trimtab.platforms.proxmox.bridges import NetworkCard, has_mtu, mtu_needed
 from trimtab.platforms.proxmox.cpu_models import VirtualCpu, cpu_pins
-from trimtab.platforms.proxmox.guest_config import GuestConfig
+from trimtab.platforms.proxmox.guest_config import GuestConfig, Snippet
 from trimtab.platforms.proxmox.reading import Guest, Host, ProxmoxReading
+
+VIRTUALIZATION_FLAGS = frozenset({"vmx", "svm"})
+KEEPS_MTU_FROM = (9, 0)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,78 +22,140 @@ class NodeRequirements:
 
     node: str
     live: bool
-    storages: frozenset[tuple[str, str]]  # each with the content that it must take; none for a disc
-    bridges: frozenset[str]
+    running: bool
+    cards: frozenset[NetworkCard]
     mappings: frozenset[str]
-    replicas: frozenset[str]
+    snippets: frozenset[Snippet]
+    host_files: tuple[str, ...]
     threads: float
+    numa_nodes: int
+    needs_kvm: bool
+    machine: tuple[int, int] | None
     cpu: VirtualCpu
 
 
 def needs_of(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> NodeRequirements:
-    content = "images" if guest.is_vm else "rootdir"
+    """A template never runs, but its clones begin on its node with its cards and snippets."""
+    runs_qemu = guest.is_vm and not reading.is_template(guest)
+    machine = config.machine or (reading.machines.get(guest.node) if guest.moves_live else None)
     return NodeRequirements(
         node=guest.node,
         live=guest.moves_live,
-        storages=frozenset(
-            (one.storage, "" if one.is_disc else content) for one in config.volumes if one.storage
-        ),
-        bridges=config.bridges,
+        running=guest.running,
+        cards=config.cards,
         mappings=frozenset(device.mapping for device in config.devices if device.mapping),
-        replicas=frozenset(reading.replicas.get(guest.vmid, ())),
-        threads=config.vcpus or 0 if guest.is_vm and not reading.is_template(guest) else 0,
-        cpu=VirtualCpu() if reading.is_template(guest) else config.cpu,
+        snippets=config.snippets,
+        host_files=config.host_files,
+        threads=max(config.vcpus or 0, config.first_cpu + 1) if runs_qemu else 0,
+        numa_nodes=config.numa_nodes if runs_qemu else 0,
+        needs_kvm=runs_qemu and config.needs_kvm,
+        machine=machine if runs_qemu else None,
+        cpu=config.cpu if runs_qemu else VirtualCpu(),
     )
 
 
 def pins_for(reading: ProxmoxReading, needs: NodeRequirements) -> tuple[Pin, ...]:
-    """What bars no node is no pin."""
-    pins = (*_pins(reading, needs), *(_live_pins(reading, needs) if needs.live else ()))
-    pins += tuple(cpu_pins(needs.cpu, needs.node, reading.hosts, live=needs.live))
-    return tuple(dict.fromkeys(pin for pin in pins if reading.hosts.keys() - pin.nodes))
+    """A pin has a name, and so can be relaxed, where the migration may work against it."""
+    return reading.binding(
+        *_network_pins(reading, needs),
+        *_file_pins(reading, needs),
+        *_hardware_pins(reading, needs),
+        *_version_pins(reading, needs),
+        *cpu_pins(needs.cpu, needs.node, reading.hosts, live=needs.live),
+    )
 
 
-def _pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[Pin]:
-    hosts, among = reading.hosts, partial(_with_own_node, reading, needs)
-    for storage, content in sorted(needs.storages):
-        nodes = among(node for node in hosts if _stores(reading, node, storage, content))
-        yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_STORAGE, nodes=nodes, storage=storage))
-    # A bridge that does not show on the guest's own node is hidden from us on every node.
-    for bridge in sorted(needs.bridges & hosts[needs.node].bridges):
-        nodes = among(node for node, host in hosts.items() if bridge in host.bridges)
-        yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_BRIDGE, nodes=nodes, bridge=bridge))
-    for mapping in sorted(needs.mappings & reading.mappings.keys()):
-        nodes = among(reading.mappings[mapping].devices)
-        yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_MAPPING, nodes=nodes, mapping=mapping))
-    nodes = among(node for node, host in hosts.items() if host.threads >= needs.threads)
-    yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_CPUS, nodes=nodes, cpus=int(needs.threads)))
-    if needs.replicas:
-        nodes, name = among(needs.replicas), "" if needs.live else "replication"
-        yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_REPLICA, nodes=nodes), name=name)
-
-
-def _live_pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[Pin]:
-    """A migration against one with a name may work, but can fail or crash the guest."""
+def _network_pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[Pin]:
     source = reading.hosts[needs.node]
+    if reading.off_migration_network:
+        nodes = reading.with_own(needs.node, reading.hosts.keys() - reading.off_migration_network)
+        yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_MIGRATION_NETWORK, nodes=nodes), name="network")
+    # A bridge that does not show on the guest's own node is hidden from us on every node.
+    for card in sorted((card for card in needs.cards if card.bridge in source.bridges), key=repr):
+        name, present = card.bridge, source.bridges[card.bridge]
+        found = {n: host.bridges[name] for n, host in reading.hosts.items() if name in host.bridges}
+        unapplied = sorted(node for node, bridge in found.items() if not bridge.active and node != needs.node)
+        usable = {node: bridge for node, bridge in found.items() if bridge.active}
+        others, relaxable = reading.hosts.keys() - usable.keys(), "" if needs.running else "network"
 
-    def where(suits: Callable[[Host], bool]) -> tuple[str, ...]:
-        return _with_own_node(reading, needs, (node for node, host in reading.hosts.items() if suits(host)))
+        nodes = reading.with_own(needs.node, usable)
+        why = Cause(GuestPin.BRIDGE_NOT_APPLIED, nodes=unapplied) if unapplied else None
+        yield Pin(
+            nodes=nodes, reason=Cause(GuestPin.NEEDS_BRIDGE, why, nodes=nodes, bridge=name), name=relaxable
+        )
 
-    nodes = where(lambda host: host.release >= source.release)
-    reason = Cause(GuestPin.NEEDS_VERSION, nodes=nodes, version="{}.{}".format(*source.release))
-    yield Pin(nodes=nodes, reason=reason, name="version")
+        mtu = mtu_needed(card, present, live=needs.live, keeps_mtu=source.release >= KEEPS_MTU_FROM)
+        nodes = reading.with_own(needs.node, others | {n for n in usable if has_mtu(usable[n], mtu, present)})
+        reason = Cause(GuestPin.NEEDS_MTU, nodes=nodes, bridge=name, mtu=int(mtu))
+        yield Pin(nodes=nodes, reason=reason, name=relaxable)
+
+        if card.vlan and present.carries(card.vlan):
+            nodes = reading.with_own(needs.node, others | {n for n in usable if usable[n].carries(card.vlan)})
+            reason = Cause(GuestPin.NEEDS_VLAN, nodes=nodes, bridge=name, vlan=card.vlan)
+            yield Pin(nodes=nodes, reason=reason, name="network")
 
 
-def _with_own_node(reading: ProxmoxReading, needs: NodeRequirements, nodes: Iterable[str]) -> tuple[str, ...]:
-    """The guest's own node always passes, or the planner would move it off."""
-    allowed = {*nodes, needs.node}
-    return tuple(node for node in reading.nodes if node in allowed)
+def _file_pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[Pin]:
+    own = reading.storages.get(needs.node, {})
+    for snippet in sorted(needs.snippets):
+        storage, volume = snippet.storage, f"{snippet.storage}:{snippet.name}"
+        if storage in own and own[storage].shared:
+            nodes = reading.with_own(needs.node, (n for n in reading.hosts if reading.is_active(n, storage)))
+            yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_STORAGE, nodes=nodes, storage=storage))
+            continue
+        seen = [node for node in reading.hosts if snippet.name in reading.listings.get((node, storage), {})]
+        nodes = reading.with_own(needs.node, seen)
+        if seen:
+            reason = Cause(GuestPin.NEEDS_SNIPPET, nodes=nodes, setting=snippet.key, volume=volume)
+        else:
+            reason = Cause(GuestPin.SNIPPET_UNSEEN, setting=snippet.key, volume=volume, storage=storage)
+        yield Pin(nodes=nodes, reason=reason, name="host-files")
+    if needs.host_files:
+        reason = Cause(GuestPin.NEEDS_HOST_FILES, settings=needs.host_files)
+        yield Pin(nodes=(needs.node,), reason=reason, name="host-files")
 
 
-def _stores(reading: ProxmoxReading, node: str, name: str, content: str) -> bool:
-    storage = reading.storages.get(node, {}).get(name)
-    if storage is None or (content and content not in storage.content):
-        return False
-    return (
-        storage.active or reading.nodes[node].get("status") != "online"
-    )  # without statistics none is active
+def _hardware_pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[Pin]:
+    source, where = reading.hosts[needs.node], partial(_where, reading, needs)
+    for mapping in sorted(needs.mappings & reading.mappings.keys()):
+        nodes = reading.with_own(needs.node, reading.mappings[mapping].devices)
+        yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_MAPPING, nodes=nodes, mapping=mapping))
+
+    nodes = where(lambda host: host.threads >= needs.threads)
+    reason = Cause(GuestPin.NEEDS_CPUS, nodes=nodes, cpus=int(needs.threads))
+    yield Pin(nodes=nodes, reason=reason, name="" if needs.running else "cpus")
+
+    # The API shows sockets only. One may have several NUMA nodes, and then so has another of its model.
+    nodes = where(
+        lambda host: (
+            host.sockets >= needs.numa_nodes
+            or (host.cpu_model == source.cpu_model and host.sockets >= source.sockets)
+        )
+    )
+    yield Pin(
+        nodes=nodes, reason=Cause(GuestPin.NEEDS_NUMA, nodes=nodes, count=needs.numa_nodes), name="numa"
+    )
+
+    if needs.needs_kvm and source.cpu_flags & VIRTUALIZATION_FLAGS:
+        nodes = where(lambda host: bool(host.cpu_flags & VIRTUALIZATION_FLAGS))
+        yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_KVM, nodes=nodes))
+
+
+def _version_pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[Pin]:
+    if needs.live:
+        release = reading.hosts[needs.node].release
+        nodes = _where(reading, needs, lambda host: host.release >= release)
+        reason = Cause(GuestPin.NEEDS_VERSION, nodes=nodes, version="{}.{}".format(*release))
+        yield Pin(nodes=nodes, reason=reason, name="version")
+    if machine := needs.machine:
+        nodes = reading.with_own(
+            needs.node, (n for n in reading.hosts if reading.machines.get(n, machine) >= machine)
+        )
+        reason = Cause(GuestPin.NEEDS_MACHINE, nodes=nodes, version="{}.{}".format(*machine))
+        yield Pin(nodes=nodes, reason=reason, name="" if needs.live else "version")
+
+
+def _where(
+    reading: ProxmoxReading, needs: NodeRequirements, suits: Callable[[Host], bool]
+) -> tuple[str, ...]:
+    return reading.with_own(needs.node, (node for node, host in reading.hosts.items() if suits(host)))

@@ -16,10 +16,10 @@ from trimtab.platforms.proxmox.devices import device_limits
 from trimtab.platforms.proxmox.guest_memory import GuestMemory
 from trimtab.platforms.proxmox.pool_records import recorded_nodes
 from trimtab.platforms.proxmox.reading import ProxmoxReading, Storage
+from trimtab.platforms.proxmox.storage_map import StorageMap
 from trimtab.platforms.proxmox.workloads import latest_cores
 
 DEFAULT = "default"
-GUEST_CONTENT = frozenset({"images", "rootdir"})
 
 
 class Nodes:
@@ -42,6 +42,7 @@ class Nodes:
             if written != DEFAULT
         }
         self._devices = device_limits(reading)
+        self._storage_map = StorageMap(whole.moves.storage_map, reading.storages)
         self._needed = {
             key for one in workloads.values() for key in one.assigned if key.startswith("storage:")
         }
@@ -69,18 +70,11 @@ class Nodes:
         for resource, factor in self._settings.overcommit:
             if factor is not None and resource in capacity:
                 limits["assigned"][resource] = factor * capacity[resource]
-        for storage_name, storage in self._local_storages(name).items():
-            if (
-                (key := f"storage:{storage_name}") in self._needed
-                and storage.size
-                and storage.used is not None
-            ):
-                # Thin disks may add up to more than the storage, so only arrivals must fit what is free.
-                held = sum(
-                    self._workloads[g.vmid].assigned.get(key) or 0 for g in self._reading.residents[name]
-                )
-                capacity[key] = storage.size
-                limits["assigned"][key] = held + max(storage.size - storage.used, 0)
+        for key, storage in self._tightest_storages(name).items():
+            # Thin disks may add up to more than the storage, so only arrivals must fit what is free.
+            held = sum(self._workloads[g.vmid].assigned.get(key) or 0 for g in self._reading.residents[name])
+            capacity[key] = storage.size or 0
+            limits["assigned"][key] = held + _free(storage)
         for key, most in self._devices[name].items():
             limits["assigned"][key] = most
         overhead = self._overhead(name)
@@ -167,7 +161,19 @@ class Nodes:
 
     def _local_storages(self, name: str) -> dict[str, Storage]:
         storages = self._reading.storages.get(name, {})
-        return {key: one for key, one in storages.items() if not one.shared and one.content & GUEST_CONTENT}
+        return {key: one for key, one in storages.items() if not one.shared and one.holds_guests}
+
+    def _tightest_storages(self, name: str) -> dict[str, Storage]:
+        """By resource. Where several stand in for each other, an arrival may land on the fullest."""
+        known = [
+            (n, one) for n, one in self._local_storages(name).items() if one.size and one.used is not None
+        ]
+        found: dict[str, Storage] = {}
+        for storage_name, storage in known:
+            key = self._storage_map.resource_of(storage_name)
+            if key in self._needed:
+                found[key] = min(found.get(key, storage), storage, key=_free)
+        return found
 
     def _disk(self, name: str) -> tuple[float, float]:
         """Size and use of the space that moves can change. A node without any has no `disk`."""
@@ -194,3 +200,7 @@ class Nodes:
                 Cause(Unmatched.UNMATCHED_NODE, setting=f"nodes.{key}", name=written, closest=close)
             )
         return name
+
+
+def _free(storage: Storage) -> float:
+    return max((storage.size or 0) - (storage.used or 0), 0)

@@ -15,13 +15,15 @@ from trimtab.platforms.proxmox import pool_records, rrd
 from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.backups import Backups
 from trimtab.platforms.proxmox.client import ProxmoxClient
-from trimtab.platforms.proxmox.ha import HighAvailability
-from trimtab.platforms.proxmox.migration import Handle, MigrationFollower, MigrationStarter
+from trimtab.platforms.proxmox.migration import Handle, MigrationFollower
+from trimtab.platforms.proxmox.migration_request import MigrationStarter
 from trimtab.platforms.proxmox.pool_records import PoolLeases
 from trimtab.platforms.proxmox.power import TASKS, Power
 from trimtab.platforms.proxmox.reader import ProxmoxReader, cluster_name
+from trimtab.platforms.proxmox.reading import ProxmoxReading
 from trimtab.platforms.proxmox.rrd import GuestHistory
 from trimtab.platforms.proxmox.translation import NAME, snapshot_of
+from trimtab.platforms.proxmox.volume_copies import VolumeCopies
 
 
 class ProxmoxPlatform:
@@ -44,8 +46,7 @@ class ProxmoxPlatform:
         self._backups = Backups(self._client)
         self._leases = PoolLeases(self._client)
         self._history = GuestHistory(self._client)
-        self._ha = HighAvailability()
-        self._answering: Collection[str] = ()  # the nodes that did at the last look
+        self._reading: ProxmoxReading | None = None  # the last
 
     def __enter__(self) -> Self:
         return self
@@ -57,14 +58,17 @@ class ProxmoxPlatform:
         return f"{NAME}/{cluster_name(self._client)}"
 
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
-        reading = self._reader.read(afresh, self._starter.requested)
-        self._ha, self._answering = reading.ha, list(reading.hosts)
+        self._reading = reading = self._reader.read(afresh, self._starter.requested)
         return self._backups.add_to(snapshot_of(reading, self._settings), reading)
 
     def start(self, move: Move) -> str:
         if move.action in TASKS:
             return self._power.request(move)
-        return str(self._starter.start(move, self._ha.companions(move.workload)))
+        reading = self._reading
+        if reading is None or (guest := reading.guests.get(move.workload)) is None:
+            return str(self._starter.start(move, (), {}))
+        renames = VolumeCopies(reading, self._settings.moves).renames(guest, move.target)
+        return str(self._starter.start(move, reading.ha.companions(guest.vmid), renames))
 
     def progress(self, move: Move, handle: str | None, requested_at: float) -> Progress:
         if move.action in TASKS:
@@ -104,4 +108,6 @@ class ProxmoxPlatform:
 
     def use_ranges(self, resource: str, seconds: float) -> Mapping[str, tuple[float, float]]:
         now = self._clock.time()
-        return rrd.use_ranges(self._client, self._answering, resource, now - seconds, now)
+        return rrd.use_ranges(
+            self._client, self._reading.hosts if self._reading else (), resource, now - seconds, now
+        )

@@ -66,7 +66,7 @@ class Power:
         guest = self._follower.locate(move.workload, move.source)
         if guest is None:
             return Progress("failed", None, Cause(TaskResult.GUEST_GONE))
-        if self._follower.is_running(guest) == starts:
+        if (self._follower.state_of(guest) != "stopped") == starts:
             return Progress("arrived", guest.node)
         if tasks and not tasks[-1].succeeded:
             return Progress("failed", guest.node, str(tasks[-1].outcome))

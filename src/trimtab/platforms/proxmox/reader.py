@@ -1,6 +1,5 @@
 """Fetches a Reading, with a number of requests that grows with the nodes once the guests are known."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -13,11 +12,13 @@ from trimtab.model.kinds.proxmox import ProxmoxWarning
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox import ha
 from trimtab.platforms.proxmox.api_values import Row, flag, number
+from trimtab.platforms.proxmox.cached_lists import CachedLists
 from trimtab.platforms.proxmox.client import Absent, ProxmoxClient
-from trimtab.platforms.proxmox.config_reader import ConfigReader
+from trimtab.platforms.proxmox.config_reader import ConfigReader, Depth
 from trimtab.platforms.proxmox.cpu_reader import CpuReader
 from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.host_reader import HostReader
+from trimtab.platforms.proxmox.io_uring import allows_io_uring
 from trimtab.platforms.proxmox.mapping_reader import read_mappings
 from trimtab.platforms.proxmox.pressure_reader import PressureReader
 from trimtab.platforms.proxmox.privileges import (
@@ -32,15 +33,17 @@ from trimtab.platforms.proxmox.reading import (
     Host,
     ProxmoxReading,
     Stalls,
-    Storage,
+    Storages,
     guests_in,
-    storages_in,
 )
-from trimtab.platforms.proxmox.storage_space import measured
+from trimtab.platforms.proxmox.replication import Replica, replicas_in
+from trimtab.platforms.proxmox.storage_reader import StorageReader
+from trimtab.platforms.proxmox.target_reader import TargetReader
 from trimtab.platforms.proxmox.tasks import Task, disk_tasks, migration_tasks, target_in
 from trimtab.platforms.proxmox.votes import VoteReader, Voting
 
 STATISTICS_LAG = 20
+JOB_STATES_KEPT_SECONDS = 60
 
 
 def cluster_name(client: ProxmoxClient) -> str:
@@ -62,11 +65,17 @@ class ProxmoxReader:
         clock: Clock,
         balances_cpu: bool,
         pressure: PressureSettings | None = None,
+        *,
+        moves_disks: bool = False,
     ) -> None:
         self._client = client
         self._clock = clock
         self._hosts = HostReader(client, clock)
         self._configs = ConfigReader(client, clock)
+        self._lists = CachedLists(client, clock)
+        self._storages = StorageReader(client, self._lists)
+        self._receivers = TargetReader(client, clock, self._lists)
+        self._moves_disks = moves_disks
         self._cpu = CpuReader(client, clock, balances_cpu)
         self._pressure = PressureReader(client, clock, pressure.goal()) if pressure else None
         self._votes = VoteReader(client)
@@ -115,13 +124,20 @@ class ProxmoxReader:
         for vmid, target in (*moving.items(), *requested.items()):
             busy |= {guests[vmid].node, target or ""} if vmid in guests else set()
         hosts, silent = self._hosts.read(online, guests, busy, reuse=bool(afresh))
+        storages, machines = self._storages.storages(rows), self._receivers.machines(hosts)
+        shared = {name for there in storages.values() for name, one in there.items() if one.shared}
+        depth = Depth(afresh, shared, self._machine_nodes(hosts, machines, storages))
         # The host that exports the history asks its peers one by one, which is mostly waiting.
         failures, cpu = self._client.both(
-            lambda: self._configs.update(guests, hosts, afresh),
+            lambda: self._configs.update(guests, hosts, depth),
             lambda: self._cpu.read(hosts, guests, tasks, self._hung(online)),
         )
         configs, hung = self._configs.configs, self._hung(online)
         hosts = {name: host for name, host in hosts.items() if name not in hung}  # it may have hung since
+        self._storages.measure(
+            storages, self._with_new_volumes(tasks, guests, configs, shared) & hosts.keys()
+        )
+        at_hand = {node: there for node, there in storages.items() if node in hosts}
         if self._cpu.trouble:
             warnings = [*warnings, Cause(ProxmoxWarning.CPU_HISTORY_UNREAD, self._cpu.trouble)]
         reading = ProxmoxReading(
@@ -132,12 +148,17 @@ class ProxmoxReader:
             memory={vmid: self._hosts.memory_of(guest) for vmid, guest in guests.items()},
             configs=configs,
             unread={vmid: str(error) for vmid, error in failures.items()},
-            storages=self._storages(rows, tasks, guests, configs),
+            storages=storages,
+            listings=self._storages.listings(
+                ((guests[key], configs[key]) for key in configs), at_hand, afresh
+            ),
+            machines=machines,
+            off_migration_network=self._receivers.off_migration_network(hosts),
             pools={str(row.get("pool")) for row in rows if row.get("type") == "pool"},
             mappings=read_mappings(
                 self._client, [one for each in configs.values() for one in each.devices], hosts
             ),
-            replicas=self._replicas(),
+            replicas=self._replicas(guests, hosts, afresh),
             ha=self._ha(manager, guests, hosts.values()),
             cpu=cpu,
             moving=moving,
@@ -147,6 +168,7 @@ class ProxmoxReader:
             stalls=self._pressure.read(hosts, guests, tasks, busy, bool(afresh))
             if self._pressure
             else Stalls(),
+            login=self._client.login.name,
             granted=granted,
             hidden=hidden,
             voting=voting.doubting(hung),
@@ -171,27 +193,33 @@ class ProxmoxReader:
                 )
         return found
 
-    def _storages(
+    def _with_new_volumes(
         self,
-        rows: list[Row],
         tasks: list[Task],
         guests: Mapping[str, Guest],
         configs: Mapping[str, GuestConfig],
-    ) -> dict[str, dict[str, Storage]]:
-        """The local ones that a guest has just left or reached are measured on the spot."""
-        storages, settled = storages_in(rows), self._clock.time() - STATISTICS_LAG
-        changed = {
-            (node, volume.storage or "")
+        shared: set[str],
+    ) -> set[str]:
+        """The nodes that a guest with local volumes has just left or reached."""
+        settled = self._clock.time() - STATISTICS_LAG
+        return {
+            node
             for task in tasks
             if (task.ended or 0) >= settled and not task.is_request and task.vmid in configs
-            for volume in configs[task.vmid].volumes
+            if any(volume.storage not in shared for volume in configs[task.vmid].volumes)
             for node in (task.node, guests[task.vmid].node)
         }
-        for node, name in sorted(changed):
-            if (listed := storages.get(node, {}).get(name)) and listed.active and not listed.shared:
-                with suppress(PlatformError):  # the source then looks fuller than it is for a few seconds
-                    storages[node][name] = measured(self._client, node, name, listed)
-        return storages
+
+    def _machine_nodes(
+        self, hosts: Mapping[str, Host], machines: Mapping[str, tuple[int, int]], storages: Storages
+    ) -> set[str]:
+        """Those with a newer QEMU than others, or on which old machines may keep a disk off a storage."""
+        oldest = min(machines.values(), default=(0, 0))
+        nodes = {node for node, newest in machines.items() if newest > oldest}
+        listed = (storage for there in storages.values() for storage in there.values())
+        if self._moves_disks and any(one.shared and not allows_io_uring(one, False) for one in listed):
+            nodes |= {node for node, host in hosts.items() if host.release >= (9, 0)}
+        return nodes
 
     def _quorate_status(self) -> list[Row]:
         """A host that is cut off still answers, with a view that is out of date."""
@@ -241,9 +269,16 @@ class ProxmoxReader:
         balances = ha.balancer_is_on(self._client.row("/cluster/options"))
         return ha.HighAvailability(manager, resources, {row["group"]: row for row in groups}, rules, balances)
 
-    def _replicas(self) -> dict[str, dict[str, bool]]:
-        found: dict[str, dict[str, bool]] = defaultdict(dict)
-        for job in self._client.rows("/cluster/replication"):
-            if not job.get("remove_job"):
-                found[str(job.get("guest"))][str(job.get("target"))] = not flag(job.get("disable"))
-        return dict(found)
+    def _replicas(
+        self, guests: Mapping[str, Guest], hosts: Collection[str], afresh: Collection[str]
+    ) -> dict[str, dict[str, Replica]]:
+        jobs = self._client.rows("/cluster/replication")
+        replicated = [guests[vmid] for job in jobs if (vmid := str(job.get("guest"))) in guests]
+        urgent = {guest.node for guest in replicated if guest.vmid in afresh}
+
+        def states_on(node: str) -> list[Row]:
+            seconds = 0 if node in urgent else JOB_STATES_KEPT_SECONDS
+            return self._lists.rows(path_of("nodes", node, "replication"), seconds=seconds) or []
+
+        states = self._client.each(states_on, {guest.node for guest in replicated if guest.node in hosts})
+        return replicas_in(jobs, (state for rows in states for state in rows))

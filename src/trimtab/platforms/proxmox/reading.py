@@ -6,13 +6,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from trimtab.model.cause import Cause, Named
-from trimtab.model.snapshot import Pressure
+from trimtab.model.snapshot import Pin, Pressure
 from trimtab.platforms.proxmox.api_values import Row, flag, number, words
+from trimtab.platforms.proxmox.bridges import Bridge
 from trimtab.platforms.proxmox.cpu_history import CpuAverages
 from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.ha import HighAvailability
 from trimtab.platforms.proxmox.privileges import Granted
+from trimtab.platforms.proxmox.replication import Replica
 from trimtab.platforms.proxmox.votes import Voting
+
+GUEST_CONTENT = frozenset({"images", "rootdir"})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,6 +53,11 @@ class Guest:
     @property
     def moves_live(self) -> bool:
         return self.is_vm and self.running
+
+    @property
+    def disk_content(self) -> str:
+        """What a storage calls its disks."""
+        return "images" if self.is_vm else "rootdir"
 
 
 def guests_in(rows: Iterable[Row]) -> dict[str, Guest]:
@@ -89,13 +98,26 @@ class Storage:
     size: float | None
     used: float | None
     free: float | None = None  # known only on the spot
+    location: str = ""  # its directory, pool or volume group, which two storages may share
+    chains_snapshots: bool = False  # it keeps them in volumes of their own
+    krbd: bool = False
+
+    @property
+    def holds_guests(self) -> bool:
+        return bool(self.content & GUEST_CONTENT)
 
 
-def storages_in(rows: Iterable[Row]) -> dict[str, dict[str, Storage]]:
-    """By node, then by name."""
+Storages = Mapping[str, Mapping[str, Storage]]  # by node, then by name
+Listings = Mapping[tuple[str, str], Mapping[str, Row]]  # by node ("" if shared) and storage, then by volume
+
+
+def storages_in(rows: Iterable[Row], definitions: Iterable[Row]) -> dict[str, dict[str, Storage]]:
+    """Of /cluster/resources and /storage."""
+    defined = {row.get("storage"): row for row in definitions}
     found: dict[str, dict[str, Storage]] = defaultdict(dict)
     for row in rows:
         if row.get("type") == "storage":
+            given = defined.get(row.get("storage"), {})
             found[str(row.get("node"))][str(row.get("storage"))] = Storage(
                 type=str(row.get("plugintype")),
                 shared=flag(row.get("shared")),
@@ -103,6 +125,11 @@ def storages_in(rows: Iterable[Row]) -> dict[str, dict[str, Storage]]:
                 content=frozenset(words(row.get("content"))),
                 size=number(row.get("maxdisk")),
                 used=number(row.get("disk")),
+                location=next(
+                    (f"{key} {given[key]}" for key in ("path", "pool", "vgname") if key in given), ""
+                ),
+                chains_snapshots=flag(given.get("snapshot-as-volume-chain")),
+                krbd=flag(given.get("krbd")),
             )
     return found
 
@@ -116,7 +143,9 @@ class Host:
     memory: float
     cpu_vendor: str
     cpu_flags: frozenset[str]
-    bridges: frozenset[str]
+    cpu_model: str
+    sockets: float
+    bridges: Mapping[str, Bridge]
     memory_overhead: float | None  # below 0 where guests' figures count shared pages several times
     measured_with: Mapping[str, float] = field(default_factory=dict)  # the guests' figures at that moment
     container_swap: Mapping[str, float] | None = None
@@ -154,15 +183,19 @@ class ProxmoxReading:
     memory: Mapping[str, float | None]  # what each guest costs its host
     configs: Mapping[str, GuestConfig]
     unread: Mapping[str, str]  # why a guest's configuration is missing
-    storages: Mapping[str, Mapping[str, Storage]]
+    storages: Storages
+    listings: Listings
+    machines: Mapping[str, tuple[int, int]]  # the newest machine version of each node's QEMU, where known
+    off_migration_network: frozenset[str]  # the nodes that have no address in it
     pools: Collection[str]
     mappings: Mapping[str, DeviceMapping]
-    replicas: Mapping[str, Mapping[str, bool]]  # by guest and target: whether the job is enabled
+    replicas: Mapping[str, Mapping[str, Replica]]  # by guest and target
     ha: HighAvailability
     cpu: CpuAverages
     moving: Mapping[str, str | None]  # guests under way, with their targets where known
     copying: Collection[str]  # guests of which a disk is on its way to another storage
     stalls: Stalls
+    login: str
     granted: Granted
     hidden: Cause | None  # why there may be more guests
     voting: Voting
@@ -186,3 +219,17 @@ class ProxmoxReading:
     def is_template(self, guest: Guest) -> bool:
         config = self.configs.get(guest.vmid)
         return guest.template or bool(config and config.template)
+
+    def is_active(self, node: str, storage: str) -> bool:
+        """A node without statistics shows none as active, so there being enabled is enough."""
+        found = self.storages.get(node, {}).get(storage)
+        return found is not None and (found.active or self.nodes.get(node, {}).get("status") != "online")
+
+    def with_own(self, own: str, nodes: Iterable[str]) -> tuple[str, ...]:
+        """For a pin. A guest's own node always passes, or the planner would move it off."""
+        allowed = {*nodes, own}
+        return tuple(node for node in self.nodes if node in allowed)
+
+    def binding(self, *pins: Pin) -> tuple[Pin, ...]:
+        """What bars no node is no pin."""
+        return tuple(dict.fromkeys(pin for pin in pins if self.hosts.keys() - pin.nodes))

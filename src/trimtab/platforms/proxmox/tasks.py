@@ -1,6 +1,7 @@
 """Tasks that move a guest or a disk, and what their logs say."""
 
 import re
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -19,6 +20,11 @@ OF_THE_GUEST = re.compile(
 OF_THE_TARGET = re.compile(
     r"Can't connect to destination address|bridge '[^']*' does not exist|storage '[^']*' is not online"
     r"|remote command failed with exit code|is too old|No space left on device|Cannot allocate memory"
+)
+MOST_LINES_QUOTED = 3
+VAGUE = re.compile(r"check log|exit code \d+|failure - aborting")
+STEP = re.compile(
+    r"# |start(ing)? |copying |replicating |found |volume '|migration (active|\w+ limit|cachesize)|set migr"
 )
 # These come before the first error, which then only says to check the log.
 FINDING = re.compile(r"can't migrate local .+|hookscript error .+|bridge '[^']*' does not exist")
@@ -87,13 +93,23 @@ def target_in(log: Iterable[Row]) -> str | None:
 
 
 def cause_in(log: Iterable[Row]) -> str | None:
-    """The first error is the cause; later ones follow from it."""
-    for line in (str(row.get("t")) for row in log):
+    """The first error is the cause, and later ones follow from it. A vague one points to earlier lines."""
+    findings: list[str] = []
+    output: deque[str] = deque(maxlen=MOST_LINES_QUOTED)  # of the latest step
+    for row in log:
+        line = re.sub(r"^[\d-]{10} [\d:]{8} ", "", str(row.get("t"))).strip()
         if match := re.search(r"ERROR: (.+)|^(cannot migrate .+|.+ in error state.*)", line):
-            return match[1] or match[2]
-        if match := FINDING.search(line):
-            return match[0].strip()
-    return None
+            error = match[1] or match[2]
+            return (
+                " / ".join(findings[:MOST_LINES_QUOTED] or (output if VAGUE.search(error) else ())) or error
+            )
+        if finding := FINDING.search(line):
+            findings.append(finding[0])
+        if STEP.match(line):
+            output.clear()
+        elif line:
+            output.append(line)
+    return " / ".join(findings[:MOST_LINES_QUOTED]) or None
 
 
 def blame_in(log: Iterable[Row]) -> Blame | None:

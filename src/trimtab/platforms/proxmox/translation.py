@@ -29,7 +29,7 @@ def snapshot_of(reading: ProxmoxReading, settings: Settings) -> Snapshot:
         user_rules=tuple(reading.ha.node_rules(reading.nodes)),
         quorums=(quorum,) if quorum else (),
         hidden=reading.hidden,
-        warnings=(*reading.warnings, *of_nodes, *_gaps(reading, settings)),
+        warnings=(*reading.warnings, *of_nodes, *translator.warnings(), *_gaps(reading, settings)),
     )
     return with_config_and_tags(snapshot, settings.user_rules(), settings.search.relax)
 

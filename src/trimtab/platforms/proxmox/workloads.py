@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import chain
 
 from trimtab.config.settings import GuestSettings, Settings
 from trimtab.model.cause import Cause, Remedy
-from trimtab.model.kinds.proxmox import NoBalancing, NoMigration, ProxmoxNode
+from trimtab.model.kinds.proxmox import NoBalancing, NoMigration, ProxmoxNode, ProxmoxWarning
 from trimtab.model.selectors import names_guest
 from trimtab.model.snapshot import Growth, Pin, Workload
 from trimtab.model.transfer import Transfer
@@ -15,9 +16,12 @@ from trimtab.platforms.proxmox.devices import devices_held
 from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.guest_memory import GuestMemory
 from trimtab.platforms.proxmox.ha import why_no_shutdown
-from trimtab.platforms.proxmox.hardware import copied_disks, local_disks, node_bonds, obstacles
+from trimtab.platforms.proxmox.hardware import device_bonds, hardware_obstacles
 from trimtab.platforms.proxmox.node_requirements import needs_of, pins_for
+from trimtab.platforms.proxmox.privileges import holds, lacks
 from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading
+from trimtab.platforms.proxmox.storage_requirements import StorageRequirements
+from trimtab.platforms.proxmox.volume_copies import VolumeCopies
 
 NOT_LIVE = Cause(NoMigration.LIVE_MIGRATION_OFF, remedies=[Remedy("moves.live", True)])
 
@@ -62,6 +66,8 @@ class Workloads:
         self._reading = reading
         self._settings = settings
         self._memory = GuestMemory(reading)
+        self._volumes = VolumeCopies(reading, settings.moves)
+        self._storage = StorageRequirements(reading, self._volumes)
         self._pins_for = cache(partial(pins_for, reading))
         self._online = {name for name, row in reading.nodes.items() if row.get("status") != "offline"}
 
@@ -71,6 +77,7 @@ class Workloads:
         fixed = next(self._obstacles(guest, config), None)
         drain_only = None if fixed else next(self._why_drain_only(guest), None)
         pins = (
+            *(self._storage.pins(guest) if config else ()),
             *(self._pins_for(needs_of(reading, guest, config)) if config else ()),
             *reading.ha.pins(guest.vmid, guest.node, reading.nodes, self._online),
         )
@@ -94,7 +101,7 @@ class Workloads:
             drain_only=bool(drain_only),
             reason=fixed or drain_only or "",
             downtime=guest.running and not guest.is_vm,
-            node_bound=next(node_bonds(reading, guest, config), None) if config else None,
+            node_bound=self._node_bond(guest, config) if config else None,
             allowed_nodes=self._allowed(pins),
             pins=pins,
             moving_to=target if target != guest.node and target in reading.nodes else None,
@@ -106,6 +113,19 @@ class Workloads:
             tags=tuple(words(guest.tags)),
             pool=guest.pool or None,
         )
+
+    def warnings(self) -> Iterator[Cause]:
+        yield from self._volumes.map.warnings()
+        guests = self._reading.guests.values()
+        if unsized := [
+            guest for guest in guests if any(one.is_estimate for one in self._volumes.copies(guest))
+        ]:
+            yield Cause(
+                ProxmoxWarning.SIZES_ESTIMATED, workloads=[self._reading.named(g.vmid) for g in unsized]
+            )
+
+    def _node_bond(self, guest: Guest, config: GuestConfig) -> Cause | None:
+        return next(chain(self._volumes.node_bonds(guest), device_bonds(self._reading, config)), None)
 
     def _amounts(self, guest: Guest) -> tuple[Amounts, Amounts]:
         reading, config = self._reading, self._reading.configs.get(guest.vmid)
@@ -120,9 +140,9 @@ class Workloads:
                 "memory": guest.max_memory or (config.memory if config else None),
                 "cpu": guest.max_cpu or (config.vcpus if config else None),
             }
-        for volume in copied_disks(reading, guest):
-            for amounts, key in ((used, "disk"), (assigned, "disk"), (assigned, f"storage:{volume.storage}")):
-                amounts[key] = (amounts.get(key) or 0) + volume.size
+        for copy in self._volumes.copies(guest):
+            for amounts, key in ((used, "disk"), (assigned, "disk"), (assigned, copy.resource)):
+                amounts[key] = (amounts.get(key) or 0) + copy.size
         assigned.update(devices_held(reading, guest))
         return used, assigned
 
@@ -159,10 +179,15 @@ class Workloads:
             why = reading.unread.get(guest.vmid) or Cause(ProxmoxNode.NODE_SILENT, node=guest.node)
             yield Cause(NoMigration.CONFIG_UNREAD, why)
             return
-        yield from obstacles(reading, guest, config)
+        yield from self._volumes.obstacles(guest)
+        yield from hardware_obstacles(reading, guest, config)
+        # A login that may migrate nothing still gets plans.
+        may_migrate, path = partial(holds, reading.granted, "VM.Migrate"), f"/vms/{guest.vmid}"
+        if may_migrate("/vms") and not may_migrate(path):
+            yield lacks(reading.login, "VM.Migrate", path)
         if not self._settings.moves.local_disks:
             remedies = [Remedy("moves.local_disks", True)]
-            for volume in local_disks(reading, guest):
+            for volume in self._volumes.local(guest):
                 if not volume.is_cloud_init:
                     yield Cause(
                         NoMigration.LOCAL_DISKS_OFF,
@@ -181,7 +206,13 @@ class Workloads:
             yield Cause(NoBalancing.OWN_GUEST)
         if reading.ha.is_balanced_by_proxmox(guest.vmid):
             yield Cause(NoBalancing.PROXMOX_BALANCES)
-        copied, most = sum(one.size for one in copied_disks(reading, guest)), self._settings.moves.large_disk
+        copies = self._volumes.copies(guest)
+        if unsized := [copy.volume.key for copy in copies if copy.is_estimate]:
+            yield Cause(NoBalancing.SIZE_UNKNOWN, disks=unsized)
+        for node, job in reading.replicas.get(guest.vmid, {}).items():
+            if job.failures:
+                yield Cause(NoBalancing.REPLICATION_FAILED, job.error, node=node)
+        copied, most = sum(copy.size for copy in copies), self._settings.moves.large_disk
         if most is not None and copied > most and "disk" not in self._settings.balance.resources:
             yield Cause(NoBalancing.LARGE_LOCAL_DISK, size=copied, remedies=[Remedy("moves.large_disk")])
         if policy == "drain":

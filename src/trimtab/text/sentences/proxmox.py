@@ -39,12 +39,62 @@ SENTENCES: Sentences = {
     NoMigration.STORAGE_UNSEEN: "Its storage {storage} is disabled, or hidden for lack of Datastore.Audit",
     NoMigration.LOCAL_ISO: ("Its {disk} holds the local image {storage}:{volume}", "Eject the image"),
     NoMigration.LOCAL_LINKED_CLONE: "Its {disk} is a linked clone on the local storage {storage}",
+    NoMigration.ISO_GONE: (
+        "Its {disk} holds the image {storage}:{volume}, which no longer exists",
+        "Eject the image",
+    ),
+    NoMigration.CONTENT_TYPE_OFF: (
+        "Its {disk} is on the storage {storage}, which does not allow the content type {content}",
+        "Allow that content on {storage}",
+    ),
+    NoMigration.SOURCE_STORAGE_INACTIVE: "Its {disk} is on the local storage {storage}, which is not active",
+    NoMigration.STORAGE_TYPE_NOT_COPIED: (
+        ("Its {disk} is on the local storage {storage}, and Proxmox copies nothing from the type {type}"),
+        "Move the disk to another storage",
+    ),
+    NoMigration.FORMAT_NOT_COPIED: (
+        "Its {disk} is a {format} volume on the local storage {storage}, which cannot export that",
+        "Move the disk to another storage",
+    ),
+    NoMigration.FOREIGN_DISK: (
+        "Its {disk} is the local volume {volume}, which is not its own[ but that of guest {owner}]",
+        "Detach it, or move it to shared storage",
+    ),
+    NoMigration.DISK_IN_USE: "Its {disk} is local, and {workloads} {workloads:needs/need} it on this node",
+    NoMigration.DISK_ALIASED: (
+        "It has the volume of {disk} under two names, on {storages}",
+        "Remove one of them from its configuration",
+    ),
+    NoMigration.PATH_BESIDE_LOCAL_DISKS: (
+        "Proxmox cannot copy local disks live while {disk} is a path on the host"
+    ),
+    NoMigration.SNAPSHOTS_NOT_COPIED: (
+        (
+            "Its {disk} has the {snapshots:snapshot/snapshots} {snapshots} on the local storage "
+            "{storage}, which cannot copy snapshots"
+        ),
+        "Delete {snapshots:it/them} first",
+    ),
+    NoMigration.HELD_BY_SNAPSHOT: (
+        "Proxmox also checks its {snapshots:snapshot/snapshots} {snapshots}",
+        "Mend that in the {snapshots:snapshot/snapshots}, or delete {snapshots:it/them}",
+    ),
+    NoMigration.HELD_BY_PENDING_CHANGE: ("A pending change holds it back", "Revert that change"),
+    NoMigration.NO_USABLE_REPLICA: "A replicated VM migrates live only to a replica",
+    NoMigration.REPLICATION_ENDING: "Its replication job to {node} is being removed",
+    NoMigration.NOT_REPLICABLE: (
+        "Its {disk} cannot be replicated, so a migration to a replica fails",
+        "Set replicate=0 on it",
+    ),
     NoMigration.LOCAL_DISKS_OFF: "Its {disk} is on the local storage {storage}, and moves.local_disks is off",
     NoMigration.HOST_DEVICE: "Its {device} passes through a device of its node",
     NoMigration.MAPPING_UNSEEN: "Its resource mapping {mapping} is gone, or hidden for lack of Mapping.Audit",
     NoMigration.MAPPING_NOT_LIVE: "It cannot migrate live with the mapped device {mapping} ({device})",
     NoMigration.FEATURE_NOT_LIVE: "It cannot migrate live with {features}",
-    NoMigration.LOCAL_SNAPSHOTS: "It cannot migrate live, as its local disks have snapshots",
+    NoMigration.LOCAL_SNAPSHOTS: (
+        "It cannot migrate live, as its local {disk} has the {snapshots:snapshot/snapshots} {snapshots}",
+        "Delete {snapshots:it/them} first",
+    ),
     NoMigration.VNC_CLIPBOARD: "It cannot migrate live with the VNC clipboard",
     NoBalancing.TEMPLATE: "It is a template, so only a drain migrates it",
     NoBalancing.GUEST_NOT_RUNNING: "It is {status}, so only a drain migrates it",
@@ -54,6 +104,8 @@ SENTENCES: Sentences = {
         "It has {size:bytes} of local disk to copy, so only a drain migrates it",
         "To balance it too, {remedy}",
     ),
+    NoBalancing.SIZE_UNKNOWN: "The size of its local {disks} is unknown, so only a drain migrates it",
+    NoBalancing.REPLICATION_FAILED: "Its last replication to {node} failed, so only a drain migrates it",
     NoBalancing.DRAIN_POLICY: (
         "{setting} is drain, so only a drain migrates it",
         "To balance it too, {remedy}",
@@ -68,6 +120,36 @@ SENTENCES: Sentences = {
         "To take it out of HA, run `ha-manager set vm:{vmid} --state ignored`",
     ),
     GuestPin.NEEDS_STORAGE: "Only {nodes} {nodes:has/have} storage {storage}",
+    GuestPin.MAP_WOULD_HELP: "moves.storage_map can name the storages that stand in for it on other nodes",
+    GuestPin.NEEDS_MAPPED_STORAGE: "Only {nodes} can take its volumes from the storage {storage}",
+    GuestPin.MAP_DROPPED_BY_HA: "HA migrates without moves.storage_map",
+    GuestPin.MAP_NOT_FOR_REPLICA: "moves.storage_map does not hold for a replicated guest",
+    GuestPin.MAP_NOT_PERMITTED: "moves.storage_map needs more privileges",
+    GuestPin.MAP_CANNOT_CONVERT: "Proxmox cannot copy a {format} volume of it from {source} to {target}",
+    GuestPin.NEEDS_MIGRATION_NETWORK: "Only {nodes} {nodes:has/have} an address in the migration network",
+    GuestPin.BRIDGE_NOT_APPLIED: "It is configured on {nodes}, but not applied",
+    GuestPin.NEEDS_MTU: "Only {nodes} {nodes:has/have} an MTU of {mtu:plain} or more on bridge {bridge}",
+    GuestPin.NEEDS_VLAN: "Only {nodes} {nodes:allows/allow} VLAN {vlan:plain} on bridge {bridge}",
+    GuestPin.NEEDS_SNIPPET: (
+        "Only {nodes} {nodes:has/have} its {setting} {volume}, without which it does not start"
+    ),
+    GuestPin.SNIPPET_UNSEEN: (
+        "It does not start without its {setting} {volume}, which is not seen on other nodes",
+        "Put the file on shared storage",
+    ),
+    GuestPin.NEEDS_HOST_FILES: (
+        "Its {settings} {settings:rests/rest} on files of its node, which the API does not show on others"
+    ),
+    GuestPin.NEEDS_NUMA: (
+        "Only {nodes} {nodes:is/are} known to have the {count:count NUMA node} that it is bound to"
+    ),
+    GuestPin.NEEDS_KVM: "Only {nodes} {nodes:has/have} hardware virtualization turned on",
+    GuestPin.NEEDS_MACHINE: (
+        "Only {nodes} {nodes:has/have} a QEMU that is new enough for its machine version {version}"
+    ),
+    GuestPin.REPLICATION_FAILS: (
+        "Its replication to {node} has failed {count} times, and a migration would stop it for another try"
+    ),
     GuestPin.NEEDS_BRIDGE: "Only {nodes} {nodes:has/have} bridge {bridge}",
     GuestPin.NEEDS_MAPPING: "Only {nodes} {nodes:has/have} the mapped device {mapping}",
     GuestPin.NEEDS_CPUS: "Only {nodes} {nodes:has/have} the {cpus:count CPU} that it needs",
@@ -133,6 +215,16 @@ SENTENCES: Sentences = {
     ProxmoxWarning.RESERVE_TOO_LARGE: (
         "nodes.reserve: {reserve:amount} would leave {node} no {resource}, so it is ignored"
     ),
+    ProxmoxWarning.STORAGE_MAP_UNMATCHED: (
+        "moves.storage_map: '{name}' matches no local storage[. Did you mean '{closest}'?]"
+    ),
+    ProxmoxWarning.SIZES_ESTIMATED: (
+        (
+            "{workloads} {workloads:has/have} local volumes of unknown size, which count as all that "
+            "their storage holds besides"
+        ),
+        "Delete unused disks, or grant VM.Config.Disk, which shows their size",
+    ),
     # Shared storages, and the disks on them.
     NoDiskMove.DISK_DETACHED: "It is detached from its guest",
     NoDiskMove.STATE_DISK: "It holds firmware, TPM or cloud-init state, which is too small to matter",
@@ -150,6 +242,10 @@ SENTENCES: Sentences = {
     NoDiskMove.HELD_BY_NODE: "Its guest's node holds it back:",
     DiskPin.NEEDS_CONTENT_TYPE: "Only {nodes} {nodes:takes/take} the content type {content}",
     DiskPin.NEEDS_FORMAT: "Only {nodes} can keep its format, or its ability to have snapshots",
+    DiskPin.NEEDS_IO_URING: (
+        "It is open with io_uring, so only {nodes} can take it while its VM runs",
+        "Give it another `aio`, and restart the VM",
+    ),
     DiskPin.NEEDS_THIN_PROVISIONING: (
         "Only {nodes} {nodes:is/are} thin-provisioned. Elsewhere it would grow to its full size"
     ),

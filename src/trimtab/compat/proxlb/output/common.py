@@ -8,8 +8,8 @@ from trimtab.model.snapshot import Workload
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, number
 from trimtab.platforms.proxmox.client import Absent, ProxmoxClient
-from trimtab.platforms.proxmox.guest_config import Volume, parse_config
 from trimtab.platforms.proxmox.ha import in_force
+from trimtab.platforms.proxmox.volumes import Volume, volumes_in
 
 RESOURCES = ("cpu", "memory", "disk")
 
@@ -44,8 +44,7 @@ def of_guests(client: ProxmoxClient, vmids: Collection[str]) -> Inventory:
     def disks(vmid: str) -> tuple[Volume, ...]:
         row = guests[vmid]
         config = client.row(path_of("nodes", row["node"], row["type"], vmid, "config"))
-        volumes = parse_config(config, is_vm=row["type"] == "qemu").volumes
-        return tuple(volume for volume in volumes if volume.storage and not volume.is_cdrom)
+        return tuple(volume for volume in volumes_in(config) if volume.storage and not volume.is_cdrom)
 
     present = [vmid for vmid in vmids if vmid in guests]
     return Inventory(guests, disks=dict(zip(present, client.each(disks, present), strict=True)))

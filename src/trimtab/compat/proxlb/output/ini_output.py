@@ -9,7 +9,7 @@ from trimtab.compat.proxlb.output import common
 from trimtab.compat.proxlb.output.common import Inventory
 from trimtab.daemon.cycle import Cycle
 from trimtab.model.snapshot import Workload
-from trimtab.platforms.proxmox.guest_config import Volume
+from trimtab.platforms.proxmox.volumes import Volume
 
 Document = dict[str, Any]
 

@@ -12,11 +12,11 @@ from trimtab.model.platform import Progress
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row
 from trimtab.platforms.proxmox.client import Absent, ProxmoxClient
-from trimtab.platforms.proxmox.guest_config import Volume, parse_config
 from trimtab.platforms.proxmox.migration import MigrationFollower
 from trimtab.platforms.proxmox.reading import Guest
-from trimtab.platforms.proxmox.storage.disks import format_after, format_of
+from trimtab.platforms.proxmox.storage.disks import format_after
 from trimtab.platforms.proxmox.tasks import Task, disk_tasks, migration_tasks, newest_since
+from trimtab.platforms.proxmox.volumes import Volume, volumes_in
 
 ALREADY_MADE = "made"  # the handle of a move that needed no request
 
@@ -38,7 +38,7 @@ class DiskMover:
         rows = self._follower.task_rows(guest.node, guest.vmid)
         self._require_idle(guest, rows)
         config = self._config(guest)
-        volume = _volume(config, key, guest)
+        volume = _volume(config, key)
         if volume is not None and volume.storage == move.target:
             return ALREADY_MADE
         if volume is None or volume.storage != move.source:
@@ -47,7 +47,7 @@ class DiskMover:
         if self._config(guest, current=False).get(key) != config[key]:
             raise Refused("it has a pending change, which waits for a restart of its guest")
         after = format_after(
-            format_of(volume), types.get(move.source, ""), types.get(move.target, ""), guest.is_vm
+            volume.format, types.get(move.source, ""), types.get(move.target, ""), guest.is_vm
         )
         if after is None:
             raise Refused(f"{move.target} cannot take its format")
@@ -80,11 +80,11 @@ class DiskMover:
             # Before the config, which names the target some time before the task ends, and again after it.
             tasks = self._disk_tasks(guest)
             task = tasks[-1] if tasks and tasks[-1].order[0] >= int(requested_at) else None
-            volume = _volume(self._config(guest), key, guest)
+            volume = _volume(self._config(guest), key)
             if any(one.outcome is None for one in tasks) or tasks != self._disk_tasks(guest):
                 return Progress("running", move.source, Cause(TaskStage.COPYING))
         else:
-            volume = _volume(self._config(guest), key, guest)
+            volume = _volume(self._config(guest), key)
         if volume is None:
             return Progress("failed", None, Cause(TaskResult.DISK_GONE))
         if task is None and handle is None and volume.storage == move.source:
@@ -112,8 +112,8 @@ class DiskMover:
             raise Transient(f"its guest has just left {guest.node}") from None
 
 
-def _volume(config: Row, key: str, guest: Guest) -> Volume | None:
-    return next((one for one in parse_config(config, guest.is_vm).volumes if one.key == key), None)
+def _volume(config: Row, key: str) -> Volume | None:
+    return next((one for one in volumes_in(config) if one.key == key), None)
 
 
 def _concluded(move: Move, task: Task | None, volume: Volume) -> Progress:

@@ -12,9 +12,11 @@ from trimtab.model.cause import Cause, Remedy
 from trimtab.model.kinds.proxmox import DiskPin, NoDiskMove, ProxmoxNode
 from trimtab.model.snapshot import Node, Pin
 from trimtab.planning.rules.mobility import state_of
-from trimtab.platforms.proxmox.guest_config import GuestConfig, Volume
+from trimtab.platforms.proxmox.guest_config import GuestConfig
+from trimtab.platforms.proxmox.io_uring import can_move_live
 from trimtab.platforms.proxmox.privileges import holds, lacks
 from trimtab.platforms.proxmox.reading import Guest, ProxmoxReading, Storage
+from trimtab.platforms.proxmox.volumes import Volume
 from trimtab.platforms.proxmox.workloads import move_policy, operations_on
 
 FILES = frozenset({"dir", "nfs", "cifs", "glusterfs"})
@@ -23,12 +25,6 @@ THICK = frozenset({"lvm"})
 KNOWN = FILES | WITH_SNAPSHOTS | THICK
 DATA_KEY = re.compile(r"(ide|sata|scsi|virtio|mp)\d+|rootfs")
 THIN_BELOW = 0.9  # of its size
-
-
-def format_of(volume: Volume) -> str:
-    if volume.name.rpartition("/")[2].startswith("subvol-"):
-        return "subvol"
-    return next((name for name in ("qcow2", "vmdk") if volume.name.endswith(f".{name}")), "raw")
 
 
 def format_after(present: str, source: str, target: str, is_vm: bool) -> str | None:
@@ -60,7 +56,10 @@ def disks_on(reading: ProxmoxReading, storages: Mapping[str, Storage]) -> list[D
         for guest in reading.guests.values()
         if (config := reading.configs.get(guest.vmid))
         for volume in config.volumes
-        if volume.storage is not None and volume.storage in storages and not volume.is_disc
+        if volume.storage is not None
+        and volume.storage in storages
+        and not volume.is_disc
+        and volume.origin == "config"
     ]
 
 
@@ -73,9 +72,7 @@ class DiskConstraints:
         settings: Settings,
         hosts: Mapping[str, Node],
         storages: Mapping[str, Storage],
-        login: str,
     ) -> None:
-        self._login = login
         self._reading = reading
         self._settings = settings.guests
         self._hosts = hosts
@@ -100,17 +97,23 @@ class DiskConstraints:
             """Its own storage always passes, or the planner would move it off."""
             return tuple(name for name in storages if name == disk.storage or suits(name))
 
-        content = "images" if guest.is_vm else "rootdir"
+        content = guest.disk_content
         nodes = where(lambda name: content in storages[name].content)
         yield Pin(nodes=nodes, reason=Cause(DiskPin.NEEDS_CONTENT_TYPE, nodes=nodes, content=content))
 
-        present, source = format_of(disk.volume), storages[disk.storage].type
+        present, source = disk.volume.format, storages[disk.storage].type
         nodes = where(lambda name: format_after(present, source, storages[name].type, guest.is_vm))
         yield Pin(nodes=nodes, reason=Cause(DiskPin.NEEDS_FORMAT, nodes=nodes, format=present))
 
         if used < THIN_BELOW * disk.volume.size:
             nodes = where(lambda name: storages[name].type not in THICK)
             yield Pin(nodes=nodes, reason=Cause(DiskPin.NEEDS_THIN_PROVISIONING, nodes=nodes))
+
+        if guest.moves_live:
+            is_new = guest.node in self._reading.hosts and self._reading.hosts[guest.node].release >= (9, 0)
+            machine, own = disk.config.machine if is_new else None, storages[disk.storage]
+            nodes = where(lambda name: can_move_live(disk.volume, own, storages[name], machine))
+            yield Pin(nodes=nodes, reason=Cause(DiskPin.NEEDS_IO_URING, nodes=nodes))
 
         needed = frozenset(volume.storage for volume in disk.config.volumes if volume.storage)
         nodes = where(lambda name: name in self._within_reach(guest.node, needed))
@@ -120,15 +123,7 @@ class DiskConstraints:
         """A drain or HA must find as many nodes afterwards. For a node that is off, the config counts."""
         reading = self._reading
         nodes = {home, *(node for node, there in reading.storages.items() if needed <= there.keys())}
-        return [
-            name
-            for name in self._storages
-            if all(
-                (one := reading.storages.get(node, {}).get(name))
-                and (one.active or reading.nodes.get(node, {}).get("status") != "online")
-                for node in nodes
-            )
-        ]
+        return [name for name in self._storages if all(reading.is_active(node, name) for node in nodes)]
 
     def _of_volume(self, disk: Disk) -> Iterator[Cause]:
         volume = disk.volume
@@ -138,13 +133,12 @@ class DiskConstraints:
             yield Cause(NoDiskMove.STATE_DISK)
         if disk.guest.template or disk.config.template:
             yield Cause(NoDiskMove.TEMPLATE_DISK)
-        if volume.is_linked_clone:
+        if volume.base:
             yield Cause(NoDiskMove.LINKED_CLONE)
         if not volume.size:
             yield Cause(NoDiskMove.DISK_SIZE_UNKNOWN)
         # The move deletes the original, so nobody else may have a claim on it.
-        owned = re.search(rf"(^|/)(vm|subvol)-{disk.guest.vmid}-", volume.name)
-        if not owned or volume.shared or self._uses[volume.storage, volume.name] > 1:
+        if volume.owner != disk.guest.vmid or volume.shared or self._uses[volume.storage, volume.name] > 1:
             yield Cause(NoDiskMove.DISK_SHARED)
 
     def _lasting(self, guest: Guest, config: GuestConfig) -> Iterator[Cause]:
@@ -152,7 +146,7 @@ class DiskConstraints:
         if policy == "never":
             yield Cause(NoDiskMove.DISK_POLICY, setting=key, remedies=[Remedy(key, "disks")])
         if not holds(reading.granted, "VM.Config.Disk", f"/vms/{guest.vmid}"):
-            yield lacks(self._login, "VM.Config.Disk", f"/vms/{guest.vmid}")
+            yield lacks(reading.login, "VM.Config.Disk", f"/vms/{guest.vmid}")
         if config.protected:
             yield Cause(NoDiskMove.GUEST_PROTECTED)
         if config.has_snapshots:

@@ -45,7 +45,7 @@ class StoragePlatform:
             raise InputError("proxmox: is required, as it says which cluster to reach")
         self._settings = settings
         self._client = ProxmoxClient(settings.proxmox, clock, transport)
-        self._reader = ProxmoxReader(self._client, clock, balances_cpu=False)
+        self._reader = ProxmoxReader(self._client, clock, balances_cpu=False, moves_disks=True)
         self._measurer = Measurer(self._client, clock)
         self._mover = DiskMover(self._client, clock, settings.moves, settings.proxmox.timeout)
         self._backups = Backups(self._client)
@@ -65,7 +65,7 @@ class StoragePlatform:
         reading = self._reader.read({key.partition("/")[0] for key in afresh}, {})
         measures = self._measurer.read(reading)
         self._types = {name: measure.storage.type for name, measure in measures.items()}
-        snapshot = snapshot_of(reading, measures, self._settings, self._client.login.name)
+        snapshot = snapshot_of(reading, measures, self._settings)
         return self._backups.add_to(snapshot, reading)
 
     def start(self, move: Move) -> str:

@@ -22,23 +22,21 @@ BYTES_PER_SECOND = 200 * 2**20
 KEPT_FREE = 0.1  # of a storage, for its thin disks to grow into
 
 
-def snapshot_of(
-    reading: ProxmoxReading, measures: Mapping[str, Measure], settings: Settings, login: str
-) -> Snapshot:
+def snapshot_of(reading: ProxmoxReading, measures: Mapping[str, Measure], settings: Settings) -> Snapshot:
     storages = {name: measure.storage for name, measure in measures.items()}
-    constraints = DiskConstraints(reading, settings, Nodes(reading, settings, {}).states(), storages, login)
+    constraints = DiskConstraints(reading, settings, Nodes(reading, settings, {}).states(), storages)
     disks = disks_on(reading, storages)
     nodes, workloads = [], []
     for name, measure in measures.items():
         own = [disk for disk in disks if disk.storage == name]
         used = _space_taken(own, measure)
-        nodes.append(_node(name, measure, own, sum(used.values()), reading, settings, login))
+        nodes.append(_node(name, measure, own, sum(used.values()), reading, settings))
         workloads += [_workload(disk, used[disk.id], constraints, reading, settings) for disk in own]
     snapshot = Snapshot(
         platform=NAME,
         nodes=tuple(nodes),
         workloads=tuple(workloads),
-        warnings=tuple(_warnings(reading, measures, disks, settings, login)),
+        warnings=tuple(_warnings(reading, measures, disks, settings)),
     )
     return with_config_and_tags(snapshot, settings.user_rules(), settings.search.relax)
 
@@ -66,7 +64,6 @@ def _node(
     taken: float,
     reading: ProxmoxReading,
     settings: Settings,
-    login: str,
 ) -> Node:
     size, used, free = measure.storage.size or 0, measure.storage.used or 0, measure.storage.free
     capacity = {"disk": size} if size else {}
@@ -89,7 +86,7 @@ def _node(
     return Node(
         name=name,
         state="online" if allowed else "cordoned",
-        reason="" if allowed else lacks(login, "Datastore.AllocateSpace", f"/storage/{name}"),
+        reason="" if allowed else lacks(reading.login, "Datastore.AllocateSpace", f"/storage/{name}"),
         capacity=capacity,
         overhead=overhead,
         limits={"assigned": {"disk": sum(disk.volume.size for disk in disks) + room}},
@@ -124,7 +121,6 @@ def _warnings(
     measures: Mapping[str, Measure],
     disks: list[Disk],
     settings: Settings,
-    login: str,
 ) -> Iterator[Cause]:
     granted = reading.granted
     if len(measures) < 2:
@@ -138,11 +134,11 @@ def _warnings(
         if not any(fnmatchcase(name, pattern) for name in shared_storages(reading)):
             yield Cause(Unmatched.UNMATCHED_STORAGE, name=pattern)
     if closed := [n for n in measures if not holds(granted, "Datastore.AllocateSpace", f"/storage/{n}")]:
-        why = lacks(login, "Datastore.AllocateSpace", *(f"/storage/{name}" for name in closed))
+        why = lacks(reading.login, "Datastore.AllocateSpace", *(f"/storage/{name}" for name in closed))
         yield Cause(StorageWarning.STORAGES_CLOSED, why, nodes=closed)
     vmids = dict.fromkeys(disk.guest.vmid for disk in disks)
     if barred := [vmid for vmid in vmids if not holds(granted, "VM.Config.Disk", f"/vms/{vmid}")]:
-        why = lacks(login, "VM.Config.Disk", *(f"/vms/{vmid}" for vmid in barred))
+        why = lacks(reading.login, "VM.Config.Disk", *(f"/vms/{vmid}" for vmid in barred))
         yield Cause(StorageWarning.DISKS_NOT_PERMITTED, why, workloads=map(reading.named, barred))
     if unread := [vmid for vmid in reading.guests if vmid not in reading.configs]:
         yield Cause(StorageWarning.DISKS_UNREAD, workloads=map(reading.named, unread))

@@ -1,22 +1,19 @@
 """How full each shared storage is now, and how much of each disk on it is written."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.kinds.proxmox import StorageIs
-from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import number
+from trimtab.platforms.proxmox.cached_lists import CachedLists
 from trimtab.platforms.proxmox.client import ProxmoxClient, Unreachable
-from trimtab.platforms.proxmox.nodes import GUEST_CONTENT
-from trimtab.platforms.proxmox.reading import ProxmoxReading, Storage
+from trimtab.platforms.proxmox.reading import GUEST_CONTENT, ProxmoxReading, Storage
 from trimtab.platforms.proxmox.storage.disks import FILES, KNOWN
-from trimtab.platforms.proxmox.storage_space import measured
+from trimtab.platforms.proxmox.storage_reader import listing, measured
 
-KEPT_SECONDS = 600
 MOST_NODES_ASKED = 2
 
 
@@ -35,7 +32,7 @@ def shared_storages(reading: ProxmoxReading) -> dict[str, Storage]:
         name: storage
         for storages in reading.storages.values()
         for name, storage in storages.items()
-        if storage.shared and storage.content & GUEST_CONTENT
+        if storage.shared and storage.holds_guests
     }
     return dict(sorted(found.items()))
 
@@ -45,12 +42,10 @@ class Measurer:
 
     def __init__(self, client: ProxmoxClient, clock: Clock) -> None:
         self._client = client
-        self._clock = clock
-        self._listings: dict[str, tuple[float, frozenset[str], dict[str, float]]] = {}
+        self._lists = CachedLists(client, clock)
 
     def read(self, reading: ProxmoxReading) -> dict[str, Measure]:
         known = {name: one for name, one in shared_storages(reading).items() if one.type in KNOWN}
-        self._listings = {name: one for name, one in self._listings.items() if name in known}
         measures = self._client.each(lambda name: self._measure(reading, name, known[name]), known)
         return dict(zip(known, measures, strict=True))
 
@@ -72,23 +67,12 @@ class Measurer:
         return Measure(listed, trouble=trouble)
 
     def _written(self, reading: ProxmoxReading, node: str, name: str, storage: Storage) -> dict[str, float]:
-        """The listing opens every image, so it is kept until the storage has a disk that it lacks."""
-        volumes = frozenset(
-            volume.name
-            for config in reading.configs.values()
-            for volume in config.volumes
-            if volume.storage == name
-        )
-        now, kept = self._clock.monotonic(), self._listings.get(name)
-        if kept and now - kept[0] < KEPT_SECONDS and volumes <= kept[1]:
-            return kept[2]
-        written = {}
-        for content in sorted(storage.content & GUEST_CONTENT):
-            with suppress(PlatformError):  # an estimate then takes its place
-                for row in self._client.rows(
-                    path_of("nodes", node, "storage", name, "content"), {"content": content}
-                ):
-                    if (used := number(row.get("used"))) is not None:
-                        written[str(row.get("volid")).partition(":")[2]] = used
-        self._listings[name] = (now, volumes, written)
-        return written
+        volumes = [
+            one.name for config in reading.configs.values() for one in config.volumes if one.storage == name
+        ]
+        return {
+            volume: used
+            for content in sorted(storage.content & GUEST_CONTENT)
+            for volume, row in listing(self._lists, (node, name, content), volumes).items()
+            if (used := number(row.get("used"))) is not None
+        }

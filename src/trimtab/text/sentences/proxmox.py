@@ -69,17 +69,17 @@ SENTENCES: Sentences = {
         "Proxmox cannot copy local disks live while {disk} is a path on the host"
     ),
     NoMigration.SNAPSHOTS_NOT_COPIED: (
-        (
-            "Its {disk} has the {snapshots:snapshot/snapshots} {snapshots} on the local storage "
-            "{storage}, which cannot copy snapshots"
-        ),
-        "Delete {snapshots:it/them} first",
+        "Its {disk} has snapshots ({snapshots}) on the local storage {storage}, which cannot copy them",
+        "Delete the snapshots first",
     ),
     NoMigration.HELD_BY_SNAPSHOT: (
-        "Proxmox also checks its {snapshots:snapshot/snapshots} {snapshots}",
-        "Mend that in the {snapshots:snapshot/snapshots}, or delete {snapshots:it/them}",
+        "Proxmox also checks its snapshots ({snapshots})",
+        "As that is in a snapshot, delete the snapshot or edit its section of the config file",
     ),
-    NoMigration.HELD_BY_PENDING_CHANGE: ("A pending change holds it back", "Revert that change"),
+    NoMigration.HELD_BY_PENDING_CHANGE: (
+        "Proxmox also checks its pending changes",
+        "As that is a pending change, you can also revert it",
+    ),
     NoMigration.NO_USABLE_REPLICA: "A replicated VM migrates live only to a replica",
     NoMigration.REPLICATION_ENDING: "Its replication job to {node} is being removed",
     NoMigration.NOT_REPLICABLE: (
@@ -92,8 +92,8 @@ SENTENCES: Sentences = {
     NoMigration.MAPPING_NOT_LIVE: "It cannot migrate live with the mapped device {mapping} ({device})",
     NoMigration.FEATURE_NOT_LIVE: "It cannot migrate live with {features}",
     NoMigration.LOCAL_SNAPSHOTS: (
-        "It cannot migrate live, as its local {disk} has the {snapshots:snapshot/snapshots} {snapshots}",
-        "Delete {snapshots:it/them} first",
+        "It cannot migrate live, as its local {disk} has snapshots ({snapshots})",
+        "Delete the snapshots first",
     ),
     NoMigration.VNC_CLIPBOARD: "It cannot migrate live with the VNC clipboard",
     NoBalancing.TEMPLATE: "It is a template, so only a drain migrates it",

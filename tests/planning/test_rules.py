@@ -178,7 +178,10 @@ def test_only_the_rules_and_their_array_form_ask_for_a_kind():
             continue
         text = path.read_text()
         compared = re.findall(r'\.kind (?:==|!=|in|not in) [({]?"(\w+)"', text)
-        if re.search(r"\brule\.kind\b|\.is_plain\b", text) or names & set(compared):
+        of_users = path.parent.name == "user_rules"  # those have kinds of their own
+        if re.search(r"\.is_plain\b" if of_users else r"\brule\.kind\b|\.is_plain\b", text) or names & set(
+            compared
+        ):
             asking.add(path.relative_to(root).as_posix())
     assert asking == {"planning/rules/kinds.py", "planning/search/rule_table.py"}
 

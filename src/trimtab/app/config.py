@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from trimtab.app.secret_files import start_up_warnings
 from trimtab.compat.policy_keeper.config import is_policy_keeper, translate_policy_keeper
+from trimtab.compat.proxlb.config import key_names
 from trimtab.compat.proxlb.config.common import CA_VARIABLE
 from trimtab.compat.proxlb.config.ini_file import is_ini, translate_ini
 from trimtab.compat.proxlb.config.yaml_file import is_proxlb_yaml, translate_yaml
@@ -21,6 +22,7 @@ from trimtab.config.settings import SECRETS, VERSION, ConfigFile, ProxmoxSetting
 from trimtab.config.yaml_text import parse_yaml
 from trimtab.model.errors import InputError
 from trimtab.model.validation import input_error, validated
+from trimtab.text.voice import FOREIGN_FILE, ForeignFile
 
 USUAL_PLACES = (Path("trimtab.yaml"), Path("/etc/trimtab/trimtab.yaml"))
 MAX_CONFIG_BYTES = 2**20
@@ -56,7 +58,18 @@ def load_config(path: Path) -> ConfigFile:
 
 def load_without_login(path: Path) -> Settings:
     """For commands that never reach the cluster: no secret or certificate has to be at hand."""
-    return parse_config_file(path).settings
+    return adopt(parse_config_file(path))
+
+
+def adopt(config: ConfigFile) -> Settings:
+    """The settings to run with. From now on, messages name them by the keys of this file."""
+    if config.generation in ("trimtab", "policy-keeper"):
+        FOREIGN_FILE.set(None)
+    elif section := {"proxlb-0.9": "balancing", "proxlb-1.0": "vm_balancing"}.get(config.generation):
+        FOREIGN_FILE.set(ForeignFile(key_names.ini_keys(section), key_names.ini_advice(section)))
+    else:
+        FOREIGN_FILE.set(ForeignFile(key_names.YAML_KEYS, key_names.YAML_ADVICE))
+    return config.settings
 
 
 def overridden(settings: Settings, overrides: Iterable[Override]) -> Settings:

@@ -20,7 +20,7 @@ def under_settings(saved: Snapshot, settings: Settings, config: Path | None) -> 
         return saved
     if config:
         return with_config_and_tags(_labelled(saved, settings), settings.user_rules(), relax)
-    if any(rule.kind == "ignore" and rule.name in relax for rule in saved.user_rules or ()):
+    if any(rule.name in relax for rule in saved.user_rules or ()):
         kept = (rule for rule in saved.user_rules or () if rule.source in ("config", "pool"))
         return with_config_and_tags(saved, kept, relax)
     return saved

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from trimtab.app.config import USUAL_PLACES, find_config, load_config, load_without_login, overridden
+from trimtab.app.config import USUAL_PLACES, adopt, find_config, load_config, load_without_login, overridden
 from trimtab.app.secret_files import start_up_warnings
 from trimtab.config.daemon import DaemonSettings
 from trimtab.config.kubernetes import KubernetesSettings
@@ -41,7 +41,7 @@ def cluster_settings(
     path = config_path(config)
     file = load_config(path)
     warn(file.notes)
-    loaded = file.settings
+    loaded = adopt(file)
     if loaded.kubernetes and not loaded.kubernetes.names_a_cluster:
         raise InputError(f"{path}: kubernetes: needs kubeconfig, context or in_cluster, or else --kubeconfig")
     if not loaded.names_a_cluster:

@@ -5,6 +5,7 @@ import io
 import os
 import sys
 import traceback
+from contextvars import copy_context
 from pathlib import Path
 
 from trimtab.app.spool import end_spooling
@@ -27,7 +28,7 @@ def main() -> None:
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="trimtab")
+        copy_context().run(app, prog_name="trimtab")  # what a command sets there ends with it
     except SystemExit as ending:
         if ending.code != TYPER_INTERRUPTED:
             raise

@@ -23,6 +23,7 @@ COMMANDS = {
         "cli.commands.check:check",
         "Say which node failures the cluster could absorb, and which rules are violated.",
     ),
+    "rules": ("cli.commands.rules:rules", "List every rule in force, its source, and whether it holds."),
     "apply": ("cli.commands.apply:apply", "Plan, confirm, and make the moves."),
     "drain": ("cli.commands.drain:drain", "Empty nodes, and keep them in maintenance until undrain."),
     "undrain": (

@@ -150,9 +150,11 @@ class BalanceSettings(Section):
     mode: Mode = "used"
     tolerance: Amount = 10
     threshold: Amount | None = None  # percent that some node must reach before load is moved
+    trigger: Amount | None = None  # percent from which a node is relieved even within the tolerance
     pressure: PressureSettings | None = None  # balance by stalls instead of by spread
     repair_rules: bool = True
     repair_pins: bool = True
+    repair_pins_on_imbalance: bool = False
 
 
 class Reserve(Section):
@@ -316,9 +318,11 @@ class Settings(Section):
             mode=self.balance.mode,
             tolerance=self.balance.tolerance,
             threshold=self.balance.threshold or None,
+            trigger=self.balance.trigger or None,
             pressure=self.balance.pressure.goal() if self.balance.pressure else None,
             repair_rules=self.balance.repair_rules,
             repair_pins=self.balance.repair_pins,
+            repair_pins_on_imbalance=self.balance.repair_pins_on_imbalance,
             drain=self.search.drain,
             relax=self.search.relax,
             failover=self.failover,
@@ -335,4 +339,5 @@ class ConfigFile:
     settings: Settings
     generation: Generation = "trimtab"
     once: bool = False  # it asks for a single run
-    notes: tuple[str, ...] = ()  # keys without effect, and where trimtab departs from ProxLB
+    notes: tuple[str, ...] = ()  # what needs attention, so every start says it
+    remarks: tuple[str, ...] = ()  # harmless differences from ProxLB, which only `trimtab config` says

@@ -64,7 +64,8 @@ def has_balanced(plan: Plan, bounds: Bounds) -> bool:
 def _urgent_plan(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal], Plan]) -> Plan:
     if not bounds.urgent:
         return Plan(waves=(), goal=goal)
-    goal = replace(goal, repair_rules=False, repair_pins=False, holds=(*goal.holds, *bounds.backing_off))
+    goal = replace(goal, repair_rules=False, repair_pins=False, repair_pins_on_imbalance=False)
+    goal = replace(goal, holds=(*goal.holds, *bounds.backing_off))
     why = Cause(Throttled.ONLY_URGENT)
     others = (
         Hold(workload=workload.id, reason=why)

@@ -30,9 +30,11 @@ class Goal:
     mode: Mode = "used"
     tolerance: Amount = 10  # points of spread
     threshold: Amount | None = None  # percent that some node must reach before a resource is balanced
+    trigger: Amount | None = None  # percent from which a node is relieved even within the tolerance
     pressure: PressureGoal | None = None  # balance by stalls, and not by spread
     repair_rules: bool = True
     repair_pins: bool = True
+    repair_pins_on_imbalance: bool = False  # where `repair_pins` is off
     drain: tuple[str, ...] = ()  # nodes to empty, besides those the snapshot has in maintenance
     fate: Fate = "returns"  # of those nodes
     beyond_drain: bool = False  # also balance and repair; otherwise a drain moves only what it needs to

@@ -16,8 +16,10 @@ from trimtab.planning.stages.brake import heed_brake
 from trimtab.planning.stages.one_disk import one_disk_per_guest
 from trimtab.planning.stages.prefer import prefer_if_harmless
 from trimtab.planning.stages.replacement import default_budget, hold_cooldowns, hold_unsteerable
+from trimtab.planning.stages.reserved import balance_each_set
 from trimtab.planning.stages.reunion import reunite_groups
 from trimtab.planning.stages.threshold import above_threshold
+from trimtab.planning.stages.trigger import heed_triggers
 
 
 def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
@@ -31,7 +33,8 @@ def _plan_layer(snapshot: Snapshot, request: PlanRequest) -> Plan:
     objective = request.objective or objective_of(request.goal)
     pipeline = [
         heed_brake,  # keeps off the nodes on which moves have failed
-        *([above_threshold] if objective.heeds_threshold else []),  # leaves out the resources below it
+        # These three settle what is to be balanced, and how closely.
+        *([above_threshold, heed_triggers, balance_each_set] if objective.heeds_threshold else []),
         objective.propose,  # balance, pressure, consolidation, failback or overloaded nodes
         hold_cooldowns,  # these three apply where a move replaces a workload, as on Kubernetes
         hold_unsteerable,

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.planning import Wrong
-from trimtab.model.load import SPREAD_SLACK, compared_loads, spread
+from trimtab.model.load import compared_loads, spread
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import Shortage, over_limit
 from trimtab.planning.rules.kinds import breach, constraint_of
 from trimtab.planning.rules.node_affinity import misplacement, unmet_pin
+from trimtab.planning.user_rules.reserved import uneven_sets
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,7 @@ def violation(placement: Placement, rule: Rule) -> Cause:
 
 def imbalance(snapshot: Snapshot, goal: Goal, resource: str) -> Cause | None:
     loads = compared_loads(snapshot, goal.mode, resource)
-    if spread(loads) <= goal.tolerance + SPREAD_SLACK:
+    if not uneven_sets(snapshot, goal, resource):
         return None
     high, low = max(loads, key=loads.__getitem__), min(loads, key=loads.__getitem__)
     return Cause(

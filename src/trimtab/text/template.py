@@ -10,6 +10,7 @@
 {value:figure}              a query's value, to six digits
 {process:plain}  {began:date}      a number without commas, and a time with its date
 {WORKLOAD} {NODE} {MOVE} {TO_MOVE} {MOVING} {MOVED}      the platform's own words
+{KEY:nodes.ignore}  {KEY:{setting}}      a setting, as the user's own file calls it
 {remedy}                    the remedies, as imperatives
 [, as {absent} is down]     left out unless each fact in it is there and not empty
 """
@@ -23,6 +24,7 @@ from typing import Any
 
 from trimtab.model.cause import Named
 from trimtab.model.wording import amount_text, counted, duration_text, listed, number_text
+from trimtab.text.voice import key_in_file
 
 OPTIONAL = re.compile(r"\[([^][]*)\]")
 DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")  # strftime's follow the locale
@@ -45,7 +47,7 @@ def slots_of(template: str) -> frozenset[str]:
     found = ((name, spec or "") for _, name, spec, _ in Formatter().parse(template) if name)
     return frozenset(
         slot for name, spec in found for slot in (name, *slots_of(spec), *["resource"] * (spec == "amount"))
-    )
+    ) - {"KEY"}
 
 
 @cache
@@ -59,6 +61,8 @@ def _parsed(template: str) -> tuple[tuple[str, str, str, str], ...]:
 
 
 def _formatted(name: str, spec: str, facts: Mapping[str, Any]) -> str:
+    if name == "KEY":
+        return key_in_file(spec)
     fact = facts[name]
     count: int = facts.get(f"{name}_count", len(fact)) if isinstance(fact, tuple) else fact
     if spec.startswith("count "):

@@ -1,6 +1,6 @@
 """How a sentence addresses its reader: by flags or by config keys, and in which platform's words."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
@@ -35,6 +35,22 @@ PLATFORM_WORDS = {
 
 
 @dataclass(frozen=True, slots=True)
+class ForeignFile:
+    """Another program's config, which has its own names for some of our settings and lacks the others."""
+
+    keys: Mapping[str, str]
+    advice: Mapping[str, str]  # whole imperatives, for the settings whose values differ too
+
+
+FOREIGN_FILE = ContextVar[ForeignFile | None]("FOREIGN_FILE", default=None)  # of the command that is running
+
+
+def key_in_file(setting: str) -> str:
+    file = FOREIGN_FILE.get()
+    return file.keys.get(setting, f"{setting} (after `trimtab config convert`)") if file else setting
+
+
+@dataclass(frozen=True, slots=True)
 class Voice:
     """A person at the command line can pass a flag. The daemon and its page have only the config."""
 
@@ -60,6 +76,16 @@ class Voice:
         key = (
             STORAGE_KEYS.get(remedy.setting, remedy.setting) if self.platform == STORAGES else remedy.setting
         )
+        if (file := FOREIGN_FILE.get()) and not flag:
+            if key in file.advice:
+                return file.advice[key]
+            if key not in file.keys:
+                return (
+                    f"run `trimtab config convert`, and in the new file {self._imperative(remedy, key, None)}"
+                )
+        return self._imperative(remedy, key_in_file(key), flag)
+
+    def _imperative(self, remedy: Remedy, key: str, flag: str | None) -> str:
         if remedy.value is None:
             return f"raise {flag or RAISED_IN_CONFIG.get(key, key)}"
         if isinstance(remedy.value, bool):

@@ -207,10 +207,10 @@ def test_a_run_that_is_left_to_the_ha_master_is_no_failure(crowded):
 
 def test_the_json_log_of_the_daemon_holds_the_notes_once_and_the_last_error(crowded):
     events = {10: lambda: signal.raise_signal(signal.SIGHUP)}
-    log = crowded.serve(20, events, command="run").stderr
+    log = crowded.yaml(balancyness=5).serve(20, events, command="run").stderr
     texts = [json.loads(line)["text"] for line in log.splitlines()]
     assert say(Cause(DaemonState.RELOADED)) in texts
-    assert sum("enforce_affinity" in text for text in texts) == 1
+    assert sum("balancyness" in text for text in texts) == 1
     line = json.loads(crowded.yaml(method="speed").run("--json", command="run", expect=2).stderr)
     assert (line["level"], "balancing.method" in line["text"]) == ("error", True)
 
@@ -241,11 +241,6 @@ def test_with_enable_off_no_command_moves_a_guest(crowded):
     assert crowded.migrated == [(100, "a", "b")]
 
 
-def test_no_load_is_moved_below_the_threshold(crowded):
-    assert crowded.yaml(memory_threshold=41).moves() == []
-    assert len(crowded.yaml(memory_threshold=40).moves()) == 1
-
-
 def test_the_first_run_waits_for_the_delay_alone(crowded):
     crowded.yaml(service={"delay": {"enable": True, "time": 2, "format": "minutes"}}).moves()
     assert crowded.posts[0].time - crowded.started == pytest.approx(120, abs=20)
@@ -270,7 +265,7 @@ def test_a_reload_says_only_what_is_new_and_outlives_a_bad_file(crowded):
 
     crowded.yaml(service=service, enable=False)
     log = crowded.serve(300, {30: lambda: reload(method="speed"), 150: reload}).stderr
-    assert log.count("balancing.enforce_affinity") == log.count("balancing.method: should be") == 1
+    assert log.count("balancing.enable: is off") == log.count("balancing.method: should be") == 1
     assert crowded.posts[0].time - crowded.started >= 150
 
 

@@ -99,11 +99,9 @@ def test_one_of_two_guests_tagged_apart_moves(site):
     assert len(site(*many(100, 2, "a", 1, tags=APART)).ini().moves()) == 1
 
 
-def test_a_pools_anti_affinity_is_repaired_only_on_request(site):
+def test_a_pools_anti_affinity_is_repaired_whatever_enforce_affinity_says(site):
     dns, pools = site(*many(100, 2, "a", 1, pool="dns")), {"dns": {"type": "anti-affinity"}}
-    assert dns.yaml(pools=pools).moves() == []
-    assert "pool:dns" in dns.log
-    assert len(dns.yaml(pools=pools, enforce_affinity=True).moves()) == 1
+    assert len(dns.yaml(pools=pools, enforce_affinity=False).moves()) == 1
 
 
 def test_a_pin_holds_on_a_node_with_an_upper_case_name(site):

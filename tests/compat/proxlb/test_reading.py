@@ -10,7 +10,7 @@ BOTH = pytest.mark.parametrize("text", [INI, YAML], ids=["ini", "yaml"])
 
 
 def noted(config):
-    return [note.partition(": ")[0] for note in config.notes]
+    return [note.partition(": ")[0] for note in (*config.notes, *config.remarks)]
 
 
 def test_every_ini_key_is_translated_or_reported(read):
@@ -55,7 +55,7 @@ def test_every_yaml_key_is_translated_or_reported(read):
             "timeout": 20,
             "retries": 2,
         },
-        balance={"mode": "assigned", "tolerance": 5, "threshold": 75},
+        balance={"mode": "assigned", "tolerance": 5, "trigger": 75},
         nodes={
             "maintenance": "pve3",
             "maintenance_windows": [window],
@@ -67,8 +67,8 @@ def test_every_yaml_key_is_translated_or_reported(read):
             "ignore": "dns",
             "move_containers": "never",
             "pools": {
-                "dev": {"rule": "together"},
-                "prod/db": {"rule": "apart", "pin": "pve1,pve2", "strict": False},
+                "dev": {"rule": "affinity"},
+                "prod/db": {"rule": "anti-affinity", "pin": "pve1,pve2", "strict": False},
             },
         },
         moves={"parallel": 3, "parallel_per_node": 3, "arrivals_per_node": 2, "timeout": 900}
@@ -76,7 +76,7 @@ def test_every_yaml_key_is_translated_or_reported(read):
         search={"seconds": 12},
         daemon={"interval": 1800, "delay": 120, "master_only": True, "log_level": "debug", **AT_ONCE},
     )
-    assert {note.partition(": ")[0] for note in config.notes if "no effect" in note} == {
+    assert {note.partition(": ")[0] for note in config.remarks if "no effect" in note} == {
         "proxmox_api.wait_time",
         "balancing.cpu_threshold",
         "balancing.balance_larger_guests_first",
@@ -84,7 +84,8 @@ def test_every_yaml_key_is_translated_or_reported(read):
         "solver.active_step_retries",
         "solver.fallback_to_greedy",
     }
-    assert len(set(noted(config))) == len(config.notes)
+    assert len(set(noted(config))) == len(noted(config))
+    assert [note.partition(": ")[0] for note in config.notes] == ["proxmox_cluster.overprovisioning"]
 
 
 def test_a_yaml_file_with_only_a_login_moves_nothing(read):

@@ -36,8 +36,11 @@ def check(given: Config = None, as_json: Json = False) -> None:
     if not (config.settings.proxmox or config.settings.kubernetes):
         output.warn([f"{path} names no cluster, so commands that need one will refuse it"])
     output.warn(config.notes)
+    _remark(config)
     if as_json:
-        output.show_json({"config": str(path), "format": config.generation, "notes": config.notes})
+        output.show_json(
+            {"config": str(path), "format": config.generation, "notes": (*config.notes, *config.remarks)}
+        )
     else:
         output.show([line(f"{path} is a valid {DESCRIPTIONS[config.generation]} config")])
 
@@ -67,8 +70,11 @@ def convert(
         target.unlink()  # it would name a secret that is not its own
         raise
     output.warn(notes)
+    _remark(config)
     if as_json:
-        output.show_json({"config": str(target), "secret_file": str(secret_file), "notes": notes})
+        output.show_json(
+            {"config": str(target), "secret_file": str(secret_file), "notes": (*notes, *config.remarks)}
+        )
     else:
         output.show([heading(f"Wrote {target}, and its secret to {secret_file}; only you can read them")])
 
@@ -83,3 +89,7 @@ def _left_behind(config: ConfigFile) -> list[str]:
     return [
         "daemon: is off, which a trimtab config cannot say; for one run: `trimtab apply --yes`"
     ] * config.once
+
+
+def _remark(config: ConfigFile) -> None:
+    output.tell(line(("note: ", "dim"), remark) for remark in config.remarks)

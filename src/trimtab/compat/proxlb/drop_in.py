@@ -12,7 +12,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
-from trimtab.app.config import MAX_CONFIG_BYTES, load_config, overridden
+from trimtab.app.config import MAX_CONFIG_BYTES, adopt, load_config, overridden
 from trimtab.app.daemon import serve
 from trimtab.app.logs import Notes, config_log
 from trimtab.cli import output
@@ -123,7 +123,7 @@ class DropIn:
             config = replace(config, settings=settings, notes=(*config.notes, note))
         self._notes.say(config.notes)
         self._config = replace(config, settings=overridden(config.settings, self._overrides))
-        return self._config.settings
+        return adopt(self._config)
 
     def _check_login(self, *, will_move: bool) -> None:
         """A wrong login stops the service at its start. A host that is down is left to the loop."""

@@ -50,3 +50,16 @@ class RuleWarning(Kind):
     TAGS_SPLIT_GROUP = auto()
     PINS_CONTRADICT = auto()
     GROUPS_CONTRADICT = auto()
+
+
+class RuleState(Kind):
+    """What is said of one rule, or of all."""
+
+    MEMBERS_OUTSIDE = auto()
+    OTHERS_ON_RESERVED_NODES = auto()
+    RULE_WITHOUT_GUESTS = auto()
+    RULE_WITHOUT_NODES = auto()
+    RULE_IS_A_PRECAUTION = auto()
+    RULES_COUNTED = auto()
+    NO_RULES = auto()
+    BALANCED_WITHIN_SETS = auto()

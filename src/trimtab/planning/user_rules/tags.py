@@ -103,6 +103,6 @@ def _after_program(words: list[str]) -> Iterator[tuple[str, list[str]]]:
 def _likeness(written: str, word: str) -> float:
     """0 unless it is a slip of the pen. With one letter changed, a short word is another word."""
     if sorted(written) == sorted(word):
-        return 1 if written == word else ALIKE
+        return 1 if written == word else 0.95
     ratio = SequenceMatcher(None, written, word).ratio() if len(word) > 5 else 0
     return ratio if ratio >= ALIKE else 0

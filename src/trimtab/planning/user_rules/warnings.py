@@ -10,6 +10,7 @@ from trimtab.model.selectors import GuestIndex, select_nodes
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.user_rule import IGNORE_LIST
 from trimtab.model.wording import closest
+from trimtab.planning.rules.kinds import kind_of
 from trimtab.planning.user_rules.selection import Selection
 from trimtab.planning.user_rules.tags import group_of, is_unknown, rule_of_tag
 
@@ -83,9 +84,9 @@ def contradictions(snapshot: Snapshot) -> Iterator[Cause]:
     yield from _pin_contradictions(snapshot)
     groups = defaultdict(list)
     for rule in snapshot.rules:
-        for key in rule.workloads if rule.strict and rule.kind == "together" else ():
+        for key in rule.workloads if rule.strict and kind_of(rule).shares_domain else ():
             groups[key].append(rule)
-    for rule in (one for one in snapshot.rules if one.strict and one.kind == "apart" and one.is_plain):
+    for rule in (one for one in snapshot.rules if one.strict and kind_of(one).caps_domain):
         for other, count in Counter(one for key in rule.workloads for one in groups.get(key, ())).items():
             if count > rule.max_per_domain and other.topology in (None, rule.topology):
                 both = [snapshot.workload_by_id[key].named for key in rule.workloads if other in groups[key]]

@@ -75,7 +75,7 @@ SENTENCES: Sentences = {
         "This daemon stands by, and a leader with another state directory is not paused"
     ),
     RequestResult.NOT_ACTING: (
-        "This daemon only observes, as daemon.observe_only is set or moves.enabled is off"
+        "This daemon only observes, as {KEY:daemon.observe_only} is set or {KEY:moves.enabled} is off"
     ),
     RequestResult.RESUME_FIRST: ("The daemon is paused", "Resume it first"),
     RequestResult.OVERTAKEN: "It was paused or rejected meanwhile. Nothing was changed",

@@ -121,7 +121,7 @@ SENTENCES: Sentences = {
     Left.OVER_BUDGET: ("The move budget is used up", "To allow more, {remedy}"),
     Left.OUT_OF_TIME: ("The search ran out of time", "To search longer, {remedy}"),
     Left.AWAITS_MOVE: "A move under way will change that",
-    Left.REPAIR_OFF: "{setting} is off",
+    Left.REPAIR_OFF: "{KEY:{setting}} is off",
     Left.RELAXING_HELPS: ("", "To lift the conflict, {remedy}"),
     Left.COULD_BE_SOFT: ("", "To make it a preference, {remedy}"),
     Left.TOLERANCE_TOO_LOW: ("", "To accept this spread, {remedy}"),
@@ -131,7 +131,7 @@ SENTENCES: Sentences = {
     ),
     Left.MAINTENANCE_CEILING: (
         "A drain fills no node above its ceiling[ of {ceiling:percent} memory]. Free some memory, or "
-        "raise moves.drain_ceiling"
+        "raise {KEY:moves.drain_ceiling}"
     ),
     Left.OPTIONAL_CEILING: (
         "No optional {MOVE} takes a node's memory or CPU above its ceiling[ of {ceiling:percent}]"
@@ -245,7 +245,7 @@ SENTENCES: Sentences = {
     Stall.DESPITE_PRESSURE: (
         "Load goes to {nodes} in spite of the pressure there, as no other node can take it"
     ),
-    Stall.NO_PRESSURE_LIMITS: "balance.pressure has no limits for {resources}, so no load is moved",
+    Stall.NO_PRESSURE_LIMITS: "{KEY:balance.pressure} has no limits for {resources}, so no load is moved",
     Stall.PRESSURE_EASED: "This eases the pressure on {nodes}",
     Stall.PRESSURE_STAYS: "{nodes} {nodes:stays/stay} under pressure",
     Stall.PRESSURE_WITHIN: "The {resources} pressure is within its limits",

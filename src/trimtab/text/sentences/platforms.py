@@ -12,11 +12,11 @@ from trimtab.text.sentences import Sentences
 
 SENTENCES: Sentences = {
     # What the readers of all platforms say alike.
-    Marked.NODE_IGNORED: "nodes.ignore lists it",
-    Marked.LISTED_FOR_MAINTENANCE: "nodes.maintenance lists it",
+    Marked.NODE_IGNORED: "{KEY:nodes.ignore} lists it",
+    Marked.LISTED_FOR_MAINTENANCE: "{KEY:nodes.maintenance} lists it",
     Marked.DRAINED_BY_COMMAND: "`trimtab drain` took it out of service",
-    Unmatched.UNMATCHED_NODE: "{setting}: '{name}' matches no node[. Did you mean '{closest}'?]",
-    Unmatched.UNMATCHED_GUEST: "{setting}: '{name}' matches no guest",
+    Unmatched.UNMATCHED_NODE: "{KEY:{setting}}: '{name}' matches no node[. Did you mean '{closest}'?]",
+    Unmatched.UNMATCHED_GUEST: "{KEY:{setting}}: '{name}' matches no guest",
     Unmatched.UNMATCHED_STORAGE: "storage.ignore: '{name}' matches no shared storage",
     # The stages of a move, and how it went wrong.
     TaskStage.TASK_SOUGHT: "Looking for its task",

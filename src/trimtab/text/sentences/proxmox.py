@@ -19,12 +19,15 @@ from trimtab.text.sentences import Sentences
 
 SENTENCES: Sentences = {
     # The guests and nodes of Proxmox VE.
-    NoMigration.MIGRATION_POLICY: ("{setting} is {policy}", "To let a drain migrate it, {remedy}"),
+    NoMigration.MIGRATION_POLICY: (
+        "{KEY:{setting}} does not allow it to migrate",
+        "To let a drain migrate it, {remedy}",
+    ),
     NoMigration.OWN_CONTAINER: (
         "trimtab runs in this container (guests.own), and a migration would restart it"
     ),
     NoMigration.LIVE_MIGRATION_OFF: (
-        "It is running, and moves.live is off. trimtab shuts no VM down",
+        "It is running, and {KEY:moves.live} is off. trimtab shuts no VM down",
         "Stop it, or {remedy}",
     ),
     NoMigration.MIGRATION_UNDER_WAY: "It is migrating",
@@ -86,7 +89,9 @@ SENTENCES: Sentences = {
         "Its {disk} cannot be replicated, so a migration to a replica fails",
         "Set replicate=0 on it",
     ),
-    NoMigration.LOCAL_DISKS_OFF: "Its {disk} is on the local storage {storage}, and moves.local_disks is off",
+    NoMigration.LOCAL_DISKS_OFF: (
+        "Its {disk} is on the local storage {storage}, and {KEY:moves.local_disks} is off"
+    ),
     NoMigration.HOST_DEVICE: "Its {device} passes through a device of its node",
     NoMigration.MAPPING_UNSEEN: "Its resource mapping {mapping} is gone, or hidden for lack of Mapping.Audit",
     NoMigration.MAPPING_NOT_LIVE: "It cannot migrate live with the mapped device {mapping} ({device})",
@@ -107,7 +112,7 @@ SENTENCES: Sentences = {
     NoBalancing.SIZE_UNKNOWN: "The size of its local {disks} is unknown, so only a drain migrates it",
     NoBalancing.REPLICATION_FAILED: "Its last replication to {node} failed, so only a drain migrates it",
     NoBalancing.DRAIN_POLICY: (
-        "{setting} is drain, so only a drain migrates it",
+        "{KEY:{setting}} is drain, so only a drain migrates it",
         "To balance it too, {remedy}",
     ),
     NoBalancing.CONTAINER_RESTARTS: (
@@ -203,17 +208,22 @@ SENTENCES: Sentences = {
     ProxmoxWarning.CPU_HISTORY_UNREAD: "The history of CPU use could not be read",
     ProxmoxWarning.SINGLE_CPU_SAMPLE: "CPU use on {nodes} is a single sample, for lack of history",
     ProxmoxWarning.PRESSURE_NOT_RECORDED: (
-        "balance.pressure needs Proxmox VE 9, so no load moves to or from {nodes}. Drains and repairs go on"
+        "{KEY:balance.pressure} needs Proxmox VE 9, so no load moves to or from {nodes}. "
+        "Drains and repairs go on"
     ),
     ProxmoxWarning.PRESSURE_UNREAD: "The pressure on {node} could not be read",
-    ProxmoxWarning.RUNNING_VMS_STAY: "moves.live is off, so running VMs stay where they are, even in a drain",
+    ProxmoxWarning.RUNNING_VMS_STAY: (
+        "{KEY:moves.live} is off, so running VMs stay where they are, even in a drain"
+    ),
     ProxmoxWarning.BANDWIDTH_NOT_FOR_HA: (
         "moves.bandwidth does not hold for the {count:count guest} under HA, which uses the datacenter's "
         "limit"
     ),
-    ProxmoxWarning.IGNORED_NOT_DRAINED: "{node} is not drained, as nodes.ignore overrides nodes.maintenance",
+    ProxmoxWarning.IGNORED_NOT_DRAINED: (
+        "{node} is not drained, as {KEY:nodes.ignore} overrides {KEY:nodes.maintenance}"
+    ),
     ProxmoxWarning.RESERVE_TOO_LARGE: (
-        "nodes.reserve: {reserve:amount} would leave {node} no {resource}, so it is ignored"
+        "{KEY:nodes.reserve}: {reserve:amount} would leave {node} no {resource}, so it is ignored"
     ),
     ProxmoxWarning.STORAGE_MAP_UNMATCHED: (
         "moves.storage_map: '{name}' matches no local storage[. Did you mean '{closest}'?]"
@@ -232,7 +242,7 @@ SENTENCES: Sentences = {
     NoDiskMove.LINKED_CLONE: "It is a linked clone, which a move would turn into a full copy",
     NoDiskMove.DISK_SIZE_UNKNOWN: "Its size is unknown",
     NoDiskMove.DISK_SHARED: "Another guest owns it, or may use it too",
-    NoDiskMove.DISK_POLICY: "{setting} is never",
+    NoDiskMove.DISK_POLICY: "{KEY:{setting}} does not allow it to move",
     NoDiskMove.GUEST_PROTECTED: "Its guest is protected, and a move deletes the original",
     NoDiskMove.GUEST_HAS_SNAPSHOTS: "Its guest has snapshots, which a move would leave behind",
     NoDiskMove.GUEST_REPLICATED: "Its guest is replicated",

@@ -1,31 +1,30 @@
 """The rules that operators state: what they ask of a guest, and what is wrong with them."""
 
-from trimtab.model.kinds.rules import RuleHold, RuleOrigin, RulePin, RuleWarning
+from trimtab.model.kinds.rules import RuleHold, RuleOrigin, RulePin, RuleState, RuleWarning
 from trimtab.text.sentences import Sentences
 
 SENTENCES: Sentences = {
     RuleHold.IGNORE_TAG: "It is tagged {tag}",
     RuleHold.IGNORE_RULE: "Rule {rule} keeps it where it is, even in a drain",
-    RuleHold.GUEST_IGNORED: "{setting} lists it",
+    RuleHold.GUEST_IGNORED: "{KEY:{setting}} lists it",
     RuleHold.DRAIN_ONLY_TAG: "It is tagged {tag}, so only a drain moves it",
     RuleHold.DRAIN_ONLY_RULE: "Rule {rule} lets only a drain move it",
     RuleHold.TAG_IN_DOUBT: ("Its tag {tag} looks like {closest}, so it stays", "Correct or remove the tag"),
     RulePin.PIN_TAG: "It is tagged {tags}",
     RulePin.POOL_PIN: "Its pool {pool} is pinned to {nodes:or}",
     RulePin.RULE_PIN: "Rule {rule} wants it on {nodes:or}",
-    RulePin.PIN_WITHOUT_NODES: (
-        "Rule {rule} pins it to '{selectors:or}', which matches no node",
-        "It stays until you correct that",
-    ),
+    RulePin.PIN_WITHOUT_NODES: "Rule {rule} pins it to '{selectors:or}', which matches no node",
     RulePin.NODES_RESERVED: "Rule {rule} reserves {nodes} for its own guests",
     RulePin.POSSIBLE_MEMBERS: "Rule {rule} may also mean {workloads}",
     RuleOrigin.FROM_TAG: "Its members are tagged {tag}",
     RuleOrigin.FROM_POOL: "Its members are in the pool {pool}",
     RuleOrigin.FROM_CONFIG: "It is the rule {rule} in the config",
     RuleWarning.SELECTS_NO_GUEST: (
-        "{setting}: '{name}'[ in {rule}] matches no guest[. Did you mean '{closest}'?]"
+        "{KEY:{setting}}: '{name}'[ in {rule}] matches no guest[. Did you mean '{closest}'?]"
     ),
-    RuleWarning.SELECTS_NO_NODE: "{setting}: '{name}' in {rule} matches no node[. Did you mean '{closest}'?]",
+    RuleWarning.SELECTS_NO_NODE: (
+        "{KEY:{setting}}: '{name}' in {rule} matches no node[. Did you mean '{closest}'?]"
+    ),
     RuleWarning.SELECTORS_UNANSWERED: (
         "The snapshot has no tags or pools, so {selectors} in {rules} {selectors:selects/select} no guest",
         "Save a new one with `trimtab snapshot`",
@@ -57,4 +56,16 @@ SENTENCES: Sentences = {
         "The rules {rules} want {workloads} both together and apart. The one that holds now is kept",
         "Change one of the rules",
     ),
+    RuleState.MEMBERS_OUTSIDE: "{workloads} {workloads:is/are} outside its nodes, on {nodes}",
+    RuleState.OTHERS_ON_RESERVED_NODES: "{workloads} {workloads:is/are} on its nodes, and not of its guests",
+    RuleState.RULE_WITHOUT_GUESTS: "No guest matches {selectors:or}",
+    RuleState.RULE_WITHOUT_NODES: "No node matches {selectors:or}",
+    RuleState.RULE_IS_A_PRECAUTION: (
+        "It is a precaution, as the tag has no meaning[. Did you mean {closest}?]"
+    ),
+    RuleState.RULES_COUNTED: "{count:count rule} in force, {violated} violated[, {unmatched} without guests]",
+    RuleState.BALANCED_WITHIN_SETS: (
+        "{resource:title} is balanced among the reserved nodes, and among the others"
+    ),
+    RuleState.NO_RULES: "No rule is in force",
 }

@@ -124,9 +124,9 @@ SENTENCES: Sentences = {
         "Other instances may move workloads onto {node}, as may a daemon here whose state is not in "
         "{directory}",
     ),
-    Maintenance.WINDOW_OPEN: "Its window in nodes.maintenance_windows lasts until {until:time}",
+    Maintenance.WINDOW_OPEN: "Its window in {KEY:nodes.maintenance_windows} lasts until {until:time}",
     Maintenance.WINDOW_UNMATCHED: (
-        "nodes.maintenance_windows: '{written}' matches no node[. Did you mean '{closest}'?]"
+        "{KEY:nodes.maintenance_windows}: '{written}' matches no node[. Did you mean '{closest}'?]"
     ),
     Maintenance.DRAINED_UNTIL_UNDRAIN: "{node} stays in maintenance until `trimtab undrain {node}`",
     Maintenance.CORDONED_UNTIL_UNDRAIN: "{node} stays cordoned until `trimtab undrain {node}`",
@@ -173,10 +173,10 @@ SENTENCES: Sentences = {
     Leader.LEASE_UNREAD: "The lease cannot be read or written",
     Leader.WAITED_IN_VAIN: ("Gave up after waiting {seconds:duration}", "Nothing was changed"),
     Leader.NO_HA_MASTER: (
-        "daemon.master_only is set, and the cluster has no HA master",
+        "{KEY:daemon.master_only} is set, and the cluster has no HA master",
         "Set up HA, or turn that off",
     ),
-    Leader.NOT_HA_MASTER: "daemon.master_only is set, and the HA master is {master}, not {host}",
+    Leader.NOT_HA_MASTER: "{KEY:daemon.master_only} is set, and the HA master is {master}, not {host}",
     Leader.NO_COMMAND_LEASE: "A daemon on another machine cannot be asked to give way",
     Leader.NO_DAEMON_LEASE: (
         "No lease can be kept in the cluster",

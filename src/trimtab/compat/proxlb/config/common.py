@@ -57,10 +57,12 @@ class Keys:
         prefix: str = "",
         notes: list[str] | None = None,
         program: str = "ProxLB",
+        remarks: list[str] | None = None,
     ) -> None:
         self._program = program
         self.source = source
         self.notes = [] if notes is None else notes
+        self.remarks = [] if remarks is None else remarks
         self._data = data
         self._prefix = prefix
         self._asked: set[str] = set()
@@ -105,7 +107,8 @@ class Keys:
 
     def section(self, key: str, prefix: str | None = None) -> "Keys":
         data = self.get(key, dict[Any, Any], {})
-        self._sections.append(Keys(data, self.source, prefix or f"{self._prefix}{key}.", self.notes))
+        prefix = prefix or f"{self._prefix}{key}."
+        self._sections.append(Keys(data, self.source, prefix, self.notes, remarks=self.remarks))
         return self._sections[-1]
 
     def error(self, key: str, cause: str) -> InputError:
@@ -117,6 +120,14 @@ class Keys:
     def no_effect(self, key: str, why: str) -> None:
         if key in self:
             self.note(key, f"has no effect here: {why}")
+
+    def remark(self, key: str, text: str) -> None:
+        """Unlike a note, it asks for nothing to be done."""
+        self.remarks.append(f"{self._prefix}{key}: {text}")
+
+    def not_needed(self, key: str, why: str) -> None:
+        if key in self:
+            self.remark(key, f"has no effect here: {why}")
 
     def unknown_keys(self) -> Iterator[str]:
         """Once all is read: a note for each key that nobody asked for."""
@@ -141,13 +152,13 @@ class Keys:
 
 def finished(file: Keys, values: Values, generation: Generation, *, once: bool) -> ConfigFile:
     settings = validated(TypeAdapter(Settings), values, file.source)
-    return ConfigFile(settings, generation, once, (*file.notes, *file.unknown_keys()))
+    return ConfigFile(settings, generation, once, (*file.notes, *file.unknown_keys()), tuple(file.remarks))
 
 
 def method(keys: Keys) -> str:
     resource = keys.choice("method", *RESOURCES)
     if resource == "disk":
-        keys.note("method", "levels the local storages of guests' disks; ProxLB read the root filesystem")
+        keys.remark("method", "levels the local storages of guests' disks; ProxLB read the root filesystem")
     return resource
 
 
@@ -161,12 +172,12 @@ def movable_kinds(kinds: Collection[str], when: str = "always") -> Values:
 def node_lists(keys: Keys) -> Values:
     maintenance, ignore = keys.get("maintenance_nodes", Names, ()), keys.get("ignore_nodes", Names, ())
     if maintenance:
-        keys.note(
+        keys.remark(
             "maintenance_nodes",
             "unlike in ProxLB, stopped guests leave too, and a guest with no safe target stays",
         )
     if any("*" in name or "." in name for name in ignore):
-        keys.note("ignore_nodes", "* and domain names match here; ProxLB matched exact short names only")
+        keys.remark("ignore_nodes", "* and domain names match here; ProxLB matched exact short names only")
     return {"maintenance": maintenance, "ignore": ignore}
 
 
@@ -175,7 +186,7 @@ def log_level(keys: Keys, key: str, default: str) -> str:
         key, *dict.fromkeys((default, "debug", "info", "warning", "warn", "error", "critical"))
     )
     if level == "critical":
-        keys.note(key, "errors, such as a failed move, are logged at this level too")
+        keys.remark(key, "errors, such as a failed move, are logged at this level too")
     return {"warn": "warning", "critical": "error"}.get(level, level)
 
 
@@ -191,8 +202,8 @@ def yaml_login(keys: Keys) -> Values:
     if (tries := keys.get("retries", Annotated[int, Field(ge=0)])) is not None:
         values["retries"] = min(max(tries - 1, 0), MOST_RETRIES)
         if tries - 1 > MOST_RETRIES:
-            keys.note("retries", f"is capped at {MOST_RETRIES + 1}; the daemon never stops trying")
-    keys.no_effect("wait_time", "the pause between tries grows by itself, and the daemon never stops trying")
+            keys.remark("retries", f"is capped at {MOST_RETRIES + 1}; the daemon never stops trying")
+    keys.not_needed("wait_time", "the pause between tries grows by itself, and the daemon never stops trying")
     return values | _connection(keys, "hosts", hosts, "ssl_verification")
 
 
@@ -200,7 +211,7 @@ def _secret(keys: Keys) -> Values:
     if "token_secret" not in keys:
         if "pass" not in keys:
             raise keys.error("pass", "is required, unless token_id and token_secret are given")
-        keys.no_effect("token_id", "there is no token_secret, so the password is used")
+        keys.not_needed("token_id", "there is no token_secret, so the password is used")
         return {"password": keys.get("pass", str)}
     if "pass" in keys:
         raise keys.error("pass", "cannot go with token_secret; keep only one way to log in")

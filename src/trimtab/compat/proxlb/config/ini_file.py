@@ -78,7 +78,7 @@ def _translated(file: Keys) -> ConfigFile:
     )
     storage = _storage(_section(file, "storage_balancing"))
     for unused in ("update_service", "api"):
-        _section(file, unused).no_effect("enable", "ProxLB never acted on it either")
+        _section(file, unused).not_needed("enable", "ProxLB never acted on it either")
     _note_spaced_lists(balancing)
     values = {
         "proxmox": ini_login(_section(file, "proxmox")),
@@ -98,8 +98,8 @@ def _section(file: Keys, name: str) -> Keys:
 
 
 def _balance(keys: Keys) -> Values:
-    keys.no_effect("mode_option", "targets are chosen to level the loads in percent")
-    keys.no_effect("enforce_affinity_groups", "tag rules always apply, as they did in ProxLB")
+    keys.not_needed("mode_option", "targets are chosen to level the loads in percent")
+    keys.not_needed("enforce_affinity_groups", "tag rules always apply, as they did in ProxLB")
     return {
         "resources": [common.method(keys)],
         "mode": keys.choice("mode", "used", "assigned"),
@@ -122,7 +122,7 @@ def _at_once(keys: Keys, *, in_use: bool = True) -> int:
         return 1
     most = MoveSettings().parallel
     if in_use:
-        keys.note("parallel_migrations", f"up to {most} moves run at once; ProxLB started all, unwatched")
+        keys.remark("parallel_migrations", f"up to {most} moves run at once; ProxLB started all, unwatched")
     return most
 
 
@@ -140,7 +140,7 @@ def _storage(keys: Keys) -> Values:
 
 
 def _daemon(service: Keys, balancing: Keys) -> Values:
-    service.no_effect("config_version", "every version of the file is read")
+    service.not_needed("config_version", "every version of the file is read")
     master_only = [keys.get("master_only", Switch, False) for keys in (service, balancing)]
     if "schedule" in service and "type" not in balancing and "mode" not in balancing:
         service.note("schedule", "counts hours; ProxLB up to 1.0.0 slept that many minutes")

@@ -15,7 +15,7 @@ from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Amount
 
 Percent = Annotated[Amount, Field(le=100)]
-RULES = {"affinity": "together", "anti-affinity": "apart"}
+ANY_OVERCOMMIT = 100
 GIB = 2**30
 DEFAULTS = ("defaults", "default")
 ENTRY = re.compile(rf"({'|'.join(DAYS)})\s*,\s*([01]?[0-9]|2[0-3]):([0-5]?[0-9])")
@@ -27,36 +27,35 @@ ONE_PLANNER = "trimtab has one planner, which makes every plan"
 
 def balance(keys: Keys) -> Values:
     resource, mode = common.method(keys), keys.choice("mode", "used", "assigned", "psi")
-    repair_rules = keys.get("enforce_affinity", Switch, False)
-    if not repair_rules:
-        keys.note(
-            "enforce_affinity",
-            "is off, so a broken rule is reported and left; ProxLB from 1.1.10 repaired it regardless",
-        )
-    keys.no_effect("balance_larger_guests_first", "the planner picks the cheapest moves, of whatever size")
+    if not keys.get("enforce_affinity", Switch, True):
+        keys.remark("enforce_affinity", "a violated rule is repaired all the same, as from ProxLB 1.1.10")
+    repair_pins = keys.get("enforce_pinning", Switch, False)
+    keys.not_needed("balance_larger_guests_first", "the planner picks the cheapest moves, of whatever size")
     values = {
         "resources": [resource],
-        "threshold": _threshold(keys, resource),
-        "repair_rules": repair_rules,
-        "repair_pins": keys.get("enforce_pinning", Switch, False),
+        "trigger": _threshold(keys, resource),  # its docs call it a gate, but it only ever set more off
+        "repair_pins": repair_pins,
+        "repair_pins_on_imbalance": not repair_pins,
     }
     if mode == "psi":
-        keys.no_effect("balanciness", "mode is psi")
+        keys.not_needed("balanciness", "mode is psi")
         return values | {"pressure": _pressure(keys, resource)}
     for key in ("psi", "psi_thresholds"):
-        keys.no_effect(key, "mode is not psi")
+        keys.not_needed(key, "mode is not psi")
     return values | {"mode": mode, "tolerance": keys.get("balanciness", Amount, 10)}
 
 
-def guests(keys: Keys) -> Values:
+def guests(keys: Keys, generation: Generation) -> Values:
     kinds = {kind.casefold() for kind in keys.get("balance_types", Names, ())}
     if not kinds <= {"vm", "ct"}:
         raise keys.error("balance_types", "should list vm, ct or both")
+    if not kinds and generation == "proxlb-1.1":  # that release did not read the key
+        kinds = {"vm", "ct"}
     if not kinds:
         keys.note("balance_types", "lists nothing, so no guest moves, as from ProxLB 1.1.6; add [vm, ct]")
     ignore, pools = keys.get("ignore_guests", Names, ()), keys.section("pools")
     if any("*" in name for name in ignore):
-        keys.note("ignore_guests", "* is a wildcard here; ProxLB matched exact names only")
+        keys.remark("ignore_guests", "* is a wildcard here; ProxLB matched exact names only")
     return {
         "ignore": ignore,
         "pools": {name: _pool(pools.section(name)) for name in pools.names()},
@@ -70,16 +69,18 @@ def moves(keys: Keys) -> Values:
         keys.note("enable", "is off, so trimtab only plans: nothing moves, not even for a drain")
     jobs = max(keys.get("parallel_jobs", int, 5), 1)
     if not keys.get("parallel", Switch, False):
-        keys.no_effect("parallel_jobs", "parallel is off")
+        keys.not_needed("parallel_jobs", "parallel is off")
         jobs = 1
     if "max_job_validation" in keys:
-        keys.note("max_job_validation", "counts seconds beyond a move's estimate; ProxLB counted polls")
+        keys.remark("max_job_validation", "counts seconds beyond a move's estimate; ProxLB counted polls")
     return {
         "enabled": enabled,
         "parallel": jobs,
         "parallel_per_node": jobs,
         "live": keys.get("live", Switch, True),
         "local_disks": keys.get("with_local_disks", Switch, True),
+        # Where the file is silent, our own limit stands.
+        **({"large_disk": None} if keys.get("with_local_disks", Switch) else {}),
         "conntrack": keys.get("with_conntrack_state", Switch, True),
         "timeout": keys.get("max_job_validation", Seconds, 1800),
     }
@@ -88,11 +89,8 @@ def moves(keys: Keys) -> Values:
 def _threshold(keys: Keys, resource: str) -> float | None:
     for other in common.RESOURCES:
         if other != resource:
-            keys.no_effect(f"{other}_threshold", f"method is {resource}")
-    key = f"{resource}_threshold"
-    threshold: float | None = keys.get(key, Percent) or None
-    if threshold:
-        keys.note(key, "no load is moved until a node reaches it; ProxLB also balanced below it")
+            keys.not_needed(f"{other}_threshold", f"method is {resource}")
+    threshold: float | None = keys.get(f"{resource}_threshold", Percent) or None
     return threshold
 
 
@@ -100,7 +98,7 @@ def _pressure(keys: Keys, resource: str) -> Values:
     psi = keys.section("psi")
     limits = {whose: _limits(psi.section(whose), resource) for whose in ("nodes", "guests")}
     if any(limits.values()):
-        keys.no_effect("psi_thresholds", "psi takes its place")
+        keys.not_needed("psi_thresholds", "psi takes its place")
         return limits
     if shared := _limits(keys.section("psi_thresholds"), resource):
         return {"nodes": shared, "guests": shared}
@@ -110,7 +108,7 @@ def _pressure(keys: Keys, resource: str) -> Values:
 def _limits(keys: Keys, resource: str) -> Values:
     for other in common.RESOURCES:
         if other != resource:
-            keys.no_effect(other, f"method is {resource}")
+            keys.not_needed(other, f"method is {resource}")
     if not (limits := keys.section(resource)):
         return {}
     return {
@@ -119,19 +117,23 @@ def _limits(keys: Keys, resource: str) -> Values:
 
 
 def _pool(keys: Keys) -> Values:
-    rule = RULES[keys.choice("type", *RULES)] if "type" in keys else None
+    rule = keys.choice("type", "affinity", "anti-affinity") if "type" in keys else None
     pin, strict = keys.get("pin", Names, ()), keys.get("strict", Switch, True)
     if not strict and not pin:
-        keys.no_effect("strict", "the pool has no pin")
+        keys.not_needed("strict", "the pool has no pin")
     elif not strict:
         what = "the pin and the type yield" if rule else "the pin yields"
-        keys.note("strict", f"{what} to a drain or an overload; ProxLB admitted the freest node at any time")
+        keys.remark(
+            "strict", f"{what} to a drain or an overload; ProxLB admitted the freest node at any time"
+        )
     return {"rule": rule, "pin": pin, "strict": strict or not pin}
 
 
 def nodes(cluster: Keys, balancing: Keys) -> Values:
     overcommit = {}
-    if not cluster.get("overprovisioning", Switch, True):
+    if cluster.get("overprovisioning", Switch):
+        overcommit["memory"] = ANY_OVERCOMMIT
+    elif "overprovisioning" in cluster:
         overcommit["memory"] = 1
         cluster.note(
             "overprovisioning",
@@ -151,7 +153,7 @@ def _reserves(balancing: Keys) -> Values:
         try:
             reserve = keys.section(name)
             for unused in ("cpu", "disk"):
-                reserve.no_effect(unused, "ProxLB reserved memory only")
+                reserve.not_needed(unused, "ProxLB reserved memory only")
             gib = reserve.get("memory", common.Span)
         except InputError:
             keys.note(name, "has no effect here: it should hold memory, as a number of GiB from 0 up")
@@ -160,7 +162,7 @@ def _reserves(balancing: Keys) -> Values:
             key = "default" if name.casefold() in DEFAULTS else name
             reserves[key] = {"memory": round(gib * GIB)}
     if reserves:
-        balancing.note(
+        balancing.remark(
             "node_resource_reserve", "no move eats into it; ProxLB left it out of its check for room"
         )
     return reserves
@@ -209,7 +211,7 @@ def translate_yaml(data: Values, source: str, repeats: Iterable[str]) -> ConfigF
         "proxmox": yaml_login(api),
         "balance": balance(balancing),
         "nodes": nodes(cluster, balancing),
-        "guests": guests(balancing),
+        "guests": guests(balancing, generation),
         "moves": moves(balancing),
         "daemon": _daemon(service, generation),
     }
@@ -266,18 +268,23 @@ def _add_solver(values: Values, solver: Keys, balancing: Keys) -> None:
     is_active = enabled and mode == "active"
     values["moves"]["arrivals_per_node"] = balancing.get("max_node_inflow", Count, 1 if is_active else None)
     if "max_node_inflow" in balancing:
-        balancing.note("max_node_inflow", "limits the arrivals at once on a node, with or without the solver")
+        balancing.remark(
+            "max_node_inflow", "limits the arrivals at once on a node, with or without the solver"
+        )
     if is_active:
-        solver.note("mode", f"{ONE_PLANNER}; it keeps to cpu_overcommit, max_node_inflow and timeout_seconds")
+        solver.remark(
+            "mode", f"{ONE_PLANNER}; it keeps to cpu_overcommit, max_node_inflow and timeout_seconds"
+        )
         values["nodes"]["overcommit"]["cpu"] = balancing.get("cpu_overcommit", Amount, 2.0)
+        values["balance"] |= {"repair_pins": True, "repair_pins_on_imbalance": False}
         values["search"] = {"seconds": solver.get("timeout_seconds", Seconds, 30)}
     else:
         if enabled:
-            solver.no_effect("enable", f"{ONE_PLANNER}, so there is none to shadow")
+            solver.not_needed("enable", f"{ONE_PLANNER}, so there is none to shadow")
         for keys, key in ((balancing, "cpu_overcommit"), (solver, "timeout_seconds")):
-            keys.no_effect(key, "it counts only while the solver is active")
-    solver.no_effect("log_dir", "moves are recorded in the journal, which `trimtab history` lists")
-    solver.no_effect("fallback_to_greedy", ONE_PLANNER)
-    solver.no_effect("active_step_retries", "a failed move always leads to a new plan without it")
+            keys.not_needed(key, "it counts only while the solver is active")
+    solver.not_needed("log_dir", "moves are recorded in the journal, which `trimtab history` lists")
+    solver.not_needed("fallback_to_greedy", ONE_PLANNER)
+    solver.not_needed("active_step_retries", "a failed move always leads to a new plan without it")
     if not solver.get("use_reservations", Switch, True):
-        solver.no_effect("use_reservations", "a reserve is always a hard limit")
+        solver.not_needed("use_reservations", "a reserve is always a hard limit")

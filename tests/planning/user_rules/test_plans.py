@@ -1,12 +1,12 @@
 """Rules from the config and from tags, on a simulated cluster."""
 
-from dataclasses import replace
-
 import pytest
 
+from tests.platforms.kubernetes.rows import HOSTNAME, Rows, apart, term
 from tests.platforms.proxmox.rig import Rig
 from tests.support.causes import has
 from tests.support.simulated import vm
+from trimtab.config.settings import Settings
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.rules import RuleHold, RulePin, RuleState, RuleWarning
 from trimtab.planning import planner
@@ -14,10 +14,11 @@ from trimtab.planning.best_node import newcomer_in, rank_nodes
 from trimtab.planning.explain.why import account_of
 from trimtab.planning.problems import open_problems
 from trimtab.planning.request import PlanRequest
-from trimtab.planning.user_rules.apply import with_config_and_tags, without_user_rules
 from trimtab.planning.user_rules.listing import rules_in_force
 from trimtab.planning.what_if import NewNode, after_restarts, with_failures, with_nodes
+from trimtab.platforms.kubernetes.reading.translation import snapshot_of
 from trimtab.simulation.cluster import HaGroup, HaResource, Node, NodeAffinity, ResourceAffinity
+from trimtab.simulation.faults import NodeLoss
 
 GPU = {"name": "gpu", "kind": "node-affinity", "guests": "tag:gpu", "nodes": "c*", "exclusive": True}
 TRAIN = vm(120, "c", tags=["gpu"])
@@ -215,11 +216,9 @@ def test_a_guest_without_a_known_name_may_be_a_member():
         rules=[{"name": "db", "kind": "anti-affinity", "guests": "db-*", "topology": "rack"}],
         nodes={"labels": {"b": {"rack": "2"}, "c": {"rack": "2"}}},
     )
-    plain = without_user_rules(rig.platform.observe())
-    silent = replace(plain.workloads[1], name="", movable=False, busy=True)
-    snapshot = with_config_and_tags(
-        replace(plain, workloads=(plain.workloads[0], silent)), rig.settings.user_rules(), ()
-    )
+    rig.sim.inject(NodeLoss("c"))
+    rig.clock.sleep(600)
+    snapshot = rig.platform.observe()
     assert snapshot.workloads[0].allowed_nodes == ("a", "d")
     assert has(snapshot.warnings, RuleWarning.NAMES_UNKNOWN, rules=["db"], workloads=["101"])
 
@@ -239,3 +238,15 @@ def test_reserved_nodes_are_balanced_among_themselves():
     assert [entry for entry in plan.unresolved if entry.purpose == "balance"] == []
     assert moves(snapshot.with_placement(plan.destinations), failover=1) == {}
     assert len(moves(snapshot, max_moves=1)) == 1
+
+
+def test_the_rules_of_pods_are_listed():
+    rows = Rows(a="1", b="2")
+    rows.add("gpu", "ab", {"nodeSelector": {HOSTNAME: "a"}})
+    rows.add("edge", "ab", apart(term("edge", HOSTNAME)))
+    found = rules_in_force(snapshot_of(rows.reading(), Settings()))
+    assert {rule.source for rule in found} == {"kubernetes"}
+    assert [(rule.kind, len(rule.guests), rule.holds) for rule in found] == [
+        ("anti-affinity", 2, True),
+        ("node-affinity", 2, False),
+    ]

@@ -65,10 +65,14 @@ def _table(snapshot: Snapshot, found: Sequence[ListedRule]) -> Iterator[Text]:
     yield line()
 
 
-def _row(snapshot: Snapshot, rule: ListedRule) -> list[Part]:
-    kind = f"{'hard' if rule.strict else 'soft'} {rule.kind}{', exclusive' * rule.exclusive}"
-    guests = listed((snapshot.workload_by_id[key].label for key in rule.guests), most=4) or "none"
+def _row(snapshot: Snapshot, entry: ListedRule) -> list[Part]:
+    kind = f"{'hard' if entry.strict else 'soft'} {entry.kind}{', exclusive' * entry.exclusive}"
+    guests = listed((snapshot.workload_by_id[key].label for key in entry.guests), most=4) or "none"
     where = (
-        f" -> {listed(rule.nodes, 'or')}" if rule.nodes else f", by {rule.topology}" if rule.topology else ""
+        f" -> {listed(entry.nodes, 'or')}"
+        if entry.nodes
+        else f", by {entry.topology}"
+        if entry.topology
+        else ""
     )
-    return [rule.name, STATES[rule.holds], kind, rule.source, guests + where]
+    return [entry.name, STATES[entry.holds], kind, entry.source, guests + where]

@@ -125,7 +125,9 @@ SENTENCES: Sentences = {
         "To take it out of HA, run `ha-manager set vm:{vmid} --state ignored`",
     ),
     GuestPin.NEEDS_STORAGE: "Only {nodes} {nodes:has/have} storage {storage}",
-    GuestPin.MAP_WOULD_HELP: "moves.storage_map can name the storages that stand in for it on other nodes",
+    GuestPin.MAP_WOULD_HELP: (
+        "{KEY:moves.storage_map} can name the storages that stand in for it on other nodes"
+    ),
     GuestPin.NEEDS_MAPPED_STORAGE: "Only {nodes} can take its volumes from the storage {storage}",
     GuestPin.MAP_DROPPED_BY_HA: "HA migrates without moves.storage_map",
     GuestPin.MAP_NOT_FOR_REPLICA: "moves.storage_map does not hold for a replicated guest",

@@ -12,7 +12,7 @@ MAPPING_KINDS = {"hostpci": "pci", "usb": "usb", "virtiofs": "dir"}
 
 
 @dataclass(frozen=True)
-class Device:
+class PassedDevice:
     """A device that is passed through to a simulated guest."""
 
     key: str
@@ -38,7 +38,7 @@ class Device:
         return mapping is not None and mapping.kind == "pci" and mapping.live_migration
 
 
-def devices_of(guest: Guest) -> list[Device]:
+def devices_of(guest: Guest) -> list[PassedDevice]:
     found = []
     for key, line in config_of(guest).items():
         if DEVICE_KEY.fullmatch(key):
@@ -46,7 +46,7 @@ def devices_of(guest: Guest) -> list[Device]:
             host = options.get("") or options.get("host") or options.get("dirid", "")
             mapping = host if key.startswith("virtiofs") else options.get("mapping")
             if mapping or host.lower() not in ("spice", "socket"):
-                found.append(Device(key, mapping, options.get("mdev"), host))
+                found.append(PassedDevice(key, mapping, options.get("mdev"), host))
     return found
 
 

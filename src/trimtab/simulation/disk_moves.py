@@ -13,7 +13,7 @@ from trimtab.simulation.migrations import WORKER_DIED
 from trimtab.simulation.statistics import Statistics
 from trimtab.simulation.tasks import Task, Tasks
 from trimtab.simulation.timeline import Timeline
-from trimtab.simulation.volumes import Volume, free_volid, is_on, space_taken, volumes_of
+from trimtab.simulation.volumes import GuestVolume, free_volid, is_on, space_taken, volumes_of
 
 DELETION_SECONDS = 2
 
@@ -23,7 +23,7 @@ class DiskMove:
     """A request to move a volume to another storage."""
 
     guest: Guest
-    volume: Volume
+    volume: GuestVolume
     target: Storage
     format: str
     delete: bool

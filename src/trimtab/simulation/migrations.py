@@ -21,7 +21,7 @@ from trimtab.simulation.startup import Startup, as_running, start_cold
 from trimtab.simulation.statistics import Statistics, amount
 from trimtab.simulation.tasks import Task, Tasks
 from trimtab.simulation.timeline import Timeline
-from trimtab.simulation.transfer import Transfer, VolumeCopy
+from trimtab.simulation.transfer import VolumeCopy, VolumeTransfer
 from trimtab.simulation.volumes import rename, space_taken
 
 CHECK_SECONDS = 1
@@ -124,7 +124,7 @@ class Migrations:
         guest.lock, migration.holds_lock = "migrate", True
         where = f"'{migration.target}' ({self.cluster.address_of(migration.target)})"
         transfer, lines = (
-            Transfer(attempt),
+            VolumeTransfer(attempt),
             [f"starting migration of {guest.label} {guest.vmid} to node {where}"],
         )
         problem = transfer.scan(lines)
@@ -143,7 +143,7 @@ class Migrations:
     def _later(self, seconds: float, migration: Migration, step: Callable[[], None]) -> None:
         self.timeline.after(seconds, lambda: step() if migration.ended is None else None)
 
-    def _duration(self, attempt: Attempt, transfer: Transfer) -> float:
+    def _duration(self, attempt: Attempt, transfer: VolumeTransfer) -> float:
         guest = attempt.guest
         if not (limit := attempt.parameters.get("bwlimit")):
             return guest.migration_seconds
@@ -151,7 +151,7 @@ class Migrations:
         copied = memory + sum(one.volume.size for one in transfer.copies)
         return max(guest.migration_seconds, copied / (1024 * float(limit)))
 
-    def _copy(self, migration: Migration, attempt: Attempt, transfer: Transfer, seconds: float) -> None:
+    def _copy(self, migration: Migration, attempt: Attempt, transfer: VolumeTransfer, seconds: float) -> None:
         guest = attempt.guest
         if attempt.is_live:
             migration.is_live = True
@@ -173,7 +173,9 @@ class Migrations:
                 seconds, migration, partial(self._finish, migration, attempt, transfer, fault is not None)
             )
 
-    def _start_on_target(self, migration: Migration, attempt: Attempt, transfer: Transfer) -> str | None:
+    def _start_on_target(
+        self, migration: Migration, attempt: Attempt, transfer: VolumeTransfer
+    ) -> str | None:
         """The error that ends the task, which does not name the cause: an earlier line does."""
         arriving = copy.deepcopy(as_running(self.cluster, attempt.guest))
         rename(arriving, {one.volume.volid: one.new_volid for one in transfer.copies})
@@ -186,7 +188,9 @@ class Migrations:
         )
         return next(attempt.migration_blockers(), None)
 
-    def _finish(self, migration: Migration, attempt: Attempt, transfer: Transfer, fails_late: bool) -> None:
+    def _finish(
+        self, migration: Migration, attempt: Attempt, transfer: VolumeTransfer, fails_late: bool
+    ) -> None:
         guest = attempt.guest
         if not attempt.source.online:
             self.tasks.end(migration.task, WORKER_DIED)

@@ -7,7 +7,7 @@ from trimtab.simulation.cluster import Cluster, Guest, Node, Replication
 from trimtab.simulation.devices import clipboard_blocks, devices_of, local_resources
 from trimtab.simulation.guest_config import cpu_type_of
 from trimtab.simulation.messages import Row
-from trimtab.simulation.volumes import Volume, is_on, volumes_of
+from trimtab.simulation.volumes import GuestVolume, is_on, volumes_of
 
 NO_QUORUM = "cluster not ready - no quorum?"
 NO_SSH = "Can't connect to destination address using public key"
@@ -65,7 +65,7 @@ class Attempt:
         ends = (self.guest.vmid, self.target.name)
         return next((job for job in self.cluster.replications if (job.vmid, job.target) == ends), None)
 
-    def storage_for(self, volume: Volume) -> str:
+    def storage_for(self, volume: GuestVolume) -> str:
         name, mapped = volume.storage or "", self.storage_map
         return name if volume.is_shared(self.cluster) else mapped.get(name) or mapped.get("", name)
 
@@ -124,7 +124,7 @@ class Attempt:
         )
         return self.guest.kind == "qemu" and cpu_type_of(self.guest) in ("host", "max") and bool(differs)
 
-    def _storage_checks(self, volumes: list[Volume]) -> Iterator[str]:
+    def _storage_checks(self, volumes: list[GuestVolume]) -> Iterator[str]:
         cluster, is_vm = self.cluster, self.guest.kind == "qemu"
         for volume in volumes:
             if volume.storage is None:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from trimtab.simulation.cluster import Bridge, Cluster, Guest, Node
-from trimtab.simulation.devices import Device, devices_of
+from trimtab.simulation.devices import PassedDevice, devices_of
 from trimtab.simulation.guest_config import config_of, lines_of, pending_deletions, snapshots_of, vcpus_of
 from trimtab.simulation.machines import machine_of, machine_version_of, newest_machine
 from trimtab.simulation.qemu import qemu_failures
-from trimtab.simulation.volumes import FILE, Volume, free_volid, is_on, volumes_of
+from trimtab.simulation.volumes import FILE, GuestVolume, free_volid, is_on, volumes_of
 
 USUAL_MTU = 1500
 
@@ -118,7 +118,7 @@ class Startup:
             if volume.attached and not volume.is_unallocated:
                 yield from self._volume(volume)
 
-    def _volume(self, volume: Volume) -> Iterator[str]:
+    def _volume(self, volume: GuestVolume) -> Iterator[str]:
         if volume.storage is None:
             if volume.volid in self.node.missing_paths:
                 yield f"'{volume.volid}' does not exist"
@@ -156,7 +156,7 @@ class Startup:
                     else f"could not find a free device for '{device.key}'"
                 )
 
-    def _instances(self, device: Device) -> int:
+    def _instances(self, device: PassedDevice) -> int:
         mapping = device.mapping_in(self.cluster)
         if mapping is None:
             return 0

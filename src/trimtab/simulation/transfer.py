@@ -8,7 +8,7 @@ from trimtab.simulation.cluster import Storage
 from trimtab.simulation.obstacles import Attempt
 from trimtab.simulation.volumes import (
     FILE_TYPES,
-    Volume,
+    GuestVolume,
     formats_of,
     free_volid,
     is_on,
@@ -25,14 +25,14 @@ SCAN_FAILED = "Problem found while scanning volumes - "
 class VolumeCopy:
     """One volume on its way to the target. A replicated one is there already."""
 
-    volume: Volume
+    volume: GuestVolume
     source: Storage
     target: Storage
     new_volid: str
     is_mirrored: bool  # by QEMU while the VM runs, and not as a stream from storage to storage
 
 
-class Transfer:
+class VolumeTransfer:
     """The local volumes of one migration. Make it after the task's first checks have passed."""
 
     def __init__(self, attempt: Attempt) -> None:
@@ -87,7 +87,7 @@ class Transfer:
                 cause = f"base volume '{volume.name}' is still in use by linked clones"
                 yield f"removing local copy of '{volume.volid}' failed - {cause}"
 
-    def _is_local(self, volume: Volume) -> bool:
+    def _is_local(self, volume: GuestVolume) -> bool:
         if self._is_vm:
             return not volume.is_shared(self._cluster)
         if volume.storage is None or volume.is_unallocated:
@@ -95,29 +95,29 @@ class Transfer:
         is_unreachable = self._cluster.storage_problem(volume.storage, self._attempt.source.name)
         return bool(is_unreachable) or not volume.is_shared(self._cluster)
 
-    def _storage(self, volume: Volume) -> Storage:
+    def _storage(self, volume: GuestVolume) -> Storage:
         return self._cluster.storages[volume.storage or ""]
 
-    def _is_mirrored(self, volume: Volume) -> bool:
+    def _is_mirrored(self, volume: GuestVolume) -> bool:
         return self._is_live and volume.attached and not volume.cdrom and volume.key != "tpmstate0"
 
-    def _is_replicated(self, volume: Volume) -> bool:
+    def _is_replicated(self, volume: GuestVolume) -> bool:
         return (
             self._replicates and self._wants_replication(volume) and self._storage(volume).type == "zfspool"
         )
 
-    def _wants_replication(self, volume: Volume) -> bool:
+    def _wants_replication(self, volume: GuestVolume) -> bool:
         is_seen = self._is_vm or volume.attached or volume.unused or bool(volume.snapshots)
         is_own = volume.storage is None or volume.owner == self._guest.vmid
         return is_seen and is_own and volume.replicate and not volume.cdrom
 
-    def _has_clones(self, volume: Volume) -> bool:
+    def _has_clones(self, volume: GuestVolume) -> bool:
         if not (name := volume.name.rpartition("/")[2]).startswith("base"):
             return False
         guests = self._cluster.guests_on(self._attempt.source.name)
         return any((one.storage, one.base) == (volume.storage, name) for g in guests for one in volumes_of(g))
 
-    def _objections(self, volume: Volume) -> Iterator[str]:
+    def _objections(self, volume: GuestVolume) -> Iterator[str]:
         if volume.volid == "cdrom":
             yield "can't migrate local cdrom drive"
         elif volume.storage is None:
@@ -125,7 +125,7 @@ class Transfer:
         else:
             yield from self._vm_objections(volume) if self._is_vm else self._container_objections(volume)
 
-    def _vm_objections(self, volume: Volume) -> Iterator[str]:
+    def _vm_objections(self, volume: GuestVolume) -> Iterator[str]:
         storage = self._storage(volume)
         if problem := self._cluster.storage_problem(storage.name, self._attempt.source.name, mounted=True):
             yield problem
@@ -147,7 +147,7 @@ class Transfer:
         if self._has_clones(volume):
             yield "referenced by linked clone(s)"
 
-    def _container_objections(self, volume: Volume) -> Iterator[str]:
+    def _container_objections(self, volume: GuestVolume) -> Iterator[str]:
         attempt = self._attempt
         ends = ((volume.storage or "", attempt.source), (attempt.storage_for(volume), attempt.target))
         yield from filter(None, (self._cluster.storage_problem(name, node.name) for name, node in ends))
@@ -187,7 +187,7 @@ class Transfer:
             elif is_current:
                 yield f"volume '{volume.volid}' is on shared storage '{volume.storage}'"
 
-    def _vm_finding(self, volume: Volume) -> str:
+    def _vm_finding(self, volume: GuestVolume) -> str:
         if volume.key == "tpmstate0" or (volume.cdrom and volume.is_cloudinit):
             return f"found generated disk '{volume.volid}' (in current VM config)"
         places = {
@@ -250,13 +250,13 @@ class Transfer:
                 log.append(f"volume '{volume.volid}' is '{volid}' on the target")
         return None
 
-    def _streamed_name(self, volume: Volume, source: Storage, target: Storage) -> str:
+    def _streamed_name(self, volume: GuestVolume, source: Storage, target: Storage) -> str:
         if source.type == target.type:
             return f"{target.name}:{volume.name}"
         stem = volume.name.rpartition("/")[2].removesuffix(f".{volume.format}")
         return volid_on(target, self._guest.vmid, stem, volume.format)
 
-    def _stream_problems(self, volume: Volume, source: Storage, target: Storage) -> Iterator[str]:
+    def _stream_problems(self, volume: GuestVolume, source: Storage, target: Storage) -> Iterator[str]:
         attempt = self._attempt
         if source.type != target.type and volume.format not in formats_of(target):
             yield f"unsupported format '{volume.format}' for storage type {target.type}"

@@ -17,7 +17,7 @@ CLOUDINIT_SIZE = 4 * MIB
 
 
 @dataclass
-class Volume:
+class GuestVolume:
     """A disk, mount point or saved memory of a simulated guest, with all the places that name it."""
 
     volid: str
@@ -86,8 +86,8 @@ class Volume:
         return self.storage in cluster.storages and cluster.storages[self.storage].is_shared
 
 
-def volumes_of(guest: Guest) -> list[Volume]:
-    found: dict[str, Volume] = {}
+def volumes_of(guest: Guest) -> list[GuestVolume]:
+    found: dict[str, GuestVolume] = {}
     for volume, key in _note_lines(found, config_of(guest)):
         volume.unused |= key.startswith("unused")
         volume.attached |= not volume.unused
@@ -101,14 +101,14 @@ def volumes_of(guest: Guest) -> list[Volume]:
     return list(found.values())
 
 
-def _note_lines(found: dict[str, Volume], lines: Mapping[str, object]) -> list[tuple[Volume, str]]:
+def _note_lines(found: dict[str, GuestVolume], lines: Mapping[str, object]) -> list[tuple[GuestVolume, str]]:
     noted = []
     for key in filter(DISK_KEY.fullmatch, lines):
         options = options_of(lines[key])
         volid = options.get("") or options.get("file") or options.get("volume", "none")
         if volid == "none":
             continue
-        volume = found.setdefault(volid, Volume(volid, key, options))
+        volume = found.setdefault(volid, GuestVolume(volid, key, options))
         volume.stated_size = volume.stated_size or _size(options.get("size", ""))
         volume.cdrom &= options.get("media") == "cdrom"
         volume.marked_shared |= is_on(options.get("shared"))
@@ -126,13 +126,13 @@ def _size(text: str) -> int:
     return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else 0
 
 
-def _usual_size(guest: Guest, volume: Volume) -> int:
+def _usual_size(guest: Guest, volume: GuestVolume) -> int:
     if volume.key == "vmstate":
         return 2 * guest.memory + 500 * MIB
     return CLOUDINIT_SIZE if volume.is_cloudinit else guest.disk if volume.unused else 0
 
 
-def space_taken(guest: Guest, volume: Volume, storage: Storage) -> int:
+def space_taken(guest: Guest, volume: GuestVolume, storage: Storage) -> int:
     is_thin = storage.type != "lvm" and (volume.attached or volume.unused)
     return guest.written.get(volume.key, volume.size) if is_thin else volume.size
 

@@ -10,7 +10,14 @@ from trimtab.simulation.disk_moves import DiskMove
 from trimtab.simulation.faults import RefusedMigration
 from trimtab.simulation.messages import ApiError, Row, bad_parameters, present
 from trimtab.simulation.obstacles import NO_QUORUM, lock_message
-from trimtab.simulation.volumes import FILE_TYPES, IMAGE_FORMATS, Volume, formats_of, space_taken, volumes_of
+from trimtab.simulation.volumes import (
+    FILE_TYPES,
+    IMAGE_FORMATS,
+    GuestVolume,
+    formats_of,
+    space_taken,
+    volumes_of,
+)
 
 CONFIG_DISK = ("VM.Config.Disk", "/vms/{vmid}")
 CONTENT = {"qemu": "images", "lxc": "rootdir"}
@@ -49,7 +56,7 @@ def _may_use(call: Call, storage: Storage, row: Row) -> bool:
 
 def _files(call: Call, storage: Storage) -> Iterator[Row]:
     for name, size in storage.listed(call.node.name).items():
-        volume = Volume(f"{storage.name}:{name}", "", {}, size)
+        volume = GuestVolume(f"{storage.name}:{name}", "", {}, size)
         row = _row(call, storage, volume)
         yield row | {"format": FILE_FORMATS.get(volume.content, volume.format)}
 
@@ -69,7 +76,7 @@ def _disks(call: Call, storage: Storage) -> Iterator[Row]:
                 yield present(_row(call, storage, volume) | {"used": used})
 
 
-def _row(call: Call, storage: Storage, volume: Volume) -> Row:
+def _row(call: Call, storage: Storage, volume: GuestVolume) -> Row:
     owner = call.cluster.guests.get(volume.owner or 0)
     row = {"volid": volume.volid, "format": volume.format, "size": volume.size, "vmid": volume.owner}
     created = int(call.state.timeline.started_at)

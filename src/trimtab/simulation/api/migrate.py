@@ -9,7 +9,7 @@ from trimtab.simulation.faults import RefusedMigration
 from trimtab.simulation.ha_rules import companions, is_managed
 from trimtab.simulation.messages import ApiError, Row, bad_parameters, present
 from trimtab.simulation.obstacles import NO_QUORUM, Attempt, lock_message, storage_map
-from trimtab.simulation.volumes import Volume, volumes_of
+from trimtab.simulation.volumes import GuestVolume, volumes_of
 
 VM_MIGRATE = ("VM.Migrate", "/vms/{vmid}")
 ROOT_ONLY = ("force", "migration_type", "migration_network")
@@ -72,7 +72,7 @@ def _local_parts(call: Call, guest: Guest) -> Row:
     }
 
 
-def _disk(call: Call, volume: Volume) -> Row:
+def _disk(call: Call, volume: GuestVolume) -> Row:
     """The size is the config's, so an unused disk has none."""
     return present(
         {

@@ -49,7 +49,7 @@ class Tasks:
         return task
 
     def end(self, task: Task, exit_status: str) -> None:
-        task.ended, task.exit_status = self._timeline.epoch, exit_status
+        task.ended, task.exit_status, task.on_cancel = self._timeline.epoch, exit_status, None
         if exit_status == "OK" or exit_status.startswith("WARNINGS"):
             task.log.append(f"TASK {exit_status}")
         elif exit_status != "unexpected status":  # a dead worker writes no last line

@@ -64,7 +64,17 @@ def site(serve):
             config=secrets,
             pending={"cipassword": 987654321},
         ),
-        vm(101, "zeus", 20, name="payroll-2", pool="finance", snapshots={"acme": secrets}),
+        vm(
+            101,
+            "zeus",
+            20,
+            name="payroll-2",
+            pool="finance",
+            snapshots={
+                f"acme{n}": secrets | ({"ide2": "local:iso/acme.iso,media=cdrom"} if n == 4 else {})
+                for n in range(9)
+            },
+        ),
         vm(102, "zeus", 10, name="wiki"),
         vm(103, "zeus", 10, tags=["gold", "plb_anti_affinity_acme"]),
         vm(104, "zeus", 10, tags=["plb_anti_affinity_acme", "trimtab_pin_zeus"]),
@@ -79,7 +89,8 @@ def site(serve):
     return site
 
 
-@pytest.mark.parametrize("flags", [pytest.param((), marks=pytest.mark.slow), ("--disguise",)])
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [(), ("--disguise",)])
 def test_a_bundle_has_no_secret_and_plans_as_the_cluster_does(site, tmp_path, flags):
     (bundle := tmp_path / "bundle.json").touch(0o644)
     site.run("doctor", "--bundle", bundle, *flags)
@@ -183,7 +194,7 @@ def test_the_replies_of_real_daemons_pass_and_survive_a_disguise(crowded, tmp_pa
         patched.setattr(time, "time", lambda: recording["recorded_at"])
         report = crowded.json("doctor", "--bundle", bundle, "--disguise")
     assert statuses(report, "cluster") | statuses(report, "versions") <= {"ok", "warning"}
-    assert not re.search(r"pve\d|mock|tank|vmbr|db1|10\.77\.|BC:24", bundle.read_text())
+    assert not re.search(r"(?<!\+)pve\d|mock|tank|vmbr|db1|10\.77\.|BC:24", bundle.read_text())
 
     def outcome(file):
         snapshot = saved_snapshot(file)

@@ -1,16 +1,24 @@
 import json
 import shlex
 import subprocess
+import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from tests.support.causes import has
+from tests.support.causes import has, kinds
 from tests.support.command import trimtab_in_process
 from tests.support.doctor import commands, found, results, statuses
-from tests.support.simulated import vm
+from tests.support.simulated import cluster_of, served, vm
+from trimtab.config.settings import ProxmoxSettings
 from trimtab.model.kinds.doctor import Access, Checkup, Clocks, Rival, SecretFile, Setup, Tls, Versions
 from trimtab.model.kinds.removal import Gate
 from trimtab.platforms.checks import CertificateFacts, ClockOffset, typical
+from trimtab.platforms.proxmox.certificate_check import check_tls
 from trimtab.platforms.proxmox.checks import is_steady, judge_release
 from trimtab.platforms.proxmox.privileges import EVERYWHERE
 from trimtab.simulation.cluster import ROOT, Node, Pool, Token, User
@@ -178,3 +186,21 @@ def test_an_expiry_is_told_ahead(days, kind):
 )
 def test_old_and_mixed_releases_are_told(release, newest, status):
     assert judge_release(release, newest, ["a"]).status == status
+
+
+@pytest.mark.parametrize(("days", "kind"), [(30, Tls.FETCH_CA), (-1, Tls.CERTIFICATE_EXPIRED)])
+def test_a_certificate_of_proxmox_itself_has_a_cure_of_its_own(tmp_path, days, kind):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("O=PVE Cluster Manager CA")
+    builder = x509.CertificateBuilder(
+        name, name, key.public_key(), 1, now - timedelta(9), now + timedelta(days)
+    )
+    (pem := tmp_path / "node.pem").write_bytes(
+        builder.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
+        + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    )
+    server = served(cluster_of("a"))
+    server.tls.load_cert_chain(pem)
+    with server:
+        [seen] = check_tls(ProxmoxSettings(hosts=server.hosts, user=ROOT, password="x"), time)
+    assert (seen.status, kind in kinds(seen.reason)) == ("failed", True)

@@ -1,5 +1,6 @@
 """The mistakes of a first login, in any command."""
 
+import json
 import os
 import pwd
 import shlex
@@ -28,6 +29,13 @@ def test_a_separated_token_without_a_grant_is_told_the_command(serve, command):
         "pveum acl modify / --roles Trimtab --tokens 'ops@pve!t'"
         in site.run(*command.split(), expect=1).stderr
     )
+
+
+def test_a_grant_below_the_root_is_told_the_command_too(serve):
+    held = {"Sys.Audit", "VM.Audit", "Datastore.Audit"}
+    site = serve(User("ops@pve", privileges={"/nodes": held}))
+    site.configure({"user": "ops@pve", "password": "demo"})
+    assert "--roles Trimtab --users ops@pve" in site.run("status", expect=1).stderr
 
 
 def behind(rig, open_ports, asked):
@@ -103,3 +111,12 @@ def test_what_systemd_or_the_kubelet_mounts_is_no_alarm(tmp_path, monkeypatch):
     credential = secret_at(tmp_path / "credentials" / "token", 0o444)
     monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(credential.parent))
     assert (exposure(tmp_path / "token"), exposure(credential)) == (None, None)
+
+
+@pytest.mark.slow
+def test_the_proxlb_drop_in_gives_a_separated_token_the_command_too(serve):
+    site = serve(User("ops@pve", tokens={"t": Token("secret", privileges={})}))
+    login = {"user": "ops@pve", "token_id": "t", "token_secret": "secret", "ssl_verification": False}
+    sections = {"balancing": {"enable": True}, "service": {"daemon": False}, "proxmox_cluster": {}}
+    site.config.write_text(json.dumps({"proxmox_api": login | {"hosts": site.address["hosts"]}, **sections}))
+    assert "--tokens 'ops@pve!t'" in site.spawn("proxlb", expect=1).stdout

@@ -137,10 +137,12 @@ class Doctor:
         )
 
     def _secrets(self) -> Iterator[Observation]:
-        files = [path for path in secret_files(self._path, self._as_written) if os.path.exists(path)]  # noqa: PTH110
-        if found := list(filter(None, map(exposure, files))):
-            yield from found
-        else:
+        named = secret_files(self._path, self._as_written)
+        files = list(filter(os.path.exists, named))
+        yield from (found := list(filter(None, map(exposure, files))))
+        if len(files) < len(named):  # not named, as it may be the secret itself
+            yield Observation("unchecked", Cause(Setup.SECRET_FILES_UNSEEN, count=len(named) - len(files)))
+        elif not found:
             yield Observation(
                 "ok", Cause(Setup.SECRETS_PRIVATE if files else Setup.NO_SECRET_FILE, paths=map(str, files))
             )

@@ -122,7 +122,7 @@ def _is_about_the_config(warning: Reason) -> bool:
 
 def other_instances(cluster: Cluster) -> Iterator[Observation]:
     ours = known_machine_id(state_directory(cluster.settings))
-    if claim := Lease(cluster.platform, "daemon", cluster.context.clock, lambda: ours or "none yet").rival():
+    if claim := Lease(cluster.platform, "daemon", cluster.context.clock, lambda: ours or "unknown").rival():
         cause = Cause(Rival.OTHER_TRIMTAB, holder=claim.holder)
         yield Observation("warning", cause, ("systemctl disable --now trimtab",))
 

@@ -37,7 +37,7 @@ from trimtab.model.errors import InputError, NotPermitted, PlatformError, Refuse
 from trimtab.model.kinds.daemon import ProxlbNote
 from trimtab.platforms.proxmox.client import ProxmoxClient, Unanswered, Unreachable
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
-from trimtab.platforms.proxmox.privileges import shortfalls
+from trimtab.platforms.proxmox.privileges import require_reading
 from trimtab.text.say import say
 
 LASTING_TEMPORARY = Path("/var/tmp")  # unlike /tmp, it outlives a reboot
@@ -132,7 +132,7 @@ class DropIn:
                 granted = client.row("/access/permissions", retry=False)
             except Refused as error:
                 raise _LoginFailed(str(error)) from None
-            shortfalls(client.login.name, granted)
+            require_reading(client.login, granted)
             if will_move and not any("VM.Migrate" in privileges for privileges in granted.values()):
                 raise NotPermitted(f"{client.login.name} lacks VM.Migrate, so no guest can be moved")
 

@@ -98,6 +98,7 @@ class Setup(Kind):
     """The state directory, the config and the read of the cluster."""
 
     SECRETS_PRIVATE = auto()
+    SECRET_FILES_UNSEEN = auto()
     NO_SECRET_FILE = auto()
     STATE_WRITABLE = auto()
     STATE_CAN_BE_MADE = auto()

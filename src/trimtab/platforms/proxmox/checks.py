@@ -43,7 +43,7 @@ UPDATE = ("apt update && apt full-upgrade",)
 # Where each family of privileges is used. An ACL there overrides one on /.
 USED_ON = {"VM": ("/vms",), "Datastore": ("/storage",), "SDN": ("/sdn",), "Sys": ("/nodes", "/access")}
 MOST_TASKS = 1000
-BALANCER_LOGIN = re.compile("proxlb|balanc|drs", re.IGNORECASE)
+BALANCER_LOGIN = re.compile(r"proxlb|balanc|\bdrs\b", re.IGNORECASE)
 BURST_SECONDS = 120  # migrations that follow closer than this are one decision
 HA_SECONDS = 600  # within which HA acts on a request
 FEWEST_BURSTS, FEWEST_HOURS = 4, 6

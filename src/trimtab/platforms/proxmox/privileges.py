@@ -89,9 +89,13 @@ def naming_missing_grants(client: ProxmoxClient) -> Iterator[None]:
     try:
         yield
     except NotPermitted as refusal:
-        if type(refusal) is NotPermitted:  # and not a rejected login, which must not be tried again
-            require_reading(client.login, client.row("/access/permissions"))
-        raise
+        if type(refusal) is not NotPermitted:  # a rejected login must not be tried again
+            raise
+        require_reading(client.login, granted := client.row("/access/permissions"))
+        if "Sys.Audit" in granted.get("/", {}):
+            raise
+        commands = grant_commands(client.login.name, "/", EVERYWHERE, ["Sys.Audit"])
+        raise NotPermitted(f"{refusal}. As root on any node: {'; '.join(commands)}") from None
 
 
 def shortfalls(login: str, granted: Granted) -> Iterator[Cause]:

@@ -152,6 +152,8 @@ class ProxmoxRedaction:
             if SENSITIVE.search(key):
                 raise KeyError(key)
             return value
+        if key == "referenced_in_snapshot":
+            return {self._name(name): 1 for name in value}
         if key in BY_NODE or key == "service_status":
             convert = self._texts["sid" if key == "service_status" else "node"]
             return {

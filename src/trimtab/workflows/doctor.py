@@ -124,7 +124,7 @@ def other_instances(cluster: Cluster) -> Iterator[Observation]:
     ours = known_machine_id(state_directory(cluster.settings))
     if claim := Lease(cluster.platform, "daemon", cluster.context.clock, lambda: ours or "unknown").rival():
         cause = Cause(Rival.OTHER_TRIMTAB, holder=claim.holder)
-        yield Observation("warning", cause, ("systemctl disable --now trimtab",))
+        yield Observation("warning", cause, (shlex.join(("systemctl", "disable", "--now", "trimtab")),))
 
 
 def drain_outlooks(cluster: Cluster, snapshot: Snapshot) -> list[DrainOutlook]:

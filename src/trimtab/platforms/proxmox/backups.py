@@ -93,8 +93,7 @@ class Backups:
         return replace(snapshot, workloads=tuple(map(marked, snapshot.workloads)))
 
     def _pending(self, reading: ProxmoxReading) -> set[str]:
-        rows = self._client.rows("/cluster/tasks")
-        running = filter(None, (UPID.fullmatch(str(row.get("upid"))) for row in rows if "endtime" not in row))
+        running = filter(None, map(UPID.fullmatch, reading.running_tasks))
         self._jobs = {
             task[0]: self._jobs.get(task[0]) or RunningBackup(task[1], set(words(task[2])))
             for task in running

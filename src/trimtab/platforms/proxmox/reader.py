@@ -165,6 +165,7 @@ class ProxmoxReader:
             copying={
                 task.vmid for task in disk_tasks(task_rows) if task.ended is None and task.node in online
             },
+            running_tasks=[str(row.get("upid")) for row in task_rows if "endtime" not in row],
             stalls=self._pressure.read(hosts, guests, tasks, busy, bool(afresh))
             if self._pressure
             else Stalls(),

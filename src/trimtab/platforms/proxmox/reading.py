@@ -194,6 +194,7 @@ class ProxmoxReading:
     cpu: CpuAverages
     moving: Mapping[str, str | None]  # guests under way, with their targets where known
     copying: Collection[str]  # guests of which a disk is on its way to another storage
+    running_tasks: Collection[str]  # their UPIDs
     stalls: Stalls
     login: str
     granted: Granted

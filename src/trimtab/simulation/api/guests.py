@@ -85,7 +85,7 @@ def _container_status(guest: Guest, row: Row) -> Row:
     return {"type": "lxc", "cpus": cpus, "memhost": None} | swap
 
 
-def config(kind: str, call: Call) -> Row:
+def _unless_vanishing(kind: str, call: Call) -> Guest:
     guest = call.guest(kind)
     if fault := call.state.faults.for_guest(VanishingGuest, guest.vmid):
         if fault.to:
@@ -93,7 +93,11 @@ def config(kind: str, call: Call) -> Row:
             call.state.statistics.record(guest)
         else:
             del call.cluster.guests[guest.vmid]
-    guest = call.guest(kind)
+    return call.guest(kind)
+
+
+def config(kind: str, call: Call) -> Row:
+    guest = _unless_vanishing(kind, call)
     values = config_of(guest)
     if "snapshot" in call.values:
         if call.values.get("current"):
@@ -112,7 +116,7 @@ def config_digest(guest: Guest) -> str:
 
 
 def pending(kind: str, call: Call) -> list[Row]:
-    guest = call.guest(kind)
+    guest = _unless_vanishing(kind, call)
     current, deleted = config_of(guest) | {"digest": config_digest(guest)}, pending_deletions(guest)
     return [
         present({"key": key, "value": current.get(key), "pending": guest.pending.get(key)})

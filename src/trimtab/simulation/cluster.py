@@ -66,6 +66,7 @@ class Node:
     sockets: int = 1
     numa_nodes: int | None = None  # None is one for each socket. The API does not show them
     qemu: str | None = None  # as in "10.0". None is that of its release
+    oldest_machine: int = 5  # the major version; QEMU drops those that are six years old
     missing_paths: set[str] = field(default_factory=set)  # devices and directories that guests pass through
     memory_overhead: Usage = 0
     cpu_overhead: Usage = 0

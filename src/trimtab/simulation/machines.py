@@ -8,7 +8,6 @@ from trimtab.simulation.guest_config import options_of
 
 QEMU_OF_RELEASE = {(8, 4): "9.2", (9, 0): "10.0", (9, 1): "10.1", (9, 2): "11.0"}
 REVISIONS = {(4, 1): 2, (9, 2): 1, (10, 0): 1, (11, 0): 2}  # Proxmox's own, as in +pve1
-OLDEST_MAJOR = 5
 WINDOWS_PIN = "5.1"
 
 
@@ -35,7 +34,7 @@ def known_machines(node: Node) -> list[MachineVersion]:
     newest = newest_machine(node)
     return [
         version
-        for major in range(newest.major, OLDEST_MAJOR - 1, -1)
+        for major in range(newest.major, node.oldest_machine - 1, -1)
         for minor in (2, 1, 0)
         for revision in range(REVISIONS.get((major, minor), 0), -1, -1)
         if (version := MachineVersion(major, minor, revision)) <= newest

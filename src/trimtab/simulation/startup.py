@@ -136,6 +136,8 @@ class Startup:
                 f"Installed QEMU version '{newest.major}.{newest.minor}.0' is too old to run machine type "
                 f"'{machine}', please upgrade node '{self.node.name}'"
             )
+        if machine_version_of(self.guest, self.node).major < self.node.oldest_machine:
+            yield f"kvm: unsupported machine type: '{machine}'"
 
     def _devices(self) -> Iterator[str]:
         others = (one for one in self.cluster.guests_on(self.node.name) if one.vmid != self.guest.vmid)

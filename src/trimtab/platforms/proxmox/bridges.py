@@ -19,6 +19,7 @@ class NetworkCard:
     vlan: int | None
     mtu: float | None  # None unless the guest is told one
     is_virtio: bool
+    has_trunks: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,7 @@ class Bridge:
     active: bool  # one that is configured but not applied is listed too
     mtu: float | None  # None unless it is configured
     vlans: tuple[range, ...] | None  # None if it takes any tag
+    takes_trunks: bool
 
     def carries(self, vlan: int | None) -> bool:
         return vlan is None or self.vlans is None or any(vlan in span for span in self.vlans)
@@ -38,12 +40,14 @@ def cards_in(config: Row, is_vm: bool) -> Iterator[NetworkCard]:
         if re.fullmatch(r"net\d+", key) and "bridge" in (card := options(value, "model")):
             is_virtio = "virtio" in card or card.get("model") == "virtio"
             tag, mtu = number(card.get("tag")), number(card.get("mtu")) if is_virtio or not is_vm else None
-            yield NetworkCard(card["bridge"], int(tag) if tag else None, mtu, is_virtio)
+            yield NetworkCard(card["bridge"], int(tag) if tag else None, mtu, is_virtio, "trunks" in card)
 
 
 def bridges_in(rows: Iterable[Row]) -> dict[str, Bridge]:
     return {
-        str(row.get("iface")): Bridge(flag(row.get("active")), number(row.get("mtu")), _vlans(row))
+        str(row.get("iface")): Bridge(
+            flag(row.get("active")), number(row.get("mtu")), _vlans(row), not _is_plain(row)
+        )
         for row in rows
     }
 
@@ -67,7 +71,13 @@ def has_address_in(network: str, rows: Iterable[Row]) -> bool:
     return any(ip_interface(address).ip in wanted for address in written)
 
 
+def _is_plain(row: Row) -> bool:
+    return row.get("type") == "bridge" and not flag(row.get("bridge_vlan_aware"))
+
+
 def _vlans(row: Row) -> tuple[range, ...] | None:
+    if _is_plain(row) and not row.get("bridge_ports"):  # a tag would be put on its ports
+        return ()
     if not (flag(row.get("bridge_vlan_aware")) and row.get("bridge_vids")):
         return None
     spans = (re.fullmatch(r"(\d+)(?:-(\d+))?", word) for word in words(row["bridge_vids"]))

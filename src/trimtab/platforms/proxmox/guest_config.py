@@ -11,8 +11,23 @@ from trimtab.platforms.proxmox.volumes import Volume, memory_in, merged, volumes
 
 DEVICE_KEY = re.compile(r"(hostpci|usb|serial|parallel|dev|virtiofs)\d+|hostpci|hostusb|ivshmem")
 NOT_LIVE_KEY = re.compile(r"virtiofs\d+|amd-sev|intel-tdx")
-ON_EVERY_NODE = re.compile(r"/dev/(net|net/tun|fuse|kmsg|kvm|null|zero|full|u?random)/?")
-HOST_FILE_KEY = re.compile(r"lxc\.(hook\.(?!version).+|include|idmap|seccomp\.profile)")
+ON_EVERY_NODE = re.compile(
+    r"(/dev/(net|net/tun|fuse|kmsg|kvm|null|zero|full|u?random)|(/usr)?/lib/modules)/?"
+)
+HOST_FILE_KEY = re.compile(
+    r"lxc\.(hook\.(?!version).+|include|idmap|(seccomp|apparmor)\.profile|mount\.fstab)"
+)
+STOCK_PROFILE = re.compile(
+    r"unconfined|unchanged|generated|lxc-container-default(-cgns|-with-mounting|-with-nesting)?"
+)
+# A container's keys, and options of its cards and mount points, with the first release that always has them.
+NEW_SETTINGS = {
+    "entrypoint": (9, 1),
+    "env": (9, 1),
+    "host-managed": (9, 1),
+    "keepattrs": (9, 2),
+    "idmap": (9, 2),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +66,8 @@ class GuestConfig:
     snippets: frozenset[Snippet]
     host_files: tuple[str, ...]  # a container's raw keys that rest on files of its node
     numa_nodes: int  # how many its host must have
-    first_cpu: int  # the lowest of the host's threads that it is bound to
+    threads: float  # likewise
+    newest_setting: str | None  # of NEW_SETTINGS
     needs_kvm: bool
     not_live: tuple[str, ...]  # keys that rule out a live migration
     vnc_clipboard: bool
@@ -88,11 +104,12 @@ def parse_config(
         snapshots = {name: [one for one in held if one.storage] for name, held in snapshots.items()}
     volumes = merged(own_volumes(current, pending), snapshots)
     cores, raw = number(row.get("cores")), _raw_settings(row)
+    vcpus = (cores or 1) * (number(row.get("sockets")) or 1) if is_vm else cores
     return GuestConfig(
         name=str(current.get("name") or current.get("hostname") or ""),
         template=flag(row.get("template")),
         memory=memory_in(current),
-        vcpus=(cores or 1) * (number(row.get("sockets")) or 1) if is_vm else cores,
+        vcpus=vcpus,
         cpu=virtual_cpu(row) if is_vm else VirtualCpu(),
         hugepages=bool(row.get("hugepages")),
         allows_ksm=is_vm and flag(row.get("allow-ksm", 1)),
@@ -100,9 +117,10 @@ def parse_config(
         devices=(*_devices(current if is_vm else row), *_raw_devices(raw)),
         cards=frozenset(cards_in(row, is_vm)),
         snippets=frozenset(_snippets(row, volumes)),
-        host_files=tuple(sorted({key for key, _ in raw if HOST_FILE_KEY.fullmatch(key)})),
-        numa_nodes=_numa_nodes(row),
-        first_cpu=min(_numbers_in(row.get("affinity")), default=0),
+        host_files=tuple(sorted({key for key, value in raw if _names_host_file(key, value)})),
+        numa_nodes=_numa_nodes(row) if is_vm else _cpuset_size(raw, "mems"),
+        threads=_threads(row, vcpus or 0) if is_vm else _cpuset_size(raw, "cpus"),
+        newest_setting=None if is_vm else _newest_setting(row),
         needs_kvm=is_vm and flag(row.get("kvm", 1)),
         not_live=tuple(sorted(filter(NOT_LIVE_KEY.fullmatch, row))),
         vnc_clipboard=options(row.get("vga", "")).get("clipboard") == "vnc",
@@ -146,6 +164,17 @@ def _raw_devices(raw: Iterable[tuple[str, str]]) -> list[Device]:
     return [Device(key, None) for key in dict.fromkeys(keys)]
 
 
+def _names_host_file(key: str, value: str) -> bool:
+    is_stock = key == "lxc.apparmor.profile" and STOCK_PROFILE.fullmatch(value)
+    return bool(HOST_FILE_KEY.fullmatch(key)) and not is_stock
+
+
+def _newest_setting(row: Row) -> str | None:
+    lines = (options(value) for key, value in row.items() if re.fullmatch(r"(net|mp)\d+|rootfs", key))
+    used = NEW_SETTINGS.keys() & set(row).union(*lines)
+    return max(sorted(used), key=NEW_SETTINGS.__getitem__, default=None)
+
+
 def _is_common(path: str) -> bool:
     return bool(ON_EVERY_NODE.fullmatch(path))
 
@@ -157,6 +186,16 @@ def _snippets(row: Row, volumes: Iterable[Volume]) -> Iterator[Snippet]:
         if volume:
             storage, _, name = str(volume).partition(":")
             yield Snippet(key, storage, name)
+
+
+def _threads(row: Row, vcpus: float) -> float:
+    """Of a VM's affinity, one thread is enough."""
+    return max(vcpus, min(_numbers_in(row.get("affinity")), default=0) + 1)
+
+
+def _cpuset_size(raw: Iterable[tuple[str, str]], part: str) -> int:
+    """The kernel refuses a container's whole cpuset for one member that the host lacks."""
+    return max(_numbers_in(dict(raw).get(f"lxc.cgroup2.cpuset.{part}")), default=-1) + 1
 
 
 def _numa_nodes(row: Row) -> int:

@@ -9,7 +9,7 @@ from trimtab.model.kinds.proxmox import GuestPin
 from trimtab.model.snapshot import Pin
 from trimtab.platforms.proxmox.bridges import NetworkCard, has_mtu, mtu_needed
 from trimtab.platforms.proxmox.cpu_models import VirtualCpu, cpu_pins
-from trimtab.platforms.proxmox.guest_config import GuestConfig, Snippet
+from trimtab.platforms.proxmox.guest_config import NEW_SETTINGS, GuestConfig, Snippet
 from trimtab.platforms.proxmox.reading import Guest, Host, ProxmoxReading
 
 VIRTUALIZATION_FLAGS = frozenset({"vmx", "svm"})
@@ -32,12 +32,14 @@ class NodeRequirements:
     needs_kvm: bool
     machine: tuple[int, int] | None
     cpu: VirtualCpu
+    newest_setting: str | None
 
 
 def needs_of(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> NodeRequirements:
     """A template never runs, but its clones begin on its node with its cards and snippets."""
-    runs_qemu = guest.is_vm and not reading.is_template(guest)
-    machine = config.machine or (reading.machines.get(guest.node) if guest.moves_live else None)
+    runs = not reading.is_template(guest)
+    runs_qemu, known = runs and guest.is_vm, reading.machines.get(guest.node)
+    machine = config.machine or (known.newest if known and guest.moves_live else None)
     return NodeRequirements(
         node=guest.node,
         live=guest.moves_live,
@@ -46,11 +48,12 @@ def needs_of(reading: ProxmoxReading, guest: Guest, config: GuestConfig) -> Node
         mappings=frozenset(device.mapping for device in config.devices if device.mapping),
         snippets=config.snippets,
         host_files=config.host_files,
-        threads=max(config.vcpus or 0, config.first_cpu + 1) if runs_qemu else 0,
-        numa_nodes=config.numa_nodes if runs_qemu else 0,
+        threads=config.threads if runs else 0,
+        numa_nodes=config.numa_nodes if runs else 0,
         needs_kvm=runs_qemu and config.needs_kvm,
         machine=machine if runs_qemu else None,
         cpu=config.cpu if runs_qemu else VirtualCpu(),
+        newest_setting=config.newest_setting,
     )
 
 
@@ -70,10 +73,12 @@ def _network_pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[
     if reading.off_migration_network:
         nodes = reading.with_own(needs.node, reading.hosts.keys() - reading.off_migration_network)
         yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_MIGRATION_NETWORK, nodes=nodes), name="network")
-    # A bridge that does not show on the guest's own node is hidden from us on every node.
-    for card in sorted((card for card in needs.cards if card.bridge in source.bridges), key=repr):
-        name, present = card.bridge, source.bridges[card.bridge]
+    for card in sorted(needs.cards, key=repr):
+        name = card.bridge
         found = {n: host.bridges[name] for n, host in reading.hosts.items() if name in host.bridges}
+        if not found:  # it is hidden from us
+            continue
+        present = found.get(needs.node) or found[min(found)]
         unapplied = sorted(node for node, bridge in found.items() if not bridge.active and node != needs.node)
         usable = {node: bridge for node, bridge in found.items() if bridge.active}
         others, relaxable = reading.hosts.keys() - usable.keys(), "" if needs.running else "network"
@@ -92,6 +97,10 @@ def _network_pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[
         if card.vlan and present.carries(card.vlan):
             nodes = reading.with_own(needs.node, others | {n for n in usable if usable[n].carries(card.vlan)})
             reason = Cause(GuestPin.NEEDS_VLAN, nodes=nodes, bridge=name, vlan=card.vlan)
+            yield Pin(nodes=nodes, reason=reason, name="network")
+        if card.has_trunks and present.takes_trunks:
+            nodes = reading.with_own(needs.node, others | {n for n in usable if usable[n].takes_trunks})
+            reason = Cause(GuestPin.NEEDS_TRUNKS, nodes=nodes, bridge=name)
             yield Pin(nodes=nodes, reason=reason, name="network")
 
 
@@ -147,12 +156,22 @@ def _version_pins(reading: ProxmoxReading, needs: NodeRequirements) -> Iterator[
         nodes = _where(reading, needs, lambda host: host.release >= release)
         reason = Cause(GuestPin.NEEDS_VERSION, nodes=nodes, version="{}.{}".format(*release))
         yield Pin(nodes=nodes, reason=reason, name="version")
+    if setting := needs.newest_setting:
+        first = min(NEW_SETTINGS[setting], reading.hosts[needs.node].release)
+        nodes, version = _where(reading, needs, lambda host: host.release >= first), "{}.{}".format(*first)
+        reason = Cause(GuestPin.SETTING_NEEDS_VERSION, nodes=nodes, version=version, setting=setting)
+        yield Pin(nodes=nodes, reason=reason, name="version")
     if machine := needs.machine:
+        known, version, name = reading.machines, "{}.{}".format(*machine), "" if needs.live else "version"
         nodes = reading.with_own(
-            needs.node, (n for n in reading.hosts if reading.machines.get(n, machine) >= machine)
+            needs.node, reading.hosts.keys() - {n for n in known if known[n].newest < machine}
         )
-        reason = Cause(GuestPin.NEEDS_MACHINE, nodes=nodes, version="{}.{}".format(*machine))
-        yield Pin(nodes=nodes, reason=reason, name="" if needs.live else "version")
+        yield Pin(nodes=nodes, reason=Cause(GuestPin.NEEDS_MACHINE, nodes=nodes, version=version), name=name)
+        dropped = {node for node in known if known[node].oldest > machine}
+        if needs.node not in dropped:  # or the lists do not show all that QEMU runs
+            nodes = reading.with_own(needs.node, reading.hosts.keys() - dropped)
+            reason = Cause(GuestPin.MACHINE_DROPPED, nodes=nodes, version=version)
+            yield Pin(nodes=nodes, reason=reason, name=name)
 
 
 def _where(

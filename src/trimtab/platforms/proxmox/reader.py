@@ -31,6 +31,7 @@ from trimtab.platforms.proxmox.privileges import (
 from trimtab.platforms.proxmox.reading import (
     Guest,
     Host,
+    MachineRange,
     ProxmoxReading,
     Stalls,
     Storages,
@@ -212,11 +213,14 @@ class ProxmoxReader:
         }
 
     def _machine_nodes(
-        self, hosts: Mapping[str, Host], machines: Mapping[str, tuple[int, int]], storages: Storages
+        self, hosts: Mapping[str, Host], machines: Mapping[str, MachineRange], storages: Storages
     ) -> set[str]:
-        """Those with a newer QEMU than others, or on which old machines may keep a disk off a storage."""
-        oldest = min(machines.values(), default=(0, 0))
-        nodes = {node for node, newest in machines.items() if newest > oldest}
+        """Those that run machines which others do not, or on which old ones may keep a disk off a storage."""
+        nodes = {
+            node
+            for node, own in machines.items()
+            if any(own.newest > other.newest or own.oldest < other.oldest for other in machines.values())
+        }
         listed = (storage for there in storages.values() for storage in there.values())
         if self._moves_disks and any(one.shared and not allows_io_uring(one, False) for one in listed):
             nodes |= {node for node, host in hosts.items() if host.release >= (9, 0)}

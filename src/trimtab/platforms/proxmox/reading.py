@@ -154,6 +154,14 @@ class Host:
 
 
 @dataclass(frozen=True, slots=True)
+class MachineRange:
+    """The machine versions that a node's QEMU runs."""
+
+    oldest: tuple[int, int]
+    newest: tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
 class DeviceMapping:
     """A resource mapping, and the devices that each node has for it."""
 
@@ -185,7 +193,7 @@ class ProxmoxReading:
     unread: Mapping[str, str]  # why a guest's configuration is missing
     storages: Storages
     listings: Listings
-    machines: Mapping[str, tuple[int, int]]  # the newest machine version of each node's QEMU, where known
+    machines: Mapping[str, MachineRange]  # by node, where known
     off_migration_network: frozenset[str]  # the nodes that have no address in it
     pools: Collection[str]
     mappings: Mapping[str, DeviceMapping]
@@ -225,6 +233,11 @@ class ProxmoxReading:
         """A node without statistics shows none as active, so there being enabled is enough."""
         found = self.storages.get(node, {}).get(storage)
         return found is not None and (found.active or self.nodes.get(node, {}).get("status") != "online")
+
+    def is_gone(self, storage: str, file: str) -> bool:
+        """From a shared storage. Proxmox lists no file of a type if the login may not see them."""
+        listed, folder = self.listings.get(("", storage), {}), file.partition("/")[0]
+        return file not in listed and any(name.startswith(f"{folder}/") for name in listed)
 
     def with_own(self, own: str, nodes: Iterable[str]) -> tuple[str, ...]:
         """For a pin. A guest's own node always passes, or the planner would move it off."""

@@ -81,8 +81,9 @@ class StorageReader:
 def _files_of(guest: Guest, config: GuestConfig, storages: Storages) -> Iterator[tuple[Place, str]]:
     own: Mapping[str, Storage] = storages.get(guest.node, {})
     for snippet in config.snippets:
-        if snippet.storage in own and not own[snippet.storage].shared:
-            for node in _active_on(snippet.storage, storages):
+        if snippet.storage in own:
+            nodes = sorted(_active_on(snippet.storage, storages))
+            for node in nodes[:1] if own[snippet.storage].shared else nodes:
                 yield (node, snippet.storage, "snippets"), snippet.name
     for volume in config.volumes:
         if (name := volume.storage or "") not in own or not own[name].active:

@@ -11,6 +11,7 @@ from trimtab.platforms.proxmox.api_values import options, version_in
 from trimtab.platforms.proxmox.bridges import has_address_in
 from trimtab.platforms.proxmox.cached_lists import CachedLists
 from trimtab.platforms.proxmox.client import ProxmoxClient
+from trimtab.platforms.proxmox.reading import MachineRange
 
 KEPT_SECONDS = 300
 
@@ -25,15 +26,14 @@ class TargetReader:
         self._network: str | None = None
         self._read_at = -math.inf
 
-    def machines(self, nodes: Collection[str]) -> dict[str, tuple[int, int]]:
-        """The newest machine version of each."""
-
-        def newest(node: str) -> tuple[int, int] | None:
+    def machines(self, nodes: Collection[str]) -> dict[str, MachineRange]:
+        def range_on(node: str) -> MachineRange | None:
             path = path_of("nodes", node, "capabilities", "qemu", "machines")
             rows = self._lists.rows(path, seconds=KEPT_SECONDS, version=frozenset(nodes)) or ()
-            return max(filter(None, (version_in(row.get("version")) for row in rows)), default=None)
+            known = [version for row in rows if (version := version_in(row.get("version")))]
+            return MachineRange(min(known), max(known)) if known else None
 
-        versions = zip(nodes, self._client.each(newest, nodes), strict=True)
+        versions = zip(nodes, self._client.each(range_on, nodes), strict=True)
         return {node: version for node, version in versions if version}
 
     def off_migration_network(self, nodes: Collection[str]) -> frozenset[str]:

@@ -133,6 +133,9 @@ class VolumeCopies:
                 found = next(self._of_volume(guest, volume, storages[volume.storage]), None)
             if found:
                 yield _wherever(volume, found)
+        for one in self._reading.configs[guest.vmid].snippets:
+            if guest.running and one.key == "hookscript" and self._reading.is_gone(one.storage, one.name):
+                yield Cause(NoMigration.HOOKSCRIPT_GONE, volume=f"{one.storage}:{one.name}")
         jobs = self._reading.replicas.get(guest.vmid)
         if guest.moves_live and jobs and not self.replica_nodes(guest):
             reasons = Cause.all(*(self.why_no_replica(guest, node) for node in jobs))
@@ -156,10 +159,8 @@ class VolumeCopies:
         if content and content not in storage.content and not has_way_out:
             yield Cause(NoMigration.CONTENT_TYPE_OFF, disk=volume.key, storage=name, content=content)
         if storage.shared:
-            # An empty list proves nothing, as Proxmox leaves out in silence what the login may not see.
-            listed = reading.listings.get(("", name))
             is_open = guest.moves_live and volume.is_attached and content == "iso"
-            if is_open and listed and volume.name not in listed:
+            if is_open and reading.is_gone(name, volume.name):
                 yield Cause(NoMigration.ISO_GONE, disk=volume.key, storage=name, volume=volume.name)
         elif not volume.is_planned:
             yield from self._of_local(guest, volume, storage)

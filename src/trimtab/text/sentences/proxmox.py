@@ -42,6 +42,10 @@ SENTENCES: Sentences = {
     NoMigration.STORAGE_UNSEEN: "Its storage {storage} is disabled, or hidden for lack of Datastore.Audit",
     NoMigration.LOCAL_ISO: ("Its {disk} holds the local image {storage}:{volume}", "Eject the image"),
     NoMigration.LOCAL_LINKED_CLONE: "Its {disk} is a linked clone on the local storage {storage}",
+    NoMigration.HOOKSCRIPT_GONE: (
+        "Its hookscript {volume} no longer exists, so it would not start on another node",
+        "Restore the file, or remove the setting",
+    ),
     NoMigration.ISO_GONE: (
         "Its {disk} holds the image {storage}:{volume}, which no longer exists",
         "Eject the image",
@@ -153,6 +157,16 @@ SENTENCES: Sentences = {
     GuestPin.NEEDS_KVM: "Only {nodes} {nodes:has/have} hardware virtualization turned on",
     GuestPin.NEEDS_MACHINE: (
         "Only {nodes} {nodes:has/have} a QEMU that is new enough for its machine version {version}"
+    ),
+    GuestPin.MACHINE_DROPPED: (
+        "Only {nodes} {nodes:has/have} a QEMU that still runs its machine version {version}",
+        "Give it a newer one, and restart it",
+    ),
+    GuestPin.SETTING_NEEDS_VERSION: (
+        "Only {nodes} {nodes:has/have} Proxmox VE {version} or later, which its setting {setting} needs"
+    ),
+    GuestPin.NEEDS_TRUNKS: (
+        "Only {nodes} {nodes:has/have} a VLAN-aware bridge {bridge}, which its trunks need"
     ),
     GuestPin.REPLICATION_FAILS: (
         "Its replication to {node} has failed {count} times, and a migration would stop it for another try"

@@ -69,7 +69,7 @@ def test_polls_do_not_pay_again_and_see_the_node_soon_after_it_recovers():
     assert not observe(rig)[0].unmeasured
 
 
-@pytest.mark.parametrize("path", ["/nodes/c/network", "/nodes/c/qemu/300/config", "/cluster/metrics/export"])
+@pytest.mark.parametrize("path", ["/nodes/c/network", "/qemu/300/pending", "/cluster/metrics/export"])
 def test_a_node_that_hangs_in_the_middle_of_a_read_does_not_end_it(path):
     rig = three_nodes(A, B)
 

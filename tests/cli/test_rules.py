@@ -9,6 +9,7 @@ from tests.platforms.proxmox.rig import Rig
 from tests.support.causes import has
 from tests.support.command import trimtab_in_process
 from tests.support.simulated import ct, vm
+from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.rules import RuleWarning
 from trimtab.text.json import to_json
 
@@ -86,3 +87,15 @@ def test_rules_are_refused_for_kubernetes(run, tmp_path):
     assert "Proxmox VE" in run("plan", pods, {"rules": RULES}, expect=2).stderr
     live = trimtab_in_process("plan", "-c", tmp_path / "c.yaml", "--kubeconfig", tmp_path / "none", expect=2)
     assert "Proxmox VE" in live.stderr
+
+
+def test_the_tags_of_a_handwritten_snapshot_count_without_a_config(run):
+    guest = {"id": "100", "node": "a", "tags": ["trimtab_ignore"]}
+    written = {"nodes": [{"name": name, "capacity": {"memory": 8}} for name in "ab"], "workloads": [guest]}
+    assert json.loads(run("plan --drain a --json", written, expect=1).stdout)["waves"] == []
+
+
+def test_a_saved_cluster_is_warned_of_the_labels_in_the_config_now(run):
+    stale, fresh = ({"nodes": {"labels": {name: {"rack": "1"}}}} for name in ("gone", "bb"))
+    [warning] = json.loads(run("rules --json", read(**stale), fresh).stdout)["warning_causes"]
+    assert has(warning, Unmatched.UNMATCHED_NODE, setting="nodes.labels", name="bb")

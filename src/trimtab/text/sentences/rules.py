@@ -57,7 +57,7 @@ SENTENCES: Sentences = {
         "Change one of the rules",
     ),
     RuleState.MEMBERS_OUTSIDE: "{workloads} {workloads:is/are} outside its nodes, on {nodes}",
-    RuleState.OTHERS_ON_RESERVED_NODES: "{workloads} {workloads:is/are} on its nodes, and not of its guests",
+    RuleState.OTHERS_ON_RESERVED_NODES: "{workloads} {workloads:is/are} on nodes reserved for others",
     RuleState.RULE_WITHOUT_GUESTS: "No guest matches {selectors:or}",
     RuleState.RULE_WITHOUT_NODES: "No node matches {selectors:or}",
     RuleState.RULE_IS_A_PRECAUTION: (

@@ -107,6 +107,9 @@ def test_a_missing_secret_and_an_unknown_certificate_are_told_together(crowded, 
         ("VM.Migrate", {}, "failed"),
         ("VM.Migrate", {"daemon": {"observe_only": True}}, "warning"),
         ("SDN.Audit", {}, "warning"),
+        ("Pool.Audit", {"guests": {"pools": {"db": {"rule": "apart"}}}}, "failed"),
+        ("Pool.Audit", {"guests": {"ignore": "pool:db"}}, "failed"),
+        ("Pool.Audit", {"rules": [{"kind": "drain-only", "guests": [100, "Pool: db"]}]}, "failed"),
         ("VM.Config.Disk", {"storage": {"balance": True}}, "failed"),
     ],
 )
@@ -114,10 +117,20 @@ def test_the_privileges_are_those_that_the_config_needs(serve, lacking, config, 
     held = {*EVERYWHERE, "Pool.Allocate", "VM.Config.Disk", "Datastore.AllocateSpace"} - {lacking}
     site = serve(User("o'b@pve", tokens={"t": Token("secret", privileges={"/": held})}))
     site.configure({"token_id": "o'b@pve!t", "token_secret": "secret"}, **config)
-    [result] = results(site.json("doctor", expect=int(status == "failed")), "privileges")
+    [result, *others] = results(site.json("doctor", expect=int(status == "failed")), "privileges")
+    assert len(others) == (lacking == "Pool.Audit")  # our own pool needs it too
     assert result["status"] == status
     assert has(result["cause"], Access.GRANTS_MISSING, privileges=[lacking], path="/")
     assert shlex.split(result["commands"][1])[-2:] == ["--tokens", "o'b@pve!t"]
+
+
+def test_a_grant_on_its_pool_is_enough_for_a_rule(serve):
+    held = {"/": set(EVERYWHERE) - {"Pool.Audit"}, "/pool/db": {"Pool.Audit", "VM.Audit"}}
+    user = User("ops@pve", tokens={"t": Token("secret", privileges=held)})
+    site = serve(user, Pool("db"), vm(100, "a", pool="db"))
+    login = {"token_id": "ops@pve!t", "token_secret": "secret"}
+    site.configure(login, guests={"pools": {"db": {"rule": "apart"}}})
+    assert statuses(site.json("doctor"), "privileges") == {"warning"}
 
 
 def test_a_token_without_a_grant_is_told_so(serve):

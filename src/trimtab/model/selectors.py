@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from trimtab.model.names import match_node
@@ -37,6 +37,10 @@ def check_node_selector(written: str) -> str:
     return written
 
 
+def is_by_pool(selector: str) -> bool:
+    return _split(selector)[0] == POOL
+
+
 def names_guest(selector: str, vmid: str, name: str) -> bool:
     return any(fnmatchcase(key.casefold(), selector.casefold()) for key in (vmid, name))
 
@@ -56,7 +60,12 @@ def select_nodes(selector: str, nodes: Mapping[str, Node]) -> list[str]:
         ]
     if not WILDCARD.search(selector):
         return [name] if (name := match_node(selector, nodes)) else []
-    whole = selector.casefold()
+    return nodes_matching(selector, nodes)
+
+
+def nodes_matching(pattern: str, nodes: Collection[str]) -> list[str]:
+    """A domain after the pattern is dropped, if no name has it."""
+    whole = pattern.casefold()
     short = whole.partition(".")[0]
     found = [name for name in nodes if fnmatchcase(name.casefold(), whole)]
     return found or [name for name in nodes if short != "*" and fnmatchcase(name.casefold(), short)]

@@ -21,3 +21,10 @@ class UserRule:
     exclusive: bool = False
     topology: str | None = None
     resembles: str | None = None  # of a tag that has no meaning: the one that may be meant, or ""
+
+    @property
+    def setting(self) -> str:
+        """The key that states it, if the config does."""
+        if self.source == "pool":
+            return "guests.pools"
+        return IGNORE_LIST if self.name == IGNORE_LIST else "rules"

@@ -8,7 +8,6 @@ from trimtab.model.kinds.proxmox import GuestPin
 from trimtab.model.kinds.rules import RulePin, RuleWarning
 from trimtab.model.selectors import GuestIndex, select_nodes
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.user_rule import IGNORE_LIST
 from trimtab.model.wording import closest
 from trimtab.planning.rules.kinds import kind_of
 from trimtab.planning.user_rules.selection import Selection
@@ -44,9 +43,7 @@ def selector_warnings(
         rule = selection.rule
         if rule.source == "ha":
             continue
-        setting = (
-            "guests.pools" if rule.source == "pool" else IGNORE_LIST if rule.name == IGNORE_LIST else "rules"
-        )
+        setting = rule.setting
         name = rule.name if setting == "rules" else None
         for selector in rule.guests:
             if not (index.select(selector) or index.undecided(selector) or index.cannot_answer(selector)):

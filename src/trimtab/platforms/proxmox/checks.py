@@ -17,6 +17,7 @@ from trimtab.model.errors import NotPermitted, PlatformError, Transient
 from trimtab.model.kinds.doctor import Access, Checkup, Rival, Versions
 from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.proxmox import Privilege
+from trimtab.model.selectors import GuestIndex, is_by_pool
 from trimtab.model.snapshot import Snapshot
 from trimtab.platforms.checks import (
     ClockOffset,
@@ -80,7 +81,7 @@ class ProxmoxChecks:
         return check_tls(self._own, self._clock)
 
     def privileges(self, snapshot: Snapshot | None) -> Iterator[Observation]:
-        login, needs = self._client.login, self._needs()
+        login, needs = self._client.login, self._needs(snapshot)
         lacking: dict[str, list[str]] = defaultdict(list)
         for privilege in needs:
             paths = ("/", *USED_ON.get(privilege.partition(".")[0], ()))
@@ -161,7 +162,7 @@ class ProxmoxChecks:
     def _has(self, privilege: str, path: str) -> bool:
         return flag(self._granted.get(path, {}).get(privilege))
 
-    def _needs(self) -> dict[str, tuple[CheckStatus, Cause]]:
+    def _needs(self, snapshot: Snapshot | None) -> dict[str, tuple[CheckStatus, Cause]]:
         """By privilege: how bad its lack is, and why."""
         settings = self._settings
         needs: dict[str, tuple[CheckStatus, Cause]] = dict.fromkeys(
@@ -173,8 +174,11 @@ class ProxmoxChecks:
         for privilege in EVERYWHERE:
             if privilege != "VM.Migrate":
                 needs.setdefault(privilege, ("warning", Cause(Access.NEEDED_FOR_CONSTRAINTS)))
-        if settings.guests.pools:
-            needs["Pool.Audit"] = "failed", Cause(Access.NEEDED_FOR_SETTING, setting="guests.pools")
+        # A guest's pool is left out in silence, unless the login may audit that pool.
+        index = GuestIndex(snapshot.workloads if snapshot else ())
+        for rule in settings.user_rules():
+            if any(is_by_pool(one) and not index.select(one) for one in rule.guests):
+                needs["Pool.Audit"] = "failed", Cause(Access.NEEDED_FOR_SETTING, setting=rule.setting)
         if settings.layers.shut_down and settings.moves.enabled:
             needs["VM.PowerMgmt"] = to_act, Cause(Access.NEEDED_FOR_SETTING, setting="layers.shut_down")
         if settings.storage.balance and settings.moves.enabled:

@@ -2,6 +2,7 @@ import json
 import re
 import stat
 import time
+from fnmatch import fnmatchcase
 from ipaddress import ip_interface
 
 import pytest
@@ -173,6 +174,26 @@ def test_texts_that_nobody_has_listed_are_left_out():
     assert ProxmoxRedaction(disguise).body("GET /storage", {"data": [row]}) == {
         "data": [{"storage": "nas", "type": "pbs"}]
     }
+
+
+def test_the_model_of_a_drive_is_free_text_and_that_of_a_card_is_not():
+    config = {"ide0": f"local:vm-100-disk-0,model={SECRET}", "net0": "model=virtio,bridge=vmbr0"}
+    kept = ProxmoxRedaction(Disguise(hides=False)).body("GET /nodes/a/qemu/100/config", {"data": config})
+    assert kept["data"] == config | {"ide0": "local:vm-100-disk-0"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "pattern", "names"),
+    [("node", "gpu*.example.net", ("gpu1", "elm1")), ("pool", "Db*", ("Dbone", "dbtwo"))],
+)
+def test_a_pattern_in_disguise_matches_as_a_rule_does(kind, pattern, names):
+    disguise = Disguise(hides=True)
+    for name in names:
+        disguise.name(name, kind)
+    disguise.pattern(pattern, kind)
+    disguise.end_learning()
+    [hidden] = disguise.pattern(pattern, kind)
+    assert [fnmatchcase(disguise.name(name), hidden) for name in names] == [True, False]
 
 
 def test_addresses_in_disguise_stay_in_their_network():

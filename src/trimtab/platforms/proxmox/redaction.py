@@ -24,7 +24,7 @@ PLAIN = word_set(
     "hastate kversion level limit lock machine metric mode model ovs_type plugintype pveversion "
     "qmpstatus quorate quorum_votes release remove_job request_state running-machine running-qemu "
     "schedule starttime state timeframe timezone type typefilter vendor version vmtype active mtu "
-    "bridge_vids bridge_vlan_aware bridge_vlan_aware local_resources mapped-resources "
+    "bridge_vids bridge_vlan_aware local_resources mapped-resources "
     "unavailable-resources ha-auto-rebalance history start iterations krbd snapshot-as-volume-chain "
     "shared enabled all disable strict restricted nofailback failback auto-rebalance propagate "
     "repeat-missed live-migration-capable"
@@ -54,7 +54,7 @@ CONFIG_VOLUME = re.compile(
 )
 CONFIG_DEVICE = re.compile(r"(hostpci|usb|serial|parallel|dev)\d*|hostusb|ivshmem")
 OPTIONS_PLAIN = word_set(
-    "size media shared replicate backup format aio cache ro iothread tag mtu model mdev flags id"
+    "size media shared replicate backup format aio cache ro iothread tag mtu mdev flags id"
 )
 VOLUME_OPTIONS = ("", "volume", "file", "user", "network", "vendor", "meta")
 VOLUME_WORDS = word_set(
@@ -197,7 +197,8 @@ class ProxmoxRedaction:
             return self._options({**dict.fromkeys(("", "host", "path"), self._device), "mapping": name}, text)
         if re.fullmatch(r"net\d+", key):
             return self._options(
-                {"": plain, "bridge": name, "virtio": lambda address: "00:00:00:00:00:00"}, text
+                {"": plain, "model": plain, "bridge": name, "virtio": lambda address: "00:00:00:00:00:00"},
+                text,
             )
         if re.fullmatch(r"virtiofs\d+", key):
             return self._options({"": name, "dirid": name}, text)

@@ -9,11 +9,13 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from ipaddress import ip_interface
 from typing import Any
+
+from trimtab.model.selectors import nodes_matching
 
 REMOVED = "removed"
 WORD = re.compile(r"[^\W_]+")
@@ -101,8 +103,8 @@ class Disguise:
         if self._is_learning:
             return (literal,)
         names = {name: convert(name) for name in self._names[kind]}
-        meant = {names[name] for name in names if fnmatchcase(name.lower(), written.lower())}
-        matched = {name for name in names.values() if fnmatchcase(name.lower(), literal.lower())}
+        meant = {names[name] for name in _matching(written, kind, names)}
+        matched = set(_matching(literal, kind, names.values()))
         return (literal,) if matched == meant else tuple(sorted(meant)) or (REMOVED,)
 
     def address(self, written: str) -> str:
@@ -142,6 +144,14 @@ class Disguise:
             return self.name(core) + end if is_name else "..."
 
         return PHRASE.sub(known, " ".join(str(value).split())[:1000])
+
+
+def _matching(pattern: str, kind: str, names: Collection[str]) -> list[str]:
+    """As a rule's selector matches."""
+    if kind == "node":
+        return nodes_matching(pattern, names)
+    fold = str if kind == "pool" else str.lower
+    return [name for name in names if fnmatchcase(fold(name), fold(pattern))]
 
 
 Shape = Mapping[str, "Shape"] | Callable[[Any], Any]

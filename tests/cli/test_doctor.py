@@ -141,6 +141,13 @@ def test_a_token_without_a_grant_is_told_so(serve):
     assert "ok" not in statuses(report, "balancers") | statuses(report, "clocks") | statuses(report, "drain")
 
 
+def test_an_offline_node_is_told_unless_it_is_in_maintenance(serve):
+    site = serve(Node("b", online=False), Node("c", online=False), Node("d"), Node("e"))
+    site.configure(nodes={"maintenance": "b"})
+    [warning] = results(site.json("doctor"), "cluster", "warning")
+    assert has(warning["cause"], Setup.NODES_OFFLINE, nodes=["c"])
+
+
 def test_out_of_time_it_still_names_what_can_never_move(serve, monkeypatch):
     monkeypatch.setattr(doctor, "DRAIN_SECONDS", 0)
     site = serve(vm(100, "a", name="render", config=GPU), vm(101, "b"), Node("c", online=False))

@@ -111,6 +111,8 @@ def check_read(snapshot: Snapshot) -> Iterator[Observation]:
     yield Observation(
         "ok", Cause(Setup.CLUSTER_READ, nodes=len(snapshot.nodes), count=len(snapshot.workloads))
     )
+    if down := [node.name for node in snapshot.nodes if node.state == "offline" and not node.in_maintenance]:
+        yield Observation("warning", Cause(Setup.NODES_OFFLINE, nodes=down))
     for one in dict.fromkeys(snapshot.warnings):
         if not (_is_about_the_config(one) or (isinstance(one, Cause) and one.kind in TOLD_BY_OTHER_CHECKS)):
             yield Observation("warning", one)

@@ -112,6 +112,7 @@ class Setup(Kind):
     GOAL_IMPOSSIBLE = auto()
     PATTERN_MATCHES_NOTHING = auto()
     CLUSTER_READ = auto()
+    NODES_OFFLINE = auto()
     CLUSTER_UNREAD = auto()
     ALL_CAN_DRAIN = auto()
     DRAINS_BLOCKED = auto()

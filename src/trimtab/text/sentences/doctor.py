@@ -113,6 +113,7 @@ SENTENCES: Sentences = {
     Setup.NAMES_ALL_MATCH: "Every rule and name in the config matches something",
     Setup.GOAL_IMPOSSIBLE: "The config does not fit the cluster",
     Setup.PATTERN_MATCHES_NOTHING: ("{setting}: '{name}' matches nothing", "To see what there is:"),
+    Setup.NODES_OFFLINE: "{nodes} {nodes:is/are} offline, and not in maintenance",
     Setup.CLUSTER_READ: "Read {nodes:count {NODE}} and {count:count {WORKLOAD}}",
     Setup.CLUSTER_UNREAD: "The cluster cannot be read",
     Setup.ALL_CAN_DRAIN: "Each of {count:count node} could be drained",

@@ -170,6 +170,7 @@ def test_texts_that_nobody_has_listed_are_left_out():
         "password": 123456,
         "encryption-key": SECRET,
         "future": {"a": SECRET},
+        "timezone": "Europe/Oslo",
     }
     assert ProxmoxRedaction(disguise).body("GET /storage", {"data": [row]}) == {
         "data": [{"storage": "nas", "type": "pbs"}]

@@ -23,7 +23,7 @@ PLAIN = word_set(
     "Algorithm State affinity arch cf content cpu current-kernel dow drivename family flags format ha "
     "hastate kversion level limit lock machine metric mode model ovs_type plugintype pveversion "
     "qmpstatus quorate quorum_votes release remove_job request_state running-machine running-qemu "
-    "schedule starttime state timeframe timezone type typefilter vendor version vmtype active mtu "
+    "schedule starttime state timeframe type typefilter vendor version vmtype active mtu "
     "bridge_vids bridge_vlan_aware local_resources mapped-resources "
     "unavailable-resources ha-auto-rebalance history start iterations krbd snapshot-as-volume-chain "
     "shared enabled all disable strict restricted nofailback failback auto-rebalance propagate "

@@ -6,6 +6,10 @@ from tests.platforms.proxmox.rig import PROXLB_PRIVILEGES, Rig
 from tests.support.causes import has, kinds
 from tests.support.simulated import ct, vm
 from trimtab.model.kinds.proxmox import GuestPin, NoMigration
+from trimtab.platforms.proxmox.bridges import bridges_in
+from trimtab.platforms.proxmox.guest_config import parse_config
+from trimtab.platforms.proxmox.redaction import ProxmoxRedaction
+from trimtab.platforms.recording.disguise import Disguise
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, Bridge, Node, Storage
 
 CARD = "name=eth1,bridge=lan"
@@ -83,3 +87,32 @@ def test_a_vm_keeps_off_a_qemu_that_has_dropped_its_machine_version():
     assert workload.allowed_nodes == ("a", "b")
     assert has([pin.reason for pin in workload.pins], GuestPin.MACHINE_DROPPED, version="5.1")
     assert rig.carry_out(100, "c").state == "failed"
+
+
+def in_a_bundle(request, data):
+    disguise = Disguise(hides=True)
+    redaction = ProxmoxRedaction(disguise)
+    redaction.body(request, {"data": data})
+    disguise.end_learning()
+    return redaction.body(request, {"data": data})["data"]
+
+
+def test_a_bundle_keeps_what_decides_where_a_container_starts():
+    written = {
+        "net0": f"{CARD},trunks=5;6,host-managed=1",
+        "lxc": [
+            ["lxc.apparmor.profile", "unconfined"],
+            ["lxc.cgroup2.cpuset.cpus", "16-19"],
+            ["lxc.mount.entry", "/lib/modules lib/modules none bind"],
+        ],
+    }
+    config = parse_config(
+        in_a_bundle("GET /nodes/a/lxc/100/config", written), {}, {}, is_vm=False, live=False
+    )
+    assert (config.host_files, config.devices, config.threads) == ((), (), 20)
+    assert (config.newest_setting, [card.has_trunks for card in config.cards]) == ("host-managed", [True])
+    rows = [
+        {"iface": f"lan{n}", "type": "bridge", "bridge_ports": ports} for n, ports in enumerate(["eno1", ""])
+    ]
+    bridges = bridges_in(in_a_bundle("GET /nodes/a/network", rows))
+    assert [bridge.carries(5) for bridge in bridges.values()] == [True, False]

@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from trimtab.planning.user_rules.tags import is_unknown, rule_of_tag
 from trimtab.platforms.proxmox.api_values import Row, options, words
+from trimtab.platforms.proxmox.guest_config import STOCK_PROFILE
 from trimtab.platforms.proxmox.pool_records import PARENT_POOL, PREFIX
 from trimtab.platforms.recording.disguise import REMOVED, WORD, Disguise, pick, plain, word_set
 
@@ -31,7 +32,7 @@ PLAIN = word_set(
 ) | {"Last poll call"}
 NAMES = word_set(
     "group rule iface zone vnet vgname thinpool tokenid parent snapshot referenced_in_snapshot "
-    "unavailable_storages"
+    "unavailable_storages bridge_ports"
 )
 NODES = word_set("node master_node source target allowed_nodes allowed-nodes check-node")
 SECTIONS = word_set(
@@ -54,13 +55,16 @@ CONFIG_VOLUME = re.compile(
 )
 CONFIG_DEVICE = re.compile(r"(hostpci|usb|serial|parallel|dev)\d*|hostusb|ivshmem")
 OPTIONS_PLAIN = word_set(
-    "size media shared replicate backup format aio cache ro iothread tag mtu mdev flags id"
+    "size media shared replicate backup format aio cache ro iothread tag mtu mdev flags id "
+    "trunks host-managed keepattrs idmap"
 )
 VOLUME_OPTIONS = ("", "volume", "file", "user", "network", "vendor", "meta")
 VOLUME_WORDS = word_set(
     "vm base subvol basevol disk cloudinit state iso snippets vztmpl qcow2 vmdk raw none cdrom"
 )
-DEVICE_WORDS = word_set("dev net tun fuse kmsg kvm null zero full random urandom spice socket")
+DEVICE_WORDS = word_set(
+    "dev net tun fuse kmsg kvm null zero full random urandom spice socket usr lib modules"
+)
 BUS_ADDRESS = re.compile(r"[0-9a-fA-F:.;-]+")
 VZDUMP = re.compile(r"(INFO: starting new backup job: vzdump) (.*)")
 NAME_IN_PATH = re.compile(r"(/(?:nodes|storage|snapshot|pci|backup|rules)/)([^/]+)")
@@ -218,6 +222,9 @@ class ProxmoxRedaction:
         return REMOVED
 
     def _raw_setting(self, key: str, value: str) -> str:
+        is_stock = key == "lxc.apparmor.profile" and STOCK_PROFILE.fullmatch(value)
+        if is_stock or key.startswith("lxc.cgroup2.cpuset."):
+            return value
         is_host_path = key == "lxc.mount.entry" and value.startswith("/")
         return self._device(value.split()[0]) if is_host_path else REMOVED
 

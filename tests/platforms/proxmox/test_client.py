@@ -208,6 +208,6 @@ def test_a_long_read_is_shared_between_the_hosts_that_answer(broken):
     if broken:
         rig.sim.inject(BrokenHost(broken))
     assert all(guest.movable for guest in rig.platform.observe().workloads)
-    reads = [one for one in rig.sim.requests if "/qemu/" in one.path and one.path.endswith("/config")]
+    reads = [one for one in rig.sim.requests if "/qemu/" in one.path and one.path.endswith("/pending")]
     assert len(reads) == 200
     assert {one.host for one in reads} == {0, 1} - {broken}

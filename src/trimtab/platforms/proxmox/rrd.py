@@ -8,6 +8,7 @@ from trimtab.model.snapshot import Workload
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, number
 from trimtab.platforms.proxmox.client import ProxmoxClient
+from trimtab.platforms.proxmox.guest_memory import USUAL_ADDRESS_SPACE
 
 GUEST_STEP = 1800
 NODE_STEP = 60
@@ -33,7 +34,7 @@ class GuestHistory:
             resource: [
                 (time, use)
                 for time, row in zip(times, rows, strict=True)
-                if (use := _guest_use(row, resource)) is not None
+                if (use := _guest_use(row, resource, guest.kind == "vm")) is not None
             ]
             for resource in ("memory", "cpu")
         }
@@ -43,13 +44,16 @@ class GuestHistory:
         return past
 
 
-def _guest_use(row: Row, resource: str) -> float | None:
+def _guest_use(row: Row, resource: str, is_vm: bool) -> float | None:
     """A stopped guest's rows have its size and no use. Those of a silent node have neither."""
     if (cores := number(row.get("maxcpu"))) is None:
         return None
-    if resource == "memory":
-        return number(row.get("memhost")) or number(row.get("mem")) or 0
-    return (number(row.get("cpu")) or 0) * cores
+    if resource != "memory":
+        return (number(row.get("cpu")) or 0) * cores
+    figure, size = number(row.get("mem")) or 0, number(row.get("maxmem"))
+    if is_vm and size:  # without `memhost` it is the low figure of 8
+        figure = min(figure * (1 + USUAL_ADDRESS_SPACE / size), size)
+    return number(row.get("memhost")) or figure
 
 
 def use_ranges(

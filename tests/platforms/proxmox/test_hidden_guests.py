@@ -94,3 +94,14 @@ def test_a_change_of_the_acl_shows_at_the_next_read():
     assert rig.platform.observe(["100"]).hidden["paths"] == ("/vms/101",)
     del rig.cluster.users[ROOT].privileges["/vms/101"]
     assert rig.platform.observe().hidden is None
+
+
+@pytest.mark.parametrize("sees_pools", [False, True])
+def test_a_hard_rule_about_a_pool_that_is_not_seen_frees_no_guest(sees_pools):
+    rig = Rig(
+        vm(100, "a", pool="dc"),
+        vm(101, "a"),
+        privileges={"/": PROXLB_PRIVILEGES | ({"Pool.Audit"} if sees_pools else set())},
+        rules=[{"name": "controllers", "kind": "ignore", "guests": ["pool:dc"]}],
+    )
+    assert [one.movable for one in rig.platform.observe().workloads] == [False, sees_pools]

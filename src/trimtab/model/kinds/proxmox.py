@@ -130,6 +130,7 @@ class Privilege(Kind):
     STORAGES_UNSEEN = auto()
     BRIDGES_UNCHECKED = auto()
     POOLS_UNSEEN = auto()
+    POOL_RULE_UNSEEN = auto()
     GUESTS_UNSEEN = auto()
     ACL_UNSEEN = auto()
     PERMISSIONS_UNREAD = auto()

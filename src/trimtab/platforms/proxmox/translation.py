@@ -1,15 +1,19 @@
 """From a Reading and the settings to a Snapshot. Nothing here or below does I/O."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.proxmox import Privilege, ProxmoxWarning
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.selectors import GuestIndex, is_by_pool
+from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.user_rules.apply import with_config_and_tags
 from trimtab.platforms.proxmox.nodes import Nodes
 from trimtab.platforms.proxmox.pressure_reader import FIRST_RELEASE
+from trimtab.platforms.proxmox.privileges import holds, lacks
 from trimtab.platforms.proxmox.reading import ProxmoxReading
 from trimtab.platforms.proxmox.workloads import Workloads, is_own
 
@@ -24,7 +28,7 @@ def snapshot_of(reading: ProxmoxReading, settings: Settings) -> Snapshot:
     snapshot = Snapshot(
         platform=NAME,
         nodes=nodes,
-        workloads=tuple(workloads.values()),
+        workloads=_held_for_unseen_pools(tuple(workloads.values()), reading, settings),
         rules=tuple(reading.ha.affinities()),
         user_rules=tuple(reading.ha.node_rules(reading.nodes)),
         quorums=(quorum,) if quorum else (),
@@ -32,6 +36,24 @@ def snapshot_of(reading: ProxmoxReading, settings: Settings) -> Snapshot:
         warnings=(*reading.warnings, *of_nodes, *translator.warnings(), *_gaps(reading, settings)),
     )
     return with_config_and_tags(snapshot, settings.user_rules(), settings.search.relax)
+
+
+def _held_for_unseen_pools(
+    workloads: tuple[Workload, ...], reading: ProxmoxReading, settings: Settings
+) -> tuple[Workload, ...]:
+    """Proxmox leaves out a guest's pool in silence, so a hard rule may mean any guest that shows none."""
+    if holds(reading.granted, "Pool.Audit", "/pool") or holds(reading.granted, "Pool.Audit", "/"):
+        return workloads
+    index = GuestIndex(workloads)
+    hard = (rule for rule in settings.user_rules() if rule.source == "config" and rule.strict)
+    for rule in hard:
+        if any(is_by_pool(one) and not index.select(one) for one in rule.guests):
+            why = Cause(
+                Privilege.POOL_RULE_UNSEEN, lacks(reading.login, "Pool.Audit", "/"), setting=rule.setting
+            )
+            held = partial(replace, movable=False, drain_only=False, reason=why)
+            return tuple(held(one) if one.movable and not one.pool else one for one in workloads)
+    return workloads
 
 
 def _gaps(reading: ProxmoxReading, settings: Settings) -> Iterator[Cause]:

@@ -200,6 +200,7 @@ SENTENCES: Sentences = {
     Privilege.STORAGES_UNSEEN: "Guests on storages that the login cannot see cannot migrate",
     Privilege.BRIDGES_UNCHECKED: "Targets are not checked for a guest's bridges",
     Privilege.POOLS_UNSEEN: "Pools may go unseen, and so may drains that other instances have recorded",
+    Privilege.POOL_RULE_UNSEEN: "It may be in a pool that {setting} names",
     Privilege.GUESTS_UNSEEN: "Any node may hold guests that the login cannot see, so none counts as empty",
     Privilege.ACL_UNSEEN: "An ACL that hides a guest would go unnoticed",
     Privilege.PERMISSIONS_UNREAD: "The login's permissions could not be read",

@@ -1,5 +1,6 @@
 import os
 import traceback
+from pathlib import Path
 
 import pytest
 
@@ -45,3 +46,9 @@ def rig(tmp_path):
 
     yield make
     assert [fault for one in made for fault in one.platform.unsafe] == []
+
+
+def pytest_configure():
+    """No test or fixture reaches the cluster of whoever runs it, by a kubeconfig or a pod's account."""
+    os.environ["KUBECONFIG"] = str(Path(os.devnull, "no-kubeconfig"))
+    os.environ.pop("KUBERNETES_SERVICE_HOST", None)

@@ -3,10 +3,10 @@
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from trimtab.app.config import load_without_login
 from trimtab.app.saved_cluster import under_settings
@@ -115,6 +115,32 @@ def goal(settings: Settings, consolidate: bool, fill: int | None, *, barred: boo
 
 def settings(config: Path | None, overrides: Sequence[Override], storage: bool = False) -> Settings:
     return cluster_settings(config, overrides, output.warn, storage)
+
+
+def nodes(settings: Settings, names: Sequence[str] | None, selector: str | None) -> list[str]:
+    """Those that are named, or else those that `-l` selects."""
+    if (selector is None) == (not names):
+        raise InputError("give either the names of nodes or -l SELECTOR")
+    return list(names or ()) if selector is None else selected(settings, "nodes", selector)
+
+
+def selected(settings: Settings, kind: Literal["nodes", "pods"], selector: str) -> list[str]:
+    """The ids of at least one. The API server reads the selector, so it means what it does to kubectl."""
+    from trimtab.platforms.kubernetes.client import KubernetesClient, Rejected
+    from trimtab.platforms.kubernetes.reading.parser import id_of
+
+    if not settings.kubernetes:
+        raise InputError("-l is for a live Kubernetes cluster only")
+    if not selector.strip():
+        raise InputError("-l: is empty")  # an unset variable must not select everything
+    with closing(KubernetesClient(settings.kubernetes, time)) as client:
+        try:
+            found = client.items(f"/api/v1/{kind}", id_of, {"labelSelector": selector})
+        except Rejected as error:
+            raise InputError(f"-l: {error}") from None
+    if not found:
+        raise InputError(f"-l: no {kind} match {selector}")
+    return found
 
 
 def saved_plan(path: Path, overrides: Sequence[Override]) -> Plan:

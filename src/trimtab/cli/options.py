@@ -1,6 +1,7 @@
 """The options that commands share, each declared once."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
@@ -10,9 +11,25 @@ from typing import Annotated, Any
 import typer
 
 from trimtab.config.override import Override
+from trimtab.platforms.kubernetes.reading.quantities import duration
 from trimtab.text.voice import COMMAND_VOICE, FLAGS
 
 Command = Callable[..., None]
+A_WEEK = 7 * 86_400
+
+
+def seconds_of(written: object) -> float:
+    """As kubectl writes a time, or in plain seconds. Its 0, for no limit, is our longest wait."""
+    text = str(written)
+    seconds = float(text) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) else duration(text)
+    if seconds is None or not 0 <= seconds <= A_WEEK:
+        raise typer.BadParameter("should be a time of at most a week, such as 90s, 5m or 1h30m")
+    return seconds or A_WEEK
+
+
+def selector_option(of_what: str) -> Any:
+    return typer.Option("-l", "--selector", metavar="SELECTOR", help=f"Only {of_what} with these labels.")
+
 
 Config = Annotated[
     Path | None,
@@ -50,6 +67,13 @@ Fill = Annotated[
 ]
 Storage = Annotated[bool, typer.Option("--storage", help="Shared storages and disks, not nodes and guests.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+NodeSelector = Annotated[str | None, selector_option("the Kubernetes nodes")]
+PodSelector = Annotated[str | None, selector_option("the pods")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would be done.")]
+Timeout = Annotated[
+    float | None,
+    typer.Option("--timeout", metavar="TIME", parser=seconds_of, help="Give up after this long, such as 5m."),
+]
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask before changing the cluster.")]
 
 

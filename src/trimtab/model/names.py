@@ -1,5 +1,6 @@
 """Finds the node or workload that a person meant."""
 
+import re
 from collections.abc import Collection
 
 from trimtab.model.snapshot import Snapshot, Workload
@@ -7,8 +8,10 @@ from trimtab.model.wording import owner_names
 
 
 def match_node(written: str, nodes: Collection[str]) -> str | None:
-    """The exact name, else the only one that differs just in letter case or by a domain."""
+    """The exact name, also after `node/`, else the only one that differs in letter case or by a domain."""
     if written in nodes:
+        return written
+    if (written := re.sub(r"(?i)^(nodes?|no)/", "", written)) in nodes:
         return written
     folded = written.casefold()
     found = [name for name in nodes if name.casefold() == folded] or [

@@ -22,8 +22,12 @@ go through the real scheduler. `memory` and `cpu` are requests, `uses` is what t
     bed.daemon_set("logs"), bed.pod("stray", on="a"), bed.job("batch", on=["a"])
     bed.deployment("files", on=["a"], spec={"volumes": [bed.volume("data", nodes=["a"])]})
 
-    bed.metrics   lag, window, missing, down, frozen_at; use(...) and overhead       (metrics.py)
-    bed.kubelet   start_delay and stop_delay per workload, NEVER to hold a pod       (kubelet.py)
+The stand-ins are as harsh as the real ones, in fractions of a second: a new pod pulls its image and has no
+sample at first, an old one takes time to end, and a node's sample holds what its system uses of its reserve.
+
+    bed.metrics_server(on="a"), to make it a pod that can be evicted
+    bed.metrics   lag, first_sample, missing, down, absent, frozen_at; use(...)      (metrics.py)
+    bed.kubelet   pull_delay, start_delay and stop_delay, NEVER to hold a pod        (kubelet.py)
     bed.record    evictions(), requests(), lowest_ready(...)                         (record.py)
     bed.api       get, items, create, patch and delete, for anything else            (api.py)
     bed.controllers_paused(), to hold open a moment in which they have not caught up

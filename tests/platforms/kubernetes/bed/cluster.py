@@ -10,7 +10,7 @@ from tests.platforms.kubernetes.bed.api import address, split
 from tests.platforms.kubernetes.bed.control_plane import PROGRAMS, ControlPlane
 from tests.platforms.kubernetes.bed.extensions import Extensions
 from tests.platforms.kubernetes.bed.kubelet import Kubelet
-from tests.platforms.kubernetes.bed.metrics import GROUP, VERSION, Metrics
+from tests.platforms.kubernetes.bed.metrics import GROUP, SERVER, VERSION, Metrics, amounts
 from tests.platforms.kubernetes.bed.pods import is_leaving, workload_of
 from tests.platforms.kubernetes.bed.record import Record
 from tests.platforms.kubernetes.bed.sweeping import Sweeper
@@ -18,6 +18,7 @@ from tests.platforms.kubernetes.bed.waiting import BOUND, wait_until
 from tests.platforms.kubernetes.bed.watch import PodWatch
 
 HOSTNAME = "kubernetes.io/hostname"
+RESERVED, SYSTEM = {"memory": "1Gi", "cpu": "100m"}, {"memory": "768Mi", "cpu": "50m"}
 
 
 @contextmanager
@@ -42,21 +43,22 @@ def selector_of(name):
 class Bed:
     def __init__(self, plane, stack):
         self._plane, self.api, self.kubeconfig = plane, plane.api, plane.kubeconfig
-        self.kubelet = Kubelet(self.api)
+        self._expected = {}  # workload -> how many pods it has, until they are Ready
+        self._young = set()  # of those, the ones that are not to pass for old
+        self.kubelet = Kubelet(self.api, self._expected)
         stack.callback(self.kubelet.stop)
         self._watch = PodWatch(self.api, self.kubelet.see)
         self.metrics, self.record = Metrics(self._watch), Record(plane.audit_log, self._watch)
         self._extensions = stack.enter_context(Extensions(self.metrics))
         stack.callback(self._extensions.shutdown)
         self._extensions.register(self.api)
-        self._expected = {}  # workload -> how many pods it has, until they are Ready
         self._wait_for(f"/apis/{GROUP}/{VERSION}/nodes")
         self._wait_for(address("ServiceAccount", "default"))
         self._sweeper = Sweeper(self.api)
 
     def reset(self):
         self._plane.check_alive()
-        for settings in (self._extensions.seats, self._extensions.seated, self._expected):
+        for settings in (self._extensions.seats, self._extensions.seated, self._expected, self._young):
             settings.clear()
         self.kubelet.reset()
         self.metrics.reset()
@@ -68,13 +70,19 @@ class Bed:
         self.nodes(name, **options)
 
     def nodes(
-        self, *names, memory="16Gi", cpu=8, pods=110, resources=None, labels=None, taints=(), overhead=None
-    ):
-        """`resources` are extended ones, and a taint is written `KEY[=VALUE]:EFFECT`."""
+        self, *names, memory="16Gi", cpu=8, pods=110, resources=None, labels=None, taints=(),
+        overhead=None, reserved=RESERVED, system=SYSTEM,
+    ):  # fmt: skip
+        """`memory` and `cpu` are allocatable, and the capacity is `reserved` more. Of that, `system` is in
+        use, and `overhead` besides. `resources` are extended ones. A taint is `KEY[=VALUE]:EFFECT`."""
         room = {"memory": memory, "cpu": cpu, "pods": pods, "ephemeral-storage": "100Gi"} | (resources or {})
-        status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
+        total = amounts({"memory": memory, "cpu": cpu}) + amounts(reserved)
+        capacity = room | {"memory": round(total["memory"]), "cpu": f"{round(total['cpu'] * 1000)}m"}
+        ready = [{"type": "Ready", "status": "True"}]
+        status = {"capacity": capacity, "allocatable": room, "conditions": ready}
         for name in names:
             self.metrics.overhead(name, **overhead or {})
+            self.metrics.system(name, **system)
             metadata = {"labels": {HOSTNAME: name, "kubernetes.io/os": "linux"} | (labels or {})}
             spec = {"taints": [taint_from(text) for text in taints]}
             self.api.create("Node", name, metadata=metadata, spec=spec, status=status)
@@ -114,6 +122,12 @@ class Bed:
         """A pod without an owner, on one node or wherever the scheduler puts it."""
         self._workload("Pod", name, [on] if on else [], 1, {}, **options)
 
+    def metrics_server(self, on, **options):
+        """Makes it a pod, like the real one. Otherwise it is out of reach, as in a managed cluster."""
+        spec = {"priorityClassName": "system-cluster-critical", "volumes": [{"name": "tmp", "emptyDir": {}}]}
+        self.deployment(SERVER, on=[on], spec=spec | options.pop("spec", {}), **options)
+        self.metrics.is_a_pod = True
+
     def budget(self, workload, name=None, **spec):
         """A PodDisruptionBudget, such as `budget("web", minAvailable=2)`."""
         name = name or workload
@@ -150,10 +164,11 @@ class Bed:
         )
         for name, count in expected.items():
             self._watch.lowest_ready[name] = count
-            for uid in ready[name].copy():
+            for uid in () if name in self._young else ready[name].copy():
                 self._watch.lives[uid].started = -math.inf  # so that lagging metrics know them too
         for kind in ("Deployment", "StatefulSet"):
             wait_until(lambda kind=kind: self._statuses_agree(kind), f"each {kind}'s status", seconds)
+        self.kubelet.report_images()
         expected.clear()
 
     def controllers_paused(self):
@@ -197,14 +212,18 @@ class Bed:
 
     def _workload(
         self, kind, name, on, count, defaults, *, memory="128Mi", cpu="100m", uses=None,
-        labels=None, annotations=None, spec=None, container=None, owner_spec=None, wait=True,
+        labels=None, annotations=None, spec=None, container=None, owner_spec=None, wait=True, young=False,
     ):  # fmt: skip
         """`labels`, `annotations` and `spec` go to the pod, `container` to its one container, and
-        `owner_spec` to the Deployment or the like. It uses what it requests, unless `uses` says otherwise."""
+        `owner_spec` to the Deployment or the like. It uses what it requests, unless `uses` says otherwise.
+        Its first pods have samples at once, unless they are `young`."""
         _, short = self._in_namespace(name)
         requests = {key: amount for key, amount in (("memory", memory), ("cpu", cpu)) if amount}
         self.metrics.use(name, **requests | (uses or {}))
-        main = {"name": "main", "image": "none", "resources": {"requests": requests}} | (container or {})
+        main = {"name": "main", "image": f"bed.test/{short}:1", "resources": {"requests": requests}}
+        main |= container or {}
+        if young:
+            self._young.add(name)
         metadata = {"labels": {"app": short} | (labels or {}), "annotations": annotations}
         template = {"metadata": metadata, "spec": {"containers": [main]} | (spec or {})}
         self._extensions.seats[name], self._expected[name] = list(on), count

@@ -4,6 +4,8 @@ import math
 import threading
 import time
 import uuid
+from collections import defaultdict
+from contextlib import contextmanager, suppress
 
 import httpx
 
@@ -13,21 +15,50 @@ from tests.platforms.kubernetes.bed.pods import is_leaving, name_of, workload_of
 NEVER = math.inf
 GRACE = "grace"  # as a stop delay: the pod ignores SIGTERM, and ends with its grace period
 CONDITIONS = ("PodScheduled", "Initialized", "ContainersReady", "Ready")
+PULL_SECONDS, STOP_SECONDS, IMAGE_BYTES = 0.3, 0.3, 200 * 2**20
+MOST_IMAGES = 50  # that a kubelet reports
 
 
 def timestamp(seconds):
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
-class Kubelet:
-    """`start_delay["web"] = 2` keeps that workload's new pods Pending for 2 s; `stop_delay` keeps its old
-    ones terminating. The key "*" stands for all others. A change also applies to pods already waiting.
+def setting(by_workload, pod, usual):
+    return by_workload.get(workload_of(pod), by_workload.get("*", usual))
 
-    `age` dates back the `startTime` of pods started from now on. It cannot change `creationTimestamp`.
+
+def images_of(pod):
+    return {each["image"] for each in pod["spec"]["containers"]}
+
+
+def containers(pod, state):
+    usual = {"restartCount": 0, "imageID": ""} | state
+    return [{"name": each["name"], "image": each["image"]} | usual for each in pod["spec"]["containers"]]
+
+
+@contextmanager
+def unless_changed():
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status not in (404, 409, 422):  # those mean that it is gone, or has changed
+            raise
+
+
+class Kubelet:
+    """Each setting goes by workload, with "*" for all others. A change also applies to pods already waiting.
+
+    pull_delay    seconds in ContainerCreating on a node that lacks the image; `startTime` is set before them
+    start_delay   further seconds for which a new pod is Pending
+    stop_delay    seconds of terminating, cut short by the grace period unless they are NEVER
+    image_size    bytes, as the node's status reports them to the scheduler
+
+    `age` dates back the pods started from now on. It cannot change `creationTimestamp`.
     """
 
-    def __init__(self, api):
-        self._api = api
+    def __init__(self, api, being_built):
+        """The pods of the workloads in `being_built` find their images on their nodes."""
+        self._api, self._being_built = api, being_built
         self._waiting = {}  # UID -> the pod, and since when
         self._lock, self._stopped = threading.Lock(), threading.Event()
         self.reset()
@@ -35,7 +66,8 @@ class Kubelet:
         self._thread.start()
 
     def reset(self):
-        self.start_delay, self.stop_delay, self.age = {}, {}, 0
+        self.pull_delay, self.start_delay, self.stop_delay, self.image_size, self.age = {}, {}, {}, {}, 0
+        self._images, self._unreported = defaultdict(dict), set()  # by node: the size of each; nodes
 
     def stop(self):
         self._stopped.set()
@@ -58,6 +90,21 @@ class Kubelet:
         for pod in self._pods_on(node):
             self._start(pod)
 
+    def make_unready(self, pod):
+        """It runs on, but fails its readiness probe."""
+        conditions = [{"type": kind, "status": str("Ready" not in kind)} for kind in CONDITIONS]
+        self._patch_status(pod, {"conditions": conditions})
+
+    def report_images(self):
+        with self._lock:
+            held = {node: dict(self._images[node]) for node in self._unreported}
+            self._unreported.clear()
+        for node, sizes in held.items():
+            largest = sorted(sizes, key=sizes.get, reverse=True)[:MOST_IMAGES]
+            images = [{"names": [name], "sizeBytes": sizes[name]} for name in largest]
+            with unless_changed():
+                self._api.patch("Node", node, {"status": {"images": images}}, "status")
+
     def _pods_on(self, node):
         pods = self._api.items("Pod", fieldSelector=f"spec.nodeName={node}")
         return [pod for pod in pods if not is_leaving(pod)]
@@ -71,40 +118,60 @@ class Kubelet:
                 self._waiting[uid] = pod, since if same_work else time.monotonic()
 
     def _work(self):
-        while not self._stopped.wait(0.03):
-            for pod in self._take_due():
-                try:
-                    self._finish(pod) if is_leaving(pod) else self._start(pod)
-                except Refused as refusal:
-                    if refusal.status not in (404, 409, 422):  # those mean that it is gone, or has changed
-                        raise
-                except httpx.TransportError:
-                    return
+        with suppress(httpx.TransportError):  # the API server has ended
+            while not self._stopped.wait(0.03):
+                for step, pod in self._take_due():
+                    with unless_changed():
+                        step(pod)
+                if not self._being_built:
+                    self.report_images()
 
     def _take_due(self):
         with self._lock:
-            due = [uid for uid, waiting in self._waiting.items() if self._is_due(*waiting)]
-            return [self._waiting.pop(uid)[0] for uid in due]
+            steps = {uid: self._due_step(*waiting) for uid, waiting in self._waiting.items()}
+            due = [(step, self._waiting[uid][0]) for uid, step in steps.items() if step]
+            for step, pod in due:
+                if step == self._accept:
+                    pod["status"]["startTime"] = timestamp(time.time() - self.age)
+                else:
+                    del self._waiting[pod["metadata"]["uid"]]
+            return due
 
-    def _is_due(self, pod, since):
-        delays = self.stop_delay if is_leaving(pod) else self.start_delay
-        delay = delays.get(workload_of(pod), delays.get("*", 0))
-        delay = pod["metadata"]["deletionGracePeriodSeconds"] if delay == GRACE else delay
-        return time.monotonic() - since >= delay
+    def _due_step(self, pod, since):
+        waited = time.monotonic() - since
+        if is_leaving(pod):
+            delay = setting(self.stop_delay, pod, STOP_SECONDS)
+            grace = pod["metadata"]["deletionGracePeriodSeconds"]
+            delay = grace if delay == GRACE else delay if delay == NEVER else min(delay, grace)
+            return waited >= delay and self._finish
+        delay = setting(self.start_delay, pod, 0)
+        has_images = images_of(pod) <= self._images[pod["spec"]["nodeName"]].keys()
+        if not has_images and workload_of(pod) not in self._being_built:
+            delay += setting(self.pull_delay, pod, PULL_SECONDS)
+        return self._start if waited >= delay else "startTime" not in pod["status"] and self._accept
+
+    def _accept(self, pod):
+        waiting = {"ready": False, "state": {"waiting": {"reason": "ContainerCreating"}}}
+        status = {"startTime": pod["status"]["startTime"], "containerStatuses": containers(pod, waiting)}
+        self._patch_status(pod, status)
 
     def _start(self, pod):
-        now = timestamp(time.time() - self.age)
-        running = {"ready": True, "restartCount": 0, "imageID": "", "state": {"running": {"startedAt": now}}}
+        now, node = timestamp(time.time() - self.age), pod["spec"]["nodeName"]
+        with self._lock:
+            for image in images_of(pod) - self._images[node].keys():
+                self._images[node][image] = setting(self.image_size, pod, IMAGE_BYTES)
+                self._unreported.add(node)
         status = {
             "phase": "Running",
-            "startTime": now,
+            "startTime": pod["status"].get("startTime", now),
             "conditions": [
                 {"type": kind, "status": "True", "lastTransitionTime": now} for kind in CONDITIONS
             ],
-            "containerStatuses": [
-                {"name": each["name"], "image": each["image"]} | running for each in pod["spec"]["containers"]
-            ],
+            "containerStatuses": containers(pod, {"ready": True, "state": {"running": {"startedAt": now}}}),
         }
+        self._patch_status(pod, status)
+
+    def _patch_status(self, pod, status):
         change = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
         self._api.patch("Pod", name_of(pod), change, "status")
 

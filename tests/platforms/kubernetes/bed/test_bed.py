@@ -3,6 +3,7 @@
 import json
 
 from tests.platforms.kubernetes.bed import NEVER, wait_until
+from tests.platforms.kubernetes.bed.metrics import SERVER
 from tests.platforms.kubernetes.bed.pods import is_ready
 
 
@@ -18,7 +19,7 @@ def memory_samples(bed):
 
 
 def test_a_placed_pod_is_replaced_elsewhere_and_the_dip_is_recorded(bed):
-    bed.nodes("a", "b", overhead={"memory": "1Gi"})
+    bed.nodes("a", "b", overhead={"memory": "512Mi"}, system={"memory": "512Mi"})
     bed.deployment("web", on=["a", "a", "a"], uses={"memory": "2Gi"})
     bed.budget("web", minAvailable=2)
     bed.metrics.lag, bed.kubelet.start_delay["web"] = 600, NEVER
@@ -50,4 +51,22 @@ def test_a_reset_removes_every_kind_of_workload(bed):
 
     bed.reset()
     assert [bed.api.items(kind) for kind in ("Pod", "Node", "PersistentVolume", "StatefulSet")] == [[]] * 4
+    assert memory_samples(bed) == {}
+
+
+def test_an_evicted_metrics_server_is_silent_until_its_image_is_pulled_and_knows_nothing_at_first(bed):
+    bed.nodes("a", "b")
+    bed.metrics_server(on="a", spec={"terminationGracePeriodSeconds": 1})
+    bed.kubelet.pull_delay["*"], bed.kubelet.stop_delay["*"], bed.metrics.first_sample = NEVER, 3600, NEVER
+    bed.job("batch", on=["b"], young=True)
+    samples = "/apis/metrics.k8s.io/v1beta1/pods"
+    assert [each["metadata"]["labels"]["app"] for each in bed.api.call("GET", samples)["items"]] == [
+        "metrics-server"
+    ]
+    bed.kubectl("drain", "a", "--delete-emptydir-data")
+    wait_until(lambda: [pod for pod in bed.pods(SERVER) if "startTime" in pod["status"]])
+    assert bed.api.http.get(samples).status_code == 503
+    bed.kubelet.pull_delay.clear()
+    wait_until(lambda: len(bed.api.get("Node", "b")["status"]["images"]) == 2)
+    wait_until(lambda: bed.api.http.get(samples).is_success)
     assert memory_samples(bed) == {}

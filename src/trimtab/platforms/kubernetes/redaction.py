@@ -108,7 +108,8 @@ class KubernetesRedaction:
             "name": name,
             "resources": resources,
             "ports": as_they_are("hostPort containerPort protocol"),
-            "state": {state: {"reason": plain} for state in ("running", "waiting", "terminated")},
+            "state": {"running": as_they_are("startedAt")}
+            | {state: {"reason": plain} for state in ("waiting", "terminated")},
         }
         taint: Shape = {**as_they_are("operator effect tolerationSeconds"), "key": key, "value": name}
         spec: dict[str, Shape] = {

@@ -18,7 +18,7 @@ from tests.platforms.kubernetes.bed.waiting import BOUND, wait_until
 from tests.platforms.kubernetes.bed.watch import PodWatch
 
 HOSTNAME = "kubernetes.io/hostname"
-RESERVED, SYSTEM = {"memory": "1Gi", "cpu": "100m"}, {"memory": "768Mi", "cpu": "50m"}
+RESERVED = {"memory": "1Gi", "cpu": "100m"}
 
 
 @contextmanager
@@ -71,10 +71,11 @@ class Bed:
 
     def nodes(
         self, *names, memory="16Gi", cpu=8, pods=110, resources=None, labels=None, taints=(),
-        overhead=None, reserved=RESERVED, system=SYSTEM,
+        overhead=None, reserved=RESERVED, system=None,
     ):  # fmt: skip
-        """`memory` and `cpu` are allocatable, and the capacity is `reserved` more. Of that, `system` is in
-        use, and `overhead` besides. `resources` are extended ones. A taint is `KEY[=VALUE]:EFFECT`."""
+        """`memory` and `cpu` are allocatable, and the capacity is `reserved` more. All of that is in use,
+        or `system`, and `overhead` besides. `resources` are extended ones.
+        A taint is `KEY[=VALUE]:EFFECT`."""
         room = {"memory": memory, "cpu": cpu, "pods": pods, "ephemeral-storage": "100Gi"} | (resources or {})
         total = amounts({"memory": memory, "cpu": cpu}) + amounts(reserved)
         capacity = room | {"memory": round(total["memory"]), "cpu": f"{round(total['cpu'] * 1000)}m"}
@@ -82,7 +83,7 @@ class Bed:
         status = {"capacity": capacity, "allocatable": room, "conditions": ready}
         for name in names:
             self.metrics.overhead(name, **overhead or {})
-            self.metrics.system(name, **system)
+            self.metrics.system(name, **system or reserved)
             metadata = {"labels": {HOSTNAME: name, "kubernetes.io/os": "linux"} | (labels or {})}
             spec = {"taints": [taint_from(text) for text in taints]}
             self.api.create("Node", name, metadata=metadata, spec=spec, status=status)

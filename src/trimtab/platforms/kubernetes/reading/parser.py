@@ -60,6 +60,8 @@ def labels_of(row: Row) -> Labels:
 
 def node_of(row: Row) -> KubernetesNode:
     metadata, spec, status = _parts(row)
+    capacity = amounts(all_units(status.get("capacity")))
+    allocatable = amounts(all_units(status.get("allocatable"))) or capacity
     return KubernetesNode(
         name=metadata["name"],
         labels=labels_of(row),
@@ -67,7 +69,8 @@ def node_of(row: Row) -> KubernetesNode:
         taints=tuple(
             Taint(each["key"], each.get("value") or "", each["effect"]) for each in spec.get("taints") or ()
         ),
-        allocatable=amounts(all_units(status.get("allocatable") or status.get("capacity"))),
+        allocatable=allocatable,
+        reserved={name: max(capacity.get(name, 0) - allocatable.get(name, 0), 0) for name in MEASURED},
         ready=_is_ready(status),
         unschedulable=bool(spec.get("unschedulable")),
         provider_id=spec.get("providerID") or None,
@@ -81,6 +84,7 @@ def pod_of(row: Row) -> Pod:
     labels, created = labels_of(row), moment(metadata.get("creationTimestamp")) or 0.0
     states = [each.get("state") or {} for each in status.get("containerStatuses") or ()]
     stalled = any("waiting" in state or "terminated" in state for state in states)
+    starts = (moment((state.get("running") or {}).get("startedAt")) for state in states)
     return Pod(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -105,6 +109,7 @@ def pod_of(row: Row) -> Pod:
         terminating=bool(metadata.get("deletionTimestamp")),
         created=created,
         started=moment(status.get("startTime")) or created,
+        running_since=max(filter(None, starts), default=None),
         waiting="" if _is_ready(status) else _waiting_reason(status),
     )
 

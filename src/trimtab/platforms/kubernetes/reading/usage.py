@@ -51,7 +51,12 @@ class Meter:
         self._traces = {
             pod.uid: Trace(pod.node, reading.owner_id(pod), uses[pod.id]) for pod in pods if pod.id in uses
         }
-        return Usage(pods=uses, rest=self._rest)
+        rest = {
+            name: _less(use, reading.nodes[name].reserved)
+            for name, use in self._rest.items()
+            if name in reading.nodes
+        }
+        return Usage(pods=uses, rest=rest)
 
     def note_gone(self, uid: str, at: float) -> None:
         """Between readings. The next would date it too late to trust the samples that were waited for."""
@@ -116,3 +121,7 @@ class Meter:
 
 def _median(uses: Sequence[Use]) -> Use:
     return {name: median(use[name] for use in uses) for name in MEASURED}
+
+
+def _less(use: Use, taken: Use) -> Use:
+    return {name: max(use[name] - taken[name], 0.0) for name in MEASURED}

@@ -29,6 +29,7 @@ class KubernetesNode:
     annotations: Labels  # only ours and the opt-outs
     taints: tuple[Taint, ...]
     allocatable: Mapping[str, float]
+    reserved: Use  # of memory and CPU: the capacity that is not allocatable
     ready: bool
     unschedulable: bool
     deleting: bool
@@ -65,7 +66,8 @@ class Pod:
     ready: bool
     terminating: bool
     created: float
-    started: float
+    started: float  # when the kubelet took it, before any image was pulled
+    running_since: float | None = None  # of the container that started last
     waiting: str = ""  # the kubelet's or the scheduler's reason, such as ImagePullBackOff
 
     @property
@@ -162,7 +164,9 @@ class Usage:
     """Corrected for pods that came or went since the samples. What is absent is unknown."""
 
     pods: Mapping[str, Use] = field(default_factory=dict)  # by id
-    rest: Mapping[str, Use] = field(default_factory=dict)  # by node: what is in none of `pods`
+    rest: Mapping[str, Use] = field(
+        default_factory=dict
+    )  # by node: what is in none of `pods`, nor in its reserve
     trouble: Cause | None = None  # why there are no samples at all
 
 

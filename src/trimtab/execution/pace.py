@@ -38,7 +38,7 @@ def learn_pace(timings: Sequence[Timing]) -> Pace:
     return pace
 
 
-_learnt_once = lru_cache(8)(learn_pace)  # a run asks before each move
+_learnt_once = lru_cache(1)(learn_pace)  # a run asks before each move
 
 
 def _votes(timings: Sequence[Timing], pace: Pace, part: str, usual: float) -> list[float]:

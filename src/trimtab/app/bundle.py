@@ -163,7 +163,7 @@ def _settings_shape(disguise: Disguise, proxmox: ProxmoxRedaction, kubernetes: K
     return as_they_are("version balance failover layers") | {
         "proxmox": as_they_are("timeout retries") | {"user": proxmox.login, "token_id": name},
         "kubernetes": {
-            **as_they_are("timeout retries control_plane evict warm_up min_pod_age surge"),
+            **as_they_are("timeout retries control_plane evict warm_up min_pod_age surge surge_under_gitops"),
             **dict.fromkeys(("namespaces", "ignore_namespaces"), patterns("namespace")),
             **dict.fromkeys(("node_labels", "labels", "ignore_labels"), by_label),
             "steering": {"taints": plain},

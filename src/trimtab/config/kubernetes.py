@@ -68,6 +68,7 @@ class KubernetesSettings(Section):
 
     min_pod_age: Amount = 600  # seconds, before which only a drain or a one-off command evicts a pod
     surge: bool = False  # start the replacement of a lone replica first
+    surge_under_gitops: bool = False  # also where Argo CD, Flux or Fleet manages its Deployment
     steering: SteeringSettings = SteeringSettings()
     moving: MovingSettings = MovingSettings()
 

@@ -11,7 +11,7 @@ from tests.platforms.kubernetes.moving_rig import TOLERANT, name_of, states
 from tests.platforms.kubernetes.relay import ALWAYS, EVICTION, refusal
 from tests.platforms.kubernetes.rows import HOSTNAME, ZONE, expression, spread, term
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.kubernetes import Unsteerable
+from trimtab.model.kinds.steering import Unsteerable
 from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes.platform import KubernetesPlatform
 from trimtab.platforms.kubernetes.reading.specs import PREFERRED
@@ -89,7 +89,7 @@ def test_a_login_that_may_not_taint_evicts_nothing_that_needs_taints(bed, rig, r
     bed.deployment("more", on="bc", memory="7Gi", cpu=7, uses={"memory": "1Mi"})
     relay.at("PATCH /api/v1/nodes", lambda _: refusal(403, "it cannot patch nodes"), ALWAYS)
     report = rig.move((rig.pod("web"), "c"), expect=1)
-    assert say(Cause(Unsteerable.TAINTS_NOT_ALLOWED)) in report["verdict"]
+    assert say(Cause(Unsteerable.TAINTS_REFUSED)) in report["verdict"]
     assert "a could not be cordoned" in rig.run("drain", "a", "--yes", expect=1).stderr
     assert bed.record.evictions() == []
 

@@ -39,6 +39,7 @@ class NoSurge(Kind):
     GITOPS_MANAGED = auto()
     DEPLOYMENT_OWNED = auto()
     RECREATE_STRATEGY = auto()
+    MAX_SURGE_ZERO = auto()
     DEPLOYMENT_CHANGING = auto()
 
 
@@ -55,6 +56,7 @@ class EvictionRisk(Kind):
     JOB_LOSES_WORK = auto()
     SINGLE_REPLICA = auto()
     SIBLING_NOT_READY = auto()
+    SIBLING_NOT_AVAILABLE = auto()
     REPLICAS_MISSING = auto()
     POD_TOO_YOUNG = auto()
 
@@ -115,24 +117,8 @@ class KubernetesWarning(Kind):
     SETTINGS_UNUSED = auto()
 
 
-class Unsteerable(Kind):
-    """Why a pod's replacement would not land on its target."""
-
-    TARGET_INFEASIBLE = auto()
-    TOO_MANY_NODES = auto()
-    MIN_DOMAINS = auto()
-    SCHEDULER_PREFERS_OTHER = auto()
-    WEBHOOK_TOO_WEAK = auto()
-    TAINTS_TOO_WEAK = auto()
-    TAINTS_NOT_ALLOWED = auto()
-    TOLERATES_ALL_TAINTS = auto()
-    WOULD_COME_BACK = auto()
-    TOLERATES_CORDON = auto()
-
-
 class EvictionWaits(Kind):
     """Why an eviction is put off."""
 
     CORDON_TAINT_LINGERS = auto()
-    OTHER_POD_STEERED = auto()
     PDB_EXHAUSTED = auto()

@@ -55,6 +55,7 @@ class EvictionStage(Kind):
     NO_REPLACEMENT_YET = auto()
     REPLACEMENT_UNSCHEDULED = auto()
     REPLACEMENT_NOT_READY = auto()
+    REPLACEMENT_NOT_AVAILABLE = auto()
     OLD_POD_REMAINS = auto()
 
 

@@ -9,6 +9,8 @@ SCALE_IN = "-for-scale-in"  # ends the value of that mark where nobody asked for
 HOST = f"{PREFIX}host"
 # Key of the PreferNoSchedule taint that turns a replacement away from a node.
 STEERING_TAINT = f"{PREFIX}steering"
+# Begins the key of a label on the node to which the webhook steers one pod.
+TARGET = f"{PREFIX}target-"
 # Annotation on a pod whose node affinity we added to. Its owner's template then counts instead.
 STEERED = f"{PREFIX}steered"
 # Label on a Deployment with an extra replica, as `COUNT.EXPIRY`, and `lowered.EXPIRY` until that has gone.

@@ -12,6 +12,7 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Hold
 from trimtab.model.kinds.kubernetes import EvictionRisk, NoEviction
+from trimtab.model.kinds.steering import Bystanders
 from trimtab.model.plan import Move
 from trimtab.model.platform import Boot, Progress, RunLimits
 from trimtab.model.snapshot import Snapshot, Workload
@@ -59,6 +60,7 @@ class KubernetesPlatform:
         )
         self._settings, self._clock = settings, clock
         self._surges, self._least_age = own.surge, own.min_pod_age if unattended else 0
+        self._under_gitops, self._unattended = own.surge_under_gitops, unattended
         self._too_young = Cause(EvictionRisk.POD_TOO_YOUNG, seconds=own.min_pod_age)
         self._client = client = client or KubernetesClient(own, clock)
         self._reader = KubernetesReader(client, own, clock)
@@ -66,7 +68,7 @@ class KubernetesPlatform:
         self._now = partial(server_now, client, clock)
         self._marks = partial(marks_on, client, clock, WebhookOrders(self._leases, self._now))
         self._steerer = Steerer(client, own, clock)
-        self._starter = EvictionStarter(client, own.moving, clock, self._steerer)
+        self._starter = EvictionStarter(client, own, clock, self._steerer)
         self._follower = EvictionFollower(
             client, own.moving, clock, self._steerer, self._starter.passages, self._reader
         )
@@ -92,7 +94,10 @@ class KubernetesPlatform:
         return (self._scene or self._look()).holds_against(moves, leaving)
 
     def why_blocked(self, move: Move) -> Reason | None:
-        return self._starter.hindrance(self._scene or self._look(), move)
+        reason = self._starter.hindrance(self._scene or self._look(), move)
+        if isinstance(reason, Cause) and reason.kind == Bystanders.PODS_EXPECTED:
+            self._scene = None  # only a new read can tell when that is over
+        return reason
 
     def lacks_replicas(self, owner: str) -> bool:
         return lacks_replicas((self._scene or self._look()).reading, owner)
@@ -158,7 +163,7 @@ class KubernetesPlatform:
 
     def _look(self) -> ClusterView:
         reading = self._reader.read()
-        lone = lone_replicas(self._client, reading) if self._surges else {}
+        lone = lone_replicas(self._client, reading, self._under_gitops) if self._surges else {}
         surged = {key for key, objection in lone.items() if not objection}
         snapshot = snapshot_of(reading, self._settings, lambda pod: pod.id in surged)
         short = shortfalls(reading)
@@ -168,7 +173,7 @@ class KubernetesPlatform:
                 for one in snapshot.workloads
             )
             snapshot = replace(snapshot, workloads=tuple(workloads))
-        self._scene = ClusterView(reading, snapshot, surged, self._steerer)
+        self._scene = ClusterView(reading, snapshot, surged, self._steerer, unattended=self._unattended)
         return self._scene
 
     def _restricted(

@@ -15,6 +15,7 @@ from trimtab.platforms.kubernetes.eviction.replicas import GITOPS, GITOPS_MANAGE
 from trimtab.platforms.kubernetes.reading import nodes, parser, protections
 from trimtab.platforms.kubernetes.reading.quantities import duration
 from trimtab.platforms.kubernetes.reading.specs import PREFERRED, REQUIRED
+from trimtab.platforms.kubernetes.reading.values import REVISION
 from trimtab.platforms.kubernetes.steering.admission import GREETING, namespace_in
 from trimtab.platforms.recording.disguise import (
     REMOVED,
@@ -35,8 +36,8 @@ MEANINGFUL_KEYS = (
     *parser.ZONE_LABELS,
     *parser.MIGRATED_DRIVERS.values(),
     *protections.NODE_OPT_OUTS,
-    *(protections.NO_EVICTION, protections.DISPOSABLE_VOLUMES, protections.REVISION),
-    *(marks.HOST, marks.STEERING_TAINT, marks.SURGE),
+    *(protections.NO_EVICTION, protections.DISPOSABLE_VOLUMES, REVISION),
+    *(marks.HOST, marks.STEERING_TAINT, marks.TARGET, marks.SURGE),
     *GITOPS,
 )
 # What is left of the keys of labels, taints and annotations, and of the names of resources and drivers.
@@ -142,7 +143,8 @@ class KubernetesRedaction:
                 "hostPath": {},
                 "ephemeral": {},
             },
-            "strategy": {"type": plain},
+            "strategy": {"type": plain, "rollingUpdate": {"maxSurge": plain}},
+            "minReadySeconds": plain,
             "scaleTargetRef": {"kind": plain, "name": name},
             "claimRef": {"name": name, "namespace": namespace},
             "csi": {"driver": key},
@@ -155,7 +157,7 @@ class KubernetesRedaction:
             **dict.fromkeys(("nominatedNodeName", "updateRevision"), name),
             **dict.fromkeys(("allocatable", "capacity"), amounts),
             **dict.fromkeys(("containerStatuses", "initContainerStatuses"), container),
-            "conditions": as_they_are("status reason")
+            "conditions": as_they_are("status reason lastTransitionTime")
             | {"type": lambda text: key(text) if "/" in text else text},
             "nodeInfo": {"systemUUID": name, "kubeletVersion": plain},
             "userInfo": {"username": name},

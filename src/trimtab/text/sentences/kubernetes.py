@@ -9,7 +9,6 @@ from trimtab.model.kinds.kubernetes import (
     NoSurge,
     PodPin,
     PodRule,
-    Unsteerable,
 )
 from trimtab.text.sentences import Sentences
 
@@ -43,9 +42,13 @@ SENTENCES: Sentences = {
     NoSurge.NOT_A_DEPLOYMENT: "Only a Deployment can be scaled for that",
     NoSurge.HPA_SETS_REPLICAS: "A HorizontalPodAutoscaler sets its replicas",
     NoSurge.SINGLE_NODE_VOLUME: "Its volume attaches to one node only",
-    NoSurge.GITOPS_MANAGED: "A GitOps tool manages its Deployment",
+    NoSurge.GITOPS_MANAGED: (
+        "A GitOps tool manages its Deployment",
+        "If that leaves the replicas alone, {remedy}",
+    ),
     NoSurge.DEPLOYMENT_OWNED: "Another controller manages its Deployment",
     NoSurge.RECREATE_STRATEGY: "Its Deployment's strategy is Recreate, so two must not run at once",
+    NoSurge.MAX_SURGE_ZERO: "Its Deployment's maxSurge is 0, so two must not run at once",
     NoSurge.DEPLOYMENT_CHANGING: "Its Deployment is being scaled or rolled out",
     EvictionRisk.NODE_ANNOTATED: "Its node is annotated {annotation}",
     EvictionRisk.SYSTEM_CRITICAL: ("It has a system-critical priority", "To balance it too, {remedy}"),
@@ -57,6 +60,7 @@ SENTENCES: Sentences = {
     EvictionRisk.JOB_LOSES_WORK: ("Its Job would lose the work done so far", "To balance it too, {remedy}"),
     EvictionRisk.SINGLE_REPLICA: ("It is the only Ready replica", "To balance it too, {remedy}"),
     EvictionRisk.SIBLING_NOT_READY: "{workload}, of the same owner, is not Ready",
+    EvictionRisk.SIBLING_NOT_AVAILABLE: "{workload} must stay Ready for {seconds:duration} to be Available",
     EvictionRisk.REPLICAS_MISSING: "Only {ready} of its owner's {replicas:count pod} {ready:is/are} Ready",
     EvictionRisk.POD_TOO_YOUNG: "It is younger than kubernetes.min_pod_age, {seconds:duration}",
     PodPin.NODE_SELECTOR: "Its nodeSelector asks for {selector}",
@@ -101,23 +105,7 @@ SENTENCES: Sentences = {
         "{count:count more PodDisruptionBudget} {count:blocks/block} evictions"
     ),
     KubernetesWarning.SETTINGS_UNUSED: "Kubernetes has no use for {settings} in the config",
-    # Evictions, and the steering of their replacements.
-    Unsteerable.TARGET_INFEASIBLE: "The scheduler would not put it on {target}",
-    Unsteerable.TOO_MANY_NODES: (
-        "Among more than {limit} nodes only the webhook can steer it, and none answers"
-    ),
-    Unsteerable.MIN_DOMAINS: (
-        "Among more than {limit} nodes it needs a shortlist, which its minDomains forbids"
-    ),
-    Unsteerable.SCHEDULER_PREFERS_OTHER: "The scheduler may choose another node[, {node},] over {target}",
-    Unsteerable.WEBHOOK_TOO_WEAK: "The webhook cannot outweigh that",
-    Unsteerable.TAINTS_TOO_WEAK: "Soft taints cannot outweigh that",
-    Unsteerable.TAINTS_NOT_ALLOWED: "Soft taints may not be set",
-    Unsteerable.TOLERATES_ALL_TAINTS: "It tolerates every taint, so only the webhook can steer it",
-    Unsteerable.WOULD_COME_BACK: "Nothing keeps the scheduler from putting it back on {source}",
-    Unsteerable.TOLERATES_CORDON: "It tolerates a cordon",
     EvictionWaits.CORDON_TAINT_LINGERS: "{node} still has the taint of a lifted cordon",
-    EvictionWaits.OTHER_POD_STEERED: "The replacement of {workload} is being steered",
     EvictionWaits.PDB_EXHAUSTED: (
         "The {pdbs:PodDisruptionBudget/PodDisruptionBudgets} {pdbs} {pdbs:allows/allow} no eviction now"
     ),

@@ -43,6 +43,9 @@ SENTENCES: Sentences = {
     EvictionStage.NO_REPLACEMENT_YET: "It has no replacement yet",
     EvictionStage.REPLACEMENT_UNSCHEDULED: "Its replacement {pod} has no node yet",
     EvictionStage.REPLACEMENT_NOT_READY: "Its replacement {pod} on {node} is not Ready",
+    EvictionStage.REPLACEMENT_NOT_AVAILABLE: (
+        "Its replacement {pod} on {node} must stay Ready for {seconds:duration} to be Available"
+    ),
     EvictionStage.OLD_POD_REMAINS: "The old pod has not ended",
     EvictionResult.POD_STILL_THERE: "The pod is still there",
     EvictionResult.EVICTION_TIMED_OUT: "It timed out after {seconds:duration}",

@@ -10,7 +10,7 @@ from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.eviction import cordons, surge
 from trimtab.platforms.kubernetes.objects import NODES, expiry_in
 from trimtab.platforms.kubernetes.reading.parser import id_of, labels_of
-from trimtab.platforms.kubernetes.steering import taints
+from trimtab.platforms.kubernetes.steering import node_marks
 from trimtab.platforms.kubernetes.steering.admission import WebhookOrders
 
 
@@ -36,9 +36,13 @@ def marks_on(client: KubernetesClient, clock: Clock, armings: WebhookOrders) -> 
 
 def _of_node(client: KubernetesClient, row: Row) -> Iterator[Mark]:
     name = id_of(row)
-    for value in (taint.get("value", "") for taint in taints.our_taints(row)):
-        remove = partial(taints.remove, client, [name], value.__eq__)
+    for value in (taint.get("value", "") for taint in node_marks.our_taints(row)):
+        remove = partial(node_marks.untaint, client, [name], value.__eq__)
         yield Mark(f"the soft taint on {name}", expiry_in(value), remove)
+    for key, value in labels_of(row).items():
+        if key.startswith(marks.TARGET):
+            remove_label = partial(node_marks.label, client, name, key, None)
+            yield Mark(f"the steering label on {name}", expiry_in(value), remove_label)
     if cordons.is_outdated(row):
         yield Mark(
             f"the record of a lifted cordon on {name}", 0, partial(cordons.clear_outdated, client, name)

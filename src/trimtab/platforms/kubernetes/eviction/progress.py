@@ -1,6 +1,7 @@
 """Follows a move to its end. Only for a move that this process began does a look change anything."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from trimtab.config.kubernetes import MovingSettings
 from trimtab.model.cause import Cause
@@ -17,6 +18,7 @@ from trimtab.platforms.kubernetes.eviction.replacement import (
     EvictionHandle,
     Sighting,
     family,
+    look,
     sighting,
 )
 from trimtab.platforms.kubernetes.eviction.start import USUAL_GRACE, Passage, is_as_judged
@@ -47,8 +49,8 @@ class EvictionFollower:
     def progress(self, move: Move, handle: str | None, requested_at: float) -> Progress:
         passage, age = self._passages.get(move.workload), self._clock.time() - requested_at
         trail = passage.trail if passage else TRAIL.validate_json(handle) if handle else None
-        seen = sighting(trail, family(self._client, trail), move.target) if trail else self._search(move, age)
-        patience = self._settings.ready_timeout + (trail.grace if trail else USUAL_GRACE)
+        seen = look(self._client, self._clock, trail, move.target) if trail else self._search(move, age)
+        patience = self._settings.ready_timeout + seen.min_ready + (trail.grace if trail else USUAL_GRACE)
         progress = seen.progress
         if passage:
             self._attend(move, passage, seen)
@@ -63,14 +65,16 @@ class EvictionFollower:
             progress = seen.failure(detail, move.source, was_ready=not trail or trail.was_ready)
         if passage and progress.state != "running":
             self._finish(move, passage, seen, progress)
+            if passage.drawn:
+                progress = replace(progress, detail=Cause.all(progress.detail, passage.drawn))
         return progress
 
     def _attend(self, move: Move, passage: Passage, seen: Sighting) -> None:
         if not seen.old:
             self._reader.meter.note_gone(passage.pod.uid, server_now(self._client, self._clock))
         if seen.new and seen.new.node:
-            self._steerer.end(move.workload, seen.new.node)
-        self._steerer.end_if_expired(move.workload)
+            self._steerer.end(move.workload)
+        self._steerer.end_if_due(move.workload)
         if passage.is_surging and (not seen.old or seen.old.terminating):  # something else has ended it
             self._scale_down(move, passage, None)
 
@@ -108,7 +112,7 @@ class EvictionFollower:
         old, new = seen.old, seen.new
         if not passage.is_surging and not new:
             return Progress("failed", move.source, Cause(EvictionResult.NEW_POD_SCALED_DOWN))
-        if not (passage.is_surging and old and new and new.ready):
+        if not (passage.is_surging and old and new and seen.is_available):
             return seen.progress
         if new.node == move.source:
             self._scale_down(move, passage, new)
@@ -153,4 +157,6 @@ class EvictionFollower:
             for pod in reading.pods.values()
             if reading.owner_id(pod) == move.owner and pod.created >= requested - NOTABLE_SKEW
         )
-        return Sighting(old, sighting(trail, recent, move.target).new)
+        new = sighting(trail, recent, move.target, reading.at).new
+        owner = reading.owner_of(new) if new else None
+        return Sighting(old, new, owner.min_ready if owner else 0, reading.at)

@@ -7,10 +7,11 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from trimtab.model.cause import Cause
+from trimtab.model.clock import Clock
 from trimtab.model.kinds.platforms import EvictionStage
 from trimtab.model.platform import Blame, Disruption, Progress
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
-from trimtab.platforms.kubernetes.objects import path_in
+from trimtab.platforms.kubernetes.objects import path_in, server_now
 from trimtab.platforms.kubernetes.reading.parser import pod_of
 from trimtab.platforms.kubernetes.reading.values import KubernetesReading, Pod
 
@@ -28,6 +29,7 @@ class EvictionHandle:
     newest: float = 0  # when the youngest pod from before the move was created
     known: tuple[str, ...] = ()  # the pods of that very second
     grace: float = 0
+    min_ready: float = 0
     surge: bool = False
     was_ready: bool = True  # the old pod
 
@@ -50,17 +52,27 @@ class Sighting:
 
     old: Pod | None
     new: Pod | None
+    min_ready: float = 0
+    at: float = 0  # by the API server's clock
+
+    @property
+    def is_available(self) -> bool:
+        return bool(self.new and self.new.is_available(self.min_ready, self.at))
 
     @property
     def progress(self) -> Progress:
         """A terminating pod still holds its room, so the move lasts until it has gone."""
         old, new = self.old, self.new
-        if new and new.node and new.ready and not old:
+        if new and new.node and self.is_available and not old:
             return Progress("arrived", new.node)
         if new and not new.node:
             stage = Cause(EvictionStage.REPLACEMENT_UNSCHEDULED, new.waiting, pod=new.name)
         elif new and not new.ready:
             stage = Cause(EvictionStage.REPLACEMENT_NOT_READY, new.waiting, pod=new.name, node=new.node)
+        elif new and not self.is_available:
+            stage = Cause(
+                EvictionStage.REPLACEMENT_NOT_AVAILABLE, pod=new.name, node=new.node, seconds=self.min_ready
+            )
         else:
             stage = Cause(EvictionStage.OLD_POD_REMAINS if old else EvictionStage.NO_REPLACEMENT_YET)
         return Progress("running", detail=stage)
@@ -68,7 +80,7 @@ class Sighting:
     def failure(self, detail: Cause, source: str, *, was_ready: bool) -> Progress:
         """Of a move whose time has run out."""
         old, new = self.old, self.new
-        is_well = bool(new and new.ready)
+        is_well = self.is_available
         disruption: Disruption | None = None
         if not old or old.terminating:
             disruption = "restarted" if is_well or not was_ready else "down"
@@ -88,6 +100,7 @@ def trail_of(reading: KubernetesReading, pod: Pod) -> EvictionHandle:
         namespace=pod.namespace,
         selector=str(selector) if selector and selector.requirements else "",
         controller=pod.controller.uid if pod.controller else "",
+        min_ready=owner.min_ready if owner else 0,
     )
 
 
@@ -109,9 +122,13 @@ def youngest(pods: Sequence[Pod]) -> tuple[float, tuple[str, ...]]:
     return newest, tuple(pod.uid for pod in pods if pod.created == newest)
 
 
-def sighting(trail: EvictionHandle, pods: Iterable[Pod], target: str) -> Sighting:
+def sighting(trail: EvictionHandle, pods: Iterable[Pod], target: str, now: float) -> Sighting:
     """If the owner has grown meanwhile, any new pod on the target will do."""
     by_uid = {pod.uid: pod for pod in pods}
     new = filter(trail.is_new, by_uid.values())
     best = max(new, key=lambda pod: (pod.node == target, pod.ready, pod.created), default=None)
-    return Sighting(by_uid.get(trail.pod), best)
+    return Sighting(by_uid.get(trail.pod), best, trail.min_ready, now)
+
+
+def look(client: KubernetesClient, clock: Clock, trail: EvictionHandle, target: str) -> Sighting:
+    return sighting(trail, family(client, trail), target, server_now(client, clock))

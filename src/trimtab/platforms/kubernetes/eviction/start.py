@@ -2,27 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from trimtab.config.kubernetes import MovingSettings
-from trimtab.model.cause import Cause, Named, Reason
+from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
-from trimtab.model.errors import PlatformError, Transient, Uncertain
+from trimtab.model.errors import PlatformError, Refused, Transient, Uncertain
 from trimtab.model.kinds.kubernetes import EvictionWaits
+from trimtab.model.kinds.steering import Bystanders
 from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.eviction import api, cordons
 from trimtab.platforms.kubernetes.eviction.cluster_view import ClusterView
-from trimtab.platforms.kubernetes.eviction.replacement import EvictionHandle, family, trail_of, youngest
+from trimtab.platforms.kubernetes.eviction.replacement import EvictionHandle, family, look, trail_of, youngest
 from trimtab.platforms.kubernetes.eviction.replicas import shortfall
 from trimtab.platforms.kubernetes.eviction.surge import check_markable, scale_up
 from trimtab.platforms.kubernetes.objects import pod_path, server_now
 from trimtab.platforms.kubernetes.reading.parser import pod_of
 from trimtab.platforms.kubernetes.reading.values import Pod
-from trimtab.platforms.kubernetes.steering.scheduler_inputs import keeps_its_name
+from trimtab.platforms.kubernetes.steering.methods import SteeringPlan
 from trimtab.platforms.kubernetes.steering.steerer import Steerer
 from trimtab.text.say import say
 
-PLACING_SECONDS = 60  # for a replacement to be made and given a node
+QUIET_SECONDS = 10  # that a drain waits for other pods to be scheduled, before it goes on unsteered
 USUAL_GRACE = 30
 
 
@@ -33,16 +35,18 @@ class Passage:
     trail: EvictionHandle
     pod: Pod
     is_surging: bool  # the extra replica is there
+    drawn: Cause | None = None  # the other pods that came to the target under its taints
 
 
 class EvictionStarter:
     """Checks, steers and requests an eviction."""
 
     def __init__(
-        self, client: KubernetesClient, settings: MovingSettings, clock: Clock, steerer: Steerer
+        self, client: KubernetesClient, settings: KubernetesSettings, clock: Clock, steerer: Steerer
     ) -> None:
         self._client, self._settings, self._clock, self._steerer = client, settings, clock, steerer
         self.passages: dict[str, Passage] = {}  # by the pod's id
+        self._busy_since: float | None = None
 
     def hindrance(self, scene: ClusterView, move: Move) -> Reason | None:
         pod = scene.reading.pods.get(move.workload)
@@ -50,49 +54,92 @@ class EvictionStarter:
             return None  # it is stale, which is for the executor to find
         if (target := scene.reading.nodes.get(move.target)) and cordons.lingers(self._client, target):
             return Cause(EvictionWaits.CORDON_TAINT_LINGERS, node=move.target)
-        if other := self._steerer.in_the_way(move.target, scene.tactic(move)):
-            return Cause(EvictionWaits.OTHER_POD_STEERED, workload=Named(other))
+        if (others := self._bystander(scene, scene.steering(move))) and self._waits_for_others(move):
+            return others
         if pod.id in scene.surging:
             return None
         siblings = family(self._client, trail_of(scene.reading, pod))
-        return _why_needed(scene, pod, siblings) or api.obstacle(self._client, pod)
+        return self._why_needed(scene, pod, siblings) or api.obstacle(self._client, pod)
 
     def start(self, scene: ClusterView, move: Move) -> EvictionHandle:
-        pod, tactic = scene.pod(move), scene.tactic(move)
+        pod, plan = scene.pod(move), scene.steering(move)
         grace = self._read_again(pod)["spec"].get("terminationGracePeriodSeconds", USUAL_GRACE)
         if pod.id not in scene.surging and (obstacle := api.obstacle(self._client, pod)):
             raise Transient(say(obstacle))  # before any mark is set
-        if tactic:
-            self._steerer.begin(pod, move.target, tactic, PLACING_SECONDS + grace * keeps_its_name(pod))
+        plan = self._steer(scene, move, plan, grace)
         try:
             self._begin(scene, pod, grace)
         except Uncertain:
-            raise  # it may yet take effect, so the steering stays until a look can tell
+            self._lift_taints(move)
+            raise  # it may yet take effect, so the webhook stays armed until a look can tell
         except PlatformError:
             self._steerer.abandon(pod.id)
             self.passages.pop(pod.id, None)
             raise
+        self._lift_taints(move)
         verb = "Replacing" if pod.id in scene.surging else "Evicted"
-        route = f"from {move.source} to {move.target}, {tactic or 'unsteered'}"
+        route = f"from {move.source} to {move.target}, {plan or 'unsteered'}"
         message = f"{verb} to move it {route}: {say(move.reason)}"
         api.tell(self._client, pod, "Moving", message, self._clock.time())
         return self.passages[pod.id].trail
 
+    def _steer(
+        self, scene: ClusterView, move: Move, plan: SteeringPlan | None, grace: float
+    ) -> SteeringPlan | None:
+        """Returns what is in place. A drain goes on without it."""
+        if others := self._bystander(scene, plan):
+            if self._waits_for_others(move):
+                raise Transient(say(others))
+            return None
+        if plan and (refusal := self._steerer.begin(scene.pod(move), move.target, plan, grace)):
+            if move.purpose != "drain":
+                raise Refused(say(refusal))
+            return None
+        return plan
+
+    def _bystander(self, scene: ClusterView, plan: SteeringPlan | None) -> Cause | None:
+        """Why taints must not be set now."""
+        if not (plan and plan.tainted):
+            return None
+        if not (why := scene.busy_owner or self._steerer.waiting_pod()):
+            self._busy_since = None
+        elif self._busy_since is None:
+            self._busy_since = self._clock.monotonic()
+        return why
+
+    def _waits_for_others(self, move: Move) -> bool:
+        return move.purpose != "drain" or self._clock.monotonic() - (self._busy_since or 0) < QUIET_SECONDS
+
+    def _lift_taints(self, move: Move) -> None:
+        if not (passage := self.passages.get(move.workload)):
+            self._steerer.abandon(move.workload)
+            return
+        sighting = partial(look, self._client, self._clock, passage.trail, move.target)
+        if drawn := self._steerer.lift_taints(move.workload, sighting):
+            names = (pod.named for pod in drawn)
+            passage.drawn = Cause(Bystanders.DRAWN_ALONG, workloads=names, target=move.target)
+        for pod in drawn:
+            message = (
+                f"Was scheduled while taints steered the replacement of {move.workload} to {move.target}"
+            )
+            api.tell(self._client, pod, "DrawnAlong", message, self._clock.time(), warning=True)
+
     def _begin(self, scene: ClusterView, pod: Pod, grace: float) -> None:
         trail, surge = trail_of(scene.reading, pod), pod.id in scene.surging
         siblings = family(self._client, trail)
-        if not surge and (reason := _why_needed(scene, pod, siblings)):
+        if not surge and (reason := self._why_needed(scene, pod, siblings)):
             raise Transient(say(reason))
         newest, known = youngest([pod, *siblings])
-        name = pod.name if keeps_its_name(pod) else ""
+        name = pod.name if pod.keeps_its_name else ""
         trail = replace(trail, pod=pod.uid, name=name, newest=newest, known=known, grace=grace, surge=surge)
         trail = replace(trail, was_ready=pod.ready)
         self._read_again(pod)  # steering took a while, and a wrong UID would still spend budget
         self.passages[pod.id] = Passage(trail, pod, surge)
         if surge:
             check_markable(self._client, pod)
-            until = server_now(self._client, self._clock) + self._settings.ready_timeout + grace
-            scale_up(self._client, scene.reading.owner_id(pod), until)
+            seconds = self._settings.moving.ready_timeout + trail.min_ready + grace
+            until = server_now(self._client, self._clock) + seconds
+            scale_up(self._client, scene.reading.owner_id(pod), until, self._settings.surge_under_gitops)
         else:
             api.evict(self._client, pod)
 
@@ -102,9 +149,9 @@ class EvictionStarter:
             raise Transient("the pod has changed since it was read")
         return row
 
-
-def _why_needed(scene: ClusterView, pod: Pod, siblings: Sequence[Pod]) -> Cause | None:
-    return shortfall(scene.reading.owner_of(pod), siblings) if pod.ready else None
+    def _why_needed(self, scene: ClusterView, pod: Pod, siblings: Sequence[Pod]) -> Cause | None:
+        now = server_now(self._client, self._clock)
+        return shortfall(scene.reading.owner_of(pod), siblings, now) if pod.ready else None
 
 
 def is_as_judged(now: Pod, then: Pod) -> bool:

@@ -27,11 +27,11 @@ def check_markable(client: KubernetesClient, pod: Pod) -> None:
     client.change("PATCH", pod_path(pod.id), mark, {"dryRun": "All"})
 
 
-def scale_up(client: KubernetesClient, owner_id: str, until: float) -> None:
+def scale_up(client: KubernetesClient, owner_id: str, until: float, under_gitops: bool) -> None:
     """The count and its record change in one write. A label, as annotations get copied to the ReplicaSet."""
 
     def raised(row: Row) -> Row:
-        if reason := objection(row):
+        if reason := objection(row, under_gitops):
             raise Transient(f"{owner_id} has changed. {say(reason)}")
         return {"metadata": {"labels": {marks.SURGE: f"1.{until:.0f}"}}, "spec": {"replicas": 2}}
 

@@ -111,6 +111,8 @@ def pod_of(row: Row) -> Pod:
         started=moment(status.get("startTime")) or created,
         running_since=max(filter(None, starts), default=None),
         waiting="" if _is_ready(status) else _waiting_reason(status),
+        ready_since=moment(_ready_condition(status).get("lastTransitionTime")) or created,
+        edited=metadata.get("generation", 1) > 1,
     )
 
 
@@ -138,6 +140,8 @@ def owner_of(kind: str, row: Row) -> Owner:
         template_labels=labels_of(template),
         template_node=pod_spec.get("nodeName") or "",
         revision=status.get("updateRevision") or "",
+        min_ready=spec.get("minReadySeconds") or 0,
+        current=status.get("observedGeneration", 0) >= metadata.get("generation", 0),
         deleting=bool(metadata.get("deletionTimestamp")),
     )
 
@@ -173,6 +177,7 @@ def volume_of(row: Row) -> PersistentVolume:
         driver=(spec.get("csi") or {}).get("driver", migrated),
         local="local" in spec or "hostPath" in spec,
         one_node=not {"ReadWriteMany", "ReadOnlyMany"} & set(spec.get("accessModes") or ()),
+        one_pod="ReadWriteOncePod" in (spec.get("accessModes") or ()),
         claim=id_of({"metadata": claim}) if claim.get("name") else "",
         holds_data=bool(claim) or status.get("phase") in ("Bound", "Released", "Failed"),
     )
@@ -221,5 +226,8 @@ def _controller(metadata: Row) -> OwnerReference | None:
 
 
 def _is_ready(status: Row) -> bool:
-    conditions = status.get("conditions") or ()
-    return any(each.get("type") == "Ready" and each.get("status") == "True" for each in conditions)
+    return _ready_condition(status).get("status") == "True"
+
+
+def _ready_condition(status: Row) -> Row:
+    return next((each for each in status.get("conditions") or () if each.get("type") == "Ready"), {})

@@ -13,7 +13,13 @@ from trimtab.model.kinds.kubernetes import EvictionRisk, NoEviction
 from trimtab.platforms.kubernetes.reading.quantities import duration
 from trimtab.platforms.kubernetes.reading.selectors import Labels
 from trimtab.platforms.kubernetes.reading.specs import DEFAULT_SCHEDULER
-from trimtab.platforms.kubernetes.reading.values import OWNER_KINDS, DisruptionBudget, KubernetesReading, Pod
+from trimtab.platforms.kubernetes.reading.values import (
+    OWNER_KINDS,
+    REVISION,
+    DisruptionBudget,
+    KubernetesReading,
+    Pod,
+)
 
 CRITICAL_PRIORITY = 2_000_000_000
 NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
@@ -24,7 +30,6 @@ NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 DO_NOT_EVICT = "karpenter.sh/do-not-evict"
 NODE_OPT_OUTS = (DO_NOT_DISRUPT, NO_SCALE_DOWN, "karpenter.sh/do-not-consolidate")
-REVISION = "controller-revision-hash"
 
 
 def matches_any(text: str | None, patterns: Sequence[str]) -> bool:

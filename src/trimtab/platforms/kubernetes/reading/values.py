@@ -7,10 +7,11 @@ from functools import cached_property
 
 from trimtab.model.cause import Cause, Named
 from trimtab.platforms.kubernetes import marks
-from trimtab.platforms.kubernetes.reading.selectors import Labels, NodeTerm, Selector, Taint
+from trimtab.platforms.kubernetes.reading.selectors import Labels, NodeTerm, Selector, Taint, Toleration
 from trimtab.platforms.kubernetes.reading.specs import DEFAULT_SCHEDULER, Spec, Spread
 
 MIRROR = "kubernetes.io/config.mirror"
+REVISION = "controller-revision-hash"
 OWNER_KINDS = {  # with the path of each one's group
     "ReplicaSet": "/apis/apps/v1",
     "StatefulSet": "/apis/apps/v1",
@@ -69,6 +70,8 @@ class Pod:
     started: float  # when the kubelet took it, before any image was pulled
     running_since: float | None = None  # of the container that started last
     waiting: str = ""  # the kubelet's or the scheduler's reason, such as ImagePullBackOff
+    ready_since: float = 0
+    edited: bool = False  # its spec has changed since admission
 
     @property
     def id(self) -> str:
@@ -77,6 +80,15 @@ class Pod:
     @property
     def named(self) -> Named:
         return Named(self.id, self.name)
+
+    @property
+    def keeps_its_name(self) -> bool:
+        """Its successor is then made only once it has gone."""
+        return bool(self.controller and self.controller.kind == "StatefulSet")
+
+    def is_available(self, min_ready: float, now: float) -> bool:
+        """`ready_since` is cut to whole seconds, so it may be one too early."""
+        return self.ready and (not min_ready or now >= self.ready_since + min_ready + 1)
 
     @property
     def belongs_to_node(self) -> bool:
@@ -104,6 +116,14 @@ class Owner:
     template_node: str  # a nodeName, which bypasses the scheduler
     revision: str  # that a StatefulSet gives to new pods
     deleting: bool
+    min_ready: float = 0  # for how long a pod must have been Ready to be Available
+    current: bool = True  # its controller has seen this generation
+
+    @property
+    def top_id(self) -> str:
+        """The `owner_id` of its pods."""
+        top = self.controller if self.kind == "ReplicaSet" and self.controller else self
+        return f"{self.namespace}/{top.kind}/{top.name}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -145,6 +165,7 @@ class PersistentVolume:
     one_node: bool  # it can be attached to only one node at a time
     claim: str  # the one that it is or was bound to
     holds_data: bool
+    one_pod: bool = False  # ReadWriteOncePod
 
     @property
     def label(self) -> str:
@@ -224,8 +245,30 @@ class KubernetesReading:
         # Equal specs are one object, and hashing one takes longer than all else here.
         key = (id(pod.spec), owner.uid, marks.STEERED in pod.annotations)
         if key not in self._replacements:
-            self._replacements[key] = _successor(pod.spec, owner.template, steered=key[2])
+            self._replacements[key] = _successor(
+                pod.spec, owner.template, self._admitted(owner), steered=key[2]
+            )
         return self._replacements[key]
+
+    def _admitted(self, owner: Owner) -> set[Toleration]:
+        """The tolerations that admission gives its pods, as for a RuntimeClass.
+
+        Anyone can add one to a running pod, and an outdated pod may have one that its template has lost.
+        """
+        pods = [
+            pod
+            for pod in self._by_controller.get(owner.uid, ())
+            if not pod.edited and owner.revision in ("", pod.labels.get(REVISION, owner.revision))
+        ]
+        return set.intersection(*(set(pod.spec.tolerations) for pod in pods)) if pods else set()
+
+    @cached_property
+    def _by_controller(self) -> dict[str, list[Pod]]:
+        found: dict[str, list[Pod]] = {}
+        for pod in self.pods.values():
+            if pod.controller:
+                found.setdefault(pod.controller.uid, []).append(pod)
+        return found
 
     @cached_property
     def _replacements(self) -> dict[tuple[int, str, bool], Spec]:
@@ -248,12 +291,12 @@ class KubernetesReading:
         return found
 
 
-def _successor(pod: Spec, template: Spec, steered: bool) -> Spec:
+def _successor(pod: Spec, template: Spec, usual: set[Toleration], steered: bool) -> Spec:
     """The template, and what admission added to this pod and so may add again: the stricter of the two."""
     old, new = pod.requests, template.requests
     requests = {name: max(old.get(name, 0), new.get(name, 0)) for name in sorted({*old, *new})}
-    # Anyone can add a toleration to a running pod. Admission adds those for extended resources.
-    admitted = tuple(each for each in pod.tolerations if each.key in requests)
+    # Admission always adds the tolerations for extended resources.
+    admitted = tuple(each for each in pod.tolerations if each in usual or each.key in requests)
     return replace(
         template,
         request_items=tuple(requests.items()),
@@ -262,7 +305,7 @@ def _successor(pod: Spec, template: Spec, steered: bool) -> Spec:
         tolerations=tuple(dict.fromkeys((*template.tolerations, *admitted))),
         near=tuple(dict.fromkeys((*template.near, *pod.near))),
         apart=tuple(dict.fromkeys((*template.apart, *pod.apart))),
-        spreads=_spreads(template, pod),
+        spreads=_spreads(template, pod, steered),
         host_ports=tuple(sorted({*template.host_ports, *pod.host_ports})),
         local_volumes=pod.local_volumes,
         scheduler=template.scheduler if pod.scheduler == DEFAULT_SCHEDULER else pod.scheduler,
@@ -283,6 +326,7 @@ def _both(
     )
 
 
-def _spreads(template: Spec, pod: Spec) -> tuple[Spread, ...]:
-    """A pod has at most one for each topology and hardness."""
-    return tuple({(each.topology, each.hard): each for each in (*pod.spreads, *template.spreads)}.values())
+def _spreads(template: Spec, pod: Spec, steered: bool) -> tuple[Spread, ...]:
+    """A pod has at most one for each topology and hardness. Steering adds a soft one."""
+    own = (each for each in pod.spreads if each.hard or not steered)
+    return tuple({(each.topology, each.hard): each for each in (*own, *template.spreads)}.values())

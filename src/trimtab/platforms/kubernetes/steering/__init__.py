@@ -1,1 +1,1 @@
-"""Gets a replacement onto the planned node: by prediction, soft taints or an admission webhook."""
+"""Gets a replacement onto the planned node, by an admission webhook or by soft taints."""

@@ -19,7 +19,6 @@ from trimtab.platforms.kubernetes.reading.specs import PREFERRED, REQUIRED
 Row = dict[str, Any]
 
 TERMS, WEIGHT = 10, 100  # one term can weigh no more, and the pod's own preferences must be outweighed
-PREFERENCE = TERMS * WEIGHT
 PROBE = f"{marks.PREFIX}probe"  # annotation on a dry run of an eviction, which the webhook turns down
 GREETING = "trimtab steers from the namespace "
 NAME = "steering"
@@ -31,6 +30,7 @@ class WebhookOrder:
 
     format: Literal["trimtab-arming/1"] = "trimtab-arming/1"
     target: str
+    label: str = ""  # a key that only the target has
     shortlist: tuple[str, ...] = ()
     name: str = ""  # that the pod must have
     until: float
@@ -83,7 +83,11 @@ def patch_for(pod: Mapping[str, Any], arming: WebhookOrder) -> list[Row]:
         {"format": "trimtab-steered/1", "preferred": arming.target, "shortlist": arming.shortlist}
     )
     annotations = (pod["metadata"].get("annotations") or {}) | {marks.STEERED: note}
+    # The scheduler gives a node that lacks a soft spread's key no points for spread, and the others all.
+    only_there = {"topologyKey": arming.label, "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway"}
+    spreads = [*(pod["spec"].get("topologySpreadConstraints") or ()), *[only_there] * bool(arming.label)]
     return [
+        {"op": "add", "path": "/spec/topologySpreadConstraints", "value": spreads},
         {"op": "add", "path": "/spec/affinity", "value": affinity | {"nodeAffinity": of_nodes}},
         {"op": "add", "path": "/metadata/annotations", "value": annotations},
     ]

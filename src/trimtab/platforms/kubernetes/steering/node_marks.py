@@ -1,4 +1,4 @@
-"""Puts our soft taint on nodes, and takes it off. Its value is `RUN.EXPIRY`."""
+"""Puts our soft taint on a target's rivals, or a label on the target. The value of both is `RUN.EXPIRY`."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.objects import node_path, update
+from trimtab.platforms.kubernetes.reading.parser import labels_of
 
 AT_ONCE = 4
 
@@ -14,14 +15,14 @@ def our_taints(node: Row) -> list[Row]:
     return [taint for taint in _taints(node) if taint["key"] == marks.STEERING_TAINT]
 
 
-def put(client: KubernetesClient, nodes: Iterable[str], run: str, until: float) -> None:
+def taint(client: KubernetesClient, nodes: Iterable[str], run: str, until: float) -> None:
     ours = {"key": marks.STEERING_TAINT, "value": f"{run}.{until:.0f}", "effect": "PreferNoSchedule"}
     _edit(
         client, nodes, lambda node: [*(each for each in _taints(node) if each not in our_taints(node)), ours]
     )
 
 
-def remove(client: KubernetesClient, nodes: Iterable[str], wanted: Callable[[str], bool]) -> list[str]:
+def untaint(client: KubernetesClient, nodes: Iterable[str], wanted: Callable[[str], bool]) -> list[str]:
     """`wanted` judges a taint's value. Returns the nodes that had such a one."""
 
     def without(node: Row) -> list[Row]:
@@ -29,6 +30,12 @@ def remove(client: KubernetesClient, nodes: Iterable[str], wanted: Callable[[str
         return [taint for taint in _taints(node) if taint not in gone]
 
     return _edit(client, nodes, without)
+
+
+def label(client: KubernetesClient, node: str, key: str, value: str | None) -> None:
+    """None removes it."""
+    patch = {"metadata": {"labels": {key: value}}}
+    update(client, node_path(node), lambda row: None if labels_of(row).get(key) == value else patch)
 
 
 def _edit(

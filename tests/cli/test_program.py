@@ -21,7 +21,7 @@ def test_help_loads_no_heavy_library():
 
 
 @pytest.mark.parametrize(
-    ("typed", "offered"), [("trimtab un", "undrain"), ("trimtab drain --tol", "--tolerance")]
+    ("typed", "offered"), [("trimtab und", "undrain"), ("trimtab drain --tol", "--tolerance")]
 )
 def test_the_shell_completes_commands_and_flags(typed, offered):
     env = {"_TRIMTAB_COMPLETE": "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}

@@ -19,7 +19,7 @@ ALLOWED = {
     # Each builds the message of an InputError in steps.
     "autoscaling/inputs.py": {"check_clients"},
     "autoscaling/loop.py": {"_new_runners"},
-    "planning/explain/why.py": {"find_workload"},
+    "planning/explain/why.py": {"find_workloads", "_ambiguous"},
     "planning/scope.py": {"check_resources", "find_node"},
     # Released values: the answers of `check`, the names of inferred rules, and a lease's holder.
     "planning/failover/check.py": None,

@@ -166,6 +166,7 @@ def _settings_shape(disguise: Disguise, proxmox: ProxmoxRedaction, kubernetes: K
             **as_they_are("timeout retries control_plane evict warm_up min_pod_age surge surge_under_gitops"),
             **dict.fromkeys(("namespaces", "ignore_namespaces"), patterns("namespace")),
             **dict.fromkeys(("node_labels", "labels", "ignore_labels"), by_label),
+            "selector": kubernetes.selector,
             "steering": {"taints": plain},
         },
         "nodes": {

@@ -3,14 +3,14 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trimtab.app import logs
 from trimtab.app.platforms import connect
 from trimtab.app.process import ServiceProcess, logged
-from trimtab.app.settings import daemon_settings
+from trimtab.app.settings import context_used, daemon_settings, kubectl_login
 from trimtab.config.override import Override
 from trimtab.config.scaling import ScalingSettings
 from trimtab.config.secrets import with_daemon_secrets
@@ -37,8 +37,10 @@ def run(config: Path | None, overrides: Sequence[Override], listen: str | None, 
         warn = notes.say
         warn(held_back)
 
+    usual_login = cache(kubectl_login)  # a reload must not follow `kubectl config use-context`
+
     def load() -> Settings:
-        return daemon_settings(config, overrides, warn)
+        return daemon_settings(config, overrides, warn, usual_login)
 
     return logged(lambda: serve(load, listen=listen, on_start=on_start), as_json=as_json)
 
@@ -97,6 +99,8 @@ def serve(
         service.callback(daemon.close)
         if not once:
             daemon.announce()
+        if kubernetes := daemon.settings.kubernetes:
+            daemon.reporter.tell(logging.INFO, "context", context_used(kubernetes))
         on_start()
         policy_api = None if once else _start_scaler(daemon, service, on_reload)
         if listen is not None:

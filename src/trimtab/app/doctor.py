@@ -14,7 +14,7 @@ from trimtab.app.bundle import Recording
 from trimtab.app.config import find_config, parse_config_file
 from trimtab.app.platforms import connect
 from trimtab.app.secret_files import exposure, secret_files
-from trimtab.app.settings import cluster_flags, cluster_settings
+from trimtab.app.settings import cluster_settings, is_for_kubernetes
 from trimtab.cluster.cluster import Cluster
 from trimtab.cluster.stack import Stack
 from trimtab.config.override import Override
@@ -67,7 +67,7 @@ class Doctor:
         self._path, self._records = find_config(config), records
         self._notes: Sequence[str] = ()
         self._no_secret: InputError | None = None
-        if cluster_flags(overrides) or not self._path:
+        if is_for_kubernetes(overrides) or not self._path:
             self.settings = self._as_written = cluster_settings(config, overrides, lambda notes: None)
         else:
             file = parse_config_file(self._path)
@@ -75,6 +75,7 @@ class Doctor:
             self._notes = file.notes
             try:
                 self.settings = cluster_settings(config, overrides, lambda notes: None)
+                self._as_written = file.settings if file.settings.names_a_cluster else self.settings
             except InputError as error:
                 if not file.settings.proxmox or (
                     file.settings.kubernetes and not file.settings.kubernetes.names_a_cluster

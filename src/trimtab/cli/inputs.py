@@ -5,16 +5,20 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from pydantic import TypeAdapter
+
 from trimtab.app.config import load_without_login
 from trimtab.app.saved_cluster import under_settings
-from trimtab.app.settings import cluster_flags, cluster_settings, with_flags
+from trimtab.app.settings import cluster_flags, cluster_settings, context_used, with_flags
 from trimtab.cli import output
 from trimtab.cli.options import MOVING, REACHING, SURGE
 from trimtab.cli.what_if import WhatIf, what_if
 from trimtab.config.files import read_bounded
+from trimtab.config.kubernetes import LabelSelector
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
 from trimtab.execution.planning import request_of
@@ -22,8 +26,9 @@ from trimtab.execution.report import Proposal
 from trimtab.model.documents import MAX_DOCUMENT_BYTES, parse_json, parse_plan, parse_snapshot
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
-from trimtab.model.plan import Plan
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.plan import Plan, Unresolved
+from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.validation import validated
 from trimtab.model.wording import listed
 from trimtab.planning.stages.replacement import with_vetting_recorded
 from trimtab.planning.what_if import after_restarts
@@ -31,6 +36,32 @@ from trimtab.planning.what_if import after_restarts
 if TYPE_CHECKING:
     from trimtab.app.bundle import Bundle
     from trimtab.cluster.stack import Stack
+
+
+@dataclass(frozen=True, slots=True)
+class Focus:
+    """The part of a cluster that is shown. All of it is still judged."""
+
+    namespace: str | None = None
+    nodes: frozenset[str] | None = None
+
+    def has_node(self, name: str) -> bool:
+        return self.nodes is None or name in self.nodes
+
+    def has_workload(self, workload: Workload) -> bool:
+        is_in_namespace = self.namespace is None or workload.id.startswith(f"{self.namespace}/")
+        return is_in_namespace and self.has_node(workload.node)
+
+    def problems(self, snapshot: Snapshot, found: Sequence[Unresolved]) -> list[Unresolved]:
+        """Those of no workload or node concern all."""
+        known, members = snapshot.workload_by_id, {rule.name: rule.members for rule in snapshot.rules}
+
+        def is_shown(problem: Unresolved) -> bool:
+            if keys := [problem.workload] if problem.workload else members.get(problem.rule or "", ()):
+                return any(key not in known or self.has_workload(known[key]) for key in keys)
+            return not problem.node or self.has_node(problem.node)
+
+        return list(filter(is_shown, found))
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +73,27 @@ class Subject:
     what_if: WhatIf = field(default_factory=WhatIf)
     storage: bool = False
     bundle: "Bundle | None" = None  # whose replies stand in for the live cluster
+
+    @property
+    def is_live(self) -> bool:
+        return not (self.saved or self.bundle)
+
+    def for_pods(self, namespace: str | None, selector: str | None) -> "Subject":
+        if not self.is_live and (namespace, selector) != (None, None):
+            raise InputError("-n and -l cannot go with --snapshot: a saved cluster is not read again")
+        return replace(self, settings=for_pods(self.settings, namespace, selector))
+
+    def selected(self, kind: Literal["nodes", "pods"], selector: str) -> list[str]:
+        if not self.is_live:
+            raise InputError("-l is for a live Kubernetes cluster only")
+        return selected(self.settings, kind, selector)
+
+    def focus(self, namespace: str | None, selector: str | None) -> Focus:
+        """The nodes of `-l` and the pods of `-n`."""
+        platform = self.saved.platform if self.saved else "proxmox" if self.settings.proxmox else "kubernetes"
+        if platform != "kubernetes" and (namespace, selector) != (None, None):
+            raise InputError("-n and -l need Kubernetes alone, as with --context")
+        return Focus(namespace, None if selector is None else frozenset(self.selected("nodes", selector)))
 
     def observe(self) -> Snapshot:
         """The workloads of a node that is assumed to fail have restarted already."""
@@ -92,8 +144,8 @@ def cluster(
         return Subject(settings(config, overrides, storage), what_if=supposed, storage=storage)
     if flags := cluster_flags(overrides):
         raise InputError(f"give either {flags[0]} or --snapshot: a saved cluster is not read again")
-    if any(override.key == SURGE.key for override in overrides):
-        raise InputError("--surge is for a live Kubernetes cluster only")
+    if live_only := [override.flag for override in overrides if override.key.startswith("kubernetes.")]:
+        raise InputError(f"{live_only[0]} is for a live Kubernetes cluster only")
     given = load_without_login(config) if config else None
     content, source = _document(snapshot)
     if bundle := _bundle_in(content, source):
@@ -114,7 +166,28 @@ def goal(settings: Settings, consolidate: bool, fill: int | None, *, barred: boo
 
 
 def settings(config: Path | None, overrides: Sequence[Override], storage: bool = False) -> Settings:
-    return cluster_settings(config, overrides, output.warn, storage)
+    """With the context by name, so that the one which is shown is the one which is changed."""
+    found = cluster_settings(config, overrides, output.warn, storage)
+    if not (own := found.kubernetes) or own.context or own.in_cluster:
+        return found
+    with suppress(InputError):  # the login reports it
+        own = own.model_copy(update={"context": context_used(own)["context"]})
+    return found.model_copy(update={"kubernetes": own})
+
+
+def for_pods(settings: Settings, namespace: str | None, selector: str | None) -> Settings:
+    """Under `-n` and `-l`, which narrow what the config allows and never widen it."""
+    if namespace is None and selector is None:
+        return settings
+    if not (own := settings.kubernetes) or settings.proxmox:
+        raise InputError("-n and -l choose pods, so they need Kubernetes alone, as with --context")
+    if namespace and own.namespaces and not any(fnmatchcase(namespace, one) for one in own.namespaces):
+        raise InputError(f"-n: kubernetes.namespaces does not list {namespace}")
+    update: dict[str, object] = {"namespaces": (namespace,)} if namespace else {}
+    if selector is not None:
+        validated(TypeAdapter(LabelSelector), selector, "-l")
+        update["selector"] = ",".join(filter(None, (own.selector, selector)))
+    return settings.model_copy(update={"kubernetes": own.model_copy(update=update)})
 
 
 def nodes(settings: Settings, names: Sequence[str] | None, selector: str | None) -> list[str]:

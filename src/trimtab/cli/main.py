@@ -17,7 +17,16 @@ BAD_INPUT = 2
 TYPER_INTERRUPTED = 130
 
 
-def main() -> None:
+def kubectl_plugin() -> None:
+    """kubectl runs any program called kubectl-NAME for `kubectl NAME`."""
+    from trimtab.text.voice import PLUGIN, PROGRAM
+
+    context = copy_context()
+    context.run(PROGRAM.set, PLUGIN)
+    context.run(main, PLUGIN)
+
+
+def main(program: str = "trimtab") -> None:
     # The search's matrices are small: more threads would only spin against the machine's other work.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A large cluster is millions of objects without cycles, which the collector would walk again and again.
@@ -28,7 +37,7 @@ def main() -> None:
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        copy_context().run(app, prog_name="trimtab")  # what a command sets there ends with it
+        copy_context().run(app, prog_name=program)  # what a command sets there ends with it
     except SystemExit as ending:
         if ending.code != TYPER_INTERRUPTED:
             raise

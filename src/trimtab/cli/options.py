@@ -9,8 +9,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from pydantic import TypeAdapter
 
+from trimtab.cli import output
+from trimtab.config import values
 from trimtab.config.override import Override
+from trimtab.model.errors import InputError
+from trimtab.model.validation import validated
 from trimtab.platforms.kubernetes.reading.quantities import duration
 from trimtab.text.voice import COMMAND_VOICE, FLAGS
 
@@ -74,6 +79,13 @@ Timeout = Annotated[
     float | None,
     typer.Option("--timeout", metavar="TIME", parser=seconds_of, help="Give up after this long, such as 5m."),
 ]
+Output = Annotated[
+    str | None, typer.Option("-o", "--output", metavar="json|yaml", help="Print one document in this format.")
+]
+Namespace = Annotated[
+    str | None, typer.Option("-n", "--namespace", metavar="NAME", help="Only the pods of this namespace.")
+]
+AllNamespaces = Annotated[bool, typer.Option("-A", "--all-namespaces", help="The pods of every namespace.")]
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask before changing the cluster.")]
 
 
@@ -93,13 +105,23 @@ class SettingFlag:
         annotation = Annotated[list[str] | None, option] if self.repeatable else Annotated[str | None, option]
         if not self.metavar:
             annotation = Annotated[bool | None, option]
-        name = self.key.replace(".", "_")
-        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        return _keyword(self.key.replace(".", "_"), annotation)
+
+
+def _keyword(name: str, annotation: object, default: object = None) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+UNUSED = (
+    _keyword("namespace", Annotated[str | None, typer.Option("-n", "--namespace", hidden=True)]),
+    _keyword("everywhere", Annotated[bool, typer.Option("-A", "--all-namespaces", hidden=True)], False),
+)
 
 
 REACHING = (
-    SettingFlag("--kubeconfig", "kubernetes.kubeconfig", "FILE", "Reach Kubernetes; needs no config file."),
+    SettingFlag("--kubeconfig", "kubernetes.kubeconfig", "FILE", "Use this file, not the usual kubeconfig."),
     SettingFlag("--context", "kubernetes.context", "NAME", "Use this context of the kubeconfig."),
+    SettingFlag("--request-timeout", "kubernetes.timeout", "TIME", "For each request to Kubernetes."),
 )
 MEASURING = (
     SettingFlag(
@@ -138,12 +160,36 @@ MOVING = (
 )
 
 
+def _read_kubectl_flags(arguments: dict[str, Any]) -> None:
+    if (wanted := arguments.pop("output_format")) is not None:
+        if wanted not in ("json", "yaml"):
+            raise InputError(f"-o: should be json or yaml, not '{wanted}'; without -o the output is text")
+        arguments["as_json"] = True
+        output.AS_YAML.set(wanted == "yaml")
+    if arguments.get("everywhere"):  # as in kubectl, it beats the -n of an alias
+        arguments["namespace"] = None
+    if (namespace := arguments.get("namespace")) is not None:
+        arguments["namespace"] = validated(TypeAdapter(values.Namespace), namespace, "-n")
+    if (timeout := arguments.get("kubernetes_timeout")) is not None:
+        arguments["kubernetes_timeout"] = str(seconds_of(timeout))
+
+
 def with_setting_flags(*flags: SettingFlag) -> Callable[[Command], Command]:
-    """Gives a command these flags in place of `overrides`, which receives those that are used."""
+    """Gives a command these flags in place of `overrides`, which receives those that are used.
+
+    It also gets `-o`. One that reaches Kubernetes takes `-n` and `-A` even if it has no use for them, as
+    kubectl's commands for nodes do.
+    """
 
     def decorate(command: Command) -> Command:
+        declared = inspect.signature(command).parameters
+        unused = [one for one in UNUSED if REACHING[0] in flags and one.name not in declared]
+
         @wraps(command)
         def with_overrides(**arguments: Any) -> None:
+            _read_kubectl_flags(arguments)
+            for one in unused:
+                del arguments[one.name]
             given = [(flag, arguments.pop(flag.parameter.name)) for flag in flags]
             overrides = [Override(flag.flag, flag.key, value) for flag, value in given if value is not None]
             taken = [flag.flag for flag in flags] + ["--fill"] * ("fill" in arguments)
@@ -153,8 +199,8 @@ def with_setting_flags(*flags: SettingFlag) -> Callable[[Command], Command]:
             finally:
                 COMMAND_VOICE.reset(before)
 
-        own = [one for one in inspect.signature(command).parameters.values() if one.name != "overrides"]
-        parameters = [*own, *(flag.parameter for flag in flags)]
+        own = [one for one in declared.values() if one.name != "overrides"]
+        parameters = [*own, _keyword("output_format", Output), *unused, *(flag.parameter for flag in flags)]
         with_overrides.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         with_overrides.__annotations__ = {one.name: one.annotation for one in parameters}
         return with_overrides

@@ -4,9 +4,11 @@ import json
 import os
 import sys
 from collections.abc import Iterable
+from contextvars import ContextVar
 from functools import cache
 from typing import TextIO
 
+import yaml
 from rich.console import Console
 from rich.text import Text
 
@@ -14,6 +16,8 @@ from trimtab.cli.views.text import line
 from trimtab.model.cause import Reason
 from trimtab.text.json import to_json
 from trimtab.text.voice import COMMAND_VOICE
+
+AS_YAML = ContextVar("AS_YAML", default=False)  # whether the command that is running prints its JSON as YAML
 
 
 def show(lines: Iterable[Text]) -> None:
@@ -25,7 +29,8 @@ def tell(lines: Iterable[Text]) -> None:
 
 
 def show_json(document: object) -> None:
-    _write(sys.stdout, json.dumps(to_json(document, COMMAND_VOICE.get()), indent=2) + "\n")
+    text = json.dumps(to_json(document, COMMAND_VOICE.get()), indent=2) + "\n"
+    _write(sys.stdout, yaml.safe_dump(json.loads(text), sort_keys=False) if AS_YAML.get() else text)
 
 
 def warn(warnings: Iterable[Reason]) -> None:

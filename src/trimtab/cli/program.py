@@ -27,9 +27,10 @@ COMMANDS = {
     "apply": ("cli.commands.apply:apply", "Plan, confirm, and make the moves."),
     "drain": ("cli.commands.drain:drain", "Empty nodes, and keep them in maintenance until undrain."),
     "undrain": (
-        "cli.commands.drain:undrain",
+        "cli.commands.undrain:undrain",
         "End a node's maintenance, and on Proxmox VE offer to bring its guests back.",
     ),
+    "uncordon": ("cli.commands.undrain:undrain", "The same as undrain, by kubectl's name."),
     "cleanup": (
         "cli.commands.cleanup:cleanup",
         "Remove the taints and other marks that a killed run left on Kubernetes.",
@@ -51,6 +52,39 @@ COMMANDS = {
     "policy": ("cli.commands.policy:app", "Check, try out or review policies."),
     "replay": ("cli.commands.replay.command:app", "See what trimtab would have done in the past."),
 }
+# kubectl takes its flags before the command too. Each is here with the number of words after it.
+LEADING = {"-A": 0, "--all-namespaces": 0} | dict.fromkeys(
+    (
+        "--kubeconfig",
+        "--context",
+        "--request-timeout",
+        "-n",
+        "--namespace",
+        "-o",
+        "--output",
+        "-l",
+        "--selector",
+    ),
+    1,
+)
+DRY_RUN: dict[str, list[str]] = {
+    f"--dry-run={how}": ["--dry-run"] for how in ("client", "server", "true")
+} | {f"--dry-run={how}": [] for how in ("none", "false")}
+
+
+def in_our_order(words: list[str]) -> list[str]:
+    """From kubectl's ways to write flags to those of our parser. What follows `--` is left as it is."""
+    end = words.index("--") if "--" in words else len(words)
+    own: list[str] = []
+    for word in words[:end]:
+        own += word.split("=", 1) if word[:3] in ("-n=", "-o=", "-l=") else DRY_RUN.get(word, [word])
+    at = 0
+    while at < len(own) and (own[at].partition("=")[0] in LEADING or own[at][:2] in LEADING):
+        at += 1 + LEADING.get(own[at], 0)
+    after = at + 1
+    if after < len(own) and COMMANDS.get(own[at], ("",))[0].endswith(":app"):
+        after += 1
+    return [*own[at:after], *own[:at], *own[after:], *words[end:]]
 
 
 def load(name: str) -> Any:
@@ -64,6 +98,9 @@ def load(name: str) -> Any:
 
 
 class _LoadsOnUse(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, in_our_order(args))
+
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args and args[0] in COMMANDS:
             self.add_command(load(args[0]))

@@ -4,13 +4,15 @@ import signal
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from threading import Timer
 
 import typer
 from rich.text import Text
 
 from trimtab.app.platforms import connect
+from trimtab.app.settings import context_used
 from trimtab.cli import output
 from trimtab.cli.progress import ProgressDisplay
 from trimtab.cli.views.moves import report_lines
@@ -24,6 +26,7 @@ from trimtab.execution.report import Proposal, Report
 from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
+from trimtab.model.kinds.kubectl import Chosen
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.roll.plan import Roll
 from trimtab.text.say import say
@@ -33,7 +36,16 @@ from trimtab.workflows.session import WorkflowSession
 class Terminal:
     """One command's dealings with the person who gave it."""
 
-    def __init__(self, settings: Settings, *, yes: bool, as_json: bool, storage: bool = False) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        yes: bool,
+        as_json: bool,
+        storage: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        """`timeout` counts the time spent working, and not that in which a question waits."""
         require_moves_enabled(settings)
         self._settings, self._yes, self._as_json = settings, yes, as_json
         self._stop, self._progress = Stop(), ProgressDisplay()
@@ -43,6 +55,8 @@ class Terminal:
             connect(settings, storage), settings, time, listener=self._progress, stop=self._stop
         )
         self.session = WorkflowSession(stack, self)
+        self._timeout, self._worked = timeout, 0.0
+        self._context = None if storage else name_context(settings)
 
     def finish(self, report: Report) -> None:
         self.present(report)
@@ -90,6 +104,10 @@ class Terminal:
     def confirm(self, question: Cause) -> bool:
         if self._yes:
             return True
+        if used := self._context:
+            question = Cause(
+                Chosen.ASKED_IN_CONTEXT, question, context=used["context"], server=used["server"]
+            )
         if not (sys.stdin and sys.stdin.isatty()):
             raise InputError(f"{say(question)} There is no terminal to ask on; add --yes to go ahead")
         return output.ask(f"{say(question)} [y/N] ").casefold() in ("y", "yes")
@@ -105,8 +123,31 @@ class Terminal:
             for number in answers
         }
         try:
-            with self._progress.showing(expected_moves):
+            with self._progress.showing(expected_moves), self._timed():
                 yield
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        if self._timeout is None:
+            yield
+            return
+        began, passed = time.monotonic(), Cause(Chosen.TIMEOUT_PASSED, seconds=self._timeout)
+        timer = Timer(self._timeout - self._worked, self._stop.interrupt, [passed])
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            self._worked += time.monotonic() - began
+
+
+def name_context(settings: Settings) -> Cause | None:
+    """Before any change. It is for the login to report a kubeconfig that cannot be read."""
+    with suppress(InputError):
+        if settings.kubernetes:
+            output.tell([line(used := context_used(settings.kubernetes))])
+            return used
+    return None

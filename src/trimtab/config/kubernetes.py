@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from trimtab.config.daemon import Pause
 from trimtab.config.values import Name, Names, Namespace, Seconds, Section, as_list
@@ -14,6 +14,35 @@ from trimtab.model.snapshot import Amount
 Risk = Literal["single-replicas", "jobs", "kube-system", "system-critical", "local-storage"]
 LabelValues = Mapping[str, Names]  # a label, and the values that match; * is a wildcard
 NO_LABELS: LabelValues = {}
+WORD = r"[A-Za-z0-9][\w./-]*"
+REQUIREMENT = re.compile(
+    rf"\s*(?:!\s*({WORD})|({WORD})(?:\s*(==?|!=|<|>)\s*({WORD})?|\s+(in|notin)\s*\(([\w\s.,-]*)\))?)\s*",
+    re.ASCII,
+)
+OPERATORS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn", "<": "Lt", ">": "Gt"}
+
+
+def requirements_in(selector: str) -> list[tuple[str, str, tuple[str, ...]]]:
+    """The keys, operators and values of a selector as kubectl takes it. Raises ValueError."""
+    found: list[tuple[str, str, tuple[str, ...]]] = []
+    for part in re.split(r",(?![^(]*\))", selector):
+        if not (match := REQUIREMENT.fullmatch(part)):
+            raise ValueError("should be a label selector, such as app=web,tier!=db or 'env in (a,b)'")
+        absent, key, sign, value, word, values = match.groups()
+        if operator := sign or word:
+            listing = tuple(one.strip() for one in (value or values or "").split(","))
+            found.append((key, OPERATORS[operator], listing))
+        else:
+            found.append((absent, "DoesNotExist", ()) if absent else (key, "Exists", ()))
+    return found
+
+
+def _selector(written: str) -> str:
+    requirements_in(written)
+    return written
+
+
+LabelSelector = Annotated[str, Field(max_length=4096), AfterValidator(_selector)]
 
 
 class WebhookSettings(Section):
@@ -63,6 +92,7 @@ class KubernetesSettings(Section):
     ignore_namespaces: Names = ()
     labels: LabelValues = NO_LABELS  # only pods that match all
     ignore_labels: LabelValues = NO_LABELS  # no pod that matches any
+    selector: LabelSelector | None = None  # only pods that it selects are balanced
     evict: Annotated[tuple[Risk, ...], BeforeValidator(as_list)] = ()
     warm_up: Amount = 120  # seconds for which a new pod counts as using what its like do
 

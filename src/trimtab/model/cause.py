@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Annotated, Any, Self
 
 from pydantic import GetPydanticSchema
@@ -199,6 +202,28 @@ def on_platform(reason: Reason, platform: str) -> Reason:
     told = copy(reason)
     told.facts = reason.facts | {"platform": platform}
     return told
+
+
+def without_remedies(reason: Reason) -> Reason:
+    """For where they could not help. A stored sentence has the advice in it, and so is made anew."""
+    if not isinstance(reason, Cause) or not any(one.remedies for one in reason.walk()):
+        return reason
+    return _bare(reason) if all(one.kind in _kinds() for one in reason.walk()) else reason
+
+
+def _bare(cause: Cause) -> Cause:
+    bare = copy(cause)
+    bare.kind, bare.remedies, bare.stored_text = _kinds()[cause.kind], (), None
+    bare.because = tuple(_bare(one) if isinstance(one, Cause) else one for one in cause.because)
+    return bare
+
+
+@cache
+def _kinds() -> Mapping[str, Kind]:
+    package = import_module("trimtab.model.kinds")
+    for module in iter_modules(package.__path__, f"{package.__name__}."):
+        import_module(module.name)
+    return {kind.value: kind for family in Kind.__subclasses__() for kind in family}
 
 
 def is_kind(reason: Reason | None, *kinds: Kind) -> bool:

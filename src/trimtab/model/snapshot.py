@@ -88,6 +88,7 @@ class Node:
     pressure: Mapping[str, Pressure] | None = None  # by resource; unlike an amount, what is absent is unknown
     machine: Machine | None = None
     in_maintenance: bool | None = None  # of an offline node, whose state does not show that
+    drainable: bool | None = None  # of an offline node that works, and is only left out of balancing
     drained: bool | None = None  # `trimtab drain` has recorded its maintenance, which `undrain` ends
     ceilings: Ceilings | None = None
     terminating: tuple[str, ...] | None = None  # workloads that were told to end, and still run here
@@ -103,7 +104,7 @@ class Node:
 
     def put_in_maintenance(self, reason: Reason) -> "Node":
         """Nothing moves off one that is offline, but it can no longer be counted on."""
-        if self.state == "offline":
+        if self.state == "offline" and not self.drainable:
             return replace(self, in_maintenance=True)
         return self if self.state == "maintenance" else replace(self, state="maintenance", reason=reason)
 

@@ -25,13 +25,15 @@ STORAGE_KEYS = {"balance.tolerance": "storage.tolerance"}
 
 # The daemon makes a budget of its rate limit, so either setting may be the one to raise.
 RAISED_IN_CONFIG = {"search.max_moves": "daemon.moves_per_hour or search.max_moves"}
-WORDS = ("WORKLOAD", "NODE", "MOVE", "TO_MOVE", "MOVING", "MOVED")
+WORDS = ("WORKLOAD", "NODE", "MOVE", "TO_MOVE", "MOVING", "MOVED", "PROGRAM")
 PLAIN_WORDS = ("workload", "node", "move", "move", "moving", "moved")
 PLATFORM_WORDS = {
     "proxmox": ("guest", "node", "migration", "migrate", "migrating", "migrated"),
     "kubernetes": ("pod", "node", "eviction", "evict", "evicting", "evicted"),
     STORAGES: ("disk", "storage", "disk move", "move", "moving", "moved"),
 }
+PLUGIN = "kubectl trimtab"
+PROGRAM = ContextVar("PROGRAM", default="trimtab")  # as the command that is running was typed
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +69,8 @@ class Voice:
 
     @property
     def words(self) -> dict[str, str]:
-        return dict(zip(WORDS, PLATFORM_WORDS.get(self.platform, PLAIN_WORDS), strict=True))
+        words = (*PLATFORM_WORDS.get(self.platform, PLAIN_WORDS), PROGRAM.get())
+        return dict(zip(WORDS, words, strict=True))
 
     def advice(self, remedy: Remedy) -> str:
         """An imperative, such as `pass --tolerance 13` or `set balance.tolerance: 13`."""

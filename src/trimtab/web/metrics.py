@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from trimtab.daemon.status import Result, Role, Status
-from trimtab.model.load import compared_loads, loads, spread
+from trimtab.model.load import compared_loads, loads, spread, totals
 from trimtab.model.plan import Purpose
 from trimtab.model.snapshot import Mode, NodeState, Snapshot
 
@@ -56,11 +56,29 @@ def _cluster(snapshot: Snapshot, mode: Mode) -> Iterator[Metric]:
     load = GaugeMetricFamily("trimtab_node_load_percent", "Absent if unknown.", labels=["node", "resource"])
     spreads = GaugeMetricFamily("trimtab_spread_points", "Highest less lowest load.", labels=["resource"])
     for resource in sorted({name for node in snapshot.nodes for name in node.capacity}):
-        for name, percent in loads(snapshot, mode, resource).items():
+        shares, compared = loads(snapshot, mode, resource), compared_loads(snapshot, mode, resource)
+        if snapshot.platform == "kubernetes" and resource == "pods":
+            shares = _pod_shares(snapshot)
+            compared = {name: share for name in compared if (share := shares.get(name)) is not None}
+        elif snapshot.platform == "kubernetes" and mode == "used" and resource not in ("memory", "cpu"):
+            continue  # nothing measures its use
+        for name, percent in shares.items():
             if percent is not None:
                 load.add_metric([name, resource], percent)
-        spreads.add_metric([resource], spread(compared_loads(snapshot, mode, resource)))
+        spreads.add_metric([resource], spread(compared))
     yield from (states, load, spreads)
+
+
+def _pod_shares(snapshot: Snapshot) -> dict[str, float | None]:
+    """A node's limit is short of its capacity by the pods that are no workloads, such as a DaemonSet's."""
+    counts = totals(snapshot, "assigned", "pods")
+    return {
+        node.name: 100
+        * (most - node.limits.get("assigned", {}).get("pods", most) + (counts[node.name] or 0))
+        / most
+        for node in snapshot.nodes
+        if (most := node.capacity.get("pods"))
+    }
 
 
 def scaling_exposition(overview: "Overview", now: float) -> bytes:

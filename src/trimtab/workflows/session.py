@@ -8,7 +8,7 @@ from typing import Protocol
 from trimtab.cluster.cluster import require_moves_enabled
 from trimtab.cluster.stack import Stack
 from trimtab.execution.report import Proposal, Report
-from trimtab.execution.stop import ON_REQUEST, Stop
+from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.kinds.run import Prompt, RunNotice
@@ -66,7 +66,7 @@ class WorkflowSession:
                 for mark in self.stack.tidy():
                     self.frontend.note(Cause(RunNotice.MARK_REMOVED, mark))
             if self.stop.requested:
-                return adopted if adopted.running else replace(adopted, verdict=ON_REQUEST, ok=False)
+                return adopted if adopted.running else replace(adopted, verdict=self.stop.reason, ok=False)
             report = act()
         followed = {outcome.move for outcome in report.moves}
         earlier = tuple(one for one in adopted.moves if one.state != "running" or one.move not in followed)

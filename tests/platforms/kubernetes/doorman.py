@@ -9,13 +9,22 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.platforms.kubernetes.bed.extensions import encoded
 from trimtab.simulation.server import Certificate
 
-EMPTY = {"items": [], "metadata": {"uid": "1"}}  # will do for a list and for an object
+EMPTY = {
+    "items": [],
+    "metadata": {"uid": "1", "resourceVersion": "1"},
+}  # will do for a list and for an object
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.seen.append(self.headers)
         self.server.certificates.append(self.server.secure and self.connection.getpeercert())
+        if self.server.throttles:
+            self.send_response(429)
+            self.send_header("Retry-After", str(self.server.throttles.pop(0)))
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+            return
         login = self.headers.get("Authorization", "")
         rejected = login.rpartition(" ")[2] in self.server.revoked
         body = json.dumps({"message": f"{login} is unknown"} if rejected else EMPTY).encode()
@@ -23,6 +32,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+
+    def do_POST(self):
+        self.do_GET()
 
     def log_message(self, *_):
         pass
@@ -33,6 +45,7 @@ class Doorman(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.secure, self.certificate = secure, Certificate()
         self.seen, self.certificates, self.revoked = [], [], set()
+        self.throttles = []  # the Retry-After of each of the next replies
         self._tls = self.certificate.server_context()
         if secure:
             self.socket = self._tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)

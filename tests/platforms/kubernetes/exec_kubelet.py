@@ -16,6 +16,7 @@ from trimtab.simulation.server import Certificate
 
 WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 CHUNK = 2**15
+PING = 0x89
 
 
 class _Handler(socketserver.StreamRequestHandler):
@@ -56,10 +57,16 @@ class _Handler(socketserver.StreamRequestHandler):
         """As in the real protocol, the input never ends."""
         with suppress(OSError, ValueError, IndexError):
             while True:
-                size = self.rfile.read(2)[1] & 127
+                first, second = self.rfile.read(2)
+                size = second & 127
                 size = int.from_bytes(self.rfile.read(2)) if size == 126 else size
                 mask = cycle(self.rfile.read(4))
-                pipe.write(bytes(byte ^ next(mask) for byte in self.rfile.read(size))[1:])
+                data = bytes(byte ^ next(mask) for byte in self.rfile.read(size))
+                if first == PING:
+                    self.wfile.write(b"\x8a\x00")
+                    self.server.on_ping()
+                else:
+                    pipe.write(data[1:])
 
 
 @contextmanager
@@ -67,6 +74,7 @@ def exec_kubelet(bed, node):
     """It has `calls`, and breaks off any command that has the word `hang_up_on`."""
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Handler) as server:
         server.daemon_threads, server.calls, server.hang_up_on = True, [], None
+        server.on_ping = lambda: None
         server.socket = Certificate().server_context().wrap_socket(server.socket, server_side=True)
         status = {
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],

@@ -50,8 +50,8 @@ def test_the_files_of_the_variable_are_merged_and_the_first_wins(doorman, file, 
     assert set(doorman.tokens) == {"first"}
 
 
-@pytest.mark.parametrize("flags", [(), ("--context", ""), ("--kubeconfig", "")])
-def test_no_cluster_is_picked_unasked(doorman, file, flags):
+@pytest.mark.parametrize("flags", [("--context", ""), ("--kubeconfig", "")])
+def test_an_unset_variable_in_a_flag_picks_no_cluster(doorman, file, flags):
     snapshot(*flags, env={"KUBECONFIG": str(file)}, expect=2)
     assert doorman.seen == []
 

@@ -136,7 +136,9 @@ def test_a_new_taint_evicts_nobody_and_pins_share_their_node_sets():
 def test_node_states():
     rows = Rows("plain", "unready", "listed", "ignored")
     rows.nodes["unready"]["status"] = {}
-    rows.node("master", {"node-role.kubernetes.io/master": ""})
+    rows.node(
+        "master", {"node-role.kubernetes.io/master": ""}, taints=[taint("node-role.kubernetes.io/master")]
+    )
     rows.node("theirs", unschedulable=True)
     rows.node("ours", annotations={marks.DRAIN: "{}"}, unschedulable=True)
     rows.node("uncordoned", annotations={marks.DRAIN: "{}"})

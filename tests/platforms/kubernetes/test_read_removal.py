@@ -100,7 +100,7 @@ def test_marks_that_keep_a_node():
         ),
         "ca": Cause(NoEviction.ANNOTATED, annotation=f"{AUTOSCALER}/scale-down-disabled"),
         "karpenter": undisrupted,
-        "master": Cause(KubernetesNodeIs.CONTROL_PLANE_OFF),
+        "master": Cause(KubernetesNodeIs.CONTROL_PLANE),
     }
 
 

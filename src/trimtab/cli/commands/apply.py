@@ -7,20 +7,27 @@ import typer
 
 from trimtab.app.spool import spool_output
 from trimtab.cli import inputs
+from trimtab.cli.commands.plan import show_plan
 from trimtab.cli.options import (
     MOVING,
     PLANNING,
     REACHING,
+    AllNamespaces,
     Config,
     Consolidate,
+    DryRun,
     Fill,
     Json,
+    Namespace,
+    PodSelector,
     Storage,
+    Timeout,
     Yes,
     with_setting_flags,
 )
 from trimtab.cli.terminal import Terminal
 from trimtab.config.override import Override
+from trimtab.model.errors import InputError
 from trimtab.workflows import apply as workflow
 
 
@@ -35,12 +42,24 @@ def apply(
     storage: Storage = False,
     consolidate: Consolidate = False,
     fill: Fill = None,
+    dry_run: DryRun = False,
+    timeout: Timeout = None,
     yes: Yes = False,
+    namespace: Namespace = None,
+    everywhere: AllNamespaces = False,
+    selector: PodSelector = None,
     as_json: Json = False,
 ) -> None:
-    spool_output()
+    if plan and (namespace, selector) != (None, None):
+        raise InputError("--plan makes exactly the saved moves, so it cannot go with -n or -l")
+    if not dry_run:
+        spool_output()
     saved = inputs.saved_plan(plan, overrides) if plan else None
-    settings = inputs.settings(config, overrides, storage)
-    terminal = Terminal(settings, yes=yes, as_json=as_json, storage=storage)
+    settings = inputs.for_pods(inputs.settings(config, overrides, storage), namespace, selector)
     goal = inputs.goal(settings, consolidate, fill, barred=storage or bool(saved))
+    if dry_run:
+        cluster = inputs.Subject(settings, storage=storage)
+        show_plan(cluster, cluster.open_stack().review(saved) if saved else cluster.plan(goal), as_json)
+        return
+    terminal = Terminal(settings, yes=yes, as_json=as_json, storage=storage, timeout=timeout)
     terminal.finish(workflow.apply(terminal.session, saved, goal))

@@ -1,6 +1,7 @@
 """`trimtab check`: which failures the cluster could absorb, and which rules are violated."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from rich.text import Text
 
@@ -9,9 +10,12 @@ from trimtab.cli.options import (
     FAILOVER,
     REACHING,
     AddNode,
+    AllNamespaces,
     Config,
     Fail,
     Json,
+    Namespace,
+    NodeSelector,
     SnapshotFile,
     with_setting_flags,
 )
@@ -25,7 +29,7 @@ from trimtab.model.kinds.failover import Failover
 from trimtab.model.wording import listed
 from trimtab.planning.failover.check import Answer, FailoverReport
 from trimtab.planning.packing.problem import Failure
-from trimtab.workflows.check import check_cluster
+from trimtab.workflows.check import ClusterCheck, check_cluster
 
 COLOURS: Mapping[Answer, str] = {
     "yes": "green",
@@ -43,10 +47,14 @@ def check(
     snapshot: SnapshotFile = None,
     fail: Fail = None,
     add_node: AddNode = None,
+    namespace: Namespace = None,
+    everywhere: AllNamespaces = False,
+    selector: NodeSelector = None,
     as_json: Json = False,
 ) -> None:
     cluster = inputs.cluster(config, snapshot, overrides, fail, add_node)
     found = check_cluster(cluster.observe(), cluster.settings.goal())
+    found = _within(found, cluster.focus(namespace, selector))
     output.warn(found.warnings)
     if as_json:
         output.show_json(found.document())
@@ -58,6 +66,17 @@ def check(
         raise PlatformError(
             f"what the loss of a host would take out is not known, as Kubernetes cannot be read: {unread}"
         )
+
+
+def _within(found: ClusterCheck, focus: inputs.Focus) -> ClusterCheck:
+    whole = found.failover
+    failover = replace(
+        whole,
+        answers={node: answer for node, answer in whole.answers.items() if focus.has_node(node)},
+        lacks={nodes: lack for nodes, lack in whole.lacks.items() if any(map(focus.has_node, nodes))},
+        not_restarted={node: left for node, left in whole.not_restarted.items() if focus.has_node(node)},
+    )
+    return replace(found, failover=failover, violations=focus.problems(found.snapshot, found.violations))
 
 
 def _table(found: FailoverReport) -> Iterator[Text]:

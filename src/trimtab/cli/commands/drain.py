@@ -1,4 +1,4 @@
-"""`trimtab drain` and `trimtab undrain`."""
+"""`trimtab drain`."""
 
 from typing import Annotated
 
@@ -35,17 +35,3 @@ def drain(
     settings = inputs.settings(config, [Override("NODE", "search.drain", nodes), *overrides])
     terminal = Terminal(settings, yes=yes, as_json=as_json)
     terminal.finish(workflow.drain(terminal.session, inputs.goal(settings, False, fill, barred=False)))
-
-
-@with_setting_flags(*REACHING, *MOVING)
-def undrain(
-    overrides: list[Override],
-    node: Annotated[str, typer.Argument(metavar="NODE", help="A node that `drain` emptied.")],
-    config: Config = None,
-    no_return: Annotated[bool, typer.Option("--no-return", help="Leave the guests where they are.")] = False,
-    yes: Yes = False,
-    as_json: Json = False,
-) -> None:
-    spool_output()
-    terminal = Terminal(inputs.settings(config, overrides), yes=yes, as_json=as_json)
-    terminal.finish(workflow.undrain(terminal.session, node, bring_back=not no_return))

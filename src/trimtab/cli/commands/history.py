@@ -9,13 +9,17 @@ from trimtab.cli import output
 from trimtab.cli.options import (
     Config,
     Json,
+    with_setting_flags,
 )
 from trimtab.cli.views.moves import history_lines
 from trimtab.cli.views.text import line
 from trimtab.cluster.cluster import history as journal_history
+from trimtab.config.override import Override
 
 
+@with_setting_flags()
 def history(
+    overrides: list[Override],
     config: Config = None,
     limit: Annotated[
         int, typer.Option("--limit", metavar="N", min=1, max=10**9, help="Show this many moves.")

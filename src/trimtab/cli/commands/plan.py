@@ -7,17 +7,21 @@ from trimtab.cli.options import (
     PLANNING,
     REACHING,
     AddNode,
+    AllNamespaces,
     Config,
     Consolidate,
     Fail,
     Fill,
     Json,
+    Namespace,
+    PodSelector,
     SnapshotFile,
     Storage,
     with_setting_flags,
 )
 from trimtab.cli.views.plan import plan_lines
 from trimtab.config.override import Override
+from trimtab.execution.report import Proposal
 from trimtab.text.json import to_json
 
 WHAT_IF_FORMAT = "trimtab-what-if/1"
@@ -33,11 +37,19 @@ def plan(
     storage: Storage = False,
     consolidate: Consolidate = False,
     fill: Fill = None,
+    namespace: Namespace = None,
+    everywhere: AllNamespaces = False,
+    selector: PodSelector = None,
     as_json: Json = False,
 ) -> None:
-    cluster = inputs.cluster(config, snapshot, overrides, fail, add_node, storage)
+    cluster = inputs.cluster(config, snapshot, overrides, fail, add_node, storage).for_pods(
+        namespace, selector
+    )
     goal = inputs.goal(cluster.settings, consolidate, fill, barred=storage)
-    proposal = cluster.plan(goal)
+    show_plan(cluster, cluster.plan(goal), as_json)
+
+
+def show_plan(cluster: inputs.Subject, proposal: Proposal, as_json: bool) -> None:
     output.warn(proposal.warnings)
     if as_json:
         # Under a format of its own, a plan for a cluster that does not exist is one that `apply` refuses.

@@ -1,5 +1,7 @@
 """`trimtab roll`."""
 
+from dataclasses import replace
+from math import ceil
 from typing import Annotated
 
 import typer
@@ -7,24 +9,27 @@ import typer
 from trimtab.app.spool import spool_output
 from trimtab.cli import inputs, output
 from trimtab.cli.options import (
+    A_WEEK,
     MOVING,
     PLANNING,
     REACHING,
     Config,
     Fill,
     Json,
+    NodeSelector,
     SnapshotFile,
     Yes,
+    seconds_of,
     with_setting_flags,
 )
 from trimtab.cli.terminal import Terminal
 from trimtab.cli.views.roll import roll_lines
 from trimtab.config.override import Override
+from trimtab.model.errors import InputError
 from trimtab.workflows.roll import lifecycle
 from trimtab.workflows.roll.request import RollRequest
 
 SHAPING = ("--mode", "--failover", "--relax", "--seconds", "--seed", "--surge")
-A_WEEK = 7 * 86_400
 
 
 @with_setting_flags(*REACHING, *(flag for flag in PLANNING if flag.flag in SHAPING), *MOVING)
@@ -42,6 +47,7 @@ def roll(
     node: Annotated[
         list[str] | None, typer.Option("--node", metavar="NODE", help="Roll only this node. Repeatable.")
     ] = None,
+    selector: NodeSelector = None,
     skip: Annotated[
         list[str] | None, typer.Option("--skip", metavar="NODE", help="Leave this node out. Repeatable.")
     ] = None,
@@ -60,13 +66,9 @@ def roll(
         ),
     ] = 60,
     timeout: Annotated[
-        int,
+        float,
         typer.Option(
-            "--timeout",
-            metavar="SECONDS",
-            min=1,
-            max=A_WEEK,
-            help="For the command, and again for the restart.",
+            "--timeout", metavar="TIME", parser=seconds_of, help="For the command, and again for the restart."
         ),
     ] = 3600,
     rerun: Annotated[bool, typer.Option("--rerun", help="Run a failed or cut-off command again.")] = False,
@@ -85,13 +87,17 @@ def roll(
         restarts=not no_restart,
         fill=fill,
         settle=settle,
-        timeout=timeout,
+        timeout=ceil(timeout),
         rerun=rerun,
         mark_done=mark_done,
         abandon=abandon,
     )
     request.check(dry_run=dry_run, is_saved=snapshot is not None)
     cluster = inputs.cluster(config, snapshot, overrides)
+    if selector is not None:
+        if node:
+            raise InputError("give either --node or -l")
+        request = replace(request, only=cluster.selected("nodes", selector))
     if not dry_run:
         terminal = Terminal(cluster.settings, yes=yes, as_json=as_json)
         terminal.finish(lifecycle.roll(terminal.session, request))

@@ -5,12 +5,14 @@ from typing import Annotated
 import typer
 
 from trimtab.app import daemon
+from trimtab.cli import output
 from trimtab.cli.options import (
     REACHING,
     Config,
     with_setting_flags,
 )
 from trimtab.config.override import Override
+from trimtab.model.errors import InputError
 
 
 @with_setting_flags(*REACHING)
@@ -23,4 +25,6 @@ def run(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Log one JSON object a line.")] = False,
 ) -> None:
+    if output.AS_YAML.get():
+        raise InputError("-o: a log can only be json")
     raise typer.Exit(daemon.run(config, overrides, listen, as_json=as_json))

@@ -12,9 +12,12 @@ from trimtab.cli.options import (
     MEASURING,
     REACHING,
     AddNode,
+    AllNamespaces,
     Config,
     Fail,
     Json,
+    Namespace,
+    NodeSelector,
     SnapshotFile,
     Storage,
     with_setting_flags,
@@ -46,13 +49,21 @@ def status(
     fail: Fail = None,
     add_node: AddNode = None,
     storage: Storage = False,
+    namespace: Namespace = None,
+    everywhere: AllNamespaces = False,
+    selector: NodeSelector = None,
     as_json: Json = False,
 ) -> None:
     cluster = inputs.cluster(config, snapshot, overrides, fail, add_node, storage)
     goal = cluster.settings.goal()
     observed = apply_goal(cluster.observe(), goal)
     check_resources(observed, goal)
-    problems = open_problems(observed, goal)
+    focus = cluster.focus(namespace, selector)
+    problems = focus.problems(observed, open_problems(observed, goal))
+    if focus.nodes is not None:
+        nodes = tuple(node for node in observed.nodes if focus.has_node(node.name))
+        workloads = tuple(one for one in observed.workloads if focus.has_node(one.node))
+        observed = replace(observed, nodes=nodes, workloads=workloads)
     output.warn(observed.all_warnings)
     document, lines = status_document(observed, goal, problems), [status_lines(observed, goal, problems)]
     if inner := observed.inner:

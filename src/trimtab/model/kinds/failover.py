@@ -17,6 +17,7 @@ class Failover(Kind):
     BETTER_LOSE_HEADROOM = auto()
     NO_HEADROOM_KEPT = auto()
     FAILURES_SAMPLED = auto()
+    ONLY_SERVER = auto()
     DOWN_ALREADY = auto()
     NODE_BOUND = auto()
     BOUND_BY_DISK_OR_PIN = auto()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from trimtab.model.cause import Cause, Reason
+from trimtab.model.cause import Cause, Reason, without_remedies
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Failover
@@ -19,7 +19,7 @@ from trimtab.planning.rules.capacity import held_by
 from trimtab.planning.rules.groups import resident_groups
 from trimtab.planning.rules.kinds import breach
 from trimtab.planning.rules.mobility import state_of, why_held
-from trimtab.planning.rules.node_affinity import misplacement, unmet_pin
+from trimtab.planning.rules.node_affinity import misplacement, pin_refusal, unmet_pin
 from trimtab.planning.scope import apply_goal, find_node
 from trimtab.planning.stages.threshold import goal_past_threshold
 
@@ -50,6 +50,8 @@ class Alternatives:
             {k: node for k, node in destinations.items() if k not in own}
         )
         self._placement = Placement(self._snapshot)
+        held = ((member, why_held(self._snapshot, member)) for member in group)
+        self._holds = [self._about(member, reason) for member, reason in held if reason]
         self._others_cost = sum(move.cost for move in plan.moves if move.workload not in own)
         self._loads = {
             name: compared_loads(self._snapshot, plan.goal.mode, name) for name in plan.goal.balance
@@ -86,17 +88,39 @@ class Alternatives:
         yield from (overrun.on(home.name) for overrun in self._placement.overruns(home.name))
         yield from self._violated(home.name, strict=True)
 
+    def why_stuck(self) -> list[Reason]:
+        """For a group that is held: also what would keep it here if the hold were lifted."""
+        if not self._holds:
+            return []
+        others = (node for node in self._snapshot.nodes if node.state == "online" and node.name != self._home)
+        bars = [[_behind_pin(reason) for reason in self._bars(node.name)] for node in others]
+        if not all(bars):
+            return self._holds
+        everywhere = [reason for reason in bars[0] if all(reason in each for each in bars)] if bars else []
+        return self._with_holds(everywhere or [Cause(Stays.NO_OTHER_NODE)])
+
     def _against_moving(self, node: str) -> list[Reason]:
+        return self._with_holds(self._bars(node))
+
+    def _with_holds(self, bars: Sequence[Reason]) -> list[Reason]:
+        """A hold that a setting would lift comes last, and without that advice if it could not help."""
+        if not bars:
+            return self._holds
+        holds = [without_remedies(hold) for hold in self._holds]
+        is_final = holds == self._holds and not all(member.movable for member in self._group)
+        return [*holds, *bars] if is_final else [*bars, *holds]
+
+    def _bars(self, node: str) -> list[Reason]:
         placement, found = self._placement, dict[object, Reason]()
-        for member in self._group:
-            if reason := why_held(self._snapshot, member):
-                return [self._about(member, reason)]
         for member in self._group:
             for refusal in placement.objections(member, node):
                 if shortage := refusal.shortage:  # that of the last member is that of them all
                     found[shortage.mode, shortage.resource] = refusal.reason
                 else:
                     found.setdefault(refusal.reason, self._about(member, refusal.reason))
+            for pin in member.pins if self._snapshot.node_by_name[node].state == "online" else ():
+                if unmet := pin_refusal(self._snapshot, replace(member, pins=(pin,)), node):
+                    found.setdefault(unmet, self._about(member, unmet))  # an objection names only the first
             placement.begin(member.id, node)
         for member in self._group:
             placement.abort(member.id)
@@ -152,18 +176,41 @@ class Account:
     nodes: tuple[Option, ...]  # the chosen one, those allowed from the most balanced on, then those barred
 
 
-def find_workload(snapshot: Snapshot, written: str) -> Workload:
-    found = match_workloads(written, snapshot)
-    if len(found) > 1:
-        ids = listed((f"{each.id} on {each.node}" for each in found), most=20)
-        relation = "are named" if found[0].name.casefold() == written.casefold() else "belong to"
-        raise InputError(f"{len(found):,} workloads {relation} '{written}'; give one of the ids: {ids}")
+def find_workloads(
+    snapshot: Snapshot,
+    written: str,
+    namespace: str | None = None,
+    *,
+    only_there: bool = False,
+    anywhere: bool = False,
+) -> list[Workload]:
+    """One workload, or all of one owner. Pods of `namespace` come first. With `anywhere`, all that match."""
+    found = match_workloads(written, snapshot, namespace)
+    if namespace and not (found or only_there):
+        found = match_workloads(written, snapshot)
+    if len({each.owner or each.id for each in found}) > 1 and not anywhere:
+        raise _ambiguous(found, written)
     if not found:
         known = snapshot.workloads[:5000]
         names = [each.id if "/" in written else each.name or each.id for each in known]
         owners = [name for each in known for name in owner_names(each.owner)]
-        raise InputError(f"there is no workload '{written}'{suggestion(written, [*names, *owners])}")
+        hint = f" in the namespace {namespace}" if only_there else suggestion(written, [*names, *owners])
+        raise InputError(f"there is no workload '{written}'{hint}")
+    return found
+
+
+def find_workload(snapshot: Snapshot, written: str) -> Workload:
+    if written in snapshot.workload_by_id:
+        return snapshot.workload_by_id[written]
+    if len(found := find_workloads(snapshot, written)) > 1:
+        raise _ambiguous(found, written)
     return found[0]
+
+
+def _ambiguous(found: Sequence[Workload], written: str) -> InputError:
+    ids = listed((f"{each.id} on {each.node}" for each in found), most=20)
+    relation = "are named" if found[0].name.casefold() == written.casefold() else "belong to"
+    return InputError(f"{len(found):,} workloads {relation} '{written}'; give one of the ids: {ids}")
 
 
 def account_of(observed: Snapshot, plan: Plan, written: str, only: str | None = None) -> Account:
@@ -182,10 +229,16 @@ def account_of(observed: Snapshot, plan: Plan, written: str, only: str | None = 
         name=workload.name,
         node=workload.node,
         target=None if target == workload.node else target,
-        reason=_reason(snapshot, plan, workload, options),
+        reason=_reason(snapshot, plan, workload, options, trial),
         group=tuple(each.id for each in group[1:]),
         nodes=tuple(option for option in options if wanted in (None, option.node)),
     )
+
+
+def _behind_pin(reason: Reason) -> Reason:
+    """Without the node that it is said of."""
+    is_pin = isinstance(reason, Cause) and reason.kind == Barred.PIN_FORBIDS and reason.because
+    return reason.because[0] if isinstance(reason, Cause) and is_pin else reason
 
 
 def _group(snapshot: Snapshot, workload: Workload) -> list[Workload]:
@@ -220,16 +273,20 @@ def _rank(option: Option) -> tuple[object, ...]:
     return option.verdict != "chosen", option.verdict == "barred", bool(objections), widest, option.node
 
 
-def _reason(snapshot: Snapshot, plan: Plan, workload: Workload, options: Sequence[Option]) -> Reason:
+def _reason(
+    snapshot: Snapshot, plan: Plan, workload: Workload, options: Sequence[Option], trial: Alternatives
+) -> Reason:
     reasons = [move.reason for move in plan.moves if move.workload == workload.id][-1:]
     rules = {rule.name for rule in snapshot.rules if workload.id in rule.members}
     reasons += [
         entry.reason for entry in plan.unresolved if entry.workload == workload.id or entry.rule in rules
     ]
+    if hold := why_held(snapshot, workload):
+        rest = [reason for reason in reasons if reason != hold]
+        stuck = trial.why_stuck() if not reasons or hold in reasons else []
+        reasons = [*stuck, *rest] or [hold]
     if reasons:
-        return Cause.all(*reasons)
-    if reason := why_held(snapshot, workload):
-        return reason
+        return reasons[0] if len(reasons) == 1 else Cause.all(*reasons)
     if not any(option.verdict == "allowed" for option in options):
         return Cause(Stays.NO_OTHER_NODE)
     if plan.goal.only_drains:

@@ -66,6 +66,9 @@ def check_failover(snapshot: Snapshot, at_once: int) -> FailoverReport:
     lacks = {**node_bound(snapshot), **survey(snapshot, failures.tried).lacks}
     for failure, lack in _lost_quorums(snapshot, failures.tried, at_once):
         lacks[failure] = _both_lacks(lack, lacks.get(failure))
+    voters = tuple(node.name for node in snapshot.nodes if node.machine and "voter" in node.machine.roles)
+    if len(voters) == 1 and snapshot.quorums == ():
+        lacks[voters] = _both_lacks(Lack(Cause(Failover.ONLY_SERVER), (), True, True), lacks.get(voters))
     for name in down:
         lacks[name,] = _both_lacks(Lack(Cause(Failover.DOWN_ALREADY), (), True, True), lacks.get((name,)))
     by_hand = defaultdict(list)

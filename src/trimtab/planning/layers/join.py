@@ -96,7 +96,10 @@ def with_inner(hosts: Snapshot, inner: Snapshot) -> Snapshot:
     nodes = (_in_guest(node, hosts, matching.guests.get(node.name)) for node in inner.nodes)
     inner = replace(inner, nodes=tuple(nodes))
     if inner.quorums is not None or any(with_role(inner, "voter")):
-        inner = replace(inner, quorums=tuple(replace(each, name=INNER_QUORUM) for each in quorums_of(inner)))
+        # A server that is alone may be drained, but to lose its guest is to lose the cluster.
+        is_alone = len(with_role(inner, "voter")) == 1 and not inner.quorums
+        quorums = quorums_of(replace(inner, quorums=None) if is_alone else inner)
+        inner = replace(inner, quorums=tuple(replace(each, name=INNER_QUORUM) for each in quorums))
     rules = (*_role_rules(hosts, inner), *_service_rules(hosts, inner))
     return replace(
         hosts,

@@ -40,12 +40,14 @@ def inner_goal(goal: Goal, inner: Snapshot, *, balance: bool) -> Goal:
     )
 
 
-def layer_of(snapshot: Snapshot, plan: Plan, written: str) -> tuple[Snapshot, Plan]:
+def layer_of(
+    snapshot: Snapshot, plan: Plan, written: str, *, inner_only: bool = False
+) -> tuple[Snapshot, Plan]:
     """The layer that has such a workload, and its plan. The hosts come first."""
-    if (
-        not snapshot.inner
-        or match_workloads(written, snapshot)
-        or not match_workloads(written, snapshot.inner)
+    if not snapshot.inner:
+        return snapshot, plan
+    if not inner_only and (
+        match_workloads(written, snapshot) or not match_workloads(written, snapshot.inner)
     ):
         return snapshot, plan
     inner = inner_after(snapshot, snapshot.inner, plan)

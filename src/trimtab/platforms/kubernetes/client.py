@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -25,6 +26,7 @@ MERGE_PATCH = "application/merge-patch+json"
 PAGE = 500
 RESTARTS = 3  # of a list whose pages expired
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 8
+THROTTLED_TRIES, THROTTLED_SECONDS = 10, 60  # further tries after a 429, and all their pauses together
 MAX_REPLY_BYTES = 512 * 2**20
 
 
@@ -96,7 +98,7 @@ class KubernetesClient:
             try:
                 return self._request("GET", path, query, None, {"Accept": accept})
             except Transient as error:
-                if isinstance(error, TryLater) and error.status == 410:
+                if isinstance(error, TryLater) and error.status in (410, 429):
                     raise
                 asked = error.pause if isinstance(error, TryLater) else 0
                 self._clock.sleep(min(max(asked, FIRST_PAUSE * 2**attempt), LONGEST_PAUSE))
@@ -122,7 +124,7 @@ class KubernetesClient:
         raise Transient(f"the list {path} expired {RESTARTS} times before its last page was read")
 
     def change(self, method: str, path: str, body: object = None, query: Query | None = None) -> Row:
-        """Sent once. A PATCH is a merge patch."""
+        """Sent again only if the server has turned it away unread. A PATCH is a merge patch."""
         kind = MERGE_PATCH if method == "PATCH" else JSON
         content = None if body is None else json.dumps(body).encode()
         return self._request(method, path, query, content, {"Accept": JSON, "Content-Type": kind})
@@ -146,12 +148,29 @@ class KubernetesClient:
     def _request(
         self, method: str, path: str, query: Query | None, body: bytes | None, headers: Mapping[str, str]
     ) -> Row:
+        send, left = partial(self._logged_in, method, path, query, body, headers), float(THROTTLED_SECONDS)
+        for attempt in range(THROTTLED_TRIES if self._settings.retries else 0):
+            try:
+                return send()
+            except TryLater as error:
+                pause = max(error.pause, min(FIRST_PAUSE * 2**attempt, LONGEST_PAUSE))
+                # An eviction is checked anew before each try, and its 429 is mostly a budget's.
+                is_throttled = method == "GET" or (error.pause and not path.endswith("/eviction"))
+                if error.status != 429 or not is_throttled or pause > left:
+                    raise
+            left -= pause
+            self._clock.sleep(pause)
+        return send()
+
+    def _logged_in(
+        self, method: str, path: str, query: Query | None, body: bytes | None, headers: Mapping[str, str]
+    ) -> Row:
         try:
             return self._exchange(method, path, query, body, headers)
         except Denied as error:
             if error.status != 401:
                 raise
-        self.login.discard()  # nothing was done, and the credentials may only have expired
+        self.login.renew()  # nothing was done, and the credentials may only have expired
         return self._exchange(method, path, query, body, headers)
 
     def _exchange(

@@ -1,6 +1,7 @@
 """Finds one context's cluster and user. Errors never quote the file, which holds secrets."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +34,11 @@ class KubeContext:
     cluster_name: str = ""
 
     @property
+    def address(self) -> str:
+        """Its server, without any password."""
+        return re.sub(r"//[^/]*@", "//", str(self.cluster["server"]))
+
+    @property
     def folder(self) -> str:
         """A plugin's relative path starts there."""
         return str(self.file.parent) if self.file else ""
@@ -48,7 +54,7 @@ def chosen_context(file: Path | None, name: str | None) -> KubeContext:
     """Without a file, `name` is looked for where kubectl looks."""
     documents = {path: _document(path) for path in ([file] if file else _usual_files())}
     source = listed(map(str, documents))
-    name = name or next(iter(documents.values())).get("current-context")
+    name = name or _current(documents)
     if not name:
         raise InputError(f"{source}: has no current-context; choose one with --context")
     context, _ = _entry(documents, "context", str(name))
@@ -68,9 +74,26 @@ def chosen_context(file: Path | None, name: str | None) -> KubeContext:
     )
 
 
-def _usual_files() -> list[Path]:
+def current_context() -> str | None:
+    """The one that kubectl would use. None if there is no kubeconfig where it looks."""
+    if not (documents := {path: _document(path) for path in filter(os.path.exists, usual_paths())}):
+        return None
+    if not (name := _current(documents)):
+        raise InputError(f"{listed(map(str, documents))}: has no current-context; choose one with --context")
+    return name
+
+
+def usual_paths() -> list[Path]:
     written = (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
-    paths = [Path(path).expanduser() for path in written if path]
+    return [Path(os.path.expanduser(path)) for path in written if path]  # noqa: PTH111 (a user may have no home)
+
+
+def _current(documents: Documents) -> str:
+    return str(next(filter(None, (document.get("current-context") for document in documents.values())), ""))
+
+
+def _usual_files() -> list[Path]:
+    paths = usual_paths()
     if not (found := [path for path in paths if path.exists()]):
         raise InputError(f"there is no kubeconfig at {listed(map(str, paths), 'or')}; give --kubeconfig")
     return found

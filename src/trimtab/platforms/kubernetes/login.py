@@ -6,7 +6,7 @@ import re
 import socket
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,7 @@ class KubernetesLogin:
         # Read once: `kubectl config use-context` must not turn a running trimtab to another cluster.
         self._context = None if settings.in_cluster else chosen_context(settings.kubeconfig, settings.context)
         self.name = f"context {self._context.name}" if self._context else "the pod's service account"
-        self._clock = clock
+        self._clock, self._file = clock, settings.kubeconfig
         self._lock = threading.Lock()
         self._session: ApiSession | None = None
         self._credentials: Credentials | None = None
@@ -94,6 +94,15 @@ class KubernetesLogin:
                 self._session.network.close()
             self._session = self._credentials = None
 
+    def renew(self) -> None:
+        """After a rejection. New credentials in the kubeconfig count for the same cluster only."""
+        if known := self._context:
+            with suppress(InputError):
+                fresh = chosen_context(self._file, known.name)
+                if fresh.cluster == known.cluster:
+                    self._context = replace(known, user=fresh.user, file=fresh.file)
+        self.discard()
+
     def _open(self) -> ApiSession:
         self._reread_at = self._clock.monotonic() + REREAD_SECONDS
         context, failed = self.context, f"cannot log in with {self.name}"
@@ -116,7 +125,7 @@ class RecordedLogin(KubernetesLogin):
     """For a recording: it reads no file and runs no plugin."""
 
     def __init__(self, clock: Clock, own_pod: str | None) -> None:
-        self.name, self._own_pod = "the recorded login", own_pod
+        self.name, self._own_pod, self._context = "the recorded login", own_pod, None
         self._recorded = ApiSession("https://recording.invalid", Network(clock), HTTPHeaderDict())
 
     def own_pod(self) -> str | None:
@@ -127,6 +136,19 @@ class RecordedLogin(KubernetesLogin):
 
     def discard(self) -> None:
         """It never expires."""
+
+
+def is_in_pod() -> bool:
+    return bool(os.environ.get("KUBERNETES_SERVICE_HOST")) and (SERVICE_ACCOUNT / "token").is_file()
+
+
+def context_of(settings: KubernetesSettings) -> KubeContext:
+    """Runs no plugin."""
+    return (
+        _pod_context("in-cluster")
+        if settings.in_cluster
+        else chosen_context(settings.kubeconfig, settings.context)
+    )
 
 
 def _pod_context(name: str) -> KubeContext:

@@ -4,13 +4,16 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from typing import Self
 
+from trimtab.config.kubernetes import requirements_in
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Hold
+from trimtab.model.kinds.kubectl import Chosen
 from trimtab.model.kinds.kubernetes import EvictionRisk, NoEviction
 from trimtab.model.kinds.steering import Bystanders
 from trimtab.model.plan import Move
@@ -29,6 +32,7 @@ from trimtab.platforms.kubernetes.objects import node_path, server_now
 from trimtab.platforms.kubernetes.reading.parser import id_of
 from trimtab.platforms.kubernetes.reading.quantities import duration, moment
 from trimtab.platforms.kubernetes.reading.reader import METRICS, KubernetesReader
+from trimtab.platforms.kubernetes.reading.selectors import Requirement, Selector
 from trimtab.platforms.kubernetes.reading.translation import NAME, snapshot_of
 from trimtab.platforms.kubernetes.reading.values import KubernetesReading
 from trimtab.platforms.kubernetes.steering.admission import WebhookOrders
@@ -61,6 +65,7 @@ class KubernetesPlatform:
         self._settings, self._clock = settings, clock
         self._surges, self._least_age = own.surge, own.min_pod_age if unattended else 0
         self._under_gitops, self._unattended = own.surge_under_gitops, unattended
+        self._selector = own.selector and Selector(tuple(starmap(Requirement, requirements_in(own.selector))))
         self._too_young = Cause(EvictionRisk.POD_TOO_YOUNG, seconds=own.min_pod_age)
         self._client = client = client or KubernetesClient(own, clock)
         self._reader = KubernetesReader(client, own, clock)
@@ -167,7 +172,7 @@ class KubernetesPlatform:
         surged = {key for key, objection in lone.items() if not objection}
         snapshot = snapshot_of(reading, self._settings, lambda pod: pod.id in surged)
         short = shortfalls(reading)
-        if lone or short or self._least_age:
+        if lone or short or self._least_age or self._selector:
             workloads = (
                 self._restricted(one, reading, lone.get(one.id), short.get(one.id))
                 for one in snapshot.workloads
@@ -183,6 +188,9 @@ class KubernetesPlatform:
             return replace(workload, movable=False, reason=Cause(NoEviction.CANNOT_SURGE, no_surge))
         if workload.drain_only or not workload.movable:
             return workload
+        if self._selector and not self._selector.matches(reading.pods[workload.id].labels):
+            left_out = Cause(Chosen.POD_NOT_SELECTED, selector=str(self._selector))
+            return replace(workload, drain_only=True, reason=left_out)
         if shortfall:
             return replace(workload, drain_only=True, reason=shortfall)
         if self._least_age and reading.at - reading.pods[workload.id].started < self._least_age:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
+from trimtab.config.kubernetes import requirements_in
 from trimtab.platforms.kubernetes import leases, marks
 from trimtab.platforms.kubernetes.client import Row
 from trimtab.platforms.kubernetes.eviction.replicas import GITOPS, GITOPS_MANAGERS
@@ -63,6 +64,16 @@ class KubernetesRedaction:
         self._amounts = mapping_of(self.key, plain)
         self._shape = self._object()
         self._shape["items"] = self._shape
+
+    def selector(self, written: Any) -> str | None:
+        """One that is written as kubectl takes it."""
+        forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Lt": "{}<{}", "Gt": "{}>{}", "Exists": "{}"}
+        label = partial(self._disguise.name, kind="label")
+        parts = (
+            forms.get(operator, "!{}").format(self.key(key), ",".join(map(label, values)))
+            for key, operator, values in (requirements_in(written) if written else ())
+        )
+        return ",".join(parts) or None
 
     def request(self, key: str) -> str:
         head, _, query = key.partition("?")

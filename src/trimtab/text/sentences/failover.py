@@ -25,6 +25,7 @@ SENTENCES: Sentences = {
         "There are too many sets of {size} nodes to try all. Besides each node alone, {tried} were tried:"
         " those of the nodes with the most memory, and each other node with those"
     ),
+    Failover.ONLY_SERVER: "It runs the only control plane, so nothing would restart its pods",
     Failover.DOWN_ALREADY: "It is down already",
     Failover.NODE_BOUND: "{workload} cannot restart elsewhere",
     Failover.BOUND_BY_DISK_OR_PIN: "It has a local disk, or is pinned to one node",

@@ -86,7 +86,9 @@ SENTENCES: Sentences = {
     KubernetesNodeIs.ABOUT_TO_BE_REMOVED: "It is about to be removed",
     KubernetesNodeIs.TOLERATED_BY_NONE: "No pod tolerates {taints}",
     KubernetesNodeIs.CONTROL_PLANE: "It is a control-plane node",
-    KubernetesNodeIs.CONTROL_PLANE_OFF: "It is a control-plane node, and kubernetes.control_plane is off",
+    KubernetesNodeIs.CONTROL_PLANE_OFF: (
+        "It is a tainted control-plane node, and kubernetes.control_plane is off"
+    ),
     KubernetesNodeIs.KEPT_FOR_POD: "It has the pod {workload}:",
     KubernetesNodeIs.HOST_PATH_DATA: "It has data in the hostPath volume {volume}",
     KubernetesNodeIs.VOLUMES_UNPLACED: (

@@ -14,9 +14,9 @@ A real control plane is running on loopback; the nodes and their metrics are sta
     export KUBECONFIG={kubeconfig}
     export PATH={programs}:{scripts}:$PATH
     kubectl top nodes
-    trimtab plan --kubeconfig $KUBECONFIG
-    trimtab apply --kubeconfig $KUBECONFIG
-    trimtab drain node-2 --kubeconfig $KUBECONFIG
+    trimtab plan
+    trimtab apply
+    trimtab drain node-2
 
 Ctrl-C ends it and removes its files."""
 

@@ -25,11 +25,14 @@ from trimtab.platforms.kubernetes.reading.protections import (
 )
 from trimtab.platforms.kubernetes.reading.values import KubernetesNode, KubernetesReading, Pod
 
-CONTROL_PLANE = tuple(
-    f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")
+CONTROL_PLANE = (
+    "node.kubernetes.io/microk8s-controlplane",
+    *(f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")),
 )
+CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")  # they come and go
 DOOMED = ("ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler", "karpenter.sh/disrupted")
 IGNORED = Cause(Marked.NODE_IGNORED)
+DEDICATED = Cause(KubernetesNodeIs.CONTROL_PLANE_OFF)
 PORT, ATTACHMENT = "port:", "volumes:"  # begin the names of resources that Kubernetes counts in other ways
 
 
@@ -56,6 +59,8 @@ class States:
             return "offline", Cause(KubernetesNodeIs.NODE_NOT_READY)
         if reason := self.why_in_maintenance(node):
             return "maintenance", reason
+        if self._is_dedicated(node):
+            return "offline", DEDICATED
         if node.unschedulable:
             is_ours = marks.DRAIN in node.annotations
             return "cordoned", Cause(KubernetesNodeIs.SCALE_IN_CORDON) if is_ours else ""
@@ -116,12 +121,16 @@ class States:
                 closest=closest(written, names),
             )
 
+    def _is_dedicated(self, node: KubernetesNode) -> bool:
+        """To the control plane. The few pods that tolerate its taint would only ever look like imbalance."""
+        if self._settings.control_plane or not any(key in node.labels for key in CONTROL_PLANE):
+            return False
+        return any(not taint.key.startswith(CONDITION_TAINTS) for taint in hard_taints(node))
+
     def _left_out(self, node: KubernetesNode) -> Iterator[Cause]:
         """Such nodes stay in the snapshot, as they and their pods count for affinity and spread."""
         if matches_any(node.name, self._listing.ignore):
             yield IGNORED
-        if not self._settings.control_plane and any(key in node.labels for key in CONTROL_PLANE):
-            yield Cause(KubernetesNodeIs.CONTROL_PLANE_OFF)
         if key := unmatched_label(node.labels, self._settings.node_labels):
             yield Cause(NoEviction.LABEL_NOT_MATCHED, label=key, setting="kubernetes.node_labels")
 
@@ -137,10 +146,10 @@ def machines(reading: KubernetesReading) -> Iterator[tuple[str, Machine]]:
 
 
 def quorums(reading: KubernetesReading) -> tuple[Quorum, ...]:
-    """That of etcd. A managed control plane shows no nodes, and has none to keep."""
+    """That of etcd. A managed control plane has none to keep, and nor has a server that is alone."""
     ready = {name: machine.ready for name, machine in machines(reading) if "voter" in machine.roles}
     down = tuple(name for name in ready if not ready[name])
-    return (Quorum(name="quorum", nodes=tuple(ready), down=down),) if ready else ()
+    return (Quorum(name="quorum", nodes=tuple(ready), down=down),) if len(ready) > 1 else ()
 
 
 def needs(reading: KubernetesReading, pod: Pod) -> dict[str, float]:

@@ -12,6 +12,7 @@ from trimtab.platforms.kubernetes.reading.daemon_sets import daemon_sets
 from trimtab.platforms.kubernetes.reading.local_data import LocalData
 from trimtab.platforms.kubernetes.reading.node_constraints import NodeConstraints, NodeSets
 from trimtab.platforms.kubernetes.reading.nodes import (
+    DEDICATED,
     States,
     is_drained,
     machines,
@@ -126,6 +127,7 @@ class _Translation:
                 state=state,
                 reason=reason,
                 in_maintenance=(state == "offline" and bool(self._judge.why_in_maintenance(node))) or None,
+                drainable=reason is DEDICATED or None,
                 drained=is_drained(node) or None,
                 capacity=capacity,
                 overhead=overheads.get(name, {} if self._by_requests else UNKNOWN),

@@ -7,7 +7,13 @@ from subprocess import CompletedProcess
 from typing import Any
 from urllib.parse import urlencode
 
-from websocket import WebSocket, WebSocketBadStatusException, WebSocketException
+from websocket import (
+    ABNF,
+    WebSocket,
+    WebSocketBadStatusException,
+    WebSocketException,
+    WebSocketTimeoutException,
+)
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import NotPermitted, Transient, Uncertain
@@ -20,6 +26,7 @@ from trimtab.platforms.kubernetes.objects import path_in
 PROTOCOL = "v4.channel.k8s.io"
 STDIN, STDOUT, STDERR, STATUS = range(4)
 CONNECT_SECONDS = 30
+PING_SECONDS = 5.0  # load balancers and tunnels cut a connection that stays quiet
 MAX_BYTES = 64 * 2**20
 CHUNK = 2**15
 
@@ -107,8 +114,17 @@ class PodShell:
         for start in range(0, len(stdin), CHUNK):
             socket.send_binary(bytes([STDIN]) + stdin[start : start + CHUNK])
         while not streams[STATUS]:
-            socket.settimeout(max(deadline - self._clock.monotonic(), 0.001))
-            if not (frame := socket.recv()):
+            if (left := deadline - self._clock.monotonic()) <= 0:
+                raise TimeoutError("it has not ended in time")
+            socket.settimeout(min(left, PING_SECONDS))
+            try:
+                kind, frame = socket.recv_data(control_frame=True)
+            except WebSocketTimeoutException:  # what has come of a frame is kept
+                socket.ping()
+                continue
+            if kind in (ABNF.OPCODE_PING, ABNF.OPCODE_PONG):
+                continue
+            if kind == ABNF.OPCODE_CLOSE:
                 raise ConnectionError("the connection was closed")
             streams[frame[0]] += frame[1:]
             if sum(map(len, streams)) > MAX_BYTES:

@@ -57,7 +57,7 @@ class BalanceCooldown:
         if left <= 0:
             return None
         found = spreads(expected, "used", self._spreads)
-        if any(found[name] > before + UPHEAVAL for name, before in self._spreads.items()):
+        if any(now > self._spreads[name] + UPHEAVAL for name, now in found.items()):
             return None
         if self._goal.failover and self.lasting_spots:  # a ceiling would pass for a lack of headroom
             return None

@@ -85,5 +85,7 @@ def _aimed(goal: Goal, aim: float, plan: Callable[[Goal], Plan]) -> Plan:
     if aim == 1 or not any(move.purpose == "balance" for move in plain.moves):
         return plain
     further = plan(replace(goal, tolerance=goal.tolerance * aim))
-    no_worse = all(further.spread_after[name] <= after for name, after in plain.spread_after.items())
+    no_worse = all(
+        further.spread_after.get(name, after) <= after for name, after in plain.spread_after.items()
+    )
     return further if further.moves and no_worse and len(further.undrained) <= len(plain.undrained) else plain

@@ -91,7 +91,8 @@ class ImbalanceDebounce:
         """Whether some spread has passed the tolerance, or grown by more than that."""
         most = self._goal.tolerance
         jump = max(most, SMALLEST_SURGE)
-        return any(before[name] <= most < now or now - before[name] > jump for name, now in after.items())
+        pairs = ((before.get(name, 0), now) for name, now in after.items())
+        return any(then <= most < now or now - then > jump for then, now in pairs)
 
     def _was_there_before(self, snapshot: Snapshot, found: Mapping[str, float]) -> bool:
         if self._goal.mode == "assigned":  # that changes only when somebody changes it

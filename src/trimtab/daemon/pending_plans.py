@@ -91,7 +91,10 @@ def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> Cause | None:
     if goal.balance != draft.goal.balance:
         return Cause(Stale.OTHER_RESOURCES, planned=draft.goal.balance, resources=goal.balance)
     before = spreads(snapshot, goal.mode, goal.balance)
-    if purposes <= {"balance", "make-room"} and max(before.values()) <= goal.tolerance * draft.bounds.aim:
+    if (
+        purposes <= {"balance", "make-room"}
+        and max(before.values(), default=0) <= goal.tolerance * draft.bounds.aim
+    ):
         return Cause(Stale.BALANCED_WITHOUT_IT)
     return why_less_balanced(plan, snapshot, goal)
 

@@ -78,7 +78,8 @@ def _stays(snapshot: Snapshot, unresolved: Iterable[Unresolved]) -> Cause:
 
 def _changes(before: Mapping[str, float], after: Mapping[str, float]) -> Iterator[Cause]:
     for resource, points in before.items():
-        yield Cause(RunSummary.SPREAD_CHANGE, resource=resource, before=points, after=after[resource])
+        if resource in after:
+            yield Cause(RunSummary.SPREAD_CHANGE, resource=resource, before=points, after=after[resource])
 
 
 def _waiting(snapshot: Snapshot, bounds: Bounds) -> Iterator[Cause]:

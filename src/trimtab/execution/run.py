@@ -170,7 +170,7 @@ class Run:
         """Moves that did nothing for balance are not followed by more of the kind."""
         before = self._plan.spread_before
         now = spreads(apply_goal(snapshot, self._goal), self._goal.mode, before)
-        return any(now[resource] < spread for resource, spread in before.items())
+        return any(spread < before[resource] for resource, spread in now.items())
 
     def _why_again(self, failure: Outcome | None) -> Cause:
         if failure:

@@ -47,7 +47,7 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
         for each in (snapshot, snapshot.with_placement(left.destinations))
     )
     unbalances = any(move.purpose == "balance" for move in left.moves) and any(
-        after[r] > before[r] for r in after
+        after[r] > before.get(r, 0) for r in after
     )
     if (goal.bring_back or unbalances) and (why := why_less_balanced(left, snapshot, goal)):
         raise StalePlan(Cause(Stale.PLAN_STALE, why))
@@ -63,7 +63,7 @@ def why_less_balanced(plan: Plan, snapshot: Snapshot, goal: Goal) -> Cause | Non
     """Whether its moves would now end far from the spread that it was shown with."""
     after = spreads(snapshot.with_placement(plan.destinations), goal.mode, plan.spread_after)
     for name, shown in plan.spread_after.items():
-        if after[name] > max(goal.tolerance, shown + max(goal.tolerance / 2, 1)):
+        if name in after and after[name] > max(goal.tolerance, shown + max(goal.tolerance / 2, 1)):
             return Cause(Stale.SPREAD_WORSE, resource=name, after=after[name], shown=shown)
     return None
 

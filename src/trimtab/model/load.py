@@ -30,9 +30,19 @@ def loads(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, float | No
     }
 
 
+def unmeasured_nodes(snapshot: Snapshot, mode: Mode) -> list[str]:
+    """The online ones that spread leaves out, also where a drain goes by estimates."""
+    return [
+        node.name
+        for node in snapshot.nodes
+        if node.state == "online"
+        if (node.name in snapshot.unmeasured if node.estimate is None else mode == "used")
+    ]
+
+
 def compared_loads(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, float]:
     """The loads that count towards spread."""
-    unmeasured = snapshot.unmeasured
+    unmeasured = set(unmeasured_nodes(snapshot, mode))
     return {
         name: load
         for name, load in loads(snapshot, mode, resource).items()
@@ -40,8 +50,16 @@ def compared_loads(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, f
     }
 
 
+def known_spread(snapshot: Snapshot, mode: Mode, resource: str) -> float | None:
+    """None where a lack of measurements leaves no two nodes to compare."""
+    compared = compared_loads(snapshot, mode, resource)
+    return None if len(compared) < 2 and unmeasured_nodes(snapshot, mode) else spread(compared)
+
+
 def spreads(snapshot: Snapshot, mode: Mode, resources: Iterable[str]) -> dict[str, float]:
-    return {name: round(spread(compared_loads(snapshot, mode, name)), 6) for name in resources}
+    """Without those that are unknown."""
+    found = {name: known_spread(snapshot, mode, name) for name in resources}
+    return {name: round(points, 6) for name, points in found.items() if points is not None}
 
 
 def spread(compared: Mapping[str, float]) -> float:

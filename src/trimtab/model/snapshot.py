@@ -95,6 +95,7 @@ class Node:
     local_data: tuple[str, ...] | None = None  # volumes that exist only here, in use or not
     keep: Reason | None = None  # the mark that asks for it not to be removed
     protections_unread: Reason | None = None  # why those two may be incomplete
+    estimate: Mapping[str, Amount] | None = None  # of an unmeasured overhead, which a drain may go by
     failed: bool | None = None  # in a what-if: it is emptied by restarts, not by moves
 
     @property
@@ -201,6 +202,7 @@ class Workload:
     tags: tuple[str, ...] | None = None  # if no workload has even an empty list, tags and pools are unknown
     pool: str | None = None
     without_rules: Mobility | None = None  # of one that an ignore or drain-only rule holds
+    estimate: Mapping[str, Amount] | None = None  # of an unknown use, on a node that has one too
     growth: Growth | None = None
     transfer: Transfer | None = None  # what `cost` was estimated from
 

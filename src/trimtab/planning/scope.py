@@ -7,7 +7,7 @@ from dataclasses import replace
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
-from trimtab.model.kinds.planning import Held
+from trimtab.model.kinds.planning import Held, NodeIs
 from trimtab.model.load import totals
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Node, Pin, Snapshot, Workload
@@ -15,6 +15,7 @@ from trimtab.model.wording import listed, suggestion
 from trimtab.planning.ceilings import ceilings_for
 from trimtab.planning.placement import Placement
 from trimtab.planning.removal import relaxable
+from trimtab.planning.rules.mobility import is_drained
 
 
 def apply_goal(snapshot: Snapshot, goal: Goal) -> Snapshot:
@@ -25,6 +26,8 @@ def apply_goal(snapshot: Snapshot, goal: Goal) -> Snapshot:
         )
         snapshot = replace(snapshot, nodes=nodes)
         snapshot = _only_harmless_leave(snapshot, draining) if goal.only_saves else snapshot
+    if (goal.drain or goal.bring_back) and not goal.only_saves:
+        snapshot = _by_estimates(snapshot, goal)
     snapshot = ceilings_for(snapshot, goal)
     if goal.relax:
         snapshot = _with_soft_rules(snapshot, goal.relax)
@@ -76,6 +79,32 @@ def find_node(snapshot: Snapshot, written: str) -> Node:
         hint = suggestion(written, names) or f"; the nodes are {listed(names, most=8)}"
         raise InputError(f"there is no node '{written}'{hint}")
     return names[name]
+
+
+def _by_estimates(snapshot: Snapshot, goal: Goal) -> Snapshot:
+    """Opens the unmeasured nodes that have estimates to a drain and to its return, and to nothing else."""
+    opened = {node.name for node in snapshot.nodes if node.estimate is not None} & snapshot.unmeasured
+    if not opened:
+        return snapshot
+    why = Cause(NodeIs.LOAD_UNKNOWN, nodes=sorted(opened))
+    off_them = Pin(nodes=tuple(name for name in snapshot.node_by_name if name not in opened), reason=why)
+
+    def opened_node(node: Node) -> Node:
+        """The limits hold. A margin below them is not worth refusing a drain for, where all is a guess."""
+        ceilings = node.ceilings and replace(node.ceilings, drain={})
+        return replace(node, overhead=node.estimate or {}, ceilings=ceilings)
+
+    def estimated(workload: Workload) -> Workload:
+        if workload.estimate is not None:
+            workload = replace(workload, used=workload.estimate)
+        if not goal.beyond_drain or is_drained(snapshot, workload):
+            return workload
+        if workload.node in opened:
+            return replace(workload, drain_only=True, reason=workload.reason or why)
+        return replace(workload, pins=(*workload.pins, off_them))
+
+    nodes = tuple(opened_node(node) if node.name in opened else node for node in snapshot.nodes)
+    return replace(snapshot, nodes=nodes, workloads=tuple(map(estimated, snapshot.workloads)))
 
 
 def _only_harmless_leave(snapshot: Snapshot, nodes: Collection[str]) -> Snapshot:

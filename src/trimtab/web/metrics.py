@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from trimtab.daemon.status import Result, Role, Status
-from trimtab.model.load import compared_loads, loads, spread, totals
+from trimtab.model.load import compared_loads, known_spread, loads, spread, totals
 from trimtab.model.plan import Purpose
 from trimtab.model.snapshot import Mode, NodeState, Snapshot
 
@@ -65,7 +65,8 @@ def _cluster(snapshot: Snapshot, mode: Mode) -> Iterator[Metric]:
         for name, percent in shares.items():
             if percent is not None:
                 load.add_metric([name, resource], percent)
-        spreads.add_metric([resource], spread(compared))
+        if known_spread(snapshot, mode, resource) is not None:
+            spreads.add_metric([resource], spread(compared))
     yield from (states, load, spreads)
 
 

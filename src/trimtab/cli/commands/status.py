@@ -30,7 +30,7 @@ from trimtab.config.override import Override
 from trimtab.model.cause import Cause, Reason, on_platform
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Conclusion
-from trimtab.model.load import compared_loads, loads, spread
+from trimtab.model.load import known_spread, loads
 from trimtab.model.plan import Unresolved
 from trimtab.model.pressure import pressure_on, severity
 from trimtab.model.snapshot import Pressure, Snapshot
@@ -101,7 +101,7 @@ def status_document(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolve
     return {
         "verdict": _verdict(snapshot, problems),
         "mode": goal.mode,
-        "spread": {name: spread(compared_loads(snapshot, goal.mode, name)) for name in by_resource},
+        "spread": {name: known_spread(snapshot, goal.mode, name) for name in by_resource},
         "nodes": [
             {
                 "name": node.name,

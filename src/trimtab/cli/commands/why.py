@@ -149,6 +149,7 @@ def _effect(option: Option, plan: Plan) -> str:
     effects = [
         f"{name} spread {number_text(points)}{_change(points - plan.spread_after[name], number_text)}"
         for name, points in option.spread.items()
+        if name in plan.spread_after
     ]
     cost = f"plan cost {duration_text(option.cost)}{_change(option.cost - plan.cost, duration_text)}"
     return ", ".join([*effects, cost])

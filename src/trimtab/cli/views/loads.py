@@ -6,7 +6,7 @@ from rich.text import Text
 
 from trimtab.cli.views.text import Part, columns, heading, line
 from trimtab.model.goal import Goal
-from trimtab.model.load import compared_loads, loads, spread
+from trimtab.model.load import known_spread, loads, unmeasured_nodes
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, number_text
 from trimtab.text.say import say
@@ -28,11 +28,22 @@ def load_bars(stages: Sequence[Snapshot], goal: Goal, *, judged: bool = True) ->
     """`stages` is the cluster now, or before and after. The tolerance is shown where it is `judged` by."""
     judged = judged and bool(goal.balance) and not goal.pressure
     for resource in shown_resources(stages[0], goal):
-        spreads = [number_text(spread(compared_loads(stage, goal.mode, resource))) for stage in stages]
         tolerance = f", tolerance {number_text(goal.tolerance)}" if judged else ""
-        yield line(heading(f"{resource} {goal.mode}"), f": spread {' -> '.join(spreads)} points{tolerance}")
-        yield from _rows(stages[0], [loads(stage, goal.mode, resource) for stage in stages])
+        yield line(
+            heading(f"{resource} {goal.mode}"), f": spread {_spread(stages, goal, resource)}{tolerance}"
+        )
+        guessed = [node.name for node in stages[0].nodes if node.estimate is not None and goal.mode == "used"]
+        shown = [loads(stage, goal.mode, resource) | dict.fromkeys(guessed) for stage in stages]
+        yield from _rows(stages[0], shown)
         yield line()
+
+
+def _spread(stages: Sequence[Snapshot], goal: Goal, resource: str) -> str:
+    known = [each for stage in stages if (each := known_spread(stage, goal.mode, resource)) is not None]
+    if len(known) < len(stages):
+        return "unknown"
+    among = " among measured nodes" if unmeasured_nodes(stages[0], goal.mode) else ""
+    return f"{' -> '.join(map(number_text, known))} points{among}"
 
 
 def _rows(snapshot: Snapshot, stages: Sequence[Loads]) -> Iterator[Text]:

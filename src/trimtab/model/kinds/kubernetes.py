@@ -110,6 +110,7 @@ class KubernetesWarning(Kind):
     NO_RECENT_METRICS = auto()
     REQUESTS_STAND_IN = auto()
     NO_USE_KNOWN = auto()
+    LAST_SAMPLES_STAND_IN = auto()
     NODES_WITHOUT_METRICS = auto()
     PODS_WITHOUT_METRICS = auto()
     PODS_BLOCKED = auto()

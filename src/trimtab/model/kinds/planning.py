@@ -173,6 +173,7 @@ class Summary(Kind):
     NOTHING_MOVED = auto()
     NODES_EMPTIED = auto()
     CANNOT_LEAVE = auto()
+    SPREAD_UNKNOWN = auto()
     SPREAD_WITHIN = auto()
     SPREAD_ABOVE = auto()
     LIMITS_EXCEEDED = auto()

@@ -8,6 +8,7 @@ from trimtab.model.cause import Cause, Reason, Remedy, on_platform
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.planning import Cost, Held, Left, Summary
 from trimtab.model.kinds.removal import Gate
+from trimtab.model.load import unmeasured_nodes
 from trimtab.model.plan import CutShort, Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.backups import backup_waits, backups_lost
@@ -18,11 +19,12 @@ SAME_COST = 1e-6  # as a share: a solver's bound is no more exact
 
 def verdict_of(plan: Plan, snapshot: Snapshot, judged: Iterable[str], notes: Iterable[Cause] = ()) -> Reason:
     """`judged` are the resources whose spread is held against the tolerance. `notes` follow the spreads."""
+    unmeasured = [name for name in unmeasured_nodes(snapshot, plan.goal.mode) if name not in plan.goal.drain]
     causes = (
         *brake_notes(snapshot, plan.goal),
         _headline(plan, snapshot),
         *_drains(plan, apply_goal(snapshot, Goal(drain=plan.goal.drain))),
-        *(_spread(plan, resource) for resource in judged),
+        *(_spread(plan, resource, unmeasured) for resource in judged),
         *_left(plan),
         *notes,
         Cause(Summary.PLAN_AGAIN if plan.cut_short == "order" else Summary.CUT_SHORT, limit=plan.cut_short)
@@ -89,12 +91,15 @@ def _drains(plan: Plan, snapshot: Snapshot) -> Iterator[Cause]:
     yield Cause.all(*(cause for cause in plan.causes or () if cause.kind != Gate.TERMINATING), most=3)
 
 
-def _spread(plan: Plan, resource: str) -> Cause:
+def _spread(plan: Plan, resource: str, unmeasured: list[str]) -> Cause:
+    if resource not in plan.spread_after:
+        return Cause(Summary.SPREAD_UNKNOWN, resource=resource)
     after, tolerance = plan.spread_after[resource], plan.goal.tolerance
     return Cause(
         Summary.SPREAD_WITHIN if after <= tolerance + 1e-6 else Summary.SPREAD_ABOVE,
         resource=resource,
-        before=plan.spread_before[resource] if plan.moves else None,
+        before=plan.spread_before.get(resource) if plan.moves else None,
+        unmeasured=unmeasured or None,
         after=after,
         tolerance=tolerance,
     )

@@ -299,6 +299,8 @@ def _reason(
         return Cause(Stays.NOT_UNDER_PRESSURE)
     if not (resources := goal_past_threshold(snapshot, plan.goal).balance):
         return Cause(Stays.THRESHOLD_NOT_REACHED)
+    if not plan.spread_after.keys() >= set(resources):
+        return Cause(Summary.SPREAD_UNKNOWN, resource=min(set(resources) - plan.spread_after.keys()))
     if max(plan.spread_after[name] for name in resources) > plan.goal.tolerance + ROUNDING:
         return Cause(Stays.NOT_WORTH_ITS_COST)
     return Cause(Stays.OTHER_MOVES_SUFFICE if plan.moves else Stays.BALANCED_ALREADY)

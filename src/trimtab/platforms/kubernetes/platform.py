@@ -11,7 +11,7 @@ from trimtab.config.kubernetes import requirements_in
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
-from trimtab.model.errors import InputError
+from trimtab.model.errors import InputError, PlatformError
 from trimtab.model.goal import Hold
 from trimtab.model.kinds.kubectl import Chosen
 from trimtab.model.kinds.kubernetes import EvictionRisk, NoEviction
@@ -121,7 +121,7 @@ class KubernetesPlatform:
 
         try:
             samples = self._client.items(f"{METRICS}/nodes", begun_at)
-        except (Denied, NotFound):
+        except PlatformError:  # then the last samples stand in, corrected for the moves
             return True
         skew = self._now() - self._clock.time()
         return all(at >= since + skew for name, at in samples if name in nodes)

@@ -99,9 +99,13 @@ SENTENCES: Sentences = {
     KubernetesWarning.METRICS_UNREAD: "metrics.k8s.io could not be read",
     KubernetesWarning.NO_RECENT_METRICS: "There are no recent metrics of [{nodes}][{workloads}]",
     KubernetesWarning.REQUESTS_STAND_IN: "Requests stand in for use",
-    KubernetesWarning.NO_USE_KNOWN: ("No use is known, so no pod can move", "To go by requests, {remedy}"),
-    KubernetesWarning.NODES_WITHOUT_METRICS: "No pod moves to {nodes:or}, and only a drain evicts one there",
-    KubernetesWarning.PODS_WITHOUT_METRICS: "Balancing leaves out {nodes} for now",
+    KubernetesWarning.NO_USE_KNOWN: (
+        "No use is known, so nothing is balanced, and a drain goes by requests",
+        "To balance by requests, {remedy}",
+    ),
+    KubernetesWarning.LAST_SAMPLES_STAND_IN: "The last samples stand in for now",
+    KubernetesWarning.NODES_WITHOUT_METRICS: "Only a drain moves pods to or from {nodes:or}",
+    KubernetesWarning.PODS_WITHOUT_METRICS: "Balancing leaves {count:one pod/some pods} alone for now",
     KubernetesWarning.PODS_BLOCKED: "{workloads} cannot be evicted",
     KubernetesWarning.MORE_PDBS_BLOCK: (
         "{count:count more PodDisruptionBudget} {count:blocks/block} evictions"

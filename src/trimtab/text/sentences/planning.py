@@ -177,13 +177,14 @@ SENTENCES: Sentences = {
     Summary.NOTHING_MOVED: "Nothing is moved",
     Summary.NODES_EMPTIED: "{nodes} will be empty",
     Summary.CANNOT_LEAVE: "{count:count {WORKLOAD}} cannot leave {nodes}",
+    Summary.SPREAD_UNKNOWN: "{resource:title} spread is unknown",
     Summary.SPREAD_WITHIN: (
-        "{resource:title} spread: [{before:points} -> ]{after:points} points, within the tolerance of "
-        "{tolerance}"
+        "{resource:title} spread[ without {unmeasured}]: [{before:points} -> ]{after:points} points, "
+        "within the tolerance of {tolerance}"
     ),
     Summary.SPREAD_ABOVE: (
-        "{resource:title} spread: [{before:points} -> ]{after:points} points, above the tolerance of "
-        "{tolerance}"
+        "{resource:title} spread[ without {unmeasured}]: [{before:points} -> ]{after:points} points, "
+        "above the tolerance of {tolerance}"
     ),
     Summary.LIMITS_EXCEEDED: "{count:count limit} {count:is/are} still exceeded",
     Summary.CONSTRAINTS_VIOLATED: "{count:count constraint} {count:is/are} still violated",

@@ -40,5 +40,6 @@ export const compared = (rows, when) => rows.filter((row) =>
 
 export function spread(rows, when) {
   const loads = compared(rows, when).map((row) => row[when].load);
-  return loads.length ? Math.max(...loads) - Math.min(...loads) : null;
+  const isPartial = rows.some((row) => row.node.state === "online" && !row.node.measured);
+  return loads.length > (isPartial ? 1 : 0) ? Math.max(...loads) - Math.min(...loads) : null;
 }

@@ -53,7 +53,7 @@ function effects(offer) {
   const stuck = offer.plan.unresolved.filter((one) => one.purpose === "drain").length;
   const isAllOrNothing = offer.subject === "drain" && store.cluster?.platform === "kubernetes";
   return [
-    Object.keys(before).map((name) =>
+    Object.keys(before).filter((name) => name in after).map((name) =>
       h("p", `Spread of ${name}: `, h("strong", `${number(before[name])} → ${number(after[name])}`), " points")),
     offer.moves > 0 && h("p", offer.cost),
     cut && h("p.warn", `The ${cut} cut this plan short.`),

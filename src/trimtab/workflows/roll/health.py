@@ -47,7 +47,7 @@ def ailments(snapshot: Snapshot, group: Collection[str], excused: Collection[str
             yield Cause(RollObstacle.NOT_IN_CLUSTER, node=name)
         elif known[name].state == "offline":
             yield state_of(known[name])
-        elif name in away or name in snapshot.unmeasured:
+        elif name in away or (name in snapshot.unmeasured and known[name].estimate is None):
             yield Cause(RollObstacle.NO_LOAD_REPORTED, node=name)
 
 

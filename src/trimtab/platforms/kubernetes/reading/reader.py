@@ -1,6 +1,6 @@
 """Reads the whole cluster, or raises. Only metrics, and volumes that no pod uses, may be missing."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -148,12 +148,12 @@ class KubernetesReader:
         of_pods: Future[dict[str, MetricsSample]],
     ) -> Usage:
         try:
-            samples: tuple[Mapping[str, MetricsSample], ...] = (of_nodes.result(), of_pods.result())
+            return self.meter.usage(reading, of_nodes.result(), of_pods.result())
         except NotFound:
-            return Usage(trouble=Cause(KubernetesWarning.NO_METRICS_SERVER))
+            trouble = Cause(KubernetesWarning.NO_METRICS_SERVER)
         except PlatformError as error:
-            return Usage(trouble=Cause(KubernetesWarning.METRICS_UNREAD, str(error)))
-        return self.meter.usage(reading, *samples)
+            trouble = Cause(KubernetesWarning.METRICS_UNREAD, str(error))
+        return replace(self.meter.usage(reading, {}, {}), trouble=trouble)
 
 
 def _selects_namespaces(pods: Iterable[Pod], owners: Iterable[Owner]) -> bool:

@@ -1,12 +1,13 @@
 """From a Reading and the settings to a Snapshot. Nothing here or below does I/O."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause, Remedy
 from trimtab.model.kinds.kubernetes import KubernetesWarning
+from trimtab.model.kinds.planning import Held
 from trimtab.model.snapshot import Amounts, Node, Snapshot, Workload
 from trimtab.platforms.kubernetes.reading.daemon_sets import daemon_sets
 from trimtab.platforms.kubernetes.reading.local_data import LocalData
@@ -52,7 +53,6 @@ class _Translation:
         self._relations = PodAffinities(reading, self._sets)
         self._protections = Protections(reading, self._own, surges)
         self._blocked: dict[Cause, list[Pod]] = defaultdict(list)  # by a budget's refusal
-        self._unmeasured: dict[str, list[Pod]] = defaultdict(list)  # by node
         self._reasons: dict[Cause, Cause] = {}  # so that pods with the same reason share it
 
     def snapshot(self) -> Snapshot:
@@ -77,7 +77,8 @@ class _Translation:
         bar = self._protections.bar(pod)
         if not bar and (bar := self._protections.budget_bar(pod)) and self._states[pod.node][0] != "offline":
             self._blocked[bar].append(pod)
-        caution = None if bar else self._protections.caution(pod)
+        caution = None if bar else self._protections.caution(pod) or self._why_unsampled(pod)
+        used, estimate = self._use(pod)
         reason, assigned = bar or caution, needs(self._reading, pod)
         return Workload(
             id=pod.id,
@@ -85,7 +86,8 @@ class _Translation:
             node=pod.node,
             kind="pod",
             owner=self._reading.owner_id(pod),
-            used=self._use(pod, assigned),
+            used=used,
+            estimate=estimate,
             assigned=assigned,
             cost=EVICTION_SECONDS,
             movable=not bar,
@@ -96,22 +98,26 @@ class _Translation:
             finite=True if pod.controller and pod.controller.kind == "Job" else None,
         )
 
-    def _use(self, pod: Pod, requests: Use) -> Amounts:
-        if use := self._reading.usage.pods.get(pod.id):
-            return use
-        # A pod that cannot start never gets a sample. The little that it uses is in its node's.
-        stuck = not pod.running and self._reading.at - pod.started >= self._own.warm_up
-        if stuck and pod.node in self._reading.usage.rest:
-            return {}
-        self._unmeasured[pod.node].append(pod)
-        return {name: requests.get(name, 0) for name in MEASURED} if self._by_requests else UNKNOWN
+    def _use(self, pod: Pod) -> tuple[Amounts, Use | None]:
+        """With the estimate for a drain, where it is unknown. A node's own sample bounds its pods' use."""
+        usage = self._reading.usage
+        if use := usage.pods.get(pod.id):
+            return use, None
+        guess = usage.guesses[pod.id]
+        return (guess, None) if self._by_requests or pod.node in usage.rest else (UNKNOWN, guess)
+
+    def _why_unsampled(self, pod: Pod) -> Cause | None:
+        """Moving it would take an unknown share of its node's load along."""
+        if self._by_requests or pod.id in self._reading.usage.pods or not pod.running:
+            return None
+        return Cause(Held.USE_UNKNOWN)
 
     def _nodes(self, workloads: Sequence[Workload]) -> Iterator[Node]:
         limits, overheads = request_limits(self._reading, workloads), self._overheads()
         topologies = sorted({rule.topology for rule in self._relations.rules if rule.topology})
         used: dict[str, float] = defaultdict(float)
         for workload in workloads:
-            used[workload.node] += workload.used.get("memory") or workload.assigned.get("memory") or 0
+            used[workload.node] += (workload.estimate or workload.used).get("memory") or 0
         terminating: dict[str, list[str]] = defaultdict(list)
         for pod in self._reading.placed:
             if pod.terminating and not pod.belongs_to_node:
@@ -121,7 +127,8 @@ class _Translation:
             node, (state, reason) = self._reading.nodes[name], self._states[name]
             capacity = {resource: size for resource, size in node.allocatable.items() if size}
             # Never below what is there: the kubelet sees to a node that is short of memory.
-            memory = max(capacity.get("memory", 0), (overheads.get(name, {}).get("memory") or 0) + used[name])
+            memory = max(capacity.get("memory", 0), overheads[name]["memory"] + used[name])
+            is_known = self._by_requests or name in self._reading.usage.rest
             yield Node(
                 name=name,
                 state=state,
@@ -130,7 +137,8 @@ class _Translation:
                 drainable=reason is DEDICATED or None,
                 drained=is_drained(node) or None,
                 capacity=capacity,
-                overhead=overheads.get(name, {} if self._by_requests else UNKNOWN),
+                overhead=overheads[name] if is_known else UNKNOWN,
+                estimate=None if is_known else overheads[name],
                 limits={"assigned": limits[name], "used": {"memory": memory}},
                 ceilings=self._settings.moves.ceilings(capacity),
                 terminating=tuple(terminating[name]) or None,
@@ -141,15 +149,15 @@ class _Translation:
                 machine=machine,
             )
 
-    def _overheads(self) -> Mapping[str, Amounts]:
+    def _overheads(self) -> Mapping[str, Use]:
         """A terminating pod's use is about to end, and must not make us evict another."""
         usage = self._reading.usage
-        overheads = {name: dict(rest) for name, rest in usage.rest.items()}
+        rests = {**usage.last_rest, **usage.rest}
+        overheads = {name: Counter[str](rests.get(name, dict.fromkeys(MEASURED, 0))) for name in self._states}
         for pod in self._reading.placed:
-            if pod.belongs_to_node and pod.node in overheads:
-                for resource, amount in usage.pods.get(pod.id, {}).items():
-                    overheads[pod.node][resource] += amount
-        return overheads
+            if pod.belongs_to_node:
+                overheads[pod.node].update(usage.pods.get(pod.id) or usage.guesses[pod.id])
+        return {name: dict(each) for name, each in overheads.items()}
 
     def _gaps(self) -> Iterator[Cause]:
         usage = self._reading.usage
@@ -157,17 +165,25 @@ class _Translation:
         def gap(why: Cause, by_use: Cause) -> Cause:
             return Cause(KubernetesWarning.REQUESTS_STAND_IN, why) if self._by_requests else by_use
 
-        if why := usage.trouble:
+        if (why := usage.trouble) and not usage.rest:
             remedies = [Remedy("balance.mode", "assigned")]
             yield gap(why, Cause(KubernetesWarning.NO_USE_KNOWN, why, remedies=remedies))
             return
+        if usage.trouble:
+            yield Cause(KubernetesWarning.LAST_SAMPLES_STAND_IN, usage.trouble)
         if silent := [name for name in self._in_scope if name not in usage.rest]:
             why = Cause(KubernetesWarning.NO_RECENT_METRICS, nodes=silent)
             yield gap(why, Cause(KubernetesWarning.NODES_WITHOUT_METRICS, why, nodes=silent))
-        if nodes := [name for name in self._in_scope if name in usage.rest and name in self._unmeasured]:
-            pods = (pod.named for name in nodes for pod in self._unmeasured[name])
+        # A young pod has no sample yet, which is no news.
+        sampled, old = usage.rest.keys() & self._in_scope, self._reading.at - self._own.warm_up
+        if pods := [
+            pod.named
+            for pod in self._reading.placed
+            if pod.id in usage.guesses and pod.node in sampled and pod.is_workload and pod.running
+            if (pod.running_since or pod.started) <= old
+        ]:
             why = Cause(KubernetesWarning.NO_RECENT_METRICS, workloads=pods)
-            yield gap(why, Cause(KubernetesWarning.PODS_WITHOUT_METRICS, why, nodes=nodes))
+            yield gap(why, Cause(KubernetesWarning.PODS_WITHOUT_METRICS, why, count=len(pods)))
 
     def _budget_warnings(self) -> Iterator[Cause]:
         for reason, pods in list(self._blocked.items())[:MOST_BUDGET_WARNINGS]:

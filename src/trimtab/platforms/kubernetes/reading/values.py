@@ -188,7 +188,9 @@ class Usage:
     rest: Mapping[str, Use] = field(
         default_factory=dict
     )  # by node: what is in none of `pods`, nor in its reserve
-    trouble: Cause | None = None  # why there are no samples at all
+    guesses: Mapping[str, Use] = field(default_factory=dict)  # by id, of all others; not in `rest` either
+    last_rest: Mapping[str, Use] = field(default_factory=dict)  # of nodes whose samples have gone stale
+    trouble: Cause | None = None  # why this reading brought no samples
 
 
 @dataclass(frozen=True, kw_only=True)

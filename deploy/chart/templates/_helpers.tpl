@@ -1,29 +1,67 @@
+{{- /* After `helm upgrade --reuse-values`, a value that an older chart lacked is absent. Hence (.Values.a).b. */}}
+
 {{- define "trimtab.name" -}}
-{{ ternary .Release.Name (printf "%s-trimtab" .Release.Name) (contains "trimtab" .Release.Name) | trunc 54 | trimSuffix "-" }}
+{{- $chart := .Values.nameOverride | default "trimtab" }}
+{{- $usual := ternary .Release.Name (printf "%s-%s" .Release.Name $chart) (contains $chart .Release.Name) }}
+{{- .Values.fullnameOverride | default $usual | trunc 54 | trimSuffix "-" }}
 {{- end }}
 
 {{- define "trimtab.selector" -}}
-app.kubernetes.io/name: trimtab
+app.kubernetes.io/name: {{ .Values.nameOverride | default "trimtab" | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
 {{- define "trimtab.labels" -}}
-{{ include "trimtab.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- $own := dict "app.kubernetes.io/version" .Chart.AppVersion "app.kubernetes.io/managed-by" .Release.Service }}
+{{- merge (include "trimtab.selector" . | fromYaml) $own (.Values.commonLabels | default dict) | toYaml }}
 {{- end }}
 
+{{- /* Takes the root, and what differs: name, suffix, namespace ("" for none), labels and annotations. */}}
 {{- define "trimtab.metadata" -}}
-name: {{ include "trimtab.name" . }}
-namespace: {{ .Release.Namespace | quote }}
-labels: {{- include "trimtab.labels" . | nindent 2 }}
+{{- $root := first . }}
+{{- $given := last . }}
+{{- $metadata := dict "name" ($given.name | default (print (include "trimtab.name" $root) ($given.suffix | default ""))) }}
+{{- with dig "namespace" $root.Release.Namespace $given }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+{{- $_ := set $metadata "labels" (merge (include "trimtab.labels" $root | fromYaml) ($given.labels | default dict)) }}
+{{- with merge dict ($given.annotations | default dict) ($root.Values.commonAnnotations | default dict) }}
+{{- $_ := set $metadata "annotations" . }}
+{{- end }}
+{{- toYaml $metadata | nindent 2 }}
+{{- end }}
+
+{{- define "trimtab.account" -}}
+{{ (.Values.serviceAccount).name | default (include "trimtab.name" .) }}
+{{- end }}
+
+{{- define "trimtab.token" -}}
+{{ .Values.http.existingSecret | default (printf "%s-token" (include "trimtab.name" .)) }}
+{{- end }}
+
+{{- define "trimtab.claim" -}}
+{{ .Values.state.existingClaim | default (ternary (include "trimtab.name" .) "" (.Values.state.persistent | default false)) }}
+{{- end }}
+
+{{- /* Where the webhook's certificate comes from: "secret", "own", or "" if there is no webhook. */}}
+{{- define "trimtab.certificate" -}}
+{{- if not .Values.webhook.enabled }}
+{{- else if or .Values.webhook.existingSecret .Values.webhook.certManager }}secret
+{{- else if not .Values.rbac.readOnly }}own
+{{- end }}
 {{- end }}
 
 {{- define "trimtab.config" -}}
 {{- $own := dict "state_dir" "/var/lib/trimtab" "daemon" (dict "listen_token_env" "TRIMTAB_LISTEN_TOKEN") "kubernetes" (dict "in_cluster" true) }}
-{{- if .Values.webhook.enabled }}
-{{- $webhook := dict "listen" (printf "0.0.0.0:%d" (int .Values.webhook.port)) "cert_file" "/etc/trimtab-webhook/tls.crt" "key_file" "/etc/trimtab-webhook/tls.key" }}
+{{- with include "trimtab.certificate" . }}
+{{- $files := dict "cert_file" "/etc/trimtab-webhook/tls.crt" "key_file" "/etc/trimtab-webhook/tls.key" }}
+{{- $webhook := ternary (dict "registration" (include "trimtab.name" $)) $files (eq . "own") }}
+{{- $_ := set $webhook "listen" (printf ":%d" (int $.Values.webhook.port)) }}
 {{- $_ := set $own.kubernetes "steering" (dict "webhook" $webhook) }}
+{{- end }}
+{{- with .Values.policies }}
+{{- $paths := ($.Values.config.scaling).policies | default list }}
+{{- if kindIs "string" $paths }}{{ $paths = list $paths }}{{ end }}
+{{- range $file, $_ := . }}{{ $paths = append $paths (print "/etc/trimtab-policies/" $file) }}{{ end }}
+{{- $_ := set $own "scaling" (dict "policies" $paths) }}
 {{- end }}
 {{- mergeOverwrite (deepCopy .Values.config) $own | toYaml }}
 {{- end }}

@@ -1,53 +1,67 @@
 {{- $name := include "trimtab.name" . }}
 {{- /* Helm would print the tag 20260101 as 2.0260101e+07. */}}
 {{- $tag := .Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"" }}
-{{- if and .Values.state.existingClaim (gt (int .Values.replicas) 1) }}
-{{- fail "state.existingClaim needs replicas: 1, as a journal is not for sharing between machines" }}
+{{- $claim := include "trimtab.claim" . }}
+{{- $certificate := include "trimtab.certificate" . }}
+{{- $security := .Values.podSecurityContext | default dict | deepCopy }}
+{{- if or .Values.openshift (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
+{{- /* OpenShift assigns the ids, and refuses the chart's own. */}}
+{{- range $key := list "runAsUser" "runAsGroup" "fsGroup" }}
+{{- if eq (int (get $security $key)) 65532 }}{{ $_ := unset $security $key }}{{ end }}
+{{- end }}
+{{- end }}
+{{- if and $claim (gt (int .Values.replicas) 1) }}
+{{- fail "state.persistent or state.existingClaim needs replicas: 1, as a journal is not for sharing between machines" }}
 {{- end }}
 {{- if and .Values.rbac.readOnly (not (dig "daemon" "observe_only" false .Values.config)) }}
 {{- fail "rbac.readOnly needs config.daemon.observe_only, as nothing could be moved" }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
-metadata: {{- include "trimtab.metadata" . | nindent 2 }}
+metadata: {{- include "trimtab.metadata" (list . dict) }}
 spec:
   replicas: {{ .Values.replicas }}
-  {{- if .Values.state.existingClaim }}
+  {{- if $claim }}
   strategy: {type: Recreate}
+  {{- else }}
+  # Spelt out, so that a server-side apply can take it away again.
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 25%, maxUnavailable: 25%}}
   {{- end }}
   selector:
     matchLabels: {{- include "trimtab.selector" . | nindent 6 }}
   template:
     metadata:
       labels: {{- merge (include "trimtab.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      annotations:
-        checksum/config: {{ include "trimtab.config" . | sha256sum | quote }}
-        # Or this pod would block every drain of its node.
-        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: state,tmp
-        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+      {{- $checksum := dict "checksum/config" (print (include "trimtab.config" .) (toJson .Values.policies) | sha256sum) }}
+      {{- /* Or this pod would block every drain of its node. */}}
+      {{- $disposable := dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "state,tmp" }}
+      annotations: {{- merge $checksum .Values.podAnnotations $disposable | toYaml | nindent 8 }}
     spec:
-      serviceAccountName: {{ $name }}
+      serviceAccountName: {{ include "trimtab.account" . | quote }}
       enableServiceLinks: false
-      securityContext: {{ toJson .Values.podSecurityContext }}
-      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      securityContext: {{ toJson $security }}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
       {{- with get $.Values $key }}
       {{ $key }}: {{ toJson . }}
       {{- end }}
       {{- end }}
       containers:
         - name: trimtab
-          image: "{{ required "set image.repository to where you pushed the image of deploy/Dockerfile" .Values.image.repository }}:{{ $tag }}"
+          image: "{{ required "set image.repository to where you pushed the image of deploy/Dockerfile" .Values.image.repository }}:{{ $tag }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: [run, --config, /etc/trimtab/trimtab.yaml, --listen, "0.0.0.0:{{ .Values.http.port }}"]
+          args: [run, --config, /etc/trimtab/trimtab.yaml, --listen, ":{{ .Values.http.port }}"]
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: TRIMTAB_LISTEN_TOKEN
-              valueFrom: {secretKeyRef: {name: {{ .Values.http.existingSecret | default $name | quote }}, key: token}}
+              valueFrom: {secretKeyRef: {name: {{ include "trimtab.token" . | quote }}, key: token}}
             {{- with .Values.env }}{{ toYaml . | nindent 12 }}{{ end }}
+          {{- with .Values.envFrom }}
+          envFrom: {{ toJson . }}
+          {{- end }}
           ports:
             - {name: http, containerPort: {{ .Values.http.port }}}
-            {{- if .Values.webhook.enabled }}
+            {{- if $certificate }}
             - {name: webhook, containerPort: {{ .Values.webhook.port }}}
             {{- end }}
           readinessProbe:
@@ -60,25 +74,31 @@ spec:
             periodSeconds: 30
             failureThreshold: 10
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          {{- $confined := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+          securityContext: {{ mergeOverwrite $confined (.Values.securityContext | default dict) | toJson }}
           volumeMounts:
             - {name: config, mountPath: /etc/trimtab, readOnly: true}
             - {name: state, mountPath: /var/lib/trimtab}
             - {name: tmp, mountPath: /tmp}
-            {{- if .Values.webhook.enabled }}
+            {{- if .Values.policies }}
+            - {name: policies, mountPath: /etc/trimtab-policies, readOnly: true}
+            {{- end }}
+            {{- if eq $certificate "secret" }}
             - {name: webhook, mountPath: /etc/trimtab-webhook, readOnly: true}
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - {name: config, configMap: {name: {{ $name }}}}
         - {name: tmp, emptyDir: {}}
-        {{- with .Values.state.existingClaim }}
+        {{- with $claim }}
         - {name: state, persistentVolumeClaim: {claimName: {{ quote . }}}}
         {{- else }}
         - {name: state, emptyDir: {}}
         {{- end }}
-        {{- if .Values.webhook.enabled }}
-        - {name: webhook, secret: {secretName: {{ .Values.webhook.existingSecret | default (printf "%s-webhook" $name) | quote }}}}
+        {{- if .Values.policies }}
+        - {name: policies, configMap: {name: {{ $name }}-policies}}
         {{- end }}
+        {{- if eq $certificate "secret" }}
+        - {name: webhook, secret: {secretName: {{ .Values.webhook.existingSecret | default (printf "%s-tls" $name) | quote }}}}
+        {{- end }}
+        {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}

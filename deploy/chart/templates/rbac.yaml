@@ -1,15 +1,17 @@
 {{- $name := include "trimtab.name" . }}
 {{- $surge := dig "kubernetes" "surge" false .Values.config }}
-{{- $scaling := .Values.config.scaling }}
+{{- $scaling := (include "trimtab.config" . | fromYaml).scaling }}
+{{- $account := include "trimtab.account" . }}
+{{- if ne (toString (.Values.serviceAccount).create) "false" }}
 apiVersion: v1
 kind: ServiceAccount
-metadata: {{- include "trimtab.metadata" . | nindent 2 }}
+metadata: {{- include "trimtab.metadata" (list . (dict "name" $account "annotations" (.Values.serviceAccount).annotations)) }}
+{{- end }}
+{{- if ne (toString .Values.rbac.create) "false" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata:
-  name: {{ $name }}
-  labels: {{- include "trimtab.labels" . | nindent 4 }}
+metadata: {{- include "trimtab.metadata" (list . (dict "namespace" "")) }}
 rules:
   - apiGroups: [""]
     resources: [nodes, pods, namespaces, persistentvolumeclaims, persistentvolumes, replicationcontrollers]
@@ -26,6 +28,12 @@ rules:
   {{- if $scaling }}
   - {apiGroups: [apps], resources: [deployments, deployments/scale, statefulsets/scale], verbs: [get]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
+  {{- end }}
+  {{- if eq (include "trimtab.certificate" .) "own" }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, patch]
   {{- end }}
   {{- if not .Values.rbac.readOnly }}
   {{- if $scaling }}
@@ -44,21 +52,16 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata:
-  name: {{ $name }}
-  labels: {{- include "trimtab.labels" . | nindent 4 }}
+metadata: {{- include "trimtab.metadata" (list . (dict "namespace" "")) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ .Release.Namespace | quote }}}
 {{- if not .Values.rbac.readOnly }}
-{{- $leases := dig "kubernetes" "moving" "lease_namespace" "kube-system" .Values.config | quote }}
+{{- $leases := dig "kubernetes" "moving" "lease_namespace" "kube-system" .Values.config }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata:
-  name: {{ $name }}
-  namespace: {{ $leases }}
-  labels: {{- include "trimtab.labels" . | nindent 4 }}
+metadata: {{- include "trimtab.metadata" (list . (dict "namespace" $leases)) }}
 rules:
   # RBAC cannot limit creation by name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
@@ -69,11 +72,9 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata:
-  name: {{ $name }}
-  namespace: {{ $leases }}
-  labels: {{- include "trimtab.labels" . | nindent 4 }}
+metadata: {{- include "trimtab.metadata" (list . (dict "namespace" $leases)) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
 {{- end }}

@@ -1,32 +1,31 @@
-{{- if .Values.webhook.enabled }}
+{{- if include "trimtab.certificate" . }}
 {{- $name := include "trimtab.name" . }}
-{{- $authority := .Values.webhook.caBundle }}
-{{- if not .Values.webhook.existingSecret }}
-{{- $data := dig "data" dict (lookup "v1" "Secret" .Release.Namespace (printf "%s-webhook" $name)) }}
-{{- if not $data }}
-{{- $signer := genCA "trimtab" 3650 }}
-{{- $signed := genSignedCert "trimtab webhook" nil (list (printf "%s.%s.svc" $name .Release.Namespace)) 3650 $signer }}
-{{- $data = dict "ca.crt" (b64enc $signer.Cert) "tls.crt" (b64enc $signed.Cert) "tls.key" (b64enc $signed.Key) }}
-{{- end }}
-{{- $authority = get $data "ca.crt" }}
-apiVersion: v1
-kind: Secret
-metadata:
-  name: {{ $name }}-webhook
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "trimtab.labels" . | nindent 4 }}
-type: kubernetes.io/tls
-data: {{- toYaml $data | nindent 2 }}
+{{- $annotations := deepCopy (.Values.webhook.annotations | default dict) }}
+{{- if and .Values.webhook.certManager .Values.webhook.existingSecret }}
+{{- fail "give either webhook.certManager or webhook.existingSecret" }}
+{{- else if .Values.webhook.certManager }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace $name) }}
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata: {{- include "trimtab.metadata" (list . dict) }}
+spec: {selfSigned: {}}
 ---
-{{- else if not (or $authority .Values.webhook.annotations) }}
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata: {{- include "trimtab.metadata" (list . dict) }}
+spec:
+  secretName: {{ $name }}-tls
+  commonName: trimtab
+  dnsNames: [{{ $name }}.{{ .Release.Namespace }}.svc]
+  duration: 87600h
+  issuerRef: {name: {{ $name }}}
+---
+{{- else if and .Values.webhook.existingSecret (not (or .Values.webhook.caBundle $annotations)) }}
 {{- fail "webhook.existingSecret needs webhook.caBundle, or webhook.annotations that have one injected" }}
 {{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-metadata:
-  name: {{ $name }}
-  labels: {{- include "trimtab.labels" . | nindent 4 }}
-  annotations: {{ toJson .Values.webhook.annotations }}
+metadata: {{- include "trimtab.metadata" (list . (dict "namespace" "" "annotations" $annotations)) }}
 webhooks:
   - name: steering.trimtab.internal
     admissionReviewVersions: [v1]
@@ -35,9 +34,14 @@ webhooks:
     timeoutSeconds: 2
     clientConfig:
       service: {namespace: {{ .Release.Namespace | quote }}, name: {{ $name }}, port: {{ .Values.webhook.port }}}
-      {{- with $authority }}
-      caBundle: {{ quote . }}
+      {{- if and .Values.webhook.existingSecret .Values.webhook.caBundle }}
+      caBundle: {{ quote .Values.webhook.caBundle }}
       {{- end }}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: {{ concat (list "kube-system" .Release.Namespace) (.Values.webhook.ignoreNamespaces | default list) | uniq | toJson }}
     rules:
       - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods, pods/eviction]}
 {{- end }}

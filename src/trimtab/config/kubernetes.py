@@ -49,13 +49,22 @@ class WebhookSettings(Section):
     """`trimtab run` serves the admission webhook if this section is there."""
 
     listen: Name = "127.0.0.1:8443"
-    cert_file: Path
-    key_file: Path
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    registration: Name | None = (
+        None  # the MutatingWebhookConfiguration that is to trust a self-made certificate
+    )
+
+    @model_validator(mode="after")
+    def _one_certificate(self) -> Self:
+        if not bool(self.cert_file) == bool(self.key_file) != bool(self.registration):
+            raise ValueError("needs either cert_file and key_file, or registration")
+        return self
 
     @field_validator("listen")
     @classmethod
     def _has_a_port(cls, listen: str) -> str:
-        if not (match := re.fullmatch(r".+:([0-9]{1,5})", listen)) or int(match[1]) > 65535:
+        if not (match := re.fullmatch(r".*:([0-9]{1,5})", listen)) or int(match[1]) > 65535:
             raise ValueError("should be HOST:PORT")
         return listen
 

@@ -1,7 +1,6 @@
 """Serves the application from a thread of its own."""
 
 import re
-import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,13 +12,14 @@ from trimtab.daemon.requests import RequestQueue
 from trimtab.daemon.status import Status
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, TrimtabError
+from trimtab.platforms.http.listen import listening_socket
 from trimtab.web.access import is_loopback
 from trimtab.web.app import application
 
 if TYPE_CHECKING:
     from trimtab.compat.policy_keeper.api import PolicyApi
 
-ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9.-]{1,253})):([0-9]{1,5})")
+ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9.-]{0,253})):([0-9]{1,5})")
 MOST_CONNECTIONS = 100
 SHUTDOWN_SECONDS = 2
 
@@ -37,16 +37,16 @@ def listening(
     """Yields the page's URL."""
     match = ADDRESS.fullmatch(address)
     if not match or int(match[3]) > 65535:
-        raise InputError(f"{flag}: should be HOST:PORT or [IPV6]:PORT, such as 127.0.0.1:9480")
+        raise InputError(f"{flag}: should be HOST:PORT, [IPV6]:PORT or :PORT, such as 127.0.0.1:9480")
     host = match[1] or match[2]
     is_open = token is None and not is_loopback(host)
     if is_open and not (policy_api and policy_api.scaler.runtime.settings.scaling.without_token):
         other = ", or for clients that cannot send one, scaling.without_token" if policy_api else ""
-        raise InputError(f"{flag}: other machines can reach {host}, so set daemon.listen_token{other}")
-    try:
-        door = socket.create_server(
-            (host, int(match[3])), family=socket.AF_INET6 if match[1] else socket.AF_INET
+        raise InputError(
+            f"{flag}: other machines can reach {host or address}, so set daemon.listen_token{other}"
         )
+    try:
+        door = listening_socket(host, int(match[3]))
     except OSError as error:
         raise TrimtabError(f"cannot listen on {address}: {error.strerror}") from error
     config = uvicorn.Config(
@@ -63,7 +63,7 @@ def listening(
     with door:
         thread.start()
         try:
-            yield f"http://{address.rpartition(':')[0]}:{port}/"
+            yield f"http://{address.rpartition(':')[0] or 'localhost'}:{port}/"
         finally:
             server.should_exit = True
             thread.join(SHUTDOWN_SECONDS + 1)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import httpx
 
+from tests.platforms.kubernetes.bed import wait_until
 from tests.platforms.kubernetes.bed.control_plane import PROGRAMS, free_ports
 
 CHART = Path(__file__).parents[3] / "deploy" / "chart"
@@ -25,9 +26,9 @@ main()
 """
 
 
-def helm(folder, *arguments, values, expect=0):
+def helm(folder, *arguments, values, expect=0, chart=CHART):
     (file := folder / "values.json").write_text(json.dumps({"image": {"repository": "trimtab"}} | values))
-    command = [PROGRAMS / "helm", *arguments, "trimtab", CHART, "--namespace=trimtab", f"--values={file}"]
+    command = [PROGRAMS / "helm", *arguments, "trimtab", chart, "--namespace=trimtab", f"--values={file}"]
     result = subprocess.run(command, env={"HOME": str(folder)}, capture_output=True, text=True, timeout=120)
     assert result.returncode == expect, result.stderr
     return result
@@ -41,12 +42,12 @@ def install(bed, folder, **values):
 
 
 def secret(bed, name):
-    data = bed.api.get("Secret", f"trimtab/{name}")["data"]
+    data = wait_until(lambda: bed.api.get("Secret", f"trimtab/{name}").get("data"), f"the Secret {name}")
     return {key: base64.b64decode(value).decode() for key, value in data.items()}
 
 
 class Container:
-    """Mounts become folders under `root`, and 0.0.0.0 becomes `address`, which is on loopback."""
+    """Mounts become folders under `root`, and :PORT is opened on `address`, which is on loopback."""
 
     def __init__(self, bed, pod, root, address):
         self._bed, self._pod, self._root, self._address = bed, pod, root, address
@@ -103,4 +104,4 @@ class Container:
     def _localised(self, text):
         mounts = "|".join(mount["mountPath"] for mount in self._spec["volumeMounts"])
         moved = re.sub(rf"(?<!\S)({mounts})(?![\w-])", rf"{self._root}\1", text)
-        return moved.replace("0.0.0.0", self._address)
+        return re.sub(r"(?<![^\s'\"])(?=:\d+)", self._address, moved)

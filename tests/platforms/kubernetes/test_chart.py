@@ -1,9 +1,13 @@
 """The Helm chart on a real API server, with trimtab running under its service account."""
 
+import base64
 import re
 import shlex
+import socket
+import time
 import tomllib
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 import yaml
@@ -12,8 +16,13 @@ from tests.platforms.kubernetes.bed import BOUND, wait_until
 from tests.platforms.kubernetes.bed.pods import is_ready
 from tests.platforms.kubernetes.chart_rig import ACCOUNT, CHART, NAME, Container, helm, install, secret
 from tests.support.command import trimtab_in_process
+from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.scaling import Decided
+from trimtab.platforms.http.listen import listening_socket
+from trimtab.platforms.kubernetes.client import KubernetesClient
+from trimtab.platforms.kubernetes.steering.certificate import MOST_TRUSTED, OwnCertificate
 from trimtab.text.say import say
 
 CHECKOUT = CHART.parents[1]
@@ -29,6 +38,11 @@ def own_pods(bed, count):
         return len(pods) == count and pods
 
     return wait_until(ready, "the chart's pods")
+
+
+def trusted(bed):
+    [hook] = bed.api.get("MutatingWebhookConfiguration", "trimtab")["webhooks"]
+    return base64.b64decode(hook["clientConfig"].get("caBundle", "")).count(b"BEGIN")
 
 
 def as_the_account(bed, *arguments, expect=0):
@@ -86,7 +100,7 @@ def test_one_of_two_pods_leads_and_steers_through_the_service(bed, tmp_path):
         Container(bed, pod, tmp_path / address, address)
         for pod, address in zip(own_pods(bed, 2), addresses, strict=True)
     ]
-    token = {"Authorization": f"Bearer {secret(bed, 'trimtab')['token']}"}
+    token = {"Authorization": f"Bearer {secret(bed, 'trimtab-token')['token']}"}
 
     def roles():
         pages = (each.get("/metrics", headers=token).text for each in containers)
@@ -98,6 +112,7 @@ def test_one_of_two_pods_leads_and_steers_through_the_service(bed, tmp_path):
             wait_until(lambda probe=probe: all(each.passes(probe) for each in containers), probe)
         wait_until(lambda: roles() == ["leading", "standby"], "one leader")
         assert containers[0].get("/metrics").status_code == 401
+        wait_until(lambda: trusted(bed) == 2, "both certificates")
         bed.metrics.down = False
         wait_until(lambda: bed.where("web") == ["a", "b"], "the move")
         for process in processes:
@@ -109,17 +124,17 @@ def test_one_of_two_pods_leads_and_steers_through_the_service(bed, tmp_path):
     assert refusals(bed) == set()
 
 
-def test_an_upgrade_keeps_the_secrets_and_can_allow_a_surge(bed, tmp_path):
+def test_an_upgrade_keeps_the_token_and_can_allow_a_surge(bed, tmp_path):
     bed.nodes("a", "b")
     bed.deployment("lone", on=["a"])
     install(bed, tmp_path, replicas=0, webhook={"enabled": True}, rbac={"readOnly": True})
-    secrets = [secret(bed, name) for name in ("trimtab", "trimtab-webhook")]
+    token = secret(bed, "trimtab-token")
     assert writes_allowed(bed) == set()
     for command in ("status", "plan", "check"):
         as_the_account(bed, command)
 
     install(bed, tmp_path, replicas=0, webhook={"enabled": True}, config={"kubernetes": {"surge": True}})
-    assert [secret(bed, name) for name in ("trimtab", "trimtab-webhook")] == secrets
+    assert secret(bed, "trimtab-token") == token
     bed.record.clear()
     as_the_account(bed, "drain", "a", "--surge", "--yes")  # the webhook is registered, and nothing serves it
     assert (bed.where("lone"), bed.record.lowest_ready("lone")) == (["b"], 1)
@@ -169,6 +184,9 @@ def test_secrets_and_a_claim_of_ones_own_are_used(tmp_path):
         ({"webhook": {"enable": True}}, "'enable' not allowed"),
         ({"webhook": {"enabled": True, "existingSecret": "own"}}, "needs webhook.caBundle"),
         ({"replicas": 2, "state": {"existingClaim": "journal"}}, "needs replicas: 1"),
+        ({"replicas": 2, "state": {"persistent": True}}, "needs replicas: 1"),
+        ({"webhook": {"enabled": True, "existingSecret": "own", "certManager": True}}, "give either"),
+        ({"policies": {"../up.yaml": ""}}, "up.yaml"),
         ({"rbac": {"readOnly": True}, "config": EAGER}, "needs config.daemon.observe_only"),
     ],
 )
@@ -181,6 +199,109 @@ def test_values_that_cannot_work_are_refused(tmp_path, values, cause):
 def test_a_tag_stays_as_written(tmp_path, tag):
     rendered = helm(tmp_path, "template", values={"image": {"repository": "own", "tag": tag}}).stdout
     assert f'image: "own:{tag}"' in rendered
+
+
+POLICY = "scaling: {services: [{name: web, min_instances: 2, max_instances: 2}]}\n"
+SPREAD = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {}}
+OVERRIDES = {
+    "fullnameOverride": "keel",
+    "nameOverride": "level",
+    "commonLabels": {"team": "ops"},
+    "commonAnnotations": {"owner": "ops"},
+    "image": {"repository": "own", "digest": f"sha256:{'0' * 64}"},
+    "policies": {"web.yaml": POLICY},
+    "serviceAccount": {"name": "mover", "annotations": {"role": "x"}},
+    "webhook": {"enabled": True, "ignoreNamespaces": ["vault"]},
+    "service": {"ipFamilyPolicy": "PreferDualStack"},
+    "state": {"persistent": True, "storageClass": "fast"},
+    "envFrom": [{"secretRef": {"name": "more"}}],
+    "extraVolumes": [{"name": "ca", "configMap": {"name": "ca"}}],
+    "extraVolumeMounts": [{"name": "ca", "mountPath": "/ca"}],
+    "topologySpreadConstraints": [SPREAD],
+    "securityContext": {"readOnlyRootFilesystem": False},
+}
+
+
+def objects_in(rendered):
+    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(rendered) if each}
+
+
+def test_the_overrides_render_the_same_twice_and_the_api_server_takes_them(bed, tmp_path):
+    rendered = helm(tmp_path, "template", values=OVERRIDES).stdout
+    assert helm(tmp_path, "template", values=OVERRIDES).stdout == rendered
+    bed.namespace("trimtab", labels={"pod-security.kubernetes.io/warn": "restricted"})
+    (file := tmp_path / "all.yaml").write_text(rendered)
+    bed.kubectl("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", str(file))
+    objects = objects_in(rendered)
+    for each in objects.values():
+        assert (each["metadata"]["labels"]["team"], each["metadata"]["annotations"]["owner"]) == (
+            "ops",
+            "ops",
+        )
+    assert objects["ClusterRoleBinding", "keel"]["subjects"][0]["name"] == "mover"
+    assert objects["ConfigMap", "keel-policies"]["data"] == {"web.yaml": POLICY}
+    assert "deployments/scale" in str(objects["ClusterRole", "keel"])
+    assert objects["PodDisruptionBudget", "keel"]["spec"]["maxUnavailable"] == 1
+    assert objects["PersistentVolumeClaim", "keel"]["spec"]["storageClassName"] == "fast"
+    [hook] = objects["MutatingWebhookConfiguration", "keel"]["webhooks"]
+    assert hook["namespaceSelector"]["matchExpressions"][0]["values"] == ["kube-system", "trimtab", "vault"]
+    config = Settings.model_validate(yaml.safe_load(objects["ConfigMap", "keel"]["data"]["trimtab.yaml"]))
+    assert list(map(str, config.scaling.policies)) == ["/etc/trimtab-policies/web.yaml"]
+    pod = objects["Deployment", "keel"]["spec"]["template"]["spec"]
+    assert {volume["name"] for volume in pod["volumes"]} == {"config", "tmp", "state", "policies", "ca"}
+    assert (pod["serviceAccountName"], pod["topologySpreadConstraints"]) == ("mover", [SPREAD])
+    assert pod["containers"][0]["securityContext"] == {
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": False,
+        "capabilities": {"drop": ["ALL"]},
+    }
+
+
+@pytest.mark.kubernetes
+def test_it_suits_openshift_cert_manager_and_the_prometheus_operator(tmp_path):
+    values = {"webhook": {"enabled": True, "certManager": True}, "serviceMonitor": {"enabled": True}}
+    rendered = helm(tmp_path, "template", "--api-versions=security.openshift.io/v1", values=values).stdout
+    objects = objects_in(rendered)
+    pod = objects["Deployment", "trimtab"]["spec"]["template"]["spec"]
+    assert pod["securityContext"].keys() == {"runAsNonRoot", "seccompProfile"}
+    assert (
+        pod["volumes"][-1]["secret"]["secretName"] == objects["Certificate", "trimtab"]["spec"]["secretName"]
+    )
+    assert "mutatingwebhookconfigurations" not in str(objects["ClusterRole", "trimtab"])
+    [endpoint] = objects["ServiceMonitor", "trimtab"]["spec"]["endpoints"]
+    assert ("Secret", endpoint["authorization"]["credentials"]["name"]) in objects
+
+
+def test_the_released_chart_is_upgraded_with_its_values_and_its_token_can_stay(bed, tmp_path):
+    bed.namespace("trimtab")
+    cluster, values = f"--kubeconfig={bed.kubeconfig}", {"replicas": 0, "webhook": {"enabled": True}}
+    helm(tmp_path, "install", cluster, values=values, chart=Path(__file__).with_name("chart-0.1.0"))
+    token = secret(bed, "trimtab")
+    bed.kubectl("annotate", "secret", "--namespace=trimtab", "trimtab", "helm.sh/resource-policy=keep")
+    helm(tmp_path, "upgrade", "--reuse-values", cluster, values={"http": {"existingSecret": "trimtab"}})
+    assert (secret(bed, "trimtab"), trusted(bed)) == (token, 0)
+    [hook] = bed.api.get("MutatingWebhookConfiguration", "trimtab")["webhooks"]
+    assert hook["clientConfig"]["service"]["port"] == 8443
+
+    client = KubernetesClient(KubernetesSettings(kubeconfig=bed.kubeconfig_of(NAME)), time)
+    own = OwnCertificate(client, "trimtab", time)
+    own.register()
+    own.register()
+    helm(tmp_path, "upgrade", cluster, values=values | {"state": {"persistent": True}})
+    assert (trusted(bed), "token" in secret(bed, "trimtab-token")) == (1, True)
+    for _ in range(MOST_TRUSTED):
+        OwnCertificate(client, "trimtab", time).register()
+    assert trusted(bed) == MOST_TRUSTED
+
+
+@pytest.mark.parametrize(("has_ipv6", "family"), [(True, socket.AF_INET6), (False, socket.AF_INET)])
+def test_a_bare_port_is_opened_on_every_family_that_the_machine_has(monkeypatch, has_ipv6, family):
+    monkeypatch.setattr(socket, "has_dualstack_ipv6", lambda: has_ipv6)
+    monkeypatch.setattr(
+        socket, "create_server", lambda _, **asked: (asked["family"], asked["dualstack_ipv6"])
+    )
+    assert listening_socket("", 9480) == (family, has_ipv6)
+    assert listening_socket("::1", 9480) == (socket.AF_INET6, False)
 
 
 def test_the_chart_is_of_this_version_and_its_values_are_documented():

@@ -26,6 +26,7 @@ READ = (
     ),
 )
 LEASES = "leases.coordination.k8s.io"
+REGISTRATIONS = "mutatingwebhookconfigurations.admissionregistration.k8s.io"
 AUTOSCALERS = "horizontalpodautoscalers.autoscaling"
 SCALES = ("deployments.apps/scale", "statefulsets.apps/scale")
 
@@ -114,6 +115,7 @@ def _needed(settings: Settings, own: KubernetesSettings, has_metrics: bool) -> I
         yield Permission(
             ("get",), ("deployments.apps", *SCALES), "failed", setting("scaling"), scaling.namespace or ""
         )
+    yield from _for_certificate(own)
     if not settings.moves.enabled:
         return
     to_act: CheckStatus = "failed" if settings.acts_unattended else "warning"
@@ -138,3 +140,9 @@ def _needed(settings: Settings, own: KubernetesSettings, has_metrics: bool) -> I
     if scaling.terraform and scaling.terraform.pod:
         why = setting("scaling.terraform.pod")
         yield Permission(("get", "create"), ("pods/exec",), to_act, why, scaling.terraform.pod_namespace)
+
+
+def _for_certificate(own: KubernetesSettings) -> Iterator[Permission]:
+    if (webhook := own.steering.webhook) and webhook.registration:
+        why = Cause(Access.NEEDED_FOR_SETTING, setting="kubernetes.steering.webhook.registration")
+        yield Permission(("get", "patch"), (REGISTRATIONS,), "warning", why, names=[webhook.registration])

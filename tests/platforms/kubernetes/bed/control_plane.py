@@ -23,7 +23,7 @@ PROGRAMS = Path(__file__).parents[4] / ".peers" / "kubernetes" / "bin"
 NEEDED = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl", "helm")
 CONTROLLERS = (
     "deployment,replicaset,statefulset,daemonset,job,disruption,garbagecollector,namespace,serviceaccount,"
-    "nodelifecycle,ttl-after-finished,horizontalpodautoscaling"
+    "nodelifecycle,ttl-after-finished,horizontalpodautoscaling,serviceaccount-token"
 )
 # Linux then kills the program when its parent dies, however that happens. 1 is PR_SET_PDEATHSIG.
 DIE_WITH_PARENT = "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 9); os.execv(sys.argv[1], sys.argv[1:])"
@@ -78,7 +78,8 @@ class ControlPlane:
         self._spawn("kube-scheduler", common, rate)
         # With this much grace, nodes stay Ready without heartbeats.
         grace = "--node-monitor-grace-period=1000h"
-        self._spawn("kube-controller-manager", common, rate, grace, f"--controllers={CONTROLLERS}")
+        key = "--service-account-private-key-file=accounts.key"
+        self._spawn("kube-controller-manager", common, rate, grace, key, f"--controllers={CONTROLLERS}")
         self.kubeconfig = self.write_kubeconfig("admin", self._tokens["admin"])
 
     def stop(self):

@@ -2,21 +2,22 @@
 
 import json
 import logging
-import socket
 import ssl
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from trimtab.config.kubernetes import KubernetesSettings, WebhookSettings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, PlatformError, TrimtabError
+from trimtab.platforms.http.listen import listening_socket
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.leases import LeaseObjects
 from trimtab.platforms.kubernetes.objects import server_now
 from trimtab.platforms.kubernetes.steering.admission import WebhookOrder, WebhookOrders, response_to
+from trimtab.platforms.kubernetes.steering.certificate import OwnCertificate
 
 MAX_REVIEW_BYTES = 8 * 2**20
 MOST_CONNECTIONS = 128
@@ -39,7 +40,11 @@ def serving(settings: KubernetesSettings, webhook: WebhookSettings, clock: Clock
                 logging.getLogger("trimtab").warning("the webhook let a pod in unsteered: %s", error)
                 return None
 
-        with WebhookServer(webhook, lambda request: response_to(request, claim, namespace)) as server:
+        own = OwnCertificate(client, webhook.registration, clock) if webhook.registration else None
+        with (
+            WebhookServer(webhook, lambda request: response_to(request, claim, namespace), own) as server,
+            own.kept_registered() if own else nullcontext(),
+        ):
             threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
             try:
                 yield server.server_address[1]
@@ -51,11 +56,12 @@ def serving(settings: KubernetesSettings, webhook: WebhookSettings, clock: Clock
 class WebhookServer(ThreadingHTTPServer):
     """The HTTPS server of the admission webhook."""
 
-    request_queue_size = MOST_CONNECTIONS
     has_ended = False
 
-    def __init__(self, settings: WebhookSettings, respond: Callable[[Row], Row]) -> None:
-        self._settings, self.respond = settings, respond
+    def __init__(
+        self, settings: WebhookSettings, respond: Callable[[Row], Row], own: OwnCertificate | None = None
+    ) -> None:
+        self._settings, self.respond, self._own = settings, respond, own
         self._seats = threading.BoundedSemaphore(MOST_CONNECTIONS)
         try:
             self._tls()
@@ -65,9 +71,11 @@ class WebhookServer(ThreadingHTTPServer):
                 f"as a certificate and its key: {error.strerror}"
             ) from error
         host, _, port = settings.listen.rpartition(":")
-        self.address_family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+        super().__init__((host, int(port)), Handler, bind_and_activate=False)
+        self.socket.close()
         try:
-            super().__init__((host.strip("[]"), int(port)), Handler)
+            self.socket = listening_socket(host.strip("[]"), int(port), MOST_CONNECTIONS)
+            self.server_address = self.socket.getsockname()
         except OSError as error:
             raise TrimtabError(f"the webhook cannot listen on {settings.listen}: {error.strerror}") from error
 
@@ -83,8 +91,10 @@ class WebhookServer(ThreadingHTTPServer):
 
     def _tls(self) -> ssl.SSLContext:
         """Made for each connection, so that a renewed certificate needs no restart."""
+        if self._own:
+            return self._own.tls
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(self._settings.cert_file, self._settings.key_file, password="")
+        context.load_cert_chain(self._settings.cert_file or "", self._settings.key_file, password="")
         return context
 
 

@@ -156,7 +156,7 @@ def as_launched(snapshot: Snapshot, launched: Mapping[str, Workload]) -> Snapsho
 
 def choose(snapshot: Snapshot, steps: Sequence[MoveGroup], slots: Slots) -> list[Dispatch]:
     """`snapshot` is scoped to the goal and shows the moves in flight."""
-    placement = Placement(snapshot, making_room(move for step in steps for move in step.waiting))
+    placement = placement_for(snapshot, [move for step in steps for move in step.waiting])
     for step in steps:
         if step.begun:
             _reserve(placement, step.waiting)
@@ -186,8 +186,10 @@ def _with_new_downtime(snapshot: Snapshot, step: MoveGroup) -> Move | None:
     return next((move for move in waiting if known[move.workload].downtime), None)
 
 
-def making_room(moves: Iterable[Move]) -> set[str]:
-    return {move.workload for move in moves if move.purpose == "make-room"}
+def placement_for(snapshot: Snapshot, moves: Sequence[Move]) -> Placement:
+    """The planner gives each move a reason, so one without was written by a person."""
+    making_room = {move.workload for move in moves if move.purpose == "make-room"}
+    return Placement(snapshot, making_room, {move.workload for move in moves if not move.reason})
 
 
 def is_made(snapshot: Snapshot, move: Move) -> bool:
@@ -259,7 +261,7 @@ def _may_pass(
     partners = _partners(placement, step)
     if step.begun and any(move.workload in partners for move in running):
         return True  # the platform may have locked it to take it along
-    if refusal.kind not in ("limit", "ceiling", "rule"):
+    if refusal.kind not in ("limit", "ceiling", "rule", "passive"):
         return False
     targets = {move.target for move in step.waiting}
     near = any(move.workload in partners or targets & {move.source, move.target} for move in running)

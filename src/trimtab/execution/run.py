@@ -22,6 +22,7 @@ from trimtab.model.cause import Cause
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.run import NotMoved, RunEnd, RunNotice
+from trimtab.model.kinds.spread import Replicas
 from trimtab.model.load import spreads
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
@@ -145,13 +146,27 @@ class Run:
         if harm and not goal.only_drains:
             why = Cause(NotMoved.HELD_AFTER_HARM)
             snapshot = hold_where(snapshot, lambda one: None if one.node in nodes else why)
-        plan = propose(self._context, snapshot, goal)
+        plan = propose(self._context, self._without_second_evictions(snapshot, nodes), goal)
         if not is_whole:
             earlier = (entry for entry in self._plan.unresolved if entry.purpose != "drain")
             plan = replace(plan, unresolved=(*plan.undrained, *earlier))
         self._plan, self._ending.not_started = plan, ()
         self._tells_the_present = not plan.moves and (is_whole or self._tells_the_present)
         return plan
+
+    def _without_second_evictions(self, snapshot: Snapshot, to_empty: Collection[str]) -> Snapshot:
+        """A replacement has its predecessor's name, or is a pod of that owner which was not there before."""
+        moves = [one.move for one in self._in_flight.outcomes() if one.move.owner and one.state == "arrived"]
+        if not moves or self._first_snapshot is None:
+            return snapshot
+        evicted, owners = {move.workload for move in moves}, {move.owner for move in moves}
+        earlier, why = self._first_snapshot.workload_by_id.keys() - evicted, Cause(Replicas.ALREADY_REPLACED)
+        return hold_where(
+            snapshot,
+            lambda one: (
+                why if one.owner in owners and one.id not in earlier and one.node not in to_empty else None
+            ),
+        )
 
     def _must_drain(self) -> bool:
         """Only that goes on once a move has done harm."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from trimtab.execution.dispatch import groups_of, making_room, objection
+from trimtab.execution.dispatch import groups_of, objection, placement_for
 from trimtab.execution.errors import StalePlan
 from trimtab.execution.report import POWER
 from trimtab.model.cause import Cause, Reason
@@ -32,7 +32,7 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
         raise InputError("plan: inner: has moves for a second layer, and the config names only one cluster")
     _check_form(plan.waves, platform)
     snapshot = apply_goal(observed, plan.goal)
-    placement = Placement(snapshot, making_room(plan.moves))
+    placement = placement_for(snapshot, plan.moves)
     waves = tuple(
         tuple(_described(move, snapshot) for move in _grouped(wave, snapshot))
         for wave in _still_to_make(plan.waves, snapshot)

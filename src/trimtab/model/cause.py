@@ -33,6 +33,7 @@ CAUSE_KEYS = {
     **{
         key: f"{key}_cause"
         for key in (
+            "avoided",
             "hidden",
             "keep",
             "no_shutdown",

@@ -133,6 +133,8 @@ def _rule_problems(snapshot: Snapshot, rule: Rule, key: str) -> Iterator[str]:
                 yield f"{key}.{field}: there is no workload '{member}'"
     if rule.others and rule.kind not in ("apart", "near"):
         yield f"{key}.others: only an apart or near rule has them"
+    if rule.passive and rule.kind not in ("apart", "spread"):
+        yield f"{key}.passive: only an apart or spread rule can be"
     if isinstance(rule.nodes, str) and rule.nodes not in snapshot.node_sets:
         yield f"{key}.nodes: there is no node set '{rule.nodes}'"
 

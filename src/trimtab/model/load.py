@@ -42,11 +42,11 @@ def unmeasured_nodes(snapshot: Snapshot, mode: Mode) -> list[str]:
 
 def compared_loads(snapshot: Snapshot, mode: Mode, resource: str) -> dict[str, float]:
     """The loads that count towards spread."""
-    unmeasured = set(unmeasured_nodes(snapshot, mode))
+    left_out = {*unmeasured_nodes(snapshot, mode), *(node.name for node in snapshot.nodes if node.avoided)}
     return {
         name: load
         for name, load in loads(snapshot, mode, resource).items()
-        if load is not None and snapshot.node_by_name[name].state == "online" and name not in unmeasured
+        if load is not None and snapshot.node_by_name[name].state == "online" and name not in left_out
     }
 
 

@@ -23,6 +23,7 @@ NodeState = Literal["online", "maintenance", "cordoned", "offline"]
 Role = Literal["control-plane", "voter"]  # a voter counts towards its cluster's quorum
 
 DISK = "disk"  # the kind of a workload that moves between storages
+ARCHITECTURE = "architecture"  # the name of the pins that keep workloads on the CPU type that they run on
 STORAGES = "proxmox-storage"  # the platform whose workloads are disks
 SLOW_MOVE, BACKUP_MARGIN = (
     1.5,
@@ -96,6 +97,7 @@ class Node:
     keep: Reason | None = None  # the mark that asks for it not to be removed
     protections_unread: Reason | None = None  # why those two may be incomplete
     estimate: Mapping[str, Amount] | None = None  # of an unmeasured overhead, which a drain may go by
+    avoided: Reason | None = None  # why it is left out of spread, as another controller has plans for it
     failed: bool | None = None  # in a what-if: it is emptied by restarts, not by moves
 
     @property
@@ -128,6 +130,8 @@ class Pin:
     reason: Reason
     strict: bool = True  # otherwise a preference, which yields to a drain or an overload
     name: str = ""  # only a pin with a name can be relaxed; physical limits have none
+    passive: bool | None = None  # it calls for no move, and binds those that could be left out
+    guessed: bool | None = None  # the platform does not know of it, and may place the workload elsewhere
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -261,7 +265,8 @@ class Rule:
     min_domains: Annotated[int, Field(ge=1)] = 1  # with fewer, the emptiest counts as 0
     nodes: tuple[str, ...] | str | None = None  # those that a spread rule counts, or a node set
     relaxable: bool = True  # false where the platform itself enforces it
-    inferred: Literal["replicas", "role"] | None = None  # from what runs in the other layer
+    inferred: Literal["replicas", "role", "owner"] | None = None  # from the other layer, or a common owner
+    passive: bool | None = None  # as for a pin. If it is strict, it binds a drain too
 
     @property
     def members(self) -> tuple[str, ...]:

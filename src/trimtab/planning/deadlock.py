@@ -39,6 +39,8 @@ def break_deadlock(
             return Schedule([[step] for step in _steps(units, path)])
         placement.put(places)
         for index, unit in enumerate(units):
+            if known[unit[0]].owner and state[index] != homes[index]:  # its first move has replaced it
+                continue
             dearer = cost + sum(known[key].cost for key in unit)
             for node in nodes:
                 later = (*state[:index], node, *state[index + 1 :])

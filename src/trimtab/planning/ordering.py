@@ -140,6 +140,8 @@ class _WaveBuilder:
         return self._begin([fallback])
 
     def _detours(self, step: Step, wanted: set[str]) -> Iterator[Step]:
+        if any(self._snapshot.workload_by_id[key].owner for key in step.targets):
+            return  # a move replaces it, so it cannot make a second
         for node in sorted(self._snapshot.node_by_name, key=lambda name: name in wanted):
             targets = dict.fromkeys(step.targets, node)
             if node not in step.targets.values() and self._placement.group_refusal(targets) is None:

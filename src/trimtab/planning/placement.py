@@ -3,22 +3,26 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.kinds.planning import Held, NodeIs
-from trimtab.model.snapshot import Rule, Snapshot, Workload
+from trimtab.model.snapshot import Pin, Rule, Snapshot, Workload
 from trimtab.planning.rules.capacity import Occupancy, Shortage
 from trimtab.planning.rules.kinds import constraint_of
 from trimtab.planning.rules.mobility import is_drained, state_of, why_fixed
-from trimtab.planning.rules.node_affinity import pin_refusal
+from trimtab.planning.rules.node_affinity import forbids, has_lapsed, pin_refusal
+from trimtab.planning.rules.passive import must_move
 
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
     """Why a move may not begin."""
 
-    kind: Literal["gone", "moving", "immovable", "state", "pin", "limit", "ceiling", "rule"]
+    kind: Literal[
+        "gone", "moving", "immovable", "state", "pin", "limit", "ceiling", "rule", "passive", "guess"
+    ]
     reason: Reason
     shortage: Shortage | None = None
     rule: Rule | None = None
@@ -27,10 +31,15 @@ class Refusal:
 class Placement(Occupancy):
     """Where workloads are while moves begin and end. A moving workload holds room on both of its nodes."""
 
-    def __init__(self, snapshot: Snapshot, making_room: Container[str] = ()) -> None:
-        """Those `making_room` for a drain may fill a node as far as the drain itself."""
+    def __init__(
+        self, snapshot: Snapshot, making_room: Container[str] = (), by_hand: Container[str] = ()
+    ) -> None:
+        """Those `making_room` for a drain may fill a node as far as the drain itself.
+
+        Nothing passive binds those whose move a person has written `by_hand`.
+        """
         super().__init__(snapshot)
-        self._making_room = making_room
+        self._making_room, self._by_hand = making_room, by_hand
         self._unmeasured = snapshot.unmeasured
         self._node = {workload.id: workload.node for workload in snapshot.workloads}
         self._arriving: dict[str, str] = {}
@@ -99,20 +108,49 @@ class Placement(Occupancy):
         elif target in self._unmeasured:
             yield Refusal("state", Cause(NodeIs.LOAD_UNKNOWN, nodes=[target]))
         else:
-            if reason := pin_refusal(self.snapshot, workload, target):
-                yield Refusal("pin", reason)
-            for rule in self.rules_of(workload.id):
-                constraint = constraint_of(self.snapshot, rule)
-                if rule.strict and (
-                    reason := constraint.arrival_refusal(workload.id, target, self.node_of, self.bound_for)
-                ):
-                    yield Refusal("rule", reason, rule=rule)
+            yield from self._hard_objections(workload, target)
             if limits := [Refusal("limit", *each) for each in self.limits_passed(workload, target)]:
                 yield from limits
             elif node.ceilings:
                 for_drain = is_drained(self.snapshot, workload) or workload.id in self._making_room
                 for each in self.ceilings_passed(workload, node, for_drain=for_drain):
                     yield Refusal("ceiling", *each)
+            if workload.id not in self._by_hand:
+                yield from self._passive_objections(workload, target)
+
+    def _hard_objections(self, workload: Workload, target: str) -> Iterator[Refusal]:
+        if reason := pin_refusal(self.snapshot, workload, target):
+            yield Refusal("pin", reason)
+        for pin in workload.pins:
+            if pin.guessed and pin.strict and target not in self.snapshot.nodes_of(pin):
+                yield Refusal("guess", forbids(pin, target))
+        for rule in self.rules_of(workload.id):
+            if rule.strict and not rule.passive and (reason := self._arrival_refusal(rule, workload, target)):
+                yield Refusal("rule", reason, rule=rule)
+
+    def _passive_objections(self, workload: Workload, target: str) -> Iterator[Refusal]:
+        snapshot = self.snapshot
+        for pin in workload.pins:
+            is_left = pin.passive and target not in snapshot.nodes_of(pin)
+            if is_left and not has_lapsed(snapshot, workload, pin) and self.is_bound(workload, pin):
+                yield Refusal("passive", forbids(pin, target))
+        for rule in self.rules_of(workload.id):
+            crowding = self._arrival_refusal(rule, workload, target) if rule.passive else None
+            if crowding and self.is_bound(workload, rule):
+                yield Refusal("passive", crowding, rule=rule)
+                return  # that of its zone would only repeat that of its node
+
+    def is_bound(self, workload: Workload, constraint: Rule | Pin) -> bool:
+        """Whether no move of it may violate that."""
+        return constraint.strict or (bool(constraint.passive) and workload.id not in self._must_move)
+
+    @cached_property
+    def _must_move(self) -> set[str]:
+        return must_move(self.snapshot)
+
+    def _arrival_refusal(self, rule: Rule, workload: Workload, target: str) -> Cause | None:
+        constraint = constraint_of(self.snapshot, rule)
+        return constraint.arrival_refusal(workload.id, target, self.node_of, self.bound_for)
 
     def group_refusal(self, moves: Mapping[str, str]) -> Refusal | None:
         """Why these moves may not begin as one."""

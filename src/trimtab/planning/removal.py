@@ -8,10 +8,11 @@ from trimtab.model.cause import Cause, Named, Remedy
 from trimtab.model.goal import Fate, Goal
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.names import match_node
-from trimtab.model.snapshot import DaemonSet, Snapshot
+from trimtab.model.snapshot import ARCHITECTURE, DaemonSet, Snapshot
 from trimtab.planning.quorum import QUORUM, quorums_of, votes_of
 
 DAEMON_SETS = "daemonsets"  # as --relax names them
+REPLICAS = "replicas"  # and the rules that keep each owner's replicas spread
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -95,7 +96,14 @@ def allowances(snapshot: Snapshot, removal: Removal) -> list[Allowance]:
 
 def relaxable(snapshot: Snapshot) -> set[str]:
     inside = relaxable(snapshot.inner) if snapshot.inner else ()
-    return {QUORUM, DAEMON_SETS, *(quorum.name for quorum in quorums_of(snapshot)), *inside}
+    return {
+        QUORUM,
+        DAEMON_SETS,
+        REPLICAS,
+        ARCHITECTURE,
+        *(quorum.name for quorum in quorums_of(snapshot)),
+        *inside,
+    }
 
 
 def _contents(snapshot: Snapshot, nodes: tuple[str, ...]) -> Iterator[Cause]:

@@ -14,8 +14,9 @@ from trimtab.model.snapshot import Node, Pin, Snapshot, Workload
 from trimtab.model.wording import listed, suggestion
 from trimtab.planning.ceilings import ceilings_for
 from trimtab.planning.placement import Placement
-from trimtab.planning.removal import relaxable
+from trimtab.planning.removal import REPLICAS, relaxable
 from trimtab.planning.rules.mobility import is_drained
+from trimtab.planning.rules.passive import binding_drains
 
 
 def apply_goal(snapshot: Snapshot, goal: Goal) -> Snapshot:
@@ -25,7 +26,7 @@ def apply_goal(snapshot: Snapshot, goal: Goal) -> Snapshot:
             node.put_in_maintenance("") if node.name in draining else node for node in snapshot.nodes
         )
         snapshot = replace(snapshot, nodes=nodes)
-        snapshot = _only_harmless_leave(snapshot, draining) if goal.only_saves else snapshot
+        snapshot = binding_drains(_only_harmless_leave(snapshot, draining)) if goal.only_saves else snapshot
     if (goal.drain or goal.bring_back) and not goal.only_saves:
         snapshot = _by_estimates(snapshot, goal)
     snapshot = ceilings_for(snapshot, goal)
@@ -131,7 +132,11 @@ def _with_soft_rules(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
     for rule in snapshot.rules:
         if rule.name in names and not rule.relaxable:
             raise InputError(f"rule {rule.name} cannot be relaxed: the cluster itself enforces it")
-    rules = tuple(replace(rule, strict=False) if rule.name in names else rule for rule in snapshot.rules)
+    rules = tuple(
+        replace(rule, strict=False) if rule.name in names else rule
+        for rule in snapshot.rules
+        if not (rule.inferred == "owner" and REPLICAS in names) and not (rule.passive and rule.name in names)
+    )
     # A pin may stand for a risk to the workload, which nobody is to run just to make room for another.
     placement = Placement(snapshot)
     pressed = {

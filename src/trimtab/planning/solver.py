@@ -1,6 +1,6 @@
 """Finds a placement whose moves have a safe order, in rounds, until planning again would find nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from trimtab.model.goal import Goal, Hold
@@ -146,13 +146,27 @@ def _rank(judge: Problem, schedule: Schedule) -> tuple[float, int, float]:
 
 def solve(snapshot: Snapshot, goal: Goal, effort: Effort) -> SolverResult:
     """`snapshot` is scoped to the goal."""
-    first = latest = _round_under_ceilings(snapshot, goal, effort)
+    first = _round_under_ceilings(snapshot, goal, effort)
+    result = _with_later_rounds(snapshot, goal, effort, first, ())
+    replaced = {each.id for each in snapshot.workloads if each.owner}  # by a move, so they make only one
+    moved = [key for step in result.schedule.steps for key in step.targets if key in replaced]
+    if len(moved) > len(set(moved)):
+        return _with_later_rounds(snapshot, goal, effort, first, replaced)
+    return result
+
+
+def _with_later_rounds(
+    snapshot: Snapshot, goal: Goal, effort: Effort, first: SolverResult, only_once: Collection[str]
+) -> SolverResult:
+    latest = first
     waves, destinations = list(first.schedule.waves), first.schedule.destinations
     for _ in range(MOST_ROUNDS):
         if latest.complete or latest.over_budget or effort.hurried or not latest.schedule.waves:
             break
         # This is exactly the search that the user's next plan would run.
-        latest = _round_under_ceilings(snapshot.with_placement(destinations), goal, effort)
+        placed = snapshot.with_placement(destinations)
+        placed = with_held(placed, destinations.keys() & only_once) if only_once else placed
+        latest = _round_under_ceilings(placed, goal, effort)
         waves += latest.schedule.waves
         destinations |= latest.schedule.destinations
     schedule = Schedule(waves)

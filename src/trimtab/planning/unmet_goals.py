@@ -38,7 +38,7 @@ def findings(placement: Placement, goal: Goal) -> Iterator[Finding]:
             reason = over_limit(node.name, overrun)
             yield Finding(Unresolved(node=node.name, reason=reason, purpose="relieve"), overrun)
     for rule in snapshot.rules:
-        if breach(snapshot, rule, placement.node_of):
+        if not rule.passive and breach(snapshot, rule, placement.node_of):
             reason = violation(placement, rule)
             yield Finding(Unresolved(rule=rule.name, reason=reason, purpose="repair"), rule)
     for workload in snapshot.workloads:

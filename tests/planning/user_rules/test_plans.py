@@ -245,8 +245,8 @@ def test_the_rules_of_pods_are_listed():
     rows.add("gpu", "ab", {"nodeSelector": {HOSTNAME: "a"}})
     rows.add("edge", "ab", apart(term("edge", HOSTNAME)))
     found = rules_in_force(snapshot_of(rows.reading(), Settings()))
-    assert {rule.source for rule in found} == {"kubernetes"}
-    assert [(rule.kind, len(rule.guests), rule.holds) for rule in found] == [
-        ("anti-affinity", 2, True),
-        ("node-affinity", 2, False),
+    assert [(rule.source, rule.kind, len(rule.guests), rule.holds) for rule in found] == [
+        ("kubernetes", "anti-affinity", 2, True),
+        ("inferred", "spread", 4, True),
+        ("kubernetes", "node-affinity", 2, False),
     ]

@@ -80,8 +80,8 @@ def test_pod_counts_extended_resources_and_host_ports_limit_arrivals():
 
 def test_a_node_that_is_over_its_requests_takes_nothing_and_loses_nothing():
     rows = Rows("a", "b")
-    rows.add("large", "aa", {"containers": [container(memory="10Gi")]})
-    rows.add("web", "bb")
+    rows.add("large", "aab", {"containers": [container(memory="10Gi")]})
+    rows.add("web", "b")
     assert (rows.open_to("web-0"), problems(rows)) == ("", [])
 
 
@@ -108,11 +108,11 @@ def test_selectors_and_node_affinity(spec, nodes):
 @pytest.mark.parametrize(
     ("toleration", "nodes"),
     [
-        ({"key": "other", "operator": "Exists"}, "d"),
+        ({"key": "other", "operator": "Exists"}, ""),
         ({"key": "gpu", "value": "yes"}, "bcd"),
-        ({"key": "gpu", "value": "no"}, "d"),
-        ({"operator": "Exists", "effect": "NoSchedule"}, "bd"),
-        ({"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 60}, "d"),
+        ({"key": "gpu", "value": "no"}, ""),
+        ({"operator": "Exists", "effect": "NoSchedule"}, "b"),
+        ({"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 60}, ""),
     ],
 )
 def test_taints(toleration, nodes):
@@ -143,7 +143,7 @@ def test_node_states():
     rows.node("ours", annotations={marks.DRAIN: "{}"}, unschedulable=True)
     rows.node("uncordoned", annotations={marks.DRAIN: "{}"})
     rows.node("steered", taints=[taint(marks.STEERING_TAINT, "PreferNoSchedule")])
-    rows.node("doomed", taints=[taint("DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule")])
+    rows.node("doomed", taints=[taint("ToBeDeletedByClusterAutoscaler")])
     rows.node("dedicated", taints=[taint("gpu")])
     snapshot = rows.snapshot(nodes={"maintenance": "listed,lsted", "ignore": "ign*"})
     states = {

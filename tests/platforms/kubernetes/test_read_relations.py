@@ -6,14 +6,14 @@ from trimtab.planning.problems import open_problems
 def test_anti_affinity_to_itself_is_a_plain_rule_that_cannot_be_relaxed():
     rows = Rows(*"abc")
     rows.add("web", "ab", apart(term("web")))
-    [rule] = rows.snapshot().rules
+    [rule] = (each for each in rows.snapshot().rules if each.strict)
     assert (rule.is_plain, rule.topology, rule.relaxable, rows.open_to("web-0")) == (True, None, False, "c")
 
 
 def test_anti_affinity_bars_both_sides_and_not_the_others_among_themselves():
     rows = Rows(a="1", b="1", c="2", d="3", e="4")
     rows.add("db", "a", apart(term("web", ZONE)))
-    rows.add("web", "cd")
+    rows.add("web", "ccd")
     assert (rows.open_to("db-0"), rows.open_to("web-0")) == ("be", "de")
 
 
@@ -80,7 +80,8 @@ def test_affinity_that_no_rule_can_state_is_a_pin():
     rows.add("client", "a", near(term("agent")))
     rows.add("agent", "ac", kind="DaemonSet")
     assert [rows.open_to(f"{app}-0") for app in ("flock", "lonely", "client")] == ["b", "", "c"]
-    assert open_problems(rows.snapshot(), Goal(balance=())) == []
+    [heaped] = open_problems(rows.snapshot(), Goal(balance=()))  # it asks for one zone, not for one node
+    assert heaped.rule == "default/Deployment/flock:heaped"
 
 
 def test_spread_counts_the_domains_that_the_scheduler_counts():

@@ -182,7 +182,8 @@ class Constraints:
             pins = (pin for pin in workload.pins if pin.name != self._relaxed)
         for pin in pins:
             nodes = self.cluster.among(pin.nodes)
-            if pin.strict or (self._soft and (nodes & home).any()):
+            is_kept = self._soft or (pin.passive and self.cluster.placement.is_bound(workload, pin))
+            if pin.strict or (is_kept and (nodes & home).any()):
                 yield NodeConstraint(workload, nodes | home, pin.reason, pin)
 
     def reach(self, workload: Workload) -> Flags:

@@ -8,6 +8,7 @@ from typing import get_args
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.planning import Barred, Motive
+from trimtab.model.kinds.spread import Replicas
 from trimtab.model.load import compared_loads
 from trimtab.model.plan import Move, Purpose
 from trimtab.model.snapshot import DISK, Node, Snapshot, Workload
@@ -53,7 +54,11 @@ class Reasons:
             if not rule.strict and breach(snapshot, rule, self._node_after) > breach(
                 snapshot, rule, self._placement.node_of
             ):
-                yield Cause(Motive.VIOLATES_SOFT_RULE, rule=rule.name)
+                yield (
+                    Cause(Replicas.CROWDS, rule=rule.name)
+                    if rule.passive and not rule.others
+                    else Cause(Motive.VIOLATES_SOFT_RULE, rule=rule.name)
+                )
 
     def _candidates(self, workload: Workload) -> Iterator[Explained]:
         if self._node_after(workload.id) == workload.node:
@@ -91,7 +96,7 @@ class Reasons:
         before = self._placement.node_of
         for rule in self._placement.rules_of(workload.id) if self._goal.repair_rules else ():
             constraint = constraint_of(self._snapshot, rule)
-            is_lessened = constraint.breach(self._node_after) < constraint.breach(before)
+            is_lessened = not rule.passive and constraint.breach(self._node_after) < constraint.breach(before)
             if is_lessened and (motive := constraint.repair_motive(workload.id, before, self._destinations)):
                 yield "repair", motive
 

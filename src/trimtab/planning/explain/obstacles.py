@@ -158,7 +158,7 @@ class ObstacleFinder:
         for member in members:
             for rule in placement.rules_of(member.id):
                 movers[id(rule)].append(member.id)
-                if rule.strict and not is_provable(rule):
+                if placement.is_bound(member, rule) and not is_provable(rule):
                     unprovable[id(rule)] = rule
         for rule in (*self._constraints.rules_of(members), *unprovable.values()):
             if not binds_to_one_node(rule):

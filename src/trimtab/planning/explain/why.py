@@ -143,6 +143,8 @@ class Alternatives:
             )
 
         for rule in (rule for key in sorted(own) for rule in self._placement.rules_of(key)):
+            if rule.passive and node == self._home:
+                continue
             if rule.strict == strict and breach_on(node, rule) > breach_on(self._chosen, rule):
                 yield Cause(Barred.WOULD_VIOLATE, rule=rule.name)
 

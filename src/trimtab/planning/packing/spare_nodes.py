@@ -17,6 +17,7 @@ from trimtab.planning.packing.packer import RoomiestFirst, room_to_leave
 from trimtab.planning.packing.problem import PackingProblem, Room
 from trimtab.planning.removal import Allowance
 from trimtab.planning.rules.node_affinity import pins_of
+from trimtab.planning.rules.passive import binding_drains
 from trimtab.planning.search.arrays import Flags, Floats, Ints
 
 Nodes = tuple[str, ...]
@@ -48,7 +49,8 @@ class Picker:
         """`snapshot` is scoped to the goal."""
         self._snapshot, self._failover = snapshot, goal.failover
         self._closed = tuple(node.name for node in snapshot.nodes if node.state == "maintenance")
-        self.room = room_to_leave(with_ceilings_as_limits(with_fill_limits(snapshot, goal), "drain"))
+        bound = binding_drains(snapshot) if goal.only_saves else snapshot
+        self.room = room_to_leave(with_ceilings_as_limits(with_fill_limits(bound, goal), "drain"))
         self.sums = Sums(self.room, self._closed)
         self._reserve = Sums(Room(snapshot), self._closed) if goal.failover else None
         self._havens = self._pinned_sets()

@@ -127,6 +127,8 @@ class AntiAffinityToOthers(_Separation):
         domain = self.domain(target)
         if all(domain in self.open_domains([mover], node_of) for node_of in (later, now)):
             return None
+        if self.rule.passive and domain == self.domain(now(mover)):
+            return None
         return Cause(
             Barred.ANTI_AFFINITY,
             rule=self.rule.name,

@@ -167,4 +167,5 @@ def names_of(snapshot: Snapshot, keys: Iterable[str]) -> list[Named]:
 def relaxation(constraint: Rule | Pin) -> list[Remedy]:
     """The remedy that makes a hard constraint soft, if there is one."""
     may_relax = constraint.relaxable if isinstance(constraint, Rule) else bool(constraint.name)
-    return [Remedy("search.relax", constraint.name)] if may_relax and constraint.strict else []
+    is_hard = constraint.strict and not constraint.passive
+    return [Remedy("search.relax", constraint.name)] if may_relax and is_hard else []

@@ -6,6 +6,7 @@ from trimtab.model.snapshot import Rule, Snapshot
 from trimtab.planning.rules.affinity import AffinityToOthers, GroupAffinity
 from trimtab.planning.rules.anti_affinity import AntiAffinityToOthers, GroupAntiAffinity
 from trimtab.planning.rules.constraint import Constraint, NodeOf
+from trimtab.planning.rules.even_spread import EvenSpread, PassiveAntiAffinity
 from trimtab.planning.rules.topology_spread import TopologySpread
 
 # By a rule's kind, and whether it names `others`.
@@ -17,9 +18,12 @@ KINDS: Mapping[tuple[str, bool], type[Constraint]] = {
     ("near", True): AffinityToOthers,
     ("spread", False): TopologySpread,
 }
+PASSIVE_KINDS: Mapping[str, type[EvenSpread]] = {"spread": EvenSpread, "apart": PassiveAntiAffinity}
 
 
 def kind_of(rule: Rule) -> type[Constraint]:
+    if rule.passive and not rule.others:
+        return PASSIVE_KINDS[rule.kind]
     return KINDS[rule.kind, bool(rule.others)]
 
 

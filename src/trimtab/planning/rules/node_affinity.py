@@ -21,9 +21,14 @@ def pins_of(workload: Workload) -> Iterator[Pin]:
         yield Pin(nodes=nodes, reason=reason)
 
 
+def has_lapsed(snapshot: Snapshot, workload: Workload, pin: Pin) -> bool:
+    """A passive pin that a drain has broken does not call the workload back."""
+    return bool(pin.passive) and workload.node not in snapshot.nodes_of(pin)
+
+
 def unmet_pin(snapshot: Snapshot, workload: Workload, node: str, *, strict: bool) -> Pin | None:
-    pins = (pin for pin in pins_of(workload) if pin.strict == strict)
-    return next((pin for pin in pins if node not in snapshot.nodes_of(pin)), None)
+    unmet = (pin for pin in pins_of(workload) if pin.strict == strict and node not in snapshot.nodes_of(pin))
+    return next((pin for pin in unmet if not has_lapsed(snapshot, workload, pin)), None)
 
 
 def misplacement(pin: Pin, node: str) -> Cause:
@@ -31,6 +36,10 @@ def misplacement(pin: Pin, node: str) -> Cause:
 
 
 def pin_refusal(snapshot: Snapshot, workload: Workload, target: str) -> Cause | None:
-    if pin := unmet_pin(snapshot, workload, target, strict=True):
-        return Cause(Barred.PIN_FORBIDS, pin.reason, nodes=[target], remedies=relaxation(pin))
-    return None
+    """By the first of the pins that are neither passive nor guessed."""
+    hard = (pin for pin in pins_of(workload) if pin.strict and not (pin.passive or pin.guessed))
+    return next((forbids(pin, target) for pin in hard if target not in snapshot.nodes_of(pin)), None)
+
+
+def forbids(pin: Pin, target: str) -> Cause:
+    return Cause(Barred.PIN_FORBIDS, pin.reason, nodes=[target], remedies=relaxation(pin))

@@ -22,6 +22,7 @@ SWEEPS_PER_MOVE = 120
 LEAST_WEIGHT, FIRST_WEIGHT = 0.3, 1.5  # of the mean price in the relaxation, and of a node's own
 CLOSE_ENOUGH = 1.001  # to the lower bound
 LEAST_PRICE = 0.05
+MOST_TARGETS = 8
 ROUNDING = 1e-3  # of a move: more than the error of the relaxation
 
 
@@ -32,16 +33,26 @@ def largest_first(problem: Problem, start: Ints, allowed: Shortfall) -> Ints | N
     terms, where, load = Terms(problem, [], allowed), start.copy(), problem.load(start)
     size, capacity = problem.size[:, 0], problem.capacity[:, 0]
     compared = np.flatnonzero(capacity > 0)
-    free = np.flatnonzero(problem.movable & ~problem.rules.has_rule & (start == problem.home) & (size > 0))
+    rules = problem.rules
+    free = np.flatnonzero(problem.movable & ~rules.has_active_rule & (start == problem.home) & (size > 0))
     free = free[np.lexsort((-size[free], start[free]))]
     starts = starts_of(start[free], len(capacity))
     while np.ptp(shares := load[compared, 0] / capacity[compared]) > problem.width[0]:
-        source, target = compared[shares.argmax()], compared[shares.argmin()]
-        units = free[starts[source] : starts[source + 1]]
-        narrows = problem.arrival_size[units, 0] < np.ptp(shares) * capacity[[source, target]].min()
-        fits = (load[target] + problem.arrival_size[units] <= problem.limit[target]).all(axis=1)
-        permitted = terms.price(units, np.full_like(units, target)) < np.inf
-        if not len(units := units[narrows & fits & permitted & (where[units] == source)]):
+        source, census = compared[shares.argmax()], rules.census(where) if rules.count else None
+        residents = free[starts[source] : starts[source + 1]]
+        residents = residents[where[residents] == source]
+        # A rule may keep them all off the emptiest node, as that of their zone does.
+        for place in shares.argsort(kind="stable")[: MOST_TARGETS if census else 1]:
+            target, gap = compared[place], shares.max() - shares[place]
+            narrows = problem.arrival_size[residents, 0] < gap * capacity[[source, target]].min()
+            fits = (load[target] + problem.arrival_size[residents] <= problem.limit[target]).all(axis=1)
+            permitted = terms.price(residents, targets := np.full_like(residents, target)) < np.inf
+            if census:
+                position, _, change = rules.changes(census, residents, targets)
+                permitted[position[change > 0]] = False
+            if len(units := residents[narrows & fits & permitted]):
+                break
+        else:
             return None
         where[units[0]] = target
         load[source] -= problem.size[units[0]]
@@ -80,8 +91,11 @@ def cheapest_balance(
 
     if is_open() and is_tiny(problem):
         exact = solve_exactly(problem, start, allowed, effort)
-        lower_bound = max(lower_bound, exact.lower_bound)
         found += [] if exact.where is None else [exact.where]
+        if not problem.rules.levels:
+            lower_bound = max(lower_bound, exact.lower_bound)
+        elif found or exact.lower_bound == np.inf:  # levels ask more than their rules, so they prove nothing
+            return BalanceResult(min(found, key=problem.cost_of, default=None), lower_bound)
     # The band drifts, so it never comes to rest on the one load that a width of 0 allows.
     if is_open() and problem.width.all():
         annealed = _anneal(problem, start, allowed, relaxation, effort, thoroughness)

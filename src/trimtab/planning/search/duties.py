@@ -50,8 +50,8 @@ def misfit(problem: Problem, units: Ints, nodes: Ints) -> Floats:
 
 def rule_aims(problem: Problem) -> Floats:
     """The breach that each rule is to be brought down to."""
-    return problem.rules.at_home * (not problem.goal.repair_rules)
+    return np.where(problem.rules.passive | (not problem.goal.repair_rules), problem.rules.at_home, 0.0)
 
 
 def rule_prices(problem: Problem) -> Floats:
-    return np.where(problem.rules.strict, HARD, SOFT)
+    return np.where(problem.rules.strict, HARD, SOFT * problem.rules.weight)

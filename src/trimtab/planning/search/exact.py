@@ -50,6 +50,7 @@ def _solve(problem: Problem, start: Ints, allowed: Shortfall, effort: Effort, li
         program.keep_within(_sizes(problem, dimension), room[:, dimension])
     _bands(program, problem)
     _rules(program, problem, allowed)
+    _levels(program, problem)
     solution = program.solve(
         effort, 0.5, mip_max_nodes=MOST_BRANCHES, mip_rel_gap=0.0, mip_feasibility_tolerance=1e-9
     )
@@ -91,3 +92,16 @@ def _rules(program: AssignmentProgram, problem: Problem, allowed: Shortfall) -> 
             program.cap_domains(
                 units, rules.heads[entries], domain, np.full(domain.max() + 1, rules.most[rule])
             )
+
+
+def _levels(program: AssignmentProgram, problem: Problem) -> None:
+    rules = problem.rules
+    if rules.levels is None:
+        return
+    for rule in np.flatnonzero(rules.levels.applies):
+        entries, domain = np.flatnonzero(rules.rule == rule), rules.domains[rules.topology[rule]]
+        room, kept = rules.levels.bounds(rule * len(domain) + np.arange(domain.max() + 1))
+        heads = np.bincount(rules.unit[entries], rules.heads[entries], len(problem.home))[:, None]
+        stays = domain[problem.home][:, None] == domain
+        program.add_up(program.rows(-np.inf, room)[domain], heads * ~stays)
+        program.add_up(program.rows(kept, np.inf)[domain], heads * stays)

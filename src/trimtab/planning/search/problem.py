@@ -1,7 +1,7 @@
 """A snapshot and a goal as arrays. A unit is a workload, or several on one node that stay together."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from heapq import nlargest
@@ -15,7 +15,8 @@ from trimtab.planning.rules.capacity import SLACK, Dimension, demand, limited_di
 from trimtab.planning.rules.groups import resident_groups
 from trimtab.planning.rules.growth import USED_MEMORY, have_moved, linear_growth, margin
 from trimtab.planning.rules.mobility import why_held
-from trimtab.planning.rules.node_affinity import pins_of
+from trimtab.planning.rules.node_affinity import has_lapsed, pins_of
+from trimtab.planning.rules.passive import must_move
 from trimtab.planning.search.arrays import Flags, Floats, Ints, ints, look_up, starts_of, sums_by
 from trimtab.planning.search.rule_table import RuleTable
 
@@ -169,7 +170,8 @@ def build_problem(snapshot: Snapshot, goal: Goal, *, split_soft_groups: bool = F
 
     # Even with balancing off, what has to move should go where memory is free.
     resources = goal.balance or ("memory",)
-    capacities = {name: [node.capacity.get(name, 0.0) for node in nodes] * is_open for name in resources}
+    compared = is_open & np.array([not node.avoided for node in nodes], dtype=bool)
+    capacities = {name: [node.capacity.get(name, 0.0) for node in nodes] * compared for name in resources}
     balanced = [(goal.mode, name) for name, amounts in capacities.items() if np.count_nonzero(amounts) > 1]
     dimensions = list(dict.fromkeys(balanced + limited_dimensions(snapshot)))
     demands = _demands(snapshot.once_arrived().workloads if snapshot.has_growth else workloads, dimensions)
@@ -182,6 +184,10 @@ def build_problem(snapshot: Snapshot, goal: Goal, *, split_soft_groups: bool = F
     unit_by_id = dict(zip(snapshot.workload_by_id, unit_of.tolist(), strict=True))
 
     costs = [workload.cost for workload in workloads]
+    pins = (pin for each in workloads for pin in each.pins)
+    has_passive = any(rule.passive for rule in snapshot.rules) or any(pin.passive for pin in pins)
+    unbound = must_move(snapshot) if has_passive else set()
+    allowed, preferred = _node_sets(snapshot, unit_of, units, unbound, is_open)
     problem = Problem(
         goal=goal,
         snapshot=snapshot,
@@ -191,15 +197,15 @@ def build_problem(snapshot: Snapshot, goal: Goal, *, split_soft_groups: bool = F
         heads=np.bincount(unit_of, minlength=units).astype(float),
         size=size / scale,
         movable=np.bincount(unit_of, fixed, units) == 0,
-        allowed=_node_sets(snapshot, unit_of, units, strict=True),
-        preferred=_node_sets(snapshot, unit_of, units, strict=False),
+        allowed=allowed,
+        preferred=preferred,
         overhead=np.array(overhead).reshape(len(nodes), len(dimensions)) / scale,
         limit=_limits(snapshot, dimensions) / scale,
         capacity=capacity / scale[: len(balanced)],
         width=np.full(len(balanced), goal.tolerance / 100 if goal.balance else ANY_SPREAD),
         open=is_open,
         draining=np.array([node.state == "maintenance" for node in nodes], dtype=bool),
-        rules=RuleTable(snapshot, unit_by_id, home),
+        rules=RuleTable(snapshot, unit_by_id, home, set(compress(unit_by_id, fixed)), unbound),
         budget=_budget(goal, costs),
     )
     return _with_growth(problem, dimensions, scale) if snapshot.has_growth else problem
@@ -274,20 +280,26 @@ def _limits(snapshot: Snapshot, dimensions: Sequence[Dimension]) -> Floats:
     return np.array(list(rows.values())).reshape(len(rows), len(dimensions))
 
 
-def _node_sets(snapshot: Snapshot, unit_of: Ints, units: int, *, strict: bool) -> AllowedNodes:
+def _node_sets(
+    snapshot: Snapshot, unit_of: Ints, units: int, unbound: Container[str], is_open: Flags
+) -> tuple[AllowedNodes, AllowedNodes]:
+    """Those allowed, and those preferred. Passive pins are only preferences of the `unbound` workloads."""
     number = {node.name: index for index, node in enumerate(snapshot.nodes)}
 
     @cache
     def numbers(nodes: tuple[str, ...] | str) -> frozenset[int]:
         return frozenset(number[name] for name in snapshot.node_set(nodes) if name in number)
 
-    common = cache(frozenset[int].intersection)
-    sets: dict[int, frozenset[int]] = {}
+    common, usable = cache(frozenset[int].intersection), frozenset(np.flatnonzero(is_open).tolist())
+    allowed: dict[int, frozenset[int]] = {}
+    preferred: dict[int, frozenset[int]] = {}
     for unit, workload in zip(unit_of.tolist(), snapshot.workloads, strict=True):
-        if workload.pins or workload.allowed_nodes is not None:
-            for pin in pins_of(workload):
-                if pin.strict == strict:
-                    sets[unit] = (
-                        common(sets[unit], numbers(pin.nodes)) if unit in sets else numbers(pin.nodes)
-                    )
-    return AllowedNodes(sets, units, len(number))
+        for pin in pins_of(workload) if workload.pins or workload.allowed_nodes is not None else ():
+            yields = pin.passive and not pin.strict and workload.id in unbound
+            sets = allowed if pin.strict or (pin.passive and not yields) else preferred
+            nodes = common(sets[unit], numbers(pin.nodes)) if unit in sets else numbers(pin.nodes)
+            # One that cannot be kept must not take the others with it.
+            is_lost = yields and common(nodes, usable).isdisjoint(allowed.get(unit, usable))
+            if not (is_lost or has_lapsed(snapshot, workload, pin)):
+                sets[unit] = nodes
+    return AllowedNodes(allowed, units, len(number)), AllowedNodes(preferred, units, len(number))

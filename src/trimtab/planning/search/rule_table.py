@@ -1,13 +1,13 @@
 """Rules as arrays: how badly each is violated, and what a move would change about that."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trimtab.model.snapshot import Rule, Snapshot
-from trimtab.planning.rules.kinds import constraint_of, is_provable
+from trimtab.planning.rules.kinds import PASSIVE_KINDS, constraint_of, is_provable
 from trimtab.planning.search.arrays import Flags, Floats, Ints, expand, ints, look_up, starts_of, sums
 
 # A tally is what an entry brings to a domain, or a domain holds. It has one row for each of these.
@@ -41,6 +41,35 @@ class Skews:
         return change
 
 
+class Levels:
+    """The form of an EvenSpread that must hold: domains fill up to an even share, and empty to one below it.
+
+    That asks a little more than the rule does, and so the moves keep the rule in whatever order they come.
+    """
+
+    def __init__(self, share: Floats, keys: Ints, tally: Floats, going: Flags, nodes: int) -> None:
+        """`share` is by rule, and 0 for other kinds. The rest is by cell at home. OTHERS are not bound."""
+        rule = keys // nodes
+        self._share, self._keys, self._nodes = share, keys, nodes
+        self._room = np.maximum(share[rule] - tally[HEADS] - tally[OTHERS], 0)
+        self._kept = np.clip(share[rule] - 1, 0, tally[HEADS]) * ~going
+        self.kept: Floats = np.bincount(rule, self._kept, len(share)).astype(float)
+        self.applies: Flags = share > 0
+
+    def bounds(self, keys: Ints) -> Floats:
+        """For each of these cells: how many may come, and how many must stay."""
+        cell, found = look_up(self._keys, keys)
+        room = np.where(found, self._room[cell], self._share[keys // self._nodes])
+        return np.array([room, self._kept[cell] * found])
+
+    @staticmethod
+    def breach(tally: Floats, bounds: Floats) -> Floats:
+        """What each cell adds to `kept`."""
+        stayers = tally[HEADS] - tally[NEWCOMERS]
+        added: Floats = np.maximum(tally[NEWCOMERS] - bounds[0], 0) - np.minimum(stayers, bounds[1])
+        return added
+
+
 @dataclass(frozen=True)
 class DomainCounts:
     """One placement, by cell: each rule and domain that has any member."""
@@ -57,8 +86,23 @@ class DomainCounts:
 class RuleTable:
     """An entry is one unit's place in one rule. Entries are sorted by unit."""
 
-    def __init__(self, snapshot: Snapshot, unit_of: Mapping[str, int], home: Ints) -> None:
-        rules = [rule for rule in snapshot.rules if _can_be_violated(rule, unit_of)]
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        unit_of: Mapping[str, int],
+        home: Ints,
+        fixed: Container[str] = (),
+        unbound: Container[str] = (),
+    ) -> None:
+        """Passive rules that are not strict only put a price on the moves of the `unbound` workloads."""
+        forms = [
+            (form, rule)
+            for rule in snapshot.rules
+            if _can_be_violated(rule, unit_of)
+            and not (rule.passive and all(key in fixed for key in rule.members))
+            for form in (_passive_forms(rule, unbound) if rule.passive else (rule,))
+        ]
+        rules = [form for form, _ in forms]
         entries = sorted(
             entry for number, rule in enumerate(rules) for entry in _entries(rule, number, unit_of)
         )
@@ -71,10 +115,16 @@ class RuleTable:
         kinds = np.array([rule.kind for rule in rules], dtype=str)
         self.together, self._near, self._spread = (kinds == kind for kind in ("together", "near", "spread"))
         self.plain = np.array([is_provable(rule) for rule in rules], dtype=bool)
-        self._all_plain = bool(self.plain.all())
+        self._related = np.array([bool(rule.others) for _, rule in forms], dtype=bool) | ~(
+            self.together | (kinds == "apart")
+        )
+        self._any_related = bool(self._related.any())
+        self.passive = np.array([bool(rule.passive) for rule in rules], dtype=bool)
+        self.has_active_rule: Flags = np.bincount(self.unit, ~self.passive[self.rule], len(home)) > 0
+        self.weight: Floats = np.array([_weight(rule) for _, rule in forms], dtype=float)
         self.strict = np.array([rule.strict for rule in rules], dtype=bool)
         self.most = ints([rule.max_skew if rule.kind == "spread" else rule.max_per_domain for rule in rules])
-        self._members = np.bincount(self.rule, self.heads, self.count)
+        self._members = np.maximum(np.bincount(self.rule, self.heads, self.count), 1)
 
         self._by_rule, self._rule_starts = (
             self.unit[self.rule.argsort(kind="stable")],
@@ -96,6 +146,10 @@ class RuleTable:
         self._counted = ints([counted for _, counted in tables])[self.topology]
         self._too_few = self._counted < ints([rule.min_domains for rule in rules])
         self.home_domain = self.domains[self.topology[self.rule], home[self.unit]]
+        even = {row: rule for row, (form, rule) in enumerate(forms) if _is_level(form, rule)}
+        self.levels = self._find_levels(snapshot, even, home) if even else None
+        # What each entry adds to the newcomers of a domain that is not its own.
+        self._arriving = self.heads + others * self._related[self.rule]
 
         # Joining a domain against a strict rule is never allowed, so it must score worse than the start did.
         self._trespass = np.zeros(self.count)
@@ -106,13 +160,17 @@ class RuleTable:
         domain = self.domains[self.topology[self.rule], where[self.unit]]
         keys, cell = np.unique(self.rule * self._nodes + domain, return_inverse=True)
         brought = self._tally.copy()
-        brought[NEWCOMERS] = domain != self.home_domain
+        brought[NEWCOMERS] = (domain != self.home_domain) * self._arriving
         tally = np.array([sums(cell, row) for row in brought])
         rule = keys // self._nodes
-        share = self._share(rule, tally)
-        on_leaving = self._share(self.rule, tally.take(cell, axis=1) - brought) - share[cell]
+        bounds = self.levels.bounds(keys) if self.levels else None
+        share = self._share(rule, tally, bounds)
+        bounds = None if bounds is None else bounds.take(cell, axis=1)
+        on_leaving = self._share(self.rule, tally.take(cell, axis=1) - brought, bounds) - share[cell]
         breach, skews = np.bincount(rule, share, self.count) - self.together, None
-        if not self._all_plain and self._spread.any():
+        if self.levels:
+            breach += self.levels.kept
+        if self._any_related and self._spread.any():
             counted = self._spread[rule] & (keys % self._nodes < self._counted[rule])
             skews = Skews(rule[counted], tally[HEADS, counted], self._counted, self._too_few, self.most)
             breach += skews.breach
@@ -123,10 +181,12 @@ class RuleTable:
         position, entry = expand(self.starts, units)
         rule = self.rule[entry]
         domain = self.domains[self.topology[rule], targets[position]]
-        cell, found = look_up(census.keys, rule * self._nodes + domain)
+        cell, found = look_up(census.keys, keys := rule * self._nodes + domain)
         there, brought = census.tally.take(cell, axis=1) * found, self._tally.take(entry, axis=1)
-        brought[NEWCOMERS] = domain != self.home_domain[entry]
-        change = census.on_leaving[entry] + self._share(rule, there + brought) - self._share(rule, there)
+        brought[NEWCOMERS] = (domain != self.home_domain[entry]) * self._arriving[entry]
+        bounds = self.levels.bounds(keys) if self.levels else None
+        change = census.on_leaving[entry] + self._share(rule, there + brought, bounds)
+        change -= self._share(rule, there, bounds)
         if census.skews:
             counted = self._counted[rule]
             source = np.where(
@@ -142,19 +202,58 @@ class RuleTable:
         partners: Ints = self._by_rule[rng.integers(self._rule_starts[rules], self._rule_starts[rules + 1])]
         return partners
 
-    def _share(self, rule: Ints, tally: Floats) -> Floats:
+    def _find_levels(self, snapshot: Snapshot, even: Mapping[int, Rule], home: Ints) -> Levels:
+        keys, first, cell = np.unique(
+            self.rule * self._nodes + self.home_domain, return_index=True, return_inverse=True
+        )
+        share, going = np.zeros(self.count), np.zeros(len(keys), dtype=bool)
+        usable: dict[object, set[str]] = {}
+        for row, rule in even.items():
+            constraint = PASSIVE_KINDS[rule.kind](snapshot, rule)
+            if (layout := (rule.topology, rule.nodes)) not in usable:
+                usable[layout] = constraint.usable_domains()
+            share[row], domains = constraint.share(usable[layout])
+            for index in np.flatnonzero(self.rule[first] == row) if domains else ():
+                going[index] = snapshot.nodes[home[self.unit[first[index]]]].domain(rule.topology) in domains
+        return Levels(share, keys, np.array([sums(cell, row) for row in self._tally]), going, self._nodes)
+
+    def _share(self, rule: Ints, tally: Floats, bounds: Floats | None) -> Floats:
         """What one cell adds to its rule's breach. That of a `spread` rule depends on its other cells."""
         heads, others, newcomers = tally
         surplus = np.maximum(heads - self.most[rule], 0)
         apart = np.where(self.strict[rule], surplus, surplus * (surplus + 1) / 2)
-        if not self._all_plain:
+        if self._any_related:
             related = np.where(self._near[rule], heads * (others == 0), np.minimum(heads, others))
-            apart = np.where(self.plain[rule], apart, related)
+            apart = np.where(self._related[rule], related, apart)
         apart += self._trespass[rule] * (apart * newcomers > 0)
+        if self.levels and bounds is not None:
+            apart = np.where(self.levels.applies[rule], Levels.breach(tally, bounds), apart)
         # The fraction stays under a half, and draws a split group towards its largest part.
         part = heads / self._members[rule]
         share: Floats = np.where(self.together[rule], (heads > 0) + part * (1 - part) / 2, apart)
         return share
+
+
+def _passive_forms(rule: Rule, unbound: Container[str]) -> Iterator[Rule]:
+    """A strict one for the members that it binds and, if some must move, a soft one that guides them."""
+    exempt = () if rule.strict else tuple(key for key in rule.members if key in unbound)
+    if rule.others:
+        yield replace(rule, strict=not exempt)
+        return
+    soft = replace(rule, kind="apart", strict=False, max_per_domain=1)
+    if bound := tuple(key for key in rule.workloads if key not in exempt):
+        yield replace(soft, strict=True, workloads=bound, others=exempt)
+    if any(key in unbound for key in rule.workloads):
+        yield soft
+
+
+def _is_level(form: Rule, rule: Rule) -> bool:
+    return bool(rule.passive) and form.strict and not rule.others
+
+
+def _weight(rule: Rule) -> float:
+    """A drain gives up a preference before a service's spread over zones, and that before its nodes."""
+    return 1 if rule.inferred != "owner" else 2 if rule.topology else 4
 
 
 def _can_be_violated(rule: Rule, unit_of: Mapping[str, int]) -> bool:

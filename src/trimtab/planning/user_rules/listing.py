@@ -7,15 +7,17 @@ from dataclasses import dataclass, replace
 from trimtab.model.cause import Cause, Reason, is_kind, on_platform
 from trimtab.model.kinds.kubernetes import PodPin
 from trimtab.model.kinds.rules import RuleOrigin, RuleState
+from trimtab.model.kinds.spread import Preference, Replicas
 from trimtab.model.snapshot import Pin, Rule, Snapshot, Workload
 from trimtab.model.user_rule import UserRule
+from trimtab.planning.removal import REPLICAS
 from trimtab.planning.rules.kinds import constraint_of
 from trimtab.planning.user_rules.apply import group_rule
 from trimtab.planning.user_rules.pins import RulePins
 from trimtab.planning.user_rules.selection import GROUP_KINDS, Selection, index_of, select
 
 KIND_NAMES = {"together": "affinity", "near": "affinity", "apart": "anti-affinity", "spread": "spread"}
-POD_PINS = (PodPin.NODE_SELECTOR, PodPin.NODE_AFFINITY, PodPin.TAINT_NOT_TOLERATED)
+POD_PINS = (PodPin.NODE_SELECTOR, PodPin.NODE_AFFINITY, PodPin.TAINT_NOT_TOLERATED, Preference.PREFERS_NODES)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,9 +41,11 @@ def rules_in_force(snapshot: Snapshot) -> list[ListedRule]:
     """Of one layer."""
     selections = select(snapshot, snapshot.user_rules or (), index_of(snapshot))
     misplaced = _misplaced(snapshot, selections)
+    stated = (one for one in snapshot.rules if not is_kind(one.reason, *RuleOrigin, Replicas.KEPT_SPREAD))
     found = (
         *(_of_user(snapshot, one, misplaced[one.rule]) for one in selections),
-        *(_of_group(snapshot, rule) for rule in snapshot.rules if not is_kind(rule.reason, *RuleOrigin)),
+        *(_of_group(snapshot, rule) for rule in stated),
+        *_of_services(snapshot),
         *_of_pins(snapshot),
     )
     platform = snapshot.platform
@@ -92,8 +96,27 @@ def _of_user(snapshot: Snapshot, selection: Selection, misplaced: list[Workload]
     )
 
 
+def _of_services(snapshot: Snapshot) -> Iterator[ListedRule]:
+    """Every service has such rules, so they are listed as one for each topology."""
+    by_topology = defaultdict(list)
+    for rule in snapshot.rules:
+        if is_kind(rule.reason, Replicas.KEPT_SPREAD):
+            by_topology[rule.topology].append(rule)
+    for topology, rules in by_topology.items():
+        yield ListedRule(
+            name=REPLICAS,
+            kind="spread",
+            source="inferred",
+            strict=False,
+            topology=topology,
+            guests=tuple(key for rule in rules for key in rule.workloads),
+            holds=True,
+            reason=Cause(Replicas.ALL_KEPT_SPREAD, count=len(rules)),
+        )
+
+
 def _of_group(snapshot: Snapshot, rule: Rule) -> ListedRule:
-    fault = _violation(snapshot, rule)
+    fault = None if rule.passive else _violation(snapshot, rule)
     return ListedRule(
         name=rule.name,
         kind=KIND_NAMES[rule.kind],
@@ -102,7 +125,7 @@ def _of_group(snapshot: Snapshot, rule: Rule) -> ListedRule:
         topology=rule.topology,
         guests=rule.members,
         holds=not fault,
-        reason=fault or (rule.reason if rule.inferred else ""),
+        reason=fault or (rule.reason if rule.inferred or rule.passive else ""),
     )
 
 

@@ -13,7 +13,7 @@ from trimtab.config.kubernetes import requirements_in
 from trimtab.platforms.kubernetes import leases, marks
 from trimtab.platforms.kubernetes.client import Row
 from trimtab.platforms.kubernetes.eviction.replicas import GITOPS, GITOPS_MANAGERS
-from trimtab.platforms.kubernetes.reading import nodes, parser, protections
+from trimtab.platforms.kubernetes.reading import nodes, other_controllers, parser, protections
 from trimtab.platforms.kubernetes.reading.quantities import duration
 from trimtab.platforms.kubernetes.reading.specs import PREFERRED, REQUIRED
 from trimtab.platforms.kubernetes.reading.values import REVISION
@@ -33,6 +33,7 @@ from trimtab.platforms.recording.disguise import (
 MEANINGFUL_KEYS = (
     *nodes.CONTROL_PLANE,
     *nodes.DOOMED,
+    *(other_controllers.UNNEEDED, other_controllers.KURED_TAINT, *other_controllers.KARPENTER_POOLS),
     *parser.KEPT_ANNOTATIONS,
     *parser.ZONE_LABELS,
     *parser.MIGRATED_DRIVERS.values(),
@@ -144,6 +145,7 @@ class KubernetesRedaction:
                 )
             },
             **self._placement(),
+            "os": {"name": partial(name, kind="label")},  # it is compared with a label
             "providerID": self._provider_id,
             "resources": resources,
             "overhead": amounts,

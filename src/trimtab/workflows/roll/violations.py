@@ -8,7 +8,7 @@ from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.roll import RollWarning
 from trimtab.model.plan import Plan
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import Pin, Rule, Snapshot
 from trimtab.planning import planner
 from trimtab.planning.problems import open_problems
 from trimtab.planning.request import PlanRequest
@@ -50,7 +50,8 @@ def rehearsed(snapshot: Snapshot, goal: Goal, groups: Sequence[Nodes], done: Nod
 
 def _has_soft_constraints(snapshot: Snapshot) -> bool:
     pins = (pin for workload in snapshot.workloads for pin in workload.pins)
-    return not (all(rule.strict for rule in snapshot.rules) and all(pin.strict for pin in pins))
+    constraints: tuple[Rule | Pin, ...] = (*snapshot.rules, *pins)
+    return not all(each.strict or each.passive for each in constraints)
 
 
 def _violations(snapshot: Snapshot) -> dict[tuple[str | None, str | None], Reason]:

@@ -103,7 +103,7 @@ class ClusterView:
         sets = {name: frozenset(nodes) for name, nodes in self.snapshot.node_sets.items()}
         for workload in self.snapshot.workloads:
             if workload.movable:
-                pins = (pin.nodes for pin in workload.pins if pin.strict)
+                pins = (pin.nodes for pin in workload.pins if pin.strict and not pin.guessed)
                 allowed = online.intersection(*(sets[one] if isinstance(one, str) else one for one in pins))
                 yield workload, len(allowed)
 

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 
 from trimtab.model.cause import MOST_LISTED, Cause
 from trimtab.model.kinds.kubernetes import PodPin
 from trimtab.model.snapshot import Pin
+from trimtab.platforms.kubernetes import marks
 from trimtab.platforms.kubernetes.reading.parser import ZONE_LABELS
 from trimtab.platforms.kubernetes.reading.selectors import NodeTerm, Selector, Taint, Toleration
 from trimtab.platforms.kubernetes.reading.values import KubernetesNode, KubernetesReading, Pod
@@ -25,6 +27,7 @@ class NodeSets:
         self._targets = frozenset(targets)
         self._names: dict[Names, str] = {}
         self._pins: dict[tuple[Names, Cause, str | None], tuple[Pin, ...]] = {}
+        self._unions: dict[frozenset[frozenset[str]], str | None] = {}
         self._labelled: dict[str, Names] = {}
         self._domains: dict[str, dict[str, Names]] = {}
 
@@ -58,18 +61,39 @@ class NodeSets:
             self.named[name] = tuple(sorted(nodes))
         return self._names[nodes]
 
-    def pins(self, allowed: Names, reason: Cause, staying_on: str | None = None) -> tuple[Pin, ...]:
+    def open_to_any(self, pins: Iterable[Iterable[Pin]]) -> str | None:
+        """The name of the nodes that all the pins of at least one pod allow. None for every node."""
+        key = frozenset(frozenset(str(pin.nodes) for pin in own) for own in pins)
+        if key not in self._unions:
+            each = (self.all.intersection(*(self.named[name] for name in names)) for names in key)
+            nodes = frozenset[str]().union(*each)
+            self._unions[key] = None if nodes == self.all else self.name(nodes)
+        return self._unions[key]
+
+    def pins(
+        self,
+        allowed: Names,
+        reason: Cause,
+        staying_on: str | None = None,
+        *,
+        passive: bool = False,
+    ) -> tuple[Pin, ...]:
         """None if it would bar nothing. With `staying_on` it bars arrivals only, and asks for no repair."""
         key = (allowed, reason, None if staying_on in allowed else staying_on)
         if (pins := self._pins.get(key)) is None:
             nodes = allowed | {key[2]} if key[2] else allowed
-            pins = () if self._targets <= nodes else (Pin(nodes=self.name(nodes), reason=reason),)
+            pin = Pin(nodes="", reason=reason, strict=not passive, passive=passive or None)
+            pins = () if self._targets <= nodes else (replace(pin, nodes=self.name(nodes)),)
             self._pins[key] = pins
         return pins
 
 
 def hard_taints(node: KubernetesNode) -> list[Taint]:
     return [taint for taint in node.taints if taint.is_hard and taint.key != CORDON.key]
+
+
+def soft_taints(node: KubernetesNode) -> list[Taint]:
+    return [taint for taint in node.taints if not taint.is_hard and taint.key != marks.STEERING_TAINT]
 
 
 def bears(tolerations: tuple[Toleration, ...], taint: Taint) -> bool:

@@ -30,7 +30,7 @@ CONTROL_PLANE = (
     *(f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")),
 )
 CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")  # they come and go
-DOOMED = ("ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler", "karpenter.sh/disrupted")
+DOOMED = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 IGNORED = Cause(Marked.NODE_IGNORED)
 DEDICATED = Cause(KubernetesNodeIs.CONTROL_PLANE_OFF)
 PORT, ATTACHMENT = "port:", "volumes:"  # begin the names of resources that Kubernetes counts in other ways

@@ -23,7 +23,9 @@ from trimtab.platforms.kubernetes.reading.values import (
 
 Row = Mapping[str, Any]
 
+KURED_REBOOT = "weave.works/kured-reboot-in-progress"
 KEPT_ANNOTATIONS = (
+    KURED_REBOOT,
     marks.DRAIN,
     marks.STEERED,
     marks.NODE_LOCAL,

@@ -76,6 +76,7 @@ class Spec:
     spreads: tuple[Spread, ...] = ()
     host_ports: tuple[str, ...] = ()  # such as TCP/80
     local_volumes: tuple[tuple[str, str], ...] = ()  # name and kind
+    os: str = ""
     scheduler: str = DEFAULT_SCHEDULER
     unknown_fit: str = ""  # what it asks for that we cannot judge
 
@@ -115,6 +116,7 @@ def spec_of(spec: Row, namespace: str, labels: Labels, status: Row | None = None
         spreads=tuple(_spread(row, labels) for row in spec.get("topologySpreadConstraints") or ()),
         host_ports=tuple(sorted(set(_host_ports(spec)))),
         local_volumes=tuple(_local_volumes(spec.get("volumes") or ())),
+        os=(spec.get("os") or {}).get("name") or "",
         scheduler=spec.get("schedulerName") or DEFAULT_SCHEDULER,
         unknown_fit=next((key for key in ("resourceClaims", "schedulingGates") if spec.get(key)), ""),
     )

@@ -2,14 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause, Remedy
 from trimtab.model.kinds.kubernetes import KubernetesWarning
 from trimtab.model.kinds.planning import Held
-from trimtab.model.snapshot import Amounts, Node, Snapshot, Workload
+from trimtab.model.snapshot import Amounts, Node, Rule, Snapshot, Workload
 from trimtab.platforms.kubernetes.reading.daemon_sets import daemon_sets
+from trimtab.platforms.kubernetes.reading.images import ImagePlatforms
 from trimtab.platforms.kubernetes.reading.local_data import LocalData
 from trimtab.platforms.kubernetes.reading.node_constraints import NodeConstraints, NodeSets
 from trimtab.platforms.kubernetes.reading.nodes import (
@@ -21,9 +23,12 @@ from trimtab.platforms.kubernetes.reading.nodes import (
     quorums,
     request_limits,
 )
+from trimtab.platforms.kubernetes.reading.other_controllers import avoidance_warnings, avoided_nodes
 from trimtab.platforms.kubernetes.reading.parser import MEASURED
 from trimtab.platforms.kubernetes.reading.pod_affinity import PodAffinities
+from trimtab.platforms.kubernetes.reading.preferences import Preferences
 from trimtab.platforms.kubernetes.reading.protections import Protections
+from trimtab.platforms.kubernetes.reading.services import Services
 from trimtab.platforms.kubernetes.reading.values import KubernetesReading, Pod, Use
 
 NAME = "kubernetes"
@@ -51,17 +56,24 @@ class _Translation:
         self._sets = NodeSets(reading.nodes, self._in_scope)
         self._constraints = NodeConstraints(reading, self._sets)
         self._relations = PodAffinities(reading, self._sets)
+        self._images = ImagePlatforms(reading, self._sets)
+        self._avoided = avoided_nodes(
+            reading, [name for name in self._in_scope if self._states[name][0] == "online"]
+        )
+        self._preferences = Preferences(reading, self._sets, self._avoided)
         self._protections = Protections(reading, self._own, surges)
         self._blocked: dict[Cause, list[Pod]] = defaultdict(list)  # by a budget's refusal
         self._reasons: dict[Cause, Cause] = {}  # so that pods with the same reason share it
 
     def snapshot(self) -> Snapshot:
         workloads = [self._workload(pod) for pod in self._reading.placed if pod.is_workload]
-        return Snapshot(
+        services = Services(self._reading, self._sets, workloads)
+        rules = (*self._relations.rules, *self._preferences.rules, *services.spread_rules())
+        snapshot = Snapshot(
             platform=NAME,
-            nodes=tuple(self._nodes(workloads)),
+            nodes=tuple(self._nodes(workloads, rules)),
             workloads=tuple(workloads),
-            rules=tuple(self._relations.rules),
+            rules=rules,
             node_sets=self._sets.named,
             quorums=quorums(self._reading),
             daemon_sets=tuple(daemon_sets(self._reading)),
@@ -69,9 +81,11 @@ class _Translation:
                 *self._judge.warnings(),
                 *self._gaps(),
                 *self._budget_warnings(),
+                *avoidance_warnings(self._avoided),
                 *self._idle_settings(),
             ),
         )
+        return replace(snapshot, rules=(*rules, *services.heap_rules(snapshot)))
 
     def _workload(self, pod: Pod) -> Workload:
         bar = self._protections.bar(pod)
@@ -94,7 +108,12 @@ class _Translation:
             drain_only=bool(caution),
             reason=self._reasons.setdefault(reason, reason) if reason else "",
             downtime=self._protections.causes_downtime(pod),
-            pins=(*self._constraints.pins(pod), *self._relations.pins.get(pod.id, ())),
+            pins=(
+                *self._constraints.pins(pod),
+                *self._relations.pins.get(pod.id, ()),
+                *self._images.pins(pod),
+                *self._preferences.pins(pod),
+            ),
             finite=True if pod.controller and pod.controller.kind == "Job" else None,
         )
 
@@ -112,9 +131,9 @@ class _Translation:
             return None
         return Cause(Held.USE_UNKNOWN)
 
-    def _nodes(self, workloads: Sequence[Workload]) -> Iterator[Node]:
+    def _nodes(self, workloads: Sequence[Workload], rules: Sequence[Rule]) -> Iterator[Node]:
         limits, overheads = request_limits(self._reading, workloads), self._overheads()
-        topologies = sorted({rule.topology for rule in self._relations.rules if rule.topology})
+        topologies = sorted({rule.topology for rule in rules if rule.topology})
         used: dict[str, float] = defaultdict(float)
         for workload in workloads:
             used[workload.node] += (workload.estimate or workload.used).get("memory") or 0
@@ -144,6 +163,7 @@ class _Translation:
                 terminating=tuple(terminating[name]) or None,
                 local_data=tuple(data.by_node.get(name, ())) or None,
                 keep=self._judge.keep(node),
+                avoided=self._avoided.get(name),
                 protections_unread=data.unknown,
                 labels={key: node.labels[key] for key in topologies if key in node.labels},
                 machine=machine,

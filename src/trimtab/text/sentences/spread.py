@@ -1,0 +1,27 @@
+"""What keeps optional moves from doing harm: a service's spread, preferences, and other controllers."""
+
+from trimtab.model.kinds.spread import Avoided, ImagePin, Preference, Replicas
+from trimtab.text.sentences import Sentences
+
+SENTENCES: Sentences = {
+    Replicas.KEPT_SPREAD: "The replicas of {owner} are kept spread",
+    Replicas.ALL_KEPT_SPREAD: "No optional {MOVE} lessens the spread of {count:count service}",
+    Replicas.NOT_ON_ONE_NODE: "The replicas of {owner} should not all be on one node",
+    Replicas.WOULD_CROWD: "It would join {workloads}[ on {node}][ in {domain}]",
+    Replicas.CROWDS: "No way was found to keep the spread of rule {rule}",
+    Replicas.ALREADY_REPLACED: "This run has evicted its predecessor, and evicts no pod twice",
+    Preference.PREFERS_NODES: "It prefers nodes with {terms:or}",
+    Preference.SOFT_TAINT: "It does not tolerate the soft taint {taints:or}",
+    Preference.PREFERS_NEAR: "It prefers to be near {selector} by {topology}",
+    Preference.PREFERRED_BY_OTHERS: "Pods of {owner} prefer to be near it by {topology}",
+    Preference.PREFERS_APART: "{owner} prefers to be apart from {selector} by {topology}",
+    Preference.PREFERS_SPREAD: "{owner} has a ScheduleAnyway spread constraint by {topology}",
+    Preference.NODES_AVOIDED: "Only a drain puts pods on {nodes:or}",
+    ImagePin.SAME_OS: "It runs on {values:or} only",
+    ImagePin.SAME_ARCHITECTURE: "Its image is known to run on {values} only",
+    Avoided.NODES_LEFT_ALONE: "Balancing leaves out {nodes}",
+    Avoided.REMOVAL_CANDIDATE: "The cluster-autoscaler removes a node that it has marked as unneeded",
+    Avoided.NEARLY_EMPTY: "Karpenter removes a node that is nearly empty",
+    Avoided.REBOOT_PENDING: "A reboot by kured is pending there",
+    Avoided.EMPTY_AND_TAINTED: "No pod tolerates the PreferNoSchedule taint there",
+}

@@ -15,13 +15,17 @@ import yaml
 from tests.platforms.kubernetes.bed import BOUND, wait_until
 from tests.platforms.kubernetes.bed.pods import is_ready
 from tests.platforms.kubernetes.chart_rig import ACCOUNT, CHART, NAME, Container, helm, install, secret
+from tests.platforms.kubernetes.moving_rig import TOLERANT, Rig
 from tests.support.command import trimtab_in_process
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.scaling import Decided
+from trimtab.model.plan import Move
 from trimtab.platforms.http.listen import listening_socket
 from trimtab.platforms.kubernetes.client import KubernetesClient
+from trimtab.platforms.kubernetes.platform import KubernetesPlatform
+from trimtab.platforms.kubernetes.reading.parser import id_of
 from trimtab.platforms.kubernetes.steering.certificate import MOST_TRUSTED, OwnCertificate
 from trimtab.text.say import say
 
@@ -317,3 +321,17 @@ def test_the_image_copies_what_exists_and_is_not_ignored():
     sources = {source for line in copies for source in shlex.split(line)[:-1]}
     assert sources == set(re.findall(r"^!(.*)", (CHECKOUT / ".dockerignore").read_text(), re.MULTILINE))
     assert all((CHECKOUT / source).exists() for source in sources)
+
+
+def test_the_webhook_steers_only_in_the_namespaces_that_it_is_asked_about(bed, rig):
+    bed.nodes("a", "b", "c")
+    for name in ("kube-system/dns", "web"):
+        bed.deployment(name, on="aa", spec=TOLERANT)
+    others = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}
+    rig = Rig(bed, rig.folder, timeoutSeconds=30, namespaceSelector={"matchExpressions": [others]})
+    dns, web = (id_of(bed.pods(name)[0]) for name in ("kube-system/dns", "web"))
+    with rig.webhook(), KubernetesPlatform(rig.settings, time) as platform:
+        for order in ((dns, web), (web, dns)):
+            platform.observe()
+            moves = [Move(workload=key, source="a", target="b") for key in order]
+            assert [hold.workload for hold in platform.holds_against(moves, ())] == [dns]

@@ -26,7 +26,7 @@ from trimtab.platforms.checks import (
 )
 from trimtab.platforms.http.client import parsed_url
 from trimtab.platforms.http.failure import HttpFailure
-from trimtab.platforms.kubernetes.client import KubernetesClient, NotFound, Row
+from trimtab.platforms.kubernetes.client import KubernetesClient, NotFound, Query, Row
 from trimtab.platforms.kubernetes.login import pem_in
 from trimtab.platforms.kubernetes.objects import NODES, path_in
 from trimtab.platforms.kubernetes.permissions import missing_permissions
@@ -206,7 +206,8 @@ class KubernetesChecks:
 
     def probe_webhook(self) -> None:
         """By the dry run that a plan makes, so that a replay knows whether pods can be steered."""
-        for row in self._client.get(f"{CORE}/pods", {"limit": 1}).get("items") or ():
+        query: Query = {"limit": 1, "fieldSelector": "metadata.namespace!=kube-system"}
+        for row in self._client.get(f"{CORE}/pods", query).get("items") or ():
             Steerer(self._client, self._own, self._clock).webhook_answers(pod_of(row))
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 from trimtab.model.cause import Cause
 from trimtab.model.errors import Refused, Transient
@@ -16,6 +17,8 @@ from trimtab.platforms.kubernetes.steering.feasible_nodes import FeasibleNodes
 from trimtab.platforms.kubernetes.steering.methods import SteeringMeans, SteeringPlan
 from trimtab.platforms.kubernetes.steering.steerer import Steerer
 from trimtab.text.say import say
+
+MOST_SILENT = 4  # namespaces in which no webhook answers, before there is taken to be none
 
 
 class ClusterView:
@@ -33,8 +36,7 @@ class ClusterView:
         self.reading, self.snapshot, self.surging = reading, snapshot, surging
         self._steerer = steerer
         self._unattended = unattended
-        self._has_probed = False
-        self._webhook_answers: bool | None = None
+        self._webhook_answers: dict[str, bool | None] = {}  # by namespace, as it may leave some alone
 
     def pod(self, move: Move) -> Pod:
         pod = self.reading.pods.get(move.workload)
@@ -69,7 +71,7 @@ class ClusterView:
         if not holds:
             return []
         means = self._means(self.reading.pods[holds[0].workload], unknown=True)
-        if means.webhook:
+        if means.webhook or self._answers_elsewhere():
             return holds
         return holds + [
             Hold(workload=workload.id, reason=reason)
@@ -109,10 +111,20 @@ class ClusterView:
 
     def _means(self, pod: Pod, *, unknown: bool) -> SteeringMeans:
         """`unknown`: what to assume of the webhook where the login may not evict, and so only plans."""
-        if not self._has_probed:
-            self._webhook_answers, self._has_probed = self._steerer.webhook_answers(pod), True
-        answers = self._webhook_answers
+        known = self._webhook_answers
+        if pod.namespace not in known and not self._has_no_webhook():
+            known[pod.namespace] = self._steerer.webhook_answers(pod)
+        answers = known.get(pod.namespace, False)
         return self._steerer.means(webhook=unknown if answers is None else answers)
+
+    def _has_no_webhook(self) -> bool:
+        answers = self._webhook_answers.values()
+        return len(answers) >= MOST_SILENT and all(each is False for each in answers)
+
+    def _answers_elsewhere(self) -> bool:
+        pods = (self.reading.pods[one.id] for one in self.snapshot.workloads if one.movable)
+        samples = {pod.namespace: pod for pod in pods}.values()
+        return any(self._means(pod, unknown=False).webhook for pod in islice(samples, MOST_SILENT))
 
     @cached_property
     def _feasible(self) -> FeasibleNodes:

@@ -60,8 +60,7 @@ class Steerer:
         return SteeringMeans(webhook=webhook and self._may_arm, why_no_taints=why)
 
     def webhook_answers(self, pod: Pod) -> bool | None:
-        """Whether the API server reaches one now; None if this login may not find out."""
-        self._orders = None
+        """Whether the API server asks one about this pod; None if this login may not find out."""
         try:
             api.rehearse(self._client, pod, {PROBE: self._run})
         except Denied:
@@ -69,7 +68,8 @@ class Steerer:
         except Answered as error:
             if self._may_arm and (namespace := namespace_in(str(error))):
                 self._orders = WebhookOrders(LeaseObjects(self._client, namespace, self._clock), self._now)
-        return self._orders is not None
+                return True
+        return False
 
     def waiting_pod(self) -> Cause | None:
         """One that taints would draw along if they were set now."""

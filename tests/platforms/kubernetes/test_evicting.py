@@ -35,7 +35,8 @@ def test_the_uid_spares_a_successor_of_the_same_name(bed, rig, relay):
         new.append(wait_until(lambda: rig.ready_on("db", "b")))
 
     relay.before(EVICTION, recreate)
-    rig.move((old, "b"))
+    with rig.webhook():
+        rig.move((old, "b"))
     assert statuses(rig) == [409]
     assert rig.pod("db", "b")["metadata"]["uid"] == new[0]["metadata"]["uid"]
     assert rig.marks() == []

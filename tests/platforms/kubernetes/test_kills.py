@@ -50,7 +50,7 @@ def kill_at(rig, relay, monkeypatch):
         pytest.param(EVICTION, True, ["trimtab/steering"], False, id="before its reply"),
         pytest.param(UNTAINT, False, None, False, id="while the replacement starts"),
         pytest.param(EVENT + '.*"Moved"', False, [], False, id="before the end is noted"),
-        pytest.param(ARMING, True, ["trimtab/claim"], True, id="once the webhook is armed"),
+        pytest.param(ARMING, True, ["trimtab/claim", "trimtab/target"], True, id="once the webhook is armed"),
         pytest.param(EVICTION, True, None, True, id="with the webhook, before the reply"),
     ],
 )
@@ -156,9 +156,9 @@ def test_sigterm_removes_the_marks_of_a_move_under_way(bed, rig):
     rig.lopsided()
     bed.stateful_set("db", on="aa")
     bed.kubelet.stop_delay["db"] = NEVER
-    with rig.process("apply", "--yes", "--plan", rig.plan_of((rig.pod("db"), "c"))) as process:
+    with rig.webhook(), rig.process("apply", "--yes", "--plan", rig.plan_of((rig.pod("db"), "c"))) as process:
         wait_until(lambda: "started" in rig.log)
-        assert rig.marks() == ["trimtab/steering"]
+        assert rig.marks() == ["trimtab/claim", "trimtab/target"]
         process.terminate()
         assert process.wait(BOUND) == 1
     assert rig.marks() == []

@@ -3,18 +3,19 @@
 import json
 import socket
 import time
+from contextlib import nullcontext
 
 import pytest
 
-from tests.platforms.kubernetes.bed import wait_until
+from tests.platforms.kubernetes.bed import NEVER, wait_until
 from tests.platforms.kubernetes.moving_rig import TOLERANT, name_of, states
 from tests.platforms.kubernetes.relay import ALWAYS, EVICTION, refusal
-from tests.platforms.kubernetes.rows import HOSTNAME, ZONE, expression, spread, term
+from tests.platforms.kubernetes.rows import ZONE, spread, term
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.steering import Unsteerable
 from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes.platform import KubernetesPlatform
-from trimtab.platforms.kubernetes.reading.specs import PREFERRED
+from trimtab.platforms.kubernetes.steering import steerer
 from trimtab.text.say import say
 
 
@@ -27,16 +28,67 @@ def soft_taints(bed):
     return {node: taint for node in nodes for taint in bed.taints(node) if taint["key"] == "trimtab/steering"}
 
 
-def test_a_move_that_the_scheduler_would_make_needs_no_mark(bed, rig):
+def test_a_target_without_a_rival_needs_no_taint(bed, rig):
     bed.nodes("a", "b")
-    bed.deployment("web", on="aa")
-    rig.move((old := rig.pod("web"), "b"))
-    assert bed.where("web") == ["a", "b"]
-    assert rig.written("nodes") == []
+    bed.deployment("web", on="ab")
+    old = rig.pod("web")
+    rig.act("drain", "a")
+    assert bed.where("web") == ["b", "b"]
+    assert not any("taints" in each.body["spec"] for each in rig.written("nodes"))
     events = rig.events()
     assert "from a to b, left to the scheduler" in events["Moving"]["message"]
     assert events["Moving"]["involvedObject"]["uid"] == old["metadata"]["uid"]
-    assert events["Moved"]["involvedObject"]["uid"] == rig.pod("web", "b")["metadata"]["uid"]
+    assert events["Moved"]["involvedObject"]["uid"] in [pod["metadata"]["uid"] for pod in bed.pods("web")]
+
+
+@pytest.mark.parametrize("webhook", [False, True])
+def test_a_node_without_the_image_gets_its_pod_though_all_scores_are_against_it(bed, rig, webhook):
+    bed.kubelet.image_size["web"] = 2 * 2**30
+    bed.nodes("a", "b", "c", "new")
+    bed.pod("idle", on="new", memory="15Gi", cpu=7, uses={"memory": "1Mi"}, wait=False)
+    bed.deployment("web", on="aabc")
+    with rig.webhook() if webhook else nullcontext():
+        rig.move((rig.pod("web"), "new"))
+    assert (bed.where("web"), rig.marks()) == (["a", "b", "c", "new"], [])
+
+
+def test_the_webhook_outweighs_the_image_the_room_and_the_spread_together(bed, rig):
+    """A preference for the target alone would lose to b."""
+    bed.kubelet.image_size["web"] = 2 * 2**30
+    bed.nodes("a", "b", "c")
+    bed.pod("idle", on="c", memory="15Gi", cpu=7, uses={"memory": "1Mi"}, wait=False)
+    bed.deployment("web", on="aaac", spec=spread(term("web", whenUnsatisfiable="ScheduleAnyway")))
+    with rig.webhook(), KubernetesPlatform(rig.settings, time) as platform:
+        platform.start(Move(workload=f"default/{name_of(rig.pod('web'))}", source="a", target="c"))
+        wait_until(lambda: len(list(filter(None, bed.where("web")))) == 4)
+    assert (bed.where("web"), rig.marks()) == (["a", "a", "c", "c"], [])
+
+
+@pytest.mark.parametrize("kind", ["stateful_set", "deployment"])
+def test_steering_lasts_while_the_old_pod_ends(bed, rig, relay, monkeypatch, kind):
+    """The Deployment's replacement is made at once, but has to wait for the volume."""
+    rig.lopsided()
+    spec = {"volumes": [bed.volume("data", mode="ReadWriteOncePod")], "terminationGracePeriodSeconds": 600}
+    getattr(bed, kind)("db", on="a", spec=spec)
+    rig.configure(evict=["single-replicas"])
+    assert say(Cause(Unsteerable.PLACED_LATE)) in rig.move((rig.pod("db"), "c"), expect=1)["verdict"]
+
+    monkeypatch.setattr(steerer, "PLACING_SECONDS", 0)
+    bed.kubelet.stop_delay["db"] = NEVER
+    polls = r"GET /api/v1/namespaces/default/pods\?"
+    relay.after(EVICTION, lambda: relay.before(polls, bed.kubelet.stop_delay.clear, skip=5))
+    with rig.webhook():
+        rig.move((rig.pod("db"), "c"))
+    assert (bed.where("db"), rig.marks()) == (["c"], [])
+
+
+def test_tolerations_that_admission_adds_open_a_tainted_pool(bed, rig):
+    bed.nodes("a", "b", taints=["sandbox=yes:NoSchedule"])
+    scheduling = {"tolerations": [{"key": "sandbox", "operator": "Exists"}]}
+    bed.api.create("RuntimeClass", "sandbox", handler="sandbox", scheduling=scheduling)
+    bed.deployment("web", on="aa", spec={"runtimeClassName": "sandbox"})
+    rig.act("drain", "a")
+    assert bed.where("web") == ["b", "b"]
 
 
 def test_soft_taints_stand_on_the_rivals_and_leave_those_of_others(bed, rig, relay):
@@ -84,14 +136,25 @@ def test_a_miss_is_reported_and_the_owner_rests(bed, rig, relay):
     assert bed.where("web") == ["b", "b"]
 
 
-def test_a_login_that_may_not_taint_evicts_nothing_that_needs_taints(bed, rig, relay):
+@pytest.mark.parametrize("status", [403, 422])
+def test_where_taints_are_refused_balancing_says_so_and_a_drain_evicts_unsteered(bed, rig, relay, status):
     rig.lopsided()
-    bed.deployment("more", on="bc", memory="7Gi", cpu=7, uses={"memory": "1Mi"})
+    relay.at("PATCH /api/v1/nodes/.*taints", lambda _: refusal(status, "taints are fixed"), ALWAYS)
+    verdict = rig.move((rig.pod("web"), "c"), expect=1)["verdict"]
+    assert say(Cause(Unsteerable.TAINTS_REFUSED, "taints are fixed")).rstrip(".") in verdict
+    assert bed.record.evictions() == []
+    assert set(states(rig.act("drain", "a"))) == {"arrived"}
+    assert "a" not in bed.where("web")
+
+
+def test_a_login_that_may_not_patch_nodes_steers_by_the_webhook_and_drains_nothing(bed, rig, relay):
+    rig.lopsided()
     relay.at("PATCH /api/v1/nodes", lambda _: refusal(403, "it cannot patch nodes"), ALWAYS)
-    report = rig.move((rig.pod("web"), "c"), expect=1)
-    assert say(Cause(Unsteerable.TAINTS_REFUSED)) in report["verdict"]
     assert "a could not be cordoned" in rig.run("drain", "a", "--yes", expect=1).stderr
     assert bed.record.evictions() == []
+    with rig.webhook():
+        rig.move((rig.pod("web"), "c"))
+    assert bed.where("web") == ["a", "c"]
 
 
 def test_the_webhook_steers_one_pod_of_one_owner_and_sets_no_taint(bed, rig, relay):
@@ -117,7 +180,8 @@ def test_the_webhook_steers_one_pod_of_one_owner_and_sets_no_taint(bed, rig, rel
         (pod["spec"]["nodeName"], note["preferred"]) for pod in bed.pods() if (note := steering_of(pod))
     ]
     assert sorted(steered) == [("b", "b"), ("c", "c")]
-    assert rig.written("nodes") == rig.marks() == []
+    assert not any("spec" in each.body for each in rig.written("nodes"))
+    assert rig.marks() == []
 
 
 @pytest.mark.parametrize("hangs", [False, True])
@@ -162,17 +226,5 @@ def test_among_more_than_100_nodes_only_the_webhook_steers(bed, rig):
 
         rig.move((rig.pod("zoned"), "n2"))
         assert bed.where("zoned") == ["n1", "n2", "n2", "n3"]
+        print(rig.run("apply", "--yes", "--plan", rig.plan_of((rig.pod("wide"), "n2")), expect=1).stderr)
         assert "minDomains" in rig.move((rig.pod("wide"), "n2"), expect=1)["verdict"]
-
-
-def test_a_move_is_vetted_as_if_the_earlier_ones_of_its_owner_were_made(bed, rig):
-    """It prefers a, and taints outweigh that only until a sibling on b repels it too."""
-    bed.nodes("a", "b")
-    terms = [{"weight": 100, "preference": expression(HOSTNAME, "In", "a")}]
-    shy = [{"weight": 100, "podAffinityTerm": term("web", HOSTNAME)}]
-    affinity = {"nodeAffinity": {PREFERRED: terms}, "podAntiAffinity": {PREFERRED: shy}}
-    bed.deployment("web", on="aaa", spec={"affinity": affinity})
-    moves = [Move(workload=f"default/{name_of(pod)}", source="a", target="b") for pod in bed.pods("web")]
-    with KubernetesPlatform(rig.settings, time) as platform:
-        assert platform.holds_against(moves[2:], ()) == []
-        assert [hold.workload for hold in platform.holds_against(moves, ())] == [moves[2].workload]

@@ -118,6 +118,8 @@ def test_what_must_not_be_scaled_stays_with_the_reason(bed, rig):
     bed.nodes("a", "b")
     bed.stateful_set("db", on="a", wait=False)
     bed.deployment("recreated", on="a", owner_spec={"strategy": {"type": "Recreate"}}, wait=False)
+    capped = {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}
+    bed.deployment("single", on="a", owner_spec=capped, wait=False)
     bed.deployment("disk", on="a", spec={"volumes": [bed.volume("data")]}, wait=False)
     for name in ("scaled", "synced", "paused"):
         bed.deployment(name, on="a", wait=name == "paused")
@@ -137,5 +139,6 @@ def test_what_must_not_be_scaled_stays_with_the_reason(bed, rig):
         NoSurge.DEPLOYMENT_CHANGING,
         NoSurge.RECREATE_STRATEGY,
         NoSurge.HPA_SETS_REPLICAS,
+        NoSurge.MAX_SURGE_ZERO,
         NoSurge.GITOPS_MANAGED,
     ]

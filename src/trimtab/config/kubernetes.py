@@ -79,7 +79,7 @@ class SteeringSettings(Section):
 class MovingSettings(Section):
     """The timeouts, cooldown and lease namespace of evictions."""
 
-    ready_timeout: Seconds = 300  # beyond the pod's grace period
+    ready_timeout: Seconds = 300  # beyond the pod's grace period and minReadySeconds
     drain_timeout: Seconds = 1800
     metrics_timeout: Pause = 180
     rest_after_miss: Pause = 3600

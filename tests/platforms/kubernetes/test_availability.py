@@ -40,21 +40,21 @@ def test_the_next_member_goes_only_once_the_last_is_available(bed, rig, relay):
 
 
 def test_a_surge_keeps_the_old_pod_and_its_patience_until_the_new_one_is_available(bed, rig):
-    build_available(bed, bed.deployment, "lone", "a", 1000)
+    build_available(bed, bed.deployment, "lone", "a", 500)
     rig.configure(surge=True)
     move = Move(workload=f"default/{name_of(rig.pod('lone'))}", source="a", target="b")
     move = replace(move, owner="default/Deployment/lone")
     with KubernetesPlatform(rig.settings, time) as platform:
         handle, began = platform.start(move), time.time()
         rig.settle("lone", 2)
-        progress = platform.progress(move, handle, began - 900)  # beyond the ready_timeout
+        progress = platform.progress(move, handle, began - 400)  # beyond the ready_timeout
         assert (progress.state, kinds(progress.detail)) == (
             "running",
             [EvictionStage.REPLACEMENT_NOT_AVAILABLE],
         )
         deployment = bed.api.get("Deployment", "lone")
         assert deployment["spec"]["replicas"] == 2
-        assert expiry_in(deployment["metadata"]["labels"]["trimtab/surge"]) > began + 1000
+        assert expiry_in(deployment["metadata"]["labels"]["trimtab/surge"]) > began + 500
 
 
 def test_a_surge_under_argo_cd_needs_the_setting(bed, rig):

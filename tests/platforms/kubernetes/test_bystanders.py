@@ -91,7 +91,7 @@ def test_a_pod_that_lands_under_the_taints_is_named(bed, rig, relay, shop):
 
     relay.at(EVICTION, evict_as_a_pod_comes)
     report = rig.move((rig.pod("web"), "c"))
-    assert has(report["moves"][0]["detail_cause"], Bystanders.DRAWN_ALONG)
+    assert has(report["moves"][0]["cause"], Bystanders.DRAWN_ALONG)
     assert "stray" in report["said"]
     assert rig.events()["DrawnAlong"]["involvedObject"]["name"] == "stray"
     assert rig.marks() == []

@@ -13,6 +13,8 @@ from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.planning import Held
 from trimtab.model.kinds.run import Maintenance, RunEnd, RunSummary
+from trimtab.model.kinds.steering import Unsteerable
+from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes.platform import KubernetesPlatform
 from trimtab.text.say import say
 
@@ -87,12 +89,15 @@ def test_a_drain_moves_other_pods_where_it_needs_their_room(bed, rig):
     assert sorted({*bed.where("small"), *bed.where("big")}) == ["b", "c"]
 
 
-def test_a_pod_that_would_come_back_through_the_cordon_is_named_beforehand(bed, rig):
+def test_a_pod_that_may_come_back_through_the_cordon_is_evicted_once_and_never_unattended(bed, rig):
     bed.nodes("a", "b")
     bed.pod("idle", on="b", memory="12Gi", wait=False)
     bed.deployment("bold", on="ab", spec=TOLERANT)
-    assert "putting it back on a" in reasons(rig.act("drain", "a", expect=1))["bold"]
-    assert bed.record.writes() == []
+    move = Move(workload=f"default/{name_of(rig.pod('bold'))}", source="a", target="b", purpose="drain")
+    with KubernetesPlatform(rig.settings, time, unattended=True) as platform:
+        assert platform.holds_against([move], ["a"])[0].reason.kind == Unsteerable.WOULD_COME_BACK
+    assert "ended up on a" in reasons(rig.act("drain", "a", expect=1))["bold"]
+    assert len(bed.record.evictions()) == 1
     with rig.webhook():
         rig.act("drain", "a")
     assert bed.where("bold") == ["b", "b"]

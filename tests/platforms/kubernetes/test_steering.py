@@ -216,6 +216,7 @@ def test_among_more_than_100_nodes_only_the_webhook_steers(bed, rig):
     bed.deployment("web", on="aaa", uses={"memory": "1500Mi"})
     assert "more than 100 nodes" in rig.run("why", name_of(rig.pod("web"))).stdout
     with rig.webhook():
+        assert "minDomains" in rig.move((rig.pod("wide"), "n2"), expect=1)["verdict"]
         rig.move(*zip(bed.pods("web"), ("n7", "n64", "n129"), strict=True))
         assert bed.where("web") == ["n129", "n64", "n7"]
         pod = rig.pod("web", "n7")
@@ -226,5 +227,3 @@ def test_among_more_than_100_nodes_only_the_webhook_steers(bed, rig):
 
         rig.move((rig.pod("zoned"), "n2"))
         assert bed.where("zoned") == ["n1", "n2", "n2", "n3"]
-        print(rig.run("apply", "--yes", "--plan", rig.plan_of((rig.pod("wide"), "n2")), expect=1).stderr)
-        assert "minDomains" in rig.move((rig.pod("wide"), "n2"), expect=1)["verdict"]

@@ -171,7 +171,7 @@ def test_without_kubernetes_it_says_so_and_only_drains(bed, rig, hosts):
 
 def test_the_daemon_repairs_both_layers_and_empties_a_stranded_node(bed, rig, hosts):
     bed.kubelet.age = 3600
-    bed.nodes("cp1", "cp2", labels=CONTROL)
+    bed.nodes("cp1", "cp2", labels=CONTROL, taints=["node-role.kubernetes.io/control-plane:NoSchedule"])
     bed.nodes("gpu", "w1")
     bed.deployment("web", on=["gpu", "gpu"])
     guests = [vm(100, "a", name="cp1"), vm(101, "a", name="cp2"), vm(102, "b", name="gpu", config=GPU)]

@@ -74,7 +74,7 @@ def _ours(bed: Bed, case: Case, *, webhook: bool, moves: int | None = None) -> R
     before = gap(bed)
     with tempfile.TemporaryDirectory() as folder:
         rig = Rig(bed, Path(folder))
-        bed.metrics.lag = METRICS_LAG
+        rig.lag_metrics(METRICS_LAG)
         with rig.webhook() if webhook else nullcontext():
             targets = _apply(rig, *(["--max-moves", moves] if moves else []))
             evictions, after = bed.record.evictions(), gap(bed)

@@ -25,7 +25,7 @@ from trimtab.execution.planning import request_of
 from trimtab.execution.report import Proposal
 from trimtab.model.documents import MAX_DOCUMENT_BYTES, parse_json, parse_plan, parse_snapshot
 from trimtab.model.errors import InputError
-from trimtab.model.goal import Goal
+from trimtab.model.goal import DrainRequest, Goal
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.validation import validated
@@ -155,14 +155,38 @@ def cluster(
     return Subject(flagged, under_settings(parse_snapshot(content, source), flagged, config), supposed)
 
 
-def goal(settings: Settings, consolidate: bool, fill: int | None, *, barred: bool) -> Goal:
+def drain_request(
+    overrides: Sequence[Override], force: bool, delete_emptydir_data: bool
+) -> DrainRequest | None:
+    """A drain that stands in the config is nobody's request now."""
+    is_asked = force or delete_emptydir_data or any(one.key == "search.drain" for one in overrides)
+    return DrainRequest(force=force, delete_emptydir_data=delete_emptydir_data) if is_asked else None
+
+
+def goal(
+    settings: Settings,
+    consolidate: bool,
+    fill: int | None,
+    *,
+    barred: bool,
+    request: DrainRequest | None = None,
+) -> Goal:
     """Consolidation is no setting, so that a daemon never empties nodes unasked."""
     asked = settings.goal()
     if fill is not None and (barred or not (consolidate or asked.drain)):
         raise InputError("--fill needs --consolidate or --drain, and cannot go with --storage or --plan")
     if consolidate and barred:
         raise InputError("--consolidate cannot go with --storage or --plan")
-    return replace(asked, consolidate=True, fill=fill) if consolidate else replace(asked, ceiling=fill)
+    if request not in (None, DrainRequest()) and (barred or consolidate or not asked.drain):
+        raise InputError(
+            "--force and --delete-emptydir-data need --drain, "
+            "and cannot go with --consolidate, --storage or --plan"
+        )
+    return (
+        replace(asked, consolidate=True, fill=fill)
+        if consolidate
+        else replace(asked, ceiling=fill, asked=request)
+    )
 
 
 def settings(config: Path | None, overrides: Sequence[Override], storage: bool = False) -> Settings:

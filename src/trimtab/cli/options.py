@@ -86,6 +86,12 @@ Namespace = Annotated[
     str | None, typer.Option("-n", "--namespace", metavar="NAME", help="Only the pods of this namespace.")
 ]
 AllNamespaces = Annotated[bool, typer.Option("-A", "--all-namespaces", help="The pods of every namespace.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Let a drain evict pods that nothing replaces, and fail Jobs.")
+]
+DeleteEmptyDirData = Annotated[
+    bool, typer.Option("--delete-emptydir-data", help="Let a drain evict pods that lose emptyDir data.")
+]
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask before changing the cluster.")]
 
 

@@ -70,14 +70,20 @@ LEADING = {"-A": 0, "--all-namespaces": 0} | dict.fromkeys(
 DRY_RUN: dict[str, list[str]] = {
     f"--dry-run={how}": ["--dry-run"] for how in ("client", "server", "true")
 } | {f"--dry-run={how}": [] for how in ("none", "false")}
+OF_DRAIN = {"--dry-run=server": ["--server-dry-run"]} | {
+    f"{flag}={value}": [flag] * (value == "true")
+    for flag in ("--force", "--delete-emptydir-data", "--ignore-daemonsets")
+    for value in ("true", "false")
+}
 
 
 def in_our_order(words: list[str]) -> list[str]:
     """From kubectl's ways to write flags to those of our parser. What follows `--` is left as it is."""
     end = words.index("--") if "--" in words else len(words)
     own: list[str] = []
+    spellings = DRY_RUN | (OF_DRAIN if "drain" in words[:end] else {})
     for word in words[:end]:
-        own += word.split("=", 1) if word[:3] in ("-n=", "-o=", "-l=") else DRY_RUN.get(word, [word])
+        own += word.split("=", 1) if word[:3] in ("-n=", "-o=", "-l=") else spellings.get(word, [word])
     at = 0
     while at < len(own) and (own[at].partition("=")[0] in LEADING or own[at][:2] in LEADING):
         at += 1 + LEADING.get(own[at], 0)

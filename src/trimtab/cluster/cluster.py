@@ -26,7 +26,7 @@ from trimtab.execution.events import Listener
 from trimtab.execution.fresh_metrics import await_measurements
 from trimtab.execution.journal import Journal, JournalFile, read_history
 from trimtab.execution.planning import propose
-from trimtab.execution.platform import LeavesMarks, Platform, Replaces
+from trimtab.execution.platform import FollowsDrains, LeavesMarks, Platform, Replaces
 from trimtab.execution.report import JournalEntry, Proposal, Report, Undrained
 from trimtab.execution.run import Run
 from trimtab.execution.saved_plans import reviewed, stale_at
@@ -40,6 +40,7 @@ from trimtab.model.kinds.run import Maintenance, RunNotice, RunSummary
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.explain.summary import flags_needed
 from trimtab.planning.removal import causes_against
 
 
@@ -217,7 +218,12 @@ class Cluster:
         if not (isinstance(self.platform, Replaces) and blockers):
             return None
         names = [Named(entry.workload or entry.node or "") for entry in blockers]
-        verdict = Cause(Maintenance.DRAIN_NOT_BEGUN, Cause(RunSummary.NOTHING_CHANGED), workloads=names)
+        verdict = Cause(
+            Maintenance.DRAIN_NOT_BEGUN,
+            *flags_needed(blockers),
+            Cause(RunSummary.NOTHING_CHANGED),
+            workloads=names,
+        )
         return Report(verdict=verdict, ok=False, unresolved=blockers)
 
     def apply(self, plan: Plan, *, replan: bool = True, converge: bool = False) -> Report:
@@ -249,16 +255,27 @@ class Cluster:
         require_moves_enabled(self.settings)
         if refusal := self.why_not_begin(plan):
             return refusal
-        maintenance.check_permission(self.context, plan)
+        maintenance.rehearse(self.context, plan)
         with self.leased():
             snapshot = self._observe()  # a node may have failed while somebody read the plan
             plan = replace(plan, causes=causes_against(snapshot, plan.goal, _still_valid(plan, snapshot)))
             if refusal := refused_by_gate(plan):
                 return refusal
-            for node in drained_nodes(snapshot, plan.goal):
+            for node in (nodes := drained_nodes(snapshot, plan.goal)):
                 if warning := maintenance.begin(self.context, node, plan.goal):
                     plan = replace(plan, warnings=(*plan.warnings, warning))
-            return self.apply(plan, replan=replan)
+            report = self.apply(plan, replan=replan)
+            if isinstance(self.platform, FollowsDrains):
+                for node in nodes:
+                    self.platform.record_result(node, report.verdict, ok=report.ok)
+            return report
+
+    def not_back(self, since: float) -> list[Cause]:
+        """Of the workloads that drains have evicted without a target since then, as last observed."""
+        if not isinstance(platform := self.platform, FollowsDrains):
+            return []
+        evicted = (one for one in self.journal.since(since) if one.move.action == "evict")
+        return [why for one in evicted if one.handle and (why := platform.why_not_back(one.move, one.handle))]
 
     def undrain(self, node: str) -> Undrained:
         """End the maintenance that `drain` recorded. Moves nothing: its return plan is for `apply`."""

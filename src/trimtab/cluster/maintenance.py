@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from trimtab.cluster.state import state_directory
 from trimtab.execution import observation
+from trimtab.execution.blocked import move_waits
 from trimtab.execution.brake import brake_on
 from trimtab.execution.context import Context
 from trimtab.execution.errors import reason_of
@@ -20,17 +21,20 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.planning.scope import find_node
 
 
-def check_permission(context: Context, plan: Plan) -> None:
-    """Raises NotPermitted for a login that could close a node, but not empty it."""
+def rehearse(context: Context, plan: Plan) -> list[Cause]:
+    """The moves that would wait. Raises NotPermitted for a login that could close a node but not empty it."""
     if not isinstance(context.platform, Replaces):
-        return
+        return []
+    waits = []
     for move in plan.moves:
         try:
-            context.platform.why_blocked(move)
+            if reason := context.platform.why_blocked(move):
+                waits.append(move_waits(move, reason))
         except NotPermitted as error:
             raise NotPermitted(f"the drain was not begun, and nothing was changed: {error}") from error
         except PlatformError:
             continue  # the closed node may yet change that
+    return waits
 
 
 def begin(context: Context, node: str, goal: Goal) -> Cause | None:

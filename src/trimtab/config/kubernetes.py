@@ -11,7 +11,9 @@ from trimtab.config.daemon import Pause
 from trimtab.config.values import Name, Names, Namespace, Seconds, Section, as_list
 from trimtab.model.snapshot import Amount
 
-Risk = Literal["single-replicas", "jobs", "kube-system", "system-critical", "local-storage"]
+Risk = Literal[
+    "single-replicas", "jobs", "kube-system", "system-critical", "empty-dir", "host-path", "local-storage"
+]
 LabelValues = Mapping[str, Names]  # a label, and the values that match; * is a wildcard
 NO_LABELS: LabelValues = {}
 WORD = r"[A-Za-z0-9][\w./-]*"

@@ -18,7 +18,7 @@ from trimtab.execution.report import Report, Undrained
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import DAY
 from trimtab.model.errors import PlatformError, TrimtabError
-from trimtab.model.goal import Goal
+from trimtab.model.goal import DrainRequest, Goal
 from trimtab.model.kinds.daemon import Withheld
 from trimtab.model.kinds.run import HostDrainStep, Stale
 from trimtab.model.plan import Plan
@@ -169,6 +169,7 @@ class Reconciler:
 
         def made(snapshot: Snapshot, goal: Goal, bounds: Bounds) -> Draft:
             goal = replace(goal, drain=tuple(dict.fromkeys((*drain, *goal.drain))))
+            goal = replace(goal, asked=DrainRequest()) if drain else goal
             snapshot = snapshot if drain else self._restrict(snapshot)
             plan = choose(snapshot, goal, bounds, partial(self._plan_on, snapshot))
             return Draft(snapshot=snapshot, goal=goal, plan=plan, bounds=bounds)

@@ -31,10 +31,16 @@ class BlockedMoves:
     def __init__(self, context: Context, deadline: float) -> None:
         self._context, self._deadline = context, deadline
         self._waits: dict[Move, Wait] = {}
+        self._put_off: dict[Move, Wait] = {}  # these go on across the requests that are turned down
 
     @property
     def reasons(self) -> dict[Move, Reason]:
         return {move: wait.reason for move, wait in self._waits.items()}
+
+    @property
+    def last_reasons(self) -> dict[Move, Reason]:
+        """Also of the moves that are about to be requested again."""
+        return {move: wait.reason for move, wait in (self._put_off | self._waits).items()}
 
     @property
     def next_poll(self) -> float | None:
@@ -42,19 +48,27 @@ class BlockedMoves:
         return min((now + pause_after(now - wait.since) for wait in self._waits.values()), default=None)
 
     def is_blocked(self, move: Move) -> bool:
-        platform, now = self._context.platform, self._context.clock.monotonic()
-        reason = None
+        platform, reason = self._context.platform, None
         if isinstance(platform, Replaces):
             reason = self._context.retry(lambda: _ask(platform, move))
         if reason is None:
             self._waits.pop(move, None)
             return False
-        wait = self._waits.setdefault(move, Wait(reason, now, now))
+        self._wait(move, reason)
+        return True
+
+    def put_off(self, move: Move, reason: Reason) -> None:
+        """Its request was turned down."""
+        self._put_off[move] = self._wait(move, reason)
+
+    def _wait(self, move: Move, reason: Reason) -> Wait:
+        now = self._context.clock.monotonic()
+        wait = self._waits.setdefault(move, self._put_off.get(move) or Wait(reason, now, now))
         wait.reason = reason
         if not wait.told and now - wait.since >= WORTH_TELLING:
-            self._context.notice(_waits(move, reason))
+            self._context.notice(move_waits(move, reason))
             wait.told = True
-        return True
+        return wait
 
     def review(self, wanted: list[Move], *, alone: bool) -> dict[Move, Reason]:
         """Ask again, and return those that are given up."""
@@ -77,7 +91,7 @@ def _ask(platform: Replaces, move: Move) -> Reason | None:
         return None  # waiting will not help, and the request will be refused in the same words
 
 
-def _waits(move: Move, reason: Reason) -> Cause:
+def move_waits(move: Move, reason: Reason) -> Cause:
     return Cause(
         MoveEvent.MOVE_WAITS,
         reason,

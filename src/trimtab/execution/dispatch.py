@@ -14,6 +14,8 @@ from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.placement import Placement, Refusal
 from trimtab.planning.rules.capacity import demand
+from trimtab.planning.rules.drain_terms import terms_of
+from trimtab.planning.rules.mobility import why_fixed
 
 
 @dataclass(eq=False, slots=True)
@@ -164,6 +166,11 @@ def choose(snapshot: Snapshot, steps: Sequence[MoveGroup], slots: Slots) -> list
     started: set[MoveGroup] = set()
     for step in _with_a_slot(steps, slots):
         earlier = [other for other in steps if other.wave < step.wave and other not in started]
+        if barred := _barred_from_leaving(snapshot, step):
+            return [barred]
+        if free := [move for move in step.waiting if not move.target or has_left(snapshot, move)]:
+            choices += [Dispatch("start", step, move) for move in slots.fill(replace(step, waiting=free))]
+            continue
         if made := [move for move in step.waiting if is_made(snapshot, move)]:
             # That changes what is waiting, so what follows is left to the next snapshot.
             return [*choices, *(Dispatch("made", step, move) for move in made)]
@@ -179,11 +186,50 @@ def choose(snapshot: Snapshot, steps: Sequence[MoveGroup], slots: Slots) -> list
     return choices
 
 
+def _barred_from_leaving(snapshot: Snapshot, step: MoveGroup) -> Dispatch | None:
+    reasons = ((move, why_not_evict(snapshot, move)) for move in step.waiting if move.outlook)
+    return next((Dispatch("stale", step, move, why) for move, why in reasons if why), None)
+
+
 def _with_new_downtime(snapshot: Snapshot, step: MoveGroup) -> Move | None:
-    """Nobody has agreed to it, and no slot was kept for it."""
+    """Nobody has agreed to it, and no slot was kept for it. In a drain that was asked for, budgets decide."""
     known = snapshot.workload_by_id
-    waiting = (move for move in step.waiting if not move.downtime and move.workload in known)
+    waiting = (
+        move for move in step.waiting if not (move.downtime or move.outlook) and move.workload in known
+    )
     return next((move for move in waiting if known[move.workload].downtime), None)
+
+
+def has_left(snapshot: Snapshot, move: Move) -> bool:
+    """Whether a workload that a drain was to evict has gone by itself, which then only needs following."""
+    workload = snapshot.workload_by_id.get(move.workload)
+    return bool(move.outlook) and (workload is None or workload.node != move.source)
+
+
+def why_not_evict(snapshot: Snapshot, move: Move) -> Reason | None:
+    """Wherever it is to go."""
+    if has_left(snapshot, move):
+        return None
+    workload = snapshot.workload_by_id[move.workload]
+    if (terms := terms_of(workload)).outlook == "finishes" != move.outlook:
+        return terms.reason or workload.reason
+    return why_fixed(workload, snapshot.node_by_name[move.source])
+
+
+def behind_others(waiting: Sequence[Move], running: Sequence[Move], blocked: Collection[Move]) -> set[Move]:
+    """The moves without a target that must not go yet.
+
+    A replica that can move goes before a sibling that cannot, and one that may land anywhere takes no room
+    that the plan has given to another.
+    """
+    placed = [move for move in waiting if move.target]
+    owners = {move.owner for move in placed if move.owner}
+    needs_room = any(move not in blocked for move in placed) or any(one.purpose != "drain" for one in running)
+    return {
+        move
+        for move in waiting
+        if not move.target and (move.owner in owners or (needs_room and move.outlook == "unplaced"))
+    }
 
 
 def placement_for(snapshot: Snapshot, moves: Sequence[Move]) -> Placement:

@@ -16,6 +16,7 @@ from trimtab.execution.dispatch import (
     Slots,
     as_booked,
     as_launched,
+    behind_others,
     choose,
     next_in_line,
     steps_of,
@@ -23,14 +24,15 @@ from trimtab.execution.dispatch import (
 from trimtab.execution.failures import RunFailures
 from trimtab.execution.in_flight import InFlight
 from trimtab.execution.report import Outcome
+from trimtab.execution.summary import staying
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import backoff
-from trimtab.model.errors import TrimtabError
+from trimtab.model.errors import PutOff, TrimtabError
 from trimtab.model.kinds.run import MoveDetail, RunNotice
 from trimtab.model.plan import Move, Plan
 from trimtab.model.platform import Blame
 from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.planning.scope import apply_goal
+from trimtab.planning.scope import apply_goal, asked_nodes
 
 MOST_REQUESTS = 4  # for a move whose requests never take effect
 
@@ -44,6 +46,7 @@ class Leftover:
     not_started: tuple[Move, ...]
     failure: Outcome | None  # the first move that went wrong or stale
     error: TrimtabError | None  # why nothing more could be started
+    outdated: bool = False  # it was broken off for a new plan
 
 
 class Executor:
@@ -68,6 +71,8 @@ class Executor:
         self._failures = failures
         self._steps = steps_of(plan.waves)
         self._booked = {move.workload for move in plan.moves}
+        self._known = self._booked | {entry.workload for entry in plan.undrained}
+        self._has_newcomers = False  # on the nodes that a person wants drained
         self._dropped: list[Move] = []
         self._step_of: dict[str, MoveGroup] = {}  # for each workload that this plan has in flight
         self._restarting: dict[str, Workload] = {}  # as they were just before their moves
@@ -87,7 +92,7 @@ class Executor:
             if any(moment <= self._context.clock.monotonic() for moment in self._retries):
                 self._dispatch()
             waiting = bool(self._eligible())
-            if stop.requested and not waiting:
+            if (stop.requested and not waiting) or self._is_outdated:
                 break
             retries = self._retries if waiting else []
             if not retries and not self._in_flight.awaited:
@@ -97,7 +102,14 @@ class Executor:
                 told = True
             self._context.sleep_until(*self._in_flight.next_polls, *retries, self._deadline)
         left = (*self._dropped, *(move for step in self._steps for move in step.waiting))
-        return Leftover(left, self._first_failure, self._error or self._in_flight.journal_error)
+        error = self._error or self._in_flight.journal_error
+        return Leftover(left, self._first_failure, error, self._is_outdated)
+
+    @property
+    def _is_outdated(self) -> bool:
+        """An operator may hold its pod until the others have left, so they must not wait for it in turn."""
+        is_stalled = self._failures and self._blocked.reasons and not self._in_flight.awaited
+        return bool(self._goal.asked and is_stalled and (self._first_failure or self._has_newcomers))
 
     @property
     def _retries(self) -> list[float]:
@@ -125,6 +137,8 @@ class Executor:
                 snapshot = as_booked(apply_goal(snapshot, self._goal), self._booked)
                 wanted = [move for step in self._eligible() for move in step.waiting]
                 self._give_up(self._backups.review(snapshot, wanted), "workload")
+                asked = asked_nodes(snapshot, self._goal)
+                self._has_newcomers = any(one.id not in self._known for one in staying(snapshot, asked))
                 choices = choose(snapshot, self._eligible(), self._slots())
                 chosen = {workload for choice in choices for workload in choice.step.workloads}
                 if chosen <= afresh:
@@ -141,7 +155,7 @@ class Executor:
         with suppress(TrimtabError):
             for move in (move for step in self._eligible() for move in step.waiting):
                 self._blocked.is_blocked(move)
-        self._give_up(self._blocked.reasons)
+        self._give_up(self._blocked.last_reasons)
 
     def _give_up(self, reasons: dict[Move, Reason], blame: Blame | None = None) -> None:
         steps = {move: step for step in self._steps for move in step.waiting if move in reasons}
@@ -164,6 +178,8 @@ class Executor:
             return move.target if self._failures is None else "*"
 
         kept_back = self._backups.waiting.union(self._blocked.reasons)
+        waiting = [move for step in self._steps for move in step.waiting]
+        kept_back |= behind_others(waiting, self._in_flight.moves, kept_back)
         return Slots(self._context.settings.moves, self._in_flight.moves, kept_back, trial)
 
     def _act(self, choices: list[Dispatch], snapshot: Snapshot) -> None:
@@ -185,17 +201,26 @@ class Executor:
                     Outcome(move=move, state="stale", detail=choice.reason)
                 )
             else:
-                self._backups.warn_of(snapshot, move)
-                ended = self._in_flight.launch(
-                    move, step.batch, snapshot.workload_by_id[move.workload].transfer
-                )
-                if move.downtime and not move.owner:
-                    self._restarting[move.workload] = snapshot.workload_by_id[move.workload]
+                try:
+                    ended = self._launch(move, step, snapshot)
+                except PutOff as answer:
+                    self._blocked.put_off(move, answer.reason)
+                    self._next_dispatch = 0
+                    return
             step.waiting.remove(move)
             self._step_of[move.workload] = step
             if ended:
                 self._learn(ended)
                 return  # the other choices counted on this move
+
+    def _launch(self, move: Move, step: MoveGroup, snapshot: Snapshot) -> Outcome | None:
+        if move.outlook:  # it may have gone already
+            return self._in_flight.launch(move, step.batch)
+        workload = snapshot.workload_by_id[move.workload]
+        self._backups.warn_of(snapshot, move)
+        if move.downtime and not move.owner:
+            self._restarting[move.workload] = workload
+        return self._in_flight.launch(move, step.batch, workload.transfer)
 
     def _learn(self, outcome: Outcome) -> None:
         self._next_dispatch = self._next_dispatch or 0

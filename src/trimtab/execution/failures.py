@@ -30,7 +30,7 @@ class RunFailures:
         insort(self._begun, (now - outcome.seconds, outcome), key=lambda pair: pair[0])
         if not outcome.went_wrong:
             return
-        if move.owner:
+        if move.owner or move.outlook:
             self._note_replacement(outcome)
             return
         self._failures[move.workload] += 1
@@ -70,8 +70,9 @@ class RunFailures:
         return [outcome for _, outcome in self._begun]
 
     def _note_replacement(self, outcome: Outcome) -> None:
+        """In a drain that a person asked for, the budgets decide whether its siblings follow."""
         move = outcome.move
-        if outcome.state == "failed" and move.owner:
+        if outcome.state == "failed" and move.owner and not move.outlook:
             self._failed_owners[move.owner] = outcome.cause
         else:
             self._holds.append(Hold(workload=move.workload, reason=outcome.trouble))

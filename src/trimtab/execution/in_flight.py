@@ -10,7 +10,7 @@ from trimtab.execution.journal import Batch
 from trimtab.execution.poll import pause_after
 from trimtab.execution.report import MoveState, Outcome
 from trimtab.model.cause import Cause, Reason
-from trimtab.model.errors import PlatformError, Refused, Transient
+from trimtab.model.errors import PlatformError, PutOff, Refused, Transient
 from trimtab.model.kinds.run import MoveDetail
 from trimtab.model.plan import Move
 from trimtab.model.platform import Blame, Disruption, Progress
@@ -82,11 +82,15 @@ class InFlight:
             self._context.emit(Started(move=entry.move, adopted=True))
 
     def launch(self, move: Move, batch: Batch | None, transfer: Transfer | None = None) -> Outcome | None:
-        """Returns an outcome if the move ended at once."""
+        """Returns an outcome if the move ended at once. Raises PutOff if it is to be requested again."""
         tracked = self._intend(move, batch)
         tracked.transfer = transfer
         try:
             tracked.handle = handle = self._context.platform.start(tracked.move)
+        except PutOff:
+            del self._tracked[tracked.row]
+            self._record(lambda: self._context.journal.withdraw(tracked.row))
+            raise
         except Refused as error:
             return self._end(tracked, "refused", None, reason_of(error))
         except Transient as error:
@@ -134,6 +138,8 @@ class InFlight:
     def _follow(self, tracked: InFlightMove, progress: Progress) -> Outcome | None:
         if progress.state == "absent":
             return self._end(tracked, "unsent", None, progress.detail or Cause(MoveDetail.LEFT_NO_TRACE))
+        if progress.state == "left" or (progress.state == "arrived" and not tracked.move.target):
+            return self._end(tracked, "arrived", progress.node, progress.detail)
         if progress.state == "arrived" and progress.node not in (None, tracked.move.target):
             return self._end_astray(tracked, progress.node)
         if progress.state == "arrived":

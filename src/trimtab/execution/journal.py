@@ -131,6 +131,10 @@ class Journal:
             now=now,
         )
 
+    def withdraw(self, row: int) -> None:
+        """For a request that is repeated until it is granted."""
+        self._write("DELETE FROM moves WHERE id = :row", row=row)
+
     def attach(self, row: int, handle: str) -> None:
         self._write("UPDATE moves SET handle = :handle WHERE id = :row", row=row, handle=handle)
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol, runtime_checkable
 
-from trimtab.model.cause import Reason
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Hold
 from trimtab.model.plan import Move
 from trimtab.model.platform import Boot, Progress, RunLimits, Samples
@@ -31,6 +31,7 @@ class Platform(Protocol):
         """Request the move, once, and return a handle that a later process can follow too.
 
         Refused and Transient mean that nothing began. After Uncertain, ask `progress` without a handle.
+        After PutOff, which only a move with an outlook gets, `why_blocked` tells when to ask again.
         A move that the platform has already begun or made by itself gets a handle and no second request.
         """
 
@@ -97,6 +98,17 @@ class CountsReplicas(Protocol):
 
     def lacks_replicas(self, owner: str) -> bool:
         """Whether fewer are ready than it wants, as last observed."""
+
+
+@runtime_checkable
+class FollowsDrains(Protocol):
+    """A platform that shows a drain's result on its node, and knows which evicted workloads are back."""
+
+    def record_result(self, node: str, verdict: Reason, *, ok: bool) -> None:
+        """Raises nothing."""
+
+    def why_not_back(self, move: Move, handle: str) -> Cause | None:
+        """Of one that was evicted without a target, as last observed."""
 
 
 @runtime_checkable

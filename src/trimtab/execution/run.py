@@ -29,7 +29,8 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.planning.placement import Placement
 from trimtab.planning.problems import open_problems
 from trimtab.planning.removal import causes_against
-from trimtab.planning.scope import apply_goal, hold_where
+from trimtab.planning.rules.drain_terms import terms_of
+from trimtab.planning.scope import apply_goal, asked_nodes, hold_where
 from trimtab.planning.stages.reunion import split_rules
 from trimtab.planning.unmet_goals import violation
 
@@ -48,12 +49,15 @@ class Run:
         habits = platform.habits if isinstance(platform, Replaces) else None
         self._converges = converge and habits is not None and not plan.goal.drain
         self._time_allowed = habits.drain_seconds if habits and plan.goal.drain else math.inf
+        if plan.goal.asked and plan.goal.asked.timeout:
+            self._time_allowed = plan.goal.asked.timeout
         self._deadline = context.clock.monotonic() + self._time_allowed
         self._context = context
         self._in_flight = InFlight(context)
         self._failures = RunFailures(plan.goal) if replan else None
         self._unattended = unattended
         self._agreed = {move.workload for move in plan.moves}
+        self._planned = set(self._agreed)  # by any of its plans
         self._first_snapshot: Snapshot | None = None  # before any move
         self._goal = plan.goal
         self._resources = plan.goal.balance or tuple(plan.spread_before)
@@ -89,7 +93,7 @@ class Run:
                     if self._goal.drain and not leftover.failure
                     else self._observe()
                 )
-            if leftover.not_started and not leftover.failure:
+            if leftover.not_started and not (leftover.failure or leftover.outdated):
                 break  # overdue moves are in the way, and would be in that of any plan
             is_measured = self._await_measurements(leftover.failure)
             snapshot = self._observe_when_settled()
@@ -151,6 +155,7 @@ class Run:
             earlier = (entry for entry in self._plan.unresolved if entry.purpose != "drain")
             plan = replace(plan, unresolved=(*plan.undrained, *earlier))
         self._plan, self._ending.not_started = plan, ()
+        self._planned |= {move.workload for move in plan.moves}
         self._tells_the_present = not plan.moves and (is_whole or self._tells_the_present)
         return plan
 
@@ -215,7 +220,26 @@ class Run:
             snapshot = context.retry(lambda: observation.observe(context, self._in_flight.moves))
             if all(each.running for each in snapshot.workloads if each.id in restarted):
                 break
-        return snapshot
+        return self._without_returned(snapshot)
+
+    def _without_returned(self, snapshot: Snapshot) -> Snapshot:
+        """A replacement that comes back through the cordon is not evicted again."""
+        if not (nodes := asked_nodes(snapshot, self._goal)):
+            return snapshot
+        evicted = [one.move for one in self._in_flight.outcomes() if one.state == "arrived" or one.disruption]
+        owners, to_evict = (
+            {move.owner for move in evicted},
+            self._planned - {move.workload for move in evicted},
+        )
+        self._ending.returned = [
+            one
+            for one in snapshot.workloads
+            if one.node in nodes
+            and terms_of(one).may_return
+            and one.owner in owners
+            and one.id not in to_evict
+        ]
+        return snapshot.without({one.id for one in self._ending.returned})
 
     def _observe_before_moves(self, afresh: Collection[str]) -> Snapshot:
         """Before moves start."""
@@ -224,7 +248,7 @@ class Run:
             snapshot = observation.observe(self._context, self._in_flight.moves, afresh)
             self._context.lock.confirm()
             self._first_snapshot = self._first_snapshot or snapshot
-            return snapshot
+            return self._without_returned(snapshot)
 
         return self._context.retry(observe)
 

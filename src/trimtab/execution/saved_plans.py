@@ -1,11 +1,11 @@
 """Checks a saved plan, as a whole, against the cluster as it is now."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
-from trimtab.execution.dispatch import groups_of, objection, placement_for
+from trimtab.execution.dispatch import groups_of, has_left, objection, placement_for, why_not_evict
 from trimtab.execution.errors import StalePlan
 from trimtab.execution.report import POWER
 from trimtab.model.cause import Cause, Reason
@@ -21,7 +21,7 @@ from trimtab.planning.explain.summary import brake_notes, verdict_of
 from trimtab.planning.placement import Placement
 from trimtab.planning.removal import causes_against
 from trimtab.planning.rules.kinds import kind_of
-from trimtab.planning.scope import apply_goal
+from trimtab.planning.scope import apply_goal, asked_nodes
 
 Waves = Sequence[Sequence[Move]]
 
@@ -30,12 +30,14 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
     """The moves that are still to be made, with what a minimal file leaves out. Raises StalePlan."""
     if plan.inner and plan.inner.moves:
         raise InputError("plan: inner: has moves for a second layer, and the config names only one cluster")
-    _check_form(plan.waves, platform)
+    asked = asked_nodes(observed, plan.goal)
+    _check_form(plan.waves, platform, asked)
     snapshot = apply_goal(observed, plan.goal)
     placement = placement_for(snapshot, plan.moves)
+    to_make = [[move for move in wave if not has_left(snapshot, move)] for wave in plan.waves]
     waves = tuple(
         tuple(_described(move, snapshot) for move in _grouped(wave, snapshot))
-        for wave in _still_to_make(plan.waves, snapshot)
+        for wave in _still_to_make(to_make, snapshot)
     )
     for wave in waves:
         _replay(wave, placement)
@@ -83,7 +85,7 @@ def _check_headroom(plan: Plan, snapshot: Snapshot) -> None:
             raise StalePlan(Cause(Stale.PLAN_STALE, lost, platform=snapshot.platform or None))
 
 
-def _check_form(waves: Waves, platform: str) -> None:
+def _check_form(waves: Waves, platform: str, asked: Collection[str]) -> None:
     for index, wave in enumerate(waves):
         counts = Counter(move.workload for move in wave)
         for move in wave:
@@ -92,6 +94,10 @@ def _check_form(waves: Waves, platform: str) -> None:
                 raise malformed(f"is for {move.platform}, and this cluster is {platform}")
             if move.action in POWER:
                 raise malformed(f"has the action {move.action}, which only drain and undrain take")
+            if move.outlook and move.source not in asked:
+                raise malformed("has an outlook, which only the drain in goal.asked gives it")
+            if len({not move.target, move.action == "evict", move.outlook not in (None, "moves")}) > 1:
+                raise malformed("needs either a target, or the action evict and an outlook without one")
             if move.source == move.target:
                 raise malformed("goes nowhere")
             if counts[move.workload] > 1:
@@ -101,7 +107,8 @@ def _check_form(waves: Waves, platform: str) -> None:
 class _MalformedMove(InputError):
     def __init__(self, wave: int, move: Move, fault: str) -> None:
         super().__init__(
-            f"plan: waves[{wave}]: the move of {move.label} from {move.source} to {move.target} {fault}"
+            f"plan: waves[{wave}]: the move of {move.label} from {move.source} "
+            f"to {move.target or 'no node'} {fault}"
         )
 
 
@@ -155,6 +162,10 @@ def _described(move: Move, snapshot: Snapshot) -> Move:
 
 
 def _replay(wave: Sequence[Move], placement: Placement) -> None:
+    for move in wave:
+        if move.outlook and (why := why_not_evict(placement.snapshot, move)):
+            raise StalePlan(stale_at(move, why))
+    wave = [move for move in wave if move.target]
     for group in groups_of(wave):
         if found := objection(placement, group):
             raise StalePlan(stale_at(found[0], found[1].reason))

@@ -7,6 +7,7 @@ from trimtab.execution.report import Outcome, Report
 from trimtab.model.cause import Cause, Named, Reason, is_kind, on_platform
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.backups import DrainAndBackup
+from trimtab.model.kinds.drain import DrainSummary
 from trimtab.model.kinds.planning import Summary
 from trimtab.model.kinds.removal import means_not_empty
 from trimtab.model.kinds.run import NotMoved, RunSummary
@@ -38,6 +39,7 @@ class Ending:
     nodes_to_empty: list[str] = field(default_factory=list)
     drain_requested: bool = False
     stays: dict[Named, Unresolved] = field(default_factory=dict)
+    returned: list[Workload] = field(default_factory=list)  # through the cordon, after their eviction
     causes: tuple[Cause, ...] = ()  # what else the gate has against those nodes
     split: list[Unresolved] = field(default_factory=list)
     others: list[Unresolved] = field(default_factory=list)
@@ -117,7 +119,7 @@ def _counts(outcomes: Sequence[Outcome], ending: Ending) -> Iterator[Cause]:
     if evicted:
         yield Cause(RunSummary.EVICTED_IN_VAIN, count=evicted)
     if made:
-        astray = sum(one.node != one.move.target for one in made)
+        astray = sum(bool(one.move.target and one.node) and one.node != one.move.target for one in made)
         yield Cause(RunSummary.MOVES_MADE, moves=len(made), astray=astray or None)
         for name, points in ending.spread_after.items() if ending.tells_spread else ():
             yield Cause(RunSummary.SPREAD_CHANGE, resource=name, after=points)
@@ -136,6 +138,9 @@ def _drain_result(ending: Ending) -> Cause | None:
         return Cause(RunSummary.WORKLOADS_STAY, workloads=ending.stays, nodes=nodes)
     if not ending.nodes_to_empty or any(map(means_not_empty, ending.causes)):
         return None
+    if ending.returned:
+        workloads = (one.named for one in ending.returned)
+        return Cause(DrainSummary.PODS_CAME_BACK, nodes=ending.nodes_to_empty, workloads=workloads)
     return Cause(
         RunSummary.EMPTY_BUT_NEEDED if ending.causes else RunSummary.NODES_EMPTY, nodes=ending.nodes_to_empty
     )

@@ -34,6 +34,7 @@ CAUSE_KEYS = {
         key: f"{key}_cause"
         for key in (
             "avoided",
+            "awaits",
             "hidden",
             "keep",
             "no_shutdown",

@@ -1,5 +1,10 @@
 """Errors, classed by what the caller does next. Their text is for people and holds no secret."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # --help must not load pydantic
+    from trimtab.model.cause import Reason
+
 
 class TrimtabError(Exception):
     """Anything that is reported as a message, without a traceback."""
@@ -15,6 +20,14 @@ class PlatformError(TrimtabError):
 
 class Transient(PlatformError):
     """Nothing was changed, and the same call may work later."""
+
+
+class PutOff(Transient):
+    """The platform has turned the request down for now, and may be acting on it in a way of its own."""
+
+    def __init__(self, text: str, reason: "Reason") -> None:
+        super().__init__(text)
+        self.reason = reason
 
 
 class Refused(PlatformError):

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from trimtab.model.cause import Reason
 from trimtab.model.pressure import PressureGoal
-from trimtab.model.snapshot import Amount, Mode
+from trimtab.model.snapshot import Amount, Count, DrainFlag, Mode
 
 Fate = Literal["returns", "switched-off", "destroyed"]  # of a node, once it is empty
 
@@ -20,6 +20,19 @@ class Hold:
     workload: str
     reason: Reason
     node: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DrainRequest:
+    """What a person who asks for a drain allows it, as kubectl's flags of these names do."""
+
+    force: bool = False
+    delete_emptydir_data: bool = False
+    timeout: Amount | None = None  # seconds; by default the platform's
+    grace_period: Count | None = None  # seconds; by default each pod's own
+
+    def allows(self, flag: DrainFlag) -> bool:
+        return self.force if flag == "force" else self.delete_emptydir_data
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,6 +50,7 @@ class Goal:
     repair_pins_on_imbalance: bool = False  # where `repair_pins` is off
     drain: tuple[str, ...] = ()  # nodes to empty, besides those the snapshot has in maintenance
     fate: Fate = "returns"  # of those nodes
+    asked: DrainRequest | None = None  # only with it do the workloads' `drain_terms` apply
     beyond_drain: bool = False  # also balance and repair; otherwise a drain moves only what it needs to
     ceiling: Amount | None = None  # percent at which the drain stops, in place of the snapshot's ceilings
     relax: tuple[str, ...] = ()  # rules, pins and quorums that may bend for a drain or an overload

@@ -9,11 +9,11 @@ from pydantic import Field, with_config
 from trimtab.model.cause import Cause, Named, Reason
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.removal import means_not_empty
-from trimtab.model.snapshot import FILE_RULES, Amount
+from trimtab.model.snapshot import FILE_RULES, Amount, Count, Outlook, Snapshot
 from trimtab.model.wording import label_of
 
 Purpose = Literal["drain", "relieve", "repair", "failover", "balance", "make-room", "return"]
-Action = Literal["migrate", "move-disk", "shut-down", "start"]
+Action = Literal["migrate", "move-disk", "evict", "shut-down", "start"]
 CutShort = Literal["budget", "deadline", "order"] | None
 
 
@@ -25,7 +25,7 @@ class Move:
     name: str = ""
     owner: str | None = None  # what outlives the move, where it replaces the workload
     source: Annotated[str, Field(alias="from")]
-    target: Annotated[str, Field(alias="to")]
+    target: Annotated[str, Field(alias="to")]  # empty for the action "evict"
     reason: Reason = ""
     purpose: Purpose = "balance"
     cost: Amount = 1
@@ -34,6 +34,9 @@ class Move:
     group: str | None = None  # moves of one wave that share it go one straight after the other
     platform: str = ""
     action: Action = "migrate"
+    outlook: Outlook | None = None  # of each eviction from a node whose drain a person has asked for
+    awaits: Reason | None = None  # the operator or budget that has the last word
+    grace_period: Count | None = None
 
     @property
     def label(self) -> str:
@@ -42,6 +45,10 @@ class Move:
     @property
     def named(self) -> Named:
         return Named(self.workload, self.name)
+
+    @property
+    def explanation(self) -> Reason:
+        return Cause.all(self.reason, self.awaits) if self.awaits else self.reason
 
     @property
     def subject(self) -> str:
@@ -98,7 +105,12 @@ class Plan:
     @property
     def destinations(self) -> dict[str, str]:
         """Where each moved workload ends up."""
-        return {move.workload: move.target for move in self.moves}
+        return {move.workload: move.target for move in self.moves if move.target}
+
+    def applied_to(self, snapshot: Snapshot) -> Snapshot:
+        """The cluster afterwards, without the workloads that leave with no target."""
+        gone = {move.workload for move in self.moves if not move.target}
+        return snapshot.with_placement(self.destinations).without(gone)
 
     @property
     def refusals(self) -> list[Cause]:

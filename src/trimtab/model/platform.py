@@ -23,9 +23,10 @@ class Progress:
     """`arrived` and `failed` are final, and are given only once the workload's place has been read again.
 
     `absent` answers a look without a handle: the request left no trace, so it never took effect.
+    `left` is final too: the workload has gone as a drain wanted, though not to a target.
     """
 
-    state: Literal["running", "arrived", "failed", "absent"]
+    state: Literal["running", "arrived", "left", "failed", "absent"]
     node: str | None = None  # where the workload is; None if it is gone or not known
     detail: Reason = ""  # the stage, or what went wrong
     blame: Blame | None = None  # for a failure, where the evidence shows it

@@ -22,6 +22,16 @@ Mode = Literal["used", "assigned"]
 NodeState = Literal["online", "maintenance", "cordoned", "offline"]
 Role = Literal["control-plane", "voter"]  # a voter counts towards its cluster's quorum
 
+# What becomes of a workload that a drain evicts. Only one that "moves" has a target.
+Outlook = Literal[
+    "moves",
+    "unplaced",  # the platform finds its replacement a node
+    "waits",  # its replacement cannot run before the node is back
+    "returns",  # its replacement comes straight back
+    "ends",  # nothing replaces it
+    "finishes",  # it is not evicted, but waited for
+]
+DrainFlag = Literal["force", "delete-emptydir-data"]
 DISK = "disk"  # the kind of a workload that moves between storages
 ARCHITECTURE = "architecture"  # the name of the pins that keep workloads on the CPU type that they run on
 STORAGES = "proxmox-storage"  # the platform whose workloads are disks
@@ -155,6 +165,28 @@ class Mobility:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class DrainNeed:
+    """What an eviction would destroy, and the flag by which a person accepts that."""
+
+    flag: DrainFlag
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DrainTerms:
+    """How a drain that a person asks for deals with a workload."""
+
+    lifts_ban: bool | None = None  # it leaves although it is not movable
+    outlook: Outlook = "moves"
+    reason: Reason | None = None  # for the outlook, or what else to know beforehand
+    awaits: Reason | None = None  # the operator or budget that has the last word
+    needs: tuple[DrainNeed, ...] | None = None
+    may_return: bool | None = None  # a cordon does not keep its replacement away
+    placeholder: bool | None = None  # the platform preempts it to make room
+    preempts: bool = True  # placeholders
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class NextBackup:
     """A workload's running or next backup, which it would miss if it moved meanwhile."""
 
@@ -209,6 +241,7 @@ class Workload:
     estimate: Mapping[str, Amount] | None = None  # of an unknown use, on a node that has one too
     growth: Growth | None = None
     transfer: Transfer | None = None  # what `cost` was estimated from
+    drain_terms: DrainTerms | None = None
 
     @property
     def label(self) -> str:
@@ -354,6 +387,7 @@ class Snapshot:
     inner: "Snapshot | None" = None  # a cluster whose nodes run in these workloads
     inner_unread: str | None = None  # the error for which that is missing
     replacement: Replacement | None = None
+    evicts: bool | None = None  # a drain can remove a workload without a target, and from an offline node
     brake: BrakeState | None = None
     moved_ahead: tuple[str, ...] | None = None  # workloads whose move left the rest of their group behind
     shut_down: tuple[str, ...] | None = None  # workloads that a drain of their node has stopped
@@ -394,6 +428,13 @@ class Snapshot:
 
     def node_set(self, nodes: tuple[str, ...] | str) -> tuple[str, ...]:
         return self.node_sets[nodes] if isinstance(nodes, str) else nodes
+
+    def without(self, keys: Container[str]) -> "Snapshot":
+        """The cluster once these workloads have gone."""
+        if not keys:
+            return self
+        workloads = tuple(each for each in self.workloads if each.id not in keys)
+        return replace(self, workloads=workloads, rules=tuple(rule.without(keys) for rule in self.rules))
 
     def once_arrived(self) -> "Snapshot":
         """The cluster once the moves under way have ended."""

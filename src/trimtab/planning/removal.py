@@ -10,6 +10,7 @@ from trimtab.model.kinds.removal import Gate
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import ARCHITECTURE, DaemonSet, Snapshot
 from trimtab.planning.quorum import QUORUM, quorums_of, votes_of
+from trimtab.planning.rules.drain_terms import terms_of
 
 DAEMON_SETS = "daemonsets"  # as --relax names them
 REPLICAS = "replicas"  # and the rules that keep each owner's replicas spread
@@ -51,7 +52,7 @@ def why_not_remove(
     """Empty if they may go once `moves`, from workload to node, are made."""
     after = snapshot.with_placement(moves or {})
     return [
-        *_contents(after, removal.nodes),
+        *_contents(after, removal),
         *_quorum(snapshot, removal),
         *_daemon_sets(snapshot, removal),
         *_protections(snapshot, removal),
@@ -106,11 +107,13 @@ def relaxable(snapshot: Snapshot) -> set[str]:
     }
 
 
-def _contents(snapshot: Snapshot, nodes: tuple[str, ...]) -> Iterator[Cause]:
+def _contents(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
+    """What no cordon keeps away goes down with a node that restarts, as a DaemonSet's pod does."""
+    nodes = removal.nodes
     held: dict[str, list[Named]] = {name: [] for name in nodes}
     for workload in snapshot.workloads:
         for name in (workload.node, workload.moving_to):
-            if name in held:
+            if name in held and not (removal.fate == "returns" and terms_of(workload).may_return):
                 held[name].append(workload.named)
     for name, workloads in held.items():
         if workloads:

@@ -15,6 +15,7 @@ from trimtab.model.wording import listed, suggestion
 from trimtab.planning.ceilings import ceilings_for
 from trimtab.planning.placement import Placement
 from trimtab.planning.removal import REPLICAS, relaxable
+from trimtab.planning.rules.drain_terms import on_drain_terms
 from trimtab.planning.rules.mobility import is_drained
 from trimtab.planning.rules.passive import binding_drains
 
@@ -27,6 +28,8 @@ def apply_goal(snapshot: Snapshot, goal: Goal) -> Snapshot:
         )
         snapshot = replace(snapshot, nodes=nodes)
         snapshot = binding_drains(_only_harmless_leave(snapshot, draining)) if goal.only_saves else snapshot
+        if goal.asked and (asked := asked_nodes(snapshot, goal)):
+            snapshot = on_drain_terms(snapshot, asked, goal.asked)
     if (goal.drain or goal.bring_back) and not goal.only_saves:
         snapshot = _by_estimates(snapshot, goal)
     snapshot = ceilings_for(snapshot, goal)
@@ -40,6 +43,12 @@ def apply_goal(snapshot: Snapshot, goal: Goal) -> Snapshot:
         )
         snapshot = replace(snapshot, workloads=tuple(workloads))
     return snapshot
+
+
+def asked_nodes(snapshot: Snapshot, goal: Goal) -> set[str]:
+    """Those whose workloads leave on their drain terms, as a person has asked for it."""
+    applies = snapshot.evicts and goal.asked and not (goal.only_saves or goal.consolidate)
+    return {find_node(snapshot, name).name for name in goal.drain} if applies else set()
 
 
 def with_held(snapshot: Snapshot, keys: Container[str]) -> Snapshot:

@@ -74,7 +74,9 @@ def _why(status: Status, snapshot: Snapshot, written: str, pending: PendingPlan 
     after = spreads(in_scope.with_placement(plan.destinations), goal.mode, goal.balance)
     plan = replace(plan, goal=replace(plan.goal, balance=goal.balance), spread_after=after)
     account = account_of(snapshot, plan, workload.id)
-    is_free = not why_held(in_scope, in_scope.workload_by_id[workload.id]) and not account.target
+    is_free = not why_held(in_scope, in_scope.workload_by_id[workload.id]) and not (
+        account.target or account.outlook
+    )
     has_choice = any(option.verdict == "allowed" for option in account.nodes)
     is_uneven = max(after.values(), default=0) > goal.tolerance + SPREAD_SLACK
     is_called_for = is_uneven or in_scope.node_by_name[workload.node].state == "maintenance"

@@ -8,6 +8,7 @@ from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.run import Maintenance, Prompt, RunSummary
 from trimtab.model.plan import Plan
+from trimtab.workflows.drain import confirm_and_drain
 from trimtab.workflows.session import DECLINED, WorkflowSession, platform_of
 
 
@@ -24,7 +25,10 @@ def _apply(session: WorkflowSession, saved: Plan | None, goal: Goal | None) -> R
         return Report(
             verdict=Cause.all(outdated or session.stop.reason, Cause(RunSummary.NOTHING_CHANGED)), ok=False
         )
-    plan = session.show(session.stack.review(saved) if saved else session.stack.plan(goal))
+    proposal = session.stack.review(saved) if saved else session.stack.plan(goal)
+    if any(move.outlook for move in (saved or proposal.plan).all_moves):  # these count on the cordon
+        return confirm_and_drain(session, proposal, replan=not saved)
+    plan = session.show(proposal)
     if refusal := refused_by_gate(plan):
         return refusal
     moves = plan.all_moves

@@ -18,6 +18,7 @@ from trimtab.execution.platform import HasInner, Replaces
 from trimtab.model.cause import Cause, Reason, is_kind, on_platform, parts_of
 from trimtab.model.diagnosis import DrainBlocker, DrainOutlook, Observation
 from trimtab.model.errors import InputError
+from trimtab.model.goal import DrainRequest
 from trimtab.model.kinds.doctor import Rival, Setup
 from trimtab.model.kinds.kubernetes import KubernetesWarning
 from trimtab.model.kinds.planning import Wrong
@@ -29,6 +30,7 @@ from trimtab.model.kinds.run import Maintenance
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning import planner
 from trimtab.planning.removal import Removal, why_never
+from trimtab.planning.rules.drain_terms import with_terms
 from trimtab.planning.scope import apply_goal, check_resources
 
 LEAST_FREE_BYTES = 16 * 2**20
@@ -43,9 +45,7 @@ ABOUT_THE_CONFIG = frozenset(
         *RuleWarning,
     }
 )
-TOLD_BY_OTHER_CHECKS = frozenset(
-    {*Privilege, KubernetesWarning.PODS_BLOCKED, KubernetesWarning.MORE_PDBS_BLOCK}
-)
+TOLD_BY_OTHER_CHECKS = frozenset(Privilege)
 
 
 def check_state(settings: Settings) -> Iterator[Observation]:
@@ -145,7 +145,7 @@ def drain_outlooks(cluster: Cluster, snapshot: Snapshot) -> list[DrainOutlook]:
         residents[workload.node].append(workload)
     outlooks = []
     for node in (node.name for node in snapshot.nodes if node.state != "offline"):
-        asked, plan = request.with_goal(drain=(node,)), None
+        asked, plan = request.with_goal(drain=(node,), asked=DrainRequest()), None
         if residents[node] and clock.monotonic() < deadline:
             plan = planner.plan(snapshot, asked)
         if plan and all(layer.cut_short != "deadline" for layer in plan.layers):
@@ -161,7 +161,8 @@ def drain_outlooks(cluster: Cluster, snapshot: Snapshot) -> list[DrainOutlook]:
                 )
             causes, planned = [cause for layer in plan.layers for cause in layer.causes or ()], True
         else:
-            blockers = [_blocker(snapshot, one.id, one.reason) for one in residents[node] if not one.movable]
+            on_terms = (with_terms(one, DrainRequest()) for one in residents[node])
+            blockers = [_blocker(snapshot, one.id, one.reason) for one in on_terms if not one.movable]
             causes, planned = why_never(emptied, Removal.of_drain(emptied, asked.goal)), not residents[node]
         outlooks.append(
             DrainOutlook(

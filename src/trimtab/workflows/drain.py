@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from trimtab.cluster.stack import is_inside_only
+from trimtab.cluster import maintenance
+from trimtab.cluster.stack import Stack, is_inside_only
+from trimtab.execution.platform import Replaces
 from trimtab.execution.report import Proposal, Report
 from trimtab.execution.summary import drained_nodes
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.run import Maintenance, Prompt
+from trimtab.model.kinds.drain import DrainSummary
+from trimtab.model.kinds.run import Maintenance, Prompt, RunSummary
+from trimtab.model.plan import Plan
 from trimtab.planning.rules.mobility import state_of
 from trimtab.workflows.session import DECLINED, WorkflowSession, platform_of
 
@@ -19,11 +23,28 @@ def drain(session: WorkflowSession, goal: Goal) -> Report:
 
 
 def undrain(session: WorkflowSession, node: str, *, bring_back: bool) -> Report:
-    return session.run(partial(_undrain, session, node, bring_back))
+    """It follows an earlier run's moves only if guests may return. An evicted pod may wait for this node."""
+    adopt = not isinstance(session.stack.outer.platform, Replaces)
+    return session.run(partial(_undrain, session, node, bring_back), adopt=adopt)
+
+
+def rehearse(stack: Stack, plan: Plan, *, on_server: bool) -> Report:
+    """Whether the drain could begin. `on_server` also asks the platform what it would say to each move."""
+    if refusal := stack.why_not_begin(plan):
+        return refusal
+    waits = maintenance.rehearse(stack.innermost.context, plan.layers[-1]) if on_server else []
+    staying = [
+        one for layer in plan.layers for one in layer.undrained if one.workload not in (plan.shutdowns or ())
+    ]
+    verdict = Cause(RunSummary.NOTHING_CHANGED if staying else DrainSummary.DRY_RUN_PASSED)
+    return Report(verdict=verdict, ok=not staying, warnings=tuple(waits))
 
 
 def _drain(session: WorkflowSession, goal: Goal) -> Report:
-    proposal = session.stack.plan(goal)
+    return confirm_and_drain(session, session.stack.plan(goal))
+
+
+def confirm_and_drain(session: WorkflowSession, proposal: Proposal, *, replan: bool = True) -> Report:
     plan = session.show(proposal)
     if plan.inner and proposal.snapshot.inner and is_inside_only(plan):
         proposal = Proposal(snapshot=proposal.snapshot.inner, plan=plan.inner)
@@ -40,7 +61,7 @@ def _drain(session: WorkflowSession, goal: Goal) -> Report:
     if not session.frontend.confirm(question):
         return DECLINED
     with session.frontend.working(len(moves) + len(down)):
-        report = session.stack.drain(plan)
+        report = session.stack.drain(plan, replan=replan)
     if not report.ok and (drains := session.stack.drained(nodes)):
         cordons = proposal.snapshot.platform == "kubernetes"
         session.frontend.warn(

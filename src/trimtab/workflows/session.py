@@ -57,12 +57,12 @@ class WorkflowSession:
     def clock(self) -> Clock:
         return self.stack.outer.context.clock
 
-    def run(self, act: Callable[[], Report]) -> Report:
+    def run(self, act: Callable[[], Report], *, adopt: bool = True) -> Report:
         """Under the lock, and once what an earlier run left is followed to its end and cleared away."""
         require_moves_enabled(self.stack.settings)
         with self.stack.outer.locked():
             with self.frontend.working():
-                adopted = self.stack.adopt()
+                adopted = self.stack.adopt() if adopt else Report(verdict="", ok=True)
                 for mark in self.stack.tidy():
                     self.frontend.note(Cause(RunNotice.MARK_REMOVED, mark))
             if self.stop.requested:

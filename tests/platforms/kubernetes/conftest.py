@@ -4,6 +4,7 @@ import pytest
 
 from tests.platforms.kubernetes.bed import running_bed
 from tests.platforms.kubernetes.bed.control_plane import missing_programs
+from tests.platforms.kubernetes.bed.operators import operators
 from tests.platforms.kubernetes.doorman import running_doorman
 from tests.platforms.kubernetes.moving_rig import Rig
 from tests.platforms.kubernetes.relay import relaying
@@ -44,6 +45,12 @@ def rig(bed, tmp_path, monkeypatch):
     for name in ("REQUEST_SECONDS", "HANDSHAKE_SECONDS"):
         monkeypatch.setattr(webhook, name, 30)
     return Rig(bed, tmp_path, timeoutSeconds=30)
+
+
+@pytest.fixture
+def ops(bed):
+    with operators(bed) as ops:
+        yield ops
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from trimtab.app.config import load_config
 from trimtab.cluster.cluster import Cluster
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.drain import DrainSummary
 from trimtab.model.kinds.planning import Held
 from trimtab.model.kinds.run import Maintenance, RunEnd, RunSummary
 from trimtab.model.kinds.steering import Unsteerable
@@ -50,23 +51,24 @@ def test_a_drain_that_cannot_be_finished_names_its_blockers_and_changes_nothing(
     bed.node("a")
     bed.node("b", memory="4Gi")
     bed.deployment("big", on="a", memory="8Gi", wait=False)
-    bed.deployment("shy", on="a", annotations=PROTECTED, wait=False)
+    bed.pod("bare", on="a", wait=False)
     bed.deployment("web", on="aa", wait=False)
     bed.deployment("lone", on="a")
     bed.budget("lone", "strict", minAvailable=1)
+    bed.budget("lone", "other", minAvailable=1)
 
     report = rig.act("drain", "a", expect=1)
     assert kinds(report["verdict_cause"]) == [
         Maintenance.DRAIN_NOT_BEGUN,
+        DrainSummary.PODS_NEED_FLAG,
         RunSummary.NOTHING_CHANGED,
         Maintenance.STILL_OPEN,
     ]
     why = reasons(report)
-    assert sorted(why) == ["big", "lone", "shy"]
+    assert sorted(why) == ["bare", "big", "lone"]
     assert "memory" in why["big"]
-    assert "do-not-disrupt" in why["shy"]
+    assert "--force" in why["bare"]
     assert "default/strict" in why["lone"]
-    assert "--surge" in why["lone"]
     assert bed.record.writes() == []
 
 
@@ -96,8 +98,8 @@ def test_a_pod_that_may_come_back_through_the_cordon_is_evicted_once_and_never_u
     move = Move(workload=f"default/{name_of(rig.pod('bold'))}", source="a", target="b", purpose="drain")
     with KubernetesPlatform(rig.settings, time, unattended=True) as platform:
         assert platform.holds_against([move], ["a"])[0].reason.kind == Unsteerable.WOULD_COME_BACK
-    assert "ended up on a" in reasons(rig.act("drain", "a", expect=1))["bold"]
-    assert len(bed.record.evictions()) == 1
+    assert has(rig.act("drain", "a")["verdict_cause"], DrainSummary.PODS_CAME_BACK, nodes=["a"])
+    assert (bed.where("bold"), len(bed.record.evictions())) == (["a", "b"], 1)
     with rig.webhook():
         rig.act("drain", "a")
     assert bed.where("bold") == ["b", "b"]
@@ -138,16 +140,16 @@ def test_a_drain_stops_at_its_deadline_and_can_be_taken_up_again(bed, rig, relay
 
 def test_pods_that_land_just_before_the_cordon_are_judged_too(bed, rig, relay):
     def land():
-        bed.deployment("shy", on="a", annotations=PROTECTED, wait=False)
+        bed.pod("bare", on="a", wait=False)
         bed.deployment("late", on="ab")
 
     bed.nodes("a", "b")
     bed.deployment("web", on="ab")
     relay.before(CORDON, land)
     report = rig.act("drain", "a", expect=1)
-    assert f"{name_of(rig.pod('shy'))}" in report["verdict"]
-    assert "do-not-disrupt" in reasons(report)["shy"]
-    assert [bed.where(name) for name in ("web", "late", "shy")] == [["b", "b"], ["b", "b"], ["a"]]
+    assert f"{name_of(rig.pod('bare'))}" in report["verdict"]
+    assert "--force" in reasons(report)["bare"]
+    assert [bed.where(name) for name in ("web", "late", "bare")] == [["b", "b"], ["b", "b"], ["a"]]
 
 
 def test_a_move_waits_until_the_taint_of_a_lifted_cordon_has_left_its_target(bed, rig, relay):

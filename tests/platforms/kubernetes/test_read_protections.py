@@ -66,8 +66,8 @@ def test_what_a_pod_says_of_itself(options, expected, kind):
         ("single-replicas", {"on": "a"}, "drain"),
         ("jobs", {"kind": "Job"}, "drain"),
         ("kube-system", {"namespace": "kube-system"}, "drain"),
-        ("local-storage", {"spec": SCRATCH}, "never"),
-        ("local-storage", {"spec": {"volumes": [{"name": "logs", "hostPath": {"path": "/x"}}]}}, "never"),
+        ("empty-dir", {"spec": SCRATCH}, "never"),
+        ("host-path", {"spec": {"volumes": [{"name": "logs", "hostPath": {"path": "/x"}}]}}, "never"),
     ],
 )
 def test_a_risk_is_taken_only_on_request(risk, options, usually):

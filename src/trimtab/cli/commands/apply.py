@@ -15,8 +15,10 @@ from trimtab.cli.options import (
     AllNamespaces,
     Config,
     Consolidate,
+    DeleteEmptyDirData,
     DryRun,
     Fill,
+    Force,
     Json,
     Namespace,
     PodSelector,
@@ -44,6 +46,8 @@ def apply(
     fill: Fill = None,
     dry_run: DryRun = False,
     timeout: Timeout = None,
+    force: Force = False,
+    delete_emptydir_data: DeleteEmptyDirData = False,
     yes: Yes = False,
     namespace: Namespace = None,
     everywhere: AllNamespaces = False,
@@ -56,7 +60,8 @@ def apply(
         spool_output()
     saved = inputs.saved_plan(plan, overrides) if plan else None
     settings = inputs.for_pods(inputs.settings(config, overrides, storage), namespace, selector)
-    goal = inputs.goal(settings, consolidate, fill, barred=storage or bool(saved))
+    request = inputs.drain_request(overrides, force, delete_emptydir_data)
+    goal = inputs.goal(settings, consolidate, fill, barred=storage or bool(saved), request=request)
     if dry_run:
         cluster = inputs.Subject(settings, storage=storage)
         show_plan(cluster, cluster.open_stack().review(saved) if saved else cluster.plan(goal), as_json)

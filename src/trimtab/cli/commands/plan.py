@@ -10,8 +10,10 @@ from trimtab.cli.options import (
     AllNamespaces,
     Config,
     Consolidate,
+    DeleteEmptyDirData,
     Fail,
     Fill,
+    Force,
     Json,
     Namespace,
     PodSelector,
@@ -40,12 +42,15 @@ def plan(
     namespace: Namespace = None,
     everywhere: AllNamespaces = False,
     selector: PodSelector = None,
+    force: Force = False,
+    delete_emptydir_data: DeleteEmptyDirData = False,
     as_json: Json = False,
 ) -> None:
     cluster = inputs.cluster(config, snapshot, overrides, fail, add_node, storage).for_pods(
         namespace, selector
     )
-    goal = inputs.goal(cluster.settings, consolidate, fill, barred=storage)
+    request = inputs.drain_request(overrides, force, delete_emptydir_data)
+    goal = inputs.goal(cluster.settings, consolidate, fill, barred=storage, request=request)
     show_plan(cluster, cluster.plan(goal), as_json)
 
 

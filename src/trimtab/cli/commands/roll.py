@@ -14,7 +14,9 @@ from trimtab.cli.options import (
     PLANNING,
     REACHING,
     Config,
+    DeleteEmptyDirData,
     Fill,
+    Force,
     Json,
     NodeSelector,
     SnapshotFile,
@@ -26,6 +28,7 @@ from trimtab.cli.terminal import Terminal
 from trimtab.cli.views.roll import roll_lines
 from trimtab.config.override import Override
 from trimtab.model.errors import InputError
+from trimtab.model.goal import DrainRequest
 from trimtab.workflows.roll import lifecycle
 from trimtab.workflows.roll.request import RollRequest
 
@@ -74,6 +77,8 @@ def roll(
     rerun: Annotated[bool, typer.Option("--rerun", help="Run a failed or cut-off command again.")] = False,
     mark_done: Annotated[bool, typer.Option("--mark-done", help="Take such a command as done.")] = False,
     abandon: Annotated[bool, typer.Option("--abandon", help="Forget an unfinished roll.")] = False,
+    force: Force = False,
+    delete_emptydir_data: DeleteEmptyDirData = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -91,6 +96,7 @@ def roll(
         rerun=rerun,
         mark_done=mark_done,
         abandon=abandon,
+        drains=DrainRequest(force=force, delete_emptydir_data=delete_emptydir_data),
     )
     request.check(dry_run=dry_run, is_saved=snapshot is not None)
     cluster = inputs.cluster(config, snapshot, overrides)

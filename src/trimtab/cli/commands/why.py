@@ -16,7 +16,9 @@ from trimtab.cli.options import (
     AddNode,
     AllNamespaces,
     Config,
+    DeleteEmptyDirData,
     Fail,
+    Force,
     Json,
     Namespace,
     PodSelector,
@@ -58,13 +60,16 @@ def why(
     namespace: Namespace = None,
     everywhere: AllNamespaces = False,
     selector: PodSelector = None,
+    force: Force = False,
+    delete_emptydir_data: DeleteEmptyDirData = False,
     as_json: Json = False,
 ) -> None:
     if (workload is None) == (selector is None):
         raise InputError("give either a WORKLOAD or -l SELECTOR")
     cluster = inputs.cluster(config, snapshot, overrides, fail, add_node)
     labelled = None if selector is None else cluster.selected("pods", selector)
-    proposal = cluster.plan()
+    request = inputs.drain_request(overrides, force, delete_emptydir_data)
+    proposal = cluster.plan(inputs.goal(cluster.settings, False, None, barred=False, request=request))
     output.warn(proposal.warnings)
     whole = proposal.snapshot
     if namespace and whole.platform != "kubernetes" and not whole.inner:
@@ -122,6 +127,8 @@ def _lines(accounts: Sequence[Account], count: int, plan: Plan, snapshot: Snapsh
 def account_lines(account: Account, plan: Plan, snapshot: Snapshot) -> Iterator[Text]:
     known = snapshot.workload_by_id
     fate = f"moves from {account.node} to {account.target}" if account.target else f"stays on {account.node}"
+    if account.outlook and not account.target:
+        fate = f"leaves {account.node}"
     yield line(heading(f"{known[account.workload].label} {fate}"), ". ", account.reason)
     if account.group:
         yield line(f"It goes only together with {listed(known[key].label for key in account.group)}.")

@@ -13,11 +13,19 @@ from trimtab.config.settings import MoveSettings
 from trimtab.execution.report import POWER, Proposal
 from trimtab.model.cause import on_platform
 from trimtab.model.plan import Move, Plan, Unresolved
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import Outlook, Snapshot
 from trimtab.model.wording import amount_text, counted, duration_text
 from trimtab.planning.explain.summary import cost_summary
 from trimtab.planning.layers.plan import inner_after
 from trimtab.planning.scope import apply_goal
+
+WITHOUT_TARGET: dict[Outlook | None, str] = {
+    "unplaced": "any node",
+    "waits": "pending",
+    "returns": "comes back",
+    "ends": "gone",
+    "finishes": "finishes",
+}
 
 
 def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:
@@ -25,7 +33,7 @@ def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:
     if spared := plan.switch_off:  # nothing records their maintenance
         nodes = (replace(n, reason="in this plan only") if n.name in spared else n for n in snapshot.nodes)
         snapshot = replace(snapshot, nodes=tuple(nodes))
-    stages = [snapshot, snapshot.with_placement(plan.destinations)] if plan.moves else [snapshot]
+    stages = [snapshot, plan.applied_to(snapshot)] if plan.moves else [snapshot]
     yield from load_bars(stages, plan.goal)
     if plan.moves:
         yield from _moves(plan, limits)
@@ -50,14 +58,14 @@ def unresolved_lines(title: str, entries: Sequence[Unresolved], snapshot: Snapsh
 def route(move: Move) -> str:
     if move.action in POWER:
         return f"{POWER[move.action]} on {move.source}"
-    return f"{move.source} -> {move.target}"
+    return f"{move.source} -> {move.target or WITHOUT_TARGET.get(move.outlook, 'evicted')}"
 
 
 def why(move: Move) -> Text:
     copied = (
         f" It copies {amount_text('disk', move.copied_bytes)} of local disk." if move.copied_bytes else ""
     )
-    return line(("DOWNTIME: ", "bold red") if move.downtime else "", move.reason, copied)
+    return line(("DOWNTIME: ", "bold red") if move.downtime else "", move.explanation, copied)
 
 
 def _moves(plan: Plan, limits: MoveSettings) -> Iterator[Text]:

@@ -6,7 +6,7 @@ from trimtab.model.cause import Kind
 
 
 class NoEviction(Kind):
-    """Why not even a drain evicts a pod."""
+    """Why a pod is not evicted, unless a person asks for a drain whose terms allow it."""
 
     OWN_POD = auto()
     NAMESPACE_NOT_LISTED = auto()
@@ -24,6 +24,7 @@ class NoEviction(Kind):
     LOCAL_VOLUME = auto()
     VOLUME_SHARED = auto()
     LOCAL_STORAGE = auto()
+    JOB_WOULD_FAIL = auto()
     SEVERAL_PDBS = auto()
     PDB_NOT_COUNTED = auto()
     PDB_BLOCKS = auto()

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 
 from trimtab.model.cause import Cause, Reason, Remedy, on_platform
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.drain import DrainNeeds, DrainSummary
 from trimtab.model.kinds.planning import Cost, Held, Left, Summary
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.load import unmeasured_nodes
-from trimtab.model.plan import CutShort, Plan
+from trimtab.model.plan import CutShort, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.backups import backup_waits, backups_lost
 from trimtab.planning.scope import apply_goal
@@ -23,7 +24,7 @@ def verdict_of(plan: Plan, snapshot: Snapshot, judged: Iterable[str], notes: Ite
     causes = (
         *brake_notes(snapshot, plan.goal),
         _headline(plan, snapshot),
-        *_drains(plan, apply_goal(snapshot, Goal(drain=plan.goal.drain))),
+        *_drains(plan, apply_goal(snapshot, Goal(drain=plan.goal.drain, asked=plan.goal.asked))),
         *(_spread(plan, resource, unmeasured) for resource in judged),
         *_left(plan),
         *notes,
@@ -86,9 +87,32 @@ def _drains(plan: Plan, snapshot: Snapshot) -> Iterator[Cause]:
     if emptied and not snapshot.hidden:
         yield Cause(Summary.NODES_EMPTIED, nodes=emptied)
     yield Cause.all(backup_waits(snapshot, plan.moves), backups_lost(snapshot, plan.moves))
+    yield from _outlooks(plan)
     if stuck:
         yield Cause(Summary.CANNOT_LEAVE, count=len(plan.undrained), nodes=stuck)
+    yield from flags_needed(plan.undrained)
     yield Cause.all(*(cause for cause in plan.causes or () if cause.kind != Gate.TERMINATING), most=3)
+
+
+def flags_needed(entries: Iterable[Unresolved]) -> Iterator[Cause]:
+    reasons = [entry.reason for entry in entries if isinstance(entry.reason, Cause)]
+    flags = {"force": DrainNeeds.NEEDS_FORCE, "delete-emptydir-data": DrainNeeds.NEEDS_DELETE_EMPTYDIR_DATA}
+    for flag, kind in flags.items():
+        if count := sum(reason.find(kind) is not None for reason in reasons):
+            yield Cause(DrainSummary.PODS_NEED_FLAG, count=count, flag=flag)
+
+
+def _outlooks(plan: Plan) -> Iterator[Cause]:
+    counts = Counter(move.outlook for move in plan.moves)
+    if counts["waits"]:
+        nodes = dict.fromkeys(move.source for move in plan.moves if move.outlook == "waits")
+        yield Cause(DrainSummary.PODS_WILL_WAIT, count=counts["waits"], nodes=nodes)
+    if counts["ends"]:
+        yield Cause(DrainSummary.PODS_WILL_END, count=counts["ends"])
+    if counts["finishes"]:
+        yield Cause(DrainSummary.PODS_WILL_FINISH, count=counts["finishes"])
+    if count := sum(bool(move.awaits) for move in plan.moves):
+        yield Cause(DrainSummary.PODS_DEPEND, count=count)
 
 
 def _spread(plan: Plan, resource: str, unmeasured: list[str]) -> Cause:

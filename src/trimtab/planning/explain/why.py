@@ -12,7 +12,7 @@ from trimtab.model.kinds.planning import Barred, Held, Stays, Summary
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.names import match_workloads
 from trimtab.model.plan import Plan
-from trimtab.model.snapshot import Rule, Snapshot, Workload
+from trimtab.model.snapshot import Outlook, Rule, Snapshot, Workload
 from trimtab.model.wording import listed, owner_names, suggestion
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import held_by
@@ -46,6 +46,7 @@ class Alternatives:
         own, destinations = {each.id for each in group}, plan.destinations
         self._plan, self._group, self._home = plan, group, group[0].node
         self._chosen = destinations.get(group[0].id, self._home)
+        self._is_evicted = any(move.workload == group[0].id and not move.target for move in plan.moves)
         self._snapshot = snapshot.with_placement(
             {k: node for k, node in destinations.items() if k not in own}
         )
@@ -63,7 +64,7 @@ class Alternatives:
         }
 
     def option(self, node: str) -> Option:
-        if node == self._chosen:
+        if node == self._chosen and not self._is_evicted:
             return Option(node=node, verdict="chosen", spread=self._plan.spread_after, cost=self._plan.cost)
         bars = self._against_staying() if node == self._home else self._against_moving(node)
         if reasons := tuple(dict.fromkeys(bars)):
@@ -173,6 +174,7 @@ class Account:
     name: str
     node: str
     target: str | None  # where the plan takes it
+    outlook: Outlook | None = None  # in a drain that a person asks for
     reason: Reason
     group: tuple[str, ...]  # those that go wherever it goes
     nodes: tuple[Option, ...]  # the chosen one, those allowed from the most balanced on, then those barred
@@ -231,6 +233,7 @@ def account_of(observed: Snapshot, plan: Plan, written: str, only: str | None = 
         name=workload.name,
         node=workload.node,
         target=None if target == workload.node else target,
+        outlook=next((move.outlook for move in plan.moves if move.workload == workload.id), None),
         reason=_reason(snapshot, plan, workload, options, trial),
         group=tuple(each.id for each in group[1:]),
         nodes=tuple(option for option in options if wanted in (None, option.node)),
@@ -278,7 +281,7 @@ def _rank(option: Option) -> tuple[object, ...]:
 def _reason(
     snapshot: Snapshot, plan: Plan, workload: Workload, options: Sequence[Option], trial: Alternatives
 ) -> Reason:
-    reasons = [move.reason for move in plan.moves if move.workload == workload.id][-1:]
+    reasons = [move.explanation for move in plan.moves if move.workload == workload.id][-1:]
     rules = {rule.name for rule in snapshot.rules if workload.id in rule.members}
     reasons += [
         entry.reason for entry in plan.unresolved if entry.workload == workload.id or entry.rule in rules

@@ -159,6 +159,7 @@ def _with_inner(
     goal = replace(
         inner_goal(left, inner, balance=request.balance_inner),
         drain=drain,
+        asked=left.asked,
         ceiling=left.ceiling,
         relax=tuple(name for name in left.relax if name in relaxable(inner)),
         max_moves=left.max_moves,

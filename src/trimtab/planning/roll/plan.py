@@ -15,6 +15,7 @@ from trimtab.planning.packing.spare_nodes import Nodes, Picker
 from trimtab.planning.removal import Allowance, Removal, allowances, why_never, why_not_remove
 from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.groups import GroupSearch
+from trimtab.planning.rules.drain_terms import takes_no_room, terms_of, with_terms
 from trimtab.planning.rules.mobility import state_of, why_fixed
 from trimtab.planning.scope import apply_goal
 
@@ -90,13 +91,17 @@ def next_step(
 
 def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: int = 1) -> Roll:
     goal = group_goal(asked, (), ())
-    snapshot = apply_goal(observed, goal)
+    snapshot = _rollable(observed, goal)
     wanted = [node for node in snapshot.nodes if node.name in nodes]
     left_out = {node.name: state_of(node) for node in wanted if node.state in OUT}
     names = [node.name for node in wanted if node.name not in left_out]
     blocked = list(_held(snapshot, names, asked))
     held, picker = {entry.node for entry in blocked}, Picker(snapshot, goal)
-    sociable = [name for name in names if name not in held and picker.can_go_alone(name)]
+    # Replicas that wait for their nodes must not be down together.
+    held_or_waited_for = held | {
+        each.node for each in snapshot.workloads if terms_of(each).outlook == "waits"
+    }
+    sociable = [name for name in names if name not in held_or_waited_for and picker.can_go_alone(name)]
     doubtful = [name for name in names if name not in held and name not in sociable]
     unable = list(_unable(observed, replace(goal, fill=asked.fill), doubtful))
     blocked += unable
@@ -109,6 +114,14 @@ def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: 
     groups = tuple(tuple(sorted(each, key=position)) for each in found)
     verdict = _verdict(snapshot, groups, grouping.moves(groups), blocked, asked.fill if unable else None)
     return Roll(verdict=verdict, groups=groups, blocked=tuple(blocked), left_out=left_out)
+
+
+def _rollable(observed: Snapshot, goal: Goal) -> Snapshot:
+    """With each workload as the drain of its own node would find it."""
+    snapshot = apply_goal(observed, goal)
+    if not (snapshot.evicts and goal.asked):
+        return snapshot
+    return replace(snapshot, workloads=tuple(with_terms(each, goal.asked) for each in snapshot.workloads))
 
 
 def _objections(snapshot: Snapshot, plan: Plan) -> list[Unresolved]:
@@ -147,7 +160,8 @@ def _unable(observed: Snapshot, goal: Goal, names: Sequence[str]) -> Iterator[Un
     """The planner can also move others out of the way, and explain. It is asked where packing fails."""
     if not names:
         return
-    picker = Picker(apply_goal(observed, goal), goal)
+    snapshot = _rollable(observed, goal)
+    picker = Picker(snapshot.without({each.id for each in snapshot.workloads if takes_no_room(each)}), goal)
     plans_left = max(REHEARSED // max(len(observed.workloads), 1), 1)
     for name in names:
         if picker.can_go_alone(name):

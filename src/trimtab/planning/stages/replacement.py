@@ -8,7 +8,7 @@ from trimtab.model.goal import Goal, Hold
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Exclusion, Snapshot
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
-from trimtab.planning.scope import nodes_to_leave
+from trimtab.planning.scope import asked_nodes, nodes_to_leave
 
 MOST_VETTINGS = 4  # after that, what would still go astray is refused when its turn comes
 
@@ -27,8 +27,9 @@ def hold_unsteerable(snapshot: Snapshot, request: PlanRequest, solve: Solver) ->
         return draft
     vet = request.vet or partial(_as_recorded, snapshot, snapshot.replacement.unsteerable)
     leaving = nodes_to_leave(snapshot, request.goal)
+    asked = asked_nodes(snapshot, request.goal)  # their workloads go, steered or not
     for _ in range(MOST_VETTINGS):
-        if not (holds := vet(draft.moves, leaving)):
+        if not (holds := vet([move for move in draft.moves if move.source not in asked], leaving)):
             break
         draft = solve(snapshot, request := request.with_holds(holds))
     return draft

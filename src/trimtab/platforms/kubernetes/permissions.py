@@ -123,11 +123,13 @@ def _needed(settings: Settings, own: KubernetesSettings, has_metrics: bool) -> I
     listed = own.namespaces if not any(set(name) & set("*?[") for name in own.namespaces) else ()
     for namespace in listed or ("",):
         yield Permission(("create",), ("pods/eviction",), to_act, Cause(Access.NEEDED_TO_MOVE), namespace)
-        yield Permission(("create",), ("events",), "warning", Cause(Access.NEEDED_FOR_EVENTS), namespace)
         if own.surge:
             yield Permission(
                 ("patch",), ("deployments.apps", "pods"), to_act, setting("kubernetes.surge"), namespace
             )
+    with_events = dict.fromkeys((*listed, "default")) if listed else ("",)  # a node's are kept in default
+    why = Cause(Access.NEEDED_FOR_EVENTS)
+    yield from (Permission(("create",), ("events",), "warning", why, each) for each in with_events)
     yield Permission(("patch",), ("nodes",), to_act, Cause(Access.NEEDED_TO_CORDON))
     namespace, why = own.moving.lease_namespace, Cause(Access.NEEDED_FOR_LEASES)
     names = [f"trimtab-{role}" for role in ("daemon", "command", "scaling", "steering")]

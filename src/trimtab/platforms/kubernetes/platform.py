@@ -14,17 +14,21 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, PlatformError
 from trimtab.model.goal import Hold
 from trimtab.model.kinds.kubectl import Chosen
-from trimtab.model.kinds.kubernetes import EvictionRisk, NoEviction
+from trimtab.model.kinds.kubernetes import EvictionRisk, KubernetesNodeIs, NoEviction
+from trimtab.model.kinds.platforms import Marked
+from trimtab.model.kinds.run import Maintenance
 from trimtab.model.kinds.steering import Bystanders
 from trimtab.model.plan import Move
 from trimtab.model.platform import Boot, Progress, RunLimits
-from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.snapshot import DrainNeed, Snapshot, Workload
+from trimtab.planning.rules.drain_terms import terms_of
 from trimtab.platforms.kubernetes import host_labels
 from trimtab.platforms.kubernetes.client import Denied, KubernetesClient, NotFound, Row
-from trimtab.platforms.kubernetes.eviction import cordons
+from trimtab.platforms.kubernetes.eviction import api, cordons
 from trimtab.platforms.kubernetes.eviction.cluster_view import ClusterView
 from trimtab.platforms.kubernetes.eviction.leftover_marks import marks_on
 from trimtab.platforms.kubernetes.eviction.progress import EvictionFollower
+from trimtab.platforms.kubernetes.eviction.replacement import TRAIL, why_not_back
 from trimtab.platforms.kubernetes.eviction.replicas import lacks_replicas, lone_replicas, shortfalls
 from trimtab.platforms.kubernetes.eviction.start import EvictionStarter
 from trimtab.platforms.kubernetes.leases import LeaseObjects
@@ -37,6 +41,7 @@ from trimtab.platforms.kubernetes.reading.translation import NAME, snapshot_of
 from trimtab.platforms.kubernetes.reading.values import KubernetesReading
 from trimtab.platforms.kubernetes.steering.admission import WebhookOrders
 from trimtab.platforms.kubernetes.steering.steerer import Steerer
+from trimtab.text.say import say
 
 MOST_EVICTIONS = 25
 
@@ -132,7 +137,7 @@ class KubernetesPlatform:
     def remove_marks(self, *, only_expired: bool) -> list[str]:
         if not only_expired:  # what is still in flight is then followed as another run's move would be
             self._steerer.abandon()
-            self._starter.passages.clear()
+            self._starter.forget()
         found = list(self._marks())
         now = self._now()
         chosen = [mark for mark in found if not only_expired or mark.expires <= now]
@@ -141,13 +146,21 @@ class KubernetesPlatform:
         return [mark.text for mark in chosen]
 
     def record_maintenance(self, node: str) -> None:
-        cordons.record(self._client, node)
+        self._cordon(node, for_scale_in=False)
 
     def cordon(self, node: str) -> None:
-        cordons.record(self._client, node, for_scale_in=True)
+        self._cordon(node, for_scale_in=True)
 
     def clear_maintenance(self, node: str) -> bool:
-        return cordons.clear(self._client, node)
+        if was_drained := cordons.clear(self._client, node):
+            self._tell(node, "DrainEnded", Cause(Maintenance.DRAIN_ENDED, node=node))
+        return was_drained
+
+    def record_result(self, node: str, verdict: Reason, *, ok: bool) -> None:
+        self._tell(node, "Drained" if ok else "DrainFailed", verdict, warning=not ok)
+
+    def why_not_back(self, move: Move, handle: str) -> Cause | None:
+        return why_not_back((self._scene or self._look()).reading, move, TRAIL.validate_json(handle))
 
     def boot(self, node: str) -> Boot:
         at = self._clock.time()
@@ -165,6 +178,14 @@ class KubernetesPlatform:
 
     def drop_lease(self, name: str, version: str) -> None:
         self._leases.swap(name, version, "")
+
+    def _cordon(self, node: str, *, for_scale_in: bool) -> None:
+        cordons.record(self._client, node, for_scale_in=for_scale_in)
+        why = Cause(KubernetesNodeIs.SCALE_IN_CORDON if for_scale_in else Marked.DRAINED_BY_COMMAND)
+        self._tell(node, "DrainStarted", why)
+
+    def _tell(self, node: str, reason: str, message: Reason, *, warning: bool = False) -> None:
+        api.tell_of_node(self._client, node, reason, say(message), self._clock.time(), warning=warning)
 
     def _look(self) -> ClusterView:
         reading = self._reader.read()
@@ -184,8 +205,13 @@ class KubernetesPlatform:
     def _restricted(
         self, workload: Workload, reading: KubernetesReading, no_surge: Cause | None, shortfall: Cause | None
     ) -> Workload:
-        if no_surge and workload.movable:  # whoever asks for a surge has not agreed to downtime
-            return replace(workload, movable=False, reason=Cause(NoEviction.CANNOT_SURGE, no_surge))
+        terms = terms_of(workload)
+        if no_surge and (workload.movable or terms.lifts_ban):  # whoever asks for a surge wants no downtime
+            why = Cause(NoEviction.CANNOT_SURGE, no_surge)
+            needs = (*(terms.needs or ()), *[DrainNeed(flag="force", reason=why)] * (not workload.finite))
+            terms = replace(terms, lifts_ban=True, needs=needs or None)
+            reason = why if workload.movable else workload.reason
+            return replace(workload, movable=False, reason=reason, drain_terms=terms)
         if workload.drain_only or not workload.movable:
             return workload
         if self._selector and not self._selector.matches(reading.pods[workload.id].labels):

@@ -156,6 +156,17 @@ class KubernetesRedaction:
                 "hostPath": {},
                 "ephemeral": {},
             },
+            **as_they_are("preemptionPolicy backoffLimit backoffLimitPerIndex"),
+            "podFailurePolicy": {
+                "rules": {
+                    "action": plain,
+                    "onExitCodes": as_they_are("operator values"),
+                    "onPodConditions": {
+                        "type": lambda text: key(text) if "/" in text else text,
+                        "status": plain,
+                    },
+                }
+            },
             "strategy": {"type": plain, "rollingUpdate": {"maxSurge": plain}},
             "minReadySeconds": plain,
             "scaleTargetRef": {"kind": plain, "name": name},
@@ -166,7 +177,7 @@ class KubernetesRedaction:
         spec["template"] = {"metadata": metadata, "spec": spec}
         status: Shape = {
             **as_they_are("phase startTime observedGeneration replicas updatedReplicas allowed"),
-            **as_they_are("disruptionsAllowed currentHealthy desiredHealthy"),
+            **as_they_are("disruptionsAllowed currentHealthy desiredHealthy failed"),
             **dict.fromkeys(("nominatedNodeName", "updateRevision"), name),
             **dict.fromkeys(("allocatable", "capacity"), amounts),
             **dict.fromkeys(("containerStatuses", "initContainerStatuses"), container),

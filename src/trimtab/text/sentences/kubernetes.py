@@ -30,6 +30,7 @@ SENTENCES: Sentences = {
     NoEviction.LOCAL_VOLUME: "Its volume {claim} is local to {node}",
     NoEviction.VOLUME_SHARED: "It shares the single-node volume {claim} with {workloads}",
     NoEviction.LOCAL_STORAGE: "An eviction would lose the data in its {type} volume {volume}",
+    NoEviction.JOB_WOULD_FAIL: "Its Job has no retry left, so an eviction would fail it for good",
     NoEviction.SEVERAL_PDBS: "Kubernetes evicts no pod that several PodDisruptionBudgets select: {pdbs}",
     NoEviction.PDB_NOT_COUNTED: (
         "The PodDisruptionBudget {pdb} allows no eviction until its controller has counted the pods"

@@ -18,18 +18,18 @@ from trimtab.text.sentences import Sentences
 
 SENTENCES: Sentences = {
     # What a run says of its moves, and of how it ended.
-    MoveEvent.MOVE_PLANNED: "Would {TO_MOVE} {workload} from {source} to {target}",
-    MoveEvent.MOVE_STARTED: "{MOVING:title} {workload} from {source} to {target}",
+    MoveEvent.MOVE_PLANNED: "Would {TO_MOVE} {workload} from {source}[ to {target}]",
+    MoveEvent.MOVE_STARTED: "{MOVING:title} {workload} from {source}[ to {target}]",
     MoveEvent.MOVE_ADOPTED: (
-        "Following the {MOVE} of {workload} from {source} to {target}, which an earlier run requested"
+        "Following the {MOVE} of {workload} from {source}[ to {target}], which an earlier run requested"
     ),
-    MoveEvent.MOVE_WAITS: "The {MOVE} of {workload} from {source} to {target} has to wait",
-    MoveEvent.MOVE_RUNS: "The {MOVE} of {workload} from {source} to {target} is still running",
-    MoveEvent.MOVE_ARRIVED: "{MOVED:title} {workload} from {source} to {target} in {seconds:duration}",
-    MoveEvent.MOVE_FAILED: "The {MOVE} of {workload} from {source} to {target} failed",
-    MoveEvent.MOVE_REFUSED: "The {MOVE} of {workload} from {source} to {target} was refused",
-    MoveEvent.MOVE_UNSENT: "The {MOVE} of {workload} from {source} to {target} did not begin",
-    MoveEvent.MOVE_STALE: "The {MOVE} of {workload} from {source} to {target} was skipped as stale",
+    MoveEvent.MOVE_WAITS: "The {MOVE} of {workload} from {source}[ to {target}] has to wait",
+    MoveEvent.MOVE_RUNS: "The {MOVE} of {workload} from {source}[ to {target}] is still running",
+    MoveEvent.MOVE_ARRIVED: "{MOVED:title} {workload} from {source}[ to {target}] in {seconds:duration}",
+    MoveEvent.MOVE_FAILED: "The {MOVE} of {workload} from {source}[ to {target}] failed",
+    MoveEvent.MOVE_REFUSED: "The {MOVE} of {workload} from {source}[ to {target}] was refused",
+    MoveEvent.MOVE_UNSENT: "The {MOVE} of {workload} from {source}[ to {target}] did not begin",
+    MoveEvent.MOVE_STALE: "The {MOVE} of {workload} from {source}[ to {target}] was skipped as stale",
     MoveEvent.POWER_REQUESTED: "Waiting for the {action} of {workload} on {node}",
     MoveEvent.POWER_DONE: "The {action} of {workload} on {node} is done",
     MoveEvent.POWER_UNCONFIRMED: "The {action} of {workload} on {node} is not confirmed",
@@ -45,9 +45,9 @@ SENTENCES: Sentences = {
     MoveDetail.NOT_FOLLOWED: "It cannot be followed",
     MoveDetail.TASK_LOST: "Its task can no longer be read",
     MoveDetail.KEEPS_ITS_SLOT: "It still counts as running, and its room stays reserved",
-    NotMoved.ITS_MOVE_FAILED: "Its {MOVE} to {target} failed",
-    NotMoved.ITS_MOVE_REFUSED: "Its {MOVE} to {target} was refused",
-    NotMoved.ITS_MOVE_SKIPPED: "Its {MOVE} to {target} did not begin",
+    NotMoved.ITS_MOVE_FAILED: "Its {MOVE}[ to {target}] failed",
+    NotMoved.ITS_MOVE_REFUSED: "Its {MOVE}[ to {target}] was refused",
+    NotMoved.ITS_MOVE_SKIPPED: "Its {MOVE}[ to {target}] did not begin",
     NotMoved.ITS_MOVE_NOT_STARTED: "Its {MOVE} was not started",
     NotMoved.TRIED_ENOUGH: "It was tried {count} times",
     NotMoved.NO_MOVE_PLANNED: "The plan has no {MOVE} for it",
@@ -67,7 +67,7 @@ SENTENCES: Sentences = {
         "Its last {MOVE} cost downtime and failed",
         "To try again, run `trimtab drain {node}`",
     ),
-    Stale.PLAN_STALE: "The plan is stale[ at the {MOVE} of {workload} from {source} to {target}]",
+    Stale.PLAN_STALE: "The plan is stale[ at the {MOVE} of {workload} from {source}][ to {target}]",
     Stale.WOULD_RESTART: "{MOVING:title} it would now restart it",
     Stale.SPREAD_WORSE: (
         "It would now leave the {resource} spread at {after:points} points, not {shown:points}"

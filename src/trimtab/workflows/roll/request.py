@@ -2,12 +2,12 @@
 
 import socket
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
-from trimtab.model.goal import Goal
+from trimtab.model.goal import DrainRequest, Goal
 from trimtab.model.kinds.roll import RollPlan, RollProgress, RollWarning
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Snapshot, Workload
@@ -34,6 +34,7 @@ class RollRequest:
     rerun: bool
     mark_done: bool
     abandon: bool
+    drains: DrainRequest = field(default_factory=DrainRequest)
 
     def check(self, *, dry_run: bool, is_saved: bool) -> None:
         modes = {"--dry-run": dry_run, "--rerun": self.rerun, "--mark-done": self.mark_done}
@@ -45,7 +46,7 @@ class RollRequest:
             raise InputError("a roll needs a command to run, as in `trimtab roll -- ./upgrade`, or --dry-run")
 
     def goal(self, settings: Settings) -> Goal:
-        return replace(settings.goal(), fill=self.fill)
+        return replace(settings.goal(), fill=self.fill, asked=self.drains)
 
     def nodes(self, snapshot: Snapshot, earlier: Collection[str] = ()) -> set[str]:
         """`earlier` may have left the cluster since the roll began."""

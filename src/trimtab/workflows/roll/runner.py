@@ -265,6 +265,7 @@ class _RollRunner:
             return [
                 *map(state_of, closed),
                 *inner_ailments(snapshot, self._group, self._excused_inside),
+                *self._stack.innermost.not_back(self._record.began_at),
             ]
 
         context, options = self._context, self._options

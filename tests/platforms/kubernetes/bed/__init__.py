@@ -29,6 +29,7 @@ sample at first, an old one takes time to end, and a node's sample holds what it
     bed.metrics   lag, first_sample, missing, down, absent, frozen_at; use(...)      (metrics.py)
     bed.kubelet   pull_delay, start_delay and stop_delay, NEVER to hold a pod        (kubelet.py)
     bed.record    evictions(), requests(), lowest_ready(...)                         (record.py)
+    operators(bed), for Longhorn, Strimzi, local-path and their like                (operators.py)
     bed.api       get, items, create, patch and delete, for anything else            (api.py)
     bed.controllers_paused(), to hold open a moment in which they have not caught up
     bed.kubectl(...), bed.kubeconfig_of(service account), wait_until(...)

@@ -157,6 +157,11 @@ class Bed:
             self.api.patch(kind, each, {"status": {"phase": "Bound"}}, "status")
         return {"name": short, "persistentVolumeClaim": {"claimName": short}}
 
+    def expect(self, workload, count):
+        """For pods that were made through the API: waits for them as for any other workload's."""
+        self._expected[workload] = count
+        self.settle()
+
     def settle(self, seconds=BOUND):
         """Waits for the workloads that were built with `wait=False`, which is quicker for many."""
         ready, expected = self._watch.ready, self._expected

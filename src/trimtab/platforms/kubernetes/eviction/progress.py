@@ -7,6 +7,7 @@ from trimtab.config.kubernetes import MovingSettings
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Refused
+from trimtab.model.kinds.drain import DrainStep
 from trimtab.model.kinds.platforms import EvictionResult, EvictionStage
 from trimtab.model.plan import Move
 from trimtab.model.platform import Progress
@@ -45,10 +46,13 @@ class EvictionFollower:
     ) -> None:
         self._client, self._settings, self._clock = client, settings, clock
         self._steerer, self._passages, self._reader = steerer, passages, reader
+        self._gone_at: dict[str, float] = {}  # by UID
 
     def progress(self, move: Move, handle: str | None, requested_at: float) -> Progress:
         passage, age = self._passages.get(move.workload), self._clock.time() - requested_at
         trail = passage.trail if passage else TRAIL.validate_json(handle) if handle else None
+        if trail and not trail.pod:
+            return Progress("left", detail=Cause(DrainStep.LEFT_BY_ITSELF))
         seen = look(self._client, self._clock, trail, move.target) if trail else self._search(move, age)
         patience = self._settings.ready_timeout + seen.min_ready + (trail.grace if trail else USUAL_GRACE)
         progress = seen.progress
@@ -56,9 +60,12 @@ class EvictionFollower:
             self._attend(move, passage, seen)
         if seen.old and not seen.old.terminating:
             progress = self._while_it_stays(move, passage, seen, age, answered=bool(handle))
+        elif departure := self._departure(move, trail, seen):
+            progress = departure
         elif passage and not (seen.old or seen.new) and self._wants_no_more(passage):
             detail = Cause(EvictionResult.REPLICA_SET_SCALED_DOWN)
-            progress = Progress("failed", None, detail, "workload", "removed")
+            removed = Progress("failed", None, detail, "workload", "removed")
+            progress = Progress("left", detail=detail) if move.outlook else removed
         if progress.state == "running" and age > patience:
             why = self._why_uncreated(trail, seen)
             detail = Cause(EvictionResult.EVICTION_TIMED_OUT, progress.detail, why, seconds=patience)
@@ -67,6 +74,16 @@ class EvictionFollower:
             self._finish(move, passage, seen, progress)
             if passage.drawn:
                 progress = replace(progress, detail=Cause.all(progress.detail, passage.drawn))
+        return progress
+
+    def _departure(self, move: Move, trail: EvictionHandle | None, seen: Sighting) -> Progress | None:
+        if not trail and not move.target:  # a kill left no handle, so only the last replica's guard is left
+            return None if seen.old else Progress("left")
+        if not (trail and trail.outlook) or (seen.old and not trail.is_unreachable):
+            return None
+        now = self._clock.monotonic()
+        if progress := seen.departure(trail, move.source, now - self._gone_at.setdefault(trail.pod, now)):
+            del self._gone_at[trail.pod]
         return progress
 
     def _attend(self, move: Move, passage: Passage, seen: Sighting) -> None:
@@ -138,7 +155,9 @@ class EvictionFollower:
             surge.give_up(self._client, self._clock, move.owner or "", seen.old, seen.new)
         del self._passages[move.workload]
         if seen.new and progress.state != "absent":
-            is_right = progress == Progress("arrived", move.target)
+            is_right = (
+                progress == Progress("arrived", move.target) if move.target else progress.state != "failed"
+            )
             how = say(progress.detail) or f"it was meant for {move.target}, and is on {progress.node}"
             message = f"Replaces {passage.pod.name} of {move.source}" + ("" if is_right else f": {how}")
             reason = "Moved" if is_right else "MoveMissed"

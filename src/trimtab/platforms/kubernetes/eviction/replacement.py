@@ -8,8 +8,11 @@ from pydantic import TypeAdapter
 
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
+from trimtab.model.kinds.drain import DrainStep
 from trimtab.model.kinds.platforms import EvictionStage
+from trimtab.model.plan import Move
 from trimtab.model.platform import Blame, Disruption, Progress
+from trimtab.model.snapshot import Outlook
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.objects import path_in, server_now
 from trimtab.platforms.kubernetes.reading.parser import pod_of
@@ -32,6 +35,12 @@ class EvictionHandle:
     min_ready: float = 0
     surge: bool = False
     was_ready: bool = True  # the old pod
+    # The rest is for a drain that a person asked for.
+    outlook: Outlook | None = None
+    awaits_ready: bool = True  # otherwise it is enough that the replacement has a node
+    is_replaced: bool = True  # for certain, and at once
+    is_unreachable: bool = False  # its node, so nothing may ever confirm that the old pod has ended
+    ready_before: int = 0  # the pods of its controller
 
     def __str__(self) -> str:
         return TRAIL.dump_json(self).decode()
@@ -42,6 +51,7 @@ class EvictionHandle:
 
 
 TRAIL = TypeAdapter(EvictionHandle)
+BRIEF_WAIT = 5  # seconds, for a replacement that may never be made or scheduled
 # Reasons for waiting that lie in the pod's own spec, or in a Secret or ConfigMap that it names.
 OF_THE_POD = ("CreateContainerConfigError", "InvalidImageName")
 
@@ -76,6 +86,27 @@ class Sighting:
         else:
             stage = Cause(EvictionStage.OLD_POD_REMAINS if old else EvictionStage.NO_REPLACEMENT_YET)
         return Progress("running", detail=stage)
+
+    def departure(self, trail: EvictionHandle, source: str, waited: float) -> Progress | None:
+        """The end of a drain's eviction that is no plain arrival. The old pod went `waited` seconds ago."""
+        new, is_late = self.new, waited >= BRIEF_WAIT
+        if trail.outlook in ("ends", "finishes"):
+            return Progress("left")
+        if not new:
+            return (
+                Progress("left", detail=Cause(DrainStep.NOT_REPLACED))
+                if is_late and not trail.is_replaced
+                else None
+            )
+        if not new.node:
+            is_expected = (trail.outlook == "waits" and new.waiting) or (is_late and not trail.is_replaced)
+            pending = Progress("left", detail=Cause(DrainStep.REPLACEMENT_PENDING, new.waiting, pod=new.name))
+            return pending if is_expected and not new.nominated_node else None
+        if trail.awaits_ready and not self.is_available:
+            return None
+        if new.node == source:
+            return Progress("left", source, Cause(DrainStep.CAME_BACK, node=source))
+        return Progress("arrived", new.node)
 
     def failure(self, detail: Cause, source: str, *, was_ready: bool) -> Progress:
         """Of a move whose time has run out."""
@@ -114,7 +145,7 @@ def family(client: KubernetesClient, trail: EvictionHandle) -> list[Pod]:
         return None if phase in ("Succeeded", "Failed") else pod
 
     pods = client.items(path_in(trail.namespace, "pods"), keep, {"labelSelector": trail.selector})
-    return [pod for pod in pods if pod and pod.controller and pod.controller.uid == trail.controller]
+    return [pod for pod in pods if pod and (pod.controller.uid if pod.controller else "") == trail.controller]
 
 
 def youngest(pods: Sequence[Pod]) -> tuple[float, tuple[str, ...]]:
@@ -132,3 +163,16 @@ def sighting(trail: EvictionHandle, pods: Iterable[Pod], target: str, now: float
 
 def look(client: KubernetesClient, clock: Clock, trail: EvictionHandle, target: str) -> Sighting:
     return sighting(trail, family(client, trail), target, server_now(client, clock))
+
+
+def why_not_back(reading: KubernetesReading, move: Move, trail: EvictionHandle) -> Cause | None:
+    """Whether its owner has fewer Available pods than before, and wants more. An operator may not."""
+    owner = reading.owners.get(trail.controller)
+    pods = [pod for pod in reading.pods.values() if pod.controller and pod.controller.uid == trail.controller]
+    ready = sum(pod.is_available(trail.min_ready, reading.at) and not pod.terminating for pod in pods)
+    before = min(trail.ready_before, owner.replicas if owner else len(pods))
+    return (
+        Cause(DrainStep.REPLICAS_NOT_BACK, owner=move.subject, ready=ready, before=before)
+        if ready < before
+        else None
+    )

@@ -7,12 +7,13 @@ from functools import partial
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
-from trimtab.model.errors import PlatformError, Refused, Transient, Uncertain
+from trimtab.model.errors import PlatformError, PutOff, Refused, Transient, Uncertain
 from trimtab.model.kinds.kubernetes import EvictionWaits
 from trimtab.model.kinds.steering import Bystanders
 from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
 from trimtab.platforms.kubernetes.eviction import api, cordons
+from trimtab.platforms.kubernetes.eviction.asked_drain import AskedDrain
 from trimtab.platforms.kubernetes.eviction.cluster_view import ClusterView
 from trimtab.platforms.kubernetes.eviction.replacement import EvictionHandle, family, look, trail_of, youngest
 from trimtab.platforms.kubernetes.eviction.replicas import shortfall
@@ -47,6 +48,12 @@ class EvictionStarter:
         self._client, self._settings, self._clock, self._steerer = client, settings, clock, steerer
         self.passages: dict[str, Passage] = {}  # by the pod's id
         self._busy_since: float | None = None
+        self._drain = AskedDrain(client, settings.moving, clock)
+
+    def forget(self) -> None:
+        """At the end of a run."""
+        self.passages.clear()
+        self._drain = AskedDrain(self._client, self._settings.moving, self._clock)
 
     def hindrance(self, scene: ClusterView, move: Move) -> Reason | None:
         pod = scene.reading.pods.get(move.workload)
@@ -58,17 +65,24 @@ class EvictionStarter:
             return others
         if pod.id in scene.surging:
             return None
+        if move.outlook:
+            return self._drain.why_needed(scene.reading, move, pod) or self._drain.why_not_now(pod)
         siblings = family(self._client, trail_of(scene.reading, pod))
         return self._why_needed(scene, pod, siblings) or api.obstacle(self._client, pod)
 
     def start(self, scene: ClusterView, move: Move) -> EvictionHandle:
+        if move.outlook and (trail := self._drain.trail_if_gone(scene.reading, move)):
+            return trail
         pod, plan = scene.pod(move), scene.steering(move)
         grace = self._read_again(pod)["spec"].get("terminationGracePeriodSeconds", USUAL_GRACE)
-        if pod.id not in scene.surging and (obstacle := api.obstacle(self._client, pod)):
+        if move.outlook and pod.id not in scene.surging:
+            grace = grace if move.grace_period is None else move.grace_period
+            plan = plan if plan and self._drain.is_worth_steering(pod) else None
+        elif pod.id not in scene.surging and (obstacle := api.obstacle(self._client, pod)):
             raise Transient(say(obstacle))  # before any mark is set
         plan = self._steer(scene, move, plan, grace)
         try:
-            self._begin(scene, pod, grace)
+            self._begin(scene, move, pod, grace)
         except Uncertain:
             self._lift_taints(move)
             raise  # it may yet take effect, so the webhook stays armed until a look can tell
@@ -78,7 +92,7 @@ class EvictionStarter:
             raise
         self._lift_taints(move)
         verb = "Replacing" if pod.id in scene.surging else "Evicted"
-        route = f"from {move.source} to {move.target}, {plan or 'unsteered'}"
+        route = f"from {move.source} to {move.target or 'no set node'}, {plan or 'unsteered'}"
         message = f"{verb} to move it {route}: {say(move.reason)}"
         api.tell(self._client, pod, "Moving", message, self._clock.time())
         return self.passages[pod.id].trail
@@ -124,15 +138,20 @@ class EvictionStarter:
             )
             api.tell(self._client, pod, "DrawnAlong", message, self._clock.time(), warning=True)
 
-    def _begin(self, scene: ClusterView, pod: Pod, grace: float) -> None:
+    def _begin(self, scene: ClusterView, move: Move, pod: Pod, grace: float) -> None:
         trail, surge = trail_of(scene.reading, pod), pod.id in scene.surging
         siblings = family(self._client, trail)
-        if not surge and (reason := self._why_needed(scene, pod, siblings)):
+        is_asked = bool(move.outlook) and not surge
+        if is_asked and (reason := self._drain.why_needed(scene.reading, move, pod)):
+            raise PutOff(say(reason), reason)
+        if not (surge or is_asked) and (reason := self._why_needed(scene, pod, siblings)):
             raise Transient(say(reason))
         newest, known = youngest([pod, *siblings])
         name = pod.name if pod.keeps_its_name else ""
         trail = replace(trail, pod=pod.uid, name=name, newest=newest, known=known, grace=grace, surge=surge)
         trail = replace(trail, was_ready=pod.ready)
+        if is_asked:
+            trail = self._drain.trail(scene.reading, move, pod, siblings, trail)
         self._read_again(pod)  # steering took a while, and a wrong UID would still spend budget
         self.passages[pod.id] = Passage(trail, pod, surge)
         if surge:
@@ -140,6 +159,8 @@ class EvictionStarter:
             seconds = self._settings.moving.ready_timeout + trail.min_ready + grace
             until = server_now(self._client, self._clock) + seconds
             scale_up(self._client, scene.reading.owner_id(pod), until, self._settings.surge_under_gitops)
+        elif is_asked:
+            self._drain.request(move, pod, trail)
         else:
             api.evict(self._client, pod)
 

@@ -46,6 +46,7 @@ MIGRATED_DRIVERS = {
     "gcePersistentDisk": "pd.csi.storage.gke.io",
     "vsphereVolume": "csi.vsphere.vmware.com",
 }
+FATAL, KILLED = ("FailJob", "FailIndex"), (137, 143)  # actions of a Job; exit codes after SIGKILL and SIGTERM
 MEASURED = ("memory", "cpu")
 
 
@@ -105,6 +106,8 @@ def pod_of(row: Row) -> Pod:
             if "persistentVolumeClaim" in volume or "ephemeral" in volume
         ),
         priority=spec.get("priority") or 0,
+        preempts=spec.get("preemptionPolicy") != "Never",
+        never_ready=not _is_ready(status) and _is_first_state(status),
         pending=status.get("phase", "Pending") == "Pending",
         running=status.get("phase") == "Running" and not stalled,
         ready=_is_ready(status),
@@ -142,9 +145,28 @@ def owner_of(kind: str, row: Row) -> Owner:
         template_labels=labels_of(template),
         template_node=pod_spec.get("nodeName") or "",
         revision=status.get("updateRevision") or "",
+        fails_on_eviction=kind == "Job" and _fails_on_eviction(spec, status),
         min_ready=spec.get("minReadySeconds") or 0,
         current=status.get("observedGeneration", 0) >= metadata.get("generation", 0),
         deleting=bool(metadata.get("deletionTimestamp")),
+    )
+
+
+def _fails_on_eviction(spec: Row, status: Row) -> bool:
+    """Of a Job. The first rule of its failure policy that matches decides, or else the retries left."""
+    for rule in (spec.get("podFailurePolicy") or {}).get("rules") or ():
+        codes, conditions = rule.get("onExitCodes"), rule.get("onPodConditions") or ()
+        if codes and rule["action"] in FATAL:  # there is no telling which signal will end it
+            if any((code in codes["values"]) == (codes["operator"] == "In") for code in KILLED):
+                return True
+        elif any(
+            (one["type"], one.get("status", "True")) == ("DisruptionTarget", "True") for one in conditions
+        ):
+            if rule["action"] == "Count":
+                break
+            return rule["action"] in FATAL
+    return bool(
+        spec.get("backoffLimitPerIndex") == 0 or status.get("failed", 0) >= spec.get("backoffLimit", 6)
     )
 
 
@@ -229,6 +251,15 @@ def _controller(metadata: Row) -> OwnerReference | None:
 
 def _is_ready(status: Row) -> bool:
     return _ready_condition(status).get("status") == "True"
+
+
+def _is_first_state(status: Row) -> bool:
+    """Whether its readiness has not changed since the kubelet first reported it."""
+    changed, started = (
+        moment(_ready_condition(status).get("lastTransitionTime")),
+        moment(status.get("startTime")),
+    )
+    return status.get("phase", "Pending") == "Pending" or bool(changed and started and changed <= started + 1)
 
 
 def _ready_condition(status: Row) -> Row:

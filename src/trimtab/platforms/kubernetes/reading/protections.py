@@ -1,4 +1,4 @@
-"""Why a pod must not be evicted at all, or only for a drain."""
+"""Why a pod must not be evicted, and on what terms a drain that a person asks for does so all the same."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,8 +8,11 @@ from itertools import chain
 from math import inf
 
 from trimtab.config.kubernetes import KubernetesSettings, Risk
-from trimtab.model.cause import MOST_LISTED, Cause, Remedy
+from trimtab.model.cause import MOST_LISTED, Cause, Remedy, is_kind
+from trimtab.model.kinds.drain import PodOutlook
 from trimtab.model.kinds.kubernetes import EvictionRisk, NoEviction
+from trimtab.model.snapshot import DrainNeed, DrainTerms, Outlook
+from trimtab.platforms.kubernetes.reading.node_constraints import CORDON
 from trimtab.platforms.kubernetes.reading.quantities import duration
 from trimtab.platforms.kubernetes.reading.selectors import Labels
 from trimtab.platforms.kubernetes.reading.specs import DEFAULT_SCHEDULER
@@ -29,6 +32,19 @@ DISPOSABLE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volum
 NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 DO_NOT_EVICT = "karpenter.sh/do-not-evict"
+RISK_OF: Mapping[str, Risk] = {"emptyDir": "empty-dir", "ephemeral": "empty-dir", "hostPath": "host-path"}
+# The bans that settle what a drain does with a pod, the most telling first. It moves in spite of the others.
+OUTLOOKS: Mapping[str, Outlook] = {
+    NoEviction.JOB_WOULD_FAIL: "finishes",
+    NoEviction.NO_CONTROLLER: "ends",
+    NoEviction.CONTROLLER_GONE: "ends",
+    NoEviction.TEMPLATE_NODE_NAME: "returns",
+    NoEviction.LOCAL_VOLUME: "waits",
+    NoEviction.CLAIM_UNBOUND: "unplaced",
+    NoEviction.VOLUME_SHARED: "unplaced",
+    NoEviction.OTHER_SCHEDULER: "unplaced",
+    NoEviction.FIT_UNKNOWN: "unplaced",
+}
 NODE_OPT_OUTS = (DO_NOT_DISRUPT, NO_SCALE_DOWN, "karpenter.sh/do-not-consolidate")
 
 
@@ -67,7 +83,8 @@ def kept_volumes(pod: Pod, settings: KubernetesSettings) -> list[tuple[str, str]
     if "local-storage" in settings.evict or EVICT in notes or notes.get(SAFE_TO_EVICT) == "true":
         return []
     disposable = [name.strip() for name in notes.get(DISPOSABLE_VOLUMES, "").split(",")]
-    return [(name, kind) for name, kind in pod.spec.local_volumes if name not in disposable]
+    kept = (pair for pair in pod.spec.local_volumes if pair[0] not in disposable)
+    return [(name, kind) for name, kind in kept if RISK_OF[kind] not in settings.evict]
 
 
 class Protections:
@@ -98,9 +115,39 @@ class Protections:
                 self._generations[owner].add(pod.controller.uid)
 
     def bar(self, pod: Pod) -> Cause | None:
-        """Why not even a drain evicts it, budgets aside."""
-        opted_out = opt_outs(pod, self._reading.at)
-        return next(chain(self._filters(pod), opted_out, self._no_successor(pod), self._data(pod)), None)
+        """Why only a drain that a person asks for may evict it, budgets aside."""
+        return next(self._bars(pod), None)
+
+    def drain_terms(self, pod: Pod, *, is_barred: bool) -> DrainTerms | None:
+        """None if there is nothing to say, or if not even that drain evicts it."""
+        operator = pod.controller.kind if pod.controller and pod.controller.kind not in OWNER_KINDS else None
+        is_tolerant = self._reading.replacement(pod).tolerates(CORDON)
+        if not (is_barred or operator or is_tolerant or pod.priority < 0 or not pod.preempts):
+            return None
+        bars, budget = (list(self._bars(pod)), self.budget_bar(pod)) if is_barred else ([], None)
+        if pod.id == self._reading.own_pod or is_kind(budget, NoEviction.SEVERAL_PDBS):
+            return None
+        outlook: Outlook = next(
+            (OUTLOOKS[kind] for kind in OUTLOOKS if any(bar.kind == kind for bar in bars)), "moves"
+        )
+        if outlook == "waits" and not self._is_held_by_volume(pod):
+            outlook = "unplaced"
+        needs = tuple(filter(None, map(_need, bars)))
+        notes = [_note(bar, pod) for bar in bars if not _need(bar)]
+        awaits = Cause.all(
+            Cause(PodOutlook.OPERATOR_DECIDES, controller=operator) if operator else None,
+            budget and Cause(PodOutlook.ASKED_UNTIL_DEADLINE, budget),
+        )
+        return DrainTerms(
+            lifts_ban=is_barred or None,
+            outlook=outlook,
+            reason=Cause.all(*notes, Cause(PodOutlook.MAY_COME_BACK) if is_tolerant else None) or None,
+            awaits=awaits or None,
+            needs=needs or None,
+            may_return=bool(pod.controller and (is_tolerant or operator or outlook == "returns")) or None,
+            placeholder=(pod.priority < 0 and not self._budgets[pod.id]) or None,
+            preempts=pod.preempts and pod.priority >= 0,
+        )
 
     def budget_bar(self, pod: Pod) -> Cause | None:
         budgets = self._budgets[pod.id]
@@ -134,6 +181,14 @@ class Protections:
     def causes_downtime(self, pod: Pod) -> bool:
         return pod.ready and self._ready[self._reading.owner_id(pod)] == 1 and not self._surges(pod)
 
+    def _bars(self, pod: Pod) -> Iterator[Cause]:
+        opted_out = opt_outs(pod, self._reading.at)
+        return chain(self._filters(pod), opted_out, self._no_successor(pod), self._data(pod))
+
+    def _is_held_by_volume(self, pod: Pod) -> bool:
+        """Without node affinity, the scheduler does not know that a volume is local."""
+        return any(volume.local and volume.node_terms for _, volume in self._reading.volumes_of(pod))
+
     def _is_lone_in_deployment(self, pod: Pod) -> bool:
         top = self._reading.top_controller(pod)
         return top is not None and top.kind == "Deployment" and self.causes_downtime(pod)
@@ -165,6 +220,8 @@ class Protections:
             yield Cause(NoEviction.NO_CONTROLLER)
         elif pod.controller.kind in OWNER_KINDS and (not owner or owner.deleting):
             yield Cause(NoEviction.CONTROLLER_GONE, controller=pod.controller.kind)
+        if owner and owner.fails_on_eviction:
+            yield Cause(NoEviction.JOB_WOULD_FAIL)
         if owner and owner.template_node:
             yield Cause(NoEviction.TEMPLATE_NODE_NAME, node=owner.template_node)
         if spec.scheduler != DEFAULT_SCHEDULER:
@@ -188,9 +245,7 @@ class Protections:
                     workloads_count=len(others),
                 )
         for name, kind in kept_volumes(pod, self._settings):
-            yield Cause(
-                NoEviction.LOCAL_STORAGE, type=kind, volume=name, remedies=_acceptance("local-storage")
-            )
+            yield Cause(NoEviction.LOCAL_STORAGE, type=kind, volume=name, remedies=_acceptance(RISK_OF[kind]))
 
     def _unsettled(self, pod: Pod) -> Iterator[Cause]:
         notes, owner = self._reading.nodes[pod.node].annotations, self._reading.owner_of(pod)
@@ -220,6 +275,21 @@ class Protections:
                 yield Cause(EvictionRisk.JOB_LOSES_WORK, remedies=_acceptance("jobs"))
         elif self.causes_downtime(pod) and not self._accepts("single-replicas", pod):
             yield Cause(EvictionRisk.SINGLE_REPLICA, remedies=_acceptance("single-replicas"))
+
+
+def _need(bar: Cause) -> DrainNeed | None:
+    """As with kubectl, only these two losses take a flag."""
+    if bar.kind == NoEviction.NO_CONTROLLER:
+        return DrainNeed(flag="force", reason=bar)
+    if bar.kind == NoEviction.LOCAL_STORAGE and bar["type"] == "emptyDir":
+        return DrainNeed(flag="delete-emptydir-data", reason=bar)
+    return None
+
+
+def _note(bar: Cause, pod: Pod) -> Cause:
+    if bar.kind == NoEviction.LOCAL_STORAGE and bar["type"] == "hostPath":
+        return Cause(PodOutlook.HOST_PATH_STAYS, volume=bar["volume"], node=pod.node)
+    return bar
 
 
 @cache

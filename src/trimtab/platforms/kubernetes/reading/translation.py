@@ -9,7 +9,7 @@ from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause, Remedy
 from trimtab.model.kinds.kubernetes import KubernetesWarning
 from trimtab.model.kinds.planning import Held
-from trimtab.model.snapshot import Amounts, Node, Rule, Snapshot, Workload
+from trimtab.model.snapshot import Amounts, DrainTerms, Node, Rule, Snapshot, Workload
 from trimtab.platforms.kubernetes.reading.daemon_sets import daemon_sets
 from trimtab.platforms.kubernetes.reading.images import ImagePlatforms
 from trimtab.platforms.kubernetes.reading.local_data import LocalData
@@ -64,6 +64,7 @@ class _Translation:
         self._protections = Protections(reading, self._own, surges)
         self._blocked: dict[Cause, list[Pod]] = defaultdict(list)  # by a budget's refusal
         self._reasons: dict[Cause, Cause] = {}  # so that pods with the same reason share it
+        self._terms: dict[DrainTerms, DrainTerms] = {}
 
     def snapshot(self) -> Snapshot:
         workloads = [self._workload(pod) for pod in self._reading.placed if pod.is_workload]
@@ -75,6 +76,7 @@ class _Translation:
             workloads=tuple(workloads),
             rules=rules,
             node_sets=self._sets.named,
+            evicts=True,
             quorums=quorums(self._reading),
             daemon_sets=tuple(daemon_sets(self._reading)),
             warnings=(
@@ -94,6 +96,7 @@ class _Translation:
         caution = None if bar else self._protections.caution(pod) or self._why_unsampled(pod)
         used, estimate = self._use(pod)
         reason, assigned = bar or caution, needs(self._reading, pod)
+        terms = self._protections.drain_terms(pod, is_barred=bool(bar))
         return Workload(
             id=pod.id,
             name=pod.name,
@@ -105,6 +108,7 @@ class _Translation:
             assigned=assigned,
             cost=EVICTION_SECONDS,
             movable=not bar,
+            drain_terms=terms and self._terms.setdefault(terms, terms),
             drain_only=bool(caution),
             reason=self._reasons.setdefault(reason, reason) if reason else "",
             downtime=self._protections.causes_downtime(pod),

@@ -71,6 +71,8 @@ class Pod:
     running_since: float | None = None  # of the container that started last
     waiting: str = ""  # the kubelet's or the scheduler's reason, such as ImagePullBackOff
     ready_since: float = 0
+    never_ready: bool = False  # as far as its status tells
+    preempts: bool = True
     edited: bool = False  # its spec has changed since admission
 
     @property
@@ -116,6 +118,7 @@ class Owner:
     template_node: str  # a nodeName, which bypasses the scheduler
     revision: str  # that a StatefulSet gives to new pods
     deleting: bool
+    fails_on_eviction: bool = False  # a Job that has no retry left
     min_ready: float = 0  # for how long a pod must have been Ready to be Available
     current: bool = True  # its controller has seen this generation
 

@@ -92,3 +92,12 @@ def test_without_the_privilege_the_drain_is_recorded_here_with_a_warning(serve):
 def test_an_unknown_node_is_named_before_any_question(crowded, command):
     assert "there is no node 'z'" in crowded.run(command, "z", expect=2).stderr
     assert crowded.changes == []
+
+
+@pytest.mark.parametrize("flag", ["--dry-run", "--dry-run=client", "--dry-run=server"])
+def test_a_dry_run_shows_the_plan_and_changes_nothing(serve, flag):
+    site = serve(vm(100, "a"))
+    plan = site.json("drain", "node/a", flag, "--timeout", "5m", "--ignore-daemonsets")
+    assert [move["workload"] for move in plan["waves"][0]] == ["100"]
+    site.run("drain", "a", flag, "--max-moves", 0, expect=1)
+    assert (len(site.migrated), states(site)) == (0, ["online"] * 3)

@@ -95,7 +95,7 @@ def test_why_a_drain_leaves_a_pod(pods):
         ),
         "default/cache-0": (
             "It is on a, which is in maintenance. No plan can solve this. An eviction would lose the data "
-            "in its emptyDir volume tmp. To allow it, add local-storage to kubernetes.evict."
+            "in its emptyDir volume tmp. To allow it, add empty-dir to kubernetes.evict."
         ),
         "default/gpu-0": (
             "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is "

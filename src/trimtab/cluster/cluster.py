@@ -210,11 +210,7 @@ class Cluster:
         """The report of a drain that the gate refuses, or that must be whole to begin and is not."""
         if refusal := refused_by_gate(plan):
             return refusal
-        blockers = tuple(
-            entry
-            for entry in plan.undrained  # it also has those of other nodes in maintenance
-            if any(not entry.node or match_node(name, [entry.node]) for name in plan.goal.drain)
-        )
+        blockers = tuple(plan.blockers)
         if not (isinstance(self.platform, Replaces) and blockers):
             return None
         names = [Named(entry.workload or entry.node or "") for entry in blockers]

@@ -9,6 +9,7 @@ from pydantic import Field, with_config
 from trimtab.model.cause import Cause, Named, Reason
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.removal import means_not_empty
+from trimtab.model.names import match_node
 from trimtab.model.snapshot import FILE_RULES, Amount, Count, Outlook, Snapshot
 from trimtab.model.wording import label_of
 
@@ -116,6 +117,16 @@ class Plan:
     def refusals(self) -> list[Cause]:
         """The causes for which its drain is not begun. A node already in maintenance is emptied anyway."""
         return [cause for cause in self.causes or () if self.goal.drain and not means_not_empty(cause)]
+
+    @property
+    def blockers(self) -> list[Unresolved]:
+        """What stays on the nodes that its goal drains, and not on others in maintenance."""
+        names = self.goal.drain
+        return [
+            one
+            for one in self.undrained
+            if any(not one.node or match_node(name, [one.node]) for name in names)
+        ]
 
     @property
     def undrained(self) -> list[Unresolved]:

@@ -11,6 +11,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.planning.failover.check import FailoverReport, check_failover
 from trimtab.planning.layers.losses import Loss, losses
 from trimtab.planning.problems import open_problems
+from trimtab.planning.rules.drain_terms import terms_of
 from trimtab.planning.scope import apply_goal
 
 
@@ -73,9 +74,10 @@ class ClusterCheck:
 def check_cluster(observed: Snapshot, goal: Goal) -> ClusterCheck:
     snapshot = apply_goal(observed, Goal(drain=goal.drain))
     problems = open_problems(snapshot, replace(goal, balance=()))
+    placeholders = {one.id for one in snapshot.workloads if terms_of(one).placeholder}  # they are preempted
     return ClusterCheck(
         snapshot,
-        check_failover(snapshot, max(goal.failover, 1)),
+        check_failover(snapshot.without(placeholders), max(goal.failover, 1)),
         [one for one in problems if one.purpose == "repair"],
         losses(snapshot, snapshot.inner) if snapshot.inner else {},
     )

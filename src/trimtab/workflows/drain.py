@@ -32,10 +32,11 @@ def rehearse(stack: Stack, plan: Plan, *, on_server: bool) -> Report:
     """Whether the drain could begin. `on_server` also asks the platform what it would say to each move."""
     if refusal := stack.why_not_begin(plan):
         return refusal
-    waits = maintenance.rehearse(stack.innermost.context, plan.layers[-1]) if on_server else []
-    staying = [
-        one for layer in plan.layers for one in layer.undrained if one.workload not in (plan.shutdowns or ())
-    ]
+    pods = plan.inner if stack.inner else plan
+    waits = maintenance.rehearse(stack.innermost.context, pods) if pods and on_server else []
+    staying = any(
+        one.workload not in (plan.shutdowns or ()) for layer in plan.layers for one in layer.blockers
+    )
     verdict = Cause(RunSummary.NOTHING_CHANGED if staying else DrainSummary.DRY_RUN_PASSED)
     return Report(verdict=verdict, ok=not staying, warnings=tuple(waits))
 

@@ -67,9 +67,7 @@ def drain(
     as_json: Json = False,
 ) -> None:
     if selector is not None or not nodes:
-        nodes = inputs.nodes(
-            inputs.settings(config, overrides) if selector is not None else Settings(), nodes, selector
-        )
+        nodes = inputs.nodes(inputs.settings(config, overrides), nodes, selector)
     settings = inputs.settings(config, [Override("NODE", "search.drain", nodes), *overrides])
     request = DrainRequest(
         force=force,

@@ -71,11 +71,15 @@ def _attempt(
             fates[key] = "unplaced", Cause(PodOutlook.PREEMPTS_PLACEHOLDERS)
         elif key in leaving and terms_of(leaving[key]).outlook == "unplaced":
             fates[key] = "unplaced", None  # its room is proved, but it cannot be led there
-    placement = Placement(scoped.with_placement(draft.destinations))
+    # A hold that keeps a workload off a node is ours. The scheduler would not make it wait for that.
+    held_off = {(hold.workload, hold.node) for hold in goal.holds}
+    placement = Placement(apply_goal(snapshot, replace(goal, holds=())).with_placement(draft.destinations))
     staying = [leaving[key] for key in leaving.keys() - draft.destinations.keys()]
     moves, cost, over_budget = len(draft.moves), draft.cost, set()
     for one in sorted(staying, key=lambda one: (one.id in aside, one.id)):
-        if not (fate := _fate(placement, one, nodes)) or (fate[0] == "unplaced" and draft.cut_short):
+        if not (fate := _fate(placement, one, nodes, held_off)) or (
+            fate[0] == "unplaced" and draft.cut_short
+        ):
             continue
         if goal.affords(moves + 1, cost + one.cost):
             fates[one.id], moves, cost = fate, moves + 1, cost + one.cost
@@ -108,7 +112,12 @@ def _attempt(
     )
 
 
-def _fate(placement: Placement, workload: Workload, drained: Collection[str]) -> Fate | None:
+def _fate(
+    placement: Placement,
+    workload: Workload,
+    drained: Collection[str],
+    held_off: Collection[tuple[str, str | None]],
+) -> Fate | None:
     """Of one that the search has left. None if all that it lacks is room."""
     terms = terms_of(workload)
     if terms.outlook not in ("moves", "unplaced"):
@@ -123,7 +132,8 @@ def _fate(placement: Placement, workload: Workload, drained: Collection[str]) ->
             for one in placement.objections(workload, node.name)
             if not _leaves_too(placement, one, drained)
         ]
-        if not found:  # it may not leave others behind, and they follow in their turn
+        if not found and (workload.id, node.name) not in held_off:
+            # It may only not leave others behind, and they follow in their turn.
             placement.begin(workload.id, node.name)
             return "unplaced", None
         if bar := next((one for one in found if _is_lasting(placement, one, node.name)), None):

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { badge, focusKey, h, link, table } from "./dom.js";
-import { amount, counted, dateTime, duration, label, number, percent } from "./format.js";
+import { amount, counted, dateTime, duration, label, number, percent, route } from "./format.js";
 import { action, order } from "./orders.js";
 import { drawnPlan, refreshLoad, resource, store, update } from "./store.js";
 
@@ -49,14 +49,14 @@ export async function showWhy(id, name, plan = drawnPlan()?.id) {
   body.replaceChildren(h("div",
     why.value ? account(why.value) : h("p.bad", why.reason.message),
     moves.length > 0 && [h("h3", "Its last moves"), table(["When", "Move", "Result", "Why"], moves.map((one) =>
-      [dateTime(one.requested_at), `${one.move.from} → ${one.move.to}`, one.state, one.detail || one.move.reason]))]));
+      [dateTime(one.requested_at), route(one.move), one.state, one.detail || one.move.reason]))]));
 }
 
 function account(why) {
   const known = new Map(store.cluster?.workloads.map((one) => [one.id, one]));
   const sizes = Object.entries(known.get(why.workload)?.amounts ?? {});
   const spreads = Object.keys(why.nodes.find((option) => option.spread)?.spread ?? {});
-  const fate = why.target ? `Moves from ${why.node} to ${why.target}` : `Stays on ${why.node}`;
+  const fate = why.target ? `Moves from ${why.node} to ${why.target}` : `${why.outlook ? "Leaves" : "Stays on"} ${why.node}`;
   return [
     h("p.lead", h("strong", fate), `. ${why.reason}`),
     h("p.quiet", sizes.map(([name, size]) => `${name} ${amount(name, size)}`).join(" · ")),

@@ -9,6 +9,8 @@ export const number = (value, digits = 1) => formats[digits].format(value);
 export const percent = (value) => (value === null || value === undefined ? "?" : `${Math.round(value)}%`);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const label = (id, name) => (name && !`/${id}`.endsWith(`/${name}`) ? `${name} (${id})` : id);
+const WITHOUT_TARGET = { unplaced: "any node", waits: "pending", returns: "comes back", ends: "gone", finishes: "finishes" };
+export const route = (move) => `${move.from} → ${move.to || (WITHOUT_TARGET[move.outlook] ?? "evicted")}`;
 let forecasts = {};
 export const setForecasts = (given) => { forecasts = given; };
 export const measured = (resource) => forecasts[resource] ?? resource;

@@ -19,13 +19,13 @@ export function layOut(cluster, offer, resource) {
     const planned = targets.get(workload.id) ?? workload.moving_to;
     const target = planned !== workload.node && homes.has(planned) ? planned : null;
     homes.get(workload.node).now.push({ ...workload, target });
-    homes.get(target ?? workload.node).after.push({ ...workload, target });
+    if (planned !== "") homes.get(target ?? workload.node).after.push({ ...workload, target });
   }
   const rows = cluster.nodes.map((node) => {
     const { now, after } = homes.get(node.name);
     return {
       node, now: side(node, now, resource), after: side(node, after, resource),
-      changes: [...now, ...after].some((one) => one.target),
+      changes: now.length !== after.length || [...now, ...after].some((one) => one.target),
       toDrain: Boolean(offer?.plan.goal.drain.includes(node.name)),
     };
   });

@@ -2,7 +2,7 @@
 
 import { showNode } from "./dialogs.js";
 import { badge, fold, h, link, table } from "./dom.js";
-import { age, counted, dateTime, duration, label, number, percent } from "./format.js";
+import { age, counted, dateTime, duration, label, number, percent, route } from "./format.js";
 import { compared, spread } from "./layout.js";
 import { action, order } from "./orders.js";
 import { refresh, store, update } from "./store.js";
@@ -97,7 +97,7 @@ export function historyPanel(history) {
     h("h2", "History"),
     !moves.length ? h("p.quiet", history ? "No moves are recorded." : "Reading the journal…")
       : table(["When", "Workload", "Move", "Result", "Took", "Why"], moves.map((one) => [
-        dateTime(one.requested_at), label(one.move.workload, one.move.name), `${one.move.from} → ${one.move.to}`,
+        dateTime(one.requested_at), label(one.move.workload, one.move.name), route(one.move),
         badge(one.state, RESULTS[one.state]), one.ended_at && duration(one.ended_at - one.requested_at),
         [one.move.reason, one.detail && h(`div.${RESULTS[one.state] ?? "quiet"}`, one.detail)],
       ])),

@@ -2,7 +2,7 @@
 
 import { confirm, workloadLink } from "./dialogs.js";
 import { badge, fold, h, link } from "./dom.js";
-import { age, counted, duration, label, now, number } from "./format.js";
+import { age, counted, duration, label, now, number, route } from "./format.js";
 import { movesOf } from "./layout.js";
 import { action, order } from "./orders.js";
 import { drawnPlan, isOfNodes, store, update } from "./store.js";
@@ -29,9 +29,9 @@ function moveList(offer) {
   return h("ol.moves", { "data-key": `moves ${offer.id}` },
     shown.map(([move, wave]) => h("li",
       waves.length > 1 && move === waves[wave][0] && h("h3", `Wave ${wave + 1} of ${waves.length}`),
-      h("div.row", nameOf(offer, move.workload, move.name, wave), h("span", `${move.from} → ${move.to}`),
+      h("div.row", nameOf(offer, move.workload, move.name, wave), h("span", route(move)),
         move.downtime && badge("restarts", "bad"), places.get(move.workload) === move.to && badge("arrived", "good")),
-      h("div.quiet", h("span.cost", duration(move.cost)), move.reason))),
+      h("div.quiet", h("span.cost", duration(move.cost)), move.reason, move.awaits && ` ${move.awaits}`))),
     shown.length < all.length &&
       h("li", link(`Show all ${number(all.length)} moves`, null, () => update({ unfolded: offer.id }))));
 }
@@ -113,7 +113,7 @@ export function movingCard(moving) {
   return moving.length > 0 && h("section.card", { "aria-label": "Moves in flight" },
     h("h2", "In flight"),
     h("ul.moves", moving.map(({ move, since, stage }) => h("li",
-      h("div.row", h("strong", label(move.workload, move.name)), h("span", `${move.from} → ${move.to}`)),
+      h("div.row", h("strong", label(move.workload, move.name)), h("span", route(move))),
       h("progress", {
         max: move.cost || 1, value: Math.min(now() - since, move.cost * 0.95), "data-since": since,
         "aria-label": "Time taken, against the estimate",

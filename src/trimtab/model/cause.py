@@ -21,6 +21,7 @@ CAUSE_KEYS = {
     "reason": "cause",
     "detail": "cause",
     "refusal": "cause",
+    "also_held": "also_held_causes",
     "text": "cause",
     "held_back": "held_back_cause",
     "stage": "stage_cause",

@@ -223,6 +223,7 @@ class Workload:
     movable: bool = True
     drain_only: bool = False
     reason: Reason = ""  # why it may not move, or only for a drain
+    also_held: tuple[Reason, ...] | None = None  # what keeps it from being balanced, besides `reason`
     downtime: bool = False  # a move restarts it
     node_bound: Reason | None = None  # why it could not restart elsewhere if its node failed
     allowed_nodes: tuple[str, ...] | None = None

@@ -171,6 +171,17 @@ def test_why_advises_a_setting_only_where_it_could_help():
     assert "kubernetes.evict" not in json.dumps(tied)
 
 
+def test_why_gives_every_hold_and_first_the_one_that_no_setting_lifts():
+    rows = Rows("a", "b")
+    rows.add("dns", "a", namespace="kube-system")
+    rows.add("kept", "a", annotations={"karpenter.sh/do-not-disrupt": "true"})
+    dns, kept = why(rows, "dns-0"), why(rows, "kept-0")
+    assert kinds_in(dns["cause"]) == ["kube-system", "single-replica"]
+    assert all(cause["remedies"] for cause in dns["cause"]["because"])
+    assert kinds_in(kept["cause"]) == ["annotated", "single-replica"]
+    assert "kubernetes.evict" not in json.dumps(kept)
+
+
 @pytest.fixture
 def client(file):
     return KubernetesClient(KubernetesSettings(kubeconfig=file), VirtualClock())
@@ -302,6 +313,7 @@ def test_kubectl_runs_the_plugin_which_passes_over_a_config_for_proxmox(bed, sho
     trimtab_in_process("uncordon", "node/b", "--dry-run")
     trimtab_in_process("uncordon", "b", "misspelt", "--yes", expect=2)
     assert is_cordoned()
+    assert "`kubectl trimtab drain`" in kubectl("status", "-o", "json")
     assert json.loads(kubectl("-o", "json", "uncordon", "-l", "kubernetes.io/hostname", "--yes"))["ok"]
     assert not is_cordoned()
 

@@ -18,7 +18,7 @@ from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import held_by
 from trimtab.planning.rules.groups import resident_groups
 from trimtab.planning.rules.kinds import breach
-from trimtab.planning.rules.mobility import state_of, why_held
+from trimtab.planning.rules.mobility import is_drained, state_of, why_held
 from trimtab.planning.rules.node_affinity import misplacement, pin_refusal, unmet_pin
 from trimtab.planning.scope import apply_goal, find_node
 from trimtab.planning.stages.threshold import goal_past_threshold
@@ -51,8 +51,7 @@ class Alternatives:
             {k: node for k, node in destinations.items() if k not in own}
         )
         self._placement = Placement(self._snapshot)
-        held = ((member, why_held(self._snapshot, member)) for member in group)
-        self._holds = [self._about(member, reason) for member, reason in held if reason]
+        self._holds = [self._about(one, reason) for one in group for reason in _holds(self._snapshot, one)]
         self._others_cost = sum(move.cost for move in plan.moves if move.workload not in own)
         self._loads = {
             name: compared_loads(self._snapshot, plan.goal.mode, name) for name in plan.goal.balance
@@ -125,7 +124,8 @@ class Alternatives:
             placement.begin(member.id, node)
         for member in self._group:
             placement.abort(member.id)
-        split = None if found else placement.group_refusal({member.id: node for member in self._group})
+        is_settled = found or self._holds  # a group's refusal would only repeat its hold
+        split = None if is_settled else placement.group_refusal({member.id: node for member in self._group})
         return [split.reason] if split else list(found.values())
 
     def _violations(self, node: str) -> Iterator[Reason]:
@@ -238,6 +238,18 @@ def account_of(observed: Snapshot, plan: Plan, written: str, only: str | None = 
         group=tuple(each.id for each in group[1:]),
         nodes=tuple(option for option in options if wanted in (None, option.node)),
     )
+
+
+def _holds(snapshot: Snapshot, workload: Workload) -> list[Reason]:
+    """Those that no setting lifts come first, and then no setting is advised for the others."""
+    if not (first := why_held(snapshot, workload)):
+        return []
+    if not workload.also_held or is_drained(snapshot, workload):
+        return [first]
+    holds = list(dict.fromkeys((first, *workload.also_held)))
+    if final := [hold for hold in holds if without_remedies(hold) is hold]:
+        return [*final, *(without_remedies(hold) for hold in holds if hold not in final)]
+    return holds
 
 
 def _behind_pin(reason: Reason) -> Reason:

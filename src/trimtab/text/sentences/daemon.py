@@ -92,7 +92,7 @@ SENTENCES: Sentences = {
     ProxlbNote.NOBODY_IS_MASTER: "Only the HA master may act, and the cluster has none, so nothing moves",
     ProxlbNote.RUN_MOVED_NOTHING: (
         "This run moved nothing",
-        "To empty a node beside a daemon, use `trimtab drain`",
+        "To empty a node beside a daemon, use `{PROGRAM} drain`",
     ),
     ProxlbNote.INVENTORY_MISSING: "Tags, pools, versions and disks are missing from this run's output",
 }

@@ -19,7 +19,7 @@ SENTENCES: Sentences = {
     Checkup.CHECKS_NOT_MADE: "{count:count check} could not be made in full",
     Checkup.BUNDLE_SAVED: (
         "Saved {count:count request} and the replies in {path}, without secrets",
-        "To replay it, run `trimtab plan --snapshot {argument}`",
+        "To replay it, run `{PROGRAM} plan --snapshot {argument}`",
     ),
     Checkup.BUNDLE_HAS_NAMES: "It has the names of your nodes and workloads. To hide them, add --disguise",
     Access.LOGGED_IN: "Logged in as {login}",

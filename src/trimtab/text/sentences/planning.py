@@ -274,10 +274,10 @@ SENTENCES: Sentences = {
     Shutdown.OTHERS_MUST_RUN: "Its node {node} gets drained, but it keeps running, as {workloads} must too",
     Shutdown.SHUTDOWN_NOT_ASKED: (
         "Its node {node} gets drained",
-        "To have `trimtab drain` also stop it, {remedy}",
+        "To have `{PROGRAM} drain` also stop it, {remedy}",
     ),
     Shutdown.RUNS_TRIMTAB: "Its node {node} gets drained, but it keeps running, as trimtab runs in it",
-    Shutdown.WILL_SHUT_DOWN: "Its node {node} gets drained, and `trimtab drain` then shuts it down",
+    Shutdown.WILL_SHUT_DOWN: "Its node {node} gets drained, and `{PROGRAM} drain` then shuts it down",
     Shutdown.NO_LONGER_A_NODE: "It is no longer known to be a node",
     Shutdown.GUEST_ELSEWHERE: "It is on {node} now",
     Shutdown.GUEST_UNSETTLED: "It is moving",

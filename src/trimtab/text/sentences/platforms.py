@@ -14,7 +14,7 @@ SENTENCES: Sentences = {
     # What the readers of all platforms say alike.
     Marked.NODE_IGNORED: "{KEY:nodes.ignore} lists it",
     Marked.LISTED_FOR_MAINTENANCE: "{KEY:nodes.maintenance} lists it",
-    Marked.DRAINED_BY_COMMAND: "`trimtab drain` took it out of service",
+    Marked.DRAINED_BY_COMMAND: "`{PROGRAM} drain` took it out of service",
     Unmatched.UNMATCHED_NODE: "{KEY:{setting}}: '{name}' matches no node[. Did you mean '{closest}'?]",
     Unmatched.UNMATCHED_GUEST: "{KEY:{setting}}: '{name}' matches no guest",
     Unmatched.UNMATCHED_STORAGE: "storage.ignore: '{name}' matches no shared storage",

@@ -17,10 +17,15 @@ SENTENCES: Sentences = {
     RollPlan.NODES_BLOCKED: "{nodes} cannot be taken out of service",
     RollPlan.FILL_LIMITS_ROLL: ("No node is filled above {fill:percent}", "To allow more, {remedy}"),
     RollPlan.SHUT_DOWN_IN_TURN: "{workload} is shut down while {node} is out",
-    RollPlan.NO_PLACE_FOUND: "No place was found for it. `trimtab plan --drain {node}` says more",
-    RollPlan.NODE_NEEDED: "The other nodes could not do without it. `trimtab plan --drain {node}` says more",
+    RollPlan.NO_PLACE_FOUND: "No place was found for it. `{PROGRAM} plan --drain {node}` says more",
+    RollPlan.NODE_NEEDED: (
+        "The other nodes could not do without it. `{PROGRAM} plan --drain {node}` says more"
+    ),
     # A roll as it is carried out.
-    RollProgress.ROLL_COMPLETE: ("The roll is complete", "To balance the cluster again, run `trimtab apply`"),
+    RollProgress.ROLL_COMPLETE: (
+        "The roll is complete",
+        "To balance the cluster again, run `{PROGRAM} apply`",
+    ),
     RollProgress.ROLL_STOPPED: "The roll stopped[ at {nodes}]",
     RollProgress.ROLL_NOT_BEGUN: (
         "The roll was not begun, and nothing was changed",
@@ -36,7 +41,7 @@ SENTENCES: Sentences = {
         "{failed:was/were} refused]"
     ),
     RollProgress.ROLL_RESUMABLE: (
-        "[{nodes} {nodes:stays/stay} in maintenance. ]`trimtab roll` resumes with {count:count node}"
+        "[{nodes} {nodes:stays/stay} in maintenance. ]`{PROGRAM} roll` resumes with {count:count node}"
     ),
     RollProgress.ROLL_LEFT_OUT: "Left out: {nodes}",
     RollProgress.DRAINING_GROUP: "Draining {nodes} with {moves:count {MOVE}}. {count:count more node} to go",

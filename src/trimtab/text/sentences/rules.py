@@ -27,7 +27,7 @@ SENTENCES: Sentences = {
     ),
     RuleWarning.SELECTORS_UNANSWERED: (
         "The snapshot has no tags or pools, so {selectors} in {rules} {selectors:selects/select} no guest",
-        "Save a new one with `trimtab snapshot`",
+        "Save a new one with `{PROGRAM} snapshot`",
     ),
     RuleWarning.RULES_AS_SAVED: (
         "The snapshot has no pools, so {rules} {rules:stays/stay} as saved, whatever the config says"

@@ -57,15 +57,15 @@ SENTENCES: Sentences = {
     Braked.NODE_BARRED: "{node} takes no optional {MOVE}s until {until:time}",
     Braked.NODE_BARRED_FOR_HARM: (
         "{node} takes no optional {MOVE}s until {until:time}",
-        "Once {node} is repaired, run `trimtab undrain {node}`",
+        "Once {node} is repaired, run `{PROGRAM} undrain {node}`",
     ),
     Braked.STOPPED_WHILE_DOWN: (
         "Optional {MOVE}s are stopped while {workloads} {workloads:is/are} down, at most until {until:time}",
-        "To go on sooner, run `trimtab undrain {node}`",
+        "To go on sooner, run `{PROGRAM} undrain {node}`",
     ),
     Braked.DOWNTIME_NOT_REPEATED: (
         "Its last {MOVE} cost downtime and failed",
-        "To try again, run `trimtab drain {node}`",
+        "To try again, run `{PROGRAM} drain {node}`",
     ),
     Stale.PLAN_STALE: "The plan is stale[ at the {MOVE} of {workload} from {source}][ to {target}]",
     Stale.WOULD_RESTART: "{MOVING:title} it would now restart it",
@@ -112,7 +112,7 @@ SENTENCES: Sentences = {
     RunNotice.MARK_REMOVED: "Removed what an earlier run left",
     RunNotice.MARKS_MAY_REMAIN: (
         "Marks may be left on the cluster",
-        "The next run removes them, and so does `trimtab cleanup`",
+        "The next run removes them, and so does `{PROGRAM} cleanup`",
     ),
     RunNotice.BUG: "Unexpected {error} at {file}:{line:plain}. This is a bug in trimtab",
     # Drains and undrains, of one cluster or of a stack, and the questions before a change.
@@ -128,8 +128,8 @@ SENTENCES: Sentences = {
     Maintenance.WINDOW_UNMATCHED: (
         "{KEY:nodes.maintenance_windows}: '{written}' matches no node[. Did you mean '{closest}'?]"
     ),
-    Maintenance.DRAINED_UNTIL_UNDRAIN: "{node} stays in maintenance until `trimtab undrain {node}`",
-    Maintenance.CORDONED_UNTIL_UNDRAIN: "{node} stays cordoned until `trimtab undrain {node}`",
+    Maintenance.DRAINED_UNTIL_UNDRAIN: "{node} stays in maintenance until `{PROGRAM} undrain {node}`",
+    Maintenance.CORDONED_UNTIL_UNDRAIN: "{node} stays cordoned until `{PROGRAM} undrain {node}`",
     Maintenance.DRAIN_ENDED: "The drain of {node} is ended",
     Maintenance.NO_DRAIN_TO_END: "{node} had no drain to end",
     Maintenance.FAILURES_EXCUSED: "The {MOVE}s that failed on it no longer hold others back",
@@ -138,7 +138,7 @@ SENTENCES: Sentences = {
     Maintenance.NOT_BY_TRIMTAB: "trimtab did not cordon it",
     Maintenance.CAN_RETURN: "{count} of the {away:count {WORKLOAD}} that left it can return",
     Maintenance.DRAIN_BEFORE_SWITCH_OFF: (
-        "Before you switch off, run `trimtab drain {nodes:words}`, so that nothing returns"
+        "Before you switch off, run `{PROGRAM} drain {nodes:words}`, so that nothing returns"
     ),
     HostDrainStep.INNER_UNREADABLE: "Kubernetes cannot be read",
     HostDrainStep.GUESTS_OFF_PLAN: "The guests are not where the plan wants them",

@@ -178,6 +178,11 @@ class Protections:
         """Why only a drain evicts it."""
         return next((reason for check in (self._unsettled, self._risks) for reason in check(pod)), None)
 
+    def besides(self, pod: Pod, first: Cause) -> tuple[Cause, ...]:
+        """All else that keeps it from being balanced."""
+        found = chain(self._bars(pod), [self.budget_bar(pod)], self._unsettled(pod), self._risks(pod))
+        return tuple(cause for cause in found if cause and cause != first)
+
     def causes_downtime(self, pod: Pod) -> bool:
         return pod.ready and self._ready[self._reading.owner_id(pod)] == 1 and not self._surges(pod)
 

@@ -97,6 +97,7 @@ class _Translation:
         used, estimate = self._use(pod)
         reason, assigned = bar or caution, needs(self._reading, pod)
         terms = self._protections.drain_terms(pod, is_barred=bool(bar))
+        more = self._protections.besides(pod, reason) if reason else ()
         return Workload(
             id=pod.id,
             name=pod.name,
@@ -111,6 +112,7 @@ class _Translation:
             drain_terms=terms and self._terms.setdefault(terms, terms),
             drain_only=bool(caution),
             reason=self._reasons.setdefault(reason, reason) if reason else "",
+            also_held=tuple(self._reasons.setdefault(one, one) for one in more) or None,
             downtime=self._protections.causes_downtime(pod),
             pins=(
                 *self._constraints.pins(pod),

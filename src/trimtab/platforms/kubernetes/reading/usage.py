@@ -146,7 +146,7 @@ class Meter:
             most = samples[node].use[resource] - sum(use[resource] for use in surely_in[node])
             least = most - sum(use[resource] for use in perhaps_in[node])
             before = self._rest[node][resource] if node in self._rest else least
-            return max(min(max(before, least), most), 0.0)
+            return round(max(min(max(before, least), most), 0.0), 9)  # whatever the order of the sums
 
         return {node: {resource: rest(node, resource) for resource in MEASURED} for node in samples}
 

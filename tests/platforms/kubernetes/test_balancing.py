@@ -31,7 +31,7 @@ def test_a_gap_of_40_points_is_closed_and_a_second_run_evicts_nothing(bed, rig):
 
     report = rig.act("apply")
 
-    assert gap(bed) <= 10
+    assert gap(bed) <= 10, report["said"]
     assert all(one["node"] == one["move"]["to"] for one in report["moves"])
     evictions = bed.record.evictions()
     assert len(evictions) == len(report["moves"])
@@ -51,6 +51,7 @@ def test_a_gap_of_40_points_is_closed_and_a_second_run_evicts_nothing(bed, rig):
 def test_it_plans_again_on_metrics_from_after_the_moves(bed, rig, relay, lag):
     bed.nodes("a", "b", "c")
     bed.deployment("web", on="aaa", uses={"memory": "1500Mi"})
+    rig.configure(top={"search": {"relax": ["replicas"]}})  # so that the last replica may follow
 
     def grow():
         bed.metrics.overhead("a", memory="3Gi")

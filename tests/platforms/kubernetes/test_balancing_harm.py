@@ -2,6 +2,7 @@
 
 import json
 
+from tests.platforms.kubernetes.relay import EVICTION
 from tests.platforms.kubernetes.rows import expression, term
 from tests.platforms.kubernetes.test_no_harm import KARPENTER, preferring
 from tests.support.causes import has
@@ -64,13 +65,13 @@ def test_pods_keep_their_system_and_architecture(bed, rig):
 def test_a_run_evicts_no_pod_twice(bed, rig, relay):
     bed.nodes("a", "b", "c")
     bed.stateful_set("log", on="aa", memory="256Mi", uses={"memory": "2Gi"})
-    bed.metrics.overhead("c", memory="2500Mi")
+    bed.metrics.overhead("c", memory="2Gi")
 
-    def fill_the_target():
-        bed.metrics.overhead("b", memory="2Gi")
-        bed.metrics.overhead("a", memory="2Gi")
-        bed.metrics.overhead("c", memory="1500Mi")
+    def shift_the_load():
+        for node, size in (("a", "1Gi"), ("b", "3Gi"), ("c", "1Gi")):
+            bed.metrics.overhead(node, memory=size)
 
-    relay.before("POST .*/eviction$", fill_the_target)
-    moved = [one["move"]["workload"] for one in rig.act("apply")["moves"]]
-    assert len(moved) == len(set(moved)) > 0
+    relay.before(EVICTION, shift_the_load)
+    rig.act("apply")
+    assert (bed.where("log"), len(bed.record.evictions())) == (["a", "b"], 1)
+    assert rig.act("apply")["moves"]

@@ -48,7 +48,9 @@ def wait_as(bed, reason):
     return report
 
 
-@pytest.mark.parametrize("flags", [(), ("--consolidate",)], ids=["balance", "consolidate"])
+@pytest.mark.parametrize(
+    "flags", [(), ("--consolidate", "--relax", "replicas")], ids=["balance", "consolidate"]
+)
 def test_a_node_on_which_no_pod_starts_gets_one(bed, rig, relay, flags):
     crowd(bed, 3, on="ab" if flags else "aa")
     relay.after(EVICTION, wait_as(bed, "ImagePullBackOff"))

@@ -8,7 +8,7 @@ import pytest
 from tests.platforms.kubernetes.rows import HOSTNAME, ZONE, Rows, expression, near, spread, term
 from tests.support.causes import has, remedies
 from tests.support.planning import make_plan
-from trimtab.model.goal import Goal
+from trimtab.model.goal import DrainRequest, Goal
 from trimtab.model.kinds.spread import Avoided, ImagePin, Preference, Replicas
 from trimtab.planning.explain.why import account_of
 from trimtab.planning.problems import open_problems
@@ -244,6 +244,9 @@ def test_a_drain_keeps_the_architecture_and_names_what_lifts_that():
     reasons = [one.reason for one in planned(rows, drain=("a", "b")).undrained]
     assert has(reasons, ImagePin.SAME_ARCHITECTURE)
     assert ("search.relax", "architecture") in remedies(reasons)
+    asked = planned(rows, drain=("a", "b"), asked=DrainRequest())
+    assert ([move.outlook for move in asked.moves], asked.undrained) == (["unplaced"] * 2, [])
+    assert has(asked.moves[0].reason, ImagePin.MAY_NOT_START)
     assert ends(rows, "web", drain=("a", "b"), relax=("architecture",)) == "pp"
 
 

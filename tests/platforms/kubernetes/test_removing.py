@@ -102,7 +102,7 @@ def test_consolidation_keeps_an_annotated_node(bed, rig):
     bed.nodes("a", "b")
     annotate(bed, "a", NO_SCALE_DOWN)
     bed.deployment("web", on="bb")
-    assert rig.act("apply", "--consolidate")["moves"]
+    assert rig.act("apply", "--consolidate", "--relax", "replicas")["moves"]
     assert bed.where("web") == ["a", "a"]
 
 
@@ -125,6 +125,7 @@ def test_scale_in_evicts_each_pod_once_and_keeps_its_service_up(bed, rig, occopu
     bed.nodes(*NODES, labels=WORKER)
     bed.daemon_set("logs", wait=False)
     bed.deployment("login", on=[C], memory="6Gi", wait=False)
+    bed.node("spare")  # of no group, so that each service keeps two nodes
     bed.deployment("api", on=[A, A], wait=False)
     bed.deployment("web", on=[A, B])
     bed.kubelet.start_delay["*"] = 0.3

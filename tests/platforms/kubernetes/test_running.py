@@ -35,7 +35,7 @@ def test_one_daemon_leads_and_a_standby_serves_the_webhook(bed, rig):
     bed.kubelet.age = 3600
     rig.lopsided("ab")
     bed.metrics.use("web", memory="1Mi")
-    rig.configure(top={"daemon": EAGER})
+    rig.configure(top={"daemon": EAGER, "balance": {"repair_rules": False}})  # or it parts web at once
     with rig.process("run") as leader:
         holder = wait_until(lambda: rig.claim("daemon"))["holder"]
         assert holder.endswith(f"process {leader.pid}")

@@ -1,5 +1,6 @@
 """Node groups under `run`, on a real control plane. Occopus is a stand-in, and nodes are named by address."""
 
+import json
 import shutil
 
 import pytest
@@ -29,7 +30,9 @@ def want(rig, count):
 
 
 def test_a_drain_that_is_killed_leaves_no_cordon_and_destroys_nothing_under_another_path(bed, rig, occopus):
-    bed.deployment("web", on=[A, A, A, B, B])
+    bed.deployment("web", on=[B, B])  # not spread, so that B may go
+    bed.deployment("api", on=[A, A, A])
+    rig.configure(top=json.loads(rig.config.read_text()) | {"balance": {"repair_rules": False}})
     bed.kubelet.start_delay["web"] = NEVER
     want(rig, 1)
     with rig.process("run"):

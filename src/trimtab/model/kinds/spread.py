@@ -33,6 +33,7 @@ class ImagePin(Kind):
 
     SAME_OS = auto()
     SAME_ARCHITECTURE = auto()
+    MAY_NOT_START = auto()
 
 
 class Avoided(Kind):

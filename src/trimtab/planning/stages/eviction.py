@@ -8,6 +8,7 @@ from trimtab.model.cause import Cause, Reason, is_kind
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.kinds.drain import PodOutlook
 from trimtab.model.kinds.planning import NodeIs, Wrong
+from trimtab.model.kinds.spread import ImagePin
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Outlook, Snapshot, Workload
 from trimtab.planning.explain.moves import move_of
@@ -124,6 +125,7 @@ def _fate(
         return terms.outlook, None
     bars: list[Reason] = []
     lacks_room = False
+    guess: Reason | None = None
     for node in placement.snapshot.nodes:
         if node.state != "online" and not is_kind(node.reason, NodeIs.ARRIVALS_FAILED):
             continue
@@ -136,13 +138,21 @@ def _fate(
             # It may only not leave others behind, and they follow in their turn.
             placement.begin(workload.id, node.name)
             return "unplaced", None
-        if bar := next((one for one in found if _is_lasting(placement, one, node.name)), None):
+        if all(one.kind == "guess" for one in found):
+            guess = guess or _why_guessed(found[0].reason)
+        elif bar := next((one for one in found if _is_lasting(placement, one, node.name)), None):
             bars.append(bar.reason)
         else:
             lacks_room = True
+    if guess:  # the scheduler knows nothing of it, so kubectl's drain would work
+        return "unplaced", guess
     if lacks_room:
         return ("waits", None) if terms.placeholder else None
     return "waits", bars[0] if bars else Cause(PodOutlook.NO_OTHER_NODE_OPEN)
+
+
+def _why_guessed(refusal: Reason) -> Cause:
+    return Cause(ImagePin.MAY_NOT_START, refusal.because[0] if isinstance(refusal, Cause) else refusal)
 
 
 def _leaves_too(placement: Placement, refusal: Refusal, drained: Collection[str]) -> bool:

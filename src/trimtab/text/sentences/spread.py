@@ -19,6 +19,7 @@ SENTENCES: Sentences = {
     Preference.NODES_AVOIDED: "Only a drain puts pods on {nodes:or}",
     ImagePin.SAME_OS: "It runs on {values:or} only",
     ImagePin.SAME_ARCHITECTURE: "Its image is known to run on {values} only",
+    ImagePin.MAY_NOT_START: "It fits only on another kind of node, where it may not start",
     Avoided.NODES_LEFT_ALONE: "Balancing leaves out {nodes}",
     Avoided.REMOVAL_CANDIDATE: "The cluster-autoscaler removes a node that it has marked as unneeded",
     Avoided.NEARLY_EMPTY: "Karpenter removes a node that is nearly empty",

@@ -1,5 +1,6 @@
 """Which nodes a shrinking group gives up. Nothing here does I/O."""
 
+from trimtab.planning.removal import REPLICAS
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -42,7 +43,8 @@ def choose_nodes(
     `preference` goes before cost: of the nodes that can go, those with the highest come first.
     An absent node has 0.
     """
-    goal = replace(goal, fate="destroyed", repair_rules=False, repair_pins=False, relax=())
+    relax = tuple(name for name in goal.relax if name == REPLICAS)  # only our own rules may give way
+    goal = replace(goal, fate="destroyed", repair_rules=False, repair_pins=False, relax=relax)
     least: dict[str, float] = defaultdict(float)  # no plan costs less than moving what is there
     for workload in snapshot.workloads:
         least[workload.node] += workload.cost

@@ -29,7 +29,8 @@ def test_a_gap_of_40_points_is_closed_and_a_second_run_evicts_nothing(bed, rig):
     rig.lag_metrics(1)
     assert gap(bed) >= 40
 
-    report = rig.act("apply")
+    with rig.webhook():  # for db, without which no even spread closes the gap
+        report = rig.act("apply")
 
     assert gap(bed) <= 10, report["said"]
     assert all(one["node"] == one["move"]["to"] for one in report["moves"])

@@ -72,6 +72,7 @@ def test_a_run_evicts_no_pod_twice(bed, rig, relay):
             bed.metrics.overhead(node, memory=size)
 
     relay.before(EVICTION, shift_the_load)
-    rig.act("apply")
-    assert (bed.where("log"), len(bed.record.evictions())) == (["a", "b"], 1)
-    assert rig.act("apply")["moves"]
+    with rig.webhook():
+        rig.act("apply")
+        assert (bed.where("log"), len(bed.record.evictions())) == (["a", "b"], 1)
+        assert rig.act("apply")["moves"]

@@ -30,9 +30,8 @@ def want(rig, count):
 
 
 def test_a_drain_that_is_killed_leaves_no_cordon_and_destroys_nothing_under_another_path(bed, rig, occopus):
-    bed.deployment("web", on=[B, B])  # not spread, so that B may go
-    bed.deployment("api", on=[A, A, A])
-    rig.configure(top=json.loads(rig.config.read_text()) | {"balance": {"repair_rules": False}})
+    bed.deployment("web", on=[A, A, A, B, B])
+    rig.configure(top=json.loads(rig.config.read_text()) | {"search": {"relax": ["replicas"]}})
     bed.kubelet.start_delay["web"] = NEVER
     want(rig, 1)
     with rig.process("run"):

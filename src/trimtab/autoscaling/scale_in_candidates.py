@@ -1,6 +1,5 @@
 """Which nodes a shrinking group gives up. Nothing here does I/O."""
 
-from trimtab.planning.removal import REPLICAS
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -14,7 +13,7 @@ from trimtab.model.kinds.scaling import (
 )
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Node, Snapshot
-from trimtab.planning.removal import Removal, why_never, why_not_remove
+from trimtab.planning.removal import REPLICAS, Removal, why_never, why_not_remove
 
 MOST_PLANS = 20  # for each node that goes
 MOST_OBSTACLES = 4  # kinds of them, in one cause

@@ -34,7 +34,7 @@ def wait_as(bed, reason):
                 (
                     p
                     for p in bed.api.items("Pod")
-                    if p["status"]["phase"] == "Pending" and p["spec"].get("nodeName")
+                    if p["status"]["phase"] == "Pending" and "startTime" in p["status"]  # the kubelet has it
                 ),
                 None,
             )

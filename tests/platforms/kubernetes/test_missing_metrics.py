@@ -17,10 +17,10 @@ def status(rig):
 
 def test_a_drain_goes_on_once_it_has_evicted_the_metrics_server(bed, rig):
     bed.nodes("a", "b")
-    bed.metrics_server(on="a", spec={"volumes": []})
+    bed.metrics_server(on="a")
     bed.deployment("web", on="aaab")
     bed.metrics.first_sample = NEVER
-    assert rig.act("drain", "a")["ok"]
+    assert rig.act("drain", "a", "--delete-emptydir-data")["ok"]
     assert (bed.where(SERVER), bed.where("web")) == (["b"], ["b"] * 4)
     assert bed.record.lowest_ready("web") == 3
 
@@ -34,6 +34,8 @@ def test_without_a_metrics_server_a_drain_goes_by_requests(bed, rig, trouble):
     assert status(rig) == (None, dict.fromkeys(("a", "b", "small")))
     assert rig.act("drain", "a")["ok"]
     assert bed.where("web") == ["b", "b"]
+    assert rig.act("undrain", "a")["ok"]
+    assert rig.cordoned() == []
 
 
 def test_a_young_pod_does_not_make_its_node_unknown(bed, rig):

@@ -152,3 +152,15 @@ def test_consolidation_names_the_nodes_that_it_empties(bed, rig):
     bed.deployment("web", on="aab")
     assert "`trimtab drain b c`" in rig.act("apply", "--consolidate")["verdict"]
     assert bed.where("web") == ["a"] * 3
+
+
+def test_a_roll_needs_no_metrics(bed, rig):
+    bed.nodes("a", "b")
+    bed.deployment("web", on="ab")
+    bed.kubelet.boot("a", "b")
+    bed.metrics.down = True
+    with rebooting(rig) as reboots:
+        roll(rig)
+    assert sorted((each.node, each.pods) for each in reboots) == [("a", []), ("b", [])]
+    assert bed.record.lowest_ready("web") == 1
+    assert rig.cordoned() == []

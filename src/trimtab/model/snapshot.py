@@ -83,6 +83,7 @@ class Ceilings:
     optional: Mapping[str, Amount] = field(default_factory=dict)  # of use, for a move that could be left out
     drain: Mapping[str, Amount] = field(default_factory=dict)  # of use, for a move that a drain needs
     overcommitted_above: Amount | None = None  # of assigned memory
+    yields: bool | None = None  # to a drain that a person asks for, if that cannot be done within it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -14,6 +14,7 @@ from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 from trimtab.planning.scope import check_resources
 from trimtab.planning.stages.brake import heed_brake
 from trimtab.planning.stages.eviction import evict_without_target
+from trimtab.planning.stages.last_room import use_last_room
 from trimtab.planning.stages.one_disk import one_disk_per_guest
 from trimtab.planning.stages.prefer import prefer_if_harmless
 from trimtab.planning.stages.replacement import default_budget, hold_cooldowns, hold_unsteerable
@@ -34,6 +35,7 @@ def _plan_layer(snapshot: Snapshot, request: PlanRequest) -> Plan:
     objective = request.objective or objective_of(request.goal)
     pipeline = [
         heed_brake,  # keeps off the nodes on which moves have failed
+        use_last_room,  # a drain that a person asks for fills a node to the brim rather than fail
         evict_without_target,  # for a drain that a person asks for, what cannot move is evicted all the same
         # These three settle what is to be balanced, and how closely.
         *([above_threshold, heed_triggers, balance_each_set] if objective.heeds_threshold else []),

@@ -3,7 +3,8 @@ import pytest
 from tests.platforms.kubernetes.rows import GIB, HOSTNAME, NOW, Rows, expression, on_nodes, stamp
 from tests.support.causes import has
 from tests.support.planning import make_plan
-from trimtab.model.goal import Goal
+from trimtab.model.goal import DrainRequest, Goal
+from trimtab.model.kinds.drain import DrainSummary
 from trimtab.model.kinds.kubernetes import KubernetesWarning
 from trimtab.model.kinds.planning import Held, Summary
 from trimtab.model.load import spreads, totals
@@ -182,3 +183,22 @@ def test_by_requests_nothing_is_unknown():
     snapshot = cluster().snapshot(({}, {}), balance={"mode": "assigned"})
     assert not snapshot.unmeasured
     assert has(snapshot.warnings[0], KubernetesWarning.REQUESTS_STAND_IN)
+
+
+@pytest.mark.parametrize(
+    ("uses", "goal", "settings", "moves"),
+    [
+        (2.6, {}, {}, 1),
+        (3.1, {}, {}, 0),
+        (2.6, {"asked": None}, {}, 0),
+        (2.6, {"ceiling": 95}, {}, 0),
+        (2.6, {}, {"moves": {"drain_ceiling": 95}}, 0),
+    ],
+)
+def test_only_an_asked_drain_uses_the_last_room_and_only_by_default(uses, goal, settings, moves):
+    rows = Rows("a", "b")
+    rows.add("big", "b", uses=12)
+    rows.add("web", "a", uses=uses)
+    made = make_plan(rows.snapshot(**settings), Goal(drain=("a",), **{"asked": DrainRequest()} | goal))
+    assert len(made.moves) == moves
+    assert has(made.verdict, DrainSummary.LAST_ROOM_USED, node="b", load=97.5) == bool(moves)

@@ -36,6 +36,7 @@ class DrainSummary(Kind):
     PODS_NEED_FLAG = auto()
     PODS_CAME_BACK = auto()
     DRY_RUN_PASSED = auto()
+    LAST_ROOM_USED = auto()
 
 
 class DrainStep(Kind):

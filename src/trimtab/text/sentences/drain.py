@@ -25,6 +25,7 @@ SENTENCES: Sentences = {
     DrainSummary.PODS_CAME_BACK: (
         "{nodes} {nodes:is/are} drained, but {workloads} came back through the cordon"
     ),
+    DrainSummary.LAST_ROOM_USED: "Room is so tight that {node} will use {load:percent} of its memory",
     DrainSummary.DRY_RUN_PASSED: "The drain could begin. Nothing was changed",
     DrainStep.JOB_STILL_RUNS: (
         "Its Job has not finished, and an eviction would fail it",

@@ -148,6 +148,8 @@ class _Translation:
             if pod.terminating and not pod.belongs_to_node:
                 terminating[pod.node].append(pod.id)
         data = LocalData(self._reading)
+        # What is allocatable already leaves the system its margin.
+        yields = "drain_ceiling" not in self._settings.moves.model_fields_set or None
         for name, machine in machines(self._reading):
             node, (state, reason) = self._reading.nodes[name], self._states[name]
             capacity = {resource: size for resource, size in node.allocatable.items() if size}
@@ -165,7 +167,7 @@ class _Translation:
                 overhead=overheads[name] if is_known else UNKNOWN,
                 estimate=None if is_known else overheads[name],
                 limits={"assigned": limits[name], "used": {"memory": memory}},
-                ceilings=self._settings.moves.ceilings(capacity),
+                ceilings=replace(self._settings.moves.ceilings(capacity), yields=yields),
                 terminating=tuple(terminating[name]) or None,
                 local_data=tuple(data.by_node.get(name, ())) or None,
                 keep=self._judge.keep(node),

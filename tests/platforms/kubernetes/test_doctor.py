@@ -31,7 +31,8 @@ def paste(bed, command):
 def test_it_names_blockers_rivals_and_clocks_and_changes_nothing(bed, rig):
     bed.nodes("a", "b", "c")
     bed.deployment("web", on=["a", "b"])
-    bed.deployment("db", on=["a", "b"], annotations=PROTECTED)
+    bed.deployment("db", on=["a", "b"], spec={"volumes": [{"name": "tmp", "emptyDir": {}}]})
+    bed.deployment("shy", on=["a", "b"], annotations=PROTECTED)
     bed.deployment("kube-system/descheduler", on=["c"])
     bed.daemon_set("kube-system/kured")
     ahead = (datetime.now(UTC) + timedelta(seconds=120)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

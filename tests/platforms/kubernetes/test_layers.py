@@ -6,7 +6,6 @@ from contextlib import ExitStack
 import pytest
 
 from tests.platforms.kubernetes.bed import BOUND, wait_until
-from tests.platforms.kubernetes.moving_rig import PROTECTED
 from tests.support.causes import has
 from tests.support.command import trimtab_in_process
 from tests.support.simulated import cluster_of, served, vm
@@ -149,10 +148,12 @@ def test_a_roll_shuts_a_node_down_for_its_hosts_turn(rig, stuck):
     )
 
 
-def test_a_protected_pod_keeps_its_guest_running(bed, rig, stuck):
-    bed.deployment("training", on=["gpu"], annotations=PROTECTED)
+def test_a_pod_that_needs_a_flag_keeps_its_guest_running_until_it_is_given(bed, rig, stuck):
+    bed.pod("training", on="gpu")
     assert "would stay" in rig.act("drain", "a", "--shut-down", expect=1)["verdict"]
     assert (switched(stuck), rig.cordoned(), bed.record.evictions()) == ([], [], [])
+    rig.act("drain", "a", "--shut-down", "--force")
+    assert (len(switched(stuck)), rig.cordoned(), bed.pods("training")) == (1, ["gpu"], [])
 
 
 def test_without_kubernetes_it_says_so_and_only_drains(bed, rig, hosts):

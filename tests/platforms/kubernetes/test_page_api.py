@@ -31,9 +31,14 @@ def test_pods_move_only_once_a_plan_or_a_drain_is_approved(bed, rig):
             obeyed(f"plans/{plan['id']}/approve")
             assert bed.where("web") == ["a", "b"]
 
+            bed.deployment("bound", on="a", spec={"nodeSelector": {"kubernetes.io/hostname": "a"}})
             preview = obeyed("nodes/a/preview-drain")["plan"]
-            assert rig.cordoned() == []
+            waves = api.get(f"plans/{preview}").json()["plan"]["waves"]
+            assert ([move["outlook"] for wave in waves for move in wave], rig.cordoned()) == (
+                ["moves", "waits"],
+                [],
+            )
             obeyed(f"plans/{preview}/approve")
-            assert (bed.where("web"), rig.cordoned()) == (["b", "b"], ["a"])
+            assert (bed.where("web"), bed.where("bound"), rig.cordoned()) == (["b", "b"], [""], ["a"])
             obeyed("nodes/a/undrain")
             assert rig.cordoned() == []

@@ -25,7 +25,7 @@ def test_a_lone_replica_under_a_strict_budget_is_drained_without_a_gap(bed, rig)
     assert states(rig.act("drain", "a", "--surge")) == ["arrived"]
     assert (bed.where("lone"), replicas(bed), bed.record.lowest_ready("lone")) == (["b"], 1, 1)
     assert rig.marks() == ["trimtab/drain"]
-    assert sorted(rig.events()) == ["Moved", "Moving"]
+    assert sorted(rig.events()) == ["DrainStarted", "Drained", "Moved", "Moving"]
 
 
 def test_only_a_surge_moves_a_lone_replica_for_balance(bed, rig):

@@ -75,7 +75,7 @@ def _attempt(
     # A hold that keeps a workload off a node is ours. The scheduler would not make it wait for that.
     held_off = {(hold.workload, hold.node) for hold in goal.holds}
     placement = Placement(apply_goal(snapshot, replace(goal, holds=())).with_placement(draft.destinations))
-    staying = [leaving[key] for key in leaving.keys() - draft.destinations.keys()]
+    staying = [placement.snapshot.workload_by_id[key] for key in leaving.keys() - draft.destinations.keys()]
     moves, cost, over_budget = len(draft.moves), draft.cost, set()
     for one in sorted(staying, key=lambda one: (one.id in aside, one.id)):
         if not (fate := _fate(placement, one, nodes, held_off)) or (
@@ -138,7 +138,7 @@ def _fate(
             # It may only not leave others behind, and they follow in their turn.
             placement.begin(workload.id, node.name)
             return "unplaced", None
-        if all(one.kind == "guess" for one in found):
+        if found and all(one.kind == "guess" for one in found):
             guess = guess or _why_guessed(found[0].reason)
         elif bar := next((one for one in found if _is_lasting(placement, one, node.name)), None):
             bars.append(bar.reason)

@@ -206,6 +206,7 @@ def test_max_moves_counts_evictions_without_a_target():
     assert (len(plan.moves), len(plan.undrained), plan.cut_short) == (1, 1, "budget")
 
 
+@pytest.mark.slow
 def test_a_roll_takes_the_nodes_that_pods_wait_for_one_at_a_time():
     rows = Rows("a", "b", "c")
     rows.add("web", "abc", apart(term("web")))
@@ -226,6 +227,7 @@ def test_a_saved_plan_has_no_more_licence_than_its_goal():
         reviewed(replace(plan, goal=Goal()), snapshot, "kubernetes")
 
 
+@pytest.mark.slow
 def test_plan_and_why_agree_on_a_saved_snapshot(tmp_path):
     rows = web(spec=apart(term("web")))
     rows.add("tmp", "ab", SCRATCH)

@@ -16,6 +16,7 @@ from trimtab.planning.explain.summary import why_cut_short
 from trimtab.planning.placement import Placement, Refusal
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 from trimtab.planning.rules.drain_terms import takes_no_room, terms_of
+from trimtab.planning.rules.kinds import constraint_of, kind_of
 from trimtab.planning.scope import apply_goal, asked_nodes, with_held
 
 Fate = tuple[Outlook, Reason | None]
@@ -158,7 +159,7 @@ def _why_guessed(refusal: Reason) -> Cause:
 def _leaves_too(placement: Placement, refusal: Refusal, drained: Collection[str]) -> bool:
     """Whether it is only kept near workloads that the same drain finds room for."""
     rule, known = refusal.rule, placement.snapshot.workload_by_id
-    if not rule or rule.kind not in ("near", "together"):
+    if not (rule and (kind_of(rule).shares_domain or constraint_of(placement.snapshot, rule).followers)):
         return False
     return all(
         known[key].node in drained and not takes_no_room(known[key]) for key in rule.others or rule.workloads

@@ -150,7 +150,7 @@ def test_a_pod_that_still_terminates_is_waited_for(bed, rig, command):
 def test_consolidation_names_the_nodes_that_it_empties(bed, rig):
     bed.nodes("a", "b", "c")
     bed.deployment("web", on="aab")
-    assert "`trimtab drain b c`" in rig.act("apply", "--consolidate")["verdict"]
+    assert "`trimtab drain b c`" in rig.act("apply", "--consolidate", "--relax", "replicas")["verdict"]
     assert bed.where("web") == ["a"] * 3
 
 

@@ -26,6 +26,7 @@ from trimtab.planning.packing.problem import Failure, Room
 from trimtab.planning.removal import causes_against
 from trimtab.planning.request import PlanDraft, PlanRequest
 from trimtab.planning.rules.mobility import is_drained, state_of
+from trimtab.planning.rules.passive import without_yielding
 from trimtab.planning.scope import apply_goal, find_node, with_held, without_bottomless_nodes
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.solver import ANY_TOLERANCE, SolverResult, solve
@@ -124,8 +125,11 @@ def _for_drain(snapshot: Snapshot, goal: Goal, search: Callable[[Snapshot, Goal]
     alone = search(with_held(snapshot, others), goal)
     if not any(alone.harm) or _lacks_room_in_sum(snapshot):
         return alone
-    making_room = search(snapshot, replace(goal, repair_rules=False, repair_pins=False))
-    return min(alone, making_room, key=lambda found: found.harm)
+    goal = replace(goal, repair_rules=False, repair_pins=False)
+    best = min(alone, search(snapshot, goal), key=lambda found: found.harm)
+    if best.harm[0] and (freer := without_yielding(snapshot)):  # the last way to make room
+        return min(best, search(freer, goal), key=lambda found: found.harm[0])
+    return best
 
 
 def _lacks_room_in_sum(snapshot: Snapshot) -> bool:

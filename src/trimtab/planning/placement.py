@@ -142,7 +142,8 @@ class Placement(Occupancy):
 
     def is_bound(self, workload: Workload, constraint: Rule | Pin) -> bool:
         """Whether no move of it may violate that."""
-        return constraint.strict or (bool(constraint.passive) and workload.id not in self._must_move)
+        is_needed = workload.id in self._must_move or workload.id in self._making_room
+        return constraint.strict or (bool(constraint.passive) and not is_needed)
 
     @cached_property
     def _must_move(self) -> set[str]:

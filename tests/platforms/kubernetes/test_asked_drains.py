@@ -6,7 +6,7 @@ import pytest
 
 from tests.platforms.kubernetes.bed import NEVER, wait_until
 from tests.platforms.kubernetes.bed.operators import HOST_PATH
-from tests.platforms.kubernetes.moving_rig import PROTECTED, TOLERANT, states
+from tests.platforms.kubernetes.moving_rig import PROTECTED, TOLERANT
 from tests.platforms.kubernetes.relay import EVICTION
 from tests.platforms.kubernetes.rows import apart, term
 from tests.platforms.kubernetes.test_rolling import calls, roll
@@ -68,7 +68,7 @@ def test_an_operator_releases_its_budget_once_the_others_have_left_even_a_lateco
 def test_a_webhook_sees_the_real_eviction_and_its_operator_rolls_the_pods(bed, rig, ops, code):
     bed.nodes("a", "b")
     ops.brokers("kafka", on="aa", code=code)
-    assert states(drain(rig)) == ["arrived"] * 2
+    assert emptied(drain(rig)["verdict_cause"]) == (["a"], 2)
     assert (bed.where("kafka"), bed.record.lowest_ready("kafka"), bed.record.evictions()) == (
         ["b", "b"],
         1,

@@ -41,3 +41,16 @@ def binding_drains(snapshot: Snapshot) -> Snapshot:
 
     rules = tuple(replace(rule, strict=True) if rule.passive else rule for rule in snapshot.rules)
     return replace(snapshot, rules=rules, workloads=tuple(map(bound, snapshot.workloads)))
+
+
+def without_yielding(snapshot: Snapshot) -> Snapshot | None:
+    """Without the passive rules and pins that yield to a drain. None if it has none."""
+    rules = tuple(rule for rule in snapshot.rules if rule.strict or not rule.passive)
+    workloads = tuple(
+        replace(one, pins=tuple(pin for pin in one.pins if pin.strict or not pin.passive))
+        if one.pins
+        else one
+        for one in snapshot.workloads
+    )
+    is_same = (rules, workloads) == (snapshot.rules, snapshot.workloads)
+    return None if is_same else replace(snapshot, rules=rules, workloads=workloads)

@@ -74,9 +74,9 @@ def test_a_roll_keeps_budgets_and_takes_one_control_plane_node_at_a_time(bed, ri
     bed.daemon_set("logs", wait=False)
     bed.deployment("web", on="bcd")
     bed.budget("web", minAvailable=2)
-    assert list(json.loads(rig.run("roll", "--dry-run", "--json", expect=1).stdout)["left_out"]) == [*"abc"]
+    assert json.loads(rig.run("roll", "--dry-run", "--json").stdout)["left_out"] == {}
 
-    rig.configure(control_plane=True, moving={"metrics_timeout": 0})
+    rig.configure(moving={"metrics_timeout": 0})
     bed.kubelet.boot(*"abcd")
     with rebooting(rig) as reboots:
         assert "4 nodes done" in roll(rig, "--at-once", 4).stdout

@@ -95,7 +95,7 @@ def test_one_of_two_pods_leads_and_steers_through_the_service(bed, tmp_path):
     bed.deployment(
         "web", on=list("aa"), uses={"memory": "3Gi"}, spec={"tolerations": [{"operator": "Exists"}]}
     )
-    bed.deployment("idle", on=list("bb"), memory="4Gi", uses={"memory": "10Mi"})
+    bed.deployment("idle", on="b", memory="8Gi", uses={"memory": "10Mi"})
     bed.metrics.down = True  # until the webhook is up
     install(bed, tmp_path, replicas=2, webhook={"enabled": True}, config=EAGER)
     # The bed gives Services addresses on loopback, from 127.0.0.0/24. The other pod gets one outside it.

@@ -8,8 +8,10 @@ import pytest
 from tests.platforms.kubernetes.bed import BOUND, NEVER, wait_until
 from tests.platforms.kubernetes.moving_rig import name_of, states
 from tests.platforms.kubernetes.relay import EVICTION, REHEARSAL, refusal
+from tests.support.causes import has
 from trimtab.execution import blocked
 from trimtab.model.cause import Cause
+from trimtab.model.kinds.drain import DrainStep
 from trimtab.model.kinds.kubernetes import EvictionRisk, EvictionWaits
 from trimtab.platforms.kubernetes.eviction import progress
 from trimtab.text.say import say
@@ -83,7 +85,7 @@ def test_one_budget_over_two_owners_is_kept(bed, rig):
     bed.kubelet.start_delay["*"] = NEVER
     with rig.process("drain", "a", "--yes") as process:
         wait_until(lambda: say(Cause(EvictionWaits.PDB_EXHAUSTED, pdbs=["default/front"])) in rig.log)
-        assert statuses(rig) == [201]
+        assert [status for status in statuses(rig) if status != 429] == [201]
         bed.kubelet.start_delay.clear()
         assert process.wait(BOUND) == 0
     assert bed.where("web") == bed.where("api") == ["b", "b"]
@@ -115,7 +117,7 @@ def test_a_replacement_that_is_never_ready_ends_the_moves_of_its_owner(bed, rig,
     assert rig.events()["MoveMissed"]["involvedObject"]["name"] == name_of(rig.pod("web", "b"))
 
 
-def test_no_pod_goes_while_a_sibling_is_down(bed, rig):
+def test_while_a_sibling_is_down_only_a_drain_evicts_and_not_the_last_replica(bed, rig):
     """The sibling is ending, and a StatefulSet makes no successor until it has."""
     bed.nodes("a", "b")
     bed.stateful_set("db", on="aaa", uses={"memory": "2Gi"})
@@ -123,9 +125,9 @@ def test_no_pod_goes_while_a_sibling_is_down(bed, rig):
     bed.api.delete("Pod", "db-2")
     missing = say(Cause(EvictionRisk.REPLICAS_MISSING, ready=2, replicas=3))
     assert missing in rig.run("why", "db-0").stdout
-    rig.configure(moving={"drain_timeout": 1})
-    assert missing in rig.act("drain", "a", expect=1)["verdict"]
-    assert statuses(rig) == []
+    rig.configure(moving={"drain_timeout": 4})
+    assert has(rig.act("drain", "a", expect=1)["verdict_cause"], DrainStep.LAST_READY_REPLICA)
+    assert (statuses(rig), bed.record.lowest_ready("db")) == ([201], 1)
 
 
 def test_no_pod_goes_if_a_sibling_fails_while_the_steering_is_put_in_place(bed, rig, relay):

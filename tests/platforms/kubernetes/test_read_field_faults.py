@@ -86,7 +86,7 @@ def test_a_node_is_hot_by_use_and_both_figures_are_shown(bed, moves, run):
     bed.deployment("hot", on="aa", memory="512Mi", uses={"memory": "4.75Gi"}, wait=False)
     bed.deployment("cool", on="b", memory="1Gi")
     assert moves() == [("hot", "b")]
-    assert moves("--mode", "assigned") == []
+    assert moves("--mode", "assigned", "--relax", "replicas") == []
     hot = json.loads(run("status", "--json").stdout)["nodes"][0]
     assert (hot["load"], hot["requested"]) == ({"memory": 95}, {"memory": 10})
     assert "memory assigned" in run("status").stdout
@@ -136,16 +136,13 @@ def test_the_plan_names_the_budgets_that_would_refuse(bed, run):
     plan = json.loads(run("plan", "--json").stdout)
     assert plan["waves"] == []
     assert has(plan["unresolved"][0]["cause"], NoEviction.PDB_BLOCKS, pdb="default/strict")
-    blockers = json.loads(run("plan", "--drain", "a", "--json", expect=1).stdout)["unresolved"]
-    reasons = [each["cause"] for each in blockers if each["purpose"] == "drain"]
-    assert [has(reason, NoEviction.PDB_BLOCKS, pdb="default/strict") for reason in reasons] == [
-        True,
-        False,
-        False,
-    ]
-    assert all(
-        has(reason, NoEviction.SEVERAL_PDBS, pdbs=["default/one", "default/two"]) for reason in reasons[1:]
-    )
+    drain = json.loads(run("plan", "--drain", "a", "--json", expect=1).stdout)
+    [move] = (move for wave in drain["waves"] for move in wave)
+    assert move["name"].startswith("lone") and "default/strict" in move["awaits"]
+    reasons = [each["cause"] for each in drain["unresolved"] if each["purpose"] == "drain"]
+    assert [has(one, NoEviction.SEVERAL_PDBS, pdbs=["default/one", "default/two"]) for one in reasons] == [
+        True
+    ] * 2
 
 
 def test_a_volume_keeps_a_pod_in_its_zone(bed, moves, run):

@@ -118,7 +118,7 @@ def test_the_warnings(guests, pods):
         "The tag plb_backup of guest-200 (200) has no meaning, so it is ignored.",
         "Balancing leaves one pod alone for now. There are no recent metrics of default/edge-0.",
         (
-            "default/db-0 cannot be evicted. The PodDisruptionBudget default/db allows no eviction (1 "
+            "default/db-0 cannot be evicted now. The PodDisruptionBudget default/db allows no eviction (1 "
             "healthy, 1 needed). To start the replacement first, pass --surge."
         ),
     ]

@@ -267,10 +267,14 @@ class Cluster:
             return report
 
     def not_back(self, since: float) -> list[Cause]:
-        """Of the workloads that drains have evicted without a target since then, as last observed."""
+        """Of the workloads that drains have evicted since then with no target or no arrival."""
         if not isinstance(platform := self.platform, FollowsDrains):
             return []
-        evicted = (one for one in self.journal.since(since) if one.move.action == "evict")
+        evicted = (
+            one
+            for one in self.journal.since(since)
+            if one.move.action == "evict" or (one.state == "arrived" and not one.node)
+        )
         return [why for one in evicted if one.handle and (why := platform.why_not_back(one.move, one.handle))]
 
     def undrain(self, node: str) -> Undrained:

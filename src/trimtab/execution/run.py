@@ -20,7 +20,8 @@ from trimtab.execution.saved_plans import stale_at
 from trimtab.execution.summary import Ending, conclude, drained_nodes, staying
 from trimtab.model.cause import Cause
 from trimtab.model.errors import TrimtabError
-from trimtab.model.goal import Goal
+from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.drain import DrainStep
 from trimtab.model.kinds.run import NotMoved, RunEnd, RunNotice
 from trimtab.model.kinds.spread import Replicas
 from trimtab.model.load import spreads
@@ -32,7 +33,7 @@ from trimtab.planning.removal import causes_against
 from trimtab.planning.rules.drain_terms import terms_of
 from trimtab.planning.scope import apply_goal, asked_nodes, hold_where
 from trimtab.planning.stages.reunion import split_rules
-from trimtab.planning.unmet_goals import violation
+from trimtab.planning.unmet_goals import violation, without_unrelated
 
 MOST_PLANS = 10
 LISTS_LAG = 30  # seconds, at most, until a guest that was restarted is listed as running
@@ -57,6 +58,7 @@ class Run:
         self._failures = RunFailures(plan.goal) if replan else None
         self._unattended = unattended
         self._agreed = {move.workload for move in plan.moves}
+        self._were_to_move = {move.workload for move in plan.moves if move.outlook in ("moves", "unplaced")}
         self._planned = set(self._agreed)  # by any of its plans
         self._first_snapshot: Snapshot | None = None  # before any move
         self._goal = plan.goal
@@ -150,7 +152,10 @@ class Run:
         if harm and not goal.only_drains:
             why = Cause(NotMoved.HELD_AFTER_HARM)
             snapshot = hold_where(snapshot, lambda one: None if one.node in nodes else why)
-        plan = propose(self._context, self._without_second_evictions(snapshot, nodes), goal)
+        snapshot = self._without_second_evictions(snapshot, nodes)
+        plan = propose(self._context, snapshot, goal)
+        if holds := self._against_new_outages(plan):
+            plan = propose(self._context, snapshot, replace(goal, holds=(*goal.holds, *holds)))
         if not is_whole:
             earlier = (entry for entry in self._plan.unresolved if entry.purpose != "drain")
             plan = replace(plan, unresolved=(*plan.undrained, *earlier))
@@ -158,6 +163,12 @@ class Run:
         self._planned |= {move.workload for move in plan.moves}
         self._tells_the_present = not plan.moves and (is_whole or self._tells_the_present)
         return plan
+
+    def _against_new_outages(self, plan: Plan) -> list[Hold]:
+        """Nobody has agreed that a service which was to move stays down until its node is back."""
+        turned = [one for one in plan.moves if one.outlook == "waits" and one.workload in self._were_to_move]
+        down, why = {move.subject for move in turned if move.downtime}, Cause(DrainStep.WOULD_NOW_WAIT)
+        return [Hold(workload=move.workload, reason=why) for move in turned if move.subject in down]
 
     def _without_second_evictions(self, snapshot: Snapshot, to_empty: Collection[str]) -> Snapshot:
         """A replacement has its predecessor's name, or is a pod of that owner which was not there before."""
@@ -307,7 +318,8 @@ class Run:
         if any(outcome.state == "failed" for outcome in self._in_flight.outcomes()):
             ending.warnings += brake_on(self._context, snapshot).warnings
         in_scope = apply_goal(snapshot, self._goal)
-        ending.others = self._still_open(in_scope)
+        before = self._first_snapshot or snapshot
+        ending.others = list(without_unrelated(self._still_open(in_scope), before, self._goal))
         ending.split = [
             Unresolved(rule=rule.name, reason=violation(Placement(in_scope), rule), purpose="repair")
             for rule in split_rules(in_scope, self._context.journal.gone_ahead())

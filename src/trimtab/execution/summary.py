@@ -7,7 +7,7 @@ from trimtab.execution.report import Outcome, Report
 from trimtab.model.cause import Cause, Named, Reason, is_kind, on_platform
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.backups import DrainAndBackup
-from trimtab.model.kinds.drain import DrainSummary
+from trimtab.model.kinds.drain import DrainStep, DrainSummary
 from trimtab.model.kinds.planning import Summary
 from trimtab.model.kinds.removal import means_not_empty
 from trimtab.model.kinds.run import NotMoved, RunSummary
@@ -16,6 +16,7 @@ from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.scope import find_node
 
 MOST_NAMED = 2  # of the moves that went wrong, and again of those still running
+NOT_RUNNING = (DrainStep.REPLACEMENT_PENDING, DrainStep.NOT_REPLACED)
 
 
 def drained_nodes(snapshot: Snapshot, goal: Goal) -> list[str]:
@@ -121,6 +122,9 @@ def _counts(outcomes: Sequence[Outcome], ending: Ending) -> Iterator[Cause]:
     if made:
         astray = sum(bool(one.move.target and one.node) and one.node != one.move.target for one in made)
         yield Cause(RunSummary.MOVES_MADE, moves=len(made), astray=astray or None)
+        details = [one.detail for one in made if isinstance(one.detail, Cause)]
+        if waiting := sum(any(map(detail.find, NOT_RUNNING)) for detail in details):
+            yield Cause(DrainSummary.PODS_NOT_RUNNING, count=waiting)
         for name, points in ending.spread_after.items() if ending.tells_spread else ():
             yield Cause(RunSummary.SPREAD_CHANGE, resource=name, after=points)
     else:

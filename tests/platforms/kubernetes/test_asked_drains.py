@@ -6,12 +6,13 @@ import pytest
 
 from tests.platforms.kubernetes.bed import NEVER, wait_until
 from tests.platforms.kubernetes.bed.operators import HOST_PATH
-from tests.platforms.kubernetes.moving_rig import PROTECTED, TOLERANT
+from tests.platforms.kubernetes.moving_rig import PROTECTED, TOLERANT, name_of
 from tests.platforms.kubernetes.relay import EVICTION
 from tests.platforms.kubernetes.rows import apart, term
 from tests.platforms.kubernetes.test_rolling import calls, roll
 from tests.support.causes import emptied, has
 from trimtab.model.kinds.drain import DrainStep, DrainSummary
+from trimtab.model.kinds.platforms import EvictionResult
 from trimtab.model.kinds.run import RunEnd
 from trimtab.platforms.kubernetes.eviction import asked_drain, replacement
 
@@ -219,3 +220,55 @@ def test_a_saved_drain_cordons_and_is_taken_up_after_a_kill(bed, rig, ops, relay
     assert rig.cordoned() == ["a"]
     assert emptied(rig.act("apply", "--plan", plan)["verdict_cause"])[0] == ["a"]
     assert (bed.where("db"), [each.pod for each in bed.record.evictions()]) == (["", "b"], ["debug", "db-0"])
+
+
+def test_the_report_names_what_waits_and_nothing_that_was_wrong_before(bed, rig, ops):
+    bed.nodes("a", "b", "c")
+    bed.deployment("heap", on="bbb", uses={"memory": "3Gi"}, wait=False)
+    ops.local_path("db", on="ab")
+    report = drain(rig)
+    assert report["unresolved"] == []
+    assert has(report["verdict_cause"], DrainSummary.PODS_NOT_RUNNING, count=1)
+    assert "arrived" not in report["said"] + rig.run("history").stdout
+
+
+def test_a_service_that_was_to_move_is_not_taken_down_when_its_target_closes(bed, rig, relay):
+    bed.nodes("a", "b")
+    bed.deployment("web", on="aa")
+    relay.before(r"PATCH /api/v1/nodes/a .*unschedulable", lambda: bed.kubectl("cordon", "b"))
+    report = drain(rig, expect=1)
+    assert bed.record.evictions() == []
+    assert [has(one["cause"], DrainStep.WOULD_NOW_WAIT) for one in report["unresolved"]] == [True] * 2
+    drain(rig)
+    assert bed.where("web") == ["", ""]
+
+
+def test_a_roll_waits_for_an_operator_s_pod_that_was_to_move_and_is_pending(bed, rig, ops, relay, impatient):
+    bed.nodes("a", "b")
+    ops.pod("pg-1", "a", kind="Cluster", owner="pg")
+    bed.expect("pg", 1)
+    nowhere = {"nodeSelector": {"pool": "none"}}
+    relay.before(EVICTION, lambda: ops.pod("pg-2", None, kind="Cluster", owner="pg", spec=nowhere))
+    report = json.loads(
+        roll(rig, "--no-restart", "--node", "a", "--timeout", "2s", "--json", expect=1).stdout
+    )
+    assert has(report["verdict_cause"], DrainStep.REPLICAS_NOT_BACK)
+
+
+def test_a_last_replica_goes_if_a_quota_allows_no_other_and_stays_if_none_would_be_admitted(bed, rig):
+    def refusal():
+        return bed.api.items("ReplicaSet", "shop")[0]["status"].get("conditions")
+
+    bed.nodes("a", "b")
+    bed.deployment("shop/web", on="a")
+    bed.namespace("shop", {"pod-security.kubernetes.io/enforce": "restricted"})
+    bed.kubectl("scale", "-n", "shop", "deployment/web", "--replicas=2")
+    [condition] = wait_until(refusal, "the ReplicaSet's failure")
+    verdict = rig.act("drain", "a", "--timeout", "1s", expect=1)["verdict_cause"]
+    assert has(verdict, EvictionResult.REPLICA_FAILURE) and bed.record.evictions() == []
+    # The bed has no quota controller. A ReplicaSet keeps the words of its first failure.
+    condition |= {"message": "exceeded quota: pods", "lastTransitionTime": "2020-01-01T00:00:00Z"}
+    name = name_of(bed.api.items("ReplicaSet", "shop")[0])
+    bed.api.patch("ReplicaSet", f"shop/{name}", {"status": {"conditions": [condition]}}, "status")
+    with rig.process("drain", "a", "--yes"):
+        wait_until(bed.record.evictions, "the eviction")

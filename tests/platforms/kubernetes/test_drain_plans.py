@@ -16,6 +16,7 @@ from trimtab.model.errors import InputError
 from trimtab.model.goal import DrainRequest, Goal
 from trimtab.model.kinds.drain import DrainNeeds, DrainSummary, PodOutlook
 from trimtab.model.kinds.kubernetes import NoEviction
+from trimtab.model.kinds.planning import Left
 from trimtab.planning import planner
 from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.plan import plan_roll
@@ -242,3 +243,44 @@ def test_plan_and_why_agree_on_a_saved_snapshot(tmp_path):
         {"barred"},
     )
     assert "--drain" in trimtab_in_process("plan", "--snapshot", saved, "--force", expect=2).stderr
+
+
+@pytest.mark.parametrize("asked", [PLAIN, FORCED])
+def test_a_drain_advises_its_flag_and_no_setting_that_balancing_would_share(asked):
+    plan = plan_of(web(spec=SCRATCH), asked)
+    [told] = (*plan.moves, *plan.undrained)
+    assert has(told.reason, NoEviction.LOCAL_STORAGE)
+    assert not any(one.remedies for one in told.reason.walk())
+    assert Left.IMPOSSIBLE not in kinds(told.reason)
+
+
+def test_a_drain_lists_only_the_problems_that_it_causes():
+    rows = web()
+    rows.add("heap", "bbb", uses=3)
+    snapshot = rows.snapshot()
+    heaped = next(rule for rule in snapshot.rules if not rule.passive)
+    soft = replace(heaped, name="soft", workloads=("default/web-0", "default/web-1"), max_per_domain=1)
+    plan = planner.plan(replace(snapshot, rules=(heaped, soft)), PlanRequest(Goal(drain=("a",), asked=PLAIN)))
+    assert [one.rule for one in plan.unresolved] == ["soft"]
+    rows.node("c")
+    assert plan_of(rows).unresolved == ()
+
+
+def test_the_last_room_is_used_whatever_else_stays():
+    rows = Rows("a", "b", "c")
+    rows.add("big", "b", uses=12)
+    rows.add("web", "a", uses=2.6)
+    rows.add("stray", "c", kind=None, uses=0.01)
+    plan = plan_of(rows, settings={"nodes": {"maintenance": "c"}})
+    assert (outlooks(plan), plan.blockers) == ({"web-0": "moves"}, [])
+    rows.add("debug", "a", kind=None, uses=0.01)
+    plan = plan_of(rows, settings={"nodes": {"maintenance": "c"}})
+    assert [one.workload for one in plan.blockers] == ["default/debug-0"]
+
+
+@pytest.mark.parametrize(
+    "flag", ["--pod-selector=app=web", "--disable-eviction", "--skip-wait-for-delete-timeout=60"]
+)
+def test_a_flag_of_kubectl_s_that_is_not_offered_is_named_as_such(flag):
+    said = trimtab_in_process("drain", "a", flag, expect=2).stderr
+    assert flag.partition("=")[0] in said and "kubectl" in said and "--selector" not in said

@@ -201,4 +201,4 @@ def test_only_an_asked_drain_uses_the_last_room_and_only_by_default(uses, goal, 
     rows.add("web", "a", uses=uses)
     made = make_plan(rows.snapshot(**settings), Goal(drain=("a",), **{"asked": DrainRequest()} | goal))
     assert len(made.moves) == moves
-    assert has(made.verdict, DrainSummary.LAST_ROOM_USED, node="b", load=97.5) == bool(moves)
+    assert sum(has(one, DrainSummary.LAST_ROOM_USED, node="b", load=97.5) for one in made.warnings) == moves

@@ -27,6 +27,7 @@ from trimtab.cli.views.plan import plan_lines
 from trimtab.cli.views.text import heading
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
+from trimtab.model.errors import InputError
 from trimtab.model.goal import DrainRequest, Goal
 from trimtab.workflows import drain as workflow
 
@@ -63,9 +64,19 @@ def drain(
     ignore_daemonsets: Annotated[
         bool, typer.Option("--ignore-daemonsets", help="As with kubectl. DaemonSets' pods always stay.")
     ] = False,
+    pod_selector: Annotated[str | None, typer.Option("--pod-selector", hidden=True)] = None,
+    disable_eviction: Annotated[bool, typer.Option("--disable-eviction", hidden=True)] = False,
+    skip_wait: Annotated[str | None, typer.Option("--skip-wait-for-delete-timeout", hidden=True)] = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
+    for given, flag, why in (
+        (pod_selector, "--pod-selector", "a drain empties the whole node"),
+        (disable_eviction, "--disable-eviction", "no PodDisruptionBudget is bypassed"),
+        (skip_wait, "--skip-wait-for-delete-timeout", "a node is not empty while a pod may still run on it"),
+    ):
+        if given:
+            raise InputError(f"kubectl's {flag} is not offered, as {why}")
     if selector is not None or not nodes:
         nodes = inputs.nodes(inputs.settings(config, overrides), nodes, selector)
     settings = inputs.settings(config, [Override("NODE", "search.drain", nodes), *overrides])

@@ -14,7 +14,7 @@ from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import duration_text
 
-STYLES = {"arrived": "green", "failed": "bold red", "refused": "bold red"}
+STYLES = {"arrived": "green", "left": "green", "failed": "bold red", "refused": "bold red"}
 
 
 def move_line(word: str, move: Move, remark: Part = "") -> Text:
@@ -26,9 +26,8 @@ def move_line(word: str, move: Move, remark: Part = "") -> Text:
 def outcome_line(outcome: Outcome) -> Text:
     arrived = outcome.state == "arrived"
     took = f"in {duration_text(outcome.seconds)}" if arrived and not outcome.detail else ""
-    return move_line(
-        outcome.state, outcome.move, took or _remark(outcome.state, outcome.detail, outcome.node)
-    )
+    remark = took or _remark(outcome.state, outcome.detail, outcome.node)
+    return move_line(_word(outcome), outcome.move, remark)
 
 
 def report_lines(report: Report, snapshot: Snapshot | None) -> Iterator[Text]:
@@ -56,18 +55,26 @@ def history_lines(entries: Sequence[JournalEntry]) -> Iterator[Text]:
 
 def _row(outcome: Outcome) -> list[Part]:
     remark = _remark(outcome.state, outcome.detail, outcome.node)
-    return [outcome.move.label, route(outcome.move), _state(outcome.state), remark]
+    return [outcome.move.label, route(outcome.move), _state(outcome), remark]
 
 
 def _entry_row(entry: JournalEntry) -> list[Part]:
     when = datetime.fromtimestamp(entry.requested_at).strftime("%Y-%m-%d %H:%M:%S")
     took = "" if entry.ended_at is None else duration_text(max(entry.ended_at - entry.requested_at, 0))
     why = Cause.all(entry.move.reason, _remark(entry.state, entry.detail, entry.node))
-    return [when, entry.move.label, route(entry.move), _state(entry.state), took, why]
+    return [when, entry.move.label, route(entry.move), _state(entry.outcome), took, why]
 
 
-def _state(state: MoveState) -> Part:
-    return state, STYLES.get(state, "yellow")
+def _word(outcome: Outcome) -> str:
+    """A pod that is gone, or whose replacement waits, has not arrived anywhere."""
+    move = outcome.move
+    has_only_left = (move.outlook or move.action == "evict") and outcome.node in (None, move.source)
+    return "left" if outcome.state == "arrived" and has_only_left else outcome.state
+
+
+def _state(outcome: Outcome) -> Part:
+    word = _word(outcome)
+    return word, STYLES.get(word, "yellow")
 
 
 def _remark(state: MoveState, detail: Reason, node: str | None) -> Reason:

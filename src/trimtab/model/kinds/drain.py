@@ -35,6 +35,7 @@ class DrainSummary(Kind):
     PODS_DEPEND = auto()
     PODS_NEED_FLAG = auto()
     PODS_CAME_BACK = auto()
+    PODS_NOT_RUNNING = auto()
     DRY_RUN_PASSED = auto()
     LAST_ROOM_USED = auto()
 
@@ -44,6 +45,8 @@ class DrainStep(Kind):
 
     JOB_STILL_RUNS = auto()
     LAST_READY_REPLICA = auto()
+    NO_OTHER_REPLICA = auto()
+    WOULD_NOW_WAIT = auto()
     LEFT_BY_ITSELF = auto()
     CAME_BACK = auto()
     REPLACEMENT_PENDING = auto()

@@ -11,6 +11,7 @@ from functools import cache
 
 from trimtab.model.cause import Cause, Reason, Remedy
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.drain import DrainNeeds
 from trimtab.model.kinds.planning import Held, Left
 from trimtab.model.load import compared_loads, spread
 from trimtab.model.plan import CutShort, Unresolved
@@ -139,6 +140,8 @@ class _Explainer:
         if not proof:
             obstacles = self._survey(soft).of(request).cause
             return False, [obstacles, self._stop] if self._stop else [Cause(Left.NO_SAFE_WAY), obstacles]
+        if isinstance(proof.reason, Cause) and any(map(proof.reason.find, DrainNeeds)):
+            return True, [proof.reason]  # a flag solves it
         room = replace(self._survey(soft).of(request), barriers=()).cause if proof.lacks_room else None
         hint = None if soft else self._hint(subject, request, proof)
         return True, [Cause(Left.IMPOSSIBLE, proof.reason), room, hint]

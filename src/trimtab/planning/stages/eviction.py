@@ -19,7 +19,7 @@ from trimtab.planning.rules.drain_terms import takes_no_room, terms_of
 from trimtab.planning.rules.kinds import constraint_of, kind_of
 from trimtab.planning.scope import apply_goal, asked_nodes, with_held
 
-Fate = tuple[Outlook, Reason | None]
+Prospect = tuple[Outlook, Reason | None]
 LAST = ("unplaced", "returns", "ends", "waits", "finishes")  # the order of the evictions without a target
 
 
@@ -67,29 +67,31 @@ def _attempt(
         for one in snapshot.workloads
     )
     draft = solve(replace(snapshot, workloads=tuple(workloads)), request)
-    fates: dict[str, Fate] = {}
+    prospects: dict[str, Prospect] = {}
     for key, target in draft.destinations.items():
         if key in leaving and target in crowded:
-            fates[key] = "unplaced", Cause(PodOutlook.PREEMPTS_PLACEHOLDERS)
+            prospects[key] = "unplaced", Cause(PodOutlook.PREEMPTS_PLACEHOLDERS)
         elif key in leaving and terms_of(leaving[key]).outlook == "unplaced":
-            fates[key] = "unplaced", None  # its room is proved, but it cannot be led there
+            prospects[key] = "unplaced", None  # its room is proved, but it cannot be led there
     # A hold that keeps a workload off a node is ours. The scheduler would not make it wait for that.
     held_off = {(hold.workload, hold.node) for hold in goal.holds}
     placement = Placement(apply_goal(snapshot, replace(goal, holds=())).with_placement(draft.destinations))
     staying = [placement.snapshot.workload_by_id[key] for key in leaving.keys() - draft.destinations.keys()]
     moves, cost, over_budget = len(draft.moves), draft.cost, set()
     for one in sorted(staying, key=lambda one: (one.id in aside, one.id)):
-        if not (fate := _fate(placement, one, nodes, held_off)) or (
-            fate[0] == "unplaced" and draft.cut_short
+        if not (prospect := _prospect(placement, one, nodes, held_off)) or (
+            prospect[0] == "unplaced" and draft.cut_short
         ):
             continue
         if goal.affords(moves + 1, cost + one.cost):
-            fates[one.id], moves, cost = fate, moves + 1, cost + one.cost
+            prospects[one.id], moves, cost = prospect, moves + 1, cost + one.cost
         else:
             over_budget.add(one.id)
     waves = (
         tuple(
-            _with_terms(move, leaving.get(move.workload), goal) for move in wave if move.workload not in fates
+            _with_terms(move, leaving.get(move.workload), goal)
+            for move in wave
+            if move.workload not in prospects
         )
         for wave in draft.waves
     )
@@ -98,7 +100,7 @@ def _attempt(
         if one.workload in over_budget
         else one
         for one in draft.unresolved
-        if one.workload not in fates
+        if one.workload not in prospects
     )
     budget = draft.goal.max_moves
     if budget is not None and budget != goal.max_moves:  # the platform's own leaves a drain all that it needs
@@ -106,7 +108,7 @@ def _attempt(
     return replace(
         draft,
         goal=replace(draft.goal, max_moves=budget),
-        waves=tuple(filter(None, (*waves, tuple(_evictions(scoped, fates, goal))))),
+        waves=tuple(filter(None, (*waves, tuple(_evictions(scoped, prospects, goal))))),
         unresolved=tuple(unresolved),
         cost=cost,
         floor=None if draft.floor is None else min(draft.floor, draft.cost) + cost - draft.cost,
@@ -114,12 +116,12 @@ def _attempt(
     )
 
 
-def _fate(
+def _prospect(
     placement: Placement,
     workload: Workload,
     drained: Collection[str],
     held_off: Collection[tuple[str, str | None]],
-) -> Fate | None:
+) -> Prospect | None:
     """Of one that the search has left. None if all that it lacks is room."""
     terms = terms_of(workload)
     if terms.outlook not in ("moves", "unplaced"):
@@ -174,9 +176,9 @@ def _is_lasting(placement: Placement, refusal: Refusal, node: str) -> bool:
     return refusal.kind in ("pin", "rule")
 
 
-def _evictions(snapshot: Snapshot, fates: dict[str, Fate], goal: Goal) -> Iterator[Move]:
+def _evictions(snapshot: Snapshot, prospects: dict[str, Prospect], goal: Goal) -> Iterator[Move]:
     left = Counter(one.owner for one in snapshot.workloads)
-    for key, (outlook, why) in sorted(fates.items(), key=lambda pair: (LAST.index(pair[1][0]), pair[0])):
+    for key, (outlook, why) in sorted(prospects.items(), key=lambda pair: (LAST.index(pair[1][0]), pair[0])):
         workload = snapshot.workload_by_id[key]
         left[workload.owner] -= outlook == "waits"
         move = replace(

@@ -25,14 +25,18 @@ SENTENCES: Sentences = {
     DrainSummary.PODS_CAME_BACK: (
         "{nodes} {nodes:is/are} drained, but {workloads} came back through the cordon"
     ),
+    DrainSummary.PODS_NOT_RUNNING: "{count:count pod} {count:has/have} no replacement running yet",
     DrainSummary.LAST_ROOM_USED: "Room is so tight that {node} will use {load:percent} of its memory",
     DrainSummary.DRY_RUN_PASSED: "The drain could begin. Nothing was changed",
     DrainStep.JOB_STILL_RUNS: (
         "Its Job has not finished, and an eviction would fail it",
         "--force evicts it",
     ),
-    DrainStep.LAST_READY_REPLICA: (
-        "It is the last Ready replica, and another[, {workload},] is still on its way"
+    DrainStep.LAST_READY_REPLICA: "It is the last Ready replica, and {workload} is still on its way",
+    DrainStep.NO_OTHER_REPLICA: "It is the last Ready replica, and the next has not been created",
+    DrainStep.WOULD_NOW_WAIT: (
+        "It was to move, but no other node admits it any more, so its service would stay down",
+        "To accept that, drain again",
     ),
     DrainStep.LEFT_BY_ITSELF: "It left without an eviction",
     DrainStep.CAME_BACK: "Its replacement came back to {node}",

@@ -107,7 +107,7 @@ SENTENCES: Sentences = {
     KubernetesWarning.LAST_SAMPLES_STAND_IN: "The last samples stand in for now",
     KubernetesWarning.NODES_WITHOUT_METRICS: "Only a drain moves pods to or from {nodes:or}",
     KubernetesWarning.PODS_WITHOUT_METRICS: "Balancing leaves {count:one pod/some pods} alone for now",
-    KubernetesWarning.PODS_BLOCKED: "{workloads} cannot be evicted",
+    KubernetesWarning.PODS_BLOCKED: "{workloads} cannot be evicted now",
     KubernetesWarning.MORE_PDBS_BLOCK: (
         "{count:count more PodDisruptionBudget} {count:blocks/block} evictions"
     ),

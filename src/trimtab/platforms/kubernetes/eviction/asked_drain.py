@@ -13,7 +13,12 @@ from trimtab.model.kinds.kubernetes import EvictionWaits
 from trimtab.model.plan import Move
 from trimtab.platforms.kubernetes.client import KubernetesClient
 from trimtab.platforms.kubernetes.eviction import api
-from trimtab.platforms.kubernetes.eviction.replacement import EvictionHandle, family, trail_of
+from trimtab.platforms.kubernetes.eviction.replacement import (
+    EvictionHandle,
+    creation_failure,
+    family,
+    trail_of,
+)
 from trimtab.platforms.kubernetes.objects import NOTABLE_SKEW, node_path, pod_path, server_now
 from trimtab.platforms.kubernetes.reading.node_constraints import CORDON
 from trimtab.platforms.kubernetes.reading.quantities import moment
@@ -21,6 +26,7 @@ from trimtab.platforms.kubernetes.reading.values import KubernetesReading, Pod
 
 ASK_AGAIN = 5  # seconds, as with kubectl
 BUDGET_LAG = 1  # of its status behind a replacement, which is no reason to go unsteered
+QUOTA_FULL = "exceeded quota"  # in the server's message
 NOTHING_TO_FOLLOW = EvictionHandle(namespace="", selector="", controller="")
 
 
@@ -50,7 +56,15 @@ class AskedDrain:
             move, [one for one in (staying if owner else pods) if one.uid != pod.uid]
         ):
             return Cause(DrainStep.LAST_READY_REPLICA, workload=coming.named)
-        return Cause(DrainStep.LAST_READY_REPLICA) if owner and len(staying) == 1 < owner.replicas else None
+        if not (owner and len(staying) == 1 < owner.replicas):
+            return None
+        failure = creation_failure(self._client, trail_of(reading, pod))
+        # A quota that was full before the drain has room for the next pod only once this one has gone.
+        is_untouched = len(pods) == 1 and pod.controller.uid not in self._replacing
+        is_full = failure and QUOTA_FULL in failure.message and failure.since < self._cordoned_at(move.source)
+        if is_full and is_untouched:
+            return None
+        return Cause(DrainStep.NO_OTHER_REPLICA, failure.cause if failure else None)
 
     def why_not_now(self, pod: Pod) -> Reason | None:
         """Whatever a dry run says, a real request is due now and then, as an operator may wait for one."""

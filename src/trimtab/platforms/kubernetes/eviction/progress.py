@@ -1,23 +1,22 @@
 """Follows a move to its end. Only for a move that this process began does a look change anything."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 from trimtab.config.kubernetes import MovingSettings
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
-from trimtab.model.errors import PlatformError, Refused
+from trimtab.model.errors import Refused
 from trimtab.model.kinds.drain import DrainStep
 from trimtab.model.kinds.platforms import EvictionResult, EvictionStage
 from trimtab.model.plan import Move
 from trimtab.model.platform import Progress
-from trimtab.platforms.escape import one_line
 from trimtab.platforms.kubernetes.client import KubernetesClient
 from trimtab.platforms.kubernetes.eviction import api, surge
 from trimtab.platforms.kubernetes.eviction.replacement import (
     TRAIL,
     EvictionHandle,
     Sighting,
+    creation_failure,
     family,
     look,
     sighting,
@@ -67,7 +66,8 @@ class EvictionFollower:
             removed = Progress("failed", None, detail, "workload", "removed")
             progress = Progress("left", detail=detail) if move.outlook else removed
         if progress.state == "running" and age > patience:
-            why = self._why_uncreated(trail, seen)
+            failure = creation_failure(self._client, trail) if trail and not seen.new else None
+            why = failure.cause if failure else None
             detail = Cause(EvictionResult.EVICTION_TIMED_OUT, progress.detail, why, seconds=patience)
             progress = seen.failure(detail, move.source, was_ready=not trail or trail.was_ready)
         if passage and progress.state != "running":
@@ -94,18 +94,6 @@ class EvictionFollower:
         self._steerer.end_if_due(move.workload)
         if passage.is_surging and (not seen.old or seen.old.terminating):  # something else has ended it
             self._scale_down(move, passage, None)
-
-    def _why_uncreated(self, trail: EvictionHandle | None, seen: Sighting) -> Cause | None:
-        """A ReplicaSet says why admission or a quota refuses its pods."""
-        if seen.new or not trail:
-            return None
-        with suppress(PlatformError):
-            path = path_in(trail.namespace, "replicasets", group=APPS)
-            for row in self._client.items(path, lambda row: row, {"labelSelector": trail.selector}):
-                for condition in (row.get("status") or {}).get("conditions") or ():
-                    if row["metadata"]["uid"] == trail.controller and condition["type"] == "ReplicaFailure":
-                        return Cause(EvictionResult.REPLICA_FAILURE, one_line(str(condition.get("message"))))
-        return None
 
     def _wants_no_more(self, passage: Passage) -> bool:
         """An autoscaler or a rollout may take the replacement's place away."""

@@ -1,21 +1,26 @@
 """How a move is followed: the trail to its replacement, and what the pods on it show."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Literal
 
 from pydantic import TypeAdapter
 
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
+from trimtab.model.errors import PlatformError
 from trimtab.model.kinds.drain import DrainStep
-from trimtab.model.kinds.platforms import EvictionStage
+from trimtab.model.kinds.platforms import EvictionResult, EvictionStage
 from trimtab.model.plan import Move
 from trimtab.model.platform import Blame, Disruption, Progress
 from trimtab.model.snapshot import Outlook
+from trimtab.platforms.escape import one_line
 from trimtab.platforms.kubernetes.client import KubernetesClient, Row
-from trimtab.platforms.kubernetes.objects import path_in, server_now
+from trimtab.platforms.kubernetes.objects import APPS, path_in, server_now
 from trimtab.platforms.kubernetes.reading.parser import pod_of
+from trimtab.platforms.kubernetes.reading.quantities import moment
 from trimtab.platforms.kubernetes.reading.values import KubernetesReading, Pod
 
 
@@ -146,6 +151,29 @@ def family(client: KubernetesClient, trail: EvictionHandle) -> list[Pod]:
 
     pods = client.items(path_in(trail.namespace, "pods"), keep, {"labelSelector": trail.selector})
     return [pod for pod in pods if pod and (pod.controller.uid if pod.controller else "") == trail.controller]
+
+
+@dataclass(frozen=True, slots=True)
+class CreationFailure:
+    """Why admission or a quota refuses the pods of a ReplicaSet, and since when."""
+
+    message: str
+    since: float
+
+    @property
+    def cause(self) -> Cause:
+        return Cause(EvictionResult.REPLICA_FAILURE, self.message)
+
+
+def creation_failure(client: KubernetesClient, trail: EvictionHandle) -> CreationFailure | None:
+    with suppress(PlatformError):
+        path = path_in(trail.namespace, "replicasets", group=APPS)
+        for row in client.items(path, lambda row: row, {"labelSelector": trail.selector}):
+            for condition in (row.get("status") or {}).get("conditions") or ():
+                if row["metadata"]["uid"] == trail.controller and condition["type"] == "ReplicaFailure":
+                    since = moment(condition.get("lastTransitionTime")) or inf
+                    return CreationFailure(one_line(str(condition.get("message"))), since)
+    return None
 
 
 def youngest(pods: Sequence[Pod]) -> tuple[float, tuple[str, ...]]:

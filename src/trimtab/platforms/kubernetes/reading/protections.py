@@ -124,7 +124,9 @@ class Protections:
         is_tolerant = self._reading.replacement(pod).tolerates(CORDON)
         if not (is_barred or operator or is_tolerant or pod.priority < 0 or not pod.preempts):
             return None
-        bars, budget = (list(self._bars(pod)), self.budget_bar(pod)) if is_barred else ([], None)
+        # Their remedies are settings, which would give balancing the licence that only this drain needs.
+        bars = [_without_advice(bar) for bar in self._bars(pod)] if is_barred else []
+        budget = self.budget_bar(pod) if is_barred else None
         if pod.id == self._reading.own_pod or is_kind(budget, NoEviction.SEVERAL_PDBS):
             return None
         outlook: Outlook = next(
@@ -280,6 +282,11 @@ class Protections:
                 yield Cause(EvictionRisk.JOB_LOSES_WORK, remedies=_acceptance("jobs"))
         elif self.causes_downtime(pod) and not self._accepts("single-replicas", pod):
             yield Cause(EvictionRisk.SINGLE_REPLICA, remedies=_acceptance("single-replicas"))
+
+
+def _without_advice(bar: Cause) -> Cause:
+    is_storage = bar.kind == NoEviction.LOCAL_STORAGE
+    return Cause(NoEviction.LOCAL_STORAGE, type=bar["type"], volume=bar["volume"]) if is_storage else bar
 
 
 def _need(bar: Cause) -> DrainNeed | None:

@@ -28,10 +28,10 @@ def test_a_drain_takes_the_fuller_node_to_keep_replicas_apart(bed, rig):
 
 
 def test_a_heap_is_parted_on_a_balanced_cluster_once(bed, rig):
-    bed.nodes("a", "b")
-    bed.deployment("web", on="aaa", uses={"memory": "50Mi"})
-    [made] = rig.act("apply")["moves"]
-    assert (made["move"]["purpose"], bed.where("web")) == ("repair", ["a", "a", "b"])
+    bed.nodes(*"abcd")
+    bed.deployment("web", on="aaaa", uses={"memory": "50Mi"})
+    assert [made["move"]["purpose"] for made in rig.act("apply")["moves"]] == ["repair"] * 3
+    assert bed.where("web") == [*"abcd"]
     assert rig.act("apply")["moves"] == []
 
 

@@ -106,9 +106,49 @@ def test_a_drain_keeps_the_spread_before_balance_and_gives_it_up_only_for_room()
     assert {one.purpose for one in plan.unresolved} <= {"balance"}
 
 
-def test_a_heap_is_parted_on_a_balanced_cluster_with_one_eviction():
+@pytest.mark.parametrize(
+    ("zones", "on", "counts"),
+    [
+        ("xxxx", "aaaa", [1, 1, 1, 1]),
+        ("xxx", "aab", [1, 1, 1]),
+        ("xx", "aaaaab", [3, 3]),
+        ("xyyy", "aaaa", [1, 1, 2]),
+        ("xx", "aab", [1, 2]),
+        ("xxxx", "aabc", [1, 1, 2]),
+    ],
+)
+def test_a_heap_is_spread_as_far_as_it_can_be_in_one_plan(zones, on, counts):
+    rows = Rows(**dict(zip("abcd", zones, strict=False)))
+    rows.add("web", on, uses=0.1)
+    plan = planned(rows)
+    for move in plan.moves:
+        rows.pods[move.name]["spec"]["nodeName"] = move.target
+    assert sorted(Counter(ends(rows, "web")).values()) == counts
+    assert (plan.unresolved, planned(rows).moves, open_problems(rows.snapshot(), Goal())) == ((), [], [])
+
+
+def test_a_heap_is_not_asked_to_use_a_node_that_is_full():
+    rows = Rows(*"ab")
+    rows.node("c", resources={"pods": "1"})
+    rows.add("web", "aab", uses=0.1)
+    weigh(rows, c=0.1)
+    assert open_problems(rows.snapshot(), Goal()) == []
+
+
+def test_a_protected_heap_gets_a_warning_unless_it_is_filtered_out():
+    rows = Rows(*"ab")
+    for number in range(5):
+        rows.add(f"dns{number}", "aa", namespace="kube-system", uses=0.1)
+    warnings = planned(rows).warnings
+    assert has(warnings, Replicas.HEAP_PROTECTED, owner="kube-system/Deployment/dns0", node="a")
+    assert has(warnings, Replicas.MORE_HEAPS, count=2)
+    assert ("kubernetes.evict", "kube-system") in remedies(warnings)
+    assert not rows.snapshot(kubernetes={"namespaces": ["shop"]}).warnings
+
+
+def test_to_part_a_heap_is_a_repair():
     rows = Rows(*"abc")
-    rows.add("web", "aaa", uses=0.1)
+    rows.add("web", "aa", uses=0.1)
     assert [one.rule for one in open_problems(rows.snapshot(), Goal())] == ["default/Deployment/web:heaped"]
     assert [move.purpose for move in planned(rows).moves] == ["repair"]
     assert not planned(rows, repair_rules=False).moves
@@ -160,7 +200,7 @@ def test_scale_in_keeps_two_nodes_and_two_zones_unless_it_is_told_otherwise():
 def test_rules_lists_the_spread_of_all_services_once():
     rows = Rows(a="x", b="x", c="y")
     for number in range(5):
-        rows.add(f"app{number}", "aac")
+        rows.add(f"app{number}", "abc")
     listed = rules_in_force(rows.snapshot())
     assert [(one.name, one.topology, one.holds) for one in listed] == [
         ("replicas", None, True),

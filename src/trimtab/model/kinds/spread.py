@@ -11,6 +11,8 @@ class Replicas(Kind):
     KEPT_SPREAD = auto()
     ALL_KEPT_SPREAD = auto()
     NOT_ON_ONE_NODE = auto()
+    HEAP_PROTECTED = auto()
+    MORE_HEAPS = auto()
     WOULD_CROWD = auto()
     CROWDS = auto()
     ALREADY_REPLACED = auto()

@@ -6,7 +6,9 @@ from trimtab.text.sentences import Sentences
 SENTENCES: Sentences = {
     Replicas.KEPT_SPREAD: "The replicas of {owner} are kept spread",
     Replicas.ALL_KEPT_SPREAD: "No optional {MOVE} lessens the spread of {count:count service}",
-    Replicas.NOT_ON_ONE_NODE: "The replicas of {owner} should not all be on one node",
+    Replicas.NOT_ON_ONE_NODE: "The replicas of {owner} should not be heaped on one node",
+    Replicas.HEAP_PROTECTED: "All replicas of {owner} are on {node}, and balancing may evict none of them",
+    Replicas.MORE_HEAPS: "The same holds for {count:count more service}",
     Replicas.WOULD_CROWD: "It would join {workloads}[ on {node}][ in {domain}]",
     Replicas.CROWDS: "No way was found to keep the spread of rule {rule}",
     Replicas.ALREADY_REPLACED: "This run has evicted its predecessor, and evicts no pod twice",

@@ -1,10 +1,12 @@
 """The rules that every service gets: its replicas stay spread, and do not stay heaped on one node."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, is_kind
+from trimtab.model.kinds.kubernetes import EvictionRisk, NoEviction
+from trimtab.model.kinds.planning import Held
 from trimtab.model.kinds.spread import Replicas
 from trimtab.model.snapshot import Rule, Snapshot, Workload
 from trimtab.planning.placement import Placement
@@ -12,10 +14,21 @@ from trimtab.platforms.kubernetes.reading.node_constraints import NodeSets
 from trimtab.platforms.kubernetes.reading.values import KubernetesReading
 
 ZONE = "topology.kubernetes.io/zone"
+MOST_WARNINGS = 3
+# Pods that trimtab was told to leave out, and holds that pass by themselves.
+UNREPORTED = (
+    NoEviction.NAMESPACE_NOT_LISTED,
+    NoEviction.NAMESPACE_IGNORED,
+    NoEviction.LABEL_NOT_MATCHED,
+    NoEviction.LABEL_IGNORED,
+    EvictionRisk.POD_NOT_READY,
+    EvictionRisk.ROLLOUT_UNDER_WAY,
+    Held.USE_UNKNOWN,
+)
 
 
 class Services:
-    """A service is an owner with several pods, other than a Job."""
+    """A service is an owner with several pods, other than a Job. It is heaped if one node has over half."""
 
     def __init__(self, reading: KubernetesReading, sets: NodeSets, workloads: Sequence[Workload]) -> None:
         self._reading, self._sets = reading, sets
@@ -45,27 +58,31 @@ class Services:
             if has_zones and not together:
                 yield replace(rule, name=f"{rule.name}:zone", topology=ZONE)
 
-    def heap_rules(self, snapshot: Snapshot) -> Iterator[Rule]:
-        """Only where balancing may evict a replica to some other node, if that had room."""
+    def with_heaps(self, snapshot: Snapshot) -> Snapshot:
+        """With a rule for each heap that balancing can part, and a warning of those that are protected."""
         heaps = {
             owner: replicas
             for owner, replicas in self._replicas.items()
-            if len({one.node for one in replicas}) == 1 and None not in self._asks_together(replicas[0])
+            if 2 * max(Counter(one.node for one in replicas).values()) > len(replicas)
+            and None not in self._asks_together(replicas[0])
         }
         if not heaps:
-            return
-        placement = Placement(snapshot)
+            return snapshot
+        placement, rules, warnings = Placement(snapshot), list[Rule](), list[Cause]()
         for owner, replicas in heaps.items():
-            if _may_part(placement, replicas):
-                yield Rule(
-                    name=f"{owner}:heaped",
-                    kind="apart",
-                    workloads=tuple(one.id for one in replicas),
-                    max_per_domain=len(replicas) - 1,
-                    strict=False,
-                    inferred="owner",
-                    reason=Cause(Replicas.NOT_ON_ONE_NODE, owner=owner),
-                )
+            counts = Counter(one.node for one in replicas)
+            free = [one for one in replicas if one.movable and not one.drain_only]
+            is_whole = len(counts) == 1 and _has_other_node(placement, free or replicas)
+            most = _spread_out(placement, free, counts.copy())
+            if is_whole and free:  # even without room, which other moves may make
+                most = min(most, len(replicas) - 1)
+            if most < max(counts.values()):
+                rules.append(_heap_rule(owner, replicas, most))
+            elif is_whole and not is_kind(reason := replicas[0].reason, *UNREPORTED):
+                warnings.append(Cause(Replicas.HEAP_PROTECTED, reason, owner=owner, node=replicas[0].node))
+        if more := len(warnings[MOST_WARNINGS:]):
+            warnings[MOST_WARNINGS:] = [Cause(Replicas.MORE_HEAPS, count=more)]
+        return replace(snapshot, rules=(*snapshot.rules, *rules), warnings=(*snapshot.warnings, *warnings))
 
     def _asks_together(self, replica: Workload) -> set[str | None]:
         """The topologies of its affinity to its own kind. None stands for single nodes."""
@@ -78,14 +95,40 @@ class Services:
         }
 
 
-def _may_part(placement: Placement, replicas: Sequence[Workload]) -> bool:
-    snapshot, source = placement.snapshot, replicas[0].node
-    if snapshot.node_by_name[source].state == "offline":
-        return False
-    alike = {one.pins: one for one in replicas if one.movable and not one.drain_only}
-    return any(
+def _heap_rule(owner: str, replicas: Sequence[Workload], most: int) -> Rule:
+    return Rule(
+        name=f"{owner}:heaped",
+        kind="apart",
+        workloads=tuple(one.id for one in replicas),
+        max_per_domain=most,
+        strict=False,
+        inferred="owner",
+        reason=Cause(Replicas.NOT_ON_ONE_NODE, owner=owner),
+    )
+
+
+def _has_other_node(placement: Placement, replicas: Sequence[Workload]) -> bool:
+    """For some replica of a heap on one node, whether or not that node has room."""
+    nodes, source = placement.snapshot.node_by_name, replicas[0].node
+    return nodes[source].state != "offline" and any(
         all(refusal.kind in ("limit", "ceiling") for refusal in placement.objections(one, node))
-        for one in alike.values()
-        for node in snapshot.node_by_name
+        for one in {one.pins: one for one in replicas}.values()
+        for node in nodes
         if node != source
     )
+
+
+def _spread_out(placement: Placement, free: Sequence[Workload], counts: Counter[str]) -> int:
+    """Tries it out, so that no rule asks for more than can be done. Returns the most that a node keeps."""
+    waiting, nodes = list(free), placement.snapshot.node_by_name
+    while True:
+        [(source, most)] = counts.most_common(1)
+        mover = next((one for one in waiting if one.node == source), None)
+        if not mover:
+            return most
+        emptier = sorted((node for node in nodes if counts[node] < most - 1), key=counts.__getitem__)
+        if not (target := next((node for node in emptier if not placement.refusal(mover.id, node)), None)):
+            return most
+        placement.put({mover.id: target})
+        waiting.remove(mover)
+        counts.update({source: -1, target: 1})

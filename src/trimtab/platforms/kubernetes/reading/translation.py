@@ -87,7 +87,7 @@ class _Translation:
                 *self._idle_settings(),
             ),
         )
-        return replace(snapshot, rules=(*rules, *services.heap_rules(snapshot)))
+        return services.with_heaps(snapshot)
 
     def _workload(self, pod: Pod) -> Workload:
         bar = self._protections.bar(pod)

@@ -3,14 +3,14 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trimtab.app import logs
 from trimtab.app.platforms import connect
 from trimtab.app.process import ServiceProcess, logged
-from trimtab.app.settings import context_used, daemon_settings, kubectl_login
+from trimtab.app.settings import context_used, daemon_settings
 from trimtab.config.override import Override
 from trimtab.config.scaling import ScalingSettings
 from trimtab.config.secrets import with_daemon_secrets
@@ -37,10 +37,8 @@ def run(config: Path | None, overrides: Sequence[Override], listen: str | None, 
         warn = notes.say
         warn(held_back)
 
-    usual_login = cache(kubectl_login)  # a reload must not follow `kubectl config use-context`
-
     def load() -> Settings:
-        return daemon_settings(config, overrides, warn, usual_login)
+        return daemon_settings(config, overrides, warn)
 
     return logged(lambda: serve(load, listen=listen, on_start=on_start), as_json=as_json)
 

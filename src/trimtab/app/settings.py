@@ -31,7 +31,7 @@ def config_path(config: Path | None) -> Path:
     return path
 
 
-def kubectl_login() -> Mapping[str, object] | None:
+def _kubectl_login() -> Mapping[str, object] | None:
     """The keys of `kubernetes` that reach the cluster which kubectl would, if there is one."""
     from trimtab.platforms.kubernetes.kubeconfig import current_context
     from trimtab.platforms.kubernetes.login import is_in_pod
@@ -48,7 +48,6 @@ def cluster_settings(
     storage: bool = False,
     *,
     unconfigured: Settings | None = None,
-    usual_login: Callable[[], Mapping[str, object] | None] = kubectl_login,
 ) -> Settings:
     """Settings that name a cluster: that of the flags, else that of the config, else kubectl's.
 
@@ -70,7 +69,7 @@ def cluster_settings(
     if flags:
         section = section.model_copy(update={"in_cluster": False})
     elif not section.names_a_cluster:
-        if not (login := usual_login()):
+        if not (login := _kubectl_login()):
             raise InputError(_no_cluster(path))
         section = section.model_copy(update=login)
         if unconfigured and not loaded.kubernetes:  # a file that only lacks its `proxmox` is no consent
@@ -81,14 +80,11 @@ def cluster_settings(
 
 
 def daemon_settings(
-    config: Path | None,
-    overrides: Sequence[Override],
-    warn: Callable[[Iterable[str]], None],
-    usual_login: Callable[[], Mapping[str, object] | None] = kubectl_login,
+    config: Path | None, overrides: Sequence[Override], warn: Callable[[Iterable[str]], None]
 ) -> Settings:
     """Without a config for the cluster nobody has agreed to unattended moves, so the daemon only observes."""
     observing = Settings(daemon=DaemonSettings(**OBSERVING))
-    return cluster_settings(config, overrides, warn, unconfigured=observing, usual_login=usual_login)
+    return cluster_settings(config, overrides, warn, unconfigured=observing)
 
 
 def is_for_kubernetes(overrides: Sequence[Override]) -> bool:

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from trimtab.app.config import load_without_login
 from trimtab.app.saved_cluster import under_settings
-from trimtab.app.settings import cluster_flags, cluster_settings, context_used, with_flags
+from trimtab.app.settings import cluster_flags, cluster_settings, with_flags
 from trimtab.cli import output
 from trimtab.cli.options import MOVING, REACHING, SURGE
 from trimtab.cli.what_if import WhatIf, what_if
@@ -190,13 +190,7 @@ def goal(
 
 
 def settings(config: Path | None, overrides: Sequence[Override], storage: bool = False) -> Settings:
-    """With the context by name, so that the one which is shown is the one which is changed."""
-    found = cluster_settings(config, overrides, output.warn, storage)
-    if not (own := found.kubernetes) or own.context or own.in_cluster:
-        return found
-    with suppress(InputError):  # the login reports it
-        own = own.model_copy(update={"context": context_used(own)["context"]})
-    return found.model_copy(update={"kubernetes": own})
+    return cluster_settings(config, overrides, output.warn, storage)
 
 
 def for_pods(settings: Settings, namespace: str | None, selector: str | None) -> Settings:

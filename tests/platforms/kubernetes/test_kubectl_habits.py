@@ -78,6 +78,22 @@ def test_the_daemon_acts_on_the_current_context_only_with_a_config_for_kubernete
     assert (settings.kubernetes.context, settings.acts_unattended) == ("staging", acts)
 
 
+@pytest.mark.parametrize("text", ["kubernetes: {{kubeconfig: {file}}}", "kubernetes: {{evict: [jobs]}}"])
+def test_a_daemon_stays_on_its_context_through_a_reload_and_new_logins(doorman, file, tmp_path, text):
+    (config := tmp_path / "own.yaml").write_text(text.format(file=file))
+    for _ in range(2):
+        KubernetesClient(daemon_settings(config, [], list).kubernetes, time).get("/api/v1/nodes")
+        file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"current-context": "live"}))
+    assert set(doorman.tokens) == {"one"}
+
+
+def test_why_takes_the_kind_and_the_name_as_two_words(tmp_path):
+    rows = Rows(*"ab")
+    rows.add("web", "ab")
+    (saved := tmp_path / "saved.json").write_text(json.dumps(to_json(rows.snapshot())))
+    assert as_json("why", "deployment", "web", "--snapshot", saved)["count"] == 2
+
+
 def test_inside_a_pod_its_account_is_used(doorman, tmp_path, monkeypatch):
     monkeypatch.setattr(login, "SERVICE_ACCOUNT", tmp_path)
     (tmp_path / "token").write_text("pod")

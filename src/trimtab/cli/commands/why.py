@@ -52,6 +52,9 @@ def why(
             metavar="WORKLOAD", help="A guest or pod by id or name, or an owner such as deploy/web."
         ),
     ] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="After a kind, as in: deployment web.")
+    ] = None,
     to: Annotated[str | None, typer.Option("--to", metavar="NODE", help="Show only this node.")] = None,
     config: Config = None,
     snapshot: SnapshotFile = None,
@@ -64,6 +67,7 @@ def why(
     delete_emptydir_data: DeleteEmptyDirData = False,
     as_json: Json = False,
 ) -> None:
+    workload = f"{workload}/{name}" if name else workload
     if (workload is None) == (selector is None):
         raise InputError("give either a WORKLOAD or -l SELECTOR")
     cluster = inputs.cluster(config, snapshot, overrides, fail, add_node)

@@ -20,6 +20,7 @@ FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "token
 
 SECRET_KEYS = ("token", "password", "client-key-data", "auth-provider")
 Documents = Mapping[Path, dict[str, Any]]
+_first_seen: dict[tuple[Path, ...], str] = {}  # the current context, by its files
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -89,7 +90,10 @@ def usual_paths() -> list[Path]:
 
 
 def _current(documents: Documents) -> str:
-    return str(next(filter(None, (document.get("current-context") for document in documents.values())), ""))
+    """As this process first saw it: `kubectl config use-context` must not turn it to another cluster."""
+    name = next(filter(None, (document.get("current-context") for document in documents.values())), "")
+    files = tuple(documents)
+    return _first_seen.setdefault(files, str(name)) if name else _first_seen.get(files, "")
 
 
 def _usual_files() -> list[Path]:

@@ -52,7 +52,6 @@ class KubernetesLogin:
             raise InputError(
                 "kubernetes: needs kubeconfig, context or in_cluster, to say which cluster to reach"
             )
-        # Read once: `kubectl config use-context` must not turn a running trimtab to another cluster.
         self._context = None if settings.in_cluster else chosen_context(settings.kubeconfig, settings.context)
         self.name = f"context {self._context.name}" if self._context else "the pod's service account"
         self._clock, self._file = clock, settings.kubeconfig

@@ -43,7 +43,7 @@ class RollRequest:
         if is_saved and not dry_run:
             raise InputError("a saved cluster cannot be rolled; add --dry-run")
         if not (self.command or dry_run or self.abandon):
-            raise InputError("a roll needs a command to run, as in `trimtab roll -- ./upgrade`, or --dry-run")
+            raise InputError("a roll needs a command to run, as in `roll -- ./upgrade`, or --dry-run")
 
     def goal(self, settings: Settings) -> Goal:
         return replace(settings.goal(), fill=self.fill, asked=self.drains)

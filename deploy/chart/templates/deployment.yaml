@@ -21,8 +21,11 @@ kind: Deployment
 metadata: {{- include "trimtab.metadata" (list . dict) }}
 spec:
   replicas: {{ .Values.replicas }}
-  {{- if $claim }}
+  {{- if .Values.state.existingClaim }}
   strategy: {type: Recreate}
+  {{- else if $claim }}
+  # The claim keeps the pods to one machine. An upgrade from 0.1.0 could not change the type to Recreate.
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
   {{- else }}
   # Spelt out, so that a server-side apply can take it away again.
   strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 25%, maxUnavailable: 25%}}

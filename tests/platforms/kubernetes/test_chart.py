@@ -282,7 +282,8 @@ def test_the_released_chart_is_upgraded_with_its_values_and_its_token_can_stay(b
     helm(tmp_path, "install", cluster, values=values, chart=Path(__file__).with_name("chart-0.1.0"))
     token = secret(bed, "trimtab")
     bed.kubectl("annotate", "secret", "--namespace=trimtab", "trimtab", "helm.sh/resource-policy=keep")
-    helm(tmp_path, "upgrade", "--reuse-values", cluster, values={"http": {"existingSecret": "trimtab"}})
+    more = {"http": {"existingSecret": "trimtab"}, "state": {"persistent": True}}
+    helm(tmp_path, "upgrade", "--reuse-values", cluster, values=more)
     assert (secret(bed, "trimtab"), trusted(bed)) == (token, 0)
     [hook] = bed.api.get("MutatingWebhookConfiguration", "trimtab")["webhooks"]
     assert hook["clientConfig"]["service"]["port"] == 8443
@@ -291,7 +292,7 @@ def test_the_released_chart_is_upgraded_with_its_values_and_its_token_can_stay(b
     own = OwnCertificate(client, "trimtab", time)
     own.register()
     own.register()
-    helm(tmp_path, "upgrade", cluster, values=values | {"state": {"persistent": True}})
+    helm(tmp_path, "upgrade", cluster, values=values | {"state": {"existingClaim": "own"}})
     assert (trusted(bed), "token" in secret(bed, "trimtab-token")) == (1, True)
     for _ in range(MOST_TRUSTED):
         OwnCertificate(client, "trimtab", time).register()

@@ -189,6 +189,29 @@ def test_consolidation_never_puts_all_replicas_on_one_node(spec, nodes_left):
     assert len(planned(rows, consolidate=True).switch_off) == 4 - nodes_left
 
 
+@pytest.mark.parametrize(
+    ("spec", "why"),
+    [
+        (None, Replicas.KEEP_NODES_ON),
+        (preferring("podAntiAffinity", term("web")), Preference.KEEP_MORE_NODES),
+    ],
+)
+def test_consolidation_says_when_a_spread_or_a_preference_keeps_nodes_on(spec, why):
+    rows = Rows(*"ab")
+    rows.add("web", "ab", spec)
+    assert has(planned(rows, consolidate=True).verdict, why)
+    rows.uses = dict.fromkeys(rows.uses, 9)
+    assert not has(planned(rows, consolidate=True).verdict, why)
+
+
+def test_an_imbalance_names_the_spread_that_holds_large_replicas():
+    rows = Rows(*"bc")
+    rows.node("a", resources={"memory": "6Gi"})
+    rows.add("web", "aabbcc", uses=2)
+    [left] = planned(rows).unresolved
+    assert has(left.reason, Replicas.WOULD_CROWD)
+
+
 def test_scale_in_keeps_two_nodes_and_two_zones_unless_it_is_told_otherwise():
     rows = Rows(a="x", b="y", c="y")
     rows.add("web", "ab")

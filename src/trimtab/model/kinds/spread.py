@@ -13,6 +13,7 @@ class Replicas(Kind):
     NOT_ON_ONE_NODE = auto()
     HEAP_PROTECTED = auto()
     MORE_HEAPS = auto()
+    KEEP_NODES_ON = auto()
     WOULD_CROWD = auto()
     CROWDS = auto()
     ALREADY_REPLACED = auto()
@@ -27,6 +28,7 @@ class Preference(Kind):
     PREFERRED_BY_OTHERS = auto()
     PREFERS_APART = auto()
     PREFERS_SPREAD = auto()
+    KEEP_MORE_NODES = auto()
     NODES_AVOIDED = auto()
 
 

@@ -66,8 +66,10 @@ class Extremes:
                 load=round(kept, 2),
             )
         if (share := self._bundle_size(self._giant) / point) + kept > tolerated and share > self._tolerance:
+            objections = cluster.placement.objections(self._giant.members[0], low)
             return Cause(
                 Left.TOO_LARGE_A_SHARE,
+                next((each.reason for each in objections if each.kind == "passive"), None),
                 workloads=(each.named for each in self._giant.members),
                 rules=(rule.name for rule in self._giant.rules),
                 node=high,

@@ -6,17 +6,19 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Remedy
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.planning import Left, Summary
 from trimtab.model.kinds.removal import Gate
+from trimtab.model.kinds.spread import Preference, Replicas
 from trimtab.model.plan import CutShort, Move, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.explain.summary import why_cut_short
 from trimtab.planning.packing.spare_nodes import Nodes, Picker
-from trimtab.planning.removal import Allowance, Removal, allowances, why_never
+from trimtab.planning.removal import REPLICAS, Allowance, Removal, allowances, why_never
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 from trimtab.planning.rules.capacity import is_uncommitted
+from trimtab.planning.rules.passive import without_yielding
 from trimtab.planning.scope import apply_goal
 
 USUAL_FILL = 80
@@ -93,8 +95,7 @@ def _with_headroom_reasons(draft: PlanDraft, earlier: Sequence[Move]) -> PlanDra
 def _most_spared(observed: Snapshot, request: PlanRequest, solve: Solver) -> tuple[Nodes, PlanDraft]:
     goal = request.goal
     snapshot = apply_goal(observed, goal)
-    caps = allowances(snapshot, replace(Removal.of_drain(snapshot, goal), nodes=tuple(snapshot.node_by_name)))
-    budgets = list(_budgets(snapshot, goal))
+    caps, budgets = _caps(snapshot, goal), list(_budgets(snapshot, goal))
     held = set(snapshot.node_by_name) if snapshot.hidden else _held(snapshot)
     picker, emptied = Picker(snapshot, goal), partial(_plan_to_empty, observed, request, solve)
     wanted = _nodes_to_spare(picker, held, caps + budgets, goal.seed)
@@ -130,6 +131,10 @@ def _stuck(draft: PlanDraft) -> set[str | None]:
 def _empties(draft: PlanDraft) -> bool:
     """What is terminating will go by itself."""
     return not _stuck(draft) and all(cause.kind == Gate.TERMINATING for cause in draft.causes or ())
+
+
+def _caps(snapshot: Snapshot, goal: Goal) -> list[Allowance]:
+    return allowances(snapshot, replace(Removal.of_drain(snapshot, goal), nodes=tuple(snapshot.node_by_name)))
 
 
 def _budgets(snapshot: Snapshot, goal: Goal) -> Iterator[Allowance]:
@@ -202,10 +207,29 @@ def _why_no_more(snapshot: Snapshot, goal: Goal, nodes: Nodes, cut_short: CutSho
         max_moves=goal.max_moves,
         max_cost=goal.max_cost,
     )
+    if why := _why_kept_spread(snapshot, goal):
+        yield why
     if held := sorted(_held(snapshot)):
         yield Cause(Summary.NODES_KEPT_ON, nodes=held)
     if stop := why_cut_short(goal, cut_short):
         yield stop
+
+
+def _why_kept_spread(snapshot: Snapshot, goal: Goal) -> Cause | None:
+    """Whether passive rules and pins keep nodes on, as far as packing tells."""
+    if not (freest := without_yielding(snapshot)):
+        return None
+    held, caps = _held(snapshot), _caps(snapshot, goal)
+
+    def spared(under: Snapshot) -> int:
+        return len(_nodes_to_spare(Picker(under, goal), held, caps, goal.seed))
+
+    if spared(freest) <= (now := spared(snapshot)):
+        return None
+    stated = tuple(rule for rule in snapshot.rules if rule.inferred != "owner")
+    if now < spared(replace(snapshot, rules=stated)):
+        return Cause(Replicas.KEEP_NODES_ON, remedies=[Remedy("search.relax", REPLICAS)])
+    return Cause(Preference.KEEP_MORE_NODES)
 
 
 def _gist(cause: Cause) -> object:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from trimtab.model.cause import Cause, is_kind
 from trimtab.model.kinds.kubernetes import EvictionRisk, NoEviction
@@ -124,9 +125,10 @@ def _spread_out(placement: Placement, free: Sequence[Workload], counts: Counter[
     while True:
         [(source, most)] = counts.most_common(1)
         mover = next((one for one in waiting if one.node == source), None)
-        if not mover:
+        if most == 1 or not mover:
             return most
-        emptier = sorted((node for node in nodes if counts[node] < most - 1), key=counts.__getitem__)
+        held = (node for node, count in reversed(counts.most_common()) if count < most - 1)
+        emptier = chain((node for node in nodes if node not in counts), held)
         if not (target := next((node for node in emptier if not placement.refusal(mover.id, node)), None)):
             return most
         placement.put({mover.id: target})

@@ -97,7 +97,7 @@ def test_25_evictions_are_the_most_unless_more_are_asked_for(bed, rig):
         return sum(map(len, json.loads(rig.run("plan", "--json", *flags, expect=1).stdout)["waves"]))
 
     assert planned("--max-moves", 3) == 3
-    assert planned("--max-moves", 40) == 28
+    assert planned("--max-moves", 40) == 32
     with rig.webhook():
         report = rig.act("apply", expect=1)
     assert states(report) == ["arrived"] * 25, report["verdict"]

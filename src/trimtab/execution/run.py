@@ -33,7 +33,7 @@ from trimtab.planning.removal import causes_against
 from trimtab.planning.rules.drain_terms import terms_of
 from trimtab.planning.scope import apply_goal, asked_nodes, hold_where
 from trimtab.planning.stages.reunion import split_rules
-from trimtab.planning.unmet_goals import violation, without_unrelated
+from trimtab.planning.unmet_goals import violation, without_heaps
 
 MOST_PLANS = 10
 LISTS_LAG = 30  # seconds, at most, until a guest that was restarted is listed as running
@@ -318,8 +318,7 @@ class Run:
         if any(outcome.state == "failed" for outcome in self._in_flight.outcomes()):
             ending.warnings += brake_on(self._context, snapshot).warnings
         in_scope = apply_goal(snapshot, self._goal)
-        before = self._first_snapshot or snapshot
-        ending.others = list(without_unrelated(self._still_open(in_scope), before, self._goal))
+        ending.others = without_heaps(self._still_open(in_scope), snapshot, self._goal)
         ending.split = [
             Unresolved(rule=rule.name, reason=violation(Placement(in_scope), rule), purpose="repair")
             for rule in split_rules(in_scope, self._context.journal.gone_ahead())

@@ -22,7 +22,7 @@ from trimtab.planning.stages.reserved import balance_each_set
 from trimtab.planning.stages.reunion import reunite_groups
 from trimtab.planning.stages.threshold import above_threshold
 from trimtab.planning.stages.trigger import heed_triggers
-from trimtab.planning.unmet_goals import without_unrelated
+from trimtab.planning.unmet_goals import without_heaps
 
 
 def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
@@ -55,7 +55,7 @@ def _plan_layer(snapshot: Snapshot, request: PlanRequest) -> Plan:
 
 
 def _with_verdict(draft: PlanDraft, snapshot: Snapshot) -> Plan:
-    draft = replace(draft, unresolved=tuple(without_unrelated(draft.unresolved, snapshot, draft.goal)))
+    draft = replace(draft, unresolved=tuple(without_heaps(draft.unresolved, snapshot, draft.goal)))
     unresolved = (replace(one, reason=on_platform(one.reason, snapshot.platform)) for one in draft.unresolved)
     return replace(
         Plan(**{field.name: getattr(draft, field.name) for field in fields(Plan)}),

@@ -1,8 +1,7 @@
 """Finds the drains, limits, constraints and spreads that a placement leaves unmet."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from operator import attrgetter
+from dataclasses import dataclass
 
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
@@ -14,7 +13,6 @@ from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import Shortage, over_limit
 from trimtab.planning.rules.kinds import breach, constraint_of
 from trimtab.planning.rules.node_affinity import misplacement, unmet_pin
-from trimtab.planning.scope import apply_goal
 from trimtab.planning.user_rules.reserved import uneven_sets
 
 
@@ -51,14 +49,10 @@ def findings(placement: Placement, goal: Goal) -> Iterator[Finding]:
             yield Finding(Unresolved(reason=uneven, purpose="balance"), resource)
 
 
-def without_unrelated(entries: Sequence[Unresolved], before: Snapshot, goal: Goal) -> Sequence[Unresolved]:
-    """A person who only asks for a drain is told neither of balance nor of what was wrong `before` it."""
-    if not (goal.asked and goal.only_drains):
-        return entries
-    key = attrgetter("purpose", "workload", "node", "rule")
-    found = findings(Placement(apply_goal(before, goal)), replace(goal, balance=())) if entries else ()
-    old = {key(one.entry) for one in found if one.entry.purpose != "drain"}
-    return [one for one in entries if one.purpose != "balance" and key(one) not in old]
+def without_heaps(entries: Sequence[Unresolved], snapshot: Snapshot, goal: Goal) -> list[Unresolved]:
+    """Nobody has asked for the rules that part heaped replicas, so a drain does not list them as violated."""
+    heaps = {rule.name for rule in snapshot.rules if rule.inferred == "owner"} if goal.only_drains else ()
+    return [one for one in entries if one.rule not in heaps]
 
 
 def violation(placement: Placement, rule: Rule) -> Cause:

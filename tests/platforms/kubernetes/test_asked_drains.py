@@ -222,12 +222,12 @@ def test_a_saved_drain_cordons_and_is_taken_up_after_a_kill(bed, rig, ops, relay
     assert (bed.where("db"), [each.pod for each in bed.record.evictions()]) == (["", "b"], ["debug", "db-0"])
 
 
-def test_the_report_names_what_waits_and_nothing_that_was_wrong_before(bed, rig, ops):
+def test_the_report_names_what_waits_and_no_heap_that_was_there_before(bed, rig, ops):
     bed.nodes("a", "b", "c")
     bed.deployment("heap", on="bbb", uses={"memory": "3Gi"}, wait=False)
     ops.local_path("db", on="ab")
     report = drain(rig)
-    assert report["unresolved"] == []
+    assert {one["purpose"] for one in report["unresolved"]} <= {"balance"}
     assert has(report["verdict_cause"], DrainSummary.PODS_NOT_RUNNING, count=1)
     assert "arrived" not in report["said"] + rig.run("history").stdout
 

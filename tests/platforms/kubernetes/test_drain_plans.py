@@ -254,16 +254,16 @@ def test_a_drain_advises_its_flag_and_no_setting_that_balancing_would_share(aske
     assert Left.IMPOSSIBLE not in kinds(told.reason)
 
 
-def test_a_drain_lists_only_the_problems_that_it_causes():
+def test_a_drain_lists_violated_rules_but_not_heaps():
     rows = web()
     rows.add("heap", "bbb", uses=3)
     snapshot = rows.snapshot()
     heaped = next(rule for rule in snapshot.rules if not rule.passive)
-    soft = replace(heaped, name="soft", workloads=("default/web-0", "default/web-1"), max_per_domain=1)
+    soft = replace(
+        heaped, name="soft", workloads=("default/web-0", "default/web-1"), max_per_domain=1, inferred=None
+    )
     plan = planner.plan(replace(snapshot, rules=(heaped, soft)), PlanRequest(Goal(drain=("a",), asked=PLAIN)))
-    assert [one.rule for one in plan.unresolved] == ["soft"]
-    rows.node("c")
-    assert plan_of(rows).unresolved == ()
+    assert [one.rule for one in plan.unresolved if one.rule] == ["soft"]
 
 
 def test_the_last_room_is_used_whatever_else_stays():

@@ -126,7 +126,7 @@ def test_while_a_sibling_is_down_only_a_drain_evicts_and_not_the_last_replica(be
     missing = say(Cause(EvictionRisk.REPLICAS_MISSING, ready=2, replicas=3))
     assert missing in rig.run("why", "db-0").stdout
     rig.configure(moving={"drain_timeout": 4})
-    assert has(rig.act("drain", "a", expect=1)["verdict_cause"], DrainStep.LAST_READY_REPLICA)
+    assert has(rig.act("drain", "a", expect=1)["verdict_cause"], DrainStep.NO_OTHER_REPLICA)
     assert (statuses(rig), bed.record.lowest_ready("db")) == ([201], 1)
 
 

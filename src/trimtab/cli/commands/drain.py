@@ -77,6 +77,8 @@ def drain(
     ):
         if given:
             raise InputError(f"kubectl's {flag} is not offered, as {why}")
+    if not (dry_run or on_server):
+        spool_output()  # before the config's warnings
     if selector is not None or not nodes:
         nodes = inputs.nodes(inputs.settings(config, overrides), nodes, selector)
     settings = inputs.settings(config, [Override("NODE", "search.drain", nodes), *overrides])
@@ -90,7 +92,6 @@ def drain(
     if dry_run or on_server:
         _rehearse(settings, goal, on_server, as_json)
         return
-    spool_output()
     # The run names what blocks it at its own deadline. This one is for what comes before and after it.
     terminal = Terminal(settings, yes=yes, as_json=as_json, timeout=timeout and timeout + WIND_DOWN)
     terminal.finish(workflow.drain(terminal.session, goal))

@@ -110,7 +110,8 @@ def test_a_drain_keeps_the_spread_before_balance_and_gives_it_up_only_for_room()
     ("zones", "on", "counts"),
     [
         ("xxxx", "aaaa", [1, 1, 1, 1]),
-        ("xxx", "aab", [1, 1, 1]),
+        ("xxx", "aab", [1, 2]),
+        ("xxxx", "aaab", [1, 1, 1, 1]),
         ("xx", "aaaaab", [3, 3]),
         ("xyyy", "aaaa", [1, 1, 2]),
         ("xx", "aab", [1, 2]),
@@ -127,10 +128,16 @@ def test_a_heap_is_spread_as_far_as_it_can_be_in_one_plan(zones, on, counts):
     assert (plan.unresolved, planned(rows).moves, open_problems(rows.snapshot(), Goal())) == ((), [], [])
 
 
+def test_a_majority_of_a_stateful_set_is_a_heap():
+    rows = Rows(*"abc")
+    rows.add("db", "aab", kind="StatefulSet", uses=0.1)
+    assert [one.rule for one in open_problems(rows.snapshot(), Goal())] == ["default/StatefulSet/db:heaped"]
+
+
 def test_a_heap_is_not_asked_to_use_a_node_that_is_full():
     rows = Rows(*"ab")
     rows.node("c", resources={"pods": "1"})
-    rows.add("web", "aab", uses=0.1)
+    rows.add("web", "aab", kind="StatefulSet", uses=0.1)
     weigh(rows, c=0.1)
     assert open_problems(rows.snapshot(), Goal()) == []
 

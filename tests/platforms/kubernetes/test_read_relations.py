@@ -60,8 +60,7 @@ def test_pods_on_nodes_that_are_left_out_still_repel():
 def test_anti_affinity_is_not_broken_on_a_node_without_the_label():
     rows = Rows("a", "b", c="1")
     rows.add("web", "aac", apart(term("web", ZONE)))
-    problems = open_problems(rows.snapshot(), Goal(balance=()))
-    assert [one.rule for one in problems] == ["default/Deployment/web:heaped"]
+    assert open_problems(rows.snapshot(), Goal(balance=())) == []
     assert rows.open_to("web-0") == "b"
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from itertools import chain
 
 from trimtab.model.cause import Cause, is_kind
@@ -16,6 +17,7 @@ from trimtab.platforms.kubernetes.reading.values import KubernetesReading
 
 ZONE = "topology.kubernetes.io/zone"
 MOST_WARNINGS = 3
+INTERCHANGEABLE = ("ReplicaSet", "ReplicationController")
 # Pods that trimtab was told to leave out, and holds that pass by themselves.
 UNREPORTED = (
     NoEviction.NAMESPACE_NOT_LISTED,
@@ -29,7 +31,7 @@ UNREPORTED = (
 
 
 class Services:
-    """A service is an owner with several pods, other than a Job. It is heaped if one node has over half."""
+    """A service is an owner with several pods, other than a Job."""
 
     def __init__(self, reading: KubernetesReading, sets: NodeSets, workloads: Sequence[Workload]) -> None:
         self._reading, self._sets = reading, sets
@@ -64,8 +66,7 @@ class Services:
         heaps = {
             owner: replicas
             for owner, replicas in self._replicas.items()
-            if 2 * max(Counter(one.node for one in replicas).values()) > len(replicas)
-            and None not in self._asks_together(replicas[0])
+            if self._is_heaped(replicas) and None not in self._asks_together(replicas[0])
         }
         if not heaps:
             return snapshot
@@ -84,6 +85,12 @@ class Services:
         if more := len(warnings[MOST_WARNINGS:]):
             warnings[MOST_WARNINGS:] = [Cause(Replicas.MORE_HEAPS, count=more)]
         return replace(snapshot, rules=(*snapshot.rules, *rules), warnings=(*snapshot.warnings, *warnings))
+
+    def _is_heaped(self, replicas: Sequence[Workload]) -> bool:
+        """Members of a StatefulSet, or an operator's, may vote, so there the loss of a majority counts."""
+        controller = self._reading.pods[replicas[0].id].controller
+        share = Fraction(2, 3) if controller and controller.kind in INTERCHANGEABLE else Fraction(1, 2)
+        return max(Counter(one.node for one in replicas).values()) > share * len(replicas)
 
     def _asks_together(self, replica: Workload) -> set[str | None]:
         """The topologies of its affinity to its own kind. None stands for single nodes."""

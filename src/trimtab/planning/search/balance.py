@@ -96,8 +96,11 @@ def cheapest_balance(
             lower_bound = max(lower_bound, exact.lower_bound)
         elif found or exact.lower_bound == np.inf:  # levels ask more than their rules, so they prove nothing
             return BalanceResult(min(found, key=problem.cost_of, default=None), lower_bound)
+    if is_open() and found and problem.rules.levels:
+        # The bound knows nothing of levels, so annealing would always run to its end, and seldom gain.
+        found.append(without_needless_moves(problem, found[0], effort))
     # The band drifts, so it never comes to rest on the one load that a width of 0 allows.
-    if is_open() and problem.width.all():
+    elif is_open() and problem.width.all():
         annealed = _anneal(problem, start, allowed, relaxation, effort, thoroughness)
         found += [] if annealed is None else [annealed]
     return BalanceResult(min(found, key=problem.cost_of, default=None), lower_bound)

@@ -131,7 +131,9 @@ def test_a_heap_is_spread_as_far_as_it_can_be_in_one_plan(zones, on, counts):
 def test_a_majority_of_a_stateful_set_is_a_heap():
     rows = Rows(*"abc")
     rows.add("db", "aab", kind="StatefulSet", uses=0.1)
-    assert [one.rule for one in open_problems(rows.snapshot(), Goal())] == ["default/StatefulSet/db-rs:heaped"]
+    assert [one.rule for one in open_problems(rows.snapshot(), Goal())] == [
+        "default/StatefulSet/db-rs:heaped"
+    ]
 
 
 def test_a_heap_is_not_asked_to_use_a_node_that_is_full():

@@ -65,6 +65,13 @@ def test_an_operator_releases_its_budget_once_the_others_have_left_even_a_lateco
     assert "DrainStarted" in bed.kubectl("describe", "node", "a")
 
 
+def test_the_replacement_of_one_broker_does_not_pass_for_that_of_the_next(bed, rig, ops):
+    bed.nodes("a", "b")
+    ops.brokers("kafka", on="aa", pause=2)
+    assert emptied(drain(rig)["verdict_cause"]) == (["a"], 2)
+    assert bed.where("kafka") == ["b", "b"]
+
+
 @pytest.mark.parametrize("code", [429, 500])
 def test_a_webhook_sees_the_real_eviction_and_its_operator_rolls_the_pods(bed, rig, ops, code):
     bed.nodes("a", "b")

@@ -110,7 +110,7 @@ class Operators:
 
         self._loops.append(release)
 
-    def brokers(self, name, on, *, code=429, memory="128Mi"):
+    def brokers(self, name, on, *, code=429, memory="128Mi", pause=0):
         """One at a time, it deletes the pods whose eviction was really requested, and makes them anew."""
         names, asked = [f"{name}-{index}" for index in range(len(on))], {}
         for each, node in zip(names, on, strict=True):
@@ -121,11 +121,13 @@ class Operators:
             if pod in names and not dry_run:
                 with suppress(Refused):
                     asked[pod] = self._api.get("Pod", pod)["metadata"]["uid"]
+                time.sleep(pause / 2)  # so the next request finds this pod gone, and none in its place
             return pod in names and code
 
         def roll():
             pods = {name_of(pod): pod for pod in self._api.items("Pod", labelSelector=f"app={name}")}
             for each in set(names) - pods.keys():
+                time.sleep(pause)
                 self.pod(each, None, kind="PodSet", owner=name, memory=memory)
             due = [each for each, pod in pods.items() if asked.get(each) == pod["metadata"]["uid"]]
             others = [pod for each, pod in pods.items() if each not in due[:1]]

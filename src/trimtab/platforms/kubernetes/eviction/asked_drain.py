@@ -39,6 +39,7 @@ class AskedDrain:
         self._denials: dict[str, Reason] = {}  # by UID: what a webhook said to the last real one
         self._put_off: dict[str, EvictionHandle] = {}  # by the pod's id
         self._replacing: set[str] = set()  # the controllers that have lost a Ready pod to this drain
+        self._most_ready: dict[str, int] = {}  # by controller, as a count may fall between two replacements
 
     def why_needed(self, reading: KubernetesReading, move: Move, pod: Pod) -> Cause | None:
         """A sibling that is merely sick holds nothing up, as that is for the budgets to decide."""
@@ -101,6 +102,9 @@ class AskedDrain:
         )
 
     def request(self, move: Move, pod: Pod, trail: EvictionHandle) -> None:
+        self._most_ready[trail.controller] = max(
+            self._most_ready.get(trail.controller, 0), trail.ready_before
+        )
         try:
             api.insist(self._client, pod, move.grace_period)
         except PutOff as answer:
@@ -122,7 +126,8 @@ class AskedDrain:
             return NOTHING_TO_FOLLOW
         kin = (one for one in reading.placed if one.controller and one.controller.uid == trail.controller)
         ready = [one.uid for one in kin if one.ready and not one.terminating]  # some may replace its siblings
-        return trail if len(ready) >= trail.ready_before else replace(trail, known=(*trail.known, *ready))
+        is_back = len(ready) >= self._most_ready[trail.controller]
+        return trail if is_back else replace(trail, known=(*trail.known, *ready))
 
     def _still_runs(self, pod: Pod) -> bool:
         row = self._client.find(pod_path(pod.id))

@@ -66,6 +66,7 @@ def test_a_run_evicts_no_pod_twice(bed, rig, relay):
     bed.nodes("a", "b", "c")
     bed.stateful_set("log", on="aa", memory="256Mi", uses={"memory": "2Gi"})
     bed.metrics.overhead("c", memory="2Gi")
+    bed.metrics.first_sample = 0  # or the replacement would stay for want of a sample, in either run
 
     def shift_the_load():
         for node, size in (("a", "1Gi"), ("b", "3Gi"), ("c", "1Gi")):

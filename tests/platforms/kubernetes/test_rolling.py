@@ -34,7 +34,7 @@ def calls(rig):
 
 
 @contextmanager
-def rebooting(rig, pods_await=lambda: True):
+def rebooting(rig, pods_await=lambda: True, boot_awaits=lambda node: True):
     """Each node that the command has noted goes down a little later. Yields how things stood just before."""
     bed, reboots, ended = rig.bed, [], threading.Event()
 
@@ -46,6 +46,7 @@ def rebooting(rig, pods_await=lambda: True):
         seen.cordoned = rig.cordoned()
         bed.kubelet.shut_down(seen.node)
         time.sleep(0.3)
+        wait_until(lambda: boot_awaits(seen.node), "the moment to boot")
         bed.kubelet.boot(seen.node)
         wait_until(pods_await, "the moment for its pods")
         bed.kubelet.recover(seen.node)
@@ -66,6 +67,19 @@ def rebooting(rig, pods_await=lambda: True):
             ended.set()
             for each in work:
                 each.result()
+
+
+def test_a_roll_waits_until_a_node_that_is_ready_again_has_lost_its_taint(bed, rig):
+    def is_tainted(node):
+        return node != "a" or any(taint["effect"] == "NoExecute" for taint in bed.taints(node))
+
+    bed.nodes("a", "b", "c")
+    bed.deployment("web", on="bc")
+    rig.configure(moving={"metrics_timeout": 0})
+    bed.kubelet.boot(*"abc")
+    with rebooting(rig, boot_awaits=is_tainted):
+        roll(rig)
+    assert len(bed.record.evictions()) == 2
 
 
 def test_a_roll_keeps_budgets_and_takes_one_control_plane_node_at_a_time(bed, rig):

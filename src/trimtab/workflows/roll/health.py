@@ -7,12 +7,13 @@ from trimtab.execution.context import Context
 from trimtab.execution.errors import CausedError, reason_of
 from trimtab.execution.platform import ShowsBoots
 from trimtab.execution.poll import WORTH_TELLING
-from trimtab.model.cause import Cause, Reason
+from trimtab.model.cause import Cause, Reason, is_kind
 from trimtab.model.errors import PlatformError, Refused
+from trimtab.model.kinds.kubernetes import KubernetesNodeIs
 from trimtab.model.kinds.roll import RollObstacle
 from trimtab.model.kinds.run import HostDrainStep, RunNotice
 from trimtab.model.platform import Boot
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import Node, Snapshot
 from trimtab.planning.layers.losses import guests_by_node, nodes_up
 from trimtab.planning.rules.mobility import state_of
 
@@ -49,6 +50,11 @@ def ailments(snapshot: Snapshot, group: Collection[str], excused: Collection[str
             yield state_of(known[name])
         elif name in away or (name in snapshot.unmeasured and known[name].estimate is None):
             yield Cause(RollObstacle.NO_LOAD_REPORTED, node=name)
+
+
+def is_still_closed(node: Node) -> bool:
+    """The next group's guests could not go there, and would be heaped elsewhere or moved twice."""
+    return node.state == "maintenance" or is_kind(node.reason, KubernetesNodeIs.NODE_NOT_READY)
 
 
 def lacks_qdevice(snapshot: Snapshot) -> bool:

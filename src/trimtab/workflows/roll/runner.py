@@ -27,6 +27,7 @@ from trimtab.workflows.roll.health import (
     await_health,
     current_boot,
     inner_ailments,
+    is_still_closed,
     lacks_qdevice,
     not_restarted,
 )
@@ -261,7 +262,7 @@ class _RollRunner:
 
         def not_in_service() -> list[Cause]:
             snapshot = self._stack.observe()
-            closed = (n for n in snapshot.nodes if n.name in self._group and n.state == "maintenance")
+            closed = (n for n in snapshot.nodes if n.name in self._group and is_still_closed(n))
             return [
                 *map(state_of, closed),
                 *inner_ailments(snapshot, self._group, self._excused_inside),

@@ -30,6 +30,7 @@ CONTROL_PLANE = (
     *(f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")),
 )
 CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")  # they come and go
+WAS_DOWN = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")  # they outlast it by seconds
 DOOMED = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 IGNORED = Cause(Marked.NODE_IGNORED)
 DEDICATED = Cause(KubernetesNodeIs.CONTROL_PLANE_OFF)
@@ -67,6 +68,8 @@ class States:
         if node.deleting or any(taint.key in DOOMED for taint in node.taints):
             return "cordoned", Cause(KubernetesNodeIs.ABOUT_TO_BE_REMOVED)
         taints = hard_taints(node)
+        if any(taint.key in WAS_DOWN for taint in taints):
+            return "cordoned", Cause(KubernetesNodeIs.NODE_NOT_READY)
         if taints and not any(all(bears(each, taint) for taint in taints) for each in self._tolerations):
             return "cordoned", Cause(KubernetesNodeIs.TOLERATED_BY_NONE, taints=map(str, taints))
         return "online", ""

@@ -24,11 +24,11 @@ from trimtab.model.cause import Cause
 from trimtab.model.documents import parse_snapshot
 from trimtab.model.kinds.roll import RollCommand, RollProgress
 from trimtab.model.kinds.run import Leader
-from trimtab.simulation.api.nodes import DOWN_SECONDS
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, Node, User
 from trimtab.simulation.faults import FailedMigration, NodeLoss
 from trimtab.simulation.from_snapshot import cluster_from
 from trimtab.simulation.messages import BASE_PATH
+from trimtab.simulation.node_power import DOWN_SECONDS
 from trimtab.text.say import say
 from trimtab.workflows.roll.state import digest
 

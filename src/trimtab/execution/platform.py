@@ -146,6 +146,19 @@ class ShowsBoots(Protocol):
 
 
 @runtime_checkable
+class SwitchesNodes(Protocol):
+    """A platform that can ask a node's own system to go down.
+
+    Neither request checks anything, or tells whether it worked. After Uncertain it may have been received,
+    and sending it again would take down a node that has come back in between.
+    """
+
+    def restart(self, node: str) -> None: ...
+
+    def shut_down(self, node: str) -> None: ...
+
+
+@runtime_checkable
 class HasMaster(Protocol):
     """A platform with an HA master."""
 

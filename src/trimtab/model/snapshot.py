@@ -19,7 +19,7 @@ Amounts = Mapping[str, Amount | None]  # an absent resource is 0; None is unknow
 Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=0, le=10**9)]
 Mode = Literal["used", "assigned"]
-NodeState = Literal["online", "maintenance", "cordoned", "offline"]
+NodeState = Literal["online", "maintenance", "cordoned", "offline", "sleeping"]
 Role = Literal["control-plane", "voter"]  # a voter counts towards its cluster's quorum
 
 # What becomes of a workload that a drain evicts. Only one that "moves" has a target.
@@ -101,6 +101,7 @@ class Node:
     machine: Machine | None = None
     in_maintenance: bool | None = None  # of an offline node, whose state does not show that
     drainable: bool | None = None  # of an offline node that works, and is only left out of balancing
+    starting: bool | None = None  # it is up again, but the platform places nothing on it yet
     drained: bool | None = None  # `trimtab drain` has recorded its maintenance, which `undrain` ends
     ceilings: Ceilings | None = None
     terminating: tuple[str, ...] | None = None  # workloads that were told to end, and still run here
@@ -112,13 +113,18 @@ class Node:
     failed: bool | None = None  # in a what-if: it is emptied by restarts, not by moves
 
     @property
+    def is_off(self) -> bool:
+        """Nothing moves on or off it, whether it failed, is left alone, or was switched off on purpose."""
+        return self.state in ("offline", "sleeping")
+
+    @property
     def may_go_down(self) -> bool:
         """At any moment, as it is in maintenance."""
         return self.state == "maintenance" or bool(self.in_maintenance)
 
     def put_in_maintenance(self, reason: Reason) -> "Node":
         """Nothing moves off one that is offline, but it can no longer be counted on."""
-        if self.state == "offline" and not self.drainable:
+        if self.is_off and not self.drainable:
             return replace(self, in_maintenance=True)
         return self if self.state == "maintenance" else replace(self, state="maintenance", reason=reason)
 

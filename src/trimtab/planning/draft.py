@@ -170,7 +170,7 @@ def _warnings(snapshot: Snapshot, goal: Goal) -> Iterator[Cause]:
 def _out_of_reach(snapshot: Snapshot, goal: Goal) -> Iterator[Unresolved]:
     """A drain that was asked for is not done just because its node is offline."""
     asked = (find_node(snapshot, name) for name in goal.drain)
-    offline = {node.name: state_of(node) for node in asked if node.state == "offline"}
+    offline = {node.name: state_of(node) for node in asked if node.is_off}
     for each in snapshot.workloads if offline else ():
         if reason := offline.get(each.node):
             yield Unresolved(workload=each.id, node=each.node, reason=reason, purpose="drain", proven=True)

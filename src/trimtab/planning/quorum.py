@@ -90,7 +90,7 @@ def quorums_of(snapshot: Snapshot) -> tuple[Quorum, ...]:
     if machines:
         is_up = {name: machine.ready for name, machine in machines.items() if "voter" in machine.roles}
     else:
-        is_up = {node.name: node.state != "offline" for node in snapshot.nodes}
+        is_up = {node.name: not node.is_off for node in snapshot.nodes}
     return (Quorum(name=QUORUM, nodes=tuple(is_up), down=tuple(name for name in is_up if not is_up[name])),)
 
 

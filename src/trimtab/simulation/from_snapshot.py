@@ -131,7 +131,7 @@ def _node(node: model.Node, version: str, spare_threads: int, unmeasured: bool) 
         threads=plain_number(node.capacity.get("cpu") or spare_threads),
         memory_overhead=node.overhead.get("memory") or 0,
         cpu_overhead=node.overhead.get("cpu") or 0,
-        online=node.state != "offline",
+        online=not node.is_off,
         maintenance=node.state == "maintenance",
         stalled=unmeasured,
         pressure=_stalls(node),

@@ -47,6 +47,7 @@ class Simulator:
         self.speed = speed
         self.lock = threading.RLock()
         self._state = State(cluster, clock, speed)
+        self.node_power = self._state.node_power
         self.scheduled_backups = BackupScheduler(self._state).runs
         self._requests: deque[LoggedRequest] = deque(maxlen=MOST_LOGGED_REQUESTS)
 

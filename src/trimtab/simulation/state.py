@@ -9,6 +9,7 @@ from trimtab.simulation.disk_moves import DiskMoves
 from trimtab.simulation.faults import Faults
 from trimtab.simulation.ha import HaManager
 from trimtab.simulation.migrations import Migrations
+from trimtab.simulation.node_power import NodePower
 from trimtab.simulation.statistics import Statistics
 from trimtab.simulation.tasks import Tasks
 from trimtab.simulation.timeline import Timeline
@@ -26,6 +27,7 @@ class State:
         self.listings: Counter[tuple[str, str]] = Counter()  # guest lists served, by node and kind
         self.logins = Logins(cluster, self.timeline)
         self.statistics = Statistics(cluster, self.timeline)
+        self.node_power = NodePower(cluster, self.timeline, self.statistics)
         self.tasks = Tasks(self.timeline)
         self.migrations = Migrations(cluster, self.timeline, self.statistics, self.tasks, self.faults)
         self.disk_moves = DiskMoves(cluster, self.timeline, self.statistics, self.tasks, self.faults)

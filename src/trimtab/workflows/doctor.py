@@ -144,7 +144,7 @@ def drain_outlooks(cluster: Cluster, snapshot: Snapshot) -> list[DrainOutlook]:
     for workload in snapshot.workloads:
         residents[workload.node].append(workload)
     outlooks = []
-    for node in (node.name for node in snapshot.nodes if node.state != "offline"):
+    for node in (node.name for node in snapshot.nodes if not node.is_off):
         asked, plan = request.with_goal(drain=(node,), asked=DrainRequest()), None
         if residents[node] and clock.monotonic() < deadline:
             plan = planner.plan(snapshot, asked)

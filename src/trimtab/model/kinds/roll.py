@@ -51,7 +51,6 @@ class RollObstacle(Kind):
     QDEVICE_DOWN = auto()
     NOT_REBOOTED = auto()
     NO_BOOT_PROOF = auto()
-    WAIT_CUT_SHORT = auto()
 
 
 class RollCommand(Kind):

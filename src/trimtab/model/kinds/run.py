@@ -110,6 +110,7 @@ class RunNotice(Kind):
     """What a run tells while it goes on, or warns of."""
 
     WAITING = auto()
+    WAIT_CUT_SHORT = auto()
     RETRYING = auto()
     PLANNED_AGAIN = auto()
     MORE_TO_DO = auto()

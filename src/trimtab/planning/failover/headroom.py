@@ -31,7 +31,7 @@ class Failures:
 def failures_of(snapshot: Snapshot, at_once: int) -> Failures:
     """Smaller sets count too: a group that fails as a whole can be easier to restart than a part of it."""
     alone: list[Failure] = [(node.name,) for node in snapshot.nodes]
-    up = [node.name for node in snapshot.nodes if node.state != "offline"]
+    up = [node.name for node in snapshot.nodes if not node.is_off]
     size = min(at_once, len(up))
     every = chain.from_iterable(combinations(up, count) for count in range(2, size + 1))
     if len(sets := list(islice(every, MOST_SETS + 1))) <= MOST_SETS:

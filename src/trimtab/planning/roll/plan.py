@@ -20,7 +20,7 @@ from trimtab.planning.rules.mobility import state_of, why_fixed
 from trimtab.planning.scope import apply_goal
 
 USUAL_FILL = 95  # yields to the drain's ceiling where even one node could not go otherwise
-OUT = ("offline", "maintenance")  # of service
+OUT = ("offline", "sleeping", "maintenance")  # of service
 DRIFT = 2  # points of the usual fill by which a group may have outgrown its plan
 REHEARSED = 60_000  # workloads in all the plans that are made for nodes that the quick packing cannot empty
 

@@ -206,7 +206,7 @@ def overcommit_marks(snapshot: Snapshot) -> dict[str, float]:
     return {
         node.name: node.ceilings.overcommitted_above
         for node in snapshot.nodes
-        if node.ceilings and node.ceilings.overcommitted_above is not None and node.state != "offline"
+        if node.ceilings and node.ceilings.overcommitted_above is not None and not node.is_off
     }
 
 

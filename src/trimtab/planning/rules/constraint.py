@@ -155,9 +155,7 @@ class Constraint(ABC):
 def survivors_of(snapshot: Snapshot, rule: Rule, gone: Container[str]) -> list[Workload]:
     """Its members that are neither on these nodes nor on one that is offline."""
     members = map(snapshot.workload_by_id.__getitem__, rule.members)
-    return [
-        one for one in members if one.node not in gone and snapshot.node_by_name[one.node].state != "offline"
-    ]
+    return [one for one in members if one.node not in gone and not snapshot.node_by_name[one.node].is_off]
 
 
 def names_of(snapshot: Snapshot, keys: Iterable[str]) -> list[Named]:

@@ -9,7 +9,7 @@ def why_fixed(workload: Workload, source: Node) -> Reason | None:
     """Why it may not leave the node at all."""
     if workload.moving_to is not None:
         return Cause(Held.ALREADY_MOVING, target=workload.moving_to)
-    if source.state == "offline":
+    if source.is_off:
         return state_of(source)
     if not workload.movable:
         return workload.reason or Cause(Held.NOT_MOVABLE)

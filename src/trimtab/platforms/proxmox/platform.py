@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from typing import Self
-from urllib.parse import quote
 
 from trimtab.config.settings import Settings
 from trimtab.model.clock import Clock
@@ -10,6 +9,7 @@ from trimtab.model.errors import InputError
 from trimtab.model.plan import Move
 from trimtab.model.platform import Boot, Progress, Samples
 from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.platforms.escape import path_of
 from trimtab.platforms.http.transport import Transport
 from trimtab.platforms.proxmox import pool_records, rrd
 from trimtab.platforms.proxmox.api_values import number
@@ -95,8 +95,14 @@ class ProxmoxPlatform:
 
     def boot(self, node: str) -> Boot:
         at = self._clock.time()
-        status = self._client.row(f"/nodes/{quote(node, safe='')}/status", retry=False)
+        status = self._client.row(path_of("nodes", node, "status"), retry=False)
         return Boot(at=at, uptime=number(status.get("uptime")))
+
+    def restart(self, node: str) -> None:
+        self._client.change("POST", path_of("nodes", node, "status"), {"command": "reboot"})
+
+    def shut_down(self, node: str) -> None:
+        self._client.change("POST", path_of("nodes", node, "status"), {"command": "shutdown"})
 
     def master_node(self) -> str | None:
         status = self._client.row("/cluster/ha/status/manager_status").get("manager_status")

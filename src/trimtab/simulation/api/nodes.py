@@ -6,11 +6,8 @@ from trimtab.simulation.api.routes import NODE_AUDIT, Call, Route, boolean, one_
 from trimtab.simulation.api.rows import digest, node_row, visible_storages, within
 from trimtab.simulation.cluster import Node
 from trimtab.simulation.messages import Row
-from trimtab.simulation.state import State
 
 PACKAGE_VERSIONS = {"8.4": "8.4.21", "9.0": "9.0.11", "9.1": "9.1.6", "9.2": "9.2.11"}
-DELAY = 2  # between the reply and the shutdown, in which the node still looks healthy
-DOWN_SECONDS = 90
 
 
 def nodes(call: Call) -> list[Row]:
@@ -69,7 +66,7 @@ def status(call: Call) -> Row:
 
 def power(call: Call) -> None:
     """There is no task, and nothing is checked."""
-    shut_down(call.state, call.node, comes_back=call.values["command"] == "reboot")
+    call.state.node_power.shut_down(call.node.name, comes_back=call.values["command"] == "reboot")
 
 
 def _cpu_info(node: Node) -> Row:
@@ -129,18 +126,3 @@ ROUTES = [
     ),
     Route("GET", "/nodes/{node}/capabilities/qemu/migration", migration_capabilities, NODE_AUDIT, since=9),
 ]
-
-
-def shut_down(state: State, node: Node, *, comes_back: bool) -> None:
-    """The guests that are still on it are stopped, and stay so."""
-
-    def switch(on: bool) -> None:
-        state.statistics.look()  # so that the change is dated now
-        node.online = on
-        for guest in () if on else state.cluster.guests_on(node.name):
-            guest.running = False
-        state.statistics.look()
-
-    state.timeline.after(DELAY, lambda: switch(False))
-    if comes_back:
-        state.timeline.after(DELAY + DOWN_SECONDS, lambda: switch(True))

@@ -68,7 +68,6 @@ SENTENCES: Sentences = {
         "{node} shows no uptime or boot ID to prove a restart by",
         "If the command is not meant to restart a node, add --no-restart",
     ),
-    RollObstacle.WAIT_CUT_SHORT: "The wait was cut short",
     RollCommand.COMMAND_NOT_STARTED: "The command could not be started",
     RollCommand.COMMAND_EXITED: "The command exited with {code} for {node}. Its output is in {log}",
     RollCommand.COMMAND_KILLED: "The command was ended by signal {signal} for {node}. Its output is in {log}",

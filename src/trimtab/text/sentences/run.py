@@ -97,6 +97,7 @@ SENTENCES: Sentences = {
     RunSummary.NONE_LEFT_RUNNING: "Nothing was left running",
     RunSummary.NOTHING_CHANGED: "Nothing was changed",
     RunSummary.IN_LAYER: "{layer:title}:",
+    RunNotice.WAIT_CUT_SHORT: "The wait was cut short",
     RunNotice.WAITING: "Waiting",
     RunNotice.RETRYING: ("Cannot go on yet", "Trying again for up to {seconds:duration}"),
     RunNotice.PLANNED_AGAIN: "Planned again",

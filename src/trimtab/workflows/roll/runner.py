@@ -7,6 +7,7 @@ from trimtab.cluster.stack import Stack
 from trimtab.execution.context import PATIENCE, Context
 from trimtab.execution.errors import CausedError, reason_of
 from trimtab.execution.report import POWER, Outcome, Report
+from trimtab.execution.steady import await_steady
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
@@ -24,10 +25,8 @@ from trimtab.workflows.roll.health import (
     absent,
     absent_inside,
     ailments,
-    await_health,
     current_boot,
     inner_ailments,
-    is_still_closed,
     lacks_qdevice,
     not_restarted,
 )
@@ -175,14 +174,14 @@ class _RollRunner:
         """The maintenance of another is not ours to end."""
         for name in self._group:
             node = snapshot.node_by_name.get(name)
-            if not node or (node.state in ("offline", "maintenance") and not self._record.under_way):
+            if not node or ((node.is_off or node.state == "maintenance") and not self._record.under_way):
                 state = state_of(node) if node else Cause(RollObstacle.NOT_IN_CLUSTER, node=name)
                 raise Halt(Cause(RollObstacle.OUT_OF_SERVICE, state, node=name))
 
     def _run_command(self) -> None:
         """Once for each node that has had no run, all at the same time."""
         context, nodes = self._context, tuple(name for name in self._group if name not in self._record.runs)
-        if trouble := await_health(
+        if trouble := await_steady(
             context, partial(self._gate, nodes), settle=0, seconds=self._options.timeout
         ):
             raise Halt(trouble)
@@ -215,9 +214,7 @@ class _RollRunner:
         if lasting := [cause for cause in causes if cause.kind not in PASSING]:
             raise Halt(Cause.all(*lasting, most=3))
         # The restart that a node is in the middle of must not pass for the one that this run asks for.
-        down = [
-            n for n in snapshot.nodes if n.name in nodes and n.state == "offline" and self._options.restarts
-        ]
+        down = [n for n in snapshot.nodes if n.name in nodes and n.is_off and self._options.restarts]
         return [*causes, *map(state_of, down)]
 
     def _boots(self, nodes: Nodes) -> dict[str, Boot]:
@@ -262,7 +259,9 @@ class _RollRunner:
 
         def not_in_service() -> list[Cause]:
             snapshot = self._stack.observe()
-            closed = (n for n in snapshot.nodes if n.name in self._group and is_still_closed(n))
+            # The next group's guests could not go there, and would be heaped elsewhere or moved twice.
+            group = (n for n in snapshot.nodes if n.name in self._group)
+            closed = (n for n in group if n.state == "maintenance" or n.starting)
             return [
                 *map(state_of, closed),
                 *inner_ailments(snapshot, self._group, self._excused_inside),
@@ -277,12 +276,12 @@ class _RollRunner:
                 seconds=options.settle,
             )
         )
-        if trouble := await_health(context, unwell, settle=options.settle, seconds=options.timeout):
+        if trouble := await_steady(context, unwell, settle=options.settle, seconds=options.timeout):
             raise Halt(trouble)
         context.retry(context.lock.confirm)
         for node in self._group:
             self._stack.lift(node)
-        if trouble := await_health(context, not_in_service, settle=0, seconds=options.timeout):
+        if trouble := await_steady(context, not_in_service, settle=0, seconds=options.timeout):
             raise Halt(trouble)
         self._keep(self._record.advanced())
 

@@ -28,7 +28,7 @@ class YamlOutput:
         self._after, self._targets, self._inventory = snapshot.with_placement(targets), targets, inventory
         self._generation = config.generation
         self._limits = config.settings.goal().pressure or PressureGoal()
-        self._nodes = {node.name: node for node in snapshot.nodes if node.state != "offline"}
+        self._nodes = {node.name: node for node in snapshot.nodes if not node.is_off}
         self._guests = common.by_name(
             guest
             for guest in snapshot.workloads

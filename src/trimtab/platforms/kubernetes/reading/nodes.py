@@ -67,9 +67,9 @@ class States:
             return "cordoned", Cause(KubernetesNodeIs.SCALE_IN_CORDON) if is_ours else ""
         if node.deleting or any(taint.key in DOOMED for taint in node.taints):
             return "cordoned", Cause(KubernetesNodeIs.ABOUT_TO_BE_REMOVED)
-        taints = hard_taints(node)
-        if any(taint.key in WAS_DOWN for taint in taints):
+        if was_down(node):
             return "cordoned", Cause(KubernetesNodeIs.NODE_NOT_READY)
+        taints = hard_taints(node)
         if taints and not any(all(bears(each, taint) for taint in taints) for each in self._tolerations):
             return "cordoned", Cause(KubernetesNodeIs.TOLERATED_BY_NONE, taints=map(str, taints))
         return "online", ""
@@ -196,3 +196,8 @@ def is_drained(node: KubernetesNode) -> bool:
     """By `trimtab drain`, as opposed to a scale-in or somebody's own cordon."""
     mark = node.annotations.get(marks.DRAIN) if node.unschedulable else None
     return mark is not None and not mark.endswith(marks.SCALE_IN)
+
+
+def was_down(node: KubernetesNode) -> bool:
+    """The taint outlasts the outage by some seconds."""
+    return any(taint.key in WAS_DOWN for taint in hard_taints(node))

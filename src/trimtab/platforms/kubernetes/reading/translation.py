@@ -22,6 +22,7 @@ from trimtab.platforms.kubernetes.reading.nodes import (
     needs,
     quorums,
     request_limits,
+    was_down,
 )
 from trimtab.platforms.kubernetes.reading.other_controllers import avoidance_warnings, avoided_nodes
 from trimtab.platforms.kubernetes.reading.parser import MEASURED
@@ -162,6 +163,7 @@ class _Translation:
                 reason=reason,
                 in_maintenance=(state == "offline" and bool(self._judge.why_in_maintenance(node))) or None,
                 drainable=reason is DEDICATED or None,
+                starting=(node.ready and was_down(node)) or None,
                 drained=is_drained(node) or None,
                 capacity=capacity,
                 overhead=overheads[name] if is_known else UNKNOWN,

@@ -15,10 +15,10 @@ from trimtab.platforms.proxmox import pool_records, rrd
 from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.backups import Backups
 from trimtab.platforms.proxmox.client import ProxmoxClient
+from trimtab.platforms.proxmox.guest_power import TASKS, GuestPower
 from trimtab.platforms.proxmox.migration import Handle, MigrationFollower
 from trimtab.platforms.proxmox.migration_request import MigrationStarter
 from trimtab.platforms.proxmox.pool_records import PoolLeases
-from trimtab.platforms.proxmox.power import TASKS, Power
 from trimtab.platforms.proxmox.reader import ProxmoxReader, cluster_name
 from trimtab.platforms.proxmox.reading import ProxmoxReading
 from trimtab.platforms.proxmox.rrd import GuestHistory
@@ -41,7 +41,7 @@ class ProxmoxPlatform:
         )
         self._follower = MigrationFollower(self._client, clock, settings.proxmox.timeout)
         self._starter = MigrationStarter(self._client, clock, settings.moves, self._follower)
-        self._power = Power(self._client, clock, self._follower, settings.layers.shutdown_timeout)
+        self._power = GuestPower(self._client, clock, self._follower, settings.layers.shutdown_timeout)
         self._clock = clock
         self._backups = Backups(self._client)
         self._leases = PoolLeases(self._client)

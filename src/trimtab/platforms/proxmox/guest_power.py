@@ -23,7 +23,7 @@ TASKS = {
 NO_REQUEST = "none"  # a handle is otherwise the UPID
 
 
-class Power:
+class GuestPower:
     """Starts guests and shuts them down."""
 
     def __init__(self, client: ProxmoxClient, clock: Clock, follower: MigrationFollower, grace: int) -> None:

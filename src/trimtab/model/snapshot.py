@@ -22,6 +22,18 @@ Mode = Literal["used", "assigned"]
 NodeState = Literal["online", "maintenance", "cordoned", "offline", "sleeping"]
 Role = Literal["control-plane", "voter"]  # a voter counts towards its cluster's quorum
 
+# How far a host is in its power cycle. docs/power.md has what ends each stage.
+PowerStage = Literal[
+    "awake",
+    "draining",
+    "stopping",  # its shutdown may have been requested
+    "asleep",
+    "waking",
+    "not-off",  # it has left the cluster, but its controller still says that it is on
+    "not-woken",
+]
+Switcher = Literal["person", "daemon", "test"]
+
 # What becomes of a workload that a drain evicts. Only one that "moves" has a target.
 Outlook = Literal[
     "moves",
@@ -87,6 +99,24 @@ class Ceilings:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class NodePower:
+    """The power of a host that trimtab has a way to wake, or has switched off."""
+
+    wakeable: bool = True  # the config gives a way
+    proved: bool = False  # and that has passed `power test`
+    stage: PowerStage = "awake"
+    since: Amount | None = None  # when that stage began, in seconds since the epoch
+    by: Switcher | None = None  # who switched it off
+    up: bool = True  # the cluster sees it
+    serves_api: bool | None = None  # trimtab reaches the cluster through it
+    trouble: Reason | None = None
+
+    @property
+    def may_sleep(self) -> bool:
+        return self.wakeable and self.proved and self.stage == "awake"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Node:
     """A place that workloads run on: a host, a Kubernetes node or a storage."""
 
@@ -111,6 +141,7 @@ class Node:
     estimate: Mapping[str, Amount] | None = None  # of an unmeasured overhead, which a drain may go by
     avoided: Reason | None = None  # why it is left out of spread, as another controller has plans for it
     failed: bool | None = None  # in a what-if: it is emptied by restarts, not by moves
+    power: NodePower | None = None
 
     @property
     def is_off(self) -> bool:

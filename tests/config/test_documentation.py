@@ -23,7 +23,9 @@ def section_of(schema):
 
 def settings_in(section, prefix=""):
     for name, schema in section["properties"].items():
-        if inner := section_of(schema):
+        if prefix + name == "power.defaults":  # its keys are listed once, as a host's
+            yield prefix + name, None
+        elif inner := section_of(schema):
             yield from settings_in(inner, f"{prefix}{name}.")
         elif inner := section_of(schema.get("additionalProperties", {})):
             yield from settings_in(inner, f"{prefix}{name}.NAME.")

@@ -115,7 +115,8 @@ def _located(settings: Settings, path: Path) -> Settings:
         settings = settings.model_copy(update={"proxmox": proxmox.model_copy(update=files)})
     state_dir = settings.state_dir and _beside(path, settings.state_dir)
     scaling = settings.scaling.located(partial(_beside, path))
-    return settings.model_copy(update={"state_dir": state_dir, "scaling": scaling})
+    power = settings.power.located(partial(_beside, path))
+    return settings.model_copy(update={"state_dir": state_dir, "scaling": scaling, "power": power})
 
 
 def _native(data: object, source: str) -> Settings:

@@ -24,11 +24,11 @@ from trimtab.model.errors import InputError, TrimtabError
 from trimtab.model.kinds.doctor import Access, Checkup, Clocks, Rival, Setup
 from trimtab.model.snapshot import Snapshot
 from trimtab.platforms.http.transport import Network, Transport
+from trimtab.platforms.http.trust import trusting
 from trimtab.platforms.kubernetes.checks import KubernetesChecks
 from trimtab.platforms.kubernetes.client import KubernetesClient
 from trimtab.platforms.proxmox.certificate_check import check_tls
 from trimtab.platforms.proxmox.checks import ProxmoxChecks
-from trimtab.platforms.proxmox.tls import proxmox_tls
 from trimtab.platforms.recording.recorder import Recorder
 from trimtab.workflows import doctor as common
 
@@ -151,7 +151,7 @@ class Doctor:
     def _proxmox(self) -> ProxmoxChecks:
         if (own := self.settings.proxmox) is None or self._no_secret:
             raise self._no_secret or InputError("proxmox: is required")
-        self._transport = self._recorders["proxmox"].around(Network(time, proxmox_tls(own)))
+        self._transport = self._recorders["proxmox"].around(Network(time, trusting(own, "proxmox")))
         return ProxmoxChecks(self.settings, own, time, self._transport)
 
     def _kubernetes(self) -> KubernetesChecks:

@@ -5,7 +5,7 @@ import os
 import pwd
 import shlex
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -79,9 +79,9 @@ def exposure(path: Path) -> Observation | None:
     return Observation("warning", reason, tuple(map(shlex.join, commands)))
 
 
-def _values(section: BaseModel) -> Iterator[tuple[str, object]]:
-    for key, value in section:
-        if isinstance(value, BaseModel):
+def _values(section: BaseModel | Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    for key, value in dict(section).items():
+        if isinstance(value, BaseModel | Mapping):
             yield from _values(value)
         else:
             yield key, value

@@ -8,12 +8,11 @@ from typing import Annotated, Self, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from trimtab.config.optimizer import OptimizerPrefixes
-from trimtab.config.values import Name, Namespace, Seconds, Section, Size, as_list, require_url
+from trimtab.config.values import Name, Namespace, Seconds, Section, Size, as_list, host_and_port, require_url
 from trimtab.model.wording import listed
 
 S = TypeVar("S", bound=Section)
 
-HOST_AND_PORT = re.compile(r"([a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?")
 LOGIN_KEYS = tuple(secret + suffix for secret in ("password", "token") for suffix in ("", "_file", "_env"))
 
 
@@ -22,12 +21,6 @@ def _base_url(written: str) -> str:
     if re.search(r"[@?#]", written):  # messages name the address
         raise ValueError("should hold no login, ? or #")
     return written.rstrip("/")
-
-
-def _host(written: str) -> str:
-    if not (match := HOST_AND_PORT.fullmatch(written.lower())) or not 0 < int(match[2] or 1) < 2**16:
-        raise ValueError("should be HOST, HOST:PORT or [IPV6]:PORT, without a scheme, path or wildcard")
-    return match[0]
 
 
 def _one_or_more(value: object) -> object:
@@ -105,7 +98,9 @@ class OptimizerSettings(Section):
 class RequestSettings(Section):
     """What rules may fetch with `requests.get`."""
 
-    hosts: Annotated[tuple[Annotated[Name, AfterValidator(_host)], ...], BeforeValidator(as_list)] = ()
+    hosts: Annotated[
+        tuple[Annotated[Name, AfterValidator(host_and_port)], ...], BeforeValidator(as_list)
+    ] = ()
     timeout: Seconds = 5
     max_size: Size = 2**20  # type: ignore[assignment]
 

@@ -10,6 +10,7 @@ from pydantic import ByteSize, Field, SecretStr, field_validator, model_validato
 
 from trimtab.config.daemon import DaemonSettings, MaintenanceWindow
 from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.config.power import PowerSettings
 from trimtab.config.rules import ONLY_FOR_GUESTS, PoolSettings, Rules, configured_rules
 from trimtab.config.scaling import ScalingSettings
 from trimtab.config.values import (
@@ -256,6 +257,7 @@ class Settings(Section):
     search: SearchSettings = SearchSettings()
     storage: StorageSettings = StorageSettings()
     layers: LayerSettings = LayerSettings()
+    power: PowerSettings = PowerSettings()
     daemon: DaemonSettings = DaemonSettings()
     scaling: ScalingSettings = ScalingSettings()
     state_dir: Path | None = None
@@ -266,7 +268,7 @@ class Settings(Section):
             return self
         levelled = self.balance.resources if self.layers.balance_pods and not self.balance.pressure else ()
         balance = {"resources": tuple(name for name in levelled if name != "disk"), "pressure": None}
-        hosts_only = ("proxmox", "failover", "nodes", "guests", "rules", "storage")
+        hosts_only = ("proxmox", "failover", "nodes", "guests", "rules", "storage", "power")
         update = {key: Settings.model_fields[key].default for key in hosts_only} | {
             "balance": self.balance.model_copy(update=balance),
             "search": self.search.model_copy(update={"drain": (), "relax": ()}),
@@ -301,6 +303,12 @@ class Settings(Section):
             raise ValueError(ONLY_FOR_GUESTS)
         if self.kubernetes and any(rule.name == "etcd" for rule in self.rules):
             raise ValueError("rules: 'etcd' needs another name, as that is the quorum of Kubernetes")
+        return self
+
+    @model_validator(mode="after")
+    def _power_has_hosts(self) -> Self:
+        if self.power.hosts and self.kubernetes and not self.proxmox:
+            raise ValueError("power.hosts: is for the nodes of Proxmox VE only")
         return self
 
     def user_rules(self) -> list[UserRule]:

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 SIZE = re.compile(r"(\d*\.?\d+) *(?:([kmgt])(i?)(b|bit)?|(b))?", re.IGNORECASE)
+HOST_AND_PORT = re.compile(r"([a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?")
 # A smaller number without a unit is far more likely to mean GiB, MiB or KiB than bytes.
 SMALLEST_BARE_SIZE = 16 * 2**20
 
@@ -50,6 +51,12 @@ def require_url(written: str) -> None:
         usable = False
     if not usable or not re.fullmatch(r"[!-~]+", written):
         raise ValueError("should be an http:// or https:// address, in ASCII and without spaces")
+
+
+def host_and_port(written: str) -> str:
+    if not (match := HOST_AND_PORT.fullmatch(written.lower())) or not 0 < int(match[2] or 1) < 2**16:
+        raise ValueError("should be HOST, HOST:PORT or [IPV6]:PORT, without a scheme, path or wildcard")
+    return match[0]
 
 
 def _resources(names: tuple[str, ...]) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Hold
 from trimtab.model.plan import Move
-from trimtab.model.platform import Boot, Progress, RunLimits, Samples
+from trimtab.model.platform import Boot, Progress, RunLimits, Samples, WakeProbe
 from trimtab.model.snapshot import Snapshot, Workload
 
 
@@ -156,6 +156,26 @@ class SwitchesNodes(Protocol):
     def restart(self, node: str) -> None: ...
 
     def shut_down(self, node: str) -> None: ...
+
+
+@runtime_checkable
+class WakesNodes(Protocol):
+    """A platform that can switch on the nodes that the config lists. That needs no quorum."""
+
+    def wake_method(self, node: str) -> str | None:
+        """None if the node has none. Sends no request."""
+
+    def probe(self, node: str) -> WakeProbe:
+        """Changes nothing. Raises if no wake could be sent. Wake-on-LAN needs the node up for this."""
+
+    def has_power(self, node: str) -> bool | None:
+        """False once a shutdown is over. None where nothing tells, as with Wake-on-LAN."""
+
+    def wake(self, node: str) -> None:
+        """Sent is not woken: it is lost on a node that is still shutting down.
+
+        It does nothing to a node that has power, so repeat it until the node is up, after an error too.
+        """
 
 
 @runtime_checkable

@@ -1,8 +1,9 @@
 """What a platform reports besides its snapshot: a move's progress, a node's boot, its bounds and its past."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from trimtab.model.cause import Reason
 
@@ -51,6 +52,19 @@ class Boot:
             return self.id != earlier.id
         # Without a restart, the uptime would be the sum of these two.
         return self.uptime is not None and self.uptime < max(earlier.uptime or 0, self.at - earlier.at)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WakeProbe:
+    """What the means of waking a node says of itself."""
+
+    identity: str  # changes with the method, address, system or MAC, and gives none of them away
+    is_on: bool | None  # a host has power while it boots and while it shuts down, too
+
+    @classmethod
+    def of(cls, method: str, *target: object, is_on: bool | None) -> Self:
+        digest = hashlib.sha256(repr(target).encode()).hexdigest()
+        return cls(identity=f"{method}-{digest[:16]}", is_on=is_on)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -49,7 +49,7 @@ class Fetcher:
         try:
             reply = exchange() if is_watched else within(seconds, exchange)
         except HttpFailure as failure:
-            raise failure.kind(harmless=method == "GET")(_text(failure, name, seconds)) from None
+            raise failure.kind(harmless=method == "GET")(failure_text(failure, name, seconds)) from None
         charset = _charset(reply.headers.get("Content-Type", ""))
         try:
             # An error page is only quoted, and its status must not be lost.
@@ -69,7 +69,7 @@ def _charset(content_type: str) -> str:
     return head.get_content_charset("utf-8")
 
 
-def _text(failure: HttpFailure, name: str, seconds: float) -> str:
+def failure_text(failure: HttpFailure, name: str, seconds: float) -> str:
     match failure.stage:
         case RequestStage.UNREACHABLE | RequestStage.NO_HANDSHAKE:
             return f"cannot reach {name}: {failure}"

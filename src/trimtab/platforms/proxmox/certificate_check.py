@@ -20,8 +20,8 @@ from trimtab.platforms.checks import (
 from trimtab.platforms.http.failure import HttpFailure
 from trimtab.platforms.http.tls import tls_context
 from trimtab.platforms.http.transport import Network
+from trimtab.platforms.http.trust import trusting
 from trimtab.platforms.proxmox.ports import addresses_of
-from trimtab.platforms.proxmox.tls import proxmox_tls
 
 RENEW = ("pvecm updatecerts --force && systemctl restart pveproxy",)
 CA_FILE = "/etc/pve/pve-root-ca.pem"
@@ -49,7 +49,7 @@ def _tls_of(own: ProxmoxSettings, now: float, host: str) -> list[Observation]:
 def _tls_at(own: ProxmoxSettings, now: float, host: str) -> Iterator[Observation]:
     url = f"https://{host}"
     try:
-        shown = certificate_at(Network(None, proxmox_tls(own)), url, own.timeout)
+        shown = certificate_at(Network(None, trusting(own, "proxmox")), url, own.timeout)
     except HttpFailure as failure:
         if not failure.distrust:
             raise

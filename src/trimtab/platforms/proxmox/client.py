@@ -18,11 +18,11 @@ from trimtab.platforms.escape import one_line, path_of
 from trimtab.platforms.http.client import HttpClient, HttpReply
 from trimtab.platforms.http.failure import HttpFailure, RequestStage
 from trimtab.platforms.http.transport import Network, Transport
+from trimtab.platforms.http.trust import distrust_text, trusting
 from trimtab.platforms.proxmox.api_values import Row
 from trimtab.platforms.proxmox.hangs import Endpoint, Hangs, Hung, endpoints_of, node_in
 from trimtab.platforms.proxmox.login import Headers, ProxmoxLogin
 from trimtab.platforms.proxmox.ports import PortFallback, addresses_of
-from trimtab.platforms.proxmox.tls import distrust_text, proxmox_tls
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -83,7 +83,7 @@ class ProxmoxClient:
         self._hangs = Hangs(self.hosts, clock, settings.timeout)
         self._last_date = ("", 0.0)  # a reply's Date header, and when it came
         self._lane = threading.local()  # in a thread of `each`, the host that it prefers
-        tls = proxmox_tls(settings)
+        tls = trusting(settings, "proxmox")
         transport = PortFallback(transport or Network(clock, tls), settings.hosts)
         self._http = HttpClient(transport, clock, MAX_REPLY_BYTES, gzip=True)
 
@@ -263,7 +263,7 @@ class ProxmoxClient:
             response = self._http.send(method, url, headers, body, timeout=timeout, total=6 * timeout)
         except HttpFailure as failure:
             if failure.distrust:
-                raise _Distrusted(distrust_text(failure.distrust)) from None
+                raise _Distrusted(distrust_text(failure.distrust, "proxmox")) from None
             cause = self._quoted(str(failure))
             if failure.kind(harmless=harmless) is Uncertain:
                 error: PlatformError = Uncertain(f"{host} sent no reply to {what}: {cause}")

@@ -7,7 +7,7 @@ from trimtab.config.settings import Settings
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.plan import Move
-from trimtab.model.platform import Boot, Progress, Samples
+from trimtab.model.platform import Boot, Progress, Samples, WakeProbe
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.http.transport import Transport
@@ -24,6 +24,7 @@ from trimtab.platforms.proxmox.reading import ProxmoxReading
 from trimtab.platforms.proxmox.rrd import GuestHistory
 from trimtab.platforms.proxmox.translation import NAME, snapshot_of
 from trimtab.platforms.proxmox.volume_copies import VolumeCopies
+from trimtab.platforms.proxmox.waking import Waker
 
 
 class ProxmoxPlatform:
@@ -42,6 +43,7 @@ class ProxmoxPlatform:
         self._follower = MigrationFollower(self._client, clock, settings.proxmox.timeout)
         self._starter = MigrationStarter(self._client, clock, settings.moves, self._follower)
         self._power = GuestPower(self._client, clock, self._follower, settings.layers.shutdown_timeout)
+        self._waker = Waker(settings.power, self._client, clock)
         self._clock = clock
         self._backups = Backups(self._client)
         self._leases = PoolLeases(self._client)
@@ -103,6 +105,18 @@ class ProxmoxPlatform:
 
     def shut_down(self, node: str) -> None:
         self._client.change("POST", path_of("nodes", node, "status"), {"command": "shutdown"})
+
+    def wake_method(self, node: str) -> str | None:
+        return self._waker.method(node)
+
+    def probe(self, node: str) -> WakeProbe:
+        return self._waker.probe(node)
+
+    def has_power(self, node: str) -> bool | None:
+        return self._waker.has_power(node)
+
+    def wake(self, node: str) -> None:
+        self._waker.wake(node)
 
     def master_node(self) -> str | None:
         status = self._client.row("/cluster/ha/status/manager_status").get("manager_status")

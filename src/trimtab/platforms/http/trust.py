@@ -1,17 +1,34 @@
-"""Which certificates are trusted."""
+"""Which certificates a section of the config trusts: a CA's, the system's, or those that it pins."""
 
 import hashlib
 import ssl
 from collections.abc import Collection
+from pathlib import Path
+from typing import Protocol
 
 from trimtab.config.files import read_bounded
-from trimtab.config.settings import ProxmoxSettings
 from trimtab.model.errors import InputError
 from trimtab.platforms.http.tls import MAX_PEM_BYTES, tls_context
 
 
-def proxmox_tls(settings: ProxmoxSettings) -> ssl.SSLContext:
-    verify, source = settings.verify_tls and not settings.fingerprints, f"proxmox.ca_file: {settings.ca_file}"
+class Trust(Protocol):
+    """The keys that say so."""
+
+    @property
+    def verify_tls(self) -> bool: ...
+
+    @property
+    def ca_file(self) -> Path | None: ...
+
+    @property
+    def fingerprints(self) -> Collection[str]: ...
+
+
+def trusting(settings: Trust, section: str) -> ssl.SSLContext:
+    verify, source = (
+        settings.verify_tls and not settings.fingerprints,
+        f"{section}.ca_file: {settings.ca_file}",
+    )
     authority = read_bounded(settings.ca_file, MAX_PEM_BYTES, source) if verify and settings.ca_file else None
     try:
         context = tls_context(authority, verify=verify)
@@ -22,14 +39,14 @@ def proxmox_tls(settings: ProxmoxSettings) -> ssl.SSLContext:
     return context
 
 
-def distrust_text(error: ssl.SSLCertVerificationError) -> str:
+def distrust_text(error: ssl.SSLCertVerificationError, section: str) -> str:
     if isinstance(error, _WrongFingerprint):
         return (
-            f"its certificate has the fingerprint {error.args[0]}, which proxmox.fingerprints does not list"
+            f"its certificate has the fingerprint {error.args[0]}, which {section}.fingerprints does not list"
         )
     return (
         f"its certificate is not trusted ({error.verify_message}); "
-        "name its CA in proxmox.ca_file, or list it in proxmox.fingerprints"
+        f"name its CA in {section}.ca_file, or list it in {section}.fingerprints"
     )
 
 

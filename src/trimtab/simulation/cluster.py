@@ -79,6 +79,8 @@ class Node:
     stalled: bool = False  # pvestatd has stopped reporting
     votes: int = 1
     clock_ahead: float = 0  # seconds
+    wakeonlan: str | None = None  # as in its config. None is a MAC made from its name, and "" is none
+    hears_wakeonlan: bool = True  # its firmware and network card listen
 
     @property
     def release(self) -> tuple[int, int]:

@@ -39,9 +39,9 @@ class _Hang:
 
 
 def node_in(path: str) -> str | None:
-    """The node that a request is forwarded to. Every host has the graphs of all."""
+    """The node that a request is forwarded to. Any host has the graphs of all, and wakes any."""
     match = re.match(r"/nodes/([^/]+)/", path)
-    return unquote(match[1]) if match and not path.endswith("/rrddata") else None
+    return unquote(match[1]) if match and not path.endswith(("/rrddata", "/wakeonlan")) else None
 
 
 def endpoints_of(path: str, values: Row) -> list[Endpoint]:

@@ -2,10 +2,10 @@
 
 import math
 
-from trimtab.simulation.api.routes import NODE_AUDIT, Call, Route, boolean, one_of, text
+from trimtab.simulation.api.routes import NODE_AUDIT, SYS_AUDIT, Call, Route, boolean, one_of, text
 from trimtab.simulation.api.rows import digest, node_row, visible_storages, within
 from trimtab.simulation.cluster import Node
-from trimtab.simulation.messages import Row
+from trimtab.simulation.messages import ApiError, Row
 
 PACKAGE_VERSIONS = {"8.4": "8.4.21", "9.0": "9.0.11", "9.1": "9.1.6", "9.2": "9.2.11"}
 
@@ -69,6 +69,33 @@ def power(call: Call) -> None:
     call.state.node_power.shut_down(call.node.name, comes_back=call.values["command"] == "reboot")
 
 
+def config(call: Call) -> Row:
+    written = _wakeonlan(call.node)
+    if call.values.get("property"):
+        return {"wakeonlan": written} if written else {}
+    return {"wakeonlan": written, "digest": digest(written)} if written else {}
+
+
+def wake_on_lan(call: Call) -> str:
+    """The host that was asked sends the packet, and never learns whether it was heard."""
+    name = call.values["node"]
+    if name in ("localhost", call.node.name):
+        raise ApiError(f"'{name}' is local node, cannot wake my self!")
+    if (node := call.cluster.nodes.get(name)) is None:
+        raise ApiError(f"no such cluster node '{name}'")
+    parts = (part.removeprefix("mac=") for part in _wakeonlan(node).split(","))
+    if not (mac := next((part for part in parts if "=" not in part), "")):
+        raise ApiError(f"No wake on LAN MAC address defined for '{name}'!")
+    if node.hears_wakeonlan:
+        call.state.node_power.switch_on(name)
+    return mac
+
+
+def _wakeonlan(node: Node) -> str:
+    made_up = "02:" + bytes.fromhex(digest(node.name))[:5].hex(":")
+    return made_up if node.wakeonlan is None else node.wakeonlan
+
+
 def _cpu_info(node: Node) -> Row:
     info = {
         "cpus": node.threads,
@@ -118,6 +145,8 @@ ROUTES = [
         ("Sys.PowerMgmt", "/nodes/{node}"),
         required={"command": one_of("reboot", "shutdown")},
     ),
+    Route("GET", "/nodes/{node}/config", config, SYS_AUDIT, optional={"property": one_of("wakeonlan")}),
+    Route("POST", "/nodes/{node}/wakeonlan", wake_on_lan, ("Sys.PowerMgmt", "/nodes/{node}")),
     Route(
         "GET",
         "/nodes/{node}/storage",

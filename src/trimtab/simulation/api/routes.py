@@ -144,4 +144,4 @@ class Route:
 
     @property
     def is_forwarded(self) -> bool:
-        return self.path.startswith("/nodes/{node}") and not self.path.endswith("/rrddata")
+        return self.path.startswith("/nodes/{node}") and not self.path.endswith(("/rrddata", "/wakeonlan"))

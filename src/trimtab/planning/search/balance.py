@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trimtab.planning.search.annealing import Annealing
-from trimtab.planning.search.arrays import Ints, starts_of
-from trimtab.planning.search.band import Band, is_solution
+from trimtab.planning.search.arrays import Ints
+from trimtab.planning.search.band import Band
 from trimtab.planning.search.duties import Shortfall, shortfall_of
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.exact import is_tiny, solve_exactly
+from trimtab.planning.search.greedy import GreedyPath
 from trimtab.planning.search.lower_bound import Relaxation, relax
 from trimtab.planning.search.problem import Problem
 from trimtab.planning.search.state import Terms
@@ -22,42 +23,7 @@ SWEEPS_PER_MOVE = 120
 LEAST_WEIGHT, FIRST_WEIGHT = 0.3, 1.5  # of the mean price in the relaxation, and of a node's own
 CLOSE_ENOUGH = 1.001  # to the lower bound
 LEAST_PRICE = 0.05
-MOST_TARGETS = 8
 ROUNDING = 1e-3  # of a move: more than the error of the relaxation
-
-
-def largest_first(problem: Problem, start: Ints, allowed: Shortfall) -> Ints | None:
-    """Moves from the fullest node to the emptiest until they are balanced. None if they never are."""
-    if len(problem.width) != 1:
-        return None
-    terms, where, load = Terms(problem, [], allowed), start.copy(), problem.load(start)
-    size, capacity = problem.size[:, 0], problem.capacity[:, 0]
-    compared = np.flatnonzero(capacity > 0)
-    rules = problem.rules
-    free = np.flatnonzero(problem.movable & ~rules.has_active_rule & (start == problem.home) & (size > 0))
-    free = free[np.lexsort((-size[free], start[free]))]
-    starts = starts_of(start[free], len(capacity))
-    while np.ptp(shares := load[compared, 0] / capacity[compared]) > problem.width[0]:
-        source, census = compared[shares.argmax()], rules.census(where) if rules.count else None
-        residents = free[starts[source] : starts[source + 1]]
-        residents = residents[where[residents] == source]
-        # A rule may keep them all off the emptiest node, as that of their zone does.
-        for place in shares.argsort(kind="stable")[: MOST_TARGETS if census else 1]:
-            target, gap = compared[place], shares.max() - shares[place]
-            narrows = problem.arrival_size[residents, 0] < gap * capacity[[source, target]].min()
-            fits = (load[target] + problem.arrival_size[residents] <= problem.limit[target]).all(axis=1)
-            permitted = terms.price(residents, targets := np.full_like(residents, target)) < np.inf
-            if census:
-                position, _, change = rules.changes(census, residents, targets)
-                permitted[position[change > 0]] = False
-            if len(units := residents[narrows & fits & permitted]):
-                break
-        else:
-            return None
-        where[units[0]] = target
-        load[source] -= problem.size[units[0]]
-        load[target] += problem.arrival_size[units[0]]
-    return where if is_solution(problem, where, allowed) else None
 
 
 @dataclass(frozen=True)
@@ -79,7 +45,9 @@ def cheapest_balance(
         relaxation = replace(
             relaxation, lower_bound=each * math.ceil(relaxation.lower_bound / each - ROUNDING)
         )
-        found += [] if (greedy := largest_first(problem, start, allowed)) is None else [greedy]
+        found += (
+            [] if (greedy := GreedyPath(problem, start, allowed).until(problem.width)) is None else [greedy]
+        )
         if found and most_moves is not None and relaxation.lower_bound > each * most_moves:
             return BalanceResult(found[0], relaxation.lower_bound)
     lower_bound = relaxation.lower_bound

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trimtab.planning.search.arrays import Ints
-from trimtab.planning.search.balance import cheapest_balance, largest_first, without_needless_moves
+from trimtab.planning.search.balance import cheapest_balance, without_needless_moves
 from trimtab.planning.search.duties import shortfall_of, shortfall_price
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.exact import is_tiny
+from trimtab.planning.search.greedy import GreedyPath
 from trimtab.planning.search.partial_balance import ease, retarget
 from trimtab.planning.search.problem import Problem
 
@@ -98,9 +99,13 @@ def _within_budget(problem: Problem, dutiful: Ints, wanted: Ints, effort: Effort
     least = np.maximum(problem.spread(wanted), problem.width)
     most = np.maximum(problem.spread(best), least)
     low, high, tried = least.min(initial=0), most.max(initial=0), 0.0
+    # With even costs a search takes far longer than this path, and seldom saves more than a move.
+    is_greedy = thrifty.even_cost and not is_tiny(thrifty)
+    greedy = GreedyPath(thrifty, best, shortfall_of(thrifty, best)) if is_greedy else None
     for _ in range(PROBES + 1):
         width = np.clip(tried, least, most)
-        found = _probe(replace(thrifty, width=width), best, effort)
+        if not greedy or (found := greedy.until(width)) is None:
+            found = cheapest_balance(replace(thrifty, width=width), best, effort, PROBE_THOROUGHNESS).where
         if found is not None and _affordable(problem, found):
             if not tried:
                 return found
@@ -112,15 +117,6 @@ def _within_budget(problem: Problem, dutiful: Ints, wanted: Ints, effort: Effort
             break
         tried = (low + high) / 2
     return best if (best != problem.home).any() else wanted
-
-
-def _probe(problem: Problem, start: Ints, effort: Effort) -> Ints | None:
-    """With even costs a search takes far longer than this, and seldom saves more than a move."""
-    if problem.even_cost and not is_tiny(problem):
-        found = largest_first(problem, start, shortfall_of(problem, start))
-        if found is not None:
-            return found
-    return cheapest_balance(problem, start, effort, PROBE_THOROUGHNESS).where
 
 
 def _in_budget_shares(problem: Problem) -> Problem:

@@ -107,7 +107,7 @@ def test_undrain_would_find_all_that_the_drain_did(cluster):
     with cluster.locked():
         journal = cluster.journal
         assert (journal.drains()["a"], journal.within("a").drains()) == ("cluster", {"gpu": "cluster"})
-        assert [move.workload for move in journal.shut_down_on("a")] == ["100"]
+        assert [(move.source, move.workload) for move in journal.shutdowns()] == [("a", "100")]
         assert {"103", "105"} <= set(journal.taken_off("a"))
 
 

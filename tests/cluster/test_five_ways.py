@@ -145,8 +145,8 @@ def by_shutdown(snapshot, goal, going, _):
     ]
     hosts = replace(cluster("x y", *guests), quorums=())
     both = with_inner(hosts, snapshot)
-    plan = make_plan(both, Goal(drain=("x",)), shut_down=True)
-    if plan.shutdowns != going:
+    plan = make_plan(both, Goal(drain=("x",)), shut_down="nodes")
+    if tuple(sorted(plan.shutdowns or ())) != going:
         return None
     drained = with_inner(hosts, snapshot.with_placement(plan.inner.destinations))
     spared = (why_keep_running(drained, key, ["x"], going[:index]) for index, key in enumerate(going))

@@ -71,7 +71,7 @@ class World:
     def undrain(self):
         return self.command().undrain("a")
 
-    def roll(self, *groups, named=(), command=lambda: None):
+    def roll(self, *groups, named=(), command=lambda: None, resume=False):
         """Returns the verdict, and the nodes for which the command ran."""
         fake = FakeCommand(self.clock, lambda _: command())
         roll_options = RollOptions(
@@ -79,6 +79,7 @@ class World:
         )
         record = RollState(command="", began_at=0, groups=tuple(map(tuple, groups)))
         store = RollStore(self.settings.state_dir / "roll.json", write_atomically)
+        record = (resume and store.load()) or record
         return carry_out(self.command(), store, record, roll_options).verdict, fake.calls
 
     @property

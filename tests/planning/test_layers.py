@@ -14,12 +14,12 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.planning import Layer, Motive, Shutdown
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.plan import Move, Plan
-from trimtab.model.snapshot import Machine, Node, Snapshot, Workload
+from trimtab.model.snapshot import Machine, Node, Rule, Snapshot, Workload
 from trimtab.planning.layers.join import match, with_inner, without_inner
 from trimtab.planning.layers.losses import losses, relief_by_node
 from trimtab.planning.layers.plan import inner_after
-from trimtab.planning.roll.plan import plan_roll
-from trimtab.planning.roll.shutdowns import as_overhead
+from trimtab.planning.request import PlanRequest
+from trimtab.planning.roll.shutdowns import BoundGuests
 from trimtab.text.json import to_json
 
 REPAIR = Goal(balance=())
@@ -177,15 +177,15 @@ def test_without_the_inner_cluster_only_a_drain_moves_guests():
     [
         (
             ("cp1", "gpu"),
-            {"shut_down": True, "own_guest": None},
+            {"shut_down": "nodes", "own_guest": None},
             True,
-            ("cp1", "gpu"),
+            ("gpu", "cp1"),
             Shutdown.WILL_SHUT_DOWN,
         ),
-        (("cp1", "cp2", "gpu"), {"shut_down": True, "own_guest": None}, True, None, Gate.QUORUM),
-        (("cp1", "gpu"), {"shut_down": True, "own_guest": "GPU"}, True, ("cp1",), Shutdown.RUNS_TRIMTAB),
-        (("cp1", "gpu"), {"shut_down": False, "own_guest": None}, True, None, Shutdown.SHUTDOWN_NOT_ASKED),
-        (("cp1", "gpu"), {"shut_down": True, "own_guest": None}, False, None, Shutdown.NODE_NOT_DRAINABLE),
+        (("cp1", "cp2", "gpu"), {"shut_down": "nodes", "own_guest": None}, True, None, Gate.QUORUM),
+        (("cp1", "gpu"), {"shut_down": "nodes", "own_guest": "GPU"}, True, None, Shutdown.RUNS_TRIMTAB),
+        (("cp1", "gpu"), {"shut_down": "none", "own_guest": None}, True, None, Shutdown.SHUTDOWN_NOT_ASKED),
+        (("cp1", "gpu"), {"shut_down": "nodes", "own_guest": None}, False, None, Shutdown.NODE_NOT_DRAINABLE),
     ],
 )
 def test_only_what_is_safe_is_shut_down(tied, options, movable, down, kind):
@@ -209,9 +209,27 @@ def test_only_what_is_safe_is_shut_down(tied, options, movable, down, kind):
 )
 def test_a_roll_knows_beforehand_what_it_can_shut_down(tied, pod_moves, kind):
     snapshot = both([tied, guest("free", "b")], pods("ml", tied.name, movable=pod_moves))
-    rest, down = as_overhead(snapshot, Goal(), "abc", "own")
-    blocked = plan_roll(rest, Goal(), "abc").blocked
-    assert (down, [has(entry.reason, kind) for entry in blocked]) == (([], [True]) if kind else ([tied], []))
+    roll = BoundGuests.on(snapshot, PlanRequest(Goal(), shut_down="nodes", own_guest="own"), "abc").plan_roll(
+        "abc"
+    )
+    blocked = [has(entry.reason, kind) for entry in roll.blocked]
+    assert (roll.shutdowns, blocked) == ((None, [True]) if kind else ((tied.id,), []))
+
+
+def test_a_roll_keeps_the_hosts_of_an_anti_affinity_rule_in_different_groups():
+    hosts = tuple(Node(name=name, capacity={"memory": 100}) for name in "abcde")
+    pair = Rule(name="pair", kind="apart", workloads=("1", "2"))
+    guests = (guest("1", movable=False), guest("2", "b", movable=False))
+    snapshot = Snapshot(platform="proxmox", nodes=hosts, workloads=guests, rules=(pair,))
+
+    def groups(*relax):
+        return (
+            BoundGuests.on(snapshot, PlanRequest(Goal(relax=relax), shut_down="all"), "ab")
+            .plan_roll("ab", 2)
+            .groups
+        )
+
+    assert (len(groups()), len(groups("pair"))) == (2, 1)
 
 
 def test_a_spent_budget_strands_no_node():
@@ -242,6 +260,6 @@ def test_both_layers_survive_being_saved_and_a_saved_plan_stops_no_guest():
 @pytest.mark.parametrize(("relax", "down"), [((), None), (("quorum",), None), (("etcd",), ("cp",))])
 def test_the_inner_quorum_is_relaxed_only_by_its_own_name(relax, down):
     snapshot = both([guest("cp", movable=False), guest("free", "b")])
-    plan = make_plan(snapshot, replace(REPAIR, drain=("a",), relax=relax), shut_down=True)
+    plan = make_plan(snapshot, replace(REPAIR, drain=("a",), relax=relax), shut_down="nodes")
     assert plan.shutdowns == down
     assert remedies(plan.inner.refusals) == ([] if down else [("search.relax", "etcd")])

@@ -67,16 +67,17 @@ def test_why_a_drain_leaves_a_guest(guests):
     assert left_by_a_drain(guests) == {
         "100": (
             "It is on a, which is in maintenance. No plan can solve this. Its usb0 passes through a device "
-            "of its node."
+            "of its node. To have a drain or a roll shut it down meanwhile, pass --shut-down."
         ),
         "101": (
             "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is "
             "available. Only a has storage fast. moves.storage_map can name the storages that stand in for "
-            "it on other nodes."
+            "it on other nodes. To have a drain or a roll shut it down meanwhile, pass --shut-down."
         ),
         "102": (
             "It is on a, which is in maintenance. No plan can solve this. Its ide2 holds the local image "
-            "local:iso/debian.iso. Eject the image."
+            "local:iso/debian.iso. Eject the image. To have a drain or a roll shut it down meanwhile, "
+            "pass --shut-down."
         ),
         "103": (
             "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is "

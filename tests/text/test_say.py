@@ -29,7 +29,7 @@ def test_a_cause_ends_with_the_next_step():
         (Remedy("search.relax", "db"), "pass --relax db", "add db to search.relax"),
         (Remedy("balance.tolerance", 13), "pass --tolerance 13", "set balance.tolerance: 13"),
         (Remedy("search.max_cost"), "raise --max-cost", "raise search.max_cost"),
-        (Remedy("layers.shut_down", True), "pass --shut-down", "set layers.shut_down: true"),
+        (Remedy("guests.shut_down", True), "pass --shut-down", "set guests.shut_down: true"),
         (Remedy("moves.ceiling", 1500), "set moves.ceiling: 1500", "set moves.ceiling: 1500"),
     ],
 )

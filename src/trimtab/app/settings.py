@@ -140,8 +140,8 @@ def with_flags(loaded: Settings, overrides: Sequence[Override], storage: bool) -
     for override in overrides:
         if not loaded.kubernetes and override.key.startswith("kubernetes."):
             raise InputError(f"{override.flag} is for a live Kubernetes cluster only")
-    if not (loaded.kubernetes and loaded.proxmox) and any(one.key == "layers.shut_down" for one in overrides):
-        raise InputError("--shut-down is for the guests of Kubernetes nodes, so the config must name both")
+    if loaded.kubernetes and not loaded.proxmox and any(one.key == "guests.shut_down" for one in overrides):
+        raise InputError("--shut-down is for the guests of Proxmox VE")
     if storage and loaded.kubernetes and not loaded.proxmox:
         raise InputError("--storage is for Proxmox VE only")
     if storage:

@@ -141,7 +141,7 @@ FAILOVER = SettingFlag(
 )
 SURGE = SettingFlag("--surge", "kubernetes.surge", "", "Start the replacement of a single replica first.")
 SHUT_DOWN = SettingFlag(
-    "--shut-down", "layers.shut_down", "", "Shut down Kubernetes nodes that cannot migrate, until undrain."
+    "--shut-down", "guests.shut_down", "", "Shut down guests that cannot migrate, until their node is back."
 )
 PLANNING = (
     *MEASURING,

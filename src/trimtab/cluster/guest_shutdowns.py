@@ -3,7 +3,7 @@
 Each step is in the journal before it is requested, and is undone from the journal alone.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 
 from trimtab.cluster.cluster import Cluster
@@ -12,15 +12,24 @@ from trimtab.execution.in_flight import InFlight
 from trimtab.execution.journal import Journal
 from trimtab.execution.report import Outcome
 from trimtab.model.cause import Cause
-from trimtab.model.errors import PlatformError
-from trimtab.model.kinds.run import HostDrainStep
+from trimtab.model.errors import PlatformError, PutOff
+from trimtab.model.kinds.run import HostDrainStep, RunNotice
 from trimtab.model.plan import Action, Move, Plan
-from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.snapshot import Snapshot, Startup, Workload
 from trimtab.planning.layers.losses import guests_by_node, nodes_up
+from trimtab.planning.layers.shutdowns import in_start_order
 
 START_SECONDS = 60  # estimated
 LISTS_LAG = 60  # at most
 LONGEST_PAUSE = 20  # between polls, each of which reads both layers
+
+
+def guests_down(journal: Journal, snapshot: Snapshot) -> Iterator[tuple[str, Workload]]:
+    """Those that we may have shut down, and have not started since, each with the host that was drained."""
+    for move in journal.shutdowns():
+        guest = snapshot.workload_by_id.get(move.workload)
+        if guest and guest.name == move.name:  # an id may have a new owner
+            yield move.source, guest
 
 
 class HostShutdowns:
@@ -34,13 +43,7 @@ class HostShutdowns:
         return [node for node, state in self.drains.drains().items() if state != "ended"]
 
     def guests_down(self, snapshot: Snapshot) -> list[Workload]:
-        """Those that we may have shut down, and have not started since. An id may have a new owner."""
-        known = snapshot.workload_by_id
-        return [
-            known[move.workload]
-            for move in self._context.journal.shut_down_on(self._host)
-            if move.workload in known and known[move.workload].name == move.name
-        ]
+        return [guest for host, guest in guests_down(self._context.journal, snapshot) if host == self._host]
 
     def shut_down(self, guest: Workload) -> Outcome:
         """Also waits for the cluster's lists to show it, as the next decision goes by them."""
@@ -49,8 +52,20 @@ class HostShutdowns:
             self._await(_still_running, [guest.id], LISTS_LAG)
         return outcome
 
-    def start(self, guest: Workload) -> Outcome:
-        return self._switch(guest, "start")
+    def start(self, guests: Collection[Workload]) -> list[Outcome]:
+        """In their start order and with its delays. One that fails does not keep the others down."""
+        outcomes, waiting = [], in_start_order(guests)
+        while waiting:
+            guest = waiting.pop(0)
+            outcomes.append(self._switch(guest, "start"))
+            if outcomes[-1].state == "arrived" and not all(one.running for one in waiting):
+                for _ in self._context.poll((guest.startup or Startup()).up or 0):
+                    pass
+        # The next plan must not take them for stopped guests, which need no room and no shutdown.
+        self._await(
+            _still_stopped, [one.move.workload for one in outcomes if one.state == "arrived"], LISTS_LAG
+        )
+        return outcomes
 
     def not_back(self, guests: Collection[str], seconds: float) -> list[str]:
         """Waits for the nodes of these guests to be ready, and returns the guests of those that are not."""
@@ -68,6 +83,7 @@ class HostShutdowns:
 
     def _switch(self, guest: Workload, action: Action) -> Outcome:
         context, starts = self._context, action == "start"
+        grace = max(context.settings.layers.shutdown_timeout, (guest.startup or Startup()).down or 0)
         move = Move(
             workload=guest.id,
             name=guest.name,
@@ -78,13 +94,20 @@ class HostShutdowns:
                 node=self._host,
             ),
             purpose="return" if starts else "drain",
-            cost=START_SECONDS if starts else context.settings.layers.shutdown_timeout,
+            cost=START_SECONDS if starts else grace,
             downtime=not starts,
             action=action,
         )
         in_flight = InFlight(context)
-        context.lock.confirm()
-        in_flight.launch(move, None)
+        for _ in (poll := context.poll(context.settings.moves.timeout, longest=LONGEST_PAUSE)):
+            context.lock.confirm()
+            try:
+                in_flight.launch(move, None)
+                break
+            except PutOff as answer:
+                poll.notice(Cause(RunNotice.WAITING, why := answer.reason))
+        else:
+            return in_flight.report(Outcome(move=move, state="refused", detail=why))
         Executor(context, in_flight, context.platform.observe, Plan(waves=()), None).run()
         return in_flight.outcomes()[-1]
 
@@ -93,9 +116,13 @@ def _still_running(snapshot: Snapshot, guests: list[str]) -> list[str]:
     return [one.id for one in snapshot.workloads if one.id in guests and one.running]
 
 
+def _still_stopped(snapshot: Snapshot, guests: list[str]) -> list[str]:
+    return [one.id for one in snapshot.workloads if one.id in guests and not one.running]
+
+
 def _unready(snapshot: Snapshot, guests: list[str]) -> list[str]:
     if snapshot.inner is None:
         return guests
     up = nodes_up(snapshot, snapshot.inner)
-    back = {guest.id for node, guest in guests_by_node(snapshot, snapshot.inner).items() if node in up}
-    return [key for key in guests if key not in back]
+    late = {guest.id for node, guest in guests_by_node(snapshot, snapshot.inner).items() if node not in up}
+    return [key for key in guests if key in late]

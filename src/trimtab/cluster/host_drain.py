@@ -1,4 +1,4 @@
-"""Drains a host whose guests are nodes of the inner cluster, and undoes that: guests first, then pods."""
+"""What the drain of a host does about the guests that cannot leave, and how that is undone."""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -7,14 +7,15 @@ from functools import partial
 from typing import TypeVar
 
 from trimtab.cluster.cluster import Cluster
-from trimtab.cluster.guest_shutdowns import HostShutdowns
+from trimtab.cluster.guest_shutdowns import HostShutdowns, guests_down
+from trimtab.execution.backup_waits import POLL_SECONDS
 from trimtab.execution.errors import reason_of
 from trimtab.execution.report import Outcome, Report
 from trimtab.execution.summary import drained_nodes, staying
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, TrimtabError
 from trimtab.model.kinds.removal import means_not_empty
-from trimtab.model.kinds.run import HostDrainStep, RunEnd
+from trimtab.model.kinds.run import HostDrainStep, RunEnd, RunNotice
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.layers.losses import guests_by_node
@@ -27,65 +28,80 @@ T = TypeVar("T")
 class HostDrain:
     """What the drain of a host does beyond moving its guests: it drains and shuts down those that stay."""
 
-    def __init__(self, hosts: Cluster, inner: Cluster) -> None:
+    def __init__(self, hosts: Cluster, inner: Cluster | None) -> None:
         self._hosts, self._inner = hosts, inner
 
     def finish(self, plan: Plan, report: Report) -> Report:
         """`report` is that of the guests' moves."""
         if any(not means_not_empty(cause) for cause in report.causes or ()):
-            return report  # nothing inside is disturbed for a host that may not go
-        inner = plan.inner
-        inside = inner and self._inner.attempt(inner, partial(self._drain_inside, plan, inner))
+            return report  # no guest is disturbed for a host that may not go
+        cluster, pods, inside = self._inner, plan.inner, None
+        if cluster and pods:
+            inside = cluster.attempt(pods, partial(self._drain_inside, cluster, plan, pods))
         outcomes: list[Outcome] = []
+        kept: list[Reason] = []
         try:
-            if inside and inside.ok and (kept := self._shut_down(plan, outcomes)):
-                inside = inside.adding(Cause.all(*kept, most=4), ok=False)
-            down = self.guests_down(self._hosts.observe_alone(), plan)
+            if not inside or inside.ok:
+                kept = self._shut_down(plan, outcomes)
+            snapshot = self._hosts.observe_alone()
+            down = self.guests_off(snapshot, drained_nodes(snapshot, plan.goal))
+            off = {
+                one.id for one in snapshot.workloads if one.id in (plan.shutdowns or ()) and not one.running
+            }
         except TrimtabError as error:
-            report, down = report.adding(Cause(RunEnd.STOPPED_BY_ERROR, reason_of(error)), ok=False), []
-        report = _excuse_shutdowns(report, {guest.id for guest in down})
-        report = report.with_inner(self._inner.platform.name, inside) if inside else report
-        return _with_shutdowns(report, outcomes, down)
+            report, down, off = (
+                report.adding(Cause(RunEnd.STOPPED_BY_ERROR, reason_of(error)), ok=False),
+                [],
+                set(),
+            )
+        report = _excuse_shutdowns(report, off | {guest.id for guest in down})
+        report = report.with_inner(cluster.platform.name, inside) if cluster and inside else report
+        return _with_shutdowns(report.adding(Cause.all(*kept, most=4), ok=not kept), outcomes, down)
 
-    def guests_down(self, snapshot: Snapshot, plan: Plan) -> list[Workload]:
-        """The guests that a drain of the plan's hosts has shut down."""
-        stranded = (HostShutdowns(self._hosts, host) for host in drained_nodes(snapshot, plan.goal))
-        return [guest for one in stranded for guest in one.guests_down(snapshot) if not guest.running]
+    def guests_off(self, snapshot: Snapshot, hosts: Collection[str]) -> list[Workload]:
+        """The guests that a drain of these hosts has shut down."""
+        down = guests_down(self._hosts.journal, snapshot)
+        return [guest for host, guest in down if host in hosts and not guest.running]
 
     def has_more_to_undo(self, host: str) -> bool:
         shutdowns = HostShutdowns(self._hosts, host)
-        return bool(shutdowns.nodes_drained() or shutdowns.guests_down(self._hosts.observe_alone()))
+        return bool(shutdowns.nodes_drained() or self._to_start(shutdowns))
 
     def undo(self, host: str, end: Callable[[str], T]) -> tuple[T, list[Reason], list[Reason]]:
         """Also what was done, and what went wrong. Guests start first: the inner cluster may need them."""
         stranded = HostShutdowns(self._hosts, host)
         done, troubles = self._start_again(stranded)
         ended = end(host)
+        if not (inner := self._inner):
+            return ended, done, troubles
         for name in stranded.nodes_drained():
             try:
                 with suppress(InputError):  # it has left the cluster
-                    done.append(self._inner.undrain(name).verdict)
+                    done.append(inner.undrain(name).verdict)
                 stranded.drains.mark_drain(name, "ended")
             except TrimtabError as error:
                 troubles.append(Cause(HostDrainStep.STILL_DRAINED, reason_of(error), node=name))
         return ended, done, troubles
 
+    def _to_start(self, stranded: HostShutdowns) -> list[Workload]:
+        return stranded.guests_down(self._hosts.observe_alone()) if self._hosts.journal.shutdowns() else []
+
     def _start_again(self, stranded: HostShutdowns) -> tuple[list[Reason], list[Reason]]:
-        if not (guests := stranded.guests_down(self._hosts.observe_alone())):
+        if not (guests := self._to_start(stranded)):
             return [], []
         with self._hosts.leased():
-            ends = [(guest, stranded.start(guest)) for guest in guests]
-        started = {guest.id: guest.named for guest, end in ends if end.state == "arrived"}
-        troubles: list[Reason] = [end.cause for guest, end in ends if guest.id not in started]
+            ends = {end.move.workload: end for end in stranded.start(guests)}
+        started = {guest.id: guest.named for guest in guests if ends[guest.id].state == "arrived"}
+        troubles: list[Reason] = [end.cause for key, end in ends.items() if key not in started]
         kubernetes = self._hosts.settings.kubernetes
-        late = stranded.not_back(started, kubernetes.moving.ready_timeout if kubernetes else 0)
+        late = stranded.not_back(started, kubernetes.moving.ready_timeout) if kubernetes else []
         troubles += [Cause(HostDrainStep.NOT_READY_YET, workload=started[key]) for key in late]
         return [Cause(HostDrainStep.RUNNING_AGAIN, workloads=started.values())] if started else [], troubles
 
-    def _drain_inside(self, plan: Plan, inner: Plan) -> Report:
-        if refusal := self._inner.why_not_begin(inner):
+    def _drain_inside(self, cluster: Cluster, plan: Plan, inner: Plan) -> Report:
+        if refusal := cluster.why_not_begin(inner):
             return refusal
-        snapshot, alone = self._hosts.observe(), self._inner.observe_alone()
+        snapshot, alone = self._hosts.observe(), cluster.observe_alone()
         guests, hosts = guests_by_node(snapshot, snapshot.inner or alone), drained_nodes(snapshot, plan.goal)
         if snapshot.inner_unread:
             return Report.not_begun(inner, Cause(HostDrainStep.INNER_UNREADABLE, snapshot.inner_unread))
@@ -94,34 +110,53 @@ class HostDrain:
         theirs |= {
             node.name
             for node in alone.nodes
-            if node.state == "offline" and self._inner.journal.drains().get(node.name, "ended") != "ended"
+            if node.state == "offline" and cluster.journal.drains().get(node.name, "ended") != "ended"
         }
         for name in inner.goal.drain:
             if name in guests and guests[name].node in hosts and name not in theirs:
                 HostShutdowns(self._hosts, guests[name].node).drains.begin_drain(name)
-        return self._inner.drain(inner)
+        return cluster.drain(inner)
 
     def _shut_down(self, plan: Plan, outcomes: list[Outcome]) -> list[Reason]:
         """One at a time, each on a fresh snapshot. Returns why any was spared."""
-        if not self._hosts.settings.layers.shut_down:
+        settings, stop = self._hosts.settings, self._hosts.context.stop
+        if not (settings.guests.shut_down or settings.layers.shut_down):
             return []
+        gone: list[Workload] = []
         kept = _why_spared(self._hosts.observe(), plan) if plan.undrained and not plan.shutdowns else []
         for key in plan.shutdowns or ():
-            snapshot, stop = self._hosts.observe(), self._hosts.context.stop
+            snapshot = self._after_backups(plan)
             guest = snapshot.workload_by_id.get(key)
             if guest is None or not guest.running:
                 continue
-            hosts, down = drained_nodes(snapshot, plan.goal), [one.move.workload for one in outcomes]
+            hosts, down = drained_nodes(snapshot, plan.goal), [one.id for one in gone]
             why = _why_in_vain(snapshot, plan) or why_keep_running(
                 snapshot, key, hosts, down, plan.goal.relax
             )
             if why := stop.reason if stop.requested else why:
                 kept.append(Cause(HostDrainStep.KEEPS_RUNNING, why, workload=guest.named))
-                continue
+                break
             outcomes.append(HostShutdowns(self._hosts, guest.node).shut_down(guest))
             if outcomes[-1].state != "arrived":
                 break  # it may yet go down, and the next might then cost the quorum
+            gone.append(replace(guest, running=False))
+        else:
+            return kept
+        # The host cannot go, so those that are down already would be so for nothing.
+        for host in dict.fromkeys(guest.node for guest in gone):
+            outcomes += HostShutdowns(self._hosts, host).start([one for one in gone if one.node == host])
         return kept
+
+    def _after_backups(self, plan: Plan) -> Snapshot:
+        """No guest goes down to wait for the backup of another."""
+        timeout = self._hosts.settings.moves.timeout
+        for _ in (poll := self._hosts.context.poll(timeout, longest=POLL_SECONDS)):
+            snapshot = self._hosts.observe()
+            guests = (one for one in snapshot.workloads if one.id in (plan.shutdowns or ()))
+            if not (backup := next((one.backup for one in guests if one.busy and one.backup), None)):
+                break
+            poll.notice(Cause(RunNotice.WAITING, backup.reason))
+        return snapshot
 
 
 def _excuse_shutdowns(hosts: Report, down: Collection[str]) -> Report:

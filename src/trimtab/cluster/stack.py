@@ -1,13 +1,13 @@
 """The clusters that one config names, acted on as one: hosts first, then what runs in their guests."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Self, TypeVar
 
 from trimtab.cluster.cluster import Cluster, requested_goal, require_moves_enabled
-from trimtab.cluster.guest_shutdowns import HostShutdowns
+from trimtab.cluster.guest_shutdowns import guests_down
 from trimtab.cluster.host_drain import HostDrain
 from trimtab.config.settings import Settings
 from trimtab.execution.context import ClusterLock
@@ -17,7 +17,7 @@ from trimtab.execution.planning import propose
 from trimtab.execution.platform import HasInner, NamesHosts, Platform
 from trimtab.execution.report import Proposal, Report, Undrained
 from trimtab.execution.stop import Stop
-from trimtab.model.cause import Cause, Reason
+from trimtab.model.cause import Cause, Named, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal, Hold
@@ -46,7 +46,7 @@ def is_inside_only(plan: Plan) -> bool:
 class Stack:
     """A cluster, with the cluster inside its guests and the one of its storages where there are such.
 
-    With one layer, each method is that of `outer`. Disks are planned apart: `storage` is only held here.
+    Disks are planned apart: `storage` is only held here.
     """
 
     def __init__(self, outer: Cluster, inner: Cluster | None = None, storage: Cluster | None = None) -> None:
@@ -57,6 +57,8 @@ class Stack:
         if inner:
             outer.join_with(partial(self._join_inner, inner))
             inner.join_with(self._join_hosts)
+        else:
+            outer.join_with(lambda hosts, is_last_check: self._hold_guests_down(hosts))
 
     @classmethod
     def open(
@@ -100,7 +102,7 @@ class Stack:
         self, snapshot: Snapshot, goal: Goal, objective: Objective | None = None, *, outer_only: bool = False
     ) -> Plan:
         """With `outer_only` only guests move. What is cheaper to repair inside is left for a plan there."""
-        if not self.inner or objective:
+        if objective:
             return propose(self.outer.context, snapshot, goal, objective)
         return propose(self.outer.context, snapshot, goal, layers="outer" if outer_only else "both")
 
@@ -163,9 +165,9 @@ class Stack:
             return report.with_inner(inner.platform.name, inside)
 
     def drain(self, plan: Plan, *, replan: bool = True) -> Report:
-        if not self.inner:
+        if not (self.inner or plan.shutdowns):
             return self.outer.drain(plan, replan=replan)
-        if plan.inner and is_inside_only(plan):
+        if self.inner and plan.inner and is_inside_only(plan):
             return self.inner.drain(plan.inner, replan=replan)
         require_moves_enabled(self.settings)
         with self.outer.leased():
@@ -178,16 +180,18 @@ class Stack:
         return self.outer.drained(nodes) or (self.inner.drained(nodes) if self.inner else [])
 
     def find_drained(self, written: str) -> tuple[str, bool]:
-        if not self.inner or self._is_inner_node(self.inner, written):
-            return self.innermost.find_drained(written)
+        if self.inner and self._is_inner_node(self.inner, written):
+            return self.inner.find_drained(written)
         host, in_service = self.outer.find_drained(written)
         return host, in_service and not HostDrain(self.outer, self.inner).has_more_to_undo(host)
 
     def undrain(self, node: str) -> Undrained:
-        if not self.inner or self._is_inner_node(self.inner, node):
-            return self.innermost.undrain(node)
+        if self.inner and self._is_inner_node(self.inner, node):
+            return self.inner.undrain(node)
         require_moves_enabled(self.settings)
-        ended, done, troubles = self._undo(self.inner, self.outer.find_drained(node)[0], self.outer.undrain)
+        if not (self.inner or self.outer.journal.shutdowns()):
+            return self.outer.undrain(node)
+        ended, done, troubles = self._undo(self.outer.find_drained(node)[0], self.outer.undrain)
         return replace(
             ended,
             verdict=Cause.all(*troubles, ended.verdict, *done),
@@ -195,10 +199,13 @@ class Stack:
         )
 
     def lift(self, node: str) -> None:
-        if not self.inner:
-            self.outer.lift(node)
-        elif troubles := self._undo(self.inner, node, self.outer.lift)[2]:
+        if troubles := self._undo(node, self.outer.lift)[2]:
             raise NotUndone(Cause.all(*troubles))
+
+    def still_shut_down(self) -> list[Cause]:
+        """For one who stops or gives up: the guests that wait for an undrain. It needs no cluster."""
+        moves = self.outer.journal.shutdowns()
+        return _still_shut_down((move.source, Named(move.workload, move.name)) for move in moves)
 
     def label_nodes(self) -> Cause | None:
         """If the settings ask for it. Returns a warning if the labels may be out of date."""
@@ -217,11 +224,9 @@ class Stack:
         warning = self.label_nodes()
         return replace(report, warnings=(*report.warnings, warning)) if warning else report
 
-    def _undo(
-        self, inner: Cluster, host: str, end: Callable[[str], T]
-    ) -> tuple[T, list[Reason], list[Reason]]:
+    def _undo(self, host: str, end: Callable[[str], T]) -> tuple[T, list[Reason], list[Reason]]:
         with self.outer.locked():
-            undone = HostDrain(self.outer, inner).undo(host, end)
+            undone = HostDrain(self.outer, self.inner).undo(host, end)
             if warning := self.label_nodes():
                 self.outer.context.notice(warning)
         return undone
@@ -250,10 +255,22 @@ class Stack:
 
     def _hold_guests_down(self, hosts: Snapshot) -> Snapshot:
         """Stopped, such a guest could move, but no room would be kept for its start."""
-        closed = (HostShutdowns(self.outer, host.name) for host in hosts.nodes if host.state == "maintenance")
-        down = {guest.id for one in closed for guest in one.guests_down(hosts) if not guest.running}
-        holds = tuple(Hold(workload=key, reason=Cause(HostDrainStep.HELD_WHILE_SHUT_DOWN)) for key in down)
-        return replace(apply_goal(hosts, Goal(holds=holds)), shut_down=tuple(sorted(down)) or None)
+        down = [(host, one) for host, one in guests_down(self.outer.journal, hosts) if not one.running]
+        if not down:
+            return hosts
+        keys = tuple(sorted(guest.id for _, guest in down))
+        holds = tuple(Hold(workload=key, reason=Cause(HostDrainStep.HELD_WHILE_SHUT_DOWN)) for key in keys)
+        closed = {host.name for host in hosts.nodes if host.may_go_down}
+        forgotten = _still_shut_down((host, guest.named) for host, guest in down if host not in closed)
+        hosts = replace(hosts, shut_down=keys, warnings=(*forgotten, *hosts.warnings))
+        return replace(hosts, workloads=apply_goal(hosts, Goal(holds=holds)).workloads)
+
+
+def _still_shut_down(guests: Iterable[tuple[str, Named]]) -> list[Cause]:
+    by_host: dict[str, list[Named]] = {}
+    for host, guest in guests:
+        by_host.setdefault(host, []).append(guest)
+    return [Cause(HostDrainStep.STILL_SHUT_DOWN, node=host, workloads=down) for host, down in by_host.items()]
 
 
 def _of_hosts(plan: Plan) -> Plan:

@@ -46,7 +46,7 @@ class LayerSettings(Section):
 
     balance_pods: bool = True
     label_nodes: bool = False
-    shut_down: bool = False  # in a drain, the guests of nodes that cannot migrate
+    shut_down: bool = False  # as guests.shut_down, but only for the guests of Kubernetes nodes
     shutdown_timeout: Count = 300  # whole seconds
 
 
@@ -189,6 +189,7 @@ class GuestSettings(Section):
 
     ignore: Names = ()  # selectors, as in a rule
     own: Name | None = None  # VMID or name of the guest that trimtab runs in
+    shut_down: bool = False  # in a drain or a roll, those that cannot migrate
     move_vms: Literal["always", "drain", "disks", "never"] = "always"
     move_containers: Literal["always", "drain", "disks", "never"] = "drain"
     pools: Mapping[str, PoolSettings] = {}

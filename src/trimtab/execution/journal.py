@@ -273,16 +273,15 @@ class Journal:
         )
         return [row["workload"] for row in rows]
 
-    def shut_down_on(self, node: str) -> list[Move]:
-        """The shutdowns there that may have taken effect, and that no start has undone."""
+    def shutdowns(self) -> list[Move]:
+        """Those that may have taken effect, and that no start has undone."""
         rows = self._read(
             """SELECT * FROM moves AS down
-               WHERE cluster = :cluster AND source = :node AND action = 'shut-down'
+               WHERE cluster = :cluster AND action = 'shut-down'
                  AND state IN ('running', 'arrived', 'failed')
                  AND NOT EXISTS (SELECT * FROM moves WHERE cluster = :cluster AND workload = down.workload
                                    AND id > down.id AND action = 'start' AND state = 'arrived')
-               GROUP BY workload ORDER BY id""",
-            node=node,
+               GROUP BY workload ORDER BY id"""
         )
         return [_entry(row).move for row in rows]
 

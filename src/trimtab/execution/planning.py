@@ -1,6 +1,7 @@
 """What a live cluster gives the planner: the journal's facts in the snapshot, and a deadline."""
 
 import math
+import socket
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -22,13 +23,18 @@ def request_of(
 ) -> PlanRequest:
     """The same for a live and a saved cluster. Its time runs from now."""
     deadline = clock.monotonic() + (settings.search.seconds or math.inf)
+    return replace(
+        untimed_request(settings, goal), time_left=lambda: 0 if is_stopped() else deadline - clock.monotonic()
+    )
+
+
+def untimed_request(settings: Settings, goal: Goal) -> PlanRequest:
     return PlanRequest(
         goal,
-        time_left=lambda: 0 if is_stopped() else deadline - clock.monotonic(),
         own_budget=settings.search.max_moves is not None,
         balance_inner=settings.layers.balance_pods,
-        shut_down=settings.layers.shut_down,
-        own_guest=settings.guests.own,
+        shut_down="all" if settings.guests.shut_down else "nodes" if settings.layers.shut_down else "none",
+        own_guest=settings.guests.own or socket.gethostname().partition(".")[0],
     )
 
 

@@ -51,6 +51,7 @@ class Goal:
     drain: tuple[str, ...] = ()  # nodes to empty, besides those the snapshot has in maintenance
     fate: Fate = "returns"  # of those nodes
     asked: DrainRequest | None = None  # only with it do the workloads' `drain_terms` apply
+    leave_stopped: bool | None = None  # a stopped guest that cannot leave does not hold them
     beyond_drain: bool = False  # also balance and repair; otherwise a drain moves only what it needs to
     ceiling: Amount | None = None  # percent at which the drain stops, in place of the snapshot's ceilings
     relax: tuple[str, ...] = ()  # rules, pins and quorums that may bend for a drain or an overload

@@ -245,6 +245,16 @@ class NextBackup:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Startup:
+    """How a guest's host starts it and shuts it down."""
+
+    on_boot: bool | None = None  # whether or not it ran before
+    order: Count | None = None  # lowest first; those without one come last
+    up: Count | None = None  # seconds until the next guest may start
+    down: Count | None = None  # seconds that it gets to shut down
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Workload:
     """What is placed on a node: a guest, a pod or a disk."""
 
@@ -274,6 +284,7 @@ class Workload:
     finite: bool | None = None  # it runs to completion, so it is no replica of a service
     restarts: bool | None = None  # whether anything would start it again if its node failed
     no_shutdown: Reason | None = None  # why it may not be shut down, and what would allow it
+    startup: Startup | None = None
     tags: tuple[str, ...] | None = None  # if no workload has even an empty list, tags and pools are unknown
     pool: str | None = None
     without_rules: Mobility | None = None  # of one that an ignore or drain-only rule holds

@@ -30,7 +30,8 @@ class PlanRequest:
     destinations: Mapping[str, str] | None = None  # an objective's own moves, to be ordered without a search
     layers: Layers = "both"
     balance_inner: bool = True
-    shut_down: bool = False  # the guests of inner nodes that cannot leave a drained host
+    # Which of the guests that cannot leave a drained host: "nodes" are those of the inner cluster.
+    shut_down: Literal["none", "nodes", "all"] = "none"
     own_guest: str | None = None  # the one that trimtab runs in
 
     def with_goal(self, **changes: Any) -> "PlanRequest":

@@ -12,8 +12,8 @@ FLAG_FOR = {
     "balance.mode": "--mode",
     "balance.tolerance": "--tolerance",
     "failover": "--failover",
+    "guests.shut_down": "--shut-down",
     "kubernetes.surge": "--surge",
-    "layers.shut_down": "--shut-down",
     "moves.drain_ceiling": "--fill",
     "search.max_cost": "--max-cost",
     "search.max_moves": "--max-moves",
@@ -64,7 +64,7 @@ class Voice:
         return replace(self, platform=platform) if platform else self
 
     def taking(self, flags: Collection[str]) -> "Voice":
-        """The sentence that advises --shut-down names the command that takes it."""
+        """The sentence that advises --shut-down names the commands that take it."""
         return replace(self, missing_flags=frozenset(FLAG_FOR.values()) - {*flags, "--shut-down"})
 
     @property

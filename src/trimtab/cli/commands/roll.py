@@ -13,6 +13,7 @@ from trimtab.cli.options import (
     MOVING,
     PLANNING,
     REACHING,
+    SHUT_DOWN,
     Config,
     DeleteEmptyDirData,
     Fill,
@@ -35,7 +36,7 @@ from trimtab.workflows.roll.request import RollRequest
 SHAPING = ("--mode", "--failover", "--relax", "--seconds", "--seed", "--surge")
 
 
-@with_setting_flags(*REACHING, *(flag for flag in PLANNING if flag.flag in SHAPING), *MOVING)
+@with_setting_flags(*REACHING, *(flag for flag in PLANNING if flag.flag in SHAPING), *MOVING, SHUT_DOWN)
 def roll(
     overrides: list[Override],
     command: Annotated[

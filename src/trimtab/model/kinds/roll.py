@@ -14,6 +14,8 @@ class RollPlan(Kind):
     NODES_BLOCKED = auto()
     FILL_LIMITS_ROLL = auto()
     SHUT_DOWN_IN_TURN = auto()
+    STOPPED_STAY = auto()
+    MUST_STAY_WITH = auto()
     NO_PLACE_FOUND = auto()
     NODE_NEEDED = auto()
 

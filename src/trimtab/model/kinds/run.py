@@ -158,6 +158,7 @@ class HostDrainStep(Kind):
     OTHERS_NOT_GONE = auto()
     SHUT_DOWN_UNTIL_UNDRAIN = auto()
     HELD_WHILE_SHUT_DOWN = auto()
+    STILL_SHUT_DOWN = auto()
     RUNNING_AGAIN = auto()
     NOT_READY_YET = auto()
     STILL_DRAINED = auto()

@@ -152,12 +152,10 @@ def is_settled(guest: Workload) -> bool:
     return guest.running and not (guest.moving_to or guest.busy)
 
 
-def is_bound_to_host(hosts: Snapshot, guest: Workload) -> bool:
-    """It is settled, and could not leave however much room the other hosts had."""
+def cannot_leave(hosts: Snapshot, guest: Workload) -> bool:
+    """However much room the other hosts had."""
     others = (host.name for host in hosts.nodes if host.state == "online" and host.name != guest.node)
-    return is_settled(guest) and (
-        not guest.movable or all(unmet_pin(hosts, guest, host, strict=True) for host in others)
-    )
+    return not guest.movable or all(unmet_pin(hosts, guest, host, strict=True) for host in others)
 
 
 def _in_guest(node: Node, hosts: Snapshot, key: str | None) -> Node:
@@ -174,7 +172,8 @@ def _in_guest(node: Node, hosts: Snapshot, key: str | None) -> Node:
 
 
 def _is_stranded(hosts: Snapshot, guest: Workload) -> bool:
-    return hosts.node_by_name[guest.node].state == "maintenance" and is_bound_to_host(hosts, guest)
+    is_closed = hosts.node_by_name[guest.node].state == "maintenance"
+    return is_closed and is_settled(guest) and cannot_leave(hosts, guest)
 
 
 def _role_rules(hosts: Snapshot, inner: Snapshot) -> Iterator[Rule]:

@@ -66,7 +66,11 @@ def rules_for_either(snapshot: Snapshot) -> list[Rule]:
 
 
 def across_layers(snapshot: Snapshot, request: PlanRequest, plan_layer: PlanLayer) -> Plan:
-    """Plans the hosts, and then the inner cluster if there is one."""
+    """Plans the hosts, then the inner cluster if there is one, then what becomes of the guests that stay."""
+    return with_shutdowns(snapshot, _plan_layers(snapshot, request, plan_layer), request)
+
+
+def _plan_layers(snapshot: Snapshot, request: PlanRequest, plan_layer: PlanLayer) -> Plan:
     goal, inner = request.goal, snapshot.inner
     if request.layers == "one" or (request.layers == "outer" and not rules_for_either(snapshot)):
         return plan_layer(snapshot, request)
@@ -83,13 +87,7 @@ def across_layers(snapshot: Snapshot, request: PlanRequest, plan_layer: PlanLaye
         plan = _drain(snapshot, inner, request, plan_layer)
     else:
         plan = _cheapest_repair(snapshot, inner, request, plan_layer)
-    if request.layers == "outer":
-        return replace(plan, inner=None, shutdowns=None)
-    hosts = {match_node(name, snapshot.node_by_name) for name in plan.goal.drain}
-    down = [
-        one.id for one in snapshot.workloads if one.node in hosts and one.id in (snapshot.shut_down or ())
-    ]
-    return replace(plan, shutdowns=(*down, *(plan.shutdowns or ()))) if down else plan
+    return replace(plan, inner=None) if request.layers == "outer" else plan
 
 
 def drain_inside(
@@ -99,8 +97,7 @@ def drain_inside(
     inner = snapshot.inner
     if inner is None or not (nodes := tuple(dict.fromkeys((*named, *stuck_nodes(snapshot, inner, plan))))):
         return plan
-    plan = _with_inner(snapshot, inner, request, plan, plan_layer, nodes)
-    return with_shutdowns(snapshot, plan, asked=request.shut_down, own=request.own_guest)
+    return _with_inner(snapshot, inner, request, plan, plan_layer, nodes)
 
 
 def _drain(snapshot: Snapshot, inner: Snapshot, request: PlanRequest, plan_layer: PlanLayer) -> Plan:

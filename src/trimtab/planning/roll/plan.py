@@ -55,6 +55,7 @@ def group_goal(goal: Goal, groups: Sequence[Nodes], done: Nodes) -> Goal:
         prefer=done or (groups[-1] if len(groups) > 1 else ()),
         fill=USUAL_FILL if goal.fill is None else goal.fill,
         ceiling=goal.ceiling if goal.fill is None else goal.fill,
+        leave_stopped=True,
         balance=(),
         threshold=None,
         pressure=None,
@@ -89,7 +90,10 @@ def next_step(
     return RollStep(groups, plan, objections, causes)
 
 
-def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: int = 1) -> Roll:
+def plan_roll(
+    observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: int = 1, apart: Sequence[Allowance] = ()
+) -> Roll:
+    """`apart` bounds the groups, besides what the gate does."""
     goal = group_goal(asked, (), ())
     snapshot = _rollable(observed, goal)
     wanted = [node for node in snapshot.nodes if node.name in nodes]
@@ -108,7 +112,7 @@ def plan_roll(observed: Snapshot, asked: Goal, nodes: Collection[str], at_once: 
     loners = [name for name in doubtful if all(entry.node != name for entry in blocked)]
 
     caps = allowances(snapshot, removal_of(asked, tuple(names)))
-    grouping = GroupSearch(picker, [*caps, Allowance(dict.fromkeys(names, 1), at_once)])
+    grouping = GroupSearch(picker, [*caps, *apart, Allowance(dict.fromkeys(names, 1), at_once)])
     found = grouping.best(sociable, loners, goal.seed) if at_once > 1 else grouping.singly(sociable + loners)
     position = picker.room.number.__getitem__
     groups = tuple(tuple(sorted(each, key=position)) for each in found)

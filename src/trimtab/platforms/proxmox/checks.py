@@ -179,8 +179,10 @@ class ProxmoxChecks:
         for rule in settings.user_rules():
             if any(is_by_pool(one) and not index.select(one) for one in rule.guests):
                 needs["Pool.Audit"] = "failed", Cause(Access.NEEDED_FOR_SETTING, setting=rule.setting)
-        if settings.layers.shut_down and settings.moves.enabled:
-            needs["VM.PowerMgmt"] = to_act, Cause(Access.NEEDED_FOR_SETTING, setting="layers.shut_down")
+        for section, is_on in (("layers", settings.layers.shut_down), ("guests", settings.guests.shut_down)):
+            if is_on and settings.moves.enabled:
+                why = Cause(Access.NEEDED_FOR_SETTING, setting=f"{section}.shut_down")
+                needs["VM.PowerMgmt"] = to_act, why
         if settings.storage.balance and settings.moves.enabled:
             why = Cause(Access.NEEDED_FOR_SETTING, setting="storage.balance")
             needs |= dict.fromkeys(("VM.Config.Disk", "Datastore.AllocateSpace"), (to_act, why))

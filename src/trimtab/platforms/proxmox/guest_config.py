@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from trimtab.model.snapshot import Startup
 from trimtab.platforms.proxmox.api_values import Row, flag, number, options, version_in, words
 from trimtab.platforms.proxmox.bridges import NetworkCard, cards_in
 from trimtab.platforms.proxmox.cpu_models import VirtualCpu, virtual_cpu
@@ -74,6 +75,7 @@ class GuestConfig:
     machine: tuple[int, int] | None  # QEMU's machine version; None if it is the node's newest, or unknown
     has_snapshots: bool
     protected: bool
+    startup: Startup
     uuid: str | None
 
 
@@ -127,6 +129,7 @@ def parse_config(
         machine=version_in(row.get("machine")),
         has_snapshots=bool(snapshots),
         protected=flag(row.get("protection")),
+        startup=_startup(current),
         uuid=options(current.get("smbios1", "")).get("uuid"),
     )
 
@@ -135,6 +138,15 @@ def addresses_in(kind: str, written: str) -> frozenset[str]:
     """In one spelling: a PCI address may lack its domain."""
     parts = words(written.lower())
     return frozenset(f"0000:{part}" if kind == "pci" and part.count(":") == 1 else part for part in parts)
+
+
+def _startup(row: Row) -> Startup:
+    given = options(row.get("startup", ""), "order")
+    order, up, down = (
+        min(int(value), 10**9) if (value := given.get(key, "")).isdecimal() else None
+        for key in ("order", "up", "down")
+    )
+    return Startup(on_boot=flag(row.get("onboot")) or None, order=order, up=up, down=down)
 
 
 def _devices(row: Row) -> Iterator[Device]:

@@ -4,8 +4,9 @@ import re
 
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
-from trimtab.model.errors import Refused, Uncertain
+from trimtab.model.errors import PutOff, Refused, Uncertain
 from trimtab.model.kinds.platforms import TaskResult, TaskStage
+from trimtab.model.kinds.proxmox import NoMigration
 from trimtab.model.plan import Move
 from trimtab.model.platform import Progress
 from trimtab.platforms.escape import path_of
@@ -37,7 +38,12 @@ class GuestPower:
             raise Refused(f"it is no longer on {move.source}")
         status = path_of("nodes", guest.node, guest.kind, guest.vmid, "status")
         current = self._client.row(f"{status}/current")  # the cluster's list lags
-        if (current.get("status") == "running") == starts:
+        # A backup runs a stopped VM without booting it, and stops it again at the end.
+        is_running = current.get("status") == "running" and current.get("qmpstatus") != "prelaunch"
+        if current.get("lock") == "backup" and is_running != starts:
+            reason = Cause(NoMigration.GUEST_LOCKED, lock="backup")
+            raise PutOff(say(reason), reason)
+        if is_running == starts:
             if starts:
                 return NO_REQUEST
             raise Refused("something else has stopped it")  # so it is not ours to start again
@@ -46,7 +52,7 @@ class GuestPower:
         earlier = self._tasks(move)
         upid = self._client.begin_task(
             f"{status}/start" if starts else f"{status}/shutdown",
-            {} if starts else {"timeout": self._grace},
+            {} if starts else {"timeout": self._grace_for(move)},
             lambda: newest_since(earlier, self._tasks(move)),
         )
         if not TASKS[move.action].fullmatch(str(upid)):
@@ -72,10 +78,14 @@ class GuestPower:
             return Progress("failed", guest.node, str(tasks[-1].outcome))
         if not (tasks or handle):
             return self._follower.unanswered(move, requested_at)
-        if guest.in_ha and waited < HA_PATIENCE + self._grace:  # its task only queues the request
+        if guest.in_ha and waited < HA_PATIENCE + self._grace_for(move):  # its task only queues the request
             return Progress("running", guest.node, Cause(TaskStage.WAITING_FOR_HA))
         result = Cause(TaskResult.GUEST_DID_NOT_START if starts else TaskResult.GUEST_DID_NOT_STOP)
         return Progress("failed", guest.node, result)
+
+    def _grace_for(self, move: Move) -> int:
+        """The guest's own settings may ask for more."""
+        return max(self._grace, round(move.cost))
 
     def _tasks(self, move: Move) -> list[Task]:
         return list(tasks_in(self._follower.task_rows(move.source, move.workload), TASKS[move.action]))

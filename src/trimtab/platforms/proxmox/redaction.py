@@ -48,7 +48,7 @@ NUMERIC = re.compile(
 
 CONFIG_PLAIN = re.compile(
     r"memory|balloon|swap|cores|sockets|vcpus|cpulimit|numa\d*|affinity|hugepages|allow-ksm|kvm|machine|vga|bios|ostype"
-    r"|arch|agent|onboot|protection|template|lock|unprivileged|snaptime|snapstate|amd-sev|intel-tdx|scsihw"
+    r"|arch|agent|onboot|startup|protection|template|lock|unprivileged|snaptime|snapstate|amd-sev|intel-tdx|scsihw"
 )
 CONFIG_VOLUME = re.compile(
     r"(ide|sata|scsi|virtio|efidisk|tpmstate|unused|mp)\d+|rootfs|vmstate|hookscript|cicustom"

@@ -1,6 +1,7 @@
 """Guests as workloads: what they use, what a move costs, and whether and where they may go."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
 
@@ -8,7 +9,7 @@ from trimtab.config.settings import GuestSettings, Settings
 from trimtab.model.cause import Cause, Remedy
 from trimtab.model.kinds.proxmox import NoBalancing, NoMigration, ProxmoxNode, ProxmoxWarning
 from trimtab.model.selectors import names_guest
-from trimtab.model.snapshot import Growth, Pin, Workload
+from trimtab.model.snapshot import Growth, Pin, Startup, Workload
 from trimtab.model.transfer import Transfer
 from trimtab.platforms.proxmox.api_values import words
 from trimtab.platforms.proxmox.cpu_history import is_first_reading
@@ -85,7 +86,6 @@ class Workloads:
         used, assigned = self._amounts(guest)
         growth = self._memory.growth(guest)
         transfer = self._transfer(guest, used, assigned, growth)
-        is_ha_vm = guest.is_vm and guest.vmid in reading.ha.resources
         return Workload(
             id=guest.vmid,
             name=reading.name_of(guest),
@@ -109,7 +109,8 @@ class Workloads:
             busy=True if config is None or any(operations_on(reading, guest)) else None,
             uuid=config.uuid if config else None,
             restarts=reading.ha.would_restart(guest.vmid) if guest.running else None,
-            no_shutdown=why_no_shutdown(guest.vmid) if is_ha_vm else None,
+            no_shutdown=self._why_no_shutdown(guest),
+            startup=self._startup(guest, config) if config else None,
             tags=tuple(words(guest.tags)),
             pool=guest.pool or None,
         )
@@ -123,6 +124,21 @@ class Workloads:
             yield Cause(
                 ProxmoxWarning.SIZES_ESTIMATED, workloads=[self._reading.named(g.vmid) for g in unsized]
             )
+
+    def _why_no_shutdown(self, guest: Guest) -> Cause | None:
+        reading, settings, path = self._reading, self._settings, f"/vms/{guest.vmid}"
+        if guest.is_vm and guest.vmid in reading.ha.resources:
+            return why_no_shutdown(guest.vmid)
+        is_asked = settings.guests.shut_down or settings.layers.shut_down
+        if is_asked and not holds(reading.granted, "VM.PowerMgmt", path):
+            return lacks(reading.login, "VM.PowerMgmt", path)
+        return None
+
+    def _startup(self, guest: Guest, config: GuestConfig) -> Startup | None:
+        """A host that boots passes over templates, and leaves HA's guests to HA."""
+        is_skipped = config.template or guest.vmid in self._reading.ha.resources
+        startup = replace(config.startup, on_boot=None) if is_skipped else config.startup
+        return None if startup == Startup() else startup
 
     def _node_bond(self, guest: Guest, config: GuestConfig) -> Cause | None:
         return next(chain(self._volumes.node_bonds(guest), device_bonds(self._reading, config)), None)

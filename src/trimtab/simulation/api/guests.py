@@ -38,7 +38,10 @@ def current_status(kind: str, call: Call) -> Row:
         ha |= {"group": call.cluster.ha[guest.vmid].group} if call.node.release < (9, 0) else {}
     agent = options_of(guest.config.get("agent"))
     has_agent = is_on(agent.get("enabled") or agent.get(""))
-    return _status(call, guest, full=True) | {"ha": ha} | ({"agent": 1} if has_agent else {})
+    row = _status(call, guest, full=True) | {"ha": ha} | ({"agent": 1} if has_agent else {})
+    if guest.kind == "qemu" and guest.lock == "backup" and not guest.running:  # vzdump needs a QEMU process
+        row |= {"status": "running", "qmpstatus": "prelaunch"}
+    return row
 
 
 def _status(call: Call, guest: Guest, full: bool) -> Row:

@@ -17,6 +17,8 @@ SENTENCES: Sentences = {
     RollPlan.NODES_BLOCKED: "{nodes} cannot be taken out of service",
     RollPlan.FILL_LIMITS_ROLL: ("No node is filled above {fill:percent}", "To allow more, {remedy}"),
     RollPlan.SHUT_DOWN_IN_TURN: "{workload} is shut down while {node} is out",
+    RollPlan.STOPPED_STAY: "{workloads} {workloads:is/are} stopped and cannot migrate, which holds no node",
+    RollPlan.MUST_STAY_WITH: "Rule {rule} keeps it with {workload}, which cannot migrate",
     RollPlan.NO_PLACE_FOUND: "No place was found for it. `{PROGRAM} plan --drain {node}` says more",
     RollPlan.NODE_NEEDED: (
         "The other nodes could not do without it. `{PROGRAM} plan --drain {node}` says more"

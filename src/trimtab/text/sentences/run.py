@@ -150,6 +150,10 @@ SENTENCES: Sentences = {
     HostDrainStep.OTHERS_NOT_GONE: "{workloads} should have left first",
     HostDrainStep.SHUT_DOWN_UNTIL_UNDRAIN: "{workloads} {workloads:is/are} shut down until undrain",
     HostDrainStep.HELD_WHILE_SHUT_DOWN: "The drain has shut it down, until undrain",
+    HostDrainStep.STILL_SHUT_DOWN: (
+        "{workloads:all} {workloads:is/are} still shut down for the drain of {node}",
+        "`{PROGRAM} undrain {node}` starts {workloads:it/them}",
+    ),
     HostDrainStep.RUNNING_AGAIN: "{workloads} {workloads:is/are} running again",
     HostDrainStep.NOT_READY_YET: "The Kubernetes node in {workload} is not ready yet",
     HostDrainStep.STILL_DRAINED: ("{node} is still drained", "Run undrain again"),

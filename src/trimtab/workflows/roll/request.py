@@ -5,15 +5,16 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from trimtab.config.settings import Settings
+from trimtab.execution.planning import untimed_request
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.goal import DrainRequest, Goal
-from trimtab.model.kinds.roll import RollPlan, RollProgress, RollWarning
+from trimtab.model.kinds.roll import RollProgress, RollWarning
 from trimtab.model.names import match_node
-from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
-from trimtab.planning.roll.plan import Roll, plan_roll
-from trimtab.planning.roll.shutdowns import as_overhead
+from trimtab.planning.roll.plan import Roll
+from trimtab.planning.roll.shutdowns import BoundGuests
 from trimtab.planning.scope import find_node
 from trimtab.workflows.roll.state import RollState
 from trimtab.workflows.roll.violations import rehearsed
@@ -59,8 +60,7 @@ class RollRequest:
 
     def plan(self, snapshot: Snapshot, settings: Settings) -> Roll:
         nodes = self.nodes(snapshot)
-        snapshot, down = self._without_shutdowns(snapshot, settings, nodes)
-        return _with_shutdowns(plan_roll(snapshot, self.goal(settings), nodes, self.at_once), down)
+        return self._bound(snapshot, settings, nodes).plan_roll(nodes, self.at_once)
 
     def resume(self, snapshot: Snapshot, settings: Settings, record: RollState) -> tuple[RollState, Roll]:
         left = record.left
@@ -72,31 +72,18 @@ class RollRequest:
             groups=len(record.groups),
         )
         roll = Roll(verdict=Cause.all(progress, record.doubt), groups=record.groups)
-        return record, _with_shutdowns(roll, self._without_shutdowns(snapshot, settings, left)[1])
+        return record, self._bound(snapshot, settings, left).announced_in(roll)
 
     def warnings(
         self, roll: Roll, snapshot: Snapshot, settings: Settings, record: RollState | None
     ) -> Iterator[Reason]:
         yield from _warnings(roll, snapshot)
         nodes = [name for group in roll.groups for name in group]
-        movable, _ = self._without_shutdowns(snapshot, settings, nodes)
+        movable = self._bound(snapshot, settings, nodes).as_overhead()
         yield from rehearsed(movable, self.goal(settings), roll.groups, record.done if record else ())
 
-    def _without_shutdowns(
-        self, snapshot: Snapshot, settings: Settings, nodes: Collection[str]
-    ) -> tuple[Snapshot, list[Workload]]:
-        if not settings.layers.shut_down:
-            return snapshot, []
-        hosts = [name for name in snapshot.node_by_name if name in nodes]
-        return as_overhead(snapshot, self.goal(settings), hosts, settings.guests.own)
-
-
-def _with_shutdowns(roll: Roll, guests: list[Workload]) -> Roll:
-    if not (down := [guest for guest in guests if any(guest.node in group for group in roll.groups)]):
-        return roll
-    each = (Cause(RollPlan.SHUT_DOWN_IN_TURN, workload=guest.named, node=guest.node) for guest in down)
-    verdict = Cause.all(roll.verdict, *each)
-    return replace(roll, verdict=verdict, shutdowns=tuple(guest.id for guest in down))
+    def _bound(self, snapshot: Snapshot, settings: Settings, nodes: Collection[str]) -> BoundGuests:
+        return BoundGuests.on(snapshot, untimed_request(settings, self.goal(settings)), nodes)
 
 
 def _warnings(roll: Roll, snapshot: Snapshot) -> Iterator[Reason]:

@@ -10,17 +10,20 @@ OPENTOFU := .peers/opentofu
 OPENTOFU_VERSION := 1.11.5
 OPENTOFU_READY := $(OPENTOFU)/.ready-$(OPENTOFU_VERSION)
 NO_SCALING := $(if $(wildcard $(OPENTOFU)/bin),and not scaling)
+SUSHY := .peers/sushy
+SUSHY_VERSION := 2.2.0
+SUSHY_READY := $(SUSHY)/.ready-$(SUSHY_VERSION)
 export OPENBLAS_NUM_THREADS := 1
 # Many tests start the program, which would otherwise be compiled anew each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo dist test test-slow test-thorough test-kubernetes test-scaling test-page kubernetes-playground lint bench bench-unlevellable bench-rolling bench-estimates bench-reading bench-replay bench-scaling bench-kubernetes
+.PHONY: demo dist test test-slow test-thorough test-kubernetes test-scaling test-power test-page kubernetes-playground lint bench bench-unlevellable bench-rolling bench-estimates bench-reading bench-replay bench-scaling bench-kubernetes
 
 demo: $(READY)
 	$(BIN)/trimtab demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow and not page $(NO_KUBERNETES) $(NO_SCALING)"
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow and not page and not power $(NO_KUBERNETES) $(NO_SCALING)"
 
 test-slow: $(READY)
 	$(BIN)/pytest -q -n 3 --dist worksteal -m "slow and not thorough and not kubernetes"
@@ -34,6 +37,10 @@ test-kubernetes: $(READY) $(KUBERNETES_READY) $(OPENTOFU_READY)
 # Also needs Debian's prometheus and prometheus-alertmanager.
 test-scaling: $(READY) $(OPENTOFU_READY) $(KUBERNETES_READY)
 	SCALING_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m scaling tests/autoscaling tests/platforms/scaling tests/replay $(ARGS)
+
+# Also needs Debian's openipmi and ipmitool.
+test-power: $(READY) $(SUSHY_READY)
+	POWER_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 3 --dist worksteal -m "power and not kubernetes" $(ARGS)
 
 # Also needs Debian's chromium.
 test-page: $(READY)
@@ -79,6 +86,11 @@ bench-kubernetes: $(READY) $(KUBERNETES_READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+$(SUSHY_READY):
+	$(PYTHON) -m venv --clear $(SUSHY)
+	$(SUSHY)/bin/python -m pip install --quiet sushy-tools==$(SUSHY_VERSION)
 	touch $@
 
 $(KUBERNETES_READY):

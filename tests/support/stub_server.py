@@ -44,7 +44,7 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def stub_server(answer):
+def stub_server(answer, tls=None):
     """`answer(request)` gives a status, a body and perhaps headers, or None to hang up.
 
     A body is text, bytes, JSON data or a generator of bytes. The server has `url`, `host` and `requests`.
@@ -52,7 +52,9 @@ def stub_server(answer):
     with _Server(("127.0.0.1", 0), _Handler) as server:
         server.answer, server.requests = answer, []
         server.host = f"127.0.0.1:{server.server_port}"
-        server.url = f"http://{server.host}"
+        server.url = f"{'https' if tls else 'http'}://{server.host}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

@@ -16,6 +16,7 @@ MAX_USER_BYTES, MAX_PASSWORD_BYTES = 16, 20  # of the protocol
 PRIVILEGE = "OPERATOR"  # the least that may switch on. Reads ask for it too, so that a probe proves it
 # Whatever went wrong, these are its only words.
 NO_SESSION = "Unable to establish IPMI v2"
+NO_PRIVILEGE = re.compile(r"Privilege Level to \w+ failed:|Insufficient privilege|unauthorized role")
 
 
 class IpmiController:
@@ -44,6 +45,7 @@ class IpmiController:
         if not (program := shutil.which(PROGRAM)):
             raise Refused(f"cannot ask {self._name}: {PROGRAM} is not installed; run `apt install {PROGRAM}`")
         (host, port), cipher = self._host.endpoint, self._host.cipher
+        patience = max(1, int(self._host.timeout / 10))  # for a packet, so that it gives up before we do
         # Each value is joined to its option, so that none can be taken for another option.
         options = [
             "-Ilanplus",
@@ -52,7 +54,7 @@ class IpmiController:
             f"-U{self._login.user}",
             f"-L{PRIVILEGE}",
         ]
-        options += ["-E", "-N1", "-R2", *([f"-C{cipher}"] if cipher else [])]
+        options += ["-E", f"-N{patience}", "-R2", *([f"-C{cipher}"] if cipher else [])]
         try:
             result = subprocess.run(
                 [program, *options, "chassis", "power", command],
@@ -75,7 +77,7 @@ class IpmiController:
 
     def _failure(self, said: str, unanswered: type[PlatformError]) -> PlatformError:
         words = self._login.quoted(said)
-        if "Set Session Privilege Level" in said or "Insufficient privilege" in said:
+        if NO_PRIVILEGE.search(said):
             return NotPermitted(
                 f"{self._login.user} needs the privilege {PRIVILEGE} on {self._name}: {words}"
             )

@@ -27,6 +27,10 @@ MOST_PAGES = 10
 HAS_POWER = {"On": True, "PoweringOn": True, "PoweringOff": True, "Paused": True, "Off": False}
 
 
+class Distrusted(Refused):
+    """The controller's certificate is not trusted."""
+
+
 class RedfishController:
     """One system of a Redfish service."""
 
@@ -127,7 +131,7 @@ class RedfishController:
         except HttpFailure as failure:
             if failure.distrust:
                 why = distrust_text(failure.distrust, self._trust_key)
-                raise Refused(f"cannot ask {self._name}: {why}") from None
+                raise Distrusted(f"cannot ask {self._name}: {why}") from None
             cleaned = HttpFailure(failure.stage, self._login.quoted(failure))
             raise failure.kind(harmless=harmless)(failure_text(cleaned, self._name, seconds)) from None
         if reply.status >= 300:

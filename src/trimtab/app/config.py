@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from trimtab.app.secret_files import start_up_warnings
 from trimtab.compat.policy_keeper.config import is_policy_keeper, translate_policy_keeper
@@ -23,6 +24,8 @@ from trimtab.config.yaml_text import parse_yaml
 from trimtab.model.errors import InputError
 from trimtab.model.validation import input_error, validated
 from trimtab.text.voice import FOREIGN_FILE, ForeignFile
+
+Model = TypeVar("Model", bound=BaseModel)
 
 USUAL_PLACES = (Path("trimtab.yaml"), Path("/etc/trimtab/trimtab.yaml"))
 MAX_CONFIG_BYTES = 2**20
@@ -75,17 +78,23 @@ def adopt(config: ConfigFile) -> Settings:
 def overridden(settings: Settings, overrides: Iterable[Override]) -> Settings:
     """Each value is checked as it would be in a file, and an error names its flag."""
     for override in overrides:
-        section_name, _, name = override.key.rpartition(".")
-        if not section_name:
-            alone = validated(TypeAdapter(Settings), {name: override.value}, override.flag)
-            settings = settings.model_copy(update={name: getattr(alone, name)})
-            continue
-        alone = validated(TypeAdapter(Settings), {section_name: {name: override.value}}, override.flag)
-        section, value = getattr(settings, section_name), getattr(getattr(alone, section_name), name)
-        if isinstance(override.value, list):
-            value = tuple(dict.fromkeys((*getattr(section, name), *value)))
-        settings = settings.model_copy(update={section_name: section.model_copy(update={name: value})})
+        path = override.key.split(".")
+        written: Any = override.value
+        for name in reversed(path):
+            written = {name: written}
+        alone = validated(TypeAdapter(Settings), written, override.flag)
+        settings = _with_key_of(alone, settings, path, adds=isinstance(override.value, list))
     return settings
+
+
+def _with_key_of(source: Model, section: Model, path: Sequence[str], *, adds: bool) -> Model:
+    name, *rest = path
+    old, new = getattr(section, name), getattr(source, name)
+    if rest:
+        new = _with_key_of(new, old, rest, adds=adds)
+    elif adds:
+        new = tuple(dict.fromkeys((*old, *new)))
+    return section.model_copy(update={name: new})
 
 
 def parse_config_file(path: Path) -> ConfigFile:

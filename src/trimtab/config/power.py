@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
+from trimtab.config.power_saving import PowerSavingSettings
 from trimtab.config.values import Fingerprints, Name, Seconds, Section, host_and_port
 from trimtab.model.wording import listed
 
@@ -98,6 +99,7 @@ class PowerSettings(Section):
     defaults: HostPowerSettings = HostPowerSettings()
     hosts: Mapping[Name, HostPowerSettings] = {}  # by node, with the defaults filled in
     wake_timeout: Seconds = 600
+    saving: PowerSavingSettings = PowerSavingSettings()
 
     @field_validator("hosts")
     @classmethod

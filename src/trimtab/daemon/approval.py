@@ -98,7 +98,7 @@ class Approval:
         self._rejected.clear()
 
     def _state(self, subject: Subject, reconciler: Reconciler, draft: Draft) -> State:
-        if not draft.plan.moves:
+        if not (draft.plan.moves or draft.plan.switch_off):
             return "idle"
         if not reconciler.acts:
             return "observed"

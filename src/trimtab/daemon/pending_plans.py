@@ -31,6 +31,7 @@ class Draft:
     bounds: Bounds
     held_back: Reason | None = None  # why the planner was not asked for everything
     spots: Collection[Overload] = ()  # the hot nodes that it is to relieve
+    saves_power: bool = False  # it empties a host, or spreads the load again
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,7 +66,7 @@ def same_moves(one: Plan, other: Plan) -> bool:
     def routes(plan: Plan) -> set[tuple[str, str, str]]:
         return {(move.workload, move.source, move.target) for move in plan.moves}
 
-    return routes(one) == routes(other)
+    return routes(one) == routes(other) and one.switch_off == other.switch_off
 
 
 def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> Cause | None:

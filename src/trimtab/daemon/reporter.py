@@ -8,7 +8,7 @@ from typing import Any
 
 from trimtab.daemon.cycle import Cycle
 from trimtab.daemon.pending_plans import replanned
-from trimtab.daemon.status import Result, Status, extended
+from trimtab.daemon.status import Result, Status, Switch, extended
 from trimtab.execution.events import Advanced, Ended, Event, Notice, Replanned, Started
 from trimtab.execution.report import POWER, Outcome
 from trimtab.model.cause import Cause, Reason, reason_json
@@ -79,6 +79,13 @@ class Reporter:
             if gist not in self._warned.get(about, ()):
                 self.tell(logging.WARNING, "warning", warning)
         self._warned[about] = set(current.values())
+
+    def switched(self, switch: Switch, motive: str, node: str, reason: Reason) -> None:
+        """A host was asked to wake or to go off. The motive of one that could not be is "failed"."""
+        counts = self.status.switches
+        self.update(switches={**counts, (switch, motive): counts.get((switch, motive), 0) + 1})
+        level = {"failed": logging.ERROR, "failure": logging.WARNING}.get(motive, logging.INFO)
+        self.tell(level, "power", reason, alert=True, switch=switch, motive=motive, node=node)
 
     def refuse_reload(self, cause: Reason) -> None:
         self.tell(logging.ERROR, "reload", Cause(DaemonState.NOT_RELOADED, cause), alert=True)

@@ -18,6 +18,7 @@ KEPT, KEPT_WHOLE = 24 * 3600, 3600
 FINE_STEP, COARSE_STEP = 4, 300
 Role = Literal["starting", "leading", "observing", "standby"]
 Result = Literal["ok", "incomplete", "standby", "error"]
+Switch = Literal["wake", "sleep"]
 STALLED_AFTER = 600  # seconds; reading and planning a large cluster give no sign of life
 
 
@@ -59,6 +60,15 @@ def _point(snapshot: Snapshot, goal: Goal, now: float, last_names: tuple[str, ..
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class PowerStatus:
+    """How power saving stands, as of the last poll."""
+
+    verdict: Reason = ""
+    holding: Reason = ""  # why no further host is switched off
+    expected_load: float | None = None  # percent, as it is held against `power.saving.wake_above`
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
     """What a service tells the outside of itself.
 
@@ -86,6 +96,8 @@ class Status:
     pending_plans: Mapping[Subject, PendingPlan] = field(default_factory=dict)
     cycles: Mapping[Result, int] = field(default_factory=dict)
     moves: Mapping[tuple[str, str], int] = field(default_factory=dict)  # by purpose and state
+    power: PowerStatus = PowerStatus()
+    switches: Mapping[tuple[Switch, str], int] = field(default_factory=dict)  # of hosts, and their motives
 
     def health(self, now: float) -> Literal["ok", "failing", "stalled"]:
         if now - self.alive_at > STALLED_AFTER:

@@ -9,6 +9,7 @@ from trimtab.model.cause import Cause, Reason, Remedy, is_kind, parts_of
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import DaemonState, Throttled, Withheld
 from trimtab.model.kinds.planning import Held, Summary
+from trimtab.model.kinds.power_saving import PowerMove
 from trimtab.model.kinds.run import RunSummary
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
@@ -49,8 +50,14 @@ def with_stays(verdict: Reason, snapshot: Snapshot, unresolved: Iterable[Unresol
 
 
 def withheld(why: Cause, plan: Plan) -> Cause:
-    moves = Cause(Withheld.WOULD_MAKE, moves=len(plan.moves), platform=plan.moves[0].platform or None)
-    return Cause.all(why, moves, *_changes(plan.spread_before, plan.spread_after))
+    platform = next((move.platform for move in plan.moves), None)
+    moves = (
+        Cause(Withheld.WOULD_MAKE, moves=len(plan.moves), platform=platform or None) if plan.moves else None
+    )
+    hosts = (
+        Cause(PowerMove.WOULD_SWITCH_OFF, plan.verdict, nodes=plan.switch_off) if plan.switch_off else None
+    )
+    return Cause.all(why, moves, hosts, *_changes(plan.spread_before, plan.spread_after))
 
 
 def with_effects(report: Report, plan: Plan) -> Report:

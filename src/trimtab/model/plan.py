@@ -13,7 +13,7 @@ from trimtab.model.names import match_node
 from trimtab.model.snapshot import FILE_RULES, Amount, Count, Outlook, Snapshot
 from trimtab.model.wording import label_of
 
-Purpose = Literal["drain", "relieve", "repair", "failover", "balance", "make-room", "return"]
+Purpose = Literal["drain", "relieve", "repair", "failover", "balance", "make-room", "return", "consolidate"]
 Action = Literal["migrate", "move-disk", "evict", "shut-down", "start"]
 CutShort = Literal["budget", "deadline", "order"] | None
 

@@ -8,10 +8,12 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from trimtab.daemon.status import Result, Role, Status
+from trimtab.daemon.status import Result, Role, Status, Switch
+from trimtab.model.cause import Cause, General, parts_of
 from trimtab.model.load import compared_loads, known_spread, loads, spread, totals
 from trimtab.model.plan import Purpose
 from trimtab.model.snapshot import Mode, NodeState, Snapshot
+from trimtab.planning.power_saving.policy import Motive
 
 ENDINGS = ("arrived", "failed", "refused", "unsent", "stale")
 if TYPE_CHECKING:  # a daemon that only balances does not load scaling
@@ -45,8 +47,21 @@ class _DaemonCollector(Collector):
         if status.verdict_at is not None:
             name = "trimtab_last_cycle_timestamp_seconds"
             yield GaugeMetricFamily(name, "When the last verdict was given.", status.verdict_at)
+        yield from _power(status)
         if status.snapshot:
             yield from _cluster(status.snapshot, status.mode)
+
+
+def _power(status: Status) -> Iterator[Metric]:
+    switches = CounterMetricFamily("trimtab_power_switches", "Of hosts.", labels=["switch", "motive"])
+    for key in product(get_args(Switch), (*get_args(Motive), "failed")):
+        switches.add_metric(key, status.switches.get(key, 0))
+    holding = GaugeMetricFamily("trimtab_power_holding", "Why no host is switched off.", labels=["cause"])
+    for cause in parts_of(status.power.holding)[:1]:
+        holding.add_metric([str(cause.kind if isinstance(cause, Cause) else General.QUOTED)], 1)
+    yield from (switches, holding)
+    if (load := status.power.expected_load) is not None:
+        yield GaugeMetricFamily("trimtab_power_expected_load_percent", "On the hosts that are on.", load)
 
 
 def _cluster(snapshot: Snapshot, mode: Mode) -> Iterator[Metric]:

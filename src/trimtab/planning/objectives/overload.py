@@ -70,7 +70,7 @@ class OverloadRelief:
         """The ceiling becomes a limit on feared use, and the search relieves it as it would any other."""
         feared, spots = self.feared, self.spots
         names: dict[str, str] = {name: DerivedResource("projected", name) for name in request.goal.balance}
-        hard = _with_hard_preferences(with_copies(snapshot, feared, names))
+        hard = with_hard_preferences(with_copies(snapshot, feared, names))
         nodes = tuple(_with_limits(node, feared, spots, names) for node in hard.nodes)
         worthwhile = {key for spot in spots for key in _worth_moving(feared, spot)}
         groups = (rule.workloads for rule in hard.rules if kind_of(rule).shares_domain)
@@ -89,7 +89,7 @@ class OverloadRelief:
         )
 
 
-def _with_hard_preferences(snapshot: Snapshot) -> Snapshot:
+def with_hard_preferences(snapshot: Snapshot) -> Snapshot:
     """A preference yields to a limit, but not to an overload: the next repair would undo the move."""
 
     def hard(workload: Workload) -> Workload:

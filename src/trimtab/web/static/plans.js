@@ -16,6 +16,7 @@ const STATES = {
 function title({ subject, plan }) {
   if (subject === "drain") return `Drain of ${plan.goal.drain.join(", ")}`;
   if (subject === "return") return `Return to ${Object.values(plan.goal.bring_back)[0]}`;
+  if (plan.switch_off?.length) return `Switch-off of ${plan.switch_off.join(", ")}`;
   return { storage: "Plan for disks", inner: "Plan for pods" }[subject] ?? "Plan";
 }
 
@@ -56,6 +57,7 @@ function effects(offer) {
     Object.keys(before).filter((name) => name in after).map((name) =>
       h("p", `Spread of ${name}: `, h("strong", `${number(before[name])} → ${number(after[name])}`), " points")),
     offer.moves > 0 && h("p", offer.cost),
+    offer.plan.switch_off?.length > 0 && h("p.warn", `${offer.plan.switch_off.join(", ")} will then be switched off.`),
     cut && h("p.warn", `The ${cut} cut this plan short.`),
     stuck > 0 && h("p.bad", `${counted(stuck, "workload")} cannot leave, so the drain will `,
       isAllOrNothing ? "be refused as a whole." : "not be complete."),
@@ -66,13 +68,14 @@ function effects(offer) {
 function approve(offer) {
   const moves = movesOf(offer), restarts = moves.filter((move) => move.downtime);
   const deed = offer.subject === "drain" ? `Put ${offer.plan.goal.drain.join(", ")} in maintenance and make` : "Make";
-  confirm(`${deed} ${counted(moves.length, "move")}?`, [
+  const hosts = offer.plan.switch_off?.join(", ");
+  confirm(hosts ? `Switch off ${hosts}?` : `${deed} ${counted(moves.length, "move")}?`, [
     effects(offer),
     restarts.length > 0 && h("p.bad", `${counted(restarts.length, "workload")} will restart: `,
       restarts.slice(0, FIRST_UNDONE).map((move) => label(move.workload, move.name)).join(", "),
       restarts.length > FIRST_UNDONE && ", …"),
     h("p.quiet", "The plan is checked against the cluster again first. If it has gone stale, nothing moves."),
-  ], offer.subject === "drain" ? "Drain" : `Make ${counted(moves.length, "move")}`, () => order(title(offer), "plans", offer.id, "approve"));
+  ], hosts ? "Switch off" : offer.subject === "drain" ? "Drain" : `Make ${counted(moves.length, "move")}`, () => order(title(offer), "plans", offer.id, "approve"));
 }
 
 function buttons(offer) {
@@ -95,7 +98,7 @@ function card(offer) {
     h("div.row.head", h("h2", { tabindex: -1, "data-key": `plan ${offer.id}` }, title(offer)),
       isPreview ? badge("preview", "warn") : badge(...STATES[offer.state])),
     offer.moves > 0 ? [h("p.lead", counted(offer.moves, "move")), effects(offer)]
-      : h("p", isPreview ? "No move is planned." : offer.held_back ? `Holding. ${offer.held_back}` : "Nothing to move."),
+      : offer.plan.switch_off?.length ? effects(offer) : h("p", isPreview ? "No move is planned." : offer.held_back ? `Holding. ${offer.held_back}` : "Nothing to move."),
     h("div.row", buttons(offer)),
     offer.moves > 0 && moveList(offer),
     undone(offer),

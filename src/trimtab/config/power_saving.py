@@ -1,0 +1,35 @@
+"""When the daemon switches hosts off, and when it wakes them."""
+
+from fnmatch import fnmatchcase
+from typing import Self
+
+from pydantic import model_validator
+
+from trimtab.config.daemon import Pause, Window
+from trimtab.config.values import Count, Names, Percent, Section
+
+
+class PowerSavingSettings(Section):
+    """The `power.saving` section."""
+
+    enabled: bool = False
+    wake_above: Percent = 85  # of memory or CPU, as expected on the hosts that are on
+    sleep_below: Percent = 81  # the same, on the hosts that would stay on
+    sleep_hours: tuple[Window, ...] = ()  # if there are any, all hosts are on outside them
+    awake_hours: tuple[Window, ...] = ()
+    min_hosts: Count = 2
+    keep_on: Names = ()  # * is a wildcard
+    min_on: Pause = 3600  # after a wake, before any host is switched off
+    min_off: Pause = 1800  # for which a host must be expected to sleep
+    boot_time: Pause = 300
+
+    def keeps_on(self, node: str) -> bool:
+        return any(fnmatchcase(node, pattern) for pattern in self.keep_on)
+
+    @model_validator(mode="after")
+    def _has_hysteresis(self) -> Self:
+        if self.sleep_below >= self.wake_above:
+            raise ValueError(
+                f"sleep_below ({self.sleep_below:g}) should be less than wake_above ({self.wake_above:g})"
+            )
+        return self

@@ -1,0 +1,153 @@
+"""The moves of power saving: emptying a host, and spreading the load again. The planner finds them all."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from trimtab.model.cause import Cause, Reason
+from trimtab.model.goal import Goal
+from trimtab.model.kinds.power_saving import PowerMove, StaysOn
+from trimtab.model.load import compared_loads
+from trimtab.model.plan import Move, Plan, Unresolved
+from trimtab.model.snapshot import Snapshot
+from trimtab.planning.objectives.overload import Overload, OverloadRelief, with_hard_preferences
+from trimtab.planning.power_saving.need import RESOURCES, Demand, with_awake
+from trimtab.planning.request import Objective
+
+Planner = Callable[[Snapshot, Goal, Objective | None], Plan]
+
+DUTIES = ("drain", "relieve", "repair", "failover")
+ABOVE_MEAN = 3  # points: whole workloads cannot be spread much more evenly
+RELIEVED_BY = 5  # points under the line, so that a wobble does not set it off again
+
+
+def under(
+    snapshot: Snapshot, demand: Demand, shares: Mapping[tuple[str, str], float], hosts: int
+) -> Snapshot:
+    """Each workload with its usual share of the demand."""
+    totals = {name: demand.with_headroom(name, hosts) for name in RESOURCES}
+    workloads = (
+        replace(
+            one,
+            used={
+                name: shares[one.id, name] * totals[name] if (one.id, name) in shares and amount else amount
+                for name, amount in one.used.items()
+            },
+        )
+        for one in snapshot.workloads
+    )
+    return replace(snapshot, workloads=tuple(workloads))
+
+
+def overloads(feared: Snapshot, line: float) -> list[Overload]:
+    """In a cluster that is full all over, only a host well above the mean is one."""
+    found = []
+    for resource in RESOURCES:
+        loads = compared_loads(feared, "used", resource)
+        mean = sum(loads.values()) / max(len(loads), 1)
+        ceiling = max(line - RELIEVED_BY, mean + ABOVE_MEAN)
+        above = max(line, ceiling + 1)
+        found += [Overload(name, resource, load, ceiling) for name, load in loads.items() if load > above]
+    return found
+
+
+def plan_relief(
+    snapshot: Snapshot, feared: Snapshot, spots: Collection[Overload], goal: Goal, plan: Planner
+) -> Plan:
+    known = tuple(name for name in RESOURCES if any(node.capacity.get(name) for node in snapshot.nodes))
+    return plan(snapshot, replace(goal, balance=known, pressure=None), OverloadRelief(feared, spots))
+
+
+def plan_emptying(feared: Snapshot, candidates: Collection[str], goal: Goal, plan: Planner) -> Plan:
+    """The consolidation of the one that is cheapest to empty. Without one, the verdict says why."""
+    # A preference that yielded would call for a repair, and that for the host.
+    firm, verdict = with_hard_preferences(_without_restarts(feared)), None
+    goal = replace(goal, consolidate=True, drain=(), relax=())
+    for name in sorted(candidates, key=lambda name: _cost_of_emptying(feared, name)):
+        keep = Cause(StaysOn.ONE_AT_A_TIME)
+        nodes = tuple(node if node.name == name else replace(node, keep=keep) for node in firm.nodes)
+        found = plan(replace(firm, nodes=nodes), goal, None)
+        if found.switch_off == (name,):
+            reason = Cause(PowerMove.EMPTIED_TO_SLEEP, node=name)
+            waves = [[replace(one, purpose="consolidate", reason=reason) for one in w] for w in found.waves]
+            return replace(found, waves=tuple(map(tuple, waves)))
+        verdict = verdict or _why_not_emptied(firm, name, goal)
+    return Plan(waves=(), goal=goal, verdict=verdict or "")
+
+
+def first_moves(plan: Plan, snapshot: Snapshot, most: int) -> Plan:
+    """As much of an emptying as a rate limit allows. The host is then the cheapest to empty next time."""
+    if len(plan.moves) <= most:
+        return plan
+    waves, left = [], most
+    for wave in plan.waves:
+        taken: list[Move] = []
+        for group in _groups(wave):
+            needs_drain = any(snapshot.workload_by_id[move.workload].drain_only for move in group)
+            if len(taken) + len(group) <= left and not needs_drain:
+                taken += group
+        waves += [tuple(taken)] if taken else []
+        left -= len(taken)
+        if len(taken) < len(wave):  # later waves count on all of this one
+            break
+    goal = replace(plan.goal, drain=(), fate="returns")
+    cost = sum(move.cost for wave in waves for move in wave)
+    return Plan(waves=tuple(waves), goal=goal, cost=cost, cut_short="budget")
+
+
+def hosts_with_room(
+    snapshot: Snapshot, sleepers: Sequence[str], replan: Callable[[Snapshot], Plan]
+) -> tuple[list[str], Reason]:
+    """The first sleepers with which a drain, a limit, a rule or N+1 is better met, and what that is."""
+
+    def left_with(names: Collection[str]) -> list[Unresolved]:
+        return duties(replan(with_awake(snapshot, names)).unresolved)
+
+    if not (unmet := left_with(())) or len(least := left_with(sleepers)) >= len(unmet):
+        return [], ""
+    still = Counter(entry.purpose for entry in least)
+    purpose = next(
+        name for name, count in Counter(one.purpose for one in unmet).items() if count > still[name]
+    )
+    reason = next(entry.reason for entry in unmet if entry.purpose == purpose)
+    needed = list(sleepers)
+    for name in reversed(sleepers):
+        fewer = [other for other in needed if other != name]
+        if fewer and len(left_with(fewer)) <= len(least):
+            needed = fewer
+    return needed, reason
+
+
+def duties(unresolved: Iterable[Unresolved]) -> list[Unresolved]:
+    return [one for one in unresolved if one.purpose in DUTIES]
+
+
+def _groups(wave: Sequence[Move]) -> list[list[Move]]:
+    def key(move: Move) -> tuple[str, str]:
+        return (move.group, "") if move.group else ("", move.workload)
+
+    return [list(group) for _, group in groupby(sorted(wave, key=key), key)]
+
+
+def _without_restarts(snapshot: Snapshot) -> Snapshot:
+    """Not even where restarts for balance are agreed to: this would be one every day."""
+    why = Cause(StaysOn.NEVER_RESTARTS)
+    workloads = (
+        replace(one, movable=False, reason=why) if one.downtime and one.running and one.movable else one
+        for one in snapshot.workloads
+    )
+    return replace(snapshot, workloads=tuple(workloads))
+
+
+def _cost_of_emptying(snapshot: Snapshot, name: str) -> float:
+    return sum(one.cost for one in snapshot.workloads if one.node == name)
+
+
+def _why_not_emptied(snapshot: Snapshot, name: str, goal: Goal) -> Cause:
+    held = {hold.workload: hold.reason for hold in goal.holds if hold.node is None}
+    for one in snapshot.workloads:
+        if one.node == name and (one.id in held or not one.may_leave_to_save):
+            why = held.get(one.id) or one.reason or (one.backup.reason if one.backup else None)
+            return Cause(StaysOn.HOLDS_WORKLOAD, why, node=name, workload=one.named)
+    return Cause(StaysOn.NO_ROOM_ELSEWHERE, node=name, fill=goal.fill, failover=goal.failover or None)

@@ -21,12 +21,12 @@ from trimtab.config.settings import Settings
 from trimtab.execution import observation
 from trimtab.execution.brake import brake_on
 from trimtab.execution.context import ClusterLock, Context, Join
-from trimtab.execution.errors import Busy, StalePlan, reason_of
+from trimtab.execution.errors import Busy, CausedError, StalePlan, reason_of
 from trimtab.execution.events import Listener
 from trimtab.execution.fresh_metrics import await_measurements
 from trimtab.execution.journal import Journal, JournalFile, read_history
 from trimtab.execution.planning import propose
-from trimtab.execution.platform import FollowsDrains, LeavesMarks, Platform, Replaces
+from trimtab.execution.platform import FollowsDrains, KeepsPowerRecords, LeavesMarks, Platform, Replaces
 from trimtab.execution.report import JournalEntry, Proposal, Report, Undrained
 from trimtab.execution.run import Run
 from trimtab.execution.saved_plans import reviewed, stale_at
@@ -36,6 +36,7 @@ from trimtab.model.cause import Cause, Named
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, PlatformError, TrimtabError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.power import PowerRefusal
 from trimtab.model.kinds.run import Maintenance, RunNotice, RunSummary
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
@@ -54,6 +55,16 @@ def history(
 def require_moves_enabled(settings: Settings) -> None:
     if not settings.moves.enabled:
         raise InputError("moves.enabled (in a ProxLB file, balancing.enable) is off; trimtab only plans")
+
+
+class InPowerCycle(CausedError, InputError):
+    """A node's maintenance belongs to its power cycle."""
+
+
+def require_awake(snapshot: Snapshot, written: str) -> None:
+    node = snapshot.node_by_name.get(match_node(written, snapshot.node_by_name) or "")
+    if node and node.power and node.power.stage != "awake":
+        raise InPowerCycle(Cause(PowerRefusal.IN_POWER_CYCLE, node=node.name))
 
 
 def refused_by_gate(plan: Plan) -> Report | None:
@@ -133,6 +144,7 @@ class Cluster:
         """The node that `undrain` would act on, and whether it is online already. Changes nothing."""
         snapshot = self._observe()
         name = maintenance.node_meant(self.context, snapshot, written)
+        require_awake(snapshot, name)
         return name, name in snapshot.node_by_name and snapshot.node_by_name[name].state == "online"
 
     def barred(self, snapshot: Snapshot) -> set[str]:
@@ -281,6 +293,8 @@ class Cluster:
         """End the maintenance that `drain` recorded. Moves nothing: its return plan is for `apply`."""
         require_moves_enabled(self.settings)
         with self.locked():
+            if isinstance(self.platform, KeepsPowerRecords):
+                require_awake(self.platform.observe(), node)
             return maintenance.end(self.context, node)
 
     def lift(self, node: str) -> None:

@@ -8,6 +8,7 @@ from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Hold
 from trimtab.model.plan import Move
 from trimtab.model.platform import Boot, Progress, RunLimits, Samples, WakeProbe
+from trimtab.model.power import PowerRecord
 from trimtab.model.snapshot import Snapshot, Workload
 
 
@@ -176,6 +177,17 @@ class WakesNodes(Protocol):
 
         It does nothing to a node that has power, so repeat it until the node is up, after an error too.
         """
+
+
+@runtime_checkable
+class KeepsPowerRecords(Protocol):
+    """A platform that keeps each node's power record where every instance sees it."""
+
+    def power_records(self) -> Mapping[str, PowerRecord]:
+        """By node. Needs no quorum."""
+
+    def keep_power_record(self, node: str, record: PowerRecord) -> None:
+        """Harmless when repeated. Raises NotPermitted if the login may not."""
 
 
 @runtime_checkable

@@ -23,6 +23,7 @@ class PowerRecord:
     by: Switcher | None = None
     proof: str | None = None  # the identity of the way to wake it that has passed a test
     was_drained: bool = False  # before it was switched off, so its maintenance outlasts its sleep
+    stopped: Amount | None = None  # when its shutdown was requested, until it is seen gone
     sent: Amount | None = None  # when a request to wake it first went out
     capacity: Mapping[str, Amount] = field(default_factory=dict)  # a host that is off may show none
 

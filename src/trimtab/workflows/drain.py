@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from trimtab.cluster import maintenance
+from trimtab.cluster.cluster import require_awake
 from trimtab.cluster.stack import Stack, is_inside_only
 from trimtab.execution.platform import Replaces
-from trimtab.execution.report import Proposal, Report
+from trimtab.execution.report import Proposal, Report, Undrained
 from trimtab.execution.summary import drained_nodes
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
@@ -42,7 +43,10 @@ def rehearse(stack: Stack, plan: Plan, *, on_server: bool) -> Report:
 
 
 def _drain(session: WorkflowSession, goal: Goal) -> Report:
-    return confirm_and_drain(session, session.stack.plan(goal))
+    proposal = session.stack.plan(goal)
+    for name in goal.drain:  # its maintenance would end with its sleep
+        require_awake(proposal.snapshot, name)
+    return confirm_and_drain(session, proposal)
 
 
 def confirm_and_drain(session: WorkflowSession, proposal: Proposal, *, replan: bool = True) -> Report:
@@ -88,8 +92,12 @@ def _undrain(session: WorkflowSession, written: str, bring_back: bool) -> Report
         return DECLINED
     with session.frontend.working():
         ended = session.stack.undrain(node)
+    return offer_return(session, ended if bring_back else replace(ended, return_plan=None))
+
+
+def offer_return(session: WorkflowSession, ended: Undrained) -> Report:
     only_ended = Report(verdict=ended.verdict, ok=not ended.still_in_maintenance)
-    if not (bring_back and ended.return_plan):
+    if not ended.return_plan:
         return only_ended
     session.frontend.show_step(ended.verdict)
     plan = session.show(session.stack.review(ended.return_plan))

@@ -15,6 +15,7 @@ from trimtab.model.kinds.run import Prompt, RunNotice
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.roll.plan import Roll
+from trimtab.workflows.power.steps import HostPower
 
 DECLINED = Report(verdict=Cause(Prompt.NOT_CONFIRMED), ok=False)
 
@@ -65,6 +66,8 @@ class WorkflowSession:
                 adopted = self.stack.adopt() if adopt else Report(verdict="", ok=True)
                 for mark in self.stack.tidy():
                     self.frontend.note(Cause(RunNotice.MARK_REMOVED, mark))
+                for step in HostPower(self.stack).tidy():
+                    self.frontend.note(step.cause) if step.ok else self.frontend.warn([step.cause])
             if self.stop.requested:
                 return adopted if adopted.running else replace(adopted, verdict=self.stop.reason, ok=False)
             report = act()

@@ -105,6 +105,19 @@ class ProxmoxClient:
     def prefer_next_host(self) -> None:
         self._preferred = (self._preferred + 1) % len(self.hosts)
 
+    def nodes_reached(self, up: Collection[str]) -> set[str]:
+        """The nodes that answer as our hosts. Spares the timeout of one that is known not to be `up`."""
+
+        def ask(host: str) -> str | None:
+            with suppress(PlatformError):
+                if isinstance(rows := self._attempt(host, "GET", "/cluster/status", {}, None), list):
+                    self._hangs.learn_members(host, (row for row in rows if isinstance(row, dict)))
+                    return self._hangs.node_of(host)
+            return None
+
+        hosts = [host for host in self.hosts if self._hangs.node_of(host) in (None, *up)]
+        return set(filter(None, self.each(ask, hosts)))
+
     def row(self, path: str, query: Row | None = None, *, retry: bool = True) -> Row:
         data = self._request("GET", path, query or {}, retry)
         if not isinstance(data, dict):

@@ -116,6 +116,9 @@ class Hangs:
                 if flag(row.get("local")):
                     self._node_of[host] = name
 
+    def node_of(self, host: str) -> str | None:
+        return self._node_of.get(host)
+
     def take_suspicion(self, node: str) -> bool:
         """True once after the node has hung as a host. Perhaps only our way to it is blocked."""
         with self._lock:

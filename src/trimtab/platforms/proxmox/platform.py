@@ -8,6 +8,7 @@ from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.plan import Move
 from trimtab.model.platform import Boot, Progress, Samples, WakeProbe
+from trimtab.model.power import PowerRecord
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.http.transport import Transport
@@ -22,6 +23,7 @@ from trimtab.platforms.proxmox.pool_records import PoolLeases
 from trimtab.platforms.proxmox.reader import ProxmoxReader, cluster_name
 from trimtab.platforms.proxmox.reading import ProxmoxReading
 from trimtab.platforms.proxmox.rrd import GuestHistory
+from trimtab.platforms.proxmox.sleeping import SleepingHosts
 from trimtab.platforms.proxmox.translation import NAME, snapshot_of
 from trimtab.platforms.proxmox.volume_copies import VolumeCopies
 from trimtab.platforms.proxmox.waking import Waker
@@ -46,6 +48,7 @@ class ProxmoxPlatform:
         self._waker = Waker(settings.power, self._client, clock)
         self._clock = clock
         self._backups = Backups(self._client)
+        self._sleeping = SleepingHosts(self._client, settings, clock)
         self._leases = PoolLeases(self._client)
         self._history = GuestHistory(self._client)
         self._reading: ProxmoxReading | None = None  # the last
@@ -61,7 +64,8 @@ class ProxmoxPlatform:
 
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
         self._reading = reading = self._reader.read(afresh, self._starter.requested)
-        return self._backups.add_to(snapshot_of(reading, self._settings), reading)
+        snapshot = self._sleeping.add_to(snapshot_of(reading, self._settings), reading)
+        return self._backups.add_to(snapshot, reading)
 
     def start(self, move: Move) -> str:
         if move.action in TASKS:
@@ -117,6 +121,12 @@ class ProxmoxPlatform:
 
     def wake(self, node: str) -> None:
         self._waker.wake(node)
+
+    def power_records(self) -> Mapping[str, PowerRecord]:
+        return {node: record for node, record in pool_records.power_records(self._client).items() if record}
+
+    def keep_power_record(self, node: str, record: PowerRecord) -> None:
+        pool_records.keep_power_record(self._client, node, record)
 
     def master_node(self) -> str | None:
         status = self._client.row("/cluster/ha/status/manager_status").get("manager_status")

@@ -1,11 +1,14 @@
-"""Drains and leases, recorded as empty pools: all nodes share them, and they take few privileges."""
+"""Drains, power records and leases, kept as empty pools: shared by all nodes, for few privileges."""
 
 import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 
+from pydantic import TypeAdapter, ValidationError
+
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient, Uncertain
+from trimtab.model.power import PowerRecord
 from trimtab.model.wording import listed
 from trimtab.platforms.proxmox.client import Absent, BadParameter, ProxmoxClient
 
@@ -13,6 +16,8 @@ PARENT_POOL = "trimtab"
 PARENT_COMMENT = "Records kept by trimtab"
 ON_OUR_POOL = ("Pool.Allocate", "Pool.Audit")
 PREFIX = f"{PARENT_POOL}/maintenance-"
+POWER_PREFIX = f"{PARENT_POOL}/power-"
+POWER_RECORD = TypeAdapter(PowerRecord)
 Entries = dict[int, str]
 
 
@@ -29,11 +34,32 @@ def recorded_nodes(pools: Iterable[str]) -> set[str]:
 
 
 def record(client: ProxmoxClient, node: str) -> None:
-    marker = PREFIX + node
+    _create(client, PREFIX + node, f"Drained until: trimtab undrain {node}")
+
+
+def power_records(client: ProxmoxClient) -> dict[str, PowerRecord | None]:
+    """None for one that cannot be read, as that of a later release."""
+    found: dict[str, PowerRecord | None] = {}
+    for row in client.rows("/pools"):
+        if (pool := str(row.get("poolid"))).startswith(POWER_PREFIX):
+            found[node := pool.removeprefix(POWER_PREFIX)] = None
+            with suppress(ValidationError):
+                found[node] = POWER_RECORD.validate_json(str(row.get("comment")))
+    return found
+
+
+def keep_power_record(client: ProxmoxClient, node: str, power: PowerRecord) -> None:
+    pool, comment = POWER_PREFIX + node, POWER_RECORD.dump_json(power, exclude_none=True).decode()
+    try:
+        client.change("PUT", "/pools", {"poolid": pool, "comment": comment})
+    except Absent:
+        _create(client, pool, comment)
+
+
+def _create(client: ProxmoxClient, marker: str, text: str) -> None:
     require_privileges(client, marker)
     existing = {row.get("poolid") for row in client.rows("/pools")}
-    comments = {PARENT_POOL: PARENT_COMMENT, marker: f"Drained until: trimtab undrain {node}"}
-    for pool, comment in comments.items():
+    for pool, comment in {PARENT_POOL: PARENT_COMMENT, marker: text}.items():
         try:
             if pool not in existing:
                 client.change("POST", "/pools", {"poolid": pool, "comment": comment})

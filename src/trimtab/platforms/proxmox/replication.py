@@ -12,6 +12,7 @@ class Replica:
     """A guest's job to one target."""
 
     is_current: bool  # only what has changed lately is left to copy
+    is_disabled: bool
     is_being_removed: bool
     failures: int  # in a row
     error: str
@@ -25,6 +26,7 @@ def replicas_in(jobs: Iterable[Row], states: Iterable[Row]) -> dict[str, dict[st
         state = by_job.get((job.get("id"), job.get("target")), {})
         found[str(job.get("guest"))][str(job.get("target"))] = Replica(
             is_current=not flag(job.get("disable")) and number(state.get("last_sync")) != 0,
+            is_disabled=flag(job.get("disable")),
             is_being_removed=bool(job.get("remove_job")),
             failures=int(number(state.get("fail_count")) or 0),
             error=str(state.get("error") or "").strip(),

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 
 from trimtab.model.cause import Named, Reason
+from trimtab.model.ceph import Ceph
 from trimtab.model.resources import base_of
 from trimtab.model.transfer import Transfer
 from trimtab.model.user_rule import UserRule
@@ -432,6 +433,7 @@ class Snapshot:
     node_sets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     quorums: tuple[Quorum, ...] | None = None  # if unknown, every node is taken to vote
     daemon_sets: tuple[DaemonSet, ...] | None = None
+    ceph: Ceph | None = None  # the cluster's own
     hidden: Reason | None = None  # why there may be workloads that it does not list
     warnings: tuple[Reason, ...] = ()  # what the reader could not see or had to leave out
     inner: "Snapshot | None" = None  # a cluster whose nodes run in these workloads

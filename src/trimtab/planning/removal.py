@@ -9,10 +9,12 @@ from trimtab.model.goal import Fate, Goal
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import ARCHITECTURE, DaemonSet, Snapshot
+from trimtab.planning.ceph import CEPH, WATCH_SECONDS, Redundancy, troubles
 from trimtab.planning.quorum import QUORUM, quorums_of, votes_of
 from trimtab.planning.rules.drain_terms import terms_of
 
 DAEMON_SETS = "daemonsets"  # as --relax names them
+PASSING = (Gate.TERMINATING, Gate.DAEMON_SET, Gate.CEPH_NOT_READY)
 REPLICAS = "replicas"  # and the rules that keep each owner's replicas spread
 
 
@@ -54,6 +56,7 @@ def why_not_remove(
     return [
         *_contents(after, removal),
         *_quorum(snapshot, removal),
+        *_ceph(snapshot, removal),
         *_daemon_sets(snapshot, removal),
         *_protections(snapshot, removal),
         *_headroom(snapshot, after, removal),
@@ -64,6 +67,22 @@ def why_never(snapshot: Snapshot, removal: Removal) -> list[Cause]:
     """The causes that hold wherever the workloads go, and however long one waits."""
     causes = why_not_remove(snapshot, replace(removal, failover=0))
     return [cause for cause in causes if cause.kind not in (Gate.WORKLOADS, Gate.TERMINATING)]
+
+
+def is_passing(cause: Cause) -> bool:
+    """Whether one of the gate's causes is worth waiting for."""
+    return cause.kind in PASSING
+
+
+def watch_seconds(snapshot: Snapshot, removal: Removal) -> float:
+    """For how long in a row the gate must be seen open before these nodes really go down."""
+    going = Redundancy(snapshot, snapshot.ceph).relied_on(removal.nodes) if snapshot.ceph else ()
+    return WATCH_SECONDS if going and not _is_ceph_relaxed(removal, going) else 0
+
+
+def ceph_troubles(snapshot: Snapshot) -> list[Cause]:
+    """What still keeps Ceph from having recovered, whatever node is to go."""
+    return troubles(snapshot.ceph) if snapshot.ceph else []
 
 
 def causes_against(snapshot: Snapshot, goal: Goal, moves: Mapping[str, str]) -> tuple[Cause, ...] | None:
@@ -89,16 +108,21 @@ def allowances(snapshot: Snapshot, removal: Removal) -> list[Allowance]:
             _ready_nodes(snapshot, each) for each in _daemon_sets_to_keep(snapshot, removal)
         )
         found += [Allowance(dict.fromkeys(nodes, 1), len(nodes) - 1) for nodes in serving if nodes]
-    return [
-        *found,
-        Allowance({name: 1 for cause in _protections(snapshot, removal) for name in cause["nodes"]}, 0),
-    ]
+    held = list(_protections(snapshot, removal))
+    if snapshot.ceph:
+        found += [
+            Allowance(each.weights, each.most) for each in Redundancy(snapshot, snapshot.ceph).margins()
+        ]
+        alone = (replace(removal, nodes=(name,), relax=()) for name in removal.nodes)
+        held += [cause for each in alone for cause in _ceph(snapshot, each)]
+    return [*found, Allowance({name: 1 for cause in held for name in cause["nodes"]}, 0)]
 
 
 def relaxable(snapshot: Snapshot) -> set[str]:
     inside = relaxable(snapshot.inner) if snapshot.inner else ()
     return {
         QUORUM,
+        CEPH,
         DAEMON_SETS,
         REPLICAS,
         ARCHITECTURE,
@@ -136,6 +160,31 @@ def _quorum(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
             and not _is_accepted(removal, name, going)
         ):
             yield loss
+
+
+def _ceph(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
+    if (ceph := snapshot.ceph) is None:
+        return
+    redundancy = Redundancy(snapshot, ceph)
+    members = {name: redundancy.members_on(name) for name in removal.nodes if removal.fate != "returns"}
+    yield from (Cause(Gate.CEPH_MEMBER, nodes=(name,), daemons=on) for name, on in members.items() if on)
+    going = tuple(name for name in redundancy.relied_on(removal.nodes) if not members.get(name))
+    if not going or _is_ceph_relaxed(removal, going):
+        return
+    remedies = [Remedy("search.relax", CEPH)] if removal.fate == "returns" else []
+    unwell = troubles(ceph)
+    if ceph.forbidden:
+        yield Cause(Gate.CEPH_UNKNOWN, ceph.unread, nodes=going, remedies=remedies)
+    elif needs := redundancy.needs(going, is_well=not unwell):
+        yield Cause(Gate.CEPH_NEEDS, Cause.all(*needs, most=2), nodes=going, remedies=remedies)
+    elif waits := unwell or redundancy.refusals(going):
+        # Whoever waits for Ceph is not told to stop waiting, unless they want these nodes now.
+        remedies = remedies if removal.asked else []
+        yield Cause(Gate.CEPH_NOT_READY, Cause.all(*waits, most=3), nodes=going, remedies=remedies)
+
+
+def _is_ceph_relaxed(removal: Removal, going: Collection[str]) -> bool:
+    return removal.fate == "returns" and _is_accepted(removal, CEPH, going)
 
 
 def _daemon_sets(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:

@@ -48,6 +48,7 @@ class Simulator:
         self.lock = threading.RLock()
         self._state = State(cluster, clock, speed)
         self.node_power = self._state.node_power
+        self.ceph = self._state.ceph
         self.scheduled_backups = BackupScheduler(self._state).runs
         self._requests: deque[LoggedRequest] = deque(maxlen=MOST_LOGGED_REQUESTS)
 
@@ -135,6 +136,8 @@ class Simulator:
         self._state.statistics.look()  # so that the change is dated now
         change()
         self._state.statistics.look()
+        if self.ceph:
+            self.ceph.follow_nodes()
 
     def _switch(self, outage: Outage, broken: bool) -> None:
         def change() -> None:

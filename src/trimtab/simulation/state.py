@@ -4,6 +4,7 @@ from collections import Counter
 
 from trimtab.model.clock import Clock
 from trimtab.simulation.access import Logins
+from trimtab.simulation.ceph import CephCluster
 from trimtab.simulation.cluster import Cluster
 from trimtab.simulation.disk_moves import DiskMoves
 from trimtab.simulation.faults import Faults
@@ -28,6 +29,11 @@ class State:
         self.logins = Logins(cluster, self.timeline)
         self.statistics = Statistics(cluster, self.timeline)
         self.node_power = NodePower(cluster, self.timeline, self.statistics)
+        self.ceph = (
+            CephCluster(cluster, cluster.ceph, self.timeline, self.node_power) if cluster.ceph else None
+        )
+        if ceph := self.ceph:
+            self.node_power.listeners.append(lambda *_: ceph.follow_nodes())
         self.tasks = Tasks(self.timeline)
         self.migrations = Migrations(cluster, self.timeline, self.statistics, self.tasks, self.faults)
         self.disk_moves = DiskMoves(cluster, self.timeline, self.statistics, self.tasks, self.faults)

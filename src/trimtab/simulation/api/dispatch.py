@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from trimtab.simulation.access import Caller
 from trimtab.simulation.api import (
     access,
+    ceph,
     cluster,
     corosync,
     disks,
@@ -43,6 +44,7 @@ ROUTES = [
         pools,
         access,
         corosync,
+        ceph,
         mappings,
     )
     for route in subject.ROUTES

@@ -1,0 +1,28 @@
+"""What is wrong with Ceph, and what it could not do without."""
+
+from enum import auto
+
+from trimtab.model.cause import Kind
+
+
+class CephTrouble(Kind):
+    """Why Ceph has not recovered, whatever node is to go."""
+
+    CEPH_UNREAD = auto()
+    CEPH_NO_MANAGER = auto()
+    CEPH_DAEMONS_DOWN = auto()
+    CEPH_NOT_CLEAN = auto()
+    CEPH_ERROR = auto()
+    CEPH_WARNING = auto()
+
+
+class CephNeed(Kind):
+    """Why a Ceph that is well cannot spare some nodes."""
+
+    CEPH_MIN_SIZE = auto()
+    CEPH_MONITORS = auto()
+    CEPH_NO_STANDBY = auto()
+    CEPH_ONE_AT_A_TIME = auto()
+    CEPH_NOT_OK_TO_STOP = auto()
+    CEPH_NOT_ASKED = auto()
+    CEPH_UNPLACED = auto()

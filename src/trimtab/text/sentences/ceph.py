@@ -1,0 +1,31 @@
+"""What is wrong with Ceph, and what it could not do without."""
+
+from trimtab.model.kinds.ceph import CephNeed, CephTrouble
+from trimtab.text.sentences import Sentences
+
+ABSENT = "[, as {absent} cannot be counted on]"
+
+SENTENCES: Sentences = {
+    CephTrouble.CEPH_UNREAD: "Ceph's state could not be read:",
+    CephTrouble.CEPH_NO_MANAGER: "No Ceph manager is active",
+    CephTrouble.CEPH_DAEMONS_DOWN: "{daemons} {daemons:is/are} down[ on {nodes}]",
+    CephTrouble.CEPH_NOT_CLEAN: "{count:count placement group} of {total} {count:is/are} {states:or}",
+    CephTrouble.CEPH_ERROR: "Ceph reports the error {code}[ ({message})]",
+    CephTrouble.CEPH_WARNING: (
+        "Ceph warns of {code}[ ({message})]",
+        "If that is harmless, run `ceph health mute {code}`",
+    ),
+    CephNeed.CEPH_MIN_SIZE: (
+        "The pool {pool} could be left with {left} of {size} copies, and stops I/O below {min_size}" + ABSENT
+    ),
+    CephNeed.CEPH_MONITORS: "Its quorum needs {needed} of {total:count monitor} and would have {left}"
+    + ABSENT,
+    CephNeed.CEPH_NO_STANDBY: "No standby would be left to take over from {daemons}" + ABSENT,
+    CephNeed.CEPH_ONE_AT_A_TIME: "Nothing proves that it can do without {hosts} at the same time",
+    CephNeed.CEPH_NOT_OK_TO_STOP: "{daemon} is not ok-to-stop",
+    CephNeed.CEPH_NOT_ASKED: "It is not known whether {daemons} {daemons:is/are} ok-to-stop",
+    CephNeed.CEPH_UNPLACED: (
+        "It is not known which node runs {daemons}",
+        "Name each CRUSH host after its node",
+    ),
+}

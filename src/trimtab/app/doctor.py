@@ -177,6 +177,8 @@ class Doctor:
             if works:
                 return checks
         self._skip(name, ON_A_CLUSTER, Cause(Checkup.NEEDS_LOGIN))
+        if name == "proxmox" and self.settings.power.hosts:
+            self._skip(name, ["power"], Cause(Checkup.NEEDS_LOGIN))
         return None
 
     def _why_no_login(self, name: str, error: InputError) -> Observation:
@@ -226,6 +228,8 @@ class Doctor:
         self._run("privileges", name, partial(checks.privileges, snapshot), Cause(Access.ALL_GRANTED))
         self._run("clocks", name, checks.clocks, Cause(Clocks.CLOCKS_AGREE))
         self._run("versions", name, checks.versions)
+        if isinstance(checks, ProxmoxChecks):
+            self._run("power", name, checks.power)
         if not (cluster and snapshot):
             self._run("balancers", name, checks.balancers)
             self._skip(name, ("balancers", "config", "drain"), Cause(Checkup.NEEDS_READ))

@@ -17,6 +17,7 @@ Check = Literal[
     "cluster",
     "balancers",
     "drain",
+    "power",
 ]
 CheckStatus = Literal["ok", "warning", "unchecked", "failed"]
 

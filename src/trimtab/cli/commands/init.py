@@ -13,7 +13,7 @@ from trimtab.cli import output
 from trimtab.cli.options import Json
 from trimtab.cli.views.text import heading, line
 from trimtab.model.errors import InputError
-from trimtab.platforms.proxmox.privileges import token_commands
+from trimtab.platforms.proxmox.privileges import ALLOW_NODE_POWER, token_commands
 
 USER = "trimtab@pve"
 TOKEN_ID = "trimtab"
@@ -39,6 +39,10 @@ def init(
             line("1. As root on any node, make a token with the least privileges that trimtab needs:"),
             line(),
             *(line(f"   {command}") for command in commands),
+            line(),
+            line("   Only for `roll --reboot` and for switching hosts off, also:"),
+            line(),
+            line(f"   {ALLOW_NODE_POWER}"),
             line(),
             line(f"2. Save the token's value as {secret_file}, readable by you alone."),
             line(f"3. In {path}, name your hosts and, if their certificates are self-signed, the CA."),

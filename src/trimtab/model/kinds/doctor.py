@@ -129,3 +129,17 @@ class Rival(Kind):
     DESCHEDULER_RUNS = auto()
     NODE_AUTOSCALER_RUNS = auto()
     KURED_RUNS = auto()
+
+
+class Waking(Kind):
+    """Whether hosts could be restarted, switched off and woken."""
+
+    REBOOTS_NOT_GRANTED = auto()
+    POWER_HOST_UNKNOWN = auto()
+    MAC_UNREAD = auto()
+    WAKE_UNUSABLE = auto()
+    CONTROLLER_FINGERPRINT = auto()
+    WAKE_SHARED = auto()
+    OTHER_HOSTS_CONTROLLER = auto()
+    POWER_STATE_UNTOLD = auto()
+    WAKE_READY = auto()

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from statistics import median
@@ -14,7 +14,7 @@ from trimtab.model.cause import Cause, is_kind
 from trimtab.model.clock import DAY, HOUR, Clock
 from trimtab.model.diagnosis import CheckStatus, Observation
 from trimtab.model.errors import NotPermitted, PlatformError, Transient
-from trimtab.model.kinds.doctor import Access, Checkup, Rival, Versions
+from trimtab.model.kinds.doctor import Access, Checkup, Rival, Versions, Waking
 from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.proxmox import Privilege
 from trimtab.model.selectors import GuestIndex, is_by_pool
@@ -32,10 +32,18 @@ from trimtab.platforms.proxmox.certificate_check import check_tls
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.ha import balancer_is_on
 from trimtab.platforms.proxmox.pool_records import ON_OUR_POOL, PARENT_POOL
-from trimtab.platforms.proxmox.privileges import EVERYWHERE, REQUIRED, Granted, grant_commands
+from trimtab.platforms.proxmox.power_check import check_power
+from trimtab.platforms.proxmox.privileges import (
+    EVERYWHERE,
+    REQUIRED,
+    Granted,
+    grant_commands,
+    holds,
+)
 from trimtab.platforms.proxmox.storage.platform import StoragePlatform
 from trimtab.platforms.proxmox.tasks import migration_tasks
 from trimtab.platforms.proxmox.translation import NAME
+from trimtab.platforms.proxmox.waking import POWER_PRIVILEGE
 
 T = TypeVar("T")
 
@@ -101,6 +109,7 @@ class ProxmoxChecks:
             commands = grant_commands(login.name, path, list(needs), missing)
             yield Observation("failed" if is_grave else "warning", cause, tuple(commands))
         yield from self._pool_privileges()
+        yield from self._power_privileges()
         if snapshot and (hidden := snapshot.hidden):
             is_unread = isinstance(hidden, Cause) and hidden.find(Privilege.PERMISSIONS_UNREAD)
             cause = Cause(Access.HIDDEN_BY_ACL, Cause(Privilege.GUESTS_UNSEEN, hidden))
@@ -159,6 +168,14 @@ class ProxmoxChecks:
                 if is_kind(warning, Unmatched.UNMATCHED_STORAGE):
                     yield Observation("warning", warning, ("pvesm status",))
 
+    def power(self) -> Iterator[Observation]:
+        if self._settings.power.hosts:
+            yield from check_power(self._settings.power, self._client, self._clock, self._nodes)
+        elif self._settings.moves.enabled and self._may_not_switch(self._nodes):
+            login = self._client.login.name
+            commands = grant_commands(login, "/", [POWER_PRIVILEGE], [POWER_PRIVILEGE])
+            yield Observation("ok", Cause(Waking.REBOOTS_NOT_GRANTED, login=login), tuple(commands))
+
     def _has(self, privilege: str, path: str) -> bool:
         return flag(self._granted.get(path, {}).get(privilege))
 
@@ -196,6 +213,21 @@ class ProxmoxChecks:
             why = Cause(Access.NEEDED_FOR_RECORDS)
             cause = Cause(Access.GRANTS_MISSING, why, login=login, privileges=missing, path=path)
             yield Observation("warning", cause, tuple(grant_commands(login, path, ON_OUR_POOL, missing)))
+
+    def _power_privileges(self) -> Iterator[Observation]:
+        """A grant on the listed nodes alone will do."""
+        if self._settings.moves.enabled and (paths := self._may_not_switch(self._settings.power.hosts)):
+            login, why = self._client.login.name, Cause(Access.NEEDED_FOR_SETTING, setting="power.hosts")
+            cause = Cause(
+                Access.GRANTS_MISSING, why, login=login, privileges=[POWER_PRIVILEGE], path=paths[0]
+            )
+            yield Observation(
+                "failed", cause, tuple(grant_commands(login, "/", [POWER_PRIVILEGE], [POWER_PRIVILEGE]))
+            )
+
+    def _may_not_switch(self, nodes: Iterable[str]) -> list[str]:
+        paths = (f"/nodes/{node}" for node in nodes)
+        return [path for path in paths if not holds(self._granted, POWER_PRIVILEGE, path)]
 
     @cached_property
     def _nodes(self) -> dict[str, bool]:

@@ -13,6 +13,7 @@ from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.ha import Manager
 from trimtab.platforms.proxmox.login import ProxmoxLogin
 from trimtab.platforms.proxmox.pool_records import ON_OUR_POOL, PARENT_POOL
+from trimtab.platforms.proxmox.waking import POWER_PRIVILEGE
 
 Granted = Mapping[str, Mapping[str, object]]  # by path and privilege: whether it propagates
 
@@ -26,6 +27,7 @@ EVERYWHERE = (
     "VM.Migrate",
 )
 REQUIRED = ("Datastore.Audit", "Sys.Audit", "VM.Audit")
+ALLOW_NODE_POWER = f"pveum role modify Trimtab --privs {POWER_PRIVILEGE} --append 1"
 MOST_SERVICES_ASKED = 3
 
 

@@ -1,6 +1,16 @@
 """What `doctor` finds."""
 
-from trimtab.model.kinds.doctor import Access, Checkup, Clocks, Rival, SecretFile, Setup, Tls, Versions
+from trimtab.model.kinds.doctor import (
+    Access,
+    Checkup,
+    Clocks,
+    Rival,
+    SecretFile,
+    Setup,
+    Tls,
+    Versions,
+    Waking,
+)
 from trimtab.text.sentences import Sentences
 
 SENTENCES: Sentences = {
@@ -48,6 +58,24 @@ SENTENCES: Sentences = {
     Access.NEEDED_FOR_CONSTRAINTS: "Without that, some constraints go unseen or keep guests in place",
     Access.NEEDED_FOR_USE: "Without that, real use is not known",
     Access.NEEDED_FOR_EVENTS: "Without that, no Event says why a pod was evicted",
+    Waking.REBOOTS_NOT_GRANTED: (
+        "{login} may not restart nodes, which only `{PROGRAM} roll --reboot` and power.hosts need",
+        "To allow it, as root on any node:",
+    ),
+    Waking.POWER_HOST_UNKNOWN: ("power.hosts lists {node}, which is no node", "The cluster has {nodes}"),
+    Waking.MAC_UNREAD: "{node} is off, so its MAC address for Wake-on-LAN cannot be read",
+    Waking.WAKE_UNUSABLE: "{node} cannot be woken",
+    Waking.CONTROLLER_FINGERPRINT: ("Its fingerprint is {fingerprint}", "Check that before you list it"),
+    Waking.WAKE_SHARED: (
+        "{nodes} have the same MAC address or controller, which wakes only one of them",
+        "Correct one",
+    ),
+    Waking.OTHER_HOSTS_CONTROLLER: (
+        "{node} is online, but the controller at {address} says that the power is off",
+        "Check in power.hosts.{node} that it is not another host's",
+    ),
+    Waking.POWER_STATE_UNTOLD: "The controller of {node} does not say whether the power is on",
+    Waking.WAKE_READY: "{nodes} {nodes:is/are} set up to be woken by {method}",
     Tls.CERTIFICATE_TRUSTED: "The certificate of {host} is trusted, and valid until {until:date}",
     Tls.CERTIFICATE_UNSEEN: "The certificate of {host} could not be fetched",
     Tls.CERTIFICATE_UNTRUSTED: "The certificate of {host} is not trusted",

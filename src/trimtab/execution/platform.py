@@ -191,6 +191,17 @@ class KeepsPowerRecords(Protocol):
 
 
 @runtime_checkable
+class KeepsCeph(Protocol):
+    """A platform that may have a Ceph of its own, as `Snapshot.ceph` then shows."""
+
+    def noout(self) -> bool:
+        """Read live."""
+
+    def set_noout(self, on: bool) -> None:
+        """May be repeated. Raises NotPermitted where the login, or every listed host, may not."""
+
+
+@runtime_checkable
 class HasMaster(Protocol):
     """A platform with an HA master."""
 

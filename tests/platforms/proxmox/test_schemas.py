@@ -19,6 +19,7 @@ from trimtab.simulation.faults import FailedMigration, LostReply
 
 # By Proxmox's source. An excerpt of the schemas may lack them.
 TAKE_NO_PARAMETERS = ("/access/acl", "/cluster/config/nodes", "/cluster/config/qdevice")
+CEPH_PROBES = ("/cluster/ceph/status?", "/cluster/ceph/metadata?scope=versions")  # likewise
 TYPES = {"boolean": r"[01]", "integer": r"-?\d+", "number": r"-?\d+(\.\d+)?", "string": r".*"}
 FORMATS = {"pve-node": r"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?", "pve-poolid": r"[\w.-]+(/[\w.-]+){0,2}"}
 
@@ -121,6 +122,8 @@ def checked(requests, endpoints):
         path = request.url.path.removeprefix("/api2/json")
         if path in TAKE_NO_PARAMETERS and path not in endpoints:
             assert (request.method, request.url.query, request.content) == ("GET", b"", b"")
+            continue
+        if f"{path}?{request.url.query.decode()}" in CEPH_PROBES and path not in endpoints:
             continue
         if not is_in(endpoints, path):  # the schemas are an excerpt
             assert shape_of(f"{request.method} {path}?{request.url.query.decode()}") in recorded_shapes()

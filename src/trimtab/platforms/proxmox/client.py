@@ -37,11 +37,16 @@ NOT_FORWARDED = (503, 595)
 TIMEOUT_STAGES = (RequestStage.UNREACHABLE, RequestStage.NO_HANDSHAKE, RequestStage.TIMED_OUT)
 FORWARD_FAILED = (595, 596)
 FORWARD_TIMEOUT = 30  # after which pveproxy gives one of those
+NO_CEPH = ("binary not installed: /usr/bin/ceph", "pveceph configuration not")
 NEARLY = 0.9  # a failure that took this much of a timeout is one
 
 
 class Absent(Refused):
     """What was asked about is not there, or not in this version."""
+
+
+class NoCeph(Refused):
+    """Ceph is not installed on the node that answers, or not set up in the cluster."""
 
 
 class BadParameter(Refused):
@@ -123,6 +128,9 @@ class ProxmoxClient:
         if not isinstance(data, dict):
             raise Transient(f"the reply to GET {path} is not an object")
         return data
+
+    def value(self, path: str, query: Row | None = None, *, retry: bool = True) -> Any:
+        return self._request("GET", path, query or {}, retry)
 
     def rows(self, path: str, query: Row | None = None) -> list[Row]:
         data = self._request("GET", path, query or {})
@@ -313,6 +321,8 @@ class ProxmoxClient:
             return _LoginRejected(f"the login of {self.login.name} was rejected: {words}")
         if status == 403:
             return NotPermitted(f"{self.login.name} lacks a privilege: {text}")
+        if status == 500 and said.startswith(NO_CEPH):
+            return NoCeph(text)
         if status == 501 or (status == 500 and ("does not exist" in said or "migrated to rules" in said)):
             return Absent(text)
         if status in NOT_FORWARDED or status == 429 or "no quorum" in said or (harmless and status >= 500):

@@ -13,6 +13,7 @@ from trimtab.model.names import match_node
 from trimtab.platforms.proxmox.api_values import Row, flag
 
 EXPORT = "/cluster/metrics/export"  # the host asks its peers, and waits for each
+CEPH = "/cluster/ceph/"  # and here it waits for Ceph
 PROBE_SHARE = 0.2  # of the timeout
 FULL_RETRY_EVERY = 10  # or a node that is only slow would never be seen again
 PAUSES = (15, 60)  # the first and the longest
@@ -49,7 +50,7 @@ def endpoints_of(path: str, values: Row) -> list[Endpoint]:
     if node := node_in(path):
         route = re.sub(r"(/(?:qemu|lxc|tasks))/[^/]+", r"\1/*", path)
         return [Endpoint("node", node), Endpoint("route", f"{route}?{values.get('storage', '')}")]
-    return [Endpoint("route", path)] if path == EXPORT else []
+    return [Endpoint("route", path)] if path == EXPORT or path.startswith(CEPH) else []
 
 
 class Hangs:

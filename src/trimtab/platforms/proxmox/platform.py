@@ -15,6 +15,7 @@ from trimtab.platforms.http.transport import Transport
 from trimtab.platforms.proxmox import pool_records, rrd
 from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.backups import Backups
+from trimtab.platforms.proxmox.ceph import CephClient
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.guest_power import TASKS, GuestPower
 from trimtab.platforms.proxmox.migration import Handle, MigrationFollower
@@ -49,6 +50,7 @@ class ProxmoxPlatform:
         self._clock = clock
         self._backups = Backups(self._client)
         self._sleeping = SleepingHosts(self._client, settings, clock)
+        self._ceph = CephClient(self._client, clock)
         self._leases = PoolLeases(self._client)
         self._history = GuestHistory(self._client)
         self._reading: ProxmoxReading | None = None  # the last
@@ -65,7 +67,8 @@ class ProxmoxPlatform:
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
         self._reading = reading = self._reader.read(afresh, self._starter.requested)
         snapshot = self._sleeping.add_to(snapshot_of(reading, self._settings), reading)
-        return self._backups.add_to(snapshot, reading)
+        snapshot = self._backups.add_to(snapshot, reading)
+        return self._ceph.add_to(snapshot, reading, reuse=bool(afresh))
 
     def start(self, move: Move) -> str:
         if move.action in TASKS:
@@ -127,6 +130,12 @@ class ProxmoxPlatform:
 
     def keep_power_record(self, node: str, record: PowerRecord) -> None:
         pool_records.keep_power_record(self._client, node, record)
+
+    def noout(self) -> bool:
+        return self._ceph.noout()
+
+    def set_noout(self, on: bool) -> None:
+        self._ceph.set_noout(on)
 
     def master_node(self) -> str | None:
         status = self._client.row("/cluster/ha/status/manager_status").get("manager_status")

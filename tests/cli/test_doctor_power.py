@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.causes import has
-from tests.support.doctor import commands, found, results, statuses
+from tests.support.doctor import commands, found, results, saved_snapshot, statuses
 from tests.support.stub_server import stub_server
 from trimtab.model.kinds.doctor import Access, SecretFile, Tls, Waking
 from trimtab.platforms.http.transport import basic_login
@@ -100,3 +100,7 @@ def test_no_report_bundle_or_snapshot_holds_a_controllers_login_or_a_mac(serve, 
     everything = bundle.read_text() + "".join(run.stdout + run.stderr for run in runs)
     assert [one for one in (PASSWORD, basic_login("me", PASSWORD).split()[1], MAC) if one in everything] == []
     assert host["address"] not in bundle.read_text()
+    wakeable = [
+        one["name"] for one in saved_snapshot(bundle)["nodes"] if one.get("power", {}).get("wakeable")
+    ]
+    assert wakeable == ["b", "c"]

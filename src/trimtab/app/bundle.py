@@ -187,6 +187,8 @@ def _settings_shape(disguise: Disguise, proxmox: ProxmoxRedaction, kubernetes: K
         | {"name": rule_name, "guests": guests, "nodes": nodes, "topology": name},
         "moves": dict.fromkeys(MoveSettings.model_fields, plain) | {"storage_map": storage_map},
         "search": as_they_are("seconds seed max_moves max_cost") | {"drain": name, "relax": rule_name},
+        # Only which hosts can be woken bears on a plan, and this method needs no address or login.
+        "power": {"hosts": mapping_of(name, lambda _: {"wake": "wol"}), "wake_timeout": plain},
         "storage": as_they_are("balance tolerance parallel") | {"ignore": patterns("storage")},
     }
 

@@ -80,9 +80,10 @@ def test_why_a_drain_leaves_a_guest(guests):
             "pass --shut-down."
         ),
         "103": (
-            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is "
-            "available. HA rule home prefers a, and HA would migrate it back. Turn failback off, or put a in"
-            " HA maintenance."
+            "It is on a, which is in maintenance. No plan can solve this. It leaves a only in HA "
+            "maintenance, for which Proxmox has no API. HA rule home prefers a, and HA would migrate it "
+            "back. Run `ha-manager crm-command node-maintenance enable a` on a node, or set "
+            "proxmox.ha_command."
         ),
     }
 

@@ -1,23 +1,27 @@
 """Records that a node is being drained, until `undrain`."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from trimtab.cluster.state import state_directory
-from trimtab.execution import observation
+from trimtab.execution import ha_maintenance, observation
 from trimtab.execution.blocked import move_waits
 from trimtab.execution.brake import brake_on
 from trimtab.execution.context import Context
 from trimtab.execution.errors import reason_of
+from trimtab.execution.in_flight import InFlight
 from trimtab.execution.planning import propose
 from trimtab.execution.platform import Cordons, Replaces
-from trimtab.execution.report import Undrained
+from trimtab.execution.report import Outcome, Undrained
 from trimtab.model.cause import Cause, on_platform
 from trimtab.model.errors import NotPermitted, PlatformError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.ha import HaMaintenance
 from trimtab.model.kinds.run import Maintenance
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning import ha
 from trimtab.planning.scope import find_node
 
 
@@ -61,8 +65,21 @@ def node_meant(context: Context, snapshot: Snapshot, written: str) -> str:
     return match_node(written, known) or find_node(snapshot, written).name
 
 
-def lift(context: Context, node: str) -> bool:
-    """Undoes `begin`, and says whether there was anything to undo."""
+def lift(context: Context, node: str) -> list[Outcome]:
+    """Undoes `begin`, and the HA maintenance that the drain entered. Returns HA's moves back."""
+    _clear(context, node)
+    return ha_maintenance.leave(context, node) or []
+
+
+def align_ha(context: Context, snapshot: Snapshot, drained: Collection[str]) -> None:
+    """For the maintenance that no command begins or ends, such as a window."""
+    for node in ha.to_leave(snapshot, drained):
+        ha_maintenance.leave(context, node)
+    ha_maintenance.enter(context, InFlight(context), snapshot, ha.to_close(snapshot, drained))
+
+
+def _clear(context: Context, node: str) -> bool:
+    """Says whether there was a record."""
     local = context.journal.drains().get(node) == "local"
     try:
         cleared = context.retry(lambda: context.platform.clear_maintenance(node))
@@ -76,7 +93,7 @@ def lift(context: Context, node: str) -> bool:
 
 def end(context: Context, written: str) -> Undrained:
     node = node_meant(context, context.platform.observe(), written)
-    was_drained = lift(context, node)
+    was_drained, returns = _clear(context, node), ha_maintenance.leave(context, node)
     snapshot = observation.observe(context, observation.running_moves(context))
     before = brake_on(context, snapshot).warnings
     context.journal.excuse(node)
@@ -90,19 +107,33 @@ def end(context: Context, written: str) -> Undrained:
     )
     return_plan = _return_plan(context, snapshot, node) if found and not still else None
 
-    parts = [still]
+    parts = [still, *(one.cause for one in returns or () if one.state != "arrived")]
+    if found and found.ha_maintenance == "manual":
+        parts.append(Cause(HaMaintenance.HA_LEFT_AS_FOUND, node=node))
     if found and found.state == "cordoned" and isinstance(context.platform, Replaces):
         parts.append(
             Cause(Maintenance.STILL_CORDONED, found.reason or Cause(Maintenance.NOT_BY_TRIMTAB), node=node)
         )
-    parts.append(Cause(Maintenance.DRAIN_ENDED if was_drained else Maintenance.NO_DRAIN_TO_END, node=node))
+    if was_drained or returns is None:
+        parts.append(
+            Cause(Maintenance.DRAIN_ENDED if was_drained else Maintenance.NO_DRAIN_TO_END, node=node)
+        )
+    if returns is not None and not still:
+        back = [one.move.named for one in returns if one.state == "arrived"]
+        parts.append(Cause(HaMaintenance.HA_LEFT, node=node, workloads=back))
     if is_released:
         parts.append(Cause(Maintenance.FAILURES_EXCUSED))
     if return_plan:
         count, away = len(return_plan.destinations), len(return_plan.goal.bring_back)
         parts.append(Cause(Maintenance.CAN_RETURN, count=count, away=away))
     verdict = on_platform(Cause.all(*parts), snapshot.platform)
-    return Undrained(node=node, verdict=verdict, still_in_maintenance=still, return_plan=return_plan)
+    return Undrained(
+        node=node,
+        verdict=verdict,
+        still_in_maintenance=still,
+        return_plan=return_plan,
+        moves=tuple(returns or ()),
+    )
 
 
 def _return_plan(context: Context, snapshot: Snapshot, node: str) -> Plan | None:

@@ -68,6 +68,7 @@ class ProxmoxSettings(Section):
     fingerprints: Fingerprints = ()  # SHA-256 of the hosts' certificates; any one is accepted
     timeout: Seconds = 10
     retries: Annotated[int, Field(ge=0, le=20)] = 2  # further rounds over the hosts
+    ha_command: tuple[Annotated[str, Field(pattern=r"^[^\x00]+$")], ...] | None = None  # runs ha-manager
 
     @model_validator(mode="before")
     @classmethod

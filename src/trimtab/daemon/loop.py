@@ -196,6 +196,8 @@ class Daemon:
             if self.stop.requested:
                 return
             snapshot = self._poll()
+        if not self.pause.holds and reconciler.align_ha(snapshot):
+            snapshot = self._poll()
         self._cycles.advance_if_requested(self._runtime)
         balancing = self._cycles.until_due(self._runtime) <= 0 and not reconciler.is_settling()
         inner = self._runtime.inner

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from trimtab.cluster import maintenance
 from trimtab.cluster.election import DaemonRole
 from trimtab.cluster.stack import Stack
 from trimtab.daemon.balance_cooldown import was_held_by_backup
@@ -14,6 +15,7 @@ from trimtab.daemon.reporter import Reporter
 from trimtab.daemon.summary import idle_verdict, with_effects, with_stays, withheld
 from trimtab.daemon.throttles import Bounds, Throttles, horizon, quiet_hours
 from trimtab.execution.errors import StalePlan, reason_of
+from trimtab.execution.ha_maintenance import HaUnmoved
 from trimtab.execution.report import Report, Undrained
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import DAY
@@ -23,6 +25,7 @@ from trimtab.model.kinds.daemon import Withheld
 from trimtab.model.kinds.run import HostDrainStep, Stale
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning import ha
 from trimtab.planning.scope import apply_goal, check_resources, find_node
 from trimtab.planning.stages.reunion import split_rules
 
@@ -40,7 +43,7 @@ class Reconciler:
         self.acts = settings.acts_unattended
         self.monitor = LoadMonitor(platform, self._goal, settings.daemon, clock)
         self._tried: set[str] = set()  # what the last cycle was asked to drain
-        self._retry_at = self._prune_at = clock.monotonic()
+        self._retry_at = self._prune_at = self._align_at = clock.monotonic()
         self._making_optional_moves = False
 
     def poll(self, *asked_to_drain: str) -> Snapshot:
@@ -64,6 +67,21 @@ class Reconciler:
             with self._cluster.locked():
                 self._cluster.journal.prune(self._clock.time() - kept)
             self._prune_at = self._clock.monotonic() + DAY
+
+    def align_ha(self, snapshot: Snapshot) -> bool:
+        """HA's maintenance follows the windows and the config. Says whether `snapshot` is now out of date."""
+        if not self.acts or self._clock.monotonic() < self._align_at:
+            return False
+        drained = [find_node(snapshot, name).name for name in self._goal.drain]
+        if not (ha.to_leave(snapshot, drained) or ha.to_close(snapshot, drained)):
+            return False
+        try:
+            with self._cluster.leased() as context:
+                maintenance.align_ha(context, snapshot, drained)
+        except HaUnmoved as error:  # no reason to leave the rest of the cluster alone
+            self._cluster.context.notice(Cause.all(error.cause))
+            self._align_at = self._clock.monotonic() + RETRY_STUCK
+        return True
 
     def in_flight(self) -> set[str]:
         return {entry.move.workload for entry in self._cluster.journal.running()}

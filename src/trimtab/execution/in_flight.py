@@ -81,9 +81,14 @@ class InFlight:
             )
             self._context.emit(Started(move=entry.move, adopted=True))
 
-    def launch(self, move: Move, batch: Batch | None, transfer: Transfer | None = None) -> Outcome | None:
-        """Returns an outcome if the move ended at once. Raises PutOff if it is to be requested again."""
-        tracked = self._intend(move, batch)
+    def launch(
+        self, move: Move, batch: Batch | None, transfer: Transfer | None = None, *, since: float | None = None
+    ) -> Outcome | None:
+        """Returns an outcome if the move ended at once. Raises PutOff if it is to be requested again.
+
+        `since` is the earliest moment at which the platform may have begun it by itself.
+        """
+        tracked = self._intend(move, batch, since)
         tracked.transfer = transfer
         try:
             tracked.handle = handle = self._context.platform.start(tracked.move)
@@ -117,9 +122,9 @@ class InFlight:
         due = [tracked for tracked in self._tracked.values() if tracked.next_poll <= now]
         return [outcome for tracked in due if (outcome := self._poll_move(tracked))]
 
-    def _intend(self, move: Move, batch: Batch | None) -> InFlightMove:
+    def _intend(self, move: Move, batch: Batch | None, since: float | None = None) -> InFlightMove:
         context = self._context
-        move, now = replace(move, platform=context.platform.name), context.clock.time()
+        move, now = replace(move, platform=context.platform.name), since or context.clock.time()
         row = context.journal.intend(move, batch, now)
         self._tracked[row] = InFlightMove(row, move, now, context.clock.monotonic())
         return self._tracked[row]

@@ -7,6 +7,7 @@ from trimtab.config.daemon import MaintenanceWindow, open_until
 from trimtab.execution.brake import brake_on, without_repeats
 from trimtab.execution.context import Context
 from trimtab.execution.downtime import without_unagreed_downtime
+from trimtab.execution.journal import Journal
 from trimtab.execution.pace import with_learnt_costs
 from trimtab.execution.planning import with_journal
 from trimtab.execution.report import JournalEntry
@@ -16,7 +17,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.run import Maintenance
 from trimtab.model.names import match_node
 from trimtab.model.plan import Move
-from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.snapshot import Node, Snapshot, Workload
 from trimtab.model.wording import closest
 from trimtab.planning.stages.brake import with_closed
 
@@ -52,12 +53,24 @@ def observe(context: Context, running: Iterable[Move], afresh: Collection[str] =
         else node
         for node in snapshot.nodes
     )
+    if any(node.ha_maintenance for node in nodes) or snapshot.ha:
+        claims = ha_claims(context).drains()
+        nodes = tuple(_claimed(one) if claims.get(one.name, "ended") != "ended" else one for one in nodes)
     known = snapshot.node_by_name
     moves = {move.workload: move for move in running if move.source in known and move.target in known}
     workloads = tuple(_with_move(workload, moves.get(workload.id)) for workload in snapshot.workloads)
     snapshot = replace(snapshot, nodes=nodes, workloads=workloads)
     snapshot = with_open_windows(snapshot, context.settings.nodes.maintenance_windows, context.clock.time())
     return context.join(snapshot, bool(afresh)) if context.join else snapshot
+
+
+def ha_claims(context: Context) -> Journal:
+    """Its drains stand for our HA maintenances, where the login may not record those in the cluster."""
+    return context.journal.within("ha/maintenance")
+
+
+def _claimed(node: Node) -> Node:
+    return replace(node, ha_maintenance="trimtab" if node.is_in_ha_maintenance else "intended")
 
 
 def apply_brake(context: Context, snapshot: Snapshot, is_asked: Callable[[Workload], bool]) -> Snapshot:

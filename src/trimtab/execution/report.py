@@ -185,6 +185,7 @@ class Undrained:
     verdict: Reason
     still_in_maintenance: Reason | None = None  # the reason, where it is not trimtab's to lift
     return_plan: Plan | None = None  # brings back what the drain took off; None if nothing is away
+    moves: tuple[Outcome, ...] = ()  # those that HA made as its maintenance ended
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

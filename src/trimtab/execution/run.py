@@ -12,6 +12,7 @@ from trimtab.execution.events import Replanned
 from trimtab.execution.executor import Executor, Leftover
 from trimtab.execution.failures import RunFailures
 from trimtab.execution.fresh_metrics import await_measurements
+from trimtab.execution.ha_maintenance import execute_around
 from trimtab.execution.in_flight import InFlight
 from trimtab.execution.planning import propose
 from trimtab.execution.platform import Replaces
@@ -114,14 +115,15 @@ class Run:
         return self._observe()
 
     def _execute(self) -> Leftover:
-        leftover = Executor(
-            self._context,
-            self._in_flight,
-            self._observe_before_moves,
-            self._plan,
-            self._failures,
-            self._deadline,
-        ).run()
+        context, in_flight, observe = self._context, self._in_flight, self._observe_before_moves
+
+        def execute(plan: Plan) -> Leftover:
+            return Executor(context, in_flight, observe, plan, self._failures, self._deadline).run()
+
+        if self._hands_over():
+            leftover = execute_around(context, in_flight, observe, self._plan, execute)
+        else:
+            leftover = execute(self._plan)
         self._ending.not_started = leftover.not_started
         failure = leftover.failure
         if leftover.error:
@@ -133,6 +135,12 @@ class Run:
         elif failure and failure.state == "stale" and self._failures is None:
             self._ending.cause = stale_at(failure.move, failure.detail)
         return leftover
+
+    def _hands_over(self) -> bool:
+        """To HA's maintenance. Nobody was asked about a plan without moves, unless it is a drain's."""
+        nodes = self._plan.ha_maintenance or ()
+        drains = self._context.journal.drains() if nodes else {}
+        return any(self._agreed or drains.get(name, "ended") != "ended" for name in nodes)
 
     def _next_plan(self, snapshot: Snapshot, failures: RunFailures, failure: Outcome | None) -> Plan | None:
         """Without a failure only a drain calls for another plan, unless the run converges."""

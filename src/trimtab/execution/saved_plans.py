@@ -17,6 +17,7 @@ from trimtab.model.kinds.run import Stale
 from trimtab.model.load import spreads
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import DISK, Snapshot
+from trimtab.planning import ha
 from trimtab.planning.explain.summary import brake_notes, verdict_of
 from trimtab.planning.placement import Placement
 from trimtab.planning.removal import causes_against
@@ -32,7 +33,7 @@ def reviewed(plan: Plan, observed: Snapshot, platform: str) -> Plan:
         raise InputError("plan: inner: has moves for a second layer, and the config names only one cluster")
     asked = asked_nodes(observed, plan.goal)
     _check_form(plan.waves, platform, asked)
-    snapshot = apply_goal(observed, plan.goal)
+    snapshot = apply_goal(ha.opened(observed, plan.ha_maintenance or ()), plan.goal)
     placement = placement_for(snapshot, plan.moves)
     to_make = [[move for move in wave if not has_left(snapshot, move)] for wave in plan.waves]
     waves = tuple(

@@ -38,6 +38,8 @@ class Move:
     outlook: Outlook | None = None  # of each eviction from a node whose drain a person has asked for
     awaits: Reason | None = None  # the operator or budget that has the last word
     grace_period: Count | None = None
+    by_ha: bool | None = None  # HA makes it unasked, as a node enters or leaves its maintenance
+    after_ha: bool | None = None  # it waits until the plan's nodes are in that maintenance
 
     @property
     def label(self) -> str:
@@ -86,6 +88,7 @@ class Plan:
     cost: float = 0
     floor: float | None = None  # no plan that reaches every goal costs less
     switch_off: tuple[str, ...] | None = None  # of a consolidation: the nodes that it leaves empty
+    ha_maintenance: tuple[str, ...] | None = None  # the nodes that it puts in HA's maintenance mode
     cut_short: CutShort = None
     inner: "Plan | None" = None  # for the snapshot's inner cluster, once these moves are made
     shutdowns: tuple[str, ...] | None = None  # workloads that a drain then shuts down, or has already

@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 
-from trimtab.model.cause import Named, Reason
+from trimtab.model.cause import Cause, Named, Reason
 from trimtab.model.ceph import Ceph
+from trimtab.model.ha import HaMaintenanceBy, HaManager, HaTerms
 from trimtab.model.resources import base_of
 from trimtab.model.transfer import Transfer
 from trimtab.model.user_rule import UserRule
@@ -134,6 +135,8 @@ class Node:
     drainable: bool | None = None  # of an offline node that works, and is only left out of balancing
     starting: bool | None = None  # it is up again, but the platform places nothing on it yet
     drained: bool | None = None  # `trimtab drain` has recorded its maintenance, which `undrain` ends
+    ha_maintenance: HaMaintenanceBy | None = None  # who has asked HA for its maintenance mode
+    ha_only: bool | None = None  # nothing but HA has it in maintenance
     ceilings: Ceilings | None = None
     terminating: tuple[str, ...] | None = None  # workloads that were told to end, and still run here
     local_data: tuple[str, ...] | None = None  # volumes that exist only here, in use or not
@@ -154,10 +157,22 @@ class Node:
         """At any moment, as it is in maintenance."""
         return self.state == "maintenance" or bool(self.in_maintenance)
 
+    @property
+    def is_in_ha_maintenance(self) -> bool:
+        """On request, so that it lasts until a command ends it."""
+        return self.ha_maintenance in ("trimtab", "manual")
+
+    @property
+    def in_manual_maintenance(self) -> bool:
+        """A person has put it in HA's maintenance, and nothing else holds it."""
+        return self.ha_maintenance == "manual" and bool(self.ha_only)
+
     def put_in_maintenance(self, reason: Reason) -> "Node":
         """Nothing moves off one that is offline, but it can no longer be counted on."""
         if self.is_off and not self.drainable:
             return replace(self, in_maintenance=True)
+        if self.ha_only:
+            return replace(self, ha_only=None, reason=Cause.all(self.reason, reason))
         return self if self.state == "maintenance" else replace(self, state="maintenance", reason=reason)
 
     def known_overhead(self, mode: Mode, resource: str) -> float:
@@ -293,6 +308,7 @@ class Workload:
     growth: Growth | None = None
     transfer: Transfer | None = None  # what `cost` was estimated from
     drain_terms: DrainTerms | None = None
+    ha: HaTerms | None = None
 
     @property
     def label(self) -> str:
@@ -440,6 +456,7 @@ class Snapshot:
     inner_unread: str | None = None  # the error for which that is missing
     replacement: Replacement | None = None
     evicts: bool | None = None  # a drain can remove a workload without a target, and from an offline node
+    ha: HaManager | None = None
     brake: BrakeState | None = None
     moved_ahead: tuple[str, ...] | None = None  # workloads whose move left the rest of their group behind
     shut_down: tuple[str, ...] | None = None  # workloads that a drain of their node has stopped

@@ -14,6 +14,7 @@ from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 from trimtab.planning.scope import check_resources
 from trimtab.planning.stages.brake import heed_brake
 from trimtab.planning.stages.eviction import evict_without_target
+from trimtab.planning.stages.ha_maintenance import use_ha_maintenance
 from trimtab.planning.stages.last_room import use_last_room
 from trimtab.planning.stages.one_disk import one_disk_per_guest
 from trimtab.planning.stages.prefer import prefer_if_harmless
@@ -35,6 +36,7 @@ def _plan_layer(snapshot: Snapshot, request: PlanRequest) -> Plan:
     check_resources(snapshot, request.goal)
     objective = request.objective or objective_of(request.goal)
     pipeline = [
+        use_ha_maintenance,  # HA moves the guests that it keeps on a node, to targets of its own
         heed_brake,  # keeps off the nodes on which moves have failed
         use_last_room,  # a drain that a person asks for fills a node to the brim rather than fail
         evict_without_target,  # for a drain that a person asks for, what cannot move is evicted all the same

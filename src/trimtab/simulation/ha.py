@@ -6,9 +6,11 @@ from functools import partial
 
 from trimtab.simulation.cluster import ROOT, Cluster, Guest
 from trimtab.simulation.faults import IgnoredShutdown
+from trimtab.simulation.ha_maintenance import Maintenance
 from trimtab.simulation.ha_rules import (
     best_nodes,
     companions,
+    fails_back,
     is_available,
     is_managed,
     rivals,
@@ -50,11 +52,12 @@ class HaManager:
         self._timeline = migrations.timeline
         self._services: dict[int, Service] = {}
         self._lost_at: dict[str, float] = {}
+        self.maintenance = Maintenance(cluster, self._timeline)
         self._timeline.after(ROUND_SECONDS, self._round)
 
     @property
     def has_run(self) -> bool:
-        return bool(self._cluster.ha) or any(node.maintenance for node in self._cluster.nodes.values())
+        return bool(self._cluster.ha) or any(map(self.maintenance.is_requested, self._cluster.nodes))
 
     def service(self, vmid: int) -> Service:
         return self._services.setdefault(vmid, Service())
@@ -76,9 +79,7 @@ class HaManager:
 
     def node_state(self, name: str) -> str:
         node = self._cluster.nodes[name]
-        if not node.online:
-            return "unknown"
-        return "maintenance" if node.maintenance else "online"
+        return "maintenance" if node.maintenance else "online" if node.online else "unknown"
 
     def blockers(self, guest: Guest, target: str) -> list[Row]:
         """The rules that make HA refuse a request outright."""
@@ -113,15 +114,15 @@ class HaManager:
 
     def _round(self) -> None:
         cluster, timeline = self._cluster, self._timeline
-        busy = False
+        busy = cluster.quorate and self.maintenance.take_round()
         if cluster.ha and cluster.quorate and not cluster.ha_disarmed:
             self._lost_at = {
                 name: self._lost_at.get(name, timeline.now)
                 for name, node in cluster.nodes.items()
-                if not node.online
+                if not (node.online or node.maintenance)
             }
             managed = [cluster.guests[vmid] for vmid in cluster.ha if is_managed(cluster, vmid)]
-            for guest in managed:
+            for guest in sorted(managed, key=lambda guest: guest.sid):
                 busy |= self._manage(guest)
             busy |= not all(map(self._is_fenced, self._lost_at))
         if busy:
@@ -180,6 +181,12 @@ class HaManager:
         cluster, service = self._cluster, self.service(guest.vmid)
         barred = {self._heading(rival) for rival in rivals(cluster, guest.vmid)}
         stable = stable_nodes(cluster, guest.vmid, barred)
+        if (
+            guest.node in stable
+            and not fails_back(cluster, guest.vmid)
+            and not companions(cluster, guest.vmid)
+        ):
+            return None  # not even back from a maintenance
         if service.maintenance_node and is_available(cluster, service.maintenance_node):
             home, service.maintenance_node = service.maintenance_node, None
             if home in stable and home != guest.node:
@@ -192,8 +199,17 @@ class HaManager:
         return self._emptiest(best_nodes(cluster, guest.vmid, barred))
 
     def _emptiest(self, nodes: list[str]) -> str | None:
-        guests = self._cluster.guests
-        hosted = Counter(self._heading(guests[vmid]) for vmid in self._cluster.ha if vmid in guests)
+        """By count, or roughly as the other schedulers weigh. Since 9.2 every running guest counts."""
+        cluster, scheduler = self._cluster, self._cluster.crs.get("ha", "basic")
+        hosted = dict.fromkeys(cluster.nodes, 0.0)
+        for guest in cluster.guests.values():
+            if (
+                self._is_started(guest)
+                if is_managed(cluster, guest.vmid)
+                else (guest.running and cluster.oldest_release >= (9, 2))
+            ):
+                place = self._heading(guest)
+                hosted[place] += 1 if scheduler == "basic" else guest.memory / cluster.nodes[place].memory
         return min(nodes, key=lambda name: (hosted[name], name), default=None)
 
     def _send_with_companions(self, guest: Guest, target: str) -> list[Guest]:

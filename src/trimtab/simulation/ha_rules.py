@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trimtab.simulation.cluster import Cluster, Guest, NodeAffinity, ResourceAffinity
+from trimtab.simulation.cluster import Cluster, Guest, HaGroup, HaResource, NodeAffinity, ResourceAffinity
 
 UNLISTED = -1
 
@@ -10,6 +10,16 @@ UNLISTED = -1
 def uses_rules(cluster: Cluster) -> bool:
     """Groups become rules once the last node has been upgraded."""
     return cluster.oldest_release >= (9, 0)
+
+
+def prefer_own_nodes(cluster: Cluster) -> None:
+    """As most clusters are set up: each running guest is under HA, and fails back to where it is now."""
+    for home in cluster.nodes:
+        vmids = [guest.vmid for guest in cluster.guests_on(home) if guest.running]
+        name, ranks = f"prefer-{home}", dict.fromkeys(cluster.nodes, 1) | {home: 2}
+        if vmids:
+            cluster.add(NodeAffinity(name, vmids, ranks) if uses_rules(cluster) else HaGroup(name, ranks))
+        cluster.ha |= {vmid: HaResource(group=None if uses_rules(cluster) else name) for vmid in vmids}
 
 
 def is_managed(cluster: Cluster, vmid: int) -> bool:

@@ -37,6 +37,7 @@ from trimtab.simulation.state import State
 UNAUTHORIZED_DELAY = 3
 NO_REPLY_DELAY = 3600
 MOST_LOGGED_REQUESTS = 200_000
+HA_MANAGER = "/simulator/ha-manager"  # takes the arguments as lines of its body. Proxmox has no such path
 
 
 class Simulator:
@@ -100,6 +101,12 @@ class Simulator:
             self.advance()
             return Backup(self._state, node, arguments, vmids, seconds)
 
+    def ha_manager(self, arguments: Sequence[str]) -> tuple[int, str]:
+        """That program, on any node: its exit code and its output."""
+        with self.lock:
+            self.advance()
+            return self._state.ha.maintenance.run(arguments)
+
     def accepts(self, host: int) -> bool:
         """Whether the host will talk at all. A transport asks before each request."""
         with self.lock:
@@ -107,6 +114,9 @@ class Simulator:
 
     def handle(self, request: Request) -> Reply | None:
         """None means that the connection is cut without a reply."""
+        if (request.method, request.target) == ("POST", HA_MANAGER):
+            code, output = self.ha_manager(request.body.decode(errors="replace").splitlines())
+            return Reply(200, "OK", json.dumps([code, output]).encode())
         with self.lock:
             self._state.timeline.advance()
             path = unquote(request.target.partition("?")[0]).removeprefix(BASE_PATH)

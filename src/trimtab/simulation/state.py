@@ -38,3 +38,4 @@ class State:
         self.migrations = Migrations(cluster, self.timeline, self.statistics, self.tasks, self.faults)
         self.disk_moves = DiskMoves(cluster, self.timeline, self.statistics, self.tasks, self.faults)
         self.ha = HaManager(cluster, self.migrations)
+        self.node_power.listeners.append(self.ha.maintenance.note_power)

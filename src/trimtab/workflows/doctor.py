@@ -20,6 +20,7 @@ from trimtab.model.diagnosis import DrainBlocker, DrainOutlook, Observation
 from trimtab.model.errors import InputError
 from trimtab.model.goal import DrainRequest
 from trimtab.model.kinds.doctor import Rival, Setup
+from trimtab.model.kinds.ha import HaPlan
 from trimtab.model.kinds.kubernetes import KubernetesWarning
 from trimtab.model.kinds.planning import Wrong
 from trimtab.model.kinds.platforms import Unmatched
@@ -29,6 +30,7 @@ from trimtab.model.kinds.rules import RuleWarning
 from trimtab.model.kinds.run import Maintenance
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning import planner
+from trimtab.planning.ha import homebound
 from trimtab.planning.removal import Removal, why_never
 from trimtab.planning.rules.drain_terms import with_terms
 from trimtab.planning.scope import apply_goal, check_resources
@@ -101,10 +103,21 @@ def check_config(snapshot: Snapshot, settings: Settings) -> Iterator[Observation
     yield from (
         Observation("warning", one) for one in dict.fromkeys(snapshot.warnings) if _is_about_the_config(one)
     )
+    yield from _check_ha_command(snapshot, settings)
     try:
         check_resources(apply_goal(snapshot, settings.goal()), settings.goal())
     except InputError as error:
         yield Observation("failed", Cause(Setup.GOAL_IMPOSSIBLE, str(error)))
+
+
+def _check_ha_command(snapshot: Snapshot, settings: Settings) -> Iterator[Observation]:
+    """It is not run, as a check changes nothing."""
+    command = settings.proxmox and settings.proxmox.ha_command
+    if command and "{node}" not in command[0] and not shutil.which(command[0]):
+        yield Observation("failed", Cause(HaPlan.HA_PROGRAM_MISSING, program=command[0]))
+    unserved = snapshot.ha.nodes if snapshot.ha and not snapshot.ha.has_command else ()
+    if settings.moves.enabled and (nodes := [name for name in unserved if homebound(snapshot, [name])]):
+        yield Observation("warning", Cause(HaPlan.HA_COMMAND_LACKING, nodes=nodes))
 
 
 def check_read(snapshot: Snapshot) -> Iterator[Observation]:

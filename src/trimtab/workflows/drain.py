@@ -7,14 +7,17 @@ from functools import partial
 from trimtab.cluster import maintenance
 from trimtab.cluster.cluster import require_awake
 from trimtab.cluster.stack import Stack, is_inside_only
+from trimtab.execution.ha_maintenance import HasHaMaintenance
 from trimtab.execution.platform import Replaces
 from trimtab.execution.report import Proposal, Report, Undrained
 from trimtab.execution.summary import drained_nodes
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.drain import DrainSummary
+from trimtab.model.kinds.ha import HaMaintenance
 from trimtab.model.kinds.run import Maintenance, Prompt, RunSummary
 from trimtab.model.plan import Plan
+from trimtab.planning import ha
 from trimtab.planning.rules.mobility import state_of
 from trimtab.workflows.session import DECLINED, WorkflowSession, platform_of
 
@@ -88,6 +91,8 @@ def _states(proposal: Proposal, names: list[str]) -> Iterator[Cause]:
 
 def _undrain(session: WorkflowSession, written: str, bring_back: bool) -> Report:
     node, in_service = session.stack.find_drained(written)
+    if not in_service:
+        session.frontend.warn(_restarts_by_ha(session.stack, node))
     if not in_service and not session.frontend.confirm(Cause(Prompt.ASK_TO_UNDRAIN, node=node)):
         return DECLINED
     with session.frontend.working():
@@ -96,7 +101,8 @@ def _undrain(session: WorkflowSession, written: str, bring_back: bool) -> Report
 
 
 def offer_return(session: WorkflowSession, ended: Undrained) -> Report:
-    only_ended = Report(verdict=ended.verdict, ok=not ended.still_in_maintenance)
+    is_well = not ended.still_in_maintenance and all(one.state == "arrived" for one in ended.moves)
+    only_ended = Report(verdict=ended.verdict, ok=is_well, moves=ended.moves)
     if not ended.return_plan:
         return only_ended
     session.frontend.show_step(ended.verdict)
@@ -106,4 +112,16 @@ def offer_return(session: WorkflowSession, ended: Undrained) -> Report:
     ):
         return replace(only_ended, unresolved=plan.unresolved)
     with session.frontend.working(len(plan.moves)):
-        return session.stack.apply(plan)
+        report = session.stack.apply(plan)
+    return replace(report, ok=report.ok and is_well, moves=ended.moves + report.moves)
+
+
+def _restarts_by_ha(stack: Stack, node: str) -> Iterator[Cause]:
+    if not isinstance(stack.outer.platform, HasHaMaintenance):
+        return
+    snapshot = stack.outer.observe_alone()
+    found = snapshot.node_by_name.get(node)
+    if found and found.ha_maintenance == "trimtab":
+        drawn = [one.named for one in ha.drawn_to(snapshot, node) if one.downtime]
+        if drawn:
+            yield Cause(HaMaintenance.HA_RETURN_RESTARTS, workloads=drawn, node=node)

@@ -6,11 +6,12 @@ from typing import Literal
 
 from trimtab.model.cause import Cause, Reason, Remedy, on_platform
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.ha import HaMaintenance
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.kinds.roll import RollPlan
 from trimtab.model.plan import Plan, Purpose, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning import planner
+from trimtab.planning import ha, planner
 from trimtab.planning.packing.spare_nodes import Nodes, Picker
 from trimtab.planning.removal import Allowance, Removal, allowances, why_never, why_not_remove
 from trimtab.planning.request import PlanRequest
@@ -97,7 +98,10 @@ def plan_roll(
     goal = group_goal(asked, (), ())
     snapshot = _rollable(observed, goal)
     wanted = [node for node in snapshot.nodes if node.name in nodes]
-    left_out = {node.name: state_of(node) for node in wanted if node.state in OUT}
+    by_hand = [node.name for node in wanted if node.in_manual_maintenance]
+    left_out = {
+        node.name: state_of(node) for node in wanted if node.state in OUT and node.name not in by_hand
+    }
     names = [node.name for node in wanted if node.name not in left_out]
     blocked = list(_held(snapshot, names, asked))
     held, picker = {entry.node for entry in blocked}, Picker(snapshot, goal)
@@ -105,18 +109,28 @@ def plan_roll(
     held_or_waited_for = held | {
         each.node for each in snapshot.workloads if terms_of(each).outlook == "waits"
     }
-    sociable = [name for name in names if name not in held_or_waited_for and picker.can_go_alone(name)]
+    alone = held_or_waited_for.union(by_hand)
+    sociable = [name for name in names if name not in alone and picker.can_go_alone(name)]
     doubtful = [name for name in names if name not in held and name not in sociable]
     unable = list(_unable(observed, replace(goal, fill=asked.fill), doubtful))
     blocked += unable
-    loners = [name for name in doubtful if all(entry.node != name for entry in blocked)]
+    able = [name for name in doubtful if all(entry.node != name for entry in blocked)]
+    loners = [name for name in able if name not in by_hand]
 
     caps = allowances(snapshot, removal_of(asked, tuple(names)))
     grouping = GroupSearch(picker, [*caps, *apart, Allowance(dict.fromkeys(names, 1), at_once)])
     found = grouping.best(sociable, loners, goal.seed) if at_once > 1 else grouping.singly(sociable + loners)
     position = picker.room.number.__getitem__
     groups = tuple(tuple(sorted(each, key=position)) for each in found)
-    verdict = _verdict(snapshot, groups, grouping.moves(groups), blocked, asked.fill if unable else None)
+    moves = grouping.moves(groups) + sum(one.node in by_hand for one in snapshot.workloads)
+    groups = (
+        *((name,) for name in by_hand if name in able),
+        *groups,
+    )  # they stay closed to the others' guests
+    verdict = Cause.all(
+        _verdict(snapshot, groups, moves, blocked, asked.fill if unable else None),
+        *(Cause(HaMaintenance.HA_LEFT_AS_FOUND, node=name) for name in by_hand),
+    )
     return Roll(verdict=verdict, groups=groups, blocked=tuple(blocked), left_out=left_out)
 
 
@@ -168,9 +182,10 @@ def _unable(observed: Snapshot, goal: Goal, names: Sequence[str]) -> Iterator[Un
     picker = Picker(snapshot.without({each.id for each in snapshot.workloads if takes_no_room(each)}), goal)
     plans_left = max(REHEARSED // max(len(observed.workloads), 1), 1)
     for name in names:
-        if picker.can_go_alone(name):
+        if snapshot.node_by_name[name].state != "maintenance" and picker.can_go_alone(name):
             continue
-        if (plans_left := plans_left - 1) < 0:
+        # Packing knows nothing of HA's maintenance.
+        if (plans_left := plans_left - 1) < 0 and not ha.homebound(snapshot, [name]):
             yield from picker.stranded(name)
             continue
         request = PlanRequest(replace(goal, drain=(name,)), layers="one")

@@ -47,7 +47,7 @@ def with_user_rules(snapshot: Snapshot, rules: Sequence[UserRule]) -> Snapshot:
 
     def ruled(guest: Workload) -> Workload:
         if added := pins.by_guest.get(guest.id):
-            guest = _with_pins(guest, (*guest.pins, *(pin for pin, _ in added)), node_sets)
+            guest = with_pins(guest, (*guest.pins, *(pin for pin, _ in added)), node_sets)
         return _held(guest, holds[guest.id]) if guest.id in holds else guest
 
     snapshot = replace(
@@ -83,7 +83,7 @@ def without_user_rules(snapshot: Snapshot) -> Snapshot:
                 without_rules=None,
             )
         pins = tuple(pin for pin in guest.pins if not is_kind(pin.reason, *RulePin))
-        return guest if pins == guest.pins else _with_pins(guest, pins, snapshot.node_sets)
+        return guest if pins == guest.pins else with_pins(guest, pins, snapshot.node_sets)
 
     workloads = tuple(map(freed, snapshot.workloads))
     in_use = {pin.nodes for each in workloads for pin in each.pins}
@@ -155,7 +155,7 @@ def _why_held(rule: UserRule) -> Cause:
     return Cause(RuleHold.IGNORE_RULE if is_full else RuleHold.DRAIN_ONLY_RULE, rule=rule.name)
 
 
-def _with_pins(guest: Workload, pins: tuple[Pin, ...], node_sets: Mapping[str, tuple[str, ...]]) -> Workload:
+def with_pins(guest: Workload, pins: tuple[Pin, ...], node_sets: Mapping[str, tuple[str, ...]]) -> Workload:
     """Where `allowed_nodes` sums up the hard pins, it goes on doing so."""
 
     def common(pins: Iterable[Pin]) -> set[str] | None:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from trimtab.model.cause import Cause
+from trimtab.model.ha import HaMaintenanceBy, HaManager, HaTerms
 from trimtab.model.kinds.proxmox import GuestPin, NoDowntime, NoMigration, RuleSource
 from trimtab.model.snapshot import Pin, Rule
 from trimtab.model.user_rule import UserRule
@@ -11,6 +12,9 @@ from trimtab.platforms.proxmox.api_values import Row, flag, options, words
 
 MOVING_STATES = ("migrate", "relocate")
 STUCK_STATES = ("error", "fence", "recovery", "freeze")
+STARTED_STATES = ("started", "request_start", "request_start_balance", *MOVING_STATES)
+LRM_GONE = ("restart", "reboot", "shutdown")  # its last word, until it runs again
+COUNTS_ALL_FROM = (9, 2)  # pve-ha-manager 5.1.2, which an updated 9.1 has too
 UNLISTED = -1
 
 
@@ -25,6 +29,14 @@ class Manager:
     services: Mapping[str, Row] = field(default_factory=dict)
     maintenance: Collection[str] = ()
     disarmed: str | None = None  # freeze or ignore
+    requested: Collection[str] = ()  # the maintenance that a command has asked for, and not a shutdown
+    closed: Collection[str] = ()  # the nodes that it places nothing on
+    absent: Collection[str] = ()  # those whose own HA service it has not seen back
+
+    def maintenance_by(self, node: str, *, claimed: bool) -> HaMaintenanceBy | None:
+        if node in self.requested:
+            return "trimtab" if claimed else "manual"
+        return "intended" if claimed else None
 
     def target_of(self, vmid: str) -> str | None:
         service = self.services.get(vmid, {})
@@ -40,11 +52,14 @@ def parse_manager(reply: Row) -> Manager:
 
     status = part(reply, "manager_status")
     requests, modes = part(status, "node_request"), part(reply, "lrm_status")
-    maintenance = {name for name, state in part(status, "node_status").items() if state == "maintenance"}
-    maintenance |= {name for name in requests if flag(part(requests, name).get("maintenance"))}
+    states = part(status, "node_status")
+    requested = {name for name in requests if flag(part(requests, name).get("maintenance"))}
+    maintenance = requested | {name for name, state in states.items() if state == "maintenance"}
     maintenance |= {name for name in modes if part(modes, name).get("mode") == "maintenance"}
+    closed = {name for name, state in states.items() if state != "online"}
+    absent = (closed - maintenance) | {name for name in modes if part(modes, name).get("mode") in LRM_GONE}
     services = {vmid_of(sid): service for sid, service in part(status, "service_status").items()}
-    return Manager(services, maintenance, part(status, "disarm").get("mode"))
+    return Manager(services, maintenance, part(status, "disarm").get("mode"), requested, closed, absent)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +69,13 @@ class _Preference:
     failback: bool
     group: str | None = None
     rule: str | None = None
+
+    def tiers(self, nodes: Collection[str]) -> tuple[tuple[str, ...], ...]:
+        ranks = {
+            n: self.priorities.get(n, UNLISTED) for n in nodes if n in self.priorities or not self.strict
+        }
+        levels = sorted(set(ranks.values()), reverse=True)
+        return tuple(tuple(name for name in ranks if ranks[name] == level) for level in levels) or ((),)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +87,43 @@ class HighAvailability:
     groups: Mapping[str, Row] = field(default_factory=dict)
     rules: Collection[Row] = ()  # those in force
     balances: bool = False
+    scheduler: str = ""
+
+    def described(self, online: Iterable[str], release: tuple[int, int]) -> HaManager | None:
+        """None where it would place nothing, and would ignore a request for maintenance."""
+        if not self.resources or self.manager.disarmed:
+            return None
+        return HaManager(
+            nodes=tuple(name for name in online if name not in self.manager.closed),
+            scheduler="static"
+            if self.scheduler == "static"
+            else "dynamic"
+            if self.scheduler == "dynamic"
+            else "basic",
+            counts_all=release >= COUNTS_ALL_FROM,
+        )
+
+    def terms(self, vmid: str, node: str, nodes: Collection[str], online: Collection[str]) -> HaTerms | None:
+        if vmid not in self.resources or self.manager.disarmed:
+            return None
+        service, preference = self.manager.services.get(vmid, {}), next(self._preferences(vmid, nodes), None)
+        started = self.would_restart(vmid) and service.get("state", "started") in STARTED_STATES
+        failback = preference.failback if preference else flag(self.resources[vmid].get("failback", 1))
+        tiers = preference.tiers(nodes) if preference else None
+        available = set(online).difference(self.manager.maintenance, self.manager.closed)
+        best = next((found for tier in tiers or [nodes] if (found := available.intersection(tier))), set())
+        wanted = best if node not in best else best & {service.get("maintenance_node")} - {node}
+        # Its peers may hold it back for good, so nobody waits for one that has any.
+        is_due = started and failback and wanted and node in available and not self._has_peers(vmid)
+        return HaTerms(
+            started=started,
+            priorities=tiers,
+            failback=failback,
+            due=bool(is_due and not self.manager.target_of(vmid)) or None,
+        )
+
+    def _has_peers(self, vmid: str) -> bool:
+        return any(vmid in rule.workloads for rule in self.affinities())
 
     def why_stuck(self, vmid: str) -> Cause | None:
         if vmid not in self.resources:
@@ -164,9 +223,13 @@ def in_force(rules: Iterable[Row]) -> list[Row]:
     return [rule for rule in rules if not flag(rule.get("disable")) and not rule.get("errors")]
 
 
-def balancer_is_on(cluster_options: Row) -> bool:
+def scheduling(cluster_options: Row) -> Row:
     given = cluster_options.get("crs", "")
-    scheduler = given if isinstance(given, dict) else options(given)
+    return given if isinstance(given, dict) else options(given)
+
+
+def balancer_is_on(cluster_options: Row) -> bool:
+    scheduler = scheduling(cluster_options)
     return flag(scheduler.get("ha-auto-rebalance")) and scheduler.get("ha") in ("static", "dynamic")
 
 

@@ -58,7 +58,7 @@ class MigrationStarter:
         if bound_for not in (None, move.target):
             raise Refused(f"it is already moving to {bound_for}")
         if bound_for or guest.node == move.target:
-            return Handle(guest.status)
+            return Handle("running" if move.downtime else guest.status)  # HA may have stopped it already
         if guest.lock:  # a container's lock would be noticed only by the task
             raise Refused(f"it is locked ({guest.lock})")
         state = self._follower.state_of(guest)

@@ -6,6 +6,8 @@ from fnmatch import fnmatchcase
 
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause, Reason
+from trimtab.model.ha import HaMaintenanceBy
+from trimtab.model.kinds.ha import HaMaintenance
 from trimtab.model.kinds.platforms import Marked, Unmatched
 from trimtab.model.kinds.proxmox import ProxmoxNode, ProxmoxWarning
 from trimtab.model.names import match_node
@@ -14,7 +16,7 @@ from trimtab.model.wording import closest
 from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.devices import device_limits
 from trimtab.platforms.proxmox.guest_memory import GuestMemory
-from trimtab.platforms.proxmox.pool_records import recorded_nodes
+from trimtab.platforms.proxmox.pool_records import HA_PREFIX, recorded_nodes
 from trimtab.platforms.proxmox.reading import ProxmoxReading, Storage
 from trimtab.platforms.proxmox.storage_map import StorageMap
 from trimtab.platforms.proxmox.workloads import latest_cores
@@ -91,6 +93,9 @@ class Nodes:
             reason=reason,
             in_maintenance=(state == "offline" and bool(self._why_in_maintenance(name))) or None,
             drained=name in self._recorded or None,
+            ha_maintenance=self._ha_maintenance(name),
+            ha_only=(state == "maintenance" and name not in self._listed | self._recorded) or None,
+            starting=(state == "online" and self._awaits_ha(name)) or None,
             capacity=capacity,
             overhead=overhead,
             limits=dict(limits),
@@ -111,14 +116,25 @@ class Nodes:
             return "maintenance", reason
         if row.get("hastate") == "fence":
             return "offline", Cause(ProxmoxNode.HA_FENCING)
-        return "online", ""
+        return "online", Cause(HaMaintenance.HA_LRM_NOT_BACK) if self._awaits_ha(name) else ""
+
+    def _awaits_ha(self, name: str) -> bool:
+        """An idle manager leaves its last states standing, so they count only while it has guests."""
+        ha = self._reading.ha
+        return bool(ha.resources) and not ha.manager.disarmed and name in ha.manager.absent
+
+    def _ha_maintenance(self, name: str) -> HaMaintenanceBy | None:
+        return self._reading.ha.manager.maintenance_by(name, claimed=HA_PREFIX + name in self._reading.pools)
 
     def _why_in_maintenance(self, name: str) -> Cause:
         reading = self._reading
         by_ha = name in reading.ha.manager.maintenance or reading.nodes[name].get("hastate") == "maintenance"
+        is_ours = self._ha_maintenance(name) == "trimtab"
         return Cause.all(
             Cause(Marked.LISTED_FOR_MAINTENANCE) if name in self._listed else None,
-            Cause(ProxmoxNode.HA_MAINTENANCE) if by_ha else None,
+            Cause(HaMaintenance.HA_ENTERED_BY_TRIMTAB if is_ours else ProxmoxNode.HA_MAINTENANCE)
+            if by_ha
+            else None,
             Cause(Marked.DRAINED_BY_COMMAND) if name in self._recorded else None,
         )
 

@@ -18,6 +18,7 @@ ON_OUR_POOL = ("Pool.Allocate", "Pool.Audit")
 PREFIX = f"{PARENT_POOL}/maintenance-"
 POWER_PREFIX = f"{PARENT_POOL}/power-"
 POWER_RECORD = TypeAdapter(PowerRecord)
+HA_PREFIX = f"{PARENT_POOL}/ha-maintenance-"
 Entries = dict[int, str]
 
 
@@ -68,9 +69,13 @@ def _create(client: ProxmoxClient, marker: str, text: str) -> None:
                 raise
 
 
-def clear(client: ProxmoxClient, node: str) -> bool:
+def claim_ha(client: ProxmoxClient, node: str) -> None:
+    _create(client, HA_PREFIX + node, f"In HA maintenance until: trimtab undrain {node}")
+
+
+def clear(client: ProxmoxClient, node: str, prefix: str = PREFIX) -> bool:
     try:
-        client.change("DELETE", "/pools", {"poolid": PREFIX + node})
+        client.change("DELETE", "/pools", {"poolid": prefix + node})
     except Absent:
         return False
     return True

@@ -271,8 +271,9 @@ class ProxmoxReader:
         if any(host.release >= (9, 0) for host in hosts):
             with suppress(Absent):
                 rules = ha.in_force(self._client.rows("/cluster/ha/rules"))
-        balances = ha.balancer_is_on(self._client.row("/cluster/options"))
-        return ha.HighAvailability(manager, resources, {row["group"]: row for row in groups}, rules, balances)
+        settings, by_name = self._client.row("/cluster/options"), {row["group"]: row for row in groups}
+        scheduler = str(ha.scheduling(settings).get("ha", ""))
+        return ha.HighAvailability(manager, resources, by_name, rules, ha.balancer_is_on(settings), scheduler)
 
     def _replicas(
         self, guests: Mapping[str, Guest], hosts: Collection[str], afresh: Collection[str]

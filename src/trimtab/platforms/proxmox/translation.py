@@ -33,6 +33,10 @@ def snapshot_of(reading: ProxmoxReading, settings: Settings) -> Snapshot:
         user_rules=tuple(reading.ha.node_rules(reading.nodes)),
         quorums=(quorum,) if quorum else (),
         hidden=reading.hidden,
+        ha=reading.ha.described(
+            (name for name, row in reading.nodes.items() if row.get("status") != "offline"),
+            min((host.release for host in reading.hosts.values()), default=(0, 0)),
+        ),
         warnings=(*reading.warnings, *of_nodes, *translator.warnings(), *_gaps(reading, settings)),
     )
     return with_config_and_tags(snapshot, settings.user_rules(), settings.search.relax)

@@ -113,6 +113,7 @@ class Workloads:
             startup=self._startup(guest, config) if config else None,
             tags=tuple(words(guest.tags)),
             pool=guest.pool or None,
+            ha=reading.ha.terms(guest.vmid, guest.node, reading.nodes, self._online),
         )
 
     def warnings(self) -> Iterator[Cause]:

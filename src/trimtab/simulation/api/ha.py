@@ -85,7 +85,7 @@ def manager_status(call: Call) -> Row:
             "timestamp": int(call.state.timeline.epoch),
             "node_status": {name: ha.node_state(name) for name in cluster.nodes},
             "node_request": {
-                name: {"maintenance": 1} for name, node in cluster.nodes.items() if node.maintenance
+                name: {"maintenance": 1} for name in cluster.nodes if ha.maintenance.is_requested(name)
             }
             or None,
             "service_status": services,
@@ -102,7 +102,9 @@ def _local_manager(call: Call, node: Node, services: dict[str, Row]) -> Row:
         for sid, row in services.items()
         if row["node"] == node.name
     }
-    row: Row = {"mode": "maintenance" if node.maintenance else "active", "results": results}
+    is_restarting = node.online and not call.state.ha.maintenance.has_lrm(node.name)
+    mode = "maintenance" if node.maintenance else "restart" if is_restarting else "active"
+    row: Row = {"mode": mode, "results": results}
     return row | {
         "state": "active" if results else "wait_for_agent_lock",
         "timestamp": int(call.state.timeline.epoch),

@@ -184,10 +184,7 @@ SENTENCES: Sentences = {
     GuestPin.NEEDS_CPU_FLAGS: "Only {nodes} {nodes:has/have} every feature of its CPU type ({cpu_type})",
     GuestPin.HA_RESTRICTS: "HA [group {group}][rule {rule}] allows only {nodes:or}",
     GuestPin.HA_NODES_GONE: "HA [group {group}][rule {rule}] allows only nodes that are gone",
-    GuestPin.HA_FAILBACK: (
-        "HA [group {group}][rule {rule}] prefers {nodes:or}, and HA would migrate it back",
-        "Turn failback off, or put {nodes} in HA maintenance",
-    ),
+    GuestPin.HA_FAILBACK: "HA [group {group}][rule {rule}] prefers {nodes:or}, and HA would migrate it back",
     RuleSource.FROM_HA_RULE: "It is the HA rule {rule}",
     ProxmoxNode.HA_MAINTENANCE: "Proxmox HA has it in maintenance mode",
     ProxmoxNode.HA_FENCING: "HA is fencing it",

@@ -1,0 +1,155 @@
+"""What Proxmox HA does when nodes enter its maintenance: whom it moves, and where to.
+
+It moves every started guest that has another permitted node, all at once, and asks nobody about room.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from trimtab.model.cause import Cause, is_kind
+from trimtab.model.kinds.ha import HaMaintenance
+from trimtab.model.kinds.proxmox import GuestPin
+from trimtab.model.snapshot import Pin, Snapshot, Workload
+from trimtab.planning.user_rules.apply import with_pins
+
+
+def to_enter(snapshot: Snapshot, drained: Collection[str] = ()) -> tuple[str, ...]:
+    """The nodes that are to be empty, and of which HA knows no such thing."""
+    return tuple(
+        node.name
+        for node in (snapshot.nodes if snapshot.ha else ())
+        if node.name in drained or (node.state == "maintenance" and not node.ha_only)
+        if not (node.is_off or node.failed or node.is_in_ha_maintenance)
+    )
+
+
+def to_close(snapshot: Snapshot, drained: Collection[str]) -> list[str]:
+    """Those that can enter HA's maintenance without a plan, as HA would move nothing."""
+    nodes = to_enter(snapshot, drained) if snapshot.ha and snapshot.ha.has_command else ()
+    return [name for name in nodes if not taken_by_ha(snapshot, [name])]
+
+
+def to_leave(snapshot: Snapshot, drained: Collection[str] = ()) -> list[str]:
+    """Those whose HA maintenance is trimtab's, and has outlasted its reason."""
+    return [
+        node.name
+        for node in snapshot.nodes
+        if node.ha_maintenance in ("trimtab", "intended") and node.name not in drained
+        if node.ha_only or node.state == "online"
+    ]
+
+
+def best_nodes(snapshot: Snapshot, workload: Workload, closed: Collection[str] = ()) -> list[str]:
+    """Those among which HA chooses, if the nodes `closed` are in its maintenance too."""
+    if not (snapshot.ha and workload.ha):
+        return []
+    requested = {node.name for node in snapshot.nodes if node.is_in_ha_maintenance}
+    available = set(snapshot.ha.nodes) - requested - set(closed)
+    tiers = workload.ha.priorities or (snapshot.ha.nodes,)
+    return next((sorted(found) for tier in tiers if (found := available.intersection(tier))), [])
+
+
+def taken_by_ha(snapshot: Snapshot, nodes: Collection[str]) -> list[Workload]:
+    """The guests that HA would begin to move off these nodes, in the order in which it decides."""
+    found = (
+        one
+        for one in snapshot.workloads
+        if one.node in nodes and one.ha and one.ha.started and not one.moving_to
+        if best_nodes(snapshot, one, nodes)
+    )
+    return sorted(found, key=lambda one: (one.kind, one.id))
+
+
+def homebound(snapshot: Snapshot, nodes: Collection[str]) -> list[Workload]:
+    """The guests that HA would bring back to these nodes, or not let go, unless they are in maintenance."""
+    there = [one for one in snapshot.workloads if one.node in nodes and one.ha and not one.moving_to]
+    keys = {
+        one.id
+        for one in there
+        if one.ha and one.ha.failback and best_nodes(snapshot, one, nodes)
+        if set(best_nodes(snapshot, one)) <= set(nodes)
+    }
+    while companions := {peer for key in keys for peer in _peers(snapshot, key, "together")} - keys:
+        keys |= companions
+    return [one for one in there if one.id in keys]
+
+
+def drawn_to(snapshot: Snapshot, node: str) -> Iterator[Workload]:
+    """The guests that HA prefers the node for, and so brings back when its maintenance ends."""
+    for one in snapshot.workloads:
+        if one.ha and one.ha.started and one.ha.failback and one.node != node:
+            best = next((tier for tier in one.ha.priorities or () if node in tier or one.node in tier), ())
+            if node in best and one.node not in best:
+                yield one
+
+
+def opened(snapshot: Snapshot, nodes: Collection[str]) -> Snapshot:
+    """With the guests of these nodes pinned as they will be in HA's maintenance."""
+
+    def repinned(workload: Workload, pin: Pin) -> Pin:
+        if not (isinstance(pin.reason, Cause) and is_kind(pin.reason, GuestPin.HA_FAILBACK)):
+            return pin
+        best, facts = best_nodes(snapshot, workload, nodes), pin.reason.facts
+        reason = Cause(GuestPin.HA_FAILBACK, group=facts.get("group"), rule=facts.get("rule"), nodes=best)
+        return Pin(nodes=(*best, workload.node), reason=reason) if best else pin
+
+    workloads = (
+        with_pins(one, tuple(repinned(one, pin) for pin in one.pins), snapshot.node_sets)
+        if one.ha and one.node in nodes
+        else one
+        for one in snapshot.workloads
+    )
+    return replace(snapshot, workloads=tuple(workloads)) if nodes else snapshot
+
+
+def expected_targets(snapshot: Snapshot, nodes: Collection[str]) -> dict[str, str]:
+    """HA's own choice under its basic scheduler. The others weigh memory most, so that stands for them."""
+    if not (manager := snapshot.ha):
+        return {}
+    places = {one.id: one.moving_to or one.node for one in snapshot.workloads if one.ha and one.ha.started}
+
+    def weight(workload: Workload) -> float:
+        amounts = workload.used if manager.scheduler == "dynamic" else workload.assigned
+        return 1 if manager.scheduler == "basic" else amounts.get("memory") or 0
+
+    held = dict.fromkeys(snapshot.node_by_name, 0.0)
+    for one in snapshot.workloads:
+        if one.id in places or (manager.counts_all and one.running and not one.ha):
+            held[one.moving_to or one.node] += weight(one)
+    sizes = {
+        node.name: 1 if manager.scheduler == "basic" else node.capacity.get("memory") or 1
+        for node in snapshot.nodes
+    }
+    targets = {}
+    for guest in taken_by_ha(snapshot, nodes):
+        scores = {
+            name: (held[name] + weight(guest)) / sizes[name]
+            for name in _candidates(snapshot, guest, nodes, places)
+        }
+        if scores:
+            targets[guest.id] = places[guest.id] = target = min(scores, key=scores.__getitem__)
+            held[target] += weight(guest)
+    return targets
+
+
+def unsettled(snapshot: Snapshot) -> list[Cause]:
+    """Empty once HA neither moves a guest nor is about to."""
+    busy = [one.named for one in snapshot.workloads if one.ha and (one.ha.due or one.moving_to)]
+    return [Cause(HaMaintenance.HA_NOT_SETTLED, workloads=busy)] if busy else []
+
+
+def _candidates(
+    snapshot: Snapshot, guest: Workload, closed: Collection[str], places: Mapping[str, str]
+) -> list[str]:
+    barred = {places.get(peer) for peer in _peers(snapshot, guest.id, "apart")}
+    free = [name for name in best_nodes(snapshot, guest, closed) if name not in barred]
+    company = Counter(places.get(peer) for peer in _peers(snapshot, guest.id, "together"))
+    return [max(free, key=company.__getitem__)] if company.keys() & set(free) else free
+
+
+def _peers(snapshot: Snapshot, key: str, kind: str) -> Iterator[str]:
+    """By HA's own rules."""
+    for rule in snapshot.rules:
+        if rule.kind == kind and not rule.relaxable and key in rule.workloads:
+            yield from (peer for peer in rule.workloads if peer != key)

@@ -172,6 +172,8 @@ def test_a_guest_that_ignores_the_shutdown_is_not_forced_and_the_others_run_agai
     verdict, ran = w.roll("a", named=w.preview().shutdowns)
     assert ("got timeout" in quoted(verdict), ran, w.off) == (True, [], [])
     assert w.clock.time() - began > 900
+    assert not has(verdict, HostDrainStep.STILL_SHUT_DOWN)
+    assert w.command().still_shut_down() == []
 
 
 @slow

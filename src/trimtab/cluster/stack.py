@@ -203,8 +203,12 @@ class Stack:
             raise NotUndone(Cause.all(*troubles))
 
     def still_shut_down(self) -> list[Cause]:
-        """For one who stops or gives up: the guests that wait for an undrain. It needs no cluster."""
-        moves = self.outer.journal.shutdowns()
+        """The guests that wait for an undrain. If the cluster cannot be read, all that may."""
+        if not (moves := self.outer.journal.shutdowns()):
+            return []
+        with suppress(PlatformError):
+            down = guests_down(self.outer.journal, self.outer.observe_alone())
+            return _still_shut_down((host, guest.named) for host, guest in down if not guest.running)
         return _still_shut_down((move.source, Named(move.workload, move.name)) for move in moves)
 
     def label_nodes(self) -> Cause | None:

@@ -98,3 +98,48 @@ def test_disarmed_ha(mode, by_ha):
     api = managed(vm(100, "a"), ha_disarmed=mode)
     api.move(100)
     assert [migration.by_ha for migration in api.migrations] == by_ha
+
+
+def ha_manager(api, action, node):
+    return api.ha_manager(["crm-command", "node-maintenance", action, node])
+
+
+def test_a_request_for_maintenance_takes_two_rounds_and_outlasts_a_reboot():
+    api = managed(vm(100, "a"))
+    assert ha_manager(api, "enable", "a") == (0, "")
+    seen = []
+    for seconds in (1, 10, 10):
+        api.clock.sleep(seconds)
+        status = api.get("/cluster/ha/status/manager_status")["manager_status"]
+        seen.append(("node_request" in status, status["node_status"]["a"]))
+    assert seen == [(False, "online"), (True, "online"), (True, "maintenance")]
+    api.clock.sleep(60)
+    api.node_power.shut_down("a", comes_back=True)
+    api.clock.sleep(300)
+    assert (api.row("node/a")["hastate"], routes(api)) == ("maintenance", [(100, "a", "b")])
+
+
+def test_a_request_that_ha_will_ignore_succeeds_all_the_same():
+    api = managed(vm(100, "a"), Node("b", online=False))
+    assert ha_manager(api, "enable", "b") == (0, "")
+    assert ha_manager(api, "enable", "nowhere")[0] == 255
+    api.clock.sleep(60)
+    api.cluster.nodes["b"].online = True
+    api.clock.sleep(60)
+    assert not api.cluster.nodes["b"].maintenance
+
+
+def test_without_failback_a_guest_does_not_return_from_a_maintenance():
+    api = Api(vm(100, "a"), ha={100: HaResource(failback=False)})
+    for action in ("enable", "disable"):
+        ha_manager(api, action, "a")
+        api.clock.sleep(120)
+    assert routes(api) == [(100, "a", "b")]
+
+
+@pytest.mark.parametrize(("version", "target"), [("8.4", "b"), ("9.2", "c")])
+def test_ha_counts_the_guests_that_it_does_not_manage_only_since_9_2(version, target):
+    api = managed(vm(100, "a"), vm(999, "b"), version=version)
+    ha_manager(api, "enable", "a")
+    api.clock.sleep(120)
+    assert routes(api) == [(100, "a", target)]

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from trimtab.model.cause import Cause, is_kind
+from trimtab.model.cause import Cause
 from trimtab.model.kinds.ha import HaMaintenance
 from trimtab.model.kinds.proxmox import GuestPin
 from trimtab.model.snapshot import Pin, Snapshot, Workload
@@ -86,21 +86,24 @@ def drawn_to(snapshot: Snapshot, node: str) -> Iterator[Workload]:
 
 def opened(snapshot: Snapshot, nodes: Collection[str]) -> Snapshot:
     """With the guests of these nodes pinned as they will be in HA's maintenance."""
-
-    def repinned(workload: Workload, pin: Pin) -> Pin:
-        if not (isinstance(pin.reason, Cause) and is_kind(pin.reason, GuestPin.HA_FAILBACK)):
-            return pin
-        best, facts = best_nodes(snapshot, workload, nodes), pin.reason.facts
-        reason = Cause(GuestPin.HA_FAILBACK, group=facts.get("group"), rule=facts.get("rule"), nodes=best)
-        return Pin(nodes=(*best, workload.node), reason=reason) if best else pin
-
-    workloads = (
-        with_pins(one, tuple(repinned(one, pin) for pin in one.pins), snapshot.node_sets)
-        if one.ha and one.node in nodes
-        else one
-        for one in snapshot.workloads
-    )
+    workloads = (repinned(snapshot, one, nodes) if one.node in nodes else one for one in snapshot.workloads)
     return replace(snapshot, workloads=tuple(workloads)) if nodes else snapshot
+
+
+def repinned(snapshot: Snapshot, guest: Workload, closed: Collection[str]) -> Workload:
+    """As HA will hold it once the nodes `closed` are in its maintenance."""
+    if not (best := best_nodes(snapshot, guest, closed)):
+        return guest
+
+    def moved_on(pin: Pin) -> Pin:
+        if not (isinstance(why := pin.reason, Cause) and why.kind == GuestPin.HA_FAILBACK):
+            return pin
+        group, rule = why.facts.get("group"), why.facts.get("rule")
+        return Pin(
+            nodes=(*best, guest.node), reason=Cause(GuestPin.HA_FAILBACK, group=group, rule=rule, nodes=best)
+        )
+
+    return with_pins(guest, tuple(map(moved_on, guest.pins)), snapshot.node_sets)
 
 
 def expected_targets(snapshot: Snapshot, nodes: Collection[str]) -> dict[str, str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.planning import Layer
 from trimtab.model.snapshot import Machine, Node, Pin, Rule, Snapshot, Workload
+from trimtab.planning.ha import repinned
 from trimtab.planning.layers.losses import guests_by_node, services, with_role
 from trimtab.planning.quorum import quorums_of
 from trimtab.planning.rules.node_affinity import unmet_pin
@@ -154,6 +155,8 @@ def is_settled(guest: Workload) -> bool:
 
 def cannot_leave(hosts: Snapshot, guest: Workload) -> bool:
     """However much room the other hosts had."""
+    if hosts.ha and hosts.ha.has_command:
+        guest = repinned(hosts, guest, [guest.node])
     others = (host.name for host in hosts.nodes if host.state == "online" and host.name != guest.node)
     return not guest.movable or all(unmet_pin(hosts, guest, host, strict=True) for host in others)
 

@@ -51,7 +51,9 @@ class Wire(Intercepted):
         self.is_dead = False
 
     def handle_request(self, request):
-        self.is_dead = self.is_dead or self.dies_before(request)
+        if self.is_dead:  # its locks are then let go, as the kernel would
+            raise httpx.ConnectError("killed", request=request)
+        self.is_dead = self.dies_before(request)
         if self.is_dead:
             raise Killed
         nodes = list(self._sim.cluster.nodes.values())
@@ -124,8 +126,18 @@ class Instance:
 class Site:
     """Guest 100 is on e. trimtab reaches the cluster through `hosts`."""
 
-    def __init__(self, directory, *parts, nodes="a b c d e", hosts="a b", controllers=True, **sections):
-        self.sim = Simulated(cluster_of(nodes, vm(100, nodes[-1], gib=10), *parts))
+    def __init__(
+        self,
+        directory,
+        *parts,
+        nodes="a b c d e",
+        hosts="a b",
+        controllers=True,
+        ceph=None,
+        speed=1,
+        **sections,
+    ):
+        self.sim = Simulated(cluster_of(nodes, vm(100, nodes[-1], gib=10), *parts, ceph=ceph), speed)
         self.cluster, self.clock, self.directory = self.sim.cluster, self.sim.clock, directory
         self.controllers, self.wiring = controllers, {}
         self.on_request = lambda request: None

@@ -13,12 +13,10 @@ from trimtab.model.kinds.power import MustStayOn, PowerRefusal, PowerStep, Power
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.power import STOP_SECONDS
 from trimtab.planning.power import power_problems
-from trimtab.simulation.cluster import BackupJob, Replication
+from trimtab.simulation.cluster import BackupJob, Ceph, Replication
 from trimtab.simulation.faults import FailedMigration, HttpError, LostReply
 from trimtab.workflows.drain import drain, undrain
 from trimtab.workflows.power.commands import PowerIsOff
-
-pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -43,7 +41,8 @@ def is_in_service(site, name="e"):
     return (node.state, node.power.stage, site.in_maintenance) == ("online", "awake", [])
 
 
-@pytest.mark.parametrize("controllers", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("controllers", [True, False])
 def test_a_host_goes_off_only_once_a_test_has_woken_it(tmp_path, controllers):
     site = Site(tmp_path, controllers=controllers)
     assert has(site.start().off("e").verdict, PowerRefusal.NOT_PROVED, node="e")
@@ -82,17 +81,20 @@ def test_another_controller_voids_the_proof(site):
     assert is_untouched(site) and not site.node("e").power.proved
 
 
+@pytest.mark.slow
 def test_a_controller_that_says_off_of_a_running_host_is_refused_even_for_a_test(asleep):
     asleep.wiring["d"] = "e"
     assert has(asleep.start(failover=0).test("d").verdict, PowerRefusal.OTHER_MACHINE)
 
 
+@pytest.mark.slow
 def test_a_controller_that_fails_during_the_drain_keeps_the_host_on(site):
     site.on_request = lambda request: site.sim.migrations and site.wiring.update(e=None)
     assert has(site.start().off("e").verdict, PowerRefusal.PROBE_FAILED)
     assert is_in_service(site) and not site.shutdowns
 
 
+@pytest.mark.slow
 def test_a_host_whose_controller_stays_on_is_not_asleep(site):
     daemon = site.start()
     daemon.begin_off("e")
@@ -103,6 +105,7 @@ def test_a_host_whose_controller_stays_on_is_not_asleep(site):
     assert (site.node("e").state, site.node("e").power.proved) == ("offline", False)
 
 
+@pytest.mark.slow
 def test_a_host_that_does_not_wake_is_a_problem_and_loses_its_proof(asleep):
     asleep.sim.node_power.unbootable.add("e")
     daemon = asleep.start()
@@ -144,6 +147,7 @@ def test_a_host_switched_on_by_hand_returns_and_its_later_death_is_a_failure(asl
     assert (asleep.node("e").state, asleep.node("e").in_maintenance) == ("offline", None)
 
 
+@pytest.mark.slow
 def test_a_wake_straight_after_the_shutdown_request_waits_for_the_host_to_go_and_come(site):
     daemon = site.start()
     daemon.begin_off("e")
@@ -153,12 +157,14 @@ def test_a_wake_straight_after_the_shutdown_request_waits_for_the_host_to_go_and
     assert is_in_service(site) and len(site.shutdowns) == 1
 
 
+@pytest.mark.slow
 def test_a_shutdown_whose_reply_is_lost_is_not_sent_again(site):
     site.sim.inject(LostReply(path="*/e/status", times=1))
     assert site.start().off("e").ok
     assert (site.node("e").state, len(site.shutdowns)) == ("sleeping", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault", [HttpError(path="*/e/status", method="POST", status=403), FailedMigration(100)], ids=repr
 )
@@ -169,18 +175,20 @@ def test_a_switch_off_that_fails_leaves_the_host_in_service(site, fault):
     assert is_in_service(site) and site.phase("e") == "up"
 
 
+@pytest.mark.slow
 def test_a_guest_that_arrives_after_the_drain_keeps_the_host_on(site):
-    def arrive(request):
+    def slow_probe(node):
         if site.cluster.guests[100].node != "e":
             site.cluster.add(vm(101, "e", running=False))
+        return probe(node)
 
     instance = site.start()
-    probe = instance.platform.probe
-    instance.platform.probe = lambda node: (arrive(None), probe(node))[1]
+    probe, instance.platform.probe = instance.platform.probe, slow_probe
     assert has(instance.off("e").verdict, Gate.WORKLOADS, workloads=["101"])
     assert is_in_service(site) and not site.shutdowns
 
 
+@pytest.mark.slow
 def test_a_guest_that_arrives_with_the_shutdown_has_the_host_woken(site):
     site.on_request = lambda one: is_shutdown(one.method, one.url.path) and site.cluster.add(vm(101, "e"))
     report = site.start().off("e")
@@ -188,12 +196,14 @@ def test_a_guest_that_arrives_with_the_shutdown_has_the_host_woken(site):
     assert is_in_service(site)
 
 
+@pytest.mark.slow
 def test_stopped_guests_and_templates_leave_too(tmp_path):
     site = Site(tmp_path, vm(101, "e", running=False), vm(102, "e", template=True)).proved("e")
     assert site.start().begin_off("e").ok
     assert site.cluster.guests_on("e") == []
 
 
+@pytest.mark.slow
 def test_what_only_a_drain_may_move_needs_one_whose_maintenance_outlasts_the_sleep(tmp_path):
     site = Site(tmp_path, ct(200, "e")).proved("e")
     assert has(site.start().off("e").verdict, PowerRefusal.NOT_EMPTIED)
@@ -211,7 +221,12 @@ def test_what_only_a_drain_may_move_needs_one_whose_maintenance_outlasts_the_sle
         ([vm(101, "a"), Replication(101, "e")], {}, MustStayOn.REPLICATES),
         ([Replication(100, "a")], {}, MustStayOn.REPLICATES),
         ([BackupJob("nightly", node="e")], {}, PowerRefusal.NOT_EMPTIED),
+        ([], {"nodes": "a b e"}, MustStayOn.NO_SPARE_VOTE),
         ([], {"nodes": "a e", "hosts": "a", "failover": 0}, Gate.QUORUM),
+        ([], {"ceph": Ceph.on(["c", "d", "e"])}, Gate.CEPH_MEMBER),
+        ([], {"failover": 2}, MustStayOn.NO_SPARE_VOTE),
+        ([], {"hosts": "a e"}, MustStayOn.LAST_WAY_IN),
+        ([], {"hosts": "e", "failover": 0}, MustStayOn.LAST_WAY_IN),
     ],
 )
 def test_a_host_that_is_needed_stays_on_and_nothing_moves(tmp_path, parts, options, kind):
@@ -220,17 +235,32 @@ def test_a_host_that_is_needed_stays_on_and_nothing_moves(tmp_path, parts, optio
     assert has(report.verdict, kind) and is_untouched(site)
 
 
+@pytest.mark.slow
+def test_a_drain_beforehand_does_not_excuse_the_loss_of_headroom(tmp_path):
+    site = Site(tmp_path, *(vm(101 + n, name, gib=60) for n, name in enumerate("abcd"))).proved("e")
+    instance = site.start()
+    assert drain(instance.session, replace(instance.settings.goal(), drain=("e",))).ok
+    assert has(site.start().off("e").verdict, Gate.HEADROOM)
+
+
 def test_room_for_one_failure_is_kept_unless_the_config_says_otherwise(tmp_path):
     site = Site(tmp_path, *(vm(101 + n, name, gib=60) for n, name in enumerate("abcd"))).proved("e")
     assert has(site.start().off("e").verdict, Gate.HEADROOM)
     assert site.start(failover=0).begin_off("e").ok
 
 
+@pytest.mark.slow
+def test_a_sleeping_host_has_no_vote(asleep):
+    assert has(asleep.proved("d").start().off("d").verdict, MustStayOn.NO_SPARE_VOTE, left=2, needed=3)
+
+
+@pytest.mark.slow
 def test_the_host_that_trimtab_runs_on_stays_on(site, monkeypatch):
     monkeypatch.setattr(socket, "gethostname", lambda: "e.example.org")
     assert has(site.start().off("e").verdict, MustStayOn.OWN_HOST)
 
 
+@pytest.mark.slow
 def test_the_client_goes_on_when_its_own_host_is_switched_off(tmp_path):
     site = Site(tmp_path, hosts="e a b", controllers=False).proved("e")
     instance = site.start()
@@ -238,6 +268,7 @@ def test_the_client_goes_on_when_its_own_host_is_switched_off(tmp_path):
     assert is_in_service(site)
 
 
+@pytest.mark.slow
 def test_a_host_is_woken_without_quorum(asleep):
     asleep.cluster.quorate = False
     asleep.sim.node_power.listeners.append(lambda _, phase: setattr(asleep.cluster, "quorate", phase == "up"))
@@ -257,6 +288,7 @@ def test_neither_drain_nor_undrain_takes_a_sleeping_host(asleep):
     assert asleep.in_maintenance
 
 
+@pytest.mark.slow
 def test_a_person_takes_over_a_host_that_the_daemon_put_to_sleep(asleep):
     assert asleep.start().off("e").ok
     assert (asleep.node("e").power.by, len(asleep.shutdowns)) == ("person", 1)
@@ -266,3 +298,10 @@ def test_a_record_of_a_later_release_is_neither_sleep_nor_proof(site):
     site.cluster.pools["trimtab/power-e"].comment = '{"format": "trimtab-power/2", "proof": "bmc-e"}'
     assert has(site.snapshot().warnings, PowerTrouble.RECORD_UNREAD, node="e")
     assert has(site.start().off("e").verdict, PowerRefusal.NOT_PROVED)
+
+
+def test_consolidation_spares_no_more_hosts_than_may_sleep(site):
+    instance = site.start()
+    plan = instance.stack.plan(replace(instance.settings.goal(), consolidate=True, failover=1)).plan
+    assert len(plan.switch_off) == 1 and not {"a", "b"} & set(plan.switch_off)
+    assert has(plan.verdict, MustStayOn.NO_SPARE_VOTE)

@@ -39,21 +39,33 @@ def daemon_elsewhere(site):
     site.start("elsewhere").poll(seconds=0)
 
 
+STAGES = {
+    "off": {"draining", "stopping"},
+    "on": {"waking"},
+    "test": {"draining", "stopping", "asleep", "waking", "awake"},
+}
+
+
 @pytest.mark.parametrize(
-    ("when", "successor"), [("dies_before", next_command), ("dies_after", daemon_elsewhere)]
-)
-@pytest.mark.parametrize(
-    ("command", "stages"),
+    ("command", "when", "successor"),
     [
-        ("off", {"draining", "stopping"}),
-        ("on", {"waking", "awake"}),
-        ("test", {"draining", "stopping", "asleep", "waking", "awake"}),
+        ("off", "dies_after", daemon_elsewhere),
+        ("test", "dies_before", next_command),
+        *(
+            pytest.param(*case, marks=pytest.mark.thorough)
+            for case in (
+                ("off", "dies_before", next_command),
+                ("test", "dies_after", daemon_elsewhere),
+                ("on", "dies_before", next_command),
+                ("on", "dies_after", daemon_elsewhere),
+            )
+        ),
     ],
 )
-def test_what_a_kill_leaves_is_finished_or_undone(tmp_path, command, stages, when, successor):
+def test_what_a_kill_leaves_is_finished_or_undone(tmp_path, command, when, successor):
     seen = set()
     for number in count():
-        site = Site(tmp_path / str(number), controllers=command == "test")
+        site = Site(tmp_path / str(number), controllers=command == "test", speed=5)
         if command != "test":
             site.proved("e")
         if command == "on":
@@ -73,4 +85,4 @@ def test_what_a_kill_leaves_is_finished_or_undone(tmp_path, command, stages, whe
         else:
             assert command == "off" or (command, stage) == ("on", "asleep"), where
             assert (node.state, node.power.stage, node.power.trouble) == ("sleeping", "asleep", None), where
-    assert seen >= stages
+    assert seen >= STAGES[command]

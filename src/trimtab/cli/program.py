@@ -42,6 +42,7 @@ COMMANDS = {
         "cli.commands.roll:roll",
         "Drain each node in turn, run a command for it, and wait until it has restarted.",
     ),
+    "power": ("cli.commands.power:app", "Switch hosts off and on, and show which sleep."),
     "proxlb": ("compat.proxlb.command:proxlb", "Stand in for ProxLB, with its config and its flags."),
     "policy-keeper": (
         "compat.policy_keeper.command:policy_keeper",

@@ -5,6 +5,7 @@ HA, even after the failures that the goal allows for.
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 
 from trimtab.model.cause import Cause, Remedy
 from trimtab.model.kinds.power import MustStayOn, PowerTrouble
@@ -48,6 +49,13 @@ def reserves(
         yield votes.up, max(votes.spare - _at_risk(votes, (), failover), 0)
     serving = _serving(snapshot)
     yield dict.fromkeys(serving, 1), max(len(serving) - failover - 1, 0)
+
+
+def reopened(snapshot: Snapshot, nodes: Collection[str]) -> Snapshot:
+    """A host that is only drained could still serve at once, so its drain excuses no lack of headroom."""
+    closed = {one.name for one in snapshot.nodes if one.power and one.state == "maintenance"} & set(nodes)
+    opened = (replace(one, state="online") if one.name in closed else one for one in snapshot.nodes)
+    return replace(snapshot, nodes=tuple(opened)) if closed else snapshot
 
 
 def power_problems(snapshot: Snapshot) -> list[Unresolved]:

@@ -10,6 +10,7 @@ from trimtab.model.kinds.removal import Gate
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import ARCHITECTURE, DaemonSet, Snapshot
 from trimtab.planning.ceph import CEPH, WATCH_SECONDS, Redundancy, troubles
+from trimtab.planning.power import missing_reserves, reopened, reserves
 from trimtab.planning.quorum import QUORUM, quorums_of, votes_of
 from trimtab.planning.rules.drain_terms import terms_of
 
@@ -53,19 +54,12 @@ def why_not_remove(
 ) -> list[Cause]:
     """Empty if they may go once `moves`, from workload to node, are made."""
     after = snapshot.with_placement(moves or {})
-    return [
-        *_contents(after, removal),
-        *_quorum(snapshot, removal),
-        *_ceph(snapshot, removal),
-        *_daemon_sets(snapshot, removal),
-        *_protections(snapshot, removal),
-        *_headroom(snapshot, after, removal),
-    ]
+    return [*_but_for_headroom(snapshot, after, removal), *_headroom(snapshot, after, removal)]
 
 
 def why_never(snapshot: Snapshot, removal: Removal) -> list[Cause]:
     """The causes that hold wherever the workloads go, and however long one waits."""
-    causes = why_not_remove(snapshot, replace(removal, failover=0))
+    causes = _but_for_headroom(snapshot, snapshot, removal)
     return [cause for cause in causes if cause.kind not in (Gate.WORKLOADS, Gate.TERMINATING)]
 
 
@@ -108,6 +102,8 @@ def allowances(snapshot: Snapshot, removal: Removal) -> list[Allowance]:
             _ready_nodes(snapshot, each) for each in _daemon_sets_to_keep(snapshot, removal)
         )
         found += [Allowance(dict.fromkeys(nodes, 1), len(nodes) - 1) for nodes in serving if nodes]
+    if removal.fate == "switched-off":
+        found += [Allowance(*each) for each in reserves(snapshot, removal.failover, removal.relax)]
     held = list(_protections(snapshot, removal))
     if snapshot.ceph:
         found += [
@@ -129,6 +125,16 @@ def relaxable(snapshot: Snapshot) -> set[str]:
         *(quorum.name for quorum in quorums_of(snapshot)),
         *inside,
     }
+
+
+def _but_for_headroom(snapshot: Snapshot, after: Snapshot, removal: Removal) -> Iterator[Cause]:
+    yield from _contents(after, removal)
+    yield from _quorum(snapshot, removal)
+    if removal.fate == "switched-off":
+        yield from missing_reserves(snapshot, removal.nodes, removal.failover, removal.relax)
+    yield from _ceph(snapshot, removal)
+    yield from _daemon_sets(snapshot, removal)
+    yield from _protections(snapshot, removal)
 
 
 def _contents(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
@@ -241,6 +247,8 @@ def _headroom(before: Snapshot, after: Snapshot, removal: Removal) -> Iterator[C
 
     # A cluster that is short of headroom already must not be made smaller for good.
     excusing = None if removal.fate == "destroyed" else before
+    if removal.fate == "switched-off":
+        excusing = reopened(before, removal.nodes)
     remedies = [Remedy("failover", 0)] if removal.fate == "returns" else []
     for failure, lack in lost_without(removal.nodes, after, removal.failover, excusing).items():
         yield Cause(Gate.HEADROOM, lack.reason, nodes=removal.nodes, failing=failure, remedies=remedies)

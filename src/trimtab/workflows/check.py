@@ -51,7 +51,7 @@ class ClusterCheck:
         if down := [name for name, answer in found.answers.items() if answer == "down"]:
             yield Cause(Conclusion.NODES_DOWN, nodes=down)
         yield Cause(
-            Conclusion.NODES_WITH_HEADROOM, count=sum(found.absorbed.values()), total=len(found.answers)
+            Conclusion.NODES_WITH_HEADROOM, count=sum(found.absorbed.values()), total=len(found.absorbed)
         )
         if further := sum(len(failure) > 1 for failure in found.lacks):
             yield Cause(Conclusion.SETS_WITHOUT_HEADROOM, count=further, at_once=found.at_once)

@@ -37,6 +37,7 @@ COLOURS: Mapping[Answer, str] = {
     "not sure": "yellow",
     "no": "red",
     "down": "red",
+    "asleep": "dim",
 }
 
 

@@ -36,6 +36,7 @@ from trimtab.model.pressure import pressure_on, severity
 from trimtab.model.snapshot import Pressure, Snapshot
 from trimtab.model.wording import number_text
 from trimtab.planning.layers.plan import inner_goal
+from trimtab.planning.power import power_problems
 from trimtab.planning.problems import open_problems
 from trimtab.planning.scope import apply_goal, check_resources
 from trimtab.planning.under_pressure import NodePressure
@@ -59,12 +60,12 @@ def status(
     observed = apply_goal(cluster.observe(), goal)
     check_resources(observed, goal)
     focus = cluster.focus(namespace, selector)
-    problems = focus.problems(observed, open_problems(observed, goal))
+    problems = power_problems(observed) + focus.problems(observed, open_problems(observed, goal))
     if focus.nodes is not None:
         nodes = tuple(node for node in observed.nodes if focus.has_node(node.name))
         workloads = tuple(one for one in observed.workloads if focus.has_node(one.node))
         observed = replace(observed, nodes=nodes, workloads=workloads)
-    output.warn(observed.all_warnings)
+    output.warn(observed.all_warnings)  # the hosts' troubles come first among them
     document, lines = status_document(observed, goal, problems), [status_lines(observed, goal, problems)]
     if inner := observed.inner:
         goal = inner_goal(goal, inner, balance=cluster.settings.layers.balance_pods)
@@ -120,6 +121,7 @@ def status_document(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolve
                 else {}
             )
             | ({"pressure": node.pressure} if node.pressure else {})
+            | ({"power": node.power} if node.power else {})
             for node in snapshot.nodes
         ],
         "moving": [

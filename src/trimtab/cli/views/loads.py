@@ -52,7 +52,10 @@ def _rows(snapshot: Snapshot, stages: Sequence[Loads]) -> Iterator[Text]:
     for name in names:
         node = snapshot.node_by_name[name]
         state = "" if node.state == "online" else ": ".join(filter(None, (node.state, say(node.reason))))
-        rows.append([name, line(" -> ").join(_bar(stage[name]) for stage in stages), (state, "yellow")])
+        if node.state == "sleeping":
+            rows.append([name, "", (state, "dim")])
+        else:
+            rows.append([name, line(" -> ").join(_bar(stage[name]) for stage in stages), (state, "yellow")])
     yield from columns(rows)
     if hidden := len(stages[0]) - len(names):
         yield line((f"  and {counted(hidden, 'more node')}; these are the extremes", "dim"))

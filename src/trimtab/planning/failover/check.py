@@ -12,7 +12,7 @@ from trimtab.planning.failover.headroom import Lack, failures_of, node_bound, sm
 from trimtab.planning.packing.problem import Failure
 from trimtab.planning.quorum import Votes, votes_of
 
-Answer = Literal["yes", "by hand", "not sure", "no", "down"]
+Answer = Literal["yes", "by hand", "not sure", "no", "down", "asleep"]
 
 
 def known_votes(snapshot: Snapshot) -> list[Votes]:
@@ -46,7 +46,9 @@ class FailoverReport:
     @property
     def absorbed(self) -> dict[str, bool]:
         """Headroom is room and quorum, whoever then starts the workloads."""
-        return {name: (name,) not in self.lacks for name in self.answers}
+        return {
+            name: (name,) not in self.lacks for name, answer in self.answers.items() if answer != "asleep"
+        }
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -69,13 +71,17 @@ def check_failover(snapshot: Snapshot, at_once: int) -> FailoverReport:
     voters = tuple(node.name for node in snapshot.nodes if node.machine and "voter" in node.machine.roles)
     if len(voters) == 1 and snapshot.quorums == ():
         lacks[voters] = _both_lacks(Lack(Cause(Failover.ONLY_SERVER), (), True, True), lacks.get(voters))
-    for name in down:
+    asleep = {node.name for node in snapshot.nodes if node.state == "sleeping"}
+    lacks = {failure: lack for failure, lack in lacks.items() if asleep.isdisjoint(failure)}
+    for name in (name for name in down if name not in asleep):
         lacks[name,] = _both_lacks(Lack(Cause(Failover.DOWN_ALREADY), (), True, True), lacks.get((name,)))
     by_hand = defaultdict(list)
     for workload in not_restarted(snapshot.once_arrived().workloads):
         by_hand[workload.node].append(workload)
 
     def answer(name: str) -> Answer:
+        if name in asleep:
+            return "asleep"
         if lack := lacks.get((name,)):
             return "down" if name in down else "no" if lack.proven else "not sure"
         return "by hand" if name in by_hand else "yes"

@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from itertools import takewhile
 from typing import Any
@@ -15,7 +16,7 @@ from urllib.parse import parse_qsl, urlencode
 from trimtab.planning.user_rules.tags import is_unknown, rule_of_tag
 from trimtab.platforms.proxmox.api_values import Row, options, words
 from trimtab.platforms.proxmox.guest_config import STOCK_PROFILE
-from trimtab.platforms.proxmox.pool_records import PARENT_POOL, PREFIX
+from trimtab.platforms.proxmox.pool_records import PARENT_POOL, POWER_PREFIX, POWER_RECORD, PREFIX
 from trimtab.platforms.recording.disguise import REMOVED, WORD, Disguise, pick, plain, word_set
 
 Convert = Callable[[str], str]
@@ -137,8 +138,9 @@ class ProxmoxRedaction:
 
     def pool(self, text: str) -> str:
         self._disguise.learn("pool", text)
-        if text.startswith(PREFIX):
-            return PREFIX + self._name(text.removeprefix(PREFIX))
+        for prefix in (PREFIX, POWER_PREFIX):
+            if text.startswith(prefix):
+                return prefix + self._name(text.removeprefix(prefix))
         return text if re.fullmatch(rf"{PARENT_POOL}(/lease-[a-z]+-\d+)?", text) else self._name(text)
 
     def tag(self, text: str) -> str:
@@ -178,6 +180,8 @@ class ProxmoxRedaction:
                 self._name(name, "guest")
         if str(row.get("poolid")).startswith(f"{PARENT_POOL}/lease-"):
             kept["comment"] = self._disguise.claim(row.get("comment"))
+        elif str(row.get("poolid")).startswith(POWER_PREFIX):
+            kept["comment"] = _power_record(row.get("comment"))
         return kept
 
     def _errors(self, errors: object) -> object:
@@ -288,6 +292,14 @@ class ProxmoxRedaction:
 
 def _if_number(text: str) -> str:
     return text if NUMBER.fullmatch(text) else REMOVED
+
+
+def _power_record(text: object) -> str:
+    """Its proof is a digest of an address, which could be guessed from it."""
+    with suppress(ValueError):
+        record = POWER_RECORD.validate_json(str(text))
+        return POWER_RECORD.dump_json(replace(record, proof=record.proof and REMOVED)).decode()
+    return ""
 
 
 @cache

@@ -11,6 +11,7 @@ from trimtab.model.kinds.power import MustStayOn, PowerTrouble
 from trimtab.model.names import match_node
 from trimtab.model.power import PowerRecord, with_power
 from trimtab.model.snapshot import Node, NodePower, Snapshot
+from trimtab.planning.power import power_problems
 from trimtab.platforms.proxmox import pool_records
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.privileges import holds, lacks
@@ -44,7 +45,9 @@ class SleepingHosts:
         if is_on:
             reached = self._reached(up)
             nodes = [_serving_api(node, node.name in reached) for node in nodes]
-        return replace(snapshot, nodes=tuple(nodes), warnings=(*snapshot.warnings, *unread))
+        snapshot = replace(snapshot, nodes=tuple(nodes))
+        troubles = (problem.reason for problem in power_problems(snapshot))
+        return replace(snapshot, warnings=(*troubles, *unread, *snapshot.warnings))
 
     def _node(self, node: Node, record: PowerRecord | None, is_up: bool, reading: ProxmoxReading) -> Node:
         power, wakeable = self._settings.power, node.name in self._settings.power.hosts

@@ -23,7 +23,7 @@ SENTENCES: Sentences = {
     Gate.CEPH_MEMBER: "{nodes} stays on, as it runs Ceph's {daemons}",
     Gate.HEADROOM: ("Without {nodes} the cluster could no longer absorb a failure of {failing}", ACCEPT),
     Gate.DATA: "{nodes} holds the only copy of {volumes}",
-    Gate.KEPT: "{nodes} is marked to be kept",
+    Gate.KEPT: "{nodes} is to be kept",
     Gate.UNDER_REPAIR: "{nodes} is offline and in maintenance, so it may be under repair",
     Gate.UNKNOWN: "The volumes and marks of {nodes} could not be read",
     Gate.UNLISTED: "The cluster does not list {nodes}, so what it holds is not known",

@@ -84,11 +84,11 @@ export function showNode(name) {
     "End maintenance", () => order(`Undrain ${name}`, "nodes", name, "undrain"));
   const chart = () => { update({ charted: name }); refreshLoad(); focusKey("load title"); };
   open(name,
-    h("p", badge(node.state, node.state === "online" ? "good" : "warn"), " ", node.reason),
-    h("p", resources.map((each) => `${each} ${percent(node.load[each])} of ${amount(each, node.capacity[each])}`).join(" · ")),
+    h("p", badge(node.state, { online: "good", sleeping: "" }[node.state] ?? "warn"), " ", node.reason),
+    node.state !== "sleeping" && h("p", resources.map((each) => `${each} ${percent(node.load[each])} of ${amount(each, node.capacity[each])}`).join(" · ")),
     lack && h("p.bad", `No failover headroom. ${lack.reason}`),
     h("p.row",
-      node.state !== "offline" && (node.state !== "maintenance" || residents.length > 0) &&
+      !["offline", "sleeping"].includes(node.state) && (node.state !== "maintenance" || residents.length > 0) &&
         action("Preview a drain", null, closing(() => order("Preview", "nodes", name, "preview-drain"))),
       node.state === "maintenance" && store.status.role === "leading" && action("Undrain", null, undrain),
       h("button", { onclick: closing(chart) }, "Chart its load")),

@@ -8,7 +8,7 @@ function side(node, workloads, resource) {
   // Those that move come last, where the bar grows or shrinks.
   const parts = workloads.map((one) => ({ ...one, share: node.capacity[resource] ? share(one.amounts[resource]) : null }))
     .sort((a, b) => Boolean(a.target) - Boolean(b.target) || b.share - a.share);
-  const isKnown = overhead !== null && node.state !== "offline" && parts.every((part) => part.share !== null);
+  const isKnown = overhead !== null && !["offline", "sleeping"].includes(node.state) && parts.every((part) => part.share !== null);
   return { parts, overhead, load: isKnown ? parts.reduce((sum, part) => sum + part.share, overhead) : null };
 }
 

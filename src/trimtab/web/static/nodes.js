@@ -43,7 +43,7 @@ function block(part, index, when, { top, resource }) {
 function bar(row, when, layout) {
   const { parts, overhead, load } = row[when], { top, resource } = layout;
   const properties = { role: "toolbar", "aria-label": `${row.node.name} ${when}`, onkeydown: walk, onfocusin: rove };
-  const gap = row.node.capacity[resource] ? "load unknown" : `no ${resource}`;
+  const gap = row.node.state === "sleeping" ? "switched off" : row.node.capacity[resource] ? "load unknown" : `no ${resource}`;
   return [
     h("span.when", layout.changes && when),
     load === null ? h("div.bar.unknown", `${gap} · ${counted(parts.length, "workload")}`) : h("div.bar", properties,
@@ -58,7 +58,7 @@ function nodeRow(row, layout) {
   const { name, state, capacity } = row.node;
   return h("li.node",
     h("div.name", link(name, `node ${name}`, () => showNode(name)),
-      state !== "online" ? badge(state, state === "offline" ? "bad" : "warn")
+      state !== "online" ? badge(state, { offline: "bad", sleeping: "" }[state] ?? "warn")
         : row.toDrain ? badge("to drain", "warn") : h("small", amount(layout.resource, capacity[layout.resource]))),
     h("div.bars", bar(row, "now", layout), row.changes && bar(row, "after", layout)));
 }

@@ -51,7 +51,7 @@ export function figures({ rows, changes, resource }, cluster, failover) {
   const byHand = failover && Object.values(failover.not_restarted).flat().length;
   return [
     figure("Nodes online", `${number(online)} of ${number(rows.length)}`, counted(cluster.workloads.length, "workload"),
-      online < rows.length ? "warn" : ""),
+      rows.some((row) => !["online", "sleeping"].includes(row.node.state)) ? "warn" : ""),
     figure(`Spread of ${resource}`, both((when) => spread(rows, when), (points) => (points === null ? "?" : number(points))),
       isBalanced ? `points; the tolerance is ${number(cluster.tolerance)}`
         : `points; ${cluster.balanced.length ? `balancing goes by ${cluster.balanced.join(" and ")}` : "balancing is off"}`,

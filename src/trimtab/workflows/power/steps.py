@@ -22,13 +22,12 @@ from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, PlatformError, Refused, TrimtabError, Uncertain
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.power import PowerRefusal, PowerStep, PowerTrouble
-from trimtab.model.kinds.removal import means_not_empty as is_passing
 from trimtab.model.kinds.run import RunSummary
 from trimtab.model.plan import Plan
 from trimtab.model.platform import Boot
 from trimtab.model.power import STOP_SECONDS, PowerRecord
 from trimtab.model.snapshot import Node, Snapshot, Switcher, Workload
-from trimtab.planning.removal import Removal, why_not_remove
+from trimtab.planning.removal import Removal, is_passing, watch_seconds, why_not_remove
 from trimtab.planning.rules.mobility import state_of
 
 RESEND_SECONDS = 15
@@ -233,7 +232,9 @@ class HostPower:
     def _shut_down(self, left: list[str], goal: Goal, by: Switcher) -> Iterator[Cause]:
         """Takes from `left` each host that may have got the request."""
         context, gate = self._hosts.context, partial(self._gate, left, goal)
-        settle = 0
+        settle = watch_seconds(
+            snapshot := context.retry(self._stack.observe), Removal.of_drain(snapshot, goal)
+        )
         if trouble := await_steady(context, gate, settle=settle, seconds=settle + PATIENCE):
             raise _KeptOn(trouble)
         for node in tuple(left):

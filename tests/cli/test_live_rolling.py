@@ -10,6 +10,7 @@ import time
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
@@ -40,7 +41,7 @@ for _ in $(seq 2000); do [ -e hold ] || break; sleep 0.05; done
 echo "finished $*" | tee -a finished
 [ ! -e fail ] && [ ! -e "fail-$1" ]
 """
-QUICKLY = ("--settle", 0, "--no-restart")
+QUICKLY = ("--settle", 0, "--no-restart", "--no-balance")
 
 
 class Upgrade:
@@ -148,6 +149,41 @@ def test_a_roll_reboots_one_node_at_a_time_and_stops_no_guest(five):
     assert closed(five) == []
 
 
+@pytest.mark.slow
+def test_one_command_patches_and_restarts_the_nodes_that_need_it_and_balances(serve, upgrade, tmp_path):
+    site = serve(*(vm(100 + number, "abc"[number % 3], gib=10) for number in range(6)))
+    site.configure(state_dir=str(tmp_path / "state"))
+    check = "sh -c 'echo checked; [ {node} != b ] || exit 199'"
+    flags = ("--reboot", "--check", check, "--settle", 0)
+    assert site.json("roll", "--dry-run", *flags)["left_out"].keys() == {"b"}
+    assert site.changes == []
+    result = trimtab_in_process("roll", "-c", site.config, "--yes", "--json", *flags, "--", upgrade.path)
+    reboots = [one for one in site.simulator.requests if one.parameters.get("command") == "reboot"]
+    assert [one.path.split("/")[2] for one in reboots] == upgrade.calls == ["a", "c"]
+    assert [len(site.on(name)) for name in "abc"] == [2, 2, 2]
+    [kept] = [one for one in json.loads(result.stdout)["verdict_cause"]["because"] if "folder" in one]
+    logs = {path.name: path.read_text().split() for path in Path(kept["folder"]).iterdir()}
+    assert (logs["a.log"], logs["b.log"]) == (["checked", "working", "finished", "a"], ["checked"])
+
+
+@pytest.mark.parametrize(("code", "expect", "said"), [(199, 0, "No node needs"), (100, 1, "check failed")])
+def test_no_node_is_drained_unless_the_check_says_so(site, upgrade, code, expect, said):
+    assert said in upgrade.roll(site, "--check", f"sh -c 'exit {code}'", expect=expect)
+    assert site.changes == upgrade.calls == []
+
+
+def test_a_login_that_may_not_restart_a_node_drains_none(serve):
+    site = serve(vm(100, "a"), User("team@pve", "secret", {"/": EVERY_PRIVILEGE - {"Sys.PowerMgmt"}}))
+    site.configure({"user": "team@pve", "password": "secret"})
+    assert "Sys.PowerMgmt" in site.run("roll", "--reboot", "--yes", expect=1).stderr
+    assert site.changes == []
+
+
+def test_the_node_that_trimtab_runs_on_goes_last(site, monkeypatch):
+    monkeypatch.setattr("socket.gethostname", lambda: "a.example.net")
+    assert site.json("roll", "--dry-run")["groups"] == [["b"], ["c"], ["a"]]
+
+
 def test_nodes_go_one_at_a_time_unless_more_are_asked_for(five):
     assert [len(group) for group in five.json("roll", "--dry-run")["groups"]] == [1] * 5
     assert max(map(len, five.json("roll", "--dry-run", "--at-once", 5)["groups"])) == 2
@@ -228,7 +264,7 @@ def test_the_command_outlives_a_signal_that_takes_our_reader_too(five, upgrade, 
             assert process.wait(TIMEOUT) == 1
         finally:
             process.kill()
-    [node], [log] = upgrade.calls, (tmp_path / "state").glob("*-roll-*.log")
+    [node], [log] = upgrade.calls, (tmp_path / "state").glob("*-roll-logs/*/*.log")
     assert (log.read_text(), stat.S_IMODE(log.stat().st_mode)) == (f"working\nfinished {node}\n", 0o600)
     assert "5 nodes done" in upgrade.roll(five)
     assert sorted(upgrade.calls) == [*"abcde"]
@@ -304,6 +340,9 @@ def test_a_node_that_does_not_come_back_stops_the_roll(site, upgrade):
         (["--rerun", "--mark-done", "true"], "cannot go together"),
         (["--rerun", "true"], "no roll to resume"),
         (["true"], "add --yes"),
+        (["--reboot", "--no-restart", "true"], "cannot go together"),
+        (["--check", "'open", "true"], "cannot be split"),
+        (["--check", " ", "true"], "names no command"),
     ],
 )
 def test_bad_usage_changes_nothing(site, arguments, said):

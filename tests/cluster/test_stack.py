@@ -26,7 +26,8 @@ from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.simulation.cluster import HaResource, Mapping
 from trimtab.simulation.faults import FailedMigration, HttpError, IgnoredShutdown, LostReply
 from trimtab.simulation.simulator import Simulator
-from trimtab.workflows.roll.runner import RollOptions, carry_out
+from trimtab.workflows.roll.options import RollOptions
+from trimtab.workflows.roll.runner import carry_out
 from trimtab.workflows.roll.state import RollState, RollStore
 
 DRAIN = Goal(balance=(), drain=("a",))

@@ -23,7 +23,8 @@ from trimtab.model.kinds.run import Braked, RunEnd, Stale
 from trimtab.platforms.atomic import write_atomically
 from trimtab.simulation.faults import FailedMigration, LostReply, RefusedMigration, RefusedSsh
 from trimtab.text.say import say
-from trimtab.workflows.roll.runner import RollOptions, carry_out
+from trimtab.workflows.roll.options import RollOptions
+from trimtab.workflows.roll.runner import carry_out
 from trimtab.workflows.roll.state import RollState, RollStore
 
 SERIAL = {"moves": {"parallel": 1}}

@@ -28,7 +28,8 @@ from trimtab.simulation.faults import NodeLoss, StalledStatistics
 from trimtab.text.json import to_json
 from trimtab.text.say import say
 from trimtab.workflows.roll import violations
-from trimtab.workflows.roll.runner import RollOptions, carry_out
+from trimtab.workflows.roll.options import RollOptions
+from trimtab.workflows.roll.runner import carry_out
 from trimtab.workflows.roll.state import RollState, RollStore
 
 LOGIN = {"hosts": ["127.0.0.1"], "user": "root@pam", "password": "demo"}

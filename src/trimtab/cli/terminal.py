@@ -93,7 +93,8 @@ class Terminal:
     def note(self, text: Cause) -> None:
         output.tell([line(text)])
 
-    def echo(self, node: str, lines: list[str]) -> None:
+    @staticmethod
+    def echo(node: str, lines: list[str]) -> None:
         output.tell(line((f"{node}: ", "dim"), text.expandtabs()) for text in lines)
 
     def warn(self, warnings: Iterable[Reason]) -> None:

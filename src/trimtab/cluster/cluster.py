@@ -14,7 +14,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from trimtab.cluster import maintenance
+from trimtab.cluster import maintenance, noout
 from trimtab.cluster.election import CommandRole
 from trimtab.cluster.state import cluster_file, state_directory
 from trimtab.config.settings import Settings
@@ -32,11 +32,12 @@ from trimtab.execution.run import Run
 from trimtab.execution.saved_plans import reviewed, stale_at
 from trimtab.execution.stop import Stop
 from trimtab.execution.summary import drained_nodes
-from trimtab.model.cause import Cause, Named
+from trimtab.model.cause import Cause, Named, is_kind
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, PlatformError, TrimtabError
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.power import PowerRefusal
+from trimtab.model.kinds.roll import Noout
 from trimtab.model.kinds.run import Maintenance, RunNotice, RunSummary
 from trimtab.model.names import match_node
 from trimtab.model.plan import Plan
@@ -205,6 +206,12 @@ class Cluster:
     def tidy(self) -> list[str]:
         """Remove the marks that a killed run left on the cluster, and name them. Call it after `adopt`."""
         platform = self.platform
+        if noout.is_ours(self.context):
+            with self.leased():  # until then it may be a live roll's
+                if is_kind(news := noout.release(self.context), Noout.NOOUT_CLEARED):
+                    return ["Ceph's noout flag"]
+            if news:
+                self.context.notice(news)
         if not (isinstance(platform, LeavesMarks) and platform.has_marks()):
             return []
         with self.locked():

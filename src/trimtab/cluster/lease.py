@@ -35,6 +35,15 @@ class Claim:
 CLAIM = TypeAdapter(Claim)
 
 
+def this_process() -> str:
+    return process_name(os.getpid())
+
+
+def process_name(pid: int | None) -> str:
+    """Of a process of this machine, as a claim names its holder."""
+    return f"{socket.gethostname()}, process {pid}"
+
+
 class Lease:
     """One role's lease. Hold its lock first: a claim from the same machine counts as our own."""
 
@@ -83,8 +92,8 @@ class Lease:
         return as_acting == acting and self._clock.monotonic() - when < RENEWED_AFTER
 
     def _write(self, store: KeepsLeases, version: str, acting: bool) -> bool:
-        holder, until = f"{socket.gethostname()}, process {os.getpid()}", int(self._clock.time()) + LIFETIME
-        claim = Claim(holder=holder, seat=self._machine(), until=until, acting=acting)
+        until = int(self._clock.time()) + LIFETIME
+        claim = Claim(holder=this_process(), seat=self._machine(), until=until, acting=acting)
         self._may_be_stored, self.not_permitted = True, ""
         try:
             return store.swap_lease(self._name, version, json.dumps(asdict(claim)))

@@ -147,16 +147,25 @@ class ShowsBoots(Protocol):
 
 
 @runtime_checkable
+class RestartsNodes(Protocol):
+    """A platform that can ask a node's own system to restart."""
+
+    def require_restart(self, node: str) -> None:
+        """Raises NotPermitted if the login may not."""
+
+    def restart(self, node: str) -> None:
+        """Checks nothing, and does not tell whether it worked.
+
+        After Uncertain it may have been received, and a repeat would take down a node that is back by then.
+        """
+
+
+@runtime_checkable
 class SwitchesNodes(Protocol):
-    """A platform that can ask a node's own system to go down.
+    """A platform that can ask a node's own system to shut down."""
 
-    Neither request checks anything, or tells whether it worked. After Uncertain it may have been received,
-    and sending it again would take down a node that has come back in between.
-    """
-
-    def restart(self, node: str) -> None: ...
-
-    def shut_down(self, node: str) -> None: ...
+    def shut_down(self, node: str) -> None:
+        """With no more promises than a restart."""
 
 
 @runtime_checkable

@@ -18,7 +18,8 @@ def await_steady(
 ) -> Reason | None:
     """Until there are none for `settle` seconds in a row. Otherwise returns the last."""
     well_since: float | None = None
-    for _ in (poll := context.poll(longest=LONGEST_PAUSE)):
+    shortest = min(max(settle / 4, 0.3), LONGEST_PAUSE / 2)
+    for _ in (poll := context.poll(shortest=shortest, longest=LONGEST_PAUSE)):
         try:
             trouble: Reason = Cause.all(*troubles(), most=4)
         except PlatformError as error:  # the hosts that we ask may be the ones that restart

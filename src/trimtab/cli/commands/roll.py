@@ -1,5 +1,6 @@
 """`trimtab roll`."""
 
+import shlex
 from dataclasses import replace
 from math import ceil
 from typing import Annotated
@@ -59,6 +60,20 @@ def roll(
         int,
         typer.Option("--at-once", metavar="N", min=1, max=10**6, help="The most nodes to take out together."),
     ] = 1,
+    reboot: Annotated[
+        bool, typer.Option("--reboot", help="Restart each node through Proxmox VE, after the command.")
+    ] = False,
+    check: Annotated[
+        str | None,
+        typer.Option(
+            "--check",
+            metavar="COMMAND",
+            help="Run first for each node. Exit code 199 skips the node.",
+        ),
+    ] = None,
+    no_balance: Annotated[
+        bool, typer.Option("--no-balance", help="Do not balance the cluster at the end.")
+    ] = False,
     no_restart: Annotated[
         bool, typer.Option("--no-restart", help="The command does not restart the node, so wait for none.")
     ] = False,
@@ -72,7 +87,7 @@ def roll(
     timeout: Annotated[
         float,
         typer.Option(
-            "--timeout", metavar="TIME", parser=seconds_of, help="For the command, and again for the restart."
+            "--timeout", metavar="TIME", parser=seconds_of, help="For the command, and again for each wait."
         ),
     ] = 3600,
     rerun: Annotated[bool, typer.Option("--rerun", help="Run a failed or cut-off command again.")] = False,
@@ -91,6 +106,10 @@ def roll(
         skip=skip or [],
         at_once=at_once,
         restarts=not no_restart,
+        reboots=reboot,
+        check=_words(check),
+        balances=not no_balance,
+        relaxed=[name for one in overrides if one.key == "search.relax" for name in one.value],
         fill=fill,
         settle=settle,
         timeout=ceil(timeout),
@@ -99,7 +118,7 @@ def roll(
         abandon=abandon,
         drains=DrainRequest(force=force, delete_emptydir_data=delete_emptydir_data),
     )
-    request.check(dry_run=dry_run, is_saved=snapshot is not None)
+    request.validate(dry_run=dry_run, is_saved=snapshot is not None)
     cluster = inputs.cluster(config, snapshot, overrides)
     if selector is not None:
         if node:
@@ -110,7 +129,7 @@ def roll(
         terminal.finish(lifecycle.roll(terminal.session, request))
         return
     seen, live = cluster.observe(), None if snapshot else cluster.open_stack()
-    shown, warnings = lifecycle.preview(seen, cluster.settings, request, live)
+    shown, warnings = lifecycle.preview(seen, cluster.settings, request, live, Terminal.echo)
     output.warn(warnings)
     if as_json:
         output.show_json(shown)
@@ -118,3 +137,13 @@ def roll(
         output.show(roll_lines(shown, seen))
     if shown.blocked:
         raise typer.Exit(1)
+
+
+def _words(check: str | None) -> list[str]:
+    try:
+        words = shlex.split(check or "")
+    except ValueError as error:
+        raise InputError(f"--check cannot be split into words: {error}") from None
+    if check is not None and not words:
+        raise InputError("--check names no command")
+    return words

@@ -16,6 +16,8 @@ class RollPlan(Kind):
     SHUT_DOWN_IN_TURN = auto()
     STOPPED_STAY = auto()
     MUST_STAY_WITH = auto()
+    NOTHING_NEEDED = auto()
+    ROLL_MAY_TAKE = auto()
     NO_PLACE_FOUND = auto()
     NODE_NEEDED = auto()
 
@@ -24,6 +26,7 @@ class RollProgress(Kind):
     """How far a roll has come."""
 
     ROLL_COMPLETE = auto()
+    ROLL_NEEDLESS = auto()
     ROLL_STOPPED = auto()
     ROLL_NOT_BEGUN = auto()
     ROLL_UNFINISHED = auto()
@@ -38,6 +41,22 @@ class RollProgress(Kind):
     AWAITING_RESTART = auto()
     AWAITING_HEALTH = auto()
     AWAITING_COMMAND = auto()
+    TIME_LEFT = auto()
+    WATCHING_CEPH = auto()
+    NO_RESTART_NEEDED = auto()
+    REBOOTING = auto()
+    BALANCING_AGAIN = auto()
+    NOT_BALANCED = auto()
+    LOGS_KEPT = auto()
+
+
+class Noout(Kind):
+    """What a roll has done to Ceph's flag."""
+
+    NOOUT_SET = auto()
+    NOOUT_NOT_SET = auto()
+    NOOUT_CLEARED = auto()
+    NOOUT_STILL_SET = auto()
 
 
 class RollObstacle(Kind):
@@ -52,6 +71,7 @@ class RollObstacle(Kind):
     INNER_NODE_UNREADY = auto()
     QDEVICE_DOWN = auto()
     NOT_REBOOTED = auto()
+    REBOOT_IGNORED = auto()
     NO_BOOT_PROOF = auto()
 
 
@@ -65,6 +85,7 @@ class RollCommand(Kind):
     COMMAND_STILL_RUNS = auto()
     COMMAND_FAILED = auto()
     COMMAND_END_UNKNOWN = auto()
+    CHECK_FAILED = auto()
     SSH_LOST = auto()
     RERUN_OR_MARK_DONE = auto()
     LET_IT_END = auto()
@@ -74,7 +95,6 @@ class RollWarning(Kind):
     """What to know before a roll goes on."""
 
     ROLL_DOWNTIME = auto()
-    CEPH_UNCHECKED = auto()
     RUNS_ON_ROLLED_NODE = auto()
     COMMAND_CHANGED = auto()
     BOOT_ID_MISSING = auto()

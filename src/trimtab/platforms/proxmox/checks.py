@@ -35,6 +35,7 @@ from trimtab.platforms.proxmox.pool_records import ON_OUR_POOL, PARENT_POOL
 from trimtab.platforms.proxmox.power_check import check_power
 from trimtab.platforms.proxmox.privileges import (
     EVERYWHERE,
+    POWER_PRIVILEGE,
     REQUIRED,
     Granted,
     grant_commands,
@@ -43,7 +44,6 @@ from trimtab.platforms.proxmox.privileges import (
 from trimtab.platforms.proxmox.storage.platform import StoragePlatform
 from trimtab.platforms.proxmox.tasks import migration_tasks
 from trimtab.platforms.proxmox.translation import NAME
-from trimtab.platforms.proxmox.waking import POWER_PRIVILEGE
 
 T = TypeVar("T")
 

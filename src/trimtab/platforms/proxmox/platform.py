@@ -21,6 +21,7 @@ from trimtab.platforms.proxmox.guest_power import TASKS, GuestPower
 from trimtab.platforms.proxmox.migration import Handle, MigrationFollower
 from trimtab.platforms.proxmox.migration_request import MigrationStarter
 from trimtab.platforms.proxmox.pool_records import PoolLeases
+from trimtab.platforms.proxmox.privileges import require_power
 from trimtab.platforms.proxmox.reader import ProxmoxReader, cluster_name
 from trimtab.platforms.proxmox.reading import ProxmoxReading
 from trimtab.platforms.proxmox.rrd import GuestHistory
@@ -106,6 +107,9 @@ class ProxmoxPlatform:
         at = self._clock.time()
         status = self._client.row(path_of("nodes", node, "status"), retry=False)
         return Boot(at=at, uptime=number(status.get("uptime")))
+
+    def require_restart(self, node: str) -> None:
+        require_power(self._client, node)
 
     def restart(self, node: str) -> None:
         self._client.change("POST", path_of("nodes", node, "status"), {"command": "reboot"})

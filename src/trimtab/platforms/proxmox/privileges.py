@@ -13,7 +13,6 @@ from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.ha import Manager
 from trimtab.platforms.proxmox.login import ProxmoxLogin
 from trimtab.platforms.proxmox.pool_records import ON_OUR_POOL, PARENT_POOL
-from trimtab.platforms.proxmox.waking import POWER_PRIVILEGE
 
 Granted = Mapping[str, Mapping[str, object]]  # by path and privilege: whether it propagates
 
@@ -27,6 +26,7 @@ EVERYWHERE = (
     "VM.Migrate",
 )
 REQUIRED = ("Datastore.Audit", "Sys.Audit", "VM.Audit")
+POWER_PRIVILEGE = "Sys.PowerMgmt"
 ALLOW_NODE_POWER = f"pveum role modify Trimtab --privs {POWER_PRIVILEGE} --append 1"
 MOST_SERVICES_ASKED = 3
 
@@ -82,6 +82,15 @@ def require_reading(login: ProxmoxLogin, granted: Granted) -> None:
         raise NotPermitted(
             f"{login.name} lacks {listed(missing)} on /, so the cluster cannot be read{hint}. "
             f"As root on any node: {'; '.join(grant_commands(login.name, '/', EVERYWHERE, missing))}"
+        )
+
+
+def require_power(client: ProxmoxClient, node: str) -> None:
+    path, login = f"/nodes/{node}", client.login.name
+    if POWER_PRIVILEGE not in client.row("/access/permissions", {"path": path}).get(path, {}):
+        commands = grant_commands(login, "/", [POWER_PRIVILEGE], [POWER_PRIVILEGE])
+        raise NotPermitted(
+            f"{login} lacks {POWER_PRIVILEGE} on {path}. As root on any node: {'; '.join(commands)}"
         )
 
 

@@ -14,9 +14,8 @@ from trimtab.model.snapshot import Node, NodePower, Snapshot
 from trimtab.planning.power import power_problems
 from trimtab.platforms.proxmox import pool_records
 from trimtab.platforms.proxmox.client import ProxmoxClient
-from trimtab.platforms.proxmox.privileges import holds, lacks
+from trimtab.platforms.proxmox.privileges import POWER_PRIVILEGE, holds, lacks
 from trimtab.platforms.proxmox.reading import ProxmoxReading
-from trimtab.platforms.proxmox.waking import POWER_PRIVILEGE
 
 API_NODES_KEPT_SECONDS = 600
 

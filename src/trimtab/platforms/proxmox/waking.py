@@ -5,15 +5,15 @@ from typing import Protocol
 
 from trimtab.config.power import PowerSettings
 from trimtab.model.clock import Clock
-from trimtab.model.errors import NotPermitted, Refused, Transient
+from trimtab.model.errors import Refused, Transient
 from trimtab.model.platform import WakeProbe
 from trimtab.platforms.bmc.ipmi import IpmiController
 from trimtab.platforms.bmc.redfish import RedfishController
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import flag
 from trimtab.platforms.proxmox.client import ProxmoxClient
+from trimtab.platforms.proxmox.privileges import require_power
 
-POWER_PRIVILEGE = "Sys.PowerMgmt"
 MAC = re.compile(r"(?:^|,)(?:mac=)?((?:[0-9a-f]{2}:){5}[0-9a-f]{2})(?:,|$)")
 
 
@@ -63,13 +63,10 @@ class WakeOnLan:
         self._client, self._node = client, node
 
     def probe(self) -> WakeProbe:
-        node, client, path = self._node, self._client, f"/nodes/{self._node}"
+        node, client = self._node, self._client
         if not (is_up := self._turn_to_another_node()):
             raise Transient(f"the MAC address of {node} can be read only while it is up")
-        if POWER_PRIVILEGE not in client.row("/access/permissions", {"path": path}).get(path, {}):
-            raise NotPermitted(
-                f"{client.login.name} lacks {POWER_PRIVILEGE} on {path}; `trimtab doctor` shows the grant"
-            )
+        require_power(client, node)
         config = client.row(path_of("nodes", node, "config"), {"property": "wakeonlan"})
         if not (mac := MAC.search(str(config.get("wakeonlan", "")).lower())):
             raise Refused(

@@ -163,7 +163,11 @@ SENTENCES: Sentences = {
     ),
     Prompt.ASK_TO_UNDRAIN: "End the maintenance of {node}?",
     Prompt.ASK_TO_RETURN: "Bring {count:count guest} back?",
-    Prompt.ASK_TO_ROLL: "Drain {count:count node}, {at_once} at a time, and run the command for each?",
+    Prompt.ASK_TO_ROLL: (
+        "Drain {count:count node}, {at_once} at a time[, shut down {workloads:all} meanwhile]"
+        "[, run the command for {runs:it/each}][, restart {restarts:it/each}]"
+        "[, and then balance by {balanced}]?"
+    ),
     Prompt.ASK_TO_ABANDON: "Forget the roll that has {count:count node} left?",
     Prompt.NOT_CONFIRMED: "Not confirmed. Nothing was changed",
     # Who else may change the cluster.

@@ -7,18 +7,26 @@ import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
 
 from trimtab.execution.context import Context
+from trimtab.execution.errors import CausedError
 from trimtab.execution.poll import SHORTEST_PAUSE
 from trimtab.model.cause import Cause
 from trimtab.model.errors import InputError
-from trimtab.model.kinds.roll import RollProgress
+from trimtab.model.kinds.roll import RollCommand, RollProgress
+from trimtab.workflows.roll.logs import RollLogs
 
 NODE = "{node}"
 LONGEST_LINE = 65_536
+NOTHING_NEEDED = 199  # an exit code that is no usual error: apt-get has 100, and curl 1 to 101
+SSH_LOST = 255
+CHECKS_AT_ONCE = 8
 
 Echo = Callable[[str, list[str]], None]  # is given a node, and lines that its command has written
+
+
+class CheckFailed(CausedError):
+    """It is not known whether a node needs the roll."""
 
 
 def arguments_for(arguments: Sequence[str], node: str) -> list[str]:
@@ -30,10 +38,11 @@ def arguments_for(arguments: Sequence[str], node: str) -> list[str]:
 class Process:
     """The command for one node. It writes to a file, which no lost reader or terminal can take from it."""
 
-    def __init__(self, child: subprocess.Popen[bytes], node: str, log: Path, echo: Echo) -> None:
+    def __init__(self, child: subprocess.Popen[bytes], node: str, log: Path, offset: int, echo: Echo) -> None:
+        """`offset` is where its part of the log begins."""
         self.pid, self.log = child.pid, log
         self._child, self._node, self._echo = child, node, echo
-        self._copied = 0
+        self._copied = offset
 
     def poll(self) -> int | None:
         """Copies what it has written since, and returns its exit code if it has ended."""
@@ -61,8 +70,8 @@ class Command:
     Each process inherits a lock, by which a later trimtab can tell that one still runs.
     """
 
-    def __init__(self, arguments: Sequence[str], lock: Path, echo: Echo) -> None:
-        self._arguments, self._lock, self._echo = arguments, lock, echo
+    def __init__(self, arguments: Sequence[str], lock: Path, logs: RollLogs, echo: Echo) -> None:
+        self._arguments, self._lock, self._logs, self._echo = arguments, lock, logs, echo
 
     def require_program(self, node: str) -> None:
         if not shutil.which(arguments_for(self._arguments, node)[0]):
@@ -85,10 +94,9 @@ class Command:
 
     def start(self, node: str) -> Process:
         """In a session of its own, so that Ctrl-C and a closed terminal do not reach it."""
-        log = self._lock.with_name(f"{self._lock.stem}-{quote(node, safe='')[:200]}.log")
-        log.unlink(missing_ok=True)
-        with self._lock.open("ab") as lock, open(log, "ab", opener=_private) as output:
+        with self._logs.open(node) as output, self._lock.open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH)
+            offset = output.tell()
             child = subprocess.Popen(
                 arguments_for(self._arguments, node),
                 stdin=subprocess.DEVNULL,
@@ -97,11 +105,7 @@ class Command:
                 pass_fds=[lock.fileno()],
                 start_new_session=True,
             )
-        return Process(child, node, log, self._echo)
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+        return Process(child, node, self._logs.path(node), offset, self._echo)
 
 
 def exit_codes(
@@ -118,3 +122,34 @@ def exit_codes(
             return
         if context.stop.requested:
             poll.notice(Cause(RollProgress.AWAITING_COMMAND))
+
+
+def ending_of(node: str, process: Process, code: int | None) -> Cause:
+    log = str(process.log)
+    if code is None:
+        return Cause(RollCommand.COMMAND_LEFT_RUNNING, node=node, process=process.pid, log=log)
+    if code < 0:
+        return Cause(RollCommand.COMMAND_KILLED, node=node, signal=-code, log=log)
+    return Cause(RollCommand.COMMAND_EXITED, node=node, code=code, log=log)
+
+
+def nodes_needing_nothing(
+    context: Context, check: Command, nodes: Sequence[str], seconds: float
+) -> list[str]:
+    """Runs the check for each. Raises CheckFailed unless each says clearly yes or no."""
+    found = []
+    for first in range(0, len(nodes), CHECKS_AT_ONCE):
+        try:
+            processes = {node: check.start(node) for node in nodes[first : first + CHECKS_AT_ONCE]}
+        except OSError as error:
+            raise CheckFailed(Cause(RollCommand.CHECK_FAILED, error.strerror, code=NOTHING_NEEDED)) from error
+        codes = dict(exit_codes(context, processes, seconds))
+        if unclear := [node for node in processes if codes.get(node) not in (0, NOTHING_NEEDED)]:
+            endings = (ending_of(node, processes[node], codes.get(node)) for node in unclear)
+            raise CheckFailed(
+                Cause(RollCommand.CHECK_FAILED, Cause.all(*endings, most=3), code=NOTHING_NEEDED)
+            )
+        if context.stop.requested:
+            raise CheckFailed(context.stop.reason)
+        found += [node for node in processes if codes[node] == NOTHING_NEEDED]
+    return found

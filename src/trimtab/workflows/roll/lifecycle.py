@@ -6,8 +6,10 @@ from functools import partial
 from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
 from trimtab.execution.errors import Busy
+from trimtab.execution.platform import RestartsNodes
 from trimtab.execution.report import Report
 from trimtab.model.cause import Cause, Reason
+from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError
 from trimtab.model.kinds.roll import RollCommand, RollProgress, RollWarning
 from trimtab.model.kinds.run import Maintenance, Prompt
@@ -15,80 +17,148 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import listed
 from trimtab.planning.roll.plan import Roll
 from trimtab.platforms.atomic import write_atomically
-from trimtab.workflows.roll.command import Command
-from trimtab.workflows.roll.request import RollRequest
-from trimtab.workflows.roll.runner import ASK, RollOptions, carry_out
+from trimtab.workflows.roll.command import Command, Echo, nodes_needing_nothing
+from trimtab.workflows.roll.logs import RollLogs
+from trimtab.workflows.roll.options import ASK, RollOptions
+from trimtab.workflows.roll.progress import forget_status, roll_status
+from trimtab.workflows.roll.request import RollRequest, own_node
+from trimtab.workflows.roll.runner import carry_out
 from trimtab.workflows.roll.state import RollState, RollStore, digest
 from trimtab.workflows.session import DECLINED, WorkflowSession
 
 
 def roll(session: WorkflowSession, request: RollRequest) -> Report:
-    store = _store(session.stack)
-    command = Command(request.command, store.path.with_suffix(".lock"), session.frontend.echo)
-    return session.run(partial(_roll, session, request, store, command))
+    if request.reboots and not isinstance(session.stack.outer.platform, RestartsNodes):
+        raise InputError("only Proxmox VE can restart a node; without --reboot, the command must do it")
+    return session.run(partial(_roll, session, request, _store(session.stack)))
 
 
 def preview(
-    snapshot: Snapshot, settings: Settings, request: RollRequest, live: Stack | None
+    snapshot: Snapshot, settings: Settings, request: RollRequest, live: Stack | None, echo: Echo
 ) -> tuple[Roll, list[Reason]]:
     """With its warnings. On a `live` cluster, it is what is left of a roll that is unfinished."""
     record = _store(live).load() if live else None
-    shown = request.resume(snapshot, settings, record)[1] if record else request.plan(snapshot, settings)
+    if record:
+        shown = request.resume(snapshot, settings, record)[1]
+    elif live:
+        logs = _logs(live, live.outer.context.clock.time())
+        shown = request.plan(snapshot, settings, _needless(live, snapshot, request, logs, echo))
+    else:
+        shown = request.plan(snapshot, settings)
+    if live and request.reboots:
+        _require_restarts(live, shown)
     return shown, list(request.warnings(shown, snapshot, settings, record))
 
 
-def _roll(session: WorkflowSession, request: RollRequest, store: RollStore, command: Command) -> Report:
-    record = store.load()
+def _roll(session: WorkflowSession, request: RollRequest, store: RollStore) -> Report:
+    stack, frontend, record = session.stack, session.frontend, store.load()
     if request.abandon:
         return _abandon(session, store, record)
+    logs = _logs(stack, began_at := record.began_at if record else session.clock.time())
+    command = Command(request.command, store.path.with_suffix(".lock"), logs, frontend.echo)
     if record:
         if request.mark_done and record.command != digest(request.command):
-            session.frontend.warn([Cause(RollWarning.COMMAND_CHANGED)])
+            frontend.warn([Cause(RollWarning.COMMAND_CHANGED)])
         record = _resolve_doubt(record, request, command)
     elif request.rerun or request.mark_done:
         raise InputError("there is no roll to resume; without that flag a new one begins")
-    snapshot = session.stack.observe()
+    snapshot = stack.observe()
     if record:
-        drained, (record, roll) = record.drained, request.resume(snapshot, session.stack.settings, record)
-        session.frontend.warn(_still_drained(name) for name in drained if name not in record.drained)
+        drained, (record, roll) = record.drained, request.resume(snapshot, stack.settings, record)
+        if dropped := [name for name in drained if name not in record.drained]:
+            frontend.warn([*map(_still_drained, dropped), *stack.still_shut_down()])
     else:
-        roll = request.plan(snapshot, session.stack.settings)
-        record = RollState(command=digest(request.command), began_at=session.clock.time(), groups=roll.groups)
-    for node in record.left:
+        with frontend.working():
+            needless = tuple(_needless(stack, snapshot, request, logs, frontend.echo))
+        roll = request.plan(snapshot, stack.settings, needless)
+        record = RollState(
+            command=digest(request.command), began_at=began_at, groups=roll.groups, skipped=needless
+        )
+    for node in record.left if request.command else ():
         command.require_program(node)
-    session.frontend.warn(request.warnings(roll, snapshot, session.stack.settings, record))
-    session.frontend.show_roll(roll, snapshot)
+    if request.reboots:
+        _require_restarts(stack, roll)
+    frontend.warn(request.warnings(roll, snapshot, stack.settings, record))
+    frontend.show_roll(roll, snapshot)
     if roll.blocked or not (roll.groups or record.done):
-        return _not_begun(roll)
-    most = max(map(len, roll.groups), default=1)
-    if not session.frontend.confirm(Cause(Prompt.ASK_TO_ROLL, count=len(record.left), at_once=most)):
-        return DECLINED
+        return _not_begun(roll, record)
     options = RollOptions(
-        goal=request.goal(session.stack.settings),
-        command=command,
+        goal=request.goal(stack.settings),
+        command=command if request.command else None,
         restarts=request.restarts,
+        reboots=request.reboots,
         settle=request.settle,
         timeout=request.timeout,
         shutdowns=frozenset(roll.shutdowns or ()),
+        balance=request.final_goal(stack.settings),
+        own_node=own_node(snapshot) if request.restarts else None,
     )
-    with session.frontend.working():
-        report = carry_out(session.stack, store, record, options)
-    if report.ok and roll.left_out:
-        return replace(
-            report, verdict=Cause.all(Cause(RollProgress.ROLL_LEFT_OUT, nodes=roll.left_out), report.verdict)
-        )
-    return report
+    if not frontend.confirm(_question(roll, snapshot, options)):
+        return DECLINED
+    logs.prune(session.clock.time() - stack.settings.daemon.journal_days * DAY)
+    with frontend.working():
+        report = carry_out(stack, store, record, options)
+    if not report.ok:
+        return report
+    left_out = Cause(RollProgress.ROLL_LEFT_OUT, nodes=roll.left_out) if roll.left_out else None
+    kept = Cause(RollProgress.LOGS_KEPT, folder=str(logs.folder)) if logs.folder.exists() else None
+    return replace(report, verdict=Cause.all(left_out, report.verdict, kept))
+
+
+def _question(roll: Roll, snapshot: Snapshot, options: RollOptions) -> Cause:
+    count = sum(map(len, roll.groups))
+    return Cause(
+        Prompt.ASK_TO_ROLL,
+        count=count,
+        at_once=max(map(len, roll.groups), default=1),
+        workloads=[snapshot.workload_by_id[key].named for key in roll.shutdowns or ()],
+        runs=count if options.command else None,
+        restarts=count if options.reboots else None,
+        balanced=options.balance.balance if options.balance else None,
+    )
+
+
+def _needless(
+    stack: Stack, snapshot: Snapshot, request: RollRequest, logs: RollLogs, echo: Echo
+) -> list[str]:
+    if not request.check:
+        return []
+    check, wanted = (
+        Command(request.check, stack.outer.state_file("check.lock"), logs, echo),
+        request.nodes(snapshot),
+    )
+    nodes = [node.name for node in snapshot.nodes if node.name in wanted and not node.is_off]
+    return nodes_needing_nothing(stack.outer.context, check, nodes, request.timeout)
+
+
+def _require_restarts(stack: Stack, roll: Roll) -> None:
+    """Now, and not once a node has been drained and patched."""
+    if isinstance(platform := stack.outer.platform, RestartsNodes):
+        for node in (name for group in roll.groups for name in group):
+            platform.require_restart(node)
 
 
 def _abandon(session: WorkflowSession, store: RollStore, record: RollState | None) -> Report:
+    """Also takes down the status of a roll whose machine is gone."""
+    context = session.stack.outer.context
     if record is None:
-        return Report(verdict=Cause(RollProgress.NO_ROLL_UNFINISHED), ok=True)
-    left = record.left
+        if (status := roll_status(context)) is None or status.state == "running":
+            return Report(verdict=Cause(RollProgress.NO_ROLL_UNFINISHED), ok=True)
+        left, drained = status.under_way + status.left, status.under_way
+    else:
+        left, drained = record.left, record.drained
+    session.frontend.warn(session.stack.still_shut_down())
     if not session.frontend.confirm(Cause(Prompt.ASK_TO_ABANDON, count=len(left))):
         return DECLINED
-    store.save(replace(record, groups=()))
-    session.frontend.warn(map(_still_drained, record.drained))
+    if record:
+        store.save(replace(record, groups=()))
+    session.frontend.warn(map(_still_drained, drained))
+    context.retry(partial(forget_status, context))
     return Report(verdict=Cause(RollProgress.ROLL_ABANDONED, nodes=left), ok=True)
+
+
+def _logs(stack: Stack, began_at: float) -> RollLogs:
+    return RollLogs(stack.outer.state_file("roll-logs"), began_at)
 
 
 def _store(stack: Stack) -> RollStore:
@@ -122,7 +192,9 @@ def _still_drained(node: str) -> Cause:
     return Cause(Maintenance.DRAINED_UNTIL_UNDRAIN, node=node)
 
 
-def _not_begun(roll: Roll) -> Report:
+def _not_begun(roll: Roll, record: RollState) -> Report:
+    if record.skipped and not roll.blocked and len(record.skipped) == len(roll.left_out):
+        return Report(verdict=Cause(RollProgress.ROLL_NEEDLESS), ok=True)
     stuck = list(dict.fromkeys(entry.node or "" for entry in roll.blocked))
     why = roll.blocked[0].reason if roll.blocked and not roll.groups else None
     return Report(

@@ -30,7 +30,8 @@ class CommandRun:
     """One run of the command, for one node."""
 
     state: RunState
-    boot: Boot  # the node's, just before it
+    boot: Boot  # the node's, just before it, or before its restart was requested
+    restart: Literal["expected", "requested", "needless"] = "expected"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,8 +44,15 @@ class RollState:
     groups: tuple[Nodes, ...]  # those left
     stage: Stage = "pending"  # of the first
     runs: Mapping[str, CommandRun] = field(default_factory=dict)  # of the first, by node
+    staying: tuple[str, ...] = ()  # the guests that are off on the first, as they cannot migrate
     held: Nodes = ()  # split from a group that was under way; they wait in maintenance
     done: Nodes = ()
+    skipped: Nodes = ()  # their check said that they need nothing
+
+    @property
+    def finished(self) -> Nodes:
+        """A guest that goes to one of these moves only once."""
+        return self.done + self.skipped
 
     @property
     def left(self) -> Nodes:
@@ -87,14 +95,14 @@ class RollState:
 
     def with_state(self, nodes: Collection[str], state: RunState) -> Self:
         return self.with_runs(
-            {**self.runs, **{name: CommandRun(state, self.runs[name].boot) for name in nodes}}
+            {**self.runs, **{name: replace(self.runs[name], state=state) for name in nodes}}
         )
 
     def without_runs(self, nodes: Collection[str]) -> Self:
         return self.with_runs({name: run for name, run in self.runs.items() if name not in nodes})
 
     def advanced(self) -> Self:
-        return replace(self, done=self.done + self.groups[0])._regrouped(self.groups[1:])
+        return replace(self, done=self.done + self.groups[0], staying=())._regrouped(self.groups[1:])
 
     def narrowed(self, nodes: Collection[str], at_once: int) -> Self:
         """To these nodes, in groups no larger than that. Those whose command was started stay together."""

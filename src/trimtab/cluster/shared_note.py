@@ -1,0 +1,57 @@
+"""A short JSON text for every instance, kept as leases are. Unlike a lease, it never lapses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from trimtab.cluster.state import cluster_file, state_directory
+from trimtab.execution.context import Context
+from trimtab.execution.errors import JournalError
+from trimtab.execution.platform import KeepsLeases
+from trimtab.model.errors import NotPermitted
+from trimtab.platforms.atomic import write_atomically
+
+
+class SharedNote:
+    """A login that may not write to the cluster keeps it in the state directory. Write it under the lease."""
+
+    def __init__(self, context: Context, name: str) -> None:
+        platform, self._name = context.platform, name
+        self._store = platform if isinstance(platform, KeepsLeases) else None
+        self._path = cluster_file(
+            state_directory(context.settings), platform.cluster_id(), f"{name}-note.json"
+        )
+
+    def read(self) -> str:
+        """Empty if there is none."""
+        with self._locally(), suppress(FileNotFoundError):
+            return self._path.read_text("utf-8")
+        return self._store.read_lease(self._name)[1] if self._store else ""
+
+    def write(self, text: str) -> None:
+        with self._locally():
+            if self._write_to_cluster(text):
+                self._path.unlink(missing_ok=True)
+            else:
+                write_atomically(self._path, text.encode(), mode=0o600)
+
+    def drop(self) -> None:
+        with self._locally():
+            self._path.unlink(missing_ok=True)
+        if self._store:
+            version, text = self._store.read_lease(self._name)
+            if text:
+                with suppress(NotPermitted):
+                    self._store.drop_lease(self._name, version)
+
+    def _write_to_cluster(self, text: str) -> bool:
+        with suppress(NotPermitted):
+            if store := self._store:
+                return store.swap_lease(self._name, store.read_lease(self._name)[0], text)
+        return False
+
+    @contextmanager
+    def _locally(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise JournalError(f"cannot use {self._path}: {error.strerror}") from error

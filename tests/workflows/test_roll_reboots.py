@@ -89,7 +89,7 @@ def test_another_machine_sees_each_stage_and_the_estimate_learns_from_the_first_
     assert {one.state for one in seen if one} == {"running"}
     first, last = (next(one.ends_at for one in seen if one and one.under_way == (n,)) for n in "de")
     end = rolling.sim.clock.time()
-    assert abs(last - end) < 15 < abs(first - end)
+    assert abs(last - end) < 40 < abs(first - end)
     assert [cause["done"] for cause in rolling.told(RollProgress.TIME_LEFT)] == [0, 1]
     assert rolling.status() is None
 

@@ -46,6 +46,7 @@ class RollProgress(Kind):
     NO_RESTART_NEEDED = auto()
     REBOOTING = auto()
     BALANCING_AGAIN = auto()
+    BALANCED_AGAIN = auto()
     NOT_BALANCED = auto()
     LOGS_KEPT = auto()
 

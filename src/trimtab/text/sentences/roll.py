@@ -63,6 +63,7 @@ SENTENCES: Sentences = {
     RollProgress.NO_RESTART_NEEDED: "The command says that {node} needs no restart",
     RollProgress.REBOOTING: "Restarting {node}",
     RollProgress.BALANCING_AGAIN: "Balancing the cluster again with {moves:count {MOVE}}",
+    RollProgress.BALANCED_AGAIN: "Then the cluster was balanced:",
     RollProgress.NOT_BALANCED: ("The cluster is not balanced again", "To do that, run `{PROGRAM} apply`"),
     RollProgress.LOGS_KEPT: "Each node's log is in {folder}",
     Noout.NOOUT_SET: "Set Ceph's noout flag",

@@ -66,7 +66,7 @@ def forget_status(context: Context) -> None:
 
 
 def estimated_seconds(snapshot: Snapshot, groups: Sequence[Nodes], moves: MoveSettings, each: float) -> float:
-    """Their drains, and `each` for the rest of a group's turn."""
+    """Their drains, and `each` for the rest of a group's turn. In whole minutes, as it is no more exact."""
     costs = defaultdict(list)
     for workload in snapshot.workloads:
         costs[workload.node].append(workload.cost)
@@ -75,7 +75,7 @@ def estimated_seconds(snapshot: Snapshot, groups: Sequence[Nodes], moves: MoveSe
         leaving = [cost for name in group for cost in costs[name]]
         at_once = min(moves.parallel, moves.parallel_per_node * len(group))
         total += max([sum(leaving) / at_once, *leaving])
-    return total
+    return 60 * max(round(total / 60), 1)
 
 
 def usual_turn(*, restarts: bool, settle: float) -> float:

@@ -148,7 +148,10 @@ class _RollRunner:
             report = stack.outer.apply_unattended(plan)
         except TrimtabError as error:
             return Report(verdict=Cause(RollProgress.NOT_BALANCED, reason_of(error)), ok=False)
-        return report.adding(None if report.ok else Cause(RollProgress.NOT_BALANCED))
+        verdict = Cause(
+            RollProgress.BALANCED_AGAIN if report.ok else RollProgress.NOT_BALANCED, report.verdict
+        )
+        return replace(report, verdict=verdict)
 
     def _report(self, report: Report) -> Report:
         warnings = (*self._last.warnings, *report.warnings, *self._servicing.warnings)

@@ -137,6 +137,7 @@ def test_a_host_that_restarts_by_itself_does_not_pass_the_test(tmp_path):
     assert is_in_service(site) and not site.node("e").power.proved
 
 
+@pytest.mark.slow
 def test_a_host_switched_on_by_hand_returns_and_its_later_death_is_a_failure(asleep):
     asleep.sim.node_power.switch_on("e")
     asleep.clock.sleep(100)
@@ -243,6 +244,7 @@ def test_a_drain_beforehand_does_not_excuse_the_loss_of_headroom(tmp_path):
     assert has(site.start().off("e").verdict, Gate.HEADROOM)
 
 
+@pytest.mark.slow
 def test_room_for_one_failure_is_kept_unless_the_config_says_otherwise(tmp_path):
     site = Site(tmp_path, *(vm(101 + n, name, gib=60) for n, name in enumerate("abcd"))).proved("e")
     assert has(site.start().off("e").verdict, Gate.HEADROOM)
@@ -276,6 +278,7 @@ def test_a_host_is_woken_without_quorum(asleep):
     assert is_in_service(asleep)
 
 
+@pytest.mark.slow
 def test_neither_drain_nor_undrain_takes_a_sleeping_host(asleep):
     instance = asleep.start()
     for attempt in (

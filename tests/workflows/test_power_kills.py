@@ -41,8 +41,8 @@ def daemon_elsewhere(site):
 
 STAGES = {
     "off": {"draining", "stopping"},
-    "on": {"waking"},
-    "test": {"draining", "stopping", "asleep", "waking", "awake"},
+    "on": {"waking", "returning"},
+    "test": {"draining", "stopping", "asleep", "waking", "returning"},
 }
 
 

@@ -37,7 +37,7 @@ def with_power(
     now: float,
     wake_seconds: float = WAKE_SECONDS,
 ) -> Node:
-    """A host is out of service from the first stage of its cycle to the last, whatever else is recorded."""
+    """A host is out of service until it returns, whatever else is recorded."""
     if not (record or wakeable):
         return node
     record = record or PowerRecord()
@@ -52,7 +52,7 @@ def with_power(
         trouble=trouble,
     )
     node = replace(node, power=power)
-    if record.stage == "awake":
+    if record.stage in ("awake", "returning"):
         return node
     if is_up:
         is_leaving = record.stage in ("draining", "stopping")
@@ -69,7 +69,8 @@ def with_power(
         else HostIs.OFF_BY_COMMAND,
         since=record.since,
     )
-    return replace(node, state="sleeping", reason=why, in_maintenance=record.was_drained or None)
+    is_held = record.was_drained or node.ha_maintenance == "manual"
+    return replace(node, state="sleeping", reason=why, in_maintenance=is_held or None)
 
 
 def _trouble(name: str, record: PowerRecord, is_up: bool, now: float, wake_seconds: float) -> Cause | None:
@@ -78,7 +79,9 @@ def _trouble(name: str, record: PowerRecord, is_up: bool, now: float, wake_secon
     if stage in ("awake", "draining"):
         return None
     if is_up:
-        is_due = age > {"stopping": STOP_SECONDS, "waking": wake_seconds}.get(stage, -1)
+        is_due = age > {"stopping": STOP_SECONDS, "waking": wake_seconds, "returning": wake_seconds}.get(
+            stage, -1
+        )
         return Cause(PowerTrouble.ON_BUT_CLOSED, node=name) if is_due else None
     if stage == "not-off":
         return Cause(PowerTrouble.STILL_POWERED, node=name)

@@ -31,6 +31,7 @@ PowerStage = Literal[
     "stopping",  # its shutdown may have been requested
     "asleep",
     "waking",
+    "returning",  # it is up, and its maintenance is being ended
     "not-off",  # it has left the cluster, but its controller still says that it is on
     "not-woken",
 ]

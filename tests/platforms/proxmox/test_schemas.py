@@ -12,6 +12,7 @@ from tests.support.data import data_json
 from tests.support.simulated import Intercepted, ct, vm
 from tests.support.storages import StorageRig, disk, stored
 from trimtab.config.settings import PressureSettings
+from trimtab.model.power import PowerRecord
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.reader import ProxmoxReader
 from trimtab.simulation.cluster import HaGroup, HaResource, Mapping, NodeAffinity, Replication, Storage
@@ -47,6 +48,8 @@ def requests_of_a_wide_scenario(version):
     rig.platform = rig.new_process(Intercepted(record))
     rig.platform.cluster_id()
     rig.platform.record_maintenance("a")
+    for _ in ("created", "updated"):
+        rig.platform.keep_power_record("b", PowerRecord(proof="tested"))
     rig.sim.inject(FailedMigration(200, times=1))
     for vmid in (100, 101, 102, 200, 200):
         move, now = rig.move(vmid, "b"), rig.clock.time()

@@ -181,7 +181,7 @@ class _Command:
         power = self._await(name, lambda power: power.stage != "stopping", STOP_SECONDS + PATIENCE, waiting)
         if power and power.stage == "asleep":
             return replace(report, verdict=Cause(PowerStep.NOW_ASLEEP, node=name))
-        if power and power.stage == "awake":
+        if power and power.stage in ("awake", "returning"):
             return report.adding(Cause(PowerTrouble.DID_NOT_GO_OFF, node=name), self._told, ok=False)
         if power and power.stage == "waking":  # a guest has arrived at the last moment
             return self._wake(name, report.adding(self._told, ok=False), send=False)

@@ -31,6 +31,7 @@ from trimtab.planning.removal import Removal, is_passing, watch_seconds, why_not
 from trimtab.planning.rules.mobility import state_of
 
 RESEND_SECONDS = 15
+WOKEN_FROM = ("stopping", "asleep", "not-off", "not-woken")  # a host that has failed must not pass for asleep
 
 Transition = Literal["undo", "return", "asleep", "not-off", "wake", "gone", "sent", "not-woken"]
 
@@ -138,7 +139,7 @@ class HostPower:
     def switch_on(self, node: str) -> Cause | None:
         """Returns why the request did not go out. It needs no quorum and no lock, as it can do no harm."""
         with suppress(PlatformError):
-            if self.record(node).stage not in ("awake", "draining", "waking"):  # a failed host is not asleep
+            if self.record(node).stage in WOKEN_FROM:
                 self._keep(node, stage="waking", since=self._now, sent=None, patient=False)
         self._tried.pop(node, None)
         if trouble := self.resend(node):
@@ -266,6 +267,8 @@ class HostPower:
         name, now = node.name, self._now
         if record.stage in ("awake", "draining"):
             return "undo" if record.stage == "draining" else None
+        if record.stage == "returning":
+            return "return"
         if node.power and node.power.up:
             return "return" if self._stays_up(name, record) else None
         if record.stage == "waking":
@@ -337,6 +340,10 @@ class HostPower:
         if (record := context.retry(partial(self.record, node))).stage == "awake":
             return None
         if not record.was_drained:
+            if (
+                record.stage != "returning"
+            ):  # HA's maintenance is ended only where nothing else holds the host
+                self._keep(node, stage="returning", since=self._now)
             self._stack.lift(node)
         rested = PowerRecord(proof=record.proof, since=self._now)
         context.retry(partial(self.platform.keep_power_record, node, rested))
@@ -366,7 +373,11 @@ def _guests_on(node: str, snapshot: Snapshot) -> list[Workload]:
 
 
 def _may_change(node: Node, snapshot: Snapshot) -> bool:
-    if not (power := node.power) or power.up or power.stage in ("draining", "stopping", "waking"):
+    if (
+        not (power := node.power)
+        or power.up
+        or power.stage in ("draining", "stopping", "waking", "returning")
+    ):
         return True
     return power.stage == "asleep" and (power.by == "test" or bool(_guests_on(node.name, snapshot)))
 

@@ -27,7 +27,7 @@ from trimtab.execution.fresh_metrics import await_measurements
 from trimtab.execution.journal import Journal, JournalFile, read_history
 from trimtab.execution.planning import propose
 from trimtab.execution.platform import FollowsDrains, KeepsPowerRecords, LeavesMarks, Platform, Replaces
-from trimtab.execution.report import JournalEntry, Proposal, Report, Undrained
+from trimtab.execution.report import JournalEntry, Outcome, Proposal, Report, Undrained
 from trimtab.execution.run import Run
 from trimtab.execution.saved_plans import reviewed, stale_at
 from trimtab.execution.stop import Stop
@@ -304,10 +304,10 @@ class Cluster:
                 require_awake(self.platform.observe(), node)
             return maintenance.end(self.context, node)
 
-    def lift(self, node: str) -> None:
-        """As `undrain`, without a return plan. `node` is its exact name."""
+    def lift(self, node: str) -> list[Outcome]:
+        """As `undrain`, without a return plan. `node` is its exact name. Returns HA's moves back."""
         with self.locked():
-            maintenance.lift(self.context, node)
+            return maintenance.lift(self.context, node)
 
     def attempt(self, plan: Plan, act: Callable[[], Report]) -> Report:
         """For the second layer of a stack, whose trouble must not hide what became of the first."""

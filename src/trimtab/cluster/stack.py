@@ -15,7 +15,7 @@ from trimtab.execution.errors import CausedError, reason_of
 from trimtab.execution.events import Listener
 from trimtab.execution.planning import propose
 from trimtab.execution.platform import HasInner, NamesHosts, Platform
-from trimtab.execution.report import Proposal, Report, Undrained
+from trimtab.execution.report import Outcome, Proposal, Report, Undrained
 from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause, Named, Reason
 from trimtab.model.clock import Clock
@@ -198,9 +198,11 @@ class Stack:
             still_in_maintenance=ended.still_in_maintenance or next(iter(troubles), None),
         )
 
-    def lift(self, node: str) -> None:
-        if troubles := self._undo(node, self.outer.lift)[2]:
+    def lift(self, node: str) -> list[Outcome]:
+        returns, _, troubles = self._undo(node, self.outer.lift)
+        if troubles:
             raise NotUndone(Cause.all(*troubles))
+        return returns
 
     def still_shut_down(self) -> list[Cause]:
         """The guests that wait for an undrain. If the cluster cannot be read, all that may."""

@@ -80,11 +80,14 @@ def enter(context: Context, in_flight: InFlight, before: Snapshot, nodes: Collec
     if not (nodes and isinstance(platform := context.platform, HasHaMaintenance)):
         return
     context.notice(Cause(HaMaintenance.HA_ENTERING, nodes=nodes))
-    since, failures = context.clock.time(), {}
-    # HA would send guests to those of the nodes that it does not know of yet.
-    for node in sorted(nodes, key=lambda name: len(ha.taken_by_ha(before, [name]))):
+    for node in nodes:
         _claim(context, platform, node)
-        failures[node] = platform.request_ha_maintenance(node, enable=True)
+    # Back to back, and the emptiest first: HA may send guests to a node that it has not yet been told of.
+    in_order, since = (
+        sorted(nodes, key=lambda name: len(ha.taken_by_ha(before, [name]))),
+        context.clock.time(),
+    )
+    failures = {node: platform.request_ha_maintenance(node, enable=True) for node in in_order}
     errors = []
     for node, failure in failures.items():
         if why := _why_not_accepted(context, node, failure, enable=True):
@@ -96,7 +99,7 @@ def enter(context: Context, in_flight: InFlight, before: Snapshot, nodes: Collec
 
     def is_decided(snapshot: Snapshot) -> bool:
         is_open = snapshot.ha and set(nodes).intersection(snapshot.ha.nodes)
-        return not (is_open or ha.expected_targets(snapshot, nodes))
+        return not (is_open or any(_is_due(one) for one in snapshot.workloads if one.node in nodes))
 
     _follow(context, in_flight, before, nodes, since, is_decided)
 
@@ -121,7 +124,7 @@ def leave(context: Context, node: str) -> list[Outcome] | None:
 
     def is_decided(snapshot: Snapshot) -> bool:
         now = snapshot.node_by_name.get(node)
-        is_due = any(one.ha and one.ha.due for one in snapshot.workloads)
+        is_due = any(map(_is_due, snapshot.workloads))
         return not now or now.is_off or not (now.ha_only or is_due)
 
     in_flight = InFlight(context)
@@ -177,15 +180,19 @@ def _follow(
     is_decided: Callable[[Snapshot], bool],
 ) -> None:
     """Takes up each move that HA begins off or onto these nodes, with the target that HA has chosen."""
-    waiting = {one.id: one for one in before.workloads if one.ha and not one.moving_to}
+    waiting = {one.id: one for one in before.workloads if one.ha and (one.ha.due or not one.moving_to)}
     for _ in context.poll(TO_DECIDE, shortest=1):
         snapshot = _observe(context)
-        for now in snapshot.workloads:
+        for now in (one for one in snapshot.workloads if not _is_due(one)):
             then, target = waiting.get(now.id), now.moving_to or now.node
             if then and target != then.node and (then.node in nodes or target in nodes):
                 in_flight.launch(_move_of(waiting.pop(now.id), target, nodes), None, since=since)
         if is_decided(snapshot):
             return
+
+
+def _is_due(guest: Workload) -> bool:
+    return bool(guest.ha and guest.ha.due)
 
 
 def _move_of(guest: Workload, target: str, nodes: Collection[str]) -> Move:

@@ -19,6 +19,7 @@ from trimtab.model.names import match_node
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Node, Snapshot, Workload
 from trimtab.model.wording import closest
+from trimtab.planning.ha import with_due_moves
 from trimtab.planning.stages.brake import with_closed
 
 LOCAL_DRAIN = Cause(Maintenance.DRAINED_LOCALLY)
@@ -59,7 +60,7 @@ def observe(context: Context, running: Iterable[Move], afresh: Collection[str] =
     known = snapshot.node_by_name
     moves = {move.workload: move for move in running if move.source in known and move.target in known}
     workloads = tuple(_with_move(workload, moves.get(workload.id)) for workload in snapshot.workloads)
-    snapshot = replace(snapshot, nodes=nodes, workloads=workloads)
+    snapshot = with_due_moves(replace(snapshot, nodes=nodes, workloads=workloads))
     snapshot = with_open_windows(snapshot, context.settings.nodes.maintenance_windows, context.clock.time())
     return context.join(snapshot, bool(afresh)) if context.join else snapshot
 

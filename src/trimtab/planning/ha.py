@@ -136,6 +136,20 @@ def expected_targets(snapshot: Snapshot, nodes: Collection[str]) -> dict[str, st
     return targets
 
 
+def with_due_moves(snapshot: Snapshot) -> Snapshot:
+    """HA acts on a request for maintenance some rounds later. Until then its moves only hold their room."""
+    nodes = [node.name for node in snapshot.nodes if node.is_in_ha_maintenance and not node.is_off]
+    if not (nodes and (targets := expected_targets(snapshot, nodes))):
+        return snapshot
+    workloads = (
+        replace(one, moving_to=targets[one.id], ha=replace(one.ha, due=True))
+        if one.ha and one.id in targets
+        else one
+        for one in snapshot.workloads
+    )
+    return replace(snapshot, workloads=tuple(workloads))
+
+
 def unsettled(snapshot: Snapshot) -> list[Cause]:
     """Empty once HA neither moves a guest nor is about to."""
     busy = [one.named for one in snapshot.workloads if one.ha and (one.ha.due or one.moving_to)]

@@ -1,9 +1,12 @@
 """Proxmox VE as a platform. execution/platform.py says what each method promises."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 from trimtab.config.settings import Settings
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.plan import Move
@@ -18,6 +21,7 @@ from trimtab.platforms.proxmox.backups import Backups
 from trimtab.platforms.proxmox.ceph import CephClient
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.guest_power import TASKS, GuestPower
+from trimtab.platforms.proxmox.ha_command import local_command, request_maintenance
 from trimtab.platforms.proxmox.migration import Handle, MigrationFollower
 from trimtab.platforms.proxmox.migration_request import MigrationStarter
 from trimtab.platforms.proxmox.pool_records import PoolLeases
@@ -67,7 +71,7 @@ class ProxmoxPlatform:
 
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
         self._reading = reading = self._reader.read(afresh, self._starter.requested)
-        snapshot = self._sleeping.add_to(snapshot_of(reading, self._settings), reading)
+        snapshot = self._sleeping.add_to(self._with_ha_command(snapshot_of(reading, self._settings)), reading)
         snapshot = self._backups.add_to(snapshot, reading)
         return self._ceph.add_to(snapshot, reading, reuse=bool(afresh))
 
@@ -93,6 +97,24 @@ class ProxmoxPlatform:
 
     def clear_maintenance(self, node: str) -> bool:
         return pool_records.clear(self._client, node)
+
+    def claim_ha_maintenance(self, node: str) -> None:
+        pool_records.claim_ha(self._client, node)
+
+    def release_ha_maintenance(self, node: str) -> None:
+        pool_records.clear(self._client, node, pool_records.HA_PREFIX)
+
+    def request_ha_maintenance(self, node: str, *, enable: bool) -> Cause | None:
+        return request_maintenance(self._ha_command, node, enable=enable)
+
+    @cached_property
+    def _ha_command(self) -> tuple[str, ...]:
+        given = self._settings.proxmox.ha_command if self._settings.proxmox else None
+        return local_command(lambda: self._client.rows("/cluster/status")) if given is None else given
+
+    def _with_ha_command(self, snapshot: Snapshot) -> Snapshot:
+        ha = snapshot.ha
+        return replace(snapshot, ha=replace(ha, has_command=True)) if ha and self._ha_command else snapshot
 
     def read_lease(self, name: str) -> tuple[str, str]:
         return self._leases.read(name)

@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl, urlencode
 from trimtab.planning.user_rules.tags import is_unknown, rule_of_tag
 from trimtab.platforms.proxmox.api_values import Row, options, words
 from trimtab.platforms.proxmox.guest_config import STOCK_PROFILE
-from trimtab.platforms.proxmox.pool_records import PARENT_POOL, POWER_PREFIX, POWER_RECORD, PREFIX
+from trimtab.platforms.proxmox.pool_records import HA_PREFIX, PARENT_POOL, POWER_PREFIX, POWER_RECORD, PREFIX
 from trimtab.platforms.recording.disguise import REMOVED, WORD, Disguise, pick, plain, word_set
 
 Convert = Callable[[str], str]
@@ -35,7 +35,7 @@ NAMES = word_set(
     "group rule iface zone vnet vgname thinpool tokenid parent snapshot referenced_in_snapshot "
     "unavailable_storages bridge_ports"
 )
-NODES = word_set("node master_node source target allowed_nodes allowed-nodes check-node")
+NODES = word_set("node master_node maintenance_node source target allowed_nodes allowed-nodes check-node")
 SECTIONS = word_set(
     "data cpuinfo memory swap ksm rootfs current-kernel manager_status disarm quorum ha crs migration "
     "local_disks not_allowed_nodes"
@@ -141,6 +141,8 @@ class ProxmoxRedaction:
         for prefix in (PREFIX, POWER_PREFIX):
             if text.startswith(prefix):
                 return prefix + self._name(text.removeprefix(prefix))
+        if text.startswith(HA_PREFIX):
+            return HA_PREFIX + self._name(text.removeprefix(HA_PREFIX))
         return text if re.fullmatch(rf"{PARENT_POOL}(/lease-[a-z]+-\d+)?", text) else self._name(text)
 
     def tag(self, text: str) -> str:

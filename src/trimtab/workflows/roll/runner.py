@@ -96,7 +96,7 @@ class _RollRunner:
             self._servicing.run_command()
         if self._record.stage != "waiting":
             raise Halt(Cause.all(self._record.doubt, ASK))
-        self._servicing.bring_back()
+        self._servicing.bring_back(self._moves)
         if drained_at is not None:
             self._tracker.note_turn(clock.monotonic() - drained_at)
         self._tracker.keep(self._record.advanced())
@@ -182,7 +182,8 @@ class _RollRunner:
             )
             passes = bool(step.causes) and all(map(is_passing, step.causes))
             known = (snapshot.workload_by_id.get(entry.workload or "") for entry in step.objections)
-            passes = passes or any(one and one.busy and one.backup for one in known)  # it is to be shut down
+            # It is to be shut down after its backup, or HA is moving it.
+            passes = passes or any(one and ((one.busy and one.backup) or one.moving_to) for one in known)
             poll.seconds = self._options.timeout if passes else min(PATIENCE, self._options.timeout)
             poll.notice(Cause(RunNotice.WAITING, cause))
         self._last = replace(self._last, unresolved=tuple(step.objections))
@@ -205,7 +206,8 @@ class _RollRunner:
         """The maintenance of another is not ours to end."""
         for name in self._group:
             node = snapshot.node_by_name.get(name)
-            if not node or ((node.is_off or node.state == "maintenance") and not self._record.under_way):
+            is_out = node and (node.is_off or node.state == "maintenance") and not node.in_manual_maintenance
+            if not node or (is_out and not self._record.under_way):
                 state = state_of(node) if node else Cause(RollObstacle.NOT_IN_CLUSTER, node=name)
                 raise Halt(Cause(RollObstacle.OUT_OF_SERVICE, state, node=name))
 

@@ -7,12 +7,15 @@ from trimtab.cluster import noout
 from trimtab.cluster.stack import Stack
 from trimtab.execution.context import Context
 from trimtab.execution.platform import RestartsNodes
+from trimtab.execution.report import Outcome
 from trimtab.execution.steady import LONGEST_PAUSE, await_steady
 from trimtab.model.cause import Cause, is_kind
 from trimtab.model.errors import PlatformError, Uncertain
+from trimtab.model.kinds.ha import HaMaintenance
 from trimtab.model.kinds.roll import Noout, RollCommand, RollObstacle, RollProgress, RollWarning
 from trimtab.model.platform import Boot
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.ha import unsettled
 from trimtab.planning.removal import Removal, ceph_troubles, is_passing, watch_seconds, why_not_remove
 from trimtab.planning.roll.plan import removal_of
 from trimtab.planning.rules.mobility import state_of
@@ -71,8 +74,8 @@ class Servicing:
         if trouble := Cause.all(unstarted, *self._await_ends(processes)):
             raise Halt(trouble)
 
-    def bring_back(self) -> None:
-        """Once the command has succeeded for all."""
+    def bring_back(self, moves: list[Outcome]) -> None:
+        """Once the command has succeeded for all. Adds the moves by which HA brings its guests back."""
         context, tracker, options = self._context, self._tracker, self._options
         restarting = self._to_restart()
         if restarting:
@@ -96,7 +99,7 @@ class Servicing:
         context.retry(context.lock.confirm)
         self.release_noout()
         for node in tracker.group:
-            self._stack.lift(node)
+            moves += self._stack.lift(node)
         if trouble := await_steady(context, self._not_in_service, settle=0, seconds=options.timeout):
             raise Halt(trouble)
 
@@ -228,9 +231,13 @@ class Servicing:
     def _not_in_service(self) -> list[Cause]:
         snapshot, group = self._stack.observe(), self._tracker.group
         # The next group's guests could not go there, and would be heaped elsewhere or moved twice.
-        closed = (n for n in snapshot.nodes if n.name in group and (n.state == "maintenance" or n.starting))
+        nodes = [node for node in snapshot.nodes if node.name in group]
+        by_hand = [node for node in nodes if node.in_manual_maintenance]
+        closed = (n for n in nodes if (n.state == "maintenance" or n.starting) and n not in by_hand)
+        self.warnings += (Cause(HaMaintenance.HA_LEFT_AS_FOUND, node=node.name) for node in by_hand)
         return [
             *map(state_of, closed),
+            *unsettled(snapshot),
             *inner_ailments(snapshot, group, self._excused_inside),
             *self._stack.innermost.not_back(self._tracker.record.began_at),
         ]

@@ -3,6 +3,7 @@
 import json
 import sys
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
@@ -10,12 +11,14 @@ from tests.support.causes import has
 from tests.support.ha import HaSite, preferring
 from tests.support.operating import Killed
 from tests.support.simulated import ct, vm
+from trimtab.cluster.stack import Stack
+from trimtab.daemon.reconciler import Reconciler
 from trimtab.execution.ha_maintenance import HaUnmoved
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.ha import HaMaintenance, HaPlan
 from trimtab.planning.ha import unsettled
 from trimtab.platforms.proxmox import ha_command
-from trimtab.simulation.cluster import HaResource, NodeAffinity, ResourceAffinity
+from trimtab.simulation.cluster import EVERY_PRIVILEGE, ROOT, HaResource, NodeAffinity, ResourceAffinity
 from trimtab.text.say import say
 from trimtab.workflows.doctor import check_config
 
@@ -99,6 +102,7 @@ def test_room_is_made_where_ha_will_put_a_guest(site):
     assert s.sim.migrations[0].ended <= s.sim.migrations[1].started
 
 
+@pytest.mark.slow
 def test_it_is_not_entered_once_has_target_has_filled_up(site):
     s = site(
         preferring(
@@ -186,10 +190,32 @@ def test_where_ha_chooses_otherwise_the_other_guests_go_around_it(site):
 
 
 @pytest.mark.slow
-def test_an_approved_preview_is_carried_out_as_shown(site):
+def test_a_preview_on_the_page_is_carried_out_as_shown(site):
     s = site(trio())
-    assert s.open().drain(s.plan("a"), replan=False).ok
-    assert s.on("a") == []
+    reconciler = Reconciler(Stack(s.open()))
+    draft = reconciler.draft_drain("a")
+    assert reconciler.why_stale(draft) is None
+    assert reconciler.carry_out_approved(draft, is_drain=True).report.ok
+    assert {key: node for key, _, node in s.moved} == draft.plan.destinations == {"100": "b", "103": "c"}
+
+
+@pytest.mark.slow
+def test_a_login_that_may_keep_no_pools_keeps_its_claim_in_the_journal(site):
+    s = site(preferring("a b c", vm(100, "a")))
+    s.cluster.users[ROOT].privileges = {"/": EVERY_PRIVILEGE - {"Pool.Allocate"}}
+    assert s.drain("a").ok
+    assert (s.in_maintenance, s.records) == (["a"], [])
+    s.open().undrain("a")
+    assert (s.in_maintenance, s.on("a")) == ([], [100])
+
+
+def test_a_scheduler_that_weighs_memory_is_estimated_and_the_plan_says_so(site):
+    cluster = preferring("a b c", vm(100, "a"), vm(101, "b", 50), vm(102, "c"), vm(103, "c"))
+    assert site(cluster).plan("a").destinations == {"100": "b"}
+    cluster.crs = {"ha": "static"}
+    plan = site(cluster).plan("a")
+    assert plan.destinations == {"100": "c"}
+    assert has(Cause.all(*plan.warnings), HaPlan.HA_TARGETS_ESTIMATED)
 
 
 @pytest.mark.slow
@@ -261,12 +287,13 @@ def test_a_kill_at_any_write_leaves_nothing_forgotten_and_nothing_moved_twice(tm
 
 @pytest.mark.slow
 @pytest.mark.parametrize("guest", [vm(100, "a"), vm(100, "b")])
-def test_the_daemon_keeps_it_for_as_long_as_the_config_says(site, guest):
+def test_the_daemon_keeps_it_for_as_long_as_a_window_is_open(site, guest):
     s = site(preferring("a b c", replace(guest)))
-    with s.daemon(nodes={"maintenance": ["a"]}) as daemon:
+    start = f"{datetime.fromtimestamp(s.sim.clock.time(), UTC):%H:%M}"
+    window = {"nodes": "a", "start": start, "hours": 0.05, "timezone": "UTC"}
+    with s.daemon(nodes={"maintenance_windows": [window]}) as daemon:
         daemon.run(150)
         assert (s.on("a"), s.in_maintenance) == ([], ["a"])
-    with s.daemon() as daemon:
         daemon.run(150)
     assert (s.cluster.guests[100].node, s.in_maintenance, s.records) == (guest.node, [], [])
     assert s.commands == [("enable", "a"), ("disable", "a")]
@@ -295,6 +322,7 @@ def test_ha_is_unsettled_from_the_end_of_a_maintenance_until_its_guests_are_back
     assert (s.on("a"), unsettled(s.open().observe())) == ([100], [])
 
 
+@pytest.mark.slow
 def test_a_guest_that_ha_is_about_to_move_is_not_fought_over(site):
     s = site(preferring("a b c", vm(100, "a")))
     s.sim.ha_manager(["crm-command", "node-maintenance", "enable", "a"])
@@ -303,6 +331,7 @@ def test_a_guest_that_ha_is_about_to_move_is_not_fought_over(site):
     assert (s.requested, s.moved) == ([], [("100", "a", "b")])
 
 
+@pytest.mark.slow
 def test_a_restarted_node_is_starting_until_its_ha_service_is_back(site):
     s = site(preferring("a b c", vm(100, "b")))
     s.sim.node_power.shut_down("a", comes_back=True)

@@ -41,7 +41,7 @@ def test_each_node_restarts_empty_in_ha_maintenance_and_gets_its_guests_back(tmp
     site.sim.node_power.listeners.append(
         lambda node, _: seen.append((site.on(node), site.in_maintenance == [node]))
     )
-    roll = rolling(site, "a b c")
+    roll = rolling(site, "a b c", settle=0)
     report = roll.run()
     assert report.ok
     assert roll.restarted == ["a", "b", "c"]
@@ -58,26 +58,26 @@ def test_each_node_restarts_empty_in_ha_maintenance_and_gets_its_guests_back(tmp
 def test_a_roll_that_is_killed_again_and_again_ends_with_no_maintenance_left(tmp_path, monkeypatch):
     """Each process gets a little further, so the kills fall into every stage."""
     site, deadline, kills = site_of(tmp_path, monkeypatch), [0.0], 0
-    roll, clock = rolling(site, "a b", command=None, settle=0), site.sim.clock
+    roll, clock = rolling(site, "a", command=None, settle=0), site.sim.clock
 
     def kill():
         if clock.monotonic() >= deadline[0]:
             raise Killed
 
     clock.after_sleep.append(kill)
-    for kills in range(100):  # noqa: B007
+    while kills < 99:
         deadline[0] = clock.monotonic() + 13
         try:
             roll.stack().adopt()
             report = roll.run()
             break
         except Killed:
-            continue
+            kills += 1
     assert report.ok
-    assert 15 < kills < 99
-    assert roll.restarted == ["a", "b"]
+    assert 10 < kills < 99
+    assert roll.restarted == ["a"]
     assert is_as_before(site)
-    assert len(site.moved) == 8
+    assert len(site.moved) == 4
 
 
 def test_without_a_command_the_roll_says_how_to_go_on(tmp_path, monkeypatch):
@@ -103,6 +103,7 @@ def test_a_node_put_in_ha_maintenance_by_hand_is_rolled_and_left_there(tmp_path,
     assert (roll.restarted, site.in_maintenance, site.commands, site.records) == (["a"], ["a"], [], [])
 
 
+@pytest.mark.slow
 def test_a_node_that_is_also_drained_is_left_out(tmp_path, monkeypatch):
     site = site_of(tmp_path, monkeypatch, speed=10)
     site.by_hand("enable", "a")

@@ -1,7 +1,8 @@
 """`trimtab power`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -13,6 +14,7 @@ from trimtab.cli.options import FAILOVER, MOVING, Config, DryRun, Json, Yes, wit
 from trimtab.cli.terminal import Terminal
 from trimtab.cli.views.plan import plan_lines
 from trimtab.cli.views.text import Part, columns, heading, line
+from trimtab.cluster.stack import Stack
 from trimtab.config.override import Override
 from trimtab.config.settings import Settings
 from trimtab.execution.report import Proposal, Report
@@ -52,8 +54,7 @@ def off(
     spool_output()
     settings = inputs.settings(config, overrides)
     if dry_run:
-        stack = inputs.Subject(settings).open_stack()
-        _preview(*commands.rehearse_off(stack, node, "person"), settings, as_json)
+        _preview(partial(commands.rehearse_off, written=node, by="person"), settings, as_json)
         return
     terminal = Terminal(settings, yes=yes, as_json=as_json)
     terminal.finish(commands.switch_off(terminal.session, node))
@@ -73,7 +74,7 @@ def on(
     spool_output()
     settings = inputs.settings(config, overrides)
     if dry_run:
-        _preview(None, commands.rehearse_on(inputs.Subject(settings).open_stack(), node), settings, as_json)
+        _preview(lambda stack: (None, commands.rehearse_on(stack, node)), settings, as_json)
         return
     terminal = Terminal(settings, yes=yes, as_json=as_json)
     terminal.finish(commands.switch_on(terminal.session, node, bring_back=not no_return))
@@ -93,14 +94,16 @@ def test(
     spool_output()
     settings = inputs.settings(config, overrides)
     if dry_run:
-        stack = inputs.Subject(settings).open_stack()
-        _preview(*commands.rehearse_off(stack, node, "test"), settings, as_json)
+        _preview(partial(commands.rehearse_off, written=node, by="test"), settings, as_json)
         return
     terminal = Terminal(settings, yes=yes, as_json=as_json)
     terminal.finish(commands.run_test(terminal.session, node, bring_back=not no_return))
 
 
-def _preview(proposal: Proposal | None, report: Report, settings: Settings, as_json: bool) -> None:
+def _preview(
+    rehearse: Callable[[Stack], tuple[Proposal | None, Report]], settings: Settings, as_json: bool
+) -> None:
+    proposal, report = rehearse(inputs.Subject(settings).open_stack())
     if proposal:
         output.warn(proposal.warnings)
         (output.tell if as_json else output.show)(plan_lines(proposal, settings.moves))

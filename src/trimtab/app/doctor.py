@@ -251,6 +251,8 @@ class Doctor:
             lambda: chain(common.check_config(snapshot, cluster.settings), checks.config()),
             Cause(Setup.NAMES_ALL_MATCH),
         )
+        if isinstance(checks, ProxmoxChecks):
+            self._run("ceph", name, partial(checks.ceph, snapshot))
         self._run("drain", name, drains)
         if self._records and isinstance(checks, KubernetesChecks):
             with suppress(TrimtabError):

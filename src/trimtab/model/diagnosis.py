@@ -16,6 +16,7 @@ Check = Literal[
     "config",
     "cluster",
     "balancers",
+    "ceph",
     "drain",
     "power",
 ]

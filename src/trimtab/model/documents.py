@@ -120,6 +120,12 @@ def _strangers(snapshot: Snapshot) -> Iterator[str]:
     for index, quorum in enumerate(snapshot.quorums or ()):
         for name in sorted(quorum.votes.keys() - set(quorum.nodes)):
             yield f"quorums[{index}].votes: '{name}' is not one of its nodes"
+    for index, daemon in enumerate(snapshot.ceph.daemons if snapshot.ceph else ()):
+        if daemon.service == "osd" and daemon.node is not None and daemon.node not in snapshot.node_by_name:
+            yield f"ceph.daemons[{index}].node: there is no node '{daemon.node}'"
+    for index, pool in enumerate((snapshot.ceph and snapshot.ceph.pools) or ()):
+        for name in sorted(pool.copies.keys() - snapshot.node_by_name.keys()):
+            yield f"ceph.pools[{index}].copies: there is no node '{name}'"
     for index, daemon_set in enumerate(snapshot.daemon_sets or ()):
         for name in sorted({*daemon_set.nodes, *daemon_set.down} - snapshot.node_by_name.keys()):
             yield f"daemon_sets[{index}]: there is no node '{name}'"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from trimtab.model.cause import Cause
 from trimtab.model.ceph import Ceph, CephCheck, CephDaemon
-from trimtab.model.kinds.ceph import CephNeed, CephTrouble
+from trimtab.model.kinds.ceph import CephNeed, CephOutlook, CephTrouble
 from trimtab.model.snapshot import Snapshot
 
 CEPH = "ceph"  # as --relax names it
@@ -51,19 +51,23 @@ HARMLESS = {
 ECHOES = {"MGR_DOWN", "MON_DOWN", "OSD_DOWN", "OSD_HOST_DOWN", "PG_AVAILABILITY", "PG_DEGRADED"}
 
 
+def summary(ceph: Ceph) -> Cause:
+    if found := troubles(ceph):
+        health = Cause(CephOutlook.CEPH_UNWELL, Cause.all(*found, most=4))
+    else:
+        health = Cause(
+            CephOutlook.CEPH_WELL,
+            osds=sum(not one.out for one in ceph.of("osd")),
+            monitors=len(ceph.of("mon")),
+            warnings=[one.code for one in ceph.checks if one.flags != ("noout",) or not ceph.noout],
+        )
+    return Cause.all(health, Cause(CephOutlook.CEPH_NOOUT_IS_SET) if ceph.noout else None)
+
+
 def troubles(ceph: Ceph) -> list[Cause]:
     """Empty if Ceph has recovered."""
-    found = [Cause(CephTrouble.CEPH_UNREAD, ceph.unread)] if ceph.unread else []
-    if not ceph.has_manager:
-        found.append(Cause(CephTrouble.CEPH_NO_MANAGER))
-    if down := [one for one in ceph.daemons if not (one.up or one.out or one.standby)]:
-        nodes = sorted({one.node for one in down if one.node})
-        found.append(Cause(CephTrouble.CEPH_DAEMONS_DOWN, daemons=_names(down), nodes=nodes))
-    groups = ceph.placement_groups
-    if unclean := [state for state, count in groups.items() if count and not _is_clean(state)]:
-        count, total = sum(groups[state] for state in unclean), sum(groups.values())
-        found.append(Cause(CephTrouble.CEPH_NOT_CLEAN, count=count, total=total, states=unclean))
-    checks = [one for one in ceph.checks if not (is_harmless(one) or (found and one.code in ECHOES))]
+    found = weaknesses(ceph)
+    checks = [one for one in ceph.checks if not (_is_harmless(one) or (found and one.code in ECHOES))]
     return found + [
         Cause(
             CephTrouble.CEPH_ERROR if check.is_error else CephTrouble.CEPH_WARNING,
@@ -74,7 +78,22 @@ def troubles(ceph: Ceph) -> list[Cause]:
     ]
 
 
-def is_harmless(check: CephCheck) -> bool:
+def weaknesses(ceph: Ceph) -> list[Cause]:
+    """Why it may have less to spare than it was built with."""
+    found = [Cause(CephTrouble.CEPH_UNREAD, ceph.unread)] if ceph.unread else []
+    if not ceph.has_manager:
+        found.append(Cause(CephTrouble.CEPH_NO_MANAGER))
+    if down := [one for one in ceph.daemons if not (one.up or one.out or one.standby)]:
+        nodes = sorted({one.node for one in down if one.node})
+        found.append(Cause(CephTrouble.CEPH_DAEMONS_DOWN, daemons=_names(down), nodes=nodes))
+    groups = ceph.placement_groups
+    if unclean := [state for state, count in groups.items() if count and not _is_clean(state)]:
+        count, total = sum(groups[state] for state in unclean), sum(groups.values())
+        found.append(Cause(CephTrouble.CEPH_NOT_CLEAN, count=count, total=total, states=unclean))
+    return found
+
+
+def _is_harmless(check: CephCheck) -> bool:
     is_about_flags = bool(check.flags) and HARMLESS_FLAGS.issuperset(check.flags or ())
     return not check.is_error and (check.muted or check.code in HARMLESS or is_about_flags)
 
@@ -93,15 +112,20 @@ class Margin:
     def lost_with(self, nodes: Collection[str]) -> int:
         return sum(self.weights.get(name, 0) for name in nodes)
 
+    def fewest_too_many(self, at_most: int) -> list[str]:
+        heaviest = sorted(self.weights, key=lambda name: -self.weights[name])[:at_most]
+        sets = (heaviest[:size] for size in range(1, len(heaviest) + 1))
+        return next((each for each in sets if self.lost_with(each) > self.most), [])
+
 
 class Redundancy:
     """Ceph as it stands, among the nodes of its cluster."""
 
     def __init__(self, snapshot: Snapshot, ceph: Ceph) -> None:
         self._ceph = ceph
-        self._offline = {node.name for node in snapshot.nodes if node.state in ("offline", "sleeping")}
+        self._offline = {node.name for node in snapshot.nodes if node.is_off}
         # Their daemons may stop at any moment, or have stopped without Ceph's noticing yet.
-        self._away = {node.name for node in snapshot.nodes if node.may_go_down}.union(
+        self._away = {node.name for node in snapshot.nodes if node.may_go_down or node.failed}.union(
             *((*quorum.down, *(quorum.in_doubt or ())) for quorum in snapshot.quorums or ())
         )
 
@@ -118,9 +142,9 @@ class Redundancy:
         }
         return tuple(name for name in nodes if name in serving)
 
-    def members_on(self, node: str) -> list[str]:
-        """The daemons for which a node must stay on: OSDs, monitors, and managers that have no standby."""
-        others = [one for one in self._ceph.of("mgr") if one.up and one.node not in {node, *self._away}]
+    def members_on(self, node: str, going: Collection[str]) -> list[str]:
+        """The daemons for which a node must stay on: OSDs, monitors, and the last managers."""
+        others = [one for one in self._ceph.of("mgr") if one.node not in {*going, *self._away}]
         services = ("osd", "mon") if others else ("osd", "mon", "mgr")
         return _names([one for one in self._ceph.daemons if one.node == node and one.service in services])
 
@@ -181,6 +205,11 @@ class Redundancy:
             for margin in (*pools, self._hosts(), self._monitors(), self._metadata_servers())
             if margin.weights
         ]
+
+    def managers(self) -> Margin:
+        """A restart can do without one for a while, so this holds only for nodes that stay off."""
+        nodes = {one.node: 1 for one in self._ceph.of("mgr") if one.node and one.node not in self._away}
+        return Margin(nodes, max(len(nodes) - 1, 0))
 
     def _hosts(self) -> Margin:
         """Without the pools' rules there is only ok-to-stop, which cannot speak of two nodes."""

@@ -70,8 +70,8 @@ def is_passing(cause: Cause) -> bool:
 
 def watch_seconds(snapshot: Snapshot, removal: Removal) -> float:
     """For how long in a row the gate must be seen open before these nodes really go down."""
-    going = Redundancy(snapshot, snapshot.ceph).relied_on(removal.nodes) if snapshot.ceph else ()
-    return WATCH_SECONDS if going and not _is_ceph_relaxed(removal, going) else 0
+    is_relied_on = snapshot.ceph and Redundancy(snapshot, snapshot.ceph).relied_on(removal.nodes)
+    return WATCH_SECONDS if is_relied_on else 0
 
 
 def ceph_troubles(snapshot: Snapshot) -> list[Cause]:
@@ -106,9 +106,9 @@ def allowances(snapshot: Snapshot, removal: Removal) -> list[Allowance]:
         found += [Allowance(*each) for each in reserves(snapshot, removal.failover, removal.relax)]
     held = list(_protections(snapshot, removal))
     if snapshot.ceph:
-        found += [
-            Allowance(each.weights, each.most) for each in Redundancy(snapshot, snapshot.ceph).margins()
-        ]
+        redundancy = Redundancy(snapshot, snapshot.ceph)
+        margins = redundancy.margins() + ([] if removal.fate == "returns" else [redundancy.managers()])
+        found += [Allowance(each.weights, each.most) for each in margins]
         alone = (replace(removal, nodes=(name,), relax=()) for name in removal.nodes)
         held += [cause for each in alone for cause in _ceph(snapshot, each)]
     return [*found, Allowance({name: 1 for cause in held for name in cause["nodes"]}, 0)]
@@ -172,25 +172,26 @@ def _ceph(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
     if (ceph := snapshot.ceph) is None:
         return
     redundancy = Redundancy(snapshot, ceph)
-    members = {name: redundancy.members_on(name) for name in removal.nodes if removal.fate != "returns"}
+    members = {
+        name: redundancy.members_on(name, removal.nodes)
+        for name in removal.nodes
+        if removal.fate != "returns"
+    }
     yield from (Cause(Gate.CEPH_MEMBER, nodes=(name,), daemons=on) for name, on in members.items() if on)
     going = tuple(name for name in redundancy.relied_on(removal.nodes) if not members.get(name))
-    if not going or _is_ceph_relaxed(removal, going):
+    is_relaxed = removal.fate == "returns" and _is_accepted(removal, CEPH, going)
+    if not going or (is_relaxed and (removal.asked or ceph.forbidden)):
         return
     remedies = [Remedy("search.relax", CEPH)] if removal.fate == "returns" else []
     unwell = troubles(ceph)
     if ceph.forbidden:
         yield Cause(Gate.CEPH_UNKNOWN, ceph.unread, nodes=going, remedies=remedies)
-    elif needs := redundancy.needs(going, is_well=not unwell):
+    elif not is_relaxed and (needs := redundancy.needs(going, is_well=not unwell)):
         yield Cause(Gate.CEPH_NEEDS, Cause.all(*needs, most=2), nodes=going, remedies=remedies)
-    elif waits := unwell or redundancy.refusals(going):
-        # Whoever waits for Ceph is not told to stop waiting, unless they want these nodes now.
+    elif waits := unwell or (() if is_relaxed else redundancy.refusals(going)):
+        # A roll waits for recovery whatever is relaxed, or it would take the copies away one by one.
         remedies = remedies if removal.asked else []
         yield Cause(Gate.CEPH_NOT_READY, Cause.all(*waits, most=3), nodes=going, remedies=remedies)
-
-
-def _is_ceph_relaxed(removal: Removal, going: Collection[str]) -> bool:
-    return removal.fate == "returns" and _is_accepted(removal, CEPH, going)
 
 
 def _daemon_sets(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:

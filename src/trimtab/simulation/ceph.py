@@ -57,12 +57,12 @@ class CephCluster:
             daemons += [Daemon(service, node + described.name_suffix, node) for node in nodes]
         self.daemons = {one.name: one for one in daemons}
         self.epoch = 1
-        self.outages: list[float] = []  # when I/O stopped
+        self.outages: list[float] = []  # the changes after which I/O was stopped
         self.marked_out: list[str] = []
         self._broken: dict[str, bool] = {}  # by daemon: whether it said goodbye
         self._active = {service: next(iter(self.of(service)), None) for service in ("mgr", "mds")}
         self._taken_over_at = -math.inf  # by a manager
-        self._last_report = {CLEAN: 0}
+        self._last_report: dict[str, int] = {}
         self._groups = {pool.name: self._placement_groups(pool) for pool in described.pools}
         self.follow_nodes()
 
@@ -93,17 +93,24 @@ class CephCluster:
         for osd in self.of("osd"):
             self._later(osd, OUT_SECONDS, self._mark_out)
 
+    def warn(self, code: str, on: bool) -> None:
+        self.described.warnings.pop(code, None)
+        self.described.warnings |= {code: "simulated fault"} if on else {}
+
     def follow_nodes(self) -> None:
+        running = {name for name, one in self.daemons.items() if self._cluster.nodes[one.node].online}
+        running -= self._broken.keys()
+        if not (changed := [one for name, one in self.daemons.items() if one.runs != (name in running)]):
+            return
         self._last_report = self.states()
-        for one in self.daemons.values():
-            if (runs := self._cluster.nodes[one.node].online and one.name not in self._broken) == one.runs:
-                continue
+        for one in changed:
             one.changes += 1
-            one.runs = runs
-            if runs:
+            one.runs = not one.runs
+            says_goodbye = self._broken.get(one.name, self._power.phase(one.node) == "stopping")
+            if one.runs:
                 one.caught_up_at = math.inf
                 self._later(one, START_SECONDS, self._mark_up)
-            elif self._broken.get(one.name, self._power.phase(one.node) == "stopping"):
+            elif says_goodbye and one.service != "mgr":
                 self._mark_down(one)
             else:
                 self._later(one, NOTICE_SECONDS, self._mark_down)

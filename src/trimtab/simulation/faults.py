@@ -179,6 +179,25 @@ class StalledStatistics(Outage):
 
 
 @dataclass
+class StoppedCephDaemon(Outage):
+    """It says goodbye, so Ceph knows at once."""
+
+    daemon: str  # such as osd.0 or mgr.pve1
+
+
+@dataclass
+class FrozenCephDaemon(StoppedCephDaemon):
+    """As in a power cut: Ceph takes it to be well for half a minute."""
+
+
+@dataclass
+class CephWarning(Outage):
+    """Ceph raises a health check."""
+
+    code: str
+
+
+@dataclass
 class ExpiredTickets(Timed):
     """Every ticket issued until then stops working."""
 
@@ -200,6 +219,9 @@ KINDS: dict[str, type[Fault]] = {
     "node-loss": NodeLoss,
     "hung-node": HungNode,
     "stalled-statistics": StalledStatistics,
+    "stopped-ceph-daemon": StoppedCephDaemon,
+    "frozen-ceph-daemon": FrozenCephDaemon,
+    "ceph-warning": CephWarning,
     "expired-tickets": ExpiredTickets,
 }
 

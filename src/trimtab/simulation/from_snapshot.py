@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from trimtab.model import snapshot as model
 from trimtab.model.load import loads
 from trimtab.model.validation import input_error
 from trimtab.model.wording import listed
-from trimtab.simulation.cluster import GIB, MIB, Cluster, Guest, Node, Storage, Usage
+from trimtab.simulation.cluster import GIB, MIB, Ceph, CephPool, Cluster, Guest, Node, Storage, Usage
 from trimtab.simulation.messages import plain_number
 
 VMID = re.compile(r"[1-9][0-9]{2,8}")
@@ -41,10 +41,27 @@ def cluster_from(snapshot: model.Snapshot, version: str = "9.2", source: str = "
         )
         for workload in snapshot.workloads
     ]
-    cluster = Cluster().add(*nodes, *guests)
+    cluster = Cluster(ceph=_ceph(snapshot)).add(*nodes, *guests)
     if any(node.capacity.get("disk") for node in snapshot.nodes):
         _add_local_disks(snapshot, cluster)
     return cluster
+
+
+def _ceph(snapshot: model.Snapshot) -> Ceph | None:
+    if (ceph := snapshot.ceph) is None or not ceph.daemons:
+        return None
+    on = defaultdict(list)
+    for daemon in ceph.daemons:
+        if daemon.node and daemon.node in snapshot.node_by_name and not daemon.out:
+            on[daemon.service].append(daemon.node)
+    pools = [
+        CephPool(
+            one.name, one.size, one.min_size, "osd" if max(one.copies.values(), default=0) > 1 else "host"
+        )
+        for one in ceph.pools or ()
+    ]
+    flags = {"noout"} if ceph.noout else set()
+    return Ceph(Counter(on["osd"]), on["mon"], on["mgr"], on["mds"], pools or [CephPool("vms")], flags=flags)
 
 
 def _add_local_disks(snapshot: model.Snapshot, cluster: Cluster) -> None:
@@ -92,6 +109,9 @@ def differences(snapshot: model.Snapshot) -> Iterator[str]:
         ],
         "a local disk has one size, so the assigned disk of these is what they use": [
             w.label for w in workloads if round(w.assigned.get("disk") or 0) not in (0, _disk_size(w))
+        ],
+        "Ceph begins healthy, so these are up": [
+            one.name for one in (snapshot.ceph.daemons if snapshot.ceph else ()) if not (one.up or one.out)
         ],
         "moves under way are dropped for": [w.label for w in workloads if w.moving_to],
     }

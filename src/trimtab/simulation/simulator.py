@@ -10,13 +10,15 @@ from urllib.parse import unquote
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
-from trimtab.model.wording import suggestion
+from trimtab.model.wording import listed, suggestion
 from trimtab.simulation.api.dispatch import dispatch, host_node
 from trimtab.simulation.backups import Backup, BackupScheduler
 from trimtab.simulation.cluster import Cluster
 from trimtab.simulation.faults import (
+    CephWarning,
     ExpiredTickets,
     Fault,
+    FrozenCephDaemon,
     GuestFault,
     HttpError,
     HungNode,
@@ -28,6 +30,7 @@ from trimtab.simulation.faults import (
     Recurring,
     RefusedSsh,
     StalledStatistics,
+    StoppedCephDaemon,
     VanishingGuest,
 )
 from trimtab.simulation.messages import BASE_PATH, FORWARD_TIMEOUT, ApiError, LoggedRequest, Reply, Request
@@ -160,6 +163,12 @@ class Simulator:
                 (hung.add if broken else hung.discard)(outage.node)
             elif isinstance(outage, StalledStatistics):
                 self.cluster.nodes[outage.node].stalled = broken
+            elif isinstance(outage, StoppedCephDaemon) and self.ceph and broken:
+                self.ceph.stop(outage.daemon, freezes=isinstance(outage, FrozenCephDaemon))
+            elif isinstance(outage, StoppedCephDaemon) and self.ceph:
+                self.ceph.start(outage.daemon)
+            elif isinstance(outage, CephWarning) and self.ceph:
+                self.ceph.warn(outage.code, broken)
 
         self._change(change)
 
@@ -168,5 +177,11 @@ class Simulator:
         node = fault.to if isinstance(fault, VanishingGuest) else node
         if node is not None and node not in self.cluster.nodes:
             raise InputError(f"--fault: there is no node '{node}'{suggestion(node, self.cluster.nodes)}")
+        if isinstance(fault, StoppedCephDaemon | CephWarning) and not self.ceph:
+            raise InputError("--fault: the cluster has no Ceph; add --ceph")
+        if isinstance(fault, StoppedCephDaemon) and self.ceph and fault.daemon not in self.ceph.daemons:
+            raise InputError(
+                f"--fault: Ceph has no '{fault.daemon}', only {listed(self.ceph.daemons, most=20)}"
+            )
         if isinstance(fault, GuestFault) and fault.vmid is not None and fault.vmid not in self.cluster.guests:
             raise InputError(f"--fault: there is no guest {fault.vmid}")

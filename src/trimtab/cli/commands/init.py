@@ -13,7 +13,7 @@ from trimtab.cli import output
 from trimtab.cli.options import Json
 from trimtab.cli.views.text import heading, line
 from trimtab.model.errors import InputError
-from trimtab.platforms.proxmox.privileges import ALLOW_NODE_POWER, token_commands
+from trimtab.platforms.proxmox.privileges import ALLOW_NODE_POWER, ALLOW_NOOUT, token_commands
 
 USER = "trimtab@pve"
 TOKEN_ID = "trimtab"
@@ -43,6 +43,10 @@ def init(
             line("   Only for `roll --reboot` and for switching hosts off, also:"),
             line(),
             line(f"   {ALLOW_NODE_POWER}"),
+            line(),
+            line("   Only for a roll to set Ceph's noout flag, also:"),
+            line(),
+            line(f"   {ALLOW_NOOUT}"),
             line(),
             line(f"2. Save the token's value as {secret_file}, readable by you alone."),
             line(f"3. In {path}, name your hosts and, if their certificates are self-signed, the CA."),

@@ -26,3 +26,15 @@ class CephNeed(Kind):
     CEPH_NOT_OK_TO_STOP = auto()
     CEPH_NOT_ASKED = auto()
     CEPH_UNPLACED = auto()
+
+
+class CephOutlook(Kind):
+    """What `status`, `check` and `doctor` say of Ceph."""
+
+    CEPH_WELL = auto()
+    CEPH_UNWELL = auto()
+    CEPH_NOOUT_IS_SET = auto()
+    CEPH_WOULD_STOP = auto()
+    CEPH_MAY_STOP = auto()
+    NOOUT_NOT_GRANTED = auto()
+    NOOUT_OUT_OF_REACH = auto()

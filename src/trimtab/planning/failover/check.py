@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, is_kind
+from trimtab.model.kinds.ceph import CephNeed, CephOutlook
 from trimtab.model.kinds.failover import Failover
 from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.planning.ceph import Redundancy, weaknesses
 from trimtab.planning.failover.headroom import Lack, failures_of, node_bound, smallest, survey
 from trimtab.planning.packing.problem import Failure
 from trimtab.planning.quorum import Votes, votes_of
@@ -45,7 +47,7 @@ class FailoverReport:
 
     @property
     def absorbed(self) -> dict[str, bool]:
-        """Headroom is room and quorum, whoever then starts the workloads."""
+        """Headroom is room, quorum and Ceph, whoever then starts the workloads."""
         return {
             name: (name,) not in self.lacks for name, answer in self.answers.items() if answer != "asleep"
         }
@@ -66,7 +68,8 @@ class FailoverReport:
 def check_failover(snapshot: Snapshot, at_once: int) -> FailoverReport:
     failures, down = failures_of(snapshot, at_once), _down(snapshot)
     lacks = {**node_bound(snapshot), **survey(snapshot, failures.tried).lacks}
-    for failure, lack in _lost_quorums(snapshot, failures.tried, at_once):
+    lost = (*_lost_ceph(snapshot, failures.tried, at_once), *_lost_quorums(snapshot, failures.tried, at_once))
+    for failure, lack in lost:
         lacks[failure] = _both_lacks(lack, lacks.get(failure))
     voters = tuple(node.name for node in snapshot.nodes if node.machine and "voter" in node.machine.roles)
     if len(voters) == 1 and snapshot.quorums == ():
@@ -119,6 +122,32 @@ def _lost_quorums(
             if cause := votes.loss_with(failure):
                 proven = not votes.quorum.unread
                 yield failure, Lack(cause, (), proven, proven)
+
+
+def _lost_ceph(
+    snapshot: Snapshot, tried: Collection[Failure], at_once: int
+) -> Iterator[tuple[Failure, Lack]]:
+    """Also tries the nodes that weigh most with it. What a weakened Ceph would bear, nobody can tell."""
+    if (ceph := snapshot.ceph) is None:
+        return
+    redundancy, weak = Redundancy(snapshot, ceph), weaknesses(ceph)
+    worst = (
+        tuple(name for name in snapshot.node_by_name if name in margin.fewest_too_many(at_once))
+        for margin in redundancy.margins()
+    )
+    for failure in dict.fromkeys([*tried, *worst]):
+        if losses := list(redundancy.losses(failure)):
+            proven = not is_kind(losses[0], CephNeed.CEPH_ONE_AT_A_TIME)
+            why = Cause(
+                CephOutlook.CEPH_WOULD_STOP if proven else CephOutlook.CEPH_MAY_STOP,
+                Cause.all(*losses, most=2),
+            )
+            yield failure, Lack(why, (), proven, proven)
+        elif redundancy.relied_on(failure) and (doubts := weak or redundancy.refusals(failure)):
+            yield (
+                failure,
+                Lack(Cause(CephOutlook.CEPH_MAY_STOP, Cause.all(*doubts, most=2)), (), False, False),
+            )
 
 
 def _both_lacks(first: Lack, second: Lack | None) -> Lack:

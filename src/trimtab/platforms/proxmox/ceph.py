@@ -1,4 +1,4 @@
-"""Reads the cluster's own Ceph with as few requests as will do, and sets its noout flag.
+"""Reads the cluster's own Ceph with as few requests as will do.
 
 The status is read each time. The lists behind it are read when it shows that their maps have changed.
 """
@@ -7,29 +7,26 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
-from trimtab.model.ceph import Ceph, CephDaemon, CephPool
-from trimtab.model.clock import Clock
+from trimtab.model.ceph import Ceph, CephDaemon
+from trimtab.model.clock import Clock, backoff
 from trimtab.model.errors import NotPermitted, PlatformError, Refused, Transient
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.ceph import troubles
-from trimtab.platforms.escape import one_line, path_of
+from trimtab.platforms.escape import one_line
 from trimtab.platforms.proxmox.api_values import Row, flag
+from trimtab.platforms.proxmox.ceph_api import CephApi
 from trimtab.platforms.proxmox.ceph_crush import Osd, osds_in, pools_in
 from trimtab.platforms.proxmox.ceph_status import daemons_in, health_in
-from trimtab.platforms.proxmox.client import Absent, NoCeph, ProxmoxClient
+from trimtab.platforms.proxmox.client import Absent, ProxmoxClient
 from trimtab.platforms.proxmox.reading import ProxmoxReading
 
-T = TypeVar("T")
-
-NOOUT = "/cluster/ceph/flags/noout"
-NOT_INSTALLED = "binary not installed"  # of the node that answers. Its other errors speak of the cluster
 KEPT_SECONDS = 600  # for what the status shows no change of, and for there being no Ceph
 URGENT_SECONDS = 30  # for a no of ok-to-stop, and for its answers about a node in maintenance
 REUSED_SECONDS = 60  # by the reads before moves, which take no node away
-RETRY_SECONDS = 15  # after a failure, which may have cost Ceph's own timeout on each host
+PAUSES = (5, 60)  # after a failure, which may have cost a timeout: the first and the longest
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError, RecursionError)
 
 
@@ -40,16 +37,15 @@ class _Kept:
     time: float
 
 
-class CephClient:
-    """The Ceph of a Proxmox VE cluster. An external one cannot be seen, and counts as none."""
+class CephReader:
+    """Adds Ceph to snapshots. What goes wrong is in the snapshot, and fails no read."""
 
-    def __init__(self, client: ProxmoxClient, clock: Clock) -> None:
-        self._client, self._clock = client, clock
+    def __init__(self, api: CephApi, client: ProxmoxClient, clock: Clock) -> None:
+        self._api, self._client, self._clock = api, client, clock
         self._ceph: Ceph | None = None
-        self._read_at = -math.inf
-        self._is_known = False  # to exist, so that its absence is a fault
-        self._members: list[str] = []  # the nodes that have Ceph, if the host that answers does not
-        self._kept: dict[str, _Kept] = {}
+        self._read_at = self._seen_at = -math.inf
+        self._failures = 0  # in a row
+        self._lists: dict[str, _Kept] = {}
         self._answers: dict[str, _Kept] = {}  # of ok-to-stop, by node
 
     def add_to(self, snapshot: Snapshot, reading: ProxmoxReading, *, reuse: bool) -> Snapshot:
@@ -57,43 +53,29 @@ class CephClient:
             urgent = {node.name for node in snapshot.nodes if node.may_go_down}
             self._ceph = self._read(reading, None if reuse else urgent)
             self._read_at = self._clock.monotonic()
+            self._failures = self._failures + 1 if self._ceph and self._ceph.unread else 0
         return replace(snapshot, ceph=self._ceph) if self._ceph else snapshot
-
-    def noout(self) -> bool:
-        try:
-            return flag(self._on_a_ceph_host(lambda: self._client.value(NOOUT)))
-        except NoCeph:
-            status = self._status(self._members or self._announced())
-            return status is not None and health_in(status).noout
-
-    def set_noout(self, on: bool) -> None:
-        try:
-            self._on_a_ceph_host(lambda: self._client.change("PUT", NOOUT, {"value": int(on)}))
-        except NoCeph as error:
-            raise NotPermitted(f"no listed host has Ceph, which setting noout needs: {error}") from None
-
-    def _on_a_ceph_host(self, request: Callable[[], T]) -> T:
-        """Flags are never forwarded."""
-        for _ in self._client.hosts[1:]:
-            with suppress(NoCeph):
-                return request()
-            self._client.prefer_next_host()
-        return request()
 
     def _pause(self, reuse: bool) -> float:
         if self._ceph is None:
             return KEPT_SECONDS
-        return REUSED_SECONDS if reuse else RETRY_SECONDS if self._ceph.unread else 0
+        if reuse:
+            return REUSED_SECONDS
+        return backoff(PAUSES[0], self._failures, PAUSES[1]) if self._failures else 0
 
     def _read(self, reading: ProxmoxReading, urgent: Collection[str] | None) -> Ceph | None:
         """With None for `urgent`, ok-to-stop is not asked."""
         ceph = Ceph()
         try:
-            if (status := self._status(reading.hosts)) is None:
+            if (status := self._api.status(reading.hosts)) is None:
+                if self._clock.monotonic() - self._seen_at < KEPT_SECONDS:  # as while a node is upgraded
+                    raise Transient("it was there a moment ago, and now no node shows it")
                 return None
-            self._is_known, ceph = True, health_in(status)
+            ceph, self._seen_at = health_in(status), self._clock.monotonic()
             if ceph.has_manager:  # or the list of OSDs would hang
                 ceph = self._with_daemons(ceph, status, reading)
+            if _is_external(ceph, reading):
+                return None
             if not troubles(ceph):
                 return self._with_answers(ceph, reading, urgent)
         except PlatformError as error:
@@ -101,63 +83,33 @@ class CephClient:
         except MALFORMED as error:
             ceph = replace(ceph, unread=one_line(f"a reply is not as Ceph gives it: {error!r}"))
         self._answers.clear()
+        if ceph.unread:
+            self._lists.clear()
         return ceph
-
-    def _status(self, reachable: Collection[str]) -> Row | None:
-        """None if the cluster has no Ceph."""
-        try:
-            return self._client.row("/cluster/ceph/status", retry=False)
-        except Absent:
-            if self._is_known:
-                raise
-            return None
-        except NoCeph as error:
-            if NOT_INSTALLED not in str(error):
-                return None
-            self._members = self._announced()
-            if not (self._members or self._is_known):
-                return None
-        try:
-            status: Row = self._forwarded([name for name in self._members if name in reachable], "status")
-        except NoCeph:  # what a node has announced outlives its Ceph
-            return None
-        return status
-
-    def _announced(self) -> list[str]:
-        with suppress(Absent, NoCeph):
-            return sorted(self._client.row("/cluster/ceph/metadata", {"scope": "versions"}).get("node") or ())
-        return []
-
-    def _forwarded(self, nodes: Collection[str], route: str, query: Row | None = None) -> Any:
-        """From the first of these nodes that has Ceph."""
-        error: PlatformError = Transient("no node that has Ceph answers")
-        for node in nodes:
-            try:
-                return self._client.value(path_of("nodes", node, "ceph", route), query, retry=False)
-            except NoCeph as absence:
-                error = absence
-        raise error
 
     def _listed(self, nodes: Collection[str], route: str, version: object) -> Any:
         """None where this release lacks the route."""
 
         def read() -> Any:
             with suppress(Absent):
-                return self._forwarded(nodes, route)
+                if (found := self._api.forwarded(nodes, route)) is None:
+                    raise Transient(f"the reply about Ceph's {route} is empty")
+                return found
             return None
 
         return self._remembered(route, version, read)
 
     def _remembered(self, key: str, version: object, read: Callable[[], Any]) -> Any:
-        kept, now = self._kept.get(key), self._clock.monotonic()
+        kept, now = self._lists.get(key), self._clock.monotonic()
         if kept is None or kept.version != version or now - kept.time >= KEPT_SECONDS:
-            self._kept[key] = kept = _Kept(read(), version, now)
+            self._lists[key] = kept = _Kept(read(), version, now)
         return kept.value
 
     def _with_daemons(self, ceph: Ceph, status: Row, reading: ProxmoxReading) -> Ceph:
-        others = list(daemons_in(status))
-        nodes = _likely_first(reading, {*self._members, *(one.id for one in others if one.up)})
-        version = status["osdmap"], [check.code for check in ceph.checks]
+        others, osdmap = list(daemons_in(status)), status["osdmap"]
+        nodes = _likely_first(reading, {*self._api.members, *(one.id for one in others if one.up)})
+        counts = int(osdmap["num_up_osds"]), int(osdmap["num_in_osds"])
+        version = osdmap.get("epoch"), counts
         if (tree := self._listed(nodes, "osd", version)) is None:
             raise Refused("the API does not list Ceph's OSDs")
         leaves = list(osds_in(tree["root"], {}))
@@ -166,11 +118,9 @@ class CephClient:
             one.id: CephDaemon(service="osd", id=one.id, node=node_of[one.id], up=one.up, out=one.out or None)
             for one in sorted(leaves, key=lambda one: int(one.id))
         }
-        _require_agreement(status["osdmap"], osds.values(), self._kept)
-        pools: tuple[CephPool, ...] | None = None
+        _require_agreement(counts, osds.values())
         rows, rules = (self._listed(nodes, route, version) for route in ("pool", "crush"))
-        if rows is not None and rules is not None:
-            pools = pools_in(rows, rules, leaves, node_of)
+        pools = None if rows is None or rules is None else pools_in(rows, rules, leaves, node_of)
         placed = self._placed(others, status, reading, nodes)
         return replace(ceph, daemons=(*osds.values(), *placed), pools=pools)
 
@@ -180,17 +130,9 @@ class CephClient:
         """A CRUSH host has its node's name only by convention. Failing that, each OSD has told its own."""
         found = {one.id: match_node(one.buckets.get("host", ""), reading.nodes) for one in osds}
         if None in found.values():
-            with suppress(Absent, NoCeph):
-                metadata = self._remembered(
-                    "metadata",
-                    version,
-                    lambda: self._on_a_ceph_host(
-                        lambda: self._client.row("/cluster/ceph/metadata", retry=False)
-                    ),
-                )
-                for row in metadata.get("osd") or ():
-                    if found.get(key := str(row["id"]), "") is None:
-                        found[key] = match_node(str(row.get("hostname", "")), reading.nodes)
+            for row in self._remembered("metadata", version, self._api.metadata).get("osd") or ():
+                if found.get(key := str(row["id"]), "") is None:
+                    found[key] = match_node(str(row.get("hostname", "")), reading.nodes)
         return found
 
     def _placed(
@@ -198,19 +140,19 @@ class CephClient:
     ) -> Iterator[CephDaemon]:
         """With their nodes, and with the standby metadata servers, which the status only counts."""
         for service in dict.fromkeys(one.service for one in daemons):
-            known = [one for one in daemons if one.service == service]
+            known = tuple(one for one in daemons if one.service == service)
             rows: list[Row] = []
             if service == "mds" or any(one.id not in reading.nodes for one in known):
                 rows = self._listed(nodes, service, (known, status.get("fsmap"))) or []
-            known += [
+            standbys = (
                 CephDaemon(service=service, id=str(row["name"]), node=None, standby=True)
                 for row in rows
                 if str(row.get("state")).startswith("up:standby")
-            ]
-            hosts = {str(row.get("name")): row.get("host") for row in rows}
-            for one in known:
+            )
+            hosts = {str(row.get("name")): str(row.get("host") or "") for row in rows}
+            for one in (*known, *standbys):
                 host = hosts.get(one.id)
-                yield replace(one, node=match_node(str(host or one.id), reading.nodes) or host or None)
+                yield replace(one, node=match_node(host or one.id, reading.nodes) or host or None)
 
     def _with_answers(self, ceph: Ceph, reading: ProxmoxReading, urgent: Collection[str] | None) -> Ceph:
         """While every placement group is clean, the answers change only with the daemons and the pools."""
@@ -219,9 +161,9 @@ class CephClient:
         nodes = _likely_first(reading, ceph.nodes)
 
         def is_due(node: str) -> bool:
-            if urgent is None or node not in reading.nodes or (kept := self._answers.get(node)) is None:
-                return urgent is not None and node in reading.nodes
-            is_urgent = node in urgent or not all(one.ok_to_stop for one in kept.value.values())
+            if (kept := self._answers.get(node)) is None:
+                return True
+            is_urgent = node in (urgent or ()) or not all(one.ok_to_stop for one in kept.value.values())
             return now - kept.time >= (URGENT_SECONDS if is_urgent else KEPT_SECONDS)
 
         def ask(node: str) -> None:
@@ -229,8 +171,8 @@ class CephClient:
             daemons = [one for one in ceph.daemons if one.node == node]
             self._answers[node] = _Kept(self._ask([*through, *nodes], daemons), version, now)
 
-        if due := list(filter(is_due, ceph.nodes)):
-            self._client.each(ask, due)
+        if urgent is not None:
+            self._client.each(ask, [node for node in ceph.nodes if node in reading.nodes and is_due(node)])
         answered = {name: one for kept in self._answers.values() for name, one in kept.value.items()}
         return replace(ceph, daemons=tuple(answered.get(one.name, one) for one in ceph.daemons))
 
@@ -242,7 +184,7 @@ class CephClient:
                 continue
             query = {"service": daemon.service, "id": daemon.id, "action": "stop"}
             try:
-                reply = self._forwarded(nodes, "cmd-safety", query)
+                reply = self._api.forwarded(nodes, "cmd-safety", query)
             except Absent:
                 break
             is_safe = flag(reply["safe"])
@@ -258,13 +200,16 @@ def _likely_first(reading: ProxmoxReading, likely: Collection[str]) -> list[str]
     return sorted(reading.hosts, key=lambda name: (name not in likely, name))
 
 
-def _require_agreement(counts: Row, osds: Collection[CephDaemon], kept: dict[str, _Kept]) -> None:
+def _is_external(ceph: Ceph, reading: ProxmoxReading) -> bool:
+    """Some give Proxmox the config of another cluster's Ceph, to see it on the dashboard."""
+    is_all_elsewhere = bool(ceph.daemons) and reading.nodes.keys().isdisjoint(ceph.nodes)
+    return is_all_elsewhere and all(one.node for one in ceph.of("mon"))
+
+
+def _require_agreement(counts: tuple[int, int], osds: Collection[CephDaemon]) -> None:
     """The tree is the manager's, which lags behind the monitors, and it leaves out OSDs that CRUSH lacks."""
-    counts = counts.get("osdmap", counts)  # nested before Ceph 15
-    up, serving = int(counts["num_up_osds"]), int(counts["num_in_osds"])
-    listed_up, listed_in = sum(one.up for one in osds), sum(not one.out for one in osds)
-    if (listed_up, listed_in) != (up, serving):
-        del kept["osd"]
+    up, serving = sum(one.up for one in osds), sum(not one.out for one in osds)
+    if (up, serving) != counts:
         raise Transient(
-            f"Ceph counts {up} OSDs up and {serving} in, but its CRUSH tree has {listed_up} and {listed_in}"
+            f"Ceph counts {counts[0]} OSDs up and {counts[1]} in, but its CRUSH tree has {up} and {serving}"
         )

@@ -14,11 +14,13 @@ from trimtab.model.cause import Cause, is_kind
 from trimtab.model.clock import DAY, HOUR, Clock
 from trimtab.model.diagnosis import CheckStatus, Observation
 from trimtab.model.errors import NotPermitted, PlatformError, Transient
+from trimtab.model.kinds.ceph import CephOutlook
 from trimtab.model.kinds.doctor import Access, Checkup, Rival, Versions, Waking
 from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.proxmox import Privilege
 from trimtab.model.selectors import GuestIndex, is_by_pool
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.ceph import summary, troubles
 from trimtab.platforms.checks import (
     ClockOffset,
     node_clocks,
@@ -28,6 +30,7 @@ from trimtab.platforms.checks import (
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.http.transport import Transport
 from trimtab.platforms.proxmox.api_values import Row, flag, number, options, version_in
+from trimtab.platforms.proxmox.ceph_api import CephApi
 from trimtab.platforms.proxmox.certificate_check import check_tls
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.ha import balancer_is_on
@@ -35,6 +38,7 @@ from trimtab.platforms.proxmox.pool_records import ON_OUR_POOL, PARENT_POOL
 from trimtab.platforms.proxmox.power_check import check_power
 from trimtab.platforms.proxmox.privileges import (
     EVERYWHERE,
+    NOOUT_PRIVILEGE,
     POWER_PRIVILEGE,
     REQUIRED,
     Granted,
@@ -175,6 +179,20 @@ class ProxmoxChecks:
             login = self._client.login.name
             commands = grant_commands(login, "/", [POWER_PRIVILEGE], [POWER_PRIVILEGE])
             yield Observation("ok", Cause(Waking.REBOOTS_NOT_GRANTED, login=login), tuple(commands))
+
+    def ceph(self, snapshot: Snapshot) -> Iterator[Observation]:
+        if (ceph := snapshot.ceph) is None:
+            return
+        status: CheckStatus = "unchecked" if ceph.unread else "warning" if troubles(ceph) else "ok"
+        yield Observation(status, summary(ceph), () if status == "ok" else ("ceph health detail",))
+        if not self._settings.moves.enabled:
+            return
+        if NOOUT_PRIVILEGE not in self._granted.get("/", {}):
+            login = self._client.login.name
+            commands = grant_commands(login, "/", [NOOUT_PRIVILEGE], [NOOUT_PRIVILEGE])
+            yield Observation("warning", Cause(CephOutlook.NOOUT_NOT_GRANTED, login=login), tuple(commands))
+        if not ceph.unread and not CephApi(self._client).reaches_flags():
+            yield Observation("warning", Cause(CephOutlook.NOOUT_OUT_OF_REACH, nodes=ceph.nodes))
 
     def _has(self, privilege: str, path: str) -> bool:
         return flag(self._granted.get(path, {}).get(privilege))

@@ -37,12 +37,17 @@ NOT_FORWARDED = (503, 595)
 TIMEOUT_STAGES = (RequestStage.UNREACHABLE, RequestStage.NO_HANDSHAKE, RequestStage.TIMED_OUT)
 FORWARD_FAILED = (595, 596)
 FORWARD_TIMEOUT = 30  # after which pveproxy gives one of those
-NO_CEPH = ("binary not installed: /usr/bin/ceph", "pveceph configuration not")
+NO_CEPH = ("binary not installed", "pveceph configuration not")
+CEPH_FAILED = ("got timeout", "rados_connect failed", "error with")
 NEARLY = 0.9  # a failure that took this much of a timeout is one
 
 
 class Absent(Refused):
     """What was asked about is not there, or not in this version."""
+
+
+class CephFailed(Refused):
+    """The node could not ask Ceph. Each further try would wait as long."""
 
 
 class NoCeph(Refused):
@@ -129,8 +134,8 @@ class ProxmoxClient:
             raise Transient(f"the reply to GET {path} is not an object")
         return data
 
-    def value(self, path: str, query: Row | None = None, *, retry: bool = True) -> Any:
-        return self._request("GET", path, query or {}, retry)
+    def value(self, path: str, query: Row | None = None) -> Any:
+        return self._request("GET", path, query or {})
 
     def rows(self, path: str, query: Row | None = None) -> list[Row]:
         data = self._request("GET", path, query or {})
@@ -321,8 +326,8 @@ class ProxmoxClient:
             return _LoginRejected(f"the login of {self.login.name} was rejected: {words}")
         if status == 403:
             return NotPermitted(f"{self.login.name} lacks a privilege: {text}")
-        if status == 500 and said.startswith(NO_CEPH):
-            return NoCeph(text)
+        if status == 500 and "/ceph/" in what and said.startswith(NO_CEPH + CEPH_FAILED):
+            return NoCeph(text) if said.startswith(NO_CEPH) else CephFailed(text)
         if status == 501 or (status == 500 and ("does not exist" in said or "migrated to rules" in said)):
             return Absent(text)
         if status in NOT_FORWARDED or status == 429 or "no quorum" in said or (harmless and status >= 500):

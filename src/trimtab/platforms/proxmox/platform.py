@@ -18,7 +18,8 @@ from trimtab.platforms.http.transport import Transport
 from trimtab.platforms.proxmox import pool_records, rrd
 from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.backups import Backups
-from trimtab.platforms.proxmox.ceph import CephClient
+from trimtab.platforms.proxmox.ceph import CephReader
+from trimtab.platforms.proxmox.ceph_api import CephApi
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.guest_power import TASKS, GuestPower
 from trimtab.platforms.proxmox.ha_command import local_command, request_maintenance
@@ -55,7 +56,8 @@ class ProxmoxPlatform:
         self._clock = clock
         self._backups = Backups(self._client)
         self._sleeping = SleepingHosts(self._client, settings, clock)
-        self._ceph = CephClient(self._client, clock)
+        self._ceph = CephApi(self._client)
+        self._ceph_reader = CephReader(self._ceph, self._client, clock)
         self._leases = PoolLeases(self._client)
         self._history = GuestHistory(self._client)
         self._reading: ProxmoxReading | None = None  # the last
@@ -73,7 +75,7 @@ class ProxmoxPlatform:
         self._reading = reading = self._reader.read(afresh, self._starter.requested)
         snapshot = self._sleeping.add_to(self._with_ha_command(snapshot_of(reading, self._settings)), reading)
         snapshot = self._backups.add_to(snapshot, reading)
-        return self._ceph.add_to(snapshot, reading, reuse=bool(afresh))
+        return self._ceph_reader.add_to(snapshot, reading, reuse=bool(afresh))
 
     def start(self, move: Move) -> str:
         if move.action in TASKS:

@@ -28,6 +28,8 @@ EVERYWHERE = (
 REQUIRED = ("Datastore.Audit", "Sys.Audit", "VM.Audit")
 POWER_PRIVILEGE = "Sys.PowerMgmt"
 ALLOW_NODE_POWER = f"pveum role modify Trimtab --privs {POWER_PRIVILEGE} --append 1"
+NOOUT_PRIVILEGE = "Sys.Modify"  # it allows much else, so no token gets it unasked
+ALLOW_NOOUT = f"pveum role modify Trimtab --privs {NOOUT_PRIVILEGE} --append 1"
 MOST_SERVICES_ASKED = 3
 
 

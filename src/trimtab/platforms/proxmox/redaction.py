@@ -15,6 +15,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from trimtab.planning.user_rules.tags import is_unknown, rule_of_tag
 from trimtab.platforms.proxmox.api_values import Row, options, words
+from trimtab.platforms.proxmox.ceph_redaction import CephRedaction
 from trimtab.platforms.proxmox.guest_config import STOCK_PROFILE
 from trimtab.platforms.proxmox.pool_records import HA_PREFIX, PARENT_POOL, POWER_PREFIX, POWER_RECORD, PREFIX
 from trimtab.platforms.recording.disguise import REMOVED, WORD, Disguise, pick, plain, word_set
@@ -29,7 +30,7 @@ PLAIN = word_set(
     "bridge_vids bridge_vlan_aware local_resources mapped-resources "
     "unavailable-resources ha-auto-rebalance history start iterations krbd snapshot-as-volume-chain "
     "shared enabled all disable strict restricted nofailback failback auto-rebalance propagate "
-    "repeat-missed live-migration-capable"
+    "repeat-missed live-migration-capable action scope service"
 ) | {"Last poll call"}
 NAMES = word_set(
     "group rule iface zone vnet vgname thinpool tokenid parent snapshot referenced_in_snapshot "
@@ -76,6 +77,7 @@ class ProxmoxRedaction:
 
     def __init__(self, disguise: Disguise) -> None:
         self._disguise, self._name, self._text = disguise, disguise.name, disguise.text
+        self._ceph = CephRedaction(disguise)
         node = partial(disguise.name, kind="node")
         self._texts: dict[str, Convert] = {
             **dict.fromkeys(PLAIN, plain),
@@ -122,6 +124,8 @@ class ProxmoxRedaction:
             data = pick(self._pending, data)
         elif re.search(r"/(qemu|lxc)/\d+/(snapshot/[^/]+/)?config$", path):
             data = pick(lambda row: {name: self._setting(name, value) for name, value in row.items()}, data)
+        elif re.match(r"GET /(cluster|nodes/[^/]+)/ceph/", path):
+            data = self._ceph.data(path, data)
         elif path.endswith("/access/permissions"):
             data = pick(lambda row: {self._path(place): held for place, held in row.items()}, data)
         else:

@@ -50,7 +50,9 @@ COMMON_WORDS = word_set(
     "the this ticket time timed timeout tls to token too transfer try tunnel type unable unauthorized "
     "unavailable unexpected unknown unreachable use used user valid value verification verify version "
     "violate vm volume warnings was with without would write wrong you"
-)
+) | word_set(
+    "binary got initialized installed pveceph rados_connect"
+)  # they tell a missing Ceph from a sick one
 
 
 class Disguise:

@@ -26,6 +26,7 @@ def _connect(call: Call, *, to_manager: bool = False) -> CephCluster:
     ceph = call.state.ceph
     if ceph is None or not ceph.is_installed_on(call.node.name):
         raise ApiError("binary not installed: /usr/bin/ceph-mon\n")
+    ceph.follow_nodes()
     manager = ceph.active("mgr")
     if not ceph.has_quorum() or (to_manager and not (manager and manager.runs)):
         raise ApiError("got timeout\n", delay=RADOS_TIMEOUT / call.state.timeline.speed)

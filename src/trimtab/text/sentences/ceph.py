@@ -1,6 +1,6 @@
 """What is wrong with Ceph, and what it could not do without."""
 
-from trimtab.model.kinds.ceph import CephNeed, CephTrouble
+from trimtab.model.kinds.ceph import CephNeed, CephOutlook, CephTrouble
 from trimtab.text.sentences import Sentences
 
 ABSENT = "[, as {absent} cannot be counted on]"
@@ -9,7 +9,7 @@ SENTENCES: Sentences = {
     CephTrouble.CEPH_UNREAD: "Ceph's state could not be read:",
     CephTrouble.CEPH_NO_MANAGER: "No Ceph manager is active",
     CephTrouble.CEPH_DAEMONS_DOWN: "{daemons} {daemons:is/are} down[ on {nodes}]",
-    CephTrouble.CEPH_NOT_CLEAN: "{count:count placement group} of {total} {count:is/are} {states:or}",
+    CephTrouble.CEPH_NOT_CLEAN: "{count} of {total:count placement group} {count:is/are} {states:or}",
     CephTrouble.CEPH_ERROR: "Ceph reports the error {code}[ ({message})]",
     CephTrouble.CEPH_WARNING: (
         "Ceph warns of {code}[ ({message})]",
@@ -27,5 +27,21 @@ SENTENCES: Sentences = {
     CephNeed.CEPH_UNPLACED: (
         "It is not known which node runs {daemons}",
         "Name each CRUSH host after its node",
+    ),
+    CephOutlook.CEPH_WELL: (
+        "Ceph is healthy, with {osds:count OSD} and {monitors:count monitor}[, apart from {warnings}]"
+    ),
+    CephOutlook.CEPH_UNWELL: "Ceph needs attention",
+    CephOutlook.CEPH_NOOUT_IS_SET: "Its noout flag is set",
+    CephOutlook.CEPH_WOULD_STOP: "Ceph would stop",
+    CephOutlook.CEPH_MAY_STOP: "Ceph may stop",
+    CephOutlook.NOOUT_NOT_GRANTED: (
+        "A roll cannot set noout, as {login} lacks Sys.Modify on /. "
+        "Ceph would copy the data of a node that is down for over 10 minutes",
+        "To allow it, as root on any node:",
+    ),
+    CephOutlook.NOOUT_OUT_OF_REACH: (
+        "A roll cannot set noout, as no host in {KEY:proxmox.hosts} has Ceph",
+        "Add {nodes:or} there",
     ),
 }

@@ -51,6 +51,7 @@ def test_a_sleeping_host_is_no_failure_to_any_command(asleep, tmp_path):
     status, check = asleep.json("status"), asleep.json("check")
     assert (status["nodes"][-1]["state"], status["problems"], status["warnings"]) == ("sleeping", [], [])
     assert (check["answers"]["e"], check["reasons"], list(check["failover"])) == ("asleep", [], list("abcd"))
+    assert '"nodes-unchecked"' not in asleep.run("doctor", "--json").stdout
     assert asleep.json("plan")["warnings"] == []
     assert list(asleep.json("roll", "--dry-run")["left_out"]) == ["e"]
     assert "power on e" in asleep.run("undrain", "e", "--yes", expect=2).stderr

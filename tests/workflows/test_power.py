@@ -9,6 +9,7 @@ from tests.support.causes import has, kinds
 from tests.support.simulated import ct, vm
 from tests.support.sleeping import Site, is_shutdown
 from trimtab.cluster.cluster import InPowerCycle
+from trimtab.model.errors import NotPermitted, Transient
 from trimtab.model.kinds.power import MustStayOn, PowerRefusal, PowerStep, PowerTrouble
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.power import STOP_SECONDS
@@ -48,7 +49,8 @@ def test_a_host_goes_off_only_once_a_test_has_woken_it(tmp_path, controllers):
     assert has(site.start().off("e").verdict, PowerRefusal.NOT_PROVED, node="e")
     assert is_untouched(site)
 
-    assert site.start().test("e").ok
+    report = site.start().test("e")
+    assert has(report.verdict, PowerStep.WAKE_PROVED) and report.ok
     assert is_in_service(site) and site.node("e").power.proved
     assert (len(site.shutdowns), site.cluster.guests[100].node) == (1, "e")
 
@@ -308,3 +310,17 @@ def test_consolidation_spares_no_more_hosts_than_may_sleep(site):
     plan = instance.stack.plan(replace(instance.settings.goal(), consolidate=True, failover=1)).plan
     assert len(plan.switch_off) == 1 and not {"a", "b"} & set(plan.switch_off)
     assert has(plan.verdict, MustStayOn.NO_SPARE_VOTE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("error", "most"), [(NotPermitted, 1), (Transient, 6)])
+def test_a_controller_that_rejects_the_login_is_not_hammered(asleep, error, most):
+    def wake(node):
+        tries.append(node)
+        raise error("wrong password")
+
+    tries, instance = [], asleep.start()
+    instance.platform.wake = wake
+    report = instance.on("e")
+    assert has(report.verdict, PowerTrouble.WAKE_NOT_SENT) and not report.ok
+    assert 1 <= len(tries) <= most

@@ -18,6 +18,7 @@ from trimtab.model.kinds.ceph import CephOutlook
 from trimtab.model.kinds.doctor import Access, Checkup, Rival, Versions, Waking
 from trimtab.model.kinds.platforms import Unmatched
 from trimtab.model.kinds.proxmox import Privilege
+from trimtab.model.power import OFF_ON_PURPOSE
 from trimtab.model.selectors import GuestIndex, is_by_pool
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.ceph import summary, troubles
@@ -34,7 +35,7 @@ from trimtab.platforms.proxmox.ceph_api import CephApi
 from trimtab.platforms.proxmox.certificate_check import check_tls
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.ha import balancer_is_on
-from trimtab.platforms.proxmox.pool_records import ON_OUR_POOL, PARENT_POOL
+from trimtab.platforms.proxmox.pool_records import ON_OUR_POOL, PARENT_POOL, power_records
 from trimtab.platforms.proxmox.power_check import check_power
 from trimtab.platforms.proxmox.privileges import (
     EVERYWHERE,
@@ -252,6 +253,12 @@ class ProxmoxChecks:
         """Each with whether it is online."""
         return {str(row.get("node")): row.get("status") != "offline" for row in self._client.rows("/nodes")}
 
+    @cached_property
+    def _asleep(self) -> set[str]:
+        off = {name for name, online in self._nodes.items() if not online}
+        records = power_records(self._client) if off else {}
+        return {name for name in off if (record := records.get(name)) and record.stage in OFF_ON_PURPOSE}
+
     def _ask_nodes(self, ask: Callable[[str], T]) -> tuple[dict[str, T], list[Observation]]:
         """The answers, and why the other nodes gave none."""
         answers, failures = {}, dict(self._silent)
@@ -267,7 +274,7 @@ class ProxmoxChecks:
         self._client.each(
             visit, [name for name, online in self._nodes.items() if online and name not in failures]
         )
-        unasked = sorted(self._nodes.keys() - answers.keys())
+        unasked = sorted(self._nodes.keys() - answers.keys() - self._asleep)
         cause = Cause(Checkup.NODES_UNCHECKED, failures[min(failures)] if failures else None, nodes=unasked)
         return dict(sorted(answers.items())), [
             Observation("unchecked", cause)

@@ -189,6 +189,8 @@ class _Command:
 
     def _wake(self, name: str, report: Report, *, send: bool) -> Report:
         if send and (trouble := self._power.switch_on(name)):
+            if self._power.is_refused(name):
+                return report.adding(trouble, ok=False)
             self._frontend.warn([trouble])
 
         def is_over(power: NodePower) -> bool:
@@ -260,6 +262,7 @@ class _Command:
         if self._stack.outer.observe_alone().node_by_name[name].state != "online":
             return report
         back = offer_return(self._session, replace(self._stack.undrain(name), verdict=report.verdict))
+        back = back.adding(report.verdict)
         return replace(back, moves=report.moves + back.moves, warnings=report.warnings + back.warnings)
 
 

@@ -4,6 +4,7 @@ Each stage is recorded in the cluster before its request goes out, so `follow` c
 A shutdown is requested once and never again: the host may have come back in between. A wake is repeated.
 """
 
+import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from trimtab.execution.report import Report
 from trimtab.execution.steady import await_steady
 from trimtab.execution.summary import drained_nodes
 from trimtab.model.cause import Cause, Reason
+from trimtab.model.clock import backoff
 from trimtab.model.errors import InputError, PlatformError, Refused, TrimtabError, Uncertain
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.power import PowerRefusal, PowerStep, PowerTrouble
@@ -30,7 +32,7 @@ from trimtab.model.snapshot import Node, Snapshot, Switcher, Workload
 from trimtab.planning.removal import Removal, is_passing, watch_seconds, why_not_remove
 from trimtab.planning.rules.mobility import state_of
 
-RESEND_SECONDS = 15
+RESEND_SECONDS, LONGEST_RESEND = 15, 300
 WOKEN_FROM = ("stopping", "asleep", "not-off", "not-woken")  # a host that has failed must not pass for asleep
 
 Transition = Literal["undo", "return", "asleep", "not-off", "wake", "gone", "sent", "not-woken"]
@@ -48,6 +50,16 @@ class Step:
     node: str
     cause: Cause
     ok: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class _Attempt:
+    """The last request to wake a host."""
+
+    next_at: float = -math.inf
+    failures: int = 0  # in a row
+    trouble: Cause | None = None
+    is_refused: bool = False
 
 
 class _KeptOn(CausedError, Refused):
@@ -70,7 +82,7 @@ class HostPower:
     def __init__(self, stack: Stack) -> None:
         self._stack, self._hosts = stack, stack.outer
         self._clock = stack.outer.context.clock
-        self._tried: dict[str, tuple[float, Cause | None]] = {}  # the last wake of each, and its trouble
+        self._tried: dict[str, _Attempt] = {}
         self._identities: dict[str, str] = {}  # as last probed
 
     @property
@@ -141,7 +153,6 @@ class HostPower:
         with suppress(PlatformError):
             if self.record(node).stage in WOKEN_FROM:
                 self._keep(node, stage="waking", since=self._now, sent=None, patient=False)
-        self._tried.pop(node, None)
         if trouble := self.resend(node):
             return trouble
         with suppress(PlatformError):
@@ -151,15 +162,24 @@ class HostPower:
 
     def resend(self, node: str) -> Cause | None:
         """A wake is lost on a host that is still shutting down, and does nothing to one that has power."""
-        last = self._tried.get(node)
-        if last is None or self._clock.monotonic() - last[0] >= RESEND_SECONDS:
-            trouble = None
+        last = self._tried.get(node, _Attempt())
+        if self._clock.monotonic() >= last.next_at:
+            failures, trouble, is_refused = 0, None, False
             try:
                 self.platform.wake(node)
             except (PlatformError, InputError) as error:
+                failures, is_refused = last.failures + 1, isinstance(error, Refused | InputError)
                 trouble = Cause(PowerTrouble.WAKE_NOT_SENT, reason_of(error), node=node)
-            self._tried[node] = last = self._clock.monotonic(), trouble
-        return last[1]
+            # Controllers lock an account whose password is tried too often, and IPMI's refusal is silence.
+            pause = LONGEST_RESEND if is_refused else backoff(RESEND_SECONDS, failures + 1, LONGEST_RESEND)
+            self._tried[node] = last = _Attempt(
+                self._clock.monotonic() + pause, failures, trouble, is_refused
+            )
+        return last.trouble
+
+    def is_refused(self, node: str) -> bool:
+        """Whether the last wake failed in a way that asking again will not mend."""
+        return self._tried.get(node, _Attempt()).is_refused
 
     def follow(self, snapshot: Snapshot, attended: Collection[str] = ()) -> list[Step]:
         """Takes each host a step further, and finishes or undoes what a killed run has left.

@@ -11,7 +11,7 @@ from tests.support.simulated import Simulated, cluster_of, vm
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.kinds.roll import Noout, RollProgress
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, Ceph, User
-from trimtab.simulation.faults import HttpError
+from trimtab.simulation.faults import CephWarning, HttpError
 
 WITHOUT_RECORDS = EVERY_PRIVILEGE - {"Pool.Allocate"}
 
@@ -60,6 +60,21 @@ def test_an_osd_that_freezes_during_the_command_keeps_the_node_up(tmp_path):
     report = rolling.run(lambda node: rolling.sim.ceph.stop("osd.2", freezes=True))
     assert has(report.verdict, Gate.CEPH_NOT_READY)
     assert (rolling.restarted, flags(rolling)) == ([], set())
+
+
+@pytest.mark.slow
+def test_a_warning_that_comes_up_during_a_drain_is_waited_for(tmp_path):
+    rolling = rolling_on(tmp_path, "a")
+    handle = rolling.sim.handle
+
+    def warn_at_the_migration(request):
+        if request.method == "POST" and "/migrate" in request.target:
+            rolling.sim.inject(CephWarning("SLOW_OPS", seconds=90))
+        return handle(request)
+
+    rolling.sim.handle = warn_at_the_migration
+    assert rolling.run().ok
+    assert (rolling.restarted, len(rolling.sim.migrations)) == (["a"], 1)
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from trimtab.execution.steady import await_steady
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.removal import Gate
 from trimtab.model.kinds.roll import RollObstacle, RollProgress
 from trimtab.model.kinds.run import HostDrainStep, RunNotice
 from trimtab.model.plan import Plan, Unresolved
@@ -26,6 +27,7 @@ from trimtab.workflows.roll.violations import violated_by
 from trimtab.workflows.session import platform_of
 
 REPLANNING_PAUSE = 10
+MOST_DRAINS = 5  # of one group
 
 
 def carry_out(stack: Stack, store: RollStore, record: RollState, options: RollOptions) -> Report:
@@ -102,6 +104,16 @@ class _RollRunner:
         self._tracker.keep(self._record.advanced())
 
     def _drain(self) -> None:
+        """Ceph may falter meanwhile. The next try waits for it, and does what is left."""
+        for _ in range(MOST_DRAINS):
+            report = self._try_to_drain()
+            if report.ok:
+                return
+            if not _is_held_by_ceph_alone(report):
+                break
+        raise Halt(report.verdict)
+
+    def _try_to_drain(self) -> Report:
         self._stack.await_measurements()
         step, snapshot = self._possible_step()
         if not self._record.under_way:
@@ -126,8 +138,7 @@ class _RollRunner:
         self._moves += report.moves
         warnings = tuple(dict.fromkeys(self._last.warnings + report.warnings))
         self._last = replace(report, unresolved=() if report.ok else report.unresolved, warnings=warnings)
-        if not report.ok:
-            raise Halt(report.verdict)
+        return report
 
     def _balance(self) -> Report:
         """Nobody sees this plan, so it has no more licence than the daemon's."""
@@ -231,6 +242,11 @@ class _RollRunner:
             failed=sum(each.went_wrong for each in self._moves) or None,
             platform=platform_of(each.move for each in self._moves),
         )
+
+
+def _is_held_by_ceph_alone(report: Report) -> bool:
+    kinds = {cause.kind for cause in report.causes or ()}
+    return kinds == {Gate.CEPH_NOT_READY} and not any(each.went_wrong for each in report.moves)
 
 
 def _objection(snapshot: Snapshot, entry: Unresolved) -> Reason:

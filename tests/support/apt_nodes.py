@@ -116,4 +116,4 @@ class AptNode:
         for path in ("DEBIAN", "DEBIAN/postinst"):
             (tree / path).chmod(0o755)
         subprocess.run(["dpkg-deb", "-Znone", "--build", tree], capture_output=True, check=True, timeout=60)
-        return tree.with_suffix(".deb"), control
+        return Path(f"{tree}.deb"), control

@@ -17,6 +17,7 @@ from tests.support.simulated import VirtualClock, vm
 from tests.support.unattended import LOGIN, crowd
 from tests.web.attended import TOKEN, Attended, once_in_flight
 from tests.web.conftest import PROMPT
+from tests.web.test_roll import rolling_beside
 from trimtab.autoscaling.policy.sandbox import Sandbox
 from trimtab.compat.policy_keeper.api import PolicyApi
 from trimtab.config.settings import Settings
@@ -227,6 +228,34 @@ def test_a_read_only_page_works_by_keyboard_in_light_and_dark_and_on_a_phone(att
     shoot(page, "phone")
     press(page, "Theme: system")
     assert page.evaluate(colour) == light
+
+
+def test_a_roll_shows_while_the_daemon_stands_by_and_when_it_has_stopped(attended, visit, tmp_path):
+    served, rolling = rolling_beside(attended, tmp_path)
+    page = visit(served.url)
+
+    def command(node):
+        if node == "b":
+            served.daemon.tick()
+            sees(page, ".roll", "running its command for b")
+            sees(page, ".roll", "1 of 3 nodes done. It should end at about")
+            assert page.locator(".roll dd").all_inner_texts() == ["a", "b", "c"]
+            assert page.locator("#balancing").is_hidden()
+            shoot(page, "roll")
+        return node == "b"
+
+    assert not rolling.run(command, settle=60).ok
+    served.daemon.tick()
+    sees(page, ".roll", "A roll has stopped at b")
+    page.set_viewport_size({"width": 390, "height": 800})
+    shoot(page, "roll-stopped-phone")
+    roll = served.daemon.reporter.status.roll
+    many = tuple(f"worker-{number}.{'long-' * (number % 20)}example.com" for number in range(60))
+    served.daemon.reporter.update(roll=replace(roll, trouble=MARKUP, left=many, skipped=(MARKUP,)))
+    served.daemon.reporter.update(roll_at=served.clock.time() - 200)
+    for text in (f"Needed nothing{MARKUP}", "could last read this"):
+        sees(page, ".roll", text)
+    shoot(page, "roll-many-phone")
 
 
 def test_names_stay_text_unknown_is_not_empty_and_scaling_shows_its_inputs(on_fake, visit, stack, tmp_path):

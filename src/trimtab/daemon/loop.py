@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -188,6 +189,7 @@ class Daemon:
         return min(left if left > 0 else self.settings.daemon.interval, POLL_EVERY)
 
     def _work(self) -> None:
+        self._watch_roll()
         self._prepare()
         if self.stop.for_good or self._reloader.has_news:
             return
@@ -206,6 +208,11 @@ class Daemon:
             if (cycle.report.moves or (cycle.inner and cycle.inner.report.moves)) and not self.stop.requested:
                 self._poll()  # so that the status shows what the moves did
         self._recover()
+
+    def _watch_roll(self) -> None:
+        """Also on standby, which is where a roll that runs puts the daemon."""
+        with suppress(TrimtabError):  # the last reading stays on show, with its age
+            self.reporter.update(roll=self._runtime.roll(), roll_at=self._clock.time())
 
     def _recover(self) -> None:
         if self._failures:

@@ -12,6 +12,7 @@ from trimtab.execution.platform import HasInner, Platform, closing_platform
 from trimtab.execution.stop import Stop
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError, Transient
+from trimtab.workflows.roll.progress import RollStatus, roll_status
 
 # The platform of the workloads and then, if it is balanced, that of the storage; each with its own settings.
 Connect = Callable[[Settings], Iterable[tuple[Platform, Settings]]]
@@ -47,6 +48,7 @@ class Runtime:
                 lock=self.role,
                 inner_lock=inner_role,
             )
+            self._context = stack.outer.context
             self.workloads = Reconciler(stack)
             self.storage = Reconciler(Stack(stack.storage)) if stack.storage else None
             self.inner = InnerReconciler(stack, inner_role) if inner_role else None
@@ -60,6 +62,9 @@ class Runtime:
         """An outage tells nothing of the settings, and must not undo a change such as `observe_only`."""
         with suppress(Transient):
             self.workloads.check()
+
+    def roll(self) -> RollStatus | None:
+        return roll_status(self._context)
 
     def in_flight(self) -> set[str]:
         found = set[str]().union(*(reconciler.in_flight() for reconciler in self.reconcilers))

@@ -13,6 +13,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads, loads
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Mode, Snapshot
+from trimtab.workflows.roll.progress import RollStatus
 
 KEPT, KEPT_WHOLE = 24 * 3600, 3600
 FINE_STEP, COARSE_STEP = 4, 300
@@ -94,6 +95,8 @@ class Status:
     asks: bool = False
     paused_at: float | None = None
     pending_plans: Mapping[Subject, PendingPlan] = field(default_factory=dict)
+    roll: RollStatus | None = None  # one that is unfinished, on whichever machine
+    roll_at: float | None = None  # when that was last read
     cycles: Mapping[Result, int] = field(default_factory=dict)
     moves: Mapping[tuple[str, str], int] = field(default_factory=dict)  # by purpose and state
     power: PowerStatus = PowerStatus()

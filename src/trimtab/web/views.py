@@ -19,6 +19,7 @@ from trimtab.planning.scope import apply_goal, find_node
 from trimtab.text.json import to_json
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS
+from trimtab.workflows.roll.summary import roll_document
 
 Json = dict[str, Any]
 
@@ -43,6 +44,8 @@ def status_document(status: Status, now: float, requests: Sequence[DaemonRequest
         "moving": [
             {"move": to_json(move, CONFIG_KEYS), **flight(move.workload)} for move in status.in_flight
         ],
+        "roll": status.roll
+        and {**to_json(roll_document(status.roll), CONFIG_KEYS), "read_at": status.roll_at},
         "moves_ended": sum(status.moves.values()),
         "orders": [
             request_document(request) for request in requests if request.state in ("waiting", "running")

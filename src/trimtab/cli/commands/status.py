@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
@@ -28,8 +29,10 @@ from trimtab.cli.views.plan import unresolved_lines
 from trimtab.cli.views.text import columns, heading, line
 from trimtab.config.override import Override
 from trimtab.model.cause import Cause, Reason, on_platform
+from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Conclusion
+from trimtab.model.kinds.roll_status import RollIs
 from trimtab.model.load import known_spread, loads
 from trimtab.model.plan import Unresolved
 from trimtab.model.pressure import pressure_on, severity
@@ -40,6 +43,9 @@ from trimtab.planning.power import power_problems
 from trimtab.planning.problems import open_problems
 from trimtab.planning.scope import apply_goal, check_resources
 from trimtab.planning.under_pressure import NodePressure
+
+if TYPE_CHECKING:
+    from trimtab.execution.context import Context
 
 
 @with_setting_flags(*REACHING, *MEASURING)
@@ -57,8 +63,12 @@ def status(
 ) -> None:
     cluster = inputs.cluster(config, snapshot, overrides, fail, add_node, storage)
     goal = cluster.settings.goal()
-    observed = apply_goal(cluster.observe(), goal)
+    live = cluster.open_stack() if cluster.is_live and not (cluster.what_if or storage) else None
+    observed = apply_goal((live or cluster).observe(), goal)
     check_resources(observed, goal)
+    if live and observed.shut_down:
+        warnings = dict.fromkeys((*live.still_shut_down(), *observed.warnings))
+        observed = replace(observed, warnings=tuple(warnings))
     focus = cluster.focus(namespace, selector)
     problems = power_problems(observed) + focus.problems(observed, open_problems(observed, goal))
     if focus.nodes is not None:
@@ -76,10 +86,26 @@ def status(
         lines += [inner_heading(inner), places_lines(observed, inner), status_lines(inner, goal, problems)]
     elif observed.inner_unread:
         document["inner_unread"] = observed.inner_unread
+    if live:
+        document["roll"], above = _unfinished_roll(live.outer.context)
+        lines.insert(0, above)
     if as_json:
         output.show_json(document)
     else:
         output.show(chain(*lines))
+
+
+def _unfinished_roll(context: "Context") -> tuple[object, Iterator[Text]]:
+    from trimtab.cli.views.roll_status import roll_status_lines  # a saved cluster needs none of this
+    from trimtab.workflows.roll.progress import roll_status
+    from trimtab.workflows.roll.summary import roll_document
+
+    try:
+        if roll := roll_status(context):
+            return roll_document(roll), roll_status_lines(roll, context.clock.time())
+    except TrimtabError as error:
+        output.warn([Cause(RollIs.ROLL_UNREAD, str(error))])
+    return None, iter(())
 
 
 def status_lines(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolved]) -> Iterator[Text]:

@@ -8,6 +8,7 @@ import { layOut } from "./layout.js";
 import { nodeList, overview } from "./nodes.js";
 import * as panels from "./panels.js";
 import { movingCard, planCards } from "./plans.js";
+import { rollCard, rollMoment } from "./roll.js";
 import { changes, drawnPlan, mayChange, refresh, refreshLoad, resource, store, update } from "./store.js";
 
 const POLL = 1000, POLL_HIDDEN = 30_000;
@@ -51,6 +52,7 @@ function draw() {
   byId("balancing").hidden = !(store.cluster && resource());
   byId("history").hidden = !status.balancing;
   byId("scaling").hidden = !store.scaling;
+  paint(byId("roll"), [json({ ...status.roll, read_at: null }), json(rollMoment(status.roll))], () => rollCard(status.roll));
   paint(byId("verdict"), [status.verdict, status.verdict_at, store.plans, status.moving.length], () => status.balancing && panels.verdict(status));
   paint(byId("moving"), [json(status.moving)], () => movingCard(status.moving));
   const progress = drawnPlan()?.state === "running" && store.cluster;

@@ -255,6 +255,8 @@ def test_a_roll_shows_while_the_daemon_stands_by_and_when_it_has_stopped(attende
     served.daemon.reporter.update(roll_at=served.clock.time() - 200)
     for text in (f"Needed nothing{MARKUP}", "could last read this"):
         sees(page, ".roll", text)
+    page.get_by_text("60 nodes", exact=True).click()
+    sees(page, ".roll details[open]", many[-1])
     shoot(page, "roll-many-phone")
 
 

@@ -189,11 +189,11 @@ class Daemon:
         return min(left if left > 0 else self.settings.daemon.interval, POLL_EVERY)
 
     def _work(self) -> None:
-        self._watch_roll()
         self._prepare()
         if self.stop.for_good or self._reloader.has_news:
             return
         reconciler, snapshot = self._runtime.workloads, self._poll()
+        self._watch_roll()
         while self._handler.handle_next(self._runtime):
             if self.stop.requested:
                 return
@@ -243,6 +243,7 @@ class Daemon:
 
     def _stand_by(self, busy: Busy) -> None:
         self._recover()
+        self._watch_roll()
         self.reporter.update(role="standby", snapshot=None, pending_plans={})
         verdict = Cause(DaemonState.STANDING_BY, busy.cause)
         self._handler.refuse_all(verdict)

@@ -17,7 +17,7 @@ def roll_status_lines(roll: RollStatus, now: float) -> Iterator[Text]:
     yield line((Cause.all(summary_of(roll), estimate), "bold" if is_running else "bold red"))
     nodes = {
         "Done": roll.done,
-        "Under way" if is_running else "In maintenance": roll.under_way,
+        "Under way" if is_running else "Stopped at": roll.under_way,
         "Left": roll.left,
         "Needed nothing": roll.skipped,
     }

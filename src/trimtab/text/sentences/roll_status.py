@@ -3,7 +3,7 @@
 from trimtab.model.kinds.roll_status import RollIs
 from trimtab.text.sentences import Sentences
 
-TO_GO_ON = "On {holder}, give the same command again to resume it, or `{PROGRAM} roll --abandon`"
+TO_GO_ON = "Resume it on {holder}, or forget it there with `{PROGRAM} roll --abandon`"
 
 SENTENCES: Sentences = {
     RollIs.ROLL_DRAINS: "A roll is draining[ {nodes}]",

@@ -1,9 +1,10 @@
 // An unfinished roll, which may run on another machine. A daemon that stands by for it still shows this.
 
-import { badge, h } from "./dom.js";
+import { badge, fold, h } from "./dom.js";
 import { age, clockTime, counted, now, number } from "./format.js";
 
 const OUTDATED_AFTER = 90; // seconds; the daemon reads it every 20
+const MOST_LISTED = 12;
 const STATES = { running: ["running", "good"], stopped: ["stopped", "bad"], killed: ["cut off", "bad"] };
 
 /** What changes with time alone. */
@@ -13,8 +14,11 @@ export function rollCard(roll) {
   if (!roll) return null;
   const [state, tone] = STATES[roll.state], isRunning = roll.state === "running", [isOnTime, isOutdated] = rollMoment(roll);
   const total = roll.done.length + roll.under_way.length + roll.left.length;
-  const nodes = (title, names, colour) => names.length > 0 &&
-    [h("dt", title), h("dd", names.map((name) => badge(name, colour)))];
+  const nodes = (title, names, colour) => {
+    const badges = names.map((name) => badge(name, colour));
+    return names.length > 0 && [h("dt", title),
+      h("dd", names.length > MOST_LISTED ? fold(`roll ${title}`, counted(names.length, "node"), badges) : badges)];
+  };
   return h("section.card.roll", { "aria-label": "Roll" },
     h("div.row.head", h("h2", "Roll"), badge(state, tone)),
     h(`p.lead.${isRunning ? "" : "bad"}`, roll.verdict),
@@ -23,7 +27,7 @@ export function rollCard(roll) {
       roll.ends_at && (isOnTime ? `It should end at about ${clockTime(roll.ends_at)}.` : "It is taking longer than estimated.")),
     h("dl",
       nodes("Done", roll.done, "good"),
-      nodes(isRunning ? "Under way" : "In maintenance", roll.under_way, isRunning ? "warn" : "bad"),
+      nodes(isRunning ? "Under way" : "Stopped at", roll.under_way, isRunning ? "warn" : "bad"),
       nodes("Left", roll.left, ""),
       nodes("Needed nothing", roll.skipped, "quiet")),
     h("p.quiet.small", "Begun ", age(roll.began_at), ` ago, on ${roll.holder}`),

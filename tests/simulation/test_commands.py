@@ -69,3 +69,16 @@ def test_the_demo_balances_and_drains_and_leaves_nothing_behind(tmp_path, privat
     assert "pve1" in {outcome["move"]["from"] for outcome in reports["balance"]["moves"]}
     assert reports["drain"]["verdict"].startswith("pve4 is empty")
     assert [*tmp_path.iterdir(), *private_directories.iterdir()] == []
+
+
+@pytest.mark.slow
+def test_with_ha_groups_the_printed_config_drains_through_ha_maintenance(serve, tmp_path):
+    served, config = serve("--ha-groups", "--speed", 50), tmp_path / "simulated.yaml"
+    config.write_text(yaml.safe_dump(served["config"]))
+    report = trimtab_json("drain", "pve3", "--yes", "-c", config)
+    assert {(one["move"].get("by_ha"), one["state"]) for one in report["moves"]} == {(True, "arrived")}
+    port = served["url"].rpartition(":")[2]
+    words = ("crm-command", "node-maintenance", "disable", "nowhere")
+    assert (
+        "no such cluster node" in trimtab("simulate", "ha-manager", "--port", port, *words, expect=255).stderr
+    )

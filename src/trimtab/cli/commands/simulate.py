@@ -1,6 +1,7 @@
 """`trimtab simulate`: its flags, and a server that runs until it is told to stop."""
 
 import signal
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -54,12 +55,16 @@ def proxmox(
             help="Make something go wrong, such as failed-migration:times=1. Repeatable.",
         ),
     ] = None,
+    ha_groups: Annotated[
+        bool, typer.Option("--ha-groups", help="Put each running guest under HA, preferring its node.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Serve the Proxmox VE API over HTTPS, and print a config for it."""
     from tempfile import TemporaryDirectory
 
     from trimtab.simulation.faults import BrokenHost, parse_fault
+    from trimtab.simulation.ha_rules import prefer_own_nodes
     from trimtab.simulation.server import Server
     from trimtab.simulation.simulator import Simulator
 
@@ -68,7 +73,10 @@ def proxmox(
     parsed = [parse_fault(text) for text in faults or ()]
     if any(isinstance(fault, BrokenHost) and fault.host for fault in parsed):
         raise InputError("--fault broken-host: there is only host 0")
-    simulator = Simulator(_cluster(snapshot, VERSIONS[pve]), time, speed)
+    cluster = _cluster(snapshot, VERSIONS[pve])
+    if ha_groups:
+        prefer_own_nodes(cluster)
+    simulator = Simulator(cluster, time, speed)
     simulator.inject(*parsed)
     # SIGINT too: a shell starts background jobs with it ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -82,11 +90,48 @@ def proxmox(
         threading.Event().wait()
 
 
+@app.command("ha-manager")
+def ha_manager(
+    arguments: Annotated[
+        list[str],
+        typer.Argument(metavar="ARGUMENTS", help="crm-command node-maintenance enable|disable NODE"),
+    ],
+    port: Annotated[
+        int, typer.Option("--port", metavar="N", min=1, max=65535, help="That of the simulator.")
+    ] = 8006,
+    as_json: Json = False,
+) -> None:
+    """Play Proxmox's ha-manager against a running simulator."""
+    import json
+    from contextlib import closing
+
+    from trimtab.platforms.http.fetcher import Fetcher
+    from trimtab.platforms.http.tls import tls_context
+    from trimtab.simulation.server import ADDRESS
+    from trimtab.simulation.simulator import HA_MANAGER
+
+    url, body = f"https://{ADDRESS}:{port}{HA_MANAGER}", "\n".join(arguments).encode()
+    # Its certificate is new each time, and no secret is sent.
+    with closing(Fetcher(time, tls_context(verify=False))) as fetcher:
+        page = fetcher.fetch("the simulator", "POST", url, 10, body=body)
+    if page.status != 200:
+        raise InputError(f"--port: no simulator answers on {ADDRESS}:{port}")
+    code, output = json.loads(page.text)
+    if as_json:
+        typer.echo(json.dumps({"code": code, "output": output}))
+    elif output:
+        typer.echo(output, err=True)
+    raise typer.Exit(code)
+
+
 def config_for(server: "Server", state_dir: str) -> dict[str, object]:
     """With state of its own, so that simulated moves stay out of the real journal."""
     from trimtab.simulation.cluster import PASSWORD, ROOT
 
-    login = {"hosts": server.hosts, "user": ROOT, "password": PASSWORD}
+    login: dict[str, object] = {"hosts": server.hosts, "user": ROOT, "password": PASSWORD}
+    if (cluster := server.simulator.cluster).ha_groups or cluster.ha_rules:
+        arguments = ["-m", "trimtab", "simulate", "ha-manager", "--port", str(server.ports[0])]
+        login["ha_command"] = [sys.executable, *arguments]
     return {"proxmox": login | {"fingerprints": [server.certificate.fingerprint]}, "state_dir": state_dir}
 
 

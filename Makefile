@@ -17,7 +17,7 @@ export OPENBLAS_NUM_THREADS := 1
 # Many tests start the program, which would otherwise be compiled anew each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo dist test test-slow test-thorough test-kubernetes test-scaling test-power test-page kubernetes-playground lint bench bench-unlevellable bench-rolling bench-estimates bench-reading bench-replay bench-scaling bench-kubernetes
+.PHONY: demo dist test test-slow test-thorough test-kubernetes test-scaling test-power test-page kubernetes-playground lint bench bench-unlevellable bench-rolling bench-estimates bench-reading bench-replay bench-power bench-scaling bench-kubernetes
 
 demo: $(READY)
 	$(BIN)/trimtab demo
@@ -67,6 +67,9 @@ bench-unlevellable: $(READY)
 bench-replay: $(READY)
 	$(BIN)/python benchmarks/replay_balancing.py $(DATA) $(ARGS)
 	$(BIN)/python benchmarks/replay_scaling.py $(DATA) $(ARGS)
+
+bench-power: $(READY)
+	PYTHONPATH=. $(BIN)/python benchmarks/power.py $(DATA) $(ARGS)
 
 bench-rolling: $(READY)
 	$(BIN)/python -m benchmarks.rolling $(ARGS)

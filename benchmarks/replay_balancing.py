@@ -15,7 +15,7 @@ from trimtab.cli.commands.replay.balancing import variant
 from trimtab.config.settings import Settings
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
-from trimtab.replay.balancing import ReplayedCluster, ReplayedMigration, VirtualClock, replay_balancing
+from trimtab.replay.balancing import Deeds, ReplayedCluster, VirtualClock, replay_balancing
 from trimtab.replay.scores import scored
 from trimtab.replay.sources import Usage
 from trimtab.text.json import to_json
@@ -25,7 +25,7 @@ HOUR, TOLERANCE = 3600, 10
 THRESHOLD, MARGIN, HOLD_SECONDS = 0.3, 0.1, 30  # the defaults of Proxmox VE 9.2
 
 
-def proxlb(snapshot: Snapshot, usage: Usage, resource: str, start: float) -> list[ReplayedMigration]:
+def proxlb(snapshot: Snapshot, usage: Usage, resource: str, start: float) -> Deeds:
     """One run an hour, on the latest sample. All its migrations run at once."""
     clock = VirtualClock(start)
     cluster = ReplayedCluster(snapshot, usage, clock)
@@ -38,10 +38,10 @@ def proxlb(snapshot: Snapshot, usage: Usage, resource: str, start: float) -> lis
             for (move,) in json.loads(peer.stdout.readline())["waves"]:
                 cluster.start(Move(workload=move["workload"], source=move["from"], target=move["to"]))
             clock.sleep(HOUR)
-    return cluster.migrations
+    return Deeds(cluster.migrations)
 
 
-def proxmox_model(snapshot: Snapshot, usage: Usage, start: float) -> list[ReplayedMigration]:
+def proxmox_model(snapshot: Snapshot, usage: Usage, start: float) -> Deeds:
     """Written from its documented behaviour, with every guest under HA. It is not Proxmox's code."""
     clock = VirtualClock(start)
     cluster = ReplayedCluster(snapshot, usage, clock)
@@ -52,7 +52,7 @@ def proxmox_model(snapshot: Snapshot, usage: Usage, start: float) -> list[Replay
             clock.now = cluster.migrations[-1].ended
         else:
             clock.now = usage.start + (usage.index(clock.now) + 1) * usage.step
-    return cluster.migrations
+    return Deeds(cluster.migrations)
 
 
 def _best_single_move(snapshot: Snapshot) -> Move | None:
@@ -84,8 +84,8 @@ def main() -> None:
         usage, start = traces.part(whole, args.half)
         for resource in args.resources:
             snapshot = traces.cluster_for(usage, sizes, resource, args.nodes, start, args.seed)
-            for label, migrations in _runs(snapshot, usage, resource, start, args.tries):
-                score = scored(snapshot, usage, [resource], migrations, start)[0]
+            for label, deeds in _runs(snapshot, usage, resource, start, args.tries):
+                score = scored(snapshot, usage, [resource], deeds, start)[0]
                 counts = (
                     score.migrations,
                     score.bytes_moved / 2**30,
@@ -101,7 +101,7 @@ def main() -> None:
 
 
 def _runs(snapshot: Snapshot, usage: Usage, resource: str, start: float, tries: list[str]):
-    yield "nothing", []
+    yield "nothing", Deeds()
     yield "model of Proxmox's", proxmox_model(snapshot, usage, start)
     yield "ProxLB, hourly", proxlb(snapshot, usage, resource, start)
     settings = Settings(balance={"resources": [resource], "tolerance": TOLERANCE})

@@ -63,7 +63,7 @@ def test_a_host_that_is_waking_is_counted_on():
 
 
 def test_load_that_swings_needs_more_headroom():
-    assert woken(situation({"cpu": 400}, asleep="fgh", noise={"cpu": 0.03})) == "f"
+    assert woken(situation({"cpu": 400}, asleep="fgh", noise={"cpu": 0.05})) == "f"
 
 
 def test_only_present_load_cuts_a_short_sleep_shorter():

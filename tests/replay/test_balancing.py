@@ -10,7 +10,7 @@ from trimtab.config.settings import Settings
 from trimtab.model.kinds.planning import Motive
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Node, Rule, Snapshot, Workload
-from trimtab.replay.balancing import ReplayedMigration, replay_balancing, without_gaps
+from trimtab.replay.balancing import Deeds, ReplayedMigration, replay_balancing, without_gaps
 from trimtab.replay.recording import Recording
 from trimtab.replay.scores import scored
 from trimtab.replay.sources import usage_of
@@ -31,15 +31,15 @@ def usage(step=300, **series):
 def test_a_node_is_overloaded_until_the_migration_ends():
     snapshot, used = cluster(x="a", y="a"), usage(x=[50] * 12, y=[45] * 12)
     made = replay_balancing(snapshot, used, Settings(daemon={"observe_only": True}), MIDNIGHT)
-    assert [(one.began - MIDNIGHT, one.ended - one.began) for one in made] == [(300, 60)]
+    assert [(one.began - MIDNIGHT, one.ended - one.began) for one in made.migrations] == [(300, 60)]
     score = scored(snapshot, used, ["memory"], made, MIDNIGHT)[0]
     assert (score.overloaded_node_minutes, score.mean_spread) == (6, {"memory": (6 * 95 + 54 * 5) / 60})
-    assert scored(snapshot, used, ["memory"], [], MIDNIGHT)[0].overloaded_node_minutes == 60
+    assert scored(snapshot, used, ["memory"], Deeds(), MIDNIGHT)[0].overloaded_node_minutes == 60
 
 
 def test_rules_hold_in_a_replay():
     snapshot = cluster((Rule(name="pair", kind="together", workloads=("x", "y")),), x="a", y="a")
-    assert replay_balancing(snapshot, usage(x=[50] * 4, y=[45] * 4), Settings(), MIDNIGHT) == []
+    assert replay_balancing(snapshot, usage(x=[50] * 4, y=[45] * 4), Settings(), MIDNIGHT).migrations == []
 
 
 def test_a_bounce_is_a_second_move_within_a_day():
@@ -49,7 +49,7 @@ def test_a_bounce_is_a_second_move_within_a_day():
         )
 
     made = [moved(0, "a", "b"), moved(DAY - 1, "b", "a"), moved(2 * DAY, "a", "b")]
-    score = scored(cluster(x="a"), usage(DAY, x=[1, 1, 1]), ["memory"], made, MIDNIGHT)[0]
+    score = scored(cluster(x="a"), usage(DAY, x=[1, 1, 1]), ["memory"], Deeds(made), MIDNIGHT)[0]
     assert (score.migrations, score.bounces, score.bytes_moved) == (3, 1, 21)
 
 
@@ -65,9 +65,9 @@ def test_with_a_forecast_the_nightly_jobs_are_parted_before_they_start(forecast,
     snapshot, used = cluster(x="a", y="a", z="b"), usage(1800, x=nightly, y=nightly, z=[10] * steps)
     start = used.after_warm_up(6)
     made = replay_balancing(snapshot, used, Settings(daemon={"forecast": forecast}), start)
-    assert len(made) == 1
+    assert len(made.migrations) == 1
     assert has(
-        made[0].move.reason,
+        made.migrations[0].move.reason,
         Motive.BALANCES,
         source="a",
         resource="memory" if is_overloaded else "expected memory",

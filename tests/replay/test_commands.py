@@ -67,10 +67,24 @@ def test_settings_are_compared_side_by_side(lopsided, tmp_path):
     assert not any(text in report for text in ("<script", "src=", "href=", "url("))
 
 
+def test_power_saving_is_compared_with_hindsight(write, tmp_path):
+    nodes = [{"name": name, "capacity": {"memory": 100}} for name in "abcde"]
+    cluster = {"format": "trimtab-snapshot/1", "nodes": nodes, "workloads": [{"id": "1", "node": "a"}]}
+    rows = ["time,workload,memory", *(f"{MIDNIGHT + 300 * step},1,9" for step in range(12))]
+    files = "--snapshot", write("cluster.json", cluster), "--usage", write("usage.csv", "\n".join(rows))
+    *always_on, saving = replay("balancing", *files, "--power").values()
+    assert [run["host_hours"] for run in always_on] == [5, 5]
+    assert (saving["host_hours"], saving["power_cycles"]) == (4.3, 1)
+    assert saving["hindsight"] == {"host_hours": 4, "host_hours_without_limits": 1}
+    assert "Hosts that are on" in (tmp_path / "replay.html").read_text()
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
         (["--try", "daemon.clam=0"], "did you mean 'calm'"),
+        (["--try", "power.saving.wake_abov=0"], "did you mean 'wake_above'"),
+        (["--try", "power.hosts=a"], "should be KEY=VALUE"),
         (["--try", "state_dir=/srv"], "should be KEY=VALUE"),
         (["--try", "daemon=3"], "not a single setting"),
         (["--warm-up", "1"], "leaves nothing of the 1 h 0 min"),

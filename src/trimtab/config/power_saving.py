@@ -1,9 +1,6 @@
 """When the daemon switches hosts off, and when it wakes them."""
 
 from fnmatch import fnmatchcase
-from typing import Self
-
-from pydantic import model_validator
 
 from trimtab.config.daemon import Pause, Window
 from trimtab.config.values import Count, Names, Percent, Section
@@ -14,7 +11,7 @@ class PowerSavingSettings(Section):
 
     enabled: bool = False
     wake_above: Percent = 85  # of memory or CPU, as expected on the hosts that are on
-    sleep_below: Percent = 81  # the same, on the hosts that would stay on
+    hysteresis: Percent = 4  # points
     sleep_hours: tuple[Window, ...] = ()  # if there are any, all hosts are on outside them
     awake_hours: tuple[Window, ...] = ()
     min_hosts: Count = 2
@@ -26,10 +23,7 @@ class PowerSavingSettings(Section):
     def keeps_on(self, node: str) -> bool:
         return any(fnmatchcase(node, pattern) for pattern in self.keep_on)
 
-    @model_validator(mode="after")
-    def _has_hysteresis(self) -> Self:
-        if self.sleep_below >= self.wake_above:
-            raise ValueError(
-                f"sleep_below ({self.sleep_below:g}) should be less than wake_above ({self.wake_above:g})"
-            )
-        return self
+    @property
+    def sleep_below(self) -> float:
+        """The load that the hosts which stay on may be expected to reach."""
+        return self.wake_above - self.hysteresis

@@ -22,10 +22,11 @@ from trimtab.execution.errors import Busy, JournalError, reason_of
 from trimtab.execution.poll import Periodic
 from trimtab.execution.report import Report
 from trimtab.execution.stop import Stop
-from trimtab.model.cause import Cause, Reason
+from trimtab.model.cause import Cause, Reason, is_kind
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, TrimtabError
 from trimtab.model.kinds.daemon import DaemonState, Interruption
+from trimtab.model.kinds.run import Leader
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 
@@ -59,10 +60,10 @@ class CycleRunner:
             self._handler.wants_cycle, self._balanced_at = False, -math.inf
             runtime.workloads.retry_at_once()
 
-    def poll(self, runtime: Runtime) -> Snapshot:
+    def poll(self, runtime: Runtime, *, between_runs: bool = False) -> Snapshot:
         if self._clock.monotonic() - self._polled_at > BLIND_AFTER:
             runtime.workloads.monitor.forget()
-        snapshot = runtime.workloads.poll()
+        snapshot = runtime.workloads.poll_between_runs() if between_runs else runtime.workloads.poll()
         if runtime.inner:
             runtime.inner.note(snapshot, after_gap=self._clock.monotonic() - self._polled_at > BLIND_AFTER)
         self._polled_at = self._clock.monotonic()
@@ -158,7 +159,9 @@ class Daemon:
             self._prepare()
             while self._runtime.workloads.is_settling() and not self.stop.for_good:
                 self._loop.sleep(SIGNAL_CHECK)
-            return self.stop.for_good or self._cycles.cycle(self._runtime, self._poll(), balancing=True).ok
+            if self.stop.for_good:
+                return True
+            return self._cycles.cycle(self._runtime, self._poll(between_runs=True), balancing=True).ok
         except NotMaster as busy:
             self._stand_by(busy)
             return True
@@ -192,7 +195,7 @@ class Daemon:
         self._prepare()
         if self.stop.for_good or self._reloader.has_news:
             return
-        reconciler, snapshot = self._runtime.workloads, self._poll()
+        reconciler, snapshot = self._runtime.workloads, self._poll(between_runs=True)
         self._watch_roll()
         while self._handler.handle_next(self._runtime):
             if self.stop.requested:
@@ -238,8 +241,16 @@ class Daemon:
             self.stop.resume()
             runtime.role.lead()
 
-    def _poll(self) -> Snapshot:
-        return self._cycles.poll(self._runtime)
+    def _poll(self, *, between_runs: bool = False) -> Snapshot:
+        return self._cycles.poll(self._runtime, between_runs=between_runs)
+
+    def _watch_power(self, *, only_failures: bool = False) -> None:
+        """A cluster that has lost quorum lets nobody lead, and needs its sleeping hosts most."""
+        try:
+            if power := self._runtime.workloads.power:
+                power.watch.note_alone(only_failures=only_failures)
+        except Exception as error:  # noqa: BLE001 (nothing above would catch it)
+            self.reporter.warn([reason_of(error)], about="waking")
 
     def _stand_by(self, busy: Busy) -> None:
         self._recover()
@@ -248,6 +259,7 @@ class Daemon:
         verdict = Cause(DaemonState.STANDING_BY, busy.cause)
         self._handler.refuse_all(verdict)
         self._repeat("standby", verdict)
+        self._watch_power(only_failures=not is_kind(busy.cause, Leader.COMMAND_ACTS))
 
     def _fail(self, cause: Reason) -> None:
         self._failures += 1
@@ -256,6 +268,7 @@ class Daemon:
         self._repeat(
             "error", Cause(DaemonState.DAEMON_FAILS, cause), alert=self._failures == FAILURES_TO_ALERT
         )
+        self._watch_power()
 
     def _repeat(self, result: Result, verdict: Cause, *, alert: bool = False) -> None:
         """Says it when it changes, and otherwise once an interval."""

@@ -11,6 +11,7 @@ from trimtab.daemon.balance_cooldown import was_held_by_backup
 from trimtab.daemon.cycle import Cycle, choose, has_balanced
 from trimtab.daemon.load_monitor import LoadMonitor
 from trimtab.daemon.pending_plans import Draft, Gate, why_pointless
+from trimtab.daemon.power.saving import PowerSaving
 from trimtab.daemon.reporter import Reporter
 from trimtab.daemon.summary import idle_verdict, with_effects, with_stays, withheld
 from trimtab.daemon.throttles import Bounds, Throttles, horizon, quiet_hours
@@ -35,12 +36,12 @@ RETRY_UNFINISHED, RETRY_STUCK = 30, 300  # seconds until the next try at a drain
 class Reconciler:
     """Plans one cluster's cycle within the throttles, and carries the plan out if it may."""
 
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: Stack, power: PowerSaving | None = None) -> None:
         platform, settings, clock = stack.outer.platform, stack.settings, stack.outer.context.clock
         self._stack, self._cluster, self._clock = stack, stack.outer, clock
         self._plan_on = partial(stack.plan_on, outer_only=True)
         self._settings, self._goal = settings.daemon, settings.goal()
-        self.acts = settings.acts_unattended
+        self.acts, self.power = settings.acts_unattended, power
         self.monitor = LoadMonitor(platform, self._goal, settings.daemon, clock)
         self._tried: set[str] = set()  # what the last cycle was asked to drain
         self._retry_at = self._prune_at = self._align_at = clock.monotonic()
@@ -49,7 +50,14 @@ class Reconciler:
     def poll(self, *asked_to_drain: str) -> Snapshot:
         snapshot = self._stack.observe(asked_to_drain)
         self.monitor.note(snapshot)
+        if self.power:
+            self.power.note(snapshot)
         return snapshot
+
+    def poll_between_runs(self) -> Snapshot:
+        """Only then is a host that is half switched off known to have been left so."""
+        snapshot = self.poll()
+        return self.poll() if self.acts and self.power and self.power.watch.follow(snapshot) else snapshot
 
     def check(self) -> None:
         """Raises what only the cluster can show to be wrong with the settings."""
@@ -93,13 +101,14 @@ class Reconciler:
         """Whether something calls for a cycle ahead of the interval."""
         self._tried &= self._free_to_leave(snapshot)
         is_overdue = self._clock.monotonic() >= self._retry_at and bool(self._urgent(snapshot))
-        return is_overdue or self.has_new_drain(snapshot)
+        return is_overdue or self.has_new_drain(snapshot) or bool(self.power and self.power.is_pressed)
 
     def has_new_drain(self, snapshot: Snapshot) -> bool:
         return not self._free_to_leave(snapshot) <= self._tried
 
     def why_end_early(self) -> Cause | None:
-        return quiet_hours(self._settings, self._clock.time()) if self._making_optional_moves else None
+        quiet = quiet_hours(self._settings, self._clock.time()) if self._making_optional_moves else None
+        return quiet or (self.power.why_end_early() if self.power else None)
 
     def retry_at_once(self) -> None:
         self._retry_at = self._clock.monotonic()
@@ -127,8 +136,10 @@ class Reconciler:
         self._tried = self._free_to_leave(snapshot)
         self.retry_at_once()  # in case this ends in an error
         held_back = (closed or waiting) if balancing else None
-        gated = gate(replace(draft, plan=plan, held_back=held_back, spots=spots))
-        if not plan.moves:
+        draft = replace(draft, plan=plan, held_back=held_back, spots=spots)
+        draft = self.power.amend(draft, closed) if self.power else draft
+        gated, plan = gate(draft), draft.plan
+        if not (plan.moves or plan.switch_off):
             verdict = idle_verdict(snapshot, goal, plan, bounds, held_back)
             report = Report(verdict=verdict, ok=not plan.undrained, unresolved=plan.unresolved)
         elif gated:
@@ -136,13 +147,15 @@ class Reconciler:
                 verdict=with_stays(gated, snapshot, plan.undrained), ok=True, not_started=tuple(plan.moves)
             )
         elif self.acts:
-            report = self._carry_out(plan, bounds, self._cluster.apply_unattended)
+            report = self._carry_out(draft, self._cluster.apply_unattended)
             report = replace(report, verdict=with_stays(report.verdict, snapshot, report.unresolved))
         else:
             verdict = with_stays(withheld(Cause(Withheld.OBSERVING), plan), snapshot, plan.undrained)
             report = Report(verdict=verdict, ok=True, not_started=tuple(plan.moves))
         is_unfinished = self.acts and plan.moves and not report.ok
         self._retry_at = self._clock.monotonic() + (RETRY_UNFINISHED if is_unfinished else RETRY_STUCK)
+        if self.power and self.power.verdict and not draft.saves_power:
+            report = report.adding(self.power.verdict)
         return Cycle(snapshot=snapshot, plan=plan, report=report, observed_only=not self.acts)
 
     def draft_drain(self, written: str) -> Draft:
@@ -168,8 +181,10 @@ class Reconciler:
             self._cluster.review(replace(draft.plan, goal=replace(draft.plan.goal, balance=())))
         except StalePlan as error:
             return error.cause
-        why = why_pointless(draft, *self.monitor.to_plan())
-        if draft.spots:
+        why: Reason | None = why_pointless(draft, *self.monitor.to_plan())
+        if self.power and draft.saves_power:
+            why = self.power.why_stale(draft.plan)
+        elif draft.spots:
             why = why or self.monitor.why_not_cool(draft.plan, draft.spots)
         elif draft.goal.balance != self._goal.balance:  # it was made on a forecast
             why = why or self.monitor.why_too_early(draft.plan)
@@ -179,7 +194,7 @@ class Reconciler:
         """Exactly these moves, up to the first that is stale or fails."""
         self._tried |= set(draft.bounds.urgent)  # or its own drain would pass for a new one
         act = partial(self._cluster.drain if is_drain else self._cluster.apply, replan=False)
-        report = self._carry_out(draft.plan, draft.bounds, act)
+        report = self._carry_out(draft, act)
         return Cycle(snapshot=draft.snapshot, plan=draft.plan, report=report)
 
     def _draft(self, bounds: Bounds, *drain: str) -> Draft:
@@ -219,7 +234,11 @@ class Reconciler:
             aim=self._settings.aim,
         )
 
-    def _carry_out(self, plan: Plan, bounds: Bounds, act: Callable[[Plan], Report]) -> Report:
+    def _carry_out(self, draft: Draft, act: Callable[[Plan], Report]) -> Report:
+        plan, bounds = draft.plan, draft.bounds
+        if self.power and draft.saves_power:
+            self._tried |= {move.workload for move in plan.moves}  # or they would pass for a new drain
+            act = self.power.carry_out
         self._making_optional_moves = not bounds.only_urgent
         # Taken now, as polls go on while the moves run.
         to_do, balanced = self.monitor.to_carry_out(plan), self.monitor.expected_after(plan)

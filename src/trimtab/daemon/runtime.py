@@ -6,8 +6,9 @@ from contextlib import ExitStack, suppress
 from trimtab.cluster.election import DaemonRole
 from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
+from trimtab.daemon.power.saving import PowerSaving
 from trimtab.daemon.reconciler import InnerReconciler, Reconciler
-from trimtab.execution.events import Listener
+from trimtab.daemon.reporter import Reporter
 from trimtab.execution.platform import HasInner, Platform, closing_platform
 from trimtab.execution.stop import Stop
 from trimtab.model.clock import Clock
@@ -26,7 +27,7 @@ class Runtime:
         settings: Settings,
         connect: Connect,
         clock: Clock,
-        listener: Listener,
+        reporter: Reporter,
         stop: Stop,
         pulse: Callable[[], None],
     ) -> None:
@@ -42,14 +43,14 @@ class Runtime:
                 platform,
                 own,
                 clock,
-                listener=listener,
+                listener=reporter,
                 stop=stop,
                 storage=storage,
                 lock=self.role,
                 inner_lock=inner_role,
             )
             self._context = stack.outer.context
-            self.workloads = Reconciler(stack)
+            self.workloads = Reconciler(stack, PowerSaving.of(stack, reporter))
             self.storage = Reconciler(Stack(stack.storage)) if stack.storage else None
             self.inner = InnerReconciler(stack, inner_role) if inner_role else None
             self.reconcilers = [self.workloads, *filter(None, [self.storage])]

@@ -22,6 +22,10 @@ class Transient(PlatformError):
     """Nothing was changed, and the same call may work later."""
 
 
+class NoQuorum(Transient):
+    """The cluster has lost its quorum, so what its hosts say of it may be out of date."""
+
+
 class PutOff(Transient):
     """The platform has turned the request down for now, and may be acting on it in a way of its own."""
 

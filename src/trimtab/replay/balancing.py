@@ -1,6 +1,6 @@
 """Lets the daemon look after a cluster whose workloads use what was recorded."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +10,15 @@ import numpy as np
 
 from trimtab.cluster.stack import Stack
 from trimtab.config.settings import Settings
+from trimtab.daemon.power.saving import PowerSaving
 from trimtab.daemon.reconciler import Reconciler
+from trimtab.daemon.reporter import Reporter
 from trimtab.forecaster import Floats
-from trimtab.model.errors import NotPermitted
 from trimtab.model.load import totals
 from trimtab.model.plan import Move
 from trimtab.model.platform import Progress, Samples
 from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.replay.hosts import ReplayedHosts, Sleep, may_sleep
 from trimtab.replay.sources import Usage
 
 LONGEST_TICK = 300  # looks more often than the samples change would find nothing new
@@ -48,6 +50,14 @@ class ReplayedMigration:
     memory: float
 
 
+@dataclass(frozen=True, slots=True)
+class Deeds:
+    """What was done in a replay."""
+
+    migrations: Sequence[ReplayedMigration] = ()
+    sleeps: Sequence[Sleep] = ()
+
+
 def without_gaps(usage: Usage) -> Usage:
     """A gap keeps the value before it, or else the first. A series with no value at all is dropped."""
 
@@ -61,12 +71,20 @@ def without_gaps(usage: Usage) -> Usage:
     )
 
 
-class ReplayedCluster:
+class ReplayedCluster(ReplayedHosts):
     """A platform whose workloads use what was recorded."""
 
     name = "replay"
 
-    def __init__(self, snapshot: Snapshot, usage: Usage, clock: VirtualClock) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        usage: Usage,
+        clock: VirtualClock,
+        wakeable: Collection[str] = (),
+        boot_time: float = 0,
+    ) -> None:
+        super().__init__(clock, wakeable, boot_time)
         self._snapshot, self._usage, self._clock = snapshot, usage, clock
         self.migrations: list[ReplayedMigration] = []
         self._latest: dict[str, ReplayedMigration] = {}
@@ -78,7 +96,7 @@ class ReplayedCluster:
         return self.name
 
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
-        return self._at(self._usage.index(self._clock.now))
+        return self.with_hosts(self._at(self._usage.index(self._clock.now)))
 
     def past_use(self, workload: Workload) -> Mapping[str, Samples]:
         return {
@@ -109,7 +127,7 @@ class ReplayedCluster:
         return Progress("arrived", move.target) if has_ended else Progress("running", move.source)
 
     def record_maintenance(self, node: str) -> None:
-        raise NotPermitted("a replay records no maintenance")
+        """Only a switch-off asks for it, and the record of that keeps the node closed."""
 
     def clear_maintenance(self, node: str) -> bool:
         return False
@@ -134,25 +152,31 @@ def replay_balancing(
     settings: Settings,
     start: float,
     on_progress: Callable[[float], None] = lambda share: None,
-) -> list[ReplayedMigration]:
+) -> Deeds:
     """What comes before `start` is only the cluster's history."""
     clock = VirtualClock(start)
-    cluster = ReplayedCluster(snapshot, usage, clock)
+    cluster = ReplayedCluster(
+        snapshot, usage, clock, may_sleep(snapshot, settings), settings.power.saving.boot_time
+    )
     tick, due = min(usage.step, LONGEST_TICK), start + settings.daemon.delay
     with _acting(settings) as acting:
-        reconciler = Reconciler(Stack.open(cluster, acting, clock))
+        stack = Stack.open(cluster, acting, clock)
+        power = PowerSaving(stack, Reporter(clock, lambda alert: None))
+        reconciler = Reconciler(stack, power)
+        if settings.power.saving.enabled:
+            power.watch.demand.recall(cluster.observe())
         reconciler.monitor.forecast.recall(cluster.observe())
         while clock.now < usage.end:
             reconciler.tidy()
-            seen = reconciler.poll()
+            seen = reconciler.poll_between_runs()
             balancing = clock.now >= due and not reconciler.is_settling()
             if balancing:
                 due = clock.now + settings.daemon.interval
             if reconciler.is_pressed(seen) or balancing:
                 reconciler.cycle(seen, balancing=balancing)
-            clock.now = start + ((clock.now - start) // tick + 1) * tick
+            clock.now = min(start + ((clock.now - start) // tick + 1) * tick, cluster.next_switch)
             on_progress((clock.now - start) / (usage.end - start))
-    return cluster.migrations
+    return Deeds(cluster.migrations, cluster.sleeps)
 
 
 @contextmanager

@@ -52,6 +52,7 @@ class Comparison:
     rows: Sequence[Sequence[str]]
     charts: Sequence[Chart]
     notes: Sequence[str]
+    findings: Sequence[str] = ()  # shown under the table
 
     @property
     def period(self) -> str:
@@ -114,7 +115,7 @@ def _time_text(moment: float) -> str:
 
 
 def compare_balancing(
-    runs: Mapping[str, Balanced], start: float, end: float, notes: Sequence[str]
+    runs: Mapping[str, Balanced], start: float, end: float, notes: Sequence[str], findings: Sequence[str] = ()
 ) -> Comparison:
     resources = list(next(iter(runs.values()))[0].mean_spread)
     numbered = [(label, colour, *run) for colour, (label, run) in enumerate(runs.items())]
@@ -132,6 +133,9 @@ def compare_balancing(
         Line(label, at, course.moments, np.searchsorted([one.began for one in made], course.moments, "right"))
         for label, at, _, course, made in numbered
     ]
+    saves = any(score.power_cycles for score, _, _ in runs.values())
+    hosts = [Line(label, at, course.moments, course.hosts_on) for label, at, _, course, _ in numbered]
+    charts += [Chart("Hosts that are on", hosts)] if saves else []
     return Comparison(
         title="Replay of balancing",
         start=start,
@@ -139,6 +143,8 @@ def compare_balancing(
         columns=[
             *("Settings", "Migrations", "Moved", "Bounces", f"Node-minutes above {scores.OVERLOADED}%"),
             *(f"Mean {name} spread" for name in resources),
+            "Host-hours",
+            *(("Power cycles", "Time overloaded") if saves else ()),
         ],
         rows=[
             [
@@ -148,6 +154,8 @@ def compare_balancing(
                 f"{score.bounces:,}",
                 f"{score.overloaded_node_minutes:,.0f}",
                 *(f"{points:.1f}" for points in score.mean_spread.values()),
+                f"{score.host_hours:,.0f}",
+                *((f"{score.power_cycles:,}", f"{score.overloaded_percent:.1f}%") if saves else ()),
             ]
             for label, (score, _, _) in runs.items()
         ],
@@ -157,6 +165,7 @@ def compare_balancing(
             "A bounce is a workload moved again within a day. Moved is the memory that was in use.",
             "Every move takes its estimated time and succeeds.",
         ],
+        findings=findings,
     )
 
 

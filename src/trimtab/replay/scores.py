@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from trimtab.forecaster import Floats
-from trimtab.model.clock import DAY
+from trimtab.model.clock import DAY, HOUR
 from trimtab.model.snapshot import Snapshot
-from trimtab.replay.balancing import ReplayedMigration
+from trimtab.planning.power_saving.need import RESOURCES
+from trimtab.replay.balancing import Deeds, ReplayedMigration
 from trimtab.replay.sources import Usage
 
 OVERLOADED = 90  # percent
@@ -23,6 +24,9 @@ class BalanceScore:
     bounces: int
     overloaded_node_minutes: float
     mean_spread: Mapping[str, float]
+    host_hours: float
+    power_cycles: int
+    overloaded_percent: float  # of the time, in which any node was, in memory or CPU or what is balanced
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,36 +36,48 @@ class LoadHistory:
     moments: Floats
     highest: Mapping[str, Floats]  # the load of the fullest node, by resource
     spread: Mapping[str, Floats]
+    hosts_on: Floats
 
 
 def scored(
     snapshot: Snapshot,
     usage: Usage,
     resources: Sequence[str],
-    migrations: Sequence[ReplayedMigration],
+    deeds: Deeds,
     start: float,
 ) -> tuple[BalanceScore, LoadHistory]:
     """A workload counts on its source until its migration ends."""
-    ends = [one.ended for one in migrations if one.ended < usage.end]
-    moments = np.unique([*np.arange(start, usage.end, usage.step), *ends])
+    migrations, rows = deeds.migrations, {node.name: row for row, node in enumerate(snapshot.nodes)}
+    switches = [moment for one in deeds.sleeps for moment in (one.asked, one.off, one.woken, one.up)]
+    changes = [moment for moment in (*(one.ended for one in migrations), *switches) if moment < usage.end]
+    moments = np.unique([*np.arange(start, usage.end, usage.step), *changes])
     minutes = np.diff(moments, append=usage.end) / 60
-    overloaded = np.zeros((len(snapshot.nodes), len(moments)), dtype=bool)
-    online = np.array([node.state == "online" for node in snapshot.nodes])
+    online = np.array([[node.state == "online"] for node in snapshot.nodes]).repeat(len(moments), axis=1)
+    hosts_on = np.full(len(moments), float(sum(not node.is_off for node in snapshot.nodes)))
+    for one in deeds.sleeps:
+        online[rows[one.node], (one.asked <= moments) & (moments < one.up)] = False
+        hosts_on -= (one.off <= moments) & (moments < one.woken)
+    loads = {name: _loads(snapshot, usage, name, migrations, moments) for name in {*resources, *RESOURCES}}
+    overloaded = np.zeros(online.shape, dtype=bool)
     highest, spread = {}, {}
     for resource in resources:
-        loads = _loads(snapshot, usage, resource, migrations, moments)
-        overloaded |= loads > OVERLOADED
-        compared = loads[online & np.isfinite(loads[:, 0])]
-        highest[resource] = compared.max(axis=0, initial=0)
-        spread[resource] = highest[resource] - compared.min(axis=0) if len(compared) else highest[resource]
+        overloaded |= loads[resource] > OVERLOADED
+        compared = online & np.isfinite(loads[resource])
+        highest[resource] = loads[resource].max(axis=0, initial=0, where=compared)
+        lowest = loads[resource].min(axis=0, initial=np.inf, where=compared)
+        spread[resource] = highest[resource] - np.minimum(lowest, highest[resource])
+    any_overloaded = np.any([one > OVERLOADED for one in loads.values()], axis=(0, 1))
     score = BalanceScore(
         migrations=len(migrations),
         bytes_moved=round(sum(one.memory for one in migrations)),
         bounces=_bounces(migrations),
         overloaded_node_minutes=round(float(overloaded.sum(axis=0) @ minutes), 1),
         mean_spread={name: round(float(np.average(one, weights=minutes)), 2) for name, one in spread.items()},
+        host_hours=round(float(hosts_on @ minutes) * 60 / HOUR, 1),
+        power_cycles=len(deeds.sleeps),
+        overloaded_percent=round(100 * float(np.average(any_overloaded, weights=minutes)), 2),
     )
-    return score, LoadHistory(moments, highest, spread)
+    return score, LoadHistory(moments, highest, spread, hosts_on)
 
 
 def _loads(
@@ -70,9 +86,8 @@ def _loads(
     """Percent, of nodes by moments. NaN for a node without the resource."""
     steps = np.array([usage.index(moment) for moment in moments.tolist()])
     rows = {node.name: row for row, node in enumerate(snapshot.nodes)}
-    totals = np.array([[node.overhead.get(resource) or 0.0] for node in snapshot.nodes]).repeat(
-        len(steps), axis=1
-    )
+    overheads = np.array([[node.overhead.get(resource) or 0] for node in snapshot.nodes], dtype=float)
+    totals = overheads.repeat(len(steps), axis=1)
     stays = {workload.id: [(0, workload.node)] for workload in snapshot.workloads}
     for one in migrations:
         stays[one.move.workload].append((int(np.searchsorted(moments, one.ended)), one.move.target))

@@ -1,7 +1,7 @@
 """The moves of power saving: emptying a host, and spreading the load again. The planner finds them all."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -11,8 +11,9 @@ from trimtab.model.kinds.power_saving import PowerMove, StaysOn
 from trimtab.model.load import compared_loads
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.failover.headroom import Baseline
 from trimtab.planning.objectives.overload import Overload, OverloadRelief, with_hard_preferences
-from trimtab.planning.power_saving.need import RESOURCES, Demand, with_awake
+from trimtab.planning.power_saving.need import RESOURCES, with_awake
 from trimtab.planning.request import Objective
 
 Planner = Callable[[Snapshot, Goal, Objective | None], Plan]
@@ -20,24 +21,6 @@ Planner = Callable[[Snapshot, Goal, Objective | None], Plan]
 DUTIES = ("drain", "relieve", "repair", "failover")
 ABOVE_MEAN = 3  # points: whole workloads cannot be spread much more evenly
 RELIEVED_BY = 5  # points under the line, so that a wobble does not set it off again
-
-
-def under(
-    snapshot: Snapshot, demand: Demand, shares: Mapping[tuple[str, str], float], hosts: int
-) -> Snapshot:
-    """Each workload with its usual share of the demand."""
-    totals = {name: demand.with_headroom(name, hosts) for name in RESOURCES}
-    workloads = (
-        replace(
-            one,
-            used={
-                name: shares[one.id, name] * totals[name] if (one.id, name) in shares and amount else amount
-                for name, amount in one.used.items()
-            },
-        )
-        for one in snapshot.workloads
-    )
-    return replace(snapshot, workloads=tuple(workloads))
 
 
 def overloads(feared: Snapshot, line: float) -> list[Overload]:
@@ -55,8 +38,18 @@ def overloads(feared: Snapshot, line: float) -> list[Overload]:
 def plan_relief(
     snapshot: Snapshot, feared: Snapshot, spots: Collection[Overload], goal: Goal, plan: Planner
 ) -> Plan:
+    """It has no moves rather than cost failover headroom."""
     known = tuple(name for name in RESOURCES if any(node.capacity.get(name) for node in snapshot.nodes))
-    return plan(snapshot, replace(goal, balance=known, pressure=None), OverloadRelief(feared, spots))
+    # To the search for headroom, the ceilings would pass for a lack of it.
+    plain = replace(goal, balance=known, pressure=None, drain=(), failover=0)
+    found = plan(snapshot, plain, OverloadRelief(feared, spots))
+    if (
+        found.moves
+        and goal.failover
+        and Baseline(snapshot, goal.failover).loss_in(found.applied_to(snapshot))
+    ):
+        return replace(found, waves=())
+    return found
 
 
 def plan_emptying(feared: Snapshot, candidates: Collection[str], goal: Goal, plan: Planner) -> Plan:

@@ -10,7 +10,6 @@ from trimtab.model.snapshot import Node, Snapshot
 from trimtab.planning.quorum import votes_of
 
 RESOURCES = ("memory", "cpu")
-DEVIATIONS = 2  # of a host's load, which are kept free on it
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +20,8 @@ class Demand:
     noise: Mapping[str, float] = field(default_factory=dict)  # its standard deviation, as a share of it
 
     def with_headroom(self, resource: str, hosts: int) -> float:
-        """Each host holds only a part of the workloads, so its load swings more than their total."""
-        return self.totals.get(resource, 0) * (
-            1 + DEVIATIONS * self.noise.get(resource, 0) * math.sqrt(hosts)
-        )
+        """One standard deviation of a host's load, which swings more than the total as it has fewer parts."""
+        return self.totals.get(resource, 0) * (1 + self.noise.get(resource, 0) * math.sqrt(hosts))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,9 +53,20 @@ def highest_load(nodes: Collection[Node], demand: Demand) -> tuple[str, float]:
     return resource, round(loads[resource], 1)
 
 
+def bearable(nodes: Collection[Node], expected: Demand, now: Demand, line: float) -> Demand:
+    """Moves cannot prepare for more than the hosts hold, and planning for that would find none that fit."""
+    totals = {}
+    for name in RESOURCES:
+        room = sum(
+            node.capacity.get(name, 0) * line / 100 - node.known_overhead("used", name) for node in nodes
+        )
+        totals[name] = max(min(expected.with_headroom(name, len(nodes)), room), now.totals.get(name, 0))
+    return Demand(totals)
+
+
 def with_awake(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
-    """The cluster once these sleeping hosts are up."""
-    woken = {node.name for node in snapshot.nodes if node.state == "sleeping" and node.name in names}
+    """The cluster once these hosts, which may be asleep or just waking, are in service."""
+    woken = {node.name for node in snapshot.nodes if node.state != "online" and node.name in names}
     nodes = (replace(one, state="online", reason="") if one.name in woken else one for one in snapshot.nodes)
     quorums = snapshot.quorums and tuple(
         replace(one, down=tuple(name for name in one.down if name not in woken)) for one in snapshot.quorums

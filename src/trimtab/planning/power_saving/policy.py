@@ -1,11 +1,13 @@
 """The power policy: given the cluster and the expected load, which hosts to wake and which could sleep."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from trimtab.model.cause import Cause
-from trimtab.model.kinds.power_saving import Needed, PowerMove
+from trimtab.model.kinds.planning import Held
+from trimtab.model.kinds.power_saving import Needed, PowerMove, StaysOn
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.power_saving.need import Bar, Demand, highest_load, shortfall
 from trimtab.planning.removal import Removal, why_never
@@ -107,6 +109,37 @@ class PowerPolicy:
         return {name: why_needed(name) for name in candidates}
 
 
+def why_unsettled(situation: Situation, but: Collection[str] = ()) -> Cause | None:
+    """No host is switched off while another is in trouble or in transit, or while the brake is on."""
+    snapshot = situation.snapshot
+    nodes = [node for node in snapshot.nodes if node.name not in but]
+    going = (node.name for node in nodes if node.power and node.power.stage in ("draining", "stopping"))
+    if busy := sorted({*situation.waking, *going}):
+        return Cause(StaysOn.HOSTS_SWITCHING, nodes=busy)
+    if unsettled := [
+        node.name
+        for node in nodes
+        if node.name in situation.failures
+        or node.state == "maintenance"
+        or (node.power and node.power.trouble)
+        or (node.state == "online" and node.name in snapshot.unmeasured)
+    ]:
+        return Cause(StaysOn.HOSTS_UNSETTLED, nodes=unsettled)
+    return Cause(Held.OPTIONAL_MOVES_STOPPED) if snapshot.brake and snapshot.brake.paused else None
+
+
+def why_woken_lately(situation: Situation, min_on: float) -> Cause | None:
+    """It holds for all hosts, or another would go in place of the one that was needed."""
+    nodes = (node for node in situation.snapshot.nodes if not node.is_off)
+    back = [(node.power.since, node.name) for node in nodes if node.power and node.power.since]
+    since, name = max(back, default=(-math.inf, ""))
+    return (
+        Cause(StaysOn.WOKEN_LATELY, node=name, until=since + min_on)
+        if situation.now < since + min_on
+        else None
+    )
+
+
 def why_spare(situation: Situation, name: str) -> Cause:
     others = [situation.snapshot.node_by_name[other] for other in situation.serving if other != name]
     resource, load = highest_load(others, situation.outlook.later)
@@ -124,6 +157,6 @@ def _in_order(situation: Situation) -> Iterator[Sleeper]:
 
 def _for_lack(situation: Situation, name: str, lack: Cause) -> Wake:
     draining = (node.name for node in situation.snapshot.nodes if node.state == "maintenance")
-    if away := sorted({*situation.closing, *draining}):
+    if away := sorted({*situation.closing, *draining} - set(situation.waking)):
         return Wake(name, "room", Cause.all(Cause(Needed.FOR_MAINTENANCE, nodes=away), lack))
     return Wake(name, "load" if lack.kind == Needed.FOR_LOAD else "room", lack)

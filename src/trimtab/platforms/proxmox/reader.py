@@ -7,7 +7,7 @@ from dataclasses import replace
 from trimtab.config.settings import PressureSettings
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
-from trimtab.model.errors import PlatformError, Transient
+from trimtab.model.errors import NoQuorum, PlatformError, Transient
 from trimtab.model.kinds.proxmox import ProxmoxWarning
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox import ha
@@ -233,7 +233,7 @@ class ProxmoxReader:
             if all(flag(row.get("quorate")) for row in rows if row.get("type") == "cluster"):
                 return rows
             self._client.prefer_next_host()
-        raise Transient("the cluster has no quorum, as far as the configured hosts can see")
+        raise NoQuorum("the cluster has no quorum, as far as the configured hosts can see")
 
     def _moving(
         self, guests: Mapping[str, Guest], running: list[Task], manager: ha.Manager

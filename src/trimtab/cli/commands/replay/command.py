@@ -40,18 +40,23 @@ def balancing(
         list[str] | None,
         typer.Option("--try", metavar="'KEY=VALUE ...'", help="Also replay with these settings. Repeatable."),
     ] = None,
+    power: Annotated[
+        bool, typer.Option("--power", help="Also replay with power saving on, and compare with hindsight.")
+    ] = False,
     report: Report = USUAL_REPORT,
     as_json: Json = False,
 ) -> None:
     """Run the daemon over recorded use, beside doing nothing."""
     from trimtab.cli import inputs
     from trimtab.cli.commands.replay import common
-    from trimtab.cli.commands.replay.balancing import show_balancing
+    from trimtab.cli.commands.replay.balancing import POWER_ON, show_balancing
 
     result = common.Output(report, as_json)
     result.check()
     cluster = inputs.cluster(config, snapshot, overrides)
-    show_balancing(cluster, common.ReplaySource(usage, days, warm_up), tries or [], result)
+    show_balancing(
+        cluster, common.ReplaySource(usage, days, warm_up), [*[POWER_ON] * power, *(tries or [])], result
+    )
 
 
 @app.command()

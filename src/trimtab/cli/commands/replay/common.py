@@ -15,6 +15,7 @@ from trimtab.cli.views.text import columns, heading, line
 from trimtab.config.files import read_bounded
 from trimtab.model.cause import Reason
 from trimtab.model.errors import InputError
+from trimtab.replay.hindsight import Hindsight
 from trimtab.replay.report import Comparison, html_of
 from trimtab.replay.scaling import ScalingScore
 from trimtab.replay.scores import BalanceScore
@@ -59,14 +60,18 @@ class Output:
         comparison: Comparison,
         scores: Mapping[str, BalanceScore | ScalingScore],
         warnings: Sequence[Reason],
+        bounds: Mapping[str, Hindsight] | None = None,
     ) -> None:
         if self.as_json:
-            runs = [{"name": name, **asdict(score)} for name, score in scores.items()]
+            hindsight = {name: {"hindsight": asdict(one)} for name, one in (bounds or {}).items()}
+            runs = [{"name": name, **asdict(one), **hindsight.get(name, {})} for name, one in scores.items()]
             period = {"start": comparison.start, "end": comparison.end}
             output.show_json({**period, "runs": runs, "report": str(self.report), "warnings": warnings})
         else:
             table = columns([[heading(title) for title in comparison.columns], *comparison.rows])
-            output.show([line(f"{comparison.title}, {comparison.period}"), *table])
+            output.show(
+                [line(f"{comparison.title}, {comparison.period}"), *table, *map(line, comparison.findings)]
+            )
         try:
             self.report.write_text(html_of(comparison), encoding="utf-8", errors="replace")
         except OSError as error:

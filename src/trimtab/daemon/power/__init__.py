@@ -1,0 +1,1 @@
+"""Power saving in the daemon: `watch` wakes hosts, and `saving` empties and switches them off."""

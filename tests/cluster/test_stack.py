@@ -72,11 +72,15 @@ class World:
     def undrain(self):
         return self.command().undrain("a")
 
-    def roll(self, *groups, named=(), command=lambda: None, resume=False):
+    def roll(self, *groups, named=(), command=lambda: None, resume=False, **options):
         """Returns the verdict, and the nodes for which the command ran."""
         fake = FakeCommand(self.clock, lambda _: command())
         roll_options = RollOptions(
-            goal=Goal(), command=fake, restarts=False, settle=0, timeout=5, shutdowns=frozenset(named)
+            goal=Goal(),
+            command=fake,
+            settle=0,
+            shutdowns=frozenset(named),
+            **{"restarts": False, "timeout": 5} | options,
         )
         record = RollState(command="", began_at=0, groups=tuple(map(tuple, groups)))
         store = RollStore(self.settings.state_dir / "roll.json", write_atomically)
@@ -218,6 +222,15 @@ def test_the_daemon_drains_a_host_while_the_inner_cluster_is_down(tmp_path):
     daemon.close()
     assert w.sim.cluster.guests[101].node != "b"
     assert quoted(daemon.reporter.status.verdict.find(HostDrainStep.INNER_UNREADABLE)) == "no host answers"
+
+
+def test_the_daemon_empties_a_node_whose_guest_is_stranded_and_shuts_nothing_down(tmp_path):
+    w = World(tmp_path)
+    w.sim.cluster.nodes["a"].maintenance = True
+    daemon = Daemon(lambda: w.settings, lambda settings: [(w.platform(), settings)], w.clock)
+    daemon.tick()
+    daemon.close()
+    assert (w.inner.places(), w.switched) == ({"pod": "w"}, [])
 
 
 def test_a_pod_whose_move_is_overdue_stays_in_the_status_and_alerts_once(tmp_path):

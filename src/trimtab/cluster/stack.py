@@ -57,7 +57,7 @@ class Stack:
         if inner:
             outer.join_with(partial(self._join_inner, inner))
             inner.join_with(self._join_hosts)
-        else:
+        elif not outer.context.join:  # the inner layer of another stack stays joined to its hosts
             outer.join_with(lambda hosts, is_last_check: self._hold_guests_down(hosts))
 
     @classmethod

@@ -140,7 +140,7 @@ def main() -> None:
     parser.add_argument("--shapes", nargs="*", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--seeds", nargs="+", type=int, default=[11, 12])
     parser.add_argument("--history", nargs="+", type=int, default=[0, 7], help="days known beforehand")
-    parser.add_argument("--days", type=float, default=2)
+    parser.add_argument("--days", type=float, default=1)
     parser.add_argument("--traces", nargs="+", choices=TRACES, default=list(TRACES))
     parser.add_argument("--half", type=int, choices=(1, 2), default=2)
     parser.add_argument("--try", dest="changes", default="", help="as for trimtab replay")

@@ -1,10 +1,12 @@
 """The daemon switches hosts off and wakes them, on the simulator."""
 
+from contextlib import nullcontext
 from datetime import UTC, datetime
 
 import pytest
 
 from tests.support.causes import has
+from tests.support.operating import Killed
 from tests.support.simulated import ct, vm
 from tests.support.unattended import LOGIN
 from trimtab.model.kinds.daemon import DaemonState, Withheld
@@ -181,3 +183,37 @@ def test_a_rule_that_needs_another_host_wakes_one_and_is_then_met(world):
     run(one, 10)
     assert (off(world), len(world.on("d"))) == ("e", 1)
     assert has([alert["cause"] for alert in one.alerts], Needed.FOR_ROOM)
+
+
+@pytest.mark.slow
+def test_a_drain_whose_guest_fits_nowhere_wakes_a_host_for_it(world):
+    guests = (vm(100 + number, node, 50) for number, node in enumerate("abcfg"))
+    world = world("a b c d e f g", *guests)
+    one = start(world, asleep="de")
+    world.maintain("c")
+    run(one, 8)
+    assert (off(world), world.on("c"), world.on("d")) == ("e", [], [102])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("event", ["failure", "kill"])
+def test_an_emptying_that_is_cut_short_leaves_its_host_in_service(world, event):
+    world = world("a b c d e", *light("abcd"), *(vm(200 + number, "e", 9) for number in range(4)))
+    calm = {"balance": {"tolerance": 100}}
+    one = start(world, proved="e", moves={"parallel": 1, "bandwidth": "100MiB"}, **calm)
+    run(one, 12)
+
+    def die():
+        raise Killed
+
+    world.clock.sleep(110)
+    world.sim.after(60, die if event == "kill" else lambda: world.sim.inject(NodeLoss("d")))
+    with pytest.raises(Killed) if event == "kill" else nullcontext():
+        one.tick()
+    if event == "kill":
+        one.daemon.close()
+        one = start(world, proved="", saving={"enabled": False}, **calm)
+    run(one, 5)
+    assert one.status.snapshot.node_by_name["e"].state == "online"
+    assert 0 < sum(row.move.purpose == "consolidate" for row in one.rows()) < 4
+    assert world.on("e")

@@ -131,7 +131,9 @@ def test_a_rate_limit_cuts_an_emptying_short_without_parting_a_group():
 def test_only_the_hosts_that_help_a_rule_are_woken_for_it():
     def needed(*workloads, rules=()):
         snapshot = cluster(*workloads, names="abcde", asleep="de", rules=rules)
-        return hosts_with_room(snapshot, "de", lambda each: planner(each, Goal(balance=())))[0]
+        return [
+            one.node for one in hosts_with_room(snapshot, "de", lambda each: planner(each, Goal(balance=())))
+        ]
 
     apart = Rule(name="apart", kind="apart", workloads=("0", "1", "2", "3"))
     assert needed(*(guest(key, node) for key, node in enumerate("abca")), rules=(apart,)) == ["d"]

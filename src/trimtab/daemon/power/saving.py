@@ -211,9 +211,8 @@ class PowerSaving:
             return self._plan(self._stack.outer.restrict_unattended(snapshot, goal), goal, None)
 
         sleepers = [one.name for one in situation.own_sleepers]
-        names, why = moves.hosts_with_room(situation.snapshot, sleepers, replan)
-        for name in names:
-            self.watch.waker.wake(Wake(name, "room", Cause(Needed.FOR_ROOM, why)))
+        for wake in moves.hosts_with_room(situation.snapshot, sleepers, replan):
+            self.watch.waker.wake(wake)
 
     def _publish(self) -> None:
         if not (situation := self.watch.situation):

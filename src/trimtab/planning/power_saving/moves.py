@@ -5,15 +5,16 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from trimtab.model.cause import Cause, Reason
+from trimtab.model.cause import Cause, parts_of
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.power_saving import PowerMove, StaysOn
+from trimtab.model.kinds.power_saving import Needed, PowerMove, StaysOn
 from trimtab.model.load import compared_loads
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.failover.headroom import Baseline
 from trimtab.planning.objectives.overload import Overload, OverloadRelief, with_hard_preferences
 from trimtab.planning.power_saving.need import RESOURCES, with_awake
+from trimtab.planning.power_saving.policy import Wake
 from trimtab.planning.request import Objective
 
 Planner = Callable[[Snapshot, Goal, Objective | None], Plan]
@@ -91,25 +92,30 @@ def first_moves(plan: Plan, snapshot: Snapshot, most: int) -> Plan:
 
 def hosts_with_room(
     snapshot: Snapshot, sleepers: Sequence[str], replan: Callable[[Snapshot], Plan]
-) -> tuple[list[str], Reason]:
-    """The first sleepers with which a drain, a limit, a rule or N+1 is better met, and what that is."""
+) -> list[Wake]:
+    """The first sleepers with which a drain, a limit, a rule or N+1 is better met."""
 
     def left_with(names: Collection[str]) -> list[Unresolved]:
         return duties(replan(with_awake(snapshot, names)).unresolved)
 
     if not (unmet := left_with(())) or len(least := left_with(sleepers)) >= len(unmet):
-        return [], ""
+        return []
     still = Counter(entry.purpose for entry in least)
     purpose = next(
         name for name, count in Counter(one.purpose for one in unmet).items() if count > still[name]
     )
-    reason = next(entry.reason for entry in unmet if entry.purpose == purpose)
+    entry = next(one for one in unmet if one.purpose == purpose)
+    workload = snapshot.workload_by_id.get(entry.workload or "")
+    # The rest of the reason says that nothing helps, which holds only for the hosts that are on.
+    reason = Cause(
+        Needed.FOR_ROOM, *parts_of(entry.reason)[:1], workload=workload.named if workload else None
+    )
     needed = list(sleepers)
     for name in reversed(sleepers):
         fewer = [other for other in needed if other != name]
         if fewer and len(left_with(fewer)) <= len(least):
             needed = fewer
-    return needed, reason
+    return [Wake(name, "room", reason) for name in needed]
 
 
 def duties(unresolved: Iterable[Unresolved]) -> list[Unresolved]:

@@ -12,7 +12,7 @@ SENTENCES: Sentences = {
     Needed.FOR_FAILOVER: "{hosts:count host} would lack the memory to absorb {failover:count failure}",
     Needed.FOR_FAILURE: "{nodes} {nodes:is/are} down",
     Needed.FOR_MAINTENANCE: "{nodes} {nodes:is/are} in maintenance, or about to be",
-    Needed.FOR_ROOM: "The hosts that are on lack room",
+    Needed.FOR_ROOM: "The hosts that are on lack room[ for {workload}]",
     Needed.FOR_AWAKE_HOURS: "power.saving.awake_hours wants all hosts on until {until:time}",
     Needed.OUTSIDE_SLEEP_HOURS: "power.saving.sleep_hours are over, or soon will be",
     Needed.SAVING_DISABLED: "power.saving.enabled is off",

@@ -13,6 +13,7 @@ from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.ha import HaMaintenance, HaPlan
 from trimtab.model.kinds.removal import Gate
+from trimtab.model.kinds.roll import RollWarning
 from trimtab.planning.roll.plan import plan_roll
 
 RELEASES = pytest.mark.parametrize("version", ["8.4", "9.2"])
@@ -44,6 +45,7 @@ def test_each_node_restarts_empty_in_ha_maintenance_and_gets_its_guests_back(tmp
     roll = rolling(site, "a b c", settle=0)
     report = roll.run()
     assert report.ok
+    assert (report.warnings, roll.told(RollWarning.VIOLATES_SOFT)) == ((), [])
     assert roll.restarted == ["a", "b", "c"]
     assert seen == [([], True)] * len(seen)
     assert is_as_before(site)

@@ -19,10 +19,11 @@ from trimtab.execution.platform import Replaces
 from trimtab.execution.report import Outcome, Report
 from trimtab.execution.saved_plans import stale_at
 from trimtab.execution.summary import Ending, conclude, drained_nodes, staying
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, is_kind
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.kinds.drain import DrainStep
+from trimtab.model.kinds.ha import HaPlan
 from trimtab.model.kinds.run import NotMoved, RunEnd, RunNotice
 from trimtab.model.kinds.spread import Replicas
 from trimtab.model.load import spreads
@@ -66,7 +67,9 @@ class Run:
         self._resources = plan.goal.balance or tuple(plan.spread_before)
         self._plan = plan
         self._tells_the_present = not plan.moves  # what that plan leaves undone is then no forecast
-        self._ending = Ending(platform=platform.name, idle_verdict=plan.verdict, warnings=list(plan.warnings))
+        # What HA will do is told beforehand, and what it did is among the moves.
+        warnings = [one for one in plan.warnings if not is_kind(one, *HaPlan)]
+        self._ending = Ending(platform=platform.name, idle_verdict=plan.verdict, warnings=warnings)
 
     def follow_only(self) -> Report:
         self._in_flight.adopt()

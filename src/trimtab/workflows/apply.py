@@ -6,6 +6,7 @@ from trimtab.cluster.cluster import refused_by_gate
 from trimtab.execution.report import Report
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.ha import HaMaintenance
 from trimtab.model.kinds.run import Maintenance, Prompt, RunSummary
 from trimtab.model.plan import Plan
 from trimtab.workflows.drain import confirm_and_drain
@@ -38,6 +39,8 @@ def _apply(session: WorkflowSession, saved: Plan | None, goal: Goal | None) -> R
     with session.frontend.working(len(moves)):
         # Nobody was asked about an empty plan, so it must not grow into another.
         report = session.stack.apply(plan, replan=bool(moves) and not saved, converge=True)
+    if report.ok and moves and plan.ha_maintenance:
+        report = report.adding(*(Cause(HaMaintenance.HA_UNTIL_UNDRAIN, node=n) for n in plan.ha_maintenance))
     if report.ok and (spared := (saved or plan).switch_off):
         return report.adding(Cause(Maintenance.DRAIN_BEFORE_SWITCH_OFF, nodes=spared))
     return report

@@ -16,6 +16,7 @@ class HaPlan(Kind):
     HA_WILL_MOVE = auto()
     HA_WOULD_TAKE_OTHERS = auto()
     HA_MAINTENANCE_PLANNED = auto()
+    HA_MAINTENANCE_IN_TURN = auto()
     HA_RESTARTS_TWICE = auto()
     HA_TARGETS_ESTIMATED = auto()
 
@@ -25,6 +26,7 @@ class HaMaintenance(Kind):
 
     HA_ENTERED_BY_TRIMTAB = auto()
     HA_LEFT_AS_FOUND = auto()
+    HA_UNTIL_UNDRAIN = auto()
     HA_ENTERING = auto()
     HA_LEAVING = auto()
     HA_NOT_ENTERED = auto()

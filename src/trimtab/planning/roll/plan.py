@@ -6,7 +6,7 @@ from typing import Literal
 
 from trimtab.model.cause import Cause, Reason, Remedy, on_platform
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.ha import HaMaintenance
+from trimtab.model.kinds.ha import HaMaintenance, HaPlan
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.kinds.roll import RollPlan
 from trimtab.model.plan import Plan, Purpose, Unresolved
@@ -129,9 +129,17 @@ def plan_roll(
     )  # they stay closed to the others' guests
     verdict = Cause.all(
         _verdict(snapshot, groups, moves, blocked, asked.fill if unable else None),
+        _ha_note(snapshot, [name for group in groups for name in group if name not in by_hand]),
         *(Cause(HaMaintenance.HA_LEFT_AS_FOUND, node=name) for name in by_hand),
     )
     return Roll(verdict=verdict, groups=groups, blocked=tuple(blocked), left_out=left_out)
+
+
+def _ha_note(snapshot: Snapshot, nodes: Collection[str]) -> Cause | None:
+    if not (nodes and snapshot.ha and snapshot.ha.has_command):
+        return None
+    bound = (one for name in nodes for one in ha.homebound(snapshot, [name]) if one.running)
+    return Cause(HaPlan.HA_MAINTENANCE_IN_TURN, workloads=[one.named for one in bound])
 
 
 def _rollable(observed: Snapshot, goal: Goal) -> Snapshot:

@@ -25,6 +25,9 @@ SENTENCES: Sentences = {
     HaPlan.HA_MAINTENANCE_PLANNED: (
         "{nodes} will be put in HA maintenance[, and HA will migrate {workloads} away, and back when it ends]"
     ),
+    HaPlan.HA_MAINTENANCE_IN_TURN: (
+        "Each node is put in HA maintenance for its turn[, after which HA brings back {workloads}]"
+    ),
     HaPlan.HA_RESTARTS_TWICE: (
         "HA will restart {workloads} to migrate {workloads:it/them}, and again on the way back"
     ),
@@ -34,6 +37,7 @@ SENTENCES: Sentences = {
         "{node} stays in HA maintenance, as trimtab did not put it there",
         f"To end that, run {DISABLE} on a node",
     ),
+    HaMaintenance.HA_UNTIL_UNDRAIN: "{node} stays in HA maintenance until `trimtab undrain {node}`",
     HaMaintenance.HA_ENTERING: "Putting {nodes} in HA maintenance",
     HaMaintenance.HA_LEAVING: "Ending the HA maintenance of {node}",
     HaMaintenance.HA_NOT_ENTERED: (

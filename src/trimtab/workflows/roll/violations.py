@@ -9,7 +9,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.roll import RollWarning
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Pin, Rule, Snapshot
-from trimtab.planning import planner
+from trimtab.planning import ha, planner
 from trimtab.planning.problems import open_problems
 from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.plan import group_goal, next_step
@@ -23,7 +23,7 @@ MOST_REHEARSED = 16  # plans
 def violated_by(snapshot: Snapshot, plan: Plan) -> Cause | None:
     """What holds before the drain of one group, and not after it."""
     before = _violations(snapshot)
-    after = _violations(snapshot.with_placement(plan.destinations))
+    after = _violations(ha.opened(snapshot, plan.ha_maintenance or ()).with_placement(plan.destinations))
     new = [reason for key, reason in after.items() if key not in before]
     return Cause(RollWarning.VIOLATES_SOFT, Cause.all(*new, most=4), nodes=plan.goal.drain) if new else None
 
@@ -42,7 +42,8 @@ def rehearsed(snapshot: Snapshot, goal: Goal, groups: Sequence[Nodes], done: Nod
             break
         if cause := violated_by(snapshot, step.plan):
             yield cause
-        snapshot = _back_in_service(snapshot.with_placement(step.plan.destinations), step.groups[0])
+        lasting = {move.workload: move.target for move in step.plan.moves if move.target and not move.by_ha}
+        snapshot = _back_in_service(snapshot.with_placement(lasting), step.groups[0])
         left, done = step.groups[1:], done + step.groups[0]
     if left:
         yield Cause(RollWarning.NOT_REHEARSED, groups=len(left))

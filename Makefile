@@ -17,13 +17,13 @@ export OPENBLAS_NUM_THREADS := 1
 # Many tests start the program, which would otherwise be compiled anew each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo dist test test-slow test-thorough test-kubernetes test-scaling test-power test-page kubernetes-playground lint bench bench-unlevellable bench-rolling bench-estimates bench-reading bench-replay bench-power bench-scaling bench-kubernetes
+.PHONY: demo dist test test-slow test-thorough test-kubernetes test-scaling test-ceph test-power test-page kubernetes-playground lint bench bench-unlevellable bench-rolling bench-estimates bench-reading bench-replay bench-power bench-scaling bench-kubernetes
 
 demo: $(READY)
 	$(BIN)/trimtab demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow and not page and not power $(NO_KUBERNETES) $(NO_SCALING)"
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow and not page and not ceph and not power $(NO_KUBERNETES) $(NO_SCALING)"
 
 test-slow: $(READY)
 	$(BIN)/pytest -q -n 3 --dist worksteal -m "slow and not thorough and not kubernetes"
@@ -37,6 +37,10 @@ test-kubernetes: $(READY) $(KUBERNETES_READY) $(OPENTOFU_READY)
 # Also needs Debian's prometheus and prometheus-alertmanager.
 test-scaling: $(READY) $(OPENTOFU_READY) $(KUBERNETES_READY)
 	SCALING_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m scaling tests/autoscaling tests/platforms/scaling tests/replay $(ARGS)
+
+# Also needs Debian's ceph-mon, ceph-mgr and ceph-osd. The tests mostly wait, so they run side by side.
+test-ceph: $(READY)
+	CEPH_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 --dist worksteal -m ceph tests/ceph $(ARGS)
 
 # Also needs Debian's openipmi and ipmitool.
 test-power: $(READY) $(SUSHY_READY)

@@ -143,10 +143,10 @@ class Redundancy:
         return tuple(name for name in nodes if name in serving)
 
     def members_on(self, node: str, going: Collection[str]) -> list[str]:
-        """The daemons for which a node must stay on: OSDs, monitors, and the last managers."""
+        """The daemons for which a node must stay on: all but a manager that another can replace."""
         others = [one for one in self._ceph.of("mgr") if one.node not in {*going, *self._away}]
-        services = ("osd", "mon") if others else ("osd", "mon", "mgr")
-        return _names([one for one in self._ceph.daemons if one.node == node and one.service in services])
+        here = (one for one in self._ceph.daemons if one.node == node)
+        return _names([one for one in here if one.service != "mgr" or not others])
 
     def needs(self, nodes: Collection[str], *, is_well: bool) -> list[Cause]:
         """Why no wait would let these nodes go. Unless Ceph is well, what it lacks may be on its way back."""

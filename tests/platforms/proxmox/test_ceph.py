@@ -43,6 +43,7 @@ def test_single_answers_do_not_add_up():
     assert rig.sim.ceph.outages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "free", "need"),
     [
@@ -61,6 +62,7 @@ def test_the_layout_decides_which_nodes_can_ever_go(options, free, need):
     assert not any(map(is_passing, rig.against("a")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "most"), [(3, 1), (4, 2)])
 def test_nodes_go_together_only_as_far_as_the_pools_prove(size, most):
     rig = CephRig("abcde", pools=[CephPool("vms", size=size)])
@@ -72,6 +74,7 @@ def test_nodes_go_together_only_as_far_as_the_pools_prove(size, most):
     assert CephNeed.CEPH_MONITORS in rig.kinds("ab")
 
 
+@pytest.mark.slow
 def test_a_node_in_maintenance_or_just_lost_is_not_counted_on():
     rig = CephRig("abcd", Node("d", maintenance=True))
     assert (rig.free(), has(rig.against("a"), CephNeed.CEPH_MIN_SIZE, absent=["d"])) == (COMPUTE, True)
@@ -80,6 +83,7 @@ def test_a_node_in_maintenance_or_just_lost_is_not_counted_on():
     assert (ceph_troubles(rig.platform.observe()), "a" in rig.free()) == ([], False)
 
 
+@pytest.mark.slow
 def test_the_gate_is_shut_from_a_shutdown_until_ceph_has_recovered():
     rig = CephRig(managers=["a"])
     rig.platform.observe()
@@ -127,6 +131,7 @@ def test_only_harmless_warnings_pass(options, trouble):
     assert CephRig(**options).kinds("a") == ([Gate.CEPH_NOT_READY, trouble] if trouble else [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["status", "osd", "pool", "crush", "cmd-safety"])
 def test_unknown_is_a_no(route):
     for status, kind in ((403, Gate.CEPH_UNKNOWN), (500, Gate.CEPH_NOT_READY)):
@@ -135,6 +140,7 @@ def test_unknown_is_a_no(route):
         assert rig.kinds("a")[0] == kind
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", [None, [], {}, "x", {"root": {"children": [{"type": "osd"}]}, "health": 1}])
 def test_a_malformed_reply_is_a_no(data):
     for route in ("status", "osd", "cmd-safety"):
@@ -152,12 +158,14 @@ def test_a_malformed_reply_is_a_no(data):
         assert CephTrouble.CEPH_UNREAD in rig.kinds("a")
 
 
+@pytest.mark.slow
 def test_an_osd_on_an_unknown_host_holds_every_node():
     rig = CephRig(crush_hosts={"a": "old-name"})
     rig.sim.inject(HttpError("/cluster/ceph/metadata", status=501))
     assert (rig.free(), rig.kinds("g")) == ("", [Gate.CEPH_NEEDS, CephNeed.CEPH_UNPLACED])
 
 
+@pytest.mark.slow
 def test_a_release_may_lack_the_pools_or_ok_to_stop_but_not_both():
     def lacking(*routes):
         rig = CephRig("abcde")
@@ -169,6 +177,7 @@ def test_a_release_may_lack_the_pools_or_ok_to_stop_but_not_both():
     assert lacking("pool", "cmd-safety").free() == "fg"
 
 
+@pytest.mark.slow
 def test_a_ceph_that_vanishes_is_not_at_once_taken_to_be_gone():
     rig = CephRig()
     rig.platform.observe()
@@ -178,6 +187,7 @@ def test_a_ceph_that_vanishes_is_not_at_once_taken_to_be_gone():
     assert rig.platform.observe().ceph is None
 
 
+@pytest.mark.slow
 def test_a_setup_without_monitors_and_an_external_ceph_count_as_none():
     def answering(replies):
         def answer(request):
@@ -222,9 +232,10 @@ def test_noout_is_set_through_any_listed_host_and_keeps_osds_in():
         rig.platform.set_noout(True)
 
 
-def test_no_node_with_an_osd_a_monitor_or_the_last_manager_is_switched_off():
-    rig = CephRig(monitors=["a", "b", "d"], managers=["e"])
-    assert rig.free(fate="switched-off", asked=True, **RELAXED) == "fg"
+@pytest.mark.slow
+def test_only_a_manager_with_a_standby_may_be_switched_off():
+    rig = CephRig(monitors=["a", "b", "d"], managers=["e"], mds=["a", "f"])
+    assert rig.free(fate="switched-off", asked=True, **RELAXED) == "g"
     assert CephRig(managers=["a", "e"]).free(fate="switched-off") == COMPUTE
     rig = CephRig(managers=["d", "e"])
     assert rig.kinds("d", fate="switched-off") == []
@@ -240,6 +251,7 @@ def test_a_person_may_relax_anything_but_a_roll_still_waits_for_recovery():
     assert (rig.free(asked=True, **RELAXED), rig.free(**RELAXED)) == (ALL, COMPUTE)
 
 
+@pytest.mark.slow
 def test_check_says_which_failures_ceph_would_bear():
     def answers(rig):
         return [check_failover(rig.platform.observe(), 1).answers[name] for name in "ad"]
@@ -270,6 +282,7 @@ def test_a_cluster_without_ceph_is_seldom_asked():
     assert (len(rig.asked()), rig.platform.observe().ceph) == (2, None)
 
 
+@pytest.mark.slow
 def test_a_poll_costs_one_request_and_a_move_none():
     rig = CephRig("abc", vm(100, "a"), osds_each=8)
     rig.platform.observe()
@@ -285,6 +298,7 @@ def test_a_poll_costs_one_request_and_a_move_none():
     assert len(rig.asked("cmd-safety")) == 24 + 3 + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "faults", [[HungRequest("*/ceph/*")], [StoppedCephDaemon("mon.a"), StoppedCephDaemon("mon.b")]]
 )

@@ -47,6 +47,7 @@ def proxmox(
         float, typer.Option("--speed", metavar="N", help="Shorten migrations and the lag of statistics.")
     ] = 1,
     pve: Annotated[Major, typer.Option("--pve", help="The major version of Proxmox VE.")] = Major.NINE,
+    ceph: Annotated[bool, typer.Option("--ceph", help="Run Ceph on the nodes.")] = False,
     faults: Annotated[
         list[str] | None,
         typer.Option(
@@ -63,6 +64,7 @@ def proxmox(
     """Serve the Proxmox VE API over HTTPS, and print a config for it."""
     from tempfile import TemporaryDirectory
 
+    from trimtab.simulation.cluster import Ceph
     from trimtab.simulation.faults import BrokenHost, parse_fault
     from trimtab.simulation.ha_rules import prefer_own_nodes
     from trimtab.simulation.server import Server
@@ -76,6 +78,8 @@ def proxmox(
     cluster = _cluster(snapshot, VERSIONS[pve])
     if ha_groups:
         prefer_own_nodes(cluster)
+    if ceph and not cluster.ceph:
+        cluster.ceph = Ceph.on(list(cluster.nodes))
     simulator = Simulator(cluster, time, speed)
     simulator.inject(*parsed)
     # SIGINT too: a shell starts background jobs with it ignored.

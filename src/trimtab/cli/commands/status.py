@@ -23,6 +23,7 @@ from trimtab.cli.options import (
     Storage,
     with_setting_flags,
 )
+from trimtab.cli.views.ceph import ceph_document, ceph_lines
 from trimtab.cli.views.layers import inner_heading, places_document, places_lines
 from trimtab.cli.views.loads import load_bars, shown_resources
 from trimtab.cli.views.plan import unresolved_lines
@@ -31,6 +32,7 @@ from trimtab.config.override import Override
 from trimtab.model.cause import Cause, Reason, on_platform
 from trimtab.model.errors import TrimtabError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.ceph import CephOutlook
 from trimtab.model.kinds.failover import Conclusion
 from trimtab.model.kinds.roll_status import RollIs
 from trimtab.model.load import known_spread, loads
@@ -41,6 +43,7 @@ from trimtab.model.wording import number_text
 from trimtab.planning.layers.plan import inner_goal
 from trimtab.planning.power import power_problems
 from trimtab.planning.problems import open_problems
+from trimtab.planning.removal import ceph_troubles
 from trimtab.planning.scope import apply_goal, check_resources
 from trimtab.planning.under_pressure import NodePressure
 
@@ -109,6 +112,7 @@ def _unfinished_roll(context: "Context") -> tuple[object, Iterator[Text]]:
 
 
 def status_lines(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolved]) -> Iterator[Text]:
+    yield from ceph_lines(snapshot)
     yield from load_bars([snapshot], goal)
     if _fits_by_requests(snapshot) and goal.mode == "used":
         yield from load_bars([snapshot], replace(goal, mode="assigned"), judged=False)
@@ -157,6 +161,7 @@ def status_document(snapshot: Snapshot, goal: Goal, problems: Sequence[Unresolve
         ],
         "problems": problems,
         "warnings": snapshot.warnings,
+        **ceph_document(snapshot),
     }
 
 
@@ -168,6 +173,7 @@ def _fits_by_requests(snapshot: Snapshot) -> bool:
 def _verdict(snapshot: Snapshot, problems: Sequence[Unresolved]) -> Reason:
     online = sum(node.state == "online" for node in snapshot.nodes)
     verdict = Cause.all(
+        Cause(CephOutlook.CEPH_UNWELL) if ceph_troubles(snapshot) else None,
         Cause(Conclusion.OPEN_PROBLEMS if problems else Conclusion.NO_OPEN_PROBLEM, count=len(problems)),
         Cause(
             Conclusion.CLUSTER_SIZE, online=online, total=len(snapshot.nodes), count=len(snapshot.workloads)

@@ -17,7 +17,7 @@ SENTENCES: Sentences = {
     Gate.VOTES_UNREAD: ("Without {nodes} the cluster may lose quorum. Its votes could not be read", ACCEPT),
     Gate.VOTER: "{nodes} {nodes:votes/vote} in the cluster's quorum, which would miss the vote for good",
     Gate.DAEMON_SET: ("Without {nodes} the DaemonSet {daemon_set} would have no ready pod", ACCEPT),
-    Gate.CEPH_NOT_READY: ("Ceph cannot spare {nodes} now", ACCEPT),
+    Gate.CEPH_NOT_READY: ("Ceph cannot spare {nodes} now", "Let Ceph recover first[, or {remedy}]"),
     Gate.CEPH_NEEDS: ("Ceph cannot spare {nodes}", ACCEPT),
     Gate.CEPH_UNKNOWN: ("It is not known whether Ceph can spare {nodes}", ACCEPT),
     Gate.CEPH_MEMBER: "{nodes} stays on, as it runs Ceph's {daemons}",

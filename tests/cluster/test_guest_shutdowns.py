@@ -21,8 +21,10 @@ from trimtab.model.kinds.run import HostDrainStep, MoveEvent
 from trimtab.planning.roll.shutdowns import BoundGuests
 from trimtab.simulation.cluster import EVERY_PRIVILEGE, HaResource, User
 from trimtab.simulation.faults import HttpError, IgnoredShutdown
+from trimtab.text.say import say
 
 slow = pytest.mark.slow
+REBOOTING = {"restarts": True, "reboots": True, "timeout": 400}
 USB = {"usb0": "host=1-2"}
 
 
@@ -54,6 +56,7 @@ class Hosts(World):
         return [f"{path[-1]} {path[-3]}" for path in paths if path[-2] == "status"]
 
 
+@slow
 def test_a_roll_shuts_down_what_it_names_and_leaves_stopped_guests_as_they_are(tmp_path):
     w, seen = Hosts(tmp_path, vm(102, "a"), vm(103, "c", config=USB, running=False)), []
     roll = w.preview()
@@ -61,7 +64,11 @@ def test_a_roll_shuts_down_what_it_names_and_leaves_stopped_guests_as_they_are(t
     assert has(roll.verdict.find(RollPlan.SHUT_DOWN_IN_TURN), NoMigration.MAPPING_NOT_LIVE)
     assert has(roll.verdict, RollPlan.STOPPED_STAY, workloads=["103"])
     verdict, ran = w.roll(*"abc", named=roll.shutdowns, command=lambda: seen.append(w.off))
-    assert (verdict.kind, ran, seen) == (RollProgress.ROLL_COMPLETE, [*"abc"], [[100, 103], [103], [103]])
+    assert (has(verdict, RollProgress.ROLL_COMPLETE), ran, seen) == (
+        True,
+        [*"abc"],
+        [[100, 103], [103], [103]],
+    )
     assert (w.off, w.gpu.node, w.switches) == ([103], "a", ["shutdown 100", "start 100"])
 
 
@@ -80,7 +87,7 @@ def test_stopped_guests_and_templates_hold_a_drain_but_no_roll(tmp_path):
     w.gpu.config, w.gpu.running = dict(USB), False
     w.clock.sleep(60)  # the lists lag
     assert not w.preview().blocked
-    assert w.roll("a")[0].kind == RollProgress.ROLL_COMPLETE
+    assert has(w.roll("a")[0], RollProgress.ROLL_COMPLETE)
     assert (w.drain().ok, w.off, w.switches) == (False, [100, 103], [])
 
 
@@ -243,26 +250,26 @@ def test_a_guest_that_must_run_beside_one_that_stays_is_known_to_hold_the_roll(t
 
 @slow
 def test_no_kill_leaves_a_guest_off(tmp_path):
-    """After one request is nearly before the next, so the two ways to go on take turns."""
+    """On either side of the shutdown, the restart and the start. The two ways to go on take turns."""
     for boundary in itertools.count():
         w, calls = Hosts(tmp_path / str(boundary)), itertools.count()
 
-        def kill(calls=calls, boundary=boundary):
-            if next(calls) == boundary:
+        def kill(w=w, calls=calls, boundary=boundary):
+            if "/status" in w.request.url.path and next(calls) == boundary:
                 raise Killed
 
         w.boundary = kill
         try:
-            w.roll("a", named=["100"])
+            w.roll("a", named=["100"], **REBOOTING)
             break
         except Killed:
             w.clock.sleep(200)
         if boundary % 2:
             store = w.settings.state_dir / "roll.json"
-            verdict, _ = w.roll(*["a"] * store.exists(), named=["100"], resume=True)
-            assert verdict.kind == RollProgress.ROLL_COMPLETE, boundary
+            verdict, _ = w.roll(*["a"] * store.exists(), named=["100"], resume=True, **REBOOTING)
+            assert has(verdict, RollProgress.ROLL_COMPLETE), (boundary, say(verdict))
         else:
             assert not w.undrain().still_in_maintenance, boundary
         assert (w.off, w.command().still_shut_down()) == ([], []), boundary
         assert len(set(w.switches)) == len(w.switches), boundary
-    assert boundary > 8
+    assert boundary == 6

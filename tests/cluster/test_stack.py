@@ -49,6 +49,7 @@ class World:
 
     def platform(self):
         def send(request):
+            self.request = request
             is_change = request.method != "GET" and "/ticket" not in request.url.path
             boundary = self.boundary if is_change else lambda: None
             boundary()

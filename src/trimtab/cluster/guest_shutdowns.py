@@ -74,7 +74,7 @@ class HostShutdowns:
     def _await(
         self, lagging: Callable[[Snapshot, list[str]], list[str]], left: list[str], seconds: float
     ) -> list[str]:
-        for _ in self._context.poll(seconds, shortest=0.1, longest=LONGEST_PAUSE) if left else ():
+        for _ in self._context.poll(seconds, shortest=2, longest=LONGEST_PAUSE) if left else ():
             with suppress(PlatformError):  # the bound ends the wait, and the caller names what is left
                 left = lagging(self._hosts.observe(), left)
             if not left:

@@ -217,3 +217,32 @@ def test_an_emptying_that_is_cut_short_leaves_its_host_in_service(world, event):
     assert one.status.snapshot.node_by_name["e"].state == "online"
     assert 0 < sum(row.move.purpose == "consolidate" for row in one.rows()) < 4
     assert world.on("e")
+
+
+def test_a_failure_from_before_the_start_wakes_no_host_of_a_person(world):
+    world = world("a b c d e f g", *light("ab"))
+    world.cluster.nodes["c"].online = False
+    one = start(world, asleep="de", by="person")
+    one.tick()
+    assert switches(one) == []
+
+
+def test_a_host_that_once_failed_to_wake_is_the_last_resort_for_a_failure(world):
+    world = world("a b c d e f g", *light("abc"))
+    one = start(world, asleep="d", proved="d")
+    one.open_cluster().platform.keep_power_record("d", PowerRecord(stage="not-woken", by="daemon", since=1))
+    one.tick()
+    assert switches(one) == []
+    world.sim.inject(NodeLoss("c"))
+    world.clock.sleep(20)
+    one.tick()
+    assert switches(one) == [("wake", "failure", "d")]
+
+
+@pytest.mark.slow
+def test_a_host_that_could_no_longer_be_woken_is_passed_over(world):
+    world = world("a b c d e", *light("abce"))
+    one = start(world)
+    world.cluster.nodes["d"].wakeonlan = ""
+    run(one, 20)
+    assert off(world) == "e"

@@ -1,5 +1,6 @@
 """Offers each cycle a host to empty and switch off, or the moves that spread the load again."""
 
+import logging
 import math
 from dataclasses import replace
 from typing import Literal, Self
@@ -14,6 +15,7 @@ from trimtab.daemon.status import PowerStatus
 from trimtab.daemon.throttles import Bounds
 from trimtab.execution.report import Report
 from trimtab.model.cause import Cause, Reason
+from trimtab.model.clock import HOUR
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.power_saving import Needed, PowerMove, StaysOn
 from trimtab.model.plan import Plan
@@ -40,6 +42,7 @@ class PowerSaving:
         self.watch = PowerWatch(stack, self._hosts, reporter)
         self._began, self._failed_until = self._clock.time(), -math.inf
         self._searched_at: dict[Search, float] = {}
+        self._passed_over: dict[str, tuple[float, Reason]] = {}  # until when, and why
         self._no_plan: Reason = ""  # why the last search emptied no host
         self._emptying: tuple[str, ...] = ()
 
@@ -105,6 +108,8 @@ class PowerSaving:
         motive = "failed"
         if report.ok:
             self._failed_until, motive = -math.inf, "schedule" if self._saving.sleep_hours else "load"
+        else:  # so that another gets the next try
+            self._passed_over[plan.switch_off[0]] = self._failed_until + RETRY, report.verdict
         report = report.adding(plan.verdict if report.ok else None)
         self._reporter.switched("sleep", motive, plan.switch_off[0], report.verdict)
         return report
@@ -126,7 +131,7 @@ class PowerSaving:
             return Cause(StaysOn.STILL_WATCHING, lasted=round(now - self._began), seconds=RECENT)
         return None
 
-    def _spare(self, situation: Situation) -> tuple[list[str], Cause | None]:
+    def _spare(self, situation: Situation) -> tuple[list[str], Reason | None]:
         """The hosts of which one could go, or why there are none."""
         nodes = situation.snapshot.nodes
         if not any(node.power and node.power.proved for node in nodes):
@@ -140,7 +145,12 @@ class PowerSaving:
             if node.state == "online" and node.power and node.power.may_sleep
             if not (node.name in due or self._saving.keeps_on(node.name))
         ]
-        needs = self.watch.policy.spare(replace(situation, closing=due), candidates)
+        needs: dict[str, Reason | None] = {
+            **self.watch.policy.spare(replace(situation, closing=due), candidates)
+        }
+        for name, (until, trouble) in self._passed_over.items():
+            if name in needs and situation.now < until:
+                needs[name] = needs[name] or trouble
         if spare := [name for name, need in needs.items() if not need]:
             return spare, None
         return [], next(iter(needs.values()), Cause(StaysOn.NO_CANDIDATE))
@@ -158,7 +168,12 @@ class PowerSaving:
             self._put_off("emptying")
             self._publish()
             return None
-        plan = replace(plan, verdict=why_spare(situation, plan.switch_off[0]))
+        name = plan.switch_off[0]
+        if trouble := self._hosts.why_not_off(snapshot.node_by_name[name], "daemon"):
+            self._passed_over[name] = situation.now + HOUR, trouble
+            self._reporter.tell(logging.WARNING, "power", trouble, node=name)
+            return None
+        plan = replace(plan, verdict=why_spare(situation, name))
         plan = plan if bounds.moves_left is None else moves.first_moves(plan, snapshot, bounds.moves_left)
         return plan if plan.moves or plan.switch_off else None
 

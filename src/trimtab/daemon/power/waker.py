@@ -1,6 +1,7 @@
 """Wakes hosts, and keeps track of those that fail or come up. It needs no quorum."""
 
 import logging
+import math
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +18,7 @@ from trimtab.planning.power_saving.policy import Outlook, Situation, Sleeper, Wa
 from trimtab.workflows.power.steps import HostPower
 
 RETRY = 600  # seconds until a host that could not be woken is tried again
+GIVEN_UP = ("not-woken", "not-off")
 
 
 class Waker:
@@ -33,6 +35,7 @@ class Waker:
         self._off: Mapping[str, bool] = {}  # as last known, and whether the daemon switched it off
         self._waking: set[str] = set()
         self._failures: Mapping[str, float] = {}
+        self._has_polled = False
         self.unanswered: list[str] = []  # failures for which no host has come up yet
         self.to_fill: set[str] = set()
 
@@ -44,19 +47,27 @@ class Waker:
         waking -= {name for name in waking if self._is_barred(name)}
         online = {node.name for node in snapshot.nodes if node.state == "online"}
         up = online & (self._waking - waking)
-        failures = {name: self._failures.get(name, now) for name in _failed(snapshot)}
+        # One that is there at the first poll may be older than any host's sleep.
+        since = now if self._has_polled else -math.inf
+        failures = {name: self._failures.get(name, since) for name in _failed(snapshot)}
         self.unanswered = [name for name in self.unanswered[len(up) :] if name in failures]
         self.unanswered += [name for name in failures if name not in self._failures]
         self.to_fill = (self.to_fill | up) & online
-        self._waking, self._failures = waking, failures
+        self._waking, self._failures, self._has_polled = waking, failures, True
         sleepers = [
             Sleeper(name=node.name, since=node.power.since or 0, by_daemon=node.power.by == "daemon")
             for node in snapshot.nodes
             if _sleeps(node) and node.power and node.power.wakeable
             if not node.in_maintenance and node.name not in waking and not self._is_barred(node.name)
         ]
+        sleepers += [  # the last resort, for a failure alone
+            Sleeper(name=node.name, since=-math.inf, by_daemon=False)
+            for node in snapshot.nodes
+            if _is_given_up(node) and node.power and node.power.wakeable
+            if node.name not in waking and not self._is_barred(node.name)
+        ]
         self._off = {one.name: one.by_daemon for one in sleepers}
-        if not (waking or any(node.state == "sleeping" for node in snapshot.nodes)):
+        if not (sleepers or waking or any(node.state == "sleeping" for node in snapshot.nodes)):
             self.unanswered = []
         return Situation(
             snapshot=self.with_sizes(snapshot),
@@ -88,11 +99,10 @@ class Waker:
     def wake(self, wake: Wake) -> None:
         """One that cannot be asked to is passed over for a while."""
         name, now = wake.node, self._clock.time()
-        if not self._acts:  # then nothing else tells that hosts are left asleep
-            self._reporter.tell(
-                logging.WARNING, "power", Cause(PowerMove.WAKE_WITHHELD, wake.reason, node=name)
-            )
-            self._barred[name] = now + RETRY
+        if not self._acts:
+            why = Cause(PowerMove.WAKE_WITHHELD, wake.reason, node=name)
+            self._reporter.tell(logging.WARNING, "power", why, alert=bool(self.unanswered), node=name)
+            self._barred[name], self.unanswered = now + RETRY, self.unanswered[1:]
         elif trouble := self._hosts.switch_on(name):
             self._pass_over(name, Cause.all(trouble, Cause(PowerMove.NEXT_IS_TRIED)))
         else:
@@ -108,11 +118,11 @@ class Waker:
             self._off = {
                 name: record.by == "daemon"
                 for name, record in platform.power_records().items()
-                if record.stage in OFF_ON_PURPOSE and not record.was_drained
+                if record.stage in (*OFF_ON_PURPOSE, *GIVEN_UP) and not record.was_drained
             }
         for name, by_daemon in self._off.items():
             if name in self._asked:
-                self._hosts.resend(name)
+                self._ask_again(name)
             elif (by_daemon or also_of_persons) and platform.wake_method(name) and not self._is_barred(name):
                 self.wake(Wake(name, "failure", why))
 
@@ -121,15 +131,18 @@ class Waker:
 
     def _follow_unrecorded(self, snapshot: Snapshot) -> None:
         """Where the wake is on record, the workflow follows it."""
-        for name, asked_at in list(self._asked.items()):
-            node = snapshot.node_by_name.get(name)
-            if not (node and _sleeps(node)):
-                del self._asked[name]
-            elif self._clock.time() - asked_at > self._patience:
-                del self._asked[name]
-                self._pass_over(name, Cause(PowerMove.WAKE_UNANSWERED, node=name, seconds=self._patience))
+        for name in list(self._asked):
+            if (node := snapshot.node_by_name.get(name)) and (_sleeps(node) or _is_given_up(node)):
+                self._ask_again(name)
             else:
-                self._hosts.resend(name)
+                del self._asked[name]
+
+    def _ask_again(self, name: str) -> None:
+        if self._clock.time() - self._asked[name] <= self._patience:
+            self._hosts.resend(name)
+            return
+        del self._asked[name]
+        self._pass_over(name, Cause(PowerMove.WAKE_UNANSWERED, node=name, seconds=self._patience))
 
     def _pass_over(self, name: str, why: Cause) -> None:
         self._barred[name] = self._clock.time() + RETRY
@@ -138,6 +151,10 @@ class Waker:
 
 def _sleeps(node: Node) -> bool:
     return node.state == "sleeping" and node.power is not None and node.power.stage != "waking"
+
+
+def _is_given_up(node: Node) -> bool:
+    return node.power is not None and node.power.stage in GIVEN_UP and not node.power.up
 
 
 def _is_coming_up(node: Node) -> bool:

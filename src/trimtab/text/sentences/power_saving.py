@@ -39,7 +39,7 @@ SENTENCES: Sentences = {
     PowerMove.WAKE_WITHHELD: "Observing only, or it would wake {node}",
     PowerMove.NEXT_IS_TRIED: "The next sleeping host is tried, if there is one",
     PowerMove.WAKE_UNANSWERED: (
-        "{node} has not come up within {seconds:duration} of its wake",
+        "{node} has not been seen within {seconds:duration} of its wake",
         "The next sleeping host is tried, if there is one",
     ),
     PowerMove.BEYOND_WAKING: (

@@ -38,9 +38,10 @@ test-kubernetes: $(READY) $(KUBERNETES_READY) $(OPENTOFU_READY)
 test-scaling: $(READY) $(OPENTOFU_READY) $(KUBERNETES_READY)
 	SCALING_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m scaling tests/autoscaling tests/platforms/scaling tests/replay $(ARGS)
 
-# Also needs Debian's ceph-mon, ceph-mgr and ceph-osd. The tests mostly wait, so they run side by side.
+# Also needs Debian's ceph-mon, ceph-mgr and ceph-osd. The two rolls mostly wait, so they run side by side.
 test-ceph: $(READY)
-	CEPH_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 --dist worksteal -m ceph tests/ceph $(ARGS)
+	CEPH_TESTS_REQUIRED=1 $(BIN)/pytest -q tests/ceph --ignore tests/ceph/test_rolling.py
+	CEPH_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 tests/ceph/test_rolling.py $(ARGS)
 
 # Also needs Debian's openipmi and ipmitool.
 test-power: $(READY) $(SUSHY_READY)

@@ -249,6 +249,35 @@ def test_a_guest_that_must_run_beside_one_that_stays_is_known_to_hold_the_roll(t
 
 
 @slow
+def test_a_roll_that_is_resumed_in_the_middle_of_a_shutdown_does_not_ask_again(tmp_path):
+    w = Hosts(tmp_path)
+
+    def kill():
+        if w.switches:
+            w.boundary = lambda: None
+            raise Killed
+
+    w.boundary = kill
+    with pytest.raises(Killed):
+        w.roll("a", named=["100"])
+    verdict, _ = w.roll("a", named=["100"], resume=True)
+    assert has(verdict, RollProgress.ROLL_COMPLETE), say(verdict)
+    assert w.switches == ["shutdown 100", "start 100"]
+
+
+@slow
+def test_a_guest_is_named_while_its_host_does_not_come_back(tmp_path):
+    w = Hosts(tmp_path)
+    w.sim.node_power.unbootable.add("a")
+    verdict, _ = w.roll("a", named=["100"], **REBOOTING)
+    assert has(verdict, HostDrainStep.STILL_SHUT_DOWN, workloads=["100"])
+    assert w.undrain().still_in_maintenance
+    w.sim.cluster.nodes["a"].online = True
+    w.clock.sleep(60)
+    assert (w.undrain().still_in_maintenance, w.off) == (None, [])
+
+
+@slow
 def test_no_kill_leaves_a_guest_off(tmp_path):
     """On either side of the shutdown, the restart and the start. The two ways to go on take turns."""
     for boundary in itertools.count():

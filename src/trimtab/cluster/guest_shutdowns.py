@@ -10,7 +10,7 @@ from trimtab.cluster.cluster import Cluster
 from trimtab.execution.executor import Executor
 from trimtab.execution.in_flight import InFlight
 from trimtab.execution.journal import Journal
-from trimtab.execution.report import Outcome
+from trimtab.execution.report import POWER, Outcome
 from trimtab.model.cause import Cause
 from trimtab.model.errors import PlatformError, PutOff
 from trimtab.model.kinds.run import HostDrainStep, RunNotice
@@ -28,8 +28,21 @@ def guests_down(journal: Journal, snapshot: Snapshot) -> Iterator[tuple[str, Wor
     """Those that we may have shut down, and have not started since, each with the host that was drained."""
     for move in journal.shutdowns():
         guest = snapshot.workload_by_id.get(move.workload)
-        if guest and guest.name == move.name:  # an id may have a new owner
+        # An id may have a new owner. A host that is down no longer tells its guests' names.
+        if guest and (guest.name == move.name or snapshot.node_by_name[guest.node].is_off):
             yield move.source, guest
+
+
+def await_lists(hosts: Cluster) -> None:
+    """Until they show the shutdowns and starts that have just ended, as the next decision goes by them."""
+    recent = hosts.journal.since(hosts.context.clock.time() - LISTS_LAG)
+    moves = (one.move for one in recent if one.state == "arrived" and one.move.action in POWER)
+    runs = {move.workload: move.action == "start" for move in moves}
+
+    def lagging(snapshot: Snapshot, _: list[str]) -> list[str]:
+        return [one.id for one in snapshot.workloads if runs.get(one.id, one.running) != one.running]
+
+    _await(hosts, lagging, list(runs), LISTS_LAG)
 
 
 class HostShutdowns:
@@ -46,10 +59,8 @@ class HostShutdowns:
         return [guest for host, guest in guests_down(self._context.journal, snapshot) if host == self._host]
 
     def shut_down(self, guest: Workload) -> Outcome:
-        """Also waits for the cluster's lists to show it, as the next decision goes by them."""
         outcome = self._switch(guest, "shut-down")
-        if outcome.state == "arrived":
-            self._await(_still_running, [guest.id], LISTS_LAG)
+        await_lists(self._hosts)
         return outcome
 
     def start(self, guests: Collection[Workload]) -> list[Outcome]:
@@ -61,25 +72,12 @@ class HostShutdowns:
             if outcomes[-1].state == "arrived" and not all(one.running for one in waiting):
                 for _ in self._context.poll((guest.startup or Startup()).up or 0):
                     pass
-        # The next plan must not take them for stopped guests, which need no room and no shutdown.
-        self._await(
-            _still_stopped, [one.move.workload for one in outcomes if one.state == "arrived"], LISTS_LAG
-        )
+        await_lists(self._hosts)
         return outcomes
 
     def not_back(self, guests: Collection[str], seconds: float) -> list[str]:
         """Waits for the nodes of these guests to be ready, and returns the guests of those that are not."""
-        return self._await(_unready, list(guests), seconds)
-
-    def _await(
-        self, lagging: Callable[[Snapshot, list[str]], list[str]], left: list[str], seconds: float
-    ) -> list[str]:
-        for _ in self._context.poll(seconds, shortest=2, longest=LONGEST_PAUSE) if left else ():
-            with suppress(PlatformError):  # the bound ends the wait, and the caller names what is left
-                left = lagging(self._hosts.observe(), left)
-            if not left:
-                break
-        return left
+        return _await(self._hosts, _unready, list(guests), seconds)
 
     def _switch(self, guest: Workload, action: Action) -> Outcome:
         context, starts = self._context, action == "start"
@@ -112,12 +110,15 @@ class HostShutdowns:
         return in_flight.outcomes()[-1]
 
 
-def _still_running(snapshot: Snapshot, guests: list[str]) -> list[str]:
-    return [one.id for one in snapshot.workloads if one.id in guests and one.running]
-
-
-def _still_stopped(snapshot: Snapshot, guests: list[str]) -> list[str]:
-    return [one.id for one in snapshot.workloads if one.id in guests and not one.running]
+def _await(
+    hosts: Cluster, lagging: Callable[[Snapshot, list[str]], list[str]], left: list[str], seconds: float
+) -> list[str]:
+    for _ in hosts.context.poll(seconds, shortest=2, longest=LONGEST_PAUSE) if left else ():
+        with suppress(PlatformError):  # the bound ends the wait, and the caller names what is left
+            left = lagging(hosts.observe(), left)
+        if not left:
+            break
+    return left
 
 
 def _unready(snapshot: Snapshot, guests: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Self, TypeVar
 
 from trimtab.cluster.cluster import Cluster, requested_goal, require_moves_enabled
-from trimtab.cluster.guest_shutdowns import guests_down
+from trimtab.cluster.guest_shutdowns import await_lists, guests_down
 from trimtab.cluster.host_drain import HostDrain
 from trimtab.config.settings import Settings
 from trimtab.execution.context import ClusterLock
@@ -119,6 +119,7 @@ class Stack:
 
     def adopt(self) -> Report:
         report = self.outer.adopt()
+        await_lists(self.outer)
         with suppress(PlatformError):  # the next snapshot says so
             if self.inner and self.inner.journal.running():
                 return report.with_inner(self.inner.platform.name, self.inner.adopt())
@@ -209,8 +210,12 @@ class Stack:
         if not (moves := self.outer.journal.shutdowns()):
             return []
         with suppress(PlatformError):
-            down = guests_down(self.outer.journal, self.outer.observe_alone())
-            return _still_shut_down((host, guest.named) for host, guest in down if not guest.running)
+            hosts = self.outer.observe_alone()
+            return _still_shut_down(
+                (host, guest.named)
+                for host, guest in guests_down(self.outer.journal, hosts)
+                if not guest.running or hosts.node_by_name[guest.node].is_off  # then it only seems to run
+            )
         return _still_shut_down((move.source, Named(move.workload, move.name)) for move in moves)
 
     def label_nodes(self) -> Cause | None:

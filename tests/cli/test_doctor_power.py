@@ -7,10 +7,11 @@ import pytest
 
 from tests.support.causes import has
 from tests.support.doctor import commands, found, results, saved_snapshot, statuses
+from tests.support.programs import reserved_address
 from tests.support.stub_server import stub_server
 from trimtab.model.kinds.doctor import Access, SecretFile, Tls, Waking
 from trimtab.platforms.http.transport import basic_login
-from trimtab.simulation.cluster import EVERY_PRIVILEGE, ROOT, Node
+from trimtab.simulation.cluster import EVERY_PRIVILEGE, ROOT, Node, Pool
 from trimtab.simulation.server import Certificate
 
 pytestmark = pytest.mark.slow
@@ -104,3 +105,15 @@ def test_no_report_bundle_or_snapshot_holds_a_controllers_login_or_a_mac(serve, 
         one["name"] for one in saved_snapshot(bundle)["nodes"] if one.get("power", {}).get("wakeable")
     ]
     assert wakeable == ["b", "c"]
+
+
+@pytest.mark.parametrize(("stage", "status"), [("asleep", set()), ("not-woken", {"unchecked"})])
+def test_what_only_its_sleep_hides_of_a_host_is_no_trouble(serve, stage, status):
+    site = serve(Node("localhost", online=False))
+    record = json.dumps({"stage": stage, "by": "person", "proof": "x"})
+    site.simulator.cluster.add(Pool("trimtab/power-localhost", comment=record))
+    with reserved_address() as closed:
+        site.address["hosts"] = [*site.address["hosts"], closed.replace("127.0.0.1", "localhost")]
+        site.configure(power={"hosts": {"localhost": WOL}})
+        report = site.json("doctor")
+    assert statuses(report, "power") - {"ok"} == statuses(report, "tls") - {"ok"} == status

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     monkeypatch.setattr(commands, "BLIND_SLEEP_SECONDS", 0)
+    monkeypatch.setattr(commands, "SHORTEST_PAUSE", 1)
     with served(cluster_of("a b c d e", vm(100, "a")), speed=100) as server:
         site = Site(server, tmp_path / "trimtab.yaml")
         site.configure(power={"hosts": {"e": {"wake": "wol"}}}, balance={"tolerance": 100})

@@ -2,6 +2,7 @@
 
 import socket
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
@@ -9,11 +10,13 @@ from tests.support.causes import has, kinds
 from tests.support.simulated import ct, vm
 from tests.support.sleeping import Site, is_shutdown
 from trimtab.cluster.cluster import InPowerCycle
+from trimtab.model.cause import Remedy
 from trimtab.model.errors import NotPermitted, Transient
 from trimtab.model.kinds.power import MustStayOn, PowerRefusal, PowerStep, PowerTrouble
 from trimtab.model.kinds.removal import Gate
-from trimtab.model.power import STOP_SECONDS
+from trimtab.model.power import STOP_SECONDS, WAKE_SECONDS
 from trimtab.planning.power import power_problems
+from trimtab.platforms.proxmox.cpu_history import SAMPLE_SECONDS
 from trimtab.simulation.cluster import BackupJob, Ceph, Replication
 from trimtab.simulation.faults import FailedMigration, HttpError, LostReply
 from trimtab.workflows.drain import drain, undrain
@@ -133,7 +136,7 @@ def test_a_test_that_the_host_sleeps_through_proves_nothing(tmp_path):
 
 @pytest.mark.slow
 def test_a_host_that_restarts_by_itself_does_not_pass_the_test(tmp_path):
-    site = Site(tmp_path, controllers=False)
+    site = Site(tmp_path, controllers=False).proved("e")
     site.sim.node_power.listeners.append(lambda name, _: site.sim.node_power.switch_on(name))
     assert has(site.start().test("e").verdict, PowerTrouble.DID_NOT_GO_OFF)
     assert is_in_service(site) and not site.node("e").power.proved
@@ -324,3 +327,62 @@ def test_a_controller_that_rejects_the_login_is_not_hammered(asleep, error, most
     report = instance.on("e")
     assert has(report.verdict, PowerTrouble.WAKE_NOT_SENT) and not report.ok
     assert 1 <= len(tries) <= most
+
+
+def test_a_refusal_advises_the_most_failures_that_the_votes_allow(site):
+    verdict = site.start(failover=2).begin_off("e").verdict
+    assert list(verdict.find(MustStayOn.NO_SPARE_VOTE).remedies) == [Remedy("failover", 1)]
+
+
+def test_a_quorum_that_is_relaxed_for_rolls_still_keeps_a_host_on(tmp_path):
+    site = Site(tmp_path, nodes="a e", hosts="a", failover=0, search={"relax": ["quorum"]}).proved("e")
+    verdict = site.start().begin_off("e").verdict
+    assert is_untouched(site) and not verdict.find(Gate.QUORUM).remedies
+
+
+@pytest.mark.slow
+def test_a_host_that_ignores_its_shutdown_needs_a_person(site):
+    site.sim.node_power.shut_down = lambda name, comes_back: None
+    daemon = site.start()
+    daemon.begin_off("e")
+    [step] = daemon.poll(seconds=STOP_SECONDS + 1)
+    assert has(step.cause, PowerTrouble.DID_NOT_GO_OFF) and not step.ok and is_in_service(site)
+
+
+@pytest.mark.slow
+def test_a_controller_that_falls_silent_does_not_end_a_test_with_the_host_off(site):
+    def has_power(node):
+        if instance.power.record(node).stage == "asleep":
+            raise Transient("the controller does not answer")
+        return asked(node)
+
+    instance = site.start()
+    asked, instance.platform.has_power = instance.platform.has_power, has_power
+    assert instance.test("e", bring_back=False).ok and is_in_service(site)
+
+
+@pytest.mark.slow
+def test_a_second_request_to_wake_gets_its_own_time(asleep):
+    with patch.object(asleep.sim.node_power, "switch_on"):
+        asleep.start().power.switch_on("e")
+    asleep.clock.sleep(WAKE_SECONDS + 1)
+    assert asleep.start().on("e", bring_back=False).ok and asleep.node("e").power.proved
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["on", "test"])
+def test_the_verdict_tells_of_the_host_also_if_its_guests_cannot_be_brought_back(site, command):
+    if command == "on":
+        site.start().off("e")
+    instance = site.start()
+    with patch.object(instance.stack, "undrain", side_effect=Transient("no answer")):
+        report = getattr(instance, command)("e")
+    assert has(report.verdict, PowerStep.BACK_ON) and not report.ok
+
+
+@pytest.mark.slow
+def test_an_idle_guest_whose_history_sleeps_with_its_host_is_unknown_for_one_sample_only(site):
+    site.cluster.guests[100].cpu_used = 0
+    site.start().begin_off("e")
+    site.clock.sleep(2 * SAMPLE_SECONDS)
+    assert site.snapshot().workload_by_id["100"].used["cpu"] == 0

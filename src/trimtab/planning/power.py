@@ -14,15 +14,14 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.planning.quorum import Votes, votes_of
 
 
-def missing_reserves(
-    snapshot: Snapshot, nodes: Collection[str], failover: int, relax: Collection[str]
-) -> Iterator[Cause]:
-    if not _has_power(snapshot):
+def missing_reserves(snapshot: Snapshot, nodes: Collection[str], failover: int) -> Iterator[Cause]:
+    if not has_power(snapshot):
         return
-    for votes in _binding(snapshot, relax):
+    for votes in votes_of(snapshot):
         tally, going = votes.without(nodes), votes.cast_by(nodes)
         left = tally.left - _at_risk(votes, nodes, failover)
         if going and left < tally.needed <= tally.left:  # the gate names an outright loss itself
+            bearable = (n for n in range(failover) if tally.left - _at_risk(votes, nodes, n) >= tally.needed)
             yield Cause(
                 MustStayOn.NO_SPARE_VOTE,
                 nodes=going,
@@ -30,7 +29,7 @@ def missing_reserves(
                 needed=tally.needed,
                 total=tally.total,
                 left=max(left, 0),
-                remedies=[Remedy("failover", 0)],
+                remedies=[Remedy("failover", max(bearable))],
             )
     known = {node.name: node.power.serves_api for node in snapshot.nodes if node.power}
     if any(serves is not None for serves in known.values()):
@@ -39,13 +38,11 @@ def missing_reserves(
             yield Cause(MustStayOn.LAST_WAY_IN, nodes=going, left=len(others), needed=failover + 1)
 
 
-def reserves(
-    snapshot: Snapshot, failover: int, relax: Collection[str]
-) -> Iterator[tuple[Mapping[str, float], float]]:
+def reserves(snapshot: Snapshot, failover: int) -> Iterator[tuple[Mapping[str, float], float]]:
     """The same as sums: the weights of the nodes, and how much of them may go."""
-    if not _has_power(snapshot):
+    if not has_power(snapshot):
         return
-    for votes in _binding(snapshot, relax):
+    for votes in votes_of(snapshot):
         yield votes.up, max(votes.spare - _at_risk(votes, (), failover), 0)
     serving = _serving(snapshot)
     yield dict.fromkeys(serving, 1), max(len(serving) - failover - 1, 0)
@@ -73,12 +70,8 @@ def power_problems(snapshot: Snapshot) -> list[Unresolved]:
     return found
 
 
-def _has_power(snapshot: Snapshot) -> bool:
+def has_power(snapshot: Snapshot) -> bool:
     return any(node.power for node in snapshot.nodes)
-
-
-def _binding(snapshot: Snapshot, relax: Collection[str]) -> list[Votes]:
-    return [votes for votes in votes_of(snapshot) if votes.quorum.name not in relax]
 
 
 def _at_risk(votes: Votes, going: Collection[str], failover: int) -> int:

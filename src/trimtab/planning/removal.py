@@ -10,7 +10,7 @@ from trimtab.model.kinds.removal import Gate
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import ARCHITECTURE, DaemonSet, Snapshot
 from trimtab.planning.ceph import CEPH, WATCH_SECONDS, Redundancy, troubles
-from trimtab.planning.power import missing_reserves, reopened, reserves
+from trimtab.planning.power import has_power, missing_reserves, reopened, reserves
 from trimtab.planning.quorum import QUORUM, quorums_of, votes_of
 from trimtab.planning.rules.drain_terms import terms_of
 
@@ -103,7 +103,7 @@ def allowances(snapshot: Snapshot, removal: Removal) -> list[Allowance]:
         )
         found += [Allowance(dict.fromkeys(nodes, 1), len(nodes) - 1) for nodes in serving if nodes]
     if removal.fate == "switched-off":
-        found += [Allowance(*each) for each in reserves(snapshot, removal.failover, removal.relax)]
+        found += [Allowance(*each) for each in reserves(snapshot, removal.failover)]
     held = list(_protections(snapshot, removal))
     if snapshot.ceph:
         redundancy = Redundancy(snapshot, snapshot.ceph)
@@ -131,7 +131,7 @@ def _but_for_headroom(snapshot: Snapshot, after: Snapshot, removal: Removal) -> 
     yield from _contents(after, removal)
     yield from _quorum(snapshot, removal)
     if removal.fate == "switched-off":
-        yield from missing_reserves(snapshot, removal.nodes, removal.failover, removal.relax)
+        yield from missing_reserves(snapshot, removal.nodes, removal.failover)
     yield from _ceph(snapshot, removal)
     yield from _daemon_sets(snapshot, removal)
     yield from _protections(snapshot, removal)
@@ -160,6 +160,9 @@ def _quorum(snapshot: Snapshot, removal: Removal) -> Iterator[Cause]:
         if removal.fate == "destroyed":  # it would stay a member, and its Node would no longer show that
             if voters := tuple(each for each in votes.quorum.nodes if each in removal.nodes):
                 yield Cause(Gate.VOTER, nodes=voters)
+        elif removal.fate == "switched-off" and has_power(snapshot):  # nothing relaxes a loss that would last
+            if loss := votes.loss_with(going, []):
+                yield loss
         elif (
             (loss := votes.loss_with(going, [Remedy("search.relax", name)]))
             and not (votes.is_assumed and removal.asked)

@@ -60,6 +60,7 @@ class Tls(Kind):
 
     CERTIFICATE_TRUSTED = auto()
     CERTIFICATE_UNSEEN = auto()
+    CERTIFICATE_ASLEEP = auto()
     CERTIFICATE_UNTRUSTED = auto()
     CERTIFICATE_OF_OTHER_NAME = auto()
     CERTIFICATE_NOT_LISTED = auto()

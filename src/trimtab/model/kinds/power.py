@@ -25,6 +25,7 @@ class PowerTrouble(Kind):
     WOKEN_FOR_GUESTS = auto()
     DID_NOT_GO_OFF = auto()
     WAKE_NOT_SENT = auto()
+    GUESTS_NOT_BACK = auto()
     STEP_FAILED = auto()
     CYCLE_UNFINISHED = auto()
     RECORD_UNREAD = auto()

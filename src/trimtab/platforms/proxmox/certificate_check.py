@@ -1,7 +1,7 @@
 """What `doctor` says of each host's certificate. It takes only handshakes, and no secret."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
@@ -27,9 +27,11 @@ RENEW = ("pvecm updatecerts --force && systemctl restart pveproxy",)
 CA_FILE = "/etc/pve/pve-root-ca.pem"
 
 
-def check_tls(own: ProxmoxSettings, clock: Clock) -> Iterator[Observation]:
+def check_tls(own: ProxmoxSettings, clock: Clock, asleep: Collection[str] = ()) -> Iterator[Observation]:
+    awake = [host for host in own.hosts if addresses_of(host)[0] not in asleep]
     with ThreadPoolExecutor(8) as pool:
-        yield from chain(*pool.map(partial(_tls_of, own, clock.time()), own.hosts))
+        yield from chain(*pool.map(partial(_tls_of, own, clock.time()), awake))
+    yield from (Observation("ok", Cause(Tls.CERTIFICATE_ASLEEP, host=host)) for host in asleep)
 
 
 def _tls_of(own: ProxmoxSettings, now: float, host: str) -> list[Observation]:

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from statistics import median
@@ -91,7 +92,11 @@ class ProxmoxChecks:
             yield Observation("ok", Cause(Access.LOGGED_IN, login=login.name))
 
     def tls(self) -> Iterator[Observation]:
-        return check_tls(self._own, self._clock)
+        asleep: list[str] = []
+        with suppress(PlatformError):
+            if self._granted and self._asleep:  # a rejected login is not tried again
+                asleep = self._client.hosts_of(self._asleep)
+        return check_tls(self._own, self._clock, asleep)
 
     def privileges(self, snapshot: Snapshot | None) -> Iterator[Observation]:
         login, needs = self._client.login, self._needs(snapshot)
@@ -175,7 +180,7 @@ class ProxmoxChecks:
 
     def power(self) -> Iterator[Observation]:
         if self._settings.power.hosts:
-            yield from check_power(self._settings.power, self._client, self._clock, self._nodes)
+            yield from check_power(self._settings.power, self._client, self._clock, self._nodes, self._asleep)
         elif self._settings.moves.enabled and self._may_not_switch(self._nodes):
             login = self._client.login.name
             commands = grant_commands(login, "/", [POWER_PRIVILEGE], [POWER_PRIVILEGE])

@@ -115,6 +115,11 @@ class ProxmoxClient:
     def prefer_next_host(self) -> None:
         self._preferred = (self._preferred + 1) % len(self.hosts)
 
+    def hosts_of(self, nodes: Collection[str]) -> list[str]:
+        """Those of our hosts that are these nodes, going by the names and addresses of the members."""
+        self.rows("/cluster/status")
+        return [host for host in self.hosts if self._hangs.node_of(host) in nodes]
+
     def nodes_reached(self, up: Collection[str]) -> set[str]:
         """The nodes that answer as our hosts. Spares the timeout of one that is known not to be `up`."""
 

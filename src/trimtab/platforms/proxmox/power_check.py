@@ -1,7 +1,7 @@
 """What `doctor` says of the hosts under `power.hosts`. It asks each means of waking, and wakes nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
 from trimtab.config.power import HostPowerSettings, PowerSettings
@@ -21,7 +21,11 @@ from trimtab.platforms.proxmox.waking import Waker
 
 
 def check_power(
-    settings: PowerSettings, client: ProxmoxClient, clock: Clock, online: Mapping[str, bool]
+    settings: PowerSettings,
+    client: ProxmoxClient,
+    clock: Clock,
+    online: Mapping[str, bool],
+    asleep: Collection[str],
 ) -> Iterator[Observation]:
     waker = Waker(settings, client, clock)
 
@@ -29,7 +33,7 @@ def check_power(
         if node not in online:
             return Observation("failed", Cause(Waking.POWER_HOST_UNKNOWN, node=node, nodes=sorted(online)))
         if waker.method(node) == "wol" and not online[node]:
-            return Observation("unchecked", Cause(Waking.MAC_UNREAD, node=node))
+            return Observation("ok" if node in asleep else "unchecked", Cause(Waking.MAC_UNREAD, node=node))
         try:
             return waker.probe(node)
         except PlatformError as error:

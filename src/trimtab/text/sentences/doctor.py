@@ -78,6 +78,7 @@ SENTENCES: Sentences = {
     Waking.WAKE_READY: "{nodes} {nodes:is/are} set up to be woken by {method}",
     Tls.CERTIFICATE_TRUSTED: "The certificate of {host} is trusted, and valid until {until:date}",
     Tls.CERTIFICATE_UNSEEN: "The certificate of {host} could not be fetched",
+    Tls.CERTIFICATE_ASLEEP: "{host} is asleep, so its certificate is not asked for",
     Tls.CERTIFICATE_UNTRUSTED: "The certificate of {host} is not trusted",
     Tls.CERTIFICATE_OF_OTHER_NAME: "The certificate of {host} is for {names}, and not for this name",
     Tls.CERTIFICATE_NOT_LISTED: "proxmox.fingerprints does not list the certificate of {host}",

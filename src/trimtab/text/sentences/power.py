@@ -34,6 +34,7 @@ SENTENCES: Sentences = {
         "Look at its system log and its firmware's power settings",
     ),
     PowerTrouble.WAKE_NOT_SENT: "The request to wake {node} could not be sent",
+    PowerTrouble.GUESTS_NOT_BACK: "The guests could not be brought back",
     PowerTrouble.STEP_FAILED: (
         "The power cycle of {node} could not go on",
         "The daemon or the next command will try again",

@@ -1,6 +1,7 @@
 """`power off`, `power on` and `power test`: they confirm, take the steps, and wait for the host."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -10,9 +11,9 @@ from trimtab.execution.context import PATIENCE
 from trimtab.execution.errors import CausedError, reason_of
 from trimtab.execution.poll import WORTH_TELLING
 from trimtab.execution.report import Proposal, Report
-from trimtab.execution.steady import LONGEST_PAUSE, await_steady
+from trimtab.execution.steady import await_steady
 from trimtab.model.cause import Cause, Reason
-from trimtab.model.errors import InputError, PlatformError
+from trimtab.model.errors import InputError, PlatformError, TrimtabError
 from trimtab.model.kinds.power import PowerPrompt, PowerRefusal, PowerStep, PowerTrouble
 from trimtab.model.kinds.run import RunNotice, RunSummary
 from trimtab.model.names import match_node
@@ -25,6 +26,7 @@ from trimtab.workflows.session import DECLINED, WorkflowSession
 
 # Where nothing tells that a host is off, a test leaves it so long, lest a restart pass for a wake.
 BLIND_SLEEP_SECONDS = 120
+SHORTEST_PAUSE, LONGEST_PAUSE = 5, 20  # each poll reads the whole cluster, and a host is slow to stop or boot
 
 
 class PowerIsOff(CausedError, InputError):
@@ -127,12 +129,14 @@ class _Command:
         was_asleep = not (node and node.power and node.power.stage == "awake")
         if not (report.ok and bring_back and was_asleep):
             return report
-        return self._session.run(partial(self._bring_back, name, report))
+        return _after(report, partial(self._session.run, partial(self._bring_back, name, report)))
 
     def test(self, written: str, bring_back: bool) -> Report:
         node = find_node(self._stack.observe(), written)
         report = self._drain_and_stop(node, "test", then=partial(self._cycle, node.name))
-        return self._bring_back(node.name, report) if report.ok and bring_back else report
+        if not (report.ok and bring_back):
+            return report
+        return _after(report, partial(self._bring_back, node.name, report))
 
     def _drain_and_stop(
         self, node: Node, by: Switcher, then: Callable[[Report], Report] = lambda report: report
@@ -159,7 +163,7 @@ class _Command:
     def _cycle(self, name: str, report: Report) -> Report:
         """The proof counts only if the host was seen to be off, and stayed so until it was woken."""
         slept = self._await_sleep(name, report)
-        if slept.ok and self._power.platform.has_power(name) is None:
+        if slept.ok and not self._is_seen_off(name):
             still = Cause(PowerStep.SEEING_IT_STAY_OFF, node=name, seconds=BLIND_SLEEP_SECONDS)
             if self._await(name, lambda power: power.stage != "asleep", BLIND_SLEEP_SECONDS, still):
                 slept = report.adding(Cause(PowerTrouble.DID_NOT_GO_OFF, node=name), self._told, ok=False)
@@ -175,6 +179,11 @@ class _Command:
         if why := self._power.prove(name):
             return report.adding(why, ok=False)
         return report.adding(Cause(PowerStep.WAKE_PROVED, node=name))
+
+    def _is_seen_off(self, name: str) -> bool:
+        with suppress(PlatformError, InputError):
+            return self._power.platform.has_power(name) is False
+        return False
 
     def _await_sleep(self, name: str, report: Report) -> Report:
         waiting = Cause(PowerStep.GOING_OFF, node=name)
@@ -217,7 +226,7 @@ class _Command:
         """Follows the host. None if the time ran out, or a stop was requested."""
         self._steps, self._last_trouble = [], None
         with self._frontend.working():
-            for _ in (poll := self._context.poll(seconds, shortest=1, longest=LONGEST_PAUSE)):
+            for _ in (poll := self._context.poll(seconds, shortest=SHORTEST_PAUSE, longest=LONGEST_PAUSE)):
                 power = None
                 try:
                     power = self._step(name)
@@ -262,8 +271,16 @@ class _Command:
         if self._stack.outer.observe_alone().node_by_name[name].state != "online":
             return report
         back = offer_return(self._session, replace(self._stack.undrain(name), verdict=report.verdict))
-        back = back.adding(report.verdict)
         return replace(back, moves=report.moves + back.moves, warnings=report.warnings + back.warnings)
+
+
+def _after(woken: Report, bring_back: Callable[[], Report]) -> Report:
+    """Whatever becomes of the guests, the verdict ends with what became of the host."""
+    try:
+        return bring_back().adding(woken.verdict)
+    except TrimtabError as error:
+        failure = Cause(PowerTrouble.GUESTS_NOT_BACK, reason_of(error))
+        return replace(woken, verdict=Cause.all(failure, woken.verdict), ok=False)
 
 
 def _unfinished(node: str) -> Cause:

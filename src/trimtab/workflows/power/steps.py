@@ -27,13 +27,13 @@ from trimtab.model.kinds.power import PowerRefusal, PowerStep, PowerTrouble
 from trimtab.model.kinds.run import RunSummary
 from trimtab.model.plan import Plan
 from trimtab.model.platform import Boot
-from trimtab.model.power import STOP_SECONDS, PowerRecord
+from trimtab.model.power import OFF_ON_PURPOSE, STOP_SECONDS, PowerRecord
 from trimtab.model.snapshot import Node, Snapshot, Switcher, Workload
 from trimtab.planning.removal import Removal, is_passing, watch_seconds, why_not_remove
 from trimtab.planning.rules.mobility import state_of
 
 RESEND_SECONDS, LONGEST_RESEND = 15, 300
-WOKEN_FROM = ("stopping", "asleep", "not-off", "not-woken")  # a host that has failed must not pass for asleep
+WOKEN_FROM = (*OFF_ON_PURPOSE, "not-off", "not-woken")  # a host that has failed must not pass for asleep
 
 Transition = Literal["undo", "return", "asleep", "not-off", "wake", "gone", "sent", "not-woken"]
 
@@ -265,7 +265,8 @@ class HostPower:
             context.retry(context.lock.confirm)
             if context.stop.requested:
                 raise _KeptOn(context.stop.reason)
-            self._keep(node, stage="stopping", since=self._now, stopped=self._now)
+            void = {"proof": None} if by == "test" else {}  # or an old proof would outlast a failed test
+            self._keep(node, patient=True, stage="stopping", since=self._now, stopped=self._now, **void)
             with suppress(Uncertain):  # the host itself will tell
                 self.platform.shut_down(node)
             left.remove(node)
@@ -360,16 +361,17 @@ class HostPower:
         if (record := context.retry(partial(self.record, node))).stage == "awake":
             return None
         if not record.was_drained:
-            if (
-                record.stage != "returning"
-            ):  # HA's maintenance is ended only where nothing else holds the host
+            # HA's maintenance is ended only where nothing else holds the host.
+            if record.stage != "returning":
                 self._keep(node, stage="returning", since=self._now)
             self._stack.lift(node)
         rested = PowerRecord(proof=record.proof, since=self._now)
         context.retry(partial(self.platform.keep_power_record, node, rested))
-        if record.was_drained:
-            return Step(node, Cause(PowerStep.STAYS_DRAINED, node=node))
-        return Step(node, Cause(PowerStep.LEFT_ON if is_undone else PowerStep.BACK_ON, node=node))
+        back = PowerStep.LEFT_ON if is_undone else PowerStep.BACK_ON
+        outcome = Cause(PowerStep.STAYS_DRAINED if record.was_drained else back, node=node)
+        if record.stage == "stopping" and not is_undone:
+            return Step(node, Cause.all(Cause(PowerTrouble.DID_NOT_GO_OFF, node=node), outcome), ok=False)
+        return Step(node, outcome)
 
     def _keep(self, node: str, *, patient: bool = True, **changes: object) -> None:
         def write() -> None:

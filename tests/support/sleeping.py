@@ -17,6 +17,9 @@ from trimtab.workflows.power import commands
 from trimtab.workflows.power.steps import HostPower, power_goal
 from trimtab.workflows.session import WorkflowSession
 
+# With a fingerprint, each instance is spared the loading of the system's certificates.
+LOGIN = {"user": ROOT, "password": PASSWORD, "fingerprints": [":".join(["00"] * 32)]}
+
 
 class Agreeing:
     """A frontend that says yes, and keeps what it is told."""
@@ -143,7 +146,7 @@ class Site:
         self.on_request = lambda request: None
         ports = (FIRST_PORT + nodes.split().index(name) for name in hosts.split())
         self.sections = {
-            "proxmox": {"hosts": [f"127.0.0.1:{port}" for port in ports], "user": ROOT, "password": PASSWORD},
+            "proxmox": {"hosts": [f"127.0.0.1:{port}" for port in ports], **LOGIN},
             "power": {"hosts": {name: {"wake": "wol"} for name in nodes.split()}},
             **sections,
         }

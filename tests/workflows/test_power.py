@@ -48,7 +48,7 @@ def is_in_service(site, name="e"):
 @pytest.mark.slow
 @pytest.mark.parametrize("controllers", [True, False])
 def test_a_host_goes_off_only_once_a_test_has_woken_it(tmp_path, controllers):
-    site = Site(tmp_path, controllers=controllers)
+    site = Site(tmp_path, controllers=controllers, speed=5)
     assert has(site.start().off("e").verdict, PowerRefusal.NOT_PROVED, node="e")
     assert is_untouched(site)
 
@@ -125,7 +125,8 @@ def test_a_host_that_does_not_wake_is_a_problem_and_loses_its_proof(asleep):
 
 @pytest.mark.slow
 def test_a_test_that_the_host_sleeps_through_proves_nothing(tmp_path):
-    site = Site(tmp_path, controllers=False)
+    power = {"hosts": {"e": {"wake": "wol"}}, "wake_timeout": 100}
+    site = Site(tmp_path, controllers=False, power=power)
     site.cluster.nodes["e"].hears_wakeonlan = False
     report = site.start().test("e")
     assert has(report.verdict, PowerTrouble.DID_NOT_WAKE) and not report.ok
@@ -211,7 +212,7 @@ def test_stopped_guests_and_templates_leave_too(tmp_path):
 
 @pytest.mark.slow
 def test_what_only_a_drain_may_move_needs_one_whose_maintenance_outlasts_the_sleep(tmp_path):
-    site = Site(tmp_path, ct(200, "e")).proved("e")
+    site = Site(tmp_path, ct(200, "e"), speed=5).proved("e")
     assert has(site.start().off("e").verdict, PowerRefusal.NOT_EMPTIED)
     assert is_untouched(site)
     instance = site.start()
@@ -269,7 +270,7 @@ def test_the_host_that_trimtab_runs_on_stays_on(site, monkeypatch):
 
 @pytest.mark.slow
 def test_the_client_goes_on_when_its_own_host_is_switched_off(tmp_path):
-    site = Site(tmp_path, hosts="e a b", controllers=False).proved("e")
+    site = Site(tmp_path, hosts="e a b", controllers=False, speed=5).proved("e")
     instance = site.start()
     assert instance.off("e").ok and instance.on("e", bring_back=False).ok
     assert is_in_service(site)

@@ -1,3 +1,4 @@
+import gc
 import os
 import traceback
 from pathlib import Path
@@ -52,3 +53,9 @@ def pytest_configure():
     """No test or fixture reaches the cluster of whoever runs it, by a kubeconfig or a pod's account."""
     os.environ["KUBECONFIG"] = str(Path(os.devnull, "no-kubeconfig"))
     os.environ.pop("KUBERNETES_SERVICE_HOST", None)
+
+
+def pytest_collection_finish():
+    """The modules and the collected tests live to the end, so no collection of garbage need walk them."""
+    gc.freeze()
+    gc.set_threshold(50_000)

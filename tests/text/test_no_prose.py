@@ -24,7 +24,7 @@ ALLOWED = {
     # Released values: the answers of `check`, the names of inferred rules, and a lease's holder.
     "planning/failover/check.py": None,
     "planning/layers/join.py": None,
-    "cluster/lease.py": {"_write"},
+    "cluster/lease.py": {"process_name"},
 }
 
 

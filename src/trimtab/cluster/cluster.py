@@ -209,7 +209,7 @@ class Cluster:
         if noout.is_ours(self.context):
             with self.leased():  # until then it may be a live roll's
                 if is_kind(news := noout.release(self.context), Noout.NOOUT_CLEARED):
-                    return ["Ceph's noout flag"]
+                    return ["noout"]
             if news:
                 self.context.notice(news)
         if not (isinstance(platform, LeavesMarks) and platform.has_marks()):

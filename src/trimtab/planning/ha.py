@@ -11,6 +11,10 @@ from trimtab.model.cause import Cause
 from trimtab.model.kinds.ha import HaMaintenance
 from trimtab.model.kinds.proxmox import GuestPin
 from trimtab.model.snapshot import Pin, Snapshot, Workload
+from trimtab.planning.rules.affinity import GroupAffinity
+from trimtab.planning.rules.anti_affinity import GroupAntiAffinity
+from trimtab.planning.rules.constraint import Constraint
+from trimtab.planning.rules.kinds import kind_of
 from trimtab.planning.user_rules.apply import with_pins
 
 
@@ -70,7 +74,7 @@ def homebound(snapshot: Snapshot, nodes: Collection[str]) -> list[Workload]:
         if one.ha and one.ha.failback and best_nodes(snapshot, one, nodes)
         if set(best_nodes(snapshot, one)) <= set(nodes)
     }
-    while companions := {peer for key in keys for peer in _peers(snapshot, key, "together")} - keys:
+    while companions := {peer for key in keys for peer in _peers(snapshot, key, GroupAffinity)} - keys:
         keys |= companions
     return [one for one in there if one.id in keys]
 
@@ -159,14 +163,14 @@ def unsettled(snapshot: Snapshot) -> list[Cause]:
 def _candidates(
     snapshot: Snapshot, guest: Workload, closed: Collection[str], places: Mapping[str, str]
 ) -> list[str]:
-    barred = {places.get(peer) for peer in _peers(snapshot, guest.id, "apart")}
+    barred = {places.get(peer) for peer in _peers(snapshot, guest.id, GroupAntiAffinity)}
     free = [name for name in best_nodes(snapshot, guest, closed) if name not in barred]
-    company = Counter(places.get(peer) for peer in _peers(snapshot, guest.id, "together"))
+    company = Counter(places.get(peer) for peer in _peers(snapshot, guest.id, GroupAffinity))
     return [max(free, key=company.__getitem__)] if company.keys() & set(free) else free
 
 
-def _peers(snapshot: Snapshot, key: str, kind: str) -> Iterator[str]:
+def _peers(snapshot: Snapshot, key: str, kind: type[Constraint]) -> Iterator[str]:
     """By HA's own rules."""
     for rule in snapshot.rules:
-        if rule.kind == kind and not rule.relaxable and key in rule.workloads:
+        if kind_of(rule) is kind and not rule.relaxable and key in rule.workloads:
             yield from (peer for peer in rule.workloads if peer != key)

@@ -14,6 +14,7 @@ from trimtab.planning.layers.join import cannot_leave, is_settled
 from trimtab.planning.layers.losses import as_it_runs, guests_by_node
 from trimtab.planning.removal import Removal, why_not_remove
 from trimtab.planning.request import PlanRequest
+from trimtab.planning.rules.kinds import kind_of
 from trimtab.planning.scope import apply_goal, find_node
 
 NOT_ASKED = Cause(Shutdown.SHUTDOWN_NOT_ASKED, remedies=[Remedy("guests.shut_down", True)])
@@ -81,7 +82,7 @@ def in_start_order(guests: Iterable[Workload]) -> list[Workload]:
 def redundant_sets(snapshot: Snapshot, relax: Collection[str]) -> Iterator[Rule]:
     """Guests are kept apart so that they are never down together."""
     for rule in snapshot.rules:
-        if rule.kind == "apart" and rule.is_plain and not rule.inferred and rule.name not in relax:
+        if kind_of(rule).caps_domain and not rule.inferred and rule.name not in relax:
             yield rule
 
 

@@ -16,6 +16,7 @@ from trimtab.planning.layers.shutdowns import explained, has_guests, redundant_s
 from trimtab.planning.removal import Allowance
 from trimtab.planning.request import PlanRequest
 from trimtab.planning.roll.plan import Roll, group_goal, plan_roll
+from trimtab.planning.rules.kinds import binds_to_one_node
 from trimtab.planning.rules.node_affinity import unmet_pin
 from trimtab.planning.scope import apply_goal
 
@@ -93,7 +94,7 @@ class BoundGuests:
         """A guest that stays holds those that must run beside it."""
         known = self.snapshot.workload_by_id
         for rule in self.snapshot.rules:
-            if rule.kind == "together" and rule.strict and rule.is_plain and not rule.topology:
+            if rule.strict and binds_to_one_node(rule):
                 for guest in (one for one in self._guests() if one.running and one.id in rule.workloads):
                     reason = Cause(RollPlan.MUST_STAY_WITH, rule=rule.name, workload=guest.named)
                     pin = Pin(nodes=(guest.node,), reason=reason, name=rule.name if rule.relaxable else "")

@@ -298,6 +298,13 @@ def test_a_failed_command_stops_the_roll_and_runs_again_only_when_asked(site, up
     assert upgrade.calls == ["a", "a", "b", "c"]
 
 
+def test_a_roll_that_restarts_the_nodes_does_not_resume_without_that(site, upgrade):
+    upgrade.fail.touch()
+    site.run("roll", "--yes", "--reboot", upgrade.path, expect=1)
+    assert "begun with --reboot" in site.run("roll", "--yes", "--rerun", upgrade.path, expect=2).stderr
+    assert upgrade.calls == ["a"]
+
+
 def test_a_failed_drain_stops_the_roll_before_the_command(site, upgrade):
     site.simulator.inject(FailedMigration(100))
     assert "guest-100 (100) stays on a" in upgrade.roll(site, expect=1)

@@ -94,6 +94,15 @@ def test_a_node_that_stays_down_leaves_ceph_free_to_heal(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_roll_that_resumes_while_its_node_is_down_sets_the_flag_again(tmp_path):
+    rolling, seen = rolling_on(tmp_path, "a"), []
+    assert not rolling.run(timeout=8).ok
+    rolling.sim.node_power.listeners.append(lambda node, phase: seen.append((phase, set(flags(rolling)))))
+    assert rolling.run().ok
+    assert (seen[-1], rolling.restarted, flags(rolling)) == (("up", {"noout"}), ["a"], set())
+
+
+@pytest.mark.slow
 def test_a_login_that_may_not_set_the_flag_rolls_with_a_warning(tmp_path):
     rolling = rolling_on(tmp_path, "a", EVERY_PRIVILEGE - {"Sys.Modify"})
     report = rolling.run()

@@ -1,5 +1,7 @@
 """A roll that restarts the nodes itself, on a virtual clock."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from tests.support.causes import has
@@ -8,8 +10,8 @@ from tests.support.rolling import Rolling
 from tests.support.simulated import Simulated, cluster_of, vm
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.removal import Gate
-from trimtab.model.kinds.roll import RollObstacle, RollProgress
-from trimtab.simulation.faults import HttpError, LostReply, NodeLoss
+from trimtab.model.kinds.roll import Noout, RollObstacle, RollProgress
+from trimtab.simulation.faults import BrokenHost, HttpError, LostReply, NodeLoss
 from trimtab.workflows.roll.command import NOTHING_NEEDED
 
 REBOOT = {"method": "POST", "path": "/nodes/d/status"}
@@ -70,6 +72,58 @@ def test_a_node_that_ignores_the_request_is_not_done(rolling, monkeypatch):
     monkeypatch.undo()
     assert rolling.run().ok
     assert rolling.commanded == rolling.restarted == ["d", "e"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("away", [5, 60], ids=["down", "back"])
+def test_a_node_that_has_restarted_since_its_command_is_not_restarted_again(rolling, away):
+    assert has(rolling.run(reboots=False, timeout=5).verdict, RollObstacle.NOT_REBOOTED, nodes=["d"])
+    rolling.sim.node_power.shut_down("d", comes_back=True)
+    rolling.sim.clock.sleep(away)
+    assert rolling.run().ok
+    assert rolling.commanded == rolling.restarted == ["d", "e"]
+
+
+@pytest.mark.slow
+def test_a_restart_in_the_middle_of_the_command_does_not_count(rolling):
+    assert rolling.run(lambda node: rolling.sim.node_power.shut_down(node, comes_back=True), takes=30).ok
+    assert rolling.restarted == ["d", "d", "e", "e"]
+
+
+@pytest.mark.slow
+def test_a_guest_that_arrives_during_the_command_is_moved_off_when_the_roll_resumes(rolling):
+    def recover_onto(node):
+        rolling.sim.cluster.guests[101].node = node
+
+    assert has(rolling.run(recover_onto, takes=20).verdict, Gate.WORKLOADS, nodes=["d"])
+    assert rolling.restarted == []
+    assert rolling.run().ok
+    assert rolling.commanded == rolling.restarted == ["d", "e"]
+    assert all(guest.running for guest in rolling.sim.cluster.guests.values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_the_only_listed_host_may_be_the_one_that_restarts(rolling, comes_back):
+    down = BrokenHost(0)
+
+    def follow(node, phase):
+        if (node, phase) == ("d", "stopping"):
+            rolling.sim.inject(down)
+        elif (node, phase, comes_back) == ("d", "up", True):
+            down.times = 0
+
+    rolling.sim.node_power.listeners.append(follow)
+    report = rolling.run(timeout=60)
+    assert (report.ok, rolling.restarted) == (comes_back, ["d", "e"] if comes_back else ["d"])
+    assert not has(report.verdict, Noout.NOOUT_STILL_SET)
+
+
+def test_a_roll_whose_last_node_is_skipped_leaves_no_status(rolling):
+    assert not rolling.run(lambda node: 1 if node == "e" else NOTHING_NEEDED).ok
+    rolling.store = Mock(wraps=rolling.store, load=Mock(return_value=rolling.store.load().narrowed([], 1)))
+    assert rolling.run().ok
+    assert rolling.status() is None
 
 
 def test_the_cluster_is_balanced_at_the_end(tmp_path):

@@ -45,7 +45,7 @@ SENTENCES: Sentences = {
         "{failed:was/were} refused]"
     ),
     RollProgress.ROLL_RESUMABLE: (
-        "[{nodes} {nodes:stays/stay} in maintenance. ]`{PROGRAM} roll` resumes with {count:count node}"
+        "[{nodes} {nodes:stays/stay} in maintenance. ]The same command line resumes with {count:count node}"
     ),
     RollProgress.ROLL_LEFT_OUT: "Left out: {nodes}",
     RollProgress.DRAINING_GROUP: "Draining {nodes} with {moves:count {MOVE}}",

@@ -72,7 +72,11 @@ def _roll(session: WorkflowSession, request: RollRequest, store: RollStore) -> R
             needless = tuple(_needless(stack, snapshot, request, logs, frontend.echo))
         roll = request.plan(snapshot, stack.settings, needless)
         record = RollState(
-            command=digest(request.command), began_at=began_at, groups=roll.groups, skipped=needless
+            command=digest(request.command),
+            reboots=request.reboots,
+            began_at=began_at,
+            groups=roll.groups,
+            skipped=needless,
         )
     for node in record.left if request.command else ():
         command.require_program(node)
@@ -183,9 +187,19 @@ def _resolve_doubt(record: RollState, request: RollRequest, command: Command) ->
             "an unfinished roll was begun with another command; --rerun goes on with this one, and "
             "--abandon forgets that roll"
         )
+    if (
+        record.reboots
+        and request.restarts
+        and not request.reboots
+        and record.command == digest(request.command)
+    ):
+        raise InputError(
+            "the unfinished roll was begun with --reboot, and nothing else would restart its nodes; give "
+            "that flag again, or --no-restart"
+        )
     if doubted := record.in_doubt:
         record = record.without_runs(doubted) if request.rerun else record.with_state(doubted, "succeeded")
-    return replace(record, command=digest(request.command))
+    return replace(record, command=digest(request.command), reboots=request.reboots)
 
 
 def _still_drained(node: str) -> Cause:

@@ -117,10 +117,9 @@ class Tracker:
 
     def end(self, trouble: str = "") -> None:
         """A roll that a later run can take up stays on show."""
-        if self._activity is None:
-            return
         if self.record.groups:
-            self._publish(trouble)
+            if self._activity:
+                self._publish(trouble)
             return
         with suppress(TrimtabError):
             self._context.retry(lambda: forget_status(self._context))

@@ -92,7 +92,7 @@ class _RollRunner:
 
     def _next(self) -> None:
         clock, drained_at = self._context.clock, None
-        if self._record.stage in ("pending", "draining"):
+        if self._record.stage in ("pending", "draining") or self._servicing.is_refilled():
             self._drain()
             drained_at = clock.monotonic()
             self._servicing.run_command()
@@ -123,9 +123,8 @@ class _RollRunner:
             if self._record.runs:
                 raise Halt(Cause(RollObstacle.GROUP_TOO_LARGE, nodes=self._group))
             self._context.notice(Cause(RollProgress.GROUP_SPLIT, nodes=self._group))
-        self._tracker.keep(
-            replace(self._record, groups=step.groups, stage="draining", staying=step.plan.shutdowns or ())
-        )
+        record = replace(self._record, groups=step.groups, staying=step.plan.shutdowns or ())
+        self._tracker.keep(record.with_runs(record.runs))
         draining = Cause(
             RollProgress.DRAINING_GROUP,
             nodes=self._group,

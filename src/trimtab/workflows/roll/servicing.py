@@ -1,5 +1,6 @@
 """What a roll does to a group that is empty: run the command, restart the nodes, and see them back."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +13,7 @@ from trimtab.execution.steady import LONGEST_PAUSE, await_steady
 from trimtab.model.cause import Cause, is_kind
 from trimtab.model.errors import PlatformError, Uncertain
 from trimtab.model.kinds.ha import HaMaintenance
+from trimtab.model.kinds.removal import Gate
 from trimtab.model.kinds.roll import Noout, RollCommand, RollObstacle, RollProgress, RollWarning
 from trimtab.model.platform import Boot
 from trimtab.model.snapshot import Snapshot
@@ -46,15 +48,24 @@ class Servicing:
         self._stack, self._context, self._tracker, self._options = stack, context, tracker, options
         self._excused, self._excused_inside = absent(began), absent_inside(began)
         self._had_qdevice = not lacks_qdevice(began)
+        self._ceph = began.ceph  # once any was seen, there may be a flag to clear
         self.warnings: list[Cause] = []
         self.flag_left: Cause | None = None  # why noout could not be cleared
+
+    def is_refilled(self) -> bool:
+        """Whether a guest has come, since its command, to a node that we are still to restart."""
+        if not (self._options.reboots and self._tracker.record.stage == "waiting"):
+            return False
+        causes = self._causes(self._context.retry(self._stack.observe))
+        holding = {name for cause in causes if cause.kind == Gate.WORKLOADS for name in cause["nodes"]}
+        return any(self._is_still_up(name) for name in self._to_restart() if name in holding)
 
     def run_command(self) -> None:
         """Once for each node that has had no run, all at the same time."""
         context, tracker, command = self._context, self._tracker, self._options.command
         nodes = tuple(name for name in tracker.group if name not in tracker.record.runs)
-        if command is None:
-            run = CommandRun("succeeded", Boot(at=context.clock.time()))
+        if command is None or not nodes:
+            run = CommandRun("succeeded", Boot(at=context.clock.time()), ended_at=context.clock.time())
             tracker.keep(tracker.record.with_runs({**tracker.record.runs, **dict.fromkeys(nodes, run)}))
             return
         tracker.show("command")
@@ -80,6 +91,9 @@ class Servicing:
         restarting = self._to_restart()
         if restarting:
             tracker.show("restarting")
+        if self._ceph and self._excused.intersection(restarting, self._ceph.nodes):
+            with suppress(PlatformError):  # the node is down already, and is worth waiting for anyway
+                self._hold_noout()
         if options.reboots:
             self._reboot(restarting)
         context.notice(
@@ -109,14 +123,15 @@ class Servicing:
         return {name: self._context.retry(partial(current_boot, self._context, name)) for name in nodes}
 
     def release_noout(self) -> None:
-        if news := noout.release(self._context):
+        if news := noout.release(self._context) if self._ceph else None:
             self._context.notice(news)
         self.flag_left = news if is_kind(news, Noout.NOOUT_STILL_SET) else None
 
     def _clear_to_go(self, nodes: Nodes) -> None:
         """Before each step that may take these nodes down, as the last may have been long ago."""
-        context, options, group = self._context, self._options, self._tracker.group
+        context, options = self._context, self._options
         snapshot = context.retry(self._stack.observe)
+        self._ceph = snapshot.ceph or self._ceph
         if watch := watch_seconds(snapshot, removal_of(options.goal, nodes)):
             context.notice(Cause(RollProgress.WATCHING_CEPH, nodes=nodes, seconds=watch))
         if trouble := await_steady(
@@ -126,18 +141,23 @@ class Servicing:
         context.retry(context.lock.confirm)
         if context.stop.requested:
             raise Halt(context.stop.reason)
+        if watch_seconds(snapshot, Removal(nodes=nodes)):
+            self._hold_noout()
+
+    def _hold_noout(self) -> None:
         # On our own node, nobody might be left to clear it.
-        wants_flag = watch_seconds(snapshot, Removal(nodes=nodes)) and options.own_node not in group
-        if wants_flag and (news := noout.hold(context)):
-            context.notice(news)
+        if self._options.own_node not in self._tracker.group and (news := noout.hold(self._context)):
+            self._context.notice(news)
             self.warnings += [news] * is_kind(news, Noout.NOOUT_NOT_SET)
+
+    def _causes(self, snapshot: Snapshot) -> list[Cause]:
+        left = tuple(w for w in snapshot.workloads if w.running or w.id not in self._tracker.record.staying)
+        removal = removal_of(self._options.goal, self._tracker.group)
+        return why_not_remove(replace(snapshot, workloads=left), replace(removal, failover=0))
 
     def _gate(self, nodes: Nodes) -> list[Cause]:
         """What to wait for. Raises what will not pass."""
-        snapshot = self._stack.observe()
-        left = tuple(w for w in snapshot.workloads if w.running or w.id not in self._tracker.record.staying)
-        removal = removal_of(self._options.goal, self._tracker.group)
-        causes = why_not_remove(replace(snapshot, workloads=left), replace(removal, failover=0))
+        causes = self._causes(snapshot := self._stack.observe())
         if lasting := [cause for cause in causes if not is_passing(cause)]:
             raise Halt(Cause.all(*lasting, most=3))
         # The restart that a node is in the middle of must not pass for the one that this run asks for.
@@ -152,8 +172,10 @@ class Servicing:
             if code == NOTHING_NEEDED:
                 self._keep_run(node, replace(run, state="succeeded", restart="needless"))
                 self._context.notice(Cause(RollProgress.NO_RESTART_NEEDED, node=node))
+            elif code:
+                self._keep_run(node, replace(run, state="failed"))
             else:
-                self._keep_run(node, replace(run, state="failed" if code else "succeeded"))
+                self._keep_run(node, replace(run, state="succeeded", ended_at=self._context.clock.time()))
         endings = [
             ending_of(node, process, codes.get(node))
             for node, process in processes.items()
@@ -174,31 +196,44 @@ class Servicing:
         for _ in range(MOST_REQUESTS):
             runs = self._tracker.record.runs
             asked = tuple(name for name in nodes if runs[name].restart == "requested")
-            if not (due := (*(name for name in nodes if name not in asked), *self._stayed_up(asked))):
+            unasked = tuple(name for name in nodes if name not in asked)
+            if not (due := (*self._unserved(unasked), *self._stayed_up(asked))):
                 return
             self._clear_to_go(due)
             answered = [self._request_restart(name) for name in due]
             if all(answered):
                 return
 
+    def _unserved(self, nodes: Nodes) -> Nodes:
+        """The command or a person may have restarted one. Only a node that is up can tell."""
+        context, runs, boots = self._context, self._tracker.record.runs, dict[str, Boot]()
+
+        def ask() -> list[Cause]:
+            boots.update((name, current_boot(context, name)) for name in nodes)
+            return []
+
+        if trouble := await_steady(context, ask, settle=0, seconds=self._options.timeout):
+            raise Halt(trouble)
+        return tuple(name for name in nodes if not runs[name].is_served_by(boots[name]))
+
     def _stayed_up(self, nodes: Nodes) -> Nodes:
         runs, context = self._tracker.record.runs, self._context
         for _ in context.poll(REQUEST_LOST_AFTER, longest=LONGEST_PAUSE):
-            nodes = tuple(name for name in nodes if self._is_up_since(name, runs[name].boot))
+            nodes = tuple(name for name in nodes if self._is_still_up(name))
             if all(context.clock.time() - runs[name].boot.at >= REQUEST_LOST_AFTER for name in nodes):
                 break
         return nodes
 
-    def _is_up_since(self, node: str, boot: Boot) -> bool:
+    def _is_still_up(self, node: str) -> bool:
         try:
-            return not current_boot(self._context, node).is_after(boot)
+            return not self._tracker.record.runs[node].is_served_by(current_boot(self._context, node))
         except PlatformError:
             return False
 
     def _request_restart(self, node: str) -> bool:
         """False if it is not known to have arrived."""
         context, run, boot = self._context, self._tracker.record.runs[node], self.boots((node,))[node]
-        if run.restart == "requested" and boot.is_after(run.boot):  # while the gate was watched
+        if run.is_served_by(boot):  # while the gate was watched
             return True
         assert isinstance(context.platform, RestartsNodes)
         self._keep_run(node, replace(run, boot=boot, restart="requested"))

@@ -32,6 +32,13 @@ class CommandRun:
     state: RunState
     boot: Boot  # the node's, just before it, or before its restart was requested
     restart: Literal["expected", "requested", "needless"] = "expected"
+    ended_at: float | None = None  # if it was seen to succeed
+
+    def is_served_by(self, boot: Boot) -> bool:
+        """Whether the node need not be asked to restart. One in mid-command may have preceded its patches."""
+        if self.restart == "requested":
+            return boot.is_after(self.boot)
+        return self.ended_at is not None and boot.is_after(Boot(at=self.ended_at))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,6 +47,7 @@ class RollState:
 
     format: Literal["trimtab-roll-state/1", "trimtab-roll-state/2"] = "trimtab-roll-state/2"
     command: str  # only a digest, as its arguments may hold a secret
+    reboots: bool = False  # trimtab restarts the nodes
     began_at: float
     groups: tuple[Nodes, ...]  # those left
     stage: Stage = "pending"  # of the first

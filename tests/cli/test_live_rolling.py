@@ -152,11 +152,11 @@ def test_a_roll_reboots_one_node_at_a_time_and_stops_no_guest(five):
 @pytest.mark.slow
 def test_one_command_patches_and_restarts_the_nodes_that_need_it_and_balances(serve, upgrade, tmp_path):
     site = serve(*(vm(100 + number, "abc"[number % 3], gib=10) for number in range(6)))
-    site.configure(state_dir=str(tmp_path / "state"))
     check = "sh -c 'echo checked; [ {node} != b ] || exit 199'"
     flags = ("--reboot", "--check", check, "--settle", 0)
     assert site.json("roll", "--dry-run", *flags)["left_out"].keys() == {"b"}
     assert site.changes == []
+    site.configure(state_dir=str(tmp_path / "state"))  # a preview in the same second shares the roll's logs
     result = trimtab_in_process("roll", "-c", site.config, "--yes", "--json", *flags, "--", upgrade.path)
     reboots = [one for one in site.simulator.requests if one.parameters.get("command") == "reboot"]
     assert [one.path.split("/")[2] for one in reboots] == upgrade.calls == ["a", "c"]

@@ -12,6 +12,7 @@ from trimtab.model.cause import Reason
 from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads, loads
 from trimtab.model.plan import Move
+from trimtab.model.problem import Problem
 from trimtab.model.snapshot import Mode, Snapshot
 from trimtab.workflows.roll.progress import RollStatus
 
@@ -78,6 +79,8 @@ class Status:
 
     alive_at: float
     role: Role = "starting"
+    cluster: str = ""  # its name, once it has answered
+    problems: tuple[Problem, ...] = ()  # worst first
     trouble: Reason = ""  # why the daemon cannot do its work now
     verdict: Reason = ""
     verdict_at: float | None = None

@@ -38,6 +38,7 @@ CAUSE_KEYS = {
             "awaits",
             "hidden",
             "keep",
+            "next_step",
             "no_shutdown",
             "node_bound",
             "protections_unread",

@@ -1,6 +1,6 @@
 """The daemon and the scaling loop for Prometheus. docs/daemon.md and docs/scaling.md list the names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, get_args
 
@@ -12,6 +12,7 @@ from trimtab.daemon.status import Result, Role, Status, Switch
 from trimtab.model.cause import Cause, General, parts_of
 from trimtab.model.load import compared_loads, known_spread, loads, spread, totals
 from trimtab.model.plan import Purpose
+from trimtab.model.problem import Condition, Problem, Severity, condition_of
 from trimtab.model.snapshot import Mode, NodeState, Snapshot
 from trimtab.planning.power_saving.policy import Motive
 
@@ -47,9 +48,29 @@ class _DaemonCollector(Collector):
         if status.verdict_at is not None:
             name = "trimtab_last_cycle_timestamp_seconds"
             yield GaugeMetricFamily(name, "When the last verdict was given.", status.verdict_at)
+        named = GaugeMetricFamily("trimtab_cluster_info", "1, with the cluster's name.", labels=["cluster"])
+        if status.cluster:
+            named.add_metric([status.cluster], 1)
+        yield named
+        yield from _problems(status.problems, "trimtab")
         yield from _power(status)
         if status.snapshot:
             yield from _cluster(status.snapshot, status.mode)
+
+
+def _problems(problems: Sequence[Problem], prefix: str) -> Iterator[Metric]:
+    counts = GaugeMetricFamily(f"{prefix}_problems", "Open problems.", labels=["severity"])
+    for severity in get_args(Severity):
+        counts.add_metric([severity], sum(one.severity == severity for one in problems))
+    labels = ["key", "kind", "severity", "node"]
+    each = GaugeMetricFamily(f"{prefix}_problem", "1 while it is open.", labels=labels)
+    starts = GaugeMetricFamily(f"{prefix}_problem_start_timestamp_seconds", "When it began.", labels=labels)
+    for one in problems:
+        values = [one.key, one.kind, one.severity, one.nodes[0] if len(one.nodes) == 1 else ""]
+        each.add_metric(values, 1)
+        if one.since is not None:
+            starts.add_metric(values, one.since)
+    yield from (counts, each, starts)
 
 
 def _power(status: Status) -> Iterator[Metric]:
@@ -68,6 +89,9 @@ def _cluster(snapshot: Snapshot, mode: Mode) -> Iterator[Metric]:
     states = GaugeMetricFamily("trimtab_node_state", "1 for the node's state.", labels=["node", "state"])
     for node, state in product(snapshot.nodes, get_args(NodeState)):
         states.add_metric([node.name, state], state == node.state)
+    conditions = GaugeMetricFamily("trimtab_node_condition", "1 for how it is.", labels=["node", "condition"])
+    for node, condition in product(snapshot.nodes, get_args(Condition)):
+        conditions.add_metric([node.name, condition], condition == condition_of(node))
     load = GaugeMetricFamily("trimtab_node_load_percent", "Absent if unknown.", labels=["node", "resource"])
     spreads = GaugeMetricFamily("trimtab_spread_points", "Highest less lowest load.", labels=["resource"])
     for resource in sorted({name for node in snapshot.nodes for name in node.capacity}):
@@ -82,7 +106,7 @@ def _cluster(snapshot: Snapshot, mode: Mode) -> Iterator[Metric]:
                 load.add_metric([name, resource], percent)
         if known_spread(snapshot, mode, resource) is not None:
             spreads.add_metric([resource], spread(compared))
-    yield from (states, load, spreads)
+    yield from (states, conditions, load, spreads)
 
 
 def _pod_shares(snapshot: Snapshot) -> dict[str, float | None]:
@@ -110,6 +134,7 @@ class _ScalingCollector(Collector):
         is_well = status.health(self._now) == "ok"
         yield GaugeMetricFamily("trimtab_scaling_healthy", "1 unless rounds fail or have stalled.", is_well)
         yield GaugeMetricFamily("trimtab_scaling_leading", "1 if this one acts.", status.role == "leading")
+        yield from _problems(status.problems, "trimtab_scaling")
         found = GaugeMetricFamily("trimtab_scaling_instances", "As read. Absent if unknown.", labels=LABELS)
         decided = GaugeMetricFamily("trimtab_scaling_decided_instances", "As last decided.", labels=LABELS)
         held = GaugeMetricFamily("trimtab_scaling_held_seconds", "0 if it follows its policy.", labels=LABELS)

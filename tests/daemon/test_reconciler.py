@@ -216,7 +216,9 @@ def test_the_successor_of_a_replaced_workload_rests_too():
     entry = JournalEntry(id=1, cluster="", move=move, state="arrived", node="b", requested_at=1, ended_at=2)
     snapshot = cluster("ab", guest("web-2", "b", owner="web"), guest("db-1", "b", owner="db"))
     holds = Throttles([entry], DaemonSettings(), now=100).cooling_down(snapshot, urgent=())
-    assert [hold.workload for hold in holds] == ["web-2"]
+    assert [(hold.workload, *kinds(hold.reason)) for hold in holds] == [
+        ("web-2", Throttled.OWNER_IN_COOLDOWN)
+    ]
 
 
 @pytest.mark.parametrize("started", ["before", "during"])

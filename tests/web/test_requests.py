@@ -226,3 +226,21 @@ def test_an_approval_is_consent_to_downtime_and_a_preview_asks_again(attended):
     one.order("nodes/a/preview-drain")
     assert one.approve("drain")["state"] == "done"
     assert one.world.moved == [200, 200]
+
+
+@pytest.mark.slow
+def test_a_return_plan_that_was_discarded_or_interrupted_can_be_had_again(attended):
+    one = attended("a b c", *crowd("a", 2, 2), vm(200, "b", 4), vm(300, "c", 4), sections=ONE_AT_A_TIME)
+    one.order("nodes/a/preview-drain")
+    one.approve("drain")
+    assert has(one.order("nodes/a/preview-return")["verdict_cause"], RequestResult.RETURN_NEEDS_NODE)
+    one.order("nodes/a/undrain")
+    one.order(f"plans/{one.plan('return')['id']}/reject")
+    assert one.order("nodes/a/preview-return")["plan"] == one.plan("return")["id"]
+    once_in_flight(one, lambda: one.give("pause"))
+    one.approve("return")
+    assert (len(one.world.on("a")), one.plan("return")) == (1, None)
+    one.order("resume")
+    one.order("nodes/a/preview-return")
+    assert (one.approve("return")["state"], one.world.on("a")) == ("done", [100, 101])
+    assert has(one.order("nodes/a/preview-return")["verdict_cause"], RequestResult.NOTHING_TO_RETURN)

@@ -77,6 +77,23 @@ def refused_by_gate(plan: Plan) -> Report | None:
     return Report(verdict=verdict, ok=False, causes=tuple(causes))
 
 
+def drain_refusal(plan: Plan, *, must_be_whole: bool) -> Report | None:
+    """The report of a drain that the gate refuses, or that must be whole to begin and is not."""
+    if refusal := refused_by_gate(plan):
+        return refusal
+    blockers = tuple(plan.blockers)
+    if not (must_be_whole and blockers):
+        return None
+    names = [Named(entry.workload or entry.node or "") for entry in blockers]
+    verdict = Cause(
+        Maintenance.DRAIN_NOT_BEGUN,
+        *flags_needed(blockers),
+        Cause(RunSummary.NOTHING_CHANGED),
+        workloads=names,
+    )
+    return Report(verdict=verdict, ok=False, unresolved=blockers)
+
+
 def requested_goal(settings: Settings, goal: Goal | None) -> tuple[Goal, Collection[str]]:
     """What a person asks for, by default the settings' goal, and the nodes whose drain that insists on."""
     goal = goal or settings.goal()
@@ -226,20 +243,7 @@ class Cluster:
         return await_measurements(self.context)
 
     def why_not_begin(self, plan: Plan) -> Report | None:
-        """The report of a drain that the gate refuses, or that must be whole to begin and is not."""
-        if refusal := refused_by_gate(plan):
-            return refusal
-        blockers = tuple(plan.blockers)
-        if not (isinstance(self.platform, Replaces) and blockers):
-            return None
-        names = [Named(entry.workload or entry.node or "") for entry in blockers]
-        verdict = Cause(
-            Maintenance.DRAIN_NOT_BEGUN,
-            *flags_needed(blockers),
-            Cause(RunSummary.NOTHING_CHANGED),
-            workloads=names,
-        )
-        return Report(verdict=verdict, ok=False, unresolved=blockers)
+        return drain_refusal(plan, must_be_whole=isinstance(self.platform, Replaces))
 
     def apply(self, plan: Plan, *, replan: bool = True, converge: bool = False) -> Report:
         """Carry a plan out. Without `replan`: exactly these moves, up to the first stale or failed one."""
@@ -303,6 +307,10 @@ class Cluster:
             if isinstance(self.platform, KeepsPowerRecords):
                 require_awake(self.platform.observe(), node)
             return maintenance.end(self.context, node)
+
+    def plan_return(self, snapshot: Snapshot, node: str) -> Plan | None:
+        """The return plan that `undrain` gave, made anew. Changes nothing."""
+        return maintenance.plan_return(self.context, snapshot, node)
 
     def lift(self, node: str) -> list[Outcome]:
         """As `undrain`, without a return plan. `node` is its exact name. Returns HA's moves back."""

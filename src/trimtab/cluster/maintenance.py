@@ -105,7 +105,7 @@ def end(context: Context, written: str) -> Undrained:
         if found and found.state == "maintenance"
         else None
     )
-    return_plan = _return_plan(context, snapshot, node) if found and not still else None
+    return_plan = plan_return(context, snapshot, node) if found and not still else None
 
     parts = [still, *(one.cause for one in returns or () if one.state != "arrived")]
     if found and found.ha_maintenance == "manual":
@@ -136,7 +136,8 @@ def end(context: Context, written: str) -> Undrained:
     )
 
 
-def _return_plan(context: Context, snapshot: Snapshot, node: str) -> Plan | None:
+def plan_return(context: Context, snapshot: Snapshot, node: str) -> Plan | None:
+    """None if nothing that the node's latest drain took off is still away."""
     known = {w.id: w for w in snapshot.workloads if not w.owner}  # a successor has no home to return to
     away = {key: node for key in context.journal.taken_off(node) if key in known and known[key].node != node}
     if not away:

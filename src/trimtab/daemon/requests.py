@@ -18,16 +18,18 @@ from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, Refused, TrimtabError
+from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import Interruption, RequestResult
 from trimtab.model.kinds.run import RunSummary
 from trimtab.model.names import match_node
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.scope import apply_goal, find_node
 
-Kind = Literal["approve", "reject", "plan", "preview", "undrain", "pause", "resume"]
+Kind = Literal["approve", "reject", "plan", "preview", "return", "undrain", "pause", "resume"]
 State = Literal["waiting", "running", "done", "failed"]
 
 MOST_WAITING, MOST_KEPT = 20, 100
-NEEDS_CLUSTER: tuple[Kind, ...] = ("approve", "plan", "preview", "undrain")
+NEEDS_CLUSTER: tuple[Kind, ...] = ("approve", "plan", "preview", "return", "undrain")
 NOT_ACTING = Cause(RequestResult.NOT_ACTING)
 
 
@@ -119,7 +121,12 @@ class RequestHandler:
         if request is None:
             return False
         self._requests.mark(request, "running")
-        act = {"approve": self._approve, "preview": self._preview, "undrain": self._undrain}
+        act = {
+            "approve": self._approve,
+            "preview": self._preview,
+            "return": self._preview_return,
+            "undrain": self._undrain,
+        }
         try:
             act.get(request.kind, self._plan_again)(request, runtime)
         except Exception as error:
@@ -173,6 +180,21 @@ class RequestHandler:
         draft = reconciler.draft_drain(request.subject)
         pending = self._approval.add("drain", "waiting" if reconciler.acts else "observed", draft)
         self._end(request, Cause(RequestResult.PREVIEWED, nodes=draft.plan.goal.drain), plan=pending.id)
+
+    def _preview_return(self, request: DaemonRequest, runtime: Runtime) -> None:
+        node, seen = request.subject, self._reporter.status.snapshot
+        if not runtime.workloads.acts:
+            raise RequestRefused(NOT_ACTING)
+        if not (
+            seen
+            and find_node(apply_goal(seen, Goal(drain=runtime.settings.goal().drain)), node).state == "online"
+        ):
+            raise RequestRefused(Cause(RequestResult.RETURN_NEEDS_NODE, node=node))
+        if draft := runtime.workloads.undrain(node)[1]:
+            pending = self._approval.add("return", "waiting", draft)
+            self._end(request, Cause(RequestResult.RETURN_PREVIEWED, node=node), plan=pending.id)
+        else:
+            self._end(request, Cause(RequestResult.NOTHING_TO_RETURN, node=node))
 
     def _approve(self, request: DaemonRequest, runtime: Runtime) -> None:
         if self._approval.pause.holds:

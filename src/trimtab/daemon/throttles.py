@@ -45,7 +45,11 @@ class Throttles:
         moved = {one.move.subject: one for one in self.entries if one.node == one.move.target}
         for key, entry in _by_workload(snapshot, moved):
             if key not in urgent and (left := self.settings.rest - self._age(entry)) > 0:
-                yield Hold(workload=key, reason=Cause(Throttled.COOLDOWN, seconds=round(left)))
+                if owner := entry.move.owner:  # all its replicas wait, whichever of them was evicted
+                    why = Cause(Throttled.OWNER_IN_COOLDOWN, owner=owner, seconds=round(left))
+                else:
+                    why = Cause(Throttled.COOLDOWN, seconds=round(left))
+                yield Hold(workload=key, reason=why)
 
     def backing_off(self, snapshot: Snapshot, urgent: Collection[str]) -> Iterator[Hold]:
         streaks: dict[str, list[JournalEntry]] = defaultdict(list)

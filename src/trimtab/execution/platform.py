@@ -233,6 +233,14 @@ class HasHistory(Protocol):
         """The least and the most that each node used in the last seconds. Nodes with gaps are left out."""
 
 
+@runtime_checkable
+class HasNodePast(Protocol):
+    """A platform that keeps the last day of its nodes' use."""
+
+    def last_day(self, node: str) -> Mapping[str, Samples]:
+        """By resource, oldest first, with a sample for each minute that is known."""
+
+
 def closing_platform(platform: Platform) -> AbstractContextManager[Platform]:
     """Closes it afterwards, if it has connections to close."""
     return platform if isinstance(platform, AbstractContextManager) else nullcontext(platform)

@@ -134,6 +134,7 @@ def request_routes(status: Callable[[], Status], requests: RequestQueue) -> APIR
     router.post("/plans/{key}/approve")(lambda key: answer("approve", key))
     router.post("/plans/{key}/reject")(lambda key: answer("reject", key))
     router.post("/nodes/{node}/preview-drain")(lambda node: submit("preview", node_named(node)))
+    router.post("/nodes/{node}/preview-return")(lambda node: submit("return", node_named(node)))
     router.post("/nodes/{node}/undrain")(lambda node: submit("undrain", node_named(node)))
     return router
 

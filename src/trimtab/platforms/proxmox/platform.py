@@ -173,6 +173,9 @@ class ProxmoxPlatform:
     def past_use(self, workload: Workload) -> Mapping[str, Samples]:
         return self._history.of(workload)
 
+    def last_day(self, node: str) -> Mapping[str, Samples]:
+        return rrd.last_day(self._client, node)
+
     def use_ranges(self, resource: str, seconds: float) -> Mapping[str, tuple[float, float]]:
         now = self._clock.time()
         return rrd.use_ranges(

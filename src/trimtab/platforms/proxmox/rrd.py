@@ -77,6 +77,27 @@ def use_ranges(
     return {name: found for name, found in zip(names, client.each(range_of, names), strict=True) if found}
 
 
+def last_day(client: ProxmoxClient, node: str) -> dict[str, Samples]:
+    """PVE 8 keeps minutes only for an hour. Before that, each minute gets the mean of its half hour."""
+    by_minute: dict[int, Row] = {}
+    for timeframe in ("day", "hour"):
+        rows = client.rows(path_of("nodes", node, "rrddata"), {"timeframe": timeframe, "cf": "AVERAGE"})
+        ends = [int(number(row.get("time")) or 0) for row in rows]
+        step = min(ends[1] - ends[0], GUEST_STEP) if len(ends) > 1 else NODE_STEP
+        for end, row in zip(ends, rows, strict=True):
+            by_minute |= dict.fromkeys(range(end, end - step, -NODE_STEP), row)
+        if step <= NODE_STEP:
+            break
+    return {
+        resource: [
+            (time, use)
+            for time in sorted(by_minute)
+            if (use := _node_use(by_minute[time], resource)) is not None
+        ]
+        for resource in ("memory", "cpu")
+    }
+
+
 def _node_use(row: Row, resource: str) -> float | None:
     if resource == "memory":
         used = number(row.get("memused"))

@@ -52,6 +52,9 @@ SENTENCES: Sentences = {
     Throttled.ONLY_URGENT: "Only a drain may move anything now",
     Throttled.NOT_PLANNED_YET: "The next cycle has yet to plan",
     Throttled.COOLDOWN: "It is in cooldown for another {seconds:duration} after its {MOVE}",
+    Throttled.OWNER_IN_COOLDOWN: (
+        "{owner} is in cooldown for another {seconds:duration}, as one of its {WORKLOAD}s was {MOVED}"
+    ),
     Throttled.BACKOFF: "Its next try is in {seconds:duration}, after {count:count failure}",
     Throttled.IN_COOLDOWN: "{workloads} {workloads:is/are} in cooldown",
     Throttled.IN_BACKOFF: "{workloads} {workloads:is/are} in backoff after a failure",
@@ -67,6 +70,9 @@ SENTENCES: Sentences = {
     RequestResult.PLAN_REJECTED: "Rejected. For {seconds:duration}, only a new drain will be proposed",
     RequestResult.PREVIEWED: "Previewed the drain of {nodes}",
     RequestResult.PREVIEW_DISCARDED: "The preview is discarded. Nothing was changed",
+    RequestResult.RETURN_PREVIEWED: "Previewed the return to {node}",
+    RequestResult.NOTHING_TO_RETURN: "Nothing that a drain took off {node} is still away",
+    RequestResult.RETURN_NEEDS_NODE: "Nothing can return to {node} until it is back in service",
     RequestResult.CYCLE_DUE: "A cycle is due now",
     RequestResult.NOW_PAUSED: "Paused. Moves in flight go on, and no other starts",
     RequestResult.RESUMED: "Resumed",

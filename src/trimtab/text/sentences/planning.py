@@ -208,12 +208,15 @@ SENTENCES: Sentences = {
     ),
     Summary.NODES_KEPT_ON: "{nodes} must stay on for {WORKLOAD}s that may not move",
     Cost.COST_OPTIMAL: (
-        "Cost: {cost} s of {MOVE}s, which is optimal[: it meets the proven lower bound of {bound} s]"
+        "Cost: {cost:duration} of {MOVE}s, which is optimal"
+        "[: it meets the proven lower bound of {bound:duration}]"
     ),
-    Cost.COST_UNBOUNDED: "Cost: {cost} s of {MOVE}s. No lower bound is proven",
-    Cost.COST_PARTIAL: "Cost: {cost} s of {MOVE}s. Reaching every goal costs at least {bound} s",
+    Cost.COST_UNBOUNDED: "Cost: {cost:duration} of {MOVE}s. No lower bound is proven",
+    Cost.COST_PARTIAL: (
+        "Cost: {cost:duration} of {MOVE}s. Reaching every goal costs at least {bound:duration}"
+    ),
     Cost.COST_ABOVE_BOUND: (
-        "Cost: {cost} s of {MOVE}s, [{gap:percent} ]above the proven lower bound of {bound} s"
+        "Cost: {cost:duration} of {MOVE}s, [{gap:percent} ]above the proven lower bound of {bound:duration}"
     ),
     Caveat.NODES_UNMEASURED: "The load on {nodes} is unknown, so nothing moves there or from there",
     Caveat.TOPOLOGY_MISSING: (

@@ -239,8 +239,8 @@ def test_a_return_plan_that_was_discarded_or_interrupted_can_be_had_again(attend
     assert one.order("nodes/a/preview-return")["plan"] == one.plan("return")["id"]
     once_in_flight(one, lambda: one.give("pause"))
     one.approve("return")
-    assert (len(one.world.on("a")), one.plan("return")) == (1, None)
     one.order("resume")
+    assert (len(one.world.on("a")), one.plan("return")) == (1, None)
     one.order("nodes/a/preview-return")
     assert (one.approve("return")["state"], one.world.on("a")) == ("done", [100, 101])
     assert has(one.order("nodes/a/preview-return")["verdict_cause"], RequestResult.NOTHING_TO_RETURN)

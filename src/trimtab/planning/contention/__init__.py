@@ -1,0 +1,1 @@
+"""Overload, and how much of it a placement is expected to bring."""

@@ -1,0 +1,238 @@
+"""Prevents overload: a move is made when the overloaded minutes that it should save outweigh its cost."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from trimtab.model.cause import Cause, Reason
+from trimtab.model.goal import Goal
+from trimtab.model.kinds.contention import Contended
+from trimtab.model.kinds.planning import Held
+from trimtab.model.load import spreads
+from trimtab.model.plan import CutShort, Move, Unresolved
+from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.planning.ceilings import with_fill_limits
+from trimtab.planning.contention.history import UseHistory
+from trimtab.planning.contention.overload import CONTENDED, overloads
+from trimtab.planning.contention.risk import Risk, Search, Shift, price_of
+from trimtab.planning.explain.summary import why_cut_short
+from trimtab.planning.failover.headroom import Baseline
+from trimtab.planning.placement import Placement
+from trimtab.planning.request import PlanDraft, PlanRequest, Solver
+from trimtab.planning.rules.groups import resident_groups
+from trimtab.planning.rules.mobility import is_drained, why_held
+from trimtab.planning.scope import apply_goal
+from trimtab.planning.search.arrays import ints
+
+MOST_ATTEMPTS = 3  # each without the moves that the platform would not make as planned
+
+
+@dataclass(frozen=True, slots=True)
+class Contention:
+    """The objective of few overloaded minutes, in memory and CPU together, whichever is balanced."""
+
+    history: UseHistory
+    heeds_threshold = False
+
+    def problems(self, snapshot: Snapshot, goal: Goal) -> list[Unresolved]:
+        return [Unresolved(node=one.node, reason=one.cause) for one in overloads(snapshot)]
+
+    def saving(self, snapshot: Snapshot, destinations: Mapping[str, str]) -> float:
+        """The overloaded minutes that any moves are expected to save. Below 0, they add to them."""
+        before, after = (
+            _risk_of(one, self.history, ()).minutes.sum()
+            for one in (snapshot, snapshot.with_placement(destinations))
+        )
+        return float(before - after)
+
+    def propose(self, snapshot: Snapshot, request: PlanRequest, solve: Solver) -> PlanDraft:
+        """Drains and repairs come first. The moves against overload follow, with the budget that is left."""
+        resources, request = request.goal.balance, request.with_goal(balance=(), threshold=None, trigger=None)
+        draft = solve(snapshot, request)
+        if request.goal.only_drains:
+            return draft
+        draft, relief = self._with_relief(snapshot, request, solve, draft)
+        before = apply_goal(snapshot, Goal(drain=request.goal.drain))
+        after = before.with_placement(draft.destinations)
+        cut_short = why_cut_short(draft.goal, draft.cut_short)
+        left = (
+            Unresolved(node=one.node, reason=Cause.all(one.cause, cut_short or relief.obstacle(one.node)))
+            for one in overloads(after)
+        )
+        return replace(
+            draft,
+            unresolved=(*draft.unresolved, *left),
+            spread_before=spreads(before, draft.goal.mode, resources),
+            spread_after=spreads(after, draft.goal.mode, resources),
+        )
+
+    def _with_relief(
+        self, snapshot: Snapshot, request: PlanRequest, solve: Solver, duties: PlanDraft
+    ) -> tuple[PlanDraft, "_Relief"]:
+        start = duties.applied_to(snapshot)
+        goal = duties.goal.less_spent([move.cost for move in duties.moves])
+        for attempt in range(1, MOST_ATTEMPTS + 1):
+            relief = _Relief(start, goal, self.history, duties.destinations)
+            cut_short: CutShort = duties.cut_short or ("budget" if relief.over_budget else None)
+            if not relief.destinations:
+                return replace(duties, cut_short=cut_short), relief
+            ordered = solve(start, replace(request, goal=goal, destinations=relief.destinations))
+            if ordered.goal.holds == goal.holds or attempt == MOST_ATTEMPTS:
+                break
+            goal = replace(goal, holds=ordered.goal.holds)
+        if ordered.destinations != relief.destinations:  # a part of them may do harm that the whole does not
+            return replace(duties, cut_short=cut_short or "order"), relief
+        waves = tuple(tuple(map(relief.explained, wave)) for wave in ordered.waves)
+        draft = replace(
+            duties.with_notes(Cause(Contended.PLAN_SAVES_OVERLOAD, minutes=relief.minutes)),
+            goal=replace(duties.goal, holds=ordered.goal.holds),
+            waves=(*duties.waves, *waves),
+            cost=round(duties.cost + ordered.cost, 6),
+            floor=None,
+            cut_short=cut_short,
+        )
+        return draft, relief
+
+
+class _Relief:
+    """The moves that are worth their price, each of them allowed after those before it."""
+
+    def __init__(self, observed: Snapshot, goal: Goal, history: UseHistory, moved: Mapping[str, str]) -> None:
+        self._observed, self._goal = observed, goal
+        self._snapshot = snapshot = apply_goal(observed, replace(goal, relax=()))
+        known = snapshot.workload_by_id
+        groups = resident_groups(snapshot, lambda key: known[key].node, with_soft=True)
+        self._groups = {group[0]: [known[key] for key in group] for group in groups}
+        self._placed: dict[str, str] = {}
+        self._headroom_checks = 0
+        self.over_budget = False
+        self._refusals: dict[str, Cause] = {}  # by node: against the best move off it
+
+        risk = _risk_of(snapshot, history, groups)
+        self._loads = 100 * risk.load[:, :, 0]
+        prices = np.full(len(known), np.inf)
+        followers = {key for group in groups for key in group[1:]}
+        for unit, first in enumerate(snapshot.workloads):
+            members = self._members(unit)
+            if first.id not in followers and not any(
+                (one.owner and one.id in moved) or is_drained(snapshot, one) or why_held(snapshot, one)
+                for one in members
+            ):
+                prices[unit] = sum(price_of(one.cost) for one in members)
+        unmeasured = snapshot.unmeasured
+        is_open = [
+            node.state == "online" and not node.avoided and node.name not in unmeasured
+            for node in snapshot.nodes
+        ]
+        self._shifts = Search(risk, prices, np.array(is_open, dtype=bool), self._permits).run()
+        self.destinations = self._destinations(self._shifts)
+
+    @property
+    def minutes(self) -> int:
+        return max(round(sum(shift.saved for shift in self._shifts)), 1)
+
+    def obstacle(self, node: str) -> Cause:
+        """Why no more leaves it."""
+        if refusal := self._refusals.get(node):
+            return refusal
+        running = [one for one in self._snapshot.workloads if one.node == node and one.running]
+        running.sort(key=lambda one: -one.cost)
+        held = [
+            Cause(Held.WORKLOAD_STAYS, why, workload=one.named)
+            for one in running
+            if (why := why_held(self._snapshot, one))
+        ]
+        others = Cause(Contended.NO_MOVE_SAVES_ENOUGH) if len(held) < len(running) or not held else None
+        return Cause.all(Cause.all(*held, most=2), others)
+
+    def explained(self, move: Move) -> Move:
+        own = [one for one in self._shifts if move.workload in self._targets(one)]
+        load = float(self._loads[own[0].source, own[0].resource])
+        reason = Cause(
+            Contended.SAVES_OVERLOAD,
+            node=move.source,
+            resource=CONTENDED[own[0].resource],
+            load=round(load, 2),
+            minutes=max(round(sum(one.saved for one in own)), 1),
+        )
+        return replace(move, purpose="balance", reason=reason)
+
+    def _members(self, unit: int) -> list[Workload]:
+        first = self._snapshot.workloads[unit]
+        return self._groups.get(first.id) or [first]
+
+    def _targets(self, shift: Shift) -> dict[str, str]:
+        return {one.id: self._snapshot.nodes[shift.target].name for one in self._members(shift.unit)}
+
+    def _destinations(self, shifts: Sequence[Shift]) -> dict[str, str]:
+        known = self._snapshot.workload_by_id
+        last = {key: node for shift in shifts for key, node in self._targets(shift).items()}
+        return {key: node for key, node in last.items() if known[key].node != node}
+
+    def _permits(self, shifts: Sequence[Shift]) -> bool:
+        known = self._snapshot.workload_by_id
+        earlier, wanted = self._destinations(shifts[:-1]), self._destinations(shifts)
+        if earlier != self._placed:
+            self._placement.put({key: known[key].node for key in self._placed} | earlier)
+            self._placed = earlier
+        if refusal := self._placement.group_refusal(self._targets(shifts[-1])):
+            return self._refuse(shifts[-1], refusal.reason)
+        if not self._goal.affords(len(wanted), sum(known[key].cost for key in wanted)):
+            self.over_budget = True
+            return False
+        if not self._goal.failover:
+            return True
+        self._headroom_checks += 1
+        if self._headroom_checks > self._baseline.affordable + len(wanted):
+            return False
+        loss = self._baseline.loss_in(self._baseline.snapshot.with_placement(wanted))
+        return self._refuse(shifts[-1], loss) if loss else True
+
+    def _refuse(self, shift: Shift, why: Reason) -> bool:
+        stays = Cause(Held.WORKLOAD_STAYS, why, workload=self._snapshot.workloads[shift.unit].named)
+        self._refusals.setdefault(self._snapshot.nodes[shift.source].name, stays)
+        return False
+
+    @cached_property
+    def _placement(self) -> Placement:
+        return Placement(with_hard_preferences(with_fill_limits(self._snapshot, self._goal)))
+
+    @cached_property
+    def _baseline(self) -> Baseline:
+        return Baseline(apply_goal(self._observed, Goal(drain=self._goal.drain)), self._goal.failover)
+
+
+def _risk_of(snapshot: Snapshot, history: UseHistory, groups: Sequence[Sequence[str]]) -> Risk:
+    """The first of each group stands for all of it. A workload under way counts as arrived."""
+    scenarios = history.scenarios(snapshot.workloads)
+    rows = {one.id: row for row, one in enumerate(snapshot.workloads)}
+    for first, *others in ([rows[key] for key in group] for group in groups):
+        scenarios.use[first] += scenarios.use[others].sum(axis=0)
+        scenarios.use[others] = 0
+    numbers = {node.name: number for number, node in enumerate(snapshot.nodes)}
+    return Risk(
+        scenarios,
+        home=ints([numbers[one.moving_to or one.node] for one in snapshot.workloads]),
+        capacity=np.array(
+            [[one.capacity.get(name) or np.inf for name in CONTENDED] for one in snapshot.nodes]
+        ),
+        overhead=np.array(
+            [[one.known_overhead("used", name) for name in CONTENDED] for one in snapshot.nodes]
+        ),
+    )
+
+
+def with_hard_preferences(snapshot: Snapshot) -> Snapshot:
+    """A preference yields to a limit, but not to an overload: the next repair would undo the move."""
+
+    def hard(workload: Workload) -> Workload:
+        pins = (
+            replace(pin, strict=True) if workload.node in snapshot.nodes_of(pin) else pin
+            for pin in workload.pins
+        )
+        return replace(workload, pins=tuple(pins)) if workload.pins else workload
+
+    rules = tuple(replace(rule, strict=True) for rule in snapshot.rules)
+    return replace(snapshot, rules=rules, workloads=tuple(map(hard, snapshot.workloads)))

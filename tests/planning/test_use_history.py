@@ -1,0 +1,63 @@
+"""The past use of workloads, as scenarios."""
+
+import pytest
+
+from tests.support.clusters import cluster, guest
+from trimtab.model.clock import DAY, HOUR
+from trimtab.planning.contention.history import UseHistory
+
+GIB, NOW = 2**30, 1_767_571_200
+
+
+def after(*polls):
+    history = UseHistory()
+    for age, *workloads in polls:
+        history.note(NOW - age, cluster("a", *workloads))
+    return history
+
+
+def gib_by_age(history, workload):
+    found = history.scenarios([workload])
+    return sorted(zip(found.ages[1:].tolist(), (found.use[0, 0, 1:] / GIB).tolist(), strict=True))
+
+
+def test_each_moment_counts_once_and_for_a_week():
+    polls = [(age, guest("x", "a", gib)) for gib, age in enumerate([8 * DAY, 3 * DAY, HOUR, 20, 0])]
+    assert gib_by_age(after(*polls), guest("x", "a", 9)) == [
+        (0, 4),
+        (20, 3),
+        (300, 3),
+        (HOUR, 2),
+        (3 * DAY, 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    "then", [guest("x", "a", 0, running=False), guest("x", "a", 0, used={"memory": None}), guest("y", "a", 1)]
+)
+def test_present_use_stands_in_for_an_unknown_past(then):
+    now = guest("x", "a", 7)
+    assert gib_by_age(after((HOUR, then, guest("z", "a", 1)), (0, now)), now) == [(0, 7), (HOUR, 7)]
+
+
+def test_a_stopped_guest_is_not_expected_to_start():
+    stopped = guest("x", "a", 0, running=False)
+    assert gib_by_age(after((HOUR, guest("x", "a", 7)), (0, stopped)), stopped) == [(HOUR, 0)]
+
+
+def test_a_pod_inherits_the_past_of_the_one_that_it_replaces():
+    old, new = guest("web-1", "a", 7, owner="web"), guest("web-2", "a", 1, owner="web")
+    assert gib_by_age(after((HOUR, old), (0, new)), new) == [(0, 1), (HOUR, 7)]
+
+
+def test_what_is_recalled_fills_only_the_gaps_that_it_covers():
+    now = guest("x", "a", 1)
+    history = after((DAY + 1800, guest("x", "a", 2)), (0, now))
+    history.recall("x", {"memory": [(NOW - DAY - 1800, 5 * GIB), (NOW - DAY, 5 * GIB)]}, NOW)
+    found = dict(gib_by_age(history, now))
+    assert (found[DAY + 1800], found[DAY + HOUR], max(found)) == (2, 5, DAY + 1.5 * HOUR)
+
+
+def test_samples_from_the_future_are_dropped_when_the_clock_is_put_back():
+    now = guest("x", "a", 1)
+    assert gib_by_age(after((-HOUR, guest("x", "a", 7)), (0, now)), now) == [(0, 1)]

@@ -7,7 +7,7 @@ from trimtab.model.kinds.planning import Wrong
 from trimtab.model.load import SPREAD_SLACK, loads
 from trimtab.model.snapshot import Snapshot
 
-OVERLOADED = 90  # percent of capacity
+OVERLOADED = 90  # percent of capacity, unless the config draws another line
 CONTENDED = ("memory", "cpu")
 
 
@@ -24,11 +24,11 @@ class Overload:
         return Cause(Wrong.OVERLOADED, node=self.node, resource=self.resource, load=round(self.load, 2))
 
 
-def overloads(snapshot: Snapshot) -> list[Overload]:
+def overloads(snapshot: Snapshot, line: float = OVERLOADED) -> list[Overload]:
     """A node whose load is unknown is not among them."""
     return [
         Overload(name, resource, load)
         for resource in CONTENDED
         for name, load in loads(snapshot, "used", resource).items()
-        if load is not None and load > OVERLOADED + SPREAD_SLACK and not snapshot.node_by_name[name].is_off
+        if load is not None and load > line + SPREAD_SLACK and not snapshot.node_by_name[name].is_off
     ]

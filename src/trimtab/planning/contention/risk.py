@@ -7,10 +7,8 @@ import numpy as np
 
 from trimtab.model.clock import DAY
 from trimtab.planning.contention.history import Scenarios, Uses
-from trimtab.planning.contention.overload import OVERLOADED
 from trimtab.planning.search.arrays import Flags, Floats, Ints
 
-LINE = OVERLOADED / 100
 PRESENT_MINUTES = 60  # for which the load of the last minute is expected to last
 FUTURE_MINUTES = 216  # that the past stands for
 HALF_LIFE = 1.2 * DAY  # of a scenario's weight
@@ -46,9 +44,11 @@ def price_of(seconds: float) -> float:
 class Risk:
     """The loads of nodes in each scenario. A unit is a workload, or a group that moves as one."""
 
-    def __init__(self, scenarios: Scenarios, home: Ints, capacity: Floats, overhead: Floats) -> None:
+    def __init__(
+        self, scenarios: Scenarios, home: Ints, capacity: Floats, overhead: Floats, line: float
+    ) -> None:
         """`capacity` and `overhead` are nodes by resources. A capacity is infinite where there is none."""
-        self.use, self.home = scenarios.use, home.copy()
+        self.use, self.home, self.line = scenarios.use, home.copy(), np.float32(line / 100)
         self._scale = (1 / capacity).astype(np.float32)[:, :, None]
         totals = np.array([self.use[home == node].sum(axis=0) for node in range(len(capacity))])
         self.load: Uses = (totals + overhead.astype(np.float32)[:, :, None]) * self._scale
@@ -66,13 +66,13 @@ class Risk:
         return minutes
 
     def by_resource(self, load: Uses) -> Uses:
-        above = load - np.float32(LINE)
+        above = load - self.line
         harm: Uses = 0.5 + 0.5 * np.tanh(above * self._sharpness) + DEPTH * np.maximum(above, 0)
         minutes: Uses = harm @ self._weights
         return minutes
 
     def is_overloaded(self, node: int) -> bool:
-        return bool((self.load[node, :, 0] > LINE).any())
+        return bool((self.load[node, :, 0] > self.line).any())
 
     def share(self, units: Ints | int, nodes: Ints | int) -> Uses:
         share: Uses = self.use[units] * self._scale[nodes]
@@ -140,7 +140,7 @@ class Search:
             for targets in _batches(nodes, MOST_TARGETS):
                 after = risk.load[targets] + risk.share(units[some, None], targets)
                 saved = relief[some, None] - (risk.minutes_at(after) - risk.minutes[targets])
-                fits = (after[..., 0] <= LINE).all(axis=-1) & (saved > least[some, None])
+                fits = (after[..., 0] <= risk.line).all(axis=-1) & (saved > least[some, None])
                 gains = (saved - self._prices[units[some], None])[fits]
                 for row, column in np.argwhere(fits)[np.argsort(-gains, kind="stable")].tolist():
                     unit, resource = int(units[some[row]]), int(eased[some[row]].argmax())

@@ -15,7 +15,7 @@ from trimtab.model.plan import CutShort, Move, Unresolved
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.ceilings import with_fill_limits
 from trimtab.planning.contention.history import UseHistory
-from trimtab.planning.contention.overload import CONTENDED, overloads
+from trimtab.planning.contention.overload import CONTENDED, OVERLOADED, overloads
 from trimtab.planning.contention.risk import Risk, Search, Shift, price_of
 from trimtab.planning.explain.summary import why_cut_short
 from trimtab.planning.failover.headroom import Baseline
@@ -34,16 +34,16 @@ class Contention:
     """The objective of few overloaded minutes, in memory and CPU together, whichever is balanced."""
 
     history: UseHistory
+    line: float = OVERLOADED  # percent
     heeds_threshold = False
 
     def problems(self, snapshot: Snapshot, goal: Goal) -> list[Unresolved]:
-        return [Unresolved(node=one.node, reason=one.cause) for one in overloads(snapshot)]
+        return [Unresolved(node=one.node, reason=one.cause) for one in overloads(snapshot, self.line)]
 
     def saving(self, snapshot: Snapshot, destinations: Mapping[str, str]) -> float:
         """The overloaded minutes that any moves are expected to save. Below 0, they add to them."""
         before, after = (
-            _risk_of(one, self.history, ()).minutes.sum()
-            for one in (snapshot, snapshot.with_placement(destinations))
+            _risk_of(one, self, ()).minutes.sum() for one in (snapshot, snapshot.with_placement(destinations))
         )
         return float(before - after)
 
@@ -59,7 +59,7 @@ class Contention:
         cut_short = why_cut_short(draft.goal, draft.cut_short)
         left = (
             Unresolved(node=one.node, reason=Cause.all(one.cause, cut_short or relief.obstacle(one.node)))
-            for one in overloads(after)
+            for one in overloads(after, self.line)
         )
         return replace(
             draft,
@@ -74,7 +74,7 @@ class Contention:
         start = duties.applied_to(snapshot)
         goal = duties.goal.less_spent([move.cost for move in duties.moves])
         for attempt in range(1, MOST_ATTEMPTS + 1):
-            relief = _Relief(start, goal, self.history, duties.destinations)
+            relief = _Relief(start, goal, self, duties.destinations)
             cut_short: CutShort = duties.cut_short or ("budget" if relief.over_budget else None)
             if not relief.destinations:
                 return replace(duties, cut_short=cut_short), relief
@@ -99,7 +99,7 @@ class Contention:
 class _Relief:
     """The moves that are worth their price, each of them allowed after those before it."""
 
-    def __init__(self, observed: Snapshot, goal: Goal, history: UseHistory, moved: Mapping[str, str]) -> None:
+    def __init__(self, observed: Snapshot, goal: Goal, terms: Contention, moved: Mapping[str, str]) -> None:
         self._observed, self._goal = observed, goal
         self._snapshot = snapshot = apply_goal(observed, replace(goal, relax=()))
         known = snapshot.workload_by_id
@@ -110,7 +110,7 @@ class _Relief:
         self.over_budget = False
         self._refusals: dict[str, Cause] = {}  # by node: against the best move off it
 
-        risk = _risk_of(snapshot, history, groups)
+        risk = _risk_of(snapshot, terms, groups)
         self._loads = 100 * risk.load[:, :, 0]
         prices = np.full(len(known), np.inf)
         followers = {key for group in groups for key in group[1:]}
@@ -204,9 +204,9 @@ class _Relief:
         return Baseline(apply_goal(self._observed, Goal(drain=self._goal.drain)), self._goal.failover)
 
 
-def _risk_of(snapshot: Snapshot, history: UseHistory, groups: Sequence[Sequence[str]]) -> Risk:
+def _risk_of(snapshot: Snapshot, terms: Contention, groups: Sequence[Sequence[str]]) -> Risk:
     """The first of each group stands for all of it. A workload under way counts as arrived."""
-    scenarios = history.scenarios(snapshot.workloads)
+    scenarios = terms.history.scenarios(snapshot.workloads)
     rows = {one.id: row for row, one in enumerate(snapshot.workloads)}
     for first, *others in ([rows[key] for key in group] for group in groups):
         scenarios.use[first] += scenarios.use[others].sum(axis=0)
@@ -214,6 +214,7 @@ def _risk_of(snapshot: Snapshot, history: UseHistory, groups: Sequence[Sequence[
     numbers = {node.name: number for number, node in enumerate(snapshot.nodes)}
     return Risk(
         scenarios,
+        line=terms.line,
         home=ints([numbers[one.moving_to or one.node] for one in snapshot.workloads]),
         capacity=np.array(
             [[one.capacity.get(name) or np.inf for name in CONTENDED] for one in snapshot.nodes]

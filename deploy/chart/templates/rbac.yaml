@@ -67,7 +67,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [trimtab-daemon, trimtab-command, trimtab-scaling, trimtab-steering, trimtab-roll]
+    resourceNames: [trimtab-daemon, trimtab-command, trimtab-scaling, trimtab-steering, trimtab-roll, trimtab-problems]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -134,7 +134,8 @@ class Node:
     machine: Machine | None = None
     in_maintenance: bool | None = None  # of an offline node, whose state does not show that
     drainable: bool | None = None  # of an offline node that works, and is only left out of balancing
-    starting: bool | None = None  # it is up again, but the platform places nothing on it yet
+    starting: bool | None = None  # it is new or up again, but the platform places nothing on it yet
+    down_since: Amount | None = None  # its last sign of life, in seconds since the epoch
     drained: bool | None = None  # `trimtab drain` has recorded its maintenance, which `undrain` ends
     ha_maintenance: HaMaintenanceBy | None = None  # who has asked HA for its maintenance mode
     ha_only: bool | None = None  # nothing but HA has it in maintenance

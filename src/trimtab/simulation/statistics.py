@@ -98,6 +98,12 @@ class Statistics:
             self._guests[vmid].note(self._looked_at, None)
         self._looked_at = self._timeline.now
 
+    def last_online(self, node: str) -> float:
+        """One that was offline from the start counts as lost at the start."""
+        past = self._nodes[node]
+        ends = (*past.times[1:], self._timeline.now)
+        return max([0, *(end for end, state in zip(ends, past.states, strict=True) if state.online)])
+
     def record(self, guest: Guest) -> None:
         """The guest has changed this very moment."""
         self._note(guest, self._timeline.now)

@@ -8,7 +8,7 @@ from trimtab.model.ha import HaMaintenanceBy, HaManager, HaTerms
 from trimtab.model.kinds.proxmox import GuestPin, NoDowntime, NoMigration, RuleSource
 from trimtab.model.snapshot import Pin, Rule
 from trimtab.model.user_rule import UserRule
-from trimtab.platforms.proxmox.api_values import Row, flag, options, words
+from trimtab.platforms.proxmox.api_values import Row, flag, number, options, words
 
 MOVING_STATES = ("migrate", "relocate")
 STUCK_STATES = ("error", "fence", "recovery", "freeze")
@@ -32,6 +32,7 @@ class Manager:
     requested: Collection[str] = ()  # the maintenance that a command has asked for, and not a shutdown
     closed: Collection[str] = ()  # the nodes that it places nothing on
     absent: Collection[str] = ()  # those whose own HA service it has not seen back
+    last_seen: Mapping[str, float | None] = field(default_factory=dict)  # when that service last reported
 
     def maintenance_by(self, node: str, *, claimed: bool) -> HaMaintenanceBy | None:
         if node in self.requested:
@@ -59,7 +60,9 @@ def parse_manager(reply: Row) -> Manager:
     closed = {name for name, state in states.items() if state != "online"}
     absent = (closed - maintenance) | {name for name in modes if part(modes, name).get("mode") in LRM_GONE}
     services = {vmid_of(sid): service for sid, service in part(status, "service_status").items()}
-    return Manager(services, maintenance, part(status, "disarm").get("mode"), requested, closed, absent)
+    last_seen = {name: number(part(modes, name).get("timestamp")) for name in modes}
+    disarmed = part(status, "disarm").get("mode")
+    return Manager(services, maintenance, disarmed, requested, closed, absent, last_seen)
 
 
 @dataclass(frozen=True, slots=True)

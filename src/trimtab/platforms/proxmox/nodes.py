@@ -96,6 +96,7 @@ class Nodes:
             ha_maintenance=self._ha_maintenance(name),
             ha_only=(state == "maintenance" and name not in self._listed | self._recorded) or None,
             starting=(state == "online" and self._awaits_ha(name)) or None,
+            down_since=self._down_since(name),
             capacity=capacity,
             overhead=overhead,
             limits=dict(limits),
@@ -117,6 +118,11 @@ class Nodes:
         if row.get("hastate") == "fence":
             return "offline", Cause(ProxmoxNode.HA_FENCING)
         return "online", Cause(HaMaintenance.HA_LRM_NOT_BACK) if self._awaits_ha(name) else ""
+
+    def _down_since(self, name: str) -> float | None:
+        """Only HA dates a node's last sign of life, and only once it has been used."""
+        is_down = self._reading.nodes[name].get("status") == "offline"
+        return (self._reading.ha.manager.last_seen.get(name) or None) if is_down else None
 
     def _awaits_ha(self, name: str) -> bool:
         """An idle manager leaves its last states standing, so they count only while it has guests."""

@@ -107,7 +107,7 @@ def _local_manager(call: Call, node: Node, services: dict[str, Row]) -> Row:
     row: Row = {"mode": mode, "results": results}
     return row | {
         "state": "active" if results else "wait_for_agent_lock",
-        "timestamp": int(call.state.timeline.epoch),
+        "timestamp": int(call.state.timeline.started_at + call.state.statistics.last_online(node.name)),
     }
 
 

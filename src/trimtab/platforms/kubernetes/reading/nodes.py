@@ -31,6 +31,7 @@ CONTROL_PLANE = (
 )
 CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")  # they come and go
 WAS_DOWN = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")  # they outlast it by seconds
+JOIN_SECONDS = 300
 DOOMED = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 IGNORED = Cause(Marked.NODE_IGNORED)
 DEDICATED = Cause(KubernetesNodeIs.CONTROL_PLANE_OFF)
@@ -201,3 +202,8 @@ def is_drained(node: KubernetesNode) -> bool:
 def was_down(node: KubernetesNode) -> bool:
     """The taint outlasts the outage by some seconds."""
     return any(taint.key in WAS_DOWN for taint in hard_taints(node))
+
+
+def is_joining(node: KubernetesNode, now: float) -> bool:
+    """A node that has just registered is not ready for a while, which is no outage."""
+    return not node.ready and now - node.created < JOIN_SECONDS

@@ -75,6 +75,10 @@ def node_of(row: Row) -> KubernetesNode:
         allocatable=allocatable,
         reserved={name: max(capacity.get(name, 0) - allocatable.get(name, 0), 0) for name in MEASURED},
         ready=_is_ready(status),
+        created=moment(metadata.get("creationTimestamp")) or 0.0,
+        unready_since=None
+        if _is_ready(status)
+        else moment(_ready_condition(status).get("lastTransitionTime")),
         unschedulable=bool(spec.get("unschedulable")),
         provider_id=spec.get("providerID") or None,
         uuid=(status.get("nodeInfo") or {}).get("systemUUID") or None,

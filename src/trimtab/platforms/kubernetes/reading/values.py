@@ -32,6 +32,8 @@ class KubernetesNode:
     allocatable: Mapping[str, float]
     reserved: Use  # of memory and CPU: the capacity that is not allocatable
     ready: bool
+    created: float
+    unready_since: float | None
     unschedulable: bool
     deleting: bool
     provider_id: str | None

@@ -5,7 +5,7 @@ FROM ${BASE} AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY src src
-RUN python -m venv /opt/trimtab && /opt/trimtab/bin/pip install --no-cache-dir --constraint constraints.txt .
+RUN python -m venv /opt/trimtab && /opt/trimtab/bin/pip install --no-cache-dir --constraint constraints.txt '.[alerts]'
 
 FROM ${BASE}
 COPY --from=build /opt/trimtab /opt/trimtab

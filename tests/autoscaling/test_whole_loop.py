@@ -44,6 +44,7 @@ scaling:
       max_instances: 10
       target: {query: LOAD, per_instance: 15, down: {after: 0}}
 """
+TOKEN = "a-token-of-some-length"
 WEB, NODES = "services/web", "nodes/worker"
 WORKER = {"micado.eu/node_type": "worker"}
 
@@ -62,7 +63,9 @@ def test_load_grows_replicas_and_nodes_and_then_the_right_node_is_drained_and_de
     tofu = Workspace(tmp_path / "cloud", worker=["1", "2"])
     with reserved_address() as address, ExitStack() as stack:
         bed, source = stack.enter_context(running_bed()), stack.enter_context(exporter(shop_load=10))
-        alertmanager = stack.enter_context(running_alertmanager(tmp_path, f"http://{address}/alerts/fire"))
+        alertmanager = stack.enter_context(
+            running_alertmanager(tmp_path, f"http://{address}/alerts/fire", token=TOKEN)
+        )
         prometheus = stack.enter_context(running_prometheus(tmp_path, alertmanager=alertmanager))
         original, bed.kubelet.age = prometheus.config.read_bytes(), 3600
         bed.nodes("worker-1", "worker-2", labels=WORKER)
@@ -73,7 +76,9 @@ def test_load_grows_replicas_and_nodes_and_then_the_right_node_is_drained_and_de
         scaling |= {"prometheus": prometheus.settings, "terraform": tofu.settings}
         rig = Rig(bed, tmp_path)
         rig.configure(
-            min_pod_age=0, evict="single-replicas", top={"scaling": scaling, "daemon": {"backoff": 2}}
+            min_pod_age=0,
+            evict="single-replicas",
+            top={"scaling": scaling, "daemon": {"backoff": 2, "listen_token": TOKEN}},
         )
         process = stack.enter_context(rig.process("run", "--listen", address))
         logged(Decided.COUNT_STAYS, group=WEB, count=2)

@@ -3,12 +3,14 @@
 import json
 import os
 import random
+import re
 import signal
 import socket
 import subprocess
 import tempfile
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import httpx
 import pytest
@@ -81,6 +83,45 @@ def test_a_service_balances_reports_reloads_and_stops_cleanly(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_units_commands_serve_the_page_and_fail_a_reload_that_is_refused(tmp_path):
+    unit = (Path(__file__).parents[2] / "packaging/trimtab.service").read_text()
+
+    def words(key):
+        line = re.search(rf"^{key}=\S+/trimtab (.*)", unit, re.MULTILINE)[1]
+        return line.replace("/etc/trimtab/trimtab.yaml", str(config)).split()
+
+    def reload(expect, **sections):
+        site.config(**{"daemon": own, "scaling": {"interval": 60}} | sections)
+        given = [word.replace("$MAINPID", str(daemon.pid)) for word in words("ExecReload")]
+        return trimtab_in_process(*given, expect=expect, env={"ADDED": "http://127.0.0.1"}).stderr
+
+    with Site(tmp_path) as site:
+        (tmp_path / "token").write_text("a-token-that-only-reads\n")
+        own = {"listen": "127.0.0.1:0", "read_token_file": "token"}
+        config = site.config(daemon=own, scaling={"interval": 60})
+        daemon = site.spawn(*words("ExecStart"), "--json")
+        url = until(daemon, "listening")["url"]
+        assert httpx.get(url + "metrics", auth=("", "a-token-that-only-reads"), trust_env=False).is_success
+        assert "tolerence" in reload(2, balance={"tolerence": 5})
+        assert "webhook_env" in reload(2, daemon=own | {"webhook_env": "ADDED"})  # not in the daemon's
+        assert "gpu" in reload(2, balance={"resources": "gpu"})
+        assert "absent.yaml" in reload(2, scaling={"policies": "absent.yaml"})
+        reload(0)
+        (tmp_path / "token").write_text("another-token-that-only-reads")
+        assert "daemon.read_token" in reload(2)
+        assert daemon.poll() is None
+
+
+def test_a_reload_signals_no_other_program():
+    with subprocess.Popen(["sleep", "60"]) as other:
+        try:
+            assert "no trimtab daemon" in trimtab_in_process("reload", str(other.pid), expect=1).stderr
+        finally:
+            other.kill()
+    assert other.returncode == -signal.SIGKILL
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("machine", ["one", "two"])
 def test_a_drain_gets_its_turn_from_a_daemon_that_is_balancing(tmp_path, monkeypatch, machine):
     brake = brake_after(monkeypatch, 0)
@@ -130,6 +171,8 @@ def test_sigkills_at_random_moments_of_a_drain_repeat_no_move(tmp_path, monkeypa
         ({"webhook": "ftp://hush-hush"}, "daemon.webhook: should be an http"),
         ({"webhook_env": "hush-hush"}, "daemon.webhook_env: the environment variable"),
         ({"listen_token_env": "SHORT"}, "at least 16"),
+        ({"read_token_file": "hush-hush"}, "daemon.read_token_file: cannot be read"),
+        ({"read_token": "hush-hush" * 2, "listen_token": "hush-hush" * 2}, "the same as daemon.listen_token"),
     ],
 )
 def test_a_wrong_secret_is_refused_without_being_shown(tmp_path, daemon, cause):

@@ -1,24 +1,19 @@
-import json
-import queue
-import threading
-from contextlib import closing
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.causes import made
 from tests.support.unattended import crowd
+from trimtab.daemon.requests import RequestQueue
 from trimtab.model.errors import InputError, TrimtabError
-from trimtab.web import webhook
 from trimtab.web.server import listening
 
 TOKEN = "a-token-of-some-length"
+READ_TOKEN = "a-token-that-only-reads"
 
 
 def get(url, **options):
-    return httpx.get(url, trust_env=False, **options)
+    return httpx.get(url, trust_env=False, verify=False, **options)
 
 
 def test_status_health_and_metrics_follow_the_daemon(world):
@@ -50,6 +45,23 @@ def test_a_token_guards_all_but_health(world):
         assert get(url + "metrics", headers={"Authorization": f"Bearer {TOKEN}"}).status_code == 200
 
 
+@pytest.mark.parametrize("token", [TOKEN, None])
+def test_the_read_token_reads_and_changes_nothing(world, token):
+    w = world("a b")
+    one, requests = w.start(), RequestQueue(w.clock)
+    with listening(
+        "127.0.0.1:0", token, lambda: one.status, w.clock, requests=requests, read_token=READ_TOKEN
+    ) as url:
+        reader = {"headers": {"Authorization": f"Bearer {READ_TOKEN}"}}
+        assert {get(url + route, **reader).status_code for route in ("", "metrics", "api/v1/status")} == {200}
+        assert get(url + "metrics").status_code == 401
+        offered = get(url + "api/v1/status", **reader).json()
+        assert (offered["may_change"], offered["has_token"]) == (False, bool(token))
+        refusal = httpx.post(url + "api/v1/pause", trust_env=False, verify=False, **reader)
+        assert (refusal.status_code, "daemon.listen_token" in refusal.text) == (403, True)
+        assert not requests.waiting()
+
+
 @pytest.mark.parametrize(
     ("address", "cause"),
     [("0.0.0.0:0", "listen_token"), ("9480", "HOST:PORT"), ("127.0.0.1:70000", "HOST:PORT")],
@@ -57,43 +69,3 @@ def test_a_token_guards_all_but_health(world):
 def test_an_open_or_malformed_address_is_refused_before_anything_listens(address, cause):
     with pytest.raises(InputError, match=cause), listening(address, None, None, None):
         pass
-
-
-@pytest.fixture
-def receiver(monkeypatch):
-    """Answers each request with the next status that the test puts in `replies`."""
-    monkeypatch.setenv("NO_PROXY", "*")
-    monkeypatch.setenv("no_proxy", "*")
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.received.put(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(server.replies.get(timeout=30))
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.received, server.replies = queue.Queue(), queue.Queue()
-        server.url = f"http://127.0.0.1:{server.server_port}/secret-path"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def test_a_webhook_is_tried_again_drops_its_excess_and_keeps_its_url_secret(receiver, caplog, monkeypatch):
-    caplog.set_level("DEBUG")
-    monkeypatch.setattr(webhook, "PAUSES", (0,))
-    monkeypatch.setattr(webhook, "MOST_WAITING", 2)
-    with closing(webhook.Webhook()) as hook:
-        hook.url = receiver.url
-        hook.send({"n": 0})
-        assert receiver.received.get(timeout=30) == {"n": 0}
-        for number in range(1, 10):  # while the receiver has yet to answer
-            hook.send({"n": number})
-        for status in (500, 200, 200, 200):
-            receiver.replies.put(status)
-        assert [receiver.received.get(timeout=30)["n"] for _ in range(3)] == [0, 1, 2]
-    assert caplog.text.count("are being dropped") == 1
-    assert "secret-path" not in caplog.text

@@ -70,12 +70,13 @@ def running_prometheus(folder, *, alertmanager=None, secured=False, lifecycle=Tr
 
 
 @contextmanager
-def running_alertmanager(folder, webhook, repeat="2s"):
+def running_alertmanager(folder, webhook, repeat="2s", token=None):
     """Yields its HOST:PORT."""
     pace = {"group_wait": "0s", "group_interval": "500ms", "repeat_interval": repeat}
+    login = {"http_config": {"authorization": {"credentials": token}}} if token else {}
     config = {
         "route": {"receiver": "trimtab", "group_by": ["alertname"]} | pace,
-        "receivers": [{"name": "trimtab", "webhook_configs": [{"url": webhook}]}],
+        "receivers": [{"name": "trimtab", "webhook_configs": [{"url": webhook, **login}]}],
     }
     (folder / "alertmanager.yml").write_text(json.dumps(config))
     with reserved_address() as host:

@@ -18,7 +18,8 @@ from trimtab.config.files import read_bounded
 from trimtab.config.settings import Settings
 from trimtab.daemon.pause import Pause
 from trimtab.daemon.reporter import Alert, Reporter
-from trimtab.model.cause import Cause
+from trimtab.execution.errors import reason_of
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import TrimtabError
 from trimtab.model.kinds.scaling import ScalerState
 
@@ -55,8 +56,8 @@ def open_scaler(
             scaler.close()
 
 
-def reload(scaler: Scaler, settings: Settings) -> None:
-    """A bad policy must not hold back a change such as `observe_only`."""
+def reload(scaler: Scaler, settings: Settings) -> Reason | None:
+    """Returns why the old policies stay. A bad one must not hold back a change such as `observe_only`."""
     reporter, old = scaler.runtime.reporter, scaler.runtime.settings
     if any(value != getattr(old.scaling, key) for key, value in settings.scaling if key not in RELOADED):
         reporter.tell(logging.WARNING, "reload", Cause(ScalerState.SCALING_NOT_RELOADED))
@@ -69,6 +70,8 @@ def reload(scaler: Scaler, settings: Settings) -> None:
     except TrimtabError as error:
         scaler.refuse_policies(error)
         scaler.reconfigure(settings, None)
+        return Cause(ScalerState.POLICIES_NOT_RELOADED, reason_of(error))
+    return None
 
 
 def _policies(settings: Settings) -> list[Sourced]:

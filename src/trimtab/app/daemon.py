@@ -13,19 +13,21 @@ from trimtab.app.process import ServiceProcess, logged
 from trimtab.app.settings import context_used, daemon_settings
 from trimtab.config.override import Override
 from trimtab.config.scaling import ScalingSettings
-from trimtab.config.secrets import with_daemon_secrets
 from trimtab.config.settings import Settings
 from trimtab.daemon.cycle import Cycle
 from trimtab.daemon.loop import Daemon
 from trimtab.daemon.status import Status
 from trimtab.execution.platform import Platform
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.kinds.daemon import DaemonState
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS
 
 if TYPE_CHECKING:
     from trimtab.compat.policy_keeper.api import PolicyApi
+
+OnReload = Callable[[Settings], Reason | None]  # returns why it could not take all of them
+LISTENING_KEYS = ("listen", "listen_token", "read_token")
 
 
 def run(config: Path | None, overrides: Sequence[Override], listen: str | None, *, as_json: bool) -> int:
@@ -67,17 +69,18 @@ def serve(
     With `once` there is one cycle, after `daemon.delay`. The result is then 1 if its report is not ok, and a
     TrimtabError that keeps the cycle from planning propagates. Otherwise the result is 0.
 
-    `listen` is HOST:PORT for the page, its API, /healthz and /metrics. `on_listening` gets the page's URL.
+    `listen` takes the place of `daemon.listen`. `on_listening` gets the page's URL.
 
     `on_start` is called once the log has its first line.
     """
     service = ServiceProcess()
-    on_reload: list[Callable[[Settings], None]] = []
+    on_reload: list[OnReload] = []
 
     def use(settings: Settings) -> None:
         service.use(settings)
-        for reload in on_reload:
-            reload(settings)
+        refusals = [reload(settings) for reload in on_reload]
+        if on_reload:  # not at the start
+            service.answer_reload(next(filter(None, refusals), None))
 
     def beat(status: Status) -> None:
         service.beat(say(status.verdict, CONFIG_KEYS) or status.role)
@@ -85,13 +88,14 @@ def serve(
 
     with service:
         daemon = Daemon(
-            lambda: with_daemon_secrets(load_settings()),
+            partial(service.load, load_settings),
             _platforms,
             time,
             after_cycle=after_cycle,
-            alert=service.webhook.send,
+            alert=service.alerts.send,
             heartbeat=beat,
             on_settings=use,
+            on_refused_reload=service.answer_reload,
         )
         service.handle_signals(daemon.stop, daemon.request_reload)
         service.callback(daemon.close)
@@ -101,16 +105,18 @@ def serve(
             daemon.reporter.tell(logging.INFO, "context", context_used(kubernetes))
         on_start()
         policy_api = None if once else _start_scaler(daemon, service, on_reload)
-        if listen is not None:
-            on_listening(
-                service.listen(
-                    listen, daemon.settings, daemon.reporter, policy_api=policy_api, requests=daemon.requests
-                )
-            )
-        on_reload.append(
-            partial(_warn_if_unanswerable, daemon, bool(listen and daemon.settings.daemon.listen_token))
+        flag, address = (
+            ("daemon.listen", daemon.settings.daemon.listen) if listen is None else ("--listen", listen)
         )
-        on_reload[-1](daemon.settings)
+        if address is not None:
+            routes = {"policy_api": policy_api, "requests": daemon.requests, "flag": flag}
+            on_listening(service.listen(address, daemon.settings, daemon.reporter, **routes))
+        for adopt in (
+            partial(_check_listening, daemon, daemon.settings, bool(address)),
+            partial(_rename, daemon),
+        ):
+            on_reload.append(adopt)
+            adopt(daemon.settings)
         _serve_admission(daemon, service)
         service.ready()
         if once:
@@ -123,9 +129,7 @@ def serve(
         return 0
 
 
-def _start_scaler(
-    daemon: Daemon, service: ServiceProcess, on_reload: list[Callable[[Settings], None]]
-) -> "PolicyApi | None":
+def _start_scaler(daemon: Daemon, service: ServiceProcess, on_reload: list[OnReload]) -> "PolicyApi | None":
     """Only where the config speaks of scaling, as the routes let their callers resize the cluster."""
 
     def is_wanted(settings: Settings) -> bool:
@@ -138,16 +142,26 @@ def _start_scaler(
     from trimtab.app import autoscaler
 
     policy_api = service.enter_context(
-        autoscaler.open_scaler(daemon.settings, service.webhook.send, beside_daemon=True, pause=daemon.pause)
+        autoscaler.open_scaler(daemon.settings, service.alerts.send, beside_daemon=True, pause=daemon.pause)
     )
     on_reload.append(partial(autoscaler.reload, policy_api.scaler))
     policy_api.resume()
     return policy_api
 
 
-def _warn_if_unanswerable(daemon: Daemon, takes_requests: bool, settings: Settings) -> None:
-    cause = Cause(DaemonState.NOBODY_CAN_APPROVE)
-    daemon.reporter.warn([cause] if settings.daemon.ask_first and not takes_requests else [], "asking")
+def _check_listening(daemon: Daemon, first: Settings, listens: bool, settings: Settings) -> Reason | None:
+    """Whoever changes a token that has leaked must learn that the old one still works."""
+    is_unanswerable = settings.daemon.ask_first and not (listens and first.daemon.listen_token)
+    daemon.reporter.warn([Cause(DaemonState.NOBODY_CAN_APPROVE)] * is_unanswerable, "asking")
+    keys = [key for key in LISTENING_KEYS if getattr(settings.daemon, key) != getattr(first.daemon, key)]
+    late = Cause(DaemonState.NEEDS_RESTART, keys=[f"daemon.{key}" for key in keys]) if keys else None
+    daemon.reporter.warn([late] if late else [], "listening")
+    return late
+
+
+def _rename(daemon: Daemon, settings: Settings) -> None:
+    if name := settings.daemon.cluster_name:
+        daemon.reporter.update(cluster=name)
 
 
 def _serve_admission(daemon: Daemon, service: ServiceProcess) -> None:

@@ -10,15 +10,19 @@ from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from trimtab.app import logs
+from trimtab.app.reload import ReloadAnswers
 from trimtab.app.spool import spool_output
+from trimtab.config.secrets import with_daemon_secrets
 from trimtab.config.settings import Settings
 from trimtab.daemon.reporter import Reporter, log_reason
 from trimtab.execution.errors import reason_of
 from trimtab.execution.stop import Stop
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError, TrimtabError
 from trimtab.model.kinds.daemon import DaemonState
-from trimtab.web.webhook import Webhook
+from trimtab.text.say import say
+from trimtab.text.voice import CONFIG_KEYS
+from trimtab.web.alerts import Alerts, targets_of
 
 BEAT_SECONDS = 0.5
 
@@ -28,15 +32,27 @@ class ServiceProcess(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self.webhook = self.enter_context(closing(Webhook()))
+        self.alerts = self.enter_context(closing(Alerts()))
+        self._reloads = self.enter_context(closing(ReloadAnswers()))
         address = os.environ.get("NOTIFY_SOCKET", "")
         self._systemd = "\0" + address[1:] if address.startswith("@") else address
         self._next_beat = 0.0
 
+    def load(self, load_settings: Callable[[], Settings]) -> Settings:
+        """With the daemon's secrets, at the start and for each reload."""
+        self._reloads.begin()
+        settings = with_daemon_secrets(load_settings())
+        targets_of(settings)  # a bad one must refuse the settings while they can still be refused
+        return settings
+
+    def answer_reload(self, refusal: Reason | None = None) -> None:
+        """Tells `trimtab reload`, if one waits."""
+        self._reloads.answer(say(refusal, CONFIG_KEYS) if refusal else None)
+
     def use(self, settings: Settings) -> None:
-        """For the log and the webhook."""
+        """For the log and the alerts."""
         logging.getLogger("trimtab").setLevel(settings.daemon.log_level.upper())
-        self.webhook.url = settings.daemon.webhook.get_secret_value() if settings.daemon.webhook else None
+        self.alerts.use(settings)
 
     def handle_signals(self, stop: Stop, reload: Callable[[], None]) -> None:
         def handle(number: int, _: object) -> None:
@@ -49,9 +65,11 @@ class ServiceProcess(ExitStack):
         """Returns the page's URL."""
         from trimtab.web.server import listening
 
-        secret = settings.daemon.listen_token
-        token = secret.get_secret_value() if secret else None
-        url = self.enter_context(listening(address, token, lambda: reporter.status, time, **routes))
+        secrets = settings.daemon.listen_token, settings.daemon.read_token
+        token, read_token = (secret.get_secret_value() if secret else None for secret in secrets)
+        url = self.enter_context(
+            listening(address, token, lambda: reporter.status, time, read_token=read_token, **routes)
+        )
         reporter.tell(logging.INFO, "listening", Cause(DaemonState.LISTENING, url=url), url=url)
         return url
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, SecretStr
 
+from trimtab.config.daemon import DAEMON_SECRETS
 from trimtab.config.files import user_name
 from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause
@@ -19,7 +20,13 @@ from trimtab.model.errors import InputError
 from trimtab.model.kinds.doctor import SecretFile
 from trimtab.text.say import say
 
-SECRET_FILE_KEYS = ("password_file", "token_secret_file", "token_file", "key_file")
+SECRET_FILE_KEYS = (
+    "password_file",
+    "token_secret_file",
+    "token_file",
+    "key_file",
+    *(f"{key}_file" for key in DAEMON_SECRETS),
+)
 MANAGED_FOLDERS = ("/run/credentials", "/run/secrets")  # systemd's, and those of Docker and Podman
 
 
@@ -83,6 +90,8 @@ def _values(section: BaseModel | Mapping[str, object]) -> Iterator[tuple[str, ob
     for key, value in dict(section).items():
         if isinstance(value, BaseModel | Mapping):
             yield from _values(value)
+        elif isinstance(value, tuple):
+            yield from ((key, item) for item in value)
         else:
             yield key, value
 

@@ -36,6 +36,8 @@ COMMANDS = {
         "Remove the taints and other marks that a killed run left on Kubernetes.",
     ),
     "run": ("cli.commands.run:run", "Keep balancing and draining, unattended."),
+    "reload": ("cli.commands.reload:reload", "Have a daemon read its config again, and fail if it refuses."),
+    "test-alert": ("cli.commands.test_alert:test_alert", "Send a test alert to each target of the config."),
     "history": ("cli.commands.history:history", "List the moves made from this machine, newest first."),
     "best-node": ("cli.commands.best_node:best_node", "Print the name of the best node for a new guest."),
     "roll": (

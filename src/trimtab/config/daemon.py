@@ -3,16 +3,19 @@
 import re
 from datetime import datetime, time, timedelta
 from math import ceil
+from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from trimtab.config.values import Name, Names, Seconds, Section, require_url
 
 DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 SHORTEST_TOKEN = 16
-DAEMON_SECRETS = ("webhook", "listen_token")
+DAEMON_SECRETS = ("webhook", "notify", "listen_token", "read_token")
+ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9.-]{0,253})):([0-9]{1,5})")
+MOST_TARGETS = 20
 
 
 def _days(written: tuple[str, ...]) -> tuple[str, ...]:
@@ -46,6 +49,20 @@ def _token(secret: SecretStr) -> SecretStr:
     return secret
 
 
+def _address(written: str) -> str:
+    if not (match := ADDRESS.fullmatch(written)) or int(match[3]) > 65535:
+        raise ValueError("should be HOST:PORT, [IPV6]:PORT or :PORT, such as 127.0.0.1:9480")
+    return written
+
+
+def _urls(value: object) -> object:
+    """Not split at commas, which a URL has between its recipients."""
+    if not isinstance(value, str):
+        return value
+    return [url for line in value.splitlines() if not line.lstrip().startswith("#") for url in line.split()]
+
+
+Token = Annotated[SecretStr, AfterValidator(_token)]
 Pause = Annotated[float, Field(ge=0, le=10**9, allow_inf_nan=False)]
 
 
@@ -88,14 +105,26 @@ class DaemonSettings(Section):
     log_level: Literal["debug", "info", "warning", "error", "critical"] = "info"
     webhook: Annotated[SecretStr, AfterValidator(_url)] | None = None
     webhook_env: Name | None = None
-    listen_token: Annotated[SecretStr, AfterValidator(_token)] | None = None
+    webhook_file: Path | None = None
+    notify: Annotated[tuple[SecretStr, ...], Field(max_length=MOST_TARGETS), BeforeValidator(_urls)] = ()
+    notify_env: Name | None = None
+    notify_file: Path | None = None
+    alert_routine: bool = False  # also alert of moves, scaling and switches that went well
+    cluster_name: Name | None = None  # in alerts
+    listen: Annotated[Name, AfterValidator(_address)] | None = None
+    listen_token: Token | None = None
     listen_token_env: Name | None = None
+    listen_token_file: Path | None = None
+    read_token: Token | None = None
+    read_token_env: Name | None = None
+    read_token_file: Path | None = None
 
     @model_validator(mode="after")
     def _one_source_of_each_secret(self) -> Self:
         for key in DAEMON_SECRETS:
-            if getattr(self, key) and getattr(self, f"{key}_env"):
-                raise ValueError(f"has {key} and {key}_env; keep only one of them")
+            given = [name for name in (key, f"{key}_env", f"{key}_file") if getattr(self, name)]
+            if len(given) > 1:
+                raise ValueError(f"has {' and '.join(given)}; keep only one of them")
         return self
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 from pydantic import SecretStr, TypeAdapter
 
@@ -36,15 +37,25 @@ def read_secret(section: Section, key: str, source: str) -> SecretStr | None:
     return SecretStr(text)
 
 
-def with_daemon_secrets(settings: Settings) -> Settings:
+def with_daemon_secrets(settings: Settings, keys: Iterable[str] = DAEMON_SECRETS) -> Settings:
     """Only a daemon reads these, so that other commands need not have its variables."""
     update = {}
-    for key in DAEMON_SECRETS:
+    for key in keys:
         if variable := getattr(settings.daemon, f"{key}_env"):
             source = f"daemon.{key}_env"
-            written = {key: _secret_in_variable(variable, source).strip()}
-            update[key] = getattr(validated(TypeAdapter(DaemonSettings), written, source), key)
-    return settings.model_copy(update={"daemon": settings.daemon.model_copy(update=update)})
+            text = _secret_in_variable(variable, source)
+        elif file := getattr(settings.daemon, f"{key}_file"):
+            source = f"daemon.{key}_file"
+            text = read_text(file, MAX_SECRET_BYTES, source)
+        else:
+            continue
+        update[key] = getattr(validated(TypeAdapter(DaemonSettings), {key: text.strip()}, source), key)
+        if not update[key]:
+            raise InputError(f"{source}: the secret is empty")
+    daemon = settings.daemon.model_copy(update=update)
+    if daemon.read_token and daemon.read_token == daemon.listen_token:
+        raise InputError("daemon.read_token: is the same as daemon.listen_token, so it could make changes")
+    return settings.model_copy(update={"daemon": daemon})
 
 
 def _secret_in_variable(variable: str, source: str) -> str:

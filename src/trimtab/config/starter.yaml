@@ -50,6 +50,8 @@ moves:
 daemon:
   # `trimtab run` only reports what it would do. `apply` and `drain` are not affected.
   observe_only: true
+  # The page and /metrics. Other addresses, and changes from the page, need a token: `openssl rand -hex 16`.
+  # listen: 127.0.0.1:9480
   # Drains are neither counted nor held up.
   # moves_per_hour: 20
   # Only drains move anything in these. docs/daemon.md has the other keys.

@@ -115,6 +115,7 @@ class Daemon:
         alert: Alert = lambda document: None,
         heartbeat: Callable[[Status], None] = lambda status: None,
         on_settings: Callable[[Settings], None] = lambda settings: None,
+        on_refused_reload: Callable[[Reason], None] = lambda reason: None,
     ) -> None:
         self._connect, self._clock = connect, clock
         self._heartbeat, self._on_settings = heartbeat, on_settings
@@ -124,7 +125,9 @@ class Daemon:
         self.pause = self._approval.pause
         self._handler = RequestHandler(self.requests, self._approval, self.reporter, self.stop, clock)
         self._cycles = CycleRunner(self._handler, self.reporter, self.stop, clock, after_cycle)
-        self._reloader = Reloader(lambda: self._open(load_settings()), self.reporter, Runtime.close)
+        self._reloader = Reloader(
+            lambda: self._open(load_settings()), self.reporter, on_refused_reload, Runtime.close
+        )
         self._loop = ServiceLoop(clock, self.stop, self.reporter, self._chores, self._is_called, SIGNAL_CHECK)
         self._failures = 0  # polls in a row
         self._now_and_then = Periodic(clock, POLL_EVERY)

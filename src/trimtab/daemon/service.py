@@ -7,7 +7,9 @@ from typing import Generic, TypeVar
 from trimtab.daemon.reporter import Reporter
 from trimtab.execution.errors import reason_of
 from trimtab.execution.stop import Stop
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
+from trimtab.model.kinds.daemon import DaemonState
 
 T = TypeVar("T")
 
@@ -46,10 +48,14 @@ class Reloader(Generic[T]):
     """Reads the settings again on request, and keeps the old ones if the new ones are unusable."""
 
     def __init__(
-        self, load: Callable[[], T], reporter: Reporter, discard: Callable[[T], None] = lambda loaded: None
+        self,
+        load: Callable[[], T],
+        reporter: Reporter,
+        on_refusal: Callable[[Reason], None],
+        discard: Callable[[T], None] = lambda loaded: None,
     ) -> None:
         self._load, self._reporter, self._discard = load, reporter, discard
-        self._is_requested = False
+        self._on_refusal, self._is_requested = on_refusal, False
         self._next: T | None = None
 
     @property
@@ -67,7 +73,7 @@ class Reloader(Generic[T]):
         try:
             loaded = self._load()
         except Exception as error:  # noqa: BLE001 (no file may end the service)
-            self._reporter.refuse_reload(reason_of(error))
+            self._refuse(error)
             return
         self.close()
         self._next = loaded
@@ -81,10 +87,14 @@ class Reloader(Generic[T]):
             check(loaded)
         except Exception as error:  # noqa: BLE001 (no file may end the service)
             self._discard(loaded)
-            self._reporter.refuse_reload(reason_of(error))
+            self._refuse(error)
             return None
         return loaded
 
     def close(self) -> None:
         if self._next is not None:
             self._discard(self._next)
+
+    def _refuse(self, error: Exception) -> None:
+        self._reporter.refuse_reload(reason_of(error))
+        self._on_refusal(Cause(DaemonState.NOT_RELOADED, reason_of(error)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import JSONResponse, Response
 
 from trimtab.daemon.pending_plans import PendingPlan
@@ -32,17 +32,20 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 def status_routes(
-    status: Callable[[], Status], clock: Clock, requests: RequestQueue | None, can: views.Json
+    status: Callable[[], Status],
+    clock: Clock,
+    requests: RequestQueue | None,
+    can: Callable[[Request], views.Json],
 ) -> APIRouter:
-    """`can` says what this server offers."""
+    """`can` says what this server offers to that caller."""
     router = APIRouter(prefix=PREFIX)
 
     @router.get("/status")
-    def get_status() -> Response:
+    def get_status(request: Request) -> Response:
         given = (
             requests.all() if requests else ()
         )  # first, so that the status is no older than a request's end
-        return JSONResponse({**views.status_document(status(), clock.time(), given), **can})
+        return JSONResponse({**views.status_document(status(), clock.time(), given), **can(request)})
 
     @router.get("/plans/{key}")
     def get_plan(key: str) -> Response:

@@ -1,9 +1,10 @@
 """Puts the routes together, each behind its check of access."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import JSONResponse, Response
@@ -12,8 +13,10 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from trimtab.daemon.requests import RequestQueue
 from trimtab.daemon.status import Status
 from trimtab.execution.errors import reason_of
+from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, TrimtabError
+from trimtab.model.kinds.scaling import ScalerState
 from trimtab.text.json import to_json
 from trimtab.text.voice import CONFIG_KEYS
 from trimtab.web import api
@@ -27,20 +30,16 @@ if TYPE_CHECKING:
 
 def application(
     status: Callable[[], Status],
-    token: str | None,
+    access: Access,
     clock: Clock,
     policy_api: "PolicyApi | None" = None,
-    *,
-    is_open: bool = False,
     requests: RequestQueue | None = None,
 ) -> FastAPI:
-    """With `is_open`, no token lets in any host name."""
     app = FastAPI(
         openapi_url=None, exception_handlers={TrimtabError: _refusal, RequestValidationError: _refusal}
     )
     app.add_middleware(with_headers)
     app.add_middleware(GZipMiddleware, compresslevel=1)
-    access = Access(token, is_open=is_open)
     admitted = [Depends(access.admit)]
 
     @app.api_route("/healthz", methods=["GET", "HEAD"])
@@ -54,7 +53,10 @@ def application(
         text += scaling_exposition(policy_api.scaler.overview(), clock.time()) if policy_api else b""
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    can = {"may_change": bool(token and requests), "balancing": bool(requests), "scaling": bool(policy_api)}
+    def can(request: Request) -> dict[str, bool]:
+        offered = {"has_token": bool(access.token), "balancing": bool(requests), "scaling": bool(policy_api)}
+        return {"may_change": bool(requests) and access.may_change(request), **offered}
+
     app.include_router(page_routes(access.admit))
     app.include_router(api.status_routes(status, clock, requests, can), dependencies=admitted)
     app.include_router(api.cluster_routes(status, clock), dependencies=admitted)
@@ -64,8 +66,19 @@ def application(
         from trimtab.compat.policy_keeper.routes import policy_routes
 
         app.include_router(api.scaling_routes(policy_api, clock), dependencies=admitted)
-        app.include_router(policy_routes(policy_api, access.admit_post))
+        app.include_router(policy_routes(policy_api, partial(_admit_policy, access, policy_api)))
     return app
+
+
+def _admit_policy(access: Access, policy_api: "PolicyApi", request: Request) -> None:
+    """Nobody reads the replies that Alertmanager gets, so the log tells, once for each route and cause."""
+    try:
+        access.admit_policy(request)
+    except HTTPException as refusal:
+        path = request.scope["route"].path
+        cause = Cause(ScalerState.POST_REFUSED, refusal.detail, path=path)
+        policy_api.scaler.runtime.reporter.warn([cause], about=f"{path} {refusal.detail}")
+        raise
 
 
 async def _refusal(request: Request, error: Exception) -> Response:

@@ -38,11 +38,13 @@ FLOOD = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for
 def served(world):
     with ExitStack() as stack:
 
-        def served(token=None, **settings):
+        def served(token=None, command="policy-keeper", read_token=None, **settings):
             w = world(**settings)
-            w.policy_api = PolicyApi(w.restart())
+            w.policy_api = PolicyApi(w.restart(), command)
             status = w.scaler.runtime.reporter.status
-            url = stack.enter_context(listening("127.0.0.1:0", token, lambda: status, w.clock, w.policy_api))
+            url = stack.enter_context(
+                listening("127.0.0.1:0", token, lambda: status, w.clock, w.policy_api, read_token=read_token)
+            )
             client = httpx.Client(base_url=url, trust_env=False, verify=False, timeout=60)
             return w, stack.enter_context(client)
 
@@ -120,7 +122,7 @@ def test_a_failed_start_says_why_and_blocks_no_other_and_an_outage_only_delays(s
 
 
 def test_a_posted_policy_is_resumed_after_a_kill_and_gives_way_to_a_new_one(served):
-    w, http = served()
+    w, http = served(command="run", scaling={"without_token": True})
     http.post("policy/start", content=POLICY)
     w.round(A=4)
     (policy_api := PolicyApi(w.restart())).resume()
@@ -154,6 +156,23 @@ def test_every_route_asks_for_the_token(served):
     _, http = served(TOKEN)
     assert {http.post(route).status_code for route in ROUTES} == {401}
     assert http.post("policy/stop", headers={"Authorization": f"Bearer {TOKEN}"}).json() == OK
+
+
+def test_beside_the_daemon_loopback_needs_a_token_too_and_the_log_says_so_once(served, caplog):
+    _, http = served(command="run")
+    for reply in (http.post(route, content=POLICY) for route in 2 * ROUTES):
+        assert (reply.status_code, "daemon.listen_token" in reply.json()["message"]) == (403, True)
+    assert has(logged(caplog), ScalerState.POST_REFUSED, path="/alerts/fire")
+    assert caplog.text.count("/alerts/fire") == 1
+    _, http = served(command="run", scaling={"without_token": True})
+    assert http.post("alerts/fire", json=FIRING).status_code == 200
+
+
+@pytest.mark.parametrize("token", ["another-token-of-some-length", None])
+def test_the_read_token_posts_nothing_and_opens_no_address_to_posts(served, monkeypatch, token):
+    monkeypatch.setattr(server, "is_loopback", lambda host: False)
+    _, http = served(token, read_token=TOKEN)
+    assert {http.post(route, auth=("", TOKEN)).status_code for route in ROUTES} == {403}
 
 
 def test_pages_of_other_origins_cannot_post(served):

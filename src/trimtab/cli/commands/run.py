@@ -21,7 +21,11 @@ def run(
     config: Config = None,
     listen: Annotated[
         str | None,
-        typer.Option("--listen", metavar="HOST:PORT", help="Serve the page, its API, /healthz and /metrics."),
+        typer.Option(
+            "--listen",
+            metavar="HOST:PORT",
+            help="Serve the page, its API, /healthz and /metrics here, not at daemon.listen.",
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Log one JSON object a line.")] = False,
 ) -> None:

@@ -35,7 +35,7 @@ class PolicyApi:
 
     def __init__(self, scaler: Scaler, command: str = "run") -> None:
         """One command does not resume what was posted to another."""
-        self._command = command
+        self.command = command
         self.scaler, self._runtime, self._lock = scaler, scaler.runtime, threading.Lock()
         self._stored = b""
         self._is_running = False  # one that was only resumed does not count: its client may not know of it
@@ -47,7 +47,7 @@ class PolicyApi:
 
     def _resumed(self) -> bool:
         with self._alone():
-            kept = self._runtime.store.all("posted").get(self._command)
+            kept = self._runtime.store.all("posted").get(self.command)
             if self._is_running or not kept:
                 return False
             body = base64.b64decode(kept)
@@ -71,7 +71,7 @@ class PolicyApi:
             self._stop()  # one that was resumed
             self.scaler.start_posted(policy, SOURCE)
             self._stored, self._is_running = body, True
-            self._runtime.store.put("posted", self._command, base64.b64encode(body).decode())
+            self._runtime.store.put("posted", self.command, base64.b64encode(body).decode())
 
     def stop(self) -> None:
         with self._alone():
@@ -102,7 +102,7 @@ class PolicyApi:
     def _stop(self) -> None:
         self.scaler.stop_posted()
         self._is_running = False
-        self._runtime.store.put("posted", self._command, "")  # it also hides one that is yet to be found
+        self._runtime.store.put("posted", self.command, "")  # it also hides one that is yet to be found
 
     def _policy(self, body: bytes) -> Policy:
         if not body.strip():

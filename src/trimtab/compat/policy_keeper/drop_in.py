@@ -5,13 +5,12 @@ from pathlib import Path
 
 from trimtab.app import autoscaler, logs, process
 from trimtab.app.config import load_config
-from trimtab.config.secrets import with_daemon_secrets
+from trimtab.config.daemon import ADDRESS
 from trimtab.config.settings import Settings
 from trimtab.daemon.service import Reloader
 from trimtab.model.errors import InputError
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS
-from trimtab.web.server import ADDRESS
 
 
 def main(config: Path, policy: Path | None, *, serves: bool, host: str, port: int, as_json: bool) -> int:
@@ -21,7 +20,7 @@ def main(config: Path, policy: Path | None, *, serves: bool, host: str, port: in
         file = load_config(config)
         ignored = ["--policy has no effect with --srv, as in Policy Keeper"] if policy and serves else []
         notes.say((*file.notes, *ignored))
-        settings, scaling = with_daemon_secrets(file.settings), file.settings.scaling
+        settings, scaling = file.settings, file.settings.scaling
         if policy and not serves:
             scaling = scaling.model_copy(update={"policies": (*scaling.policies, policy)})
         if not (serves or scaling.policies):
@@ -36,21 +35,20 @@ def main(config: Path, policy: Path | None, *, serves: bool, host: str, port: in
 
 def _serve(load: Callable[[], Settings], address: str, *, resumes: bool) -> int:
     """It listens without --srv too, or a policy's alerts could never arrive."""
-    settings = load()
     with process.ServiceProcess() as service:
-        service.use(settings)
+        service.use(settings := service.load(load))
         policy_api = service.enter_context(
-            autoscaler.open_scaler(settings, service.webhook.send, beside_daemon=False)
+            autoscaler.open_scaler(settings, service.alerts.send, beside_daemon=False)
         )
         scaler, reporter = policy_api.scaler, policy_api.scaler.runtime.reporter
-        reloader = Reloader(load, reporter)
+        reloader = Reloader(lambda: service.load(load), reporter, service.answer_reload)
 
         def attend() -> None:
             service.beat(say(reporter.status.verdict, CONFIG_KEYS))
             reloader.read_if_requested()
             if new := reloader.take():
                 service.use(new)
-                autoscaler.reload(scaler, new)
+                service.answer_reload(autoscaler.reload(scaler, new))
 
         service.handle_signals(scaler.stop, reloader.request)
         if resumes:

@@ -22,8 +22,7 @@ class DaemonState(Kind):
     ADMITTING = auto()
     SCALING_NEEDS_RESTART = auto()
     NOBODY_CAN_APPROVE = auto()
-    ALERTS_DROPPED = auto()
-    ALERTS_QUEUED = auto()
+    NEEDS_RESTART = auto()
 
 
 class Throttled(Kind):

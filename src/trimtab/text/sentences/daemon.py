@@ -32,10 +32,12 @@ SENTENCES: Sentences = {
     DaemonState.SCALING_NEEDS_RESTART: "Scaling starts only with a restart",
     DaemonState.NOBODY_CAN_APPROVE: (
         "daemon.ask_first is set, but nobody can approve a plan",
-        "Start with --listen and daemon.listen_token",
+        "Set daemon.listen and daemon.listen_token, and restart",
     ),
-    DaemonState.ALERTS_DROPPED: "Alerts for daemon.webhook are being dropped",
-    DaemonState.ALERTS_QUEUED: "{count} are waiting already",
+    DaemonState.NEEDS_RESTART: (
+        "The change of {keys} is not in force, unlike the rest",
+        "Restart the daemon",
+    ),
     Throttled.HOLDING: "Holding",
     Throttled.QUIET_HOURS: "Quiet hours last until {until:time}",
     Throttled.RATE_LIMITED: "The rate limit of {moves:count move} an hour is reached",

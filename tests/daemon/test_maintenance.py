@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from tests.support.causes import has
 from tests.support.simulated import vm
 from tests.support.unattended import crowd
-from trimtab.config.daemon import Window, open_until
+from trimtab.config.windows import Window, open_until
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.proxmox import NoMigration
 from trimtab.model.kinds.run import Maintenance, RunSummary

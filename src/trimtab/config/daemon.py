@@ -1,41 +1,19 @@
-"""Settings that concern time, and running unattended."""
+"""The settings of running unattended."""
 
 import re
-from datetime import datetime, time, timedelta
-from math import ceil
 from pathlib import Path
 from typing import Annotated, Literal, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from trimtab.config.values import Name, Names, Seconds, Section, require_url
+from trimtab.config.values import Name, Pause, Seconds, Section, require_url
+from trimtab.config.windows import Window
+from trimtab.config.windows import open_until as open_until
 
-DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 SHORTEST_TOKEN = 16
 DAEMON_SECRETS = ("webhook", "notify", "listen_token", "read_token")
 ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9.-]{0,253})):([0-9]{1,5})")
 MOST_TARGETS = 20
-
-
-def _days(written: tuple[str, ...]) -> tuple[str, ...]:
-    if not all(len(word) >= 3 and any(day.startswith(word.lower()) for day in DAYS) for word in written):
-        raise ValueError("should be English days of the week, such as [Monday, Sat]")
-    return written
-
-
-def _time_of_day(written: str) -> str:
-    if not re.fullmatch(r"([01]?[0-9]|2[0-3]):[0-5][0-9]", written):
-        raise ValueError("should be a time of day from 0:00 to 23:59")
-    return written
-
-
-def _timezone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError("should be a time zone that this machine knows, such as Europe/Berlin") from None
-    return name
 
 
 def _url(secret: SecretStr) -> SecretStr:
@@ -63,23 +41,6 @@ def _urls(value: object) -> object:
 
 
 Token = Annotated[SecretStr, AfterValidator(_token)]
-Pause = Annotated[float, Field(ge=0, le=10**9, allow_inf_nan=False)]
-
-
-class Window(Section):
-    """A stretch of time that comes round every week."""
-
-    days: Annotated[Names, AfterValidator(_days)] = ()  # on which it starts; none means every day
-    start: Annotated[Name, AfterValidator(_time_of_day)]
-    hours: Annotated[float, Field(gt=0, le=168)]
-    timezone: Annotated[Name, AfterValidator(_timezone)] | None = None  # otherwise this machine's
-
-
-class MaintenanceWindow(Window):
-    """A recurring time at which some nodes are drained."""
-
-    nodes: Names
-    lead_minutes: Annotated[float, Field(ge=0, le=7 * 24 * 60)] = 0  # the drain begins this much earlier
 
 
 class DaemonSettings(Section):
@@ -126,20 +87,3 @@ class DaemonSettings(Section):
             if len(given) > 1:
                 raise ValueError(f"has {' and '.join(given)}; keep only one of them")
         return self
-
-
-def open_until(window: Window, now: float, lead_seconds: float = 0) -> datetime | None:
-    """Its end, if it is open. It starts by the local clock and lasts real hours, whatever that clock does."""
-    zone = ZoneInfo(window.timezone) if window.timezone else None
-    today = datetime.fromtimestamp(now, zone).date()
-    hour, minute = map(int, window.start.split(":"))
-    # One day more each way, as a change of the clocks makes a day shorter or longer.
-    for offset in range(ceil(lead_seconds / 86400) + 1, -ceil(window.hours / 24) - 2, -1):
-        day = today + timedelta(days=offset)
-        if window.days and not any(DAYS[day.weekday()].startswith(word.lower()) for word in window.days):
-            continue
-        start = datetime.combine(day, time(hour, minute), zone).timestamp()
-        end = start + window.hours * 3600
-        if start - lead_seconds <= now < end:
-            return datetime.fromtimestamp(end, zone).astimezone(zone)
-    return None

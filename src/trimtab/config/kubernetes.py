@@ -7,8 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from trimtab.config.daemon import Pause
-from trimtab.config.values import Name, Names, Namespace, Seconds, Section, as_list
+from trimtab.config.values import Name, Names, Namespace, Pause, Seconds, Section, as_list
 from trimtab.model.snapshot import Amount
 
 Risk = Literal[

@@ -2,8 +2,8 @@
 
 from fnmatch import fnmatchcase
 
-from trimtab.config.daemon import Pause, Window
-from trimtab.config.values import Count, Names, Percent, Section
+from trimtab.config.values import Count, Names, Pause, Percent, Section
+from trimtab.config.windows import Window
 
 
 class PowerSavingSettings(Section):

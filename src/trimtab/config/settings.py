@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ByteSize, Field, SecretStr, field_validator, model_validator
 
-from trimtab.config.daemon import DaemonSettings, MaintenanceWindow
+from trimtab.config.daemon import DaemonSettings
 from trimtab.config.kubernetes import KubernetesSettings
 from trimtab.config.power import PowerSettings
 from trimtab.config.rules import ONLY_FOR_GUESTS, PoolSettings, Rules, configured_rules
@@ -26,6 +26,7 @@ from trimtab.config.values import (
     Section,
     Size,
 )
+from trimtab.config.windows import MaintenanceWindow
 from trimtab.model.goal import Goal
 from trimtab.model.pressure import Limits, PressureGoal
 from trimtab.model.snapshot import Amount, Ceilings, Mode

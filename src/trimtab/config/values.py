@@ -123,5 +123,6 @@ Fingerprints = Annotated[tuple[Annotated[Name, AfterValidator(_fingerprint)], ..
 Size = Annotated[ByteSize, Field(le=2**60), BeforeValidator(_size)]
 RateLimit = Annotated[Size | None, BeforeValidator(_per_second), AfterValidator(_rate_limit)]
 Seconds = Annotated[float, Field(gt=0, le=10**9, allow_inf_nan=False)]
+Pause = Annotated[float, Field(ge=0, le=10**9, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1)]
 Percent = Annotated[float, Field(ge=1, le=100), BeforeValidator(_without_percent_sign)]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
-from trimtab.config.daemon import MaintenanceWindow, open_until
+from trimtab.config.windows import MaintenanceWindow, open_until
 from trimtab.execution.brake import brake_on, without_repeats
 from trimtab.execution.context import Context
 from trimtab.execution.downtime import without_unagreed_downtime

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
 from trimtab.autoscaling.policy.rule import MOST_AHEAD, USUAL_AHEAD, ScalingRule
-from trimtab.config.daemon import Pause, Window
-from trimtab.config.values import Count, Name, Seconds, Section
+from trimtab.config.values import Count, Name, Pause, Seconds, Section
+from trimtab.config.windows import Window
 from trimtab.model.scaling import AdvisorSetup
 
 Kind = Literal["nodes", "services"]

@@ -7,7 +7,7 @@ from operator import gt, lt
 from trimtab.autoscaling.policy.decision import CountProposal, QueryValue
 from trimtab.autoscaling.policy.policy import Group, Pace, Target
 from trimtab.autoscaling.policy.state import Marks, RecentCounts
-from trimtab.config.daemon import open_until
+from trimtab.config.windows import open_until
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.scaling import CountLimit, MissingData, TargetNeed
 

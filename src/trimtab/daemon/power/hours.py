@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from trimtab.config.daemon import MaintenanceWindow, open_until
 from trimtab.config.power_saving import PowerSavingSettings
+from trimtab.config.windows import MaintenanceWindow, open_until
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.power_saving import Needed
 from trimtab.model.names import match_node

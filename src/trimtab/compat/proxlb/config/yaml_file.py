@@ -8,9 +8,9 @@ from pydantic import Field
 
 from trimtab.compat.proxlb.config import common
 from trimtab.compat.proxlb.config.common import Keys, Switch, Values, yaml_login
-from trimtab.config.daemon import DAYS
 from trimtab.config.settings import ConfigFile, Generation
 from trimtab.config.values import Count, Names, Seconds
+from trimtab.config.windows import DAYS
 from trimtab.model.errors import InputError
 from trimtab.model.snapshot import Amount
 

@@ -16,6 +16,13 @@ def crowd(node="a", count=6, gib=10, first=100, **fields):
     return [vm(vmid, node, gib, **fields) for vmid in range(first, first + count)]
 
 
+def evenly(nodes, count=4, first=100, **fields):
+    """A crowd on each node, with VMIDs from 100, 200 and so on."""
+    return [
+        one for at, node in enumerate(nodes) for one in crowd(node, count, first=first + 100 * at, **fields)
+    ]
+
+
 class Instance:
     def __init__(self, sim, state_dir, sections):
         self.sim, self.alerts, self.cycles = sim, [], []
@@ -45,6 +52,11 @@ class Instance:
     def tick(self):
         self.daemon.tick()
         return self.status.verdict
+
+    def after(self, seconds):
+        """One poll after that time, which is much cheaper than all those in between."""
+        self.sim.clock.sleep(seconds)
+        return self.tick()
 
     def run(self, seconds):
         end = self.sim.clock.monotonic() + seconds

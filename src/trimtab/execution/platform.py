@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Hold
 from trimtab.model.plan import Move
-from trimtab.model.platform import Boot, Progress, RunLimits, Samples, WakeProbe
+from trimtab.model.platform import Boot, Progress, RequestedMove, Restart, RunLimits, Samples, WakeProbe
 from trimtab.model.power import PowerRecord
 from trimtab.model.snapshot import Snapshot, Workload
 
@@ -215,6 +215,25 @@ class HasMaster(Protocol):
     """A platform with an HA master."""
 
     def master_node(self) -> str | None: ...
+
+
+@runtime_checkable
+class KeepsTasks(Protocol):
+    """A platform whose log of tasks tells who has moved a workload, and how a node went down."""
+
+    def requested_moves(self) -> Sequence[RequestedMove]:
+        """The latest that are running or have succeeded, as last observed, oldest first."""
+
+    def restarts_since(self, moment: float) -> Mapping[str, Restart]:
+        """By node, as last observed. Raises nothing."""
+
+
+@runtime_checkable
+class AveragesCpu(Protocol):
+    """A platform whose CPU figures are means over some time."""
+
+    def average_cpu_briefly(self) -> None:
+        """From now on over a minute at most, for a caller that keeps a history of its own."""
 
 
 @runtime_checkable

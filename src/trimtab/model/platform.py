@@ -34,6 +34,27 @@ class Progress:
     disruption: Disruption | None = None  # what a failure did to the workload
 
 
+Downtime = Literal["orderly", "crash", "unknown"]  # unknown also before a node's first start
+
+
+@dataclass(frozen=True, slots=True)
+class Restart:
+    """A node's last start, and what had ended its run before."""
+
+    at: float
+    after: Downtime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RequestedMove:
+    """A move that somebody has asked the platform for, unlike those that it makes by itself."""
+
+    workload: str
+    source: str
+    at: float
+    by_person: bool  # its login shows that. Otherwise it may be trimtab's too
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Boot:
     """A platform gives an id or an uptime. With neither, only the moment is known."""

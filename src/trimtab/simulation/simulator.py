@@ -158,6 +158,7 @@ class Simulator:
                 self.cluster.quorate = not broken
             elif isinstance(outage, NodeLoss):
                 self.cluster.nodes[outage.node].online = not broken
+                self._state.tasks.note_power(outage.node, "off" if broken else "up")
             elif isinstance(outage, HungNode):
                 hung = self._state.faults.hung_nodes
                 (hung.add if broken else hung.discard)(outage.node)

@@ -35,6 +35,7 @@ class State:
         if ceph := self.ceph:
             self.node_power.listeners.append(lambda *_: ceph.follow_nodes())
         self.tasks = Tasks(self.timeline)
+        self.node_power.listeners.append(self.tasks.note_power)
         self.migrations = Migrations(cluster, self.timeline, self.statistics, self.tasks, self.faults)
         self.disk_moves = DiskMoves(cluster, self.timeline, self.statistics, self.tasks, self.faults)
         self.ha = HaManager(cluster, self.migrations)

@@ -5,7 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from trimtab.simulation.statistics import UPTIME_AT_START
 from trimtab.simulation.timeline import Timeline
+
+ROOT = "root@pam"
 
 
 @dataclass
@@ -47,6 +50,17 @@ class Tasks:
         self.by_upid[task.upid] = task
         self.by_node[node].append(task)
         return task
+
+    def note_power(self, node: str, phase: str) -> None:
+        """The service pve-guests runs a task at each boot and at each orderly shutdown."""
+        if phase not in ("up", "stopping"):
+            return
+        if not any(task.type == "startall" for task in self.by_node[node]):
+            first = self.begin(node, "startall", "", ROOT)
+            self.end(first, "OK")
+            first.started = first.ended = self._timeline.started_at - UPTIME_AT_START
+            self.by_node[node].insert(0, self.by_node[node].pop())
+        self.end(self.begin(node, "startall" if phase == "up" else "stopall", "", ROOT), "OK")
 
     def end(self, task: Task, exit_status: str) -> None:
         task.ended, task.exit_status, task.on_cancel = self._timeline.epoch, exit_status, None

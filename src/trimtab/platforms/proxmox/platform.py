@@ -1,6 +1,6 @@
 """Proxmox VE as a platform. execution/platform.py says what each method promises."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -10,7 +10,7 @@ from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError
 from trimtab.model.plan import Move
-from trimtab.model.platform import Boot, Progress, Samples, WakeProbe
+from trimtab.model.platform import Boot, Progress, RequestedMove, Restart, Samples, WakeProbe
 from trimtab.model.power import PowerRecord
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.platforms.escape import path_of
@@ -18,6 +18,7 @@ from trimtab.platforms.http.transport import Transport
 from trimtab.platforms.proxmox import pool_records, rrd
 from trimtab.platforms.proxmox.api_values import number
 from trimtab.platforms.proxmox.backups import Backups
+from trimtab.platforms.proxmox.boots import RestartReader
 from trimtab.platforms.proxmox.ceph import CephReader
 from trimtab.platforms.proxmox.ceph_api import CephApi
 from trimtab.platforms.proxmox.client import ProxmoxClient
@@ -31,6 +32,7 @@ from trimtab.platforms.proxmox.reader import ProxmoxReader, cluster_name
 from trimtab.platforms.proxmox.reading import ProxmoxReading
 from trimtab.platforms.proxmox.rrd import GuestHistory
 from trimtab.platforms.proxmox.sleeping import SleepingHosts
+from trimtab.platforms.proxmox.tasks import requested_moves
 from trimtab.platforms.proxmox.translation import NAME, snapshot_of
 from trimtab.platforms.proxmox.volume_copies import VolumeCopies
 from trimtab.platforms.proxmox.waking import Waker
@@ -60,6 +62,7 @@ class ProxmoxPlatform:
         self._ceph_reader = CephReader(self._ceph, self._client, clock)
         self._leases = PoolLeases(self._client)
         self._history = GuestHistory(self._client)
+        self._restarts = RestartReader(self._client, clock)
         self._reading: ProxmoxReading | None = None  # the last
 
     def __enter__(self) -> Self:
@@ -169,6 +172,18 @@ class ProxmoxPlatform:
         status = self._client.row("/cluster/ha/status/manager_status").get("manager_status")
         master = status.get("master_node") if isinstance(status, dict) else None
         return str(master) if master else None
+
+    def requested_moves(self) -> Sequence[RequestedMove]:
+        if (reading := self._reading) is None:
+            return ()
+        in_ha = {vmid for vmid, guest in reading.guests.items() if guest.in_ha}
+        return requested_moves(reading.migrations, in_ha, reading.login)
+
+    def restarts_since(self, moment: float) -> Mapping[str, Restart]:
+        return self._restarts.since(moment, self._reading) if self._reading else {}
+
+    def average_cpu_briefly(self) -> None:
+        self._reader.average_cpu_briefly()
 
     def past_use(self, workload: Workload) -> Mapping[str, Samples]:
         return self._history.of(workload)

@@ -83,6 +83,9 @@ class ProxmoxReader:
         self._targets: dict[str, str] = {}  # of running tasks
         self._sees_all = False  # at the last look
 
+    def average_cpu_briefly(self) -> None:
+        self._cpu = CpuReader(self._client, self._clock, balances_cpu=False)
+
     def read(self, afresh: Collection[str], requested: Mapping[str, str]) -> ProxmoxReading:
         """`requested` holds the targets of our own latest moves, which the cluster may not show yet."""
         granted = self._client.row("/access/permissions")
@@ -167,6 +170,7 @@ class ProxmoxReader:
                 task.vmid for task in disk_tasks(task_rows) if task.ended is None and task.node in online
             },
             running_tasks=[str(row.get("upid")) for row in task_rows if "endtime" not in row],
+            migrations=tasks,
             stalls=self._pressure.read(hosts, guests, tasks, busy, bool(afresh))
             if self._pressure
             else Stalls(),

@@ -14,6 +14,7 @@ from trimtab.platforms.proxmox.guest_config import GuestConfig
 from trimtab.platforms.proxmox.ha import HighAvailability
 from trimtab.platforms.proxmox.privileges import Granted
 from trimtab.platforms.proxmox.replication import Replica
+from trimtab.platforms.proxmox.tasks import Task
 from trimtab.platforms.proxmox.votes import Voting
 
 GUEST_CONTENT = frozenset({"images", "rootdir"})
@@ -203,6 +204,7 @@ class ProxmoxReading:
     moving: Mapping[str, str | None]  # guests under way, with their targets where known
     copying: Collection[str]  # guests of which a disk is on its way to another storage
     running_tasks: Collection[str]  # their UPIDs
+    migrations: Sequence[Task] = ()  # each node's latest
     stalls: Stalls
     login: str
     granted: Granted

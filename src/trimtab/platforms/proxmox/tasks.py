@@ -2,10 +2,10 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
-from trimtab.model.platform import Blame
+from trimtab.model.platform import Blame, RequestedMove
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, number
 
@@ -39,6 +39,7 @@ class Task:
     vmid: str
     is_request: bool  # it only asks HA for the move, which another task then makes
     order: tuple[int, int, int]  # on one node: start time, start tick, process id
+    login: str = ""
     ended: float | None = None
     outcome: str | None = None  # None while it runs
 
@@ -73,11 +74,26 @@ def tasks_in(rows: Iterable[Row], upid: re.Pattern[str]) -> list[Task]:
                 vmid=vmid,
                 is_request=kind == "hamigrate",
                 order=(int(start, 16), int(tick, 16), int(pid, 16)),
+                login=match[0].split(":", 7)[7].removesuffix(":"),
                 ended=ended,
                 outcome=None if ended is None else str(row.get("status", "unexpected status")),
             )
             tasks.append(task)
     return sorted(tasks, key=lambda task: task.order)
+
+
+def requested_moves(tasks: Iterable[Task], in_ha: Container[str], own_login: str) -> list[RequestedMove]:
+    """HA runs each migration of its guests as root, so for those only the request tells who wanted it."""
+    return [
+        RequestedMove(
+            workload=task.vmid,
+            source=task.node,
+            at=task.order[0],
+            by_person=task.login != own_login and "!" not in task.login,
+        )
+        for task in tasks
+        if task.is_request == (task.vmid in in_ha) and (task.outcome is None or task.succeeded)
+    ]
 
 
 def newest_since(earlier: Iterable[Task], now: Iterable[Task]) -> str | None:

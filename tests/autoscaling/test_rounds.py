@@ -127,6 +127,22 @@ def test_a_lasting_hold_is_visible_and_floods_nothing(world, caplog):
     assert (held_seconds(w), len(w.journal())) == ([0], 2)
 
 
+def test_restarts_add_nothing_to_the_history_and_a_hold_in_it_has_its_end(world):
+    w = world(web=AS_A)
+    w.round(A=5)
+    del w.outside.values["A"]
+    began = w.round()["web"].held_since
+    w.restart()
+    w.round()
+    assert [one["held_until"] for one in w.scaler.runtime.records.changes(1)] == [None]
+    for _ in range(4):
+        w.restart()
+        w.round(A=5)
+    assert [one["outcome"] for one in w.journal()] == ["grow", "missing", "steady"]
+    hold, change = w.scaler.runtime.records.changes(2)
+    assert (hold["held_since"], hold["held_until"], change["count"]) == (began, began + 30, 5)
+
+
 def test_a_change_that_keeps_failing_is_one_hold(world, caplog):
     w = world(nodes="m_node_count = 4", web="m_container_count = 4")
     w.outside.faults = dict.fromkeys(("grow", "scale"), Refused("quota exceeded"))

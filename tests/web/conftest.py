@@ -1,12 +1,21 @@
+import os
+import re
+import shutil
 from contextlib import ExitStack
 
 import pytest
 
+from tests.support import fake_platform
 from tests.support.causes import has, logged
-from tests.support.unattended import World
-from tests.web.attended import Attended
+from tests.support.simulated import VirtualClock
+from tests.support.unattended import LOGIN, World
+from tests.web.attended import TOKEN, Attended
+from tests.web.browsing import DESKTOP
+from trimtab.config.settings import Settings
+from trimtab.daemon.loop import Daemon
 from trimtab.model.kinds.run import RunNotice
 
+PATIENCE = 120_000  # milliseconds
 PROMPT = {"sustain": 0, "calm": 0, "rest": 0, "settle": 0, "aim": 1}
 
 
@@ -31,3 +40,48 @@ def attended(tmp_path, caplog, stack):
     caplog.set_level("INFO", "trimtab")
     yield attended
     assert not has(logged(caplog.get_records("call")), RunNotice.BUG)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("PAGE_TESTS_REQUIRED") else pytest.skip)("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Whatever else a test asserts, no script fails, no policy is violated, and no other server is asked."""
+    context, problems = browser.new_context(viewport=DESKTOP), []
+    context.set_default_timeout(PATIENCE)
+
+    def visit(url, token=TOKEN):
+        page = context.new_page()
+        page.on("pageerror", problems.append)
+        page.on("console", lambda line: re.search("Policy|Trusted", line.text) and problems.append(line.text))
+        page.on("request", lambda request: request.url.startswith(url) or problems.append(request.url))
+        page.goto(f"{url}#token={token}" if token else url)
+        return page
+
+    yield visit
+    context.close()
+    assert problems == []
+
+
+@pytest.fixture
+def on_fake(stack, tmp_path):
+    """For what Proxmox cannot hold: any name, unknown amounts, 500 nodes."""
+
+    def on_fake(snapshot, policy_api=None):
+        clock, daemon = VirtualClock(), {**PROMPT, "ask_first": True}
+        settings = Settings(proxmox=LOGIN, state_dir=tmp_path, daemon=daemon)
+        platform = fake_platform.FakePlatform(snapshot, clock)
+        daemon = Daemon(lambda: settings, lambda _: [(platform, settings)], clock)
+        stack.callback(daemon.close)
+        daemon.tick()
+        return stack.enter_context(Attended(daemon, clock, policy_api=policy_api))
+
+    return on_fake

@@ -1,9 +1,7 @@
-"""The page in headless Chromium. With PAGE_SCREENSHOTS naming a folder, it leaves pictures there."""
+"""The page in headless Chromium."""
 
 import json
-import os
 import re
-import shutil
 import subprocess
 from dataclasses import replace
 
@@ -13,23 +11,18 @@ from tests.autoscaling.policy.rig import group, policy_text
 from tests.autoscaling.world import World as ScalingWorld
 from tests.support import clusters, fake_platform
 from tests.support.command import command_line
-from tests.support.simulated import VirtualClock, vm
-from tests.support.unattended import LOGIN, crowd
-from tests.web.attended import TOKEN, Attended, once_in_flight
-from tests.web.conftest import PROMPT
+from tests.support.simulated import vm
+from tests.support.unattended import crowd
+from tests.web.attended import TOKEN, once_in_flight
+from tests.web.browsing import REFRESH, focused, press, sees, shoot
 from tests.web.test_roll import rolling_beside
 from trimtab.autoscaling.policy.sandbox import Sandbox
 from trimtab.compat.policy_keeper.api import PolicyApi
-from trimtab.config.settings import Settings
-from trimtab.daemon.load_monitor import LoadForecast
-from trimtab.daemon.loop import Daemon
 from trimtab.web.server import listening
 
 pytestmark = pytest.mark.page
 
 MARKUP = "<img src=x onerror=alert(1)>"
-PATIENCE = 120_000  # milliseconds
-REFRESH = "import('./static/store.js').then((module) => module.refresh())"
 STATUS_REQUESTS_AT_ONCE = """async () => {
   const { refresh } = await import('./static/store.js'), send = fetch;
   let open = 0, most = 0;
@@ -45,69 +38,6 @@ STATUS_REQUESTS_AT_ONCE = """async () => {
 SHARE_OF_BAR = (
     "([block]) => block.getBoundingClientRect().width / block.parentNode.getBoundingClientRect().width"
 )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (program := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("PAGE_TESTS_REQUIRED") else pytest.skip)("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def visit(browser):
-    """Whatever else a test asserts, no script fails, no policy is violated, and no other server is asked."""
-    context, problems = browser.new_context(viewport={"width": 1280, "height": 800}), []
-    context.set_default_timeout(PATIENCE)
-
-    def visit(url, token=TOKEN):
-        page = context.new_page()
-        page.on("pageerror", problems.append)
-        page.on("console", lambda line: re.search("Policy|Trusted", line.text) and problems.append(line.text))
-        page.on("request", lambda request: request.url.startswith(url) or problems.append(request.url))
-        page.goto(f"{url}#token={token}" if token else url)
-        return page
-
-    yield visit
-    context.close()
-    assert problems == []
-
-
-@pytest.fixture
-def on_fake(stack, tmp_path):
-    """For what Proxmox cannot hold: any name, unknown amounts, 500 nodes."""
-
-    def on_fake(snapshot, policy_api=None):
-        clock, daemon = VirtualClock(), {**PROMPT, "ask_first": True}
-        settings = Settings(proxmox=LOGIN, state_dir=tmp_path, daemon=daemon)
-        platform = fake_platform.FakePlatform(snapshot, clock)
-        daemon = Daemon(lambda: settings, lambda _: [(platform, settings)], clock)
-        stack.callback(daemon.close)
-        daemon.tick()
-        return stack.enter_context(Attended(daemon, clock, policy_api=policy_api))
-
-    return on_fake
-
-
-def sees(page, region, text):
-    page.locator(region).filter(has_text=text).first.wait_for()
-
-
-def press(page, name, within="body"):
-    page.locator(within).get_by_role("button", name=name, exact=True).click()
-
-
-def shoot(page, name):
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    if folder := os.environ.get("PAGE_SCREENSHOTS"):
-        page.screenshot(path=f"{folder}/{name}.png", full_page=True)
-
-
-def focused(page):
-    return page.evaluate("document.activeElement.ariaLabel ?? document.activeElement.textContent")
 
 
 def test_the_demo_draws_its_plan_to_size(visit, stack):
@@ -137,7 +67,7 @@ def test_an_operator_signs_in_approves_drains_undrains_and_pauses(attended, visi
         page.keyboard.press("Enter")
         sees(page, "#refused, .plan", answer)
     press(page, "Approve…")
-    press(page, "Make 2 moves")
+    press(page, "Make 2 migrations")
     seen = once_in_flight(one, lambda: (sees(page, "#moving", "of an estimated"), shoot(page, "moving")))
     one.obey()
     sees(page, "#history", "arrived")
@@ -169,7 +99,7 @@ def test_a_plan_that_goes_stale_behind_the_question_is_not_run(attended, visit):
     press(page, "Approve…")
     one.world.maintain("b")
     one.clock.sleep(15)
-    press(page, "Make 1 move")
+    press(page, "Make 1 migration")
     one.obey()
     sees(page, ".notice.bad", "The plan is stale")
     assert one.world.moved == []
@@ -179,7 +109,7 @@ def test_the_page_gives_no_plain_yes_for_guests_that_nothing_would_restart(atten
     page = visit(attended("a b c", *crowd(count=2)).url)
     sees(page, "#failover", "by hand")
     sees(page, "#failover", "guest-100 (100)")
-    sees(page, "#figures", "nothing would restart 2 workloads")
+    sees(page, "#figures", "nothing would restart 2 guests")
     assert "yes, for every node" not in page.locator("#failover").inner_text()
 
 
@@ -286,23 +216,6 @@ def test_names_stay_text_unknown_is_not_empty_and_scaling_shows_its_inputs(on_fa
     ) as url:
         sees(page := visit(url), "#scaling", "A = 5")  # as under `policy-keeper`, which does not balance
         assert page.locator("#balancing, #history").filter(visible=True).count() == 0
-
-
-def test_expected_use_is_shown_beside_present_use(attended, visit, monkeypatch):
-    def doubled(_, snapshot):
-        grown = (
-            replace(one, used={**one.used, "memory": 2 * one.used["memory"]}) for one in snapshot.workloads
-        )
-        return replace(snapshot, workloads=tuple(grown))
-
-    monkeypatch.setattr(LoadForecast, "expected", doubled)
-    one = attended("a b", *crowd(count=2))
-    page = visit(one.url)
-    sees(page, "#figures", re.compile("Spread of memory20 → 0.*balancing goes by expected memory"))
-    press(page, "expected memory")
-    sees(page, "#figures", "Spread of expected memory40 → 0")
-    shoot(page, "expected")
-    assert one.approve()["state"] == "done"
 
 
 def test_500_nodes_are_summed_up_paged_and_searched(on_fake, visit):

@@ -134,3 +134,28 @@ class DecisionJournal:
             limit=limit,
         )
         return [json.loads(row["document"]) for row in rows]
+
+    def changes(self, limit: int) -> list[dict[str, Any]]:
+        """Changes and holds, newest first. The end of a hold is no row, but that hold's `held_until`."""
+        rows = self._file.read(
+            """SELECT document, iif(json_extract(document, '$.held_since') IS NULL, NULL, (
+                   SELECT time FROM decisions AS later
+                   WHERE notable = 1 AND id > one.id AND name = one.name
+                     AND json_extract(document, '$.policy', '$.kind')
+                         = json_extract(one.document, '$.policy', '$.kind')
+                     AND json_extract(document, '$.held_since') IS NULL
+                   ORDER BY id LIMIT 1)) AS held_until
+               FROM decisions AS one
+               WHERE notable = 1 AND json_extract(document, '$.result', '$.held_since') != '["none",null]'
+               ORDER BY id DESC LIMIT :limit""",
+            limit=limit,
+        )
+        return [{**json.loads(row["document"]), "held_until": row["held_until"]} for row in rows]
+
+    def last_news(self) -> list[dict[str, Any]]:
+        """The latest notable decision of each group."""
+        rows = self._file.read(
+            """SELECT max(id), document FROM decisions WHERE notable = 1
+               GROUP BY name, json_extract(document, '$.policy', '$.kind')"""
+        )
+        return [json.loads(row["document"]) for row in rows]

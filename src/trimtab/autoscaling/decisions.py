@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from trimtab.autoscaling.decision_journal import DecisionRecord
 from trimtab.autoscaling.policy.decision import TROUBLE
@@ -52,7 +53,10 @@ class DecisionReporter:
         """A round's decisions. They are on disk when this returns."""
         with self._lock:
             records = list(map(self._dated, records))
-            notable = [_is_attempt(one) or self._is_news(one) for one in records]
+            repeats = self._repeats([one for one in records if _key(one) not in self._latest])
+            notable = [
+                _is_attempt(one) or (self._is_news(one) and _key(one) not in repeats) for one in records
+            ]
         records = self._runtime.records.add(list(zip(records, notable, strict=True)))
         self._show(records)
         return records
@@ -76,6 +80,21 @@ class DecisionReporter:
         is_retry = last and last.result != "none" and record.result in ("started", "waiting")
         kept = earlier if is_retry else None
         return record if kept == record.held_since else replace(record, held_since=kept)
+
+    def _repeats(self, firsts: Sequence[DecisionRecord]) -> set[Key]:
+        """The groups whose first decision since the start tells the journal nothing new."""
+
+        def group(one: Mapping[str, Any]) -> tuple[str, ...]:
+            return one["policy"], one["kind"], one["name"]
+
+        def gist(one: Mapping[str, Any]) -> object:
+            if one["held_since"]:
+                return one["result"], one["outcome"]
+            return (one["before"], one["count"]) if one["result"] == "observed" else None
+
+        told = {group(one): gist(one) for one in self._runtime.records.last_news()} if firsts else {}
+        documents = {_key(one): one.document() for one in firsts}
+        return {key for key, one in documents.items() if (group(one), gist(one)) in told.items()}
 
     def _is_news(self, record: DecisionRecord) -> bool:
         last = self._latest.get(_key(record))

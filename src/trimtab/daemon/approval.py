@@ -7,12 +7,12 @@ from dataclasses import replace
 from trimtab.cluster.state import state_directory
 from trimtab.config.settings import Settings
 from trimtab.daemon.pause import PAUSED, Pause
-from trimtab.daemon.pending_plans import Draft, PendingPlan, State, Subject, same_moves
+from trimtab.daemon.pending_plans import Draft, PendingPlan, ReturnOffer, State, Subject, same_moves
 from trimtab.daemon.reconciler import Reconciler
 from trimtab.daemon.reporter import Reporter
 from trimtab.daemon.summary import withheld
 from trimtab.model.cause import Cause
-from trimtab.model.clock import Clock
+from trimtab.model.clock import DAY, Clock
 from trimtab.model.kinds.daemon import RequestResult, Withheld
 
 READING_TIME = 600  # seconds for which a sound plan is not replaced, and for which a preview lasts
@@ -47,6 +47,9 @@ class Approval:
         for pending in self.pending_plans.values():
             if pending.subject in ("drain", "return") and self._age(pending) > READING_TIME:
                 self.withdraw(pending.subject)
+        if returns := self._reporter.status.returns:
+            now = self._clock.time()
+            self._reporter.update(returns=tuple(one for one in returns if abs(now - one.made_at) < DAY))
 
     def gate(self, subject: Subject, reconciler: Reconciler, draft: Draft) -> Cause | None:
         state, last = self._state(subject, reconciler, draft), self.pending_plans.get(subject)
@@ -70,6 +73,14 @@ class Approval:
     def add(self, subject: Subject, state: State, draft: Draft) -> PendingPlan:
         now = self._clock.time()
         return self.show(PendingPlan(subject=subject, state=state, draft=draft, made_at=now, checked_at=now))
+
+    def offer_return(self, node: str, draft: Draft | None) -> PendingPlan | None:
+        """Without a draft, nothing is left to return."""
+        returns = [one for one in self._reporter.status.returns if one.node != node]
+        if draft:
+            returns.append(ReturnOffer(node, tuple(draft.plan.goal.bring_back), self._clock.time()))
+        self._reporter.update(returns=tuple(returns))
+        return self.add("return", "waiting", draft) if draft else None
 
     def show(self, pending: PendingPlan) -> PendingPlan:
         self._reporter.update(pending_plans={**self.pending_plans, pending.subject: pending})

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from trimtab.daemon.throttles import Bounds
+from trimtab.execution.report import Outcome
 from trimtab.execution.saved_plans import why_less_balanced
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.run import Stale
 from trimtab.model.load import spreads
-from trimtab.model.plan import Plan
+from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.objectives.overload import Overload
 from trimtab.planning.problems import open_problems
@@ -44,11 +45,22 @@ class PendingPlan:
     draft: Draft
     made_at: float
     checked_at: float
+    ended: tuple[Outcome, ...] = ()  # since it began to run, also under the plans that it replaced
+    superseded: tuple[Move, ...] = ()  # the moves of those plans
 
     def takes(self, answer: str) -> bool:
         """Even a daemon that only observes lets a preview be discarded."""
         is_mere_preview = self.subject == "drain" and self.state == "observed"
         return self.state == "waiting" or (is_mere_preview and answer == "reject")
+
+
+@dataclass(frozen=True, slots=True)
+class ReturnOffer:
+    """Outlives a return plan that is discarded, lapses or is cut short, so that another can be offered."""
+
+    node: str
+    workloads: Collection[str]
+    made_at: float
 
 
 # Sees each plan before it is carried out. To withhold it, returns the cycle's verdict.
@@ -59,7 +71,16 @@ def replanned(pending: PendingPlan, plan: Plan) -> PendingPlan:
     """After a failure, the executor replaces the plan that is running."""
     if pending.state != "running":
         return pending
-    return replace(pending, id=secrets.token_hex(6), draft=replace(pending.draft, plan=plan))
+    draft, old = replace(pending.draft, plan=plan), (*pending.superseded, *pending.draft.plan.moves)
+    return replace(pending, id=secrets.token_hex(6), draft=draft, superseded=old)
+
+
+def progressed(pending: PendingPlan, outcome: Outcome) -> PendingPlan:
+    """A move that an earlier run left in flight may end meanwhile, and is no progress of this plan."""
+    known = (*pending.draft.plan.moves, *pending.superseded)
+    if pending.state != "running" or all(move.workload != outcome.move.workload for move in known):
+        return pending
+    return replace(pending, ended=(*pending.ended, outcome))
 
 
 def same_moves(one: Plan, other: Plan) -> bool:

@@ -190,8 +190,7 @@ class RequestHandler:
             and find_node(apply_goal(seen, Goal(drain=runtime.settings.goal().drain)), node).state == "online"
         ):
             raise RequestRefused(Cause(RequestResult.RETURN_NEEDS_NODE, node=node))
-        if draft := runtime.workloads.undrain(node)[1]:
-            pending = self._approval.add("return", "waiting", draft)
+        if pending := self._approval.offer_return(node, runtime.workloads.undrain(node)[1]):
             self._end(request, Cause(RequestResult.RETURN_PREVIEWED, node=node), plan=pending.id)
         else:
             self._end(request, Cause(RequestResult.NOTHING_TO_RETURN, node=node))
@@ -244,8 +243,10 @@ class RequestHandler:
         ended, draft = runtime.workloads.undrain(request.subject)
         self._approval.withdraw("workloads", "drain", "return")
         self.wants_cycle = True
-        plan = self._approval.add("return", "waiting", draft).id if draft else None
-        self._end(request, ended.verdict, ok=not ended.still_in_maintenance, plan=plan)
+        pending = self._approval.offer_return(ended.node, draft)
+        self._end(
+            request, ended.verdict, ok=not ended.still_in_maintenance, plan=pending.id if pending else None
+        )
 
     def _waiting_plan(self, request: DaemonRequest) -> PendingPlan:
         for pending in self._approval.pending_plans.values():

@@ -2,12 +2,12 @@
 
 import math
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from trimtab.daemon.pending_plans import PendingPlan, Subject
+from trimtab.daemon.pending_plans import PendingPlan, ReturnOffer, Subject
 from trimtab.model.cause import Reason
 from trimtab.model.goal import Goal
 from trimtab.model.load import compared_loads, loads
@@ -39,6 +39,10 @@ def shown_resources(snapshot: Snapshot, goal: Goal) -> list[str]:
     return [name for name in names if any(node.capacity.get(name) for node in snapshot.nodes)]
 
 
+def band_of(loads: Collection[float]) -> tuple[float, float, float]:
+    return min(loads), sum(loads) / len(loads), max(loads)
+
+
 def extended(trend: tuple[Point, ...], snapshot: Snapshot, goal: Goal, now: float) -> tuple[Point, ...]:
     if trend and 0 <= now - trend[-1].time < FINE_STEP:
         trend = trend[:-1]
@@ -57,7 +61,7 @@ def _point(snapshot: Snapshot, goal: Goal, now: float, last_names: tuple[str, ..
         each = (math.nan if (load := found.get(name)) is None else load for name in names)
         by_resource[resource] = array("f", each)
         if compared := compared_loads(snapshot, goal.mode, resource).values():
-            bands[resource] = min(compared), sum(compared) / len(compared), max(compared)
+            bands[resource] = band_of(compared)
     return Point(now, last_names if names == last_names else names, by_resource, bands)
 
 
@@ -98,6 +102,7 @@ class Status:
     asks: bool = False
     paused_at: float | None = None
     pending_plans: Mapping[Subject, PendingPlan] = field(default_factory=dict)
+    returns: tuple[ReturnOffer, ...] = ()
     roll: RollStatus | None = None  # one that is unfinished, on whichever machine
     roll_at: float | None = None  # when that was last read
     cycles: Mapping[Result, int] = field(default_factory=dict)

@@ -20,6 +20,7 @@ from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS
 from trimtab.web import views
 from trimtab.web.analysis import Analyst
+from trimtab.web.layers import Layer, layer_of
 
 if TYPE_CHECKING:
     from trimtab.compat.policy_keeper.api import PolicyApi
@@ -82,10 +83,12 @@ def cluster_routes(status: Callable[[], Status], clock: Clock) -> APIRouter:
         return JSONResponse(views.load_document(now, seen, resource, node))
 
     @router.get("/why")
-    def get_why(workload: Name, plan: AnyName = None) -> Response:
+    def get_why(workload: Name, plan: AnyName = None, layer: Layer = "workloads") -> Response:
         now = status()
-        pending = now.pending_plans.get("workloads") if plan is None else _pending_plan(now, plan)
-        return JSONResponse(analyst.why(now, _seen(now), workload, pending))
+        pending = now.pending_plans.get(layer) if plan is None else _pending_plan(now, plan)
+        if not (found := layer_of(now, _seen(now), layer)):
+            raise HTTPException(404, f"the daemon has no view of the layer {layer}")
+        return JSONResponse(analyst.why(*found, workload, pending))
 
     @router.get("/failover")
     def get_failover() -> Response:
@@ -105,8 +108,9 @@ def scaling_routes(policy_api: "PolicyApi", clock: Clock) -> APIRouter:
                 "role": overview.status.role,
                 "health": overview.status.health(clock.time()),
                 **to_json({"trouble": overview.status.trouble}, CONFIG_KEYS),
+                "problems": views.problems_document(overview.status),
                 "latest": [record.document() for record in overview.latest],
-                "changes": policy_api.scaler.runtime.records.read(limit),
+                "changes": policy_api.scaler.runtime.records.changes(limit),
             }
         )
 

@@ -1,24 +1,25 @@
 """The daemon's status as the API's JSON. docs/page.md describes each key."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
+from trimtab.cluster.cluster import drain_refusal
 from trimtab.daemon.pending_plans import PendingPlan
 from trimtab.daemon.requests import DaemonRequest
 from trimtab.daemon.status import Point, Status, shown_resources
-from trimtab.model.cause import on_platform
+from trimtab.model.cause import Cause, on_platform
 from trimtab.model.goal import Goal
 from trimtab.model.load import loads, spreads
-from trimtab.model.resources import DerivedResource, base_of
+from trimtab.model.problem import condition_of
 from trimtab.model.snapshot import Amounts, Snapshot
-from trimtab.planning.explain.summary import cost_summary
-from trimtab.planning.forecast import with_copies
+from trimtab.planning.explain.summary import cost_summary, flags_needed
 from trimtab.planning.scope import apply_goal, find_node
 from trimtab.text.json import to_json
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS
+from trimtab.web.layers import layer_of
 from trimtab.workflows.roll.summary import roll_document
 
 Json = dict[str, Any]
@@ -33,14 +34,18 @@ def status_document(status: Status, now: float, requests: Sequence[DaemonRequest
 
     return {
         "time": now,
+        "cluster": status.cluster,
+        "problems": problems_document(status),
         "role": status.role,
         "health": status.health(now),
         **to_json({"trouble": status.trouble, "verdict": status.verdict}, CONFIG_KEYS),
         "verdict_at": status.verdict_at,
         "looked_at": status.polled_at if status.snapshot else None,
+        "charted_since": status.trend[0].time if status.trend else None,
         "ask_first": status.asks,
         "paused_at": status.paused_at,
         "plans": [_summary(pending) for pending in status.pending_plans.values()],
+        "returns": list(_returns(status)),
         "moving": [
             {"move": to_json(move, CONFIG_KEYS), **flight(move.workload)} for move in status.in_flight
         ],
@@ -54,19 +59,38 @@ def status_document(status: Status, now: float, requests: Sequence[DaemonRequest
     }
 
 
+def problems_document(status: Status) -> list[Json]:
+    return [to_json(problem, CONFIG_KEYS) for problem in status.problems]
+
+
 def request_document(request: DaemonRequest) -> Json:
     return dict(to_json(asdict(request), CONFIG_KEYS))
 
 
 def plan_document(pending: PendingPlan) -> Json:
-    plan = pending.draft.plan
+    plan, snapshot = pending.draft.plan, pending.draft.snapshot
     left = {entry.workload for entry in plan.unresolved}
+    refusal = drain_refusal(plan, must_be_whole=bool(snapshot.evicts)) if pending.subject == "drain" else None
     return {
         **_summary(pending),
         "plan": to_json(plan, CONFIG_KEYS),
-        "cost": say(on_platform(cost_summary(plan), pending.draft.snapshot.platform), CONFIG_KEYS),
+        "cost": say(on_platform(cost_summary(plan), snapshot.platform), CONFIG_KEYS),
         **to_json({"held_back": pending.draft.held_back}, CONFIG_KEYS),
-        "names": {one.id: one.name for one in pending.draft.snapshot.workloads if one.id in left},
+        "names": {one.id: one.name for one in snapshot.workloads if one.id in left},
+        "words": _words(snapshot.platform),
+        "refused": refusal is not None,
+        "refusal": say(Cause.all(*plan.refusals, *flags_needed(plan.blockers)), CONFIG_KEYS)
+        if refusal
+        else "",
+        "ended": [
+            {
+                "workload": one.move.workload,
+                "from": one.move.source,
+                "to": one.move.target,
+                "state": one.state,
+            }
+            for one in pending.ended
+        ],
     }
 
 
@@ -77,21 +101,20 @@ def present(status: Status, seen: Snapshot) -> Snapshot:
 
 
 def cluster_document(status: Status, seen: Snapshot) -> Json:
-    snapshot, mode, in_flight = (
-        present(status, seen),
-        status.mode,
-        {m.workload: m.target for m in status.in_flight},
-    )
-    resources, balanced = shown_resources(snapshot, status.goal), status.goal.balance
-    pending = status.pending_plans.get("workloads")
-    if pending and pending.draft.goal.balance != balanced:
-        snapshot, balanced = (
-            _with_expected(snapshot, pending.draft.snapshot, balanced),
-            pending.draft.goal.balance,
-        )
-        resources += balanced
+    inner, storage = (layer_of(status, seen, layer) for layer in ("inner", "storage"))
+    return {
+        **_layer_document(status, seen),
+        "inner": inner and _layer_document(*inner),
+        "inner_unread": seen.inner_unread,
+        "storage": storage and _layer_document(*storage),
+    }
+
+
+def _layer_document(status: Status, seen: Snapshot) -> Json:
+    snapshot, mode = present(status, seen), status.mode
+    in_flight = {move.workload: move.target for move in status.in_flight}
+    resources = shown_resources(snapshot, status.goal)
     by_resource = {name: loads(snapshot, mode, name) for name in resources}
-    unmeasured = snapshot.unmeasured
 
     def shown(amounts: Amounts) -> Json:
         return {name: amounts.get(name, 0) for name in resources}
@@ -100,8 +123,13 @@ def cluster_document(status: Status, seen: Snapshot) -> Json:
         {
             "name": node.name,
             "state": node.state,
+            "condition": condition_of(node),
             **to_json({"reason": node.reason}, CONFIG_KEYS),
-            "measured": node.name not in unmeasured,
+            "measured": node.name not in snapshot.unmeasured,
+            "avoided": bool(node.avoided),
+            "drainable": not node.is_off or bool(node.drainable),
+            "guest": node.machine and node.machine.guest,
+            "roles": node.machine.roles if node.machine else (),
             "labels": dict(node.labels),
             "capacity": shown(node.capacity),
             "overhead": shown(node.overhead if mode == "used" else {}),
@@ -118,15 +146,18 @@ def cluster_document(status: Status, seen: Snapshot) -> Json:
             "movable": one.movable,
             "moving_to": in_flight.get(one.id, one.moving_to),
             "amounts": shown(one.amounts(mode)),
+            **({"growth": {name: one.likely_growth(mode, name) for name in resources}} if one.growth else {}),
         }
         for one in snapshot.workloads
     )
     return {
         "platform": snapshot.platform,
+        "words": _words(snapshot.platform),
+        "evicts": bool(snapshot.evicts),
         "mode": mode,
         "resources": resources,
-        "balanced": balanced,
-        "forecasts": {name: base_of(name) for name in resources if isinstance(name, DerivedResource)},
+        "balanced": status.goal.balance,
+        "forecasts": {},
         "tolerance": status.goal.tolerance,
         "spread": spreads(snapshot, mode, resources),
         "nodes": list(nodes),
@@ -159,19 +190,23 @@ def _summary(pending: PendingPlan) -> Json:
         "subject": pending.subject,
         "state": pending.state,
         "moves": len(pending.draft.plan.moves),
+        "arrived": sum(one.state == "arrived" for one in pending.ended),
         "made_at": pending.made_at,
         "checked_at": pending.checked_at,
     }
 
 
-def _with_expected(snapshot: Snapshot, planned: Snapshot, resources: Sequence[str]) -> Snapshot:
-    """What the last cycle expected of each workload. One that it did not know stays as it is."""
-    names, known = {name: DerivedResource("expected", name) for name in resources}, planned.workload_by_id
+def _words(platform: str) -> Json:
+    words = CONFIG_KEYS.on(platform).words
+    return {name: words[name.upper()] for name in ("workload", "node", "move")}
 
-    def expected(key: str) -> Mapping[str, float | None]:
-        return {old: known[key].used.get(new, 0) for old, new in names.items()}
 
-    workloads = (
-        replace(one, used=expected(one.id)) if one.id in known else one for one in snapshot.workloads
-    )
-    return with_copies(snapshot, replace(snapshot, workloads=tuple(workloads)), names)
+def _returns(status: Status) -> Iterator[Json]:
+    if not (status.returns and status.snapshot):
+        return
+    seen = present(status, status.snapshot)
+    for offer in status.returns:
+        node, known = seen.node_by_name.get(offer.node), seen.workload_by_id
+        away = sum(key in known and known[key].node != offer.node for key in offer.workloads)
+        if away and node and node.state == "online":
+            yield {"node": offer.node, "away": away}

@@ -1,7 +1,7 @@
 // Load over time: the band from the emptiest node to the fullest, its mean, and single nodes.
 
 import { h, link, svg } from "./dom.js";
-import { clockTime, percent } from "./format.js";
+import { clockTime, duration, percent, resourceName } from "./format.js";
 import { refreshLoad, update } from "./store.js";
 
 const WIDTH = 1000, LONGEST_GAP = 660; // seconds; across a longer one nothing was seen, so nothing is drawn
@@ -46,7 +46,7 @@ export function loadChart(load) {
   };
   read(times.length - 1);
   return [
-    h("div.row.head", title, h("span.quiet", `${load.resource}, since ${time(times[0])}`),
+    h("div.row.head", title, h("span.quiet", `${resourceName(load.resource)} of the nodes, over the last ${duration(span)}`),
       load.node && link("Show all nodes", "all nodes", () => { update({ charted: null }); refreshLoad(); })),
     h("figure.chart", h("div.scale", [1, 0.5, 0].map((share) => h("span", percent(share * top)))),
       svg("svg", {

@@ -32,32 +32,57 @@ export const badge = (text, tone = "") => h(`span.badge.${tone}`, text);
 
 export const link = (text, key, onclick) => h("button.link", { "data-key": key, onclick }, text);
 
-export const table = (titles, rows) =>
-  h("div.wide", h("table",
+/** On a phone each row becomes a block of labelled lines, unless the table is `narrow` enough to fit. */
+export function table(titles, rows, { key = null, narrow = false } = {}) {
+  const cell = (content, column) => h(content?.length < SHORT && !Array.isArray(content) ? "td.short" : "td",
+    { "data-title": titles[column] }, present(content).length > 0 && h("div", content));
+  return h("div.wide", h(narrow ? "table" : "table.stacks",
     h("thead", h("tr", titles.map((title) => h("th", { scope: "col" }, title)))),
-    h("tbody", rows.map((cells) => h("tr", cells.map((cell) => h(cell?.length < SHORT && !Array.isArray(cell) ? "td.short" : "td", cell)))))));
+    h("tbody", rows.map((cells, index) =>
+      h("tr", key ? { tabindex: -1, "data-key": `${key} row ${index}` } : {}, cells.map(cell))))));
+}
 
 const painted = new WeakMap();
+const keyed = (region) => [...region.querySelectorAll("[data-key]")];
+let awaited = null;
 
 /** Rebuilds a region if what it shows has changed. Focus, folds and scrolling stay with their `data-key`. */
 export function paint(region, inputs, build) {
   const last = painted.get(region);
   if (last?.length === inputs.length && last.every((input, index) => input === inputs[index])) return;
   painted.set(region, inputs);
-  const keyed = () => [...region.querySelectorAll("[data-key]")];
-  const before = new Map(keyed().map((old) =>
-    [old.dataset.key, { open: old.open, top: old.scrollTop, focused: old === document.activeElement }]));
+  const focused = region.contains(document.activeElement) && document.activeElement;
+  const before = new Map(keyed(region).map((old) => [old.dataset.key, { open: old.open, top: old.scrollTop }]));
   region.replaceChildren(...present(build()));
-  for (const element of keyed()) {
-    const { open, top, focused } = before.get(element.dataset.key) ?? {};
+  const after = new Map(keyed(region).map((element) => [element.dataset.key, element]));
+  for (const [key, element] of after) {
+    const { open, top } = before.get(key) ?? {};
     if (open) element.open = true;
     if (top) element.scrollTop = top;
-    if (focused) element.focus({ preventScroll: true });
+  }
+  if (!focused) return;
+  (after.get(awaited) ?? after.get(focused.dataset.key))?.focus({ preventScroll: true });
+  if (after.has(awaited)) awaited = null;
+  if (!region.contains(document.activeElement)) { // it has gone, or is disabled: Tab goes on from here
+    region.tabIndex = -1;
+    region.focus({ preventScroll: true });
   }
 }
 
-export const focusKey = (key) =>
-  [...document.querySelectorAll("[data-key]")].find((element) => element.dataset.key === key)?.focus();
+export const focusKey = (key) => keyed(document).find((element) => element.dataset.key === key)?.focus();
+
+/** For what is yet to be painted, in the region that has the focus. */
+export const focusOnceThere = (key) => { awaited = key; };
 
 export const fold = (key, title, ...content) =>
   h("details", { "data-key": key }, h("summary", { "data-key": `${key} title` }, title), content);
+
+/** A list whose items beyond the first few are folded away. */
+export const foldedList = (key, items, first, item) => [
+  h("ul.plain", items.slice(0, first).map(item)),
+  items.length > first &&
+    fold(key, `${(items.length - first).toLocaleString("en")} more`, h("ul.plain", items.slice(first).map(item))),
+];
+
+/** The second click of a double click lands on whatever the first has put there. */
+export const once = (act) => (event) => event.detail > 1 || act(event);

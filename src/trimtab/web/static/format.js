@@ -1,6 +1,6 @@
 // Amounts, times and names, as the command line writes them.
 
-import { h } from "./dom.js";
+import { badge, h } from "./dom.js";
 
 const UNITS = [["TiB", 2 ** 40], ["GiB", 2 ** 30], ["MiB", 2 ** 20], ["KiB", 2 ** 10], ["bytes", 0]];
 const formats = [0, 1, 2].map((maximumFractionDigits) => new Intl.NumberFormat("en", { maximumFractionDigits }));
@@ -11,21 +11,28 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export const label = (id, name) => (name && !`/${id}`.endsWith(`/${name}`) ? `${name} (${id})` : id);
 const WITHOUT_TARGET = { unplaced: "any node", waits: "pending", returns: "comes back", ends: "gone", finishes: "finishes" };
 export const route = (move) => `${move.from} → ${move.to || (WITHOUT_TARGET[move.outlook] ?? "evicted")}`;
-let forecasts = {};
-export const setForecasts = (given) => { forecasts = given; };
-export const measured = (resource) => forecasts[resource] ?? resource;
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const resourceName = (resource) => (resource === "cpu" ? "CPU" : resource);
+export const FULL = 90; // percent, from which a load is drawn as trouble
+
+const CONDITIONS = {
+  online: ["online", "good"], down: ["down", "bad"], sleeping: ["sleeping", ""], "left-alone": ["not balanced", "quiet"],
+};
+export const condition = (node) => badge(...(CONDITIONS[node.condition] ?? [node.condition, "warn"]));
 
 export function amount(resource, value) {
   if (value === null) return "unknown";
-  if (measured(resource) === "cpu") return `${number(value, 2)} ${value === 1 ? "core" : "cores"}`;
-  if (!/^(memory$|disk$|storage:)/.test(measured(resource))) return number(value, 2);
+  if (resource === "cpu") return `${number(value, 2)} ${value === 1 ? "core" : "cores"}`;
+  if (!/^(memory$|disk$|storage:)/.test(resource)) return number(value, 2);
   const [unit, size] = UNITS.find(([, least]) => value >= least);
   return `${number(value / (size || 1))} ${unit}`;
 }
 
 export function duration(seconds) {
   const whole = Math.max(Math.round(seconds), 0), minutes = Math.floor(whole / 60);
+  if (minutes >= 2880) return `${Math.floor(minutes / 1440)} days ${Math.floor(minutes / 60) % 24} h`;
   if (minutes >= 60) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  if (minutes >= 10) return `${minutes} min`;
   return minutes ? `${minutes} min ${whole % 60} s` : `${whole} s`;
 }
 

@@ -3,34 +3,52 @@
 import { token } from "./api.js";
 import { loadChart } from "./chart.js";
 import { byId, h, paint } from "./dom.js";
-import { advanceAges } from "./format.js";
+import { advanceAges, capital, counted, resourceName } from "./format.js";
+import { layersPanel } from "./layers.js";
 import { layOut } from "./layout.js";
+import { lateness, movingCard } from "./moving.js";
 import { nodeList, overview } from "./nodes.js";
 import * as panels from "./panels.js";
-import { movingCard, planCards } from "./plans.js";
+import { headline, planCard, planChoice, returnCards } from "./plans.js";
+import { isTrouble, openProblems, problemsPanel } from "./problems.js";
 import { rollCard, rollMoment } from "./roll.js";
-import { changes, drawnPlan, mayChange, refresh, refreshLoad, resource, store, update } from "./store.js";
+import { drawResults } from "./search.js";
+import * as state from "./store.js";
 
+const { changes, mayChange, refresh, resource, selectedPlan, shownCluster, store, update } = state;
 const POLL = 1000, POLL_HIDDEN = 30_000;
 const THEMES = ["system", "light", "dark"];
+const LAYER_NAMES = { workloads: "hosts", inner: "Kubernetes", storage: "storages" };
 const json = JSON.stringify;
 
 let layout = null, laidOut = [], pressed = null;
 
+const toggles = (names, pressedName, text, pick) => names.length > 1 && names.map((name) =>
+  h("button", { "aria-pressed": String(name === pressedName), "data-key": `toggle ${name}`, onclick: () => pick(name) }, text(name)));
+
 function drawCluster() {
-  const { cluster, failover } = store, inputs = [cluster, drawnPlan()?.id, resource()];
-  if (inputs.some((input, index) => input !== laidOut[index])) {
-    [layout, laidOut] = [layOut(cluster, drawnPlan(), resource()), inputs];
-  }
-  paint(byId("resources"), [layout], () => cluster.resources.map((name) => h("button", {
-    "aria-pressed": String(name === resource()), "data-key": `resource ${name}`,
-    onclick: () => { update({ resource: name }); refreshLoad(); },
-  }, name)));
-  paint(byId("figures"), [layout, failover], () => panels.figures(layout, cluster, failover));
+  const { cluster, failover, status } = store, offer = selectedPlan(), inputs = [shownCluster(), offer, resource()];
+  if (inputs.some((input, index) => input !== laidOut[index])) [layout, laidOut] = [layOut(...inputs), inputs];
+  paint(byId("layer"), [layout], () =>
+    toggles(state.LAYERS.filter(state.clusterOf), state.shownLayer(), (name) => LAYER_NAMES[name], state.choose));
+  paint(byId("resources"), [layout], () => toggles(shownCluster().resources, resource(), resourceName,
+    (name) => { update({ resource: name }); state.refreshLoad(); }));
+  byId("nodes-title").textContent = `${capital(shownCluster().words.node)}s`;
+  paint(byId("figures"), [layout, failover], () => panels.figures(layout, failover));
+  paint(byId("plans"), [layout, store.plans, mayChange(), json([status.paused_at, status.orders, status.returns])],
+    () => [planCard(offer, layout), returnCards(status, cluster)]);
   paint(byId("overview"), [layout], () => overview(layout));
   paint(byId("nodes"), [layout, store.search, store.page], () => nodeList(layout));
+  byId("layers").hidden = !(cluster.inner || cluster.inner_unread);
+  if (!byId("layers").hidden) paint(byId("layers"), [layout], () => layersPanel(cluster, offer));
   paint(byId("load"), [store.load], () => loadChart(store.load));
-  paint(byId("failover"), [failover], () => panels.failoverPanel(failover));
+  paint(byId("failover"), [failover, cluster], () => panels.failoverPanel(failover, cluster));
+  drawResults();
+}
+
+function pageTitle(problems, { cluster }) {
+  const count = problems.filter(isTrouble).length, waits = store.plans.some((one) => one.state === "waiting" && !one.refused);
+  return [count ? counted(count, "problem") : waits && "A plan waits", cluster, "trimtab"].filter(Boolean).join(" · ");
 }
 
 function draw() {
@@ -44,19 +62,21 @@ function draw() {
   main.hidden = isLocked || !status;
   main.classList.toggle("lost", Boolean(lost));
   if (!status && !lost) return;
-  const worries = [lost?.message, store.failures, status?.health, status?.trouble, status?.paused_at, json(status?.warnings)];
+  const worries = [lost?.message, store.failures, status?.health, status?.trouble, status?.paused_at, json(status?.warnings), status?.problems.length];
   paint(byId("banners"), worries, () => !isLocked && panels.banners(store));
-  paint(byId("controls"), [lost?.message, status?.role, status?.ask_first, status?.paused_at], () => !lost && panels.controls(status));
+  paint(byId("controls"), [lost?.message, status?.role, status?.ask_first, status?.paused_at, status?.cluster, mayChange()], () => !lost && panels.controls(status));
+  byId("problems").hidden = main.hidden || Boolean(lost);
   if (main.hidden) return;
-  document.title = status.plans.some((plan) => plan.state === "waiting") ? "A plan waits · trimtab" : "trimtab";
+  const problems = openProblems(), offer = selectedPlan();
+  document.title = lost ? "No answer · trimtab" : pageTitle(problems, status);
+  paint(byId("problems"), [json([problems, status.role, status.health]), store.cluster, store.plans], () => problemsPanel(problems, status));
   byId("balancing").hidden = !(store.cluster && resource());
   byId("history").hidden = !status.balancing;
   byId("scaling").hidden = !store.scaling;
   paint(byId("roll"), [json({ ...status.roll, read_at: null }), json(rollMoment(status.roll))], () => rollCard(status.roll));
-  paint(byId("verdict"), [status.verdict, status.verdict_at, store.plans, status.moving.length], () => status.balancing && panels.verdict(status));
-  paint(byId("moving"), [json(status.moving)], () => movingCard(status.moving));
-  const progress = drawnPlan()?.state === "running" && store.cluster;
-  paint(byId("plans"), [store.plans, store.unfolded, progress, mayChange(), status.paused_at, json(status.orders)], planCards);
+  paint(byId("choice"), [store.plans, offer], planChoice);
+  paint(byId("verdict"), [offer, json([status.verdict, status.verdict_at, status.moving])], () => status.balancing && headline(offer, status));
+  paint(byId("moving"), [json([status.moving, status.moving.map(lateness)])], () => movingCard(status.moving));
   paint(byId("history"), [store.history], () => panels.historyPanel(store.history));
   if (store.scaling) paint(byId("scaling"), [store.scaling], () => panels.scalingPanel(store.scaling));
   if (!byId("balancing").hidden) drawCluster();
@@ -85,7 +105,7 @@ async function poll() {
 }
 
 changes.addEventListener("change", draw);
-addEventListener("pointerdown", ({ target }) => { pressed = target.closest("button, summary, g"); });
+addEventListener("pointerdown", ({ target }) => { pressed = target.closest("button, summary, g, [role=option]"); });
 addEventListener("pointerup", () => { pressed = null; });
 addEventListener("hashchange", takeToken);
 byId("theme").addEventListener("click", () => {
@@ -93,17 +113,11 @@ byId("theme").addEventListener("click", () => {
   localStorage.setItem("theme", theme);
   useTheme(theme);
 });
-byId("search").addEventListener("input", ({ target }) => update({ search: target.value.trim().toLowerCase(), page: 0 }));
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   token.set(byId("token").value);
   event.target.reset();
   refresh();
-});
-addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
-  event.preventDefault();
-  byId("search").focus();
 });
 useTheme(localStorage.getItem("theme") ?? THEMES[0]);
 takeToken();

@@ -1,8 +1,8 @@
 // Gives orders, and tells what came of each.
 
 import { get, post } from "./api.js";
-import { byId, focusKey, h } from "./dom.js";
-import { mayChange, refresh } from "./store.js";
+import { byId, focusKey, h, once } from "./dom.js";
+import { choose, mayChange, refresh, store } from "./store.js";
 
 const SHOWN_FOR = 8000, MOST_MISSES = 20;
 
@@ -34,13 +34,16 @@ export async function order(title, ...path) {
     }
     await refresh();
     tell(`${title}: ${given.verdict}`, given.state === "done" ? "good" : "bad");
-    if (given.plan) focusKey(`plan ${given.plan}`);
+    const made = store.plans.find((one) => one.id === given.plan);
+    if (!made) return;
+    choose(made.subject);
+    focusKey("plan title");
   } catch (error) {
     tell(`${title}: ${error.message}${error.status ? "" : " It may still take effect."}`, "bad");
   }
 }
 
 /** Absent on a read-only page, and while the daemon does not answer. */
-export function action(text, key, onclick, { tone = "", barred = null } = {}) {
-  return mayChange() && h(`button.${tone}`, { "data-key": key, onclick, disabled: !!barred, title: barred }, text);
+export function action(text, key, onclick, { tone = "", barred = null, hint = null } = {}) {
+  return mayChange() && h(`button.${tone}`, { "data-key": key, onclick: once(onclick), disabled: !!barred, title: barred ?? hint }, text);
 }

@@ -1,13 +1,14 @@
 // What the page knows, and how it keeps that fresh. A value is replaced only if it differs.
 
 import { get } from "./api.js";
-import { measured, setClock, setForecasts } from "./format.js";
+import { setClock } from "./format.js";
 
 export const store = {
   status: null, cluster: null, plans: [], load: null, history: null, failover: null, scaling: null,
   lost: null, // the Refusal of the last request for the status
   failures: "", // of the other requests
-  resource: null, search: "", page: 0, charted: null, historyLimit: 10, unfolded: null,
+  resource: null, search: "", page: 0, charted: null, historyLimit: 10,
+  chosen: null, // the subject of a plan, which outlives its id
 };
 
 export const changes = new EventTarget();
@@ -19,19 +20,31 @@ export function update(values) {
 
 export const mayChange = () => Boolean(store.status?.may_change && !store.lost);
 
-export function resource() {
-  const { resources, balanced } = store.cluster;
-  return [store.resource, ...balanced.map(measured), ...resources].find((name) => resources.includes(name));
+export function resource(cluster = shownCluster()) {
+  const { resources, balanced } = cluster;
+  return [store.resource, ...balanced, ...resources].find((name) => resources.includes(name));
 }
 
-/** Other plans move disks, or the pods of a cluster inside the guests. */
-export const isOfNodes = (offer) => ["workloads", "drain", "return"].includes(offer.subject);
+export const LAYERS = ["workloads", "inner", "storage"];
+export const layerOf = (subject) => (LAYERS.includes(subject) ? subject : "workloads");
+export const clusterOf = (layer) => (layer === "workloads" ? store.cluster : store.cluster?.[layer]);
+export const isAskedFor = (offer) => !LAYERS.includes(offer.subject);
 
-/** The plan whose outcome the nodes show: one that runs, else one that was asked for, else the cycle's. */
-export function drawnPlan() {
-  const plans = store.plans.filter((one) => isOfNodes(one) && (one.moves || one.subject === "drain"));
-  return plans.find((one) => one.state === "running") ?? plans.find((one) => one.subject !== "workloads") ?? plans[0];
+const claim = (offer) => 4 * (offer.state === "running") + 2 * isAskedFor(offer) + (offer.state === "waiting");
+
+/** Unless a person has chosen: the plan that runs, else one that was asked for, else one that waits. */
+function selected() {
+  const { chosen, plans } = store;
+  if (plans.some((one) => one.subject === chosen) || (layerOf(chosen) !== "workloads" && clusterOf(chosen))) return chosen;
+  const candidates = plans.filter((one) => claim(one) && (chosen !== "workloads" || layerOf(one.subject) === chosen));
+  return candidates.sort((a, b) => claim(b) - claim(a) || b.made_at - a.made_at)[0]?.subject ?? "workloads";
 }
+
+/** The one plan that the headline, the figures, the nodes and the list of moves describe. */
+export const selectedPlan = () => store.plans.find((one) => one.subject === selected());
+export const shownLayer = () => (clusterOf(layerOf(selected())) ? layerOf(selected()) : "workloads");
+export const shownCluster = () => clusterOf(shownLayer());
+export const choose = (subject) => update({ chosen: subject, page: 0 });
 
 const versions = new Map(), texts = new Map(), pending = new Map(), failures = new Map();
 
@@ -74,11 +87,7 @@ async function fetchAll() {
   if (status.scaling) part("scaling", Math.floor(status.time / 3), () => get("scaling"));
   await Promise.all([
     part("plans", status.plans, () => Promise.all(status.plans.map(({ id }) => get(`plans/${id}`)))),
-    part("cluster", [seen, status.plans.map(({ id }) => id)], ifSeen(async () => {
-      const cluster = await get("cluster");
-      setForecasts(cluster.forecasts);
-      return cluster;
-    })),
+    part("cluster", [seen, status.plans.map(({ id }) => id)], ifSeen(() => get("cluster"))),
   ]);
   part("failover", seen, ifSeen(() => get("failover")));
   refreshLoad(status);
@@ -86,8 +95,8 @@ async function fetchAll() {
 }
 
 export function refreshLoad(status = store.status) {
-  if (!store.cluster || !resource()) return;
+  if (!store.cluster || !resource(store.cluster)) return;
   const node = store.cluster.nodes.find((one) => one.name === store.charted)?.name;
-  const query = { resource: measured(resource()), node };
-  part("load", [status.looked_at, query], async () => ({ ...query, ...(await get("load", query)) }));
+  const query = { resource: resource(store.cluster), node };
+  part("load", [status.looked_at, status.charted_since, query], async () => ({ ...query, ...(await get("load", query)) }));
 }

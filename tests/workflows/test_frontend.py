@@ -6,8 +6,12 @@ import pytest
 
 from tests.support.fake_platform import cluster, guest
 from tests.support.operating import Rig, plan_of
+from tests.support.rolling import Rolling
+from tests.support.simulated import Simulated, cluster_of
 from trimtab.cluster.stack import Stack
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.removal import Gate
+from trimtab.simulation.cluster import Ceph
 from trimtab.workflows.apply import apply
 from trimtab.workflows.drain import drain, undrain
 from trimtab.workflows.session import DECLINED, WorkflowSession
@@ -62,3 +66,14 @@ def test_the_end_of_a_drain_and_the_return_are_confirmed_apart(rig, returns, nod
     assert undrain(session(rig, frontend), "a", bring_back=True).ok
     assert frontend.seen == ["?", "step", {"x": "a"}, "?"]
     assert (rig.platform.places(), rig.platform.recorded) == ({"x": node}, set())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_quick_drain_outlasts_the_time_in_which_a_frozen_osd_looks_well(tmp_path, is_frozen):
+    sim = Simulated(cluster_of("a b c", ceph=Ceph.on("abc")))
+    if is_frozen:
+        sim.ceph.stop("osd.2", freezes=True)
+    report = drain(WorkflowSession(Rolling(sim, tmp_path, "").stack(), Scripted(True)), DRAIN)
+    assert report.ok != is_frozen
+    assert [cause.kind for cause in report.causes or ()] == [Gate.CEPH_NOT_READY] * is_frozen

@@ -10,14 +10,18 @@ from trimtab.cluster.stack import Stack, is_inside_only
 from trimtab.execution.ha_maintenance import HasHaMaintenance
 from trimtab.execution.platform import Replaces
 from trimtab.execution.report import Proposal, Report, Undrained
+from trimtab.execution.steady import await_steady
 from trimtab.execution.summary import drained_nodes
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.drain import DrainSummary
 from trimtab.model.kinds.ha import HaMaintenance
+from trimtab.model.kinds.roll import RollProgress
 from trimtab.model.kinds.run import Maintenance, Prompt, RunSummary
 from trimtab.model.plan import Plan
 from trimtab.planning import ha
+from trimtab.planning.ceph import CEPH
+from trimtab.planning.removal import Removal, causes_against, watch_seconds
 from trimtab.planning.rules.mobility import state_of
 from trimtab.workflows.session import DECLINED, WorkflowSession, platform_of
 
@@ -53,7 +57,7 @@ def _drain(session: WorkflowSession, goal: Goal) -> Report:
 
 
 def confirm_and_drain(session: WorkflowSession, proposal: Proposal, *, replan: bool = True) -> Report:
-    plan = session.show(proposal)
+    plan, first_look = session.show(proposal), session.clock.monotonic()
     if plan.inner and proposal.snapshot.inner and is_inside_only(plan):
         proposal = Proposal(snapshot=proposal.snapshot.inner, plan=plan.inner)
     nodes = drained_nodes(proposal.snapshot, proposal.plan.goal)
@@ -70,6 +74,8 @@ def confirm_and_drain(session: WorkflowSession, proposal: Proposal, *, replan: b
         return DECLINED
     with session.frontend.working(len(moves) + len(down)):
         report = session.stack.drain(plan, replan=replan)
+        if report.ok:
+            report = _with_ceph_watched(session.stack, proposal, first_look, report)
     if not report.ok and (drains := session.stack.drained(nodes)):
         cordons = proposal.snapshot.platform == "kubernetes"
         session.frontend.warn(
@@ -79,6 +85,25 @@ def confirm_and_drain(session: WorkflowSession, proposal: Proposal, *, replan: b
             )
             for node in drains
         )
+    return report
+
+
+def _with_ceph_watched(stack: Stack, proposal: Proposal, first_look: float, report: Report) -> Report:
+    """A quick drain may end before Ceph has noticed a daemon that was dead when it began."""
+    context, goal = stack.outer.context, proposal.plan.goal
+    removal = Removal.of_drain(proposal.snapshot, goal)
+    left = first_look + watch_seconds(proposal.snapshot, removal) - context.clock.monotonic()
+    if left <= 0 or CEPH in goal.relax:
+        return report
+    causes: list[Cause] = []
+
+    def look() -> list[Cause]:
+        causes[:] = causes_against(stack.outer.observe_alone(), goal, {}) or ()
+        return causes
+
+    context.notice(Cause(RollProgress.WATCHING_CEPH, nodes=removal.nodes, seconds=left))
+    if trouble := await_steady(context, look, settle=left, seconds=0):
+        return replace(report.adding(trouble, ok=False), causes=tuple(causes) or None)
     return report
 
 

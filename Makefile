@@ -36,7 +36,7 @@ test-kubernetes: $(READY) $(KUBERNETES_READY) $(OPENTOFU_READY)
 
 # Also needs Debian's prometheus and prometheus-alertmanager.
 test-scaling: $(READY) $(OPENTOFU_READY) $(KUBERNETES_READY)
-	SCALING_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m scaling tests/autoscaling tests/platforms/scaling tests/replay $(ARGS)
+	SCALING_TESTS_REQUIRED=1 $(BIN)/pytest -q -n 2 -m scaling tests/autoscaling tests/platforms/scaling tests/replay tests/web $(ARGS)
 
 # Also needs Debian's ceph-mon, ceph-mgr and ceph-osd. The two rolls mostly wait, so they run side by side.
 test-ceph: $(READY)

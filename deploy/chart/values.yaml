@@ -13,7 +13,7 @@ imagePullSecrets: []
 
 replicas: 1
 
-# trimtab's own config. The chart adds the login, the state directory, the token, the policies and the webhook.
+# trimtab's own config. The chart adds the login, the state directory, the tokens, the policies and the webhook.
 config:
   daemon:
     observe_only: true
@@ -43,6 +43,7 @@ webhook:
 http:
   port: 9480
   existingSecret: ""
+  existingReadSecret: ""
 service:
   annotations: {}
   ipFamilyPolicy: ""

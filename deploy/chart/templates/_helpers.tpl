@@ -37,6 +37,11 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{ .Values.http.existingSecret | default (printf "%s-token" (include "trimtab.name" .)) }}
 {{- end }}
 
+{{- /* The Secret of the token that only reads, or "" if there is none. */}}
+{{- define "trimtab.reader" -}}
+{{ .Values.http.existingReadSecret | default (ternary (printf "%s-reader" (include "trimtab.name" .)) "" (empty .Values.http.existingSecret)) }}
+{{- end }}
+
 {{- define "trimtab.claim" -}}
 {{ .Values.state.existingClaim | default (ternary (include "trimtab.name" .) "" (.Values.state.persistent | default false)) }}
 {{- end }}
@@ -51,6 +56,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 
 {{- define "trimtab.config" -}}
 {{- $own := dict "state_dir" "/var/lib/trimtab" "daemon" (dict "listen_token_env" "TRIMTAB_LISTEN_TOKEN") "kubernetes" (dict "in_cluster" true) }}
+{{- if include "trimtab.reader" . }}{{ $_ := set $own.daemon "read_token_env" "TRIMTAB_READ_TOKEN" }}{{ end }}
 {{- with include "trimtab.certificate" . }}
 {{- $files := dict "cert_file" "/etc/trimtab-webhook/tls.crt" "key_file" "/etc/trimtab-webhook/tls.key" }}
 {{- $webhook := ternary (dict "registration" (include "trimtab.name" $)) $files (eq . "own") }}

@@ -58,6 +58,10 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: TRIMTAB_LISTEN_TOKEN
               valueFrom: {secretKeyRef: {name: {{ include "trimtab.token" . | quote }}, key: token}}
+            {{- with include "trimtab.reader" . }}
+            - name: TRIMTAB_READ_TOKEN
+              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: token}}
+            {{- end }}
             {{- with .Values.env }}{{ toYaml . | nindent 12 }}{{ end }}
           {{- with .Values.envFrom }}
           envFrom: {{ toJson . }}

@@ -22,7 +22,7 @@ spec:
   endpoints:
     - port: http
       authorization:
-        credentials: {name: {{ include "trimtab.token" . | quote }}, key: token}
+        credentials: {name: {{ include "trimtab.reader" . | default (include "trimtab.token" .) | quote }}, key: token}
       {{- with .Values.serviceMonitor.interval }}
       interval: {{ quote . }}
       {{- end }}

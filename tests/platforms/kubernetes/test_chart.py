@@ -104,7 +104,7 @@ def test_one_of_two_pods_leads_and_steers_through_the_service(bed, tmp_path):
         Container(bed, pod, tmp_path / address, address)
         for pod, address in zip(own_pods(bed, 2), addresses, strict=True)
     ]
-    token = {"Authorization": f"Bearer {secret(bed, 'trimtab-token')['token']}"}
+    token = {"Authorization": f"Bearer {secret(bed, 'trimtab-reader')['token']}"}
 
     def roles():
         pages = (each.get("/metrics", headers=token).text for each in containers)
@@ -273,7 +273,22 @@ def test_it_suits_openshift_cert_manager_and_the_prometheus_operator(tmp_path):
     )
     assert "mutatingwebhookconfigurations" not in str(objects["ClusterRole", "trimtab"])
     [endpoint] = objects["ServiceMonitor", "trimtab"]["spec"]["endpoints"]
-    assert ("Secret", endpoint["authorization"]["credentials"]["name"]) in objects
+    assert endpoint["authorization"]["credentials"]["name"] == "trimtab-reader"
+    assert ("Secret", "trimtab-reader") in objects
+
+
+@pytest.mark.kubernetes
+@pytest.mark.parametrize("reader", ["", "watcher"])
+def test_with_secrets_of_ones_own_prometheus_gets_the_one_that_only_reads_if_there_is_one(tmp_path, reader):
+    values = {
+        "http": {"existingSecret": "own", "existingReadSecret": reader},
+        "serviceMonitor": {"enabled": True},
+    }
+    objects = objects_in(helm(tmp_path, "template", values=values).stdout)
+    [endpoint] = objects["ServiceMonitor", "trimtab"]["spec"]["endpoints"]
+    assert endpoint["authorization"]["credentials"]["name"] == (reader or "own")
+    assert ("read_token_env" in str(objects["ConfigMap", "trimtab"])) == bool(reader)
+    assert "Secret" not in {kind for kind, _ in objects}
 
 
 def test_the_released_chart_is_upgraded_with_its_values_and_its_token_can_stay(bed, tmp_path):

@@ -14,6 +14,9 @@ Tone = Literal["info", "success", "warning", "failure"]
 LONGEST_SUBJECT = 120
 # These render Markdown, though apprise sends them text as it is.
 RENDER_MARKDOWN = ("Mattermost", "Nextcloud Talk", "Zulip")
+HAS_NO_ESCAPES = ("Slack",)  # it would show the backslashes, and takes plain text too
+# Apprise's own escaping takes in every dot and dash, which some chats then show with a backslash.
+MARKUP = re.compile(r"(?P<command>`[\w .:=/-]+`)|[\\`*_~|#&<>\[\]]")
 # No escape keeps a chat from taking these for a mention or a link, but an invisible space does.
 LIVE_IN_CHAT = re.compile(r"(?<!\w)@(?=\w)|@(?=everyone|here)|<(?=[!@#]|\w+:)|\](?=\()")
 NO_WIDTH = "\N{ZERO WIDTH SPACE}"
@@ -57,13 +60,13 @@ class Notifier:
         self.service = str(plugin.service_name)
         takes_markdown = plugin.resolve_format("markdown") == "markdown"
         self._is_mail = not takes_markdown and plugin.title_maxlen > 0 and "mail" in self.service.lower()
-        self._is_markdown = takes_markdown or self.service in RENDER_MARKDOWN
+        self._is_markdown = self.service not in HAS_NO_ESCAPES and (
+            takes_markdown or self.service in RENDER_MARKDOWN
+        )
         self._apprise = apprise.Apprise(plugin, asset)
 
     def deliver(self, cluster: str, body: str, tone: Tone) -> str | None:
         """Returns what went wrong."""
-        from apprise.conversion import text_to_markdown
-
         if self._is_mail:
             title = textwrap.shorten(f"[{cluster}] {body}", LONGEST_SUBJECT, placeholder=" ...")
             body = f"{body}\n\ntrimtab on {cluster}"
@@ -71,12 +74,16 @@ class Notifier:
             title, body = f"trimtab on {cluster}", LIVE_IN_CHAT.sub(rf"\g<0>{NO_WIDTH}", body)
         _said.set(said := list[str]())
         with self._apprise.notify(
-            text_to_markdown(body) if self._is_markdown else body,
+            MARKUP.sub(_escaped, body) if self._is_markdown else body,
             title,
             tone,
             "markdown" if self._is_markdown else "text",
         ) as result:
             return None if result else _failure("\n".join(said))
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return found["command"] or f"\\{found[0]}"
 
 
 def _intercept(record: logging.LogRecord) -> bool:

@@ -1,5 +1,6 @@
 """A SQLite file in the state directory: its version, and how it is opened."""
 
+import shlex
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -9,6 +10,18 @@ from typing import Any, ClassVar
 from trimtab.execution.errors import JournalError
 
 LOCK_SECONDS = 10
+DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class JournalDamaged(JournalError):
+    """Its content is broken, so trying again will not help."""
+
+    def __init__(self, path: Path, detail: object) -> None:
+        command = shlex.join(("mv", str(path), f"{path}.damaged"))
+        super().__init__(
+            f"the journal {path} is damaged ({detail}). Restore it from a backup, or wait until nothing is "
+            f"moving and start a new one, without its history: {command}"
+        )
 
 
 class Database:
@@ -21,6 +34,15 @@ class Database:
 
     def __init__(self, directory: Path) -> None:
         self._path = directory.absolute() / self.file_name
+        self.damage: JournalDamaged | None = None  # if it is read as empty
+
+    def skip_if_damaged(self) -> None:
+        """For those who only read: it then has no rows, and cannot be written."""
+        try:
+            if any(row[0] != "ok" for row in self.read("PRAGMA quick_check(1)")):
+                raise JournalDamaged(self._path, "it fails SQLite's check")
+        except JournalDamaged as damage:
+            self.damage = damage
 
     def prepare(self) -> None:
         with self._connect("write", "rwc") as connection:
@@ -37,6 +59,8 @@ class Database:
 
     def read(self, query: str, **values: Any) -> list[sqlite3.Row]:
         """Creates nothing: a journal that is not there yet has no rows."""
+        if self.damage:
+            return []
         try:
             self._path.stat()
         except (FileNotFoundError, NotADirectoryError):
@@ -63,12 +87,16 @@ class Database:
 
     @contextmanager
     def _connect(self, verb: str, mode: str) -> Iterator[sqlite3.Connection]:
+        if self.damage:
+            raise self.damage
         uri = f"{self._path.as_uri()}?mode={mode}"
         try:
             with closing(sqlite3.connect(uri, LOCK_SECONDS, isolation_level=None, uri=True)) as connection:
                 connection.row_factory = sqlite3.Row
                 yield connection
         except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in DAMAGE:
+                raise JournalDamaged(self._path, error) from error
             raise JournalError(f"cannot {verb} the journal {self._path}: {error}") from error
 
     def _version(self, connection: sqlite3.Connection) -> int:

@@ -14,6 +14,7 @@ from trimtab.execution.database import Database
 from trimtab.execution.pace import KEPT_SECONDS, MOST_TIMINGS, Timing
 from trimtab.execution.report import JournalEntry, Outcome
 from trimtab.model.cause import Cause, Reason, reason_from
+from trimtab.model.kinds.run import RunNotice
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Amount
 from trimtab.model.transfer import Transfer
@@ -113,6 +114,14 @@ class Journal:
     def __init__(self, database: JournalFile, cluster_id: Callable[[], str]) -> None:
         self._database = database
         self._cluster_id = cache(cluster_id)
+
+    def skip_if_damaged(self) -> None:
+        self._database.skip_if_damaged()
+
+    @property
+    def warnings(self) -> list[Cause]:
+        damage = self._database.damage
+        return [Cause(RunNotice.JOURNAL_SKIPPED, str(damage))] if damage else []
 
     def require_room(self) -> None:
         self._database.require_room()

@@ -47,6 +47,7 @@ def observe(context: Context, running: Iterable[Move], afresh: Collection[str] =
     snapshot = context.platform.observe(afresh)
     if any(workload.transfer for workload in snapshot.workloads):
         snapshot = with_learnt_costs(snapshot, context.journal.timings(context.clock.time()))
+    snapshot = replace(snapshot, warnings=(*context.journal.warnings, *snapshot.warnings))
     drains = context.journal.drains()
     nodes = tuple(
         replace(node.put_in_maintenance(LOCAL_DRAIN), drained=True)

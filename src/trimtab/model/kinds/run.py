@@ -112,6 +112,7 @@ class RunNotice(Kind):
     WAITING = auto()
     WAIT_CUT_SHORT = auto()
     RETRYING = auto()
+    JOURNAL_SKIPPED = auto()
     PLANNED_AGAIN = auto()
     MORE_TO_DO = auto()
     DRAIN_INCOMPLETE = auto()

@@ -98,6 +98,7 @@ SENTENCES: Sentences = {
     RunSummary.NOTHING_CHANGED: "Nothing was changed",
     RunSummary.IN_LAYER: "{layer:title}:",
     RunNotice.WAIT_CUT_SHORT: "The wait was cut short",
+    RunNotice.JOURNAL_SKIPPED: "Earlier moves, failures and drains that only the journal knows are left out:",
     RunNotice.WAITING: "Waiting",
     RunNotice.RETRYING: ("Cannot go on yet", "Trying again for up to {seconds:duration}"),
     RunNotice.PLANNED_AGAIN: "Planned again",

@@ -10,13 +10,14 @@ from trimtab.autoscaling import decision_journal
 from trimtab.execution.errors import JournalError
 from trimtab.model.cause import Cause
 from trimtab.model.errors import Refused, Transient
+from trimtab.model.kinds.problems import NextStep
 from trimtab.model.kinds.scaling import (
     Decided,
     Resize,
     RoundWarning,
     RuleVerdict,
 )
-from trimtab.model.scaling import Advice, AlertNotice
+from trimtab.model.scaling import Advice, AlertNotice, Answer
 from trimtab.text.say import say
 from trimtab.web.metrics import scaling_exposition
 
@@ -115,6 +116,7 @@ def test_a_lasting_hold_is_visible_and_floods_nothing(world, caplog):
     assert [(one["kind"], one.get("seconds")) for one in logged(caplog, "WARNING")] == [
         (Decided.COUNT_STAYS, None),
         (Decided.GROUP_HELD, 600),
+        ("all", None),  # the problem, with its next step
         (Decided.GROUP_HELD, 1200),
     ]
     assert (held_seconds(w), len(w.alerts), len(w.journal()), len(w.journal(every=True))) == (
@@ -143,6 +145,22 @@ def test_restarts_add_nothing_to_the_history_and_a_hold_in_it_has_its_end(world)
     assert (hold["held_since"], hold["held_until"], change["count"]) == (began, began + 30, 5)
 
 
+def test_a_prometheus_that_does_not_answer_is_one_problem_across_a_restart(world):
+    w = world(nodes="m_node_count = A", web=AS_A)
+    w.round(A=3)
+    w.outside.ask = lambda queries: dict.fromkeys(queries, Answer(error="no answer"))
+    w.round()
+    [shown] = w.scaler.overview().status.problems
+    assert (shown.key, kinds(shown.next_step)) == ("scaling/metrics-missing", [NextStep.CHECK_PROMETHEUS])
+    w.round(60)
+    w.restart()
+    w.round()
+    del w.outside.ask
+    w.round()
+    w.round(60)
+    assert [one["phase"] for one in w.alerts if "problem" in one] == ["begins", "ends"]
+
+
 def test_a_change_that_keeps_failing_is_one_hold(world, caplog):
     w = world(nodes="m_node_count = 4", web="m_container_count = 4")
     w.outside.faults = dict.fromkeys(("grow", "scale"), Refused("quota exceeded"))
@@ -152,7 +170,7 @@ def test_a_change_that_keeps_failing_is_one_hold(world, caplog):
     assert (len(w.alerts), len(w.journal(name="web"))) == (2, 1)
     alert = next(one for one in w.alerts if one["decision"]["name"] == "worker")
     assert has(alert["cause"], Decided.CANNOT_SCALE, group="nodes/worker", before=3, count=4)
-    assert kinds(alert["cause"])[1:] == [RuleVerdict.RULE_ASKS, Resize.RESIZE_FAILED]
+    assert kinds(alert["cause"])[2:4] == [RuleVerdict.RULE_ASKS, Resize.RESIZE_FAILED]
     assert quoted(alert["decision"]["detail_cause"]) == "quota exceeded"
     assert alert["text"] in caplog.text
 

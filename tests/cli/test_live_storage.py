@@ -8,8 +8,8 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Conclusion
 from trimtab.model.pressure import Limits, PressureGoal
 from trimtab.model.snapshot import Node, Pressure, Snapshot
-from trimtab.planning.problems import open_problems
 from trimtab.text.json import to_json
+from trimtab.workflows.problems.finder import Evidence, find_problems
 
 
 def test_storages_are_shown_planned_and_levelled(serve, saved):
@@ -34,7 +34,7 @@ def test_status_shows_pressure_and_what_is_hot():
         nodes=tuple(Node(name=n, capacity={"memory": 1}, pressure=p) for n, p in stalls.items())
     )
     goal = Goal(pressure=PressureGoal(nodes={"memory": Limits(some=1, full=1, spikes=9)}))
-    problems = open_problems(snapshot, goal)
+    problems = find_problems(Evidence(snapshot=snapshot, goal=goal))
     shown = [" ".join(line.plain.split()) for line in status_lines(snapshot, goal, problems)]
     assert {"a some 5%, full 3%, spikes 4% under pressure", "b unknown"} <= set(shown)
     assert has(status_document(snapshot, goal, problems)["verdict"], Conclusion.OPEN_PROBLEMS, count=1)

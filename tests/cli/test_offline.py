@@ -68,7 +68,8 @@ def test_status_gives_loads_and_problems_and_unknown_is_not_zero(lopsided, saved
     lines = words(trimtab_in_process("status", "--snapshot", saved(lopsided)).stdout)
     assert "c unknown" in lines
     assert lines[-1] == status["verdict"]
-    assert has(status["verdict_cause"], Conclusion.OPEN_PROBLEMS, count=1)
+    assert [one["kind"] for one in status["problems"]] == ["metrics-missing", "imbalance"]
+    assert has(status["verdict_cause"], Conclusion.OPEN_PROBLEMS, count=2)
     assert has(status["verdict_cause"], Conclusion.CLUSTER_SIZE, online=3, total=3, count=12)
 
 

@@ -58,7 +58,7 @@ def test_an_outage_alerts_once_and_the_cycle_is_made_up_for(world, fault, cause)
     assert one.status.health(w.clock.time()) == "failing"
     assert made(one.run(100)) == 3
     assert one.status.health(w.clock.time() - 100) == "ok"
-    assert one.status.cycles == {"error": 2, "ok": 1}
+    assert one.status.cycles == {"error": 1, "ok": 1}
     assert [alert["event"] for alert in one.alerts] == ["verdict", "ended", "ended", "ended", "recovered"]
 
 

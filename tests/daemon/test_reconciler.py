@@ -235,8 +235,9 @@ def test_a_spike_on_top_of_an_imbalance_that_no_move_helps_has_to_last_too(world
     assert w.moved == [103]
 
 
-def test_a_cycle_that_asks_gives_one_line_too(world, caplog):
+def test_a_cycle_that_asks_gives_one_line_after_its_alert(world, caplog):
     one = world("a b", *crowd()).start(daemon={"ask_first": True})
     verdict = one.tick()
     assert kinds(verdict)[0] == Withheld.AWAITING_APPROVAL
-    assert caplog.messages == [alert["text"] for alert in one.alerts] == [say(verdict)]
+    one.tick()
+    assert caplog.messages == [*(alert["text"] for alert in one.alerts), say(verdict)]

@@ -37,7 +37,9 @@ def test_a_warning_is_not_repeated_when_only_its_time_changes(caplog):
 def test_the_line_of_an_ended_move_has_a_cause_for_its_text_and_one_for_its_detail():
     alerts, detail = [], Cause(MoveDetail.ENDED_ELSEWHERE, node="c")
     outcome = Outcome(move=Move(workload="x", source="a", target="b"), state="failed", detail=detail)
-    reporting.Reporter(VirtualClock(), alerts.append)(Ended(outcome=outcome))
+    reporter = reporting.Reporter(VirtualClock(), alerts.append)
+    reporter(Ended(outcome=outcome))
+    reporter.send_failures()
     [alert] = alerts
     assert kinds(alert["cause"]) == [MoveEvent.MOVE_FAILED, MoveDetail.ENDED_ELSEWHERE]
     assert (alert["detail"], alert["detail_cause"]) == (say(detail), detail.as_json())

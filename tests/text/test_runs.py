@@ -50,6 +50,8 @@ LINES = {
             "Started, and acting on approval: each plan waits for it, as daemon.ask_first is set. A cycle"
             " runs every 1 min 0 s."
         ),
+        "Waiting for approval. Would make 1 migration. Memory spread: 40.0 -> 0.0 points. "
+        "Approve or reject it on the daemon's page.",
         "Waiting for approval. Would make 1 migration. Memory spread: 40.0 -> 0.0 points.",
     ],
     "rate limit": [
@@ -93,6 +95,11 @@ def test_a_migration_that_fails(world, caplog):
         world.sim.inject(FailedMigration(vmid))
     world.start().tick()
     assert caplog.messages[-1] == (
+        "The migration of guest-101 (101) from a to b failed: migration aborted: connection to the target "
+        "was lost. It is running on a. "
+        "Mend that cause before the next try, which a daemon makes after a backoff."
+    )
+    assert [one.message for one in caplog.records if one.fields["event"] == "verdict"][-1] == (
         "The migration of guest-100 (100) from a to b failed: migration aborted: connection to the "
         "target was lost. It is running on a. The migration of guest-101 (101) from a to b failed: "
         "migration aborted: connection to the target was lost. It is running on a. No migration completed."

@@ -9,10 +9,13 @@ from typing import Any
 
 from trimtab.autoscaling.decision_journal import DecisionRecord
 from trimtab.autoscaling.policy.decision import TROUBLE
+from trimtab.autoscaling.problems import HeldGroup, journalled_holds, scaling_problems
 from trimtab.autoscaling.runtime import ScalingRuntime
+from trimtab.daemon.problem_tracker import patience
 from trimtab.daemon.status import Status
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.scaling import Decided
+from trimtab.model.problem import Problem
 
 log = logging.getLogger("trimtab")
 
@@ -38,6 +41,7 @@ class DecisionReporter:
         self._latest: dict[Key, DecisionRecord] = {}
         self._changes: Counter[tuple[str, str, str]] = Counter()
         self._told_at: dict[Key, float] = {}  # of each hold
+        self._has_recalled = False
 
     def overview(self) -> Overview:
         with self._lock:
@@ -51,6 +55,7 @@ class DecisionReporter:
 
     def post(self, records: Sequence[DecisionRecord]) -> list[DecisionRecord]:
         """A round's decisions. They are on disk when this returns."""
+        self._recall()
         with self._lock:
             records = list(map(self._dated, records))
             repeats = self._repeats([one for one in records if _key(one) not in self._latest])
@@ -69,6 +74,33 @@ class DecisionReporter:
         self._show(records)
         if records:
             self._runtime.records.amend(records)
+
+    def review(self) -> None:
+        """Announces the holds that have lasted, and those that have ended."""
+        with self._lock:
+            held = {_held(one, one.held_since): one for one in self._latest.values() if one.held_since}
+        records = {group.subject: record for group, record in held.items()}
+
+        def details(problem: Problem) -> dict[str, Any]:
+            record = records.get(problem.subject) or next(iter(records.values()), None)
+            is_open = problem in self._runtime.reporter.status.problems
+            return {"event": "decision", "decision": record.document()} if record and is_open else {}
+
+        self._runtime.reporter.track("groups", scaling_problems(held), details)
+
+    def hand_over(self) -> None:
+        """The instance that leads now tells of the holds."""
+        self._runtime.reporter.recall("groups", ())
+        self._has_recalled = False
+
+    def _recall(self) -> None:
+        """The holds that were announced before a restart, as they had lasted long enough by then."""
+        if not self._has_recalled:
+            holds = journalled_holds(self._runtime.records, self._runtime.clock.time() - REMIND_EVERY)
+            last = max(holds.values(), default=0)
+            told = (one for one in scaling_problems(holds) if last - (one.since or last) >= patience(one))
+            self._runtime.reporter.recall("groups", told)
+            self._has_recalled = True
 
     def _dated(self, record: DecisionRecord) -> DecisionRecord:
         """Trying again does not end a hold. Succeeding does, or no longer needing to."""
@@ -112,6 +144,8 @@ class DecisionReporter:
                 self._tell(record, self._is_news(record))
                 if last or record.result not in ("done", "failed"):  # otherwise its policy has stopped
                     self._latest[_key(record)] = record
+        if any(record.result == "failed" for record in records):  # the next round has only its backoff
+            self.review()
 
     def _tell(self, record: DecisionRecord, is_news: bool) -> None:
         now, key, decision = self._runtime.clock.time(), _key(record), record.decision
@@ -119,10 +153,9 @@ class DecisionReporter:
         if record.held_since is None:
             self._told_at.pop(key, None)
         elif key not in self._told_at or (is_news and decision.outcome in TROUBLE):
-            level, alert, self._told_at[key] = logging.WARNING, record.result == "failed", now
+            level, self._told_at[key] = logging.WARNING, now
         elif now - self._told_at[key] >= REMIND_EVERY:
-            level, alert = logging.WARNING, self._told_at[key] - record.held_since < REMIND_EVERY
-            held_for, self._told_at[key] = now - record.held_since, now
+            level, held_for, self._told_at[key] = logging.WARNING, now - record.held_since, now
         elif record.result == "failed" and decision.kind == "nodes":  # a backoff keeps these apart
             level = logging.WARNING
         if record.result == "done" or (record.result == "started" and decision.kind == "nodes"):
@@ -161,6 +194,10 @@ def summary_of(record: DecisionRecord) -> Cause:
         case "waiting":
             return Cause(Decided.YET_TO_SCALE, *why, group=group, before=before, count=count)
     return Cause(Decided.CANNOT_SCALE, *why, group=group, before=before, count=count)
+
+
+def _held(record: DecisionRecord, since: float) -> HeldGroup:
+    return HeldGroup(record.policy, record.decision.key, since, summary_of(record), record.result == "failed")
 
 
 def _is_attempt(record: DecisionRecord) -> bool:

@@ -22,11 +22,13 @@ from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause, Reason, parts_of
 from trimtab.model.clock import DAY
 from trimtab.model.errors import InputError, Transient, TrimtabError
+from trimtab.model.kinds.problems import NextStep
 from trimtab.model.kinds.scaling import (
     Resize,
     RoundWarning,
     ScalerState,
 )
+from trimtab.model.problem import in_layer, problem
 from trimtab.model.scaling import AlertNotice
 
 Sourced = tuple[Policy, str]  # with the name of its file
@@ -293,8 +295,14 @@ class Scaler:
         reporter = self.runtime.reporter
         if verdict != reporter.status.verdict:
             level = logging.ERROR if trouble else logging.INFO
-            reporter.tell(level, "scaling", verdict, alert=bool(trouble) != bool(reporter.status.trouble))
+            reporter.tell(level, "scaling", verdict)
         reporter.update(role=role, trouble=trouble, verdict=verdict, verdict_at=self.runtime.clock.time())
+        failing = problem("scaling-fails", "", "critical", verdict, Cause(NextStep.RUN_DOCTOR))
+        reporter.track("service", [in_layer(failing, "scaling")] if trouble else [])
+        if role == "standby":
+            self._decisions.hand_over()
+        else:
+            self._decisions.review()
 
     def _tell(self, level: int, reason: Reason, event: str = "warning") -> None:
         self.runtime.reporter.tell(level, event, reason)

@@ -27,6 +27,7 @@ from trimtab.model.documents import MAX_DOCUMENT_BYTES, parse_json, parse_plan, 
 from trimtab.model.errors import InputError
 from trimtab.model.goal import DrainRequest, Goal
 from trimtab.model.plan import Plan, Unresolved
+from trimtab.model.problem import Problem
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.model.validation import validated
 from trimtab.model.wording import listed
@@ -62,6 +63,13 @@ class Focus:
             return not problem.node or self.has_node(problem.node)
 
         return list(filter(is_shown, found))
+
+    def shows(self, snapshot: Snapshot, problem: Problem) -> bool:
+        """What is wrong with a node concerns every namespace."""
+        if problem.workloads and problem.kind not in ("node-down", "overload"):
+            found = (snapshot.workload_by_id.get(one.id) for one in problem.workloads)
+            return any(one is None or self.has_workload(one) for one in found)
+        return not problem.nodes or any(map(self.has_node, problem.nodes))
 
 
 @dataclass(frozen=True, slots=True)

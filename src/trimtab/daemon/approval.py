@@ -1,6 +1,5 @@
 """Decides whether a cycle's plan may go ahead, and keeps on show those that may not."""
 
-import logging
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -61,10 +60,7 @@ class Approval:
         else:
             pending = self.add(subject, state, draft)
         if state == "waiting":
-            verdict = withheld(Cause(Withheld.AWAITING_APPROVAL), pending.draft.plan)
-            if not is_asked:  # for the webhook: the log gets the same words as the cycle's verdict
-                self._reporter.tell(logging.DEBUG, "asking", verdict, alert=True, plan=pending.id)
-            return verdict
+            return withheld(Cause(Withheld.AWAITING_APPROVAL), pending.draft.plan)
         if state == "rejected":
             left = round(self._rejected[subject][0] - self._clock.monotonic())
             return withheld(Cause(Withheld.REJECTED_LATELY, seconds=left), draft.plan)

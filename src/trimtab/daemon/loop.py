@@ -11,6 +11,7 @@ from trimtab.cluster.election import NotMaster
 from trimtab.config.settings import Settings
 from trimtab.daemon.approval import Approval
 from trimtab.daemon.cycle import Cycle
+from trimtab.daemon.problem_watch import ProblemWatch
 from trimtab.daemon.reconciler import Reconciler
 from trimtab.daemon.reporter import Alert, Reporter
 from trimtab.daemon.requests import RequestHandler, RequestQueue
@@ -26,14 +27,15 @@ from trimtab.model.cause import Cause, Reason, is_kind
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, TrimtabError
 from trimtab.model.kinds.daemon import DaemonState, Interruption
+from trimtab.model.kinds.problems import NextStep
 from trimtab.model.kinds.run import Leader
 from trimtab.model.plan import Plan
+from trimtab.model.problem import problem
 from trimtab.model.snapshot import Snapshot
 
 BLIND_AFTER = 120  # seconds without a poll, after which what was seen before proves nothing
 POLL_EVERY = 20
 SIGNAL_CHECK = 1  # a signal does not end a sleep
-FAILURES_TO_ALERT = 2  # one failed poll wakes nobody
 AFTER_JOURNAL_ERROR = 60  # long enough for a standby, whose disk may be well, to become the leader
 
 
@@ -51,6 +53,7 @@ class CycleRunner:
         self._handler, self._reporter, self._stop = handler, reporter, stop
         self._clock, self._after_cycle = clock, after_cycle
         self._balanced_at = self._polled_at = -math.inf
+        self.problems = ProblemWatch(reporter, clock)
 
     def until_due(self, runtime: Runtime) -> float:
         return self._balanced_at + runtime.settings.daemon.interval - self._clock.monotonic()
@@ -69,7 +72,15 @@ class CycleRunner:
         self._polled_at = self._clock.monotonic()
         self._reporter.see(snapshot)
         self._reporter.warn((*snapshot.warnings, *runtime.role.warnings))
+        if between_runs:
+            self.watch_roll(runtime)
+        self.problems.review(runtime.stack, snapshot)
         return snapshot
+
+    def watch_roll(self, runtime: Runtime) -> None:
+        """Also on standby, which is where a roll that runs puts the daemon."""
+        with suppress(TrimtabError):  # the last reading stays on show, with its age
+            self._reporter.update(roll=runtime.roll(), roll_at=self._clock.time())
 
     def cycle(self, runtime: Runtime, snapshot: Snapshot, *, balancing: bool) -> Cycle:
         began = self._clock.monotonic()
@@ -83,6 +94,9 @@ class CycleRunner:
             runtime.workloads.retry_at_once()  # and a balancing cycle stays due
         elif balancing:
             self._balanced_at = began
+        self.problems.note_cycle(cycle)
+        if not any(part.report.moves for part in cycle.parts):  # otherwise the next poll tells
+            self.problems.review(runtime.stack, snapshot)
         self._reporter.conclude_cycle(cycle)
         if balancing:
             self._after_cycle(cycle)
@@ -129,7 +143,6 @@ class Daemon:
             lambda: self._open(load_settings()), self.reporter, on_refused_reload, Runtime.close
         )
         self._loop = ServiceLoop(clock, self.stop, self.reporter, self._chores, self._is_called, SIGNAL_CHECK)
-        self._failures = 0  # polls in a row
         self._now_and_then = Periodic(clock, POLL_EVERY)
         on_settings(self._runtime.settings)
 
@@ -152,6 +165,7 @@ class Daemon:
         """Until a stop is requested. Raises InputError if the first cycle finds the settings unusable."""
         self._loop.sleep(self.settings.daemon.delay)
         self._loop.run(self.tick)
+        self.reporter.send_failures()
         moving = [move.named for move in self.reporter.status.in_flight]
         self.reporter.tell(logging.INFO, "stop", Cause(DaemonState.DAEMON_STOPPED, workloads=moving))
 
@@ -164,7 +178,9 @@ class Daemon:
                 self._loop.sleep(SIGNAL_CHECK)
             if self.stop.for_good:
                 return True
-            return self._cycles.cycle(self._runtime, self._poll(between_runs=True), balancing=True).ok
+            cycle = self._cycles.cycle(self._runtime, self._poll(between_runs=True), balancing=True)
+            self.reporter.send_failures()
+            return cycle.ok
         except NotMaster as busy:
             self._stand_by(busy)
             return True
@@ -199,7 +215,6 @@ class Daemon:
         if self.stop.for_good or self._reloader.has_news:
             return
         reconciler, snapshot = self._runtime.workloads, self._poll(between_runs=True)
-        self._watch_roll()
         while self._handler.handle_next(self._runtime):
             if self.stop.requested:
                 return
@@ -211,25 +226,15 @@ class Daemon:
         inner = self._runtime.inner
         if reconciler.is_pressed(snapshot) or balancing or (inner and inner.is_pressed(snapshot)):
             cycle = self._cycles.cycle(self._runtime, snapshot, balancing=balancing)
-            if (cycle.report.moves or (cycle.inner and cycle.inner.report.moves)) and not self.stop.requested:
+            if any(part.report.moves for part in cycle.parts) and not self.stop.requested:
                 self._poll()  # so that the status shows what the moves did
         self._recover()
 
-    def _watch_roll(self) -> None:
-        """Also on standby, which is where a roll that runs puts the daemon."""
-        with suppress(TrimtabError):  # the last reading stays on show, with its age
-            self.reporter.update(roll=self._runtime.roll(), roll_at=self._clock.time())
-
     def _recover(self) -> None:
-        if self._failures:
+        if self.reporter.status.trouble:
             self.reporter.update(trouble="")
-            self.reporter.tell(
-                logging.INFO,
-                "recovered",
-                Cause(DaemonState.RECOVERED),
-                alert=self._failures >= FAILURES_TO_ALERT,
-            )
-        self._failures = 0
+            self.reporter.tell(logging.INFO, "recovered", Cause(DaemonState.RECOVERED))
+        self.reporter.track("service", ())
 
     def _prepare(self) -> None:
         runtime = self._runtime
@@ -257,27 +262,32 @@ class Daemon:
 
     def _stand_by(self, busy: Busy) -> None:
         self._recover()
-        self._watch_roll()
+        self._cycles.watch_roll(self._runtime)
         self.reporter.update(role="standby", snapshot=None, pending_plans={})
+        if is_kind(busy.cause, Leader.COMMAND_ACTS):  # a roll takes hours, and a node may die meanwhile
+            self._cycles.problems.review(self._runtime.stack)
+        else:
+            self._cycles.problems.hand_over()
         verdict = Cause(DaemonState.STANDING_BY, busy.cause)
         self._handler.refuse_all(verdict)
         self._repeat("standby", verdict)
         self._watch_power(only_failures=not is_kind(busy.cause, Leader.COMMAND_ACTS))
 
     def _fail(self, cause: Reason) -> None:
-        self._failures += 1
         self.reporter.update(trouble=cause)
         self._handler.refuse_all(cause)
-        self._repeat(
-            "error", Cause(DaemonState.DAEMON_FAILS, cause), alert=self._failures == FAILURES_TO_ALERT
+        verdict = Cause(DaemonState.DAEMON_FAILS, cause)
+        self._repeat("error", verdict)
+        self.reporter.track(
+            "service", [problem("daemon", "", "critical", verdict, Cause(NextStep.RUN_DOCTOR))]
         )
         self._watch_power()
 
-    def _repeat(self, result: Result, verdict: Cause, *, alert: bool = False) -> None:
+    def _repeat(self, result: Result, verdict: Cause) -> None:
         """Says it when it changes, and otherwise once an interval."""
         status, interval = self.reporter.status, self.settings.daemon.interval
-        if alert or verdict != status.verdict or self._clock.time() - (status.verdict_at or 0) >= interval:
-            self.reporter.conclude(result, verdict, alert=alert)
+        if verdict != status.verdict or self._clock.time() - (status.verdict_at or 0) >= interval:
+            self.reporter.conclude(result, verdict)
 
     def _is_called(self) -> bool:
         return self._reloader.has_news or self._handler.wants_cycle or bool(self.requests.waiting())

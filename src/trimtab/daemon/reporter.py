@@ -2,12 +2,14 @@
 
 import logging
 import threading
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from trimtab.daemon.cycle import Cycle
 from trimtab.daemon.pending_plans import replanned
+from trimtab.daemon.problem_tracker import Change, ProblemTracker, Source
+from trimtab.daemon.problem_words import problems_first, resolution
 from trimtab.daemon.status import Result, Status, Switch, extended
 from trimtab.execution.events import Advanced, Ended, Event, Notice, Replanned, Started
 from trimtab.execution.report import POWER, Outcome
@@ -16,6 +18,7 @@ from trimtab.model.clock import Clock
 from trimtab.model.kinds.daemon import DaemonState
 from trimtab.model.kinds.run import MoveEvent, RunNotice
 from trimtab.model.plan import Move
+from trimtab.model.problem import Problem, Severity
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import escaped
 from trimtab.text.json import to_json
@@ -31,6 +34,11 @@ LEVELS: dict[Result, int] = {
     "standby": logging.INFO,
     "incomplete": logging.WARNING,
     "error": logging.ERROR,
+}
+SEVERITIES: dict[Severity, int] = {
+    "critical": logging.ERROR,
+    "warning": logging.WARNING,
+    "info": logging.INFO,
 }
 
 
@@ -56,7 +64,8 @@ class Reporter:
         self._lock = threading.Lock()  # scaling's jobs report from threads of their own
         self._warned: dict[str, set[Hashable]] = {}
         self._overdue: set[str] = set()
-        self._undrained: set[str | None] = set()
+        self._tracker, self._tracking = ProblemTracker(), threading.RLock()
+        self._failures: dict[str, dict[str, Any]] = {}  # the lines of failed moves that no alert has had yet
 
     def update(self, **changes: Any) -> None:
         with self._lock:
@@ -70,7 +79,85 @@ class Reporter:
     def tell(self, level: int, event: str, reason: Reason, *, alert: bool = False, **data: Any) -> None:
         line = log_reason(log, level, reason, event, **data)
         if alert:
-            self._alert({"format": "trimtab-event/1", "time": self._clock.time(), **line})
+            self._send(line)
+
+    @property
+    def known_problems(self) -> list[Problem]:
+        with self._tracking:
+            return self._tracker.known
+
+    def announced_problems(self, sources: Collection[Source]) -> tuple[Problem, ...]:
+        with self._tracking:
+            return self._tracker.announced(sources)
+
+    def recall(self, source: Source, problems: Iterable[Problem]) -> None:
+        """Takes these as announced, and forgets the source's others without a word."""
+        with self._tracking:
+            self._tracker.recall(source, problems)
+            self.update(problems=self._tracker.open)
+
+    def track(
+        self,
+        source: Source,
+        found: Iterable[Problem],
+        details: Callable[[Problem], Mapping[str, Any]] | None = None,
+    ) -> None:
+        """`found` is all that the source sees now. `details` gives further keys for an alert."""
+        with self._tracking:
+            changes = self._tracker.update(source, found, self._clock.time())
+            self.update(problems=self._tracker.open)
+            for change in changes:
+                self._announce(change, details(change.problem) if details else {})
+            if source == "cluster":
+                self.send_failures()
+
+    def send_failures(self) -> None:
+        """Those that are no problem, as when a second try has worked. One that is has had its alert."""
+        told = {one.subject for one in self.status.problems if one.kind == "move-failed"}
+        failures, self._failures = self._failures, {}
+        for subject, line in failures.items():
+            if subject not in told:
+                self._send(line)
+
+    def _announce(self, change: Change, details: Mapping[str, Any]) -> None:
+        one = change.problem
+        data = {"phase": change.phase, "problem": to_json(one, CONFIG_KEYS), "cluster": self.status.cluster}
+        if change.phase == "ends":
+            seconds = change.seconds or 0
+            line = log_reason(
+                log, logging.INFO, resolution(one, seconds), "resolved", **data, seconds=seconds
+            )
+        else:
+            line = log_reason(log, SEVERITIES[one.severity], one.told, "problem", **data)
+        self._send(
+            {**line, **self._as_released(change), **details, "text": line["text"], "cause": line["cause"]}
+        )
+
+    def _as_released(self, change: Change) -> Mapping[str, Any]:
+        """Receivers know some problems by the events that told of them, with those events' keys."""
+        one, status = change.problem, self.status
+        match one.kind, change.phase:
+            case "daemon", "ends":
+                return {"event": "recovered"}
+            case (("daemon" | "drain-stuck"), "begins"):
+                return {"event": "verdict", "result": "error" if one.kind == "daemon" else "incomplete"}
+            case "scaling-fails", _:
+                return {"event": "scaling"}
+            case "power", "begins":
+                return {"event": "power", "node": one.nodes[0]}
+            case "move-failed", "begins":
+                return self._failures.get(one.subject, {})
+            case "move-stuck", "begins":
+                for move in (move for move in status.in_flight if move.workload == one.subject):
+                    return {"event": "overdue", "move": to_json(move, CONFIG_KEYS)}
+            case "approval", "begins":
+                for plan in (plan for plan in status.pending_plans.values() if plan.subject == one.layer):
+                    return {"event": "asking", "plan": plan.id}
+        return {}
+
+    def _send(self, line: Mapping[str, Any]) -> None:
+        envelope = {"format": "trimtab-event/1", "time": self._clock.time(), "cluster": self.status.cluster}
+        self._alert({**envelope, **line})
 
     def warn(self, warnings: Iterable[Reason], about: str = "workloads") -> None:
         """Each when it appears, and not again while it lasts."""
@@ -90,21 +177,18 @@ class Reporter:
     def refuse_reload(self, cause: Reason) -> None:
         self.tell(logging.ERROR, "reload", Cause(DaemonState.NOT_RELOADED, cause), alert=True)
 
-    def conclude(self, result: Result, verdict: Reason, *, alert: bool = False) -> None:
+    def conclude(self, result: Result, verdict: Reason) -> None:
         cycles = {**self.status.cycles, result: self.status.cycles.get(result, 0) + 1}
         self.update(verdict=verdict, verdict_at=self._clock.time(), cycles=cycles)
-        self.tell(logging.ERROR if alert else LEVELS[result], "verdict", verdict, alert=alert, result=result)
+        self.tell(LEVELS[result], "verdict", verdict, result=result)
 
     def conclude_cycle(self, cycle: Cycle) -> None:
-        acted = not cycle.observed_only
-        if not acted:
+        if cycle.observed_only:
             for move in (move for part in cycle.parts for move in part.plan.moves):
                 self.tell(
                     logging.INFO, "planned", _announced(move, planned=True), move=to_json(move, CONFIG_KEYS)
                 )
-        undrained = {entry.workload for part in cycle.parts for entry in part.plan.undrained}
-        is_newly_stuck, self._undrained = acted and not undrained <= self._undrained, undrained
-        self.conclude("ok" if cycle.ok else "incomplete", cycle.verdict, alert=is_newly_stuck)
+        self.conclude("ok" if cycle.ok else "incomplete", problems_first(self.status.problems, cycle))
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -138,7 +222,7 @@ class Reporter:
                 self.tell(logging.WARNING, "warning", text)
             case Notice(text=text, overdue=Move() as move) if move.workload not in self._overdue:
                 self._overdue.add(move.workload)
-                self.tell(logging.WARNING, "overdue", text, alert=True, move=to_json(move, CONFIG_KEYS))
+                self.tell(logging.WARNING, "overdue", text, move=to_json(move, CONFIG_KEYS))
 
     def keep_in_flight(self, workloads: set[str]) -> None:
         """A one-off command may have followed the others to their end."""
@@ -161,7 +245,11 @@ class Reporter:
         data = to_json(outcome, CONFIG_KEYS)
         if "cause" in data:  # on a line, that key is for the cause of its text
             data["detail_cause"] = data.pop("cause")
-        self.tell(level, "ended", outcome.cause, alert=arrived or outcome.went_wrong, **data)
+        line = log_reason(log, level, outcome.cause, "ended", **data)
+        if arrived:
+            self._send(line)
+        elif outcome.went_wrong:  # the next poll shows what it has left
+            self._failures[move.subject] = line
 
 
 def _announced(move: Move, *, planned: bool = False, adopted: bool = False) -> Cause:

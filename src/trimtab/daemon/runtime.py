@@ -49,7 +49,7 @@ class Runtime:
                 lock=self.role,
                 inner_lock=inner_role,
             )
-            self._context = stack.outer.context
+            self.stack, self._context = stack, stack.outer.context
             self.workloads = Reconciler(stack, PowerSaving.of(stack, reporter))
             self.storage = Reconciler(Stack(stack.storage)) if stack.storage else None
             self.inner = InnerReconciler(stack, inner_role) if inner_role else None

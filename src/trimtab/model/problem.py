@@ -1,10 +1,10 @@
 """What is wrong with a cluster or with the daemon. docs/problems.md lists the kinds."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from trimtab.model.cause import Cause, Named, Reason, is_kind
+from trimtab.model.cause import Cause, Named, Reason, is_kind, on_platform, parts_of
 from trimtab.model.kinds.kubernetes import NoEviction
 from trimtab.model.kinds.platforms import Marked
 from trimtab.model.kinds.proxmox import StorageIs
@@ -57,9 +57,56 @@ class Problem:
         return self.severity != "info"
 
     @property
+    def subject(self) -> str:
+        """What tells it from others of its kind, such as a node, a rule or a group."""
+        return self.key.partition(f"{self.kind}/")[2]
+
+    @property
+    def headline(self) -> Reason:
+        return parts_of(self.reason)[0]
+
+    @property
     def told(self) -> Reason:
         """The trouble, its cause and the next step."""
         return Cause.all(self.reason, self.next_step)
+
+
+def problem(
+    kind: ProblemKind,
+    subject: str,
+    severity: Severity,
+    reason: Reason,
+    next_step: Reason,
+    *,
+    nodes: Iterable[str] = (),
+    workloads: Iterable[Named] = (),
+    since: float | None = None,
+) -> Problem:
+    return Problem(
+        key=key_of(kind, subject),
+        kind=kind,
+        severity=severity,
+        nodes=tuple(nodes),
+        workloads=tuple(workloads),
+        since=since,
+        reason=reason,
+        next_step=next_step,
+    )
+
+
+def key_of(kind: ProblemKind, subject: str = "", layer: Layer = "workloads") -> str:
+    return "/".join(filter(None, ("" if layer == "workloads" else layer, kind, subject)))
+
+
+def in_layer(one: Problem, layer: Layer, platform: str = "") -> Problem:
+    """With that layer's key, and in its platform's words."""
+    return replace(
+        one,
+        key=key_of(one.kind, one.subject, layer),
+        layer=layer,
+        reason=on_platform(one.reason, platform),
+        next_step=on_platform(one.next_step, platform),
+    )
 
 
 def worst_first(problems: Iterable[Problem]) -> tuple[Problem, ...]:

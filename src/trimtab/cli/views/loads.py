@@ -7,6 +7,7 @@ from rich.text import Text
 from trimtab.cli.views.text import Part, columns, heading, line
 from trimtab.model.goal import Goal
 from trimtab.model.load import known_spread, loads, unmeasured_nodes
+from trimtab.model.problem import condition_of
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.wording import counted, number_text
 from trimtab.text.say import say
@@ -16,6 +17,7 @@ Loads = Mapping[str, float | None]
 BAR_CELLS = 20
 MOST_NODES = 40
 EXTREMES = 5
+CONDITIONS = {"down": ("down", "bold red"), "left-alone": ("not balanced", "dim")}
 
 
 def shown_resources(snapshot: Snapshot, goal: Goal) -> list[str]:
@@ -24,11 +26,15 @@ def shown_resources(snapshot: Snapshot, goal: Goal) -> list[str]:
     return [resource for resource in goal.balance or ("memory", "cpu") if resource in present]
 
 
-def load_bars(stages: Sequence[Snapshot], goal: Goal, *, judged: bool = True) -> Iterator[Text]:
+def load_bars(
+    stages: Sequence[Snapshot], goal: Goal, *, judged: bool = True, resources: Sequence[str] | None = None
+) -> Iterator[Text]:
     """`stages` is the cluster now, or before and after. The tolerance is shown where it is `judged` by."""
-    judged = judged and bool(goal.balance) and not goal.pressure
-    for resource in shown_resources(stages[0], goal):
-        tolerance = f", tolerance {number_text(goal.tolerance)}" if judged else ""
+    judged = judged and not goal.pressure
+    for resource in resources or shown_resources(stages[0], goal):
+        tolerance = (
+            f", tolerance {number_text(goal.tolerance)}" if judged and resource in goal.balance else ""
+        )
         yield line(
             heading(f"{resource} {goal.mode}"), f": spread {_spread(stages, goal, resource)}{tolerance}"
         )
@@ -51,11 +57,13 @@ def _rows(snapshot: Snapshot, stages: Sequence[Loads]) -> Iterator[Text]:
     rows: list[list[Part]] = []
     for name in names:
         node = snapshot.node_by_name[name]
-        state = "" if node.state == "online" else ": ".join(filter(None, (node.state, say(node.reason))))
+        condition = condition_of(node)
+        word, colour = CONDITIONS.get(condition, (condition, "yellow"))
+        state = "" if condition == "online" else ": ".join(filter(None, (word, say(node.reason))))
         if node.state == "sleeping":
             rows.append([name, "", (state, "dim")])
         else:
-            rows.append([name, line(" -> ").join(_bar(stage[name]) for stage in stages), (state, "yellow")])
+            rows.append([name, line(" -> ").join(_bar(stage[name]) for stage in stages), (state, colour)])
     yield from columns(rows)
     if hidden := len(stages[0]) - len(names):
         yield line((f"  and {counted(hidden, 'more node')}; these are the extremes", "dim"))

@@ -8,8 +8,9 @@ from trimtab.daemon.power.demand import DemandMonitor
 from trimtab.daemon.power.hours import closing, why_all_on
 from trimtab.daemon.power.waker import Waker
 from trimtab.daemon.reporter import Reporter
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, is_kind
 from trimtab.model.errors import NoQuorum, PlatformError
+from trimtab.model.kinds.power import PowerTrouble
 from trimtab.model.kinds.power_saving import Needed
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.power_saving.policy import Motive, PowerPolicy, Situation, Wake
@@ -78,7 +79,8 @@ class PowerWatch:
         steps = self._hosts.follow(snapshot)
         for step in steps:
             level = logging.INFO if step.ok else logging.ERROR
-            self._reporter.tell(level, "power", step.cause, alert=not step.ok, node=step.node)
+            lasts = is_kind(step.cause, PowerTrouble.DID_NOT_WAKE, PowerTrouble.STILL_POWERED)  # as a problem
+            self._reporter.tell(level, "power", step.cause, alert=not (step.ok or lasts), node=step.node)
         return bool(steps)
 
     def closing(self, snapshot: Snapshot, within: float) -> set[str]:

@@ -1,0 +1,110 @@
+"""Decides when a problem is announced: once when it has begun, and once when it has ended."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from trimtab.model.problem import Problem, ProblemKind, worst_first
+
+# Who looks for a problem. Each ends only its own, so one that cannot look just now ends nothing.
+Source = Literal["cluster", "plans", "service", "groups"]
+
+# Seconds for which a problem must have lasted to be announced, and must have been gone to be resolved.
+# The first leaves the daemon time to mend it. The second keeps one that comes and goes from flapping.
+DEBOUNCE: dict[ProblemKind, tuple[float, float]] = {
+    "daemon": (1, 0),  # one failed poll wakes nobody
+    "node-down": (0, 60),
+    "power": (30, 0),
+    "ceph": (120, 120),
+    "overload": (180, 180),
+    "drain-stuck": (0, 60),
+    "ha-maintenance": (120, 0),
+    "noout": (900, 0),
+    "rule-broken": (300, 60),
+    "failover": (300, 600),
+    "metrics-missing": (60, 60),
+    "scaling-held": (600, 60),
+    "approval": (0, 30),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A problem has begun, or has ended after so many seconds."""
+
+    phase: Literal["begins", "ends"]
+    problem: Problem
+    seconds: float | None = None
+
+
+@dataclass(slots=True)
+class _Tracked:
+    problem: Problem
+    source: Source
+    is_announced: bool = False
+    trouble_since: float | None = None
+    gone_at: float | None = None
+
+
+class ProblemTracker:
+    """Follows each problem from the poll that finds it until its end is announced."""
+
+    def __init__(self) -> None:
+        self._tracked: dict[str, _Tracked] = {}
+
+    @property
+    def open(self) -> tuple[Problem, ...]:
+        """Those that were there at the last look."""
+        return worst_first(one.problem for one in self._tracked.values() if one.gone_at is None)
+
+    @property
+    def known(self) -> list[Problem]:
+        """Also those whose end is not announced yet."""
+        return [one.problem for one in self._tracked.values()]
+
+    def announced(self, sources: Collection[Source]) -> tuple[Problem, ...]:
+        return worst_first(
+            one.problem for one in self._tracked.values() if one.is_announced and one.source in sources
+        )
+
+    def recall(self, source: Source, problems: Iterable[Problem]) -> None:
+        """In place of what it knew from that source: these were announced by an earlier process."""
+        self._tracked = {key: one for key, one in self._tracked.items() if one.source != source}
+        self._tracked |= {one.key: _Tracked(one, source, is_announced=True) for one in problems}
+
+    def update(self, source: Source, found: Iterable[Problem], now: float) -> list[Change]:
+        """`found` is all that the source sees now."""
+        current, changes = {one.key: one for one in worst_first(found)}, []
+        for key, one in current.items():
+            changes += self._seen(self._tracked.setdefault(key, _Tracked(one, source)), one, now)
+        for key, tracked in list(self._tracked.items()):
+            if tracked.source == source and key not in current:
+                changes += self._missed(tracked, now)
+        return changes
+
+    def _seen(self, tracked: _Tracked, found: Problem, now: float) -> list[Change]:
+        since = next(one for one in (tracked.problem.since, found.since, now) if one is not None)
+        tracked.problem, tracked.gone_at = replace(found, since=since), None
+        if tracked.is_announced:
+            return []
+        if not found.is_trouble:
+            tracked.trouble_since = now  # what was expected so far gets its time once it no longer is
+            return []
+        tracked.trouble_since = min(since if tracked.trouble_since is None else tracked.trouble_since, now)
+        tracked.is_announced = now - tracked.trouble_since >= patience(found)
+        return [Change("begins", tracked.problem)] if tracked.is_announced else []
+
+    def _missed(self, tracked: _Tracked, now: float) -> list[Change]:
+        one = tracked.problem
+        tracked.gone_at = gone_at = now if tracked.gone_at is None else min(tracked.gone_at, now)
+        if tracked.is_announced and now - gone_at < DEBOUNCE.get(one.kind, (0, 0))[1]:
+            return []
+        del self._tracked[one.key]
+        lasted = 0 if one.since is None else max(round(gone_at - one.since), 0)
+        return [Change("ends", one, lasted)] if tracked.is_announced else []
+
+
+def patience(problem: Problem) -> float:
+    """A change of size that has failed will not mend itself, as a gap in the data may."""
+    has_failed = problem.kind == "scaling-held" and problem.severity == "critical"
+    return 0 if has_failed else DEBOUNCE.get(problem.kind, (0, 0))[0]

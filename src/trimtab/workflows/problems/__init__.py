@@ -1,0 +1,1 @@
+"""Finds the problems of a cluster, for `status` and the daemon alike."""

@@ -1,0 +1,119 @@
+"""Moves that take too long or went wrong, as the journal has them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from trimtab.execution.report import POWER, JournalEntry
+from trimtab.model.cause import Cause, Named
+from trimtab.model.clock import HOUR
+from trimtab.model.kinds.platforms import TaskResult
+from trimtab.model.kinds.problems import NextStep, Trouble
+from trimtab.model.kinds.proxmox import NoMigration
+from trimtab.model.plan import Move
+from trimtab.model.problem import Problem, Severity, problem
+from trimtab.model.snapshot import Workload
+from trimtab.planning.health.scene import Scene
+
+SLOW_FACTOR, SLOW_MARGIN = 3, 120  # beyond so many estimates and seconds, a move is shown as slow
+FAILURE_LASTS = HOUR  # if it did no harm that lasts, and no later move arrives
+
+
+def slow_moves(entries: Sequence[JournalEntry], now: float, timeout: float) -> Iterator[Problem]:
+    """One becomes trouble when the executor stops waiting for it."""
+    for entry in (entry for entry in entries if entry.state == "running"):
+        move, age = entry.move, now - entry.requested_at
+        is_overdue = age > move.cost + timeout
+        if is_overdue or age > SLOW_FACTOR * move.cost + SLOW_MARGIN:
+            reason = Cause(
+                Trouble.MOVE_TAKES_LONG,
+                workload=move.named,
+                source=move.source,
+                target=move.target,
+                seconds=round(age),
+                estimate=round(move.cost),
+            )
+            yield problem(
+                "move-stuck",
+                move.workload,
+                "warning" if is_overdue else "info",
+                reason,
+                Cause(NextStep.INSPECT_SUCCESSOR if move.owner else NextStep.INSPECT_TASK, node=move.source),
+                nodes=_ends(move),
+                workloads=[move.named],
+                since=entry.requested_at,
+            )
+
+
+def failed_moves(scene: Scene, entries: Sequence[JournalEntry], now: float) -> Iterator[Problem]:
+    """`entries` are the recent ones, oldest first. A further try that is running ends nothing."""
+    streaks: dict[str, list[JournalEntry]] = {}
+    arrived = set()
+    for entry in entries:
+        if entry.state == "arrived":
+            streaks.pop(entry.move.subject, None)
+            arrived.add(entry.move.subject)
+        elif entry.outcome.went_wrong:
+            streaks.setdefault(entry.move.subject, []).append(entry)
+    for streak in streaks.values():
+        yield from _failure(scene, streak, now)
+    for earlier in scene.earlier.values():  # a lock may outlast the rows that are read
+        if earlier.kind == "move-failed" and earlier.subject not in arrived | streaks.keys():
+            yield from [earlier] if _lock_on(scene.snapshot.workload_by_id.get(earlier.subject)) else []
+
+
+def _failure(scene: Scene, streak: Sequence[JournalEntry], now: float) -> Iterator[Problem]:
+    last, move = streak[-1], streak[-1].move
+    guest = None if move.owner else scene.snapshot.workload_by_id.get(move.workload)
+    lock = _lock_on(guest)
+    is_down = guest is not None and not guest.running and last.disruption == "down"
+    if not (lock or is_down or abs(now - (last.ended_at or now)) < FAILURE_LASTS):
+        return
+    details, step = [], Cause(NextStep.SEE_FAILURES if move.action in POWER else NextStep.MEND_AND_RETRY)
+    is_placed = last.disruption or (
+        isinstance(last.detail, Cause) and last.detail.find(TaskResult.GUEST_STATE)
+    )
+    if guest and not (is_placed and guest.node == last.node):
+        place = Cause(
+            Trouble.NOW_RUNS_ON if guest.running else Trouble.NOW_STOPPED_ON,
+            workload=move.named,
+            node=guest.node,
+        )
+        details.append(place)
+    if guest and lock:
+        details.append(Cause(Trouble.LOCK_LEFT, lock=lock))
+        tool = "pct" if guest.kind == "ct" else "qm"
+        step = Cause(NextStep.UNLOCK_GUEST, tool=tool, vmid=guest.id, node=guest.node)
+    elif guest and last.disruption == "down":
+        step = Cause(NextStep.START_IT_AGAIN, workload=move.named, node=guest.node)
+    elif guest and guest.node == move.target != move.source:
+        step = Cause(NextStep.CHECK_LEFTOVERS, workload=move.named, source=move.source, target=move.target)
+    severity: Severity = "critical" if last.disruption == "down" else "warning"
+    yield problem(
+        "move-failed",
+        move.subject,
+        severity,
+        Cause.all(_failure_told(last), *details),
+        step,
+        nodes=_ends(move),
+        workloads=[Named(move.owner) if move.owner else move.named],
+        since=streak[0].ended_at,
+    )
+
+
+def _failure_told(entry: JournalEntry) -> Cause:
+    """The stored sentence may begin with the platform's own words, and is quoted like those."""
+    detail = entry.detail.stored_text if isinstance(entry.detail, Cause) else None
+    node = entry.node if entry.disruption or entry.move.owner else None
+    return replace(entry.outcome, detail=detail or entry.detail, node=node).cause
+
+
+def _lock_on(guest: Workload | None) -> str | None:
+    """One that no move accounts for. A snapshot or a clone has locks of its own."""
+    if guest is None or guest.moving_to or not isinstance(guest.reason, Cause):
+        return None
+    locked = guest.reason.find(NoMigration.GUEST_LOCKED)
+    return str(locked["lock"]) if locked and locked["lock"] in ("migrate", "disk") else None
+
+
+def _ends(move: Move) -> list[str]:
+    return list(dict.fromkeys(filter(None, (move.source, move.target))))

@@ -1,0 +1,183 @@
+"""Each problem is shown while it lasts, and announced once when it begins and once when it ends."""
+
+import pytest
+
+from tests.support.causes import has, kinds, remedies
+from tests.support.simulated import vm
+from tests.support.unattended import crowd
+from trimtab.model.kinds.planning import Wrong
+from trimtab.model.kinds.problems import NextStep, Resolved, Trouble
+from trimtab.planning.health import load
+from trimtab.simulation.cluster import HaResource
+from trimtab.simulation.faults import (
+    FailedMigration,
+    LostQuorum,
+    NodeLoss,
+    StalledStatistics,
+    StuckMigration,
+)
+from trimtab.web.metrics import exposition
+
+STILL = {"balance": {"resources": []}}
+
+
+def told(*instances):
+    alerts = (alert for one in instances for alert in one.alerts)
+    return [(alert["phase"], alert["problem"]["key"]) for alert in alerts if "problem" in alert]
+
+
+def polls(one, *pauses):
+    """Fewer than a daemon would make in that time."""
+    for seconds in pauses:
+        one.sim.clock.sleep(seconds)
+        verdict = one.tick()
+    return verdict
+
+
+def both(key):
+    return [("begins", key), ("ends", key)]
+
+
+def test_a_dead_node_is_the_first_thing_said_with_its_guests(world):
+    w = world("a b c", vm(100, "c"), vm(101, "c"), vm(102, "c", running=False), ha={100: HaResource()})
+    one = w.start(**STILL)
+    one.tick()
+    w.sim.inject(NodeLoss("c", seconds=400))
+    lost_at = w.clock.time()
+    assert kinds(polls(one, 60))[0] == Trouble.NODE_IS_DOWN
+    [down] = one.status.problems
+    assert (down.severity, down.since) == ("critical", pytest.approx(lost_at, abs=2))
+    assert has(down.reason, Trouble.DOWN_WITH_IT, workloads=["100", "101"])
+    assert has(down.next_step, NextStep.AWAIT_RESTARTS, workloads=["100"])
+    assert has(down.next_step, NextStep.RESTORE_BY_HAND, workloads=["101"])
+    series = 'trimtab_problem{key="node-down/c",kind="node-down",node="c",severity="critical"} 1.0'
+    assert series in exposition(one.status, w.clock.time()).decode()
+    polls(one, 300)  # its guests have lost their names and states by now
+    [down] = one.status.problems
+    assert has(down.reason, Trouble.RESTARTED_ELSEWHERE, workloads=["100"])
+    assert has(down.reason, Trouble.DOWN_WITH_IT, workloads=["101"])
+    assert [each.name for each in down.workloads] == ["guest-100", "guest-101"]
+    polls(one, 60, 60)
+    assert (told(one), one.status.problems) == (both("node-down/c"), ())
+    assert has(one.alerts[-1]["cause"], Resolved.WAS_DOWN, nodes=["c"])
+    assert {alert["cluster"] for alert in one.alerts} == {w.cluster.name}
+
+
+@pytest.mark.slow
+def test_neither_a_restart_nor_a_new_leader_nor_an_outage_repeats_or_ends_a_problem(world):
+    w = world("a b c", vm(100, "c"))
+    w.sim.inject(NodeLoss("c", seconds=500))
+    first, standby = w.start(**STILL), w.start("two", **STILL)
+    first.tick()
+    standby.tick()
+    since = first.status.problems[0].since
+    assert standby.status.problems == ()
+    first.daemon.close()
+    again = w.start(**STILL)
+    polls(again, 20, 20)
+    again.daemon.close()
+    standby.tick()
+    w.sim.inject(LostQuorum(seconds=100))
+    polls(standby, 20, 20)
+    assert [one.key for one in standby.status.problems] == ["daemon", "node-down/c"]
+    assert standby.status.problems[1].since == since
+    polls(standby, 100, 400, 60)
+    assert told(first, again, standby) == [
+        ("begins", "node-down/c"),
+        *both("daemon"),
+        ("ends", "node-down/c"),
+    ]
+    assert not [name for name in w.leases if "problems" in name]
+
+
+def test_a_node_that_dies_while_a_command_acts_is_announced(world):
+    w = world("a b c", vm(100, "c"))
+    one = w.start(**STILL)
+    one.tick()
+    with one.open_cluster().leased():
+        w.sim.inject(NodeLoss("c"))
+        polls(one, 20)
+        assert (one.status.role, told(one)) == ("standby", [("begins", "node-down/c")])
+
+
+@pytest.mark.slow
+def test_an_overload_is_announced_once_however_it_wobbles_and_not_ended_by_missing_metrics(world):
+    w = world("a b", vm(100, "a", 96))
+    one = w.start()
+    verdict = polls(one, 0, 100, 100, 100, 100)
+    assert kinds(verdict)[0] == Wrong.OVERLOADED
+    assert "balance.tolerance" not in dict(remedies(verdict, one.status.problems[0].told))
+    for gib in (89, 91, 80, 92):
+        w.use(100, gib)
+        polls(one, 30, 100)
+    w.sim.inject(StalledStatistics("a", seconds=700))
+    polls(one, 320, 180, 180, 100, 60)
+    w.use(100, 50)
+    polls(one, 30, 180)
+    key = "overload/a/memory"
+    assert told(one) == [("begins", key), *both("metrics-missing"), ("ends", key)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("when", "step"),
+    [
+        ("early", NextStep.MEND_AND_RETRY),
+        ("late", NextStep.CHECK_LEFTOVERS),
+        ("crash", NextStep.UNLOCK_GUEST),
+    ],
+)
+def test_a_failed_move_says_where_the_guest_is_and_what_was_left(world, when, step):
+    w = world("a b", *crowd(count=2, gib=30))
+    w.sim.inject(FailedMigration(when=when, times=1))
+    one = w.start(daemon={"moves_per_hour": 1})
+    one.tick()
+    [alert] = one.alerts
+    assert (alert["event"], alert["state"], alert["problem"]["kind"]) == ("ended", "failed", "move-failed")
+    assert alert["node"] == ("b" if when == "late" else "a")
+    assert has(alert["cause"], Trouble.LOCK_LEFT, lock="migrate") == (when == "crash")
+    assert kinds(alert["problem"]["next_step_cause"]) == [step]
+
+
+@pytest.mark.slow
+def test_a_lock_that_was_left_is_a_problem_until_it_is_gone(world):
+    w = world("a b", *crowd(count=2, gib=30))
+    w.sim.inject(FailedMigration(when="crash", times=1))
+    one = w.start()
+    one.tick()
+    [locked] = [guest for guest in w.cluster.guests.values() if guest.lock]
+    polls(one, 2 * 3600, 30 * 3600)
+    assert told(one) == [("begins", f"move-failed/{locked.vmid}")]
+    locked.lock = None
+    polls(one, 20)
+    assert told(one) == both(f"move-failed/{locked.vmid}")
+
+
+@pytest.mark.slow
+def test_a_slow_move_is_shown_before_it_is_overdue(world):
+    w = world("a b", vm(100, "a"))
+    w.sim.inject(StuckMigration())
+    one, seen = w.start(nodes={"maintenance": "a"}, moves={"timeout": 300}), []
+    w.sim.after(250, lambda: seen.extend(one.status.problems))
+    one.run(400)
+    assert ("move-stuck/100", "info") in [(each.key, each.severity) for each in seen]
+    assert (told(one), one.alerts[0]["event"]) == ([("begins", "move-stuck/100")], "overdue")
+
+
+@pytest.mark.slow
+def test_headroom_is_not_proved_at_every_poll(world, monkeypatch):
+    proofs, prove = [], load.lost_headroom
+    monkeypatch.setattr(load, "lost_headroom", lambda scene: proofs.append(1) or prove(scene))
+    w = world("a b", vm(100, "a", 60), vm(101, "b", 60))
+    one = w.start(failover=1, daemon={"interval": 3600})
+    polls(one, 0, 100, 100, 100, 100)
+    assert (told(one), len(proofs)) == ([("begins", "failover")], 2)
+    w.use(100, 10)
+    polls(one, 300, 100, 300, 300)
+    assert told(one) == both("failover")
+
+
+def test_imbalance_alone_wakes_nobody(world):
+    one = world("a b", vm(100, "a", 60)).start()
+    one.tick()
+    assert ([each.severity for each in one.status.problems], one.alerts) == (["info"], [])

@@ -80,7 +80,12 @@ def printed(folder, *command):
 def test_the_config_means_what_it_meant(folder):
     config = load_config(folder / "trimtab.yaml")
     now = config.settings.model_dump_json().replace(f"{folder}/", "")
-    assert (config.notes, lost(written(folder / "settings.json"), json.loads(now))) == ((), [])
+    then = written(folder / "settings.json")
+    if then.pop("version") == 1:
+        daemon = then["daemon"]
+        daemon["objective"] = {86400: "contention"}[daemon.pop("calm")]
+        daemon["overload"], daemon["use_history"] = daemon.pop("hot"), daemon.pop("forecast") > 0
+    assert (config.notes, lost(then, json.loads(now))) == ((), [])
 
 
 def test_the_snapshot_is_read_whole_and_can_be_planned(folder):

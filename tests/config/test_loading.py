@@ -96,7 +96,7 @@ def test_bandwidth_is_a_size_per_second(load, written, rate):
         ("failover: -1", "failover: should be greater than or equal to 0"),
         ("failover: 0\n---\nfailover: 1", "line 2: not valid YAML"),
         ("- a", "the file: should be a mapping"),
-        ("version: 2\nnovelty: 1", "version: is 2, and this trimtab reads up to 1"),
+        ("version: 3\nnovelty: 1", "version: is 3, and this trimtab reads up to 2"),
     ],
 )
 def test_a_mistake_is_named_by_key_or_line(refusal, content, said):

@@ -33,7 +33,15 @@ TAGS = {
     PINNED: ("plb_pin_a", "plb_pin_b"),
     IGNORED: ("plb_ignore",),
 }
-DAEMON = {"interval": 20, "sustain": 40, "calm": 600, "rest": 300, "backoff": 60, "moves_per_hour": 30}
+DAEMON = {
+    "interval": 20,
+    "sustain": 40,
+    "manual_cooldown": 600,
+    "probation": 300,
+    "rest": 300,
+    "backoff": 60,
+    "moves_per_hour": 30,
+}
 
 
 class Referee:

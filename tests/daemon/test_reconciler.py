@@ -21,7 +21,8 @@ from trimtab.simulation.faults import FailedMigration
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS
 
-AT_ONCE = {"sustain": 0}
+LEVELLING = {"objective": "balance"}
+AT_ONCE = {**LEVELLING, "sustain": 0}
 # The virtual clock starts on a Friday at 08:00 UTC.
 QUIET_NOW = {"quiet_hours": [{"days": "Fri", "start": "2:30", "hours": 1, "timezone": "America/New_York"}]}
 
@@ -51,7 +52,7 @@ def test_a_spike_moves_nothing(world, started):
 @pytest.mark.slow
 def test_imbalance_that_lasts_is_acted_on(world):
     w = world("a b", *crowd(count=4), *crowd("b", 4, first=200))
-    one = w.start()
+    one = w.start(daemon=LEVELLING)
     one.tick()
     w.use(100, 30)
     began = w.clock.time()
@@ -166,7 +167,7 @@ def test_observing_changes_nothing_and_says_what_it_would_do(world, caplog):
 
 
 def test_each_cycle_gives_one_line(world, caplog):
-    one = world("a b", vm(100, "a")).start()
+    one = world("a b", vm(100, "a")).start(daemon=LEVELLING)
     one.run(170)
     assert caplog.messages == ["Nothing to move. Memory spread: 1.0 points, within the tolerance of 10."] * 3
     assert len(one.cycles) == 3
@@ -224,7 +225,7 @@ def test_the_successor_of_a_replaced_workload_rests_too():
 @pytest.mark.parametrize("started", ["before", "during"])
 def test_a_spike_on_top_of_an_imbalance_that_no_move_helps_has_to_last_too(world, started):
     w = world("a b c", vm(100, "a", 45), vm(101, "b", 30), vm(102, "c", 17), vm(103, "c", 17))
-    one = w.start()
+    one = w.start(daemon=LEVELLING)
     if started == "before":
         assert has(one.tick(), Summary.SPREAD_ABOVE)
     w.use(102, 60)

@@ -18,7 +18,7 @@ def get(url, **options):
 
 def test_status_health_and_metrics_follow_the_daemon(world):
     w = world("a b", *crowd(count=2))
-    one = w.start()
+    one = w.start(daemon={"objective": "balance"})
     one.run(30)
     with listening("127.0.0.1:0", None, lambda: one.status, w.clock) as url:
         assert made(get(url + "api/v1/status").json()["verdict_cause"]) == 1

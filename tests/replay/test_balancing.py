@@ -7,7 +7,7 @@ from tests.platforms.proxmox.rig import Rig
 from tests.support.causes import has
 from tests.support.simulated import ct, vm
 from trimtab.config.settings import Settings
-from trimtab.model.kinds.planning import Motive
+from trimtab.model.kinds.contention import Contended
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Node, Rule, Snapshot, Workload
 from trimtab.replay.balancing import Deeds, ReplayedMigration, replay_balancing, without_gaps
@@ -30,7 +30,9 @@ def usage(step=300, **series):
 
 def test_a_node_is_overloaded_until_the_migration_ends():
     snapshot, used = cluster(x="a", y="a"), usage(x=[50] * 12, y=[45] * 12)
-    made = replay_balancing(snapshot, used, Settings(daemon={"observe_only": True}), MIDNIGHT)
+    made = replay_balancing(
+        snapshot, used, Settings(daemon={"observe_only": True, "objective": "balance"}), MIDNIGHT
+    )
     assert [(one.began - MIDNIGHT, one.ended - one.began) for one in made.migrations] == [(300, 60)]
     score = scored(snapshot, used, ["memory"], made, MIDNIGHT)[0]
     assert (score.overloaded_node_minutes, score.mean_spread) == (6, {"memory": (6 * 95 + 54 * 5) / 60})
@@ -58,20 +60,16 @@ def test_a_gap_keeps_the_value_before_it():
     assert {key: one.tolist() for key, one in filled.series.items()} == {("x", "memory"): [1, 1, 1, 3]}
 
 
-@pytest.mark.parametrize(("forecast", "is_overloaded"), [(10800, False), (0, True)])
-def test_with_a_forecast_the_nightly_jobs_are_parted_before_they_start(forecast, is_overloaded):
+@pytest.mark.parametrize(("use_history", "is_overloaded"), [(True, False), (False, True)])
+def test_from_their_past_the_nightly_jobs_are_parted_before_they_start(use_history, is_overloaded):
     steps = 6 * 48 + 12
     nightly = [48 if 8 <= step % 48 < 16 else 5 for step in range(steps)]
     snapshot, used = cluster(x="a", y="a", z="b"), usage(1800, x=nightly, y=nightly, z=[10] * steps)
     start = used.after_warm_up(6)
-    made = replay_balancing(snapshot, used, Settings(daemon={"forecast": forecast}), start)
+    made = replay_balancing(snapshot, used, Settings(daemon={"use_history": use_history}), start)
     assert len(made.migrations) == 1
-    assert has(
-        made.migrations[0].move.reason,
-        Motive.BALANCES,
-        source="a",
-        resource="memory" if is_overloaded else "expected memory",
-    )
+    assert has(made.migrations[0].move.reason, Contended.SAVES_OVERLOAD, node="a")
+    assert (made.migrations[0].began > start) == is_overloaded
     assert bool(scored(snapshot, used, ["memory"], made, start)[0].overloaded_node_minutes) == is_overloaded
 
 

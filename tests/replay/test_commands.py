@@ -57,9 +57,11 @@ def lopsided(write):
 
 
 def test_settings_are_compared_side_by_side(lopsided, tmp_path):
-    runs = replay(*lopsided, "--try", "daemon.sustain=1800", "--try", "daemon.moves_per_hour=0 failover=0")
+    runs = replay(
+        *lopsided, "--try", "daemon.calm=0 daemon.sustain=1800", "--try", "daemon.moves_per_hour=0 failover=0"
+    )
     found = [(run["migrations"], run["bytes_moved"], run["overloaded_node_minutes"]) for run in runs.values()]
-    assert found == [(0, 0, 60), (1, 48, 5), (1, 48, 30), (0, 0, 60)]
+    assert found == [(0, 0, 60), (1, 48, 0), (1, 48, 30), (0, 0, 60)]
     report = (tmp_path / "replay.html").read_text()
     assert report.count("<polyline") == 12
     assert "daemon.sustain=1800" in report
@@ -82,7 +84,7 @@ def test_power_saving_is_compared_with_hindsight(write, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--try", "daemon.clam=0"], "did you mean 'calm'"),
+        (["--try", "daemon.rset=0"], "did you mean 'rest'"),
         (["--try", "power.saving.wake_abov=0"], "did you mean 'wake_above'"),
         (["--try", "power.hosts=a"], "should be KEY=VALUE"),
         (["--try", "state_dir=/srv"], "should be KEY=VALUE"),

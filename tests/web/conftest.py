@@ -16,7 +16,7 @@ from trimtab.daemon.loop import Daemon
 from trimtab.model.kinds.run import RunNotice
 
 PATIENCE = 120_000  # milliseconds
-PROMPT = {"sustain": 0, "calm": 0, "rest": 0, "settle": 0, "aim": 1}
+PROMPT = {"sustain": 0, "objective": "balance", "rest": 0, "settle": 0, "aim": 1}
 
 
 @pytest.fixture

@@ -17,9 +17,10 @@ from trimtab.compat.proxlb.config.common import CA_VARIABLE
 from trimtab.compat.proxlb.config.ini_file import is_ini, translate_ini
 from trimtab.compat.proxlb.config.yaml_file import is_proxlb_yaml, translate_yaml
 from trimtab.config.files import read_bounded
+from trimtab.config.migration import VERSION, current_key
 from trimtab.config.override import Override
 from trimtab.config.secrets import read_secret
-from trimtab.config.settings import SECRETS, VERSION, ConfigFile, ProxmoxSettings, Settings
+from trimtab.config.settings import SECRETS, ConfigFile, ProxmoxSettings, Settings
 from trimtab.config.yaml_text import parse_yaml
 from trimtab.model.errors import InputError
 from trimtab.model.validation import input_error, validated
@@ -78,11 +79,11 @@ def adopt(config: ConfigFile) -> Settings:
 def overridden(settings: Settings, overrides: Iterable[Override]) -> Settings:
     """Each value is checked as it would be in a file, and an error names its flag."""
     for override in overrides:
-        path = override.key.split(".")
         written: Any = override.value
-        for name in reversed(path):
+        for name in reversed(override.key.split(".")):
             written = {name: written}
         alone = validated(TypeAdapter(Settings), written, override.flag)
+        path = current_key(override.key).split(".")
         settings = _with_key_of(alone, settings, path, adds=isinstance(override.value, list))
     return settings
 

@@ -26,7 +26,7 @@ from trimtab.model.scaling import Member, NodeGroup
 from trimtab.planning.problems import open_problems
 
 # New nodes are no passing spike, so the imbalance need not last. The other throttles hold.
-AT_ONCE = {"sustain": 0, "calm": 0, "forecast": 0, "settle": 0}
+AT_ONCE = {"sustain": 0, "objective": "balance", "settle": 0}
 Spawn = Callable[[Callable[[], None]], object]
 RETRY = 60  # seconds after a failure that disturbed nothing, unless daemon.backoff is less
 JOIN_WITHIN = 1800

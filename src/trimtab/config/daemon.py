@@ -8,7 +8,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 
 from trimtab.config.values import Name, Pause, Seconds, Section, require_url
 from trimtab.config.windows import Window
-from trimtab.config.windows import open_until as open_until
 
 SHORTEST_TOKEN = 16
 DAEMON_SECRETS = ("webhook", "notify", "listen_token", "read_token")
@@ -49,13 +48,15 @@ class DaemonSettings(Section):
     observe_only: bool = False
     ask_first: bool = False  # each plan waits for approval on the page
     allow_downtime: bool = False  # restart containers and lone replicas to empty a node in maintenance
+    objective: Literal["contention", "balance"] = "contention"  # "balance" levels to the tolerance
+    overload: Annotated[float, Field(gt=0, le=100)] = 90  # percent of memory or CPU
+    use_history: bool = True  # to expect overload from past use
     interval: Seconds = 60  # between looks at balance
     delay: Pause = 0  # before the first cycle
     sustain: Pause = 300  # how long imbalance must last
     aim: Annotated[float, Field(gt=0, le=1)] = 0.9  # the share of the tolerance that moves aim for
-    calm: Pause = 604800  # after levelling, while only hot nodes are relieved
-    hot: Annotated[float, Field(gt=0, le=100)] = 88  # percent
-    forecast: Annotated[float, Field(ge=0, le=43200)] = 10800  # how far balancing looks ahead
+    manual_cooldown: Pause = 14400  # for a guest that a person has migrated, and the node that it left
+    probation: Pause = 3600  # for a node that is back from a failure
     rest: Pause = 3600  # for a guest after its move
     backoff: Pause = 300  # for a guest after a failure; doubles with each further one
     settle: Pause = 30  # for statistics after moves

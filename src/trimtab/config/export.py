@@ -7,7 +7,8 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ByteSize, SecretStr
 
-from trimtab.config.settings import SECRETS, VERSION, ProxmoxSettings, Settings
+from trimtab.config.migration import VERSION
+from trimtab.config.settings import SECRETS, ProxmoxSettings, Settings
 
 UNITS = (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10), ("B", 1))
 Schema = dict[str, Any]

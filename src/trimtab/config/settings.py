@@ -10,6 +10,7 @@ from pydantic import ByteSize, Field, SecretStr, field_validator, model_validato
 
 from trimtab.config.daemon import DaemonSettings
 from trimtab.config.kubernetes import KubernetesSettings
+from trimtab.config.migration import VERSION, migrated
 from trimtab.config.power import PowerSettings
 from trimtab.config.rules import ONLY_FOR_GUESTS, PoolSettings, Rules, configured_rules
 from trimtab.config.scaling import ScalingSettings
@@ -33,7 +34,6 @@ from trimtab.model.snapshot import Amount, Ceilings, Mode
 from trimtab.model.user_rule import IGNORE_LIST, UserRule
 from trimtab.model.wording import listed, suggestion
 
-VERSION = 1
 SECRETS = ("token_secret", "password")
 LOGIN_KEYS = tuple(secret + suffix for secret in SECRETS for suffix in ("", "_file", "_env"))
 # proxlb-yaml is a file that suits both 1.1 and 2.x. proxlb-0.9 lasted until 1.0.2.
@@ -264,6 +264,11 @@ class Settings(Section):
     daemon: DaemonSettings = DaemonSettings()
     scaling: ScalingSettings = ScalingSettings()
     state_dir: Path | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _of_this_version(cls, data: object) -> object:
+        return migrated(data)
 
     def for_inner(self) -> Self:
         """With both clusters named, those of Kubernetes alone: without what is about hosts and guests."""

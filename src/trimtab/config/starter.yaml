@@ -1,6 +1,6 @@
 # trimtab's settings. A line that is commented out shows an example; every key is described in
 # docs/configuration.md.
-version: 1
+version: 2
 
 proxmox:
   # Any nodes of the cluster. They are tried in turn, so list more than one.

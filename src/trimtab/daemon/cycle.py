@@ -9,7 +9,6 @@ from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.kinds.run import RunSummary
-from trimtab.model.load import SPREAD_SLACK
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 
@@ -40,11 +39,20 @@ class Cycle:
         return all(part.report.ok for part in self.parts)
 
 
-def choose(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal], Plan]) -> Plan:
+def choose(
+    snapshot: Snapshot,
+    goal: Goal,
+    bounds: Bounds,
+    plan: Callable[[Goal], Plan],
+    plan_whole: Callable[[Goal], Plan] | None = None,
+) -> Plan:
+    """`plan_whole` is for an objective of its own. It has its turn once nothing urgent can move."""
     urgent = _urgent_plan(snapshot, goal, bounds, plan)
     if bounds.only_urgent:
         return urgent
     goal = bounds.throttle(replace(goal, beyond_drain=True), free_moves=len(urgent.moves))
+    if plan_whole and not urgent.moves:
+        return plan_whole(goal)
     whole = _aimed(goal if bounds.may_balance else replace(goal, balance=()), bounds.aim, plan)
     optional = sum(move.workload not in bounds.urgent for move in whole.moves)
     overspent = bounds.moves_left is not None and optional > bounds.moves_left
@@ -54,11 +62,8 @@ def choose(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal]
     return urgent if urgent.moves and (is_worse or adds_nothing) else whole
 
 
-def has_balanced(plan: Plan, bounds: Bounds) -> bool:
-    """Whether it does all for balance that can be done, with nothing left for when a throttle ends."""
-    is_balanced = all(after <= plan.goal.tolerance + SPREAD_SLACK for after in plan.spread_after.values())
-    was_free = not (plan.cut_short or bounds.only_urgent or bounds.cooling_down or bounds.backing_off)
-    return any(move.purpose == "balance" for move in plan.moves) and (is_balanced or was_free)
+def moves_load(plan: Plan) -> bool:
+    return any(move.purpose == "balance" for move in plan.moves)
 
 
 def _urgent_plan(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal], Plan]) -> Plan:
@@ -82,7 +87,7 @@ def _urgent_plan(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[
 def _aimed(goal: Goal, aim: float, plan: Callable[[Goal], Plan]) -> Plan:
     """The tolerance sets moves off. They then go further, so that drift does not soon set off more."""
     plain = plan(goal)
-    if aim == 1 or not any(move.purpose == "balance" for move in plain.moves):
+    if aim == 1 or not moves_load(plain):
         return plain
     further = plan(replace(goal, tolerance=goal.tolerance * aim))
     no_worse = all(

@@ -126,11 +126,13 @@ class PressureDebounce:
         self._goal, self._sustain = goal, sustain
         self._streaks = Debounce(clock, sustain)  # by node, and the guest or None for the node itself
         self._seen = Snapshot(nodes=())
+        self.nodes: set[str] = set()  # on which something is under pressure
 
     def note(self, snapshot: Snapshot) -> None:
-        if not (self._goal.pressure and self._sustain):
+        if not self._goal.pressure:
             return
-        self._seen, sources = snapshot, NodePressure(snapshot, self._goal).sources()
+        self._seen, sources = snapshot, list(NodePressure(snapshot, self._goal).sources())
+        self.nodes = {one.node.name for one in sources}
         nodes = ((one.node.name, None) for one in sources if one.is_stalled)
         guests = ((one.node.name, guest.id) for one in sources for guest in one.stalled_workloads)
         self._streaks.note((*nodes, *guests))

@@ -1,133 +1,103 @@
-"""What the polls so far say about balance: the load to plan for, and whether to act on it."""
+"""What the polls so far say about load: who is overloaded, what imbalance lasts, and who is left alone."""
 
-from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import replace
 
-from trimtab.config.daemon import DaemonSettings
-from trimtab.daemon.balance_cooldown import BalanceCooldown
-from trimtab.daemon.debounce import ImbalanceDebounce, PressureDebounce
-from trimtab.execution.platform import HasPast, Platform
-from trimtab.forecaster import Forecaster, Question
-from trimtab.model.cause import Cause
-from trimtab.model.clock import Clock
+from trimtab.cluster.cluster import Cluster
+from trimtab.daemon.debounce import Debounce, ImbalanceDebounce, PressureDebounce
+from trimtab.daemon.manual_moves import ManualMoves
+from trimtab.daemon.probation import Probation
+from trimtab.execution.platform import AveragesCpu, HasPast
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import Throttled
-from trimtab.model.kinds.planning import Summary
 from trimtab.model.kinds.run import Stale
-from trimtab.model.load import compared_loads
 from trimtab.model.plan import Plan
-from trimtab.model.snapshot import Snapshot, Workload
-from trimtab.planning.forecast import cautious_forecast, with_expected_use
-from trimtab.planning.objectives.overload import MARGIN, Overload, OverloadRelief, why_overloads
-from trimtab.planning.request import Objective
+from trimtab.model.snapshot import Snapshot
+from trimtab.planning.contention.history import UseHistory
+from trimtab.planning.contention.lasting import has_lasting_imbalance, with_wide_band
+from trimtab.planning.contention.overload import CONTENDED, Overload, overloads
+from trimtab.planning.objectives.contention import Contention
+from trimtab.planning.problems import open_problems
+from trimtab.planning.reprieve import Reprieve
+from trimtab.planning.scope import apply_goal
 
-STEP = 1800  # as in the graphs that Proxmox keeps for a month
-FORECAST_RESOURCES = ("memory", "cpu")
+FIRST_MINUTE = 60  # of an overload, in which each poll adds to the evidence for a move
 
-
-class LoadForecast:
-    """The use that each workload is expected to have, learnt from its past."""
-
-    def __init__(self, platform: Platform, goal: Goal, settings: DaemonSettings, clock: Clock) -> None:
-        self._platform, self._clock = platform, clock
-        applies = settings.forecast and goal.mode == "used" and not goal.pressure
-        self._resources = [name for name in goal.balance if applies and name in FORECAST_RESOURCES]
-        question = Question(STEP, max(round(settings.forecast / STEP), 1), peak=False)
-        self._forecaster = Forecaster[tuple[str, str]](question, clock.time())
-        self._recalled: set[str] = set()
-
-    def note(self, snapshot: Snapshot) -> None:
-        use = {
-            (workload.id, name): amount
-            for name in self._resources
-            for workload in snapshot.workloads
-            # What a stopped one uses says nothing of the hour after its start.
-            if workload.running and (amount := workload.used.get(name, 0.0)) is not None
-        }
-        self._forecaster.note(self._clock.time(), use)
-
-    def recall(self, snapshot: Snapshot, most: int | None = None) -> None:
-        """Asks for the past of workloads that are new to it, the largest first. Each costs a request."""
-        if not (self._resources and isinstance(self._platform, HasPast)):
-            return
-        self._recalled &= snapshot.workload_by_id.keys()
-        new = [one for one in snapshot.workloads if one.running and one.id not in self._recalled]
-        new.sort(key=lambda one: -(one.used.get(self._resources[0]) or 0))
-        with suppress(PlatformError):  # it then learns that one by watching
-            for workload in new[:most]:
-                self._recalled.add(workload.id)
-                past = self._platform.past_use(workload)
-                for name in self._resources:
-                    self._forecaster.recall((workload.id, name), past.get(name, ()))
-
-    def expected(self, snapshot: Snapshot) -> Snapshot:
-        """With forecasts in place of present use. The very same snapshot if none has earned trust."""
-        if not (forecasts := self._forecaster.forecasts):
-            return snapshot
-
-        def expected_use(workload: Workload) -> Mapping[str, float]:
-            known = (name for name in self._resources if workload.used.get(name) is not None)
-            found = ((name, forecasts.get((workload.id, name))) for name in known)
-            return {name: forecast for name, forecast in found if forecast is not None and workload.running}
-
-        workloads = (replace(one, used={**one.used, **expected_use(one)}) for one in snapshot.workloads)
-        return replace(snapshot, workloads=tuple(workloads))
+LEAST_MINUTES = 1  # of overload, that count as a difference
 
 
 class LoadMonitor:
-    """The forecast, debounces and cooldown of one cluster, as of the last `note`."""
+    """The past use, debounces and reprieves of one cluster, as of the last `note`."""
 
-    def __init__(self, platform: Platform, goal: Goal, settings: DaemonSettings, clock: Clock) -> None:
-        self._goal, self._settings = goal, settings
-        self.forecast = LoadForecast(platform, goal, settings, clock)
-        self._imbalance = ImbalanceDebounce(platform, goal, settings.sustain, clock)
+    def __init__(self, cluster: Cluster) -> None:
+        platform, settings, clock = cluster.platform, cluster.settings.daemon, cluster.context.clock
+        self._platform, self._settings, self._clock = platform, settings, clock
+        self._goal = goal = cluster.settings.goal()
+        self._goes_by_use = goal.mode == "used" and not goal.pressure and bool({*goal.balance} & {*CONTENDED})
+        self.by_contention = self._goes_by_use and settings.objective == "contention"
+        if self.by_contention and isinstance(platform, AveragesCpu):
+            platform.average_cpu_briefly()
+        self._line = max(min(settings.overload, goal.trigger or 100), goal.threshold or 0)
+        self._history = UseHistory()
+        self.contention = Contention(self._history, self._line)
+        # What is held against it is the imbalance that sets levelling off.
+        self._alarm = with_wide_band(goal) if self.by_contention else goal
+        self._imbalance = ImbalanceDebounce(platform, self._alarm, settings.sustain, clock)
         self.pressure = PressureDebounce(goal, settings.sustain, clock)
-        self.cooldown = BalanceCooldown(goal, settings, clock)
-        self._present = self._expected = self._feared = Snapshot(nodes=())
+        self._overloaded = Debounce(clock, FIRST_MINUTE)
+        self._manual = ManualMoves(
+            platform, lambda moment: cluster.journal.since(moment), settings.manual_cooldown, clock
+        )
+        self._probation = Probation(platform, settings.probation, clock)
+        self._recalled: set[str] = set()
+        self.present = self.to_plan = Snapshot(nodes=())
+        self.reprieve = Reprieve()
+        self.overloaded: set[str] = set()
 
     def note(self, snapshot: Snapshot) -> None:
-        if self._present.nodes:  # the first poll is heavy enough
-            self.forecast.recall(snapshot, most=len(snapshot.nodes))
-        self.forecast.note(snapshot)
-        forecast, resources = self.forecast.expected(snapshot), self._goal.balance
-        self._present = snapshot
-        self._expected = cautious_forecast(snapshot, forecast, resources, above=self._settings.hot)
-        self._feared = cautious_forecast(snapshot, forecast, resources, above=0)
-        self._imbalance.note(self._expected)
+        if self.by_contention and self._settings.use_history:
+            self._history.note(self._clock.time(), snapshot)
+            if self.present.nodes:  # the first poll is heavy enough
+                self.recall(snapshot, most=len(snapshot.nodes))
+        self._manual.note(snapshot)
+        self._probation.note(snapshot)
+        self.reprieve = Reprieve(self._manual.closed | self._probation.closed, self._manual.held)
+        self.present, self.to_plan = snapshot, self.reprieve.applied_to(snapshot, self._goal)
+        self._imbalance.note(self.to_plan)
         self.pressure.note(snapshot)
-        self.cooldown.note(self._feared)
+        self.overloaded = {one.node for one in self.overloads(snapshot) if self.by_contention}
+        self._overloaded.note(self.overloaded)
+
+    def recall(self, snapshot: Snapshot, most: int | None = None) -> None:
+        """Asks for the past of workloads that are new to it, the largest first. Each costs a request."""
+        if not (self.by_contention and self._settings.use_history and isinstance(self._platform, HasPast)):
+            return
+        self._recalled &= snapshot.workload_by_id.keys()
+        new = [one for one in snapshot.workloads if one.running and one.id not in self._recalled]
+        new.sort(key=lambda one: -(one.used.get(self._goal.balance[0]) or 0))
+        with suppress(PlatformError):  # it then learns that one by watching
+            for workload in new[:most]:
+                self._recalled.add(workload.id)
+                self._history.recall(workload.id, self._platform.past_use(workload), self._clock.time())
 
     def forget(self) -> None:
         """After a time without polls, nothing is known to have lasted."""
         self._imbalance.forget()
         self.pressure.forget()
-        self.cooldown.forget()
+        self.forget_lead()
+
+    def forget_lead(self) -> None:
+        """Until the next poll, another instance may move workloads."""
+        self._manual.forget_lead()
+
+    def overloads(self, snapshot: Snapshot) -> list[Overload]:
+        """None where the settings have the daemon go by something else than use."""
+        return overloads(snapshot, self._line) if self._goes_by_use else []
 
     @property
-    def foresees(self) -> bool:
-        return self._expected is not self._present
-
-    def to_plan(self, *, with_forecast: bool = True) -> tuple[Snapshot, Goal]:
-        return with_expected_use(
-            self._present, self._expected if with_forecast else self._present, self._goal
-        )
-
-    def why_too_early(self, plan: Plan) -> Cause | None:
-        """A load that is expected to fall must have fallen before a node can be filled in its place."""
-        if not (self.foresees and plan.moves):
-            return None
-        touched = {node for move in plan.moves for node in (move.source, move.target)}
-        for name in self._goal.balance:
-            known = (compared_loads(one, "used", name) for one in (self._present, self.expected_after(plan)))
-            borne = [load for loads in known for node, load in loads.items() if node in touched]
-            if cause := why_overloads(self._present, plan, name, max([self._settings.hot, *borne])):
-                return Cause(Throttled.FORECAST_TOO_EARLY, cause)
-        return None
-
-    def why_cooldown(self) -> Cause | None:
-        return self.cooldown.reason(self._expected)
+    def has_new_overload(self) -> bool:
+        return not all(map(self._overloaded.has_lasted, self.overloaded))
 
     def why_young(self) -> Cause | None:
         age = self._imbalance.young_for
@@ -135,39 +105,19 @@ class LoadMonitor:
             return None
         return Cause(Throttled.IMBALANCE_TOO_RECENT, lasted=round(age), seconds=self._settings.sustain)
 
-    @property
-    def spots_to_cool(self) -> list[Overload]:
-        return [] if self._goal.failover else self.cooldown.lasting_spots
+    def is_lopsided(self) -> bool:
+        """Whether the imbalance is wide, and would have been there nearly all the time."""
+        return has_lasting_imbalance(apply_goal(self.to_plan, self._alarm), self._alarm, self._history)
 
-    def cooling(
-        self,
-        idle: Plan,
-        throttle: Callable[[Goal], Goal],
-        plan_on: Callable[[Snapshot, Goal, Objective], Plan],
-    ) -> Plan:
-        """In place of a plan without moves. What that left undone still is."""
-        relief = OverloadRelief(self._feared, self.spots_to_cool)
-        plan = plan_on(self._present, throttle(self._goal), relief)
-        if plan.moves:
-            return replace(plan, unresolved=tuple(idle.undrained))
-        hot = (
-            replace(one, reason=Cause.all(one.reason, Cause(Summary.NO_MOVE_HELPS)))
-            for one in relief.problems(self._present, self._goal)
-        )
-        return replace(idle, unresolved=(*idle.unresolved, *hot))
+    def why_no_gain(self, plan: Plan) -> Cause | None:
+        """Levelling must add no overload. Other moves of load must save some."""
+        saved = self.contention.saving(self.present, plan.destinations)
+        if saved <= -LEAST_MINUTES:
+            return Cause(Stale.ADDS_OVERLOAD, minutes=round(-saved))
+        return None if plan.goal.balance or saved >= LEAST_MINUTES else Cause(Stale.SAVES_NO_OVERLOAD)
 
-    def why_not_cool(self, plan: Plan, spots: Collection[Overload]) -> Cause | None:
-        """What has changed since the plan was made for these spots."""
-        sources = {move.source for move in plan.moves} & {spot.node for spot in spots}
-        if cooled := sorted(sources - self.cooldown.hot_nodes):
-            return Cause(Stale.RELIEVED_WITHOUT_IT, nodes=cooled)
-        line = max(spot.ceiling for spot in spots) + MARGIN
-        found = (why_overloads(self._feared, plan, name, line) for name in self._goal.balance)
-        return next(filter(None, found), None)
-
-    def expected_after(self, plan: Plan) -> Snapshot:
-        return self._expected.with_placement(plan.destinations)
-
-    def to_carry_out(self, plan: Plan) -> Plan:
-        """After a failure the executor plans again on present use. Balance is then left to the next cycle."""
-        return replace(plan, goal=replace(plan.goal, balance=())) if self.foresees else plan
+    def problems(self, snapshot: Snapshot, goal: Goal) -> list[Reason]:
+        """What the daemon would act on, besides drains, if no throttle held it back."""
+        goal = with_wide_band(goal) if self.by_contention else goal
+        overloaded = [one.cause for one in self.overloads(snapshot) if self.by_contention]
+        return [*overloaded, *(one.reason for one in open_problems(snapshot, goal) if one.purpose != "drain")]

@@ -14,7 +14,6 @@ from trimtab.model.kinds.run import Stale
 from trimtab.model.load import spreads
 from trimtab.model.plan import Move, Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.objectives.overload import Overload
 from trimtab.planning.problems import open_problems
 from trimtab.planning.scope import apply_goal
 
@@ -26,12 +25,11 @@ State = Literal["idle", "waiting", "running", "observed", "paused", "rejected"]
 class Draft:
     """A plan, with what it was made on."""
 
-    snapshot: Snapshot  # as it was planned on, with any expected use
+    snapshot: Snapshot  # as it was planned on
     goal: Goal  # before the throttles narrowed it
     plan: Plan
     bounds: Bounds
     held_back: Reason | None = None  # why the planner was not asked for everything
-    spots: Collection[Overload] = ()  # the hot nodes that it is to relieve
     saves_power: bool = False  # it empties a host, or spreads the load again
 
 
@@ -105,13 +103,11 @@ def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> Cause | None:
     ]:
         return Cause(Stale.NEWCOMERS, workloads=newcomers, nodes=plan.goal.drain)
     purposes = {move.purpose for move in plan.moves}
-    duties = set() if draft.spots or goal.pressure else purposes & {"relieve", "repair"}
+    duties = set() if goal.pressure else purposes & {"relieve", "repair"}
     if duties and duties - {problem.purpose for problem in open_problems(snapshot, goal)}:
         return Cause(Stale.DUTY_MET)
-    if "balance" not in purposes or goal.pressure:
+    if "balance" not in purposes or goal.pressure or not plan.goal.balance:
         return None
-    if goal.balance != draft.goal.balance:
-        return Cause(Stale.OTHER_RESOURCES, planned=draft.goal.balance, resources=goal.balance)
     before = spreads(snapshot, goal.mode, goal.balance)
     if (
         purposes <= {"balance", "make-room"}

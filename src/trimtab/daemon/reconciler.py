@@ -7,9 +7,8 @@ from functools import partial
 from trimtab.cluster import maintenance
 from trimtab.cluster.election import DaemonRole
 from trimtab.cluster.stack import Stack
-from trimtab.daemon.balance_cooldown import was_held_by_backup
-from trimtab.daemon.cycle import Cycle, choose, has_balanced
-from trimtab.daemon.load_monitor import LoadMonitor
+from trimtab.daemon.cycle import Cycle, choose, moves_load
+from trimtab.daemon.load_monitor import FIRST_MINUTE, LoadMonitor
 from trimtab.daemon.pending_plans import Draft, Gate, why_pointless
 from trimtab.daemon.power.saving import PowerSaving
 from trimtab.daemon.reporter import Reporter
@@ -19,14 +18,15 @@ from trimtab.execution.errors import StalePlan, reason_of
 from trimtab.execution.ha_maintenance import HaUnmoved
 from trimtab.execution.report import Report, Undrained
 from trimtab.model.cause import Cause, Reason
-from trimtab.model.clock import DAY
+from trimtab.model.clock import DAY, HOUR
 from trimtab.model.errors import PlatformError, TrimtabError
-from trimtab.model.goal import DrainRequest, Goal
+from trimtab.model.goal import DrainRequest
 from trimtab.model.kinds.daemon import Withheld
 from trimtab.model.kinds.run import HostDrainStep, Stale
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning import ha
+from trimtab.planning.request import Objective
 from trimtab.planning.scope import apply_goal, check_resources, find_node
 from trimtab.planning.stages.reunion import split_rules
 
@@ -37,14 +37,15 @@ class Reconciler:
     """Plans one cluster's cycle within the throttles, and carries the plan out if it may."""
 
     def __init__(self, stack: Stack, power: PowerSaving | None = None) -> None:
-        platform, settings, clock = stack.outer.platform, stack.settings, stack.outer.context.clock
+        settings, clock = stack.settings, stack.outer.context.clock
         self._stack, self._cluster, self._clock = stack, stack.outer, clock
         self._plan_on = partial(stack.plan_on, outer_only=True)
         self._settings, self._goal = settings.daemon, settings.goal()
         self.acts, self.power = settings.acts_unattended, power
-        self.monitor = LoadMonitor(platform, self._goal, settings.daemon, clock)
+        self.monitor = LoadMonitor(stack.outer)
         self._tried: set[str] = set()  # what the last cycle was asked to drain
-        self._retry_at = self._prune_at = self._align_at = clock.monotonic()
+        self._retry_at = self._prune_at = self._align_at = self._cycled_at = clock.monotonic()
+        self._is_levelling = False  # a budget has cut the last levelling short
         self._making_optional_moves = False
 
     def poll(self, *asked_to_drain: str) -> Snapshot:
@@ -101,7 +102,10 @@ class Reconciler:
         """Whether something calls for a cycle ahead of the interval."""
         self._tried &= self._free_to_leave(snapshot)
         is_overdue = self._clock.monotonic() >= self._retry_at and bool(self._urgent(snapshot))
-        return is_overdue or self.has_new_drain(snapshot) or bool(self.power and self.power.is_pressed)
+        if is_overdue or self.has_new_drain(snapshot) or (self.power and self.power.is_pressed):
+            return True
+        is_due = self.monitor.has_new_overload or self._clock.monotonic() - self._cycled_at >= FIRST_MINUTE
+        return bool(self.monitor.overloaded) and is_due and not self._throttles(HOUR).why_only_urgent
 
     def has_new_drain(self, snapshot: Snapshot) -> bool:
         return not self._free_to_leave(snapshot) <= self._tried
@@ -114,33 +118,33 @@ class Reconciler:
         self._retry_at = self._clock.monotonic()
 
     def cycle(self, snapshot: Snapshot, *, balancing: bool, gate: Gate = lambda draft: None) -> Cycle:
-        """`snapshot` is that of the last poll. Without `balancing`, only what is urgent."""
+        """`snapshot` is that of the last poll. Without `balancing` or an overload, only what is urgent."""
         throttles, urgent = self._throttles(horizon(self._settings)), self._urgent(snapshot)
         closed = throttles.why_only_urgent
-        waiting: Reason | None = self.monitor.why_cooldown() or self.monitor.why_young()
+        balancing, homes = balancing or bool(self.monitor.overloaded), snapshot.workload_by_id
+        resting = throttles.cooling_down(snapshot, urgent)
         bounds = Bounds(
             urgent=urgent,
-            cooling_down=tuple(throttles.cooling_down(snapshot, urgent)),
+            cooling_down=tuple(
+                one for one in resting if homes[one.workload].node not in self.monitor.overloaded
+            ),
             backing_off=tuple(throttles.backing_off(snapshot, urgent)),
             only_urgent=bool(closed) or not balancing,
-            may_balance=not waiting,
+            may_balance=not self.monitor.why_young(),
             moves_left=throttles.moves_left,
             aim=self._settings.aim,
         )
-        draft = self._draft(bounds)
-        snapshot, goal, plan, bounds = draft.snapshot, draft.goal, draft.plan, draft.bounds
-        waiting = waiting or draft.held_back
-        spots = self.monitor.spots_to_cool if waiting and not (plan.moves or bounds.only_urgent) else []
-        if spots:
-            plan = self.monitor.cooling(plan, bounds.throttle, self._plan_on)
-        self._tried = self._free_to_leave(snapshot)
+        draft = self._best_draft(bounds)
+        goal, bounds = draft.goal, draft.bounds
+        self._tried, self._cycled_at = self._free_to_leave(snapshot), self._clock.monotonic()
         self.retry_at_once()  # in case this ends in an error
-        held_back = (closed or waiting) if balancing else None
-        draft = replace(draft, plan=plan, held_back=held_back, spots=spots)
+        held_back = (closed or self.monitor.why_young() or draft.held_back) if balancing else None
+        draft = replace(draft, held_back=held_back)
         draft = self.power.amend(draft, closed) if self.power else draft
         gated, plan = gate(draft), draft.plan
         if not (plan.moves or plan.switch_off):
-            verdict = idle_verdict(snapshot, goal, plan, bounds, held_back)
+            problems = self.monitor.problems(draft.snapshot, goal) if held_back else ()
+            verdict = idle_verdict(snapshot, plan, bounds, held_back, problems, self.monitor.reprieve)
             report = Report(verdict=verdict, ok=not plan.undrained, unresolved=plan.unresolved)
         elif gated:
             report = Report(
@@ -160,11 +164,10 @@ class Reconciler:
 
     def draft_drain(self, written: str) -> Draft:
         """For a person to approve. Changes nothing."""
-        self.poll(written)
-        snapshot, goal = self.monitor.to_plan()
+        snapshot, goal = self.poll(written), self._goal
         node = find_node(snapshot, written).name
         bounds = self._only_urgent(apply_goal(snapshot, replace(goal, drain=(node, *goal.drain))))
-        return replace(self._draft(bounds, node), held_back=None)
+        return replace(self._draft(snapshot, bounds, drain=(node,)), held_back=None)
 
     def undrain(self, written: str) -> tuple[Undrained, Draft | None]:
         """Moves nothing. The draft would bring back what the drain took off."""
@@ -175,19 +178,24 @@ class Reconciler:
         bounds = self._only_urgent(snapshot)
         return ended, Draft(snapshot=snapshot, goal=self._goal, plan=ended.return_plan, bounds=bounds)
 
+    def draft_return(self, node: str) -> Draft | None:
+        """Would bring back what the node's latest drain took off. Changes nothing."""
+        snapshot = self.poll()
+        if not (plan := self._cluster.plan_return(snapshot, node)):
+            return None
+        return Draft(snapshot=snapshot, goal=self._goal, plan=plan, bounds=self._only_urgent(snapshot))
+
     def why_stale(self, draft: Draft) -> Reason | None:
         """Call it straight after a poll. Changes nothing."""
         try:
             self._cluster.review(replace(draft.plan, goal=replace(draft.plan.goal, balance=())))
         except StalePlan as error:
             return error.cause
-        why: Reason | None = why_pointless(draft, *self.monitor.to_plan())
+        why: Reason | None = why_pointless(draft, self.monitor.to_plan, self._goal)
         if self.power and draft.saves_power:
             why = self.power.why_stale(draft.plan)
-        elif draft.spots:
-            why = why or self.monitor.why_not_cool(draft.plan, draft.spots)
-        elif draft.goal.balance != self._goal.balance:  # it was made on a forecast
-            why = why or self.monitor.why_too_early(draft.plan)
+        elif moves_load(draft.plan) and (self.monitor.by_contention or not draft.plan.goal.balance):
+            why = why or self.monitor.why_no_gain(draft.plan)
         return Cause(Stale.PLAN_STALE, why) if why else None
 
     def carry_out_approved(self, draft: Draft, *, is_drain: bool) -> Cycle:
@@ -197,24 +205,54 @@ class Reconciler:
         report = self._carry_out(draft, act)
         return Cycle(snapshot=draft.snapshot, plan=draft.plan, report=report)
 
-    def _draft(self, bounds: Bounds, *drain: str) -> Draft:
-        """On expected use, unless that is too early. Balance then waits, and the rest goes by present use."""
+    def _best_draft(self, bounds: Bounds) -> Draft:
+        """Within the reprieves, unless they keep a node overloaded."""
+        monitor = self.monitor
+        if monitor.by_contention and not bounds.only_urgent:
+            draft = self._against_contention(bounds)
+        else:
+            draft = self._draft(monitor.to_plan, bounds)
+        if bounds.only_urgent or draft.plan.moves or not monitor.reprieve:
+            return draft
+        if not (pressed := {one.node for one in monitor.overloads(draft.snapshot)} | monitor.pressure.nodes):
+            return draft
+        freer = monitor.reprieve.applied_to(monitor.present, self._goal, but_on=pressed)
+        relief = self._draft(freer, bounds, None if self._goal.pressure else monitor.contention)
+        return relief if relief.plan.moves else draft
 
-        def made(snapshot: Snapshot, goal: Goal, bounds: Bounds) -> Draft:
-            goal = replace(goal, drain=tuple(dict.fromkeys((*drain, *goal.drain))))
-            goal = replace(goal, asked=DrainRequest()) if drain else goal
-            snapshot = snapshot if drain else self._restrict(snapshot)
-            plan = choose(snapshot, goal, bounds, partial(self._plan_on, snapshot))
-            return Draft(snapshot=snapshot, goal=goal, plan=plan, bounds=bounds)
+    def _against_contention(self, bounds: Bounds) -> Draft:
+        """A lasting imbalance is levelled instead, if that adds no risk and leaves no overload to relieve."""
+        monitor, level = self.monitor, None
+        is_wanted = bounds.may_balance and (self._is_levelling or monitor.is_lopsided())
+        if is_wanted and not (self.power and self.power.has_spare_host):
+            level = self._draft(monitor.to_plan, bounds)
+            self._is_levelling = moves_load(level.plan) and self._is_levelling
+            if level.plan.moves and monitor.why_no_gain(level.plan):
+                level, self._is_levelling = None, False
+            elif level.plan.moves and not monitor.overloads(level.plan.applied_to(level.snapshot)):
+                return level
+        draft = self._draft(monitor.to_plan, replace(bounds, may_balance=False), monitor.contention)
+        is_better = level and not draft.plan.moves and (level.plan.moves or not monitor.overloaded)
+        return level if level and is_better else draft
 
-        draft = made(*self.monitor.to_plan(), bounds)
-        if why := self.monitor.why_too_early(draft.plan):
-            waiting = replace(bounds, may_balance=False)
-            return replace(made(*self.monitor.to_plan(with_forecast=False), waiting), held_back=why)
-        if holds := self.monitor.pressure.holds_against(draft.plan):
-            goal = replace(draft.goal, holds=(*draft.goal.holds, *holds))
-            return replace(made(draft.snapshot, goal, bounds), held_back=holds[0].reason)
-        return draft
+    def _draft(
+        self,
+        snapshot: Snapshot,
+        bounds: Bounds,
+        objective: Objective | None = None,
+        drain: tuple[str, ...] = (),
+    ) -> Draft:
+        goal = replace(self._goal, drain=tuple(dict.fromkeys((*drain, *self._goal.drain))))
+        goal = replace(goal, asked=DrainRequest()) if drain else goal
+        snapshot = snapshot if drain else self._restrict(snapshot)
+        plan_on = partial(self._plan_on, snapshot)
+        plan_whole = partial(plan_on, objective=objective) if objective else None
+        plan = choose(snapshot, goal, bounds, plan_on, plan_whole)
+        if holds := self.monitor.pressure.holds_against(plan):
+            goal = replace(goal, holds=(*goal.holds, *holds))
+            plan = choose(snapshot, goal, bounds, plan_on)
+        held_back = holds[0].reason if holds else None
+        return Draft(snapshot=snapshot, goal=goal, plan=plan, bounds=bounds, held_back=held_back)
 
     def _restrict(self, snapshot: Snapshot) -> Snapshot:
         """A plan that waits for approval shows its downtime, so the approval is the consent."""
@@ -240,16 +278,17 @@ class Reconciler:
             self._tried |= {move.workload for move in plan.moves}  # or they would pass for a new drain
             act = self.power.carry_out
         self._making_optional_moves = not bounds.only_urgent
-        # Taken now, as polls go on while the moves run.
-        to_do, balanced = self.monitor.to_carry_out(plan), self.monitor.expected_after(plan)
+        # After a failure the executor plans again, and knows of no reprieve and no risk.
+        is_plain = not (self.monitor.reprieve or self.monitor.by_contention)
+        to_do = plan if is_plain or draft.saves_power else replace(plan, goal=replace(plan.goal, balance=()))
         try:
             with self._cluster.locked():
                 self._cluster.journal.require_room()
                 report = act(to_do)
         finally:
             self._making_optional_moves = False
-        if report.ok and has_balanced(plan, bounds) and not was_held_by_backup(balanced, plan, report):
-            self.monitor.cooldown.begin(balanced)
+        if plan.goal.balance and moves_load(plan):
+            self._is_levelling = bool(plan.cut_short) or not report.ok
         return with_effects(report, plan)
 
     def _throttles(self, seconds: float) -> Throttles:

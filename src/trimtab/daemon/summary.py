@@ -1,19 +1,18 @@
 """What the daemon says of itself and of its cycles."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from trimtab.config.settings import Settings
 from trimtab.daemon.throttles import Bounds
 from trimtab.execution.report import Report
 from trimtab.model.cause import Cause, Reason, Remedy, is_kind, parts_of
-from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import DaemonState, Throttled, Withheld
-from trimtab.model.kinds.planning import Held, Summary
+from trimtab.model.kinds.planning import Held, Summary, Wrong
 from trimtab.model.kinds.power_saving import PowerMove
 from trimtab.model.kinds.run import RunSummary
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.problems import open_problems
+from trimtab.planning.reprieve import Reprieve
 
 
 def start_cause(settings: Settings) -> Cause:
@@ -26,22 +25,27 @@ def start_cause(settings: Settings) -> Cause:
 
 
 def idle_verdict(
-    snapshot: Snapshot, goal: Goal, plan: Plan, bounds: Bounds, held_back: Reason | None
+    snapshot: Snapshot,
+    plan: Plan,
+    bounds: Bounds,
+    held_back: Reason | None,
+    problems: Sequence[Reason],
+    reprieve: Reprieve,
 ) -> Cause:
-    """For a cycle without moves. `held_back` is why the planner was not asked for everything."""
+    """For a cycle without moves. `held_back` is why the planner was not asked to mend the `problems`."""
     nothing, stays = Cause(Summary.NOTHING_TO_MOVE), _stays(snapshot, plan.undrained)
-    if held_back:
-        problems = [one.reason for one in open_problems(snapshot, goal) if one.purpose != "drain"]
+    closed = Cause.all(*reprieve.closed.values(), most=3)
+    left = (one.reason for one in plan.unresolved if one.purpose == "balance")
+    overloaded = Cause.all(*(one for one in left if is_kind(parts_of(one)[0], Wrong.OVERLOADED)), most=3)
+    if held_back and not overloaded:
         holding = Cause(Throttled.HOLDING, held_back, Cause.all(*problems, most=1))
-        # Those of a limit name their node, and are among the problems.
-        hot = [one.reason for one in plan.unresolved if one.purpose == "relieve" and not one.node]
-        return Cause.all(
-            stays, holding if problems else None if stays or hot else nothing, Cause.all(*hot, most=3)
-        )
+        return Cause.all(stays, holding if problems else None if stays else nothing, closed)
     # A reason opens with the finding, which the plan's verdict has too.
     why = next((parts_of(one.reason)[1:] for one in plan.unresolved if one.purpose == "balance"), ())
     waiting = _waiting(snapshot, bounds) if plan.unresolved else ()
-    return Cause.all(_naming(plan.verdict or nothing, stays), *waiting, *why)
+    if overloaded:
+        return Cause.all(overloaded, stays, *waiting)
+    return Cause.all(_naming(plan.verdict or nothing, stays), *waiting, *why, closed)
 
 
 def with_stays(verdict: Reason, snapshot: Snapshot, unresolved: Iterable[Unresolved]) -> Cause:

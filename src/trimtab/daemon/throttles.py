@@ -3,7 +3,8 @@
 `Reconciler.cycle` asks these, and `summary.idle_verdict` says the answer. The other reasons:
 
 - the imbalance or pressure has not lasted: debounce.py
-- the cluster was balanced lately: balance_cooldown.py
+- a person has moved the workload, or emptied the node: manual_moves.py
+- the node has failed lately: probation.py
 - it only observes, is paused, or waits for approval: approval.py
 - another daemon leads, or a command is acting: cluster/election.py
 """
@@ -13,7 +14,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from trimtab.config.daemon import DaemonSettings, open_until
+from trimtab.config.daemon import DaemonSettings
+from trimtab.config.windows import open_until
 from trimtab.execution.report import JournalEntry
 from trimtab.model.cause import Cause
 from trimtab.model.clock import HOUR, backoff

@@ -165,7 +165,7 @@ def replay_balancing(
         reconciler = Reconciler(stack, power)
         if settings.power.saving.enabled:
             power.watch.demand.recall(cluster.observe())
-        reconciler.monitor.forecast.recall(cluster.observe())
+        reconciler.monitor.recall(cluster.observe())
         while clock.now < usage.end:
             reconciler.tidy()
             seen = reconciler.poll_between_runs()

@@ -5,7 +5,15 @@ from trimtab.config.settings import Settings
 from trimtab.model.errors import InputError
 
 GIB = 2**30
-AT_ONCE = {"sustain": 0, "aim": 1, "calm": 0, "forecast": 0, "rest": 0, "moves_per_hour": None}
+AT_ONCE = {
+    "sustain": 0,
+    "aim": 1,
+    "objective": "balance",
+    "manual_cooldown": 0,
+    "probation": 0,
+    "rest": 0,
+    "moves_per_hour": None,
+}
 BOTH = pytest.mark.parametrize("text", [INI, YAML], ids=["ini", "yaml"])
 
 

@@ -31,7 +31,7 @@ from trimtab.text.say import say
 
 CHECKOUT = CHART.parents[1]
 EAGER = {
-    "daemon": {"observe_only": False, "sustain": 0, "interval": 1, "settle": 0},
+    "daemon": {"observe_only": False, "objective": "balance", "sustain": 0, "interval": 1, "settle": 0},
     "kubernetes": {"min_pod_age": 0},
 }
 

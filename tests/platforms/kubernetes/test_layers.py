@@ -176,7 +176,7 @@ def test_the_daemon_repairs_both_layers_and_empties_a_stranded_node(bed, rig, ho
     bed.nodes("gpu", "w1")
     bed.deployment("web", on=["gpu", "gpu"])
     guests = [vm(100, "a", name="cp1"), vm(101, "a", name="cp2"), vm(102, "b", name="gpu", config=GPU)]
-    eager = {"interval": 1, "sustain": 0, "settle": 0}
+    eager = {"interval": 1, "objective": "balance", "sustain": 0, "settle": 0}
     sim = hosts(
         *guests, vm(103, "c", name="w1"), daemon=eager, layers={"label_nodes": True, "shut_down": True}
     )

@@ -19,7 +19,9 @@ def test_pods_move_only_once_a_plan_or_a_drain_is_approved(bed, rig):
 
     bed.kubelet.age = 3600
     rig.lopsided("ab")
-    rig.configure(top={"daemon": {"sustain": 0, "ask_first": True, "listen_token": TOKEN}})
+    rig.configure(
+        top={"daemon": {"objective": "balance", "sustain": 0, "ask_first": True, "listen_token": TOKEN}}
+    )
     with rig.process("run", "--listen", "127.0.0.1:0"):
         url = wait_until(lambda: re.search(r"Listening on (\S+)", rig.log))[1]
         headers = {"Authorization": f"Bearer {TOKEN}"}

@@ -10,7 +10,7 @@ from trimtab.model.kinds.daemon import DaemonState
 from trimtab.model.kinds.run import RunSummary
 from trimtab.text.say import say
 
-EAGER = {"interval": 1, "sustain": 0, "settle": 0}
+EAGER = {"interval": 1, "objective": "balance", "sustain": 0, "settle": 0}
 
 
 def test_only_run_spares_young_pods_and_not_for_a_drain(bed, rig):

@@ -28,7 +28,14 @@ from trimtab.workflows.session import WorkflowSession
 
 SPEED, SPEED_TO_WATCH = 50, 6
 # Nobody who tries it out wants to wait for the throttles.
-IMPATIENT = {"interval": 5, "sustain": 0, "calm": 0, "rest": 0, "settle": 2, "moves_per_hour": None}
+IMPATIENT = {
+    "interval": 5,
+    "sustain": 0,
+    "objective": "balance",
+    "rest": 0,
+    "settle": 2,
+    "moves_per_hour": None,
+}
 
 
 def demo(

@@ -66,6 +66,12 @@ class PowerSaving:
             return False
         return bool(self.watch.waker.to_fill or self._spare(situation)[0] or self._overloads(situation)[1])
 
+    @property
+    def has_spare_host(self) -> bool:
+        """Levelling would then fill a host that is about to be emptied."""
+        situation = self.watch.situation
+        return bool(situation and self._saving.enabled and self._spare(situation)[0] and not self._no_plan)
+
     def amend(self, draft: Draft, closed: Cause | None) -> Draft:
         """The cycle's draft, or one that goes before its balancing. `closed` forbids optional moves."""
         if not (situation := self.watch.situation):
@@ -73,7 +79,7 @@ class PowerSaving:
         self._put_off("any")
         if moves.duties(draft.plan.unresolved):
             self._wake_for_room(situation)
-        has_duties = not draft.spots and any(move.purpose in moves.DUTIES for move in draft.plan.moves)
+        has_duties = any(move.purpose in moves.DUTIES for move in draft.plan.moves)
         if has_duties or not self._saving.enabled:
             return draft
         # While hosts sleep or have just woken, an overload is of our own making.

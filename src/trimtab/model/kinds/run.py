@@ -72,9 +72,9 @@ class Stale(Kind):
     MAINTENANCE_OVER = auto()
     NEWCOMERS = auto()
     DUTY_MET = auto()
-    OTHER_RESOURCES = auto()
     BALANCED_WITHOUT_IT = auto()
-    RELIEVED_WITHOUT_IT = auto()
+    SAVES_NO_OVERLOAD = auto()
+    ADDS_OVERLOAD = auto()
 
 
 class RunEnd(Kind):

@@ -36,7 +36,9 @@ POWER_NOTES = (
 def variant(settings: Settings, changes: str) -> Settings:
     pairs = [change.partition("=") for change in changes.split()]
     if not pairs or not all(_section(key) and value for key, _, value in pairs):
-        raise InputError(f"--try: should be KEY=VALUE, such as daemon.calm=0, under {listed(TRIABLE, 'or')}")
+        raise InputError(
+            f"--try: should be KEY=VALUE, such as daemon.objective=balance, under {listed(TRIABLE, 'or')}"
+        )
     if whole := [key for key, _, _ in pairs if key != "failover" and key.rpartition(".")[0] != _section(key)]:
         raise InputError(f"--try: {whole[0]} is not a single setting")
     return overridden(settings, [Override("--try", key, value) for key, _, value in pairs])

@@ -25,7 +25,15 @@ SWITCH_WORDS = {"enable": "on", "enabled": "on", "disable": "off", "disabled": "
 SECONDS_IN = {"hours": 3600, "minutes": 60}
 RESOURCES = ("memory", "cpu", "disk")
 # ProxLB's users expect every run to act at once and in full. The interval is their brake.
-EVERY_RUN_ACTS = {"sustain": 0, "aim": 1, "calm": 0, "forecast": 0, "rest": 0, "moves_per_hour": None}
+EVERY_RUN_ACTS = {
+    "objective": "balance",
+    "sustain": 0,
+    "aim": 1,
+    "manual_cooldown": 0,
+    "probation": 0,
+    "rest": 0,
+    "moves_per_hour": None,
+}
 Span = Annotated[float, Field(ge=0, le=10**5, allow_inf_nan=False)]  # hours or minutes
 Interval = Annotated[Span, Field(gt=0)]
 CA_VARIABLE = "REQUESTS_CA_BUNDLE"

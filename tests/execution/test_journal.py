@@ -14,7 +14,7 @@ from trimtab.config.settings import Settings
 from trimtab.execution.database import Database
 from trimtab.execution.errors import Busy, JournalError
 from trimtab.execution.journal import FILE_NAME
-from trimtab.model.kinds.planning import NodeIs
+from trimtab.model.kinds.claims import Assumed
 from trimtab.text.json import to_json
 from trimtab.text.say import say
 
@@ -143,7 +143,7 @@ def test_a_row_keeps_the_causes_beside_its_sentences(rig):
     r = rig(TWO_ON_A)
     r.drain("a")
     [entry, _] = history(r.settings)
-    assert has(to_json(entry)["move"]["cause"], NodeIs.IN_MAINTENANCE, node="a")
+    assert has(to_json(entry)["move"]["cause"], Assumed.TO_BE_DRAINED, node="a")
     with closing(sqlite3.connect(r.settings.state_dir / FILE_NAME)) as connection, connection:
         assert connection.execute("SELECT reason FROM moves").fetchone() == (say(entry.move.reason),)
         connection.execute("UPDATE moves SET reason_cause = iif(id = 1, NULL, '[damaged')")

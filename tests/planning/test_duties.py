@@ -10,6 +10,7 @@ from tests.support.clusters import apart, cluster, guest, guests, node, together
 from tests.support.judging import faults
 from tests.support.planning import make_plan
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.claims import Assumed
 from trimtab.model.kinds.planning import Caveat, Motive, NodeIs, Summary
 from trimtab.model.snapshot import Pin
 from trimtab.planning.scope import apply_goal
@@ -187,7 +188,7 @@ def test_a_relaxed_pin_bends_only_for_a_guest_that_must_leave_and_the_move_says_
 
     parts = [guest("x", "a", 50, pins=same_make("a")), guest("y", "b", 30, pins=same_make("b"))]
     [move] = planned(cluster("a b", *parts), drain=("a",), relax=("cpu",)).moves
-    assert kinds(move.reason) == [NodeIs.IN_MAINTENANCE, Motive.VIOLATES_PIN]
+    assert kinds(move.reason) == [Assumed.TO_BE_DRAINED, Motive.VIOLATES_PIN]
     assert quoted(move.reason) == "only a has its CPU"
     crowded = cluster("a b c", *parts, guest("z", "b", 40, movable=False), guest("w", "c", 60, movable=False))
     assert planned(crowded, drain=("a",), relax=("cpu",)).moves == []

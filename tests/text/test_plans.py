@@ -60,7 +60,7 @@ EXPECTED = {
     ],
     "evictions": [
         "2 evictions. a will be empty.",
-        "a is in maintenance.",
+        "a is to be drained.",
     ],
     "balanced": [
         "Nothing to move. Memory spread: 2.0 points, within the tolerance of 10.",
@@ -85,13 +85,13 @@ EXPECTED = {
         "No move helps. Memory spread: 90.0 points, above the tolerance of 10.",
         (
             "Memory spread is 90 points (a 90%, b 0%), above the tolerance of 10. No plan can solve this."
-            " db alone takes 90% of a. To accept this spread, pass --tolerance 90."
+            " db alone takes 90% of a. Use smaller workloads, or pass --tolerance 90 to accept this spread."
         ),
     ],
     "no room": [
         "No move helps. 1 workload cannot leave a.",
         (
-            "It is on a, which is in maintenance. No plan can solve this. Even with all their free room, "
+            "It has to leave a. No plan can solve this. Even with all their free room, "
             "the other nodes need 8 GiB more memory. It needs 14 GiB more memory on b or c."
         ),
     ],
@@ -101,24 +101,24 @@ EXPECTED = {
     ],
     "unmovable": [
         "No move helps. 1 workload cannot leave a.",
-        "It is on a, which is in maintenance. No plan can solve this: it has a USB device.",
+        "It has to leave a. No plan can solve this: it has a USB device.",
     ],
     "pinned": [
         "No move helps. 1 workload cannot leave a.",
         (
-            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is"
+            "It has to leave a. No plan can solve this. No node that it may go to is"
             " available: only a has storage fast. To lift the conflict, pass --relax storage."
         ),
     ],
     "relaxed": [
         "1 move. a will be empty. 1 constraint is still violated.",
-        "a is in maintenance. This violates a node preference (storage): only a has storage fast.",
+        "a is to be drained. This violates a node preference (storage): only a has storage fast.",
         ("b is not one of its preferred nodes: only a has storage fast. This plan only empties nodes."),
     ],
     "ceiling": [
         "No move helps. 1 workload cannot leave a.",
         (
-            "It is on a, which is in maintenance. No plan can solve this. Even with all their free room, "
+            "It has to leave a. No plan can solve this. Even with all their free room, "
             "the other nodes need 3 GiB more memory. It needs 3 GiB more memory on b. A drain fills no "
             "node above its ceiling of 95% memory. Free some memory, or raise --fill."
         ),
@@ -131,7 +131,7 @@ EXPECTED = {
         "Rule web wants it apart from a1 and a2.",
         (
             "Rule web is violated. a1 and a2 share a. No plan can solve this. a0, a1 and a2 have only 2 "
-            "nodes open to them. To make it a preference, pass --relax web."
+            "nodes open to them. Change the constraint, or pass --relax web to make it soft."
         ),
     ],
     "conflict": [
@@ -161,7 +161,7 @@ EXPECTED = {
             "1 move. a will be empty. 2 nodes have no failover headroom. This plan gives up the failover "
             "headroom of b and c."
         ),
-        "a is in maintenance.",
+        "a is to be drained.",
         (
             "There is no headroom for a failure of b. Restarting b0 needs 10 GiB more memory on c. No "
             "plan can solve this."
@@ -216,7 +216,9 @@ def test_the_verdict_the_first_move_and_the_first_thing_left(name):
 
 
 def test_the_daemon_is_advised_keys():
-    assert sentences(make_plan(*CASES["giant"]), CONFIG_KEYS)[-1].endswith("set balance.tolerance: 90.")
+    assert sentences(make_plan(*CASES["giant"]), CONFIG_KEYS)[-1].endswith(
+        "set balance.tolerance: 90 to accept this spread."
+    )
     assert sentences(make_plan(*CASES["budget"]), CONFIG_KEYS)[-1].endswith(
         "raise daemon.moves_per_hour or search.max_moves."
     )

@@ -66,21 +66,21 @@ def left_by_a_drain(snapshot):
 def test_why_a_drain_leaves_a_guest(guests):
     assert left_by_a_drain(guests) == {
         "100": (
-            "It is on a, which is in maintenance. No plan can solve this. Its usb0 passes through a device "
+            "It has to leave a. No plan can solve this. Its usb0 passes through a device "
             "of its node. To have a drain or a roll shut it down meanwhile, pass --shut-down."
         ),
         "101": (
-            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is "
+            "It has to leave a. No plan can solve this. No node that it may go to is "
             "available. Only a has storage fast. moves.storage_map can name the storages that stand in for "
             "it on other nodes. To have a drain or a roll shut it down meanwhile, pass --shut-down."
         ),
         "102": (
-            "It is on a, which is in maintenance. No plan can solve this. Its ide2 holds the local image "
+            "It has to leave a. No plan can solve this. Its ide2 holds the local image "
             "local:iso/debian.iso. Eject the image. To have a drain or a roll shut it down meanwhile, "
             "pass --shut-down."
         ),
         "103": (
-            "It is on a, which is in maintenance. No plan can solve this. It leaves a only in HA "
+            "It has to leave a. No plan can solve this. It leaves a only in HA "
             "maintenance, for which Proxmox has no API. HA rule home prefers a, and HA would migrate it "
             "back. Run `ha-manager crm-command node-maintenance enable a` on a node, or set "
             "proxmox.ha_command."
@@ -91,20 +91,20 @@ def test_why_a_drain_leaves_a_guest(guests):
 def test_why_a_drain_leaves_a_pod(pods):
     assert left_by_a_drain(pods) == {
         "default/db-0": (
-            "It is on a, which is in maintenance. No plan can solve this. The PodDisruptionBudget "
+            "It has to leave a. It is held back. The PodDisruptionBudget "
             "default/db allows no eviction (1 healthy, 1 needed). To start the replacement first, pass "
             "--surge."
         ),
         "default/cache-0": (
-            "It is on a, which is in maintenance. No plan can solve this. An eviction would lose the data "
+            "It has to leave a. No plan can solve this. An eviction would lose the data "
             "in its emptyDir volume tmp. To allow it, add empty-dir to kubernetes.evict."
         ),
         "default/gpu-0": (
-            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is "
+            "It has to leave a. No plan can solve this. No node that it may go to is "
             "available. Its nodeSelector asks for kubernetes.io/hostname=a."
         ),
         "default/gpu-1": (
-            "It is on a, which is in maintenance. No plan can solve this. No node that it may go to is "
+            "It has to leave a. No plan can solve this. No node that it may go to is "
             "available. Its nodeSelector asks for kubernetes.io/hostname=a."
         ),
     }

@@ -101,8 +101,9 @@ def test_a_migration_that_fails(world, caplog):
     )
     assert [one.message for one in caplog.records if one.fields["event"] == "verdict"][-1] == (
         "The migration of guest-100 (100) from a to b failed: migration aborted: connection to the "
-        "target was lost. It is running on a. The migration of guest-101 (101) from a to b failed: "
-        "migration aborted: connection to the target was lost. It is running on a. No migration completed."
+        "target was lost. It is running on a. See the task's log on a. The migration of guest-101 (101) "
+        "from a to b failed: migration aborted: connection to the target was lost. It is running on a. "
+        "See the task's log on a. No migration completed."
     )
 
 

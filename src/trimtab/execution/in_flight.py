@@ -9,8 +9,10 @@ from trimtab.execution.events import Advanced, Ended, Started
 from trimtab.execution.journal import Batch
 from trimtab.execution.poll import pause_after
 from trimtab.execution.report import MoveState, Outcome
-from trimtab.model.cause import Cause, Reason
+from trimtab.model.cause import Cause, Reason, is_kind
 from trimtab.model.errors import PlatformError, PutOff, Refused, Transient
+from trimtab.model.kinds.aftermath import Aftermath
+from trimtab.model.kinds.platforms import TaskStage
 from trimtab.model.kinds.run import MoveDetail
 from trimtab.model.plan import Move
 from trimtab.model.platform import Blame, Disruption, Progress
@@ -157,7 +159,9 @@ class InFlight:
             tracked.stage = progress.detail
             self._context.emit(Advanced(move=tracked.move, detail=progress.detail))
         if self._is_overdue(tracked):
-            self._give_up(tracked, Cause(MoveDetail.OVERDUE, seconds=round(self._age(tracked))))
+            hangs = Cause(Aftermath.TASK_HANGS, estimate=tracked.move.cost, node=tracked.move.source)
+            why = hangs if is_kind(progress.detail, TaskStage.MIGRATING) else progress.detail
+            self._give_up(tracked, Cause(MoveDetail.OVERDUE, why, seconds=round(self._age(tracked))))
         return None
 
     def _end_astray(self, tracked: InFlightMove, node: str | None) -> Outcome:

@@ -22,6 +22,11 @@ MoveState = Literal[
 POWER = {"shut-down": "shutdown", "start": "start"}  # the actions that leave a workload where it is
 
 
+def tells_place(detail: Reason) -> bool:
+    """Whether the detail of a failed move says where its workload is."""
+    return any(is_kind(one, MoveDetail.ENDED_ELSEWHERE, TaskResult.GUEST_STATE) for one in parts_of(detail))
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Proposal:
     """A plan, with the cluster as it was read for it. `planning.scope.scoped` applies the plan's goal."""
@@ -125,14 +130,11 @@ class Outcome:
 
     def _aftermath(self) -> Iterator[Cause]:
         is_elsewhere = self.state == "failed" and self.node not in (None, self.move.source)
-        is_told = any(
-            is_kind(one, MoveDetail.ENDED_ELSEWHERE, TaskResult.GUEST_STATE) for one in parts_of(self.detail)
-        )
         if self.disruption and not self.move.owner:
             yield Cause(
                 MoveDetail.LEFT_DOWN if self.disruption == "down" else MoveDetail.RESTARTED, node=self.node
             )
-        elif is_elsewhere and not is_told:
+        elif is_elsewhere and not tells_place(self.detail):
             yield Cause(MoveDetail.NOW_ON, node=self.node)
 
 

@@ -56,7 +56,7 @@ class Ending:
             if outcome.state not in ("arrived", "running"):
                 reasons[outcome.move.workload] = outcome.trouble
         reasons |= {entry.workload: entry.reason for entry in plan.undrained if entry.workload}
-        # A later plan would call it impossible, as the run holds the workload.
+        # A later plan knows only that the run holds the workload.
         reasons |= {
             one.move.workload: one.detail
             for one in outcomes

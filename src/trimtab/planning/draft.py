@@ -16,6 +16,7 @@ from trimtab.planning.budget import best_within_budget, fits
 from trimtab.planning.ceilings import with_ceilings_as_limits
 from trimtab.planning.explain.moves import waves_of
 from trimtab.planning.explain.summary import why_cut_short
+from trimtab.planning.explain.temporary import closed_for_now, why_closed
 from trimtab.planning.explain.unresolved import leftovers
 from trimtab.planning.failover.explain import missing_headroom, nodes_losing_headroom, with_headroom_as_cause
 from trimtab.planning.failover.headroom import Failures, failures_of
@@ -53,9 +54,10 @@ def draft_plan(observed: Snapshot, request: PlanRequest) -> PlanDraft:
         *_out_of_reach(after, goal),
         *leftovers(after, goal, never_balanced=found.kept.solved.never_balanced, cut_short=cut_short),
     ]
+    closed = closed_for_now(snapshot)
     unresolved = [
         *with_headroom_as_cause(left, after, goal, found.kept.above_balance),
-        *missing_headroom(found.kept.lacks, why_cut_short(goal, cut_short)),
+        *missing_headroom(found.kept.lacks, why_cut_short(goal, cut_short), why_closed(closed)),
     ]
     lost = (Cause(Failover.HEADROOM_GIVEN_UP, nodes=found.given_up),) if found.given_up else ()
     return PlanDraft(
@@ -70,6 +72,7 @@ def draft_plan(observed: Snapshot, request: PlanRequest) -> PlanDraft:
         floor=None if bound is None else round(bound if left else min(bound, cost), 6),
         cut_short=cut_short,
         judged=goal.balance,
+        closed=tuple(node.name for node in closed),
         notes=lost,
     )
 

@@ -61,6 +61,6 @@ def _with_verdict(draft: PlanDraft, snapshot: Snapshot) -> Plan:
     unresolved = (replace(one, reason=on_platform(one.reason, snapshot.platform)) for one in draft.unresolved)
     return replace(
         Plan(**{field.name: getattr(draft, field.name) for field in fields(Plan)}),
-        verdict=verdict_of(draft, snapshot, draft.judged, draft.notes),
+        verdict=verdict_of(draft, snapshot, draft.judged, draft.notes, draft.closed),
         unresolved=tuple(unresolved),
     )

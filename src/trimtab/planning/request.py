@@ -46,6 +46,7 @@ class PlanDraft(Plan):
     """A plan on its way through the pipeline. It has no verdict yet, only the data for one."""
 
     judged: tuple[str, ...] = ()  # the resources whose spread is held against the tolerance
+    closed: tuple[str, ...] = ()  # the nodes that take nothing for now, and so are not in those spreads
     notes: tuple[Cause, ...] = ()  # what stages and the objective add to the verdict
 
     def with_notes(self, *notes: Cause) -> "PlanDraft":

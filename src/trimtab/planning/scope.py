@@ -7,6 +7,7 @@ from dataclasses import replace
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.claims import Assumed
 from trimtab.model.kinds.planning import Held, NodeIs
 from trimtab.model.load import totals
 from trimtab.model.names import match_node
@@ -23,9 +24,7 @@ from trimtab.planning.rules.passive import binding_drains
 def apply_goal(snapshot: Snapshot, goal: Goal) -> Snapshot:
     if goal.drain:
         draining = {find_node(snapshot, name).name for name in goal.drain}
-        nodes = tuple(
-            node.put_in_maintenance("") if node.name in draining else node for node in snapshot.nodes
-        )
+        nodes = tuple(_to_be_drained(node) if node.name in draining else node for node in snapshot.nodes)
         snapshot = replace(snapshot, nodes=nodes)
         snapshot = binding_drains(_only_harmless_leave(snapshot, draining)) if goal.only_saves else snapshot
         if goal.asked and (asked := asked_nodes(snapshot, goal)):
@@ -43,6 +42,11 @@ def apply_goal(snapshot: Snapshot, goal: Goal) -> Snapshot:
         )
         snapshot = replace(snapshot, workloads=tuple(workloads))
     return snapshot
+
+
+def _to_be_drained(node: Node) -> Node:
+    is_assumed = node.state != "maintenance"
+    return node.put_in_maintenance(Cause(Assumed.TO_BE_DRAINED, node=node.name) if is_assumed else "")
 
 
 def asked_nodes(snapshot: Snapshot, goal: Goal) -> set[str]:

@@ -12,6 +12,7 @@ from trimtab.model.snapshot import Node, Pin, Rule, Snapshot, Workload
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import Shortage, over_limit
 from trimtab.planning.rules.kinds import breach, constraint_of
+from trimtab.planning.rules.mobility import why_leaving
 from trimtab.planning.rules.node_affinity import misplacement, unmet_pin
 from trimtab.planning.user_rules.reserved import uneven_sets
 
@@ -29,7 +30,7 @@ def findings(placement: Placement, goal: Goal) -> Iterator[Finding]:
     snapshot = placement.snapshot
     for node in snapshot.nodes:
         if node.state == "maintenance":
-            reason = Cause(Wrong.ON_FAILED_NODE if node.failed else Wrong.ON_DRAINED_NODE, node=node.name)
+            reason = why_leaving(node)
             for workload in placement.residents(node.name):
                 entry = Unresolved(workload=workload.id, node=node.name, reason=reason, purpose="drain")
                 yield Finding(entry, node)

@@ -19,6 +19,7 @@ from trimtab.model.cause import Cause, Reason, is_kind, on_platform, parts_of
 from trimtab.model.diagnosis import DrainBlocker, DrainOutlook, Observation
 from trimtab.model.errors import InputError
 from trimtab.model.goal import DrainRequest
+from trimtab.model.kinds.claims import Assumed
 from trimtab.model.kinds.doctor import Rival, Setup
 from trimtab.model.kinds.ha import HaPlan
 from trimtab.model.kinds.kubernetes import KubernetesWarning
@@ -193,9 +194,11 @@ def drain_outlooks(cluster: Cluster, snapshot: Snapshot) -> list[DrainOutlook]:
 
 
 def _blocker(snapshot: Snapshot, key: str, reason: Reason) -> DrainBlocker:
-    """Its node is in maintenance only in the plan."""
+    """The heading says already that it would have to leave."""
     workload = snapshot.workload_by_id.get(key)
-    reason = Cause.all(*(part for part in parts_of(reason) if not is_kind(part, Wrong.ON_DRAINED_NODE)))
+    reason = Cause.all(
+        *(part for part in parts_of(reason) if not is_kind(part, Wrong.ON_DRAINED_NODE, Assumed.HAS_TO_LEAVE))
+    )
     return DrainBlocker(
         workload=key, name=workload.name if workload else "", reason=on_platform(reason, snapshot.platform)
     )

@@ -8,6 +8,7 @@ from tests.support.judging import move_faults
 from tests.support.planning import make_plan
 from trimtab.model.errors import InputError
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.claims import Assumed
 from trimtab.model.kinds.failover import Failover
 from trimtab.model.kinds.planning import Barred, NodeIs, Stays
 from trimtab.model.load import compared_loads, spread
@@ -27,10 +28,10 @@ def test_each_node_is_barred_by_its_own_cause():
     mover = guest("x", "a", 20, allowed_nodes=tuple("abcef"))
     parts = [mover, *guests(b=[1], c=[94]), node("e", state="cordoned"), apart("x", "b0", name="ha")]
     account = asked(cluster("a b c d e f", *parts), "x", balance=(), drain=("a",))
-    assert (account.target, kinds(account.reason)) == ("f", [NodeIs.IN_MAINTENANCE])
+    assert (account.target, kinds(account.reason)) == ("f", [Assumed.TO_BE_DRAINED])
     assert verdicts(account) == {
         "f": ("chosen",),
-        "a": ("barred", NodeIs.IN_MAINTENANCE),
+        "a": ("barred", Assumed.TO_BE_DRAINED),
         "b": ("barred", Barred.ANTI_AFFINITY),
         "c": ("barred", Barred.NO_ROOM),
         "d": ("barred", Barred.PIN_FORBIDS, Barred.PINNED),

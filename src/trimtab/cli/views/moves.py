@@ -7,8 +7,8 @@ from rich.text import Text
 
 from trimtab.cli.views.plan import route, unresolved_lines
 from trimtab.cli.views.text import Part, columns, line
-from trimtab.execution.report import JournalEntry, MoveState, Outcome, Report
-from trimtab.model.cause import Cause, Reason, is_kind
+from trimtab.execution.report import JournalEntry, MoveState, Outcome, Report, tells_place
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.kinds.run import MoveDetail
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
@@ -78,5 +78,5 @@ def _state(outcome: Outcome) -> Part:
 
 
 def _remark(state: MoveState, detail: Reason, node: str | None) -> Reason:
-    is_news = state == "failed" and node and not is_kind(detail, MoveDetail.ENDED_ELSEWHERE)
+    is_news = state == "failed" and node and not tells_place(detail)
     return Cause.all(detail, Cause(MoveDetail.NOW_ON, node=node)) if is_news else detail

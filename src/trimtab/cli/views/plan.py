@@ -14,7 +14,7 @@ from trimtab.execution.report import POWER, Proposal
 from trimtab.model.cause import on_platform
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Outlook, Snapshot
-from trimtab.model.wording import amount_text, counted, duration_text
+from trimtab.model.wording import amount_text, counted, duration_text, listed
 from trimtab.planning.explain.summary import cost_summary
 from trimtab.planning.layers.plan import inner_after
 from trimtab.planning.scope import apply_goal
@@ -51,8 +51,19 @@ def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:
 def unresolved_lines(title: str, entries: Sequence[Unresolved], snapshot: Snapshot | None) -> Iterator[Text]:
     if entries:
         yield line((title, "bold yellow"))
-        yield from columns([[_subject(entry, snapshot), entry.reason] for entry in entries])
+        yield from columns(list(_unresolved_rows(entries, snapshot)))
         yield line()
+
+
+def _unresolved_rows(entries: Sequence[Unresolved], snapshot: Snapshot | None) -> Iterator[list[Part]]:
+    """A cause that several share is told once."""
+    alike = defaultdict(list)
+    for entry in entries:
+        alike[entry.reason].append(_subject(entry, snapshot))
+    for reason, (first, *others) in alike.items():
+        yield [first, reason]
+        if others:
+            yield ["", f"The same holds for {listed(others, most=len(others))}."]
 
 
 def route(move: Move) -> str:

@@ -1,11 +1,15 @@
 """What holds the fullest node up or the emptiest down, where a spread stays above the tolerance."""
 
+import math
+from collections import defaultdict
+
 import numpy as np
 
-from trimtab.model.cause import Cause, Reason
+from trimtab.model.cause import Cause, Reason, Remedy
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.claims import Mend
 from trimtab.model.kinds.planning import Held, Left
-from trimtab.model.load import compared_loads
+from trimtab.model.load import compared_loads, spread
 from trimtab.model.snapshot import Workload
 from trimtab.planning.explain.constraints import Bundle, Constraints, nodes_left_by, size_of
 from trimtab.planning.explain.obstacles import ObstacleFinder, Obstacles
@@ -13,6 +17,10 @@ from trimtab.planning.rules.mobility import why_held
 from trimtab.planning.search.arrays import Floats
 
 PROOF_MARGIN = 1e-4  # points
+
+
+def _has_remedy(reason: Reason) -> bool:
+    return isinstance(reason, Cause) and any(one.remedies for one in reason.walk())
 
 
 class Extremes:
@@ -54,11 +62,7 @@ class Extremes:
         point = float(self._capacity[cluster.number[high]]) / 100
         kept = self._loads[high] - sum(map(self._size, self._free)) / point
         if kept > tolerated or not self._giant:
-            known = cluster.snapshot.workload_by_id
-            stuck = [
-                Cause(Left.CANNOT_MOVE, reason, workload=known[key].named)
-                for key, reason in self._stuck.items()
-            ]
+            stuck = self._stuck_by_cause()
             return Cause(
                 Left.HELD_UP_BY if stuck else Left.HELD_UP_BY_OVERHEAD,
                 Cause.all(*stuck, most=2),
@@ -84,9 +88,30 @@ class Extremes:
             share=round(size / point, 2),
         )
 
+    def next_step(self, holder: Cause) -> Cause | None:
+        """A wider tolerance is offered only where it is finer than the workloads' sizes allow."""
+        if holder.kind in (Left.TOO_LARGE_A_SHARE, Left.SMALLEST_STEP):
+            enough = Remedy("balance.tolerance", math.ceil(spread(self._loads) - 1e-7))
+            return Cause(Left.TOLERANCE_TOO_LOW, remedies=[enough])
+        if holder.kind == Left.HELD_UP_BY_OVERHEAD:
+            return Cause(Mend.CUT_THE_OVERHEAD, node=self._high, resource=self._dimension[1])
+        if _has_remedy(holder):
+            return None
+        if holder.kind == Left.HELD_UP_BY:
+            return Cause(Mend.FREE_THE_WORKLOADS, node=self._high)
+        return Cause(Mend.CLEAR_THE_WAY, target=self._low)
+
     def obstacles(self) -> Obstacles:
         """Of the easiest move from the fullest node to the emptiest."""
         return ObstacleFinder(self._constraints).of_smallest(self._free, self._cluster.among((self._low,)))
+
+    def _stuck_by_cause(self) -> list[Cause]:
+        """Those that a setting would free come first, and then those that hold the most."""
+        alike = defaultdict(list)
+        for key, reason in self._stuck.items():
+            alike[reason].append(self._cluster.snapshot.workload_by_id[key])
+        ranked = sorted(alike, key=lambda why: (not _has_remedy(why), -sum(map(self._size, alike[why]))))
+        return [Cause(Left.CANNOT_MOVE, why, workloads=(one.named for one in alike[why])) for why in ranked]
 
     def _spreads(self, held: Floats) -> Floats:
         """For each node: the least spread that there can be if it holds at least this much."""

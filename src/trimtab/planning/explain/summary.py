@@ -13,14 +13,22 @@ from trimtab.model.load import unmeasured_nodes
 from trimtab.model.plan import CutShort, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.backups import backup_waits, backups_lost
+from trimtab.planning.explain.temporary import is_temporary
 from trimtab.planning.scope import apply_goal
 
 SAME_COST = 1e-6  # as a share: a solver's bound is no more exact
 
 
-def verdict_of(plan: Plan, snapshot: Snapshot, judged: Iterable[str], notes: Iterable[Cause] = ()) -> Reason:
-    """`judged` are the resources whose spread is held against the tolerance. `notes` follow the spreads."""
-    unmeasured = [name for name in unmeasured_nodes(snapshot, plan.goal.mode) if name not in plan.goal.drain]
+def verdict_of(
+    plan: Plan,
+    snapshot: Snapshot,
+    judged: Iterable[str],
+    notes: Iterable[Cause] = (),
+    closed: Iterable[str] = (),
+) -> Reason:
+    """The spreads of the `judged` resources are held against the tolerance, and leave out `closed` nodes."""
+    left_out = dict.fromkeys((*unmeasured_nodes(snapshot, plan.goal.mode), *closed))
+    unmeasured = [name for name in left_out if name not in plan.goal.drain]
     causes = (
         *brake_notes(snapshot, plan.goal),
         _headline(plan, snapshot),
@@ -71,8 +79,10 @@ def _headline(plan: Plan, snapshot: Snapshot) -> Cause:
         return Cause(Summary.MOVES_PLANNED, moves=len(plan.moves))
     if plan.cut_short or (plan.unresolved and snapshot.brake and snapshot.brake.paused):
         return Cause(Summary.NOTHING_MOVED)
-    is_stuck = plan.undrained if plan.goal and plan.goal.drain else plan.unresolved  # a drain tries no more
-    return Cause(Summary.NO_MOVE_HELPS if is_stuck else Summary.NOTHING_TO_MOVE)
+    stuck = plan.undrained if plan.goal and plan.goal.drain else plan.unresolved  # a drain tries no more
+    if any(is_temporary(one.reason) and not one.proven for one in stuck):
+        return Cause(Summary.NOTHING_MOVED)
+    return Cause(Summary.NO_MOVE_HELPS if stuck else Summary.NOTHING_TO_MOVE)
 
 
 def _drains(plan: Plan, snapshot: Snapshot) -> Iterator[Cause]:

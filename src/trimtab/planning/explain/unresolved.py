@@ -1,19 +1,18 @@
 """Says why each thing that a plan leaves undone stays so, and what would lift it.
 
 `proven` claims that no plan does it without leaving some drain, limit, rule or pin worse than this plan
-leaves it. docs/explanations.md lists the causes.
+leaves it, and that no waiting changes that. docs/explanations.md lists the causes.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from trimtab.model.cause import Cause, Reason, Remedy
+from trimtab.model.cause import Cause, Reason, Remedy, without_remedies
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.drain import DrainNeeds
 from trimtab.model.kinds.planning import Held, Left
-from trimtab.model.load import compared_loads, spread
+from trimtab.model.load import compared_loads
 from trimtab.model.plan import CutShort, Unresolved
 from trimtab.model.snapshot import Ceilings, Node, Pin, Rule, Snapshot
 from trimtab.planning.ceilings import Tier, with_ceilings_as_limits, without_overcommit
@@ -23,6 +22,7 @@ from trimtab.planning.explain.exact_proofs import ExactProver
 from trimtab.planning.explain.imbalance import Extremes
 from trimtab.planning.explain.obstacles import ObstacleFinder, Obstacles
 from trimtab.planning.explain.summary import why_cut_short
+from trimtab.planning.explain.temporary import Restrictions, why_closed
 from trimtab.planning.placement import Placement
 from trimtab.planning.rules.capacity import Shortage, has_ceilings, is_uncommitted, percent_of
 from trimtab.planning.rules.constraint import relaxation
@@ -44,11 +44,17 @@ def leftovers(after: Snapshot, goal: Goal, *, never_balanced: bool, cut_short: C
         placement = Placement(later)
         lasting = list(findings(placement, goal))
     imbalances = sum(isinstance(finding.subject, str) for finding in lasting)
-    explainer = _WithCeilings(
-        placement,
-        lambda one: _Explainer(ClusterArrays(one), goal, cut_short, never_balanced, imbalances),
-        goal,
-    )
+    restrictions = Restrictions(placement.snapshot, goal)
+    never_balanced = never_balanced and not restrictions  # the search was bound by them
+
+    def explainer_of(placed: Placement) -> _WithCeilings:
+        return _WithCeilings(
+            placed,
+            lambda one: _Explainer(ClusterArrays(one), goal, cut_short, never_balanced, imbalances),
+            goal,
+        )
+
+    explainer = _WithRestrictions(placement, restrictions, explainer_of, goal, cut_short)
     by_key = {_key(finding): finding for finding in lasting}
     entries = []
     for finding in found:
@@ -67,6 +73,68 @@ def _key(finding: Finding) -> object:
     return (entry.workload, entry.node) if entry.workload else id(subject)
 
 
+class _WithRestrictions:
+    """Calls impossible only what stays so once the temporary restrictions are gone, and else names those."""
+
+    def __init__(
+        self,
+        placement: Placement,
+        restrictions: Restrictions,
+        explainer: Callable[[Placement], "_WithCeilings"],
+        goal: Goal,
+        cut_short: CutShort,
+    ) -> None:
+        self._placement, self._restrictions, self._goal = placement, restrictions, goal
+        self._stop = why_cut_short(goal, cut_short)
+        self._now = explainer(placement)
+        self._later = cache(lambda: explainer(Placement(restrictions.lifted())))
+        self._anywhere = cache(lambda: restrictions.on(restrictions.held))
+
+    def cause(self, finding: Finding) -> Explanation:
+        if untried := _why_untried(finding, self._goal):
+            return False, [untried]
+        proven, clauses = self._now.cause(finding)
+        if not self._restrictions:
+            return proven, clauses
+        if proven and (lasting := self._later().cause(finding))[0]:
+            return lasting
+        if not (held := self._held_back(finding, proven)):
+            return False, clauses
+        # Waiting may be enough, so no setting is advised against what else is in the way.
+        return False, [held, without_remedies(self._later().obstacles(finding).cause or ""), self._stop]
+
+    def _held_back(self, finding: Finding, is_decisive: bool) -> Cause:
+        """The restrictions nearest to the problem. If they are known to decide it, it finds some."""
+        restrictions, key = self._restrictions, finding.entry.workload
+        closed = None if isinstance(finding.subject, str) else why_closed(restrictions.closed)
+        own = restrictions.on_itself(key) if key else restrictions.on(self._concerned(finding))
+        if (near := Cause.all(own, closed)) or not is_decisive:
+            return near
+        partners = (one for rule in self._placement.rules_of(key) for one in rule.workloads) if key else ()
+        return restrictions.on(partners) or self._anywhere() or why_closed(restrictions.closed)
+
+    def _concerned(self, finding: Finding) -> Sequence[str]:
+        """A rule's members, or the workloads on the node that is too full."""
+        subject, node = finding.subject, finding.entry.node or ""
+        if isinstance(subject, Rule):
+            return subject.members
+        if isinstance(subject, str):
+            loads = compared_loads(self._placement.snapshot, self._goal.mode, subject)
+            node = max(loads, key=loads.__getitem__)
+        return [one.id for one in self._placement.residents(node)]
+
+
+def _why_untried(finding: Finding, goal: Goal) -> Cause | None:
+    subject = finding.subject
+    if goal.only_drains and not isinstance(subject, Node):
+        return Cause(Held.NOT_NEEDED_FOR_DRAIN)
+    if isinstance(subject, Rule) and not goal.repair_rules:
+        return Cause(Left.REPAIR_OFF, setting="balance.repair_rules")
+    if isinstance(subject, Pin) and not goal.repair_pins:
+        return Cause(Left.REPAIR_OFF, setting="balance.repair_pins")
+    return None
+
+
 class _WithCeilings:
     """Explains with the ceilings as limits, and names them where they are what stands in the way."""
 
@@ -79,8 +147,6 @@ class _WithCeilings:
 
     def cause(self, finding: Finding) -> Explanation:
         is_drain = isinstance(finding.subject, Node)
-        if self._goal.only_drains and not is_drain:
-            return False, [Cause(Held.NOT_NEEDED_FOR_DRAIN)]
         if not has_ceilings(self._snapshot):
             return self._plain().cause(finding)
         bounded = self._under("drain" if is_drain else "optional")
@@ -94,6 +160,11 @@ class _WithCeilings:
             *clauses,
             self._of_drain() if is_drain and not self._goal.only_saves else self._of_others(),
         ]
+
+    def obstacles(self, finding: Finding) -> Obstacles:
+        if not has_ceilings(self._snapshot):
+            return self._plain().obstacles(finding)
+        return self._under("drain" if isinstance(finding.subject, Node) else "optional").obstacles(finding)
 
     def _bounded(self, tier: Tier) -> Snapshot:
         bounded = with_ceilings_as_limits(self._snapshot, tier)
@@ -131,10 +202,6 @@ class _Explainer:
         subject = finding.subject
         if isinstance(subject, str):
             return self._of_spread(subject)
-        if isinstance(subject, Rule) and not self._goal.repair_rules:
-            return False, [Cause(Left.REPAIR_OFF, setting="balance.repair_rules")]
-        if isinstance(subject, Pin) and not self._goal.repair_pins:
-            return False, [Cause(Left.REPAIR_OFF, setting="balance.repair_pins")]
         request, soft = self._request(finding), isinstance(subject, Rule | Pin) and not subject.strict
         proof = self._proof(request, soft, None)
         if not proof:
@@ -188,18 +255,13 @@ class _Explainer:
 
     def _of_spread(self, resource: str) -> Explanation:
         goal, extremes = self._goal, Extremes(self._counting(True, None).constraints, self._goal, resource)
-        reached = spread(compared_loads(self._cluster.snapshot, goal.mode, resource))
-        accept = Cause(
-            Left.TOLERANCE_TOO_LOW, remedies=[Remedy("balance.tolerance", math.ceil(reached - 1e-7))]
-        )
+        holder = extremes.holder()
+        step = self._stop or extremes.next_step(holder)
         if extremes.is_out_of_reach() or (self._never_balanced and len(goal.balance) == 1):
-            return True, [Cause(Left.IMPOSSIBLE, extremes.holder()), self._stop or accept]
+            return True, [Cause(Left.IMPOSSIBLE, holder), step]
         if self._never_balanced and self._imbalances == 1:  # the search's proof is of all resources at once
             others = [name for name in goal.balance if name != resource]
-            return True, [
-                Cause(Left.IMPOSSIBLE_WITH_OTHERS, extremes.holder(), resources=others),
-                self._stop or accept,
-            ]
+            return True, [Cause(Left.IMPOSSIBLE_WITH_OTHERS, holder, resources=others), step]
         if self._cut_short:
             return False, [self._stop]
-        return False, [Cause(Left.NO_MOVE_WORTH_IT, extremes.holder()), accept]
+        return False, [Cause(Left.NO_MOVE_WORTH_IT, holder), step]

@@ -15,15 +15,18 @@ from trimtab.planning.search.effort import Effort
 from trimtab.planning.unmet_goals import imbalance
 
 
-def missing_headroom(lacks: Mapping[Failure, Lack], stop: Cause | None) -> Iterator[Unresolved]:
-    """One entry for each node, with the first failure that it is part of."""
+def missing_headroom(
+    lacks: Mapping[Failure, Lack], stop: Cause | None, closed: Cause
+) -> Iterator[Unresolved]:
+    """One entry for each node, with the first failure that it is part of. `closed` will pass."""
     named: set[str] = set()
     for failure, lack in smallest(lacks).items():
-        why = Cause(Left.IMPOSSIBLE) if lack.lasting else stop or Cause(Failover.NO_MOVE_GIVES_HEADROOM)
+        proven = lack.lasting and not closed
+        why = Cause(Left.IMPOSSIBLE) if proven else closed or stop or Cause(Failover.NO_MOVE_GIVES_HEADROOM)
         reason = Cause.all(Cause(Failover.IF_FAILED, lack.reason, failing=failure), why)
         for node in failure:
             if node not in named:
-                yield Unresolved(node=node, reason=reason, purpose="failover", proven=lack.lasting)
+                yield Unresolved(node=node, reason=reason, purpose="failover", proven=proven)
         named.update(failure)
 
 
@@ -50,6 +53,8 @@ def with_headroom_as_cause(
     cause = Cause(Failover.BALANCE_LOSES_HEADROOM, nodes=nodes_in(failures))
     imbalances = filter(None, (imbalance(after, goal, resource) for resource in goal.balance))
     return [
-        replace(entry, reason=Cause.all(next(imbalances), cause)) if entry.purpose == "balance" else entry
+        replace(entry, reason=Cause.all(next(imbalances), cause), proven=False)
+        if entry.purpose == "balance"
+        else entry
         for entry in unresolved
     ]

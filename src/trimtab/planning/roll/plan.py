@@ -12,6 +12,7 @@ from trimtab.model.kinds.roll import RollPlan
 from trimtab.model.plan import Plan, Purpose, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning import ha, planner
+from trimtab.planning.explain.temporary import is_temporary
 from trimtab.planning.packing.spare_nodes import Nodes, Picker
 from trimtab.planning.removal import Allowance, Removal, allowances, why_never, why_not_remove
 from trimtab.planning.request import PlanRequest
@@ -179,7 +180,8 @@ def _held(snapshot: Snapshot, names: Sequence[str], goal: Goal) -> Iterator[Unre
     draining = {name: replace(snapshot.node_by_name[name], state="maintenance") for name in names}
     for each in snapshot.workloads:
         if each.node in draining and (reason := why_fixed(each, draining[each.node])):
-            yield Unresolved(workload=each.id, node=each.node, reason=reason, purpose="drain", proven=True)
+            proven = not is_temporary(reason)
+            yield Unresolved(workload=each.id, node=each.node, reason=reason, purpose="drain", proven=proven)
 
 
 def _unable(observed: Snapshot, goal: Goal, names: Sequence[str]) -> Iterator[Unresolved]:

@@ -1,7 +1,8 @@
 """Whether a workload may leave its node, by its own state and that of the node."""
 
-from trimtab.model.cause import Cause, Reason
-from trimtab.model.kinds.planning import Held, NodeIs
+from trimtab.model.cause import Cause, Reason, is_kind
+from trimtab.model.kinds.claims import Assumed
+from trimtab.model.kinds.planning import Held, NodeIs, Wrong
 from trimtab.model.snapshot import Node, Snapshot, Workload
 
 
@@ -42,7 +43,17 @@ def restarts_elsewhere(workload: Workload) -> bool:
     return workload.running and not workload.node_bound
 
 
+def why_leaving(node: Node) -> Cause:
+    """Said of a workload on a node that is to be emptied."""
+    if node.failed:
+        return Cause(Wrong.ON_FAILED_NODE, node=node.name)
+    is_assumed = is_kind(node.reason, Assumed.TO_BE_DRAINED)
+    return Cause(Assumed.HAS_TO_LEAVE if is_assumed else Wrong.ON_DRAINED_NODE, node=node.name)
+
+
 def state_of(node: Node) -> Cause:
+    if is_kind(node.reason, Assumed.TO_BE_DRAINED):
+        return Cause(Assumed.TO_BE_DRAINED, node=node.name)
     if node.state == "maintenance":
         return Cause(NodeIs.IN_MAINTENANCE, node.reason, node=node.name)
     return Cause(NodeIs.NODE_STATE, node.reason, node=node.name, state=node.state)

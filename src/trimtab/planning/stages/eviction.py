@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from trimtab.model.cause import Cause, Reason, is_kind
 from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.claims import Assumed
 from trimtab.model.kinds.drain import PodOutlook
-from trimtab.model.kinds.planning import NodeIs, Wrong
+from trimtab.model.kinds.planning import NodeIs
 from trimtab.model.kinds.spread import ImagePin
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Outlook, Snapshot, Workload
@@ -196,7 +197,7 @@ def _headline(outlook: Outlook, node: str) -> Cause:
     if outlook == "waits":
         return Cause(PodOutlook.WAITS_FOR_NODE, node=node)
     if outlook in ("ends", "returns"):
-        return Cause(Wrong.ON_DRAINED_NODE, node=node)
+        return Cause(Assumed.HAS_TO_LEAVE, node=node)
     return Cause(PodOutlook.LEFT_TO_SCHEDULER if outlook == "unplaced" else PodOutlook.RUNS_TO_ITS_END)
 
 

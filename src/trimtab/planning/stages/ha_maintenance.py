@@ -9,11 +9,13 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from trimtab.model.cause import Cause, Reason, is_kind
+from trimtab.model.kinds.claims import HeldBack
 from trimtab.model.kinds.ha import HaPlan
 from trimtab.model.kinds.proxmox import GuestPin
 from trimtab.model.plan import Move, Unresolved
 from trimtab.model.snapshot import Pin, Snapshot, Workload
 from trimtab.planning import ha
+from trimtab.planning.explain.temporary import is_temporary
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 from trimtab.planning.scope import find_node, hold_where
 from trimtab.planning.user_rules.apply import with_pins
@@ -44,7 +46,7 @@ def use_ha_maintenance(snapshot: Snapshot, request: PlanRequest, solve: Solver) 
         for one in (one for one in bound if one.movable and one.id in entries):
             choice = _choice(one, targets.get(one.id)) if one in stuck else None
             explained[one.id] = replace(entries[one.id], reason=Cause.all(entries[one.id].reason, choice))
-        snapshot = _held(snapshot, {one.id: _would_take_others(one, stuck) for one in bound})
+        snapshot = _held(snapshot, {one.id: _would_take_others(one, stuck, entries) for one in bound})
         nodes = tuple(name for name in nodes if name not in given_up)
     else:
         draft = solve(snapshot, request)
@@ -141,6 +143,12 @@ def _needs_command(guest: Workload) -> Cause:
     return Cause(HaPlan.HA_COMMAND_NEEDED, why, node=guest.node)
 
 
-def _would_take_others(guest: Workload, stuck: Collection[Workload]) -> Cause:
+def _would_take_others(
+    guest: Workload, stuck: Collection[Workload], entries: Mapping[str | None, Unresolved]
+) -> Cause:
+    """It lasts only if one of the others cannot leave for a lasting cause."""
     others = [one.named for one in stuck if one.node == guest.node]
-    return Cause(HaPlan.HA_WOULD_TAKE_OTHERS, node=guest.node, workloads=others)
+    left = [entries[one.id] for one in others if one.id in entries]
+    passes = all(is_temporary(one.reason) and not one.proven for one in left)
+    for_now = Cause(HeldBack.HELD_BACK, workloads=others) if left and passes else None
+    return Cause(HaPlan.HA_WOULD_TAKE_OTHERS, for_now, node=guest.node, workloads=others)

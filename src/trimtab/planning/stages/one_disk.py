@@ -32,11 +32,10 @@ def one_disk_per_guest(snapshot: Snapshot, request: PlanRequest, solve: Solver) 
         plan = solve(snapshot, request.with_holds(holds.values()))
     if not holds:
         return plan
-    # What was proven under these holds says nothing of the next plan, which is free of them.
     unresolved = (
         replace(entry, proven=False, reason=Cause.all(parts_of(entry.reason)[0], Cause(Left.ONE_DISK_EACH)))
         if entry.purpose == "balance"
-        else replace(entry, proven=False)
+        else entry
         for entry in plan.unresolved
     )
     return replace(plan, goal=request.goal, floor=None, unresolved=tuple(unresolved))

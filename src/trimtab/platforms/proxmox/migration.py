@@ -7,6 +7,7 @@ from typing import Self
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
+from trimtab.model.kinds.aftermath import Aftermath
 from trimtab.model.kinds.platforms import TaskResult, TaskStage
 from trimtab.model.plan import Move
 from trimtab.model.platform import Disruption, Progress
@@ -22,6 +23,7 @@ from trimtab.platforms.proxmox.tasks import (
     migration_tasks,
     shows_shutdown,
 )
+from trimtab.platforms.proxmox.workloads import lock_left
 
 HA_PATIENCE = 90  # the manager decides every 10 s, and drops some requests without a word
 LATE_REQUEST_SECONDS = 5  # beyond the timeout, a request that got no reply may still be carried out
@@ -177,10 +179,18 @@ class MigrationFollower:
         return Progress(
             "failed",
             guest.node,
-            Cause.all(said, unharmed),
+            Cause.all(said, unharmed, _next_step(task, guest)),
             blame_in([*log, {"t": outcome}]),
             "down" if is_down else "restarted" if was_stopped else None,
         )
+
+
+def _next_step(task: Task, guest: Guest) -> Cause:
+    """After a task that failed."""
+    has_moved = guest.node != task.node
+    if lock := lock_left(guest):
+        return Cause.all(Cause(Aftermath.MOVED_ANYWAY, source=task.node) if has_moved else None, lock)
+    return Cause(Aftermath.MOVED_ANYWAY if has_moved else Aftermath.STAYED, source=task.node)
 
 
 def _went_down(before: str | None, now: str) -> bool:

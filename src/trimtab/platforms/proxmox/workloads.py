@@ -7,6 +7,7 @@ from itertools import chain
 
 from trimtab.config.settings import GuestSettings, Settings
 from trimtab.model.cause import Cause, Remedy
+from trimtab.model.kinds.aftermath import Aftermath
 from trimtab.model.kinds.proxmox import NoBalancing, NoMigration, ProxmoxNode, ProxmoxWarning
 from trimtab.model.selectors import names_guest
 from trimtab.model.snapshot import Growth, Pin, Startup, Workload
@@ -44,7 +45,15 @@ def operations_on(reading: ProxmoxReading, guest: Guest) -> Iterator[Cause]:
     if guest.vmid in reading.copying:
         yield Cause(NoMigration.DISK_MOVE_UNDER_WAY)
     if guest.lock not in ("", "backup"):  # a drain waits for that one, see backups.py
-        yield Cause(NoMigration.GUEST_LOCKED, lock=guest.lock)
+        is_busy = guest.vmid in reading.moving or guest.vmid in reading.copying
+        yield Cause(NoMigration.GUEST_LOCKED, None if is_busy else lock_left(guest), lock=guest.lock)
+
+
+def lock_left(guest: Guest) -> Cause | None:
+    """Of a guest that no task is migrating."""
+    if guest.lock != "migrate":
+        return None
+    return Cause(Aftermath.LOCK_LEFT, tool="qm" if guest.is_vm else "pct", vmid=guest.vmid, node=guest.node)
 
 
 def move_policy(guests: GuestSettings, guest: Guest) -> tuple[str, str]:

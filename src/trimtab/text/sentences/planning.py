@@ -123,8 +123,8 @@ SENTENCES: Sentences = {
     Left.AWAITS_MOVE: "A move under way will change that",
     Left.REPAIR_OFF: "{KEY:{setting}} is off",
     Left.RELAXING_HELPS: ("", "To lift the conflict, {remedy}"),
-    Left.COULD_BE_SOFT: ("", "To make it a preference, {remedy}"),
-    Left.TOLERANCE_TOO_LOW: ("", "To accept this spread, {remedy}"),
+    Left.COULD_BE_SOFT: ("", "Change the constraint, or {remedy} to make it soft"),
+    Left.TOLERANCE_TOO_LOW: ("", "Use smaller {WORKLOAD}s, or {remedy} to accept this spread"),
     Left.DRAIN_CEILING: (
         "A drain fills no node above its ceiling[ of {ceiling:percent} memory]",
         "Free some memory, or {remedy}",
@@ -141,7 +141,7 @@ SENTENCES: Sentences = {
     Left.CANNOT_RETURN: "It cannot return to {node}",
     Left.EASIEST_TO_MOVE: "The easiest to move is {workload}",
     Left.MOVES_AS_GROUP: "The group of {size:count {WORKLOAD}} moves as one",
-    Left.CANNOT_MOVE: "{workload} cannot move",
+    Left.CANNOT_MOVE: "[{workload}][{workloads}] cannot move",
     Left.HELD_UP_BY: "{node} cannot fall below {load:percent}",
     Left.HELD_UP_BY_OVERHEAD: "The overhead of {node} alone is {load:percent}",
     Left.TOO_LARGE_A_SHARE: (

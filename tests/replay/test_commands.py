@@ -2,20 +2,37 @@
 
 import itertools
 import json
+import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from tests.autoscaling.policy.rig import group, policy_text
+from tests.platforms.kubernetes.rows import Rows
 from tests.support.command import trimtab_in_process
 from tests.support.prometheus import running_prometheus
 from tests.support.simulated import cluster_of, served, vm
 from tests.support.stub_server import stub_server
+from trimtab.cli import inputs
+from trimtab.config.settings import Settings
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.scaling import RoundWarning
+from trimtab.platforms.kubernetes.reading.translation import snapshot_of
 from trimtab.text.say import say
 
 MIDNIGHT = 1_767_571_200
+HEADER = "time,workload,memory,cpu"
+TITLES = ("Replay of balancing", "Replay of scaling")
+FIRST_RELEASE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{}</title>
+<style>
+"""
 HOSTILE = "<script>alert(1)</script>"
 
 
@@ -100,13 +117,41 @@ def test_a_mistake_is_named(lopsided, flags, cause):
     assert cause in refusal(*lopsided, *flags)
 
 
-@pytest.mark.parametrize("name", ["trimtab.yaml", "trimtab.secret"])
-def test_a_report_replaces_only_a_report(lopsided, write, tmp_path, name):
-    assert "is left as it is" in refusal(*lopsided, "--report", write(name, "mine"))
-    assert (tmp_path / name).read_text() == "mine"
+@pytest.mark.parametrize(
+    "content",
+    [
+        "mine",
+        "<!doctype html>\n<p>mine",
+        "<!doctype html>\n<title>Replay of balancing</title>\n<p>my notes on it",
+        FIRST_RELEASE.format("My own page"),
+    ],
+)
+def test_no_other_file_is_replaced(lopsided, write, tmp_path, content):
+    assert "is left as it is" in refusal(*lopsided, "--report", write("mine.html", content))
+    assert (tmp_path / "mine.html").read_text() == content
+
+
+@pytest.mark.parametrize("content", ["", *map(FIRST_RELEASE.format, TITLES)])
+def test_an_earlier_report_is_replaced(lopsided, write, tmp_path, content):
+    write("out", content)
     for _ in range(2):
         replay(*lopsided, "--report", "out")
-    replay(*lopsided, "--report", write("empty", ""))
+    assert "<table>" in (tmp_path / "out").read_text()
+
+
+def test_pods_are_replayed_as_the_reader_gives_them(write, tmp_path, monkeypatch):
+    rows = Rows(a="4", b="4")
+    rows.add("web", "aaaa")
+    read = snapshot_of(rows.reading(), Settings())
+    whole = tuple(replace(node, overhead={"memory": 2**20, "cpu": 0}) for node in read.nodes)
+    monkeypatch.setattr(inputs, "parse_snapshot", lambda *_: replace(read, nodes=whole))
+    size = read.nodes[0].capacity["memory"] * 0.24
+    use = [f"{MIDNIGHT + 300 * step},{pod.id},{size},0.5" for step in range(12) for pod in read.workloads]
+    files = "--snapshot", write("read.json", {}), "--usage", write("use.csv", "\n".join([HEADER, *use]))
+    idle, configured, _ = replay("balancing", *files, "--power").values()
+    assert configured["overloaded_node_minutes"] < idle["overloaded_node_minutes"] == 60
+    report = (tmp_path / "replay.html").read_text()
+    assert set(re.findall('<th scope="col">(.*?)</th>', report)) < set(re.findall("<dt>(.*?)</dt>", report))
 
 
 def test_without_a_terminal_a_long_replay_tells_how_far_it_is(lopsided, monkeypatch):

@@ -1,6 +1,7 @@
 """Lays the results of replays side by side, also as one HTML file that needs no script and loads nothing."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,12 +12,17 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from numpy.typing import ArrayLike
 
-from trimtab.model.wording import amount_text, duration_text, number_text
+from trimtab.model.wording import amount_text, duration_text, listed, number_text
 from trimtab.replay import scaling, scores
 from trimtab.replay.balancing import ReplayedMigration
 
 WIDTH, HEIGHT = 900, 220
 COLUMNS = 450  # a line shows the highest value in each
+# How every report begins, since the first release. A file that does not is never replaced.
+OPENING = re.compile(
+    rb"<!doctype html>\s+<html [^>]+>\s+<head>\s+(<meta [^>]+>\s+){2}<meta http-equiv=[^>]+>\s+"
+    rb"<title>Replay of (balancing|scaling)</title>\s+<style>"
+)
 Balanced = tuple[scores.BalanceScore, scores.LoadHistory, Sequence[ReplayedMigration]]
 Scaled = tuple[scaling.ScalingScore, scaling.FleetHistory]
 
@@ -46,10 +52,12 @@ class Comparison:
     """What a report shows: a table of scores, charts and notes."""
 
     title: str
+    summary: str
     start: float
     end: float
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
+    terms: Mapping[str, str]  # what the columns and rows mean
     charts: Sequence[Chart]
     notes: Sequence[str]
     findings: Sequence[str] = ()  # shown under the table
@@ -69,7 +77,7 @@ def html_of(comparison: Comparison) -> str:
             report=comparison,
             width=WIDTH,
             height=HEIGHT,
-            times=[(WIDTH * part / 4, _time_text(comparison.start + span * part / 4)) for part in range(5)],
+            times=[_time_text(comparison.start + span * part / 4) for part in range(5)],
             charts=[_drawn(chart, comparison.start, span) for chart in comparison.charts],
         )
     )
@@ -138,6 +146,10 @@ def compare_balancing(
     charts += [Chart("Hosts that are on", hosts)] if saves else []
     return Comparison(
         title="Replay of balancing",
+        summary=(
+            "What trimtab would have done with the load that was recorded. Nothing was changed. "
+            "Lower figures are better."
+        ),
         start=start,
         end=end,
         columns=[
@@ -159,14 +171,49 @@ def compare_balancing(
             ]
             for label, (score, _, _) in runs.items()
         ],
+        terms=_balancing_terms(resources, saves=saves, has_hindsight=bool(findings)),
         charts=[*charts, Chart("Migrations so far", so_far)],
-        notes=[
-            *notes,
-            "A bounce is a workload moved again within a day. Moved is the memory that was in use.",
-            "Every move takes its estimated time and succeeds.",
-        ],
+        notes=[*notes, "Every move takes its estimated time and succeeds."],
         findings=findings,
     )
+
+
+def _balancing_terms(resources: Sequence[str], *, saves: bool, has_hindsight: bool) -> dict[str, str]:
+    line = f"{scores.OVERLOADED}%"
+    terms = {
+        "Settings": (
+            "“Doing nothing” leaves every workload where it is, and “as configured” runs the daemon with "
+            "your config. Each further row changes the settings that it names."
+        ),
+        "Migrations": "How often a workload was moved to another node.",
+        "Moved": "The memory that the workloads were using as they were moved.",
+        "Bounces": "Migrations of a workload that had been moved within the day before.",
+        f"Node-minutes above {line}": (
+            f"How long nodes were overloaded: above {line} of their {listed(resources, 'or')}. Two nodes for "
+            "five minutes count as 10. The dashed line in the charts is that level."
+        ),
+    }
+    for name in resources:
+        terms[f"Mean {name} spread"] = (
+            f"The fullest node's {name} use less the emptiest's, averaged over time. With 70% and 40%, the "
+            "spread is 30 points."
+        )
+    terms["Host-hours"] = "How long hosts were on, booting and shutting down included: 3 for a day make 72."
+    if saves:
+        terms["Power cycles"] = "How often a host was switched off."
+        terms["Time overloaded"] = (
+            f"The share of the time in which any node was above {line} of memory or CPU."
+        )
+    if has_hindsight:
+        terms["Hindsight"] = (
+            "A bound on the saving. It knows the load, and keeps on at each moment the fewest hosts "
+            f"whose sum holds it within {line}."
+        )
+        terms["Quorum, N+1"] = (
+            "Quorum is the majority of hosts that a cluster needs to work. N+1 is room to restart the "
+            "workloads of any one host that fails."
+        )
+    return terms
 
 
 def compare_scaling(runs: Mapping[str, Scaled], trial: scaling.Trial, notes: Sequence[str]) -> Comparison:
@@ -178,11 +225,15 @@ def compare_scaling(runs: Mapping[str, Scaled], trial: scaling.Trial, notes: Seq
             Line("demand", -1, course.moments, course.demand),
             Line("capacity", colour, course.moments, capacity),
         ]
-        charts.append(Chart(label, lines, reach=most))
+        charts.append(Chart(f"Demand and capacity under {label}", lines, reach=most))
         short = np.cumsum(np.array(course.demand) > capacity) * trial.interval / 60
         shortages.append(Line(label, colour, course.moments, short))
     return Comparison(
         title="Replay of scaling",
+        summary=(
+            "What each policy would have done with the demand that was recorded. Nothing was changed. "
+            "Lower figures are better."
+        ),
         start=trial.start,
         end=trial.recording.end,
         columns=["Policy", "Minutes short", "Replica-hours", "Changes of direction"],
@@ -195,6 +246,14 @@ def compare_scaling(runs: Mapping[str, Scaled], trial: scaling.Trial, notes: Seq
             ]
             for label, (score, _) in runs.items()
         ],
+        terms={
+            "Policy": "The file whose rules decided how many instances to run.",
+            "Minutes short": "How long the demand was above the capacity.",
+            "Replica-hours": "What was paid for: 3 instances for a day make 72.",
+            "Changes of direction": "How often it scaled in after scaling out, or the reverse.",
+            "Demand": f"The total work that was recorded, as {trial.demand}.",
+            "Capacity": "How much of that the instances that were up could serve.",
+        },
         charts=[*charts, Chart("Minutes short so far", shortages)],
         notes=[
             *notes,

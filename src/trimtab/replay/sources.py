@@ -20,6 +20,7 @@ MAX_BYTES = 256 * 2**20
 DELIMITERS = ";\t,"
 TIME_COLUMNS = ("time", "timestamp")
 HEADER_LINE = re.compile(r'(?im)^((?:[^\r\n]*[;\t,])? *"?(?:time|timestamp)"? *[;\t,\r\n])')
+YEAR_FIRST = re.compile(r"^(\d{4})[-/.] ?(\d\d?)[-/.] ?(\d\d?)\.?(?: +(\d\d?)(?=:))?")
 MILLISECONDS_FROM, YEAR_9000 = 1e11, 2.2e11
 LARGEST = 1e21
 Usage = Recording[tuple[str, str]]  # by workload and resource
@@ -113,11 +114,17 @@ def _moment(text: str) -> float | None:
         if text.isdecimal():
             seconds = float(text) / (1000 if float(text) >= MILLISECONDS_FROM else 1)
         else:
-            written = datetime.fromisoformat(re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3", text))
+            written = datetime.fromisoformat(YEAR_FIRST.sub(_as_iso, text))
             seconds = written.replace(tzinfo=written.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         return None
     return seconds if 0 <= seconds < YEAR_9000 else None
+
+
+def _as_iso(written: re.Match[str]) -> str:
+    """Spreadsheets leave out leading zeros, as in 2026/3/2 9:00."""
+    year, month, day, hour = written.groups()
+    return f"{year}-{month:0>2}-{day:0>2}" + (f" {hour:0>2}" if hour else "")
 
 
 def usage_in(table: Table, snapshot: Snapshot) -> tuple[Usage, list[str]]:

@@ -21,16 +21,11 @@ from trimtab.replay.balancing import Deeds, replay_balancing, without_gaps
 from trimtab.replay.hindsight import Hindsight, hindsight
 from trimtab.replay.hosts import all_awake
 from trimtab.replay.report import compare_balancing
-from trimtab.replay.scores import OVERLOADED, scored
+from trimtab.replay.scores import scored
 from trimtab.replay.sources import Usage, usage_in, usage_of
 
 TRIABLE = ("balance", "daemon", "failover", "moves", "power.saving", "search")
 POWER_ON = "power.saving.enabled=true"
-POWER_NOTES = (
-    "A host counts as on while it shuts down and while it boots. Every wake succeeds.",
-    f"Time overloaded is the time in which any node was above {OVERLOADED}% of its memory or CPU.",
-    f"Hindsight keeps on, at each moment, the fewest hosts whose sum holds the load within {OVERLOADED}%.",
-)
 
 
 def variant(settings: Settings, changes: str) -> Settings:
@@ -76,7 +71,7 @@ def show_balancing(cluster: inputs.Subject, past: ReplaySource, tries: Sequence[
     bounds = {label: hindsight(snapshot, usage, one, start) for label, one in saving.items()}
     always_on = scores["doing nothing"].host_hours
     findings = [_saved(label, always_on, scores[label].host_hours, one) for label, one in bounds.items()]
-    notes += POWER_NOTES if saving else ()
+    notes += ["Every wake of a host succeeds."] if saving else []
     result.deliver(compare_balancing(runs, start, usage.end, notes, findings), scores, warnings, bounds)
 
 

@@ -16,12 +16,11 @@ from trimtab.config.files import read_bounded
 from trimtab.model.cause import Reason
 from trimtab.model.errors import InputError
 from trimtab.replay.hindsight import Hindsight
-from trimtab.replay.report import Comparison, html_of
+from trimtab.replay.report import OPENING, Comparison, html_of
 from trimtab.replay.scaling import ScalingScore
 from trimtab.replay.scores import BalanceScore
 from trimtab.replay.sources import MAX_BYTES, Table
 
-DOCTYPE = b"<!doctype html>"
 TELL_EVERY = 10  # seconds, where no bar can be drawn
 
 
@@ -50,10 +49,17 @@ class Output:
         """Before the work, which may take minutes. A slip must not cost a config, a secret or a recording."""
         if self.report.is_dir() or not self.report.parent.is_dir():
             raise InputError(f"--report: {self.report} should be a file in a folder that exists")
-        if self.report.is_file() and self.report.stat().st_size:
+        if not self.report.is_file():
+            return
+        try:
             with self.report.open("rb") as file:
-                if file.read(len(DOCTYPE)) != DOCTYPE:
-                    raise InputError(f"--report: {self.report} is no earlier report, and is left as it is")
+                opening = file.read(1024)
+        except OSError as error:
+            raise InputError(f"--report: {self.report} cannot be read: {error.strerror}") from None
+        if opening and not OPENING.match(opening):
+            raise InputError(
+                f"--report: {self.report} is no earlier report, and is left as it is; name another file"
+            )
 
     def deliver(
         self,
@@ -72,6 +78,7 @@ class Output:
             output.show(
                 [line(f"{comparison.title}, {comparison.period}"), *table, *map(line, comparison.findings)]
             )
+        self.check()  # the file may have come meanwhile
         try:
             self.report.write_text(html_of(comparison), encoding="utf-8", errors="replace")
         except OSError as error:

@@ -76,7 +76,7 @@ def test_it_never_restarts_its_own_container(world):
     w = world("a b", ct(200, "a", 20, name="balancer"), vm(100, "a", 20, tags=["plb_ignore"]))
     said = w.start(guests={"own": "balancer", "move_containers": "always"}).run(70)
     assert kinds(said)[0] == Summary.NO_MOVE_HELPS
-    assert has(said, Left.CANNOT_MOVE, workload="200")
+    assert has(said, Left.CANNOT_MOVE, workloads=["200"])
     assert "trimtab runs in this container" in say(said)
     assert w.moved == []
 

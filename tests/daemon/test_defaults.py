@@ -2,10 +2,11 @@
 
 import pytest
 
-from tests.support.causes import has, made
+from tests.support.causes import has, kinds, made
 from tests.support.simulated import vm
 from tests.support.unattended import crowd, evenly
 from trimtab.model.kinds.contention import Contended
+from trimtab.model.kinds.daemon import DaemonState
 from trimtab.model.kinds.planning import Summary, Wrong
 from trimtab.simulation.cluster import Node
 
@@ -22,7 +23,7 @@ def test_cpu_overload_is_relieved_although_memory_is_what_is_balanced(world):
 def test_an_idle_cluster_is_left_alone_unless_it_is_to_be_levelled(world):
     w = world("a b c", *crowd(count=4, gib=4), vm(200, "b", 2), vm(300, "c", 2))
     one = w.start(daemon={"sustain": 0})
-    assert has(one.tick(), Summary.NOTHING_TO_MOVE)
+    assert kinds(one.tick()) == [Summary.NOTHING_TO_MOVE, DaemonState.HIGHEST_LOAD]
     one.daemon.close()
     assert made(w.start(daemon={"objective": "balance"}).tick()) == 2
 

@@ -6,7 +6,7 @@ from tests.support.causes import has, made
 from tests.support.simulated import vm
 from tests.support.unattended import crowd, evenly
 from trimtab.model.clock import HOUR
-from trimtab.model.kinds.reprieve import Reprieved
+from trimtab.model.kinds.daemon import Throttled
 from trimtab.platforms.proxmox.boots import downtime_after
 from trimtab.platforms.proxmox.tasks import migration_tasks, requested_moves
 from trimtab.simulation.cluster import HaResource, Node
@@ -42,7 +42,7 @@ def emptied(world):
 @pytest.mark.parametrize("given", [{}, {"objective": "balance"}, {"in_ha": range(100, 104)}], ids=str)
 def test_a_node_that_a_person_has_emptied_is_not_filled_for_hours(emptied, given):
     w, one = emptied(**given)
-    assert has(one.after(3 * HOUR), Reprieved.EMPTIED_BY_HAND, node="a")
+    assert has(one.after(3 * HOUR), Throttled.EMPTIED_BY_HAND, node="a")
     assert (w.on("a"), len(w.moved)) == ([], 4)
     one.after(HOUR)
     assert len(w.on("a")) == 4
@@ -131,7 +131,7 @@ def test_a_node_that_has_crashed_is_filled_only_after_an_hour(world, started):
     one = w.start(daemon=PROMPT)
     if started == "before":
         one.tick()
-    assert has(one.after(200), Reprieved.ON_PROBATION, node="a")
+    assert has(one.after(200), Throttled.ON_PROBATION, node="a")
     one.after(HOUR - 200)
     assert w.moved == []
     assert made(one.after(200))
@@ -145,7 +145,7 @@ def test_so_is_one_that_was_only_cut_off(world):
     one.after(60)
     w.cluster.nodes["a"].online = True
     w.sim.advance()
-    assert has(one.after(60), Reprieved.ON_PROBATION, node="a")
+    assert has(one.after(60), Throttled.ON_PROBATION, node="a")
 
 
 @slow

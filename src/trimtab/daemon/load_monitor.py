@@ -10,8 +10,10 @@ from trimtab.execution.platform import AveragesCpu, HasPast
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.errors import PlatformError
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.daemon import Throttled
+from trimtab.model.kinds.daemon import DaemonState, Throttled
+from trimtab.model.kinds.planning import NodeIs
 from trimtab.model.kinds.run import Stale
+from trimtab.model.load import compared_loads, unmeasured_nodes
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.contention.history import UseHistory
@@ -115,6 +117,23 @@ class LoadMonitor:
         if saved <= -LEAST_MINUTES:
             return Cause(Stale.ADDS_OVERLOAD, minutes=round(-saved))
         return None if plan.goal.balance or saved >= LEAST_MINUTES else Cause(Stale.SAVES_NO_OVERLOAD)
+
+    def notes(self, idle: Plan) -> Cause:
+        """What a cycle without moves adds to the verdict of its plan."""
+        closed = Cause.all(*self.reprieve.closed.values(), most=3)
+        if not self.by_contention or self.overloaded or (idle.goal.balance and idle.verdict):
+            return closed
+        each = ((name, compared_loads(self.present, "used", name)) for name in CONTENDED)
+        found = [(load, name, node) for name, loads in each for node, load in loads.items()]
+        load, resource, node = max(found, default=(0, "", ""))
+        unknown = unmeasured_nodes(self.present, "used")
+        return Cause.all(
+            Cause(NodeIs.LOAD_UNKNOWN, nodes=unknown) if unknown else None,
+            Cause(DaemonState.HIGHEST_LOAD, node=node, resource=resource, load=round(load, 2))
+            if node
+            else None,
+            closed,
+        )
 
     def problems(self, snapshot: Snapshot, goal: Goal) -> list[Reason]:
         """What the daemon would act on, besides drains, if no throttle held it back."""

@@ -261,6 +261,7 @@ class Daemon:
             self.reporter.warn([reason_of(error)], about="waking")
 
     def _stand_by(self, busy: Busy) -> None:
+        self._runtime.workloads.monitor.forget_lead()
         self._recover()
         self._cycles.watch_roll(self._runtime)
         self.reporter.update(role="standby", snapshot=None, pending_plans={})

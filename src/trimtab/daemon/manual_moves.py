@@ -6,7 +6,7 @@ from trimtab.execution.platform import KeepsTasks, Platform
 from trimtab.execution.report import JournalEntry
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
-from trimtab.model.kinds.reprieve import Reprieved
+from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.platform import RequestedMove
 from trimtab.model.snapshot import Snapshot
 
@@ -73,6 +73,6 @@ class ManualMoves:
         for move in sorted(self._moves.values(), key=lambda one: one.at):
             workload, until = snapshot.workload_by_id[move.workload], move.at + self._seconds
             if (target := workload.moving_to or workload.node) != move.source:
-                self.held[workload.id] = Cause(Reprieved.MOVED_BY_HAND, workload=workload.named, until=until)
-                self.closed[move.source] = Cause(Reprieved.EMPTIED_BY_HAND, node=move.source, until=until)
+                self.held[workload.id] = Cause(Throttled.MOVED_BY_HAND, workload=workload.named, until=until)
+                self.closed[move.source] = Cause(Throttled.EMPTIED_BY_HAND, node=move.source, until=until)
                 self.closed.pop(target, None)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from trimtab.execution.platform import KeepsTasks, Platform
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
-from trimtab.model.kinds.reprieve import Reprieved
+from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.platform import Restart
 from trimtab.model.snapshot import Node, Snapshot
 
@@ -32,7 +32,7 @@ class Probation:
         self._before = snapshot.node_by_name
         restarts = platform.restarts_since(now - self._seconds) if isinstance(platform, KeepsTasks) else {}
         self.closed = {
-            node.name: Cause(Reprieved.ON_PROBATION, node=node.name, until=back + self._seconds)
+            node.name: Cause(Throttled.ON_PROBATION, node=node.name, until=back + self._seconds)
             for node in snapshot.nodes
             if node.state == "online" and (back := self._back_from_failure(node, restarts.get(node.name)))
             if abs(now - back) < self._seconds

@@ -144,7 +144,7 @@ class Reconciler:
         gated, plan = gate(draft), draft.plan
         if not (plan.moves or plan.switch_off):
             problems = self.monitor.problems(draft.snapshot, goal) if held_back else ()
-            verdict = idle_verdict(snapshot, plan, bounds, held_back, problems, self.monitor.reprieve)
+            verdict = idle_verdict(snapshot, plan, bounds, held_back, problems, self.monitor.notes(plan))
             report = Report(verdict=verdict, ok=not plan.undrained, unresolved=plan.unresolved)
         elif gated:
             report = Report(

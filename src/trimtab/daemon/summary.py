@@ -12,7 +12,6 @@ from trimtab.model.kinds.power_saving import PowerMove
 from trimtab.model.kinds.run import RunSummary
 from trimtab.model.plan import Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.reprieve import Reprieve
 
 
 def start_cause(settings: Settings) -> Cause:
@@ -30,22 +29,21 @@ def idle_verdict(
     bounds: Bounds,
     held_back: Reason | None,
     problems: Sequence[Reason],
-    reprieve: Reprieve,
+    notes: Cause,
 ) -> Cause:
     """For a cycle without moves. `held_back` is why the planner was not asked to mend the `problems`."""
     nothing, stays = Cause(Summary.NOTHING_TO_MOVE), _stays(snapshot, plan.undrained)
-    closed = Cause.all(*reprieve.closed.values(), most=3)
     left = (one.reason for one in plan.unresolved if one.purpose == "balance")
     overloaded = Cause.all(*(one for one in left if is_kind(parts_of(one)[0], Wrong.OVERLOADED)), most=3)
     if held_back and not overloaded:
         holding = Cause(Throttled.HOLDING, held_back, Cause.all(*problems, most=1))
-        return Cause.all(stays, holding if problems else None if stays else nothing, closed)
+        return Cause.all(stays, holding if problems else None if stays else nothing, notes)
     # A reason opens with the finding, which the plan's verdict has too.
     why = next((parts_of(one.reason)[1:] for one in plan.unresolved if one.purpose == "balance"), ())
     waiting = _waiting(snapshot, bounds) if plan.unresolved else ()
     if overloaded:
         return Cause.all(overloaded, stays, *waiting)
-    return Cause.all(_naming(plan.verdict or nothing, stays), *waiting, *why, closed)
+    return Cause.all(_naming(plan.verdict or nothing, stays), *waiting, *why, notes)
 
 
 def with_stays(verdict: Reason, snapshot: Snapshot, unresolved: Iterable[Unresolved]) -> Cause:

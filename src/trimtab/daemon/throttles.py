@@ -64,7 +64,9 @@ class Throttles:
             longest = LONGEST_URGENT_BACKOFF if key in urgent else LONGEST_BACKOFF
             pause = backoff(self.settings.backoff, len(streak), longest)
             if (left := pause - self._age(streak[-1])) > 0:
-                why = Cause(Throttled.BACKOFF, streak[-1].detail, count=len(streak), seconds=round(left))
+                last, count = streak[-1], len(streak)
+                owner = last.move.owner or None
+                why = Cause(Throttled.BACKOFF, last.detail, count=count, seconds=round(left), owner=owner)
                 yield Hold(workload=key, reason=why)
 
     @property

@@ -21,6 +21,7 @@ SENTENCES: Sentences = {
         "To let it act, {remedy}",
     ),
     DaemonState.CYCLE_INTERVAL: "A cycle runs every {seconds:duration}[, the first in {delay:duration}]",
+    DaemonState.HIGHEST_LOAD: "The highest load is {resource} at {load:percent} on {node}",
     DaemonState.DAEMON_STOPPED: "Stopped[. {workloads} {workloads:is/are} still moving]",
     DaemonState.STANDING_BY: "Standing by",
     DaemonState.DAEMON_FAILS: "Not moving anything",
@@ -46,18 +47,16 @@ SENTENCES: Sentences = {
     Throttled.PRESSURE_TOO_RECENT: (
         "The pressure on {node} has lasted {lasted:duration} of {seconds:duration}"
     ),
-    Throttled.BALANCED_LATELY: (
-        "Balancing is in cooldown for another [{days:count day}][{seconds:duration}], so only "
-        "overloaded nodes are relieved"
-    ),
-    Throttled.FORECAST_TOO_EARLY: "It is too early to balance the expected load",
+    Throttled.MOVED_BY_HAND: "{workload} was migrated by hand, so it stays until {until:time}",
+    Throttled.EMPTIED_BY_HAND: "{node} is not filled until {until:time}: a person moved a guest off it",
+    Throttled.ON_PROBATION: "{node} is not filled until {until:time}: it is back from a failure",
     Throttled.ONLY_URGENT: "Only a drain may move anything now",
     Throttled.NOT_PLANNED_YET: "The next cycle has yet to plan",
     Throttled.COOLDOWN: "It is in cooldown for another {seconds:duration} after its {MOVE}",
     Throttled.OWNER_IN_COOLDOWN: (
         "{owner} is in cooldown for another {seconds:duration}, as one of its {WORKLOAD}s was {MOVED}"
     ),
-    Throttled.BACKOFF: "Its next try is in {seconds:duration}, after {count:count failure}",
+    Throttled.BACKOFF: "Its next try is in {seconds:duration}, after {count:count failure}[ of {owner}]",
     Throttled.IN_COOLDOWN: "{workloads} {workloads:is/are} in cooldown",
     Throttled.IN_BACKOFF: "{workloads} {workloads:is/are} in backoff after a failure",
     Withheld.OBSERVING: "Observing only",

@@ -367,8 +367,8 @@ class HostPower:
             self._stack.lift(node)
         rested = PowerRecord(proof=record.proof, since=self._now)
         context.retry(partial(self.platform.keep_power_record, node, rested))
-        back = PowerStep.LEFT_ON if is_undone else PowerStep.BACK_ON
-        outcome = Cause(PowerStep.STAYS_DRAINED if record.was_drained else back, node=node)
+        back = Cause(PowerStep.LEFT_ON if is_undone else PowerStep.BACK_ON, node=node)
+        outcome = Cause(PowerStep.STAYS_DRAINED, node=node) if record.was_drained else back
         if record.stage == "stopping" and not is_undone:
             return Step(node, Cause.all(Cause(PowerTrouble.DID_NOT_GO_OFF, node=node), outcome), ok=False)
         return Step(node, outcome)

@@ -27,6 +27,7 @@ from trimtab.text.json import to_json
 SECRET = "hunter2"
 NAMES = ("zeus", "payroll", "finance", "oslo", "gold", "alice", "keeper", "wiki", "acme")
 CONFIG = {
+    "daemon": {"notify": f"json://127.0.0.1/{SECRET}", "read_token": 3 * SECRET},
     "nodes": {
         "labels": {"zeus": {"site": "oslo"}, "b": {"site": "oslo"}},
         "reserve": {"zeus": {"memory": "1GiB"}},

@@ -171,6 +171,7 @@ def test_sigkills_at_random_moments_of_a_drain_repeat_no_move(tmp_path, monkeypa
         ({"webhook": "ftp://hush-hush"}, "daemon.webhook: should be an http"),
         ({"webhook_env": "hush-hush"}, "daemon.webhook_env: the environment variable"),
         ({"listen_token_env": "SHORT"}, "at least 16"),
+        ({"notify": 21 * ["json://127.0.0.1/hush-hush"]}, "daemon.notify"),
         ({"read_token_file": "hush-hush"}, "daemon.read_token_file: cannot be read"),
         ({"read_token": "hush-hush" * 2, "listen_token": "hush-hush" * 2}, "the same as daemon.listen_token"),
     ],

@@ -11,10 +11,13 @@ from markdown_it import MarkdownIt
 
 from tests.platforms.kubernetes.bed.waiting import wait_until
 from tests.support.command import trimtab_in_process
+from tests.support.simulated import vm
 from tests.support.smtp import smtp_server
 from tests.support.stub_server import stub_server
+from tests.support.unattended import World
 from trimtab.config.settings import Settings
 from trimtab.model.errors import InputError
+from trimtab.simulation.faults import NodeLoss
 from trimtab.web import alerts
 from trimtab.web.notify import NO_WIDTH
 
@@ -94,6 +97,29 @@ def test_notify_without_apprise_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "apprise", None)
     with pytest.raises(InputError, match=r"daemon.notify needs apprise.*\[alerts\]"):
         alerts.targets_of(Settings(daemon={"notify": "json://127.0.0.1"}))
+
+
+@pytest.mark.slow
+def test_a_daemon_mails_of_a_dead_node_and_of_its_return_and_not_of_its_moves(stack, tmp_path):
+    server = stack.enter_context(smtp_server())
+    world = stack.enter_context(World(tmp_path, "a b c", vm(100, "a"), vm(101, "b"), vm(102, "c")))
+    one = world.start(nodes={"maintenance": "a"}, balance={"resources": []})
+    one.run(60)
+    world.sim.inject(NodeLoss("c", seconds=200))
+    one.run(400)
+    assert any(alerts.is_routine(alert) for alert in one.alerts)
+    sender = sending(stack, notify=server.url)
+    for alert in one.alerts:
+        sender.send(alert)
+    trouble = [alert for alert in one.alerts if "problem" in alert]
+    assert [alert["phase"] for alert in trouble if alert["problem"]["key"] == "node-down/c"] == [
+        "begins",
+        "ends",
+    ]
+    for alert in trouble:
+        mail = server.mails.get(timeout=30)
+        assert mail["Subject"].startswith(f"[{world.cluster.name}] {alert['text'][:20]}")
+        assert alert["text"] in mail.get_content()
 
 
 @pytest.mark.slow

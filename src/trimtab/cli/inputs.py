@@ -131,12 +131,16 @@ class Subject:
         return self.what_if.applied(replace(snapshot, inner=None)) if self.what_if else snapshot
 
     def open_stack(self) -> "Stack":
+        """To read only."""
         from trimtab.app.platforms import connect  # a saved cluster needs none of this
         from trimtab.cluster.stack import Stack
 
         if self.bundle:
             return self.bundle.open_stack(self.settings, self.storage)
-        return Stack.open(connect(self.settings, self.storage), self.settings, time)
+        stack = Stack.open(connect(self.settings, self.storage), self.settings, time)
+        for layer in filter(None, (stack.outer, stack.inner)):
+            layer.journal.skip_if_damaged()
+        return stack
 
 
 def cluster(

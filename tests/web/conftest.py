@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
@@ -19,6 +20,18 @@ PATIENCE = 120_000  # milliseconds
 PROMPT = {"sustain": 0, "objective": "balance", "rest": 0, "settle": 0, "aim": 1}
 
 
+class WholeFake(fake_platform.FakePlatform):
+    """Also shows what the snapshot says beside its nodes and workloads."""
+
+    def __init__(self, snapshot, clock):
+        super().__init__(snapshot, clock)
+        self._first, self.name = snapshot, snapshot.platform or "proxmox"
+
+    def observe(self, afresh=()):
+        seen = super().observe(afresh)
+        return replace(self._first, platform=self.name, nodes=seen.nodes, workloads=seen.workloads)
+
+
 @pytest.fixture
 def stack():
     with ExitStack() as stack:
@@ -29,8 +42,8 @@ def stack():
 def attended(tmp_path, caplog, stack):
     """A daemon with its web server, after its first cycle. By default it asks first."""
 
-    def attended(nodes, *parts, daemon=None, sections=None, **options):
-        world = stack.enter_context(World(tmp_path, nodes, *parts))
+    def attended(nodes, *parts, daemon=None, sections=None, version="9.2", **options):
+        world = stack.enter_context(World(tmp_path, nodes, *parts, version=version))
         one = world.start(daemon={**PROMPT, "ask_first": True, **(daemon or {})}, **(sections or {}))
         one.tick()
         served = stack.enter_context(Attended(one.daemon, world.clock, **options))
@@ -75,10 +88,10 @@ def visit(browser):
 def on_fake(stack, tmp_path):
     """For what Proxmox cannot hold: any name, unknown amounts, 500 nodes."""
 
-    def on_fake(snapshot, policy_api=None):
+    def on_fake(snapshot, policy_api=None, **sections):
         clock, daemon = VirtualClock(), {**PROMPT, "ask_first": True}
-        settings = Settings(proxmox=LOGIN, state_dir=tmp_path, daemon=daemon)
-        platform = fake_platform.FakePlatform(snapshot, clock)
+        settings = Settings(proxmox=LOGIN, state_dir=tmp_path, daemon=daemon, **sections)
+        platform = WholeFake(snapshot, clock)
         daemon = Daemon(lambda: settings, lambda _: [(platform, settings)], clock)
         stack.callback(daemon.close)
         daemon.tick()

@@ -34,11 +34,12 @@ class PastLoad:
         if not isinstance(platform, HasNodePast):
             return
         unread = [name for name in status.snapshot.node_by_name if name not in self._read]
-        for name in unread[:NODES_AT_A_TIME]:
-            self._read[name] = {}
-            with suppress(PlatformError):  # that node's line then begins with the first poll
+        # That node's line then begins with the first poll. The others wait, as each might time out too.
+        with suppress(PlatformError):
+            for name in unread[:NODES_AT_A_TIME]:
+                self._read[name] = {}
                 self._read[name] = {key: dict(samples) for key, samples in platform.last_day(name).items()}
-        if len(unread) <= NODES_AT_A_TIME:
+        if self._read.keys() >= set(unread):
             past = _points(self._read, status.snapshot, status.goal, status.trend[0].time)
             self._reporter.update(trend=(*past, *status.trend))
             self._read, self.is_wanted = {}, False

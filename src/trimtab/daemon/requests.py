@@ -190,7 +190,7 @@ class RequestHandler:
             and find_node(apply_goal(seen, Goal(drain=runtime.settings.goal().drain)), node).state == "online"
         ):
             raise RequestRefused(Cause(RequestResult.RETURN_NEEDS_NODE, node=node))
-        if pending := self._approval.offer_return(node, runtime.workloads.undrain(node)[1]):
+        if pending := self._approval.offer_return(node, runtime.workloads.draft_return(node)):
             self._end(request, Cause(RequestResult.RETURN_PREVIEWED, node=node), plan=pending.id)
         else:
             self._end(request, Cause(RequestResult.NOTHING_TO_RETURN, node=node))

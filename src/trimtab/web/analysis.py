@@ -83,10 +83,10 @@ def _why(status: Status, snapshot: Snapshot, written: str, pending: PendingPlan 
     is_named = any(entry.workload == workload.id for entry in plan.unresolved)
     if held_back and is_free and has_choice and is_called_for and not is_named:
         account = replace(account, reason=Cause(Throttled.HOLDING, held_back))
-    return {**to_json(account, CONFIG_KEYS), "target": account.target}
+    return {**to_json(account, CONFIG_KEYS.on(snapshot.platform)), "target": account.target}
 
 
 def _failover(snapshot: Snapshot, goal: Goal) -> Json:
     from trimtab.workflows.check import check_cluster  # it loads numpy
 
-    return dict(to_json(check_cluster(snapshot, goal).document(), CONFIG_KEYS))
+    return dict(to_json(check_cluster(snapshot, goal).document(), CONFIG_KEYS.on(snapshot.platform)))

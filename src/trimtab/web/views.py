@@ -9,7 +9,6 @@ from trimtab.cluster.cluster import drain_refusal
 from trimtab.daemon.pending_plans import PendingPlan
 from trimtab.daemon.requests import DaemonRequest
 from trimtab.daemon.status import Point, Status, shown_resources
-from trimtab.model.cause import Cause, on_platform
 from trimtab.model.goal import Goal
 from trimtab.model.load import loads, spreads
 from trimtab.model.problem import condition_of
@@ -69,19 +68,18 @@ def request_document(request: DaemonRequest) -> Json:
 
 def plan_document(pending: PendingPlan) -> Json:
     plan, snapshot = pending.draft.plan, pending.draft.snapshot
+    voice = CONFIG_KEYS.on(snapshot.platform)
     left = {entry.workload for entry in plan.unresolved}
     refusal = drain_refusal(plan, must_be_whole=bool(snapshot.evicts)) if pending.subject == "drain" else None
     return {
         **_summary(pending),
-        "plan": to_json(plan, CONFIG_KEYS),
-        "cost": say(on_platform(cost_summary(plan), snapshot.platform), CONFIG_KEYS),
-        **to_json({"held_back": pending.draft.held_back}, CONFIG_KEYS),
+        "plan": to_json(plan, voice),
+        "cost": say(cost_summary(plan), voice),
+        **to_json({"held_back": pending.draft.held_back, "refusals": plan.refusals}, voice),
         "names": {one.id: one.name for one in snapshot.workloads if one.id in left},
         "words": _words(snapshot.platform),
         "refused": refusal is not None,
-        "refusal": say(Cause.all(*plan.refusals, *flags_needed(plan.blockers)), CONFIG_KEYS)
-        if refusal
-        else "",
+        "flags": [cause["flag"] for cause in flags_needed(plan.blockers)],
         "ended": [
             {
                 "workload": one.move.workload,

@@ -10,12 +10,12 @@ import { refresh, store, update } from "./store.js";
 const FIRST_REASONS = 4, MOST_HISTORY = 1000;
 const RESULTS = { arrived: "good", done: "good", failed: "bad", refused: "bad", stale: "warn", held: "warn" };
 
-export function controls({ role, ask_first: asks, paused_at: paused, may_change: may, balancing, cluster }) {
+export function controls({ role, ask_first: asks, paused_at: paused, may_change: may, has_token: hasToken, balancing, cluster }) {
   const mode = { leading: asks ? "asks first" : "acts by itself", observing: "observing only" }[role] ?? role;
   return [
     cluster && h("strong", cluster),
     paused ? badge("paused", "warn") : badge(mode, role === "leading" ? "good" : ""),
-    balancing && !may && h("span.quiet", "Read-only: daemon.listen_token is not set"),
+    balancing && !may && h("span.quiet", `Read-only: ${hasToken ? "this token changes nothing" : "daemon.listen_token is not set"}`),
     h("span.end"),
     paused ? action("Resume", "pause", () => order("Daemon", "resume"), { tone: "primary" })
       : role !== "observing" && action("Pause", "pause", () => order("Daemon", "pause")),

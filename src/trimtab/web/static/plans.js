@@ -174,7 +174,13 @@ function buttons(offer) {
 }
 
 function standing(offer) {
-  if (offer.refused) return h("p.bad", "This drain would be refused as a whole, and change nothing. ", offer.refusal);
+  if (offer.refused) {
+    const command = ["trimtab drain", ...offer.plan.goal.drain, ...offer.flags.map((flag) => `--${flag}`)].join(" ");
+    return [
+      ["This drain would be refused as a whole, and change nothing.", ...offer.refusals].map((text) => h("p.bad", text)),
+      offer.flags.length > 0 && h("p", "Only the command line can accept the losses below: ", h("code", command)),
+    ];
+  }
   if (offer.state === "running") {
     const { left, failed, total, text } = progress(offer), rest = left.reduce((sum, move) => sum + move.cost, 0);
     return [

@@ -113,7 +113,7 @@ def test_load_grows_replicas_and_nodes_and_then_the_right_node_is_drained_and_de
         assert "default/cache-" in rig.log.partition(draining)[2]
         rig.settle("web", 2)
         assert (rig.cordoned(), rig.marks()) == ([], [])
-        metrics = httpx.get(f"http://{address}/metrics", trust_env=False).text
+        metrics = httpx.get(f"http://{address}/metrics", auth=("", TOKEN), trust_env=False).text
         assert 'changes_total{kind="nodes",name="worker",policy="shop",result="done"} 2.0' in metrics
 
         process.send_signal(signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""Seeded clusters from 3 to 5,000 nodes, and one real placement.
+"""Seeded clusters from 3 to 5,000 nodes, one with real sizes, and one real placement.
 
 `cost` is seconds of migration: five to set up, plus one for each GiB of memory in use or of local disk.
 """
@@ -13,6 +13,7 @@ from typing import Any
 Json = dict[str, Any]
 GIB = 2**30
 GUEST_GIB, GUEST_WEIGHTS = (1, 2, 4, 8, 16, 32, 64), (10, 18, 27, 22, 14, 7, 2)
+MIXED_UNITS = {"memory": 4 * GIB, "cpu": 1, "disk": 20 * GIB, "network": 100}  # of a median workload
 
 
 @dataclass(frozen=True)
@@ -113,17 +114,77 @@ def _add_rules(rng: random.Random, nodes: list[Json], workloads: list[Json]) -> 
     return rules
 
 
+def mixed_case(seed: int, nodes: int = 100, each: int = 10, fill: float = 0.7, skew: float = 1) -> Json:
+    """Nodes differ fivefold in size, and workloads a hundredfold. `skew` is the deviation of their logs."""
+    rng = random.Random(seed)
+    sizes = [rng.lognormvariate(0, skew) for _ in range(nodes * each)]
+    needs = [
+        {name: round(unit * size * rng.lognormvariate(0, 0.5), 3) for name, unit in MIXED_UNITS.items()}
+        for size in sizes
+    ]
+    shapes = [
+        {name: size * rng.choice((0.8, 1, 1.25)) for name in MIXED_UNITS}
+        for size in rng.choices((1, 2, 3, 5), k=nodes)
+    ]
+    scale = {name: _total(needs, name) / fill / _total(shapes, name) for name in MIXED_UNITS}
+    return _packed(rng, [{name: one[name] * scale[name] for name in one} for one in shapes], needs)
+
+
+def real_sizes_case(folder: Path, seed: int, nodes: int = 100, fill: float = 0.7) -> Json:
+    """Nodes and pods are drawn from Alibaba's GPU cluster, whose data has no placement."""
+    rng = random.Random(seed)
+
+    def amounts(row: dict[str, str]) -> Json:
+        return {"memory": int(row["memory_mib"]) * 2**20, "cpu": int(row["cpu_milli"]) / 1000}
+
+    capacities = [amounts(row) for row in rng.sample(_rows(folder / "nodes.csv.gz"), nodes)]
+    pods, needs = _rows(folder / "pods.csv.gz"), []
+    while _total(needs, "cpu") < fill * _total(capacities, "cpu"):
+        needs.append(amounts(rng.choice(pods)))
+    return _packed(rng, capacities, needs)
+
+
+def _total(amounts: list[Json], name: str) -> float:
+    return float(sum(one[name] for one in amounts))
+
+
+def _packed(rng: random.Random, capacities: list[Json], needs: list[Json]) -> Json:
+    """Each workload takes some node with room, as from a scheduler. Every resource is a limit."""
+    names = [f"node-{index + 1}" for index in range(len(capacities))]
+    room = {name: dict(capacity) for name, capacity in zip(names, capacities, strict=True)}
+    pull = {name: room[name]["memory"] * rng.uniform(0.5, 1.5) for name in names}
+    workloads = []
+    for need in needs:
+        # One that takes most of a node could keep the cluster from ever being level.
+        fitting = [
+            name
+            for name, capacity in zip(names, capacities, strict=True)
+            if all(need[key] <= min(room[name][key], capacity[key] / 2) for key in need)
+        ]
+        if fitting:
+            (name,) = rng.choices(fitting, [pull[name] for name in fitting])
+            room[name] = {key: room[name][key] - need[key] for key in need}
+            key = str(100 + len(workloads))
+            workloads.append({"id": key, "node": name, "used": need, "assigned": need, "cost": 1})
+    nodes = [
+        {"name": name, "capacity": capacity, "limits": {"assigned": capacity}}
+        for name, capacity in zip(names, capacities, strict=True)
+    ]
+    return {"format": "trimtab-snapshot/1", "nodes": nodes, "workloads": workloads, "rules": []}
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
+    with gzip.open(path, "rt") as file:
+        return list(csv.DictReader(file))
+
+
 def production_case(folder: Path) -> Json:
     """The data gives requests as shares of the cluster; 96 nodes of 512 GiB and 96 cores set the scale."""
-
-    def rows(name: str) -> list[dict[str, str]]:
-        with gzip.open(folder / name, "rt") as file:
-            return list(csv.DictReader(file))
 
     def amounts(row: dict[str, str]) -> Json:
         return {"memory": round(float(row["mem"]) * 96 * 512 * GIB), "cpu": float(row["cpu"]) * 96 * 96}
 
-    machines = rows("machines.csv.gz")
+    machines = _rows(folder / "machines.csv.gz")
     names = {row["machine"]: f"node-{index + 1}" for index, row in enumerate(machines)}
     nodes = [
         {"name": names[row["machine"]], "capacity": amounts(row), "limits": {"assigned": amounts(row)}}
@@ -137,6 +198,6 @@ def production_case(folder: Path) -> Json:
             "assigned": amounts(row),
             "cost": 1,
         }
-        for index, row in enumerate(rows("containers.csv.gz"))
+        for index, row in enumerate(_rows(folder / "containers.csv.gz"))
     ]
     return {"format": "trimtab-snapshot/1", "nodes": nodes, "workloads": workloads, "rules": []}

@@ -1,4 +1,4 @@
-"""Prints the cost and time of plans beside the floor, the last release and the peers, in Markdown."""
+"""Prints the cost and time of plans beside their bounds, the last release and the peers, in Markdown."""
 
 import argparse
 import json
@@ -6,18 +6,20 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
 from pathlib import Path
 from statistics import median
 
-from cases import FAMILIES, Json, make_case, production_case
+from cases import FAMILIES, Json, make_case, mixed_case, production_case, real_sizes_case
 from environments import HERE, RELEASE, WORK, json_from, python_with, released_source
 from referee import judge
 
-NAMES = [*list(FAMILIES)[:-2], "production", "fleet", "limit"]
+MIXED: dict[str, Callable[[int], Json]] = {"mixed": mixed_case, "mixed-full": partial(mixed_case, fill=0.85)}
+REAL = {"real-sizes": "real_sizes", "production": "production", "production-memory": "production"}  # by flag
+NAMES = [*list(FAMILIES)[:-2], *MIXED, *REAL, "fleet", "limit"]
 TRIES = 2  # in turn, of which the fastest counts, as a shared machine is noisy
 LARGE = ("fleet", "limit")
 PEER_SETTINGS = {
@@ -25,6 +27,7 @@ PEER_SETTINGS = {
     "proxlb": [[], ["--larger-first"], ["--runs", "1"]],
     "proxlb-solver": [[]],
 }
+Folders = Mapping[str, Path]  # by family
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Result:
     seconds: float
     mebibytes: float = 0
     processor_seconds: float = 0
+    bound: float | None = None  # as the plan gives it
 
     @property
     def cost(self) -> float:
@@ -46,26 +50,33 @@ class Result:
         return f"{self.cost:,.1f} ({self.verdict['moves']:,}), {self.seconds:.1f} s{unsafe}"
 
 
+def _cluster_and_goal(name: str, seed: int, folders: Folders) -> tuple[Json, str, float]:
+    if name in FAMILIES:
+        return make_case(FAMILIES[name], seed), FAMILIES[name].balance, FAMILIES[name].tolerance
+    if name in MIXED:
+        return MIXED[name](seed), "cpu", 10
+    if name == "real-sizes":
+        return real_sizes_case(folders[name], seed), "cpu", 10
+    return production_case(folders[name]), "cpu" if name == "production" else "memory", 10
+
+
+def _seeded(name: str, seed: int) -> tuple[int, tuple[str, ...]]:
+    """The cluster's seed, and flags. A real placement has no seed, so there it goes to the search."""
+    return (0, ("--seed", str(seed))) if name.startswith("production") else (seed, ())
+
+
 class Case:
     def __init__(
         self,
         name: str,
         seed: int,
-        production: Path | None,
+        folders: Folders,
         tolerance: float | None = None,
         change: Callable[[Json], None] | None = None,
     ) -> None:
         variant = f"-{change.__name__}" if change else ""
         self.name, self._path = name, WORK / "cases" / f"{name}-{seed}{variant}.json"
-        if production and name == "production":
-            self._snapshot, self._balance, self._tolerance = production_case(production), "cpu", 10.0
-        else:
-            family = FAMILIES[name]
-            self._snapshot, self._balance, self._tolerance = (
-                make_case(family, seed),
-                family.balance,
-                family.tolerance,
-            )
+        self._snapshot, self._balance, self._tolerance = _cluster_and_goal(name, seed, folders)
         if tolerance is not None:
             self._tolerance = tolerance
         if change:
@@ -105,8 +116,9 @@ class Case:
             output = process.stdout.read()
             usage = os.wait4(process.pid, 0)[2]
         seconds = time.monotonic() - started
-        result = self._judged(json.loads(output), seconds, usage.ru_maxrss / 1024)
-        return replace(result, processor_seconds=usage.ru_utime + usage.ru_stime)
+        plan = json.loads(output)
+        result = self._judged(plan, seconds, usage.ru_maxrss / 1024)
+        return replace(result, processor_seconds=usage.ru_utime + usage.ru_stime, bound=plan.get("floor"))
 
     def peer(self, name: str, flags: list[str]) -> Result:
         seconds = 60 if self.name in LARGE else 15
@@ -128,37 +140,43 @@ class Case:
         return Result(verdict, solved, seconds, mebibytes)
 
 
-def against_the_floor(names: list[str], seeds: list[int], production: Path | None) -> None:
-    header(
-        "Family", "Solved safely", "Cost over floor: median (range)", "Median moves", "Longest time", "Memory"
-    )
+def against_the_bounds(names: list[str], seeds: list[int], folders: Folders, with_floor: bool) -> None:
+    titles = ("Cost over its bound: median (range)", "Over the simple floor", "Median moves")
+    header("Family", "Solved safely", *titles, "Most processor time", "Memory")
     for name in names:
-        ratios, results = [], []
+        results, floors = [], []
         for seed in seeds[:1] if name == "limit" else seeds:
-            case = Case(name, 0 if name == "production" else seed, production)
-            results.append(case.ours("--seed", str(seed)) if name == "production" else case.ours())
-            if case.floor:  # a cluster that is level already has no ratio
-                ratios.append(results[-1].cost / case.floor)
+            cluster, flags = _seeded(name, seed)
+            case = Case(name, cluster, folders)
+            results.append(case.ours(*flags))
+            floors.append(case.floor if with_floor and results[-1].solved else None)
         row(
             name,
             f"{sum(each.solved and not each.verdict['faults'] for each in results)} of {len(results)}",
-            f"{median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})",
+            _cost_over(results, [each.bound for each in results]),
+            _cost_over(results, floors),
             f"{median(each.verdict['moves'] for each in results):,.0f}",
-            f"{max(each.seconds for each in results):.1f} s",
+            f"{max(each.processor_seconds for each in results):.1f} s",
             f"{max(each.mebibytes for each in results):.0f} MiB",
         )
 
 
-def against_the_release(names: list[str], seeds: list[int], production: Path | None) -> None:
+def _cost_over(results: list[Result], bounds: list[float | None]) -> str:
+    """A cluster that is level already, or is not levelled, has no ratio."""
+    ratios = [one.cost / bound for one, bound in zip(results, bounds, strict=True) if bound and one.solved]
+    return f"{median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})" if ratios else ""
+
+
+def against_the_release(names: list[str], seeds: list[int], folders: Folders) -> None:
     """The release knows no ceilings, so it plans the same cluster without them."""
     titles = (f"{what} over {RELEASE}{how}" for how in ("", ", with ceilings") for what in ("Cost", "Time"))
     header("Family", *titles, "Solved with ceilings")
     for name in names:
         runs = []
         for seed in seeds[:1] if name == "limit" else seeds:
-            flags, seed = (("--seed", str(seed)), 0) if name == "production" else ((), seed)
-            plain = Case(name, seed, production)
-            bounded = Case(name, seed, production, change=_add_ceilings)
+            cluster, flags = _seeded(name, seed)
+            plain = Case(name, cluster, folders)
+            bounded = Case(name, cluster, folders, change=_add_ceilings)
             rivals = (partial(plain.ours, source=released_source()), plain.ours, bounded.ours)
             tries = [[plan(*flags) for plan in rivals] for _ in range(TRIES)]
             runs.append([min(each, key=attrgetter("processor_seconds")) for each in zip(*tries, strict=True)])
@@ -183,11 +201,11 @@ def _add_ceilings(snapshot: Json) -> None:
         }
 
 
-def against_the_peers(names: list[str], production: Path | None) -> None:
+def against_the_peers(names: list[str], folders: Folders) -> None:
     header("Family", "trimtab", "Rebalancer", "ProxLB", "proxlb-solver")
     races = []
     for name in names:
-        case, cells = Case(name, 0 if name == "production" else 1, production), []
+        case, cells = Case(name, _seeded(name, 1)[0], folders), []
         for peer, settings in PEER_SETTINGS.items():
             if reason := _why_not_run(peer, name):
                 cells.append(reason)
@@ -225,18 +243,22 @@ def main() -> None:
     parser.add_argument("--families", nargs="+", choices=NAMES, default=NAMES)
     parser.add_argument("--seeds", nargs="+", type=int, default=[11, 12, 13, 14, 15])
     parser.add_argument("--production", type=Path, help="the folder of the ByteDance M3 tables")
+    parser.add_argument("--real-sizes", type=Path, help="the folder of Alibaba's tables of nodes and pods")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--release-only", action="store_true", help="only the table beside the last release")
+    parser.add_argument("--bound-only", action="store_true", help="only plans beside their own bounds")
     args = parser.parse_args()
-    names = [name for name in args.families if args.production or name != "production"]
-    if names != args.families:
-        print("production is left out: it needs --production FOLDER", file=sys.stderr)
-    against_the_release(names, args.seeds, args.production)
+    folders = {name: folder for name, flag in REAL.items() if (folder := getattr(args, flag))}
+    names = [name for name in args.families if name in folders or name not in REAL]
+    for name in (name for name in args.families if name not in names):
+        print(f"{name} is left out: it needs --{REAL[name].replace('_', '-')} FOLDER", file=sys.stderr)
+    if not args.bound_only:
+        against_the_release(names, args.seeds, folders)
     if args.release_only:
         return
-    against_the_floor(names, args.seeds, args.production)
-    if not args.no_peers:
-        against_the_peers(names, args.production)
+    against_the_bounds(names, args.seeds, folders, with_floor=not args.bound_only)
+    if not args.no_peers and not args.bound_only:
+        against_the_peers(names, folders)
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def main() -> None:
     seeds = parser.parse_args().seeds
     header("What keeps it from being level", "Time", "Unsafe steps")
     for cause, how in CAUSES.items():
-        results = [Case("datacenter", seed, None, **how).ours() for seed in seeds]
+        results = [Case("datacenter", seed, {}, **how).ours() for seed in seeds]
         times = [result.seconds for result in results]
         row(
             cause,

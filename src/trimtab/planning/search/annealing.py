@@ -11,7 +11,7 @@ from trimtab.planning.search.trades import Exchange
 
 Factors = tuple[float, float]  # on a weight, while its wall or rule is violated and while it holds
 
-HOT, COLD = 0.2, 0.02  # the noise on a move's price, in typical moves
+HOT, COLD = 0.1, 0.01  # the noise on a move's price, in typical moves
 WALL_FACTORS: Factors = (1.04, 0.99)
 RULE_FACTORS: Factors = (1.2, 0.995)
 STIFFENING = 40  # of the least weight, over a whole run, so that little is left to settle

@@ -12,7 +12,7 @@ from trimtab.planning.search.duties import Shortfall, shortfall_of
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.exact import is_tiny, solve_exactly
 from trimtab.planning.search.greedy import GreedyPath
-from trimtab.planning.search.lower_bound import Relaxation, relax
+from trimtab.planning.search.lower_bound import Relaxation, relax, tighten
 from trimtab.planning.search.problem import Problem
 from trimtab.planning.search.state import Terms
 from trimtab.planning.search.trades import PAIRS, pairs_per_sweep
@@ -35,21 +35,34 @@ class BalanceResult:
 
 
 def cheapest_balance(
-    problem: Problem, start: Ints, effort: Effort, thoroughness: float = 1, *, most_moves: int | None = None
+    problem: Problem,
+    start: Ints,
+    effort: Effort,
+    thoroughness: float = 1,
+    *,
+    most_moves: int | None = None,
+    tight: bool = False,
 ) -> BalanceResult:
-    """`start` says which duties must be met. A placement that must exceed `most_moves` is not improved."""
+    """`start` says which duties must be met. A placement that must exceed `most_moves` is not improved.
+
+    A `tight` bound takes longer, which pays where it is shown.
+    """
     allowed = shortfall_of(problem, start)
     relaxation = relax(problem, allowed, effort)
+    relaxation = replace(relaxation, lower_bound=_in_whole_moves(problem, relaxation.lower_bound))
+
+    def best_bound() -> float:
+        if not tight:
+            return relaxation.lower_bound
+        return _in_whole_moves(problem, tighten(problem, allowed, relaxation, effort))
+
     found: list[Ints] = []
     if (each := problem.even_cost) and relaxation.lower_bound < np.inf:
-        relaxation = replace(
-            relaxation, lower_bound=each * math.ceil(relaxation.lower_bound / each - ROUNDING)
-        )
         found += (
             [] if (greedy := GreedyPath(problem, start, allowed).until(problem.width)) is None else [greedy]
         )
         if found and most_moves is not None and relaxation.lower_bound > each * most_moves:
-            return BalanceResult(found[0], relaxation.lower_bound)
+            return BalanceResult(found[0], best_bound())
     lower_bound = relaxation.lower_bound
 
     def is_open() -> bool:
@@ -64,14 +77,21 @@ def cheapest_balance(
             lower_bound = max(lower_bound, exact.lower_bound)
         elif found or exact.lower_bound == np.inf:  # levels ask more than their rules, so they prove nothing
             return BalanceResult(min(found, key=problem.cost_of, default=None), lower_bound)
+    if is_open():
+        lower_bound = max(lower_bound, best_bound())
     if is_open() and found and problem.rules.levels:
         # The bound knows nothing of levels, so annealing would always run to its end, and seldom gain.
         found.append(without_needless_moves(problem, found[0], effort))
     # The band drifts, so it never comes to rest on the one load that a width of 0 allows.
     elif is_open() and problem.width.all():
-        annealed = _anneal(problem, start, allowed, relaxation, effort, thoroughness)
+        annealed = _anneal(problem, start, allowed, relaxation, effort, thoroughness, lower_bound)
         found += [] if annealed is None else [annealed]
     return BalanceResult(min(found, key=problem.cost_of, default=None), lower_bound)
+
+
+def _in_whole_moves(problem: Problem, bound: float) -> float:
+    each = problem.even_cost
+    return each * math.ceil(bound / each - ROUNDING) if each and bound < np.inf else bound
 
 
 def _anneal(
@@ -81,7 +101,9 @@ def _anneal(
     relaxation: Relaxation,
     effort: Effort,
     thoroughness: float,
+    lower_bound: float = 0,
 ) -> Ints | None:
+    """The relaxation steers it and sets its length. It ends early close to `lower_bound`."""
     count = len(problem.width)
     band = Band(problem, start, relaxation.foot, problem.width)
     terms = Terms(problem, band.walls(), allowed)
@@ -92,7 +114,7 @@ def _anneal(
     terms.weight[:, : 2 * count] += FIRST_WEIGHT * np.maximum(np.hstack((-price, price)), 0)
 
     def enough(where: Ints) -> bool:
-        return problem.cost_of(where) <= relaxation.lower_bound * CLOSE_ENOUGH
+        return problem.cost_of(where) <= lower_bound * CLOSE_ENOUGH
 
     search = Annealing(terms, start, effort, enough, band.drift)
     most = MOST_SWEEPS * _brevity(problem)

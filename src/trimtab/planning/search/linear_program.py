@@ -18,6 +18,7 @@ class Solution:
     outcome: Literal["optimal", "infeasible", "stopped"]
     values: Floats | None  # the best found
     duals: Floats
+    reduced_costs: Floats
     bound: float  # no solution costs less
 
 
@@ -51,7 +52,7 @@ class Program:
         status, info, found = highs.getModelStatus(), highs.getInfo(), highs.getSolution()
         effort.hurried |= status == highspy.HighsModelStatus.kTimeLimit
         if status == highspy.HighsModelStatus.kInfeasible:
-            return Solution("infeasible", None, np.zeros(0), np.inf)
+            return Solution("infeasible", None, np.zeros(0), np.zeros(0), np.inf)
         optimal = status == highspy.HighsModelStatus.kOptimal
         feasible = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
         exact_bound = info.objective_function_value if optimal else -np.inf
@@ -59,6 +60,7 @@ class Program:
             "optimal" if optimal else "stopped",
             np.array(found.col_value) if feasible else None,
             np.array(found.row_dual),
+            np.array(found.col_dual),
             info.mip_dual_bound if model.integrality_ else exact_bound,
         )
 

@@ -1,16 +1,25 @@
-"""A lower bound on cost. It decides only who leaves: what leaves may arrive anywhere, in any fractions."""
+"""A lower bound on cost.
+
+A linear program decides only who leaves: what leaves may arrive anywhere, in any fractions. That is weak
+where a node needs only a move or two, so two further proofs go by whole units.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from trimtab.planning.search.arrays import Flags, Floats, Ints, starts_of
+from trimtab.planning.search.band_positions import Positions, Span
 from trimtab.planning.search.duties import Shortfall, misfit, rule_aims
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.linear_program import Program
+from trimtab.planning.search.move_counts import MoveCounts
 from trimtab.planning.search.problem import Problem
+from trimtab.planning.search.whole_units import Duals, WholeUnits
 
 SHORTLIST_FROM = 20_000  # units
+MOST_SPLITS = 40  # of the band's positions in one dimension; each further one takes eight times as many
+MOST_WORK = 2e7  # table entries that one proof reads in splitting them
 
 
 @dataclass(frozen=True)
@@ -20,16 +29,16 @@ class Relaxation:
     lower_bound: float  # infinite if no plan can be balanced
     foot: Floats  # per balanced dimension: the lowest share of capacity in the best band
     price: Floats  # per node and balanced dimension: what it is worth to take load off
+    duals: Duals | None = None  # if it was solved
 
 
 def relax(problem: Problem, allowed: Shortfall, effort: Effort) -> Relaxation:
     """Bounds the plans that are balanced and leave no more than `allowed` undone."""
     count, load = len(problem.width), problem.load(problem.home)
     impossible = Relaxation(np.inf, np.zeros(count), np.zeros_like(problem.capacity))
-    may_leave = problem.can_leave & ~_kept_by_preference(problem, allowed)
+    may_leave, must_leave = _leavers(problem, allowed)
     if any(_least_spread(problem, may_leave, index) > problem.width[index] + 1e-6 for index in range(count)):
         return impossible
-    must_leave = misfit(problem, np.arange(len(problem.home)), problem.home) > allowed.misfit
     overrun = np.where(allowed.overrun > 0, 0, load - problem.limit)
     listed = np.ones(len(must_leave), dtype=bool)
     if len(listed) >= SHORTLIST_FROM and problem.growth is None:
@@ -53,7 +62,48 @@ def relax(problem: Problem, allowed: Shortfall, effort: Effort) -> Relaxation:
     # At these prices, this is the most that the units left off the list could have saved.
     saving = (problem.size[:, :count] * worth[problem.home]).sum(axis=1) - problem.cost
     lower_bound = solution.bound - float(np.maximum(saving[problem.movable & ~listed], 0).sum())
-    return Relaxation(max(lower_bound, 0), solution.values[[foot for foot, _, _ in bands]], price)
+    reduced_cost = np.where(listed, solution.reduced_costs[leaves], -saving)
+    duals = Duals(lower_bound, reduced_cost, worth, price)
+    return Relaxation(max(lower_bound, 0), solution.values[[foot for foot, _, _ in bands]], price, duals)
+
+
+def tighten(problem: Problem, allowed: Shortfall, relaxation: Relaxation, effort: Effort) -> float:
+    """A bound for the same plans that is no lower. It is infinite if there are none."""
+    bound, count = relaxation.lower_bound, len(problem.width)
+    if relaxation.duals is None or effort.hurried or not (problem.width < 1).any():
+        return bound
+    may_leave, must_leave = _leavers(problem, allowed)
+    # A margin for growth errs on the safe side, so it proves nothing.
+    limit = (problem.limit + allowed.overrun)[:, : problem.limit.shape[1] - problem.has_margin]
+    feet = tuple(_possible_feet(problem, may_leave, must_leave, limit, index) for index in range(count))
+    positions = Positions(feet, tuple(relaxation.foot))
+
+    def splits(work: int, dimensions: int) -> int:
+        return int(min(MOST_SPLITS * 8 ** (min(dimensions, 2) - 1), MOST_WORK / work + 1))
+
+    for index in range(count):
+        counts = MoveCounts(problem, index, may_leave, must_leave, limit)
+        bound = positions.in_dimension(index).least(counts.bound, bound, splits(counts.work, 1), effort)
+    whole = WholeUnits(problem, relaxation.duals, may_leave, must_leave)
+    return positions.least(whole.bound, bound, splits(whole.work, count), effort)
+
+
+def _leavers(problem: Problem, allowed: Shortfall) -> tuple[Flags, Flags]:
+    """The units that may leave their nodes, and those that must."""
+    must_leave = misfit(problem, np.arange(len(problem.home)), problem.home) > allowed.misfit
+    return problem.can_leave & ~_kept_by_preference(problem, allowed), must_leave
+
+
+def _possible_feet(problem: Problem, may_leave: Flags, must_leave: Flags, limit: Floats, index: int) -> Span:
+    """The mean load lies in the band, and no node's limit lies under it."""
+    capacity, size = problem.capacity[:, index], problem.size[:, index]
+    compared, arriving = capacity > 0, problem.arrival_size[:, index]
+    inside = compared[problem.home]
+    held = problem.load(problem.home)[compared, index].sum()
+    most = held + (arriving - size * inside)[may_leave].sum()
+    least = 0 if (problem.open & ~compared).any() else held + size[must_leave & ~inside].sum()
+    high = min(most / capacity.sum(), (limit[compared, index] / capacity[compared]).min())
+    return float(np.clip(least / capacity.sum() - problem.width[index], 0, high)), float(high)
 
 
 def _kept_by_preference(problem: Problem, allowed: Shortfall) -> Flags:

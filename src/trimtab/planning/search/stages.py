@@ -33,7 +33,7 @@ def choose(problem: Problem, dutiful: Ints, effort: Effort) -> SearchResult:
     """`dutiful` meets all the duties that can be met. The result may still be over the budget."""
     if (dutiful == problem.home).all() and problem.is_balanced(dutiful).all():
         return SearchResult(dutiful)
-    balanced = cheapest_balance(problem, dutiful, effort, most_moves=problem.goal.max_moves)
+    balanced = cheapest_balance(problem, dutiful, effort, most_moves=problem.goal.max_moves, tight=True)
     proven = shortfall_price(problem, dutiful) == 0
     lower_bound = balanced.lower_bound if proven and 0 < balanced.lower_bound < np.inf else None
     where = balanced.where

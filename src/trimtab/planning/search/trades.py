@@ -13,11 +13,12 @@ from trimtab.planning.search.state import Walk
 NATIVES, RESTLESS = 12, 5  # on offer from each side
 MOST_DRAWS = 8  # for one urgent unit or node
 HOMESICK = 0.6  # how often a unit that has left asks for its home
+TARGETS = 4  # nodes that are drawn for a unit, of which it asks the most promising
 POOL = 8
 CELLS_AT_ONCE = 2**16  # keeps the table of charges in the processor's cache
 PAIRS = 48  # in a sweep of a small cluster; fewer would take nearly as long
-POOL_NOISE = 0.6
-MOST_PRESSURE, BOLD_SHARE = 0.25, 0.05
+POOL_NOISE = 0.2
+MOST_PRESSURE, BOLD_SHARE = 0.1, 0.05
 TROUBLED_PROMISE = 3  # in typical moves: enough for a place in the pool
 LEAST_GAIN = 1e-4  # so that rounding never passes for a reason to move
 
@@ -73,17 +74,27 @@ class NodePairs:
         ]
 
     def _wanted_nodes(self, units: Ints) -> Ints:
-        """Home, a node that it is confined to, that of a partner, or any."""
+        """Home, a node that it is confined to, that of a partner, or one with room."""
         walk, problem, rng = self._walk, self._walk.terms.problem, self._rng
         home, dice = problem.home[units], rng.random(len(units))
         roving = (dice > HOMESICK) | (home == walk.where[units]) | problem.draining[home]
-        wanted = np.where(roving, self._some(self._traders, len(units)), home)
+        wanted = np.where(roving, self._targets(units), home)
         for sets in (problem.allowed, problem.preferred):
             if len(sets.confined) and (confined := roving & sets.has_set[units] & (dice < 0.9)).any():
                 wanted[confined] = sets.draw(units[confined], rng)
         if (bound := problem.rules.bound[units] & (rng.random(len(units)) < 0.5)).any():
             wanted[bound] = walk.where[problem.rules.draw_partner(units[bound], rng)]
         return wanted
+
+    def _targets(self, units: Ints) -> Ints:
+        """For each unit, the one of a few nodes whose walls would charge it least."""
+        walk = self._walk
+        nodes = self._some(self._traders, len(units) * TARGETS).reshape(len(units), TARGETS)
+        excess = rows_of(walk.excess, nodes)
+        added = np.maximum(excess + rows_of(walk.terms.use, units)[:, None], 0) - np.maximum(excess, 0)
+        charge = (added * rows_of(walk.terms.weight, nodes)).sum(axis=2)
+        best: Ints = nodes[np.arange(len(units)), charge.argmin(axis=1)]
+        return best
 
     def _some(self, choices: Ints, count: float) -> Ints:
         draws = self._rng.random(ceil(count) if len(choices) else 0)

@@ -19,6 +19,7 @@ from trimtab.simulation.faults import (
 from trimtab.web.metrics import exposition
 
 STILL = {"balance": {"resources": []}}
+LEVELLING = {"objective": "balance"}
 
 
 def told(*instances):
@@ -130,7 +131,7 @@ def test_an_overload_is_announced_once_however_it_wobbles_and_not_ended_by_missi
 def test_a_failed_move_says_where_the_guest_is_and_what_was_left(world, when, step):
     w = world("a b", *crowd(count=2, gib=30))
     w.sim.inject(FailedMigration(when=when, times=1))
-    one = w.start(daemon={"moves_per_hour": 1})
+    one = w.start(daemon=LEVELLING | {"moves_per_hour": 1})
     one.tick()
     [alert] = one.alerts
     assert (alert["event"], alert["state"], alert["problem"]["kind"]) == ("ended", "failed", "move-failed")
@@ -143,7 +144,7 @@ def test_a_failed_move_says_where_the_guest_is_and_what_was_left(world, when, st
 def test_a_lock_that_was_left_is_a_problem_until_it_is_gone(world):
     w = world("a b", *crowd(count=2, gib=30))
     w.sim.inject(FailedMigration(when="crash", times=1))
-    one = w.start()
+    one = w.start(daemon=LEVELLING)
     one.tick()
     [locked] = [guest for guest in w.cluster.guests.values() if guest.lock]
     polls(one, 2 * 3600, 30 * 3600)

@@ -123,6 +123,7 @@ class ProblemWatch:
             snapshot=snapshot,
             goal=goal,
             layer=layer,
+            overloaded_at=cluster.settings.daemon.overload,
             now=now,
             moves=moves,
             move_timeout=cluster.settings.moves.timeout,

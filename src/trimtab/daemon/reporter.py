@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from trimtab.daemon.cycle import Cycle
-from trimtab.daemon.pending_plans import replanned
+from trimtab.daemon.pending_plans import progressed, replanned
 from trimtab.daemon.problem_tracker import Change, ProblemTracker, Source
 from trimtab.daemon.problem_words import problems_first, resolution
 from trimtab.daemon.status import Result, Status, Switch, extended
@@ -238,6 +238,7 @@ class Reporter:
         key = (move.purpose, outcome.state)
         self.update(
             landed={**status.landed, **({move.workload: outcome.node} if outcome.node else {})},
+            pending_plans={subject: progressed(one, outcome) for subject, one in status.pending_plans.items()},
             moves={**status.moves, key: status.moves.get(key, 0) + 1},
         )
         arrived = outcome.state == "arrived"

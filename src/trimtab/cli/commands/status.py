@@ -128,7 +128,7 @@ def _report(cluster: inputs.Subject, focus: inputs.Focus) -> _Report:
     if live and observed.shut_down:
         warnings = dict.fromkeys((*live.still_shut_down(), *observed.warnings))
         observed = replace(observed, warnings=tuple(warnings))
-    known = Evidence(snapshot=read, goal=goal)
+    known = Evidence(snapshot=read, goal=goal, overloaded_at=settings.daemon.overload)
     known = _with_records(known, live.outer.context) if live else known
     found = [*find_problems(known), *(one for one in known.earlier if one.kind == "approval")]
     found += _scaling(live.outer.context) if live else ()

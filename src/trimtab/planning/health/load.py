@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.kubernetes import KubernetesWarning
 from trimtab.model.kinds.planning import Wrong
 from trimtab.model.kinds.problems import NextStep, Trouble
 from trimtab.model.load import SPREAD_SLACK, compared_loads, loads, unmeasured_nodes
@@ -24,11 +25,12 @@ OUT_OF_MEMORY = 95  # percent from which the kernel may soon kill something
 def overloads(scene: Scene, placement: Placement) -> Iterator[Problem]:
     snapshot = scene.snapshot
     by_resource = {name: loads(snapshot, "used", name) for name in CONTENDED}
+    is_guessed = bool(scene.warned(KubernetesWarning.NO_METRICS_SERVER, KubernetesWarning.METRICS_UNREAD))
     for node in (node for node in snapshot.nodes if not (node.is_off or node.failed)):
         found: dict[tuple[Mode, str], Cause] = {}
         for resource, each in by_resource.items():
             subject, load = f"{node.name}/{resource}", each.get(node.name)
-            if load is None or node.estimate is not None:
+            if load is None or node.estimate is not None or is_guessed:
                 yield from scene.unchanged("overload", subject)
             elif (
                 load > scene.overloaded_at - (RELIEF if scene.was("overload", subject) else 0) + SPREAD_SLACK

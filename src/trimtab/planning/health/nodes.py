@@ -7,7 +7,7 @@ from trimtab.model.kinds.kubernetes import KubernetesWarning
 from trimtab.model.kinds.planning import Held
 from trimtab.model.kinds.problems import NextStep, Trouble
 from trimtab.model.kinds.proxmox import ProxmoxNode
-from trimtab.model.kinds.run import Braked
+from trimtab.model.kinds.run import Braked, RunNotice
 from trimtab.model.load import unmeasured_nodes
 from trimtab.model.problem import Problem, Severity, condition_of, problem
 from trimtab.model.snapshot import STORAGES, Node, Workload
@@ -89,9 +89,9 @@ def power_troubles(scene: Scene) -> Iterator[Problem]:
 def missing_metrics(scene: Scene) -> Iterator[Problem]:
     snapshot = scene.snapshot
     nodes = [name for name in unmeasured_nodes(snapshot, "used") if name not in (scene.rolling or ())]
-    whys = [one for one in snapshot.warnings if is_kind(one, *WHY_UNMEASURED)]
+    whys = scene.warned(*WHY_UNMEASURED)
     # The last samples may still stand in for those that cannot be read.
-    if not (nodes or any(is_kind(one, KubernetesWarning.METRICS_UNREAD) for one in whys)):
+    if not (nodes or scene.warned(KubernetesWarning.METRICS_UNREAD)):
         return
     step = Cause(
         NextStep.CHECK_METRICS_SERVER
@@ -104,6 +104,12 @@ def missing_metrics(scene: Scene) -> Iterator[Problem]:
     reason = Cause.all(Cause(Trouble.LOAD_NOT_KNOWN, nodes=nodes), Cause.all(*whys, most=1))
     is_unwanted = scene.goal.mode == "assigned" and snapshot.platform == "kubernetes"
     yield problem("metrics-missing", "", "info" if is_unwanted else "warning", reason, step, nodes=nodes)
+
+
+def unread_journal(scene: Scene) -> Iterator[Problem]:
+    """The error says how to mend it."""
+    for why in scene.warned(RunNotice.JOURNAL_SKIPPED):
+        yield problem("daemon", "journal", "warning", why, Cause(NextStep.RUN_DOCTOR))
 
 
 def brakes(scene: Scene) -> Iterator[Problem]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from trimtab.model.cause import Reason
+from trimtab.model.cause import Cause, Kind, Reason
 from trimtab.model.goal import Goal
 from trimtab.model.problem import Problem, ProblemKind, key_of
 from trimtab.model.snapshot import Snapshot, Workload
@@ -29,6 +29,11 @@ class Scene:
         for workload in self.snapshot.workloads:
             by_node[workload.node].append(workload)
         return by_node
+
+    def warned(self, *kinds: Kind) -> list[Cause]:
+        """The causes of these kinds in the snapshot's warnings, however deep."""
+        warnings = (one for one in self.snapshot.warnings if isinstance(one, Cause))
+        return [cause for one in warnings for cause in one.walk() if cause.kind in kinds]
 
     def was(self, kind: ProblemKind, subject: str = "") -> Problem | None:
         return self.earlier.get(key_of(kind, subject))

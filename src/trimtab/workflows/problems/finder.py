@@ -67,6 +67,7 @@ def _found(scene: Scene, evidence: Evidence) -> Iterator[Problem]:
     yield from nodes.nodes_down(scene)
     yield from nodes.power_troubles(scene)
     yield from nodes.missing_metrics(scene)
+    yield from nodes.unread_journal(scene)
     yield from nodes.brakes(scene)
     yield from nodes.drains(scene)
     yield from nodes.lingering_ha_maintenance(scene)

@@ -1,0 +1,41 @@
+"""What is down, what is only left alone, and what is unknown."""
+
+import json
+import time
+
+from tests.platforms.kubernetes.test_removing import set_ready
+from tests.support.causes import has
+from trimtab.app.platforms import connect
+from trimtab.daemon.loop import Daemon
+from trimtab.model.kinds.kubernetes import KubernetesWarning
+from trimtab.model.kinds.planning import Summary
+from trimtab.model.kinds.problems import Trouble
+
+ROLE = "node-role.kubernetes.io/control-plane"
+
+
+def test_a_node_that_is_not_ready_is_down_and_a_control_plane_is_not(bed, rig):
+    bed.nodes("a", "b")
+    bed.node("control", labels={ROLE: ""}, taints=[f"{ROLE}:NoSchedule"])
+    bed.deployment("web", on="ab")
+    rig.run("status", "--check")
+    set_ready(bed, "b", "Unknown", since="2020-01-01T00:00:00Z")
+    status = json.loads(rig.run("status", "--check", "--json", expect=2).stdout)
+    assert [node["condition"] for node in status["nodes"]] == ["online", "down", "left-alone"]
+    [down] = status["problems"]
+    assert (down["key"], down["since"], len(down["workloads"])) == ("node-down/b", 1577836800, 1)
+
+
+def test_a_metrics_api_that_fails_is_a_problem_and_no_balance(bed, rig):
+    bed.nodes("a", "b")
+    bed.deployment("web", on="aaaa", uses={"memory": "3Gi"})
+    bed.metrics.down = True
+    rig.configure(top={"daemon": {"observe_only": True}})
+    rig.run("status", "--check", expect=3)
+    daemon = Daemon(lambda: rig.settings, lambda own: [(connect(own, unattended=True), own)], time)
+    daemon.tick()
+    daemon.close()
+    verdict = daemon.reporter.status.verdict
+    assert has(verdict, Trouble.LOAD_NOT_KNOWN, nodes=["a", "b"])
+    assert has(verdict, KubernetesWarning.METRICS_UNREAD)
+    assert not has(verdict, Summary.SPREAD_WITHIN)

@@ -238,7 +238,9 @@ class Reporter:
         key = (move.purpose, outcome.state)
         self.update(
             landed={**status.landed, **({move.workload: outcome.node} if outcome.node else {})},
-            pending_plans={subject: progressed(one, outcome) for subject, one in status.pending_plans.items()},
+            pending_plans={
+                subject: progressed(one, outcome) for subject, one in status.pending_plans.items()
+            },
             moves={**status.moves, key: status.moves.get(key, 0) + 1},
         )
         arrived = outcome.state == "arrived"

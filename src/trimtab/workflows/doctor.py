@@ -29,6 +29,7 @@ from trimtab.model.kinds.proxmox import Privilege, ProxmoxWarning
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.kinds.rules import RuleWarning
 from trimtab.model.kinds.run import Maintenance
+from trimtab.model.problem import condition_of
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning import planner
 from trimtab.planning.ha import homebound
@@ -125,7 +126,7 @@ def check_read(snapshot: Snapshot) -> Iterator[Observation]:
     yield Observation(
         "ok", Cause(Setup.CLUSTER_READ, nodes=len(snapshot.nodes), count=len(snapshot.workloads))
     )
-    if down := [node.name for node in snapshot.nodes if node.state == "offline" and not node.in_maintenance]:
+    if down := [node.name for node in snapshot.nodes if condition_of(node) == "down"]:
         yield Observation("warning", Cause(Setup.NODES_OFFLINE, nodes=down))
     for one in dict.fromkeys(snapshot.warnings):
         if not (_is_about_the_config(one) or (isinstance(one, Cause) and one.kind in TOLD_BY_OTHER_CHECKS)):

@@ -3,7 +3,7 @@
 import json
 import time
 
-from tests.platforms.kubernetes.test_removing import set_ready
+from tests.platforms.kubernetes.test_scaling_clients import set_ready
 from tests.support.causes import has
 from trimtab.app.platforms import connect
 from trimtab.daemon.loop import Daemon

@@ -8,6 +8,7 @@ from typing import Literal
 from trimtab.model.cause import Cause, is_kind
 from trimtab.model.kinds.ceph import CephNeed, CephOutlook
 from trimtab.model.kinds.failover import Failover
+from trimtab.model.problem import condition_of
 from trimtab.model.snapshot import Snapshot, Workload
 from trimtab.planning.ceph import Redundancy, weaknesses
 from trimtab.planning.failover.headroom import Lack, failures_of, node_bound, smallest, survey
@@ -105,7 +106,9 @@ def _down(snapshot: Snapshot) -> list[str]:
     return [
         node.name
         for node in snapshot.nodes
-        if node.name in silent or (node.machine and not node.machine.ready)
+        if node.name in silent
+        or (node.machine and not node.machine.ready)
+        or (condition_of(node) == "down" and not node.failed)
     ]
 
 

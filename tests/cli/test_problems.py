@@ -5,8 +5,9 @@ import pytest
 from tests.support.causes import has, kinds
 from tests.support.command import trimtab_in_process, trimtab_json
 from tests.support.simulated import vm
+from trimtab.model.kinds.aftermath import Aftermath
 from trimtab.model.kinds.failover import Conclusion
-from trimtab.model.kinds.problems import NextStep, Trouble
+from trimtab.model.kinds.problems import NextStep
 from trimtab.simulation.cluster import HaResource
 from trimtab.simulation.faults import FailedMigration, NodeLoss
 
@@ -97,5 +98,5 @@ def test_without_a_daemon_the_cluster_and_the_journal_date_the_problems(serve):
     down, failed, *_ = site.json("status")["problems"]
     assert (down["key"], failed["kind"]) == ("node-down/c", "move-failed")
     assert down["since"] == pytest.approx(failed["since"], abs=60)
-    assert has(failed["cause"], Trouble.LOCK_LEFT)
+    assert has(failed["next_step_cause"], Aftermath.LOCK_LEFT)
     assert site.run("status").stdout.startswith("CRITICAL: c ")

@@ -5,6 +5,7 @@ import pytest
 from tests.support.causes import has, kinds, remedies
 from tests.support.simulated import vm
 from tests.support.unattended import crowd
+from trimtab.model.kinds.aftermath import Aftermath
 from trimtab.model.kinds.planning import Wrong
 from trimtab.model.kinds.problems import NextStep, Resolved, Trouble
 from trimtab.planning.health import load
@@ -124,8 +125,8 @@ def test_an_overload_is_announced_once_however_it_wobbles_and_not_ended_by_missi
     ("when", "step"),
     [
         ("early", NextStep.MEND_AND_RETRY),
-        ("late", NextStep.CHECK_LEFTOVERS),
-        ("crash", NextStep.UNLOCK_GUEST),
+        ("late", Aftermath.MOVED_ANYWAY),
+        ("crash", Aftermath.LOCK_LEFT),
     ],
 )
 def test_a_failed_move_says_where_the_guest_is_and_what_was_left(world, when, step):
@@ -135,8 +136,7 @@ def test_a_failed_move_says_where_the_guest_is_and_what_was_left(world, when, st
     one.tick()
     [alert] = one.alerts
     assert (alert["event"], alert["state"], alert["problem"]["kind"]) == ("ended", "failed", "move-failed")
-    assert alert["node"] == ("b" if when == "late" else "a")
-    assert has(alert["cause"], Trouble.LOCK_LEFT, lock="migrate") == (when == "crash")
+    assert has(alert["cause"], Trouble.NOW_RUNS_ON, node="b" if when == "late" else "a")
     assert kinds(alert["problem"]["next_step_cause"]) == [step]
 
 

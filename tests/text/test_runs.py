@@ -96,7 +96,7 @@ def test_a_migration_that_fails(world, caplog):
     world.start().tick()
     assert caplog.messages[-1] == (
         "The migration of guest-101 (101) from a to b failed: migration aborted: connection to the target "
-        "was lost. It is running on a. "
+        "was lost. guest-101 (101) now runs on a. "
         "Mend that cause before the next try, which a daemon makes after a backoff."
     )
     assert [one.message for one in caplog.records if one.fields["event"] == "verdict"][-1] == (

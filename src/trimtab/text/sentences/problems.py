@@ -25,7 +25,6 @@ SENTENCES: Sentences = {
     ),
     Trouble.NOW_RUNS_ON: "{workload} now runs on {node}",
     Trouble.NOW_STOPPED_ON: "{workload} is now stopped on {node}",
-    Trouble.LOCK_LEFT: "It still has the lock '{lock}', which blocks migrations and backups",
     Trouble.QUERIES_FAIL: "Queries to Prometheus fail, so {groups} cannot follow {groups:its/their} policy",
     Trouble.SCALING_IS_HELD: "{group} cannot follow its policy",
     Trouble.LAST_KNOWN_OPEN: "{key} was open when it could last be checked",
@@ -37,7 +36,7 @@ SENTENCES: Sentences = {
     NextStep.REVIVE_STORAGE: "Check {node} with `pvesm status`",
     NextStep.AWAIT_RESTARTS: "HA should restart {workloads} elsewhere within minutes",
     NextStep.RESTORE_BY_HAND: (
-        "Nothing will restart {workloads}: if {node} stays down, recover {workloads:it/them} on another node"
+        "Nothing will restart {workloads}: once {node} is surely off, recover {workloads:it/them} elsewhere"
     ),
     NextStep.SEE_POWER: "`{PROGRAM} power` shows how far each host has come",
     NextStep.SEE_RELIEF: (
@@ -59,10 +58,8 @@ SENTENCES: Sentences = {
     NextStep.SEE_FAILURES: "`{PROGRAM} history` lists the failures",
     NextStep.INSPECT_TASK: "Read its task's log on {node}, and stop the task if it makes no progress",
     NextStep.INSPECT_SUCCESSOR: "See why its replacement is not ready with `kubectl get events`",
-    NextStep.UNLOCK_GUEST: "Once no task is running for it, run `{tool} unlock {vmid}` on {node}",
     NextStep.START_IT_AGAIN: "Check {workload} on {node}, and start it again",
     NextStep.MEND_AND_RETRY: "Mend that cause before the next try, which a daemon makes after a backoff",
-    NextStep.CHECK_LEFTOVERS: "It did move: check {workload} on {target}, and what it left on {source}",
     NextStep.MIND_UNFINISHED_ROLL: "Until then the other nodes wait[, and {nodes} may stay out of service]",
     NextStep.ANSWER_PLAN: "Approve or reject it on the daemon's page",
     NextStep.CHECK_PROMETHEUS: "Check that Prometheus answers, and that it accepts the query",

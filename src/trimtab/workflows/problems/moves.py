@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from trimtab.execution.report import POWER, JournalEntry
-from trimtab.model.cause import Cause, Named
+from trimtab.model.cause import Cause, General, Named
 from trimtab.model.clock import HOUR
-from trimtab.model.kinds.platforms import TaskResult
+from trimtab.model.kinds.aftermath import Aftermath
 from trimtab.model.kinds.problems import NextStep, Trouble
-from trimtab.model.kinds.proxmox import NoMigration
 from trimtab.model.plan import Move
-from trimtab.model.problem import Problem, Severity, problem
+from trimtab.model.problem import Problem, problem
 from trimtab.model.snapshot import Workload
 from trimtab.planning.health.scene import Scene
 
@@ -68,51 +67,45 @@ def _failure(scene: Scene, streak: Sequence[JournalEntry], now: float) -> Iterat
     is_down = guest is not None and not guest.running and last.disruption == "down"
     if not (lock or is_down or abs(now - (last.ended_at or now)) < FAILURE_LASTS):
         return
-    details, step = [], Cause(NextStep.SEE_FAILURES if move.action in POWER else NextStep.MEND_AND_RETRY)
-    is_placed = last.disruption or (
-        isinstance(last.detail, Cause) and last.detail.find(TaskResult.GUEST_STATE)
-    )
-    if guest and not (is_placed and guest.node == last.node):
-        place = Cause(
-            Trouble.NOW_RUNS_ON if guest.running else Trouble.NOW_STOPPED_ON,
-            workload=move.named,
-            node=guest.node,
-        )
-        details.append(place)
-    if guest and lock:
-        details.append(Cause(Trouble.LOCK_LEFT, lock=lock))
-        tool = "pct" if guest.kind == "ct" else "qm"
-        step = Cause(NextStep.UNLOCK_GUEST, tool=tool, vmid=guest.id, node=guest.node)
-    elif guest and last.disruption == "down":
-        step = Cause(NextStep.START_IT_AGAIN, workload=move.named, node=guest.node)
-    elif guest and guest.node == move.target != move.source:
-        step = Cause(NextStep.CHECK_LEFTOVERS, workload=move.named, source=move.source, target=move.target)
-    severity: Severity = "critical" if last.disruption == "down" else "warning"
     yield problem(
         "move-failed",
         move.subject,
-        severity,
-        Cause.all(_failure_told(last), *details),
-        step,
+        "critical" if last.disruption == "down" else "warning",
+        _what_happened(last, guest),
+        lock or _next_step(last, guest),
         nodes=_ends(move),
         workloads=[Named(move.owner) if move.owner else move.named],
         since=streak[0].ended_at,
     )
 
 
-def _failure_told(entry: JournalEntry) -> Cause:
-    """The stored sentence may begin with the platform's own words, and is quoted like those."""
-    detail = entry.detail.stored_text if isinstance(entry.detail, Cause) else None
-    node = entry.node if entry.disruption or entry.move.owner else None
-    return replace(entry.outcome, detail=detail or entry.detail, node=node).cause
+def _what_happened(entry: JournalEntry, guest: Workload | None) -> Cause:
+    """Beside the platform's own words, the journal has a place and advice that may no longer hold."""
+    if guest is None:
+        return entry.outcome.cause
+    parts = (
+        entry.detail.because if isinstance(entry.detail, Cause) and entry.detail.kind == General.ALL else ()
+    )
+    said = next((one for one in parts if isinstance(one, str)), entry.detail)
+    place = Cause(
+        Trouble.NOW_RUNS_ON if guest.running else Trouble.NOW_STOPPED_ON,
+        workload=entry.move.named,
+        node=guest.node,
+    )
+    return Cause.all(replace(entry.outcome, detail=said, node=None).cause, place)
 
 
-def _lock_on(guest: Workload | None) -> str | None:
-    """One that no move accounts for. A snapshot or a clone has locks of its own."""
-    if guest is None or guest.moving_to or not isinstance(guest.reason, Cause):
-        return None
-    locked = guest.reason.find(NoMigration.GUEST_LOCKED)
-    return str(locked["lock"]) if locked and locked["lock"] in ("migrate", "disk") else None
+def _next_step(entry: JournalEntry, guest: Workload | None) -> Cause:
+    move = entry.move
+    if guest and entry.disruption == "down":
+        return Cause(NextStep.START_IT_AGAIN, workload=move.named, node=guest.node)
+    if guest and guest.node == move.target != move.source:
+        return Cause(Aftermath.MOVED_ANYWAY, source=move.source)
+    return Cause(NextStep.SEE_FAILURES if move.action in POWER else NextStep.MEND_AND_RETRY)
+
+
+def _lock_on(guest: Workload | None) -> Cause | None:
+    return guest.reason.find(Aftermath.LOCK_LEFT) if guest and isinstance(guest.reason, Cause) else None
 
 
 def _ends(move: Move) -> list[str]:

@@ -1,7 +1,7 @@
 """The overloaded minutes that a placement is expected to bring, and the moves that are worth their price."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,11 +9,10 @@ from trimtab.model.clock import DAY
 from trimtab.planning.contention.history import Scenarios, Uses
 from trimtab.planning.search.arrays import Flags, Floats, Ints
 
-PRESENT_MINUTES = 60  # for which the load of the last minute is expected to last
-FUTURE_MINUTES = 216  # that the past stands for
-HALF_LIFE = 1.2 * DAY  # of a scenario's weight
-BLUR = 0.03  # of capacity: the future is never quite the past
-PRESENT_BLUR = 0.03
+PRESENT_MINUTES = 120  # for which the load of the last minute is expected to last
+FUTURE_MINUTES = 100  # that the past stands for
+RECENT = 900  # of a scenario's weight
+BLUR = 0.02  # of capacity: the future is never quite the past
 DEPTH = 2  # an overload counts once, and this much more for each whole node that is missing
 PRICE = 6  # of a move, in overloaded minutes, besides the time that it takes
 MOST_CANDIDATES = 16  # of one node's units, in one step
@@ -52,27 +51,30 @@ class Risk:
         self._scale = (1 / capacity).astype(np.float32)[:, :, None]
         totals = np.array([self.use[home == node].sum(axis=0) for node in range(len(capacity))])
         self.load: Uses = (totals + overhead.astype(np.float32)[:, :, None]) * self._scale
-        is_present = scenarios.lengths == 0
-        past = scenarios.lengths * 0.5 ** (scenarios.ages / HALF_LIFE)
-        present = is_present / is_present.sum()
-        future = past / past.sum() if past.any() else present
-        self._weights = (PRESENT_MINUTES * present + FUTURE_MINUTES * future).astype(np.float32)
-        self._sharpness = (0.5 / np.where(is_present, PRESENT_BLUR, BLUR)).astype(np.float32)
+        self._polls = int((scenarios.lengths == 0).sum())
+        weights = np.where(scenarios.lengths, scenarios.lengths, 300 / self._polls) / (scenarios.ages + RECENT)
+        self._weights = (FUTURE_MINUTES * weights / weights.sum()).astype(np.float32)
         self.minutes = self.minutes_at(self.load)
 
     def minutes_at(self, load: Uses) -> Uses:
         """The expected overloaded minutes of loads whose last two axes are resources and scenarios."""
-        minutes: Uses = self.by_resource(load).sum(axis=-1)
+        present = (load[..., : self._polls] > self.line).mean(axis=-1, dtype=np.float32)
+        minutes: Uses = (PRESENT_MINUTES * present + self._future(load)).sum(axis=-1)
         return minutes
 
-    def by_resource(self, load: Uses) -> Uses:
+    def eased_by(self, units: Ints, node: int) -> Uses:
+        """Units by resources. One that takes away a part of a present overload is credited with that part."""
+        load, shares = self.load[node], self.share(units, node)
+        excess = load[:, : self._polls] - self.line
+        parts = np.minimum(shares[..., : self._polls] / np.where(excess > 0, excess, np.inf), 1)
+        eased: Uses = PRESENT_MINUTES * parts.mean(axis=-1) + self._future(load) - self._future(load - shares)
+        return eased
+
+    def _future(self, load: Uses) -> Uses:
         above = load - self.line
-        harm: Uses = 0.5 + 0.5 * np.tanh(above * self._sharpness) + DEPTH * np.maximum(above, 0)
+        harm = 0.5 + 0.5 * np.tanh(above * (0.5 / BLUR)) + DEPTH * np.maximum(above, 0)
         minutes: Uses = harm @ self._weights
         return minutes
-
-    def is_overloaded(self, node: int) -> bool:
-        return bool((self.load[node, :, 0] > self.line).any())
 
     def share(self, units: Ints | int, nodes: Ints | int) -> Uses:
         share: Uses = self.use[units] * self._scale[nodes]
@@ -105,44 +107,40 @@ class Search:
 
     def _relieve(self, node: int) -> bool:
         """One move or, off an overloaded node, the fewest that are worth their price together."""
-        risk, kept, gain = self._risk, len(self._shifts), 0.0
+        risk, kept, before, spent = self._risk, len(self._shifts), self._risk.minutes.sum(), 0.0
         for _ in range(LONGEST_RELIEF):
-            options = self._options(node, at_a_loss=risk.is_overloaded(node))
-            shift = next((one for one in options if self._permit([*self._shifts, one])), None)
+            shift = next((one for one in self._options(node) if self._permit([*self._shifts, one])), None)
             if shift is None:
                 break
             self._shifts.append(shift)
             risk.move(shift.unit, shift.target)
-            gain += shift.saved - self._prices[shift.unit]
-            if gain > 0:
+            spent += self._prices[shift.unit]
+            if (saved := float(before - risk.minutes.sum())) > spent:
+                made = self._shifts[kept:]
+                scale = saved / sum(one.saved for one in made)
+                self._shifts[kept:] = (replace(one, saved=one.saved * scale) for one in made)
                 return True
-            if gain + risk.minutes[node] < PRICE:
-                break
         while len(self._shifts) > kept:
             shift = self._shifts.pop()
             risk.move(shift.unit, shift.source)
         return False
 
-    def _options(self, node: int, *, at_a_loss: bool) -> Iterator[Shift]:
-        """The best first. None overloads its target."""
+    def _options(self, node: int) -> Iterator[Shift]:
+        """Those that promise more than their price, the best first. None overloads its target."""
         risk = self._risk
         units = np.flatnonzero((risk.home == node) & np.isfinite(self._prices))
-        eased = risk.by_resource(risk.load[node]) - risk.by_resource(
-            risk.load[node] - risk.share(units, node)
-        )
+        eased, prices = risk.eased_by(units, node), self._prices[units]
         relief = eased.sum(axis=1)
-        least = self._prices[units] * (0.01 if at_a_loss else 1)
-        rows = np.flatnonzero(relief > least)
-        rows = rows[np.argsort(self._prices[units[rows]] - relief[rows], kind="stable")]
+        rows = np.argsort(prices - relief, kind="stable")[: (relief > prices).sum()]
         nodes = self._open[self._open != node]
         nodes = nodes[np.argsort(risk.minutes[nodes], kind="stable")]
         for some in _batches(rows, MOST_CANDIDATES):
             for targets in _batches(nodes, MOST_TARGETS):
                 after = risk.load[targets] + risk.share(units[some, None], targets)
                 saved = relief[some, None] - (risk.minutes_at(after) - risk.minutes[targets])
-                fits = (after[..., 0] <= risk.line).all(axis=-1) & (saved > least[some, None])
-                gains = (saved - self._prices[units[some], None])[fits]
-                for row, column in np.argwhere(fits)[np.argsort(-gains, kind="stable")].tolist():
+                gains = saved - prices[some, None]
+                fits = (after[..., 0] <= risk.line).all(axis=-1) & (gains > 0)
+                for row, column in np.argwhere(fits)[np.argsort(-gains[fits], kind="stable")].tolist():
                     unit, resource = int(units[some[row]]), int(eased[some[row]].argmax())
                     yield Shift(unit, node, int(targets[column]), float(saved[row, column]), resource)
 

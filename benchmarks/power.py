@@ -14,7 +14,7 @@ from trimtab.cli.commands.replay.balancing import variant
 from trimtab.config.settings import Settings
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
-from trimtab.replay.balancing import Deeds, ReplayedCluster, VirtualClock, replay_balancing
+from trimtab.replay.balancing import Deeds, ReplayedCluster, VirtualClock, next_poll, replay_balancing
 from trimtab.replay.hindsight import hindsight
 from trimtab.replay.scores import OVERLOADED, scored
 from trimtab.replay.sources import Usage
@@ -33,7 +33,8 @@ class TwoThresholds:
     """
 
     def __init__(self, snapshot: Snapshot, usage: Usage, settings: Settings, start: float) -> None:
-        self._usage, self._clock, self._names = usage, VirtualClock(start), list(snapshot.node_by_name)
+        self._usage, self._start, self._names = usage, start, list(snapshot.node_by_name)
+        self._clock = VirtualClock(next_poll(usage, start, start))
         self._cluster = ReplayedCluster(snapshot, usage, self._clock, (), settings.power.saving.boot_time)
         self._failover, node = power_goal(settings).failover, snapshot.nodes[0]
         self._size, self._overhead = (
@@ -58,7 +59,7 @@ class TwoThresholds:
             absorbs = self._mean(max(len(on) - 1 - self._failover, 1))[0] <= 100
             if not booting and len(on) > fewest and absorbs and self._mean(len(on) - 1).max() < sleep_below:
                 off.append(self._empty_one(on))
-            self._clock.now = self._usage.start + (self._usage.index(self._clock.now) + 1) * self._usage.step
+            self._clock.now = next_poll(self._usage, self._start, self._clock.now)
         return Deeds(self._cluster.migrations, self._cluster.sleeps)
 
     def _mean(self, hosts: int) -> np.ndarray:

@@ -1,9 +1,10 @@
-"""Replays public VM traces under the daemon, beside ProxLB, a model of Proxmox's balancer, and nothing."""
+"""Replays public VM traces under the daemon, beside a threshold rule, ProxLB and two more yardsticks."""
 
 import argparse
 import json
 import math
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,21 +14,43 @@ from plans import header, row
 
 from trimtab.cli.commands.replay.balancing import variant
 from trimtab.config.settings import Settings
+from trimtab.model.load import totals
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import Snapshot
-from trimtab.replay.balancing import Deeds, ReplayedCluster, VirtualClock, replay_balancing
-from trimtab.replay.scores import scored
+from trimtab.replay.balancing import Deeds, ReplayedCluster, VirtualClock, next_poll, replay_balancing
+from trimtab.replay.scores import BalanceScore, scored
 from trimtab.replay.sources import Usage
 from trimtab.text.json import to_json
 
 TRACES = {"bitbrains": traces.bitbrains, "google": traces.google}
 HOUR, TOLERANCE = 3600, 10
-THRESHOLD, MARGIN, HOLD_SECONDS = 0.3, 0.1, 30  # the defaults of Proxmox VE 9.2
+THRESHOLD, MARGIN = 0.3, 0.1  # the defaults of Proxmox VE 9.2
+RELIEVE_ABOVE, FILL_TO, SMALLEST = 0.88, 0.85, 0.005  # the threshold rule's shares of a node
+
+
+def threshold_rule(snapshot: Snapshot, usage: Usage, resource: str, start: float) -> Deeds:
+    """Off a node above the line, the largest guests that fit go to the emptiest node, all at once."""
+    clock = VirtualClock(next_poll(usage, start, start))
+    cluster = ReplayedCluster(snapshot, usage, clock)
+    size = snapshot.nodes[0].capacity[resource]
+    while clock.now < usage.end:
+        seen = cluster.observe().once_arrived()
+        loads = {name: total / size for name, total in totals(seen, "used", resource).items()}
+        for source in [name for name, load in loads.items() if load > RELIEVE_ABOVE]:
+            shares = {one.id: one.used.get(resource, 0) / size for one in seen.workloads if one.node == source}
+            for key in sorted(shares, key=shares.get, reverse=True):
+                target, share = min(loads, key=loads.get), shares[key]
+                if loads[source] > RELIEVE_ABOVE and share > SMALLEST and loads[target] + share < FILL_TO:
+                    cluster.start(Move(workload=key, source=source, target=target))
+                    loads[source] -= share
+                    loads[target] += share
+        clock.now = next_poll(usage, start, clock.now)
+    return Deeds(cluster.migrations)
 
 
 def proxlb(snapshot: Snapshot, usage: Usage, resource: str, start: float) -> Deeds:
     """One run an hour, on the latest sample. All its migrations run at once."""
-    clock = VirtualClock(start)
+    clock = VirtualClock(next_poll(usage, start, start))
     cluster = ReplayedCluster(snapshot, usage, clock)
     flags = ["--balance", resource, "--tolerance", str(TOLERANCE), "--runs", "1"]
     command = [python_with("proxlb"), HERE / "peer_plan.py", "proxlb", "-", *flags]
@@ -41,17 +64,16 @@ def proxlb(snapshot: Snapshot, usage: Usage, resource: str, start: float) -> Dee
     return Deeds(cluster.migrations)
 
 
-def proxmox_model(snapshot: Snapshot, usage: Usage, start: float) -> Deeds:
+def proxmox_model(snapshot: Snapshot, usage: Usage, resource: str, start: float) -> Deeds:
     """Written from its documented behaviour, with every guest under HA. It is not Proxmox's code."""
-    clock = VirtualClock(start)
+    clock = VirtualClock(next_poll(usage, start, start))
     cluster = ReplayedCluster(snapshot, usage, clock)
     while clock.now < usage.end:
         if move := _best_single_move(cluster.observe()):
-            clock.sleep(HOLD_SECONDS)
             cluster.start(move)
             clock.now = cluster.migrations[-1].ended
         else:
-            clock.now = usage.start + (usage.index(clock.now) + 1) * usage.step
+            clock.now = next_poll(usage, start, clock.now)
     return Deeds(cluster.migrations)
 
 
@@ -68,46 +90,52 @@ def _best_single_move(snapshot: Snapshot) -> Move | None:
     return Move(workload=snapshot.workloads[guest].id, source=names[homes[guest]], target=names[node])
 
 
+def daemon(snapshot: Snapshot, usage: Usage, resource: str, start: float, changes: str = "") -> Deeds:
+    settings = Settings(balance={"resources": [resource], "tolerance": TOLERANCE})
+    return replay_balancing(snapshot, usage, variant(settings, changes) if changes else settings, start)
+
+
+BALANCERS = {
+    "trimtab": daemon,
+    "threshold": threshold_rule,
+    "proxlb": proxlb,
+    "proxmox-model": proxmox_model,
+    "nothing": lambda *_: Deeds(),
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of the traces")
     parser.add_argument("--half", type=int, choices=(1, 2), default=2)
     parser.add_argument("--traces", nargs="+", choices=TRACES, default=list(TRACES))
     parser.add_argument("--resources", nargs="+", choices=("cpu", "memory"), default=["cpu", "memory"])
+    parser.add_argument("--balancers", nargs="+", choices=BALANCERS, default=list(BALANCERS))
     parser.add_argument("--nodes", type=int, default=8)
-    parser.add_argument("--seed", type=int, default=1, help="of the first placement")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3], help="of the first placement")
     parser.add_argument("--try", dest="tries", action="append", default=[], help="as for trimtab replay")
     args = parser.parse_args()
+    balancers = {name: BALANCERS[name] for name in args.balancers}
+    balancers |= {f"trimtab, `{changes}`": partial(daemon, changes=changes) for changes in args.tries}
     header("Trace", "Balancer", "Migrations", "GiB moved", "Bounces", "Node-minutes above 90%", "Mean spread")
     for name in args.traces:
         whole, sizes = TRACES[name](args.data)
         usage, start = traces.part(whole, args.half)
         for resource in args.resources:
-            snapshot = traces.cluster_for(usage, sizes, resource, args.nodes, start, args.seed)
-            for label, deeds in _runs(snapshot, usage, resource, start, args.tries):
-                score = scored(snapshot, usage, [resource], deeds, start)[0]
-                counts = (
-                    score.migrations,
-                    score.bytes_moved / 2**30,
-                    score.bounces,
-                    score.overloaded_node_minutes,
-                )
-                row(
-                    f"{name}, {resource}",
-                    label,
-                    *(f"{one:,.0f}" for one in counts),
-                    f"{score.mean_spread[resource]:.1f}",
-                )
+            starts = [traces.cluster_for(usage, sizes, resource, args.nodes, start, one) for one in args.seeds]
+            for label, balancer in balancers.items():
+                scores = [
+                    scored(snapshot, usage, [resource], balancer(snapshot, usage, resource, start), start)[0]
+                    for snapshot in starts
+                ]
+                row(f"{name}, {resource}", label, *_cells(scores, resource))
 
 
-def _runs(snapshot: Snapshot, usage: Usage, resource: str, start: float, tries: list[str]):
-    yield "nothing", Deeds()
-    yield "model of Proxmox's", proxmox_model(snapshot, usage, start)
-    yield "ProxLB, hourly", proxlb(snapshot, usage, resource, start)
-    settings = Settings(balance={"resources": [resource], "tolerance": TOLERANCE})
-    yield "trimtab", replay_balancing(snapshot, usage, settings, start)
-    for changes in tries:
-        yield f"trimtab, `{changes}`", replay_balancing(snapshot, usage, variant(settings, changes), start)
+def _cells(scores: list[BalanceScore], resource: str) -> list[str]:
+    """Sums over the seeds, and the mean of their spreads."""
+    counts = [(one.migrations, one.bytes_moved / 2**30, one.bounces, one.overloaded_node_minutes) for one in scores]
+    spread = np.mean([one.mean_spread[resource] for one in scores])
+    return [*(f"{total:,.0f}" for total in np.sum(counts, axis=0)), f"{spread:.1f}"]
 
 
 if __name__ == "__main__":

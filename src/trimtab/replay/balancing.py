@@ -22,6 +22,7 @@ from trimtab.replay.hosts import ReplayedHosts, Sleep, may_sleep
 from trimtab.replay.sources import Usage
 
 LONGEST_TICK = 300  # looks more often than the samples change would find nothing new
+REACTION = 60  # seconds from a change in load until any balancer acts on it
 
 
 class VirtualClock:
@@ -146,6 +147,12 @@ class ReplayedCluster(ReplayedHosts):
         return replace(workload, node=node, moving_to=moving_to, used={**workload.used, **used})
 
 
+def next_poll(usage: Usage, start: float, now: float) -> float:
+    """The first moment after `now` at which a balancer sees the cluster."""
+    tick, first = min(usage.step, LONGEST_TICK), start + REACTION
+    return first + max((now - first) // tick + 1, 0) * tick
+
+
 def replay_balancing(
     snapshot: Snapshot,
     usage: Usage,
@@ -154,11 +161,11 @@ def replay_balancing(
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> Deeds:
     """What comes before `start` is only the cluster's history."""
-    clock = VirtualClock(start)
+    clock = VirtualClock(next_poll(usage, start, start))
     cluster = ReplayedCluster(
         snapshot, usage, clock, may_sleep(snapshot, settings), settings.power.saving.boot_time
     )
-    tick, due = min(usage.step, LONGEST_TICK), start + settings.daemon.delay
+    due = start + settings.daemon.delay
     with _acting(settings) as acting:
         stack = Stack.open(cluster, acting, clock)
         power = PowerSaving(stack, Reporter(clock, lambda alert: None))
@@ -174,8 +181,8 @@ def replay_balancing(
                 due = clock.now + settings.daemon.interval
             if reconciler.is_pressed(seen) or balancing:
                 reconciler.cycle(seen, balancing=balancing)
-            clock.now = min(start + ((clock.now - start) // tick + 1) * tick, cluster.next_switch)
-            on_progress((clock.now - start) / (usage.end - start))
+            clock.now = min(next_poll(usage, start, clock.now), cluster.next_switch)
+            on_progress(min((clock.now - start) / (usage.end - start), 1))
     return Deeds(cluster.migrations, cluster.sleeps)
 
 

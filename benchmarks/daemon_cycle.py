@@ -1,4 +1,4 @@
-"""The CPU that the daemon takes on a large cluster. It also runs on an older tree: set PYTHONPATH to its src."""
+"""The daemon's CPU on a large cluster. To measure an older tree, set PYTHONPATH to its src."""
 
 import argparse
 import time
@@ -36,7 +36,9 @@ def cluster(nodes: int, guests: int, load: float, tilt: float) -> tuple[Snapshot
         series |= {(str(number), name): one for number, one in enumerate(use)}
     snapshot = Snapshot(
         nodes=tuple(Node(name=f"node-{number}", capacity=SIZE) for number in range(nodes)),
-        workloads=tuple(Workload(id=str(key), node=f"node-{home}", cost=10) for key, home in enumerate(homes)),
+        workloads=tuple(
+            Workload(id=str(key), node=f"node-{home}", cost=10) for key, home in enumerate(homes)
+        ),
     )
     return snapshot, Recording(0, STEP, series)
 

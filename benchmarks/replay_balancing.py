@@ -37,7 +37,9 @@ def threshold_rule(snapshot: Snapshot, usage: Usage, resource: str, start: float
         seen = cluster.observe().once_arrived()
         loads = {name: total / size for name, total in totals(seen, "used", resource).items()}
         for source in [name for name, load in loads.items() if load > RELIEVE_ABOVE]:
-            shares = {one.id: one.used.get(resource, 0) / size for one in seen.workloads if one.node == source}
+            shares = {
+                one.id: one.used.get(resource, 0) / size for one in seen.workloads if one.node == source
+            }
             for key in sorted(shares, key=shares.get, reverse=True):
                 target, share = min(loads, key=loads.get), shares[key]
                 if loads[source] > RELIEVE_ABOVE and share > SMALLEST and loads[target] + share < FILL_TO:
@@ -122,7 +124,9 @@ def main() -> None:
         whole, sizes = TRACES[name](args.data)
         usage, start = traces.part(whole, args.half)
         for resource in args.resources:
-            starts = [traces.cluster_for(usage, sizes, resource, args.nodes, start, one) for one in args.seeds]
+            starts = [
+                traces.cluster_for(usage, sizes, resource, args.nodes, start, one) for one in args.seeds
+            ]
             for label, balancer in balancers.items():
                 scores = [
                     scored(snapshot, usage, [resource], balancer(snapshot, usage, resource, start), start)[0]
@@ -133,7 +137,9 @@ def main() -> None:
 
 def _cells(scores: list[BalanceScore], resource: str) -> list[str]:
     """Sums over the seeds, and the mean of their spreads."""
-    counts = [(one.migrations, one.bytes_moved / 2**30, one.bounces, one.overloaded_node_minutes) for one in scores]
+    counts = [
+        (one.migrations, one.bytes_moved / 2**30, one.bounces, one.overloaded_node_minutes) for one in scores
+    ]
     spread = np.mean([one.mean_spread[resource] for one in scores])
     return [*(f"{total:,.0f}" for total in np.sum(counts, axis=0)), f"{spread:.1f}"]
 

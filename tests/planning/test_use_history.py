@@ -24,9 +24,7 @@ def gib_by_age(history, workload):
 def test_each_moment_counts_once_and_for_a_week():
     polls = [(age, guest("x", "a", gib)) for gib, age in enumerate([8 * DAY, 3 * DAY, HOUR, 20, 0])]
     assert gib_by_age(after(*polls), guest("x", "a", 9)) == [
-        (0, 4),
         (20, 3),
-        (300, 3),
         (HOUR, 2),
         (3 * DAY, 1),
     ]
@@ -37,7 +35,7 @@ def test_each_moment_counts_once_and_for_a_week():
 )
 def test_present_use_stands_in_for_an_unknown_past(then):
     now = guest("x", "a", 7)
-    assert gib_by_age(after((HOUR, then, guest("z", "a", 1)), (0, now)), now) == [(0, 7), (HOUR, 7)]
+    assert gib_by_age(after((HOUR, then, guest("z", "a", 1)), (0, now)), now) == [(HOUR, 7)]
 
 
 def test_a_stopped_guest_is_not_expected_to_start():
@@ -47,7 +45,7 @@ def test_a_stopped_guest_is_not_expected_to_start():
 
 def test_a_pod_inherits_the_past_of_the_one_that_it_replaces():
     old, new = guest("web-1", "a", 7, owner="web"), guest("web-2", "a", 1, owner="web")
-    assert gib_by_age(after((HOUR, old), (0, new)), new) == [(0, 1), (HOUR, 7)]
+    assert gib_by_age(after((HOUR, old), (0, new)), new) == [(HOUR, 7)]
 
 
 def test_what_is_recalled_fills_only_the_gaps_that_it_covers():
@@ -55,9 +53,9 @@ def test_what_is_recalled_fills_only_the_gaps_that_it_covers():
     history = after((DAY + 1800, guest("x", "a", 2)), (0, now))
     history.recall("x", {"memory": [(NOW - DAY - 1800, 5 * GIB), (NOW - DAY, 5 * GIB)]}, NOW)
     found = dict(gib_by_age(history, now))
-    assert (found[DAY + 1800], found[DAY + HOUR], max(found)) == (2, 5, DAY + 1.5 * HOUR)
+    assert (found[DAY + 1800], found[DAY + 2700], max(found)) == (2, 5, DAY + 4500)
 
 
 def test_samples_from_the_future_are_dropped_when_the_clock_is_put_back():
     now = guest("x", "a", 1)
-    assert gib_by_age(after((-HOUR, guest("x", "a", 7)), (0, now)), now) == [(0, 1)]
+    assert gib_by_age(after((-HOUR, guest("x", "a", 7)), (0, now)), now) == []

@@ -28,14 +28,12 @@ def usage(step=300, **series):
     return Recording(MIDNIGHT, step, {(key, "memory"): np.array(one, float) for key, one in series.items()})
 
 
-def test_a_node_is_overloaded_until_the_migration_ends():
+def test_a_node_is_overloaded_for_a_minute_of_reaction_and_until_the_migration_ends():
     snapshot, used = cluster(x="a", y="a"), usage(x=[50] * 12, y=[45] * 12)
-    made = replay_balancing(
-        snapshot, used, Settings(daemon={"observe_only": True, "objective": "balance"}), MIDNIGHT
-    )
-    assert [(one.began - MIDNIGHT, one.ended - one.began) for one in made.migrations] == [(300, 60)]
+    made = replay_balancing(snapshot, used, Settings(daemon={"observe_only": True}), MIDNIGHT)
+    assert [(one.began - MIDNIGHT, one.ended - one.began) for one in made.migrations] == [(60, 60)]
     score = scored(snapshot, used, ["memory"], made, MIDNIGHT)[0]
-    assert (score.overloaded_node_minutes, score.mean_spread) == (6, {"memory": (6 * 95 + 54 * 5) / 60})
+    assert (score.overloaded_node_minutes, score.mean_spread) == (2, {"memory": (2 * 95 + 58 * 5) / 60})
     assert scored(snapshot, used, ["memory"], Deeds(), MIDNIGHT)[0].overloaded_node_minutes == 60
 
 
@@ -69,7 +67,7 @@ def test_from_their_past_the_nightly_jobs_are_parted_before_they_start(use_histo
     made = replay_balancing(snapshot, used, Settings(daemon={"use_history": use_history}), start)
     assert len(made.migrations) == 1
     assert has(made.migrations[0].move.reason, Contended.SAVES_OVERLOAD, node="a")
-    assert (made.migrations[0].began > start) == is_overloaded
+    assert (made.migrations[0].began > start + 8 * 1800) == is_overloaded
     assert bool(scored(snapshot, used, ["memory"], made, start)[0].overloaded_node_minutes) == is_overloaded
 
 

@@ -78,7 +78,7 @@ def test_settings_are_compared_side_by_side(lopsided, tmp_path):
         *lopsided, "--try", "daemon.calm=0 daemon.sustain=1800", "--try", "daemon.moves_per_hour=0 failover=0"
     )
     found = [(run["migrations"], run["bytes_moved"], run["overloaded_node_minutes"]) for run in runs.values()]
-    assert found == [(0, 0, 60), (1, 48, 0), (1, 48, 30), (0, 0, 60)]
+    assert found == [(0, 0, 60), (1, 48, 1), (1, 48, 31), (0, 0, 60)]
     report = (tmp_path / "replay.html").read_text()
     assert report.count("<polyline") == 12
     assert "daemon.sustain=1800" in report
@@ -161,7 +161,7 @@ def test_without_a_terminal_a_long_replay_tells_how_far_it_is(lopsided, monkeypa
         return [text for text in trimtab_in_process("replay", *lopsided).stderr.splitlines() if "%" in text]
 
     assert told(0.1) == []
-    assert told(2.5) == [f"replaying as configured: {percent}%" for percent in (33, 67, 100)]
+    assert told(2.5) == [f"replaying as configured: {percent}%" for percent in (35, 68, 100)]
 
 
 @pytest.mark.parametrize(("amount", "is_odd"), [(0.01, True), (48, False), (4800, True)])

@@ -14,13 +14,13 @@ from trimtab.model.clock import DAY, HOUR
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.kinds.contention import Contended
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.planning import Held, Wrong
+from trimtab.model.kinds.planning import Held, Motive, Wrong
 from trimtab.model.snapshot import Ceilings, Exclusion, Pin, Replacement
 from trimtab.planning.contention.history import UseHistory
 from trimtab.planning.contention.overload import overloads
 from trimtab.planning.objectives.contention import Contention
 
-GIB, NOW = 2**30, 1_767_571_200
+GIB, NOW = 2**30, 1_767_571_200  # midnight
 
 
 def contention(snapshot, **memory):
@@ -40,7 +40,7 @@ def planned(snapshot, objective=None, **goal):
 
 
 def nightly(hour):
-    return 48 if 2 <= hour < 6 else 5
+    return 48 if hour % 24 in (1, 2, 3, 4) else 5
 
 
 def test_overloaded_cpu_is_relieved_although_memory_is_balanced():
@@ -84,6 +84,29 @@ def test_small_guests_leave_together_where_none_would_help_alone():
         history.note(moment, quiet)
     history.note(NOW, surge)
     assert overloads(planned(surge, Contention(history)).applied_to(surge)) == []
+
+
+def test_room_is_made_first_for_a_guest_that_fits_nowhere():
+    giants = [guest(key, "a", 1, cores=20) for key in "xy"]
+    snapshot = cluster("a b c", *giants, guest("in-the-way", "b", 1, cores=10), guest("z", "c", 1, cores=12))
+    plan = planned(snapshot)
+    (first,), (second,) = plan.waves
+    assert has(first.reason, Motive.MAKES_ROOM, node=second.target, workloads=[second.workload])
+    assert overloads(plan.applied_to(snapshot)) == []
+
+
+def test_an_overload_that_takes_many_moves_must_first_have_lasted():
+    def load(cores):
+        return cluster("a b", *(guest(key, "a", 1, cores=cores) for key in range(100)))
+
+    history, surge, moves = UseHistory(), load(0.34), []
+    for moment in range(NOW - DAY, NOW, 1800):
+        history.note(moment, load(0.1))
+    for moment in range(NOW, NOW + 1500, 300):
+        history.note(moment, surge)
+        moves.append(len(planned(surge, Contention(history)).moves))
+    assert moves[0] == 0
+    assert moves[-1] >= 16
 
 
 def test_a_move_that_takes_hours_is_not_worth_it():

@@ -14,8 +14,9 @@ from trimtab.planning.contention.overload import CONTENDED
 
 Uses = NDArray[np.float32]
 
+FINE_STEP = 300
 # Each tier has one sample for each of its steps, and spans so many seconds. Means would hide the peaks.
-TIERS = ((20, 60), (300, DAY), (1800, 7 * DAY))
+TIERS = ((20, 60), (FINE_STEP, DAY), (1800, 7 * DAY))
 STEPS = np.concatenate([np.full(int(span // step), step) for step, span in TIERS])
 SPANS = np.concatenate([np.full(int(span // step), span) for step, span in TIERS])
 NEXT_FINER_SPANS = np.select([span == SPANS for _, span in TIERS], [0, *(span for _, span in TIERS[:-1])])
@@ -40,19 +41,19 @@ class UseHistory:
         self._owners: dict[str, str] = {}
         self._free: list[int] = []
         self._periods = np.full(len(STEPS), -1)  # which step since the epoch each column holds
-        self._has_samples = np.zeros(len(STEPS), dtype=bool)
+        self._moments = np.full(len(STEPS), np.nan)  # of its samples, if it has any
         self._now = 0.0
 
     def note(self, now: float, snapshot: Snapshot) -> None:
         """Takes in one poll. What a stopped workload uses says nothing of the time after its start."""
         self._follow(snapshot)
         self._advance(now)
-        columns = np.flatnonzero((self._periods == now // STEPS) & ~self._has_samples)
+        columns = np.flatnonzero((self._periods == now // STEPS) & np.isnan(self._moments))
         running = [one for one in snapshot.workloads if one.running]
         if len(columns) and running:
             rows = np.array([self._rows[one.id] for one in running])
             self._use[rows[:, None], :, columns] = present_use(running)[:, None, :]
-            self._has_samples[columns] = True
+            self._moments[columns] = now
 
     def recall(self, workload_id: str, past: Mapping[str, Samples], now: float) -> None:
         """Fills the gaps from the platform's own records, in which each sample ends the time it covers."""
@@ -66,12 +67,12 @@ class UseHistory:
             wait, kept = moments[covering] - middles, self._use[row, index]
             gaps = (wait >= 0) & (wait < LONGEST_GAP) & (NEXT_FINER_SPANS > 0) & np.isnan(kept)
             kept[gaps] = values[covering[gaps]]
-            self._has_samples |= gaps
+            np.copyto(self._moments, middles, where=gaps & np.isnan(self._moments))
 
     def scenarios(self, workloads: Sequence[Workload]) -> Scenarios:
         """Where a workload's past is unknown, its present use stands in. A stopped one stays stopped."""
-        ages = self._now - self._periods * STEPS
-        columns = np.flatnonzero(self._has_samples & (ages >= NEXT_FINER_SPANS))
+        ages = self._now - self._moments
+        columns = np.flatnonzero(ages > NEXT_FINER_SPANS)
         rows = np.array([self._rows.get(one.id, -1) if one.running else -1 for one in workloads], dtype=int)
         present = np.nan_to_num(present_use(workloads))[:, :, None]
         if len(self._use):
@@ -87,9 +88,9 @@ class UseHistory:
         """Each tier is a ring. A column is emptied when its turn comes again, or the clock is put back."""
         latest, sizes = (now // STEPS).astype(int), (SPANS // STEPS).astype(int)
         periods = latest - (latest - np.arange(len(STEPS))) % sizes
-        stale = periods != self._periods
-        self._use[:, :, stale & self._has_samples] = np.nan
-        self._has_samples[stale] = False
+        stale = (periods != self._periods) | (self._moments > now)
+        self._use[:, :, stale & ~np.isnan(self._moments)] = np.nan
+        self._moments[stale] = np.nan
         self._periods, self._now = periods, now
 
     def _follow(self, snapshot: Snapshot) -> None:

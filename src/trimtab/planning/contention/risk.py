@@ -5,17 +5,18 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from trimtab.planning.contention.history import Scenarios, Uses
-from trimtab.planning.search.arrays import Floats, Flags, Ints
+from trimtab.model.clock import DAY, HOUR
+from trimtab.planning.contention.history import FINE_STEP, Scenarios, Uses
+from trimtab.planning.search.arrays import Flags, Floats, Ints
 
-PRICE = 6  # minutes for any move, so that none is made to end a peak that lasts only about that long
-PRESENT_MINUTES = 20  # for which a new overload is expected to go on, and as many more for each of
-LATELY = 1200  # the samples of these last seconds that had it too
-NEAR = 10  # minutes that are expected to be much like the last one
-FUTURE_MINUTES = 100  # that are expected to be like the past. What comes later can be dealt with then
-RECENT = 900  # seconds: a sample's weight is inverse to its age plus this
+PRICE = 6  # minutes, for any move: none is worth making against a peak that is over as soon
+# The minutes of the future that the scenarios stand for.
+PRESENT_MINUTES = 20  # that a new overload goes on for; as many more for each recent sample that had it too
+NEAR_MINUTES = 10  # that are much like the last one
+FUTURE_MINUTES = 60  # that are like any time of the past week. What comes later can be met then
+DAILY_MINUTES = 5  # that are like the coming hour was, for each of the days before
+RECENT = 1200  # seconds. Beyond about this age, a sample's weight falls as its age grows
 BLUR = 0.02  # of capacity: the future is never quite the past, so a load near the line counts in part
-DEPTH = 1  # an overload counts once, and once more for each whole node that is missing
 
 
 def price_of(seconds: float) -> float:
@@ -23,20 +24,30 @@ def price_of(seconds: float) -> float:
     return PRICE + 2 * seconds / 60
 
 
+def _minutes_like(scenarios: Scenarios) -> Floats:
+    """How many of the minutes to come are expected to be like each scenario."""
+    ages, lengths = scenarios.ages, scenarios.lengths
+    polls = (lengths == 0) / (lengths == 0).sum()
+    past = (lengths + FINE_STEP * polls) / (ages + RECENT)
+    same_hour = (ages > HOUR) * (-ages % DAY < HOUR) * lengths / HOUR
+    minutes: Floats = NEAR_MINUTES * polls + FUTURE_MINUTES * past / past.sum() + DAILY_MINUTES * same_hour
+    return minutes
+
+
 class Risk:
     """The loads of nodes in each scenario. A unit is a workload, or a group that moves as one."""
 
-    def __init__(self, scenarios: Scenarios, home: Ints, capacity: Floats, overhead: Floats, line: float) -> None:
+    def __init__(
+        self, scenarios: Scenarios, home: Ints, capacity: Floats, overhead: Floats, line: float
+    ) -> None:
         """`capacity` and `overhead` are nodes by resources. A capacity is infinite where there is none."""
         self._use, self.home, self.line = scenarios.use, home.copy(), np.float32(line / 100 + 1e-6)
         self._scale = (1 / capacity).astype(np.float32)[:, :, None]
         totals = np.array([self._use[home == node].sum(axis=0) for node in range(len(capacity))])
         self.load: Uses = (totals + overhead.astype(np.float32)[:, :, None]) * self._scale
-        self._polls = polls = int((scenarios.lengths == 0).sum())  # they come first
-        self._lately = np.flatnonzero((scenarios.lengths > 0) & (scenarios.ages <= LATELY))
-        weights = np.where(scenarios.lengths, scenarios.lengths, 300 / polls) / (scenarios.ages + RECENT)
-        self._weights = (FUTURE_MINUTES * weights / weights.sum()).astype(np.float32)
-        self._weights[:polls] += NEAR / polls
+        self._polls = int((scenarios.lengths == 0).sum())  # those of the last minute, which come first
+        self._lately = np.flatnonzero((scenarios.lengths > 0) & (scenarios.ages <= RECENT))
+        self._weights = _minutes_like(scenarios).astype(np.float32)
         self.minutes = self._minutes_at(self.load)
 
     def is_overloaded(self, node: int) -> bool:
@@ -55,13 +66,16 @@ class Risk:
         """Pair by pair: the minutes that the unit's arrival would bring."""
         return self._minutes_at(self.load[nodes] + self.share(units, nodes)) - self.minutes[nodes]
 
-    def eased_by(self, units: Ints, node: int) -> Uses:
-        """Units by resources. One that takes away a part of a present overload is credited with that part."""
+    def eased_by(self, units: Ints, node: int) -> tuple[Uses, Uses]:
+        """Units by resources: the minutes of the present overload that each would take away, and of all.
+
+        One that takes away a part of the excess is credited with that part.
+        """
         load, shares = self.load[node], self.share(units, node)
         excess = load[:, : self._polls] - self.line
         parts = np.minimum(shares[..., : self._polls] / np.where(excess > 0, excess, np.inf), 1)
-        eased: Uses = self._outlook(load) * parts.mean(axis=-1) + self._future(load) - self._future(load - shares)
-        return eased
+        present = self._outlook(load) * parts.mean(axis=-1)
+        return present, present + self._future(load) - self._future(load - shares)
 
     def move(self, unit: int, target: int) -> None:
         for node, sign in ((int(self.home[unit]), -1), (target, 1)):
@@ -71,17 +85,23 @@ class Risk:
 
     @contextmanager
     def on_trial(self) -> Iterator[Callable[[], float]]:
-        """Takes back the moves that are made within. Meanwhile, it tells what they have saved."""
-        kept = self.home, self.load, self.minutes
-        self.home, self.load, self.minutes = self.home.copy(), self.load.copy(), self.minutes.copy()
-        yield lambda: float((kept[2] - self.minutes).sum())
-        self.home, self.load, self.minutes = kept
+        """Takes back the moves that are made within. Meanwhile, it tells what they have saved.
+
+        Ending a present overload counts in full even at some risk elsewhere: that can be met when it comes.
+        """
+        home, load, minutes = self.home, self.load, self.minutes
+        self.home, self.load, self.minutes = home.copy(), load.copy(), minutes.copy()
+        yield lambda: float(max((minutes - self.minutes).sum(), (self._present(load) - self._present(self.load)).sum()))
+        self.home, self.load, self.minutes = home, load, minutes
 
     def _minutes_at(self, load: Uses) -> Uses:
         """The last two axes of `load` are resources and scenarios."""
-        present = (load[..., : self._polls] > self.line).mean(axis=-1, dtype=np.float32)
-        minutes: Uses = (self._outlook(load) * present + self._future(load)).sum(axis=-1)
+        minutes: Uses = (self._present(load) + self._future(load)).sum(axis=-1)
         return minutes
+
+    def _present(self, load: Uses) -> Uses:
+        overloaded: Uses = (load[..., : self._polls] > self.line).mean(axis=-1, dtype=np.float32)
+        return self._outlook(load) * overloaded
 
     def _outlook(self, load: Uses) -> Uses:
         """The minutes that an overload is expected to go on for: the more, the longer it has lasted."""
@@ -89,7 +109,8 @@ class Risk:
         return PRESENT_MINUTES * (1 + lasted)
 
     def _future(self, load: Uses) -> Uses:
+        """A deep overload counts for more, or it would pay to heap all load on one node."""
         above = load - self.line
-        harm = 0.5 + 0.5 * np.tanh(above * (0.5 / BLUR)) + DEPTH * np.maximum(above, 0)
+        harm = 0.5 + 0.5 * np.tanh(above * (0.5 / BLUR)) + np.maximum(above, 0)
         minutes: Uses = harm @ self._weights
         return minutes

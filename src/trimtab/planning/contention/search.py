@@ -5,10 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from trimtab.planning.contention.history import Uses
 from trimtab.planning.contention.risk import PRICE, Risk
 from trimtab.planning.search.arrays import Flags, Floats, Ints
 
-BATCH_OF_UNITS, BATCH_OF_TARGETS = 16, 32  # compared at once; the next are tried only if none of these will do
+BATCH_OF_UNITS, BATCH_OF_TARGETS = (
+    16,
+    32,
+)  # compared at once; the next are tried only if none of these will do
 LONGEST_RELIEF = 20  # moves that are judged as a whole
 ROOMS_TRIED = 3  # nodes, for a unit that fits on none
 
@@ -30,7 +34,7 @@ Permit = Callable[[Sequence[Shift]], bool]
 
 
 class Search:
-    """Greedy: off the node most at risk, the moves that gain most, for as long as any are worth their price."""
+    """Greedy: off the node most at risk, the moves that gain most, while any are worth their price."""
 
     def __init__(self, risk: Risk, prices: Floats, is_open: Flags, permit: Permit) -> None:
         """The price of a unit that may not move is infinite. Only open nodes take arrivals."""
@@ -57,7 +61,7 @@ class Search:
         return max(ways, key=lambda way: sum(one.saved - self._prices[one.unit] for one in way))
 
     def _judged(self, steps: Iterator[list[Shift]]) -> list[Shift]:
-        """The first of these ever longer lists that is worth its price. Each move gets a part of its saving."""
+        """The first of these ever longer lists that is worth its price. Its moves share its saving."""
         with self._risk.on_trial() as saved:
             for shifts in steps:
                 if saved() > sum(self._prices[one.unit] for one in shifts):
@@ -69,7 +73,9 @@ class Search:
         """One move after another off a node, each made in the model. The `spared` unit stays."""
         shifts: list[Shift] = []
         while len(shifts) < LONGEST_RELIEF:
-            allowed = (one for one in self._options(node, spared) if self._permit([*self._shifts, *shifts, one]))
+            allowed = (
+                one for one in self._options(node, spared) if self._permit([*self._shifts, *shifts, one])
+            )
             if (shift := next(allowed, None)) is None:
                 return
             shifts.append(shift)
@@ -89,7 +95,7 @@ class Search:
     def _too_large(self, node: int) -> list[Shift]:
         """The unit that would help most, to the nodes on which it comes nearest to fitting."""
         risk = self._risk
-        units, eased = self._candidates(node, None)
+        units, _, eased = self._candidates(node, None)
         targets = self._open[self._open != node]
         if not len(units):
             return []
@@ -97,19 +103,19 @@ class Search:
         nearest = [int(targets[one]) for one in np.argsort(after, kind="stable") if after[one] > risk.line]
         return [Shift(int(units[0]), node, one, 1, int(eased[0].argmax())) for one in nearest[:ROOMS_TRIED]]
 
-    def _candidates(self, node: int, spared: int | None) -> tuple[Ints, Floats]:
-        """The units whose leaving promises more than their price, the best first, and that by resource."""
+    def _candidates(self, node: int, spared: int | None) -> tuple[Ints, Uses, Uses]:
+        """The units whose leaving promises more than their price, the best first, with `Risk.eased_by`."""
         units = np.flatnonzero((self._risk.home == node) & np.isfinite(self._prices))
         units = units[units != spared]
-        eased = self._risk.eased_by(units, node).astype(float)
+        present, eased = self._risk.eased_by(units, node)
         gains = eased.sum(axis=1) - self._prices[units]
         rows = np.argsort(-gains, kind="stable")[: (gains > 0).sum()]
-        return units[rows], eased[rows]
+        return units[rows], present[rows], eased[rows]
 
     def _options(self, node: int, spared: int | None) -> Iterator[Shift]:
         """The best first. None overloads its target."""
         risk = self._risk
-        units, eased = self._candidates(node, spared)
+        units, present, eased = self._candidates(node, spared)
         nodes = self._open[self._open != node]
         nodes = nodes[np.argsort(risk.minutes[nodes], kind="stable")]
         for rows in _batches(np.arange(len(units)), BATCH_OF_UNITS):
@@ -118,10 +124,11 @@ class Search:
                 fits = risk.fits(units[row], target)
                 row, target = row[fits], target[fits]
                 saved = eased[row].sum(axis=1) - risk.added_by(units[row], target)
-                gains = saved - self._prices[units[row]]
-                for one in np.argsort(-gains, kind="stable")[: (gains > 0).sum()]:
+                prices, worth = self._prices[units[row]], np.maximum(saved, present[row].sum(axis=1))
+                ranked = np.argsort(prices - saved, kind="stable")
+                for one in ranked[(worth > prices)[ranked]]:
                     unit, resource = int(units[row[one]]), int(eased[row[one]].argmax())
-                    yield Shift(unit, node, int(target[one]), float(saved[one]), resource)
+                    yield Shift(unit, node, int(target[one]), float(worth[one]), resource)
 
 
 def _batches(numbers: Ints, size: int) -> Iterator[Ints]:

@@ -9,14 +9,15 @@ import numpy as np
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.contention import Contended
-from trimtab.model.kinds.planning import Held
+from trimtab.model.kinds.planning import Held, Motive
 from trimtab.model.load import spreads
 from trimtab.model.plan import CutShort, Move, Unresolved
-from trimtab.model.snapshot import Snapshot, Workload
+from trimtab.model.snapshot import Ceilings, Node, Snapshot, Workload
 from trimtab.planning.ceilings import with_fill_limits
 from trimtab.planning.contention.history import UseHistory
 from trimtab.planning.contention.overload import CONTENDED, OVERLOADED, overloads
-from trimtab.planning.contention.risk import Risk, Search, Shift, price_of
+from trimtab.planning.contention.risk import Risk, price_of
+from trimtab.planning.contention.search import Search, Shift
 from trimtab.planning.explain.summary import why_cut_short
 from trimtab.planning.failover.headroom import Baseline
 from trimtab.planning.placement import Placement
@@ -78,7 +79,10 @@ class Contention:
             cut_short: CutShort = duties.cut_short or ("budget" if relief.over_budget else None)
             if not relief.destinations:
                 return replace(duties, cut_short=cut_short), relief
-            ordered = solve(start, replace(request, goal=goal, destinations=relief.destinations))
+            ordered = solve(
+                _filled_at_most(start, self.line),
+                replace(request, goal=goal, destinations=relief.destinations),
+            )
             if ordered.goal.holds == goal.holds or attempt == MOST_ATTEMPTS:
                 break
             goal = replace(goal, holds=ordered.goal.holds)
@@ -149,6 +153,10 @@ class _Relief:
 
     def explained(self, move: Move) -> Move:
         own = [one for one in self._shifts if move.workload in self._targets(one)]
+        if (unit := own[0].makes_room_for) is not None:
+            arrivals = (one.named for one in self._members(unit))
+            reason = Cause(Motive.MAKES_ROOM, node=move.source, workloads=arrivals)
+            return replace(move, purpose="balance", reason=reason)
         load = float(self._loads[own[0].source, own[0].resource])
         reason = Cause(
             Contended.SAVES_OVERLOAD,
@@ -202,6 +210,20 @@ class _Relief:
     @cached_property
     def _baseline(self) -> Baseline:
         return Baseline(apply_goal(self._observed, Goal(drain=self._goal.drain)), self._goal.failover)
+
+
+def _filled_at_most(snapshot: Snapshot, line: float) -> Snapshot:
+    """With the line as a ceiling, an arrival waits for the wave that makes room for it."""
+
+    def bounded(node: Node) -> Node:
+        usual = node.ceilings or Ceilings()
+        own = {
+            name: node.capacity[name] * (line + 0.01) / 100 for name in CONTENDED if node.capacity.get(name)
+        }
+        lower = {name: min(most, usual.optional.get(name, most)) for name, most in own.items()}
+        return replace(node, ceilings=replace(usual, optional={**usual.optional, **lower}))
+
+    return replace(snapshot, nodes=tuple(map(bounded, snapshot.nodes)))
 
 
 def _risk_of(snapshot: Snapshot, terms: Contention, groups: Sequence[Sequence[str]]) -> Risk:

@@ -77,8 +77,8 @@ def test_the_target_is_not_the_emptiest_node_if_that_one_peaks_at_night():
 
 
 def test_small_guests_leave_together_where_none_would_help_alone():
-    quiet = cluster("a b", *(guest(key, "a", 1, cores=0.2) for key in range(40)))
-    surge = cluster("a b", *(guest(key, "a", 1, cores=0.8) for key in range(40)))
+    quiet = cluster("a b", *(guest(key, "a", 1, cores=0.2) for key in range(25)))
+    surge = cluster("a b", *(guest(key, "a", 1, cores=1.27) for key in range(25)))
     history = UseHistory()
     for moment in range(NOW - DAY, NOW - 60, 1800):
         history.note(moment, quiet)
@@ -158,6 +158,12 @@ def test_the_budget_goes_to_a_drain_first_and_then_to_the_worst_node():
     parts = node("d", state="maintenance"), *guests(a=[46, 46], b=[33, 33, 33], d=[1])
     plan = planned(cluster("a b c d e", *parts), max_moves=2)
     assert ([move.source for move in plan.moves], plan.cut_short) == (["d", "b"], "budget")
+
+
+def test_a_search_that_runs_out_of_time_says_so():
+    snapshot = cluster("a b", *guests(a=[48, 48]))
+    plan = make_plan(snapshot, Goal(), lambda: 0, objective=contention(snapshot))
+    assert (plan.moves, plan.cut_short) == ([], "deadline")
 
 
 def test_no_move_costs_failover_headroom():

@@ -91,7 +91,9 @@ class Risk:
         """
         home, load, minutes = self.home, self.load, self.minutes
         self.home, self.load, self.minutes = home.copy(), load.copy(), minutes.copy()
-        yield lambda: float(max((minutes - self.minutes).sum(), (self._present(load) - self._present(self.load)).sum()))
+        yield lambda: float(
+            max((minutes - self.minutes).sum(), (self._present(load) - self._present(self.load)).sum())
+        )
         self.home, self.load, self.minutes = home, load, minutes
 
     def _minutes_at(self, load: Uses) -> Uses:

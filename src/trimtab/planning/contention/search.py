@@ -1,5 +1,6 @@
 """Finds the moves that are expected to save more overloaded minutes than their price."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -36,22 +37,28 @@ Permit = Callable[[Sequence[Shift]], bool]
 class Search:
     """Greedy: off the node most at risk, the moves that gain most, while any are worth their price."""
 
-    def __init__(self, risk: Risk, prices: Floats, is_open: Flags, permit: Permit) -> None:
+    def __init__(
+        self, risk: Risk, prices: Floats, is_open: Flags, permit: Permit, most: float = math.inf
+    ) -> None:
         """The price of a unit that may not move is infinite. Only open nodes take arrivals."""
+        self._most, self.wanted_more = most, False  # moves
         self._risk, self._prices, self._open, self._permit = risk, prices, np.flatnonzero(is_open), permit
         self._shifts: list[Shift] = []
 
-    def run(self) -> list[Shift]:
+    def run(self, has_time: Callable[[], bool] = lambda: True) -> list[Shift]:
         """A round that finds nothing is exactly the search that the next plan would make."""
         risk, made = self._risk, -1
         while made < len(self._shifts):
             made = len(self._shifts)
             for node in np.argsort(-risk.minutes, kind="stable").tolist():
-                while risk.minutes[node] > PRICE and (best := self._best_relief(node)):
+                while self._may_gain(node) and has_time() and (best := self._best_relief(node)):
                     self._shifts += best
                     for shift in best:
                         risk.move(shift.unit, shift.target)
         return self._shifts
+
+    def _may_gain(self, node: int) -> bool:
+        return self._risk.minutes[node] > PRICE and not (self.wanted_more and len(self._shifts) >= self._most)
 
     def _best_relief(self, node: int) -> list[Shift]:
         """Making room takes two moves at least, so it is tried only where one does not do."""
@@ -78,6 +85,9 @@ class Search:
             )
             if (shift := next(allowed, None)) is None:
                 return
+            if len(self._shifts) + len(shifts) >= self._most:
+                self.wanted_more = True
+                return
             shifts.append(shift)
             self._risk.move(shift.unit, shift.target)
             yield shifts
@@ -89,7 +99,9 @@ class Search:
         ways = self._direct(arrival.target, spared=arrival.unit)
         leaving = next((way for way in ways if not self._risk.is_overloaded(arrival.target)), None)
         self._open = usual
-        if leaving and self._permit([*self._shifts, *leaving, arrival]):
+        if leaving and len(self._shifts) + len(leaving) >= self._most:
+            self.wanted_more = True
+        elif leaving and self._permit([*self._shifts, *leaving, arrival]):
             yield [*(replace(one, saved=0, makes_room_for=arrival.unit) for one in leaving), arrival]
 
     def _too_large(self, node: int) -> list[Shift]:

@@ -75,8 +75,8 @@ class Contention:
         start = duties.applied_to(snapshot)
         goal = duties.goal.less_spent([move.cost for move in duties.moves])
         for attempt in range(1, MOST_ATTEMPTS + 1):
-            relief = _Relief(start, goal, self, duties.destinations)
-            cut_short: CutShort = duties.cut_short or ("budget" if relief.over_budget else None)
+            relief = _Relief(start, replace(request, goal=goal), self, duties.destinations)
+            cut_short = duties.cut_short or relief.cut_short
             if not relief.destinations:
                 return replace(duties, cut_short=cut_short), relief
             ordered = solve(
@@ -103,15 +103,18 @@ class Contention:
 class _Relief:
     """The moves that are worth their price, each of them allowed after those before it."""
 
-    def __init__(self, observed: Snapshot, goal: Goal, terms: Contention, moved: Mapping[str, str]) -> None:
-        self._observed, self._goal = observed, goal
+    def __init__(
+        self, observed: Snapshot, request: PlanRequest, terms: Contention, moved: Mapping[str, str]
+    ) -> None:
+        self._observed, self._time_left = observed, request.time_left
+        self._goal = goal = request.goal
         self._snapshot = snapshot = apply_goal(observed, replace(goal, relax=()))
         known = snapshot.workload_by_id
         groups = resident_groups(snapshot, lambda key: known[key].node, with_soft=True)
         self._groups = {group[0]: [known[key] for key in group] for group in groups}
         self._placed: dict[str, str] = {}
         self._headroom_checks = 0
-        self.over_budget = False
+        self.cut_short: CutShort = None
         self._refusals: dict[str, Cause] = {}  # by node: against the best move off it
 
         risk = _risk_of(snapshot, terms, groups)
@@ -130,7 +133,10 @@ class _Relief:
             node.state == "online" and not node.avoided and node.name not in unmeasured
             for node in snapshot.nodes
         ]
-        self._shifts = Search(risk, prices, np.array(is_open, dtype=bool), self._permits).run()
+        most = np.inf if goal.max_moves is None else goal.max_moves
+        search = Search(risk, prices, np.array(is_open, dtype=bool), self._permits, most)
+        self._shifts = search.run(self._has_time)
+        self.cut_short = self.cut_short or ("budget" if search.wanted_more else None)
         self.destinations = self._destinations(self._shifts)
 
     @property
@@ -167,6 +173,11 @@ class _Relief:
         )
         return replace(move, purpose="balance", reason=reason)
 
+    def _has_time(self) -> bool:
+        if self._time_left and self._time_left() <= 0:
+            self.cut_short = "deadline"
+        return self.cut_short != "deadline"
+
     def _members(self, unit: int) -> list[Workload]:
         first = self._snapshot.workloads[unit]
         return self._groups.get(first.id) or [first]
@@ -187,8 +198,10 @@ class _Relief:
             self._placed = earlier
         if refusal := self._placement.group_refusal(self._targets(shifts[-1])):
             return self._refuse(shifts[-1], refusal.reason)
-        if not self._goal.affords(len(wanted), sum(known[key].cost for key in wanted)):
-            self.over_budget = True
+        # The search itself stops at the move that would be one too many.
+        count = 0 if len(shifts) - 1 == self._goal.max_moves else len(wanted)
+        if not self._goal.affords(count, sum(known[key].cost for key in wanted)):
+            self.cut_short = "budget"
             return False
         if not self._goal.failover:
             return True

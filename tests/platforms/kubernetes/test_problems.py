@@ -19,6 +19,11 @@ def test_a_node_that_is_not_ready_is_down_and_a_control_plane_is_not(bed, rig):
     bed.node("control", labels={ROLE: ""}, taints=[f"{ROLE}:NoSchedule"])
     bed.deployment("web", on="ab")
     rig.run("status", "--check")
+    bed.node("rebooted")
+    bed.api.patch("Node", "rebooted", {"spec": {"unschedulable": True}})
+    set_ready(bed, "rebooted", "Unknown")
+    rig.run("status", "--check")
+    bed.kubectl("delete", "node", "rebooted")
     set_ready(bed, "b", "Unknown", since="2020-01-01T00:00:00Z")
     status = json.loads(rig.run("status", "--check", "--json", expect=2).stdout)
     assert [node["condition"] for node in status["nodes"]] == ["online", "down", "left-alone"]

@@ -46,6 +46,7 @@ class NextStep(Kind):
     FREE_OR_STOP = auto()
     ADD_CAPACITY = auto()
     SEE_PLAN = auto()
+    NO_HURRY = auto()
     SEE_REPAIR = auto()
     SEE_HEADROOM = auto()
     SEE_CEPH = auto()

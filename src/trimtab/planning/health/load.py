@@ -89,7 +89,9 @@ def imbalances(scene: Scene) -> Iterator[Problem]:
             yield problem("overload", subject, "warning", found.reason, step, nodes=[found.node])
         else:
             facts: Mapping[str, str] = found.reason.facts if isinstance(found.reason, Cause) else {}
-            yield problem("imbalance", facts.get("resource", ""), "info", found.reason, step)
+            yield problem(
+                "imbalance", facts.get("resource", ""), "info", found.reason, Cause(NextStep.NO_HURRY)
+            )
 
 
 def lost_headroom(scene: Scene) -> list[Problem]:

@@ -62,7 +62,9 @@ def _outage(scene: Scene, node: Node) -> Problem:
         Cause(NextStep.AWAIT_RESTARTS, workloads=by_ha) if by_ha else None,
         Cause(NextStep.RESTORE_BY_HAND, workloads=by_hand, node=node.name) if by_hand else None,
     )
-    severity: Severity = "info" if node.starting and not hit else "critical"
+    # One that is empty, and is joining or was cordoned first, is expected to be down.
+    is_closed = isinstance(node.reason, Cause) and node.reason.facts.get("cordoned")
+    severity: Severity = "info" if (node.starting or is_closed) and not hit else "critical"
     return problem(
         "node-down", node.name, severity, reason, step, nodes=[node.name], workloads=hit.values(), since=since
     )

@@ -45,6 +45,7 @@ SENTENCES: Sentences = {
     NextStep.FREE_OR_STOP: "Let one of them move, or shrink or stop one",
     NextStep.ADD_CAPACITY: "Add capacity, or shrink or stop {WORKLOAD}s",
     NextStep.SEE_PLAN: "Run `{PROGRAM} plan` for the {MOVE}s that would help",
+    NextStep.NO_HURRY: "A spread alone does no harm. A plan shows whether {MOVE}s can narrow it",
     NextStep.SEE_REPAIR: "Run `{PROGRAM} plan` for the {MOVE}s that repair it, or what prevents them",
     NextStep.SEE_HEADROOM: "Run `{PROGRAM} plan` for {MOVE}s that restore it, or else add capacity",
     NextStep.SEE_CEPH: "Run `ceph health detail` on a node",

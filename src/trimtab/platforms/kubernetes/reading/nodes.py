@@ -58,7 +58,8 @@ class States:
         if reason := next(self._left_out(node), None):
             return "offline", reason
         if not node.ready:
-            return "offline", Cause(KubernetesNodeIs.NODE_NOT_READY)
+            is_closed = node.unschedulable or node.deleting or any(one.key in DOOMED for one in node.taints)
+            return "offline", Cause(KubernetesNodeIs.NODE_NOT_READY, cordoned=is_closed or None)
         if reason := self.why_in_maintenance(node):
             return "maintenance", reason
         if self._is_dedicated(node):

@@ -207,7 +207,7 @@ def test_storage_is_balanced_after_the_guests_even_if_they_are_not(world):
 
 
 def test_the_advice_for_storage_names_its_own_tolerance(world):
-    w = world("a b c", *lopsided())
+    w = world("a b c", *lopsided(stored(100, 600)))
     one = w.start(storage={"balance": True}, balance={"resources": "none"}, daemon=AT_ONCE)
     assert say(one.tick(), CONFIG_KEYS).endswith("set storage.tolerance: 40.")
 

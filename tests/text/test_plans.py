@@ -85,7 +85,7 @@ EXPECTED = {
         "No move helps. Memory spread: 90.0 points, above the tolerance of 10.",
         (
             "Memory spread is 90 points (a 90%, b 0%), above the tolerance of 10. No plan can solve this."
-            " db alone takes 90% of a. Use smaller workloads, or pass --tolerance 90 to accept this spread."
+            " db alone takes 90% of a. Use smaller workloads or, to accept this spread, pass --tolerance 90."
         ),
     ],
     "no room": [
@@ -216,9 +216,7 @@ def test_the_verdict_the_first_move_and_the_first_thing_left(name):
 
 
 def test_the_daemon_is_advised_keys():
-    assert sentences(make_plan(*CASES["giant"]), CONFIG_KEYS)[-1].endswith(
-        "set balance.tolerance: 90 to accept this spread."
-    )
+    assert sentences(make_plan(*CASES["giant"]), CONFIG_KEYS)[-1].endswith("set balance.tolerance: 90.")
     assert sentences(make_plan(*CASES["budget"]), CONFIG_KEYS)[-1].endswith(
         "raise daemon.moves_per_hour or search.max_moves."
     )

@@ -33,7 +33,7 @@ def outcome_line(outcome: Outcome) -> Text:
 def report_lines(report: Report, snapshot: Snapshot | None) -> Iterator[Text]:
     """What needs attention, then the verdict. The moves that went well were shown as they ended."""
     sections: dict[str, list[list[Part]]] = {
-        "Did not arrive": [_row(one) for one in report.moves if one.state not in ("arrived", "running")],
+        "Did not succeed": [_row(one) for one in report.moves if one.state not in ("arrived", "running")],
         "Still running; the next apply or drain follows them to their end": list(map(_row, report.running)),
         "Not started": [[move.label, route(move)] for move in report.not_started],
     }

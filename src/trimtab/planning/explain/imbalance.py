@@ -94,7 +94,7 @@ class Extremes:
             enough = Remedy("balance.tolerance", math.ceil(spread(self._loads) - 1e-7))
             return Cause(Left.TOLERANCE_TOO_LOW, remedies=[enough])
         if holder.kind == Left.HELD_UP_BY_OVERHEAD:
-            return Cause(Mend.CUT_THE_OVERHEAD, node=self._high, resource=self._dimension[1])
+            return Cause(Mend.CUT_THE_OVERHEAD, node=self._high)
         if _has_remedy(holder):
             return None
         if holder.kind == Left.HELD_UP_BY:

@@ -10,6 +10,6 @@ SENTENCES: Sentences = {
     HeldBack.IS_HELD_BACK: "It is held back",
     HeldBack.CLOSED_FOR_NOW: "{nodes} {nodes:takes/take} no {WORKLOAD}s for now",
     Mend.FREE_THE_WORKLOADS: "To relieve {node}, lift what holds them there, or make them smaller",
-    Mend.CUT_THE_OVERHEAD: "Find out what uses {resource} on {node} besides its {WORKLOAD}s",
+    Mend.CUT_THE_OVERHEAD: "To relieve {node}, find out what else uses it",
     Mend.CLEAR_THE_WAY: "Clear its way to {target}",
 }

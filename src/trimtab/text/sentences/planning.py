@@ -124,7 +124,7 @@ SENTENCES: Sentences = {
     Left.REPAIR_OFF: "{KEY:{setting}} is off",
     Left.RELAXING_HELPS: ("", "To lift the conflict, {remedy}"),
     Left.COULD_BE_SOFT: ("", "Change the constraint, or {remedy} to make it soft"),
-    Left.TOLERANCE_TOO_LOW: ("", "Use smaller {WORKLOAD}s, or {remedy} to accept this spread"),
+    Left.TOLERANCE_TOO_LOW: ("", "Use smaller {WORKLOAD}s or, to accept this spread, {remedy}"),
     Left.DRAIN_CEILING: (
         "A drain fills no node above its ceiling[ of {ceiling:percent} memory]",
         "Free some memory, or {remedy}",

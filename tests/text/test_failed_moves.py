@@ -35,6 +35,7 @@ def test_a_later_plan_names_the_lock_that_a_crash_has_left(tmp_path):
     with World(tmp_path, "a b", *pair) as world:
         world.sim.inject(FailedMigration(when="crash"))
         (daemon := world.start()).tick()
+        assert not any("unlock" in say(row.detail) for row in daemon.rows())  # it would outlive the lock
         [(platform, _)] = daemon.connect(daemon.settings())
         [left] = make_plan(platform.observe(), Goal()).unresolved
     assert say(left.reason) == (

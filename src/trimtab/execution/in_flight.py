@@ -9,7 +9,7 @@ from trimtab.execution.events import Advanced, Ended, Started
 from trimtab.execution.journal import Batch
 from trimtab.execution.poll import pause_after
 from trimtab.execution.report import MoveState, Outcome
-from trimtab.model.cause import Cause, Reason, is_kind
+from trimtab.model.cause import Cause, Reason, is_kind, parts_of
 from trimtab.model.errors import PlatformError, PutOff, Refused, Transient
 from trimtab.model.kinds.aftermath import Aftermath
 from trimtab.model.kinds.platforms import TaskStage
@@ -33,6 +33,12 @@ class InFlightMove:
     silent_since: float | None = None
     given_up: Cause | None = None  # why the run no longer waits for it
     transfer: Transfer | None = None  # unless its end may be seen late, which would falsify its time
+
+
+def _without_next_steps(detail: Reason) -> Reason:
+    """The journal is quoted for days, when a lock may be long gone."""
+    facts = [one for one in parts_of(detail) if not is_kind(one, *Aftermath)]
+    return detail if len(facts) == len(parts_of(detail)) else Cause.all(*facts)
 
 
 class InFlight:
@@ -219,8 +225,9 @@ class InFlight:
         outcome = replace(self._outcome(tracked, state, node, detail), blame=blame, disruption=disruption)
         del self._tracked[tracked.row]
         timing = (tracked.transfer, self._age(tracked)) if tracked.transfer and state == "arrived" else None
+        kept = replace(outcome, detail=_without_next_steps(detail))
         self._record(
-            lambda: self._context.journal.close(tracked.row, outcome, self._context.clock.time(), timing)
+            lambda: self._context.journal.close(tracked.row, kept, self._context.clock.time(), timing)
         )
         return self.report(outcome)
 

@@ -14,7 +14,7 @@ from trimtab.model.kinds.claims import Assumed, HeldBack, Mend
 from trimtab.model.kinds.daemon import Throttled
 from trimtab.model.kinds.planning import Held, Left, NodeIs, Proven, Summary, Wrong
 from trimtab.model.kinds.proxmox import NoBalancing, NoMigration
-from trimtab.model.snapshot import BrakeState
+from trimtab.model.snapshot import BrakeState, Pin
 
 BACKOFF = Cause(Throttled.BACKOFF, seconds=300, count=1)
 PASSING = [
@@ -56,6 +56,11 @@ def test_so_is_any_hold_of_this_one_plan(problem, barred):
     holds = tuple(Hold(workload=key, node=barred, reason=Cause(Held.NOT_IN_SPLIT_GROUP)) for key in "xy")
     plan = make_plan(cluster("a b", *pair(), *rules), replace(goal, holds=holds))
     assert_only_waits(plan, Held.NOT_IN_SPLIT_GROUP)
+
+
+def test_so_is_a_passive_pin_that_keeps_guests_off_a_node_for_a_while():
+    pin = Pin(nodes=("a",), reason=BACKOFF, strict=False, passive=True)
+    assert_only_waits(make_plan(cluster("a b", *pair(pins=(pin,))), Goal()), Throttled.BACKOFF)
 
 
 def test_a_rule_is_not_to_be_relaxed_as_the_one_free_node_is_in_backoff():

@@ -15,6 +15,7 @@ from trimtab.model.kinds.proxmox import NoMigration, ProxmoxNode
 from trimtab.model.kinds.run import Braked, NotMoved
 from trimtab.model.kinds.spread import Replicas
 from trimtab.model.snapshot import Node, Pin, Snapshot, Workload
+from trimtab.planning.placement import Placement
 from trimtab.planning.rules.mobility import why_fixed
 
 MOST_NAMED = 2  # causes
@@ -85,8 +86,9 @@ def why_closed(nodes: Iterable[Node]) -> Cause:
 class Restrictions:
     """Those of a scoped snapshot that will pass: the goal's holds, and whatever has a temporary cause."""
 
-    def __init__(self, snapshot: Snapshot, goal: Goal) -> None:
-        self._snapshot = snapshot
+    def __init__(self, placement: Placement, goal: Goal) -> None:
+        snapshot = placement.snapshot
+        self._placement, self._snapshot = placement, snapshot
         self._holds: dict[str, list[Reason]] = defaultdict(list)
         for hold in goal.holds:
             self._holds[hold.workload].append(hold.reason)
@@ -130,7 +132,7 @@ class Restrictions:
         return why if why and self._passes(workload, why) else None
 
     def _is_passing_pin(self, workload: Workload, pin: Pin) -> bool:
-        return pin.strict and self._passes(workload, pin.reason)
+        return self._passes(workload, pin.reason) and self._placement.is_bound(workload, pin)
 
     def _passes(self, workload: Workload, reason: Reason) -> bool:
         return reason in self._holds.get(workload.id, ()) or is_temporary(reason)

@@ -44,7 +44,7 @@ def leftovers(after: Snapshot, goal: Goal, *, never_balanced: bool, cut_short: C
         placement = Placement(later)
         lasting = list(findings(placement, goal))
     imbalances = sum(isinstance(finding.subject, str) for finding in lasting)
-    restrictions = Restrictions(placement.snapshot, goal)
+    restrictions = Restrictions(placement, goal)
     never_balanced = never_balanced and not restrictions  # the search was bound by them
 
     def explainer_of(placed: Placement) -> _WithCeilings:

@@ -31,6 +31,7 @@ from trimtab.planning.scope import apply_goal, check_resources, find_node
 from trimtab.planning.stages.reunion import split_rules
 
 RETRY_UNFINISHED, RETRY_STUCK = 30, 300  # seconds until the next try at a drain, if nothing is seen to change
+RETRY_RISKY = HOUR  # until the next search for a levelling that adds no risk
 
 
 class Reconciler:
@@ -44,7 +45,10 @@ class Reconciler:
         self.acts, self.power = settings.acts_unattended, power
         self.monitor = LoadMonitor(stack.outer)
         self._tried: set[str] = set()  # what the last cycle was asked to drain
-        self._retry_at = self._prune_at = self._align_at = self._cycled_at = clock.monotonic()
+        self._retry_at = self._prune_at = self._align_at = self._cycled_at = self._level_at = (
+            clock.monotonic()
+        )
+        self._risky_on: set[str] = set()  # the nodes among which levelling has last added a risk
         self._is_levelling = False  # a budget has cut the last levelling short
         self._making_optional_moves = False
 
@@ -140,7 +144,7 @@ class Reconciler:
         self.retry_at_once()  # in case this ends in an error
         held_back = (closed or self.monitor.why_young() or draft.held_back) if balancing else None
         draft = replace(draft, held_back=held_back)
-        draft = self.power.amend(draft, closed) if self.power else draft
+        draft = self.power.amend(draft, closed, self.monitor.reprieve) if self.power else draft
         gated, plan = gate(draft), draft.plan
         if not (plan.moves or plan.switch_off):
             problems = self.monitor.problems(draft.snapshot, goal) if held_back else ()
@@ -221,19 +225,29 @@ class Reconciler:
         return relief if relief.plan.moves else draft
 
     def _against_contention(self, bounds: Bounds) -> Draft:
-        """A lasting imbalance is levelled instead, if that adds no risk and leaves no overload to relieve."""
-        monitor, level = self.monitor, None
-        is_wanted = bounds.may_balance and (self._is_levelling or monitor.is_lopsided())
-        if is_wanted and not (self.power and self.power.has_spare_host):
-            level = self._draft(monitor.to_plan, bounds)
-            self._is_levelling = moves_load(level.plan) and self._is_levelling
-            if level.plan.moves and monitor.why_no_gain(level.plan):
-                level, self._is_levelling = None, False
-            elif level.plan.moves and not monitor.overloads(level.plan.applied_to(level.snapshot)):
-                return level
+        """A lasting imbalance is levelled instead, unless that would leave an overload to relieve."""
+        monitor, level = self.monitor, self._levelling(bounds)
+        if level and level.plan.moves and not monitor.overloads(level.plan.applied_to(level.snapshot)):
+            return level
         draft = self._draft(monitor.to_plan, replace(bounds, may_balance=False), monitor.contention)
-        is_better = level and not draft.plan.moves and (level.plan.moves or not monitor.overloaded)
-        return level if level and is_better else draft
+        if level and not draft.plan.moves and (level.plan.moves or not monitor.overloaded):
+            return level  # even without moves, as it says why the imbalance stays
+        return draft
+
+    def _levelling(self, bounds: Bounds) -> Draft | None:
+        """None if there is no call for it, or it would add a risk of overload."""
+        monitor, now = self.monitor, self._clock.monotonic()
+        nodes = {node.name for node in monitor.to_plan.nodes if node.state == "online" and not node.avoided}
+        if not bounds.may_balance or (now < self._level_at and nodes == self._risky_on):
+            return None
+        if not (self._is_levelling or monitor.is_lopsided()) or (self.power and self.power.has_spare_host):
+            return None
+        draft = self._draft(monitor.to_plan, bounds)
+        self._is_levelling &= moves_load(draft.plan)
+        if not (moves_load(draft.plan) and monitor.why_no_gain(draft.plan)):
+            return draft
+        self._is_levelling, self._level_at, self._risky_on = False, now + RETRY_RISKY, nodes
+        return None
 
     def _draft(
         self,

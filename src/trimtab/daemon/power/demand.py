@@ -12,8 +12,8 @@ from trimtab.execution.platform import HasPast, Platform
 from trimtab.forecaster import REMEMBERED, Floats, Forecaster, Question
 from trimtab.model.clock import HOUR, Clock
 from trimtab.model.errors import PlatformError
+from trimtab.model.load import compared_loads
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.forecast import cautious_forecast
 from trimtab.planning.power_saving.need import RESOURCES, Demand
 from trimtab.planning.power_saving.policy import Outlook
 
@@ -104,8 +104,15 @@ class DemandMonitor:
 
     def feared(self, snapshot: Snapshot, demand: Demand, hosts: int) -> Snapshot:
         """The same, except on a host that has lately been fuller than that."""
-        lately = _using(snapshot, self._levels)
-        return cautious_forecast(lately, self.under(snapshot, demand, hosts), RESOURCES, above=0)
+        lately, expected = _using(snapshot, self._levels), self.under(snapshot, demand, hosts)
+        kept: dict[Key, float] = {}
+        for name in RESOURCES:
+            before, later = (compared_loads(one, "used", name) for one in (lately, expected))
+            fuller = {node for node, load in before.items() if load > later[node]}
+            kept |= {
+                (one.id, name): one.used.get(name) or 0 for one in lately.workloads if one.node in fuller
+            }
+        return _using(expected, kept)
 
     def _use(self, snapshot: Snapshot) -> dict[Key, float]:
         use = {}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Literal, Self
 
 from trimtab.cluster.stack import Stack
+from trimtab.daemon.cycle import moves_load
 from trimtab.daemon.pending_plans import Draft
 from trimtab.daemon.power.demand import RECENT
 from trimtab.daemon.power.hours import why_all_on
@@ -20,10 +21,10 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.power_saving import Needed, PowerMove, StaysOn
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.objectives.overload import Overload, why_overloads
 from trimtab.planning.power_saving import moves
 from trimtab.planning.power_saving.need import RESOURCES, Demand, bearable, highest_load, with_awake
 from trimtab.planning.power_saving.policy import Situation, Wake, why_spare, why_unsettled, why_woken_lately
+from trimtab.planning.reprieve import Reprieve
 from trimtab.planning.request import Objective
 from trimtab.workflows.power.steps import HostPower, SwitchesPower, power_goal
 
@@ -45,6 +46,7 @@ class PowerSaving:
         self._passed_over: dict[str, tuple[float, Reason]] = {}  # until when, and why
         self._no_plan: Reason = ""  # why the last search emptied no host
         self._emptying: tuple[str, ...] = ()
+        self._reprieve = Reprieve()
 
     @classmethod
     def of(cls, stack: Stack, reporter: Reporter) -> Self | None:
@@ -64,7 +66,9 @@ class PowerSaving:
         """Whether there may be moves to make, which must not wait for a long `daemon.interval`."""
         if not ((situation := self.watch.situation) and self._saving.enabled and self._is_due("any")):
             return False
-        return bool(self.watch.waker.to_fill or self._spare(situation)[0] or self._overloads(situation)[1])
+        return bool(
+            self.watch.waker.to_fill or self._spare(situation)[0] or moves.crowded(*self._feared(situation))
+        )
 
     @property
     def has_spare_host(self) -> bool:
@@ -72,11 +76,12 @@ class PowerSaving:
         situation = self.watch.situation
         return bool(situation and self._saving.enabled and self._spare(situation)[0] and not self._no_plan)
 
-    def amend(self, draft: Draft, closed: Cause | None) -> Draft:
+    def amend(self, draft: Draft, closed: Cause | None, reprieve: Reprieve) -> Draft:
         """The cycle's draft, or one that goes before its balancing. `closed` forbids optional moves."""
         if not (situation := self.watch.situation):
             return draft
         self._put_off("any")
+        self._reprieve = reprieve
         if moves.duties(draft.plan.unresolved):
             self._wake_for_room(situation)
         has_duties = any(move.purpose in moves.DUTIES for move in draft.plan.moves)
@@ -87,7 +92,10 @@ class PowerSaving:
         is_owed = bool(situation.own_sleepers or situation.waking or just_woken)
         plan = self._relief(situation, draft.bounds, is_owed=is_owed) if is_owed or not closed else None
         bounds = replace(draft.bounds, only_urgent=bool(plan) and is_owed)
-        if not (plan := plan or (None if closed else self._emptying_plan(situation, bounds))):
+        saves_overload = moves_load(draft.plan) and not draft.plan.goal.balance
+        if not (
+            plan := plan or (None if closed or saves_overload else self._emptying_plan(situation, bounds))
+        ):
             return draft
         plan = replace(plan, unresolved=tuple(draft.plan.undrained))
         return Draft(snapshot=situation.snapshot, goal=plan.goal, plan=plan, bounds=bounds, saves_power=True)
@@ -168,7 +176,7 @@ class PowerSaving:
         feared = self.watch.demand.feared(snapshot, situation.outlook.later, len(situation.serving) - 1)
         goal = replace(power_goal(self._settings), fill=line, holds=bounds.backing_off)
         plan = moves.plan_emptying(feared, spare, goal, self._plan)
-        harm = Cause.all(*(why_overloads(snapshot, plan, name, line) for name in RESOURCES))
+        harm = Cause.all(*(moves.why_overloads(snapshot, plan, name, line) for name in RESOURCES))
         self._no_plan = harm or ("" if plan.switch_off else plan.verdict)
         if harm or not plan.switch_off:
             self._put_off("emptying")
@@ -183,28 +191,32 @@ class PowerSaving:
         plan = plan if bounds.moves_left is None else moves.first_moves(plan, snapshot, bounds.moves_left)
         return plan if plan.moves or plan.switch_off else None
 
-    def _overloads(self, situation: Situation) -> tuple[Snapshot, list[Overload]]:
-        """A woken host is filled from all that are fuller than a switch-off would leave them."""
+    def _feared(self, situation: Situation) -> tuple[Snapshot, float]:
+        """With the line above which a host is crowded.
+
+        A woken host is filled from all that are fuller than a switch-off would leave them.
+        """
         saving, snapshot = self._saving, situation.snapshot
         nodes = [snapshot.node_by_name[name] for name in situation.serving]
         demand = bearable(nodes, situation.outlook.soon, situation.outlook.now, saving.wake_above)
         feared = self.watch.demand.feared(snapshot, demand, len(nodes))
         line = (saving.wake_above + max(self._settings.moves.ceiling, saving.wake_above)) / 2
         is_filling = self.watch.waker.to_fill - snapshot.unmeasured
-        return feared, moves.overloads(feared, saving.sleep_below if is_filling else line)
+        return feared, saving.sleep_below if is_filling else line
 
     def _relief(self, situation: Situation, bounds: Bounds, *, is_owed: bool) -> Plan | None:
         snapshot, goal = situation.snapshot, self._settings.goal()
         if not ((to_fill := self.watch.waker.to_fill - snapshot.unmeasured) or self._is_due("relief")):
             return None
-        feared, spots = self._overloads(situation)
+        feared, line = self._feared(situation)
+        spots = moves.crowded(feared, line)
         if is_owed:  # a cooldown must not keep a woken host empty, or a host overloaded
             pressed = {one.node for one in spots if to_fill or one.load > self._settings.moves.ceiling}
             homes = snapshot.workload_by_id
             resting = tuple(one for one in bounds.cooling_down if homes[one.workload].node not in pressed)
             bounds = replace(bounds, cooling_down=resting, moves_left=None)
         goal = bounds.throttle(goal)
-        if spots and (plan := moves.plan_relief(snapshot, feared, spots, goal, self._plan)).moves:
+        if (plan := moves.plan_relief(snapshot, feared, line, goal, self._plan)).moves:
             return plan
         self.watch.waker.to_fill -= to_fill
         if spots:
@@ -215,10 +227,10 @@ class PowerSaving:
     def _wake_for_overload(self, situation: Situation, goal: Goal) -> None:
         """The sums may leave room that is in pieces, or that no rule lets the load reach."""
         usual = self.watch.demand.under(situation.snapshot, Demand(situation.outlook.now.totals), 1)
-        spots = moves.overloads(usual, self._settings.moves.ceiling)
+        spots = moves.crowded(usual, line := self._settings.moves.ceiling)
         for one in situation.own_sleepers[:1] if spots and not situation.waking else ():
             awake, feared = (with_awake(each, [one.name]) for each in (situation.snapshot, usual))
-            if found := moves.plan_relief(awake, feared, spots, goal, self._plan).moves:
+            if found := moves.plan_relief(awake, feared, line, goal, self._plan).moves:
                 self.watch.waker.wake(Wake(one.name, "load", Cause(Needed.FOR_ROOM, found[0].reason)))
 
     def _wake_for_room(self, situation: Situation) -> None:
@@ -258,7 +270,9 @@ class PowerSaving:
         self._reporter.update(power=PowerStatus(verdict=verdict, holding=holding, expected_load=load))
 
     def _plan(self, snapshot: Snapshot, goal: Goal, objective: Objective | None) -> Plan:
-        return self._stack.plan_on(snapshot, goal, objective, outer_only=True)
+        return self._stack.plan_on(
+            self._reprieve.applied_to(snapshot, goal), goal, objective, outer_only=True
+        )
 
     def _is_due(self, search: Search) -> bool:
         return self._clock.monotonic() - self._searched_at.get(search, -math.inf) > RETRY

@@ -48,6 +48,8 @@ class PowerMove(Kind):
     BEYOND_WAKING = auto()
     HOST_NOT_NEEDED = auto()
     EMPTIED_TO_SLEEP = auto()
+    CROWDED = auto()
+    NOT_CROWDED = auto()
     WOULD_SWITCH_OFF = auto()
     SLEEPING_NOW = auto()
     NONE_SWITCHED_OFF = auto()

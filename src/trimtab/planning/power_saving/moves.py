@@ -4,15 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
+from statistics import fmean
 
 from trimtab.model.cause import Cause, parts_of
-from trimtab.model.goal import Goal
+from trimtab.model.clock import HOUR
+from trimtab.model.goal import Goal, Hold
+from trimtab.model.kinds.planning import Wrong
 from trimtab.model.kinds.power_saving import Needed, PowerMove, StaysOn
-from trimtab.model.load import compared_loads
+from trimtab.model.load import SPREAD_SLACK, compared_loads
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.failover.headroom import Baseline
-from trimtab.planning.objectives.overload import Overload, OverloadRelief, with_hard_preferences
+from trimtab.planning.contention.history import UseHistory
+from trimtab.planning.contention.overload import Overload
+from trimtab.planning.objectives.contention import Contention, with_hard_preferences
 from trimtab.planning.power_saving.need import RESOURCES, with_awake
 from trimtab.planning.power_saving.policy import Wake
 from trimtab.planning.request import Objective
@@ -20,37 +24,48 @@ from trimtab.planning.request import Objective
 Planner = Callable[[Snapshot, Goal, Objective | None], Plan]
 
 DUTIES = ("drain", "relieve", "repair", "failover")
-ABOVE_MEAN = 3  # points: whole workloads cannot be spread much more evenly
-RELIEVED_BY = 5  # points under the line, so that a wobble does not set it off again
+ABOVE_MEAN = 4  # points: whole workloads cannot be spread much more evenly
 
 
-def overloads(feared: Snapshot, line: float) -> list[Overload]:
-    """In a cluster that is full all over, only a host well above the mean is one."""
-    found = []
-    for resource in RESOURCES:
-        loads = compared_loads(feared, "used", resource)
-        mean = sum(loads.values()) / max(len(loads), 1)
-        ceiling = max(line - RELIEVED_BY, mean + ABOVE_MEAN)
-        above = max(line, ceiling + 1)
-        found += [Overload(name, resource, load, ceiling) for name, load in loads.items() if load > above]
-    return found
+def crowded(feared: Snapshot, line: float) -> list[Overload]:
+    """In a cluster that is full all over, only a host well above the mean is."""
+    return [
+        Overload(name, resource, load)
+        for resource in RESOURCES
+        for name, load in compared_loads(feared, "used", resource).items()
+        if load > _reachable(feared, resource, line)
+    ]
 
 
-def plan_relief(
-    snapshot: Snapshot, feared: Snapshot, spots: Collection[Overload], goal: Goal, plan: Planner
-) -> Plan:
-    """It has no moves rather than cost failover headroom."""
-    known = tuple(name for name in RESOURCES if any(node.capacity.get(name) for node in snapshot.nodes))
-    # To the search for headroom, the ceilings would pass for a lack of it.
-    plain = replace(goal, balance=known, pressure=None, drain=(), failover=0)
-    found = plan(snapshot, plain, OverloadRelief(feared, spots))
-    if (
-        found.moves
-        and goal.failover
-        and Baseline(snapshot, goal.failover).loss_in(found.applied_to(snapshot))
-    ):
-        return replace(found, waves=())
-    return found
+def plan_relief(snapshot: Snapshot, feared: Snapshot, line: float, goal: Goal, plan: Planner) -> Plan:
+    """Moves off the crowded hosts, by contention with `feared` as the one scenario besides the present."""
+    if not (spots := crowded(feared, line)):
+        return Plan(waves=(), goal=goal)
+    history = UseHistory()
+    history.note(0, feared)
+    history.note(HOUR, snapshot)
+    objective = Contention(history, max(_reachable(feared, one.resource, line) for one in spots))
+    reasons = {
+        one.node: Cause(PowerMove.CROWDED, node=one.node, resource=one.resource, load=round(one.load, 2))
+        for one in spots
+    }
+    why = Cause(PowerMove.NOT_CROWDED)
+    holds = (Hold(workload=one.id, reason=why) for one in snapshot.workloads if one.node not in reasons)
+    goal = replace(goal, holds=(*goal.holds, *holds), pressure=None, drain=(), relax=())
+    found = plan(snapshot, replace(goal, repair_rules=False, repair_pins=False), objective)
+    waves = (tuple(replace(m, purpose="relieve", reason=reasons[m.source]) for m in w) for w in found.waves)
+    return replace(found, waves=tuple(waves))
+
+
+def why_overloads(snapshot: Snapshot, plan: Plan, resource: str, line: float) -> Cause | None:
+    """Says which node the plan would fill further, to more than `line` percent."""
+    before = compared_loads(snapshot, "used", resource)
+    for name, load in compared_loads(snapshot.with_placement(plan.destinations), "used", resource).items():
+        if load > max(line, was := before.get(name, 0)) + SPREAD_SLACK:
+            return Cause(
+                Wrong.WOULD_OVERLOAD, node=name, resource=resource, before=round(was, 2), after=round(load, 2)
+            )
+    return None
 
 
 def plan_emptying(feared: Snapshot, candidates: Collection[str], goal: Goal, plan: Planner) -> Plan:
@@ -120,6 +135,10 @@ def hosts_with_room(
 
 def duties(unresolved: Iterable[Unresolved]) -> list[Unresolved]:
     return [one for one in unresolved if one.purpose in DUTIES]
+
+
+def _reachable(feared: Snapshot, resource: str, line: float) -> float:
+    return max(line, fmean(compared_loads(feared, "used", resource).values() or [0]) + ABOVE_MEAN)
 
 
 def _groups(wave: Sequence[Move]) -> list[list[Move]]:

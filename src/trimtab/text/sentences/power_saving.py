@@ -49,6 +49,8 @@ SENTENCES: Sentences = {
     PowerMove.HOST_NOT_NEEDED: (
         "{node} is not needed: {resource} is expected to stay within {load:percent} on {hosts:count host}"
     ),
+    PowerMove.CROWDED: "{node} is expected to have {resource} at {load:percent}",
+    PowerMove.NOT_CROWDED: "Its node has room enough",
     PowerMove.EMPTIED_TO_SLEEP: "{node} is being emptied to save power",
     PowerMove.WOULD_SWITCH_OFF: "It would switch off {nodes}",
     PowerMove.SLEEPING_NOW: "{nodes} {nodes:is/are} asleep",

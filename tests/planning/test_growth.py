@@ -18,7 +18,6 @@ from trimtab.model.kinds.failover import Failover
 from trimtab.model.kinds.planning import Barred
 from trimtab.model.snapshot import Ceilings, Growth
 from trimtab.planning.failover.check import check_failover
-from trimtab.planning.forecast import with_expected_use
 from trimtab.planning.placement import Placement
 from trimtab.planning.removal import Removal, why_not_remove
 from trimtab.text.json import to_json
@@ -115,11 +114,6 @@ def test_the_common_bound_lets_a_tight_drain_and_a_wide_balancing_through():
 def test_the_bound_on_cost_knows_that_growth_evens_out():
     plan = make_plan(cluster("a b", *(growing(index, "a", 10, 20, 20) for index in range(8))), Goal())
     assert (len(plan.moves), plan.floor, plan.spread_after) == (2, pytest.approx(30), {"memory": 0})
-
-
-def test_expected_use_grows_too():
-    present = cluster("a b", *(growing(index, "a", 10, 20, 20) for index in range(8)))
-    assert len(make_plan(*with_expected_use(present, replace(present), Goal())).moves) == 2
 
 
 @pytest.mark.parametrize(("likely", "most", "answer"), [(5, 20, "yes"), (5, 40, "not sure"), (35, 40, "no")])

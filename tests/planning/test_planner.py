@@ -17,7 +17,6 @@ from trimtab.model.goal import Goal, Hold
 from trimtab.model.kinds.planning import Held, Summary
 from trimtab.model.plan import Unresolved
 from trimtab.model.snapshot import BrakeState, Exclusion, Replacement
-from trimtab.planning.objectives.overload import OverloadRelief, find_overloads
 from trimtab.planning.scope import apply_goal
 from trimtab.planning.stages.replacement import with_vetting_recorded
 from trimtab.text.json import to_json
@@ -149,24 +148,17 @@ def case_for(objective, seed):
         rng = random.Random(seed)
         away = {one.id: rng.choice(snapshot.nodes).name for one in snapshot.workloads[::2]}
         return snapshot, replace(goal, drain=(), bring_back=away)
-    if objective == "overload":
-        return snapshot, Goal(max_moves=goal.max_moves)
     return snapshot, replace(goal, pressure=BY_PRESSURE) if objective == "pressure" else goal
 
 
 @pytest.mark.parametrize("seed", seeds(0, 6, 30, 150))
-@pytest.mark.parametrize("objective", ["balance", "pressure", "consolidate", "failback", "overload"])
+@pytest.mark.parametrize("objective", ["balance", "pressure", "consolidate", "failback"])
 def test_a_second_plan_has_no_moves_unless_the_first_was_cut_short(objective, seed):
     snapshot, goal = case_for(objective, seed)
-    spots = list(find_overloads(snapshot, goal, 50)) if objective == "overload" else []
-
-    def planned(present):
-        return make_plan(present, goal, objective=OverloadRelief(present, spots) if spots else None)
-
-    plan = planned(snapshot)
+    plan = make_plan(snapshot, goal)
     assert faults(apply_goal(snapshot, plan.goal), plan) == []
     # Pressure cannot be worked out. Where a move has changed it, it is unknown until it is measured again.
     changed = {name for move in plan.moves for name in (move.source, move.target)}
     nodes = tuple(replace(one, pressure=None) if one.name in changed else one for one in snapshot.nodes)
     if plan.moves and not plan.cut_short:
-        assert planned(replace(snapshot.with_placement(plan.destinations), nodes=nodes)).moves == []
+        assert make_plan(replace(snapshot.with_placement(plan.destinations), nodes=nodes), goal).moves == []

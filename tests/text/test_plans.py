@@ -5,13 +5,11 @@ from dataclasses import replace
 import pytest
 
 from tests.support.ceilings import with_ceilings
-from tests.support.clusters import GIB, apart, cluster, guest, guests, node, together
+from tests.support.clusters import apart, cluster, guest, guests, node, together
 from tests.support.planning import make_plan
-from trimtab.model.cause import parts_of
 from trimtab.model.goal import Goal
 from trimtab.model.pressure import Limits, PressureGoal
 from trimtab.model.snapshot import BrakeState, Pin, Pressure
-from trimtab.planning.forecast import with_expected_use
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS, FLAGS
 
@@ -220,15 +218,6 @@ def test_the_daemon_is_advised_keys():
     assert sentences(make_plan(*CASES["budget"]), CONFIG_KEYS)[-1].endswith(
         "raise daemon.moves_per_hour or search.max_moves."
     )
-
-
-def test_a_forecast_has_the_unit_of_its_resource():
-    present = cluster("a b", *guests(a=[7] * 3, b=[7] * 2))
-    grown = (replace(one, used={"memory": 8 * GIB}) for one in present.workloads)
-    plan = make_plan(
-        *with_expected_use(present, replace(present, workloads=tuple(grown)), Goal(tolerance=7.9))
-    )
-    assert say(parts_of(plan.unresolved[0].reason)[1]).endswith("is 8 GiB, or 8% of it.")
 
 
 def test_a_drain_of_an_empty_node_does_not_claim_that_no_move_would_help():

@@ -93,7 +93,7 @@ def test_the_log_of_a_first_cycle(world, caplog, name):
 def test_a_migration_that_fails(world, caplog):
     for vmid in (100, 101):
         world.sim.inject(FailedMigration(vmid))
-    world.start().tick()
+    world.start(daemon={"objective": "balance"}).tick()
     assert max(caplog.messages[-2:]) == (
         "The migration of guest-101 (101) from a to b failed: migration aborted: connection to the target "
         "was lost. guest-101 (101) now runs on a. "

@@ -137,6 +137,9 @@ class LoadMonitor:
 
     def problems(self, snapshot: Snapshot, goal: Goal) -> list[Reason]:
         """What the daemon would act on, besides drains, if no throttle held it back."""
-        goal = with_wide_band(goal) if self.by_contention else goal
-        overloaded = [one.cause for one in self.overloads(snapshot) if self.by_contention]
-        return [*overloaded, *(one.reason for one in open_problems(snapshot, goal) if one.purpose != "drain")]
+        found = [one for one in open_problems(snapshot, goal) if one.purpose != "drain"]
+        if not self.by_contention:
+            return [one.reason for one in found]
+        is_wide = any(one.purpose == "balance" for one in open_problems(snapshot, with_wide_band(goal)))
+        wanted = (one.reason for one in found if is_wide or one.purpose != "balance")
+        return [*(one.cause for one in self.overloads(snapshot)), *wanted]

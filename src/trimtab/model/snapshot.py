@@ -11,7 +11,6 @@ from pydantic import AfterValidator, ConfigDict, Field, with_config
 from trimtab.model.cause import Cause, Named, Reason
 from trimtab.model.ceph import Ceph
 from trimtab.model.ha import HaMaintenanceBy, HaManager, HaTerms
-from trimtab.model.resources import base_of
 from trimtab.model.transfer import Transfer
 from trimtab.model.user_rule import UserRule
 from trimtab.model.wording import label_of
@@ -61,7 +60,7 @@ FILE_RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
 def can_grow(mode: Mode, resource: str) -> bool:
     """Whether a workload's `growth` applies to it."""
-    return mode == "used" and base_of(resource) == "memory"
+    return mode == "used" and resource == "memory"
 
 
 def _not_vanishing(capacity: float) -> float:

@@ -3,13 +3,10 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from trimtab.model.resources import base_of
-
 BYTE_UNITS = (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
 
 
 def amount_text(resource: str, amount: float) -> str:
-    resource = base_of(resource)
     if resource in ("memory", "disk") or resource.startswith("storage:"):
         unit, size = next((pair for pair in BYTE_UNITS if amount >= pair[1]), ("bytes", 1))
         return f"{number_text(amount / size)} {unit}"

@@ -31,7 +31,6 @@ class Held(Kind):
     WAITS_FOR_SIBLING = auto()
     NOT_ON_FAILED_NODE = auto()
     NOT_IN_SPLIT_GROUP = auto()
-    TOO_SMALL_TO_HELP = auto()
     OPTIONAL_MOVES_STOPPED = auto()
     NODES_IN_DOUBT = auto()
     OWNER_COOLDOWN = auto()
@@ -113,7 +112,6 @@ class Wrong(Kind):
     MEMBERS_TOO_NEAR = auto()
     IMBALANCE = auto()
     OVERLOADED = auto()
-    OVERLOAD_EXPECTED = auto()
     WOULD_OVERLOAD = auto()
 
 

@@ -38,7 +38,6 @@ SENTENCES: Sentences = {
     Held.WAITS_FOR_SIBLING: "It waits for a later plan, as only one disk of {whole} moves at a time",
     Held.NOT_ON_FAILED_NODE: "Only the {WORKLOAD}s of failed nodes restart",
     Held.NOT_IN_SPLIT_GROUP: "It is not a member of the split group",
-    Held.TOO_SMALL_TO_HELP: "Moving it would do too little for an overloaded node",
     Held.OPTIONAL_MOVES_STOPPED: "Optional moves are stopped",
     Held.NODES_IN_DOUBT: "Only a drain moves anything to a node on which moves have failed",
     Held.OWNER_COOLDOWN: "{owner} is in cooldown until {until:time}, as its last move failed",
@@ -111,7 +110,6 @@ SENTENCES: Sentences = {
         "{lowest:percent}), above the tolerance of {tolerance}"
     ),
     Wrong.OVERLOADED: "{node} is overloaded, with {resource} at {load:percent}",
-    Wrong.OVERLOAD_EXPECTED: "{node} is expected to be overloaded, with {resource} at {load:percent}",
     Wrong.WOULD_OVERLOAD: "It would take {resource} on {node} from {before:percent} to {after:percent}",
     # Why a plan leaves a problem as it is.
     Left.IMPOSSIBLE: "No plan can solve this",

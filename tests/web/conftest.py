@@ -8,7 +8,6 @@ import pytest
 
 from tests.support import fake_platform
 from tests.support.causes import has, logged
-from tests.support.simulated import VirtualClock
 from tests.support.unattended import LOGIN, World
 from tests.web.attended import TOKEN, Attended
 from tests.web.browsing import DESKTOP
@@ -89,7 +88,7 @@ def on_fake(stack, tmp_path):
     """For what Proxmox cannot hold: any name, unknown amounts, 500 nodes."""
 
     def on_fake(snapshot, policy_api=None, **sections):
-        clock, daemon = VirtualClock(), {**PROMPT, "ask_first": True}
+        clock, daemon = fake_platform.AlarmClock(), {**PROMPT, "ask_first": True}
         settings = Settings(proxmox=LOGIN, state_dir=tmp_path, daemon=daemon, **sections)
         platform = WholeFake(snapshot, clock)
         daemon = Daemon(lambda: settings, lambda _: [(platform, settings)], clock)

@@ -11,6 +11,7 @@ from trimtab.daemon.requests import MOST_WAITING
 from trimtab.daemon.status import extended
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import Throttled
+from trimtab.model.kinds.page import Watched
 from trimtab.model.snapshot import Snapshot
 
 DOCS = (Path(__file__).parents[2] / "docs" / "page.md").read_text("utf-8")
@@ -98,6 +99,12 @@ def test_why_names_the_restraint_that_holds_the_daemon(attended):
     assert [option["spread"] for option in why["nodes"]] == [{"memory": 60}, {"memory": 40}]
 
 
+def test_under_contention_no_answer_speaks_of_the_tolerance(attended):
+    one = attended("a b", *crowd(count=2, gib=7), vm(200, "b"), daemon={"objective": "contention"})
+    assert kinds(one.get("why", workload="100")["cause"]) == [Watched.SAVES_TOO_LITTLE]
+    assert one.get("cluster")["objective"] == "contention"
+
+
 def test_the_trend_keeps_a_day_and_thins_all_but_its_last_hour():
     trend = ()
     for now in range(0, 26 * 3600, 100):
@@ -111,4 +118,4 @@ def test_the_daemon_advises_keys_as_it_takes_no_flags(attended):
     one = attended("a b", *crowd(count=1, gib=30))
     [left] = one.plan()["plan"]["unresolved"]
     for text in (one.get("status")["verdict"], left["reason"]):
-        assert text.endswith("set balance.tolerance: 30.")
+        assert "set balance.tolerance: 30" in text

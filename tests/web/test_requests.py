@@ -8,7 +8,7 @@ from tests.support.storages import lopsided, stored
 from tests.support.unattended import crowd
 from tests.web.attended import once_in_flight
 from trimtab.model.kinds.daemon import DaemonState, Interruption, RequestResult, Withheld
-from trimtab.model.kinds.planning import Held, NodeIs
+from trimtab.model.kinds.planning import Held, NodeIs, Summary
 from trimtab.model.kinds.run import RunSummary, Stale
 from trimtab.simulation.faults import FailedMigration, LostQuorum
 
@@ -230,7 +230,8 @@ def test_an_approval_is_consent_to_downtime_and_a_preview_asks_again(attended):
 
 @pytest.mark.slow
 def test_a_return_plan_that_was_discarded_or_interrupted_can_be_had_again(attended):
-    one = attended("a b c", *crowd("a", 2, 2), vm(200, "b", 4), vm(300, "c", 4), sections=ONE_AT_A_TIME)
+    guests = (*crowd("a", 2, 2), vm(200, "b", 4), vm(300, "c", 4))
+    one = attended("a b c", *guests, daemon={"objective": "contention"}, sections=ONE_AT_A_TIME)
     one.order("nodes/a/preview-drain")
     one.approve("drain")
     assert has(one.order("nodes/a/preview-return")["verdict_cause"], RequestResult.RETURN_NEEDS_NODE)
@@ -244,3 +245,17 @@ def test_a_return_plan_that_was_discarded_or_interrupted_can_be_had_again(attend
     one.order("nodes/a/preview-return")
     assert (one.approve("return")["state"], one.world.on("a")) == ("done", [100, 101])
     assert has(one.order("nodes/a/preview-return")["verdict_cause"], RequestResult.NOTHING_TO_RETURN)
+
+
+@pytest.mark.slow
+def test_a_return_for_which_there_is_no_room_is_refused_with_the_reason(attended):
+    one = attended("a b c", vm(100, "a", 30))
+    one.order("nodes/a/preview-drain")
+    one.approve("drain")
+    one.order("nodes/a/undrain")
+    assert one.get("status")["returns"] == [{"node": "a", "away": 1}]
+    one.world.cluster.add(vm(300, "a", 85, tags=["plb_pin_a"]))
+    one.after(700)
+    order = one.order("nodes/a/preview-return")
+    assert (order["state"], one.plan("return")) == ("failed", None)
+    assert has(order["verdict_cause"], Summary.NOT_RETURNED)

@@ -51,6 +51,10 @@ class Approval:
             self._reporter.update(returns=tuple(one for one in returns if abs(now - one.made_at) < DAY))
 
     def gate(self, subject: Subject, reconciler: Reconciler, draft: Draft) -> Cause | None:
+        others = self._reporter.status.by_contention - {subject}
+        self._reporter.update(
+            by_contention=others | {subject} if reconciler.monitor.by_contention else others
+        )
         state, last = self._state(subject, reconciler, draft), self.pending_plans.get(subject)
         is_asked = last and last.state == state == "waiting" and not _is_more_urgent(draft, last)
         if last and last.state == state and same_moves(last.draft.plan, draft.plan):

@@ -18,7 +18,6 @@ from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.clock import Clock
 from trimtab.model.errors import InputError, Refused, TrimtabError
-from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import Interruption, RequestResult
 from trimtab.model.kinds.run import RunSummary
 from trimtab.model.names import match_node
@@ -182,15 +181,15 @@ class RequestHandler:
         self._end(request, Cause(RequestResult.PREVIEWED, nodes=draft.plan.goal.drain), plan=pending.id)
 
     def _preview_return(self, request: DaemonRequest, runtime: Runtime) -> None:
-        node, seen = request.subject, self._reporter.status.snapshot
         if not runtime.workloads.acts:
             raise RequestRefused(NOT_ACTING)
-        if not (
-            seen
-            and find_node(apply_goal(seen, Goal(drain=runtime.settings.goal().drain)), node).state == "online"
-        ):
+        node, draft = request.subject, runtime.workloads.draft_return(request.subject)
+        if draft and find_node(apply_goal(draft.snapshot, draft.goal), node).state != "online":
             raise RequestRefused(Cause(RequestResult.RETURN_NEEDS_NODE, node=node))
-        if pending := self._approval.offer_return(node, runtime.workloads.draft_return(node)):
+        if draft and not draft.plan.moves:
+            why = Cause.all(*(one.reason for one in draft.plan.unresolved), most=2)
+            raise RequestRefused(Cause.all(draft.plan.verdict, why))
+        if pending := self._approval.offer_return(node, draft):
             self._end(request, Cause(RequestResult.RETURN_PREVIEWED, node=node), plan=pending.id)
         else:
             self._end(request, Cause(RequestResult.NOTHING_TO_RETURN, node=node))

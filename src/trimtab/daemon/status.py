@@ -99,6 +99,7 @@ class Status:
     trend: tuple[Point, ...] = ()
     goal: Goal = field(default_factory=Goal)
     state_dir: Path | None = None
+    by_contention: frozenset[Subject] = frozenset()  # the layers that are not held to the tolerance
     asks: bool = False
     paused_at: float | None = None
     pending_plans: Mapping[Subject, PendingPlan] = field(default_factory=dict)

@@ -8,10 +8,12 @@ from dataclasses import replace
 from trimtab.daemon.pending_plans import PendingPlan
 from trimtab.daemon.status import Status
 from trimtab.execution.errors import Busy
-from trimtab.model.cause import Cause, Reason
+from trimtab.model.cause import Cause, Reason, is_kind
 from trimtab.model.clock import Clock
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import Throttled
+from trimtab.model.kinds.page import Watched
+from trimtab.model.kinds.planning import Stays
 from trimtab.model.load import SPREAD_SLACK, spreads
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
@@ -24,6 +26,7 @@ from trimtab.web.views import Json, present
 
 PATIENCE = 10  # seconds
 SHARE_OF_TIME = 0.05  # that failover surveys may take, however many people watch
+BY_SPREAD = (Stays.NOT_WORTH_ITS_COST, Stays.OTHER_MOVES_SUFFICE, Stays.BALANCED_ALREADY)
 
 
 class Analyst:
@@ -70,6 +73,7 @@ def _why(status: Status, snapshot: Snapshot, written: str, pending: PendingPlan 
         snapshot, plan, goal = draft.snapshot, draft.plan, draft.goal
         held_back = draft.held_back or (Cause(Throttled.ONLY_URGENT) if draft.bounds.only_urgent else None)
     in_scope = apply_goal(snapshot, plan.goal)
+    is_by_contention = bool(pending and pending.subject in status.by_contention and not plan.goal.balance)
     # A restraint takes balance out of the plan's goal. What each node would do for it is still of interest.
     after = spreads(in_scope.with_placement(plan.destinations), goal.mode, goal.balance)
     plan = replace(plan, goal=replace(plan.goal, balance=goal.balance), spread_after=after)
@@ -83,6 +87,8 @@ def _why(status: Status, snapshot: Snapshot, written: str, pending: PendingPlan 
     is_named = any(entry.workload == workload.id for entry in plan.unresolved)
     if held_back and is_free and has_choice and is_called_for and not is_named:
         account = replace(account, reason=Cause(Throttled.HOLDING, held_back))
+    elif is_by_contention and is_kind(account.reason, *BY_SPREAD):
+        account = replace(account, reason=Cause(Watched.SAVES_TOO_LITTLE))
     return {**to_json(account, CONFIG_KEYS.on(snapshot.platform)), "target": account.target}
 
 

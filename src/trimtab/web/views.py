@@ -18,7 +18,7 @@ from trimtab.planning.scope import apply_goal, find_node
 from trimtab.text.json import to_json
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS
-from trimtab.web.layers import layer_of
+from trimtab.web.layers import Layer, layer_of
 from trimtab.workflows.roll.summary import roll_document
 
 Json = dict[str, Any]
@@ -99,16 +99,16 @@ def present(status: Status, seen: Snapshot) -> Snapshot:
 
 
 def cluster_document(status: Status, seen: Snapshot) -> Json:
-    inner, storage = (layer_of(status, seen, layer) for layer in ("inner", "storage"))
+    inner, storage = layer_of(status, seen, "inner"), layer_of(status, seen, "storage")
     return {
-        **_layer_document(status, seen),
-        "inner": inner and _layer_document(*inner),
+        **_layer_document(status, seen, "workloads"),
+        "inner": inner and _layer_document(*inner, "inner"),
         "inner_unread": seen.inner_unread,
-        "storage": storage and _layer_document(*storage),
+        "storage": storage and _layer_document(*storage, "storage"),
     }
 
 
-def _layer_document(status: Status, seen: Snapshot) -> Json:
+def _layer_document(status: Status, seen: Snapshot, layer: Layer) -> Json:
     snapshot, mode = present(status, seen), status.mode
     in_flight = {move.workload: move.target for move in status.in_flight}
     resources = shown_resources(snapshot, status.goal)
@@ -155,6 +155,7 @@ def _layer_document(status: Status, seen: Snapshot) -> Json:
         "mode": mode,
         "resources": resources,
         "balanced": status.goal.balance,
+        "objective": "contention" if layer in status.by_contention else "balance",
         "forecasts": {},
         "tolerance": status.goal.tolerance,
         "spread": spreads(snapshot, mode, resources),

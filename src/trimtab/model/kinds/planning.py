@@ -10,6 +10,7 @@ class NodeIs(Kind):
 
     IN_MAINTENANCE = auto()
     NODE_STATE = auto()
+    LEFT_ALONE = auto()
     LOAD_UNKNOWN = auto()
     NO_SUCH_NODE = auto()
     ASSUMED_FAILED = auto()

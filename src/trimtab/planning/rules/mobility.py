@@ -3,6 +3,7 @@
 from trimtab.model.cause import Cause, Reason, is_kind
 from trimtab.model.kinds.claims import Assumed
 from trimtab.model.kinds.planning import Held, NodeIs, Wrong
+from trimtab.model.problem import condition_of
 from trimtab.model.snapshot import Node, Snapshot, Workload
 
 
@@ -56,4 +57,6 @@ def state_of(node: Node) -> Cause:
         return Cause(Assumed.TO_BE_DRAINED, node=node.name)
     if node.state == "maintenance":
         return Cause(NodeIs.IN_MAINTENANCE, node.reason, node=node.name)
+    if condition_of(node) == "left-alone":
+        return Cause(NodeIs.LEFT_ALONE, node.reason, node=node.name)
     return Cause(NodeIs.NODE_STATE, node.reason, node=node.name, state=node.state)

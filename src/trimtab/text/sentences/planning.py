@@ -21,6 +21,7 @@ from trimtab.text.sentences import Sentences
 SENTENCES: Sentences = {
     # What keeps a workload where it is, or off a node.
     NodeIs.IN_MAINTENANCE: "{node} is in maintenance",
+    NodeIs.LEFT_ALONE: "{node} is left alone",
     NodeIs.NODE_STATE: "{node} is {state}",
     NodeIs.LOAD_UNKNOWN: "The load on {nodes} is unknown",
     NodeIs.NO_SUCH_NODE: "There is no node {node}",

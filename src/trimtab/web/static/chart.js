@@ -38,7 +38,7 @@ export function loadChart(load) {
     legend.replaceChildren(h("strong", clockTime(times[index], "medium")),
       h("span", h("i.swatch.band"), `online nodes ${percent(least)} to ${percent(most)}`),
       h("span", h("i.swatch.mean"), `mean ${percent(mean)}`),
-      ...nodes.map((node, n) => h("span", h(`i.swatch.series.s${n}`), `${node.name} ${percent(node.load[index])}`)));
+      ...nodes.map((node, n) => h("span", h(`i.swatch.series.s${n}`), `${node.name} ${node.load[index] === null ? "not known" : percent(node.load[index])}`)));
   };
   const follow = (event) => {
     const box = event.currentTarget.getBoundingClientRect(), at = ((event.clientX - box.left) / box.width) * WIDTH;

@@ -30,6 +30,9 @@ export const svg = (tag, properties, ...children) =>
 
 export const badge = (text, tone = "") => h(`span.badge.${tone}`, text);
 
+/** A sentence of the daemon's, whose commands stand between backticks. */
+export const prose = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+
 export const link = (text, key, onclick) => h("button.link", { "data-key": key, onclick }, text);
 
 /** On a phone each row becomes a block of labelled lines, unless the table is `narrow` enough to fit. */

@@ -38,13 +38,14 @@ export function layOut(cluster, offer, resource) {
   return { rows, top, resource, cluster, changes: rows.some((row) => row.changes) };
 }
 
-/** The nodes in service whose load is known, fullest first. */
+/** The nodes that are not left alone and whose load is known, fullest first. */
 export const fullestFirst = (rows, when) => rows
-  .filter((row) => row.node.state === "online" && row.node.measured && row[when].load !== null && !(when === "after" && row.toDrain))
+  .filter((row) => row.node.state !== "offline" && row.node.measured && row[when].load !== null)
   .sort((a, b) => b[when].load - a[when].load);
 
 export function spread(rows, when) {
-  const loads = fullestFirst(rows, when).filter((row) => !row.node.avoided).map((row) => row[when].load);
+  const counts = ({ node, toDrain }) => node.state === "online" && !node.avoided && !(when === "after" && toDrain);
+  const loads = fullestFirst(rows, when).filter(counts).map((row) => row[when].load);
   const isPartial = rows.some((row) => row.node.state === "online" && !row.node.measured);
   return loads.length > (isPartial ? 1 : 0) ? loads[0] - loads.at(-1) : null;
 }

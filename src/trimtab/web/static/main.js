@@ -35,7 +35,7 @@ function drawCluster() {
     (name) => { update({ resource: name }); state.refreshLoad(); }));
   byId("nodes-title").textContent = `${capital(shownCluster().words.node)}s`;
   paint(byId("figures"), [layout, failover], () => panels.figures(layout, failover));
-  paint(byId("plans"), [layout, store.plans, mayChange(), json([status.paused_at, status.orders, status.returns])],
+  paint(byId("plans"), [layout, store.plans, mayChange(), json([status.paused_at, status.orders, status.returns, status.moving.map((one) => one.move)])],
     () => [planCard(offer, layout), returnCards(status, cluster)]);
   paint(byId("overview"), [layout], () => overview(layout));
   paint(byId("nodes"), [layout, store.search, store.page], () => nodeList(layout));
@@ -47,8 +47,9 @@ function drawCluster() {
 }
 
 function pageTitle(problems, { cluster }) {
-  const count = problems.filter(isTrouble).length, waits = store.plans.some((one) => one.state === "waiting" && !one.refused);
-  return [count ? counted(count, "problem") : waits && "A plan waits", cluster, "trimtab"].filter(Boolean).join(" · ");
+  const count = problems.filter(isTrouble).length, isOnlyAsking = problems.filter(isTrouble).every((one) => one.kind === "approval");
+  const waits = store.plans.some((one) => one.state === "waiting" && !one.refused);
+  return [isOnlyAsking ? waits && "A plan waits" : counted(count, "problem"), cluster, "trimtab"].filter(Boolean).join(" · ");
 }
 
 function draw() {
@@ -75,7 +76,7 @@ function draw() {
   byId("scaling").hidden = !store.scaling;
   paint(byId("roll"), [json({ ...status.roll, read_at: null }), json(rollMoment(status.roll))], () => rollCard(status.roll));
   paint(byId("choice"), [store.plans, offer], planChoice);
-  paint(byId("verdict"), [offer, json([status.verdict, status.verdict_at, status.moving])], () => status.balancing && headline(offer, status));
+  paint(byId("verdict"), [offer, json([status.verdict, status.verdict_at, status.moving, problems.length])], () => status.balancing && headline(offer, status));
   paint(byId("moving"), [json([status.moving, status.moving.map(lateness)])], () => movingCard(status.moving));
   paint(byId("history"), [store.history], () => panels.historyPanel(store.history));
   if (store.scaling) paint(byId("scaling"), [store.scaling], () => panels.scalingPanel(store.scaling));

@@ -41,7 +41,7 @@ export function figures({ rows, changes, resource, cluster }, failover) {
   const both = (of, text, most = Infinity) => [text(of("now")), changes &&
     h(`span.${of("after") >= most ? "bad" : of("after") < of("now") ? "good" : "plain"}`, ` → ${text(of("after"))}`)];
   const fullest = (when) => fullestFirst(rows, when)[0], count = (condition) => rows.filter((row) => row.node.condition === condition).length;
-  const { words, balanced, tolerance, mode } = cluster, isBalanced = balanced.includes(resource), name = resourceName(resource);
+  const { words, balanced, tolerance, mode, objective } = cluster, isBalanced = balanced.includes(resource), name = resourceName(resource);
   const others = Object.entries({ down: "down", maintenance: "in maintenance", cordoned: "cordoned", sleeping: "asleep", "left-alone": "not balanced" })
     .filter(([condition]) => count(condition)).map(([condition, text]) => `${number(count(condition))} ${text}`);
   const names = [...new Set([fullest("now"), changes && fullest("after")].filter(Boolean).map((row) => row.node.name))];
@@ -50,7 +50,7 @@ export function figures({ rows, changes, resource, cluster }, failover) {
       [...others, counted(cluster.workloads.length, words.workload)].join(", "),
       count("down") ? "bad" : count("maintenance") + count("cordoned") ? "warn" : ""),
     figure(`Spread of ${name}`, both((when) => spread(rows, when), (points) => (points === null ? "?" : number(points))),
-      isBalanced ? `points; the tolerance is ${number(tolerance)}`
+      objective === "contention" ? "points; moves go by the risk of overload" : isBalanced ? `points; the tolerance is ${number(tolerance)}`
         : `points${balanced.length ? `; balancing goes by ${balanced.map(resourceName).join(" and ")}` : ""}`),
     figure(`Fullest ${words.node}`, both((when) => fullest(when)?.[when].load, percent, FULL),
       names.length ? `${names.join(" → ")}, by ${name} ${cluster.evicts && mode === "assigned" ? "requests" : mode}` : "no load is known",

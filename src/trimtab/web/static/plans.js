@@ -1,10 +1,11 @@
 // The selected plan: its headline, its effects, its moves and the question before it runs.
 
 import { confirm, open, previewReturn, showNode, workloadLink } from "./dialogs.js";
-import { badge, foldedList, h, link, table } from "./dom.js";
+import { badge, foldedList, h, link, prose, table } from "./dom.js";
 import { FULL, age, capital, counted, duration, label, number, percent, resourceName, route } from "./format.js";
 import { fullestFirst, layOut, movesOf } from "./layout.js";
 import { action, order } from "./orders.js";
+import { isTrouble } from "./problems.js";
 import { choose, clusterOf, isAskedFor, layerOf, resource, selectedPlan, store } from "./store.js";
 
 const ALL_UP_TO = 8, FIRST_MOVES = 4, FIRST_NODES = 8, FIRST_UNDONE = 8, MOST_NAMED = 20;
@@ -57,7 +58,9 @@ export function headline(offer, status) {
       : `${movesText(offer)}, ${OUTLOOKS[offer.state]}`;
     return [h("strong", title(offer)), `: ${outlook}.`];
   }
-  return status.verdict_at ? [h("span.quiet", age(status.verdict_at), " ago: "), status.verdict] : "No cycle has ended yet";
+  if (!status.verdict_at) return "No cycle has ended yet";
+  const isSecond = status.problems.some(isTrouble); // it then repeats what stands above it
+  return h(isSecond ? "span.quiet.second" : "span", h("span.quiet", age(status.verdict_at), " ago: "), prose(status.verdict));
 }
 
 const nameOf = (offer, id, name, key) => workloadLink(id, name, `${offer.subject} ${key}`, layerOf(offer.subject));
@@ -107,7 +110,7 @@ function byNode(offer, { rows, resource: name }) {
 function undone(offer) {
   const { unresolved } = offer.plan, names = new Map(Object.entries(offer.names));
   const item = (one) => h("li", one.workload ? [nameOf(offer, one.workload, names.get(one.workload), "stays"), ": "]
-    : one.node && [h("strong", one.node), ": "], one.reason);
+    : one.node && [h("strong", one.node), ": "], prose(one.reason));
   return unresolved.length > 0 && [
     h("h3.warn", offer.refused ? "In the way" : "Left undone"), foldedList(`undone ${offer.subject}`, unresolved, FIRST_UNDONE, item),
   ];
@@ -192,7 +195,7 @@ function standing(offer) {
   if (offer.moves) return [h("p.lead", movesText(offer)), effects(offer)];
   if (offer.plan.switch_off?.length) return effects(offer);
   const idle = offer.held_back ? `Holding. ${offer.held_back}` : "Nothing to move.";
-  return [h("p", offer.subject === "drain" ? `No ${offer.words.move} is planned.` : idle), effects(offer)];
+  return [h("p", offer.subject === "drain" || (offer.plan.unresolved.length && !offer.held_back) ? `No ${offer.words.move} is planned.` : idle), effects(offer)];
 }
 
 export function planCard(offer, layout) {

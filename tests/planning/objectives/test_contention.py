@@ -14,7 +14,7 @@ from trimtab.model.clock import DAY, HOUR
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.kinds.contention import Contended
 from trimtab.model.kinds.failover import Failover
-from trimtab.model.kinds.planning import Held, Motive, Wrong
+from trimtab.model.kinds.planning import Left, Motive, Wrong
 from trimtab.model.snapshot import Ceilings, Exclusion, Pin, Replacement
 from trimtab.planning.contention.history import UseHistory
 from trimtab.planning.contention.overload import overloads
@@ -145,7 +145,8 @@ def test_a_hold_and_a_preferred_node_are_heeded_and_named():
     snapshot = cluster("a b", fond, guest("held", "a", 48))
     plan = planned(snapshot, holds=(Hold(workload="held", reason="it has just moved"),))
     assert plan.moves == []
-    assert has(plan.unresolved[0].reason, Held.WORKLOAD_STAYS, workload="fond")
+    assert has(plan.unresolved[0].reason, Left.CANNOT_MOVE, workloads=["fond"])
+    assert has(plan.unresolved[0].reason, Left.CANNOT_MOVE, workloads=["held"])
     assert planned(snapshot).destinations == {"held": "b"}
 
 
@@ -195,4 +196,6 @@ def test_on_random_clusters_a_plan_is_safe_and_final(seed):
     objective = contention(snapshot, **{key: day.__getitem__ for key, day in days.items()})
     plan = make_plan(snapshot, goal, objective=objective)
     assert faults(snapshot, plan) == []
+    duties = make_plan(snapshot, replace(goal, balance=()))
+    assert plan.waves[: len(duties.waves)] == duties.waves
     assert make_plan(plan.applied_to(snapshot), goal, objective=objective).moves == []

@@ -1,7 +1,7 @@
 """What each workload has used of memory and CPU. Each moment of that past is a scenario for the future."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,18 +71,32 @@ class UseHistory:
 
     def scenarios(self, workloads: Sequence[Workload]) -> Scenarios:
         """Where a workload's past is unknown, its present use stands in. A stopped one stays stopped."""
-        ages = self._now - self._moments
-        columns = np.flatnonzero(ages > NEXT_FINER_SPANS)
+        return self._selected(self._filled(workloads))
+
+    def totals(self, groups: Iterable[Sequence[Workload]]) -> Scenarios:
+        """The same for the sum of each group, which is far cheaper than a row for each workload."""
+        return self._selected(np.array([self._filled(group).sum(axis=0) for group in groups]))
+
+    def _filled(self, workloads: Sequence[Workload]) -> Uses:
+        """With every column, and with the present in place of the latest poll."""
         rows = np.array([self._rows.get(one.id, -1) if one.running else -1 for one in workloads], dtype=int)
-        present = np.nan_to_num(present_use(workloads))[:, :, None]
-        if len(self._use):
-            use = self._use[rows].take(np.append(0, columns), axis=2)
-            use[rows < 0] = use[:, :, 0] = np.nan
-            np.copyto(use, present, where=np.isnan(use))
-        else:
-            use = present
+        use = self._use[rows] if len(self._use) else np.empty((len(rows), *self._use.shape[1:]), np.float32)
+        use[rows < 0] = use[:, :, self._latest] = np.nan
+        np.copyto(use, np.nan_to_num(present_use(workloads))[:, :, None], where=np.isnan(use))
+        return use
+
+    def _selected(self, use: Uses) -> Scenarios:
+        ages = self._now - self._moments
+        ages[self._latest] = np.nan
+        columns = np.flatnonzero(ages > NEXT_FINER_SPANS)
         lengths = np.where(NEXT_FINER_SPANS > 0, STEPS, 0.0)
+        use = use.take(np.append(self._latest, columns), axis=2)
         return Scenarios(use, np.append(0.0, ages[columns]), np.append(0.0, lengths[columns]))
+
+    @property
+    def _latest(self) -> int:
+        """The column of the latest poll."""
+        return int(self._periods[NEXT_FINER_SPANS == 0].argmax())
 
     def _advance(self, now: float) -> None:
         """Each tier is a ring. A column is emptied when its turn comes again, or the clock is put back."""

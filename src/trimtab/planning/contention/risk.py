@@ -7,7 +7,7 @@ import numpy as np
 
 from trimtab.model.clock import DAY, HOUR
 from trimtab.planning.contention.history import FINE_STEP, Scenarios, Uses
-from trimtab.planning.search.arrays import Flags, Floats, Ints
+from trimtab.planning.search.arrays import Flags, Floats, Ints, ints
 
 PRICE = 6  # minutes, for any move: none is worth making against a peak that is over as soon
 # The minutes of the future that the scenarios stand for.
@@ -37,18 +37,19 @@ def _minutes_like(scenarios: Scenarios) -> Floats:
 class Risk:
     """The loads of nodes in each scenario. A unit is a workload, or a group that moves as one."""
 
-    def __init__(
-        self, scenarios: Scenarios, home: Ints, capacity: Floats, overhead: Floats, line: float
-    ) -> None:
-        """`capacity` and `overhead` are nodes by resources. A capacity is infinite where there is none."""
-        self._use, self.home, self.line = scenarios.use, home.copy(), np.float32(line / 100 + 1e-6)
-        self._scale = (1 / capacity).astype(np.float32)[:, :, None]
-        totals = np.array([self._use[home == node].sum(axis=0) for node in range(len(capacity))])
-        self.load: Uses = (totals + overhead.astype(np.float32)[:, :, None]) * self._scale
-        self._polls = int((scenarios.lengths == 0).sum())  # those of the last minute, which come first
-        self._lately = np.flatnonzero((scenarios.lengths > 0) & (scenarios.ages <= RECENT))
-        self._weights = _minutes_like(scenarios).astype(np.float32)
+    def __init__(self, totals: Scenarios, capacity: Floats, overhead: Floats, line: float) -> None:
+        """`totals` has a row for each node. A capacity is infinite where there is none."""
+        self.line, self._scale = np.float32(line / 100 + 1e-6), (1 / capacity).astype(np.float32)[:, :, None]
+        self.load: Uses = (totals.use + overhead.astype(np.float32)[:, :, None]) * self._scale
+        self._use, self.home = totals.use[:0], ints([])
+        self._polls = int((totals.lengths == 0).sum())  # those of the last minute, which come first
+        self._lately = np.flatnonzero((totals.lengths > 0) & (totals.ages <= RECENT))
+        self._weights = _minutes_like(totals).astype(np.float32)
         self.minutes = self._minutes_at(self.load)
+
+    def set_units(self, use: Uses, home: Ints) -> None:
+        """What the totals are made of. Only a search needs to know that."""
+        self._use, self.home = use, home.copy()
 
     def is_overloaded(self, node: int) -> bool:
         return bool((self.load[node, :, 0] > self.line).any())

@@ -1,22 +1,23 @@
 """Prevents overload: a move is made when the overloaded minutes that it should save outweigh its cost."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from trimtab.model.cause import Cause, Reason
+from trimtab.model.cause import Cause, Named, Reason
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.contention import Contended
-from trimtab.model.kinds.planning import Held, Motive
+from trimtab.model.kinds.planning import Left, Motive
 from trimtab.model.load import spreads
 from trimtab.model.plan import CutShort, Move, Unresolved
 from trimtab.model.snapshot import Ceilings, Node, Snapshot, Workload
 from trimtab.planning.ceilings import with_fill_limits
 from trimtab.planning.contention.history import UseHistory
 from trimtab.planning.contention.overload import CONTENDED, OVERLOADED, overloads
-from trimtab.planning.contention.risk import Risk, price_of
+from trimtab.planning.contention.risk import PRICE, Risk, price_of
 from trimtab.planning.contention.search import Search, Shift
 from trimtab.planning.explain.summary import why_cut_short
 from trimtab.planning.failover.headroom import Baseline
@@ -44,15 +45,17 @@ class Contention:
     def saving(self, snapshot: Snapshot, destinations: Mapping[str, str]) -> float:
         """The overloaded minutes that any moves are expected to save. Below 0, they add to them."""
         before, after = (
-            _risk_of(one, self, ()).minutes.sum() for one in (snapshot, snapshot.with_placement(destinations))
+            _risk_of(one, self).minutes.sum() for one in (snapshot, snapshot.with_placement(destinations))
         )
         return float(before - after)
 
     def propose(self, snapshot: Snapshot, request: PlanRequest, solve: Solver) -> PlanDraft:
         """Drains and repairs come first. The moves against overload follow, with the budget that is left."""
         resources, request = request.goal.balance, request.with_goal(balance=(), threshold=None, trigger=None)
-        draft = solve(snapshot, request)
-        if request.goal.only_drains:
+        draft = solve(snapshot, replace(request, destinations={}))  # only lists what there is to do
+        if draft.unresolved or request.goal.drain:
+            draft = solve(snapshot, request)
+        if request.goal.only_drains or not snapshot.nodes:
             return draft
         draft, relief = self._with_relief(snapshot, request, solve, draft)
         before = apply_goal(snapshot, Goal(drain=request.goal.drain))
@@ -104,40 +107,45 @@ class _Relief:
     """The moves that are worth their price, each of them allowed after those before it."""
 
     def __init__(
-        self, observed: Snapshot, request: PlanRequest, terms: Contention, moved: Mapping[str, str]
+        self, observed: Snapshot, request: PlanRequest, terms: Contention, moved: Container[str]
     ) -> None:
         self._observed, self._time_left = observed, request.time_left
         self._goal = goal = request.goal
         self._snapshot = snapshot = apply_goal(observed, replace(goal, relax=()))
-        known = snapshot.workload_by_id
-        groups = resident_groups(snapshot, lambda key: known[key].node, with_soft=True)
-        self._groups = {group[0]: [known[key] for key in group] for group in groups}
+        self._groups: dict[str, list[Workload]] = {}  # by their first member, which stands for all
         self._placed: dict[str, str] = {}
         self._headroom_checks = 0
         self.cut_short: CutShort = None
-        self._refusals: dict[str, Cause] = {}  # by node: against the best move off it
-
-        risk = _risk_of(snapshot, terms, groups)
+        self._refusals: dict[str, Reason] = {}  # by workload: against its best move
+        risk = _risk_of(snapshot, terms)
         self._loads = 100 * risk.load[:, :, 0]
-        prices = np.full(len(known), np.inf)
-        followers = {key for group in groups for key in group[1:]}
-        for unit, first in enumerate(snapshot.workloads):
-            members = self._members(unit)
-            if first.id not in followers and not any(
-                (one.owner and one.id in moved) or is_drained(snapshot, one) or why_held(snapshot, one)
-                for one in members
-            ):
-                prices[unit] = sum(price_of(one.cost) for one in members)
-        unmeasured = snapshot.unmeasured
+        self._shifts = self._search(risk, terms.history, moved) if risk.minutes.max() > PRICE else []
+        self.destinations = self._destinations(self._shifts)
+
+    def _search(self, risk: Risk, history: UseHistory, moved: Container[str]) -> list[Shift]:
+        snapshot, known = self._snapshot, self._snapshot.workload_by_id
+        use, rows = history.scenarios(snapshot.workloads).use, {key: row for row, key in enumerate(known)}
+        prices = np.array([self._price(one, moved) for one in snapshot.workloads])
+        for group in resident_groups(snapshot, lambda key: known[key].node, with_soft=True):
+            self._groups[group[0]], members = [known[key] for key in group], [rows[key] for key in group]
+            use[members[0]], prices[members[0]] = use[members].sum(axis=0), prices[members].sum()
+            prices[members[1:]] = np.inf
+        numbers = {node.name: number for number, node in enumerate(snapshot.nodes)}
+        risk.set_units(use, ints([numbers[one.moving_to or one.node] for one in snapshot.workloads]))
         is_open = [
-            node.state == "online" and not node.avoided and node.name not in unmeasured
+            node.state == "online" and not node.avoided and node.name not in snapshot.unmeasured
             for node in snapshot.nodes
         ]
-        most = np.inf if goal.max_moves is None else goal.max_moves
+        most = np.inf if self._goal.max_moves is None else self._goal.max_moves
         search = Search(risk, prices, np.array(is_open, dtype=bool), self._permits, most)
-        self._shifts = search.run(self._has_time)
+        shifts = search.run(self._has_time)
         self.cut_short = self.cut_short or ("budget" if search.wanted_more else None)
-        self.destinations = self._destinations(self._shifts)
+        return shifts
+
+    def _price(self, workload: Workload, moved: Container[str]) -> float:
+        """Where a move replaces a workload, it cannot make a second."""
+        is_spent = (workload.owner and workload.id in moved) or is_drained(self._snapshot, workload)
+        return np.inf if is_spent or why_held(self._snapshot, workload) else price_of(workload.cost)
 
     @property
     def minutes(self) -> int:
@@ -145,17 +153,13 @@ class _Relief:
 
     def obstacle(self, node: str) -> Cause:
         """Why no more leaves it."""
-        if refusal := self._refusals.get(node):
-            return refusal
-        running = [one for one in self._snapshot.workloads if one.node == node and one.running]
-        running.sort(key=lambda one: -one.cost)
-        held = [
-            Cause(Held.WORKLOAD_STAYS, why, workload=one.named)
-            for one in running
-            if (why := why_held(self._snapshot, one))
-        ]
-        others = Cause(Contended.NO_MOVE_SAVES_ENOUGH) if len(held) < len(running) or not held else None
-        return Cause.all(Cause.all(*held, most=2), others)
+        alike: dict[Reason | None, list[Named]] = defaultdict(list)
+        for one in sorted(self._snapshot.workloads, key=lambda one: -one.cost):
+            if one.node == node and one.running:
+                alike[why_held(self._snapshot, one) or self._refusals.get(one.id)].append(one.named)
+        stuck = [Cause(Left.CANNOT_MOVE, why, workloads=names) for why, names in alike.items() if why]
+        others = Cause(Contended.NO_MOVE_SAVES_ENOUGH) if None in alike or not stuck else None
+        return Cause.all(Cause.all(*stuck, most=2), others)
 
     def explained(self, move: Move) -> Move:
         own = [one for one in self._shifts if move.workload in self._targets(one)]
@@ -212,8 +216,7 @@ class _Relief:
         return self._refuse(shifts[-1], loss) if loss else True
 
     def _refuse(self, shift: Shift, why: Reason) -> bool:
-        stays = Cause(Held.WORKLOAD_STAYS, why, workload=self._snapshot.workloads[shift.unit].named)
-        self._refusals.setdefault(self._snapshot.nodes[shift.source].name, stays)
+        self._refusals.setdefault(self._snapshot.workloads[shift.unit].id, why)
         return False
 
     @cached_property
@@ -239,25 +242,14 @@ def _filled_at_most(snapshot: Snapshot, line: float) -> Snapshot:
     return replace(snapshot, nodes=tuple(map(bounded, snapshot.nodes)))
 
 
-def _risk_of(snapshot: Snapshot, terms: Contention, groups: Sequence[Sequence[str]]) -> Risk:
-    """The first of each group stands for all of it. A workload under way counts as arrived."""
-    scenarios = terms.history.scenarios(snapshot.workloads)
-    rows = {one.id: row for row, one in enumerate(snapshot.workloads)}
-    for first, *others in ([rows[key] for key in group] for group in groups):
-        scenarios.use[first] += scenarios.use[others].sum(axis=0)
-        scenarios.use[others] = 0
-    numbers = {node.name: number for number, node in enumerate(snapshot.nodes)}
-    return Risk(
-        scenarios,
-        line=terms.line,
-        home=ints([numbers[one.moving_to or one.node] for one in snapshot.workloads]),
-        capacity=np.array(
-            [[one.capacity.get(name) or np.inf for name in CONTENDED] for one in snapshot.nodes]
-        ),
-        overhead=np.array(
-            [[one.known_overhead("used", name) for name in CONTENDED] for one in snapshot.nodes]
-        ),
-    )
+def _risk_of(snapshot: Snapshot, terms: Contention) -> Risk:
+    """A workload under way counts as arrived."""
+    residents: dict[str, list[Workload]] = {node.name: [] for node in snapshot.nodes}
+    for one in snapshot.workloads:
+        residents[one.moving_to or one.node].append(one)
+    capacity = [[node.capacity.get(name) or np.inf for name in CONTENDED] for node in snapshot.nodes]
+    overhead = [[node.known_overhead("used", name) for name in CONTENDED] for node in snapshot.nodes]
+    return Risk(terms.history.totals(residents.values()), np.array(capacity), np.array(overhead), terms.line)
 
 
 def with_hard_preferences(snapshot: Snapshot) -> Snapshot:

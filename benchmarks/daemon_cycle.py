@@ -51,6 +51,8 @@ def measure(snapshot: Snapshot, usage: Recording, cycles: int) -> tuple[float, f
         reconciler = Reconciler(Stack.open(ReplayedCluster(snapshot, usage, clock), settings, clock))
         monitor = reconciler.monitor
         getattr(monitor, "forecast", monitor).recall(reconciler.poll())
+        clock.sleep(STEP)  # a daemon that has just started knows less, and has less to do
+        reconciler.poll()
         polls, plans = [], []
         for _ in range(cycles):
             for _ in range(POLLS_A_CYCLE):

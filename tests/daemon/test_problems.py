@@ -1,10 +1,13 @@
 """Each problem is shown while it lasts, and announced once when it begins and once when it ends."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support.causes import has, kinds, remedies
 from tests.support.simulated import vm
 from tests.support.unattended import crowd
+from trimtab.model.goal import Goal
 from trimtab.model.kinds.aftermath import Aftermath
 from trimtab.model.kinds.planning import Wrong
 from trimtab.model.kinds.problems import NextStep, Resolved, Trouble
@@ -18,6 +21,9 @@ from trimtab.simulation.faults import (
     StuckMigration,
 )
 from trimtab.web.metrics import exposition
+from trimtab.workflows.problems.finder import Evidence, find_problems
+from trimtab.workflows.problems.reading import ProblemNote
+from trimtab.workflows.roll.progress import RollStatus
 
 STILL = {"balance": {"resources": []}}
 LEVELLING = {"objective": "balance"}
@@ -182,3 +188,23 @@ def test_imbalance_alone_wakes_nobody(world):
     one = world("a b", vm(100, "a", 60)).start()
     one.tick()
     assert ([each.severity for each in one.status.problems], one.alerts) == (["info"], [])
+
+
+def test_a_plan_that_waits_is_a_problem_that_a_one_off_status_can_read(world):
+    one = world("a b", *crowd()).start(daemon=LEVELLING | {"ask_first": True})
+    one.tick()
+    note = ProblemNote(one.open_cluster().context)
+    assert told(one) == [("begins", "approval")]
+    assert [each.key for each in note.read_if_kept()] == ["approval"]
+    one.daemon.close()
+    assert note.read_if_kept() == []
+
+
+def test_a_roll_that_has_stopped_is_a_problem_but_the_node_of_a_running_one_is_not(world):
+    w = world("a b c")
+    w.sim.inject(NodeLoss("c"))
+    roll = RollStatus(holder="here", activity="restarting", began_at=0, under_way=("c",))
+    running = Evidence(snapshot=w.start().open_cluster().observe(), goal=Goal(), roll=roll)
+    assert find_problems(running) == ()
+    killed = replace(running, roll=replace(roll, state="killed"))
+    assert [each.key for each in find_problems(killed)] == ["node-down/c", "roll-stopped"]

@@ -6,7 +6,7 @@ from tests.support.causes import has, made
 from tests.support.simulated import vm
 from tests.support.unattended import crowd, evenly
 from trimtab.model.clock import HOUR
-from trimtab.model.kinds.daemon import Throttled
+from trimtab.model.kinds.daemon import DaemonState, Throttled
 from trimtab.platforms.proxmox.boots import downtime_after
 from trimtab.platforms.proxmox.tasks import migration_tasks, requested_moves
 from trimtab.simulation.cluster import HaResource, Node
@@ -99,6 +99,18 @@ def test_what_trimtab_has_moved_is_no_persons_move(world, machine):
     other.daemon.close()
     w.start(daemon=PROMPT | {"rest": 0}).after(100)
     assert len(w.on("a")) == 4
+
+
+@slow
+def test_nor_is_what_another_leader_moved_while_this_one_stood_by(world):
+    w = world("a b c", *evenly("abc", 1, gib=20))
+    one = w.start(daemon=PROMPT)
+    one.tick()
+    other = w.start("another", nodes={"maintenance": "a"})
+    assert made(other.after(91)) == 1
+    assert has(one.tick(), DaemonState.STANDING_BY)
+    other.daemon.close()
+    assert made(one.tick()) == 1
 
 
 def test_only_a_login_that_cannot_be_trimtabs_proves_a_person_and_ha_asks_for_nothing():

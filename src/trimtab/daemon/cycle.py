@@ -66,6 +66,13 @@ def moves_load(plan: Plan) -> bool:
     return any(move.purpose == "balance" for move in plan.moves)
 
 
+def leaves_more_to_level(plan: Plan, snapshot: Snapshot) -> bool:
+    """Whether a budget or a backup has kept it from the tolerance, so that a later plan may get further."""
+    is_uneven = any(entry.purpose == "balance" for entry in plan.unresolved)
+    is_held = any(one.backup.is_in_the_way(one.cost) for one in snapshot.workloads if one.backup)
+    return bool(plan.cut_short) or (is_uneven and is_held)
+
+
 def _urgent_plan(snapshot: Snapshot, goal: Goal, bounds: Bounds, plan: Callable[[Goal], Plan]) -> Plan:
     if not bounds.urgent:
         return Plan(waves=(), goal=goal)

@@ -135,11 +135,11 @@ class LoadMonitor:
             closed,
         )
 
-    def problems(self, snapshot: Snapshot, goal: Goal) -> list[Reason]:
+    def problems(self, snapshot: Snapshot, goal: Goal, *, is_levelling: bool) -> list[Reason]:
         """What the daemon would act on, besides drains, if no throttle held it back."""
         found = [one for one in open_problems(snapshot, goal) if one.purpose != "drain"]
         if not self.by_contention:
             return [one.reason for one in found]
         is_wide = any(one.purpose == "balance" for one in open_problems(snapshot, with_wide_band(goal)))
-        wanted = (one.reason for one in found if is_wide or one.purpose != "balance")
+        wanted = (one.reason for one in found if is_wide or is_levelling or one.purpose != "balance")
         return [*(one.cause for one in self.overloads(snapshot)), *wanted]

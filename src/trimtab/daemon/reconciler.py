@@ -7,7 +7,7 @@ from functools import partial
 from trimtab.cluster import maintenance
 from trimtab.cluster.election import DaemonRole
 from trimtab.cluster.stack import Stack
-from trimtab.daemon.cycle import Cycle, choose, moves_load
+from trimtab.daemon.cycle import Cycle, choose, leaves_more_to_level, moves_load
 from trimtab.daemon.load_monitor import FIRST_MINUTE, LoadMonitor
 from trimtab.daemon.pending_plans import Draft, Gate, why_pointless
 from trimtab.daemon.power.saving import PowerSaving
@@ -49,7 +49,7 @@ class Reconciler:
             clock.monotonic()
         )
         self._risky_on: set[str] = set()  # the nodes among which levelling has last added a risk
-        self._is_levelling = False  # a budget has cut the last levelling short
+        self._is_levelling = False  # the last levelling has yet to be finished
         self._making_optional_moves = False
 
     def poll(self, *asked_to_drain: str) -> Snapshot:
@@ -147,7 +147,8 @@ class Reconciler:
         draft = self.power.amend(draft, closed, self.monitor.reprieve) if self.power else draft
         gated, plan = gate(draft), draft.plan
         if not (plan.moves or plan.switch_off):
-            problems = self.monitor.problems(draft.snapshot, goal) if held_back else ()
+            list_problems = partial(self.monitor.problems, is_levelling=self._is_levelling)
+            problems = list_problems(draft.snapshot, goal) if held_back else ()
             verdict = idle_verdict(snapshot, plan, bounds, held_back, problems, self.monitor.notes(plan))
             report = Report(verdict=verdict, ok=not plan.undrained, unresolved=plan.unresolved)
         elif gated:
@@ -243,7 +244,7 @@ class Reconciler:
         if not (self._is_levelling or monitor.is_lopsided()) or (self.power and self.power.has_spare_host):
             return None
         draft = self._draft(monitor.to_plan, bounds)
-        self._is_levelling &= moves_load(draft.plan)
+        self._is_levelling &= moves_load(draft.plan) or leaves_more_to_level(draft.plan, draft.snapshot)
         if not (moves_load(draft.plan) and monitor.why_no_gain(draft.plan)):
             return draft
         self._is_levelling, self._level_at, self._risky_on = False, now + RETRY_RISKY, nodes
@@ -302,7 +303,8 @@ class Reconciler:
         finally:
             self._making_optional_moves = False
         if plan.goal.balance and moves_load(plan):
-            self._is_levelling = bool(plan.cut_short) or not report.ok
+            is_done = report.ok and all(one.state == "arrived" for one in report.moves)
+            self._is_levelling = not is_done or leaves_more_to_level(plan, draft.snapshot)
         return with_effects(report, plan)
 
     def _throttles(self, seconds: float) -> Throttles:

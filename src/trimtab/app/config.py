@@ -126,9 +126,10 @@ def _located(settings: Settings, path: Path) -> Settings:
     state_dir = settings.state_dir and _beside(path, settings.state_dir)
     scaling = settings.scaling.located(partial(_beside, path))
     power = settings.power.located(partial(_beside, path))
-    files = {key: _beside(path, file) for key, file in settings.daemon if isinstance(file, Path)}
-    update = {"state_dir": state_dir, "scaling": scaling, "power": power}
-    return settings.model_copy(update=update | {"daemon": settings.daemon.model_copy(update=files)})
+    # Only then, as a config without that section may be one that only observes.
+    if files := {key: _beside(path, file) for key, file in settings.daemon if isinstance(file, Path)}:
+        settings = settings.model_copy(update={"daemon": settings.daemon.model_copy(update=files)})
+    return settings.model_copy(update={"state_dir": state_dir, "scaling": scaling, "power": power})
 
 
 def _native(data: object, source: str) -> Settings:

@@ -13,7 +13,8 @@ const LAYER_NAMES = { inner: "Kubernetes", storage: "Storage", scaling: "Scaling
 export function openProblems({ status, scaling } = store) {
   const byKey = new Map([...status.problems, ...(scaling?.problems ?? [])].map((one) => [one.key, one]));
   const rank = (one) => Object.keys(TONES).indexOf(one.severity);
-  return [...byKey.values()].sort((a, b) => rank(a) - rank(b));
+  const isMoot = (one) => one.kind === "approval" && status.role === "standby"; // the plan is withdrawn meanwhile
+  return [...byKey.values()].filter((one) => !isMoot(one)).sort((a, b) => rank(a) - rank(b));
 }
 
 export const isTrouble = (problem) => problem.severity !== "info";
@@ -37,7 +38,7 @@ const item = (one) => h(`li.problem.${one.severity}`,
 export function problemsPanel(problems, { role, looked_at: seen, balancing, health }) {
   const troubles = problems.filter(isTrouble), notes = problems.filter((one) => !isTrouble(one));
   const count = troubles.length, isBlind = (balancing && !seen) || health !== "ok";
-  const blind = role === "standby" ? "This daemon stands by, and does not watch the cluster" : "The cluster's state is not known";
+  const blind = role === "standby" ? "This daemon stands by, and may not see every problem" : "The cluster's state is not known";
   return h("section.card", { "aria-label": "Problems" },
     count ? h("h2", counted(count, "problem")) : isBlind ? h("h2.quiet", blind) : h("h2.good", "No open problem"),
     count > 0 && foldedList("problems", troubles, FIRST_PROBLEMS, item),

@@ -1,6 +1,6 @@
 // An unfinished roll, which may run on another machine. A daemon that stands by for it still shows this.
 
-import { badge, fold, h } from "./dom.js";
+import { badge, fold, h, prose } from "./dom.js";
 import { age, clockTime, counted, now, number } from "./format.js";
 
 const OUTDATED_AFTER = 90; // seconds; the daemon reads it every 20
@@ -21,7 +21,7 @@ export function rollCard(roll) {
   };
   return h("section.card.roll", { "aria-label": "Roll" },
     h("div.row.head", h("h2", "Roll"), badge(state, tone)),
-    h(`p.lead.${isRunning ? "" : "bad"}`, roll.verdict),
+    h(isRunning ? "p.lead" : "p.bad", prose(roll.verdict)),
     h("progress", { max: Math.max(total, 1), value: roll.done.length, "aria-label": "Nodes done" }),
     h("p", `${number(roll.done.length)} of ${counted(total, "node")} done. `,
       roll.ends_at && (isOnTime ? `It should end at about ${clockTime(roll.ends_at)}.` : "It is taking longer than estimated.")),

@@ -161,7 +161,7 @@ def test_no_move_is_made_twice_no_rule_broken_and_nothing_left_locked(world, mon
     assert {row.state for row in rows} == {"arrived", "failed", "refused", "unsent"}
     assert len({w.cluster.guests[vmid].node for vmid in TOGETHER}) == 1
     assert [guest.vmid for guest in w.cluster.guests.values() if guest.lock] == []
-    assert w.leases == []
+    assert [name for name in w.leases if "-problems-" not in name] == []  # that note is for the next leader
     assert sizes["end"][0] - sizes["half"][0] < CYCLES // 2  # less than one object a cycle
     # What an earlier test of this process left open may close meanwhile.
     assert all(end <= half for end, half in zip(sizes["end"][1:], sizes["half"][1:], strict=True))

@@ -34,6 +34,7 @@ TAGS = {
     IGNORED: ("plb_ignore",),
 }
 DAEMON = {
+    "objective": "balance",  # for its many moves
     "interval": 20,
     "sustain": 40,
     "manual_cooldown": 600,

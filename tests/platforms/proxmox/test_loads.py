@@ -226,7 +226,10 @@ def test_a_cold_read_asks_once_for_each_guest_and_a_warm_one_does_not():
             before = len(rig.sim.requests)
             rig.platform.observe(afresh)
             counts.append(len(rig.sim.requests) - before)
-        assert Counter(request.status for request in rig.sim.requests).keys() == {200}
+        refused = Counter((one.path, one.status) for one in rig.sim.requests if one.status != 200)
+        assert refused == {
+            ("/cluster/ceph/status", 500): 2
+        }  # which is how Proxmox says that there is no Ceph
         return counts
 
     few, many = requests(15), requests(75)

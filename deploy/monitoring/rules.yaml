@@ -27,7 +27,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Scaling on {{ $labels.instance }} has stalled. Read the daemon's log, and restart it."
-      # Every daemon stands by during a drain or a roll, and reports no problem of the cluster meanwhile.
+      # Every daemon stands by during a drain or a roll.
       - alert: TrimtabNoLeader
         expr: max by (job) (trimtab_role{role=~"leading|observing"}) == 0
         for: 2h

@@ -200,6 +200,19 @@ def test_a_plan_that_waits_is_a_problem_that_a_one_off_status_can_read(world):
     assert note.read_if_kept() == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("seconds", "again"), [(0, []), (60, ["ends", "begins"])])
+def test_no_plan_waits_while_a_command_acts_and_a_short_one_repeats_no_alert(world, seconds, again):
+    one = world("a b", *crowd()).start(daemon=LEVELLING | {"ask_first": True})
+    one.tick()
+    with one.open_cluster().leased():
+        polls(one, 20, seconds)
+        assert "approval" not in [each.kind for each in one.status.problems]
+    polls(one, 5, 60)
+    assert "approval" in [each.kind for each in one.status.problems]
+    assert told(one) == [(phase, "approval") for phase in ("begins", *again)]
+
+
 def test_a_roll_that_has_stopped_is_a_problem_but_the_node_of_a_running_one_is_not(world):
     w = world("a b c")
     w.sim.inject(NodeLoss("c"))

@@ -72,8 +72,9 @@ class ProblemWatch:
         elif stack.storage:
             found += (one for one in self._reporter.known_problems if one.layer == "storage")
         self._reporter.track("cluster", (one for one in found if one.kind != "approval"))
-        self._has_planned &= self._reporter.status.role != "standby"
-        if self._has_planned:  # until then, a plan may yet wait again
+        stands_by = self._reporter.status.role == "standby"  # which withdraws every plan
+        self._has_planned &= not stands_by
+        if self._has_planned or stands_by:  # a new leader's plan may yet wait again
             self._reporter.track("plans", self._waiting_plans())
         self._share(stack)
 

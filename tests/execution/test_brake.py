@@ -298,3 +298,20 @@ def test_a_journal_of_version_2_gains_its_columns_and_what_they_would_say(world)
     one.open_cluster().adopt()
     assert one.rows() == [row]
     assert not one.open_cluster().observe().workload_by_id["110"].movable
+
+
+@pytest.mark.slow
+def test_a_second_lock_that_is_left_stops_optional_moves_until_it_is_lifted(world):
+    w = world("a b c d", *crowd(count=24, gib=3))
+    w.sim.inject(FailedMigration(when="crash"))
+    one = w.start(**SERIAL)
+    report = apply(one)
+    assert len(w.moved) == 2
+    assert any(has(why, Braked.STOPPED_WHILE_LOCKED) for why in report.warnings)
+    one.tick()
+    assert len(w.moved) == 2
+    assert "brake" in [each.key for each in one.status.problems]
+    assert one.open_cluster().plan(DRAIN_A).plan.moves
+    w.cluster.guests[w.moved[0]].lock = None
+    w.sim.advance()
+    assert one.open_cluster().plan().plan.moves

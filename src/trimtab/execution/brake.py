@@ -10,6 +10,7 @@ from trimtab.execution.report import JournalEntry, Outcome
 from trimtab.model.cause import Cause, Named
 from trimtab.model.clock import DAY, HOUR
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.aftermath import Aftermath
 from trimtab.model.kinds.run import Braked
 from trimtab.model.plan import Move
 from trimtab.model.snapshot import BrakeState, Snapshot, Workload
@@ -129,6 +130,10 @@ def brake_on(context: Context, snapshot: Snapshot) -> Brake:
     # One workload that is down may be explained by itself or by its node. A second shows a wider cause.
     is_explained = len(down) == 1 and (down[0].blame == "workload" or down[0].destination in barred)
     pause = _why_paused(down, ended[down[-1]] + AFTER_HARM) if down and not is_explained else None
+    if not pause and len(locked := _still_locked(snapshot, entries)) > 1:  # each needs a person
+        names, end = (one.move.named for one in locked), ended[locked[-1]] + AFTER_HARM
+        platform = locked[-1].move.platform or None
+        pause = Cause(Braked.STOPPED_WHILE_LOCKED, workloads=names, until=end, platform=platform)
     return Brake(barred, frozenset(harmful), frozenset(suspect), pause)
 
 
@@ -167,6 +172,21 @@ def _still_down(context: Context, snapshot: Snapshot, entries: Sequence[JournalE
             is_down = workload is not None and not workload.running
         if is_down:
             yield entry.outcome
+
+
+def lock_on(workload: Workload | None) -> Cause | None:
+    """One that a migration has left behind."""
+    reason = workload.reason if workload else None
+    return reason.find(Aftermath.LOCK_LEFT) if isinstance(reason, Cause) else None
+
+
+def _still_locked(snapshot: Snapshot, entries: Sequence[JournalEntry]) -> list[Outcome]:
+    last = {entry.move.workload: entry for entry in entries}
+    return [
+        entry.outcome
+        for key, entry in last.items()
+        if entry.state == "failed" and lock_on(snapshot.workload_by_id.get(key))
+    ]
 
 
 def _why_barred(charge: Charge, end: float) -> Cause:

@@ -60,6 +60,7 @@ class Braked(Kind):
     NODE_BARRED = auto()
     NODE_BARRED_FOR_HARM = auto()
     STOPPED_WHILE_DOWN = auto()
+    STOPPED_WHILE_LOCKED = auto()
     DOWNTIME_NOT_REPEATED = auto()
 
 

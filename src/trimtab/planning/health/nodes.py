@@ -119,6 +119,8 @@ def brakes(scene: Scene) -> Iterator[Problem]:
         step = Cause(NextStep.SEE_FAILURES)
         if is_kind(why, Braked.STOPPED_WHILE_DOWN):
             yield problem("brake", "", "critical", why, step)
+        elif is_kind(why, Braked.STOPPED_WHILE_LOCKED):
+            yield problem("brake", "", "warning", why, step)
         elif isinstance(why, Cause) and is_kind(why, Braked.NODE_BARRED, Braked.NODE_BARRED_FOR_HARM):
             yield problem("brake", why["node"], "warning", why, step, nodes=[why["node"]])
 

@@ -63,6 +63,10 @@ SENTENCES: Sentences = {
         "Optional {MOVE}s are stopped while {workloads} {workloads:is/are} down, at most until {until:time}",
         "To go on sooner, run `{PROGRAM} undrain {node}`",
     ),
+    Braked.STOPPED_WHILE_LOCKED: (
+        "Optional {MOVE}s are stopped while {workloads} are left locked, at most until {until:time}",
+        "`{PROGRAM} status` says how to unlock them",
+    ),
     Braked.DOWNTIME_NOT_REPEATED: (
         "Its last {MOVE} cost downtime and failed",
         "To try again, run `{PROGRAM} drain {node}`",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from trimtab.execution.brake import lock_on
 from trimtab.execution.report import POWER, JournalEntry
 from trimtab.model.cause import Cause, General, Named
 from trimtab.model.clock import HOUR
@@ -57,13 +58,13 @@ def failed_moves(scene: Scene, entries: Sequence[JournalEntry], now: float) -> I
         yield from _failure(scene, streak, now)
     for earlier in scene.earlier.values():  # a lock may outlast the rows that are read
         if earlier.kind == "move-failed" and earlier.subject not in arrived | streaks.keys():
-            yield from [earlier] if _lock_on(scene.snapshot.workload_by_id.get(earlier.subject)) else []
+            yield from [earlier] if lock_on(scene.snapshot.workload_by_id.get(earlier.subject)) else []
 
 
 def _failure(scene: Scene, streak: Sequence[JournalEntry], now: float) -> Iterator[Problem]:
     last, move = streak[-1], streak[-1].move
     guest = None if move.owner else scene.snapshot.workload_by_id.get(move.workload)
-    lock = _lock_on(guest)
+    lock = lock_on(guest)
     is_down = guest is not None and not guest.running and last.disruption == "down"
     if not (lock or is_down or abs(now - (last.ended_at or now)) < FAILURE_LASTS):
         return
@@ -102,10 +103,6 @@ def _next_step(entry: JournalEntry, guest: Workload | None) -> Cause:
     if guest and guest.node == move.target != move.source:
         return Cause(Aftermath.MOVED_ANYWAY, source=move.source)
     return Cause(NextStep.SEE_FAILURES if move.action in POWER else NextStep.MEND_AND_RETRY)
-
-
-def _lock_on(guest: Workload | None) -> Cause | None:
-    return guest.reason.find(Aftermath.LOCK_LEFT) if guest and isinstance(guest.reason, Cause) else None
 
 
 def _ends(move: Move) -> list[str]:

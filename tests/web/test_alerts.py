@@ -34,6 +34,7 @@ def stack(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setenv("NO_PROXY", "*")
     monkeypatch.setattr(alerts, "PAUSES", (0,))
+    monkeypatch.setattr(alerts, "FURTHER_PAUSES", (0,))
     with ExitStack() as stack:
         yield stack
 
@@ -70,6 +71,16 @@ def test_a_webhook_is_tried_again_drops_its_excess_and_keeps_its_url_secret(stac
     assert [hook.next()["text"] for _ in range(3)] == [0, 1, 2]
     assert caplog.text.count("are being dropped") == 1
     assert "hush-hush" not in caplog.text
+
+
+@pytest.mark.parametrize(("severity", "texts"), [("critical", [0, 0, 0, 1]), ("warning", [0, 0, 1, 1])])
+def test_a_critical_alert_is_tried_for_longer(stack, severity, texts):
+    statuses = iter((500, 500, 200 if severity == "critical" else 500, 200))
+    hook = receiver(stack, lambda: next(statuses))
+    sender = sending(stack, webhook=hook.url)
+    sender.send(event(0, phase="begins", problem={"severity": severity}))
+    sender.send(event(1))
+    assert [hook.next()["text"] for _ in texts] == texts
 
 
 def test_what_went_as_planned_is_sent_only_if_asked_for_and_the_cluster_can_be_renamed(stack):

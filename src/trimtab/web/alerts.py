@@ -26,6 +26,7 @@ Document = dict[str, Any]
 MOST_WAITING = 200
 WEBHOOK_TIMEOUT = 5
 PAUSES = (1, 10, 60)  # before further tries
+FURTHER_PAUSES = (120, 120, 300)  # if critical: the mail server may have been on the node that died
 CLOSING_SECONDS = 3
 
 
@@ -118,7 +119,7 @@ class _Outbox:
     def _deliver_all(self) -> None:
         for document in iter(self._waiting.get, None):
             failure = self._target.attempt(document)
-            for pause in PAUSES:
+            for pause in PAUSES + (FURTHER_PAUSES if _tone(document) == "failure" else ()):
                 if failure and not self._ending.wait(pause):
                     failure = self._target.attempt(document)
             if failure:

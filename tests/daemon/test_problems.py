@@ -184,6 +184,26 @@ def test_headroom_is_not_proved_at_every_poll(world, monkeypatch):
     assert told(one) == both("failover")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("percents", "phases"),
+    [
+        ((99, 99, 80) * 3, ["begins"]),
+        ((99, 80, 80, 99, 80), []),
+        ((99, 99, *[80] * 5, 99, 99), []),
+        ((92, *[88] * 5), []),
+    ],
+    ids=["with dips", "two short peaks", "far apart", "relieved in time"],
+)
+def test_an_overload_is_announced_by_its_minutes_above_the_line(world, percents, phases):
+    w = world("a b", vm(100, "a", 50))
+    one = w.start(**STILL)
+    for percent in percents:
+        w.use(100, percent)
+        polls(one, 60)
+    assert told(one) == [(phase, "overload/a/memory") for phase in phases]
+
+
 def test_imbalance_alone_wakes_nobody(world):
     one = world("a b", vm(100, "a", 60)).start()
     one.tick()

@@ -84,6 +84,8 @@ class ProblemTracker:
 
     def _seen(self, tracked: _Tracked, found: Problem, now: float) -> list[Change]:
         since = next(one for one in (tracked.problem.since, found.since, now) if one is not None)
+        if tracked.gone_at is not None and tracked.trouble_since is not None:
+            tracked.trouble_since += max(now - tracked.gone_at, 0)  # only its time in trouble counts
         tracked.problem, tracked.gone_at = replace(found, since=since), None
         if tracked.is_announced:
             return []
@@ -97,7 +99,8 @@ class ProblemTracker:
     def _missed(self, tracked: _Tracked, now: float) -> list[Change]:
         one = tracked.problem
         tracked.gone_at = gone_at = now if tracked.gone_at is None else min(tracked.gone_at, now)
-        if tracked.is_announced and now - gone_at < DEBOUNCE.get(one.kind, (0, 0))[1]:
+        may_return = tracked.is_announced or one.kind == "overload"  # or each dip would put its alert off
+        if may_return and now - gone_at < DEBOUNCE.get(one.kind, (0, 0))[1]:
             return []
         del self._tracked[one.key]
         lasted = 0 if one.since is None else max(round(gone_at - one.since), 0)

@@ -140,9 +140,10 @@ class ProblemWatch:
         return found
 
     def _earlier(self, trusts_headroom: bool) -> list[Problem]:
-        """Headroom that was found to be back must not be revived from memory."""
+        """Memory revives neither lost headroom that is back, nor an overload that was relieved in time."""
         shown = {one.key for one in self._reporter.status.problems}
-        known = self._reporter.known_problems
+        told = {one.key for one in self._reporter.announced_problems(SHARED)}
+        known = (one for one in self._reporter.known_problems if one.kind != "overload" or one.key in told)
         return [one for one in known if one.key in shown or not (trusts_headroom and one.kind == "failover")]
 
     def _waiting_plans(self) -> Iterator[Problem]:

@@ -64,6 +64,7 @@ class Reporter:
         self._lock = threading.Lock()  # scaling's jobs report from threads of their own
         self._warned: dict[str, set[Hashable]] = {}
         self._overdue: set[str] = set()
+        self._undrained: set[str | None] = set()
         self._tracker, self._tracking = ProblemTracker(), threading.RLock()
         self._failures: dict[str, dict[str, Any]] = {}  # the lines of failed moves that no alert has had yet
 
@@ -177,10 +178,10 @@ class Reporter:
     def refuse_reload(self, cause: Reason) -> None:
         self.tell(logging.ERROR, "reload", Cause(DaemonState.NOT_RELOADED, cause), alert=True)
 
-    def conclude(self, result: Result, verdict: Reason) -> None:
+    def conclude(self, result: Result, verdict: Reason, level: int | None = None) -> None:
         cycles = {**self.status.cycles, result: self.status.cycles.get(result, 0) + 1}
         self.update(verdict=verdict, verdict_at=self._clock.time(), cycles=cycles)
-        self.tell(LEVELS[result], "verdict", verdict, result=result)
+        self.tell(level or LEVELS[result], "verdict", verdict, result=result)
 
     def conclude_cycle(self, cycle: Cycle) -> None:
         if cycle.observed_only:
@@ -188,7 +189,14 @@ class Reporter:
                 self.tell(
                     logging.INFO, "planned", _announced(move, planned=True), move=to_json(move, CONFIG_KEYS)
                 )
-        self.conclude("ok" if cycle.ok else "incomplete", problems_first(self.status.problems, cycle))
+        # A single run ends before a problem is announced, and no log level may hide a guest left behind.
+        undrained = {entry.workload for part in cycle.parts for entry in part.plan.undrained}
+        is_newly_stuck, self._undrained = not (cycle.observed_only or undrained <= self._undrained), undrained
+        self.conclude(
+            "ok" if cycle.ok else "incomplete",
+            problems_first(self.status.problems, cycle),
+            logging.ERROR if is_newly_stuck else None,
+        )
 
     def __call__(self, event: Event) -> None:
         match event:

@@ -42,6 +42,7 @@ def test_a_drain_moves_every_kind_of_guest_and_every_instance_sees_it_until_undr
     assert len(mixed.migrated) == 5
 
 
+@pytest.mark.slow
 def test_undrain_brings_every_kind_of_guest_back(mixed):
     mixed.run("drain", "a", "--yes")
     assert mixed.json("undrain", "a", "--yes")["ok"]
@@ -62,6 +63,7 @@ def test_an_offer_that_is_declined_is_made_again(crowded):
     assert crowded.on("a") == {100, 101, 102}
 
 
+@pytest.mark.slow
 def test_an_incomplete_drain_names_who_stays_and_relax_bends_only_the_rule_named(serve):
     apart = (vm(vmid, node, tags=["plb_anti_affinity_db"]) for vmid, node in enumerate("abc", 100))
     site = serve(

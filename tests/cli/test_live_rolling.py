@@ -33,6 +33,8 @@ from trimtab.simulation.node_power import DOWN_SECONDS
 from trimtab.text.say import say
 from trimtab.workflows.roll.state import digest
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """#!/bin/sh
 cd "$(dirname "$0")"
 echo "$(date +%s.%N) $*" >> calls
@@ -133,7 +135,6 @@ sys.exit(server.getresponse().status != 200)
 """
 
 
-@pytest.mark.slow
 def test_a_roll_reboots_one_node_at_a_time_and_stops_no_guest(five):
     cluster = five.simulator.cluster
     path = BASE_PATH + "/nodes/{node}/status"
@@ -149,7 +150,6 @@ def test_a_roll_reboots_one_node_at_a_time_and_stops_no_guest(five):
     assert closed(five) == []
 
 
-@pytest.mark.slow
 def test_one_command_patches_and_restarts_the_nodes_that_need_it_and_balances(serve, upgrade, tmp_path):
     site = serve(*(vm(100 + number, "abc"[number % 3], gib=10) for number in range(6)))
     check = "sh -c 'echo checked; [ {node} != b ] || exit 199'"
@@ -189,7 +189,6 @@ def test_nodes_go_one_at_a_time_unless_more_are_asked_for(five):
     assert max(map(len, five.json("roll", "--dry-run", "--at-once", 5)["groups"])) == 2
 
 
-@pytest.mark.slow
 def test_each_node_of_a_group_gets_its_own_run_and_only_a_failed_one_runs_again(five, upgrade, tmp_path):
     flags = ("--at-once", 2, "--node", "d", "--node", "e")
     five.simulator.cluster.guests[101].node = five.simulator.cluster.guests[102].node = "a"
@@ -221,7 +220,6 @@ def stored_by_the_first_release(site, upgrade, folder, stage):
     path.write_text(json.dumps(record | {"began_at": time.time(), "groups": [["d", "e"], ["a", "b"]]}))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("stage", ["draining", "command", "failed", "waiting"])
 def test_the_groups_of_the_first_release_resume_one_node_at_a_time(five, upgrade, tmp_path, stage):
     stored_by_the_first_release(five, upgrade, tmp_path, stage)
@@ -236,7 +234,6 @@ def test_the_groups_of_the_first_release_resume_one_node_at_a_time(five, upgrade
     assert (upgrade.calls[1:], closed(five)) == (["d", "e", "a", "b"], [])
 
 
-@pytest.mark.slow
 def test_a_node_of_the_first_release_that_is_marked_done_must_still_restart(five, upgrade, tmp_path):
     stored_by_the_first_release(five, upgrade, tmp_path, "failed")
     flags = ("--node", "d", "--mark-done", "--yes", "--settle", 0, "--timeout", 1)
@@ -250,7 +247,6 @@ def test_a_node_of_the_first_release_that_is_marked_done_must_still_restart(five
     assert "1 node done" in resume().stdout
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
 def test_the_command_outlives_a_signal_that_takes_our_reader_too(five, upgrade, tmp_path, number):
     upgrade.hold.touch()
@@ -315,7 +311,6 @@ def test_a_failed_drain_stops_the_roll_before_the_command(site, upgrade):
     assert "trimtab undrain a" in site.run("roll", "--abandon", "--yes").stderr
 
 
-@pytest.mark.slow
 def test_a_kill_during_the_command_keeps_it_from_running_twice(site, upgrade):
     upgrade.hold.touch()
     with upgrade.rolling(site):
@@ -381,7 +376,6 @@ def replayed(case, migrations, moment):
     )
 
 
-@pytest.mark.slow
 def test_a_roll_of_the_office_survives_kills_with_no_unsafe_step(upgrade, tmp_path):
     case = movable_case(FAMILIES["office"], 1)
     with served(cluster_from(parse_snapshot(json.dumps(case).encode())), speed=1000) as server:

@@ -6,6 +6,8 @@ from tests.support.simulated import vm
 from trimtab.simulation.cluster import Token, User
 from trimtab.simulation.faults import RefusedMigration
 
+pytestmark = pytest.mark.slow
+
 SECRET = "5ec2e7aa-1111-4222-8333-c0ffee123456"
 TOKEN = {"token_id": "ops@pve!trimtab", "token_secret_env": "OPS_SECRET"}
 PASSWORD = {"user": "ops@pve", "password": SECRET}
@@ -18,7 +20,7 @@ def site(serve, monkeypatch):
     return serve(vm(100, "a"), User("ops@pve", SECRET, tokens={"trimtab": Token(SECRET)}))
 
 
-@pytest.mark.parametrize("login", [TOKEN, pytest.param(PASSWORD, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("login", [TOKEN, PASSWORD])
 def test_no_output_or_stored_file_holds_a_secret(site, login, tmp_path):
     site.configure(login, state_dir="state")
     site.simulator.inject(RefusedMigration(times=1))
@@ -31,7 +33,6 @@ def test_no_output_or_stored_file_holds_a_secret(site, login, tmp_path):
         assert "PVE:" not in text  # how a ticket begins
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("login", [TOKEN, PASSWORD])
 def test_a_refused_login_names_the_user_and_not_the_secret(site, login):
     del site.simulator.cluster.users["ops@pve"]

@@ -1,5 +1,7 @@
 """--storage, and pressure in status."""
 
+import pytest
+
 from tests.support.causes import has, made
 from tests.support.command import trimtab_json
 from tests.support.storages import lopsided, stored
@@ -10,6 +12,8 @@ from trimtab.model.pressure import Limits, PressureGoal
 from trimtab.model.snapshot import Node, Pressure, Snapshot
 from trimtab.text.json import to_json
 from trimtab.workflows.problems.finder import Evidence, find_problems
+
+pytestmark = pytest.mark.slow
 
 
 def test_storages_are_shown_planned_and_levelled(serve, saved):

@@ -48,6 +48,7 @@ def together(strict):
         (cluster(state="maintenance", ha_maintenance="trimtab", ha_only=True), 1, "ha-maintenance/c"),
     ],
 )
+@pytest.mark.slow
 def test_the_check_exits_by_the_worst_problem_and_plain_status_does_not(saved, snapshot, code, key):
     path = saved(snapshot)
     problems = trimtab_json("status", "--snapshot", path)["problems"]

@@ -22,6 +22,8 @@ from trimtab.simulation.cluster import EVERY_PRIVILEGE, ROOT, HaResource, NodeAf
 from trimtab.text.say import say
 from trimtab.workflows.doctor import check_config
 
+pytestmark = pytest.mark.slow
+
 RELEASES = pytest.mark.parametrize("version", ["8.4", "9.2"])
 
 
@@ -68,7 +70,6 @@ def test_without_a_command_the_refusal_gives_the_line_and_the_key(site, version)
 
 
 @pytest.mark.parametrize("command", [None, ["true"]])
-@pytest.mark.slow
 def test_guests_without_a_preference_go_where_the_plan_says(site, command):
     s = site(
         preferring("a b c", more=[vm(100, "a", 30), vm(200, "b", 80), vm(300, "c"), vm(301, "c")]),
@@ -94,7 +95,6 @@ def test_it_is_not_entered_where_ha_would_overfill_a_node(site):
     assert (report.ok, s.commands, s.moved) == (False, [], [])
 
 
-@pytest.mark.slow
 def test_room_is_made_where_ha_will_put_a_guest(site):
     s = site(preferring("a b c", vm(100, "a", 40), more=[vm(200, "b", 70), vm(300, "c"), vm(301, "c")]))
     assert s.drain("a").ok
@@ -102,7 +102,6 @@ def test_room_is_made_where_ha_will_put_a_guest(site):
     assert s.sim.migrations[0].ended <= s.sim.migrations[1].started
 
 
-@pytest.mark.slow
 def test_it_is_not_entered_once_has_target_has_filled_up(site):
     s = site(
         preferring(
@@ -127,7 +126,6 @@ def test_it_is_not_entered_where_ha_would_take_a_guest_that_must_stay(site):
     assert (s.commands, s.moved) == ([], [])
 
 
-@pytest.mark.slow
 @RELEASES
 def test_stopped_ignored_and_unreturning_guests_are_ours_to_move_both_ways(site, version):
     cluster = preferring("a b c", *(vm(vmid, "a") for vmid in range(100, 104)), version=version)
@@ -142,7 +140,6 @@ def test_stopped_ignored_and_unreturning_guests_are_ours_to_move_both_ways(site,
     assert len(s.moved) == 8
 
 
-@pytest.mark.slow
 def test_has_restart_of_a_container_is_announced_and_followed_until_it_runs(site):
     s = site(preferring("a b c", ct(100, "a")))
     plan = s.plan("a")
@@ -152,7 +149,6 @@ def test_has_restart_of_a_container_is_announced_and_followed_until_it_runs(site
     assert (s.on("b"), s.cluster.guests[100].running) == ([100], True)
 
 
-@pytest.mark.slow
 def test_has_own_rules_are_foreseen(site):
     rules = (
         ResourceAffinity("apart", [100, 101], "negative"),
@@ -178,7 +174,6 @@ def test_a_guest_restricted_to_its_node_asks_for_no_command(site):
     assert not has(blocker.reason, HaPlan.HA_COMMAND_NEEDED)
 
 
-@pytest.mark.slow
 def test_where_ha_chooses_otherwise_the_other_guests_go_around_it(site):
     s = site(preferring("a b c", vm(100, "a", 55), more=[vm(200, "a", 55)]))
     plan = s.plan("a")
@@ -189,7 +184,6 @@ def test_where_ha_chooses_otherwise_the_other_guests_go_around_it(site):
     assert s.moved == [("100", "a", "c"), ("200", "a", "b")]
 
 
-@pytest.mark.slow
 def test_a_preview_on_the_page_is_carried_out_as_shown(site):
     s = site(trio())
     reconciler = Reconciler(Stack(s.open()))
@@ -199,7 +193,6 @@ def test_a_preview_on_the_page_is_carried_out_as_shown(site):
     assert {key: node for key, _, node in s.moved} == draft.plan.destinations == {"100": "b", "103": "c"}
 
 
-@pytest.mark.slow
 def test_a_login_that_may_keep_no_pools_keeps_its_claim_in_the_journal(site):
     s = site(preferring("a b c", vm(100, "a")))
     s.cluster.users[ROOT].privileges = {"/": EVERY_PRIVILEGE - {"Pool.Allocate"}}
@@ -218,7 +211,6 @@ def test_a_scheduler_that_weighs_memory_is_estimated_and_the_plan_says_so(site):
     assert has(Cause.all(*plan.warnings), HaPlan.HA_TARGETS_ESTIMATED)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "acts", "kind"),
     [
@@ -235,7 +227,6 @@ def test_what_ha_shows_counts_and_not_the_exit_code(site, answer, acts, kind):
     assert report.ok if kind is None else has(report.verdict, kind) and answer[1] in say(report.verdict)
 
 
-@pytest.mark.slow
 def test_a_maintenance_entered_by_hand_is_never_ended(site):
     s = site(trio(vm(200, "a")))
     s.answer, s.acts = (255, "Permission denied"), False
@@ -248,7 +239,6 @@ def test_a_maintenance_entered_by_hand_is_never_ended(site):
     assert (s.in_maintenance, s.commands) == (["a"], [("enable", "a")])
 
 
-@pytest.mark.slow
 def test_an_undrain_without_a_command_says_what_to_run_and_then_finishes(site):
     s = site(trio())
     assert s.drain("a").ok
@@ -260,7 +250,6 @@ def test_an_undrain_without_a_command_says_what_to_run_and_then_finishes(site):
     assert (s.on("a"), s.records) == ([100, 103], [])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("then", ["undrain", "drain"])
 def test_a_kill_at_any_write_leaves_nothing_forgotten_and_nothing_moved_twice(tmp_path, monkeypatch, then):
     for step in range(1, 100):
@@ -285,7 +274,6 @@ def test_a_kill_at_any_write_leaves_nothing_forgotten_and_nothing_moved_twice(tm
     assert 10 < step < 99
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("guest", [vm(100, "a"), vm(100, "b")])
 def test_the_daemon_keeps_it_for_as_long_as_a_window_is_open(site, guest):
     s = site(preferring("a b c", replace(guest)))
@@ -299,7 +287,6 @@ def test_the_daemon_keeps_it_for_as_long_as_a_window_is_open(site, guest):
     assert s.commands == [("enable", "a"), ("disable", "a")]
 
 
-@pytest.mark.slow
 def test_the_daemon_lets_ha_restart_no_container_without_consent(site):
     s = site(preferring("a b c", vm(100, "a"), ct(101, "a")))
     with s.daemon(nodes={"maintenance": ["a"]}) as daemon:
@@ -307,7 +294,6 @@ def test_the_daemon_lets_ha_restart_no_container_without_consent(site):
     assert (s.commands, s.moved) == ([], [])
 
 
-@pytest.mark.slow
 def test_ha_is_unsettled_from_the_end_of_a_maintenance_until_its_guests_are_back(site):
     s = site(preferring("a b c", vm(100, "a")))
     s.by_hand("enable", "a")
@@ -322,7 +308,6 @@ def test_ha_is_unsettled_from_the_end_of_a_maintenance_until_its_guests_are_back
     assert (s.on("a"), unsettled(s.open().observe())) == ([100], [])
 
 
-@pytest.mark.slow
 def test_a_guest_that_ha_is_about_to_move_is_not_fought_over(site):
     s = site(preferring("a b c", vm(100, "a")))
     s.sim.ha_manager(["crm-command", "node-maintenance", "enable", "a"])
@@ -331,7 +316,6 @@ def test_a_guest_that_ha_is_about_to_move_is_not_fought_over(site):
     assert (s.requested, s.moved) == ([], [("100", "a", "b")])
 
 
-@pytest.mark.slow
 def test_a_restarted_node_is_starting_until_its_ha_service_is_back(site):
     s = site(preferring("a b c", vm(100, "b")))
     s.sim.node_power.shut_down("a", comes_back=True)

@@ -30,6 +30,8 @@ from trimtab.workflows.roll.options import RollOptions
 from trimtab.workflows.roll.runner import carry_out
 from trimtab.workflows.roll.state import RollState, RollStore
 
+pytestmark = pytest.mark.slow
+
 DRAIN = Goal(balance=(), drain=("a",))
 
 

@@ -223,6 +223,7 @@ def test_the_successor_of_a_replaced_workload_rests_too():
 
 
 @pytest.mark.parametrize("started", ["before", "during"])
+@pytest.mark.slow
 def test_a_spike_on_top_of_an_imbalance_that_no_move_helps_has_to_last_too(world, started):
     w = world("a b c", vm(100, "a", 45), vm(101, "b", 30), vm(102, "c", 17), vm(103, "c", 17))
     one = w.start(daemon=LEVELLING)

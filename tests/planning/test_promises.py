@@ -50,6 +50,7 @@ def test_a_plan_cut_off_by_the_deadline_is_safe_too(seed, looks):
 
 
 @pytest.mark.parametrize("seed", [6, 9])
+@pytest.mark.slow
 def test_the_same_input_gives_the_same_plan_with_or_without_time_to_spare(seed):
     snapshot, goal = random_case(seed)
     plan = make_plan(snapshot, goal)

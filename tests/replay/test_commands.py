@@ -174,6 +174,7 @@ def test_a_saved_cluster_has_no_history(lopsided):
     assert "--usage is needed" in refusal(*lopsided[:3])
 
 
+@pytest.mark.slow
 def test_the_history_of_a_live_cluster_is_replayed_and_nothing_moves(write, tmp_path):
     with served(cluster_of("a b", vm(100, "a", 30), vm(101, "a", 30))) as server:
         login = {"hosts": server.hosts, "user": "root@pam", "password": "demo", "verify_tls": False}

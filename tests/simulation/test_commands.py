@@ -9,6 +9,8 @@ import yaml
 from tests.simulation.asking import data, over_https
 from tests.support.command import trimtab, trimtab_json
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_the_printed_config_works_and_a_signal_ends_it_cleanly(ending, launch, tmp_path):
@@ -71,7 +73,6 @@ def test_the_demo_balances_and_drains_and_leaves_nothing_behind(tmp_path, privat
     assert [*tmp_path.iterdir(), *private_directories.iterdir()] == []
 
 
-@pytest.mark.slow
 def test_with_ha_groups_the_printed_config_drains_through_ha_maintenance(serve, tmp_path):
     served, config = serve("--ha-groups", "--speed", 50), tmp_path / "simulated.yaml"
     config.write_text(yaml.safe_dump(served["config"]))

@@ -32,6 +32,8 @@ from trimtab.workflows.roll.options import RollOptions
 from trimtab.workflows.roll.runner import carry_out
 from trimtab.workflows.roll.state import RollState, RollStore
 
+pytestmark = pytest.mark.slow
+
 LOGIN = {"hosts": ["127.0.0.1"], "user": "root@pam", "password": "demo"}
 
 
@@ -64,7 +66,6 @@ def rebooting(sim, calls, after=0):
 
 
 @pytest.mark.parametrize(("after", "has_just_booted"), [(20, False), (70, False), (70, True)])
-@pytest.mark.slow
 def test_a_node_that_restarts_after_its_command_has_returned_is_waited_for(
     sim, tmp_path, after, has_just_booted
 ):
@@ -77,7 +78,6 @@ def test_a_node_that_restarts_after_its_command_has_returned_is_waited_for(
     assert sim.migrations[1].started >= calls[0][1] + after + 40 + 30
 
 
-@pytest.mark.slow
 def test_a_node_that_does_not_restart_is_not_done_and_the_flag_is_named_early(sim, tmp_path):
     calls, said = [], []
     report = roll(sim, tmp_path, calls.append, listener=lambda event: said.append((sim.clock.time(), event)))
@@ -89,14 +89,12 @@ def test_a_node_that_does_not_restart_is_not_done_and_the_flag_is_named_early(si
     assert calls == ["d", "e"]
 
 
-@pytest.mark.slow
 def test_an_outage_of_the_statistics_is_no_restart(sim, tmp_path):
     report = roll(sim, tmp_path, lambda node: sim.inject(StalledStatistics(node, seconds=60)))
     assert has(report.verdict, RollObstacle.NOT_REBOOTED, nodes=["d"])
 
 
 @pytest.mark.parametrize("away", [0, 60 * 86_400])
-@pytest.mark.slow
 def test_the_proof_survives_a_kill(sim, tmp_path, away):
     def kill():
         if calls:
@@ -113,14 +111,12 @@ def test_the_proof_survives_a_kill(sim, tmp_path, away):
     assert sim.migrations[1].started >= calls[0][1] + 70 + 40
 
 
-@pytest.mark.slow
 def test_a_restart_does_not_make_up_for_a_lost_connection(sim, tmp_path):
     report = roll(sim, tmp_path, lambda node: sim.inject(NodeLoss(node, seconds=40)) or 255, takes=60)
     assert {RollCommand.SSH_LOST, RollCommand.RERUN_OR_MARK_DONE} <= set(kinds(report.verdict))
     assert has(report.verdict, RollProgress.ROLL_TALLY, done=0)
 
 
-@pytest.mark.slow
 def test_a_rerun_does_not_take_the_restart_of_the_failed_run_for_its_own(sim, tmp_path):
     roll(sim, tmp_path, lambda node: sim.inject(NodeLoss(node, seconds=100)) or 255)
     store = RollStore(tmp_path / "roll.json", write_atomically)
@@ -137,7 +133,6 @@ def test_a_rerun_asks_the_gate_again(sim, tmp_path):
     assert calls == []
 
 
-@pytest.mark.slow
 def test_the_runs_of_a_group_overlap_and_each_node_must_restart(sim, tmp_path):
     calls = []
 
@@ -224,7 +219,6 @@ def test_the_roll_itself_names_a_rule_that_it_bends(tmp_path):
     assert has(events[0].text, Wrong.RULE_VIOLATED, rule="x-y-z")
 
 
-@pytest.mark.slow
 def test_a_roll_of_two_nodes_waits_for_the_qdevice_to_be_back(tmp_path):
     sim = Simulated(cluster_of("d e", vm(100, "d"), vm(101, "e"), qdevice=QDevice()))
 

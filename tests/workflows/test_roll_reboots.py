@@ -14,6 +14,8 @@ from trimtab.model.kinds.roll import Noout, RollObstacle, RollProgress
 from trimtab.simulation.faults import BrokenHost, HttpError, LostReply, NodeLoss
 from trimtab.workflows.roll.command import NOTHING_NEEDED
 
+pytestmark = pytest.mark.slow
+
 REBOOT = {"method": "POST", "path": "/nodes/d/status"}
 
 
@@ -58,14 +60,12 @@ def test_a_request_whose_reply_is_lost_is_not_sent_again(rolling):
     assert rolling.restarted == ["d", "e"]
 
 
-@pytest.mark.slow
 def test_a_request_that_is_lost_is_sent_again(rolling):
     rolling.sim.inject(HttpError(**REBOOT, status=596, times=1))
     assert rolling.run().ok
     assert rolling.restarted == ["d", "e"]
 
 
-@pytest.mark.slow
 def test_a_node_that_ignores_the_request_is_not_done(rolling, monkeypatch):
     monkeypatch.setattr(rolling.sim.node_power, "shut_down", lambda name, comes_back: None)
     assert has(rolling.run(timeout=60).verdict, RollObstacle.REBOOT_IGNORED, nodes=["d"])
@@ -74,7 +74,6 @@ def test_a_node_that_ignores_the_request_is_not_done(rolling, monkeypatch):
     assert rolling.commanded == rolling.restarted == ["d", "e"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("away", [5, 60], ids=["down", "back"])
 def test_a_node_that_has_restarted_since_its_command_is_not_restarted_again(rolling, away):
     assert has(rolling.run(reboots=False, timeout=5).verdict, RollObstacle.NOT_REBOOTED, nodes=["d"])
@@ -84,13 +83,11 @@ def test_a_node_that_has_restarted_since_its_command_is_not_restarted_again(roll
     assert rolling.commanded == rolling.restarted == ["d", "e"]
 
 
-@pytest.mark.slow
 def test_a_restart_in_the_middle_of_the_command_does_not_count(rolling):
     assert rolling.run(lambda node: rolling.sim.node_power.shut_down(node, comes_back=True), takes=30).ok
     assert rolling.restarted == ["d", "d", "e", "e"]
 
 
-@pytest.mark.slow
 def test_a_guest_that_arrives_during_the_command_is_moved_off_when_the_roll_resumes(rolling):
     def recover_onto(node):
         rolling.sim.cluster.guests[101].node = node
@@ -102,7 +99,6 @@ def test_a_guest_that_arrives_during_the_command_is_moved_off_when_the_roll_resu
     assert all(guest.running for guest in rolling.sim.cluster.guests.values())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("comes_back", [True, False])
 def test_the_only_listed_host_may_be_the_one_that_restarts(rolling, comes_back):
     down = BrokenHost(0)
@@ -133,7 +129,6 @@ def test_the_cluster_is_balanced_at_the_end(tmp_path):
     assert [len(rolling.sim.cluster.guests_on(name)) for name in "abc"] == [2, 2, 2]
 
 
-@pytest.mark.slow
 def test_another_machine_sees_each_stage_and_the_estimate_learns_from_the_first_node(rolling):
     seen = []
     rolling.watch(seen, every=0.5)

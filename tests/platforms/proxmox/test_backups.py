@@ -175,6 +175,7 @@ def test_the_wait_has_a_bound(tmp_path):
 
 
 @pytest.mark.parametrize(("schedule", "seconds", "gib"), [("*/1", 5, 1), ("*/4", 5, 80), ("*/5", 150, 50)])
+@pytest.mark.slow
 def test_a_job_that_leaves_no_time_does_not_stop_a_drain(schedule, seconds, gib, tmp_path):
     job = BackupJob("j", schedule, seconds=seconds)
     rig = Operated(tmp_path, vm(100, "a", gib), job, moves={"timeout": 900})

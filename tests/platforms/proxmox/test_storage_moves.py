@@ -148,6 +148,7 @@ def test_after_no_answer_the_disk_moves_once(tmp_path, fault, requests):
 
 @pytest.mark.parametrize("pause", [0, 11, 600])
 @pytest.mark.parametrize("sent", [False, True])
+@pytest.mark.slow
 def test_after_a_kill_the_disk_moves_once(tmp_path, sent, pause):
     rig = StorageRig(stored(100, 200), stored(101, 210), state_dir=tmp_path)
 

@@ -161,6 +161,20 @@ def test_a_lock_that_was_left_is_a_problem_until_it_is_gone(world):
 
 
 @pytest.mark.slow
+def test_a_failed_move_is_not_called_resolved_while_its_node_still_needs_it(world):
+    w = world("a b", *crowd(count=2, gib=47))
+    w.sim.inject(FailedMigration())
+    one = w.start(daemon={"use_history": False})
+    polls(one, 20, 200, 200, *[4000] * 6, 30 * 3600)
+    phases = [phase for phase, key in told(one) if key.startswith("move-failed")]
+    assert set(phases) == {"begins"}
+    for vmid in w.cluster.guests:
+        w.use(vmid, 5)
+    polls(one, 4000, 200, 200, 20)
+    assert {key for phase, key in told(one) if phase == "ends"} == {key for _, key in told(one)}
+
+
+@pytest.mark.slow
 def test_a_slow_move_is_shown_before_it_is_overdue(world):
     w = world("a b", vm(100, "a"))
     w.sim.inject(StuckMigration())

@@ -16,6 +16,7 @@ from trimtab.planning.health.scene import Scene
 
 SLOW_FACTOR, SLOW_MARGIN = 3, 120  # beyond so many estimates and seconds, a move is shown as slow
 FAILURE_LASTS = HOUR  # if it did no harm that lasts, and no later move arrives
+NEEDS_MOVES = ("overload", "drain-stuck", "rule-broken")
 
 
 def slow_moves(entries: Sequence[JournalEntry], now: float, timeout: float) -> Iterator[Problem]:
@@ -56,9 +57,16 @@ def failed_moves(scene: Scene, entries: Sequence[JournalEntry], now: float) -> I
             streaks.setdefault(entry.move.subject, []).append(entry)
     for streak in streaks.values():
         yield from _failure(scene, streak, now)
-    for earlier in scene.earlier.values():  # a lock may outlast the rows that are read
+    for earlier in scene.earlier.values():  # a lock or a need may outlast the rows that are read
         if earlier.kind == "move-failed" and earlier.subject not in arrived | streaks.keys():
-            yield from [earlier] if lock_on(scene.snapshot.workload_by_id.get(earlier.subject)) else []
+            guest = scene.snapshot.workload_by_id.get(earlier.subject)
+            yield from [earlier] if lock_on(guest) or _is_still_needed(scene, guest, earlier.nodes[0]) else []
+
+
+def _is_still_needed(scene: Scene, guest: Workload | None, source: str) -> bool:
+    """It will be tried again, so an end of its problem would only be followed by a new one."""
+    needs = (one for one in scene.earlier.values() if one.kind in NEEDS_MOVES and source in one.nodes)
+    return guest is not None and guest.node == source and any(needs)
 
 
 def _failure(scene: Scene, streak: Sequence[JournalEntry], now: float) -> Iterator[Problem]:
@@ -66,7 +74,8 @@ def _failure(scene: Scene, streak: Sequence[JournalEntry], now: float) -> Iterat
     guest = None if move.owner else scene.snapshot.workload_by_id.get(move.workload)
     lock = lock_on(guest)
     is_down = guest is not None and not guest.running and last.disruption == "down"
-    if not (lock or is_down or abs(now - (last.ended_at or now)) < FAILURE_LASTS):
+    is_recent = abs(now - (last.ended_at or now)) < FAILURE_LASTS
+    if not (lock or is_down or is_recent or _is_still_needed(scene, guest, move.source)):
         return
     yield problem(
         "move-failed",

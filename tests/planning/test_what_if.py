@@ -114,7 +114,8 @@ def test_the_check_and_an_assumed_failure_never_disagree(seed, with_others):
     snapshot = with_relations(random_case(seed, 4, 12)[0], seed) if with_others else tight_case(seed)[0]
     for name, answer in check_failover(snapshot, 1).answers.items():
         left, after = cannot_restart(snapshot, name)
-        if answer != "not sure":
+        assert (answer == "down") == (snapshot.node_by_name[name].state == "offline")
+        if answer not in ("not sure", "down"):
             assert bool(left) == (answer == "no")
         if not left and not with_others:
             lost = (each.id for each in snapshot.workloads if each.node == name)

@@ -73,7 +73,7 @@ def config(call: Call) -> Row:
     written = _wakeonlan(call.node)
     if call.values.get("property"):
         return {"wakeonlan": written} if written else {}
-    return {"wakeonlan": written, "digest": digest(written)} if written else {}
+    return {"wakeonlan": written, "description": "", "digest": digest(written)} if written else {}
 
 
 def wake_on_lan(call: Call) -> str:

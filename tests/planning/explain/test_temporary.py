@@ -83,7 +83,8 @@ def test_what_would_stay_impossible_afterwards_is_still_called_so():
     snapshot = cluster("a b", *guests(a=[1, 1], b=[1]), apart("a0", "a1", "b0"))
     [entry] = make_plan(snapshot, Goal(balance=(), holds=(Hold(workload="a0", reason=BACKOFF),))).unresolved
     assert entry.proven
-    assert kinds(entry.reason)[2:] == [Left.IMPOSSIBLE, Proven.TOO_FEW_DOMAINS, Left.COULD_BE_SOFT]
+    assert kinds(entry.reason)[2:5] == [Left.IMPOSSIBLE, Proven.TOO_FEW_DOMAINS, Left.COULD_BE_SOFT]
+    assert kinds(entry.reason)[5:] == [HeldBack.HELD_BACK, Throttled.BACKOFF]
 
 
 def test_nodes_barred_after_failures_prove_nothing_and_do_not_pass_for_balanced():

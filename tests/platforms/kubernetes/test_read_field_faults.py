@@ -88,7 +88,7 @@ def test_a_node_is_hot_by_use_and_both_figures_are_shown(bed, moves, run):
     assert moves() == [("hot", "b")]
     assert moves("--mode", "assigned", "--relax", "replicas") == []
     hot = json.loads(run("status", "--json").stdout)["nodes"][0]
-    assert (hot["load"], hot["requested"]) == ({"memory": 95}, {"memory": 10})
+    assert (hot["load"]["memory"], hot["requested"]["memory"]) == (95, 10)
     assert "memory assigned" in run("status").stdout
     assert run("best-node", "--memory", "1GiB").stdout == "b\n"
     # The requests would fit on one node, but 10.5 GiB are in use.

@@ -97,7 +97,8 @@ class _WithRestrictions:
         if not self._restrictions:
             return proven, clauses
         if proven and (lasting := self._later().cause(finding))[0]:
-            return lasting
+            # Whoever mends the lasting cause would run into these next.
+            return True, [*lasting[1], self._held_back(finding, is_decisive=False)]
         if not (held := self._held_back(finding, proven)):
             return False, clauses
         # Waiting may be enough, so no setting is advised against what else is in the way.

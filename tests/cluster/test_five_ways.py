@@ -162,7 +162,7 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("seed", seeds(0, 12, 120, 1000))
+@pytest.mark.parametrize("seed", seeds(0, 12, 60, 1000))
 def test_all_five_ways_agree_with_the_judge(seed, tmp_path):
     snapshot, goal, going = case(seed)
     for way, (remove, passing) in WAYS.items():

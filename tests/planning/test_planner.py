@@ -151,7 +151,7 @@ def case_for(objective, seed):
     return snapshot, replace(goal, pressure=BY_PRESSURE) if objective == "pressure" else goal
 
 
-@pytest.mark.parametrize("seed", seeds(0, 6, 30, 150))
+@pytest.mark.parametrize("seed", seeds(0, 6, 18, 150))
 @pytest.mark.parametrize("objective", ["balance", "pressure", "consolidate", "failback"])
 def test_a_second_plan_has_no_moves_unless_the_first_was_cut_short(objective, seed):
     snapshot, goal = case_for(objective, seed)

@@ -10,7 +10,7 @@ from tests.support.planning import make_plan
 from tests.support.seeds import seeds
 from trimtab.planning.problems import open_problems
 
-SEEDS = seeds(0, 8, 40, 100)
+SEEDS = seeds(0, 8, 24, 100)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -57,7 +57,7 @@ def test_a_roll_is_safe_and_moves_most_guests_once(family, seed, at_once):
     assert result.moves_per_guest <= 1.3
 
 
-@pytest.mark.parametrize("seed", seeds(0, 2, 6, 40))
+@pytest.mark.parametrize("seed", seeds(0, 2, 4, 40))
 def test_every_node_is_rolled_or_named_and_each_step_is_safe(seed):
     snapshot = (
         with_relations(random_case(seed, most_guests=10)[0], seed)

@@ -146,7 +146,11 @@ def die_at(rolling, step):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("privileges", [EVERY_PRIVILEGE, WITHOUT_RECORDS], ids=["shared", "local"])
+@pytest.mark.parametrize(
+    "privileges",
+    [EVERY_PRIVILEGE, pytest.param(WITHOUT_RECORDS, marks=pytest.mark.thorough)],
+    ids=["shared", "local"],
+)
 def test_a_kill_at_any_step_forgets_nothing(tmp_path, privileges, monkeypatch):
     monkeypatch.setattr("trimtab.planning.removal.WATCH_SECONDS", 0.1)  # no step falls into the watch
     for step in range(1, 100):

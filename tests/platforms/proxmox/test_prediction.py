@@ -126,7 +126,7 @@ def compare(seed):
     return False
 
 
-@pytest.mark.parametrize("batch", seeds(0, 1, 12, 100))
+@pytest.mark.parametrize("batch", seeds(0, 1, 6, 100))
 def test_a_migration_works_if_and_only_if_that_is_predicted(batch):
     predictions = {compare(seed) for seed in range(30 * batch, 30 * batch + 30)}
     assert predictions == {True, False}

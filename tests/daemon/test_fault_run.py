@@ -1,4 +1,4 @@
-"""Up to a thousand cycles on a cluster where everything goes wrong now and then."""
+"""A thousand cycles on a cluster where everything goes wrong now and then."""
 
 import gc
 import logging
@@ -24,6 +24,7 @@ from trimtab.simulation.faults import (
     StuckMigration,
 )
 
+CYCLES = 1000
 NODES = "abcd"
 APART, TOGETHER, PINNED, IGNORED = (100, 101), (102, 106), 104, 105
 TAGS = {
@@ -114,8 +115,7 @@ def footprint(w):
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("seed", [int(os.environ.get("TRIMTAB_FAULT_SEED", "1"))])
-@pytest.mark.parametrize("length", [500, pytest.param(1000, marks=pytest.mark.thorough)])
-def test_no_move_is_made_twice_no_rule_broken_and_nothing_left_locked(world, monkeypatch, seed, length):
+def test_no_move_is_made_twice_no_rule_broken_and_nothing_left_locked(world, monkeypatch, seed):
     monkeypatch.setattr(logging.getLogger("trimtab"), "disabled", True)  # pytest would keep each record
     chance = random.Random(seed)
     guests = (vm(n, NODES[n % 4], chance.uniform(4, 14), tags=list(TAGS.get(n, ()))) for n in range(100, 116))
@@ -133,14 +133,14 @@ def test_no_move_is_made_twice_no_rule_broken_and_nothing_left_locked(world, mon
     w.sim.inject(*faults)
     referee, one = Referee(w.sim), w.start(daemon=DAEMON, moves={"timeout": 60})
     sizes = {}
-    while (cycles := sum(one.status.cycles.values())) < length:
+    while (cycles := sum(one.status.cycles.values())) < CYCLES:
         upset(w, chance)
         cancel_stuck(w, older_than=200)
         one.run(1)
         assert not has(one.status.verdict, RunNotice.BUG)
         for kept in (one.alerts, one.cycles, one.beats):
             kept.clear()
-        if cycles >= length // 2 and "half" not in sizes:
+        if cycles >= CYCLES // 2 and "half" not in sizes:
             sizes["half"] = footprint(w)
     sizes["end"] = footprint(w)
 
@@ -163,6 +163,6 @@ def test_no_move_is_made_twice_no_rule_broken_and_nothing_left_locked(world, mon
     assert len({w.cluster.guests[vmid].node for vmid in TOGETHER}) == 1
     assert [guest.vmid for guest in w.cluster.guests.values() if guest.lock] == []
     assert [name for name in w.leases if "-problems-" not in name] == []  # that note is for the next leader
-    assert sizes["end"][0] - sizes["half"][0] < length // 2  # less than one object a cycle
+    assert sizes["end"][0] - sizes["half"][0] < CYCLES // 2  # less than one object a cycle
     # What an earlier test of this process left open may close meanwhile.
     assert all(end <= half for end, half in zip(sizes["end"][1:], sizes["half"][1:], strict=True))

@@ -18,7 +18,7 @@ from trimtab.model.kinds.roll import Noout, RollCommand, RollObstacle, RollProgr
 from trimtab.model.platform import Boot
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.ha import unsettled
-from trimtab.planning.removal import Removal, ceph_troubles, is_passing, watch_seconds, why_not_remove
+from trimtab.planning.removal import ceph_troubles, is_passing, watch_seconds, why_not_remove
 from trimtab.planning.roll.plan import removal_of
 from trimtab.planning.rules.mobility import state_of
 from trimtab.workflows.roll.command import NOTHING_NEEDED, SSH_LOST, Process, ending_of, exit_codes
@@ -141,7 +141,7 @@ class Servicing:
         context.retry(context.lock.confirm)
         if context.stop.requested:
             raise Halt(context.stop.reason)
-        if watch_seconds(snapshot, Removal(nodes=nodes)):
+        if watch:
             self._hold_noout()
 
     def _hold_noout(self) -> None:

@@ -6,10 +6,15 @@ import time
 from tests.platforms.kubernetes.test_scaling_clients import set_ready
 from tests.support.causes import has
 from trimtab.app.platforms import connect
+from trimtab.cluster.cluster import Cluster
 from trimtab.daemon.loop import Daemon
+from trimtab.execution.platform import closing_platform
+from trimtab.model.cause import Cause
 from trimtab.model.kinds.kubernetes import KubernetesWarning
 from trimtab.model.kinds.planning import Summary
-from trimtab.model.kinds.problems import Trouble
+from trimtab.model.kinds.problems import NextStep, Trouble
+from trimtab.model.problem import problem
+from trimtab.workflows.problems.reading import ProblemNote, note_text
 
 ROLE = "node-role.kubernetes.io/control-plane"
 
@@ -44,3 +49,15 @@ def test_a_metrics_api_that_fails_is_a_problem_and_no_balance(bed, rig):
     assert has(verdict, Trouble.LOAD_NOT_KNOWN, nodes=["a", "b"])
     assert has(verdict, KubernetesWarning.METRICS_UNREAD)
     assert not has(verdict, Summary.SPREAD_WITHIN)
+
+
+def test_an_announced_problem_is_kept_for_the_next_leader(bed, rig):
+    bed.nodes("a", "b")
+    down = problem("node-down", "b", "critical", "it is down", Cause(NextStep.RUN_DOCTOR), nodes=["b"])
+    with closing_platform(connect(rig.settings)) as platform:
+        note = ProblemNote(Cluster(platform, rig.settings, time).context)
+        note.write(note_text([down]))
+        assert "node-down/b" in platform.read_lease("problems")[1]
+        assert [one.key for one in note.read()] == ["node-down/b"]
+        note.write("")
+        assert note.read() == []

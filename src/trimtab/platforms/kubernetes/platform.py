@@ -174,7 +174,7 @@ class KubernetesPlatform:
         return self._leases.read(name)
 
     def swap_lease(self, name: str, version: str, text: str) -> bool:
-        return self._leases.swap(name, version, text, json.loads(text)["holder"])
+        return self._leases.swap(name, version, text, json.loads(text).get("holder", ""))
 
     def drop_lease(self, name: str, version: str) -> None:
         self._leases.swap(name, version, "")

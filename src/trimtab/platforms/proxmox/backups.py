@@ -53,14 +53,20 @@ class RunningBackup:
                 self.spared.add(ended[1] or ended[2])
             elif command := COMMAND.match(line):
                 with suppress(ValueError):  # a line break in a quoted note cuts the line short
-                    self._select(shlex.split(command[1]))
+                    self._select(command[1])
 
-    def _select(self, arguments: list[str]) -> None:
-        vmids = list(takewhile(str.isdigit, arguments))
-        options = dict(zip(arguments[len(vmids) :: 2], arguments[len(vmids) + 1 :: 2], strict=False))
+    def _select(self, arguments: str) -> None:
+        vmids, options = vzdump_arguments(arguments)
         self.vmids, self.pool = set(vmids), options.get("--pool")
         if not self.pool:
             self.spared.update(words(options.get("--exclude")))
+
+
+def vzdump_arguments(text: str) -> tuple[list[str], dict[str, str]]:
+    """The VMIDs and the options of a command line, as a task's log shows it."""
+    arguments = shlex.split(text)
+    vmids = list(takewhile(str.isdigit, arguments))
+    return vmids, dict(zip(arguments[len(vmids) :: 2], arguments[len(vmids) + 1 :: 2], strict=False))
 
 
 class Backups:

@@ -6,12 +6,11 @@ from contextlib import suppress
 from trimtab.model.clock import HOUR, Clock
 from trimtab.model.errors import PlatformError
 from trimtab.model.platform import Downtime, Restart
-from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, number
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.reading import ProxmoxReading
+from trimtab.platforms.proxmox.tasks import tasks_on
 
-MOST_TASKS = 1000  # a shutdown makes one for each guest
 LAG = 30  # seconds, at most, by which a listed uptime is behind
 LONGEST_SHUTDOWN = HOUR
 
@@ -30,8 +29,7 @@ class RestartReader:
             at, known = self._clock.time() - uptime, self._known.get(name)
             if at >= moment and not (known and at - known.at <= LAG):
                 with suppress(PlatformError):  # the next poll asks again
-                    query = {"until": int(at), "limit": MOST_TASKS}
-                    tasks = self._client.rows(path_of("nodes", name, "tasks"), query)
+                    tasks = tasks_on(self._client, name, until=int(at))
                     self._known[name] = Restart(at, downtime_after(tasks, at))
         return {name: one for name, one in self._known.items() if one.at >= moment}
 

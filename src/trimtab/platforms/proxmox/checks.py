@@ -48,7 +48,7 @@ from trimtab.platforms.proxmox.privileges import (
     holds,
 )
 from trimtab.platforms.proxmox.storage.platform import StoragePlatform
-from trimtab.platforms.proxmox.tasks import migration_tasks
+from trimtab.platforms.proxmox.tasks import migration_tasks, tasks_on
 from trimtab.platforms.proxmox.translation import NAME
 from trimtab.platforms.proxmox.workers.checks import check_privileges, check_templates
 
@@ -58,7 +58,6 @@ OLDEST, NESTED_POOLS, NEWEST_MAJOR = (8, 0), (8, 1), 9
 UPDATE = ("apt update && apt full-upgrade",)
 # Where each family of privileges is used. An ACL there overrides one on /.
 USED_ON = {"VM": ("/vms",), "Datastore": ("/storage",), "SDN": ("/sdn",), "Sys": ("/nodes", "/access")}
-MOST_TASKS = 1000
 BALANCER_LOGIN = re.compile(r"proxlb|balanc|\bdrs\b", re.IGNORECASE)
 BURST_SECONDS = 120  # migrations that follow closer than this are one decision
 HA_SECONDS = 600  # within which HA acts on a request
@@ -159,8 +158,7 @@ class ProxmoxChecks:
 
     def balancers(self) -> Iterator[Observation]:
         now, own = self._clock.time(), self._client.login.name
-        query = {"since": int(now - 7 * DAY), "limit": MOST_TASKS}
-        lists, gaps = self._ask_nodes(lambda node: self._client.rows(path_of("nodes", node, "tasks"), query))
+        lists, gaps = self._ask_nodes(lambda node: tasks_on(self._client, node, since=int(now - 7 * DAY)))
         for login, starts in _migrations_by_login([row for rows in lists.values() for row in rows]).items():
             if login != own and (BALANCER_LOGIN.search(login) or is_steady(starts, now)):
                 cause = Cause(Rival.STEADY_MIGRATIONS, login=login, count=len(starts))

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from trimtab.model.clock import Clock
 from trimtab.model.errors import PlatformError
-from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row
 from trimtab.platforms.proxmox.client import BadParameter, ProxmoxClient
 from trimtab.platforms.proxmox.cpu_history import (
@@ -20,11 +19,10 @@ from trimtab.platforms.proxmox.cpu_history import (
 )
 from trimtab.platforms.proxmox.hangs import EXPORT
 from trimtab.platforms.proxmox.reading import Guest
-from trimtab.platforms.proxmox.tasks import Task, migration_tasks
+from trimtab.platforms.proxmox.tasks import Task, migration_tasks, tasks_on
 
 KEPT_SECONDS = 30
 OVERLAP_SECONDS = 20  # nodes report at different moments
-MOST_TASKS = 1000
 
 
 class CpuReader:
@@ -52,11 +50,7 @@ class CpuReader:
         query = {"history": 1, "start-time": int(start)}
         try:
             points = self._export(query, nodes if hung else None).get("data") or []
-            # The cluster's list holds only each node's last few tasks.
-            recent = {"since": int(since), "limit": MOST_TASKS}
-            lists = self._client.each(
-                lambda node: self._client.rows(path_of("nodes", node, "tasks"), recent), nodes
-            )
+            lists = self._client.each(lambda node: tasks_on(self._client, node, since=int(since)), nodes)
         except PlatformError as error:
             self.trouble = str(error)  # the last averages are still better than a single sample
             if self._read_until < since:

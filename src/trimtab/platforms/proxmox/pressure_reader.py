@@ -13,14 +13,13 @@ from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, number
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.reading import Guest, Host, Stalls
-from trimtab.platforms.proxmox.tasks import Task, migration_tasks
+from trimtab.platforms.proxmox.tasks import Task, migration_tasks, tasks_on
 
 FIRST_RELEASE = (9, 0)
 KEYS = {"memory": "pressurememory", "cpu": "pressurecpu", "disk": "pressureio"}
 STEP = 60
 SPIKE_SAMPLES, FEWEST_SAMPLES = 6, 3
 MOST_GUESTS_PER_NODE = 16
-MOST_TASKS = 1000
 LAST_HOUR = {"timeframe": "hour", "cf": "AVERAGE"}  # at this step the mean is also the maximum
 
 
@@ -76,10 +75,10 @@ class PressureReader:
         return Stalls(of_nodes, of_guests, troubles)
 
     def _history(self, node: str, guests: Mapping[str, Guest]) -> _History:
-        now, recent = self._clock.monotonic(), {"since": int(self._clock.time()) - HOUR, "limit": MOST_TASKS}
+        now, since = self._clock.monotonic(), int(self._clock.time()) - HOUR
         try:
             rows = self._client.rows(path_of("nodes", node, "rrddata"), LAST_HOUR)
-            tasks = migration_tasks(self._client.rows(path_of("nodes", node, "tasks"), recent))
+            tasks = migration_tasks(tasks_on(self._client, node, since=since))
             running = [guest for guest in guests.values() if guest.node == node and guest.running]
             suspects = self._suspects(node, self._summary(rows, 0), running)
         except PlatformError as error:

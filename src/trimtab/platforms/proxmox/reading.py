@@ -230,6 +230,11 @@ class ProxmoxReading:
             found[guest.node].append(guest)
         return found
 
+    @cached_property
+    def online(self) -> list[str]:
+        """The nodes that the cluster sees, whether or not they answer."""
+        return [name for name, row in self.nodes.items() if row.get("status") != "offline"]
+
     def name_of(self, guest: Guest) -> str:
         """A row without statistics has no name."""
         config = self.configs.get(guest.vmid)

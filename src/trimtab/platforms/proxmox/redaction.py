@@ -9,12 +9,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from itertools import takewhile
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from trimtab.planning.user_rules.tags import is_unknown, rule_of_tag
 from trimtab.platforms.proxmox.api_values import Row, options, words
+from trimtab.platforms.proxmox.backups import vzdump_arguments
 from trimtab.platforms.proxmox.ceph_redaction import CephRedaction
 from trimtab.platforms.proxmox.guest_config import STOCK_PROFILE
 from trimtab.platforms.proxmox.pool_records import HA_PREFIX, PARENT_POOL, POWER_PREFIX, POWER_RECORD, PREFIX
@@ -294,11 +294,10 @@ class ProxmoxRedaction:
         if not (command := VZDUMP.match(text)):
             return self._text(text)
         try:
-            arguments = shlex.split(command[2])
+            kept, given = vzdump_arguments(command[2])
         except ValueError:
             return ""
-        kept = list(takewhile(str.isdigit, arguments))
-        for option, value in zip(arguments[len(kept) :: 2], arguments[len(kept) + 1 :: 2], strict=False):
+        for option, value in given.items():
             if option in ("--pool", "--exclude", "--all", "--node", "--storage", "--mode"):
                 kept += option, self._texts[option.removeprefix("--")](value)
         return f"{command[1]} {shlex.join(kept)}"

@@ -33,7 +33,7 @@ class SleepingHosts:
         if not (is_on or has_records):
             return snapshot
         records = pool_records.power_records(self._pools.recent("snapshot")) if has_records else {}
-        up = {name for name, row in reading.nodes.items() if row.get("status") != "offline"}
+        up = set(reading.online)
         unread = (
             Cause(PowerTrouble.RECORD_UNREAD, node=name, pool=pool_records.POWER_PREFIX + name)
             for name, record in records.items()

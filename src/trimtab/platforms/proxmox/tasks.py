@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from trimtab.model.platform import Blame, RequestedMove
 from trimtab.platforms.escape import path_of
 from trimtab.platforms.proxmox.api_values import Row, number
+from trimtab.platforms.proxmox.client import ProxmoxClient
 
 ANY_UPID = r"UPID:([^:]+):([0-9A-F]+):([0-9A-F]+):([0-9A-F]+):({}):(\d+):.+:"
 UPID = re.compile(ANY_UPID.format("qmigrate|vzmigrate|hamigrate"))
@@ -22,6 +23,7 @@ OF_THE_TARGET = re.compile(
     r"|remote command failed with exit code|is too old|No space left on device|Cannot allocate memory"
 )
 MOST_LINES_QUOTED = 3
+MOST_TASKS = 1000
 VAGUE = re.compile(r"check log|exit code \d+|failure - aborting")
 STEP = re.compile(
     r"# |start(ing)? |copying |replicating |found |volume '|migration (active|\w+ limit|cachesize)|set migr"
@@ -136,3 +138,8 @@ def blame_in(log: Iterable[Row]) -> Blame | None:
 
 def shows_shutdown(log: Iterable[Row]) -> bool:
     return any(re.search(r"shutdown CT \d+", str(row.get("t"))) for row in log)
+
+
+def tasks_on(client: ProxmoxClient, node: str, **span: int) -> list[Row]:
+    """Those `since` or `until` a time. The cluster's list holds only each node's last few."""
+    return client.rows(path_of("nodes", node, "tasks"), {**span, "limit": MOST_TASKS})

@@ -34,7 +34,7 @@ def snapshot_of(reading: ProxmoxReading, settings: Settings) -> Snapshot:
         quorums=(quorum,) if quorum else (),
         hidden=reading.hidden,
         ha=reading.ha.described(
-            (name for name, row in reading.nodes.items() if row.get("status") != "offline"),
+            reading.online,
             min((host.release for host in reading.hosts.values()), default=(0, 0)),
         ),
         warnings=(*reading.warnings, *of_nodes, *translator.warnings(), *_gaps(reading, settings)),

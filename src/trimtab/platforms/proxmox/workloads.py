@@ -79,7 +79,7 @@ class Workloads:
         self._volumes = VolumeCopies(reading, settings.moves)
         self._storage = StorageRequirements(reading, self._volumes)
         self._pins_for = cache(partial(pins_for, reading))
-        self._online = {name for name, row in reading.nodes.items() if row.get("status") != "offline"}
+        self._online = set(reading.online)
 
     def of(self, guest: Guest) -> Workload:
         reading = self._reading

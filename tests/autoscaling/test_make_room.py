@@ -21,7 +21,7 @@ from trimtab.model.kinds.planning import Barred, NodeIs
 from trimtab.model.kinds.power import PowerTrouble
 from trimtab.model.plan import Move, Plan
 from trimtab.model.power import PowerRecord
-from trimtab.planning.new_guest.choice import NewGuest
+from trimtab.planning.new_guest.reservations import NewGuest
 from trimtab.simulation.cluster import GIB
 from trimtab.simulation.faults import BrokenArrival, FailedMigration, NodeLoss
 

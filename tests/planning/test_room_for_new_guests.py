@@ -9,9 +9,9 @@ from trimtab.model.goal import Goal
 from trimtab.model.snapshot import Ceilings, Node, Snapshot, Workload
 from trimtab.planning import planner
 from trimtab.planning.failover.headroom import Baseline
-from trimtab.planning.new_guest.choice import HostChoice, NewGuest
+from trimtab.planning.new_guest.choice import HostChoice
 from trimtab.planning.new_guest.moves import plan_room
-from trimtab.planning.new_guest.reservations import with_guest
+from trimtab.planning.new_guest.reservations import NewGuest, with_guest
 from trimtab.planning.placement import Placement
 from trimtab.planning.reprieve import Reprieve
 from trimtab.planning.request import PlanRequest

@@ -92,8 +92,8 @@ def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> Cause | None:
     """A review finds what has become unsafe. This finds what is safe, but no longer what was shown."""
     plan, snapshot = draft.plan, apply_goal(snapshot, Goal(drain=draft.plan.goal.drain))
     drained = {move.source for move in plan.moves if move.purpose == "drain"}
-    was_closed = drained & _in_maintenance(apply_goal(draft.snapshot, Goal(drain=plan.goal.drain)))
-    if reopened := sorted(was_closed - _in_maintenance(snapshot)):
+    was_closed = drained & set(apply_goal(draft.snapshot, Goal(drain=plan.goal.drain)).draining)
+    if reopened := sorted(was_closed - set(snapshot.draining)):
         return Cause(Stale.MAINTENANCE_OVER, nodes=reopened)
     known = {(one.id, one.node) for one in draft.snapshot.workloads}
     if newcomers := [
@@ -115,7 +115,3 @@ def why_pointless(draft: Draft, snapshot: Snapshot, goal: Goal) -> Cause | None:
     ):
         return Cause(Stale.BALANCED_WITHOUT_IT)
     return why_less_balanced(plan, snapshot, goal)
-
-
-def _in_maintenance(snapshot: Snapshot) -> set[str]:
-    return {node.name for node in snapshot.nodes if node.state == "maintenance"}

@@ -28,7 +28,7 @@ from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning import ha
 from trimtab.planning.request import Objective
-from trimtab.planning.scope import apply_goal, check_resources, find_node
+from trimtab.planning.scope import apply_goal, check_resources, find_node, nodes_to_leave
 from trimtab.planning.stages.reunion import split_rules
 
 RETRY_UNFINISHED, RETRY_STUCK = 30, 300  # seconds until the next try at a drain, if nothing is seen to change
@@ -319,7 +319,7 @@ class Reconciler:
         return Throttles(self._cluster.journal.since(now - seconds), self._settings, now)
 
     def _to_drain(self, snapshot: Snapshot) -> set[str]:
-        nodes = {node.name for node in apply_goal(snapshot, self._goal).nodes if node.state == "maintenance"}
+        nodes = nodes_to_leave(snapshot, self._goal)
         return {workload.id for workload in snapshot.workloads if workload.node in nodes}
 
     def _urgent(self, snapshot: Snapshot) -> set[str]:

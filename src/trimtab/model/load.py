@@ -1,5 +1,6 @@
 """How full nodes are. Always derived from a snapshot, never stored."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from trimtab.model.snapshot import Mode, Snapshot
@@ -65,3 +66,11 @@ def spreads(snapshot: Snapshot, mode: Mode, resources: Iterable[str]) -> dict[st
 def spread(compared: Mapping[str, float]) -> float:
     """Points between the highest and the lowest load."""
     return max(compared.values(), default=0.0) - min(compared.values(), default=0.0)
+
+
+def emptying_costs(snapshot: Snapshot) -> Mapping[str, float]:
+    """By node, with 0 for any other name. No plan empties it for less."""
+    costs: dict[str, float] = defaultdict(float)
+    for workload in snapshot.workloads:
+        costs[workload.node] += workload.cost
+    return costs

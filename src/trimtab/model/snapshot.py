@@ -531,6 +531,11 @@ class Snapshot:
         }
 
     @cached_property
+    def draining(self) -> tuple[str, ...]:
+        """The nodes in maintenance, which are to be emptied."""
+        return tuple(node.name for node in self.nodes if node.state == "maintenance")
+
+    @cached_property
     def has_growth(self) -> bool:
         return any(workload.growth for workload in self.workloads)
 
@@ -556,6 +561,12 @@ class Snapshot:
             return self
         workloads = tuple(each for each in self.workloads if each.id not in keys)
         return replace(self, workloads=workloads, rules=tuple(rule.without(keys) for rule in self.rules))
+
+    def undrained(self, names: Container[str]) -> "Snapshot":
+        """With those of these nodes back in service that are in maintenance."""
+        back = {name for name in self.draining if name in names}
+        nodes = (replace(node, state="online") if node.name in back else node for node in self.nodes)
+        return replace(self, nodes=tuple(nodes)) if back else self
 
     def once_arrived(self) -> "Snapshot":
         """The cluster once the moves under way have ended."""

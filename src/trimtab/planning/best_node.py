@@ -1,11 +1,10 @@
 """Which node a new workload should go to."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from trimtab.model.cause import Cause, Reason
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.failover import Failover
 from trimtab.model.kinds.planning import NodeIs
 from trimtab.model.snapshot import Node, Snapshot
 from trimtab.planning.new_guest.arrival import NOWHERE, Arrival, Newcomer, with_newcomer
@@ -41,23 +40,10 @@ def rank_nodes(snapshot: Snapshot, goal: Goal, newcomer: Newcomer) -> list[Candi
 
     candidates.sort(key=rank)
     if goal.failover:
+        from trimtab.planning.failover.headroom import Baseline  # loads numpy, which only headroom needs
+
         real = apply_goal(snapshot, Goal(drain=goal.drain))
-        candidates = sorted(_keeping_headroom(real, goal.failover, newcomer, candidates), key=rank)
+        given = ((one.node, one.refusal) for one in candidates)
+        refusals = dict(Baseline(real, goal.failover).judged(given, partial(with_newcomer, real, newcomer)))
+        candidates = sorted((replace(one, refusal=refusals[one.node]) for one in candidates), key=rank)
     return candidates
-
-
-def _keeping_headroom(
-    snapshot: Snapshot, at_once: int, newcomer: Newcomer, best_first: Sequence[Candidate]
-) -> Iterator[Candidate]:
-    """In a large cluster only the best are judged. Another never comes first for want of that."""
-    from trimtab.planning.failover.headroom import Baseline  # loads numpy, which only headroom needs
-
-    baseline, found = Baseline(snapshot, at_once), False
-    for index, candidate in enumerate(best_first):
-        refusal = candidate.refusal
-        if not refusal and index < baseline.affordable:
-            refusal = baseline.loss_in(with_newcomer(snapshot, newcomer, candidate.node))
-        elif not refusal and not found:
-            refusal = Cause(Failover.BETTER_LOSE_HEADROOM)
-        found |= not refusal
-        yield replace(candidate, refusal=refusal)

@@ -46,6 +46,12 @@ def with_ceilings_as_limits(snapshot: Snapshot, tier: Tier) -> Snapshot:
     return _with_limits(snapshot, "used", ceilings)
 
 
+def within_optional_ceilings(snapshot: Snapshot) -> Snapshot:
+    """With all that binds an optional move as limits."""
+    bounded = with_ceilings_as_limits(snapshot, "optional")
+    return without_overcommit(bounded) if is_uncommitted(snapshot) else bounded
+
+
 def without_overcommit(snapshot: Snapshot) -> Snapshot:
     return _with_limits(
         snapshot, "assigned", {name: {"memory": most} for name, most in overcommit_marks(snapshot).items()}

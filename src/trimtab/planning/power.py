@@ -5,7 +5,6 @@ HA, even after the failures that the goal allows for.
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 
 from trimtab.model.cause import Cause, Remedy
 from trimtab.model.kinds.power import MustStayOn, PowerTrouble
@@ -50,9 +49,7 @@ def reserves(snapshot: Snapshot, failover: int) -> Iterator[tuple[Mapping[str, f
 
 def reopened(snapshot: Snapshot, nodes: Collection[str]) -> Snapshot:
     """A host that is only drained could still serve at once, so its drain excuses no lack of headroom."""
-    closed = {one.name for one in snapshot.nodes if one.power and one.state == "maintenance"} & set(nodes)
-    opened = (replace(one, state="online") if one.name in closed else one for one in snapshot.nodes)
-    return replace(snapshot, nodes=tuple(opened)) if closed else snapshot
+    return snapshot.undrained({one.name for one in snapshot.nodes if one.power and one.name in nodes})
 
 
 def power_problems(snapshot: Snapshot) -> list[Unresolved]:

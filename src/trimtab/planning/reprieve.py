@@ -24,7 +24,7 @@ class Reprieve:
         """What is on the nodes `but_on` may go anywhere. So may what has to leave for maintenance."""
         if not self:
             return snapshot
-        exempt = {*but_on, *(node.name for node in snapshot.nodes if node.state == "maintenance")}
+        exempt = {*but_on, *snapshot.draining}
         others = tuple(name for name in snapshot.node_by_name if name not in self.closed)
         why = Cause.all(*self.closed.values(), most=2)
         keeps_off = Pin(nodes=others, reason=why, strict=False, passive=True)

@@ -73,7 +73,7 @@ def hold_where(snapshot: Snapshot, why: Callable[[Workload], Reason | None]) -> 
 
 
 def nodes_to_leave(snapshot: Snapshot, goal: Goal) -> set[str]:
-    return {node.name for node in apply_goal(snapshot, goal).nodes if node.state == "maintenance"}
+    return set(apply_goal(snapshot, goal).draining)
 
 
 def check_resources(snapshot: Snapshot, goal: Goal) -> None:

@@ -12,7 +12,7 @@ from trimtab.execution.errors import reason_of
 from trimtab.model.cause import Cause
 from trimtab.model.errors import Refused, Transient, TrimtabError, Uncertain
 from trimtab.model.kinds.workers import CloneBar, TemplateFault, WorkerKept, WorkerStep, WorkerTrouble
-from trimtab.planning.new_guest.choice import NewGuest
+from trimtab.planning.new_guest.reservations import NewGuest
 from trimtab.planning.new_guest.spread import group_tag
 from trimtab.platforms.proxmox.guest_config import parse_config
 from trimtab.platforms.proxmox.workers.errors import WorkerRefused

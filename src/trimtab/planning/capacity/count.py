@@ -104,7 +104,7 @@ def _online(snapshot: Snapshot) -> list[str]:
 
 def _to_be_vacated(snapshot: Snapshot) -> list[str]:
     """The nodes whose running workloads are about to need room on the others."""
-    out = {*down_nodes(snapshot), *(node.name for node in snapshot.nodes if node.state == "maintenance")}
+    out = {*down_nodes(snapshot), *snapshot.draining}
     homes = (each.node for each in snapshot.workloads if each.node in out and restarts_elsewhere(each))
     return list(dict.fromkeys(homes))
 

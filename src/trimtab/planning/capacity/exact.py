@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from trimtab.planning.capacity.space import Space
-from trimtab.planning.packing.packer import MOST_BRANCHES
+from trimtab.planning.packing.packer import MOST_BRANCHES, keep_rules
 from trimtab.planning.packing.problem import Failure
-from trimtab.planning.search.arrays import Ints, ints
+from trimtab.planning.search.arrays import Ints
 from trimtab.planning.search.effort import Effort
 from trimtab.planning.search.linear_program import AssignmentProgram
 
@@ -51,12 +51,7 @@ def more_than(space: Space, failures: Sequence[Failure], count: int) -> tuple[In
         program.add_up(rows, needs[:, column] / unit)
         program.put(rows, after.ravel(), space.need[column] / unit)
     for problem, start in zip(problems, starts, strict=False):
-        for group in problem.groups:
-            units, domain = start + ints([*group.heads]), np.tile(group.domain, len(problems))
-            if group.slots is None:
-                program.share_domain(units, domain)
-            else:
-                program.cap_domains(units, [*group.heads.values()], domain, group.slots)
+        keep_rules(program, problem.groups, start, len(problems))
 
     found = program.solve(Effort(0, None), 1, mip_max_nodes=MOST_BRANCHES, mip_rel_gap=0.0)
     if found.values is None:

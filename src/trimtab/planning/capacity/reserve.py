@@ -117,7 +117,7 @@ class _SparingSlots(Greedy):
 
     def place(self, *, fewest_evicted: bool) -> Ints | None:
         """Each unit evicts the fewest new workloads or, without `fewest_evicted`, costs the fewest slots."""
-        problem, space = self._outage, self._space
+        problem, space = self._problem, self._space
         free, where = problem.room.free.copy(), np.full(len(problem.need), -1)
         slots = space.slots(free, problem.targets)
         for unit in self._order:

@@ -12,11 +12,11 @@ import numpy as np
 from trimtab.model.cause import Cause, is_kind
 from trimtab.model.kinds.planning import Barred
 from trimtab.model.snapshot import Node, Snapshot
-from trimtab.planning.ceilings import with_ceilings_as_limits, without_overcommit
+from trimtab.planning.ceilings import within_optional_ceilings
 from trimtab.planning.new_guest.arrival import NOWHERE, Arrival, Newcomer
 from trimtab.planning.packing.problem import Failure, NodeFilter, PackingProblem, Room
 from trimtab.planning.packing.proofs import why_nowhere
-from trimtab.planning.rules.capacity import Dimension, has_ceilings, is_uncommitted
+from trimtab.planning.rules.capacity import Dimension, has_ceilings
 from trimtab.planning.rules.node_affinity import pins_of
 from trimtab.planning.search.arrays import Flags, Floats, Ints
 
@@ -42,8 +42,7 @@ class Space:
                 self.allowed &= room.among(pin.nodes)
 
         arrival = Arrival(snapshot, newcomer, ceilings=False)
-        below = without_overcommit(snapshot) if is_uncommitted(snapshot) else snapshot
-        below_room = Room(with_ceilings_as_limits(below, "optional")) if has_ceilings(snapshot) else room
+        below_room = Room(within_optional_ceilings(snapshot)) if has_ceilings(snapshot) else room
         columns = zip(below_room.dimensions, below_room.free.T, self._need_in(below_room), strict=True)
         self._most_by = {key: _whole(free / need) * wanted for key, free, need in columns if need}
         takes = [arrival.refusal(node) is None for node in snapshot.nodes]
@@ -77,8 +76,7 @@ class Space:
 
     def hardest_first(self, failures: Sequence[Failure]) -> list[Failure]:
         """By the slots that each costs, on its own nodes and for its workloads."""
-        room = self.room
-        lost = np.array([room.need[room.running_on.get(name, [])].sum(axis=0) for name in room.number])
+        lost = self.room.load_to_leave()
         taken = (lost[:, self.need > 0] / self.need[self.need > 0]).max(axis=1)
         cost = dict(zip(self.room.number, (self.slots(self.room.free, self.allowed) + taken), strict=True))
         return sorted(failures, key=lambda failure: -sum(cost[name] for name in failure))

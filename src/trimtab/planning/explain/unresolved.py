@@ -15,7 +15,11 @@ from trimtab.model.kinds.planning import Held, Left
 from trimtab.model.load import compared_loads
 from trimtab.model.plan import CutShort, Unresolved
 from trimtab.model.snapshot import Ceilings, Node, Pin, Rule, Snapshot
-from trimtab.planning.ceilings import Tier, with_ceilings_as_limits, without_overcommit
+from trimtab.planning.ceilings import (
+    Tier,
+    with_ceilings_as_limits,
+    within_optional_ceilings,
+)
 from trimtab.planning.explain.constraints import ClusterArrays, Constraints, Departure, Proof, Relief, Request
 from trimtab.planning.explain.counting_proofs import CountingProver
 from trimtab.planning.explain.exact_proofs import ExactProver
@@ -168,8 +172,9 @@ class _WithCeilings:
         return self._under("drain" if isinstance(finding.subject, Node) else "optional").obstacles(finding)
 
     def _bounded(self, tier: Tier) -> Snapshot:
-        bounded = with_ceilings_as_limits(self._snapshot, tier)
-        return without_overcommit(bounded) if tier == "optional" and is_uncommitted(bounded) else bounded
+        if tier == "optional":
+            return within_optional_ceilings(self._snapshot)
+        return with_ceilings_as_limits(self._snapshot, tier)
 
     def _of_drain(self) -> Cause:
         ceiling = self._percent(lambda ceilings: ceilings.drain)

@@ -37,11 +37,7 @@ def nodes_losing_headroom(
     if not lacks:
         return []
     left = {before.workload_by_id[key].node for key in moved}
-    nodes = tuple(
-        replace(node, state="online") if node.state == "maintenance" and node.name in left else node
-        for node in before.nodes
-    )
-    return nodes_in(survey(replace(before, nodes=nodes), smallest(lacks), effort).restarts)
+    return nodes_in(survey(before.undrained(left), smallest(lacks), effort).restarts)
 
 
 def with_headroom_as_cause(

@@ -1,11 +1,11 @@
 """N+1: for each failure that is tried, could its workloads restart elsewhere with no other moving?"""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, combinations, islice
 from math import comb
 
-from trimtab.model.cause import Cause
+from trimtab.model.cause import Cause, Reason
 from trimtab.model.kinds.failover import Failover
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.packing.packer import Packer
@@ -156,6 +156,23 @@ class Baseline:
         return (
             Cause(Failover.LOSES_HEADROOM, nodes=lost[:MOST_NODES], nodes_count=len(lost)) if lost else None
         )
+
+    def judged(
+        self, best_first: Iterable[tuple[str, Reason | None]], arrived_on: Callable[[str], Snapshot]
+    ) -> Iterator[tuple[str, Reason | None]]:
+        """Nodes for a new workload with their refusals, to which it adds that of losing headroom.
+
+        In a large cluster only the best are judged. Another never comes first for want of that.
+        """
+        surveys, found = 0, False
+        for node, given in best_first:
+            refusal = given
+            if not given and surveys < self.affordable:
+                surveys, refusal = surveys + 1, self.loss_in(arrived_on(node))
+            elif not given and not found:
+                refusal = Cause(Failover.BETTER_LOSE_HEADROOM)
+            found |= not refusal
+            yield node, refusal
 
 
 def lost_without(

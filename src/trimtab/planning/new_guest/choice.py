@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
-from trimtab.model.cause import Cause, Reason
+from trimtab.model.cause import Reason
 from trimtab.model.goal import Goal
-from trimtab.model.kinds.failover import Failover
 from trimtab.model.snapshot import Node, Snapshot
 from trimtab.planning.failover.headroom import Baseline
 from trimtab.planning.new_guest.arrival import NOWHERE, Arrival, Newcomer
@@ -15,8 +14,6 @@ from trimtab.planning.new_guest.reservations import NewGuest, with_guest
 from trimtab.planning.new_guest.spread import group_tag
 from trimtab.planning.power_saving.need import RESOURCES, with_awake
 from trimtab.planning.rules.node_affinity import unmet_pin
-
-__all__ = ["HostChoice", "NewGuest"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,15 +67,10 @@ class HostChoice:
         return sorted(snapshot.nodes, key=rank)
 
     def judged(self) -> Iterator[tuple[str, Reason | None]]:
-        """Each host with its refusal, best first. In a large cluster N+1 is judged for the best only."""
-        surveys = 0
-        for node in self.ranked:
-            refusal = self._but_for_headroom(node)
-            if not refusal and self.baseline:
-                surveys += 1
-                is_affordable = surveys <= self.baseline.affordable
-                refusal = self.refusal(node.name) if is_affordable else Cause(Failover.BETTER_LOSE_HEADROOM)
-            yield node.name, refusal
+        """Each host with its refusal, best first."""
+        hosts = ((node.name, self._but_for_headroom(node)) for node in self.ranked)
+        arrived_on = partial(with_guest, self.snapshot, self.guest)
+        return self.baseline.judged(hosts, arrived_on) if self.baseline else hosts
 
     def refusal(self, host: str, moves: Mapping[str, str] | None = None) -> Reason | None:
         """Once these moves are made. They too must leave N+1 as it is now."""

@@ -10,15 +10,15 @@ from trimtab.model.kinds.new_guest import RoomFor
 from trimtab.model.load import totals
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Mode, Node, Snapshot, Workload
-from trimtab.planning.ceilings import with_ceilings_as_limits, without_overcommit
+from trimtab.planning.ceilings import within_optional_ceilings
 from trimtab.planning.new_guest.arrival import NOWHERE
 from trimtab.planning.new_guest.choice import HostChoice
 from trimtab.planning.new_guest.reservations import with_guest
-from trimtab.planning.objectives.contention import with_hard_preferences
 from trimtab.planning.placement import Placement
 from trimtab.planning.reprieve import Reprieve
 from trimtab.planning.rules.capacity import SLACK, Shortage, demand, is_uncommitted
 from trimtab.planning.rules.passive import binding_drains
+from trimtab.planning.rules.preferences import with_hard_preferences
 from trimtab.planning.scope import with_held
 
 Planner = Callable[[Snapshot, Goal], Plan]
@@ -108,16 +108,16 @@ def _plan_for(
 def _bounded(choice: HostChoice, host: str) -> Snapshot:
     """With the ceilings as limits. Only that host can be over one, and only for what the guest needs."""
     snapshot, size = choice.snapshot, choice.guest.size
-    keeps_marks, own = is_uncommitted(snapshot), snapshot.node_by_name[host]
+    own = snapshot.node_by_name[host]
     wanted = {mode: dict(limits) for mode, limits in own.limits.items()}
     if ceilings := own.ceilings:
         bounds: list[tuple[Mode, str, float]] = [("used", *each) for each in ceilings.optional.items()]
-        if keeps_marks and ceilings.overcommitted_above is not None:
+        if is_uncommitted(snapshot) and ceilings.overcommitted_above is not None:
             bounds.append(("assigned", "memory", ceilings.overcommitted_above))
         for mode, resource, most in bounds:
             limits = wanted.setdefault(mode, {})
             limits[resource] = min(most, limits.get(resource, most))
-    snapshot = with_ceilings_as_limits(without_overcommit(snapshot) if keeps_marks else snapshot, "optional")
+    snapshot = within_optional_ceilings(snapshot)
 
     def limit(node: Node, mode: Mode, resource: str) -> float:
         if node.name == host and size.get(resource):

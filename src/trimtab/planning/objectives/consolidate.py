@@ -1,6 +1,6 @@
 """Consolidation: chooses the nodes that can be spared, and plans their drain."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.planning import Left, Summary
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.kinds.spread import Preference, Replicas
+from trimtab.model.load import emptying_costs
 from trimtab.model.plan import CutShort, Move, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.explain.summary import why_cut_short
@@ -138,24 +139,17 @@ def _caps(snapshot: Snapshot, goal: Goal) -> list[Allowance]:
 
 
 def _budgets(snapshot: Snapshot, goal: Goal) -> Iterator[Allowance]:
-    closed = [node.name for node in snapshot.nodes if node.state == "maintenance"]
     heads = Counter(each.node for each in snapshot.workloads)
-    for weights, most in ((heads, goal.max_moves), (_costs(snapshot), goal.max_cost)):
+    for weights, most in ((heads, goal.max_moves), (emptying_costs(snapshot), goal.max_cost)):
         if most is not None:
-            yield Allowance(dict(weights), max(most - sum(weights[name] for name in closed), 0))
-
-
-def _costs(snapshot: Snapshot) -> dict[str, float]:
-    costs: dict[str, float] = defaultdict(float)
-    for workload in snapshot.workloads:
-        costs[workload.node] += workload.cost
-    return costs
+            yield Allowance(dict(weights), max(most - sum(weights[name] for name in snapshot.draining), 0))
 
 
 def _nodes_to_spare(picker: Picker, held: set[str], caps: list[Allowance], seed: int) -> Nodes:
     """The most nodes; of those, with the fewest restarts, and then the cheapest to empty."""
     snapshot = picker.room.snapshot
-    costs, restarts = _costs(snapshot), Counter(each.node for each in snapshot.workloads if each.downtime)
+    costs = emptying_costs(snapshot)
+    restarts = Counter(each.node for each in snapshot.workloads if each.downtime)
     held = held | snapshot.unmeasured
     names = [n.name for n in snapshot.nodes if n.state in ("online", "cordoned") and n.name not in held]
     by_cost = sorted(names, key=lambda name: (restarts[name], costs[name]))

@@ -25,6 +25,7 @@ from trimtab.planning.placement import Placement
 from trimtab.planning.request import PlanDraft, PlanRequest, Solver
 from trimtab.planning.rules.groups import resident_groups
 from trimtab.planning.rules.mobility import is_drained, why_held
+from trimtab.planning.rules.preferences import with_hard_preferences
 from trimtab.planning.scope import apply_goal
 from trimtab.planning.search.arrays import ints
 
@@ -250,17 +251,3 @@ def _risk_of(snapshot: Snapshot, terms: Contention) -> Risk:
     capacity = [[node.capacity.get(name) or np.inf for name in CONTENDED] for node in snapshot.nodes]
     overhead = [[node.known_overhead("used", name) for name in CONTENDED] for node in snapshot.nodes]
     return Risk(terms.history.totals(residents.values()), np.array(capacity), np.array(overhead), terms.line)
-
-
-def with_hard_preferences(snapshot: Snapshot) -> Snapshot:
-    """A preference yields to a limit, but not to an overload: the next repair would undo the move."""
-
-    def hard(workload: Workload) -> Workload:
-        pins = (
-            replace(pin, strict=True) if workload.node in snapshot.nodes_of(pin) else pin
-            for pin in workload.pins
-        )
-        return replace(workload, pins=tuple(pins)) if workload.pins else workload
-
-    rules = tuple(replace(rule, strict=True) for rule in snapshot.rules)
-    return replace(snapshot, rules=rules, workloads=tuple(map(hard, snapshot.workloads)))

@@ -67,7 +67,7 @@ class Greedy:
     """Takes the units that are confined to fewest nodes first, then the largest."""
 
     def __init__(self, problem: PackingProblem) -> None:
-        self._outage = problem
+        self._problem = problem
         self._allowed = {unit: problem.allowed(unit) for unit in problem.filters}
         self._groups: dict[int, list[UnitRule]] = defaultdict(list)
         for group in problem.groups:
@@ -77,8 +77,8 @@ class Greedy:
         for unit, nodes in self._allowed.items():
             choices[unit] = min(np.count_nonzero(nodes), choices[unit])
         choices[2 * choices > np.count_nonzero(problem.targets)] = len(problem.need)
-        sizes = (problem.need / problem.room.scale).sum(axis=1)
-        self._order: list[int] = np.lexsort((-sizes, choices)).tolist()
+        self._sizes = (problem.need / problem.room.scale).sum(axis=1)
+        self._order: list[int] = np.lexsort((-self._sizes, choices)).tolist()
         self.stranded: list[int] = []  # the unit at which each attempt ended
 
     def pack(self) -> Ints | None:
@@ -96,7 +96,7 @@ class Greedy:
 
     def follow(self, proposal: Mapping[str, str]) -> Ints:
         """Each unit where it is proposed, if it fits there, and then the rest wherever they fit, or at -1."""
-        problem, room = self._outage, self._outage.room
+        problem, room = self._problem, self._problem.room
         free, where = room.free.copy(), np.full(len(problem.need), -1)
         for as_proposed in (True, False):
             for unit in (unit for unit in self._order if where[unit] < 0):
@@ -110,7 +110,7 @@ class Greedy:
         return where
 
     def _attempt(self, *, tightly: bool) -> Ints | None:
-        problem, free = self._outage, self._outage.room.free.copy()
+        problem, free = self._problem, self._problem.room.free.copy()
         where, node = np.full(len(problem.need), -1), None
         for unit in self._order:
             need, allowed = problem.need[unit], self._open_to(unit, where)
@@ -128,7 +128,7 @@ class Greedy:
 
     def _open_to(self, unit: int, where: Ints) -> Flags:
         """Room aside."""
-        allowed = self._allowed.get(unit, self._outage.targets)
+        allowed = self._allowed.get(unit, self._problem.targets)
         for group in self._groups.get(unit, ()):
             allowed = allowed & _left_by(group, unit, where)
         return allowed
@@ -144,16 +144,22 @@ def _left_by(group: UnitRule, unit: int, where: Ints) -> Flags:
     return (group.slots - taken >= group.heads[unit])[group.domain]
 
 
+def keep_rules(program: AssignmentProgram, groups: list[UnitRule], first: int = 0, copies: int = 1) -> None:
+    """The program numbers these units from `first`, and has so many `copies` of every node."""
+    for group in groups:
+        units, domain = first + ints([*group.heads]), np.tile(group.domain, copies)
+        if group.slots is None:
+            program.share_domain(units, domain)
+        else:
+            program.cap_domains(units, [*group.heads.values()], domain, group.slots)
+
+
 def _search(problem: PackingProblem, candidates: Flags, effort: Effort) -> tuple[Ints | None, bool]:
     """A packing if one is found, and whether it is proven that there is none."""
     program, free = AssignmentProgram(candidates, sparse=True), problem.room.free
     for need, room, scale in zip(problem.need.T, free.T, problem.room.scale, strict=True):
         program.keep_within(need / scale, room / scale)
-    for group in problem.groups:
-        if group.slots is None:
-            program.share_domain(ints([*group.heads]), group.domain)
-        else:
-            program.cap_domains(ints([*group.heads]), [*group.heads.values()], group.domain, group.slots)
+    keep_rules(program, problem.groups)
     solution = program.solve(effort, 1, mip_max_nodes=MOST_BRANCHES, mip_feasibility_tolerance=1e-9)
     if solution.values is None:
         return None, solution.outcome == "infeasible"
@@ -178,7 +184,7 @@ def room_to_leave(snapshot: Snapshot) -> Room:
 def pack_drain(snapshot: Snapshot, preferred: tuple[str, ...] = ()) -> dict[str, str]:
     """A node for each workload of the nodes in maintenance that finds one."""
     room = room_to_leave(snapshot)
-    problem = PackingProblem(room, tuple(node.name for node in snapshot.nodes if node.state == "maintenance"))
+    problem = PackingProblem(room, snapshot.draining)
     return problem.destinations(RoomiestFirst(problem).place(room.among(preferred) if preferred else None))
 
 
@@ -192,7 +198,7 @@ class RoomiestFirst(Greedy):
         return where if tighter is None else tighter
 
     def _spread(self, preferred: Flags | None) -> Ints:
-        problem, scale = self._outage, self._outage.room.scale
+        problem, scale = self._problem, self._problem.room.scale
         free, needs = np.ascontiguousarray((problem.room.free / scale).T), problem.need / scale
         spilt = None if preferred is None else self._spilt(preferred & problem.targets)
         where = np.full(len(needs), -1)
@@ -209,12 +215,12 @@ class RoomiestFirst(Greedy):
 
     def _spilt(self, preferred: Flags) -> Flags:
         """Those that may not go there, and then the largest."""
-        problem = self._outage
+        problem = self._problem
         spilt = np.zeros(len(problem.need), dtype=bool)
         for unit, nodes in self._allowed.items():
             spilt[unit] = not (nodes & preferred).any()
         spilt |= (problem.need > problem.room.free[preferred].max(axis=0, initial=0)).any(axis=1)
-        order = (problem.need / problem.room.scale).sum(axis=1).argsort(kind="stable")
+        order = self._sizes.argsort(kind="stable")
         order = order[~spilt[order]]
         over = problem.need[order].cumsum(axis=0) > SNUG * problem.room.free[preferred].sum(axis=0)
         spilt[order] = (over & (problem.need[order] > 0)).any(axis=1)

@@ -74,6 +74,13 @@ class Room(NumberedNodes):
             room.free[self.number[name], column] = max(room.free[self.number[name], column] - amount, 0)
         return room
 
+    def load_to_leave(self) -> Floats:
+        """By node: what would need room elsewhere if it went."""
+        load = np.zeros_like(self.free)
+        for name, rows in self.running_on.items():
+            load[self.number[name]] = self.need[rows].sum(axis=0)
+        return load
+
     def names(self, nodes: Flags) -> list[str]:
         return [self.snapshot.nodes[index].name for index in np.flatnonzero(nodes).tolist()]
 

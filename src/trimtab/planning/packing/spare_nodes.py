@@ -32,9 +32,7 @@ class Sums:
     """By node and limited resource: what has to leave it, and what it could still take."""
 
     def __init__(self, room: Room, closed: Nodes) -> None:
-        self.load: Floats = np.zeros_like(room.free)
-        for name, rows in room.running_on.items():
-            self.load[room.number[name]] = room.need[rows].sum(axis=0)
+        self.load = room.load_to_leave()
         everything = room.need.sum(axis=0)  # stands in for no limit
         self.when_empty: Floats = np.minimum(room.when_empty, everything)
         free = np.minimum(room.free, everything) * room.open[:, None]
@@ -48,7 +46,7 @@ class Picker:
     def __init__(self, snapshot: Snapshot, goal: Goal) -> None:
         """`snapshot` is scoped to the goal."""
         self._snapshot, self._failover = snapshot, goal.failover
-        self._closed = tuple(node.name for node in snapshot.nodes if node.state == "maintenance")
+        self._closed = snapshot.draining
         bound = binding_drains(snapshot) if goal.only_saves else snapshot
         self.room = room_to_leave(with_ceilings_as_limits(with_fill_limits(bound, goal), "drain"))
         self.sums = Sums(self.room, self._closed)

@@ -11,15 +11,16 @@ from trimtab.model.clock import HOUR
 from trimtab.model.goal import Goal, Hold
 from trimtab.model.kinds.planning import Wrong
 from trimtab.model.kinds.power_saving import Needed, PowerMove, StaysOn
-from trimtab.model.load import SPREAD_SLACK, compared_loads
+from trimtab.model.load import SPREAD_SLACK, compared_loads, emptying_costs
 from trimtab.model.plan import Move, Plan, Unresolved
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.contention.history import UseHistory
 from trimtab.planning.contention.overload import Overload
-from trimtab.planning.objectives.contention import Contention, with_hard_preferences
+from trimtab.planning.objectives.contention import Contention
 from trimtab.planning.power_saving.need import RESOURCES, with_awake
 from trimtab.planning.power_saving.policy import Wake
 from trimtab.planning.request import Objective
+from trimtab.planning.rules.preferences import with_hard_preferences
 
 Planner = Callable[[Snapshot, Goal, Objective | None], Plan]
 
@@ -73,7 +74,7 @@ def plan_emptying(feared: Snapshot, candidates: Collection[str], goal: Goal, pla
     # A preference that yielded would call for a repair, and that for the host.
     firm, verdict = with_hard_preferences(_without_restarts(feared)), None
     goal = replace(goal, consolidate=True, drain=(), relax=())
-    for name in sorted(candidates, key=lambda name: _cost_of_emptying(feared, name)):
+    for name in sorted(candidates, key=emptying_costs(feared).__getitem__):
         keep = Cause(StaysOn.ONE_AT_A_TIME)
         nodes = tuple(node if node.name == name else replace(node, keep=keep) for node in firm.nodes)
         found = plan(replace(firm, nodes=nodes), goal, None)
@@ -156,10 +157,6 @@ def _without_restarts(snapshot: Snapshot) -> Snapshot:
         for one in snapshot.workloads
     )
     return replace(snapshot, workloads=tuple(workloads))
-
-
-def _cost_of_emptying(snapshot: Snapshot, name: str) -> float:
-    return sum(one.cost for one in snapshot.workloads if one.node == name)
 
 
 def _why_not_emptied(snapshot: Snapshot, name: str, goal: Goal) -> Cause:

@@ -162,7 +162,6 @@ def _in_order(situation: Situation) -> Iterator[Sleeper]:
 
 
 def _for_lack(situation: Situation, name: str, lack: Cause) -> Wake:
-    draining = (node.name for node in situation.snapshot.nodes if node.state == "maintenance")
-    if away := sorted({*situation.closing, *draining} - set(situation.waking)):
+    if away := sorted({*situation.closing, *situation.snapshot.draining} - set(situation.waking)):
         return Wake(name, "room", Cause.all(Cause(Needed.FOR_MAINTENANCE, nodes=away), lack))
     return Wake(name, "load" if lack.kind == Needed.FOR_LOAD else "room", lack)

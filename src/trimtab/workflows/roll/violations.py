@@ -1,7 +1,6 @@
 """Which constraints a roll violates. Its drains may violate the soft ones, and it repairs none."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 from trimtab.model.cause import Cause, Reason
@@ -43,7 +42,8 @@ def rehearsed(snapshot: Snapshot, goal: Goal, groups: Sequence[Nodes], done: Nod
         if cause := violated_by(snapshot, step.plan):
             yield cause
         lasting = {move.workload: move.target for move in step.plan.moves if move.target and not move.by_ha}
-        snapshot = _back_in_service(snapshot.with_placement(lasting), step.groups[0])
+        # The group of a roll that is resumed may be in maintenance already.
+        snapshot = snapshot.with_placement(lasting).undrained(step.groups[0])
         left, done = step.groups[1:], done + step.groups[0]
     if left:
         yield Cause(RollWarning.NOT_REHEARSED, groups=len(left))
@@ -66,15 +66,6 @@ def _violations(snapshot: Snapshot) -> dict[tuple[str | None, str | None], Reaso
         for one in open_problems(snapshot, Goal(balance=()))
         if one.purpose == "repair"
     }
-
-
-def _back_in_service(snapshot: Snapshot, group: Nodes) -> Snapshot:
-    """The group of a roll that is resumed may be in maintenance already."""
-    nodes = (
-        replace(node, state="online") if node.name in group and node.state == "maintenance" else node
-        for node in snapshot.nodes
-    )
-    return replace(snapshot, nodes=tuple(nodes))
 
 
 def _plan(snapshot: Snapshot, goal: Goal) -> Plan:

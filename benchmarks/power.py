@@ -18,7 +18,7 @@ from trimtab.replay.balancing import Deeds, ReplayedCluster, VirtualClock, next_
 from trimtab.replay.hindsight import hindsight
 from trimtab.replay.scores import OVERLOADED, scored
 from trimtab.replay.sources import Usage
-from trimtab.workflows.power.steps import power_goal
+from trimtab.workflows.power.switching_off import power_goal
 
 TRACES = {"bitbrains": traces.bitbrains, "google": traces.google}
 THRESHOLDS = ((85, 81), (80, 70))  # trimtab's own, and a more careful pair

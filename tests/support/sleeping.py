@@ -14,7 +14,8 @@ from trimtab.model.power import PowerRecord
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.simulation.cluster import PASSWORD, ROOT
 from trimtab.workflows.power import commands
-from trimtab.workflows.power.steps import HostPower, power_goal
+from trimtab.workflows.power.steps import HostPower
+from trimtab.workflows.power.switching_off import SwitchOff, power_goal
 from trimtab.workflows.session import WorkflowSession
 
 # With a fingerprint, each instance is spared the loading of the system's certificates.
@@ -116,7 +117,7 @@ class Instance:
 
     def begin_off(self, *nodes):
         """As the daemon does it, without waiting."""
-        return self.power.switch_off(self.stack.plan(power_goal(self.settings, nodes)).plan, "daemon")
+        return SwitchOff(self.stack).run(self.stack.plan(power_goal(self.settings, nodes)).plan, "daemon")
 
     def poll(self, times=1, seconds=20):
         steps = []

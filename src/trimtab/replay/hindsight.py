@@ -14,7 +14,7 @@ from trimtab.planning.search.arrays import Flags
 from trimtab.replay.hosts import may_sleep
 from trimtab.replay.scores import OVERLOADED
 from trimtab.replay.sources import Usage
-from trimtab.workflows.power.steps import power_goal
+from trimtab.workflows.power.switching_off import power_goal
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,7 +26,8 @@ from trimtab.planning.power_saving.need import RESOURCES, Demand, bearable, high
 from trimtab.planning.power_saving.policy import Situation, Wake, why_spare, why_unsettled, why_woken_lately
 from trimtab.planning.reprieve import Reprieve
 from trimtab.planning.request import Objective
-from trimtab.workflows.power.steps import HostPower, SwitchesPower, power_goal
+from trimtab.workflows.power.steps import HostPower, SwitchesPower
+from trimtab.workflows.power.switching_off import SwitchOff, power_goal
 
 Search = Literal["any", "relief", "emptying", "room"]
 
@@ -39,8 +40,8 @@ class PowerSaving:
     def __init__(self, stack: Stack, reporter: Reporter) -> None:
         self._stack, self._reporter, self._clock = stack, reporter, stack.outer.context.clock
         self._settings, self._saving = stack.settings, stack.settings.power.saving
-        self._hosts = HostPower(stack)
-        self.watch = PowerWatch(stack, self._hosts, reporter)
+        self._off = SwitchOff(stack)
+        self.watch = PowerWatch(stack, HostPower(stack), reporter)
         self._began, self._failed_until = self._clock.time(), -math.inf
         self._searched_at: dict[Search, float] = {}
         self._passed_over: dict[str, tuple[float, Reason]] = {}  # until when, and why
@@ -116,7 +117,7 @@ class PowerSaving:
         self._emptying = plan.switch_off
         self._failed_until = self._clock.time() + max(self._saving.min_on, RETRY)
         try:
-            report = self._hosts.switch_off(plan, by="daemon")
+            report = self._off.run(plan, by="daemon")
         finally:
             self._emptying = ()
         motive = "failed"
@@ -183,7 +184,7 @@ class PowerSaving:
             self._publish()
             return None
         name = plan.switch_off[0]
-        if trouble := self._hosts.why_not_off(snapshot.node_by_name[name], "daemon"):
+        if trouble := self._off.why_not_off(snapshot.node_by_name[name], "daemon"):
             self._passed_over[name] = situation.now + HOUR, trouble
             self._reporter.tell(logging.WARNING, "power", trouble, node=name)
             return None

@@ -14,7 +14,8 @@ from trimtab.model.kinds.power import PowerTrouble
 from trimtab.model.kinds.power_saving import Needed
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.power_saving.policy import Motive, PowerPolicy, Situation, Wake
-from trimtab.workflows.power.steps import HostPower, power_goal
+from trimtab.workflows.power.steps import HostPower
+from trimtab.workflows.power.switching_off import power_goal
 
 USUAL_FILL_TIME, LONGEST_FILL_TIME = 300, 3600  # seconds, for a woken host to take its share
 BLIND_PATIENCE = 120

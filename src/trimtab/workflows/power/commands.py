@@ -21,7 +21,8 @@ from trimtab.model.power import STOP_SECONDS
 from trimtab.model.snapshot import Node, NodePower, Switcher
 from trimtab.planning.scope import find_node
 from trimtab.workflows.drain import offer_return
-from trimtab.workflows.power.steps import HostPower, Step, power_goal, refusal
+from trimtab.workflows.power.steps import HostPower, Step
+from trimtab.workflows.power.switching_off import SwitchOff, power_goal, refusal
 from trimtab.workflows.session import DECLINED, WorkflowSession
 
 # Where nothing tells that a host is off, a test leaves it so long, lest a restart pass for a wake.
@@ -56,12 +57,12 @@ def switch_on(session: WorkflowSession, written: str, *, bring_back: bool) -> Re
 def rehearse_off(stack: Stack, written: str, by: Switcher) -> tuple[Proposal | None, Report]:
     """Changes nothing. There is no plan for a host that may not go off whatever it holds."""
     require_hosts(stack.settings)
-    power, node = HostPower(stack), find_node(stack.observe(), written)
-    if why := power.why_not_off(node, by):
+    off, node = SwitchOff(stack), find_node(stack.observe(), written)
+    if why := off.why_not_off(node, by):
         return None, refusal(why)
     proposal = stack.plan(power_goal(stack.settings, [node.name]))
     passed = Cause.all(Cause(PowerStep.COULD_GO_OFF, node=node.name), Cause(RunSummary.NOTHING_CHANGED))
-    return proposal, power.why_not_begin(proposal.plan) or Report(verdict=passed, ok=True)
+    return proposal, off.why_not_begin(proposal.plan) or Report(verdict=passed, ok=True)
 
 
 def rehearse_on(stack: Stack, written: str) -> Report:
@@ -103,6 +104,7 @@ class _Command:
     def __init__(self, session: WorkflowSession) -> None:
         self._session, self._stack, self._frontend = session, session.stack, session.frontend
         self._context, self._power = session.stack.outer.context, HostPower(session.stack)
+        self._off = SwitchOff(session.stack)
         self._steps: list[Step] = []  # of the host, since the last wait began
         self._last_trouble: Reason | None = None
 
@@ -141,10 +143,10 @@ class _Command:
     def _drain_and_stop(
         self, node: Node, by: Switcher, then: Callable[[Report], Report] = lambda report: report
     ) -> Report:
-        if why := self._power.why_not_off(node, by):
-            return self._power.refuse([why])
+        if why := self._off.why_not_off(node, by):
+            return self._off.refuse([why])
         plan = self._session.show(self._stack.plan(power_goal(self._stack.settings, [node.name])))
-        if refused := self._power.why_not_begin(plan):
+        if refused := self._off.why_not_begin(plan):
             return refused
         moves = len(plan.all_moves)
         question = Cause(
@@ -157,7 +159,7 @@ class _Command:
             return DECLINED
         with self._stack.outer.leased():  # or a daemon elsewhere would take a test for a killed one
             with self._frontend.working(moves):
-                report = self._power.switch_off(plan, by)
+                report = self._off.run(plan, by)
             return then(replace(report, verdict="")) if report.ok else report
 
     def _cycle(self, name: str, report: Report) -> Report:
@@ -176,7 +178,7 @@ class _Command:
             return slept
         if not (report := self._wake(name, report, send=True)).ok:
             return report
-        if why := self._power.prove(name):
+        if why := self._off.prove(name):
             return report.adding(why, ok=False)
         return report.adding(Cause(PowerStep.WAKE_PROVED, node=name))
 

@@ -1,36 +1,26 @@
-"""The steps of a power cycle, which the commands and the daemon share. None waits for a host to stop or boot.
+"""The stages of a power cycle, for the commands and the daemon. None waits for a host to stop or boot.
 
 Each stage is recorded in the cluster before its request goes out, so `follow` can go on from any of them.
-A shutdown is requested once and never again: the host may have come back in between. A wake is repeated.
+A wake is repeated until the host is up. switching_off.py begins a cycle.
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, Protocol, runtime_checkable
 
 from trimtab.cluster.stack import Stack
-from trimtab.config.settings import Settings
-from trimtab.execution.context import PATIENCE
-from trimtab.execution.errors import Busy, CausedError, reason_of
+from trimtab.execution.errors import Busy, reason_of
 from trimtab.execution.platform import KeepsPowerRecords, ShowsBoots, SwitchesNodes, WakesNodes
-from trimtab.execution.report import Report
-from trimtab.execution.steady import await_steady
-from trimtab.execution.summary import drained_nodes
-from trimtab.model.cause import Cause, Reason
+from trimtab.model.cause import Cause
 from trimtab.model.clock import backoff
-from trimtab.model.errors import InputError, PlatformError, Refused, TrimtabError, Uncertain
-from trimtab.model.goal import Goal
-from trimtab.model.kinds.power import PowerRefusal, PowerStep, PowerTrouble
-from trimtab.model.kinds.run import RunSummary
-from trimtab.model.plan import Plan
+from trimtab.model.errors import InputError, PlatformError, Refused, TrimtabError
+from trimtab.model.kinds.power import PowerStep, PowerTrouble
 from trimtab.model.platform import Boot
 from trimtab.model.power import OFF_ON_PURPOSE, STOP_SECONDS, PowerRecord
-from trimtab.model.snapshot import Node, Snapshot, Switcher, Workload
-from trimtab.planning.removal import Removal, is_passing, watch_seconds, why_not_remove
-from trimtab.planning.rules.mobility import state_of
+from trimtab.model.snapshot import Node, Snapshot, Workload
 
 RESEND_SECONDS, LONGEST_RESEND = 15, 300
 WOKEN_FROM = (*OFF_ON_PURPOSE, "not-off", "not-woken")  # a host that has failed must not pass for asleep
@@ -62,28 +52,13 @@ class _Attempt:
     is_refused: bool = False
 
 
-class _KeptOn(CausedError, Refused):
-    """Waiting would not let the hosts go."""
-
-
-def power_goal(settings: Settings, nodes: Collection[str] = ()) -> Goal:
-    """One failure is allowed for, unless the config says how many."""
-    failover = settings.failover if "failover" in settings.model_fields_set else 1
-    return replace(settings.goal(), drain=tuple(nodes), fate="switched-off", failover=failover)
-
-
-def refusal(*causes: Reason) -> Report:
-    return Report(verdict=Cause.all(*causes, Cause(RunSummary.NOTHING_CHANGED)), ok=False)
-
-
 class HostPower:
-    """Switches the hosts of a stack off and on."""
+    """Keeps the power records of a stack's hosts, wakes them, and follows them from stage to stage."""
 
     def __init__(self, stack: Stack) -> None:
         self._stack, self._hosts = stack, stack.outer
         self._clock = stack.outer.context.clock
         self._tried: dict[str, _Attempt] = {}
-        self._identities: dict[str, str] = {}  # as last probed
 
     @property
     def platform(self) -> SwitchesPower:
@@ -94,70 +69,22 @@ class HostPower:
     def record(self, node: str) -> PowerRecord:
         return self.platform.power_records().get(node, PowerRecord())
 
-    def why_not_off(self, node: Node, by: Switcher) -> Cause | None:
-        """What is against it besides the gate. Asks its controller, and changes nothing."""
-        name, power = node.name, node.power
-        if not (power and power.wakeable):
-            return Cause(PowerRefusal.NO_WAY_TO_WAKE, node=name)
-        if node.is_off or power.stage != "awake":
-            return power.trouble if isinstance(power.trouble, Cause) else state_of(node)
-        if not (power.proved or by == "test"):
-            return Cause(PowerRefusal.NOT_PROVED, node=name)
-        return self._why_unwakeable(name, by)
+    def keep(self, node: str, *, patient: bool = True, **changes: object) -> None:
+        def write() -> None:
+            self.platform.keep_power_record(node, replace(self.record(node), **changes))  # type: ignore[arg-type]
 
-    def refuse(self, causes: Collection[Cause]) -> Report:
-        """For what `why_not_off` has said. A proof is void once it is seen to be of something else."""
-        for cause in causes:
-            is_other = cause.kind in (PowerRefusal.WAY_CHANGED, PowerRefusal.OTHER_MACHINE)
-            if is_other and self.record(cause["node"]).proof:
-                self._keep(cause["node"], proof=None)
-        return refusal(*causes)
-
-    def why_not_begin(self, plan: Plan) -> Report | None:
-        """Nothing is moved for a host that could not go off in the end."""
-        if refused := self._stack.why_not_begin(plan):
-            return refused
-        if blockers := tuple(plan.blockers):
-            return replace(
-                refusal(Cause(PowerRefusal.NOT_EMPTIED, nodes=plan.goal.drain)), unresolved=blockers
-            )
-        return None
-
-    def switch_off(self, plan: Plan, by: Switcher) -> Report:
-        """Drains the nodes of the plan's goal and asks them to shut down, or leaves them in service."""
-        plan = replace(plan, goal=replace(plan.goal, fate="switched-off"))
-        with self._hosts.leased():
-            snapshot = self._stack.observe()
-            left, report = drained_nodes(snapshot, plan.goal), Report(verdict="", ok=True)
-            if causes := [why for name in left if (why := self.why_not_off(snapshot.node_by_name[name], by))]:
-                return self.refuse(causes)
-            if refused := self.why_not_begin(plan):
-                return refused
-            try:
-                for name in left:
-                    self._begin(snapshot.node_by_name[name], by)
-                report = self._stack.drain(plan, replan=by != "daemon")
-                if report.ok or _is_only_early(report):
-                    report = replace(report, verdict="", ok=True, causes=None)
-                    for cause in self._shut_down(left, plan.goal, by):
-                        report = report.adding(cause)
-            except TrimtabError as error:
-                report = report.adding(reason_of(error), ok=False)
-            for name in left:
-                step = self._make(name, "undo", snapshot)
-                report = report.adding(step.cause if step else None, ok=False)
-            return report
+        self._hosts.context.retry(write) if patient else write()
 
     def switch_on(self, node: str) -> Cause | None:
         """Returns why the request did not go out. It needs no quorum and no lock, as it can do no harm."""
         with suppress(PlatformError):
             if self.record(node).stage in WOKEN_FROM:
-                self._keep(node, stage="waking", since=self._now, sent=None, patient=False)
+                self.keep(node, stage="waking", since=self.now, sent=None, patient=False)
         if trouble := self.resend(node):
             return trouble
         with suppress(PlatformError):
             if (record := self.record(node)).stage == "waking" and record.sent is None:
-                self._keep(node, sent=self._now, patient=False)
+                self.keep(node, sent=self.now, patient=False)
         return None
 
     def resend(self, node: str) -> Cause | None:
@@ -217,75 +144,20 @@ class HostPower:
                 return self.follow(self._hosts.observe_alone())
         return []
 
-    def prove(self, node: str) -> Cause | None:
-        """Once the host that was switched off here for a test is back. Returns why that proves nothing."""
-        tested = self._identities[node]
-        if why := self._why_unwakeable(node, "test"):
-            return why
-        if self._identities[node] != tested:
-            return Cause(PowerRefusal.WAY_CHANGED, node=node)
-        self._keep(node, proof=tested)
-        return None
-
     def claim(self, node: str) -> None:
         """Makes a person's of a host that the daemon has put to sleep."""
         with self._hosts.leased():
-            self._keep(node, by="person")
+            self.keep(node, by="person")
 
-    def _why_unwakeable(self, node: str, by: Switcher) -> Cause | None:
-        try:
-            probe = self.platform.probe(node)
-        except (PlatformError, InputError) as error:
-            return Cause(PowerRefusal.PROBE_FAILED, reason_of(error), node=node)
-        self._identities[node] = probe.identity
-        if probe.is_on is False:
-            return Cause(PowerRefusal.OTHER_MACHINE, node=node)
-        if by != "test" and probe.identity != self.record(node).proof:
-            return Cause(PowerRefusal.WAY_CHANGED, node=node)
-        return None
-
-    def _begin(self, node: Node, by: Switcher) -> None:
-        size = {name: node.capacity[name] for name in ("memory", "cpu") if name in node.capacity}
-        self._keep(
-            node.name, stage="draining", since=self._now, by=by, was_drained=bool(node.drained), capacity=size
-        )
-
-    def _shut_down(self, left: list[str], goal: Goal, by: Switcher) -> Iterator[Cause]:
-        """Takes from `left` each host that may have got the request."""
-        context, gate = self._hosts.context, partial(self._gate, left, goal)
-        settle = watch_seconds(
-            snapshot := context.retry(self._stack.observe), Removal.of_drain(snapshot, goal)
-        )
-        if trouble := await_steady(context, gate, settle=settle, seconds=settle + PATIENCE):
-            raise _KeptOn(trouble)
-        for node in tuple(left):
-            # The gate comes last, as a controller may take long, and a guest may arrive meanwhile.
-            if why := self._why_unwakeable(node, by) or Cause.all(*context.retry(gate)):
-                raise _KeptOn(why)
-            context.retry(context.lock.confirm)
-            if context.stop.requested:
-                raise _KeptOn(context.stop.reason)
-            void = {"proof": None} if by == "test" else {}  # or an old proof would outlast a failed test
-            self._keep(node, patient=True, stage="stopping", since=self._now, stopped=self._now, **void)
-            with suppress(Uncertain):  # the host itself will tell
-                self.platform.shut_down(node)
-            left.remove(node)
-            yield Cause(PowerStep.SHUTDOWN_REQUESTED, node=node)
-
-    def _gate(self, nodes: Collection[str], goal: Goal) -> list[Cause]:
-        snapshot = self._stack.observe()
-        removal = Removal.of_drain(snapshot, replace(goal, drain=tuple(nodes)))
-        causes = why_not_remove(snapshot, removal)
-        causes += [state_of(node) for node in snapshot.nodes if node.name in nodes and node.is_off]
-        if lasting := [cause for cause in causes if not is_passing(cause)]:
-            raise _KeptOn(Cause.all(*lasting, most=3))
-        return causes
+    def undo(self, node: str, snapshot: Snapshot) -> Step | None:
+        """Puts a host back in service that was drained to go off, and was not asked to."""
+        return self._make(node, "undo", snapshot)
 
     def _due(
         self, node: Node, record: PowerRecord, snapshot: Snapshot, attended: Collection[str]
     ) -> Transition | None:
         """Asks, and repeats a wake, but writes nothing. So a host that only boots costs no lease."""
-        name, now = node.name, self._now
+        name, now = node.name, self.now
         if record.stage in ("awake", "draining"):
             return "undo" if record.stage == "draining" else None
         if record.stage == "returning":
@@ -308,7 +180,7 @@ class HostPower:
     def _stays_up(self, node: str, record: PowerRecord) -> bool:
         """For a while after the request, a host that is about to go down looks like any other."""
         platform, stopped = self._hosts.platform, record.stopped
-        is_settled = stopped is None or self._now - stopped > STOP_SECONDS
+        is_settled = stopped is None or self.now - stopped > STOP_SECONDS
         if not isinstance(platform, ShowsBoots):
             return is_settled
         with suppress(PlatformError):  # asked in any case: a long read may have seen it before it left
@@ -319,7 +191,7 @@ class HostPower:
         with suppress(PlatformError, InputError):
             if not self.platform.has_power(node):  # or nothing tells
                 return "asleep"
-        return "not-off" if self._now - (record.since or 0) > STOP_SECONDS else None
+        return "not-off" if self.now - (record.since or 0) > STOP_SECONDS else None
 
     def _make(self, node: str, change: Transition, snapshot: Snapshot) -> Step | None:
         try:
@@ -332,10 +204,10 @@ class HostPower:
             case "undo" | "return":
                 return self._put_in_service(node, is_undone=change == "undo")
             case "asleep":
-                self._keep(node, stage="asleep", stopped=None)
+                self.keep(node, stage="asleep", stopped=None)
                 return Step(node, Cause(PowerStep.NOW_ASLEEP, node=node))
             case "not-off":
-                self._keep(node, stage="not-off", stopped=None, proof=None)
+                self.keep(node, stage="not-off", stopped=None, proof=None)
                 return Step(node, Cause(PowerTrouble.STILL_POWERED, node=node), ok=False)
             case "wake":
                 guests, trouble = [one.named for one in _guests_on(node, snapshot)], self.switch_on(node)
@@ -347,12 +219,12 @@ class HostPower:
                 return Step(node, Cause.all(why, trouble), ok=not (guests or trouble))
             case "not-woken":
                 since, trouble = self.record(node).since, self.resend(node)
-                self._keep(node, stage="not-woken", stopped=None, proof=None)
+                self.keep(node, stage="not-woken", stopped=None, proof=None)
                 return Step(node, Cause(PowerTrouble.DID_NOT_WAKE, trouble, node=node, since=since), ok=False)
             case "sent":
-                self._keep(node, sent=self._now, stopped=None)
+                self.keep(node, sent=self.now, stopped=None)
             case "gone":
-                self._keep(node, stopped=None)
+                self.keep(node, stopped=None)
         return None
 
     def _put_in_service(self, node: str, *, is_undone: bool) -> Step | None:
@@ -363,9 +235,9 @@ class HostPower:
         if not record.was_drained:
             # HA's maintenance is ended only where nothing else holds the host.
             if record.stage != "returning":
-                self._keep(node, stage="returning", since=self._now)
+                self.keep(node, stage="returning", since=self.now)
             self._stack.lift(node)
-        rested = PowerRecord(proof=record.proof, since=self._now)
+        rested = PowerRecord(proof=record.proof, since=self.now)
         context.retry(partial(self.platform.keep_power_record, node, rested))
         back = Cause(PowerStep.LEFT_ON if is_undone else PowerStep.BACK_ON, node=node)
         outcome = Cause(PowerStep.STAYS_DRAINED, node=node) if record.was_drained else back
@@ -373,21 +245,9 @@ class HostPower:
             return Step(node, Cause.all(Cause(PowerTrouble.DID_NOT_GO_OFF, node=node), outcome), ok=False)
         return Step(node, outcome)
 
-    def _keep(self, node: str, *, patient: bool = True, **changes: object) -> None:
-        def write() -> None:
-            self.platform.keep_power_record(node, replace(self.record(node), **changes))  # type: ignore[arg-type]
-
-        self._hosts.context.retry(write) if patient else write()
-
     @property
-    def _now(self) -> float:
+    def now(self) -> float:
         return round(self._clock.time(), 1)
-
-
-def _is_only_early(report: Report) -> bool:
-    """The hosts are empty, and what the gate still says may pass."""
-    is_empty = not any(one.purpose == "drain" for one in report.unresolved) and not report.not_started
-    return is_empty and bool(report.causes) and all(map(is_passing, report.causes or ()))
 
 
 def _guests_on(node: str, snapshot: Snapshot) -> list[Workload]:

@@ -58,6 +58,12 @@ def test_why_agrees_with_the_plan_for_the_same_flags(run, ask):
     ]
 
 
+def test_restarts_are_not_shown_with_the_time_or_the_cost_of_migrations(run):
+    lines = [" ".join(line.split()) for line in run("plan", "--fail", "b").stdout.splitlines()]
+    assert len([line for line in lines if "b -> c restart" in line]) == 2
+    assert not [line for line in lines if line.startswith(("Cost", "Estimated time"))]
+
+
 def test_a_failure_names_those_that_cannot_restart_in_every_command(lopsided, run, ask):
     lopsided["workloads"][8]["allowed_nodes"] = ["b"]
     plan = ask("plan", "--fail", "b", "--balance", "none", expect=1)

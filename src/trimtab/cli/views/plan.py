@@ -1,7 +1,7 @@
 """A plan as a person reviews it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 from rich.text import Text
@@ -35,12 +35,17 @@ def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:
         snapshot = replace(snapshot, nodes=tuple(nodes))
     stages = [snapshot, plan.applied_to(snapshot)] if plan.moves else [snapshot]
     yield from load_bars(stages, plan.goal)
+    failed = {node.name for node in snapshot.nodes if node.failed}
     if plan.moves:
-        yield from _moves(plan, limits)
+        yield from _moves(plan, failed)
+        if not failed:
+            yield _estimate(plan, limits)
+        yield line()
     yield from unresolved_lines("Left undone", plan.unresolved, snapshot)
     if plan.switch_off:
         yield line(("Could be switched off: ", "bold"), " ".join(plan.switch_off))
-    yield line(on_platform(cost_summary(plan), snapshot.platform))
+    if not failed:  # times and costs are those of migrations, and say nothing of a restart
+        yield line(on_platform(cost_summary(plan), snapshot.platform))
     yield heading(plan.verdict)
     if plan.inner and snapshot.inner:
         inner = inner_after(proposal.snapshot, snapshot.inner, plan)
@@ -79,22 +84,29 @@ def why(move: Move) -> Text:
     return line(("DOWNTIME: ", "bold red") if move.downtime else "", move.explanation, copied)
 
 
-def _moves(plan: Plan, limits: MoveSettings) -> Iterator[Text]:
-    rows = columns([_move_row(move) for move in plan.moves])
+def _moves(plan: Plan, failed: Container[str]) -> Iterator[Text]:
+    rows = columns([_move_row(move, is_restart=move.source in failed) for move in plan.moves])
     for number, wave in enumerate(plan.waves, 1):
         yield heading(f"Wave {number}" if len(plan.waves) > 1 else "Moves")
         yield from (next(rows) for _ in wave)
+
+
+def _estimate(plan: Plan, limits: MoveSettings) -> Text:
     seconds = sum(_wave_seconds(wave, limits) for wave in plan.waves)
     restarts = sum(move.downtime for move in plan.moves)
     downtime = f"; {counted(restarts, 'move')} with downtime" if restarts else ""
     downtime += ", one at a time" if restarts > 1 else ""
     pace = f"up to {counted(limits.parallel, 'move')} at a time"
-    yield line(f"Estimated time: {duration_text(seconds)}, {pace}", (downtime, "red"))
-    yield line()
+    return line(f"Estimated time: {duration_text(seconds)}, {pace}", (downtime, "red"))
 
 
-def _move_row(move: Move) -> list[Part]:
-    return [move.label, route(move), (duration_text(move.cost), "dim"), why(move)]
+def _move_row(move: Move, *, is_restart: bool) -> list[Part]:
+    return [
+        move.label,
+        route(move),
+        ("restart" if is_restart else duration_text(move.cost), "dim"),
+        why(move),
+    ]
 
 
 def _wave_seconds(wave: Sequence[Move], limits: MoveSettings) -> float:

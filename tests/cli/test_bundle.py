@@ -13,14 +13,16 @@ from tests.support.doctor import nameless, replay, saved_snapshot, statuses
 from tests.support.simulated import ct, vm
 from trimtab.app import doctor
 from trimtab.cli import inputs
+from trimtab.cluster.reservations import Reservations
 from trimtab.model.goal import Goal
+from trimtab.planning.new_guest.reservations import NewGuest
 from trimtab.platforms.http.client import parsed_url
 from trimtab.platforms.http.failure import HttpFailure
 from trimtab.platforms.proxmox.redaction import ProxmoxRedaction
 from trimtab.platforms.recording.disguise import Disguise
 from trimtab.platforms.recording.playback import Playback
 from trimtab.platforms.recording.recorder import Recorder
-from trimtab.simulation.cluster import ROOT, Node, Pool, Token, User
+from trimtab.simulation.cluster import GIB, ROOT, Node, Pool, Token, User
 from trimtab.simulation.faults import HungNode
 from trimtab.text.json import to_json
 
@@ -106,6 +108,26 @@ def test_a_bundle_has_no_secret_and_plans_as_the_cluster_does(site, tmp_path, fl
     assert nameless(saved, replay(bundle, "plan"), drain) == live
     assert all(live["plans"])
     assert (len(site.simulator.requests), site.changes) == (asked, [])
+
+
+@pytest.mark.parametrize("flags", [(), ("--disguise",)])
+def test_a_bundle_keeps_the_room_of_a_new_worker_and_the_spread_of_its_group(serve, tmp_path, flags):
+    guest = NewGuest(
+        name="payroll-3", size={"memory": 30 * GIB}, tags=("gold",), pool="finance", group="wiki"
+    )
+    site = serve(
+        Node("zeus"),
+        *(vm(vmid, "a", 20, tags=["node-group.wiki"]) for vmid in (100, 101)),
+        *(vm(vmid, "a", 20) for vmid in (102, 103)),
+    )
+    stack = inputs.cluster(site.config, None, ()).open_stack()
+    Reservations(stack.outer.context).reserve(guest, "zeus")
+    site.run("doctor", "--bundle", bundle := tmp_path / "bundle.json", *flags)
+    live, saved = site.json("snapshot"), saved_snapshot(bundle)
+    assert nameless(saved, replay(bundle, "plan")) == nameless(live, site.json("plan"))
+    assert len(saved["rules"]) == 1 and "keep" in saved["nodes"][-1]
+    assert saved["nodes"][-1]["ceilings"] == live["nodes"][-1]["ceilings"]
+    assert not (flags and [name for name in NAMES if name in bundle.read_text().lower()])
 
 
 def test_a_config_beside_a_bundle_sets_the_goal(crowded, tmp_path):

@@ -24,7 +24,7 @@ class SharedNote:
 
     def read(self, *, recent: bool = False) -> str:
         """Empty if there is none. A `recent` text may save a request, and be a few seconds old."""
-        with self._locally(), suppress(FileNotFoundError):
+        with self._locally(), suppress(FileNotFoundError, NotADirectoryError):  # a bundle has no folder
             return self._path.read_text("utf-8")
         if recent and isinstance(self._store, ListsLeases):
             return self._store.recent_lease(self._name)

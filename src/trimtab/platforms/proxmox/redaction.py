@@ -3,6 +3,7 @@
 A reader that begins to use another text needs an entry here, or a replay would plan differently.
 """
 
+import json
 import re
 import shlex
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from functools import cache, partial
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
+from trimtab.planning.new_guest.spread import GROUP_TAG
 from trimtab.planning.user_rules.tags import is_unknown, rule_of_tag
 from trimtab.platforms.proxmox.api_values import Row, options, words
 from trimtab.platforms.proxmox.backups import vzdump_arguments
@@ -19,7 +21,16 @@ from trimtab.platforms.proxmox.ceph_redaction import CephRedaction
 from trimtab.platforms.proxmox.guest_config import STOCK_PROFILE
 from trimtab.platforms.proxmox.pool_records import HA_PREFIX, PARENT_POOL, POWER_PREFIX, POWER_RECORD, PREFIX
 from trimtab.platforms.proxmox.reading import host_in
-from trimtab.platforms.recording.disguise import REMOVED, WORD, Disguise, pick, plain, word_set
+from trimtab.platforms.recording.disguise import (
+    REMOVED,
+    WORD,
+    Disguise,
+    Shape,
+    as_they_are,
+    pick,
+    plain,
+    word_set,
+)
 
 Convert = Callable[[str], str]
 
@@ -154,7 +165,7 @@ class ProxmoxRedaction:
 
     def tag(self, text: str) -> str:
         self._disguise.learn("tag", text)
-        kept = _meaningful_length(text.lower())
+        kept = len(GROUP_TAG) if text.startswith(GROUP_TAG) else _meaningful_length(text.lower())
         return text[:kept] + self._name(text[kept:])
 
     def _value(self, key: str, value: Any) -> Any:
@@ -187,11 +198,26 @@ class ProxmoxRedaction:
         if "vmid" in row:
             for name in (row["vmid"], row.get("name", "")):
                 self._name(name, "guest")
-        if str(row.get("poolid")).startswith(f"{PARENT_POOL}/lease-"):
+        if str(row.get("poolid")).startswith(f"{PARENT_POOL}/lease-room-"):
+            kept["comment"] = self._reservations(row.get("comment"))
+        elif str(row.get("poolid")).startswith(f"{PARENT_POOL}/lease-"):
             kept["comment"] = self._disguise.claim(row.get("comment"))
         elif str(row.get("poolid")).startswith(POWER_PREFIX):
             kept["comment"] = _power_record(row.get("comment"))
         return kept
+
+    def _reservations(self, text: object) -> str:
+        guest: Shape = {
+            "name": partial(self._name, kind="guest"),
+            "size": as_they_are("memory cpu"),
+            "tags": self.tag,
+            "pool": self.pool,
+            "group": self._name,
+        }
+        each: Shape = {"guest": guest, "host": self._texts["node"], "until": plain}
+        with suppress(ValueError, TypeError, AttributeError):
+            return json.dumps(pick({"format": plain, "reservations": each}, json.loads(str(text))))
+        return ""
 
     def _errors(self, errors: object) -> object:
         if isinstance(errors, dict):

@@ -29,7 +29,7 @@ from trimtab.simulation.cluster import EVERY_PRIVILEGE, Node, User
 from trimtab.simulation.faults import FailedMigration, NodeLoss
 from trimtab.simulation.from_snapshot import cluster_from
 from trimtab.simulation.messages import BASE_PATH
-from trimtab.simulation.node_power import DOWN_SECONDS
+from trimtab.simulation.node_power import BOOT_SECONDS, STOP_SECONDS
 from trimtab.text.say import say
 from trimtab.workflows.roll.state import digest
 
@@ -143,7 +143,7 @@ def test_a_roll_reboots_one_node_at_a_time_and_stops_no_guest(five):
     assert "5 nodes done" in result.stdout
     reboots = [one for one in five.simulator.requests if one.parameters.get("command") == "reboot"]
     assert sorted(one.path.split("/")[2] for one in reboots) == [*"abcde"]
-    down_for = DOWN_SECONDS / five.simulator.speed
+    down_for = (STOP_SECONDS + BOOT_SECONDS) / five.simulator.speed
     assert all(later.time >= earlier.time + down_for for earlier, later in pairwise(reboots))
     assert all(each.running for each in cluster.guests.values())
     assert all(each.online for each in cluster.nodes.values())

@@ -51,8 +51,8 @@ def validated(adapter: TypeAdapter[T], data: object, source: str) -> T:
     return checked
 
 
-def input_error(source: str, problems: Sequence[str], count: int = 0) -> InputError:
-    return InputError(_message(source, problems, count))
+def input_error(source: str, problems: Sequence[str]) -> InputError:
+    return InputError(_message(source, problems, len(problems)))
 
 
 def key_path(location: Sequence[int | str]) -> str:

@@ -75,9 +75,9 @@ class CephCluster:
     def is_installed_on(self, node: str) -> bool:
         return any(one.node == node for one in self.daemons.values())
 
-    def has_quorum(self, without: Collection[Daemon] = ()) -> bool:
+    def has_quorum(self) -> bool:
         monitors = self.of("mon")
-        return 2 * sum(one.runs and one not in without for one in monitors) > len(monitors)
+        return 2 * sum(one.runs for one in monitors) > len(monitors)
 
     def stop(self, name: str, *, freezes: bool = False) -> None:
         self._broken[name] = not freezes

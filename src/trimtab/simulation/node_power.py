@@ -12,7 +12,6 @@ from trimtab.simulation.volumes import is_on
 
 DELAY = 2  # between the reply and the shutdown, in which the node still looks healthy
 STOP_SECONDS, BOOT_SECONDS = 20, 70
-DOWN_SECONDS = STOP_SECONDS + BOOT_SECONDS  # of a reboot
 
 Phase = Literal["up", "stopping", "off", "booting"]
 

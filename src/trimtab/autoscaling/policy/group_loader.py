@@ -23,6 +23,7 @@ from trimtab.autoscaling.policy.rule import parse_rule
 from trimtab.model.validation import InvalidData, key_path, validated
 from trimtab.model.wording import suggestion
 
+UNNAMED = "worker"  # the one node group of a legacy policy
 MAX_GROUPS = 1000
 MAX_INSTANCES = 100_000
 MAX_TARGETS = 20
@@ -70,11 +71,11 @@ class GroupLoader:
     def __init__(self, dry_run: frozenset[str], notes: list[str], origin: Origin) -> None:
         self._dry_run, self._notes, self._origin = dry_run, notes, origin
 
-    def nodes(self, listed: Item, unnamed: str) -> tuple[Group, ...]:
+    def nodes(self, listed: Item) -> tuple[Group, ...]:
         groups = []
         for item in _entries(listed):
             is_legacy = item is listed and item.get("name").blank
-            group = self._group("nodes", item, unnamed if is_legacy else safe_name(item.get("name"), "name"))
+            group = self._group("nodes", item, UNNAMED if is_legacy else safe_name(item.get("name"), "name"))
             group = self._shaped(group, item)
             group = replace(group, orchestrator=self._orchestrator(item.get("orchestrator")))
             groups.append(replace(group, dry_run=group.orchestrator in self._dry_run))

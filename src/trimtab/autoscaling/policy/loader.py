@@ -106,21 +106,17 @@ def _has_float(division: ast.BinOp, declared: set[str]) -> bool:
 def load_policy(
     content: bytes,
     source: str = "policy",
-    unnamed_group: str = "worker",
     prefixes: OptimizerPrefixes = PREFIXES,
     origin: Origin = "new",
 ) -> Policy:
-    """`unnamed_group` is the name for the one node group of a legacy policy."""
     notes: list[str] = []
     try:
-        return _policy(parse_document(content, source, notes), notes, unnamed_group, prefixes, origin)
+        return _policy(parse_document(content, source, notes), notes, prefixes, origin)
     except PolicyProblem as problem:
         raise InputError(f"{source}: {problem}") from None
 
 
-def _policy(
-    root: Item, notes: list[str], unnamed_group: str, prefixes: OptimizerPrefixes, origin: Origin
-) -> Policy:
+def _policy(root: Item, notes: list[str], prefixes: OptimizerPrefixes, origin: Origin) -> Policy:
     if not isinstance(root.value, dict) or not root.value.keys() & SECTIONS:
         raise PolicyProblem(root.line, f"not a policy, which has the keys {listed(SECTIONS)}")
     notes.extend(unknown_keys(root, "the policy", SECTIONS))
@@ -140,7 +136,7 @@ def _policy(
         for name, item in data["queries"].mapping("queries").items()
     }
     loader = GroupLoader(dry_run, notes, origin)
-    nodes = loader.nodes(scaling.get("nodes"), unnamed_group)
+    nodes = loader.nodes(scaling.get("nodes"))
     services = loader.services(scaling.get("services"), nodes)
     for group in (*nodes, *services):
         _check_target_query(group, queries)

@@ -116,6 +116,60 @@ def test_what_else_a_plan_would_harm_is_left_as_it_is_with_a_warning(tofu, terra
     assert edit.items() <= tofu.variables().items() and leftovers(tofu) == []
 
 
+def resource_names(tofu):
+    return {one["name"] for one in json.loads(tofu.run("state", "pull"))["resources"]}
+
+
+def test_what_was_waiting_to_be_created_or_imported_is_left_out(tofu, terraform):
+    resources = tofu.config["resource"]["terraform_data"]
+    resources["record"] = {"for_each": '${toset([for key in concat(var.worker, ["www"]) : "dns-${key}"])}'}
+    resources["slot"] = {"count": "${length(var.worker)}", "input": "${var.image}"}
+    tofu.save_config()
+    tofu.apply()
+    resources |= {"database": {}, "adopted": {}}
+    tofu.config["import"] = [{"to": "terraform_data.adopted", "id": "one"}]
+    tofu.save_config()
+    tofu.set_variables(gpu=["1", "2", "11"])
+    terraform.grow("worker", 4)
+    assert (tofu.keys("gpu"), resource_names(tofu) & {"database", "adopted"}) == (["1", "2"], set())
+    assert tofu.keys("worker") == tofu.keys("worker_disk") == ["1", "2", "10", "11"]
+    assert "dns-11" in tofu.ids("record") and len(tofu.ids("slot")) == 4
+    assert "create terraform_data.database" in terraform.pool("worker").warning
+    terraform.drop("gpu", ["2"])
+    assert (tofu.keys("gpu"), resource_names(tofu) & {"database", "adopted"}) == (["1"], set())
+
+
+def test_a_new_machine_gets_what_it_depends_on_unless_that_is_another_machine(tofu, terraform):
+    resources = tofu.config["resource"]["terraform_data"]
+    resources |= {"network": {}, "database": {}}
+    resources["worker"]["depends_on"] = ["terraform_data.network", "terraform_data.gpu"]
+    tofu.save_config()
+    tofu.set_variables(gpu=["1", "2", "3"])
+    with pytest.raises(Refused, match=r'also create terraform_data.gpu\["3"\]'):
+        terraform.grow("worker", 4)
+    tofu.set_variables(gpu=["1", "2"])
+    terraform.grow("worker", 4)
+    assert resource_names(tofu) & {"network", "database"} == {"network"}
+    assert "network" not in terraform.pool("worker").warning
+
+
+def test_an_unfinished_change_is_finished_beside_what_was_waiting(tofu, terraform):
+    resources = tofu.config["resource"]["terraform_data"]
+    resources["worker_disk"]["depends_on"] = ["terraform_data.worker"]
+    resources["database"] = {}
+    tofu.save_config()
+    (tofu.folder / "fail-worker-11").touch()
+    with pytest.raises(Uncertain):
+        terraform.grow("worker", 4)
+    tofu.run("untaint", 'terraform_data.worker["11"]')
+    terraform.grow("gpu", 3)
+    assert ("11" in tofu.keys("worker_disk"), "database" in resource_names(tofu)) == (True, False)
+    note = {"format": "trimtab-terraform/1", "groups": {"worker": ["12"]}}  # killed just after its drop
+    (tofu.folder / ".trimtab-unfinished.json").write_text(json.dumps(note))
+    terraform.drop("worker", ["12"])
+    assert (leftovers(tofu), "database" in resource_names(tofu)) == ([], False)
+
+
 def test_a_change_that_cannot_be_made_without_harm_is_refused(tofu, terraform):
     resources = tofu.config["resource"]["terraform_data"]
     resources["worker"]["depends_on"] = ["terraform_data.gpu"]

@@ -42,6 +42,18 @@ def test_a_node_is_found_by_any_of_its_machines_names(node):
     assert pool.machine_of(Member("107.0.2.1", "192.0.2.1")) is None
 
 
+@pytest.mark.parametrize(("order", "found"), [(["1", "10", "2"], "2"), (["1", "2", "10"], None)])
+def test_the_order_of_an_output_is_checked_against_the_resources_that_hold_its_values(order, found):
+    machines = [{"index_key": key, "attributes": {}} for key in order]
+    cards = [{"index_key": key, "attributes": {"address": f"192.0.2.{key}"}} for key in order]
+    state = {
+        "resources": [VM | {"instances": machines}, VM | {"name": "card", "instances": cards}],
+        "outputs": {"worker": {"value": {"private_ips": [f"192.0.2.{key}" for key in order]}}},
+    }
+    machine = NodeGroup(machines_in(state, "worker"), 3).machine_of(Member("some-host", "192.0.2.2"))
+    assert (machine and machine.id) == found
+
+
 def test_a_machine_that_was_destroyed_by_hand_can_be_dropped():
     address = 'proxmox_virtual_environment_vm.worker["2"]'
     plan = {"configuration": {"root_module": {"resources": [{"address": address.partition("[")[0]}]}}}

@@ -1,7 +1,7 @@
 """Resizes node groups by editing their lists of keys in terraform.tfvars.json.
 
 The state says which machines exist; the variables only follow it. Only a saved plan that has been judged
-is applied. If it would disturb anything else, it is made again for the resources of the change alone.
+is applied. If it would do anything else, it is made again for the resources of the change alone.
 
 A note names the keys of a change until it has succeeded, so that after a failure or a kill the
 next change, of whichever group, sets that group's variable back to what exists.
@@ -13,6 +13,7 @@ import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from trimtab.config.scaling import TerraformSettings
@@ -21,7 +22,7 @@ from trimtab.model.scaling import NodeGroup
 from trimtab.model.wording import suggestion
 from trimtab.platforms.escape import printable
 from trimtab.platforms.terraform.folders import Folder
-from trimtab.platforms.terraform.plans import Document, Judgement, in_number_order, judge_plan, machines_in
+from trimtab.platforms.terraform.plans import Document, created_by, in_number_order, judge_plan, machines_in
 from trimtab.platforms.terraform.variable_files import AUTOMATIC, names_set_in
 
 VARIABLES = "terraform.tfvars.json"
@@ -111,42 +112,55 @@ class Terraform:
     def _change(self, view: _View, group: str, added: list[str], dropped: list[str], *, apply: bool) -> None:
         unfinished = {name: keys for name, keys in self._unfinished().items() if name in view.variables}
         wanted = {name: view.keys(name) for name in unfinished}
-        loose = {name: set(keys) - set(wanted[name]) for name, keys in unfinished.items()}
+        before = wanted | {group: view.keys(group)}
         wanted[group] = sorted({*view.keys(group), *added} - {*dropped}, key=in_number_order)
         draft = DRAFTS + secrets.token_hex(8)  # no other process can swap the plan that was judged
-
-        def judged(targets: Collection[str]) -> Judgement:
-            plan = self._plan(draft, wanted, targets)
-            try:
-                return judge_plan(plan, group, added, dropped, loose, self._may_update)
-            except (KeyError, TypeError, AttributeError):
-                raise Refused("Terraform's plan is not in a form that trimtab knows") from None
-
+        judge = partial(
+            judge_plan,
+            group=group,
+            added=added,
+            dropped=dropped,
+            unfinished=unfinished,
+            may_update=self._may_update,
+        )
         try:
-            whole = judged(())
-            if whole.side_effects and (effects := judged(whole.needed).side_effects):
-                raise Refused(f"Nothing was applied, as Terraform's plan for {group} would also {effects}")
+            with _known_form():
+                whole = judge(self._plan(draft, wanted))
+                if whole.created:  # what the old keys would create too was waiting already
+                    whole.accept(whole.created.keys() - created_by(self._plan(f"{draft}-before", before)))
+                if whole.side_effects and whole.needed:
+                    part = judge(self._plan(draft, wanted, whole.needed))
+                    part.accept(whole.needed)
+                    if added:  # a new machine cannot do without what it depends on, such as its network
+                        part.accept([one for one, is_machine in part.created.items() if not is_machine])
+                    if effects := part.side_effects:
+                        raise Refused(
+                            f"Nothing was applied, as Terraform's plan for {group} would also {effects}"
+                        )
+                    whole.accept(part.needed)
             if apply:
                 rest = f"Changes of {group} leave out the rest of Terraform's plan, which would "
                 self._warnings[group] = whole.side_effects and rest + whole.side_effects
                 unfinished[group] = sorted({*unfinished.get(group, ()), *added, *dropped})
                 self._write(NOTE, {"format": NOTE_FORMAT, "groups": unfinished})
                 with self._shown_as_busy(view, group, len(wanted[group])):
-                    self._apply(draft, wanted)
+                    self._apply(draft if whole.needed or not whole.side_effects else None, wanted)
         finally:
             with suppress(TrimtabError):
                 self._folder.remove(draft)
 
-    def _plan(self, draft: str, wanted: Keys, targets: Collection[str]) -> Document:
+    def _plan(self, draft: str, wanted: Keys, targets: Collection[str] = ()) -> Document:
         self._write(f"{draft}.tfvars.json", wanted)
         arguments = ["-input=false", "-no-color", f"-var-file={draft}.tfvars.json", f"-out={draft}.tfplan"]
         self._run(["plan", *arguments, *(f"-target={one}" for one in targets)], self._seconds)
         return _document(self._run(["show", "-json", f"{draft}.tfplan"], READ_SECONDS), "plan")
 
-    def _apply(self, draft: str, wanted: Keys) -> None:
+    def _apply(self, draft: str | None, wanted: Keys) -> None:
+        """Without a draft, an earlier apply has done all that the change needs."""
         self._set_variables(wanted)  # first, as it refuses a plan that disagrees with them
         try:
-            self._run(["apply", "-input=false", "-no-color", f"{draft}.tfplan"], self._seconds)
+            if draft:
+                self._run(["apply", "-input=false", "-no-color", f"{draft}.tfplan"], self._seconds)
         except _Failed:
             with suppress(TrimtabError):  # otherwise the note sees to it
                 view = self._view()
@@ -216,6 +230,14 @@ class Terraform:
 
 class _Failed(Uncertain):
     """An apply has ended with an error, and may have done part of its work."""
+
+
+@contextmanager
+def _known_form() -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError):
+        raise Refused("Terraform's plan is not in a form that trimtab knows") from None
 
 
 def _document(content: bytes, what: str) -> Document:

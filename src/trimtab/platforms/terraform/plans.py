@@ -1,7 +1,7 @@
 """What `show -json` gives: the machines in Terraform's state, and whether a saved plan may be applied."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
@@ -20,7 +20,7 @@ NAMING = (
 )
 OUTPUTS = ("private_ips", "public_ips", "names")
 Keys = Mapping[str, Collection[str]]  # by group
-HARMLESS = {"no-op", "read", "create"}
+HARMLESS = {"no-op", "read"}
 HOST_ARGUMENTS = ("node_name", "target_node")  # of the providers bpg/proxmox and Telmate/proxmox
 INSTANCE_KEY = re.compile(r'\[(\d+|"(\\.|[^"\\])*")\]')
 
@@ -72,15 +72,23 @@ def _lines_up(values: list[Any], state: Document, group: str, keys: list[str]) -
     wrong machine, so no value may be known to belong to another key than that of its position."""
     if len(values) != len(keys):
         return False
-    owners: dict[str, set[str]] = {}
-    for instance in _instances(state, group):
-        for text in _texts(instance.get("attributes")):
-            owners.setdefault(text, set()).add(instance["index_key"])
+    others = (each for resource in state.get("resources") or () for each in resource["instances"])
+    # An address may be only in a resource of another name, such as a network card.
+    owners = _keys_by_text(each for each in others if each.get("index_key") in keys)
+    owners |= _keys_by_text(_instances(state, group))
     return all(
         key in owners.get(text, {key})
         for key, value in zip(keys, values, strict=True)
         for text in _texts(value)
     )
+
+
+def _keys_by_text(instances: Iterable[Document]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for instance in instances:
+        for text in _texts(instance.get("attributes")):
+            found.setdefault(text, set()).add(instance["index_key"])
+    return found
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -93,24 +101,35 @@ def _texts(value: Any) -> Iterator[str]:
 
 @dataclass(slots=True)
 class Judgement:
-    """What a plan does for a change of size, and what else it would do to things that exist."""
+    """What a plan does for a change of size, and what else it would do."""
 
     needed: list[str] = field(default_factory=list)  # addresses
     harmed: list[str] = field(default_factory=list)
+    created: dict[str, bool] = field(default_factory=dict)  # by address: whether it is a group's machine
     updated: list[str] = field(default_factory=list)
     moved: dict[str, str] = field(default_factory=dict)  # by address: the argument that names its host
+
+    def accept(self, addresses: Collection[str]) -> None:
+        """To create these is part of the change."""
+        self.needed += (one for one in self.created if one in addresses)
+        self.created = {one: is_machine for one, is_machine in self.created.items() if one not in addresses}
 
     @property
     def side_effects(self) -> str:
         """With what to do about them. Empty if the plan may be applied."""
         moves = [f"put {address} back on its first host" for address in self.moved]
-        if not (effects := [*moves, *self.harmed, *(f"update {one}" for one in self.updated)]):
+        others = [
+            *self.harmed,
+            *(f"update {one}" for one in self.updated),
+            *(f"create {one}" for one in self.created),
+        ]
+        if not (effects := [*moves, *others]):
             return ""
         steps = []
         if self.moved:
             ignored = ", ".join(sorted(set(self.moved.values())))
             steps.append(f"Add `lifecycle {{ ignore_changes = [{ignored}] }}` to machines that may migrate")
-        if self.harmed or self.updated:
+        if others:
             steps.append("Apply or undo other changes by hand")
         if self.updated:
             steps.append("List the resources that are safe to update in scaling.terraform.may_update")
@@ -122,12 +141,12 @@ def judge_plan(
     group: str,
     added: Collection[str],
     dropped: Collection[str],
-    loose: Keys,
+    unfinished: Keys,
     may_update: Collection[str],
 ) -> Judgement:
-    """`loose` are keys without a machine, of which an unfinished change may have left parts behind."""
-    doomed = {**loose, group: {*loose.get(group, ()), *dropped}}
-    parts = {name: _made_per_key(plan, name) for name in doomed}
+    """`unfinished` are keys of which an earlier change may have left parts behind, or left parts out."""
+    changing = {**unfinished, group: {*unfinished.get(group, ()), *added, *dropped}}
+    parts = {name: _made_per_key(plan, name) for name in changing}
     found, done = Judgement(), set()
     vanished = [  # somebody has destroyed them, so the plan only takes them out of the state
         one
@@ -141,11 +160,16 @@ def judge_plan(
             continue
         if resource and change["name"] == group:
             done.add((key, *actions))
-        chosen = any(key in keys and resource in parts[name] for name, keys in doomed.items())
-        if HARMLESS.issuperset(actions):
-            found.needed += [address] * any(f'["{one}"]' in address for one in added if "create" in actions)
-        elif chosen and actions == ["delete"]:
+        owners = [name for name, keys in changing.items() if key in keys and resource in parts[name]]
+        is_gone = any(not _is_listed(plan, name, key) for name in owners)
+        if change["change"].get("importing"):
+            found.harmed.append(f"import {address}")
+        elif HARMLESS.issuperset(actions):
+            continue
+        elif owners and actions == ["delete" if is_gone else "create"]:
             found.needed.append(address)
+        elif actions == ["create"]:
+            found.created[address] = bool(resource) and _is_listed(plan, change["name"], key)
         elif argument := _host_argument(change):  # it would undo a migration, whatever may be updated
             found.moved[address] = argument
         elif actions != ["update"]:
@@ -162,6 +186,17 @@ def judge_plan(
             f"a resource named {group} should use for_each = toset(var.{group})"
         )
     return found
+
+
+def created_by(plan: Document) -> set[str]:
+    return {
+        one["address"] for one in plan.get("resource_changes") or () if "create" in one["change"]["actions"]
+    }
+
+
+def _is_listed(plan: Document, group: str, key: object) -> bool:
+    keys = (plan.get("variables") or {}).get(group, {}).get("value")
+    return isinstance(keys, list) and key in keys
 
 
 def _host_argument(change: Document) -> str | None:

@@ -441,6 +441,7 @@ class Quorum:
     device_votes: Count = 0  # of an arbiter outside the cluster, such as a QDevice
     device_down: bool = False
     unread: Reason | None = None  # why these are only the worst that the votes could be
+    voters: Count | None = None  # if only so many of the nodes vote, and it is not known which
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -46,6 +46,8 @@ class Votes:
         quorum = self.quorum
         total = sum(_voters(quorum).values()) + quorum.device_votes
         left = sum(votes for name, votes in self.up.items() if name not in nodes)
+        if quorum.voters:  # at worst, each node that is away is one of them
+            total, left = quorum.voters, max(quorum.voters - (total - left), 0)
         # A device only sides with nodes; it makes no cluster by itself.
         left += quorum.device_votes if left and not quorum.device_down else 0
         return Tally(total=total, needed=total // 2 + 1, left=left)

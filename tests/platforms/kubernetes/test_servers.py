@@ -1,14 +1,21 @@
 """Control-plane nodes are left out by their taint, and vote by their role."""
 
 import json
+from itertools import combinations
 
 import pytest
 
 from tests.platforms.kubernetes.rows import Rows
+from tests.support.causes import has
 from tests.support.command import trimtab_in_process
 from trimtab.model.cause import is_kind
+from trimtab.model.goal import Goal
 from trimtab.model.kinds.failover import Failover
+from trimtab.model.kinds.kubernetes import KubernetesNodeIs
+from trimtab.model.kinds.removal import Gate
 from trimtab.planning.failover.check import check_failover
+from trimtab.planning.quorum import votes_of
+from trimtab.planning.removal import Removal, why_not_remove
 
 ROLE = "node-role.kubernetes.io/control-plane"
 K3S = {ROLE: "true", "node-role.kubernetes.io/etcd": "true"}
@@ -23,6 +30,43 @@ def test_untainted_servers_are_online_vote_and_are_kept(labels):
     snapshot = rows.snapshot()
     assert all(node.state == "online" and node.keep for node in snapshot.nodes)
     assert [quorum.nodes for quorum in snapshot.quorums] == [("a", "b", "c")]
+
+
+def servers(labels, names, down=""):
+    rows = Rows()
+    for name in names:
+        rows.node(name, labels)
+    for name in down:
+        rows.nodes[name]["status"]["conditions"] = [{"type": "Ready", "status": "Unknown"}]
+    return rows
+
+
+def keeps_quorum(snapshot, going):
+    (votes,) = votes_of(snapshot)
+    return not votes.is_lost_with(going)
+
+
+@pytest.mark.parametrize("names", ["ab", "abc", "abcd", "abcde", "abcdefg"])
+@pytest.mark.parametrize(("down", "going"), [("", "a"), ("", "ab"), ("b", "a")])
+def test_microk8s_servers_may_go_only_if_that_is_safe_whichever_of_them_vote(names, down, going):
+    size = 3 if len(names) >= 3 else 1  # as dqlite assigns its roles
+    is_safe = all(len(set(voters) - {*down, *going}) > size / 2 for voters in combinations(names, size))
+    assert keeps_quorum(servers(MICROK8S, names, down).snapshot(), going) == is_safe
+
+
+def test_the_gate_says_that_microk8s_hides_its_voters_and_lets_five_etcd_members_spare_two():
+    def causes(labels):
+        snapshot = servers(labels, "abcde").snapshot(nodes={"maintenance": ["b"]})
+        return why_not_remove(snapshot, Removal.of_drain(snapshot, Goal(drain=("a",))))
+
+    assert has(causes(MICROK8S), Gate.VOTES_UNREAD) and not causes(K3S)
+    assert has(causes(MICROK8S), KubernetesNodeIs.VOTERS_HIDDEN, voters=3)
+
+
+def test_a_role_label_makes_no_voter_of_a_microk8s_worker():
+    rows = servers(MICROK8S, "abc")
+    rows.node("worker", K3S)
+    assert [quorum.nodes for quorum in rows.snapshot().quorums] == [("a", "b", "c")]
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,7 @@ class KubernetesNodeIs(Kind):
     ABOUT_TO_BE_REMOVED = auto()
     TOLERATED_BY_NONE = auto()
     CONTROL_PLANE = auto()
+    VOTERS_HIDDEN = auto()
     CONTROL_PLANE_OFF = auto()
     KEPT_FOR_POD = auto()
     HOST_PATH_DATA = auto()

@@ -87,6 +87,9 @@ SENTENCES: Sentences = {
     KubernetesNodeIs.ABOUT_TO_BE_REMOVED: "It is about to be removed",
     KubernetesNodeIs.TOLERATED_BY_NONE: "No pod tolerates {taints}",
     KubernetesNodeIs.CONTROL_PLANE: "It is a control-plane node",
+    KubernetesNodeIs.VOTERS_HIDDEN: (
+        "MicroK8s does not say which {voters} servers vote, so only one may be down or drained at a time"
+    ),
     KubernetesNodeIs.CONTROL_PLANE_OFF: (
         "It is a tainted control-plane node, and kubernetes.control_plane is off"
     ),

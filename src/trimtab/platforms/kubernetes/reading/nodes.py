@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from trimtab.config.kubernetes import KubernetesSettings
@@ -25,8 +26,10 @@ from trimtab.platforms.kubernetes.reading.protections import (
 )
 from trimtab.platforms.kubernetes.reading.values import KubernetesNode, KubernetesReading, Pod
 
+MICROK8S = "node.kubernetes.io/microk8s-controlplane"
+DQLITE_VOTERS = 3  # further servers are standbys or spares, and no Kubernetes object tells them apart
 CONTROL_PLANE = (
-    "node.kubernetes.io/microk8s-controlplane",
+    MICROK8S,
     *(f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")),
 )
 CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")  # they come and go
@@ -146,9 +149,9 @@ class States:
 
 
 def machines(reading: KubernetesReading) -> Iterator[tuple[str, Machine]]:
-    """Unless some nodes are labelled as etcd's, every control-plane node is taken to hold a member."""
+    """Unless some are labelled as MicroK8s's or etcd's, every control-plane node is taken to vote."""
     *serving, etcd = CONTROL_PLANE
-    voting = [etcd] if any(etcd in node.labels for node in reading.nodes.values()) else serving
+    voting = next(([key] for key in (MICROK8S, etcd) if _is_used(reading, key)), serving)
     marked: dict[Role, list[str]] = {"control-plane": serving, "voter": voting}
     for name, node in reading.nodes.items():
         roles = tuple(role for role, keys in marked.items() if any(key in node.labels for key in keys))
@@ -156,10 +159,18 @@ def machines(reading: KubernetesReading) -> Iterator[tuple[str, Machine]]:
 
 
 def quorums(reading: KubernetesReading) -> tuple[Quorum, ...]:
-    """That of etcd. A managed control plane has none to keep, and nor has a server that is alone."""
+    """That of etcd or dqlite. A managed control plane has none to keep, and nor has a lone server."""
     ready = {name: machine.ready for name, machine in machines(reading) if "voter" in machine.roles}
     down = tuple(name for name in ready if not ready[name])
-    return (Quorum(name="quorum", nodes=tuple(ready), down=down),) if len(ready) > 1 else ()
+    quorum = Quorum(name="quorum", nodes=tuple(ready), down=down)
+    if _is_used(reading, MICROK8S) and len(ready) >= DQLITE_VOTERS:  # of two, neither may go in any case
+        hidden = Cause(KubernetesNodeIs.VOTERS_HIDDEN, voters=DQLITE_VOTERS)
+        quorum = replace(quorum, voters=DQLITE_VOTERS, unread=hidden if len(ready) > DQLITE_VOTERS else None)
+    return (quorum,) if len(ready) > 1 else ()
+
+
+def _is_used(reading: KubernetesReading, label: str) -> bool:
+    return any(label in node.labels for node in reading.nodes.values())
 
 
 def needs(reading: KubernetesReading, pod: Pod) -> dict[str, float]:

@@ -57,7 +57,7 @@ class WebhookSettings(Section):
     """Its key."""
     registration: Name | None = None
     """In place of those files: the MutatingWebhookConfiguration in which trimtab registers its own
-    certificate."""
+    certificate and a secret path."""
 
     @model_validator(mode="after")
     def _one_certificate(self) -> Self:
@@ -147,3 +147,7 @@ class KubernetesSettings(Section):
         if self.in_cluster and (self.kubeconfig or self.context):
             raise ValueError("has in_cluster and a kubeconfig or context; keep only one way to log in")
         return self
+
+
+class AssumedKubernetes(KubernetesSettings):
+    """kubectl's cluster, for a config that does not say whether there is one."""

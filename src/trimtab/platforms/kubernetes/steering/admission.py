@@ -35,13 +35,13 @@ class WebhookOrder:
     target: str
     label: str = ""  # a key that only the target has
     shortlist: tuple[str, ...] = ()
+    namespace: str = ""  # that the pod must be in, as any pod may name any owner
     name: str = ""  # that the pod must have
     until: float
 
 
-Claim = Callable[
-    [str, str], WebhookOrder | None
-]  # by the owner's UID and the pod's name; each is given out once
+# By the owner's UID, and the pod's namespace and name. Each order is given out once.
+Claim = Callable[[str, str, str], WebhookOrder | None]
 
 
 def response_to(request: Mapping[str, Any], claim: Claim, namespace: str) -> Row:
@@ -54,7 +54,7 @@ def response_to(request: Mapping[str, Any], claim: Claim, namespace: str) -> Row
     if subject["kind"] != "Pod" or request["operation"] != "CREATE" or subject["spec"].get("nodeName"):
         return allowed
     owners = [each["uid"] for each in metadata.get("ownerReferences") or () if each.get("controller")]
-    arming = claim(owners[0], metadata.get("name") or "") if owners else None
+    arming = claim(owners[0], request["namespace"], metadata.get("name") or "") if owners else None
     if arming is None:
         return allowed
     patch = base64.b64encode(json.dumps(patch_for(subject, arming)).encode()).decode()
@@ -116,9 +116,14 @@ class WebhookOrders:
     def arm(self, owner: str, arming: WebhookOrder) -> None:
         self._change(lambda armings: armings | {owner: arming})
 
-    def claim(self, owner: str, name: str) -> WebhookOrder | None:
+    def claim(self, owner: str, namespace: str, name: str) -> WebhookOrder | None:
         taken = self.take(
-            lambda key, one: key == owner and one.name in ("", name) and one.until > self._now()
+            lambda key, one: (
+                key == owner
+                and one.namespace in ("", namespace)
+                and one.name in ("", name)
+                and one.until > self._now()
+            )
         )
         return taken.get(owner)
 

@@ -1,8 +1,12 @@
-"""A certificate that the webhook makes for itself. Its key never leaves the process."""
+"""How the webhook and the API server know each other: by a certificate, and by a secret path.
+
+The certificate's key never leaves the process. The path is only in the registration, which few may read.
+"""
 
 import base64
 import logging
 import re
+import secrets
 import ssl
 import threading
 from collections.abc import Iterator, Sequence
@@ -23,17 +27,25 @@ from trimtab.platforms.kubernetes.objects import update
 
 REGISTRATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----\n?", re.DOTALL)
+SECRET_PATH = re.compile(r"/[0-9a-f]{48}")
 MOST_TRUSTED = 32  # each start of each replica adds one, and pushes out the oldest
 CHECK_SECONDS, RETRY_SECONDS = 60, 5
 
 
 class OwnCertificate:
-    """Keeps itself in the `caBundle` of one registration, beside those of the other replicas."""
+    """Keeps itself in the `caBundle` of one registration, beside those of the other replicas.
+
+    All of them share the path that the first has put there.
+    """
 
     def __init__(self, client: KubernetesClient, registration: str, clock: Clock) -> None:
         self._client, self._registration, self._clock = client, registration, clock
-        self._pem = b""
+        self._pem, self._secret = b"", f"/{secrets.token_hex(24)}"
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+
+    def admits(self, target: str) -> bool:
+        """Whether a request for this path and query comes from the API server."""
+        return secrets.compare_digest(target.partition("?")[0].encode(), self._secret.encode())
 
     @contextmanager
     def kept_registered(self) -> Iterator[None]:
@@ -68,7 +80,12 @@ class OwnCertificate:
 
     def _with_ours(self, row: Row) -> Row | None:
         hooks, is_changed = row.get("webhooks") or [], False
-        for config in (hook["clientConfig"] for hook in hooks if "service" in hook["clientConfig"]):
+        configs = [hook["clientConfig"] for hook in hooks if "service" in hook["clientConfig"]]
+        paths = (config["service"].get("path", "") for config in configs)
+        self._secret = next(filter(SECRET_PATH.fullmatch, paths), self._secret)
+        for config in configs:
+            if config["service"].get("path") != self._secret:
+                config["service"]["path"], is_changed = self._secret, True
             trusted = PEM.findall(base64.b64decode(config.get("caBundle", "")))
             if self._pem not in trusted:
                 bundle = b"".join([self._pem, *trusted][:MOST_TRUSTED])

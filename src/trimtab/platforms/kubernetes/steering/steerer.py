@@ -97,7 +97,12 @@ class Steerer:
                     node_marks.label(self._client, target, active.label, f"{self._run}.{until:.0f}")
                 name = pod.name if pod.keeps_its_name else ""
                 order = WebhookOrder(
-                    target=target, label=active.label, shortlist=plan.shortlist, name=name, until=until
+                    target=target,
+                    label=active.label,
+                    shortlist=plan.shortlist,
+                    namespace=pod.namespace,
+                    name=name,
+                    until=until,
                 )
                 active.orders.arm(active.owner, order)
         except PlatformError as error:

@@ -33,9 +33,9 @@ def serving(settings: KubernetesSettings, webhook: WebhookSettings, clock: Clock
     with closing(KubernetesClient(hasty, clock)) as client:
         armings = WebhookOrders(LeaseObjects(client, namespace, clock), lambda: server_now(client, clock))
 
-        def claim(owner: str, name: str) -> WebhookOrder | None:
+        def claim(owner: str, pod_namespace: str, name: str) -> WebhookOrder | None:
             try:
-                return armings.claim(owner, name)
+                return armings.claim(owner, pod_namespace, name)
             except PlatformError as error:
                 logging.getLogger("trimtab").warning("the webhook let a pod in unsteered: %s", error)
                 return None
@@ -89,6 +89,13 @@ class WebhookServer(ThreadingHTTPServer):
         finally:
             self._seats.release()
 
+    def admits(self, target: str) -> bool:
+        """Any pod can reach the port, and could use up an order and read its nodes.
+
+        With certificate files trimtab may not write its registration, so there is no secret to share.
+        """
+        return not self._own or self._own.admits(target)
+
     def _tls(self) -> ssl.SSLContext:
         """Made for each connection, so that a renewed certificate needs no restart."""
         if self._own:
@@ -110,13 +117,15 @@ class Handler(BaseHTTPRequestHandler):
         length = self.headers.get("Content-Length", "")
         if self.server.has_ended:
             self.send_error(503)
+        elif not self.server.admits(self.path):
+            self.send_error(404)
         elif not (length.isdecimal() and len(length) < 10 and int(length) <= MAX_REVIEW_BYTES):
             self.send_error(413, f"a review needs a length, of at most {MAX_REVIEW_BYTES} bytes")
         else:
             self._answer(self.rfile.read(int(length)))
 
     def log_message(self, *_: object) -> None:
-        """Every new pod of the cluster passes through here."""
+        """Every new pod of the cluster passes through here, and the path is a secret."""
 
     def _answer(self, content: bytes) -> None:
         try:

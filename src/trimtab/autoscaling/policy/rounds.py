@@ -15,7 +15,7 @@ from trimtab.autoscaling.policy.state import GroupState, PolicyState, Settling
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.healing import Healing
 from trimtab.model.kinds.scaling import CountLimit, MissingData
-from trimtab.model.scaling import Advice, AdvisorSample, AdvisorSetup, Member
+from trimtab.model.scaling import Advice, AdvisorSample, AdvisorSetup
 
 Result = tuple[tuple[Decision, ...], PolicyState]
 
@@ -71,7 +71,11 @@ class _Round:
         elif group.follows_pods:
             proposal = pods.propose(group, self._inputs.needs.get(group.name), count)
         else:
-            proposal = self._entries(group, count, members, settling, leaving)
+            changed_at = settling.since if settling and members is not None else None
+            alerts = self._latches.get(group.key, ())  # before the first rule has used them
+            proposal = self._entries(
+                group, Situation(now, count, members, count, changed_at, leaving, alerts)
+            )
             if settling and members is not None and group.reads & {CHANGED_AT, CHANGED_AGO}:
                 _awaiting(proposal, settling, self._inputs.join_timeout)
         proposal, past = with_fallback(group, proposal, count, past, now)
@@ -101,41 +105,23 @@ class _Round:
             dry_run=group.dry_run,
         )
 
-    def _entries(
-        self,
-        group: Group,
-        count: int,
-        members: Sequence[Member] | None,
-        settling: Settling | None,
-        leaving: tuple[str, ...],
-    ) -> CountProposal:
-        alerts = self._latches.get(group.key, ())  # before the first rule has used them
-
+    def _entries(self, group: Group, found: Situation) -> CountProposal:
         def run(entry: Group, count: int, dropped: tuple[str, ...]) -> CountProposal:
             if not entry.rule:
                 reason = Cause(CountLimit.ONLY_LIMITS, minimum=entry.minimum, maximum=entry.maximum)
                 return CountProposal(entry.clamp(count), reason)
-            situation = self._situation(entry, count, members, settling, leaving + dropped)
-            return self._rule(entry, entry.rule, replace(situation, alerts=alerts))
+            situation = replace(found, count=count, node_count=count, leaving=(*found.leaving, *dropped))
+            if entry.kind == "services":
+                situation = self._with_hosts(entry, situation)
+            return self._rule(entry, entry.rule, situation)
 
-        return several_entries.in_turn(group, count, run)
+        return several_entries.in_turn(group, found.count, run)
 
-    def _situation(
-        self,
-        group: Group,
-        count: int,
-        members: Sequence[Member] | None,
-        settling: Settling | None,
-        leaving: tuple[str, ...],
-    ) -> Situation:
-        now = self._inputs.now
-        if group.kind == "nodes":
-            changed_at = settling.since if settling and members is not None else None
-            return Situation(now, count, members, count, changed_at, leaving)
-        hosts = [self._inputs.members_of(self._policy, name) for name in group.hosts]
+    def _with_hosts(self, service: Group, situation: Situation) -> Situation:
+        hosts = [self._inputs.members_of(self._policy, name) for name in service.hosts]
         members = None if None in hosts else [member for host in hosts for member in host or ()]
-        node_count = self._groups.get(f"nodes/{group.hosts[-1]}", NEW).count if group.hosts else 0
-        return Situation(now, count, members, node_count)
+        node_count = self._groups.get(f"nodes/{service.hosts[-1]}", NEW).count if service.hosts else 0
+        return replace(situation, members=members, node_count=node_count)
 
     def _rule(self, group: Group, rule: ScalingRule, situation: Situation) -> CountProposal:
         setup = self._policy.advisor

@@ -19,6 +19,20 @@ def test_proxmox_is_an_orchestrator_of_its_own():
     assert warnings_of(policy) == []
 
 
+@pytest.mark.parametrize("written", [["tofu", "k8s"], ["OpenTofu", "Kubernetes"], "k8s, terraform"])
+def test_a_dry_run_takes_any_name_of_its_system(written):
+    policy = load(group(), nodes=[group("kiln", orchestrator="tofu")], constants={"m_dryrun": written})
+    assert [one.dry_run for one in policy.groups] == [True, True]
+
+
+def test_a_misspelt_dry_run_is_refused_except_where_it_was_always_ignored():
+    with pytest.raises(InputError, match=r"line \d+: m_dryrun: .*did you mean 'terraform'"):
+        load(group(), constants={"m_dryrun": ["terrafrom"]})
+    for name, origin in (("terrafrom", "drop-in"), ("terrafrom", "resumed"), ("swarm", "new")):
+        policy = load(group(), constants={"m_dryrun": [name]}, origin=origin)
+        assert not policy.dry_run and "is ignored" in warnings_of(policy)[0]
+
+
 def test_an_unknown_orchestrator_is_refused():
     with pytest.raises(InputError, match=r"line \d+: orchestrator: should be .*did you mean 'proxmox'"):
         load(nodes=[group(orchestrator="proxmux")])

@@ -10,7 +10,13 @@ from dataclasses import replace
 from typing import Any
 
 from trimtab.autoscaling.policy.document import Item, PolicyProblem, number_in, parse_document
-from trimtab.autoscaling.policy.group_loader import GroupLoader, Origin, safe_name, unknown_keys
+from trimtab.autoscaling.policy.group_loader import (
+    ORCHESTRATORS,
+    GroupLoader,
+    Origin,
+    safe_name,
+    unknown_keys,
+)
 from trimtab.autoscaling.policy.policy import ADVICE, DEFAULT_STACK, MAX_SAMPLES, Group, Policy, Query
 from trimtab.autoscaling.policy.rule import FORECAST, ScalingRule
 from trimtab.autoscaling.policy.rule_runner import PROVIDED, TO_DROP, USERDATA
@@ -25,6 +31,7 @@ MOST_HINTS = 20  # each compares a name with every known one
 SECTIONS = ("stack", "data", "scaling")
 DATA_KEYS = ("sources", "constants", "queries", "alerts")
 DRY_RUN = ("prometheus", "k8s", "occopus", "terraform", "proxmox", "optimizer")
+DRY_RUN_NAMES = {**{name: name for name in DRY_RUN}, **ORCHESTRATORS, "kubernetes": "k8s"}
 PREFIXES = OptimizerPrefixes()
 MOST_UNFILLED = 20  # each is compared with every constant, for a hint
 ADVISOR_NUMBERS = (
@@ -130,7 +137,7 @@ def _policy(root: Item, notes: list[str], prefixes: OptimizerPrefixes, origin: O
     data["queries"], unfilled = _filled_queries(root.get("data").get("queries"), templates)
     data["alerts"] = templates.filled(root.get("data").get("alerts"))
     scaling = templates.filled(root.get("scaling"))
-    dry_run = _dry_run(constants.get("m_dryrun"), written.get("m_dryrun").line, notes)
+    dry_run = _dry_run(constants.get("m_dryrun"), written.get("m_dryrun").line, notes, origin)
     queries = {
         name: _query(name, item, "prometheus" in dry_run)
         for name, item in data["queries"].mapping("queries").items()
@@ -182,14 +189,15 @@ def _ordered(data: Any) -> Any:
     return data.rstrip() if isinstance(data, str) else data
 
 
-def _dry_run(written: object, line: int, notes: list[str]) -> frozenset[str]:
-    names = [str(name) for name in (written if isinstance(written, list) else [written]) if name]
-    for name in names[:10]:
-        if name not in DRY_RUN:
-            notes.append(
-                f"line {line}: m_dryrun: '{name:.60}' is ignored; it takes {listed(DRY_RUN, most=6)}"
-            )
-    return frozenset(names).intersection(DRY_RUN)
+def _dry_run(written: object, line: int, notes: list[str], origin: Origin) -> frozenset[str]:
+    """What it fails to name is changed for real. Policy Keeper ignores the names that it does not know."""
+    entries = filter(None, written if isinstance(written, list) else [written])
+    names = [name for entry in entries for name in str(entry).casefold().replace(",", " ").split()]
+    for name in [name[:60] for name in names if name not in DRY_RUN_NAMES][:10]:
+        if origin == "new" and (hint := suggestion(name, DRY_RUN_NAMES)):
+            raise PolicyProblem(line, f"m_dryrun: '{name}' is unknown{hint}")
+        notes.append(f"line {line}: m_dryrun: '{name}' is ignored; it takes {listed(DRY_RUN, most=6)}")
+    return frozenset(DRY_RUN_NAMES[name] for name in names if name in DRY_RUN_NAMES)
 
 
 def _sources(written: Item, notes: list[str]) -> tuple[str, ...]:

@@ -102,7 +102,7 @@ class Scaler:
                     self._lead([new])
                     new.install()
             self._posted, self._is_woken = (new,), True
-            self._tell(logging.INFO, Cause(ScalerState.POLICY_STARTED, policy=policy.stack), "policy")
+            self._tell(logging.INFO, Cause(ScalerState.POLICY_STARTED, policy=_name_of(new)), "policy")
 
     def stop_posted(self) -> None:
         with self._lock:
@@ -295,7 +295,7 @@ class Scaler:
         self._attempt(one.uninstall)
         if self._is_leader:
             self._attempt(partial(self.runtime.store.drop, "state", one.policy.stack))
-        self._tell(logging.INFO, Cause(ScalerState.POLICY_STOPPED, policy=one.policy.stack), "policy")
+        self._tell(logging.INFO, Cause(ScalerState.POLICY_STOPPED, policy=_name_of(one)), "policy")
 
     def _attempt(self, chore: Callable[[], object]) -> None:
         try:

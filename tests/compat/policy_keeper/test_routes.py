@@ -13,7 +13,7 @@ from tests.platforms.kubernetes.bed.waiting import wait_until
 from tests.support.causes import has
 from tests.support.command import command_line, trimtab_in_process
 from tests.support.occopus import occopus_stand_in
-from trimtab.compat.policy_keeper.api import PolicyApi
+from trimtab.compat.policy_keeper.api import SOURCE, PolicyApi
 from trimtab.execution.errors import JournalError
 from trimtab.model.errors import InputError, Refused, Transient
 from trimtab.model.kinds.scaling import (
@@ -49,6 +49,14 @@ def served(world):
             return w, stack.enter_context(client)
 
         yield served
+
+
+def test_the_log_calls_a_policy_without_a_stack_the_posted_one(served, caplog):
+    caplog.set_level("INFO")
+    _, http = served()
+    http.post("policy/start", content=POLICY), http.post("policy/stop")
+    for kind in (ScalerState.POLICY_STARTED, ScalerState.POLICY_STOPPED):
+        assert has(logged(caplog), kind, policy=SOURCE)
 
 
 def test_a_policy_is_set_tried_started_alerted_and_stopped_and_the_next_inherits_nothing(served):
@@ -238,7 +246,8 @@ def test_the_command_with_policy_keepers_config_and_a_dry_run_of_kubernetes(tmp_
             occopus.work()
         return reply
 
-    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    monkeypatch.delenv("KUBECONFIG")
+    monkeypatch.setenv("HOME", str(tmp_path))
     # An alert counts once. Unless the rule remembers it, the next round calls the shrinking off.
     rule = "m_userdata = m_userdata or hot\nm_node_count = 2 if m_userdata else 4"
     dry = {"m_dryrun": ["k8s", "prometheus"]}

@@ -13,6 +13,7 @@ from trimtab.autoscaling.resizing.candidates import choose_nodes, why_none_goes,
 from trimtab.autoscaling.resizing.group import ResizedGroup
 from trimtab.autoscaling.resizing.removals import Removals, ScaleInState
 from trimtab.cluster.cluster import Cluster
+from trimtab.config.kubernetes import AssumedKubernetes
 from trimtab.execution.errors import Busy, reason_of
 from trimtab.model.cause import Cause, Reason, parts_of
 from trimtab.model.errors import PlatformError, Refused, Transient, TrimtabError
@@ -22,6 +23,7 @@ from trimtab.model.kinds.scaling import (
 )
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Snapshot
+from trimtab.platforms.kubernetes.kubeconfig import sign_of_cluster
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +58,12 @@ class ScaleIn:
                 return
 
     def shrink_without_cluster(self, count: int) -> Iterator[Cause]:
-        """With k8s in m_dryrun. Only where there is no cluster are machines known to be no nodes of it."""
+        """With k8s in m_dryrun. Only where nothing points to a cluster are machines taken to be no nodes."""
         kubernetes = self.group.runtime.settings.kubernetes
-        if kubernetes and (not kubernetes.kubeconfig or kubernetes.kubeconfig.exists()):
+        if kubernetes and not isinstance(kubernetes, AssumedKubernetes):
             raise ResizeError(Cause(ShrinkObstacle.DRY_RUN_HIDES_NODES))
+        if sign := sign_of_cluster():
+            raise ResizeError(Cause(ShrinkObstacle.DRY_RUN_MAY_HIDE_NODES, sign=sign))
         if self.group.asks_first:
             raise ResizeError(Cause(ShrinkObstacle.DRY_RUN_NEEDS_APPROVAL))
         for machine in reversed(self.group.pool().machines[count:]):  # the last first, as under Policy Keeper

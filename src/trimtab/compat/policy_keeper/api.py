@@ -75,6 +75,7 @@ class PolicyApi:
             self._stop()  # one that was resumed
             self.scaler.start_posted(policy, SOURCE)
             self._stored, self._is_running = body, True
+            # Only the user's text, so the store's own version covers it.
             self._runtime.store.put("posted", self.command, base64.b64encode(body).decode())
 
     def stop(self) -> None:

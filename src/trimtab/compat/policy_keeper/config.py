@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from pydantic import TypeAdapter
 
 from trimtab.compat.proxlb.config.common import Keys, Values
+from trimtab.config.kubernetes import AssumedKubernetes
 from trimtab.config.optimizer import OptimizerPrefixes
 from trimtab.config.scaling import Url
 from trimtab.config.settings import ConfigFile, Settings
@@ -50,7 +51,9 @@ def translate_policy_keeper(data: Values, source: str, repeats: Iterable[str]) -
     values = _merged({"scaling": scaling, "daemon": {"log_level": _log_level(file)}}, ours)
     settings = validated(TypeAdapter(Settings), values, source)
     if not settings.names_a_cluster:
-        settings = validated(TypeAdapter(Settings), _merged(values, _usual_cluster()), source)
+        usual = {"kubeconfig": _usual_kubeconfig()}
+        section = usual if settings.kubernetes else AssumedKubernetes.model_validate(usual)
+        settings = validated(TypeAdapter(Settings), _merged(values, {"kubernetes": section}), source)
     return ConfigFile(settings, "policy-keeper", notes=(*file.notes, *file.unknown_keys()))
 
 
@@ -112,9 +115,9 @@ def _log_level(file: Keys) -> str | None:
     return level
 
 
-def _usual_cluster() -> Values:
+def _usual_kubeconfig() -> Path:
     first = os.environ.get("KUBECONFIG", "").split(os.pathsep)[0] or "~/.kube/config"
-    return {"kubernetes": {"kubeconfig": first if first.startswith("~") else Path(first).absolute()}}
+    return Path(first) if first.startswith("~") else Path(first).absolute()
 
 
 def _at(data: object, *keys: str) -> object:

@@ -125,6 +125,7 @@ class ShrinkObstacle(Kind):
     NODE_NEVER_SEEN = auto()
     NODE_DELETED = auto()
     DRY_RUN_HIDES_NODES = auto()
+    DRY_RUN_MAY_HIDE_NODES = auto()
     DRY_RUN_NEEDS_APPROVAL = auto()
     DRY_RUN_HIDES_NAMES = auto()
 

@@ -89,6 +89,21 @@ def usual_paths() -> list[Path]:
     return [Path(os.path.expanduser(path)) for path in written if path]  # noqa: PTH111 (a user may have no home)
 
 
+def sign_of_cluster() -> str | None:
+    """What says that there is a cluster, whether or not it leads to one. `KUBECONFIG=/dev/null` denies it."""
+    if os.environ.get("KUBECONFIG"):
+        return None if all(path.is_relative_to(os.devnull) for path in usual_paths()) else "$KUBECONFIG"
+    if os.environ.get("KUBERNETES_SERVICE_HOST"):
+        return "$KUBERNETES_SERVICE_HOST"
+    (path,) = usual_paths()
+    try:
+        path.lstat()
+    except OSError as error:  # in a folder that may not be entered, there may be one
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            return None
+    return str(path)
+
+
 def _current(documents: Documents) -> str:
     """As this process first saw it: `kubectl config use-context` must not turn it to another cluster."""
     name = next(filter(None, (document.get("current-context") for document in documents.values())), "")

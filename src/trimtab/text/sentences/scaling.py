@@ -126,6 +126,10 @@ SENTENCES: Sentences = {
         "What the nodes hold is not read while k8s is in m_dryrun",
         "To shrink, take k8s out of m_dryrun",
     ),
+    ShrinkObstacle.DRY_RUN_MAY_HIDE_NODES: (
+        "The machines may be nodes, as {sign} points to a cluster, and k8s in m_dryrun forbids a drain",
+        "To shrink, take k8s out of m_dryrun. If they are no nodes, set KUBECONFIG=/dev/null",
+    ),
     ShrinkObstacle.DRY_RUN_NEEDS_APPROVAL: (
         "No node is known to be empty while k8s is in m_dryrun, and daemon.ask_first is set"
     ),
@@ -172,8 +176,8 @@ SENTENCES: Sentences = {
     ScalerState.NO_POLICY_RUNS: "No policy runs",
     ScalerState.SCALER_STANDS_BY: "Not scaling on this instance",
     ScalerState.SCALER_FAILS: "Not scaling",
-    ScalerState.POLICY_STARTED: "Started the policy {policy}",
-    ScalerState.POLICY_STOPPED: "Stopped the policy {policy}",
+    ScalerState.POLICY_STARTED: "Started scaling by {policy}",
+    ScalerState.POLICY_STOPPED: "Stopped scaling by {policy}",
     ScalerState.POLICY_NOT_RESUMED: "The posted policy is not resumed",
     ScalerState.POLICIES_NOT_RELOADED: "Keeping the old policies",
     ScalerState.SCALING_NOT_RELOADED: (

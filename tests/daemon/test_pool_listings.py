@@ -123,3 +123,13 @@ def test_noout_is_not_cleared_on_the_word_of_an_earlier_listing(ours, theirs):
     list_pools(ours)
     SharedNote(theirs, "noout").drop()
     assert noout.release(ours) is None
+
+
+def test_a_note_that_the_last_read_of_the_cluster_lacked_costs_no_request_but_not_for_long(w, ours, theirs):
+    note = SharedNote(ours, "roll")
+    ours.platform.observe()
+    SharedNote(theirs, "roll").write("new")
+    before = len(w.sim.requests)
+    assert (note.read(recent=True), len(w.sim.requests)) == ("", before)
+    w.clock.sleep(RECENT)
+    assert note.read(recent=True) == "new"

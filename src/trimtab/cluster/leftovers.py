@@ -1,5 +1,6 @@
 """Removes the entries in the cluster that have lapsed, and that nobody else would come back for."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from pydantic import ValidationError
@@ -8,19 +9,23 @@ from trimtab.cluster import reservations
 from trimtab.cluster.lease import CLAIM, LIFETIME
 from trimtab.cluster.shared_note import SharedNote
 from trimtab.execution.context import Context
-from trimtab.execution.platform import ShowsLeases
+from trimtab.execution.platform import ListsLeases
 from trimtab.model.errors import PlatformError
 
 
 def drop_lapsed(context: Context) -> None:
     """The lease of a command that was killed, and the note of the last new guests' reservations."""
     platform, now = context.platform, context.clock.time()
-    tests = {
+    tests: dict[str, Callable[[str], bool]] = {
         "command": lambda text: CLAIM.validate_json(text).until + LIFETIME <= now,
         reservations.NAME: lambda text: reservations.last_end(text) <= now,
     }
     for name, has_lapsed in tests.items():
-        if isinstance(platform, ShowsLeases) and platform.has_lease(name):
-            # It binds nobody, so the next try will do. One that cannot be read may be a later release's.
-            with suppress(PlatformError, ValidationError):
+        # It binds nobody, so the next try will do. One that cannot be read may be a later release's.
+        with suppress(PlatformError, ValidationError):
+            if (
+                isinstance(platform, ListsLeases)
+                and (text := platform.recent_lease(name))
+                and has_lapsed(text)
+            ):
                 SharedNote(context, name).drop_from_cluster(has_lapsed)

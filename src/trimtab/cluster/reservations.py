@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from trimtab.cluster.shared_note import SharedNote
 from trimtab.execution.context import Context
-from trimtab.execution.platform import ShowsLeases
+from trimtab.execution.platform import ListsLeases
 from trimtab.planning.new_guest.reservations import NewGuest, Reservation
 
 NAME = "room"
@@ -27,8 +27,7 @@ _NOTE = TypeAdapter(_Note)
 
 def as_last_observed(context: Context) -> list[Reservation]:
     """A cluster that has none costs no request."""
-    has_any = isinstance(context.platform, ShowsLeases) and context.platform.has_lease(NAME)
-    return Reservations(context).current(recent=True) if has_any else []
+    return Reservations(context).current(recent=True) if isinstance(context.platform, ListsLeases) else []
 
 
 def last_end(note: str) -> float:

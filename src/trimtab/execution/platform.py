@@ -21,7 +21,7 @@ class Platform(Protocol):
         """The kind of platform, as moves and journal rows name it."""
 
     def cluster_id(self) -> str:
-        """Tells this cluster from others in one journal, whichever host answers."""
+        """`PLATFORM/NAME`, whichever host answers."""
 
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
         """The cluster now, with loads that are right even just after a move.
@@ -77,15 +77,7 @@ class ListsLeases(Protocol):
     """A platform on which one request reads all leases."""
 
     def recent_lease(self, name: str) -> str:
-        """The text, perhaps from the request for another a few seconds ago. No write may rest on it."""
-
-
-@runtime_checkable
-class ShowsLeases(Protocol):
-    """A platform whose every read shows which leases there are."""
-
-    def has_lease(self, name: str) -> bool:
-        """As last observed. Sends no request."""
+        """The text, perhaps as another request showed it a few seconds ago. No write may rest on it."""
 
 
 @runtime_checkable

@@ -78,6 +78,7 @@ class ProxmoxPlatform:
 
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
         self._reading = reading = self._reader.read(afresh, self._starter.requested)
+        self._pools.observed(reading.pools)
         snapshot = self._sleeping.add_to(self._with_ha_command(snapshot_of(reading, self._settings)), reading)
         snapshot = self._backups.add_to(snapshot, reading)
         return self._ceph_reader.add_to(snapshot, reading, reuse=bool(afresh))
@@ -128,9 +129,6 @@ class ProxmoxPlatform:
 
     def recent_lease(self, name: str) -> str:
         return self._leases.recent(name)
-
-    def has_lease(self, name: str) -> bool:
-        return pool_records.has_lease(name, self._reading.pools if self._reading else ())
 
     def swap_lease(self, name: str, version: str, text: str) -> bool:
         return self._leases.swap(name, version, text)

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from pydantic import TypeAdapter, ValidationError
@@ -34,12 +34,23 @@ class Pools:
         self._rows: list[Row] = []
         self._shared_until = -math.inf
         self._served: set[str] = set()
+        self._names: Collection[str] = ()  # as a read of the whole cluster showed them
+        self._names_until = -math.inf
 
     def listed(self) -> list[Row]:
-        began, self._shared_until = self._clock.monotonic(), -math.inf
+        began = self._clock.monotonic()
+        self._shared_until = self._names_until = -math.inf
         rows = self.client.rows("/pools")
         self._rows, self._shared_until, self._served = rows, began + RECENT, set()
         return rows
+
+    def observed(self, names: Collection[str]) -> None:
+        self._names, self._names_until = names, self._clock.monotonic() + RECENT
+
+    def just_lacked(self, prefix: str) -> bool:
+        """Whether a read of the cluster, later than any listing or write of ours, showed no such pool."""
+        is_recent = self._clock.monotonic() < self._names_until
+        return is_recent and not any(name.startswith(prefix) for name in self._names)
 
     def recent(self, reader: str) -> list[Row]:
         """No older than our last write or look at a lease. A reader that asks again gets a newer one."""
@@ -49,7 +60,7 @@ class Pools:
         return self._rows
 
     def change(self, method: str, pool: str, **values: str) -> None:
-        self._shared_until = -math.inf  # also if no reply comes
+        self._shared_until = self._names_until = -math.inf  # also if no reply comes
         self.client.change(method, "/pools", {"poolid": pool, **values})
 
 
@@ -127,6 +138,8 @@ class PoolLeases:
         return json.dumps(list(entries.items())), _latest(entries)
 
     def recent(self, name: str) -> str:
+        if self._pools.just_lacked(_prefix(name)):
+            return ""
         return _latest(_entries(name, self._pools.recent(name)))
 
     def swap(self, name: str, version: str, text: str) -> bool:
@@ -171,12 +184,8 @@ class PoolLeases:
                 self._pools.change("DELETE", _pool(name, number))
 
 
-def has_lease(name: str, pools: Iterable[str]) -> bool:
-    return bool(_entries(name, ({"poolid": pool} for pool in pools)))
-
-
 def _entries(name: str, listing: Iterable[Row]) -> Entries:
-    pattern = re.compile(rf"{PARENT_POOL}/lease-{name}-([0-9]{{1,18}})")
+    pattern = re.compile(rf"{_prefix(name)}([0-9]{{1,18}})")
     matches = ((pattern.fullmatch(str(row.get("poolid"))), row) for row in listing)
     return {int(match[1]): str(row.get("comment", "")) for match, row in matches if match}
 
@@ -186,4 +195,8 @@ def _latest(entries: Entries) -> str:
 
 
 def _pool(name: str, number: int) -> str:
-    return f"{PARENT_POOL}/lease-{name}-{number}"
+    return f"{_prefix(name)}{number}"
+
+
+def _prefix(name: str) -> str:
+    return f"{PARENT_POOL}/lease-{name}-"

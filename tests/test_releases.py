@@ -289,3 +289,11 @@ def test_the_pause_of_a_group_holds_until_its_end(settings):
 
 def test_the_pause_holds(settings):
     assert Pause(settings.state_dir).since is not None
+
+
+@pytest.mark.parametrize("authority", ["simulated", "another"])
+def test_the_state_stays_with_its_cluster_once_that_has_been_acted_on(cluster, authority):
+    with cluster.locked():
+        sim = Simulated(cluster_of("a b c", authority=authority))
+    later = Cluster(ProxmoxPlatform(cluster.settings, sim.clock, sim.transport), cluster.settings, sim.clock)
+    assert cluster.journal.since(0) and bool(later.journal.since(0)) == (authority == "simulated")

@@ -8,11 +8,10 @@ import pytest
 from tests.support.causes import has, kinds, logged, quoted, remedies
 from tests.support.simulated import vm
 from tests.support.unattended import LOGIN, crowd
-from trimtab.cluster.election import ACTING, CommandRole
+from trimtab.cluster.election import ACTING
 from trimtab.cluster.lease import LIFETIME, Lease
 from trimtab.cluster.state import Lock
 from trimtab.execution.errors import Busy
-from trimtab.execution.stop import Stop
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import DaemonState
 from trimtab.model.kinds.planning import Summary
@@ -188,13 +187,10 @@ def test_master_only(world, monkeypatch, ha, host, verdict):
 def test_the_daemon_does_not_take_its_own_scaling_for_a_command(world):
     w = world("a b", *crowd())
     one = w.start()
-    locks = [
-        Lock(one.settings().state_dir, platform_of(one).cluster_id(), name) for name in ("scaling", "command")
-    ]
-    assert all(lock.take() for lock in locks)
-    assert kinds(one.tick()) == [DaemonState.STANDING_BY, Leader.SCALER_ACTS]
-    for lock in locks:
-        lock.release()
+    with one.open_cluster(role="scaling").locked():
+        assert kinds(one.tick()) == [DaemonState.STANDING_BY, Leader.SCALER_ACTS]
+    with one.open_cluster().locked():
+        assert kinds(one.tick()) == [DaemonState.STANDING_BY, Leader.COMMAND_ACTS]
 
 
 def test_scaling_that_waits_for_the_moves_of_its_own_process_is_no_warning(world, caplog):
@@ -206,7 +202,7 @@ def test_scaling_that_waits_for_the_moves_of_its_own_process_is_no_warning(world
     assert moving.take()
     w.clock.after_sleep.append(lambda: w.clock.after_sleep.pop() and moving.release())
     caplog.clear()
-    with CommandRole(platform, directory, w.clock, one.daemon.reporter, Stop()).locked():
+    with one.open_cluster(listener=one.daemon.reporter, role="scaling").locked():
         assert [record.levelname for record in caplog.records] == ["INFO"]
     assert has(logged(caplog.records)[0], Leader.OWN_MOVES_FIRST)
 

@@ -27,7 +27,7 @@ DOCUMENTS = (Snapshot, Node, Workload, Pin, Rule, Plan, Move, Unresolved, Diagno
 USES = {
     "Files that you save": "snapshot plan bundle",
     "Printed or sent": "what-if report roll doctor cleanup log event",
-    "Stored for locks, pauses and problems": "lease room pause problems",
+    "Stored for locks, pauses and problems": "identities lease room pause problems",
     "Stored for maintenance and power": "roll-state roll-status noout power",
     "Stored for evictions": "trail arming steered",
     "Stored for scaling": "scaling-state scale-in group-pause machines node-deletions pod-orders worker "

@@ -101,7 +101,7 @@ def _cloning(
     @contextmanager
     def open_stack() -> Iterator[Stack]:
         with closing_platform(connect(settings, unattended=True, clock=clock, proxmox=transport)) as platform:
-            yield Stack.open(platform, settings, clock)
+            yield Stack.open(platform, settings, clock, role="scaling")
 
     return ProxmoxOrchestrator(Roster(workers, client, clock, owner), open_stack)
 

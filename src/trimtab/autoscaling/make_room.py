@@ -228,7 +228,7 @@ class _RoomMaker:
             return Cause(NoHost.ROOM_KEEPS_CHANGING, guest=self._guest.name)
         if self._settings.daemon.ask_first:
             return Cause(NoHost.MOVES_NEED_APPROVAL)
-        if Pause(state_directory(self._settings)).holds:
+        if Pause(state_directory(self._settings), self._context.journal.cluster_id).holds:
             return PAUSED
         return brake_on(self._context, snapshot).pause or self._throttles().why_only_urgent
 

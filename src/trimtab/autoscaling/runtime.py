@@ -12,6 +12,7 @@ from trimtab.autoscaling.policy.policy import Policy
 from trimtab.autoscaling.store import ScalingStore
 from trimtab.cluster.stack import Stack
 from trimtab.cluster.state import machine_id, state_directory
+from trimtab.cluster.state_key import StateKey
 from trimtab.config.settings import Settings
 from trimtab.daemon.pause import Pause
 from trimtab.daemon.reporter import Reporter
@@ -63,7 +64,7 @@ class ScalingRuntime:
         """Asks the cluster for its id, until it has answered once."""
         if self.store.cluster_id is None:
             with self.connect(self.settings.for_inner()) as platform:
-                self.store.cluster_id = platform.cluster_id()
+                self.store.cluster_id = StateKey(platform, self.directory).claim()
 
     def prepare(self) -> None:
         machine_id(self.directory)
@@ -85,7 +86,9 @@ class ScalingRuntime:
     def open_stack(self, settings: Settings, stop: Stop | None = None) -> Iterator[Stack]:
         """Its innermost cluster is the one that is scaled."""
         with self.connect(settings) as platform:
-            yield Stack.open(platform, settings, self.clock, listener=self.reporter, stop=stop)
+            yield Stack.open(
+                platform, settings, self.clock, listener=self.reporter, stop=stop, role="scaling"
+            )
 
     def relief_of_hosts(self) -> dict[str, float]:
         """By node, from 0 to below 1: how much its removal would help the hosts."""

@@ -16,7 +16,9 @@ from pathlib import Path
 
 from trimtab.cluster import maintenance, noout
 from trimtab.cluster.election import CommandRole
+from trimtab.cluster.lease import Role
 from trimtab.cluster.state import cluster_file, state_directory
+from trimtab.cluster.state_key import StateKey
 from trimtab.config.settings import Settings
 from trimtab.execution import observation
 from trimtab.execution.brake import brake_on
@@ -116,13 +118,15 @@ class Cluster:
         listener: Listener = lambda event: None,
         stop: Stop | None = None,
         lock: ClusterLock | None = None,
+        role: Role = "command",
     ) -> None:
-        """Without a `lock` it acts as a one-off command."""
+        """Without a `lock` it acts as a one-off command, whose locks name `role` as their holder."""
         directory, stop = state_directory(settings), stop or Stop()
         self._database = JournalFile(directory)
-        self._lock = lock or CommandRole(platform, directory, clock, listener, stop)
+        key = StateKey(platform, directory)
+        self._lock = lock or CommandRole(platform, key, clock, listener, stop, role)
         self.platform, self.settings = platform, settings
-        self.journal = Journal(self._database, platform.cluster_id)
+        self.journal = Journal(self._database, key.read)
         self.context = Context(platform, settings, clock, self.journal, listener, stop, self._lock)
         self._is_locked = False
 
@@ -212,7 +216,7 @@ class Cluster:
 
     def state_file(self, name: str) -> Path:
         """A place in the state directory that is this cluster's alone."""
-        return cluster_file(state_directory(self.settings), self.platform.cluster_id(), name)
+        return cluster_file(state_directory(self.settings), self.journal.cluster_id, name)
 
     def adopt(self) -> Report:
         """Follow what an earlier run left in flight to its end. Starts nothing. Call it before planning."""

@@ -5,7 +5,6 @@ the cluster. A one-off command goes before the daemon, which gives way. The scal
 counts as a command while it drains.
 """
 
-import os
 import socket
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 from trimtab.cluster.lease import LIFETIME, Lease, Role, process_name
 from trimtab.cluster.state import Lock, LockName, machine_id, state_directory
+from trimtab.cluster.state_key import StateKey
 from trimtab.config.settings import Settings
 from trimtab.execution.context import Context
 from trimtab.execution.errors import Busy, CausedError, reason_of
@@ -46,6 +46,7 @@ class Rival(NamedTuple):
     """Whoever is in the way: a process of this machine, or the holder of a lease."""
 
     process: int | None = None
+    role: str = ""  # of that process
     holder: str | None = None
 
     @property
@@ -57,8 +58,9 @@ class Rival(NamedTuple):
 class Election:
     """The locks and the lease of one role. Each question returns whoever is in the way, or None."""
 
-    def __init__(self, role: Role, directory: Path, clock: Clock) -> None:
-        self._role, self._directory, self._clock = role, directory, clock
+    def __init__(self, role: Role, directory: Path, clock: Clock, suffix: Callable[[], str] = str) -> None:
+        """`suffix` is that of the cluster's `StateKey`."""
+        self._role, self._directory, self._clock, self._suffix = role, directory, clock, suffix
         self._locks: dict[str, Lock] = {}  # those that we hold, by cluster
         self._lease: Lease | None = None
 
@@ -67,10 +69,10 @@ class Election:
         """Why this login can only respect the leases of others."""
         return self._lease.not_permitted if self._lease else ""
 
-    def take_lock(self, cluster: str) -> Rival | None:
+    def take_lock(self, cluster: str, holder: Role | None = None) -> Rival | None:
         lock = self._locks.get(cluster) or Lock(self._directory, cluster, self._role)
-        if not lock.take():
-            return Rival(lock.holder)
+        if not lock.take(holder or self._role):
+            return Rival(*lock.holder)
         self._locks[cluster] = lock
         return None
 
@@ -79,11 +81,11 @@ class Election:
         rival = self.lease(platform).hold(acting=acting)
         return Rival(holder=rival.holder) if rival else None
 
-    def holder(self, platform: Platform, clusters: Sequence[str] = ()) -> Rival | None:
-        """By a lock on any of `clusters`, which are the platform's own unless given, or else by the lease."""
-        for cluster in clusters or [platform.cluster_id()]:
+    def holder(self, platform: Platform, clusters: Sequence[str]) -> Rival | None:
+        """By a lock on any of `clusters`, or else by the lease."""
+        for cluster in clusters:
             if (lock := Lock(self._directory, cluster, self._role)).is_held():
-                return Rival(lock.holder)
+                return Rival(*lock.holder)
         return self.lease_holder(platform)
 
     def lease_holder(self, platform: Platform, *, only_acting: bool = False) -> Rival | None:
@@ -93,7 +95,8 @@ class Election:
     def lease(self, platform: Platform) -> Lease:
         """It stays on the platform that it was first asked for with."""
         if self._lease is None:
-            machine = cache(partial(machine_id, self._directory))
+            # Processes that do not share their locks must not take each other's claims for their own.
+            machine = cache(lambda: machine_id(self._directory) + self._suffix())
             self._lease = Lease(platform, self._role, self._clock, machine)
         return self._lease
 
@@ -106,33 +109,41 @@ class Election:
 
 def leader(context: Context, role: Role) -> Rival | None:
     """Whoever has the role now, on any machine."""
-    return Election(role, state_directory(context.settings), context.clock).holder(context.platform)
+    directory = state_directory(context.settings)
+    election = Election(role, directory, context.clock, StateKey(context.platform, directory).suffix)
+    return election.holder(context.platform, [context.journal.cluster_id])
 
 
 class CommandRole:
     """A one-off command: it waits for the daemon to give way, and never acts beside another command."""
 
-    def __init__(self, platform: Platform, directory: Path, clock: Clock, emit: Listener, stop: Stop) -> None:
-        self._platform, self._directory = platform, directory
+    def __init__(
+        self, platform: Platform, key: StateKey, clock: Clock, emit: Listener, stop: Stop, role: Role
+    ) -> None:
+        """`role` is whom it acts for: a person's command, or the scaler."""
+        self._platform, self._key, self._role = platform, key, role
         self._poll = partial(Poll, clock, stop, shortest=PAUSE, longest=PAUSE, emit=emit)
         self._emit = emit
         self._ours, self._daemons = (
-            Election("command", directory, clock),
-            Election("daemon", directory, clock),
+            Election("command", key.directory, clock, key.suffix),
+            Election("daemon", key.directory, clock, key.suffix),
         )
         self._is_leased = False
         self._now_and_then = Periodic(clock, seconds=5)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        cluster = self._platform.cluster_id()
-        if rival := self._ours.take_lock(cluster):
+        cluster = self._key.claim()
+        if news := self._key.news:
+            self._key.news = None
+            self._emit(Notice(text=news))
+        if rival := self._ours.take_lock(cluster, self._role):
             raise Busy(Cause(Leader.CLUSTER_TAKEN, _other_command(rival)))
-        acting = Lock(self._directory, cluster, ACTING)
+        acting = Lock(self._key.directory, cluster, ACTING)
         try:
             if isinstance(self._platform, LeavesMarks):
                 self._ours.lease(self._platform).inherit()
-            self._wait_for(lambda: None if acting.take() else _daemon_acts(acting.holder), DAEMON_PATIENCE)
+            self._wait_for(partial(self._take, acting), DAEMON_PATIENCE)
             yield
         finally:
             acting.release()
@@ -163,6 +174,13 @@ class CommandRole:
             raise Busy(Cause(Leader.CLUSTER_TAKEN, _other_command(rival)))
         if daemon := self._acting_daemon():  # it got in while our claim had lapsed, or could not be written
             raise DaemonActing(daemon)
+
+    def _take(self, acting: Lock) -> Cause | None:
+        if acting.take(self._role):
+            return None
+        if self._role == "scaling":  # that is routine, and no warning
+            return Cause(Leader.OWN_MOVES_FIRST)
+        return Cause(Leader.DAEMON_ACTS, process=acting.holder.process)
 
     def _other_command(self) -> Cause | None:
         rival = self._ours.take_lease(self._platform)
@@ -196,28 +214,33 @@ class DaemonRole:
         stop: Stop,
         pulse: Callable[[], None],
     ) -> None:
-        self._platform, self._clusters = platforms[0], cache(lambda: [one.cluster_id() for one in platforms])
-        self._stop, self._pulse, self._master_only = stop, pulse, settings.daemon.master_only
         self._directory = directory = state_directory(settings)
+        self._platform, self._keys = platforms[0], [StateKey(one, directory) for one in platforms]
+        self._stop, self._pulse, self._master_only = stop, pulse, settings.daemon.master_only
         self._ours, self._commands = (
-            Election("daemon", directory, clock),
-            Election("command", directory, clock),
+            Election("daemon", directory, clock, self._keys[0].suffix),
+            Election("command", directory, clock, self._keys[0].suffix),
         )
         self._now_and_then = Periodic(clock, RIVALS_CHECK)
         self._is_acting = False
 
     @property
     def warnings(self) -> list[Cause]:
+        news = [key.news for key in self._keys if key.news]
         if not self._ours.not_permitted or self._master_only:
-            return []
+            return news
         remedy = Remedy("daemon.master_only", True)
-        return [Cause(Leader.NO_DAEMON_LEASE, self._ours.not_permitted, remedies=[remedy])]
+        return [*news, Cause(Leader.NO_DAEMON_LEASE, self._ours.not_permitted, remedies=[remedy])]
+
+    def clusters(self) -> list[str]:
+        """The state key of each platform."""
+        return [key.claim() for key in self._keys]
 
     def lead(self) -> None:
         """Become the leader or stay it. Raises Busy if this instance may not act now."""
         if self._master_only:
             _require_master(self._platform, self.resign)
-        if rival := self._ours.take_lock(self._clusters()[0]):
+        if rival := self._ours.take_lock(self.clusters()[0]):
             raise Busy(_other_daemon(rival))
         if why := self._other_daemon() or self._command():
             raise Busy(why)
@@ -228,9 +251,9 @@ class DaemonRole:
     @contextmanager
     def locked(self) -> Iterator[None]:
         with ExitStack() as held:
-            for cluster in self._clusters():
-                if not (acting := Lock(self._directory, cluster, ACTING)).take():
-                    raise Busy(self._acts(Rival(acting.holder)))
+            for cluster in self.clusters():
+                if not (acting := Lock(self._directory, cluster, ACTING)).take("daemon"):
+                    raise Busy(_goes_first(Rival(*acting.holder)))
                 held.callback(acting.release)
             yield
 
@@ -263,15 +286,8 @@ class DaemonRole:
         return _other_daemon(rival) if rival else None
 
     def _command(self) -> Cause | None:
-        rival = self._commands.holder(self._platform, self._clusters())
-        return self._acts(rival) if rival else None
-
-    def _acts(self, rival: Rival) -> Cause:
-        """Scaling takes a command's locks to clone or to drain, most often from within this very process."""
-        scaling = (Lock(self._directory, cluster, "scaling") for cluster in self._clusters())
-        if rival.process and any(lock.is_held() and lock.holder == rival.process for lock in scaling):
-            return Cause(Leader.SCALER_ACTS)
-        return Cause(Leader.COMMAND_ACTS, process=rival.process, holder=rival.holder)
+        rival = self._commands.holder(self._platform, self.clusters())
+        return _goes_first(rival) if rival else None
 
 
 class ScalerRole:
@@ -326,11 +342,10 @@ def _require_master(platform: Platform, resign: Callable[[], None]) -> None:
     raise NotMaster(Cause(Leader.NOT_HA_MASTER, master=master, host=host))
 
 
-def _daemon_acts(process: int | None) -> Cause:
-    """Only scaling acts as a command inside the daemon's own process."""
-    if process == os.getpid():
-        return Cause(Leader.OWN_MOVES_FIRST)
-    return Cause(Leader.DAEMON_ACTS, process=process)
+def _goes_first(rival: Rival) -> Cause:
+    if rival.role == "scaling":
+        return Cause(Leader.SCALER_ACTS)
+    return Cause(Leader.COMMAND_ACTS, process=rival.process, holder=rival.holder)
 
 
 def _other_command(rival: Rival) -> Cause:

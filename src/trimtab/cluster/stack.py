@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 from trimtab.cluster.cluster import Cluster, requested_goal, require_moves_enabled
 from trimtab.cluster.guest_shutdowns import await_lists, guests_down
 from trimtab.cluster.host_drain import HostDrain
+from trimtab.cluster.lease import Role
 from trimtab.cluster.reservations import as_last_observed
 from trimtab.config.settings import Settings
 from trimtab.execution.context import ClusterLock
@@ -75,9 +76,10 @@ class Stack:
         storage: tuple[Platform, Settings] | None = None,
         lock: ClusterLock | None = None,
         inner_lock: ClusterLock | None = None,
+        role: Role = "command",
     ) -> Self:
         """Asks no cluster anything yet. Without locks it acts as a one-off command."""
-        cluster = partial(Cluster, clock=clock, listener=listener, stop=stop or Stop())
+        cluster = partial(Cluster, clock=clock, listener=listener, stop=stop or Stop(), role=role)
         inner = platform.inner if isinstance(platform, HasInner) else None
         return cls(
             cluster(platform, settings, lock=lock),

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from trimtab.config.settings import Settings
 from trimtab.execution.errors import JournalError
@@ -46,7 +46,7 @@ def cluster_file(directory: Path, cluster: str, name: str) -> Path:
 def machine_id(directory: Path) -> str:
     """The same for all processes that share these locks, so that one may take over a dead one's lease."""
     path = directory / "seat"
-    with _keeping_state(directory):
+    with keeping_state(directory):
         if not (path.exists() and path.stat().st_size):
             path.write_text(uuid.uuid4().hex)
         return _id_from(path)
@@ -64,6 +64,13 @@ def _id_from(path: Path) -> str:
     return hashlib.sha256(path.read_bytes() + socket.gethostname().encode()).hexdigest()[:16]
 
 
+class Holder(NamedTuple):
+    """What a lock file says of whoever has it, if that could be written."""
+
+    process: int | None = None
+    role: str = ""
+
+
 class Lock:
     """A lock file. The kernel drops it when its holder dies, so a kill leaves nothing to clean up."""
 
@@ -71,16 +78,16 @@ class Lock:
         self._path = cluster_file(directory, cluster, f"{name}.lock")
         self._file: FileIO | None = None
 
-    def take(self) -> bool:
+    def take(self, role: str = "") -> bool:
         """False if another process holds it."""
-        with _keeping_state(self._path.parent):
+        with keeping_state(self._path.parent):
             # `is_held` takes it for an instant, and that must not pass for a holder.
             while self._file is None:
                 self._file = self._locked(fcntl.LOCK_EX)
                 if self._file:
-                    with suppress(OSError):  # the id only serves messages
+                    with suppress(OSError):  # it only serves messages
                         self._file.truncate(0)
-                        self._file.write(str(os.getpid()).encode())
+                        self._file.write(f"{os.getpid()} {role}".encode())
                 elif self.is_held():
                     return False
         return True
@@ -91,18 +98,17 @@ class Lock:
             self._file = None
 
     def is_held(self) -> bool:
-        with _keeping_state(self._path.parent):
+        with keeping_state(self._path.parent):
             probe = self._locked(fcntl.LOCK_SH)
         if probe:
             probe.close()
         return probe is None
 
     @property
-    def holder(self) -> int | None:
-        """The id of its process, if that could be written."""
-        with _keeping_state(self._path.parent):
-            written = self._path.read_text()
-        return int(written) if written.isdecimal() else None
+    def holder(self) -> Holder:
+        with keeping_state(self._path.parent):
+            process, _, role = self._path.read_text().partition(" ")
+        return Holder(int(process), role) if process.isdecimal() else Holder()
 
     def _locked(self, kind: int) -> FileIO | None:
         file = self._path.open("a+b", buffering=0)
@@ -115,7 +121,7 @@ class Lock:
 
 
 @contextmanager
-def _keeping_state(directory: Path) -> Iterator[None]:
+def keeping_state(directory: Path) -> Iterator[None]:
     try:
         with as_owner(directory):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -244,9 +244,12 @@ class Daemon:
     def _prepare(self) -> None:
         runtime = self._runtime
         if runtime.workloads.acts:
+            self.pause.belong_to(runtime.role.clusters()[0])
             runtime.role.lead()
             self.pause.share(runtime.stack.outer.context)
             self.reporter.update(paused_at=self.pause.since)
+        else:
+            self.pause.belong_to(runtime.stack.outer.journal.cluster_id)
         self.reporter.update(role="leading" if runtime.workloads.acts else "observing")
         for reconciler in runtime.reconcilers:
             reconciler.tidy()

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from trimtab.cluster.shared_note import SharedNote
+from trimtab.cluster.state import cluster_file
 from trimtab.execution.context import Context
 from trimtab.execution.errors import JournalError
 from trimtab.execution.ownership import as_owner
@@ -12,7 +14,7 @@ from trimtab.execution.stop import Stop
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.daemon import RequestResult, Withheld
 
-FILE_NAME = "paused.json"
+FILE_NAME = "paused.json"  # by itself, it holds every cluster of the directory
 TEXT = json.dumps({"format": "trimtab-pause/1"})
 PAUSED = Cause(Withheld.PAUSED)
 
@@ -20,17 +22,20 @@ PAUSED = Cause(Withheld.PAUSED)
 class Pause:
     """Whether a person has paused the daemon. Any thread may read it, and only the loop changes it."""
 
-    def __init__(self, directory: Path) -> None:
-        self._path = directory / FILE_NAME
+    def __init__(self, directory: Path, cluster: str | None = None) -> None:
+        """While the `cluster` is not known, the pause of any holds."""
+        self._directory, self._cluster = directory, cluster
         self._unsaved_since: float | None = None
         self._shared: tuple[str, bool] | None = None  # a cluster that we lead, and whether it has the note
 
     @property
     def since(self) -> float | None:
-        try:
-            return self._path.stat().st_mtime
-        except OSError:  # where it cannot be read, nor can the journal, and nothing moves without that
-            return self._unsaved_since
+        # Where it cannot be read, nor can the journal, and nothing moves without that.
+        with suppress(OSError):
+            for path in self._own_files() if self._cluster else self._directory.glob(f"*{FILE_NAME}"):
+                with suppress(FileNotFoundError):
+                    return path.stat().st_mtime
+        return self._unsaved_since
 
     @property
     def holds(self) -> bool:
@@ -42,25 +47,25 @@ class Pause:
 
     def begin(self, now: float) -> Cause | None:
         """It holds even if it cannot be saved, and then returns why."""
-        if self.holds and self._unsaved_since is None:
-            return None
+        path = self._own_files()[0]
         try:
-            with as_owner(self._path):
-                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._path.write_text(TEXT)
+            with as_owner(path):
+                self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not path.exists():
+                    path.write_text(TEXT)
         except OSError as error:
             self._unsaved_since = now
-            return Cause(RequestResult.PAUSE_UNSAVED, error.strerror, file=str(self._path))
+            return Cause(RequestResult.PAUSE_UNSAVED, error.strerror, file=str(path))
         self._unsaved_since = None
         return None
 
     def end(self) -> None:
         self._unsaved_since = None
-        try:
-            if self.holds:
-                self._path.unlink()
-        except OSError as error:
-            raise JournalError(f"still paused: cannot remove {self._path}: {error.strerror}") from error
+        for path in self._own_files() if self.holds else ():
+            try:
+                path.unlink(missing_ok=True)
+            except OSError as error:
+                raise JournalError(f"still paused: cannot remove {path}: {error.strerror}") from error
 
     def share(self, context: Context) -> None:
         """For the leader. A new one takes over the last one's pause, whatever its state directory."""
@@ -79,13 +84,29 @@ class Pause:
     def forget_lead(self) -> None:
         self._shared = None
 
+    def belong_to(self, cluster: str) -> None:
+        if self._cluster is None:
+            self._cluster = cluster
+        self._move(self._directory, cluster)
+
     def move_to(self, directory: Path) -> None:
-        if (path := directory / FILE_NAME) == self._path:
+        self._move(directory, self._cluster)
+
+    def _move(self, directory: Path, cluster: str | None) -> None:
+        """No reload ends a pause."""
+        if (directory, cluster) == (self._directory, self._cluster):
             return
         since = self._unsaved_since = self.since  # so that no reader sees a gap
-        self._path = path
+        self._directory, self._cluster = directory, cluster
         if since is not None:
             self.begin(since)
+
+    def _own_files(self) -> list[Path]:
+        """The first is the one to write."""
+        common = self._directory / FILE_NAME
+        return (
+            [cluster_file(self._directory, self._cluster, FILE_NAME), common] if self._cluster else [common]
+        )
 
 
 class StopOnPause(Stop):

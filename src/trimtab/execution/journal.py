@@ -121,11 +121,11 @@ class Journal:
 
     def __init__(self, database: JournalFile, cluster_id: Callable[[], str]) -> None:
         self._database = database
-        self._cluster_id = cache(cluster_id)
+        self._cluster_id = cluster_id
 
     @property
     def cluster_id(self) -> str:
-        """The cluster is asked only once."""
+        """The key of all that the state directory holds of the cluster."""
         return self._cluster_id()
 
     def skip_if_damaged(self) -> None:

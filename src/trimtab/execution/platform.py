@@ -21,7 +21,7 @@ class Platform(Protocol):
         """The kind of platform, as moves and journal rows name it."""
 
     def cluster_id(self) -> str:
-        """`PLATFORM/NAME`, whichever host answers."""
+        """`PLATFORM/NAME`, whichever host answers. Unique, unless the platform `HasIdentity`."""
 
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
         """The cluster now, with loads that are right even just after a move.
@@ -45,6 +45,14 @@ class Platform(Protocol):
 
     def clear_maintenance(self, node: str) -> bool:
         """Undo `record_maintenance`, and say whether there was anything to undo."""
+
+
+@runtime_checkable
+class HasIdentity(Protocol):
+    """A platform whose clusters are named by people, so that two may have one id."""
+
+    def cluster_identity(self) -> str:
+        """The same on all of a cluster's hosts, and on no other's. Raises Refused if it is not shown."""
 
 
 @runtime_checkable

@@ -393,6 +393,7 @@ class Cluster:
     """The description of a simulated cluster."""
 
     name: str | None = "simulated"  # None is a standalone node
+    authority: str = "simulated"  # the key of its root CA is made from this
     quorate: bool = True
     qdevice: QDevice | None = None
     ceph: Ceph | None = None

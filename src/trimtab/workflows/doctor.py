@@ -10,6 +10,7 @@ from dataclasses import replace
 from trimtab.cluster.cluster import Cluster, history
 from trimtab.cluster.lease import Lease
 from trimtab.cluster.state import known_machine_id, state_directory
+from trimtab.cluster.state_key import StateKey
 from trimtab.config.files import user_name
 from trimtab.config.settings import Settings
 from trimtab.execution.errors import JournalError
@@ -139,8 +140,9 @@ def _is_about_the_config(warning: Reason) -> bool:
 
 
 def other_instances(cluster: Cluster) -> Iterator[Observation]:
-    ours = known_machine_id(state_directory(cluster.settings))
-    if claim := Lease(cluster.platform, "daemon", cluster.context.clock, lambda: ours or "unknown").rival():
+    key = StateKey(cluster.platform, state_directory(cluster.settings))
+    ours = (known_machine_id(key.directory) or "unknown") + key.suffix()
+    if claim := Lease(cluster.platform, "daemon", cluster.context.clock, lambda: ours).rival():
         cause = Cause(Rival.OTHER_TRIMTAB, holder=claim.holder)
         yield Observation("warning", cause, (shlex.join(("systemctl", "disable", "--now", "trimtab")),))
 

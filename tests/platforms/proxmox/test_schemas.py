@@ -19,7 +19,12 @@ from trimtab.simulation.cluster import HaGroup, HaResource, Mapping, NodeAffinit
 from trimtab.simulation.faults import FailedMigration, LostReply
 
 # By Proxmox's source. An excerpt of the schemas may lack them.
-TAKE_NO_PARAMETERS = ("/access/acl", "/cluster/config/nodes", "/cluster/config/qdevice")
+TAKE_NO_PARAMETERS = (
+    "/access/acl",
+    "/cluster/config/nodes",
+    "/cluster/config/qdevice",
+    "/nodes/localhost/certificates/info",
+)
 CEPH_PROBES = ("/cluster/ceph/status?", "/cluster/ceph/metadata?scope=versions")  # likewise
 TYPES = {"boolean": r"[01]", "integer": r"-?\d+", "number": r"-?\d+(\.\d+)?", "string": r".*"}
 FORMATS = {"pve-node": r"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?", "pve-poolid": r"[\w.-]+(/[\w.-]+){0,2}"}
@@ -46,7 +51,7 @@ def requests_of_a_wide_scenario(version):
         return rig.sim.transport.handle_request(request)
 
     rig.platform = rig.new_process(Intercepted(record))
-    rig.platform.cluster_id()
+    rig.platform.cluster_id(), rig.platform.cluster_identity()
     rig.platform.record_maintenance("a")
     for _ in ("created", "updated"):
         rig.platform.keep_power_record("b", PowerRecord(proof="tested"))

@@ -189,6 +189,7 @@ class Leader(Kind):
     OWN_MOVES_FIRST = auto()
     OTHER_DAEMON = auto()
     OTHER_SCALER = auto()
+    NAME_TAKEN = auto()
     LEASE_UNREAD = auto()
     WAITED_IN_VAIN = auto()
     NO_HA_MASTER = auto()

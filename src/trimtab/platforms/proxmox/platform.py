@@ -25,6 +25,7 @@ from trimtab.platforms.proxmox.ceph_api import CephApi
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.guest_power import TASKS, GuestPower
 from trimtab.platforms.proxmox.ha_command import local_command, request_maintenance
+from trimtab.platforms.proxmox.identity import identity_of
 from trimtab.platforms.proxmox.migration import Handle, MigrationFollower
 from trimtab.platforms.proxmox.migration_request import MigrationStarter
 from trimtab.platforms.proxmox.pool_records import PoolLeases, Pools
@@ -75,6 +76,9 @@ class ProxmoxPlatform:
 
     def cluster_id(self) -> str:
         return f"{NAME}/{cluster_name(self._client)}"
+
+    def cluster_identity(self) -> str:
+        return identity_of(self._client)
 
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
         self._reading = reading = self._reader.read(afresh, self._starter.requested)

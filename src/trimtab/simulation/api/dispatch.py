@@ -9,6 +9,7 @@ from trimtab.simulation.access import Caller
 from trimtab.simulation.api import (
     access,
     ceph,
+    certificates,
     cluster,
     corosync,
     disks,
@@ -49,6 +50,7 @@ ROUTES = [
         corosync,
         ceph,
         mappings,
+        certificates,
     )
     for route in subject.ROUTES
 ]

@@ -186,6 +186,10 @@ SENTENCES: Sentences = {
     Leader.OWN_MOVES_FIRST: "Scaling goes on once the moves under way have ended",
     Leader.OTHER_DAEMON: "Another daemon[ (process {process:plain})][ (on {holder})] leads",
     Leader.OTHER_SCALER: "Another trimtab[ (process {process:plain})][ (on {holder})] scales this cluster",
+    Leader.NAME_TAKEN: (
+        "Another cluster named {name} uses this state directory, so this one gets state of its own",
+        "If it is the same cluster with a new root CA, stop trimtab and delete {file} to get its state back",
+    ),
     Leader.LEASE_UNREAD: "The lease cannot be read or written",
     Leader.WAITED_IN_VAIN: ("Gave up after waiting {seconds:duration}", "Nothing was changed"),
     Leader.NO_HA_MASTER: (

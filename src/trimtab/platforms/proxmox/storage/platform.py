@@ -13,6 +13,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.platforms.http.transport import Transport
 from trimtab.platforms.proxmox.backups import Backups
 from trimtab.platforms.proxmox.client import ProxmoxClient
+from trimtab.platforms.proxmox.identity import identity_of
 from trimtab.platforms.proxmox.reader import ProxmoxReader, cluster_name
 from trimtab.platforms.proxmox.storage.disk_moves import DiskMover
 from trimtab.platforms.proxmox.storage.translation import NAME, snapshot_of
@@ -60,6 +61,9 @@ class StoragePlatform:
     def cluster_id(self) -> str:
         """Not that of the guests' platform, which must never adopt the move of a disk."""
         return f"{NAME}/{cluster_name(self._client)}"
+
+    def cluster_identity(self) -> str:
+        return identity_of(self._client)
 
     def observe(self, afresh: Collection[str] = ()) -> Snapshot:
         reading = self._reader.read({key.partition("/")[0] for key in afresh}, {})

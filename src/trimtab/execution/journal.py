@@ -15,7 +15,7 @@ from trimtab.execution.answers import Answers
 from trimtab.execution.database import Database
 from trimtab.execution.pace import KEPT_SECONDS, MOST_TIMINGS, Timing
 from trimtab.execution.report import JournalEntry, Outcome
-from trimtab.model.cause import Cause, Reason, reason_from
+from trimtab.model.cause import Cause, Kind, Reason, reason_from
 from trimtab.model.clock import HOUR
 from trimtab.model.kinds.run import RunNotice
 from trimtab.model.plan import Move
@@ -250,6 +250,20 @@ class Journal:
                  AND batch_size > (SELECT count(*) FROM made WHERE batch = one.batch)"""
         )
         return {row["workload"] for row in rows}
+
+    def arrivals_since(self, kind: Kind) -> list[Move]:
+        """Of each workload the last move that arrived with this in its reason, and those after it."""
+        entries = self._entries(
+            # A journal of an earlier version lacks the column. Of two with one name, the first counts.
+            """WITH made AS NOT MATERIALIZED (
+                   SELECT *, NULL AS reason_cause FROM moves WHERE cluster = :cluster AND node = target)
+               SELECT made.* FROM made JOIN (
+                   SELECT workload, max(id) AS first FROM made WHERE instr(reason_cause, :kind)
+                   GROUP BY workload
+               ) USING (workload) WHERE id >= first ORDER BY id""",
+            kind=json.dumps(kind),
+        )
+        return [one.move for one in entries]
 
     def drains(self) -> dict[str, DrainState]:
         rows = self._read("SELECT node, state FROM drains WHERE cluster = :cluster")

@@ -12,9 +12,11 @@ from trimtab.execution.platform import HasInner, Replaces
 from trimtab.model.cause import Cause
 from trimtab.model.clock import Clock
 from trimtab.model.goal import Goal
+from trimtab.model.kinds.backups import BackupIs
 from trimtab.model.kinds.planning import Held
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import BrakeState, Exclusion, Replacement, Snapshot
+from trimtab.planning.backups import with_returns
 from trimtab.planning.request import Layers, Objective, PlanRequest
 
 
@@ -59,6 +61,8 @@ def propose(
 def with_journal(context: Context, snapshot: Snapshot, brake: Brake | None = None) -> Snapshot:
     """With what the planner needs to know of the platform and of earlier moves."""
     state = (brake or brake_on(context, snapshot)).state
+    if any(one.backed_up_elsewhere for one in snapshot.workloads):
+        snapshot = with_returns(snapshot, context.journal.arrivals_since(BackupIs.BACKUP_ON_SOME_NODES))
     return replace(
         snapshot,
         brake=None if state == BrakeState() else state,

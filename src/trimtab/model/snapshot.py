@@ -330,6 +330,7 @@ class Workload:
     """It may not move just now, as during a backup."""
     backup: NextBackup | None = None
     """Its running or next backup, with times in seconds from now."""
+    backed_up_elsewhere: Pin | None = None  # no job covers it on its node, but one would on these
     finite: bool | None = None  # it runs to completion, so it is no replica of a service
     restarts: bool | None = None  # whether anything would start it again if its node failed
     no_shutdown: Reason | None = None  # why it may not be shut down, and what would allow it

@@ -1,6 +1,8 @@
 """What a drain's moves mean for backups. Optional moves keep clear of them, in `rules/mobility.py`."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.backups import DrainAndBackup
@@ -37,3 +39,21 @@ def backups_lost(snapshot: Snapshot, moves: Iterable[Move]) -> Cause | None:
         if lost
         else None
     )
+
+
+def with_returns(snapshot: Snapshot, moves: Iterable[Move]) -> Snapshot:
+    """Pins to their jobs' nodes the guests that these moves took out of their backup, and left so.
+
+    Any other guest is without a backup because somebody wants that.
+    """
+    targets = defaultdict[str, list[str]](list)
+    for move in moves:
+        targets[move.workload].append(move.target)
+
+    def returning(workload: Workload) -> Workload:
+        pin, trail = workload.backed_up_elsewhere, targets.get(workload.id)
+        if pin and trail and trail[-1] == workload.node and set(snapshot.nodes_of(pin)).isdisjoint(trail):
+            return replace(workload, pins=(*workload.pins, pin), backed_up_elsewhere=None)
+        return workload
+
+    return replace(snapshot, workloads=tuple(map(returning, snapshot.workloads))) if targets else snapshot

@@ -1,17 +1,21 @@
 """Scheduled and running backups. The virtual clock starts on a Friday at 08:00 UTC."""
 
 import json
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from tests.platforms.proxmox.rig import Rig
 from tests.support.causes import has
-from tests.support.simulated import VirtualClock, vm
+from tests.support.rolling import Rolling
+from tests.support.simulated import VirtualClock, ct, vm
 from tests.support.storages import StorageRig, stored
 from tests.support.unattended import World, crowd
 from trimtab.cluster.cluster import Cluster
 from trimtab.model.documents import parse_snapshot
+from trimtab.model.goal import Goal
 from trimtab.model.kinds.backups import BackupIs, DrainAndBackup
 from trimtab.model.kinds.planning import Left
 from trimtab.model.kinds.proxmox import NoMigration
@@ -192,3 +196,81 @@ def test_the_daemon_moves_between_the_runs_of_a_frequent_job(nodes, tmp_path):
         w.start(nodes=nodes).run(2400)
         assert len(w.on("a")) == (0 if nodes else 3)
         assert w.sim.scheduled_backups and not missed(w.sim)
+
+
+def drained_out_of_its_backup(tmp_path, guest):
+    rig = Operated(tmp_path, guest, vm(200, "b"), BackupJob("j", node="a"))
+    assert rig.operator.apply(rig.plan_drain()).ok
+    assert rig.cluster.guests[100].node != "a"
+    return rig
+
+
+def test_a_guest_that_a_drain_took_out_of_its_backup_returns_and_no_other(tmp_path):
+    rig = drained_out_of_its_backup(tmp_path, vm(100, "a"))
+    snapshot, plan = (proposal := rig.operator.plan()).snapshot, proposal.plan
+    assert plan.destinations == {"100": "a"}
+    assert parse_snapshot(json.dumps(to_json(snapshot)).encode(), "saved").workloads == snapshot.workloads
+    assert rig.operator.apply(plan).ok
+    assert not rig.operator.plan().plan.moves
+
+
+@pytest.mark.parametrize("since", ["job extended", "job deleted", "migrated by hand"])
+def test_it_stays_once_the_operator_has_decided_otherwise(since, tmp_path):
+    rig = drained_out_of_its_backup(tmp_path, vm(100, "a"))
+    guest, jobs = rig.cluster.guests[100], rig.cluster.backup_jobs
+    if since == "job extended":
+        jobs[0].node = None
+    elif since == "job deleted":
+        jobs.clear()
+    else:
+        guest.node = "b" if guest.node == "c" else "c"
+    rig.clock.sleep(60)
+    assert not rig.operator.plan().plan.moves
+
+
+@pytest.mark.slow
+def test_a_roll_ends_with_its_guests_in_their_backup(tmp_path):
+    rig = Rig(vm(100, "a"), vm(200, "b"), vm(300, "c"), BackupJob("j", node="c"))
+    assert Rolling(rig.sim, tmp_path, "a b c", restarts=False, settle=0, balance=Goal()).run().ok
+    assert rig.cluster.guests[300].node == "c"
+
+
+def test_a_journal_of_the_first_release_calls_no_guest_back(tmp_path):
+    shutil.copy(Path(__file__).parents[2] / "releases/0.1.0/state/journal.sqlite", tmp_path)
+    rig = Operated(tmp_path, vm(100, "b"), BackupJob("j", node="a"))
+    plan = rig.operator.plan().plan
+    assert not plan.moves and not plan.warnings
+
+
+@pytest.mark.slow
+def test_after_a_maintenance_the_daemon_restores_a_backup_or_says_that_it_is_lost(tmp_path):
+    with World(tmp_path, "a b c", vm(100, "a"), ct(101, "a"), BackupJob("j", node="a")) as w:
+        window = {"nodes": "a", "start": "8:00", "hours": 1, "timezone": "UTC"}
+        daemon = w.start(nodes={"maintenance_windows": [window]}, daemon={"allow_downtime": True})
+        daemon.run(120)
+        assert not w.on("a")
+        assert not [one for one in daemon.status.problems if one.severity != "info"]
+        daemon.after(3600)
+        daemon.run(120)
+        assert w.on("a") == [100]
+        [lost] = [one for one in daemon.status.problems if one.severity != "info"]
+        assert has(lost.reason, BackupIs.BACKUP_ON_SOME_NODES) and [one.id for one in lost.workloads] == [
+            "101"
+        ]
+
+
+@pytest.mark.parametrize(
+    ("here", "there", "may_go"),
+    [
+        ("09:00", "07:00", False),
+        ("09:00", "11:00", True),
+        ("11:00", "09:00", True),
+        ("sat 09:00", "sun 09:00", True),
+        ("sat 09:00", "thu 09:00", False),
+    ],
+)
+def test_only_a_drain_takes_a_guest_to_a_node_whose_job_has_had_its_turn(here, there, may_go, tmp_path):
+    jobs = (BackupJob(node, when, node=node) for node, when in {"a": here, "b": there, "c": there}.items())
+    rig = Operated(tmp_path, *crowd(count=3, gib=25), *jobs)
+    assert bool(rig.operator.plan().plan.moves) == may_go
+    assert rig.operator.drain(rig.plan_drain()).ok

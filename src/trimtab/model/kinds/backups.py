@@ -12,6 +12,7 @@ class BackupIs(Kind):
     BACKUP_STARTING = auto()
     BACKUP_MAY_CATCH_UP = auto()
     BACKUP_ON_SOME_NODES = auto()
+    BACKUP_LATER_ELSEWHERE = auto()
     BACKUP_JOBS_UNREAD = auto()
 
 

@@ -5,13 +5,14 @@ A job lists its guests when it starts, and locks each only in its turn. One that
 
 import re
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import pairwise, takewhile
 
 from trimtab.model.cause import Cause
+from trimtab.model.clock import HOUR
 from trimtab.model.errors import PlatformError, Refused
 from trimtab.model.kinds.backups import BackupIs
 from trimtab.model.kinds.proxmox import NoMigration
@@ -30,6 +31,7 @@ PENDING = NextBackup(reason=Cause(NoMigration.BACKUP_PENDING))
 LOCKED = NextBackup(reason=Cause(NoMigration.GUEST_LOCKED, lock="backup"))
 CATCH_UP_SECONDS = 300  # of uptime, by which a node has started the runs that it missed
 GAPS_WITHIN = 1800  # a drain does not wait for a longer gap that comes later than this
+SHORT_DELAY = 12 * HOUR  # by which a move may put a backup off, however frequent that is
 
 
 @dataclass
@@ -88,12 +90,14 @@ class Backups:
 
         def marked(workload: Workload) -> Workload:
             guest = reading.guests[workload.part_of or workload.id]
-            backup, pin = schedule.of(guest)
+            cover = schedule.of(guest)
+            backup = cover.backup
             if guest.lock == "backup" or guest.vmid in pending:
                 backup, workload = LOCKED if guest.lock == "backup" else PENDING, replace(workload, busy=True)
-            if backup and pin and not workload.part_of:
-                backup = replace(backup, nodes=snapshot.nodes_of(pin))
-                return replace(workload, backup=backup, pins=(*workload.pins, pin))
+            if (cover.pins or cover.elsewhere) and not workload.part_of:
+                backup = replace(backup, nodes=cover.only_on) if backup else None
+                pins = (*workload.pins, *cover.pins)
+                return replace(workload, backup=backup, pins=pins, backed_up_elsewhere=cover.elsewhere)
             return replace(workload, backup=backup) if backup else workload
 
         return replace(snapshot, workloads=tuple(map(marked, snapshot.workloads)))
@@ -121,6 +125,16 @@ class Backups:
         job.lines_read += max(len(rows) - 1, 0)  # the last may be half written, or stand for an empty log
 
 
+@dataclass(frozen=True, slots=True)
+class _Cover:
+    """What the jobs mean for a guest on its node."""
+
+    backup: NextBackup | None = None
+    pins: tuple[Pin, ...] = ()  # keep it where it loses no backup
+    only_on: tuple[str, ...] | None = None
+    elsewhere: Pin | None = None
+
+
 class _Schedule:
     """The jobs at one moment. Most guests of a node share theirs, so each set is judged once."""
 
@@ -128,28 +142,42 @@ class _Schedule:
         self._jobs, self._now, self._reading = jobs, now, reading
         self._judged = cache(self._judge)
 
-    def of(self, guest: Guest) -> tuple[NextBackup | None, Pin | None]:
-        """The pin keeps it where a job covers it."""
+    def of(self, guest: Guest) -> _Cover:
         return self._judged(guest.node, tuple(job.selects(guest, self._reading.pools) for job in self._jobs))
 
-    def _judge(self, node: str, selected: tuple[bool | None, ...]) -> tuple[NextBackup | None, Pin | None]:
+    def _judge(self, node: str, selected: tuple[bool | None, ...]) -> _Cover:
         jobs = [
             (job, sure, self._nodes(job))
             for job, sure in zip(self._jobs, selected, strict=True)
             if sure is not False and job.runs
         ]
-        if not (here := [job for job, _, nodes in jobs if node in nodes]):
-            return None, None
         # A job that may not cover it at all is no reason to leave one that may.
         everywhere = self._reading.nodes.keys()
         counted = [
             (job, nodes) for job, sure, nodes in jobs if sure or (node in nodes and nodes != everywhere)
         ]
         covered = tuple(sorted({name for _, nodes in counted for name in nodes}))
-        if node not in covered or everywhere == set(covered):
-            return self._next(here, node), None
         why = Cause(BackupIs.BACKUP_ON_SOME_NODES, nodes=covered, jobs=[job.name for job, _ in counted])
-        return self._next(here, node), Pin(nodes=covered, reason=why, strict=False)
+        pin = Pin(nodes=covered, reason=why, strict=False)
+        if not (here := [job for job, _, nodes in jobs if node in nodes]):
+            return _Cover(elsewhere=pin if covered else None)
+        backup = self._next(here, node)
+        if node not in covered:
+            return _Cover(backup)
+        in_time = tuple(self._in_time(node, counted))
+        if everywhere == set(covered):
+            return _Cover(backup, in_time)
+        return _Cover(backup, (pin, *in_time), only_on=covered)
+
+    def _in_time(self, node: str, jobs: list[tuple[ScheduledBackup, set[str]]]) -> Iterator[Pin]:
+        """Keeps it off the nodes whose own jobs have had their turn, while that of its node is to come."""
+        runs = min(job.runs for job, nodes in jobs if node in nodes)
+        latest = runs[0] + max(SHORT_DELAY, (runs[1] - runs[0]) / 2 if len(runs) > 1 else 0)
+        timely = {name for job, nodes in jobs if job.runs[0] <= latest for name in nodes}
+        if late := {name for _, nodes in jobs for name in nodes} - timely:
+            why = Cause(BackupIs.BACKUP_LATER_ELSEWHERE, start=runs[0], nodes=sorted(late))
+            others = tuple(sorted(self._reading.nodes.keys() - late))
+            yield Pin(nodes=others, reason=why, strict=False, passive=True)
 
     def _nodes(self, job: ScheduledBackup) -> set[str]:
         """Those on which it runs, and has its storage. One that no node shows may be hidden from us."""

@@ -8,6 +8,7 @@ SENTENCES: Sentences = {
     BackupIs.BACKUP_STARTING: "The backup job {job} is just starting",
     BackupIs.BACKUP_MAY_CATCH_UP: "{node} has just booted, and may repeat a missed run of backup job {job}",
     BackupIs.BACKUP_ON_SOME_NODES: "It is backed up only on {nodes}, by {jobs}",
+    BackupIs.BACKUP_LATER_ELSEWHERE: "It is backed up at {start:time}, and on {nodes} only much later",
     BackupIs.BACKUP_JOBS_UNREAD: "The backup schedule could not be read, so a move may run into a backup",
     DrainAndBackup.DRAIN_AWAITS_BACKUP: "The drain waits for the backup of {workloads}",
     DrainAndBackup.DRAIN_OVERLAPS_BACKUP: (

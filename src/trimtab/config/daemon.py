@@ -77,7 +77,7 @@ class DaemonSettings(Section):
     settle: Pause = 30
     """Seconds between the end of a move and the next cycle."""
     moves_per_hour: Annotated[int, Field(ge=0)] | None = 20
-    """The rate limit, from which drains are exempt."""
+    """The rate limit, from which drains are exempt. With 0, only drains move anything."""
     quiet_hours: tuple[Window, ...] = ()
     """Windows in which only drains move anything."""
     master_only: bool = False

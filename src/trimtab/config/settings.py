@@ -321,7 +321,7 @@ class Settings(Section):
     kubernetes: KubernetesSettings | None = None
     balance: BalanceSettings = BalanceSettings()
     failover: Annotated[int, Field(ge=0)] = 0
-    """How many nodes may fail with room left to restart their guests. 1 is N+1."""
+    """How many nodes may fail with room left to restart their guests. 1 is N+1. Unset, host power takes 1."""
     nodes: NodeSettings = NodeSettings()
     guests: GuestSettings = GuestSettings()
     rules: Rules = ()

@@ -130,6 +130,24 @@ def test_a_bundle_keeps_the_room_of_a_new_worker_and_the_spread_of_its_group(ser
     assert not (flags and [name for name in NAMES if name in bundle.read_text().lower()])
 
 
+def test_a_bundle_disguises_the_names_of_a_dead_nodes_guests():
+    redaction = ProxmoxRedaction(disguise := Disguise(hides=True))
+    volume = {"id": "101:scsi0", "name": "gold:vm-101-disk-0"}
+    replies = {
+        "GET /cluster/backup-info/not-backed-up": [{"vmid": 100, "name": "payroll"}],
+        "GET /cluster/backup/all/included_volumes": {
+            "children": [{"id": 101, "name": "wiki", "children": [volume]}]
+        },
+    }
+    for key, data in replies.items():
+        redaction.body(key, {"data": data})
+    disguise.end_learning()
+    assert [redaction.body(key, {"data": data})["data"] for key, data in replies.items()] == [
+        [{"vmid": 100, "name": disguise.name("payroll")}],
+        {"children": [{"id": 101, "name": disguise.name("wiki")}]},
+    ]
+
+
 def test_a_config_beside_a_bundle_sets_the_goal(crowded, tmp_path):
     crowded.run("doctor", "--bundle", bundle := tmp_path / "bundle.json")
     crowded.configure({"user": ROOT, "password_file": "absent"}, balance={"tolerance": 90})

@@ -17,6 +17,7 @@ from trimtab.platforms.proxmox.client import Absent, ProxmoxClient
 from trimtab.platforms.proxmox.config_reader import ConfigReader, Depth
 from trimtab.platforms.proxmox.cpu_reader import CpuReader
 from trimtab.platforms.proxmox.guest_config import GuestConfig
+from trimtab.platforms.proxmox.guest_names import NameReader
 from trimtab.platforms.proxmox.host_reader import HostReader
 from trimtab.platforms.proxmox.io_uring import allows_io_uring
 from trimtab.platforms.proxmox.mapping_reader import read_mappings
@@ -73,6 +74,7 @@ class ProxmoxReader:
         self._clock = clock
         self._hosts = HostReader(client, clock)
         self._configs = ConfigReader(client, clock)
+        self._names = NameReader(client)
         self._lists = CachedLists(client, clock)
         self._storages = StorageReader(client, self._lists)
         self._receivers = TargetReader(client, clock, self._lists)
@@ -141,6 +143,9 @@ class ProxmoxReader:
         self._storages.measure(
             storages, self._with_new_volumes(tasks, guests, configs, shared) & hosts.keys()
         )
+        nameless = [
+            key for key, one in guests.items() if not (one.name or key in configs or one.node in hosts)
+        ]
         at_hand = {node: there for node, there in storages.items() if node in hosts}
         if self._cpu.trouble:
             warnings = [*warnings, Cause(ProxmoxWarning.CPU_HISTORY_UNREAD, self._cpu.trouble)]
@@ -151,6 +156,7 @@ class ProxmoxReader:
             guests=guests,
             memory={vmid: self._hosts.memory_of(guest) for vmid, guest in guests.items()},
             configs=configs,
+            names=self._names.read(nameless),
             unread={vmid: str(error) for vmid, error in failures.items()},
             storages=storages,
             served=self._storages.served(storages, nodes, hosts),

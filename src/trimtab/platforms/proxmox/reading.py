@@ -201,6 +201,7 @@ class ProxmoxReading:
     guests: Mapping[str, Guest]
     memory: Mapping[str, float | None]  # what each guest costs its host
     configs: Mapping[str, GuestConfig]
+    names: Mapping[str, str] = field(default_factory=dict)  # of guests with no statistics and no config
     unread: Mapping[str, str]  # why a guest's configuration is missing
     storages: Storages
     served: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by node: the storages that it exports
@@ -238,7 +239,7 @@ class ProxmoxReading:
     def name_of(self, guest: Guest) -> str:
         """A row without statistics has no name."""
         config = self.configs.get(guest.vmid)
-        return guest.name or (config.name if config else "")
+        return guest.name or (config.name if config else self.names.get(guest.vmid, ""))
 
     def named(self, vmid: str) -> Named:
         return Named(vmid, self.name_of(self.guests[vmid]))

@@ -140,6 +140,8 @@ class ProxmoxRedaction:
             data = pick(lambda row: {name: self._setting(name, value) for name, value in row.items()}, data)
         elif re.match(r"GET /(cluster|nodes/[^/]+)/ceph/", path):
             data = self._ceph.data(path, data)
+        elif path.endswith("/included_volumes"):
+            data = pick({"children": {"id": plain, "name": partial(self._name, kind="guest")}}, data)
         elif path.endswith("/access/permissions"):
             data = pick(lambda row: {self._path(place): held for place, held in row.items()}, data)
         else:

@@ -2,11 +2,12 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 
 from trimtab.simulation.api.corosync import config_version
 from trimtab.simulation.api.routes import SYS_AUDIT, Call, Route, count, integer, one_of, text
 from trimtab.simulation.api.rows import digest, guest_row, node_row, storage_row, visible_storages
-from trimtab.simulation.cluster import Node
+from trimtab.simulation.cluster import BackupJob, Guest, Node
 from trimtab.simulation.messages import Row, bad_parameters, present
 from trimtab.simulation.schedules import next_event
 
@@ -143,6 +144,37 @@ def backup_jobs(call: Call) -> list[Row]:
     ]
 
 
+def _named(call: Call, key: str, guests: Iterable[Guest]) -> list[Row]:
+    """From the config files, which every node has, so a dead node's guests too."""
+    seen = filter(call.caller.sees, guests)
+    return [{key: one.vmid, "type": one.kind, "name": one.name or None} for one in seen]
+
+
+def _is_included(guest: Guest, job: BackupJob) -> bool:
+    """Whether or not the job is enabled."""
+    if job.node not in (None, guest.node):
+        return False
+    if job.pool:
+        return guest.pool == job.pool
+    return guest.vmid not in job.exclude if job.vmids is None else guest.vmid in job.vmids
+
+
+def not_backed_up(call: Call) -> list[Row]:
+    guests, jobs = call.cluster.guests.values(), call.cluster.backup_jobs
+    return _named(call, "vmid", (one for one in guests if not any(_is_included(one, job) for job in jobs)))
+
+
+def included_volumes(call: Call) -> Row:
+    """Without the volumes, which are the children of each guest."""
+    if not (job := next((one for one in call.cluster.backup_jobs if one.name == call.values["id"]), None)):
+        raise bad_parameters({"id": f"No such job '{call.values['id']}'"})
+    return {
+        "children": _named(
+            call, "id", (one for one in call.cluster.guests.values() if _is_included(one, job))
+        )
+    }
+
+
 def schedule_events(call: Call) -> list[Row]:
     rows, moment = [], call.values.get("starttime", call.state.timeline.epoch)
     for _ in range(min(call.values.get("iterations", 10), 100)):
@@ -180,6 +212,8 @@ ROUTES = [
     Route("GET", "/cluster/options", options),
     Route("GET", "/cluster/replication", replication),
     Route("GET", "/cluster/backup", backup_jobs, SYS_AUDIT),
+    Route("GET", "/cluster/backup/{id}/included_volumes", included_volumes, SYS_AUDIT, required={"id": text}),
+    Route("GET", "/cluster/backup-info/not-backed-up", not_backed_up, SYS_AUDIT),
     Route(
         "GET",
         "/cluster/jobs/schedule-analyze",

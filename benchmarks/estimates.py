@@ -11,7 +11,8 @@ from trimtab.config.settings import Settings
 from trimtab.model.goal import Goal
 from trimtab.model.plan import Move, Plan
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
-from trimtab.simulation.cluster import GIB, Guest, HaResource, Node
+from trimtab.simulation.cluster import GIB, Guest, Node
+from trimtab.simulation.ha_config import HaResource
 
 LOGIN = {"hosts": ["127.0.0.1"], "user": "root@pam", "password": "demo"}
 MOVES, FIRST_JUDGED = 30, 5

@@ -8,7 +8,8 @@ import pytest
 from tests.support.simulated import vm
 from tests.support.workers import Workers
 from trimtab.model.errors import Refused
-from trimtab.simulation.cluster import HaResource, Pool, Replication
+from trimtab.simulation.cluster import Pool, Replication
+from trimtab.simulation.ha_config import HaResource
 
 
 @pytest.fixture

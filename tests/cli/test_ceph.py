@@ -10,7 +10,8 @@ from tests.support.unattended import World, crowd
 from trimtab.model.documents import parse_snapshot
 from trimtab.model.kinds.ceph import CephNeed, CephOutlook, CephTrouble
 from trimtab.model.kinds.removal import Gate
-from trimtab.simulation.cluster import EVERY_PRIVILEGE, ROOT, Ceph, CephPool, Node
+from trimtab.simulation.ceph_config import Ceph, CephPool
+from trimtab.simulation.cluster import EVERY_PRIVILEGE, ROOT, Node
 from trimtab.simulation.faults import CephWarning, HungRequest, StoppedCephDaemon
 from trimtab.simulation.from_snapshot import cluster_from
 

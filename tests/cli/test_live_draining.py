@@ -5,7 +5,8 @@ import pytest
 from tests.support.simulated import ct, vm
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.run import RunSummary
-from trimtab.simulation.cluster import AUDITOR, HaResource, User
+from trimtab.simulation.cluster import AUDITOR, User
+from trimtab.simulation.ha_config import HaResource
 from trimtab.text.say import say
 
 

@@ -10,7 +10,8 @@ from trimtab.model.cause import Cause, Named
 from trimtab.model.kinds.failover import Conclusion, Failover
 from trimtab.model.kinds.planning import Summary
 from trimtab.model.kinds.run import RunSummary
-from trimtab.simulation.cluster import EVERY_PRIVILEGE, HaResource, QDevice, User
+from trimtab.simulation.cluster import EVERY_PRIVILEGE, QDevice, User
+from trimtab.simulation.ha_config import HaResource
 from trimtab.text.say import say
 
 pytestmark = pytest.mark.slow

@@ -8,8 +8,8 @@ from tests.support.simulated import vm
 from trimtab.model.kinds.aftermath import Aftermath
 from trimtab.model.kinds.failover import Conclusion
 from trimtab.model.kinds.problems import NextStep
-from trimtab.simulation.cluster import HaResource
 from trimtab.simulation.faults import FailedMigration, NodeLoss
+from trimtab.simulation.ha_config import HaResource
 
 
 def cluster(memory=10, cpu=1, held=False, rules=(), **third):

@@ -19,8 +19,9 @@ from trimtab.model.kinds.proxmox import NoDowntime, NoMigration, Privilege
 from trimtab.model.kinds.roll import RollObstacle, RollPlan, RollProgress
 from trimtab.model.kinds.run import HostDrainStep, MoveEvent
 from trimtab.planning.roll.shutdowns import BoundGuests
-from trimtab.simulation.cluster import EVERY_PRIVILEGE, HaResource, User
+from trimtab.simulation.cluster import EVERY_PRIVILEGE, User
 from trimtab.simulation.faults import HttpError, IgnoredShutdown
+from trimtab.simulation.ha_config import HaResource
 from trimtab.text.say import say
 
 slow = pytest.mark.slow

@@ -18,7 +18,8 @@ from trimtab.model.cause import Cause
 from trimtab.model.kinds.ha import HaMaintenance, HaPlan
 from trimtab.planning.ha import unsettled
 from trimtab.platforms.proxmox import ha_command
-from trimtab.simulation.cluster import EVERY_PRIVILEGE, ROOT, HaResource, NodeAffinity, ResourceAffinity
+from trimtab.simulation.cluster import EVERY_PRIVILEGE, ROOT
+from trimtab.simulation.ha_config import HaResource, NodeAffinity, ResourceAffinity
 from trimtab.text.say import say
 from trimtab.workflows.doctor import check_config
 

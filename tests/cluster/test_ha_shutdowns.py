@@ -6,8 +6,8 @@ from tests.cluster.test_stack import DRAIN, World
 from tests.support.simulated import Simulated, cluster_of, ct, vm
 from trimtab.model.errors import Refused
 from trimtab.model.plan import Move
-from trimtab.simulation.cluster import HaResource
 from trimtab.simulation.faults import IgnoredShutdown, LostReply
+from trimtab.simulation.ha_config import HaResource
 from trimtab.text.say import say
 
 pytestmark = pytest.mark.slow

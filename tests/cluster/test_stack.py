@@ -23,8 +23,9 @@ from trimtab.model.plan import Move
 from trimtab.model.snapshot import Machine
 from trimtab.platforms.atomic import write_atomically
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
-from trimtab.simulation.cluster import HaResource, Mapping
+from trimtab.simulation.cluster import Mapping
 from trimtab.simulation.faults import FailedMigration, HttpError, IgnoredShutdown, LostReply
+from trimtab.simulation.ha_config import HaResource
 from trimtab.simulation.simulator import Simulator
 from trimtab.workflows.roll.options import RollOptions
 from trimtab.workflows.roll.runner import carry_out

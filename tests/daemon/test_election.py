@@ -16,8 +16,9 @@ from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import DaemonState
 from trimtab.model.kinds.planning import Summary
 from trimtab.model.kinds.run import Leader, RunEnd, RunSummary
-from trimtab.simulation.cluster import HaResource, Pool, User
+from trimtab.simulation.cluster import Pool, User
 from trimtab.simulation.faults import LostReply
+from trimtab.simulation.ha_config import HaResource
 
 FOUR_PRIVILEGES = {"/": {"Datastore.Audit", "Sys.Audit", "VM.Audit", "VM.Migrate"}}
 

@@ -13,7 +13,6 @@ from trimtab.model.kinds.aftermath import Aftermath
 from trimtab.model.kinds.planning import Wrong
 from trimtab.model.kinds.problems import NextStep, Resolved, Trouble
 from trimtab.planning.health import load
-from trimtab.simulation.cluster import HaResource
 from trimtab.simulation.faults import (
     FailedMigration,
     LostQuorum,
@@ -22,6 +21,7 @@ from trimtab.simulation.faults import (
     StalledStatistics,
     StuckMigration,
 )
+from trimtab.simulation.ha_config import HaResource
 from trimtab.web.metrics import exposition
 from trimtab.workflows.problems.finder import Evidence, find_problems
 from trimtab.workflows.problems.reading import ProblemNote

@@ -9,8 +9,9 @@ from trimtab.model.clock import HOUR
 from trimtab.model.kinds.daemon import DaemonState, Throttled
 from trimtab.platforms.proxmox.boots import downtime_after
 from trimtab.platforms.proxmox.tasks import migration_tasks, requested_moves
-from trimtab.simulation.cluster import HaResource, Node
+from trimtab.simulation.cluster import Node
 from trimtab.simulation.faults import NodeLoss
+from trimtab.simulation.ha_config import HaResource
 
 PROMPT = {"sustain": 0, "settle": 0}
 slow = pytest.mark.slow

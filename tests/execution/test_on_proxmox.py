@@ -11,8 +11,8 @@ from trimtab.cluster.cluster import Cluster
 from trimtab.config.settings import Settings
 from trimtab.model.goal import Goal
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
-from trimtab.simulation.cluster import HaResource, ResourceAffinity
 from trimtab.simulation.faults import FailedMigration, LostReply, RefusedMigration, StuckMigration
+from trimtab.simulation.ha_config import HaResource, ResourceAffinity
 from trimtab.text.say import say
 
 LOGIN = {"hosts": ["127.0.0.1"], "user": "root@pam", "password": "demo"}

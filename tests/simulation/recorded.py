@@ -11,11 +11,8 @@ from trimtab.simulation.cluster import (
     Bridge,
     Cluster,
     Guest,
-    HaGroup,
-    HaResource,
     Mapping,
     Node,
-    NodeAffinity,
     Pool,
     Replication,
     Storage,
@@ -23,6 +20,7 @@ from trimtab.simulation.cluster import (
     User,
 )
 from trimtab.simulation.guest_config import config_of, options_of
+from trimtab.simulation.ha_config import HaGroup, HaResource, NodeAffinity
 
 LOGIN = "trimtab@pve"
 

@@ -2,8 +2,9 @@ import pytest
 
 from tests.simulation.asking import Api
 from tests.support.simulated import vm
-from trimtab.simulation.cluster import HaGroup, HaResource, Node, NodeAffinity, ResourceAffinity
+from trimtab.simulation.cluster import Node
 from trimtab.simulation.faults import FailedMigration, NodeLoss
+from trimtab.simulation.ha_config import HaGroup, HaResource, NodeAffinity, ResourceAffinity
 
 
 def managed(*parts, **fields):

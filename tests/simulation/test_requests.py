@@ -2,7 +2,8 @@ import pytest
 
 from tests.simulation.asking import Api, data
 from tests.support.simulated import ct, vm
-from trimtab.simulation.cluster import AUDITOR, BackupJob, HaGroup, Node, Token, User
+from trimtab.simulation.cluster import AUDITOR, BackupJob, Node, Token, User
+from trimtab.simulation.ha_config import HaGroup
 
 
 def logged_in(api, name="root@pam", password="demo"):

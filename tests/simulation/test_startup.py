@@ -4,8 +4,9 @@ import pytest
 
 from tests.simulation.asking import Api, data
 from tests.support.simulated import ct, vm
-from trimtab.simulation.cluster import Bridge, HaResource, Mapping, Node, Storage
+from trimtab.simulation.cluster import Bridge, Mapping, Node, Storage
 from trimtab.simulation.faults import BrokenArrival, IgnoredShutdown
+from trimtab.simulation.ha_config import HaResource
 
 HOOK = {"hookscript": "local:snippets/hook.sh"}
 JUMBO = Bridge("vmbr0", {"a"}, mtu=9000)

@@ -4,7 +4,8 @@ import pytest
 
 from tests.simulation.asking import Api, data
 from tests.support.simulated import ct, vm
-from trimtab.simulation.cluster import AUDITOR, GIB, ROOT, HaResource, Replication, Storage
+from trimtab.simulation.cluster import AUDITOR, GIB, ROOT, Replication, Storage
+from trimtab.simulation.ha_config import HaResource
 
 STORAGES = {
     "dir": {},

@@ -6,7 +6,7 @@ from tests.support.simulated import Simulated, cluster_of
 from trimtab.config.settings import Settings
 from trimtab.planning.removal import Removal, why_not_remove
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
-from trimtab.simulation.cluster import Ceph
+from trimtab.simulation.ceph_config import Ceph
 
 
 class CephRig:

@@ -14,7 +14,8 @@ from trimtab.config.settings import Settings
 from trimtab.model.documents import parse_snapshot
 from trimtab.model.goal import Goal
 from trimtab.platforms.kubernetes.reading.translation import snapshot_of
-from trimtab.simulation.cluster import HaResource, NodeAffinity, Storage
+from trimtab.simulation.cluster import Storage
+from trimtab.simulation.ha_config import HaResource, NodeAffinity
 from trimtab.text.json import to_json
 from trimtab.text.say import say
 from trimtab.text.voice import CONFIG_KEYS

@@ -11,7 +11,7 @@ from tests.support.simulated import Simulated, cluster_of
 from trimtab.cluster.stack import Stack
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.removal import Gate
-from trimtab.simulation.cluster import Ceph
+from trimtab.simulation.ceph_config import Ceph
 from trimtab.workflows.apply import apply
 from trimtab.workflows.drain import drain, undrain
 from trimtab.workflows.session import DECLINED, WorkflowSession

@@ -17,7 +17,8 @@ from trimtab.model.kinds.removal import Gate
 from trimtab.model.power import STOP_SECONDS, WAKE_SECONDS
 from trimtab.planning.power import power_problems
 from trimtab.platforms.proxmox.cpu_history import SAMPLE_SECONDS
-from trimtab.simulation.cluster import BackupJob, Ceph, Replication
+from trimtab.simulation.ceph_config import Ceph
+from trimtab.simulation.cluster import BackupJob, Replication
 from trimtab.simulation.faults import FailedMigration, HttpError, LostReply
 from trimtab.workflows.drain import drain, undrain
 from trimtab.workflows.power.commands import PowerIsOff

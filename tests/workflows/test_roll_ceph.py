@@ -10,7 +10,8 @@ from tests.support.rolling import Rolling
 from tests.support.simulated import Simulated, cluster_of, vm
 from trimtab.model.kinds.removal import Gate
 from trimtab.model.kinds.roll import Noout, RollProgress
-from trimtab.simulation.cluster import EVERY_PRIVILEGE, Ceph, User
+from trimtab.simulation.ceph_config import Ceph
+from trimtab.simulation.cluster import EVERY_PRIVILEGE, User
 from trimtab.simulation.faults import CephWarning, HttpError
 
 WITHOUT_RECORDS = EVERY_PRIVILEGE - {"Pool.Allocate"}

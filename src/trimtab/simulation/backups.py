@@ -66,14 +66,13 @@ class BackupScheduler:
                     self._start(node, job)
 
     def _start(self, node: str, job: BackupJob) -> None:
-        guests = self._state.cluster.guests_on(node)
+        vmids = [one.vmid for one in self._state.cluster.guests_on(node) if job.includes(one)]
         if job.pool:
-            arguments, vmids = f"--pool {job.pool}", [one.vmid for one in guests if one.pool == job.pool]
+            arguments = f"--pool {job.pool}"
         elif job.vmids is not None:
-            arguments, vmids = " ".join(map(str, job.vmids)), [g.vmid for g in guests if g.vmid in job.vmids]
+            arguments = " ".join(map(str, job.vmids))
         else:
             arguments = "--all 1" + (f" --exclude {','.join(map(str, job.exclude))}" if job.exclude else "")
-            vmids = [one.vmid for one in guests if one.vmid not in job.exclude]
         if vmids:
             self._running[node] = Backup(self._state, node, arguments, vmids, job.seconds)
             self.runs.append(self._running[node])

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, islice
 
-from trimtab.simulation.cluster import Ceph, CephPool, Cluster
+from trimtab.simulation.ceph_config import Ceph, CephPool
+from trimtab.simulation.cluster import Cluster
 from trimtab.simulation.node_power import NodePower
 from trimtab.simulation.timeline import Timeline
 

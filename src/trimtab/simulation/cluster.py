@@ -14,9 +14,12 @@ shows only with the next statistics sample; location, lock, tags, pool and confi
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
+
+from trimtab.simulation.ceph_config import Ceph
+from trimtab.simulation.ha_config import HaGroup, HaResource, NodeAffinity, ResourceAffinity
 
 MIB = 2**20
 GIB = 2**30
@@ -215,50 +218,6 @@ class Pool:
 
 
 @dataclass
-class HaResource:
-    """A guest's entry with the HA manager."""
-
-    state: Literal["started", "stopped", "disabled", "ignored", "error"] = "started"
-    group: str | None = None
-    failback: bool = True  # PVE 9; a group has its own
-    auto_rebalance: bool = True  # PVE 9.2
-
-
-@dataclass
-class HaGroup:
-    """Served while any node runs PVE 8."""
-
-    name: str
-    nodes: dict[str, int]  # with priorities
-    restricted: bool = False
-    nofailback: bool = False
-
-
-@dataclass
-class NodeAffinity:
-    """An HA rule, served once every node runs PVE 9."""
-
-    name: str
-    vmids: list[int]
-    nodes: dict[str, int]  # with priorities
-    strict: bool = False
-    negative: bool = False  # avoid these nodes
-    disabled: bool = False
-    conflicting: bool = False  # listed with errors, and not enforced
-
-
-@dataclass
-class ResourceAffinity:
-    """An HA rule, served once every node runs PVE 9."""
-
-    name: str
-    vmids: list[int]
-    affinity: Literal["positive", "negative"]
-    disabled: bool = False
-    conflicting: bool = False
-
-
-@dataclass
 class Replication:
     """A job that replicates a guest's disks to another node."""
 
@@ -280,41 +239,6 @@ class Mapping:
     devices: dict[str, int] = field(default_factory=dict)  # of the nodes that have other than one
     mediated: dict[str, int] = field(default_factory=dict)  # by type, the instances that one device holds
     first_bus: int = 1  # a node's devices are at 0000:01:00.0, 0000:02:00.0 and so on
-
-
-@dataclass
-class CephPool:
-    """A replicated pool over all OSDs."""
-
-    name: str
-    size: int = 3
-    min_size: int = 2
-    failure_domain: Literal["host", "osd"] = "host"
-
-
-@dataclass
-class Ceph:
-    """The cluster's own Ceph. Nodes without a daemon do not have it installed."""
-
-    osds: dict[str, int]  # how many on each node
-    monitors: list[str]  # nodes
-    managers: list[str]
-    mds: list[str] = field(default_factory=list)
-    pools: list[CephPool] = field(default_factory=lambda: [CephPool("vms")])
-    crush_hosts: dict[str, str] = field(default_factory=dict)  # by node, where the names differ
-    name_suffix: str = ""  # after its node's name, in that of each daemon but an OSD
-    recovery_seconds: float = 34  # after an OSD is back
-    flags: set[str] = field(default_factory=set)
-    warnings: dict[str, str] = field(default_factory=dict)  # further health checks: messages by code
-    errors: dict[str, str] = field(default_factory=dict)
-    muted: set[str] = field(default_factory=set)
-    not_ok_to_stop: set[str] = field(default_factory=set)  # daemons, such as "osd.1", whatever else is so
-
-    @classmethod
-    def on(cls, nodes: Sequence[str], osds_each: int = 2, **fields: Any) -> Self:
-        """The usual layout: three monitors and two managers."""
-        usual = {"osds": dict.fromkeys(nodes, osds_each), "monitors": [*nodes[:3]], "managers": [*nodes[:2]]}
-        return cls(**{**usual, **fields})
 
 
 @dataclass
@@ -340,6 +264,14 @@ class BackupJob:
     storage: str | None = None
     repeat_missed: bool = False
     seconds: float = 60  # for each guest
+
+    def includes(self, guest: Guest) -> bool:
+        """Whether or not it is enabled."""
+        if self.node not in (None, guest.node):
+            return False
+        if self.pool:
+            return guest.pool == self.pool
+        return guest.vmid not in self.exclude if self.vmids is None else guest.vmid in self.vmids
 
 
 @dataclass

@@ -9,7 +9,8 @@ from trimtab.model import snapshot as model
 from trimtab.model.load import loads
 from trimtab.model.validation import input_error
 from trimtab.model.wording import listed
-from trimtab.simulation.cluster import GIB, MIB, Ceph, CephPool, Cluster, Guest, Node, Storage, Usage
+from trimtab.simulation.ceph_config import Ceph, CephPool
+from trimtab.simulation.cluster import GIB, MIB, Cluster, Guest, Node, Storage, Usage
 from trimtab.simulation.messages import plain_number
 
 VMID = re.compile(r"[1-9][0-9]{2,8}")

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from trimtab.simulation.cluster import Cluster, Guest, HaGroup, HaResource, NodeAffinity, ResourceAffinity
+from trimtab.simulation.cluster import Cluster, Guest
+from trimtab.simulation.ha_config import HaGroup, HaResource, NodeAffinity, ResourceAffinity
 
 UNLISTED = -1
 

@@ -1,6 +1,7 @@
 """A small company's cluster, to play with."""
 
-from trimtab.simulation.cluster import GIB, BackupJob, Cluster, Guest, HaResource, Node, Pool
+from trimtab.simulation.cluster import GIB, BackupJob, Cluster, Guest, Node, Pool
+from trimtab.simulation.ha_config import HaResource
 
 SET_UP_SECONDS = 5
 

@@ -18,17 +18,9 @@ from trimtab.compat.proxlb import drop_in, logs
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.daemon import DaemonState, ProxlbNote
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
-from trimtab.simulation.cluster import (
-    GIB,
-    TOKEN_ID,
-    TOKEN_SECRET,
-    HaResource,
-    NodeAffinity,
-    Storage,
-    Token,
-    User,
-)
+from trimtab.simulation.cluster import GIB, TOKEN_ID, TOKEN_SECRET, Storage, Token, User
 from trimtab.simulation.faults import BrokenHost
+from trimtab.simulation.ha_config import HaResource, NodeAffinity
 from trimtab.text.say import say
 
 YAML_LINE = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3} - ProxLB - (INFO|WARNING) - \S.*"

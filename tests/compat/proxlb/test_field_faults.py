@@ -8,15 +8,9 @@ from tests.compat.proxlb.rig import LOGIN, many
 from tests.support.simulated import ct, vm
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.planning import Summary
-from trimtab.simulation.cluster import (
-    GIB,
-    HaGroup,
-    HaResource,
-    Node,
-    Storage,
-    User,
-)
+from trimtab.simulation.cluster import GIB, Node, Storage, User
 from trimtab.simulation.faults import BrokenHost, FailedMigration, RefusedMigration, VanishingGuest
+from trimtab.simulation.ha_config import HaGroup, HaResource
 from trimtab.text.say import say
 
 pytestmark = pytest.mark.slow

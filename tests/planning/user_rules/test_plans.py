@@ -18,8 +18,9 @@ from trimtab.planning.request import PlanRequest
 from trimtab.planning.user_rules.listing import rules_in_force
 from trimtab.planning.what_if import NewNode, after_restarts, with_failures, with_nodes
 from trimtab.platforms.kubernetes.reading.translation import snapshot_of
-from trimtab.simulation.cluster import HaGroup, HaResource, Node, NodeAffinity, ResourceAffinity
+from trimtab.simulation.cluster import Node
 from trimtab.simulation.faults import NodeLoss
+from trimtab.simulation.ha_config import HaGroup, HaResource, NodeAffinity, ResourceAffinity
 
 GPU = {"name": "gpu", "kind": "node-affinity", "guests": "tag:gpu", "nodes": "c*", "exclusive": True}
 TRAIN = vm(120, "c", tags=["gpu"])

@@ -16,7 +16,8 @@ from trimtab.model.kinds.removal import Gate
 from trimtab.planning.failover.check import check_failover
 from trimtab.planning.removal import Removal, ceph_troubles, is_passing, watch_seconds, why_not_remove
 from trimtab.planning.roll.plan import plan_roll
-from trimtab.simulation.cluster import AUDITOR, ROOT, CephPool, Node
+from trimtab.simulation.ceph_config import CephPool
+from trimtab.simulation.cluster import AUDITOR, ROOT, Node
 from trimtab.simulation.faults import FrozenCephDaemon, HttpError, HungRequest, NodeLoss, StoppedCephDaemon
 from trimtab.text.json import to_json
 

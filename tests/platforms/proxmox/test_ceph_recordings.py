@@ -13,7 +13,7 @@ from trimtab.model.kinds.ceph import CephTrouble
 from trimtab.planning.ceph import WATCH_SECONDS
 from trimtab.planning.removal import Removal, is_passing, why_not_remove
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
-from trimtab.simulation.cluster import Ceph
+from trimtab.simulation.ceph_config import Ceph
 
 DOWN, UNCLEAN = CephTrouble.CEPH_DAEMONS_DOWN, CephTrouble.CEPH_NOT_CLEAN
 STATES = {

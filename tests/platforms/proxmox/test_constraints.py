@@ -8,17 +8,8 @@ from tests.support.simulated import ct, vm
 from trimtab.model.cause import Cause
 from trimtab.model.kinds.proxmox import GuestPin, NoDowntime, NoMigration
 from trimtab.model.kinds.rules import RuleHold, RulePin, RuleWarning
-from trimtab.simulation.cluster import (
-    Bridge,
-    HaGroup,
-    HaResource,
-    Mapping,
-    Node,
-    NodeAffinity,
-    Replication,
-    ResourceAffinity,
-    Storage,
-)
+from trimtab.simulation.cluster import Bridge, Mapping, Node, Replication, Storage
+from trimtab.simulation.ha_config import HaGroup, HaResource, NodeAffinity, ResourceAffinity
 
 LOCAL_DISK = {"scsi0": "local-lvm:vm-100-disk-0,size=10G"}
 ZFS = Storage("zfs", "zfspool")

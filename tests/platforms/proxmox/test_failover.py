@@ -11,8 +11,9 @@ from trimtab.model.kinds.failover import Failover
 from trimtab.model.kinds.removal import Gate
 from trimtab.planning.failover.check import check_failover
 from trimtab.planning.what_if import NewNode, with_failures, with_nodes
-from trimtab.simulation.cluster import HaResource, Mapping, QDevice
+from trimtab.simulation.cluster import Mapping, QDevice
 from trimtab.simulation.faults import HttpError
+from trimtab.simulation.ha_config import HaResource
 
 CARD, SLICE = {"hostpci0": "mapping=gpu"}, {"hostpci0": "mapping=gpu,mdev=small"}
 TWO_CARDS = CARD | {"hostpci1": "mapping=gpu"}

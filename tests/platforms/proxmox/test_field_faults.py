@@ -10,7 +10,8 @@ from tests.support.planning import make_plan
 from tests.support.simulated import ct, vm
 from trimtab.cluster.cluster import Cluster
 from trimtab.model.kinds.proxmox import NoMigration
-from trimtab.simulation.cluster import GIB, HaGroup, HaResource, Node, Storage
+from trimtab.simulation.cluster import GIB, Node, Storage
+from trimtab.simulation.ha_config import HaGroup, HaResource
 
 APART = ["plb_exclude_web"]
 

@@ -9,15 +9,9 @@ from tests.support.causes import has, quoted
 from tests.support.simulated import vm
 from trimtab.model.kinds.proxmox import Privilege
 from trimtab.platforms.proxmox.privileges import token_commands
-from trimtab.simulation.cluster import (
-    EVERY_PRIVILEGE,
-    ROOT,
-    TOKEN_ID,
-    HaResource,
-    NotPropagated,
-    User,
-)
+from trimtab.simulation.cluster import EVERY_PRIVILEGE, ROOT, TOKEN_ID, NotPropagated, User
 from trimtab.simulation.faults import HttpError
+from trimtab.simulation.ha_config import HaResource
 
 ALL, NO_ACCESS = {"/": EVERY_PRIVILEGE}, frozenset()
 HIDING = {

@@ -13,8 +13,9 @@ from trimtab.model.documents import parse_snapshot
 from trimtab.model.kinds.platforms import Marked, Unmatched
 from trimtab.model.kinds.proxmox import ProxmoxNode, ProxmoxWarning
 from trimtab.model.load import loads, totals
-from trimtab.simulation.cluster import GIB, HaResource, Node, Storage
+from trimtab.simulation.cluster import GIB, Node, Storage
 from trimtab.simulation.faults import HttpError, StalledStatistics, VanishingGuest
+from trimtab.simulation.ha_config import HaResource
 from trimtab.text.json import to_json
 
 CPU = {"resources": ["cpu"]}

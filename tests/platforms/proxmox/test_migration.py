@@ -8,7 +8,7 @@ from tests.support.simulated import ct, vm
 from trimtab.model.errors import Refused, Uncertain
 from trimtab.model.kinds.platforms import TaskResult
 from trimtab.model.plan import Move
-from trimtab.simulation.cluster import HaResource, Node, ResourceAffinity, Storage
+from trimtab.simulation.cluster import Node, Storage
 from trimtab.simulation.faults import (
     BrokenArrival,
     FailedMigration,
@@ -17,6 +17,7 @@ from trimtab.simulation.faults import (
     RefusedMigration,
     WarnedMigration,
 )
+from trimtab.simulation.ha_config import HaResource, ResourceAffinity
 
 LIVE = {"target": "b", "online": "1", "with-local-disks": "1"}
 WITH_AND_WITHOUT_HA = pytest.mark.parametrize("ha", [{}, {100: HaResource()}], ids=["plain", "ha"])

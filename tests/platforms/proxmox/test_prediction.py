@@ -10,7 +10,8 @@ from tests.support.seeds import seeds
 from tests.support.simulated import ct, vm
 from trimtab.model.errors import Refused
 from trimtab.model.kinds.proxmox import GuestPin, NoMigration
-from trimtab.simulation.cluster import Bridge, HaResource, Mapping, Node, Replication, Storage
+from trimtab.simulation.cluster import Bridge, Mapping, Node, Replication, Storage
+from trimtab.simulation.ha_config import HaResource
 
 STORAGE_TYPES = {"thin": "lvmthin", "thick": "lvm", "zfs": "zfspool", "files": "dir", "btrfs": "btrfs"}
 STORAGES = [*STORAGE_TYPES, "shared", "shared", "nas", "nas-a", "chain", "own-a"]

@@ -15,8 +15,9 @@ from trimtab.config.settings import PressureSettings
 from trimtab.model.power import PowerRecord
 from trimtab.platforms.proxmox.client import ProxmoxClient
 from trimtab.platforms.proxmox.reader import ProxmoxReader
-from trimtab.simulation.cluster import HaGroup, HaResource, Mapping, NodeAffinity, Replication, Storage
+from trimtab.simulation.cluster import Mapping, Replication, Storage
 from trimtab.simulation.faults import FailedMigration, LostReply
+from trimtab.simulation.ha_config import HaGroup, HaResource, NodeAffinity
 
 # By Proxmox's source. An excerpt of the schemas may lack them.
 TAKE_NO_PARAMETERS = (

@@ -16,7 +16,8 @@ from trimtab.model.kinds.proxmox import (
     Privilege,
     ProxmoxWarning,
 )
-from trimtab.simulation.cluster import EVERY_PRIVILEGE, GIB, HaResource, Replication, Storage
+from trimtab.simulation.cluster import EVERY_PRIVILEGE, GIB, Replication, Storage
+from trimtab.simulation.ha_config import HaResource
 
 THIN = "local-lvm:vm-100-disk-0,size=8G"
 ISO = "local:iso/setup.iso,media=cdrom"

@@ -72,7 +72,7 @@ def proxmox(
 ) -> None:
     from tempfile import TemporaryDirectory
 
-    from trimtab.simulation.cluster import Ceph
+    from trimtab.simulation.ceph_config import Ceph
     from trimtab.simulation.faults import BrokenHost, parse_fault
     from trimtab.simulation.ha_rules import prefer_own_nodes
     from trimtab.simulation.sample import add_empty_nodes, prepare_for_workers

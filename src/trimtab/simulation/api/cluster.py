@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from trimtab.simulation.api.corosync import config_version
 from trimtab.simulation.api.routes import SYS_AUDIT, Call, Route, count, integer, one_of, text
 from trimtab.simulation.api.rows import digest, guest_row, node_row, storage_row, visible_storages
-from trimtab.simulation.cluster import BackupJob, Guest, Node
+from trimtab.simulation.cluster import Guest, Node
 from trimtab.simulation.messages import Row, bad_parameters, present
 from trimtab.simulation.schedules import next_event
 
@@ -150,18 +150,9 @@ def _named(call: Call, key: str, guests: Iterable[Guest]) -> list[Row]:
     return [{key: one.vmid, "type": one.kind, "name": one.name or None} for one in seen]
 
 
-def _is_included(guest: Guest, job: BackupJob) -> bool:
-    """Whether or not the job is enabled."""
-    if job.node not in (None, guest.node):
-        return False
-    if job.pool:
-        return guest.pool == job.pool
-    return guest.vmid not in job.exclude if job.vmids is None else guest.vmid in job.vmids
-
-
 def not_backed_up(call: Call) -> list[Row]:
     guests, jobs = call.cluster.guests.values(), call.cluster.backup_jobs
-    return _named(call, "vmid", (one for one in guests if not any(_is_included(one, job) for job in jobs)))
+    return _named(call, "vmid", (one for one in guests if not any(job.includes(one) for job in jobs)))
 
 
 def included_volumes(call: Call) -> Row:
@@ -169,9 +160,7 @@ def included_volumes(call: Call) -> Row:
     if not (job := next((one for one in call.cluster.backup_jobs if one.name == call.values["id"]), None)):
         raise bad_parameters({"id": f"No such job '{call.values['id']}'"})
     return {
-        "children": _named(
-            call, "id", (one for one in call.cluster.guests.values() if _is_included(one, job))
-        )
+        "children": _named(call, "id", (one for one in call.cluster.guests.values() if job.includes(one)))
     }
 
 

@@ -4,8 +4,9 @@ import time
 
 from trimtab.simulation.api.routes import SYS_AUDIT, Call, Route, one_of, text
 from trimtab.simulation.api.rows import digest
-from trimtab.simulation.cluster import Guest, HaResource, Node, NodeAffinity, ResourceAffinity
+from trimtab.simulation.cluster import Guest, Node
 from trimtab.simulation.ha import MAX_RELOCATE
+from trimtab.simulation.ha_config import HaResource, NodeAffinity, ResourceAffinity
 from trimtab.simulation.ha_rules import is_managed, uses_rules
 from trimtab.simulation.messages import ApiError, Row, present
 

@@ -106,7 +106,7 @@ class HostDrain:
         if snapshot.inner_unread:
             return Report.not_begun(inner, Cause(HostDrainStep.INNER_UNREADABLE, snapshot.inner_unread))
         # A drain that somebody asked for by itself is not the host's to end.
-        theirs = {node.name for node in alone.nodes if node.state == "maintenance"}
+        theirs = set(alone.draining)
         theirs |= {
             node.name
             for node in alone.nodes

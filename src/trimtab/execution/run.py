@@ -301,7 +301,7 @@ class Run:
             return drained_nodes(snapshot, self._goal)
         if self._goal.bring_back:
             return []
-        nodes = [node.name for node in snapshot.nodes if node.state == "maintenance"]
+        nodes = list(snapshot.draining)
         if self._failures is None:  # a reviewed plan answers only for the drains it knew of
             known = {move.source for move in self._plan.moves} | {e.node for e in self._plan.undrained}
             return [name for name in nodes if name in known]

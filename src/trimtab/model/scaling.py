@@ -165,11 +165,6 @@ class NodeGroup:
     busy: bool = False  # a change is under way
     warning: str = ""  # of something that holds up no change
 
-    def machine_of(self, member: Member) -> Instance | None:
-        """None unless exactly one machine shares a name or an address with the node."""
-        found = self.machines_like(member)
-        return found[0] if len(found) == 1 else None
-
     def machines_like(self, member: Member) -> list[Instance]:
         found = {one.id: one for name in sorted(member.names) for one in self._by_alias.get(name, ())}
         return list(found.values())

@@ -29,7 +29,9 @@ def test_growing_and_dropping_one_named_node(site, occopus):
     site.instances["id-2"]["resource_address"] = ["198.51.100.2", "192.0.2.2"]
     pool = occopus.pool("worker")
     assert (pool.target, pool.minimum, pool.maximum, pool.busy) == (4, 1, 5, False)
-    occopus.drop("worker", [pool.machine_of(Member("some-host", "192.0.2.2")).id, "unknown"])
+    occopus.drop(
+        "worker", [*(one.id for one in pool.machines_like(Member("some-host", "192.0.2.2"))), "unknown"]
+    )
     assert site.queue == [("scaledown", "id-2")]
     site.work()
     occopus.grow("worker", 2)

@@ -57,8 +57,8 @@ def test_growing_and_dropping_one_named_node(tofu, terraform, in_shell):
     terraform.grow("worker", 4)
     pool = terraform.pool("worker")
     assert ([each.id for each in pool.machines], pool.target) == (["1", "2", "10", "11"], 4)
-    assert pool.machine_of(Member("some-host", "192.0.2.2")).id == "2"
-    assert pool.machine_of(Member("worker-10")).id == "10"
+    assert [one.id for one in pool.machines_like(Member("some-host", "192.0.2.2"))] == ["2"]
+    assert [one.id for one in pool.machines_like(Member("worker-10"))] == ["10"]
     terraform.drop("worker", ["2"])
     terraform.drop("worker", ["2"])
     terraform.grow("worker", 1)
@@ -112,7 +112,9 @@ def test_what_else_a_plan_would_harm_is_left_as_it_is_with_a_warning(tofu, terra
     assert tofu.keys("worker") == tofu.keys("worker_disk") == ["1", "10", "11"]
     assert (tofu.ids("gpu"), tofu.ids("worker")["1"]) == (gpus, workers["1"])
     pool = terraform.pool("worker")
-    assert re.search(harm, pool.warning) and pool.machine_of(Member("worker-11")).id == "11"
+    assert re.search(harm, pool.warning) and [one.id for one in pool.machines_like(Member("worker-11"))] == [
+        "11"
+    ]
     assert edit.items() <= tofu.variables().items() and leftovers(tofu) == []
 
 
@@ -338,7 +340,7 @@ def test_an_output_in_another_order_names_no_machine(tofu, terraform):
     tofu.config["output"]["worker"]["value"] = {"private_ips": backwards}
     tofu.save_config()
     tofu.apply()
-    assert terraform.pool("worker").machine_of(Member("some-host", "192.0.2.1")) is None
+    assert terraform.pool("worker").machines_like(Member("some-host", "192.0.2.1")) == []
 
 
 def test_bad_settings_and_files_are_named(tofu, terraform, build, tmp_path):

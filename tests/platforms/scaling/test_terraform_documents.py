@@ -38,11 +38,11 @@ def test_a_node_is_found_by_any_of_its_machines_names(node):
     attributes["ipv4_addresses"] = [["127.0.0.1"], ["192.0.2.7"]]
     state = {"resources": [VM | {"instances": [{"index_key": "1", "attributes": attributes}]}]}
     pool = NodeGroup(machines_in(state, "worker"), 1)
-    assert pool.machine_of(node).id == "1"
-    assert pool.machine_of(Member("107.0.2.1", "192.0.2.1")) is None
+    assert [one.id for one in pool.machines_like(node)] == ["1"]
+    assert pool.machines_like(Member("107.0.2.1", "192.0.2.1")) == []
 
 
-@pytest.mark.parametrize(("order", "found"), [(["1", "10", "2"], "2"), (["1", "2", "10"], None)])
+@pytest.mark.parametrize(("order", "found"), [(["1", "10", "2"], ["2"]), (["1", "2", "10"], [])])
 def test_the_order_of_an_output_is_checked_against_the_resources_that_hold_its_values(order, found):
     machines = [{"index_key": key, "attributes": {}} for key in order]
     cards = [{"index_key": key, "attributes": {"address": f"192.0.2.{key}"}} for key in order]
@@ -50,8 +50,8 @@ def test_the_order_of_an_output_is_checked_against_the_resources_that_hold_its_v
         "resources": [VM | {"instances": machines}, VM | {"name": "card", "instances": cards}],
         "outputs": {"worker": {"value": {"private_ips": [f"192.0.2.{key}" for key in order]}}},
     }
-    machine = NodeGroup(machines_in(state, "worker"), 3).machine_of(Member("some-host", "192.0.2.2"))
-    assert (machine and machine.id) == found
+    like = NodeGroup(machines_in(state, "worker"), 3).machines_like(Member("some-host", "192.0.2.2"))
+    assert [one.id for one in like] == found
 
 
 def test_a_machine_that_was_destroyed_by_hand_can_be_dropped():

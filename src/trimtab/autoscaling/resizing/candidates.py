@@ -12,6 +12,7 @@ from trimtab.model.kinds.pod_demand import Surplus
 from trimtab.model.kinds.scaling import (
     ShrinkObstacle,
 )
+from trimtab.model.load import emptying_costs
 from trimtab.model.plan import Plan
 from trimtab.model.snapshot import Node, Snapshot, Workload
 from trimtab.planning.removal import REPLICAS, Removal, why_never, why_not_remove
@@ -46,9 +47,7 @@ def choose_nodes(
     An absent node has 0.
     """
     goal = _to_destroy(goal)
-    least: dict[str, float] = defaultdict(float)  # no plan costs less than moving what is there
-    for workload in snapshot.workloads:
-        least[workload.node] += workload.cost
+    least = emptying_costs(snapshot)
     stuck = {workload.node for workload in snapshot.workloads if not workload.may_leave_to_save}
     rank = {name: -(preference or {}).get(name, 0) for name in candidates}
     order = sorted(candidates, key=lambda name: (name in stuck, rank[name], least[name], name))

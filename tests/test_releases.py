@@ -28,6 +28,7 @@ from trimtab.autoscaling.pending_pods import stored_orders
 from trimtab.autoscaling.policy import state
 from trimtab.autoscaling.resizing.removals import stored_removals
 from trimtab.autoscaling.runtime import policy_in
+from trimtab.autoscaling.shared_pauses import SharedPauses
 from trimtab.autoscaling.store import ScalingStore
 from trimtab.autoscaling.unreachable_nodes import stored_deletions
 from trimtab.cluster import noout
@@ -285,6 +286,17 @@ def test_the_pause_of_a_group_holds_until_its_end(settings):
     assert pauses.all() == [("shop", "services/web")]
     clock.sleep(3600)
     assert pauses.all() == []
+
+
+@after_the_first
+def test_the_pause_of_a_group_in_the_cluster_holds(folder, tmp_path):
+    text = written(folder / "kubernetes-annotations.json")["Lease/trimtab-groups"]["trimtab/claim"]
+    platform = SimpleNamespace(
+        read_lease=lambda _: ("1", text), swap_lease=pytest.fail, drop_lease=pytest.fail
+    )
+    shared = SharedPauses(tmp_path, VirtualClock(), connect=None)
+    shared.follow(platform, map(tuple, json.loads(text)["groups"]))
+    assert shared.pauses.all() == [("shop", "nodes/worker")]
 
 
 def test_the_pause_holds(settings):

@@ -10,9 +10,11 @@ from tests.autoscaling.test_scale_in import AS_A, GUESTS, is_untouched
 from tests.support.causes import has
 from tests.support.command import trimtab_in_process
 from tests.support.fake_platform import guest
+from trimtab.app import platforms
 from trimtab.autoscaling.group_pauses import GroupPauses
 from trimtab.autoscaling.problems import journalled_holds, scaling_problems
-from trimtab.model.errors import Uncertain
+from trimtab.cli.commands import policy
+from trimtab.model.errors import NotPermitted, Transient, Uncertain
 from trimtab.model.kinds.group_pause import GroupPause
 from trimtab.model.kinds.scaling import Shrink
 
@@ -26,11 +28,14 @@ def pauses(w):
     return GroupPauses(w.settings().state_dir, w.clock)
 
 
-def command(w, *arguments, expect=0):
-    """With Policy Keeper's kind of config."""
+def command(w, *arguments, expect=0, machine="one", reaches=True):
+    """With Policy Keeper's kind of config. Unless it `reaches` the cluster, there is no kubeconfig."""
     config = w.folder.with_name("config.yaml")
-    config.write_text(f"swarm_endpoint: unused\nstate_dir: {w.settings().state_dir}\n")
-    return trimtab_in_process("policy", *arguments, "-c", config, expect=expect)
+    config.write_text(f"swarm_endpoint: unused\nstate_dir: {w.settings(machine).state_dir}\n")
+    with pytest.MonkeyPatch.context() as patch:
+        if reaches:
+            patch.setattr(platforms, "connect", w.connect)
+        return trimtab_in_process("policy", *arguments, "-c", config, expect=expect)
 
 
 def counts(w):
@@ -102,8 +107,84 @@ def test_a_name_that_two_groups_share_must_be_spelt_out(world):
     assert "pk/nodes/worker or pk/services/worker" in command(w, "pause", "worker", expect=2).stderr
 
 
-def test_another_state_directory_is_an_error_and_not_a_pause_that_nobody_reads(world):
-    assert "has not scaled" in command(world(web="pass"), "pause", "web", expect=2).stderr
+def test_a_pause_from_another_machine_holds_the_scaler_and_a_third_ends_it(both):
+    assert "only" not in command(both, "pause", "worker", machine="laptop").stdout
+    both.round(A=2)
+    assert both.outside.destroyed == []
+    assert "follows its policy again" in command(both, "resume", "worker", machine="desk").stdout
+    both.round()
+    assert len(both.outside.destroyed) == 1
+
+
+def test_a_pause_set_while_no_scaler_runs_holds_the_next_on_any_machine_until_its_end(both):
+    both.scaler.close()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(policy, "time", both.clock)
+        command(both, "pause", "web", "--for", "10m")
+    both.scaler = both.instance("two")
+    assert both.round(A=4)["web"].result == "held"
+    assert both.round(600)["web"].result == "done"
+
+
+def test_a_pause_from_another_machine_reaches_a_drain_between_rounds(both):
+    command(both, "pause", "worker", machine="laptop")
+    both.scaler._renew_lease()
+    assert has(both.scaler.runtime.why_paused("worker"), GroupPause.GROUP_PAUSED)
+
+
+def refusing(error):
+    def call(*_):
+        raise error
+
+    return call
+
+
+@pytest.mark.parametrize("hindrance", ["no kubeconfig", "no answer", "no write"])
+def test_without_the_cluster_it_holds_only_beside_the_scaler_and_says_so(both, hindrance):
+    options = {"reaches": hindrance != "no kubeconfig"}
+    with pytest.MonkeyPatch.context() as patch:
+        if hindrance == "no answer":
+            patch.setattr(both.platform, "read_lease", refusing(Transient("no host answers")))
+        patch.setattr(both.platform, "swap_lease", refusing(NotPermitted("forbidden")))
+        assert (
+            "Nothing was paused"
+            in command(both, "pause", "web", machine="laptop", expect=2, **options).stderr
+        )
+        assert "only this state directory" in " ".join(
+            command(both, "pause", "web", **options).stdout.split()
+        )
+    assert both.round(A=4)["web"].result == "held"
+    command(both, "resume", "web")
+    assert both.round()["web"].result == "done"
+
+
+def test_a_machine_that_once_scaled_takes_no_pause_that_nobody_would_read(both):
+    both.scaler.close()
+    command(both, "pause", "web", reaches=False, expect=2)
+    assert pauses(both).all() == []
+
+
+def test_a_scaler_that_may_not_read_the_pauses_offers_no_group(world):
+    w = world(web="pass")
+    read = w.platform.read_lease
+    w.platform.read_lease = lambda name: ("", "") if name == "groups" else read(name)
+    w.round()
+    w.platform.read_lease = read
+    command(w, "pause", "web", machine="laptop", expect=2)
+
+
+def test_a_resume_that_cannot_reach_the_cluster_is_an_error(both):
+    command(both, "pause", "web")
+    command(both, "resume", "web", machine="laptop", reaches=False, expect=2)
+    both.platform.read_lease = refusing(Transient("no host answers"))
+    assert "may still be paused" in " ".join(command(both, "resume", "web", expect=2).stderr.split())
+
+
+def test_pauses_that_cannot_be_understood_stop_the_scaler(both):
+    both.platform.leases["groups"] = '{"format": "trimtab-groups/2"}'
+    both.outside.values["A"] = 4
+    both.scaler.tick()
+    assert both.scaler.overview().status.trouble and counts(both) == (3, 3)
 
 
 @pytest.mark.parametrize("content", ["", '{"format": "trimtab-group-pause/2", "until": 1}'])

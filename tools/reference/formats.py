@@ -30,8 +30,8 @@ USES = {
     "Stored for locks, pauses and problems": "identities lease room pause problems",
     "Stored for maintenance and power": "roll-state roll-status noout power",
     "Stored for evictions": "trail arming steered",
-    "Stored for scaling": "scaling-state scale-in group-pause machines node-deletions pod-orders worker "
-    "terraform prometheus",
+    "Stored for scaling": "scaling-state scale-in groups group-pause machines node-deletions pod-orders "
+    "worker terraform prometheus",
 }
 
 

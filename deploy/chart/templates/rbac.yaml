@@ -74,7 +74,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [trimtab-daemon, trimtab-command, trimtab-scaling, trimtab-steering, trimtab-roll, trimtab-problems, trimtab-pause]
+    resourceNames: [trimtab-daemon, trimtab-command, trimtab-scaling, trimtab-steering, trimtab-roll, trimtab-problems, trimtab-pause, trimtab-groups]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,10 +1,10 @@
-"""Pauses of single groups. Like the daemon's, each is a file in the state directory."""
+"""Pauses of single groups: those in the cluster as last read, and files for those that it could not keep."""
 
 import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -21,7 +21,7 @@ GroupId = tuple[str, str]  # a policy's stack, and a group's key
 
 
 class PausedGroup(BaseModel, frozen=True):
-    """What the file of a pause holds."""
+    """A pause, as it is stored."""
 
     format: Literal["trimtab-group-pause/1"] = "trimtab-group-pause/1"
     policy: str
@@ -29,10 +29,20 @@ class PausedGroup(BaseModel, frozen=True):
     since: float | None = None
     until: Annotated[float, Field(gt=0, lt=10**11)] | None = None
 
+    @classmethod
+    def at(cls, now: float, policy: str, group: str, seconds: float | None) -> Self:
+        return cls(policy=policy, group=group, since=now, until=seconds and now + seconds)
+
+    @property
+    def name(self) -> str:
+        return full_name(self.policy, self.group)
+
     @property
     def cause(self) -> Cause:
-        name = _identity(self.policy, self.group)
-        return Cause(GroupPause.GROUP_PAUSED, group=self.group, name=name, until=self.until)
+        return Cause(GroupPause.GROUP_PAUSED, group=self.group, name=self.name, until=self.until)
+
+    def holds(self, now: float) -> bool:
+        return self.until is None or now < self.until
 
 
 class GroupPauses:
@@ -40,27 +50,26 @@ class GroupPauses:
 
     def __init__(self, directory: Path, clock: Clock) -> None:
         self._directory, self._clock = directory, clock
+        self.in_cluster: tuple[PausedGroup, ...] = ()
 
     def of(self, policy: str, group: str) -> Cause | None:
         """A file that cannot be understood holds."""
-        path = self._path(policy, group)
-        if not path.exists():
-            return None
-        paused = _read(path) or PausedGroup(policy=policy, group=group)
-        return paused.cause if paused.until is None or self._clock.time() < paused.until else None
+        found = [one for one in self.in_cluster if one.name == full_name(policy, group)]
+        if (path := self._path(policy, group)).exists():
+            found.append(_read(path) or PausedGroup(policy=policy, group=group))
+        return next((one.cause for one in found if one.holds(self._clock.time())), None)
 
     def of_nodes(self, name: str) -> Cause | None:
         return self.of("", f"nodes/{name}")
 
     def all(self) -> list[GroupId]:
         """Also of policies that no longer run."""
-        found = filter(None, map(_read, sorted(self._directory.glob("paused-*.json"))))
+        found = [*self.in_cluster, *filter(None, map(_read, sorted(self._directory.glob("paused-*.json"))))]
         return [(one.policy, one.group) for one in found if self.of(one.policy, one.group)]
 
     def begin(self, policy: str, group: str, seconds: float | None = None) -> PausedGroup:
-        """It replaces an earlier pause of that group."""
-        now, path = self._clock.time(), self._path(policy, group)
-        paused = PausedGroup(policy=policy, group=group, since=now, until=seconds and now + seconds)
+        """In the state directory. It replaces an earlier one there."""
+        paused, path = PausedGroup.at(self._clock.time(), policy, group, seconds), self._path(policy, group)
         try:
             with as_owner(path):
                 write_atomically(path, paused.model_dump_json().encode())
@@ -68,25 +77,25 @@ class GroupPauses:
             raise JournalError(f"not paused: cannot write {path}: {error.strerror}") from error
         return paused
 
-    def end(self, policy: str, group: str) -> Cause:
-        held, path = self.of(policy, group), self._path(policy, group)
+    def end(self, policy: str, group: str) -> None:
+        """In the state directory."""
+        path = self._path(policy, group)
         try:
             path.unlink(missing_ok=True)
         except OSError as error:
             raise JournalError(f"still paused: cannot remove {path}: {error.strerror}") from error
-        return Cause(GroupPause.GROUP_RESUMED if held else GroupPause.GROUP_WAS_NOT_PAUSED, group=group)
 
     def _path(self, policy: str, group: str) -> Path:
         return (
             self._directory
-            / f"paused-{hashlib.sha256(_identity(policy, group).encode()).hexdigest()[:16]}.json"
+            / f"paused-{hashlib.sha256(full_name(policy, group).encode()).hexdigest()[:16]}.json"
         )
 
 
 def group_named(written: str, known: Iterable[GroupId]) -> GroupId:
     """By `NAME`, `KIND/NAME` or `POLICY/KIND/NAME`."""
     groups = list(known)
-    found = {_identity(*one): one for one in groups if f"/{'/'.join(one)}".endswith(f"/{written}")}
+    found = {full_name(*one): one for one in groups if f"/{'/'.join(one)}".endswith(f"/{written}")}
     if len(found) > 1:
         names = sorted(map("/".join, found.values()))
         raise InputError(f"{written} names several groups; write {listed(names, 'or')}")
@@ -99,7 +108,7 @@ def group_named(written: str, known: Iterable[GroupId]) -> GroupId:
     return found.popitem()[1]
 
 
-def _identity(policy: str, group: str) -> str:
+def full_name(policy: str, group: str) -> str:
     """Only one policy can have a node group, whereas services of one name may be in several namespaces."""
     return group if group.startswith("nodes/") else f"{policy}/{group}"
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 from trimtab.autoscaling.decisions import DecisionReporter
+from trimtab.autoscaling.group_pauses import GroupId
 from trimtab.autoscaling.inputs import RoundReading
 from trimtab.autoscaling.pending_pods import PodFollower
 from trimtab.autoscaling.policy.policy import DEFAULT_STACK, Policy
@@ -75,6 +76,10 @@ class Scaler:
     @property
     def runners(self) -> tuple[PolicyRunner, ...]:
         return self._configured + self._posted
+
+    @property
+    def groups(self) -> list[GroupId]:
+        return [(one.policy.stack, group.key) for one in self.runners for group in one.policy.groups]
 
     def fire(self, notices: Sequence[AlertNotice]) -> None:
         for one in self.runners:
@@ -197,6 +202,7 @@ class Scaler:
             self.runners or removals or self._resizer.is_busy or not runtime.reporter.status.verdict
         ):
             self._lead(self.runners, anyway=bool(removals))
+            runtime.shared_pauses.follow(self._role.scaled, self.groups)
             self._resizer.settle(removals)
         else:
             self._step_down(Cause(Resize.SCALER_IDLE))
@@ -243,8 +249,8 @@ class Scaler:
 
     def _renew_lease(self) -> None:
         with self._lock:
-            if self._is_leader:
-                self._role.renew()
+            if self._is_leader and not self._role.renew():
+                self.runtime.shared_pauses.follow(self._role.scaled, self.groups)  # for the drains under way
 
     def _step_down(self, reason: Cause) -> None:
         if self._is_leader:

@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager, contextmanager
 
 from trimtab.autoscaling.clients import ScalingClients
 from trimtab.autoscaling.decision_journal import DecisionJournal
-from trimtab.autoscaling.group_pauses import GroupPauses
 from trimtab.autoscaling.policy.group_loader import Origin
 from trimtab.autoscaling.policy.loader import load_policy
 from trimtab.autoscaling.policy.policy import Policy
+from trimtab.autoscaling.shared_pauses import SharedPauses
 from trimtab.autoscaling.store import ScalingStore
 from trimtab.cluster.stack import Stack
 from trimtab.cluster.state import machine_id, state_directory
@@ -43,7 +43,10 @@ class ScalingRuntime:
         self._connect = connect
         self.directory = state_directory(settings)
         self.pause = pause or Pause(self.directory)
-        self.group_pauses = GroupPauses(self.directory, clock)
+        self.shared_pauses = SharedPauses(
+            self.directory, clock, lambda: self.connect(self.settings.for_inner())
+        )
+        self.group_pauses = self.shared_pauses.pauses
         self.store, self.records = ScalingStore(settings), DecisionJournal(self.directory)
 
     @property

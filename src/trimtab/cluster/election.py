@@ -321,10 +321,14 @@ class ScalerRole:
         if rival := self.renew():
             raise Busy(_other_scaler(rival))
 
+    @property
+    def scaled(self) -> Platform | None:
+        """The cluster that has the lease, once that has been asked for."""
+        return self._platform.inner if isinstance(self._platform, HasInner) else self._platform
+
     def renew(self) -> Rival | None:
-        """Returns whoever has the lease instead. It is in the cluster that is scaled."""
-        scaled = self._platform.inner if isinstance(self._platform, HasInner) else self._platform
-        return self._ours.take_lease(scaled) if scaled else None
+        """Returns whoever has the lease instead."""
+        return self._ours.take_lease(self.scaled) if self.scaled else None
 
     def resign(self) -> None:
         self._ours.resign()

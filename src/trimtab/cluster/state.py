@@ -83,7 +83,7 @@ class Lock:
         with keeping_state(self._path.parent):
             # `is_held` takes it for an instant, and that must not pass for a holder.
             while self._file is None:
-                self._file = self._locked(fcntl.LOCK_EX)
+                self._file = _locked(self._path, fcntl.LOCK_EX)
                 if self._file:
                     with suppress(OSError):  # it only serves messages
                         self._file.truncate(0)
@@ -98,11 +98,7 @@ class Lock:
             self._file = None
 
     def is_held(self) -> bool:
-        with keeping_state(self._path.parent):
-            probe = self._locked(fcntl.LOCK_SH)
-        if probe:
-            probe.close()
-        return probe is None
+        return _is_held(self._path)
 
     @property
     def holder(self) -> Holder:
@@ -110,14 +106,28 @@ class Lock:
             process, _, role = self._path.read_text().partition(" ")
         return Holder(int(process), role) if process.isdecimal() else Holder()
 
-    def _locked(self, kind: int) -> FileIO | None:
-        file = self._path.open("a+b", buffering=0)
-        try:
-            fcntl.flock(file, kind | fcntl.LOCK_NB)
-        except BlockingIOError:
-            file.close()
-            return None
-        return file
+
+def is_locked_for_any(directory: Path, name: LockName) -> bool:
+    """Whichever cluster's lock it is. Creates nothing."""
+    return any(map(_is_held, directory.glob(f"*-{name}.lock")))
+
+
+def _is_held(path: Path) -> bool:
+    with keeping_state(path.parent):
+        probe = _locked(path, fcntl.LOCK_SH)
+    if probe:
+        probe.close()
+    return probe is None
+
+
+def _locked(path: Path, kind: int) -> FileIO | None:
+    file = path.open("a+b", buffering=0)
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        return None
+    return file
 
 
 @contextmanager

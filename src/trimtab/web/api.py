@@ -132,21 +132,14 @@ def scaling_routes(policy_api: "PolicyApi", clock: Clock) -> APIRouter:
 
 def group_pause_routes(policy_api: "PolicyApi") -> APIRouter:
     """They take effect at once, so each answers as an order that is done."""
-    from trimtab.autoscaling.group_pauses import group_named  # loads all of scaling
-
-    router, pauses = APIRouter(prefix=PREFIX), policy_api.scaler.runtime.group_pauses
-
-    def named(name: str) -> tuple[str, str]:
-        running = (
-            (one.policy.stack, group.key) for one in policy_api.scaler.runners for group in one.policy.groups
-        )
-        return group_named(name, [*pauses.all(), *running])
+    router, scaler = APIRouter(prefix=PREFIX), policy_api.scaler
+    pauses = scaler.runtime.shared_pauses
 
     def done(verdict: Cause) -> Response:
         return JSONResponse({"state": "done", **to_json({"verdict": verdict}, CONFIG_KEYS)})
 
-    router.post("/scaling/{name:path}/pause")(lambda name: done(pauses.begin(*named(name)).cause))
-    router.post("/scaling/{name:path}/resume")(lambda name: done(pauses.end(*named(name))))
+    router.post("/scaling/{name:path}/pause")(lambda name: done(pauses.pause(name, None, scaler.groups)[1]))
+    router.post("/scaling/{name:path}/resume")(lambda name: done(pauses.resume(name, scaler.groups)[1]))
     return router
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,9 +11,10 @@ import typer
 from pydantic import TypeAdapter
 from rich.text import Text
 
-from trimtab.app.settings import journal_settings
+from trimtab.app import platforms
+from trimtab.app.settings import cluster_settings, journal_settings
 from trimtab.autoscaling.decision_journal import DecisionJournal
-from trimtab.autoscaling.group_pauses import GroupId, GroupPauses, group_named
+from trimtab.autoscaling.group_pauses import GroupId
 from trimtab.autoscaling.policy import offline
 from trimtab.autoscaling.policy.decision import TROUBLE, Decision
 from trimtab.autoscaling.policy.document import MAX_BYTES
@@ -21,14 +23,15 @@ from trimtab.autoscaling.policy.policy import COUNT_NAMES, Policy
 from trimtab.autoscaling.policy.rule_runner import Helpers
 from trimtab.autoscaling.policy.sandbox import Sandbox
 from trimtab.autoscaling.problems import journalled_groups
+from trimtab.autoscaling.shared_pauses import SharedPauses
 from trimtab.cli import output
 from trimtab.cli.options import Config, Json
 from trimtab.cli.views.text import Part, columns, line
 from trimtab.cluster.state import state_directory
 from trimtab.config.files import read_bounded
 from trimtab.config.values import Seconds
+from trimtab.execution.platform import Platform, closing_platform
 from trimtab.model.cause import Cause
-from trimtab.model.errors import InputError
 from trimtab.model.kinds.group_pause import GroupPause
 from trimtab.model.validation import validated
 from trimtab.model.wording import counted
@@ -113,18 +116,18 @@ def pause(
         if span is None
         else validated(TypeAdapter(dict[str, Seconds]), {"--for": span}, "pause")["--for"]
     )
-    pauses, group = _pauses_and_group(config, name)
-    paused = pauses.begin(*group, seconds)
+    pauses, local = _pauses_and_groups(config)
+    paused, result = pauses.pause(name, seconds, local)
     if as_json:
         output.show_json(paused.model_dump(exclude={"format"}))
     else:
-        output.show([line(say(paused.cause))])
+        output.show([line(say(result))])
 
 
 @app.command()
 def resume(name: GroupName, config: Config = None, as_json: Json = False) -> None:
-    pauses, (policy, group) = _pauses_and_group(config, name)
-    result = pauses.end(policy, group)
+    pauses, local = _pauses_and_groups(config)
+    (policy, group), result = pauses.resume(name, local)
     if as_json:
         output.show_json(
             {"policy": policy, "group": group, "was_paused": result.kind == GroupPause.GROUP_RESUMED}
@@ -133,16 +136,16 @@ def resume(name: GroupName, config: Config = None, as_json: Json = False) -> Non
         output.show([line(say(result))])
 
 
-def _pauses_and_group(config: Path | None, name: str) -> tuple[GroupPauses, GroupId]:
-    """By the journal, not by the config's policies: a pause in another directory would hold nothing."""
-    directory = state_directory(journal_settings(config))
-    pauses = GroupPauses(directory, time)
-    if not (known := [*pauses.all(), *journalled_groups(DecisionJournal(directory))]):
-        raise InputError(
-            f"trimtab has not scaled anything with the state directory {directory}; "
-            "run this on the scaler's machine, as its user and with its config"
+def _pauses_and_groups(config: Path | None) -> tuple[SharedPauses, list[GroupId]]:
+    """With the groups that have been scaled from here."""
+
+    def connect() -> AbstractContextManager[Platform]:
+        return closing_platform(
+            platforms.connect(cluster_settings(config, (), lambda notes: None).for_inner())
         )
-    return pauses, group_named(name, known)
+
+    directory = state_directory(journal_settings(config))
+    return SharedPauses(directory, time, connect), journalled_groups(DecisionJournal(directory))
 
 
 def read_policy(path: Path) -> tuple[Policy, list[str]]:

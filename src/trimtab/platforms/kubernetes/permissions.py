@@ -134,7 +134,7 @@ def _needed(settings: Settings, own: KubernetesSettings, has_metrics: bool) -> I
     yield from (Permission(("create",), ("events",), "warning", why, each) for each in with_events)
     yield Permission(("patch",), ("nodes",), to_act, Cause(Access.NEEDED_TO_CORDON))
     namespace, why = own.moving.lease_namespace, Cause(Access.NEEDED_FOR_LEASES)
-    kept = ("daemon", "command", "scaling", "steering", "roll", "problems", "pause")
+    kept = ("daemon", "command", "scaling", "steering", "roll", "problems", "pause", "groups")
     names = [f"trimtab-{name}" for name in kept]
     yield Permission(("create",), (LEASES,), "warning", why, namespace)
     yield Permission(("get", "update"), (LEASES,), "warning", why, namespace, names)

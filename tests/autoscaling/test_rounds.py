@@ -111,7 +111,7 @@ def test_user_data_survives_a_restart_and_the_files_are_restored_at_the_end(worl
     w.round(), w.round()
     assert w.outside.installed == {"pk"}
     w.scaler.close()
-    assert (w.outside.installed, w.platform.leases) == (set(), {})
+    assert (w.outside.installed, list(w.platform.leases)) == (set(), ["groups"])
     w.restart()
     w.round()
     assert w.outside.counts["web"] == 3
@@ -227,7 +227,7 @@ def test_an_observer_decides_and_touches_nothing_until_it_is_told_to(world):
     w.round()
     w.scaler.reconfigure(w.settings(), None)
     w.round(A=7)
-    assert (w.outside.counts["web"], len(w.outside.machines), w.platform.leases) == (5, 5, {})
+    assert (w.outside.counts["web"], len(w.outside.machines), list(w.platform.leases)) == (5, 5, ["groups"])
 
 
 @pytest.mark.parametrize("machine", ["one", "two"])

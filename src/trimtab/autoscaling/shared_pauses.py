@@ -96,8 +96,9 @@ class SharedPauses:
         # A config that leads to no cluster is fine beside a scaler that needs none.
         if isinstance(trouble, PlatformError) or (trouble and not (held or self._is_scaled_here())):
             raise Unheard(Cause(GroupPause.GROUP_NOT_RESUMED, *_reasons(trouble)))
-        kind = GroupPause.GROUP_RESUMED if held else GroupPause.GROUP_WAS_NOT_PAUSED
-        return group, Cause(kind, group=group[1])
+        return group, Cause(
+            GroupPause.GROUP_RESUMED if held else GroupPause.GROUP_WAS_NOT_PAUSED, group=group[1]
+        )
 
     def _reach(self, opened: ExitStack) -> tuple[KeepsLeases | None, _Note, TrimtabError | None]:
         try:
@@ -131,7 +132,7 @@ class SharedPauses:
         return is_locked_for_any(self._directory, "scaling")
 
     def _why_unheard(self, trouble: TrimtabError | None) -> Cause:
-        in_cluster = _reasons(trouble) or [Cause(GroupPause.GROUP_NOT_LISTED)]
+        in_cluster = _reasons(trouble) or [Cause(GroupPause.GROUP_HAS_NO_SCALER)]
         return Cause.all(*in_cluster, Cause(GroupPause.NO_SCALER_HERE, directory=str(self._directory)))
 
 

@@ -87,7 +87,7 @@ class Lock:
                 if self._file:
                     with suppress(OSError):  # it only serves messages
                         self._file.truncate(0)
-                        self._file.write(f"{os.getpid()} {role}".encode())
+                        self._file.write(f"{os.getpid()}:{role}".encode())
                 elif self.is_held():
                     return False
         return True
@@ -103,7 +103,7 @@ class Lock:
     @property
     def holder(self) -> Holder:
         with keeping_state(self._path.parent):
-            process, _, role = self._path.read_text().partition(" ")
+            process, _, role = self._path.read_text().partition(":")
         return Holder(int(process), role) if process.isdecimal() else Holder()
 
 

@@ -275,6 +275,7 @@ def test_the_command_with_policy_keepers_config_and_a_dry_run_of_kubernetes(tmp_
 def test_pausing_a_group_needs_the_token_and_a_name_that_runs(served):
     w, http = served(TOKEN, web="m_container_count = A")
     bearer = {"Authorization": f"Bearer {TOKEN}"}
+    w.round(A=3)
     assert http.post("api/v1/scaling/web/pause").status_code == 401
     assert http.post("api/v1/scaling/wbe/pause", headers=bearer).status_code == 400
     assert http.post("api/v1/scaling/web/pause", headers=bearer).json()["state"] == "done"

@@ -14,6 +14,6 @@ class GroupPause(Kind):
     GROUP_PAUSED_ONLY_HERE = auto()
     GROUP_NOT_PAUSED = auto()
     GROUP_NOT_RESUMED = auto()
-    GROUP_NOT_LISTED = auto()
+    GROUP_HAS_NO_SCALER = auto()
     PAUSES_OUT_OF_REACH = auto()
     NO_SCALER_HERE = auto()

@@ -13,7 +13,7 @@ SENTENCES: Sentences = {
     GroupPause.GROUP_PAUSED_ONLY_HERE: "The pause holds only this state directory's scaler",
     GroupPause.GROUP_NOT_PAUSED: "Nothing was paused",
     GroupPause.GROUP_NOT_RESUMED: "The group may still be paused",
-    GroupPause.GROUP_NOT_LISTED: "No scaler has listed this group in the cluster",
+    GroupPause.GROUP_HAS_NO_SCALER: "No scaler has listed this group in the cluster",
     GroupPause.PAUSES_OUT_OF_REACH: "The pauses in the cluster cannot be changed",
     GroupPause.NO_SCALER_HERE: (
         "No scaler runs with the state directory {directory}",

@@ -163,6 +163,14 @@ def test_a_name_stays_text_in_a_chats_markdown(stack, url):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("query", "sent"), [("", "web_1 -> b"), ("?format=markdown", r"web\_1 -\> b")])
+def test_plain_json_gets_markdowns_escapes_only_if_its_url_asks(stack, query, sent):
+    program = receiver(stack)
+    sending(stack, notify=f"json://{program.host}/{query}").send(event("web_1 -> b"))
+    assert sent in program.next()["message"]
+
+
+@pytest.mark.slow
 def test_a_target_that_hangs_or_fails_costs_the_others_nothing_and_no_url_is_logged(stack, caplog):
     caplog.set_level("DEBUG", "trimtab")
     released = threading.Event()

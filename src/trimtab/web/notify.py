@@ -18,6 +18,7 @@ LONGEST_SUBJECT = 120
 # These render Markdown, though apprise sends them text as it is.
 RENDER_MARKDOWN = ("Mattermost", "Nextcloud Talk", "Zulip")
 HAS_NO_ESCAPES = ("Slack",)  # it would show the backslashes, and takes plain text too
+FOR_PROGRAMS = ("JSON", "XML", "Form")  # they take any format, and get text unless their URL names another
 # Apprise's own escaping takes in every dot and dash, which some chats then show with a backslash.
 MARKUP = re.compile(r"(?P<command>`[\w .:=/-]+`)|[\\`*_~|#&<>\[\]]")
 # No escape keeps a chat from taking these for a mention or a link, but an invisible space does.
@@ -63,7 +64,8 @@ class Notifier:
         if not plugin.verify_certificate:  # the URL asks for it
             disable_warnings(InsecureRequestWarning)
         self.service = str(plugin.service_name)
-        takes_markdown = plugin.resolve_format("markdown") == "markdown"
+        offered = "text" if self.service in FOR_PROGRAMS else "markdown"
+        takes_markdown = plugin.resolve_format(offered) == "markdown"
         self._is_mail = not takes_markdown and plugin.title_maxlen > 0 and "mail" in self.service.lower()
         self._is_markdown = self.service not in HAS_NO_ESCAPES and (
             takes_markdown or self.service in RENDER_MARKDOWN

@@ -47,6 +47,10 @@ def test_a_plan_prints_its_cost_beside_the_bound(run):
     assert say(Cause(Cost.COST_OPTIMAL, cost=120, bound=120)) in run("plan").stdout
 
 
+def test_a_plan_without_moves_prints_no_cost(run):
+    assert "Cost" not in run("plan", "--balance", "none").stdout
+
+
 def test_why_agrees_with_the_plan_for_the_same_flags(run, ask):
     [move] = ask("plan", "--max-moves", 1)["waves"][0]
     account = ask("why", move["name"], "--max-moves", 1)

@@ -44,7 +44,7 @@ def plan_lines(proposal: Proposal, limits: MoveSettings) -> Iterator[Text]:
     yield from unresolved_lines("Left undone", plan.unresolved, snapshot)
     if plan.switch_off:
         yield line(("Could be switched off: ", "bold"), " ".join(plan.switch_off))
-    if not failed:  # times and costs are those of migrations, and say nothing of a restart
+    if plan.moves and not failed:  # times and costs are those of migrations, and say nothing of a restart
         yield line(on_platform(cost_summary(plan), snapshot.platform))
     yield heading(plan.verdict)
     if plan.inner and snapshot.inner:

@@ -51,7 +51,7 @@ SENTENCES: Sentences = {
     Failover.USE_GUESSED: "The use of {workloads} is unknown",
     Failover.GROWTH_UNKNOWN: "That holds only if shared or swapped memory grows more than is likely",
     Failover.NOT_RESTARTED: (
-        "Nothing would restart {workloads} after a failure. HA restarts only its started guests"
+        "Nothing would restart {workloads} after a failure, as HA does not protect {workloads:it/them}"
     ),
     Failover.RESTART_ASSUMED: "{workloads} may not be moved. A restart on another node is assumed to work",
     Failover.NO_LIMITS: "No limits are set on {nodes}, so any load counts as fitting there",

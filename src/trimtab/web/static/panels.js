@@ -50,7 +50,7 @@ export function figures({ rows, changes, resource, cluster }, failover) {
       [...others, counted(cluster.workloads.length, words.workload)].join(", "),
       count("down") ? "bad" : count("maintenance") + count("cordoned") ? "warn" : ""),
     figure(`Spread of ${name}`, both((when) => spread(rows, when), (points) => (points === null ? "?" : number(points))),
-      objective === "contention" ? "points; moves go by the risk of overload" : isBalanced ? `points; the tolerance is ${number(tolerance)}`
+      objective === "contention" ? `points between the fullest and the emptiest ${words.node}` : isBalanced ? `points; the tolerance is ${number(tolerance)}`
         : `points${balanced.length ? `; balancing goes by ${balanced.map(resourceName).join(" and ")}` : ""}`),
     figure(`Fullest ${words.node}`, both((when) => fullest(when)?.[when].load, percent, FULL),
       names.length ? `${names.join(" → ")}, by ${name} ${cluster.evicts && mode === "assigned" ? "requests" : mode}` : "no load is known",

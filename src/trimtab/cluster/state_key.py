@@ -64,7 +64,9 @@ class StateKey:
                     write_atomically(self._path, listed.model_dump_json().encode())
                     if known:
                         name = self._id().rpartition("/")[2]
-                        self.news = Cause(Leader.NAME_TAKEN, name=name, file=str(self._path))
+                        # Among several, deleting the file could give it the state of another.
+                        file = str(self._path) if len(known) == 1 else None
+                        self.news = Cause(Leader.NAME_TAKEN, name=name, file=file)
         return self.read()
 
     @property

@@ -82,6 +82,17 @@ def test_scale_in_destroys_no_voter(bed, occopus, shrink):
     assert machines(occopus) == [A, B, C]
 
 
+def test_a_pause_from_another_machine_holds_a_scale_in(bed, rig, occopus, scaling):
+    bed.nodes(*NODES, labels=WORKER)
+    with scaling(3) as scaler:
+        scaler.tick()
+    rig.configure(top={"state_dir": str(rig.folder / "laptop")})
+    rig.run("policy", "pause", "worker")
+    with scaling(1) as scaler:
+        scaler.tick()
+        assert (scaler.overview().latest[0].result, machines(occopus)) == ("held", [A, B, C])
+
+
 def test_scale_in_keeps_the_node_of_a_volume_that_no_pod_uses(bed, occopus, shrink):
     bed.nodes(*NODES, labels=WORKER)
     bed.volume("data-db-0", nodes=[A], source=LOCAL)

@@ -135,7 +135,9 @@ class Rig:
         ]
         keys += [key for each in self._leases("steering") for key in each["metadata"].get("annotations", ())]
         ours = (key for key in keys if key.startswith("trimtab/") or key.endswith("pod-deletion-cost"))
-        return sorted({re.sub("(/target)-.*", r"\1", key) for key in ours} - {"trimtab/steered"})
+        return sorted(
+            {re.sub("(/target)-.*", r"\1", key.removesuffix("-format")) for key in ours} - {"trimtab/steered"}
+        )
 
     def claim(self, name):
         texts = [each["metadata"].get("annotations", {}).get("trimtab/claim") for each in self._leases(name)]

@@ -47,6 +47,18 @@ def test_a_drain_cordons_one_node_and_moves_replicas_one_by_one(bed, rig, relay)
     assert rig.cordoned() == rig.marks() == []
 
 
+def test_undrain_reads_a_mark_without_a_version_and_leaves_that_of_a_later_release(bed, rig):
+    bed.nodes("a", "b", "c")
+    for node, version in (("a", None), ("b", "trimtab-drain/2")):
+        annotations = {"trimtab/drain": "cordoned", "trimtab/drain-format": version}
+        bed.api.patch(
+            "Node", node, {"metadata": {"annotations": annotations}, "spec": {"unschedulable": True}}
+        )
+    rig.act("undrain", "a")
+    assert "trimtab-drain/2" in rig.run("undrain", "b", "--yes", expect=1).stderr
+    assert rig.cordoned() == ["b"]
+
+
 def test_a_drain_that_cannot_be_finished_names_its_blockers_and_changes_nothing(bed, rig):
     bed.node("a")
     bed.node("b", memory="4Gi")

@@ -4,6 +4,7 @@ PREFIX = "trimtab/"
 
 # Annotation on a node that `trimtab drain` cordoned. With the cordon, the node reads as in maintenance.
 DRAIN = f"{PREFIX}drain"
+DRAIN_FORMAT = f"{DRAIN}-format"  # beside it. A mark without one has the first version
 SCALE_IN = "-for-scale-in"  # ends the value of that mark where nobody asked for the drain
 # Label on a node, with `layers.label_nodes`: the host that its guest runs on.
 HOST = f"{PREFIX}host"

@@ -22,6 +22,7 @@ PREFIX = f"{PARENT_POOL}/maintenance-"
 POWER_PREFIX = f"{PARENT_POOL}/power-"
 POWER_RECORD = TypeAdapter(PowerRecord)
 HA_PREFIX = f"{PARENT_POOL}/ha-maintenance-"
+DRAIN_FORMAT = "trimtab-drain/1"  # ends the comment. In this version the pool's name says everything
 RECENT = 10  # seconds for which a listing is shared: less than lie between two polls
 Entries = dict[int, str]
 
@@ -77,7 +78,7 @@ def recorded_nodes(pools: Iterable[str]) -> set[str]:
 
 
 def record(pools: Pools, node: str) -> None:
-    _create(pools, PREFIX + node, f"Drained until: trimtab undrain {node}")
+    _create(pools, PREFIX + node, f"Drained until: trimtab undrain {node} ({DRAIN_FORMAT})")
 
 
 def power_records(listing: Iterable[Row]) -> dict[str, PowerRecord | None]:
@@ -115,7 +116,7 @@ def _create(pools: Pools, marker: str, text: str) -> None:
 
 
 def claim_ha(pools: Pools, node: str) -> None:
-    _create(pools, HA_PREFIX + node, f"In HA maintenance until: trimtab undrain {node}")
+    _create(pools, HA_PREFIX + node, f"In HA maintenance until: trimtab undrain {node} ({DRAIN_FORMAT})")
 
 
 def clear(pools: Pools, node: str, prefix: str = PREFIX) -> bool:

@@ -9,18 +9,20 @@ from trimtab.platforms.kubernetes.reading.parser import node_of
 from trimtab.platforms.kubernetes.reading.values import KubernetesNode
 
 OURS, FOUND = "cordoned", "found-cordoned"
+FORMAT = "trimtab-drain/1"
 
 
 def record(client: KubernetesClient, node: str, *, for_scale_in: bool = False) -> None:
     """One write, so that a kill cannot leave a cordon without its mark."""
 
     def cordon(row: Row) -> Row | None:
-        old = annotations_of(row).get(marks.DRAIN) if _is_cordoned(row) else None
+        old = _mark(row, node) if _is_cordoned(row) else None
         if old is None:
             mark = (FOUND if _is_cordoned(row) else OURS) + marks.SCALE_IN * for_scale_in
         else:
             mark = old if for_scale_in else old.removesuffix(marks.SCALE_IN)
-        change = {"metadata": {"annotations": {marks.DRAIN: mark}}, "spec": {"unschedulable": True}}
+        annotations = {marks.DRAIN: mark, marks.DRAIN_FORMAT: FORMAT}
+        change = {"metadata": {"annotations": annotations}, "spec": {"unschedulable": True}}
         return None if mark == old else change
 
     try:
@@ -31,9 +33,9 @@ def record(client: KubernetesClient, node: str, *, for_scale_in: bool = False) -
 
 def clear(client: KubernetesClient, node: str) -> bool:
     def lift(row: Row) -> Row | None:
-        if marks.DRAIN not in annotations_of(row):
+        if (mark := _mark(row, node)) is None:
             return None
-        is_ours = not annotations_of(row)[marks.DRAIN].startswith(FOUND)
+        is_ours = not mark.startswith(FOUND)
         return _unmarked() | ({"spec": {"unschedulable": None}} if is_ours else {})
 
     return update(client, node_path(node), lift)
@@ -56,12 +58,22 @@ def clear_outdated(client: KubernetesClient, node: str) -> bool:
     return update(client, node_path(node), lambda row: _unmarked() if is_outdated(row) else None)
 
 
+def _mark(row: Row, node: str) -> str | None:
+    """That of a later release does not tell us whose cordon it is."""
+    annotations = annotations_of(row)
+    if (mark := annotations.get(marks.DRAIN)) is None:
+        return None
+    if (written := annotations.get(marks.DRAIN_FORMAT, FORMAT)) != FORMAT:
+        raise Refused(f"the drain of {node} is recorded in the format {written}; upgrade trimtab")
+    return str(mark)
+
+
 def _is_only_tainted(node: KubernetesNode) -> bool:
     return CORDON in node.taints and not node.unschedulable
 
 
 def _unmarked() -> Row:
-    return {"metadata": {"annotations": {marks.DRAIN: None}}}
+    return {"metadata": {"annotations": {marks.DRAIN: None, marks.DRAIN_FORMAT: None}}}
 
 
 def _is_cordoned(row: Row) -> bool:

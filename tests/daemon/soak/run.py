@@ -127,9 +127,9 @@ class Soak:
     def _patches(self):
         take = Lock.take
 
-        def take_for_process(lock):
+        def take_for_process(lock, *role):
             self.clock.running.process.locks.add(lock)
-            return take(lock)
+            return take(lock, *role)
 
         yield from (patch(f"trimtab.{name}.ThreadPoolExecutor", SerialPool) for name in THREAD_POOLS)
         yield patch.object(Lock, "take", take_for_process)

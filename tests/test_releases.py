@@ -33,6 +33,7 @@ from trimtab.autoscaling.store import ScalingStore
 from trimtab.autoscaling.unreachable_nodes import stored_deletions
 from trimtab.cluster import noout
 from trimtab.cluster.cluster import Cluster
+from trimtab.cluster.emptied_nodes import EmptiedNodes
 from trimtab.cluster.lease import CLAIM
 from trimtab.cluster.reservations import Reservations
 from trimtab.config.settings import Settings
@@ -232,6 +233,7 @@ def test_the_records_in_pools_are_read_whole(folder, cluster):
         "vm-": fields(worker),
         "lease-daemon": to_json(CLAIM.validate_json(platform.read_lease("daemon")[1])),
         "lease-room": {"reservations": to_json(Reservations(context).current())},
+        "lease-emptied": {"nodes": EmptiedNodes(context).recent()},
         "lease-problems": json.loads(note_text(ProblemNote(context).read())),
     }
     assert [place for name, now in read.items() for place in lost(kept(name), now, name)] == []

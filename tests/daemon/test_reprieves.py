@@ -4,14 +4,19 @@ import pytest
 
 from tests.support.causes import has, made
 from tests.support.simulated import vm
+from tests.support.sleeping import Agreeing
 from tests.support.unattended import crowd, evenly
+from trimtab.cluster.stack import Stack
 from trimtab.model.clock import HOUR
+from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import DaemonState, Throttled
 from trimtab.platforms.proxmox.boots import downtime_after
 from trimtab.platforms.proxmox.tasks import migration_tasks, requested_moves
 from trimtab.simulation.cluster import Node
 from trimtab.simulation.faults import NodeLoss
 from trimtab.simulation.ha_config import HaResource
+from trimtab.workflows.apply import apply
+from trimtab.workflows.session import WorkflowSession
 
 PROMPT = {"sustain": 0, "settle": 0}
 slow = pytest.mark.slow
@@ -65,6 +70,49 @@ def test_so_may_a_drain(emptied):
     w.maintain("b")
     one.after(60)
     assert w.on("b") == []
+
+
+def command(w, machine, **sections):
+    """What a one-off command of that machine runs with."""
+    return WorkflowSession(Stack(w.start(machine, **sections).open_cluster()), Agreeing())
+
+
+@pytest.fixture
+def applied(world):
+    """`apply --drain a` has run beside the daemon."""
+
+    def start(machine="one", **daemon):
+        w = world("a b c", *evenly("abc"))
+        one = w.start(daemon=PROMPT | {"rest": 0} | daemon)
+        one.tick()
+        one.daemon.close()
+        assert apply(command(w, machine), goal=Goal(drain=("a",))).ok
+        return w, w.start(daemon=PROMPT | {"rest": 0} | daemon)
+
+    return start
+
+
+@slow
+@pytest.mark.parametrize("machine", ["one", "another"])
+def test_a_node_that_apply_has_emptied_is_not_filled_for_hours(applied, machine):
+    w, one = applied(machine)
+    assert has(one.after(3 * HOUR), Throttled.EMPTIED_BY_APPLY, node="a")
+    assert w.on("a") == []
+    one.after(HOUR)
+    assert len(w.on("a")) == 4
+    assert not [name for name in w.leases if "daemon" not in name]
+
+
+@slow
+@pytest.mark.parametrize("end", ["restart", "undrain"])
+def test_until_it_has_restarted_or_been_undrained(applied, end):
+    w, one = applied(probation=0)
+    if end == "restart":
+        w.sim.inject(NodeLoss(node="a", seconds=100))
+    else:
+        w.start("another").open_cluster().undrain("a")
+    one.after(200)
+    assert len(w.on("a")) == 4
 
 
 @slow

@@ -28,7 +28,7 @@ USES = {
     "Files that you save": "snapshot plan bundle",
     "Printed or sent": "what-if report roll doctor cleanup log event",
     "Stored for locks, pauses and problems": "identities lease room pause problems",
-    "Stored for maintenance and power": "drain roll-state roll-status noout power",
+    "Stored for maintenance and power": "drain emptied roll-state roll-status noout power",
     "Stored for evictions": "trail arming steered",
     "Stored for scaling": "scaling-state scale-in groups group-pause machines node-deletions pod-orders "
     "worker terraform prometheus",

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from trimtab.cluster.emptied_nodes import EmptiedNodes
 from trimtab.cluster.state import state_directory
 from trimtab.execution import ha_maintenance, observation
 from trimtab.execution.blocked import move_waits
@@ -88,7 +89,7 @@ def _clear(context: Context, node: str) -> bool:
             raise
         cleared = False
     context.journal.mark_drain(node, "ended")
-    return cleared or local
+    return context.retry(lambda: EmptiedNodes(context).release(node)) or cleared or local
 
 
 def end(context: Context, written: str) -> Undrained:

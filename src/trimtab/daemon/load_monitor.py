@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from trimtab.cluster.cluster import Cluster
+from trimtab.cluster.emptied_nodes import EmptiedNodes
 from trimtab.daemon.debounce import Debounce, ImbalanceDebounce, PressureDebounce
 from trimtab.daemon.manual_moves import ManualMoves
 from trimtab.daemon.probation import Probation
@@ -49,7 +50,11 @@ class LoadMonitor:
         self.pressure = PressureDebounce(goal, settings.sustain, clock)
         self._overloaded = Debounce(clock, FIRST_MINUTE)
         self._manual = ManualMoves(
-            platform, lambda moment: cluster.journal.since(moment), settings.manual_cooldown, clock
+            platform,
+            lambda moment: cluster.journal.since(moment),
+            lambda: EmptiedNodes(cluster.context).recent(),
+            settings.manual_cooldown,
+            clock,
         )
         self._probation = Probation(platform, settings.probation, clock)
         self._recalled: set[str] = set()

@@ -1,6 +1,6 @@
-"""The migrations that people have made by hand, which the daemon does not undo for a while."""
+"""What people have migrated, by hand or with `apply --drain`, which the daemon does not undo for a while."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from trimtab.execution.platform import KeepsTasks, Platform
 from trimtab.execution.report import JournalEntry
@@ -24,10 +24,11 @@ class ManualMoves:
         self,
         platform: Platform,
         journal_since: Callable[[float], Iterable[JournalEntry]],
+        emptied: Callable[[], Mapping[str, float]],
         seconds: float,
         clock: Clock,
     ) -> None:
-        self._platform, self._journal_since = platform, journal_since
+        self._platform, self._journal_since, self._emptied = platform, journal_since, emptied
         self._seconds, self._clock = seconds, clock
         self._judged: set[RequestedMove] = set()
         self._has_led = False  # since the last poll
@@ -56,6 +57,11 @@ class ManualMoves:
             if self._is_recent(move, now) and move.source not in tended and key in snapshot.workload_by_id
         }
         self._conclude(snapshot)
+        for node, at in self._emptied().items():
+            if node in snapshot.node_by_name.keys() - tended and node not in self._platform.restarts_since(
+                at
+            ):
+                self.closed[node] = Cause(Throttled.EMPTIED_BY_APPLY, node=node, until=at + self._seconds)
 
     def _is_recent(self, move: RequestedMove, now: float) -> bool:
         return abs(now - move.at) < self._seconds

@@ -3,7 +3,9 @@
 from functools import partial
 
 from trimtab.cluster.cluster import refused_by_gate
+from trimtab.cluster.emptied_nodes import EmptiedNodes
 from trimtab.execution.report import Report
+from trimtab.execution.summary import drained_nodes
 from trimtab.model.cause import Cause
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.ha import HaMaintenance
@@ -36,7 +38,11 @@ def _apply(session: WorkflowSession, saved: Plan | None, goal: Goal | None) -> R
     question = Cause(Prompt.ASK_TO_MOVE, moves=len(moves), platform=platform_of(moves))
     if moves and not session.frontend.confirm(question):
         return DECLINED
+    emptied = [*drained_nodes(proposal.snapshot, plan.goal), *((saved or plan).switch_off or ())]
     with session.frontend.working(len(moves)):
+        if emptied := [node for node in emptied if any(move.source == node for move in plan.moves)]:
+            with session.stack.outer.leased() as context:
+                context.retry(lambda: EmptiedNodes(context).add(emptied))
         # Nobody was asked about an empty plan, so it must not grow into another.
         report = session.stack.apply(plan, replan=bool(moves) and not saved, converge=True)
     if report.ok and moves and plan.ha_maintenance:

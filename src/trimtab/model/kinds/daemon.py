@@ -37,6 +37,7 @@ class Throttled(Kind):
     PRESSURE_TOO_RECENT = auto()
     MOVED_BY_HAND = auto()
     EMPTIED_BY_HAND = auto()
+    EMPTIED_BY_APPLY = auto()
     ON_PROBATION = auto()
     ONLY_URGENT = auto()
     NOT_PLANNED_YET = auto()

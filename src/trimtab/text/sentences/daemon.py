@@ -49,6 +49,10 @@ SENTENCES: Sentences = {
     ),
     Throttled.MOVED_BY_HAND: "{workload} was migrated by hand, so it stays until {until:time}",
     Throttled.EMPTIED_BY_HAND: "{node} is not filled until {until:time}: a person moved a guest off it",
+    Throttled.EMPTIED_BY_APPLY: (
+        "{node} was emptied on request, so it is not filled until {until:time}, its next restart,"
+        " or `{PROGRAM} undrain {node}`"
+    ),
     Throttled.ON_PROBATION: "{node} is not filled until {until:time}: it is back from a failure",
     Throttled.ONLY_URGENT: "Only a drain may move anything now",
     Throttled.NOT_PLANNED_YET: "The next cycle has yet to plan",

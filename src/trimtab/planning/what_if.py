@@ -10,7 +10,7 @@ from trimtab.model.goal import Goal, Hold
 from trimtab.model.kinds.failover import Failover
 from trimtab.model.kinds.planning import Caveat, Held
 from trimtab.model.selectors import POOL
-from trimtab.model.snapshot import Ceilings, Node, Pin, Quorum, Snapshot, Workload
+from trimtab.model.snapshot import Node, Pin, Quorum, Snapshot, Workload
 from trimtab.planning.request import PlanRequest
 from trimtab.planning.scope import find_node
 from trimtab.planning.user_rules.apply import with_user_rules, without_user_rules
@@ -129,7 +129,8 @@ def _copy(model: Node, new: NewNode) -> Node:
     ceilings = model.ceilings
     if ceilings:
         mark = ceilings.overcommitted_above
-        ceilings = Ceilings(
+        ceilings = replace(
+            ceilings,
             optional=scaled(ceilings.optional),
             drain=scaled(ceilings.drain),
             overcommitted_above=mark and mark * scale.get("memory", 1),

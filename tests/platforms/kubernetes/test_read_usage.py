@@ -9,6 +9,7 @@ from trimtab.model.kinds.kubernetes import KubernetesWarning
 from trimtab.model.kinds.planning import Held, Summary
 from trimtab.model.load import spreads, totals
 from trimtab.planning.scope import apply_goal
+from trimtab.planning.what_if import NewNode, with_nodes
 from trimtab.platforms.kubernetes.reading.parser import sample_of
 from trimtab.platforms.kubernetes.reading.values import MetricsSample
 
@@ -202,3 +203,11 @@ def test_only_an_asked_drain_uses_the_last_room_and_only_by_default(uses, goal, 
     made = make_plan(rows.snapshot(**settings), Goal(drain=("a",), **{"asked": DrainRequest()} | goal))
     assert len(made.moves) == moves
     assert sum(has(one, DrainSummary.LAST_ROOM_USED, node="b", load=97.5) for one in made.warnings) == moves
+
+
+def test_a_node_that_a_what_if_adds_does_not_take_the_last_room_away():
+    rows = Rows("a", "b")
+    rows.add("big", "b", uses=12)
+    rows.add("web", "a", uses=2.6)
+    grown = with_nodes(rows.snapshot(), [NewNode(name="tiny", capacity={"memory": 2**20})])
+    assert [move.target for move in make_plan(grown, Goal(drain=("a",), asked=DrainRequest())).moves] == ["b"]

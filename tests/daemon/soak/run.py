@@ -55,6 +55,7 @@ from trimtab.workflows.session import WorkflowSession
 STEP = 20  # seconds between the world's turns, on average
 DAY, NIGHT = 300, 220  # steps, at full pace
 CALM, MOST_CALM = 150, 1500  # steps at the end
+FULL_CHART = 24 * 12 + 3600 // 4  # points: a day of five minutes each, and an hour of four seconds
 STALLED_AFTER = 6 * 3600  # seconds without a cycle
 KILLS_UNTIL, MEASURED_FROM = (
     0.5,
@@ -198,7 +199,9 @@ class Soak:
             self.sim.advance()
             self.world.administer(self._daemon.reporter.status.problems)
             self.clock.sleep(STEP)
-        self._tell(f"{self.cycles} cycles: {(size := footprint(self.sim, self.kubernetes, self.costs))}")
+        chart = self._daemon.reporter.status.trend[-FULL_CHART:]  # it fills for a day after each kill
+        size = footprint(self.sim, self.kubernetes, self.costs, chart)
+        self._tell(f"{self.cycles} cycles: {size}")
         return size
 
     def _prove_wakes(self):

@@ -110,9 +110,9 @@ class Chroot(System):
         )
         return done.returncode, done.stdout, done.stderr
 
-    def keep_bytecode(self):
+    def keep_bytecode(self, under):
         """For the guest, which would otherwise compile for many minutes at each installation."""
-        for compiled in self.root.glob("usr/lib/**/__pycache__/*.pyc"):
+        for compiled in self.root.glob(f"{under}/**/__pycache__/*.pyc"):
             folder = self.root / BYTECODE[1:] / compiled.parents[1].relative_to(self.root)
             folder.mkdir(parents=True, exist_ok=True)
             (folder / compiled.name).hardlink_to(compiled)

@@ -6,11 +6,11 @@ A boot takes minutes, so the tests of one release share a system, and each goes 
 import json
 import re
 import shutil
-from pathlib import Path
+import sys
 
 import pytest
 
-from tests.release.systems import BYTECODE, CHECKOUT, PYTHONS, Chroot, booted, only_for_a_release
+from tests.release.systems import BYTECODE, CHECKOUT, PYTHONS, Chroot, booted, call, only_for_a_release
 from tests.support.chassis import BOARD, CIPHER, LAN
 
 pytestmark = only_for_a_release
@@ -18,14 +18,8 @@ pytestmark = only_for_a_release
 INSTALL = "apt-get install --yes --reinstall /root/trimtab.deb"
 EXAMPLES = "/usr/share/doc/trimtab/examples"
 CONFIG, LAB = "/etc/trimtab/trimtab.yaml", "/etc/trimtab/clusters/lab/trimtab.yaml"
-OLD = CHECKOUT / "tests/releases/0.1.0"
+OLD_COMMIT = "b8dab47"  # release 0.1.0
 TOKEN = "made-up-token-0123456789"
-# It stands in for the program of 0.1.0, of which the package sees only the link.
-OLD_PROGRAM = """#!/usr/bin/python3
-import os, signal, socket
-socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"READY=1", os.environ["NOTIFY_SOCKET"])
-signal.pause()
-"""
 CHAT = """import http.server
 class Chat(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
@@ -41,7 +35,7 @@ def chroot(request, package, tmp_path_factory):
     system = Chroot(request.param, tmp_path_factory.mktemp(request.param) / "root")
     shutil.copy(package, system.root / "root/trimtab.deb")
     system.run(INSTALL)
-    system.keep_bytecode()
+    system.keep_bytecode("usr/lib")
     # The guest's simulator has to be there before the package is, and to stay while that is upgraded.
     system.run(f"cp -al /usr/lib/trimtab /root/simulator; mkdir {BYTECODE}/root")
     system.run(f"ln -s ../usr/lib/trimtab {BYTECODE}/root/simulator")
@@ -52,12 +46,29 @@ def chroot(request, package, tmp_path_factory):
 @pytest.fixture(scope="module")
 def guest(chroot):
     chroot.run("dpkg --purge trimtab; sed -i /^trimtab:/d /etc/passwd /etc/shadow /etc/group /etc/gshadow")
-    shutil.copy(Path(__file__).with_name("trimtab-0.1.0.service"), chroot.root / "root")
-    shutil.copy(OLD / "state/journal.sqlite", chroot.root / "root")
+    install_old_release(chroot)
     with booted(chroot) as system:
         system.write("/root/chat.py", CHAT)
         system.run("systemd-run --unit=chat python3 /root/chat.py")
         yield system
+
+
+def install_old_release(chroot):
+    """Into /opt/trimtab, as its manual says. The chroot has no network, so pip runs outside it."""
+    source, python = chroot.root / "root/old", PYTHONS[chroot.release]
+    call("git", "-C", CHECKOUT, "archive", "--prefix=old/", f"--output={source}.tar", OLD_COMMIT)
+    chroot.run("tar -xf /root/old.tar -C /root; python3 -m venv --without-pip /opt/trimtab")
+    pip, site = (sys.executable, "-m", "pip"), f"opt/trimtab/lib/python{python}/site-packages"
+    call(*pip, "wheel", "--no-deps", "--wheel-dir", source, source)
+    call(
+        *(*pip, "install", "--no-compile", "--only-binary=:all:", "--python-version", python),
+        *("--target", chroot.root / site, "--constraint", source / "constraints.txt", *source.glob("*.whl")),
+    )
+    chroot.run(f"""
+        sed '1c #!/opt/trimtab/bin/python' /{site}/bin/trimtab > /opt/trimtab/bin/trimtab
+        chmod +x /opt/trimtab/bin/trimtab
+        /opt/trimtab/bin/trimtab demo""")  # which compiles the modules that it uses
+    chroot.keep_bytecode("opt")
 
 
 def simulate(guest, port):
@@ -77,6 +88,10 @@ def configure(guest, path, **daemon):
 
 def moves(guest, config=CONFIG):
     return json.loads(guest.run(f"trimtab history --json -c {config}"))["moves"]
+
+
+def outline(history):
+    return [(one["id"], one["state"], one["move"]["workload"], one["move"]["to"]) for one in history]
 
 
 def get(guest, path):
@@ -137,29 +152,33 @@ def test_remove_keeps_config_and_state_and_purge_does_not(chroot):
 
 def test_it_takes_over_from_release_0_1_0(guest):
     assert guest.run("ls /sys/class/net") == "lo"
-    guest.run("mkdir -p /opt/trimtab/bin")
-    guest.write("/opt/trimtab/bin/trimtab", OLD_PROGRAM)
     guest.run("""
-        chmod +x /opt/trimtab/bin/trimtab
         ln -s /opt/trimtab/bin/trimtab /usr/local/bin/trimtab
         systemd-sysusers --inline 'u trimtab'
         install -d -m 0750 -g trimtab /etc/trimtab""")
-    daemon = {"observe_only": True, "sustain": 0, "listen": "127.0.0.1:9480", "listen_token": TOKEN}
+    daemon = {"observe_only": True, "sustain": 0, "listen_token": TOKEN}
     config = json.dumps({"version": 1, "proxmox": simulate(guest, 8006), "daemon": daemon})
     guest.write(CONFIG, config)
     guest.run("""
         chgrp trimtab /etc/trimtab/* && chmod 0640 /etc/trimtab/*
-        cp /root/trimtab-0.1.0.service /etc/systemd/system/trimtab.service
+        cp /root/old/packaging/trimtab.service /etc/systemd/system/
         systemctl enable --now trimtab
-        install -m 0600 -o trimtab -g trimtab /root/journal.sqlite /var/lib/trimtab""")
+        runuser -u trimtab -- trimtab drain pve3 --yes""")
+    assert guest.run("trimtab --version") == "trimtab 0.1.0"
+    made = json.loads(guest.run("runuser -u trimtab -- trimtab history --json"))["moves"]
+    drained = {one["move"]["workload"] for one in made if one["move"]["from"] == "pve3"}
+    assert drained
 
     guest.run("dpkg --install /root/trimtab.deb")
     assert guest.run("systemctl is-enabled trimtab; systemctl is-active trimtab") == "enabled\nactive"
     assert "/usr/bin/trimtab run" in guest.run(f"ps -o args= {guest.show('trimtab', 'MainPID')}")
     assert guest.run(f"cat {CONFIG}") == config
-    assert {one["id"] for one in json.loads((OLD / "history.json").read_text())["moves"]} <= {
-        one["id"] for one in moves(guest)
-    }
+    assert guest.run("trimtab --version") != "trimtab 0.1.0"
+    assert outline(moves(guest)) == outline(made)
+    guest.run("trimtab undrain pve3 --yes")
+    assert {one["move"]["workload"] for one in moves(guest) if one["move"]["to"] == "pve3"} == drained
+    configure(guest, CONFIG, listen="127.0.0.1:9480")  # 0.1.0 has no such key
+    guest.run("systemctl restart trimtab")
 
 
 def test_the_daemon_is_confined_and_feeds_the_watchdog(guest):

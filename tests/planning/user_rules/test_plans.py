@@ -19,7 +19,7 @@ from trimtab.planning.user_rules.listing import rules_in_force
 from trimtab.planning.what_if import NewNode, after_restarts, with_failures, with_nodes
 from trimtab.platforms.kubernetes.reading.translation import snapshot_of
 from trimtab.simulation.cluster import Node
-from trimtab.simulation.faults import NodeLoss
+from trimtab.simulation.faults import HttpError, NodeLoss
 from trimtab.simulation.ha_config import HaGroup, HaResource, NodeAffinity, ResourceAffinity
 
 GPU = {"name": "gpu", "kind": "node-affinity", "guests": "tag:gpu", "nodes": "c*", "exclusive": True}
@@ -218,7 +218,7 @@ def test_a_guest_without_a_known_name_may_be_a_member():
         rules=[{"name": "db", "kind": "anti-affinity", "guests": "db-*", "topology": "rack"}],
         nodes={"labels": {name: {"rack": rack} for name, rack in zip("abcd", "1223", strict=True)}},
     )
-    rig.sim.inject(NodeLoss("c"))
+    rig.sim.inject(NodeLoss("c"), HttpError(path="*/not-backed-up"))
     rig.clock.sleep(600)
     snapshot = rig.platform.observe()
     assert snapshot.workloads[0].allowed_nodes == ("a", "d")

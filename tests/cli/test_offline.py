@@ -31,7 +31,7 @@ def test_a_plan_shows_loads_before_and_after_its_moves_and_their_time(lopsided, 
     assert lines[0] == "memory used: spread 60 -> 0 points, tolerance 10"
     assert lines[1] == "a [################....] 80.0% -> [########............] 40.0%"
     assert sum(line.startswith("vm-") and " a -> " in line and " 30 s " in line for line in lines) == 4
-    assert "Estimated time: 1 min 0 s, up to 4 moves at a time" in lines
+    assert "Estimated time: 1 min, up to 4 moves at a time" in lines
     assert result.stderr == ""
 
 

@@ -116,7 +116,7 @@ def test_power_saving_is_compared_with_hindsight(write, tmp_path):
         (["--try", "power.hosts=a"], "should be KEY=VALUE"),
         (["--try", "state_dir=/srv"], "should be KEY=VALUE"),
         (["--try", "daemon=3"], "not a single setting"),
-        (["--warm-up", "1"], "leaves nothing of the 1 h 0 min"),
+        (["--warm-up", "1"], "leaves nothing of the 1 h"),
         (["--report", "usage.csv"], "is no earlier report"),
         (["--report", "cluster.json"], "is no earlier report"),
         (["--report", "no/such.html"], "a folder that exists"),

@@ -32,14 +32,14 @@ CYCLES = {
 }
 LINES = {
     "acting": [
-        "Started, and acting: workloads are moved without asking. A cycle runs every 1 min 0 s.",
+        "Started, and acting: workloads are moved without asking. A cycle runs every 1 min.",
         "Migrating guest-100 (100) from a to b. Memory is at 40% on a and 0% on b.",
         "Migrated guest-100 (100) from a to b in 11 s.",
         "1 migration made. Memory spread: 40.0 -> 0.0 points.",
     ],
     "observing": [
         (
-            "Started, and observing only: nothing will be moved. A cycle runs every 1 min 0 s. To let it "
+            "Started, and observing only: nothing will be moved. A cycle runs every 1 min. To let it "
             "act, set daemon.observe_only: false."
         ),
         "Would migrate guest-100 (100) from a to b. Memory is at 40% on a and 0% on b.",
@@ -48,21 +48,21 @@ LINES = {
     "asking": [
         (
             "Started, and acting on approval: each plan waits for it, as daemon.ask_first is set. A cycle"
-            " runs every 1 min 0 s."
+            " runs every 1 min."
         ),
         "Waiting for approval. Would make 1 migration. Memory spread: 40.0 -> 0.0 points. "
         "Approve or reject it on the daemon's page.",
         "Waiting for approval. Would make 1 migration. Memory spread: 40.0 -> 0.0 points.",
     ],
     "rate limit": [
-        "Started, and acting: workloads are moved without asking. A cycle runs every 1 min 0 s.",
+        "Started, and acting: workloads are moved without asking. A cycle runs every 1 min.",
         (
             "Holding. The rate limit of 0 moves an hour is reached. Memory spread is 40 points (a 40%, b "
             "0%), above the tolerance of 10."
         ),
     ],
     "maintenance": [
-        "Started, and acting: workloads are moved without asking. A cycle runs every 1 min 0 s.",
+        "Started, and acting: workloads are moved without asking. A cycle runs every 1 min.",
         "Migrating guest-100 (100) from a to b. a is in maintenance. nodes.maintenance lists it.",
         "Migrating guest-101 (101) from a to b. a is in maintenance. nodes.maintenance lists it.",
         "Migrated guest-100 (100) from a to b in 11 s.",
@@ -73,7 +73,7 @@ LINES = {
         ),
     ],
     "no master": [
-        "Started, and acting: workloads are moved without asking. A cycle runs every 1 min 0 s.",
+        "Started, and acting: workloads are moved without asking. A cycle runs every 1 min.",
         (
             "Standing by. daemon.master_only is set, and the cluster has no HA master. Set up HA, or turn"
             " that off."

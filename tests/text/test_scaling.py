@@ -47,7 +47,7 @@ DATA = Cause(Gate.DATA, nodes=["b"], volumes=["pv-db"])
         ),
         (
             Cause(Decided.GROUP_HELD, Cause(Decided.COUNT_STAYS, EMPTY, **WEB), seconds=600),
-            "Held for 10 min 0 s: services/web stays at 3. LOAD has no data.",
+            "Held for 10 min: services/web stays at 3. LOAD has no data.",
         ),
         (
             Cause(Decided.SCALED, ASKS, Cause(Shrink.NODES_REMOVED, nodes=["c"]), DATA, **SHRINK),

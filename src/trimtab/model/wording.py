@@ -20,9 +20,8 @@ def number_text(number: float, digits: int = 1) -> str:
 
 def duration_text(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+    parts = {"h": minutes // 60, "min": minutes % 60} if minutes >= 60 else {"min": minutes, "s": rest}
+    return " ".join(f"{count} {unit}" for unit, count in parts.items() if count) or "0 s"
 
 
 def counted(count: int, noun: str) -> str:

@@ -172,6 +172,15 @@ def test_without_the_inner_cluster_only_a_drain_moves_guests():
         make_plan(snapshot, Goal(consolidate=True))
 
 
+def test_without_the_inner_cluster_no_drain_restarts_what_may_be_a_node():
+    container = guest("1", kind="ct", downtime=True, drain_only=True)
+    stopped = guest("2", kind="ct", running=False, drain_only=True)
+    snapshot = without_inner(hosts_of(container, stopped, guest("3")), "it is down")
+    plan = make_plan(snapshot, Goal(drain=("a",)))
+    assert set(plan.destinations) == {"2", "3"}
+    assert has([one.reason for one in plan.undrained], Layer.MOVE_MAY_RESTART_NODE)
+
+
 @pytest.mark.parametrize(
     ("tied", "options", "movable", "down", "kind"),
     [

@@ -248,6 +248,7 @@ class Layer(Kind):
     INNER_UNREAD = auto()
     HELD_WHILE_UNREAD = auto()
     MOVE_WOULD_RESTART_NODE = auto()
+    MOVE_MAY_RESTART_NODE = auto()
     GUEST_STRANDED = auto()
     REPLICA_OF = auto()
     HOLD_ALL_REPLICAS = auto()

@@ -60,6 +60,7 @@ TEMPORARY: frozenset[str] = frozenset(
         ProxmoxNode.NODE_UNREAD,
         ProxmoxNode.NO_STATISTICS,
         Layer.HELD_WHILE_UNREAD,
+        Layer.MOVE_MAY_RESTART_NODE,
         # The terms of one run.
         Barred.MOVES_ONLY_ONCE,
         Replicas.ALREADY_REPLACED,

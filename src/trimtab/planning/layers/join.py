@@ -94,9 +94,9 @@ def _short(name: str) -> str:
 def with_inner(hosts: Snapshot, inner: Snapshot) -> Snapshot:
     """The hosts, with the inner cluster under `inner`."""
     matching = match(hosts, inner)
-    node_in = {key: name for name, key in matching.guests.items()}
+    why = {key: Cause(Layer.MOVE_WOULD_RESTART_NODE, node=name) for name, key in matching.guests.items()}
     hosts = replace(
-        hosts, workloads=tuple(_spared_a_restart(one, node_in.get(one.id)) for one in hosts.workloads)
+        hosts, workloads=tuple(_spared_a_restart(one, why.get(one.id)) for one in hosts.workloads)
     )
     nodes = (_in_guest(node, hosts, matching.guests.get(node.name)) for node in inner.nodes)
     inner = replace(inner, nodes=tuple(nodes))
@@ -115,13 +115,14 @@ def with_inner(hosts: Snapshot, inner: Snapshot) -> Snapshot:
 
 
 def without_inner(hosts: Snapshot, cause: str) -> Snapshot:
-    """Any guest that runs may be one that must be kept apart."""
+    """Any guest that runs may be one that must be kept apart, or a node that must not be restarted."""
     reason = Cause(Layer.HELD_WHILE_UNREAD)
+    spared = (_spared_a_restart(guest, Cause(Layer.MOVE_MAY_RESTART_NODE)) for guest in hosts.workloads)
     workloads = (
         replace(guest, drain_only=True, reason=reason)
         if guest.running and guest.movable and not guest.drain_only
         else guest
-        for guest in hosts.workloads
+        for guest in spared
     )
     warning = Cause(Layer.INNER_UNREAD, cause)
     return replace(hosts, workloads=tuple(workloads), inner_unread=cause, warnings=(*hosts.warnings, warning))
@@ -165,11 +166,10 @@ def cannot_leave(hosts: Snapshot, guest: Workload) -> bool:
     return not guest.movable or all(unmet_pin(hosts, guest, host, strict=True) for host in others)
 
 
-def _spared_a_restart(guest: Workload, node: str | None) -> Workload:
+def _spared_a_restart(guest: Workload, why: Cause | None) -> Workload:
     """A restart asks no PodDisruptionBudget. A guest that cannot leave has its node drained instead."""
-    if node is None or not guest.downtime:
+    if why is None or not guest.downtime:
         return guest
-    why = Cause(Layer.MOVE_WOULD_RESTART_NODE, node=node)
     if guest.without_rules:  # so that another config does not free it
         guest = replace(guest, without_rules=Mobility(movable=False, drain_only=False, reason=why))
     return replace(guest, movable=False, drain_only=False, reason=why) if guest.movable else guest

@@ -271,6 +271,10 @@ SENTENCES: Sentences = {
     ),
     Layer.HELD_WHILE_UNREAD: "The cluster inside the guests could not be read, so only a drain moves it",
     Layer.MOVE_WOULD_RESTART_NODE: "A migration would restart it, and with it the Kubernetes node {node}",
+    Layer.MOVE_MAY_RESTART_NODE: (
+        "A migration would restart it, and while Kubernetes cannot be read it may be one of its nodes",
+        "Drain again once Kubernetes answers, or migrate it yourself",
+    ),
     Layer.GUEST_STRANDED: "Its guest {workload} cannot leave {node}, which is in maintenance",
     Layer.REPLICA_OF: "It is a replica of {owner}",
     Layer.HOLD_ALL_REPLICAS: "They hold every replica of {owners}",

@@ -18,6 +18,7 @@ from trimtab.model.goal import Goal
 from trimtab.planning.new_guest.reservations import NewGuest
 from trimtab.platforms.http.client import parsed_url
 from trimtab.platforms.http.failure import HttpFailure
+from trimtab.platforms.proxmox import reader
 from trimtab.platforms.proxmox.redaction import ProxmoxRedaction
 from trimtab.platforms.recording.disguise import Disguise
 from trimtab.platforms.recording.playback import Playback
@@ -128,6 +129,16 @@ def test_a_bundle_keeps_the_room_of_a_new_worker_and_the_spread_of_its_group(ser
     assert len(saved["rules"]) == 1 and "keep" in saved["nodes"][-1]
     assert saved["nodes"][-1]["ceilings"] == live["nodes"][-1]["ceilings"]
     assert not (flags and [name for name in NAMES if name in bundle.read_text().lower()])
+
+
+def test_a_bundle_keeps_the_guest_that_trimtab_ran_in(serve, tmp_path, monkeypatch):
+    site = serve(
+        ct(100, "a", config={"net0": "name=eth0,bridge=vmbr0,hwaddr=BC:24:11:AA:00:01"}), ct(101, "a")
+    )
+    with monkeypatch.context() as inside:
+        inside.setattr(reader, "own_mac_addresses", lambda: frozenset({"bc:24:11:aa:00:01"}))
+        site.run("doctor", "--bundle", bundle := tmp_path / "bundle.json", "--disguise")
+    assert [one["movable"] for one in saved_snapshot(bundle)["workloads"]] == [False, True]
 
 
 def test_a_bundle_disguises_the_names_of_a_dead_nodes_guests():

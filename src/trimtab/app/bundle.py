@@ -52,6 +52,7 @@ class Recording:
     proxmox: Mapping[str, Exchange] = field(default_factory=dict)
     kubernetes: Mapping[str, Exchange] = field(default_factory=dict)
     own_pod: str | None = None
+    own_guest: str | None = None  # a replay could not find it, as the bundle has no MAC address
 
 
 def require_writable(path: Path) -> None:
@@ -74,6 +75,9 @@ def write_bundle(path: Path, document: Mapping[str, object]) -> None:
 def bundle_of(
     recording: Recording, settings: Settings, diagnosis: Diagnosis, *, disguised: bool
 ) -> dict[str, Any]:
+    if recording.own_guest and not settings.guests.own:
+        guests = settings.guests.model_copy(update={"own": recording.own_guest})
+        settings = settings.model_copy(update={"guests": guests})
     disguise = Disguise(hides=disguised)
     proxmox, kubernetes = ProxmoxRedaction(disguise), KubernetesRedaction(disguise)
 

@@ -18,10 +18,11 @@ from trimtab.app.settings import cluster_settings, is_for_kubernetes
 from trimtab.cluster.cluster import Cluster
 from trimtab.cluster.stack import Stack
 from trimtab.config.override import Override
-from trimtab.model.cause import Cause, on_platform
+from trimtab.model.cause import Cause, is_kind, on_platform
 from trimtab.model.diagnosis import Check, CheckResult, Diagnosis, DrainOutlook, Observation
 from trimtab.model.errors import InputError, TrimtabError
 from trimtab.model.kinds.doctor import Access, Checkup, Clocks, Rival, Setup
+from trimtab.model.kinds.planning import Shutdown
 from trimtab.model.snapshot import Snapshot
 from trimtab.platforms.http.transport import Network, Transport
 from trimtab.platforms.http.trust import trusting
@@ -213,6 +214,9 @@ class Doctor:
                 yield Observation("failed", Cause(Setup.CLUSTER_UNREAD))
                 raise
             else:
+                for one in snapshot.workloads:
+                    if is_kind(one.no_shutdown, Shutdown.RUNS_TRIMTAB):
+                        self.recording.own_guest = one.id
                 yield from common.check_read(snapshot)
 
         self._run("cluster", stack.outer.platform.name, partial(read, stack.outer, stack.observe))

@@ -230,7 +230,7 @@ class GuestSettings(Section):
     ignore: Names = ()
     """Selectors of guests that never move."""
     own: Name | None = None
-    """VMID or name of the guest that trimtab runs in."""
+    """VMID or name of the guest that trimtab runs in. By default, the one with this machine's MAC address."""
     shut_down: bool = False
     """Let `drain` and `roll` shut down guests that cannot migrate."""
     move_vms: Literal["always", "drain", "disks", "never"] = "always"

@@ -33,7 +33,7 @@ nodes:
 guests:
   # VMIDs, ranges, names, tags or pools that stay where they are.
   # ignore: [100, "db-*", "tag:licensed"]
-  # The guest that trimtab itself runs in.
+  # The guest that trimtab itself runs in, if its MAC address is hidden, as in Docker.
   # own: trimtab
   # Moving a container restarts it. One of always, drain and never.
   move_containers: drain

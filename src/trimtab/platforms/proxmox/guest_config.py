@@ -11,6 +11,7 @@ from trimtab.platforms.proxmox.cpu_models import VirtualCpu, virtual_cpu
 from trimtab.platforms.proxmox.volumes import Volume, memory_in, merged, volumes_in
 
 DEVICE_KEY = re.compile(r"(hostpci|usb|serial|parallel|dev|virtiofs)\d+|hostpci|hostusb|ivshmem")
+MAC_ADDRESS = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}")
 NOT_LIVE_KEY = re.compile(r"virtiofs\d+|amd-sev|intel-tdx")
 ON_EVERY_NODE = re.compile(
     r"(/dev/(net|net/tun|fuse|kmsg|kvm|null|zero|full|u?random)|(/usr)?/lib/modules)/?"
@@ -77,6 +78,7 @@ class GuestConfig:
     protected: bool
     startup: Startup
     uuid: str | None
+    mac_addresses: frozenset[str]  # in lower case
 
 
 def split_pending(rows: Iterable[Row]) -> tuple[Row, Row]:
@@ -131,6 +133,7 @@ def parse_config(
         protected=flag(row.get("protection")),
         startup=_startup(current),
         uuid=options(current.get("smbios1", "")).get("uuid"),
+        mac_addresses=frozenset(_mac_addresses(current)),
     )
 
 
@@ -138,6 +141,12 @@ def addresses_in(kind: str, written: str) -> frozenset[str]:
     """In one spelling: a PCI address may lack its domain."""
     parts = words(written.lower())
     return frozenset(f"0000:{part}" if kind == "pci" and part.count(":") == 1 else part for part in parts)
+
+
+def _mac_addresses(row: Row) -> Iterator[str]:
+    for key, value in row.items():
+        if re.fullmatch(r"net\d+", key):
+            yield from MAC_ADDRESS.findall(str(value).lower())
 
 
 def _startup(row: Row) -> Startup:

@@ -21,6 +21,7 @@ from trimtab.platforms.proxmox.guest_names import NameReader
 from trimtab.platforms.proxmox.host_reader import HostReader
 from trimtab.platforms.proxmox.io_uring import allows_io_uring
 from trimtab.platforms.proxmox.mapping_reader import read_mappings
+from trimtab.platforms.proxmox.own_machine import own_mac_addresses
 from trimtab.platforms.proxmox.pressure_reader import PressureReader
 from trimtab.platforms.proxmox.privileges import (
     Granted,
@@ -82,6 +83,7 @@ class ProxmoxReader:
         self._cpu = CpuReader(client, clock, balances_cpu)
         self._pressure = PressureReader(client, clock, pressure.goal()) if pressure else None
         self._votes = VoteReader(client)
+        self._own_mac_addresses = own_mac_addresses()
         self._targets: dict[str, str] = {}  # of running tasks
         self._sees_all = False  # at the last look
 
@@ -181,6 +183,7 @@ class ProxmoxReader:
             stalls=self._pressure.read(hosts, guests, tasks, busy, bool(afresh))
             if self._pressure
             else Stalls(),
+            own_mac_addresses=self._own_mac_addresses,
             login=self._client.login.name,
             granted=granted,
             hidden=hidden,

@@ -218,6 +218,7 @@ class ProxmoxReading:
     running_tasks: Collection[str]  # their UPIDs
     migrations: Sequence[Task] = ()  # each node's latest
     stalls: Stalls
+    own_mac_addresses: frozenset[str] = frozenset()  # of the machine that read it
     login: str
     granted: Granted
     hidden: Cause | None  # why there may be more guests

@@ -8,6 +8,7 @@ from itertools import chain
 from trimtab.config.settings import GuestSettings, Settings
 from trimtab.model.cause import Cause, Remedy
 from trimtab.model.kinds.aftermath import Aftermath
+from trimtab.model.kinds.planning import Shutdown
 from trimtab.model.kinds.proxmox import NoBalancing, NoMigration, ProxmoxNode, ProxmoxWarning
 from trimtab.model.selectors import names_guest
 from trimtab.model.snapshot import Growth, Pin, Startup, Workload
@@ -64,9 +65,11 @@ def move_policy(guests: GuestSettings, guest: Guest) -> tuple[str, str]:
 
 
 def is_own(reading: ProxmoxReading, settings: Settings, guest: Guest) -> bool:
-    """Whether trimtab runs in it."""
-    own = settings.guests.own
-    return own is not None and names_guest(own, guest.vmid, reading.name_of(guest))
+    """Whether trimtab runs in it. A stopped copy, such as a restored backup, may have the same addresses."""
+    if (own := settings.guests.own) is not None:
+        return names_guest(own, guest.vmid, reading.name_of(guest))
+    config = reading.configs.get(guest.vmid)
+    return bool(guest.running and config and config.mac_addresses & reading.own_mac_addresses)
 
 
 class Workloads:
@@ -137,6 +140,8 @@ class Workloads:
 
     def _why_no_shutdown(self, guest: Guest) -> Cause | None:
         reading, settings, path = self._reading, self._settings, f"/vms/{guest.vmid}"
+        if is_own(reading, settings, guest):
+            return Cause(Shutdown.RUNS_TRIMTAB)
         if guest.is_vm and guest.vmid in reading.ha.resources:
             return why_no_shutdown(guest.vmid)
         is_asked = settings.guests.shut_down or settings.layers.shut_down

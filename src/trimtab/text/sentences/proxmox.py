@@ -24,7 +24,8 @@ SENTENCES: Sentences = {
         "To let a drain migrate it, {remedy}",
     ),
     NoMigration.OWN_CONTAINER: (
-        "trimtab runs in this container (guests.own), and a migration would restart it"
+        "trimtab runs in this container, and a migration would restart it",
+        "Migrate it yourself, or run trimtab on another machine",
     ),
     NoMigration.LIVE_MIGRATION_OFF: (
         "It is running, and {KEY:moves.live} is off. trimtab shuts no VM down",
@@ -107,7 +108,7 @@ SENTENCES: Sentences = {
     NoMigration.VNC_CLIPBOARD: "It cannot migrate live with the VNC clipboard",
     NoBalancing.TEMPLATE: "It is a template, so only a drain migrates it",
     NoBalancing.GUEST_NOT_RUNNING: "It is {status}, so only a drain migrates it",
-    NoBalancing.OWN_GUEST: "trimtab runs in it (guests.own), so only a drain migrates it",
+    NoBalancing.OWN_GUEST: "trimtab runs in it, so only a drain migrates it",
     NoBalancing.PROXMOX_BALANCES: "Proxmox's own balancer manages it, so only a drain migrates it",
     NoBalancing.LARGE_LOCAL_DISK: (
         "It has {size:bytes} of local disk to copy, so only a drain migrates it",

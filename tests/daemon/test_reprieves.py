@@ -5,11 +5,14 @@ import pytest
 from tests.support.causes import has, made
 from tests.support.simulated import vm
 from tests.support.sleeping import Agreeing
-from tests.support.unattended import crowd, evenly
+from tests.support.unattended import OLD_LOGIN, OLD_USER, crowd, evenly
+from trimtab.cluster.emptied_nodes import EmptiedNodes
 from trimtab.cluster.stack import Stack
+from trimtab.execution.events import Notice
 from trimtab.model.clock import HOUR
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.daemon import DaemonState, Throttled
+from trimtab.model.kinds.run import Leader
 from trimtab.platforms.proxmox.boots import downtime_after
 from trimtab.platforms.proxmox.tasks import migration_tasks, requested_moves
 from trimtab.simulation.cluster import Node
@@ -113,6 +116,53 @@ def test_until_it_has_restarted_or_been_undrained(applied, end):
         w.start("another").open_cluster().undrain("a")
     one.after(200)
     assert len(w.on("a")) == 4
+
+
+def held(w, machine="one"):
+    return sorted(EmptiedNodes(w.start(machine).open_cluster().context).recent())
+
+
+@slow
+def test_a_plan_that_has_gone_stale_during_the_question_holds_no_node(world):
+    w = world("a b c", *evenly("abc"))
+    session = command(w, "one")
+    saved = session.stack.plan(Goal(drain=("a",))).plan
+    session.frontend.confirm = lambda question: w.cluster.guests.pop(100)
+    report = apply(session, saved)
+    assert not (report.ok or report.moves or held(w))
+
+
+@slow
+def test_the_cooldown_of_a_commands_config_does_not_decide_what_the_daemon_holds(applied):
+    w, one = applied(manual_cooldown=24 * HOUR)
+    w.sim.clock.sleep(5 * HOUR)
+    assert apply(command(w, "laptop"), goal=Goal(drain=("b",))).moves
+    note = EmptiedNodes(one.open_cluster().context)
+    assert sorted(note.recent()) == ["a", "b"]
+    w.start("laptop").open_cluster().undrain("a")
+    assert sorted(note.recent()) == ["b"]
+
+
+@slow
+def test_a_login_without_pools_is_warned_once_and_can_undrain(world):
+    w, told = world("a b c", *evenly("abc"), OLD_USER), []
+    cluster = w.start(proxmox=OLD_LOGIN).open_cluster(listener=told.append)
+    assert apply(WorkflowSession(Stack(cluster), Agreeing()), goal=Goal(drain=("a",))).ok
+    notices = [one.text for one in told if isinstance(one, Notice)]
+    assert (sum(has(one, Leader.NO_COMMAND_LEASE) for one in notices), held(w)) == (1, ["a"])
+    cluster.undrain("a")
+    assert held(w) == []
+
+
+@slow
+def test_what_such_a_login_once_noted_does_not_hide_later_notes_from_the_daemon(world):
+    w = world("a b c", *evenly("abc"), OLD_USER)
+    assert apply(command(w, "one", proxmox=OLD_LOGIN), goal=Goal(drain=("a",))).ok
+    w.sim.clock.sleep(5 * HOUR)
+    (one := w.start(daemon=PROMPT)).tick()
+    one.daemon.close()
+    assert apply(command(w, "laptop"), goal=Goal(drain=("b",))).ok
+    assert held(w) == ["b"]
 
 
 @slow

@@ -8,8 +8,14 @@ from trimtab.config.settings import Settings
 from trimtab.daemon.loop import Daemon
 from trimtab.platforms.proxmox.platform import ProxmoxPlatform
 from trimtab.platforms.proxmox.storage.platform import StoragePlatform, storage_settings
+from trimtab.simulation.cluster import User
 
 LOGIN = {"hosts": ["127.0.0.1"], "user": "root@pam", "password": "demo"}
+# Without pools, drains and notes are kept in the state directory alone.
+OLD_USER = User(
+    "old@pve", "demo", privileges={"/": {"Datastore.Audit", "Sys.Audit", "VM.Audit", "VM.Migrate"}}
+)
+OLD_LOGIN = LOGIN | {"user": "old@pve"}
 
 
 def crowd(node="a", count=6, gib=10, first=100, **fields):

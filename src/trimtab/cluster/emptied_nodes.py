@@ -1,6 +1,7 @@
 """Tells every daemon which nodes `apply` has emptied. No maintenance says that they may go down."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -9,6 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 from trimtab.cluster.shared_note import SharedNote
 from trimtab.execution.context import Context
 from trimtab.execution.platform import KeepsTasks
+from trimtab.execution.report import Report
+from trimtab.model.errors import PlatformError
 
 NAME = "emptied"
 
@@ -26,33 +29,40 @@ class EmptiedNodes:
     """Only on hosts: a Kubernetes node that `apply` empties is cordoned."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._seconds = context, context.settings.daemon.manual_cooldown
-        self._is_kept = isinstance(context.platform, KeepsTasks)
+        self._context, self.is_kept = context, isinstance(context.platform, KeepsTasks)
 
     def recent(self) -> dict[str, int]:
-        """A cluster that has none costs no request."""
+        """For the daemon, whose config alone says how long they count. Having none costs no request."""
         return self._current(self._read(recent=True))
 
-    def add(self, nodes: Collection[str]) -> None:
-        if self._is_kept and nodes:
-            self._put(self._current(self._read()) | dict.fromkeys(nodes, round(self._context.clock.time())))
+    def during(self, nodes: Collection[str], empty: Callable[[], Report]) -> Report:
+        """Under the lease. They are noted first, as a kill may leave them half empty."""
+        context = self._context
+        before = context.retry(self._read)
+        context.retry(lambda: self._put(before | dict.fromkeys(nodes, round(context.clock.time()))))
+        report = empty()
+        if not report.moves:
+            with suppress(PlatformError):  # it then lapses
+                self._put(before)
+        return report
 
     def release(self, node: str) -> bool:
-        """Says whether it was held."""
-        if is_held := node in self.recent():
-            self._put({name: at for name, at in self._current(self._read()).items() if name != node})
-        return is_held
+        """Says whether it was held, and no longer is."""
+        if node not in self._read(recent=True):
+            return False
+        self._put({name: at for name, at in self._read().items() if name != node})
+        return node not in self._read()
 
     def has_lapsed(self, note: str) -> bool:
         return not self._current(_NOTE.validate_json(note).nodes)
 
     def _current(self, nodes: dict[str, int]) -> dict[str, int]:
-        now = self._context.clock.time()
-        return {name: at for name, at in nodes.items() if abs(now - at) < self._seconds}
+        now, seconds = self._context.clock.time(), self._context.settings.daemon.manual_cooldown
+        return {name: at for name, at in nodes.items() if abs(now - at) < seconds}
 
     def _read(self, *, recent: bool = False) -> dict[str, int]:
         """A note that cannot be read, as that of a later release, has none."""
-        text = SharedNote(self._context, NAME).read(recent=recent) if self._is_kept else ""
+        text = SharedNote(self._context, NAME).read(recent=recent) if self.is_kept else ""
         try:
             return _NOTE.validate_json(text or "{}").nodes
         except ValidationError:

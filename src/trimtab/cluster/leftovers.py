@@ -15,7 +15,9 @@ from trimtab.model.errors import PlatformError
 
 def drop_lapsed(context: Context) -> None:
     """The lease of a command that was killed, and the notes of reservations and of emptied nodes."""
-    platform, now = context.platform, context.clock.time()
+    if not isinstance(context.platform, ListsLeases):
+        return
+    now = context.clock.time()
     tests: dict[str, Callable[[str], bool]] = {
         "command": lambda text: CLAIM.validate_json(text).until + LIFETIME <= now,
         reservations.NAME: lambda text: reservations.last_end(text) <= now,
@@ -24,9 +26,4 @@ def drop_lapsed(context: Context) -> None:
     for name, has_lapsed in tests.items():
         # It binds nobody, so the next try will do. One that cannot be read may be a later release's.
         with suppress(PlatformError, ValidationError):
-            if (
-                isinstance(platform, ListsLeases)
-                and (text := platform.recent_lease(name))
-                and has_lapsed(text)
-            ):
-                SharedNote(context, name).drop_from_cluster(has_lapsed)
+            SharedNote(context, name).drop_if(has_lapsed)

@@ -81,15 +81,16 @@ def align_ha(context: Context, snapshot: Snapshot, drained: Collection[str]) -> 
 
 def _clear(context: Context, node: str) -> bool:
     """Says whether there was a record."""
+    released = context.retry(lambda: EmptiedNodes(context).release(node))
     local = context.journal.drains().get(node) == "local"
     try:
         cleared = context.retry(lambda: context.platform.clear_maintenance(node))
     except NotPermitted:
-        if not local:
+        if not (local or released):
             raise
         cleared = False
     context.journal.mark_drain(node, "ended")
-    return context.retry(lambda: EmptiedNodes(context).release(node)) or cleared or local
+    return cleared or local or released
 
 
 def end(context: Context, written: str) -> Undrained:

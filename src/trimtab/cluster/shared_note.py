@@ -41,13 +41,20 @@ class SharedNote:
     def drop(self) -> None:
         with self._locally():
             self._path.unlink(missing_ok=True)
-        self.drop_from_cluster(bool)
+        self._drop_from_cluster(bool)
 
-    def drop_from_cluster(self, is_spent: Callable[[str], bool]) -> None:
+    def drop_if(self, is_spent: Callable[[str], bool]) -> None:
+        """By a recent text. One in the state directory goes first, as it hides the cluster's."""
+        if (text := self.read(recent=True)) and is_spent(text):
+            with self._locally():
+                self._path.unlink(missing_ok=True)
+            self._drop_from_cluster(is_spent)
+
+    def _drop_from_cluster(self, is_spent: Callable[[str], bool]) -> None:
         """A text that is written meanwhile stays."""
         if self._store:
             version, text = self._store.read_lease(self._name)
-            if is_spent(text):
+            if text and is_spent(text):
                 with suppress(NotPermitted):
                     self._store.drop_lease(self._name, version)
 

@@ -58,9 +58,8 @@ class ManualMoves:
         }
         self._conclude(snapshot)
         for node, at in self._emptied().items():
-            if node in snapshot.node_by_name.keys() - tended and node not in self._platform.restarts_since(
-                at
-            ):
+            is_open = node in snapshot.node_by_name and node not in tended
+            if is_open and node not in self._platform.restarts_since(at):
                 self.closed[node] = Cause(Throttled.EMPTIED_BY_APPLY, node=node, until=at + self._seconds)
 
     def _is_recent(self, move: RequestedMove, now: float) -> bool:

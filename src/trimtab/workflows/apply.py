@@ -38,13 +38,17 @@ def _apply(session: WorkflowSession, saved: Plan | None, goal: Goal | None) -> R
     question = Cause(Prompt.ASK_TO_MOVE, moves=len(moves), platform=platform_of(moves))
     if moves and not session.frontend.confirm(question):
         return DECLINED
-    emptied = [*drained_nodes(proposal.snapshot, plan.goal), *((saved or plan).switch_off or ())]
+    # Nobody was asked about an empty plan, so it must not grow into another.
+    carry_out = partial(session.stack.apply, plan, replan=bool(moves) and not saved, converge=True)
+    to_empty = {*drained_nodes(proposal.snapshot, plan.goal), *((saved or plan).switch_off or ())}
+    to_empty &= {move.source for move in plan.moves}
+    hosts = session.stack.outer
     with session.frontend.working(len(moves)):
-        if emptied := [node for node in emptied if any(move.source == node for move in plan.moves)]:
-            with session.stack.outer.leased() as context:
-                context.retry(lambda: EmptiedNodes(context).add(emptied))
-        # Nobody was asked about an empty plan, so it must not grow into another.
-        report = session.stack.apply(plan, replan=bool(moves) and not saved, converge=True)
+        if to_empty and (emptied := EmptiedNodes(hosts.context)).is_kept:
+            with hosts.leased():
+                report = emptied.during(sorted(to_empty), carry_out)
+        else:
+            report = carry_out()
     if report.ok and moves and plan.ha_maintenance:
         report = report.adding(*(Cause(HaMaintenance.HA_UNTIL_UNDRAIN, node=n) for n in plan.ha_maintenance))
     if report.ok and (spared := (saved or plan).switch_off):

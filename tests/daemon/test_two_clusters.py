@@ -4,24 +4,20 @@ import pytest
 
 from tests.support.causes import has, logged
 from tests.support.simulated import vm
-from tests.support.unattended import LOGIN
+from tests.support.unattended import OLD_LOGIN, OLD_USER
 from trimtab.cluster.cluster import Cluster
+from trimtab.cluster.lease import Lease
 from trimtab.cluster.shared_note import SharedNote
+from trimtab.daemon.pause import Pause
 from trimtab.execution.errors import Busy, JournalError
 from trimtab.model.errors import NotPermitted, Transient
 from trimtab.model.goal import Goal
 from trimtab.model.kinds.run import Leader
 from trimtab.platforms.proxmox.storage.platform import StoragePlatform
-from trimtab.simulation.cluster import User
 from trimtab.simulation.faults import HttpError
 
 NAMED = "proxmox/cluster/pve"
 CERTIFICATES = "*/certificates/info"
-# Without pools, drains and notes are kept in the state directory alone.
-OLD_USER = User(
-    "old@pve", "demo", privileges={"/": {"Datastore.Audit", "Sys.Audit", "VM.Audit", "VM.Migrate"}}
-)
-OLD_LOGIN = LOGIN | {"user": "old@pve"}
 
 
 @pytest.fixture
@@ -65,6 +61,31 @@ def test_each_has_its_own_pause(sites):
     south.pause.begin(0)
     north.pause.end()
     assert (north.pause.holds, south.pause.holds) == (False, True)
+
+
+def test_resuming_one_does_not_end_for_the_other_a_pause_that_named_no_cluster(sites):
+    north, south = (site.daemon for site in sites)
+    north.pause.begin(0)  # before its cluster has answered, or under release 0.1.0
+    north.tick(), south.tick()
+    south.pause.end()
+    assert (north.pause.holds, south.pause.holds) == (True, False)
+
+
+def test_a_resume_before_the_cluster_has_answered_does_not_pass_for_done(sites):
+    (north := sites[0].daemon).tick()
+    north.pause.begin(0)
+    with pytest.raises(JournalError, match="still paused"):
+        Pause(north.settings.state_dir).end()
+
+
+def test_a_lease_is_not_released_by_whoever_shares_only_the_directory(world):
+    w = world("a b", vm(100, "a"))
+    platform, clock = w.start().open_cluster().platform, w.sim.clock
+    old, new = (Lease(platform, "daemon", clock, seat.__str__) for seat in ("here", "here@new"))
+    old.inherit()
+    assert new.hold(acting=True) is None
+    old.release()
+    assert old.rival()
 
 
 def test_the_first_that_acts_keeps_what_is_under_the_name_and_the_second_is_told_once(sites):

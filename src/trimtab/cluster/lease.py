@@ -83,7 +83,7 @@ class Lease:
         if self._store and self._may_be_stored:
             with suppress(PlatformError):
                 version, text = self._store.read_lease(self._name)
-                if self._machine() in text:
+                if json.dumps(self._machine()) in text:  # in quotes, as one id may begin with another
                     self._store.drop_lease(self._name, version)
                 self._may_be_stored = False
 

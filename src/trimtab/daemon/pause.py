@@ -47,7 +47,7 @@ class Pause:
 
     def begin(self, now: float) -> Cause | None:
         """It holds even if it cannot be saved, and then returns why."""
-        path = self._own_files()[0]
+        path = self._own_files()[-1]
         try:
             with as_owner(path):
                 self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -66,6 +66,8 @@ class Pause:
                 path.unlink(missing_ok=True)
             except OSError as error:
                 raise JournalError(f"still paused: cannot remove {path}: {error.strerror}") from error
+        if self.holds:
+            raise JournalError("still paused: the cluster has not answered yet; resume once it has")
 
     def share(self, context: Context) -> None:
         """For the leader. A new one takes over the last one's pause, whatever its state directory."""
@@ -87,6 +89,8 @@ class Pause:
     def belong_to(self, cluster: str) -> None:
         if self._cluster is None:
             self._cluster = cluster
+            if since := self.since:  # the common file goes when any cluster is resumed
+                self.begin(since)
         self._move(self._directory, cluster)
 
     def move_to(self, directory: Path) -> None:
@@ -102,11 +106,9 @@ class Pause:
             self.begin(since)
 
     def _own_files(self) -> list[Path]:
-        """The first is the one to write."""
-        common = self._directory / FILE_NAME
-        return (
-            [cluster_file(self._directory, self._cluster, FILE_NAME), common] if self._cluster else [common]
-        )
+        """The last is the one to write."""
+        own = [cluster_file(self._directory, self._cluster, FILE_NAME)] if self._cluster else []
+        return [self._directory / FILE_NAME, *own]
 
 
 class StopOnPause(Stop):

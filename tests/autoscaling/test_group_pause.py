@@ -7,12 +7,13 @@ import pytest
 from tests.autoscaling.pod_world import PodWorld, entry
 from tests.autoscaling.test_healing import LONG, is_unchanged, pool, with_dead
 from tests.autoscaling.test_scale_in import AS_A, GUESTS, is_untouched
-from tests.support.causes import has
+from tests.support.causes import has, logged
 from tests.support.command import trimtab_in_process
 from tests.support.fake_platform import guest
 from trimtab.app import platforms
 from trimtab.autoscaling.group_pauses import GroupPauses
 from trimtab.autoscaling.problems import journalled_holds, scaling_problems
+from trimtab.autoscaling.shared_pauses import Unheard
 from trimtab.cli.commands import policy
 from trimtab.model.errors import NotPermitted, Transient, Uncertain
 from trimtab.model.kinds.group_pause import GroupPause
@@ -171,6 +172,37 @@ def test_a_scaler_that_may_not_read_the_pauses_offers_no_group(world):
     w.round()
     w.platform.read_lease = read
     command(w, "pause", "web", machine="laptop", expect=2)
+
+
+def test_a_scaler_that_may_no_longer_read_the_pauses_keeps_them_and_warns(both, caplog):
+    command(both, "pause", "worker", machine="laptop")
+    both.round()
+    read, swap = both.platform.read_lease, both.platform.swap_lease
+    both.platform.read_lease = lambda name: ("", "") if name == "groups" else read(name)
+    both.platform.swap_lease = lambda name, *rest: name != "groups" and swap(name, *rest)
+    both.round(A=2)
+    assert both.outside.destroyed == []
+    assert has(logged(caplog.records), GroupPause.PAUSES_OUT_OF_REACH)
+    with pytest.raises(Unheard):
+        both.scaler.runtime.shared_pauses.resume("worker", [])
+
+
+def test_the_command_names_the_context_that_it_took_from_kubectl(both, tmp_path, monkeypatch):
+    kubeconfig = {
+        "current-context": "production",
+        "contexts": [{"name": "production", "context": {"cluster": "one"}}],
+        "clusters": [{"name": "one", "cluster": {"server": "https://127.0.0.1:1"}}],
+    }
+    (path := tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
+    monkeypatch.setenv("KUBECONFIG", str(path))
+    assert "production" in command(both, "resume", "web", machine="laptop").stderr
+
+
+def test_a_pause_ends_with_its_lease(both):
+    command(both, "pause", "web")
+    both.round(A=4)
+    del both.platform.leases["groups"]
+    assert both.round()["web"].result == "done"
 
 
 def test_a_resume_that_cannot_reach_the_cluster_is_an_error(both):

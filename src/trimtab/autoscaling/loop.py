@@ -203,6 +203,7 @@ class Scaler:
         ):
             self._lead(self.runners, anyway=bool(removals))
             runtime.shared_pauses.follow(self._role.scaled, self.groups)
+            runtime.reporter.warn(runtime.shared_pauses.warnings, about="pauses")
             self._resizer.settle(removals)
         else:
             self._step_down(Cause(Resize.SCALER_IDLE))

@@ -4,7 +4,7 @@ The leader lists its groups in the same note. So a group that is listed has a sc
 """
 
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +21,7 @@ from trimtab.model.errors import InputError, NotPermitted, PlatformError, Refuse
 from trimtab.model.kinds.group_pause import GroupPause
 
 NAME = "groups"
+UNREADABLE = Cause(GroupPause.PAUSES_UNREADABLE, lease=f"trimtab-{NAME}")
 OFFER_EVERY = 600  # seconds, for a login that may not keep the note
 
 Connect = Callable[[], AbstractContextManager[Platform]]
@@ -28,6 +29,10 @@ Connect = Callable[[], AbstractContextManager[Platform]]
 
 class Unheard(CausedError, InputError):
     """No scaler would learn of a pause, or of its end."""
+
+
+class _Denied(CausedError, NotPermitted):
+    """The login lacks a permission on the lease."""
 
 
 class _Note(BaseModel, frozen=True):
@@ -47,21 +52,24 @@ class SharedPauses:
         self._directory, self._clock, self._connect = directory, clock, connect
         self.pauses = GroupPauses(directory, clock)
         self._offer_at = clock.monotonic()
+        self.warnings: list[Reason] = []  # as of the last `follow`
 
     def follow(self, platform: Platform | None, groups: Iterable[GroupId]) -> None:
         """For the leading scaler: reads the pauses, and lists its groups."""
         if not isinstance(platform, KeepsLeases):
             return
         note, ours = self._read(platform)[1], tuple(groups)
-        if (note.groups if note else ()) == ours or self._clock.monotonic() < self._offer_at:
-            return
-        with suppress(NotPermitted):
-            if note is None:  # a login may be allowed to create it, and not to read it
-                self._change(platform, lambda note: note)
-            if note or self._read(platform)[1]:
+        if (note.groups if note else ()) == ours:
+            self.warnings = []
+        elif self._clock.monotonic() >= self._offer_at:
+            try:
+                if note is None:  # a login may be allowed to create it, and not to read it
+                    self._change(platform, lambda note: note)
+                    if self._read(platform)[1] is None:
+                        raise _Denied(UNREADABLE)
                 self._change(platform, lambda note: _Note(groups=ours, pauses=note.pauses))
-                return
-        self._offer_at = self._clock.monotonic() + OFFER_EVERY
+            except NotPermitted as error:
+                self._offer_at, self.warnings = self._clock.monotonic() + OFFER_EVERY, _reasons(error)
 
     def pause(self, written: str, seconds: float | None, local: list[GroupId]) -> tuple[PausedGroup, Cause]:
         """With what to say. `local` are the groups that have been scaled with this state directory."""
@@ -93,6 +101,8 @@ class SharedPauses:
             self.pauses.end(*group)
             if store and note.replacing(group) != note:
                 self._change(store, lambda note: note.replacing(group))
+        if self.pauses.of(*group):  # as it was last read
+            trouble = trouble or _Denied(UNREADABLE)
         # A config that leads to no cluster is fine beside a scaler that needs none.
         if isinstance(trouble, PlatformError) or (trouble and not (held or self._is_scaled_here())):
             raise Unheard(Cause(GroupPause.GROUP_NOT_RESUMED, *_reasons(trouble)))
@@ -114,7 +124,8 @@ class SharedPauses:
             note = _Note.model_validate_json(text) if text else None
         except ValidationError as error:
             raise Refused(f"the pauses in the lease '{NAME}' cannot be read; upgrade trimtab") from error
-        self.pauses.in_cluster = note.pauses if note else ()
+        if version or note:  # a read that is denied shows no lease, and must end no pause
+            self.pauses.in_cluster = note.pauses if note else ()
         return version, note
 
     def _change(self, store: KeepsLeases, change: Callable[[_Note], _Note]) -> None:
@@ -125,7 +136,7 @@ class SharedPauses:
                 self.pauses.in_cluster = changed.pauses
                 return
         if note is None:
-            raise NotPermitted(f"this login may not read the lease '{NAME}'")
+            raise _Denied(UNREADABLE)
         raise Transient("other instances keep changing the pauses")
 
     def _is_scaled_here(self) -> bool:

@@ -26,6 +26,7 @@ from trimtab.autoscaling.problems import journalled_groups
 from trimtab.autoscaling.shared_pauses import SharedPauses
 from trimtab.cli import output
 from trimtab.cli.options import Config, Json
+from trimtab.cli.terminal import name_context
 from trimtab.cli.views.text import Part, columns, line
 from trimtab.cluster.state import state_directory
 from trimtab.config.files import read_bounded
@@ -140,9 +141,9 @@ def _pauses_and_groups(config: Path | None) -> tuple[SharedPauses, list[GroupId]
     """With the groups that have been scaled from here."""
 
     def connect() -> AbstractContextManager[Platform]:
-        return closing_platform(
-            platforms.connect(cluster_settings(config, (), lambda notes: None).for_inner())
-        )
+        settings = cluster_settings(config, (), lambda notes: None).for_inner()
+        name_context(settings)
+        return closing_platform(platforms.connect(settings))
 
     directory = state_directory(journal_settings(config))
     return SharedPauses(directory, time, connect), journalled_groups(DecisionJournal(directory))

@@ -16,4 +16,5 @@ class GroupPause(Kind):
     GROUP_NOT_RESUMED = auto()
     GROUP_HAS_NO_SCALER = auto()
     PAUSES_OUT_OF_REACH = auto()
+    PAUSES_UNREADABLE = auto()
     NO_SCALER_HERE = auto()

@@ -10,6 +10,7 @@ from trimtab.simulation.api.rows import digest, guest_row, node_row, storage_row
 from trimtab.simulation.cluster import Guest, Node
 from trimtab.simulation.messages import Row, bad_parameters, present
 from trimtab.simulation.schedules import next_event
+from trimtab.simulation.volumes import volumes_of
 
 USUAL_PLACES = {
     "dir": {"path": "/mnt/{}"},
@@ -156,12 +157,26 @@ def not_backed_up(call: Call) -> list[Row]:
 
 
 def included_volumes(call: Call) -> Row:
-    """Without the volumes, which are the children of each guest."""
     if not (job := next((one for one in call.cluster.backup_jobs if one.name == call.values["id"]), None)):
         raise bad_parameters({"id": f"No such job '{call.values['id']}'"})
-    return {
-        "children": _named(call, "id", (one for one in call.cluster.guests.values() if job.includes(one)))
-    }
+    guests = call.cluster.guests
+    rows = _named(call, "id", (one for one in guests.values() if job.includes(one)))
+    return {"children": [row | {"leaf": 0, "children": _volume_rows(guests[row["id"]])} for row in rows]}
+
+
+def _volume_rows(guest: Guest) -> list[Row]:
+    """Each counts as included, whatever its `backup` option."""
+    return [
+        {
+            "id": f"{guest.vmid}:{one.key}",
+            "name": one.volid,
+            "included": 1,
+            "reason": "rootfs" if one.key == "rootfs" else "backup=yes",
+            "leaf": 1,
+        }
+        for one in volumes_of(guest)
+        if one.attached
+    ]
 
 
 def schedule_events(call: Call) -> list[Row]:

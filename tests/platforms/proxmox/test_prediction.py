@@ -10,6 +10,7 @@ from tests.support.seeds import seeds
 from tests.support.simulated import ct, vm
 from trimtab.model.errors import Refused
 from trimtab.model.kinds.proxmox import GuestPin, NoMigration
+from trimtab.platforms.proxmox.snapshot_reader import MOST_IN_ONE_READ
 from trimtab.simulation.cluster import Bridge, Mapping, Node, Replication, Storage
 from trimtab.simulation.ha_config import HaResource
 
@@ -105,14 +106,19 @@ def awkward_cluster(seed):
         parts.append(Node("b", qemu="10.0"))
     ha = {100: HaResource("started" if running else "stopped")} if rng.random() < 0.15 else {}
     moves = {"storage_map": {"own-a": "own-b"}} if rng.random() < 0.8 else {}
-    return Rig(guest, *parts, version=version, ha=ha, moves=moves)
+    rig = Rig(guest, *parts, version=version, ha=ha, moves=moves)
+    if guest.pending.get("mp1") == "/srv/media,mp=/media":  # nothing but the start on the target notices
+        rig.cluster.nodes["b"].missing_paths.add("/srv/media")
+    return rig
 
 
 def compare(seed):
     """Returns whether it was predicted to work."""
     rig = awkward_cluster(seed)
     before = repr(rig.cluster.guests[100])
-    workload = rig.guest(100)
+    # So many snapshots are read whole only just before the migration.
+    afresh = ["100"] if len(rig.cluster.guests[100].snapshots) > MOST_IN_ONE_READ else []
+    workload = rig.platform.observe(afresh).workload_by_id["100"]
     pins = [pin for pin in workload.pins if "b" not in pin.nodes]
     try:
         result = rig.carry_out(100, "b")
@@ -125,6 +131,11 @@ def compare(seed):
     firm = [pin.reason for pin in pins if not pin.name] + ([] if workload.movable else [workload.reason])
     assert not works or all(BROKEN_LATER & set(kinds(one)) for one in firm), f"seed {seed}: {firm}\n{before}"
     return False
+
+
+@pytest.mark.parametrize("seed", [1092, 1779, 2478, 2643])
+def test_paths_and_mount_points_in_snapshots_and_pending_changes(seed):
+    assert compare(seed) == (seed in (1779, 2643))
 
 
 @pytest.mark.parametrize("batch", seeds(0, 1, 6, 100))

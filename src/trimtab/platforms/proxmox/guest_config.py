@@ -104,8 +104,6 @@ def parse_config(
 ) -> GuestConfig:
     """Only a `live` migration leaves the pending changes waiting. Any other guest starts with them."""
     row = current if live else {key: value for key, value in (current | pending).items() if value is not None}
-    if not is_vm:  # a migration passes over the bind mounts in a container's snapshots
-        snapshots = {name: [one for one in held if one.storage] for name, held in snapshots.items()}
     volumes = merged(own_volumes(current, pending), snapshots)
     cores, raw = number(row.get("cores")), _raw_settings(row)
     vcpus = (cores or 1) * (number(row.get("sockets")) or 1) if is_vm else cores

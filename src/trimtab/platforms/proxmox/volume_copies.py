@@ -88,7 +88,9 @@ class VolumeCopies:
         config = self._reading.configs.get(guest.vmid)
         paths = (volume for volume in (config.volumes if config else ()) if volume.storage is None)
         for volume in (*self.local(guest), *paths):
-            is_due = volume.replicate and not volume.is_cdrom and not volume.is_planned
+            # A job passes over a container's pending mount points.
+            is_seen = guest.is_vm or volume.origin != "pending" or volume.snapshots
+            is_due = is_seen and volume.replicate and not volume.is_cdrom
             if is_due and not self._is_replicated(guest, volume):
                 return Cause(NoMigration.NOT_REPLICABLE, disk=volume.key)
         return None
@@ -142,6 +144,8 @@ class VolumeCopies:
             yield Cause(NoMigration.NO_USABLE_REPLICA, reasons)
 
     def _of_path(self, guest: Guest, volume: Volume) -> Cause | None:
+        if not guest.is_vm and volume.origin == "snapshot":  # only a replication job looks at those
+            return None
         if not volume.shared:
             return _on_host(volume)
         # The target takes every drive for a volume when it prepares to receive local disks.

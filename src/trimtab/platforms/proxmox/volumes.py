@@ -133,6 +133,7 @@ def merged(volumes: Iterable[Volume], snapshots: Mapping[str, Iterable[Volume]])
                     one,
                     size=one.size or volume.size,
                     replicate=one.replicate or volume.replicate,
+                    shared=one.shared or (volume.shared and one.origin == "snapshot"),
                     snapshots=(*one.snapshots, snapshot),
                 )
     return tuple(found)

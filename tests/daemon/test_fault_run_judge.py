@@ -87,7 +87,7 @@ def test_a_forgotten_lease_a_leak_and_a_cycle_that_grows_dearer_are_noticed(tmp_
     kept, tick = [], Daemon.tick
 
     def hoarding_tick(daemon):
-        kept.append([[at] for at in range(200)])
+        kept.append([[at] for at in range(400)])
         sum(1 for each in kept for _ in each)
         return tick(daemon)
 

@@ -5,7 +5,8 @@ from tests.daemon.soak.run import KILLED_IN
 # Bounded caches still fill in a short run, so each bound has a part that does not grow with the run.
 OBJECTS, OBJECTS_A_CYCLE = 400, 0.1
 BYTES, BYTES_A_CYCLE = 400_000, 20
-DEARER = 1.5  # late against early. The workers, the hosts that are on and the open problems all vary
+# Late against early. The workers, the awake hosts and the open problems vary. A long run evens that out.
+DEARER, DEARER_IF_SHORT, SHORT = 1.25, 1.5, 10_000
 # The others strike a few times in a short run at best.
 COMMON_FAULTS = ("error", "migrat", "record")
 
@@ -13,6 +14,7 @@ COMMON_FAULTS = ("error", "migrat", "record")
 def shortfalls(soak):
     (early, late), (first, last) = soak.sizes, soak.quiet_costs
     cycles, states = soak.measured_cycles, {row.state for row in soak.rows}
+    dearer = DEARER_IF_SHORT if soak.cycles < SHORT else DEARER
     found = {
         "faults that hardly struck": [
             name
@@ -32,7 +34,7 @@ def shortfalls(soak):
         # What an earlier test of this process left open may close meanwhile.
         "open files grew by": _beyond(late.files - early.files, 0),
         "threads grew by": _beyond(late.threads - early.threads, 0),
-        "the calls of a quiet cycle grew to": _beyond(last, DEARER * first),
+        "the calls of a quiet cycle grew to": _beyond(last, dearer * first),
     }
     return [f"{what}: {facts}" for what, facts in found.items() if facts]
 

@@ -85,7 +85,8 @@ def test_a_node_that_died(reading):
         guide.run("trimtab check")
 
         for _ in range(60):
-            if conditions()["pve4"] == "online":
+            pve4 = asked("status")["nodes"][3]
+            if pve4["condition"] == "online" and pve4["load"].get("memory"):
                 break
             time.sleep(2)
         guide.run("trimtab apply")
